@@ -1,0 +1,1 @@
+//! The client-free half of kube-tasks.

@@ -1,0 +1,1 @@
+//! Maintenance tasks across the pods of a cluster.
