@@ -1,1 +1,4 @@
 //! The client-free half of kube-tasks.
+
+pub mod conditions;
+pub mod text;

@@ -1,0 +1,137 @@
+use std::fmt;
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+
+use super::{COMPLETE, FAILED, limits};
+
+/// Whether a condition holds. A `bool` converts into it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Status {
+    /// It holds.
+    True,
+    /// It does not hold.
+    False,
+    /// The controller cannot tell.
+    Unknown,
+}
+
+impl Status {
+    /// The status of `condition`. Any text but `True` and `False` is [`Status::Unknown`].
+    pub fn of(condition: &Condition) -> Self {
+        match condition.status.as_str() {
+            "True" => Self::True,
+            "False" => Self::False,
+            _ => Self::Unknown,
+        }
+    }
+
+    /// The API's spelling.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::True => "True",
+            Self::False => "False",
+            Self::Unknown => "Unknown",
+        }
+    }
+}
+
+impl From<bool> for Status {
+    fn from(holds: bool) -> Self {
+        if holds { Self::True } else { Self::False }
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+/// A condition without its transition time, which [`set`](super::set) works out.
+///
+/// The reason and the message may be any text. They are made valid when the draft is set, so
+/// that a long error cannot make the API server refuse the status:
+///
+/// - The message is cut to 32,768 bytes, and then ends in `...`.
+/// - The reason keeps ASCII letters, digits and `_,:`, from its first letter on. Anything else
+///   is dropped and starts a new word, so `not ready` becomes `notReady`. With nothing left it
+///   is `Unspecified`. Over 1,024 bytes it is cut, and then ends in `Truncated`.
+///
+/// The type is the condition's key, and is never altered.
+///
+/// ```
+/// use kube_tasks_core::conditions::{Draft, Status};
+///
+/// let draft = Draft::new("Healthy", Status::Unknown, "NoAnswer")
+///     .message("db-2 did not answer")
+///     .observed_generation(Some(3));
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use = "a draft changes nothing until it is set"]
+pub struct Draft {
+    pub(super) type_: String,
+    pub(super) status: Status,
+    pub(super) reason: String,
+    pub(super) message: String,
+    pub(super) observed_generation: Option<i64>,
+}
+
+impl Draft {
+    /// A draft with an empty message. `type_` and `reason` are CamelCase by convention.
+    pub fn new(
+        type_: impl Into<String>,
+        status: impl Into<Status>,
+        reason: impl Into<String>,
+    ) -> Self {
+        Self {
+            type_: type_.into(),
+            status: status.into(),
+            reason: reason.into(),
+            message: String::new(),
+            observed_generation: None,
+        }
+    }
+
+    /// `Complete=True`, for [`finish`](super::finish).
+    pub fn complete(reason: impl Into<String>) -> Self {
+        Self::new(COMPLETE, true, reason)
+    }
+
+    /// `Failed=True`, for [`finish`](super::finish).
+    pub fn failed(reason: impl Into<String>) -> Self {
+        Self::new(FAILED, true, reason)
+    }
+
+    /// Sets the text for people.
+    pub fn message(mut self, message: impl Into<String>) -> Self {
+        self.message = message.into();
+        self
+    }
+
+    /// Sets the `metadata.generation` that the condition describes.
+    pub fn observed_generation(mut self, generation: Option<i64>) -> Self {
+        self.observed_generation = generation;
+        self
+    }
+
+    pub(super) fn into_condition(self, since: Timestamp) -> Condition {
+        Condition {
+            type_: self.type_,
+            status: self.status.as_str().to_owned(),
+            reason: limits::reason(&self.reason),
+            message: limits::message(&self.message),
+            observed_generation: self.observed_generation.filter(|generation| *generation >= 0),
+            last_transition_time: Time(since),
+        }
+    }
+}
+
+impl From<&Condition> for Draft {
+    fn from(condition: &Condition) -> Self {
+        Self::new(&condition.type_, Status::of(condition), &condition.reason)
+            .message(&condition.message)
+            .observed_generation(condition.observed_generation)
+    }
+}

@@ -1,0 +1,117 @@
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+
+use super::{Draft, Status};
+
+/// Merges `entries` into one draft of `type_`, whose status is `default` when all is well.
+///
+/// Entries whose status is the opposite of `default` win; failing those, the `Unknown` ones.
+/// With no winner the result is `default`, with the reason `AsExpected`.
+///
+/// The winners' reasons become `<Type>_<Reason>`, joined by commas, in order and with duplicates
+/// kept. Each line of their messages gains `<Type>: `. Both are cut when the draft is set. The
+/// result has no observed generation until you give it one.
+///
+/// ```
+/// use jiff::Timestamp;
+/// use kube_tasks_core::conditions::{self, Draft};
+///
+/// let waiting = |job| Draft::new("JobsProgressing", true, "Waiting").message(job);
+/// let merged = conditions::merge("JobsProgressing", false, [waiting("a"), waiting("b")]);
+///
+/// let mut list = Vec::new();
+/// conditions::set(&mut list, merged, Timestamp::now());
+/// assert_eq!(list[0].reason, "JobsProgressing_Waiting,JobsProgressing_Waiting");
+/// assert_eq!(list[0].message, "JobsProgressing: a\nJobsProgressing: b");
+/// ```
+pub fn merge(type_: &str, default: bool, entries: impl IntoIterator<Item = Draft>) -> Draft {
+    let (unknown, opposite): (Vec<_>, Vec<_>) = entries
+        .into_iter()
+        .filter(|entry| entry.status != Status::from(default))
+        .partition(|entry| entry.status == Status::Unknown);
+    let winners = if opposite.is_empty() { unknown } else { opposite };
+    let Some(first) = winners.first() else {
+        return Draft::new(type_, default, "AsExpected");
+    };
+
+    let reasons: Vec<_> = winners.iter().map(|w| format!("{}_{}", w.type_, w.reason)).collect();
+    let lines: Vec<_> = winners
+        .iter()
+        .flat_map(|w| w.message.lines().map(|line| format!("{}: {line}", w.type_)))
+        .collect();
+    Draft::new(type_, first.status, reasons.join(",")).message(lines.join("\n"))
+}
+
+/// [Merges](merge) every condition whose type is longer than `suffix` and ends in it, into one
+/// draft whose type is `suffix`.
+///
+/// ```
+/// use jiff::Timestamp;
+/// use kube_tasks_core::conditions::{self, Draft};
+///
+/// let (mut list, now) = (Vec::new(), Timestamp::now());
+/// conditions::set(&mut list, Draft::new("JobsDegraded", false, "AsExpected"), now);
+/// conditions::set(&mut list, Draft::new("DisksDegraded", true, "Full"), now);
+///
+/// let degraded = conditions::aggregate(&list, "Degraded", false).observed_generation(Some(4));
+/// conditions::set(&mut list, degraded, now);
+/// assert!(conditions::is_true(&list, "Degraded"));
+/// assert_eq!(list[2].reason, "DisksDegraded_Full");
+/// ```
+pub fn aggregate(conditions: &[Condition], suffix: &str, default: bool) -> Draft {
+    let parts = conditions.iter().filter(|c| c.type_ != suffix && c.type_.ends_with(suffix));
+    merge(suffix, default, parts.map(Draft::from))
+}
+
+#[cfg(test)]
+mod tests {
+    use jiff::Timestamp;
+
+    use super::*;
+    use crate::conditions::set;
+
+    fn list(drafts: impl IntoIterator<Item = Draft>) -> Vec<Condition> {
+        let mut list = Vec::new();
+        for draft in drafts {
+            set(&mut list, draft, Timestamp::UNIX_EPOCH);
+        }
+        list
+    }
+
+    #[test]
+    fn the_opposite_beats_unknown_which_beats_the_default() {
+        for default in [true, false] {
+            let entries = [
+                Draft::new("A", default, "Fine").message("a"),
+                Draft::new("B", Status::Unknown, "Silent"),
+                Draft::new("C", !default, "Bad").message("one\ntwo"),
+            ];
+            let first = |n| merge("T", default, entries.iter().take(n).cloned());
+            assert_eq!(first(0), Draft::new("T", default, "AsExpected"));
+            assert_eq!(first(1), first(0));
+            assert_eq!(first(2), Draft::new("T", Status::Unknown, "B_Silent"));
+            assert_eq!(first(3), Draft::new("T", !default, "C_Bad").message("C: one\nC: two"));
+        }
+    }
+
+    #[test]
+    fn an_aggregate_prefixes_again_and_ignores_itself_and_other_types() {
+        let entry = Draft::new("JobBusy", true, "Waiting").message("m");
+        let list = list([
+            merge("JobBusy", false, [entry]),
+            Draft::new("Busy", true, "Stale"),
+            Draft::new("BusyDisk", true, "Other"),
+        ]);
+        assert_eq!(
+            aggregate(&list, "Busy", false),
+            Draft::new("Busy", true, "JobBusy_JobBusy_Waiting").message("JobBusy: JobBusy: m")
+        );
+    }
+
+    #[test]
+    fn thousands_of_entries_stay_within_the_limits() {
+        let entries = vec![Draft::new("T", true, "Waiting").message("for a job"); 5000];
+        let merged = &list([merge("T", false, entries)])[0];
+        assert!(merged.reason.len() <= 1024 && merged.reason.ends_with("T_Waiting,Truncated"));
+        assert!(merged.message.len() <= 32768 && merged.message.ends_with("..."));
+    }
+}
