@@ -1,1 +1,38 @@
-//! Real clusters for tests.
+//! Real Kubernetes control planes and fault injection for tests.
+//!
+//! A [`Cluster`] is a real etcd, API server and controller manager on loopback ports, with a
+//! simulated node that runs no containers. A [`Proxy`] in front of it records requests and injects
+//! faults. Nothing needs root, and nothing outlives the test process. Unix only.
+//!
+//! ```no_run
+//! # async fn example() -> kube_tasks_testkit::Result<()> {
+//! use kube_tasks_testkit::Cluster;
+//!
+//! let namespace = Cluster::shared().await?.namespace("rolling").await?;
+//! namespace.stateful_set("db", 3).create().await?;
+//! namespace.pod("db-1").hold_unready().await?;
+//! # Ok(())
+//! # }
+//! ```
+
+mod background;
+mod binaries;
+mod cluster;
+mod endpoint;
+mod error;
+mod namespace;
+mod node;
+mod process;
+mod proxy;
+mod stateful_set;
+mod wait;
+
+pub use binaries::Binary;
+pub use cluster::{Cluster, ClusterBuilder, free_ports};
+pub use error::{Error, Result};
+pub use namespace::Namespace;
+pub use node::SimulatedPod;
+pub use process::{Process, Signal};
+pub use proxy::{Fault, Proxy, Request, Verb, Watches};
+pub use stateful_set::StatefulSetBuilder;
+pub use wait::{eventually, eventually_within};

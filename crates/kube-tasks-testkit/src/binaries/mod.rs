@@ -1,0 +1,60 @@
+#[cfg(feature = "download")]
+mod cache;
+#[cfg(feature = "download")]
+mod download;
+#[cfg(feature = "download")]
+mod package;
+
+use std::path::PathBuf;
+
+use crate::{Error, Result};
+
+/// A program of the control plane.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Binary {
+    /// `etcd`
+    Etcd,
+    /// `kube-apiserver`
+    ApiServer,
+    /// `kube-controller-manager`
+    ControllerManager,
+    /// `kubectl`
+    Kubectl,
+}
+
+impl Binary {
+    /// Finds the program in `KUBEBUILDER_ASSETS` if that is set, and otherwise in the user's cache,
+    /// where the first call downloads it.
+    pub async fn path(self) -> Result<PathBuf> {
+        let Some(dir) = path_variable("KUBEBUILDER_ASSETS") else {
+            return self.cached().await;
+        };
+        let path = std::path::absolute(dir.join(self.name()))
+            .map_err(Error::io("resolve KUBEBUILDER_ASSETS"))?;
+        if path.is_file() { Ok(path) } else { Err(Error::MissingBinary(path)) }
+    }
+
+    #[cfg(feature = "download")]
+    async fn cached(self) -> Result<PathBuf> {
+        tokio::task::spawn_blocking(move || cache::path(self)).await?
+    }
+
+    #[cfg(not(feature = "download"))]
+    async fn cached(self) -> Result<PathBuf> {
+        Err(Error::NoDownload("the testkit was built without its `download` feature".into()))
+    }
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Etcd => "etcd",
+            Self::ApiServer => "kube-apiserver",
+            Self::ControllerManager => "kube-controller-manager",
+            Self::Kubectl => "kubectl",
+        }
+    }
+}
+
+fn path_variable(name: &str) -> Option<PathBuf> {
+    std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+}

@@ -1,0 +1,114 @@
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
+
+use super::kubelet::{Kubelet, is_stale};
+use super::{rules::Rules, status};
+use crate::{Error, Result, background, eventually};
+
+/// Steers the pods of one name, from [`Namespace::pod`](crate::Namespace::pod).
+///
+/// Left alone, the simulated node makes each pod Running and Ready at `127.0.0.1`, and removes it as
+/// soon as it is deleted. Each call here returns once the API server shows its effect.
+#[derive(Clone, Debug)]
+pub struct SimulatedPod {
+    kubelet: Option<Arc<Kubelet>>,
+    namespace: String,
+    name: String,
+}
+
+impl SimulatedPod {
+    pub(crate) fn new(kubelet: Option<Arc<Kubelet>>, namespace: &str, name: &str) -> Self {
+        Self { kubelet, namespace: namespace.to_owned(), name: name.to_owned() }
+    }
+
+    /// Waits until a pod of this name is Ready and not being deleted.
+    pub async fn ready(&self) -> Result<Pod> {
+        self.wait("be Ready", |pod| {
+            status::is_ready(pod) && pod.metadata.deletion_timestamp.is_none()
+        })
+        .await
+    }
+
+    /// Keeps the present pod not Ready until it is released. Its replacement is not held.
+    pub async fn hold_unready(&self) -> Result<()> {
+        let uid = self.wait("exist", |_| true).await?.uid();
+        self.steer(|rules| rules.unready = uid).await
+    }
+
+    /// Keeps every later pod of this name not Ready until released. The present pod, if there is
+    /// one, is not held.
+    pub async fn hold_future_unready(&self) -> Result<()> {
+        let (kubelet, Self { namespace, name, .. }) = self.detach()?;
+        let present =
+            background::run(async move { Ok(kubelet.pods(&namespace).get_opt(&name).await?) })
+                .await?;
+        self.steer(move |rules| {
+            rules.future_unready = true;
+            rules.exempt = present.and_then(|pod| pod.uid());
+        })
+        .await
+    }
+
+    /// Keeps the present pod as it is after its deletion, until it is released. A deletion with no
+    /// grace period does not wait for the node, and so removes it anyway.
+    pub async fn linger(&self) -> Result<()> {
+        let uid = self.wait("exist", |_| true).await?.uid();
+        self.steer(|rules| rules.lingering = uid).await
+    }
+
+    /// Lifts every hold on this name.
+    pub async fn release(&self) -> Result<()> {
+        self.steer(|rules| *rules = Rules::default()).await
+    }
+
+    /// Waits until the pod runs, then ends its containers with `code`. As its `restartPolicy` says,
+    /// the pod becomes `Succeeded` or `Failed`, or the containers restart at once.
+    pub async fn exit(&self, code: i32) -> Result<()> {
+        loop {
+            let pod = self.wait("be Running", status::is_running).await?;
+            let (kubelet, _) = self.detach()?;
+            let write =
+                async move { Ok(kubelet.write_status(&pod, status::exited(&pod, code)).await) };
+            match background::run(write).await? {
+                Err(error) if is_stale(&error) => {}
+                outcome => return Ok(outcome?),
+            }
+        }
+    }
+
+    async fn wait(&self, to: &'static str, accept: fn(&Pod) -> bool) -> Result<Pod> {
+        let (kubelet, Self { namespace, name, .. }) = self.detach()?;
+        background::run(async move {
+            let pods = kubelet.pods(&namespace);
+            let what = format!("pod {namespace}/{name} to {to}");
+            eventually(&what, || async { pods.get(&name).await.ok().filter(accept) }).await
+        })
+        .await
+    }
+
+    async fn steer(&self, change: impl FnOnce(&mut Rules) + Send + 'static) -> Result<()> {
+        let (kubelet, Self { namespace, name, .. }) = self.detach()?;
+        background::run(async move {
+            change(
+                kubelet.rules.write().await.entry((namespace.clone(), name.clone())).or_default(),
+            );
+            // A new rule raises no watch event, so the steps are taken here.
+            while let Some(pod) = kubelet.pods(&namespace).get_opt(&name).await? {
+                match kubelet.step(&pod).await {
+                    Ok(false) => break,
+                    Err(error) if !is_stale(&error) => return Err(error.into()),
+                    _ => {}
+                }
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    /// What a background task needs to own.
+    fn detach(&self) -> Result<(Arc<Kubelet>, Self)> {
+        Ok((self.kubelet.clone().ok_or(Error::NoNode)?, self.clone()))
+    }
+}

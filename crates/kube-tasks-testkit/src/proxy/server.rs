@@ -1,0 +1,132 @@
+use std::io;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::future::OptionFuture;
+use http::header::{
+    ACCEPT_ENCODING, AUTHORIZATION, CONNECTION, CONTENT_TYPE, HOST, TRANSFER_ENCODING,
+};
+use http::{HeaderValue, Response, request::Parts};
+use http_body_util::BodyExt;
+use hyper::{body::Incoming, server::conn::http1, service::service_fn};
+use hyper_util::rt::TokioIo;
+use tokio::net::TcpListener;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+
+use super::fault::Action;
+use super::reply::{self, Body};
+use super::{Fault, Request, Verb, relay::Relay, watches::Orders};
+
+pub(super) type Chooser = Box<dyn FnMut(&Request) -> Fault + Send>;
+
+pub(super) struct Server {
+    /// Has no credentials, and does not retry.
+    pub(super) upstream: kube::Client,
+    pub(super) admin: HeaderValue,
+    pub(super) chooser: Mutex<Option<Chooser>>,
+    pub(super) log: Mutex<Vec<Request>>,
+    pub(super) orders: watch::Sender<Orders>,
+    /// Ending this set ends the hooks that still wait.
+    pub(super) exchanges: Mutex<JoinSet<()>>,
+}
+
+impl Server {
+    pub(super) async fn serve(self: Arc<Self>, listener: TcpListener) {
+        let mut connections = JoinSet::new();
+        loop {
+            let Ok((stream, _)) = listener.accept().await else {
+                // Most likely out of file descriptors, which spinning would not help.
+                tokio::time::sleep(Duration::from_millis(50)).await;
+                continue;
+            };
+            let _ = stream.set_nodelay(true);
+            let server = self.clone();
+            let service = service_fn(move |request| server.clone().answer(request));
+            connections
+                .spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
+            while connections.try_join_next().is_some() {}
+        }
+    }
+
+    /// On an error, hyper closes the connection without a reply.
+    async fn answer(
+        self: Arc<Self>,
+        request: http::Request<Incoming>,
+    ) -> io::Result<Response<Body>> {
+        let (head, body) = request.into_parts();
+        let body = body.collect().await.map_err(io::Error::other)?.to_bytes();
+        let (send, reply) = tokio::sync::oneshot::channel();
+        {
+            // hyper drops this future when the client dies, which must not stop the exchange.
+            let mut exchanges = lock(&self.exchanges);
+            while exchanges.try_join_next().is_some() {}
+            let server = self.clone();
+            exchanges.spawn(async move { drop(send.send(server.exchange(head, body).await)) });
+        }
+        reply.await.ok().flatten().ok_or_else(|| io::ErrorKind::ConnectionAborted.into())
+    }
+
+    async fn exchange(&self, head: Parts, body: Bytes) -> Option<Response<Body>> {
+        let request = Request::parse(&head.method, &head.uri, &body);
+        let relay =
+            (request.verb == Verb::Watch).then(|| Relay::new(&self.orders, &request.resource));
+        let (index, fault) = {
+            // Held across both, so that the closure sees requests in the order of the log.
+            let mut chooser = lock(&self.chooser);
+            let index = self.record(request.clone());
+            (index, chooser.as_mut().map_or_else(Fault::pass, |choose| choose(&request)))
+        };
+
+        OptionFuture::from(fault.before).await;
+        let reply = match fault.action {
+            Action::Pass | Action::LoseReply => self.forward(head, body, relay).await,
+            Action::Refuse(code) => Some(reply::refusal(code)),
+            Action::Cut => None,
+        };
+        if let Some(entry) = lock(&self.log).get_mut(index) {
+            entry.code = reply.as_ref().map(|reply| reply.status().as_u16());
+        }
+        OptionFuture::from(fault.after).await;
+        reply.filter(|_| !matches!(fault.action, Action::LoseReply))
+    }
+
+    fn record(&self, request: Request) -> usize {
+        let mut log = lock(&self.log);
+        log.push(request);
+        log.len() - 1
+    }
+
+    /// `None` if the API server is unreachable, which the client should see as such.
+    async fn forward(
+        &self,
+        mut head: Parts,
+        body: Bytes,
+        relay: Option<Relay>,
+    ) -> Option<Response<Body>> {
+        // Compression would hide where a watch event ends.
+        for name in [ACCEPT_ENCODING, CONNECTION, HOST, TRANSFER_ENCODING] {
+            head.headers.remove(name);
+        }
+        // kubectl sends no credentials over plain HTTP.
+        head.headers.entry(AUTHORIZATION).or_insert_with(|| self.admin.clone());
+        let reply = self.upstream.send(http::Request::from_parts(head, body.into())).await.ok()?;
+        let reply = reply.map(BodyExt::boxed_unsync);
+        let is_json = reply
+            .headers()
+            .get(CONTENT_TYPE)
+            .is_some_and(|kind| kind.as_bytes().starts_with(b"application/json"));
+        Some(match relay {
+            Some(relay) if is_json && reply.status().is_success() => {
+                reply.map(|events| relay.carry(events))
+            }
+            _ => reply,
+        })
+    }
+}
+
+/// A panic in a test's closure fails that one request, not the proxy.
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
