@@ -160,3 +160,23 @@ async fn container(namespace: &Namespace, pod: &str) -> Result<Value> {
     let pod = json!(namespace.api::<Pod>().get(pod).await?);
     pod.pointer("/status/containerStatuses/0").cloned().context("no container status")
 }
+
+#[tokio::test]
+async fn the_api_server_does_not_proxy_to_simulated_pods() -> Result<()> {
+    let namespace = database(1).await?;
+    let server = std::net::TcpListener::bind("127.0.0.1:0")?;
+    let path = format!(
+        "/api/v1/namespaces/{}/pods/db-0:{}/proxy/",
+        namespace.name(),
+        server.local_addr()?.port()
+    );
+    let (client, request) = (namespace.client(), http::Request::get(path).body(Vec::new())?);
+    let refused =
+        tokio::time::timeout(std::time::Duration::from_secs(60), client.request_text(request))
+            .await?;
+    assert!(
+        matches!(&refused, Err(kube::Error::Api(status)) if status.message == "address not allowed"),
+        "{refused:?}"
+    );
+    Ok(())
+}
