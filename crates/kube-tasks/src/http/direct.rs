@@ -1,0 +1,131 @@
+//! The route to a pod's IP.
+
+use std::{
+    net::{IpAddr, SocketAddr},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use http_body_util::Full;
+use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
+use hyper_util::{
+    client::legacy::{
+        self, Client,
+        connect::{HttpConnector, capture_connection},
+    },
+    rt::{TokioExecutor, TokioTimer},
+};
+use k8s_openapi::api::core::v1::Pod;
+use rustls::AlertDescription as Alert;
+use tokio::time::{sleep, timeout};
+
+use super::{
+    Error, ErrorKind, Request, Response, Tls,
+    error::{causes, root_cause},
+};
+
+/// An operation may be allowed hours, but reaching the pod should not take them.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// A request that crosses the server's closing of an idle connection has an unknown outcome. Many
+/// servers close after 5 s, so we let go first.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
+/// Keeps a long, silent call alive in NAT tables, and notices a node that has died.
+const TCP_KEEPALIVE: Duration = Duration::from_secs(30);
+
+/// hyper-util tries another connection only for a request of which it has written nothing.
+pub(super) enum Direct {
+    Plain(Client<HttpConnector, Full<Bytes>>),
+    Tls(Client<HttpsConnector<HttpConnector>, Full<Bytes>>),
+}
+
+impl Direct {
+    pub(super) fn new(tls: Option<&Tls>) -> Result<Self, Error> {
+        let mut tcp = HttpConnector::new();
+        tcp.set_nodelay(true);
+        tcp.set_keepalive(Some(TCP_KEEPALIVE));
+        tcp.enforce_http(false);
+        let mut client = Client::builder(TokioExecutor::new());
+        client.pool_timer(TokioTimer::new()).pool_idle_timeout(IDLE_TIMEOUT);
+
+        let Some(tls) = tls else {
+            return Ok(Self::Plain(client.build(tcp)));
+        };
+        let mut https =
+            HttpsConnectorBuilder::new().with_tls_config(tls.client_config()?).https_only();
+        if let Some(name) = tls.fixed_name()? {
+            https = https.with_server_name_resolver(FixedServerNameResolver::new(name));
+        }
+        Ok(Self::Tls(client.build(https.enable_http1().wrap_connector(tcp))))
+    }
+
+    pub(super) async fn send(&self, request: &Request<'_>) -> Result<Response, Error> {
+        let address = SocketAddr::new(ip(request.pod)?, request.port.resolve(request.pod)?);
+        let scheme = if matches!(self, Self::Tls(_)) { "https" } else { "http" };
+        let mut outgoing = request.to_http(&format!("{scheme}://{address}"))?.map(Full::new);
+        // Filled in by the future below before it writes anything.
+        let connection = capture_connection(&mut outgoing);
+        let connected = || connection.connection_metadata().is_some();
+
+        let exchange = async {
+            let answer = match self {
+                Self::Plain(client) => client.request(outgoing).await,
+                Self::Tls(client) => client.request(outgoing).await,
+            };
+            Response::read(answer.map_err(|error| classify(&error, address))?, request).await
+        };
+        let limit = tokio::select! {
+            result = timeout(request.timeout, exchange) => match result {
+                Ok(result) => return result,
+                Err(_) => request.timeout,
+            },
+            true = async { sleep(CONNECT_TIMEOUT).await; !connected() } => CONNECT_TIMEOUT,
+        };
+        Err(if connected() {
+            Error::sent(ErrorKind::Timeout, format!("no complete answer within {limit:?}"))
+        } else {
+            let message = format!("no connection to {address} within {limit:?}");
+            Error::unsent(ErrorKind::Timeout, message)
+        })
+    }
+}
+
+fn ip(pod: &Pod) -> Result<IpAddr, Error> {
+    let missing = |message| Error::unsent(ErrorKind::NoAddress, message);
+    let status = pod.status.as_ref();
+    // The status of such a pod keeps its IP, which by now may be another pod's.
+    if matches!(status.and_then(|s| s.phase.as_deref()), Some("Succeeded" | "Failed")) {
+        return Err(missing("the pod has ended"));
+    }
+    let ip = status.and_then(|s| s.pod_ip.as_deref()?.parse().ok());
+    ip.ok_or_else(|| missing("the pod has no IP"))
+}
+
+fn classify(error: &legacy::Error, address: SocketAddr) -> Error {
+    if error.is_connect() || refused_our_certificate(error) {
+        let message = format!("cannot connect to {address}: {}", root_cause(error));
+        Error::unsent(ErrorKind::Connect, message)
+    } else {
+        Error::interrupted(error)
+    }
+}
+
+/// In TLS 1.3 a client writes its request before the server has judged its certificate, so that
+/// verdict comes as a failed read. A server sends these alerts only to end a handshake.
+fn refused_our_certificate(error: &legacy::Error) -> bool {
+    causes(error).any(|cause| {
+        matches!(
+            cause.downcast_ref(),
+            Some(rustls::Error::AlertReceived(
+                Alert::BadCertificate
+                    | Alert::CertificateExpired
+                    | Alert::CertificateRequired
+                    | Alert::CertificateRevoked
+                    | Alert::CertificateUnknown
+                    | Alert::DecryptError
+                    | Alert::HandshakeFailure
+                    | Alert::UnknownCA
+                    | Alert::UnsupportedCertificate
+            ))
+        )
+    })
+}

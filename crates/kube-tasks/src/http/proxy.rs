@@ -1,0 +1,152 @@
+//! The route through the API server's pod proxy.
+
+use std::{convert::Infallible, future::ready};
+
+use bytes::Bytes;
+use http::{HeaderMap, StatusCode, header::AUTHORIZATION};
+use hyper_util::client::legacy;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
+use kube::client::{AuthError, Body};
+use tokio::time::timeout;
+
+use super::{
+    Error, ErrorKind, Request, Response, Tls,
+    error::{causes, root_cause},
+};
+
+pub(super) struct Proxy {
+    client: kube::Client,
+    scheme: &'static str,
+}
+
+impl Proxy {
+    pub(super) fn new(
+        client: kube::Client,
+        tls: Option<&Tls>,
+        headers: &HeaderMap,
+    ) -> Result<Self, Error> {
+        if tls.is_some_and(|tls| !tls.is_encryption_only()) {
+            return Err(Error::invalid(
+                "the API server's proxy neither verifies a pod nor shows it a client \
+                 certificate: use Tls::insecure(), or go to the pod's IP",
+            ));
+        }
+        refuse_credentials(headers)?;
+        Ok(Self { client, scheme: if tls.is_some() { "https" } else { "http" } })
+    }
+
+    pub(super) async fn send(&self, request: &Request<'_>) -> Result<Response, Error> {
+        refuse_what_would_be_altered(request)?;
+        let namespace = object_name("namespace", &request.pod.metadata.namespace)?;
+        let name = object_name("name", &request.pod.metadata.name)?;
+        let (scheme, port) = (self.scheme, request.port.resolve(request.pod)?);
+        let base = format!("/api/v1/namespaces/{namespace}/pods/{scheme}:{name}:{port}/proxy");
+        let (head, body) = request.to_http(&base)?.into_parts();
+        let outgoing = http::Request::from_parts(head, unrepeatable(body).await?);
+
+        let exchange = async {
+            let answer = self.client.send(outgoing).await.map_err(|error| classify(&error))?;
+            Response::read(answer, request).await
+        };
+        let response = timeout(request.timeout, exchange).await.map_err(|_| {
+            let message = format!("no complete answer within {:?}", request.timeout);
+            Error::sent(ErrorKind::Timeout, message)
+        })??;
+        own_failure(&response, request).map_or(Ok(response), Err)
+    }
+}
+
+/// A body that kube's retry layer cannot copy, and so cannot send again.
+///
+/// kube repeats any request that gets 429, 503 or 504, even when the answer is the pod's, unless
+/// its body is a stream. kube makes stream bodies only for responses, so this takes the response
+/// of a client that answers from memory.
+async fn unrepeatable(bytes: Bytes) -> Result<Body, Error> {
+    let echo = tower::service_fn(|request: http::Request<Body>| {
+        ready(Ok::<_, Infallible>(http::Response::new(request.into_body())))
+    });
+    let echoed = kube::Client::new(echo, "").send(http::Request::new(bytes.into())).await;
+    // Should a later kube learn to copy it, fail rather than risk a repeat.
+    let body = echoed.ok().map(http::Response::into_body).filter(|body| body.try_clone().is_none());
+    body.ok_or_else(|| Error::invalid("cannot keep kube from repeating the request"))
+}
+
+fn refuse_credentials(headers: &HeaderMap) -> Result<(), Error> {
+    match headers.keys().find(|h| *h == AUTHORIZATION || h.as_str().starts_with("impersonate-")) {
+        Some(name) => Err(Error::invalid(format!(
+            "the API server would take header {name} for itself: go to the pod's IP"
+        ))),
+        None => Ok(()),
+    }
+}
+
+fn refuse_what_would_be_altered(request: &Request<'_>) -> Result<(), Error> {
+    let headers = request.headers.map();
+    refuse_credentials(headers)?;
+    if request.url.has_slash_in_segment() {
+        return Err(Error::invalid("the API server would split a path segment that has a slash"));
+    }
+    // Go's HTTP client takes either header as leave to send a request without a body again.
+    let keyed = ["idempotency-key", "x-idempotency-key"].iter().any(|h| headers.contains_key(*h));
+    if keyed && request.body.is_empty() && !request.method.is_safe() {
+        return Err(Error::invalid(
+            "the API server may repeat a request that has an Idempotency-Key and no body",
+        ));
+    }
+    Ok(())
+}
+
+/// A `Pod` value need not have come from the API server, and this goes into a path.
+fn object_name<'a>(field: &str, name: &'a Option<String>) -> Result<&'a str, Error> {
+    let valid = |name: &&str| {
+        name.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '.'))
+    };
+    let name = name.as_deref().filter(valid);
+    name.ok_or_else(|| Error::invalid(format!("the pod has no valid {field}")))
+}
+
+fn classify(error: &kube::Error) -> Error {
+    if causes(error).any(|cause| cause.is::<AuthError>()) {
+        // Not quoted: it can hold the output of a credential plugin.
+        Error::unsent(ErrorKind::Connect, "cannot get credentials for the API server")
+    } else if causes(error).any(|e| e.downcast_ref().is_some_and(legacy::Error::is_connect)) {
+        let message = format!("cannot connect to the API server: {}", root_cause(error));
+        Error::unsent(ErrorKind::Connect, message)
+    } else {
+        Error::interrupted(error)
+    }
+}
+
+/// The error, if this answer is the API server's and not the pod's.
+fn own_failure(response: &Response, request: &Request<'_>) -> Option<Error> {
+    let code = response.status();
+    if code.is_success() {
+        return None;
+    }
+    let json: serde_json::Value = serde_json::from_slice(response.bytes().ok()?).ok()?;
+    if json.get("kind")? != "Status" {
+        return None;
+    }
+    let status: Status = serde_json::from_value(json).ok()?;
+    let text = status.message.unwrap_or_default();
+    let pod = request.pod.metadata.name.as_deref().unwrap_or_default();
+
+    // A pod could pass on a Status from a call of its own, so the code alone proves nothing.
+    let surely_unsent = match code {
+        StatusCode::BAD_REQUEST => text == "address not allowed",
+        StatusCode::FORBIDDEN => {
+            text.contains(r#"resource "pods/proxy""#) && text.contains(&format!(":{pod}:"))
+        }
+        StatusCode::NOT_FOUND => text == format!(r#"pods "{pod}" not found"#),
+        // For a method that the API server repeats, the failed dial may be its second try.
+        StatusCode::SERVICE_UNAVAILABLE => {
+            text.starts_with("error trying to reach service: dial tcp ")
+                && !request.method.is_safe()
+        }
+        _ => false,
+    };
+    let message = format!("the API server answered {code}: {}", request.headers.quote(&text));
+    let error = if surely_unsent { Error::unsent } else { Error::sent };
+    Some(error(ErrorKind::Proxy, message))
+}

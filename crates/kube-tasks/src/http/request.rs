@@ -1,0 +1,179 @@
+use std::{fmt, time::Duration};
+
+use bytes::Bytes;
+use http::{HeaderValue, Method, header::CONTENT_LENGTH, header::CONTENT_TYPE};
+use k8s_openapi::api::core::v1::Pod;
+use kube_tasks_core::text::cut;
+use serde::Serialize;
+
+use super::{
+    Error, Port, Response,
+    client::{Route, Settings},
+    headers::Headers,
+    url::PathAndQuery,
+};
+
+/// One request to one pod. An unusable part is reported by [`send`](Self::send).
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use k8s_openapi::api::core::v1::Pod;
+/// use kube_tasks::http::{Error, PodHttp};
+///
+/// async fn clean_up(http: &PodHttp, pod: &Pod, table: &str) -> Result<String, Error> {
+///     let request = http.post(pod, "/cleanup").segment(table).query("threads", 2);
+///     request.timeout(Duration::from_secs(3600)).send().await?.error_for_status()?.text()
+/// }
+/// ```
+#[must_use = "a request does nothing until it is sent"]
+pub struct Request<'a> {
+    settings: &'a Settings,
+    pub(super) pod: &'a Pod,
+    pub(super) method: Method,
+    pub(super) port: Port,
+    pub(super) url: PathAndQuery,
+    pub(super) headers: Headers,
+    pub(super) body: Bytes,
+    is_json: bool,
+    pub(super) timeout: Duration,
+    pub(super) max_response_bytes: usize,
+    error: Option<Error>,
+}
+
+impl<'a> Request<'a> {
+    pub(super) fn new(settings: &'a Settings, method: Method, pod: &'a Pod, path: &str) -> Self {
+        let mut url = PathAndQuery::default();
+        let error = url.push_path(path).err();
+        Self {
+            settings,
+            pod,
+            method,
+            port: settings.port.clone(),
+            url,
+            headers: Headers::default(),
+            body: Bytes::new(),
+            is_json: false,
+            timeout: settings.timeout,
+            max_response_bytes: settings.max_response_bytes,
+            error,
+        }
+    }
+
+    /// Appends one segment to the path, encoding even a `/`. Empty, `.` and `..` are errors.
+    pub fn segment(mut self, segment: impl fmt::Display) -> Self {
+        self.error = self.error.or(self.url.push_segment(&segment.to_string()).err());
+        self
+    }
+
+    /// Appends `key=value` to the query, both encoded.
+    pub fn query(mut self, key: impl AsRef<str>, value: impl fmt::Display) -> Self {
+        self.url.push_query(key.as_ref(), &value.to_string());
+        self
+    }
+
+    /// Adds a header, in place of any of the client's with that name.
+    pub fn header(mut self, name: impl AsRef<str>, value: impl AsRef<str>) -> Self {
+        self.error = self.error.or(self.headers.append(name.as_ref(), value.as_ref()).err());
+        self
+    }
+
+    /// Sends `Authorization: Bearer <token>`, with the token trimmed of whitespace.
+    pub fn bearer_token(mut self, token: impl AsRef<str>) -> Self {
+        self.error = self.error.or(self.headers.set_bearer(token.as_ref()).err());
+        self
+    }
+
+    /// Sends `body` as JSON, with `Content-Type: application/json` unless a header says otherwise.
+    pub fn json(mut self, body: &(impl Serialize + ?Sized)) -> Self {
+        match serde_json::to_vec(body) {
+            Ok(json) => (self.body, self.is_json) = (json.into(), true),
+            Err(error) => {
+                self.error.get_or_insert(Error::invalid(format!("the body is not JSON: {error}")));
+            }
+        }
+        self
+    }
+
+    /// Sends `body` as it is.
+    pub fn body(mut self, body: impl Into<Vec<u8>>) -> Self {
+        (self.body, self.is_json) = (body.into().into(), false);
+        self
+    }
+
+    /// Overrides the client's [port](super::PodHttpBuilder::port).
+    pub fn port(mut self, port: impl Into<Port>) -> Self {
+        self.port = port.into();
+        self
+    }
+
+    /// Overrides the client's [timeout](super::PodHttpBuilder::timeout).
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = timeout;
+        self
+    }
+
+    /// Overrides the client's [limit](super::PodHttpBuilder::max_response_bytes).
+    pub fn max_response_bytes(mut self, limit: usize) -> Self {
+        self.max_response_bytes = limit;
+        self
+    }
+
+    /// Sends the request once, and reads the answer.
+    ///
+    /// Any status is `Ok` here: follow with [`Response::error_for_status`]. Neither a timeout nor
+    /// dropping the future stops what the pod has begun.
+    ///
+    /// # Errors
+    ///
+    /// If the request is unusable, or the pod's answer did not come in full and in time.
+    pub async fn send(mut self) -> Result<Response, Error> {
+        self.try_send().await.map_err(|error| error.context(&self.label()))
+    }
+
+    async fn try_send(&mut self) -> Result<Response, Error> {
+        if let Some(error) = self.error.take() {
+            return Err(error);
+        }
+        if self.method == Method::CONNECT {
+            return Err(Error::invalid("CONNECT is not supported"));
+        }
+        self.headers.inherit(&self.settings.headers)?;
+        match &self.settings.route {
+            Route::Direct(direct) => direct.send(self).await,
+            Route::Proxy(proxy) => proxy.send(self).await,
+        }
+    }
+
+    /// What goes on the wire, with the path appended to `base`.
+    pub(super) fn to_http(&self, base: &str) -> Result<http::Request<Bytes>, Error> {
+        let mut headers = self.headers.map().clone();
+        let too_many = |_| Error::invalid("too many headers");
+        if self.is_json && !headers.contains_key(CONTENT_TYPE) {
+            let json = HeaderValue::from_static("application/json");
+            headers.try_insert(CONTENT_TYPE, json).map_err(too_many)?;
+        }
+        // hyper leaves out a length of zero, and some servers answer that with 411.
+        if matches!(self.method, Method::POST | Method::PUT | Method::PATCH) {
+            headers.try_insert(CONTENT_LENGTH, self.body.len().into()).map_err(too_many)?;
+        }
+
+        let mut request = http::Request::new(self.body.clone());
+        *request.method_mut() = self.method.clone();
+        *request.uri_mut() = self.url.under(base)?;
+        *request.headers_mut() = headers;
+        Ok(request)
+    }
+
+    /// Names the request in errors. The query is left out, since it may hold a secret.
+    pub(super) fn label(&self) -> String {
+        let pod = self.pod.metadata.name.as_deref().unwrap_or("(unnamed)");
+        format!("{} {} on pod {pod}", self.method, cut(self.url.path(), 256))
+    }
+}
+
+impl fmt::Debug for Request<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Request").field(&self.label()).finish_non_exhaustive()
+    }
+}
