@@ -1,4 +1,39 @@
-//! The client-free half of kube-tasks.
+//! The client-free half of kube-tasks: types, conditions, the ledger and the planner.
+//!
+//! Depend on `kube-tasks`, which re-exports all that is stable. The rest of this crate is internal
+//! and may change in any release.
 
+pub mod annotations;
 pub mod conditions;
 pub mod text;
+
+#[doc(hidden)]
+pub mod claim;
+#[doc(hidden)]
+pub mod ledger;
+#[doc(hidden)]
+pub mod limits;
+#[doc(hidden)]
+pub mod order;
+#[doc(hidden)]
+pub mod planner;
+#[doc(hidden)]
+pub mod spec;
+#[doc(hidden)]
+pub mod time;
+#[doc(hidden)]
+pub mod wording;
+
+mod progress;
+mod reason;
+mod retry;
+mod status;
+
+pub use ledger::Handle;
+pub use progress::{Conclusion, Counts, Phase, PodProgress, PodState, Progress, Wait};
+pub use reason::Reason;
+pub use retry::RetryPolicy;
+pub use spec::{
+    Canary, Concurrency, JobSpec, PodFilter, Policy, TaskSpec, Timeouts, Window, ZonePolicy,
+};
+pub use status::{PodStatus, Recalled, Status, TaskStatus, WaitStatus};

@@ -1,0 +1,23 @@
+//! The annotations that steer a task. They work on any CRD, whatever its schema.
+
+/// What every key here starts with.
+pub const PREFIX: &str = "kube-tasks.io/";
+/// On a task: `true` lets the pods in flight finish and starts no more until it is removed.
+pub const PAUSED: &str = "kube-tasks.io/paused";
+/// On a task: `true` ends it once the work in flight has stopped, `abandon` ends it at once.
+pub const CANCEL: &str = "kube-tasks.io/cancel";
+/// On a task: the pods to leave out, separated by commas.
+pub const SKIP: &str = "kube-tasks.io/skip";
+/// On a task: settles unknown outcomes, as in `db-1=succeeded,db-2=failed,db-3=retry`. The
+/// operator removes it once it has acted.
+pub const RESOLVE: &str = "kube-tasks.io/resolve";
+/// On a new task: the name of a finished task, whose failed and unknown pods alone are run.
+pub const RERUN_FAILED: &str = "kube-tasks.io/rerun-failed";
+/// On a new task: like [`RERUN_FAILED`], plus all that the finished task never reached.
+pub const RERUN_UNFINISHED: &str = "kube-tasks.io/rerun-unfinished";
+/// On a task: policy fields as a JSON object, which override those of the spec.
+pub const POLICY: &str = "kube-tasks.io/policy";
+/// On a target: any value but `false` holds every task on it. The value is shown as the reason.
+pub const FROZEN: &str = "kube-tasks.io/frozen";
+/// On a task: its ledger, written by the operator.
+pub const LEDGER: &str = "kube-tasks.io/ledger";

@@ -1,0 +1,108 @@
+//! The durable record of one task, and its stored form.
+
+mod plan;
+mod roster;
+mod run;
+mod states;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+pub use plan::{JobPlan, Plan, Scope, TargetId, TargetKey};
+pub use roster::{Member, Roster};
+pub use run::{Handle, Note, Part, Run, Slot, Stage, Stop};
+pub use states::{Ending, States, Tally};
+
+use crate::{Reason, limits};
+
+/// The format that this release writes.
+pub const FORMAT: u32 = 1;
+
+/// All that must survive the operator.
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Ledger {
+    format: u32,
+    /// The UID of the task that this ledger belongs to.
+    pub task: String,
+    /// Rises with every write.
+    pub sequence: u64,
+    /// The operator process that made the last write.
+    pub writer: String,
+    /// Orders tasks that were created within the same second.
+    pub ticket: u64,
+    pub waiting: Option<Waiting>,
+    pub run: Option<Run>,
+    pub end: Option<End>,
+}
+
+/// The start of the current wait.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Waiting {
+    pub reason: Reason,
+    pub since: Timestamp,
+}
+
+/// How a task ended.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct End {
+    pub at: Timestamp,
+    pub reason: Reason,
+    pub message: String,
+}
+
+/// Why stored bytes are not a ledger.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum DecodeError {
+    #[error("the ledger has format {0}, and this operator reads only up to {FORMAT}")]
+    TooNew(u64),
+    #[error("the ledger is corrupt: {0}")]
+    Corrupt(String),
+}
+
+impl Ledger {
+    /// The ledger of a task that nothing has happened to.
+    pub fn blank(task: &str, ticket: u64) -> Self {
+        Self {
+            format: FORMAT,
+            task: task.to_owned(),
+            sequence: 0,
+            writer: String::new(),
+            ticket,
+            waiting: None,
+            run: None,
+            end: None,
+        }
+    }
+
+    /// The stored form, which is JSON.
+    pub fn encode(&self) -> Result<Vec<u8>, serde_json::Error> {
+        serde_json::to_vec(self)
+    }
+
+    /// Reads untrusted bytes: whoever can edit a task can edit its ledger.
+    pub fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
+        #[derive(Deserialize)]
+        struct Header {
+            format: u64,
+        }
+        let corrupt = |error: serde_json::Error| DecodeError::Corrupt(error.to_string());
+        match serde_json::from_slice::<Header>(bytes).map_err(corrupt)?.format {
+            0 => return Err(DecodeError::Corrupt("there is no format 0".to_owned())),
+            format if format > FORMAT.into() => return Err(DecodeError::TooNew(format)),
+            _ => {}
+        }
+        if bytes.len() > limits::LEDGER_BYTES {
+            return Err(DecodeError::Corrupt(format!("it is over {} bytes", limits::LEDGER_BYTES)));
+        }
+        let ledger: Self = serde_json::from_slice(bytes).map_err(corrupt)?;
+        ledger.run.as_ref().map_or(Ok(()), Run::check).map_err(DecodeError::Corrupt)?;
+        Ok(ledger)
+    }
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

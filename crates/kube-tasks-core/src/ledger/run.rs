@@ -1,0 +1,283 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use super::{Ending, Plan, States, Tally, is_default};
+use crate::Reason;
+
+/// How far an admitted task has come.
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Run {
+    pub plan: Arc<Plan>,
+    pub started: Timestamp,
+    /// The jobs before the current one, whose index is therefore this list's length.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub finished: Vec<Tally>,
+    pub part: Part,
+    /// The current job's pods.
+    pub states: States,
+    /// The work in flight, by position in the roster. A hook has position 0.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub slots: BTreeMap<usize, Slot>,
+    /// Since when each pod that is next has been missing or not Ready.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub awaited: BTreeMap<usize, Timestamp>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<Note>,
+    /// When work last ended on a pod of the current job.
+    pub last_end: Option<Timestamp>,
+    /// Since when a gate or the budget has held the next pod back.
+    pub blocked: Option<Timestamp>,
+    /// Since when the canaries have been healthy.
+    pub soaking: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub soaked: bool,
+    /// The resolve annotation has been acted on and is yet to be removed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub resolved: bool,
+    pub stop: Option<Stop>,
+}
+
+/// The parts of a job, in order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Part {
+    Before,
+    Work,
+    After,
+}
+
+/// Why nothing new starts.
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stop {
+    pub reason: Reason,
+    pub message: String,
+    /// Since when the work in flight is asked to stop too.
+    pub interrupted: Option<Timestamp>,
+}
+
+/// What a person should know about a pod that did not simply succeed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Note {
+    pub job: usize,
+    pub pod: usize,
+    pub ending: Ending,
+    pub attempts: u32,
+    pub text: String,
+}
+
+/// One pod's work, from its first intent to its ending.
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Slot {
+    pub since: Timestamp,
+    pub stage: Stage,
+    pub pod_uid: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub step: usize,
+    /// Starts of this step.
+    pub attempts: u32,
+    /// Those that the retry policy paid for.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub retries: u32,
+    /// Part of the attempt's key. It moves only after a clear failure, so that a receiver can
+    /// recognise the repeat of an attempt whose end was not seen.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub round: u32,
+    /// An earlier attempt may still be running.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub doubt: bool,
+    /// Since when the executor has been turned away.
+    pub refused: Option<Timestamp>,
+    /// The last thing that went wrong.
+    pub note: Option<String>,
+}
+
+/// Where a slot's current attempt stands.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Stage {
+    /// The intent is recorded, and the handler may have been called.
+    Starting { deadline: Timestamp },
+    /// The handler returned a handle.
+    Running { deadline: Timestamp, handle: Handle },
+    /// No attempt is under way; the next may start at `until`.
+    Resting { until: Timestamp },
+    /// Given up on, but it may still be running and cannot be asked.
+    Lingering { since: Timestamp },
+    /// Waits for a person.
+    Unknown { since: Timestamp },
+}
+
+/// Names work that goes on after `start` has returned. It is stored, so any later operator
+/// process can poll it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Handle {
+    id: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    outlives_pod: bool,
+}
+
+impl Handle {
+    /// A handle of at most 256 bytes. It is void once the pod is deleted or replaced.
+    pub fn new(id: impl Into<String>) -> Self {
+        Self { id: id.into(), outlives_pod: false }
+    }
+
+    /// Keeps the handle valid when the pod is deleted or replaced, as in a restart.
+    #[must_use]
+    pub fn outliving_pod(self) -> Self {
+        Self { outlives_pod: true, ..self }
+    }
+
+    /// The same kind of handle under another id.
+    #[must_use]
+    pub fn with_id(&self, id: impl Into<String>) -> Self {
+        Self { id: id.into(), outlives_pod: self.outlives_pod }
+    }
+
+    /// What the executor called the work.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    pub(crate) fn outlives_pod(&self) -> bool {
+        self.outlives_pod
+    }
+}
+
+impl Slot {
+    /// A slot whose first attempt is due.
+    pub fn new(now: Timestamp) -> Self {
+        Self {
+            since: now,
+            stage: Stage::Resting { until: now },
+            pod_uid: None,
+            step: 0,
+            attempts: 0,
+            retries: 0,
+            round: 0,
+            doubt: false,
+            refused: None,
+            note: None,
+        }
+    }
+}
+
+impl Run {
+    /// A run that stands before its first job.
+    pub fn new(plan: Arc<Plan>, started: Timestamp) -> Self {
+        Self {
+            states: States::pending(plan.job(0).map_or(0, |(_, roster)| roster.members().len())),
+            plan,
+            started,
+            finished: Vec::new(),
+            part: Part::Before,
+            slots: BTreeMap::new(),
+            awaited: BTreeMap::new(),
+            notes: Vec::new(),
+            last_end: None,
+            blocked: None,
+            soaking: None,
+            soaked: false,
+            resolved: false,
+            stop: None,
+        }
+    }
+
+    /// The index of the current job, which stays the last one's when all are done.
+    pub fn job(&self) -> usize {
+        self.finished.len()
+    }
+
+    /// How the pods of all jobs have ended so far.
+    pub fn total(&self) -> Tally {
+        self.finished.iter().fold(self.states.tally(), |sum, job| Tally {
+            succeeded: sum.succeeded + job.succeeded,
+            failed: sum.failed + job.failed,
+            skipped: sum.skipped + job.skipped,
+            unknown: sum.unknown + job.unknown,
+        })
+    }
+
+    /// Moves to the next job, if there is one.
+    pub(crate) fn begin_next_job(&mut self) -> bool {
+        let Some((_, roster)) = self.plan.job(self.job() + 1) else { return false };
+        self.finished.push(self.states.tally());
+        *self = Self {
+            states: States::pending(roster.members().len()),
+            finished: std::mem::take(&mut self.finished),
+            notes: std::mem::take(&mut self.notes),
+            resolved: self.resolved,
+            ..Self::new(self.plan.clone(), self.started)
+        };
+        true
+    }
+
+    /// The pod at `position` in the roster of `job`.
+    pub fn pod_name(&self, job: usize, position: usize) -> Option<&str> {
+        Some(&self.plan.job(job)?.1.members().get(position)?.name)
+    }
+
+    pub(super) fn check(&self) -> Result<(), String> {
+        self.plan.check()?;
+        let (job, roster) = self.plan.job(self.job()).ok_or("the current job is not planned")?;
+        let states = self.states.as_slice();
+        if states.len() != roster.members().len() {
+            return Err("the states do not match the job's pods".to_owned());
+        }
+        let open = |position: &usize| match self.part {
+            Part::Work => states.get(*position) == Some(&None),
+            Part::Before | Part::After => *position == 0,
+        };
+        if !self.slots.keys().chain(self.awaited.keys()).all(open)
+            || self.slots.values().any(|slot| slot.step >= job.repeatable.len())
+        {
+            return Err("work is in flight that is not planned or has ended".to_owned());
+        }
+        let complete = |(tally, (_, roster)): (&Tally, (_, &super::Roster))| {
+            tally.ended() == roster.members().len()
+        };
+        if !self.finished.iter().zip(self.plan.jobs()).all(complete) {
+            return Err("a finished job's counts do not match its pods".to_owned());
+        }
+        if self.notes.iter().any(|note| self.pod_name(note.job, note.pod).is_none()) {
+            return Err("a note is about a pod that is not planned".to_owned());
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ledger::plan::SLOT_BYTES;
+    use crate::limits;
+
+    #[test]
+    fn the_largest_slot_fits_the_room_that_admission_reserves() {
+        let time = Timestamp::MAX;
+        let handle = Handle::new("h".repeat(limits::HANDLE_BYTES)).outliving_pod();
+        let slot = Slot {
+            since: time,
+            stage: Stage::Running { deadline: time, handle },
+            pod_uid: Some("u".repeat(36)),
+            step: limits::STEPS,
+            attempts: u32::MAX,
+            retries: u32::MAX,
+            round: u32::MAX,
+            doubt: true,
+            refused: Some(time),
+            note: Some("n".repeat(limits::NOTE_BYTES)),
+        };
+        let stored = serde_json::to_vec(&BTreeMap::from([(limits::PODS, slot)])).unwrap();
+        assert!(stored.len() <= SLOT_BYTES, "{} bytes", stored.len());
+    }
+}

@@ -1,0 +1,28 @@
+//! The sizes that keep a task's record small.
+
+/// Pods in one job.
+pub const PODS: usize = 10_000;
+/// Pods in all the distinct pod lists of a task.
+pub const LISTED_PODS: usize = 50_000;
+/// Jobs in one task.
+pub const JOBS: usize = 100;
+/// Steps in one sequence.
+pub const STEPS: usize = 32;
+/// Pods in flight in one task.
+pub const IN_FLIGHT: usize = 200;
+/// Bytes of a job's name or command.
+pub const NAME_BYTES: usize = 253;
+/// Bytes of one job's arguments, as JSON.
+pub const ARGS_BYTES: usize = 64 * 1024;
+/// Bytes of an executor's handle, as JSON.
+pub const HANDLE_BYTES: usize = 256;
+/// Bytes of the text kept for one pod, as JSON.
+pub const NOTE_BYTES: usize = 256;
+/// Finished pods whose text is kept.
+pub const NOTES: usize = 50;
+/// Bytes of the message of a wait or an end, as JSON.
+pub const MESSAGE_BYTES: usize = 2048;
+/// Bytes of a dry run's report, as JSON.
+pub const REPORT_BYTES: usize = 16 * 1024;
+/// Bytes of a ledger: half of what an object's annotations may hold.
+pub const LEDGER_BYTES: usize = 128 * 1024;

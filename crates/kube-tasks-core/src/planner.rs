@@ -1,0 +1,65 @@
+//! Every decision, as a function from a snapshot of one target to what should happen next.
+//!
+//! Steps depend only on what is stored, never on each other: a task that needs the claim asks for
+//! it in one round and relies on it in a later one. So each write may fail on its own.
+
+mod admission;
+mod attempt;
+mod call;
+mod clearance;
+mod decision;
+mod dry_run;
+mod halt;
+mod launch;
+mod memory;
+mod pods;
+mod runner;
+mod snapshot;
+mod summary;
+#[cfg(test)]
+mod tests;
+mod turn;
+
+pub use call::{
+    AttemptCall, Call, CallId, Clearance, Refusal, Reply, Report, Request, Verb, Verdict,
+};
+pub use decision::{Decision, Notice, Step};
+pub use memory::Memory;
+pub use pods::{PodView, Pods};
+pub use snapshot::{ClaimView, Snapshot, Stored, TargetState, TargetView, TaskState};
+
+use crate::spec::Rules;
+use admission::Rival;
+use turn::Turn;
+
+/// Plans one round for a target and all of its tasks.
+pub fn plan(snapshot: &Snapshot<'_>) -> Decision {
+    let stored = &snapshot.claim.claim;
+    let mut claim = stored.clone();
+    claim.holders.retain(|holder| !snapshot.claim.gone.contains(&holder.task.uid));
+
+    let mut tasks = snapshot.tasks.clone();
+    tasks.sort_by_key(|task| task.place_in_line(stored));
+    let default_rules = Rules::default();
+    let mut ahead: Vec<Rival<'_>> = Vec::new();
+    let mut decision = Decision::default();
+    for task in &tasks {
+        let rules = task.rules.as_ref().unwrap_or(&default_rules);
+        let mut turn = Turn::new(snapshot, task, rules, &claim, &ahead);
+        let ledger = turn.play();
+        let played = turn.finish(ledger);
+        claim.put(&task.id.uid, played.holder);
+        ahead.extend(played.rival);
+        decision.wake = decision.wake.into_iter().chain(played.wake).min();
+        decision.steps.push(played.step);
+    }
+
+    if !ahead.is_empty() {
+        let strangers = (claim.holders.iter().map(|holder| &holder.task))
+            .filter(|holder| tasks.iter().all(|task| task.id.uid != holder.uid));
+        decision.verify = strangers.cloned().collect();
+    }
+    let writable = matches!(snapshot.target, TargetState::Present(_));
+    decision.claim = (writable && claim != *stored).then_some(claim);
+    decision
+}

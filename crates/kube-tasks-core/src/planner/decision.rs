@@ -1,0 +1,48 @@
+use jiff::Timestamp;
+
+use super::{Call, Memory};
+use crate::Wait;
+use crate::claim::{Claim, TaskId};
+use crate::ledger::{End, Ledger};
+
+/// What should happen next on one target.
+#[derive(Debug, Default)]
+pub struct Decision {
+    /// The claim to store, if it differs from the stored one.
+    pub claim: Option<Claim>,
+    /// Holders of the claim that are not in the snapshot, and may be gone.
+    pub verify: Vec<TaskId>,
+    pub steps: Vec<Step>,
+    /// When to plan again if nothing changes.
+    pub wake: Option<Timestamp>,
+}
+
+/// What should happen next to one task. Nothing of it counts until its ledger is stored.
+#[derive(Debug)]
+pub struct Step {
+    pub uid: String,
+    /// The ledger to store, if it differs from the stored one.
+    pub ledger: Option<Ledger>,
+    pub memory: Memory,
+    pub calls: Vec<Call>,
+    pub notices: Vec<Notice>,
+    pub wait: Option<Wait>,
+    /// The stored ledger is not to be trusted, and nothing is done.
+    pub halted: bool,
+    /// The end of a halted task, which only its status can hold.
+    pub halted_end: Option<End>,
+    /// The task should have our finalizer.
+    pub guard: bool,
+    /// The task has been deleted for so long that its finalizer must go, even if no ledger can be
+    /// stored.
+    pub overstayed: bool,
+}
+
+/// Something that happened, for the task's events.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Notice {
+    pub warning: bool,
+    pub reason: String,
+    pub message: String,
+    pub pod: Option<String>,
+}

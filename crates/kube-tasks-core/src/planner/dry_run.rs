@@ -1,0 +1,120 @@
+//! What a task would do, told by the checks that a real run makes.
+
+use std::sync::Arc;
+
+use super::Verdict;
+use super::runner::Runner;
+use super::turn::Turn;
+use crate::ledger::{End, Ledger, Part, Plan, Run, Scope};
+use crate::{Reason, limits, wording};
+
+/// How many batches of a job are spelt out.
+const BATCHES: usize = 100;
+
+/// Ends the task with its report, once the first gate has answered.
+pub(super) fn report(turn: &mut Turn<'_, '_>, plan: Arc<Plan>, ledger: &mut Ledger) {
+    let mut run = Run::new(plan.clone(), turn.now);
+    let mut blockers = Vec::new();
+    if let Some(start) = turn.rules.not_before.filter(|&start| start > turn.now) {
+        blockers.push(format!("it starts no earlier than {}", wording::time(start)));
+    }
+    blockers.extend(turn.holds().into_iter().map(|(_, message, _)| message));
+    blockers.extend(turn.blocker().map(|blocker| format!("it would wait for {blocker}")));
+
+    let mut lines = Vec::new();
+    for (index, (job, roster)) in plan.jobs().enumerate() {
+        run.part = Part::Work;
+        let mut runner = Runner::new(turn, &mut run, job, roster);
+        let batches = runner.batches();
+        if let Some(&first) = batches.iter().flatten().next() {
+            if index == 0 {
+                let Some(clearance) = runner.ask_gate(first, false) else { return };
+                if let Verdict::Closed(why) | Verdict::Error(why) = clearance.verdict {
+                    blockers.push(format!("the gate holds {}: {why}", runner.subject(first)));
+                }
+            }
+            blockers.extend(runner.shortage(first, None, true).filter(|_| job.disruptive));
+        }
+        blockers.extend(runner.absentees(&batches));
+        lines.extend(runner.describe(&batches));
+        run.begin_next_job();
+    }
+
+    let mut seen = std::collections::BTreeSet::new();
+    blockers.retain(|blocker| seen.insert(blocker.clone()));
+    let verdict = match blockers.as_slice() {
+        [] => "nothing blocks it now".to_owned(),
+        blockers => format!("blocked now:\n  {}", blockers.join("\n  ")),
+    };
+    let report = format!("dry run, nothing was done; {verdict}\n{}", lines.join("\n"));
+    let message = wording::fit(&report, limits::REPORT_BYTES);
+    ledger.end = Some(End { at: turn.now, reason: Reason::DryRun, message });
+}
+
+impl Runner<'_, '_, '_> {
+    /// The positions that would be in flight together, if all took equally long.
+    fn batches(&self) -> Vec<Vec<usize>> {
+        let budget = if self.job.disruptive { self.budget() } else { usize::MAX };
+        let mut batches: Vec<Vec<usize>> = Vec::new();
+        let (mut next, mut planned) = (0, 0);
+        while let Some(position) = self.next_pending(next) {
+            next = self.span(position).end;
+            if self.is_skipped(position) {
+                continue;
+            }
+            match batches.last_mut() {
+                Some(batch)
+                    if batch.len() < self.limit(planned - batch.len()).min(budget)
+                        && (!self.turn.rules.one_zone
+                            || self.group(batch[0]) == self.group(position)) =>
+                {
+                    batch.push(position);
+                }
+                _ => batches.push(vec![position]),
+            }
+            planned += 1;
+        }
+        batches
+    }
+
+    fn absentees(&self, batches: &[Vec<usize>]) -> Option<String> {
+        let absent: Vec<String> = (batches.iter().flatten())
+            .filter_map(|&position| {
+                let (_, state) = self.absence(position, !self.job.repair)?;
+                Some(format!("{} is {state}", self.pod(position)))
+            })
+            .collect();
+        (!absent.is_empty()).then(|| wording::list(absent))
+    }
+
+    fn describe(&self, batches: &[Vec<usize>]) -> Vec<String> {
+        let (job, rules) = (self.job, self.turn.rules);
+        let how = match job.scope {
+            Scope::Pod => format!("on {}", wording::count(batches.concat().len(), "pod")),
+            Scope::Set => {
+                "on one StatefulSet at a time; gates and brakes apply only between sets".to_owned()
+            }
+            Scope::Target => "once, on the target".to_owned(),
+        };
+        let mut lines = vec![format!("job {} runs {} {how}", job.name, job.command)];
+        let mut done = 0;
+        for (number, batch) in batches.iter().enumerate().take(BATCHES) {
+            let names: Vec<&str> = batch.iter().map(|&position| self.subject(position)).collect();
+            let mut line = format!("  {}. {}", number + 1, names.join(", "));
+            let zone = self.group(batch[0]);
+            if job.scope == Scope::Pod && rules.one_zone && !zone.is_empty() {
+                line.push_str(&format!(" (zone {zone})"));
+            }
+            let before = done;
+            done += batch.iter().map(|&position| self.span(position).len()).sum::<usize>();
+            if (before + 1..=done).contains(&rules.canary_pods) && number + 1 < batches.len() {
+                line.push_str(&format!(", then a soak of {}", wording::duration(rules.soak)));
+            }
+            lines.push(line);
+        }
+        if batches.len() > BATCHES {
+            lines.push(format!("  and {} more batches", batches.len() - BATCHES));
+        }
+        lines
+    }
+}

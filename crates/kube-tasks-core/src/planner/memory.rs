@@ -1,0 +1,182 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::{CallId, PodView, Reply, Verb};
+use crate::ledger::{Plan, Tally};
+use crate::time::after;
+use crate::{Reason, Wait};
+
+/// What the planner remembers about a task between rounds. A crash loses all of it.
+#[derive(Clone, Debug, Default)]
+pub struct Memory {
+    next_call: CallId,
+    calls: BTreeMap<CallId, OpenCall>,
+    /// The highest sequence number that the started task's ledger has had.
+    pub(super) high_water: Option<u64>,
+    pub(super) wait: Option<Wait>,
+    pub(super) preparation: Preparation,
+    pub(super) gate: GateMemory,
+    pub(super) contacts: BTreeMap<usize, Contact>,
+    pub(super) cancelled_while_halted: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, Default)]
+struct OpenCall {
+    reply: Option<(Reply, Timestamp)>,
+    interrupted: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Preparation {
+    /// The task's revision and the target's UID that the rest is about.
+    pub basis: (u64, String),
+    pub call: Option<CallId>,
+    pub checked: bool,
+    pub plan: Option<(Arc<Plan>, Timestamp)>,
+    pub setback: Option<Setback>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct GateMemory {
+    /// The job whose command has no gate.
+    pub ungated: Option<usize>,
+    pub question: Option<Question>,
+    pub setback: Option<Setback>,
+    /// When a soak next looks at the gate.
+    pub next_look: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Question {
+    pub call: CallId,
+    pub asked: Timestamp,
+    pub basis: Basis,
+}
+
+/// What an answer of the gate is good for. If any of it changes, the gate is asked again.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Basis {
+    pub job: usize,
+    pub position: usize,
+    /// For a census: the pods that have ended, those in flight, and the version of the claim.
+    pub disruptions: Option<(Tally, Vec<usize>, String)>,
+}
+
+/// A "not now" from a handler, which is asked again ever more slowly.
+#[derive(Clone, Debug)]
+pub(super) struct Setback {
+    pub reason: Reason,
+    pub message: String,
+    pub retry_at: Timestamp,
+    delay: Duration,
+}
+
+impl Setback {
+    pub fn after(last: Option<&Self>, reason: Reason, message: String, now: Timestamp) -> Self {
+        let delay = last.map_or(Duration::from_millis(100), |last| last.delay * 2);
+        let delay = delay.min(Duration::from_secs(10));
+        Self { reason, message, retry_at: after(now, delay), delay }
+    }
+}
+
+/// This process's dealings with one attempt.
+#[derive(Clone, Debug)]
+pub(super) struct Contact {
+    pub call: Option<(Verb, CallId)>,
+    pub last_verb: Option<Verb>,
+    pub since: Timestamp,
+    pub next_call: Timestamp,
+    /// This process started the attempt or has asked about it.
+    pub informed: bool,
+    /// Since when the attempt is being asked to stop.
+    pub stopping: Option<Timestamp>,
+    pub cancel_delivered: bool,
+    /// Why the start's outcome is unclear, if it is not because of a crash.
+    pub unclear_start: Option<String>,
+    /// Why the last call told nothing.
+    pub trouble: Option<String>,
+    /// The pod as it was at the last call.
+    pub pod: Option<PodView>,
+}
+
+impl Contact {
+    pub fn new(now: Timestamp) -> Self {
+        Self {
+            call: None,
+            last_verb: None,
+            since: now,
+            next_call: now,
+            informed: false,
+            stopping: None,
+            cancel_delivered: false,
+            unclear_start: None,
+            trouble: None,
+            pod: None,
+        }
+    }
+}
+
+impl Memory {
+    /// Hands in the reply to a call. One that is no longer wanted is dropped.
+    pub fn deliver(&mut self, id: CallId, reply: Reply, now: Timestamp) {
+        if let Some(call) = self.calls.get_mut(&id) {
+            call.reply = Some((reply, now));
+        }
+    }
+
+    /// Whether the call should go on. Any other is to be dropped.
+    pub fn wants(&self, id: CallId) -> bool {
+        self.calls.contains_key(&id)
+    }
+
+    /// Whether the call should be asked to stop.
+    pub fn interrupts(&self, id: CallId) -> bool {
+        self.calls.get(&id).is_some_and(|call| call.interrupted)
+    }
+
+    /// The highest sequence number that the ledger has had since the task started.
+    pub fn high_water(&self) -> Option<u64> {
+        self.high_water
+    }
+
+    pub(super) fn open_call(&mut self) -> CallId {
+        self.next_call += 1;
+        self.calls.insert(self.next_call, OpenCall::default());
+        self.next_call
+    }
+
+    /// Closes the call if it has been answered.
+    pub(super) fn take_reply(&mut self, id: CallId) -> Option<(Reply, Timestamp)> {
+        let reply = self.calls.get_mut(&id)?.reply.take()?;
+        self.calls.remove(&id);
+        Some(reply)
+    }
+
+    pub(super) fn interrupt(&mut self, id: CallId) {
+        if let Some(call) = self.calls.get_mut(&id) {
+            call.interrupted = true;
+        }
+    }
+
+    /// Drops the calls that nothing waits for any more.
+    pub(super) fn drop_orphans(&mut self) {
+        let attempts = self.contacts.values().filter_map(|contact| Some(contact.call?.1));
+        let question = self.gate.question.as_ref().map(|question| question.call);
+        let wanted: Vec<CallId> = attempts.chain(question).chain(self.preparation.call).collect();
+        self.calls.retain(|id, _| wanted.contains(id));
+    }
+
+    /// This memory, but with the gate's affairs from `newer`.
+    pub(super) fn with_gate_of(&self, newer: &Self) -> Self {
+        let mut memory =
+            Self { next_call: newer.next_call, gate: newer.gate.clone(), ..self.clone() };
+        if let Some(question) = &memory.gate.question {
+            memory.calls.entry(question.call).or_default();
+        }
+        memory.drop_orphans();
+        memory
+    }
+}

@@ -1,0 +1,121 @@
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+
+use super::{Memory, Pods, Step};
+use crate::Recalled;
+use crate::claim::{Claim, TaskId};
+use crate::ledger::{DecodeError, Ledger, Run};
+use crate::spec::{Brakes, Invalid, Rules};
+
+/// All that the planner knows.
+#[derive(Debug)]
+pub struct Snapshot<'a> {
+    pub now: Timestamp,
+    /// Names this operator process in the ledgers that it writes.
+    pub writer: &'a str,
+    /// What messages call the target, such as `StatefulSet db`.
+    pub target_name: &'a str,
+    pub target: &'a TargetState,
+    pub claim: &'a ClaimView,
+    pub tasks: Vec<&'a TaskState>,
+}
+
+#[derive(Clone, Debug)]
+pub enum TargetState {
+    /// The caches are not filled yet.
+    Loading,
+    /// The API server does not let us see the target, its pods or its claim.
+    Unreadable(String),
+    Missing,
+    Present(TargetView),
+}
+
+#[derive(Clone, Debug)]
+pub struct TargetView {
+    pub uid: String,
+    /// The reason given for a freeze.
+    pub frozen: Option<String>,
+    pub pods: Pods,
+}
+
+/// The claim on the present target, as last read or written.
+#[derive(Clone, Debug, Default)]
+pub struct ClaimView {
+    pub claim: Claim,
+    /// Changes whenever the stored claim does.
+    pub version: String,
+    /// Why the last write failed.
+    pub error: Option<String>,
+    /// Tasks that are known to be deleted or done.
+    pub gone: BTreeSet<String>,
+}
+
+/// What the store holds for a task.
+#[derive(Clone, Debug)]
+pub enum Stored {
+    Nothing,
+    Ledger(Box<Ledger>),
+    Undecodable(DecodeError),
+    /// The store did not answer.
+    Unreadable(String),
+}
+
+/// One task, as last read or written.
+#[derive(Clone, Debug)]
+pub struct TaskState {
+    pub id: TaskId,
+    pub created: Timestamp,
+    /// Orders tasks of the same second, until a ledger holds it.
+    pub ticket: u64,
+    /// Changes when the spec or the steering annotations do.
+    pub revision: u64,
+    pub deleted: Option<Timestamp>,
+    /// The task has our finalizer.
+    pub guarded: bool,
+    pub recalled: Recalled,
+    pub rules: Result<Rules, Invalid>,
+    /// What is wrong with the target or the jobs, as far as can be told without a handler.
+    pub flaw: Option<Invalid>,
+    pub brakes: Brakes,
+    pub stored: Stored,
+    /// Why the last write to the task failed.
+    pub write_error: Option<String>,
+    pub memory: Memory,
+}
+
+impl TaskState {
+    /// Takes over a step whose ledger, if it has one, is stored.
+    pub fn commit(&mut self, step: &mut Step) {
+        if let Some(ledger) = step.ledger.take() {
+            self.stored = Stored::Ledger(Box::new(ledger));
+        }
+        self.memory = std::mem::take(&mut step.memory);
+    }
+
+    /// The stored ledger, if it is this task's own.
+    pub fn ledger(&self) -> Option<&Ledger> {
+        match &self.stored {
+            Stored::Ledger(ledger) if ledger.task == self.id.uid => Some(ledger),
+            _ => None,
+        }
+    }
+
+    pub fn run(&self) -> Option<&Run> {
+        self.ledger()?.run.as_ref()
+    }
+
+    /// Holders first, then started tasks, then by priority and arrival.
+    pub(super) fn place_in_line(&self, claim: &Claim) -> impl Ord + use<'_> {
+        let rules = self.rules.as_ref().ok();
+        (
+            claim.holder(&self.id.uid).is_none(),
+            self.run().is_none(),
+            Reverse(rules.map_or(0, |rules| rules.priority)),
+            rules.and_then(|rules| rules.not_before).max(Some(self.created)),
+            self.ledger().map_or(self.ticket, |ledger| ledger.ticket),
+            &self.id.name,
+        )
+    }
+}

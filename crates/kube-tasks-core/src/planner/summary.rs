@@ -1,0 +1,59 @@
+//! The last word on a run.
+
+use crate::ledger::{Ending, Run, Scope};
+use crate::{Reason, wording};
+
+/// How many failures the message spells out. Status lists more.
+const QUOTED: usize = 3;
+
+/// Why the run is over. `completed` says that the current job did all of its work well.
+pub(super) fn conclude(run: &Run, completed: bool) -> (Reason, String) {
+    // A stop that came too late to keep anything from succeeding is no failure.
+    if completed && run.plan.job(run.job() + 1).is_none() {
+        return (Reason::Succeeded, counts(run));
+    }
+    let current = run.plan.job(run.job()).map(|(job, _)| job);
+    let (reason, cause) = match &run.stop {
+        Some(stop) => (stop.reason, stop.message.clone()),
+        None => (Reason::WorkFailed, format!("job {} failed", current.map_or("", |job| &job.name))),
+    };
+    let mut parts = vec![format!("{cause}: {}", counts(run))];
+
+    let subject = |position: usize| {
+        let member = run.plan.job(run.job())?.1.members().get(position)?;
+        Some(if current?.scope == Scope::Set { &*member.group } else { &member.name })
+    };
+    let mut unknown: Vec<&str> = (run.states.as_slice().iter().enumerate())
+        .filter(|(_, state)| **state == Some(Ending::Unknown))
+        .filter_map(|(position, _)| subject(position))
+        .collect();
+    unknown.dedup();
+    if !unknown.is_empty() {
+        parts.push(format!("work may still be running on {}", wording::list(unknown)));
+    }
+    let failures =
+        run.notes.iter().filter(|n| matches!(n.ending, Ending::Failed | Ending::Unknown));
+    parts.extend(
+        (failures.take(QUOTED))
+            .map(|note| format!("{}: {}", subject(note.pod).unwrap_or_default(), note.text)),
+    );
+    (reason, parts.join("; "))
+}
+
+/// `3 succeeded, 1 failed, 2 not started`, over all jobs.
+fn counts(run: &Run) -> String {
+    let total = run.total();
+    let not_started = run.plan.pods().saturating_sub(total.ended());
+    let mut parts = vec![format!("{} succeeded", total.succeeded)];
+    for (count, word) in [
+        (total.failed as usize, "failed"),
+        (total.unknown as usize, "unknown"),
+        (total.skipped as usize, "skipped"),
+        (not_started, "not started"),
+    ] {
+        if count > 0 {
+            parts.push(format!("{count} {word}"));
+        }
+    }
+    parts.join(", ")
+}

@@ -1,0 +1,356 @@
+//! One task's share of a round.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::admission::Rival;
+use super::{
+    Call, CallId, Memory, Notice, Request, Snapshot, Step, Stored, TargetState, TargetView,
+    TaskState, runner,
+};
+use crate::claim::{Claim, Holder};
+use crate::ledger::{End, Ledger, Waiting};
+use crate::spec::Rules;
+use crate::time::after;
+use crate::{Reason, Recalled, Wait, annotations, limits, wording};
+
+/// How long the record of a polled success may wait for the gate, to share a write with the next
+/// pod's intent. A crash in that time costs one more poll.
+const GATE_PATIENCE: Duration = Duration::from_millis(500);
+
+pub(super) struct Turn<'r, 'a> {
+    pub now: Timestamp,
+    pub snapshot: &'a Snapshot<'a>,
+    pub task: &'a TaskState,
+    pub rules: &'r Rules,
+    /// The claim with the wishes of the tasks before this one.
+    pub next_claim: &'r Claim,
+    pub ahead: &'r [Rival<'a>],
+    pub memory: Memory,
+    /// The entry that the task should have in the claim.
+    pub holder: Option<Holder>,
+    /// Tasks behind this one have to reckon with it.
+    pub in_line: bool,
+    pub guard: bool,
+    pub halted: bool,
+    pub halted_end: Option<End>,
+    /// An answer is on its way, so the last wait stands for now.
+    pub undecided: bool,
+    /// The gate's open question is still of use.
+    pub question_wanted: bool,
+    /// Every reply that was used can be had again by polling.
+    pub replayable: bool,
+    wait: Option<Wait>,
+    wake: Option<Timestamp>,
+    calls: Vec<Call>,
+    notices: Vec<Notice>,
+}
+
+pub(super) struct Played<'a> {
+    pub step: Step,
+    pub holder: Option<Holder>,
+    pub rival: Option<Rival<'a>>,
+    pub wake: Option<Timestamp>,
+}
+
+impl<'r, 'a> Turn<'r, 'a> {
+    pub fn new(
+        snapshot: &'a Snapshot<'a>,
+        task: &'a TaskState,
+        rules: &'r Rules,
+        next_claim: &'r Claim,
+        ahead: &'r [Rival<'a>],
+    ) -> Self {
+        Self {
+            now: snapshot.now,
+            snapshot,
+            task,
+            rules,
+            next_claim,
+            ahead,
+            memory: task.memory.clone(),
+            holder: None,
+            in_line: false,
+            guard: false,
+            halted: false,
+            halted_end: None,
+            undecided: false,
+            question_wanted: false,
+            replayable: true,
+            wait: None,
+            wake: None,
+            calls: Vec::new(),
+            notices: Vec::new(),
+        }
+    }
+
+    /// Returns the ledger as it should be, or `None` if the stored one is to be left alone.
+    pub fn play(&mut self) -> Option<Ledger> {
+        let task = self.task;
+        if matches!(task.recalled, Recalled::Ended { .. })
+            || task.ledger().is_some_and(|ledger| ledger.end.is_some())
+        {
+            self.memory = Memory::default();
+            return None;
+        }
+        if let Stored::Unreadable(error) = &task.stored {
+            self.keep_place();
+            self.wait(Reason::ApiError, format!("the ledger cannot be read: {error}"), None);
+            return None;
+        }
+        if let Some((reason, message)) = self.distrust() {
+            self.halt(reason, message);
+            return None;
+        }
+        let mut ledger =
+            task.ledger().cloned().unwrap_or_else(|| Ledger::blank(&task.id.uid, task.ticket));
+        if ledger.run.is_none() {
+            self.admit(&mut ledger);
+        }
+        if let Some(run) = ledger.run.as_mut().filter(|_| ledger.end.is_none()) {
+            ledger.end = runner::advance(self, run);
+        }
+        Some(ledger)
+    }
+
+    pub fn finish(mut self, mut ledger: Option<Ledger>) -> Played<'a> {
+        let task = self.task;
+        if let Some(end) = ledger.as_ref().and_then(|ledger| ledger.end.as_ref()) {
+            let warning = !matches!(end.reason, Reason::Succeeded | Reason::DryRun);
+            self.notice(warning, end.reason, end.message.clone(), None);
+            (self.memory, self.wait, self.undecided) = (Memory::default(), None, false);
+            self.calls.clear();
+        }
+        self.settle_wait();
+        if !self.question_wanted && !self.halted {
+            self.memory.gate.question = None;
+        }
+        self.memory.drop_orphans();
+
+        let wait = &self.wait;
+        ledger = ledger.and_then(|mut ledger| {
+            ledger.waiting = wait.as_ref().map(|w| Waiting { reason: w.reason, since: w.since });
+            let blank = || ledger == Ledger::blank(&task.id.uid, task.ticket);
+            (!task.ledger().map_or_else(blank, |stored| *stored == ledger)).then_some(ledger)
+        });
+        if ledger.is_some() && self.defer_for_gate() {
+            ledger = None;
+        }
+        if let Some(ledger) = &mut ledger {
+            ledger.sequence = ledger.sequence.saturating_add(1);
+            self.snapshot.writer.clone_into(&mut ledger.writer);
+        }
+        let current = ledger.as_ref().or(task.ledger()).filter(|ledger| ledger.run.is_some());
+        self.memory.high_water = self.memory.high_water.max(current.map(|ledger| ledger.sequence));
+
+        let overstayed = self.deletion_deadline().is_some_and(|deadline| self.reached(deadline));
+        // The finalizer outlasts the claim, so that a task never vanishes while it holds it.
+        let guard = (self.guard || self.stored_holder().is_some()) && !overstayed;
+        let rival =
+            self.in_line.then(|| Rival { name: &task.id.name, exclusive: self.exclusive() });
+        let step = Step {
+            uid: task.id.uid.clone(),
+            ledger,
+            memory: self.memory,
+            calls: self.calls,
+            notices: self.notices,
+            wait: self.wait,
+            halted: self.halted,
+            halted_end: self.halted_end,
+            guard,
+            overstayed,
+        };
+        Played { step, holder: self.holder, rival, wake: self.wake }
+    }
+
+    /// Carries the last wait over while an answer is due, and announces a new one.
+    fn settle_wait(&mut self) {
+        let stored = self.task.ledger().and_then(|ledger| ledger.waiting);
+        if self.wait.is_none() && self.undecided {
+            let remembered = |waiting: Waiting| {
+                Wait::new(waiting.reason, "being checked again".to_owned(), waiting.since, None)
+            };
+            self.wait = self.memory.wait.clone().or(stored.map(remembered));
+        }
+        let last = self.memory.wait.as_ref().map(|wait| wait.reason).or(stored.map(|w| w.reason));
+        if let Some(wait) = self.wait.clone().filter(|wait| Some(wait.reason) != last)
+            && let Some(warning) = announcement(wait.reason)
+        {
+            self.notice(warning, wait.reason, wait.message, None);
+        }
+        self.memory.wait.clone_from(&self.wait);
+    }
+
+    /// Undoes this turn, but for its question to the gate, if nothing is lost by playing it again.
+    fn defer_for_gate(&mut self) -> bool {
+        let Some(question) = &self.memory.gate.question else { return false };
+        let patience = after(question.asked, GATE_PATIENCE);
+        let only_asks = self.calls.iter().all(|call| matches!(call.request, Request::Clear { .. }));
+        if !self.replayable || !only_asks || self.task.run().is_none() || self.reached(patience) {
+            return false;
+        }
+        self.memory = self.task.memory.with_gate_of(&self.memory);
+        self.wait.clone_from(&self.memory.wait);
+        self.notices.clear();
+        true
+    }
+
+    /// Whether `time` has come. If not, the planner wakes up then.
+    pub fn reached(&mut self, time: Timestamp) -> bool {
+        if time > self.now {
+            self.wake = Some(self.wake.map_or(time, |wake| wake.min(time)));
+        }
+        time <= self.now
+    }
+
+    /// Since when the task has been waiting for `reason`, were it to do so now.
+    pub fn since(&self, reason: Reason) -> Timestamp {
+        let stored = self.task.ledger().and_then(|ledger| ledger.waiting);
+        let remembered = self.memory.wait.as_ref().map(|wait| (wait.reason, wait.since));
+        (stored.map(|waiting| (waiting.reason, waiting.since)).into_iter().chain(remembered))
+            .find(|(waiting_for, _)| *waiting_for == reason)
+            .map_or(self.now, |(_, since)| since)
+    }
+
+    /// Says what the task waits for. Of several waits, status shows the most pressing.
+    pub fn wait(&mut self, reason: Reason, message: String, until: Option<Timestamp>) {
+        if let Some(until) = until {
+            self.reached(until);
+        }
+        if self.wait.as_ref().is_none_or(|wait| urgency(reason) > urgency(wait.reason)) {
+            let message = wording::fit(&message, limits::MESSAGE_BYTES);
+            self.wait = Some(Wait::new(reason, message, self.since(reason), until));
+        }
+    }
+
+    pub fn notice(
+        &mut self,
+        warning: bool,
+        why: impl ToString,
+        message: String,
+        pod: Option<&str>,
+    ) {
+        let pod = pod.map(str::to_owned);
+        self.notices.push(Notice { warning, reason: why.to_string(), message, pod });
+    }
+
+    pub fn call(&mut self, request: Request) -> CallId {
+        let id = self.memory.open_call();
+        self.calls.push(Call { id, timeout: self.rules.call_timeout, request });
+        id
+    }
+
+    pub fn end(&self, reason: Reason, message: &str) -> End {
+        End { at: self.now, reason, message: wording::fit(message, limits::MESSAGE_BYTES) }
+    }
+
+    pub fn target(&self) -> Option<&'a TargetView> {
+        match self.snapshot.target {
+            TargetState::Present(target) => Some(target),
+            _ => None,
+        }
+    }
+
+    pub fn exclusive(&self) -> bool {
+        self.task.run().map_or(self.rules.exclusive, |run| run.plan.exclusive)
+    }
+
+    pub fn stored_holder(&self) -> Option<&'a Holder> {
+        self.target().and(self.snapshot.claim.claim.holder(&self.task.id.uid))
+    }
+
+    pub fn new_holder(&self) -> Holder {
+        Holder {
+            task: self.task.id.clone(),
+            exclusive: self.exclusive(),
+            pods: BTreeSet::new(),
+            max_unavailable: None,
+        }
+    }
+
+    /// Changes nothing about the task's claim, finalizer and place in line.
+    pub fn keep_place(&mut self) {
+        self.holder = self.stored_holder().cloned();
+        self.guard = self.task.guarded;
+        self.in_line = true;
+    }
+
+    /// When a deleted task is let go: after the grace, a last poll and the after hook.
+    pub fn deletion_deadline(&self) -> Option<Timestamp> {
+        let patience = self.rules.grace.saturating_add(self.rules.call_timeout.saturating_mul(2));
+        self.task.deleted.map(|deleted| after(deleted, patience))
+    }
+
+    /// Everything that a person or the calendar has put in the way of the next pod.
+    pub fn holds(&self) -> Vec<(Reason, String, Option<Timestamp>)> {
+        let task = self.task;
+        let mut holds = Vec::new();
+        if let Some(invalid) = task.rules.as_ref().err().or(task.brakes.invalid.as_ref()) {
+            let message = format!("{invalid}; nothing starts until that is corrected");
+            holds.push((Reason::InvalidSpec, message, None));
+        }
+        if task.brakes.paused {
+            let message =
+                format!("paused; remove the annotation {} to resume", annotations::PAUSED);
+            holds.push((Reason::Paused, message, None));
+        }
+        if let Some(why) = self.target().and_then(|target| target.frozen.as_ref()) {
+            let (target, key) = (self.snapshot.target_name, annotations::FROZEN);
+            holds.push((Reason::Frozen, format!("{target} has the annotation {key}={why}"), None));
+        }
+        if let Some(opening) = self.rules.windows.closed_until(self.now) {
+            let message =
+                format!("the next maintenance window opens at {}", wording::time(opening));
+            holds.push((Reason::OutsideWindow, message, Some(opening)));
+        }
+        holds
+    }
+
+    /// Waits on the holds, if there are any.
+    pub fn is_held(&mut self) -> bool {
+        let holds = self.holds();
+        let held = !holds.is_empty();
+        holds.into_iter().for_each(|(reason, message, until)| self.wait(reason, message, until));
+        held
+    }
+
+    /// Waits for a write that has been asked for, and says so only if it fails.
+    pub fn await_write(&mut self, what: &str, error: Option<&String>) {
+        match error {
+            Some(error) => self.wait(Reason::ApiError, format!("cannot {what}: {error}"), None),
+            None => self.undecided = true,
+        }
+    }
+}
+
+fn urgency(reason: Reason) -> u8 {
+    match reason {
+        Reason::OutcomeUnknown => 6,
+        Reason::Stopping => 5,
+        Reason::AttemptOverdue => 4,
+        Reason::InvalidSpec | Reason::Paused | Reason::Frozen | Reason::Scheduled => 3,
+        Reason::OutsideWindow | Reason::ApiError => 2,
+        Reason::RetryBackoff | Reason::PauseBetweenPods => 0,
+        _ => 1,
+    }
+}
+
+/// Whether the start of a wait is worth an event, and then whether that is a warning.
+fn announcement(reason: Reason) -> Option<bool> {
+    match reason {
+        Reason::PauseBetweenPods | Reason::RetryBackoff => None,
+        Reason::Scheduled
+        | Reason::Queued
+        | Reason::Paused
+        | Reason::Frozen
+        | Reason::OutsideWindow
+        | Reason::PodsUnavailable
+        | Reason::GateClosed
+        | Reason::Refused
+        | Reason::Soaking
+        | Reason::Stopping => Some(false),
+        _ => Some(true),
+    }
+}

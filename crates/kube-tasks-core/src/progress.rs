@@ -1,0 +1,349 @@
+//! A task's state as status shows it.
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::ledger::{End, Ending, Part, Run, Scope, Slot, Stage, Tally};
+use crate::planner::{Step, TaskState};
+use crate::{Reason, Recalled};
+
+/// Where a task is in its life.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub enum Phase {
+    /// Not admitted yet.
+    Pending,
+    /// Holds its target, and works or waits.
+    Running,
+    /// Needs a person: an outcome is unknown, or the ledger cannot be trusted.
+    Blocked,
+    /// Starts nothing new and waits for the work in flight.
+    Stopping,
+    /// Every job ran to its end and no pod failed.
+    Succeeded,
+    /// Ended without doing all of its work.
+    Failed,
+    /// Ended early on request.
+    Cancelled,
+    /// Was a dry run.
+    Planned,
+}
+
+impl Phase {
+    /// Whether the task is over. It never reopens.
+    pub fn is_final(self) -> bool {
+        matches!(self, Self::Succeeded | Self::Failed | Self::Cancelled | Self::Planned)
+    }
+}
+
+/// Where the work on one pod stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub enum PodState {
+    /// Nothing is under way: the pod has not been reached, or is between attempts.
+    Pending,
+    /// The executor has been called and has not returned.
+    Starting,
+    /// The executor returned a handle.
+    Running,
+    /// Success was observed.
+    Succeeded,
+    /// The work failed for good, or the pod never became available.
+    Failed,
+    /// The pod was left out.
+    Skipped,
+    /// The work may or may not have happened.
+    Unknown,
+}
+
+/// What a task waits for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Wait {
+    /// The kind of wait.
+    pub reason: Reason,
+    /// The particulars, for people.
+    pub message: String,
+    /// When this kind of wait began.
+    pub since: Timestamp,
+    /// When it ends or times out, if that is known.
+    pub until: Option<Timestamp>,
+}
+
+impl Wait {
+    pub(crate) fn new(
+        reason: Reason,
+        message: String,
+        since: Timestamp,
+        until: Option<Timestamp>,
+    ) -> Self {
+        Self { reason, message, since, until }
+    }
+}
+
+/// How a task ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Conclusion<'a> {
+    /// When.
+    pub at: Timestamp,
+    /// Why.
+    pub reason: Reason,
+    /// The particulars, for people.
+    pub message: &'a str,
+}
+
+/// Pods by state. A pod counts once for each job, and so does a target that a job runs on once.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Counts {
+    /// All that were planned.
+    pub total: u32,
+    /// Those in flight or between attempts.
+    pub active: u32,
+    /// Those whose success was observed.
+    pub succeeded: u32,
+    /// Those that failed for good.
+    pub failed: u32,
+    /// Those that were left out.
+    pub skipped: u32,
+    /// Those on which the work may or may not have happened.
+    pub unknown: u32,
+}
+
+impl Counts {
+    #[doc(hidden)]
+    pub fn ended(total: usize, tally: Tally) -> Self {
+        let Tally { succeeded, failed, skipped, unknown } = tally;
+        let total = u32::try_from(total).unwrap_or(u32::MAX);
+        Self { total, active: 0, succeeded, failed, skipped, unknown }
+    }
+
+    /// Whether every pod succeeded or was skipped.
+    pub fn all_done(&self) -> bool {
+        self.succeeded.saturating_add(self.skipped) == self.total
+    }
+}
+
+/// One pod of the current job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PodProgress<'a> {
+    /// The pod's name, or the target's for a job that runs once.
+    pub name: &'a str,
+    /// The pod's zone, which may be empty, or its StatefulSet in a rollout.
+    pub zone: &'a str,
+    /// Where its work stands.
+    pub state: PodState,
+    /// How often the work was started. Kept for pods that are active or have a message.
+    pub attempts: u32,
+    /// When its work began, while it is active.
+    pub since: Option<Timestamp>,
+    /// The executor's handle, while it runs.
+    pub handle: Option<&'a str>,
+    /// The last error, or why it was skipped. Kept for the first 50 finished pods that have one.
+    pub message: Option<&'a str>,
+}
+
+/// The engine's view of a task, from which its status is written.
+#[derive(Clone, Debug)]
+pub struct Progress<'a> {
+    now: Timestamp,
+    generation: Option<i64>,
+    sequence: Option<u64>,
+    run: Option<&'a Run>,
+    wait: Option<&'a Wait>,
+    end: Option<&'a End>,
+    halted: bool,
+}
+
+impl<'a> Progress<'a> {
+    /// The progress of `task` once `step` is committed.
+    #[doc(hidden)]
+    pub fn new(
+        task: &'a TaskState,
+        step: &'a Step,
+        generation: Option<i64>,
+        now: Timestamp,
+    ) -> Self {
+        let ledger = task.ledger().filter(|_| !step.halted);
+        let marked = match task.recalled {
+            Recalled::Started { sequence } => Some(sequence),
+            _ => None,
+        };
+        let started = ledger.filter(|ledger| ledger.run.is_some());
+        Self {
+            now,
+            generation,
+            sequence: started.map(|l| l.sequence).max(marked).max(task.memory.high_water()),
+            run: ledger.and_then(|ledger| ledger.run.as_ref()),
+            wait: step.wait.as_ref(),
+            end: ledger.and_then(|ledger| ledger.end.as_ref()).or(step.halted_end.as_ref()),
+            halted: step.halted,
+        }
+    }
+
+    /// The time to give to conditions that change.
+    pub fn now(&self) -> Timestamp {
+        self.now
+    }
+
+    /// The generation of the task that was observed.
+    pub fn generation(&self) -> Option<i64> {
+        self.generation
+    }
+
+    /// Counts the writes of the ledger, once the task has started. Status must keep the fact that
+    /// there is one, and should keep the number: see [`Recalled::Started`].
+    pub fn sequence(&self) -> Option<u64> {
+        self.sequence
+    }
+
+    /// Where the task is in its life.
+    pub fn phase(&self) -> Phase {
+        match (self.end.map(|end| end.reason), self.wait.map(|wait| wait.reason), self.run) {
+            (Some(Reason::Succeeded), ..) => Phase::Succeeded,
+            (Some(Reason::DryRun), ..) => Phase::Planned,
+            (Some(Reason::Cancelled), ..) => Phase::Cancelled,
+            (Some(_), ..) => Phase::Failed,
+            (_, Some(Reason::Stopping), _) => Phase::Stopping,
+            (_, Some(Reason::OutcomeUnknown), _) => Phase::Blocked,
+            _ if self.halted => Phase::Blocked,
+            _ if self.sequence.is_some() => Phase::Running,
+            _ => Phase::Pending,
+        }
+    }
+
+    /// When the task was admitted. `None` before that, and while its ledger cannot be trusted.
+    pub fn started(&self) -> Option<Timestamp> {
+        self.run.map(|run| run.started)
+    }
+
+    /// What the task waits for, other than work that is going well.
+    pub fn wait(&self) -> Option<&'a Wait> {
+        self.wait
+    }
+
+    /// How the task ended.
+    pub fn conclusion(&self) -> Option<Conclusion<'a>> {
+        self.end.map(|end| Conclusion { at: end.at, reason: end.reason, message: &end.message })
+    }
+
+    /// The name of the current job, or of the last that was begun.
+    pub fn job(&self) -> Option<&'a str> {
+        let run = self.run?;
+        Some(&run.plan.job(run.job())?.0.name)
+    }
+
+    /// Every planned job's name and counts.
+    pub fn jobs(&self) -> Vec<(&'a str, Counts)> {
+        let Some(run) = self.run else { return Vec::new() };
+        let jobs = run.plan.jobs().enumerate().map(|(index, (job, roster))| {
+            let total = roster.members().len();
+            let mut counts =
+                Counts::ended(total, run.finished.get(index).copied().unwrap_or_default());
+            if index == run.job() {
+                counts = Counts::ended(total, run.states.tally());
+                for (_, slot) in covered(run) {
+                    let unknown = matches!(slot.stage, Stage::Unknown { .. });
+                    *if unknown { &mut counts.unknown } else { &mut counts.active } += 1;
+                }
+            }
+            (job.name.as_str(), counts)
+        });
+        jobs.collect()
+    }
+
+    /// The counts over all jobs. `None` whenever [`started`](Self::started) is.
+    pub fn counts(&self) -> Option<Counts> {
+        self.jobs().into_iter().map(|(_, counts)| counts).reduce(|a, b| Counts {
+            total: a.total + b.total,
+            active: a.active + b.active,
+            succeeded: a.succeeded + b.succeeded,
+            failed: a.failed + b.failed,
+            skipped: a.skipped + b.skipped,
+            unknown: a.unknown + b.unknown,
+        })
+    }
+
+    /// The pods of the current job, in their order. There may be thousands.
+    pub fn pods(&self) -> Vec<PodProgress<'a>> {
+        let Some(run) = self.run else { return Vec::new() };
+        let Some((_, roster)) = run.plan.job(run.job()) else { return Vec::new() };
+        let mut pods: Vec<PodProgress<'a>> = (roster.members().iter().zip(run.states.as_slice()))
+            .map(|(member, ending)| PodProgress {
+                name: &member.name,
+                zone: &member.group,
+                state: ending.map_or(PodState::Pending, PodState::from),
+                attempts: 0,
+                since: None,
+                handle: None,
+                message: None,
+            })
+            .collect();
+        for note in run.notes.iter().filter(|note| note.job == run.job()) {
+            if let Some(pod) = pods.get_mut(note.pod) {
+                (pod.attempts, pod.message) = (note.attempts, Some(note.text.as_str()));
+            }
+        }
+        for (position, slot) in covered(run) {
+            let Some(pod) = pods.get_mut(position) else { continue };
+            (pod.state, pod.handle) = match &slot.stage {
+                Stage::Starting { .. } | Stage::Lingering { .. } => (PodState::Starting, None),
+                Stage::Running { handle, .. } => (PodState::Running, Some(handle.id())),
+                Stage::Resting { .. } => (PodState::Pending, None),
+                Stage::Unknown { .. } => (PodState::Unknown, None),
+            };
+            (pod.attempts, pod.since) = (slot.attempts, Some(slot.since));
+            pod.message = slot.note.as_deref();
+        }
+        pods
+    }
+
+    /// The pods of earlier jobs that have a message, each with the name of its job.
+    pub fn earlier_pods(&self) -> Vec<(&'a str, PodProgress<'a>)> {
+        let Some(run) = self.run else { return Vec::new() };
+        let notes = run.notes.iter().filter(|note| note.job < run.job()).filter_map(|note| {
+            let (job, roster) = run.plan.job(note.job)?;
+            let member = roster.members().get(note.pod)?;
+            let pod = PodProgress {
+                name: &member.name,
+                zone: &member.group,
+                state: note.ending.into(),
+                attempts: note.attempts,
+                since: None,
+                handle: None,
+                message: Some(&note.text),
+            };
+            Some((job.name.as_str(), pod))
+        });
+        notes.collect()
+    }
+}
+
+/// Each pod that a slot covers.
+fn covered(run: &Run) -> impl Iterator<Item = (usize, &Slot)> {
+    let current = run.plan.job(run.job()).filter(|_| run.part == Part::Work);
+    run.slots.iter().flat_map(move |(&position, slot)| {
+        let end = match current {
+            Some((job, roster)) if job.scope == Scope::Set => roster.group_at(position).end,
+            Some(_) => position + 1,
+            None => position,
+        };
+        (position..end).map(move |position| (position, slot))
+    })
+}
+
+#[doc(hidden)]
+impl From<Ending> for PodState {
+    fn from(ending: Ending) -> Self {
+        match ending {
+            Ending::Succeeded => Self::Succeeded,
+            Ending::Failed => Self::Failed,
+            Ending::Skipped => Self::Skipped,
+            Ending::Unknown => Self::Unknown,
+        }
+    }
+}

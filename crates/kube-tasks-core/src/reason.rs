@@ -1,0 +1,87 @@
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// Why a task waits or why it ended: the `reason` of its conditions and events.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Reason {
+    /// The task's earliest start time is still ahead.
+    Scheduled,
+    /// Another task comes first on this target.
+    Queued,
+    /// The target does not exist.
+    TargetMissing,
+    /// The API server refuses or fails a request that the task depends on.
+    ApiError,
+    /// A command could not validate or order its job, and will be asked again.
+    PreparationFailed,
+    /// The task is paused.
+    Paused,
+    /// The target is frozen.
+    Frozen,
+    /// No maintenance window is open.
+    OutsideWindow,
+    /// The next pod does not exist.
+    PodMissing,
+    /// The next pod is not Ready.
+    PodNotReady,
+    /// Disrupting another pod would exceed `maxUnavailable`.
+    PodsUnavailable,
+    /// The command's gate says to wait.
+    GateClosed,
+    /// The command's gate returned an error.
+    GateError,
+    /// The executor was turned away before it did anything, as by a PodDisruptionBudget.
+    Refused,
+    /// The canary pods are done and under observation.
+    Soaking,
+    /// The pause between two pods is not over.
+    PauseBetweenPods,
+    /// An attempt failed and the next one is not due yet.
+    RetryBackoff,
+    /// The executor cannot find out how an attempt is doing.
+    PollFailing,
+    /// An attempt timed out or lost contact, and may still be running.
+    AttemptOverdue,
+    /// Nobody can tell whether an attempt took effect.
+    OutcomeUnknown,
+    /// The task starts nothing new and waits for the work in flight.
+    Stopping,
+    /// The task carries the ledger of another task.
+    ForeignLedger,
+    /// The task has started, but its ledger is gone.
+    LedgerLost,
+    /// The ledger is older than one that the task has had.
+    LedgerRolledBack,
+    /// The ledger cannot be decoded.
+    LedgerCorrupt,
+    /// The ledger has a format that a later release wrote.
+    LedgerTooNew,
+    /// Another controller is advancing the task.
+    ForeignController,
+    /// Every job ran to its end and no pod failed.
+    Succeeded,
+    /// The task was a dry run, and the message holds its plan.
+    DryRun,
+    /// The spec or a steering annotation is invalid.
+    InvalidSpec,
+    /// The target was deleted or replaced during the run.
+    TargetGone,
+    /// The work failed on one pod or more, or on the target.
+    WorkFailed,
+    /// A before or after hook failed.
+    HookFailed,
+    /// The task ran past its deadline.
+    DeadlineExceeded,
+    /// The next pod was held back for longer than the gate timeout.
+    GateTimeout,
+    /// The task was cancelled or deleted.
+    Cancelled,
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}

@@ -1,0 +1,110 @@
+//! What a person asks of a task: its jobs, its policy and its brakes.
+
+mod brakes;
+mod policy;
+mod rules;
+mod window;
+
+use std::fmt::Display;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+pub use brakes::{Brakes, Cancel, Rerun, Resolution};
+pub use policy::{Canary, Concurrency, Policy, Timeouts, ZonePolicy};
+pub use rules::{Amount, Rules};
+pub use window::Window;
+
+/// The jobs and the policy of a task, ready to be flattened into the spec of a new CRD.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct TaskSpec {
+    /// The jobs to run, one after the other. Edits have no effect once the task has started.
+    #[serde(default)]
+    pub jobs: Vec<JobSpec>,
+    /// When, how fast and how carefully the jobs run.
+    #[serde(flatten)]
+    pub policy: Policy,
+}
+
+impl TaskSpec {
+    /// These jobs under the default policy.
+    pub fn new(jobs: impl IntoIterator<Item = JobSpec>) -> Self {
+        Self { jobs: jobs.into_iter().collect(), policy: Policy::default() }
+    }
+}
+
+/// One command with its arguments, and the pods to run it on.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct JobSpec {
+    /// What status and events call this job. Defaults to the command.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// The name under which the operator registered the command.
+    pub command: String,
+    /// The command's arguments.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    #[schemars(schema_with = "free_form_object")]
+    pub args: Map<String, Value>,
+    /// Narrows the job to some of the target's pods.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pods: Option<PodFilter>,
+}
+
+impl JobSpec {
+    /// A job that runs `command` on every pod, without arguments.
+    pub fn new(command: impl Into<String>) -> Self {
+        Self { command: command.into(), ..Self::default() }
+    }
+
+    /// Names the job.
+    #[must_use]
+    pub fn named(mut self, name: impl Into<String>) -> Self {
+        self.name = Some(name.into());
+        self
+    }
+
+    /// Sets one argument.
+    #[must_use]
+    pub fn arg(mut self, name: impl Into<String>, value: impl Into<Value>) -> Self {
+        self.args.insert(name.into(), value.into());
+        self
+    }
+}
+
+/// Which pods a job runs on. A pod must match every field that is set.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct PodFilter {
+    /// Only these pods. Each must belong to the target.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub names: Option<Vec<String>>,
+    /// Only the pods of these zones. Each must have a pod.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub zones: Option<Vec<String>>,
+    /// Only pods with these labels.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub selector: Option<LabelSelector>,
+}
+
+fn free_form_object(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({ "type": "object", "x-kubernetes-preserve-unknown-fields": true })
+}
+
+/// Bad input, with the field that holds it.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{field}: {problem}")]
+pub struct Invalid {
+    field: String,
+    problem: String,
+}
+
+impl Invalid {
+    /// Blames `field` for `problem`.
+    pub fn new(field: impl Into<String>, problem: impl Display) -> Self {
+        Self { field: field.into(), problem: problem.to_string() }
+    }
+}

@@ -1,0 +1,117 @@
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use super::Window;
+
+/// When, how fast and how carefully a task runs.
+///
+/// Durations are text such as `90s`, `1h30m` or `7d`. Edits take effect during the run, except to
+/// `concurrencyPolicy`, `zoneLabel`, `retries`, `retryDelay` and `dryRun`.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Policy {
+    /// The earliest time at which the task starts.
+    pub not_before: Option<Time>,
+    /// Whether other tasks may run on the target at the same time. Defaults to Forbid.
+    pub concurrency_policy: Option<Concurrency>,
+    /// Queued tasks with a higher priority start first. A running task is never displaced.
+    /// Defaults to 0.
+    pub priority: Option<i32>,
+    /// How many pods are worked on at once: a number, or a percentage of the job's pods, rounded
+    /// down to no less than 1. Defaults to 1.
+    pub max_in_flight: Option<IntOrString>,
+    /// Whether pods of different zones may be in flight together. Defaults to OneAtATime.
+    pub zone_policy: Option<ZonePolicy>,
+    /// The pod label that names a pod's zone or rack. Defaults to the target's own.
+    pub zone_label: Option<String>,
+    /// How many of the target's pods may be down, for any reason, when a disruptive command takes
+    /// one down: a number or a percentage. Defaults to 1.
+    pub max_unavailable: Option<IntOrString>,
+    /// No further pod starts once this many have failed; 0 means never stop. Defaults to 1. A job
+    /// with a failed pod is always the last to run.
+    pub stop_after_failures: Option<u32>,
+    /// Runs each job on a few pods first, then waits.
+    pub canary: Option<Canary>,
+    /// How long to wait after a pod ends before the next starts.
+    pub pause_between_pods: Option<String>,
+    /// Pods start only while one of these windows is open. Defaults to always.
+    pub windows: Option<Vec<Window>>,
+    /// How often a pod is tried again after a retryable failure. Defaults to the command's choice.
+    pub retries: Option<u32>,
+    /// The delay before the first retry, which then doubles up to 5m. Defaults to the command's
+    /// choice.
+    pub retry_delay: Option<String>,
+    /// How long each kind of wait may last.
+    pub timeouts: Option<Timeouts>,
+    /// Deletes the task this long after its end. Defaults to never.
+    pub ttl_after_finished: Option<String>,
+    /// Takes the place of ttlAfterFinished for a task that failed or was cancelled: a duration,
+    /// or "never".
+    pub ttl_after_failed: Option<String>,
+    /// Reports the pods, their order and what would block them today, and touches nothing.
+    pub dry_run: Option<bool>,
+}
+
+/// Whether a task shares its target. Two tasks run together only if both allow it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub enum Concurrency {
+    /// The task runs alone.
+    #[default]
+    Forbid,
+    /// The task runs beside others that allow it too.
+    Allow,
+}
+
+/// How a task moves through zones.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub enum ZonePolicy {
+    /// All pods in flight are of one zone.
+    #[default]
+    OneAtATime,
+    /// Pods in flight may be of any zones.
+    Across,
+}
+
+/// A trial on the first pods of each job. A failure among them stops the task.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Canary {
+    /// How many pods go first. Defaults to 1.
+    pub pods: Option<u32>,
+    /// How long those pods must then stay Ready, with the command's gate open, before the rest
+    /// start. Defaults to 0s.
+    pub soak: Option<String>,
+}
+
+/// How long each kind of wait may last. All of them survive a restart of the operator.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Timeouts {
+    /// One short call to a handler, such as a poll or a gate. Defaults to 30s.
+    pub call: Option<String>,
+    /// One attempt on one pod. Defaults to the command's choice, or else 1h.
+    pub attempt: Option<String>,
+    /// How long an attempt that timed out or was cancelled keeps its slot if it is not seen to
+    /// end. Defaults to 1m.
+    pub grace: Option<String>,
+    /// The whole run, from its admission. Defaults to no limit.
+    pub task: Option<String>,
+    /// A target that is missing, or that a command cannot prepare its job on. Defaults to 5m.
+    pub target: Option<String>,
+    /// A planned pod that is missing or not Ready. Defaults to 10m.
+    pub pod: Option<String>,
+    /// A closed gate, a spent budget of unavailable pods, or a refused eviction. Defaults to no
+    /// limit.
+    pub gate: Option<String>,
+    /// A pod with an unknown outcome that nobody settles. Defaults to 24h.
+    pub unknown: Option<String>,
+}

@@ -1,0 +1,230 @@
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+
+use super::window::Windows;
+use super::{Concurrency, Invalid, Policy, ZonePolicy};
+use crate::RetryPolicy;
+use crate::time::{after, parse_duration};
+
+/// A [`Policy`] that is known to be valid, with its defaults filled in.
+#[derive(Clone, Debug)]
+pub struct Rules {
+    pub not_before: Option<Timestamp>,
+    pub exclusive: bool,
+    pub priority: i32,
+    pub max_in_flight: Amount,
+    pub one_zone: bool,
+    pub zone_label: Option<String>,
+    pub max_unavailable: Amount,
+    pub stop_after_failures: Option<usize>,
+    pub canary_pods: usize,
+    pub soak: Duration,
+    pub pause_between_pods: Duration,
+    pub(crate) windows: Windows,
+    retries: Option<u32>,
+    retry_delay: Option<Duration>,
+    pub call_timeout: Duration,
+    pub attempt_timeout: Option<Duration>,
+    pub grace: Duration,
+    pub task_timeout: Option<Duration>,
+    pub target_timeout: Duration,
+    pub pod_timeout: Duration,
+    pub gate_timeout: Option<Duration>,
+    pub unknown_timeout: Duration,
+    ttl_after_success: Option<Duration>,
+    ttl_after_failure: Option<Duration>,
+    pub dry_run: bool,
+}
+
+impl Default for Rules {
+    fn default() -> Self {
+        Self {
+            not_before: None,
+            exclusive: true,
+            priority: 0,
+            max_in_flight: Amount::Count(1),
+            one_zone: true,
+            zone_label: None,
+            max_unavailable: Amount::Count(1),
+            stop_after_failures: Some(1),
+            canary_pods: 0,
+            soak: Duration::ZERO,
+            pause_between_pods: Duration::ZERO,
+            windows: Windows::default(),
+            retries: None,
+            retry_delay: None,
+            call_timeout: Duration::from_secs(30),
+            attempt_timeout: None,
+            grace: Duration::from_mins(1),
+            task_timeout: None,
+            target_timeout: Duration::from_mins(5),
+            pod_timeout: Duration::from_mins(10),
+            gate_timeout: None,
+            unknown_timeout: Duration::from_hours(24),
+            ttl_after_success: None,
+            ttl_after_failure: None,
+            dry_run: false,
+        }
+    }
+}
+
+impl Rules {
+    /// Checks every field of `policy`.
+    pub fn new(policy: &Policy) -> Result<Self, Invalid> {
+        let default = Self::default();
+        let timeouts = policy.timeouts.clone().unwrap_or_default();
+        let canary = policy.canary.clone().unwrap_or_default();
+        if canary.pods == Some(0) {
+            return Err(Invalid::new("canary.pods", "must be at least 1"));
+        }
+        let ttl = duration("ttlAfterFinished", &policy.ttl_after_finished)?;
+        Ok(Self {
+            not_before: policy.not_before.as_ref().map(|time| time.0),
+            exclusive: policy.concurrency_policy != Some(Concurrency::Allow),
+            priority: policy.priority.unwrap_or(default.priority),
+            max_in_flight: Amount::new("maxInFlight", &policy.max_in_flight)?,
+            one_zone: policy.zone_policy != Some(ZonePolicy::Across),
+            zone_label: policy.zone_label.clone(),
+            max_unavailable: Amount::new("maxUnavailable", &policy.max_unavailable)?,
+            stop_after_failures: match policy.stop_after_failures {
+                None => default.stop_after_failures,
+                Some(0) => None,
+                Some(failures) => Some(failures as usize),
+            },
+            canary_pods: policy.canary.as_ref().map_or(0, |_| canary.pods.unwrap_or(1) as usize),
+            soak: duration("canary.soak", &canary.soak)?.unwrap_or_default(),
+            pause_between_pods: duration("pauseBetweenPods", &policy.pause_between_pods)?
+                .unwrap_or_default(),
+            windows: Windows::new(policy.windows.as_deref().unwrap_or_default())?,
+            retries: policy.retries,
+            retry_delay: duration("retryDelay", &policy.retry_delay)?,
+            call_timeout: positive("timeouts.call", &timeouts.call)?
+                .unwrap_or(default.call_timeout),
+            attempt_timeout: positive("timeouts.attempt", &timeouts.attempt)?,
+            grace: duration("timeouts.grace", &timeouts.grace)?.unwrap_or(default.grace),
+            task_timeout: positive("timeouts.task", &timeouts.task)?,
+            target_timeout: positive("timeouts.target", &timeouts.target)?
+                .unwrap_or(default.target_timeout),
+            pod_timeout: positive("timeouts.pod", &timeouts.pod)?.unwrap_or(default.pod_timeout),
+            gate_timeout: positive("timeouts.gate", &timeouts.gate)?,
+            unknown_timeout: duration("timeouts.unknown", &timeouts.unknown)?
+                .unwrap_or(default.unknown_timeout),
+            ttl_after_success: ttl,
+            ttl_after_failure: match policy.ttl_after_failed.as_deref() {
+                Some("never") => None,
+                _ => duration("ttlAfterFailed", &policy.ttl_after_failed)?.or(ttl),
+            },
+            dry_run: policy.dry_run.unwrap_or(default.dry_run),
+        })
+    }
+
+    /// The command's retry policy, as far as the task does not override it.
+    pub fn retry(&self, command: RetryPolicy) -> RetryPolicy {
+        let retries = self.retries.unwrap_or(command.retries());
+        match self.retry_delay {
+            Some(first) => RetryPolicy::exponential(retries, first),
+            None => command.with_retries(retries),
+        }
+    }
+
+    /// When a task that ended at `ended` is to be deleted.
+    pub fn expiry(&self, ended: Timestamp, succeeded: bool) -> Option<Timestamp> {
+        let ttl = if succeeded { self.ttl_after_success } else { self.ttl_after_failure };
+        ttl.map(|ttl| after(ended, ttl))
+    }
+}
+
+fn duration(field: &str, text: &Option<String>) -> Result<Option<Duration>, Invalid> {
+    text.as_deref().map(parse_duration).transpose().map_err(|problem| Invalid::new(field, problem))
+}
+
+fn positive(field: &str, text: &Option<String>) -> Result<Option<Duration>, Invalid> {
+    match duration(field, text)? {
+        Some(Duration::ZERO) => Err(Invalid::new(field, "must be longer than 0s")),
+        duration => Ok(duration),
+    }
+}
+
+/// A number of pods, absolute or as a share.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Amount {
+    Count(usize),
+    Percent(usize),
+}
+
+impl Amount {
+    fn new(field: &str, value: &Option<IntOrString>) -> Result<Self, Invalid> {
+        let text = match value {
+            None => return Ok(Self::Count(1)),
+            Some(IntOrString::Int(count)) => count.to_string(),
+            Some(IntOrString::String(text)) => text.clone(),
+        };
+        let amount = match text.strip_suffix('%') {
+            Some(share) => share.parse().ok().filter(|n| (1..=100).contains(n)).map(Self::Percent),
+            None => text.parse().ok().filter(|&n| n > 0).map(Self::Count),
+        };
+        let problem =
+            format!("{text:?} is neither a number from 1 nor a percentage from 1% to 100%");
+        amount.ok_or_else(|| Invalid::new(field, problem))
+    }
+
+    /// Rounds down, since this is a limit, but never to a limit that stalls.
+    pub fn of(self, total: usize) -> usize {
+        match self {
+            Self::Count(count) => count,
+            Self::Percent(share) => (total * share / 100).max(1),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn rules(policy: Value) -> Result<Rules, Invalid> {
+        Rules::new(&serde_json::from_value(policy).unwrap())
+    }
+
+    #[test]
+    fn bad_values_name_their_field() {
+        let window = |start, zone| json!([{"start": start, "end": "04:00", "timeZone": zone}]);
+        for (policy, field) in [
+            (json!({"maxInFlight": 0}), "maxInFlight"),
+            (json!({"maxInFlight": "150%"}), "maxInFlight"),
+            (json!({"maxUnavailable": "half"}), "maxUnavailable"),
+            (json!({"pauseBetweenPods": "10"}), "pauseBetweenPods"),
+            (json!({"canary": {"pods": 0}}), "canary.pods"),
+            (json!({"canary": {"soak": "-1m"}}), "canary.soak"),
+            (json!({"timeouts": {"call": "0s"}}), "timeouts.call"),
+            (json!({"ttlAfterFailed": "forever"}), "ttlAfterFailed"),
+            (json!({"windows": window("25:00", "UTC")}), "windows[0].start"),
+            (json!({"windows": window("22:00", "Mars/Olympus")}), "windows[0].timeZone"),
+        ] {
+            let message = rules(policy).unwrap_err().to_string();
+            assert!(message.starts_with(&format!("{field}: ")), "{message}");
+        }
+    }
+
+    #[test]
+    fn percentages_round_down_but_not_to_zero() {
+        let amount = rules(json!({"maxInFlight": "10%"})).unwrap().max_in_flight;
+        assert_eq!([amount.of(3), amount.of(29), amount.of(300)], [1, 2, 30]);
+    }
+
+    #[test]
+    fn failed_tasks_have_their_own_retention() {
+        let end = Timestamp::UNIX_EPOCH;
+        let kept = |policy, succeeded| {
+            rules(policy).unwrap().expiry(end, succeeded).map(Timestamp::as_second)
+        };
+        assert_eq!(kept(json!({}), true), None);
+        assert_eq!(kept(json!({"ttlAfterFinished": "1m"}), false), Some(60));
+        let both = json!({"ttlAfterFinished": "1m", "ttlAfterFailed": "1h"});
+        assert_eq!((kept(both.clone(), true), kept(both, false)), (Some(60), Some(3600)));
+        assert_eq!(kept(json!({"ttlAfterFinished": "1m", "ttlAfterFailed": "never"}), false), None);
+    }
+}

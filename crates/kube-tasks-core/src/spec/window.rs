@@ -1,0 +1,152 @@
+use jiff::civil::{Date, Time, Weekday};
+use jiff::tz::TimeZone;
+use jiff::{Timestamp, ToSpan};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Invalid;
+
+const DAYS: [(&str, Weekday); 7] = [
+    ("Monday", Weekday::Monday),
+    ("Tuesday", Weekday::Tuesday),
+    ("Wednesday", Weekday::Wednesday),
+    ("Thursday", Weekday::Thursday),
+    ("Friday", Weekday::Friday),
+    ("Saturday", Weekday::Saturday),
+    ("Sunday", Weekday::Sunday),
+];
+
+/// Hours of the week in which pods may start. Pods in flight finish when it closes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Window {
+    /// The days on which the window opens, such as Sat or Saturday. Defaults to every day.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub days: Vec<String>,
+    /// When it opens, as HH:MM on the wall clock.
+    pub start: String,
+    /// When it closes, as HH:MM. A time that is not after the start is on the next day.
+    pub end: String,
+    /// An IANA time zone, such as Europe/Berlin or UTC.
+    pub time_zone: String,
+}
+
+impl Window {
+    /// A window that opens every day.
+    pub fn daily(
+        start: impl Into<String>,
+        end: impl Into<String>,
+        time_zone: impl Into<String>,
+    ) -> Self {
+        Self { days: Vec::new(), start: start.into(), end: end.into(), time_zone: time_zone.into() }
+    }
+}
+
+/// Valid windows. With none, every moment is open.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Windows(Vec<Hours>);
+
+#[derive(Clone, Debug)]
+struct Hours {
+    days: Vec<Weekday>,
+    start: Time,
+    end: Time,
+    zone: TimeZone,
+}
+
+impl Windows {
+    pub fn new(windows: &[Window]) -> Result<Self, Invalid> {
+        let hours = windows.iter().enumerate().map(|(index, window)| {
+            let blame = |field, problem| Invalid::new(format!("windows[{index}].{field}"), problem);
+            let days = window.days.iter().map(|day| weekday(day)).collect::<Result<_, _>>();
+            let zone = &window.time_zone;
+            Ok(Hours {
+                days: days.map_err(|problem| blame("days", problem))?,
+                start: clock(&window.start).map_err(|problem| blame("start", problem))?,
+                end: match window.end.as_str() {
+                    "24:00" => Time::midnight(),
+                    end => clock(end).map_err(|problem| blame("end", problem))?,
+                },
+                zone: TimeZone::get(zone).ok().filter(|zone| !zone.is_unknown()).ok_or_else(
+                    || {
+                        blame(
+                            "timeZone",
+                            format!("{zone:?} is not a time zone such as Europe/Berlin"),
+                        )
+                    },
+                )?,
+            })
+        });
+        hours.collect::<Result<_, _>>().map(Self)
+    }
+
+    /// The next opening, or `None` while a window is open.
+    pub fn closed_until(&self, now: Timestamp) -> Option<Timestamp> {
+        let openings = self.0.iter().map(|hours| hours.opening(now).unwrap_or(Timestamp::MAX));
+        openings.min().filter(|&opening| opening > now)
+    }
+}
+
+impl Hours {
+    /// When the current or else the next occurrence opens.
+    fn opening(&self, now: Timestamp) -> Option<Timestamp> {
+        let yesterday = self.zone.to_datetime(now).date().yesterday().ok()?;
+        // Two weeks, because a change of clocks can swallow one week's occurrence.
+        (yesterday.series(1.day()).take(16))
+            .filter(|date| self.days.is_empty() || self.days.contains(&date.weekday()))
+            .filter_map(|date| self.on(date))
+            .find(|&(opens, closes)| opens < closes && now < closes)
+            .map(|(opens, _)| opens)
+    }
+
+    fn on(&self, date: Date) -> Option<(Timestamp, Timestamp)> {
+        let last = if self.end > self.start { date } else { date.tomorrow().ok()? };
+        let at = |date: Date, time| self.zone.to_timestamp(date.to_datetime(time)).ok();
+        Some((at(date, self.start)?, at(last, self.end)?))
+    }
+}
+
+fn clock(text: &str) -> Result<Time, String> {
+    Time::strptime("%H:%M", text).map_err(|_| format!("{text:?} is not a time such as 22:00"))
+}
+
+fn weekday(text: &str) -> Result<Weekday, String> {
+    (DAYS.iter())
+        .find(|(name, _)| text.eq_ignore_ascii_case(name) || text.eq_ignore_ascii_case(&name[..3]))
+        .map(|&(_, day)| day)
+        .ok_or_else(|| format!("{text:?} is not one of Mon, Tue, Wed, Thu, Fri, Sat, Sun"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn closed_until(window: &Window, now: &str) -> Option<String> {
+        let windows = Windows::new(std::slice::from_ref(window)).unwrap();
+        windows.closed_until(now.parse().unwrap()).map(|opening| opening.to_string())
+    }
+
+    #[test]
+    fn a_window_over_midnight_belongs_to_the_day_it_opens() {
+        let mut friday = Window::daily("22:00", "04:00", "Europe/Berlin");
+        friday.days = vec!["fri".into()];
+        let opens = Some("2026-01-09T21:00:00Z".to_owned());
+        assert_eq!(closed_until(&friday, "2026-01-09T02:00:00Z"), opens);
+        assert_eq!(closed_until(&friday, "2026-01-09T21:00:00Z"), None);
+        assert_eq!(closed_until(&friday, "2026-01-10T02:59:59Z"), None);
+        let next = Some("2026-01-16T21:00:00Z".to_owned());
+        assert_eq!(closed_until(&friday, "2026-01-10T03:00:00Z"), next);
+    }
+
+    #[test]
+    fn windows_follow_the_wall_clock_through_daylight_saving() {
+        let night = Window::daily("22:00", "04:00", "Europe/Berlin");
+        assert_eq!(closed_until(&night, "2026-10-25T02:30:00Z"), None);
+        let summer = Some("2026-03-29T20:00:00Z".to_owned());
+        assert_eq!(closed_until(&night, "2026-03-29T02:00:00Z"), summer);
+        let swallowed = Window::daily("02:00", "03:00", "Europe/Berlin");
+        let next_night = Some("2026-03-30T00:00:00Z".to_owned());
+        assert_eq!(closed_until(&swallowed, "2026-03-29T00:30:00Z"), next_night);
+    }
+}

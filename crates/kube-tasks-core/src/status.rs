@@ -1,0 +1,208 @@
+//! How progress appears in a task's status.
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use crate::conditions::{self, Draft};
+use crate::{Counts, Phase, PodProgress, PodState, Progress};
+
+/// The type of the condition that says what a task waits for.
+const WAITING: &str = "Waiting";
+/// How many pods [`TaskStatus`] lists.
+const LISTED_PODS: usize = 60;
+
+/// The part of a task's status that the engine writes.
+///
+/// A new CRD uses [`TaskStatus`]. An existing one implements this for its own status type. The
+/// engine reads the stored status, calls [`update`](Self::update), and writes what changed under
+/// the task's resourceVersion, so fields and conditions that the type leaves alone are kept.
+pub trait Status: Default + Serialize + DeserializeOwned + Send + 'static {
+    /// Brings this status up to date. Equal progress must give an equal status.
+    fn update(&mut self, progress: &Progress<'_>);
+
+    /// What an earlier [`update`](Self::update) has left here. Status outlives `kubectl replace`,
+    /// which the ledger does not, so this is how a task is kept from starting over.
+    fn recall(&self) -> Recalled;
+}
+
+/// What a stored status proves about its task.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Recalled {
+    /// The task has not started.
+    Fresh,
+    /// The task has started. No handler with an effect is called before status says so.
+    Started {
+        /// The last [`Progress::sequence`], or 0 if the schema has no room for it, in which case
+        /// a ledger that is rolled back while the operator is down goes unnoticed.
+        sequence: u64,
+    },
+    /// The task is over.
+    Ended {
+        /// When it ended, for its TTL.
+        at: Timestamp,
+        /// Whether it succeeded, for the choice of TTL.
+        succeeded: bool,
+    },
+}
+
+/// A ready-made status, to use as it is or to flatten into that of a new CRD.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct TaskStatus {
+    /// Where the task is in its life.
+    pub phase: Option<Phase>,
+    /// Finished pods over planned pods, such as 12/300.
+    pub progress: Option<String>,
+    /// The current job, or the last that was begun.
+    pub job: Option<String>,
+    /// What the task waits for.
+    pub waiting: Option<WaitStatus>,
+    /// When the task was admitted.
+    pub start_time: Option<Time>,
+    /// When the task ended, well or not.
+    pub completion_time: Option<Time>,
+    /// Pods by state, over all jobs.
+    pub counts: Option<Counts>,
+    /// Up to 60 pods that need attention, are in flight, or were skipped, in that order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pods: Vec<PodStatus>,
+    /// Running, Waiting, and at the end one of Complete and Failed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
+    /// The generation of the task that this status is about.
+    pub observed_generation: Option<i64>,
+    /// The last write of the ledger that this status has seen.
+    pub ledger_sequence: Option<i64>,
+}
+
+/// What a task waits for.
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct WaitStatus {
+    /// The kind of wait.
+    pub reason: String,
+    /// The particulars.
+    pub message: String,
+    /// When this kind of wait began.
+    pub since: Time,
+    /// When it ends or times out, if that is known.
+    pub until: Option<Time>,
+}
+
+/// One pod's work in one job.
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct PodStatus {
+    /// The pod, or the target for a job that runs once.
+    pub name: String,
+    /// The job.
+    pub job: String,
+    /// Where the work stands.
+    pub state: PodState,
+    /// How often the work was started.
+    pub attempts: Option<u32>,
+    /// The last error, or why the pod was skipped.
+    pub message: Option<String>,
+}
+
+impl Status for TaskStatus {
+    fn update(&mut self, progress: &Progress<'_>) {
+        self.phase = Some(progress.phase());
+        self.observed_generation = progress.generation();
+        self.ledger_sequence = progress.sequence().map(|n| i64::try_from(n).unwrap_or(i64::MAX));
+        self.completion_time = progress.conclusion().map(|end| Time(end.at));
+        self.waiting = progress.wait().map(|wait| WaitStatus {
+            reason: wait.reason.to_string(),
+            message: wait.message.clone(),
+            since: Time(wait.since),
+            until: wait.until.map(Time),
+        });
+        // Without a ledger, the last that was known stays on show.
+        if let Some(counts) = progress.counts() {
+            let ended = counts.succeeded + counts.failed + counts.skipped;
+            self.progress = Some(format!("{ended}/{}", counts.total));
+            self.counts = Some(counts);
+            self.job = progress.job().map(str::to_owned);
+            self.start_time = progress.started().map(Time);
+            self.pods = notable_pods(progress);
+        }
+        progress.set_conditions(&mut self.conditions);
+    }
+
+    fn recall(&self) -> Recalled {
+        match (&self.completion_time, self.ledger_sequence) {
+            (Some(end), _) => {
+                let succeeded = matches!(self.phase, Some(Phase::Succeeded | Phase::Planned));
+                Recalled::Ended { at: end.0, succeeded }
+            }
+            (None, Some(n)) => Recalled::Started { sequence: u64::try_from(n).unwrap_or(0) },
+            (None, None) => Recalled::Fresh,
+        }
+    }
+}
+
+fn notable_pods(progress: &Progress<'_>) -> Vec<PodStatus> {
+    let rank = |pod: &PodProgress<'_>| match pod.state {
+        PodState::Unknown => Some(0),
+        PodState::Failed if pod.message.is_some() => Some(1),
+        _ if pod.since.is_some() => Some(2),
+        PodState::Failed => Some(3),
+        _ => pod.message.map(|_| 4),
+    };
+    let job = progress.job().unwrap_or_default();
+    let mut pods = progress.earlier_pods();
+    pods.extend(
+        progress.pods().into_iter().filter(|pod| rank(pod).is_some()).map(|pod| (job, pod)),
+    );
+    pods.sort_by_key(|(_, pod)| rank(pod));
+    let listed = pods.into_iter().take(LISTED_PODS).map(|(job, pod)| PodStatus {
+        name: pod.name.to_owned(),
+        job: job.to_owned(),
+        state: pod.state,
+        attempts: (pod.attempts > 0).then_some(pod.attempts),
+        message: pod.message.map(str::to_owned),
+    });
+    listed.collect()
+}
+
+impl Progress<'_> {
+    /// Sets the default conditions and leaves all others alone: `Running`, `Waiting` while the
+    /// task waits, and at its end exactly one of `Complete` and `Failed`.
+    pub fn set_conditions(&self, list: &mut Vec<Condition>) {
+        let (phase, now) = (self.phase(), self.now());
+        let observed = |draft: Draft| draft.observed_generation(self.generation());
+        let running = matches!(phase, Phase::Running | Phase::Stopping);
+        let draft = Draft::new(conditions::RUNNING, running, format!("{phase:?}"));
+        conditions::set(list, observed(draft), now);
+        self.set_waiting_condition(list);
+        if let Some(end) = self.conclusion() {
+            let draft = match phase {
+                Phase::Succeeded | Phase::Planned => Draft::complete(end.reason.to_string()),
+                _ => Draft::failed(end.reason.to_string()),
+            };
+            conditions::finish(list, observed(draft.message(end.message)), end.at);
+        }
+    }
+
+    /// Sets the condition `Waiting` while the task waits, and removes it otherwise. Its transition
+    /// time is when this kind of wait began.
+    pub fn set_waiting_condition(&self, list: &mut Vec<Condition>) {
+        let reason = self.wait().map(|wait| wait.reason.to_string());
+        if conditions::find(list, WAITING).map(|old| &old.reason) != reason.as_ref() {
+            conditions::remove(list, WAITING);
+        }
+        if let Some((wait, reason)) = self.wait().zip(reason) {
+            let draft = Draft::new(WAITING, true, reason).message(&wait.message);
+            conditions::set(list, draft.observed_generation(self.generation()), wait.since);
+        }
+    }
+}
