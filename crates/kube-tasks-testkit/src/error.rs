@@ -16,7 +16,7 @@ pub enum Error {
     /// The binaries cannot be downloaded here.
     #[error(
         "{0}; set KUBEBUILDER_ASSETS to a directory that holds etcd, kube-apiserver, \
-         kube-controller-manager and kubectl"
+         kube-controller-manager and kubectl, and for a real node kube-scheduler and kubelet"
     )]
     NoDownload(String),
 
@@ -80,6 +80,10 @@ pub enum Error {
     /// A pod was steered in a cluster with no simulated node.
     #[error("this cluster has no simulated node; start it with `.node(true)`")]
     NoNode,
+
+    /// A [`RealNode`](crate::RealNode) cannot run here, or the test on it failed.
+    #[error("real node: {0}")]
+    RealNode(String),
 
     /// Work on the testkit's own runtime panicked.
     #[error("a background task of the testkit failed")]

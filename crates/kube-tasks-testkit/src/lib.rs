@@ -4,6 +4,8 @@
 //! simulated node that runs no containers. A [`Proxy`] in front of it records requests and injects
 //! faults. Nothing needs root, and nothing outlives the test process. Unix only.
 //!
+//! For tests that need containers there is a [`RealNode`], which does need Linux and root.
+//!
 //! ```no_run
 //! # async fn example() -> kube_tasks_testkit::Result<()> {
 //! use kube_tasks_testkit::Cluster;
@@ -24,6 +26,7 @@ mod namespace;
 mod node;
 mod process;
 mod proxy;
+mod real_node;
 mod stateful_set;
 mod wait;
 
@@ -33,6 +36,7 @@ pub use error::{Error, Result};
 pub use namespace::Namespace;
 pub use node::SimulatedPod;
 pub use process::{Process, Signal};
-pub use proxy::{Fault, Proxy, Request, Verb, Watches};
+pub use proxy::{Fault, Proxy, Request, Tunnels, Verb, Watches};
+pub use real_node::RealNode;
 pub use stateful_set::StatefulSetBuilder;
 pub use wait::{eventually, eventually_within};

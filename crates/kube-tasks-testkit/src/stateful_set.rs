@@ -1,11 +1,12 @@
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use k8s_openapi::api::apps::v1::StatefulSet;
 use kube::Api;
 use kube::api::PostParams;
 use serde_json::{Value, json};
 
-use crate::{Result, eventually};
+use crate::{RealNode, Result, eventually};
 
 /// A StatefulSet to be created, from [`Namespace::stateful_set`](crate::Namespace::stateful_set).
 #[derive(Debug)]
@@ -17,6 +18,8 @@ pub struct StatefulSetBuilder {
     labels: BTreeMap<String, String>,
     ports: Vec<Value>,
     strategy: &'static str,
+    container: Value,
+    host_paths: Vec<(String, String)>,
 }
 
 impl StatefulSetBuilder {
@@ -29,6 +32,8 @@ impl StatefulSetBuilder {
             labels,
             ports: Vec::new(),
             strategy: "RollingUpdate",
+            container: json!({"name": "main", "image": RealNode::BUSYBOX}),
+            host_paths: Vec::new(),
         }
     }
 
@@ -44,6 +49,20 @@ impl StatefulSetBuilder {
         self
     }
 
+    /// Sets a field of that container, such as `image`, `command` or `readinessProbe`. Without any,
+    /// it idles in [`RealNode::BUSYBOX`].
+    pub fn container(mut self, field: &str, value: impl Into<Value>) -> Self {
+        self.container[field] = value.into();
+        self
+    }
+
+    /// Mounts a directory of the node at `path`, and creates it if it is missing. All the pods share
+    /// it, and it outlives them.
+    pub fn host_path(mut self, dir: impl AsRef<Path>, path: &str) -> Self {
+        self.host_paths.push((dir.as_ref().to_string_lossy().into_owned(), path.to_owned()));
+        self
+    }
+
     /// Uses the `OnDelete` update strategy.
     pub fn on_delete(mut self) -> Self {
         self.strategy = "OnDelete";
@@ -53,7 +72,20 @@ impl StatefulSetBuilder {
     /// Creates the StatefulSet and waits until all its pods are Ready, which takes a cluster with
     /// controller manager and node.
     pub async fn create(self) -> Result<StatefulSet> {
-        let Self { api, name, replicas, labels, ports, strategy } = self;
+        let Self { api, name, replicas, labels, ports, strategy, mut container, host_paths } = self;
+        let (mut volumes, mut mounts) = (Vec::new(), Vec::new());
+        for (index, (dir, path)) in host_paths.iter().enumerate() {
+            let name = format!("host-{index}");
+            volumes.push(
+                json!({"name": name, "hostPath": {"path": dir, "type": "DirectoryOrCreate"}}),
+            );
+            mounts.push(json!({"name": name, "mountPath": path}));
+        }
+        for (field, items) in [("ports", ports), ("volumeMounts", mounts)] {
+            if !items.is_empty() {
+                container[field] = items.into();
+            }
+        }
         let manifest = json!({
             "metadata": {"name": name, "labels": labels},
             "spec": {
@@ -64,7 +96,7 @@ impl StatefulSetBuilder {
                 "selector": {"matchLabels": labels},
                 "template": {
                     "metadata": {"labels": labels},
-                    "spec": {"containers": [{"name": "main", "image": "testkit.invalid/none", "ports": ports}]},
+                    "spec": {"containers": [container], "volumes": volumes},
                 },
             },
         });

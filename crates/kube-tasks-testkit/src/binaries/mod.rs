@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 use crate::{Error, Result};
 
-/// A program of the control plane.
+/// A program of the control plane or the real node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Binary {
@@ -21,9 +21,22 @@ pub enum Binary {
     ControllerManager,
     /// `kubectl`
     Kubectl,
+    /// `kube-scheduler`
+    Scheduler,
+    /// `kubelet`
+    Kubelet,
 }
 
 impl Binary {
+    pub(crate) const ALL: [Self; 6] = [
+        Self::Etcd,
+        Self::ApiServer,
+        Self::ControllerManager,
+        Self::Kubectl,
+        Self::Scheduler,
+        Self::Kubelet,
+    ];
+
     /// Finds the program in `KUBEBUILDER_ASSETS` if that is set, and otherwise in the user's cache,
     /// where the first call downloads it.
     pub async fn path(self) -> Result<PathBuf> {
@@ -51,10 +64,12 @@ impl Binary {
             Self::ApiServer => "kube-apiserver",
             Self::ControllerManager => "kube-controller-manager",
             Self::Kubectl => "kubectl",
+            Self::Scheduler => "kube-scheduler",
+            Self::Kubelet => "kubelet",
         }
     }
 }
 
-fn path_variable(name: &str) -> Option<PathBuf> {
+pub(crate) fn path_variable(name: &str) -> Option<PathBuf> {
     std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
 }

@@ -14,7 +14,7 @@ pub(super) struct Package {
     pub(super) binaries: &'static [Binary],
 }
 
-const LINUX_64: [Package; 3] = [
+const LINUX_64: [Package; 4] = [
     Package {
         subdir: "linux-64",
         file: "etcd-3.4.16-ha8f183a_0.tar.bz2",
@@ -25,13 +25,19 @@ const LINUX_64: [Package; 3] = [
         subdir: "linux-64",
         file: "kubernetes-server-1.34.3-h6950dcc_0.conda",
         sha256: "631a0431adb3dde7c9599b4dc0f8b8b2c53d2c7bb3b1dc558f66adef0024c907",
-        binaries: &[Binary::ApiServer, Binary::ControllerManager],
+        binaries: &[Binary::ApiServer, Binary::ControllerManager, Binary::Scheduler],
     },
     Package {
         subdir: "linux-64",
         file: "kubernetes-client-1.34.3-h6950dcc_0.conda",
         sha256: "1d64241b9bc5bd6513094543b98e19ce80918b9df392cee6e001aebaafadcc8e",
         binaries: &[Binary::Kubectl],
+    },
+    Package {
+        subdir: "linux-64",
+        file: "kubernetes-node-1.34.3-h6950dcc_0.conda",
+        sha256: "d1f62e267993e810823d9feecd9937b0295115d285a703e345630a9df4131c16",
+        binaries: &[Binary::Kubelet],
     },
 ];
 

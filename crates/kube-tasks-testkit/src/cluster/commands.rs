@@ -49,6 +49,8 @@ pub(super) fn api_server(
         // The default reconciler refuses a loopback address.
         "--endpoint-reconciler-type=none",
         "--authorization-mode=RBAC",
+        // No DNS knows the node's name.
+        "--kubelet-preferred-address-types=InternalIP",
         "--service-account-issuer=https://testkit.invalid",
         "--service-cluster-ip-range=10.96.0.0/16",
         // Pods need not wait for a service account, nor the node for a taint to be lifted.

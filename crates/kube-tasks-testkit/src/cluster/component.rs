@@ -1,23 +1,30 @@
+use std::path::Path;
 use std::process::Command;
 
 use crate::process::TempDir;
 use crate::wait::DEADLINE;
 use crate::{Binary, Error, Process, Result, eventually};
 
-/// A process of the control plane, whose failures come with the end of its log.
+/// A process of the cluster, whose failures come with the end of its log.
 #[derive(Debug)]
-pub(super) struct Component {
-    binary: Binary,
+pub(crate) struct Component {
+    name: &'static str,
     pub(super) process: Process,
 }
 
 impl Component {
     pub(super) fn spawn(binary: Binary, command: &mut Command, dir: &TempDir) -> Result<Self> {
-        Ok(Self { binary, process: dir.spawn(command, &format!("{}.log", binary.name()))? })
+        let name = binary.name();
+        Ok(Self { name, process: dir.spawn(command, &format!("{name}.log"))? })
+    }
+
+    /// For a process that need not hold back the removal of `dir`.
+    pub(crate) fn spawn_in(name: &'static str, command: &mut Command, dir: &Path) -> Result<Self> {
+        Ok(Self { name, process: Process::spawn(command, dir.join(format!("{name}.log")))? })
     }
 
     /// Waits until `ready`, but no longer than this component and those that it `needs` live.
-    pub(super) async fn wait_until<F>(&self, needs: &[&Self], ready: impl Fn() -> F) -> Result<()>
+    pub(crate) async fn wait_until<F>(&self, needs: &[&Self], ready: impl Fn() -> F) -> Result<()>
     where
         F: Future<Output = bool>,
     {
@@ -42,6 +49,6 @@ impl Component {
         let log = self.process.log().unwrap_or_else(|error| error.to_string());
         let lines: Vec<_> = log.lines().collect();
         let log = lines[lines.len().saturating_sub(20)..].join("\n");
-        Error::Startup { component: self.binary.name(), problem, log }
+        Error::Startup { component: self.name, problem, log }
     }
 }

@@ -18,6 +18,7 @@ use serde_json::json;
 use tokio::sync::OnceCell;
 
 pub use self::builder::ClusterBuilder;
+pub(crate) use self::component::Component;
 use self::control_plane::ControlPlane;
 pub use self::ports::free_ports;
 use crate::node::Node;

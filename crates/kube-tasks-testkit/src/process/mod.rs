@@ -11,7 +11,7 @@ use std::time::Duration;
 use rustix::process::{Pid, kill_process};
 
 pub(crate) use self::temp_dir::TempDir;
-use self::watchdog::Watchdog;
+pub(crate) use self::watchdog::Watchdog;
 use crate::{Error, Result};
 
 /// A signal for [`Process::signal`].
@@ -51,7 +51,7 @@ impl Process {
         let open = || open().map_err(Error::io(format!("open {}", log.display())));
         // The watchdog comes first and the child joins its group, so the child is never unguarded,
         // and the id that the watchdog kills is its own, which cannot have been reused.
-        let watchdog = Watchdog::spawn(r#"kill -s KILL -- "-$$""#, None)?;
+        let watchdog = Watchdog::spawn(r#"kill -s KILL -- "-$$""#, &[])?;
         command.process_group(watchdog.group()).stdin(stdin).stdout(open()?).stderr(open()?);
         let child = command.spawn();
         // The command would keep its copy of the handle open.

@@ -22,7 +22,7 @@ impl TempDir {
         let dir = dir.map_err(Error::io("create a temporary directory"))?;
         // The second try is for a caller's process that was still writing while it was killed.
         let watchdog =
-            Watchdog::spawn(r#"rm -rf -- "$1" || { sleep 1; rm -rf -- "$1"; }"#, Some(dir.path()))?;
+            Watchdog::spawn(r#"rm -rf -- "$1" || { sleep 1; rm -rf -- "$1"; }"#, &[dir.path()])?;
         Ok(Self { path: dir.keep(), watchdog })
     }
 

@@ -10,18 +10,18 @@ use crate::{Error, Result};
 /// The kernel closes the pipe however we end, so this works where `Drop` does not: for statics,
 /// after Ctrl-C and after SIGKILL. Its own process group keeps it clear of signals aimed at ours.
 #[derive(Debug)]
-pub(super) struct Watchdog {
+pub(crate) struct Watchdog {
     shell: Child,
     pipe: Option<PipeWriter>,
 }
 
 impl Watchdog {
-    /// The script sees `argument` as `$1`.
-    pub(super) fn spawn(script: &str, argument: Option<&Path>) -> Result<Self> {
-        Self::try_spawn(script, argument).map_err(Error::io("start /bin/sh as a watchdog"))
+    /// The script sees `arguments` as `$@`.
+    pub(crate) fn spawn(script: &str, arguments: &[&Path]) -> Result<Self> {
+        Self::try_spawn(script, arguments).map_err(Error::io("start /bin/sh as a watchdog"))
     }
 
-    fn try_spawn(script: &str, argument: Option<&Path>) -> io::Result<Self> {
+    fn try_spawn(script: &str, arguments: &[&Path]) -> io::Result<Self> {
         let (input, pipe) = io::pipe()?;
         let shell = Command::new("/bin/sh")
             .args([
@@ -29,7 +29,7 @@ impl Watchdog {
                 &format!("trap '' HUP INT TERM; echo; read -r _; {script}"),
                 "testkit-watchdog",
             ])
-            .args(argument)
+            .args(arguments)
             .process_group(0)
             .stdin(input)
             .stdout(Stdio::piped())

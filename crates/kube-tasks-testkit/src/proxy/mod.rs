@@ -3,6 +3,7 @@ mod relay;
 mod reply;
 mod request;
 mod server;
+mod tunnels;
 mod watches;
 
 use std::ffi::OsStr;
@@ -17,6 +18,7 @@ use tokio::net::TcpListener;
 pub use self::fault::Fault;
 pub use self::request::{Request, Verb};
 use self::server::{Server, lock};
+pub use self::tunnels::Tunnels;
 pub use self::watches::Watches;
 use crate::background::{self, Service};
 use crate::endpoint::Endpoint;
@@ -62,6 +64,7 @@ impl Proxy {
                 chooser: Default::default(),
                 log: Default::default(),
                 orders: Default::default(),
+                tunnels: Tunnels::new(),
                 exchanges: Default::default(),
             });
             Ok((server.clone(), address, Service::spawn(server.serve(listener))?))
@@ -129,6 +132,11 @@ impl Proxy {
     /// Steers the watches of one resource, named by its plural, such as `pods`.
     pub fn watches_of(&self, resource: &str) -> Watches {
         Watches { orders: self.server.orders.clone(), scope: Some(resource.to_owned()) }
+    }
+
+    /// Steers the upgraded connections, such as those of exec.
+    pub fn tunnels(&self) -> Tunnels {
+        self.server.tunnels.clone()
     }
 }
 

@@ -5,10 +5,11 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures::future::OptionFuture;
 use http::header::{
-    ACCEPT_ENCODING, AUTHORIZATION, CONNECTION, CONTENT_TYPE, HOST, TRANSFER_ENCODING,
+    ACCEPT_ENCODING, AUTHORIZATION, CONNECTION, CONTENT_TYPE, HOST, TRANSFER_ENCODING, UPGRADE,
 };
-use http::{HeaderValue, Response, request::Parts};
+use http::{HeaderValue, Response, StatusCode, request::Parts};
 use http_body_util::BodyExt;
+use hyper::upgrade::OnUpgrade;
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
@@ -17,7 +18,7 @@ use tokio::task::JoinSet;
 
 use super::fault::Action;
 use super::reply::{self, Body};
-use super::{Fault, Request, Verb, relay::Relay, watches::Orders};
+use super::{Fault, Request, Tunnels, Verb, relay::Relay, watches::Orders};
 
 pub(super) type Chooser = Box<dyn FnMut(&Request) -> Fault + Send>;
 
@@ -28,7 +29,8 @@ pub(super) struct Server {
     pub(super) chooser: Mutex<Option<Chooser>>,
     pub(super) log: Mutex<Vec<Request>>,
     pub(super) orders: watch::Sender<Orders>,
-    /// Ending this set ends the hooks that still wait.
+    pub(super) tunnels: Tunnels,
+    /// Ending this set ends the tunnels, and the hooks that still wait.
     pub(super) exchanges: Mutex<JoinSet<()>>,
 }
 
@@ -44,8 +46,8 @@ impl Server {
             let _ = stream.set_nodelay(true);
             let server = self.clone();
             let service = service_fn(move |request| server.clone().answer(request));
-            connections
-                .spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
+            let connection = http1::Builder::new().serve_connection(TokioIo::new(stream), service);
+            connections.spawn(connection.with_upgrades());
             while connections.try_join_next().is_some() {}
         }
     }
@@ -109,10 +111,18 @@ impl Server {
         for name in [ACCEPT_ENCODING, CONNECTION, HOST, TRANSFER_ENCODING] {
             head.headers.remove(name);
         }
+        if head.headers.contains_key(UPGRADE) {
+            head.headers.insert(CONNECTION, HeaderValue::from_static("Upgrade"));
+        }
+        let client = head.extensions.remove::<OnUpgrade>();
         // kubectl sends no credentials over plain HTTP.
         head.headers.entry(AUTHORIZATION).or_insert_with(|| self.admin.clone());
         let reply = self.upstream.send(http::Request::from_parts(head, body.into())).await.ok()?;
-        let reply = reply.map(BodyExt::boxed_unsync);
+        let mut reply = reply.map(BodyExt::boxed_unsync);
+        if let (Some(client), StatusCode::SWITCHING_PROTOCOLS) = (client, reply.status()) {
+            let tunnel = self.tunnels.carry(client, hyper::upgrade::on(&mut reply));
+            lock(&self.exchanges).spawn(tunnel);
+        }
         let is_json = reply
             .headers()
             .get(CONTENT_TYPE)

@@ -28,7 +28,7 @@ async fn doomed() -> Result<()> {
 }
 
 /// The live processes that inherited this `TMPDIR`.
-fn descendants(tmp: &Path) -> usize {
+pub(crate) fn descendants(tmp: &Path) -> usize {
     let mark = format!("TMPDIR={}\0", tmp.display());
     let environments = fs::read_dir("/proc")
         .into_iter()

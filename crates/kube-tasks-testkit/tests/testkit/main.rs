@@ -1,6 +1,9 @@
 //! The testkit against real control planes.
 
 mod cluster;
+#[cfg(target_os = "linux")]
+mod confinement;
+mod containers;
 mod faults;
 #[cfg(target_os = "linux")]
 mod leftovers;
