@@ -14,6 +14,7 @@ mod launch;
 mod memory;
 mod pods;
 mod runner;
+mod slot;
 mod snapshot;
 mod summary;
 #[cfg(test)]
@@ -28,9 +29,14 @@ pub use memory::Memory;
 pub use pods::{PodView, Pods};
 pub use snapshot::{ClaimView, Snapshot, Stored, TargetState, TargetView, TaskState};
 
-use crate::spec::Rules;
+use std::time::Duration;
+
+use crate::time::after;
 use admission::Rival;
 use turn::Turn;
+
+/// How often a holder of another kind is looked up. No watch tells us that it has vanished.
+const VERIFY_INTERVAL: Duration = Duration::from_secs(30);
 
 /// Plans one round for a target and all of its tasks.
 pub fn plan(snapshot: &Snapshot<'_>) -> Decision {
@@ -40,12 +46,11 @@ pub fn plan(snapshot: &Snapshot<'_>) -> Decision {
 
     let mut tasks = snapshot.tasks.clone();
     tasks.sort_by_key(|task| task.place_in_line(stored));
-    let default_rules = Rules::default();
     let mut ahead: Vec<Rival<'_>> = Vec::new();
     let mut decision = Decision::default();
     for task in &tasks {
-        let rules = task.rules.as_ref().unwrap_or(&default_rules);
-        let mut turn = Turn::new(snapshot, task, rules, &claim, &ahead);
+        let rules = task.rules_in_force();
+        let mut turn = Turn::new(snapshot, task, &rules, &claim, &ahead);
         let ledger = turn.play();
         let played = turn.finish(ledger);
         claim.put(&task.id.uid, played.holder);
@@ -59,6 +64,8 @@ pub fn plan(snapshot: &Snapshot<'_>) -> Decision {
             .filter(|holder| tasks.iter().all(|task| task.id.uid != holder.uid));
         decision.verify = strangers.cloned().collect();
     }
+    let recheck = (!decision.verify.is_empty()).then(|| after(snapshot.now, VERIFY_INTERVAL));
+    decision.wake = decision.wake.into_iter().chain(recheck).min();
     let writable = matches!(snapshot.target, TargetState::Present(_));
     decision.claim = (writable && claim != *stored).then_some(claim);
     decision

@@ -110,10 +110,7 @@ impl<'a> Turn<'_, 'a> {
     fn await_target(&mut self, due: bool) -> Result<Option<&'a TargetView>, End> {
         match self.snapshot.target {
             TargetState::Present(target) => return Ok(Some(target)),
-            TargetState::Loading => {
-                self.guard = self.task.guarded;
-                self.undecided = true;
-            }
+            TargetState::Loading => self.undecided = true,
             TargetState::Unreadable(error) if due => self.wait_or_end(Reason::ApiError, error)?,
             TargetState::Missing if due => {
                 let message = format!("{} does not exist", self.snapshot.target_name);

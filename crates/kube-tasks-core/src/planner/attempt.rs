@@ -48,7 +48,7 @@ impl Runner<'_, '_, '_> {
 
     fn ask(&mut self, position: usize, verb: Verb, contact: &mut Contact) {
         let Some(slot) = self.run.slots.get(&position) else { return };
-        let Some((deadline, handle)) = under_way(slot) else { return };
+        let Some((deadline, handle)) = slot.under_way() else { return };
         let (job, part, step, round) = (self.run.job(), self.run.part, slot.step, slot.round);
         let place = match part {
             Part::Before => "before".to_owned(),
@@ -76,12 +76,12 @@ impl Runner<'_, '_, '_> {
 
     /// Takes in what has been heard of the slot at `position`, and keeps its clocks.
     pub fn follow(&mut self, position: usize) {
-        if self.run.slots.get(&position).and_then(under_way).is_some() {
+        if self.run.slots.get(&position).and_then(Slot::under_way).is_some() {
             let contacts = &mut self.turn.memory.contacts;
             let mut contact = contacts.remove(&position).unwrap_or(Contact::new(self.turn.now));
             self.hear(position, &mut contact);
             self.pursue(position, &mut contact);
-            if self.run.slots.get(&position).and_then(under_way).is_some() {
+            if self.run.slots.get(&position).and_then(Slot::under_way).is_some() {
                 self.turn.memory.contacts.insert(position, contact);
             }
         }
@@ -103,7 +103,7 @@ impl Runner<'_, '_, '_> {
         let Some((verb, id)) = contact.call else { return };
         let Some((Reply::Attempted(report), _)) = self.turn.memory.take_reply(id) else { return };
         let now = self.turn.now;
-        self.turn.replayable &= verb == Verb::Poll && report == Report::Succeeded;
+        self.turn.replayable &= verb == Verb::Poll;
         (contact.call, contact.informed, contact.trouble) = (None, true, None);
         contact.next_call = after(now, poll_delay(between(contact.since, now)));
         if verb == Verb::Start {
@@ -125,7 +125,7 @@ impl Runner<'_, '_, '_> {
             },
             Report::NotCalled => self.take_back(position),
             Report::Unclear(error) if verb == Verb::Start => contact.unclear_start = Some(error),
-            Report::Lost(_) | Report::Unclear(_) if verb == Verb::Recover && repeatable => {
+            Report::Unclear(_) if verb == Verb::Recover && repeatable => {
                 self.lose_start(position, contact);
             }
             Report::Lost(_) if verb == Verb::Recover => self.lose_start(position, contact),
@@ -137,7 +137,7 @@ impl Runner<'_, '_, '_> {
     /// Polls, recovers, cancels or gives up, as the clocks say.
     fn pursue(&mut self, position: usize, contact: &mut Contact) {
         let Some(slot) = self.run.slots.get(&position) else { return };
-        let Some((deadline, handle)) = under_way(slot) else { return };
+        let Some((deadline, handle)) = slot.under_way() else { return };
         let (now, name) = (self.turn.now, self.pod(position));
         if let (Some(handle), Some(pods), Some(uid)) = (&handle, self.pods, &slot.pod_uid) {
             if !handle.outlives_pod() && pods.uid(name) != Some(uid) {
@@ -184,7 +184,8 @@ impl Runner<'_, '_, '_> {
     ) -> bool {
         let now = self.turn.now;
         if contact.stopping.is_none() && has_handle {
-            (contact.call, contact.next_call) = (None, now);
+            // The end is near, so polls become quick again.
+            (contact.call, contact.since, contact.next_call) = (None, now, now);
         }
         let asked = *contact.stopping.get_or_insert(now);
         if let Some((_, call)) = contact.call {
@@ -198,6 +199,9 @@ impl Runner<'_, '_, '_> {
             why = format!("{why}: {trouble}");
         }
         if !self.turn.reached(give_up) {
+            if let Some(last_look) = give_up.checked_sub(LAST_WORD).ok().filter(|&at| at > now) {
+                contact.next_call = contact.next_call.min(last_look);
+            }
             let message = format!("the work on {} {why}", self.subject(position));
             self.turn.wait(Reason::AttemptOverdue, message, Some(give_up));
             return true;
@@ -208,7 +212,7 @@ impl Runner<'_, '_, '_> {
         } else if self.is_repeatable(position) {
             self.finish(position, Ending::Failed, Some(why));
         } else {
-            self.lose(position, &why, Loss::MayRun { free: false });
+            self.lose(position, &why, Loss::OutOfReach);
         }
         false
     }
@@ -221,10 +225,10 @@ impl Runner<'_, '_, '_> {
     fn keep_handle(&mut self, position: usize, handle: Handle) {
         if wording::json_len(handle.id()) > limits::HANDLE_BYTES {
             let why = format!("the executor's handle is over {} bytes", limits::HANDLE_BYTES);
-            return self.lose(position, &why, Loss::MayRun { free: false });
+            return self.lose(position, &why, Loss::OutOfReach);
         }
         let Some(slot) = self.run.slots.get_mut(&position) else { return };
-        if let Some((deadline, _)) = under_way(slot) {
+        if let Some((deadline, _)) = slot.under_way() {
             (slot.stage, slot.refused) = (Stage::Running { deadline, handle }, None);
         }
     }
@@ -260,7 +264,9 @@ impl Runner<'_, '_, '_> {
         {
             let why = format!("refused for more than {}: {why}", wording::duration(timeout));
             self.stop(Reason::GateTimeout, &format!("{} was {why}", self.subject(position)));
-            if self.run.slots.get(&position).is_some_and(|slot| slot.step > 0) {
+            // A stop releases neither a sequence that has begun nor the after hook.
+            let begun = self.run.slots.get(&position).is_some_and(|slot| slot.step > 0);
+            if begun || self.run.part == Part::After {
                 return self.finish(position, Ending::Failed, Some(why));
             }
         }
@@ -275,7 +281,7 @@ impl Runner<'_, '_, '_> {
     fn fail(&mut self, position: usize, message: &str, retry: bool) {
         let Some(slot) = self.run.slots.get(&position) else { return };
         let now = self.turn.now;
-        let overdue = under_way(slot).is_some_and(|(deadline, _)| deadline <= now);
+        let overdue = slot.under_way().is_some_and(|(deadline, _)| deadline <= now);
         let message = if overdue { format!("timed out: {message}") } else { message.to_owned() };
         match self.job.retry.delay(slot.retries).filter(|_| retry) {
             None => self.finish(position, Ending::Failed, Some(message)),
@@ -287,9 +293,10 @@ impl Runner<'_, '_, '_> {
     }
 
     fn lose_start(&mut self, position: usize, contact: &Contact) {
-        let why = contact.unclear_start.as_deref();
-        let loss = Loss::MayRun { free: why.is_none() };
-        self.lose(position, why.unwrap_or("the operator stopped during the attempt"), loss);
+        match &contact.unclear_start {
+            Some(error) => self.lose(position, error, Loss::Unanswered),
+            None => self.lose(position, "the operator stopped during the attempt", Loss::Crash),
+        }
     }
 
     /// The attempt's outcome will never be known.
@@ -297,10 +304,12 @@ impl Runner<'_, '_, '_> {
         let (now, repeatable) = (self.turn.now, self.is_repeatable(position));
         let Some(slot) = self.run.slots.get_mut(&position) else { return };
         (slot.note, slot.refused, slot.doubt) = (note(why), None, loss != Loss::Over);
-        let free = loss != Loss::MayRun { free: false }
+        let free = matches!(loss, Loss::Over | Loss::Crash)
             && slot.attempts.saturating_sub(slot.retries) <= FREE_REPEATS;
         if !repeatable {
             slot.stage = Stage::Unknown { since: now };
+        } else if loss == Loss::OutOfReach {
+            slot.stage = Stage::Lingering { since: now };
         } else if free {
             slot.stage = Stage::Resting { until: now };
         } else if let Some(delay) = self.job.retry.delay(slot.retries) {
@@ -345,15 +354,10 @@ impl Runner<'_, '_, '_> {
 enum Loss {
     /// The work is not running any more.
     Over,
-    /// The work may still be running. A repeat is `free` if the handler is not to blame.
-    MayRun { free: bool },
-}
-
-/// The deadline and the handle of the slot's attempt, if one is under way.
-fn under_way(slot: &Slot) -> Option<(Timestamp, Option<Handle>)> {
-    match &slot.stage {
-        Stage::Starting { deadline } => Some((*deadline, None)),
-        Stage::Running { deadline, handle } => Some((*deadline, Some(handle.clone()))),
-        Stage::Resting { .. } | Stage::Lingering { .. } | Stage::Unknown { .. } => None,
-    }
+    /// The operator stopped during the start, for which the handler is not to blame.
+    Crash,
+    /// The start ended without a clear answer.
+    Unanswered,
+    /// The work was last seen running, so a repeat would be a second copy.
+    OutOfReach,
 }

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::memory::{Basis, Question, Setback};
 use super::runner::Runner;
 use super::{Clearance, Pods, Reply, Request, Verdict};
-use crate::ledger::{Ending, Part, Run, Scope, Stage};
+use crate::ledger::{Ending, Part, Run, Scope};
 use crate::time::after;
 use crate::{Reason, wording};
 
@@ -32,10 +32,7 @@ impl Permit {
 
 /// The positions of the pods that a run keeps down, or may.
 fn disrupted(run: &Run) -> impl Iterator<Item = usize> {
-    let slots = run.slots.iter().filter(|(_, slot)| {
-        run.part == Part::Work
-            && (slot.step > 0 || slot.doubt || !matches!(slot.stage, Stage::Resting { .. }))
-    });
+    let slots = run.slots.iter().filter(|(_, slot)| run.part == Part::Work && slot.occupies());
     slots.map(|(&position, _)| position)
 }
 
@@ -84,7 +81,9 @@ impl<'t> Runner<'t, '_, '_> {
     pub fn shortage(&self, position: usize, census: Option<&Pods>, ours: bool) -> Option<String> {
         let (pods, name) = (self.pods?, self.pod(position));
         let uid = &self.turn.task.id.uid;
-        let others = || self.turn.next_claim.holders.iter().filter(|other| other.task.uid != *uid);
+        // A release counts once it is stored, since only that makes us count the pods anew.
+        let claims = [&self.turn.snapshot.claim.claim, self.turn.next_claim];
+        let others = || claims.iter().flat_map(|c| &c.holders).filter(|o| o.task.uid != *uid);
         if let Some(other) = others().find(|other| other.pods.contains(name)) {
             return Some(format!("{} {} is disrupting {name}", other.task.kind, other.task.name));
         }
@@ -98,13 +97,19 @@ impl<'t> Runner<'t, '_, '_> {
             }
         }
         let mut down: BTreeSet<&str> = pods.down().chain(live.down()).collect();
-        down.extend(others().flat_map(|other| &other.pods).map(String::as_str));
-        for own in disrupted(self.run).map(|at| self.pod(at)) {
+        // A repeat is in everybody's count already. If it waited for pods that merely may be down,
+        // two repeats would wait for each other.
+        let repeat = self.is_in_doubt(position);
+        if !repeat {
+            down.extend(others().flat_map(|other| &other.pods).map(String::as_str));
+        }
+        let counted = |at: &usize| !repeat || self.run.slots.get(at).is_some_and(|s| !s.rests());
+        for own in disrupted(self.run).filter(counted).map(|at| self.pod(at)) {
             if ours {
-                down.insert(own)
+                down.insert(own);
             } else {
-                down.remove(own)
-            };
+                down.remove(own);
+            }
         }
         if self.job.scope == Scope::Pod {
             down.remove(name);
@@ -156,14 +161,14 @@ impl<'t> Runner<'t, '_, '_> {
 
     /// The gate's fresh "open" for the pod at `position`, or `None` while there is none.
     fn consult(&mut self, position: usize, census: bool, permit: &mut Permit) -> Option<Clearance> {
-        if let Some(setback) = self.turn.memory.gate.setback.clone()
-            && !self.turn.reached(setback.retry_at)
-        {
-            self.hold_back(setback.reason, setback.message, permit);
-            return None;
-        }
-        let Some(clearance) = self.ask_gate(position, census) else {
-            self.run.blocked = permit.blocked;
+        let setback = self.turn.memory.gate.setback.clone();
+        let due = setback.as_ref().is_none_or(|setback| self.turn.reached(setback.retry_at));
+        let Some(clearance) = due.then(|| self.ask_gate(position, census)).flatten() else {
+            // The last answer stands until there is a new one.
+            match setback {
+                Some(setback) => self.hold_back(setback.reason, setback.message, permit),
+                None => self.run.blocked = permit.blocked,
+            }
             return None;
         };
         let subject = self.subject(position);
@@ -189,6 +194,7 @@ impl<'t> Runner<'t, '_, '_> {
                 if clearance.verdict == Verdict::Ungated {
                     self.turn.memory.gate.ungated = Some(job);
                 }
+                self.turn.replayable = false;
                 return Some(clearance);
             }
             Some(_) => question = None,
@@ -214,7 +220,7 @@ impl<'t> Runner<'t, '_, '_> {
 
     /// Waits, and stops the task if that has gone on for too long with nothing in flight.
     fn hold_back(&mut self, reason: Reason, message: String, permit: &Permit) {
-        if self.run.slots.values().any(|slot| !matches!(slot.stage, Stage::Resting { .. })) {
+        if self.run.slots.values().any(|slot| !slot.rests()) {
             return self.turn.wait(reason, message, None);
         }
         let since = *self.run.blocked.insert(permit.blocked.unwrap_or(self.turn.now));
@@ -235,7 +241,6 @@ impl<'t> Runner<'t, '_, '_> {
             return true;
         }
         if let Some(canary) = self.sick_canary() {
-            self.run.soaking = None;
             self.hold_back(Reason::PodNotReady, format!("canary {canary} is not Ready"), permit);
             return false;
         }
@@ -265,6 +270,13 @@ impl<'t> Runner<'t, '_, '_> {
             self.turn.wait(Reason::Soaking, message, Some(until));
         }
         self.run.soaked
+    }
+
+    /// Resets the soak's clock, even while a pause or a window keeps us from the next pod.
+    pub fn notice_relapse(&mut self) {
+        if self.run.soaking.is_some() && !self.run.soaked && self.sick_canary().is_some() {
+            self.run.soaking = None;
+        }
     }
 
     fn sick_canary(&self) -> Option<&'t str> {

@@ -52,15 +52,14 @@ impl Turn<'_, '_> {
     pub fn halt(&mut self, reason: Reason, message: String) {
         self.halted = true;
         self.holder = self.stored_holder().cloned();
-        self.guard =
-            self.task.guarded && self.target().is_none() && reason != Reason::ForeignLedger;
         let cancel = self.task.brakes.cancel;
         if cancel.is_none() && self.task.deleted.is_none() {
             return self.wait(reason, message, None);
         }
         let since = *self.memory.cancelled_while_halted.get_or_insert(self.now);
         let release = after(self.task.deleted.unwrap_or(since), self.rules.grace);
-        let holds_nothing = self.holder.is_none() && !self.guard;
+        let holds_nothing =
+            self.holder.is_none() && !(self.task.guarded && self.target().is_none());
         if holds_nothing || cancel == Some(Cancel::Abandon) || self.reached(release) {
             let message = format!("cancelled with {reason}; which pods were done is not known");
             self.halted_end = Some(self.end(Reason::Cancelled, &message));

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::clearance::Permit;
 use super::runner::Runner;
-use crate::ledger::{Ending, Part, Scope, Stage};
+use crate::ledger::{Ending, Part, Scope, Slot, Stage};
 use crate::time::after;
 use crate::{Reason, Recalled, wording};
 
@@ -36,6 +36,11 @@ impl Runner<'_, '_, '_> {
         let awaited = std::mem::take(&mut self.run.awaited);
         let blocked = self.run.blocked.take();
 
+        for position in self.positions() {
+            if self.run.slots.get(&position).is_some_and(|slot| slot.step == 0 && slot.rests()) {
+                self.skip(position);
+            }
+        }
         let (continuations, retries): (Vec<_>, Vec<_>) =
             self.due_slots().into_iter().partition(|&(_, step)| step > 0);
         for (position, _) in continuations {
@@ -43,6 +48,8 @@ impl Runner<'_, '_, '_> {
                 self.start(position);
             }
         }
+        self.enforce_failure_budget();
+        self.notice_relapse();
         let in_doubt = self.run.slots.values().any(|s| matches!(s.stage, Stage::Unknown { .. }));
         if self.run.stop.is_none() && !in_doubt && !self.turn.is_held() {
             let retries = retries.into_iter().map(|(position, _)| position).collect();
@@ -88,15 +95,19 @@ impl Runner<'_, '_, '_> {
         limits.fold(policy.min(self.run.plan.slots), usize::min)
     }
 
-    fn fill_slots(&mut self, retries: Vec<usize>, awaited: &Awaited, mut permit: Permit) {
+    fn fill_slots(&mut self, mut retries: Vec<usize>, awaited: &Awaited, mut permit: Permit) {
+        // Repeats first, since the others may have to wait for them.
+        retries.sort_by_key(|&position| !self.is_in_doubt(position));
         let succeeded = self.run.states.tally().succeeded as usize;
         let limit = self.limit(succeeded);
         for position in retries {
-            // The limit may have been lowered since this slot was taken.
-            let busy =
-                self.run.slots.values().filter(|s| !matches!(s.stage, Stage::Resting { .. }));
-            if busy.count() >= limit
-                || (!self.skip(position) && !self.try_start(position, awaited, &mut permit))
+            // The policy may have been tightened since this slot was taken. Attempts in doubt do
+            // not wait for each other, or none would ever be repeated.
+            let doubt = self.is_in_doubt(position);
+            let busy = |slot: &Slot| if doubt { !slot.rests() } else { slot.occupies() };
+            let taken: Vec<usize> =
+                self.run.slots.iter().filter(|(_, slot)| busy(slot)).map(|(&at, _)| at).collect();
+            if self.fits(position, &taken, limit) && !self.try_start(position, awaited, &mut permit)
             {
                 return;
             }
@@ -109,9 +120,7 @@ impl Runner<'_, '_, '_> {
             }
             let waiting = self.run.awaited.keys().filter(|at| !self.run.slots.contains_key(at));
             let taken: Vec<usize> = self.run.slots.keys().chain(waiting).copied().collect();
-            let other_zone = |&at: &usize| self.group(at) != self.group(position);
-            if taken.len() >= limit
-                || (self.turn.rules.one_zone && taken.iter().any(other_zone))
+            if !self.fits(position, &taken, limit)
                 || !self.soak(position, succeeded, &mut permit)
                 || !self.pause_is_over()
                 || !self.try_start(position, awaited, &mut permit)
@@ -119,6 +128,11 @@ impl Runner<'_, '_, '_> {
                 return;
             }
         }
+    }
+
+    fn fits(&self, position: usize, taken: &[usize], limit: usize) -> bool {
+        let same_zone = |&at: &usize| self.group(at) == self.group(position);
+        taken.len() < limit && (!self.turn.rules.one_zone || taken.iter().all(same_zone))
     }
 
     /// Returns whether the pods behind this one may be looked at.
@@ -203,15 +217,32 @@ impl Runner<'_, '_, '_> {
             return Presence::Awaited;
         }
         let shrunk = self.pods.and_then(|pods| pods.shrunk_set(name));
-        let (ending, why) = match shrunk.filter(|_| self.job.scope == Scope::Pod) {
-            Some(set) => (Ending::Skipped, format!("StatefulSet {set} has shrunk")),
-            None => (Ending::Failed, format!("{state} for {}", wording::duration(timeout))),
-        };
-        self.finish(position, ending, Some(why));
+        match shrunk.filter(|_| self.job.scope == Scope::Pod) {
+            Some(set) => self.skip_shed_pods(position, set),
+            None => {
+                let why = format!("{state} for {}", wording::duration(timeout));
+                self.finish(position, Ending::Failed, Some(why));
+            }
+        }
         // The pods behind it have waited too, and keep their clocks.
         let open = |at: usize| self.run.states.as_slice().get(at) == Some(&None);
         let behind: Vec<_> = awaited.range(position + 1..).filter(|(at, _)| open(**at)).collect();
         self.run.awaited.extend(behind);
         Presence::GivenUp
+    }
+
+    /// One wait serves all the pods that `set` has shed, or a large scale-down would take days.
+    fn skip_shed_pods(&mut self, first: usize, set: &str) {
+        let Some(pods) = self.pods else { return };
+        let behind = |&at: &usize| self.next_pending(at + 1);
+        let shed: Vec<usize> = std::iter::successors(Some(first), behind)
+            .filter(|&at| {
+                let name = self.pod(at);
+                at == first || (pods.uid(name).is_none() && pods.shrunk_set(name) == Some(set))
+            })
+            .collect();
+        for position in shed {
+            self.finish(position, Ending::Skipped, Some(format!("StatefulSet {set} has shrunk")));
+        }
     }
 }

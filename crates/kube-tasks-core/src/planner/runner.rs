@@ -137,7 +137,7 @@ impl<'t, 'r, 'a> Runner<'t, 'r, 'a> {
         stop.interrupted.filter(|_| self.run.part != Part::After || self.pods.is_none())
     }
 
-    fn enforce_failure_budget(&mut self) {
+    pub fn enforce_failure_budget(&mut self) {
         let rules = self.turn.rules;
         let strict = self.job.stop_on_failure || (rules.canary_pods > 0 && !self.run.soaked);
         let budget = if strict { Some(1) } else { rules.stop_after_failures };
@@ -182,6 +182,10 @@ impl<'t, 'r, 'a> Runner<'t, 'r, 'a> {
 
     fn report_stop(&mut self) {
         let Some(stop) = &self.run.stop else { return };
+        // With nothing in flight, the after hook is waiting to start, and has said why.
+        if self.run.slots.is_empty() {
+            return;
+        }
         let busy = wording::list(self.run.slots.keys().map(|&position| self.subject(position)));
         let message = format!("{}; waiting for the work on {busy}", stop.message);
         let until = self.interrupted().map(|since| after(since, self.turn.rules.grace));
@@ -269,6 +273,11 @@ impl<'t, 'r, 'a> Runner<'t, 'r, 'a> {
 
     pub fn positions(&self) -> Vec<usize> {
         self.run.slots.keys().copied().collect()
+    }
+
+    /// Whether an earlier attempt at `position` may still be running.
+    pub fn is_in_doubt(&self, position: usize) -> bool {
+        self.run.slots.get(&position).is_some_and(|slot| slot.doubt)
     }
 
     /// The members of the roster that the attempt at `position` covers.

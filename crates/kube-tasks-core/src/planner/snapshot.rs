@@ -1,3 +1,4 @@
+use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
@@ -6,7 +7,7 @@ use jiff::Timestamp;
 use super::{Memory, Pods, Step};
 use crate::Recalled;
 use crate::claim::{Claim, TaskId};
-use crate::ledger::{DecodeError, Ledger, Run};
+use crate::ledger::{DecodeError, Ledger, Part, Run};
 use crate::spec::{Brakes, Invalid, Rules};
 
 /// All that the planner knows.
@@ -104,6 +105,18 @@ impl TaskState {
 
     pub fn run(&self) -> Option<&Run> {
         self.ledger()?.run.as_ref()
+    }
+
+    /// A typo holds a running task, and must not end it by a default that its author had replaced.
+    /// One that is ending anyway needs the defaults to get there.
+    pub(super) fn rules_in_force(&self) -> Cow<'_, Rules> {
+        let working = |run: &Run| run.stop.is_none() && run.part != Part::After;
+        let wanted = self.deleted.is_none() && self.brakes.cancel.is_none();
+        match &self.rules {
+            Ok(rules) => Cow::Borrowed(rules),
+            Err(_) if wanted && self.run().is_some_and(working) => Cow::Owned(Rules::patient()),
+            Err(_) => Cow::Owned(Rules::default()),
+        }
     }
 
     /// Holders first, then started tasks, then by priority and arrival.

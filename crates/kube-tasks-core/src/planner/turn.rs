@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::admission::Rival;
 use super::{
     Call, CallId, Memory, Notice, Request, Snapshot, Step, Stored, TargetState, TargetView,
-    TaskState, runner,
+    TaskState, Verb, runner,
 };
 use crate::claim::{Claim, Holder};
 use crate::ledger::{End, Ledger, Waiting};
@@ -123,6 +123,8 @@ impl<'r, 'a> Turn<'r, 'a> {
             (self.memory, self.wait, self.undecided) = (Memory::default(), None, false);
             self.calls.clear();
         }
+        let admitted = task.run().is_none() && ledger.as_ref().is_some_and(|l| l.run.is_some());
+        self.undecided &= !admitted;
         self.settle_wait();
         if !self.question_wanted && !self.halted {
             self.memory.gate.question = None;
@@ -138,6 +140,7 @@ impl<'r, 'a> Turn<'r, 'a> {
         if ledger.is_some() && self.defer_for_gate() {
             ledger = None;
         }
+        self.calls.retain(|call| self.memory.wants(call.id));
         if let Some(ledger) = &mut ledger {
             ledger.sequence = ledger.sequence.saturating_add(1);
             self.snapshot.writer.clone_into(&mut ledger.writer);
@@ -147,7 +150,11 @@ impl<'r, 'a> Turn<'r, 'a> {
 
         let overstayed = self.deletion_deadline().is_some_and(|deadline| self.reached(deadline));
         // The finalizer outlasts the claim, so that a task never vanishes while it holds it.
-        let guard = (self.guard || self.stored_holder().is_some()) && !overstayed;
+        let may_hold = match self.snapshot.target {
+            TargetState::Loading | TargetState::Unreadable(_) => task.guarded,
+            TargetState::Missing | TargetState::Present(_) => self.stored_holder().is_some(),
+        };
+        let guard = (self.guard || may_hold) && !overstayed;
         let rival =
             self.in_line.then(|| Rival { name: &task.id.name, exclusive: self.exclusive() });
         let step = Step {
@@ -184,10 +191,14 @@ impl<'r, 'a> Turn<'r, 'a> {
     }
 
     /// Undoes this turn, but for its question to the gate, if nothing is lost by playing it again.
+    /// Its polls wait as well.
     fn defer_for_gate(&mut self) -> bool {
         let Some(question) = &self.memory.gate.question else { return false };
         let patience = after(question.asked, GATE_PATIENCE);
-        let only_asks = self.calls.iter().all(|call| matches!(call.request, Request::Clear { .. }));
+        let only_asks = self.calls.iter().all(|call| match &call.request {
+            Request::Attempt(attempt) => attempt.verb == Verb::Poll,
+            Request::Prepare | Request::Clear { .. } => true,
+        });
         if !self.replayable || !only_asks || self.task.run().is_none() || self.reached(patience) {
             return false;
         }
@@ -199,7 +210,7 @@ impl<'r, 'a> Turn<'r, 'a> {
 
     /// Whether `time` has come. If not, the planner wakes up then.
     pub fn reached(&mut self, time: Timestamp) -> bool {
-        if time > self.now {
+        if time > self.now && time < Timestamp::MAX {
             self.wake = Some(self.wake.map_or(time, |wake| wake.min(time)));
         }
         time <= self.now
@@ -216,6 +227,7 @@ impl<'r, 'a> Turn<'r, 'a> {
 
     /// Says what the task waits for. Of several waits, status shows the most pressing.
     pub fn wait(&mut self, reason: Reason, message: String, until: Option<Timestamp>) {
+        let until = until.filter(|&until| until < Timestamp::MAX);
         if let Some(until) = until {
             self.reached(until);
         }
@@ -312,6 +324,9 @@ impl<'r, 'a> Turn<'r, 'a> {
     pub fn is_held(&mut self) -> bool {
         let holds = self.holds();
         let held = !holds.is_empty();
+        if let Some(closing) = self.rules.windows.next_closing(self.now) {
+            self.reached(closing);
+        }
         holds.into_iter().for_each(|(reason, message, until)| self.wait(reason, message, until));
         held
     }
@@ -327,10 +342,11 @@ impl<'r, 'a> Turn<'r, 'a> {
 
 fn urgency(reason: Reason) -> u8 {
     match reason {
-        Reason::OutcomeUnknown => 6,
-        Reason::Stopping => 5,
+        Reason::OutcomeUnknown => 7,
+        Reason::Stopping => 6,
+        Reason::InvalidSpec => 5,
         Reason::AttemptOverdue => 4,
-        Reason::InvalidSpec | Reason::Paused | Reason::Frozen | Reason::Scheduled => 3,
+        Reason::Paused | Reason::Frozen | Reason::Scheduled => 3,
         Reason::OutsideWindow | Reason::ApiError => 2,
         Reason::RetryBackoff | Reason::PauseBetweenPods => 0,
         _ => 1,

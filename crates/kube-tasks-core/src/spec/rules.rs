@@ -120,6 +120,17 @@ impl Rules {
         })
     }
 
+    /// Rules that never give up on anything.
+    pub(crate) fn patient() -> Self {
+        Self {
+            stop_after_failures: None,
+            grace: Duration::MAX,
+            pod_timeout: Duration::MAX,
+            unknown_timeout: Duration::MAX,
+            ..Self::default()
+        }
+    }
+
     /// The command's retry policy, as far as the task does not override it.
     pub fn retry(&self, command: RetryPolicy) -> RetryPolicy {
         let retries = self.retries.unwrap_or(command.retries());

@@ -83,21 +83,26 @@ impl Windows {
 
     /// The next opening, or `None` while a window is open.
     pub fn closed_until(&self, now: Timestamp) -> Option<Timestamp> {
-        let openings = self.0.iter().map(|hours| hours.opening(now).unwrap_or(Timestamp::MAX));
+        let openings =
+            self.0.iter().map(|hours| hours.next(now).map_or(Timestamp::MAX, |next| next.0));
         openings.min().filter(|&opening| opening > now)
+    }
+
+    /// When a window next closes.
+    pub fn next_closing(&self, now: Timestamp) -> Option<Timestamp> {
+        self.0.iter().filter_map(|hours| Some(hours.next(now)?.1)).min()
     }
 }
 
 impl Hours {
-    /// When the current or else the next occurrence opens.
-    fn opening(&self, now: Timestamp) -> Option<Timestamp> {
+    /// When the current or else the next occurrence opens and closes.
+    fn next(&self, now: Timestamp) -> Option<(Timestamp, Timestamp)> {
         let yesterday = self.zone.to_datetime(now).date().yesterday().ok()?;
         // Two weeks, because a change of clocks can swallow one week's occurrence.
         (yesterday.series(1.day()).take(16))
             .filter(|date| self.days.is_empty() || self.days.contains(&date.weekday()))
             .filter_map(|date| self.on(date))
             .find(|&(opens, closes)| opens < closes && now < closes)
-            .map(|(opens, _)| opens)
     }
 
     fn on(&self, date: Date) -> Option<(Timestamp, Timestamp)> {

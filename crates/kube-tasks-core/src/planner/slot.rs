@@ -1,0 +1,26 @@
+//! What the planner asks about a slot.
+
+use jiff::Timestamp;
+
+use crate::ledger::{Handle, Slot, Stage};
+
+impl Slot {
+    /// Whether it waits for its next attempt.
+    pub(super) fn rests(&self) -> bool {
+        matches!(self.stage, Stage::Resting { .. })
+    }
+
+    /// Whether its pod may be under our work, or half way through it.
+    pub(super) fn occupies(&self) -> bool {
+        !self.rests() || self.doubt || self.step > 0
+    }
+
+    /// The deadline and the handle of its attempt, if one is under way.
+    pub(super) fn under_way(&self) -> Option<(Timestamp, Option<Handle>)> {
+        match &self.stage {
+            Stage::Starting { deadline } => Some((*deadline, None)),
+            Stage::Running { deadline, handle } => Some((*deadline, Some(handle.clone()))),
+            Stage::Resting { .. } | Stage::Lingering { .. } | Stage::Unknown { .. } => None,
+        }
+    }
+}
