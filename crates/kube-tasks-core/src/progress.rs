@@ -72,7 +72,8 @@ pub struct Wait {
 }
 
 impl Wait {
-    pub(crate) fn new(
+    #[doc(hidden)]
+    pub fn new(
         reason: Reason,
         message: String,
         since: Timestamp,

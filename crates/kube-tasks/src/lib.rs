@@ -1,4 +1,59 @@
-//! Maintenance tasks across the pods of a cluster.
+//! Crash-safe maintenance across a cluster's pods, for Kubernetes operators.
+//!
+//! You bring a custom resource and some handlers. The engine brings the queue, the pace, the
+//! brakes, the status, and a ledger that keeps work from being lost, doubled or misreported.
+//!
+//! | You implement | To say |
+//! |---|---|
+//! | [`Task`] on your resource | which [`Target`], which jobs, under which [`Policy`] |
+//! | [`Command`] for each kind of job | its arguments, checks, order, health gate and [`Work`] |
+//! | [`PodExecutor`], or an async closure | how to do one thing to one pod |
+//!
+//! A [`Controller`] then runs every task. It fixes the plan at admission, records each attempt
+//! before calling its handler, and after a crash polls, repeats or asks a person, as the work
+//! allows. People steer a running task with [`annotations`].
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `http` | `http::PodHttp`, an HTTP client for pods |
+//! | `operator` | `operator::Operator`, the flags, logs, signals and manifests of a binary |
+//! | `backoff` | a [`RetryPolicy`] from the `backoff` crate's `ExponentialBackoff` |
+//!
+//! The application chooses the version feature of `k8s-openapi`, and TLS through `kube`.
 
 #[cfg(feature = "http")]
 pub mod http;
+#[cfg(feature = "operator")]
+pub mod operator;
+
+mod args;
+mod command;
+mod contain;
+mod controller;
+mod driver;
+mod error;
+mod executor;
+mod registry;
+mod store;
+mod target;
+mod task;
+mod work;
+
+pub use async_trait::async_trait;
+pub use command::{Command, Context, Gate};
+pub use controller::{Controller, ControllerError};
+pub use error::{Error, Result};
+pub use executor::{Attempt, Choose, Outcome, PodExecutor, TargetExecutor};
+pub use kube_tasks_core::{
+    Canary, Conclusion, Concurrency, Counts, Handle, JobSpec, Phase, PodFilter, PodProgress,
+    PodState, PodStatus, Policy, Progress, Reason, Recalled, RetryPolicy, Status, TaskSpec,
+    TaskStatus, Timeouts, Wait, WaitStatus, Window, ZonePolicy, annotations, conditions,
+};
+pub use store::{
+    AnnotationLedger, AnnotationStore, Saved, StatusStore, StoreError, StoredLedger, TaskObject,
+};
+pub use target::Target;
+pub use task::{TargetRef, Task};
+pub use work::Work;
+
+use kube_tasks_core::text;

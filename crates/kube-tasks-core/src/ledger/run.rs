@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -224,6 +224,19 @@ impl Run {
     /// The pod at `position` in the roster of `job`.
     pub fn pod_name(&self, job: usize, position: usize) -> Option<&str> {
         Some(&self.plan.job(job)?.1.members().get(position)?.name)
+    }
+
+    /// The pods on which the job called `name` failed or is in doubt, and if asked for, those
+    /// that it never reached. `None` if there is no such job.
+    pub fn leftovers(&self, name: &str, unreached: bool) -> Option<BTreeSet<&str>> {
+        let index = self.plan.jobs().position(|(job, _)| job.name == name)?;
+        let left = |position: usize| match self.states.as_slice().get(position) {
+            _ if index != self.job() => unreached && index > self.job(),
+            Some(Some(ending)) => matches!(ending, Ending::Failed | Ending::Unknown),
+            _ => unreached,
+        };
+        let members = self.plan.job(index)?.1.members().iter().enumerate();
+        Some(members.filter(|(at, _)| left(*at)).map(|(_, member)| member.name.as_str()).collect())
     }
 
     pub(super) fn check(&self) -> Result<(), String> {

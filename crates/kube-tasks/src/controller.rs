@@ -1,0 +1,116 @@
+use std::fmt;
+use std::sync::Arc;
+
+use kube::Client;
+
+use crate::registry::Registry;
+use crate::{AnnotationLedger, Command, StatusStore, Task, driver};
+
+/// Runs every task of one kind.
+///
+/// Run one process at a time for a given kind and namespace. If a second one takes a task over,
+/// the first lets go of it, and no limit is broken.
+///
+/// ```no_run
+/// # async fn example<Chore: kube_tasks::Task>() -> Result<(), Box<dyn std::error::Error>> {
+/// use k8s_openapi::api::core::v1::Pod;
+/// use kube_tasks::{Attempt, Controller, Work};
+///
+/// async fn flush(pod: Pod, attempt: Attempt) -> kube_tasks::Result<()> {
+///     Ok(())
+/// }
+///
+/// Controller::<Chore>::new()
+///     .command("flush", Work::per_pod(flush).repeatable())
+///     .run(kube::Client::try_default().await?)
+///     .await?;
+/// # Ok(()) }
+/// ```
+#[must_use = "a controller does nothing until it is run"]
+pub struct Controller<T: Task> {
+    pub(crate) commands: Registry<T>,
+    pub(crate) store: Arc<dyn StatusStore>,
+    pub(crate) name: String,
+    pub(crate) namespaces: Vec<String>,
+    pub(crate) other_namespaces: bool,
+    duplicate: Option<String>,
+}
+
+/// Why a [`Controller`] stopped. Trouble with the API server or with a task never stops it.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ControllerError {
+    /// Two commands were registered under one name.
+    #[error("the command {0:?} is registered twice")]
+    DuplicateCommand(String),
+    /// A part of the engine died. All progress is stored, so a restart carries on.
+    #[error("the engine failed: {0}")]
+    Crashed(String),
+}
+
+impl<T: Task> Controller<T> {
+    /// A controller for all namespaces, without commands.
+    pub fn new() -> Self {
+        Self {
+            commands: Registry::new(),
+            store: Arc::new(AnnotationLedger),
+            name: "kube-tasks".to_owned(),
+            namespaces: Vec::new(),
+            other_namespaces: false,
+            duplicate: None,
+        }
+    }
+
+    /// Runs the jobs that name the command `name` with `command`.
+    pub fn command(mut self, name: &str, command: impl Command<T>) -> Self {
+        if !self.commands.insert(name, command) {
+            self.duplicate = Some(name.to_owned());
+        }
+        self
+    }
+
+    /// What events call this controller.
+    pub fn name(self, name: impl Into<String>) -> Self {
+        Self { name: name.into(), ..self }
+    }
+
+    /// Watches only these namespaces, and needs no rights outside them.
+    pub fn namespaces(self, namespaces: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        let mut namespaces: Vec<String> = namespaces.into_iter().map(Into::into).collect();
+        namespaces.sort();
+        namespaces.dedup();
+        Self { namespaces, ..self }
+    }
+
+    /// Lets a task name a target outside its own namespace. Whoever may create a task anywhere
+    /// can then run the commands on every target that the operator can reach.
+    pub fn allow_other_namespaces(self) -> Self {
+        Self { other_namespaces: true, ..self }
+    }
+
+    /// Keeps ledgers somewhere other than in an annotation of their task.
+    pub fn store(self, store: impl StatusStore) -> Self {
+        Self { store: Arc::new(store), ..self }
+    }
+
+    /// Runs until it is dropped, which is safe at any moment and stops every handler call.
+    pub async fn run(self, client: Client) -> Result<(), ControllerError> {
+        if let Some(name) = self.duplicate {
+            return Err(ControllerError::DuplicateCommand(name));
+        }
+        driver::run(self, client).await
+    }
+}
+
+impl<T: Task> Default for Controller<T> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<T: Task> fmt::Debug for Controller<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let commands: Vec<_> = self.commands.names().collect();
+        f.debug_struct("Controller").field("commands", &commands).finish_non_exhaustive()
+    }
+}

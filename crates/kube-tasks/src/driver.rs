@@ -1,0 +1,122 @@
+//! Carries out the planner's decisions. It makes none of its own.
+
+mod backoff;
+mod cache;
+mod calls;
+mod claim;
+mod commit;
+mod dispatcher;
+mod entry;
+mod events;
+mod output;
+mod prepare;
+mod publish;
+mod reading;
+mod reaper;
+mod selection;
+mod site;
+mod surroundings;
+mod worker;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ObjectMeta};
+use kube::{Api, Client};
+use tokio::task::JoinSet;
+
+pub(crate) use output::{OutputSink, Stream};
+pub(crate) use site::Site;
+
+use crate::{Controller, ControllerError, Task};
+use cache::Caches;
+
+const FINALIZER: &str = "kube-tasks.io/work-in-flight";
+
+/// What all parts of one running controller share.
+struct Engine<T: Task> {
+    controller: Controller<T>,
+    client: Client,
+    resource: ApiResource,
+    /// Names this run of the controller in ledgers.
+    writer: String,
+    events: events::Events,
+    pods: Caches<Pod>,
+    objects: Caches<DynamicObject>,
+}
+
+impl<T: Task> Engine<T> {
+    fn tasks(&self, namespace: &str) -> Api<DynamicObject> {
+        Api::namespaced_with(self.client.clone(), namespace, &self.resource)
+    }
+}
+
+pub(crate) async fn run<T: Task>(
+    controller: Controller<T>,
+    client: Client,
+) -> Result<(), ControllerError> {
+    let mut parts = JoinSet::new();
+    let (events, publisher) = events::channel(client.clone(), &controller.name);
+    parts.spawn(publisher);
+    let engine = Arc::new(Engine {
+        controller,
+        client,
+        resource: ApiResource::erase::<T>(&()),
+        writer: crate::store::nonce(),
+        events,
+        pods: Caches::default(),
+        objects: Caches::default(),
+    });
+    let (reaper, reaping) = reaper::channel(engine.clone());
+    parts.spawn(reaping);
+    let mut apis: Vec<_> = engine.controller.namespaces.iter().map(|ns| engine.tasks(ns)).collect();
+    if apis.is_empty() {
+        apis.push(Api::all_with(engine.client.clone(), &engine.resource));
+    }
+    parts.spawn(dispatcher::dispatch(engine, apis, reaper));
+    let cause = match parts.join_next().await {
+        Some(Err(error)) => error.to_string(),
+        _ => "a worker stopped".to_owned(),
+    };
+    Err(ControllerError::Crashed(cause))
+}
+
+/// The time, to the millisecond, which keeps ledgers short.
+fn now() -> Timestamp {
+    let now = Timestamp::now();
+    Timestamp::from_millisecond(now.as_millisecond()).unwrap_or(now)
+}
+
+/// Sleeps until `time`, but not for long, since the wall clock may jump.
+async fn sleep_towards(time: Option<Timestamp>) {
+    match time {
+        Some(time) => {
+            let wait = kube_tasks_core::time::between(now(), time);
+            tokio::time::sleep(wait.min(Duration::from_mins(1))).await;
+        }
+        None => std::future::pending().await,
+    }
+}
+
+/// Versions of one resource type rise with time, so this tells our own writes from a lagging watch.
+fn version(metadata: &ObjectMeta) -> Option<u64> {
+    metadata.resource_version.as_ref()?.parse().ok()
+}
+
+fn is_newer(seen: &ObjectMeta, known: &ObjectMeta) -> bool {
+    match version(seen).zip(version(known)) {
+        Some((seen, known)) => seen > known,
+        None => seen.resource_version != known.resource_version,
+    }
+}
+
+fn api_resource(api_version: &str, kind: &str, plural: &str) -> ApiResource {
+    let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+    ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, kind), plural)
+}
+
+fn has_finalizer(metadata: &ObjectMeta) -> bool {
+    metadata.finalizers.iter().flatten().any(|finalizer| finalizer == FINALIZER)
+}

@@ -1,0 +1,188 @@
+//! Watches that workers share: one for each kind and namespace, for as long as a task needs it.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt::Debug;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+
+use futures::{Stream, StreamExt};
+use kube::runtime::WatchStreamExt;
+use kube::runtime::watcher::{self, Event};
+use kube::{Api, Resource, ResourceExt};
+use serde::de::DeserializeOwned;
+use tokio::sync::Notify;
+use tokio::task::AbortHandle;
+
+use crate::Error;
+
+pub(super) fn lock<V>(mutex: &Mutex<V>) -> MutexGuard<'_, V> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A watch that retries for ever, without the bulky `managedFields`.
+pub(super) fn watch<K>(api: Api<K>) -> impl Stream<Item = Result<Event<K>, String>> + Send
+where
+    K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
+{
+    let url = api.resource_url().to_owned();
+    let events = watcher::watcher(api, watcher::Config::default()).default_backoff();
+    events.modify(|object| object.meta_mut().managed_fields = None).map(move |event| {
+        event.map_err(|error| {
+            let cause = match error {
+                watcher::Error::InitialListFailed(error) => Error::from(error).to_string(),
+                error => error.to_string(),
+            };
+            tracing::warn!("cannot watch {url}: {cause}");
+            format!("cannot list {url}: {cause}")
+        })
+    })
+}
+
+pub(super) struct Caches<K>(Mutex<HashMap<String, Weak<Cache<K>>>>);
+
+impl<K> Default for Caches<K> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+struct Cache<K> {
+    state: Arc<Mutex<State<K>>>,
+    watch: AbortHandle,
+}
+
+impl<K> Drop for Cache<K> {
+    fn drop(&mut self) {
+        self.watch.abort();
+    }
+}
+
+struct State<K> {
+    /// `None` until the first list is complete.
+    objects: Option<BTreeMap<String, Arc<K>>>,
+    error: Option<String>,
+    interests: Vec<Weak<Interest<K>>>,
+}
+
+struct Interest<K> {
+    filter: Box<dyn Fn(&K) -> bool + Send + Sync>,
+    changed: AtomicBool,
+    wake: Arc<Notify>,
+}
+
+/// The objects of a cache that pass a filter.
+pub(super) struct Subscription<K> {
+    cache: Arc<Cache<K>>,
+    interest: Arc<Interest<K>>,
+}
+
+/// Why a cache has nothing to show.
+pub(super) enum NotReady {
+    Loading,
+    Failed(String),
+}
+
+impl<K> Caches<K>
+where
+    K: Resource + Clone + DeserializeOwned + Debug + Send + Sync + 'static,
+{
+    /// `wake` is notified whenever an object that passes `filter` comes, changes or goes.
+    pub fn subscribe(
+        &self,
+        api: Api<K>,
+        wake: &Arc<Notify>,
+        filter: impl Fn(&K) -> bool + Send + Sync + 'static,
+    ) -> Subscription<K> {
+        let mut caches = lock(&self.0);
+        caches.retain(|_, cache| cache.strong_count() > 0);
+        let slot = caches.entry(api.resource_url().to_owned()).or_default();
+        let cache = slot.upgrade().unwrap_or_else(|| {
+            let state =
+                Arc::new(Mutex::new(State { objects: None, error: None, interests: vec![] }));
+            let watch = tokio::spawn(reflect(api, state.clone())).abort_handle();
+            Arc::new(Cache { state, watch })
+        });
+        *slot = Arc::downgrade(&cache);
+        let interest = Arc::new(Interest {
+            filter: Box::new(filter),
+            changed: AtomicBool::new(true),
+            wake: wake.clone(),
+        });
+        lock(&cache.state).interests.push(Arc::downgrade(&interest));
+        Subscription { cache, interest }
+    }
+}
+
+impl<K> Subscription<K> {
+    /// Whether anything has changed since this was last asked.
+    pub fn take_change(&self) -> bool {
+        self.interest.changed.swap(false, Ordering::SeqCst)
+    }
+
+    pub fn list(&self) -> Result<Vec<Arc<K>>, NotReady> {
+        self.read(|objects| {
+            objects.values().filter(|o| (self.interest.filter)(o)).cloned().collect()
+        })
+    }
+
+    pub fn get(&self, name: &str) -> Result<Option<Arc<K>>, NotReady> {
+        self.read(|objects| objects.get(name).cloned())
+    }
+
+    fn read<V>(&self, read: impl FnOnce(&BTreeMap<String, Arc<K>>) -> V) -> Result<V, NotReady> {
+        let state = lock(&self.cache.state);
+        let not_ready = || state.error.clone().map_or(NotReady::Loading, NotReady::Failed);
+        state.objects.as_ref().map(read).ok_or_else(not_ready)
+    }
+}
+
+async fn reflect<K>(api: Api<K>, state: Arc<Mutex<State<K>>>)
+where
+    K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
+{
+    let mut events = std::pin::pin!(watch(api));
+    let mut listed = BTreeMap::new();
+    while let Some(event) = events.next().await {
+        match event {
+            Ok(Event::Init) => listed.clear(),
+            Ok(Event::InitApply(object)) => {
+                drop(listed.insert(object.name_any(), Arc::new(object)))
+            }
+            Ok(Event::InitDone) => {
+                let mut state = lock(&state);
+                state.objects = Some(std::mem::take(&mut listed));
+                state.notify(|_| true);
+            }
+            Ok(Event::Apply(object)) => lock(&state).put(object.name_any(), Some(Arc::new(object))),
+            Ok(Event::Delete(object)) => lock(&state).put(object.name_any(), None),
+            Err(error) => {
+                let mut state = lock(&state);
+                state.error = Some(error);
+                let empty = state.objects.is_none();
+                state.notify(|_| empty);
+            }
+        }
+    }
+}
+
+impl<K> State<K> {
+    fn put(&mut self, name: String, new: Option<Arc<K>>) {
+        let Some(objects) = &mut self.objects else { return };
+        let old = match &new {
+            Some(object) => objects.insert(name, object.clone()),
+            None => objects.remove(&name),
+        };
+        self.notify(|interest| old.iter().chain(&new).any(|object| (interest.filter)(object)));
+    }
+
+    fn notify(&mut self, concerns: impl Fn(&Interest<K>) -> bool) {
+        self.interests.retain(|interest| {
+            let Some(interest) = interest.upgrade() else { return false };
+            if concerns(&interest) {
+                interest.changed.store(true, Ordering::SeqCst);
+                interest.wake.notify_one();
+            }
+            true
+        });
+    }
+}

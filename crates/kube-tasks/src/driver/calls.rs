@@ -1,0 +1,259 @@
+//! Runs handlers beside the worker, and turns what they return into the planner's terms.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kube::{Resource, ResourceExt};
+use kube_tasks_core::ledger::{JobPlan, Part, Plan, Scope};
+use kube_tasks_core::planner::{
+    AttemptCall, Call, CallId, Clearance, Refusal, Reply, Report, Request, Verb, Verdict,
+};
+use tokio::sync::{Mutex, mpsc, watch};
+use tokio::task::AbortHandle;
+use tracing::Instrument;
+
+use super::entry::Entry;
+use super::output::Outputs;
+use super::prepare::Preparer;
+use super::worker::Answer;
+use super::{Engine, Site};
+use crate::error::Kind;
+use crate::{Attempt, Context, Counts, Error, Outcome, Result, Task, Work, contain};
+
+/// The calls of one task, which end when this is dropped.
+#[derive(Default)]
+pub(super) struct Calls {
+    running: HashMap<CallId, Running>,
+    /// The current job's work, by the job's index.
+    work: Arc<Mutex<Option<(usize, Work)>>>,
+    pub outputs: Outputs,
+}
+
+struct Running {
+    task: AbortHandle,
+    stop: watch::Sender<bool>,
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+impl<T: Task> Entry<T> {
+    /// Makes the running calls match the planner's memory.
+    pub fn make_calls(
+        &mut self,
+        calls: Vec<Call>,
+        site: Option<Arc<Site<T::Target>>>,
+        answers: &mpsc::UnboundedSender<Answer>,
+    ) {
+        for call in calls {
+            let (stop, stopped) = watch::channel(false);
+            let cx = self.reading.task.clone().zip(site.clone()).map(|(task, site)| Context {
+                client: self.engine.client.clone(),
+                task,
+                site,
+                zone_label: self.state.rules.as_ref().ok().and_then(|r| r.zone_label.clone()),
+            });
+            let caller = cx.map(|cx| Caller {
+                engine: self.engine.clone(),
+                cx,
+                timeout: call.timeout,
+                work: self.calls.work.clone(),
+                outputs: self.calls.outputs.clone(),
+                stop: stopped,
+            });
+            let preparer = matches!(call.request, Request::Prepare).then(|| Preparer::new(self));
+            let (uid, answers) = (self.state.id.uid.clone(), answers.clone());
+            let answering = async move {
+                let reply = answer(caller, preparer.flatten(), call.request).await;
+                // The worker is gone only if nobody wants the reply.
+                let _ = answers.send((uid, call.id, reply));
+            };
+            let task = tokio::spawn(answering.instrument(self.span.clone())).abort_handle();
+            self.calls.running.insert(call.id, Running { task, stop });
+        }
+        let memory = &self.state.memory;
+        self.calls.running.retain(|&id, running| {
+            if memory.interrupts(id) {
+                running.stop.send_replace(true);
+            }
+            memory.wants(id)
+        });
+    }
+}
+
+async fn answer<T: Task>(
+    caller: Option<Caller<T>>,
+    preparer: Option<Preparer>,
+    request: Request,
+) -> Reply {
+    let caller = caller.ok_or_else(|| Error::retryable("the task or its target cannot be read"));
+    match request {
+        Request::Prepare => {
+            let plan = contain::unbounded(async {
+                let (caller, preparer) = (caller?, preparer.ok_or(Error::retryable("no target"))?);
+                preparer.prepare(&caller.engine, caller.cx, caller.timeout).await
+            });
+            Reply::Prepared(plan.await.map(Arc::new).map_err(|error| Refusal {
+                retry: error.kind != Kind::Terminal,
+                message: error.to_string(),
+            }))
+        }
+        Request::Clear { plan, job, position, gate, census } => {
+            let clearance = async { caller?.clear(&plan, job, position, gate, census).await };
+            Reply::Cleared(clearance.await.unwrap_or_else(|error| Clearance {
+                verdict: Verdict::Error(error.to_string()),
+                census: None,
+            }))
+        }
+        Request::Attempt(call) => {
+            let (job, pod) = planned(&call.plan, call.job, call.position).unzip();
+            let pod = pod.filter(|_| call.part == Part::Work);
+            let name = job.map(|job| job.name.as_str());
+            let span = tracing::info_span!("attempt", job = name, pod, attempt = call.number);
+            let attempt = async {
+                let report = report(&call, async { caller?.attempt(&call).await }.await);
+                tracing::debug!(part = ?call.part, step = call.step, verb = ?call.verb, ?report);
+                report
+            };
+            Reply::Attempted(attempt.instrument(span).await)
+        }
+    }
+}
+
+fn planned(plan: &Plan, job: usize, position: usize) -> Option<(&JobPlan, &str)> {
+    let (job, roster) = plan.job(job)?;
+    Some((job, &roster.members().get(position)?.name))
+}
+
+fn unplanned() -> Error {
+    Error::terminal("the work is not in the plan")
+}
+
+fn report(call: &AttemptCall, result: Result<Outcome>) -> Report {
+    let steps = call.plan.job(call.job).map(|(job, _)| &job.repeatable);
+    let repeatable =
+        call.part != Part::Work || steps.and_then(|steps| steps.get(call.step)) == Some(&true);
+    let starting = call.verb == Verb::Start;
+    let error = match result {
+        Ok(Outcome::Succeeded) => return Report::Succeeded,
+        Ok(Outcome::Skipped(why)) => return Report::Skipped(why),
+        Ok(Outcome::Running(handle)) => return Report::Running(handle),
+        Ok(Outcome::NotStarted(why)) => return Report::NotStarted(why),
+        Ok(Outcome::Lost(why)) => Error::unknown(why),
+        Ok(Outcome::Failed(error)) => error,
+        Err(error) if starting => error,
+        Err(error) => return Report::Unclear(error.to_string()),
+    };
+    let message = error.to_string();
+    match error.kind {
+        Kind::Terminal => Report::Failed { message, retry: false },
+        Kind::Transient => Report::Failed { message, retry: repeatable },
+        Kind::Retryable => Report::Failed { message, retry: true },
+        Kind::Unknown if starting => Report::Unclear(message),
+        Kind::Unknown => Report::Lost(message),
+    }
+}
+
+/// All that one call needs.
+struct Caller<T: Task> {
+    engine: Arc<Engine<T>>,
+    cx: Context<T>,
+    timeout: Duration,
+    work: Arc<Mutex<Option<(usize, Work)>>>,
+    outputs: Outputs,
+    stop: watch::Receiver<bool>,
+}
+
+impl<T: Task> Caller<T> {
+    async fn clear(
+        &self,
+        plan: &Plan,
+        job: usize,
+        position: usize,
+        gate: bool,
+        census: bool,
+    ) -> Result<Clearance> {
+        let (job, pod) = planned(plan, job, position).ok_or_else(unplanned)?;
+        let Context { client, site, .. } = &self.cx;
+        let mut verdict = Verdict::Ungated;
+        if gate {
+            let command = self.engine.controller.commands.get(&job.command)?;
+            let next = (job.scope != Scope::Target).then(|| site.pod(pod));
+            let asking = command.gate(&self.cx, &job.args, next.as_deref());
+            let span = tracing::info_span!("gate", job = job.name, pod);
+            verdict = contain::within(self.timeout, asking).instrument(span).await?.0;
+        }
+        if !census || matches!(verdict, Verdict::Closed(_)) {
+            return Ok(Clearance { verdict, census: None });
+        }
+        let live = Site::live(client, site.target.clone(), site.selector.clone()).await?;
+        Ok(Clearance { verdict, census: Some(Arc::new(live.view())) })
+    }
+
+    async fn attempt(&self, call: &AttemptCall) -> Result<Outcome> {
+        let (job, name) = planned(&call.plan, call.job, call.position).ok_or_else(unplanned)?;
+        if self.cx.target().meta().uid.as_ref() != Some(&call.plan.target.uid) {
+            return Err(Error::terminal(format!("{} was replaced", self.cx.target().name_any())));
+        }
+        let command = self.engine.controller.commands.get(&job.command)?;
+        let pods = call.plan.job(call.job).map_or(0, |(_, roster)| roster.members().len());
+        let hook = match (call.part, call.verb) {
+            (Part::Work, _) => {
+                let outcome = self.execute(call, job, name).await;
+                if !matches!(outcome, Ok(Outcome::Succeeded | Outcome::Running(_))) {
+                    // What the work was built from, such as a certificate, may be out of date.
+                    *self.work.lock().await = None;
+                }
+                return outcome;
+            }
+            (Part::Before, Verb::Start) => command.before(&self.cx, &job.args),
+            (Part::After, Verb::Start) => {
+                command.after(&self.cx, &job.args, Counts::ended(pods, call.tally))
+            }
+            _ => return Ok(Outcome::Lost("a hook cannot be looked up".to_owned())),
+        };
+        contain::unbounded(hook).await.map(|()| Outcome::Succeeded)
+    }
+
+    async fn execute(&self, call: &AttemptCall, job: &JobPlan, name: &str) -> Result<Outcome> {
+        let work = contain::within(self.timeout, self.current_work(call.job, job)).await;
+        let work = work.map_err(Error::before_effect)?;
+        let executor = work.steps.get(call.step).ok_or_else(unplanned)?;
+        let pod = self.cx.site.pod(name);
+        let attempt = Attempt {
+            client: self.cx.client.clone(),
+            key: call.key.clone(),
+            number: call.number,
+            deadline: call.deadline,
+            call_timeout: self.timeout,
+            pod_uid: call.pod_uid.clone(),
+            stop: self.stop.clone(),
+            output: self.outputs.sink(&call.plan, call.job, call.position, name),
+        };
+        let asking = match (call.verb, &call.handle) {
+            (Verb::Start, _) => return contain::unbounded(executor.start(&pod, &attempt)).await,
+            (Verb::Poll, Some(handle)) => executor.poll(&pod, &attempt, handle),
+            (Verb::Cancel, Some(handle)) => executor.cancel(&pod, &attempt, handle),
+            (Verb::Recover, _) | (_, None) => executor.recover(&pod, &attempt),
+        };
+        contain::within(self.timeout, asking).await
+    }
+
+    async fn current_work(&self, index: usize, job: &JobPlan) -> Result<Work> {
+        let mut cached = self.work.lock().await;
+        if let Some((_, work)) = cached.as_ref().filter(|(built_for, _)| *built_for == index) {
+            return Ok(work.clone());
+        }
+        let work =
+            self.engine.controller.commands.get(&job.command)?.work(&self.cx, &job.args).await?;
+        if work.steps.len() != job.repeatable.len() || work.properties.scope != job.scope {
+            return Err(Error::terminal("the command's work has changed shape since admission"));
+        }
+        *cached = Some((index, work.clone()));
+        Ok(work)
+    }
+}

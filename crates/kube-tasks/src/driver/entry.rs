@@ -1,0 +1,201 @@
+//! One task as its worker holds it: never older than the worker's own last write.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use kube::api::{DynamicObject, ObjectMeta};
+use kube::{Api, ResourceExt};
+use kube_tasks_core::claim::TaskId;
+use kube_tasks_core::ledger::{Ledger, TargetKey};
+use kube_tasks_core::planner::{Memory, Notice, Stored, TaskState};
+use kube_tasks_core::spec::Brakes;
+
+use super::backoff::Backoff;
+use super::calls::Calls;
+use super::commit::Unconfirmed;
+use super::publish::Publisher;
+use super::reading::{Reading, recall};
+use super::{Engine, has_finalizer, is_newer, now, version};
+use crate::{Reason, Result, StoredLedger, Task, TaskObject, annotations, contain};
+
+pub(super) struct Entry<T: Task> {
+    pub engine: Arc<Engine<T>>,
+    pub api: Api<DynamicObject>,
+    pub span: tracing::Span,
+    pub object: DynamicObject,
+    pub reading: Reading<T>,
+    pub state: TaskState,
+    pub record: Option<StoredLedger>,
+    /// Someone else has changed the task since its ledger was loaded.
+    reload: bool,
+    /// The sequence number of this process's last write to the ledger.
+    pub written: Option<u64>,
+    pub unconfirmed: Option<Unconfirmed>,
+    pub ledger_backoff: Backoff,
+    load_backoff: Backoff,
+    pub calls: Calls,
+    pub publisher: Publisher,
+    /// Another process has taken the task over.
+    pub superseded: bool,
+    pub deleted: bool,
+}
+
+impl<T: Task> Entry<T> {
+    pub fn new(engine: Arc<Engine<T>>, object: DynamicObject) -> Self {
+        let id = TaskId {
+            api_version: engine.resource.api_version.clone(),
+            kind: engine.resource.kind.clone(),
+            plural: engine.resource.plural.clone(),
+            namespace: object.namespace().unwrap_or_default(),
+            name: object.name_any(),
+            uid: object.uid().unwrap_or_default(),
+        };
+        let reading = Reading::new(&engine.controller, &object);
+        let mut entry = Self {
+            api: engine.tasks(&id.namespace),
+            span: tracing::info_span!("task", task = %format_args!("{}/{}", id.namespace, id.name)),
+            state: TaskState {
+                id,
+                created: object.creation_timestamp().map_or_else(now, |time| time.0),
+                ticket: version(&object.metadata).unwrap_or_default(),
+                revision: 0,
+                deleted: None,
+                guarded: false,
+                recalled: recall::<T>(&object),
+                rules: reading.rules.clone(),
+                flaw: reading.flaw.clone(),
+                brakes: Brakes::default(),
+                stored: Stored::Nothing,
+                write_error: None,
+                memory: Memory::default(),
+            },
+            engine,
+            reading,
+            record: None,
+            reload: true,
+            written: None,
+            unconfirmed: None,
+            ledger_backoff: Backoff::default(),
+            load_backoff: Backoff::default(),
+            calls: Calls::default(),
+            publisher: Publisher::new(),
+            superseded: false,
+            deleted: false,
+            object,
+        };
+        entry.set_metadata(entry.object.metadata.clone());
+        entry
+    }
+
+    /// Takes in a version from the watch or a live read, unless a later one is known.
+    pub fn observe(&mut self, object: &DynamicObject) {
+        if is_newer(&object.metadata, &self.object.metadata) {
+            self.replace(object.clone());
+            self.reload = true;
+        }
+    }
+
+    pub fn replace(&mut self, object: DynamicObject) {
+        let edited = object.metadata.generation != self.object.metadata.generation
+            || steering(&object.metadata) != steering(&self.object.metadata);
+        self.object = object;
+        self.set_metadata(self.object.metadata.clone());
+        self.state.recalled = recall::<T>(&self.object);
+        if edited {
+            let mut reading = Reading::new(&self.engine.controller, &self.object);
+            // Work in flight can still be followed when an edit makes the task unreadable.
+            reading.task = reading.task.or(self.reading.task.take());
+            (self.state.rules, self.state.flaw) = (reading.rules.clone(), reading.flaw.clone());
+            self.state.revision += 1;
+            self.reading = reading;
+        }
+    }
+
+    /// Takes in the reply to a conditional write, which can have changed nothing else.
+    pub fn set_metadata(&mut self, metadata: ObjectMeta) {
+        self.object.metadata = ObjectMeta { managed_fields: None, ..metadata };
+        self.state.deleted = self.object.metadata.deletion_timestamp.as_ref().map(|time| time.0);
+        self.state.guarded = has_finalizer(&self.object.metadata);
+        self.state.brakes = Brakes::new(self.object.annotations());
+    }
+
+    /// Reads the task past the watch, after a write has failed.
+    pub async fn read_live(&mut self) -> Result<()> {
+        match contain::api(self.api.get_opt(&self.state.id.name)).await? {
+            Some(live) if live.metadata.uid == self.object.metadata.uid => self.observe(&live),
+            _ => self.deleted = true,
+        }
+        Ok(())
+    }
+
+    pub fn task_object(&self) -> TaskObject<'_> {
+        TaskObject { api: &self.api, metadata: &self.object.metadata }
+    }
+
+    pub async fn load(&self) -> Result<Option<StoredLedger>> {
+        let task = self.task_object();
+        contain::within(contain::API_TIMEOUT, self.engine.controller.store.load(&task)).await
+    }
+
+    /// Loads the ledger if someone else may have changed it.
+    pub async fn catch_up(&mut self) {
+        while self.reload && self.unconfirmed.is_none() && self.load_backoff.is_due() {
+            match self.load().await {
+                Ok(record) => self.adopt(record),
+                Err(error) => {
+                    self.load_backoff.fail("load the ledger", &error);
+                    self.state.stored = Stored::Unreadable(error.to_string());
+                }
+            }
+        }
+        self.state.write_error = self.publisher.error();
+    }
+
+    pub fn adopt(&mut self, record: Option<StoredLedger>) {
+        self.state.stored = match record.as_ref().map(|record| Ledger::decode(&record.bytes)) {
+            None => Stored::Nothing,
+            Some(Ok(ledger)) => Stored::Ledger(Box::new(ledger)),
+            Some(Err(error)) => Stored::Undecodable(error),
+        };
+        (self.record, self.reload) = (record, false);
+        self.load_backoff.reset();
+        let taken = self.state.ledger().zip(self.written).is_some_and(|(ledger, ours)| {
+            ledger.run.is_some() && ledger.sequence > ours && ledger.writer != self.engine.writer
+        });
+        if taken && !std::mem::replace(&mut self.superseded, true) {
+            self.calls = Calls::default();
+            let message = "another operator process has taken this task over".to_owned();
+            let reason = Reason::ForeignController.to_string();
+            let notice = Notice { warning: true, reason, message, pod: None };
+            self.engine.events.publish(&self.state.id, notice);
+        }
+    }
+
+    /// Whether the ledger has been loaded since the task last changed, or has failed to load.
+    pub fn is_current(&self) -> bool {
+        !self.reload || matches!(self.state.stored, Stored::Unreadable(_))
+    }
+
+    /// The target whose worker should have the task, if that can be told.
+    pub fn home(&self) -> Option<Option<&TargetKey>> {
+        match (self.state.run(), &self.state.stored) {
+            (Some(run), _) => Some(Some(&run.plan.target.key)),
+            (None, Stored::Unreadable(_)) => None,
+            (None, _) if self.unconfirmed.is_some() => None,
+            (None, _) => Some(self.reading.key.as_ref()),
+        }
+    }
+
+    pub fn wake(&self) -> Option<Timestamp> {
+        let backoffs = [self.ledger_backoff.wake(), self.load_backoff.wake()];
+        backoffs.into_iter().chain([self.publisher.wake()]).flatten().min()
+    }
+}
+
+/// The annotations that people write.
+fn steering(metadata: &ObjectMeta) -> BTreeMap<&String, &String> {
+    let all = metadata.annotations.iter().flatten();
+    all.filter(|(key, _)| key.starts_with(annotations::PREFIX) && *key != annotations::LEDGER)
+        .collect()
+}

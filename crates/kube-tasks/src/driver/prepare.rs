@@ -1,0 +1,189 @@
+//! Has the commands check a task and fix its plan.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::Pod;
+use kube::{Resource, ResourceExt};
+use kube_tasks_core::ledger::{
+    JobPlan, Ledger, Member, Plan, Roster, Run, Scope, TargetId, TargetKey,
+};
+use kube_tasks_core::spec::{Rerun, Rules};
+use kube_tasks_core::{limits, order};
+
+use super::entry::Entry;
+use super::site::{self, Site};
+use super::surroundings::target_api;
+use super::{Engine, selection};
+use crate::error::Kind;
+use crate::{Context, Error, JobSpec, Result, Task, TaskObject, contain};
+
+pub(super) struct Preparer {
+    key: TargetKey,
+    jobs: Arc<[JobSpec]>,
+    rules: Rules,
+    rerun: Option<Rerun>,
+}
+
+/// What an earlier task left undone.
+struct Leftovers<'a> {
+    rerun: &'a Rerun,
+    run: Run,
+}
+
+impl Preparer {
+    pub fn new<T: Task>(entry: &Entry<T>) -> Option<Self> {
+        Some(Self {
+            key: entry.reading.key.clone()?,
+            jobs: entry.reading.jobs.clone(),
+            rules: entry.state.rules.clone().ok()?,
+            rerun: entry.state.brakes.rerun.clone(),
+        })
+    }
+
+    /// Plans from the cache, unless that is behind the target or would fail the task.
+    pub async fn prepare<T: Task>(
+        &self,
+        engine: &Engine<T>,
+        cx: Context<T>,
+        timeout: Duration,
+    ) -> Result<Plan> {
+        let api = target_api(&cx.client, &self.key);
+        let live = contain::api(api.get_opt(&self.key.name)).await.map_err(Error::retryable)?;
+        let cached = cx.target().meta();
+        let Some(live) = live.filter(|live| live.metadata.uid == cached.uid) else {
+            return Err(Error::retryable("the target has just been deleted"));
+        };
+        let leftovers = match &self.rerun {
+            Some(rerun) => Some(self.leftovers(engine, &cx, rerun).await?),
+            None => None,
+        };
+        if live.metadata.generation == cached.generation {
+            match self.plan(engine, &cx, leftovers.as_ref(), timeout).await {
+                Err(error) if error.kind == Kind::Terminal => {}
+                result => return result,
+            }
+        }
+        let (target, selector) = site::read_target(&live)?;
+        let site = Site::live(&cx.client, target, selector).await.map_err(Error::retryable)?;
+        self.plan(engine, &Context { site: Arc::new(site), ..cx }, leftovers.as_ref(), timeout)
+            .await
+    }
+
+    async fn plan<T: Task>(
+        &self,
+        engine: &Engine<T>,
+        cx: &Context<T>,
+        leftovers: Option<&Leftovers<'_>>,
+        timeout: Duration,
+    ) -> Result<Plan> {
+        let mut jobs = Vec::new();
+        for (index, spec) in self.jobs.iter().enumerate() {
+            let planned = async {
+                let (job, mut members) = self.plan_job(engine, cx, spec, timeout).await?;
+                if let Some(leftovers) = leftovers {
+                    leftovers.narrow(&job.name, &mut members)?;
+                }
+                Ok((job, members))
+            };
+            let (job, members) =
+                planned.await.map_err(|e: Error| e.context(format!("jobs[{index}]")))?;
+            if !members.is_empty() {
+                jobs.push((job, Roster::new(members)));
+            }
+        }
+        if let Some(Leftovers { rerun, .. }) = leftovers.filter(|_| jobs.is_empty()) {
+            return Err(Error::terminal(format!("task {} left no pod to run again", rerun.task)));
+        }
+        let target = TargetId { key: self.key.clone(), uid: cx.target().uid().unwrap_or_default() };
+        Plan::new(target, self.rules.exclusive, jobs).map_err(Error::terminal)
+    }
+
+    async fn plan_job<T: Task>(
+        &self,
+        engine: &Engine<T>,
+        cx: &Context<T>,
+        spec: &JobSpec,
+        timeout: Duration,
+    ) -> Result<(JobPlan, Vec<Member>)> {
+        let command = engine.controller.commands.get(&spec.command)?;
+        contain::within(timeout, command.validate(cx, &spec.args)).await?;
+        let work = contain::within(timeout, command.work(cx, &spec.args)).await?;
+        if work.steps.len() != work.properties.repeatable.len() {
+            return Err(Error::terminal("a sequence cannot mix work on pods, sets and the target"));
+        }
+        let job = JobPlan {
+            name: spec.name.clone().unwrap_or_default(),
+            command: spec.command.clone(),
+            args: spec.args.clone(),
+            retry: self.rules.retry(work.properties.retry.clone()),
+            ..work.properties
+        };
+        if job.scope == Scope::Target {
+            if spec.pods.is_some() {
+                return Err(Error::terminal("pods: the command runs once, not on pods"));
+            }
+            return Ok((job, vec![Member { name: self.key.name.clone(), group: "".into() }]));
+        }
+
+        let mut pods = selection::filter(cx, spec.pods.as_ref())?;
+        contain::sync(|| command.select(cx, &spec.args, &mut pods)).map_err(Error::terminal)??;
+        if pods.is_empty() {
+            return Err(selection::nothing_matches(cx, "the command's arguments match"));
+        }
+        if pods.len() > limits::PODS {
+            return Err(Error::terminal(format!("a job may have at most {} pods", limits::PODS)));
+        }
+        let name = |pod: &Arc<Pod>| pod.metadata.name.clone().unwrap_or_default();
+        let mut keyed: Vec<_> = pods.iter().map(|pod| (cx.zone(pod), name(pod), pod)).collect();
+        keyed.sort_by(|a, b| order::natural(a.0, b.0).then_with(|| order::natural(&a.1, &b.1)));
+        let mut pods: Vec<Arc<Pod>> = keyed.into_iter().map(|(.., pod)| pod.clone()).collect();
+        contain::within(timeout, command.order(cx, &spec.args, &mut pods)).await?;
+        let members = match job.scope {
+            Scope::Set => selection::by_set(cx, &pods)?,
+            _ => pods
+                .iter()
+                .map(|pod| Member { name: name(pod), group: cx.zone(pod).into() })
+                .collect(),
+        };
+        Ok((job, members))
+    }
+
+    async fn leftovers<'a, T: Task>(
+        &self,
+        engine: &Engine<T>,
+        cx: &Context<T>,
+        rerun: &'a Rerun,
+    ) -> Result<Leftovers<'a>> {
+        let refuse =
+            |why: &str| Error::terminal(format!("cannot rerun task {}: {why}", rerun.task));
+        let api = engine.tasks(&cx.task().namespace().unwrap_or_default());
+        let earlier =
+            contain::api(api.get_metadata_opt(&rerun.task)).await.map_err(Error::retryable)?;
+        let metadata = earlier.ok_or_else(|| refuse("it does not exist"))?.metadata;
+        let task = TaskObject { api: &api, metadata: &metadata };
+        let record =
+            contain::within(contain::API_TIMEOUT, engine.controller.store.load(&task)).await?;
+        let record = record.ok_or_else(|| refuse("it has no ledger"))?;
+        let ledger = Ledger::decode(&record.bytes).map_err(|error| refuse(&error.to_string()))?;
+        if ledger.end.is_none() || ledger.task != task.uid() {
+            return Err(refuse("it has not ended"));
+        }
+        let run = ledger.run.ok_or_else(|| refuse("it never started"))?;
+        if run.plan.target.key != self.key {
+            return Err(refuse("it had another target"));
+        }
+        Ok(Leftovers { rerun, run })
+    }
+}
+
+impl Leftovers<'_> {
+    /// Keeps the members that the job called `name` left undone.
+    fn narrow(&self, name: &str, members: &mut Vec<Member>) -> Result<()> {
+        let Some(mut left) = self.run.leftovers(name, self.rerun.include_unreached) else {
+            return Err(Error::terminal(format!("task {} had no job {name}", self.rerun.task)));
+        };
+        members.retain(|member| left.remove(member.name.as_str()));
+        Ok(())
+    }
+}

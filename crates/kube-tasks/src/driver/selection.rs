@@ -1,0 +1,89 @@
+//! Which pods a job covers, with errors that list the valid choices.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
+use kube::core::{Selector, SelectorExt};
+use kube_tasks_core::ledger::Member;
+use kube_tasks_core::{order, wording};
+
+use crate::{Context, Error, PodFilter, Result, Task};
+
+fn name(pod: &Pod) -> &str {
+    pod.metadata.name.as_deref().unwrap_or_default()
+}
+
+fn choices<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+    let mut names: Vec<&str> = names.into_iter().filter(|name| !name.is_empty()).collect();
+    names.sort_by(|a, b| order::natural(a, b));
+    names.dedup();
+    wording::list(names)
+}
+
+pub(super) fn nothing_matches<T: Task>(cx: &Context<T>, what: &str) -> Error {
+    Error::terminal(format!("{what} no pod; there are {}", choices(cx.pods().map(name))))
+}
+
+/// The target's pods that pass `filter`. A name or a zone that does not exist is an error.
+pub(super) fn filter<T: Task>(
+    cx: &Context<T>,
+    filter: Option<&PodFilter>,
+) -> Result<Vec<Arc<Pod>>> {
+    let mut pods: Vec<Arc<Pod>> = cx.site.members().cloned().collect();
+    if pods.is_empty() {
+        return Err(Error::terminal(format!("the target has no pods ({})", cx.site.selector)));
+    }
+    let Some(filter) = filter else { return Ok(pods) };
+    let mut keep = |field: &str, wanted: &Option<Vec<String>>, of: &dyn Fn(&Pod) -> &str| {
+        let Some(wanted) = wanted else { return Ok(()) };
+        let wanted: BTreeSet<&str> = wanted.iter().map(String::as_str).collect();
+        let known: BTreeSet<&str> = cx.pods().map(of).collect();
+        if let Some(unknown) = wanted.difference(&known).next() {
+            let known = choices(known.iter().copied());
+            return Err(Error::terminal(format!(
+                "pods.{field}s: no {field} {unknown}; there are {known}"
+            )));
+        }
+        pods.retain(|pod| wanted.contains(of(pod)));
+        Ok(())
+    };
+    keep("name", &filter.names, &name)?;
+    keep("zone", &filter.zones, &|pod| cx.zone(pod))?;
+    if let Some(selector) = filter.selector.clone() {
+        let selector = Selector::try_from(selector);
+        let selector = selector.map_err(|error| Error::terminal(error).context("pods.selector"))?;
+        pods.retain(|pod| selector.matches(pod.labels()));
+    }
+    if pods.is_empty() {
+        return Err(nothing_matches(cx, "pods: the filter matches"));
+    }
+    Ok(pods)
+}
+
+/// Groups `pods` by StatefulSet, each set where its first pod stood and in the order of a rollout.
+pub(super) fn by_set<T: Task>(cx: &Context<T>, pods: &[Arc<Pod>]) -> Result<Vec<Member>> {
+    let selected: BTreeSet<&str> = pods.iter().map(|pod| name(pod)).collect();
+    let mut sets: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+    for pod in cx.pods().map(name) {
+        cx.site.set_of(pod).into_iter().for_each(|set| sets.entry(set).or_default().push(pod));
+    }
+    let mut members = Vec::new();
+    for pod in pods.iter().map(|pod| name(pod)) {
+        let Some(set) = cx.site.set_of(pod) else {
+            return Err(Error::terminal(format!("pod {pod} does not belong to a StatefulSet")));
+        };
+        let Some(mut siblings) = sets.remove(set) else { continue };
+        if let Some(left_out) = siblings.iter().find(|sibling| !selected.contains(*sibling)) {
+            let why =
+                format!("a rollout restarts all of StatefulSet {set}, but {left_out} is left out");
+            return Err(Error::terminal(why));
+        }
+        siblings.sort_by(|a, b| order::natural(b, a));
+        let group: Arc<str> = set.into();
+        members
+            .extend(siblings.iter().map(|&pod| Member { name: pod.into(), group: group.clone() }));
+    }
+    Ok(members)
+}

@@ -1,0 +1,157 @@
+//! A target together with its pods, at one moment.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::sync::Arc;
+
+use k8s_openapi::api::apps::v1::StatefulSet;
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::{ApiResource, DynamicObject, ListParams, ObjectMeta};
+use kube::core::{Selector, SelectorExt};
+use kube::{Api, Client, Resource, ResourceExt};
+use kube_tasks_core::limits;
+use kube_tasks_core::planner::{PodView, Pods};
+use serde_json::Value;
+
+use super::reading::parse;
+use crate::{Error, Result, Target, contain};
+
+pub(crate) struct Site<G> {
+    pub target: Arc<G>,
+    pub(super) selector: Selector,
+    /// Those that exist, and stand-ins for those that should.
+    pods: BTreeMap<String, Arc<Pod>>,
+    /// Those that are being deleted and will not come back under their name.
+    leaving: BTreeSet<String>,
+    sets: BTreeMap<String, Range<u32>>,
+}
+
+/// A target and its selector, read from its raw form.
+pub(super) fn read_target<G: Target>(object: &DynamicObject) -> Result<(Arc<G>, Selector)> {
+    let target: G = parse(object).map_err(Error::terminal)?;
+    let selector = contain::sync(|| target.selector())??;
+    if selector.selects_all() {
+        return Err(Error::terminal("its selector matches every pod"));
+    }
+    Ok((Arc::new(target), selector))
+}
+
+pub(super) fn stateful_sets(client: &Client, namespace: &str) -> Api<DynamicObject> {
+    Api::namespaced_with(client.clone(), namespace, &ApiResource::erase::<StatefulSet>(&()))
+}
+
+pub(super) fn template_labels(set: &DynamicObject) -> BTreeMap<String, String> {
+    let labels = set.data.pointer("/spec/template/metadata/labels").and_then(Value::as_object);
+    let pairs = labels.into_iter().flatten();
+    pairs.filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned()))).collect()
+}
+
+/// Whether the pod is Ready and is not being deleted.
+pub(crate) fn is_up(pod: &Pod) -> bool {
+    let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    pod.metadata.deletion_timestamp.is_none()
+        && conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
+}
+
+impl<G: Target> Site<G> {
+    /// `pods` and `sets` are those that match the selector.
+    pub(super) fn new(
+        target: Arc<G>,
+        selector: Selector,
+        pods: Vec<Arc<Pod>>,
+        sets: &[Arc<DynamicObject>],
+    ) -> Result<Self> {
+        contain::sync(|| {
+            let owned = pods.into_iter().filter(|pod| target.owns(pod));
+            let pods = owned.map(|pod| (pod.name_any(), pod)).collect();
+            let (leaving, none) = (BTreeSet::new(), BTreeMap::new());
+            let mut site = Self { target, selector, pods, leaving, sets: none };
+            sets.iter().for_each(|set| site.expect_pods_of(set));
+            site.sort_out_leftovers();
+            site
+        })
+    }
+
+    /// Reads the pods and StatefulSets from the API server, past every cache.
+    pub(super) async fn live(client: &Client, target: Arc<G>, selector: Selector) -> Result<Self> {
+        let namespace = target.namespace().unwrap_or_default();
+        let pods = Api::<Pod>::namespaced(client.clone(), &namespace);
+        let pods = contain::api(pods.list(&ListParams::default().labels_from(&selector))).await?;
+        let sets =
+            contain::api(stateful_sets(client, &namespace).list(&Default::default())).await?;
+        let sets = sets.into_iter().filter(|set| selector.matches(&template_labels(set)));
+        let sets: Vec<_> = sets.map(Arc::new).collect();
+        Self::new(target, selector, pods.into_iter().map(Arc::new).collect(), &sets)
+    }
+
+    fn expect_pods_of(&mut self, set: &DynamicObject) {
+        let number = |pointer| set.data.pointer(pointer)?.as_u64()?.try_into().ok();
+        let first: u32 = number("/spec/ordinals/start").unwrap_or(0);
+        let ordinals = first..first.saturating_add(number("/spec/replicas").unwrap_or(1));
+        let owner = set.controller_owner_ref(&ApiResource::erase::<StatefulSet>(&()));
+        let stand_in = |name: &str, ordinal: u32| {
+            let mut labels = template_labels(set);
+            labels.insert("statefulset.kubernetes.io/pod-name".to_owned(), name.to_owned());
+            labels.insert("apps.kubernetes.io/pod-index".to_owned(), ordinal.to_string());
+            let metadata = ObjectMeta {
+                name: Some(name.to_owned()),
+                namespace: set.namespace(),
+                labels: Some(labels),
+                owner_references: owner.clone().map(|owner| vec![owner]),
+                ..ObjectMeta::default()
+            };
+            Pod { metadata, ..Pod::default() }
+        };
+        let set_name = set.name_any();
+        if !self.target.owns(&stand_in(&format!("{set_name}-{first}"), first)) {
+            return;
+        }
+        // One more than a job may have is enough to refuse it.
+        for ordinal in ordinals.clone().take(limits::PODS + 1) {
+            let entry = self.pods.entry(format!("{set_name}-{ordinal}"));
+            entry.or_insert_with_key(|name| Arc::new(stand_in(name, ordinal)));
+        }
+        self.sets.insert(set_name, ordinals);
+    }
+
+    fn sort_out_leftovers(&mut self) {
+        let mut pods = std::mem::take(&mut self.pods);
+        pods.retain(|name, pod| {
+            if self.set_of(name).is_some() {
+                return true;
+            }
+            if pod.metadata.deletion_timestamp.is_some() {
+                self.leaving.insert(name.clone());
+            }
+            let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
+            !matches!(phase, Some("Succeeded" | "Failed"))
+        });
+        self.pods = pods;
+    }
+
+    /// The StatefulSet that wants a pod of this name.
+    pub(super) fn set_of<'a>(&self, pod: &'a str) -> Option<&'a str> {
+        let (set, ordinal) = pod.rsplit_once('-')?;
+        self.sets.get(set)?.contains(&ordinal.parse().ok()?).then_some(set)
+    }
+
+    /// The pods that a new plan may include.
+    pub(crate) fn members(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        self.pods.iter().filter(|(name, _)| !self.leaving.contains(*name)).map(|(_, pod)| pod)
+    }
+
+    /// The pod of this name, or a stand-in.
+    pub(super) fn pod(&self, name: &str) -> Arc<Pod> {
+        self.pods.get(name).cloned().unwrap_or_else(|| {
+            let (name, namespace) = (Some(name.to_owned()), self.target.namespace());
+            let metadata = ObjectMeta { name, namespace, ..ObjectMeta::default() };
+            Arc::new(Pod { metadata, ..Pod::default() })
+        })
+    }
+
+    pub(super) fn view(&self) -> Pods {
+        let view = |pod: &Pod| PodView { uid: pod.uid(), up: is_up(pod) };
+        let by_name = self.pods.iter().map(|(name, pod)| (name.clone(), view(pod))).collect();
+        Pods { by_name, sets: self.sets.clone() }
+    }
+}

@@ -1,0 +1,219 @@
+//! The loop of one busy target: look, plan, write, call.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+use kube_tasks_core::ledger::TargetKey;
+use kube_tasks_core::planner::{
+    self, CallId, ClaimView, Decision, Reply, Snapshot, Step, TargetState,
+};
+use tokio::sync::{Notify, mpsc};
+use tracing::Instrument;
+
+use super::entry::Entry;
+use super::publish::owner_reference;
+use super::surroundings::Surroundings;
+use super::{Engine, now, sleep_towards};
+use crate::{Reason, Task, Wait};
+
+/// News from the dispatcher.
+pub(super) enum Change {
+    Seen(Arc<DynamicObject>),
+    /// The task is deleted, or has ended and needs nothing more.
+    Gone(String),
+    /// The task has been handed to another worker.
+    Moved(String),
+}
+
+/// A worker's request to give a task to the worker of another target.
+pub(super) struct Transfer {
+    pub uid: String,
+    pub to: Option<TargetKey>,
+}
+
+/// The task's UID, the call and its reply.
+pub(super) type Answer = (String, CallId, Reply);
+
+pub(super) struct Worker<T: Task> {
+    engine: Arc<Engine<T>>,
+    key: Option<TargetKey>,
+    entries: BTreeMap<String, Entry<T>>,
+    /// Tasks whose transfer has been asked for.
+    leaving: BTreeSet<String>,
+    surroundings: Surroundings<T>,
+    changed: Arc<Notify>,
+    transfers: mpsc::UnboundedSender<Transfer>,
+    answers: (mpsc::UnboundedSender<Answer>, mpsc::UnboundedReceiver<Answer>),
+}
+
+impl<T: Task> Worker<T> {
+    pub fn new(
+        engine: Arc<Engine<T>>,
+        key: Option<TargetKey>,
+        transfers: mpsc::UnboundedSender<Transfer>,
+    ) -> Self {
+        let changed = Arc::new(Notify::new());
+        Self {
+            surroundings: Surroundings::new(engine.clone(), key.clone(), changed.clone()),
+            engine,
+            key,
+            entries: BTreeMap::new(),
+            leaving: BTreeSet::new(),
+            changed,
+            transfers,
+            answers: mpsc::unbounded_channel(),
+        }
+    }
+
+    /// Runs until the dispatcher has no task left for it.
+    pub async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<Vec<Change>>) {
+        loop {
+            while let Ok(changes) = inbox.try_recv() {
+                self.take_in(changes);
+            }
+            while let Ok(answer) = self.answers.1.try_recv() {
+                self.deliver(answer);
+            }
+            let wake = self.round().await;
+            if wake.is_some_and(|wake| wake <= now()) {
+                tokio::task::yield_now().await;
+                continue;
+            }
+            tokio::select! {
+                changes = inbox.recv() => match changes {
+                    Some(changes) => self.take_in(changes),
+                    None => return,
+                },
+                Some(answer) = self.answers.1.recv() => self.deliver(answer),
+                () = self.changed.notified() => {}
+                () = sleep_towards(wake) => {}
+            }
+        }
+    }
+
+    fn take_in(&mut self, changes: Vec<Change>) {
+        for change in changes {
+            match change {
+                Change::Seen(object) => {
+                    let uid = object.uid().unwrap_or_default();
+                    if let Some(entry) = self.entries.get_mut(&uid) {
+                        entry.observe(&object);
+                    } else if !self.leaving.contains(&uid) {
+                        if let Some(claim) = &mut self.surroundings.claim {
+                            claim.view.gone.remove(&uid);
+                        }
+                        let entry = Entry::new(self.engine.clone(), Arc::unwrap_or_clone(object));
+                        self.entries.insert(uid, entry);
+                    }
+                }
+                Change::Gone(uid) | Change::Moved(uid) => {
+                    self.entries.remove(&uid);
+                    self.leaving.remove(&uid);
+                    if let Some(claim) = &mut self.surroundings.claim {
+                        claim.view.gone.insert(uid);
+                    }
+                }
+            }
+        }
+    }
+
+    fn deliver(&mut self, (uid, id, reply): Answer) {
+        if let Some(entry) = self.entries.get_mut(&uid) {
+            entry.deliver(id, reply);
+        }
+    }
+
+    /// Returns when the next round is due.
+    async fn round(&mut self) -> Option<Timestamp> {
+        self.surroundings.refresh().await;
+        for entry in self.entries.values_mut() {
+            let span = entry.span.clone();
+            entry.catch_up().instrument(span).await;
+        }
+        self.send_strays_home();
+
+        let Decision { claim, verify, steps, wake } = self.plan();
+        let mut busy = false;
+        if let Some(keeper) = &mut self.surroundings.claim {
+            busy |= keeper.store(claim).await | keeper.verify(verify).await;
+            keeper.prune();
+        }
+        for step in steps {
+            let span = self.entries.get(&step.uid).map(|entry| entry.span.clone());
+            busy |= self.carry_out(step).instrument(span.unwrap_or_else(tracing::Span::none)).await;
+        }
+        let claim = self.surroundings.claim.as_ref().and_then(|claim| claim.wake());
+        let tasks = self.entries.values().filter(|entry| !entry.deleted && !entry.superseded);
+        [busy.then(now), wake, claim].into_iter().chain(tasks.map(Entry::wake)).flatten().min()
+    }
+
+    /// A task belongs to the target in its ledger, whatever its spec says by now.
+    fn send_strays_home(&mut self) {
+        self.entries.retain(|uid, entry| {
+            let Some(home) = entry.home().filter(|home| *home != self.key.as_ref()) else {
+                return true;
+            };
+            // The dispatcher outlives its workers.
+            let _ = self.transfers.send(Transfer { uid: uid.clone(), to: home.cloned() });
+            self.leaving.insert(uid.clone());
+            false
+        });
+    }
+
+    fn plan(&self) -> Decision {
+        let (no_claim, claim) = (ClaimView::default(), self.surroundings.claim.as_ref());
+        let name = self.key.as_ref().map(|key| format!("{} {}", key.kind, key.name));
+        let driven = self.entries.values().filter(|entry| !entry.deleted && !entry.superseded);
+        planner::plan(&Snapshot {
+            now: now(),
+            writer: &self.engine.writer,
+            target_name: name.as_deref().unwrap_or("the target"),
+            target: &self.surroundings.state,
+            claim: claim.map_or(&no_claim, |claim| &claim.view),
+            tasks: driven.map(|entry| &entry.state).collect(),
+        })
+    }
+
+    /// Returns whether a write was tried, so that the next round is due at once.
+    async fn carry_out(&mut self, mut step: Step) -> bool {
+        let Some(entry) = self.entries.get_mut(&step.uid) else { return false };
+        let overstayed = step.overstayed;
+        let writes = step.ledger.is_some() || entry.unconfirmed.is_some();
+        if writes && !entry.ledger_backoff.is_due() {
+            if overstayed {
+                return entry.publish_metadata(false, None).await;
+            }
+            let Some((error, since)) = entry.ledger_backoff.trouble() else { return false };
+            let message = format!("cannot store the ledger: {error}");
+            step.wait = Some(Wait::new(Reason::ApiError, message, since, None));
+            return entry.unconfirmed.is_none() && entry.publish_status(&step).await;
+        }
+        let committed = if entry.unconfirmed.is_some() {
+            entry.confirm().await
+        } else {
+            entry.commit(step).await
+        };
+        let Some(mut step) = committed else { return true };
+
+        let site = self.surroundings.site.clone();
+        entry.make_calls(std::mem::take(&mut step.calls), site, &self.answers.0);
+        for notice in step.notices.drain(..) {
+            self.engine.events.publish(&entry.state.id, notice);
+        }
+        if entry.publish_status(&step).await {
+            return true;
+        }
+        let owner = match (&self.key, &self.surroundings.state) {
+            (Some(key), TargetState::Present(target))
+                if key.namespace == entry.state.id.namespace =>
+            {
+                Some(owner_reference(key, &target.uid))
+            }
+            _ => None,
+        };
+        entry.publish_metadata(step.guard, owner).await || writes
+    }
+}

@@ -1,0 +1,162 @@
+use std::error::Error as StdError;
+use std::fmt::{self, Display};
+
+/// What handlers return.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A handler's failure, and what the engine may conclude from it.
+///
+/// | Made by | Means | A repeatable command | Any other |
+/// |---|---|---|---|
+/// | [`terminal`](Self::terminal) | It failed, and would again | fails | fails |
+/// | [`transient`](Self::transient) | It failed, perhaps half-way | is retried | fails |
+/// | [`retryable`](Self::retryable) | It failed, and a repeat is harmless | is retried | is retried |
+/// | [`unknown`](Self::unknown) | It may have worked, or may still run | is retried | waits for a person |
+///
+/// `?` converts any [`std::error::Error`], and errs on the safe side. A refusal by the API server
+/// or by a pod's HTTP server is terminal or transient by its status code, a connection that was
+/// never made is transient, and all else is unknown. It never yields `retryable`, because it
+/// cannot see what the handler did before.
+///
+/// The text appears in status and events, so keep secrets out of it.
+///
+/// ```
+/// use kube_tasks::{Error, Result};
+///
+/// fn threads(text: &str) -> Result<u8> {
+///     text.parse().map_err(|error| Error::terminal(error).context("args.threads"))
+/// }
+/// assert_eq!(threads("x").unwrap_err().to_string(), "args.threads: invalid digit found in string");
+/// ```
+#[derive(Clone, Debug)]
+pub struct Error {
+    pub(crate) kind: Kind,
+    message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Terminal,
+    Transient,
+    Retryable,
+    Unknown,
+}
+
+impl Error {
+    /// The work failed, and trying again cannot help.
+    pub fn terminal(message: impl Display) -> Self {
+        Self { kind: Kind::Terminal, message: message.to_string() }
+    }
+
+    /// The work failed and is not running. It is tried again only if it is repeatable.
+    pub fn transient(message: impl Display) -> Self {
+        Self { kind: Kind::Transient, message: message.to_string() }
+    }
+
+    /// The work failed and is not running, and trying again is safe, repeatable or not.
+    pub fn retryable(message: impl Display) -> Self {
+        Self { kind: Kind::Retryable, message: message.to_string() }
+    }
+
+    /// The work may have happened, or may still be running.
+    pub fn unknown(message: impl Display) -> Self {
+        Self { kind: Kind::Unknown, message: message.to_string() }
+    }
+
+    /// Puts what was being done in front of the text.
+    #[must_use]
+    pub fn context(self, doing: impl Display) -> Self {
+        Self { message: format!("{doing}: {}", self.message), ..self }
+    }
+
+    /// The same error from a call that came before any effect, so that a repeat is safe.
+    #[must_use]
+    pub fn before_effect(self) -> Self {
+        match self.kind {
+            Kind::Terminal => self,
+            _ => Self { kind: Kind::Retryable, ..self },
+        }
+    }
+
+    fn of_status(code: u16, message: impl Display) -> Self {
+        match code {
+            408 | 409 | 425 | 429 => Self::transient(message),
+            300..500 => Self::terminal(message),
+            // A gateway gave up, which says nothing about the server behind it.
+            502 | 504 => Self::unknown(message),
+            _ => Self::transient(message),
+        }
+    }
+
+    fn of_kube(error: &kube::Error) -> Self {
+        match error {
+            // A write can time out inside the API server and still be applied.
+            kube::Error::Api(status) if status.code >= 500 => Self::unknown(&status.message),
+            kube::Error::Api(status) => Self::of_status(status.code, &status.message),
+            error => Self::unknown(with_causes(error)),
+        }
+    }
+
+    #[cfg(feature = "http")]
+    fn of_http(error: &crate::http::Error) -> Self {
+        match error.status() {
+            Some(status) => Self::of_status(status.as_u16(), error),
+            None if error.kind() == crate::http::ErrorKind::Invalid => Self::terminal(error),
+            None if error.may_have_arrived() => Self::unknown(error),
+            None => Self::transient(error),
+        }
+    }
+}
+
+impl Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl<E: StdError + 'static> From<E> for Error {
+    fn from(error: E) -> Self {
+        let error: &(dyn StdError + 'static) = &error;
+        #[cfg(feature = "http")]
+        if let Some(error) = error.downcast_ref() {
+            return Self::of_http(error);
+        }
+        match (error.downcast_ref(), error.downcast_ref()) {
+            (Some(error), _) | (_, Some(crate::StoreError::Api(error))) => Self::of_kube(error),
+            (_, Some(crate::StoreError::Conflict)) => Self::transient(error),
+            (_, Some(crate::StoreError::TimedOut)) | (None, None) => {
+                Self::unknown(with_causes(error))
+            }
+            (_, Some(_)) => Self::terminal(with_causes(error)),
+        }
+    }
+}
+
+fn with_causes(error: &dyn StdError) -> String {
+    let mut text = error.to_string();
+    for cause in std::iter::successors(error.source(), |&cause| cause.source()) {
+        let cause = cause.to_string();
+        if !text.contains(&cause) {
+            text = format!("{text}: {cause}");
+        }
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn conversion_never_makes_a_repeat_safe() {
+        let api = |code| {
+            Error::from(kube::Error::Api(
+                kube::core::Status::failure("no", "").with_code(code).boxed(),
+            ))
+        };
+        let kinds = [403, 409, 500].map(|code| api(code).kind);
+        assert_eq!(kinds, [Kind::Terminal, Kind::Transient, Kind::Unknown]);
+        assert_eq!(api(403).to_string(), "no");
+        assert_eq!(Error::from(std::io::Error::other("cut")).kind, Kind::Unknown);
+    }
+}

@@ -1,0 +1,175 @@
+//! Doing one thing to one pod, or to one target.
+
+mod attempt;
+mod choose;
+
+use async_trait::async_trait;
+use k8s_openapi::api::core::v1::Pod;
+
+pub use attempt::Attempt;
+pub use choose::Choose;
+
+use crate::{Error, Handle, Result};
+
+/// What an executor has found out about an attempt.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Outcome {
+    /// Success was observed.
+    Succeeded,
+    /// The work does not apply to this pod, for the reason given.
+    Skipped(String),
+    /// The work goes on. The handle is stored and then polled.
+    Running(Handle),
+    /// The work was seen to fail. The error says whether to try again.
+    Failed(Error),
+    /// The work has had no effect, for the reason given. It is started again later, and spends no
+    /// retry.
+    NotStarted(String),
+    /// The work is over, and nobody can tell how it ended, as when a server has forgotten it.
+    /// Repeatable work runs again; any other waits for a person.
+    Lost(String),
+}
+
+/// Does one thing to one pod.
+///
+/// A *blocking* executor does all of its work in [`start`](Self::start). Any async closure that
+/// takes `(Pod, Attempt)` and returns `Result<()>` is one.
+///
+/// A *polled* executor returns a [`Handle`] from `start`, and is then polled: at once, then
+/// quickly, and in the end every ten seconds. Prefer that for long work, because a handle survives
+/// a restart of the operator.
+///
+/// ```
+/// use k8s_openapi::api::core::v1::Pod;
+/// use kube_tasks::{Attempt, Error, Handle, Outcome, PodExecutor, Result, async_trait};
+/// # async fn submit(_: &Pod, _: &str) -> Result<String> { Ok(String::new()) }
+/// # async fn state(_: &Pod, _: &str) -> Result<String> { Ok(String::new()) }
+///
+/// struct Cleanup;
+///
+/// #[async_trait]
+/// impl PodExecutor for Cleanup {
+///     async fn start(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
+///         Ok(Outcome::Running(Handle::new(submit(pod, attempt.key()).await?)))
+///     }
+///
+///     async fn poll(&self, pod: &Pod, _: &Attempt, job: &Handle) -> Result<Outcome> {
+///         Ok(match state(pod, job.id()).await?.as_str() {
+///             "done" => Outcome::Succeeded,
+///             "failed" => Outcome::Failed(Error::transient("the cleanup failed")),
+///             _ => Outcome::Running(job.clone()),
+///         })
+///     }
+/// }
+/// ```
+#[async_trait]
+#[allow(unused_variables, reason = "the default bodies name their parameters for the docs")]
+pub trait PodExecutor: Send + Sync + 'static {
+    /// Begins the work. The attempt is already in the ledger. The future is dropped once the
+    /// attempt's deadline and the grace have passed.
+    async fn start(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome>;
+
+    /// Looks at the work. An `Err` means only that the question failed: it is asked again until
+    /// the deadline, and never starts a second copy. Work that failed is [`Outcome::Failed`].
+    async fn poll(&self, pod: &Pod, attempt: &Attempt, handle: &Handle) -> Result<Outcome> {
+        Err(cannot_poll())
+    }
+
+    /// Asks the work to stop, after a timeout or a cancel. Return [`Outcome::Failed`] if it has
+    /// stopped, or [`Outcome::Running`] to be polled on. The default only polls.
+    async fn cancel(&self, pod: &Pod, attempt: &Attempt, handle: &Handle) -> Result<Outcome> {
+        self.poll(pod, attempt, handle).await
+    }
+
+    /// Looks up work whose `start` never returned a clear answer, perhaps by [`Attempt::key`].
+    /// The default cannot.
+    async fn recover(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
+        Ok(cannot_recover())
+    }
+}
+
+/// Does one thing to a whole target. The methods are those of [`PodExecutor`], and any async
+/// closure that takes an `Attempt` and returns `Result<()>` is one.
+///
+/// ```
+/// use kube_tasks::{Attempt, Work};
+///
+/// let work = Work::once(|attempt: Attempt| async move {
+///     println!("taking snapshot {}", attempt.key());
+///     Ok(())
+/// });
+/// ```
+#[async_trait]
+#[allow(unused_variables, reason = "the default bodies name their parameters for the docs")]
+pub trait TargetExecutor: Send + Sync + 'static {
+    /// See [`PodExecutor::start`].
+    async fn start(&self, attempt: &Attempt) -> Result<Outcome>;
+
+    /// See [`PodExecutor::poll`].
+    async fn poll(&self, attempt: &Attempt, handle: &Handle) -> Result<Outcome> {
+        Err(cannot_poll())
+    }
+
+    /// See [`PodExecutor::cancel`].
+    async fn cancel(&self, attempt: &Attempt, handle: &Handle) -> Result<Outcome> {
+        self.poll(attempt, handle).await
+    }
+
+    /// See [`PodExecutor::recover`].
+    async fn recover(&self, attempt: &Attempt) -> Result<Outcome> {
+        Ok(cannot_recover())
+    }
+}
+
+fn cannot_poll() -> Error {
+    Error::terminal("the executor returned a handle but does not implement poll")
+}
+
+fn cannot_recover() -> Outcome {
+    Outcome::Lost("the executor cannot look the work up".to_owned())
+}
+
+#[async_trait]
+impl<F, Fut> PodExecutor for F
+where
+    F: Fn(Pod, Attempt) -> Fut + Send + Sync + 'static,
+    Fut: Future<Output = Result<()>> + Send,
+{
+    async fn start(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
+        self(pod.clone(), attempt.clone()).await.map(|()| Outcome::Succeeded)
+    }
+}
+
+#[async_trait]
+impl<F, Fut> TargetExecutor for F
+where
+    F: Fn(Attempt) -> Fut + Send + Sync + 'static,
+    Fut: Future<Output = Result<()>> + Send,
+{
+    async fn start(&self, attempt: &Attempt) -> Result<Outcome> {
+        self(attempt.clone()).await.map(|()| Outcome::Succeeded)
+    }
+}
+
+/// Lets the driver call both kinds of executor in one way.
+pub(crate) struct OnTarget<E>(pub E);
+
+#[async_trait]
+impl<E: TargetExecutor> PodExecutor for OnTarget<E> {
+    async fn start(&self, _: &Pod, attempt: &Attempt) -> Result<Outcome> {
+        self.0.start(attempt).await
+    }
+
+    async fn poll(&self, _: &Pod, attempt: &Attempt, handle: &Handle) -> Result<Outcome> {
+        self.0.poll(attempt, handle).await
+    }
+
+    async fn cancel(&self, _: &Pod, attempt: &Attempt, handle: &Handle) -> Result<Outcome> {
+        self.0.cancel(attempt, handle).await
+    }
+
+    async fn recover(&self, _: &Pod, attempt: &Attempt) -> Result<Outcome> {
+        self.0.recover(attempt).await
+    }
+}

@@ -1,0 +1,76 @@
+use std::fmt;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use kube::Client;
+use tokio::sync::watch;
+
+use crate::driver::{OutputSink, Stream};
+
+/// One try of one step, as an executor sees it.
+#[derive(Clone)]
+pub struct Attempt {
+    pub(crate) client: Client,
+    pub(crate) key: String,
+    pub(crate) number: u32,
+    pub(crate) deadline: Timestamp,
+    pub(crate) call_timeout: Duration,
+    pub(crate) pod_uid: Option<String>,
+    pub(crate) stop: watch::Receiver<bool>,
+    pub(crate) output: OutputSink,
+}
+
+impl Attempt {
+    /// The controller's client.
+    pub fn client(&self) -> &Client {
+        &self.client
+    }
+
+    /// Names this piece of work for good, in at most 63 characters that suit a URL or a label.
+    ///
+    /// It is the same after a restart, and when work whose end was not seen runs again, so a
+    /// receiver can use it to recognise a repeat. A retry after a clear failure has a new one.
+    pub fn key(&self) -> &str {
+        &self.key
+    }
+
+    /// Counts the starts of this step on this pod, from 1.
+    pub fn number(&self) -> u32 {
+        self.number
+    }
+
+    /// When the attempt times out.
+    pub fn deadline(&self) -> Timestamp {
+        self.deadline
+    }
+
+    /// The UID that the pod had when the attempt began. `None` for work on a target.
+    pub fn pod_uid(&self) -> Option<&str> {
+        self.pod_uid.as_deref()
+    }
+
+    /// Completes when a blocking `start` is asked to stop, by a timeout or a cancel. Returning an
+    /// error once the work has really stopped frees its slot without waiting for the grace.
+    pub async fn stop_requested(&self) {
+        // A closed channel means that nobody waits for this call any more.
+        let _ = self.stop.clone().wait_for(|&stop| stop).await;
+    }
+
+    /// Appends to the pod's standard output, of which a tail is kept in a ConfigMap that the task
+    /// owns, as far as that is possible.
+    pub fn stdout(&self, bytes: impl AsRef<[u8]>) {
+        self.output.append(Stream::Out, bytes.as_ref());
+    }
+
+    /// Like [`stdout`](Self::stdout), for standard error.
+    pub fn stderr(&self, bytes: impl AsRef<[u8]>) {
+        self.output.append(Stream::Err, bytes.as_ref());
+    }
+}
+
+impl fmt::Debug for Attempt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (f.debug_struct("Attempt").field("key", &self.key).field("number", &self.number))
+            .finish_non_exhaustive()
+    }
+}

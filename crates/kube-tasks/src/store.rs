@@ -1,0 +1,13 @@
+//! Records that are written by compare-and-swap.
+
+mod annotation;
+mod ledger;
+
+pub use annotation::{AnnotationStore, StoreError};
+pub use ledger::{AnnotationLedger, Saved, StatusStore, StoredLedger, TaskObject};
+
+/// Tells apart processes and writes. Not for secrets.
+pub(crate) fn nonce() -> String {
+    use std::hash::{BuildHasher, RandomState};
+    format!("{:016x}", RandomState::new().hash_one(std::process::id()))
+}

@@ -1,0 +1,288 @@
+use std::borrow::Cow;
+use std::fmt::{self, Debug};
+
+use kube::api::{ObjectMeta, Patch, PatchParams};
+use kube::{Api, Resource};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::contain::API_TIMEOUT;
+
+/// How often [`AnnotationStore::update`] starts over after a conflict.
+const CONFLICTS: usize = 20;
+
+type Migration<T> = fn(u32, Value) -> Result<T, serde_json::Error>;
+
+/// A typed, versioned record in one annotation of any object, written by compare-and-swap.
+///
+/// The record lives and dies with its object. That suits facts about one incarnation of a pod,
+/// such as what has already been done to it:
+///
+/// ```
+/// use k8s_openapi::api::core::v1::Pod;
+/// use kube::{Api, ResourceExt};
+/// use kube_tasks::{AnnotationStore, Attempt, Result};
+///
+/// #[derive(Default, serde::Serialize, serde::Deserialize)]
+/// struct Snapshots {
+///     taken: Vec<String>,
+/// }
+///
+/// const SNAPSHOTS: AnnotationStore<Snapshots> = AnnotationStore::new("example.com/snapshots");
+///
+/// async fn note_snapshot(pod: Pod, attempt: Attempt) -> Result<()> {
+///     let pods = Api::<Pod>::namespaced(attempt.client().clone(), &pod.namespace().unwrap_or_default());
+///     SNAPSHOTS
+///         .update(&pods, &pod.metadata, |record| {
+///             let mut record = record.unwrap_or_default();
+///             if !record.taken.iter().any(|key| key == attempt.key()) {
+///                 record.taken.push(attempt.key().to_owned());
+///             }
+///             record
+///         })
+///         .await?;
+///     Ok(())
+/// }
+/// ```
+///
+/// The annotation holds `{"version":1,"write":"<nonce>","value":<the record>}`.
+pub struct AnnotationStore<T> {
+    key: Cow<'static, str>,
+    version: u32,
+    migrate: Option<Migration<T>>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Envelope<V> {
+    version: u32,
+    /// Tells our write from an equal one by a rival, when its reply is lost.
+    #[serde(default)]
+    write: String,
+    value: V,
+}
+
+/// Why a record could not be read or written.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum StoreError {
+    /// The object has changed since it was read.
+    #[error("the object has changed since it was read")]
+    Conflict,
+    /// The object was deleted, and perhaps replaced by another of its name.
+    #[error("the object is gone")]
+    Gone,
+    /// The metadata did not come from the API server.
+    #[error("the object has no name or no resourceVersion")]
+    NotStored,
+    /// The annotation does not hold such a record, or the record cannot be encoded.
+    #[error("annotation {key} is malformed: {source}")]
+    Malformed {
+        /// The annotation.
+        key: String,
+        /// What serde found.
+        source: serde_json::Error,
+    },
+    /// The record has a version that this store cannot read.
+    #[error("annotation {key} has version {found}, and version {expected} is expected")]
+    Version {
+        /// The annotation.
+        key: String,
+        /// The stored version.
+        found: u32,
+        /// The store's version.
+        expected: u32,
+    },
+    /// The API server accepted the write but holds something else, as when a webhook edits it.
+    #[error("annotation {0} did not keep what was written to it")]
+    DidNotStick(String),
+    /// The API server did not answer in time. A write may still be applied.
+    #[error("the API server did not answer in time")]
+    TimedOut,
+    /// The request failed.
+    #[error(transparent)]
+    Api(kube::Error),
+}
+
+impl<T> AnnotationStore<T> {
+    /// Version 1 of a record under the annotation `key`.
+    pub const fn new(key: &'static str) -> Self {
+        Self { key: Cow::Borrowed(key), version: 1, migrate: None }
+    }
+
+    /// Like [`new`](Self::new), for a key that is made at run time.
+    pub fn with_key(key: impl Into<String>) -> Self {
+        Self { key: Cow::Owned(key.into()), version: 1, migrate: None }
+    }
+
+    /// Writes `version`, and reads each older one through `migrate`, which is told its number. A
+    /// newer one is always an error.
+    #[must_use]
+    pub const fn version(mut self, version: u32, migrate: Migration<T>) -> Self {
+        (self.version, self.migrate) = (version, Some(migrate));
+        self
+    }
+
+    pub(crate) fn text<'a>(&self, object: &'a ObjectMeta) -> Option<&'a str> {
+        object.annotations.as_ref()?.get(&*self.key).map(String::as_str)
+    }
+
+    /// Replaces the annotation, if `object` is still current.
+    pub(crate) async fn swap<K>(
+        &self,
+        api: &Api<K>,
+        object: &ObjectMeta,
+        text: Option<&str>,
+    ) -> Result<ObjectMeta, StoreError>
+    where
+        K: Resource + Clone + DeserializeOwned + Debug,
+    {
+        let (name, version) = identity(object)?;
+        let annotations = json!({ &*self.key: text });
+        let patch = json!({"metadata": {"resourceVersion": version, "annotations": annotations}});
+        let (params, patch) = (PatchParams::default(), Patch::Merge(patch));
+        let stored = request(api.patch_metadata(name, &params, &patch)).await?.metadata;
+        if self.text(&stored) != text {
+            return Err(StoreError::DidNotStick(self.key.to_string()));
+        }
+        Ok(stored)
+    }
+
+    /// Removes the record, if `object` is still current. Returns the new metadata.
+    pub async fn remove<K>(
+        &self,
+        api: &Api<K>,
+        object: &ObjectMeta,
+    ) -> Result<ObjectMeta, StoreError>
+    where
+        K: Resource + Clone + DeserializeOwned + Debug,
+    {
+        self.swap_and_confirm(api, object, None).await
+    }
+
+    /// A lost reply, or kube's own repeat of an applied write, makes success look like failure.
+    async fn swap_and_confirm<K>(
+        &self,
+        api: &Api<K>,
+        object: &ObjectMeta,
+        text: Option<&str>,
+    ) -> Result<ObjectMeta, StoreError>
+    where
+        K: Resource + Clone + DeserializeOwned + Debug,
+    {
+        match self.swap(api, object, text).await {
+            Err(error @ (StoreError::Conflict | StoreError::TimedOut | StoreError::Api(_))) => {
+                match read_live(api, object).await {
+                    Ok(live) if self.text(&live) == text => Ok(live),
+                    Err(StoreError::Gone) => Err(StoreError::Gone),
+                    _ => Err(error),
+                }
+            }
+            result => result,
+        }
+    }
+
+    fn malformed(&self, source: serde_json::Error) -> StoreError {
+        StoreError::Malformed { key: self.key.to_string(), source }
+    }
+}
+
+impl<T: Serialize + DeserializeOwned> AnnotationStore<T> {
+    /// The record in `object`, if it has one. Makes no request.
+    pub fn read(&self, object: &ObjectMeta) -> Result<Option<T>, StoreError> {
+        let Some(text) = self.text(object) else { return Ok(None) };
+        let stored: Envelope<Value> = serde_json::from_str(text).map_err(|e| self.malformed(e))?;
+        let (found, expected) = (stored.version, self.version);
+        let record = match self.migrate {
+            _ if found == expected => serde_json::from_value(stored.value),
+            Some(migrate) if found < expected => migrate(found, stored.value),
+            _ => return Err(StoreError::Version { key: self.key.to_string(), found, expected }),
+        };
+        record.map(Some).map_err(|error| self.malformed(error))
+    }
+
+    /// Stores `record`, if `object` is still current. Returns the new metadata.
+    pub async fn write<K>(
+        &self,
+        api: &Api<K>,
+        object: &ObjectMeta,
+        record: &T,
+    ) -> Result<ObjectMeta, StoreError>
+    where
+        K: Resource + Clone + DeserializeOwned + Debug,
+    {
+        self.swap_and_confirm(api, object, Some(&self.encode(record)?)).await
+    }
+
+    /// Stores what `change` makes of the record, and starts over from a live read after a conflict.
+    ///
+    /// It never touches another object of the same name. If a reply is lost and a rival writes
+    /// before we can look, `change` sees its own result, so let it recognise that.
+    pub async fn update<K>(
+        &self,
+        api: &Api<K>,
+        object: &ObjectMeta,
+        mut change: impl FnMut(Option<T>) -> T,
+    ) -> Result<T, StoreError>
+    where
+        K: Resource + Clone + DeserializeOwned + Debug,
+    {
+        let mut object = Cow::Borrowed(object);
+        for _ in 0..CONFLICTS {
+            let record = change(self.read(&object)?);
+            match self.write(api, &object, &record).await {
+                Ok(_) => return Ok(record),
+                Err(StoreError::Conflict) => object = Cow::Owned(read_live(api, &object).await?),
+                Err(error) => return Err(error),
+            }
+        }
+        Err(StoreError::Conflict)
+    }
+
+    /// Puts `record` into the metadata of an object that is about to be created.
+    pub fn attach(&self, object: &mut ObjectMeta, record: &T) -> Result<(), StoreError> {
+        let text = self.encode(record)?;
+        object.annotations.get_or_insert_default().insert(self.key.to_string(), text);
+        Ok(())
+    }
+
+    fn encode(&self, value: &T) -> Result<String, StoreError> {
+        let envelope = Envelope { version: self.version, write: super::nonce(), value };
+        serde_json::to_string(&envelope).map_err(|error| self.malformed(error))
+    }
+}
+
+fn identity(object: &ObjectMeta) -> Result<(&str, &str), StoreError> {
+    object.name.as_deref().zip(object.resource_version.as_deref()).ok_or(StoreError::NotStored)
+}
+
+async fn read_live<K>(api: &Api<K>, object: &ObjectMeta) -> Result<ObjectMeta, StoreError>
+where
+    K: Resource + Clone + DeserializeOwned + Debug,
+{
+    let live = request(api.get_metadata(identity(object)?.0)).await?.metadata;
+    if live.uid == object.uid { Ok(live) } else { Err(StoreError::Gone) }
+}
+
+async fn request<V>(call: impl Future<Output = kube::Result<V>>) -> Result<V, StoreError> {
+    match tokio::time::timeout(API_TIMEOUT, call).await {
+        Ok(Ok(value)) => Ok(value),
+        Ok(Err(kube::Error::Api(status))) if status.code == 409 => Err(StoreError::Conflict),
+        Ok(Err(kube::Error::Api(status))) if status.code == 404 => Err(StoreError::Gone),
+        Ok(Err(error)) => Err(StoreError::Api(error)),
+        Err(_) => Err(StoreError::TimedOut),
+    }
+}
+
+impl<T> Clone for AnnotationStore<T> {
+    fn clone(&self) -> Self {
+        Self { key: self.key.clone(), version: self.version, migrate: self.migrate }
+    }
+}
+
+impl<T> Debug for AnnotationStore<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (f.debug_struct("AnnotationStore").field("key", &self.key).field("version", &self.version))
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,100 @@
+use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, StatefulSet};
+use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta, OwnerReference};
+use kube::core::{ApiResource, Selector};
+use kube::{Resource, ResourceExt};
+use serde::de::DeserializeOwned;
+
+use crate::{Error, Result};
+
+/// The object that a task's pods belong to: a workload, or a database's own custom resource.
+///
+/// Its pods are those that [`selector`](Self::selector) matches in its namespace, together with
+/// those that a matching StatefulSet should have and does not.
+///
+/// ```
+/// use kube::{ResourceExt, core::Selector};
+///
+/// #[derive(kube::CustomResource, Clone, Debug, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+/// #[kube(group = "example.com", version = "v1", kind = "Database", namespaced)]
+/// struct DatabaseSpec {}
+///
+/// impl kube_tasks::Target for Database {
+///     fn selector(&self) -> kube_tasks::Result<Selector> {
+///         Ok(Selector::from_iter([("example.com/database".to_owned(), self.name_any())]))
+///     }
+///     fn zone_label(&self) -> &str {
+///         "example.com/rack"
+///     }
+/// }
+/// ```
+pub trait Target: Resource<DynamicType = ()> + DeserializeOwned + Send + Sync + 'static {
+    /// The labels of its pods. One that matches everything is refused.
+    fn selector(&self) -> Result<Selector>;
+
+    /// The pod label that names a pod's zone or rack.
+    fn zone_label(&self) -> &str {
+        "topology.kubernetes.io/zone"
+    }
+
+    /// Rules out a pod that only happens to have the labels.
+    fn owns(&self, pod: &Pod) -> bool {
+        let _ = pod;
+        true
+    }
+
+    /// The kinds that this type can be read from, if there are several.
+    fn kinds() -> Vec<ApiResource> {
+        vec![ApiResource::erase::<Self>(&())]
+    }
+}
+
+pub(crate) fn controller_of(metadata: &ObjectMeta) -> Option<&OwnerReference> {
+    metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true))
+}
+
+fn workload_selector(selector: Option<&LabelSelector>) -> Result<Selector> {
+    selector.cloned().unwrap_or_default().try_into().map_err(Error::terminal)
+}
+
+fn is_orphan_or_child(pod: &Pod, workload: &ObjectMeta) -> bool {
+    controller_of(&pod.metadata).is_none_or(|owner| Some(&owner.uid) == workload.uid.as_ref())
+}
+
+impl Target for StatefulSet {
+    fn selector(&self) -> Result<Selector> {
+        workload_selector(self.spec.as_ref().map(|spec| &spec.selector))
+    }
+
+    fn owns(&self, pod: &Pod) -> bool {
+        let ordinal = pod.name_any();
+        let ordinal =
+            ordinal.strip_prefix(&self.name_any()).and_then(|rest| rest.strip_prefix('-'));
+        ordinal.is_some_and(|ordinal| ordinal.parse::<u32>().is_ok())
+            && is_orphan_or_child(pod, &self.metadata)
+    }
+}
+
+impl Target for DaemonSet {
+    fn selector(&self) -> Result<Selector> {
+        workload_selector(self.spec.as_ref().map(|spec| &spec.selector))
+    }
+
+    fn owns(&self, pod: &Pod) -> bool {
+        is_orphan_or_child(pod, &self.metadata)
+    }
+}
+
+impl Target for Deployment {
+    fn selector(&self) -> Result<Selector> {
+        workload_selector(self.spec.as_ref().map(|spec| &spec.selector))
+    }
+
+    fn owns(&self, pod: &Pod) -> bool {
+        // A Deployment names each ReplicaSet after itself and the hash of its template.
+        let hash = pod.labels().get("pod-template-hash");
+        controller_of(&pod.metadata).zip(hash).is_some_and(|(owner, hash)| {
+            owner.kind == "ReplicaSet" && owner.name == format!("{}-{hash}", self.name_any())
+        })
+    }
+}

@@ -1,0 +1,125 @@
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kube_tasks_core::ledger::{JobPlan, Scope};
+
+use crate::executor::OnTarget;
+use crate::{PodExecutor, RetryPolicy, TargetExecutor};
+
+/// What a job does, and how the engine may treat it.
+///
+/// By default work is not repeatable, does not count against `maxUnavailable`, and waits for each
+/// pod to be Ready.
+///
+/// ```
+/// use k8s_openapi::api::core::v1::Pod;
+/// use kube_tasks::{Attempt, Work};
+///
+/// let compact = |pod: Pod, _: Attempt| async move {
+///     println!("compacting {:?}", pod.metadata.name);
+///     Ok(())
+/// };
+/// let work = Work::per_pod(compact).repeatable().max_in_flight(2);
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Work {
+    pub(crate) steps: Vec<Arc<dyn PodExecutor>>,
+    pub(crate) properties: JobPlan,
+}
+
+impl Work {
+    pub(crate) fn new(scope: Scope, executor: impl PodExecutor) -> Self {
+        let properties = JobPlan { scope, repeatable: vec![false], ..JobPlan::default() };
+        Self { steps: vec![Arc::new(executor)], properties }
+    }
+
+    /// Runs `executor` on each pod.
+    pub fn per_pod(executor: impl PodExecutor) -> Self {
+        Self::new(Scope::Pod, executor)
+    }
+
+    /// Runs `executor` once, for the whole target.
+    pub fn once(executor: impl TargetExecutor) -> Self {
+        Self::new(Scope::Target, OnTarget(executor))
+    }
+
+    /// Follows this work with `next` on each pod before the pod counts as done, as in drain,
+    /// restart, verify. After a crash or a failure the sequence resumes at the step that it was in.
+    ///
+    /// Each step keeps its own repeatability, and the whole is disruptive if either part is. All
+    /// other properties are those of the first step, or whatever is set afterwards. A pause lets
+    /// a pod finish its sequence; a cancel does not.
+    ///
+    /// ```
+    /// # use k8s_openapi::api::core::v1::Pod;
+    /// # use kube_tasks::{Attempt, Work};
+    /// # let drain = |_: Pod, _: Attempt| async { Ok(()) };
+    /// # let (upgrade, verify) = (drain, drain);
+    /// let work = Work::per_pod(drain).repeatable()
+    ///     .then(Work::per_pod(upgrade).disruptive())
+    ///     .then(Work::per_pod(verify).repeatable());
+    /// ```
+    pub fn then(mut self, next: Self) -> Self {
+        if next.properties.scope != self.properties.scope {
+            // Admission refuses work whose steps and flags do not pair up.
+            self.properties.repeatable.clear();
+        }
+        self.steps.extend(next.steps);
+        self.properties.repeatable.extend(next.properties.repeatable);
+        self.properties.disruptive |= next.properties.disruptive;
+        self
+    }
+
+    /// Running the work twice, even at the same time, does no harm. So when its end was not seen,
+    /// as after a crash, it runs again instead of waiting for a person.
+    pub fn repeatable(mut self) -> Self {
+        self.properties.repeatable.fill(true);
+        self
+    }
+
+    /// The work takes its pod out of service, so it starts only within `maxUnavailable`.
+    pub fn disruptive(mut self) -> Self {
+        self.properties.disruptive = true;
+        self
+    }
+
+    /// The work may start on a pod that is not Ready, and such a pod needs no room in
+    /// `maxUnavailable`. The gate is still asked.
+    pub fn repair(mut self) -> Self {
+        self.properties.repair = true;
+        self
+    }
+
+    /// The first failed pod stops the job, whatever the task's `stopAfterFailures`.
+    pub fn stop_on_failure(mut self) -> Self {
+        self.properties.stop_on_failure = true;
+        self
+    }
+
+    /// Caps the task's `maxInFlight`.
+    pub fn max_in_flight(mut self, pods: usize) -> Self {
+        self.properties.max_in_flight = Some(pods.max(1));
+        self
+    }
+
+    /// How long one attempt may take, unless the task says otherwise. The default is an hour.
+    pub fn attempt_timeout(mut self, timeout: Duration) -> Self {
+        self.properties.attempt_timeout_ms =
+            Some(timeout.as_millis().try_into().unwrap_or(u64::MAX));
+        self
+    }
+
+    /// How failed attempts are retried, unless the task says otherwise.
+    pub fn retry(mut self, policy: impl Into<RetryPolicy>) -> Self {
+        self.properties.retry = policy.into();
+        self
+    }
+}
+
+impl fmt::Debug for Work {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Work").field("steps", &self.steps.len()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,5 @@
+//! The `etcd-operator` binary.
+
+fn main() -> std::process::ExitCode {
+    etcd_operator::main()
+}
