@@ -5,21 +5,29 @@
 
 mod admission;
 mod attempt;
+mod budget;
 mod call;
 mod clearance;
 mod decision;
+mod doubt;
 mod dry_run;
 mod halt;
 mod launch;
 mod memory;
+mod outcome;
 mod pods;
+mod presence;
+mod pursuit;
 mod runner;
 mod slot;
 mod snapshot;
+mod soak;
+mod stop;
 mod summary;
 #[cfg(test)]
 mod tests;
 mod turn;
+mod waiting;
 
 pub use call::{
     AttemptCall, Call, CallId, Clearance, Refusal, Reply, Report, Request, Verb, Verdict,

@@ -1,25 +1,24 @@
-//! The health checks before a pod: the budget of unavailable pods, the gate and the soak.
+//! The last checks before a pod: the command's gate, and a live count of the pods.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::budget::disrupted;
 use super::memory::{Basis, Question, Setback};
 use super::runner::Runner;
 use super::{Clearance, Pods, Reply, Request, Verdict};
-use crate::ledger::{Ending, Part, Run, Scope};
 use crate::time::after;
 use crate::{Reason, wording};
 
 /// An answer of the gate that could not be acted on within this time is asked for again.
-const ANSWER_LIFETIME: Duration = Duration::from_secs(5);
+pub(super) const ANSWER_LIFETIME: Duration = Duration::from_secs(5);
 
 /// What one pass over the next pods has found out.
 pub(super) struct Permit {
     /// Since when the next pod had been held back before this pass.
-    blocked: Option<Timestamp>,
+    pub blocked: Option<Timestamp>,
     /// A live view of the pods, which serves every start of the pass.
     census: Option<Arc<Pods>>,
 }
@@ -30,13 +29,7 @@ impl Permit {
     }
 }
 
-/// The positions of the pods that a run keeps down, or may.
-fn disrupted(run: &Run) -> impl Iterator<Item = usize> {
-    let slots = run.slots.iter().filter(|(_, slot)| run.part == Part::Work && slot.occupies());
-    slots.map(|(&position, _)| position)
-}
-
-impl<'t> Runner<'t, '_, '_> {
+impl Runner<'_, '_, '_> {
     /// Whether the pod at `position` may start now.
     ///
     /// Disruptive work first reserves the pod in the claim, so that other tasks count it, and then
@@ -73,94 +66,17 @@ impl<'t> Runner<'t, '_, '_> {
         true
     }
 
-    fn is_gated(&self) -> bool {
+    pub fn is_gated(&self) -> bool {
         self.turn.memory.gate.ungated != Some(self.run.job())
     }
 
-    /// Why the budget has no room for the pod at `position`.
-    pub fn shortage(&self, position: usize, census: Option<&Pods>, ours: bool) -> Option<String> {
-        let (pods, name) = (self.pods?, self.pod(position));
-        let uid = &self.turn.task.id.uid;
-        // A release counts once it is stored, since only that makes us count the pods anew.
-        let claims = [&self.turn.snapshot.claim.claim, self.turn.next_claim];
-        let others = || claims.iter().flat_map(|c| &c.holders).filter(|o| o.task.uid != *uid);
-        if let Some(other) = others().find(|other| other.pods.contains(name)) {
-            return Some(format!("{} {} is disrupting {name}", other.task.kind, other.task.name));
-        }
-        let live = census.unwrap_or(pods);
-        if self.job.scope == Scope::Pod {
-            if live.uid(name) != pods.uid(name) || live.is_up(name) != pods.is_up(name) {
-                return Some(format!("pod {name} has just changed"));
-            }
-            if self.job.repair && !pods.is_up(name) {
-                return None;
-            }
-        }
-        let mut down: BTreeSet<&str> = pods.down().chain(live.down()).collect();
-        // A repeat is in everybody's count already. If it waited for pods that merely may be down,
-        // two repeats would wait for each other.
-        let repeat = self.is_in_doubt(position);
-        if !repeat {
-            down.extend(others().flat_map(|other| &other.pods).map(String::as_str));
-        }
-        let counted = |at: &usize| !repeat || self.run.slots.get(at).is_some_and(|s| !s.rests());
-        for own in disrupted(self.run).filter(counted).map(|at| self.pod(at)) {
-            if ours {
-                down.insert(own);
-            } else {
-                down.remove(own);
-            }
-        }
-        if self.job.scope == Scope::Pod {
-            down.remove(name);
-        }
-        let budgets = others().filter_map(|other| other.max_unavailable);
-        let budget = budgets.fold(self.budget(), usize::min);
-        (down.len() >= budget).then(|| {
-            let (subject, down) = (self.subject(position), wording::list(down));
-            format!("{subject} has to wait: maxUnavailable is {budget}, and down are {down}")
-        })
-    }
-
-    pub fn budget(&self) -> usize {
-        self.turn.rules.max_unavailable.of(self.pods.map_or(0, |pods| pods.by_name.len()))
-    }
-
-    /// Asks for the pod in the claim. Returns whether the stored claim has it.
-    fn reserve(&mut self, position: usize) -> bool {
-        if self.run.plan.exclusive {
-            return true;
-        }
-        let name = self.pod(position);
-        if let Some(holder) = &mut self.turn.holder {
-            holder.pods.insert(name.to_owned());
-        }
-        let reserved = self.turn.stored_holder().is_some_and(|holder| holder.pods.contains(name));
-        if !reserved {
-            self.turn.await_write("reserve the next pod", self.turn.snapshot.claim.error.as_ref());
-        }
-        reserved
-    }
-
-    /// Tells the other holders which pods are down by our hand. A pod leaves the claim only after
-    /// the end of its work is stored.
-    pub fn declare_disruptions(&mut self) {
-        let stored = self.turn.task.run().into_iter();
-        let names = |run: &Run| -> Vec<String> {
-            let disruptive = run.plan.job(run.job()).is_some_and(|(job, _)| job.disruptive);
-            let pods = disrupted(run).filter(|_| disruptive);
-            pods.filter_map(|at| run.pod_name(run.job(), at).map(str::to_owned)).collect()
-        };
-        let pods: Vec<String> = stored.chain([&*self.run]).flat_map(names).collect();
-        let budget = self.job.disruptive.then(|| self.budget());
-        if let Some(holder) = self.turn.holder.as_mut().filter(|holder| !holder.exclusive) {
-            holder.pods.extend(pods);
-            holder.max_unavailable = budget;
-        }
-    }
-
     /// The gate's fresh "open" for the pod at `position`, or `None` while there is none.
-    fn consult(&mut self, position: usize, census: bool, permit: &mut Permit) -> Option<Clearance> {
+    pub fn consult(
+        &mut self,
+        position: usize,
+        census: bool,
+        permit: &mut Permit,
+    ) -> Option<Clearance> {
         let setback = self.turn.memory.gate.setback.clone();
         let due = setback.as_ref().is_none_or(|setback| self.turn.reached(setback.retry_at));
         let Some(clearance) = due.then(|| self.ask_gate(position, census)).flatten() else {
@@ -219,7 +135,7 @@ impl<'t> Runner<'t, '_, '_> {
     }
 
     /// Waits, and stops the task if that has gone on for too long with nothing in flight.
-    fn hold_back(&mut self, reason: Reason, message: String, permit: &Permit) {
+    pub fn hold_back(&mut self, reason: Reason, message: String, permit: &Permit) {
         if self.run.slots.values().any(|slot| !slot.rests()) {
             return self.turn.wait(reason, message, None);
         }
@@ -232,58 +148,5 @@ impl<'t> Runner<'t, '_, '_> {
             }
             timeout => self.turn.wait(reason, message, timeout.map(|time| after(since, time))),
         }
-    }
-
-    /// Whether the canaries have been healthy for long enough. A relapse resets the clock.
-    pub fn soak(&mut self, next: usize, succeeded: usize, permit: &mut Permit) -> bool {
-        let (now, rules) = (self.turn.now, self.turn.rules);
-        if self.run.soaked || rules.canary_pods == 0 || succeeded < rules.canary_pods {
-            return true;
-        }
-        if let Some(canary) = self.sick_canary() {
-            self.hold_back(Reason::PodNotReady, format!("canary {canary} is not Ready"), permit);
-            return false;
-        }
-        let look = self.turn.memory.gate.next_look.filter(|_| self.run.soaking.is_some());
-        let mut healthy = true;
-        if self.is_gated() && look.is_none_or(|look| self.turn.reached(look)) {
-            healthy = self.consult(next, false, permit).is_some();
-            if healthy {
-                let interval = (rules.soak / 10).clamp(Duration::from_millis(100), ANSWER_LIFETIME);
-                self.turn.memory.gate.setback = None;
-                self.turn.memory.gate.next_look = Some(after(now, interval));
-                self.turn.reached(after(now, interval));
-            } else if self.turn.memory.gate.setback.is_some() {
-                self.run.soaking = None;
-            }
-        }
-        if healthy {
-            self.run.soaking.get_or_insert(now);
-            permit.blocked = None;
-        }
-        let Some(until) = self.run.soaking.map(|since| after(since, rules.soak)) else {
-            return false;
-        };
-        self.run.soaked = self.turn.reached(until) && healthy;
-        if !self.run.soaked {
-            let message = format!("watching the canaries until {}", wording::time(until));
-            self.turn.wait(Reason::Soaking, message, Some(until));
-        }
-        self.run.soaked
-    }
-
-    /// Resets the soak's clock, even while a pause or a window keeps us from the next pod.
-    pub fn notice_relapse(&mut self) {
-        if self.run.soaking.is_some() && !self.run.soaked && self.sick_canary().is_some() {
-            self.run.soaking = None;
-        }
-    }
-
-    fn sick_canary(&self) -> Option<&'t str> {
-        let pods = self.pods?;
-        (self.run.states.as_slice().iter().enumerate())
-            .filter(|(_, state)| **state == Some(Ending::Succeeded))
-            .map(|(position, _)| self.pod(position))
-            .find(|name| pods.by_name.get(*name).is_some_and(|pod| !pod.up))
     }
 }

@@ -1,8 +1,9 @@
-//! What the planner asks about a slot.
+//! What the planner needs of a slot.
 
 use jiff::Timestamp;
 
 use crate::ledger::{Handle, Slot, Stage};
+use crate::{limits, wording};
 
 impl Slot {
     /// Whether it waits for its next attempt.
@@ -13,6 +14,10 @@ impl Slot {
     /// Whether its pod may be under our work, or half way through it.
     pub(super) fn occupies(&self) -> bool {
         !self.rests() || self.doubt || self.step > 0
+    }
+
+    pub(super) fn set_note(&mut self, text: &str) {
+        self.note = Some(wording::fit(text, limits::NOTE_BYTES));
     }
 
     /// The deadline and the handle of its attempt, if one is under way.

@@ -1,0 +1,108 @@
+//! Keeping in touch with an attempt that is under way: polls, recovery and cancels.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::Verb;
+use super::doubt::Loss;
+use super::memory::Contact;
+use super::runner::Runner;
+use crate::Reason;
+use crate::ledger::Ending;
+use crate::time::after;
+
+/// However short the grace, a request to stop gets this long to be answered.
+const LAST_WORD: Duration = Duration::from_secs(1);
+const SLOWEST_POLL: Duration = Duration::from_secs(10);
+
+/// Polls come quickly at first, and then each time the work has grown a fifth older.
+pub(super) fn poll_delay(age: Duration) -> Duration {
+    let early = (age + Duration::from_millis(25)).min(Duration::from_millis(150));
+    (age / 5).max(early).min(SLOWEST_POLL)
+}
+
+impl Runner<'_, '_, '_> {
+    /// Polls, recovers, cancels or gives up, as the clocks say.
+    pub fn pursue(&mut self, position: usize, contact: &mut Contact) {
+        let Some(slot) = self.run.slots.get(&position) else { return };
+        let Some((deadline, handle)) = slot.under_way() else { return };
+        let (now, name) = (self.turn.now, self.pod(position));
+        if let (Some(handle), Some(pods), Some(uid)) = (&handle, self.pods, &slot.pod_uid) {
+            if !handle.outlives_pod() && pods.uid(name) != Some(uid) {
+                return self.lose(position, "the pod was deleted during the work", Loss::Over);
+            }
+            if handle.outlives_pod() && pods.by_name.get(name) != contact.pod.as_ref() {
+                contact.next_call = now;
+            }
+        }
+
+        let stop_at = self.interrupted().map_or(deadline, |since| since.min(deadline));
+        // After a restart the work may have ended long ago, so ask once before judging it.
+        if self.turn.reached(stop_at) && contact.informed {
+            if !self.wind_down(position, contact, stop_at, handle.is_some()) {
+                return;
+            }
+        } else if let Some(trouble) = &contact.trouble {
+            let message = format!("no news of the work on {}: {trouble}", self.subject(position));
+            self.turn.wait(Reason::PollFailing, message, Some(deadline));
+        }
+        self.turn.undecided |= !contact.informed;
+
+        if contact.call.is_none() && self.turn.reached(contact.next_call) {
+            // A cancel that keeps failing takes turns with polls, which may yet see the end.
+            let cancel = contact.stopping.is_some()
+                && !contact.cancel_delivered
+                && contact.last_verb != Some(Verb::Cancel);
+            let verb = match handle {
+                None => Verb::Recover,
+                Some(_) if cancel => Verb::Cancel,
+                Some(_) => Verb::Poll,
+            };
+            self.ask(position, verb, contact);
+        }
+    }
+
+    /// Asks the attempt to stop. Returns whether it still has time to.
+    fn wind_down(
+        &mut self,
+        position: usize,
+        contact: &mut Contact,
+        since: Timestamp,
+        has_handle: bool,
+    ) -> bool {
+        let now = self.turn.now;
+        if contact.stopping.is_none() && has_handle {
+            // The end is near, so polls become quick again.
+            (contact.call, contact.since, contact.next_call) = (None, now, now);
+        }
+        let asked = *contact.stopping.get_or_insert(now);
+        if let Some((_, call)) = contact.call {
+            self.turn.memory.interrupt(call);
+        }
+        let give_up = after(since, self.turn.rules.grace).max(after(asked, LAST_WORD));
+        let interrupted = self.interrupted().is_some();
+        let mut why = if interrupted { "was told to stop" } else { "timed out" }.to_owned();
+        why.push_str(" and may still be running");
+        if let Some(trouble) = contact.trouble.as_ref().or(contact.unclear_start.as_ref()) {
+            why = format!("{why}: {trouble}");
+        }
+        if !self.turn.reached(give_up) {
+            if let Some(last_look) = give_up.checked_sub(LAST_WORD).ok().filter(|&at| at > now) {
+                contact.next_call = contact.next_call.min(last_look);
+            }
+            let message = format!("the work on {} {why}", self.subject(position));
+            self.turn.wait(Reason::AttemptOverdue, message, Some(give_up));
+            return true;
+        }
+        // Even repeatable work is not started again: that would be a second copy.
+        if interrupted {
+            self.finish(position, Ending::Unknown, Some(why));
+        } else if self.is_repeatable(position) {
+            self.finish(position, Ending::Failed, Some(why));
+        } else {
+            self.lose(position, &why, Loss::OutOfReach);
+        }
+        false
+    }
+}

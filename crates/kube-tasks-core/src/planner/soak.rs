@@ -1,0 +1,64 @@
+//! The watch on the canaries before the rest of a job starts.
+
+use std::time::Duration;
+
+use super::clearance::{ANSWER_LIFETIME, Permit};
+use super::runner::Runner;
+use crate::ledger::Ending;
+use crate::time::after;
+use crate::{Reason, wording};
+
+impl<'t> Runner<'t, '_, '_> {
+    /// Whether the canaries have been healthy for long enough. A relapse resets the clock.
+    pub fn soak(&mut self, next: usize, succeeded: usize, permit: &mut Permit) -> bool {
+        let (now, rules) = (self.turn.now, self.turn.rules);
+        if self.run.soaked || rules.canary_pods == 0 || succeeded < rules.canary_pods {
+            return true;
+        }
+        if let Some(canary) = self.sick_canary() {
+            self.hold_back(Reason::PodNotReady, format!("canary {canary} is not Ready"), permit);
+            return false;
+        }
+        let look = self.turn.memory.gate.next_look.filter(|_| self.run.soaking.is_some());
+        let mut healthy = true;
+        if self.is_gated() && look.is_none_or(|look| self.turn.reached(look)) {
+            healthy = self.consult(next, false, permit).is_some();
+            if healthy {
+                let interval = (rules.soak / 10).clamp(Duration::from_millis(100), ANSWER_LIFETIME);
+                self.turn.memory.gate.setback = None;
+                self.turn.memory.gate.next_look = Some(after(now, interval));
+                self.turn.reached(after(now, interval));
+            } else if self.turn.memory.gate.setback.is_some() {
+                self.run.soaking = None;
+            }
+        }
+        if healthy {
+            self.run.soaking.get_or_insert(now);
+            permit.blocked = None;
+        }
+        let Some(until) = self.run.soaking.map(|since| after(since, rules.soak)) else {
+            return false;
+        };
+        self.run.soaked = self.turn.reached(until) && healthy;
+        if !self.run.soaked {
+            let message = format!("watching the canaries until {}", wording::time(until));
+            self.turn.wait(Reason::Soaking, message, Some(until));
+        }
+        self.run.soaked
+    }
+
+    /// Resets the soak's clock, even while a pause or a window keeps us from the next pod.
+    pub fn notice_relapse(&mut self) {
+        if self.run.soaking.is_some() && !self.run.soaked && self.sick_canary().is_some() {
+            self.run.soaking = None;
+        }
+    }
+
+    fn sick_canary(&self) -> Option<&'t str> {
+        let pods = self.pods?;
+        (self.run.states.as_slice().iter().enumerate())
+            .filter(|(_, state)| **state == Some(Ending::Succeeded))
+            .map(|(position, _)| self.pod(position))
+            .find(|name| pods.by_name.get(*name).is_some_and(|pod| !pod.up))
+    }
+}
