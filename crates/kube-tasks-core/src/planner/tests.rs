@@ -1,1 +1,37 @@
+//! The real planner in a small world with a virtual clock.
 
+// The world.
+mod cluster;
+mod driver;
+mod handlers;
+mod promises;
+mod world;
+
+// What happens in it.
+mod admission;
+mod brakes;
+mod crashes;
+mod deadlines;
+mod disruption;
+mod dry_run;
+mod economy;
+mod gates;
+mod halts;
+mod jobs;
+mod pace;
+mod pods;
+mod simulator;
+mod size;
+mod untrusted;
+
+mod prelude {
+    pub use serde_json::json;
+
+    pub use super::driver::{Fault, Write};
+    pub use super::handlers::{Command, Mode, Outcome};
+    pub use super::world::{World, mins, secs};
+    pub use crate::annotations::{CANCEL, PAUSED, RESOLVE, SKIP};
+    pub use crate::ledger::Scope;
+    pub use crate::planner::{Report, Verdict};
+    pub use crate::{Phase, PodState, Reason};
+}

@@ -1,0 +1,329 @@
+//! The driver's side of the contract. It plans after a write, a reply, a change or a wake-up that
+//! the planner asked for, and at no other time.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::handlers::{Answer, Effect, LATENCY};
+use super::world::{Event, World, secs};
+use crate::annotations::RESOLVE;
+use crate::claim::Claim;
+use crate::ledger::Ledger;
+use crate::planner::{
+    CallId, ClaimView, Decision, Memory, Reply, Snapshot, Step, Stored, TargetState, plan,
+};
+use crate::spec::Brakes;
+use crate::{Progress, Recalled, Status, TaskStatus};
+
+const WRITE_RETRY: Duration = Duration::from_millis(200);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Write {
+    Claim,
+    Ledger,
+    Metadata,
+    Status,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    Refuse,
+    CrashBefore,
+    CrashAfter,
+}
+
+struct Crashed;
+
+pub struct Operator {
+    pub target: TargetState,
+    pub claim: ClaimView,
+    pub wake: Option<Timestamp>,
+    /// The versions of the cluster and of the claim that it has seen.
+    seen: (usize, usize),
+    down_until: Timestamp,
+    /// The time of the last round, and how many there were then.
+    rounds: (Timestamp, usize),
+}
+
+impl Operator {
+    pub fn new(target: TargetState) -> Self {
+        let (claim, never) = (ClaimView::default(), Timestamp::MIN);
+        Self { target, claim, wake: None, seen: (0, 0), down_until: never, rounds: (never, 0) }
+    }
+
+    fn wake_by(&mut self, time: Timestamp) {
+        let time = time.max(self.down_until);
+        self.wake = Some(self.wake.map_or(time, |wake| wake.min(time)));
+    }
+
+    fn see_claim(&mut self, version: usize, claim: &Claim) {
+        (self.claim.claim, self.claim.version) = (claim.clone(), version.to_string());
+        (self.seen.1, self.claim.error) = (version, None);
+    }
+}
+
+pub struct OpenCall {
+    task: usize,
+    id: CallId,
+    answer: Answer,
+}
+
+impl OpenCall {
+    pub fn due(&self, effects: &[Effect]) -> Timestamp {
+        match self.answer {
+            Answer::At(time, _) => time,
+            Answer::WhenDone(effect) => effects[effect].ends,
+        }
+    }
+}
+
+impl World {
+    pub fn crash(&mut self) {
+        self.crash_for(0, secs(1));
+    }
+
+    /// Loses memory and calls. The next process plans once before its caches are filled.
+    pub fn crash_for(&mut self, operator: usize, downtime: Duration) {
+        for task in self.tasks.iter_mut().filter(|task| task.operator == operator) {
+            (task.state.memory, task.state.write_error) = (Memory::default(), None);
+            task.throttled = None;
+        }
+        self.calls.retain(|call| self.tasks[call.task].operator != operator);
+        let back = self.now + downtime;
+        self.operators[operator] = Operator {
+            wake: Some(back),
+            seen: (usize::MAX, usize::MAX),
+            down_until: back,
+            ..Operator::new(TargetState::Loading)
+        };
+        self.schedule(back + LATENCY, Event::OperatorReady(operator));
+    }
+
+    pub fn set_claim(&mut self, claim: Claim) {
+        (self.claim, self.claim_writes) = (claim.clone(), self.claim_writes + 1);
+        self.schedule(self.now + self.lag, Event::ClaimSeen(self.claim_writes, claim));
+    }
+
+    pub fn handle(&mut self, event: Event) {
+        let now = self.now;
+        match event {
+            Event::TargetSeen(version, target) => {
+                for operator in self.operators.iter_mut().filter(|o| o.seen.0 < version) {
+                    (operator.seen.0, operator.target) = (version, target.clone());
+                    operator.wake_by(now);
+                }
+            }
+            Event::ClaimSeen(version, claim) => {
+                for operator in self.operators.iter_mut().filter(|o| o.seen.1 < version) {
+                    operator.see_claim(version, &claim);
+                    operator.wake_by(now);
+                }
+            }
+            Event::OperatorReady(operator) if self.operators[operator].down_until < now => {
+                let operator = &mut self.operators[operator];
+                (operator.seen.0, operator.target) = (self.cluster.version, self.cluster.view());
+                operator.see_claim(self.claim_writes, &self.claim);
+                operator.wake_by(now);
+            }
+            Event::OperatorReady(_) => {}
+            Event::PodStops(pod) => self.set_ready(&pod, false),
+            Event::PodReturns(pod) => self.recreate_pod(&pod),
+            // No round follows, so that the throttle cannot hide a missing wake-up.
+            Event::StatusDue(task) => {
+                if let Some(status) = self.tasks[task].throttled.take() {
+                    self.store_status(task, status);
+                }
+            }
+        }
+    }
+
+    pub fn deliver_replies(&mut self) {
+        for call in self.calls.extract_if(.., |call| call.due(&self.effects) <= self.now) {
+            let reply = match call.answer {
+                Answer::At(_, reply) => reply,
+                Answer::WhenDone(effect) => Reply::Attempted(self.effects[effect].result.clone()),
+            };
+            let task = &mut self.tasks[call.task];
+            task.state.memory.deliver(call.id, reply, self.now);
+            self.operators[task.operator].wake_by(self.now);
+        }
+    }
+
+    /// Plays one round if one is due.
+    pub fn drive(&mut self, index: usize) {
+        let (now, operator) = (self.now, &mut self.operators[index]);
+        if operator.wake.take_if(|wake| *wake <= now).is_none() {
+            return;
+        }
+        if now < operator.down_until {
+            return operator.wake_by(now);
+        }
+        operator.rounds = (now, if operator.rounds.0 == now { operator.rounds.1 + 1 } else { 0 });
+        assert!(operator.rounds.1 < 100, "the planner spins");
+        let left = self.tasks.iter().filter(|task| task.operator == index && !task.is_active());
+        operator.claim.gone.extend(left.map(|task| task.state.id.uid.clone()));
+        self.calls.retain(|call| self.tasks[call.task].is_active());
+        if let Some(decision) = self.decide(index, now) {
+            self.carry_out(index, decision)
+                .unwrap_or_else(|Crashed| self.crash_for(index, secs(1)));
+        }
+    }
+
+    pub fn decide(&self, operator: usize, now: Timestamp) -> Option<Decision> {
+        let own = self.tasks.iter().filter(|task| task.operator == operator && task.is_active());
+        let Operator { target, claim, down_until, .. } = &self.operators[operator];
+        let snapshot = Snapshot {
+            now,
+            writer: "operator-5d8f7c9b64-x7k2p",
+            target_name: "StatefulSet db",
+            target,
+            claim,
+            tasks: own.map(|task| &task.state).collect(),
+        };
+        (!snapshot.tasks.is_empty() && *down_until <= now).then(|| plan(&snapshot))
+    }
+
+    fn carry_out(&mut self, operator: usize, decision: Decision) -> Result<(), Crashed> {
+        if let Some(wake) = decision.wake {
+            assert!(wake > self.now, "the planner asks to be woken in the past");
+            self.operators[operator].wake_by(wake);
+        }
+        for stranger in decision.verify {
+            if !self.tasks[self.number_of(&stranger.uid)].is_active() {
+                self.operators[operator].claim.gone.insert(stranger.uid);
+                self.operators[operator].wake_by(self.now);
+            }
+        }
+        if let Some(claim) = decision.claim {
+            self.write(operator, Write::Claim, None, |world| {
+                world.set_claim(claim);
+                world.operators[operator].see_claim(world.claim_writes, &world.claim);
+            })?;
+        }
+        decision.steps.into_iter().try_for_each(|step| self.take_step(operator, step))
+    }
+
+    fn take_step(&mut self, operator: usize, mut step: Step) -> Result<(), Crashed> {
+        let task = self.number_of(&step.uid);
+        let guard = step.guard;
+        let set_guard = |world: &mut Self| {
+            let task = &mut world.tasks[task];
+            task.state.guarded = guard;
+            task.removed |= !guard && task.state.deleted.is_some();
+        };
+        if let Some(ledger) = &step.ledger
+            && !self.write(operator, Write::Ledger, Some(task), |w| w.store_ledger(task, ledger))?
+        {
+            if step.overstayed {
+                self.write(operator, Write::Metadata, Some(task), set_guard)?;
+            }
+            return Ok(());
+        }
+        self.tasks[task].state.commit(&mut step);
+        self.tasks[task].notices.append(&mut step.notices);
+        for call in std::mem::take(&mut step.calls) {
+            let answer = self.answer(task, &call);
+            self.calls.push(OpenCall { task, id: call.id, answer });
+        }
+        self.stop_calls(task);
+
+        if self.tasks[task].state.guarded != guard {
+            self.write(operator, Write::Metadata, Some(task), set_guard)?;
+        }
+        let state = &self.tasks[task].state;
+        if state.run().is_some_and(|run| run.resolved) && !state.brakes.resolve.is_empty() {
+            self.write(operator, Write::Metadata, Some(task), |world| {
+                let task = &mut world.tasks[task];
+                task.annotations.remove(RESOLVE);
+                task.state.brakes = Brakes::new(&task.annotations);
+            })?;
+        }
+        self.show(operator, task, &step)
+    }
+
+    fn stop_calls(&mut self, task: usize) {
+        let memory = &self.tasks[task].state.memory;
+        self.calls.retain(|call| call.task != task || memory.wants(call.id));
+        for call in self.calls.iter().filter(|c| c.task == task && memory.interrupts(c.id)) {
+            if let Answer::WhenDone(effect) = call.answer {
+                self.effects[effect].cancel(self.now);
+            }
+        }
+    }
+
+    fn show(&mut self, operator: usize, index: usize, step: &Step) -> Result<(), Crashed> {
+        let task = &mut self.tasks[index];
+        // As with the real thing, a status that has ended is never written again.
+        if matches!(task.state.recalled, Recalled::Ended { .. }) {
+            return Ok(());
+        }
+        let mut status = task.status.clone();
+        status.update(&Progress::new(&task.state, step, None, self.now));
+        let was_throttled = task.throttled.take().is_some();
+        if status == task.status {
+            return Ok(());
+        }
+        let first_mark = task.status.ledger_sequence.is_none() && status.ledger_sequence.is_some();
+        let due = task.status_written + secs(1);
+        if status.phase != task.status.phase || first_mark || due <= self.now {
+            self.write(operator, Write::Status, Some(index), |w| w.store_status(index, status))?;
+        } else {
+            task.throttled = Some(status);
+            if !was_throttled {
+                self.schedule(due, Event::StatusDue(index));
+            }
+        }
+        Ok(())
+    }
+
+    fn store_status(&mut self, task: usize, status: TaskStatus) {
+        let task = &mut self.tasks[task];
+        (task.state.recalled, task.status_written) = (status.recall(), self.now);
+        task.status = status;
+    }
+
+    fn store_ledger(&mut self, task: usize, ledger: &Ledger) {
+        let bytes = ledger.encode().unwrap();
+        let decoded = Ledger::decode(&bytes).unwrap();
+        assert_eq!(decoded, *ledger);
+        self.check_ledger(task, ledger);
+        let task = &mut self.tasks[task];
+        task.state.stored = Stored::Ledger(Box::new(decoded));
+        task.ledger_writes += 1;
+        task.largest_ledger = task.largest_ledger.max(bytes.len());
+    }
+
+    /// Returns whether the write was applied.
+    fn write(
+        &mut self,
+        operator: usize,
+        kind: Write,
+        task: Option<usize>,
+        apply: impl FnOnce(&mut Self),
+    ) -> Result<bool, Crashed> {
+        self.writes += 1;
+        let fault = self.faults.pop_front().flatten();
+        let conflict = kind == Write::Claim && self.operators[operator].seen.1 != self.claim_writes;
+        let applied = !conflict
+            && self.refused != Some(kind)
+            && matches!(fault, None | Some(Fault::CrashAfter));
+        if applied {
+            apply(self);
+        }
+        if matches!(fault, Some(Fault::CrashBefore | Fault::CrashAfter)) {
+            return Err(Crashed);
+        }
+        let operator = &mut self.operators[operator];
+        operator.wake_by(if applied { self.now } else { self.now + WRITE_RETRY });
+        *match task {
+            Some(task) => &mut self.tasks[task].state.write_error,
+            None => &mut operator.claim.error,
+        } = (!applied).then(|| "the write was refused".to_owned());
+        Ok(applied)
+    }
+
+    fn number_of(&self, uid: &str) -> usize {
+        self.tasks.iter().position(|task| task.state.id.uid == uid).unwrap()
+    }
+}

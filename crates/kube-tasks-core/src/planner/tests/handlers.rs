@@ -1,0 +1,274 @@
+//! Scripted commands, and the record of what really reached the pods.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::cluster::set_of;
+use super::world::{Event, World, secs};
+use crate::ledger::{Handle, JobPlan, Member, Part, Plan, Roster, Scope, TargetId, TargetKey};
+use crate::order::natural;
+use crate::planner::{
+    AttemptCall, Call, Clearance, Refusal, Reply, Report, Request, Verb, Verdict,
+};
+
+/// How long a short call takes.
+pub const LATENCY: Duration = Duration::from_millis(10);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Polled,
+    Blocking,
+    /// Polled. Takes the pod down and brings a successor up.
+    Restart,
+}
+
+/// What one start does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Succeed,
+    SucceedAfter(Duration),
+    Skip,
+    /// Fails, and may be retried.
+    Flake,
+    Fail,
+    Hang,
+    /// Is turned away, with no effect.
+    Refuse,
+    /// Succeeds, but the reply to the start is lost.
+    LoseReply,
+}
+
+#[derive(Clone, Debug)]
+pub struct Command {
+    pub job: JobPlan,
+    pub steps: Vec<Mode>,
+    pub takes: Duration,
+    /// The next outcomes for each pod, and for `before` and `after`. Then all goes well.
+    pub script: BTreeMap<String, VecDeque<Outcome>>,
+    pub error: String,
+    pub only: Option<Vec<String>>,
+    pub refusal: Option<Refusal>,
+    pub gate: Verdict,
+    pub gate_takes: Duration,
+    /// The pods that the gate was asked about.
+    pub asked: Vec<String>,
+    /// What every poll and cancel answers in place of the truth, and after how long.
+    pub broken_polls: Option<(Report, Duration)>,
+    pub recoverable: bool,
+    pub cancellable: bool,
+    /// How long a restarted pod goes on being Ready.
+    pub lingers: Duration,
+    pub handle_bytes: usize,
+}
+
+impl Command {
+    pub fn new(steps: &[Mode]) -> Self {
+        let (repeatable, disruptive) = (vec![false; steps.len()], steps.contains(&Mode::Restart));
+        Self {
+            job: JobPlan { repeatable, disruptive, ..JobPlan::default() },
+            steps: steps.to_vec(),
+            takes: secs(10),
+            script: BTreeMap::new(),
+            error: "disk is full".to_owned(),
+            only: None,
+            refusal: None,
+            gate: Verdict::Ungated,
+            gate_takes: LATENCY,
+            asked: Vec::new(),
+            broken_polls: None,
+            recoverable: false,
+            cancellable: false,
+            lingers: Duration::ZERO,
+            handle_bytes: 0,
+        }
+    }
+
+    pub fn on(&mut self, subject: &str, outcomes: &[Outcome]) -> &mut Self {
+        self.script.entry(subject.to_owned()).or_default().extend(outcomes);
+        self
+    }
+
+    pub fn repeatable(&mut self) -> &mut Self {
+        self.job.repeatable.fill(true);
+        self
+    }
+}
+
+/// One start, as its receiver saw it.
+#[derive(Clone, Debug)]
+pub struct Effect {
+    pub task: usize,
+    pub job: usize,
+    pub part: Part,
+    pub position: usize,
+    pub step: usize,
+    pub subject: String,
+    pub key: String,
+    /// The UID of the pod that the work dies with.
+    pub host: Option<String>,
+    pub started: Timestamp,
+    pub ends: Timestamp,
+    pub result: Report,
+    pub disruptive: bool,
+    pub cancellable: bool,
+    /// The ledger has given up on it, or it has been repeated.
+    pub written_off: bool,
+}
+
+impl Effect {
+    pub fn cancel(&mut self, now: Timestamp) {
+        if self.cancellable && self.ends > now + secs(2) {
+            self.ends = now + secs(2);
+            self.result = Report::Failed { message: "stopped".to_owned(), retry: true };
+        }
+    }
+}
+
+pub enum Answer {
+    At(Timestamp, Reply),
+    WhenDone(usize),
+}
+
+impl World {
+    pub fn answer(&mut self, task: usize, call: &Call) -> Answer {
+        match &call.request {
+            Request::Prepare => Answer::At(self.now + LATENCY, Reply::Prepared(self.prepare(task))),
+            Request::Clear { plan, job, position, gate, census } => {
+                let (job, roster) = plan.job(*job).unwrap();
+                let census = census.then(|| Arc::new(self.cluster.pods.clone()));
+                let command = self.command(&job.command);
+                let (mut verdict, mut takes) = (Verdict::Ungated, LATENCY);
+                if *gate {
+                    command.asked.push(roster.members()[*position].name.clone());
+                    (verdict, takes) = (command.gate.clone(), command.gate_takes);
+                }
+                Answer::At(self.now + takes, Reply::Cleared(Clearance { verdict, census }))
+            }
+            Request::Attempt(attempt) if attempt.verb == Verb::Start => self.start(task, attempt),
+            Request::Attempt(attempt) => {
+                let (report, takes) = self.look_up(attempt);
+                Answer::At(self.now + takes.min(call.timeout), Reply::Attempted(report))
+            }
+        }
+    }
+
+    pub fn prepare(&self, task: usize) -> Result<Arc<Plan>, Refusal> {
+        let task = &self.tasks[task];
+        let rules = task.state.rules.as_ref().unwrap();
+        let invalid = |message: String| Refusal { message, retry: false };
+        let mut jobs = Vec::new();
+        for (index, name) in task.jobs.iter().enumerate() {
+            let unknown = || invalid(format!("jobs[{index}].command: {name} is not known"));
+            let command = self.commands.get(name).ok_or_else(unknown)?;
+            command.refusal.clone().map_or(Ok(()), Err)?;
+            let mut pods: Vec<&str> = match (&command.only, command.job.scope) {
+                (_, Scope::Target) => vec!["db"],
+                (Some(only), _) => only.iter().map(String::as_str).collect(),
+                (None, _) => self.cluster.pods.by_name.keys().map(String::as_str).collect(),
+            };
+            pods.sort_by(|a, b| natural(a, b));
+            let member = |pod: &str| Member { name: pod.to_owned(), group: set_of(pod).into() };
+            let (retry, job) = (rules.retry(command.job.retry.clone()), command.job.clone());
+            let job = JobPlan { name: name.clone(), command: name.clone(), retry, ..job };
+            jobs.push((job, Roster::new(pods.into_iter().map(member).collect())));
+        }
+        let key = TargetKey {
+            api_version: "apps/v1".to_owned(),
+            kind: "StatefulSet".to_owned(),
+            plural: "statefulsets".to_owned(),
+            namespace: "default".to_owned(),
+            name: "db".to_owned(),
+        };
+        let target = TargetId { key, uid: self.cluster.uid.clone().unwrap_or_default() };
+        Plan::new(target, rules.exclusive, jobs).map(Arc::new).map_err(|e| invalid(e.to_string()))
+    }
+
+    fn start(&mut self, task: usize, call: &AttemptCall) -> Answer {
+        let (now, (job, roster)) = (self.now, call.plan.job(call.job).unwrap());
+        let member = &roster.members()[call.position];
+        let command = self.commands.get_mut(&job.command).unwrap();
+        let (subject, mode, takes) = match (call.part, job.scope) {
+            (Part::Before, _) => ("before", Mode::Blocking, LATENCY),
+            (Part::After, _) => ("after", Mode::Blocking, LATENCY),
+            (Part::Work, Scope::Set) => (&*member.group, command.steps[call.step], command.takes),
+            (Part::Work, _) => (&*member.name, command.steps[call.step], command.takes),
+        };
+        let outcome = command.script.get_mut(subject).and_then(VecDeque::pop_front);
+        let at_once = |report| Answer::At(now + LATENCY, Reply::Attempted(report));
+        let host = call.pod_uid.clone();
+        if host.is_some() && host.as_deref() != self.cluster.pods.uid(subject) {
+            return at_once(Report::NotStarted("the pod was replaced".to_owned()));
+        }
+        let failure = |retry| Report::Failed { message: command.error.clone(), retry };
+        let (ends, result) = match outcome.unwrap_or(Outcome::Succeed) {
+            Outcome::Succeed | Outcome::LoseReply => (now + takes, Report::Succeeded),
+            Outcome::SucceedAfter(takes) => (now + takes, Report::Succeeded),
+            Outcome::Skip => (now + takes, Report::Skipped("nothing to do".to_owned())),
+            Outcome::Flake => (now + takes, failure(true)),
+            Outcome::Fail => (now + takes, failure(false)),
+            Outcome::Hang => (Timestamp::MAX, Report::Succeeded),
+            Outcome::Refuse => {
+                return at_once(Report::NotStarted("a budget forbids it".to_owned()));
+            }
+        };
+        let restart = mode == Mode::Restart && job.scope == Scope::Pod;
+        let effect = Effect {
+            task,
+            job: call.job,
+            part: call.part,
+            position: call.position,
+            step: call.step,
+            subject: subject.to_owned(),
+            key: call.key.clone(),
+            host: host.filter(|_| !restart),
+            started: now,
+            ends,
+            result,
+            disruptive: job.disruptive && call.part == Part::Work,
+            cancellable: command.cancellable && !restart,
+            written_off: false,
+        };
+        let (index, lingers) = (self.effects.len(), command.lingers);
+        let handle = handle(command, index, restart);
+        self.check_start(&effect);
+        if restart {
+            self.schedule(now + lingers, Event::PodStops(subject.to_owned()));
+            if ends < Timestamp::MAX {
+                self.schedule(ends, Event::PodReturns(subject.to_owned()));
+            }
+        }
+        self.effects.push(effect);
+        match (outcome, mode) {
+            (Some(Outcome::LoseReply), _) => at_once(Report::Unclear("connection reset".into())),
+            (_, Mode::Blocking) => Answer::WhenDone(index),
+            (_, Mode::Polled | Mode::Restart) => at_once(Report::Running(handle)),
+        }
+    }
+
+    fn look_up(&mut self, call: &AttemptCall) -> (Report, Duration) {
+        let command = &self.commands[&call.plan.job(call.job).unwrap().0.command];
+        let found = match (&call.handle, &command.broken_polls) {
+            (Some(_), Some(broken)) => return broken.clone(),
+            (Some(handle), None) => handle.id().parse().ok(),
+            (None, _) if !command.recoverable || call.part != Part::Work => {
+                return (Report::Lost("it cannot be looked up".to_owned()), LATENCY);
+            }
+            (None, _) => self.effects.iter().rposition(|effect| effect.key == call.key),
+        };
+        let Some(index) = found else { return (Report::NotStarted("no trace".into()), LATENCY) };
+        let effect = &mut self.effects[index];
+        if call.verb == Verb::Cancel {
+            effect.cancel(self.now);
+        }
+        let running = || Report::Running(handle(command, index, effect.host.is_none()));
+        (if effect.ends <= self.now { effect.result.clone() } else { running() }, LATENCY)
+    }
+}
+
+fn handle(command: &Command, effect: usize, outlives_pod: bool) -> Handle {
+    let handle = Handle::new(format!("{effect:0width$}", width = command.handle_bytes));
+    if outlives_pod { handle.outliving_pod() } else { handle }
+}

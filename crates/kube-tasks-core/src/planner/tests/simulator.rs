@@ -1,0 +1,265 @@
+//! Random tasks under random faults. The world checks the promises as it goes.
+//!
+//! The runs are the same every time. Set `SIMULATOR_SEED` to a number for others.
+
+use std::time::Duration;
+
+use proptest::collection::vec;
+use proptest::option::weighted;
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::{Config, RngAlgorithm, RngSeed, TestRunner};
+use serde_json::Value;
+
+use super::prelude::*;
+
+const ZONES: [&str; 2] = ["a", "b"];
+const PODS: [&str; 6] = ["a-0", "a-1", "a-2", "b-0", "b-1", "b-2"];
+const COMMANDS: [&str; 2] = ["x", "y"];
+
+/// Runs `test` on `cases` values, and shrinks the first that fails.
+pub fn explore<S: Strategy>(cases: u32, strategy: S, test: impl Fn(S::Value)) {
+    let seed = std::env::var("SIMULATOR_SEED").map_or(0, |seed| seed.parse().unwrap());
+    // The default generator would take a third of the time.
+    let (rng_algorithm, rng_seed) = (RngAlgorithm::XorShift, RngSeed::Fixed(seed));
+    let config =
+        Config { cases, rng_algorithm, rng_seed, failure_persistence: None, ..Config::default() };
+    let result = TestRunner::new(config).run(&strategy, |value| {
+        test(value);
+        Ok(())
+    });
+    result.unwrap_or_else(|failure| panic!("{failure}"));
+}
+
+#[derive(Clone, Debug)]
+pub struct Scenario {
+    commands: [Command; 2],
+    tasks: Vec<Submission>,
+    /// Each after a wait in milliseconds.
+    actions: Vec<(u64, Action)>,
+}
+
+#[derive(Clone, Debug)]
+struct Submission {
+    operator: usize,
+    jobs: Vec<&'static str>,
+    policy: Value,
+}
+
+#[derive(Clone, Debug)]
+enum Action {
+    Submit(Submission),
+    Crash { operator: usize, seconds: u64 },
+    FailWrites(Vec<Option<Fault>>),
+    Lag(Duration),
+    SetReady(&'static str, bool),
+    DeletePod(&'static str),
+    RecreatePod(&'static str),
+    Scale(&'static str, u32),
+    Freeze(bool),
+    Gate(&'static str, Verdict),
+    BreakPolls(&'static str, bool),
+    Edit(usize, Value),
+    Annotate(usize, &'static str, String),
+    Resolve(&'static str),
+    Delete(usize),
+}
+
+fn command() -> impl Strategy<Value = Command> {
+    let mode = select(&[Mode::Polled, Mode::Blocking, Mode::Restart][..]);
+    let step = || (mode.clone(), any::<bool>());
+    let steps = prop_oneof![3 => vec(step(), 1), 1 => vec(step(), 2..4)];
+    let scope = prop_oneof![8 => Just(Scope::Pod), 1 => Just(Scope::Set), 1 => Just(Scope::Target)];
+    let outcome = select(vec![
+        Outcome::Succeed,
+        Outcome::SucceedAfter(secs(12)),
+        Outcome::SucceedAfter(secs(25)),
+        Outcome::Flake,
+        Outcome::Flake,
+        Outcome::Skip,
+        Outcome::Refuse,
+        Outcome::LoseReply,
+        Outcome::Fail,
+        Outcome::Hang,
+    ]);
+    let subject = select([&PODS[..], &PODS, &ZONES, &["db", "before", "after"]].concat());
+    let traits = (any::<[bool; 4]>(), prop::bool::weighted(0.2), select(&[10, 700][..]));
+    (steps, scope, traits, vec((subject, outcome), 0..5)).prop_map(
+        |(steps, scope, traits, script)| {
+            let ([gated, recoverable, cancellable, lingers], repair, gate_millis) = traits;
+            let (modes, repeatable): (Vec<_>, Vec<_>) = steps.into_iter().unzip();
+            let mut command = Command { recoverable, cancellable, ..Command::new(&modes) };
+            (command.job.scope, command.job.repair) = (scope, repair);
+            (command.job.repeatable, command.takes) = (repeatable, secs(2));
+            command.gate = if gated { Verdict::Open } else { Verdict::Ungated };
+            command.gate_takes = Duration::from_millis(gate_millis);
+            command.lingers = secs(lingers.into());
+            for (subject, outcome) in script {
+                command.on(subject, &[outcome]);
+            }
+            command
+        },
+    )
+}
+
+fn policy() -> impl Strategy<Value = Value> {
+    let rarely = |value: Value| weighted(0.15, Just(value));
+    let limits = (1..4, 1..4, 0..3, 0..3, 0..2);
+    let options = (
+        weighted(0.5, Just("Allow")),
+        weighted(0.3, Just("Across")),
+        weighted(0.2, select(vec![json!({}), json!({"pods": 2, "soak": "5s"})])),
+        rarely(json!("2s")),
+        rarely(json!("15s")),
+        rarely(json!("40s")),
+        weighted(0.03, Just(true)),
+    );
+    (limits, options).prop_map(|(limits, options)| {
+        let (in_flight, unavailable, failures, retries, priority) = limits;
+        let (concurrency, zones, canary, pause, gate, task, dry_run) = options;
+        json!({
+            "maxInFlight": in_flight, "maxUnavailable": unavailable, "stopAfterFailures": failures,
+            "retries": retries, "priority": priority, "concurrencyPolicy": concurrency,
+            "zonePolicy": zones, "canary": canary, "pauseBetweenPods": pause, "dryRun": dry_run,
+            "timeouts": {
+                "attempt": "20s", "grace": "10s", "pod": "30s", "unknown": "1m",
+                "gate": gate, "task": task,
+            },
+        })
+    })
+}
+
+fn submission(operators: usize) -> impl Strategy<Value = Submission> {
+    (0..operators, vec(select(&COMMANDS[..]), 1..3), policy())
+        .prop_map(|(operator, jobs, policy)| Submission { operator, jobs, policy })
+}
+
+fn action(operators: usize) -> impl Strategy<Value = Action> {
+    let (pod, command, task) = (|| select(&PODS[..]), || select(&COMMANDS[..]), || 0..4_usize);
+    let fault = select(&[Fault::Refuse, Fault::Refuse, Fault::CrashBefore, Fault::CrashAfter][..]);
+    let verdicts = vec![Verdict::Open, Verdict::Closed("no".into()), Verdict::Error("500".into())];
+    let brakes = vec![(PAUSED, "true"), (PAUSED, "false"), (CANCEL, "true"), (CANCEL, "abandon")];
+    let policy = prop_oneof![4 => policy(), 1 => Just(json!({"maxInFlight": "typo"}))];
+    prop_oneof![
+        2 => submission(operators).prop_map(Action::Submit),
+        3 => (0..operators, select(&[1, 40][..]))
+            .prop_map(|(operator, seconds)| Action::Crash { operator, seconds }),
+        5 => vec(weighted(0.3, fault), 1..12).prop_map(Action::FailWrites),
+        2 => select(&[0, 1, 8][..]).prop_map(|seconds| Action::Lag(secs(seconds))),
+        2 => (pod(), any::<bool>()).prop_map(|(pod, up)| Action::SetReady(pod, up)),
+        1 => pod().prop_map(Action::DeletePod),
+        2 => pod().prop_map(Action::RecreatePod),
+        1 => (select(&ZONES[..]), 1..5_u32).prop_map(|(set, size)| Action::Scale(set, size)),
+        1 => any::<bool>().prop_map(Action::Freeze),
+        2 => (command(), select(verdicts)).prop_map(|(name, verdict)| Action::Gate(name, verdict)),
+        1 => (command(), any::<bool>()).prop_map(|(name, broken)| Action::BreakPolls(name, broken)),
+        2 => (task(), policy).prop_map(|(task, policy)| Action::Edit(task, policy)),
+        2 => (task(), select(brakes)).prop_map(|(t, (k, v))| Action::Annotate(t, k, v.to_owned())),
+        1 => (task(), pod()).prop_map(|(task, pod)| Action::Annotate(task, SKIP, pod.to_owned())),
+        3 => select(&["retry", "succeeded", "failed"][..]).prop_map(Action::Resolve),
+        1 => task().prop_map(Action::Delete),
+    ]
+}
+
+pub fn scenario(operators: usize) -> impl Strategy<Value = Scenario> {
+    let wait = prop_oneof![0..40_u64, 0..3_000_u64, 0..12_000_u64];
+    let actions = vec((wait, action(operators)), 0..24);
+    ([command(), command()], vec(submission(operators), 1..4), actions)
+        .prop_map(|(commands, tasks, actions)| Scenario { commands, tasks, actions })
+}
+
+impl Scenario {
+    /// The world after the last action.
+    pub fn play(self) -> World {
+        let mut world = World::zoned(&ZONES, 3);
+        world.commands = COMMANDS.map(str::to_owned).into_iter().zip(self.commands).collect();
+        let submissions = self.tasks.into_iter().map(|task| (0, Action::Submit(task)));
+        for (millis, action) in submissions.chain(self.actions) {
+            world.run_for(Duration::from_millis(millis));
+            act(&mut world, action);
+        }
+        world
+    }
+}
+
+fn act(world: &mut World, action: Action) {
+    let tasks = world.tasks.len();
+    match action {
+        Action::Submit(task) => drop(world.submit_to(task.operator, &task.jobs, task.policy)),
+        Action::Crash { operator, seconds } => world.crash_for(operator, secs(seconds)),
+        Action::FailWrites(faults) => world.faults.extend(faults),
+        Action::Lag(lag) => world.lag = lag,
+        Action::SetReady(pod, up) => world.set_ready(pod, up),
+        Action::DeletePod(pod) => world.delete_pod(pod),
+        Action::RecreatePod(pod) => world.recreate_pod(pod),
+        Action::Scale(set, replicas) => world.scale(set, replicas),
+        Action::Freeze(on) => world.change(|cluster| cluster.frozen = on.then(String::new)),
+        Action::Gate(command, verdict) => world.command(command).gate = verdict,
+        Action::BreakPolls(command, broken) => {
+            let trouble = (Report::Unclear("500".to_owned()), secs(1));
+            world.command(command).broken_polls = broken.then_some(trouble);
+        }
+        Action::Edit(task, policy) => world.set_policy(task % tasks, policy),
+        Action::Annotate(task, key, value) => world.annotate(task % tasks, key, &value),
+        Action::Resolve(word) => {
+            for task in 0..tasks {
+                let mut pods = world.status(task).pods.iter();
+                if let Some(pod) = pods.find(|pod| pod.state == PodState::Unknown) {
+                    world.annotate(task, RESOLVE, &format!("{}={word}", pod.name));
+                }
+            }
+        }
+        Action::Delete(task) => world.delete(task % tasks),
+    }
+}
+
+/// Removes what a task may wait on for ever. It wakes an operator only by a real change.
+fn heal(world: &mut World) {
+    if world.cluster.frozen.is_some() {
+        world.change(|cluster| cluster.frozen = None);
+    }
+    for pod in world.cluster.down_since.clone().keys() {
+        world.recreate_pod(pod);
+    }
+    for command in world.commands.values_mut().filter(|command| command.gate != Verdict::Ungated) {
+        command.gate = Verdict::Open;
+    }
+    for task in 0..world.tasks.len() {
+        if world.tasks[task].state.brakes.paused {
+            world.unannotate(task, PAUSED);
+        }
+        if world.tasks[task].state.rules.is_err() {
+            world.set_policy(task, json!({"timeouts": {"attempt": "20s", "unknown": "1m"}}));
+        }
+    }
+}
+
+#[test]
+fn the_promises_hold_under_faults_and_every_task_ends_with_one_operator() {
+    simulate(1);
+}
+
+#[test]
+fn the_promises_hold_under_faults_and_every_task_ends_with_two_operators() {
+    simulate(2);
+}
+
+fn simulate(operators: usize) {
+    explore(5_000, scenario(operators), |scenario| {
+        let mut world = scenario.play();
+        // A restart that hangs leaves its pod down, so once is not enough.
+        for _ in 0..60 {
+            heal(&mut world);
+            world.run_for(mins(2));
+        }
+        assert!(world.is_done(), "a task hangs: {:#?}", world.statuses());
+        let writes = world.writes;
+        (0..2).for_each(|operator| world.crash_for(operator, secs(1)));
+        world.finish();
+        assert_eq!(world.writes, writes, "an idle operator writes");
+        for task in world.tasks.iter().filter(|task| task.state.deleted.is_none()) {
+            assert!(task.status.phase.is_some_and(Phase::is_final));
+            assert_eq!(world.claim.holder(&task.state.id.uid), None, "the claim outlives its task");
+        }
+    });
+}

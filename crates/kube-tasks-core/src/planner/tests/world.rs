@@ -1,0 +1,311 @@
+//! The clock, the tasks, and what a person can do and see.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::cluster::{Cluster, uid};
+use super::driver::{Fault, OpenCall, Operator, Write};
+use super::handlers::{Command, Effect, Mode};
+use super::promises::Word;
+use crate::claim::{Claim, TaskId};
+use crate::conditions;
+use crate::ledger::{Ledger, Part};
+use crate::planner::{Memory, Notice, Stored, TargetState, TaskState};
+use crate::spec::{Brakes, Rules};
+use crate::{Phase, PodStatus, Reason, Recalled, TaskStatus};
+
+pub const KINDS: [&str; 2] = ["PodTask", "Backup"];
+
+pub const fn secs(seconds: u64) -> Duration {
+    Duration::from_secs(seconds)
+}
+
+pub const fn mins(minutes: u64) -> Duration {
+    Duration::from_mins(minutes)
+}
+
+pub struct World {
+    pub now: Timestamp,
+    pub cluster: Cluster,
+    pub claim: Claim,
+    pub claim_writes: usize,
+    pub tasks: Vec<Task>,
+    /// One for each of [`KINDS`]. They share nothing but the claim.
+    pub operators: [Operator; 2],
+    pub calls: Vec<OpenCall>,
+    pub commands: BTreeMap<String, Command>,
+    pub effects: Vec<Effect>,
+    pub words: Vec<Word>,
+    /// How far watches are behind.
+    pub lag: Duration,
+    /// What becomes of each of the next writes.
+    pub faults: VecDeque<Option<Fault>>,
+    /// A kind of write that always fails.
+    pub refused: Option<Write>,
+    /// Writes of any kind that were tried.
+    pub writes: usize,
+    events: BTreeMap<Timestamp, Vec<Event>>,
+}
+
+pub enum Event {
+    TargetSeen(usize, TargetState),
+    ClaimSeen(usize, Claim),
+    PodStops(String),
+    PodReturns(String),
+    OperatorReady(usize),
+    StatusDue(usize),
+}
+
+pub struct Task {
+    /// The object in the API server, with its operator's memory of it.
+    pub state: TaskState,
+    pub operator: usize,
+    pub jobs: Vec<String>,
+    pub annotations: BTreeMap<String, String>,
+    pub removed: bool,
+    pub status: TaskStatus,
+    pub throttled: Option<TaskStatus>,
+    pub status_written: Timestamp,
+    pub notices: Vec<Notice>,
+    pub ledger_writes: usize,
+    pub largest_ledger: usize,
+}
+
+impl Task {
+    pub fn is_active(&self) -> bool {
+        !self.removed
+            && (self.state.guarded || !matches!(self.state.recalled, Recalled::Ended { .. }))
+    }
+}
+
+impl World {
+    pub fn new(pods: u32) -> Self {
+        Self::zoned(&["db"], pods)
+    }
+
+    /// Starts on a Monday at noon, with the commands `flush` and `restart`.
+    pub fn zoned(zones: &[&str], pods_each: u32) -> Self {
+        let cluster = Cluster::new(zones, pods_each);
+        let commands = [("flush", Mode::Polled), ("restart", Mode::Restart)];
+        Self {
+            now: "2026-01-05T12:00:00Z".parse().unwrap(),
+            operators: [Operator::new(cluster.view()), Operator::new(cluster.view())],
+            cluster,
+            claim: Claim::default(),
+            claim_writes: 0,
+            tasks: Vec::new(),
+            calls: Vec::new(),
+            commands: commands.map(|(name, mode)| (name.to_owned(), Command::new(&[mode]))).into(),
+            effects: Vec::new(),
+            words: Vec::new(),
+            lag: Duration::ZERO,
+            faults: VecDeque::new(),
+            refused: None,
+            writes: 0,
+            events: BTreeMap::new(),
+        }
+    }
+
+    pub fn command(&mut self, name: &str) -> &mut Command {
+        self.commands.get_mut(name).unwrap()
+    }
+
+    pub fn register(&mut self, name: &str, steps: &[Mode]) -> &mut Command {
+        self.commands.insert(name.to_owned(), Command::new(steps));
+        self.command(name)
+    }
+
+    pub fn submit(&mut self, jobs: &[&str], policy: Value) -> usize {
+        self.submit_to(0, jobs, policy)
+    }
+
+    /// Returns the task's number `n`. Its name is `tn`.
+    pub fn submit_to(&mut self, operator: usize, jobs: &[&str], policy: Value) -> usize {
+        let task = self.tasks.len();
+        let id = TaskId {
+            api_version: "example.com/v1".to_owned(),
+            kind: KINDS[operator].to_owned(),
+            plural: String::new(),
+            namespace: "default".to_owned(),
+            name: format!("t{task}"),
+            uid: uid(task),
+        };
+        let state = TaskState {
+            id,
+            created: Timestamp::from_second(self.now.as_second()).unwrap(),
+            ticket: task as u64,
+            revision: 0,
+            deleted: None,
+            guarded: false,
+            recalled: Recalled::Fresh,
+            rules: Ok(Rules::default()),
+            flaw: None,
+            brakes: Brakes::default(),
+            stored: Stored::Nothing,
+            write_error: None,
+            memory: Memory::default(),
+        };
+        self.tasks.push(Task {
+            state,
+            operator,
+            jobs: jobs.iter().map(|&job| job.to_owned()).collect(),
+            annotations: BTreeMap::new(),
+            removed: false,
+            status: TaskStatus::default(),
+            throttled: None,
+            status_written: Timestamp::MIN,
+            notices: Vec::new(),
+            ledger_writes: 0,
+            largest_ledger: 0,
+        });
+        self.set_policy(task, policy);
+        task
+    }
+
+    pub fn edit(&mut self, task: usize, edit: impl FnOnce(&mut Task)) {
+        let task = &mut self.tasks[task];
+        edit(task);
+        task.state.brakes = Brakes::new(&task.annotations);
+        task.state.revision += 1;
+        task.removed |= task.state.deleted.is_some() && !task.state.guarded;
+        self.operators[task.operator].wake = Some(self.now);
+    }
+
+    pub fn set_policy(&mut self, task: usize, policy: Value) {
+        let rules = Rules::new(&serde_json::from_value(policy).unwrap());
+        self.edit(task, |task| task.state.rules = rules);
+    }
+
+    pub fn annotate(&mut self, task: usize, key: &str, value: &str) {
+        self.edit(task, |task| drop(task.annotations.insert(key.to_owned(), value.to_owned())));
+    }
+
+    pub fn unannotate(&mut self, task: usize, key: &str) {
+        self.edit(task, |task| drop(task.annotations.remove(key)));
+    }
+
+    pub fn delete(&mut self, task: usize) {
+        let now = self.now;
+        self.edit(task, |task| task.state.deleted = task.state.deleted.or(Some(now)));
+    }
+
+    pub fn tamper(&mut self, task: usize, stored: Stored) {
+        self.edit(task, |task| task.state.stored = stored);
+    }
+
+    pub fn schedule(&mut self, at: Timestamp, event: Event) {
+        self.events.entry(at).or_default().push(event);
+    }
+
+    /// Lets the next thing happen, if that is by `limit`.
+    fn tick(&mut self, limit: Timestamp) -> bool {
+        let wakes = self.operators.iter().filter_map(|operator| operator.wake);
+        let replies = self.calls.iter().map(|call| call.due(&self.effects));
+        let next = wakes.chain(replies).chain(self.events.keys().next().copied()).min();
+        let Some(next) = next.filter(|&next| next <= limit && next < Timestamp::MAX) else {
+            return false;
+        };
+        self.check_nothing_is_due_before(next);
+        self.now = self.now.max(next);
+        for event in self.events.remove(&next).unwrap_or_default() {
+            self.handle(event);
+        }
+        self.deliver_replies();
+        (0..self.operators.len()).for_each(|operator| self.drive(operator));
+        true
+    }
+
+    pub fn run_for(&mut self, time: Duration) {
+        let end = self.now + time;
+        while self.tick(end) {}
+        self.now = end;
+    }
+
+    #[track_caller]
+    pub fn run_until(&mut self, done: impl Fn(&Self) -> bool) {
+        let limit = self.now + Duration::from_hours(72);
+        while !done(self) {
+            assert!(self.tick(limit), "it never happened: {:#?}", self.statuses());
+        }
+    }
+
+    /// Runs until nothing is left to happen, by when every task must be over.
+    #[track_caller]
+    pub fn finish(&mut self) {
+        let limit = self.now + Duration::from_hours(72);
+        while self.tick(limit) {}
+        assert!(self.is_done(), "a task hangs: {:#?}", self.statuses());
+        assert!(self.operators.iter().all(|operator| operator.wake.is_none()));
+    }
+
+    pub fn is_done(&self) -> bool {
+        !self.tasks.iter().any(Task::is_active)
+    }
+
+    pub fn statuses(&self) -> Vec<&TaskStatus> {
+        self.tasks.iter().filter(|task| task.is_active()).map(|task| &task.status).collect()
+    }
+
+    pub fn status(&self, task: usize) -> &TaskStatus {
+        &self.tasks[task].status
+    }
+
+    pub fn phase(&self, task: usize) -> Phase {
+        self.status(task).phase.unwrap_or(Phase::Pending)
+    }
+
+    pub fn ledger(&self, task: usize) -> &Ledger {
+        self.tasks[task].state.ledger().unwrap()
+    }
+
+    #[track_caller]
+    pub fn pod_status(&self, task: usize, pod: &str) -> &PodStatus {
+        self.status(task).pods.iter().find(|status| status.name == pod).unwrap()
+    }
+
+    /// The work that has reached pods, in order. Hooks are left out.
+    pub fn work(&self) -> impl Iterator<Item = &Effect> {
+        self.effects.iter().filter(|effect| effect.part == Part::Work)
+    }
+
+    pub fn touched(&self) -> Vec<&str> {
+        self.work().map(|effect| effect.subject.as_str()).collect()
+    }
+
+    /// The tasks in the order in which they worked, one entry for each unbroken stretch.
+    pub fn turns(&self) -> Vec<usize> {
+        let mut turns: Vec<usize> = self.effects.iter().map(|effect| effect.task).collect();
+        turns.dedup();
+        turns
+    }
+
+    /// The most work that was ever running at once.
+    pub fn peak(&self) -> usize {
+        let running = |at| self.work().filter(|e| e.started <= at && at < e.ends).count();
+        self.work().map(|effect| running(effect.started)).max().unwrap_or(0)
+    }
+
+    #[track_caller]
+    pub fn assert_waits(&self, task: usize, reason: Reason, text: &str) {
+        let status = self.status(task);
+        let wait = status.waiting.as_ref();
+        let found =
+            wait.is_some_and(|w| w.reason == reason.to_string() && w.message.contains(text));
+        assert!(found, "expected a wait for {reason} with {text:?}: {status:#?}");
+    }
+
+    #[track_caller]
+    pub fn assert_ended(&self, task: usize, reason: Reason, text: &str) {
+        let status = self.status(task);
+        let holds = |kind| conditions::is_true(&status.conditions, kind);
+        let good = matches!(reason, Reason::Succeeded | Reason::DryRun);
+        let kind = if good { conditions::COMPLETE } else { conditions::FAILED };
+        let found = conditions::find(&status.conditions, kind)
+            .is_some_and(|end| end.reason == reason.to_string() && end.message.contains(text));
+        assert!(found, "expected an end by {reason} with {text:?}: {status:#?}");
+        assert_eq!((holds(conditions::COMPLETE), holds(conditions::FAILED)), (good, !good));
+    }
+}
