@@ -88,16 +88,21 @@ impl Ledger {
         struct Header {
             format: u64,
         }
-        let corrupt = |error: serde_json::Error| DecodeError::Corrupt(error.to_string());
-        match serde_json::from_slice::<Header>(bytes).map_err(corrupt)?.format {
-            0 => return Err(DecodeError::Corrupt("there is no format 0".to_owned())),
-            format if format > FORMAT.into() => return Err(DecodeError::TooNew(format)),
-            _ => {}
-        }
-        if bytes.len() > limits::LEDGER_BYTES {
-            return Err(DecodeError::Corrupt(format!("it is over {} bytes", limits::LEDGER_BYTES)));
-        }
-        let ledger: Self = serde_json::from_slice(bytes).map_err(corrupt)?;
+        let parsed = if bytes.len() > limits::LEDGER_BYTES {
+            Err(format!("it is over {} bytes", limits::LEDGER_BYTES))
+        } else {
+            serde_json::from_slice::<Self>(bytes).map_err(|error| error.to_string())
+        };
+        // A later format may have any shape and size, and is not corrupt for that.
+        let format = match &parsed {
+            Ok(ledger) => Some(ledger.format.into()),
+            Err(_) => serde_json::from_slice(bytes).ok().map(|header: Header| header.format),
+        };
+        let ledger = match format {
+            Some(0) => return Err(DecodeError::Corrupt("there is no format 0".to_owned())),
+            Some(format) if format > FORMAT.into() => return Err(DecodeError::TooNew(format)),
+            _ => parsed.map_err(DecodeError::Corrupt)?,
+        };
         ledger.run.as_ref().map_or(Ok(()), Run::check).map_err(DecodeError::Corrupt)?;
         Ok(ledger)
     }

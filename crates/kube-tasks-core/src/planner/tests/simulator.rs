@@ -68,7 +68,7 @@ enum Action {
 fn command() -> impl Strategy<Value = Command> {
     let mode = select(&[Mode::Polled, Mode::Blocking, Mode::Restart][..]);
     let step = || (mode.clone(), any::<bool>());
-    let steps = prop_oneof![3 => vec(step(), 1), 1 => vec(step(), 2..4)];
+    let steps = prop_oneof![4 => vec(step(), 1), 1 => vec(step(), 2..4)];
     let scope = prop_oneof![8 => Just(Scope::Pod), 1 => Just(Scope::Set), 1 => Just(Scope::Target)];
     let outcome = select(vec![
         Outcome::Succeed,
@@ -90,10 +90,10 @@ fn command() -> impl Strategy<Value = Command> {
             let (modes, repeatable): (Vec<_>, Vec<_>) = steps.into_iter().unzip();
             let mut command = Command { recoverable, cancellable, ..Command::new(&modes) };
             (command.job.scope, command.job.repair) = (scope, repair);
-            (command.job.repeatable, command.takes) = (repeatable, secs(2));
+            (command.job.repeatable, command.takes) = (repeatable, secs(1) / 2);
             command.gate = if gated { Verdict::Open } else { Verdict::Ungated };
             command.gate_takes = Duration::from_millis(gate_millis);
-            command.lingers = secs(lingers.into());
+            command.lingers = secs(lingers.into()) / 4;
             for (subject, outcome) in script {
                 command.on(subject, &[outcome]);
             }
@@ -130,7 +130,8 @@ fn policy() -> impl Strategy<Value = Value> {
 }
 
 fn submission(operators: usize) -> impl Strategy<Value = Submission> {
-    (0..operators, vec(select(&COMMANDS[..]), 1..3), policy())
+    let jobs = |count| vec(select(&COMMANDS[..]), count);
+    (0..operators, prop_oneof![4 => jobs(1), 1 => jobs(2)], policy())
         .prop_map(|(operator, jobs, policy)| Submission { operator, jobs, policy })
 }
 
@@ -162,7 +163,7 @@ fn action(operators: usize) -> impl Strategy<Value = Action> {
 }
 
 pub fn scenario(operators: usize) -> impl Strategy<Value = Scenario> {
-    let wait = prop_oneof![0..40_u64, 0..3_000_u64, 0..12_000_u64];
+    let wait = prop_oneof![0..40_u64, 0..600_u64, 0..600_u64, 0..10_000_u64];
     let actions = vec((wait, action(operators)), 0..24);
     ([command(), command()], vec(submission(operators), 1..4), actions)
         .prop_map(|(commands, tasks, actions)| Scenario { commands, tasks, actions })
