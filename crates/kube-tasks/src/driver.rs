@@ -28,7 +28,7 @@ use kube::{Api, Client};
 use tokio::task::JoinSet;
 
 pub(crate) use output::{OutputSink, Stream};
-pub(crate) use site::Site;
+pub(crate) use site::{Site, is_up};
 
 use crate::{Controller, ControllerError, Task};
 use cache::Caches;

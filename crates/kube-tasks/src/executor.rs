@@ -2,12 +2,16 @@
 
 mod attempt;
 mod choose;
+mod restart;
+mod rollout;
 
 use async_trait::async_trait;
 use k8s_openapi::api::core::v1::Pod;
 
 pub use attempt::Attempt;
 pub use choose::Choose;
+pub use restart::Restart;
+pub use rollout::Rollout;
 
 use crate::{Error, Handle, Result};
 

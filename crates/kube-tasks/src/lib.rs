@@ -34,6 +34,7 @@ mod driver;
 mod error;
 mod executor;
 mod registry;
+mod send_once;
 mod store;
 mod target;
 mod task;
@@ -43,7 +44,7 @@ pub use async_trait::async_trait;
 pub use command::{Command, Context, Gate};
 pub use controller::{Controller, ControllerError};
 pub use error::{Error, Result};
-pub use executor::{Attempt, Choose, Outcome, PodExecutor, TargetExecutor};
+pub use executor::{Attempt, Choose, Outcome, PodExecutor, Restart, Rollout, TargetExecutor};
 pub use kube_tasks_core::{
     Canary, Conclusion, Concurrency, Counts, Handle, JobSpec, Phase, PodFilter, PodProgress,
     PodState, PodStatus, Policy, Progress, Reason, Recalled, RetryPolicy, Status, TaskSpec,

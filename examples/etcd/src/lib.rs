@@ -16,8 +16,8 @@ use serde_json::{Value, json};
 #[derive(CustomResource, Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 #[kube(group = "etcd.kube-tasks.io", version = "v1", kind = "EtcdTask", namespaced)]
 #[kube(status = "TaskStatus", doc = "Maintenance on an etcd cluster")]
-#[kube(printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"))]
-#[kube(printcolumn(name = "Progress", type_ = "string", json_path = ".status.progress"))]
+#[kube(printcolumn = r#"{"name":"Phase","type":"string","jsonPath":".status.phase"}"#)]
+#[kube(printcolumn = r#"{"name":"Progress","type":"string","jsonPath":".status.progress"}"#)]
 pub struct EtcdTaskSpec {
     /// The members' StatefulSet. Their container needs a port named `client`.
     pub cluster: String,

@@ -61,6 +61,7 @@ impl<T: Task> Entry<T> {
                 engine: self.engine.clone(),
                 cx,
                 timeout: call.timeout,
+                task_started: self.state.run().map_or_else(super::now, |run| run.started),
                 work: self.calls.work.clone(),
                 outputs: self.calls.outputs.clone(),
                 stop: stopped,
@@ -163,6 +164,7 @@ struct Caller<T: Task> {
     engine: Arc<Engine<T>>,
     cx: Context<T>,
     timeout: Duration,
+    task_started: jiff::Timestamp,
     work: Arc<Mutex<Option<(usize, Work)>>>,
     outputs: Outputs,
     stop: watch::Receiver<bool>,
@@ -224,6 +226,8 @@ impl<T: Task> Caller<T> {
         let work = work.map_err(Error::before_effect)?;
         let executor = work.steps.get(call.step).ok_or_else(unplanned)?;
         let pod = self.cx.site.pod(name);
+        let member =
+            call.plan.job(call.job).and_then(|(_, pods)| pods.members().get(call.position));
         let attempt = Attempt {
             client: self.cx.client.clone(),
             key: call.key.clone(),
@@ -231,6 +235,8 @@ impl<T: Task> Caller<T> {
             deadline: call.deadline,
             call_timeout: self.timeout,
             pod_uid: call.pod_uid.clone(),
+            group: member.map(|member| member.group.to_string()).unwrap_or_default(),
+            task_started: self.task_started,
             stop: self.stop.clone(),
             output: self.outputs.sink(&call.plan, call.job, call.position, name),
         };

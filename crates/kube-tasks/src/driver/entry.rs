@@ -52,6 +52,7 @@ impl<T: Task> Entry<T> {
             uid: object.uid().unwrap_or_default(),
         };
         let reading = Reading::new(&engine.controller, &object);
+        let recalled = recall::<T>(&object);
         let mut entry = Self {
             api: engine.tasks(&id.namespace),
             span: tracing::info_span!("task", task = %format_args!("{}/{}", id.namespace, id.name)),
@@ -62,7 +63,7 @@ impl<T: Task> Entry<T> {
                 revision: 0,
                 deleted: None,
                 guarded: false,
-                recalled: recall::<T>(&object),
+                recalled,
                 rules: reading.rules.clone(),
                 flaw: reading.flaw.clone(),
                 brakes: Brakes::default(),
@@ -79,7 +80,7 @@ impl<T: Task> Entry<T> {
             ledger_backoff: Backoff::default(),
             load_backoff: Backoff::default(),
             calls: Calls::default(),
-            publisher: Publisher::new(),
+            publisher: Publisher::new(recalled),
             superseded: false,
             deleted: false,
             object,

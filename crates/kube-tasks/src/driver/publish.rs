@@ -35,11 +35,11 @@ pub(super) struct Publisher {
 type Shown = (Option<String>, Option<u64>, Option<crate::Wait>);
 
 impl Publisher {
-    pub fn new() -> Self {
+    pub fn new(recalled: Recalled) -> Self {
         Self {
             metadata_backoff: Backoff::default(),
             status_backoff: Backoff::default(),
-            phase: Phase::Pending,
+            phase: if recalled == Recalled::Fresh { Phase::Pending } else { Phase::Running },
             shown: None,
             next_status: after(now(), INTERVAL),
             behind: false,

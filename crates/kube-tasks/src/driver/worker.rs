@@ -189,7 +189,7 @@ impl<T: Task> Worker<T> {
             let Some((error, since)) = entry.ledger_backoff.trouble() else { return false };
             let message = format!("cannot store the ledger: {error}");
             step.wait = Some(Wait::new(Reason::ApiError, message, since, None));
-            return entry.unconfirmed.is_none() && entry.publish_status(&step).await;
+            return entry.publish_status(&step).await;
         }
         let committed = if entry.unconfirmed.is_some() {
             entry.confirm().await
@@ -203,7 +203,9 @@ impl<T: Task> Worker<T> {
         for notice in step.notices.drain(..) {
             self.engine.events.publish(&entry.state.id, notice);
         }
-        if entry.publish_status(&step).await {
+        // Until the caches are filled, the stored status says more than we could.
+        let informed = !matches!(self.surroundings.state, TargetState::Loading) || !step.guard;
+        if informed && entry.publish_status(&step).await {
             return true;
         }
         let owner = match (&self.key, &self.surroundings.state) {

@@ -16,6 +16,9 @@ pub struct Attempt {
     pub(crate) deadline: Timestamp,
     pub(crate) call_timeout: Duration,
     pub(crate) pod_uid: Option<String>,
+    /// The pod's zone, or its StatefulSet in a rollout.
+    pub(crate) group: String,
+    pub(crate) task_started: Timestamp,
     pub(crate) stop: watch::Receiver<bool>,
     pub(crate) output: OutputSink,
 }

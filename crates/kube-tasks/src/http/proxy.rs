@@ -1,18 +1,16 @@
 //! The route through the API server's pod proxy.
 
-use std::{convert::Infallible, future::ready};
-
-use bytes::Bytes;
 use http::{HeaderMap, StatusCode, header::AUTHORIZATION};
 use hyper_util::client::legacy;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
-use kube::client::{AuthError, Body};
+use kube::client::AuthError;
 use tokio::time::timeout;
 
 use super::{
     Error, ErrorKind, Request, Response, Tls,
     error::{causes, root_cause},
 };
+use crate::send_once::unrepeatable;
 
 pub(super) struct Proxy {
     client: kube::Client,
@@ -42,7 +40,8 @@ impl Proxy {
         let (scheme, port) = (self.scheme, request.port.resolve(request.pod)?);
         let base = format!("/api/v1/namespaces/{namespace}/pods/{scheme}:{name}:{port}/proxy");
         let (head, body) = request.to_http(&base)?.into_parts();
-        let outgoing = http::Request::from_parts(head, unrepeatable(body).await?);
+        let body = unrepeatable(body.into()).await.map_err(Error::invalid)?;
+        let outgoing = http::Request::from_parts(head, body);
 
         let exchange = async {
             let answer = self.client.send(outgoing).await.map_err(|error| classify(&error))?;
@@ -54,21 +53,6 @@ impl Proxy {
         })??;
         own_failure(&response, request).map_or(Ok(response), Err)
     }
-}
-
-/// A body that kube's retry layer cannot copy, and so cannot send again.
-///
-/// kube repeats any request that gets 429, 503 or 504, even when the answer is the pod's, unless
-/// its body is a stream. kube makes stream bodies only for responses, so this takes the response
-/// of a client that answers from memory.
-async fn unrepeatable(bytes: Bytes) -> Result<Body, Error> {
-    let echo = tower::service_fn(|request: http::Request<Body>| {
-        ready(Ok::<_, Infallible>(http::Response::new(request.into_body())))
-    });
-    let echoed = kube::Client::new(echo, "").send(http::Request::new(bytes.into())).await;
-    // Should a later kube learn to copy it, fail rather than risk a repeat.
-    let body = echoed.ok().map(http::Response::into_body).filter(|body| body.try_clone().is_none());
-    body.ok_or_else(|| Error::invalid("cannot keep kube from repeating the request"))
 }
 
 fn refuse_credentials(headers: &HeaderMap) -> Result<(), Error> {

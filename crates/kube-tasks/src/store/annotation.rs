@@ -29,7 +29,7 @@ type Migration<T> = fn(u32, Value) -> Result<T, serde_json::Error>;
 ///     taken: Vec<String>,
 /// }
 ///
-/// const SNAPSHOTS: AnnotationStore<Snapshots> = AnnotationStore::new("example.com/snapshots");
+/// static SNAPSHOTS: AnnotationStore<Snapshots> = AnnotationStore::new("example.com/snapshots");
 ///
 /// async fn note_snapshot(pod: Pod, attempt: Attempt) -> Result<()> {
 ///     let pods = Api::<Pod>::namespaced(attempt.client().clone(), &pod.namespace().unwrap_or_default());

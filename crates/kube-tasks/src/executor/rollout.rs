@@ -1,0 +1,134 @@
+use std::time::Duration;
+
+use async_trait::async_trait;
+use k8s_openapi::api::apps::v1::StatefulSet;
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::Patch;
+use kube::{Api, ResourceExt};
+use kube_tasks_core::ledger::Scope;
+use serde_json::json;
+
+use super::{Attempt, Outcome, PodExecutor};
+use crate::{Error, Handle, Result, Work, contain};
+
+/// Rolls the target's StatefulSets one at a time, by stamping their pod templates.
+///
+/// Kubernetes does the rolling, so **gates, brakes and budgets apply only between sets**, and
+/// PodDisruptionBudgets do not apply at all. Prefer [`Restart`](super::Restart) unless the stamp
+/// is wanted. A set is done when all its pods are of the new revision and Ready. The operator needs
+/// `get` and `patch` on `statefulsets`.
+///
+/// ```
+/// # fn example<T: kube_tasks::Task>() {
+/// use kube_tasks::{Controller, Rollout};
+///
+/// let controller = Controller::<T>::new().command("roll", Rollout::new().work());
+/// # }
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Rollout {
+    annotation: String,
+}
+
+impl Rollout {
+    /// Stamps the annotation that `kubectl rollout restart` does.
+    pub fn new() -> Self {
+        Self { annotation: "kubectl.kubernetes.io/restartedAt".to_owned() }
+    }
+
+    /// Stamps this annotation instead. Its value is the task's start time.
+    pub fn annotation(self, key: impl Into<String>) -> Self {
+        Self { annotation: key.into() }
+    }
+
+    /// Disruptive work that rolls each set once, within a day unless the task says otherwise.
+    pub fn work(self) -> Work {
+        Work::new(Scope::Set, self).disruptive().attempt_timeout(Duration::from_hours(24))
+    }
+
+    async fn read(&self, pod: &Pod, attempt: &Attempt) -> Result<(Api<StatefulSet>, StatefulSet)> {
+        let api = Api::namespaced(attempt.client().clone(), &pod.namespace().unwrap_or_default());
+        let set = contain::api(api.get(&attempt.group)).await?;
+        Ok((api, set))
+    }
+}
+
+impl Default for Rollout {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+/// On the set, the key of the attempt that last stamped it. The stamp alone cannot tell, since two
+/// jobs of one task, or two tasks of one second, have the same.
+const STAMPED_BY: &str = "kube-tasks.io/stamped-by";
+
+fn rolling(set: &StatefulSet) -> Outcome {
+    Outcome::Running(Handle::new(set.uid().unwrap_or_default()).outliving_pod())
+}
+
+fn is_stamped(set: &StatefulSet, attempt: &Attempt) -> bool {
+    set.annotations().get(STAMPED_BY).is_some_and(|key| key == attempt.key())
+}
+
+/// Why a new template would not reach every pod.
+fn obstacle(set: &StatefulSet) -> Option<&'static str> {
+    let strategy = set.spec.as_ref()?.update_strategy.as_ref()?;
+    if strategy.type_.as_deref() == Some("OnDelete") {
+        return Some("its update strategy is OnDelete");
+    }
+    (strategy.rolling_update.as_ref()?.partition? > 0)
+        .then_some("its rolling update has a partition")
+}
+
+fn is_rolled(set: &StatefulSet) -> bool {
+    let (Some(spec), Some(status)) = (&set.spec, &set.status) else { return false };
+    let counts = [Some(status.replicas), status.updated_replicas, status.ready_replicas];
+    status.observed_generation >= set.metadata.generation
+        && status.current_revision == status.update_revision
+        && counts.iter().all(|count| count.unwrap_or(0) == spec.replicas.unwrap_or(1))
+}
+
+#[async_trait]
+impl PodExecutor for Rollout {
+    async fn start(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
+        let (api, set) = self.read(pod, attempt).await.map_err(Error::before_effect)?;
+        if is_stamped(&set, attempt) {
+            return Ok(rolling(&set));
+        }
+        if let Some(obstacle) = obstacle(&set) {
+            return Err(Error::terminal(format!("the set would not roll: {obstacle}")));
+        }
+        let template = set.spec.as_ref().and_then(|spec| spec.template.metadata.as_ref());
+        let old =
+            template.and_then(|template| template.annotations.as_ref()?.get(&self.annotation));
+        let mut stamp = format!("{:.0}", attempt.task_started);
+        if old.is_some_and(|old| old.starts_with(stamp.trim_end_matches('Z'))) {
+            // An unchanged template would roll nothing.
+            stamp = format!("{:.3}", jiff::Timestamp::now());
+        }
+        let patch = Patch::Merge(json!({
+            "metadata": {"uid": set.metadata.uid, "annotations": {STAMPED_BY: attempt.key()}},
+            "spec": {"template": {"metadata": {"annotations": {&self.annotation: stamp}}}},
+        }));
+        Ok(rolling(&contain::api(api.patch(&attempt.group, &Default::default(), &patch)).await?))
+    }
+
+    async fn poll(&self, pod: &Pod, attempt: &Attempt, handle: &Handle) -> Result<Outcome> {
+        let (_, set) = self.read(pod, attempt).await?;
+        Ok(if set.metadata.uid.as_deref() != Some(handle.id()) {
+            Outcome::Lost("the StatefulSet was replaced".to_owned())
+        } else if is_rolled(&set) {
+            Outcome::Succeeded
+        } else {
+            rolling(&set)
+        })
+    }
+
+    async fn recover(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
+        let (_, set) = self.read(pod, attempt).await?;
+        let unstamped = || Outcome::NotStarted("the set was not stamped".to_owned());
+        Ok(if is_stamped(&set, attempt) { rolling(&set) } else { unstamped() })
+    }
+}
