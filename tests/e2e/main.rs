@@ -1,1 +1,7 @@
-//! The engine against a real API server.
+//! The library and its examples against a real API server.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "all of this is tests")]
+
+mod engine;
+mod etcd;
+mod harness;

@@ -1,0 +1,13 @@
+//! The engine, one file for each theme.
+
+mod admission;
+mod bounds;
+mod brakes;
+mod crashes;
+mod disruption;
+mod identity;
+mod input;
+mod lifecycle;
+mod pace;
+mod stores;
+mod waiting;

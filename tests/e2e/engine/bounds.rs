@@ -1,0 +1,101 @@
+//! What a task costs, in writes and in bytes.
+
+use std::time::Instant;
+
+use k8s_openapi::api::core::v1::{ConfigMap, Pod};
+use kube_tasks::{Attempt, Error, Work};
+use kube_tasks_testkit::Verb;
+use serde_json::json;
+
+use crate::harness::Scene;
+
+/// The writes other than to status, and the reads, of a polled task.
+async fn cost(pods: u16, spec: serde_json::Value) -> (usize, usize) {
+    let scene = Scene::new(pods).await;
+    let _operator = scene.run(scene.receiver.polled());
+    let began = Instant::now();
+    scene.submit("t", spec).await;
+    scene.settled("t").await;
+    scene.event("t", "Succeeded").await;
+
+    let writes = scene.proxy.writes();
+    assert!(writes.iter().all(|write| write.code != Some(409)), "a conflict with ourselves");
+    let to_status = writes.iter().filter(|write| write.subresource.is_some()).count();
+    assert!(to_status as u64 <= began.elapsed().as_secs() + 3, "{to_status} status writes");
+    let reads =
+        scene.proxy.requests().into_iter().filter(|r| matches!(r.verb, Verb::Get | Verb::List));
+    (writes.len() - to_status, reads.count())
+}
+
+#[tokio::test]
+async fn a_polled_pod_costs_two_writes_and_no_read() {
+    let (few, many) = (cost(5, json!({})).await, cost(45, json!({})).await);
+    assert_eq!(many.0 - few.0, 2 * 40);
+    assert!(few.0 <= 2 * 5 + 11, "{} writes for 5 pods", few.0);
+    assert_eq!(many.1, few.1);
+}
+
+#[tokio::test]
+async fn pods_in_parallel_share_their_writes() {
+    let (writes, _) = cost(100, json!({"maxInFlight": 10})).await;
+    assert!(writes < 100, "{writes} writes");
+}
+
+#[tokio::test]
+async fn finished_and_waiting_tasks_cost_no_write_when_an_operator_starts() {
+    let scene = Scene::new(1).await;
+    let operator = scene.run(scene.receiver.polled());
+    scene.submit("done", json!({})).await;
+    scene.submit("later", json!({"notBefore": "2100-01-01T00:00:00Z"})).await;
+    scene.settled("done").await;
+    scene.until_waiting("later", "Scheduled").await;
+    operator.kill();
+
+    let before = scene.proxy.writes().len();
+    let _operator = scene.run(scene.receiver.polled());
+    // Its deadline lets more than a status interval pass.
+    scene.submit("clock", json!({"fleet": "none", "timeouts": {"target": "2s"}})).await;
+    scene.failed("clock", "TargetMissing").await;
+    let writes = scene.proxy.writes().split_off(before);
+    let stray =
+        writes.iter().find(|w| w.resource != "events" && w.name.as_deref() != Some("clock"));
+    assert!(stray.is_none(), "{stray:?}");
+}
+
+#[tokio::test]
+async fn a_thousand_noisy_pods_in_five_jobs_leave_a_small_task() {
+    let scene = Scene::empty().await;
+    scene.add_idle_pods(1000).await;
+    let (receiver, noise) = (scene.receiver.clone(), std::sync::Arc::new("\"x".repeat(512 << 10)));
+    let shout = move |pod: Pod, attempt: Attempt| {
+        let (receiver, noise) = (receiver.clone(), noise.clone());
+        async move {
+            receiver.record(pod.metadata.name.as_deref().unwrap());
+            attempt.stdout(&*noise);
+            // Every pod of the last job fails, with all of that as its message.
+            if receiver.started_count() > 4000 { Err(Error::terminal(noise)) } else { Ok(()) }
+        }
+    };
+    let _operator = scene.run(Work::per_pod(shout).repair());
+    let jobs = vec![json!({"command": "work"}); 5];
+    scene.submit("t", json!({"jobs": jobs, "maxInFlight": 100, "stopAfterFailures": 0})).await;
+
+    assert!(scene.failed("t", "WorkFailed").await.contains("4000 succeeded, 1000 failed"));
+    assert_eq!(scene.receiver.started_count(), 5000);
+    let status = scene.status("t").await;
+    assert!(status.pods[0].message.as_ref().unwrap().ends_with("..."));
+    assert!(serde_json::to_vec(&status).unwrap().len() < 32 << 10);
+    assert!(scene.ledger("t").await.len() < 32 << 10);
+    assert!(
+        scene.proxy.writes().iter().all(|write| matches!(write.code, None | Some(200 | 201 | 404)))
+    );
+
+    let maps = scene.namespace.api::<ConfigMap>();
+    let maps = maps
+        .list(&kube::api::ListParams::default().labels("kube-tasks.io/output-of"))
+        .await
+        .unwrap();
+    let tails: Vec<_> = maps.iter().flat_map(|map| map.data.iter().flatten()).collect();
+    assert_eq!(tails.len(), 5000);
+    assert!(tails.iter().all(|(_, tail)| tail.starts_with("...") && tail.len() < 512));
+}

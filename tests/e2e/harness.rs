@@ -1,0 +1,15 @@
+//! What the tests are built from: a task type, an operator that can be killed, and a receiver.
+
+mod chore;
+mod installed;
+mod logs;
+mod operator;
+mod receiver;
+mod scene;
+
+pub use chore::{Chore, Fleet};
+pub use installed::Installed;
+pub use logs::logged;
+pub use operator::Operator;
+pub use receiver::Receiver;
+pub use scene::{Scene, condition, waits_for};

@@ -1,0 +1,14 @@
+//! Runs the `main` of the example that `EXAMPLE` names. Cargo builds no other package's binaries
+//! for a test, and one binary links faster than several.
+
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    match std::env::var("EXAMPLE").as_deref() {
+        Ok("etcd-operator") => etcd_operator::main(),
+        other => {
+            eprintln!("EXAMPLE names no example: {other:?}");
+            ExitCode::FAILURE
+        }
+    }
+}
