@@ -34,6 +34,9 @@ pub fn explore<S: Strategy>(cases: u32, strategy: S, test: impl Fn(S::Value)) {
 #[derive(Clone, Debug)]
 pub struct Scenario {
     commands: [Command; 2],
+    lag: Duration,
+    /// The first writes come too quickly for an action to aim at them.
+    faults: Vec<Option<Fault>>,
     tasks: Vec<Submission>,
     /// Each after a wait in milliseconds.
     actions: Vec<(u64, Action)>,
@@ -135,9 +138,16 @@ fn submission(operators: usize) -> impl Strategy<Value = Submission> {
         .prop_map(|(operator, jobs, policy)| Submission { operator, jobs, policy })
 }
 
+fn fault() -> impl Strategy<Value = Fault> {
+    select(&[Fault::Refuse, Fault::Refuse, Fault::CrashBefore, Fault::CrashAfter][..])
+}
+
+fn lag() -> impl Strategy<Value = Duration> {
+    select(&[0, 0, 1, 30][..]).prop_map(secs)
+}
+
 fn action(operators: usize) -> impl Strategy<Value = Action> {
     let (pod, command, task) = (|| select(&PODS[..]), || select(&COMMANDS[..]), || 0..4_usize);
-    let fault = select(&[Fault::Refuse, Fault::Refuse, Fault::CrashBefore, Fault::CrashAfter][..]);
     let verdicts = vec![Verdict::Open, Verdict::Closed("no".into()), Verdict::Error("500".into())];
     let brakes = vec![(PAUSED, "true"), (PAUSED, "false"), (CANCEL, "true"), (CANCEL, "abandon")];
     let policy = prop_oneof![4 => policy(), 1 => Just(json!({"maxInFlight": "typo"}))];
@@ -145,8 +155,8 @@ fn action(operators: usize) -> impl Strategy<Value = Action> {
         2 => submission(operators).prop_map(Action::Submit),
         3 => (0..operators, select(&[1, 40][..]))
             .prop_map(|(operator, seconds)| Action::Crash { operator, seconds }),
-        5 => vec(weighted(0.3, fault), 1..12).prop_map(Action::FailWrites),
-        2 => select(&[0, 1, 8][..]).prop_map(|seconds| Action::Lag(secs(seconds))),
+        5 => vec(weighted(0.3, fault()), 1..12).prop_map(Action::FailWrites),
+        2 => lag().prop_map(Action::Lag),
         2 => (pod(), any::<bool>()).prop_map(|(pod, up)| Action::SetReady(pod, up)),
         1 => pod().prop_map(Action::DeletePod),
         2 => pod().prop_map(Action::RecreatePod),
@@ -165,8 +175,16 @@ fn action(operators: usize) -> impl Strategy<Value = Action> {
 pub fn scenario(operators: usize) -> impl Strategy<Value = Scenario> {
     let wait = prop_oneof![0..40_u64, 0..600_u64, 0..600_u64, 0..10_000_u64];
     let actions = vec((wait, action(operators)), 0..24);
-    ([command(), command()], vec(submission(operators), 1..4), actions)
-        .prop_map(|(commands, tasks, actions)| Scenario { commands, tasks, actions })
+    let faults = vec(weighted(0.1, fault()), 0..40);
+    ([command(), command()], lag(), faults, vec(submission(operators), 1..4), actions).prop_map(
+        |(commands, lag, faults, tasks, actions)| Scenario {
+            commands,
+            lag,
+            faults,
+            tasks,
+            actions,
+        },
+    )
 }
 
 impl Scenario {
@@ -174,6 +192,7 @@ impl Scenario {
     pub fn play(self) -> World {
         let mut world = World::zoned(&ZONES, 3);
         world.commands = COMMANDS.map(str::to_owned).into_iter().zip(self.commands).collect();
+        (world.lag, world.faults) = (self.lag, self.faults.into());
         let submissions = self.tasks.into_iter().map(|task| (0, Action::Submit(task)));
         for (millis, action) in submissions.chain(self.actions) {
             world.run_for(Duration::from_millis(millis));
