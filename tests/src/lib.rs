@@ -5,3 +5,9 @@ mod evidence;
 
 pub use etcd::{DefragRun, LocalEtcd, Member};
 pub use evidence::{Check, Evidence, MemberEvidence};
+
+/// Compiles the Rust in the manual.
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+#[doc = include_str!("../../docs/commands.md")]
+struct Manual;
