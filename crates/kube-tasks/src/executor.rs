@@ -2,6 +2,8 @@
 
 mod attempt;
 mod choose;
+#[cfg(feature = "exec")]
+mod exec;
 mod restart;
 mod rollout;
 
@@ -10,6 +12,8 @@ use k8s_openapi::api::core::v1::Pod;
 
 pub use attempt::Attempt;
 pub use choose::Choose;
+#[cfg(feature = "exec")]
+pub use exec::{Exec, ExecOutput};
 pub use restart::Restart;
 pub use rollout::Rollout;
 

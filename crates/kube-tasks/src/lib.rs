@@ -15,6 +15,7 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
+//! | `exec` | `Exec`, which runs a command in a container |
 //! | `http` | `http::PodHttp`, an HTTP client for pods |
 //! | `operator` | `operator::Operator`, the flags, logs, signals and manifests of a binary |
 //! | `backoff` | a [`RetryPolicy`] from the `backoff` crate's `ExponentialBackoff` |
@@ -45,6 +46,8 @@ pub use command::{Command, Context, Gate};
 pub use controller::{Controller, ControllerError};
 pub use error::{Error, Result};
 pub use executor::{Attempt, Choose, Outcome, PodExecutor, Restart, Rollout, TargetExecutor};
+#[cfg(feature = "exec")]
+pub use executor::{Exec, ExecOutput};
 pub use kube_tasks_core::{
     Canary, Conclusion, Concurrency, Counts, Handle, JobSpec, Phase, PodFilter, PodProgress,
     PodState, PodStatus, Policy, Progress, Reason, Recalled, RetryPolicy, Status, TaskSpec,
