@@ -5,3 +5,4 @@
 mod engine;
 mod etcd;
 mod harness;
+mod real_node;

@@ -1,3 +1,5 @@
+use std::ops::Deref;
+
 use futures::{StreamExt, TryStreamExt};
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::events::v1::Event;
@@ -11,8 +13,8 @@ use serde_json::{Value, json};
 use super::{Chore, Fleet, Operator, Receiver};
 
 /// A namespace with the fleet `db`, and a proxy for the operators that a test starts.
-pub struct Scene {
-    pub cluster: &'static Cluster,
+pub struct Scene<C = &'static Cluster> {
+    pub cluster: C,
     pub namespace: Namespace,
     pub proxy: Proxy,
     pub receiver: Receiver,
@@ -30,8 +32,10 @@ impl Scene {
     pub async fn empty() -> Self {
         Self::on(Cluster::shared().await.unwrap()).await
     }
+}
 
-    pub async fn on(cluster: &'static Cluster) -> Self {
+impl<C: Deref<Target = Cluster>> Scene<C> {
+    pub async fn on(cluster: C) -> Self {
         super::logs::capture();
         cluster.install_crd(Chore::crd()).await.unwrap();
         cluster.install_crd(Fleet::crd()).await.unwrap();

@@ -1,0 +1,43 @@
+//! The engine against real containers. Scenarios share a node, because one takes seconds to start.
+
+mod exec;
+mod process;
+mod proxy;
+mod restart;
+mod shell;
+
+use anyhow::Result;
+use kube_tasks_testkit::{Cluster, RealNode};
+
+type Scene<'a> = crate::harness::Scene<&'a Cluster>;
+
+#[tokio::test]
+#[ignore = "needs Linux and root"]
+async fn real_node_runs_commands_and_proxies_requests() -> Result<()> {
+    RealNode::run(async |node| {
+        let shell = shell::Shell::new(node).await;
+        tokio::join!(
+            exec::reports_the_exit_code_and_output(&shell),
+            exec::passes_arguments_as_data(&shell),
+            exec::keeps_no_output_when_told_so(&shell),
+            exec::fails_for_good_without_container_or_program(&shell),
+            exec::listens_through_the_grace(&shell),
+            exec::times_out_as_unknown(&shell),
+            exec::runs_outside_the_engine(&shell),
+            proxy::reaches_a_pod(node),
+        );
+        // These measure or disturb what the others share.
+        exec::takes_a_flood_in_bounded_memory(&shell).await;
+        exec::runs_once_if_the_upgrade_goes_unanswered(&shell).await;
+        exec::runs_once_if_the_connection_is_cut(&shell).await;
+        exec::is_unknown_if_the_kubelet_dies(&shell).await;
+        Ok(())
+    })
+    .await
+}
+
+#[tokio::test]
+#[ignore = "needs Linux and root"]
+async fn real_node_restarts_etcd_across_a_crash() -> Result<()> {
+    RealNode::run(restart::loses_no_write).await
+}
