@@ -1,10 +1,12 @@
 use std::time::Duration;
 
+use futures::FutureExt;
 use k8s_openapi::api::core::v1::{ConfigMap, Pod};
 use k8s_openapi::api::events::v1::Event;
 use kube_tasks::{Exec, PodState, annotations};
 use kube_tasks_testkit::{Fault, eventually};
 use serde_json::{Value, json};
+use tokio::sync::oneshot;
 
 use super::{process, shell::Shell};
 use crate::harness::logged;
@@ -113,11 +115,14 @@ pub async fn takes_a_flood_in_bounded_memory(shell: &Shell<'_>) {
 }
 
 pub async fn runs_once_if_the_upgrade_goes_unanswered(shell: &Shell<'_>) {
-    shell.scene.proxy.intercept(|request| match request.subresource.as_deref() {
-        Some("exec") => Fault::lose_reply(),
+    let (started, start) = oneshot::channel::<()>();
+    let start = start.map(drop).shared();
+    shell.scene.proxy.intercept(move |request| match request.subresource.as_deref() {
+        Some("exec") => Fault::lose_reply().after(start.clone()),
         _ => Fault::pass(),
     });
     shell.submit_held("unanswered", 0, json!({})).await;
+    drop(started);
     settle_unknown(shell, "unanswered").await;
     shell.scene.proxy.pass_all();
 }
