@@ -33,6 +33,9 @@ pub struct Ledger {
     pub writer: String,
     /// Orders tasks that were created within the same second.
     pub ticket: u64,
+    /// Another controller has been seen to advance the task.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub contested: bool,
     pub waiting: Option<Waiting>,
     pub run: Option<Run>,
     pub end: Option<End>,
@@ -71,6 +74,7 @@ impl Ledger {
             sequence: 0,
             writer: String::new(),
             ticket,
+            contested: false,
             waiting: None,
             run: None,
             end: None,

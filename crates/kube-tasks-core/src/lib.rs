@@ -30,7 +30,8 @@ mod retry;
 mod status;
 
 pub use ledger::Handle;
-pub use progress::{Conclusion, Counts, Phase, PodProgress, PodState, Progress, Wait};
+pub use planner::Inherited;
+pub use progress::{Conclusion, Counts, JobProgress, Phase, PodProgress, PodState, Progress, Wait};
 pub use reason::Reason;
 pub use retry::RetryPolicy;
 pub use spec::{

@@ -24,6 +24,7 @@ mod snapshot;
 mod soak;
 mod stop;
 mod summary;
+mod takeover;
 #[cfg(test)]
 mod tests;
 mod turn;
@@ -36,6 +37,7 @@ pub use decision::{Decision, Notice, Step};
 pub use memory::Memory;
 pub use pods::{PodView, Pods};
 pub use snapshot::{ClaimView, Snapshot, Stored, TargetState, TargetView, TaskState};
+pub use takeover::{Foreign, Inherited};
 
 use std::time::Duration;
 

@@ -128,6 +128,22 @@ impl Counts {
     }
 }
 
+/// One job of a task.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct JobProgress<'a> {
+    /// Its name.
+    pub name: &'a str,
+    /// Its command.
+    pub command: &'a str,
+    /// Whether it works on pods. If not, it counts the target as its only one.
+    pub on_pods: bool,
+    /// Whether it is the current job, or the last that was begun.
+    pub current: bool,
+    /// Its pods by state.
+    pub counts: Counts,
+}
+
 /// One pod of the current job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -238,8 +254,8 @@ impl<'a> Progress<'a> {
         Some(&run.plan.job(run.job())?.0.name)
     }
 
-    /// Every planned job's name and counts.
-    pub fn jobs(&self) -> Vec<(&'a str, Counts)> {
+    /// Every planned job.
+    pub fn jobs(&self) -> Vec<JobProgress<'a>> {
         let Some(run) = self.run else { return Vec::new() };
         let jobs = run.plan.jobs().enumerate().map(|(index, (job, roster))| {
             let total = roster.members().len();
@@ -252,14 +268,16 @@ impl<'a> Progress<'a> {
                     *if unknown { &mut counts.unknown } else { &mut counts.active } += 1;
                 }
             }
-            (job.name.as_str(), counts)
+            let on_pods = job.scope != Scope::Target;
+            let current = index == run.job();
+            JobProgress { name: &job.name, command: &job.command, on_pods, current, counts }
         });
         jobs.collect()
     }
 
     /// The counts over all jobs. `None` whenever [`started`](Self::started) is.
     pub fn counts(&self) -> Option<Counts> {
-        self.jobs().into_iter().map(|(_, counts)| counts).reduce(|a, b| Counts {
+        self.jobs().into_iter().map(|job| job.counts).reduce(|a, b| Counts {
             total: a.total + b.total,
             active: a.active + b.active,
             succeeded: a.succeeded + b.succeeded,

@@ -58,6 +58,8 @@ pub enum Reason {
     LedgerCorrupt,
     /// The ledger has a format that a later release wrote.
     LedgerTooNew,
+    /// Another controller began the task, which is watched for a moment before it is taken over.
+    TakingOver,
     /// Another controller is advancing the task.
     ForeignController,
     /// Every job ran to its end and no pod failed.

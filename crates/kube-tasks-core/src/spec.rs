@@ -67,6 +67,33 @@ impl JobSpec {
         self
     }
 
+    /// Takes the arguments from a struct's fields. Anything that is no JSON object gives none.
+    #[must_use]
+    pub fn with_args(mut self, args: &impl Serialize) -> Self {
+        if let Ok(Value::Object(args)) = serde_json::to_value(args) {
+            self.args = args;
+        }
+        self
+    }
+
+    /// Narrows the job to these pods, unless there are none.
+    #[must_use]
+    pub fn on_pods(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        for name in names {
+            self.pods.get_or_insert_default().names.get_or_insert_default().push(name.into());
+        }
+        self
+    }
+
+    /// Narrows the job to these zones, unless there are none.
+    #[must_use]
+    pub fn in_zones(mut self, zones: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        for zone in zones {
+            self.pods.get_or_insert_default().zones.get_or_insert_default().push(zone.into());
+        }
+        self
+    }
+
     /// Sets one argument.
     #[must_use]
     pub fn arg(mut self, name: impl Into<String>, value: impl Into<Value>) -> Self {

@@ -27,6 +27,13 @@ pub trait Status: Default + Serialize + DeserializeOwned + Send + 'static {
     /// What an earlier [`update`](Self::update) has left here. Status outlives `kubectl replace`,
     /// which the ledger does not, so this is how a task is kept from starting over.
     fn recall(&self) -> Recalled;
+
+    /// For a CRD that another controller may serve too: the fields that show progress, if any do.
+    /// When they change by another hand, the engine leaves the task alone, or stops it if it has
+    /// started.
+    fn footprint(&self) -> Option<serde_json::Value> {
+        None
+    }
 }
 
 /// What a stored status proves about its task.
@@ -35,6 +42,12 @@ pub trait Status: Default + Serialize + DeserializeOwned + Send + 'static {
 pub enum Recalled {
     /// The task has not started.
     Fresh,
+    /// Another controller has started the task. If its footprint then lies still for 12 seconds,
+    /// the task is taken over, without the first job's before hook.
+    Foreign {
+        /// When it started, which the engine keeps as the task's start.
+        started: Timestamp,
+    },
     /// The task has started. No handler with an effect is called before status says so.
     Started {
         /// The last [`Progress::sequence`], or 0 if the schema has no room for it, in which case

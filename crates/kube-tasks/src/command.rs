@@ -1,8 +1,9 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::Pod;
-use kube::{Client, ResourceExt};
+use kube::{Api, Client, Resource, ResourceExt};
 use kube_tasks_core::planner::Verdict;
 use serde::de::DeserializeOwned;
 
@@ -131,6 +132,7 @@ pub struct Context<T: Task> {
     pub(crate) client: Client,
     pub(crate) task: Arc<T>,
     pub(crate) site: Arc<Site<T::Target>>,
+    pub(crate) target_api: Api<kube::api::DynamicObject>,
     pub(crate) zone_label: Option<String>,
 }
 
@@ -148,6 +150,14 @@ impl<T: Task> Context<T> {
     /// The target.
     pub fn target(&self) -> &T::Target {
         &self.site.target
+    }
+
+    /// The API for objects of kind `K` in the target's namespace.
+    pub fn api<K>(&self) -> Api<K>
+    where
+        K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
+    {
+        Api::namespaced(self.client.clone(), &self.target().namespace().unwrap_or_default())
     }
 
     /// All pods of the target, from a cache, without `managedFields`.
@@ -171,6 +181,7 @@ impl<T: Task> Clone for Context<T> {
             client: self.client.clone(),
             task: self.task.clone(),
             site: self.site.clone(),
+            target_api: self.target_api.clone(),
             zone_label: self.zone_label.clone(),
         }
     }

@@ -8,6 +8,8 @@ mod commit;
 mod dispatcher;
 mod entry;
 mod events;
+mod foreign;
+mod metadata;
 mod output;
 mod prepare;
 mod publish;
@@ -28,7 +30,7 @@ use kube::{Api, Client};
 use tokio::task::JoinSet;
 
 pub(crate) use output::{OutputSink, Stream};
-pub(crate) use site::{Site, is_up};
+pub(crate) use site::Site;
 
 use crate::{Controller, ControllerError, Task};
 use cache::Caches;

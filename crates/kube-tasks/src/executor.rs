@@ -2,8 +2,11 @@
 
 mod attempt;
 mod choose;
+mod delegate;
 #[cfg(feature = "exec")]
 mod exec;
+mod pods;
+mod replace;
 mod restart;
 mod rollout;
 
@@ -12,8 +15,10 @@ use k8s_openapi::api::core::v1::Pod;
 
 pub use attempt::Attempt;
 pub use choose::Choose;
+pub use delegate::Delegate;
 #[cfg(feature = "exec")]
 pub use exec::{Exec, ExecOutput};
+pub use replace::Replace;
 pub use restart::Restart;
 pub use rollout::Rollout;
 

@@ -45,18 +45,21 @@ pub use async_trait::async_trait;
 pub use command::{Command, Context, Gate};
 pub use controller::{Controller, ControllerError};
 pub use error::{Error, Result};
-pub use executor::{Attempt, Choose, Outcome, PodExecutor, Restart, Rollout, TargetExecutor};
+pub use executor::{
+    Attempt, Choose, Delegate, Outcome, PodExecutor, Replace, Restart, Rollout, TargetExecutor,
+};
 #[cfg(feature = "exec")]
 pub use executor::{Exec, ExecOutput};
 pub use kube_tasks_core::{
-    Canary, Conclusion, Concurrency, Counts, Handle, JobSpec, Phase, PodFilter, PodProgress,
-    PodState, PodStatus, Policy, Progress, Reason, Recalled, RetryPolicy, Status, TaskSpec,
-    TaskStatus, Timeouts, Wait, WaitStatus, Window, ZonePolicy, annotations, conditions,
+    Canary, Conclusion, Concurrency, Counts, Handle, Inherited, JobProgress, JobSpec, Phase,
+    PodFilter, PodProgress, PodState, PodStatus, Policy, Progress, Reason, Recalled, RetryPolicy,
+    Status, TaskSpec, TaskStatus, Timeouts, Wait, WaitStatus, Window, ZonePolicy, annotations,
+    conditions,
 };
 pub use store::{
     AnnotationLedger, AnnotationStore, Saved, StatusStore, StoreError, StoredLedger, TaskObject,
 };
-pub use target::Target;
+pub use target::{Target, is_up};
 pub use task::{TargetRef, Task};
 pub use work::Work;
 

@@ -49,6 +49,14 @@ pub trait Target: Resource<DynamicType = ()> + DeserializeOwned + Send + Sync + 
     }
 }
 
+/// Whether the pod is Ready and is not being deleted, which is what the engine counts as
+/// available.
+pub fn is_up(pod: &Pod) -> bool {
+    let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    pod.metadata.deletion_timestamp.is_none()
+        && conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
+}
+
 pub(crate) fn controller_of(metadata: &ObjectMeta) -> Option<&OwnerReference> {
     metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true))
 }

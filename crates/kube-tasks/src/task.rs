@@ -1,8 +1,10 @@
 use k8s_openapi::NamespaceResourceScope;
+use k8s_openapi::api::core::v1::Pod;
 use kube::Resource;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{JobSpec, Policy, Status, Target};
+use crate::{Inherited, JobSpec, Phase, Policy, Status, Target};
 
 /// A custom resource that asks for jobs to be run on a target's pods.
 ///
@@ -39,6 +41,7 @@ use crate::{JobSpec, Policy, Status, Target};
 /// ```
 pub trait Task:
     Resource<DynamicType = (), Scope = NamespaceResourceScope>
+    + Serialize
     + DeserializeOwned
     + Send
     + Sync
@@ -59,6 +62,19 @@ pub trait Task:
     /// [`POLICY`](crate::annotations::POLICY) overrides it field by field.
     fn policy(&self) -> Policy {
         Policy::default()
+    }
+
+    /// Edits the task's labels, annotations, owner references or spec, for a CRD whose users
+    /// expect that. Called whenever the phase changes; what differs afterwards is written.
+    fn decorate(&mut self, target: Option<&Self::Target>, phase: Phase) {
+        let _ = (target, phase);
+    }
+
+    /// What another controller did to `pod`, when status recalls the task as
+    /// [`Foreign`](crate::Recalled::Foreign) and the engine takes it over.
+    fn inherit(&self, pod: &Pod) -> Option<Inherited> {
+        let _ = pod;
+        None
     }
 }
 

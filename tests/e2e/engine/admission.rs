@@ -87,7 +87,7 @@ async fn operators_of_two_kinds_exclude_each_other_though_they_never_see_the_cla
         creates += usize::from(creating);
         let barrier = barrier.clone();
         if creating && creates <= 2 {
-            Fault::pass().before(async move { drop(barrier.wait().await) })
+            Fault::pass().before(async move { _ = barrier.wait().await })
         } else {
             Fault::pass()
         }

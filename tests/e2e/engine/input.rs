@@ -60,8 +60,14 @@ async fn bad_input_fails_at_once_even_behind_a_running_task() {
         ),
         (flush(json!({"table": "system"})), "jobs[1]: args.table: not that one"),
         (flush(json!({"table": "t".repeat(70_000)})), "jobs[1].args: they are over 65536 bytes"),
-        (on(json!({"zones": ["b"]})), "jobs[1]: pods.zones: no zone b; there are a"),
-        (on(json!({"names": ["db-7"]})), "pods.names: no name db-7; there are db-0, db-1"),
+        (
+            on(json!({"zones": ["b"]})),
+            "jobs[1]: pods.zones: the zone or rack b does not exist; there are a",
+        ),
+        (
+            on(json!({"names": ["db-7"]})),
+            "pods.names: pod db-7 does not exist; there are db-0, db-1",
+        ),
         (on(json!({"names": []})), "pods: the filter matches no pod; there are db-0, db-1"),
         (on(json!({"selector": {"matchLabels": {"x": "y"}}})), "pods: the filter matches no pod"),
         (

@@ -59,8 +59,10 @@ fn older_records_are_migrated_and_newer_or_broken_ones_refused() {
 }
 
 /// Each ledger with its version, by the task's UID.
+type Ledgers = HashMap<String, (Vec<u8>, u32)>;
+
 #[derive(Clone, Default)]
-struct InMemory(Arc<Mutex<HashMap<String, (Vec<u8>, u32)>>>);
+struct InMemory(Arc<Mutex<Ledgers>>);
 
 #[async_trait]
 impl StatusStore for InMemory {

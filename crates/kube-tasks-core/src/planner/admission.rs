@@ -22,14 +22,22 @@ pub(super) struct Rival<'a> {
 impl Turn<'_, '_> {
     /// Gives the ledger a run or an end, or leaves the task waiting.
     pub fn admit(&mut self, ledger: &mut Ledger) {
+        if self.leave_to_other(ledger) {
+            return;
+        }
         match self.try_admit() {
             Ok(Some(plan)) if self.rules.dry_run => dry_run::report(self, plan, ledger),
             Ok(Some(plan)) => {
+                let mut run = Run::new(plan.clone(), self.now);
+                if let Err(problem) = self.inherit(&mut run) {
+                    ledger.end = Some(self.end(Reason::InvalidSpec, &problem));
+                    return;
+                }
                 let jobs = wording::list(plan.jobs().map(|(job, _)| &job.name));
                 let message = format!("running {jobs} on {}", self.snapshot.target_name);
                 self.notice(false, "Started", message, None);
                 (self.memory.preparation, self.memory.wait) = (Preparation::default(), None);
-                ledger.run = Some(Run::new(plan, self.now));
+                ledger.run = Some(run);
             }
             Ok(None) => {}
             Err(end) => ledger.end = Some(end),

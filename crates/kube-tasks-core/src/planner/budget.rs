@@ -50,6 +50,8 @@ impl Runner<'_, '_, '_> {
         }
         if self.job.scope == Scope::Pod {
             down.remove(name);
+        } else if self.job.repair {
+            self.span(position).for_each(|member| _ = down.remove(self.pod(member)));
         }
         let budgets = others().filter_map(|other| other.max_unavailable);
         let budget = budgets.fold(self.budget(), usize::min);

@@ -20,6 +20,8 @@ pub struct Memory {
     pub(super) preparation: Preparation,
     pub(super) gate: GateMemory,
     pub(super) contacts: BTreeMap<usize, Contact>,
+    /// When another controller's task was first seen.
+    pub(super) foreign_since: Option<Timestamp>,
     pub(super) cancelled_while_halted: Option<Timestamp>,
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use super::{Memory, Pods, Step};
+use super::{Foreign, Memory, Pods, Step};
 use crate::Recalled;
 use crate::claim::{Claim, TaskId};
 use crate::ledger::{DecodeError, Ledger, Part, Run};
@@ -83,6 +83,7 @@ pub struct TaskState {
     pub stored: Stored,
     /// Why the last write to the task failed.
     pub write_error: Option<String>,
+    pub foreign: Foreign,
     pub memory: Memory,
 }
 
@@ -124,7 +125,7 @@ impl TaskState {
         let rules = self.rules.as_ref().ok();
         (
             claim.holder(&self.id.uid).is_none(),
-            self.run().is_none(),
+            self.run().is_none() && !matches!(self.recalled, Recalled::Foreign { .. }),
             Reverse(rules.map_or(0, |rules| rules.priority)),
             rules.and_then(|rules| rules.not_before).max(Some(self.created)),
             self.ledger().map_or(self.ticket, |ledger| ledger.ticket),

@@ -109,6 +109,7 @@ impl<'r, 'a> Turn<'r, 'a> {
         if ledger.run.is_none() {
             self.admit(&mut ledger);
         }
+        self.yield_to_other(&mut ledger);
         if let Some(run) = ledger.run.as_mut().filter(|_| ledger.end.is_none()) {
             ledger.end = runner::advance(self, run);
         }

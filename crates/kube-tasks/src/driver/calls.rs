@@ -16,6 +16,7 @@ use tracing::Instrument;
 use super::entry::Entry;
 use super::output::Outputs;
 use super::prepare::Preparer;
+use super::surroundings::target_api;
 use super::worker::Answer;
 use super::{Engine, Site};
 use crate::error::Kind;
@@ -51,7 +52,9 @@ impl<T: Task> Entry<T> {
     ) {
         for call in calls {
             let (stop, stopped) = watch::channel(false);
-            let cx = self.reading.task.clone().zip(site.clone()).map(|(task, site)| Context {
+            let known = self.reading.task.clone().zip(site.clone()).zip(self.home().flatten());
+            let cx = known.map(|((task, site), key)| Context {
+                target_api: target_api(&self.engine.client, key),
                 client: self.engine.client.clone(),
                 task,
                 site,

@@ -57,7 +57,7 @@ impl ClaimKeeper {
             watch: caches.subscribe(api.clone(), wake, move |lease| lease.metadata.name == wanted),
             api,
             name,
-            target: super::publish::owner_reference(key, uid),
+            target: super::metadata::owner_reference(key, uid),
             lease: None,
             loaded: false,
             in_doubt: false,

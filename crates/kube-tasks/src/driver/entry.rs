@@ -7,17 +7,18 @@ use jiff::Timestamp;
 use kube::api::{DynamicObject, ObjectMeta};
 use kube::{Api, ResourceExt};
 use kube_tasks_core::claim::TaskId;
-use kube_tasks_core::ledger::{Ledger, TargetKey};
-use kube_tasks_core::planner::{Memory, Notice, Stored, TaskState};
+use kube_tasks_core::ledger::{DecodeError, Ledger, TargetKey};
+use kube_tasks_core::planner::{Foreign, Memory, Notice, Stored, TaskState};
 use kube_tasks_core::spec::Brakes;
 
 use super::backoff::Backoff;
 use super::calls::Calls;
 use super::commit::Unconfirmed;
+use super::metadata::MetadataWriter;
 use super::publish::Publisher;
-use super::reading::{Reading, recall};
+use super::reading::{Reading, locate, recall};
 use super::{Engine, has_finalizer, is_newer, now, version};
-use crate::{Reason, Result, StoredLedger, Task, TaskObject, annotations, contain};
+use crate::{Reason, Result, StoredLedger, TargetRef, Task, TaskObject, annotations, contain};
 
 pub(super) struct Entry<T: Task> {
     pub engine: Arc<Engine<T>>,
@@ -36,6 +37,9 @@ pub(super) struct Entry<T: Task> {
     load_backoff: Backoff,
     pub calls: Calls,
     pub publisher: Publisher,
+    /// Those of the status writes that may have been applied since the last that surely was.
+    pub unconfirmed_footprints: Vec<Option<serde_json::Value>>,
+    pub metadata: MetadataWriter,
     /// Another process has taken the task over.
     pub superseded: bool,
     pub deleted: bool,
@@ -69,6 +73,7 @@ impl<T: Task> Entry<T> {
                 brakes: Brakes::default(),
                 stored: Stored::Nothing,
                 write_error: None,
+                foreign: Foreign::default(),
                 memory: Memory::default(),
             },
             engine,
@@ -81,6 +86,8 @@ impl<T: Task> Entry<T> {
             load_backoff: Backoff::default(),
             calls: Calls::default(),
             publisher: Publisher::new(recalled),
+            unconfirmed_footprints: Vec::new(),
+            metadata: MetadataWriter::default(),
             superseded: false,
             deleted: false,
             object,
@@ -92,6 +99,7 @@ impl<T: Task> Entry<T> {
     /// Takes in a version from the watch or a live read, unless a later one is known.
     pub fn observe(&mut self, object: &DynamicObject) {
         if is_newer(&object.metadata, &self.object.metadata) {
+            self.state.foreign.advancing |= self.shows_foreign_progress(object);
             self.replace(object.clone());
             self.reload = true;
         }
@@ -150,12 +158,16 @@ impl<T: Task> Entry<T> {
                 }
             }
         }
-        self.state.write_error = self.publisher.error();
+        self.state.write_error = self.metadata.error().or(self.publisher.error());
     }
 
     pub fn adopt(&mut self, record: Option<StoredLedger>) {
         self.state.stored = match record.as_ref().map(|record| Ledger::decode(&record.bytes)) {
             None => Stored::Nothing,
+            Some(Ok(ledger)) if self.overreaches(&ledger) => {
+                let problem = "its target is out of the task's reach".to_owned();
+                Stored::Undecodable(DecodeError::Corrupt(problem))
+            }
             Some(Ok(ledger)) => Stored::Ledger(Box::new(ledger)),
             Some(Err(error)) => Stored::Undecodable(error),
         };
@@ -171,6 +183,16 @@ impl<T: Task> Entry<T> {
             let notice = Notice { warning: true, reason, message, pod: None };
             self.engine.events.publish(&self.state.id, notice);
         }
+    }
+
+    /// Whoever can edit a task can edit its ledger, so that may name only what a spec could.
+    fn overreaches(&self, ledger: &Ledger) -> bool {
+        let Some(run) = ledger.run.as_ref().filter(|_| ledger.task == self.state.id.uid) else {
+            return false;
+        };
+        let key = &run.plan.target.key;
+        let target = TargetRef::named(&key.name).in_namespace(&key.namespace).of_kind(&key.kind);
+        locate(&self.engine.controller, &target, &self.state.id.namespace).as_ref() != Ok(key)
     }
 
     /// Whether the ledger has been loaded since the task last changed, or has failed to load.
@@ -190,7 +212,7 @@ impl<T: Task> Entry<T> {
 
     pub fn wake(&self) -> Option<Timestamp> {
         let backoffs = [self.ledger_backoff.wake(), self.load_backoff.wake()];
-        backoffs.into_iter().chain([self.publisher.wake()]).flatten().min()
+        backoffs.into_iter().chain([self.publisher.wake(), self.metadata.wake()]).flatten().min()
     }
 }
 

@@ -13,7 +13,6 @@ use kube_tasks_core::{limits, order};
 
 use super::entry::Entry;
 use super::site::{self, Site};
-use super::surroundings::target_api;
 use super::{Engine, selection};
 use crate::error::Kind;
 use crate::{Context, Error, JobSpec, Result, Task, TaskObject, contain};
@@ -48,8 +47,8 @@ impl Preparer {
         cx: Context<T>,
         timeout: Duration,
     ) -> Result<Plan> {
-        let api = target_api(&cx.client, &self.key);
-        let live = contain::api(api.get_opt(&self.key.name)).await.map_err(Error::retryable)?;
+        let live =
+            contain::api(cx.target_api.get_opt(&self.key.name)).await.map_err(Error::retryable)?;
         let cached = cx.target().meta();
         let Some(live) = live.filter(|live| live.metadata.uid == cached.uid) else {
             return Err(Error::retryable("the target has just been deleted"));

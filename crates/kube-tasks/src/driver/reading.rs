@@ -88,7 +88,7 @@ pub(super) fn policy<T: Task>(task: &T, object: &DynamicObject) -> Result<Policy
     }
 }
 
-fn locate<T: Task>(
+pub(super) fn locate<T: Task>(
     controller: &Controller<T>,
     target: &TargetRef,
     own_namespace: &str,

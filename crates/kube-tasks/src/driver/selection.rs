@@ -36,21 +36,22 @@ pub(super) fn filter<T: Task>(
         return Err(Error::terminal(format!("the target has no pods ({})", cx.site.selector)));
     }
     let Some(filter) = filter else { return Ok(pods) };
-    let mut keep = |field: &str, wanted: &Option<Vec<String>>, of: &dyn Fn(&Pod) -> &str| {
-        let Some(wanted) = wanted else { return Ok(()) };
-        let wanted: BTreeSet<&str> = wanted.iter().map(String::as_str).collect();
-        let known: BTreeSet<&str> = cx.pods().map(of).collect();
-        if let Some(unknown) = wanted.difference(&known).next() {
-            let known = choices(known.iter().copied());
-            return Err(Error::terminal(format!(
-                "pods.{field}s: no {field} {unknown}; there are {known}"
-            )));
-        }
-        pods.retain(|pod| wanted.contains(of(pod)));
-        Ok(())
-    };
-    keep("name", &filter.names, &name)?;
-    keep("zone", &filter.zones, &|pod| cx.zone(pod))?;
+    let mut keep =
+        |field: &str, noun: &str, wanted: &Option<Vec<String>>, of: &dyn Fn(&Pod) -> &str| {
+            let Some(wanted) = wanted else { return Ok(()) };
+            let wanted: BTreeSet<&str> = wanted.iter().map(String::as_str).collect();
+            let known: BTreeSet<&str> = cx.pods().map(of).collect();
+            if let Some(unknown) = wanted.difference(&known).next() {
+                let known = choices(known.iter().copied());
+                return Err(Error::terminal(format!(
+                    "pods.{field}: {noun} {unknown} does not exist; there are {known}"
+                )));
+            }
+            pods.retain(|pod| wanted.contains(of(pod)));
+            Ok(())
+        };
+    keep("names", "pod", &filter.names, &name)?;
+    keep("zones", "the zone or rack", &filter.zones, &|pod| cx.zone(pod))?;
     if let Some(selector) = filter.selector.clone() {
         let selector = Selector::try_from(selector);
         let selector = selector.map_err(|error| Error::terminal(error).context("pods.selector"))?;

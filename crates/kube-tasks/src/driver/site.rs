@@ -14,7 +14,7 @@ use kube_tasks_core::planner::{PodView, Pods};
 use serde_json::Value;
 
 use super::reading::parse;
-use crate::{Error, Result, Target, contain};
+use crate::{Error, Result, Target, contain, is_up};
 
 pub(crate) struct Site<G> {
     pub target: Arc<G>,
@@ -44,13 +44,6 @@ pub(super) fn template_labels(set: &DynamicObject) -> BTreeMap<String, String> {
     let labels = set.data.pointer("/spec/template/metadata/labels").and_then(Value::as_object);
     let pairs = labels.into_iter().flatten();
     pairs.filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned()))).collect()
-}
-
-/// Whether the pod is Ready and is not being deleted.
-pub(crate) fn is_up(pod: &Pod) -> bool {
-    let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
-    pod.metadata.deletion_timestamp.is_none()
-        && conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
 }
 
 impl<G: Target> Site<G> {

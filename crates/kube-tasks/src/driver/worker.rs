@@ -14,7 +14,7 @@ use tokio::sync::{Notify, mpsc};
 use tracing::Instrument;
 
 use super::entry::Entry;
-use super::publish::owner_reference;
+use super::metadata::owner_reference;
 use super::surroundings::Surroundings;
 use super::{Engine, now, sleep_towards};
 use crate::{Reason, Task, Wait};
@@ -132,6 +132,7 @@ impl<T: Task> Worker<T> {
         for entry in self.entries.values_mut() {
             let span = entry.span.clone();
             entry.catch_up().instrument(span).await;
+            entry.trace_others(self.surroundings.site.as_deref());
         }
         self.send_strays_home();
 
@@ -205,7 +206,8 @@ impl<T: Task> Worker<T> {
         }
         // Until the caches are filled, the stored status says more than we could.
         let informed = !matches!(self.surroundings.state, TargetState::Loading) || !step.guard;
-        if informed && entry.publish_status(&step).await {
+        let target = self.surroundings.site.as_ref().map(|site| &*site.target);
+        if informed && (entry.decorate(target, &step).await || entry.publish_status(&step).await) {
             return true;
         }
         let owner = match (&self.key, &self.surroundings.state) {

@@ -1,15 +1,14 @@
 use async_trait::async_trait;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::{DeleteParams, EvictParams, Preconditions};
+use kube::ResourceExt;
+use kube::api::EvictParams;
 use kube::core::{Request, Status};
-use kube::{Api, ResourceExt};
 
+use super::pods::{beside, exactly, require_stateful_set};
 use super::{Attempt, Outcome, PodExecutor};
-use crate::driver::is_up;
 use crate::send_once::unrepeatable;
-use crate::target::controller_of;
-use crate::{Error, Handle, Result, Work, contain};
+use crate::{Error, Handle, Result, Work, contain, is_up};
 
 /// Restarts a StatefulSet's pod through the Eviction API, and is done when its successor is Ready.
 ///
@@ -35,17 +34,13 @@ impl Restart {
     }
 }
 
-fn pods(pod: &Pod, attempt: &Attempt) -> Api<Pod> {
-    Api::namespaced(attempt.client().clone(), &pod.namespace().unwrap_or_default())
-}
-
 fn evicted() -> Outcome {
     Outcome::Running(Handle::new("evicted").outliving_pod())
 }
 
 /// Whether the recorded pod is gone or going, by a live read.
 async fn is_leaving(pod: &Pod, attempt: &Attempt) -> Result<bool> {
-    let live = contain::api(pods(pod, attempt).get_metadata_opt(&pod.name_any())).await?;
+    let live = contain::api(beside::<Pod>(pod, attempt).get_metadata_opt(&pod.name_any())).await?;
     Ok(live.is_none_or(|live| {
         live.metadata.uid.as_deref() != attempt.pod_uid()
             || live.metadata.deletion_timestamp.is_some()
@@ -54,11 +49,10 @@ async fn is_leaving(pod: &Pod, attempt: &Attempt) -> Result<bool> {
 
 /// Sent once: kube would otherwise retry a budget's refusal for minutes.
 async fn evict(pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
-    let uid = attempt.pod_uid().map(str::to_owned);
-    let options =
-        DeleteParams::default().preconditions(Preconditions { uid, resource_version: None });
+    let options = exactly(attempt.pod_uid().map(str::to_owned));
     let params = EvictParams { delete_options: Some(options), ..EvictParams::default() };
-    let request = Request::new(pods(pod, attempt).resource_url()).evict(&pod.name_any(), &params);
+    let request =
+        Request::new(beside::<Pod>(pod, attempt).resource_url()).evict(&pod.name_any(), &params);
     let (head, body) = request.map_err(Error::terminal)?.into_parts();
     let body = unrepeatable(body.into()).await.map_err(Error::terminal)?;
     let response = attempt.client().send(http::Request::from_parts(head, body)).await?;
@@ -81,9 +75,7 @@ async fn evict(pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
 #[async_trait]
 impl PodExecutor for Restart {
     async fn start(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
-        if controller_of(&pod.metadata).is_none_or(|owner| owner.kind != "StatefulSet") {
-            return Err(Error::terminal("no StatefulSet would bring the pod back"));
-        }
+        require_stateful_set(pod)?;
         // An eviction with a stale UID is refused, yet spends the disruption budget.
         if is_leaving(pod, attempt).await.map_err(Error::before_effect)? {
             return Ok(evicted());

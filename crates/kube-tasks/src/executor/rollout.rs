@@ -3,13 +3,15 @@ use std::time::Duration;
 use async_trait::async_trait;
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::Patch;
+use kube::api::{ListParams, Patch};
+use kube::core::Expression;
 use kube::{Api, ResourceExt};
 use kube_tasks_core::ledger::Scope;
 use serde_json::json;
 
+use super::pods::{beside, exactly};
 use super::{Attempt, Outcome, PodExecutor};
-use crate::{Error, Handle, Result, Work, contain};
+use crate::{Error, Handle, Result, Target, Work, contain};
 
 /// Rolls the target's StatefulSets one at a time, by stamping their pod templates.
 ///
@@ -29,26 +31,54 @@ use crate::{Error, Handle, Result, Work, contain};
 #[must_use]
 pub struct Rollout {
     annotation: String,
+    all_at_once: bool,
+    forced: bool,
 }
 
 impl Rollout {
     /// Stamps the annotation that `kubectl rollout restart` does.
     pub fn new() -> Self {
-        Self { annotation: "kubectl.kubernetes.io/restartedAt".to_owned() }
+        let annotation = "kubectl.kubernetes.io/restartedAt".to_owned();
+        Self { annotation, all_at_once: false, forced: false }
     }
 
     /// Stamps this annotation instead. Its value is the task's start time.
     pub fn annotation(self, key: impl Into<String>) -> Self {
-        Self { annotation: key.into() }
+        Self { annotation: key.into(), ..self }
+    }
+
+    /// Whether to delete all of a set's old pods once it is stamped, for a database that can lose
+    /// a whole zone. The operator then needs `delete` on `pods`.
+    pub fn all_at_once(self, all_at_once: bool) -> Self {
+        Self { all_at_once, ..self }
+    }
+
+    /// Whether to roll a set however many pods are down.
+    pub fn forced(self, forced: bool) -> Self {
+        Self { forced, ..self }
     }
 
     /// Disruptive work that rolls each set once, within a day unless the task says otherwise.
     pub fn work(self) -> Work {
-        Work::new(Scope::Set, self).disruptive().attempt_timeout(Duration::from_hours(24))
+        let forced = self.forced;
+        let work = Work::new(Scope::Set, self).attempt_timeout(Duration::from_hours(24));
+        if forced { work.repair() } else { work.disruptive() }
+    }
+
+    fn stamp_of<'a>(&self, set: &'a StatefulSet) -> Option<&'a String> {
+        set.spec.as_ref()?.template.metadata.as_ref()?.annotations.as_ref()?.get(&self.annotation)
+    }
+
+    /// Whether this attempt has stamped the set, or a controller that had the task before us.
+    fn is_stamped(&self, set: &StatefulSet, attempt: &Attempt) -> bool {
+        let ours = set.annotations().get(STAMPED_BY).and_then(|record| record.split_once(' '));
+        let stamp = self.stamp_of(set).map(String::as_str);
+        ours.is_some_and(|(key, _)| key == attempt.key())
+            || (stamp == Some(&plain_stamp(attempt)) && ours.map(|(_, stamp)| stamp) != stamp)
     }
 
     async fn read(&self, pod: &Pod, attempt: &Attempt) -> Result<(Api<StatefulSet>, StatefulSet)> {
-        let api = Api::namespaced(attempt.client().clone(), &pod.namespace().unwrap_or_default());
+        let api = beside(pod, attempt);
         let set = contain::api(api.get(&attempt.group)).await?;
         Ok((api, set))
     }
@@ -60,7 +90,7 @@ impl Default for Rollout {
     }
 }
 
-/// On the set, the key of the attempt that last stamped it. The stamp alone cannot tell, since two
+/// On the set, the key and the stamp of our last attempt. The stamp alone cannot tell, since two
 /// jobs of one task, or two tasks of one second, have the same.
 const STAMPED_BY: &str = "kube-tasks.io/stamped-by";
 
@@ -68,8 +98,24 @@ fn rolling(set: &StatefulSet) -> Outcome {
     Outcome::Running(Handle::new(set.uid().unwrap_or_default()).outliving_pod())
 }
 
-fn is_stamped(set: &StatefulSet, attempt: &Attempt) -> bool {
-    set.annotations().get(STAMPED_BY).is_some_and(|key| key == attempt.key())
+fn plain_stamp(attempt: &Attempt) -> String {
+    format!("{:.0}", attempt.task_started)
+}
+
+/// Safe to repeat: a pod of the new revision is never touched.
+async fn delete_old_pods(set: &StatefulSet, pods: Api<Pod>) -> Result<()> {
+    let status = set.status.as_ref().filter(|s| s.observed_generation >= set.metadata.generation);
+    let Some(revision) = status.and_then(|status| status.update_revision.as_ref()) else {
+        return Ok(());
+    };
+    let mut selector = set.selector()?;
+    selector.extend([Expression::NotEqual("controller-revision-hash".into(), revision.clone())]);
+    for pod in pods.list(&ListParams::default().labels_from(&selector)).await? {
+        if set.owns(&pod) && pod.metadata.deletion_timestamp.is_none() {
+            pods.delete_opt(&pod.name_any(), &exactly(pod.uid())).await?;
+        }
+    }
+    Ok(())
 }
 
 /// Why a new template would not reach every pod.
@@ -94,22 +140,20 @@ fn is_rolled(set: &StatefulSet) -> bool {
 impl PodExecutor for Rollout {
     async fn start(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
         let (api, set) = self.read(pod, attempt).await.map_err(Error::before_effect)?;
-        if is_stamped(&set, attempt) {
+        if self.is_stamped(&set, attempt) {
             return Ok(rolling(&set));
         }
         if let Some(obstacle) = obstacle(&set) {
             return Err(Error::terminal(format!("the set would not roll: {obstacle}")));
         }
-        let template = set.spec.as_ref().and_then(|spec| spec.template.metadata.as_ref());
-        let old =
-            template.and_then(|template| template.annotations.as_ref()?.get(&self.annotation));
-        let mut stamp = format!("{:.0}", attempt.task_started);
-        if old.is_some_and(|old| old.starts_with(stamp.trim_end_matches('Z'))) {
+        let mut stamp = plain_stamp(attempt);
+        if self.stamp_of(&set).is_some_and(|old| old.starts_with(stamp.trim_end_matches('Z'))) {
             // An unchanged template would roll nothing.
             stamp = format!("{:.3}", jiff::Timestamp::now());
         }
+        let record = format!("{} {stamp}", attempt.key());
         let patch = Patch::Merge(json!({
-            "metadata": {"uid": set.metadata.uid, "annotations": {STAMPED_BY: attempt.key()}},
+            "metadata": {"uid": set.metadata.uid, "annotations": {STAMPED_BY: record}},
             "spec": {"template": {"metadata": {"annotations": {&self.annotation: stamp}}}},
         }));
         Ok(rolling(&contain::api(api.patch(&attempt.group, &Default::default(), &patch)).await?))
@@ -122,6 +166,9 @@ impl PodExecutor for Rollout {
         } else if is_rolled(&set) {
             Outcome::Succeeded
         } else {
+            if self.all_at_once {
+                delete_old_pods(&set, beside(pod, attempt)).await?;
+            }
             rolling(&set)
         })
     }
@@ -129,6 +176,6 @@ impl PodExecutor for Rollout {
     async fn recover(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
         let (_, set) = self.read(pod, attempt).await?;
         let unstamped = || Outcome::NotStarted("the set was not stamped".to_owned());
-        Ok(if is_stamped(&set, attempt) { rolling(&set) } else { unstamped() })
+        Ok(if self.is_stamped(&set, attempt) { rolling(&set) } else { unstamped() })
     }
 }

@@ -146,6 +146,7 @@ impl World {
             brakes: Brakes::default(),
             stored: Stored::Nothing,
             write_error: None,
+            foreign: Default::default(),
             memory: Memory::default(),
         };
         self.tasks.push(Task {

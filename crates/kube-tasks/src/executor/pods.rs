@@ -1,0 +1,30 @@
+//! What the executors that delete pods have in common.
+
+use k8s_openapi::NamespaceResourceScope;
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::{DeleteParams, Preconditions};
+use kube::{Api, Resource, ResourceExt};
+
+use super::Attempt;
+use crate::target::controller_of;
+use crate::{Error, Result};
+
+/// The objects of kind `K` in the namespace of `pod`.
+pub(super) fn beside<K>(pod: &Pod, attempt: &Attempt) -> Api<K>
+where
+    K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
+{
+    Api::namespaced(attempt.client().clone(), &pod.namespace().unwrap_or_default())
+}
+
+/// A deletion that cannot hit a successor of the same name.
+pub(super) fn exactly(uid: Option<String>) -> DeleteParams {
+    DeleteParams::default().preconditions(Preconditions { uid, resource_version: None })
+}
+
+pub(super) fn require_stateful_set(pod: &Pod) -> Result<()> {
+    match controller_of(&pod.metadata) {
+        Some(owner) if owner.kind == "StatefulSet" => Ok(()),
+        _ => Err(Error::terminal("no StatefulSet would bring the pod back")),
+    }
+}

@@ -1,0 +1,85 @@
+use async_trait::async_trait;
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
+use kube::ResourceExt;
+
+use super::pods::{beside, exactly, require_stateful_set};
+use super::{Attempt, Outcome, PodExecutor};
+use crate::{Error, Handle, Result, Work, contain, is_up};
+
+/// How many UIDs fit a handle.
+const MOST_CLAIMS: usize = 6;
+
+/// Deletes a StatefulSet's pod **with all of its volume claims**, and is done when an empty
+/// successor is Ready.
+///
+/// The UIDs of the pod and of its claims, of which there may be six, are in the ledger before
+/// anything is deleted, and nothing else can be. So no crash or retry harms the successor. A
+/// cancel does not stop a replacement that has begun, and PodDisruptionBudgets do not apply. The
+/// operator needs `get` and `delete` on `pods` and `persistentvolumeclaims`.
+///
+/// ```
+/// # fn example<T: kube_tasks::Task>() {
+/// use kube_tasks::{Controller, Replace};
+///
+/// let controller = Controller::<T>::new().command("wipe", Replace::work());
+/// # }
+/// ```
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Replace;
+
+impl Replace {
+    /// Disruptive work that replaces each pod once. A crash never leaves it in doubt.
+    pub fn work() -> Work {
+        Work::per_pod(Self).disruptive()
+    }
+}
+
+fn claim_names(pod: &Pod) -> impl Iterator<Item = &String> {
+    let volumes = pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
+    volumes.filter_map(|volume| Some(&volume.persistent_volume_claim.as_ref()?.claim_name))
+}
+
+#[async_trait]
+impl PodExecutor for Replace {
+    // This only looks. The deletions are in `poll`, which comes after the handle is stored.
+    async fn start(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
+        require_stateful_set(pod)?;
+        let claims = beside::<PersistentVolumeClaim>(pod, attempt);
+        let mut uids = Vec::new();
+        for name in claim_names(pod) {
+            uids.extend(contain::api(claims.get(name)).await.map_err(Error::before_effect)?.uid());
+        }
+        if uids.len() > MOST_CLAIMS {
+            return Err(Error::terminal(format!("the pod has over {MOST_CLAIMS} volume claims")));
+        }
+        Ok(Outcome::Running(Handle::new(uids.join(",")).outliving_pod()))
+    }
+
+    async fn poll(&self, pod: &Pod, attempt: &Attempt, recorded: &Handle) -> Result<Outcome> {
+        let (pods, running) = (beside::<Pod>(pod, attempt), Outcome::Running(recorded.clone()));
+        let claims = beside::<PersistentVolumeClaim>(pod, attempt);
+        let Some(pod) = pods.get_opt(&pod.name_any()).await? else { return Ok(running) };
+        let is_old = pod.metadata.uid.as_deref() == attempt.pod_uid();
+        for name in claim_names(&pod) {
+            let Some(claim) = claims.get_opt(name).await? else { continue };
+            let doomed = recorded.id().split(',').any(|uid| claim.uid().as_deref() == Some(uid));
+            if !doomed || claim.metadata.deletion_timestamp.is_some() {
+                continue;
+            }
+            if !is_old {
+                let why = "the pod was re-created on its old volumes, which were left alone";
+                return Ok(Outcome::Failed(Error::terminal(why)));
+            }
+            claims.delete_opt(name, &exactly(claim.uid())).await?;
+        }
+        if is_old && pod.metadata.deletion_timestamp.is_none() {
+            pods.delete_opt(&pod.name_any(), &exactly(pod.uid())).await?;
+        }
+        Ok(if !is_old && is_up(&pod) { Outcome::Succeeded } else { running })
+    }
+
+    async fn recover(&self, _: &Pod, _: &Attempt) -> Result<Outcome> {
+        Ok(Outcome::NotStarted("nothing has been deleted".to_owned()))
+    }
+}
