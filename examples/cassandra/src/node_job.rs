@@ -1,0 +1,149 @@
+//! Operations that a node carries out: as a job if it can, and else within one call.
+
+use std::time::{Duration, Instant};
+
+use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
+use kube_tasks::http::{PodHttp, Request};
+use kube_tasks::{Attempt, Choose, Error, Handle, Outcome, PodExecutor, Result, Work, async_trait};
+use serde_json::{Value, json};
+
+use crate::crd::{Args, given};
+use crate::management_api::has_feature;
+
+/// Cleanup and rebuild can take days on a large node.
+const LONGEST_JOB: Duration = Duration::from_hours(72);
+/// After this long a node answers 500, and carries on with the work.
+const NODE_PATIENCE: Duration = Duration::from_secs(30);
+
+/// One operation of the Management API. Paths follow `/api/`, and timeouts are in seconds.
+#[derive(Clone, Copy)]
+pub struct Operation {
+    pub feature: &'static str,
+    /// The call for a node that has the feature.
+    pub new: (&'static str, u64),
+    /// The blocking call for one that has not.
+    pub old: Option<(&'static str, u64)>,
+    pub input: Input,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Input {
+    Keyspace,
+    KeyspaceWithoutJobs,
+    Scrub,
+    Compaction,
+    SourceDatacenter,
+    NewToken,
+    Nothing,
+}
+
+impl Operation {
+    pub fn work(self, http: PodHttp, args: Args) -> Work {
+        let call = |endpoint, submits| Call {
+            http: http.clone(),
+            operation: self,
+            args: args.clone(),
+            endpoint,
+            submits,
+        };
+        let (new, old) =
+            (call(Some(self.new), self.input != Input::Nothing), call(self.old, false));
+        let question = move |pod| has_feature(http.clone(), pod, self.feature);
+        Work::per_pod(Choose::new(question, new, old)).attempt_timeout(LONGEST_JOB)
+    }
+}
+
+struct Call {
+    http: PodHttp,
+    operation: Operation,
+    args: Args,
+    endpoint: Option<(&'static str, u64)>,
+    /// The node answers with the id of a job.
+    submits: bool,
+}
+
+impl Call {
+    fn with_input<'a>(&self, request: Request<'a>, pod: &Pod) -> Request<'a> {
+        let (args, input) = (&self.args, self.operation.input);
+        let keyspace = given(&args.keyspace_name);
+        let tables = args.tables.as_ref().filter(|tables| !tables.is_empty());
+        let mut body = json!({"keyspace_name": keyspace.unwrap_or_default(), "tables": tables});
+        let optional = match input {
+            Input::Nothing => return request,
+            Input::SourceDatacenter => {
+                return request.query("src_dc", given(&args.source_datacenter).unwrap_or_default());
+            }
+            Input::NewToken => {
+                let token = args.new_tokens.as_ref().and_then(|tokens| tokens.get(&pod.name_any()));
+                return request.query("newToken", token.map_or("", String::as_str));
+            }
+            Input::Keyspace | Input::KeyspaceWithoutJobs => {
+                body = json!({});
+                let jobs = args.jobs.filter(|&jobs| jobs >= 0 && input == Input::Keyspace);
+                let jobs = jobs.map(|jobs| jobs.to_string());
+                json!({"jobs": jobs, "keyspace_name": keyspace, "tables": tables})
+            }
+            Input::Scrub => json!({
+                "disable_snapshot": args.no_snapshot == Some(true),
+                "skip_corrupted": args.skip_corrupted == Some(true),
+                "check_data": args.no_validate != Some(true),
+                "reinsert_overflowed_ttl": false,
+                "jobs": args.jobs.unwrap_or(-1),
+            }),
+            Input::Compaction => json!({
+                "split_output": args.split_output.filter(|&split| split),
+                "start_token": given(&args.start_token),
+                "end_token": given(&args.end_token),
+            }),
+        };
+        for (key, value) in optional.as_object().into_iter().flatten() {
+            if !value.is_null() {
+                body[key] = value.clone();
+            }
+        }
+        request.json(&body)
+    }
+}
+
+#[async_trait]
+impl PodExecutor for Call {
+    async fn start(&self, pod: &Pod, _: &Attempt) -> Result<Outcome> {
+        let Some((path, timeout)) = self.endpoint else {
+            let feature = self.operation.feature;
+            return Err(Error::terminal(format!("the node lacks the feature {feature}")));
+        };
+        let request = self.with_input(self.http.post(pod, format!("/api/{path}")), pod);
+        let began = Instant::now();
+        let reply = match request.timeout(Duration::from_secs(timeout)).send().await {
+            Err(error) if !error.may_have_arrived() => return Err(Error::retryable(error)),
+            reply => reply?.error_for_status(),
+        };
+        let job = match reply {
+            Err(error) if began.elapsed() >= NODE_PATIENCE => return Err(Error::unknown(error)),
+            Err(error) if !self.submits => return Err(Error::terminal(error)),
+            reply => reply?.text()?,
+        };
+        Ok(match job.trim() {
+            // A cleanup of a system keyspace is done at once, with no job.
+            job if self.submits && job != "OK" => Outcome::Running(Handle::new(job)),
+            _ => Outcome::Succeeded,
+        })
+    }
+
+    async fn poll(&self, pod: &Pod, _: &Attempt, job: &Handle) -> Result<Outcome> {
+        let request = self.http.get(pod, "/api/v0/ops/executor/job").query("job_id", job.id());
+        let reply = request.send().await?;
+        if reply.status() == 404 {
+            return Ok(Outcome::Lost(format!("the node has forgotten job {}", job.id())));
+        }
+        let details: Value = reply.error_for_status()?.json()?;
+        let error = details["error"].as_str().unwrap_or("the job failed");
+        match details["status"].as_str() {
+            Some("WAITING") => Ok(Outcome::Running(job.clone())),
+            Some("COMPLETED") => Ok(Outcome::Succeeded),
+            Some("ERROR") => Ok(Outcome::Failed(Error::transient(error))),
+            other => Err(Error::unknown(format!("job {} has the status {other:?}", job.id()))),
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! Reads the progress that either version of cass-operator left on a task.
+
+use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
+use kube_tasks::{Handle, Inherited};
+use serde::Deserialize;
+
+use crate::crd::{CassandraTask, PodStatus, given};
+
+/// The pod annotation that cass-operator used before v1.29.
+#[derive(Deserialize)]
+struct OldRecord {
+    id: Option<String>,
+    status: Option<String>,
+    handler: Option<String>,
+    retries: Option<u32>,
+}
+
+impl From<OldRecord> for PodStatus {
+    fn from(old: OldRecord) -> Self {
+        Self {
+            status: given(&old.status).unwrap_or("RUNNING").to_owned(),
+            // The id of a blocking call is only the pod's index.
+            job_id: old.id.filter(|_| old.handler.as_deref() == Some("management-api")),
+            retries: old.retries,
+            ..Self::default()
+        }
+    }
+}
+
+pub fn inherit(task: &CassandraTask, pod: &Pod) -> Option<Inherited> {
+    let record = match task.status.as_ref()?.pod_statuses.get(&pod.name_any()) {
+        Some(record) => record.clone(),
+        None => {
+            let old =
+                pod.annotations().get(&format!("control.k8ssandra.io/job-{}", task.uid()?))?;
+            let Ok(old) = serde_json::from_str::<OldRecord>(old) else {
+                return Some(Inherited::Unknown);
+            };
+            old.into()
+        }
+    };
+    let command = task.spec.jobs.as_ref()?.first()?.command.as_str();
+    let untouched = record.job_id.is_none() && record.retries.unwrap_or(0) == 0;
+    Some(match (record.status.as_str(), command, given(&record.job_id)) {
+        ("COMPLETED", ..) => Inherited::Succeeded,
+        ("ERROR", ..) => Inherited::Failed(record.error.unwrap_or("it failed before".into())),
+        ("WAITING", ..) if untouched => return None,
+        // The pod may already be the replacement, whose volumes must not go.
+        (_, "replacenode", _) => Inherited::Unknown,
+        (_, "tsreload", _) | (_, _, None) => Inherited::Interrupted,
+        (_, _, Some(job)) => Inherited::Running(Handle::new(job)),
+    })
+}

@@ -1,0 +1,62 @@
+//! A CassandraTask in the engine's terms.
+
+use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use kube::ResourceExt;
+use kube_tasks::{Concurrency, Inherited, JobSpec, Phase, Policy, TargetRef, Task};
+
+use crate::crd::{CassandraDatacenter, CassandraTask, CassandraTaskStatus, given};
+
+impl Task for CassandraTask {
+    type Target = CassandraDatacenter;
+    type Status = CassandraTaskStatus;
+
+    fn target(&self) -> TargetRef {
+        let datacenter = self.spec.datacenter.clone().unwrap_or_default();
+        TargetRef::named(datacenter.name.unwrap_or_default())
+            .in_namespace(datacenter.namespace.unwrap_or_default())
+    }
+
+    fn jobs(&self) -> Vec<JobSpec> {
+        self.spec.jobs.iter().flatten().map(crate::commands::job_spec).collect()
+    }
+
+    fn policy(&self) -> Policy {
+        let spec = &self.spec;
+        let retried = given(&spec.restart_policy).is_none_or(|policy| policy == "OnFailure");
+        let retries = if retried { spec.retries.unwrap_or(1) } else { 0 };
+        let ttl = spec.ttl_seconds_after_finished.unwrap_or(86_400);
+        let mut policy = Policy::default();
+        policy.not_before = spec.scheduled_time.clone();
+        policy.concurrency_policy =
+            (given(&spec.concurrency_policy) == Some("Allow")).then_some(Concurrency::Allow);
+        policy.max_in_flight =
+            spec.max_concurrent_pods.filter(|&pods| pods != 0).map(IntOrString::Int);
+        policy.retries = Some(retries.try_into().unwrap_or(0));
+        policy.stop_after_failures = Some(0);
+        policy.ttl_after_finished = (ttl > 0).then(|| format!("{ttl}s"));
+        policy
+    }
+
+    fn decorate(&mut self, datacenter: Option<&CassandraDatacenter>, phase: Phase) {
+        if phase == Phase::Pending {
+            return;
+        }
+        let state = if phase.is_final() { "completed" } else { "active" };
+        self.labels_mut().insert("control.k8ssandra.io/status".into(), state.into());
+        let Some(datacenter) = datacenter else { return };
+        self.labels_mut().extend(datacenter.member_labels());
+        self.annotations_mut().extend(datacenter.spec.additional_annotations.clone());
+        for owner in self.metadata.owner_references.iter_mut().flatten() {
+            if datacenter.metadata.uid.as_ref() == Some(&owner.uid) {
+                owner.block_owner_deletion = Some(true);
+            }
+        }
+        self.spec.restart_policy.get_or_insert_with(|| "OnFailure".into());
+        self.spec.concurrency_policy.get_or_insert_with(|| "Forbid".into());
+    }
+
+    fn inherit(&self, pod: &Pod) -> Option<Inherited> {
+        crate::takeover::inherit(self, pod)
+    }
+}
