@@ -8,7 +8,7 @@ mod receiver;
 mod scene;
 
 pub use chore::{Chore, Fleet};
-pub use installed::Installed;
+pub use installed::{Installed, example};
 pub use logs::logged;
 pub use operator::Operator;
 pub use receiver::Receiver;

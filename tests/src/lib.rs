@@ -1,5 +1,6 @@
 //! What the end-to-end tests and the demo share.
 
+pub mod cassandra;
 mod etcd;
 mod evidence;
 

@@ -114,6 +114,7 @@ impl Command<CassandraTask> for Kind {
                 .forced(args.force == Some(true))
                 .work()
                 .repair()
+                .stop_on_failure()
                 .repeatable(),
         })
     }

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
-use kube_tasks::http::{PodHttp, Request};
+use kube_tasks::http::{ErrorKind, PodHttp, Request};
 use kube_tasks::{Attempt, Choose, Error, Handle, Outcome, PodExecutor, Result, Work, async_trait};
 use serde_json::{Value, json};
 
@@ -117,11 +117,13 @@ impl PodExecutor for Call {
         let began = Instant::now();
         let reply = match request.timeout(Duration::from_secs(timeout)).send().await {
             Err(error) if !error.may_have_arrived() => return Err(Error::retryable(error)),
+            Err(error) if error.kind() == ErrorKind::Timeout => Err(error),
             reply => reply?.error_for_status(),
         };
         let job = match reply {
-            Err(error) if began.elapsed() >= NODE_PATIENCE => return Err(Error::unknown(error)),
+            // The node goes on with a call that timed out, so a retry would queue a second run.
             Err(error) if !self.submits => return Err(Error::terminal(error)),
+            Err(error) if began.elapsed() >= NODE_PATIENCE => return Err(Error::unknown(error)),
             reply => reply?.text()?,
         };
         Ok(match job.trim() {

@@ -29,6 +29,14 @@ impl From<OldRecord> for PodStatus {
 }
 
 pub fn inherit(task: &CassandraTask, pod: &Pod) -> Option<Inherited> {
+    let command = task.spec.jobs.as_ref()?.first()?.command.as_str();
+    // A replaced pod takes its annotation with it, and may be gone before any status is written.
+    let is_younger = pod.metadata.creation_timestamp >= task.status.as_ref()?.start_time;
+    let may_be_successor = command == "replacenode" && is_younger;
+    recorded(task, command, pod).or(may_be_successor.then_some(Inherited::Unknown))
+}
+
+fn recorded(task: &CassandraTask, command: &str, pod: &Pod) -> Option<Inherited> {
     let record = match task.status.as_ref()?.pod_statuses.get(&pod.name_any()) {
         Some(record) => record.clone(),
         None => {
@@ -40,7 +48,6 @@ pub fn inherit(task: &CassandraTask, pod: &Pod) -> Option<Inherited> {
             old.into()
         }
     };
-    let command = task.spec.jobs.as_ref()?.first()?.command.as_str();
     let untouched = record.job_id.is_none() && record.retries.unwrap_or(0) == 0;
     Some(match (record.status.as_str(), command, given(&record.job_id)) {
         ("COMPLETED", ..) => Inherited::Succeeded,

@@ -81,7 +81,7 @@ pub struct Slot {
     pub pod_uid: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub step: usize,
-    /// Starts of this step.
+    /// Starts of this step. An unknown outcome without any was inherited from another controller.
     pub attempts: u32,
     /// Those that the retry policy paid for.
     #[serde(default, skip_serializing_if = "is_default")]

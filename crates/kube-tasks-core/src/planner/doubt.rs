@@ -103,16 +103,21 @@ impl Runner<'_, '_, '_> {
             let unknown = self.run.slots.iter().find(|&(&position, slot)| {
                 matches!(slot.stage, Stage::Unknown { .. }) && self.subject(position) == name
             });
-            let Some((&position, _)) = unknown else {
+            let Some((&position, slot)) = unknown else {
                 let key = annotations::RESOLVE;
                 let message = format!("{key} names {name}, whose outcome is not unknown");
                 self.turn.notice(true, "ResolutionIgnored", message, None);
                 continue;
             };
+            // Another controller knew nothing of our steps, so the verdict is on the whole pod.
+            let inherited = slot.attempts == 0;
             let message = format!("{name} was settled as {resolution:?}");
             self.turn.notice(false, "Resolved", message, Some(name));
             let note = Some("settled by a person".to_owned());
             match resolution {
+                Resolution::Succeeded if inherited => {
+                    self.finish(position, Ending::Succeeded, note)
+                }
                 Resolution::Succeeded => self.complete_step(position, note),
                 Resolution::Failed => self.finish(position, Ending::Failed, note),
                 Resolution::Retry => self.rest(position, self.turn.now, |slot: &mut Slot| {

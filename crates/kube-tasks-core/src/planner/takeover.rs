@@ -25,7 +25,8 @@ pub enum Inherited {
     Running(Handle),
     /// It was begun and has no handle, as after a crash of our own.
     Interrupted,
-    /// Only a person can tell how far it came.
+    /// Only a person can tell how far it came. Their verdict is on all of the pod's steps: success
+    /// runs none of them, and a retry runs them all.
     Unknown,
 }
 
@@ -96,7 +97,7 @@ impl Turn<'_, '_> {
             let unknown = matches!(stage, Stage::Unknown { .. });
             let slot = Slot {
                 stage,
-                attempts: 1,
+                attempts: u32::from(!unknown),
                 pod_uid: self.target().and_then(|t| t.pods.uid(&pod.name)).map(str::to_owned),
                 note: unknown.then(|| "another controller had begun it".to_owned()),
                 ..Slot::new(self.now)

@@ -46,7 +46,7 @@ impl Kubelet {
             }
             Some(NAME) if status::is_finished(pod) => return Ok(false),
             Some(NAME) if !status::is_running(pod) || status::is_ready(pod) != ready => {
-                self.write_status(pod, status::running(pod, ready)).await?;
+                self.write_status(pod, status::running(pod, ready, rules.address)).await?;
             }
             _ => return Ok(false),
         }

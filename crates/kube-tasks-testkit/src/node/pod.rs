@@ -1,3 +1,4 @@
+use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::Pod;
@@ -58,9 +59,15 @@ impl SimulatedPod {
         self.steer(|rules| rules.lingering = uid).await
     }
 
+    /// Gives every later pod of this name the IP `address`. With addresses from `127.0.0.0/8`, the
+    /// pods of one StatefulSet can each have a server of their own on the same port.
+    pub async fn reserve_address(&self, address: Ipv4Addr) -> Result<()> {
+        self.steer(move |rules| rules.address = Some(address)).await
+    }
+
     /// Lifts every hold on this name.
     pub async fn release(&self) -> Result<()> {
-        self.steer(|rules| *rules = Rules::default()).await
+        self.steer(|rules| *rules = Rules { address: rules.address, ..Rules::default() }).await
     }
 
     /// Waits until the pod runs, then ends its containers with `code`. As its `restartPolicy` says,

@@ -1,3 +1,5 @@
+use std::net::Ipv4Addr;
+
 use k8s_openapi::api::core::v1::Pod;
 
 /// What a test has asked for the pods of one name. Pods are told apart by UID.
@@ -8,6 +10,7 @@ pub(super) struct Rules {
     pub(super) future_unready: bool,
     /// The pod that existed when future ones were held.
     pub(super) exempt: Option<String>,
+    pub(super) address: Option<Ipv4Addr>,
 }
 
 impl Rules {

@@ -1,5 +1,7 @@
 //! Pod statuses, as strategic merge patches so that other controllers' conditions stay.
 
+use std::net::Ipv4Addr;
+
 use k8s_openapi::api::core::v1::{Container, ContainerStatus, Pod};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::{Value, json};
@@ -19,12 +21,18 @@ pub(super) fn is_ready(pod: &Pod) -> bool {
     conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
 }
 
-pub(super) fn running(pod: &Pod, ready: bool) -> Value {
-    status(pod, "Running", ready, |container, old| {
+pub(super) fn running(pod: &Pod, ready: bool, address: Option<Ipv4Addr>) -> Value {
+    let mut status = status(pod, "Running", ready, |container, old| {
         let state = old.and_then(|old| old.state.as_ref()).filter(|state| state.running.is_some());
         container["state"] =
             state.map_or_else(|| json!({"running": {"startedAt": now()}}), |state| json!(state));
-    })
+    });
+    if !is_running(pod) {
+        let address = address.map_or_else(|| json!(ADDRESS), |address| json!(address));
+        status["podIPs"] = json!([{"ip": address}]);
+        status["podIP"] = address;
+    }
+    status
 }
 
 /// The containers exit, and restart at once if the pod's policy says so.
@@ -75,8 +83,6 @@ fn status(
     json!({
         "phase": phase,
         "hostIP": ADDRESS,
-        "podIP": ADDRESS,
-        "podIPs": [{"ip": ADDRESS}],
         "startTime": old.and_then(|old| old.start_time.clone()).unwrap_or_else(now),
         "conditions": conditions,
         "containerStatuses": pod.spec.iter().flat_map(|spec| &spec.containers).map(container_status).collect::<Value>(),

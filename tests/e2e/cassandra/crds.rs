@@ -1,0 +1,55 @@
+//! Installs upstream's CRDs if they are at hand, and otherwise our own.
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube_tasks_testkit::Cluster;
+use serde_json::{Value, json};
+use tokio::sync::OnceCell;
+
+use super::scene::PROGRAM;
+use super::upstream;
+use crate::harness::example;
+
+pub async fn install(cluster: &Cluster) {
+    static INSTALLED: OnceCell<()> = OnceCell::const_new();
+    let install = async || {
+        let crds = match upstream::fixtures() {
+            Some(dir) => [
+                upstream::read(&dir.join("control.k8ssandra.io_cassandratasks.yaml")),
+                upstream::read(&dir.join("cassandra.datastax.com_cassandradatacenters.yaml")),
+            ],
+            None => [printed(cluster), datacenter()],
+        };
+        for crd in crds {
+            let crd: CustomResourceDefinition = serde_json::from_value(crd).unwrap();
+            cluster.install_crd(crd).await.unwrap();
+        }
+    };
+    INSTALLED.get_or_init(install).await;
+}
+
+fn printed(cluster: &Cluster) -> Value {
+    let output = example(cluster, PROGRAM).arg("crds").output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    serde_saphyr::from_slice(&output.stdout).unwrap()
+}
+
+fn datacenter() -> Value {
+    let anything = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": "cassandradatacenters.cassandra.datastax.com"},
+        "spec": {
+            "group": "cassandra.datastax.com",
+            "names": {"kind": "CassandraDatacenter", "plural": "cassandradatacenters"},
+            "scope": "Namespaced",
+            "versions": [{
+                "name": "v1beta1",
+                "served": true,
+                "storage": true,
+                "subresources": {"status": {}},
+                "schema": {"openAPIV3Schema": anything},
+            }],
+        },
+    })
+}

@@ -1,0 +1,143 @@
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tokio::net::TcpListener;
+use tokio::task::JoinHandle;
+use tokio_rustls::TlsAcceptor;
+
+use super::api::Api;
+use super::{Request, server};
+
+/// The Management API of the pods of one name. It serves until it is dropped.
+#[derive(Debug)]
+pub struct Node {
+    name: String,
+    state: Shared,
+    server: JoinHandle<()>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Shared(Arc<Mutex<State>>);
+
+#[derive(Debug, Default)]
+pub(super) struct State {
+    pub(super) api: Api,
+    pub(super) requests: Vec<Request>,
+    pub(super) silent: bool,
+    /// What befalls the next `POST`s.
+    pub(super) mishaps: VecDeque<Mishap>,
+}
+
+#[derive(Debug)]
+pub(super) enum Mishap {
+    Refuse(u16, String),
+    LoseReply,
+    WithholdReply,
+}
+
+impl Shared {
+    pub(super) fn lock(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Node {
+    pub(super) fn start(name: String, listener: TcpListener, tls: Option<TlsAcceptor>) -> Self {
+        let state = Shared::default();
+        Self { name, server: tokio::spawn(server::run(listener, tls, state.clone())), state }
+    }
+
+    /// The pod's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Every request so far, in order.
+    pub fn requests(&self) -> Vec<Request> {
+        self.state.lock().requests.clone()
+    }
+
+    /// The requests that ask for work.
+    pub fn posts(&self) -> Vec<Request> {
+        self.requests().into_iter().filter(|request| request.method == "POST").collect()
+    }
+
+    /// The id in each request for a job's status.
+    pub fn polls(&self) -> Vec<String> {
+        let requests = self.requests();
+        let polls = requests.iter().filter(|request| request.path().ends_with("/executor/job"));
+        polls.map(|request| request.parameter("job_id").to_owned()).collect()
+    }
+
+    /// Lists only these features. With `None` the endpoint answers 404, as on an old server.
+    pub fn set_features(&self, features: Option<&[&'static str]>) {
+        self.state.lock().api.features = features.map(Vec::from);
+    }
+
+    /// Only DSE can reload its truststore.
+    pub fn run_dse(&self) {
+        self.state.lock().api.dse = true;
+    }
+
+    /// While Cassandra is down, every answer is a 500.
+    pub fn set_down(&self, down: bool) {
+        self.state.lock().api.down = down;
+    }
+
+    /// A silent node reads requests and never answers them.
+    pub fn set_silent(&self, silent: bool) {
+        self.state.lock().silent = silent;
+    }
+
+    /// How long each later job takes. The default is no time.
+    pub fn set_job_duration(&self, duration: Duration) {
+        self.state.lock().api.jobs.duration = duration;
+    }
+
+    /// Keeps jobs and blocking calls from ending.
+    pub fn hold(&self) {
+        self.state.lock().api.jobs.hold();
+    }
+
+    /// Lets them end.
+    pub fn release(&self) {
+        self.state.lock().api.jobs.held = false;
+    }
+
+    /// Loses every job, as a restart of Cassandra does.
+    pub fn forget_jobs(&self) {
+        self.state.lock().api.jobs.forget();
+    }
+
+    /// Starts a job that some other client asked for, and returns its id.
+    pub fn start_job(&self, kind: &'static str) -> String {
+        self.state.lock().api.jobs.submit(kind)
+    }
+
+    /// The next `count` jobs end with `error`.
+    pub fn fail_jobs(&self, count: usize, error: &str) {
+        self.state.lock().api.jobs.errors.extend(vec![error.to_owned(); count]);
+    }
+
+    /// Answers the next `POST` like this, and does nothing.
+    pub fn refuse_post(&self, code: u16, text: &str) {
+        self.state.lock().mishaps.push_back(Mishap::Refuse(code, text.to_owned()));
+    }
+
+    /// Acts on the next `POST`, then closes its connection in place of a reply.
+    pub fn lose_reply(&self) {
+        self.state.lock().mishaps.push_back(Mishap::LoseReply);
+    }
+
+    /// Acts on the next `POST`, and leaves its sender waiting.
+    pub fn withhold_reply(&self) {
+        self.state.lock().mishaps.push_back(Mishap::WithholdReply);
+    }
+}
+
+impl Drop for Node {
+    fn drop(&mut self) {
+        self.server.abort();
+    }
+}
