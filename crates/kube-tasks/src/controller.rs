@@ -1,10 +1,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use kube::Client;
-
 use crate::registry::Registry;
-use crate::{AnnotationLedger, Command, StatusStore, Task, driver};
+use crate::{AnnotationLedger, Command, Environment, StatusStore, Task, driver};
 
 /// Runs every task of one kind.
 ///
@@ -30,8 +28,6 @@ use crate::{AnnotationLedger, Command, StatusStore, Task, driver};
 pub struct Controller<T: Task> {
     pub(crate) commands: Registry<T>,
     pub(crate) store: Arc<dyn StatusStore>,
-    pub(crate) name: String,
-    pub(crate) namespaces: Vec<String>,
     pub(crate) other_namespaces: bool,
     duplicate: Option<String>,
 }
@@ -49,13 +45,11 @@ pub enum ControllerError {
 }
 
 impl<T: Task> Controller<T> {
-    /// A controller for all namespaces, without commands.
+    /// A controller without commands.
     pub fn new() -> Self {
         Self {
             commands: Registry::new(),
             store: Arc::new(AnnotationLedger),
-            name: "kube-tasks".to_owned(),
-            namespaces: Vec::new(),
             other_namespaces: false,
             duplicate: None,
         }
@@ -67,19 +61,6 @@ impl<T: Task> Controller<T> {
             self.duplicate = Some(name.to_owned());
         }
         self
-    }
-
-    /// What events call this controller.
-    pub fn name(self, name: impl Into<String>) -> Self {
-        Self { name: name.into(), ..self }
-    }
-
-    /// Watches only these namespaces, and needs no rights outside them.
-    pub fn namespaces(self, namespaces: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        let mut namespaces: Vec<String> = namespaces.into_iter().map(Into::into).collect();
-        namespaces.sort();
-        namespaces.dedup();
-        Self { namespaces, ..self }
     }
 
     /// Lets a task name a target outside its own namespace. Whoever may create a task anywhere
@@ -94,11 +75,11 @@ impl<T: Task> Controller<T> {
     }
 
     /// Runs until it is dropped, which is safe at any moment and stops every handler call.
-    pub async fn run(self, client: Client) -> Result<(), ControllerError> {
+    pub async fn run(self, environment: impl Into<Environment>) -> Result<(), ControllerError> {
         if let Some(name) = self.duplicate {
             return Err(ControllerError::DuplicateCommand(name));
         }
-        driver::run(self, client).await
+        driver::run(self, environment.into()).await
     }
 }
 

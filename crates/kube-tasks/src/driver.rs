@@ -7,7 +7,6 @@ mod claim;
 mod commit;
 mod dispatcher;
 mod entry;
-mod events;
 mod foreign;
 mod metadata;
 mod output;
@@ -32,7 +31,7 @@ use tokio::task::JoinSet;
 pub(crate) use output::{OutputSink, Stream};
 pub(crate) use site::Site;
 
-use crate::{Controller, ControllerError, Task};
+use crate::{Controller, ControllerError, Environment, Task, events};
 use cache::Caches;
 
 const FINALIZER: &str = "kube-tasks.io/work-in-flight";
@@ -40,6 +39,7 @@ const FINALIZER: &str = "kube-tasks.io/work-in-flight";
 /// What all parts of one running controller share.
 struct Engine<T: Task> {
     controller: Controller<T>,
+    environment: Environment,
     client: Client,
     resource: ApiResource,
     /// Names this run of the controller in ledgers.
@@ -57,27 +57,24 @@ impl<T: Task> Engine<T> {
 
 pub(crate) async fn run<T: Task>(
     controller: Controller<T>,
-    client: Client,
+    environment: Environment,
 ) -> Result<(), ControllerError> {
     let mut parts = JoinSet::new();
-    let (events, publisher) = events::channel(client.clone(), &controller.name);
+    let (events, publisher) = events::channel(&environment);
     parts.spawn(publisher);
     let engine = Arc::new(Engine {
         controller,
-        client,
+        client: environment.client().clone(),
         resource: ApiResource::erase::<T>(&()),
         writer: crate::store::nonce(),
         events,
-        pods: Caches::default(),
-        objects: Caches::default(),
+        pods: Caches::new(environment.clone()),
+        objects: Caches::new(environment.clone()),
+        environment,
     });
     let (reaper, reaping) = reaper::channel(engine.clone());
     parts.spawn(reaping);
-    let mut apis: Vec<_> = engine.controller.namespaces.iter().map(|ns| engine.tasks(ns)).collect();
-    if apis.is_empty() {
-        apis.push(Api::all_with(engine.client.clone(), &engine.resource));
-    }
-    parts.spawn(dispatcher::dispatch(engine, apis, reaper));
+    parts.spawn(dispatcher::dispatch(engine, reaper));
     let cause = match parts.join_next().await {
         Some(Err(error)) => error.to_string(),
         _ => "a worker stopped".to_owned(),

@@ -24,6 +24,7 @@
 
 #[cfg(feature = "http")]
 pub mod http;
+pub mod names;
 #[cfg(feature = "operator")]
 pub mod operator;
 
@@ -32,7 +33,9 @@ mod command;
 mod contain;
 mod controller;
 mod driver;
+mod environment;
 mod error;
+mod events;
 mod executor;
 mod registry;
 mod send_once;
@@ -44,6 +47,7 @@ mod work;
 pub use async_trait::async_trait;
 pub use command::{Command, Context, Gate};
 pub use controller::{Controller, ControllerError};
+pub use environment::Environment;
 pub use error::{Error, Result};
 pub use executor::{
     Attempt, Choose, Delegate, Outcome, PodExecutor, Replace, Restart, Rollout, TargetExecutor,

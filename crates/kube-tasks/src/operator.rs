@@ -1,21 +1,29 @@
 //! What an operator's binary needs around its controllers: flags, logs, signals and manifests.
 
+mod flags;
 mod manifests;
+mod process;
+mod service;
 
 use std::fmt;
-use std::io::{IsTerminal, Write};
+use std::io::Write;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use futures::future::BoxFuture;
-use k8s_openapi::api::rbac::v1::PolicyRule;
+use k8s_openapi::api::core::v1::PodSpec;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::Client;
-use tracing_subscriber::EnvFilter;
+use kube::config::{Config, Kubeconfig};
 
-use crate::{Controller, Error, Result, Task};
+pub use process::run;
+pub use service::Service;
 
-type Runner = Box<dyn FnOnce(Client, Vec<String>) -> BoxFuture<'static, Result<()>>>;
+use crate::{Environment, Error, Result};
+use flags::{Action, Flags, NoFlags};
+use manifests::Installation;
+
+type Runner = Box<dyn FnOnce(Environment) -> BoxFuture<'static, Result<()>>>;
 
 /// The whole `main` of an operator.
 ///
@@ -37,33 +45,42 @@ type Runner = Box<dyn FnOnce(Client, Vec<String>) -> BoxFuture<'static, Result<(
 #[must_use = "an operator does nothing until its main is called"]
 pub struct Operator {
     name: &'static str,
+    flags: Flags,
+    kubeconfig: Option<PathBuf>,
     crds: Vec<CustomResourceDefinition>,
-    rules: Vec<PolicyRule>,
+    installation: Installation,
     runners: Vec<Runner>,
 }
 
-#[derive(Parser)]
-#[command(about = "Runs maintenance tasks on Kubernetes pods", long_about = None)]
-struct Flags {
-    /// Watch only this namespace; may be repeated [default: all]
-    #[arg(short, long = "namespace", value_name = "NAME", value_delimiter = ',', global = true)]
-    namespaces: Vec<String>,
-    #[command(subcommand)]
-    action: Option<Action>,
-}
-
-#[derive(Subcommand)]
-enum Action {
-    /// Print the CustomResourceDefinitions
-    Crds,
-    /// Print the ServiceAccount, the RBAC rules and the Deployment
-    Manifests(manifests::Options),
-}
-
 impl Operator {
-    /// `name` is that of the binary, of its objects in the cluster and in its events.
+    /// Reads the command line, and exits if it is wrong. `name` is that of the binary, of its
+    /// objects in the cluster and in its events.
     pub fn new(name: &'static str) -> Self {
-        Self { name, crds: Vec::new(), rules: Vec::new(), runners: Vec::new() }
+        Self::with_flags::<NoFlags>(name).0
+    }
+
+    /// Like [`new`](Self::new), for a binary with flags or subcommands of its own. Mark a flag
+    /// `global` to allow it after `manifests` too.
+    ///
+    /// ```no_run
+    /// use kube_tasks::operator::Operator;
+    ///
+    /// /// Runs chores.
+    /// #[derive(clap::Args)]
+    /// struct Flags {
+    ///     #[arg(long, global = true)]
+    ///     read_secrets: bool,
+    /// }
+    ///
+    /// let (mut operator, flags) = Operator::with_flags::<Flags>("chore-operator");
+    /// if flags.read_secrets {
+    ///     operator = operator.allow("", &["secrets"], &["get"]).arg("--read-secrets");
+    /// }
+    /// ```
+    pub fn with_flags<F: clap::Args>(name: &'static str) -> (Self, F) {
+        let (flags, own) = flags::parse(name);
+        let (crds, runners, installation) = Default::default();
+        (Self { name, flags, kubeconfig: None, crds, installation, runners }, own)
     }
 
     /// Adds to what `crds` prints.
@@ -72,62 +89,84 @@ impl Operator {
         self
     }
 
-    /// Runs `controller`, and adds the rights that the engine needs to `manifests`.
-    pub fn controller<T: Task>(mut self, controller: Controller<T>) -> Self {
-        self.rules.extend(manifests::engine_rules::<T>());
-        let controller = controller.name(self.name);
-        self.runners.push(Box::new(|client, namespaces| {
-            let controller =
-                if namespaces.is_empty() { controller } else { controller.namespaces(namespaces) };
-            Box::pin(async { Ok(controller.run(client).await?) })
-        }));
+    /// Runs `controller`, and adds the rights that it needs to `manifests`.
+    pub fn controller(mut self, controller: impl Service) -> Self {
+        self.installation.rules.extend(controller.rules());
+        self.runners.push(Box::new(|environment| controller.serve(environment)));
         self
     }
 
-    /// Adds a right that the commands need to `manifests`. The core API group is `""`.
+    /// Adds a right that the handlers need to `manifests`. The core API group is `""`.
     pub fn allow(mut self, group: &str, resources: &[&str], verbs: &[&str]) -> Self {
-        self.rules.push(manifests::rule(group, resources, verbs));
+        self.installation.rules.push(manifests::rule(group, resources, verbs));
         self
     }
 
-    /// Reads the command line and acts on it. It starts its own runtime.
+    /// Adds an argument to the container in `manifests`.
+    pub fn arg(mut self, argument: impl Into<String>) -> Self {
+        self.installation.args.push(argument.into());
+        self
+    }
+
+    /// Edits the pod in `manifests`, whose first container is the operator.
+    pub fn pod(mut self, edit: impl Fn(&mut PodSpec) + 'static) -> Self {
+        self.installation.edits.push(Box::new(edit));
+        self
+    }
+
+    /// Makes it an agent: `manifests` prints a DaemonSet, and every replica is active.
+    pub fn on_every_node(mut self) -> Self {
+        self.installation.on_every_node = true;
+        self
+    }
+
+    /// Watches this namespace unless `--namespace` is given.
+    pub fn default_namespace(mut self, namespace: impl Into<String>) -> Self {
+        if self.flags.namespaces.is_empty() {
+            self.flags.namespaces.push(namespace.into());
+        }
+        self
+    }
+
+    /// Reads this file instead of `KUBECONFIG`.
+    pub fn kubeconfig(self, path: impl Into<PathBuf>) -> Self {
+        Self { kubeconfig: Some(path.into()), ..self }
+    }
+
+    /// Does what the command line says. It starts its own runtime.
     pub fn main(self) -> ExitCode {
-        let matches = Flags::command().name(self.name).get_matches();
-        let flags = Flags::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
         let name = self.name;
-        let result = match &flags.action {
+        let printed = match &self.flags.action {
             Some(Action::Crds) => print(&self.crds),
             Some(Action::Manifests(options)) => {
-                print(&manifests::render(name, &self.rules, &flags.namespaces, options))
+                print(&self.installation.render(name, &self.flags, options))
             }
-            None => self.serve(flags.namespaces),
+            None => return run(name, async |terminated| self.serve(terminated).await),
         };
-        result.map_or_else(
-            |error| {
-                eprintln!("{name}: {error}");
-                ExitCode::FAILURE
-            },
-            |()| ExitCode::SUCCESS,
-        )
+        process::exit_code(name, printed)
     }
 
-    fn serve(self, namespaces: Vec<String>) -> Result<()> {
-        let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("info"));
-        let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
-        // The binary may have installed a subscriber of its own.
-        let _ = logs.with_ansi(std::io::stderr().is_terminal()).try_init();
-        tokio::runtime::Builder::new_multi_thread().enable_all().build()?.block_on(async {
-            let client = Client::try_default().await;
-            let client = client
-                .map_err(|e| Error::from(e).context("cannot find a cluster; set KUBECONFIG"))?;
-            tracing::info!("{} is running", self.name);
-            let running =
-                self.runners.into_iter().map(|run| run(client.clone(), namespaces.clone()));
-            tokio::select! {
-                result = futures::future::try_join_all(running) => result.map(drop),
-                result = termination() => Ok(result?),
-            }
-        })
+    async fn serve(self, terminated: BoxFuture<'static, ()>) -> Result<()> {
+        let client = Client::try_from(self.config().await?)?;
+        let environment =
+            Environment::new(client).name(self.name).namespaces(self.flags.namespaces);
+        tracing::info!("{} is running", self.name);
+        let running = self.runners.into_iter().map(|run| run(environment.clone()));
+        tokio::select! {
+            result = futures::future::try_join_all(running) => result.map(drop),
+            () = terminated => Ok(()),
+        }
+    }
+
+    async fn config(&self) -> Result<Config> {
+        let Some(path) = &self.kubeconfig else {
+            let missing =
+                |error| Error::from(error).context("cannot find a cluster; set KUBECONFIG");
+            return Config::infer().await.map_err(missing);
+        };
+        let unusable = |error| Error::from(error).context(path.display());
+        let file = Kubeconfig::read_from(path).map_err(unusable)?;
+        Config::from_custom_kubeconfig(file, &Default::default()).await.map_err(unusable)
     }
 }
 
@@ -135,20 +174,6 @@ impl fmt::Debug for Operator {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Operator").field("name", &self.name).finish_non_exhaustive()
     }
-}
-
-async fn termination() -> std::io::Result<()> {
-    #[cfg(unix)]
-    {
-        use tokio::signal::unix::{SignalKind, signal};
-        let mut terminate = signal(SignalKind::terminate())?;
-        tokio::select! {
-            result = tokio::signal::ctrl_c() => result,
-            _ = terminate.recv() => Ok(()),
-        }
-    }
-    #[cfg(not(unix))]
-    tokio::signal::ctrl_c().await
 }
 
 fn print(objects: &[impl serde::Serialize]) -> Result<()> {

@@ -94,8 +94,7 @@ async fn operators_of_two_kinds_exclude_each_other_though_they_never_see_the_cla
     });
     let _chores = scene.run(scene.receiver.blocking());
     let errands = Controller::<Errand>::new().command("work", scene.receiver.blocking());
-    let _errands =
-        Operator::start(errands.namespaces([scene.namespace.name()]), scene.proxy.config());
+    let _errands = Operator::start(errands, scene.namespace.name(), scene.proxy.config());
     let api = scene.namespace.api::<Errand>();
     api.create(&Default::default(), &Errand::new("e", ErrandSpec {})).await.unwrap();
     scene.submit("c", json!({})).await;

@@ -2,7 +2,8 @@ use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 
 use kube::{Client, Config};
-use kube_tasks::{Controller, Task};
+use kube_tasks::Environment;
+use kube_tasks::operator::Service;
 use tokio::sync::oneshot;
 
 /// A controller on a runtime of its own, so that all of it can be stopped dead.
@@ -12,15 +13,18 @@ pub struct Operator(Arc<Life>);
 struct Life(Mutex<Option<(oneshot::Sender<()>, JoinHandle<()>)>>);
 
 impl Operator {
-    pub fn start<T: Task>(controller: Controller<T>, config: Config) -> Self {
+    pub fn start(controller: impl Service, namespace: &str, config: Config) -> Self {
+        let namespace = namespace.to_owned();
         let (kill, killed) = oneshot::channel::<()>();
         let thread = std::thread::spawn(move || {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
             runtime.unwrap().block_on(async {
+                let client = Client::try_from(config).unwrap();
+                let environment = Environment::new(client).namespaces([namespace]);
                 tokio::select! {
                     biased;
                     _ = killed => {}
-                    result = controller.run(Client::try_from(config).unwrap()) => result.unwrap(),
+                    result = controller.serve(environment) => result.unwrap(),
                 }
             });
         });

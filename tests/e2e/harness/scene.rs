@@ -83,7 +83,7 @@ impl<C: Deref<Target = Cluster>> Scene<C> {
     }
 
     pub fn start(&self, controller: Controller<Chore>) -> Operator {
-        Operator::start(controller.namespaces([self.namespace.name()]), self.proxy.config())
+        Operator::start(controller, self.namespace.name(), self.proxy.config())
     }
 
     /// An operator whose only command is `work`.

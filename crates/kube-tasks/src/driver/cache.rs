@@ -6,44 +6,21 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use futures::{Stream, StreamExt};
-use kube::runtime::WatchStreamExt;
-use kube::runtime::watcher::{self, Event};
+use kube::runtime::watcher::Event;
 use kube::{Api, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 use tokio::sync::Notify;
 use tokio::task::AbortHandle;
 
-use crate::Error;
+use crate::Environment;
 
 pub(super) fn lock<V>(mutex: &Mutex<V>) -> MutexGuard<'_, V> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// A watch that retries for ever, without the bulky `managedFields`.
-pub(super) fn watch<K>(api: Api<K>) -> impl Stream<Item = Result<Event<K>, String>> + Send
-where
-    K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
-{
-    let url = api.resource_url().to_owned();
-    let events = watcher::watcher(api, watcher::Config::default()).default_backoff();
-    events.modify(|object| object.meta_mut().managed_fields = None).map(move |event| {
-        event.map_err(|error| {
-            let cause = match error {
-                watcher::Error::InitialListFailed(error) => Error::from(error).to_string(),
-                error => error.to_string(),
-            };
-            tracing::warn!("cannot watch {url}: {cause}");
-            format!("cannot list {url}: {cause}")
-        })
-    })
-}
-
-pub(super) struct Caches<K>(Mutex<HashMap<String, Weak<Cache<K>>>>);
-
-impl<K> Default for Caches<K> {
-    fn default() -> Self {
-        Self(Mutex::default())
-    }
+pub(super) struct Caches<K> {
+    environment: Environment,
+    by_url: Mutex<HashMap<String, Weak<Cache<K>>>>,
 }
 
 struct Cache<K> {
@@ -86,6 +63,10 @@ impl<K> Caches<K>
 where
     K: Resource + Clone + DeserializeOwned + Debug + Send + Sync + 'static,
 {
+    pub fn new(environment: Environment) -> Self {
+        Self { environment, by_url: Mutex::default() }
+    }
+
     /// `wake` is notified whenever an object that passes `filter` comes, changes or goes.
     pub fn subscribe(
         &self,
@@ -93,13 +74,14 @@ where
         wake: &Arc<Notify>,
         filter: impl Fn(&K) -> bool + Send + Sync + 'static,
     ) -> Subscription<K> {
-        let mut caches = lock(&self.0);
+        let mut caches = lock(&self.by_url);
         caches.retain(|_, cache| cache.strong_count() > 0);
         let slot = caches.entry(api.resource_url().to_owned()).or_default();
         let cache = slot.upgrade().unwrap_or_else(|| {
             let state =
                 Arc::new(Mutex::new(State { objects: None, error: None, interests: vec![] }));
-            let watch = tokio::spawn(reflect(api, state.clone())).abort_handle();
+            let events = self.environment.watch(api, Default::default());
+            let watch = tokio::spawn(reflect(events, state.clone())).abort_handle();
             Arc::new(Cache { state, watch })
         });
         *slot = Arc::downgrade(&cache);
@@ -136,11 +118,11 @@ impl<K> Subscription<K> {
     }
 }
 
-async fn reflect<K>(api: Api<K>, state: Arc<Mutex<State<K>>>)
-where
-    K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
-{
-    let mut events = std::pin::pin!(watch(api));
+async fn reflect<K: Resource>(
+    events: impl Stream<Item = Result<Event<K>, String>>,
+    state: Arc<Mutex<State<K>>>,
+) {
+    let mut events = std::pin::pin!(events);
     let mut listed = BTreeMap::new();
     while let Some(event) = events.next().await {
         match event {

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use futures::StreamExt;
+use kube::ResourceExt;
 use kube::api::DynamicObject;
 use kube::runtime::watcher::Event;
-use kube::{Api, ResourceExt};
 use kube_tasks_core::ledger::TargetKey;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -14,7 +14,7 @@ use tokio::task::JoinSet;
 use super::reading::{Reading, recall};
 use super::reaper::Reaper;
 use super::worker::{Change, Transfer, Worker};
-use super::{Engine, cache, has_finalizer};
+use super::{Engine, has_finalizer};
 use crate::{Recalled, Task};
 
 struct Dispatcher<T: Task> {
@@ -42,16 +42,16 @@ struct Desk {
 }
 
 /// Returns only if a worker has died.
-pub(super) async fn dispatch<T: Task>(
-    engine: Arc<Engine<T>>,
-    apis: Vec<Api<DynamicObject>>,
-    reaper: Reaper,
-) {
+pub(super) async fn dispatch<T: Task>(engine: Arc<Engine<T>>, reaper: Reaper) {
+    let environment = engine.environment.clone();
+    let apis = environment.dynamic_apis(&engine.resource);
     let (transfers, mut requests) = mpsc::unbounded_channel();
     let (routes, desks) = (HashMap::new(), HashMap::new());
     let mut this = Dispatcher { engine, reaper, routes, desks, workers: JoinSet::new(), transfers };
     let mut listings: Vec<HashMap<String, DynamicObject>> = vec![HashMap::new(); apis.len()];
-    let watch = |(source, api)| cache::watch(api).map(move |event| (source, event)).boxed();
+    let watch = |(source, api)| {
+        environment.watch(api, Default::default()).map(move |event| (source, event)).boxed()
+    };
     let mut events = futures::stream::select_all(apis.into_iter().enumerate().map(watch));
     loop {
         tokio::select! {

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::ObjectReference;
 use kube::api::{DynamicObject, ObjectMeta};
-use kube::{Api, ResourceExt};
+use kube::{Api, Resource, ResourceExt};
 use kube_tasks_core::claim::TaskId;
 use kube_tasks_core::ledger::{DecodeError, Ledger, TargetKey};
 use kube_tasks_core::planner::{Foreign, Memory, Notice, Stored, TaskState};
@@ -138,6 +139,10 @@ impl<T: Task> Entry<T> {
         Ok(())
     }
 
+    pub fn reference(&self) -> ObjectReference {
+        ObjectReference { resource_version: None, ..self.object.object_ref(&self.engine.resource) }
+    }
+
     pub fn task_object(&self) -> TaskObject<'_> {
         TaskObject { api: &self.api, metadata: &self.object.metadata }
     }
@@ -181,7 +186,7 @@ impl<T: Task> Entry<T> {
             let message = "another operator process has taken this task over".to_owned();
             let reason = Reason::ForeignController.to_string();
             let notice = Notice { warning: true, reason, message, pod: None };
-            self.engine.events.publish(&self.state.id, notice);
+            self.engine.events.publish(self.reference(), notice);
         }
     }
 

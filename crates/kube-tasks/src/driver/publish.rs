@@ -116,7 +116,7 @@ impl<T: Task> Entry<T> {
             let (reason, message) =
                 ("ApiError".to_owned(), format!("cannot write status: {error}"));
             let notice = Notice { warning: true, reason, message, pod: None };
-            self.engine.events.publish(&self.state.id, notice);
+            self.engine.events.publish(self.reference(), notice);
         }
     }
 

@@ -202,7 +202,7 @@ impl<T: Task> Worker<T> {
         let site = self.surroundings.site.clone();
         entry.make_calls(std::mem::take(&mut step.calls), site, &self.answers.0);
         for notice in step.notices.drain(..) {
-            self.engine.events.publish(&entry.state.id, notice);
+            self.engine.events.publish(entry.reference(), notice);
         }
         // Until the caches are filled, the stored status says more than we could.
         let informed = !matches!(self.surroundings.state, TargetState::Loading) || !step.guard;

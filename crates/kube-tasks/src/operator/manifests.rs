@@ -1,18 +1,22 @@
 //! The objects that install an operator.
 
+use k8s_openapi::api::core::v1::{
+    Capabilities, Container, PodSpec, ResourceRequirements, SeccompProfile, SecurityContext,
+};
 use k8s_openapi::api::rbac::v1::PolicyRule;
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use serde_json::{Value, json};
 
-use crate::{Target, Task};
+use super::flags::{Flags, ManifestOptions};
 
-#[derive(clap::Args)]
-pub(super) struct Options {
-    /// The operator's image [default: its name]
-    #[arg(long)]
-    image: Option<String>,
-    /// The namespace that the operator runs in
-    #[arg(long, value_name = "NAME", default_value = "default")]
-    install_namespace: String,
+type PodEdit = Box<dyn Fn(&mut PodSpec)>;
+
+#[derive(Default)]
+pub(super) struct Installation {
+    pub rules: Vec<PolicyRule>,
+    pub args: Vec<String>,
+    pub edits: Vec<PodEdit>,
+    pub on_every_node: bool,
 }
 
 pub(super) fn rule(group: &str, resources: &[&str], verbs: &[&str]) -> PolicyRule {
@@ -25,92 +29,98 @@ pub(super) fn rule(group: &str, resources: &[&str], verbs: &[&str]) -> PolicyRul
     }
 }
 
-/// What the engine itself does to run tasks of kind `T`.
-pub(super) fn engine_rules<T: Task>() -> Vec<PolicyRule> {
-    let (group, tasks) = (T::group(&()), T::plural(&()));
-    let mut rules = vec![
-        rule(&group, &[&tasks], &["get", "list", "watch", "patch", "delete"]),
-        rule(&group, &[&format!("{tasks}/status")], &["patch"]),
-        rule("", &["pods"], &["list", "watch"]),
-        rule("apps", &["statefulsets"], &["list", "watch"]),
-        rule("coordination.k8s.io", &["leases"], &["get", "list", "watch", "create", "patch"]),
-        rule("events.k8s.io", &["events"], &["create", "patch"]),
-    ];
-    let targets = T::Target::kinds().into_iter();
-    rules.extend(targets.map(|kind| rule(&kind.group, &[&kind.plural], &["get", "list", "watch"])));
-    rules
+impl Installation {
+    /// If only some namespaces are watched, the rights are granted in those alone.
+    pub fn render(&self, name: &str, flags: &Flags, options: &ManifestOptions) -> Vec<Value> {
+        let home = &options.install_namespace;
+        let metadata = json!({ "name": name, "namespace": home });
+        let account = json!({"kind": "ServiceAccount", "name": name, "namespace": home});
+        let mut objects =
+            vec![json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata})];
+        if flags.namespaces.is_empty() {
+            objects.extend(grant(name, None, &self.rules, &account));
+        }
+        for namespace in &flags.namespaces {
+            objects.extend(grant(name, Some(namespace), &self.rules, &account));
+        }
+        objects.push(self.workload(name, &metadata, &self.pod(name, flags, options)));
+        objects
+    }
+
+    fn workload(&self, name: &str, metadata: &Value, pod: &PodSpec) -> Value {
+        let labels = json!({ "app.kubernetes.io/name": name });
+        let mut spec = json!({
+            "selector": {"matchLabels": labels},
+            "template": {"metadata": {"labels": labels}, "spec": pod},
+        });
+        if !self.on_every_node {
+            spec["replicas"] = json!(1);
+            spec["strategy"] = json!({"type": "Recreate"});
+        }
+        let kind = if self.on_every_node { "DaemonSet" } else { "Deployment" };
+        json!({"apiVersion": "apps/v1", "kind": kind, "metadata": metadata, "spec": spec})
+    }
+
+    fn pod(&self, name: &str, flags: &Flags, options: &ManifestOptions) -> PodSpec {
+        let requests = [("cpu", "10m"), ("memory", "64Mi")];
+        let requests = requests.map(|(key, amount)| (key.to_owned(), Quantity(amount.to_owned())));
+        let container = Container {
+            name: "operator".to_owned(),
+            image: Some(options.image.as_deref().unwrap_or(name).to_owned()),
+            args: Some([flags.to_args(), self.args.clone()].concat()),
+            resources: Some(ResourceRequirements {
+                requests: Some(requests.into()),
+                ..ResourceRequirements::default()
+            }),
+            security_context: Some(unprivileged()),
+            ..Container::default()
+        };
+        let mut pod = PodSpec {
+            service_account_name: Some(name.to_owned()),
+            containers: vec![container],
+            ..PodSpec::default()
+        };
+        self.edits.iter().for_each(|edit| edit(&mut pod));
+        pod
+    }
 }
 
-/// With `watched` namespaces, the rights are granted in those alone.
-pub(super) fn render(
-    name: &str,
-    rules: &[PolicyRule],
-    watched: &[String],
-    options: &Options,
-) -> Vec<Value> {
-    let home = &options.install_namespace;
-    let metadata = json!({ "name": name, "namespace": home });
-    let mut objects =
-        vec![json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata})];
+/// A role and its binding, in one namespace or in all.
+fn grant(name: &str, namespace: Option<&str>, rules: &[PolicyRule], to: &Value) -> [Value; 2] {
+    let (kind, metadata) = match namespace {
+        Some(namespace) => ("Role", json!({ "name": name, "namespace": namespace })),
+        None => ("ClusterRole", json!({ "name": name })),
+    };
     let mut distinct: Vec<&PolicyRule> = Vec::new();
     for rule in rules {
         if !distinct.contains(&rule) {
             distinct.push(rule);
         }
     }
-    let mut grant = |kind: &str, metadata: Value| {
-        let version = "rbac.authorization.k8s.io/v1";
-        objects.push(
-            json!({"apiVersion": version, "kind": kind, "metadata": metadata, "rules": distinct}),
-        );
-        objects.push(json!({
+    let version = "rbac.authorization.k8s.io/v1";
+    [
+        json!({"apiVersion": version, "kind": kind, "metadata": metadata, "rules": distinct}),
+        json!({
             "apiVersion": version,
             "kind": format!("{kind}Binding"),
             "metadata": metadata,
             "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": kind, "name": name},
-            "subjects": [{"kind": "ServiceAccount", "name": name, "namespace": home}],
-        }));
-    };
-    if watched.is_empty() {
-        grant("ClusterRole", json!({ "name": name }));
-    }
-    for namespace in watched {
-        grant("Role", json!({ "name": name, "namespace": namespace }));
-    }
-    let args: Vec<String> =
-        watched.iter().map(|namespace| format!("--namespace={namespace}")).collect();
-    objects.push(deployment(name, metadata, options.image.as_deref().unwrap_or(name), &args));
-    objects
+            "subjects": [to],
+        }),
+    ]
 }
 
-fn deployment(name: &str, metadata: Value, image: &str, args: &[String]) -> Value {
-    let labels = json!({ "app.kubernetes.io/name": name });
-    let container = json!({
-        "name": "operator",
-        "image": image,
-        "args": args,
-        "resources": {"requests": {"cpu": "10m", "memory": "64Mi"}},
-        "securityContext": {
-            "allowPrivilegeEscalation": false,
-            "capabilities": {"drop": ["ALL"]},
-            "readOnlyRootFilesystem": true,
-            "runAsNonRoot": true,
-            "runAsUser": 65532,
-            "seccompProfile": {"type": "RuntimeDefault"},
-        },
-    });
-    json!({
-        "apiVersion": "apps/v1",
-        "kind": "Deployment",
-        "metadata": metadata,
-        "spec": {
-            "replicas": 1,
-            "strategy": {"type": "Recreate"},
-            "selector": {"matchLabels": labels},
-            "template": {
-                "metadata": {"labels": labels},
-                "spec": {"serviceAccountName": name, "containers": [container]},
-            },
-        },
-    })
+fn unprivileged() -> SecurityContext {
+    SecurityContext {
+        allow_privilege_escalation: Some(false),
+        capabilities: Some(Capabilities { drop: Some(vec!["ALL".to_owned()]), add: None }),
+        read_only_root_filesystem: Some(true),
+        run_as_non_root: Some(true),
+        run_as_user: Some(65532),
+        seccomp_profile: Some(SeccompProfile {
+            type_: "RuntimeDefault".to_owned(),
+            localhost_profile: None,
+        }),
+        ..SecurityContext::default()
+    }
 }

@@ -1,0 +1,64 @@
+//! What an operator can run, and the rights that each kind needs.
+
+use async_trait::async_trait;
+use k8s_openapi::api::rbac::v1::PolicyRule;
+
+use super::manifests::rule;
+use crate::{Controller, Environment, Result, Target, Task};
+
+/// Something that an [`Operator`](super::Operator) runs: a controller of this library, or an async
+/// closure that takes an [`Environment`].
+///
+/// ```no_run
+/// use kube_tasks::{Environment, operator::Operator};
+///
+/// async fn own_reconciler(environment: Environment) -> kube_tasks::Result<()> {
+///     std::future::pending().await
+/// }
+///
+/// Operator::new("mine").controller(own_reconciler).allow("", &["services"], &["list"]).main();
+/// ```
+#[async_trait]
+pub trait Service: Send + 'static {
+    /// The rights that `manifests` grants for it.
+    fn rules(&self) -> Vec<PolicyRule> {
+        Vec::new()
+    }
+
+    /// Runs it. An error ends the operator.
+    async fn serve(self, environment: Environment) -> Result<()>;
+}
+
+#[async_trait]
+impl<F, Fut> Service for F
+where
+    F: FnOnce(Environment) -> Fut + Send + 'static,
+    Fut: Future<Output = Result<()>> + Send,
+{
+    async fn serve(self, environment: Environment) -> Result<()> {
+        self(environment).await
+    }
+}
+
+#[async_trait]
+impl<T: Task> Service for Controller<T> {
+    fn rules(&self) -> Vec<PolicyRule> {
+        let (group, tasks) = (T::group(&()), T::plural(&()));
+        let mut rules = vec![
+            rule(&group, &[&tasks], &["get", "list", "watch", "patch", "delete"]),
+            rule(&group, &[&format!("{tasks}/status")], &["patch"]),
+            rule("", &["pods"], &["list", "watch"]),
+            rule("apps", &["statefulsets"], &["list", "watch"]),
+            rule("coordination.k8s.io", &["leases"], &["get", "list", "watch", "create", "patch"]),
+            rule("events.k8s.io", &["events"], &["create", "patch"]),
+        ];
+        for kind in T::Target::kinds() {
+            rules.push(rule(&kind.group, &[&kind.plural], &["get", "list", "watch"]));
+        }
+        rules
+    }
+
+    async fn serve(self, environment: Environment) -> Result<()> {
+        Ok(self.run(environment).await?)
+    }
+}
