@@ -16,7 +16,7 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `exec` | `Exec`, which runs a command in a container |
-//! | `http` | `http::PodHttp`, an HTTP client for pods |
+//! | `http` | `http::PodHttp` and `http::UrlHttp`, HTTP clients for pods and for URLs |
 //! | `operator` | `operator::Operator`, the flags, logs, signals and manifests of a binary |
 //! | `backoff` | a [`RetryPolicy`] from the `backoff` crate's `ExponentialBackoff` |
 //!

@@ -6,6 +6,7 @@ use super::{
     direct::Direct,
     headers::Headers,
     proxy::Proxy,
+    request::{DEFAULT_MAX_RESPONSE_BYTES, DEFAULT_TIMEOUT},
 };
 
 /// The settings of a [`PodHttp`]. Only the port is required.
@@ -42,8 +43,8 @@ impl PodHttpBuilder {
             port: None,
             tls: None,
             api_server: None,
-            timeout: Duration::from_secs(30),
-            max_response_bytes: 1024 * 1024,
+            timeout: DEFAULT_TIMEOUT,
+            max_response_bytes: DEFAULT_MAX_RESPONSE_BYTES,
             headers: Headers::default(),
             error: None,
         }

@@ -61,7 +61,7 @@ impl PodHttp {
         pod: &'a Pod,
         path: impl AsRef<str>,
     ) -> Request<'a> {
-        Request::new(&self.0, method, pod, path.as_ref())
+        Request::to_pod(&self.0, method, pod, path.as_ref())
     }
 }
 

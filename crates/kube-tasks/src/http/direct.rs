@@ -1,4 +1,4 @@
-//! The route to a pod's IP.
+//! The route to a pod's IP, or to a URL's host.
 
 use std::{
     net::{IpAddr, SocketAddr},
@@ -20,7 +20,7 @@ use rustls::AlertDescription as Alert;
 use tokio::time::{sleep, timeout};
 
 use super::{
-    Error, ErrorKind, Request, Response, Tls,
+    Error, ErrorKind, Port, Request, Response, Tls,
     error::{causes, root_cause},
 };
 
@@ -33,33 +33,35 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 const TCP_KEEPALIVE: Duration = Duration::from_secs(30);
 
 /// hyper-util tries another connection only for a request of which it has written nothing.
+#[derive(Clone)]
 pub(super) enum Direct {
     Plain(Client<HttpConnector, Full<Bytes>>),
     Tls(Client<HttpsConnector<HttpConnector>, Full<Bytes>>),
 }
 
 impl Direct {
-    pub(super) fn new(tls: Option<&Tls>) -> Result<Self, Error> {
-        let mut tcp = HttpConnector::new();
-        tcp.set_nodelay(true);
-        tcp.set_keepalive(Some(TCP_KEEPALIVE));
-        tcp.enforce_http(false);
-        let mut client = Client::builder(TokioExecutor::new());
-        client.pool_timer(TokioTimer::new()).pool_idle_timeout(IDLE_TIMEOUT);
+    pub(super) fn plain() -> Self {
+        Self::Plain(pool().build(tcp()))
+    }
 
+    pub(super) fn new(tls: Option<&Tls>) -> Result<Self, Error> {
         let Some(tls) = tls else {
-            return Ok(Self::Plain(client.build(tcp)));
+            return Ok(Self::plain());
         };
         let mut https =
             HttpsConnectorBuilder::new().with_tls_config(tls.client_config()?).https_only();
         if let Some(name) = tls.fixed_name()? {
             https = https.with_server_name_resolver(FixedServerNameResolver::new(name));
         }
-        Ok(Self::Tls(client.build(https.enable_http1().wrap_connector(tcp))))
+        Ok(Self::Tls(pool().build(https.enable_http1().wrap_connector(tcp()))))
     }
 
-    pub(super) async fn send(&self, request: &Request<'_>) -> Result<Response, Error> {
-        let address = SocketAddr::new(ip(request.pod)?, request.port.resolve(request.pod)?);
+    /// `address` is a host, with or without a port.
+    pub(super) async fn send(
+        &self,
+        request: &Request<'_>,
+        address: &str,
+    ) -> Result<Response, Error> {
         let scheme = if matches!(self, Self::Tls(_)) { "https" } else { "http" };
         let mut outgoing = request.to_http(&format!("{scheme}://{address}"))?.map(Full::new);
         // Filled in by the future below before it writes anything.
@@ -89,6 +91,24 @@ impl Direct {
     }
 }
 
+fn tcp() -> HttpConnector {
+    let mut tcp = HttpConnector::new();
+    tcp.set_nodelay(true);
+    tcp.set_keepalive(Some(TCP_KEEPALIVE));
+    tcp.enforce_http(false);
+    tcp
+}
+
+fn pool() -> legacy::Builder {
+    let mut pool = Client::builder(TokioExecutor::new());
+    pool.pool_timer(TokioTimer::new()).pool_idle_timeout(IDLE_TIMEOUT);
+    pool
+}
+
+pub(super) fn pod_address(pod: &Pod, port: &Port) -> Result<String, Error> {
+    Ok(SocketAddr::new(ip(pod)?, port.resolve(pod)?).to_string())
+}
+
 fn ip(pod: &Pod) -> Result<IpAddr, Error> {
     let missing = |message| Error::unsent(ErrorKind::NoAddress, message);
     let status = pod.status.as_ref();
@@ -100,7 +120,7 @@ fn ip(pod: &Pod) -> Result<IpAddr, Error> {
     ip.ok_or_else(|| missing("the pod has no IP"))
 }
 
-fn classify(error: &legacy::Error, address: SocketAddr) -> Error {
+fn classify(error: &legacy::Error, address: &str) -> Error {
     if error.is_connect() || refused_our_certificate(error) {
         let message = format!("cannot connect to {address}: {}", root_cause(error));
         Error::unsent(ErrorKind::Connect, message)

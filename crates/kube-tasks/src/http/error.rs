@@ -2,7 +2,7 @@ use std::{error::Error as StdError, fmt, iter};
 
 use http::StatusCode;
 
-/// Why a [`PodHttp`](super::PodHttp) could not be built, or a request failed.
+/// Why a client could not be built, or a request failed.
 ///
 /// The text is complete, causes included, and is short enough for a status or an event.
 #[derive(Clone, Debug)]

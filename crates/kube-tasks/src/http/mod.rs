@@ -21,7 +21,8 @@
 //! - Keys, tokens, header values, queries and request bodies stay out of `Debug` and error text.
 //!
 //! Requests use HTTP/1.1. They go to the pod's IP, whatever `HTTP_PROXY` says, or
-//! [through the API server](PodHttpBuilder::via_api_server).
+//! [through the API server](PodHttpBuilder::via_api_server). [`UrlHttp`] reaches a server
+//! that is not a pod.
 
 mod builder;
 mod client;
@@ -36,6 +37,7 @@ mod response;
 mod tests;
 mod tls;
 mod url;
+mod url_client;
 mod verifier;
 
 pub use ::http::{HeaderMap, Method, StatusCode};
@@ -46,3 +48,4 @@ pub use port::Port;
 pub use request::Request;
 pub use response::Response;
 pub use tls::Tls;
+pub use url_client::UrlHttp;

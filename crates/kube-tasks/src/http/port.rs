@@ -44,7 +44,7 @@ impl Port {
         Self { port, container: None, fallback: None }
     }
 
-    pub(super) fn resolve(&self, pod: &Pod) -> Result<u16, Error> {
+    pub(crate) fn resolve(&self, pod: &Pod) -> Result<u16, Error> {
         let number = match &self.port {
             IntOrString::Int(number) => *number,
             IntOrString::String(name) => self.look_up(name, pod)?,

@@ -2,12 +2,12 @@
 
 use http::{HeaderMap, StatusCode, header::AUTHORIZATION};
 use hyper_util::client::legacy;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
+use k8s_openapi::{api::core::v1::Pod, apimachinery::pkg::apis::meta::v1::Status};
 use kube::client::AuthError;
 use tokio::time::timeout;
 
 use super::{
-    Error, ErrorKind, Request, Response, Tls,
+    Error, ErrorKind, Port, Request, Response, Tls,
     error::{causes, root_cause},
 };
 use crate::send_once::unrepeatable;
@@ -33,11 +33,16 @@ impl Proxy {
         Ok(Self { client, scheme: if tls.is_some() { "https" } else { "http" } })
     }
 
-    pub(super) async fn send(&self, request: &Request<'_>) -> Result<Response, Error> {
+    pub(super) async fn send(
+        &self,
+        request: &Request<'_>,
+        pod: &Pod,
+        port: &Port,
+    ) -> Result<Response, Error> {
         refuse_what_would_be_altered(request)?;
-        let namespace = object_name("namespace", &request.pod.metadata.namespace)?;
-        let name = object_name("name", &request.pod.metadata.name)?;
-        let (scheme, port) = (self.scheme, request.port.resolve(request.pod)?);
+        let namespace = object_name("namespace", &pod.metadata.namespace)?;
+        let name = object_name("name", &pod.metadata.name)?;
+        let (scheme, port) = (self.scheme, port.resolve(pod)?);
         let base = format!("/api/v1/namespaces/{namespace}/pods/{scheme}:{name}:{port}/proxy");
         let (head, body) = request.to_http(&base)?.into_parts();
         let body = unrepeatable(body.into()).await.map_err(Error::invalid)?;
@@ -51,7 +56,7 @@ impl Proxy {
             let message = format!("no complete answer within {:?}", request.timeout);
             Error::sent(ErrorKind::Timeout, message)
         })??;
-        own_failure(&response, request).map_or(Ok(response), Err)
+        own_failure(&response, request, name).map_or(Ok(response), Err)
     }
 }
 
@@ -103,7 +108,7 @@ fn classify(error: &kube::Error) -> Error {
 }
 
 /// The error, if this answer is the API server's and not the pod's.
-fn own_failure(response: &Response, request: &Request<'_>) -> Option<Error> {
+fn own_failure(response: &Response, request: &Request<'_>, pod: &str) -> Option<Error> {
     let code = response.status();
     if code.is_success() {
         return None;
@@ -114,7 +119,6 @@ fn own_failure(response: &Response, request: &Request<'_>) -> Option<Error> {
     }
     let status: Status = serde_json::from_value(json).ok()?;
     let text = status.message.unwrap_or_default();
-    let pod = request.pod.metadata.name.as_deref().unwrap_or_default();
 
     // A pod could pass on a Status from a call of its own, so the code alone proves nothing.
     let surely_unsent = match code {

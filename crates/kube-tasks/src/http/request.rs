@@ -7,13 +7,17 @@ use kube_tasks_core::text::cut;
 use serde::Serialize;
 
 use super::{
-    Error, Port, Response,
+    Error, Port, Response, UrlHttp,
     client::{Route, Settings},
+    direct::pod_address,
     headers::Headers,
-    url::PathAndQuery,
+    url::{self, Origin, PathAndQuery},
 };
 
-/// One request to one pod. An unusable part is reported by [`send`](Self::send).
+pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+pub(super) const DEFAULT_MAX_RESPONSE_BYTES: usize = 1024 * 1024;
+
+/// One request to one pod or URL. An unusable part is reported by [`send`](Self::send).
 ///
 /// ```
 /// use std::time::Duration;
@@ -28,10 +32,8 @@ use super::{
 /// ```
 #[must_use = "a request does nothing until it is sent"]
 pub struct Request<'a> {
-    settings: &'a Settings,
-    pub(super) pod: &'a Pod,
+    target: Target<'a>,
     pub(super) method: Method,
-    pub(super) port: Port,
     pub(super) url: PathAndQuery,
     pub(super) headers: Headers,
     pub(super) body: Bytes,
@@ -41,22 +43,42 @@ pub struct Request<'a> {
     error: Option<Error>,
 }
 
+enum Target<'a> {
+    Pod { settings: &'a Settings, pod: &'a Pod, port: Port },
+    Url { client: &'a UrlHttp, origin: Result<Origin, Error> },
+}
+
 impl<'a> Request<'a> {
-    pub(super) fn new(settings: &'a Settings, method: Method, pod: &'a Pod, path: &str) -> Self {
+    pub(super) fn to_pod(settings: &'a Settings, method: Method, pod: &'a Pod, path: &str) -> Self {
         let mut url = PathAndQuery::default();
         let error = url.push_path(path).err();
         Self {
-            settings,
-            pod,
+            timeout: settings.timeout,
+            max_response_bytes: settings.max_response_bytes,
+            error,
+            ..Self::new(Target::Pod { settings, pod, port: settings.port.clone() }, method, url)
+        }
+    }
+
+    pub(super) fn to_url(client: &'a UrlHttp, method: Method, url: &str) -> Self {
+        let (origin, url) = match url::split(url) {
+            Ok((origin, url)) => (Ok(origin), url),
+            Err(error) => (Err(error), PathAndQuery::default()),
+        };
+        Self::new(Target::Url { client, origin }, method, url)
+    }
+
+    fn new(target: Target<'a>, method: Method, url: PathAndQuery) -> Self {
+        Self {
+            target,
             method,
-            port: settings.port.clone(),
             url,
             headers: Headers::default(),
             body: Bytes::new(),
             is_json: false,
-            timeout: settings.timeout,
-            max_response_bytes: settings.max_response_bytes,
-            error,
+            timeout: DEFAULT_TIMEOUT,
+            max_response_bytes: DEFAULT_MAX_RESPONSE_BYTES,
+            error: None,
         }
     }
 
@@ -101,9 +123,14 @@ impl<'a> Request<'a> {
         self
     }
 
-    /// Overrides the client's [port](super::PodHttpBuilder::port).
+    /// Overrides the client's [port](super::PodHttpBuilder::port). With a URL, it is an error.
     pub fn port(mut self, port: impl Into<Port>) -> Self {
-        self.port = port.into();
+        match &mut self.target {
+            Target::Pod { port: current, .. } => *current = port.into(),
+            Target::Url { .. } => {
+                self.error.get_or_insert(Error::invalid("the port belongs in the URL"));
+            }
+        }
         self
     }
 
@@ -138,10 +165,18 @@ impl<'a> Request<'a> {
         if self.method == Method::CONNECT {
             return Err(Error::invalid("CONNECT is not supported"));
         }
-        self.headers.inherit(&self.settings.headers)?;
-        match &self.settings.route {
-            Route::Direct(direct) => direct.send(self).await,
-            Route::Proxy(proxy) => proxy.send(self).await,
+        match &self.target {
+            Target::Pod { settings, pod, port } => {
+                self.headers.inherit(&settings.headers)?;
+                match &settings.route {
+                    Route::Direct(direct) => direct.send(self, &pod_address(pod, port)?).await,
+                    Route::Proxy(proxy) => proxy.send(self, pod, port).await,
+                }
+            }
+            Target::Url { client, origin } => {
+                let origin = origin.as_ref().map_err(Error::clone)?;
+                client.route(origin.is_secure)?.send(self, &origin.address).await
+            }
         }
     }
 
@@ -167,8 +202,17 @@ impl<'a> Request<'a> {
 
     /// Names the request in errors. The query is left out, since it may hold a secret.
     pub(super) fn label(&self) -> String {
-        let pod = self.pod.metadata.name.as_deref().unwrap_or("(unnamed)");
-        format!("{} {} on pod {pod}", self.method, cut(self.url.path(), 256))
+        let (method, path) = (&self.method, cut(self.url.path(), 256));
+        match &self.target {
+            Target::Pod { pod, .. } => {
+                let pod = pod.metadata.name.as_deref().unwrap_or("(unnamed)");
+                format!("{method} {path} on pod {pod}")
+            }
+            Target::Url { origin: Ok(origin), .. } => {
+                format!("{method} {}{path}", cut(&origin.base(), 256))
+            }
+            Target::Url { origin: Err(_), .. } => method.to_string(),
+        }
     }
 }
 

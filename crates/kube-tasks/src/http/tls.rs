@@ -168,7 +168,7 @@ impl Tls {
         let mut roots = RootCertStore::empty();
         if self.check != Check::Nothing {
             let pem = self.ca.as_ref().ok_or_else(|| {
-                Error::invalid("there is no CA (ca.crt) to verify the pod's certificate with")
+                Error::invalid("there is no CA (ca.crt) to verify the server's certificate with")
             })?;
             for certificate in certificates("the CA", pem)? {
                 let added = roots.add(certificate);

@@ -13,6 +13,42 @@ pub(super) struct PathAndQuery {
     query: String,
 }
 
+/// The scheme, host and port of a URL.
+pub(super) struct Origin {
+    pub(super) is_secure: bool,
+    pub(super) address: String,
+}
+
+impl Origin {
+    pub(super) fn base(&self) -> String {
+        format!("{}://{}", if self.is_secure { "https" } else { "http" }, self.address)
+    }
+}
+
+/// No error quotes `url`, which may hold a secret.
+pub(super) fn split(url: &str) -> Result<(Origin, PathAndQuery), Error> {
+    let uri = parse(url)?;
+    let (Some(scheme @ ("http" | "https")), Some(authority)) = (uri.scheme_str(), uri.authority())
+    else {
+        return Err(Error::invalid("the URL does not begin with http:// or https://"));
+    };
+    if authority.as_str().contains('@') {
+        return Err(Error::invalid("the URL has a user name: send credentials in a header"));
+    }
+    // hyper would take a port that it cannot read for the scheme's default.
+    let has_port = authority.as_str() != authority.host();
+    if authority.host().is_empty() || has_port && matches!(authority.port_u16(), None | Some(0)) {
+        return Err(Error::invalid("the URL has no host, or a port not between 1 and 65535"));
+    }
+    let origin = Origin { is_secure: scheme == "https", address: authority.to_string() };
+    let query = uri.query().map(|query| format!("?{query}")).unwrap_or_default();
+    Ok((origin, PathAndQuery { path: uri.path().to_owned(), query }))
+}
+
+fn parse(url: &str) -> Result<http::Uri, Error> {
+    url.parse().map_err(|error| Error::invalid(format!("the URL is unusable: {error}")))
+}
+
 impl PathAndQuery {
     pub(super) fn push_path(&mut self, path: &str) -> Result<(), Error> {
         let relative = path.strip_prefix('/').unwrap_or(path);
@@ -55,8 +91,7 @@ impl PathAndQuery {
 
     /// The URI of this path and query under `base`.
     pub(super) fn under(&self, base: &str) -> Result<http::Uri, Error> {
-        let uri = format!("{base}{}{}", self.path(), self.query);
-        uri.parse().map_err(|error| Error::invalid(format!("the URL is unusable: {error}")))
+        parse(&format!("{base}{}{}", self.path(), self.query))
     }
 }
 
@@ -70,6 +105,16 @@ mod tests {
         let uri = url.under("http://127.0.0.1:1")?;
         assert_eq!((uri.authority().unwrap().as_str(), uri.query()), ("127.0.0.1:1", None));
         Ok(uri.path().to_owned())
+    }
+
+    #[test]
+    fn a_url_needs_a_host_and_a_port_that_can_be_read() {
+        for address in ["a", "a:1", "[::1]", "[::1]:65535"] {
+            assert_eq!(split(&format!("http://{address}/b")).unwrap().0.address, address);
+        }
+        for address in [":1", "a:0", "a:65536", "a:http", "[::1]:x"] {
+            assert!(split(&format!("http://{address}/b")).is_err(), "{address}");
+        }
     }
 
     #[test]

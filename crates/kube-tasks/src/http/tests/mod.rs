@@ -6,6 +6,7 @@ mod proxy;
 mod secrets;
 mod server;
 mod tls;
+mod urls;
 
 use super::{Error, ErrorKind};
 

@@ -16,7 +16,7 @@ use super::{
     assert_unsent, install_provider,
     server::{Server, pod_at, reply},
 };
-use crate::http::{Error, ErrorKind, PodHttp, Response, Tls};
+use crate::http::{Error, ErrorKind, PodHttp, Response, Tls, UrlHttp};
 
 struct Ca(CertifiedIssuer<'static, KeyPair>);
 
@@ -171,4 +171,15 @@ fn unusable_material_is_named_at_once() {
         let text = assert_unsent(build(tls), ErrorKind::Invalid);
         assert!(text.contains(cause), "{text}");
     }
+}
+
+#[tokio::test]
+async fn a_url_s_host_is_the_name_that_is_checked() {
+    let ca = Ca::new("ours");
+    let server = serve(ca.issue("localhost"), Some(&ca), &TLS13).await;
+    let (certificate, key) = ca.issue("client");
+    let http = UrlHttp::with_tls(&ca.trust().identity(certificate, key)).unwrap();
+    let get = |host: &str| http.get(format!("https://{host}:{}", server.address.port())).send();
+    assert_eq!(get("localhost").await.unwrap().text().unwrap(), "ok");
+    assert_unsent(get("127.0.0.1").await, ErrorKind::Connect);
 }
