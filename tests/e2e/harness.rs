@@ -6,6 +6,7 @@ mod logs;
 mod operator;
 mod receiver;
 mod scene;
+mod web;
 
 pub use chore::{Chore, Fleet};
 pub use installed::{Installed, example};
@@ -13,3 +14,4 @@ pub use logs::logged;
 pub use operator::Operator;
 pub use receiver::Receiver;
 pub use scene::{Scene, condition, waits_for};
+pub use web::Web;

@@ -6,4 +6,5 @@ mod cassandra;
 mod engine;
 mod etcd;
 mod harness;
+mod probes;
 mod real_node;

@@ -42,6 +42,8 @@ pub enum Reason {
     RetryBackoff,
     /// The executor cannot find out how an attempt is doing.
     PollFailing,
+    /// The work has begun and cannot get on, as when its Job's pod fits no node.
+    WorkStuck,
     /// An attempt timed out or lost contact, and may still be running.
     AttemptOverdue,
     /// Nobody can tell whether an attempt took effect.

@@ -6,6 +6,8 @@ mod delegate;
 #[cfg(feature = "exec")]
 mod exec;
 mod pods;
+#[cfg(feature = "http")]
+mod probe;
 mod replace;
 mod restart;
 mod rollout;
@@ -18,6 +20,8 @@ pub use choose::Choose;
 pub use delegate::Delegate;
 #[cfg(feature = "exec")]
 pub use exec::{Exec, ExecOutput};
+#[cfg(feature = "http")]
+pub use probe::Probe;
 pub use replace::Replace;
 pub use restart::Restart;
 pub use rollout::Rollout;
@@ -34,6 +38,8 @@ pub enum Outcome {
     Skipped(String),
     /// The work goes on. The handle is stored and then polled.
     Running(Handle),
+    /// Like `Running`, but the work cannot get on for the reason given, which status shows.
+    Stuck(Handle, String),
     /// The work was seen to fail. The error says whether to try again.
     Failed(Error),
     /// The work has had no effect, for the reason given. It is started again later, and spends no

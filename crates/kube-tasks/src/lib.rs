@@ -37,6 +37,7 @@ mod environment;
 mod error;
 mod events;
 mod executor;
+mod ready_action;
 mod registry;
 mod send_once;
 mod store;
@@ -49,6 +50,8 @@ pub use command::{Command, Context, Gate};
 pub use controller::{Controller, ControllerError};
 pub use environment::Environment;
 pub use error::{Error, Result};
+#[cfg(feature = "http")]
+pub use executor::Probe;
 pub use executor::{
     Attempt, Choose, Delegate, Outcome, PodExecutor, Replace, Restart, Rollout, TargetExecutor,
 };
@@ -60,6 +63,7 @@ pub use kube_tasks_core::{
     Status, TaskSpec, TaskStatus, Timeouts, Wait, WaitStatus, Window, ZonePolicy, annotations,
     conditions,
 };
+pub use ready_action::{ReadyAction, ReadyVerdict};
 pub use store::{
     AnnotationLedger, AnnotationStore, Saved, StatusStore, StoreError, StoredLedger, TaskObject,
 };

@@ -1,3 +1,4 @@
+use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, StatefulSet};
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta, OwnerReference};
@@ -52,9 +53,15 @@ pub trait Target: Resource<DynamicType = ()> + DeserializeOwned + Send + Sync + 
 /// Whether the pod is Ready and is not being deleted, which is what the engine counts as
 /// available.
 pub fn is_up(pod: &Pod) -> bool {
+    ready_since(pod).is_some()
+}
+
+/// When the pod became Ready, if it [is up](is_up).
+pub(crate) fn ready_since(pod: &Pod) -> Option<Timestamp> {
     let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
-    pod.metadata.deletion_timestamp.is_none()
-        && conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
+    let ready = conditions.find(|c| c.type_ == "Ready" && c.status == "True")?;
+    let since = ready.last_transition_time.as_ref().map_or(Timestamp::UNIX_EPOCH, |time| time.0);
+    pod.metadata.deletion_timestamp.is_none().then_some(since)
 }
 
 pub(crate) fn controller_of(metadata: &ObjectMeta) -> Option<&OwnerReference> {

@@ -91,10 +91,12 @@ impl Runner<'_, '_, '_> {
             (contact.since, contact.next_call) = (now, now);
         }
         let repeatable = self.is_repeatable(position);
+        contact.obstacle =
+            if let Report::Stuck(_, why) = &report { Some(why.clone()) } else { None };
         match report {
             Report::Succeeded => self.complete_step(position, None),
             Report::Skipped(why) => self.finish(position, Ending::Skipped, Some(why)),
-            Report::Running(handle) => {
+            Report::Running(handle) | Report::Stuck(handle, _) => {
                 contact.cancel_delivered |= verb == Verb::Cancel;
                 self.keep_handle(position, handle);
             }

@@ -95,6 +95,8 @@ pub enum Report {
     Succeeded,
     Skipped(String),
     Running(Handle),
+    /// Running, but held up for the reason given.
+    Stuck(Handle, String),
     /// The work was seen to end badly.
     Failed {
         message: String,

@@ -100,6 +100,8 @@ pub(super) struct Contact {
     pub unclear_start: Option<String>,
     /// Why the last call told nothing.
     pub trouble: Option<String>,
+    /// What the executor last said holds the work up.
+    pub obstacle: Option<String>,
     /// The pod as it was at the last call.
     pub pod: Option<PodView>,
 }
@@ -116,6 +118,7 @@ impl Contact {
             cancel_delivered: false,
             unclear_start: None,
             trouble: None,
+            obstacle: None,
             pod: None,
         }
     }

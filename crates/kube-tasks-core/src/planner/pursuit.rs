@@ -46,6 +46,9 @@ impl Runner<'_, '_, '_> {
         } else if let Some(trouble) = &contact.trouble {
             let message = format!("no news of the work on {}: {trouble}", self.subject(position));
             self.turn.wait(Reason::PollFailing, message, Some(deadline));
+        } else if let Some(obstacle) = &contact.obstacle {
+            let message = format!("the work on {} is stuck: {obstacle}", self.subject(position));
+            self.turn.wait(Reason::WorkStuck, message, Some(deadline));
         }
         self.turn.undecided |= !contact.informed;
 

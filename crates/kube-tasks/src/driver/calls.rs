@@ -146,6 +146,7 @@ fn report(call: &AttemptCall, result: Result<Outcome>) -> Report {
         Ok(Outcome::Succeeded) => return Report::Succeeded,
         Ok(Outcome::Skipped(why)) => return Report::Skipped(why),
         Ok(Outcome::Running(handle)) => return Report::Running(handle),
+        Ok(Outcome::Stuck(handle, why)) => return Report::Stuck(handle, why),
         Ok(Outcome::NotStarted(why)) => return Report::NotStarted(why),
         Ok(Outcome::Lost(why)) => Error::unknown(why),
         Ok(Outcome::Failed(error)) => error,
@@ -209,7 +210,10 @@ impl<T: Task> Caller<T> {
         let hook = match (call.part, call.verb) {
             (Part::Work, _) => {
                 let outcome = self.execute(call, job, name).await;
-                if !matches!(outcome, Ok(Outcome::Succeeded | Outcome::Running(_))) {
+                if !matches!(
+                    outcome,
+                    Ok(Outcome::Succeeded | Outcome::Running(_) | Outcome::Stuck(..))
+                ) {
                     // What the work was built from, such as a certificate, may be out of date.
                     *self.work.lock().await = None;
                 }
@@ -241,7 +245,12 @@ impl<T: Task> Caller<T> {
             group: member.map(|member| member.group.to_string()).unwrap_or_default(),
             task_started: self.task_started,
             stop: self.stop.clone(),
-            output: self.outputs.sink(&call.plan, call.job, call.position, name),
+            output: Some(self.outputs.sink(&call.plan, call.job, call.position, name)),
+            owner: self
+                .cx
+                .task
+                .owner_ref(&())
+                .filter(|_| self.cx.task.namespace() == pod.namespace()),
         };
         let asking = match (call.verb, &call.handle) {
             (Verb::Start, _) => return contain::unbounded(executor.start(&pod, &attempt)).await,

@@ -2,6 +2,8 @@ use std::fmt;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::Client;
 use tokio::sync::watch;
 
@@ -20,10 +22,36 @@ pub struct Attempt {
     pub(crate) group: String,
     pub(crate) task_started: Timestamp,
     pub(crate) stop: watch::Receiver<bool>,
-    pub(crate) output: OutputSink,
+    pub(crate) output: Option<OutputSink>,
+    /// The task, if it can own objects beside the pod.
+    pub(crate) owner: Option<OwnerReference>,
 }
 
 impl Attempt {
+    /// An attempt outside any task. Dropping the sender asks it to stop.
+    pub(crate) fn standalone(
+        client: &Client,
+        key: String,
+        pod: &Pod,
+        timeout: Duration,
+    ) -> (Self, watch::Sender<bool>) {
+        let ((sender, stop), now) = (watch::channel(false), Timestamp::now());
+        let attempt = Self {
+            client: client.clone(),
+            key,
+            number: 1,
+            deadline: kube_tasks_core::time::after(now, timeout),
+            call_timeout: timeout,
+            pod_uid: pod.metadata.uid.clone(),
+            group: String::new(),
+            task_started: now,
+            stop,
+            output: None,
+            owner: None,
+        };
+        (attempt, sender)
+    }
+
     /// The controller's client.
     pub fn client(&self) -> &Client {
         &self.client
@@ -62,12 +90,12 @@ impl Attempt {
     /// Appends to the pod's standard output, of which a tail is kept in a ConfigMap that the task
     /// owns, as far as that is possible.
     pub fn stdout(&self, bytes: impl AsRef<[u8]>) {
-        self.output.append(Stream::Out, bytes.as_ref());
+        self.output.iter().for_each(|output| output.append(Stream::Out, bytes.as_ref()));
     }
 
     /// Like [`stdout`](Self::stdout), for standard error.
     pub fn stderr(&self, bytes: impl AsRef<[u8]>) {
-        self.output.append(Stream::Err, bytes.as_ref());
+        self.output.iter().for_each(|output| output.append(Stream::Err, bytes.as_ref()));
     }
 }
 

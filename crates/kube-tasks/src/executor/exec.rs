@@ -146,10 +146,15 @@ impl PodExecutor for Exec {
         let connecting = self.connect(attempt.client(), &pod);
         let process = contain::within(attempt.call_timeout, connecting).await?;
         // Hanging up on a request to stop would lose the exit code and stop nothing.
-        match self.listen(process, |out| attempt.stdout(out), |err| attempt.stderr(err)).await? {
-            0 => Ok(Outcome::Succeeded),
-            code => Err(Error::transient(format!("the command exited with code {code}"))),
-        }
+        let code = self.listen(process, |out| attempt.stdout(out), |err| attempt.stderr(err));
+        require_success(code.await?).map(|()| Outcome::Succeeded)
+    }
+}
+
+pub(super) fn require_success(code: i32) -> Result<()> {
+    match code {
+        0 => Ok(()),
+        code => Err(Error::transient(format!("the command exited with code {code}"))),
     }
 }
 

@@ -29,6 +29,17 @@ fn polls_that_never_tell_end_the_attempt_with_their_cause_and_start_no_second_co
 }
 
 #[test]
+fn stuck_work_shows_its_obstacle_and_is_polled_on() {
+    let mut world = World::new(1);
+    let stuck = Report::Stuck(crate::Handle::new("job"), "no node fits".to_owned());
+    world.command("flush").broken_polls = Some((stuck, secs(1)));
+    let task = world.submit(&["flush"], short());
+    world.run_for(mins(4));
+    world.assert_waits(task, Reason::WorkStuck, "no node fits");
+    assert_eq!(world.touched(), ["db-0"]);
+}
+
+#[test]
 fn an_attempt_that_timed_out_keeps_its_slot_for_the_grace_despite_a_restart() {
     for mode in [Mode::Polled, Mode::Blocking] {
         let mut world = World::new(2);

@@ -1,0 +1,112 @@
+//! Probes, and the action that runs when a pod becomes Ready.
+
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::Patch;
+use kube_tasks::{Error, Probe, ReadyAction};
+use kube_tasks_testkit::{Fault, free_ports};
+use serde_json::{Value, json};
+
+use crate::harness::{Scene, Web};
+
+const KEY: &str = "test.kube-tasks.io/ready";
+
+fn probe(spec: Value) -> kube_tasks::Result<Probe> {
+    Probe::from_spec(&serde_json::from_value(spec).unwrap())
+}
+
+async fn db_0(scene: &Scene) -> Pod {
+    scene.namespace.api::<Pod>().get("db-0").await.unwrap()
+}
+
+#[tokio::test]
+async fn a_probe_gives_the_true_verdict() {
+    let (scene, web) = (Scene::empty().await, Web::start().await);
+    scene.namespace.stateful_set("db", 1).port("rest", web.port).create().await.unwrap();
+    let (client, pod, [closed]) =
+        (scene.namespace.client(), db_0(&scene).await, free_ports().unwrap());
+    let get = |path: &str| json!({"httpGet": {"port": "rest", "path": path}});
+    let headers = json!([{"name": "x-why", "value": "ready"}]);
+    let cases = [
+        (json!({"httpGet": {"port": "rest", "path": "a?b=c", "httpHeaders": headers}}), None),
+        (get("/302"), None),
+        (get("/500"), Some("this is 500")),
+        (json!({"httpGet": {"port": "rest", "path": "hang"}, "timeoutSeconds": 0}), Some("1s")),
+        (json!({"httpGet": {"port": "nope"}}), Some("no TCP port named \"nope\"")),
+        (json!({"httpGet": {"port": "rest", "scheme": "ftp"}}), Some("not HTTP or HTTPS")),
+        (json!({"httpGet": {"port": closed}}), Some("refused")),
+        (json!({"tcpSocket": {"port": web.port.to_string()}}), None),
+        (json!({"tcpSocket": {"port": closed}}), Some("refused")),
+    ];
+    for (spec, failure) in cases {
+        let verdict = probe(spec.clone()).unwrap().check(&client, &pod).await;
+        match (verdict, failure) {
+            (Ok(()), None) => {}
+            (Err(error), Some(text)) if error.to_string().contains(text) => {}
+            (verdict, _) => panic!("{spec} gave {verdict:?}"),
+        }
+    }
+    assert_eq!(web.lines()[..3], ["GET /a?b=c", "GET /302", "GET /500"]);
+    assert_eq!(web.requests()[0].headers()["x-why"], "ready");
+    assert!(probe(json!({})).unwrap_err().to_string().contains("exec, httpGet or tcpSocket"));
+}
+
+#[tokio::test]
+async fn a_ready_action_runs_once_for_each_time_that_the_pod_becomes_ready() {
+    let scene = Scene::new(1).await;
+    let (client, stale) = (scene.proxy.client(), db_0(&scene).await);
+    let action = ReadyAction::new(KEY, scene.receiver.blocking_executor());
+    let (first, second) = tokio::join!(action.run(&client, &stale), action.run(&client, &stale));
+    let verdict = first.unwrap().unwrap();
+    assert_eq!((&verdict.error, second.unwrap().as_ref()), (&None, Some(&verdict)));
+    assert_eq!(action.run(&client, &stale).await.unwrap().as_ref(), Some(&verdict));
+    assert_eq!(scene.receiver.started(), ["db-0"]);
+
+    let requests = scene.proxy.requests().len();
+    assert_eq!(action.run(&client, &db_0(&scene).await).await.unwrap().as_ref(), Some(&verdict));
+    assert_eq!(scene.proxy.requests().len(), requests);
+
+    let later = verdict.ready_since + Duration::from_secs(5);
+    let ready = json!([{"type": "Ready", "status": "True", "lastTransitionTime": later}]);
+    let patch = Patch::Strategic(json!({"status": {"conditions": ready}}));
+    let pods = scene.namespace.api::<Pod>();
+    let pod = pods.patch_status("db-0", &Default::default(), &patch).await.unwrap();
+    scene.receiver.fail("db-0", Error::terminal("cold"));
+    let verdict = action.run(&client, &pod).await.unwrap().unwrap();
+    assert_eq!((verdict.ready_since, verdict.error.as_deref()), (later, Some("cold")));
+    assert_eq!(action.verdict(&db_0(&scene).await).unwrap(), Some(verdict));
+    assert_eq!(scene.receiver.started(), ["db-0", "db-0"]);
+}
+
+#[tokio::test]
+async fn a_ready_action_needs_a_ready_pod_and_a_stored_intent() {
+    let scene = Scene::new(1).await;
+    let (client, action) = (scene.proxy.client(), ReadyAction::new(KEY, scene.receiver.clone()));
+    scene.proxy.intercept(|r| if r.is_write() { Fault::refuse(403) } else { Fault::pass() });
+    assert!(action.run(&client, &db_0(&scene).await).await.is_err());
+    scene.proxy.intercept(|_| Fault::pass());
+    scene.namespace.pod("db-0").hold_unready().await.unwrap();
+    assert_eq!(action.run(&client, &db_0(&scene).await).await.unwrap(), None);
+    assert_eq!(scene.receiver.started_count(), 0);
+
+    scene.namespace.pod("db-0").release().await.unwrap();
+    assert_eq!(action.run(&client, &db_0(&scene).await).await.unwrap().unwrap().error, None);
+    assert_eq!((scene.receiver.started_count(), scene.receiver.polls()), (1, 1));
+}
+
+#[tokio::test]
+async fn an_interrupted_ready_action_is_no_success_and_is_not_repeated() {
+    let scene = Scene::new(1).await;
+    let (client, pod) = (scene.proxy.client(), db_0(&scene).await);
+    let action = ReadyAction::new(KEY, scene.receiver.blocking_executor());
+    scene.receiver.hold(&["db-0"]);
+    tokio::select! {
+        verdict = action.run(&client, &pod) => panic!("it ended with {verdict:?}"),
+        () = scene.receiver.until_started(1) => {}
+    }
+    assert_eq!(action.verdict(&db_0(&scene).await).unwrap(), None);
+    let verdict = action.timeout(Duration::from_secs(1)).run(&client, &pod).await.unwrap();
+    assert_eq!(verdict.unwrap().error.as_deref(), Some("its end was not seen"));
+    assert_eq!(scene.receiver.started_count(), 1);
+}
