@@ -30,7 +30,7 @@ pub fn label_value(text: &str) -> String {
 }
 
 /// 16 hex digits that stand for `bytes`.
-pub(crate) fn digest(bytes: impl AsRef<[u8]>) -> String {
+pub fn digest(bytes: impl AsRef<[u8]>) -> String {
     Sha256::digest(bytes).iter().take(DIGEST_DIGITS / 2).map(|byte| format!("{byte:02x}")).collect()
 }
 

@@ -7,7 +7,7 @@ use tokio::sync::OnceCell;
 
 use super::scene::PROGRAM;
 use super::upstream;
-use crate::harness::example;
+use crate::harness::printed_crds;
 
 pub async fn install(cluster: &Cluster) {
     static INSTALLED: OnceCell<()> = OnceCell::const_new();
@@ -17,7 +17,7 @@ pub async fn install(cluster: &Cluster) {
                 upstream::read(&dir.join("control.k8ssandra.io_cassandratasks.yaml")),
                 upstream::read(&dir.join("cassandra.datastax.com_cassandradatacenters.yaml")),
             ],
-            None => [printed(cluster), datacenter()],
+            None => [json!(printed_crds(cluster, PROGRAM)[0]), datacenter()],
         };
         for crd in crds {
             let crd: CustomResourceDefinition = serde_json::from_value(crd).unwrap();
@@ -25,12 +25,6 @@ pub async fn install(cluster: &Cluster) {
         }
     };
     INSTALLED.get_or_init(install).await;
-}
-
-fn printed(cluster: &Cluster) -> Value {
-    let output = example(cluster, PROGRAM).arg("crds").output().unwrap();
-    assert!(output.status.success(), "{output:?}");
-    serde_saphyr::from_slice(&output.stdout).unwrap()
 }
 
 fn datacenter() -> Value {

@@ -10,8 +10,7 @@ use super::scene::{Scene, VOLUMES};
 use super::task::Draft;
 
 pub fn fixtures() -> Option<PathBuf> {
-    let root = std::env::var_os("UPSTREAM_FIXTURES").filter(|root| !root.is_empty())?;
-    Some(Path::new(&root).join("cassandra"))
+    Some(crate::harness::upstream_dir()?.join("cassandra"))
 }
 
 pub fn read(path: &Path) -> Value {

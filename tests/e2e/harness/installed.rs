@@ -1,14 +1,17 @@
+use std::ops::Deref;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube_tasks_testkit::{Cluster, Namespace, Process};
 
 /// An example's binary, installed in one namespace from its own manifests.
-pub struct Installed {
-    cluster: &'static Cluster,
+pub struct Installed<C = &'static Cluster> {
+    cluster: C,
     program: &'static str,
     namespace: String,
+    flags: Vec<String>,
     kubeconfig: PathBuf,
 }
 
@@ -19,30 +22,62 @@ pub fn example(cluster: &Cluster, program: &str) -> Command {
     command
 }
 
-impl Installed {
-    pub async fn new(
-        cluster: &'static Cluster,
+/// What the example's `crds` prints.
+pub fn printed_crds(cluster: &Cluster, program: &str) -> Vec<CustomResourceDefinition> {
+    let output = example(cluster, program).arg("crds").output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    serde_saphyr::from_slice_multiple(&output.stdout).unwrap()
+}
+
+pub async fn install_crds(cluster: &Cluster, program: &str) {
+    for crd in printed_crds(cluster, program) {
+        cluster.install_crd(crd).await.unwrap();
+    }
+}
+
+impl<C: Deref<Target = Cluster>> Installed<C> {
+    pub async fn new(cluster: C, namespace: &Namespace, program: &'static str) -> Self {
+        Self::with_flags(cluster, namespace, program, &[]).await
+    }
+
+    /// `flags` go to `manifests` and to every run.
+    pub async fn with_flags(
+        cluster: C,
         namespace: &Namespace,
         program: &'static str,
+        flags: &[&str],
     ) -> Self {
         let namespace = namespace.name().to_owned();
-        let mut manifests = example(cluster, program);
-        manifests.args(["manifests", "-n", &namespace, "--install-namespace", &namespace]);
+        let mut manifests = example(&cluster, program);
+        manifests.args(flags).args([
+            "manifests",
+            "-n",
+            &namespace,
+            "--install-namespace",
+            &namespace,
+        ]);
         let mut manifests = manifests.stdout(Stdio::piped()).spawn().unwrap();
         let mut apply = cluster.kubectl();
         apply.args(["apply", "-f", "-"]).stdin(manifests.stdout.take().unwrap());
         let applied = apply.stdout(Stdio::null()).status().await.unwrap();
         assert!(applied.success() && manifests.wait().unwrap().success());
         let kubeconfig = cluster.service_account_kubeconfig(&namespace, program).await.unwrap();
-        Self { cluster, program, namespace, kubeconfig }
+        let flags = flags.iter().map(|&flag| flag.to_owned()).collect();
+        Self { cluster, program, namespace, flags, kubeconfig }
     }
 
     /// Runs it with exactly the rights of its service account.
     pub fn spawn(&self) -> Process {
+        self.spawn_with(|_| {})
+    }
+
+    /// Like `spawn`, with more arguments or another environment.
+    pub fn spawn_with(&self, edit: impl FnOnce(&mut Command)) -> Process {
         static RUNS: AtomicUsize = AtomicUsize::new(0);
         let log = format!("{}-{}.log", self.namespace, RUNS.fetch_add(1, Ordering::Relaxed));
-        let mut command = example(self.cluster, self.program);
-        command.env("KUBECONFIG", &self.kubeconfig).args(["-n", &self.namespace]);
+        let mut command = example(&self.cluster, self.program);
+        command.env("KUBECONFIG", &self.kubeconfig).args(&self.flags).args(["-n", &self.namespace]);
+        edit(&mut command);
         Process::spawn(&mut command, self.cluster.dir().join(log)).unwrap()
     }
 }
