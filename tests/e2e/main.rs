@@ -6,5 +6,6 @@ mod cassandra;
 mod engine;
 mod etcd;
 mod harness;
+mod jobs;
 mod probes;
 mod real_node;

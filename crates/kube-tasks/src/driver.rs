@@ -1,7 +1,7 @@
 //! Carries out the planner's decisions. It makes none of its own.
 
 mod backoff;
-mod cache;
+pub(crate) mod cache;
 mod calls;
 mod claim;
 mod commit;

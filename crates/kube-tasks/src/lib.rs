@@ -24,6 +24,7 @@
 
 #[cfg(feature = "http")]
 pub mod http;
+pub mod jobs;
 pub mod names;
 #[cfg(feature = "operator")]
 pub mod operator;

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use futures::{Stream, StreamExt};
-use kube::runtime::watcher::Event;
+use kube::runtime::watcher::{Config, Event};
 use kube::{Api, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 use tokio::sync::Notify;
@@ -14,12 +14,13 @@ use tokio::task::AbortHandle;
 
 use crate::Environment;
 
-pub(super) fn lock<V>(mutex: &Mutex<V>) -> MutexGuard<'_, V> {
+pub(crate) fn lock<V>(mutex: &Mutex<V>) -> MutexGuard<'_, V> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-pub(super) struct Caches<K> {
+pub(crate) struct Caches<K> {
     environment: Environment,
+    config: Config,
     by_url: Mutex<HashMap<String, Weak<Cache<K>>>>,
 }
 
@@ -48,13 +49,13 @@ struct Interest<K> {
 }
 
 /// The objects of a cache that pass a filter.
-pub(super) struct Subscription<K> {
+pub(crate) struct Subscription<K> {
     cache: Arc<Cache<K>>,
     interest: Arc<Interest<K>>,
 }
 
 /// Why a cache has nothing to show.
-pub(super) enum NotReady {
+pub(crate) enum NotReady {
     Loading,
     Failed(String),
 }
@@ -64,7 +65,12 @@ where
     K: Resource + Clone + DeserializeOwned + Debug + Send + Sync + 'static,
 {
     pub fn new(environment: Environment) -> Self {
-        Self { environment, by_url: Mutex::default() }
+        Self::selecting(environment, Config::default())
+    }
+
+    /// Caches only the objects that `config` selects.
+    pub fn selecting(environment: Environment, config: Config) -> Self {
+        Self { environment, config, by_url: Mutex::default() }
     }
 
     /// `wake` is notified whenever an object that passes `filter` comes, changes or goes.
@@ -80,7 +86,7 @@ where
         let cache = slot.upgrade().unwrap_or_else(|| {
             let state =
                 Arc::new(Mutex::new(State { objects: None, error: None, interests: vec![] }));
-            let events = self.environment.watch(api, Default::default());
+            let events = self.environment.watch(api, self.config.clone());
             let watch = tokio::spawn(reflect(events, state.clone())).abort_handle();
             Arc::new(Cache { state, watch })
         });

@@ -4,6 +4,7 @@ use async_trait::async_trait;
 use k8s_openapi::api::rbac::v1::PolicyRule;
 
 use super::manifests::rule;
+use crate::jobs::{JobController, OwnerStatus};
 use crate::{Controller, Environment, Result, Target, Task};
 
 /// Something that an [`Operator`](super::Operator) runs: a controller of this library, or an async
@@ -54,6 +55,30 @@ impl<T: Task> Service for Controller<T> {
         ];
         for kind in T::Target::kinds() {
             rules.push(rule(&kind.group, &[&kind.plural], &["get", "list", "watch"]));
+        }
+        rules
+    }
+
+    async fn serve(self, environment: Environment) -> Result<()> {
+        Ok(self.run(environment).await?)
+    }
+}
+
+#[async_trait]
+impl<O: OwnerStatus<D>, D: Send + Sync + 'static> Service for JobController<O, D> {
+    fn rules(&self) -> Vec<PolicyRule> {
+        let (group, owners) = (O::group(&()), O::plural(&()));
+        let mut rules = vec![
+            rule(&group, &[&owners], &["get", "list", "watch", "patch"]),
+            rule(&group, &[&format!("{owners}/status")], &["patch"]),
+            // Some clusters ask this of whoever makes an object block its owner's deletion.
+            rule(&group, &[&format!("{owners}/finalizers")], &["update"]),
+            rule("batch", &["jobs"], &["get", "list", "watch", "create", "patch", "delete"]),
+            rule("", &["pods"], &["list", "watch"]),
+            rule("events.k8s.io", &["events"], &["list", "create", "patch"]),
+        ];
+        for kind in &self.watched {
+            rules.push(rule(&kind.group, &[&kind.plural], &["list", "watch"]));
         }
         rules
     }

@@ -1,0 +1,18 @@
+//! The decisions about one owner's Jobs: what to record, create, update and delete.
+
+mod admission;
+mod diagnosis;
+mod plan;
+mod policy;
+mod record;
+mod snapshot;
+mod standing;
+#[cfg(test)]
+mod tests;
+
+pub use diagnosis::{Obstacle, ending, is_active, obstacle};
+pub use plan::{Plan, Step, plan};
+pub use policy::{JobPolicy, OnChange};
+pub use record::{Ending, JobOutcome, MAX_KEY_BYTES, Record, Run, Stage};
+pub use snapshot::{Seen, Snapshot, Wanted};
+pub use standing::{JobState, Standing, standings};

@@ -1,0 +1,123 @@
+//! Says where each Job stands, and why.
+
+use super::{JobOutcome, OnChange, Plan, Run, Snapshot, Stage, Wanted};
+use crate::wording;
+
+/// Where a Job stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum JobState {
+    /// Its owner cannot tell yet whether it is needed.
+    Undecided,
+    /// The gate keeps it from being created.
+    Gated,
+    /// It waits for a place, for its zone, or for an earlier Job of its name.
+    Queued,
+    /// It exists and has not ended.
+    Running,
+    /// It is being pruned or replaced.
+    Stopping,
+    /// It failed or was lost, and will be created again.
+    Retrying,
+    /// It completed.
+    Succeeded,
+    /// It failed for good.
+    Failed,
+    /// It was removed before it ended, and is not run again.
+    Lost,
+}
+
+impl JobState {
+    /// Whether its key is done with.
+    pub fn is_final(self) -> bool {
+        matches!(self, Self::Succeeded | Self::Failed | Self::Lost)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Standing {
+    pub name: String,
+    pub key: String,
+    pub attempt: u32,
+    pub state: JobState,
+    pub reason: String,
+    pub message: String,
+    pub error: Option<String>,
+}
+
+/// The desired Jobs in their order, then those that only exist.
+pub fn standings(plan: &Plan, snapshot: &Snapshot) -> Vec<Standing> {
+    let desired = snapshot.wanted.iter().map(|wanted| {
+        let run = plan.record.find(&wanted.name, &wanted.key);
+        let (state, reason, message) = describe(wanted, run, snapshot);
+        Standing {
+            name: wanted.name.clone(),
+            key: wanted.key.clone(),
+            attempt: run.map_or(0, |run| run.attempt),
+            state,
+            reason: reason.to_owned(),
+            message,
+            error: error(wanted, plan, snapshot).map(str::to_owned),
+        }
+    });
+    let others = snapshot.jobs.iter().filter(|(name, _)| snapshot.wanted(name).is_none());
+    let others = others.map(|(name, job)| {
+        let (state, reason, message) = match snapshot.is_undecided(name) {
+            true => (JobState::Undecided, "Undecided", "it is left as it is"),
+            false => (JobState::Stopping, "Pruned", "it is no longer desired"),
+        };
+        Standing {
+            name: name.clone(),
+            key: job.key.clone(),
+            attempt: job.attempt,
+            state,
+            reason: reason.to_owned(),
+            message: message.to_owned(),
+            error: None,
+        }
+    });
+    desired.chain(others).collect()
+}
+
+fn describe<'a>(
+    wanted: &Wanted,
+    run: Option<&'a Run>,
+    snapshot: &'a Snapshot,
+) -> (JobState, &'a str, String) {
+    if let Some((run, end)) = run.and_then(|run| Some((run, run.end.as_ref()?))) {
+        let message = end.message.clone();
+        return match (end.outcome, run.retry_at(wanted, &snapshot.policy)) {
+            (_, Some(at)) => {
+                let next = format!("{message}; the next attempt is due at {}", wording::time(at));
+                (JobState::Retrying, &end.reason, next)
+            }
+            (JobOutcome::Succeeded, _) => (JobState::Succeeded, "Succeeded", message),
+            (JobOutcome::Failed, _) => (JobState::Failed, &end.reason, message),
+            (JobOutcome::Lost, _) => (JobState::Lost, &end.reason, message),
+        };
+    }
+    let job = snapshot.jobs.get(&wanted.name);
+    let name_is_taken = job.is_some() || snapshot.with_pods.contains(&wanted.name);
+    let (state, reason, message): (_, &str, &str) = match (run.map(|run| run.stage), &snapshot.gate)
+    {
+        (Some(Stage::Started), _) => match job.and_then(|job| job.obstacle.as_ref()) {
+            Some(obstacle) => (JobState::Running, &obstacle.reason, &obstacle.message),
+            None => (JobState::Running, "Running", ""),
+        },
+        (Some(Stage::Stopping), _) => (JobState::Stopping, "Replaced", "its pods are stopping"),
+        (_, Some(why)) => (JobState::Gated, "Gated", why),
+        _ if name_is_taken => (JobState::Queued, "EarlierRun", "an earlier Job has yet to end"),
+        _ => (JobState::Queued, "Queued", "it waits for its turn"),
+    };
+    (state, reason, message.to_owned())
+}
+
+fn error(wanted: &Wanted, plan: &Plan, snapshot: &Snapshot) -> Option<&'static str> {
+    if plan.overflow.contains(&wanted.name) {
+        return Some("the owner's record is full; desire fewer Jobs, or shorten names and keys");
+    }
+    let job = snapshot.jobs.get(&wanted.name).filter(|job| job.end.is_none())?;
+    let changed = job.key == wanted.key && job.shape != wanted.shape;
+    (changed && snapshot.policy.on_change == OnChange::Reject)
+        .then_some("an immutable field cannot change while the Job runs")
+}

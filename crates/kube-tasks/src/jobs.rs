@@ -1,0 +1,33 @@
+//! Owns `batch/v1` Jobs: creates, gates, updates and prunes them, and records each result.
+//!
+//! Implement [`JobOwner`] on your resource. Then call [`JobSync::sync`] from your own reconciler, or
+//! add [`OwnerStatus`] and let a [`JobController`] do the rest.
+//!
+//! Each Job has a name and a run key. Its result is recorded on the owner before a TTL or pruning
+//! can remove it, and that key does not run again.
+
+mod context;
+mod controller;
+mod desired;
+mod engine;
+mod janitor;
+mod manifest;
+mod memory;
+mod owner;
+mod pass;
+mod refusal;
+mod report;
+mod standalone;
+mod status;
+mod steps;
+mod survey;
+
+pub use context::JobContext;
+pub use controller::JobController;
+pub use desired::DesiredJob;
+pub use kube_tasks_core::jobs::{JobOutcome, JobPolicy, JobState, OnChange};
+pub use owner::{JobOwner, JobResult, OwnerStatus};
+pub use report::{JobReport, JobView};
+pub use standalone::JobSync;
+
+pub(crate) use refusal::{awaits_first_pod, refusal};

@@ -1,0 +1,173 @@
+use std::collections::{HashMap, HashSet};
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use kube::api::{ApiResource, DynamicObject};
+use kube::runtime::watcher::Event;
+use kube::{Api, Resource, ResourceExt};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tracing::Instrument;
+
+use super::engine::{Engine, is_newer, parse};
+use super::memory::{Memory, backoff};
+use super::{OwnerStatus, pass, status};
+use crate::{ControllerError, Environment};
+
+/// Lets a burst of changes share one sync.
+const DEBOUNCE: Duration = Duration::from_millis(20);
+
+/// Syncs the Jobs of every owner of one kind, and writes the owners' status.
+///
+/// ```no_run
+/// # async fn example<Schema: kube_tasks::jobs::OwnerStatus>() -> kube_tasks::Result<()> {
+/// use k8s_openapi::api::core::v1::Service;
+/// use kube_tasks::jobs::JobController;
+///
+/// JobController::<Schema>::new().watches::<Service>().run(kube::Client::try_default().await?).await?;
+/// # Ok(()) }
+/// ```
+#[must_use = "a controller does nothing until it is run"]
+pub struct JobController<O, D = ()> {
+    data: D,
+    pub(crate) watched: Vec<ApiResource>,
+    owners: PhantomData<fn(O)>,
+}
+
+impl<O: OwnerStatus> JobController<O> {
+    /// A controller whose hooks need no data.
+    pub fn new() -> Self {
+        Self::with_data(())
+    }
+}
+
+impl<O: OwnerStatus> Default for JobController<O> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<O: OwnerStatus<D>, D: Send + Sync + 'static> JobController<O, D> {
+    /// A controller whose hooks get `data`.
+    pub fn with_data(data: D) -> Self {
+        Self { data, watched: Vec::new(), owners: PhantomData }
+    }
+
+    /// Says that hooks read kind `K` through their [`JobContext`](super::JobContext), so that an
+    /// operator's manifests grant it.
+    pub fn watches<K: Resource<DynamicType = ()>>(mut self) -> Self {
+        self.watched.push(ApiResource::erase::<K>(&()));
+        self
+    }
+
+    /// Runs until it is dropped, which is safe at any moment.
+    pub async fn run(self, environment: impl Into<Environment>) -> Result<(), ControllerError> {
+        let (environment, kind) = (environment.into(), ApiResource::erase::<O>(&()));
+        let apis = environment.dynamic_apis(&kind);
+        let engine = Engine::start(environment, kind, self.data);
+        let dispatchers = apis.into_iter().map(|api| Self::dispatch(&engine, api));
+        futures::future::try_join_all(dispatchers).await.map(drop)
+    }
+
+    /// Keeps one worker for each owner.
+    async fn dispatch(
+        engine: &Arc<Engine<D>>,
+        api: Api<DynamicObject>,
+    ) -> Result<(), ControllerError> {
+        let mut events = engine.environment.watch(api, Default::default()).boxed();
+        let mut inboxes = HashMap::<_, watch::Sender<DynamicObject>>::new();
+        let (mut listed, mut workers) = (HashSet::new(), JoinSet::new());
+        loop {
+            let event = tokio::select! {
+                Some(event) = events.next() => event,
+                Some(ended) = workers.join_next() => match ended {
+                    Ok(()) => continue,
+                    Err(error) => return Err(ControllerError::Crashed(error.to_string())),
+                },
+            };
+            match event {
+                Ok(Event::Init) => listed.clear(),
+                Ok(Event::InitDone) => inboxes.retain(|uid, _| listed.contains(uid)),
+                Ok(Event::Apply(owner) | Event::InitApply(owner)) => {
+                    listed.insert(owner.uid());
+                    if let Some(inbox) = inboxes.get(&owner.uid()) {
+                        inbox.send_replace(owner);
+                        continue;
+                    }
+                    let (uid, metadata) = (owner.uid(), &owner.metadata);
+                    let span = tracing::info_span!("owner", metadata.namespace, metadata.name);
+                    let (inbox, latest) = watch::channel(owner);
+                    inboxes.insert(uid, inbox);
+                    workers.spawn(Self::work(engine.clone(), latest).instrument(span));
+                }
+                Ok(Event::Delete(owner)) => {
+                    listed.remove(&owner.uid());
+                    inboxes.remove(&owner.uid());
+                }
+                Err(_) => {}
+            }
+        }
+    }
+
+    async fn work(engine: Arc<Engine<D>>, mut latest: watch::Receiver<DynamicObject>) {
+        let mut stored = latest.borrow_and_update().clone();
+        let mut memory = Memory::new(&engine, &stored.metadata);
+        let mut failures = 0;
+        loop {
+            let requeue = Self::visit(&engine, &mut stored, &mut memory, &mut failures).await;
+            tokio::select! {
+                changed = latest.changed() => if changed.is_err() { return },
+                () = memory.wake.notified() => {}
+                () = tokio::time::sleep(requeue.unwrap_or_default()), if requeue.is_some() => {}
+            }
+            tokio::time::sleep(DEBOUNCE).await;
+            let seen = latest.borrow_and_update();
+            if !is_newer(&stored.metadata, &seen.metadata) {
+                stored = seen.clone();
+            }
+        }
+    }
+
+    /// Syncs the owner and writes its status. Returns when to come back.
+    async fn visit(
+        engine: &Arc<Engine<D>>,
+        stored: &mut DynamicObject,
+        memory: &mut Memory,
+        failures: &mut u32,
+    ) -> Option<Duration> {
+        let owner = match parse::<O>(stored) {
+            Ok(owner) => owner,
+            Err(error) => {
+                let (reason, message) = ("InvalidSpec".to_owned(), error.to_string());
+                let notice =
+                    kube_tasks_core::planner::Notice { warning: true, reason, message, pod: None };
+                engine.events.publish(stored.object_ref(&ApiResource::erase::<O>(&())), notice);
+                return None;
+            }
+        };
+        let context = memory.context(engine, &owner);
+        let (report, stale) = pass::sync(&owner, &context, memory).await;
+        stored.metadata = report.owner.clone();
+        if !stale {
+            match status::publish(&owner, stored, &context, &report).await {
+                Ok(()) => *failures = 0,
+                Err(error) => {
+                    *failures = failures.saturating_add(1);
+                    context.warn("StatusFailed", error.context("cannot update status").to_string());
+                    context.sync_after(backoff(*failures));
+                }
+            }
+        }
+        memory.keep_reads(&context);
+        context.requeue_after()
+    }
+}
+
+impl<O, D> fmt::Debug for JobController<O, D> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("JobController").field("watched", &self.watched).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,78 @@
+//! What the syncs of all owners of one kind share.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::{ApiResource, DynamicObject, ObjectMeta};
+use kube::runtime::watcher::Config;
+use kube::{Resource, ResourceExt};
+use serde::de::DeserializeOwned;
+use tokio::task::JoinSet;
+
+use super::janitor;
+use super::manifest::OWNER_LABEL;
+use crate::driver::cache::{Caches, NotReady};
+use crate::events::{self, Events};
+use crate::{Environment, Error, Result, contain};
+
+pub(super) const HOOK_TIMEOUT: Duration = Duration::from_secs(60);
+
+pub(super) struct Engine<D> {
+    pub environment: Environment,
+    pub data: D,
+    pub events: Events,
+    pub jobs: Caches<Job>,
+    pub pods: Caches<Pod>,
+    pub others: Caches<DynamicObject>,
+    _background: JoinSet<()>,
+}
+
+impl<D> Engine<D> {
+    pub fn start(environment: Environment, owners: ApiResource, data: D) -> Arc<Self> {
+        let (events, publisher) = events::channel(&environment);
+        let mut background = JoinSet::new();
+        background.spawn(publisher);
+        background.spawn(janitor::run(environment.clone(), owners));
+        let ours = Config::default().labels(OWNER_LABEL);
+        Arc::new(Self {
+            jobs: Caches::selecting(environment.clone(), ours.clone()),
+            pods: Caches::selecting(environment.clone(), ours),
+            others: Caches::new(environment.clone()),
+            environment,
+            data,
+            events,
+            _background: background,
+        })
+    }
+}
+
+/// Reads a cache once its first list is in.
+pub(super) async fn loaded<V>(read: impl Fn() -> Result<V, NotReady>) -> Result<V> {
+    let poll = async {
+        loop {
+            match read() {
+                Ok(value) => return Ok(value),
+                Err(NotReady::Failed(why)) => return Err(Error::transient(why)),
+                Err(NotReady::Loading) => tokio::time::sleep(Duration::from_millis(10)).await,
+            }
+        }
+    };
+    contain::within(contain::API_TIMEOUT, poll).await
+}
+
+pub(super) fn parse<K>(object: &DynamicObject) -> Result<K>
+where
+    K: Resource<DynamicType = ()> + DeserializeOwned,
+{
+    serde_path_to_error::deserialize(serde_json::to_value(object)?).map_err(|error| {
+        Error::terminal(format!("{} {} is malformed: {error}", K::kind(&()), object.name_any()))
+    })
+}
+
+/// Whether `a` was written after `b`. Versions of one resource compare as numbers.
+pub(super) fn is_newer(a: &ObjectMeta, b: &ObjectMeta) -> bool {
+    let number = |object: &ObjectMeta| object.resource_version.as_ref()?.parse::<u128>().ok();
+    number(a) > number(b)
+}

@@ -1,0 +1,77 @@
+//! Takes our finalizer off Jobs that have no owner left to record their result.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use futures::StreamExt;
+use k8s_openapi::api::batch::v1::Job;
+use kube::api::{ApiResource, DynamicObject, ObjectMeta, Patch};
+use kube::core::PartialObjectMeta;
+use kube::runtime::watcher::{Config, Event};
+use kube::{Api, Client};
+use tokio::time::MissedTickBehavior;
+
+use super::manifest::{self, OWNER_LABEL};
+use crate::{Environment, Result, contain};
+
+/// Long enough for a living owner's sync to come first.
+const PERIOD: Duration = Duration::from_secs(2);
+
+pub(super) async fn run(environment: Environment, owners: ApiResource) {
+    let apis = environment.apis::<PartialObjectMeta<Job>>().into_iter();
+    futures::future::join_all(apis.map(|api| patrol(&environment, api, &owners))).await;
+}
+
+async fn patrol(environment: &Environment, api: Api<PartialObjectMeta<Job>>, owners: &ApiResource) {
+    let mut events = environment.watch(api, Config::default().labels(OWNER_LABEL)).boxed();
+    let mut suspects = HashMap::new();
+    let mut ticks = tokio::time::interval(PERIOD);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    loop {
+        tokio::select! {
+            Some(event) = events.next() => match event {
+                Ok(Event::Init) => suspects.clear(),
+                Ok(Event::Apply(job) | Event::InitApply(job)) if is_suspect(&job.metadata, owners) => {
+                    suspects.insert(job.metadata.uid.clone(), job.metadata);
+                }
+                Ok(Event::Apply(job) | Event::Delete(job)) => drop(suspects.remove(&job.metadata.uid)),
+                _ => {}
+            },
+            _ = ticks.tick(), if !suspects.is_empty() => {
+                for job in suspects.values() {
+                    if let Err(error) = release_if_ownerless(environment.client(), job, owners).await {
+                        tracing::debug!(%error, job.name, "cannot release a Job");
+                    }
+                }
+                ticks.reset();
+            }
+        }
+    }
+}
+
+fn is_suspect(job: &ObjectMeta, owners: &ApiResource) -> bool {
+    manifest::is_held(job)
+        && manifest::controller(job).is_none_or(|owner| {
+            let group = owner.api_version.rsplit_once('/').map_or("", |(group, _)| group);
+            job.deletion_timestamp.is_some() && owner.kind == owners.kind && group == owners.group
+        })
+}
+
+async fn release_if_ownerless(
+    client: &Client,
+    job: &ObjectMeta,
+    owners: &ApiResource,
+) -> Result<()> {
+    let (Some(namespace), Some(name)) = (&job.namespace, &job.name) else { return Ok(()) };
+    if let Some(owner) = manifest::controller(job) {
+        let api = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, owners);
+        let live = contain::api(api.get_metadata_opt(&owner.name)).await?.map(|live| live.metadata);
+        let same = live.filter(|live| live.uid.as_ref() == Some(&owner.uid));
+        if same.is_some_and(|live| live.deletion_timestamp.is_none()) {
+            return Ok(());
+        }
+    }
+    let jobs = Api::<Job>::namespaced(client.clone(), namespace);
+    let patch = Patch::Merge(manifest::release(job));
+    contain::api(jobs.patch_metadata(name, &Default::default(), &patch)).await.map(drop)
+}

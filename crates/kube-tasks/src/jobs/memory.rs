@@ -1,0 +1,142 @@
+//! What is kept from one sync of an owner to the next. Losing it costs only requests.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::ObjectMeta;
+use kube::{Resource, ResourceExt};
+use kube_tasks_core::jobs::Obstacle;
+use kube_tasks_core::time;
+use tokio::sync::Notify;
+
+use super::JobContext;
+use super::context::Reads;
+use super::engine::{Engine, is_newer, loaded};
+use super::manifest::OWNER_LABEL;
+use crate::Result;
+use crate::driver::cache::Subscription;
+
+/// Longer than a watch can lag before it is started anew.
+const FRESH_FOR: Duration = Duration::from_secs(900);
+
+pub(super) struct Memory {
+    /// Notified when something that the last sync read has changed.
+    pub wake: Arc<Notify>,
+    jobs: Subscription<Job>,
+    pods: Subscription<Pod>,
+    /// Keeps the watches that the hooks read.
+    pub reads: Reads,
+    /// The owner's metadata as we last wrote it.
+    pub owner: ObjectMeta,
+    fresh: BTreeMap<String, Fresh>,
+    pub troubles: BTreeMap<String, Trouble>,
+    pub reported: BTreeSet<(String, String, u32)>,
+    /// By the Job's UID: why it has no pod, and when to look again.
+    pub refusals: BTreeMap<String, (Option<Obstacle>, Timestamp)>,
+    /// Syncs that have failed in a row.
+    pub failures: u32,
+}
+
+/// A Job as the API server last showed it to us, which the cache may not know yet.
+struct Fresh {
+    job: Arc<Job>,
+    gone: bool,
+    at: Timestamp,
+}
+
+/// A step that failed, and is not tried again before `retry_at`.
+pub(super) struct Trouble {
+    pub message: String,
+    pub failures: u32,
+    pub retry_at: Timestamp,
+    /// Whether the request is known to have had no effect.
+    pub refused: bool,
+    /// What was desired then. Something else is tried at once.
+    pub desired: String,
+}
+
+/// Half a second, doubling up to a minute.
+pub(super) fn backoff(failures: u32) -> Duration {
+    (Duration::from_millis(250) * (1 << failures.min(8))).min(Duration::from_secs(60))
+}
+
+impl Memory {
+    pub fn new<D>(engine: &Engine<D>, owner: &ObjectMeta) -> Self {
+        fn is_of<K: Resource>(owner: &ObjectMeta) -> impl Fn(&K) -> bool + use<K> {
+            let uid = owner.uid.clone();
+            move |object| object.labels().get(OWNER_LABEL) == uid.as_ref()
+        }
+        let (client, wake) = (engine.environment.client(), Arc::new(Notify::new()));
+        let namespace = owner.namespace.as_deref().unwrap_or_default();
+        let jobs = kube::Api::namespaced(client.clone(), namespace);
+        let pods = kube::Api::namespaced(client.clone(), namespace);
+        Self {
+            jobs: engine.jobs.subscribe(jobs, &wake, is_of(owner)),
+            pods: engine.pods.subscribe(pods, &wake, is_of(owner)),
+            wake,
+            reads: Reads::new(),
+            owner: ObjectMeta::default(),
+            fresh: BTreeMap::new(),
+            troubles: BTreeMap::new(),
+            reported: BTreeSet::new(),
+            refusals: BTreeMap::new(),
+            failures: 0,
+        }
+    }
+
+    pub fn context<D>(
+        &self,
+        engine: &Arc<Engine<D>>,
+        owner: &impl Resource<DynamicType = ()>,
+    ) -> JobContext<D> {
+        JobContext {
+            engine: engine.clone(),
+            owner: owner.object_ref(&()),
+            wake: self.wake.clone(),
+            reads: Default::default(),
+            alarm: Default::default(),
+        }
+    }
+
+    /// Keeps the watches that this sync has read, and lets go of the others.
+    pub fn keep_reads<D>(&mut self, context: &JobContext<D>) {
+        self.reads = crate::driver::cache::lock(&context.reads).clone();
+    }
+
+    pub async fn pods(&self) -> Result<Vec<Arc<Pod>>> {
+        loaded(|| self.pods.list()).await
+    }
+
+    /// The cached Jobs, none older than what we have seen of it. One that the cache lacks is left
+    /// out, because it may as well have gone as not have arrived.
+    pub async fn jobs(&mut self) -> Result<BTreeMap<String, Arc<Job>>> {
+        let cached = loaded(|| self.jobs.list()).await?;
+        let now = Timestamp::now();
+        self.fresh.retain(|_, fresh| time::between(fresh.at, now) < FRESH_FOR);
+        let latest = |job: Arc<Job>| {
+            let name = job.name_any();
+            match self.fresh.get(&name) {
+                Some(fresh) if fresh.gone && fresh.job.uid() == job.uid() => None,
+                Some(fresh) if is_newer(&fresh.job.metadata, &job.metadata) => {
+                    (!fresh.gone).then(|| (name, fresh.job.clone()))
+                }
+                _ => Some((name, job)),
+            }
+        };
+        Ok(cached.into_iter().filter_map(latest).collect())
+    }
+
+    pub fn note(&mut self, job: Arc<Job>, gone: bool) {
+        self.fresh.insert(job.name_any(), Fresh { job, gone, at: Timestamp::now() });
+    }
+
+    pub fn note_absent(&mut self, name: &str) {
+        if let Some(fresh) = self.fresh.get_mut(name) {
+            fresh.gone = true;
+        }
+    }
+}

@@ -1,0 +1,144 @@
+use std::collections::BTreeMap;
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use k8s_openapi::NamespaceResourceScope;
+use k8s_openapi::api::batch::v1::Job;
+use kube::Resource;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{DesiredJob, JobContext, JobOutcome, JobPolicy, JobReport};
+use crate::{Gate, Result};
+
+/// A resource that wants Jobs. `D` is data of your own, which hooks get from
+/// [`JobContext::data`].
+///
+/// Each hook has a minute to answer. One that fails, hangs or panics is reported and called again.
+///
+/// ```
+/// # #[derive(kube::CustomResource, Clone, Debug, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+/// # #[kube(group = "example.com", version = "v1", kind = "Schema", namespaced)]
+/// # struct SchemaSpec { version: String }
+/// use kube::ResourceExt;
+/// use kube_tasks::jobs::{DesiredJob, JobContext, JobOwner};
+/// use kube_tasks::{Result, async_trait, names};
+///
+/// #[async_trait]
+/// impl JobOwner for Schema {
+///     async fn jobs(&self, _: &JobContext) -> Result<Vec<DesiredJob>> {
+///         let job = serde_json::from_value(serde_json::json!({
+///             "metadata": {"name": names::object(&format!("migrate-{}", self.name_any()))},
+///             "spec": {"template": {"spec": {
+///                 "containers": [{"name": "migrate", "image": "migrate", "args": [self.spec.version]}],
+///             }}},
+///         }))?;
+///         // Runs once for each version.
+///         Ok(vec![DesiredJob::new(job, &self.spec.version)])
+///     }
+/// }
+/// ```
+#[async_trait]
+pub trait JobOwner<D: Send + Sync + 'static = ()>:
+    Resource<DynamicType = (), Scope = NamespaceResourceScope>
+    + Clone
+    + Debug
+    + DeserializeOwned
+    + Send
+    + Sync
+    + 'static
+{
+    /// The Jobs that should exist or have run, in starting order. Its other Jobs are pruned. After
+    /// an error nothing is started or pruned, and results are still recorded.
+    async fn jobs(&self, context: &JobContext<D>) -> Result<Vec<DesiredJob>>;
+
+    /// How they are run.
+    fn policy(&self, _context: &JobContext<D>) -> JobPolicy {
+        JobPolicy::new()
+    }
+
+    /// Whether Jobs may be created, retried or replaced now. It is asked only when one would be.
+    async fn gate(&self, _context: &JobContext<D>) -> Result<Gate> {
+        Ok(Gate::open())
+    }
+
+    /// Takes the result of an attempt, at least once. The Job is kept, and no other of its name
+    /// starts, until this returns `Ok`.
+    async fn on_result(&self, _context: &JobContext<D>, _result: &JobResult) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// What a [`JobController`](super::JobController) writes on an owner.
+///
+/// ```
+/// # #[derive(kube::CustomResource, Clone, Debug, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+/// # #[kube(group = "example.com", version = "v1", kind = "Schema", namespaced)]
+/// # struct SchemaSpec {}
+/// # #[async_trait]
+/// # impl kube_tasks::jobs::JobOwner for Schema {
+/// #     async fn jobs(&self, _: &JobContext) -> Result<Vec<kube_tasks::jobs::DesiredJob>> { Ok(vec![]) }
+/// # }
+/// use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+/// use kube_tasks::jobs::{JobContext, JobReport, OwnerStatus};
+/// use kube_tasks::{Result, async_trait, conditions};
+///
+/// #[derive(Default, serde::Serialize, serde::Deserialize)]
+/// #[serde(default)]
+/// struct Status {
+///     conditions: Vec<Condition>,
+/// }
+///
+/// #[async_trait]
+/// impl OwnerStatus for Schema {
+///     type Status = Status;
+///
+///     async fn update_status(&self, _: &JobContext, report: &JobReport, status: &mut Status) -> Result<()> {
+///         for draft in report.conditions() {
+///             conditions::set(&mut status.conditions, draft, jiff::Timestamp::now());
+///         }
+///         Ok(())
+///     }
+/// }
+/// ```
+#[async_trait]
+pub trait OwnerStatus<D: Send + Sync + 'static = ()>: JobOwner<D> {
+    /// The status, or only the fields that you write. The others are left alone.
+    type Status: Default + Serialize + DeserializeOwned + Send;
+
+    /// Edits the stored status after each sync. What changed is written, unless the owner has
+    /// changed meanwhile; then this is called again. After an error nothing is written.
+    async fn update_status(
+        &self,
+        context: &JobContext<D>,
+        report: &JobReport,
+        status: &mut Self::Status,
+    ) -> Result<()>;
+
+    /// Labels that the owner itself should carry.
+    fn own_labels(&self, _context: &JobContext<D>) -> BTreeMap<String, String> {
+        BTreeMap::new()
+    }
+}
+
+/// How one attempt ended.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct JobResult {
+    /// The Job's name.
+    pub name: String,
+    /// The key that it ran under, which may no longer be the desired one. It is empty for an
+    /// adopted Job that did not match what was desired.
+    pub key: String,
+    /// Counts from 1.
+    pub attempt: u32,
+    /// How it ended.
+    pub outcome: JobOutcome,
+    /// Why it did not succeed, such as `BackoffLimitExceeded`.
+    pub reason: String,
+    /// The same for people.
+    pub message: String,
+    /// The Job, unless it has vanished.
+    pub job: Option<Arc<Job>>,
+}

@@ -1,0 +1,285 @@
+//! One sync of one owner: plans, stores the record and takes the steps, until nothing is left.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::{FutureExt, StreamExt};
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::api::ObjectMeta;
+use kube_tasks_core::jobs::{self, Plan, Record, Stage, Step};
+use kube_tasks_core::planner::Verdict;
+use kube_tasks_core::time;
+
+use super::engine::{HOOK_TIMEOUT, is_newer};
+use super::memory::{Memory, Trouble, backoff};
+use super::steps::{Effect, Subject, is_ours};
+use super::survey::Survey;
+use super::{JobContext, JobOwner, JobReport};
+use crate::{AnnotationStore, Error, Result, StoreError, contain};
+
+const RECORD_KEY: &str = "kube-tasks.io/jobs";
+static RECORD: AnnotationStore<Record> = AnnotationStore::new(RECORD_KEY);
+const ROUNDS: usize = 10;
+const REQUESTS_AT_ONCE: usize = 8;
+/// A gate may depend on what no watch shows, and a caller may watch nothing.
+const WHILE_BUSY: Duration = Duration::from_secs(10);
+const AFTER_CONFLICT: Duration = Duration::from_millis(500);
+
+struct Pass<'a, O, D> {
+    owner: &'a O,
+    reference: OwnerReference,
+    context: &'a JobContext<D>,
+    memory: &'a mut Memory,
+    survey: Survey,
+    /// The record as it is stored.
+    record: Record,
+    report: JobReport,
+    /// Names that this sync has looked up live.
+    verified: BTreeSet<String>,
+    gate_asked: bool,
+    /// Whether this sync has made sure that the owner is current.
+    fenced: bool,
+}
+
+/// The report, and whether the sync stopped early because `owner` is out of date.
+pub(super) async fn sync<O: JobOwner<D>, D: Send + Sync + 'static>(
+    owner: &O,
+    context: &JobContext<D>,
+    memory: &mut Memory,
+) -> (JobReport, bool) {
+    let metadata = if is_newer(&memory.owner, owner.meta()) { &memory.owner } else { owner.meta() };
+    let reference = owner.controller_owner_ref(&()).unwrap_or_default();
+    let mut pass = Pass {
+        owner,
+        record: Record { owner: reference.uid.clone(), runs: Vec::new() },
+        reference: OwnerReference { block_owner_deletion: Some(true), ..reference },
+        context,
+        report: JobReport { owner: metadata.clone(), ..JobReport::default() },
+        memory,
+        survey: Survey::default(),
+        verified: BTreeSet::new(),
+        gate_asked: false,
+        fenced: false,
+    };
+    let outcome = pass.run().await;
+    let Pass { mut report, memory, .. } = pass;
+    let stale = matches!(outcome, Ok(false));
+    if let Err(error) = outcome {
+        report.error = Some(error.to_string());
+    }
+    memory.failures = if report.error.is_some() { memory.failures.saturating_add(1) } else { 0 };
+    if let Some(error) = &report.error {
+        context.warn("SyncFailed", error);
+        context.sync_after(backoff(memory.failures));
+    }
+    if stale {
+        context.sync_after(AFTER_CONFLICT);
+    }
+    if report.jobs.iter().any(|job| !job.state.is_final()) {
+        context.sync_after(WHILE_BUSY);
+    }
+    memory.troubles.values().for_each(|trouble| context.sync_at(trouble.retry_at));
+    report.requeue_after = context.requeue_after();
+    (report, stale)
+}
+
+impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
+    /// Says whether the owner was current.
+    async fn run(&mut self) -> Result<bool> {
+        self.load().await?;
+        let current = self.converge().await;
+        // Planned afresh, so that it shows only what is stored or seen.
+        let plan = self.plan().await;
+        let standings = jobs::standings(&plan, &self.survey.snapshot);
+        self.report.jobs = self.survey.views(standings, self.memory);
+        self.report.gate = self.survey.snapshot.gate.clone();
+        plan.wake.into_iter().for_each(|at| self.context.sync_at(at));
+        current
+    }
+
+    async fn load(&mut self) -> Result<()> {
+        let (owner, context) = (self.owner, self.context);
+        if self.reference.uid.is_empty() {
+            return Err(Error::terminal("the owner has no UID; it must come from the API server"));
+        }
+        if let Some(record) = RECORD.read(&self.report.owner)? {
+            if record.owner != self.reference.uid {
+                return Err(Error::terminal(format!(
+                    "annotation {RECORD_KEY} was copied from another object; remove it to run the Jobs anew"
+                )));
+            }
+            self.record = record;
+        }
+        self.survey.jobs = self.memory.jobs().await?;
+        self.survey.jobs.retain(|_, job| is_ours(job, &self.reference));
+        self.survey.set_pods(self.memory.pods().await?);
+        self.survey.explain_missing_pods(self.memory, context).await;
+        self.survey.snapshot.policy = contain::sync(|| owner.policy(context))?;
+        match contain::within(HOOK_TIMEOUT, async { owner.jobs(context).await }).await {
+            Ok(desired) => self.survey.desire(desired, context.namespace()),
+            Err(error) => self.report.error = Some(error.to_string()),
+        }
+        self.memory
+            .troubles
+            .retain(|name, trouble| trouble.desired == self.survey.fingerprint(name));
+        Ok(())
+    }
+
+    async fn converge(&mut self) -> Result<bool> {
+        let started = Timestamp::now();
+        let is_due = |memory: &Memory, name: &String| {
+            memory.troubles.get(name).is_none_or(|trouble| trouble.retry_at <= started)
+        };
+        for _ in 0..ROUNDS {
+            // A Job that the cache lacks is not taken for gone before the API server says so.
+            let unsure = self.missing().into_iter().filter(|name| !self.verified.contains(name));
+            let looks = unsure.filter(|name| is_due(self.memory, name)).map(|name| (name, None));
+            self.take(looks.collect()).await;
+
+            let Plan { record, mut steps, .. } = self.plan().await;
+            let unsure = &self.survey.snapshot.unsure;
+            self.memory.troubles.retain(|name, trouble| {
+                trouble.retry_at > started || steps.contains_key(name) || unsure.contains(name)
+            });
+            steps.retain(|name, _| is_due(self.memory, name));
+            let must_fence = !steps.is_empty() && !self.fenced;
+            if (record != self.record || must_fence) && !self.commit(record).await? {
+                return Ok(false);
+            }
+            if steps.is_empty() {
+                return Ok(true);
+            }
+            self.take(steps.into_iter().map(|(name, step)| (name, Some(step))).collect()).await;
+        }
+        self.context.sync_after(AFTER_CONFLICT);
+        Ok(true)
+    }
+
+    /// The names of unsettled runs whose Job is not in view, unless its creation was refused.
+    fn missing(&self) -> Vec<String> {
+        let refused = |name| self.memory.troubles.get(name).is_some_and(|trouble| trouble.refused);
+        (self.record.runs.iter())
+            .filter(|run| run.stage != Stage::Reported && self.survey.job_of(run).is_none())
+            .filter(|run| !(run.stage == Stage::Intended && refused(&run.name)))
+            .map(|run| run.name.clone())
+            .collect()
+    }
+
+    async fn plan(&mut self) -> Plan {
+        self.survey.refresh(self.memory, self.missing(), &self.verified);
+        let plan = jobs::plan(&self.record, &self.survey.snapshot);
+        if !plan.passes_gate || std::mem::replace(&mut self.gate_asked, true) {
+            return plan;
+        }
+        self.survey.snapshot.gate = self.ask_gate().await;
+        jobs::plan(&self.record, &self.survey.snapshot)
+    }
+
+    async fn ask_gate(&mut self) -> Option<String> {
+        if self.report.owner.deletion_timestamp.is_some() {
+            return Some("the owner is being deleted".to_owned());
+        }
+        match contain::within(HOOK_TIMEOUT, async { self.owner.gate(self.context).await }).await {
+            Ok(crate::Gate(Verdict::Closed(why))) => Some(why),
+            Ok(_) => None,
+            Err(error) => {
+                self.report.error = Some(error.context("the gate failed").to_string());
+                self.report.error.clone()
+            }
+        }
+    }
+
+    /// Stores the record if it has changed. Either way, says whether the owner is current.
+    async fn commit(&mut self, record: Record) -> Result<bool> {
+        let (api, seen) = (self.context.api::<O>(), &self.report.owner);
+        if record == self.record {
+            let live = contain::api(api.get_metadata_opt(&self.reference.name)).await?;
+            self.fenced =
+                live.is_some_and(|live| live.metadata.resource_version == seen.resource_version);
+            return Ok(self.fenced);
+        }
+        let mut draft = ObjectMeta::default();
+        RECORD.attach(&mut draft, &record)?;
+        // After an unclear reply nothing is done, and the next sync goes by what it reads.
+        match RECORD.swap(&api, seen, RECORD.text(&draft)).await {
+            Ok(stored) => self.report.owner = ObjectMeta { managed_fields: None, ..stored },
+            Err(StoreError::Conflict | StoreError::Gone) => return Ok(false),
+            Err(error) => return Err(Error::from(error).context("cannot store the record of Jobs")),
+        }
+        self.memory.owner = self.report.owner.clone();
+        self.memory.reported.clear();
+        (self.record, self.fenced) = (record, true);
+        Ok(true)
+    }
+
+    /// Takes each step, or looks at the Job where there is none.
+    async fn take(&mut self, steps: BTreeMap<String, Option<Step>>) {
+        let mut calls = Vec::new();
+        for (name, step) in &steps {
+            let subject = Subject {
+                owner: self.owner,
+                reference: &self.reference,
+                context: self.context,
+                name,
+                manifest: self.survey.manifests.get(name),
+                live: self.survey.jobs.get(name),
+            };
+            let call = async move {
+                match step {
+                    Some(step) => (name, true, subject.take(step).await),
+                    None => (name, false, subject.look().await),
+                }
+            };
+            calls.push(call.boxed());
+        }
+        let effects = futures::stream::iter(calls).buffer_unordered(REQUESTS_AT_ONCE);
+        for (name, was_step, effect) in effects.collect::<Vec<_>>().boxed().await {
+            if was_step && !matches!(effect, Effect::Failed { .. }) {
+                self.memory.troubles.remove(name);
+            }
+            self.absorb(name.clone(), effect);
+        }
+    }
+
+    fn absorb(&mut self, name: String, effect: Effect) {
+        match effect {
+            Effect::Job(Some(mut job)) => {
+                job.metadata.managed_fields = None;
+                let job = Arc::new(*job);
+                self.memory.note(job.clone(), false);
+                self.verified.insert(name.clone());
+                self.survey.jobs.insert(name, job);
+            }
+            Effect::Job(None) => {
+                match self.survey.jobs.remove(&name) {
+                    Some(job) => self.memory.note(job, true),
+                    None => self.memory.note_absent(&name),
+                }
+                self.verified.insert(name);
+            }
+            Effect::Reported(run) => {
+                self.memory.reported.insert((name, run.key, run.attempt));
+            }
+            Effect::Failed { error, refused } => {
+                tracing::warn!(job = name, "{error}");
+                // A run whose name another Job has taken has no Job of its own.
+                match refused && !self.survey.jobs.contains_key(&name) {
+                    true => self.verified.insert(name.clone()),
+                    false => self.verified.remove(&name),
+                };
+                let earlier = self.memory.troubles.get(&name).map_or(0, |trouble| trouble.failures);
+                let failures = earlier.saturating_add(1);
+                let trouble = Trouble {
+                    message: error.to_string(),
+                    failures,
+                    retry_at: time::after(Timestamp::now(), backoff(failures)),
+                    refused,
+                    desired: self.survey.fingerprint(&name),
+                };
+                self.memory.troubles.insert(name, trouble);
+            }
+        }
+    }
+}

@@ -1,0 +1,143 @@
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
+
+use futures::Stream;
+use kube::api::ApiResource;
+use kube::runtime::reflector::ObjectRef;
+use kube::{Api, ResourceExt};
+use tokio::sync::{Notify, mpsc};
+use tokio::task::JoinSet;
+
+use super::engine::Engine;
+use super::memory::Memory;
+use super::{JobOwner, JobReport, pass};
+use crate::driver::cache::lock;
+use crate::{Environment, contain};
+
+/// How long an owner lies still before we ask whether it still exists.
+const IDLE: Duration = Duration::from_secs(600);
+
+/// Syncs the Jobs of owners of one kind, from inside a reconciler of your own.
+///
+/// It watches the Jobs and their pods, so a sync with nothing to do makes no request. While it
+/// lives it also frees the Jobs of deleted owners. Make one, inside a tokio runtime, and share it.
+///
+/// ```no_run
+/// # async fn example<Schema: kube_tasks::jobs::JobOwner>(client: kube::Client) {
+/// use std::{convert::Infallible, sync::Arc};
+///
+/// use futures::StreamExt;
+/// use kube::runtime::{Controller, controller::Action};
+/// use kube_tasks::jobs::JobSync;
+///
+/// let jobs = Arc::new(JobSync::<Schema>::new(client.clone()));
+/// let reconcile = async |schema: Arc<Schema>, jobs: Arc<JobSync<Schema>>| {
+///     let report = jobs.sync(&schema).await;
+///     // Put `report.conditions()` into the status here.
+///     Ok::<_, Infallible>(report.action())
+/// };
+/// Controller::new(kube::Api::<Schema>::all(client), Default::default())
+///     .reconcile_all_on(jobs.changes().map(drop))
+///     .run(reconcile, |_, _, _| Action::await_change(), jobs)
+///     .for_each(async |_| {})
+///     .await;
+/// # }
+/// ```
+pub struct JobSync<O: JobOwner<D>, D: Send + Sync + 'static = ()> {
+    engine: Arc<Engine<D>>,
+    shared: Arc<Mutex<Shared<O>>>,
+}
+
+struct Shared<O: kube::Resource<DynamicType = ()>> {
+    /// By the owner's UID.
+    memories: HashMap<String, Arc<tokio::sync::Mutex<Memory>>>,
+    listeners: Vec<mpsc::UnboundedSender<ObjectRef<O>>>,
+    relays: JoinSet<()>,
+}
+
+impl<O: JobOwner> JobSync<O> {
+    /// A sync whose hooks need no data.
+    pub fn new(environment: impl Into<Environment>) -> Self {
+        Self::with_data(environment, ())
+    }
+}
+
+impl<O: JobOwner<D>, D: Send + Sync + 'static> JobSync<O, D> {
+    /// A sync whose hooks get `data`.
+    pub fn with_data(environment: impl Into<Environment>, data: D) -> Self {
+        let shared =
+            Shared { memories: HashMap::new(), listeners: Vec::new(), relays: JoinSet::new() };
+        let engine = Engine::start(environment.into(), ApiResource::erase::<O>(&()), data);
+        Self { engine, shared: Arc::new(Mutex::new(shared)) }
+    }
+
+    /// Records results, prunes, asks the gate, and creates and updates. Errors are in the report.
+    ///
+    /// `owner` may come from a cache: if it is out of date, nothing is done and the report asks for
+    /// another sync. It is safe to drop this at any moment.
+    pub async fn sync(&self, owner: &O) -> JobReport {
+        let memory = self.memory(owner);
+        let mut memory = memory.lock().await;
+        let context = memory.context(&self.engine, owner);
+        let (report, _) = pass::sync(owner, &context, &mut memory).await;
+        memory.keep_reads(&context);
+        report
+    }
+
+    /// The owners that need another sync, because a Job, a pod or an object that a hook read has
+    /// changed. A watch of your own may be ahead of ours, so trigger your reconciler from this.
+    pub fn changes(&self) -> impl Stream<Item = ObjectRef<O>> + Send + Sync + use<O, D> {
+        let (listener, mut changes) = mpsc::unbounded_channel();
+        lock(&self.shared).listeners.push(listener);
+        futures::stream::poll_fn(move |context| changes.poll_recv(context))
+    }
+
+    fn memory(&self, owner: &O) -> Arc<tokio::sync::Mutex<Memory>> {
+        let Shared { memories, relays, .. } = &mut *lock(&self.shared);
+        while relays.try_join_next().is_some() {}
+        let remember = || {
+            let memory = Memory::new(&self.engine, owner.meta());
+            let client = self.engine.environment.client().clone();
+            let api = Api::namespaced(client, &owner.namespace().unwrap_or_default());
+            let owner = ObjectRef::from_obj(owner);
+            relays.spawn(Self::relay(
+                Arc::downgrade(&self.shared),
+                memory.wake.clone(),
+                api,
+                owner,
+            ));
+            Arc::new(memory.into())
+        };
+        memories.entry(owner.uid().unwrap_or_default()).or_insert_with(remember).clone()
+    }
+
+    /// Tells the listeners of one owner's changes, and forgets the owner once it is gone.
+    async fn relay(
+        shared: Weak<Mutex<Shared<O>>>,
+        wake: Arc<Notify>,
+        api: Api<O>,
+        owner: ObjectRef<O>,
+    ) {
+        loop {
+            let changed = tokio::time::timeout(IDLE, wake.notified()).await.is_ok();
+            let gone = !changed
+                && (contain::api(api.get_metadata_opt(&owner.name)).await)
+                    .is_ok_and(|live| live.is_none_or(|live| live.metadata.uid != owner.extra.uid));
+            let Some(shared) = shared.upgrade() else { return };
+            let mut shared = lock(&shared);
+            if changed {
+                shared.listeners.retain(|listener| listener.send(owner.clone()).is_ok());
+            } else if gone {
+                return drop(shared.memories.remove(&owner.extra.uid.unwrap_or_default()));
+            }
+        }
+    }
+}
+
+impl<O: JobOwner<D>, D: Send + Sync + 'static> fmt::Debug for JobSync<O, D> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("JobSync").field("kind", &O::kind(&())).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,181 @@
+//! The requests and the hook call behind each step of a plan.
+
+use std::sync::Arc;
+
+use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core::v1::ObjectReference;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
+use kube::{Api, ResourceExt};
+use kube_tasks_core::jobs::{Run, Step};
+use serde_json::Value;
+
+use super::engine::HOOK_TIMEOUT;
+use super::manifest::{self, Manifest, OWNER_LABEL, Stamp};
+use super::{JobContext, JobOutcome, JobOwner, JobResult};
+use crate::{Error, Result, contain};
+
+/// Fixed, so that an operator that is renamed still owns its fields.
+const FIELD_MANAGER: &str = "kube-tasks";
+
+/// What a step came to.
+pub(super) enum Effect {
+    /// The Job as it is now, or its absence.
+    Job(Option<Box<Job>>),
+    Reported(Run),
+    Failed {
+        error: Error,
+        refused: bool,
+    },
+}
+
+/// One name, and all that its steps need.
+pub(super) struct Subject<'a, O, D> {
+    pub owner: &'a O,
+    pub reference: &'a OwnerReference,
+    pub context: &'a JobContext<D>,
+    pub name: &'a str,
+    pub manifest: Option<&'a Manifest>,
+    pub live: Option<&'a Arc<Job>>,
+}
+
+pub(super) fn is_ours(job: &Job, owner: &OwnerReference) -> bool {
+    manifest::controller(&job.metadata).is_some_and(|controller| controller.uid == owner.uid)
+        && job.labels().get(OWNER_LABEL) == Some(&owner.uid)
+        && Stamp::of(job).is_some()
+}
+
+impl<O: JobOwner<D>, D: Send + Sync + 'static> Subject<'_, O, D> {
+    pub async fn take(&self, step: &Step) -> Effect {
+        match (step, self.manifest, self.live) {
+            (Step::Report(run), ..) => self.report(run).await,
+            (Step::Create { attempt }, Some(manifest), _) => {
+                self.apply("Create", manifest.creation(self.reference, *attempt)).await
+            }
+            (Step::Update, Some(manifest), Some(live)) => {
+                self.apply("Update", manifest.update(self.reference, live)).await
+            }
+            (Step::Release { ttl }, _, Some(live)) => {
+                let mut patch = manifest::release(&live.metadata);
+                if let Some(ttl) = ttl {
+                    patch["spec"]["ttlSecondsAfterFinished"] = (*ttl).into();
+                }
+                self.write("Release", self.merge(patch)).await
+            }
+            (Step::Delete, _, Some(live)) => {
+                // With the version, a Job that has just ended is not deleted as a running one.
+                let seen =
+                    Preconditions { uid: live.uid(), resource_version: live.resource_version() };
+                let (api, params) = (self.api(), DeleteParams::foreground().preconditions(seen));
+                self.write("Delete", async { Ok(api.delete(self.name, &params).await?.left()) })
+                    .await
+            }
+            _ => self.look().await,
+        }
+    }
+
+    /// Reads the Job live, and adopts it if it is not ours and may be.
+    pub async fn look(&self) -> Effect {
+        let job = match contain::api(self.api().get_opt(self.name)).await {
+            Ok(job) => job,
+            Err(error) => return failed(error.context("cannot read it"), false),
+        };
+        let (job, manifest) = match (job, self.manifest) {
+            (Some(job), _) if is_ours(&job, self.reference) => {
+                return Effect::Job(Some(job.into()));
+            }
+            (Some(job), Some(manifest)) => (job, manifest),
+            _ => return Effect::Job(None),
+        };
+        match manifest.adoption(self.reference, &job) {
+            Err(why) => failed(Error::terminal(why), true),
+            Ok(patch) => match contain::api(self.merge(patch)).await {
+                Ok(job) => Effect::Job(job.map(Box::new)),
+                Err(error) => failed(error.context("cannot adopt it"), false),
+            },
+        }
+    }
+
+    async fn report(&self, run: &Run) -> Effect {
+        let Some(end) = run.end.clone() else { return Effect::Reported(run.clone()) };
+        let result = JobResult {
+            name: run.name.clone(),
+            key: run.key.clone(),
+            attempt: run.attempt,
+            outcome: end.outcome,
+            reason: end.reason,
+            message: end.message,
+            job: self.live.filter(|job| Stamp::is_on(job, run)).cloned(),
+        };
+        let hook = async { self.owner.on_result(self.context, &result).await };
+        if let Err(error) = contain::within(HOOK_TIMEOUT, hook).await {
+            return failed(error.context("cannot hand over its result"), true);
+        }
+        if result.outcome != JobOutcome::Succeeded {
+            let message = format!("Job {}: {}: {}", self.name, result.reason, result.message);
+            self.context.warn(&format!("Job{:?}", result.outcome), message);
+        }
+        Effect::Reported(run.clone())
+    }
+
+    async fn apply(&self, verb: &str, job: Job) -> Effect {
+        let (api, patch) = (self.api(), Patch::Apply(job));
+        let params = PatchParams::apply(FIELD_MANAGER).force().validation_strict();
+        self.write(verb, async { api.patch(self.name, &params, &patch).await.map(Some) }).await
+    }
+
+    async fn merge(&self, patch: Value) -> kube::Result<Option<Job>> {
+        self.api().patch(self.name, &PatchParams::default(), &Patch::Merge(patch)).await.map(Some)
+    }
+
+    async fn write(
+        &self,
+        verb: &str,
+        request: impl Future<Output = kube::Result<Option<Job>>>,
+    ) -> Effect {
+        let reply: Result<_> = contain::api(async { Ok(request.await) }).await;
+        let (error, refused) = match reply {
+            Ok(Ok(job)) => {
+                if verb != "Release" {
+                    let message = format!("{verb}d Job {}", self.name);
+                    self.publish(job.as_ref(), false, &format!("Job{verb}d"), message);
+                }
+                return Effect::Job(job.map(Box::new));
+            }
+            // It is not as it was seen.
+            Ok(Err(kube::Error::Api(status)))
+                if status.code == 409 || (status.code == 404 && self.live.is_some()) =>
+            {
+                return self.look().await;
+            }
+            Ok(Err(kube::Error::Api(status))) if status.code < 500 => {
+                (Error::terminal(&status.message), true)
+            }
+            Ok(Err(error)) => (error.into(), false),
+            Err(error) => (error, false),
+        };
+        let error = error.context(format!("cannot {} it", verb.to_lowercase()));
+        self.publish(None, true, &format!("{verb}JobFailed"), error.to_string());
+        failed(error, refused)
+    }
+
+    fn publish(&self, job: Option<&Job>, warning: bool, reason: &str, message: String) {
+        let regarding = ObjectReference {
+            api_version: Some("batch/v1".into()),
+            kind: Some("Job".into()),
+            namespace: Some(self.context.namespace().into()),
+            name: Some(self.name.into()),
+            uid: job.or(self.live.map(Arc::as_ref)).and_then(Job::uid),
+            ..ObjectReference::default()
+        };
+        self.context.publish(regarding, warning, reason, message);
+    }
+
+    fn api(&self) -> Api<Job> {
+        self.context.api()
+    }
+}
+
+fn failed(error: Error, refused: bool) -> Effect {
+    Effect::Failed { error, refused }
+}

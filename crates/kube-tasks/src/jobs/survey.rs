@@ -1,0 +1,155 @@
+//! One sync's view of an owner's Jobs and pods: for the planner, and for the report.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
+use kube_tasks_core::jobs::{self, JobState, Run, Seen, Snapshot, Standing};
+use kube_tasks_core::time;
+
+use super::manifest::{self, Manifest, Stamp};
+use super::memory::Memory;
+use super::{DesiredJob, JobContext, JobView, awaits_first_pod, refusal};
+
+const JOB_NAME_LABEL: &str = "batch.kubernetes.io/job-name";
+/// How long a Job may lack its first pod before its events are read, and between two reads.
+const FIRST_POD: Duration = Duration::from_secs(3);
+const REREAD: Duration = Duration::from_secs(30);
+
+#[derive(Default)]
+pub(super) struct Survey {
+    pub snapshot: Snapshot,
+    pub manifests: BTreeMap<String, Manifest>,
+    /// The desired Jobs that are undecided or invalid.
+    set_aside: BTreeMap<String, Standing>,
+    pub jobs: BTreeMap<String, Arc<Job>>,
+    /// By the name of their Job.
+    pods: BTreeMap<String, Vec<Arc<Pod>>>,
+}
+
+impl Survey {
+    pub fn desire(&mut self, desired: Vec<DesiredJob>, namespace: &str) {
+        let mut order = Vec::new();
+        for desired in desired {
+            let name = desired.job.metadata.name.clone().unwrap_or_default();
+            let twice =
+                self.manifests.remove(&name).is_some() || self.set_aside.contains_key(&name);
+            let key = desired.key.clone();
+            let invalid = |why: String| ("Invalid".to_owned(), why.clone(), Some(why));
+            let (reason, message, error) = match desired.undecided.clone() {
+                _ if twice => invalid("it is desired twice".to_owned()),
+                Some((reason, message)) => (reason, message, None),
+                None => match Manifest::new(desired, namespace) {
+                    Err(why) => invalid(why),
+                    Ok(manifest) => {
+                        order.push(manifest.wanted.clone());
+                        self.manifests.insert(name, manifest);
+                        continue;
+                    }
+                },
+            };
+            let state = JobState::Undecided;
+            let standing =
+                Standing { name: name.clone(), key, attempt: 0, state, reason, message, error };
+            self.set_aside.insert(name, standing);
+        }
+        order.retain(|wanted| self.manifests.contains_key(&wanted.name));
+        self.snapshot.wanted = order;
+        self.snapshot.undecided = Some(self.set_aside.keys().cloned().collect());
+    }
+
+    pub fn set_pods(&mut self, pods: Vec<Arc<Pod>>) {
+        for pod in pods {
+            let Some(name) = pod.labels().get(JOB_NAME_LABEL).cloned() else { continue };
+            if jobs::is_active(&pod) {
+                self.snapshot.with_pods.insert(name.clone());
+            }
+            self.pods.entry(name).or_default().push(pod);
+        }
+    }
+
+    pub fn job_of(&self, run: &Run) -> Option<&Arc<Job>> {
+        self.jobs.get(&run.name).filter(|job| Stamp::is_on(job, run))
+    }
+
+    /// Changes whenever what is desired of `name` does.
+    pub fn fingerprint(&self, name: &str) -> String {
+        let wanted = self.manifests.get(name).map(|manifest| &manifest.wanted);
+        wanted.map(|w| [w.key.as_str(), &w.shape, &w.settings].concat()).unwrap_or_default()
+    }
+
+    /// Reads the events of the Jobs that have lacked a pod for a while.
+    pub async fn explain_missing_pods<D>(&self, memory: &mut Memory, context: &JobContext<D>) {
+        let now = Timestamp::now();
+        let mut earlier = std::mem::take(&mut memory.refusals);
+        let podless = |job: &&Arc<Job>| awaits_first_pod(job) && self.pods_of(job).next().is_none();
+        for job in self.jobs.values().filter(podless) {
+            let uid = job.uid().unwrap_or_default();
+            let (mut found, mut due) =
+                earlier.remove(&uid).unwrap_or((None, time::after(now, FIRST_POD)));
+            if due <= now {
+                match refusal(context.client(), job).await {
+                    Ok(obstacle) => found = obstacle.or(found),
+                    Err(error) => tracing::warn!(%error, "cannot read a Job's events"),
+                }
+                due = time::after(now, REREAD);
+            }
+            context.sync_at(due);
+            memory.refusals.insert(uid, (found, due));
+        }
+    }
+
+    /// Brings the snapshot up to date. `verified` are the names that were looked up live.
+    pub fn refresh(&mut self, memory: &Memory, missing: Vec<String>, verified: &BTreeSet<String>) {
+        let now = Timestamp::now();
+        let seen = self.jobs.iter().map(|(name, job)| (name.clone(), self.see(job, memory, now)));
+        self.snapshot.jobs = seen.collect();
+        self.snapshot.now = now;
+        self.snapshot.reported = memory.reported.clone();
+        let waiting = memory.troubles.iter().filter(|(_, trouble)| trouble.retry_at > now);
+        self.snapshot.refused = waiting.map(|(name, _)| name.clone()).collect();
+        self.snapshot.unsure =
+            missing.into_iter().filter(|name| !verified.contains(name)).collect();
+    }
+
+    fn see(&self, job: &Job, memory: &Memory, now: Timestamp) -> Seen {
+        let Stamp { key, attempt, shape, settings } = Stamp::of(job).unwrap_or_default();
+        let refused = || memory.refusals.get(job.metadata.uid.as_ref()?)?.0.clone();
+        let phase = |pod: &Arc<Pod>| pod.status.as_ref().and_then(|status| status.phase.clone());
+        Seen {
+            key,
+            attempt,
+            shape,
+            settings,
+            ttl: job.spec.as_ref().and_then(|spec| spec.ttl_seconds_after_finished),
+            held: manifest::is_held(&job.metadata),
+            terminating: job.metadata.deletion_timestamp.is_some(),
+            end: jobs::ending(job, now),
+            obstacle: self.pods_of(job).find_map(|pod| jobs::obstacle(pod)).or_else(refused),
+            has_running_pod: self.pods_of(job).filter_map(phase).any(|phase| phase == "Running"),
+        }
+    }
+
+    fn pods_of<'a>(&'a self, job: &'a Job) -> impl Iterator<Item = &'a Arc<Pod>> {
+        self.pods.get(&job.name_any()).into_iter().flatten().filter(|pod| {
+            manifest::controller(&pod.metadata).map(|owner| &owner.uid) == job.metadata.uid.as_ref()
+        })
+    }
+
+    pub fn views(&self, mut standings: Vec<Standing>, memory: &Memory) -> Vec<JobView> {
+        standings.retain(|standing| !self.set_aside.contains_key(&standing.name));
+        let desired = self.snapshot.wanted.len();
+        standings.splice(desired..desired, self.set_aside.values().cloned());
+        let view = |Standing { name, key, attempt, state, reason, message, error }| {
+            let job = self.jobs.get(&name).cloned();
+            let pods = job.iter().flat_map(|job| self.pods_of(job)).cloned().collect();
+            let error = error.or_else(|| Some(memory.troubles.get(&name)?.message.clone()));
+            JobView { name, key, attempt, state, reason, message, error, job, pods }
+        };
+        standings.into_iter().map(view).collect()
+    }
+}

@@ -1,0 +1,10 @@
+//! The Jobs library against the real Job, TTL and garbage-collection controllers.
+
+mod applying;
+mod batch;
+mod crashes;
+mod limits;
+mod ownership;
+mod results;
+mod scene;
+mod standalone;

@@ -1,0 +1,117 @@
+//! Each key runs once, and its true result is recorded.
+
+use std::time::Duration;
+
+use kube::ResourceExt;
+use kube_tasks::RetryPolicy;
+use kube_tasks::jobs::JobPolicy;
+use serde_json::json;
+
+use super::scene::Scene;
+
+#[tokio::test]
+async fn a_key_runs_once_and_a_new_key_runs_again() {
+    let (scene, _operator) = Scene::running(json!([{"name": "a"}])).await;
+    let job = scene.job("a", |_| true).await;
+    assert_eq!(job["spec"]["backoffLimit"], 0);
+    assert_eq!(job["spec"]["podReplacementPolicy"], "Failed");
+    scene.exit("a", 0).await;
+    scene.until_job("a", "Succeeded").await;
+
+    scene.desire(json!([{"name": "a", "key": "2"}])).await;
+    scene.exit("a", 0).await;
+    scene.until_job("a", "Succeeded").await;
+    scene.desire(json!([])).await;
+    scene.until_gone("a").await;
+    scene.desire(json!([{"name": "a"}])).await;
+
+    assert_eq!(scene.status().await.jobs["a"], "Succeeded Succeeded");
+    assert_eq!(scene.created(), ["a", "a"]);
+    assert_eq!(scene.results(), ["a 1 1 Succeeded", "a 2 1 Succeeded"]);
+    assert_eq!(scene.owners.get("b").await.unwrap().labels()["seen"], "yes");
+}
+
+#[tokio::test]
+async fn a_key_that_is_not_remembered_runs_again_when_it_comes_back() {
+    let scene = Scene::new(JobPolicy::new().remember(0), json!([{"name": "a"}])).await;
+    let _operator = scene.start();
+    scene.exit("a", 0).await;
+    scene.until_job("a", "Succeeded").await;
+    scene.desire(json!([])).await;
+    scene.desire(json!([{"name": "a"}])).await;
+    scene.until_job("a", "Running").await;
+    assert_eq!(scene.created(), ["a", "a"]);
+}
+
+#[tokio::test]
+async fn a_job_with_no_time_to_live_that_ends_unseen_is_recorded_and_never_runs_again() {
+    let jobs = json!([{"name": "a", "spec": {"ttlSecondsAfterFinished": 0}}]);
+    let (scene, operator) = Scene::running(jobs).await;
+    scene.until_job("a", "Running").await;
+    operator.kill();
+    scene.exit("a", 0).await;
+    scene.job("a", |job| job["status"]["completionTime"].is_string()).await;
+
+    let operator = scene.start();
+    scene.until_gone("a").await;
+    operator.kill();
+    let _operator = scene.start();
+    scene.sync().await;
+    assert_eq!(scene.status().await.jobs["a"], "Succeeded Succeeded");
+    assert_eq!(scene.created(), ["a"]);
+    assert_eq!(scene.results(), ["a 1 1 Succeeded"]);
+}
+
+#[tokio::test]
+async fn a_job_that_vanishes_or_is_deleted_is_lost_unless_it_is_repeatable() {
+    let jobs =
+        json!([{"name": "vanished"}, {"name": "deleted"}, {"name": "again", "repeatable": true}]);
+    let scene = Scene::new(JobPolicy::new().retry(RetryPolicy::default()), jobs).await;
+    let operator = scene.start();
+    scene.until_job("again", "Running").await;
+    operator.kill();
+    scene.patch_job("vanished", json!({"metadata": {"finalizers": null}})).await;
+    for name in ["vanished", "deleted", "again"] {
+        scene.jobs.delete(name, &kube::api::DeleteParams::background()).await.unwrap();
+    }
+
+    let _operator = scene.start();
+    scene.until_job("vanished", "Lost Vanished").await;
+    scene.until_job("deleted", "Lost Deleted").await;
+    scene.until_gone("deleted").await;
+    scene.until_job("again", "Running").await;
+    scene.sync().await;
+    assert_eq!(scene.created()[3..], ["again"]);
+    assert!(scene.results().contains(&"vanished 1 1 Lost".to_owned()));
+}
+
+#[tokio::test]
+async fn a_failed_job_is_reported_and_retried_as_often_as_the_policy_says() {
+    let policy = JobPolicy::new().retry(RetryPolicy::exponential(1, Duration::from_secs(1)));
+    let scene = Scene::new(policy, json!([{"name": "a"}])).await;
+    let _operator = scene.start();
+    scene.exit("a", 1).await;
+    scene.exit("a", 1).await;
+    scene.until_job("a", "Failed BackoffLimitExceeded").await;
+    scene.until_said("JobsDegraded", "Job a: Job has reached the specified backoff limit").await;
+    scene.sync().await;
+    assert_eq!(scene.created(), ["a", "a"]);
+    assert_eq!(scene.results(), ["a 1 1 Failed", "a 1 2 Failed"]);
+}
+
+#[tokio::test]
+async fn a_job_is_kept_until_a_panicking_hook_has_taken_its_result() {
+    let job = |name| json!({"name": name, "spec": {"ttlSecondsAfterFinished": 0}});
+    let (scene, _operator) = Scene::running(json!([job("a"), job("other")])).await;
+    *scene.hooks.broken.lock().unwrap() = "a".into();
+    scene.exit("a", 0).await;
+    scene.until_said("JobsDegraded", "the hook is broken").await;
+    scene.exit("other", 0).await;
+    scene.until_gone("other").await;
+    assert_eq!(scene.jobs.get("a").await.unwrap().metadata.deletion_timestamp, None);
+
+    scene.hooks.broken.lock().unwrap().clear();
+    scene.until_gone("a").await;
+    assert_eq!(scene.results(), ["other 1 1 Succeeded", "a 1 1 Succeeded"]);
+    scene.until(|status| status.conditions.iter().all(|c| c.status == "False")).await;
+}
