@@ -9,5 +9,6 @@ mod identity;
 mod input;
 mod lifecycle;
 mod pace;
+mod pod_jobs;
 mod stores;
 mod waiting;

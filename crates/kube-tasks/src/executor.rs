@@ -11,6 +11,7 @@ mod probe;
 mod replace;
 mod restart;
 mod rollout;
+mod run_job;
 
 use async_trait::async_trait;
 use k8s_openapi::api::core::v1::Pod;
@@ -25,6 +26,7 @@ pub use probe::Probe;
 pub use replace::Replace;
 pub use restart::Restart;
 pub use rollout::Rollout;
+pub use run_job::RunJob;
 
 use crate::{Error, Handle, Result};
 

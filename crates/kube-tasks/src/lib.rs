@@ -54,7 +54,8 @@ pub use error::{Error, Result};
 #[cfg(feature = "http")]
 pub use executor::Probe;
 pub use executor::{
-    Attempt, Choose, Delegate, Outcome, PodExecutor, Replace, Restart, Rollout, TargetExecutor,
+    Attempt, Choose, Delegate, Outcome, PodExecutor, Replace, Restart, Rollout, RunJob,
+    TargetExecutor,
 };
 #[cfg(feature = "exec")]
 pub use executor::{Exec, ExecOutput};

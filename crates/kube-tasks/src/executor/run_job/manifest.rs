@@ -1,0 +1,83 @@
+//! Turns a user's spec into the Job of one attempt on one pod.
+
+use jiff::Timestamp;
+use k8s_openapi::api::batch::v1::{Job, JobSpec};
+use k8s_openapi::api::core::v1::{
+    EnvVar, NodeSelector, NodeSelectorRequirement, NodeSelectorTerm, Pod, PodSpec,
+};
+use kube::api::ObjectMeta;
+use kube::{Resource, ResourceExt};
+
+use super::{ATTEMPT, job_name};
+use crate::{Attempt, Error, Result, names};
+
+/// The Job's own deadline is for when the operator is down, so it comes after the attempt's.
+const DEADLINE_MARGIN_SECONDS: i64 = 60;
+
+pub(super) fn build(
+    mut spec: JobSpec,
+    pod: &Pod,
+    attempt: &Attempt,
+    same_node: bool,
+) -> Result<Job> {
+    let label = (ATTEMPT.to_owned(), names::label_value(attempt.key()));
+    let metadata = spec.template.metadata.get_or_insert_default();
+    metadata.labels.get_or_insert_default().extend([label.clone()]);
+
+    let worker = spec.template.spec.get_or_insert_default();
+    worker.restart_policy.get_or_insert_with(|| "Never".to_owned());
+    let target = pod.spec.as_ref().ok_or_else(|| Error::retryable("the pod is gone"))?;
+    place(worker, target, same_node)?;
+    describe_target(worker, pod);
+
+    spec.backoff_limit.get_or_insert(0);
+    spec.pod_replacement_policy = Some("Failed".to_owned());
+    spec.ttl_seconds_after_finished = None;
+    let left = attempt.deadline().duration_since(Timestamp::now()).as_secs().max(0);
+    spec.active_deadline_seconds.get_or_insert(left + DEADLINE_MARGIN_SECONDS);
+
+    let metadata = ObjectMeta {
+        name: Some(job_name(pod, attempt)),
+        labels: Some([label].into()),
+        owner_references: attempt.owner.clone().or(pod.owner_ref(&())).map(|owner| vec![owner]),
+        ..ObjectMeta::default()
+    };
+    Ok(Job { metadata, spec: Some(spec), status: None })
+}
+
+/// The pod's anti-affinity is left out, since it usually forbids the very node that it runs on.
+fn place(worker: &mut PodSpec, target: &PodSpec, same_node: bool) -> Result<()> {
+    let tolerations = worker.tolerations.get_or_insert_default();
+    tolerations.extend(target.tolerations.iter().flatten().cloned());
+    let affinity = &mut worker.affinity.get_or_insert_default().node_affinity;
+    if !same_node {
+        *affinity = affinity.take().or(target.affinity.clone().and_then(|a| a.node_affinity));
+        worker.node_selector = worker.node_selector.take().or(target.node_selector.clone());
+        return Ok(());
+    }
+    // `nodeName` would bypass the scheduler, which says why a pod does not fit.
+    let node = target.node_name.clone().ok_or_else(|| Error::retryable("the pod has no node"))?;
+    let is_node = NodeSelectorRequirement {
+        key: "metadata.name".to_owned(),
+        operator: "In".to_owned(),
+        values: Some(vec![node]),
+    };
+    let term = NodeSelectorTerm { match_fields: Some(vec![is_node]), match_expressions: None };
+    affinity.get_or_insert_default().required_during_scheduling_ignored_during_execution =
+        Some(NodeSelector { node_selector_terms: vec![term] });
+    Ok(())
+}
+
+fn describe_target(worker: &mut PodSpec, pod: &Pod) {
+    let facts = [
+        ("TARGET_POD_NAME", Some(pod.name_any())),
+        ("TARGET_POD_IP", pod.status.as_ref().and_then(|status| status.pod_ip.clone())),
+        ("TARGET_NODE_NAME", pod.spec.as_ref().and_then(|spec| spec.node_name.clone())),
+    ];
+    let facts = facts.map(|(name, value)| EnvVar { name: name.into(), value, value_from: None });
+    for container in worker.containers.iter_mut().chain(worker.init_containers.iter_mut().flatten())
+    {
+        // First, so that the container's own variables can refer to them.
+        container.env.get_or_insert_default().splice(..0, facts.clone());
+    }
+}

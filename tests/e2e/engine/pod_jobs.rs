@@ -1,0 +1,136 @@
+//! Tasks that run one batch Job for each pod.
+
+use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core::v1::{Pod, ResourceQuota};
+use kube::ResourceExt;
+use kube::api::{DeleteParams, ListParams, Patch};
+use kube_tasks::{PodState, RunJob, Work, annotations};
+use kube_tasks_testkit::{Fault, eventually};
+use serde_json::{Value, json};
+
+use crate::harness::Scene;
+
+fn work(node: Option<&'static str>) -> Work {
+    let pod = json!({"nodeName": node, "containers": [{"name": "work", "image": "work"}]});
+    let spec = json!({"ttlSecondsAfterFinished": 0, "template": {"spec": pod}});
+    Work::per_pod(RunJob::new(move |_| serde_json::from_value(spec.clone()).unwrap()))
+}
+
+async fn jobs(scene: &Scene) -> Vec<Job> {
+    scene.namespace.api().list(&Default::default()).await.unwrap().items
+}
+
+/// Waits for the pod of a Job, other than those named.
+async fn worker(scene: &Scene, known: &[&str]) -> Pod {
+    let (pods, workers) = (scene.namespace.api::<Pod>(), ListParams::default().labels("job-name"));
+    let is_new = |pod: &Pod| !known.contains(&&*pod.name_any());
+    let found = || async { pods.list(&workers).await.unwrap().into_iter().find(is_new) };
+    eventually("a Job's pod", found).await.unwrap()
+}
+
+async fn finish(scene: &Scene, worker: &Pod, code: i32) {
+    let pod = scene.namespace.pod(&worker.name_any());
+    pod.ready().await.unwrap();
+    pod.exit(code).await.unwrap();
+}
+
+#[tokio::test]
+async fn each_pod_gets_one_job_with_its_placement_though_the_operator_dies_creating_it() {
+    let scene = Scene::new(2).await;
+    let (pods, toleration) =
+        (scene.namespace.api::<Pod>(), json!({"key": "db", "operator": "Exists"}));
+    let mut tolerations = json!(pods.get("db-0").await.unwrap().spec.unwrap().tolerations);
+    tolerations =
+        tolerations.as_array().into_iter().flatten().chain([&toleration]).cloned().collect();
+    let patch = Patch::Merge(json!({"spec": {"tolerations": tolerations}}));
+    let target = json!(pods.patch("db-0", &Default::default(), &patch).await.unwrap());
+
+    let operator = scene.run(work(None));
+    let doomed = operator.clone();
+    scene.proxy.intercept(move |request| {
+        let doomed = doomed.clone();
+        let creates = request.is_write() && request.resource == "jobs";
+        if creates { Fault::pass().after(async move { doomed.kill() }) } else { Fault::pass() }
+    });
+    scene.submit("t", json!({})).await;
+    let first = worker(&scene, &[]).await;
+    eventually("the kill", || async { operator.is_dead().then_some(()) }).await.unwrap();
+    finish(&scene, &first, 0).await;
+    scene.proxy.intercept(|_| Fault::pass());
+    let _operator = scene.run(work(None));
+    finish(&scene, &worker(&scene, &[&first.name_any()]).await, 3).await;
+
+    assert!(scene.failed("t", "WorkFailed").await.contains("container work exited with code 3"));
+    let counts = scene.status("t").await.counts.unwrap();
+    assert_eq!((counts.succeeded, counts.failed), (1, 1));
+    let owners: Vec<Value> =
+        jobs(&scene).await.iter().map(|job| json!(job.owner_references()[0].name)).collect();
+    assert_eq!(owners, ["t", "t"]);
+    let spec = &json!(first)["spec"];
+    assert!(spec["tolerations"].as_array().unwrap().contains(&toleration));
+    let required =
+        &spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
+    assert_eq!(
+        required["nodeSelectorTerms"][0]["matchFields"][0]["values"][0],
+        target["spec"]["nodeName"]
+    );
+    assert_eq!(
+        spec["containers"][0]["env"][0],
+        json!({"name": "TARGET_POD_NAME", "value": "db-0"})
+    );
+}
+
+#[tokio::test]
+async fn an_unschedulable_job_shows_the_schedulers_reason_and_is_stopped_with_it() {
+    let scene = Scene::new(1).await;
+    let _operator = scene.run(work(Some("nowhere")));
+    scene.submit("t", json!({})).await;
+    let (pods, name) = (scene.namespace.api::<Pod>(), worker(&scene, &[]).await.name_any());
+    let why = "0/3 nodes are available: 3 node(s) had untolerated taint";
+    let condition = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": why});
+    let patch = Patch::Merge(json!({"status": {"conditions": [condition]}}));
+    pods.patch_status(&name, &Default::default(), &patch).await.unwrap();
+    assert!(scene.until_waiting("t", "WorkStuck").await.contains(why));
+
+    scene.annotate("t", annotations::CANCEL, "true").await;
+    let deleted = || async { pods.get(&name).await.unwrap().metadata.deletion_timestamp };
+    eventually("the pod's deletion", deleted).await.unwrap();
+    pods.delete(&name, &DeleteParams::default().grace_period(0)).await.unwrap();
+    let pod = &scene.ended("t").await.pods[0];
+    assert_eq!(pod.state, PodState::Failed);
+    assert!(pod.message.as_ref().unwrap().contains(why), "{pod:?}");
+}
+
+#[tokio::test]
+async fn a_job_whose_pod_is_refused_says_why_at_its_deadline() {
+    let scene = Scene::new(1).await;
+    let quota = json!({"metadata": {"name": "full"}, "spec": {"hard": {"pods": "1"}}});
+    let quotas = scene.namespace.api::<ResourceQuota>();
+    quotas.create(&Default::default(), &serde_json::from_value(quota).unwrap()).await.unwrap();
+    let counted = || async { quotas.get("full").await.unwrap().status?.used };
+    eventually("the quota's usage", counted).await.unwrap();
+    let _operator = scene.run(work(None));
+    scene.submit("t", json!({"timeouts": {"attempt": "10s"}})).await;
+    let message = scene.ended("t").await.pods[0].message.clone().unwrap();
+    assert!(message.contains("timed out") && message.contains("exceeded quota"), "{message}");
+}
+
+#[tokio::test]
+async fn a_deleted_job_keeps_its_slot_until_its_pod_is_gone() {
+    let scene = Scene::new(1).await;
+    let _operator = scene.run(work(None).repeatable());
+    scene.submit("t", json!({"retryDelay": "1ms"})).await;
+    let first = worker(&scene, &[]).await.name_any();
+    scene.namespace.pod(&first).ready().await.unwrap();
+    scene.namespace.pod(&first).linger().await.unwrap();
+    let job = jobs(&scene).await[0].name_any();
+    scene.namespace.api::<Job>().delete(&job, &DeleteParams::background()).await.unwrap();
+
+    let polls = || scene.proxy.requests().iter().filter(|r| r.name.as_ref() == Some(&job)).count();
+    let enough = polls() + 3;
+    eventually("more polls", || async { (polls() >= enough).then_some(()) }).await.unwrap();
+    assert_eq!(jobs(&scene).await, []);
+    scene.namespace.pod(&first).release().await.unwrap();
+    finish(&scene, &worker(&scene, &[&first]).await, 0).await;
+    scene.succeeded("t").await;
+}
