@@ -7,6 +7,7 @@ fn main() -> ExitCode {
     match std::env::var("EXAMPLE").as_deref() {
         Ok("etcd-operator") => etcd_operator::main(),
         Ok("cassandra-operator") => cassandra_operator::main(),
+        Ok("coherence-operator") => coherence_operator::main(),
         other => {
             eprintln!("EXAMPLE names no example: {other:?}");
             ExitCode::FAILURE

@@ -111,7 +111,7 @@ impl Plan {
         let (open, undecided) = (snapshot.gate.is_none(), snapshot.is_undecided(name));
         match run {
             Some(run) if run.stage == Stage::Started => {
-                let outdated = same_key.is_none_or(|wanted| wanted.shape != job.shape);
+                let outdated = same_key.is_none_or(|wanted| job.differs_from(wanted));
                 let on_change = snapshot.policy.on_change;
                 let replace = outdated && on_change == OnChange::Replace && open;
                 if !undecided && (wanted.is_none() || replace) {

@@ -57,6 +57,11 @@ pub struct Seen {
 }
 
 impl Seen {
+    /// Whether an immutable field should change. Of an adopted Job, that may not be known.
+    pub(super) fn differs_from(&self, wanted: &Wanted) -> bool {
+        !self.shape.is_empty() && self.shape != wanted.shape
+    }
+
     /// Nothing is left to do but wait for it to go.
     pub(super) fn is_discarded(&self) -> bool {
         self.terminating && !self.held

@@ -117,7 +117,7 @@ fn error(wanted: &Wanted, plan: &Plan, snapshot: &Snapshot) -> Option<&'static s
         return Some("the owner's record is full; desire fewer Jobs, or shorten names and keys");
     }
     let job = snapshot.jobs.get(&wanted.name).filter(|job| job.end.is_none())?;
-    let changed = job.key == wanted.key && job.shape != wanted.shape;
+    let changed = job.key == wanted.key && job.differs_from(wanted);
     (changed && snapshot.policy.on_change == OnChange::Reject)
         .then_some("an immutable field cannot change while the Job runs")
 }

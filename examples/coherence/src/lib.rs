@@ -1,0 +1,34 @@
+//! The Job controller of the Coherence Operator, for its CoherenceJob resources.
+
+mod crd;
+mod job;
+mod quorum;
+mod ready;
+mod status;
+
+use kube::CustomResourceExt;
+use kube_tasks::jobs::JobController;
+use kube_tasks::operator::Operator;
+
+use crd::{Coherence, CoherenceJob};
+
+/// Runs a batch Job for each CoherenceJob.
+#[derive(clap::Args)]
+struct Settings {
+    /// The image of a CoherenceJob that names none
+    #[arg(long, env, global = true, default_value = "oraclecoherence/coherence-ce")]
+    coherence_image: String,
+}
+
+/// Runs the operator.
+pub fn main() -> std::process::ExitCode {
+    let (operator, settings) = Operator::with_flags::<Settings>("coherence-operator");
+    operator
+        .arg(format!("--coherence-image={}", settings.coherence_image))
+        .crd(CoherenceJob::crd())
+        .crd(Coherence::crd())
+        .controller(JobController::<CoherenceJob, _>::with_data(settings).watches::<Coherence>())
+        .allow("", &["pods"], &["get", "patch"])
+        .allow("", &["pods/exec"], &["get", "create"])
+        .main()
+}
