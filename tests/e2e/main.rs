@@ -4,6 +4,7 @@
 
 mod cassandra;
 mod coherence;
+mod eirini;
 mod engine;
 mod etcd;
 mod harness;

@@ -11,4 +11,5 @@ pub use evidence::{Check, Evidence, MemberEvidence};
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/commands.md")]
+#[doc = include_str!("../../docs/completion.md")]
 struct Manual;

@@ -10,6 +10,8 @@ pub mod text;
 #[doc(hidden)]
 pub mod claim;
 #[doc(hidden)]
+pub mod completion;
+#[doc(hidden)]
 pub mod jobs;
 #[doc(hidden)]
 pub mod ledger;

@@ -22,6 +22,7 @@
 //!
 //! The application chooses the version feature of `k8s-openapi`, and TLS through `kube`.
 
+pub mod completion;
 #[cfg(feature = "http")]
 pub mod http;
 pub mod jobs;

@@ -66,6 +66,10 @@ impl<C: Deref<Target = Cluster>> Installed<C> {
         Self { cluster, program, namespace, flags, kubeconfig }
     }
 
+    pub fn into_kubeconfig(self) -> PathBuf {
+        self.kubeconfig
+    }
+
     /// Runs it with exactly the rights of its service account.
     pub fn spawn(&self) -> Process {
         self.spawn_with(|_| {})

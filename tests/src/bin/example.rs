@@ -8,6 +8,7 @@ fn main() -> ExitCode {
         Ok("etcd-operator") => etcd_operator::main(),
         Ok("cassandra-operator") => cassandra_operator::main(),
         Ok("coherence-operator") => coherence_operator::main(),
+        Ok("eirini-reporter") => eirini_reporter::main(),
         other => {
             eprintln!("EXAMPLE names no example: {other:?}");
             ExitCode::FAILURE

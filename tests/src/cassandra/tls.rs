@@ -39,13 +39,18 @@ impl Authority {
     }
 
     /// Demands a client certificate. Its own names no pod, since real nodes all share one.
-    #[allow(deprecated, reason = "loopback needs no post-quantum key exchange")]
     pub(super) fn acceptor(&self) -> Result<TlsAcceptor> {
+        self.acceptor_named("elsewhere.invalid")
+    }
+
+    /// Demands a client certificate, and shows one for `host`.
+    #[allow(deprecated, reason = "loopback needs no post-quantum key exchange")]
+    pub fn acceptor_named(&self, host: &str) -> Result<TlsAcceptor> {
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let mut roots = RootCertStore::empty();
         roots.add(self.0.der().clone())?;
         let clients = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
-        let (certificate, key) = self.issue("elsewhere.invalid")?;
+        let (certificate, key) = self.issue(host)?;
         let key = PrivatePkcs8KeyDer::from(key.serialize_der());
         let config = ServerConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()?

@@ -4,6 +4,7 @@ use async_trait::async_trait;
 use k8s_openapi::api::rbac::v1::PolicyRule;
 
 use super::manifests::rule;
+use crate::completion::Courier;
 use crate::jobs::{JobController, OwnerStatus};
 use crate::{Controller, Environment, Result, Target, Task};
 
@@ -38,6 +39,24 @@ where
 {
     async fn serve(self, environment: Environment) -> Result<()> {
         self(environment).await
+    }
+}
+
+#[async_trait]
+impl Service for Courier {
+    fn rules(&self) -> Vec<PolicyRule> {
+        let mut rules = vec![
+            rule("batch", &["jobs"], &["get", "list", "watch", "patch"]),
+            rule("", &["pods"], &["list", "watch"]),
+            rule("events.k8s.io", &["events"], &["create"]),
+        ];
+        rules.extend(self.deletes_jobs().then(|| rule("batch", &["jobs"], &["delete"])));
+        rules.extend(self.annotates_pods().then(|| rule("", &["pods"], &["patch"])));
+        rules
+    }
+
+    async fn serve(self, environment: Environment) -> Result<()> {
+        self.run(environment).await
     }
 }
 

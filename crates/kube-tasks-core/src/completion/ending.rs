@@ -1,0 +1,192 @@
+//! Reads how a Job ended from its conditions and its pods.
+
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::batch::v1::{Job, JobCondition, JobSpec};
+use k8s_openapi::api::core::v1::{ContainerStateTerminated, Pod};
+use serde::{Deserialize, Serialize};
+
+use crate::time::after;
+use crate::wording::fit;
+
+/// How long past its grace period a pod may take to show that it has stopped.
+const SETTLING: Duration = Duration::from_secs(30);
+const DEFAULT_GRACE_SECONDS: i64 = 30;
+const DEFAULT_BACKOFF_LIMIT: i32 = 6;
+
+/// How a Job ended. Once recorded, it never changes.
+#[serde_with::skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Completion {
+    /// Whether the work failed.
+    pub failed: bool,
+    /// One word from the container, the pod or the Job, such as `Completed`, `Error`, `OOMKilled`,
+    /// `Evicted` or `DeadlineExceeded`, or one of the constants here.
+    pub reason: String,
+    /// Up to 512 bytes of the text that came with the reason.
+    pub message: Option<String>,
+    /// The container's exit code, if it was seen.
+    pub exit_code: Option<i32>,
+    /// The name of the pod that decided it.
+    pub pod: Option<String>,
+    /// When it ended.
+    pub finished_at: Timestamp,
+}
+
+impl Completion {
+    /// The reason when the Job failed, and its pod went before its end was seen.
+    pub const POD_VANISHED: &str = "PodVanished";
+    /// The reason when the Job was deleted before it ended.
+    pub const JOB_DELETED: &str = "JobDeleted";
+
+    fn new(failed: bool, reason: &str, message: Option<&str>, finished_at: Timestamp) -> Self {
+        let (reason, message) = (fit(reason, 128), message.map(|text| fit(text, 512)));
+        Self { failed, reason, message, exit_code: None, pod: None, finished_at }
+    }
+
+    fn of_container(pod: &Pod, end: &ContainerStateTerminated, now: Timestamp) -> Self {
+        let failed = end.exit_code != 0;
+        let reason = end.reason.as_deref().unwrap_or(if failed { "Error" } else { "Completed" });
+        // A container that the kubelet lost has no time, or that of 1970.
+        let at = end.finished_at.as_ref().map(|at| at.0).filter(|at| at.as_second() > 0);
+        Self {
+            exit_code: Some(end.exit_code),
+            pod: pod.metadata.name.clone(),
+            ..Self::new(failed, reason, end.message.as_deref(), at.unwrap_or(now))
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Ended(Completion),
+    /// Not yet. The time is when that may change with no event.
+    Open(Option<Timestamp>),
+}
+
+/// `pods` are the Job's own, and may include the last state of deleted ones. A pod's absence
+/// decides nothing: the Job controller knows better whether there is to be another.
+pub fn ending(job: &Job, pods: &[&Pod], container: Option<&str>, now: Timestamp) -> Ending {
+    let Some(spec) = &job.spec else { return Ending::Open(None) };
+    let candidates =
+        [followed(job, spec, pods, container, now), whole(job, spec, pods, container, now)];
+    let (mut found, mut recheck) = (None, None);
+    for (final_at, completion) in candidates.into_iter().flatten() {
+        if final_at <= now {
+            found = found.or(Some(completion));
+        } else {
+            recheck = Some(recheck.map_or(final_at, |earlier| final_at.min(earlier)));
+        }
+    }
+    match (found, job.metadata.deletion_timestamp.as_ref().map(|at| at.0)) {
+        (Some(found), None) => Ending::Ended(found),
+        // A later failure is the deletion's doing.
+        (Some(found), Some(at)) if !found.failed || found.finished_at <= at => Ending::Ended(found),
+        (_, Some(at)) => Ending::Ended(Completion::new(true, Completion::JOB_DELETED, None, at)),
+        (None, None) => Ending::Open(recheck),
+    }
+}
+
+/// The end of the followed container, and from when it counts as that of the Job.
+fn followed(
+    job: &Job,
+    spec: &JobSpec,
+    pods: &[&Pod],
+    container: Option<&str>,
+    now: Timestamp,
+) -> Option<(Timestamp, Completion)> {
+    let has_many_pods = spec.completions.or(spec.parallelism).is_some_and(|count| count > 1);
+    let container = container.filter(|_| !has_many_pods)?;
+    let mut ends = pods.iter().filter_map(|&pod| {
+        let (_, end) = terminated(pod).find(|(name, _)| *name == container)?;
+        Some((pod, Completion::of_container(pod, end, now)))
+    });
+    let success = ends.clone().find(|(pod, end)| !end.failed && !was_stopped(spec, pod, end));
+    if let Some((_, success)) = success {
+        return Some((now, success));
+    }
+    // The Job controller judges a pod that has ended or is being deleted, but never one that a
+    // sidecar keeps running.
+    let (_, failure) = ends.find(|(pod, end)| {
+        let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
+        let lives_on = !matches!(phase, Some("Succeeded" | "Failed"));
+        end.failed && lives_on && pod.metadata.deletion_timestamp.is_none() && !restarts(spec)
+    })?;
+    let failed_pods = job.status.as_ref().and_then(|status| status.failed).unwrap_or(0);
+    let is_last_try = failed_pods >= spec.backoff_limit.unwrap_or(DEFAULT_BACKOFF_LIMIT)
+        && spec.pod_failure_policy.is_none();
+    Some((if is_last_try { now } else { settled(spec, failure.finished_at) }, failure))
+}
+
+/// The end that the Job controller declares, and from when it counts.
+fn whole(
+    job: &Job,
+    spec: &JobSpec,
+    pods: &[&Pod],
+    container: Option<&str>,
+    now: Timestamp,
+) -> Option<(Timestamp, Completion)> {
+    let since = |end: &JobCondition| end.last_transition_time.as_ref().map_or(now, |at| at.0);
+    if let Some(end) = condition(job, "Complete") {
+        return Some((now, Completion::new(false, "Completed", None, since(end))));
+    }
+    // `Failed` waits for every pod to stop, which one on a dead node never does.
+    let doomed = || condition(job, "FailureTarget").map(|end| (settled(spec, since(end)), end));
+    let (final_at, end) = condition(job, "Failed").map(|end| (now, end)).or_else(doomed)?;
+    let reason = end.reason.as_deref().unwrap_or("Failed");
+    let of_job = Completion::new(true, reason, end.message.as_deref(), since(end));
+    if !matches!(reason, "BackoffLimitExceeded" | "PodFailurePolicy") || restarts(spec) {
+        return Some((final_at, of_job));
+    }
+    let mut newest_first = pods.to_vec();
+    newest_first.sort_by_key(|pod| std::cmp::Reverse(pod.metadata.creation_timestamp.clone()));
+    let cause = newest_first.iter().find_map(|pod| failure_of(pod, container, since(end)));
+    let vanished = || Completion { reason: Completion::POD_VANISHED.to_owned(), ..of_job };
+    Some((final_at, cause.unwrap_or_else(vanished)))
+}
+
+fn failure_of(pod: &Pod, container: Option<&str>, at: Timestamp) -> Option<Completion> {
+    let failures = terminated(pod).filter(|(_, end)| end.exit_code != 0);
+    if let Some((_, end)) = failures.min_by_key(|(name, _)| Some(*name) != container) {
+        return Some(Completion::of_container(pod, end, at));
+    }
+    let status = pod.status.as_ref().filter(|status| status.phase.as_deref() == Some("Failed"))?;
+    let reason = status.reason.as_deref().unwrap_or("PodFailed");
+    let failure = Completion::new(true, reason, status.message.as_deref(), at);
+    Some(Completion { pod: pod.metadata.name.clone(), ..failure })
+}
+
+fn terminated(pod: &Pod) -> impl Iterator<Item = (&str, &ContainerStateTerminated)> {
+    (pod.status.iter())
+        .flat_map(|status| status.container_statuses.iter().chain(&status.init_container_statuses))
+        .flatten()
+        .filter_map(|it| Some((it.name.as_str(), it.state.as_ref()?.terminated.as_ref()?)))
+}
+
+/// A program that is told to stop may exit with 0, and not have done its work.
+fn was_stopped(spec: &JobSpec, pod: &Pod, end: &Completion) -> bool {
+    pod.metadata.deletion_timestamp.as_ref().is_some_and(|deadline| {
+        let grace = pod.metadata.deletion_grace_period_seconds.unwrap_or(0);
+        let told_at = deadline.0.checked_sub(SignedDuration::from_secs(grace));
+        spec.suspend == Some(true) || told_at.is_ok_and(|at| at < end.finished_at)
+    })
+}
+
+fn restarts(spec: &JobSpec) -> bool {
+    spec.template.spec.as_ref().and_then(|pod| pod.restart_policy.as_deref()) == Some("OnFailure")
+}
+
+/// When a pod that began to stop at `since` should have shown it.
+fn settled(spec: &JobSpec, since: Timestamp) -> Timestamp {
+    let grace = spec.template.spec.as_ref().and_then(|pod| pod.termination_grace_period_seconds);
+    let grace = Duration::from_secs(grace.unwrap_or(DEFAULT_GRACE_SECONDS).unsigned_abs());
+    after(since, grace.saturating_add(SETTLING))
+}
+
+fn condition<'a>(job: &'a Job, kind: &str) -> Option<&'a JobCondition> {
+    let conditions = job.status.as_ref()?.conditions.as_ref()?;
+    conditions.iter().find(|condition| condition.type_ == kind && condition.status == "True")
+}

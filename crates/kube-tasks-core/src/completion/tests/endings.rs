@@ -1,0 +1,116 @@
+use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use serde_json::json;
+
+use super::{at, job};
+use crate::completion::{Ending, ending};
+
+const FAILED: &[(&str, &str)] = &[("Failed", "BackoffLimitExceeded")];
+
+fn pod(phase: &str, exits: &[(&str, i32, &str)]) -> Pod {
+    let statuses = exits.iter().map(|(name, code, reason)| {
+        let end = json!({"exitCode": code, "reason": reason, "finishedAt": at(0)});
+        json!({"name": name, "state": {"terminated": end}})
+    });
+    let status = json!({"phase": phase, "containerStatuses": statuses.collect::<Vec<_>>()});
+    serde_json::from_value(json!({"metadata": {"name": "p"}, "status": status})).unwrap()
+}
+
+fn deleted(mut pod: Pod, seconds: i64) -> Pod {
+    pod.metadata.deletion_timestamp = Some(Time(at(seconds + 30)));
+    pod.metadata.deletion_grace_period_seconds = Some(30);
+    pod
+}
+
+fn read(job: &Job, pods: &[&Pod], seconds: i64) -> String {
+    match ending(job, pods, Some("main"), at(seconds)) {
+        Ending::Ended(end) => {
+            format!("{} {}", if end.failed { "failed" } else { "ok" }, end.reason)
+        }
+        Ending::Open(None) => "open".to_owned(),
+        Ending::Open(Some(until)) => {
+            format!("open until {}", until.as_second() - at(0).as_second())
+        }
+    }
+}
+
+#[test]
+fn only_the_followed_container_counts() {
+    let once = job(json!({"backoffLimit": 0}), &[]);
+    assert_eq!(read(&once, &[&pod("Running", &[("main", 0, "Completed")])], 1), "ok Completed");
+    let killed = pod("Running", &[("main", 137, "OOMKilled")]);
+    assert_eq!(read(&once, &[&killed], 1), "failed OOMKilled");
+    assert_eq!(ending(&once, &[&killed], None, at(1)), Ending::Open(None));
+    assert_eq!(read(&once, &[&pod("Running", &[("proxy", 1, "Error")])], 1), "open");
+
+    let failed = job(json!({}), FAILED);
+    let proxy_failed = pod("Failed", &[("proxy", 1, "Error"), ("main", 0, "Completed")]);
+    assert_eq!(read(&failed, &[&proxy_failed], 1), "ok Completed");
+    let both = pod("Failed", &[("proxy", 1, "Error"), ("main", 137, "OOMKilled")]);
+    assert_eq!(read(&failed, &[&both], 1), "failed OOMKilled");
+}
+
+#[test]
+fn a_failure_that_will_be_retried_is_not_the_end() {
+    let retried = job(json!({"backoffLimit": 2}), &[]);
+    assert_eq!(read(&retried, &[&pod("Failed", &[("main", 1, "Error")])], 600), "open");
+    let lives_on = pod("Running", &[("main", 1, "Error")]);
+    let restarts = json!({"spec": {"containers": [], "restartPolicy": "OnFailure"}});
+    let restarted = job(json!({"backoffLimit": 0, "template": restarts}), &[]);
+    assert_eq!(read(&restarted, &[&lives_on], 600), "open");
+
+    // A sidecar that never stops keeps the retry from ever coming.
+    assert_eq!(read(&retried, &[&lives_on], 1), "open until 60");
+    assert_eq!(read(&retried, &[&lives_on], 60), "failed Error");
+}
+
+#[test]
+fn one_pod_of_many_is_not_the_end() {
+    let done = pod("Succeeded", &[("main", 0, "Completed")]);
+    assert_eq!(read(&job(json!({"completions": 2}), &[]), &[&done], 1), "open");
+}
+
+#[test]
+fn a_container_that_was_told_to_stop_has_not_succeeded() {
+    let (done, open) = (pod("Running", &[("main", 0, "Completed")]), job(json!({}), &[]));
+    assert_eq!(read(&open, &[&deleted(done.clone(), 5)], 9), "ok Completed");
+    assert_eq!(read(&open, &[&deleted(done.clone(), -5)], 9), "open");
+    let suspended = job(json!({"suspend": true, "backoffLimit": 0}), &[]);
+    for pod in [done, pod("Running", &[("main", 143, "Error")])] {
+        assert_eq!(read(&suspended, &[&deleted(pod, 0)], 600), "open");
+    }
+}
+
+#[test]
+fn without_a_terminated_container_the_job_decides() {
+    assert_eq!(read(&job(json!({}), &[]), &[], 600), "open");
+    assert_eq!(read(&job(json!({}), &[("Complete", "")]), &[], 1), "ok Completed");
+    assert_eq!(read(&job(json!({}), FAILED), &[], 1), "failed PodVanished");
+    let late = job(json!({}), &[("Failed", "DeadlineExceeded")]);
+    assert_eq!(read(&late, &[], 1), "failed DeadlineExceeded");
+
+    let mut evicted = pod("Failed", &[]);
+    evicted.status.as_mut().unwrap().reason = Some("Evicted".to_owned());
+    assert_eq!(read(&job(json!({}), FAILED), &[&evicted], 1), "failed Evicted");
+
+    let doomed = job(json!({}), &[("FailureTarget", "BackoffLimitExceeded")]);
+    let on_dead_node = deleted(pod("Running", &[]), 0);
+    assert_eq!(read(&doomed, &[&on_dead_node], 1), "open until 60");
+    assert_eq!(read(&doomed, &[&on_dead_node], 60), "failed PodVanished");
+}
+
+#[test]
+fn a_deletion_is_the_cause_only_of_what_follows_it() {
+    let failure = pod("Failed", &[("main", 1, "Error")]);
+    for (conditions, seconds, expected) in [
+        (&[][..], 0, "failed JobDeleted"),
+        (FAILED, -1, "failed JobDeleted"),
+        (FAILED, 0, "failed Error"),
+    ] {
+        let mut job = job(json!({}), conditions);
+        job.metadata.deletion_timestamp = Some(Time(at(seconds)));
+        let pods = if conditions.is_empty() { vec![] } else { vec![&failure] };
+        assert_eq!(read(&job, &pods, 1), expected);
+    }
+}

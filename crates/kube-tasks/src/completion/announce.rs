@@ -1,0 +1,59 @@
+//! The events of a delivery.
+
+use k8s_openapi::api::batch::v1::Job;
+use kube::{Resource, ResourceExt};
+use kube_tasks_core::completion::{Delivery, REDELIVER, State};
+use kube_tasks_core::planner::Notice;
+use kube_tasks_core::wording;
+
+use crate::{Environment, events};
+
+/// Says what the step from `before` to `after`, which is now stored, means.
+pub(super) async fn change(
+    environment: &Environment,
+    job: &Job,
+    before: Option<&Delivery>,
+    after: &Delivery,
+) {
+    let (state, attempts) = before.map_or((State::Pending, 0), |it| (it.state, it.attempts));
+    let notice = match (after.state, &after.error) {
+        (State::GivenUp, _) if state != State::GivenUp => given_up(job, after),
+        (State::Delivered, _) if state != State::Delivered => {
+            notice(false, "CompletionDelivered", format!("delivered {}", subject(job, after)))
+        }
+        (State::Pending, Some(error)) if after.attempts > attempts => {
+            let message = format!("attempt {} at {}: {error}", after.attempts, subject(job, after));
+            notice(true, "DeliveryFailed", message)
+        }
+        _ => return,
+    };
+    let (events, publisher) = events::channel(environment);
+    events.publish(job.object_ref(&()), notice);
+    drop(events);
+    publisher.await;
+}
+
+/// Every delivery that is given up comes through here, once.
+fn given_up(job: &Job, delivery: &Delivery) -> Notice {
+    let attempts = wording::count(delivery.attempts as usize, "attempt");
+    let outlook = match job.metadata.deletion_timestamp {
+        Some(_) => "the Job is being deleted".to_owned(),
+        None => format!("to try again, annotate the Job with {REDELIVER}=true"),
+    };
+    let cause = delivery.error.as_ref().map(|error| format!(". Last error: {error}"));
+    let (subject, cause) = (subject(job, delivery), cause.unwrap_or_default());
+    notice(true, "DeliveryGivenUp", format!("gave up {subject} after {attempts}; {outlook}{cause}"))
+}
+
+/// With the result, since the log may be the last place that has it.
+fn subject(job: &Job, delivery: &Delivery) -> String {
+    let result = match &delivery.completion {
+        Some(completion) if completion.failed => format!("failure ({})", completion.reason),
+        _ => "success".to_owned(),
+    };
+    format!("the {result} of {}/{}", job.namespace().unwrap_or_default(), job.name_any())
+}
+
+fn notice(warning: bool, reason: &str, message: String) -> Notice {
+    Notice { warning, reason: reason.to_owned(), message, pod: None }
+}

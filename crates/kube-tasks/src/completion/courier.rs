@@ -1,0 +1,173 @@
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core::v1::Pod;
+use kube_tasks_core::completion::{Answer, Rules};
+use tokio::sync::Semaphore;
+
+use super::mirror::Mirror;
+use super::pass::Pass;
+use super::{Reporter, controller};
+use crate::{Environment, Result, RetryPolicy, contain};
+
+/// After a restart, thousands of Jobs may be due at once.
+const API_REQUESTS_AT_ONCE: usize = 16;
+
+/// Delivers the completions of Jobs to a [`Reporter`], at least once.
+///
+/// ```no_run
+/// # async fn example(reporter: impl kube_tasks::completion::Reporter) -> kube_tasks::Result<()> {
+/// use std::time::Duration;
+///
+/// use kube_tasks::completion::Courier;
+///
+/// let courier = Courier::new(reporter).attempts(20).delete_after(Duration::from_secs(600));
+/// courier.run(kube::Client::try_default().await?).await
+/// # }
+/// ```
+#[must_use = "a courier does nothing until it is run or synced"]
+pub struct Courier {
+    pub(super) reporter: Box<dyn Reporter>,
+    pub(super) rules: Rules,
+    pub(super) labels: Vec<(String, String)>,
+    pub(super) mirror: Option<Mirror>,
+    /// By Job UID, those not stored yet. So a failed write does not cause another attempt.
+    answers: Mutex<HashMap<String, Answer>>,
+    requests: Semaphore,
+}
+
+impl Courier {
+    /// Makes ten attempts of up to 30 s. The first pause is 1 s, and each is three times the last
+    /// up to 30 minutes, which comes to 78 minutes.
+    pub fn new(reporter: impl Reporter) -> Self {
+        Self {
+            reporter: Box::new(reporter),
+            rules: Rules::default(),
+            labels: Vec::new(),
+            mirror: None,
+            answers: Mutex::default(),
+            requests: Semaphore::new(API_REQUESTS_AT_ONCE),
+        }
+    }
+
+    /// Sets the number of attempts and the pauses between them.
+    pub fn retry(mut self, policy: RetryPolicy) -> Self {
+        self.rules.retry = policy;
+        self
+    }
+
+    /// Sets the number of attempts, the first included, and keeps the pauses.
+    pub fn attempts(mut self, attempts: u32) -> Self {
+        self.rules.retry = self.rules.retry.with_retries(attempts.saturating_sub(1));
+        self
+    }
+
+    /// Limits each attempt.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.rules.timeout = timeout;
+        self
+    }
+
+    /// Limits how long an undelivered completion holds up the deletion of its Job, after which
+    /// there is one last attempt. The default is 10 minutes. A Job that had not ended is held for
+    /// 30 s at most, since its pods run on meanwhile.
+    pub fn hold_deletion(mut self, limit: Duration) -> Self {
+        self.rules.hold = limit;
+        self
+    }
+
+    /// Deletes a Job and its pods once it is delivered and has been finished for `age`. A Job that
+    /// has an owner is left to that owner.
+    pub fn delete_after(mut self, age: Duration) -> Self {
+        self.rules.delete_after = Some(age);
+        self
+    }
+
+    /// Adds a label to each Job, in the write that records its delivery.
+    pub fn label_delivered(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.labels.push((key.into(), value.into()));
+        self
+    }
+
+    /// Takes over from a reporter that keeps its state in two annotations of the pod: a count of
+    /// attempts, and `true` once delivered. Both are read when the completion is recorded, and
+    /// kept up to date for the way back.
+    pub fn mirror_on_pod(self, attempts: impl Into<String>, delivered: impl Into<String>) -> Self {
+        let mirror = Mirror { attempts: attempts.into(), delivered: delivered.into() };
+        Self { mirror: Some(mirror), ..self }
+    }
+
+    /// Does what is due for one Job, and says when to call again if nothing changes.
+    ///
+    /// Call it whenever the Job or one of its pods changes, on a courier that you keep between
+    /// calls. Both may come from a stale cache. Pods of other Jobs are ignored, and none are needed
+    /// unless a container is followed. With nothing due, it makes no request. Otherwise it may
+    /// take as long as an attempt, so sync Jobs side by side.
+    ///
+    /// ```no_run
+    /// use k8s_openapi::api::batch::v1::Job;
+    /// use kube::runtime::controller::Action;
+    /// use kube_tasks::{Result, completion::Courier};
+    ///
+    /// async fn reconcile(job: &Job, courier: &Courier, client: kube::Client) -> Result<Action> {
+    ///     let again = courier.sync(client, job, &[]).await?;
+    ///     Ok(again.map_or_else(Action::await_change, Action::requeue))
+    /// }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the API server fails, or the Job's record is unreadable: call again later. A failed
+    /// attempt is no error.
+    pub async fn sync(
+        &self,
+        environment: impl Into<Environment>,
+        job: &Job,
+        pods: &[Pod],
+    ) -> Result<Option<Duration>> {
+        Pass::new(self, &environment.into(), job, pods).run().await
+    }
+
+    /// Watches Jobs and their pods, and syncs each, until it is dropped. That is safe at any moment.
+    pub async fn run(self, environment: impl Into<Environment>) -> Result<()> {
+        controller::run(&self, &environment.into()).await
+    }
+
+    #[cfg(feature = "operator")]
+    pub(crate) fn deletes_jobs(&self) -> bool {
+        self.rules.delete_after.is_some()
+    }
+
+    #[cfg(feature = "operator")]
+    pub(crate) fn annotates_pods(&self) -> bool {
+        self.mirror.is_some()
+    }
+
+    pub(super) fn answers(&self) -> MutexGuard<'_, HashMap<String, Answer>> {
+        self.answers.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Makes one request to the API server. `None` if the object has changed or gone.
+    pub(super) async fn request<T>(
+        &self,
+        request: impl Future<Output = kube::Result<T>>,
+    ) -> Result<Option<T>> {
+        let _turn = self.requests.acquire().await?;
+        contain::api(async {
+            match request.await {
+                Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => Ok(None),
+                result => result.map(Some),
+            }
+        })
+        .await
+    }
+}
+
+impl fmt::Debug for Courier {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Courier").field("rules", &self.rules).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,228 @@
+//! Carries out the decisions for one Job, until there is only waiting left.
+
+use std::borrow::Cow;
+use std::ops::ControlFlow::{self, Break, Continue};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::{DeleteParams, ListParams, Patch, PatchParams, Preconditions};
+use kube::core::Selector;
+use kube::{Api, ResourceExt};
+use kube_tasks_core::completion::{Answer, Delivery, Ending, Facts, Step, Verdict, decide, ending};
+use kube_tasks_core::time::{after, between};
+use serde_json::Value;
+
+use super::{Courier, Report, announce, record};
+use crate::error::Kind;
+use crate::{Environment, Error, Result, contain};
+
+/// Ends a pass whose writes keep meeting conflicts, or keep being undone.
+const MAX_STEPS: usize = 12;
+/// An answer that no pass has stored by then is of a Job that has gone.
+const ANSWER_LIFETIME: Duration = Duration::from_hours(24);
+
+/// Whether the pass is over, and when the next is due.
+type Flow = ControlFlow<Option<Timestamp>>;
+
+pub(super) struct Pass<'a> {
+    courier: &'a Courier,
+    environment: &'a Environment,
+    uid: String,
+    job: Cow<'a, Job>,
+    pods: Vec<Cow<'a, Pod>>,
+    has_live_pods: bool,
+}
+
+impl<'a> Pass<'a> {
+    pub fn new(
+        courier: &'a Courier,
+        environment: &'a Environment,
+        job: &'a Job,
+        pods: &'a [Pod],
+    ) -> Self {
+        let uid = job.uid().unwrap_or_default();
+        let pods = pods.iter().filter(|pod| is_of(pod, &uid)).map(Cow::Borrowed).collect();
+        Self { courier, environment, uid, job: Cow::Borrowed(job), pods, has_live_pods: false }
+    }
+
+    pub async fn run(mut self) -> Result<Option<Duration>> {
+        for _ in 0..MAX_STEPS {
+            if let Break(wake) = self.step().await? {
+                return Ok(wake.map(|wake| between(Timestamp::now(), wake)));
+            }
+        }
+        Ok(Some(Duration::from_secs(1)))
+    }
+
+    async fn step(&mut self) -> Result<Flow> {
+        let (stored, container) = match self.read() {
+            Ok(Some(read)) => read,
+            Ok(None) => return self.let_go().await,
+            Err(error) if self.release_time().is_some() => {
+                tracing::warn!(%error, job = self.job.name_any(), "cannot report the deleted Job");
+                return self.let_go().await;
+            }
+            Err(error) => return Err(error),
+        };
+        let (now, stored) = (Timestamp::now(), stored.as_ref());
+        let pods: Vec<&Pod> = self.pods.iter().map(AsRef::as_ref).collect();
+        let ending = ending(&self.job, &pods, container.as_deref(), now);
+        let is_recorded = stored.is_some_and(|stored| stored.completion.is_some());
+        if matches!(ending, Ending::Ended(_)) && !is_recorded && !self.has_live_pods {
+            // The result is for ever, and cached pods may lag behind their Job.
+            return self.list_pods().await.map(Continue);
+        }
+        let earlier = self.courier.mirror.as_ref().map(|it| it.read(pods)).unwrap_or_default();
+        let answer = self.courier.answers().get(&self.uid).cloned();
+        let facts = Facts { now, job: &self.job, stored, ending, earlier, answer: answer.as_ref() };
+        match decide(&self.courier.rules, facts) {
+            Step::Store(next) => self.store(stored, &next, false).await,
+            Step::Send(next) => self.store(stored, &next, true).await,
+            Step::Delete => self.delete().await,
+            // This Job may be older than the attempt that was answered.
+            Step::Wait(_) if answer.is_some() && matches!(self.job, Cow::Borrowed(_)) => {
+                self.reload().await
+            }
+            Step::Wait(wake) => {
+                if answer.is_some() {
+                    self.courier.answers().remove(&self.uid);
+                }
+                self.mirror(stored).await;
+                Ok(Break(wake))
+            }
+        }
+    }
+
+    /// The record and the followed container, if the Job is ours.
+    fn read(&self) -> Result<Option<(Option<Delivery>, Option<String>)>> {
+        let (reporter, job) = (&self.courier.reporter, &*self.job);
+        let container = contain::sync(|| reporter.wants(job).then(|| reporter.container(job)))?;
+        container.map(|container| Ok((record::read(job)?, container))).transpose()
+    }
+
+    fn release_time(&self) -> Option<Timestamp> {
+        let deleted = self.job.metadata.deletion_timestamp.as_ref()?;
+        record::is_held(&self.job).then(|| after(deleted.0, self.courier.rules.hold))
+    }
+
+    /// No finalizer of ours blocks for ever a Job that we cannot, or no longer may, report.
+    async fn let_go(&mut self) -> Result<Flow> {
+        let release = self.release_time();
+        if release.is_none_or(|release| release > Timestamp::now()) {
+            return Ok(Break(release));
+        }
+        if !self.patch(record::hold(&self.job, false)?).await? {
+            return self.reload().await;
+        }
+        tracing::warn!(job = self.job.name_any(), "released a deleted Job without reporting it");
+        Ok(Break(None))
+    }
+
+    async fn store(
+        &mut self,
+        stored: Option<&Delivery>,
+        next: &Delivery,
+        send: bool,
+    ) -> Result<Flow> {
+        if !self.patch(record::patch(&self.job, stored, next, &self.courier.labels)?).await? {
+            return self.reload().await;
+        }
+        self.courier.answers().remove(&self.uid);
+        tokio::join!(announce::change(self.environment, &self.job, stored, next), async {
+            if send {
+                self.attempt(next).await;
+            }
+        });
+        // Without its last finalizer a deleted Job is gone, and the reply need not show the patch.
+        let is_deleted = self.job.metadata.deletion_timestamp.is_some();
+        Ok(if is_deleted && !send { self.reload().await? } else { Continue(()) })
+    }
+
+    async fn attempt(&self, delivery: &Delivery) {
+        let Some(completion) = &delivery.completion else { return };
+        let report = Report { job: &self.job, completion, key: &self.uid };
+        let call = async { self.courier.reporter.report(report).await };
+        let verdict = match contain::within(self.courier.rules.timeout, call).await {
+            Ok(()) => Verdict::Acknowledged,
+            Err(error) if error.kind == Kind::Terminal => Verdict::Hopeless(error.to_string()),
+            Err(error) => Verdict::Failed(error.to_string()),
+        };
+        let (attempted_at, ended_at) = (delivery.attempted_at, Timestamp::now());
+        let mut answers = self.courier.answers();
+        answers.retain(|_, old| between(old.ended_at, ended_at) < ANSWER_LIFETIME);
+        answers.insert(self.uid.clone(), Answer { attempted_at, ended_at, verdict });
+    }
+
+    /// Whether it was applied.
+    async fn patch(&mut self, patch: Value) -> Result<bool> {
+        let (jobs, name) = (self.api::<Job>(), self.job.name_any());
+        let (params, patch) = (PatchParams::default(), Patch::Merge(patch));
+        let patched = self.courier.request(jobs.patch(&name, &params, &patch)).await?;
+        Ok(patched.map(|job| self.job = Cow::Owned(job)).is_some())
+    }
+
+    async fn delete(&mut self) -> Result<Flow> {
+        let (jobs, name) = (self.api::<Job>(), self.job.name_any());
+        let (uid, resource_version) = (self.job.uid(), self.job.resource_version());
+        let params =
+            DeleteParams::background().preconditions(Preconditions { uid, resource_version });
+        match self.courier.request(jobs.delete(&name, &params)).await? {
+            Some(_) => Ok(Break(None)),
+            None => self.reload().await,
+        }
+    }
+
+    async fn reload(&mut self) -> Result<Flow> {
+        let live = self.courier.request(self.api::<Job>().get(&self.job.name_any())).await?;
+        let Some(live) = live.filter(|live| live.metadata.uid.as_ref() == Some(&self.uid)) else {
+            self.courier.answers().remove(&self.uid);
+            return Ok(Break(None));
+        };
+        (self.job, self.has_live_pods) = (Cow::Owned(live), false);
+        Ok(Continue(()))
+    }
+
+    /// Keeps the last known state of any pod that has gone.
+    async fn list_pods(&mut self) -> Result<()> {
+        let selector = self.job.spec.as_ref().and_then(|spec| spec.selector.clone());
+        let selector = selector.ok_or_else(|| Error::terminal("the Job has no selector"))?;
+        let params = ListParams::default().labels_from(&Selector::try_from(selector)?);
+        let live = self.courier.request(self.api::<Pod>().list(&params)).await?;
+        let live = live.map(|list| list.items).unwrap_or_default();
+        self.pods.retain(|old| live.iter().all(|pod| pod.metadata.uid != old.metadata.uid));
+        self.pods.extend(live.into_iter().filter(|pod| is_of(pod, &self.uid)).map(Cow::Owned));
+        self.has_live_pods = true;
+        Ok(())
+    }
+
+    /// A failure is only logged, since the Job holds the truth.
+    async fn mirror(&self, delivery: Option<&Delivery>) {
+        let (Some(mirror), Some(delivery)) = (&self.courier.mirror, delivery) else { return };
+        let (pods, params) = (self.api::<Pod>(), PatchParams::default());
+        for pod in &self.pods {
+            let Some(patch) = mirror.patch(pod, delivery) else { continue };
+            let (name, patch) = (pod.name_any(), Patch::Merge(patch));
+            if let Err(error) =
+                self.courier.request(pods.patch_metadata(&name, &params, &patch)).await
+            {
+                tracing::warn!(%error, pod = name, "cannot annotate the pod");
+            }
+        }
+    }
+
+    fn api<K>(&self) -> Api<K>
+    where
+        K: kube::Resource<DynamicType = (), Scope = k8s_openapi::NamespaceResourceScope>,
+    {
+        Api::namespaced(
+            self.environment.client().clone(),
+            &self.job.namespace().unwrap_or_default(),
+        )
+    }
+}
+
+fn is_of(pod: &Pod, job_uid: &str) -> bool {
+    pod.owner_references().iter().any(|owner| owner.uid == job_uid)
+}

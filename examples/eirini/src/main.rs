@@ -1,0 +1,5 @@
+//! The `eirini-reporter` binary.
+
+fn main() -> std::process::ExitCode {
+    eirini_reporter::main()
+}
