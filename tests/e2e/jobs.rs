@@ -8,3 +8,5 @@ mod ownership;
 mod results;
 mod scene;
 mod standalone;
+
+pub use scene::running_pod;

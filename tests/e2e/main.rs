@@ -11,3 +11,4 @@ mod harness;
 mod jobs;
 mod probes;
 mod real_node;
+mod scylla;

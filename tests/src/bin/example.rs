@@ -9,6 +9,7 @@ fn main() -> ExitCode {
         Ok("cassandra-operator") => cassandra_operator::main(),
         Ok("coherence-operator") => coherence_operator::main(),
         Ok("eirini-reporter") => eirini_reporter::main(),
+        Ok("scylla-operator") => scylla_operator::main(),
         other => {
             eprintln!("EXAMPLE names no example: {other:?}");
             ExitCode::FAILURE

@@ -106,6 +106,9 @@ fn describe<'a>(
         },
         (Some(Stage::Stopping), _) => (JobState::Stopping, "Replaced", "its pods are stopping"),
         (_, Some(why)) => (JobState::Gated, "Gated", why),
+        _ if snapshot.refused.contains(&wanted.name) => {
+            (JobState::Queued, "Error", "it cannot be created")
+        }
         _ if name_is_taken => (JobState::Queued, "EarlierRun", "an earlier Job has yet to end"),
         _ => (JobState::Queued, "Queued", "it waits for its turn"),
     };

@@ -1,12 +1,11 @@
 //! Starts containerd, the kubelet and the scheduler.
 
-use std::path::PathBuf;
-
 use k8s_openapi::api::core::v1::Node;
 use kube::Api;
 use serde_json::json;
 use tokio::process::Command;
 
+use super::image::Contents;
 use super::{RealNode, image, network, runtime::Runtime, state, write};
 use crate::cluster::Component;
 use crate::endpoint::direct_command;
@@ -54,15 +53,15 @@ pub(super) async fn containerd(runtime: &Runtime) -> Result<Component> {
     let containerd = Component::spawn_in("containerd", &mut command, &state(""))?;
     let serving = || async { tokio::net::UnixStream::connect(SOCKET).await.is_ok() };
     containerd.wait_until(&[], serving).await?;
-    import(runtime, RealNode::BUSYBOX, Vec::new()).await?;
+    import(runtime, RealNode::BUSYBOX, Contents::default()).await?;
     Ok(containerd)
 }
 
-pub(super) async fn import(runtime: &Runtime, image: &str, binaries: Vec<PathBuf>) -> Result<()> {
+pub(super) async fn import(runtime: &Runtime, image: &str, contents: Contents) -> Result<()> {
     let (reference, busybox) = (image.to_owned(), runtime.busybox.clone());
     let save = move || {
         let file = tempfile::NamedTempFile::new()?;
-        std::fs::write(&file, image::archive(&reference, &busybox, &binaries)?).map(|()| file)
+        std::fs::write(&file, image::archive(&reference, &busybox, &contents)?).map(|()| file)
     };
     let file = tokio::task::spawn_blocking(save).await?;
     let file = file.map_err(Error::io(format!("build image {image}")))?;

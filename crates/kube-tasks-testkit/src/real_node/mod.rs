@@ -88,9 +88,26 @@ impl RealNode {
     /// Adds an image that has busybox and these static `binaries` in `/bin`, and returns what to
     /// put in a container's `image`.
     pub async fn import_image(&self, name: &str, binaries: &[impl AsRef<Path>]) -> Result<String> {
-        let reference = format!("testkit.invalid/{name}:1");
         let binaries = binaries.iter().map(|path| path.as_ref().to_owned()).collect();
-        daemons::import(&self.runtime, &reference, binaries).await?;
+        self.import(name, image::Contents { binaries, ..Default::default() }).await
+    }
+
+    /// Like [`import_image`](Self::import_image), for a program of your own build. It comes with the
+    /// shared libraries that `ldd` lists, and the image starts `entrypoint`.
+    pub async fn import_program(
+        &self,
+        name: &str,
+        program: impl AsRef<Path>,
+        entrypoint: &[&str],
+    ) -> Result<String> {
+        let program = Some(program.as_ref().to_owned());
+        let entrypoint = entrypoint.iter().map(|&word| word.to_owned()).collect();
+        self.import(name, image::Contents { binaries: Vec::new(), program, entrypoint }).await
+    }
+
+    async fn import(&self, name: &str, contents: image::Contents) -> Result<String> {
+        let reference = format!("testkit.invalid/{name}:1");
+        daemons::import(&self.runtime, &reference, contents).await?;
         Ok(reference)
     }
 

@@ -98,6 +98,10 @@ impl Manifest {
         if !repeatable && spec.backoff_limit_per_index.is_none() {
             spec.backoff_limit.get_or_insert(0);
         }
+        // The server's own defaults. Left to it, dropping one field would change an immutable one.
+        if spec.parallelism.is_none() {
+            (spec.parallelism, spec.completions) = (Some(1), spec.completions.or(Some(1)));
+        }
         let ttl = spec.ttl_seconds_after_finished.take();
         let (shape, settings) = hashes(&metadata, &spec);
         let wanted = Wanted { name, key, zone, repeatable, shape, settings, ttl };

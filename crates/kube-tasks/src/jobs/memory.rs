@@ -30,8 +30,8 @@ pub(super) struct Memory {
     pods: Subscription<Pod>,
     /// Keeps the watches that the hooks read.
     pub reads: Reads,
-    /// The owner's metadata as we last wrote it.
-    pub owner: ObjectMeta,
+    /// The owner's metadata before and after an unbroken series of our writes.
+    written: (ObjectMeta, ObjectMeta),
     fresh: BTreeMap<String, Fresh>,
     pub troubles: BTreeMap<String, Trouble>,
     pub reported: BTreeSet<(String, String, u32)>,
@@ -79,7 +79,7 @@ impl Memory {
             pods: engine.pods.subscribe(pods, &wake, is_of(owner)),
             wake,
             reads: Reads::new(),
-            owner: ObjectMeta::default(),
+            written: Default::default(),
             fresh: BTreeMap::new(),
             troubles: BTreeMap::new(),
             reported: BTreeSet::new(),
@@ -105,6 +105,19 @@ impl Memory {
     /// Keeps the watches that this sync has read, and lets go of the others.
     pub fn keep_reads<D>(&mut self, context: &JobContext<D>) {
         self.reads = crate::driver::cache::lock(&context.reads).clone();
+    }
+
+    /// `seen` with our later writes, if nothing else lies between.
+    pub fn owner<'a>(&'a self, seen: &'a ObjectMeta) -> &'a ObjectMeta {
+        let (before, after) = &self.written;
+        if !is_newer(before, seen) && is_newer(after, seen) { after } else { seen }
+    }
+
+    pub fn note_write(&mut self, before: &ObjectMeta, after: &ObjectMeta) {
+        if self.written.1.resource_version != before.resource_version {
+            self.written.0.resource_version = before.resource_version.clone();
+        }
+        self.written.1 = after.clone();
     }
 
     pub async fn pods(&self) -> Result<Vec<Arc<Pod>>> {

@@ -12,7 +12,7 @@ use kube_tasks_core::jobs::{self, Plan, Record, Stage, Step};
 use kube_tasks_core::planner::Verdict;
 use kube_tasks_core::time;
 
-use super::engine::{HOOK_TIMEOUT, is_newer};
+use super::engine::HOOK_TIMEOUT;
 use super::memory::{Memory, Trouble, backoff};
 use super::steps::{Effect, Subject, is_ours};
 use super::survey::Survey;
@@ -49,7 +49,7 @@ pub(super) async fn sync<O: JobOwner<D>, D: Send + Sync + 'static>(
     context: &JobContext<D>,
     memory: &mut Memory,
 ) -> (JobReport, bool) {
-    let metadata = if is_newer(&memory.owner, owner.meta()) { &memory.owner } else { owner.meta() };
+    let metadata = memory.owner(owner.meta());
     let reference = owner.controller_owner_ref(&()).unwrap_or_default();
     let mut pass = Pass {
         owner,
@@ -80,7 +80,6 @@ pub(super) async fn sync<O: JobOwner<D>, D: Send + Sync + 'static>(
     if report.jobs.iter().any(|job| !job.state.is_final()) {
         context.sync_after(WHILE_BUSY);
     }
-    memory.troubles.values().for_each(|trouble| context.sync_at(trouble.retry_at));
     report.requeue_after = context.requeue_after();
     (report, stale)
 }
@@ -149,6 +148,7 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
                 return Ok(false);
             }
             if steps.is_empty() {
+                self.memory.troubles.values().for_each(|t| self.context.sync_at(t.retry_at));
                 return Ok(true);
             }
             self.take(steps.into_iter().map(|(name, step)| (name, Some(step))).collect()).await;
@@ -203,12 +203,13 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
         let mut draft = ObjectMeta::default();
         RECORD.attach(&mut draft, &record)?;
         // After an unclear reply nothing is done, and the next sync goes by what it reads.
-        match RECORD.swap(&api, seen, RECORD.text(&draft)).await {
-            Ok(stored) => self.report.owner = ObjectMeta { managed_fields: None, ..stored },
+        let stored = match RECORD.swap(&api, seen, RECORD.text(&draft)).await {
+            Ok(stored) => ObjectMeta { managed_fields: None, ..stored },
             Err(StoreError::Conflict | StoreError::Gone) => return Ok(false),
             Err(error) => return Err(Error::from(error).context("cannot store the record of Jobs")),
-        }
-        self.memory.owner = self.report.owner.clone();
+        };
+        self.memory.note_write(seen, &stored);
+        self.report.owner = stored;
         self.memory.reported.clear();
         (self.record, self.fenced) = (record, true);
         Ok(true)
