@@ -12,4 +12,5 @@ pub use evidence::{Check, Evidence, MemberEvidence};
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/commands.md")]
 #[doc = include_str!("../../docs/completion.md")]
+#[doc = include_str!("../../docs/jobs.md")]
 struct Manual;

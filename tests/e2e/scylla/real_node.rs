@@ -17,7 +17,7 @@ const BRIDGE: &str = "10.244.0.1";
 #[ignore = "needs Linux and root"]
 async fn real_node_runs_the_cleanup_on_a_tainted_node() -> Result<()> {
     RealNode::run(async |real| {
-        let nodes = Api::<KubeNode>::all(real.cluster().client());
+        let nodes = Api::<KubeNode>::all(real.cluster().client()?);
         let name = nodes.list(&Default::default()).await?.items[0].name_any();
         let taint = json!({"spec": {"taints": [{"key": "scylla", "effect": "NoSchedule"}]}});
         nodes.patch(&name, &Default::default(), &Patch::Merge(taint)).await?;

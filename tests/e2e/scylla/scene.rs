@@ -1,5 +1,4 @@
 use std::ops::Deref;
-use std::path::{Path, PathBuf};
 
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::Service;
@@ -8,7 +7,7 @@ use kube::{Api, ResourceExt};
 use kube_tasks_testkit::{Cluster, Namespace, eventually};
 use serde_json::{Value, json};
 
-use crate::harness::Installed;
+use crate::harness::{Installed, upstream_dir, upstream_fixture};
 use crate::jobs::running_pod;
 
 pub const PROGRAM: &str = "scylla-operator";
@@ -29,9 +28,8 @@ pub struct Scene<C = &'static Cluster> {
 }
 
 pub fn upstream(file: &str) -> Option<Vec<Value>> {
-    let root = std::env::var_os("UPSTREAM_FIXTURES").filter(|root| !root.is_empty())?;
-    let path: PathBuf = Path::new(&root).join("scylla").join(file);
-    Some(serde_saphyr::from_slice_multiple(&std::fs::read(path).unwrap()).unwrap())
+    let text = upstream_dir().map(|_| upstream_fixture(&format!("scylla/{file}")))?;
+    Some(serde_saphyr::from_multiple(&text).unwrap())
 }
 
 /// Upstream's if it is at hand, and otherwise one that takes anything.
