@@ -24,6 +24,7 @@ struct Node {
 
 pub async fn run(options: &Options, terminated: impl Future<Output = ()>) -> Result<()> {
     // It fails only if there is one already.
+    #[allow(deprecated, reason = "the operator speaks TLS through ring too")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let (path, host) = (&options.manager_auth_config_path, &options.node_address);
     let host = if host.contains(':') { &format!("[{host}]") } else { host };

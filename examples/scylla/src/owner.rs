@@ -47,13 +47,16 @@ impl JobOwner<Flags> for ScyllaCluster {
     }
 
     async fn on_result(&self, context: &Context, result: &JobResult) -> Result<()> {
-        let finished = result.job.as_ref().filter(|_| result.outcome == JobOutcome::Succeeded);
-        let ring = finished.and_then(|job| job.annotations().get(job::RING_HASH));
+        // A leftover Job of upstream's may have no key, and has the annotation.
+        let annotated = result.job.as_ref().and_then(|job| job.annotations().get(job::RING_HASH));
+        let ring = annotated.unwrap_or(&result.key);
+        if result.outcome != JobOutcome::Succeeded || ring.is_empty() {
+            return Ok(());
+        }
         let services = self.services(context).await?;
-        let service = services.iter().find(|service| job::name(&service.name_any()) == result.name);
-        match (service, ring.filter(|ring| !ring.is_empty())) {
-            (Some(service), Some(ring)) => mark_cleaned(context, service, ring, None).await,
-            _ => Ok(()),
+        match services.iter().find(|service| job::name(&service.name_any()) == result.name) {
+            Some(service) => mark_cleaned(context, service, ring, None).await,
+            None => Ok(()),
         }
     }
 }

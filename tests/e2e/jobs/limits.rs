@@ -61,7 +61,9 @@ async fn a_worker_that_is_shutting_down_has_no_double_and_keeps_its_place() {
     let name = scene.pod("a").await;
     scene.namespace.pod(&name).linger().await.unwrap();
     scene.namespace.api::<Pod>().delete(&name, &Default::default()).await.unwrap();
-    scene.job("a", |job| job["status"]["terminating"] == 1).await;
+    let job = scene.job("a", |job| job["status"]["terminating"] == 1).await;
+    // Counted as failed, it would be replaced after a backoff.
+    assert!(job["status"]["failed"].is_null());
     assert_eq!(pods_of(&scene.namespace, "a").await.len(), 1);
 
     // The place outlasts even the Job.

@@ -76,6 +76,19 @@ async fn no_job_stays_stuck_when_its_owner_is_deleted_while_the_operator_is_down
 }
 
 #[tokio::test]
+async fn the_manuals_patch_frees_a_job_without_an_operator() {
+    let (scene, operator) = Scene::running(json!([{"name": "a"}])).await;
+    scene.until_job("a", "Running").await;
+    operator.kill();
+    scene.jobs.delete("a", &DeleteParams::background()).await.unwrap();
+    let manual = include_str!("../../../docs/jobs.md");
+    let patch = manual.split_once("-p '").unwrap().1.split_once('\'').unwrap().0;
+    let patch = Patch::Strategic(serde_json::from_str::<Value>(patch).unwrap());
+    scene.jobs.patch("a", &Default::default(), &patch).await.unwrap();
+    scene.until_gone("a").await;
+}
+
+#[tokio::test]
 async fn a_namespace_with_a_running_job_can_be_deleted() {
     let (scene, _operator) = Scene::running(json!([{"name": "a"}])).await;
     scene.until_job("a", "Running").await;

@@ -113,6 +113,21 @@ async fn a_new_image_restarts_nothing_and_a_new_job_waits_for_the_old_pod() {
 }
 
 #[tokio::test]
+async fn a_leftover_job_for_an_unknown_ring_finishes_and_proves_nothing() {
+    let scene = Scene::new(1).await;
+    plant(&scene, &scene.job_name(0), "Cleanup", true).await;
+    let leftover = scene.job(0).await;
+    scene.dirty(0).await;
+    let _operator = scene.installed.spawn();
+    scene.until(PROGRESSING, "WaitingForJobCompletion").await;
+    scene.finish(0).await;
+    scene.job_after(0, &leftover).await;
+    scene.until_cleaned(0, "old").await;
+    scene.finish(0).await;
+    scene.until_cleaned(0, "new").await;
+}
+
+#[tokio::test]
 async fn pruning_spares_the_clusters_other_jobs() {
     let scene = Scene::new(1).await;
     plant(&scene, "repair", "Repair", true).await;

@@ -9,13 +9,15 @@ use kube::api::{ApiResource, DynamicObject, ObjectMeta, Patch};
 use kube::core::PartialObjectMeta;
 use kube::runtime::watcher::{Config, Event};
 use kube::{Api, Client};
-use tokio::time::MissedTickBehavior;
+use tokio::time::{Instant, MissedTickBehavior};
 
 use super::manifest::{self, OWNER_LABEL};
 use crate::{Environment, Result, contain};
 
 /// Long enough for a living owner's sync to come first.
 const PERIOD: Duration = Duration::from_secs(2);
+/// How long a deleted Job waits for a living owner that is malformed, or that nobody syncs any more.
+const PATIENCE: Duration = Duration::from_secs(600);
 
 pub(super) async fn run(environment: Environment, owners: ApiResource) {
     let apis = environment.apis::<PartialObjectMeta<Job>>().into_iter();
@@ -24,7 +26,7 @@ pub(super) async fn run(environment: Environment, owners: ApiResource) {
 
 async fn patrol(environment: &Environment, api: Api<PartialObjectMeta<Job>>, owners: &ApiResource) {
     let mut events = environment.watch(api, Config::default().labels(OWNER_LABEL)).boxed();
-    let mut suspects = HashMap::new();
+    let mut suspects = HashMap::<_, (ObjectMeta, Instant)>::new();
     let mut ticks = tokio::time::interval(PERIOD);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
@@ -32,14 +34,16 @@ async fn patrol(environment: &Environment, api: Api<PartialObjectMeta<Job>>, own
             Some(event) = events.next() => match event {
                 Ok(Event::Init) => suspects.clear(),
                 Ok(Event::Apply(job) | Event::InitApply(job)) if is_suspect(&job.metadata, owners) => {
-                    suspects.insert(job.metadata.uid.clone(), job.metadata);
+                    let since = suspects.get(&job.metadata.uid).map_or_else(Instant::now, |&(_, at)| at);
+                    suspects.insert(job.metadata.uid.clone(), (job.metadata, since));
                 }
                 Ok(Event::Apply(job) | Event::Delete(job)) => drop(suspects.remove(&job.metadata.uid)),
                 _ => {}
             },
             _ = ticks.tick(), if !suspects.is_empty() => {
-                for job in suspects.values() {
-                    if let Err(error) = release_if_ownerless(environment.client(), job, owners).await {
+                for (job, since) in suspects.values() {
+                    let overdue = since.elapsed() > PATIENCE;
+                    if let Err(error) = release(environment.client(), job, owners, overdue).await {
                         tracing::debug!(%error, job.name, "cannot release a Job");
                     }
                 }
@@ -57,13 +61,15 @@ fn is_suspect(job: &ObjectMeta, owners: &ApiResource) -> bool {
         })
 }
 
-async fn release_if_ownerless(
+/// Releases the Job if it is overdue, or its owner is gone or going.
+async fn release(
     client: &Client,
     job: &ObjectMeta,
     owners: &ApiResource,
+    overdue: bool,
 ) -> Result<()> {
     let (Some(namespace), Some(name)) = (&job.namespace, &job.name) else { return Ok(()) };
-    if let Some(owner) = manifest::controller(job) {
+    if let Some(owner) = manifest::controller(job).filter(|_| !overdue) {
         let api = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, owners);
         let live = contain::api(api.get_metadata_opt(&owner.name)).await?.map(|live| live.metadata);
         let same = live.filter(|live| live.uid.as_ref() == Some(&owner.uid));
