@@ -9,6 +9,7 @@ mod engine;
 mod etcd;
 mod harness;
 mod jobs;
+mod podtask;
 mod probes;
 mod real_node;
 mod scylla;

@@ -10,6 +10,7 @@ fn main() -> ExitCode {
         Ok("coherence-operator") => coherence_operator::main(),
         Ok("eirini-reporter") => eirini_reporter::main(),
         Ok("scylla-operator") => scylla_operator::main(),
+        Ok("podtask-operator") => kube_tasks_cli::podtask_operator(),
         other => {
             eprintln!("EXAMPLE names no example: {other:?}");
             ExitCode::FAILURE

@@ -63,7 +63,7 @@ impl Preparer {
                 result => return result,
             }
         }
-        let (target, selector) = site::read_target(&live)?;
+        let (target, selector) = site::read_target(&live, &self.key)?;
         let site = Site::live(&cx.client, target, selector).await.map_err(Error::retryable)?;
         self.plan(engine, &Context { site: Arc::new(site), ..cx }, leftovers.as_ref(), timeout)
             .await

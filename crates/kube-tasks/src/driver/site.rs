@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::{ApiResource, DynamicObject, ListParams, ObjectMeta};
+use kube::api::{ApiResource, DynamicObject, ListParams, ObjectMeta, TypeMeta};
 use kube::core::{Selector, SelectorExt};
 use kube::{Api, Client, Resource, ResourceExt};
+use kube_tasks_core::ledger::TargetKey;
 use kube_tasks_core::limits;
 use kube_tasks_core::planner::{PodView, Pods};
 use serde_json::Value;
@@ -27,8 +28,14 @@ pub(crate) struct Site<G> {
 }
 
 /// A target and its selector, read from its raw form.
-pub(super) fn read_target<G: Target>(object: &DynamicObject) -> Result<(Arc<G>, Selector)> {
-    let target: G = parse(object).map_err(Error::terminal)?;
+pub(super) fn read_target<G: Target>(
+    object: &DynamicObject,
+    key: &TargetKey,
+) -> Result<(Arc<G>, Selector)> {
+    // The items of a list of a built-in kind do not say what they are.
+    let types = TypeMeta { api_version: key.api_version.clone(), kind: key.kind.clone() };
+    let target: G =
+        parse(&DynamicObject { types: Some(types), ..object.clone() }).map_err(Error::terminal)?;
     let selector = contain::sync(|| target.selector())??;
     if selector.selects_all() {
         return Err(Error::terminal("its selector matches every pod"));

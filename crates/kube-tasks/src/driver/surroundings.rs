@@ -76,7 +76,7 @@ impl<T: Task> Surroundings<T> {
             return Ok(TargetState::Missing);
         };
         let unusable = |error| NotReady::Failed(format!("{} {}: {error}", key.kind, key.name));
-        let (target, selector) = site::read_target::<T::Target>(&object).map_err(unusable)?;
+        let (target, selector) = site::read_target::<T::Target>(&object, key).map_err(unusable)?;
         let (engine, uid) = (&self.engine, object.uid().unwrap_or_default());
 
         // The old subscriptions go last, so that their watches carry on.

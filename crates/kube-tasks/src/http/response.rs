@@ -85,6 +85,12 @@ impl Response {
         Err(error.with_status(self.status))
     }
 
+    /// Drops the body, so that no error quotes it.
+    #[must_use]
+    pub fn without_body(self) -> Self {
+        Self { body: Default::default(), truncated: false, ..self }
+    }
+
     /// The body.
     ///
     /// # Errors

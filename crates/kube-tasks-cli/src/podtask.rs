@@ -1,0 +1,59 @@
+//! The operator of PodTasks.
+
+mod command;
+mod constraints;
+pub mod crd;
+mod gate;
+mod http;
+mod job;
+mod task;
+mod workload;
+
+use kube::CustomResourceExt;
+use kube_tasks::Controller;
+use kube_tasks::operator::Operator;
+
+use crd::PodTask;
+
+/// Runs PodTasks: commands, requests, restarts and Jobs across the pods of a workload.
+#[derive(Clone, Copy, clap::Args)]
+struct Allowed {
+    /// Let whoever can create a PodTask run commands in the pods of its namespace
+    #[arg(long, global = true)]
+    allow_exec: bool,
+    /// Let whoever can create a PodTask create Jobs, with any pod spec, in its namespace
+    #[arg(long, global = true)]
+    allow_jobs: bool,
+    /// Send HTTP requests through the API server, for an operator that cannot reach pod IPs
+    #[arg(long, global = true)]
+    pod_proxy: bool,
+}
+
+/// The `main` of `podtask-operator`.
+pub fn main() -> std::process::ExitCode {
+    let (operator, allowed) = Operator::with_flags::<Allowed>("podtask-operator");
+    let mut tasks = Controller::<PodTask>::new();
+    for name in task::COMMANDS {
+        tasks = tasks.command(name, command::Steps(allowed));
+    }
+    let mut operator = operator
+        .crd(PodTask::crd())
+        .controller(tasks)
+        .allow("", &["pods"], &["get"])
+        .allow("", &["pods/eviction"], &["create"])
+        .allow("", &["configmaps"], &["create", "patch"]);
+    if allowed.allow_exec {
+        operator = operator.arg("--allow-exec").allow("", &["pods/exec"], &["get", "create"]);
+    }
+    if allowed.allow_jobs {
+        operator = (operator.arg("--allow-jobs"))
+            .allow("batch", &["jobs"], &["get", "create", "patch"])
+            .allow("events.k8s.io", &["events"], &["list"])
+            .allow("", &["pods/log"], &["get"]);
+    }
+    if allowed.pod_proxy {
+        let verbs = ["get", "create", "update", "patch", "delete"];
+        operator = operator.arg("--pod-proxy").allow("", &["pods/proxy"], &verbs);
+    }
+    operator.main()
+}

@@ -1,0 +1,97 @@
+//! The one command of a PodTask: a sequence of steps behind a gate.
+
+use k8s_openapi::api::core::v1::Pod;
+use kube_tasks::{Command, Context, Error, Exec, Gate, Restart, Result, Work, async_trait};
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use super::crd::{ExecAction, HealthGate, PodTask, Step};
+use super::gate::Check;
+use super::http::HttpCall;
+use super::workload::Workload;
+use super::{Allowed, job};
+
+/// Rights are checked wherever work is built, and not in `validate`, which an edited ledger skips.
+pub struct Steps(pub(super) Allowed);
+
+#[skip_serializing_none]
+#[derive(Serialize, Deserialize)]
+pub struct Args {
+    pub steps: Vec<Step>,
+    pub disruptive: Option<bool>,
+    pub repair: Option<bool>,
+    pub gate: Option<HealthGate>,
+}
+
+#[async_trait]
+impl Command<PodTask> for Steps {
+    type Args = Args;
+
+    async fn work(&self, cx: &Context<PodTask>, args: Args) -> Result<Work> {
+        let steps = args.steps.into_iter().map(|step| self.step(cx, step));
+        let work = steps.collect::<Result<Vec<_>>>()?.into_iter().reduce(Work::then);
+        let work = work.ok_or_else(|| Error::terminal("steps: the list is empty"))?;
+        let work = if args.disruptive == Some(true) { work.disruptive() } else { work };
+        Ok(if args.repair == Some(true) { work.repair() } else { work })
+    }
+
+    async fn validate(&self, cx: &Context<PodTask>, args: &Args) -> Result<()> {
+        args.gate.iter().try_for_each(|gate| self.check(cx, gate).map(drop))
+    }
+
+    async fn gate(&self, cx: &Context<PodTask>, args: &Args, next: Option<&Pod>) -> Result<Gate> {
+        let Some(gate) = &args.gate else { return Ok(Gate::always_open()) };
+        Ok(self.check(cx, gate)?.ask(cx, gate.pods.unwrap_or_default(), next).await)
+    }
+}
+
+impl Steps {
+    fn step(&self, cx: &Context<PodTask>, step: Step) -> Result<Work> {
+        let quiet = step.discard_output == Some(true);
+        let work = match (step.exec, step.http, step.restart, step.job) {
+            (Some(exec), None, None, None) if quiet => {
+                Work::per_pod(self.exec(exec)?.discard_output())
+            }
+            (Some(exec), None, None, None) => Work::per_pod(self.exec(exec)?),
+            (None, Some(http), None, None) => {
+                Work::per_pod(HttpCall::new(http, self.proxy(cx), quiet)?)
+            }
+            (None, None, Some(_), None) => match cx.target() {
+                Workload::StatefulSet(_) => Restart::work(),
+                _ => return Err(Error::terminal("restart: the target is not a StatefulSet")),
+            },
+            (None, None, None, Some(action)) => {
+                require(self.0.allow_jobs, "job", "--allow-jobs")?;
+                Work::per_pod(job::executor(action, quiet)?)
+            }
+            _ => return Err(Error::terminal("a step needs one of exec, http, restart and job")),
+        };
+        Ok(if step.repeatable == Some(true) { work.repeatable() } else { work })
+    }
+
+    fn check(&self, cx: &Context<PodTask>, gate: &HealthGate) -> Result<Check> {
+        let check = match (gate.exec.clone(), gate.http.clone()) {
+            (Some(exec), None) => self.exec(exec).map(|exec| Check::Exec(exec.discard_output())),
+            (None, Some(http)) => HttpCall::new(http, self.proxy(cx), true).map(Check::Http),
+            _ => Err(Error::terminal("it needs one of exec and http")),
+        };
+        check.map_err(|error| error.context("gate"))
+    }
+
+    fn exec(&self, action: ExecAction) -> Result<Exec> {
+        require(self.0.allow_exec, "exec", "--allow-exec")?;
+        if action.command.first().is_none_or(String::is_empty) {
+            return Err(Error::terminal("exec.command names no program"));
+        }
+        Ok(action.container.into_iter().fold(Exec::new(action.command), Exec::container))
+    }
+
+    fn proxy<'a>(&self, cx: &'a Context<PodTask>) -> Option<&'a kube::Client> {
+        self.0.pod_proxy.then(|| cx.client())
+    }
+}
+
+fn require(allowed: bool, what: &str, flag: &str) -> Result<()> {
+    let refusal = || Error::terminal(format!("{what} is off; start podtask-operator with {flag}"));
+    allowed.then_some(()).ok_or_else(refusal)
+}

@@ -1,0 +1,174 @@
+//! The PodTask resource. Its doc comments are what `kubectl explain` shows.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use kube::CustomResource;
+use kube_tasks::{PodFilter, Policy, TaskStatus};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use serde_with::skip_serializing_none;
+
+use super::constraints::{self, frozen};
+
+/// What to run on which pods, and how carefully.
+#[skip_serializing_none]
+#[derive(CustomResource, Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[kube(group = "kube-tasks.io", version = "v1", kind = "PodTask", namespaced, shortname = "pt")]
+#[kube(status = "TaskStatus", doc = "Maintenance that runs once across the pods of a workload.")]
+#[kube(printcolumn(name = "Target", type_ = "string", json_path = ".spec.target.name"))]
+#[kube(printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"))]
+#[kube(printcolumn(name = "Progress", type_ = "string", json_path = ".status.progress"))]
+#[kube(printcolumn(name = "Waiting", type_ = "string", json_path = ".status.waiting.reason"))]
+#[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+#[kube(validation = frozen("target"), validation = frozen("jobs"), validation = frozen("gate"))]
+#[schemars(transform = constraints::add)]
+pub struct PodTaskSpec {
+    /// The workload whose pods are worked on. It cannot be changed.
+    pub target: WorkloadRef,
+    /// The jobs, which run one after the other, each on all of its pods. They cannot be changed.
+    pub jobs: Vec<PodJob>,
+    /// A health check that must pass before each pod starts. It cannot be changed.
+    pub gate: Option<HealthGate>,
+    #[serde(flatten)]
+    pub policy: Policy,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct WorkloadRef {
+    /// StatefulSet, DaemonSet or Deployment.
+    pub kind: WorkloadKind,
+    /// Its name, in the task's own namespace.
+    pub name: String,
+    /// Works only on the pods with these labels. The others still count for maxUnavailable.
+    pub selector: Option<LabelSelector>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum WorkloadKind {
+    StatefulSet,
+    DaemonSet,
+    Deployment,
+}
+
+/// One of exec, http, restart, job and steps.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct PodJob {
+    /// What status and events call this job. Defaults to its kind, such as exec.
+    pub name: Option<String>,
+    /// Narrows this job to some of the pods.
+    pub pods: Option<PodFilter>,
+    /// Several things to do to one pod before the next pod starts, such as drain, restart, verify.
+    pub steps: Option<Vec<Step>>,
+    /// The job takes its pod out of service, so maxUnavailable applies. A restart always does.
+    pub disruptive: Option<bool>,
+    /// The job may start on a pod that is not Ready.
+    pub repair: Option<bool>,
+    #[serde(flatten)]
+    pub step: Step,
+}
+
+/// One of exec, http, restart and job.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Step {
+    /// Runs a command in the pod, and succeeds on exit code 0. The operator needs --allow-exec.
+    pub exec: Option<ExecAction>,
+    /// Sends a request to the pod, and succeeds on a status from 200 to 299.
+    pub http: Option<HttpAction>,
+    /// Evicts a StatefulSet's pod and waits until its successor is Ready. Write it as {}.
+    pub restart: Option<RestartAction>,
+    /// Runs a batch Job beside the pod. The operator needs --allow-jobs.
+    pub job: Option<JobAction>,
+    /// Running it twice does no harm, so it is retried after a failure or a crash. Otherwise a
+    /// failure is final, and an outcome that was not seen waits for a person.
+    pub repeatable: Option<bool>,
+    /// Keeps none of the output, for work that may print secrets.
+    pub discard_output: Option<bool>,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ExecAction {
+    /// The program and its arguments. There is no shell.
+    pub command: Vec<String>,
+    /// Defaults to the container that kubectl exec would choose.
+    pub container: Option<String>,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct HttpAction {
+    /// The number or the name of the pod's port.
+    pub port: IntOrString,
+    /// The path, without a query. Defaults to /.
+    pub path: Option<String>,
+    /// Defaults to GET.
+    pub method: Option<HttpMethod>,
+    /// HTTP, the default, or HTTPS, whose certificate is not checked.
+    pub scheme: Option<Scheme>,
+    /// The query's names and values, which are encoded.
+    pub query: Option<BTreeMap<String, String>>,
+    /// The headers. Whoever can read the task can read them.
+    pub headers: Option<BTreeMap<String, String>>,
+    /// The body, as it is to be sent.
+    pub body: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum HttpMethod {
+    Get,
+    Post,
+    Put,
+    Patch,
+    Delete,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Scheme {
+    Http,
+    Https,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct RestartAction {}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct JobAction {
+    /// The Job's pod template. It gets the target pod's tolerations, and its containers get
+    /// TARGET_POD_NAME, TARGET_POD_IP and TARGET_NODE_NAME.
+    #[schemars(schema_with = "constraints::free_form_object")]
+    pub template: Map<String, Value>,
+    /// Runs on any node that the target pod could run on, and not only on its own.
+    pub any_node: Option<bool>,
+}
+
+/// One of exec and http.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct HealthGate {
+    /// Passes on exit code 0. The operator needs --allow-exec.
+    pub exec: Option<ExecAction>,
+    /// Passes on a status from 200 to 299.
+    pub http: Option<HttpAction>,
+    /// Which of the workload's pods must pass, each within 10 seconds: All, the default; Others, which
+    /// leaves out the pod that is next; or Next.
+    pub pods: Option<GatePods>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub enum GatePods {
+    #[default]
+    All,
+    Others,
+    Next,
+}

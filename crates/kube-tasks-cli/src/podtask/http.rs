@@ -1,0 +1,68 @@
+//! The `http` step. It has no host, so it reaches only the pod that it is given.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Pod;
+use kube_tasks::http::{ErrorKind, Method, PodHttp, Response, Tls};
+use kube_tasks::{Attempt, Error, Outcome, PodExecutor, Result, async_trait};
+
+use super::crd::{HttpAction, HttpMethod, Scheme};
+
+pub struct HttpCall {
+    client: PodHttp,
+    action: HttpAction,
+    quiet: bool,
+}
+
+impl HttpCall {
+    pub fn new(action: HttpAction, proxy: Option<&kube::Client>, quiet: bool) -> Result<Self> {
+        let mut client = PodHttp::builder().port(action.port.clone());
+        if action.scheme == Some(Scheme::Https) {
+            client = client.tls(Tls::insecure());
+        }
+        if let Some(proxy) = proxy {
+            client = client.via_api_server(proxy.clone());
+        }
+        for (name, value) in action.headers.iter().flatten() {
+            client = client.header(name, value);
+        }
+        let client = client.build().map_err(|error| Error::terminal(error).context("http"))?;
+        Ok(Self { client, action, quiet })
+    }
+
+    pub async fn send(&self, pod: &Pod, timeout: Duration) -> Result<Response> {
+        let HttpAction { method, path, query, body, .. } = &self.action;
+        let method = match method.unwrap_or(HttpMethod::Get) {
+            HttpMethod::Get => Method::GET,
+            HttpMethod::Post => Method::POST,
+            HttpMethod::Put => Method::PUT,
+            HttpMethod::Patch => Method::PATCH,
+            HttpMethod::Delete => Method::DELETE,
+        };
+        let mut request = self.client.request(method, pod, path.as_deref().unwrap_or("/"));
+        for (name, value) in query.iter().flatten() {
+            request = request.query(name, value);
+        }
+        if let Some(body) = body {
+            request = request.body(body.as_bytes());
+        }
+        request.timeout(timeout).send().await.map_err(|error| match error.kind() {
+            ErrorKind::NoPort => Error::terminal(error),
+            _ if error.may_have_arrived() => error.into(),
+            _ => Error::from(error).before_effect(),
+        })
+    }
+}
+
+#[async_trait]
+impl PodExecutor for HttpCall {
+    async fn start(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
+        let left = attempt.deadline().duration_since(Timestamp::now());
+        let response = self.send(pod, left.try_into().unwrap_or_default()).await?;
+        let response = if self.quiet { response.without_body() } else { response };
+        attempt.stdout(response.bytes().unwrap_or(b"[the answer was too large to keep]"));
+        response.error_for_status()?;
+        Ok(Outcome::Succeeded)
+    }
+}

@@ -1,0 +1,74 @@
+//! The three kinds that a PodTask can target, as one type.
+
+use std::borrow::Cow;
+
+use k8s_openapi::NamespaceResourceScope;
+use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, StatefulSet};
+use k8s_openapi::api::core::v1::Pod;
+use kube::Resource;
+use kube::api::{ApiResource, ObjectMeta};
+use kube::core::Selector;
+use kube_tasks::{Result, Target};
+use serde::Deserialize;
+
+#[derive(Deserialize)]
+#[serde(tag = "kind")]
+pub enum Workload {
+    StatefulSet(Box<StatefulSet>),
+    DaemonSet(Box<DaemonSet>),
+    Deployment(Box<Deployment>),
+}
+
+macro_rules! on_any {
+    ($workload:expr, $method:ident($($argument:expr),*)) => {
+        match $workload {
+            Workload::StatefulSet(inner) => inner.$method($($argument),*),
+            Workload::DaemonSet(inner) => inner.$method($($argument),*),
+            Workload::Deployment(inner) => inner.$method($($argument),*),
+        }
+    };
+}
+
+impl Target for Workload {
+    fn selector(&self) -> Result<Selector> {
+        on_any!(self, selector())
+    }
+
+    fn owns(&self, pod: &Pod) -> bool {
+        on_any!(self, owns(pod))
+    }
+
+    fn kinds() -> Vec<ApiResource> {
+        [StatefulSet::kinds(), DaemonSet::kinds(), Deployment::kinds()].concat()
+    }
+}
+
+/// The engine finds it through [`Target::kinds`], so these names only describe it.
+impl Resource for Workload {
+    type DynamicType = ();
+    type Scope = NamespaceResourceScope;
+
+    fn kind((): &()) -> Cow<'_, str> {
+        "Workload".into()
+    }
+
+    fn group((): &()) -> Cow<'_, str> {
+        "apps".into()
+    }
+
+    fn version((): &()) -> Cow<'_, str> {
+        "v1".into()
+    }
+
+    fn plural((): &()) -> Cow<'_, str> {
+        "workloads".into()
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        on_any!(self, meta())
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        on_any!(self, meta_mut())
+    }
+}

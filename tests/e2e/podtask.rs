@@ -1,0 +1,6 @@
+//! `podtask-operator`, under exactly the rights of its own manifests.
+
+mod rights;
+mod running;
+pub mod scene;
+mod schema;

@@ -1,0 +1,147 @@
+//! Each kind of job, target and gate.
+
+use k8s_openapi::api::core::v1::{ConfigMap, Pod};
+use kube::ResourceExt;
+use kube::api::{ListParams, Patch, PatchParams};
+use kube_tasks::Phase;
+use kube_tasks_testkit::{Cluster, eventually};
+use serde_json::{Value, json};
+
+use super::scene::{Scene, get};
+use crate::harness::waits_for;
+
+#[tokio::test]
+async fn the_manuals_task_is_accepted() {
+    let scene = Scene::on(Cluster::shared().await.unwrap(), &[]).await;
+    let page = include_str!("../../../docs/podtask.md");
+    let yaml = page.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap();
+    let task: Value = serde_saphyr::from_str(yaml).unwrap();
+    let strict = PatchParams::apply("test").validation_strict();
+    let stored = scene.tasks.patch("rolling-restart", &strict, &Patch::Apply(&task)).await.unwrap();
+    assert_eq!(stored.data["spec"], task["spec"]);
+}
+
+#[tokio::test]
+async fn a_sequence_drains_restarts_and_verifies_each_pod_behind_its_gate() {
+    let scene = Scene::new(2, &[]).await;
+    let (_operator, pods) = (scene.operator(), scene.namespace.api::<Pod>());
+    let uids =
+        async || [pods.get("db-0").await.unwrap().uid(), pods.get("db-1").await.unwrap().uid()];
+    let before = uids().await;
+    let drain = json!({"http": {
+        "port": "admin", "method": "POST", "path": "/drain", "query": {"to": "a&b"},
+        "headers": {"x-why": "friday"}, "body": "now",
+    }});
+    let gate = json!({"http": {"port": "admin", "path": "/healthy"}, "pods": "Others"});
+    let spec = json!({"gate": gate, "jobs": [{"steps": [drain, {"restart": {}}, get("/verify")]}]});
+    scene.run("t", spec, Phase::Succeeded).await;
+
+    let mut lines = scene.web.lines();
+    lines.dedup();
+    assert_eq!(lines, ["GET /healthy", "POST /drain?to=a%26b", "GET /verify"].repeat(2));
+    let drains: Vec<_> =
+        scene.web.requests().into_iter().filter(|r| r.method() == "POST").collect();
+    assert_eq!((drains.len(), &**drains[0].body()), (2, "now"));
+    assert_eq!(drains[0].headers()["x-why"], "friday");
+    assert!(uids().await.iter().all(|uid| !before.contains(uid)));
+}
+
+#[tokio::test]
+async fn a_failing_gate_names_the_pod_and_touches_nothing() {
+    let scene = Scene::new(2, &[]).await;
+    let _operator = scene.operator();
+    scene.submit("t", json!({"gate": get("/503"), "jobs": [get("/work")]})).await;
+    let waiting = scene.until("t", |status| waits_for(status, "GateClosed")).await.waiting.unwrap();
+    assert!(waiting.message.contains("db-0 fails the gate") && waiting.message.contains("503"));
+    assert!(scene.web.lines().iter().all(|line| line == "GET /503"));
+}
+
+#[tokio::test]
+async fn a_redirect_fails_and_output_can_be_discarded() {
+    let scene = Scene::new(1, &[]).await;
+    let _operator = scene.operator();
+    let mut quiet = get("/403");
+    quiet["discardOutput"] = json!(true);
+    let message = scene.run("quiet", json!({"jobs": [quiet]}), Phase::Failed).await;
+    assert!(message.contains("403") && !message.contains("this is"), "{message}");
+    assert!(scene.run("loud", json!({"jobs": [get("/302")]}), Phase::Failed).await.contains("302"));
+    assert_eq!(scene.web.lines(), ["GET /403", "GET /302"]);
+    let maps = scene.namespace.api::<ConfigMap>();
+    let outputs = ListParams::default().labels("kube-tasks.io/output-of");
+    let kept =
+        || async { Some(maps.list(&outputs).await.unwrap().items).filter(|maps| !maps.is_empty()) };
+    let kept: Vec<_> =
+        eventually("output", kept).await.unwrap().into_iter().map(|map| json!(map.data)).collect();
+    assert_eq!(kept, [json!({"0.db-0.stdout": "this is 302"})]);
+}
+
+#[tokio::test]
+async fn a_deployment_a_daemon_set_and_a_selector_choose_their_own_pods() {
+    let scene = Scene::new(3, &[]).await;
+    for (kind, replicas) in [("Deployment", json!(2)), ("DaemonSet", Value::Null)] {
+        let labels = json!({"app": kind});
+        let container = json!({"name": "app", "image": "app"});
+        let workload = json!({
+            "apiVersion": "apps/v1", "kind": kind, "metadata": {"name": "db"},
+            "spec": {
+                "replicas": replicas,
+                "selector": {"matchLabels": labels},
+                "template": {"metadata": {"labels": labels}, "spec": {"containers": [container]}},
+            },
+        });
+        let resource =
+            kube::api::ApiResource::from_gvk(&kube::api::GroupVersionKind::gvk("apps", "v1", kind));
+        let api = kube::Api::<kube::api::DynamicObject>::namespaced_with(
+            scene.namespace.client(),
+            scene.namespace.name(),
+            &resource,
+        );
+        api.create(&Default::default(), &serde_json::from_value(workload).unwrap()).await.unwrap();
+    }
+    let pods = scene.namespace.api::<Pod>();
+    let all =
+        || async { (pods.list(&Default::default()).await.unwrap().items.len() == 6).then_some(()) };
+    eventually("all pods", all).await.unwrap();
+
+    let _operator = scene.operator();
+    let only = json!({"matchLabels": {"apps.kubernetes.io/pod-index": "1"}});
+    for (kind, selector, progress) in [
+        ("Deployment", None, "2/2"),
+        ("DaemonSet", None, "1/1"),
+        ("StatefulSet", Some(only), "1/1"),
+    ] {
+        let (name, target) =
+            (kind.to_lowercase(), json!({"kind": kind, "name": "db", "selector": selector}));
+        let job = json!({"http": {"port": scene.web.port, "path": name}});
+        scene.run(&name, json!({"target": target, "jobs": [job]}), Phase::Succeeded).await;
+        assert_eq!(scene.until(&name, |_| true).await.progress.as_deref(), Some(progress));
+    }
+    assert_eq!(
+        scene.web.lines(),
+        ["deployment", "deployment", "daemonset", "statefulset"].map(|path| format!("GET /{path}"))
+    );
+}
+
+#[tokio::test]
+async fn a_job_runs_beside_the_pod_and_a_misspelt_template_is_refused() {
+    let scene = Scene::new(1, &["--allow-jobs"]).await;
+    let _operator = scene.operator();
+    let spec = |field: &str| {
+        let containers = json!([{"name": "backup", "image": "backup", field: ["now"]}]);
+        json!({"jobs": [{"job": {"template": {"spec": {"containers": containers}}}}]})
+    };
+    let message = scene.run("typo", spec("argz"), Phase::Failed).await;
+    assert!(message.contains("job.template.spec.containers.0.argz: unknown field"), "{message}");
+
+    scene.submit("t", spec("args")).await;
+    let (pods, workers) = (scene.namespace.api::<Pod>(), ListParams::default().labels("job-name"));
+    let worker = || async { pods.list(&workers).await.unwrap().items.pop() };
+    let worker =
+        scene.namespace.pod(&eventually("the Job's pod", worker).await.unwrap().name_any());
+    assert_eq!(
+        json!(worker.ready().await.unwrap())["spec"]["containers"][0]["args"],
+        json!(["now"])
+    );
+    worker.exit(0).await.unwrap();
+    scene.ends("t", Phase::Succeeded).await;
+}

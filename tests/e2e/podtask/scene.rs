@@ -1,0 +1,84 @@
+use std::ops::Deref;
+
+use kube::Api;
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
+use kube_tasks::{Phase, TaskStatus};
+use kube_tasks_testkit::{Cluster, Namespace, Process, eventually};
+use serde_json::{Value, json};
+
+use crate::harness::{Installed, Web, install_crds};
+
+pub const PROGRAM: &str = "podtask-operator";
+
+/// A namespace with the operator installed, but not started.
+pub struct Scene<C = &'static Cluster> {
+    pub namespace: Namespace,
+    pub installed: Installed<C>,
+    pub tasks: Api<DynamicObject>,
+    /// Every simulated pod's port `admin`.
+    pub web: Web,
+}
+
+impl Scene {
+    /// With the StatefulSet `db`.
+    pub async fn new(replicas: u16, flags: &[&str]) -> Self {
+        let scene = Self::on(Cluster::shared().await.unwrap(), flags).await;
+        let set = scene.namespace.stateful_set("db", replicas);
+        set.port("admin", scene.web.port).create().await.unwrap();
+        scene
+    }
+}
+
+impl<C: Deref<Target = Cluster>> Scene<C> {
+    pub async fn on(cluster: C, flags: &[&str]) -> Self {
+        install_crds(&cluster, PROGRAM).await;
+        let namespace = cluster.namespace("podtask").await.unwrap();
+        let resource =
+            ApiResource::from_gvk(&GroupVersionKind::gvk("kube-tasks.io", "v1", "PodTask"));
+        let tasks = Api::namespaced_with(namespace.client(), namespace.name(), &resource);
+        let installed = Installed::with_flags(cluster, &namespace, PROGRAM, flags).await;
+        Self { namespace, installed, tasks, web: Web::start().await }
+    }
+
+    pub fn operator(&self) -> Process {
+        self.installed.spawn()
+    }
+
+    /// Its target is `db`, unless `spec` says otherwise.
+    pub async fn try_submit(&self, name: &str, mut spec: Value) -> kube::Result<DynamicObject> {
+        let target = json!({"kind": "StatefulSet", "name": "db"});
+        spec.as_object_mut().unwrap().entry("target").or_insert(target);
+        let task = json!({"apiVersion": "kube-tasks.io/v1", "kind": "PodTask", "metadata": {"name": name}, "spec": spec});
+        self.tasks.create(&Default::default(), &serde_json::from_value(task).unwrap()).await
+    }
+
+    pub async fn submit(&self, name: &str, spec: Value) {
+        self.try_submit(name, spec).await.unwrap();
+    }
+
+    pub async fn until(&self, name: &str, holds: impl Fn(&TaskStatus) -> bool) -> TaskStatus {
+        let status = || async { self.tasks.get(name).await.unwrap().data["status"].take() };
+        let look = || async { serde_json::from_value(status().await).ok().filter(&holds) };
+        match eventually("", look).await {
+            Ok(status) => status,
+            Err(_) => panic!("{name} stayed at {}", status().await),
+        }
+    }
+
+    /// Waits for the task to end in `phase`, and returns the final condition's message.
+    pub async fn ends(&self, name: &str, phase: Phase) -> String {
+        let status = self.until(name, |status| status.phase.is_some_and(Phase::is_final)).await;
+        assert_eq!(status.phase, Some(phase), "{status:#?}");
+        let type_ = if phase == Phase::Succeeded { "Complete" } else { "Failed" };
+        crate::harness::condition(&status, type_).message.clone()
+    }
+
+    pub async fn run(&self, name: &str, spec: Value, phase: Phase) -> String {
+        self.submit(name, spec).await;
+        self.ends(name, phase).await
+    }
+}
+
+pub fn get(path: &str) -> Value {
+    json!({"http": {"port": "admin", "path": path}})
+}
