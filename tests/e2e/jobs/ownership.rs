@@ -76,6 +76,17 @@ async fn no_job_stays_stuck_when_its_owner_is_deleted_while_the_operator_is_down
 }
 
 #[tokio::test]
+async fn an_owner_that_orphans_its_job_does_not_adopt_it_again() {
+    let (scene, _operator) = Scene::running(json!([{"name": "a"}])).await;
+    scene.until_job("a", "Running").await;
+    scene.patch(json!({"metadata": {"finalizers": ["test.kube-tasks.io/stay"]}})).await;
+    scene.owners.delete("b", &DeleteParams::orphan()).await.unwrap();
+    scene.until_said("JobsDegraded", "cannot adopt it: the owner is being deleted").await;
+    let job = scene.job("a", |job| job["metadata"]["finalizers"].is_null()).await;
+    assert!(job["metadata"]["ownerReferences"].is_null() && scene.results().is_empty());
+}
+
+#[tokio::test]
 async fn the_manuals_patch_frees_a_job_without_an_operator() {
     let (scene, operator) = Scene::running(json!([{"name": "a"}])).await;
     scene.until_job("a", "Running").await;

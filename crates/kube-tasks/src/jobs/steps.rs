@@ -89,11 +89,21 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Subject<'_, O, D> {
         };
         match manifest.adoption(self.reference, &job) {
             Err(why) => failed(Error::terminal(why), true),
-            Ok(patch) => match contain::api(self.merge(patch)).await {
+            Ok(patch) => match self.adopt(patch).await {
                 Ok(job) => Effect::Job(job.map(Box::new)),
                 Err(error) => failed(error.context("cannot adopt it"), false),
             },
         }
+    }
+
+    /// An owner that is going may be orphaning its Jobs, and would take this one with it.
+    async fn adopt(&self, patch: Value) -> Result<Option<Job>> {
+        let owners = self.context.api::<O>();
+        let live = contain::api(owners.get_metadata(&self.reference.name)).await?.metadata;
+        if live.uid.as_ref() != Some(&self.reference.uid) || live.deletion_timestamp.is_some() {
+            return Err(Error::terminal("the owner is being deleted"));
+        }
+        contain::api(self.merge(patch)).await
     }
 
     async fn report(&self, run: &Run) -> Effect {
