@@ -1,11 +1,13 @@
 //! Only what an owner owns is touched, and nothing stays stuck when the owner goes.
 
+use std::time::Duration;
+
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::api::{DeleteParams, Patch};
 use kube::{Api, ResourceExt};
 use kube_tasks::jobs::JobPolicy;
-use kube_tasks_testkit::{Verb, eventually};
+use kube_tasks_testkit::{Verb, eventually, eventually_within};
 use serde_json::{Value, json};
 
 use super::batch::job;
@@ -15,6 +17,16 @@ async fn create_by_hand(scene: &Scene, name: &str, labels: Value) -> Job {
     let mut job = job(&json!({"name": name, "pod": {"restartPolicy": "Never"}}));
     job["metadata"]["labels"] = labels;
     scene.jobs.create(&Default::default(), &serde_json::from_value(job).unwrap()).await.unwrap()
+}
+
+/// Waits for Kubernetes to delete or orphan the Job `a`. Its controllers take half a minute to notice
+/// a new CRD, and wait out the grace of a namespace's pods.
+async fn until_collected(scene: &Scene) {
+    let collected =
+        |job: Job| job.metadata.deletion_timestamp.is_some() || job.owner_references().is_empty();
+    let probe =
+        || async { scene.jobs.get_opt("a").await.unwrap().is_none_or(collected).then_some(()) };
+    eventually_within(Duration::from_secs(180), "Kubernetes' cleanup", probe).await.unwrap();
 }
 
 #[tokio::test]
@@ -62,6 +74,7 @@ async fn no_job_stays_stuck_when_its_owner_is_deleted_while_the_operator_is_down
         operator.kill();
         scene.owners.delete("b", &params).await.unwrap();
         let _operator = scene.start();
+        until_collected(&scene).await;
         match orphan {
             true => drop(scene.job("a", |job| job["metadata"]["finalizers"].is_null()).await),
             false => scene.until_gone("a").await,
@@ -81,6 +94,7 @@ async fn an_owner_that_orphans_its_job_does_not_adopt_it_again() {
     scene.until_job("a", "Running").await;
     scene.patch(json!({"metadata": {"finalizers": ["test.kube-tasks.io/stay"]}})).await;
     scene.owners.delete("b", &DeleteParams::orphan()).await.unwrap();
+    until_collected(&scene).await;
     scene.until_said("JobsDegraded", "cannot adopt it: the owner is being deleted").await;
     let job = scene.job("a", |job| job["metadata"]["finalizers"].is_null()).await;
     assert!(job["metadata"]["ownerReferences"].is_null() && scene.results().is_empty());
@@ -105,6 +119,7 @@ async fn a_namespace_with_a_running_job_can_be_deleted() {
     scene.until_job("a", "Running").await;
     let namespaces = Api::<Namespace>::all(scene.namespace.client());
     namespaces.delete(scene.namespace.name(), &Default::default()).await.unwrap();
+    until_collected(&scene).await;
     scene.until_gone("a").await;
 }
 
