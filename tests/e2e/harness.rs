@@ -10,7 +10,7 @@ mod upstream;
 mod web;
 
 pub use chore::{Chore, Fleet};
-pub use installed::{Installed, example, install_crds, printed_crds};
+pub use installed::{ELECTION, Installed, example, install_crds, printed_crds};
 pub use logs::logged;
 pub use operator::Operator;
 pub use receiver::Receiver;

@@ -11,5 +11,6 @@ mod harness;
 mod jobs;
 mod podtask;
 mod probes;
+mod production;
 mod real_node;
 mod scylla;

@@ -33,7 +33,7 @@ mod waiting;
 pub use call::{
     AttemptCall, Call, CallId, Clearance, Refusal, Reply, Report, Request, Verb, Verdict,
 };
-pub use decision::{Decision, Notice, Step};
+pub use decision::{AttemptEnd, AttemptOutcome, Decision, Notice, Step};
 pub use memory::Memory;
 pub use pods::{PodView, Pods};
 pub use snapshot::{ClaimView, Snapshot, Stored, TargetState, TargetView, TaskState};

@@ -6,8 +6,8 @@ use crate::{AnnotationLedger, Command, Environment, StatusStore, Task, driver};
 
 /// Runs every task of one kind.
 ///
-/// Run one process at a time for a given kind and namespace. If a second one takes a task over,
-/// the first lets go of it, and no limit is broken.
+/// Run one process at a time for a given kind and namespace, as an [`Election`](crate::Election)
+/// does. If a second one takes a task over, the first lets go of it, and no limit is broken.
 ///
 /// ```no_run
 /// # async fn example<Chore: kube_tasks::Task>() -> Result<(), Box<dyn std::error::Error>> {
@@ -74,7 +74,8 @@ impl<T: Task> Controller<T> {
         Self { store: Arc::new(store), ..self }
     }
 
-    /// Runs until it is dropped, which is safe at any moment and stops every handler call.
+    /// Runs until a [shutdown](Environment::shut_down), after which it waits for blocking calls and
+    /// records them. It may also be dropped at any moment, which stops every handler call.
     pub async fn run(self, environment: impl Into<Environment>) -> Result<(), ControllerError> {
         if let Some(name) = self.duplicate {
             return Err(ControllerError::DuplicateCommand(name));

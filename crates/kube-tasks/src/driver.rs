@@ -8,6 +8,7 @@ mod commit;
 mod dispatcher;
 mod entry;
 mod foreign;
+mod measure;
 mod metadata;
 mod output;
 mod prepare;
@@ -31,6 +32,7 @@ use tokio::task::JoinSet;
 pub(crate) use output::{OutputSink, Stream};
 pub(crate) use site::Site;
 
+use crate::metrics::Fact;
 use crate::{Controller, ControllerError, Environment, Task, events};
 use cache::Caches;
 
@@ -72,14 +74,20 @@ pub(crate) async fn run<T: Task>(
         objects: Caches::new(environment.clone()),
         environment,
     });
+    for command in engine.controller.commands.names() {
+        engine
+            .environment
+            .metrics
+            .record(Fact::Registered { kind: &engine.resource.kind, command });
+    }
     let (reaper, reaping) = reaper::channel(engine.clone());
     parts.spawn(reaping);
-    parts.spawn(dispatcher::dispatch(engine, reaper));
-    let cause = match parts.join_next().await {
-        Some(Err(error)) => error.to_string(),
-        _ => "a worker stopped".to_owned(),
+    let result = tokio::select! {
+        biased;
+        result = dispatcher::dispatch(engine, reaper) => result,
+        Some(Err(error)) = parts.join_next() => Err(error),
     };
-    Err(ControllerError::Crashed(cause))
+    result.map_err(|error| ControllerError::Crashed(error.to_string()))
 }
 
 /// The time, to the millisecond, which keeps ledgers short.

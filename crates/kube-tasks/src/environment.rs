@@ -1,4 +1,7 @@
+mod layers;
+
 use std::fmt::{self, Debug};
+use std::sync::Arc;
 
 use futures::{Stream, StreamExt};
 use k8s_openapi::NamespaceResourceScope;
@@ -7,8 +10,12 @@ use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Client, Resource};
 use serde::de::DeserializeOwned;
+use tokio::sync::watch;
 
-use crate::Error;
+use crate::election::Tenure;
+use crate::health::WATCH_SECONDS;
+use crate::metrics::Recorder;
+use crate::{Error, Health};
 
 /// What the controllers of one process share. A bare [`Client`] converts into one that covers all
 /// namespaces.
@@ -25,12 +32,25 @@ pub struct Environment {
     client: Client,
     pub(crate) name: String,
     namespaces: Vec<String>,
+    health: Health,
+    pub(crate) metrics: Recorder,
+    shutdown: watch::Sender<bool>,
+    tenure: Option<Arc<Tenure>>,
 }
 
 impl Environment {
     /// Covers all namespaces.
     pub fn new(client: Client) -> Self {
-        Self { client, name: "kube-tasks".to_owned(), namespaces: Vec::new() }
+        let health = Health::default();
+        Self {
+            client: layers::monitored(client, health.clone()),
+            name: "kube-tasks".to_owned(),
+            namespaces: Vec::new(),
+            health,
+            metrics: Recorder::default(),
+            shutdown: watch::Sender::new(false),
+            tenure: None,
+        }
     }
 
     /// What events call this operator.
@@ -46,7 +66,57 @@ impl Environment {
         Self { namespaces, ..self }
     }
 
-    /// The client.
+    /// Counts what the controllers do.
+    #[cfg(feature = "metrics")]
+    pub fn metrics(self, metrics: crate::Metrics) -> Self {
+        Self { metrics: Recorder(Some(metrics)), ..self }
+    }
+
+    /// Whether the controllers' watches are alive.
+    pub fn health(&self) -> &Health {
+        &self.health
+    }
+
+    /// Asks the controllers of this environment and of its clones to start nothing new, and to
+    /// return once what is in flight is recorded.
+    pub fn shut_down(&self) {
+        self.shutdown.send_replace(true);
+    }
+
+    /// Completes once [`shut_down`](Self::shut_down) has been called.
+    pub async fn shutting_down(&self) {
+        // The channel cannot close, since `self` holds a sender.
+        let _ = self.shutdown.subscribe().wait_for(|&asked| asked).await;
+    }
+
+    pub(crate) fn is_shutting_down(&self) -> bool {
+        *self.shutdown.borrow()
+    }
+
+    /// Runs a controller that has nothing to record, since it can be dropped at any moment.
+    pub(crate) async fn until_shutdown<E>(
+        &self,
+        controller: impl Future<Output = Result<(), E>>,
+    ) -> Result<(), E> {
+        tokio::select! {
+            biased;
+            () = self.shutting_down() => Ok(()),
+            result = controller => result,
+        }
+    }
+
+    pub(crate) fn led_by(self, tenure: Arc<Tenure>) -> Self {
+        Self { client: layers::fenced(self.client, tenure.clone()), tenure: Some(tenure), ..self }
+    }
+
+    /// Goes directly before a handler with an effect. In a deposed leader it never completes.
+    pub(crate) async fn fence(&self) {
+        if self.tenure.as_ref().is_some_and(|tenure| !tenure.holds()) {
+            std::future::pending::<()>().await;
+        }
+    }
+
+    /// The client. Under an [`Election`](crate::Election) it stops sending when the Lease is lost.
     pub fn client(&self) -> &Client {
         &self.client
     }
@@ -83,17 +153,34 @@ impl Environment {
         K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
     {
         let url = api.resource_url().to_owned();
-        let events = watcher::watcher(api, config).default_backoff();
+        let pulse = self.health.track(&url);
+        let events = watcher::watcher(api, config.timeout(WATCH_SECONDS)).default_backoff();
         events.modify(|object| object.meta_mut().managed_fields = None).map(move |event| {
+            let event = event.inspect(|event| {
+                // `Init` comes before the list is even asked for.
+                if !matches!(event, Event::Init) {
+                    pulse.beat();
+                }
+            });
             event.map_err(|error| {
-                let cause = match error {
-                    watcher::Error::InitialListFailed(error) => Error::from(error).to_string(),
-                    error => error.to_string(),
-                };
+                let (code, cause) = explain(error);
                 tracing::warn!("cannot watch {url}: {cause}");
+                pulse.fail(code, cause.clone());
                 format!("cannot list {url}: {cause}")
             })
         })
+    }
+}
+
+fn explain(error: watcher::Error) -> (Option<u16>, String) {
+    use watcher::Error::{InitialListFailed, WatchError, WatchFailed, WatchStartFailed};
+    match error {
+        InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => match error {
+            kube::Error::Api(status) => (Some(status.code), status.message),
+            error => (None, Error::from(error).to_string()),
+        },
+        WatchError(status) => (Some(status.code), status.message),
+        error => (None, error.to_string()),
     }
 }
 

@@ -17,6 +17,7 @@
 //! |---|---|
 //! | `exec` | `Exec`, which runs a command in a container |
 //! | `http` | `http::PodHttp` and `http::UrlHttp`, HTTP clients for pods and for URLs |
+//! | `metrics` | `Metrics`, on your Prometheus registry |
 //! | `operator` | `operator::Operator`, the flags, logs, signals and manifests of a binary |
 //! | `backoff` | a [`RetryPolicy`] from the `backoff` crate's `ExponentialBackoff` |
 //!
@@ -35,10 +36,13 @@ mod command;
 mod contain;
 mod controller;
 mod driver;
+mod election;
 mod environment;
 mod error;
 mod events;
 mod executor;
+mod health;
+mod metrics;
 mod ready_action;
 mod registry;
 mod send_once;
@@ -50,6 +54,7 @@ mod work;
 pub use async_trait::async_trait;
 pub use command::{Command, Context, Gate};
 pub use controller::{Controller, ControllerError};
+pub use election::Election;
 pub use environment::Environment;
 pub use error::{Error, Result};
 #[cfg(feature = "http")]
@@ -60,12 +65,15 @@ pub use executor::{
 };
 #[cfg(feature = "exec")]
 pub use executor::{Exec, ExecOutput};
+pub use health::Health;
 pub use kube_tasks_core::{
     Canary, Conclusion, Concurrency, Counts, Handle, Inherited, JobProgress, JobSpec, Phase,
     PodFilter, PodProgress, PodState, PodStatus, Policy, Progress, Reason, Recalled, RetryPolicy,
     Status, TaskSpec, TaskStatus, Timeouts, Wait, WaitStatus, Window, ZonePolicy, annotations,
     conditions,
 };
+#[cfg(feature = "metrics")]
+pub use metrics::Metrics;
 pub use ready_action::{ReadyAction, ReadyVerdict};
 pub use store::{
     AnnotationLedger, AnnotationStore, Saved, StatusStore, StoreError, StoredLedger, TaskObject,

@@ -1,9 +1,11 @@
 //! What an operator's binary needs around its controllers: flags, logs, signals and manifests.
 
+mod endpoints;
 mod flags;
 mod manifests;
 mod process;
 mod service;
+mod serving;
 
 use std::fmt;
 use std::io::Write;
@@ -13,13 +15,12 @@ use std::process::ExitCode;
 use futures::future::BoxFuture;
 use k8s_openapi::api::core::v1::PodSpec;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::Client;
-use kube::config::{Config, Kubeconfig};
+use prometheus_client::registry::Registry;
 
 pub use process::run;
 pub use service::Service;
 
-use crate::{Environment, Error, Result};
+use crate::{Environment, Result};
 use flags::{Action, Flags, NoFlags};
 use manifests::Installation;
 
@@ -29,7 +30,8 @@ type Runner = Box<dyn FnOnce(Environment) -> BoxFuture<'static, Result<()>>>;
 ///
 /// The binary runs with nothing but `KUBECONFIG`, or in a pod, and watches all namespaces unless
 /// `--namespace` is given. Its subcommands `crds` and `manifests` print what installs it. `RUST_LOG`
-/// sets the level of its logs. TLS comes from the features that the binary enables on `kube`.
+/// sets the level of its logs. It elects a leader, shuts down in order on SIGTERM, and with `--listen`
+/// serves metrics and health. TLS comes from the features that the binary enables on `kube`.
 ///
 /// ```no_run
 /// # fn example<Chore: kube_tasks::Task + kube::CustomResourceExt>(flush: kube_tasks::Work) -> std::process::ExitCode {
@@ -50,6 +52,7 @@ pub struct Operator {
     crds: Vec<CustomResourceDefinition>,
     installation: Installation,
     runners: Vec<Runner>,
+    registry: Registry,
 }
 
 impl Operator {
@@ -79,8 +82,8 @@ impl Operator {
     /// ```
     pub fn with_flags<F: clap::Args>(name: &'static str) -> (Self, F) {
         let (flags, own) = flags::parse(name);
-        let (crds, runners, installation) = Default::default();
-        (Self { name, flags, kubeconfig: None, crds, installation, runners }, own)
+        let (crds, runners, installation, registry) = Default::default();
+        (Self { name, flags, kubeconfig: None, crds, installation, runners, registry }, own)
     }
 
     /// Adds to what `crds` prints.
@@ -128,6 +131,18 @@ impl Operator {
         self
     }
 
+    /// Where the leader's Lease is, unless the command line says.
+    pub fn default_lease(mut self, namespace: Option<String>, name: Option<String>) -> Self {
+        self.flags.lease_namespace = self.flags.lease_namespace.or(namespace);
+        self.flags.lease_name = self.flags.lease_name.or(name);
+        self
+    }
+
+    /// Serves these metrics beside the library's own.
+    pub fn registry(self, registry: Registry) -> Self {
+        Self { registry, ..self }
+    }
+
     /// Reads this file instead of `KUBECONFIG`.
     pub fn kubeconfig(self, path: impl Into<PathBuf>) -> Self {
         Self { kubeconfig: Some(path.into()), ..self }
@@ -139,34 +154,12 @@ impl Operator {
         let printed = match &self.flags.action {
             Some(Action::Crds) => print(&self.crds),
             Some(Action::Manifests(options)) => {
-                print(&self.installation.render(name, &self.flags, options))
+                let lease = self.lease(&options.install_namespace);
+                print(&self.installation.render(name, &self.flags, lease, options))
             }
             None => return run(name, async |terminated| self.serve(terminated).await),
         };
         process::exit_code(name, printed)
-    }
-
-    async fn serve(self, terminated: BoxFuture<'static, ()>) -> Result<()> {
-        let client = Client::try_from(self.config().await?)?;
-        let environment =
-            Environment::new(client).name(self.name).namespaces(self.flags.namespaces);
-        tracing::info!("{} is running", self.name);
-        let running = self.runners.into_iter().map(|run| run(environment.clone()));
-        tokio::select! {
-            result = futures::future::try_join_all(running) => result.map(drop),
-            () = terminated => Ok(()),
-        }
-    }
-
-    async fn config(&self) -> Result<Config> {
-        let Some(path) = &self.kubeconfig else {
-            let missing =
-                |error| Error::from(error).context("cannot find a cluster; set KUBECONFIG");
-            return Config::infer().await.map_err(missing);
-        };
-        let unusable = |error| Error::from(error).context(path.display());
-        let file = Kubeconfig::read_from(path).map_err(unusable)?;
-        Config::from_custom_kubeconfig(file, &Default::default()).await.map_err(unusable)
     }
 }
 

@@ -19,10 +19,8 @@ pub struct Config {
     pub workloads_namespace: Option<String>,
     pub kube_config_path: Option<String>,
     #[serde(rename = "leaderelectionid")]
-    #[expect(dead_code, reason = "there is no leader election")]
     pub leader_election_id: Option<String>,
     #[serde(rename = "leaderelectionnamespace")]
-    #[expect(dead_code, reason = "there is no leader election")]
     pub leader_election_namespace: Option<String>,
 }
 

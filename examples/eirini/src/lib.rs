@@ -44,6 +44,9 @@ pub fn main() -> ExitCode {
     if let Some(path) = config.kube_config_path.as_ref().filter(|it| !it.is_empty()) {
         operator = operator.kubeconfig(path);
     }
+    let given = |text: &Option<String>| text.clone().filter(|it| !it.is_empty());
+    let lease = given(&config.leader_election_id).or(Some("task-reporter-leader".to_owned()));
+    operator = operator.default_lease(given(&config.leader_election_namespace), lease);
     // Built only to run, since printing manifests needs no certificates.
     let report = async move |environment: Environment| courier(&config)?.run(environment).await;
     operator

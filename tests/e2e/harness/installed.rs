@@ -15,10 +15,13 @@ pub struct Installed<C = &'static Cluster> {
     kubeconfig: PathBuf,
 }
 
-/// The command that runs an example's `main`.
+pub const ELECTION: &str = "KUBE_TASKS_LEADER_ELECTION";
+
+/// The command that runs an example's `main`, without an election, so that no test waits for the
+/// Lease of a process that it has killed.
 pub fn example(cluster: &Cluster, program: &str) -> Command {
     let mut command = cluster.command(env!("CARGO_BIN_EXE_example"));
-    command.env("EXAMPLE", program);
+    command.env("EXAMPLE", program).env(ELECTION, "false");
     command
 }
 
@@ -49,7 +52,7 @@ impl<C: Deref<Target = Cluster>> Installed<C> {
     ) -> Self {
         let namespace = namespace.name().to_owned();
         let mut manifests = example(&cluster, program);
-        manifests.args(flags).args([
+        manifests.env_remove(ELECTION).args(flags).args([
             "manifests",
             "-n",
             &namespace,

@@ -40,6 +40,12 @@ impl<C: Deref<Target = Cluster>> Scene<C> {
         Self { namespace, installed, tasks, web: Web::start().await }
     }
 
+    pub fn operator_with(&self, args: &[&str]) -> Process {
+        self.installed.spawn_with(|command| {
+            command.args(args);
+        })
+    }
+
     pub fn operator(&self) -> Process {
         self.installed.spawn()
     }
@@ -69,7 +75,8 @@ impl<C: Deref<Target = Cluster>> Scene<C> {
     pub async fn ends(&self, name: &str, phase: Phase) -> String {
         let status = self.until(name, |status| status.phase.is_some_and(Phase::is_final)).await;
         assert_eq!(status.phase, Some(phase), "{status:#?}");
-        let type_ = if phase == Phase::Succeeded { "Complete" } else { "Failed" };
+        let type_ =
+            if matches!(phase, Phase::Succeeded | Phase::Planned) { "Complete" } else { "Failed" };
         crate::harness::condition(&status, type_).message.clone()
     }
 

@@ -1,5 +1,7 @@
 //! The PodTask resource. Its doc comments are what `kubectl explain` shows.
 
+#![allow(clippy::duplicated_attributes, reason = "printer columns may share a type")]
+
 use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;

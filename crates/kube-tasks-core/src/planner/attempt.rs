@@ -1,10 +1,12 @@
 //! One attempt: its intent, its calls and their replies.
 
+use std::time::Duration;
+
 use super::doubt::Loss;
 use super::memory::Contact;
 use super::pursuit::poll_delay;
 use super::runner::Runner;
-use super::{AttemptCall, Reply, Report, Request, Verb};
+use super::{AttemptCall, AttemptEnd, AttemptOutcome, Reply, Report, Request, Verb};
 use crate::ledger::{Ending, Handle, Part, Scope, Slot, Stage};
 use crate::time::{after, between};
 use crate::{Reason, limits, wording};
@@ -13,7 +15,7 @@ impl Runner<'_, '_, '_> {
     /// Records the intent of the next attempt at `position`, and asks for its handler.
     pub fn start(&mut self, position: usize) {
         let now = self.turn.now;
-        let timeout = self.turn.rules.attempt_timeout.unwrap_or(self.job.attempt_timeout());
+        let timeout = self.attempt_timeout();
         let on_pod = self.run.part == Part::Work && self.job.scope == Scope::Pod;
         let pod_uid = self.pods.filter(|_| on_pod).and_then(|pods| pods.uid(self.pod(position)));
         let slot = self.run.slots.entry(position).or_insert_with(|| Slot::new(now));
@@ -57,13 +59,20 @@ impl Runner<'_, '_, '_> {
 
     /// Takes in what has been heard of the slot at `position`, and keeps its clocks.
     pub fn follow(&mut self, position: usize) {
-        if self.run.slots.get(&position).and_then(Slot::under_way).is_some() {
+        if let Some(slot) = self.run.slots.get(&position)
+            && let Some((deadline, _)) = slot.under_way()
+        {
+            let (begun, on_work) = ((slot.step, slot.attempts), self.run.part == Part::Work);
             let contacts = &mut self.turn.memory.contacts;
             let mut contact = contacts.remove(&position).unwrap_or(Contact::new(self.turn.now));
             self.hear(position, &mut contact);
             self.pursue(position, &mut contact);
             if self.run.slots.get(&position).and_then(Slot::under_way).is_some() {
                 self.turn.memory.contacts.insert(position, contact);
+            } else if let Some(outcome) = self.outcome(position, begun).filter(|_| on_work) {
+                let began = deadline.checked_sub(self.attempt_timeout()).unwrap_or(deadline);
+                let (command, took) = (self.job.command.clone(), between(began, self.turn.now));
+                self.turn.attempts.push(AttemptEnd { command, outcome, took });
             }
         }
         let Some(slot) = self.run.slots.get(&position) else { return };
@@ -77,6 +86,28 @@ impl Runner<'_, '_, '_> {
                 self.turn.wait(Reason::RetryBackoff, message, Some(until));
             }
             _ => {}
+        }
+    }
+
+    fn attempt_timeout(&self) -> Duration {
+        self.turn.rules.attempt_timeout.unwrap_or(self.job.attempt_timeout())
+    }
+
+    /// How the attempt with this step and number has just ended, unless it was taken back.
+    fn outcome(&self, position: usize, (step, number): (usize, u32)) -> Option<AttemptOutcome> {
+        let Some(slot) = self.run.slots.get(&position) else {
+            return Some(match (*self.run.states.as_slice().get(position)?)? {
+                Ending::Succeeded => AttemptOutcome::Succeeded,
+                Ending::Failed => AttemptOutcome::Failed,
+                Ending::Skipped => AttemptOutcome::Skipped,
+                Ending::Unknown => AttemptOutcome::Unknown,
+            });
+        };
+        match slot {
+            _ if slot.step > step => Some(AttemptOutcome::Succeeded),
+            _ if slot.attempts < number => slot.refused.map(|_| AttemptOutcome::Refused),
+            _ if slot.doubt || !slot.rests() => Some(AttemptOutcome::Unknown),
+            _ => Some(AttemptOutcome::Failed),
         }
     }
 

@@ -111,3 +111,10 @@ pub enum Report {
     /// The driver recorded the intent but did not call the handler.
     NotCalled,
 }
+
+impl Request {
+    /// Whether it begins work, as opposed to asking about it.
+    pub fn starts(&self) -> bool {
+        matches!(self, Self::Attempt(call) if call.verb == Verb::Start)
+    }
+}

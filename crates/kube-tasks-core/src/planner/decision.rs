@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use jiff::Timestamp;
 
 use super::{Call, Memory};
@@ -26,6 +28,8 @@ pub struct Step {
     pub memory: Memory,
     pub calls: Vec<Call>,
     pub notices: Vec<Notice>,
+    /// The attempts on pods or on the target whose end this step records.
+    pub attempts: Vec<AttemptEnd>,
     pub wait: Option<Wait>,
     /// The stored ledger is not to be trusted, and nothing is done.
     pub halted: bool,
@@ -45,4 +49,25 @@ pub struct Notice {
     pub reason: String,
     pub message: String,
     pub pod: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct AttemptEnd {
+    pub command: String,
+    pub outcome: AttemptOutcome,
+    pub took: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AttemptOutcome {
+    Succeeded,
+    Failed,
+    Skipped,
+    Refused,
+    Unknown,
+}
+
+impl AttemptOutcome {
+    pub const ALL: [Self; 5] =
+        [Self::Succeeded, Self::Failed, Self::Skipped, Self::Refused, Self::Unknown];
 }

@@ -12,7 +12,8 @@ use crate::{Reason, Recalled, wording};
 impl Runner<'_, '_, '_> {
     /// Starts every attempt that may start now.
     pub fn launch(&mut self) {
-        if self.pods.is_none() || !self.may_act() {
+        self.turn.undecided |= self.turn.snapshot.draining;
+        if self.turn.snapshot.draining || self.pods.is_none() || !self.may_act() {
             return;
         }
         if self.run.part != Part::Work {

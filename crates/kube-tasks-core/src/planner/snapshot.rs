@@ -14,6 +14,8 @@ use crate::spec::{Brakes, Invalid, Rules};
 #[derive(Debug)]
 pub struct Snapshot<'a> {
     pub now: Timestamp,
+    /// The operator is shutting down, so nothing is admitted or started.
+    pub draining: bool,
     /// Names this operator process in the ledgers that it writes.
     pub writer: &'a str,
     /// What messages call the target, such as `StatefulSet db`.

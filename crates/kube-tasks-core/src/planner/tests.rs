@@ -20,6 +20,7 @@ mod halts;
 mod jobs;
 mod pace;
 mod pods;
+mod shutdown;
 mod simulator;
 mod size;
 mod untrusted;

@@ -7,8 +7,8 @@ use jiff::Timestamp;
 
 use super::admission::Rival;
 use super::{
-    Call, CallId, Memory, Notice, Request, Snapshot, Step, Stored, TargetState, TargetView,
-    TaskState, Verb, runner,
+    AttemptEnd, Call, CallId, Memory, Notice, Request, Snapshot, Step, Stored, TargetState,
+    TargetView, TaskState, Verb, runner,
 };
 use crate::claim::{Claim, Holder};
 use crate::ledger::{End, Ledger, Waiting};
@@ -43,6 +43,7 @@ pub(super) struct Turn<'r, 'a> {
     /// Every reply that was used can be had again by polling.
     pub replayable: bool,
     pub wait: Option<Wait>,
+    pub attempts: Vec<AttemptEnd>,
     wake: Option<Timestamp>,
     calls: Vec<Call>,
     notices: Vec<Notice>,
@@ -80,6 +81,7 @@ impl<'r, 'a> Turn<'r, 'a> {
             question_wanted: false,
             replayable: true,
             wait: None,
+            attempts: Vec::new(),
             wake: None,
             calls: Vec::new(),
             notices: Vec::new(),
@@ -102,6 +104,11 @@ impl<'r, 'a> Turn<'r, 'a> {
         }
         if let Some((reason, message)) = self.distrust() {
             self.halt(reason, message);
+            return None;
+        }
+        if self.snapshot.draining && task.run().is_none() {
+            self.keep_place();
+            self.undecided = true;
             return None;
         }
         let mut ledger =
@@ -164,6 +171,7 @@ impl<'r, 'a> Turn<'r, 'a> {
             memory: self.memory,
             calls: self.calls,
             notices: self.notices,
+            attempts: self.attempts,
             wait: self.wait,
             halted: self.halted,
             halted_end: self.halted_end,
@@ -188,6 +196,7 @@ impl<'r, 'a> Turn<'r, 'a> {
         self.memory = self.task.memory.with_gate_of(&self.memory);
         self.wait.clone_from(&self.memory.wait);
         self.notices.clear();
+        self.attempts.clear();
         true
     }
 

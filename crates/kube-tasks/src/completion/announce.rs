@@ -6,6 +6,7 @@ use kube_tasks_core::completion::{Delivery, REDELIVER, State};
 use kube_tasks_core::planner::Notice;
 use kube_tasks_core::wording;
 
+use crate::metrics::Fact;
 use crate::{Environment, events};
 
 /// Says what the step from `before` to `after`, which is now stored, means.
@@ -17,7 +18,10 @@ pub(super) async fn change(
 ) {
     let (state, attempts) = before.map_or((State::Pending, 0), |it| (it.state, it.attempts));
     let notice = match (after.state, &after.error) {
-        (State::GivenUp, _) if state != State::GivenUp => given_up(job, after),
+        (State::GivenUp, _) if state != State::GivenUp => {
+            environment.metrics.record(Fact::CallbackGivenUp);
+            given_up(job, after)
+        }
         (State::Delivered, _) if state != State::Delivered => {
             notice(false, "CompletionDelivered", format!("delivered {}", subject(job, after)))
         }
@@ -33,7 +37,6 @@ pub(super) async fn change(
     publisher.await;
 }
 
-/// Every delivery that is given up comes through here, once.
 fn given_up(job: &Job, delivery: &Delivery) -> Notice {
     let attempts = wording::count(delivery.attempts as usize, "attempt");
     let outlook = match job.metadata.deletion_timestamp {

@@ -131,9 +131,11 @@ impl Courier {
         Pass::new(self, &environment.into(), job, pods).run().await
     }
 
-    /// Watches Jobs and their pods, and syncs each, until it is dropped. That is safe at any moment.
+    /// Watches Jobs and their pods, and syncs each, until a shutdown. It may also be dropped at any
+    /// moment.
     pub async fn run(self, environment: impl Into<Environment>) -> Result<()> {
-        controller::run(&self, &environment.into()).await
+        let environment = environment.into();
+        environment.until_shutdown(controller::run(&self, &environment)).await
     }
 
     #[cfg(feature = "operator")]

@@ -34,6 +34,14 @@ pub(super) struct Calls {
 struct Running {
     task: AbortHandle,
     stop: watch::Sender<bool>,
+    starts: bool,
+}
+
+impl Calls {
+    /// Whether the reply to a start has yet to come or to be stored.
+    pub fn is_starting(&self) -> bool {
+        self.running.values().any(|running| running.starts)
+    }
 }
 
 impl Drop for Running {
@@ -51,6 +59,7 @@ impl<T: Task> Entry<T> {
         answers: &mpsc::UnboundedSender<Answer>,
     ) {
         for call in calls {
+            let starts = call.request.starts();
             let (stop, stopped) = watch::channel(false);
             let known = self.reading.task.clone().zip(site.clone()).zip(self.home().flatten());
             let cx = known.map(|((task, site), key)| Context {
@@ -77,7 +86,7 @@ impl<T: Task> Entry<T> {
                 let _ = answers.send((uid, call.id, reply));
             };
             let task = tokio::spawn(answering.instrument(self.span.clone())).abort_handle();
-            self.calls.running.insert(call.id, Running { task, stop });
+            self.calls.running.insert(call.id, Running { task, stop, starts });
         }
         let memory = &self.state.memory;
         self.calls.running.retain(|&id, running| {
@@ -225,6 +234,7 @@ impl<T: Task> Caller<T> {
             }
             _ => return Ok(Outcome::Lost("a hook cannot be looked up".to_owned())),
         };
+        self.engine.environment.fence().await;
         contain::unbounded(hook).await.map(|()| Outcome::Succeeded)
     }
 
@@ -252,6 +262,7 @@ impl<T: Task> Caller<T> {
                 .owner_ref(&())
                 .filter(|_| self.cx.task.namespace() == pod.namespace()),
         };
+        self.engine.environment.fence().await;
         let asking = match (call.verb, &call.handle) {
             (Verb::Start, _) => return contain::unbounded(executor.start(&pod, &attempt)).await,
             (Verb::Poll, Some(handle)) => executor.poll(&pod, &attempt, handle),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use kube_tasks_core::planner::{CallId, Reply, Report, Request, Step, Verb};
+use kube_tasks_core::planner::{CallId, Reply, Report, Step};
 use tokio::time::Instant;
 
 use super::entry::Entry;
@@ -130,8 +130,7 @@ impl<T: Task> Entry<T> {
 
     fn take_back_starts(&mut self, step: &mut Step) {
         step.calls.retain(|call| {
-            let starts =
-                matches!(&call.request, Request::Attempt(call) if call.verb == Verb::Start);
+            let starts = call.request.starts();
             if starts {
                 self.state.memory.deliver(call.id, Reply::Attempted(Report::NotCalled), now());
             }

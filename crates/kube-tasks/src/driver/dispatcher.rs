@@ -9,12 +9,13 @@ use kube::api::DynamicObject;
 use kube::runtime::watcher::Event;
 use kube_tasks_core::ledger::TargetKey;
 use tokio::sync::mpsc;
-use tokio::task::JoinSet;
+use tokio::task::{JoinError, JoinSet};
 
 use super::reading::{Reading, recall};
 use super::reaper::Reaper;
 use super::worker::{Change, Transfer, Worker};
 use super::{Engine, has_finalizer};
+use crate::metrics::Fact;
 use crate::{Recalled, Task};
 
 struct Dispatcher<T: Task> {
@@ -24,6 +25,8 @@ struct Dispatcher<T: Task> {
     desks: HashMap<Option<TargetKey>, Desk>,
     workers: JoinSet<()>,
     transfers: mpsc::UnboundedSender<Transfer>,
+    /// The watch that delivers each finished task, which the metrics count.
+    finished: HashMap<String, usize>,
 }
 
 struct Route {
@@ -41,13 +44,16 @@ struct Desk {
     tasks: usize,
 }
 
-/// Returns only if a worker has died.
-pub(super) async fn dispatch<T: Task>(engine: Arc<Engine<T>>, reaper: Reaper) {
+/// Returns when a worker has died, or all have finished after a shutdown.
+pub(super) async fn dispatch<T: Task>(
+    engine: Arc<Engine<T>>,
+    reaper: Reaper,
+) -> Result<(), JoinError> {
     let environment = engine.environment.clone();
     let apis = environment.dynamic_apis(&engine.resource);
     let (transfers, mut requests) = mpsc::unbounded_channel();
-    let (routes, desks) = (HashMap::new(), HashMap::new());
-    let mut this = Dispatcher { engine, reaper, routes, desks, workers: JoinSet::new(), transfers };
+    let (routes, desks, finished, workers) = Default::default();
+    let mut this = Dispatcher { engine, reaper, routes, desks, workers, transfers, finished };
     let mut listings: Vec<HashMap<String, DynamicObject>> = vec![HashMap::new(); apis.len()];
     let watch = |(source, api)| {
         environment.watch(api, Default::default()).map(move |event| (source, event)).boxed()
@@ -59,11 +65,12 @@ pub(super) async fn dispatch<T: Task>(engine: Arc<Engine<T>>, reaper: Reaper) {
                 this.on_event(source, event, &mut listings[source]);
             },
             Some(transfer) = requests.recv() => this.transfer(transfer),
-            Some(ended) = this.workers.join_next() => if let Err(error) = ended {
-                return tracing::error!(%error, "a worker died");
-            },
+            Some(ended) = this.workers.join_next() => ended?,
+            () = environment.shutting_down() => break,
         }
     }
+    while this.workers.join_next().await.transpose()?.is_some() {}
+    Ok(())
 }
 
 impl<T: Task> Dispatcher<T> {
@@ -75,8 +82,13 @@ impl<T: Task> Dispatcher<T> {
     ) {
         let mut touched = Vec::new();
         match event {
-            Event::Init => listing.clear(),
-            Event::InitApply(object) if self.retire(&object) => {}
+            Event::Init => {
+                listing.clear();
+                for (uid, _) in self.finished.extract_if(|_, from| *from == source) {
+                    self.engine.environment.metrics.record(Fact::Gone { uid: &uid });
+                }
+            }
+            Event::InitApply(object) if self.retire(source, &object) => {}
             Event::InitApply(object) => drop(listing.insert(uid(&object), object)),
             Event::InitDone => {
                 let routes = self.routes.iter().filter(|(_, route)| route.source == source);
@@ -86,7 +98,7 @@ impl<T: Task> Dispatcher<T> {
                 }
                 touched.extend(listing.drain().map(|(_, object)| self.route(source, object)));
             }
-            Event::Apply(object) if !self.retire(&object) => {
+            Event::Apply(object) if !self.retire(source, &object) => {
                 touched.push(self.route(source, object))
             }
             Event::Apply(object) => {
@@ -94,6 +106,8 @@ impl<T: Task> Dispatcher<T> {
             }
             Event::Delete(object) => {
                 self.reaper.forget(uid(&object));
+                self.finished.remove(&uid(&object));
+                self.engine.environment.metrics.record(Fact::Gone { uid: &uid(&object) });
                 touched.extend(self.unroute(&uid(&object), Change::Gone(uid(&object))));
             }
         }
@@ -101,10 +115,12 @@ impl<T: Task> Dispatcher<T> {
     }
 
     /// Hands a task that needs no worker any more to the reaper.
-    fn retire(&self, object: &DynamicObject) -> bool {
+    fn retire(&mut self, source: usize, object: &DynamicObject) -> bool {
         match recall::<T>(object) {
             Recalled::Ended { at, succeeded } if !has_finalizer(&object.metadata) => {
                 self.reaper.consider::<T>(object, at, succeeded);
+                self.engine.measure_finished(object, at, succeeded);
+                self.finished.insert(uid(object), source);
                 true
             }
             _ => false,

@@ -215,6 +215,12 @@ impl<T: Task> Entry<T> {
         }
     }
 
+    /// Whether stopping now would lose nothing that a later process cannot find out.
+    pub fn is_recorded(&self) -> bool {
+        let pending = self.unconfirmed.is_some() || self.ledger_backoff.wake().is_some();
+        self.deleted || self.superseded || !(pending || self.calls.is_starting())
+    }
+
     pub fn wake(&self) -> Option<Timestamp> {
         let backoffs = [self.ledger_backoff.wake(), self.load_backoff.wake()];
         backoffs.into_iter().chain([self.publisher.wake(), self.metadata.wake()]).flatten().min()

@@ -68,7 +68,8 @@ impl<T: Task> Entry<T> {
             || !self.calls.outputs.is_saved();
         let marked = matches!(self.state.recalled, Recalled::Started { .. });
         let urgent = publisher.phase != phase || (started && !marked);
-        let due = urgent || publisher.next_status <= now();
+        let due =
+            urgent || self.engine.environment.is_shutting_down() || publisher.next_status <= now();
         if !publisher.behind || !due || !publisher.backoff.is_due() {
             return false;
         }

@@ -68,7 +68,7 @@ impl<T: Task> Worker<T> {
         }
     }
 
-    /// Runs until the dispatcher has no task left for it.
+    /// Runs until the dispatcher has no task left for it, or all is recorded after a shutdown.
     pub async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<Vec<Change>>) {
         loop {
             while let Ok(changes) = inbox.try_recv() {
@@ -77,12 +77,17 @@ impl<T: Task> Worker<T> {
             while let Ok(answer) = self.answers.1.try_recv() {
                 self.deliver(answer);
             }
-            let wake = self.round().await;
+            let draining = self.engine.environment.is_shutting_down();
+            let wake = self.round(draining).await;
             if wake.is_some_and(|wake| wake <= now()) {
                 tokio::task::yield_now().await;
                 continue;
             }
+            if draining && self.entries.values().all(Entry::is_recorded) {
+                return;
+            }
             tokio::select! {
+                () = self.engine.environment.shutting_down(), if !draining => {}
                 changes = inbox.recv() => match changes {
                     Some(changes) => self.take_in(changes),
                     None => return,
@@ -127,7 +132,7 @@ impl<T: Task> Worker<T> {
     }
 
     /// Returns when the next round is due.
-    async fn round(&mut self) -> Option<Timestamp> {
+    async fn round(&mut self, draining: bool) -> Option<Timestamp> {
         self.surroundings.refresh().await;
         for entry in self.entries.values_mut() {
             let span = entry.span.clone();
@@ -136,7 +141,7 @@ impl<T: Task> Worker<T> {
         }
         self.send_strays_home();
 
-        let Decision { claim, verify, steps, wake } = self.plan();
+        let Decision { claim, verify, steps, wake } = self.plan(draining);
         let mut busy = false;
         if let Some(keeper) = &mut self.surroundings.claim {
             busy |= keeper.store(claim).await | keeper.verify(verify).await;
@@ -164,12 +169,13 @@ impl<T: Task> Worker<T> {
         });
     }
 
-    fn plan(&self) -> Decision {
+    fn plan(&self, draining: bool) -> Decision {
         let (no_claim, claim) = (ClaimView::default(), self.surroundings.claim.as_ref());
         let name = self.key.as_ref().map(|key| format!("{} {}", key.kind, key.name));
         let driven = self.entries.values().filter(|entry| !entry.deleted && !entry.superseded);
         planner::plan(&Snapshot {
             now: now(),
+            draining,
             writer: &self.engine.writer,
             target_name: name.as_deref().unwrap_or("the target"),
             target: &self.surroundings.state,
@@ -192,6 +198,7 @@ impl<T: Task> Worker<T> {
             step.wait = Some(Wait::new(Reason::ApiError, message, since, None));
             return entry.publish_status(&step).await;
         }
+        let milestones = entry.milestones();
         let committed = if entry.unconfirmed.is_some() {
             entry.confirm().await
         } else {
@@ -201,6 +208,7 @@ impl<T: Task> Worker<T> {
 
         let site = self.surroundings.site.clone();
         entry.make_calls(std::mem::take(&mut step.calls), site, &self.answers.0);
+        entry.measure(&step, milestones);
         for notice in step.notices.drain(..) {
             self.engine.events.publish(entry.reference(), notice);
         }

@@ -63,13 +63,14 @@ impl<O: OwnerStatus<D>, D: Send + Sync + 'static> JobController<O, D> {
         self
     }
 
-    /// Runs until it is dropped, which is safe at any moment.
+    /// Runs until a shutdown. It may also be dropped at any moment.
     pub async fn run(self, environment: impl Into<Environment>) -> Result<(), ControllerError> {
         let (environment, kind) = (environment.into(), ApiResource::erase::<O>(&()));
         let apis = environment.dynamic_apis(&kind);
         let engine = Engine::start(environment, kind, self.data);
         let dispatchers = apis.into_iter().map(|api| Self::dispatch(&engine, api));
-        futures::future::try_join_all(dispatchers).await.map(drop)
+        let running = async { futures::future::try_join_all(dispatchers).await.map(drop) };
+        engine.environment.until_shutdown(running).await
     }
 
     /// Keeps one worker for each owner.

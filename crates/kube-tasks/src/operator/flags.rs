@@ -1,5 +1,8 @@
 //! The command line that all operators share.
 
+use std::net::SocketAddr;
+use std::time::Duration;
+
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 #[derive(Parser)]
@@ -10,6 +13,23 @@ pub(super) struct Flags {
     /// Watch only this namespace; may be repeated [default: all]
     #[arg(short, long = "namespace", value_name = "NAME", value_delimiter = ',', global = true)]
     pub namespaces: Vec<String>,
+    /// Serve /metrics, /healthz and /readyz here, as in 0.0.0.0:8080
+    #[arg(long, value_name = "ADDRESS", global = true)]
+    pub listen: Option<SocketAddr>,
+    /// Work only while holding a Lease, so that replicas can stand by
+    #[arg(long, env = "KUBE_TASKS_LEADER_ELECTION", global = true, value_name = "BOOL")]
+    #[arg(action = clap::ArgAction::Set, default_value_t = true)]
+    pub leader_election: bool,
+    /// The Lease's namespace [default: the first that is watched, or else the operator's own]
+    #[arg(long, value_name = "NAME", global = true)]
+    pub lease_namespace: Option<String>,
+    /// The Lease's name [default: one for this operator and the namespaces that it watches]
+    #[arg(long, value_name = "NAME", global = true)]
+    pub lease_name: Option<String>,
+    /// How long a dead leader is waited for
+    #[arg(long, value_name = "DURATION", global = true, default_value = "15s")]
+    #[arg(value_parser = kube_tasks_core::time::parse_duration)]
+    pub lease_duration: Duration,
     #[command(subcommand)]
     pub action: Option<Action>,
 }
@@ -40,11 +60,4 @@ pub(super) fn parse<F: Args>(name: &'static str) -> (Flags, F) {
     let both = Flags::from_arg_matches(&matches)
         .and_then(|shared| Ok((shared, F::from_arg_matches(&matches)?)));
     both.unwrap_or_else(|error| error.exit())
-}
-
-impl Flags {
-    /// The arguments that give an installed operator these flags.
-    pub fn to_args(&self) -> Vec<String> {
-        self.namespaces.iter().map(|namespace| format!("--namespace={namespace}")).collect()
-    }
 }

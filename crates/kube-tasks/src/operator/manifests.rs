@@ -1,13 +1,19 @@
 //! The objects that install an operator.
 
+use std::net::Ipv4Addr;
+
 use k8s_openapi::api::core::v1::{
-    Capabilities, Container, PodSpec, ResourceRequirements, SeccompProfile, SecurityContext,
+    Capabilities, Container, ContainerPort, HTTPGetAction, PodSpec, Probe, ResourceRequirements,
+    SeccompProfile, SecurityContext,
 };
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::{Value, json};
 
 use super::flags::{Flags, ManifestOptions};
+
+const PORT: u16 = 8080;
 
 type PodEdit = Box<dyn Fn(&mut PodSpec)>;
 
@@ -31,7 +37,13 @@ pub(super) fn rule(group: &str, resources: &[&str], verbs: &[&str]) -> PolicyRul
 
 impl Installation {
     /// If only some namespaces are watched, the rights are granted in those alone.
-    pub fn render(&self, name: &str, flags: &Flags, options: &ManifestOptions) -> Vec<Value> {
+    pub fn render(
+        &self,
+        name: &str,
+        flags: &Flags,
+        lease: Option<(String, String)>,
+        options: &ManifestOptions,
+    ) -> Vec<Value> {
         let home = &options.install_namespace;
         let metadata = json!({ "name": name, "namespace": home });
         let account = json!({"kind": "ServiceAccount", "name": name, "namespace": home});
@@ -43,17 +55,36 @@ impl Installation {
         for namespace in &flags.namespaces {
             objects.extend(grant(name, Some(namespace), &self.rules, &account));
         }
-        objects.push(self.workload(name, &metadata, &self.pod(name, flags, options)));
+        let listen = flags.listen.unwrap_or((Ipv4Addr::UNSPECIFIED, PORT).into());
+        let mut args = vec![format!("--listen={listen}")];
+        args.extend(flags.namespaces.iter().map(|namespace| format!("--namespace={namespace}")));
+        if let Some((namespace, lease)) = &lease {
+            objects.extend(grant(
+                &format!("{name}-leader"),
+                Some(namespace),
+                &lease_rules(lease),
+                &account,
+            ));
+            args.push(format!("--lease-namespace={namespace}"));
+            args.push(format!("--lease-name={lease}"));
+            args.push(format!("--lease-duration={}s", flags.lease_duration.as_secs()));
+        } else if !self.on_every_node {
+            args.push("--leader-election=false".to_owned());
+        }
+        let pod = self.pod(name, args, listen.port(), options);
+        objects.push(self.workload(name, &metadata, &pod, lease.is_some()));
         objects
     }
 
-    fn workload(&self, name: &str, metadata: &Value, pod: &PodSpec) -> Value {
+    fn workload(&self, name: &str, metadata: &Value, pod: &PodSpec, elects: bool) -> Value {
         let labels = json!({ "app.kubernetes.io/name": name });
         let mut spec = json!({
             "selector": {"matchLabels": labels},
             "template": {"metadata": {"labels": labels}, "spec": pod},
         });
-        if !self.on_every_node {
+        if elects {
+            spec["replicas"] = json!(2);
+        } else if !self.on_every_node {
             spec["replicas"] = json!(1);
             spec["strategy"] = json!({"type": "Recreate"});
         }
@@ -61,13 +92,20 @@ impl Installation {
         json!({"apiVersion": "apps/v1", "kind": kind, "metadata": metadata, "spec": spec})
     }
 
-    fn pod(&self, name: &str, flags: &Flags, options: &ManifestOptions) -> PodSpec {
+    fn pod(&self, name: &str, args: Vec<String>, port: u16, options: &ManifestOptions) -> PodSpec {
         let requests = [("cpu", "10m"), ("memory", "64Mi")];
         let requests = requests.map(|(key, amount)| (key.to_owned(), Quantity(amount.to_owned())));
         let container = Container {
             name: "operator".to_owned(),
             image: Some(options.image.as_deref().unwrap_or(name).to_owned()),
-            args: Some([flags.to_args(), self.args.clone()].concat()),
+            args: Some([args, self.args.clone()].concat()),
+            ports: Some(vec![ContainerPort {
+                name: Some("metrics".to_owned()),
+                container_port: port.into(),
+                ..ContainerPort::default()
+            }]),
+            liveness_probe: Some(probe("/healthz")),
+            readiness_probe: Some(probe("/readyz")),
             resources: Some(ResourceRequirements {
                 requests: Some(requests.into()),
                 ..ResourceRequirements::default()
@@ -108,6 +146,19 @@ fn grant(name: &str, namespace: Option<&str>, rules: &[PolicyRule], to: &Value) 
             "subjects": [to],
         }),
     ]
+}
+
+/// RBAC cannot tie a create to a name.
+fn lease_rules(name: &str) -> [PolicyRule; 2] {
+    let leases = |verbs| rule("coordination.k8s.io", &["leases"], verbs);
+    let resource_names = Some(vec![name.to_owned()]);
+    [leases(&["create"]), PolicyRule { resource_names, ..leases(&["get", "update"]) }]
+}
+
+fn probe(path: &str) -> Probe {
+    let (path, port) = (Some(path.to_owned()), IntOrString::String("metrics".to_owned()));
+    let http_get = Some(HTTPGetAction { path, port, ..HTTPGetAction::default() });
+    Probe { http_get, timeout_seconds: Some(5), ..Probe::default() }
 }
 
 fn unprivileged() -> SecurityContext {

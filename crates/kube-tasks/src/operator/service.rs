@@ -27,7 +27,8 @@ pub trait Service: Send + 'static {
         Vec::new()
     }
 
-    /// Runs it. An error ends the operator.
+    /// Runs it. An error ends the operator. After a [shutdown](Environment::shutting_down) it has 25
+    /// seconds to return; a closure is dropped at once.
     async fn serve(self, environment: Environment) -> Result<()>;
 }
 
@@ -38,7 +39,7 @@ where
     Fut: Future<Output = Result<()>> + Send,
 {
     async fn serve(self, environment: Environment) -> Result<()> {
-        self(environment).await
+        environment.clone().until_shutdown(self(environment)).await
     }
 }
 

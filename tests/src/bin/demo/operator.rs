@@ -12,5 +12,7 @@ pub fn is_this_process() -> bool {
 
 pub fn start(cluster: &Cluster) -> Result<Process> {
     let mut command = cluster.command(std::env::current_exe()?);
-    Ok(Process::spawn(command.env(ROLE, "1"), cluster.dir().join("operator.log"))?)
+    // Otherwise the second process would wait out the Lease of the one that was killed.
+    command.env(ROLE, "1").arg("--leader-election=false");
+    Ok(Process::spawn(&mut command, cluster.dir().join("operator.log"))?)
 }

@@ -85,6 +85,7 @@ impl World {
 
     /// Loses memory and calls. The next process plans once before its caches are filled.
     pub fn crash_for(&mut self, operator: usize, downtime: Duration) {
+        self.draining = false;
         for task in self.tasks.iter_mut().filter(|task| task.operator == operator) {
             (task.state.memory, task.state.write_error) = (Memory::default(), None);
             task.throttled = None;
@@ -175,6 +176,7 @@ impl World {
         let Operator { target, claim, down_until, .. } = &self.operators[operator];
         let snapshot = Snapshot {
             now,
+            draining: self.draining,
             writer: "operator-5d8f7c9b64-x7k2p",
             target_name: "StatefulSet db",
             target,
@@ -221,6 +223,7 @@ impl World {
             return Ok(());
         }
         self.tasks[task].state.commit(&mut step);
+        self.attempts.append(&mut step.attempts);
         self.tasks[task].notices.append(&mut step.notices);
         for call in std::mem::take(&mut step.calls) {
             let answer = self.answer(task, &call);

@@ -45,6 +45,9 @@ pub struct World {
     pub faults: VecDeque<Option<Fault>>,
     /// A kind of write that always fails.
     pub refused: Option<Write>,
+    /// The operators are shutting down, until they crash.
+    pub draining: bool,
+    pub attempts: Vec<crate::planner::AttemptEnd>,
     /// Writes of any kind that were tried.
     pub writes: usize,
     events: BTreeMap<Timestamp, Vec<Event>>,
@@ -104,6 +107,8 @@ impl World {
             lag: Duration::ZERO,
             faults: VecDeque::new(),
             refused: None,
+            draining: false,
+            attempts: Vec::new(),
             writes: 0,
             events: BTreeMap::new(),
         }

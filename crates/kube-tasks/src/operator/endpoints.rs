@@ -1,0 +1,62 @@
+//! `/metrics`, `/healthz` and `/readyz`.
+
+use std::convert::Infallible;
+use std::future::ready;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::header::{CONTENT_TYPE, HeaderValue};
+use http::{Response, StatusCode};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use prometheus_client::registry::Registry;
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+
+use crate::Health;
+
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+const CONNECTION_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub(super) async fn serve(listener: TcpListener, registry: Registry, health: Health) {
+    let (registry, mut connections) = (Arc::new(registry), JoinSet::new());
+    loop {
+        let Ok((stream, _)) = listener.accept().await else {
+            // Most likely the process is out of file descriptors.
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            continue;
+        };
+        while connections.try_join_next().is_some() {}
+        let (registry, health) = (registry.clone(), health.clone());
+        let service = service_fn(move |request: http::Request<_>| {
+            ready(Ok::<_, Infallible>(answer(request.uri().path(), &registry, &health)))
+        });
+        let connection =
+            http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(stream), service);
+        connections.spawn(tokio::time::timeout(CONNECTION_TIMEOUT, connection));
+    }
+}
+
+fn answer(path: &str, registry: &Registry, health: &Health) -> Response<String> {
+    let mut response = Response::new(String::new());
+    let verdict = match path {
+        "/healthz" => health.live(),
+        "/readyz" => health.ready(),
+        "/metrics" => {
+            response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(OPEN_METRICS));
+            match prometheus_client::encoding::text::encode(response.body_mut(), registry) {
+                Ok(()) => return response,
+                Err(error) => Err(error.to_string()),
+            }
+        }
+        _ => {
+            *response.status_mut() = StatusCode::NOT_FOUND;
+            return response;
+        }
+    };
+    if verdict.is_err() {
+        *response.status_mut() = StatusCode::SERVICE_UNAVAILABLE;
+    }
+    response.map(|_| verdict.err().unwrap_or_else(|| "ok".to_owned()) + "\n")
+}

@@ -1,0 +1,91 @@
+//! An operator's life: from its client, through the election, to its shutdown.
+
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use kube::Client;
+use kube::config::{Config, Kubeconfig};
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+
+use super::{Operator, Runner, endpoints};
+use crate::{Election, Environment, Error, Metrics, Result};
+
+/// What is left of a pod's 30 seconds of grace once the Lease has its share.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(25);
+
+impl Operator {
+    pub(super) async fn serve(mut self, terminated: BoxFuture<'static, ()>) -> Result<()> {
+        let client = Client::try_from(self.config().await?)?;
+        let election = self.lease(client.default_namespace()).map(|(namespace, name)| {
+            Election::new(namespace, name).lease_duration(self.flags.lease_duration)
+        });
+        let environment = Environment::new(client)
+            .name(self.name)
+            .namespaces(self.flags.namespaces)
+            .metrics(Metrics::register(&mut self.registry));
+
+        let mut background = JoinSet::new();
+        if let Some(address) = self.flags.listen {
+            let listener = TcpListener::bind(address).await;
+            let listener =
+                listener.map_err(|e| Error::from(e).context(format!("--listen={address}")))?;
+            tracing::info!("serving metrics and health at http://{}", listener.local_addr()?);
+            background.spawn(endpoints::serve(
+                listener,
+                self.registry,
+                environment.health().clone(),
+            ));
+        }
+        let to_stop = environment.clone();
+        background.spawn(async move {
+            terminated.await;
+            to_stop.shut_down();
+            tracing::info!("shutting down");
+        });
+
+        tracing::info!("{} is running", self.name);
+        match election {
+            Some(election) => election.lead(environment, |led| work(self.runners, led)).await,
+            None => work(self.runners, environment).await,
+        }
+    }
+
+    /// The namespace and the name of the Lease, if there is an election.
+    pub(super) fn lease(&self, home: &str) -> Option<(String, String)> {
+        let mut watched = self.flags.namespaces.clone();
+        watched.sort();
+        watched.dedup();
+        let namespace = self.flags.lease_namespace.as_ref().or(watched.first());
+        let name = self.flags.lease_name.clone().unwrap_or_else(|| match &watched[..] {
+            [] => self.name.to_owned(),
+            watched => format!("{}-{}", self.name, crate::names::digest(watched.join(","))),
+        });
+        let elects = self.flags.leader_election && !self.installation.on_every_node;
+        elects.then(|| (namespace.map_or(home, String::as_str).to_owned(), name))
+    }
+
+    async fn config(&self) -> Result<Config> {
+        let Some(path) = &self.kubeconfig else {
+            let missing =
+                |error| Error::from(error).context("cannot find a cluster; set KUBECONFIG");
+            return Config::infer().await.map_err(missing);
+        };
+        let unusable = |error| Error::from(error).context(path.display());
+        let file = Kubeconfig::read_from(path).map_err(unusable)?;
+        Config::from_custom_kubeconfig(file, &Default::default()).await.map_err(unusable)
+    }
+}
+
+async fn work(runners: Vec<Runner>, environment: Environment) -> Result<()> {
+    let running = runners.into_iter().map(|run| run(environment.clone()));
+    let overdue = async {
+        environment.shutting_down().await;
+        tokio::time::sleep(DRAIN_TIMEOUT).await;
+        tracing::warn!("work is still in flight; the next process finds it in the ledgers");
+    };
+    tokio::select! {
+        result = futures::future::try_join_all(running) => result.map(drop),
+        () = overdue => Ok(()),
+    }
+}
