@@ -10,6 +10,7 @@ mod refresh;
 mod replacenode;
 mod restart;
 mod scene;
+mod schedule;
 mod security;
 mod status;
 mod takeover;

@@ -2,6 +2,7 @@
 
 mod chore;
 mod installed;
+mod kill;
 mod logs;
 mod operator;
 mod receiver;
@@ -9,8 +10,9 @@ mod scene;
 mod upstream;
 mod web;
 
-pub use chore::{Chore, Fleet};
+pub use chore::{Chore, ChoreSpec, Fleet};
 pub use installed::{ELECTION, Installed, example, install_crds, printed_crds};
+pub use kill::kill_at_write;
 pub use logs::logged;
 pub use operator::Operator;
 pub use receiver::Receiver;

@@ -4,6 +4,7 @@
 
 mod cassandra;
 mod coherence;
+mod dismas;
 mod eirini;
 mod engine;
 mod etcd;
@@ -13,4 +14,5 @@ mod podtask;
 mod probes;
 mod production;
 mod real_node;
+mod schedules;
 mod scylla;

@@ -3,4 +3,5 @@
 mod rights;
 mod running;
 pub mod scene;
+mod schedule;
 mod schema;

@@ -6,14 +6,17 @@ pub mod crd;
 mod gate;
 mod http;
 mod job;
+mod schedule;
 mod task;
 mod workload;
 
 use kube::CustomResourceExt;
 use kube_tasks::Controller;
 use kube_tasks::operator::Operator;
+use kube_tasks::schedule::ScheduleController;
 
 use crd::PodTask;
+use schedule::PodTaskSchedule;
 
 /// Runs PodTasks: commands, requests, restarts and Jobs across the pods of a workload.
 #[derive(Clone, Copy, clap::Args)]
@@ -38,7 +41,9 @@ pub fn main() -> std::process::ExitCode {
     }
     let mut operator = operator
         .crd(PodTask::crd())
+        .crd(PodTaskSchedule::crd())
         .controller(tasks)
+        .controller(ScheduleController::<PodTaskSchedule>::new())
         .allow("", &["pods"], &["get"])
         .allow("", &["pods/eviction"], &["create"])
         .allow("", &["configmaps"], &["create", "patch"]);

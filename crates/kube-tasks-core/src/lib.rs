@@ -21,6 +21,9 @@ pub mod limits;
 pub mod order;
 #[doc(hidden)]
 pub mod planner;
+#[cfg(feature = "schedule")]
+#[doc(hidden)]
+pub mod schedule;
 #[doc(hidden)]
 pub mod spec;
 #[doc(hidden)]

@@ -57,6 +57,13 @@ pub enum PodState {
     Unknown,
 }
 
+impl PodState {
+    /// Whether the work failed, or nobody knows how it ended.
+    pub fn is_trouble(self) -> bool {
+        matches!(self, Self::Failed | Self::Unknown)
+    }
+}
+
 /// What a task waits for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]

@@ -16,6 +16,8 @@ pub use brakes::{Brakes, Cancel, Rerun, Resolution};
 pub use policy::{Canary, Concurrency, Policy, Timeouts, ZonePolicy};
 pub use rules::{Amount, Rules};
 pub use window::Window;
+#[cfg(feature = "schedule")]
+pub(crate) use window::time_zone;
 
 /// The jobs and the policy of a task, ready to be flattened into the spec of a new CRD.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -12,6 +12,8 @@ use crate::{Counts, Phase, PodProgress, PodState, Progress};
 
 /// The type of the condition that says what a task waits for.
 const WAITING: &str = "Waiting";
+/// The type of the condition that holds the ledger's number, and how its message starts.
+const ADMITTED: (&str, &str) = ("Admitted", "kube-tasks ledger write ");
 /// How many pods [`TaskStatus`] lists.
 const LISTED_PODS: usize = 60;
 
@@ -61,6 +63,14 @@ pub enum Recalled {
         /// Whether it succeeded, for the choice of TTL.
         succeeded: bool,
     },
+}
+
+impl Recalled {
+    /// [`Started`](Self::Started), if [`Progress::set_admitted_condition`] has marked `list`.
+    pub fn admitted(list: &[Condition]) -> Option<Self> {
+        let sequence = conditions::find(list, ADMITTED.0)?.message.trim_start_matches(ADMITTED.1);
+        Some(Self::Started { sequence: sequence.parse().unwrap_or(0) })
+    }
 }
 
 /// A ready-made status, to use as it is or to flatten into that of a new CRD.
@@ -203,6 +213,15 @@ impl Progress<'_> {
                 _ => Draft::failed(end.reason.to_string()),
             };
             conditions::finish(list, observed(draft.message(end.message)), end.at);
+        }
+    }
+
+    /// Sets the condition `Admitted` once the task has started, for a schema with no other room for
+    /// the [`sequence`](Self::sequence). [`Recalled::admitted`] reads it back.
+    pub fn set_admitted_condition(&self, list: &mut Vec<Condition>) {
+        if let Some(sequence) = self.sequence() {
+            let draft = Draft::new(ADMITTED.0, true, ADMITTED.0);
+            conditions::set(list, draft.message(format!("{}{sequence}", ADMITTED.1)), self.now());
         }
     }
 

@@ -160,6 +160,28 @@ impl<T: Task> Context<T> {
         Api::namespaced(self.client.clone(), &self.target().namespace().unwrap_or_default())
     }
 
+    /// Reads the target afresh, and merges what `patch` makes of it into its status. Returns `false`,
+    /// having written nothing, if the target changed in between. The operator needs `patch` on the
+    /// target's status.
+    pub async fn patch_target_status(
+        &self,
+        patch: impl FnOnce(T::Target) -> serde_json::Value,
+    ) -> Result<bool> {
+        let name = self.target().name_any();
+        let live = crate::contain::api(self.target_api.get(&name)).await?;
+        let patch = kube::api::Patch::Merge(serde_json::json!({
+            "metadata": {"resourceVersion": live.resource_version()},
+            "status": patch(crate::jobs::parse(&live)?),
+        }));
+        crate::contain::api(async {
+            match self.target_api.patch_status(&name, &Default::default(), &patch).await {
+                Err(kube::Error::Api(status)) if status.is_conflict() => Ok(false),
+                reply => reply.map(|_| true),
+            }
+        })
+        .await
+    }
+
     /// All pods of the target, from a cache, without `managedFields`.
     ///
     /// A pod that a StatefulSet should have and does not is stood in for by one with a name, a

@@ -63,6 +63,11 @@ impl<T: Task> Controller<T> {
         self
     }
 
+    /// Registers several commands of one type, each under its name.
+    pub fn commands<'a>(self, all: impl IntoIterator<Item = (&'a str, impl Command<T>)>) -> Self {
+        all.into_iter().fold(self, |controller, (name, command)| controller.command(name, command))
+    }
+
     /// Lets a task name a target outside its own namespace. Whoever may create a task anywhere
     /// can then run the commands on every target that the operator can reach.
     pub fn allow_other_namespaces(self) -> Self {

@@ -19,10 +19,12 @@
 //! | `http` | `http::PodHttp` and `http::UrlHttp`, HTTP clients for pods and for URLs |
 //! | `metrics` | `Metrics`, on your Prometheus registry |
 //! | `operator` | `operator::Operator`, the flags, logs, signals and manifests of a binary |
+//! | `schedule` | `schedule::ScheduleController`, which creates tasks on a cron line |
 //! | `backoff` | a [`RetryPolicy`] from the `backoff` crate's `ExponentialBackoff` |
 //!
 //! The application chooses the version feature of `k8s-openapi`, and TLS through `kube`.
 
+pub mod agent;
 pub mod completion;
 #[cfg(feature = "http")]
 pub mod http;
@@ -30,6 +32,8 @@ pub mod jobs;
 pub mod names;
 #[cfg(feature = "operator")]
 pub mod operator;
+#[cfg(feature = "schedule")]
+pub mod schedule;
 
 mod args;
 mod command;
@@ -50,6 +54,7 @@ mod store;
 mod target;
 mod task;
 mod work;
+mod workers;
 
 pub use async_trait::async_trait;
 pub use command::{Command, Context, Gate};

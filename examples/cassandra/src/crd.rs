@@ -97,6 +97,15 @@ pub struct PodStatus {
 }
 
 #[derive(CustomResource, Clone, Debug, Default, Serialize, Deserialize)]
+#[kube(group = "control.k8ssandra.io", version = "v1alpha1", kind = "ScheduledTask")]
+#[kube(namespaced, schema = "disabled")]
+#[serde(rename_all = "camelCase", default)]
+pub struct ScheduledTaskSpec {
+    pub schedule: String,
+    pub task_details: CassandraTaskSpec,
+}
+
+#[derive(CustomResource, Clone, Debug, Default, Serialize, Deserialize)]
 #[kube(group = "cassandra.datastax.com", version = "v1beta1", kind = "CassandraDatacenter")]
 #[kube(namespaced, status = "DatacenterStatus", schema = "disabled")]
 #[serde(rename_all = "camelCase", default)]

@@ -6,25 +6,23 @@ mod datacenter;
 mod management_api;
 mod node_job;
 mod replace;
+mod schedule;
 mod status;
 mod takeover;
 mod task;
 
 use kube::CustomResourceExt;
-use kube_tasks::{Controller, operator::Operator};
+use kube_tasks::{Controller, operator::Operator, schedule::ScheduleController};
 
-use crd::CassandraTask;
+use crd::{CassandraTask, ScheduledTask};
 
 /// Runs the operator.
 pub fn main() -> std::process::ExitCode {
-    let mut tasks = Controller::<CassandraTask>::new();
-    for (name, command) in commands::ALL {
-        tasks = tasks.command(name, command);
-    }
     let datacenters = "cassandra.datastax.com";
     Operator::new("cassandra-operator")
         .crd(CassandraTask::crd())
-        .controller(tasks)
+        .controller(Controller::<CassandraTask>::new().commands(commands::ALL))
+        .controller(ScheduleController::<ScheduledTask>::new())
         .allow("", &["secrets"], &["get"])
         .allow("", &["pods", "persistentvolumeclaims"], &["get", "delete"])
         .allow("apps", &["statefulsets"], &["get", "patch"])

@@ -97,11 +97,7 @@ impl Call {
                 "end_token": given(&args.end_token),
             }),
         };
-        for (key, value) in optional.as_object().into_iter().flatten() {
-            if !value.is_null() {
-                body[key] = value.clone();
-            }
-        }
+        json_patch::merge(&mut body, &optional);
         request.json(&body)
     }
 }

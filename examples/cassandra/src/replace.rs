@@ -5,10 +5,9 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
-use kube::api::Patch;
 use kube_tasks::http::PodHttp;
 use kube_tasks::{Attempt, Context, Outcome, PodExecutor, Replace, Result, Work, async_trait};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::crd::{CassandraDatacenter, CassandraTask};
 
@@ -23,31 +22,9 @@ struct Retire(Context<CassandraTask>, PodHttp);
 #[async_trait]
 impl PodExecutor for Retire {
     async fn start(&self, pod: &Pod, _: &Attempt) -> Result<Outcome> {
-        let (api, name) = (self.0.api::<CassandraDatacenter>(), self.0.target().name_any());
-        let datacenter = api.get(&name).await?;
-        let status = datacenter.status.unwrap_or_default();
-        let mut pods = status.node_replacements.unwrap_or_default();
-        if !pods.contains(&pod.name_any()) {
-            pods.push(pod.name_any());
+        if !self.0.patch_target_status(|datacenter| with_replacement(datacenter, pod)).await? {
+            return Ok(Outcome::NotStarted("the datacenter's status has just changed".into()));
         }
-        let mut conditions = status.conditions.unwrap_or_default();
-        conditions.retain(|old| old["type"] != "ReplacingNodes" || old["status"] == "True");
-        if !conditions.iter().any(|old| old["type"] == "ReplacingNodes") {
-            conditions.push(json!({
-                "type": "ReplacingNodes", "status": "True", "reason": "", "message": "",
-                "lastTransitionTime": format!("{:.0}", Timestamp::now()),
-            }));
-        }
-        let patch = Patch::Merge(json!({
-            "metadata": {"resourceVersion": datacenter.metadata.resource_version},
-            "status": {"nodeReplacements": pods, "conditions": conditions},
-        }));
-        match api.patch_status(&name, &Default::default(), &patch).await {
-            Err(kube::Error::Api(status)) if status.is_conflict() => {
-                return Ok(Outcome::NotStarted("the datacenter's status has just changed".into()));
-            }
-            result => result?,
-        };
         let mut containers = pod.status.iter().flat_map(|s| s.container_statuses.iter().flatten());
         if containers.any(|container| container.name == "cassandra" && container.ready) {
             // A node that cannot be drained needs its replacement all the more.
@@ -56,4 +33,21 @@ impl PodExecutor for Retire {
         }
         Ok(Outcome::Succeeded)
     }
+}
+
+fn with_replacement(datacenter: CassandraDatacenter, pod: &Pod) -> Value {
+    let status = datacenter.status.unwrap_or_default();
+    let mut pods = status.node_replacements.unwrap_or_default();
+    if !pods.contains(&pod.name_any()) {
+        pods.push(pod.name_any());
+    }
+    let mut conditions = status.conditions.unwrap_or_default();
+    conditions.retain(|old| old["type"] != "ReplacingNodes" || old["status"] == "True");
+    if !conditions.iter().any(|old| old["type"] == "ReplacingNodes") {
+        conditions.push(json!({
+            "type": "ReplacingNodes", "status": "True", "reason": "", "message": "",
+            "lastTransitionTime": format!("{:.0}", Timestamp::now()),
+        }));
+    }
+    json!({"nodeReplacements": pods, "conditions": conditions})
 }

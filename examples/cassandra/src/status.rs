@@ -7,9 +7,6 @@ use serde_json::{Value, json};
 
 use crate::crd::{CassandraTaskStatus, PodStatus};
 
-/// The condition that marks a task as ours. The schema has no other room for the ledger's number.
-const ADMITTED: &str = "Admitted";
-const LEDGER_WRITE: &str = "kube-tasks ledger write ";
 /// Up to this many pods are all listed during a run, and up to the second number at its end. The
 /// API server's cost for every write grows with the list.
 const LISTED: (usize, usize) = (50, 1000);
@@ -37,7 +34,7 @@ impl CassandraTaskStatus {
         }
         if jobs.iter().any(|job| job.current && job.on_pods) {
             let whole = pods.len() <= if over { LISTED.1 } else { LISTED.0 };
-            let notable = |pod: &&PodProgress<'_>| pod.since.is_some() || is_error(pod.state);
+            let notable = |pod: &&PodProgress<'_>| pod.since.is_some() || pod.state.is_trouble();
             let listed = pods.iter().filter(|pod| whole || notable(pod)).take(LISTED.1);
             self.pod_statuses = listed.map(|pod| (pod.name.to_owned(), pod_status(pod))).collect();
         }
@@ -64,10 +61,8 @@ impl Status for CassandraTaskStatus {
         if progress.started().is_some() {
             self.show_run(progress);
         }
-        if let Some(sequence) = progress.sequence() {
-            self.active = Some(1);
-            self.set(progress, ADMITTED, true, &format!("{LEDGER_WRITE}{sequence}"));
-        }
+        self.active = progress.sequence().map(|_| 1).or(self.active);
+        progress.set_admitted_condition(&mut self.conditions);
         progress.set_waiting_condition(&mut self.conditions);
         if let Some(end) = progress.conclusion() {
             self.active = None;
@@ -76,15 +71,11 @@ impl Status for CassandraTaskStatus {
     }
 
     fn recall(&self) -> Recalled {
-        let mark = conditions::find(&self.conditions, ADMITTED);
-        match (&self.completion_time, mark, &self.start_time) {
+        match (&self.completion_time, Recalled::admitted(&self.conditions), &self.start_time) {
             (Some(end), ..) => {
                 Recalled::Ended { at: end.0, succeeded: self.failed.unwrap_or(0) == 0 }
             }
-            (_, Some(mark), _) => {
-                let sequence = mark.message.trim_start_matches(LEDGER_WRITE).parse();
-                Recalled::Started { sequence: sequence.unwrap_or(0) }
-            }
+            (_, Some(started), _) => started,
             (.., Some(start)) => Recalled::Foreign { started: start.0 },
             _ => Recalled::Fresh,
         }
@@ -96,15 +87,11 @@ impl Status for CassandraTaskStatus {
     }
 }
 
-fn is_error(state: PodState) -> bool {
-    matches!(state, PodState::Failed | PodState::Unknown)
-}
-
 fn pod_status(pod: &PodProgress<'_>) -> PodStatus {
     let status = match pod.state {
         PodState::Starting | PodState::Running => "RUNNING",
         PodState::Succeeded => "COMPLETED",
-        state if is_error(state) => "ERROR",
+        state if state.is_trouble() => "ERROR",
         _ => "WAITING",
     };
     PodStatus {

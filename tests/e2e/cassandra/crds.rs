@@ -16,8 +16,13 @@ pub async fn install(cluster: &Cluster) {
             Some(dir) => [
                 upstream::read(&dir.join("control.k8ssandra.io_cassandratasks.yaml")),
                 upstream::read(&dir.join("cassandra.datastax.com_cassandradatacenters.yaml")),
+                upstream::read(&dir.join("control.k8ssandra.io_scheduledtasks.yaml")),
             ],
-            None => [json!(printed_crds(cluster, PROGRAM)[0]), datacenter()],
+            None => [
+                json!(printed_crds(cluster, PROGRAM)[0]),
+                schemaless("cassandra.datastax.com", "v1beta1", "CassandraDatacenter"),
+                schemaless("control.k8ssandra.io", "v1alpha1", "ScheduledTask"),
+            ],
         };
         for crd in crds {
             let crd: CustomResourceDefinition = serde_json::from_value(crd).unwrap();
@@ -27,18 +32,19 @@ pub async fn install(cluster: &Cluster) {
     INSTALLED.get_or_init(install).await;
 }
 
-fn datacenter() -> Value {
+fn schemaless(group: &str, version: &str, kind: &str) -> Value {
+    let plural = format!("{}s", kind.to_lowercase());
     let anything = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
-        "metadata": {"name": "cassandradatacenters.cassandra.datastax.com"},
+        "metadata": {"name": format!("{plural}.{group}")},
         "spec": {
-            "group": "cassandra.datastax.com",
-            "names": {"kind": "CassandraDatacenter", "plural": "cassandradatacenters"},
+            "group": group,
+            "names": {"kind": kind, "plural": plural},
             "scope": "Namespaced",
             "versions": [{
-                "name": "v1beta1",
+                "name": version,
                 "served": true,
                 "storage": true,
                 "subresources": {"status": {}},

@@ -1,14 +1,12 @@
 //! A Job is created once and its result is taken, whatever becomes of each write.
 
-use std::sync::{Arc, OnceLock};
-
 use futures::StreamExt;
 use kube_tasks::jobs::JobPolicy;
 use kube_tasks_testkit::{Fault, eventually};
 use serde_json::{Value, json};
 
 use super::scene::{Scene, creates_a_job};
-use crate::harness::Operator;
+use crate::harness::kill_at_write;
 
 fn short_lived() -> Value {
     json!([{"name": "a", "spec": {"ttlSecondsAfterFinished": 0}}])
@@ -27,18 +25,7 @@ async fn runs_once(scene: &Scene) {
 /// Kills the operator at write number `index`, and says whether there were so many.
 async fn crash_at(index: usize, applied: bool) -> bool {
     let scene = Scene::new(JobPolicy::new(), short_lived()).await;
-    let victim = Arc::new(OnceLock::<Operator>::new());
-    let (mut writes, in_hook) = (0, victim.clone());
-    scene.proxy.intercept(move |request| {
-        writes += usize::from(request.is_write() && request.resource != "events");
-        if writes != index + 1 {
-            return Fault::pass();
-        }
-        writes += 1;
-        let victim = in_hook.clone();
-        let kill = async move { victim.wait().kill() };
-        if applied { Fault::pass().after(kill) } else { Fault::cut().before(kill) }
-    });
+    let victim = kill_at_write(&scene.proxy, index, applied);
     let operator = victim.get_or_init(|| scene.start());
     let restart = async {
         eventually("the kill", || async { operator.is_dead().then_some(()) }).await.unwrap();

@@ -79,10 +79,14 @@ async fn kubectl_can_explain_every_field_and_print_the_columns() {
         }
     }
     let cluster = Cluster::shared().await.unwrap();
-    let (crd, mut found) = (json!(printed_crds(cluster, PROGRAM)[0]), Vec::new());
-    let spec = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"];
-    undescribed(spec, "spec", &mut found);
-    assert!(spec["properties"]["jobs"].is_object() && found.is_empty(), "{found:?}");
+    for (index, jobs) in
+        ["/properties/jobs", "/properties/template/properties/jobs"].iter().enumerate()
+    {
+        let (crd, mut found) = (json!(printed_crds(cluster, PROGRAM)[index]), Vec::new());
+        let spec = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"];
+        undescribed(spec, "spec", &mut found);
+        assert!(spec.pointer(jobs).is_some() && found.is_empty(), "{found:?}");
+    }
 
     let scene = Scene::new(1, &[]).await;
     let _operator = scene.operator();

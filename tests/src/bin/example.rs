@@ -8,6 +8,7 @@ fn main() -> ExitCode {
         Ok("etcd-operator") => etcd_operator::main(),
         Ok("cassandra-operator") => cassandra_operator::main(),
         Ok("coherence-operator") => coherence_operator::main(),
+        Ok("dismas-agent") => dismas_agent::main(),
         Ok("eirini-reporter") => eirini_reporter::main(),
         Ok("scylla-operator") => scylla_operator::main(),
         Ok("podtask-operator") => kube_tasks_cli::podtask_operator(),

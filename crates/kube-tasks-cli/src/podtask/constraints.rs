@@ -24,6 +24,16 @@ pub fn add(schema: &mut Schema) {
     constrain_policy(&mut spec);
 }
 
+/// Adds to the schema of a PodTaskSchedule's spec. Only the operator can judge a line in full.
+pub fn add_to_schedule(schema: &mut Schema) {
+    let mut spec = Spec(schema);
+    spec.set("schedule", json!({"maxLength": 256}));
+    let line = matches(r"\s*(@[a-z]+|\S+(\s+\S+){4,5})\s*");
+    spec.rule("schedule", &line, "must be a cron line such as 0 2 * * *, or @daily");
+    spec.set("timeZone", json!({"minLength": 1, "maxLength": 64}));
+    spec.duration("startingDeadline");
+}
+
 fn constrain_jobs(spec: &mut Spec<'_>) {
     spec.set("target.name", json!({"minLength": 1}));
     spec.set("jobs", json!({"minItems": 1, "maxItems": 100}));
@@ -55,8 +65,7 @@ fn constrain_policy(spec: &mut Spec<'_>) {
     let others = ["pauseBetweenPods", "retryDelay", "ttlAfterFinished", "canary.soak"];
     let timeouts = timeouts.map(|name| format!("timeouts.{name}"));
     for field in timeouts.iter().map(String::as_str).chain(others) {
-        spec.set(field, json!({"maxLength": 32}));
-        spec.rule(field, &matches(DURATION), "must be a duration such as 90s, 1h30m or 7d");
+        spec.duration(field);
     }
     spec.set("ttlAfterFailed", json!({"maxLength": 32}));
     let or_never = matches(&format!("never|{DURATION}"));
@@ -102,6 +111,11 @@ impl Spec<'_> {
         if let Some(Value::Array(rules)) = rules {
             rules.push(json!({"rule": rule, "message": message}));
         }
+    }
+
+    fn duration(&mut self, path: &str) {
+        self.set(path, json!({"maxLength": 32}));
+        self.rule(path, &matches(DURATION), "must be a duration such as 90s, 1h30m or 7d");
     }
 
     fn one_of(&mut self, path: &str, fields: &[&str]) {

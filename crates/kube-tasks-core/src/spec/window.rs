@@ -60,7 +60,6 @@ impl Windows {
         let hours = windows.iter().enumerate().map(|(index, window)| {
             let blame = |field, problem| Invalid::new(format!("windows[{index}].{field}"), problem);
             let days = window.days.iter().map(|day| weekday(day)).collect::<Result<_, _>>();
-            let zone = &window.time_zone;
             Ok(Hours {
                 days: days.map_err(|problem| blame("days", problem))?,
                 start: clock(&window.start).map_err(|problem| blame("start", problem))?,
@@ -68,14 +67,7 @@ impl Windows {
                     "24:00" => Time::midnight(),
                     end => clock(end).map_err(|problem| blame("end", problem))?,
                 },
-                zone: TimeZone::get(zone).ok().filter(|zone| !zone.is_unknown()).ok_or_else(
-                    || {
-                        blame(
-                            "timeZone",
-                            format!("{zone:?} is not a time zone such as Europe/Berlin"),
-                        )
-                    },
-                )?,
+                zone: time_zone(&window.time_zone).map_err(|problem| blame("timeZone", problem))?,
             })
         });
         hours.collect::<Result<_, _>>().map(Self)
@@ -110,6 +102,11 @@ impl Hours {
         let at = |date: Date, time| self.zone.to_timestamp(date.to_datetime(time)).ok();
         Some((at(date, self.start)?, at(last, self.end)?))
     }
+}
+
+pub(crate) fn time_zone(name: &str) -> Result<TimeZone, String> {
+    let zone = TimeZone::get(name).ok().filter(|zone| !zone.is_unknown());
+    zone.ok_or_else(|| format!("{name:?} is not a time zone such as Europe/Berlin"))
 }
 
 fn clock(text: &str) -> Result<Time, String> {

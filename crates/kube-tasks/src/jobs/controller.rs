@@ -1,21 +1,16 @@
-use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::StreamExt;
+use kube::Resource;
 use kube::api::{ApiResource, DynamicObject};
-use kube::runtime::watcher::Event;
-use kube::{Api, Resource, ResourceExt};
 use tokio::sync::watch;
-use tokio::task::JoinSet;
-use tracing::Instrument;
 
 use super::engine::{Engine, is_newer, parse};
 use super::memory::{Memory, backoff};
 use super::{OwnerStatus, pass, status};
-use crate::{ControllerError, Environment};
+use crate::{ControllerError, Environment, workers};
 
 /// Lets a burst of changes share one sync.
 const DEBOUNCE: Duration = Duration::from_millis(20);
@@ -68,49 +63,11 @@ impl<O: OwnerStatus<D>, D: Send + Sync + 'static> JobController<O, D> {
         let (environment, kind) = (environment.into(), ApiResource::erase::<O>(&()));
         let apis = environment.dynamic_apis(&kind);
         let engine = Engine::start(environment, kind, self.data);
-        let dispatchers = apis.into_iter().map(|api| Self::dispatch(&engine, api));
+        let work = |latest| Self::work(engine.clone(), latest);
+        let dispatchers =
+            apis.into_iter().map(|api| workers::dispatch(&engine.environment, api, work));
         let running = async { futures::future::try_join_all(dispatchers).await.map(drop) };
         engine.environment.until_shutdown(running).await
-    }
-
-    /// Keeps one worker for each owner.
-    async fn dispatch(
-        engine: &Arc<Engine<D>>,
-        api: Api<DynamicObject>,
-    ) -> Result<(), ControllerError> {
-        let mut events = engine.environment.watch(api, Default::default()).boxed();
-        let mut inboxes = HashMap::<_, watch::Sender<DynamicObject>>::new();
-        let (mut listed, mut workers) = (HashSet::new(), JoinSet::new());
-        loop {
-            let event = tokio::select! {
-                Some(event) = events.next() => event,
-                Some(ended) = workers.join_next() => match ended {
-                    Ok(()) => continue,
-                    Err(error) => return Err(ControllerError::Crashed(error.to_string())),
-                },
-            };
-            match event {
-                Ok(Event::Init) => listed.clear(),
-                Ok(Event::InitDone) => inboxes.retain(|uid, _| listed.contains(uid)),
-                Ok(Event::Apply(owner) | Event::InitApply(owner)) => {
-                    listed.insert(owner.uid());
-                    if let Some(inbox) = inboxes.get(&owner.uid()) {
-                        inbox.send_replace(owner);
-                        continue;
-                    }
-                    let (uid, metadata) = (owner.uid(), &owner.metadata);
-                    let span = tracing::info_span!("owner", metadata.namespace, metadata.name);
-                    let (inbox, latest) = watch::channel(owner);
-                    inboxes.insert(uid, inbox);
-                    workers.spawn(Self::work(engine.clone(), latest).instrument(span));
-                }
-                Ok(Event::Delete(owner)) => {
-                    listed.remove(&owner.uid());
-                    inboxes.remove(&owner.uid());
-                }
-                Err(_) => {}
-            }
-        }
     }
 
     async fn work(engine: Arc<Engine<D>>, mut latest: watch::Receiver<DynamicObject>) {

@@ -62,7 +62,7 @@ pub(super) async fn loaded<V>(read: impl Fn() -> Result<V, NotReady>) -> Result<
     contain::within(contain::API_TIMEOUT, poll).await
 }
 
-pub(super) fn parse<K>(object: &DynamicObject) -> Result<K>
+pub(crate) fn parse<K>(object: &DynamicObject) -> Result<K>
 where
     K: Resource<DynamicType = ()> + DeserializeOwned,
 {
@@ -72,7 +72,7 @@ where
 }
 
 /// Whether `a` was written after `b`. Versions of one resource compare as numbers.
-pub(super) fn is_newer(a: &ObjectMeta, b: &ObjectMeta) -> bool {
+pub(crate) fn is_newer(a: &ObjectMeta, b: &ObjectMeta) -> bool {
     let number = |object: &ObjectMeta| object.resource_version.as_ref()?.parse::<u128>().ok();
     number(a) > number(b)
 }

@@ -60,7 +60,7 @@ pub(super) struct Trouble {
 }
 
 /// Half a second, doubling up to a minute.
-pub(super) fn backoff(failures: u32) -> Duration {
+pub(crate) fn backoff(failures: u32) -> Duration {
     (Duration::from_millis(250) * (1 << failures.min(8))).min(Duration::from_secs(60))
 }
 

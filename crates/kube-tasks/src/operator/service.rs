@@ -4,8 +4,11 @@ use async_trait::async_trait;
 use k8s_openapi::api::rbac::v1::PolicyRule;
 
 use super::manifests::rule;
+use crate::agent::{Agent, AgentController};
 use crate::completion::Courier;
 use crate::jobs::{JobController, OwnerStatus};
+#[cfg(feature = "schedule")]
+use crate::schedule::{Schedule, ScheduleController};
 use crate::{Controller, Environment, Result, Target, Task};
 
 /// Something that an [`Operator`](super::Operator) runs: a controller of this library, or an async
@@ -101,6 +104,49 @@ impl<O: OwnerStatus<D>, D: Send + Sync + 'static> Service for JobController<O, D
             rules.push(rule(&kind.group, &[&kind.plural], &["list", "watch"]));
         }
         rules
+    }
+
+    async fn serve(self, environment: Environment) -> Result<()> {
+        Ok(self.run(environment).await?)
+    }
+}
+
+#[cfg(feature = "schedule")]
+#[async_trait]
+impl<S: Schedule> Service for ScheduleController<S> {
+    fn rules(&self) -> Vec<PolicyRule> {
+        use kube::Resource;
+        let (group, schedules) = (S::group(&()), S::plural(&()));
+        let (task_group, tasks) = (S::Task::group(&()), S::Task::plural(&()));
+        let mut rules = vec![
+            rule(&group, &[&schedules], &["get", "list", "watch", "patch"]),
+            rule(&group, &[&format!("{schedules}/status")], &["patch"]),
+            rule(&task_group, &[&tasks], &["list", "watch", "create", "patch", "delete"]),
+            rule("events.k8s.io", &["events"], &["create", "patch"]),
+        ];
+        if S::OWNED_BY_TARGET {
+            let kinds = <S::Task as Task>::Target::kinds();
+            rules.extend(kinds.iter().map(|kind| rule(&kind.group, &[&kind.plural], &["get"])));
+            // Some clusters ask this of whoever changes an object's owners.
+            rules.push(rule(&group, &[&schedules], &["delete"]));
+        }
+        rules
+    }
+
+    async fn serve(self, environment: Environment) -> Result<()> {
+        Ok(self.run(environment).await?)
+    }
+}
+
+#[async_trait]
+impl<A: Agent> Service for AgentController<A> {
+    fn rules(&self) -> Vec<PolicyRule> {
+        use kube::Resource;
+        let (group, resources) = (A::Resource::group(&()), A::Resource::plural(&()));
+        vec![
+            rule(&group, &[&resources], &["get", "list", "watch", "patch"]),
+            rule(&group, &[&format!("{resources}/status")], &["patch"]),
+        ]
     }
 
     async fn serve(self, environment: Environment) -> Result<()> {

@@ -1,0 +1,12 @@
+//! When a schedule creates a task, and what becomes of its earlier ones.
+
+mod calendar;
+mod decide;
+mod spec;
+mod status;
+#[cfg(test)]
+mod tests;
+
+pub use decide::{Child, Decision, Record, Snapshot, decide};
+pub use spec::{Overlap, ScheduleSpec};
+pub use status::ScheduleStatus;

@@ -1,0 +1,76 @@
+//! The ticks of a cron line in a time zone.
+
+use croner::Cron;
+use croner::parser::{CronParser, Year};
+use jiff::Timestamp;
+use jiff::civil::DateTime;
+use jiff::tz::{AmbiguousOffset, TimeZone};
+
+use crate::spec::{Invalid, time_zone};
+
+/// Counting stops here, so that a long outage costs little.
+pub const MOST_COUNTED: usize = 20_000;
+
+pub struct Calendar {
+    cron: Cron,
+    zone: TimeZone,
+    every_hour: bool,
+}
+
+impl Calendar {
+    pub fn new(line: &str, zone: &str, now: Timestamp) -> Result<Self, Invalid> {
+        let blame = |problem: &str| Invalid::new("schedule", format!("{line:?} {problem}"));
+        let parser = CronParser::builder().year(Year::Disallowed).sloppy_ranges(true).build();
+        let cron = parser.parse(if line.trim() == "@midnight" { "@daily" } else { line }).map_err(
+            |error| blame(&format!("is not a cron line such as \"0 2 * * *\": {error}")),
+        )?;
+        let zone = time_zone(zone).map_err(|problem| Invalid::new("timeZone", problem))?;
+        let every_hour = (0..24).all(|hour| cron.pattern.hour_match(hour).unwrap_or(false));
+        let calendar = Self { cron, zone, every_hour };
+        calendar.next(now).ok_or_else(|| blame("never comes"))?;
+        Ok(calendar)
+    }
+
+    /// The first tick after `after`.
+    pub fn next(&self, after: Timestamp) -> Option<Timestamp> {
+        let start = Timestamp::from_second(after.as_second()).ok()?.to_zoned(self.zone.clone());
+        if self.every_hour {
+            return Some(self.cron.find_next_occurrence(&start, false).ok()?.timestamp());
+        }
+        // Left to croner, a line with two hours or minutes would tick twice in a repeated hour.
+        let following = |wall: &DateTime| self.cron.find_next_occurrence(wall, false).ok();
+        std::iter::successors(following(&start.datetime()), following)
+            .filter_map(|wall| self.first_moment_at(wall))
+            .find(|&tick| tick > after)
+    }
+
+    /// When the wall clock first shows `wall`, or jumps over it.
+    fn first_moment_at(&self, wall: DateTime) -> Option<Timestamp> {
+        let moment = self.zone.to_ambiguous_timestamp(wall);
+        let earlier = moment.earlier().ok()?;
+        match moment.offset() {
+            AmbiguousOffset::Gap { .. } => Some(self.zone.following(earlier).next()?.timestamp()),
+            _ => Some(earlier),
+        }
+    }
+
+    /// The last tick after `after` and up to `until`, found by bisection.
+    pub fn last(&self, after: Timestamp, until: Timestamp) -> Option<Timestamp> {
+        let next = |second| self.next(Timestamp::from_second(second).ok()?).filter(|&t| t <= until);
+        let (mut found, mut end) = (next(after.as_second())?, until.as_second());
+        while found.as_second() < end {
+            let middle = found.as_second().midpoint(end).min(end - 1);
+            match next(middle) {
+                Some(later) => found = later,
+                None => end = middle,
+            }
+        }
+        Some(found)
+    }
+
+    /// How many ticks there are after `after` and up to `until`, or [`MOST_COUNTED`].
+    pub fn count(&self, after: Timestamp, until: Timestamp) -> usize {
+        let ticks = std::iter::successors(self.next(after), |&tick| self.next(tick));
+        ticks.take_while(|&tick| tick <= until).take(MOST_COUNTED).count()
+    }
+}

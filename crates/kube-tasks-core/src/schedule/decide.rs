@@ -1,0 +1,195 @@
+//! What to do about a schedule, given all that is stored and the time.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use super::calendar::{Calendar, MOST_COUNTED};
+use super::{Overlap, ScheduleSpec};
+use crate::planner::Notice;
+use crate::spec::Invalid;
+use crate::time::{after, between, parse_duration};
+use crate::wording;
+
+const HISTORY: u32 = 3;
+/// A waiting tick can pass its deadline, and a broken watch can miss a deletion.
+const RECHECK: Duration = Duration::from_mins(1);
+const MESSAGE_BYTES: usize = 512;
+
+/// What a schedule remembers, since its tasks may be deleted.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Record {
+    /// The schedule's UID, which tells a copy.
+    pub schedule: String,
+    /// The zone and the line in force, or why none is. A change makes up for no earlier tick.
+    pub basis: Option<String>,
+    /// Every tick up to here has its task or is skipped.
+    pub through: Timestamp,
+    pub last_tick: Option<Timestamp>,
+    pub skipped: i64,
+    pub last_skip: Option<String>,
+}
+
+/// A task of the schedule.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Child {
+    pub name: String,
+    pub tick: Timestamp,
+    /// Whether it succeeded, once it has ended.
+    pub succeeded: Option<bool>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Snapshot {
+    /// Or why it cannot be read.
+    pub spec: Result<ScheduleSpec, String>,
+    pub record: Record,
+    pub children: Vec<Child>,
+}
+
+/// The record is stored first. It covers every child, so any of them may go afterwards.
+#[derive(Clone, Debug, Default)]
+pub struct Decision {
+    pub record: Record,
+    /// To publish once the record is stored.
+    pub notices: Vec<Notice>,
+    pub cancel: Vec<String>,
+    pub create: Option<Timestamp>,
+    pub delete: Vec<String>,
+    pub active: Vec<String>,
+    pub next_tick: Option<Timestamp>,
+    /// When to decide again, if nothing changes before.
+    pub wake: Option<Timestamp>,
+    pub reason: &'static str,
+    pub message: String,
+}
+
+struct Timing {
+    basis: String,
+    calendar: Calendar,
+    deadline: Duration,
+    overlap: Overlap,
+}
+
+impl Timing {
+    fn new(spec: &ScheduleSpec, now: Timestamp) -> Result<Self, Invalid> {
+        let zone = spec.time_zone.as_deref().unwrap_or("UTC");
+        let calendar = Calendar::new(&spec.schedule, zone, now)?;
+        let blame = |problem: String| Invalid::new("startingDeadline", problem);
+        let deadline = spec.starting_deadline.as_deref().map_or(Ok(Duration::MAX), parse_duration);
+        let deadline = deadline.map_err(blame)?;
+        if deadline < Duration::from_secs(1) {
+            return Err(blame("must be at least 1s".to_owned()));
+        }
+        let basis = format!("{zone} {}", spec.schedule);
+        Ok(Self { basis, calendar, deadline, overlap: spec.overlap_policy.unwrap_or_default() })
+    }
+}
+
+pub fn decide(snapshot: Snapshot, now: Timestamp) -> Decision {
+    let Snapshot { spec, mut record, mut children } = snapshot;
+    children.sort_by_key(|child| child.tick);
+    if let Some(newest) = children.last() {
+        record.through = record.through.max(newest.tick);
+        record.last_tick = record.last_tick.max(Some(newest.tick));
+    }
+    let active = children.iter().filter(|child| child.succeeded.is_none());
+    let mut decision = Decision {
+        record,
+        active: active.map(|child| child.name.clone()).collect(),
+        delete: spec.iter().flat_map(|spec| surplus(spec, &children)).collect(),
+        ..Decision::default()
+    };
+    let suspended = spec.as_ref().is_ok_and(|spec| spec.suspend == Some(true));
+    match spec.and_then(|spec| Timing::new(&spec, now).map_err(|invalid| invalid.to_string())) {
+        Err(problem) => {
+            (decision.reason, decision.message) =
+                ("InvalidSpec", wording::fit(&problem, MESSAGE_BYTES));
+            if decision.rebase(decision.message.clone(), now) {
+                decision.warn(decision.reason, decision.message.clone());
+            }
+        }
+        Ok(_) if suspended => {
+            decision.reason = "Suspended";
+            decision.rebase("suspended".to_owned(), now);
+        }
+        Ok(timing) => {
+            decision.reason = "Scheduled";
+            decision.rebase(timing.basis.clone(), now);
+            decision.tick(&timing, now);
+            decision.next_tick = timing.calendar.next(now.max(decision.record.through));
+            decision.wake = decision.wake.into_iter().chain(decision.next_tick).min();
+        }
+    }
+    decision
+}
+
+impl Decision {
+    /// Says whether the basis is new.
+    fn rebase(&mut self, basis: String, now: Timestamp) -> bool {
+        let record = &mut self.record;
+        let is_new = record.basis.as_ref() != Some(&basis);
+        if record.basis.replace(basis).is_some() && is_new {
+            record.through = record.through.max(now);
+        }
+        is_new
+    }
+
+    /// Only the latest of the ticks that are due can get a task.
+    fn tick(&mut self, timing: &Timing, now: Timestamp) {
+        let Some(tick) = timing.calendar.last(self.record.through, now) else { return };
+        let blocker = self.active.first().filter(|_| timing.overlap == Overlap::Forbid).cloned();
+        let unended = blocker.map(|task| format!("{task} has not ended"));
+        if between(tick, now) > timing.deadline {
+            let late = format!("the deadline of {} has passed", wording::duration(timing.deadline));
+            return self.skip(
+                timing,
+                tick,
+                &unended.map_or(late.clone(), |why| format!("{late}, and {why}")),
+            );
+        }
+        if let Ok(before) = tick.checked_sub(Duration::from_secs(1)) {
+            self.skip(timing, before, unended.as_deref().unwrap_or("a later tick is due"));
+        }
+        if let Some(why) = unended {
+            (self.reason, self.wake) = ("Overlapping", Some(after(now, RECHECK)));
+            self.message = format!("the tick of {} waits: {why}", wording::time(tick));
+            return;
+        }
+        if timing.overlap == Overlap::Replace {
+            self.cancel.clone_from(&self.active);
+        }
+        self.create = Some(tick);
+    }
+
+    fn skip(&mut self, timing: &Timing, until: Timestamp, why: &str) {
+        let record = &mut self.record;
+        let Some(last) = timing.calendar.last(record.through, until) else { return };
+        let count = timing.calendar.count(record.through, last);
+        let at_least = if count == MOST_COUNTED { "at least " } else { "" };
+        let ticks = wording::count(count, "tick");
+        let message = format!("skipped {at_least}{ticks} up to {}: {why}", wording::time(last));
+        record.through = last;
+        record.skipped = record.skipped.saturating_add(count.try_into().unwrap_or(i64::MAX));
+        record.last_skip = Some(message.clone());
+        self.warn("TicksSkipped", message);
+    }
+
+    fn warn(&mut self, reason: &str, message: String) {
+        self.notices.push(Notice { warning: true, reason: reason.to_owned(), message, pod: None });
+    }
+}
+
+/// The ended tasks beyond the history limits. `children` are oldest first.
+fn surplus(spec: &ScheduleSpec, children: &[Child]) -> Vec<String> {
+    let beyond = |(succeeded, limit): (bool, Option<u32>)| {
+        let alike = children.iter().rev().filter(move |child| child.succeeded == Some(succeeded));
+        alike.skip(limit.unwrap_or(HISTORY) as usize).map(|child| child.name.clone())
+    };
+    let limits = [(true, spec.successful_history_limit), (false, spec.failed_history_limit)];
+    limits.into_iter().flat_map(beyond).collect()
+}

@@ -1,0 +1,52 @@
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use super::Decision;
+use crate::conditions::{self, Draft};
+
+const READY: &str = "Ready";
+const LISTED_TASKS: usize = 20;
+
+/// A ready-made status of a schedule, to use as it is or to flatten into that of a new CRD.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ScheduleStatus {
+    /// The last tick for which a task was created.
+    pub last_schedule_time: Option<Time>,
+    /// The next tick, unless the schedule is suspended or invalid.
+    pub next_schedule_time: Option<Time>,
+    /// Up to 20 of its tasks that have not ended, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub active: Vec<String>,
+    /// How many ticks have got no task, apart from those of a suspension.
+    pub skipped_ticks: Option<i64>,
+    /// Which ticks were last skipped, and why.
+    pub last_skip: Option<String>,
+    /// Ready, which is False while the schedule is suspended, invalid or in trouble.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
+    /// The generation of the schedule that this status is about.
+    pub observed_generation: Option<i64>,
+}
+
+impl Decision {
+    /// Brings `status` up to date. `trouble` is why the decision could not be carried out.
+    pub fn show(&self, status: &mut ScheduleStatus, trouble: Option<&str>, now: Timestamp) {
+        status.last_schedule_time = self.record.last_tick.map(Time);
+        status.next_schedule_time = self.next_tick.map(Time);
+        status.active = self.active.iter().take(LISTED_TASKS).cloned().collect();
+        status.skipped_ticks = Some(self.record.skipped).filter(|&ticks| ticks > 0);
+        status.last_skip.clone_from(&self.record.last_skip);
+        let draft = match trouble {
+            Some(trouble) => Draft::new(READY, false, "WriteFailed").message(trouble),
+            None => Draft::new(READY, self.next_tick.is_some(), self.reason).message(&self.message),
+        };
+        let draft = draft.observed_generation(status.observed_generation);
+        conditions::set(&mut status.conditions, draft, now);
+    }
+}

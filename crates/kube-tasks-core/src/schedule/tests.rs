@@ -1,0 +1,209 @@
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::*;
+
+/// A schedule on a fake clock, whose decisions are all carried out.
+struct World {
+    stored: Snapshot,
+    now: Timestamp,
+    created: Vec<String>,
+    cancelled: Vec<String>,
+    notices: Vec<String>,
+}
+
+fn at(time: &str) -> Timestamp {
+    format!("2026-{time}Z").parse().unwrap()
+}
+
+impl World {
+    fn new(start: &str, spec: Value) -> Self {
+        let record = Record { through: at(start), ..Record::default() };
+        let stored = Snapshot { spec: Err(String::new()), record, children: Vec::new() };
+        let (created, cancelled, notices) = Default::default();
+        let mut world = Self { stored, now: at(start), created, cancelled, notices };
+        world.edit(spec);
+        world
+    }
+
+    fn edit(&mut self, spec: Value) -> Decision {
+        self.stored.spec = Ok(serde_json::from_value(spec).unwrap());
+        self.settle()
+    }
+
+    fn settle(&mut self) -> Decision {
+        let decision = decide(self.stored.clone(), self.now);
+        self.stored.record = decision.record.clone();
+        self.notices.extend(decision.notices.iter().map(|notice| notice.message.clone()));
+        self.cancelled.extend(decision.cancel.clone());
+        self.stored.children.retain(|child| !decision.delete.contains(&child.name));
+        let Some(tick) = decision.create else { return decision };
+        let name = tick.strftime("%m-%dT%H:%M").to_string();
+        self.created.push(name.clone());
+        self.stored.children.push(Child { name, tick, succeeded: None });
+        self.settle()
+    }
+
+    fn jump_to(&mut self, time: &str) -> Decision {
+        self.now = at(time);
+        self.settle()
+    }
+
+    fn end_tasks(&mut self, succeeded: bool) {
+        for child in &mut self.stored.children {
+            child.succeeded.get_or_insert(succeeded);
+        }
+        self.settle();
+    }
+
+    /// Looks every few minutes, and deletes each task as soon as it is recorded.
+    fn run_until(mut self, time: &str) -> Vec<String> {
+        while self.now < at(time) {
+            self.now += Duration::from_millis(299_500);
+            self.settle();
+            self.stored.children.clear();
+        }
+        assert_eq!(self.notices, [""; 0]);
+        self.created
+    }
+}
+
+fn in_berlin(line: &str, from: &str, until: &str) -> Vec<String> {
+    World::new(from, json!({"schedule": line, "timeZone": "Europe/Berlin"})).run_until(until)
+}
+
+#[test]
+fn a_time_in_the_repeated_autumn_hour_ticks_once() {
+    let ticks = |line| in_berlin(line, "10-24T23:10", "10-26T01:10");
+    assert_eq!(ticks("0 2 * * *"), ["10-25T00:00", "10-26T01:00"]);
+    assert_eq!(ticks("0 2,14 * * *"), ["10-25T00:00", "10-25T13:00", "10-26T01:00"]);
+    assert_eq!(ticks("*/30 2 * * *"), ["10-25T00:00", "10-25T00:30", "10-26T01:00"]);
+}
+
+#[test]
+fn a_time_in_the_missing_spring_hour_ticks_as_the_clocks_change() {
+    for line in ["30 2 * * *", "15,30 2 * * *", "30 2,14 * * *"] {
+        assert_eq!(in_berlin(line, "03-28T23:10", "03-29T03:00"), ["03-29T01:00"], "{line}");
+    }
+}
+
+#[test]
+fn a_line_for_every_hour_keeps_its_rhythm_when_the_clocks_change() {
+    for day in ["03-29", "10-25"] {
+        let ticks = in_berlin("30 * * * *", &format!("{day}T00:00"), &format!("{day}T03:00"));
+        assert_eq!(ticks, [0, 1, 2].map(|hour| format!("{day}T0{hour}:30")));
+    }
+}
+
+#[test]
+fn ten_thousand_missed_ticks_give_one_task_and_a_report() {
+    let mut world = World::new("01-01T00:00", json!({"schedule": "* * * * *"}));
+    world.jump_to("01-07T22:40:30");
+    assert_eq!(world.created, ["01-07T22:40"]);
+    let report = "skipped 9999 ticks up to 2026-01-07T22:39:00Z: a later tick is due";
+    assert_eq!(std::mem::take(&mut world.notices), [report]);
+    assert_eq!(world.stored.record.skipped, 9999);
+    world.end_tasks(true);
+    world.jump_to("01-07T22:41");
+    assert_eq!((world.created.len(), world.notices.len()), (2, 0));
+}
+
+#[test]
+fn counting_skipped_ticks_is_bounded() {
+    let mut world = World::new("01-01T00:00", json!({"schedule": "* * * * * *"}));
+    world.jump_to("12-01T00:00");
+    assert_eq!(world.created, ["12-01T00:00"]);
+    assert!(
+        world.notices[0].starts_with("skipped at least 20000 ticks up to 2026-11-30T23:59:59Z")
+    );
+}
+
+#[test]
+fn a_tick_past_its_deadline_is_skipped() {
+    let spec = json!({"schedule": "@hourly", "startingDeadline": "10m"});
+    let mut world = World::new("01-01T00:00", spec);
+    world.jump_to("01-01T02:10:01");
+    let report = "skipped 2 ticks up to 2026-01-01T02:00:00Z: the deadline of 10m has passed";
+    assert_eq!(world.notices, [report]);
+    world.jump_to("01-01T03:10");
+    assert_eq!(world.created, ["01-01T03:00"]);
+}
+
+#[test]
+fn forbid_holds_the_latest_tick_until_the_task_ends() {
+    let mut world = World::new("01-01T00:00", json!({"schedule": "@hourly"}));
+    world.jump_to("01-01T01:00");
+    let waiting = world.jump_to("01-01T02:00");
+    assert_eq!((waiting.reason, waiting.wake), ("Overlapping", Some(at("01-01T02:01"))));
+    world.jump_to("01-01T03:30");
+    let report = "skipped 1 tick up to 2026-01-01T02:00:00Z: 01-01T01:00 has not ended";
+    assert_eq!((world.created.len(), &world.notices[..]), (1, &[report.to_owned()][..]));
+    world.end_tasks(false);
+    assert_eq!(world.created, ["01-01T01:00", "01-01T03:00"]);
+}
+
+#[test]
+fn allow_and_replace_go_ahead_and_only_replace_cancels() {
+    for (policy, cancelled) in [("Allow", &[][..]), ("Replace", &["01-01T01:00"])] {
+        let spec = json!({"schedule": "@hourly", "overlapPolicy": policy});
+        let mut world = World::new("01-01T00:00", spec);
+        world.jump_to("01-01T01:00");
+        world.jump_to("01-01T02:00");
+        assert_eq!(world.created, ["01-01T01:00", "01-01T02:00"]);
+        assert_eq!(world.cancelled, cancelled);
+    }
+}
+
+#[test]
+fn history_keeps_the_newest_of_each_outcome() {
+    let spec = json!({"schedule": "@hourly", "successfulHistoryLimit": 2, "failedHistoryLimit": 1});
+    let mut world = World::new("01-01T00:00", spec);
+    for (hour, succeeded) in (1..).zip([false, true, false, true, true]) {
+        world.jump_to(&format!("01-01T0{hour}:00"));
+        world.end_tasks(succeeded);
+    }
+    world.jump_to("01-01T06:00");
+    let kept: Vec<_> = world.stored.children.iter().map(|child| &child.name[6..]).collect();
+    assert_eq!(kept, ["03:00", "04:00", "05:00", "06:00"]);
+}
+
+#[test]
+fn resuming_repairing_or_editing_makes_up_for_nothing() {
+    let suspended = json!({"schedule": "@hourly", "suspend": true});
+    for before in [suspended, json!({"schedule": "often"}), json!({"schedule": "@monthly"})] {
+        let mut world = World::new("01-01T00:00", before);
+        world.jump_to("01-02T05:30");
+        assert_eq!(world.edit(json!({"schedule": "@hourly"})).next_tick, Some(at("01-02T06:00")));
+        world.jump_to("01-02T06:00");
+        assert_eq!(world.created, ["01-02T06:00"]);
+    }
+}
+
+#[test]
+fn a_clock_that_goes_back_repeats_no_tick() {
+    let mut world = World::new("01-01T00:00", json!({"schedule": "@hourly"}));
+    world.jump_to("01-01T01:00");
+    world.stored.children.clear();
+    world.jump_to("01-01T00:50");
+    assert_eq!(world.run_until("01-01T02:10"), ["01-01T01:00", "01-01T02:00"]);
+}
+
+#[test]
+fn bad_input_names_its_field_once() {
+    for (spec, field) in [
+        (json!({"schedule": ""}), "schedule"),
+        (json!({"schedule": "61 * * * *"}), "schedule"),
+        (json!({"schedule": "*/0 * * * *"}), "schedule"),
+        (json!({"schedule": "0 0 30 2 *"}), "schedule"),
+        (json!({"schedule": "@daily", "timeZone": "Mars/Olympus"}), "timeZone"),
+        (json!({"schedule": "@daily", "startingDeadline": "soon"}), "startingDeadline"),
+        (json!({"schedule": "@daily", "startingDeadline": "0s"}), "startingDeadline"),
+    ] {
+        let mut world = World::new("01-01T00:00", spec);
+        let decision = world.jump_to("01-03T00:00");
+        assert!(decision.message.starts_with(&format!("{field}: ")), "{decision:?}");
+        assert_eq!((world.notices, world.created.len()), (vec![decision.message], 0));
+    }
+}

@@ -1,0 +1,80 @@
+//! Runs something on every replica of an agent, once for each generation of a resource.
+//!
+//! Implement [`Agent`], and run an [`AgentController`] in each replica. A replica records its intent
+//! before it runs, so a restart repeats nothing. It writes only its own entries, without a
+//! resourceVersion, so replicas do not contend.
+
+mod controller;
+mod patch;
+mod replica;
+
+use async_trait::async_trait;
+use k8s_openapi::NamespaceResourceScope;
+use kube::Resource;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+pub use controller::AgentController;
+
+use crate::Result;
+
+/// What one replica does about a resource, whose status has maps from replica to result.
+///
+/// ```
+/// use kube_tasks::agent::{Agent, Report};
+/// # #[derive(kube::CustomResource, Clone, Debug, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+/// # #[kube(group = "example.com", version = "v1", kind = "Survey", namespaced)]
+/// # struct SurveySpec { file: String }
+///
+/// struct Sizes;
+///
+/// #[kube_tasks::async_trait]
+/// impl Agent for Sizes {
+///     type Resource = Survey;
+///     const RESULTS: &[&str] = &["bytes"];
+///     const ERRORS: &str = "errors";
+///
+///     async fn run(&self, survey: Survey) -> kube_tasks::Result<Report> {
+///         Ok(Report::new().with("bytes", std::fs::metadata(&survey.spec.file)?.len()))
+///     }
+/// }
+/// ```
+#[async_trait]
+pub trait Agent: Send + Sync + 'static {
+    /// What asks for a run. It needs the status subresource.
+    type Resource: Resource<DynamicType = (), Scope = NamespaceResourceScope>
+        + DeserializeOwned
+        + Send;
+
+    /// The maps of results, as paths under `status` with dots between their fields.
+    const RESULTS: &'static [&'static str];
+
+    /// The map of strings that takes an error, a panic, or word that a run was cut short.
+    const ERRORS: &'static str;
+
+    /// Does the work, at most once for a generation, and sets its own timeout. It is dropped when
+    /// the spec changes, the resource is deleted or the controller is dropped.
+    async fn run(&self, resource: Self::Resource) -> Result<Report>;
+}
+
+/// One replica's entries in status. It needs at least one.
+///
+/// ```
+/// let report = kube_tasks::agent::Report::new().with("disks.free", 12).with("disks.used", 30);
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Report(Vec<(&'static str, Value)>);
+
+impl Report {
+    /// No entries yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Puts `value` into one of [`Agent::RESULTS`], or into [`Agent::ERRORS`].
+    pub fn with(mut self, map: &'static str, value: impl Into<Value>) -> Self {
+        self.0.push((map, value.into()));
+        self
+    }
+}

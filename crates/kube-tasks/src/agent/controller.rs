@@ -1,0 +1,137 @@
+use std::fmt;
+use std::future::pending;
+use std::sync::Arc;
+
+use kube::api::{ApiResource, DynamicObject, Patch};
+use kube::{Api, Client, ResourceExt};
+use tokio::sync::watch;
+
+use super::Agent;
+use super::patch::Edit;
+use super::replica::{Replica, Step, checked, failure};
+use crate::jobs::{backoff, is_newer, parse};
+use crate::{ControllerError, Environment, Result, contain, workers};
+
+/// Failures that are tried again at once: the first writers race to make each map.
+const FREE_FAILURES: u32 = 4;
+
+/// Runs an [`Agent`] as one replica. Resources do not wait for each other.
+///
+/// ```no_run
+/// # async fn example(sizes: impl kube_tasks::agent::Agent) -> kube_tasks::Result<()> {
+/// use kube_tasks::agent::AgentController;
+///
+/// let node = std::env::var("NODE_NAME")?;
+/// AgentController::new(sizes, node).run(kube::Client::try_default().await?).await?;
+/// # Ok(()) }
+/// ```
+#[must_use = "a controller does nothing until it is run"]
+pub struct AgentController<A> {
+    agent: A,
+    replica: String,
+}
+
+impl<A: Agent> AgentController<A> {
+    /// `replica` is the key of its entries in status. A new name is a new replica, which runs
+    /// everything anew, so take one that outlives the pod.
+    pub fn new(agent: A, replica: impl Into<String>) -> Self {
+        Self { agent, replica: replica.into() }
+    }
+
+    /// Runs until a shutdown or until it is dropped, which is safe at any moment and drops the runs in flight.
+    pub async fn run(self, environment: impl Into<Environment>) -> Result<(), ControllerError> {
+        let (environment, this) = (environment.into(), Arc::new(self));
+        let work = |latest| this.clone().work(environment.client().clone(), latest);
+        let apis = environment.dynamic_apis(&ApiResource::erase::<A::Resource>(&()));
+        let dispatchers = apis.into_iter().map(|api| workers::dispatch(&environment, api, work));
+        let running = async { futures::future::try_join_all(dispatchers).await.map(drop) };
+        environment.until_shutdown(running).await
+    }
+
+    async fn work(self: Arc<Self>, client: Client, mut latest: watch::Receiver<DynamicObject>) {
+        let namespace = latest.borrow().namespace().unwrap_or_default();
+        let api = Api::namespaced_with(client, &namespace, &ApiResource::erase::<A::Resource>(&()));
+        loop {
+            let object = latest.borrow_and_update().clone();
+            if object.metadata.deletion_timestamp.is_some() {
+                return;
+            }
+            // A deletion that a finalizer holds up raises the generation too.
+            let (generation, updates) = (object.metadata.generation, latest.clone());
+            tokio::select! {
+                biased;
+                next = latest.wait_for(|it| it.metadata.generation > generation) => if next.is_err() { return },
+                () = self.serve(&api, object, updates) => {}
+            }
+        }
+    }
+
+    /// Sees to one generation, until it is dropped.
+    async fn serve(
+        &self,
+        api: &Api<DynamicObject>,
+        mut object: DynamicObject,
+        mut latest: watch::Receiver<DynamicObject>,
+    ) {
+        let Ok(mut replica) = Replica::new(&self.replica, &object.metadata) else {
+            return pending().await;
+        };
+        let identity = |object: &DynamicObject| (object.uid(), object.metadata.generation);
+        let (ours, name, mut failures) = (identity(&object), object.name_any(), 0_u32);
+        while identity(&object) == ours {
+            let written = match replica.next::<A>(&object) {
+                Step::Metadata(edit) => write(api, &name, edit, false).await,
+                Step::Status(edit) => write(api, &name, edit, true).await,
+                Step::Run => {
+                    tracing::info!(generation = object.metadata.generation, "running");
+                    let run = async { checked::<A>(self.agent.run(parse(&object)?).await?) };
+                    let report = contain::unbounded(run).await;
+                    replica.report = Some(report.unwrap_or_else(failure::<A>));
+                    Ok(latest.borrow().clone())
+                }
+                Step::Rest => {
+                    let newer = latest.wait_for(|it| is_newer(&it.metadata, &object.metadata));
+                    let Ok(newer) = newer.await.map(|newer| newer.clone()) else { break };
+                    Ok(newer)
+                }
+            };
+            // A write that changed nothing, as when the schema prunes it, is no progress.
+            let error = match written {
+                Ok(newer) if is_newer(&newer.metadata, &object.metadata) => {
+                    (object, failures) = (newer, 0);
+                    continue;
+                }
+                written => written.err().map_or("it was not kept".to_owned(), |it| it.to_string()),
+            };
+            failures = failures.saturating_add(1);
+            if let Some(doublings) = failures.checked_sub(FREE_FAILURES + 1) {
+                tracing::warn!(error, "cannot write this replica's record or result");
+                tokio::time::sleep(backoff(doublings)).await;
+            }
+            if let Ok(live) = contain::api(api.get(&name)).await {
+                object = live;
+            }
+        }
+        pending().await
+    }
+}
+
+async fn write(
+    api: &Api<DynamicObject>,
+    name: &str,
+    edit: Edit,
+    to_status: bool,
+) -> Result<DynamicObject> {
+    let patch = Patch::<()>::Json(serde_json::from_value(edit.into_operations())?);
+    if to_status {
+        contain::api(api.patch_status(name, &Default::default(), &patch)).await
+    } else {
+        contain::api(api.patch(name, &Default::default(), &patch)).await
+    }
+}
+
+impl<A> fmt::Debug for AgentController<A> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("AgentController").field("replica", &self.replica).finish_non_exhaustive()
+    }
+}

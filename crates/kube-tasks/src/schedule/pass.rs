@@ -1,0 +1,148 @@
+//! Reads one schedule and its tasks, decides, and acts.
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::api::{ApiResource, DynamicObject, Patch};
+use kube::{Api, Client, Resource, ResourceExt};
+use kube_tasks_core::planner::Notice;
+use kube_tasks_core::schedule::{Decision, Record, Snapshot, decide};
+use serde_json::json;
+
+use super::children::Children;
+use super::{Schedule, status};
+use crate::events::Events;
+use crate::jobs::parse;
+use crate::target::controller_of;
+use crate::{AnnotationStore, Error, Result, Target, Task, contain};
+
+static RECORD: AnnotationStore<Record> = AnnotationStore::new("kube-tasks.io/ticks");
+
+pub(super) struct Pass<'a> {
+    pub client: &'a Client,
+    pub events: &'a Events,
+    pub namespace: &'a str,
+    pub name: &'a str,
+    /// The last pass failed too, so a failure is more than a routine conflict.
+    pub is_retry: bool,
+}
+
+impl Pass<'_> {
+    fn api(&self, kind: &ApiResource) -> Api<DynamicObject> {
+        Api::namespaced_with(self.client.clone(), self.namespace, kind)
+    }
+
+    /// Returns when to come back.
+    pub async fn run<S: Schedule>(&self) -> Result<Option<Timestamp>> {
+        // No cache, and in this order: if a task is missing from the list, its finalizer was
+        // released, so the record that is read next covers its tick.
+        let tasks = self.api(&ApiResource::erase::<S::Task>(&()));
+        let children = Children::list::<S>(tasks, self.name).await?;
+        let api = self.api(&ApiResource::erase::<S>(&()));
+        let live = contain::api(api.get_opt(self.name)).await?;
+        let Some(mut stored) = live.filter(|it| it.metadata.deletion_timestamp.is_none()) else {
+            return children.release().await.map(|()| None);
+        };
+
+        let (schedule, uid) = (parse::<S>(&stored), stored.uid().unwrap_or_default());
+        let spec =
+            schedule.as_ref().map_err(Error::clone).and_then(|it| contain::sync(|| it.timing()));
+        let (mut shown, now) = (status::read::<S>(&stored), Timestamp::now());
+        // Status outlives `kubectl replace`, which the record does not.
+        let recalled = || {
+            let last_tick = shown.last_schedule_time.as_ref().map(|time| time.0);
+            let created = stored.creation_timestamp().map_or(now, |time| time.0);
+            Record {
+                schedule: uid.clone(),
+                basis: None,
+                through: last_tick.map_or(created, |tick| tick.max(created)),
+                last_tick,
+                skipped: shown.skipped_ticks.unwrap_or(0),
+                last_skip: shown.last_skip.clone(),
+            }
+        };
+        let record = RECORD.read(&stored.metadata).map_err(Error::from);
+        let record = record.map(|record| record.filter(|record| record.schedule == uid));
+        let snapshot = Snapshot {
+            spec: spec.map_err(|error| error.to_string()),
+            record: record.clone().ok().flatten().unwrap_or_else(recalled),
+            children: children.of::<S>(&uid),
+        };
+        let decision = contain::sync(|| decide(snapshot, now))?;
+
+        let acted = async {
+            if record?.as_ref() != Some(&decision.record) {
+                let written = RECORD.write(&api, &stored.metadata, &decision.record).await;
+                stored.metadata = written
+                    .map_err(|error| Error::from(error).context("cannot store the record"))?;
+                decision.notices.iter().for_each(|notice| self.tell::<S>(&stored, notice.clone()));
+            }
+            self.act(schedule.as_ref().ok(), &stored, &children, &decision).await
+        };
+        match acted.await {
+            Ok(()) if decision.create.is_some() => return Ok(Some(now)),
+            Err(error) if !self.is_retry => return Err(error),
+            acted => {
+                let trouble = acted.as_ref().err().map(Error::to_string);
+                shown.observed_generation = stored.metadata.generation;
+                decision.show(&mut shown, trouble.as_deref(), now);
+                if let Some(message) = trouble {
+                    self.tell::<S>(&stored, notice(true, "WriteFailed", message));
+                }
+                acted.and(status::write::<S>(&api, &stored, &shown).await)?;
+            }
+        }
+        if let (Ok(schedule), true) = (&schedule, S::OWNED_BY_TARGET) {
+            self.adopt(&api, schedule).await?;
+        }
+        Ok(decision.wake)
+    }
+
+    /// What may be done once the record is stored. A task that cannot be released or deleted holds
+    /// up no tick.
+    async fn act<S: Schedule>(
+        &self,
+        schedule: Option<&S>,
+        stored: &DynamicObject,
+        children: &Children,
+        decision: &Decision,
+    ) -> Result<()> {
+        let tidied = children.release().await.and(children.delete(&decision.delete).await);
+        if let Some((schedule, tick)) = schedule.zip(decision.create) {
+            children.cancel(&decision.cancel).await?;
+            let name = children.create(schedule, tick).await?;
+            self.tell::<S>(stored, notice(false, "TaskCreated", format!("created {name}")));
+        }
+        tidied
+    }
+
+    /// Has the template's target own the schedule, unless something else controls it.
+    async fn adopt<S: Schedule>(&self, api: &Api<DynamicObject>, schedule: &S) -> Result<()> {
+        let Ok(target) = contain::sync(|| schedule.task().target()) else { return Ok(()) };
+        let is_local =
+            target.namespace.as_deref().is_none_or(|it| it.is_empty() || it == self.namespace);
+        let mut kinds = <S::Task as Task>::Target::kinds().into_iter();
+        let kind = kinds.find(|kind| target.kind.as_ref().is_none_or(|name| *name == kind.kind));
+        let is_free = controller_of(schedule.meta()).is_none();
+        let Some(kind) = kind.filter(|_| is_local && is_free && !target.name.is_empty()) else {
+            return Ok(());
+        };
+        let found = contain::api(self.api(&kind).get_opt(&target.name)).await?;
+        let Some(owner) = found.and_then(|target| target.owner_ref(&kind)) else { return Ok(()) };
+        let live = contain::api(api.get_metadata(self.name)).await?;
+        let mut owners = live.owner_references().to_vec();
+        owners.retain(|other| other.uid != owner.uid);
+        owners.push(OwnerReference { controller: Some(true), ..owner });
+        let patch = Patch::Merge(json!({"metadata": {
+            "uid": schedule.uid(), "resourceVersion": live.resource_version(), "ownerReferences": owners,
+        }}));
+        contain::api(api.patch_metadata(self.name, &Default::default(), &patch)).await.map(drop)
+    }
+
+    fn tell<S: Schedule>(&self, schedule: &DynamicObject, notice: Notice) {
+        self.events.publish(schedule.object_ref(&ApiResource::erase::<S>(&())), notice);
+    }
+}
+
+fn notice(warning: bool, reason: &str, message: String) -> Notice {
+    Notice { warning, reason: reason.to_owned(), message, pod: None }
+}
