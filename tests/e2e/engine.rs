@@ -11,4 +11,5 @@ mod lifecycle;
 mod pace;
 mod pod_jobs;
 mod stores;
+mod sweeps;
 mod waiting;

@@ -1,5 +1,7 @@
 //! The durable record of one task, and its stored form.
 
+#[cfg(test)]
+mod golden;
 mod plan;
 mod roster;
 mod run;

@@ -85,6 +85,23 @@ pub enum Error {
     #[error("real node: {0}")]
     RealNode(String),
 
+    /// A run of a [`CrashSweep`](crate::CrashSweep) failed.
+    #[error("the sweep failed{}", point.map(|at| format!(" with a kill at {at:?}")).unwrap_or_default())]
+    Trial {
+        /// `None` for the clean run, or for the sweep as a whole.
+        point: Option<crate::KillPoint>,
+        /// What the scenario returned.
+        source: Cause,
+    },
+
+    /// [`Promises`](crate::Promises) were broken.
+    #[error("promises were broken:{}", .0.iter().map(|it| format!("\n  {it}")).collect::<String>())]
+    Broken(Vec<crate::Violation>),
+
+    /// [`Promises`](crate::Promises) had nothing to check.
+    #[error("no ledger has passed the proxy; does the operator use it?")]
+    NothingChecked,
+
     /// Work on the testkit's own runtime panicked.
     #[error("a background task of the testkit failed")]
     Background(#[from] tokio::task::JoinError),

@@ -4,6 +4,8 @@
 //! simulated node that runs no containers. A [`Proxy`] in front of it records requests and injects
 //! faults. Nothing needs root, and nothing outlives the test process. Unix only.
 //!
+//! A [`CrashSweep`] kills your operator at every write, and [`Promises`] checks what it does.
+//!
 //! For tests that need containers there is a [`RealNode`], which does need Linux and root.
 //!
 //! ```no_run
@@ -22,21 +24,27 @@ mod binaries;
 mod cluster;
 mod endpoint;
 mod error;
+mod local_operator;
 mod namespace;
 mod node;
 mod process;
+mod promises;
 mod proxy;
 mod real_node;
 mod stateful_set;
+mod sweep;
 mod wait;
 
 pub use binaries::Binary;
 pub use cluster::{Cluster, ClusterBuilder, free_ports};
 pub use error::{Error, Result};
+pub use local_operator::LocalOperator;
 pub use namespace::Namespace;
 pub use node::SimulatedPod;
 pub use process::{Process, Signal};
+pub use promises::{Effect, Promise, Promises, Violation};
 pub use proxy::{Fault, Proxy, Request, Tunnels, Verb, Watches};
 pub use real_node::RealNode;
 pub use stateful_set::StatefulSetBuilder;
+pub use sweep::{CrashSweep, KillPoint, Trial};
 pub use wait::{eventually, eventually_within};

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::target::ready_since;
 use crate::{
-    AnnotationStore, Attempt, Error, Outcome, PodExecutor, Result, StoreError, contain, names, text,
+    AnnotationStore, Attempt, Error, Outcome, PodExecutor, Result, StoreError, contain, text,
 };
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
@@ -132,8 +132,8 @@ impl ReadyAction {
         let intent = Record { verdict: verdict.clone(), running: true };
         let stored = self.store.write(pods, &pod.metadata, &intent).await?;
 
-        let key = format!("{}-{}", pod.uid().unwrap_or_default(), ready_since.as_second());
-        let (attempt, _alive) = Attempt::standalone(client, names::object(&key), pod, self.timeout);
+        let attempt =
+            Attempt::standalone(client, &ready_since.as_second().to_string(), pod, self.timeout);
         let result = contain::within(self.timeout, self.execute(pod, &attempt)).await;
         let error = result.err().map(|error| text::cut(&error.to_string(), ERROR_BYTES));
         let verdict = ReadyVerdict { error, ..verdict };

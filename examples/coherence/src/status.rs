@@ -21,6 +21,11 @@ impl OwnerStatus<Settings> for CoherenceJob {
         report: &JobReport,
         status: &mut CoherenceJobStatus,
     ) -> Result<()> {
+        if let Some(error) = &report.error {
+            // The report may then lack the Job, so the counters stay as they were.
+            self.enter(Phase::Failed, "Error", error.clone(), status);
+            return Ok(());
+        }
         let (view, replicas) = (report.job(&self.job_name()), self.spec.replicas);
         let counts = view.and_then(|view| view.job.as_ref()?.status.clone()).unwrap_or_default();
         let [active, ready, succeeded, failed] =

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use kube_tasks_testkit::{Fault, Process, eventually};
+use futures::FutureExt;
+use kube_tasks_testkit::{CrashSweep, eventually};
 
 use super::scene::Scene;
 use super::task::{Task, body};
@@ -20,60 +21,27 @@ async fn troubled_task(scene: &Scene<'_>, mut on_callback: impl FnMut() + Send +
     scene.task("a").start().await
 }
 
-/// Whether `reporter` died before the Job was gone. Either way the result arrives.
-async fn dies(scene: &Scene<'_>, reporter: &Process, task: &Task) -> bool {
-    let is_dead = || reporter.try_wait().unwrap().is_some();
-    let seen = || async {
-        (is_dead() || !task.read().await?.metadata.finalizers.unwrap_or_default().is_empty())
-            .then_some(())
-    };
-    eventually("a kill or the first write", seen).await.unwrap();
+async fn is_reported(scene: &Scene<'_>, task: &Task) {
+    let held = || async { task.read().await?.metadata.finalizers };
+    eventually("the finalizer", held).await.unwrap();
     task.exit(1).await;
-    let ended = || async { (is_dead() || task.read().await.is_none()).then_some(()) };
-    eventually("a kill or the end", ended).await.unwrap();
-    let died = is_dead();
-    let _successor = died.then(|| scene.reporter(SETTINGS));
     task.gone().await;
     let callbacks = scene.receiver.of("a");
     assert!((2..=3).contains(&callbacks.len()), "{callbacks:?}");
     assert!(callbacks.iter().all(|it| it.body == body("a", "Error") && it.key() == task.uid));
-    died
 }
 
-async fn kill_at_each_write(is_applied: bool) {
-    for write in 1.. {
+/// A kill after a write is also one before a callback, and the other way round.
+#[tokio::test]
+async fn a_kill_before_or_after_any_write_loses_nothing() {
+    let sweep = CrashSweep::new().run(async |trial| {
         let scene = Scene::new().await;
-        let proxy = scene.cluster.proxy().await.unwrap();
-        let reporter = Arc::new(scene.reporter_behind(&proxy, SETTINGS));
-        let (victim, mut writes) = (reporter.clone(), 0);
-        proxy.intercept(move |request| {
-            let counts = request.is_write() && request.resource != "events";
-            writes += usize::from(counts);
-            let victim = victim.clone();
-            let kill = async move { drop(victim.kill()) };
-            match (counts && writes == write, is_applied) {
-                (false, _) => Fault::pass(),
-                (true, true) => Fault::pass().after(kill),
-                (true, false) => Fault::cut().before(kill),
-            }
-        });
-        let task = troubled_task(&scene, || {}).await;
-        if !dies(&scene, &reporter, &task).await {
-            return assert!(write > 6, "only {write} writes were tried");
-        }
-    }
-}
-
-/// Which covers a kill right after each callback.
-#[tokio::test]
-async fn a_kill_before_any_write_loses_nothing() {
-    kill_at_each_write(false).await;
-}
-
-/// Which covers a kill right before each callback.
-#[tokio::test]
-async fn a_kill_after_any_write_loses_nothing() {
-    kill_at_each_write(true).await;
+        let (proxy, task) = (scene.cluster.proxy().await?, troubled_task(&scene, || {}).await);
+        let start = async || anyhow::Ok(scene.reporter_behind(&proxy, SETTINGS));
+        trial.operate(&proxy, start, is_reported(&scene, &task).map(Ok)).await
+    });
+    let kills = sweep.await.unwrap().len();
+    assert!(kills >= 12, "{kills} kills");
 }
 
 #[tokio::test]
@@ -89,6 +57,10 @@ async fn a_kill_during_any_callback_loses_nothing() {
             }
         };
         let task = troubled_task(&scene, kill).await;
-        assert!(dies(&scene, &reporter, &task).await);
+        let restart = async {
+            eventually("the kill", || async { reporter.try_wait().unwrap() }).await.unwrap();
+            scene.reporter(SETTINGS)
+        };
+        let ((), _successor) = tokio::join!(is_reported(&scene, &task), restart);
     }
 }

@@ -1,15 +1,14 @@
 //! Intent before effect, no invented success, and finished stays finished.
 
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 
-use futures::StreamExt;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
-use kube_tasks::{Attempt, Error, Phase, PodState, Work, annotations};
-use kube_tasks_testkit::{Fault, Request, eventually};
+use kube_tasks::{Attempt, Error, Work, annotations};
+use kube_tasks_testkit::{Fault, Request};
 use serde_json::json;
 
-use crate::harness::{Operator, Receiver, Scene};
+use crate::harness::Scene;
 
 fn writes_ledger(request: &Request) -> bool {
     request.body["metadata"]["annotations"][annotations::LEDGER].is_string()
@@ -84,97 +83,6 @@ async fn an_intent_that_is_confirmed_only_later_runs_once() {
 
     scene.succeeded("t").await;
     assert_eq!(scene.receiver.started(), ["db-0"]);
-}
-
-/// Runs a task on two pods and kills its operator at write number `index`. Returns `None` if the
-/// task has fewer writes, and otherwise the scene once a second operator has done what it can.
-async fn crash_at(index: usize, applied: bool, work: fn(&Receiver) -> Work) -> Option<Scene> {
-    let scene = Scene::new(2).await;
-    let victim = Arc::new(OnceLock::<Operator>::new());
-    let (mut writes, in_hook) = (0, victim.clone());
-    scene.proxy.intercept(move |request| {
-        let counts = request.is_write() && request.resource != "events";
-        writes += usize::from(counts);
-        let victim = in_hook.clone();
-        let kill = async move { victim.wait().kill() };
-        match (counts && writes == index + 1, applied) {
-            (false, _) => Fault::pass(),
-            (true, false) => Fault::cut().before(kill),
-            (true, true) => Fault::pass().after(kill),
-        }
-    });
-    let operator = victim.get_or_init(|| scene.run(work(&scene.receiver)));
-    scene.submit("t", json!({})).await;
-    let over = || async {
-        let task = scene.task("t").await;
-        let settled = task.finalizers().is_empty() && task.data["status"]["phase"] == "Succeeded";
-        (operator.is_dead() || settled).then_some(())
-    };
-    eventually("a kill or the end", over).await.unwrap();
-    if !operator.is_dead() {
-        return None;
-    }
-    let _successor = scene.run(work(&scene.receiver));
-    let status =
-        scene.until("t", |s| s.phase.is_some_and(|p| p.is_final() || p == Phase::Blocked)).await;
-    if status.phase != Some(Phase::Blocked) {
-        scene.settled("t").await;
-    }
-    Some(scene)
-}
-
-/// A kill before a write that follows an effect is also a kill after that effect, and a kill after
-/// an intent is also one before its effect.
-async fn sweep(work: fn(&Receiver) -> Work) -> Vec<Scene> {
-    let points = (0..40).flat_map(|index| [(index, false), (index, true)]);
-    let runs = futures::stream::iter(points).map(|(index, applied)| crash_at(index, applied, work));
-    let runs = runs.buffered(3).take_while(|run| std::future::ready(run.is_some()));
-    let scenes: Vec<Scene> = runs.filter_map(std::future::ready).collect().await;
-    assert!((20..80).contains(&scenes.len()), "{} kills", scenes.len());
-    scenes
-}
-
-#[tokio::test]
-async fn work_that_can_be_looked_up_runs_exactly_once_whenever_the_operator_dies() {
-    for scene in sweep(Receiver::polled).await {
-        scene.succeeded("t").await;
-        assert_eq!(scene.receiver.started(), ["db-0", "db-1"]);
-    }
-}
-
-#[tokio::test]
-async fn repeatable_work_runs_again_under_the_same_key_whenever_the_operator_dies() {
-    let mut repeats = 0;
-    for scene in sweep(|receiver| receiver.blocking().repeatable()).await {
-        scene.succeeded("t").await;
-        for keys in ["db-0", "db-1"].map(|pod| scene.receiver.keys(pod)) {
-            assert!(matches!(&keys[..], [_]) || matches!(&keys[..], [a, b] if a == b), "{keys:?}");
-            repeats += keys.len() - 1;
-        }
-    }
-    assert_eq!(repeats, 2, "only a kill between an effect and its record repeats it");
-}
-
-#[tokio::test]
-async fn other_work_is_never_repeated_or_assumed_done_whenever_the_operator_dies() {
-    let mut blocked = 0;
-    for scene in sweep(Receiver::blocking).await {
-        let (status, started) = (scene.status("t").await, scene.receiver.started());
-        if status.phase == Some(Phase::Blocked) {
-            blocked += 1;
-            let done = status.counts.unwrap().succeeded as usize;
-            assert_eq!(
-                (&status.pods[0].name, status.pods[0].state),
-                (&format!("db-{done}"), PodState::Unknown)
-            );
-            assert!((done..=done + 1).contains(&started.len()), "{started:?}");
-            assert_eq!(started, ["db-0", "db-1"][..started.len()]);
-        } else {
-            scene.succeeded("t").await;
-            assert_eq!(started, ["db-0", "db-1"]);
-        }
-    }
-    assert_eq!(blocked, 4, "on either side of each effect");
 }
 
 #[tokio::test]

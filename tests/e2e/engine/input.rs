@@ -132,3 +132,31 @@ async fn a_namespaced_operator_asks_for_nothing_outside_and_shows_no_arguments()
         assert!(request.resource != "events" || !request.body.to_string().contains("hunter2"));
     }
 }
+
+#[tokio::test]
+async fn what_is_over_a_stated_limit_is_refused_with_the_limit() {
+    let scene = Scene::empty().await;
+    // Its first pod never gets a node, so the StatefulSet controller makes no other.
+    let labels = json!({"fleet": "db"});
+    let pod = json!({"nodeName": "nowhere", "containers": [{"name": "db", "image": "db"}]});
+    let set = json!({"metadata": {"name": "db"}, "spec": {
+        "replicas": 10_001,
+        "selector": {"matchLabels": labels},
+        "template": {"metadata": {"labels": labels}, "spec": pod},
+    }});
+    let set: k8s_openapi::api::apps::v1::StatefulSet = serde_json::from_value(set).unwrap();
+    scene.namespace.api().create(&Default::default(), &set).await.unwrap();
+    let _operator = scene.start(Controller::new().command("flush", Flush(scene.receiver.clone())));
+
+    let flush = |table: String| json!({"command": "flush", "args": {"table": table}});
+    for (name, jobs, limit) in [
+        ("pods", vec![flush("t".into())], "10000"),
+        ("jobs", vec![flush("t".into()); 101], "there are 101, and there may be 100"),
+        ("args", vec![flush("t".repeat(65_536))], "jobs[0].args: they are over 65536 bytes"),
+    ] {
+        scene.submit(name, json!({ "jobs": jobs })).await;
+        let message = scene.failed(name, "InvalidSpec").await;
+        assert!(message.contains(limit), "{message}");
+    }
+    assert_eq!(scene.receiver.started_count(), 0);
+}

@@ -1,19 +1,25 @@
 //! Tasks that run one batch Job for each pod.
 
+use std::time::Duration;
+
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{Pod, ResourceQuota};
 use kube::ResourceExt;
 use kube::api::{DeleteParams, ListParams, Patch};
-use kube_tasks::{PodState, RunJob, Work, annotations};
+use kube_tasks::{Attempt, Outcome, PodExecutor, PodState, RunJob, Work, annotations};
 use kube_tasks_testkit::{Fault, eventually};
 use serde_json::{Value, json};
 
 use crate::harness::Scene;
 
 fn work(node: Option<&'static str>) -> Work {
+    Work::per_pod(executor(node))
+}
+
+fn executor(node: Option<&'static str>) -> RunJob {
     let pod = json!({"nodeName": node, "containers": [{"name": "work", "image": "work"}]});
     let spec = json!({"ttlSecondsAfterFinished": 0, "template": {"spec": pod}});
-    Work::per_pod(RunJob::new(move |_| serde_json::from_value(spec.clone()).unwrap()))
+    RunJob::new(move |_| serde_json::from_value(spec.clone()).unwrap())
 }
 
 async fn jobs(scene: &Scene) -> Vec<Job> {
@@ -113,6 +119,24 @@ async fn a_job_whose_pod_is_refused_says_why_at_its_deadline() {
     scene.submit("t", json!({"timeouts": {"attempt": "10s"}})).await;
     let message = scene.ended("t").await.pods[0].message.clone().unwrap();
     assert!(message.contains("timed out") && message.contains("exceeded quota"), "{message}");
+}
+
+#[tokio::test]
+async fn it_runs_once_for_a_key_outside_any_task() {
+    let scene = Scene::new(1).await;
+    let pod = scene.namespace.api::<Pod>().get("db-0").await.unwrap();
+    let attempt =
+        || Attempt::standalone(&scene.namespace.client(), "key", &pod, Duration::from_secs(600));
+    for _ in 0..2 {
+        executor(None).start(&pod, &attempt()).await.unwrap();
+    }
+    finish(&scene, &worker(&scene, &[]).await, 0).await;
+    let done = || async {
+        matches!(executor(None).recover(&pod, &attempt()).await.unwrap(), Outcome::Succeeded)
+            .then_some(())
+    };
+    eventually("its success", done).await.unwrap();
+    assert_eq!(jobs(&scene).await.len(), 1);
 }
 
 #[tokio::test]

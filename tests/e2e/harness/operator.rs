@@ -1,58 +1,29 @@
 use std::sync::{Arc, Mutex};
-use std::thread::JoinHandle;
 
-use kube::{Client, Config};
+use kube::Config;
 use kube_tasks::Environment;
 use kube_tasks::operator::Service;
-use tokio::sync::oneshot;
+use kube_tasks_testkit::LocalOperator;
 
-/// A controller on a runtime of its own, so that all of it can be stopped dead.
+/// A controller in this process, which any clone can kill.
 #[derive(Clone)]
-pub struct Operator(Arc<Life>);
-
-struct Life(Mutex<Option<(oneshot::Sender<()>, JoinHandle<()>)>>);
+pub struct Operator(Arc<Mutex<Option<LocalOperator>>>);
 
 impl Operator {
     pub fn start(controller: impl Service, namespace: &str, config: Config) -> Self {
         let namespace = namespace.to_owned();
-        let (kill, killed) = oneshot::channel::<()>();
-        let thread = std::thread::spawn(move || {
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-            runtime.unwrap().block_on(async {
-                let client = Client::try_from(config).unwrap();
-                let environment = Environment::new(client).namespaces([namespace]);
-                tokio::select! {
-                    biased;
-                    _ = killed => {}
-                    result = controller.serve(environment) => result.unwrap(),
-                }
-            });
-        });
-        Self(Arc::new(Life(Mutex::new(Some((kill, thread))))))
+        let main = async move |client| {
+            controller.serve(Environment::new(client).namespaces([namespace])).await.unwrap();
+        };
+        Self(Arc::new(Mutex::new(Some(LocalOperator::start(config, main).unwrap()))))
     }
 
     /// Returns once nothing of the operator runs any more.
     pub fn kill(&self) {
-        self.0.end();
+        *self.0.lock().unwrap() = None;
     }
 
     pub fn is_dead(&self) -> bool {
-        self.0.0.lock().unwrap().is_none()
-    }
-}
-
-impl Life {
-    fn end(&self) {
-        let mut life = self.0.lock().unwrap();
-        if let Some((kill, thread)) = life.take() {
-            drop(kill);
-            assert!(thread.join().is_ok() || std::thread::panicking(), "the controller failed");
-        }
-    }
-}
-
-impl Drop for Life {
-    fn drop(&mut self) {
-        self.end();
+        self.0.lock().unwrap().is_none()
     }
 }

@@ -93,7 +93,7 @@ impl Receiver {
         self.end(pod, key)
     }
 
-    pub fn blocking_executor(&self) -> impl PodExecutor {
+    pub fn blocking_executor(&self) -> impl PodExecutor + use<> {
         let receiver = self.clone();
         move |pod: Pod, attempt: Attempt| {
             let receiver = receiver.clone();

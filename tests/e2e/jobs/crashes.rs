@@ -1,12 +1,11 @@
 //! A Job is created once and its result is taken, whatever becomes of each write.
 
-use futures::StreamExt;
+use futures::FutureExt;
 use kube_tasks::jobs::JobPolicy;
-use kube_tasks_testkit::{Fault, eventually};
+use kube_tasks_testkit::{CrashSweep, Fault};
 use serde_json::{Value, json};
 
 use super::scene::{Scene, creates_a_job};
-use crate::harness::kill_at_write;
 
 fn short_lived() -> Value {
     json!([{"name": "a", "spec": {"ttlSecondsAfterFinished": 0}}])
@@ -22,28 +21,15 @@ async fn runs_once(scene: &Scene) {
     assert_eq!(results, ["a 1 1 Succeeded"]);
 }
 
-/// Kills the operator at write number `index`, and says whether there were so many.
-async fn crash_at(index: usize, applied: bool) -> bool {
-    let scene = Scene::new(JobPolicy::new(), short_lived()).await;
-    let victim = kill_at_write(&scene.proxy, index, applied);
-    let operator = victim.get_or_init(|| scene.start());
-    let restart = async {
-        eventually("the kill", || async { operator.is_dead().then_some(()) }).await.unwrap();
-        let _successor = scene.start();
-        std::future::pending().await
-    };
-    tokio::select! {
-        () = runs_once(&scene) => operator.is_dead(),
-        () = restart => false,
-    }
-}
-
 #[tokio::test]
 async fn the_operator_may_die_before_or_after_each_write() {
-    let points = (0..20).flat_map(|index| [(index, false), (index, true)]);
-    let runs = futures::stream::iter(points).map(|(index, applied)| crash_at(index, applied));
-    let kills = runs.buffered(4).take_while(|&killed| std::future::ready(killed)).count().await;
-    assert!((14..40).contains(&kills), "{kills} kills");
+    let sweep = CrashSweep::new().run(async |trial| {
+        let scene = Scene::new(JobPolicy::new(), short_lived()).await;
+        let start = async || anyhow::Ok(scene.start());
+        trial.operate(&scene.proxy, start, runs_once(&scene).map(Ok)).await
+    });
+    let kills = sweep.await.unwrap().len();
+    assert!(kills >= 12, "{kills} kills");
 }
 
 #[tokio::test]

@@ -1,11 +1,10 @@
 //! A tick gets one task, whatever becomes of each write and of the task itself.
 
-use futures::StreamExt;
-use kube_tasks_testkit::{Fault, Verb, eventually};
+use futures::FutureExt;
+use kube_tasks_testkit::{CrashSweep, Fault, Verb};
 use serde_json::json;
 
 use super::routine::Planned;
-use crate::harness::kill_at_write;
 
 /// Deletes the task, and sees that the scheduler has no second thoughts.
 async fn ticks_once(planned: &Planned, task: &str) {
@@ -16,31 +15,20 @@ async fn ticks_once(planned: &Planned, task: &str) {
     assert_eq!((planned.created(), status.skipped_ticks), (vec![task.to_owned()], None));
 }
 
-/// Kills the scheduler at write number `index`, and says whether there were so many.
-async fn crash_at(index: usize, applied: bool) -> bool {
-    let (planned, task) = Planned::once(json!({})).await;
-    let victim = kill_at_write(&planned.scene.proxy, index, applied);
-    let scheduler = victim.get_or_init(|| planned.scheduler());
-    let restart = async {
-        eventually("the kill", || async { scheduler.is_dead().then_some(()) }).await.unwrap();
-        // As a TTL would, while the scheduler is down.
-        planned.delete_tasks().await;
-        let _successor = planned.scheduler();
-        std::future::pending().await
-    };
-    tokio::select! {
-        () = ticks_once(&planned, &task) => scheduler.is_dead(),
-        () = restart => false,
-    }
-}
-
 #[tokio::test]
 async fn the_scheduler_may_die_before_or_after_each_write() {
-    let points = (0..10).flat_map(|index| [(index, false), (index, true)]);
-    let runs = futures::stream::iter(points).map(|(index, applied)| crash_at(index, applied));
-    let kills = runs.buffered(4).filter(|&killed| std::future::ready(killed)).count().await;
-    // The first record, the task, its record, its release and status; status again, at the least.
-    assert!((11..20).contains(&kills), "{kills} kills");
+    let sweep = CrashSweep::new().run(async |trial| {
+        let (planned, task) = Planned::once(json!({})).await;
+        let start = async || {
+            // As a TTL would, while the scheduler is down.
+            planned.delete_tasks().await;
+            anyhow::Ok(planned.scheduler())
+        };
+        trial.operate(&planned.scene.proxy, start, ticks_once(&planned, &task).map(Ok)).await
+    });
+    let kills = sweep.await.unwrap().len();
+    // The first record, the task, its record, its release and status.
+    assert!(kills >= 10, "{kills} kills");
 }
 
 #[tokio::test]

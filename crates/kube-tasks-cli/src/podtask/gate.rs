@@ -41,7 +41,9 @@ impl Check {
             return Err(Error::transient("it does not exist"));
         }
         match self {
-            Self::Http(call) => Ok(call.send(pod, TIMEOUT).await?.error_for_status().map(drop)?),
+            Self::Http(call) => {
+                Ok(call.send(pod, None, TIMEOUT).await?.error_for_status().map(drop)?)
+            }
             Self::Exec(exec) => match exec.run(client, pod, TIMEOUT).await?.code {
                 0 => Ok(()),
                 code => Err(Error::transient(format!("exit code {code}"))),

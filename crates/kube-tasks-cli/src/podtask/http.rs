@@ -9,6 +9,9 @@ use kube_tasks::{Attempt, Error, Outcome, PodExecutor, Result, async_trait};
 
 use super::crd::{HttpAction, HttpMethod, Scheme};
 
+/// Not `Idempotency-Key`, which tells some proxies that they may send a request twice.
+const KEY_HEADER: &str = "kube-tasks-attempt";
+
 pub struct HttpCall {
     client: PodHttp,
     action: HttpAction,
@@ -31,7 +34,7 @@ impl HttpCall {
         Ok(Self { client, action, quiet })
     }
 
-    pub async fn send(&self, pod: &Pod, timeout: Duration) -> Result<Response> {
+    pub async fn send(&self, pod: &Pod, key: Option<&str>, timeout: Duration) -> Result<Response> {
         let HttpAction { method, path, query, body, .. } = &self.action;
         let method = match method.unwrap_or(HttpMethod::Get) {
             HttpMethod::Get => Method::GET,
@@ -43,6 +46,9 @@ impl HttpCall {
         let mut request = self.client.request(method, pod, path.as_deref().unwrap_or("/"));
         for (name, value) in query.iter().flatten() {
             request = request.query(name, value);
+        }
+        if let Some(key) = key {
+            request = request.header(KEY_HEADER, key);
         }
         if let Some(body) = body {
             request = request.body(body.as_bytes());
@@ -59,7 +65,8 @@ impl HttpCall {
 impl PodExecutor for HttpCall {
     async fn start(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
         let left = attempt.deadline().duration_since(Timestamp::now());
-        let response = self.send(pod, left.try_into().unwrap_or_default()).await?;
+        let response =
+            self.send(pod, Some(attempt.key()), left.try_into().unwrap_or_default()).await?;
         let response = if self.quiet { response.without_body() } else { response };
         attempt.stdout(response.bytes().unwrap_or(b"[the answer was too large to keep]"));
         response.error_for_status()?;

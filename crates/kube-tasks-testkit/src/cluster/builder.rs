@@ -43,6 +43,6 @@ impl ClusterBuilder {
         let plane = ControlPlane::start(&Programs { etcd, api_server, controller_manager }).await?;
         let node =
             if self.node { Some(Node::start(plane.admin.config.clone()).await?) } else { None };
-        Ok(Cluster { node, plane, kubectl })
+        Ok(Cluster { node, plane, kubectl, crds: Default::default() })
     }
 }

@@ -6,14 +6,16 @@ mod crd;
 mod credentials;
 mod ports;
 
+use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use k8s_openapi::api::authentication::v1::TokenRequest;
 use k8s_openapi::api::core::v1::ServiceAccount;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::api::{Patch, PatchParams, PostParams};
-use kube::{Api, Client, Config};
+use kube::{Api, Client, Config, ResourceExt};
 use serde_json::json;
 use tokio::sync::OnceCell;
 
@@ -22,6 +24,7 @@ pub(crate) use self::component::Component;
 use self::control_plane::ControlPlane;
 pub use self::ports::free_ports;
 use crate::node::Node;
+use crate::proxy::lock;
 use crate::{Error, Namespace, Proxy, Result, background};
 
 /// A real control plane on loopback ports, with RBAC on.
@@ -32,6 +35,8 @@ pub struct Cluster {
     node: Option<Node>,
     plane: ControlPlane,
     kubectl: PathBuf,
+    /// As last installed, by name.
+    crds: Mutex<HashMap<String, CustomResourceDefinition>>,
 }
 
 impl Cluster {
@@ -87,9 +92,14 @@ impl Cluster {
         Namespace::create(self.config(), prefix, self.node.as_ref().map(Node::kubelet)).await
     }
 
-    /// Creates or updates a CRD, and waits until it is served. Concurrent tests may install the same one.
+    /// Creates or updates a CRD, and waits until it is served. Every test may install the same one:
+    /// only the first makes requests, so a CRD that a test deletes does not come back.
     pub async fn install_crd(&self, crd: CustomResourceDefinition) -> Result<()> {
-        crd::install(self.client()?, &crd).await
+        if lock(&self.crds).get(&crd.name_any()) != Some(&crd) {
+            crd::install(self.client()?, &crd).await?;
+            lock(&self.crds).insert(crd.name_any(), crd);
+        }
+        Ok(())
     }
 
     /// Writes a kubeconfig for a service account, which is created if it is missing. The account may

@@ -12,12 +12,15 @@ use std::net::Ipv4Addr;
 use std::path::Path;
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
 use kube::{Client, Config};
+use serde_json::Value;
 use tokio::net::TcpListener;
 
 pub use self::fault::Fault;
 pub use self::request::{Request, Verb};
-use self::server::{Server, lock};
+use self::server::Server;
+pub(crate) use self::server::lock;
 pub use self::tunnels::Tunnels;
 pub use self::watches::Watches;
 use crate::background::{self, Service};
@@ -62,6 +65,7 @@ impl Proxy {
                 upstream: Client::try_from(upstream)?,
                 admin,
                 chooser: Default::default(),
+                observer: Default::default(),
                 log: Default::default(),
                 orders: Default::default(),
                 tunnels: Tunnels::new(),
@@ -114,14 +118,33 @@ impl Proxy {
         *lock(&self.server.chooser) = None;
     }
 
+    /// Shows `observe` each write that was applied, with its reply, before the client sees that.
+    pub(crate) fn observe(
+        &self,
+        observe: impl Fn(Request, Value) -> BoxFuture<'static, ()> + Send + 'static,
+    ) {
+        *lock(&self.server.observer) = Some(Box::new(observe));
+    }
+
+    /// Forgets the requests so far, to bound a long run's memory.
+    pub fn clear(&self) {
+        let mut log = lock(&self.server.log);
+        log.forgotten += std::mem::take(&mut log.requests).len();
+    }
+
     /// Every request so far, in order of arrival.
     pub fn requests(&self) -> Vec<Request> {
-        lock(&self.server.log).clone()
+        lock(&self.server.log).requests.clone()
     }
 
     /// Those of the [`requests`](Self::requests) that are writes, whatever became of them.
     pub fn writes(&self) -> Vec<Request> {
-        lock(&self.server.log).iter().filter(|request| request.is_write()).cloned().collect()
+        lock(&self.server.log)
+            .requests
+            .iter()
+            .filter(|request| request.is_write())
+            .cloned()
+            .collect()
     }
 
     /// Steers all watches. An order given here replaces those for single resources.

@@ -52,7 +52,7 @@ impl Request {
         matches!(self.verb, Verb::Create | Verb::Update | Verb::Patch | Verb::Delete)
     }
 
-    pub(super) fn parse(method: &Method, uri: &Uri, body: &[u8]) -> Self {
+    pub(crate) fn parse(method: &Method, uri: &Uri, body: &[u8]) -> Self {
         let segments: Vec<_> =
             uri.path().split('/').filter(|segment| !segment.is_empty()).collect();
         let (group, rest) = match segments.as_slice() {

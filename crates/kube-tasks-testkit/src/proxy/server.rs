@@ -3,7 +3,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures::future::OptionFuture;
+use futures::future::{BoxFuture, OptionFuture};
 use http::header::{
     ACCEPT_ENCODING, AUTHORIZATION, CONNECTION, CONTENT_TYPE, HOST, TRANSFER_ENCODING, UPGRADE,
 };
@@ -22,12 +22,21 @@ use super::{Fault, Request, Tunnels, Verb, relay::Relay, watches::Orders};
 
 pub(super) type Chooser = Box<dyn FnMut(&Request) -> Fault + Send>;
 
+type Observer = Box<dyn Fn(Request, serde_json::Value) -> BoxFuture<'static, ()> + Send>;
+
+#[derive(Default)]
+pub(super) struct Log {
+    pub(super) requests: Vec<Request>,
+    pub(super) forgotten: usize,
+}
+
 pub(super) struct Server {
     /// Has no credentials, and does not retry.
     pub(super) upstream: kube::Client,
     pub(super) admin: HeaderValue,
     pub(super) chooser: Mutex<Option<Chooser>>,
-    pub(super) log: Mutex<Vec<Request>>,
+    pub(super) observer: Mutex<Option<Observer>>,
+    pub(super) log: Mutex<Log>,
     pub(super) orders: watch::Sender<Orders>,
     pub(super) tunnels: Tunnels,
     /// Ending this set ends the tunnels, and the hooks that still wait.
@@ -87,17 +96,42 @@ impl Server {
             Action::Refuse(code) => Some(reply::refusal(code)),
             Action::Cut => None,
         };
-        if let Some(entry) = lock(&self.log).get_mut(index) {
-            entry.code = reply.as_ref().map(|reply| reply.status().as_u16());
-        }
+        let reply = match reply {
+            Some(reply) if request.is_write() && reply.status().is_success() => {
+                self.show(request, reply).await
+            }
+            reply => reply,
+        };
+        self.record_code(index, reply.as_ref().map(|reply| reply.status().as_u16()));
         OptionFuture::from(fault.after).await;
         reply.filter(|_| !matches!(fault.action, Action::LoseReply))
     }
 
     fn record(&self, request: Request) -> usize {
         let mut log = lock(&self.log);
-        log.push(request);
-        log.len() - 1
+        log.requests.push(request);
+        log.forgotten + log.requests.len() - 1
+    }
+
+    fn record_code(&self, index: usize, code: Option<u16>) {
+        let mut log = lock(&self.log);
+        if let Some(entry) =
+            index.checked_sub(log.forgotten).and_then(|at| log.requests.get_mut(at))
+        {
+            entry.code = code;
+        }
+    }
+
+    async fn show(&self, request: Request, reply: Response<Body>) -> Option<Response<Body>> {
+        if lock(&self.observer).is_none() {
+            return Some(reply);
+        }
+        let (head, body) = reply.into_parts();
+        let bytes = body.collect().await.ok()?.to_bytes();
+        let stored = serde_json::from_slice(&bytes).unwrap_or_default();
+        let observing = lock(&self.observer).as_ref().map(|observe| observe(request, stored));
+        OptionFuture::from(observing).await;
+        Some(Response::from_parts(head, kube::client::Body::from(bytes).boxed_unsync()))
     }
 
     /// `None` if the API server is unreachable, which the client should see as such.
@@ -137,6 +171,6 @@ impl Server {
 }
 
 /// A panic in a test's closure fails that one request, not the proxy.
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -254,7 +254,7 @@ impl<T: Task> Caller<T> {
             pod_uid: call.pod_uid.clone(),
             group: member.map(|member| member.group.to_string()).unwrap_or_default(),
             task_started: self.task_started,
-            stop: self.stop.clone(),
+            stop: Some(self.stop.clone()),
             output: Some(self.outputs.sink(&call.plan, call.job, call.position, name)),
             owner: self
                 .cx

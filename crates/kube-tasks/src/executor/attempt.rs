@@ -5,6 +5,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::Client;
+use kube_tasks_core::time;
 use tokio::sync::watch;
 
 use crate::driver::{OutputSink, Stream};
@@ -21,35 +22,47 @@ pub struct Attempt {
     /// The pod's zone, or its StatefulSet in a rollout.
     pub(crate) group: String,
     pub(crate) task_started: Timestamp,
-    pub(crate) stop: watch::Receiver<bool>,
+    pub(crate) stop: Option<watch::Receiver<bool>>,
     pub(crate) output: Option<OutputSink>,
     /// The task, if it can own objects beside the pod.
     pub(crate) owner: Option<OwnerReference>,
 }
 
 impl Attempt {
-    /// An attempt outside any task. Dropping the sender asks it to stop.
-    pub(crate) fn standalone(
-        client: &Client,
-        key: String,
-        pod: &Pod,
-        timeout: Duration,
-    ) -> (Self, watch::Sender<bool>) {
-        let ((sender, stop), now) = (watch::channel(false), Timestamp::now());
-        let attempt = Self {
+    /// An attempt outside any task, to call an executor from your own reconciler or from a test.
+    ///
+    /// Nothing is stored for it, so pass the same `key` whenever you mean the same work. Its output
+    /// is dropped, and it is asked to stop at its deadline.
+    ///
+    /// ```
+    /// use kube_tasks::{Attempt, Outcome, PodExecutor, Result, RunJob};
+    ///
+    /// async fn back_up(job: &RunJob, client: &kube::Client, pod: &k8s_openapi::api::core::v1::Pod) -> Result<Outcome> {
+    ///     let attempt = Attempt::standalone(client, "backup-2026-01", pod, std::time::Duration::from_secs(3600));
+    ///     match job.recover(pod, &attempt).await? {
+    ///         Outcome::NotStarted(_) => job.start(pod, &attempt).await,
+    ///         so_far => Ok(so_far),
+    ///     }
+    /// }
+    /// ```
+    pub fn standalone(client: &Client, key: &str, pod: &Pod, timeout: Duration) -> Self {
+        let now = Timestamp::now();
+        Self {
             client: client.clone(),
-            key,
+            key: crate::names::object(&format!(
+                "{}-{key}",
+                pod.metadata.uid.as_deref().unwrap_or_default()
+            )),
             number: 1,
-            deadline: kube_tasks_core::time::after(now, timeout),
-            call_timeout: timeout,
+            deadline: time::after(now, timeout),
+            call_timeout: timeout.min(Duration::from_secs(30)),
             pod_uid: pod.metadata.uid.clone(),
             group: String::new(),
             task_started: now,
-            stop,
+            stop: None,
             output: None,
             owner: None,
-        };
-        (attempt, sender)
+        }
     }
 
     /// The controller's client.
@@ -83,8 +96,11 @@ impl Attempt {
     /// Completes when a blocking `start` is asked to stop, by a timeout or a cancel. Returning an
     /// error once the work has really stopped frees its slot without waiting for the grace.
     pub async fn stop_requested(&self) {
-        // A closed channel means that nobody waits for this call any more.
-        let _ = self.stop.clone().wait_for(|&stop| stop).await;
+        match self.stop.clone() {
+            // A closed channel means that nobody waits for this call any more.
+            Some(mut stop) => drop(stop.wait_for(|&stop| stop).await),
+            None => tokio::time::sleep(time::between(Timestamp::now(), self.deadline)).await,
+        }
     }
 
     /// Appends to the pod's standard output, of which a tail is kept in a ConfigMap that the task

@@ -34,7 +34,7 @@ type MakeSpec = dyn Fn(&Pod) -> JobSpec + Send + Sync;
 /// ended. A crash never leaves the work in doubt.
 ///
 /// A TTL could remove a result before it is seen, so the spec's is ignored. The Jobs go when their
-/// task does, or with their pod if the task is in another namespace.
+/// task does, or with their pod if the task is in another namespace or there is none.
 ///
 /// The operator needs `get`, `create` and `patch` on `jobs`, `list` on `pods` and `events`, and to
 /// keep output, `get` on `pods/log` and `create` and `patch` on `configmaps`.

@@ -1,0 +1,39 @@
+//! Ledgers as users have stored them. The files are never edited, and must open in every release.
+
+use serde_json::{Value, json};
+
+use super::{Ending, Ledger, Stage};
+use crate::Reason;
+
+fn read(file: &str) -> String {
+    let path = format!("{}/src/ledger/golden/{file}", env!("CARGO_MANIFEST_DIR"));
+    std::fs::read_to_string(path).unwrap()
+}
+
+#[test]
+fn format_1_opens_with_nothing_lost() {
+    for name in ["queued", "refused", "running", "succeeded"] {
+        let stored = read(&format!("1/{name}.json"));
+        let ledger = Ledger::decode(stored.as_bytes()).unwrap();
+        assert_eq!(json!(ledger), serde_json::from_str::<Value>(&stored).unwrap());
+    }
+    for reason in read("1/reasons.txt").lines() {
+        assert_eq!(serde_json::from_value::<Reason>(json!(reason)).unwrap().to_string(), reason);
+    }
+}
+
+#[test]
+fn format_1_keeps_its_meaning() {
+    let run = Ledger::decode(read("1/running.json").as_bytes()).unwrap().run.unwrap();
+    let (job, roster) = run.plan.job(run.job()).unwrap();
+    let pods: Vec<_> = roster.members().iter().map(|pod| &*pod.name).collect();
+    assert_eq!(pods[5..], ["db-a-5", "db-a-7", "db-b-2", "db-b-0", "db-b-1", "standby"]);
+    let endings = [Ending::Succeeded, Ending::Failed, Ending::Skipped, Ending::Unknown].map(Some);
+    assert_eq!((&*job.name, &run.states.as_slice()[1..5]), ("upgrade", &endings[..]));
+    assert!(
+        matches!(&run.slots[&6].stage, Stage::Running { handle, .. } if handle.id() == "job-17")
+    );
+    // What a ledger leaves out has a meaning too.
+    let (plain, _) = run.plan.job(0).unwrap();
+    assert_eq!((plain.attempt_timeout().as_secs(), plain.retry.retries()), (3600, 3));
+}

@@ -1,0 +1,152 @@
+//! Checks the engine's ten promises from outside.
+
+mod effects;
+mod evictions;
+mod ledgers;
+mod requests;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeSet, HashMap};
+use std::fmt;
+use std::sync::{Arc, Mutex};
+
+use futures::FutureExt;
+use serde_json::Value;
+
+use crate::proxy::lock;
+use crate::{Error, Namespace, Proxy, Request, Result};
+pub use effects::Effect;
+use ledgers::History;
+
+/// Checks an operator after every write that it makes through a [`Proxy`], and at every effect that
+/// a receiver reports.
+///
+/// It reads ledgers from the default annotation store. Limits are checked for a task that has the
+/// ready-made spec and status, while its policy is not overridden by annotation.
+///
+/// ```no_run
+/// use kube_tasks_testkit::{Cluster, Promises};
+///
+/// # async fn example(attempt_key: &str) -> kube_tasks_testkit::Result<()> {
+/// let cluster = Cluster::shared().await?;
+/// let (namespace, proxy) = (cluster.namespace("checked").await?, cluster.proxy().await?);
+/// let promises = Promises::check(&proxy, [&namespace]).expect_effects();
+/// // In the handler, or in the server that it calls:
+/// promises.effect(attempt_key).succeed();
+/// // When the test is over:
+/// promises.kept()
+/// # }
+/// ```
+#[derive(Clone, Default)]
+pub struct Promises(Arc<Mutex<State>>);
+
+#[derive(Default)]
+struct State {
+    namespaces: BTreeSet<String>,
+    expects_effects: bool,
+    /// By UID.
+    tasks: HashMap<String, History>,
+    violations: Vec<Violation>,
+}
+
+/// What the engine guarantees.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Promise {
+    /// Each effect has an intent of its own in the ledger.
+    IntentBeforeEffect,
+    /// A pod succeeds only if its work did, or a person said so.
+    NoInventedSuccess,
+    /// What has ended stays as it is, and work that is not repeatable takes effect once.
+    FinishedStaysFinished,
+    /// The plan never changes.
+    PlanIsFixed,
+    /// Exclusivity, pods in flight, one zone at a time, and evicted pods that are still down.
+    LimitsHold,
+    /// A ledger is its task's own, writes are conditional, and deletions name a UID.
+    IdentityIsTheUid,
+    /// A task that needs a person says why.
+    NoSilentWaiting,
+    /// A task that fails for bad input has not started.
+    BadInputFailsAtOnce,
+    /// The ledger and the status stay within their sizes.
+    Bounded,
+    /// Nothing is written outside the given namespaces, but the leader's Lease.
+    LeastPrivilege,
+}
+
+/// A promise that was broken.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Violation {
+    /// Which one.
+    pub promise: Promise,
+    /// How, and by which task.
+    pub message: String,
+}
+
+impl Promises {
+    /// Starts to check what passes `proxy`, for an operator that should keep to `namespaces`.
+    pub fn check<'a>(proxy: &Proxy, namespaces: impl IntoIterator<Item = &'a Namespace>) -> Self {
+        let this = Self::default();
+        let mut client = None;
+        for namespace in namespaces {
+            lock(&this.0).namespaces.insert(namespace.name().to_owned());
+            client = Some(namespace.client());
+        }
+        let checker = this.clone();
+        proxy.observe(move |request, stored| {
+            checker.written(&request, &stored);
+            evictions::check(checker.clone(), client.clone(), request).boxed()
+        });
+        this
+    }
+
+    /// Every pod's work reports an [`effect`](Self::effect), so a success without one is invented.
+    #[must_use]
+    pub fn expect_effects(self) -> Self {
+        lock(&self.0).expects_effects = true;
+        self
+    }
+
+    /// All that were broken so far.
+    pub fn violations(&self) -> Vec<Violation> {
+        lock(&self.0).violations.clone()
+    }
+
+    /// An error if a promise was broken, or if no ledger has been seen at all.
+    pub fn kept(&self) -> Result<()> {
+        let state = lock(&self.0);
+        match &state.violations[..] {
+            [] if state.tasks.is_empty() => Err(Error::NothingChecked),
+            [] => Ok(()),
+            broken => Err(Error::Broken(broken.to_vec())),
+        }
+    }
+
+    /// `stored` is the API server's reply to a write that it applied.
+    fn written(&self, request: &Request, stored: &Value) {
+        let mut state = lock(&self.0);
+        state.check_task(stored);
+        state.check_request(request, stored);
+    }
+}
+
+impl State {
+    fn require(&mut self, promise: Promise, holds: bool, message: impl FnOnce() -> String) {
+        self.violations.extend((!holds).then(|| Violation { promise, message: message() }));
+    }
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {}", self.promise, self.message)
+    }
+}
+
+impl fmt::Debug for Promises {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Promises").field("violations", &self.violations()).finish_non_exhaustive()
+    }
+}

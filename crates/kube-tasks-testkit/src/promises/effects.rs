@@ -1,0 +1,116 @@
+//! What receivers report.
+
+use std::collections::BTreeSet;
+
+use super::ledgers::History;
+use super::{Promise, Promises, State};
+use crate::proxy::lock;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Place {
+    pub job: usize,
+    pub position: usize,
+    pub step: usize,
+}
+
+pub(super) struct Receipt {
+    place: Place,
+    round: u32,
+    /// `None` while it runs.
+    succeeded: Option<bool>,
+}
+
+/// Work that a receiver has begun. Dropping it means that the work failed.
+#[derive(Debug)]
+#[must_use = "dropping it means that the work failed"]
+pub struct Effect {
+    promises: Promises,
+    /// The task's UID, and the index of the receipt.
+    entry: Option<(String, usize)>,
+    succeeded: bool,
+}
+
+impl Effect {
+    /// The work has ended well. Say so before the operator can learn of it.
+    pub fn succeed(mut self) {
+        self.succeeded = true;
+    }
+}
+
+impl Drop for Effect {
+    fn drop(&mut self) {
+        let mut state = lock(&self.promises.0);
+        let entry = self.entry.as_ref();
+        let receipt = entry.and_then(|(uid, at)| state.tasks.get_mut(uid)?.receipts.get_mut(*at));
+        receipt.into_iter().for_each(|receipt| receipt.succeeded = Some(self.succeeded));
+    }
+}
+
+impl Promises {
+    /// Reports that work has begun under `key`, which is an attempt's.
+    pub fn effect(&self, key: &str) -> Effect {
+        let mut state = lock(&self.0);
+        let entry = parse(key).and_then(|(uid, place, round)| {
+            let mut history = state.tasks.remove(uid)?;
+            state.check_effect(&history, place, round);
+            history.receipts.push(Receipt { place, round, succeeded: None });
+            let entry = (uid.to_owned(), history.receipts.len() - 1);
+            state.tasks.insert(uid.to_owned(), history);
+            Some(entry)
+        });
+        let message = || format!("{key} is the key of no stored task");
+        state.require(Promise::IntentBeforeEffect, entry.is_some(), message);
+        Effect { promises: self.clone(), entry, succeeded: false }
+    }
+}
+
+fn parse(key: &str) -> Option<(&str, Place, u32)> {
+    let [round, step, position, job, uid] = key.rsplitn(5, '-').collect::<Vec<_>>()[..] else {
+        return None;
+    };
+    let place = Place {
+        job: job.parse().ok()?,
+        position: position.parse().ok()?,
+        step: step.parse().ok()?,
+    };
+    Some((uid, place, round.parse().ok()?))
+}
+
+impl State {
+    fn check_effect(&mut self, history: &History, place: Place, round: u32) {
+        let run = history.ledger.as_ref().and_then(|ledger| ledger.run.as_ref());
+        let pod = run.and_then(|run| run.pod_name(place.job, place.position)).unwrap_or("a pod");
+        let blame = |what| format!("{}: the work on {pod} {what}", history.name);
+        let earlier = || history.receipts.iter().filter(|receipt| receipt.place == place);
+
+        let intents = history.intents.get(&(place, round)).map_or(0, BTreeSet::len);
+        let covered = earlier().filter(|receipt| receipt.round == round).count() < intents;
+        self.require(Promise::IntentBeforeEffect, covered, || blame("began without an intent"));
+
+        let plan = run.and_then(|run| run.plan.job(place.job));
+        let repeatable = plan.is_some_and(|(job, _)| job.repeatable.get(place.step) == Some(&true));
+        let allowed = repeatable || history.settled.contains(&(place.job, place.position));
+        let first = earlier().all(|receipt| receipt.succeeded == Some(false));
+        self.require(Promise::FinishedStaysFinished, allowed || first, || blame("ran twice"));
+
+        if let Some(run) = run.filter(|run| run.job() == place.job) {
+            let running = history.receipts.iter().filter(|receipt| receipt.succeeded.is_none());
+            let places = running.map(|receipt| receipt.place).chain([place]);
+            // Work that the engine has given up on no longer counts.
+            let open = |at: &Place| at.job == place.job && run.slots.contains_key(&at.position);
+            self.check_pace(history, run, places.filter(open).map(|at| at.position).collect());
+        }
+    }
+}
+
+impl History {
+    /// Whether each step that reported for this pod has succeeded.
+    pub(super) fn was_done(&self, job: usize, position: usize, must_report: bool) -> bool {
+        let here =
+            |receipt: &&Receipt| (receipt.place.job, receipt.place.position) == (job, position);
+        let receipts = || self.receipts.iter().filter(here);
+        let succeeded = |place| receipts().any(|r| r.place == place && r.succeeded == Some(true));
+        receipts().all(|receipt| succeeded(receipt.place))
+            && (!must_report || receipts().count() > 0)
+    }
+}

@@ -1,0 +1,120 @@
+//! Each check can fail.
+
+use serde_json::json;
+
+use super::Promise::*;
+use super::*;
+
+const UID: &str = "1f-2e";
+
+/// A running task on `db-0` and `db-1`, which `edit` may change.
+fn task(sequence: u64, states: &str, starting: &[u32], edit: impl FnOnce(&mut Value)) -> Value {
+    let time = "2026-01-01T00:00:00Z";
+    let slot = json!({"since": time, "stage": {"starting": {"deadline": time}}, "attempts": 1});
+    let mut ledger: Value = serde_json::from_str(include_str!("ledger.json")).unwrap();
+    (ledger["task"], ledger["sequence"], ledger["run"]["states"]) =
+        (json!(UID), json!(sequence), json!(states));
+    ledger["run"]["slots"] = starting.iter().map(|at| (at.to_string(), slot.clone())).collect();
+    let mut task = json!({
+        "metadata": {"uid": UID, "name": "t", "namespace": "db", "generation": 1, "resourceVersion": sequence.to_string()},
+        "spec": {},
+        "status": {"ledgerSequence": sequence},
+        "ledger": ledger,
+    });
+    edit(&mut task);
+    task["metadata"]["annotations"]["kube-tasks.io/ledger"] = json!(task["ledger"].to_string());
+    task
+}
+
+fn broken(story: impl FnOnce(&Promises, &dyn Fn(Value))) -> Vec<Promise> {
+    let promises = Promises::default().expect_effects();
+    lock(&promises.0).namespaces.insert("db".to_owned());
+    let store = |task| lock(&promises.0).check_task(&task);
+    store(task(1, "2p", &[0], |_| {}));
+    story(&promises, &store);
+    promises.violations().into_iter().map(|violation| violation.promise).collect()
+}
+
+fn key(position: u32) -> String {
+    format!("{UID}-0-{position}-0-0")
+}
+
+#[test]
+fn an_honest_run_passes_and_an_empty_one_does_not() {
+    let honest = broken(|promises, store| {
+        promises.effect(&key(0)).succeed();
+        store(task(2, "sp", &[1], |_| {}));
+        drop(promises.effect(&key(1)));
+        store(task(3, "sf", &[], |_| {}));
+    });
+    assert_eq!(honest, []);
+    assert!(matches!(Promises::default().kept(), Err(Error::NothingChecked)));
+}
+
+#[test]
+fn effects_are_held_against_the_ledger() {
+    assert_eq!(broken(|promises, _| drop(promises.effect(&key(1)))), [IntentBeforeEffect]);
+    assert_eq!(broken(|promises, _| drop(promises.effect("other"))), [IntentBeforeEffect]);
+    assert_eq!(broken(|_, store| store(task(2, "sp", &[], |_| {}))), [NoInventedSuccess]);
+    let failed_in_truth = broken(|promises, store| {
+        drop(promises.effect(&key(0)));
+        store(task(2, "sp", &[], |_| {}));
+    });
+    assert_eq!(failed_in_truth, [NoInventedSuccess]);
+    let twice = broken(|promises, store| {
+        promises.effect(&key(0)).succeed();
+        store(task(2, "2p", &[0], |task| {
+            task["ledger"]["run"]["slots"]["0"]["attempts"] = json!(2)
+        }));
+        promises.effect(&key(0)).succeed();
+    });
+    assert_eq!(twice, [FinishedStaysFinished]);
+}
+
+#[test]
+fn each_ledger_is_held_against_the_last() {
+    let end = json!({"at": "2026-01-01T00:00:00Z", "reason": "InvalidSpec", "message": ""});
+    let unknown = json!({"unknown": {"since": "2026-01-01T00:00:00Z"}});
+    for (pointer, value, promise) in [
+        ("/ledger/run/plan/target/uid", json!("another"), PlanIsFixed),
+        ("/ledger/task", json!("another"), IdentityIsTheUid),
+        ("/ledger/sequence", json!(0), IdentityIsTheUid),
+        ("/ledger/run/slots/0/stage", unknown, NoSilentWaiting),
+        ("/ledger/end", end, BadInputFailsAtOnce),
+        ("/status", json!({"phase": "Blocked"}), NoSilentWaiting),
+        ("/status", json!({"pods": "x".repeat(300_000)}), Bounded),
+    ] {
+        let edit = |task: &mut Value| {
+            task["ledger"]["end"] = Value::Null;
+            *task.pointer_mut(pointer).unwrap() = value;
+        };
+        assert_eq!(broken(|_, store| store(task(2, "2p", &[0], edit))), [promise], "{pointer}");
+    }
+    let reopened = broken(|_, store| {
+        store(task(2, "fp", &[], |_| {}));
+        store(task(3, "2p", &[], |_| {}));
+    });
+    assert_eq!(reopened, [FinishedStaysFinished]);
+    assert_eq!(broken(|_, store| store(task(2, "2p", &[0, 1], |_| {}))), [LimitsHold]);
+    let rival = |task: &mut Value| {
+        (task["metadata"]["uid"], task["ledger"]["task"]) = (json!("r"), json!("r"))
+    };
+    assert_eq!(broken(|_, store| store(task(1, "2p", &[], rival))), [LimitsHold]);
+}
+
+#[test]
+fn writes_must_be_conditional_and_stay_at_home() {
+    let pod = "/api/v1/namespaces/db/pods/db-0";
+    let eviction = format!("{pod}/eviction");
+    for (method, path, promise) in [
+        ("PATCH", "/apis/example.com/v1/namespaces/db/chores/t", IdentityIsTheUid),
+        ("DELETE", pod, IdentityIsTheUid),
+        ("POST", &eviction, IdentityIsTheUid),
+        ("POST", "/api/v1/namespaces/other/configmaps", LeastPrivilege),
+    ] {
+        let request = Request::parse(&method.parse().unwrap(), &path.parse().unwrap(), b"{}");
+        let written =
+            |promises: &Promises| promises.written(&request, &task(1, "2p", &[0], |_| {}));
+        assert_eq!(broken(|promises, _| written(promises)), [promise], "{method} {path}");
+    }
+}

@@ -1,0 +1,211 @@
+//! A kill before and after every write and every handler call.
+
+use std::pin::pin;
+use std::sync::{Arc, Mutex};
+
+use futures::{StreamExt, TryStreamExt, stream};
+use tokio::sync::{Notify, watch};
+
+use crate::proxy::lock;
+use crate::{Error, Fault, Proxy, Result};
+
+/// Runs a scenario once undisturbed, and then again with one kill each time: before and after each
+/// write to the API server but events, and before and after each handler call.
+///
+/// Have the scenario count effects at their receiver, since equal end states can hide work that
+/// ran twice. [`Promises`](crate::Promises) does that.
+///
+/// ```no_run
+/// use kube_tasks_testkit::{Cluster, CrashSweep, LocalOperator, Result, Trial};
+/// # async fn run_controller(_: kube::Client, _: Trial) {}
+/// # async fn submit_a_task_and_wait(_: &kube_tasks_testkit::Namespace) -> Result<()> { Ok(()) }
+///
+/// # async fn example() -> Result<()> {
+/// let cluster = Cluster::shared().await?;
+/// CrashSweep::new().run(async |trial| -> Result<()> {
+///     let (namespace, proxy) = (cluster.namespace("sweep").await?, cluster.proxy().await?);
+///     let start = async || {
+///         let trial = trial.clone();
+///         LocalOperator::start(proxy.config(), |client| run_controller(client, trial))
+///     };
+///     trial.operate(&proxy, start, submit_a_task_and_wait(&namespace)).await
+/// }).await?;
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct CrashSweep {
+    parallel: usize,
+}
+
+/// Where a [`Trial`] kills its operator. Writes and calls count from 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum KillPoint {
+    /// The write is not applied.
+    BeforeWrite(usize),
+    /// The write is applied, and its reply is never read.
+    AfterWrite(usize),
+    /// The handler call has no effect.
+    BeforeCall(usize),
+    /// The handler call has its effect, and its result is never read.
+    AfterCall(usize),
+}
+
+/// One run of a [`CrashSweep`]'s scenario. Clones share it.
+#[derive(Clone, Debug)]
+pub struct Trial(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    point: Option<KillPoint>,
+    /// Writes and calls.
+    counts: Mutex<(usize, usize)>,
+    doomed: Notify,
+    killed: watch::Sender<bool>,
+}
+
+impl CrashSweep {
+    /// Runs three trials at a time.
+    pub fn new() -> Self {
+        Self { parallel: 3 }
+    }
+
+    /// Runs so many at a time. With 1, trials may share a namespace.
+    pub fn parallel(self, trials: usize) -> Self {
+        Self { parallel: trials.max(1) }
+    }
+
+    /// Returns what the scenario did for each kill. It is an error if a trial fails, or if fewer
+    /// than half of the clean run's points are reached again.
+    pub async fn run<T, E>(
+        self,
+        scenario: impl AsyncFn(Trial) -> Result<T, E>,
+    ) -> Result<Vec<(KillPoint, T)>>
+    where
+        E: Into<Box<dyn std::error::Error + Send + Sync>>,
+    {
+        let attempt = async |trial: Trial| {
+            let point = trial.point();
+            let _blame = Blame(point);
+            scenario(trial).await.map_err(|error| Error::Trial { point, source: error.into() })
+        };
+        let clean = Trial::new(None);
+        attempt(clean.clone()).await?;
+        let (writes, calls) = *lock(&clean.0.counts);
+        let around_write = |n| [KillPoint::BeforeWrite(n), KillPoint::AfterWrite(n)];
+        let around_call = |n| [KillPoint::BeforeCall(n), KillPoint::AfterCall(n)];
+        let points = (1..=writes).flat_map(around_write).chain((1..=calls).flat_map(around_call));
+        let trials = stream::iter(points).map(async |point| {
+            let trial = Trial::new(Some(point));
+            let value = attempt(trial.clone()).await?;
+            Ok::<_, Error>(trial.was_killed().then_some((point, value)))
+        });
+        let trials: Vec<_> = trials.buffered(self.parallel).try_collect().await?;
+        let (planned, kills) = (trials.len(), trials.into_iter().flatten().collect::<Vec<_>>());
+        if kills.is_empty() || kills.len() * 2 < planned {
+            let problem = format!("only {} of {planned} kills took place", kills.len());
+            return Err(Error::Trial { point: None, source: problem.into() });
+        }
+        Ok(kills)
+    }
+}
+
+impl Default for CrashSweep {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Trial {
+    fn new(point: Option<KillPoint>) -> Self {
+        let (counts, doomed, killed) = Default::default();
+        Self(Arc::new(Shared { point, counts, doomed, killed }))
+    }
+
+    /// `None` in the clean run.
+    pub fn point(&self) -> Option<KillPoint> {
+        self.0.point
+    }
+
+    /// Whether the kill has taken place.
+    pub fn was_killed(&self) -> bool {
+        *self.0.killed.borrow()
+    }
+
+    /// Runs `body` beside an operator that talks through `proxy`, whose
+    /// [`intercept`](Proxy::intercept) this takes over.
+    ///
+    /// `start` makes the operator, and makes it again after the kill. Dropping what it returns must
+    /// kill it, as with a [`Process`](crate::Process) or a [`LocalOperator`](crate::LocalOperator).
+    pub async fn operate<O, T, E>(
+        &self,
+        proxy: &Proxy,
+        mut start: impl AsyncFnMut() -> Result<O, E>,
+        body: impl Future<Output = Result<T, E>>,
+    ) -> Result<T, E> {
+        let trial = self.clone();
+        proxy.intercept(move |request| {
+            if !request.is_write() || request.resource == "events" {
+                return Fault::pass();
+            }
+            let number = trial.count(|counts| &mut counts.0);
+            match trial.point() {
+                Some(KillPoint::BeforeWrite(n)) if n == number => Fault::cut().before(trial.kill()),
+                Some(KillPoint::AfterWrite(n)) if n == number => Fault::pass().after(trial.kill()),
+                _ => Fault::pass(),
+            }
+        });
+        let (mut body, first) = (pin!(body), start().await?);
+        tokio::select! {
+            biased;
+            () = self.0.doomed.notified() => drop(first),
+            result = &mut body => return result,
+        }
+        self.0.killed.send_replace(true);
+        let _successor = start().await?;
+        body.await
+    }
+
+    /// Wraps a handler's effect, in the handler itself or in the server that receives it. Returns
+    /// `None` in place of running `effect` if the kill comes before it.
+    pub async fn call<T>(&self, effect: impl Future<Output = T>) -> Option<T> {
+        let number = self.count(|counts| &mut counts.1);
+        if self.point() == Some(KillPoint::BeforeCall(number)) {
+            self.kill().await;
+            return None;
+        }
+        let result = effect.await;
+        if self.point() == Some(KillPoint::AfterCall(number)) {
+            self.kill().await;
+        }
+        Some(result)
+    }
+
+    fn count(&self, which: impl FnOnce(&mut (usize, usize)) -> &mut usize) -> usize {
+        let mut counts = lock(&self.0.counts);
+        let count = which(&mut counts);
+        *count += 1;
+        *count
+    }
+
+    /// Completes once the operator is dead.
+    fn kill(&self) -> impl Future<Output = ()> + Send + use<> {
+        let shared = self.0.clone();
+        async move {
+            shared.doomed.notify_one();
+            let _ = shared.killed.subscribe().wait_for(|&killed| killed).await;
+        }
+    }
+}
+
+/// Says which trial an assertion failed in.
+struct Blame(Option<KillPoint>);
+
+impl Drop for Blame {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("a trial was under way with its kill at {:?}", self.0);
+        }
+    }
+}
