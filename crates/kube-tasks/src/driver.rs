@@ -15,6 +15,7 @@ mod prepare;
 mod publish;
 mod reading;
 mod reaper;
+mod rival;
 mod selection;
 mod site;
 mod surroundings;

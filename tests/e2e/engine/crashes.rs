@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube_tasks::{Attempt, Error, Work, annotations};
-use kube_tasks_testkit::{Fault, Request};
+use kube_tasks_testkit::{Fault, Request, eventually};
 use serde_json::json;
 
 use crate::harness::Scene;
@@ -156,4 +156,29 @@ async fn a_second_process_takes_over_and_the_first_lets_go() {
         *callers.lock().unwrap(),
         ["first", "first", "second", "second", "second", "second"]
     );
+}
+
+#[tokio::test]
+async fn the_first_process_carries_on_when_the_second_has_gone() {
+    let scene = Scene::new(2).await;
+    scene.receiver.hold(&["db-0"]);
+    let _first = scene.run(scene.receiver.polled());
+    scene.submit("t", json!({})).await;
+    scene
+        .until("t", |status| {
+            status.pods.iter().any(|pod| pod.state == kube_tasks::PodState::Running)
+        })
+        .await;
+    let stored =
+        || async { Some(scene.ledger("t").await).filter(|ledger| ledger.contains("handle")) };
+    let mut ledger: serde_json::Value =
+        serde_json::from_str(&eventually("the handle", stored).await.unwrap()).unwrap();
+    ledger["sequence"] = json!(ledger["sequence"].as_u64().unwrap() + 1);
+    ledger["writer"] = json!("a process that exits");
+    scene.annotate("t", annotations::LEDGER, ledger.to_string()).await;
+    scene.event("t", "ForeignController").await;
+
+    scene.receiver.release("db-0");
+    scene.succeeded("t").await;
+    assert_eq!(scene.receiver.started(), ["db-0", "db-1"]);
 }

@@ -125,6 +125,11 @@ impl Contact {
 }
 
 impl Memory {
+    /// What is left when another process has had the task.
+    pub fn without_calls(&self) -> Self {
+        Self { next_call: self.next_call, high_water: self.high_water, ..Self::default() }
+    }
+
     /// Hands in the reply to a call. One that is no longer wanted is dropped.
     pub fn deliver(&mut self, id: CallId, reply: Reply, now: Timestamp) {
         if let Some(call) = self.calls.get_mut(&id) {

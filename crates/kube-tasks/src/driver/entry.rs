@@ -9,7 +9,7 @@ use kube::api::{DynamicObject, ObjectMeta};
 use kube::{Api, Resource, ResourceExt};
 use kube_tasks_core::claim::TaskId;
 use kube_tasks_core::ledger::{DecodeError, Ledger, TargetKey};
-use kube_tasks_core::planner::{Foreign, Memory, Notice, Stored, TaskState};
+use kube_tasks_core::planner::{Foreign, Memory, Stored, TaskState};
 use kube_tasks_core::spec::Brakes;
 
 use super::backoff::Backoff;
@@ -19,7 +19,7 @@ use super::metadata::MetadataWriter;
 use super::publish::Publisher;
 use super::reading::{Reading, locate, recall};
 use super::{Engine, has_finalizer, is_newer, now, version};
-use crate::{Reason, Result, StoredLedger, TargetRef, Task, TaskObject, annotations, contain};
+use crate::{Result, StoredLedger, TargetRef, Task, TaskObject, annotations, contain};
 
 pub(super) struct Entry<T: Task> {
     pub engine: Arc<Engine<T>>,
@@ -41,8 +41,8 @@ pub(super) struct Entry<T: Task> {
     /// Those of the status writes that may have been applied since the last that surely was.
     pub unconfirmed_footprints: Vec<Option<serde_json::Value>>,
     pub metadata: MetadataWriter,
-    /// Another process has taken the task over.
-    pub superseded: bool,
+    /// When another process that has taken the task over was last seen to write.
+    pub superseded: Option<Timestamp>,
     pub deleted: bool,
 }
 
@@ -89,7 +89,7 @@ impl<T: Task> Entry<T> {
             publisher: Publisher::new(recalled),
             unconfirmed_footprints: Vec::new(),
             metadata: MetadataWriter::default(),
-            superseded: false,
+            superseded: None,
             deleted: false,
             object,
         };
@@ -178,16 +178,7 @@ impl<T: Task> Entry<T> {
         };
         (self.record, self.reload) = (record, false);
         self.load_backoff.reset();
-        let taken = self.state.ledger().zip(self.written).is_some_and(|(ledger, ours)| {
-            ledger.run.is_some() && ledger.sequence > ours && ledger.writer != self.engine.writer
-        });
-        if taken && !std::mem::replace(&mut self.superseded, true) {
-            self.calls = Calls::default();
-            let message = "another operator process has taken this task over".to_owned();
-            let reason = Reason::ForeignController.to_string();
-            let notice = Notice { warning: true, reason, message, pod: None };
-            self.engine.events.publish(self.reference(), notice);
-        }
+        self.yield_to_rival();
     }
 
     /// Whoever can edit a task can edit its ledger, so that may name only what a spec could.
@@ -215,13 +206,20 @@ impl<T: Task> Entry<T> {
         }
     }
 
+    pub fn is_driven(&self) -> bool {
+        !self.deleted && self.superseded.is_none()
+    }
+
     /// Whether stopping now would lose nothing that a later process cannot find out.
     pub fn is_recorded(&self) -> bool {
         let pending = self.unconfirmed.is_some() || self.ledger_backoff.wake().is_some();
-        self.deleted || self.superseded || !(pending || self.calls.is_starting())
+        !self.is_driven() || !(pending || self.calls.is_starting())
     }
 
     pub fn wake(&self) -> Option<Timestamp> {
+        if !self.is_driven() {
+            return self.reclaim_at().filter(|_| !self.deleted);
+        }
         let backoffs = [self.ledger_backoff.wake(), self.load_backoff.wake()];
         backoffs.into_iter().chain([self.publisher.wake(), self.metadata.wake()]).flatten().min()
     }

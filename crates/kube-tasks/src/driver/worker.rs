@@ -137,6 +137,7 @@ impl<T: Task> Worker<T> {
         for entry in self.entries.values_mut() {
             let span = entry.span.clone();
             entry.catch_up().instrument(span).await;
+            entry.reclaim_if_abandoned();
             entry.trace_others(self.surroundings.site.as_deref());
         }
         self.send_strays_home();
@@ -152,7 +153,7 @@ impl<T: Task> Worker<T> {
             busy |= self.carry_out(step).instrument(span.unwrap_or_else(tracing::Span::none)).await;
         }
         let claim = self.surroundings.claim.as_ref().and_then(|claim| claim.wake());
-        let tasks = self.entries.values().filter(|entry| !entry.deleted && !entry.superseded);
+        let tasks = self.entries.values();
         [busy.then(now), wake, claim].into_iter().chain(tasks.map(Entry::wake)).flatten().min()
     }
 
@@ -172,7 +173,7 @@ impl<T: Task> Worker<T> {
     fn plan(&self, draining: bool) -> Decision {
         let (no_claim, claim) = (ClaimView::default(), self.surroundings.claim.as_ref());
         let name = self.key.as_ref().map(|key| format!("{} {}", key.kind, key.name));
-        let driven = self.entries.values().filter(|entry| !entry.deleted && !entry.superseded);
+        let driven = self.entries.values().filter(|entry| entry.is_driven());
         planner::plan(&Snapshot {
             now: now(),
             draining,
