@@ -198,6 +198,56 @@ async fn sets_roll_one_at_a_time_and_once_each_across_a_crash() {
 }
 
 #[tokio::test]
+async fn a_rollout_that_is_undone_is_no_success() {
+    let scene = Scene::new(2).await;
+    let (before, sets) = (uids(&scene).await, scene.namespace.api::<StatefulSet>());
+    scene.namespace.pod("db-1").hold_future_unready().await.unwrap();
+    let _operator = scene.run(Rollout::new().work());
+    scene.submit("t", json!({})).await;
+    let replaced =
+        || async { uids(&scene).await.remove("db-1").filter(|uid| *uid != before["db-1"]) };
+    eventually("the first new pod", replaced).await.unwrap();
+    let undo = json!({"spec": {"template": {"metadata": {"annotations": null}}}});
+    sets.patch("db", &Default::default(), &kube::api::Patch::Merge(undo)).await.unwrap();
+    scene.namespace.pod("db-1").release().await.unwrap();
+    assert!(scene.failed("t", "WorkFailed").await.contains("reverted"));
+}
+
+#[tokio::test]
+async fn replacing_a_pod_spares_a_claim_that_the_set_shares() {
+    use k8s_openapi::api::core::v1::PersistentVolumeClaim;
+    let scene = Scene::empty().await;
+    let spec =
+        json!({"accessModes": ["ReadWriteMany"], "resources": {"requests": {"storage": "1Gi"}}});
+    let (claims, labels) = (scene.namespace.api::<PersistentVolumeClaim>(), json!({"fleet": "db"}));
+    let claim = |name| json!({"metadata": {"name": name}, "spec": spec});
+    claims
+        .create(&Default::default(), &serde_json::from_value(claim("backup")).unwrap())
+        .await
+        .unwrap();
+    let set = json!({"metadata": {"name": "db"}, "spec": {
+        "selector": {"matchLabels": labels},
+        "volumeClaimTemplates": [claim("data")],
+        "template": {"metadata": {"labels": labels}, "spec": {
+            "containers": [{"name": "db", "image": "db"}],
+            "volumes": [{"name": "backup", "persistentVolumeClaim": {"claimName": "backup"}}],
+        }},
+    }});
+    let set = serde_json::from_value::<StatefulSet>(set).unwrap();
+    scene.namespace.api().create(&Default::default(), &set).await.unwrap();
+    scene.namespace.pod("db-0").ready().await.unwrap();
+    let _operator = scene.run(kube_tasks::Replace::work());
+    scene.submit("t", json!({})).await;
+    scene.succeeded("t").await;
+    let deletions = scene
+        .proxy
+        .writes()
+        .into_iter()
+        .filter(|write| write.verb == kube_tasks_testkit::Verb::Delete);
+    assert_eq!(deletions.filter_map(|write| write.name).collect::<Vec<_>>(), ["data-db-0", "db-0"]);
+}
+
+#[tokio::test]
 async fn a_rollout_that_could_not_do_what_was_asked_is_refused() {
     let scene = Scene::empty().await;
     scene.namespace.stateful_set("db", 2).label("fleet", "db").on_delete().create().await.unwrap();

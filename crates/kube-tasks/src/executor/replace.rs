@@ -9,8 +9,8 @@ use crate::{Error, Handle, Result, Work, contain, is_up};
 /// How many UIDs fit a handle.
 const MOST_CLAIMS: usize = 6;
 
-/// Deletes a StatefulSet's pod **with all of its volume claims**, and is done when an empty
-/// successor is Ready.
+/// Deletes a StatefulSet's pod **with the claims of its `volumeClaimTemplates`**, and is done when
+/// an empty successor is Ready. Other claims that it mounts are left alone.
 ///
 /// The UIDs of the pod and of its claims, of which there may be six, are in the ledger before
 /// anything is deleted, and nothing else can be. So no crash or retry harms the successor. A
@@ -35,9 +35,13 @@ impl Replace {
     }
 }
 
+/// Those that the StatefulSet makes anew. Any other may be shared, and would not come back.
 fn claim_names(pod: &Pod) -> impl Iterator<Item = &String> {
     let volumes = pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
-    volumes.filter_map(|volume| Some(&volume.persistent_volume_claim.as_ref()?.claim_name))
+    volumes.filter_map(|volume| {
+        let name = &volume.persistent_volume_claim.as_ref()?.claim_name;
+        (*name == format!("{}-{}", volume.name, pod.name_any())).then_some(name)
+    })
 }
 
 #[async_trait]

@@ -69,12 +69,20 @@ impl Rollout {
         set.spec.as_ref()?.template.metadata.as_ref()?.annotations.as_ref()?.get(&self.annotation)
     }
 
-    /// Whether this attempt has stamped the set, or a controller that had the task before us.
-    fn is_stamped(&self, set: &StatefulSet, attempt: &Attempt) -> bool {
-        let ours = set.annotations().get(STAMPED_BY).and_then(|record| record.split_once(' '));
+    /// The stamp that this attempt has put on the set, or a controller that had the task before us.
+    fn own_stamp<'a>(&self, set: &'a StatefulSet, attempt: &Attempt) -> Option<&'a str> {
         let stamp = self.stamp_of(set).map(String::as_str);
-        ours.is_some_and(|(key, _)| key == attempt.key())
-            || (stamp == Some(&plain_stamp(attempt)) && ours.map(|(_, stamp)| stamp) != stamp)
+        match set.annotations().get(STAMPED_BY).and_then(|record| record.split_once(' ')) {
+            Some((key, ours)) if key == attempt.key() => Some(ours),
+            Some((_, earlier)) if Some(earlier) == stamp => None,
+            _ => stamp.filter(|stamp| *stamp == plain_stamp(attempt)),
+        }
+    }
+
+    /// A later restart does the work of ours too.
+    fn still_has(&self, set: &StatefulSet, ours: &str) -> bool {
+        let time = |stamp: &str| stamp.parse::<jiff::Timestamp>().ok();
+        self.stamp_of(set).is_some_and(|stamp| stamp == ours || time(stamp) > time(ours))
     }
 
     async fn read(&self, pod: &Pod, attempt: &Attempt) -> Result<(Api<StatefulSet>, StatefulSet)> {
@@ -94,8 +102,10 @@ impl Default for Rollout {
 /// jobs of one task, or two tasks of one second, have the same.
 const STAMPED_BY: &str = "kube-tasks.io/stamped-by";
 
-fn rolling(set: &StatefulSet) -> Outcome {
-    Outcome::Running(Handle::new(set.uid().unwrap_or_default()).outliving_pod())
+fn rolling(set: &StatefulSet, stamp: &str) -> Outcome {
+    Outcome::Running(
+        Handle::new(format!("{} {stamp}", set.uid().unwrap_or_default())).outliving_pod(),
+    )
 }
 
 fn plain_stamp(attempt: &Attempt) -> String {
@@ -140,8 +150,8 @@ fn is_rolled(set: &StatefulSet) -> bool {
 impl PodExecutor for Rollout {
     async fn start(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
         let (api, set) = self.read(pod, attempt).await.map_err(Error::before_effect)?;
-        if self.is_stamped(&set, attempt) {
-            return Ok(rolling(&set));
+        if let Some(stamp) = self.own_stamp(&set, attempt) {
+            return Ok(rolling(&set, stamp));
         }
         if let Some(obstacle) = obstacle(&set) {
             return Err(Error::terminal(format!("the set would not roll: {obstacle}")));
@@ -156,26 +166,30 @@ impl PodExecutor for Rollout {
             "metadata": {"uid": set.metadata.uid, "annotations": {STAMPED_BY: record}},
             "spec": {"template": {"metadata": {"annotations": {&self.annotation: stamp}}}},
         }));
-        Ok(rolling(&contain::api(api.patch(&attempt.group, &Default::default(), &patch)).await?))
+        let set = contain::api(api.patch(&attempt.group, &Default::default(), &patch)).await?;
+        Ok(rolling(&set, &stamp))
     }
 
     async fn poll(&self, pod: &Pod, attempt: &Attempt, handle: &Handle) -> Result<Outcome> {
         let (_, set) = self.read(pod, attempt).await?;
-        Ok(if set.metadata.uid.as_deref() != Some(handle.id()) {
+        let (uid, stamp) = handle.id().split_once(' ').unwrap_or_default();
+        Ok(if set.metadata.uid.as_deref() != Some(uid) {
             Outcome::Lost("the StatefulSet was replaced".to_owned())
+        } else if !self.still_has(&set, stamp) {
+            Outcome::Failed(Error::terminal("the stamp on its template was reverted"))
         } else if is_rolled(&set) {
             Outcome::Succeeded
         } else {
             if self.all_at_once {
                 delete_old_pods(&set, beside(pod, attempt)).await?;
             }
-            rolling(&set)
+            Outcome::Running(handle.clone())
         })
     }
 
     async fn recover(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
         let (_, set) = self.read(pod, attempt).await?;
         let unstamped = || Outcome::NotStarted("the set was not stamped".to_owned());
-        Ok(if self.is_stamped(&set, attempt) { rolling(&set) } else { unstamped() })
+        Ok(self.own_stamp(&set, attempt).map_or_else(unstamped, |stamp| rolling(&set, stamp)))
     }
 }
