@@ -122,6 +122,24 @@ async fn a_job_whose_pod_is_refused_says_why_at_its_deadline() {
 }
 
 #[tokio::test]
+async fn a_create_that_may_still_land_is_repeated_under_the_same_name() {
+    let scene = Scene::new(1).await;
+    let creates =
+        |request: &kube_tasks_testkit::Request| request.is_write() && request.resource == "jobs";
+    let mut first = true;
+    scene.proxy.intercept(move |request| {
+        if creates(request) && std::mem::take(&mut first) { Fault::cut() } else { Fault::pass() }
+    });
+    let _operator = scene.run(work(None));
+    scene.submit("t", json!({"retryDelay": "1ms"})).await;
+    finish(&scene, &worker(&scene, &[]).await, 0).await;
+    scene.succeeded("t").await;
+    let names: Vec<_> =
+        scene.proxy.writes().into_iter().filter(creates).map(|write| write.name).collect();
+    assert!(matches!(&names[..], [a, b] if a == b), "{names:?}");
+}
+
+#[tokio::test]
 async fn it_runs_once_for_a_key_outside_any_task() {
     let scene = Scene::new(1).await;
     let pod = scene.namespace.api::<Pod>().get("db-0").await.unwrap();

@@ -133,7 +133,7 @@ impl Runner<'_, '_, '_> {
             }
             Report::Failed { message, retry } => self.fail(position, &message, retry),
             Report::NotStarted(why) => match (&contact.unclear_start, verb) {
-                (Some(error), Verb::Recover) => self.fail(position, error, true),
+                (Some(error), Verb::Recover) => self.retry_under_same_key(position, error),
                 (None, Verb::Recover) => self.take_back(position),
                 _ => self.refuse(position, &why),
             },

@@ -72,6 +72,13 @@ impl Runner<'_, '_, '_> {
         }
     }
 
+    /// The start was not found, but may yet arrive. The key lets its receiver see the repeat.
+    pub fn retry_under_same_key(&mut self, position: usize, message: &str) {
+        let round = self.run.slots.get(&position).map_or(0, |slot| slot.round);
+        self.fail(position, message, true);
+        self.run.slots.entry(position).and_modify(|slot| slot.round = round);
+    }
+
     /// Frees the slot at `position` for good.
     pub fn finish(&mut self, position: usize, ending: Ending, note: Option<String>) {
         let slot = self.run.slots.remove(&position);
