@@ -1,9 +1,10 @@
 mod layers;
 
 use std::fmt::{self, Debug};
+use std::future::ready;
 use std::sync::Arc;
 
-use futures::{Stream, StreamExt};
+use futures::{Stream, StreamExt, stream};
 use k8s_openapi::NamespaceResourceScope;
 use kube::api::{ApiResource, DynamicObject};
 use kube::runtime::WatchStreamExt;
@@ -154,15 +155,9 @@ impl Environment {
     {
         let url = api.resource_url().to_owned();
         let pulse = self.health.track(&url);
-        let events = watcher::watcher(api, config.timeout(WATCH_SECONDS)).default_backoff();
+        let events = paced(watcher::watcher(api, config.timeout(WATCH_SECONDS)));
         events.modify(|object| object.meta_mut().managed_fields = None).map(move |event| {
-            let event = event.inspect(|event| {
-                // `Init` comes before the list is even asked for.
-                if !matches!(event, Event::Init) {
-                    pulse.beat();
-                }
-            });
-            event.map_err(|error| {
+            event.inspect(|_| pulse.beat()).map_err(|error| {
                 let (code, cause) = explain(error);
                 tracing::warn!("cannot watch {url}: {cause}");
                 pulse.fail(code, cause.clone());
@@ -170,6 +165,23 @@ impl Environment {
             })
         })
     }
+}
+
+/// Backs off while `events` fail. The watcher says `Init` before each try at a list, which would
+/// count as a success, so that is held back until the list has come.
+fn paced<K: Send>(
+    events: impl Stream<Item = watcher::Result<Event<K>>> + Send,
+) -> impl Stream<Item = watcher::Result<Event<K>>> + Send {
+    let mut listing = false;
+    let marked = events.filter_map(move |event| {
+        let begins = matches!(event, Ok(Event::Init));
+        let marked = event.map(|event| (std::mem::replace(&mut listing, begins), event));
+        ready((!begins).then_some(marked))
+    });
+    marked.default_backoff().flat_map(|marked| {
+        let init = matches!(marked, Ok((true, _))).then_some(Ok(Event::Init));
+        stream::iter(init.into_iter().chain([marked.map(|(_, event)| event)]))
+    })
 }
 
 fn explain(error: watcher::Error) -> (Option<u16>, String) {
@@ -195,5 +207,24 @@ impl Debug for Environment {
         (f.debug_struct("Environment").field("name", &self.name))
             .field("namespaces", &self.namespaces)
             .finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::Instant;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_list_that_keeps_failing_is_tried_ever_more_slowly_and_begins_once() {
+        let failure = |_| [Ok(Event::Init), Err(watcher::Error::NoResourceVersion)];
+        let list = [Event::Init, Event::InitApply(1), Event::InitApply(2), Event::InitDone].map(Ok);
+        let began = Instant::now();
+        let events: Vec<_> =
+            paced(stream::iter((0..6).flat_map(failure).chain(list))).collect().await;
+        assert!(began.elapsed().as_secs() > 30, "{:?}", began.elapsed());
+        let seen = format!("{:?}", &events[6..]);
+        assert_eq!(seen, "[Ok(Init), Ok(InitApply(1)), Ok(InitApply(2)), Ok(InitDone)]");
     }
 }
