@@ -115,6 +115,35 @@ async fn operators_of_two_kinds_exclude_each_other_though_they_never_see_the_cla
 }
 
 #[tokio::test]
+async fn a_holder_that_cannot_be_looked_up_is_named_with_the_remedy() {
+    let scene = Scene::new(1).await;
+    scene.cluster.install_crd(Errand::crd()).await.unwrap();
+    scene.receiver.hold(&["db-0"]);
+    let errands = Controller::<Errand>::new().command("work", scene.receiver.blocking());
+    let _errands = Operator::start(errands, scene.namespace.name(), scene.cluster.config());
+    scene
+        .namespace
+        .api()
+        .create(&Default::default(), &Errand::new("e", ErrandSpec {}))
+        .await
+        .unwrap();
+    scene.receiver.until_started(1).await;
+
+    scene
+        .proxy
+        .intercept(|r| if r.resource == "errands" { Fault::refuse(403) } else { Fault::pass() });
+    let _chores = scene.run(scene.receiver.blocking());
+    scene.submit("c", json!({})).await;
+    let advice =
+        "Errand e, which cannot be looked up; if it is gone, remove it from the Lease kube-tasks-";
+    scene
+        .until("c", |status| status.waiting.iter().any(|wait| wait.message.contains(advice)))
+        .await;
+    scene.receiver.release("db-0");
+    scene.succeeded("c").await;
+}
+
+#[tokio::test]
 async fn the_limit_in_flight_holds_under_conflicts() {
     let scene = Scene::new(50).await;
     let mut writes = 0_u32;

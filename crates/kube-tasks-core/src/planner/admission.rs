@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::memory::{Preparation, Setback};
 use super::turn::Turn;
 use super::{Reply, Request, TargetState, TargetView, dry_run};
+use crate::claim::Holder;
 use crate::ledger::{End, Ledger, Plan, Run};
 use crate::time::after;
 use crate::{Reason, wording};
@@ -94,7 +95,12 @@ impl Turn<'_, '_> {
         (self.next_claim.holders.iter())
             .filter(|holder| holder.task.uid != self.task.id.uid)
             .find(|holder| holder.exclusive || self.exclusive())
-            .map(|holder| format!("{} {}", holder.task.kind, holder.task.name))
+            .map(|Holder { task, .. }| match self.snapshot.claim.unverified.get(&task.uid) {
+                Some(why) => {
+                    format!("{} {}, which cannot be looked up; {why}", task.kind, task.name)
+                }
+                None => format!("{} {}", task.kind, task.name),
+            })
     }
 
     /// Asks for the finalizer and then for the claim. Returns whether both are stored.

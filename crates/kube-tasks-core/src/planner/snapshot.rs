@@ -1,6 +1,6 @@
 use std::borrow::Cow;
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
@@ -53,6 +53,8 @@ pub struct ClaimView {
     pub error: Option<String>,
     /// Tasks that are known to be deleted or done.
     pub gone: BTreeSet<String>,
+    /// Holders that cannot be looked up, with the reason.
+    pub unverified: BTreeMap<String, String>,
 }
 
 /// What the store holds for a task.

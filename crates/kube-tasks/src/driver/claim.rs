@@ -159,10 +159,11 @@ impl ClaimKeeper {
         Ok(contain::api(self.api.create(&Default::default(), &lease)).await?.metadata)
     }
 
-    /// Looks up holders that this worker does not drive. Returns whether one is gone.
+    /// Looks up holders that this worker does not drive. Returns whether that told anything new.
     pub async fn verify(&mut self, holders: Vec<TaskId>) -> bool {
         self.next_verification.retain(|uid, _| holders.iter().any(|holder| holder.uid == *uid));
-        let known = self.view.gone.len();
+        let known = (self.view.gone.len(), self.view.unverified.clone());
+        self.view.unverified.retain(|uid, _| self.next_verification.contains_key(uid));
         for holder in holders {
             if self.next_verification.get(&holder.uid).is_some_and(|&next| next > now()) {
                 continue;
@@ -171,14 +172,18 @@ impl ClaimKeeper {
             let resource = api_resource(&holder.api_version, &holder.kind, &holder.plural);
             let client = self.api.clone().into_client();
             let api = Api::<DynamicObject>::namespaced_with(client, &holder.namespace, &resource);
+            self.view.unverified.remove(&holder.uid);
             match contain::api(api.get_opt(&holder.name)).await {
                 Ok(Some(task))
                     if task.metadata.uid.as_ref() == Some(&holder.uid) && !is_over(&task) => {}
                 Ok(_) => drop(self.view.gone.insert(holder.uid)),
-                Err(error) => tracing::debug!(%error, holder.name, "cannot look up a holder"),
+                Err(error) => {
+                    let advice = format!("if it is gone, remove it from the Lease {}", self.name);
+                    self.view.unverified.insert(holder.uid, format!("{advice}: {error}"));
+                }
             }
         }
-        self.view.gone.len() > known
+        self.view.gone.len() > known.0 || self.view.unverified.keys().ne(known.1.keys())
     }
 
     /// Forgets the departed tasks that the claim no longer names.
