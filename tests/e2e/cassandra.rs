@@ -5,6 +5,7 @@ mod crashes;
 mod crds;
 mod faults;
 mod input;
+mod kubectl;
 mod queue;
 mod refresh;
 mod replacenode;

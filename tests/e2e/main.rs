@@ -10,6 +10,7 @@ mod engine;
 mod etcd;
 mod harness;
 mod jobs;
+mod kubectl;
 mod podtask;
 mod probes;
 mod production;

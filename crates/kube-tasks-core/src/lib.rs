@@ -18,6 +18,8 @@ pub mod ledger;
 #[doc(hidden)]
 pub mod limits;
 #[doc(hidden)]
+pub mod marks;
+#[doc(hidden)]
 pub mod order;
 #[doc(hidden)]
 pub mod planner;

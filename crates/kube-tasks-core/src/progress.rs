@@ -209,6 +209,17 @@ impl<'a> Progress<'a> {
         }
     }
 
+    /// The progress that a stored ledger shows to a reader other than the engine.
+    #[doc(hidden)]
+    pub fn stored(
+        run: Option<&'a Run>,
+        wait: Option<&'a Wait>,
+        end: Option<&'a End>,
+        now: Timestamp,
+    ) -> Self {
+        Self { now, generation: None, sequence: run.map(|_| 0), run, wait, end, halted: false }
+    }
+
     /// The time to give to conditions that change.
     pub fn now(&self) -> Timestamp {
         self.now

@@ -37,7 +37,7 @@ use crate::metrics::Fact;
 use crate::{Controller, ControllerError, Environment, Task, events};
 use cache::Caches;
 
-const FINALIZER: &str = "kube-tasks.io/work-in-flight";
+const FINALIZER: &str = kube_tasks_core::marks::FINALIZER;
 
 /// What all parts of one running controller share.
 struct Engine<T: Task> {

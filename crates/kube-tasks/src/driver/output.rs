@@ -9,12 +9,11 @@ use kube::api::{ObjectMeta, Patch};
 use kube::{Api, Client};
 use kube_tasks_core::claim::TaskId;
 use kube_tasks_core::ledger::{Plan, Run};
+use kube_tasks_core::marks::OUTPUT_OF;
 
 use super::cache::lock;
 use crate::{Result, contain, text};
 
-/// The label that finds a task's ConfigMaps. Its value is the task's UID.
-const LABEL: &str = "kube-tasks.io/output-of";
 /// The output of one task, which its pods share equally.
 const TASK_BYTES: usize = 4 << 20;
 const POD_BYTES: usize = 16 << 10;
@@ -121,7 +120,7 @@ async fn write(
     };
     let metadata = ObjectMeta {
         name: Some(name.clone()),
-        labels: Some([(LABEL.to_owned(), task.uid.clone())].into()),
+        labels: Some([(OUTPUT_OF.to_owned(), task.uid.clone())].into()),
         owner_references: Some(vec![owner]),
         ..ObjectMeta::default()
     };

@@ -1,7 +1,8 @@
 //! Defragments a real etcd cluster, kills the operator midway, and checks what happened.
 
-mod operator;
+mod keep;
 mod report;
+mod roles;
 mod screen;
 mod story;
 
@@ -18,11 +19,14 @@ struct Flags {
     /// Replace the task with a new one while the operator is down, to see the checks fail
     #[arg(long)]
     forget: bool,
+    /// Afterwards, leave the cluster and podtask-operator running until Ctrl-C
+    #[arg(long)]
+    keep: bool,
 }
 
 fn main() -> ExitCode {
-    if operator::is_this_process() {
-        return etcd_operator::main();
+    if let Some(exit) = roles::play() {
+        return exit;
     }
     match run(&Flags::parse()) {
         Ok(true) => ExitCode::SUCCESS,
@@ -36,8 +40,11 @@ fn main() -> ExitCode {
 
 #[tokio::main]
 async fn run(flags: &Flags) -> anyhow::Result<bool> {
-    let evidence = story::play(&mut Screen::new(), flags.forget).await?;
+    let (evidence, stage) = story::play(&mut Screen::new(), flags).await?;
     let checks = evidence.checks();
     report::print(&evidence, &checks);
+    if flags.keep {
+        keep::until_interrupted(&stage).await?;
+    }
     Ok(checks.iter().all(|check| check.holds))
 }

@@ -9,12 +9,12 @@ use jiff::Timestamp;
 use kube::api::{Patch, PatchParams, PostParams};
 use kube::{Api, CustomResourceExt};
 use kube_tasks::{Phase, TaskStatus};
-use kube_tasks_testkit::{Binary, Cluster, Process, eventually};
+use kube_tasks_testkit::{Binary, Cluster, Namespace, Process, eventually};
 use kube_tasks_tests::{Evidence, LocalEtcd, MemberEvidence};
 use serde_json::json;
 use tokio::time::Instant;
 
-use crate::{operator, screen::Screen};
+use crate::{Flags, roles, screen::Screen};
 
 const TASK: &str = "defrag";
 const BLOAT_MB: usize = 30;
@@ -24,12 +24,21 @@ const HOLD: &str = "1h";
 const PACE: &str = "1s";
 const PATIENCE: Duration = Duration::from_secs(60);
 
-pub async fn play(screen: &mut Screen, forget: bool) -> Result<Evidence> {
+/// What still runs when the story is over. The cluster goes last.
+pub struct Stage {
+    _operator: Process,
+    _etcd: LocalEtcd,
+    pub namespace: Namespace,
+    pub cluster: Cluster,
+}
+
+pub async fn play(screen: &mut Screen, flags: &Flags) -> Result<(Evidence, Stage)> {
     // A first download draws bars of its own, so it comes before ours.
     tokio::try_join!(Binary::Etcd.path(), Binary::ApiServer.path(), Binary::Kubectl.path())?;
 
     screen.step("Starting a Kubernetes control plane");
-    let cluster = Cluster::builder().start().await?;
+    let cluster =
+        Cluster::builder().controller_manager(flags.keep).node(flags.keep).start().await?;
     cluster.install_crd(EtcdTask::crd()).await?;
     let namespace = cluster.namespace("demo").await?;
     let tasks = namespace.api::<EtcdTask>();
@@ -42,7 +51,7 @@ pub async fn play(screen: &mut Screen, forget: bool) -> Result<Evidence> {
     let (before, leader) = (etcd.sizes().await?, etcd.leader().await?);
     screen.add_members(&etcd, &before, leader);
 
-    let first = operator::start(&cluster)?;
+    let first = roles::start(&cluster, roles::ETCD_OPERATOR)?;
     screen.step(&format!("Submitting a defrag task to the operator (pid {})", first.id()));
     submit(&tasks, HOLD).await?;
     let one_done = |status: &TaskStatus| status.counts.is_some_and(|counts| counts.succeeded > 0);
@@ -50,7 +59,7 @@ pub async fn play(screen: &mut Screen, forget: bool) -> Result<Evidence> {
 
     screen.step(&format!("Killing the operator (pid {}) with SIGKILL", first.id()));
     let (signal, killed_at) = (first.kill()?.signal(), Timestamp::now());
-    if forget {
+    if flags.forget {
         screen.step("Replacing the task with one that remembers nothing");
         discard(&tasks).await?;
         submit(&tasks, PACE).await?;
@@ -59,7 +68,7 @@ pub async fn play(screen: &mut Screen, forget: bool) -> Result<Evidence> {
         edit(&tasks, json!({"spec": {"pauseBetweenPods": PACE}})).await?;
     }
 
-    let second = operator::start(&cluster)?;
+    let second = roles::start(&cluster, roles::ETCD_OPERATOR)?;
     screen.step(&format!("Starting the operator again (pid {})", second.id()));
     let end = follow(screen, &tasks, &etcd, &second, |_| false).await?;
 
@@ -73,7 +82,9 @@ pub async fn play(screen: &mut Screen, forget: bool) -> Result<Evidence> {
             runs: member.defrag_runs()?,
         });
     }
-    Ok(Evidence { members, killed_at, signal, succeeded: end.phase == Some(Phase::Succeeded) })
+    let succeeded = end.phase == Some(Phase::Succeeded);
+    let stage = Stage { _operator: second, _etcd: etcd, namespace, cluster };
+    Ok((Evidence { members, killed_at, signal, succeeded }, stage))
 }
 
 async fn submit(tasks: &Api<EtcdTask>, pause: &str) -> Result<()> {

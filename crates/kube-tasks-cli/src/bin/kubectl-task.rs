@@ -1,0 +1,5 @@
+//! The `kubectl-task` binary.
+
+fn main() -> std::process::ExitCode {
+    kube_tasks_cli::kubectl_task()
+}

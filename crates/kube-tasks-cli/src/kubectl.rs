@@ -1,0 +1,82 @@
+//! `kubectl task`: starts PodTasks, and reads and steers the tasks of any kind.
+
+mod args;
+mod complete;
+mod describe;
+mod failure;
+mod feed;
+mod find;
+mod freeze;
+mod journal;
+mod kinds;
+mod list;
+mod liveness;
+mod logs;
+mod pace;
+mod panel;
+mod policy_flags;
+mod recipe;
+mod retry;
+mod run;
+mod selector;
+mod session;
+mod steer;
+mod terminal;
+mod view;
+mod watch;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use args::{Cli, Verb};
+use failure::{Exit, Failure};
+use session::Session;
+use steer::Order;
+use terminal::{Line, Stream, Tone};
+
+/// The `main` of `kubectl-task`.
+pub fn main() -> ExitCode {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let result = runtime.map_err(Failure::from).and_then(|runtime| runtime.block_on(obey()));
+    let exit = result.unwrap_or_else(|failure| {
+        Stream::Err.line(Line::new(Tone::Bad, "error: ").plain(failure.to_string()));
+        Exit::Trouble
+    });
+    ExitCode::from(exit as u8)
+}
+
+async fn obey() -> Result<Exit, Failure> {
+    let Cli { globals, verb } = Cli::parse();
+    let connect = || Session::connect(&globals);
+    let steer = async |task: &str, order| steer::apply(&connect().await?, task, order).await;
+    match verb {
+        Verb::Run { recipe, dry_run: Some(_), .. } => return run::print(&recipe, &globals),
+        Verb::Run { recipe, follow, .. } => {
+            return run::run(&connect().await?, &recipe, &follow).await;
+        }
+        Verb::Plan { recipe } => return run::plan(&connect().await?, &recipe).await,
+        Verb::Watch { task, timeout } => {
+            let session = connect().await?;
+            return watch::to_the_end(&session, find::one(&session, &task).await?, timeout).await;
+        }
+        Verb::Retry { task, unfinished, follow } => {
+            return retry::retry(&connect().await?, &task, unfinished, &follow).await;
+        }
+        Verb::List(flags) => list::list(&connect().await?, &flags).await?,
+        Verb::Describe { task } => describe::describe(&connect().await?, &task).await?,
+        Verb::Logs(flags) => logs::logs(&connect().await?, &flags).await?,
+        Verb::Pause { task } => steer(&task, Order::Pause).await?,
+        Verb::Resume { task } => steer(&task, Order::Resume).await?,
+        Verb::Cancel { task, abandon } => steer(&task, Order::Cancel { abandon }).await?,
+        Verb::Skip { task, pods } => steer(&task, Order::Skip(pods)).await?,
+        Verb::Resolve { task, pod, outcome } => steer(&task, Order::Resolve(pod, outcome)).await?,
+        Verb::Freeze { target, reason } => {
+            freeze::set(&connect().await?, &target, Some(&reason)).await?;
+        }
+        Verb::Thaw { target } => freeze::set(&connect().await?, &target, None).await?,
+        Verb::Completion { shell } => complete::script(shell),
+        Verb::Complete { words } => complete::suggest(&words).await,
+    }
+    Ok(Exit::Success)
+}

@@ -1,0 +1,179 @@
+//! Finds tasks of unknown kinds by the marks that the engine leaves on them.
+
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use kube::Api;
+use kube::api::{ApiResource, DynamicObject, ListParams, ObjectMeta};
+use kube_tasks_core::wording;
+use tokio::time::{Instant, sleep};
+
+use super::failure::{Failure, Result, fail};
+use super::kinds::{self, pod_task};
+use super::session::Session;
+use super::terminal::warn;
+use super::view::{View, age, is_marked};
+
+const KINDS_AT_ONCE: usize = 16;
+const PAGE: u32 = 500;
+
+/// What the kinds that were asked had to say.
+struct Harvest<T> {
+    found: Vec<T>,
+    failures: Vec<(ApiResource, Failure)>,
+    kinds: Vec<ApiResource>,
+}
+
+impl<T> Harvest<T> {
+    async fn gather(
+        kinds: Vec<ApiResource>,
+        ask: impl AsyncFn(&ApiResource) -> Result<Vec<T>>,
+    ) -> Self {
+        let answers = stream::iter(&kinds).map(|kind| async { (kind.clone(), ask(kind).await) });
+        let (mut found, mut failures) = (Vec::new(), Vec::new());
+        for (kind, answer) in answers.buffered(KINDS_AT_ONCE).collect::<Vec<_>>().await {
+            match answer {
+                Ok(items) => found.extend(items),
+                Err(failure) => failures.push((kind, failure)),
+            }
+        }
+        Self { found, failures, kinds }
+    }
+
+    /// Few people may read every kind, so a denial counts only for one that is known to matter.
+    fn gaps(&self) -> impl Iterator<Item = &Failure> {
+        let matters = |(kind, failure): &&(ApiResource, Failure)| {
+            self.kinds.len() == 1 || *kind == pod_task() || failure.code != Some(403)
+        };
+        self.failures.iter().filter(matters).map(|(_, failure)| failure)
+    }
+
+    /// Why nothing was found, unless that is simply because there is nothing.
+    fn excuse(&self) -> Option<Failure> {
+        let all_failed = self.failures.first().filter(|_| self.failures.len() == self.kinds.len());
+        let failure = self.gaps().next().or(all_failed.map(|(_, failure)| failure)).cloned();
+        failure.or_else(|| self.kinds.is_empty().then(kinds::not_installed))
+    }
+
+    fn caveat(&self) -> String {
+        let denied = self.failures.iter().map(|(kind, _)| &kind.plural);
+        match (self.failures.len(), self.kinds.len() > 1 && !self.kinds.contains(&pod_task())) {
+            (0, false) => String::new(),
+            (0, true) => format!("; {}", kinds::not_installed()),
+            _ => format!("; you may not read {}", wording::list(denied)),
+        }
+    }
+}
+
+async fn candidates(session: &Session, word: Option<&str>) -> Result<Vec<ApiResource>> {
+    let Some(word) = word else {
+        let kinds = kinds::discover(session).await?.into_iter();
+        return Ok(kinds.filter(|kind| kind.may_be_task()).map(|kind| kind.resource).collect());
+    };
+    match kinds::named(session, word).await? {
+        kind if kind.may_be_task() => Ok(vec![kind.resource]),
+        kind => fail(format!("a {} is not a task; see `kubectl task list`", kind.resource.kind)),
+    }
+}
+
+/// Whether the engine has touched any object of this kind.
+async fn is_driven(
+    session: &Session,
+    api: &Api<DynamicObject>,
+    kind: &ApiResource,
+) -> Result<bool> {
+    let mut page = ListParams::default().limit(PAGE);
+    while *kind != pod_task() {
+        let list = session.call(api.list_metadata(&page)).await?;
+        if list.items.iter().any(|item| is_marked(&item.metadata)) {
+            break;
+        }
+        page.continue_token = list.metadata.continue_.filter(|token| !token.is_empty());
+        if page.continue_token.is_none() {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+/// The tasks, oldest first, and what to add if there are none.
+pub async fn all(
+    session: &Session,
+    kind: Option<&str>,
+    everywhere: bool,
+    labels: Option<&str>,
+) -> Result<(Vec<View>, String)> {
+    let mut harvest = Harvest::gather(candidates(session, kind).await?, async |kind| {
+        let api = if everywhere {
+            Api::all_with(session.client.clone(), kind)
+        } else {
+            session.api(kind)
+        };
+        let mut page = ListParams::default().limit(PAGE).labels(labels.unwrap_or_default());
+        let (mut tasks, mut more) = (Vec::new(), is_driven(session, &api, kind).await?);
+        while more {
+            let list = session.call(api.list(&page)).await?;
+            tasks.extend(list.items.into_iter().map(|object| View::new(kind, object)));
+            page.continue_token = list.metadata.continue_.filter(|token| !token.is_empty());
+            more = page.continue_token.is_some();
+        }
+        Ok(tasks)
+    })
+    .await;
+    if let Some(failure) = harvest.excuse().filter(|_| harvest.found.is_empty()) {
+        return Err(failure);
+    }
+    harvest.gaps().for_each(|gap| warn(format!("some tasks may be missing: {gap}")));
+    harvest.found.sort_by_key(|task| {
+        let ObjectMeta { namespace, creation_timestamp, .. } = &task.object.metadata;
+        (namespace.clone(), creation_timestamp.clone())
+    });
+    let caveat = harvest.caveat();
+    Ok((harvest.found, caveat))
+}
+
+/// `reference` is `NAME` or `KIND/NAME`.
+pub async fn one(session: &Session, reference: &str) -> Result<View> {
+    let (word, name) = reference.split_once('/').map_or((None, reference), |(k, n)| (Some(k), n));
+    check_name(name)?;
+    let (mut kinds, began) = (candidates(session, word).await?, Instant::now());
+    loop {
+        let mut harvest = Harvest::gather(kinds, async |kind| {
+            let api = session.api(kind);
+            let Some(object) = session.call(api.get_opt(name)).await? else { return Ok(vec![]) };
+            let driven = is_marked(&object.metadata) || is_driven(session, &api, kind).await?;
+            Ok(vec![(driven, View::new(kind, object))])
+        })
+        .await;
+        let (tasks, others): (Vec<_>, Vec<_>) = harvest.found.drain(..).partition(|it| it.0);
+        if tasks.len() > 1 {
+            let names = wording::list(tasks.iter().map(|(_, task)| task.reference()));
+            return fail(format!("{name} is ambiguous; say one of {names}"));
+        }
+        if let Some((_, task)) = tasks.into_iter().next() {
+            return Ok(task);
+        }
+        let Some((_, other)) = others.first() else {
+            let (namespace, caveat) = (session.namespace(), harvest.caveat());
+            let missing = format!("there is no task {reference} in namespace {namespace}{caveat}");
+            return Err(harvest.excuse().unwrap_or(Failure::new(missing)));
+        };
+        // The first task of its kind is known for one only when its operator has seen it.
+        let patience = session.flags.operator_timeout;
+        if began.elapsed() > patience || others.iter().all(|(_, it)| age(&it.object) > patience) {
+            let other = other.reference();
+            return fail(format!("{other} is not a task, or its operator is not running"));
+        }
+        kinds = others.into_iter().map(|(_, other)| other.kind).collect();
+        sleep(Duration::from_millis(250)).await;
+    }
+}
+
+/// A name goes into a URL as it is.
+pub fn check_name(name: &str) -> Result<()> {
+    let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c);
+    if name.starts_with(|c: char| c.is_ascii_alphanumeric()) && name.chars().all(allowed) {
+        return Ok(());
+    }
+    fail(format!("{name:?} is not a name; use lower-case letters, digits, dashes and dots"))
+}

@@ -1,0 +1,49 @@
+//! `freeze` and `thaw`
+
+use kube::ResourceExt;
+use kube::api::Patch;
+use kube_tasks::annotations::FROZEN;
+use serde_json::json;
+
+use super::failure::{Result, fail};
+use super::session::Session;
+use super::terminal::{reference, warn};
+use super::view::is_marked;
+use super::{find, kinds};
+
+/// Freezes `target` for `reason`, or thaws it.
+pub async fn set(session: &Session, target: &str, reason: Option<&str>) -> Result<()> {
+    let Some((word, name)) = target.split_once('/') else {
+        return fail(format!("say the target's kind too, as in sts/{target}"));
+    };
+    find::check_name(name)?;
+    let lifts = |reason: &str| reason.eq_ignore_ascii_case("false");
+    if reason.is_some_and(lifts) {
+        return fail("the reason \"false\" would freeze nothing; give another");
+    }
+    let kind = kinds::named(session, word).await?.resource;
+    let api = session.api(&kind);
+    let object = session.call(api.get(name)).await?;
+    let target = reference(&object);
+    if is_marked(&object.metadata) || kind == kinds::pod_task() {
+        return fail(format!("{target} is a task, not a target; pause or resume it"));
+    }
+    if reason.is_none() && object.annotations().get(FROZEN).is_none_or(|old| lifts(old)) {
+        session.say(format!("{target} is not frozen"));
+        return session.show(&object);
+    }
+    let patch = Patch::Merge(json!({"metadata": {"annotations": {FROZEN: reason}}}));
+    let object = session.call(api.patch(name, &Default::default(), &patch)).await?;
+    session.say(match reason {
+        Some(_) => {
+            format!("{target} frozen; its tasks finish the pods in flight and start no more")
+        }
+        None => format!("{target} thawed"),
+    });
+    let parent = object.owner_references().iter().find(|owner| owner.controller == Some(true));
+    if let Some(parent) = parent.filter(|_| reason.is_some()) {
+        let parent = format!("{}/{}", parent.kind.to_lowercase(), parent.name);
+        warn(format!("tasks on its owner are not held; freeze {parent} for those"));
+    }
+    session.show(&object)
+}

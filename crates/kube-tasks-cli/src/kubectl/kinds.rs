@@ -1,0 +1,86 @@
+//! The namespaced kinds that a cluster serves.
+
+use kube::api::{ApiResource, GroupVersionKind};
+use kube_tasks_core::wording;
+
+use super::failure::{Failure, Result, fail};
+use super::session::Session;
+use crate::podtask::crd::PodTask;
+
+pub struct Kind {
+    pub resource: ApiResource,
+    aliases: Vec<String>,
+    has_status: bool,
+}
+
+impl Kind {
+    /// The engine drives only custom resources that have a status.
+    pub fn may_be_task(&self) -> bool {
+        let group = &self.resource.group;
+        self.has_status && group.contains('.') && !group.ends_with(".k8s.io")
+    }
+
+    /// `word` is as in `pt`, `PodTask` or `podtasks.kube-tasks.io`.
+    fn answers_to(&self, word: &str) -> bool {
+        let (alias, group) = word.split_once('.').unwrap_or((word, &self.resource.group));
+        group == self.resource.group && self.aliases.iter().any(|it| it.eq_ignore_ascii_case(alias))
+    }
+}
+
+pub fn pod_task() -> ApiResource {
+    ApiResource::erase::<PodTask>(&())
+}
+
+pub fn not_installed() -> Failure {
+    Failure::new(
+        "the PodTask CRD is not installed; run `podtask-operator crds | kubectl apply -f -`",
+    )
+}
+
+/// Each in the most preferred version that has it.
+pub async fn discover(session: &Session) -> Result<Vec<Kind>> {
+    let mut kinds: Vec<Kind> = Vec::new();
+    for group in session.call(session.client.list_api_groups_aggregated()).await?.items {
+        let name = group.metadata.and_then(|metadata| metadata.name).unwrap_or_default();
+        let first = kinds.len();
+        for version in group.versions {
+            for found in version.resources {
+                let kind = found.response_kind.and_then(|response| response.kind);
+                let (Some(kind), Some(plural), Some(version)) =
+                    (kind, found.resource, &version.version)
+                else {
+                    continue;
+                };
+                let known = kinds[first..].iter().any(|known| known.resource.plural == plural);
+                if known || found.scope.as_deref() != Some("Namespaced") {
+                    continue;
+                }
+                let gvk = GroupVersionKind::gvk(&name, version, &kind);
+                let mut parts = found.subresources.iter().map(|part| part.subresource.as_deref());
+                kinds.push(Kind {
+                    resource: ApiResource::from_gvk_with_plural(&gvk, &plural),
+                    has_status: parts.any(|part| part == Some("status")),
+                    aliases: [found.short_names, vec![kind, plural]].concat(),
+                });
+            }
+        }
+    }
+    Ok(kinds)
+}
+
+pub async fn named(session: &Session, word: &str) -> Result<Kind> {
+    let mut kinds = discover(session).await?;
+    kinds.retain(|kind| kind.answers_to(word));
+    // As in kubectl, a built-in kind goes before a custom one of the same name.
+    if kinds.len() > 1 && kinds[0].resource.group.contains('.') {
+        let names = kinds.iter().map(|it| format!("{}.{}", it.resource.plural, it.resource.group));
+        return fail(format!("{word} is ambiguous; say one of {}", wording::list(names)));
+    }
+    let aliases = ["pt", "podtask", "podtasks"].map(str::to_owned).into();
+    kinds.into_iter().next().ok_or_else(|| {
+        if (Kind { resource: pod_task(), aliases, has_status: true }).answers_to(word) {
+            return not_installed();
+        }
+        Failure::new(format!("{word} is no kind of task or target here; is its CRD installed?"))
+    })
+}

@@ -1,0 +1,201 @@
+//! A task at a glance.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use kube_tasks::{Phase, PodProgress, PodState, Reason, Wait};
+use kube_tasks_core::time::between;
+use kube_tasks_core::wording;
+
+use super::terminal::{Line, Tone, brief, table};
+use super::view::{View, done};
+
+const BAR: usize = 30;
+/// A zone with more pods than this gets a bar in place of a mark for each.
+const MARKS: usize = 30;
+const ZONES: usize = 12;
+const PROBLEMS: usize = 5;
+
+pub fn draw(task: &View, left: Option<Duration>, now: Timestamp) -> Vec<Line> {
+    let progress = task.progress();
+    let mut title = Line::new(Tone::Strong, task.reference()).plain("  ").then(phase(task));
+    if let Some(target) = task.target() {
+        title = title.plain(format!("  on {target}"));
+    }
+    let jobs = progress.jobs();
+    if let Some(at) = jobs.iter().position(|job| job.current).filter(|_| jobs.len() > 1) {
+        title = title.plain(format!("  job {} of {}: {}", at + 1, jobs.len(), jobs[at].name));
+    }
+    let mut lines = vec![title];
+    if let Some(counts) = task.counts() {
+        let mut text = format!("  {}/{}", done(counts), counts.total);
+        text.extend(task.elapsed(now).map(|elapsed| format!("  {} elapsed", brief(elapsed))));
+        text.extend(left.map(|left| format!("  ETA {}", brief(left))));
+        lines.push(bar(done(counts) as usize, counts.total as usize).plain(text));
+    }
+    let pods = progress.pods();
+    lines.extend(zones(&pods, now));
+    lines
+        .extend(task.wait.iter().map(|it| Line::new(Tone::Plain, "Waiting: ").then(wait(it, now))));
+    lines.extend(task.flaw.iter().map(|flaw| Line::new(Tone::Notice, flaw)));
+    if task.end.is_none() {
+        let troubled = pods.iter().filter(|pod| pod.state != PodState::Skipped);
+        let problems = troubled.filter_map(|pod| {
+            let name = Line::new(Tone::Plain, format!("{} ", pod.name));
+            Some(name.then(state(pod)).plain(format!(": {}", pod.message?)))
+        });
+        lines.extend(advice(task).into_iter().chain(problems.take(PROBLEMS)));
+    }
+    lines
+}
+
+fn bar(done: usize, total: usize) -> Line {
+    let full = (done * BAR).checked_div(total).unwrap_or(0).min(BAR);
+    Line::new(Tone::Busy, "█".repeat(full)).and(Tone::Faint, "░".repeat(BAR - full))
+}
+
+fn zones(pods: &[PodProgress<'_>], now: Timestamp) -> Vec<Line> {
+    // A command may order its pods across zones.
+    let mut zones: Vec<(&str, Vec<&PodProgress<'_>>)> = Vec::new();
+    for pod in pods {
+        match zones.iter_mut().rfind(|(name, _)| *name == pod.zone) {
+            Some((_, members)) => members.push(pod),
+            None => zones.push((pod.zone, vec![pod])),
+        }
+    }
+    let is_done = |pod: &&&PodProgress<'_>| {
+        matches!(pod.state, PodState::Succeeded | PodState::Failed | PodState::Skipped)
+    };
+    let current = zones.iter().position(|(_, pods)| !pods.iter().all(|pod| is_done(&pod)));
+    let first = current.unwrap_or(0).min(zones.len().saturating_sub(ZONES));
+    let rows = zones.iter().skip(first).take(ZONES).map(|(name, pods)| {
+        let done = pods.iter().filter(is_done).count();
+        let marks = pods.iter().map(|pod| look(pod)).map(|(tone, mark, _)| Line::new(tone, mark));
+        let active = pods
+            .iter()
+            .filter_map(|pod| Some(format!("{} ({})", pod.name, brief(between(pod.since?, now)))));
+        let unnamed = if zones.len() == 1 { "pods" } else { "no zone" };
+        vec![
+            Line::new(Tone::Plain, format!("  {}", if name.is_empty() { unnamed } else { name })),
+            if pods.len() > MARKS {
+                bar(done, pods.len())
+            } else {
+                marks.fold(Line::default(), Line::then)
+            },
+            Line::new(Tone::Plain, format!("{done}/{}", pods.len())),
+            Line::new(Tone::Busy, active.collect::<Vec<_>>().join(", ")),
+        ]
+    });
+    let mut lines = table(rows.collect());
+    if zones.len() > ZONES {
+        lines.push(Line::new(Tone::Faint, format!("  and {} more zones", zones.len() - ZONES)));
+    }
+    lines
+}
+
+fn look(pod: &PodProgress<'_>) -> (Tone, &'static str, &'static str) {
+    match pod.state {
+        PodState::Starting | PodState::Running => (Tone::Busy, "●", "running"),
+        PodState::Succeeded => (Tone::Good, "✓", "succeeded"),
+        PodState::Failed => (Tone::Bad, "✗", "failed"),
+        PodState::Skipped => (Tone::Faint, "-", "skipped"),
+        PodState::Unknown => (Tone::Notice, "?", "unknown"),
+        _ if pod.since.is_some() => (Tone::Notice, "○", "waiting"),
+        _ => (Tone::Faint, "·", "pending"),
+    }
+}
+
+pub fn state(pod: &PodProgress<'_>) -> Line {
+    let (tone, _, word) = look(pod);
+    let attempts = (pod.attempts > 1).then(|| format!(" (attempt {})", pod.attempts));
+    Line::new(tone, word).plain(attempts.unwrap_or_default())
+}
+
+pub fn phase(task: &View) -> Line {
+    let tone = match task.phase() {
+        Phase::Succeeded | Phase::Planned => Tone::Good,
+        Phase::Failed => Tone::Bad,
+        Phase::Running => Tone::Busy,
+        Phase::Pending => Tone::Plain,
+        _ => Tone::Notice,
+    };
+    Line::new(tone, format!("{:?}", task.phase()))
+}
+
+pub fn wait(wait: &Wait, now: Timestamp) -> Line {
+    let clock = match wait.until.filter(|until| *until > now) {
+        Some(until) => {
+            format!(" (up to {} more)", brief(between(now, until) + Duration::from_millis(999)))
+        }
+        None => format!(" (for {})", brief(between(wait.since, now))),
+    };
+    Line::new(Tone::Notice, wait.reason.to_string()).plain(clock).plain(particulars(wait))
+}
+
+/// The engine's message, unless that only names an annotation for which there is a verb.
+pub fn particulars(wait: &Wait) -> String {
+    let silent = wait.reason == Reason::Paused || wait.message.is_empty();
+    let message = wait.message.split(", then annotate").next().unwrap_or_default();
+    if silent { String::new() } else { format!(": {message}") }
+}
+
+/// How the task ended.
+pub fn verdict(task: &View) -> Vec<Line> {
+    let Some(end) = &task.end else { return Vec::new() };
+    let mut lines = end.message.lines();
+    let reason = (task.phase() == Phase::Failed).then(|| format!(" ({})", end.reason));
+    let first = format!("{}: {}", reason.unwrap_or_default(), lines.next().unwrap_or_default());
+    let rest = lines.map(|line| Line::new(Tone::Plain, format!("  {line}")));
+    [phase(task).plain(first.trim_end_matches(": "))].into_iter().chain(rest).collect()
+}
+
+/// The command that gets the task moving again.
+pub fn advice(task: &View) -> Vec<Line> {
+    let namespace = task.object.metadata.namespace.as_deref().unwrap_or_default();
+    let name = task.reference();
+    let command = match task.wait.as_ref().map(|wait| wait.reason) {
+        Some(Reason::Paused) => Some(format!("resume {name}")),
+        Some(Reason::Frozen) => task.target().map(|target| format!("thaw {target}")),
+        Some(Reason::OutcomeUnknown) => {
+            let pods = task.progress().pods();
+            let pod = pods.iter().find(|pod| pod.state == PodState::Unknown && pod.since.is_some());
+            pod.map(|pod| format!("resolve {name} {} succeeded|failed|retry", pod.name))
+        }
+        _ if task.phase() == Phase::Failed && task.run.is_some() => {
+            Some(format!("retry {name} --unfinished"))
+        }
+        _ => None,
+    };
+    let line = |it| Line::new(Tone::Faint, format!("To go on: kubectl task -n {namespace} {it}"));
+    command.map(line).into_iter().collect()
+}
+
+/// `3 succeeded, 1 failed`
+pub fn tally(counts: kube_tasks::Counts) -> String {
+    let parts =
+        [(counts.succeeded, "succeeded"), (counts.failed, "failed"), (counts.skipped, "skipped")];
+    wording::list(parts.iter().filter(|(n, _)| *n > 0).map(|(n, word)| format!("{n} {word}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::view::sample::{at, slot, task};
+    use super::*;
+
+    #[test]
+    fn it_shows_the_bar_the_zones_and_the_wait() {
+        let mut task = task("sf2p", slot("2", "starting"));
+        task.wait = Some(Wait::new(Reason::GateClosed, "db-1 is ill".into(), at(5), None));
+        let lines = draw(&task, Some(Duration::from_secs(90)), at(14));
+        assert_eq!(
+            lines.iter().map(|line| line.paint(false)).collect::<Vec<_>>(),
+            [
+                "chore/t  Running  on statefulset/db",
+                "███████████████░░░░░░░░░░░░░░░  2/4  14s elapsed  ETA 1m30s",
+                "  a   ✓✗   2/2",
+                "  b   ●·   0/2   db-2 (4s)",
+                "Waiting: GateClosed (for 9s): db-1 is ill",
+            ]
+        );
+    }
+}

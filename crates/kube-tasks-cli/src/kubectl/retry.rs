@@ -1,0 +1,62 @@
+//! `retry`
+
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+use kube_tasks::annotations::{POLICY, RERUN_FAILED, RERUN_UNFINISHED, SKIP};
+use kube_tasks_core::wording;
+use serde_json::json;
+
+use super::args::Follow;
+use super::failure::{Exit, Result, fail};
+use super::session::Session;
+use super::view::View;
+use super::{find, run};
+
+pub async fn retry(
+    session: &Session,
+    name: &str,
+    unfinished: bool,
+    follow: &Follow,
+) -> Result<Exit> {
+    let old = find::one(session, name).await?;
+    let scope = scope(&old, unfinished)?;
+    let new = run::create(session, &old.kind, &successor(&old, unfinished)).await?;
+    session.say(format!("{} created for {scope}", new.reference()));
+    run::see_through(session, new, follow).await
+}
+
+/// The pods that will run, in words.
+fn scope(task: &View, unfinished: bool) -> Result<String> {
+    let name = task.reference();
+    if task.end.is_none() {
+        return fail(format!("{name} has not ended; wait for it, or cancel it"));
+    }
+    let Some(run) = &task.run else {
+        return fail(format!("{name} has no record of a run; create it anew"));
+    };
+    let left = |unreached| -> Vec<&str> {
+        run.plan.jobs().flat_map(|(job, _)| run.leftovers(&job.name, unreached)).flatten().collect()
+    };
+    let (chosen, all) = (left(unfinished), left(true));
+    let rest = format!("--unfinished also runs the {} it never reached", all.len() - chosen.len());
+    match (chosen.len(), all.len()) {
+        (_, 0) => fail(format!("{name} left nothing to retry")),
+        (0, _) => fail(format!("no pod of {name} failed; {rest}")),
+        (some, all) if some < all => Ok(format!("{}; {rest}", wording::list(chosen))),
+        _ => Ok(wording::list(chosen)),
+    }
+}
+
+/// Labels and owners stay behind: they tell of the old task's state, or of who made it.
+fn successor(old: &View, unfinished: bool) -> DynamicObject {
+    let name = old.object.name_any();
+    let mut new = DynamicObject::new("", &old.kind).data(json!({"spec": old.object.data["spec"]}));
+    let stem = name.rsplit_once("-retry-").map_or(&*name, |(stem, _)| stem);
+    (new.metadata.name, new.metadata.generate_name) = (None, Some(format!("{stem}-retry-")));
+    let kept =
+        old.object.annotations().iter().filter(|(key, _)| [POLICY, SKIP].contains(&key.as_str()));
+    new.annotations_mut().extend(kept.map(|(key, value)| (key.clone(), value.clone())));
+    let key = if unfinished { RERUN_UNFINISHED } else { RERUN_FAILED };
+    new.annotations_mut().insert(key.to_owned(), name);
+    new
+}

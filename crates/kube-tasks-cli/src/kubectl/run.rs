@@ -1,0 +1,116 @@
+//! `run` and `plan`
+
+use kube::ResourceExt;
+use kube::api::{ApiResource, DeleteParams, DynamicObject, PostParams, Preconditions};
+use kube_tasks::Phase;
+use serde_json::json;
+
+use super::args::{Follow, Format, Globals};
+use super::failure::{Exit, Failure, Result, fail};
+use super::kinds::{self, pod_task};
+use super::recipe::Recipe;
+use super::session::Session;
+use super::terminal::{self, Line, Tone};
+use super::view::View;
+use super::{panel, watch};
+
+/// Has the operator remove a plan whose `kubectl task` was killed.
+const PLAN_TTL: &str = "1m";
+
+pub fn print(recipe: &Recipe, flags: &Globals) -> Result<Exit> {
+    let mut task = recipe.task()?;
+    task.metadata.namespace.clone_from(&flags.namespace);
+    terminal::object(flags.output.unwrap_or(Format::Yaml), &task)?;
+    Ok(Exit::Success)
+}
+
+pub async fn run(session: &Session, recipe: &Recipe, follow: &Follow) -> Result<Exit> {
+    let task = submit(session, recipe, recipe.task()?).await?;
+    session.say(format!("{} created", task.reference()));
+    see_through(session, task, follow).await
+}
+
+/// Watches a task that has just been created.
+pub async fn see_through(session: &Session, task: View, follow: &Follow) -> Result<Exit> {
+    let name = task.reference();
+    let stays =
+        |failure| Failure::new(format!("{failure}; the task stays until it runs or is deleted"));
+    let task = watch::until(session, task, |task, _| task.is_picked_up());
+    let task = task.await.map_err(stays)?;
+    if !follow.detach || task.end.is_some() {
+        return watch::to_the_end(session, task, None).await;
+    }
+    session.say(format!("To follow it: kubectl task -n {} watch {name}", session.namespace()));
+    session.show(&task.object)?;
+    Ok(Exit::Success)
+}
+
+pub async fn plan(session: &Session, recipe: &Recipe) -> Result<Exit> {
+    let mut draft = recipe.task()?;
+    draft.metadata.name = None;
+    draft.metadata.generate_name = Some("plan-".to_owned());
+    for (field, value) in [("dryRun", json!(true)), ("ttlAfterFinished", json!(PLAN_TTL))] {
+        draft.data["spec"][field] = value;
+    }
+    let task = submit(session, recipe, draft).await?;
+    let waiting = watch::until(session, task.clone(), |it, _| it.settled || it.wait.is_some());
+    let result = tokio::select! {
+        result = waiting => Some(result),
+        Ok(()) = tokio::signal::ctrl_c() => None,
+    };
+    discard(session, &task).await;
+    let Some(task) = result.transpose()? else { return Ok(Exit::Interrupted) };
+    match (&task.end, &task.wait) {
+        (Some(end), _) if task.phase() == Phase::Planned => {
+            let lines: Vec<_> = end.message.lines().map(|it| Line::new(Tone::Plain, it)).collect();
+            session.prose().lines(&lines);
+        }
+        (None, Some(wait)) => {
+            return fail(format!("cannot plan: {}{}", wait.reason, panel::particulars(wait)));
+        }
+        _ => session.prose().lines(&panel::verdict(&task)),
+    }
+    session.show(&task.object)?;
+    Ok(task.phase().into())
+}
+
+async fn discard(session: &Session, task: &View) {
+    let preconditions = Some(Preconditions { uid: task.object.uid(), resource_version: None });
+    let params = DeleteParams { preconditions, ..DeleteParams::default() };
+    let (api, name) = (session.api(&task.kind), task.object.name_any());
+    if let Err(failure) = session.call(api.delete_opt(&name, &params)).await {
+        terminal::warn(format!(
+            "{} is left for the operator to delete: {failure}",
+            task.reference()
+        ));
+    }
+}
+
+async fn submit(session: &Session, recipe: &Recipe, task: DynamicObject) -> Result<View> {
+    // The engine would wait minutes for a misspelt target. Whoever may not read it finds out then.
+    let (api, name) = (session.api(&recipe.target.resource()), &recipe.target.name);
+    match session.call(api.get_metadata_opt(name)).await {
+        Ok(None) => {
+            let (kind, namespace) = (recipe.target.kind, session.namespace());
+            return fail(format!("there is no {kind:?} {name} in namespace {namespace}"));
+        }
+        Err(failure) if failure.code != Some(403) => return Err(failure),
+        _ => {}
+    }
+    match create(session, &pod_task(), &task).await {
+        Err(failure) if matches!(failure.code, Some(403 | 404)) => {
+            kinds::named(session, "podtasks.kube-tasks.io").await.and(Err(failure))
+        }
+        result => result,
+    }
+}
+
+pub async fn create(session: &Session, kind: &ApiResource, task: &DynamicObject) -> Result<View> {
+    match session.call(session.api(kind).create(&PostParams::default(), task)).await {
+        Ok(created) => Ok(View::new(kind, created)),
+        Err(failure) if failure.code.is_none_or(|code| code >= 500) => fail(format!(
+            "{failure}; the task may exist all the same, so see `kubectl task list` first"
+        )),
+        Err(failure) => Err(failure),
+    }
+}

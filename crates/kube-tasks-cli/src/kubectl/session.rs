@@ -1,0 +1,108 @@
+//! The connection to a cluster.
+
+use std::net::IpAddr;
+
+use kube::api::{ApiResource, DynamicObject, Patch};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Api, Client, Config, ResourceExt};
+use serde_json::json;
+
+use super::args::Globals;
+use super::failure::{Failure, Result, fail};
+use super::terminal::{self, Line, Stream};
+
+pub struct Session {
+    pub client: Client,
+    pub flags: Globals,
+    server: String,
+}
+
+impl Session {
+    pub async fn connect(flags: &Globals) -> Result<Self> {
+        let mut config = configure(flags).await.map_err(|cause| {
+            Failure::new(format!("no usable kubeconfig: {cause}; see --kubeconfig and --context"))
+        })?;
+        if let Some(namespace) = &flags.namespace {
+            config.default_namespace.clone_from(namespace);
+        }
+        // Like kubectl, and unlike kube, keep loopback away from the environment's proxy.
+        let host = config.cluster_url.host().unwrap_or_default().trim_matches(['[', ']']);
+        let loopback = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+        let ambient =
+            ["HTTPS_PROXY", "https_proxy"].map(|name| std::env::var(name).ok()?.parse().ok());
+        if loopback && ambient.contains(&config.proxy_url) {
+            config.proxy_url = None;
+        }
+        // The client would repeat a create, and so could make two tasks.
+        config.default_retry = false;
+        let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
+        Ok(Self { client: Client::try_from(config)?, flags: flags.clone(), server })
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.client.default_namespace()
+    }
+
+    pub fn api(&self, kind: &ApiResource) -> Api<DynamicObject> {
+        Api::default_namespaced_with(self.client.clone(), kind)
+    }
+
+    pub async fn call<T>(&self, request: impl Future<Output = kube::Result<T>>) -> Result<T> {
+        match tokio::time::timeout(self.flags.request_timeout, request).await {
+            Ok(result) => result.map_err(|error| self.explain(error)),
+            Err(_) => {
+                fail(format!("{} did not answer in time; see --request-timeout", self.server))
+            }
+        }
+    }
+
+    pub fn explain(&self, error: kube::Error) -> Failure {
+        Failure::of_api(error, &self.server)
+    }
+
+    /// Sets or removes an annotation, unless the object has changed since it was read.
+    pub async fn annotate(
+        &self,
+        kind: &ApiResource,
+        object: &DynamicObject,
+        (key, value): (&str, Option<&str>),
+    ) -> Result<Option<DynamicObject>> {
+        let version = object.resource_version();
+        let patch = json!({"metadata": {"resourceVersion": version, "annotations": {key: value}}});
+        let (api, name) = (self.api(kind), object.name_any());
+        match self.call(api.patch(&name, &Default::default(), &Patch::Merge(patch))).await {
+            Err(failure) if failure.code == Some(409) => Ok(None),
+            result => result.map(Some),
+        }
+    }
+
+    /// Where text for people goes: `-o` keeps stdout for itself.
+    pub fn prose(&self) -> Stream {
+        if self.flags.output.is_some() { Stream::Err } else { Stream::Out }
+    }
+
+    pub fn say(&self, text: impl Into<String>) {
+        self.prose().line(Line::default().plain(text));
+    }
+
+    /// Prints `object` if `-o` asks for that.
+    pub fn show(&self, object: &DynamicObject) -> Result<()> {
+        self.flags.output.map_or(Ok(()), |format| terminal::object(format, object))
+    }
+}
+
+async fn configure(flags: &Globals) -> Result<Config> {
+    let options = KubeConfigOptions { context: flags.context.clone(), ..Default::default() };
+    let file = match &flags.kubeconfig {
+        Some(path) => Kubeconfig::read_from(path),
+        None => Kubeconfig::read(),
+    };
+    let chosen = flags.kubeconfig.is_some()
+        || flags.context.is_some()
+        || std::env::var_os("KUBECONFIG").is_some();
+    match file {
+        Ok(file) => Ok(Config::from_custom_kubeconfig(file, &options).await?),
+        Err(error) if chosen => Err(error.into()),
+        Err(error) => Config::incluster().map_err(|_| error.into()),
+    }
+}

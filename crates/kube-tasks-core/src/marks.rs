@@ -1,0 +1,6 @@
+//! What the engine leaves on objects, and tools find them by.
+
+/// On a task that has work in flight.
+pub const FINALIZER: &str = "kube-tasks.io/work-in-flight";
+/// The label of the ConfigMaps with a task's output. Its value is the task's UID.
+pub const OUTPUT_OF: &str = "kube-tasks.io/output-of";

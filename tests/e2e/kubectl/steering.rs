@@ -1,0 +1,79 @@
+//! Each verb that steers, by its effect on the pods.
+
+use kube_tasks::Phase;
+use kube_tasks_testkit::eventually;
+
+use super::plugin::{exit_code, has_row, prints, running};
+use crate::harness::waits_for;
+
+#[tokio::test]
+async fn a_task_is_frozen_paused_trimmed_and_resumed() {
+    let (scene, plugin, _operator) = running(4).await;
+    plugin.ok("freeze sts/db --reason incident-7").await;
+    let run = plugin.spawn("run sts/db --name t --http admin/a");
+    prints(&run, "incident-7").await;
+    plugin.refuses("resume t", "frozen").await;
+    plugin.refuses("freeze podtask/t", "is a task").await;
+
+    assert_eq!(plugin.ok("pause t").await, "podtask/t paused\n");
+    assert_eq!(plugin.ok("pause t").await, "podtask/t is already paused\n");
+    assert_eq!(plugin.ok("thaw statefulset/db").await, "statefulset/db thawed\n");
+    scene.until("t", |status| waits_for(status, "Paused")).await;
+    has_row(&plugin.ok("list").await, "podtask/t statefulset/db Pending - Paused");
+    plugin.refuses("skip t db-9", "no pod db-9").await;
+    plugin.ok("skip t db-1").await;
+    plugin.ok("skip t db-3").await;
+    assert_eq!(scene.web.lines(), [""; 0]);
+
+    assert_eq!(plugin.ok("resume t").await, "podtask/t resumed\n");
+    assert_eq!(exit_code(&run).await, Some(0));
+    assert_eq!(scene.web.lines().len(), 2);
+    has_row(&plugin.ok("describe t").await, "db-1 - http skipped");
+    for verb in ["pause t", "resume t", "cancel t", "skip t db-0", "resolve t db-0 retry"] {
+        plugin.refuses(verb, "has already ended as Succeeded").await;
+    }
+    plugin.refuses("retry t", "nothing to retry").await;
+}
+
+#[tokio::test]
+async fn a_cancelled_task_exits_with_3_and_its_rest_can_be_retried() {
+    let (scene, plugin, _operator) = running(2).await;
+    let run = plugin.spawn("run sts/db --name t --http admin/a --pause-between-pods 1h");
+    prints(&run, "waiting: PauseBetweenPods").await;
+    plugin.refuses("skip t db-0", "has ended").await;
+    plugin.refuses("retry t", "has not ended").await;
+    plugin.ok("cancel t").await;
+    assert_eq!(exit_code(&run).await, Some(3));
+
+    plugin.refuses("retry t", "--unfinished").await;
+    has_row(&plugin.ok("retry t --unfinished").await, "created for db-1");
+    assert_eq!(scene.web.lines().len(), 2);
+}
+
+#[tokio::test]
+async fn unknown_outcomes_are_resolved_and_a_failure_is_retried() {
+    let (scene, plugin, operator) = running(2).await;
+    let requests = async |count| {
+        let enough = || async { (scene.web.lines().len() == count).then_some(()) };
+        eventually(&format!("{count} requests"), enough).await.unwrap();
+    };
+    plugin.ok("run sts/db --name t --http admin/hang --max-in-flight 2 --detach").await;
+    requests(2).await;
+    plugin.refuses("resolve t db-0 failed", "no unknown outcome on db-0").await;
+    operator.kill().unwrap();
+    let _operator = scene.operator();
+    scene.until("t", |status| status.counts.is_some_and(|counts| counts.unknown == 2)).await;
+    has_row(&plugin.ok("describe t").await, "resolve podtask/t db-0 succeeded|failed|retry");
+
+    plugin.ok("resolve t db-0 succeeded").await;
+    plugin.ok("resolve t db-1 failed").await;
+    assert!(scene.ends("t", Phase::Failed).await.contains("1 succeeded, 1 failed"));
+    assert_eq!(plugin.ask("watch t").await.code, 1);
+    let retried = plugin.ask("retry t --detach -o name").await;
+    has_row(&retried.err, "created for db-1");
+    requests(3).await;
+    has_row(
+        &plugin.ok(&format!("cancel {} --abandon", retried.out.trim())).await,
+        "db-1 may go on",
+    );
+}
