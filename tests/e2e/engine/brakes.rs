@@ -222,6 +222,25 @@ async fn a_rerun_can_take_up_all_that_was_not_reached_and_needs_a_finished_task(
 }
 
 #[tokio::test]
+async fn a_rerun_of_several_jobs_can_be_run_again_too() {
+    let (scene, first) = (Scene::new(2).await, crate::harness::Receiver::default());
+    (0..2).for_each(|_| scene.receiver.fail("db-1", Error::terminal("disk full")));
+    let controller = kube_tasks::Controller::new().command("first", first.blocking());
+    let _operator = scene.start(controller.command("work", scene.receiver.blocking()));
+    let spec = json!({"jobs": [{"command": "first"}, {"command": "work"}]});
+    scene.submit("a", spec.clone()).await;
+    for (earlier, next) in [("a", "b"), ("b", "c")] {
+        scene.failed(earlier, "WorkFailed").await;
+        scene
+            .submit_annotated(next, spec.clone(), json!({ annotations::RERUN_FAILED: earlier }))
+            .await;
+    }
+    scene.succeeded("c").await;
+    assert_eq!(scene.receiver.started(), ["db-0", "db-1", "db-1", "db-1"]);
+    assert_eq!(first.started(), ["db-0", "db-1"]);
+}
+
+#[tokio::test]
 async fn a_dry_run_reports_batches_and_blockers_and_touches_nothing() {
     let scene = Scene::empty().await;
     scene.add_set("x", 3, "a").await;

@@ -91,7 +91,10 @@ impl Runner<'_, '_, '_> {
             return;
         }
         let busy = wording::list(self.run.slots.keys().map(|&position| self.subject(position)));
-        let message = format!("{}; waiting for the work on {busy}", stop.message);
+        let message = match self.run.part {
+            Part::After => format!("{}; finishing the job", stop.message),
+            _ => format!("{}; waiting for the work on {busy}", stop.message),
+        };
         let until = self.interrupted().map(|since| after(since, self.turn.rules.grace));
         self.turn.wait(Reason::Stopping, message, until);
     }

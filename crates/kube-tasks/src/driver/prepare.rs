@@ -8,7 +8,7 @@ use kube::{Resource, ResourceExt};
 use kube_tasks_core::ledger::{
     JobPlan, Ledger, Member, Plan, Roster, Run, Scope, TargetId, TargetKey,
 };
-use kube_tasks_core::spec::{Rerun, Rules};
+use kube_tasks_core::spec::{Brakes, Rerun, Rules};
 use kube_tasks_core::{limits, order};
 
 use super::entry::Entry;
@@ -28,6 +28,8 @@ pub(super) struct Preparer {
 struct Leftovers<'a> {
     rerun: &'a Rerun,
     run: Run,
+    /// It was a rerun itself, whose plan leaves out the jobs that had nothing left.
+    partial: bool,
 }
 
 impl Preparer {
@@ -172,14 +174,16 @@ impl Preparer {
         if run.plan.target.key != self.key {
             return Err(refuse("it had another target"));
         }
-        Ok(Leftovers { rerun, run })
+        let partial = Brakes::new(&metadata.annotations.unwrap_or_default()).rerun.is_some();
+        Ok(Leftovers { rerun, run, partial })
     }
 }
 
 impl Leftovers<'_> {
     /// Keeps the members that the job called `name` left undone.
     fn narrow(&self, name: &str, members: &mut Vec<Member>) -> Result<()> {
-        let Some(mut left) = self.run.leftovers(name, self.rerun.include_unreached) else {
+        let left = self.run.leftovers(name, self.rerun.include_unreached);
+        let Some(mut left) = left.or(self.partial.then(Default::default)) else {
             return Err(Error::terminal(format!("task {} had no job {name}", self.rerun.task)));
         };
         members.retain(|member| left.remove(member.name.as_str()));
