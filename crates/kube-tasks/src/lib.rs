@@ -13,10 +13,13 @@
 //! before calling its handler, and after a crash polls, repeats or asks a person, as the work
 //! allows. People steer a running task with [`annotations`].
 //!
+//! Beside tasks, [`jobs`] owns batch Jobs, [`completion`] reports how they ended, and [`agent`] runs
+//! work on every replica. An [`Environment`] and an [`Election`] serve all of them.
+//!
 //! | Feature | Adds |
 //! |---|---|
 //! | `exec` | `Exec`, which runs a command in a container |
-//! | `http` | `http::PodHttp` and `http::UrlHttp`, HTTP clients for pods and for URLs |
+//! | `http` | `http::PodHttp` and `http::UrlHttp`, HTTP clients for pods and for URLs, and `Probe` |
 //! | `metrics` | `Metrics`, on your Prometheus registry |
 //! | `operator` | `operator::Operator`, the flags, logs, signals and manifests of a binary |
 //! | `schedule` | `schedule::ScheduleController`, which creates tasks on a cron line |
