@@ -1,5 +1,5 @@
 //! Replicas, shutdown, metrics and health, on real operator processes.
 
 mod election;
-mod endpoints;
+pub mod endpoints;
 mod shutdown;

@@ -65,7 +65,18 @@ pub fn main() -> std::process::ExitCode {
         operator = operator.controller(|_: Environment| std::future::ready(Err(nameless)));
     }
     let agent = AgentController::new(runner, name.unwrap_or_default());
-    operator.crd(Job::crd()).controller(agent).on_every_node().pod(tell_names).main()
+    operator
+        .crd(Job::crd())
+        .controller(agent)
+        .on_every_node()
+        .pod(tell_names)
+        .pod(reap_orphans)
+        .main()
+}
+
+/// Otherwise the agent is process 1, and the children of killed commands stay zombies.
+fn reap_orphans(pod: &mut PodSpec) {
+    pod.share_process_namespace = Some(true);
 }
 
 fn tell_names(pod: &mut PodSpec) {

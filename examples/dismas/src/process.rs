@@ -74,13 +74,12 @@ pub async fn run(program: &str, args: &[String], limits: Limits) -> Ran {
     command.args(args).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let to_the_end = async {
         let mut child = command.process_group(0).spawn()?;
-        let _group = child.id().and_then(|id| Pid::from_raw(id.cast_signed())).map(Group);
-        // The pipes come first: until the child is reaped, nobody else can get its group's id.
-        tokio::try_join!(
-            stdout.fill(child.stdout.take(), limits.max_output),
-            stderr.fill(child.stderr.take(), limits.max_output),
-        )?;
-        child.wait().await
+        let group = child.id().and_then(|id| Pid::from_raw(id.cast_signed())).map(Group);
+        let out = stdout.fill(child.stdout.take(), limits.max_output);
+        let err = stderr.fill(child.stderr.take(), limits.max_output);
+        // What it leaves behind would keep the pipes open.
+        let ended = async { child.wait().await.inspect(|_| drop(group)) };
+        tokio::try_join!(out, err, ended).map(|((), (), status)| status)
     };
     let error = match tokio::time::timeout(limits.timeout.unsigned_abs(), to_the_end).await {
         Ok(Ok(status)) => ending(status),

@@ -89,6 +89,29 @@ async fn output_is_bounded_and_so_is_the_resource() {
 }
 
 #[tokio::test]
+async fn replicas_that_finish_together_share_the_room() {
+    let scene = Scene::new(&["--max-output=300000"]).await;
+    let _agents = ["a", "b", "c"].map(|node| scene.agent(node));
+    let together =
+        "touch $MY_NODE_NAME.up; until [ -e a.up -a -e b.up -a -e c.up ]; do sleep 0.01; done";
+    scene.submit("j", counted("j", &format!("{together}; yes 123456789 | head -c 300000"))).await;
+    let counts =
+        |output: &Value| ["stdouts", "errors"].map(|map| super::scene::count(&output[map]));
+    assert_eq!(
+        counts(&scene.until("j", |output| counts(output).iter().sum::<usize>() == 3).await),
+        [2, 1]
+    );
+}
+
+#[tokio::test]
+async fn a_child_that_keeps_the_pipes_open_does_not_spoil_a_success() {
+    let scene = Scene::new(&[]).await;
+    let _agent = scene.agent("n");
+    scene.submit("j", counted("j", "sleep 600 & echo ok")).await;
+    assert!(scene.until_stdout("j", "n", "ok\n").await["errors"]["n"].is_null());
+}
+
+#[tokio::test]
 async fn the_manifests_name_each_replica_and_a_nameless_one_stops() {
     let scene = Scene::new(&["--timeout=1h30m"]).await;
     let set = json!(scene.namespace.api::<DaemonSet>().get(PROGRAM).await.unwrap());

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use super::receiver::Receiver;
 use super::scene::{KEEP, Scene};
 use super::task::{ACKED, COMPLETED, COUNTER, body, record};
+use crate::production::endpoints::{LISTEN, answer};
 
 const CALLBACK: &str = "cloudfoundry.org/completion_callback";
 
@@ -108,7 +109,7 @@ async fn only_a_redirect_that_keeps_the_body_is_followed() {
 #[tokio::test]
 async fn an_unusable_url_is_given_up_at_once_and_an_empty_one_needs_no_callback() {
     let scene = Scene::new().await;
-    let _reporter = scene.reporter("");
+    let reporter = scene.spawn(scene.command("cc_tls_disabled: true").arg(LISTEN));
     let with = |guid, url: &'static str| {
         scene.task(guid).edit(|job| job["metadata"]["annotations"][CALLBACK] = json!(url))
     };
@@ -116,6 +117,7 @@ async fn an_unusable_url_is_given_up_at_once_and_an_empty_one_needs_no_callback(
     assert_eq!(record(&task.marked("given-up").await)["attempts"], 1);
     assert!(task.event("DeliveryGivenUp").await.contains("does not begin with http"));
     with("empty", "").finish(0).await.gone().await;
+    answer(&reporter, "/metrics", 200, &["kube_tasks_callbacks_given_up_total 1\n"]).await;
 }
 
 #[tokio::test]

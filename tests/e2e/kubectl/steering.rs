@@ -1,7 +1,7 @@
 //! Each verb that steers, by its effect on the pods.
 
 use kube_tasks::Phase;
-use kube_tasks_testkit::eventually;
+use kube_tasks_testkit::{Cluster, Fault, eventually};
 
 use super::plugin::{exit_code, has_row, prints, running};
 use crate::harness::waits_for;
@@ -33,6 +33,33 @@ async fn a_task_is_frozen_paused_trimmed_and_resumed() {
         plugin.refuses(verb, "has already ended as Succeeded").await;
     }
     plugin.refuses("retry t", "nothing to retry").await;
+}
+
+#[tokio::test]
+async fn the_brakes_hold_on_a_task_that_changes_before_every_request() {
+    let (scene, plugin, _operator) = running(2).await;
+    plugin.ok("freeze sts/db").await;
+    plugin.ok("run sts/db --name t --http admin/a --detach").await;
+    scene.until("t", |status| waits_for(status, "Frozen")).await;
+    let (proxy, tasks) =
+        (Cluster::shared().await.unwrap().proxy().await.unwrap(), scene.tasks.clone());
+    let mut edits = 0;
+    proxy.intercept(move |request| {
+        edits += 1;
+        let edit = kube::api::Patch::Merge(
+            serde_json::json!({"metadata": {"labels": {"n": edits.to_string()}}}),
+        );
+        let tasks = tasks.clone();
+        let churn = async move { drop(tasks.patch("t", &Default::default(), &edit).await) };
+        if request.is_write() { Fault::pass().before(churn) } else { Fault::pass() }
+    });
+    let distant = plugin.through(proxy.kubeconfig());
+    for verb in
+        ["pause t --request-timeout 0", "skip t db-1 --request-timeout 30", "resume t", "cancel t"]
+    {
+        distant.ok(verb).await;
+    }
+    scene.ends("t", Phase::Cancelled).await;
 }
 
 #[tokio::test]

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::podtask::scene::{Scene, get};
 
-const LISTEN: &str = "--listen=127.0.0.1:0";
+pub const LISTEN: &str = "--listen=127.0.0.1:0";
 
 /// Waits until `path` answers with `code` and a body that has all of `lines`.
 pub async fn answer(operator: &Process, path: &str, code: u16, lines: &[&str]) -> String {

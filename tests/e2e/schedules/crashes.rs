@@ -1,7 +1,9 @@
 //! A tick gets one task, whatever becomes of each write and of the task itself.
 
+use std::time::Duration;
+
 use futures::FutureExt;
-use kube_tasks_testkit::{CrashSweep, Fault, Verb};
+use kube_tasks_testkit::{CrashSweep, Fault, Verb, eventually};
 use serde_json::json;
 
 use super::routine::Planned;
@@ -80,6 +82,22 @@ async fn replacing_the_schedule_repeats_no_tick() {
     planned.api.replace("r", &Default::default(), &bare).await.unwrap();
     planned.until_reason("Scheduled").await;
     assert_eq!(planned.created(), [task]);
+}
+
+#[tokio::test]
+async fn resuming_by_replacing_the_schedule_makes_up_for_nothing() {
+    let (planned, _) = Planned::once(json!({"suspend": true})).await;
+    let _scheduler = planned.scheduler();
+    planned.until_reason("Suspended").await;
+    let mut bare = planned.api.get("r").await.unwrap();
+    let tick = bare.metadata.creation_timestamp.clone().unwrap().0 + Duration::from_secs(1);
+    eventually("the tick", || async { (jiff::Timestamp::now() > tick).then_some(()) })
+        .await
+        .unwrap();
+    (bare.metadata.annotations, bare.data["spec"]["suspend"]) = (None, json!(false));
+    planned.api.replace("r", &Default::default(), &bare).await.unwrap();
+    planned.until_reason("Scheduled").await;
+    assert_eq!(planned.created(), [""; 0]);
 }
 
 #[tokio::test]

@@ -43,8 +43,8 @@ pub struct Globals {
     /// Print the result in this format; progress then goes to stderr
     #[arg(short, long, global = true, value_name = "FORMAT")]
     pub output: Option<Format>,
-    /// How long one request may take
-    #[arg(long, global = true, value_name = "DURATION", default_value = "30s", value_parser = parse_duration)]
+    /// How long one request may take; 0 means no limit
+    #[arg(long, global = true, value_name = "DURATION", default_value = "30s", value_parser = request_timeout)]
     pub request_timeout: Duration,
     /// How long an operator may take to pick a new task up
     #[arg(long, global = true, value_name = "DURATION", default_value = "20s", value_parser = parse_duration)]
@@ -195,4 +195,11 @@ pub enum Shell {
     Bash,
     Zsh,
     Fish,
+}
+
+/// As kubectl reads it: a bare number is seconds, and zero is no limit.
+fn request_timeout(text: &str) -> Result<Duration, String> {
+    let limit = text.parse::<u32>().map(|seconds| Duration::from_secs(seconds.into()));
+    let limit = limit.or_else(|_| parse_duration(text))?;
+    Ok(if limit.is_zero() { Duration::from_hours(24 * 365) } else { limit })
 }

@@ -60,18 +60,35 @@ impl Session {
         Failure::of_api(error, &self.server)
     }
 
-    /// Sets or removes an annotation, unless the object has changed since it was read.
+    /// Sets or removes an annotation, unless it has changed since `object` was read. With `exactly`,
+    /// nothing else may have changed either, which a fast task never allows.
     pub async fn annotate(
         &self,
         kind: &ApiResource,
         object: &DynamicObject,
         (key, value): (&str, Option<&str>),
+        exactly: bool,
     ) -> Result<Option<DynamicObject>> {
+        let path = format!("/metadata/annotations/{}", key.replace('/', "~1"));
+        let guarded = serde_json::from_value(json!([
+            {"op": "test", "path": "/metadata/uid", "value": object.uid()},
+            {"op": "test", "path": path, "value": object.annotations().get(key)},
+            {"op": if value.is_some() { "add" } else { "remove" }, "path": path, "value": value},
+        ]));
         let version = object.resource_version();
-        let patch = json!({"metadata": {"resourceVersion": version, "annotations": {key: value}}});
+        // A JSON patch cannot add to a map that is absent.
+        let (patch, outdated) = match guarded {
+            Ok(guarded) if !exactly && !object.annotations().is_empty() => {
+                (Patch::Json(guarded), 422)
+            }
+            _ => {
+                let metadata = json!({"resourceVersion": version, "annotations": {key: value}});
+                (Patch::Merge(json!({ "metadata": metadata })), 409)
+            }
+        };
         let (api, name) = (self.api(kind), object.name_any());
-        match self.call(api.patch(&name, &Default::default(), &Patch::Merge(patch))).await {
-            Err(failure) if failure.code == Some(409) => Ok(None),
+        match self.call(api.patch(&name, &Default::default(), &patch)).await {
+            Err(failure) if failure.code == Some(outdated) => Ok(None),
             result => result.map(Some),
         }
     }

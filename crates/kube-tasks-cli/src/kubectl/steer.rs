@@ -34,7 +34,6 @@ enum Edit {
     TooSoon,
 }
 
-/// Writes only over the version that was checked, so what is said is true of the task.
 pub async fn apply(session: &Session, reference: &str, order: Order) -> Result<()> {
     let mut task = find::one(session, reference).await?;
     let (name, began) = (task.reference(), Instant::now());
@@ -45,7 +44,13 @@ pub async fn apply(session: &Session, reference: &str, order: Order) -> Result<(
         match decide(&task, &order)? {
             Edit::Needless(why) => break (task.object.clone(), why.to_owned()),
             Edit::Write(key, value, said) => {
-                let write = session.annotate(&task.kind, &task.object, (key, value.as_deref()));
+                // A verdict is about one doubt, and must not settle a later one.
+                let write = session.annotate(
+                    &task.kind,
+                    &task.object,
+                    (key, value.as_deref()),
+                    key == RESOLVE,
+                );
                 if let Some(object) = write.await? {
                     break (object, said);
                 }

@@ -65,8 +65,11 @@ impl View {
         let holding = |type_| conditions::find(&listed, type_).filter(|it| it.status == "True");
         let reason = |condition: &Condition| Reason::deserialize(json!(condition.reason)).ok();
 
+        // Some controllers call every end complete, and only count the failures.
+        let failures = status["failed"].as_u64().is_some_and(|failed| failed > 0);
+        let complete = if failures { Reason::WorkFailed } else { Reason::Succeeded };
         let shown_end =
-            [(conditions::FAILED, Reason::WorkFailed), (conditions::COMPLETE, Reason::Succeeded)]
+            [(conditions::FAILED, Reason::WorkFailed), (conditions::COMPLETE, complete)]
                 .into_iter()
                 .find_map(|(type_, usual)| {
                     let it = holding(type_)?;
@@ -200,6 +203,20 @@ pub mod sample {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_end_that_counts_failures_is_no_success() {
+        let View { kind, mut object, .. } = sample::task("4s", json!({}));
+        let complete = json!({
+            "type": "Complete", "status": "True", "reason": "Complete", "message": "",
+            "lastTransitionTime": "2026-01-01T00:00:00Z",
+        });
+        object.metadata.annotations = None;
+        for (failed, phase) in [(0, Phase::Succeeded), (2, Phase::Failed)] {
+            object.data["status"] = json!({"failed": failed, "conditions": [complete]});
+            assert_eq!(View::new(&kind, object.clone()).phase(), phase);
+        }
+    }
 
     #[test]
     fn a_copied_ledger_is_not_shown_as_progress() {

@@ -131,7 +131,14 @@ impl<'a> Replica<'a> {
         if is_shown(&report) {
             return Step::Rest;
         }
-        let bytes = whole.to_string().len() + json!(report.0).to_string().len();
+        let (stored, own) = (whole.to_string().len(), json!(report.0).to_string().len());
+        let replicas =
+            metadata.annotations.iter().flatten().filter(|(key, _)| key.starts_with(PREFIX));
+        let bytes = stored + own;
+        // Replicas contend only if results like this one could together pass the bound.
+        if bytes <= OBJECT_BYTES && stored + own * replicas.count() > OBJECT_BYTES {
+            edit.expect(&path(["metadata", "resourceVersion"]));
+        }
         let report = match bytes {
             ..=OBJECT_BYTES => report,
             _ if has_entry => return Step::Rest,

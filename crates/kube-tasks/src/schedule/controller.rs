@@ -81,8 +81,9 @@ impl<S: Schedule> ScheduleController<S> {
             let (client, events) = (environment.client(), &events);
             let visit = async move {
                 let pass = Pass { client, events, namespace: &key.0, name: &key.1, is_retry };
-                let next = pass.run::<S>().await;
-                (key, next)
+                let mut wake = None;
+                let result = pass.run::<S>(&mut wake).await;
+                (key, wake, result)
             };
             visit.instrument(span)
         };
@@ -102,15 +103,15 @@ impl<S: Schedule> ScheduleController<S> {
                     let Some(key) = changed else { return };
                     due.insert(key, Timestamp::UNIX_EPOCH);
                 }
-                Some((key, next)) = passes.next() => {
+                Some((key, wake, result)) = passes.next() => {
                     busy.remove(&key);
                     let failed = failures.remove(&key).unwrap_or(0);
-                    let next = next.unwrap_or_else(|error| {
+                    let retry = result.err().map(|error| {
                         tracing::warn!(%error, namespace = key.0, name = key.1, "cannot serve a schedule");
                         failures.insert(key.clone(), failed.saturating_add(1));
-                        Some(after(Timestamp::now(), backoff(failed)))
+                        after(Timestamp::now(), backoff(failed))
                     });
-                    if let Some(next) = next {
+                    if let Some(next) = wake.into_iter().chain(retry).min() {
                         due.entry(key).or_insert(next);
                     }
                 }

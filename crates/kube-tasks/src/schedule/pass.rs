@@ -31,8 +31,8 @@ impl Pass<'_> {
         Api::namespaced_with(self.client.clone(), self.namespace, kind)
     }
 
-    /// Returns when to come back.
-    pub async fn run<S: Schedule>(&self) -> Result<Option<Timestamp>> {
+    /// Sets `wake` to when to come back, even if a write then fails.
+    pub async fn run<S: Schedule>(&self, wake: &mut Option<Timestamp>) -> Result<()> {
         // No cache, and in this order: if a task is missing from the list, its finalizer was
         // released, so the record that is read next covers its tick.
         let tasks = self.api(&ApiResource::erase::<S::Task>(&()));
@@ -40,7 +40,7 @@ impl Pass<'_> {
         let api = self.api(&ApiResource::erase::<S>(&()));
         let live = contain::api(api.get_opt(self.name)).await?;
         let Some(mut stored) = live.filter(|it| it.metadata.deletion_timestamp.is_none()) else {
-            return children.release().await.map(|()| None);
+            return children.release().await;
         };
 
         let (schedule, uid) = (parse::<S>(&stored), stored.uid().unwrap_or_default());
@@ -53,7 +53,10 @@ impl Pass<'_> {
             let created = stored.creation_timestamp().map_or(now, |time| time.0);
             Record {
                 schedule: uid.clone(),
-                basis: None,
+                // An edit that came with the replacement makes up for nothing, like any other.
+                basis: (shown.observed_generation)
+                    .filter(|&seen| Some(seen) != stored.metadata.generation)
+                    .map(|_| "replaced".to_owned()),
                 through: last_tick.map_or(created, |tick| tick.max(created)),
                 last_tick,
                 skipped: shown.skipped_ticks.unwrap_or(0),
@@ -68,6 +71,7 @@ impl Pass<'_> {
             children: children.of::<S>(&uid),
         };
         let decision = contain::sync(|| decide(snapshot, now))?;
+        *wake = decision.wake;
 
         let acted = async {
             if record?.as_ref() != Some(&decision.record) {
@@ -79,7 +83,10 @@ impl Pass<'_> {
             self.act(schedule.as_ref().ok(), &stored, &children, &decision).await
         };
         match acted.await {
-            Ok(()) if decision.create.is_some() => return Ok(Some(now)),
+            Ok(()) if decision.create.is_some() => {
+                *wake = Some(now);
+                return Ok(());
+            }
             Err(error) if !self.is_retry => return Err(error),
             acted => {
                 let trouble = acted.as_ref().err().map(Error::to_string);
@@ -94,7 +101,7 @@ impl Pass<'_> {
         if let (Ok(schedule), true) = (&schedule, S::OWNED_BY_TARGET) {
             self.adopt(&api, schedule).await?;
         }
-        Ok(decision.wake)
+        Ok(())
     }
 
     /// What may be done once the record is stored. A task that cannot be released or deleted holds
