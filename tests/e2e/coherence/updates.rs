@@ -7,6 +7,7 @@ use kube::{Resource, ResourceExt};
 use serde_json::json;
 
 use super::scene::{Scene, condition};
+use crate::harness::Web;
 
 #[tokio::test]
 async fn fields_of_the_job_alone_are_applied_and_removed_and_foreign_ones_stay() {
@@ -70,8 +71,9 @@ async fn a_refused_deletion_is_reported() {
 
 #[tokio::test]
 async fn a_job_that_upstream_made_is_taken_over_and_not_run_again() {
-    let scene = Scene::new().await;
-    scene.submit(json!({"startQuorum": [{"deployment": "absent"}]})).await;
+    let (mut scene, web) = (Scene::new().await, Web::start().await);
+    let action = json!({"httpGet": {"port": web.port}, "timeoutSeconds": 30});
+    scene.submit(json!({"startQuorum": [{"deployment": "absent"}], "readyAction": action})).await;
     scene.phase("Waiting").await;
     let api = scene.api("CoherenceJob");
     let owner = api.get("job").await.unwrap();
@@ -91,8 +93,10 @@ async fn a_job_that_upstream_made_is_taken_over_and_not_run_again() {
     });
     let job = serde_json::from_value::<Job>(job).unwrap();
     let job = scene.namespace.api().create(&Default::default(), &job).await.unwrap();
-    scene.sync().await;
-    scene.phase("Ready").await;
+    // The quorum stays unmet, since it is for creation only.
+    scene.restart(&[]);
+    scene.until(|status| status["phase"] == "Ready" && status["actionsExecuted"] == true).await;
+    assert_eq!(web.lines(), ["GET /"]);
     scene.exit_all(0).await;
     scene.phase("Completed").await;
     scene.sync().await;

@@ -52,6 +52,18 @@ async fn an_indexed_job_is_resized_in_place() {
 }
 
 #[tokio::test]
+async fn an_indexed_jobs_parallelism_alone_is_mutable_and_its_completions_alone_are_not() {
+    let sized = |all, at_once| json!([{"name": "a", "spec": {"completionMode": "Indexed", "completions": all, "parallelism": at_once}}]);
+    let scene = Scene::new(JobPolicy::new().on_change(OnChange::Reject), sized(2, 2)).await;
+    let _operator = scene.start();
+    scene.until_job("a", "Running").await;
+    scene.desire(sized(2, 1)).await;
+    scene.job("a", |job| job["spec"]["parallelism"] == 1).await;
+    scene.desire(sized(3, 1)).await;
+    scene.until_said("JobsDegraded", "immutable").await;
+}
+
+#[tokio::test]
 async fn a_new_image_lets_the_job_finish_without_errors_and_does_not_run_it_again() {
     let (scene, _operator) = Scene::running(with_image("one", 1)).await;
     scene.until_job("a", "Running").await;

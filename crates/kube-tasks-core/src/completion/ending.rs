@@ -5,6 +5,7 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::batch::v1::{Job, JobCondition, JobSpec};
 use k8s_openapi::api::core::v1::{ContainerStateTerminated, Pod};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde::{Deserialize, Serialize};
 
 use crate::time::after;
@@ -166,13 +167,23 @@ fn terminated(pod: &Pod) -> impl Iterator<Item = (&str, &ContainerStateTerminate
         .filter_map(|it| Some((it.name.as_str(), it.state.as_ref()?.terminated.as_ref()?)))
 }
 
-/// A program that is told to stop may exit with 0, and not have done its work.
+/// A program that is told to stop may exit with 0, and not have done its work. Times are in whole
+/// seconds, so a tie proves nothing.
 fn was_stopped(spec: &JobSpec, pod: &Pod, end: &Completion) -> bool {
-    pod.metadata.deletion_timestamp.as_ref().is_some_and(|deadline| {
-        let grace = pod.metadata.deletion_grace_period_seconds.unwrap_or(0);
-        let told_at = deadline.0.checked_sub(SignedDuration::from_secs(grace));
-        spec.suspend == Some(true) || told_at.is_ok_and(|at| at < end.finished_at)
-    })
+    let shifted =
+        |time: &Time, seconds| time.0.checked_add(SignedDuration::from_secs(seconds)).ok();
+    let grace = pod.metadata.deletion_grace_period_seconds.unwrap_or(0);
+    let deleted = pod.metadata.deletion_timestamp.as_ref();
+    let conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    let disruptions = conditions.filter(|it| it.type_ == "DisruptionTarget" && it.status == "True");
+    let overdue = || {
+        let allowed = spec.template.spec.as_ref()?.active_deadline_seconds?;
+        shifted(pod.status.as_ref()?.start_time.as_ref()?, allowed)
+    };
+    let mut told = (disruptions.filter_map(|it| Some(it.last_transition_time.as_ref()?.0)))
+        .chain(deleted.and_then(|deadline| shifted(deadline, grace.saturating_neg())))
+        .chain(overdue());
+    (deleted.is_some() && spec.suspend == Some(true)) || told.any(|at| at <= end.finished_at)
 }
 
 fn restarts(spec: &JobSpec) -> bool {

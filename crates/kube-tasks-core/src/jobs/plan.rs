@@ -113,7 +113,9 @@ impl Plan {
             Some(run) if run.stage == Stage::Started => {
                 let outdated = same_key.is_none_or(|wanted| job.differs_from(wanted));
                 let on_change = snapshot.policy.on_change;
-                let replace = outdated && on_change == OnChange::Replace && open;
+                // Nothing would resume a paused Job whose key is no longer desired.
+                let abandoned = same_key.is_none() && job.paused;
+                let replace = outdated && open && (on_change == OnChange::Replace || abandoned);
                 if !undecided && (wanted.is_none() || replace) {
                     self.passes_gate |= wanted.is_some();
                     run.stage = Stage::Stopping;

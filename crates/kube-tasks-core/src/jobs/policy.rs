@@ -29,7 +29,8 @@ pub struct JobPolicy {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum OnChange {
-    /// It runs to its end, and its mutable fields still follow. A new key starts afterwards.
+    /// It runs to its end, and under the same key its mutable fields still follow. A new key starts
+    /// afterwards, or in its place if it is suspended.
     #[default]
     LetFinish,
     /// It is deleted, and created anew once its pods are gone.

@@ -54,6 +54,8 @@ pub struct Seen {
     pub end: Option<Ending>,
     pub obstacle: Option<Obstacle>,
     pub has_running_pod: bool,
+    /// It is suspended or scaled to zero, so it cannot end by itself.
+    pub paused: bool,
 }
 
 impl Seen {

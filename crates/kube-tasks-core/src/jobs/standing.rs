@@ -98,6 +98,11 @@ fn describe<'a>(
     }
     let job = snapshot.jobs.get(&wanted.name);
     let name_is_taken = job.is_some() || snapshot.with_pods.contains(&wanted.name);
+    let earlier = job.filter(|job| job.key != wanted.key && job.end.is_none());
+    if let Some(obstacle) = earlier.and_then(|job| job.obstacle.as_ref()) {
+        let message = format!("an earlier Job cannot start: {}", obstacle.message);
+        return (JobState::Queued, &obstacle.reason, message);
+    }
     let (state, reason, message): (_, &str, &str) = match (run.map(|run| run.stage), &snapshot.gate)
     {
         (Some(Stage::Started), _) => match job.and_then(|job| job.obstacle.as_ref()) {

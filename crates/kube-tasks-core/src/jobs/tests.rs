@@ -90,3 +90,17 @@ fn the_record_stays_within_its_limit_however_many_jobs_fail_or_retire() {
     let next = plan(&kept, &wanting(&["new"]));
     assert_eq!((next.record.runs.len(), next.steps.len()), (257, 1));
 }
+
+#[test]
+fn a_new_key_shows_why_an_earlier_job_is_stuck_and_replaces_a_paused_one() {
+    let mut snapshot = wanting(&["a"]);
+    snapshot.wanted[0].key = "2".into();
+    let (reason, message) = ("Unschedulable".to_owned(), "no node fits".to_owned());
+    let obstacle = Some(super::Obstacle { reason, message, since: Timestamp::UNIX_EPOCH });
+    snapshot.jobs.insert("a".into(), Seen { obstacle, ..job(None) });
+    let waiting = plan(&record(Stage::Started, None), &snapshot);
+    let standing = &super::standings(&waiting, &snapshot)[0];
+    assert!(waiting.steps.is_empty() && standing.message.ends_with("no node fits"), "{standing:?}");
+    snapshot.jobs.insert("a".into(), Seen { paused: true, ..job(None) });
+    assert_eq!(plan(&record(Stage::Started, None), &snapshot).steps["a"], Step::Delete);
+}

@@ -108,6 +108,14 @@ impl Pods {
         let name = pod.labels().get("batch.kubernetes.io/job-name")?;
         let job = ObjectRef::new(name).within(&pod.namespace()?);
         let pods = self.live.entry(job.clone()).or_default();
+        // The kubelet's final delete overwrites when the pod was told to stop.
+        let earlier = pods.get(&pod.name_any()).map(|earlier| &earlier.metadata);
+        if let Some(told) =
+            earlier.filter(|it| it.uid == pod.metadata.uid && it.deletion_timestamp.is_some())
+        {
+            pod.metadata.deletion_timestamp.clone_from(&told.deletion_timestamp);
+            pod.metadata.deletion_grace_period_seconds = told.deletion_grace_period_seconds;
+        }
         if !is_deleted {
             pods.insert(pod.name_any(), pod);
             return Some(job);

@@ -165,6 +165,16 @@ impl Manifest {
         Ok(json!({ "metadata": metadata }))
     }
 
+    /// Whether `live` is indexed and has a size that cannot become the desired one.
+    pub fn cannot_resize(&self, live: &Job) -> bool {
+        let size = live.spec.as_ref().and_then(|spec| spec.completions);
+        let wanted = self.spec.completions;
+        is_indexed(&self.spec)
+            && wanted.is_some()
+            && wanted != size
+            && wanted != self.spec.parallelism
+    }
+
     fn stamp(&self, attempt: u32) -> Stamp {
         let Wanted { key, shape, settings, .. } = self.wanted.clone();
         Stamp { key, attempt, shape, settings }
@@ -183,11 +193,15 @@ impl Manifest {
     }
 }
 
+fn is_indexed(spec: &JobSpec) -> bool {
+    spec.completion_mode.as_deref() == Some("Indexed")
+}
+
 /// Exchanges the fields that may change on a running Job, so that `to` gets those of `from`.
 fn swap_settings(to: &mut JobSpec, from: &mut JobSpec) {
     use std::mem::swap;
     // An indexed Job may be resized, if both of its numbers stay equal.
-    let elastic = from.completion_mode.as_deref() == Some("Indexed")
+    let elastic = is_indexed(from)
         && from.completions == from.parallelism
         && to.completion_mode.as_deref() != Some("NonIndexed");
     if elastic {
@@ -205,6 +219,10 @@ fn swap_settings(to: &mut JobSpec, from: &mut JobSpec) {
 fn hashes(metadata: &ObjectMeta, spec: &JobSpec) -> (String, String) {
     let (mut shape, mut settings) = (spec.clone(), JobSpec::default());
     swap_settings(&mut settings, &mut shape);
+    // Whether they may change depends on the new parallelism, which a hash cannot tell.
+    if is_indexed(spec) {
+        (settings.completions, shape.completions) = (spec.completions, None);
+    }
     if let Some(pod) = &mut shape.template.spec {
         for container in pod.containers.iter_mut().chain(pod.init_containers.iter_mut().flatten()) {
             container.env.iter_mut().for_each(|env| env.sort_by(|a, b| a.name.cmp(&b.name)));

@@ -34,6 +34,8 @@ pub(super) struct Memory {
     written: (ObjectMeta, ObjectMeta),
     fresh: BTreeMap<String, Fresh>,
     pub troubles: BTreeMap<String, Trouble>,
+    /// Desired names that were looked up live, for a Job to adopt.
+    pub sought: BTreeSet<String>,
     pub reported: BTreeSet<(String, String, u32)>,
     /// By the Job's UID: why it has no pod, and when to look again.
     pub refusals: BTreeMap<String, (Option<Obstacle>, Timestamp)>,
@@ -82,6 +84,7 @@ impl Memory {
             written: Default::default(),
             fresh: BTreeMap::new(),
             troubles: BTreeMap::new(),
+            sought: BTreeSet::new(),
             reported: BTreeSet::new(),
             refusals: BTreeMap::new(),
             failures: 0,

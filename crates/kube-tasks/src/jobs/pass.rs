@@ -113,7 +113,8 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
         }
         self.survey.jobs = self.memory.jobs().await?;
         self.survey.jobs.retain(|_, job| is_ours(job, &self.reference));
-        self.survey.set_pods(self.memory.pods().await?);
+        let unwatched = self.survey.unwatched_pods(context).await?;
+        self.survey.set_pods([self.memory.pods().await?, unwatched].concat());
         self.survey.explain_missing_pods(self.memory, context).await;
         self.survey.snapshot.policy = contain::sync(|| owner.policy(context))?;
         match contain::within(HOOK_TIMEOUT, async { owner.jobs(context).await }).await {
@@ -131,6 +132,7 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
         let is_due = |memory: &Memory, name: &String| {
             memory.troubles.get(name).is_none_or(|trouble| trouble.retry_at <= started)
         };
+        self.seek_predecessors().await;
         for _ in 0..ROUNDS {
             // A Job that the cache lacks is not taken for gone before the API server says so.
             let unsure = self.missing().into_iter().filter(|name| !self.verified.contains(name));
@@ -155,6 +157,22 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
         }
         self.context.sync_after(AFTER_CONFLICT);
         Ok(true)
+    }
+
+    /// Looks once for a Job that other hands have made under each new name. It must be adopted
+    /// even while the gate or the cap holds ours back, or its run would be repeated.
+    async fn seek_predecessors(&mut self) {
+        let Survey { manifests, jobs, .. } = &self.survey;
+        self.memory.sought.retain(|name| manifests.contains_key(name));
+        let is_known = |name: &String| {
+            jobs.contains_key(name)
+                || self.memory.sought.contains(name)
+                || self.memory.troubles.get(name).is_some_and(|it| it.retry_at > Timestamp::now())
+                || self.record.runs.iter().any(|run| run.name == *name)
+        };
+        let new = manifests.keys().filter(|name| !is_known(name));
+        self.take(new.map(|name| (name.clone(), None)).collect()).await;
+        self.memory.sought.extend(self.verified.iter().cloned());
     }
 
     /// The names of unsettled runs whose Job is not in view, unless its creation was refused.

@@ -8,13 +8,16 @@ use jiff::Timestamp;
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
+use kube::api::ListParams;
 use kube_tasks_core::jobs::{self, JobState, Run, Seen, Snapshot, Standing};
 use kube_tasks_core::time;
 
 use super::manifest::{self, Manifest, Stamp};
 use super::memory::Memory;
 use super::{DesiredJob, JobContext, JobView, awaits_first_pod, refusal};
+use crate::{Result, contain};
 
+const JOB_UID_LABEL: &str = "batch.kubernetes.io/controller-uid";
 const JOB_NAME_LABEL: &str = "batch.kubernetes.io/job-name";
 /// How long a Job may lack its first pod before its events are read, and between two reads.
 const FIRST_POD: Duration = Duration::from_secs(3);
@@ -72,6 +75,21 @@ impl Survey {
         }
     }
 
+    /// The pods of unfinished Jobs that were adopted. They lack the label that the watch selects.
+    pub async fn unwatched_pods<D>(&self, context: &JobContext<D>) -> Result<Vec<Arc<Pod>>> {
+        let (api, mut pods) = (context.api::<Pod>(), Vec::new());
+        for job in self.jobs.values().filter(|job| jobs::ending(job, Timestamp::now()).is_none()) {
+            let labels =
+                job.spec.as_ref().and_then(|it| it.template.metadata.as_ref()?.labels.as_ref());
+            if labels.is_none_or(|labels| !labels.contains_key(manifest::OWNER_LABEL)) {
+                let of_job = format!("{JOB_UID_LABEL}={}", job.uid().unwrap_or_default());
+                let listed = contain::api(api.list(&ListParams::default().labels(&of_job))).await?;
+                pods.extend(listed.into_iter().map(Arc::new));
+            }
+        }
+        Ok(pods)
+    }
+
     pub fn job_of(&self, run: &Run) -> Option<&Arc<Job>> {
         self.jobs.get(&run.name).filter(|job| Stamp::is_on(job, run))
     }
@@ -118,6 +136,12 @@ impl Survey {
 
     fn see(&self, job: &Job, memory: &Memory, now: Timestamp) -> Seen {
         let Stamp { key, attempt, shape, settings } = Stamp::of(job).unwrap_or_default();
+        let manifest = self.manifests.get(&job.name_any());
+        let shape = if manifest.is_some_and(|it| it.cannot_resize(job)) {
+            "of another size".to_owned()
+        } else {
+            shape
+        };
         let refused = || memory.refusals.get(job.metadata.uid.as_ref()?)?.0.clone();
         let phase = |pod: &Arc<Pod>| pod.status.as_ref().and_then(|status| status.phase.clone());
         Seen {
@@ -130,6 +154,10 @@ impl Survey {
             terminating: job.metadata.deletion_timestamp.is_some(),
             end: jobs::ending(job, now),
             obstacle: self.pods_of(job).find_map(|pod| jobs::obstacle(pod)).or_else(refused),
+            paused: job
+                .spec
+                .iter()
+                .any(|spec| spec.suspend == Some(true) || spec.parallelism == Some(0)),
             has_running_pod: self.pods_of(job).filter_map(phase).any(|phase| phase == "Running"),
         }
     }

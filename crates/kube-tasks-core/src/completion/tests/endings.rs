@@ -76,6 +76,16 @@ fn a_container_that_was_told_to_stop_has_not_succeeded() {
     let (done, open) = (pod("Running", &[("main", 0, "Completed")]), job(json!({}), &[]));
     assert_eq!(read(&open, &[&deleted(done.clone(), 5)], 9), "ok Completed");
     assert_eq!(read(&open, &[&deleted(done.clone(), -5)], 9), "open");
+    assert_eq!(read(&open, &[&deleted(done.clone(), 0)], 9), "open");
+    let mut evicted = json!(done);
+    evicted["status"]["startTime"] = json!(at(-60));
+    let limited = |seconds| json!({"template": {"spec": {"containers": [], "activeDeadlineSeconds": seconds}}});
+    let overdue = serde_json::from_value(evicted.clone()).unwrap();
+    assert_eq!(read(&job(limited(60), &[]), &[&overdue], 9), "open");
+    assert_eq!(read(&job(limited(61), &[]), &[&overdue], 9), "ok Completed");
+    evicted["status"]["conditions"] =
+        json!([{"type": "DisruptionTarget", "status": "True", "lastTransitionTime": at(-1)}]);
+    assert_eq!(read(&open, &[&serde_json::from_value(evicted).unwrap()], 9), "open");
     let suspended = job(json!({"suspend": true, "backoffLimit": 0}), &[]);
     for pod in [done, pod("Running", &[("main", 143, "Error")])] {
         assert_eq!(read(&suspended, &[&deleted(pod, 0)], 600), "open");
