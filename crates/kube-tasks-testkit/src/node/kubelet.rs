@@ -67,7 +67,10 @@ impl Kubelet {
         // A finalizer's owner, such as the Job controller, waits to see how the pod ended.
         if !pod.finalizers().is_empty() && !status::is_finished(pod) {
             self.write_status(pod, status::finished(pod, TERMINATED)).await?;
-        } else if pod.metadata.deletion_grace_period_seconds != Some(0) {
+        } else if pod.metadata.deletion_grace_period_seconds != Some(0)
+            || pod.finalizers().is_empty()
+        {
+            // An API server that dies during a delete can leave the pod behind with no grace.
             let this_pod = Preconditions { uid: pod.uid(), resource_version: None };
             let params = DeleteParams::default().grace_period(0).preconditions(this_pod);
             self.api_of(pod).delete(&pod.name_any(), &params).await?;

@@ -1,14 +1,19 @@
+use std::time::Duration;
+
 use async_trait::async_trait;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::api::EvictParams;
 use kube::core::{Request, Status};
+use kube_tasks_core::time::between;
 
 use super::pods::{beside, exactly, require_stateful_set};
 use super::{Attempt, Outcome, PodExecutor};
 use crate::send_once::unrepeatable;
 use crate::{Error, Handle, Result, Work, contain, is_up};
+
+const PATIENCE: Duration = Duration::from_mins(2);
 
 /// Restarts a StatefulSet's pod through the Eviction API, and is done when its successor is Ready.
 ///
@@ -34,8 +39,21 @@ impl Restart {
     }
 }
 
+fn handle() -> Handle {
+    Handle::new("evicted").outliving_pod()
+}
+
 fn evicted() -> Outcome {
-    Outcome::Running(Handle::new("evicted").outliving_pod())
+    Outcome::Running(handle())
+}
+
+/// What status should say of a restart that takes unusually long.
+fn delay(pod: &Pod, replaced: bool) -> Option<&'static str> {
+    let (since, why) = match replaced {
+        false => (&pod.metadata.deletion_timestamp, "it is still there after its grace period"),
+        true => (&pod.metadata.creation_timestamp, "its successor is not Ready yet"),
+    };
+    (between(since.as_ref()?.0, Timestamp::now()) > PATIENCE).then_some(why)
 }
 
 /// Whether the recorded pod is gone or going, by a live read.
@@ -87,7 +105,8 @@ impl PodExecutor for Restart {
         let replaced = pod.metadata.uid.as_deref() != attempt.pod_uid();
         Ok(match (replaced, Timestamp::now() < attempt.deadline()) {
             (true, _) if is_up(pod) => Outcome::Succeeded,
-            (_, true) => evicted(),
+            (_, true) => delay(pod, replaced)
+                .map_or_else(evicted, |why| Outcome::Stuck(handle(), why.into())),
             (true, false) => Outcome::Failed(Error::terminal("its successor is not Ready")),
             (false, false) => Outcome::Failed(Error::terminal("it is still shutting down")),
         })
@@ -96,5 +115,25 @@ impl PodExecutor for Restart {
     async fn recover(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
         let untouched = || Outcome::NotStarted("the pod was not evicted".to_owned());
         Ok(if is_leaving(pod, attempt).await? { evicted() } else { untouched() })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+
+    use super::*;
+
+    #[test]
+    fn only_a_slow_restart_says_what_it_waits_for() {
+        let (mut pod, now) = (Pod::default(), Timestamp::now());
+        pod.metadata.creation_timestamp = Some(Time(now - PATIENCE * 2));
+        pod.metadata.deletion_timestamp = Some(Time(now));
+        assert_eq!(
+            (delay(&pod, false), delay(&pod, true)),
+            (None, Some("its successor is not Ready yet"))
+        );
+        pod.metadata.deletion_timestamp = pod.metadata.creation_timestamp.clone();
+        assert!(delay(&pod, false).is_some_and(|why| why.contains("grace period")));
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use fastrand::Rng;
+use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::api::{DynamicObject, Patch};
 use kube_tasks::{Phase, PodState, TaskStatus, annotations};
@@ -39,6 +40,11 @@ pub async fn feed(site: &Site<'_>, end: Instant, mut rng: Rng, tally: &Tally) {
     for task in &seen.open {
         eprintln!("stuck: {}", json!(task));
         tally.stuck.add();
+    }
+    // The cause may be the cluster's and not the operator's.
+    let pods = site.namespace.api::<Pod>().list(&Default::default()).await;
+    for pod in pods.into_iter().flatten().filter(|pod| !kube_tasks::is_up(pod)) {
+        eprintln!("down: {}", json!(pod));
     }
 }
 
