@@ -172,7 +172,8 @@ fn terminated(pod: &Pod) -> impl Iterator<Item = (&str, &ContainerStateTerminate
 fn was_stopped(spec: &JobSpec, pod: &Pod, end: &Completion) -> bool {
     let shifted =
         |time: &Time, seconds| time.0.checked_add(SignedDuration::from_secs(seconds)).ok();
-    let grace = pod.metadata.deletion_grace_period_seconds.unwrap_or(0);
+    // A pod that has ended is deleted with no grace, so there the end wins a tie.
+    let grace = pod.metadata.deletion_grace_period_seconds.filter(|&grace| grace > 0).unwrap_or(-1);
     let deleted = pod.metadata.deletion_timestamp.as_ref();
     let conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
     let disruptions = conditions.filter(|it| it.type_ == "DisruptionTarget" && it.status == "True");

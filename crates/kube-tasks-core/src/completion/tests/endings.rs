@@ -77,6 +77,9 @@ fn a_container_that_was_told_to_stop_has_not_succeeded() {
     assert_eq!(read(&open, &[&deleted(done.clone(), 5)], 9), "ok Completed");
     assert_eq!(read(&open, &[&deleted(done.clone(), -5)], 9), "open");
     assert_eq!(read(&open, &[&deleted(done.clone(), 0)], 9), "open");
+    let mut removed = deleted(done.clone(), -30);
+    removed.metadata.deletion_grace_period_seconds = Some(0);
+    assert_eq!(read(&open, &[&removed], 9), "ok Completed");
     let mut evicted = json!(done);
     evicted["status"]["startTime"] = json!(at(-60));
     let limited = |seconds| json!({"template": {"spec": {"containers": [], "activeDeadlineSeconds": seconds}}});
