@@ -99,8 +99,9 @@ async fn a_deployment_a_daemon_set_and_a_selector_choose_their_own_pods() {
         api.create(&Default::default(), &serde_json::from_value(workload).unwrap()).await.unwrap();
     }
     let pods = scene.namespace.api::<Pod>();
-    let all =
-        || async { (pods.list(&Default::default()).await.unwrap().items.len() == 6).then_some(()) };
+    // The namespace also holds the pods of the operator's own Deployment.
+    let theirs = ListParams::default().labels("app in (Deployment, DaemonSet)");
+    let all = || async { (pods.list(&theirs).await.unwrap().items.len() == 3).then_some(()) };
     eventually("all pods", all).await.unwrap();
 
     let _operator = scene.operator();
