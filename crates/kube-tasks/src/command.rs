@@ -7,7 +7,7 @@ use kube::{Api, Client, Resource, ResourceExt};
 use kube_tasks_core::planner::Verdict;
 use serde::de::DeserializeOwned;
 
-use crate::driver::Site;
+use crate::driver::{PackedPod, Site};
 use crate::{Counts, Result, Task, Work};
 
 /// The handler of one named kind of job.
@@ -72,8 +72,9 @@ pub trait Command<T: Task>: Send + Sync + 'static {
         true
     }
 
-    /// Rearranges the selected pods at admission. They come by zone, then in natural name order.
-    async fn order(&self, cx: &Context<T>, args: &Self::Args, pods: &mut [Arc<Pod>]) -> Result<()> {
+    /// Rearranges the names of the selected pods at admission. They come by zone, then in natural
+    /// order, and [`Context::pod`] has each pod.
+    async fn order(&self, cx: &Context<T>, args: &Self::Args, pods: &mut [String]) -> Result<()> {
         Ok(())
     }
 
@@ -182,18 +183,27 @@ impl<T: Task> Context<T> {
         .await
     }
 
-    /// All pods of the target, from a cache, without `managedFields`.
+    /// All pods of the target, from a cache, without `managedFields`. Each is unpacked when the
+    /// iterator reaches it, so do not collect thousands.
     ///
     /// A pod that a StatefulSet should have and does not is stood in for by one with a name, a
     /// namespace, the template's labels and its owner, and with no UID, spec or status.
-    pub fn pods(&self) -> impl Iterator<Item = &Pod> {
-        self.site.members().map(AsRef::as_ref)
+    pub fn pods(&self) -> impl Iterator<Item = Pod> {
+        self.site.members().map(PackedPod::unpack)
+    }
+
+    /// The one of the [`pods`](Self::pods) that has this name.
+    pub fn pod(&self, name: &str) -> Option<Pod> {
+        self.site.member(name).map(PackedPod::unpack)
     }
 
     /// The zone or rack of `pod`, which is empty if it lacks the label.
     pub fn zone<'p>(&self, pod: &'p Pod) -> &'p str {
-        let label = self.zone_label.as_deref().unwrap_or(crate::Target::zone_label(self.target()));
-        pod.labels().get(label).map_or("", String::as_str)
+        pod.labels().get(self.zone_label()).map_or("", String::as_str)
+    }
+
+    pub(crate) fn zone_label(&self) -> &str {
+        self.zone_label.as_deref().unwrap_or(crate::Target::zone_label(self.target()))
     }
 }
 

@@ -11,6 +11,7 @@ mod foreign;
 mod measure;
 mod metadata;
 mod output;
+mod packed_pod;
 mod prepare;
 mod publish;
 mod reading;
@@ -25,12 +26,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Pod;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ObjectMeta};
 use kube::{Api, Client};
 use tokio::task::JoinSet;
 
 pub(crate) use output::{OutputSink, Stream};
+pub(crate) use packed_pod::PackedPod;
 pub(crate) use site::Site;
 
 use crate::metrics::Fact;
@@ -48,7 +49,7 @@ struct Engine<T: Task> {
     /// Names this run of the controller in ledgers.
     writer: String,
     events: events::Events,
-    pods: Caches<Pod>,
+    pods: Caches<PackedPod>,
     objects: Caches<DynamicObject>,
 }
 

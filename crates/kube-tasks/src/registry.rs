@@ -8,6 +8,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube_tasks_core::wording;
 use serde_json::{Map, Value};
 
+use crate::driver::PackedPod;
 use crate::{Command, Context, Counts, Error, Gate, Result, Task, Work, args};
 
 type Args = Map<String, Value>;
@@ -41,10 +42,10 @@ impl<T: Task> Registry<T> {
 #[async_trait]
 pub(crate) trait Handler<T: Task>: Send + Sync {
     fn check(&self, args: &Args) -> Result<()>;
-    fn select(&self, cx: &Context<T>, args: &Args, pods: &mut Vec<Arc<Pod>>) -> Result<()>;
+    fn select(&self, cx: &Context<T>, args: &Args, pods: &mut Vec<&PackedPod>) -> Result<()>;
     async fn work(&self, cx: &Context<T>, args: &Args) -> Result<Work>;
     async fn validate(&self, cx: &Context<T>, args: &Args) -> Result<()>;
-    async fn order(&self, cx: &Context<T>, args: &Args, pods: &mut [Arc<Pod>]) -> Result<()>;
+    async fn order(&self, cx: &Context<T>, args: &Args, pods: &mut [String]) -> Result<()>;
     async fn gate(&self, cx: &Context<T>, args: &Args, next: Option<&Pod>) -> Result<Gate>;
     async fn before(&self, cx: &Context<T>, args: &Args) -> Result<()>;
     async fn after(&self, cx: &Context<T>, args: &Args, pods: Counts) -> Result<()>;
@@ -60,9 +61,9 @@ impl<T: Task, C: Command<T>> Handler<T> for C {
         typed::<C::Args>(args).map(drop)
     }
 
-    fn select(&self, cx: &Context<T>, args: &Args, pods: &mut Vec<Arc<Pod>>) -> Result<()> {
+    fn select(&self, cx: &Context<T>, args: &Args, pods: &mut Vec<&PackedPod>) -> Result<()> {
         let args = typed(args)?;
-        pods.retain(|pod| Command::select(self, cx, &args, pod));
+        pods.retain(|pod| Command::select(self, cx, &args, &pod.unpack()));
         Ok(())
     }
 
@@ -74,7 +75,7 @@ impl<T: Task, C: Command<T>> Handler<T> for C {
         Command::validate(self, cx, &typed(args)?).await
     }
 
-    async fn order(&self, cx: &Context<T>, args: &Args, pods: &mut [Arc<Pod>]) -> Result<()> {
+    async fn order(&self, cx: &Context<T>, args: &Args, pods: &mut [String]) -> Result<()> {
         Command::order(self, cx, &typed(args)?, pods).await
     }
 

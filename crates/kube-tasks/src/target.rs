@@ -39,7 +39,7 @@ pub trait Target: Resource<DynamicType = ()> + DeserializeOwned + Send + Sync + 
     }
 
     /// Rules out a pod that only happens to have the labels.
-    fn owns(&self, pod: &Pod) -> bool {
+    fn owns(&self, pod: &ObjectMeta) -> bool {
         let _ = pod;
         true
     }
@@ -72,8 +72,8 @@ fn workload_selector(selector: Option<&LabelSelector>) -> Result<Selector> {
     selector.cloned().unwrap_or_default().try_into().map_err(Error::terminal)
 }
 
-fn is_orphan_or_child(pod: &Pod, workload: &ObjectMeta) -> bool {
-    controller_of(&pod.metadata).is_none_or(|owner| Some(&owner.uid) == workload.uid.as_ref())
+fn is_orphan_or_child(pod: &ObjectMeta, workload: &ObjectMeta) -> bool {
+    controller_of(pod).is_none_or(|owner| Some(&owner.uid) == workload.uid.as_ref())
 }
 
 impl Target for StatefulSet {
@@ -81,10 +81,9 @@ impl Target for StatefulSet {
         workload_selector(self.spec.as_ref().map(|spec| &spec.selector))
     }
 
-    fn owns(&self, pod: &Pod) -> bool {
-        let ordinal = pod.name_any();
-        let ordinal =
-            ordinal.strip_prefix(&self.name_any()).and_then(|rest| rest.strip_prefix('-'));
+    fn owns(&self, pod: &ObjectMeta) -> bool {
+        let name = pod.name.as_deref().unwrap_or_default();
+        let ordinal = name.strip_prefix(&self.name_any()).and_then(|rest| rest.strip_prefix('-'));
         ordinal.is_some_and(|ordinal| ordinal.parse::<u32>().is_ok())
             && is_orphan_or_child(pod, &self.metadata)
     }
@@ -95,7 +94,7 @@ impl Target for DaemonSet {
         workload_selector(self.spec.as_ref().map(|spec| &spec.selector))
     }
 
-    fn owns(&self, pod: &Pod) -> bool {
+    fn owns(&self, pod: &ObjectMeta) -> bool {
         is_orphan_or_child(pod, &self.metadata)
     }
 }
@@ -105,10 +104,10 @@ impl Target for Deployment {
         workload_selector(self.spec.as_ref().map(|spec| &spec.selector))
     }
 
-    fn owns(&self, pod: &Pod) -> bool {
+    fn owns(&self, pod: &ObjectMeta) -> bool {
         // A Deployment names each ReplicaSet after itself and the hash of its template.
-        let hash = pod.labels().get("pod-template-hash");
-        controller_of(&pod.metadata).zip(hash).is_some_and(|(owner, hash)| {
+        let hash = pod.labels.as_ref().and_then(|labels| labels.get("pod-template-hash"));
+        controller_of(pod).zip(hash).is_some_and(|(owner, hash)| {
             owner.kind == "ReplicaSet" && owner.name == format!("{}-{hash}", self.name_any())
         })
     }

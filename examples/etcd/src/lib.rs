@@ -1,7 +1,7 @@
 //! An operator that defragments etcd: one member at a time, the leader last, and only while every
 //! member is healthy.
 
-use std::{process::ExitCode, sync::Arc, time::Duration};
+use std::{process::ExitCode, time::Duration};
 
 use k8s_openapi::api::{apps::v1::StatefulSet, core::v1::Pod};
 use kube::{CustomResource, CustomResourceExt, ResourceExt};
@@ -75,9 +75,10 @@ impl Command<EtcdTask> for Defrag {
         Ok(Work::per_pod(defrag).repeatable().disruptive().max_in_flight(1))
     }
 
-    async fn order(&self, _: &Context<EtcdTask>, (): &(), members: &mut [Arc<Pod>]) -> Result<()> {
+    async fn order(&self, cx: &Context<EtcdTask>, (): &(), members: &mut [String]) -> Result<()> {
         for index in 0..members.len() {
-            let status = self.status(&members[index]).await.map_err(Error::retryable)?;
+            let Some(member) = cx.pod(&members[index]) else { continue };
+            let status = self.status(&member).await.map_err(Error::retryable)?;
             if status["leader"] == status["header"]["member_id"] {
                 members[index..].rotate_left(1);
                 break;
@@ -89,7 +90,7 @@ impl Command<EtcdTask> for Defrag {
     async fn gate(&self, cx: &Context<EtcdTask>, (): &(), _: Option<&Pod>) -> Result<Gate> {
         // An alarm is no obstacle: defragmenting is the cure for a full database.
         for member in cx.pods() {
-            if let Err(error) = self.status(member).await {
+            if let Err(error) = self.status(&member).await {
                 return Ok(Gate::wait(format!("{} is not healthy: {error}", member.name_any())));
             }
         }

@@ -1,6 +1,5 @@
 //! A task's ordinary life.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Pod;
@@ -54,7 +53,7 @@ impl Command<Chore> for Hooked {
         pod.name_any() != args.except
     }
 
-    async fn order(&self, _: &Context<Chore>, _: &HookedArgs, pods: &mut [Arc<Pod>]) -> Result<()> {
+    async fn order(&self, _: &Context<Chore>, _: &HookedArgs, pods: &mut [String]) -> Result<()> {
         pods.reverse();
         Ok(())
     }

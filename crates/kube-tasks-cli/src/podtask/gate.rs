@@ -20,17 +20,17 @@ pub enum Check {
 
 impl Check {
     pub async fn ask(&self, cx: &Context<PodTask>, which: GatePods, next: Option<&Pod>) -> Gate {
-        let is_next = |pod: &Pod| next.is_some_and(|next| next.metadata.name == pod.metadata.name);
-        let mut checks = Vec::new();
-        for pod in cx.pods() {
-            if matches!(
-                (which, is_next(pod)),
-                (GatePods::All, _) | (GatePods::Next, true) | (GatePods::Others, false)
-            ) {
-                let failed = |error| format!("{} fails the gate: {error}", pod.name_any());
-                checks.push(self.on(cx.client(), pod).map(move |result| result.map_err(failed)));
-            }
-        }
+        let next = next.map(Pod::name_any);
+        let others = cx.pods().filter(|pod| pod.metadata.name != next);
+        let pods: Box<dyn Iterator<Item = Pod> + Send> = match which {
+            GatePods::All => Box::new(cx.pods()),
+            GatePods::Next => Box::new(next.iter().filter_map(|name| cx.pod(name))),
+            GatePods::Others => Box::new(others),
+        };
+        let checks = pods.map(|pod| async move {
+            let failed = |error| format!("{} fails the gate: {error}", pod.name_any());
+            self.on(cx.client(), &pod).await.map_err(failed)
+        });
         // In order, so that the message stays the same while the cluster does.
         let verdict = futures::stream::iter(checks).buffered(AT_ONCE).try_collect().boxed().await;
         verdict.map_or_else(Gate::wait, |()| Gate::open())

@@ -4,7 +4,6 @@ use std::borrow::Cow;
 
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, StatefulSet};
-use k8s_openapi::api::core::v1::Pod;
 use kube::Resource;
 use kube::api::{ApiResource, ObjectMeta};
 use kube::core::Selector;
@@ -34,7 +33,7 @@ impl Target for Workload {
         on_any!(self, selector())
     }
 
-    fn owns(&self, pod: &Pod) -> bool {
+    fn owns(&self, pod: &ObjectMeta) -> bool {
         on_any!(self, owns(pod))
     }
 

@@ -198,7 +198,7 @@ impl<T: Task> Caller<T> {
         if gate {
             let command = self.engine.controller.commands.get(&job.command)?;
             let next = (job.scope != Scope::Target).then(|| site.pod(pod));
-            let asking = command.gate(&self.cx, &job.args, next.as_deref());
+            let asking = command.gate(&self.cx, &job.args, next.as_ref());
             let span = tracing::info_span!("gate", job = job.name, pod);
             verdict = contain::within(self.timeout, asking).instrument(span).await?.0;
         }

@@ -36,7 +36,9 @@ impl<T: Task> Entry<T> {
         let Some(site) = site.filter(|_| adoptable && self.state.run().is_none()) else { return };
         let inherited = contain::sync(|| {
             let task = parse::<T>(&self.object).ok()?;
-            let pods = site.members().filter_map(|pod| Some((pod.name_any(), task.inherit(pod)?)));
+            let pods = site
+                .members()
+                .filter_map(|pod| Some((pod.name_any(), task.inherit(&pod.unpack())?)));
             Some(pods.collect())
         });
         match inherited.ok().flatten() {

@@ -1,9 +1,9 @@
 //! Has the commands check a task and fix its plan.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::Pod;
 use kube::{Resource, ResourceExt};
 use kube_tasks_core::ledger::{
     JobPlan, Ledger, Member, Plan, Roster, Run, Scope, TargetId, TargetKey,
@@ -135,18 +135,20 @@ impl Preparer {
         if pods.len() > limits::PODS {
             return Err(Error::terminal(format!("a job may have at most {} pods", limits::PODS)));
         }
-        let name = |pod: &Arc<Pod>| pod.metadata.name.clone().unwrap_or_default();
-        let mut keyed: Vec<_> = pods.iter().map(|pod| (cx.zone(pod), name(pod), pod)).collect();
-        keyed.sort_by(|a, b| order::natural(a.0, b.0).then_with(|| order::natural(&a.1, &b.1)));
-        let mut pods: Vec<Arc<Pod>> = keyed.into_iter().map(|(.., pod)| pod.clone()).collect();
-        contain::within(timeout, command.order(cx, &spec.args, &mut pods)).await?;
-        let members = match job.scope {
-            Scope::Set => selection::by_set(cx, &pods)?,
-            _ => pods
-                .iter()
-                .map(|pod| Member { name: name(pod), group: cx.zone(pod).into() })
-                .collect(),
-        };
+        let mut pods: Vec<_> =
+            pods.iter().map(|pod| (pod.name(), pod.label(cx.zone_label()))).collect();
+        pods.sort_by(|a, b| order::natural(a.1, b.1).then_with(|| order::natural(a.0, b.0)));
+        let mut names: Vec<String> = pods.iter().map(|&(name, _)| name.to_owned()).collect();
+        contain::within(timeout, command.order(cx, &spec.args, &mut names)).await?;
+        let mut zones = BTreeMap::from_iter(pods);
+        let members = names.iter().map(|name| {
+            let changed = || format!("the command's order repeats or invents the pod {name:?}");
+            let zone = zones.remove(name.as_str()).ok_or_else(|| Error::terminal(changed()))?;
+            Ok(Member { name: name.clone(), group: zone.into() })
+        });
+        let members = members.collect::<Result<_>>()?;
+        let members =
+            if job.scope == Scope::Set { selection::by_set(cx, &names)? } else { members };
         Ok((job, members))
     }
 

@@ -3,17 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::core::{Selector, SelectorExt};
 use kube_tasks_core::ledger::Member;
 use kube_tasks_core::{order, wording};
 
+use super::PackedPod;
 use crate::{Context, Error, PodFilter, Result, Task};
-
-fn name(pod: &Pod) -> &str {
-    pod.metadata.name.as_deref().unwrap_or_default()
-}
 
 fn choices<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
     let mut names: Vec<&str> = names.into_iter().filter(|name| !name.is_empty()).collect();
@@ -23,24 +19,27 @@ fn choices<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
 }
 
 pub(super) fn nothing_matches<T: Task>(cx: &Context<T>, what: &str) -> Error {
-    Error::terminal(format!("{what} no pod; there are {}", choices(cx.pods().map(name))))
+    Error::terminal(format!(
+        "{what} no pod; there are {}",
+        choices(cx.site.members().map(PackedPod::name))
+    ))
 }
 
 /// The target's pods that pass `filter`. A name or a zone that does not exist is an error.
-pub(super) fn filter<T: Task>(
-    cx: &Context<T>,
+pub(super) fn filter<'a, T: Task>(
+    cx: &'a Context<T>,
     filter: Option<&PodFilter>,
-) -> Result<Vec<Arc<Pod>>> {
-    let mut pods: Vec<Arc<Pod>> = cx.site.members().cloned().collect();
+) -> Result<Vec<&'a PackedPod>> {
+    let mut pods: Vec<_> = cx.site.members().collect();
     if pods.is_empty() {
         return Err(Error::terminal(format!("the target has no pods ({})", cx.site.selector)));
     }
     let Some(filter) = filter else { return Ok(pods) };
     let mut keep =
-        |field: &str, noun: &str, wanted: &Option<Vec<String>>, of: &dyn Fn(&Pod) -> &str| {
+        |field: &str, noun: &str, wanted: &Option<Vec<String>>, of: &dyn Fn(&PackedPod) -> &str| {
             let Some(wanted) = wanted else { return Ok(()) };
             let wanted: BTreeSet<&str> = wanted.iter().map(String::as_str).collect();
-            let known: BTreeSet<&str> = cx.pods().map(of).collect();
+            let known: BTreeSet<&str> = cx.site.members().map(of).collect();
             if let Some(unknown) = wanted.difference(&known).next() {
                 let known = choices(known.iter().copied());
                 return Err(Error::terminal(format!(
@@ -50,8 +49,8 @@ pub(super) fn filter<T: Task>(
             pods.retain(|pod| wanted.contains(of(pod)));
             Ok(())
         };
-    keep("names", "pod", &filter.names, &name)?;
-    keep("zones", "the zone or rack", &filter.zones, &|pod| cx.zone(pod))?;
+    keep("names", "pod", &filter.names, &PackedPod::name)?;
+    keep("zones", "the zone or rack", &filter.zones, &|pod| pod.label(cx.zone_label()))?;
     if let Some(selector) = filter.selector.clone() {
         let selector = Selector::try_from(selector);
         let selector = selector.map_err(|error| Error::terminal(error).context("pods.selector"))?;
@@ -64,14 +63,14 @@ pub(super) fn filter<T: Task>(
 }
 
 /// Groups `pods` by StatefulSet, each set where its first pod stood and in the order of a rollout.
-pub(super) fn by_set<T: Task>(cx: &Context<T>, pods: &[Arc<Pod>]) -> Result<Vec<Member>> {
-    let selected: BTreeSet<&str> = pods.iter().map(|pod| name(pod)).collect();
+pub(super) fn by_set<T: Task>(cx: &Context<T>, pods: &[String]) -> Result<Vec<Member>> {
+    let selected: BTreeSet<&str> = pods.iter().map(String::as_str).collect();
     let mut sets: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
-    for pod in cx.pods().map(name) {
+    for pod in cx.site.members().map(PackedPod::name) {
         cx.site.set_of(pod).into_iter().for_each(|set| sets.entry(set).or_default().push(pod));
     }
     let mut members = Vec::new();
-    for pod in pods.iter().map(|pod| name(pod)) {
+    for pod in pods.iter().map(String::as_str) {
         let Some(set) = cx.site.set_of(pod) else {
             return Err(Error::terminal(format!("pod {pod} does not belong to a StatefulSet")));
         };

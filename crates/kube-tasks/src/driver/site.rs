@@ -14,14 +14,18 @@ use kube_tasks_core::limits;
 use kube_tasks_core::planner::{PodView, Pods};
 use serde_json::Value;
 
+use super::PackedPod;
 use super::reading::parse;
-use crate::{Error, Result, Target, contain, is_up};
+use crate::{Error, Result, Target, contain};
+
+/// Bounds the size of a reply, which is held whole while it is parsed.
+const PODS_PER_PAGE: u32 = 500;
 
 pub(crate) struct Site<G> {
     pub target: Arc<G>,
     pub(super) selector: Selector,
     /// Those that exist, and stand-ins for those that should.
-    pods: BTreeMap<String, Arc<Pod>>,
+    pods: BTreeMap<String, Arc<PackedPod>>,
     /// Those that are being deleted and will not come back under their name.
     leaving: BTreeSet<String>,
     sets: BTreeMap<String, Range<u32>>,
@@ -58,11 +62,11 @@ impl<G: Target> Site<G> {
     pub(super) fn new(
         target: Arc<G>,
         selector: Selector,
-        pods: Vec<Arc<Pod>>,
+        pods: Vec<Arc<PackedPod>>,
         sets: &[Arc<DynamicObject>],
     ) -> Result<Self> {
         contain::sync(|| {
-            let owned = pods.into_iter().filter(|pod| target.owns(pod));
+            let owned = pods.into_iter().filter(|pod| target.owns(&pod.metadata));
             let pods = owned.map(|pod| (pod.name_any(), pod)).collect();
             let (leaving, none) = (BTreeSet::new(), BTreeMap::new());
             let mut site = Self { target, selector, pods, leaving, sets: none };
@@ -75,13 +79,22 @@ impl<G: Target> Site<G> {
     /// Reads the pods and StatefulSets from the API server, past every cache.
     pub(super) async fn live(client: &Client, target: Arc<G>, selector: Selector) -> Result<Self> {
         let namespace = target.namespace().unwrap_or_default();
-        let pods = Api::<Pod>::namespaced(client.clone(), &namespace);
-        let pods = contain::api(pods.list(&ListParams::default().labels_from(&selector))).await?;
+        let api = Api::<PackedPod>::namespaced(client.clone(), &namespace);
+        let mut params = ListParams::default().labels_from(&selector).limit(PODS_PER_PAGE);
+        let mut pods = Vec::new();
+        loop {
+            let page = contain::api(api.list(&params)).await?;
+            pods.extend(page.items.into_iter().map(Arc::new));
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                break;
+            }
+        }
         let sets =
             contain::api(stateful_sets(client, &namespace).list(&Default::default())).await?;
         let sets = sets.into_iter().filter(|set| selector.matches(&template_labels(set)));
         let sets: Vec<_> = sets.map(Arc::new).collect();
-        Self::new(target, selector, pods.into_iter().map(Arc::new).collect(), &sets)
+        Self::new(target, selector, pods, &sets)
     }
 
     fn expect_pods_of(&mut self, set: &DynamicObject) {
@@ -93,14 +106,13 @@ impl<G: Target> Site<G> {
             let mut labels = template_labels(set);
             labels.insert("statefulset.kubernetes.io/pod-name".to_owned(), name.to_owned());
             labels.insert("apps.kubernetes.io/pod-index".to_owned(), ordinal.to_string());
-            let metadata = ObjectMeta {
+            ObjectMeta {
                 name: Some(name.to_owned()),
                 namespace: set.namespace(),
                 labels: Some(labels),
                 owner_references: owner.clone().map(|owner| vec![owner]),
                 ..ObjectMeta::default()
-            };
-            Pod { metadata, ..Pod::default() }
+            }
         };
         let set_name = set.name_any();
         if !self.target.owns(&stand_in(&format!("{set_name}-{first}"), first)) {
@@ -109,7 +121,7 @@ impl<G: Target> Site<G> {
         // One more than a job may have is enough to refuse it.
         for ordinal in ordinals.clone().take(limits::PODS + 1) {
             let entry = self.pods.entry(format!("{set_name}-{ordinal}"));
-            entry.or_insert_with_key(|name| Arc::new(stand_in(name, ordinal)));
+            entry.or_insert_with_key(|name| Arc::new(PackedPod::absent(stand_in(name, ordinal))));
         }
         self.sets.insert(set_name, ordinals);
     }
@@ -123,8 +135,7 @@ impl<G: Target> Site<G> {
             if pod.metadata.deletion_timestamp.is_some() {
                 self.leaving.insert(name.clone());
             }
-            let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
-            !matches!(phase, Some("Succeeded" | "Failed"))
+            !pod.ended
         });
         self.pods = pods;
     }
@@ -136,21 +147,25 @@ impl<G: Target> Site<G> {
     }
 
     /// The pods that a new plan may include.
-    pub(crate) fn members(&self) -> impl Iterator<Item = &Arc<Pod>> {
-        self.pods.iter().filter(|(name, _)| !self.leaving.contains(*name)).map(|(_, pod)| pod)
+    pub(crate) fn members(&self) -> impl Iterator<Item = &PackedPod> {
+        self.pods.values().map(AsRef::as_ref).filter(|pod| !self.leaving.contains(pod.name()))
+    }
+
+    pub(crate) fn member(&self, name: &str) -> Option<&PackedPod> {
+        self.pods.get(name).map(AsRef::as_ref).filter(|_| !self.leaving.contains(name))
     }
 
     /// The pod of this name, or a stand-in.
-    pub(super) fn pod(&self, name: &str) -> Arc<Pod> {
-        self.pods.get(name).cloned().unwrap_or_else(|| {
+    pub(super) fn pod(&self, name: &str) -> Pod {
+        self.pods.get(name).map(|pod| pod.unpack()).unwrap_or_else(|| {
             let (name, namespace) = (Some(name.to_owned()), self.target.namespace());
             let metadata = ObjectMeta { name, namespace, ..ObjectMeta::default() };
-            Arc::new(Pod { metadata, ..Pod::default() })
+            Pod { metadata, ..Pod::default() }
         })
     }
 
     pub(super) fn view(&self) -> Pods {
-        let view = |pod: &Pod| PodView { uid: pod.uid(), up: is_up(pod) };
+        let view = |pod: &PackedPod| PodView { uid: pod.uid(), up: pod.up };
         let by_name = self.pods.iter().map(|(name, pod)| (name.clone(), view(pod))).collect();
         Pods { by_name, sets: self.sets.clone() }
     }

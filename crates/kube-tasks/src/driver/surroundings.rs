@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use k8s_openapi::api::core::v1::Pod;
 use kube::api::DynamicObject;
 use kube::core::{Selector, SelectorExt};
 use kube::{Api, Client, ResourceExt};
@@ -13,7 +12,7 @@ use tokio::sync::Notify;
 use super::cache::{NotReady, Subscription};
 use super::claim::ClaimKeeper;
 use super::site::{self, Site};
-use super::{Engine, api_resource};
+use super::{Engine, PackedPod, api_resource};
 use crate::{Task, annotations};
 
 pub(super) fn target_api(client: &Client, key: &TargetKey) -> Api<DynamicObject> {
@@ -35,7 +34,7 @@ pub(super) struct Surroundings<T: Task> {
 
 struct Members {
     selector: Selector,
-    pods: Subscription<Pod>,
+    pods: Subscription<PackedPod>,
     sets: Subscription<DynamicObject>,
 }
 

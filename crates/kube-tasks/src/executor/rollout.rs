@@ -121,7 +121,7 @@ async fn delete_old_pods(set: &StatefulSet, pods: Api<Pod>) -> Result<()> {
     let mut selector = set.selector()?;
     selector.extend([Expression::NotEqual("controller-revision-hash".into(), revision.clone())]);
     for pod in pods.list(&ListParams::default().labels_from(&selector)).await? {
-        if set.owns(&pod) && pod.metadata.deletion_timestamp.is_none() {
+        if set.owns(&pod.metadata) && pod.metadata.deletion_timestamp.is_none() {
             pods.delete_opt(&pod.name_any(), &exactly(pod.uid())).await?;
         }
     }

@@ -5,15 +5,11 @@ use std::{
     time::Duration,
 };
 
-use bytes::Bytes;
 use http_body_util::Full;
 use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::{
-    client::legacy::{
-        self, Client,
-        connect::{HttpConnector, capture_connection},
-    },
-    rt::{TokioExecutor, TokioTimer},
+use hyper_util::client::legacy::{
+    self,
+    connect::{HttpConnector, capture_connection},
 };
 use k8s_openapi::api::core::v1::Pod;
 use rustls::AlertDescription as Alert;
@@ -21,27 +17,25 @@ use tokio::time::{sleep, timeout};
 
 use super::{
     Error, ErrorKind, Port, Request, Response, Tls,
+    connections::Connections,
     error::{causes, root_cause},
 };
 
 /// An operation may be allowed hours, but reaching the pod should not take them.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// A request that crosses the server's closing of an idle connection has an unknown outcome. Many
-/// servers close after 5 s, so we let go first.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 /// Keeps a long, silent call alive in NAT tables, and notices a node that has died.
 const TCP_KEEPALIVE: Duration = Duration::from_secs(30);
 
 /// hyper-util tries another connection only for a request of which it has written nothing.
 #[derive(Clone)]
 pub(super) enum Direct {
-    Plain(Client<HttpConnector, Full<Bytes>>),
-    Tls(Client<HttpsConnector<HttpConnector>, Full<Bytes>>),
+    Plain(Connections<HttpConnector>),
+    Tls(Connections<HttpsConnector<HttpConnector>>),
 }
 
 impl Direct {
     pub(super) fn plain() -> Self {
-        Self::Plain(pool().build(tcp()))
+        Self::Plain(Connections::new(tcp()))
     }
 
     pub(super) fn new(tls: Option<&Tls>) -> Result<Self, Error> {
@@ -53,7 +47,7 @@ impl Direct {
         if let Some(name) = tls.fixed_name()? {
             https = https.with_server_name_resolver(FixedServerNameResolver::new(name));
         }
-        Ok(Self::Tls(pool().build(https.enable_http1().wrap_connector(tcp()))))
+        Ok(Self::Tls(Connections::new(https.enable_http1().wrap_connector(tcp()))))
     }
 
     /// `address` is a host, with or without a port.
@@ -70,8 +64,8 @@ impl Direct {
 
         let exchange = async {
             let answer = match self {
-                Self::Plain(client) => client.request(outgoing).await,
-                Self::Tls(client) => client.request(outgoing).await,
+                Self::Plain(connections) => connections.send(address, outgoing).await,
+                Self::Tls(connections) => connections.send(address, outgoing).await,
             };
             Response::read(answer.map_err(|error| classify(&error, address))?, request).await
         };
@@ -97,12 +91,6 @@ fn tcp() -> HttpConnector {
     tcp.set_keepalive(Some(TCP_KEEPALIVE));
     tcp.enforce_http(false);
     tcp
-}
-
-fn pool() -> legacy::Builder {
-    let mut pool = Client::builder(TokioExecutor::new());
-    pool.pool_timer(TokioTimer::new()).pool_idle_timeout(IDLE_TIMEOUT);
-    pool
 }
 
 pub(super) fn pod_address(pod: &Pod, port: &Port) -> Result<String, Error> {

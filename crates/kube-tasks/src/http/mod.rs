@@ -26,6 +26,7 @@
 
 mod builder;
 mod client;
+mod connections;
 mod direct;
 mod error;
 mod headers;

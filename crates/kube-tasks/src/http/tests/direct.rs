@@ -65,6 +65,22 @@ async fn clones_reuse_one_connection() {
 }
 
 #[tokio::test]
+async fn connections_are_kept_to_the_latest_pods_only() {
+    let (first, http) = (Server::start([reply(200, "")]).await, client());
+    let mut others = Vec::new();
+    let room = crate::http::connections::ADDRESSES;
+    for (pods_between, connections) in [(0, 1), (room - 1, 1), (room, 2)] {
+        for _ in 0..pods_between {
+            let other = Server::start([reply(200, "")]).await;
+            http.get(&other.pod(), "/").send().await.unwrap();
+            others.push(other);
+        }
+        http.get(&first.pod(), "/").send().await.unwrap();
+        assert_eq!(first.connections(), connections);
+    }
+}
+
+#[tokio::test]
 async fn a_failure_is_sent_once_and_quoted_briefly() {
     for code in [404, 429, 500, 503, 504] {
         let server = Server::start([reply(code, &"busy ".repeat(9000))]).await;
