@@ -2,7 +2,8 @@
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube_tasks_testkit::Cluster;
-use serde_json::{Value, json};
+use kube_tasks_tests::cassandra::objects::schemaless_crd;
+use serde_json::json;
 use tokio::sync::OnceCell;
 
 use super::scene::PROGRAM;
@@ -20,8 +21,8 @@ pub async fn install(cluster: &Cluster) {
             ],
             None => [
                 json!(printed_crds(cluster, PROGRAM)[0]),
-                schemaless("cassandra.datastax.com", "v1beta1", "CassandraDatacenter"),
-                schemaless("control.k8ssandra.io", "v1alpha1", "ScheduledTask"),
+                schemaless_crd("cassandra.datastax.com", "v1beta1", "CassandraDatacenter"),
+                schemaless_crd("control.k8ssandra.io", "v1alpha1", "ScheduledTask"),
             ],
         };
         for crd in crds {
@@ -30,26 +31,4 @@ pub async fn install(cluster: &Cluster) {
         }
     };
     INSTALLED.get_or_init(install).await;
-}
-
-fn schemaless(group: &str, version: &str, kind: &str) -> Value {
-    let plural = format!("{}s", kind.to_lowercase());
-    let anything = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
-    json!({
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": format!("{plural}.{group}")},
-        "spec": {
-            "group": group,
-            "names": {"kind": kind, "plural": plural},
-            "scope": "Namespaced",
-            "versions": [{
-                "name": version,
-                "served": true,
-                "storage": true,
-                "subresources": {"status": {}},
-                "schema": {"openAPIV3Schema": anything},
-            }],
-        },
-    })
 }

@@ -1,13 +1,9 @@
-use std::net::Ipv4Addr;
-use std::sync::atomic::{AtomicU16, Ordering};
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 use k8s_openapi::api::apps::v1::StatefulSet;
 use kube::Api;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use kube_tasks_testkit::{Namespace, eventually};
 use serde_json::{Value, json};
-use tokio::net::TcpListener;
 
 use super::{Authority, Node, objects};
 
@@ -67,12 +63,10 @@ impl Datacenter {
         for &(rack, size) in layout.racks {
             let set = objects::set_name(&layout, rack);
             for ordinal in 0..size {
-                let (name, address) = (format!("{set}-{ordinal}"), next_address());
-                let listener = TcpListener::bind((address, port)).await;
-                let listener = listener.with_context(|| format!("listen on {address}:{port}"))?;
-                port = listener.local_addr()?.port();
-                namespace.pod(&name).reserve_address(address).await?;
-                nodes.push(Node::start(name, listener, tls.clone()));
+                let node = Node::listen(format!("{set}-{ordinal}"), port, tls.clone()).await?;
+                port = node.address().port();
+                namespace.pod(node.name()).reserve_address(*node.address().ip()).await?;
+                nodes.push(node);
             }
             let object = serde_json::from_value(objects::stateful_set(&layout, rack, size, port))?;
             api.create(&Default::default(), &object).await?;
@@ -104,11 +98,4 @@ impl Datacenter {
         posts.sort();
         posts.into_iter().map(|(_, index)| index).collect()
     }
-}
-
-/// The process id keeps test runs that share a machine apart.
-fn next_address() -> Ipv4Addr {
-    static NEXT: AtomicU16 = AtomicU16::new(1);
-    let [high, low] = NEXT.fetch_add(1, Ordering::Relaxed).to_be_bytes();
-    Ipv4Addr::new(127, 1 + (std::process::id() % 250) as u8, high, low)
 }

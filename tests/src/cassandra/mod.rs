@@ -6,7 +6,7 @@ mod api;
 mod datacenter;
 mod jobs;
 mod node;
-mod objects;
+pub mod objects;
 mod request;
 mod server;
 mod tls;

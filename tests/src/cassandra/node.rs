@@ -1,7 +1,10 @@
 use std::collections::VecDeque;
+use std::net::{Ipv4Addr, SocketAddrV4};
+use std::sync::atomic::{AtomicU16, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use anyhow::{Context, Result};
 use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
 use tokio_rustls::TlsAcceptor;
@@ -13,6 +16,7 @@ use super::{Request, server};
 #[derive(Debug)]
 pub struct Node {
     name: String,
+    address: SocketAddrV4,
     state: Shared,
     server: JoinHandle<()>,
 }
@@ -43,9 +47,24 @@ impl Shared {
 }
 
 impl Node {
-    pub(super) fn start(name: String, listener: TcpListener, tls: Option<TlsAcceptor>) -> Self {
+    /// Serves on a loopback address of its own. Port 0 picks a free one.
+    pub async fn listen(name: String, port: u16, tls: Option<TlsAcceptor>) -> Result<Self> {
+        let mut address = SocketAddrV4::new(next_address(), port);
+        let listener = TcpListener::bind(address).await;
+        let listener = listener.with_context(|| format!("listen on {address}"))?;
+        address.set_port(listener.local_addr()?.port());
         let state = Shared::default();
-        Self { name, server: tokio::spawn(server::run(listener, tls, state.clone())), state }
+        Ok(Self {
+            name,
+            address,
+            server: tokio::spawn(server::run(listener, tls, state.clone())),
+            state,
+        })
+    }
+
+    /// Where it listens.
+    pub fn address(&self) -> SocketAddrV4 {
+        self.address
     }
 
     /// The pod's name.
@@ -140,4 +159,11 @@ impl Drop for Node {
     fn drop(&mut self) {
         self.server.abort();
     }
+}
+
+/// The process id keeps test runs that share a machine apart.
+fn next_address() -> Ipv4Addr {
+    static NEXT: AtomicU16 = AtomicU16::new(1);
+    let [high, low] = NEXT.fetch_add(1, Ordering::Relaxed).to_be_bytes();
+    Ipv4Addr::new(127, 1 + (std::process::id() % 250) as u8, high, low)
 }

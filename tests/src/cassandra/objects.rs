@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use super::Layout;
 
-pub(super) fn datacenter(layout: &Layout) -> Value {
+/// The CassandraDatacenter.
+pub fn datacenter(layout: &Layout) -> Value {
     let mut spec = json!({
         "clusterName": layout.cluster,
         "serverType": "cassandra",
@@ -24,11 +25,13 @@ pub(super) fn datacenter(layout: &Layout) -> Value {
     })
 }
 
-pub(super) fn set_name(layout: &Layout, rack: &str) -> String {
+/// The name of a rack's StatefulSet.
+pub fn set_name(layout: &Layout, rack: &str) -> String {
     format!("{}-{}-{rack}-sts", layout.cluster, layout.name).to_lowercase()
 }
 
-pub(super) fn stateful_set(layout: &Layout, rack: &str, replicas: usize, port: u16) -> Value {
+/// A rack's StatefulSet, whose nodes listen on `port`.
+pub fn stateful_set(layout: &Layout, rack: &str, replicas: usize, port: u16) -> Value {
     let labels = json!({
         "cassandra.datastax.com/cluster": layout.cluster,
         "cassandra.datastax.com/datacenter": layout.name,
@@ -56,6 +59,29 @@ pub(super) fn stateful_set(layout: &Layout, rack: &str, replicas: usize, port: u
                 ]},
             },
             "volumeClaimTemplates": layout.volumes.iter().map(claim).collect::<Value>(),
+        },
+    })
+}
+
+/// A CRD that takes any object, for when upstream's is not at hand.
+pub fn schemaless_crd(group: &str, version: &str, kind: &str) -> Value {
+    let plural = format!("{}s", kind.to_lowercase());
+    let anything = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("{plural}.{group}")},
+        "spec": {
+            "group": group,
+            "names": {"kind": kind, "plural": plural},
+            "scope": "Namespaced",
+            "versions": [{
+                "name": version,
+                "served": true,
+                "storage": true,
+                "subresources": {"status": {}},
+                "schema": {"openAPIV3Schema": anything},
+            }],
         },
     })
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use kube_tasks_testkit::{Process, Promise, Violation};
+use kube_tasks_tests::Usage;
 use serde_json::{Map, Value, json};
 use tokio::time::{Instant, sleep_until};
 
@@ -58,10 +59,7 @@ pub async fn sample_memory(process: &Process, end: Instant) -> Result<Vec<u64>> 
     let interval: Duration = (end - start) / SAMPLES;
     for sample in 1..=SAMPLES {
         sleep_until(start + interval * sample).await;
-        let status = std::fs::read_to_string(format!("/proc/{}/status", process.id()))?;
-        let resident = status.lines().find_map(|line| line.strip_prefix("VmRSS:"));
-        let resident = resident.context("the operator that is never killed has died")?;
-        samples.push(resident.trim().trim_end_matches(" kB").parse()?);
+        samples.push(Usage::of(process).context("the operator that is never killed")?.resident_kib);
     }
     Ok(samples)
 }

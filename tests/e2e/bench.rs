@@ -1,0 +1,38 @@
+//! The benchmark works, and counts what it should. Its times are not judged here.
+
+use std::os::unix::fs::PermissionsExt;
+
+use kube_tasks_testkit::Cluster;
+use serde_json::{Value, json};
+
+#[tokio::test]
+async fn the_benchmark_counts_the_requests_of_ours_the_floor_and_another_operator() {
+    let directory = Cluster::shared().await.unwrap().dir().join("bench");
+    std::fs::create_dir(&directory).unwrap();
+    for program in ["cassandra-operator", "podtask-operator"] {
+        let example = env!("CARGO_BIN_EXE_example");
+        let script = format!("#!/bin/sh\nEXAMPLE={program} exec '{example}' \"$@\"\n");
+        std::fs::write(directory.join(program), script).unwrap();
+        std::fs::set_permissions(directory.join(program), PermissionsExt::from_mode(0o755))
+            .unwrap();
+    }
+    let mut bench = tokio::process::Command::new(env!("CARGO_BIN_EXE_bench"));
+    bench.current_dir(&directory).env(crate::harness::ELECTION, "false");
+    bench.args(["--only=serial-30", "--runs=1", "--json", "--plot=plot.svg", "--prebuilt=."]);
+    let output = bench.arg("--operator=cassandra-operator").output().await.unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+
+    let rows = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>();
+    let rows: Vec<Value> = rows.map(Result::unwrap).collect();
+    let plot = std::fs::read_to_string(directory.join("plot.svg")).unwrap();
+    let expected = [("kube-tasks", 69, 5), ("floor", 60, 1), ("cassandra-operator", 69, 5)];
+    assert_eq!(rows.len(), expected.len());
+    for (row, (operator, patches, reads)) in rows.iter().zip(expected) {
+        let counts = ["operator", "node_calls", "repeated_jobs", "conflicts"].map(|it| &row[it]);
+        assert_eq!(json!(counts), json!([operator, 3 * 30, 0, 0]), "{row}");
+        assert!(row["requests"]["patch cassandratasks"].as_u64().unwrap() <= patches, "{row}");
+        assert!((1..=reads).contains(&row["reads"].as_u64().unwrap()), "{row}");
+        assert!((4500..6000).contains(&row["pod_bytes"].as_u64().unwrap()), "{row}");
+        assert!(plot.contains(operator));
+    }
+}

@@ -1,0 +1,100 @@
+//! What is measured.
+
+use std::time::Duration;
+
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
+use serde_json::json;
+
+pub const CLEANUP: &str = "/api/v1/ops/keyspace/cleanup";
+pub const PORT: &str = "mgmt-api-http";
+
+pub struct Case {
+    pub name: &'static str,
+    pub kind: Kind,
+    pub targets: usize,
+    /// The name and size of each target's racks.
+    pub racks: &'static [(&'static str, usize)],
+    /// Dealt out to the targets in turn.
+    pub tasks: usize,
+    pub in_flight: usize,
+    /// How long a node takes over its job.
+    pub work: Duration,
+    /// Tasks that are over before the operator starts.
+    pub finished: usize,
+    /// The floor and the other operators run it too.
+    pub raced: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    CassandraTask,
+    PodTask,
+}
+
+const RACED: Case = Case {
+    name: "",
+    kind: Kind::CassandraTask,
+    targets: 1,
+    racks: &three_racks(100),
+    tasks: 1,
+    in_flight: 1,
+    work: Duration::ZERO,
+    finished: 0,
+    raced: true,
+};
+const ALONE: Case = Case { racks: &three_racks(1), raced: false, ..RACED };
+const LARGE: Case = Case { kind: Kind::PodTask, in_flight: 50, ..ALONE };
+
+pub const CASES: &[Case] = &[
+    Case { name: "serial-30", racks: &three_racks(10), ..RACED },
+    Case { name: "serial-120", racks: &three_racks(40), ..RACED },
+    Case { name: "serial-300", ..RACED },
+    Case { name: "parallel-300", in_flight: 10, ..RACED },
+    Case { name: "working-9", racks: &three_racks(3), work: Duration::from_secs(1), ..RACED },
+    Case { name: "podtask-500", racks: &[("r1", 500)], ..LARGE },
+    Case { name: "podtask-5000", racks: &[("r1", 5000)], ..LARGE },
+    Case { name: "queue-100", targets: 20, tasks: 100, ..ALONE },
+    Case { name: "queue-1000", targets: 200, tasks: 1000, ..ALONE },
+    Case { name: "idle-10000", tasks: 0, finished: 10_000, ..ALONE },
+];
+
+const fn three_racks(size: usize) -> [(&'static str, usize); 3] {
+    [("r1", size), ("r2", size), ("r3", size)]
+}
+
+impl Case {
+    pub fn pods_per_target(&self) -> usize {
+        self.racks.iter().map(|(_, size)| size).sum()
+    }
+
+    /// A cleanup of the datacenter `target`, or of its first rack for a PodTask.
+    pub fn task(&self, name: &str, target: &str) -> DynamicObject {
+        let spec = match self.kind {
+            Kind::CassandraTask => json!({
+                "datacenter": {"name": target, "namespace": "default"},
+                "jobs": [{"name": "cleanup", "command": "cleanup"}],
+                "maxConcurrentPods": self.in_flight,
+            }),
+            Kind::PodTask => json!({
+                "target": {"kind": "StatefulSet", "name": format!("cluster1-{target}-r1-sts")},
+                "jobs": [{"http": {
+                    "port": PORT, "method": "POST", "path": CLEANUP,
+                    "headers": {"Content-Type": "application/json"}, "body": "{}",
+                }}],
+                "maxInFlight": self.in_flight,
+            }),
+        };
+        DynamicObject::new(name, &self.kind.resource()).data(json!({ "spec": spec }))
+    }
+}
+
+impl Kind {
+    pub fn resource(self) -> ApiResource {
+        ApiResource::from_gvk(&match self {
+            Self::CassandraTask => {
+                GroupVersionKind::gvk("control.k8ssandra.io", "v1alpha1", "CassandraTask")
+            }
+            Self::PodTask => GroupVersionKind::gvk("kube-tasks.io", "v1", "PodTask"),
+        })
+    }
+}

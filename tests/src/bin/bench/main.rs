@@ -1,0 +1,84 @@
+//! Measures operator processes from outside, beside a floor and any other operator.
+
+mod case;
+mod contender;
+mod fleet;
+mod floor;
+mod plot;
+mod pod;
+mod report;
+mod trial;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Parser;
+use clap::builder::PossibleValuesParser;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use case::{CASES, Case};
+use contender::Contenders;
+use fleet::Fleet;
+use report::Row;
+
+/// A contender is not run again once it has taken this many seconds over a case.
+const ENOUGH_SECONDS: f64 = 30.0;
+
+/// Measures operator processes from outside, beside a floor and any other operator.
+#[derive(Parser)]
+#[command(name = "bench")]
+struct Flags {
+    /// Run only these cases
+    #[arg(long, value_name = "CASE", value_delimiter = ',')]
+    #[arg(value_parser = PossibleValuesParser::new(CASES.iter().map(|case| case.name)))]
+    only: Vec<String>,
+    /// Also measure this program, which serves CassandraTask given only KUBECONFIG; may be repeated
+    #[arg(long, value_name = "PATH")]
+    operator: Vec<PathBuf>,
+    /// Take cassandra-operator and podtask-operator from here, and do not build them
+    #[arg(long, value_name = "DIRECTORY")]
+    prebuilt: Option<PathBuf>,
+    /// Report the median of up to this many runs
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
+    runs: u8,
+    /// Print one line of JSON for each case and operator
+    #[arg(long)]
+    json: bool,
+    /// Draw the serial cases into this SVG file
+    #[arg(long, value_name = "FILE")]
+    plot: Option<PathBuf>,
+}
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    if std::env::var_os(floor::ROLE).is_some() {
+        return floor::serve().await;
+    }
+    let flags = Flags::parse();
+    let contenders = Contenders::new(flags.prebuilt.as_deref(), &flags.operator)?;
+    // Every node has a socket.
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?;
+
+    if !flags.json {
+        println!("{}", Row::HEADER);
+    }
+    let chosen = |case: &&Case| flags.only.is_empty() || flags.only.contains(&case.name.into());
+    let mut rows = Vec::new();
+    for case in CASES.iter().filter(chosen) {
+        let fleet = Fleet::create(case, contenders.ours(case)).await?;
+        for contender in contenders.of(case) {
+            let mut runs = Vec::new();
+            let mut spent = 0.0;
+            while runs.len() < flags.runs.into() && spent < ENOUGH_SECONDS {
+                let figures = trial::run(case, &fleet, contender).await?;
+                spent += figures.seconds;
+                runs.push(figures);
+            }
+            let row = Row::median(case, &contender.name, runs);
+            println!("{}", if flags.json { serde_json::to_string(&row)? } else { row.to_string() });
+            rows.push(row);
+        }
+    }
+    flags.plot.map_or(Ok(()), |file| plot::draw(&rows, &file))
+}

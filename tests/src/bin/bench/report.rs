@@ -1,0 +1,49 @@
+//! The figures, as a row of a Markdown table or of JSON.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::case::Case;
+use crate::trial::Figures;
+
+#[derive(Serialize)]
+pub struct Row {
+    pub case: &'static str,
+    pub operator: String,
+    pub pods: usize,
+    /// The time of every run. The figures are those of the median one.
+    pub runs: Vec<f64>,
+    #[serde(flatten)]
+    pub figures: Figures,
+}
+
+impl Row {
+    pub const HEADER: &str = "\
+        | Case | Operator | Seconds | Writes (conflicts) | Reads | Node calls | CPU seconds | Peak MiB |\n\
+        |---|---|--:|--:|--:|--:|--:|--:|";
+
+    /// There is at least one run.
+    pub fn median(case: &Case, operator: &str, mut runs: Vec<Figures>) -> Self {
+        let times = runs.iter().map(|run| run.seconds).collect();
+        runs.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
+        Self {
+            case: case.name,
+            operator: operator.to_owned(),
+            pods: case.targets * case.pods_per_target(),
+            runs: times,
+            figures: runs.swap_remove(runs.len() / 2),
+        }
+    }
+}
+
+impl fmt::Display for Row {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { case, operator, figures, .. } = self;
+        let Figures {
+            seconds, cpu_seconds, peak_mib, reads, writes, conflicts, node_calls, ..
+        } = figures;
+        write!(f, "| {case} | {operator} | {seconds:.2} | {writes} ({conflicts}) | {reads} ")?;
+        write!(f, "| {node_calls} | {cpu_seconds:.2} | {peak_mib:.1} |")
+    }
+}
