@@ -28,6 +28,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ObjectMeta};
 use kube::{Api, Client};
+use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
 pub(crate) use output::{OutputSink, Stream};
@@ -39,6 +40,8 @@ use crate::{Controller, ControllerError, Environment, Task, events};
 use cache::Caches;
 
 const FINALIZER: &str = kube_tasks_core::marks::FINALIZER;
+/// With more, every write would wait in the API server, until intents grew stale on their way.
+const ROUNDS_AT_ONCE: usize = 32;
 
 /// What all parts of one running controller share.
 struct Engine<T: Task> {
@@ -51,6 +54,8 @@ struct Engine<T: Task> {
     events: events::Events,
     pods: Caches<PackedPod>,
     objects: Caches<DynamicObject>,
+    /// Workers take turns, in order of arrival, to plan and write.
+    turns: Semaphore,
 }
 
 impl<T: Task> Engine<T> {
@@ -74,6 +79,7 @@ pub(crate) async fn run<T: Task>(
         events,
         pods: Caches::new(environment.clone()),
         objects: Caches::new(environment.clone()),
+        turns: Semaphore::new(ROUNDS_AT_ONCE),
         environment,
     });
     for command in engine.controller.commands.names() {

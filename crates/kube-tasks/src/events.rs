@@ -7,7 +7,8 @@ use tokio::sync::mpsc;
 
 use crate::{Environment, contain, text};
 
-const BACKLOG: usize = 1024;
+/// Room for the events of a few thousand tasks that arrive at once.
+const BACKLOG: usize = 8192;
 /// The API server's limit on an event's note.
 const NOTE_BYTES: usize = 1024;
 

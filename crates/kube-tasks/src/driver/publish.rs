@@ -17,6 +17,8 @@ use crate::{Error, Phase, Progress, Recalled, Result, Status, Task, contain};
 
 /// Status and output are written at most this often, unless the phase changes.
 const INTERVAL: Duration = Duration::from_secs(1);
+/// While workers wait for their turns, the work needs the API server more than status does.
+const CROWDED_INTERVAL: Duration = Duration::from_secs(10);
 
 pub(super) struct Publisher {
     backoff: Backoff,
@@ -96,7 +98,9 @@ impl<T: Task> Entry<T> {
                 (publisher.shown, publisher.phase, publisher.behind) = (Some(shown), phase, false);
                 publisher.backoff.reset();
                 if wrote {
-                    publisher.next_status = after(now(), INTERVAL);
+                    let crowded = self.engine.turns.available_permits() == 0;
+                    let interval = if crowded { CROWDED_INTERVAL } else { INTERVAL };
+                    publisher.next_status = after(now(), interval);
                 }
                 wrote
             }

@@ -70,7 +70,10 @@ impl<T: Task> Worker<T> {
 
     /// Runs until the dispatcher has no task left for it, or all is recorded after a shutdown.
     pub async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<Vec<Change>>) {
+        let engine = self.engine.clone();
         loop {
+            // The semaphore is never closed.
+            let turn = engine.turns.acquire().await;
             while let Ok(changes) = inbox.try_recv() {
                 self.take_in(changes);
             }
@@ -79,6 +82,7 @@ impl<T: Task> Worker<T> {
             }
             let draining = self.engine.environment.is_shutting_down();
             let wake = self.round(draining).await;
+            drop(turn);
             if wake.is_some_and(|wake| wake <= now()) {
                 tokio::task::yield_now().await;
                 continue;

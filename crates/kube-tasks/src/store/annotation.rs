@@ -140,7 +140,8 @@ impl<T> AnnotationStore<T> {
         let (name, version) = identity(object)?;
         let annotations = json!({ &*self.key: text });
         let patch = json!({"metadata": {"resourceVersion": version, "annotations": annotations}});
-        let (params, patch) = (PatchParams::default(), Patch::Merge(patch));
+        // The patch can hold no unknown field, so the server need not search the object for one.
+        let (params, patch) = (PatchParams::default().validation_ignore(), Patch::Merge(patch));
         let stored = request(api.patch_metadata(name, &params, &patch)).await?.metadata;
         if self.text(&stored) != text {
             return Err(StoreError::DidNotStick(self.key.to_string()));
