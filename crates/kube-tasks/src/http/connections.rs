@@ -17,14 +17,15 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 /// A quick task reaches thousands of pods in that time, each of which would keep a socket.
 pub(super) const ADDRESSES: usize = 64;
 
-type Pool<C> = Client<C, Full<Bytes>>;
+/// By address, the latest first.
+type Pools<C> = VecDeque<(String, Client<C, Full<Bytes>>)>;
 
 /// hyper-util bounds a pool only for each address, so each gets its own, and the one that was used
 /// longest ago is closed. Its requests under way go on.
 #[derive(Clone)]
 pub(super) struct Connections<C> {
     connector: C,
-    pools: Arc<Mutex<VecDeque<(String, Pool<C>)>>>,
+    pools: Arc<Mutex<Pools<C>>>,
 }
 
 impl<C: Connect + Clone + Send + Sync + 'static> Connections<C> {
