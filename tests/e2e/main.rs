@@ -18,3 +18,4 @@ mod production;
 mod real_node;
 mod schedules;
 mod scylla;
+mod snapshots;

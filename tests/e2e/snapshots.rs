@@ -1,0 +1,56 @@
+//! What is committed matches the code. With `UPDATE_SNAPSHOTS=1` these tests bring it up to date.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+/// Promising these would forbid most changes to private fields.
+const UNPROMISED: [&str; 5] = ["Freeze", "Unpin", "UnsafeUnpin", "UnwindSafe", "RefUnwindSafe"];
+
+fn committed(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
+}
+
+fn is_updating() -> bool {
+    std::env::var_os("UPDATE_SNAPSHOTS").is_some()
+}
+
+#[test]
+fn the_committed_crds_are_those_that_the_operator_prints() {
+    let mut operator = std::process::Command::new(env!("CARGO_BIN_EXE_example"));
+    let printed = operator.env("EXAMPLE", "podtask-operator").arg("crds").output().unwrap();
+    assert!(printed.status.success(), "{printed:?}");
+    let file = committed("deploy/crds.yaml");
+    if is_updating() {
+        std::fs::write(&file, &printed.stdout).unwrap();
+    }
+    let is_current = std::fs::read(&file).unwrap() == printed.stdout;
+    assert!(is_current, "deploy/crds.yaml is stale; run this test with UPDATE_SNAPSHOTS=1");
+}
+
+/// An update only ever adds. What was released stays, so a line that goes is a break.
+#[test]
+#[ignore = "needs rustdoc's JSON, which .ci/check-api makes"]
+fn the_public_api_has_lost_nothing_and_is_all_listed() {
+    let docs = PathBuf::from(std::env::var_os("RUSTDOC_JSON").expect("run .ci/check-api"));
+    for name in ["kube_tasks", "kube_tasks_core", "kube_tasks_testkit"] {
+        let json = public_api::Builder::from_rustdoc_json(docs.join(format!("{name}.json")));
+        let api = json.omit_blanket_impls(true).build().unwrap();
+        let is_promised =
+            |line: &String| !UNPROMISED.iter().any(|it| line.contains(&format!("::{it} for ")));
+        let mut lines: Vec<_> = api.items().map(ToString::to_string).filter(is_promised).collect();
+        lines.dedup();
+        let now: BTreeSet<&str> = lines.iter().map(String::as_str).collect();
+
+        let file = committed(&format!("tests/api/{name}.txt"));
+        let listed = std::fs::read_to_string(&file).unwrap();
+        let listed: BTreeSet<&str> = listed.lines().collect();
+        let lost: Vec<_> = listed.difference(&now).collect();
+        assert!(lost.is_empty(), "{name} has lost or changed {lost:#?}");
+        if is_updating() {
+            std::fs::write(&file, lines.join("\n") + "\n").unwrap();
+        } else {
+            let new: Vec<_> = now.difference(&listed).collect();
+            assert!(new.is_empty(), "{name} has gained {new:#?}; list it with UPDATE_SNAPSHOTS=1");
+        }
+    }
+}
