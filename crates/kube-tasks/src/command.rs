@@ -172,7 +172,7 @@ impl<T: Task> Context<T> {
         let live = crate::contain::api(self.target_api.get(&name)).await?;
         let patch = kube::api::Patch::Merge(serde_json::json!({
             "metadata": {"resourceVersion": live.resource_version()},
-            "status": patch(crate::jobs::parse(&live)?),
+            "status": patch(crate::object::parse(&live)?),
         }));
         crate::contain::api(async {
             match self.target_api.patch_status(&name, &Default::default(), &patch).await {

@@ -36,6 +36,7 @@ pub(crate) use packed_pod::PackedPod;
 pub(crate) use site::Site;
 
 use crate::metrics::Fact;
+use crate::object::has_finalizer;
 use crate::{Controller, ControllerError, Environment, Task, events};
 use cache::Caches;
 
@@ -115,23 +116,11 @@ async fn sleep_towards(time: Option<Timestamp>) {
     }
 }
 
-/// Versions of one resource type rise with time, so this tells our own writes from a lagging watch.
-fn version(metadata: &ObjectMeta) -> Option<u64> {
-    metadata.resource_version.as_ref()?.parse().ok()
-}
-
-fn is_newer(seen: &ObjectMeta, known: &ObjectMeta) -> bool {
-    match version(seen).zip(version(known)) {
-        Some((seen, known)) => seen > known,
-        None => seen.resource_version != known.resource_version,
-    }
-}
-
 fn api_resource(api_version: &str, kind: &str, plural: &str) -> ApiResource {
     let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
     ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, kind), plural)
 }
 
-fn has_finalizer(metadata: &ObjectMeta) -> bool {
-    metadata.finalizers.iter().flatten().any(|finalizer| finalizer == FINALIZER)
+fn is_guarded(metadata: &ObjectMeta) -> bool {
+    has_finalizer(metadata, FINALIZER)
 }

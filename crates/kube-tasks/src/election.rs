@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::driver::cache::lock;
+use crate::lock::lock;
 use crate::metrics::Fact;
 use crate::{Environment, Error, Result};
 use candidate::Candidate;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use kube_tasks_core::wording;
 use tokio::time::Instant;
 
-use crate::driver::cache::lock;
+use crate::lock::lock;
 
 /// How long the API server keeps a watch open, so even a quiet one is heard from this often.
 pub(crate) const WATCH_SECONDS: u32 = 60;

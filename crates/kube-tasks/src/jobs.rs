@@ -30,6 +30,4 @@ pub use owner::{JobOwner, JobResult, OwnerStatus};
 pub use report::{JobReport, JobView};
 pub use standalone::JobSync;
 
-pub(crate) use engine::{is_newer, parse};
-pub(crate) use memory::backoff;
 pub(crate) use refusal::{awaits_first_pod, refusal};

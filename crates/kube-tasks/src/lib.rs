@@ -39,6 +39,7 @@ pub mod operator;
 pub mod schedule;
 
 mod args;
+mod backoff;
 mod command;
 mod contain;
 mod controller;
@@ -49,7 +50,9 @@ mod error;
 mod events;
 mod executor;
 mod health;
+mod lock;
 mod metrics;
+mod object;
 mod ready_action;
 mod registry;
 mod send_once;

@@ -1,11 +1,12 @@
 use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, StatefulSet};
 use k8s_openapi::api::core::v1::Pod;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta, OwnerReference};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 use kube::core::{ApiResource, Selector};
 use kube::{Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 
+use crate::object::controller_of;
 use crate::{Error, Result};
 
 /// The object that a task's pods belong to: a workload, or a database's own custom resource.
@@ -62,10 +63,6 @@ pub(crate) fn ready_since(pod: &Pod) -> Option<Timestamp> {
     let ready = conditions.find(|c| c.type_ == "Ready" && c.status == "True")?;
     let since = ready.last_transition_time.as_ref().map_or(Timestamp::UNIX_EPOCH, |time| time.0);
     pod.metadata.deletion_timestamp.is_none().then_some(since)
-}
-
-pub(crate) fn controller_of(metadata: &ObjectMeta) -> Option<&OwnerReference> {
-    metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true))
 }
 
 fn workload_selector(selector: Option<&LabelSelector>) -> Result<Selector> {

@@ -9,7 +9,8 @@ use tokio::sync::watch;
 use super::Agent;
 use super::patch::Edit;
 use super::replica::{Replica, Step, checked, failure};
-use crate::jobs::{backoff, is_newer, parse};
+use crate::backoff::backoff;
+use crate::object::{is_newer, parse};
 use crate::{ControllerError, Environment, Result, contain, workers};
 
 /// Failures that are tried again at once: the first writers race to make each map.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::convert::Infallible;
 use std::future::ready;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures::{FutureExt, StreamExt, stream};
@@ -16,9 +16,10 @@ use kube::{Api, ResourceExt};
 
 use super::{Courier, record};
 use crate::error::Kind;
+use crate::lock::lock;
+use crate::object::{JOB_NAME_LABEL, JOB_UID_LABEL};
 use crate::{Environment, Error, Result};
 
-const PODS_OF_JOBS: &str = "batch.kubernetes.io/controller-uid";
 /// The wall clock may jump.
 const LONGEST_SLEEP: Duration = Duration::from_mins(1);
 const AFTER_API_FAILURE: Duration = Duration::from_secs(2);
@@ -33,7 +34,7 @@ pub(super) async fn run(courier: &Courier, environment: &Environment) -> Result<
 async fn serve(courier: &Courier, environment: &Environment, jobs: Api<Job>, pods: Api<Pod>) {
     let (store, mut writer) = reflector::store();
     let cache = Mutex::new(Pods::default());
-    let cache = || cache.lock().unwrap_or_else(PoisonError::into_inner);
+    let cache = || lock(&cache);
 
     // All Jobs, since one that loses its labels may still have our finalizer.
     let jobs = environment.watch(jobs, watcher::Config::default()).map(|event| {
@@ -50,7 +51,7 @@ async fn serve(courier: &Courier, environment: &Environment, jobs: Api<Job>, pod
         }
         Vec::new()
     });
-    let pods = environment.watch(pods, watcher::Config::default().labels(PODS_OF_JOBS));
+    let pods = environment.watch(pods, watcher::Config::default().labels(JOB_UID_LABEL));
     let pods = pods.filter_map(|event| ready(event.ok().and_then(|it| cache().take(it, &store))));
     let due = stream::select(jobs.flat_map(stream::iter), pods).map(Ok::<_, Infallible>);
 
@@ -105,7 +106,7 @@ impl Pods {
         };
         pod.spec = None;
         // By label, since an orphaned pod has lost its owner reference by the time it goes.
-        let name = pod.labels().get("batch.kubernetes.io/job-name")?;
+        let name = pod.labels().get(JOB_NAME_LABEL)?;
         let job = ObjectRef::new(name).within(&pod.namespace()?);
         let pods = self.live.entry(job.clone()).or_default();
         // The kubelet's final delete overwrites when the pod was told to stop.

@@ -1,6 +1,6 @@
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use k8s_openapi::api::batch::v1::Job;
@@ -11,6 +11,7 @@ use tokio::sync::Semaphore;
 use super::mirror::Mirror;
 use super::pass::Pass;
 use super::{Reporter, controller};
+use crate::lock::lock;
 use crate::{Environment, Result, RetryPolicy, contain};
 
 /// After a restart, thousands of Jobs may be due at once.
@@ -149,7 +150,7 @@ impl Courier {
     }
 
     pub(super) fn answers(&self) -> MutexGuard<'_, HashMap<String, Answer>> {
-        self.answers.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.answers)
     }
 
     /// Makes one request to the API server. `None` if the object has changed or gone.

@@ -6,6 +6,7 @@ use kube::api::ObjectMeta;
 use kube_tasks_core::completion::{DELIVERY, Delivery, FINALIZER, REDELIVER, State};
 use serde_json::{Value, json};
 
+use crate::object::has_finalizer;
 use crate::{AnnotationStore, Error, Result};
 
 static STORE: AnnotationStore<Delivery> = AnnotationStore::new("kube-tasks.io/completion");
@@ -57,5 +58,5 @@ pub(super) fn hold(job: &Job, is_held: bool) -> Result<Value> {
 }
 
 pub(super) fn is_held(job: &Job) -> bool {
-    job.finalizers().iter().any(|finalizer| finalizer == FINALIZER)
+    has_finalizer(&job.metadata, FINALIZER)
 }

@@ -18,7 +18,8 @@ use tokio::sync::Notify;
 
 use super::backoff::Backoff;
 use super::cache::{Caches, NotReady, Subscription};
-use super::{api_resource, has_finalizer, is_newer, now};
+use super::{api_resource, is_guarded, now};
+use crate::object::is_newer;
 use crate::{AnnotationStore, Result, conditions, contain};
 
 const CLAIM: AnnotationStore<Claim> = AnnotationStore::new("kube-tasks.io/claim");
@@ -202,5 +203,5 @@ fn is_over(task: &DynamicObject) -> bool {
                 .iter()
                 .any(|end| condition["type"] == *end)
     };
-    !has_finalizer(&task.metadata) && list.into_iter().flatten().any(ends)
+    !is_guarded(&task.metadata) && list.into_iter().flatten().any(ends)
 }

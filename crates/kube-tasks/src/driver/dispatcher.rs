@@ -14,7 +14,7 @@ use tokio::task::{JoinError, JoinSet};
 use super::reading::{Reading, recall};
 use super::reaper::Reaper;
 use super::worker::{Change, Transfer, Worker};
-use super::{Engine, has_finalizer};
+use super::{Engine, is_guarded};
 use crate::metrics::Fact;
 use crate::{Recalled, Task};
 
@@ -117,7 +117,7 @@ impl<T: Task> Dispatcher<T> {
     /// Hands a task that needs no worker any more to the reaper.
     fn retire(&mut self, source: usize, object: &DynamicObject) -> bool {
         match recall::<T>(object) {
-            Recalled::Ended { at, succeeded } if !has_finalizer(&object.metadata) => {
+            Recalled::Ended { at, succeeded } if !is_guarded(&object.metadata) => {
                 self.reaper.consider::<T>(object, at, succeeded);
                 self.engine.measure_finished(object, at, succeeded);
                 self.finished.insert(uid(object), source);

@@ -18,7 +18,8 @@ use super::commit::Unconfirmed;
 use super::metadata::MetadataWriter;
 use super::publish::Publisher;
 use super::reading::{Reading, locate, recall};
-use super::{Engine, has_finalizer, is_newer, now, version};
+use super::{Engine, is_guarded, now};
+use crate::object::{is_newer, version};
 use crate::{Result, StoredLedger, TargetRef, Task, TaskObject, annotations, contain};
 
 pub(super) struct Entry<T: Task> {
@@ -64,7 +65,7 @@ impl<T: Task> Entry<T> {
             state: TaskState {
                 id,
                 created: object.creation_timestamp().map_or_else(now, |time| time.0),
-                ticket: version(&object.metadata).unwrap_or_default(),
+                ticket: version(&object.metadata).and_then(|n| n.try_into().ok()).unwrap_or(0),
                 revision: 0,
                 deleted: None,
                 guarded: false,
@@ -126,7 +127,7 @@ impl<T: Task> Entry<T> {
     pub fn set_metadata(&mut self, metadata: ObjectMeta) {
         self.object.metadata = ObjectMeta { managed_fields: None, ..metadata };
         self.state.deleted = self.object.metadata.deletion_timestamp.as_ref().map(|time| time.0);
-        self.state.guarded = has_finalizer(&self.object.metadata);
+        self.state.guarded = is_guarded(&self.object.metadata);
         self.state.brakes = Brakes::new(self.object.annotations());
     }
 

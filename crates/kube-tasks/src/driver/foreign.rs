@@ -6,7 +6,8 @@ use serde_json::Value;
 
 use super::Site;
 use super::entry::Entry;
-use super::reading::{parse, stored_status};
+use super::reading::stored_status;
+use crate::object::parse_spec;
 use crate::{Recalled, Status, Task, contain};
 
 pub(super) fn footprint<T: Task>(object: &DynamicObject) -> Option<Value> {
@@ -35,7 +36,7 @@ impl<T: Task> Entry<T> {
         let adoptable = matches!(self.state.recalled, Recalled::Foreign { .. });
         let Some(site) = site.filter(|_| adoptable && self.state.run().is_none()) else { return };
         let inherited = contain::sync(|| {
-            let task = parse::<T>(&self.object).ok()?;
+            let task = parse_spec::<T>(&self.object).ok()?;
             let pods = site
                 .members()
                 .filter_map(|pod| Some((pod.name_any(), task.inherit(&pod.unpack())?)));

@@ -10,9 +10,8 @@ use serde_json::{Map, Value, json};
 use super::backoff::Backoff;
 use super::entry::Entry;
 use super::publish::merge_diff;
-use super::reading::parse;
 use super::{FINALIZER, now};
-use crate::target::controller_of;
+use crate::object::{controller_of, parse_spec};
 use crate::{Error, Phase, Progress, Result, Task, annotations, contain};
 
 #[derive(Default)]
@@ -112,7 +111,7 @@ impl<T: Task> Entry<T> {
             return false;
         }
         let patch = contain::sync(|| {
-            let mut task = parse::<T>(&self.object).ok()?;
+            let mut task = parse_spec::<T>(&self.object).ok()?;
             let plain = serde_json::to_value(&task).ok()?;
             task.decorate(target, phase);
             merge_diff(&plain, &serde_json::to_value(&task).ok()?)

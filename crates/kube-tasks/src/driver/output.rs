@@ -11,7 +11,7 @@ use kube_tasks_core::claim::TaskId;
 use kube_tasks_core::ledger::{Plan, Run};
 use kube_tasks_core::marks::OUTPUT_OF;
 
-use super::cache::lock;
+use crate::lock::lock;
 use crate::{Result, contain, text};
 
 /// The output of one task, which its pods share equally.

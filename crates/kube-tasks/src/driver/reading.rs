@@ -8,9 +8,9 @@ use kube::api::DynamicObject;
 use kube_tasks_core::ledger::TargetKey;
 use kube_tasks_core::spec::{Invalid, Rules};
 use kube_tasks_core::{limits, wording};
-use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
+use crate::object::parse_spec;
 use crate::{
     Controller, JobSpec, Policy, Recalled, Status, Target, TargetRef, Task, annotations, args,
     contain,
@@ -24,15 +24,6 @@ pub(super) struct Reading<T> {
     pub jobs: Arc<[JobSpec]>,
     pub rules: Result<Rules, Invalid>,
     pub flaw: Option<Invalid>,
-}
-
-pub(super) fn parse<K: DeserializeOwned>(object: &DynamicObject) -> Result<K, String> {
-    let mut value = serde_json::to_value(object).map_err(|error| error.to_string())?;
-    serde_path_to_error::deserialize(&value).or_else(|error| {
-        // A status that cannot be read is no reason to give up on the spec.
-        value.as_object_mut().map(|fields| fields.remove("status"));
-        serde_json::from_value(value).map_err(|_| format!("{}: {}", error.path(), error.inner()))
-    })
 }
 
 pub(super) fn stored_status<S: Status>(object: &DynamicObject) -> S {
@@ -54,7 +45,7 @@ impl<T: Task> Reading<T> {
     }
 
     fn read(controller: &Controller<T>, object: &DynamicObject) -> Result<Self, String> {
-        let task: T = parse(object)?;
+        let task: T = parse_spec(object)?;
         let key = locate(controller, &task.target(), &object.namespace().unwrap_or_default());
         let jobs = name_jobs(task.jobs());
         let flaw = key.clone().err().or_else(|| check_jobs(controller, &jobs).err());

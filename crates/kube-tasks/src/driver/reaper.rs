@@ -12,6 +12,7 @@ use kube_tasks_core::time::after;
 use tokio::sync::mpsc;
 
 use super::{Engine, now, reading, sleep_towards};
+use crate::object::parse_spec;
 use crate::{Policy, Task, contain};
 
 const RETRY: Duration = Duration::from_secs(10);
@@ -29,7 +30,7 @@ struct Expiry {
 impl Reaper {
     pub fn consider<T: Task>(&self, object: &DynamicObject, ended: Timestamp, succeeded: bool) {
         let at = contain::sync(|| {
-            let policy = reading::policy(&reading::parse::<T>(object).ok()?, object).ok()?;
+            let policy = reading::policy(&parse_spec::<T>(object).ok()?, object).ok()?;
             // The task may have failed on another field of its policy.
             let mut retention = Policy::default();
             retention.ttl_after_finished = policy.ttl_after_finished;

@@ -15,7 +15,7 @@ use kube_tasks_core::planner::{PodView, Pods};
 use serde_json::Value;
 
 use super::PackedPod;
-use super::reading::parse;
+use crate::object::parse_spec;
 use crate::{Error, Result, Target, contain};
 
 /// Bounds the size of a reply, which is held whole while it is parsed.
@@ -38,8 +38,8 @@ pub(super) fn read_target<G: Target>(
 ) -> Result<(Arc<G>, Selector)> {
     // The items of a list of a built-in kind do not say what they are.
     let types = TypeMeta { api_version: key.api_version.clone(), kind: key.kind.clone() };
-    let target: G =
-        parse(&DynamicObject { types: Some(types), ..object.clone() }).map_err(Error::terminal)?;
+    let target: G = parse_spec(&DynamicObject { types: Some(types), ..object.clone() })
+        .map_err(Error::terminal)?;
     let selector = contain::sync(|| target.selector())??;
     if selector.selects_all() {
         return Err(Error::terminal("its selector matches every pod"));

@@ -6,7 +6,7 @@ use kube::api::{DeleteParams, Preconditions};
 use kube::{Api, Resource, ResourceExt};
 
 use super::Attempt;
-use crate::target::controller_of;
+use crate::object::controller_of;
 use crate::{Error, Result};
 
 /// The objects of kind `K` in the namespace of `pod`.

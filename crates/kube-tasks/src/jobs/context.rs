@@ -14,9 +14,11 @@ use kube_tasks_core::time;
 use serde::de::DeserializeOwned;
 use tokio::sync::Notify;
 
-use super::engine::{Engine, loaded, parse};
+use super::engine::{Engine, loaded};
 use crate::Result;
-use crate::driver::cache::{Subscription, lock};
+use crate::driver::cache::Subscription;
+use crate::lock::lock;
+use crate::object::parse;
 
 /// What an owner's hooks can see and do.
 ///

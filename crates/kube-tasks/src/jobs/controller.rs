@@ -7,9 +7,11 @@ use kube::Resource;
 use kube::api::{ApiResource, DynamicObject};
 use tokio::sync::watch;
 
-use super::engine::{Engine, is_newer, parse};
-use super::memory::{Memory, backoff};
+use super::engine::Engine;
+use super::memory::Memory;
 use super::{OwnerStatus, pass, status};
+use crate::backoff::backoff;
+use crate::object::{is_older, parse};
 use crate::{ControllerError, Environment, workers};
 
 /// Lets a burst of changes share one sync.
@@ -83,7 +85,7 @@ impl<O: OwnerStatus<D>, D: Send + Sync + 'static> JobController<O, D> {
             }
             tokio::time::sleep(DEBOUNCE).await;
             let seen = latest.borrow_and_update();
-            if !is_newer(&stored.metadata, &seen.metadata) {
+            if !is_older(&seen.metadata, &stored.metadata) {
                 stored = seen.clone();
             }
         }

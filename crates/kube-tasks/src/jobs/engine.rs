@@ -5,10 +5,8 @@ use std::time::Duration;
 
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::{ApiResource, DynamicObject, ObjectMeta};
+use kube::api::{ApiResource, DynamicObject};
 use kube::runtime::watcher::Config;
-use kube::{Resource, ResourceExt};
-use serde::de::DeserializeOwned;
 use tokio::task::JoinSet;
 
 use super::janitor;
@@ -60,19 +58,4 @@ pub(super) async fn loaded<V>(read: impl Fn() -> Result<V, NotReady>) -> Result<
         }
     };
     contain::within(contain::API_TIMEOUT, poll).await
-}
-
-pub(crate) fn parse<K>(object: &DynamicObject) -> Result<K>
-where
-    K: Resource<DynamicType = ()> + DeserializeOwned,
-{
-    serde_path_to_error::deserialize(serde_json::to_value(object)?).map_err(|error| {
-        Error::terminal(format!("{} {} is malformed: {error}", K::kind(&()), object.name_any()))
-    })
-}
-
-/// Whether `a` was written after `b`. Versions of one resource compare as numbers.
-pub(crate) fn is_newer(a: &ObjectMeta, b: &ObjectMeta) -> bool {
-    let number = |object: &ObjectMeta| object.resource_version.as_ref()?.parse::<u128>().ok();
-    number(a) > number(b)
 }

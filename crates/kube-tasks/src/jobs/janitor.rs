@@ -12,6 +12,7 @@ use kube::{Api, Client};
 use tokio::time::{Instant, MissedTickBehavior};
 
 use super::manifest::{self, OWNER_LABEL};
+use crate::object::controller_of;
 use crate::{Environment, Result, contain};
 
 /// Long enough for a living owner's sync to come first.
@@ -55,7 +56,7 @@ async fn patrol(environment: &Environment, api: Api<PartialObjectMeta<Job>>, own
 
 fn is_suspect(job: &ObjectMeta, owners: &ApiResource) -> bool {
     manifest::is_held(job)
-        && manifest::controller(job).is_none_or(|owner| {
+        && controller_of(job).is_none_or(|owner| {
             let group = owner.api_version.rsplit_once('/').map_or("", |(group, _)| group);
             job.deletion_timestamp.is_some() && owner.kind == owners.kind && group == owners.group
         })
@@ -69,7 +70,7 @@ async fn release(
     overdue: bool,
 ) -> Result<()> {
     let (Some(namespace), Some(name)) = (&job.namespace, &job.name) else { return Ok(()) };
-    if let Some(owner) = manifest::controller(job).filter(|_| !overdue) {
+    if let Some(owner) = controller_of(job).filter(|_| !overdue) {
         let api = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, owners);
         let live = contain::api(api.get_metadata_opt(&owner.name)).await?.map(|live| live.metadata);
         let same = live.filter(|live| live.uid.as_ref() == Some(&owner.uid));

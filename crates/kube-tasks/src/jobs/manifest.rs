@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::DesiredJob;
 use crate::names;
+use crate::object::{controller_of, has_finalizer};
 
 pub(super) const FINALIZER: &str = "kube-tasks.io/result";
 /// On Jobs and their pods: the owner's UID.
@@ -47,12 +48,8 @@ impl Stamp {
     }
 }
 
-pub(super) fn controller(metadata: &ObjectMeta) -> Option<&OwnerReference> {
-    metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true))
-}
-
 pub(super) fn is_held(metadata: &ObjectMeta) -> bool {
-    metadata.finalizers.iter().flatten().any(|finalizer| finalizer == FINALIZER)
+    has_finalizer(metadata, FINALIZER)
 }
 
 /// A merge patch that removes our finalizer, if the Job is still as it was seen.
@@ -136,7 +133,7 @@ impl Manifest {
         let annotated = (self.metadata.annotations.iter().flatten())
             .all(|(key, value)| live.annotations().get(key) == Some(value));
         let has_labels = self.metadata.labels.as_ref().is_some_and(|labels| !labels.is_empty());
-        match controller(&live.metadata) {
+        match controller_of(&live.metadata) {
             Some(other) if other.uid != owner.uid => {
                 return Err(format!(
                     "it is controlled by another owner, {} {}",

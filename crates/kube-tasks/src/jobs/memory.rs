@@ -15,10 +15,12 @@ use tokio::sync::Notify;
 
 use super::JobContext;
 use super::context::Reads;
-use super::engine::{Engine, is_newer, loaded};
+use super::engine::{Engine, loaded};
 use super::manifest::OWNER_LABEL;
 use crate::Result;
 use crate::driver::cache::Subscription;
+use crate::lock::lock;
+use crate::object::is_older;
 
 /// Longer than a watch can lag before it is started anew.
 const FRESH_FOR: Duration = Duration::from_secs(900);
@@ -59,11 +61,6 @@ pub(super) struct Trouble {
     pub refused: bool,
     /// What was desired then. Something else is tried at once.
     pub desired: String,
-}
-
-/// Half a second, doubling up to a minute.
-pub(crate) fn backoff(failures: u32) -> Duration {
-    (Duration::from_millis(250) * (1 << failures.min(8))).min(Duration::from_secs(60))
 }
 
 impl Memory {
@@ -107,13 +104,13 @@ impl Memory {
 
     /// Keeps the watches that this sync has read, and lets go of the others.
     pub fn keep_reads<D>(&mut self, context: &JobContext<D>) {
-        self.reads = crate::driver::cache::lock(&context.reads).clone();
+        self.reads = lock(&context.reads).clone();
     }
 
     /// `seen` with our later writes, if nothing else lies between.
     pub fn owner<'a>(&'a self, seen: &'a ObjectMeta) -> &'a ObjectMeta {
         let (before, after) = &self.written;
-        if !is_newer(before, seen) && is_newer(after, seen) { after } else { seen }
+        if !is_older(seen, before) && is_older(seen, after) { after } else { seen }
     }
 
     pub fn note_write(&mut self, before: &ObjectMeta, after: &ObjectMeta) {
@@ -137,7 +134,7 @@ impl Memory {
             let name = job.name_any();
             match self.fresh.get(&name) {
                 Some(fresh) if fresh.gone && fresh.job.uid() == job.uid() => None,
-                Some(fresh) if is_newer(&fresh.job.metadata, &job.metadata) => {
+                Some(fresh) if is_older(&job.metadata, &fresh.job.metadata) => {
                     (!fresh.gone).then(|| (name, fresh.job.clone()))
                 }
                 _ => Some((name, job)),

@@ -13,10 +13,11 @@ use kube_tasks_core::planner::Verdict;
 use kube_tasks_core::time;
 
 use super::engine::HOOK_TIMEOUT;
-use super::memory::{Memory, Trouble, backoff};
+use super::memory::{Memory, Trouble};
 use super::steps::{Effect, Subject, is_ours};
 use super::survey::Survey;
 use super::{JobContext, JobOwner, JobReport};
+use crate::backoff::backoff;
 use crate::{AnnotationStore, Error, Result, StoreError, contain};
 
 const RECORD_KEY: &str = "kube-tasks.io/jobs";

@@ -13,7 +13,7 @@ use tokio::task::JoinSet;
 use super::engine::Engine;
 use super::memory::Memory;
 use super::{JobOwner, JobReport, pass};
-use crate::driver::cache::lock;
+use crate::lock::lock;
 use crate::{Environment, contain};
 
 /// How long an owner lies still before we ask whether it still exists.

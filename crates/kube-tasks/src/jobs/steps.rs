@@ -13,6 +13,7 @@ use serde_json::Value;
 use super::engine::HOOK_TIMEOUT;
 use super::manifest::{self, Manifest, OWNER_LABEL, Stamp};
 use super::{JobContext, JobOutcome, JobOwner, JobResult};
+use crate::object::controller_of;
 use crate::{Error, Result, contain};
 
 /// Fixed, so that an operator that is renamed still owns its fields.
@@ -40,7 +41,7 @@ pub(super) struct Subject<'a, O, D> {
 }
 
 pub(super) fn is_ours(job: &Job, owner: &OwnerReference) -> bool {
-    manifest::controller(&job.metadata).is_some_and(|controller| controller.uid == owner.uid)
+    controller_of(&job.metadata).is_some_and(|controller| controller.uid == owner.uid)
         && job.labels().get(OWNER_LABEL) == Some(&owner.uid)
         && Stamp::of(job).is_some()
 }

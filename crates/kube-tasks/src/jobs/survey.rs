@@ -15,10 +15,9 @@ use kube_tasks_core::time;
 use super::manifest::{self, Manifest, Stamp};
 use super::memory::Memory;
 use super::{DesiredJob, JobContext, JobView, awaits_first_pod, refusal};
+use crate::object::{JOB_NAME_LABEL, JOB_UID_LABEL, controller_of};
 use crate::{Result, contain};
 
-const JOB_UID_LABEL: &str = "batch.kubernetes.io/controller-uid";
-const JOB_NAME_LABEL: &str = "batch.kubernetes.io/job-name";
 /// How long a Job may lack its first pod before its events are read, and between two reads.
 const FIRST_POD: Duration = Duration::from_secs(3);
 const REREAD: Duration = Duration::from_secs(30);
@@ -164,7 +163,7 @@ impl Survey {
 
     fn pods_of<'a>(&'a self, job: &'a Job) -> impl Iterator<Item = &'a Arc<Pod>> {
         self.pods.get(&job.name_any()).into_iter().flatten().filter(|pod| {
-            manifest::controller(&pod.metadata).map(|owner| &owner.uid) == job.metadata.uid.as_ref()
+            controller_of(&pod.metadata).map(|owner| &owner.uid) == job.metadata.uid.as_ref()
         })
     }
 

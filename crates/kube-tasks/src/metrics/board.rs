@@ -12,7 +12,7 @@ use prometheus_client::metrics::MetricType;
 
 use super::families::{Labels, of_kind, of_phase};
 use crate::Phase;
-use crate::driver::cache::lock;
+use crate::lock::lock;
 
 pub(super) const PHASES: [Phase; 8] = [
     Phase::Pending,

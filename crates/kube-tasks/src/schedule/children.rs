@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::Schedule;
+use crate::object::has_finalizer;
 use crate::{AnnotationStore, Recalled, Result, Status, Task, annotations, contain, names};
 
 /// Its value stands for the schedule's name.
@@ -42,7 +43,7 @@ pub(super) fn schedule_of<S: Schedule>(task: &DynamicObject) -> Option<String> {
 }
 
 pub(super) fn is_held(task: &DynamicObject) -> bool {
-    task.finalizers().iter().any(|finalizer| finalizer == FINALIZER)
+    has_finalizer(&task.metadata, FINALIZER)
 }
 
 /// Whether the task succeeded, once it has ended.

@@ -17,8 +17,8 @@ use tracing::Instrument;
 
 use super::pass::Pass;
 use super::{Schedule, children};
+use crate::backoff::backoff;
 use crate::events::{self, Events};
-use crate::jobs::backoff;
 use crate::{ControllerError, Environment, contain};
 
 const PASSES_AT_ONCE: usize = 16;

@@ -11,8 +11,7 @@ use serde_json::json;
 use super::children::Children;
 use super::{Schedule, status};
 use crate::events::Events;
-use crate::jobs::parse;
-use crate::target::controller_of;
+use crate::object::{controller_of, parse};
 use crate::{AnnotationStore, Error, Result, Target, Task, contain};
 
 static RECORD: AnnotationStore<Record> = AnnotationStore::new("kube-tasks.io/ticks");
