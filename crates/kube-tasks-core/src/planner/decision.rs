@@ -51,6 +51,13 @@ pub struct Notice {
     pub pod: Option<String>,
 }
 
+impl Notice {
+    /// One that is about no pod in particular.
+    pub fn new(warning: bool, reason: impl ToString, message: impl Into<String>) -> Self {
+        Self { warning, reason: reason.to_string(), message: message.into(), pod: None }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct AttemptEnd {
     pub command: String,

@@ -216,7 +216,7 @@ impl<'r, 'a> Turn<'r, 'a> {
         pod: Option<&str>,
     ) {
         let pod = pod.map(str::to_owned);
-        self.notices.push(Notice { warning, reason: why.to_string(), message, pod });
+        self.notices.push(Notice { pod, ..Notice::new(warning, why, message) });
     }
 
     pub fn call(&mut self, request: Request) -> CallId {

@@ -180,7 +180,7 @@ impl Decision {
     }
 
     fn warn(&mut self, reason: &str, message: String) {
-        self.notices.push(Notice { warning: true, reason: reason.to_owned(), message, pod: None });
+        self.notices.push(Notice::new(true, reason, message));
     }
 }
 

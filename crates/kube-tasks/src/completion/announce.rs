@@ -23,11 +23,11 @@ pub(super) async fn change(
             given_up(job, after)
         }
         (State::Delivered, _) if state != State::Delivered => {
-            notice(false, "CompletionDelivered", format!("delivered {}", subject(job, after)))
+            Notice::new(false, "CompletionDelivered", format!("delivered {}", subject(job, after)))
         }
         (State::Pending, Some(error)) if after.attempts > attempts => {
             let message = format!("attempt {} at {}: {error}", after.attempts, subject(job, after));
-            notice(true, "DeliveryFailed", message)
+            Notice::new(true, "DeliveryFailed", message)
         }
         _ => return,
     };
@@ -45,7 +45,11 @@ fn given_up(job: &Job, delivery: &Delivery) -> Notice {
     };
     let cause = delivery.error.as_ref().map(|error| format!(". Last error: {error}"));
     let (subject, cause) = (subject(job, delivery), cause.unwrap_or_default());
-    notice(true, "DeliveryGivenUp", format!("gave up {subject} after {attempts}; {outlook}{cause}"))
+    Notice::new(
+        true,
+        "DeliveryGivenUp",
+        format!("gave up {subject} after {attempts}; {outlook}{cause}"),
+    )
 }
 
 /// With the result, since the log may be the last place that has it.
@@ -55,8 +59,4 @@ fn subject(job: &Job, delivery: &Delivery) -> String {
         _ => "success".to_owned(),
     };
     format!("the {result} of {}/{}", job.namespace().unwrap_or_default(), job.name_any())
-}
-
-fn notice(warning: bool, reason: &str, message: String) -> Notice {
-    Notice { warning, reason: reason.to_owned(), message, pod: None }
 }

@@ -13,7 +13,7 @@ use super::entry::Entry;
 use super::foreign::footprint;
 use super::now;
 use super::reading::stored_status;
-use crate::{Error, Phase, Progress, Recalled, Result, Status, Task, contain};
+use crate::{Error, Phase, Progress, Reason, Recalled, Result, Status, Task, contain};
 
 /// Status and output are written at most this often, unless the phase changes.
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -118,9 +118,8 @@ impl<T: Task> Entry<T> {
         let known = backoff.error().is_some();
         backoff.fail("write the task's status", error);
         if !known && backoff.error().is_some() {
-            let (reason, message) =
-                ("ApiError".to_owned(), format!("cannot write status: {error}"));
-            let notice = Notice { warning: true, reason, message, pod: None };
+            let notice =
+                Notice::new(true, Reason::ApiError, format!("cannot write status: {error}"));
             self.engine.events.publish(self.reference(), notice);
         }
     }

@@ -27,9 +27,8 @@ impl<T: Task> Entry<T> {
         if self.superseded.replace(now()).is_none() {
             self.calls = Calls::default();
             self.state.memory = self.state.memory.without_calls();
-            let message = "another operator process has taken this task over".to_owned();
-            let reason = Reason::ForeignController.to_string();
-            let notice = Notice { warning: true, reason, message, pod: None };
+            let message = "another operator process has taken this task over";
+            let notice = Notice::new(true, Reason::ForeignController, message);
             self.engine.events.publish(self.reference(), notice);
         }
     }

@@ -112,9 +112,7 @@ impl<D> JobContext<D> {
         reason: &str,
         message: String,
     ) {
-        self.engine
-            .events
-            .publish(on, Notice { warning, reason: reason.into(), message, pod: None });
+        self.engine.events.publish(on, Notice::new(warning, reason, message));
     }
 
     fn subscribe<K: Resource<DynamicType = ()>>(

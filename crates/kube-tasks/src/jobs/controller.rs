@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use kube::Resource;
 use kube::api::{ApiResource, DynamicObject};
+use kube_tasks_core::planner::Notice;
 use tokio::sync::watch;
 
 use super::engine::Engine;
@@ -101,9 +102,7 @@ impl<O: OwnerStatus<D>, D: Send + Sync + 'static> JobController<O, D> {
         let owner = match parse::<O>(stored) {
             Ok(owner) => owner,
             Err(error) => {
-                let (reason, message) = ("InvalidSpec".to_owned(), error.to_string());
-                let notice =
-                    kube_tasks_core::planner::Notice { warning: true, reason, message, pod: None };
+                let notice = Notice::new(true, "InvalidSpec", error.to_string());
                 engine.events.publish(stored.object_ref(&ApiResource::erase::<O>(&())), notice);
                 return None;
             }

@@ -92,7 +92,7 @@ impl Pass<'_> {
                 shown.observed_generation = stored.metadata.generation;
                 decision.show(&mut shown, trouble.as_deref(), now);
                 if let Some(message) = trouble {
-                    self.tell::<S>(&stored, notice(true, "WriteFailed", message));
+                    self.tell::<S>(&stored, Notice::new(true, "WriteFailed", message));
                 }
                 acted.and(status::write::<S>(&api, &stored, &shown).await)?;
             }
@@ -116,7 +116,7 @@ impl Pass<'_> {
         if let Some((schedule, tick)) = schedule.zip(decision.create) {
             children.cancel(&decision.cancel).await?;
             let name = children.create(schedule, tick).await?;
-            self.tell::<S>(stored, notice(false, "TaskCreated", format!("created {name}")));
+            self.tell::<S>(stored, Notice::new(false, "TaskCreated", format!("created {name}")));
         }
         tidied
     }
@@ -147,8 +147,4 @@ impl Pass<'_> {
     fn tell<S: Schedule>(&self, schedule: &DynamicObject, notice: Notice) {
         self.events.publish(schedule.object_ref(&ApiResource::erase::<S>(&())), notice);
     }
-}
-
-fn notice(warning: bool, reason: &str, message: String) -> Notice {
-    Notice { warning, reason: reason.to_owned(), message, pod: None }
 }
