@@ -1,77 +1,32 @@
 //! Reads a job's arguments, with errors that say what to write instead.
 
 use kube_tasks_core::wording;
-use serde::de::{self, DeserializeOwned, Visitor};
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
+
+use crate::strict::{self, Mistake};
 
 /// The error starts with the path of the field, from `args` on.
 pub(crate) fn parse<A: DeserializeOwned>(args: &Map<String, Value>) -> Result<A, String> {
-    let mut unknown = None;
-    let mut note = |path: serde_ignored::Path<'_>| {
-        // serde_ignored marks the inside of an Option with a question mark.
-        unknown.get_or_insert_with(|| path.to_string().replace(".?", ""));
+    let error = match strict::parse(&Value::Object(args.clone())) {
+        Ok(parsed) => return Ok(parsed),
+        Err(Mistake::Unknown(name)) => return Err(unknown::<A>(&name)),
+        Err(Mistake::Malformed(error)) => error,
     };
-    let object = Value::Object(args.clone());
-    let parsed =
-        serde_path_to_error::deserialize(serde_ignored::Deserializer::new(&object, &mut note));
-    if let Some(name) = unknown {
-        return Err(match field_names::<A>() {
-            names if name.contains('.') || names.is_empty() => {
-                format!("args.{name}: unknown argument")
-            }
-            names => format!("args.{name}: unknown argument; there are {}", wording::list(names)),
-        });
-    }
-    parsed.or_else(|error| match (A::deserialize(Value::Null), args.keys().next()) {
+    match (A::deserialize(Value::Null), args.keys().next()) {
         (Ok(nothing), None) => Ok(nothing),
         (Ok(_), Some(name)) if size_of::<A>() == 0 => {
             Err(format!("args.{name}: the command takes no arguments"))
         }
-        _ => Err(describe("args", &error)),
-    })
-}
-
-/// `root.path: problem`.
-pub(crate) fn describe(
-    root: &str,
-    error: &serde_path_to_error::Error<serde_json::Error>,
-) -> String {
-    match error.path().iter().next() {
-        None => format!("{root}: {}", error.inner()),
-        Some(_) => format!("{root}.{}: {}", error.path(), error.inner()),
+        _ if error.path().iter().next().is_none() => Err(format!("args: {}", error.inner())),
+        _ => Err(format!("args.{}: {}", error.path(), error.inner())),
     }
 }
 
-/// The fields that a derived `Deserialize` asks for.
-pub(crate) fn field_names<A: DeserializeOwned>() -> &'static [&'static str] {
-    let mut names: &'static [&'static str] = &[];
-    // The probe always fails, once it has seen the names.
-    let _ = A::deserialize(Probe(&mut names));
-    names
-}
-
-struct Probe<'a>(&'a mut &'static [&'static str]);
-
-impl<'de> de::Deserializer<'de> for Probe<'_> {
-    type Error = de::value::Error;
-
-    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Self::Error> {
-        Err(de::Error::custom("probed"))
-    }
-
-    fn deserialize_struct<V: Visitor<'de>>(
-        self,
-        _: &'static str,
-        fields: &'static [&'static str],
-        visitor: V,
-    ) -> Result<V::Value, Self::Error> {
-        *self.0 = fields;
-        self.deserialize_any(visitor)
-    }
-
-    serde::forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit
-        unit_struct newtype_struct seq tuple tuple_struct map enum identifier ignored_any
+fn unknown<A: DeserializeOwned>(name: &str) -> String {
+    match strict::field_names::<A>() {
+        names if name.contains('.') || names.is_empty() => format!("args.{name}: unknown argument"),
+        names => format!("args.{name}: unknown argument; there are {}", wording::list(names)),
     }
 }
 

@@ -57,6 +57,7 @@ mod ready_action;
 mod registry;
 mod send_once;
 mod store;
+mod strict;
 mod target;
 mod task;
 mod work;

@@ -11,9 +11,9 @@ use kube_tasks_core::{limits, wording};
 use serde_json::{Map, Value};
 
 use crate::object::parse_spec;
+use crate::strict::{self, Mistake};
 use crate::{
-    Controller, JobSpec, Policy, Recalled, Status, Target, TargetRef, Task, annotations, args,
-    contain,
+    Controller, JobSpec, Policy, Recalled, Status, Target, TargetRef, Task, annotations, contain,
 };
 
 /// A task's spec, as far as it can be checked without a handler or a target.
@@ -64,19 +64,16 @@ pub(super) fn policy<T: Task>(task: &T, object: &DynamicObject) -> Result<Policy
         .map_err(|error| invalid(format!("not a JSON object: {error}")))?;
     let mut merged = serde_json::to_value(task.policy()).map_err(|e| invalid(e.to_string()))?;
     json_patch::merge(&mut merged, &overrides.into());
-    let mut unknown = None;
-    let mut note =
-        |path: serde_ignored::Path<'_>| unknown = Some(path.to_string().replace(".?", ""));
-    let policy =
-        serde_path_to_error::deserialize(serde_ignored::Deserializer::new(merged, &mut note));
-    match unknown {
-        Some(field) if field.contains('.') => Err(invalid(format!("unknown field {field}"))),
-        Some(field) => {
-            let known = args::field_names::<Policy>().join(", ");
-            Err(invalid(format!("unknown field {field}; there are {known}")))
-        }
-        None => policy.map_err(|error| invalid(format!("{}: {}", error.path(), error.inner()))),
-    }
+    strict::parse(&merged).map_err(|mistake| {
+        invalid(match mistake {
+            Mistake::Unknown(field) if field.contains('.') => format!("unknown field {field}"),
+            Mistake::Unknown(field) => {
+                let known = strict::field_names::<Policy>().join(", ");
+                format!("unknown field {field}; there are {known}")
+            }
+            Mistake::Malformed(error) => format!("{}: {}", error.path(), error.inner()),
+        })
+    })
 }
 
 pub(super) fn locate<T: Task>(
