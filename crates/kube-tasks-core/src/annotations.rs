@@ -1,7 +1,5 @@
 //! The annotations that steer a task. They work on any CRD, whatever its schema.
 
-/// What every key here starts with.
-pub const PREFIX: &str = "kube-tasks.io/";
 /// On a task: `true` lets the pods in flight finish and starts no more until it is removed.
 pub const PAUSED: &str = "kube-tasks.io/paused";
 /// On a task: `true` ends it once the work in flight has stopped, `abandon` ends it at once.

@@ -5,7 +5,6 @@
 
 pub mod annotations;
 pub mod conditions;
-pub mod text;
 
 #[doc(hidden)]
 pub mod claim;
@@ -29,7 +28,11 @@ pub mod schedule;
 #[doc(hidden)]
 pub mod spec;
 #[doc(hidden)]
+pub mod text;
+#[doc(hidden)]
 pub mod time;
+#[doc(hidden)]
+pub mod view;
 #[doc(hidden)]
 pub mod wording;
 

@@ -4,9 +4,8 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::ledger::{End, Ending, Part, Run, Scope, Slot, Stage, Tally};
-use crate::planner::{Step, TaskState};
-use crate::{Reason, Recalled};
+use crate::ledger::{End, Ending, Part, Run, Scope, Slot, Stage};
+use crate::{Reason, view};
 
 /// Where a task is in its life.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -78,18 +77,6 @@ pub struct Wait {
     pub until: Option<Timestamp>,
 }
 
-impl Wait {
-    #[doc(hidden)]
-    pub fn new(
-        reason: Reason,
-        message: String,
-        since: Timestamp,
-        until: Option<Timestamp>,
-    ) -> Self {
-        Self { reason, message, since, until }
-    }
-}
-
 /// How a task ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -122,13 +109,6 @@ pub struct Counts {
 }
 
 impl Counts {
-    #[doc(hidden)]
-    pub fn ended(total: usize, tally: Tally) -> Self {
-        let Tally { succeeded, failed, skipped, unknown } = tally;
-        let total = u32::try_from(total).unwrap_or(u32::MAX);
-        Self { total, active: 0, succeeded, failed, skipped, unknown }
-    }
-
     /// Whether every pod succeeded or was skipped.
     pub fn all_done(&self) -> bool {
         self.succeeded.saturating_add(self.skipped) == self.total
@@ -174,52 +154,16 @@ pub struct PodProgress<'a> {
 /// The engine's view of a task, from which its status is written.
 #[derive(Clone, Debug)]
 pub struct Progress<'a> {
-    now: Timestamp,
-    generation: Option<i64>,
-    sequence: Option<u64>,
-    run: Option<&'a Run>,
-    wait: Option<&'a Wait>,
-    end: Option<&'a End>,
-    halted: bool,
+    pub(crate) now: Timestamp,
+    pub(crate) generation: Option<i64>,
+    pub(crate) sequence: Option<u64>,
+    pub(crate) run: Option<&'a Run>,
+    pub(crate) wait: Option<&'a Wait>,
+    pub(crate) end: Option<&'a End>,
+    pub(crate) halted: bool,
 }
 
 impl<'a> Progress<'a> {
-    /// The progress of `task` once `step` is committed.
-    #[doc(hidden)]
-    pub fn new(
-        task: &'a TaskState,
-        step: &'a Step,
-        generation: Option<i64>,
-        now: Timestamp,
-    ) -> Self {
-        let ledger = task.ledger().filter(|_| !step.halted);
-        let marked = match task.recalled {
-            Recalled::Started { sequence } => Some(sequence),
-            _ => None,
-        };
-        let started = ledger.filter(|ledger| ledger.run.is_some());
-        Self {
-            now,
-            generation,
-            sequence: started.map(|l| l.sequence).max(marked).max(task.memory.high_water()),
-            run: ledger.and_then(|ledger| ledger.run.as_ref()),
-            wait: step.wait.as_ref(),
-            end: ledger.and_then(|ledger| ledger.end.as_ref()).or(step.halted_end.as_ref()),
-            halted: step.halted,
-        }
-    }
-
-    /// The progress that a stored ledger shows to a reader other than the engine.
-    #[doc(hidden)]
-    pub fn stored(
-        run: Option<&'a Run>,
-        wait: Option<&'a Wait>,
-        end: Option<&'a End>,
-        now: Timestamp,
-    ) -> Self {
-        Self { now, generation: None, sequence: run.map(|_| 0), run, wait, end, halted: false }
-    }
-
     /// The time to give to conditions that change.
     pub fn now(&self) -> Timestamp {
         self.now
@@ -278,9 +222,9 @@ impl<'a> Progress<'a> {
         let jobs = run.plan.jobs().enumerate().map(|(index, (job, roster))| {
             let total = roster.members().len();
             let mut counts =
-                Counts::ended(total, run.finished.get(index).copied().unwrap_or_default());
+                view::counts(total, run.finished.get(index).copied().unwrap_or_default());
             if index == run.job() {
-                counts = Counts::ended(total, run.states.tally());
+                counts = view::counts(total, run.states.tally());
                 for (_, slot) in covered(run) {
                     let unknown = matches!(slot.stage, Stage::Unknown { .. });
                     *if unknown { &mut counts.unknown } else { &mut counts.active } += 1;
@@ -313,7 +257,7 @@ impl<'a> Progress<'a> {
             .map(|(member, ending)| PodProgress {
                 name: &member.name,
                 zone: &member.group,
-                state: ending.map_or(PodState::Pending, PodState::from),
+                state: ending.map_or(PodState::Pending, state_of),
                 attempts: 0,
                 since: None,
                 handle: None,
@@ -348,7 +292,7 @@ impl<'a> Progress<'a> {
             let pod = PodProgress {
                 name: &member.name,
                 zone: &member.group,
-                state: note.ending.into(),
+                state: state_of(note.ending),
                 attempts: note.attempts,
                 since: None,
                 handle: None,
@@ -373,14 +317,11 @@ fn covered(run: &Run) -> impl Iterator<Item = (usize, &Slot)> {
     })
 }
 
-#[doc(hidden)]
-impl From<Ending> for PodState {
-    fn from(ending: Ending) -> Self {
-        match ending {
-            Ending::Succeeded => Self::Succeeded,
-            Ending::Failed => Self::Failed,
-            Ending::Skipped => Self::Skipped,
-            Ending::Unknown => Self::Unknown,
-        }
+fn state_of(ending: Ending) -> PodState {
+    match ending {
+        Ending::Succeeded => PodState::Succeeded,
+        Ending::Failed => PodState::Failed,
+        Ending::Skipped => PodState::Skipped,
+        Ending::Unknown => PodState::Unknown,
     }
 }

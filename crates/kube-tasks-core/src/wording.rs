@@ -36,7 +36,7 @@ pub fn time(at: Timestamp) -> String {
 }
 
 /// The length of `text` inside a JSON string.
-pub fn json_len(text: &str) -> usize {
+pub(crate) fn json_len(text: &str) -> usize {
     text.chars().map(escaped_len).sum()
 }
 

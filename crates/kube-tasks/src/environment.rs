@@ -42,7 +42,7 @@ pub struct Environment {
 impl Environment {
     /// Covers all namespaces.
     pub fn new(client: Client) -> Self {
-        let health = Health::default();
+        let health = Health::new();
         Self {
             client: layers::monitored(client, health.clone()),
             name: "kube-tasks".to_owned(),

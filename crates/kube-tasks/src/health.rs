@@ -21,7 +21,7 @@ const DEAD_AFTER: Duration = Duration::from_secs(150);
 /// let status = if environment.health().live().is_ok() { 200 } else { 503 };
 /// # }
 /// ```
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Health(Arc<Mutex<BTreeMap<String, Weak<Pulse>>>>);
 
 /// The watches of one URL, which count for as long as this is kept.
@@ -57,6 +57,10 @@ impl Health {
             }
         }
         Ok(())
+    }
+
+    pub(crate) fn new() -> Self {
+        Self(Arc::default())
     }
 
     pub(crate) fn track(&self, url: &str) -> Arc<Pulse> {
@@ -96,7 +100,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn silence_and_failures_kill_a_watch_but_a_refusal_only_makes_it_unready() {
         for (code, survives) in [(None, false), (Some(500), false), (Some(403), true)] {
-            let health = Health::default();
+            let health = Health::new();
             let pulse = health.track("/pods");
             tokio::time::advance(DEAD_AFTER / 2).await;
             assert_eq!(health.ready(), Ok(()));

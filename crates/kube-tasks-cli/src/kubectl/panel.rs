@@ -185,7 +185,12 @@ mod tests {
     #[test]
     fn it_shows_the_bar_the_zones_and_the_wait() {
         let mut task = task("sf2p", slot("2", "starting"));
-        task.wait = Some(Wait::new(Reason::GateClosed, "db-1 is ill".into(), at(5), None));
+        task.wait = Some(kube_tasks_core::view::wait(
+            Reason::GateClosed,
+            "db-1 is ill".into(),
+            at(5),
+            None,
+        ));
         let lines = draw(&task, Some(Duration::from_secs(90)), at(14));
         assert_eq!(
             lines.iter().map(|line| line.paint(false)).collect::<Vec<_>>(),

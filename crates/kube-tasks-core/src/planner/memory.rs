@@ -148,7 +148,7 @@ impl Memory {
     }
 
     /// The highest sequence number that the ledger has had since the task started.
-    pub fn high_water(&self) -> Option<u64> {
+    pub(crate) fn high_water(&self) -> Option<u64> {
         self.high_water
     }
 

@@ -31,7 +31,7 @@ impl Pods {
     }
 
     /// The StatefulSet that no longer wants a pod of this name.
-    pub fn shrunk_set<'a>(&self, name: &'a str) -> Option<&'a str> {
+    pub(super) fn shrunk_set<'a>(&self, name: &'a str) -> Option<&'a str> {
         let (set, ordinal) = name.rsplit_once('-')?;
         (!self.sets.get(set)?.contains(&ordinal.parse().ok()?)).then_some(set)
     }

@@ -9,6 +9,7 @@ use kube_tasks_core::ledger::{JobPlan, Part, Plan, Scope};
 use kube_tasks_core::planner::{
     AttemptCall, Call, CallId, Clearance, Refusal, Reply, Report, Request, Verb, Verdict,
 };
+use kube_tasks_core::view;
 use tokio::sync::{Mutex, mpsc, watch};
 use tokio::task::AbortHandle;
 use tracing::Instrument;
@@ -20,7 +21,7 @@ use super::surroundings::target_api;
 use super::worker::Answer;
 use super::{Engine, Site};
 use crate::error::Kind;
-use crate::{Attempt, Context, Counts, Error, Outcome, Result, Task, Work, contain};
+use crate::{Attempt, Context, Error, Outcome, Result, Task, Work, contain};
 
 /// The calls of one task, which end when this is dropped.
 #[derive(Default)]
@@ -230,7 +231,7 @@ impl<T: Task> Caller<T> {
             }
             (Part::Before, Verb::Start) => command.before(&self.cx, &job.args),
             (Part::After, Verb::Start) => {
-                command.after(&self.cx, &job.args, Counts::ended(pods, call.tally))
+                command.after(&self.cx, &job.args, view::counts(pods, call.tally))
             }
             _ => return Ok(Outcome::Lost("a hook cannot be looked up".to_owned())),
         };

@@ -9,6 +9,7 @@ use kube::api::{DynamicObject, ObjectMeta};
 use kube::{Api, Resource, ResourceExt};
 use kube_tasks_core::claim::TaskId;
 use kube_tasks_core::ledger::{DecodeError, Ledger, TargetKey};
+use kube_tasks_core::marks;
 use kube_tasks_core::planner::{Foreign, Memory, Stored, TaskState};
 use kube_tasks_core::spec::Brakes;
 
@@ -229,6 +230,5 @@ impl<T: Task> Entry<T> {
 /// The annotations that people write.
 fn steering(metadata: &ObjectMeta) -> BTreeMap<&String, &String> {
     let all = metadata.annotations.iter().flatten();
-    all.filter(|(key, _)| key.starts_with(annotations::PREFIX) && *key != annotations::LEDGER)
-        .collect()
+    all.filter(|(key, _)| key.starts_with(marks::PREFIX) && *key != annotations::LEDGER).collect()
 }

@@ -5,6 +5,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::{DynamicObject, ObjectMeta, Patch, PatchParams};
 use kube_tasks_core::ledger::TargetKey;
 use kube_tasks_core::planner::Step;
+use kube_tasks_core::view;
 use serde_json::{Map, Value, json};
 
 use super::backoff::Backoff;
@@ -12,7 +13,7 @@ use super::entry::Entry;
 use super::publish::merge_diff;
 use super::{FINALIZER, now};
 use crate::object::{controller_of, parse_spec};
-use crate::{Error, Phase, Progress, Result, Task, annotations, contain};
+use crate::{Error, Phase, Result, Task, annotations, contain};
 
 #[derive(Default)]
 pub(super) struct MetadataWriter {
@@ -106,7 +107,7 @@ impl<T: Task> Entry<T> {
     /// Writes what [`Task::decorate`] changes. Returns whether to plan again before status is
     /// written, so that whoever sees a phase also sees its labels.
     pub async fn decorate(&mut self, target: Option<&T::Target>, step: &Step) -> bool {
-        let phase = Progress::new(&self.state, step, None, now()).phase();
+        let phase = view::progress(&self.state, step, None, now()).phase();
         if self.metadata.decorated == Some(phase) || !self.metadata.decoration_backoff.is_due() {
             return false;
         }

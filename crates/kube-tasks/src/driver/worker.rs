@@ -10,6 +10,7 @@ use kube_tasks_core::ledger::TargetKey;
 use kube_tasks_core::planner::{
     self, CallId, ClaimView, Decision, Reply, Snapshot, Step, TargetState,
 };
+use kube_tasks_core::view;
 use tokio::sync::{Notify, mpsc};
 use tracing::Instrument;
 
@@ -17,7 +18,7 @@ use super::entry::Entry;
 use super::metadata::owner_reference;
 use super::surroundings::Surroundings;
 use super::{Engine, now, sleep_towards};
-use crate::{Reason, Task, Wait};
+use crate::{Reason, Task};
 
 /// News from the dispatcher.
 pub(super) enum Change {
@@ -200,7 +201,7 @@ impl<T: Task> Worker<T> {
             }
             let Some((error, since)) = entry.ledger_backoff.trouble() else { return false };
             let message = format!("cannot store the ledger: {error}");
-            step.wait = Some(Wait::new(Reason::ApiError, message, since, None));
+            step.wait = Some(view::wait(Reason::ApiError, message, since, None));
             return entry.publish_status(&step).await;
         }
         let milestones = entry.milestones();

@@ -61,7 +61,7 @@ impl Rollout {
     /// Disruptive work that rolls each set once, within a day unless the task says otherwise.
     pub fn work(self) -> Work {
         let forced = self.forced;
-        let work = Work::new(Scope::Set, self).attempt_timeout(Duration::from_hours(24));
+        let work = Work::new(Scope::Set, OnSet(self)).attempt_timeout(Duration::from_hours(24));
         if forced { work.repair() } else { work.disruptive() }
     }
 
@@ -146,41 +146,44 @@ fn is_rolled(set: &StatefulSet) -> bool {
         && counts.iter().all(|count| count.unwrap_or(0) == spec.replicas.unwrap_or(1))
 }
 
+/// Private, because it is right only in work whose attempts cover a whole set.
+struct OnSet(Rollout);
+
 #[async_trait]
-impl PodExecutor for Rollout {
+impl PodExecutor for OnSet {
     async fn start(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
-        let (api, set) = self.read(pod, attempt).await.map_err(Error::before_effect)?;
-        if let Some(stamp) = self.own_stamp(&set, attempt) {
+        let (api, set) = self.0.read(pod, attempt).await.map_err(Error::before_effect)?;
+        if let Some(stamp) = self.0.own_stamp(&set, attempt) {
             return Ok(rolling(&set, stamp));
         }
         if let Some(obstacle) = obstacle(&set) {
             return Err(Error::terminal(format!("the set would not roll: {obstacle}")));
         }
         let mut stamp = plain_stamp(attempt);
-        if self.stamp_of(&set).is_some_and(|old| old.starts_with(stamp.trim_end_matches('Z'))) {
+        if self.0.stamp_of(&set).is_some_and(|old| old.starts_with(stamp.trim_end_matches('Z'))) {
             // An unchanged template would roll nothing.
             stamp = format!("{:.3}", jiff::Timestamp::now());
         }
         let record = format!("{} {stamp}", attempt.key());
         let patch = Patch::Merge(json!({
             "metadata": {"uid": set.metadata.uid, "annotations": {STAMPED_BY: record}},
-            "spec": {"template": {"metadata": {"annotations": {&self.annotation: stamp}}}},
+            "spec": {"template": {"metadata": {"annotations": {&self.0.annotation: stamp}}}},
         }));
         let set = contain::api(api.patch(&attempt.group, &Default::default(), &patch)).await?;
         Ok(rolling(&set, &stamp))
     }
 
     async fn poll(&self, pod: &Pod, attempt: &Attempt, handle: &Handle) -> Result<Outcome> {
-        let (_, set) = self.read(pod, attempt).await?;
+        let (_, set) = self.0.read(pod, attempt).await?;
         let (uid, stamp) = handle.id().split_once(' ').unwrap_or_default();
         Ok(if set.metadata.uid.as_deref() != Some(uid) {
             Outcome::Lost("the StatefulSet was replaced".to_owned())
-        } else if !self.still_has(&set, stamp) {
+        } else if !self.0.still_has(&set, stamp) {
             Outcome::Failed(Error::terminal("the stamp on its template was reverted"))
         } else if is_rolled(&set) {
             Outcome::Succeeded
         } else {
-            if self.all_at_once {
+            if self.0.all_at_once {
                 delete_old_pods(&set, beside(pod, attempt)).await?;
             }
             Outcome::Running(handle.clone())
@@ -188,8 +191,8 @@ impl PodExecutor for Rollout {
     }
 
     async fn recover(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
-        let (_, set) = self.read(pod, attempt).await?;
+        let (_, set) = self.0.read(pod, attempt).await?;
         let unstamped = || Outcome::NotStarted("the set was not stamped".to_owned());
-        Ok(self.own_stamp(&set, attempt).map_or_else(unstamped, |stamp| rolling(&set, stamp)))
+        Ok(self.0.own_stamp(&set, attempt).map_or_else(unstamped, |stamp| rolling(&set, stamp)))
     }
 }

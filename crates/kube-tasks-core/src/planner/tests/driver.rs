@@ -262,7 +262,7 @@ impl World {
             return Ok(());
         }
         let mut status = task.status.clone();
-        status.update(&Progress::new(&task.state, step, None, self.now));
+        status.update(&crate::view::progress(&task.state, step, None, self.now));
         let was_throttled = task.throttled.take().is_some();
         if status == task.status {
             return Ok(());

@@ -81,7 +81,7 @@ fn plan_some_rounds(world: &mut World, task: usize, reports: &[Report]) {
                 continue;
             }
             state.commit(&mut step);
-            TaskStatus::default().update(&Progress::new(state, &step, None, world.now));
+            TaskStatus::default().update(&crate::view::progress(state, &step, None, world.now));
             for call in step.calls {
                 let reply = match call.request {
                     Request::Clear { .. } => {
