@@ -20,7 +20,7 @@ mod limits;
 mod list;
 mod merge;
 
-pub use draft::{Draft, Status};
+pub use draft::{ConditionStatus, Draft};
 pub use list::{find, finish, is_true, remove, set};
 pub use merge::{aggregate, merge};
 

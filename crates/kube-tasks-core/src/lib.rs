@@ -47,6 +47,6 @@ pub use progress::{Conclusion, Counts, JobProgress, Phase, PodProgress, PodState
 pub use reason::Reason;
 pub use retry::RetryPolicy;
 pub use spec::{
-    Canary, Concurrency, JobSpec, PodFilter, Policy, TaskSpec, Timeouts, Window, ZonePolicy,
+    Canary, Concurrency, PodFilter, Policy, TaskJob, TaskSpec, Timeouts, Window, ZonePolicy,
 };
 pub use status::{PodStatus, Recalled, Status, TaskStatus, WaitStatus};

@@ -25,7 +25,7 @@ pub(crate) use window::time_zone;
 pub struct TaskSpec {
     /// The jobs to run, one after the other. Edits have no effect once the task has started.
     #[serde(default)]
-    pub jobs: Vec<JobSpec>,
+    pub jobs: Vec<TaskJob>,
     /// When, how fast and how carefully the jobs run.
     #[serde(flatten)]
     pub policy: Policy,
@@ -33,7 +33,7 @@ pub struct TaskSpec {
 
 impl TaskSpec {
     /// These jobs under the default policy.
-    pub fn new(jobs: impl IntoIterator<Item = JobSpec>) -> Self {
+    pub fn new(jobs: impl IntoIterator<Item = TaskJob>) -> Self {
         Self { jobs: jobs.into_iter().collect(), policy: Policy::default() }
     }
 }
@@ -41,7 +41,7 @@ impl TaskSpec {
 /// One command with its arguments, and the pods to run it on.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
-pub struct JobSpec {
+pub struct TaskJob {
     /// What status and events call this job. Defaults to the command.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
@@ -56,7 +56,7 @@ pub struct JobSpec {
     pub pods: Option<PodFilter>,
 }
 
-impl JobSpec {
+impl TaskJob {
     /// A job that runs `command` on every pod, without arguments.
     pub fn new(command: impl Into<String>) -> Self {
         Self { command: command.into(), ..Self::default() }

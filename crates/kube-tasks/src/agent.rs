@@ -21,7 +21,7 @@ use crate::Result;
 /// What one replica does about a resource, whose status has maps from replica to result.
 ///
 /// ```
-/// use kube_tasks::agent::{Agent, Report};
+/// use kube_tasks::agent::{Agent, AgentReport};
 /// # #[derive(kube::CustomResource, Clone, Debug, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
 /// # #[kube(group = "example.com", version = "v1", kind = "Survey", namespaced)]
 /// # struct SurveySpec { file: String }
@@ -34,8 +34,8 @@ use crate::Result;
 ///     const RESULTS: &[&str] = &["bytes"];
 ///     const ERRORS: &str = "errors";
 ///
-///     async fn run(&self, survey: Survey) -> kube_tasks::Result<Report> {
-///         Ok(Report::new().with("bytes", std::fs::metadata(&survey.spec.file)?.len()))
+///     async fn run(&self, survey: Survey) -> kube_tasks::Result<AgentReport> {
+///         Ok(AgentReport::new().with("bytes", std::fs::metadata(&survey.spec.file)?.len()))
 ///     }
 /// }
 /// ```
@@ -54,19 +54,19 @@ pub trait Agent: Send + Sync + 'static {
 
     /// Does the work, at most once for a generation, and sets its own timeout. It is dropped when
     /// the spec changes, the resource is deleted or the controller is dropped.
-    async fn run(&self, resource: Self::Resource) -> Result<Report>;
+    async fn run(&self, resource: Self::Resource) -> Result<AgentReport>;
 }
 
 /// One replica's entries in status. It needs at least one.
 ///
 /// ```
-/// let report = kube_tasks::agent::Report::new().with("disks.free", 12).with("disks.used", 30);
+/// let report = kube_tasks::agent::AgentReport::new().with("disks.free", 12).with("disks.used", 30);
 /// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]
-pub struct Report(Vec<(&'static str, Value)>);
+pub struct AgentReport(Vec<(&'static str, Value)>);
 
-impl Report {
+impl AgentReport {
     /// No entries yet.
     pub fn new() -> Self {
         Self::default()

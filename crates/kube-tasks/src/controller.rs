@@ -2,7 +2,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::registry::Registry;
-use crate::{AnnotationLedger, Command, Environment, StatusStore, Task, driver};
+use crate::{AnnotationLedger, Command, Environment, LedgerStore, Task, driver};
 
 /// Runs every task of one kind.
 ///
@@ -27,7 +27,7 @@ use crate::{AnnotationLedger, Command, Environment, StatusStore, Task, driver};
 #[must_use = "a controller does nothing until it is run"]
 pub struct Controller<T: Task> {
     pub(crate) commands: Registry<T>,
-    pub(crate) store: Arc<dyn StatusStore>,
+    pub(crate) store: Arc<dyn LedgerStore>,
     pub(crate) other_namespaces: bool,
     duplicate: Option<String>,
 }
@@ -75,7 +75,7 @@ impl<T: Task> Controller<T> {
     }
 
     /// Keeps ledgers somewhere other than in an annotation of their task.
-    pub fn store(self, store: impl StatusStore) -> Self {
+    pub fn store(self, store: impl LedgerStore) -> Self {
         Self { store: Arc::new(store), ..self }
     }
 

@@ -79,16 +79,16 @@ pub use executor::{
 pub use executor::{Exec, ExecOutput};
 pub use health::Health;
 pub use kube_tasks_core::{
-    Canary, Conclusion, Concurrency, Counts, Handle, Inherited, JobProgress, JobSpec, Phase,
-    PodFilter, PodProgress, PodState, PodStatus, Policy, Progress, Reason, Recalled, RetryPolicy,
-    Status, TaskSpec, TaskStatus, Timeouts, Wait, WaitStatus, Window, ZonePolicy, annotations,
+    Canary, Conclusion, Concurrency, Counts, Handle, Inherited, JobProgress, Phase, PodFilter,
+    PodProgress, PodState, PodStatus, Policy, Progress, Reason, Recalled, RetryPolicy, Status,
+    TaskJob, TaskSpec, TaskStatus, Timeouts, Wait, WaitStatus, Window, ZonePolicy, annotations,
     conditions,
 };
 #[cfg(feature = "metrics")]
 pub use metrics::Metrics;
 pub use ready_action::{ReadyAction, ReadyVerdict};
 pub use store::{
-    AnnotationLedger, AnnotationStore, Saved, StatusStore, StoreError, StoredLedger, TaskObject,
+    AnnotationLedger, AnnotationStore, LedgerStore, Saved, StoreError, StoredLedger, TaskObject,
 };
 pub use target::{Target, is_up};
 pub use task::{TargetRef, Task};

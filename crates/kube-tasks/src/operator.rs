@@ -131,10 +131,15 @@ impl Operator {
         self
     }
 
-    /// Where the leader's Lease is, unless the command line says.
-    pub fn default_lease(mut self, namespace: Option<String>, name: Option<String>) -> Self {
-        self.flags.lease_namespace = self.flags.lease_namespace.or(namespace);
-        self.flags.lease_name = self.flags.lease_name.or(name);
+    /// Keeps the leader's Lease in this namespace unless `--lease-namespace` is given.
+    pub fn default_lease_namespace(mut self, namespace: impl Into<String>) -> Self {
+        self.flags.lease_namespace.get_or_insert_with(|| namespace.into());
+        self
+    }
+
+    /// Calls the leader's Lease this unless `--lease-name` is given.
+    pub fn default_lease_name(mut self, name: impl Into<String>) -> Self {
+        self.flags.lease_name.get_or_insert_with(|| name.into());
         self
     }
 

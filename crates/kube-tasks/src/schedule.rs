@@ -23,7 +23,7 @@ use crate::Task;
 /// existing CRD translates. Either way it needs the status subresource.
 ///
 /// ```
-/// # use kube_tasks::{JobSpec, TargetRef, Task, TaskStatus};
+/// # use kube_tasks::{TaskJob, TargetRef, Task, TaskStatus};
 /// # #[derive(kube::CustomResource, Clone, Debug, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
 /// # #[kube(group = "example.com", version = "v1", kind = "Chore", namespaced)]
 /// # struct ChoreSpec {}
@@ -31,7 +31,7 @@ use crate::Task;
 /// #     type Target = k8s_openapi::api::apps::v1::StatefulSet;
 /// #     type Status = TaskStatus;
 /// #     fn target(&self) -> TargetRef { TargetRef::named("db") }
-/// #     fn jobs(&self) -> Vec<JobSpec> { Vec::new() }
+/// #     fn jobs(&self) -> Vec<TaskJob> { Vec::new() }
 /// # }
 /// use kube_tasks::schedule::{Schedule, ScheduleSpec, ScheduleStatus};
 ///

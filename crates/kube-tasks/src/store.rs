@@ -4,7 +4,7 @@ mod annotation;
 mod ledger;
 
 pub use annotation::{AnnotationStore, StoreError};
-pub use ledger::{AnnotationLedger, Saved, StatusStore, StoredLedger, TaskObject};
+pub use ledger::{AnnotationLedger, LedgerStore, Saved, StoredLedger, TaskObject};
 
 /// Tells apart processes and writes. Not for secrets.
 pub(crate) fn nonce() -> String {

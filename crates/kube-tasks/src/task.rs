@@ -4,7 +4,7 @@ use kube::Resource;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{Inherited, JobSpec, Phase, Policy, Status, Target};
+use crate::{Inherited, Phase, Policy, Status, Target, TaskJob};
 
 /// A custom resource that asks for jobs to be run on a target's pods.
 ///
@@ -14,7 +14,7 @@ use crate::{Inherited, JobSpec, Phase, Policy, Status, Target};
 ///
 /// ```
 /// use k8s_openapi::api::apps::v1::StatefulSet;
-/// use kube_tasks::{JobSpec, Policy, TargetRef, Task, TaskSpec, TaskStatus};
+/// use kube_tasks::{TaskJob, Policy, TargetRef, Task, TaskSpec, TaskStatus};
 ///
 /// #[derive(kube::CustomResource, Clone, Debug, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
 /// #[kube(group = "example.com", version = "v1", kind = "Chore", namespaced, status = "TaskStatus")]
@@ -31,7 +31,7 @@ use crate::{Inherited, JobSpec, Phase, Policy, Status, Target};
 ///     fn target(&self) -> TargetRef {
 ///         TargetRef::named(&self.spec.database)
 ///     }
-///     fn jobs(&self) -> Vec<JobSpec> {
+///     fn jobs(&self) -> Vec<TaskJob> {
 ///         self.spec.task.jobs.clone()
 ///     }
 ///     fn policy(&self) -> Policy {
@@ -56,7 +56,7 @@ pub trait Task:
     fn target(&self) -> TargetRef;
 
     /// The jobs, in order. Fixed at admission.
-    fn jobs(&self) -> Vec<JobSpec>;
+    fn jobs(&self) -> Vec<TaskJob>;
 
     /// When, how fast and how carefully they run. The annotation
     /// [`POLICY`](crate::annotations::POLICY) overrides it field by field.

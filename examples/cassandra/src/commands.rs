@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use kube_tasks::{Command, Context, Delegate, Error, JobSpec, Result, Rollout, Work, async_trait};
+use kube_tasks::{Command, Context, Delegate, Error, Result, Rollout, TaskJob, Work, async_trait};
 
 use crate::crd::{Args, CassandraTask, Job, given};
 use crate::datacenter::clean;
@@ -59,9 +59,9 @@ const MOVE: Operation = Operation {
 };
 
 /// The job, narrowed by those of its arguments that belong to its command.
-pub fn job_spec(job: &Job) -> JobSpec {
+pub fn job_spec(job: &Job) -> TaskJob {
     let args = job.args.clone().unwrap_or_default();
-    let spec = JobSpec::new(&job.command).named(&job.name).with_args(&args);
+    let spec = TaskJob::new(&job.command).named(&job.name).with_args(&args);
     let rack = given(&args.rack).map(clean);
     match job.command.as_str() {
         "refresh" => spec,

@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::ResourceExt;
-use kube_tasks::{Concurrency, Inherited, JobSpec, Phase, Policy, TargetRef, Task};
+use kube_tasks::{Concurrency, Inherited, Phase, Policy, TargetRef, Task, TaskJob};
 
 use crate::crd::{CassandraDatacenter, CassandraTask, CassandraTaskStatus, given};
 
@@ -17,7 +17,7 @@ impl Task for CassandraTask {
             .in_namespace(datacenter.namespace.unwrap_or_default())
     }
 
-    fn jobs(&self) -> Vec<JobSpec> {
+    fn jobs(&self) -> Vec<TaskJob> {
         self.spec.jobs.iter().flatten().map(crate::commands::job_spec).collect()
     }
 

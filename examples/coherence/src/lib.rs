@@ -27,7 +27,7 @@ pub fn main() -> std::process::ExitCode {
         .arg(format!("--coherence-image={}", settings.coherence_image))
         .crd(CoherenceJob::crd())
         .crd(Coherence::crd())
-        .controller(JobController::<CoherenceJob, _>::with_data(settings).watches::<Coherence>())
+        .controller(JobController::<CoherenceJob, _>::with_data(settings).reads::<Coherence>())
         .allow("", &["pods"], &["get", "patch"])
         .allow("", &["pods/exec"], &["get", "create"])
         .main()

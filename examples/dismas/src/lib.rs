@@ -5,7 +5,7 @@ mod process;
 
 use k8s_openapi::api::core::v1::{EnvVar, EnvVarSource, ObjectFieldSelector, PodSpec};
 use kube::CustomResourceExt;
-use kube_tasks::agent::{Agent, AgentController, Report};
+use kube_tasks::agent::{Agent, AgentController, AgentReport};
 use kube_tasks::operator::Operator;
 use kube_tasks::{Environment, Error, Result, async_trait};
 
@@ -34,7 +34,7 @@ impl Agent for Runner {
     const RESULTS: &[&str] = &[STDOUTS, STDERRS];
     const ERRORS: &str = "output.errors";
 
-    async fn run(&self, job: Job) -> Result<Report> {
+    async fn run(&self, job: Job) -> Result<AgentReport> {
         let command = &job.spec.command;
         if !self.allowed.contains(command) {
             return Err(Error::terminal(format!(
@@ -42,7 +42,7 @@ impl Agent for Runner {
             )));
         }
         let ran = process::run(command, &job.spec.args.unwrap_or_default(), self.limits).await;
-        let report = Report::new().with(STDOUTS, ran.stdout).with(STDERRS, ran.stderr);
+        let report = AgentReport::new().with(STDOUTS, ran.stdout).with(STDERRS, ran.stderr);
         Ok(match ran.error {
             Some(error) => report.with(Self::ERRORS, error),
             None => report,

@@ -38,15 +38,17 @@ pub fn main() -> ExitCode {
             return ExitCode::FAILURE;
         }
     };
-    if let Some(namespace) = config.workloads_namespace.as_ref().filter(|it| !it.is_empty()) {
+    if let Some(namespace) = given(&config.workloads_namespace) {
         operator = operator.default_namespace(namespace);
     }
-    if let Some(path) = config.kube_config_path.as_ref().filter(|it| !it.is_empty()) {
+    if let Some(path) = given(&config.kube_config_path) {
         operator = operator.kubeconfig(path);
     }
-    let given = |text: &Option<String>| text.clone().filter(|it| !it.is_empty());
-    let lease = given(&config.leader_election_id).or(Some("task-reporter-leader".to_owned()));
-    operator = operator.default_lease(given(&config.leader_election_namespace), lease);
+    if let Some(namespace) = given(&config.leader_election_namespace) {
+        operator = operator.default_lease_namespace(namespace);
+    }
+    let lease = given(&config.leader_election_id).unwrap_or("task-reporter-leader");
+    operator = operator.default_lease_name(lease);
     // Built only to run, since printing manifests needs no certificates.
     let report = async move |environment: Environment| courier(&config)?.run(environment).await;
     operator
@@ -57,6 +59,10 @@ pub fn main() -> ExitCode {
         .arg(format!("--config={CONFIG_DIR}/task-reporter.yml"))
         .pod(mount_files)
         .main()
+}
+
+fn given(text: &Option<String>) -> Option<&str> {
+    text.as_deref().filter(|text| !text.is_empty())
 }
 
 fn courier(config: &Config) -> Result<Courier> {

@@ -6,7 +6,7 @@ use std::{process::ExitCode, time::Duration};
 use k8s_openapi::api::{apps::v1::StatefulSet, core::v1::Pod};
 use kube::{CustomResource, CustomResourceExt, ResourceExt};
 use kube_tasks::{
-    Attempt, Command, Context, Controller, Error, Gate, JobSpec, Policy, Result, TargetRef, Task,
+    Attempt, Command, Context, Controller, Error, Gate, Policy, Result, TargetRef, Task, TaskJob,
     TaskSpec, TaskStatus, Work, async_trait, http::PodHttp, operator::Operator,
 };
 use serde::{Deserialize, Serialize};
@@ -33,7 +33,7 @@ impl Task for EtcdTask {
     fn target(&self) -> TargetRef {
         TargetRef::named(&self.spec.cluster)
     }
-    fn jobs(&self) -> Vec<JobSpec> {
+    fn jobs(&self) -> Vec<TaskJob> {
         self.spec.task.jobs.clone()
     }
     fn policy(&self) -> Policy {

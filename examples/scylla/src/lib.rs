@@ -37,7 +37,7 @@ pub fn main() -> std::process::ExitCode {
         return operator::run(NAME, async |terminated| cleanup::run(options, terminated).await);
     }
     operator
-        .controller(JobController::<ScyllaCluster, _>::with_data(flags).watches::<Service>())
+        .controller(JobController::<ScyllaCluster, _>::with_data(flags).reads::<Service>())
         .allow("", &["services"], &["patch"])
         .pod(|pod| {
             let container = &mut pod.containers[0];

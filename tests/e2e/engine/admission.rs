@@ -3,7 +3,7 @@
 use k8s_openapi::api::apps::v1::StatefulSet;
 use kube::api::Patch;
 use kube::{CustomResource, CustomResourceExt};
-use kube_tasks::{Controller, JobSpec, PodState, TargetRef, Task, TaskStatus};
+use kube_tasks::{Controller, PodState, TargetRef, Task, TaskJob, TaskStatus};
 use kube_tasks_testkit::{Fault, eventually};
 use serde_json::json;
 
@@ -67,8 +67,8 @@ impl Task for Errand {
         TargetRef::named("db")
     }
 
-    fn jobs(&self) -> Vec<JobSpec> {
-        vec![JobSpec::new("work")]
+    fn jobs(&self) -> Vec<TaskJob> {
+        vec![TaskJob::new("work")]
     }
 }
 

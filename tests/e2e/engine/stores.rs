@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::api::Patch;
 use kube_tasks::{
-    AnnotationStore, Controller, Error, Result, Saved, StatusStore, StoreError, StoredLedger,
+    AnnotationStore, Controller, Error, LedgerStore, Result, Saved, StoreError, StoredLedger,
     TaskObject, annotations, async_trait,
 };
 use kube_tasks_testkit::Fault;
@@ -65,7 +65,7 @@ type Ledgers = HashMap<String, (Vec<u8>, u32)>;
 struct InMemory(Arc<Mutex<Ledgers>>);
 
 #[async_trait]
-impl StatusStore for InMemory {
+impl LedgerStore for InMemory {
     async fn load(&self, task: &TaskObject<'_>) -> Result<Option<StoredLedger>> {
         let stored = self.0.lock().unwrap().get(task.uid()).cloned();
         Ok(stored.map(|(bytes, version)| StoredLedger::new(bytes, version.to_string())))

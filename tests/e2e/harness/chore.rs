@@ -1,6 +1,6 @@
 use kube::CustomResource;
 use kube::core::Selector;
-use kube_tasks::{JobSpec, Policy, Target, TargetRef, Task, TaskSpec, TaskStatus};
+use kube_tasks::{Policy, Target, TargetRef, Task, TaskJob, TaskSpec, TaskStatus};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -27,7 +27,7 @@ impl Task for Chore {
         TargetRef::named(&self.spec.fleet).in_namespace(namespace)
     }
 
-    fn jobs(&self) -> Vec<JobSpec> {
+    fn jobs(&self) -> Vec<TaskJob> {
         self.spec.task.jobs.clone()
     }
 

@@ -1,7 +1,7 @@
 //! Translates a PodTask for the engine.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
-use kube_tasks::{JobSpec, Policy, TargetRef, Task, TaskStatus};
+use kube_tasks::{Policy, TargetRef, Task, TaskJob, TaskStatus};
 
 use super::command::Args;
 use super::crd::{PodJob, PodTask};
@@ -19,7 +19,7 @@ impl Task for PodTask {
         TargetRef::named(&target.name).of_kind(format!("{:?}", target.kind))
     }
 
-    fn jobs(&self) -> Vec<JobSpec> {
+    fn jobs(&self) -> Vec<TaskJob> {
         self.spec.jobs.iter().map(|job| self.translate(job.clone())).collect()
     }
 
@@ -29,7 +29,7 @@ impl Task for PodTask {
 }
 
 impl PodTask {
-    fn translate(&self, job: PodJob) -> JobSpec {
+    fn translate(&self, job: PodJob) -> TaskJob {
         let PodJob { name, mut pods, steps, disruptive, repair, step } = job;
         let given =
             [step.exec.is_some(), step.http.is_some(), step.restart.is_some(), step.job.is_some()];
@@ -42,7 +42,7 @@ impl PodTask {
         }
         let steps = steps.unwrap_or_else(|| vec![step]);
         let args = Args { steps, disruptive, repair, gate: self.spec.gate.clone() };
-        let mut spec = JobSpec::new(kind.map_or("steps", |(kind, _)| kind)).with_args(&args);
+        let mut spec = TaskJob::new(kind.map_or("steps", |(kind, _)| kind)).with_args(&args);
         (spec.name, spec.pods) = (name, pods);
         spec
     }

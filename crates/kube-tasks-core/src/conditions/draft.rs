@@ -8,7 +8,7 @@ use super::{COMPLETE, FAILED, limits};
 /// Whether a condition holds. A `bool` converts into it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-pub enum Status {
+pub enum ConditionStatus {
     /// It holds.
     True,
     /// It does not hold.
@@ -17,8 +17,8 @@ pub enum Status {
     Unknown,
 }
 
-impl Status {
-    /// The status of `condition`. Any text but `True` and `False` is [`Status::Unknown`].
+impl ConditionStatus {
+    /// The status of `condition`. Any text but `True` and `False` is [`ConditionStatus::Unknown`].
     pub fn of(condition: &Condition) -> Self {
         match condition.status.as_str() {
             "True" => Self::True,
@@ -37,13 +37,13 @@ impl Status {
     }
 }
 
-impl From<bool> for Status {
+impl From<bool> for ConditionStatus {
     fn from(holds: bool) -> Self {
         if holds { Self::True } else { Self::False }
     }
 }
 
-impl fmt::Display for Status {
+impl fmt::Display for ConditionStatus {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.as_str())
     }
@@ -62,9 +62,9 @@ impl fmt::Display for Status {
 /// The type is the condition's key, and is never altered.
 ///
 /// ```
-/// use kube_tasks_core::conditions::{Draft, Status};
+/// use kube_tasks_core::conditions::{Draft, ConditionStatus};
 ///
-/// let draft = Draft::new("Healthy", Status::Unknown, "NoAnswer")
+/// let draft = Draft::new("Healthy", ConditionStatus::Unknown, "NoAnswer")
 ///     .message("db-2 did not answer")
 ///     .observed_generation(Some(3));
 /// ```
@@ -72,7 +72,7 @@ impl fmt::Display for Status {
 #[must_use = "a draft changes nothing until it is set"]
 pub struct Draft {
     pub(super) type_: String,
-    pub(super) status: Status,
+    pub(super) status: ConditionStatus,
     pub(super) reason: String,
     pub(super) message: String,
     pub(super) observed_generation: Option<i64>,
@@ -82,7 +82,7 @@ impl Draft {
     /// A draft with an empty message. `type_` and `reason` are CamelCase by convention.
     pub fn new(
         type_: impl Into<String>,
-        status: impl Into<Status>,
+        status: impl Into<ConditionStatus>,
         reason: impl Into<String>,
     ) -> Self {
         Self {
@@ -130,7 +130,7 @@ impl Draft {
 
 impl From<&Condition> for Draft {
     fn from(condition: &Condition) -> Self {
-        Self::new(&condition.type_, Status::of(condition), &condition.reason)
+        Self::new(&condition.type_, ConditionStatus::of(condition), &condition.reason)
             .message(&condition.message)
             .observed_generation(condition.observed_generation)
     }

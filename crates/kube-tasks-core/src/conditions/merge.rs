@@ -1,6 +1,6 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
-use super::{Draft, Status};
+use super::{ConditionStatus, Draft};
 
 /// Merges `entries` into one draft of `type_`, whose status is `default` when all is well.
 ///
@@ -26,8 +26,8 @@ use super::{Draft, Status};
 pub fn merge(type_: &str, default: bool, entries: impl IntoIterator<Item = Draft>) -> Draft {
     let (unknown, opposite): (Vec<_>, Vec<_>) = entries
         .into_iter()
-        .filter(|entry| entry.status != Status::from(default))
-        .partition(|entry| entry.status == Status::Unknown);
+        .filter(|entry| entry.status != ConditionStatus::from(default))
+        .partition(|entry| entry.status == ConditionStatus::Unknown);
     let winners = if opposite.is_empty() { unknown } else { opposite };
     let Some(first) = winners.first() else {
         return Draft::new(type_, default, "AsExpected");
@@ -82,13 +82,13 @@ mod tests {
         for default in [true, false] {
             let entries = [
                 Draft::new("A", default, "Fine").message("a"),
-                Draft::new("B", Status::Unknown, "Silent"),
+                Draft::new("B", ConditionStatus::Unknown, "Silent"),
                 Draft::new("C", !default, "Bad").message("one\ntwo"),
             ];
             let first = |n| merge("T", default, entries.iter().take(n).cloned());
             assert_eq!(first(0), Draft::new("T", default, "AsExpected"));
             assert_eq!(first(1), first(0));
-            assert_eq!(first(2), Draft::new("T", Status::Unknown, "B_Silent"));
+            assert_eq!(first(2), Draft::new("T", ConditionStatus::Unknown, "B_Silent"));
             assert_eq!(first(3), Draft::new("T", !default, "C_Bad").message("C: one\nC: two"));
         }
     }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::patch::{Edit, Path, get, path};
-use super::{Agent, Report};
+use super::{Agent, AgentReport};
 use crate::{AnnotationStore, Error, Result, names, text};
 
 const PREFIX: &str = "replica.kube-tasks.io/";
@@ -48,12 +48,12 @@ fn maps<A: Agent>() -> impl Iterator<Item = &'static str> {
     A::RESULTS.iter().copied().chain([A::ERRORS])
 }
 
-pub(super) fn failure<A: Agent>(error: impl ToString) -> Report {
-    Report::new().with(A::ERRORS, text::cut(&error.to_string(), ERROR_BYTES))
+pub(super) fn failure<A: Agent>(error: impl ToString) -> AgentReport {
+    AgentReport::new().with(A::ERRORS, text::cut(&error.to_string(), ERROR_BYTES))
 }
 
 /// A report that is not seen in status afterwards would look like a run that was cut short.
-pub(super) fn checked<A: Agent>(report: Report) -> Result<Report> {
+pub(super) fn checked<A: Agent>(report: AgentReport) -> Result<AgentReport> {
     match report.0.iter().find(|(map, value)| value.is_null() || !maps::<A>().any(|it| it == *map))
     {
         Some((map, _)) => Err(Error::terminal(format!("the report has a bad entry for {map}"))),
@@ -75,7 +75,7 @@ pub(super) struct Replica<'a> {
     key: String,
     /// The record as this process writes it. Its nonce tells it from that of an earlier process.
     intent: Value,
-    pub report: Option<Report>,
+    pub report: Option<AgentReport>,
 }
 
 impl<'a> Replica<'a> {
@@ -118,14 +118,15 @@ impl<'a> Replica<'a> {
                 // Kept, so that losing the record to `kubectl replace` repeats nothing.
                 let found =
                     maps::<A>().zip(&entries).map(|(map, entry)| (map, get(&whole, entry).clone()));
-                self.report = Some(Report(found.filter(|(_, value)| !value.is_null()).collect()));
+                self.report =
+                    Some(AgentReport(found.filter(|(_, value)| !value.is_null()).collect()));
                 return Step::Rest;
             }
             Some(_) if has_entry && !is_ours => return Step::Rest,
             None => failure::<A>("the agent stopped during the run, so its outcome is unknown"),
             Some(report) => report.clone(),
         };
-        let is_shown = |report: &Report| {
+        let is_shown = |report: &AgentReport| {
             report.0.iter().all(|(map, value)| get(&whole, &field(map, Some(self.name))) == value)
         };
         if is_shown(&report) {

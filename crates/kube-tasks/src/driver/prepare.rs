@@ -15,11 +15,11 @@ use super::entry::Entry;
 use super::site::{self, Site};
 use super::{Engine, selection};
 use crate::error::Kind;
-use crate::{Context, Error, JobSpec, Result, Task, TaskObject, contain};
+use crate::{Context, Error, Result, Task, TaskJob, TaskObject, contain};
 
 pub(super) struct Preparer {
     key: TargetKey,
-    jobs: Arc<[JobSpec]>,
+    jobs: Arc<[TaskJob]>,
     rules: Rules,
     rerun: Option<Rerun>,
 }
@@ -104,7 +104,7 @@ impl Preparer {
         &self,
         engine: &Engine<T>,
         cx: &Context<T>,
-        spec: &JobSpec,
+        spec: &TaskJob,
         timeout: Duration,
     ) -> Result<(JobPlan, Vec<Member>)> {
         let command = engine.controller.commands.get(&spec.command)?;

@@ -13,7 +13,7 @@ use serde_json::{Map, Value};
 use crate::object::parse_spec;
 use crate::strict::{self, Mistake};
 use crate::{
-    Controller, JobSpec, Policy, Recalled, Status, Target, TargetRef, Task, annotations, contain,
+    Controller, Policy, Recalled, Status, Target, TargetRef, Task, TaskJob, annotations, contain,
 };
 
 /// A task's spec, as far as it can be checked without a handler or a target.
@@ -21,7 +21,7 @@ pub(super) struct Reading<T> {
     pub task: Option<Arc<T>>,
     pub key: Option<TargetKey>,
     /// Each with a name.
-    pub jobs: Arc<[JobSpec]>,
+    pub jobs: Arc<[TaskJob]>,
     pub rules: Result<Rules, Invalid>,
     pub flaw: Option<Invalid>,
 }
@@ -109,7 +109,7 @@ pub(super) fn locate<T: Task>(
 }
 
 /// Names each job that has no name after its command, and its place if that name is taken.
-fn name_jobs(mut jobs: Vec<JobSpec>) -> Vec<JobSpec> {
+fn name_jobs(mut jobs: Vec<TaskJob>) -> Vec<TaskJob> {
     jobs.iter_mut().for_each(|job| drop(job.name.take_if(|name| name.is_empty())));
     let mut taken: BTreeSet<String> = jobs.iter().filter_map(|job| job.name.clone()).collect();
     for (index, job) in jobs.iter_mut().enumerate().filter(|(_, job)| job.name.is_none()) {
@@ -120,7 +120,7 @@ fn name_jobs(mut jobs: Vec<JobSpec>) -> Vec<JobSpec> {
     jobs
 }
 
-fn check_jobs<T: Task>(controller: &Controller<T>, jobs: &[JobSpec]) -> Result<(), Invalid> {
+fn check_jobs<T: Task>(controller: &Controller<T>, jobs: &[TaskJob]) -> Result<(), Invalid> {
     if jobs.is_empty() {
         let known = wording::list(controller.commands.names());
         return Err(Invalid::new("jobs", format!("the list is empty; the commands are {known}")));

@@ -25,13 +25,13 @@ const DEBOUNCE: Duration = Duration::from_millis(20);
 /// use k8s_openapi::api::core::v1::Service;
 /// use kube_tasks::jobs::JobController;
 ///
-/// JobController::<Schema>::new().watches::<Service>().run(kube::Client::try_default().await?).await?;
+/// JobController::<Schema>::new().reads::<Service>().run(kube::Client::try_default().await?).await?;
 /// # Ok(()) }
 /// ```
 #[must_use = "a controller does nothing until it is run"]
 pub struct JobController<O, D = ()> {
     data: D,
-    pub(crate) watched: Vec<ApiResource>,
+    pub(crate) read_kinds: Vec<ApiResource>,
     owners: PhantomData<fn(O)>,
 }
 
@@ -51,13 +51,13 @@ impl<O: OwnerStatus> Default for JobController<O> {
 impl<O: OwnerStatus<D>, D: Send + Sync + 'static> JobController<O, D> {
     /// A controller whose hooks get `data`.
     pub fn with_data(data: D) -> Self {
-        Self { data, watched: Vec::new(), owners: PhantomData }
+        Self { data, read_kinds: Vec::new(), owners: PhantomData }
     }
 
     /// Says that hooks read kind `K` through their [`JobContext`](super::JobContext), so that an
     /// operator's manifests grant it.
-    pub fn watches<K: Resource<DynamicType = ()>>(mut self) -> Self {
-        self.watched.push(ApiResource::erase::<K>(&()));
+    pub fn reads<K: Resource<DynamicType = ()>>(mut self) -> Self {
+        self.read_kinds.push(ApiResource::erase::<K>(&()));
         self
     }
 
@@ -127,6 +127,8 @@ impl<O: OwnerStatus<D>, D: Send + Sync + 'static> JobController<O, D> {
 
 impl<O, D> fmt::Debug for JobController<O, D> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("JobController").field("watched", &self.watched).finish_non_exhaustive()
+        f.debug_struct("JobController")
+            .field("read_kinds", &self.read_kinds)
+            .finish_non_exhaustive()
     }
 }

@@ -8,7 +8,7 @@ use kube::runtime::controller::Action;
 use kube_tasks_core::wording;
 
 use super::JobState;
-use crate::conditions::{Draft, Status};
+use crate::conditions::{ConditionStatus, Draft};
 
 /// What a sync left behind.
 #[derive(Clone, Debug, Default)]
@@ -90,9 +90,9 @@ impl JobReport {
 
     fn condition(&self, type_: &str, entries: Vec<(String, String)>) -> Draft {
         let (status, reason) = match entries.first() {
-            Some((reason, _)) => (Status::True, reason.as_str()),
-            None if self.error.is_some() => (Status::Unknown, "Error"),
-            None => (Status::False, "AsExpected"),
+            Some((reason, _)) => (ConditionStatus::True, reason.as_str()),
+            None if self.error.is_some() => (ConditionStatus::Unknown, "Error"),
+            None => (ConditionStatus::False, "AsExpected"),
         };
         Draft::new(type_, status, reason)
             .message(wording::list(entries.iter().map(|(_, message)| message)))

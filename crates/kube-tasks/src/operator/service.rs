@@ -100,7 +100,7 @@ impl<O: OwnerStatus<D>, D: Send + Sync + 'static> Service for JobController<O, D
             rule("", &["pods"], &["list", "watch"]),
             rule("events.k8s.io", &["events"], &["list", "create", "patch"]),
         ];
-        for kind in &self.watched {
+        for kind in &self.read_kinds {
             rules.push(rule(&kind.group, &[&kind.plural], &["list", "watch"]));
         }
         rules

@@ -14,7 +14,7 @@ use crate::{Error, Result, annotations};
 /// ```
 /// use k8s_openapi::{ByteString, api::core::v1::ConfigMap};
 /// use kube::{Api, ResourceExt};
-/// use kube_tasks::{Result, Saved, StatusStore, StoredLedger, TaskObject, async_trait};
+/// use kube_tasks::{Result, Saved, LedgerStore, StoredLedger, TaskObject, async_trait};
 ///
 /// struct InConfigMaps;
 ///
@@ -23,7 +23,7 @@ use crate::{Error, Result, annotations};
 /// }
 ///
 /// #[async_trait]
-/// impl StatusStore for InConfigMaps {
+/// impl LedgerStore for InConfigMaps {
 ///     async fn load(&self, task: &TaskObject<'_>) -> Result<Option<StoredLedger>> {
 ///         let (api, name) = place(task);
 ///         Ok(api.get_opt(&name).await?.and_then(|map| {
@@ -47,7 +47,7 @@ use crate::{Error, Result, annotations};
 /// }
 /// ```
 #[async_trait]
-pub trait StatusStore: Send + Sync + 'static {
+pub trait LedgerStore: Send + Sync + 'static {
     /// The task's ledger, if it has one.
     async fn load(&self, task: &TaskObject<'_>) -> Result<Option<StoredLedger>>;
 
@@ -94,7 +94,7 @@ impl std::fmt::Debug for TaskObject<'_> {
     }
 }
 
-/// What [`StatusStore::load`] found.
+/// What [`LedgerStore::load`] found.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StoredLedger {
     pub(crate) bytes: Vec<u8>,
@@ -108,7 +108,7 @@ impl StoredLedger {
     }
 }
 
-/// The receipt of [`StatusStore::save`].
+/// The receipt of [`LedgerStore::save`].
 #[derive(Clone, Debug)]
 pub struct Saved {
     pub(crate) version: String,
@@ -123,7 +123,7 @@ impl Saved {
     }
 }
 
-/// The default [`StatusStore`]: the annotation [`LEDGER`](annotations::LEDGER) of the task itself.
+/// The default [`LedgerStore`]: the annotation [`LEDGER`](annotations::LEDGER) of the task itself.
 /// It works with any CRD, and the ledger goes when the task does.
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
@@ -137,7 +137,7 @@ fn version(task: &ObjectMeta) -> String {
 }
 
 #[async_trait]
-impl StatusStore for AnnotationLedger {
+impl LedgerStore for AnnotationLedger {
     async fn load(&self, task: &TaskObject<'_>) -> Result<Option<StoredLedger>> {
         let text = LEDGER.text(task.metadata);
         Ok(text.map(|text| StoredLedger::new(text.into(), version(task.metadata))))
