@@ -46,17 +46,20 @@ pub enum Recalled {
     Fresh,
     /// Another controller has started the task. If its footprint then lies still for 12 seconds,
     /// the task is taken over, without the first job's before hook.
+    #[non_exhaustive]
     Foreign {
         /// When it started, which the engine keeps as the task's start.
         started: Timestamp,
     },
     /// The task has started. No handler with an effect is called before status says so.
+    #[non_exhaustive]
     Started {
         /// The last [`Progress::sequence`], or 0 if the schema has no room for it, in which case
         /// a ledger that is rolled back while the operator is down goes unnoticed.
         sequence: u64,
     },
     /// The task is over.
+    #[non_exhaustive]
     Ended {
         /// When it ended, for its TTL.
         at: Timestamp,
@@ -66,6 +69,21 @@ pub enum Recalled {
 }
 
 impl Recalled {
+    /// Makes [`Foreign`](Self::Foreign).
+    pub fn foreign(started: Timestamp) -> Self {
+        Self::Foreign { started }
+    }
+
+    /// Makes [`Started`](Self::Started).
+    pub fn started(sequence: u64) -> Self {
+        Self::Started { sequence }
+    }
+
+    /// Makes [`Ended`](Self::Ended).
+    pub fn ended(at: Timestamp, succeeded: bool) -> Self {
+        Self::Ended { at, succeeded }
+    }
+
     /// [`Started`](Self::Started), if [`Progress::set_admitted_condition`] has marked `list`.
     pub fn admitted(list: &[Condition]) -> Option<Self> {
         let sequence = conditions::find(list, ADMITTED.0)?.message.trim_start_matches(ADMITTED.1);

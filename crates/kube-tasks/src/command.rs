@@ -109,6 +109,7 @@ impl<T: Task> Command<T> for Work {
 
 /// The answer of [`Command::gate`].
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
 pub struct Gate(pub(crate) Verdict);
 
 impl Gate {

@@ -32,16 +32,31 @@ pub struct Controller<T: Task> {
     duplicate: Option<String>,
 }
 
-/// Why a [`Controller`] stopped. Trouble with the API server or with a task never stops it.
+/// Why a controller of this library stopped. Trouble with the API server or with one object never
+/// stops it.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum ControllerError {
     /// Two commands were registered under one name.
-    #[error("the command {0:?} is registered twice")]
-    DuplicateCommand(String),
+    #[error("the command {name:?} is registered twice")]
+    #[non_exhaustive]
+    DuplicateCommand {
+        /// That name.
+        name: String,
+    },
     /// A part of the engine died. All progress is stored, so a restart carries on.
-    #[error("the engine failed: {0}")]
-    Crashed(String),
+    #[error("the engine failed: {cause}")]
+    #[non_exhaustive]
+    Crashed {
+        /// What is known of it, for people.
+        cause: String,
+    },
+}
+
+impl ControllerError {
+    pub(crate) fn crashed(cause: impl ToString) -> Self {
+        Self::Crashed { cause: cause.to_string() }
+    }
 }
 
 impl<T: Task> Controller<T> {
@@ -83,7 +98,7 @@ impl<T: Task> Controller<T> {
     /// records them. It may also be dropped at any moment, which stops every handler call.
     pub async fn run(self, environment: impl Into<Environment>) -> Result<(), ControllerError> {
         if let Some(name) = self.duplicate {
-            return Err(ControllerError::DuplicateCommand(name));
+            return Err(ControllerError::DuplicateCommand { name });
         }
         driver::run(self, environment.into()).await
     }

@@ -96,7 +96,7 @@ pub(crate) async fn run<T: Task>(
         result = dispatcher::dispatch(engine, reaper) => result,
         Some(Err(error)) = parts.join_next() => Err(error),
     };
-    result.map_err(|error| ControllerError::Crashed(error.to_string()))
+    result.map_err(ControllerError::crashed)
 }
 
 /// The time, to the millisecond, which keeps ledgers short.

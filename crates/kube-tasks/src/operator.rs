@@ -24,7 +24,7 @@ use crate::{Environment, Result};
 use flags::{Action, Flags, NoFlags};
 use manifests::Installation;
 
-type Runner = Box<dyn FnOnce(Environment) -> BoxFuture<'static, Result<()>>>;
+type Runner = Box<dyn FnOnce(Environment) -> BoxFuture<'static, Result<()>> + Send>;
 
 /// The whole `main` of an operator.
 ///
@@ -112,7 +112,7 @@ impl Operator {
     }
 
     /// Edits the pod in `manifests`, whose first container is the operator.
-    pub fn pod(mut self, edit: impl Fn(&mut PodSpec) + 'static) -> Self {
+    pub fn pod(mut self, edit: impl Fn(&mut PodSpec) + Send + 'static) -> Self {
         self.installation.edits.push(Box::new(edit));
         self
     }

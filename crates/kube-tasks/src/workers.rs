@@ -27,7 +27,7 @@ pub(crate) async fn dispatch<W: Future<Output = ()> + Send + 'static>(
             Some(event) = events.next() => event,
             Some(ended) = workers.join_next() => match ended {
                 Ok(()) => continue,
-                Err(error) => return Err(ControllerError::Crashed(error.to_string())),
+                Err(error) => return Err(ControllerError::crashed(error)),
             },
         };
         match event {

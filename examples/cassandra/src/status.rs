@@ -72,11 +72,9 @@ impl Status for CassandraTaskStatus {
 
     fn recall(&self) -> Recalled {
         match (&self.completion_time, Recalled::admitted(&self.conditions), &self.start_time) {
-            (Some(end), ..) => {
-                Recalled::Ended { at: end.0, succeeded: self.failed.unwrap_or(0) == 0 }
-            }
+            (Some(end), ..) => Recalled::ended(end.0, self.failed.unwrap_or(0) == 0),
             (_, Some(started), _) => started,
-            (.., Some(start)) => Recalled::Foreign { started: start.0 },
+            (.., Some(start)) => Recalled::foreign(start.0),
             _ => Recalled::Fresh,
         }
     }

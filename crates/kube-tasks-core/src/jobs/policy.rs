@@ -63,8 +63,8 @@ impl JobPolicy {
     }
 
     /// Creates a failed Job anew, and a lost one if it is repeatable.
-    pub fn retry(self, retry: RetryPolicy) -> Self {
-        Self { retry, ..self }
+    pub fn retry(self, policy: impl Into<RetryPolicy>) -> Self {
+        Self { retry: policy.into(), ..self }
     }
 
     /// What to do when a running Job cannot be made to match.

@@ -55,8 +55,8 @@ impl Courier {
     }
 
     /// Sets the number of attempts and the pauses between them.
-    pub fn retry(mut self, policy: RetryPolicy) -> Self {
-        self.rules.retry = policy;
+    pub fn retry(mut self, policy: impl Into<RetryPolicy>) -> Self {
+        self.rules.retry = policy.into();
         self
     }
 

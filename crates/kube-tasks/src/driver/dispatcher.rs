@@ -117,7 +117,7 @@ impl<T: Task> Dispatcher<T> {
     /// Hands a task that needs no worker any more to the reaper.
     fn retire(&mut self, source: usize, object: &DynamicObject) -> bool {
         match recall::<T>(object) {
-            Recalled::Ended { at, succeeded } if !is_guarded(&object.metadata) => {
+            Recalled::Ended { at, succeeded, .. } if !is_guarded(&object.metadata) => {
                 self.reaper.consider::<T>(object, at, succeeded);
                 self.engine.measure_finished(object, at, succeeded);
                 self.finished.insert(uid(object), source);

@@ -146,7 +146,7 @@ impl<T: Task> Entry<T> {
     }
 
     pub fn task_object(&self) -> TaskObject<'_> {
-        TaskObject { api: &self.api, metadata: &self.object.metadata }
+        TaskObject { client: &self.engine.client, api: &self.api, metadata: &self.object.metadata }
     }
 
     pub async fn load(&self) -> Result<Option<StoredLedger>> {

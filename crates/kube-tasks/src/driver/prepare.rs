@@ -164,7 +164,7 @@ impl Preparer {
         let earlier =
             contain::api(api.get_metadata_opt(&rerun.task)).await.map_err(Error::retryable)?;
         let metadata = earlier.ok_or_else(|| refuse("it does not exist"))?.metadata;
-        let task = TaskObject { api: &api, metadata: &metadata };
+        let task = TaskObject { client: &engine.client, api: &api, metadata: &metadata };
         let record =
             contain::within(contain::API_TIMEOUT, engine.controller.store.load(&task)).await?;
         let record = record.ok_or_else(|| refuse("it has no ledger"))?;

@@ -21,6 +21,7 @@ use crate::{Error, Handle, Result, contain};
 /// let has_job_api = |pod: Pod| async move { Ok(pod.labels().contains_key("v2")) };
 /// let work = Work::per_pod(Choose::new(has_job_api, polled, blocking));
 /// ```
+#[must_use]
 pub struct Choose<F> {
     question: F,
     yes: Box<dyn PodExecutor>,

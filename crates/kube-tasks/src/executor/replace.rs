@@ -24,7 +24,7 @@ const MOST_CLAIMS: usize = 6;
 /// let controller = Controller::<T>::new().command("wipe", Replace::work());
 /// # }
 /// ```
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Replace;
 

@@ -28,7 +28,7 @@ const PATIENCE: Duration = Duration::from_mins(2);
 /// let controller = Controller::<T>::new().command("restart", Restart::work());
 /// # }
 /// ```
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Restart;
 

@@ -15,7 +15,7 @@ use super::flags::{Flags, ManifestOptions};
 
 const PORT: u16 = 8080;
 
-type PodEdit = Box<dyn Fn(&mut PodSpec)>;
+type PodEdit = Box<dyn Fn(&mut PodSpec) + Send>;
 
 #[derive(Default)]
 pub(super) struct Installation {

@@ -65,7 +65,7 @@ impl<S: Schedule> ScheduleController<S> {
         });
         let (events, publisher) = events::channel(environment);
         tokio::join!(publisher, Self::serve(environment, events, stream::select_all(changes)));
-        Err(ControllerError::Crashed("the watch of schedules has ended".to_owned()))
+        Err(ControllerError::crashed("the watch of schedules has ended"))
     }
 
     async fn serve(

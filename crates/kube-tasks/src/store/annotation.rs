@@ -77,6 +77,7 @@ pub enum StoreError {
     NotStored,
     /// The annotation does not hold such a record, or the record cannot be encoded.
     #[error("annotation {key} is malformed: {source}")]
+    #[non_exhaustive]
     Malformed {
         /// The annotation.
         key: String,
@@ -85,6 +86,7 @@ pub enum StoreError {
     },
     /// The record has a version that this store cannot read.
     #[error("annotation {key} has version {found}, and version {expected} is expected")]
+    #[non_exhaustive]
     Version {
         /// The annotation.
         key: String,
@@ -94,8 +96,12 @@ pub enum StoreError {
         expected: u32,
     },
     /// The API server accepted the write but holds something else, as when a webhook edits it.
-    #[error("annotation {0} did not keep what was written to it")]
-    DidNotStick(String),
+    #[error("annotation {key} did not keep what was written to it")]
+    #[non_exhaustive]
+    DidNotStick {
+        /// The annotation.
+        key: String,
+    },
     /// The API server did not answer in time. A write may still be applied.
     #[error("the API server did not answer in time")]
     TimedOut,
@@ -144,7 +150,7 @@ impl<T> AnnotationStore<T> {
         let (params, patch) = (PatchParams::default().validation_ignore(), Patch::Merge(patch));
         let stored = request(api.patch_metadata(name, &params, &patch)).await?.metadata;
         if self.text(&stored) != text {
-            return Err(StoreError::DidNotStick(self.key.to_string()));
+            return Err(StoreError::DidNotStick { key: self.key.to_string() });
         }
         Ok(stored)
     }

@@ -19,7 +19,7 @@ use crate::{Error, Result, annotations};
 /// struct InConfigMaps;
 ///
 /// fn place(task: &TaskObject<'_>) -> (Api<ConfigMap>, String) {
-///     (Api::namespaced(task.client(), task.namespace()), format!("ledger-{}", task.uid()))
+///     (Api::namespaced(task.client().clone(), task.namespace()), format!("ledger-{}", task.uid()))
 /// }
 ///
 /// #[async_trait]
@@ -62,14 +62,15 @@ pub trait LedgerStore: Send + Sync + 'static {
 /// The task whose ledger is wanted.
 #[derive(Clone, Copy)]
 pub struct TaskObject<'a> {
+    pub(crate) client: &'a Client,
     pub(crate) api: &'a Api<DynamicObject>,
     pub(crate) metadata: &'a ObjectMeta,
 }
 
 impl TaskObject<'_> {
     /// The controller's client.
-    pub fn client(&self) -> Client {
-        self.api.clone().into_client()
+    pub fn client(&self) -> &Client {
+        self.client
     }
 
     /// The task's metadata, no older than the engine's last write to it.
@@ -125,7 +126,7 @@ impl Saved {
 
 /// The default [`LedgerStore`]: the annotation [`LEDGER`](annotations::LEDGER) of the task itself.
 /// It works with any CRD, and the ledger goes when the task does.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct AnnotationLedger;
 
