@@ -18,6 +18,9 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// never made is transient, and all else is unknown. It never yields `retryable`, because it
 /// cannot see what the handler did before.
 ///
+/// That conversion keeps it from being a `std::error::Error` itself. `?` still turns it into a
+/// `Box<dyn Error>`; for anyhow, use `.map_err(anyhow::Error::msg)`.
+///
 /// The text appears in status and events, so keep secrets out of it.
 ///
 /// ```
@@ -129,6 +132,18 @@ impl<E: StdError + 'static> From<E> for Error {
             }
             (_, Some(_)) => Self::terminal(with_causes(error)),
         }
+    }
+}
+
+impl From<Error> for Box<dyn StdError + Send + Sync> {
+    fn from(error: Error) -> Self {
+        error.message.into()
+    }
+}
+
+impl From<Error> for Box<dyn StdError> {
+    fn from(error: Error) -> Self {
+        error.message.into()
     }
 }
 

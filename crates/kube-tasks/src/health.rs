@@ -24,6 +24,14 @@ const DEAD_AFTER: Duration = Duration::from_secs(150);
 #[derive(Clone, Debug)]
 pub struct Health(Arc<Mutex<BTreeMap<String, Weak<Pulse>>>>);
 
+/// A watch that is not well. The text names it, and says why.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{url}: {problem}")]
+pub struct Unhealthy {
+    url: String,
+    problem: String,
+}
+
 /// The watches of one URL, which count for as long as this is kept.
 #[derive(Debug)]
 pub(crate) struct Pulse(Mutex<Signs>);
@@ -37,23 +45,23 @@ struct Signs {
 impl Health {
     /// An error, which names the watch, if one has been out of touch with the API server for 150
     /// seconds. A refusal does not count, because a restart would not mend it.
-    pub fn live(&self) -> Result<(), String> {
+    pub fn live(&self) -> Result<(), Unhealthy> {
         self.check(|_| None)
     }
 
     /// Like [`live`](Self::live), and also an error while the last try of a watch has failed.
-    pub fn ready(&self) -> Result<(), String> {
+    pub fn ready(&self) -> Result<(), Unhealthy> {
         self.check(|signs| signs.error.clone())
     }
 
-    fn check(&self, also: impl Fn(&Signs) -> Option<String>) -> Result<(), String> {
+    fn check(&self, also: impl Fn(&Signs) -> Option<String>) -> Result<(), Unhealthy> {
         for (url, pulse) in &*lock(&self.0) {
             let Some(pulse) = pulse.upgrade() else { continue };
             let signs = lock(&pulse.0);
             let silence = signs.heard.elapsed();
             let dead = || format!("not heard from for {}", wording::duration(silence));
             if let Some(problem) = (silence >= DEAD_AFTER).then(dead).or_else(|| also(&signs)) {
-                return Err(format!("{url}: {problem}"));
+                return Err(Unhealthy { url: url.clone(), problem });
             }
         }
         Ok(())
@@ -106,7 +114,8 @@ mod tests {
             assert_eq!(health.ready(), Ok(()));
             if code.is_some() {
                 pulse.fail(code, "no".to_owned());
-                assert_eq!((health.live(), health.ready()), (Ok(()), Err("/pods: no".to_owned())));
+                assert_eq!(health.live(), Ok(()));
+                assert_eq!(health.ready().unwrap_err().to_string(), "/pods: no");
             }
             tokio::time::advance(DEAD_AFTER / 2).await;
             assert_eq!(health.live().is_ok(), survives);

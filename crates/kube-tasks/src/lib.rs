@@ -77,7 +77,7 @@ pub use executor::{
 };
 #[cfg(feature = "exec")]
 pub use executor::{Exec, ExecOutput};
-pub use health::Health;
+pub use health::{Health, Unhealthy};
 pub use kube_tasks_core::{
     Canary, Conclusion, Concurrency, Counts, Handle, Inherited, JobProgress, Phase, PodFilter,
     PodProgress, PodState, PodStatus, Policy, Progress, Reason, Recalled, RetryPolicy, Status,

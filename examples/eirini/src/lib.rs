@@ -50,7 +50,8 @@ pub fn main() -> ExitCode {
     let lease = given(&config.leader_election_id).unwrap_or("task-reporter-leader");
     operator = operator.default_lease_name(lease);
     // Built only to run, since printing manifests needs no certificates.
-    let report = async move |environment: Environment| courier(&config)?.run(environment).await;
+    let report =
+        async move |environment: Environment| Ok(courier(&config)?.run(environment).await?);
     operator
         .controller(report)
         .allow("batch", &["jobs"], &["get", "list", "watch", "patch", "delete"])

@@ -18,17 +18,20 @@ use super::{Courier, record};
 use crate::error::Kind;
 use crate::lock::lock;
 use crate::object::{JOB_NAME_LABEL, JOB_UID_LABEL};
-use crate::{Environment, Error, Result};
+use crate::{ControllerError, Environment};
 
 /// The wall clock may jump.
 const LONGEST_SLEEP: Duration = Duration::from_mins(1);
 const AFTER_API_FAILURE: Duration = Duration::from_secs(2);
 
-pub(super) async fn run(courier: &Courier, environment: &Environment) -> Result<()> {
+pub(super) async fn run(
+    courier: &Courier,
+    environment: &Environment,
+) -> Result<(), ControllerError> {
     let scopes = environment.apis().into_iter().zip(environment.apis());
     let scopes = scopes.map(|(jobs, pods)| serve(courier, environment, jobs, pods).boxed());
     futures::future::select_all(scopes).await;
-    Err(Error::unknown("the watch of Jobs has ended"))
+    Err(ControllerError::crashed("the watch of Jobs has ended"))
 }
 
 async fn serve(courier: &Courier, environment: &Environment, jobs: Api<Job>, pods: Api<Pod>) {

@@ -12,7 +12,7 @@ use super::mirror::Mirror;
 use super::pass::Pass;
 use super::{Reporter, controller};
 use crate::lock::lock;
-use crate::{Environment, Result, RetryPolicy, contain};
+use crate::{ControllerError, Environment, Result, RetryPolicy, contain};
 
 /// After a restart, thousands of Jobs may be due at once.
 const API_REQUESTS_AT_ONCE: usize = 16;
@@ -26,7 +26,8 @@ const API_REQUESTS_AT_ONCE: usize = 16;
 /// use kube_tasks::completion::Courier;
 ///
 /// let courier = Courier::new(reporter).attempts(20).delete_after(Duration::from_secs(600));
-/// courier.run(kube::Client::try_default().await?).await
+/// courier.run(kube::Client::try_default().await?).await?;
+/// # Ok(())
 /// # }
 /// ```
 #[must_use = "a courier does nothing until it is run or synced"]
@@ -134,7 +135,7 @@ impl Courier {
 
     /// Watches Jobs and their pods, and syncs each, until a shutdown. It may also be dropped at any
     /// moment.
-    pub async fn run(self, environment: impl Into<Environment>) -> Result<()> {
+    pub async fn run(self, environment: impl Into<Environment>) -> Result<(), ControllerError> {
         let environment = environment.into();
         environment.until_shutdown(controller::run(&self, &environment)).await
     }

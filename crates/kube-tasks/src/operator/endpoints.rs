@@ -41,8 +41,8 @@ pub(super) async fn serve(listener: TcpListener, registry: Registry, health: Hea
 fn answer(path: &str, registry: &Registry, health: &Health) -> Response<String> {
     let mut response = Response::new(String::new());
     let verdict = match path {
-        "/healthz" => health.live(),
-        "/readyz" => health.ready(),
+        "/healthz" => health.live().map_err(|why| why.to_string()),
+        "/readyz" => health.ready().map_err(|why| why.to_string()),
         "/metrics" => {
             response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(OPEN_METRICS));
             match prometheus_client::encoding::text::encode(response.body_mut(), registry) {

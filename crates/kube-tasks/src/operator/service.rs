@@ -60,7 +60,7 @@ impl Service for Courier {
     }
 
     async fn serve(self, environment: Environment) -> Result<()> {
-        self.run(environment).await
+        Ok(self.run(environment).await?)
     }
 }
 
