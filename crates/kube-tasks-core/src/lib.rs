@@ -22,6 +22,8 @@ pub mod marks;
 pub mod order;
 #[doc(hidden)]
 pub mod planner;
+#[doc(hidden)]
+pub mod present;
 #[cfg(feature = "schedule")]
 #[doc(hidden)]
 pub mod schedule;
@@ -31,8 +33,6 @@ pub mod spec;
 pub mod text;
 #[doc(hidden)]
 pub mod time;
-#[doc(hidden)]
-pub mod view;
 #[doc(hidden)]
 pub mod wording;
 

@@ -185,7 +185,7 @@ mod tests {
     #[test]
     fn it_shows_the_bar_the_zones_and_the_wait() {
         let mut task = task("sf2p", slot("2", "starting"));
-        task.wait = Some(kube_tasks_core::view::wait(
+        task.wait = Some(kube_tasks_core::present::wait(
             Reason::GateClosed,
             "db-1 is ill".into(),
             at(5),

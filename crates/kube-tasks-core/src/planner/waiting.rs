@@ -15,7 +15,7 @@ impl Turn<'_, '_> {
         }
         if self.wait.as_ref().is_none_or(|wait| urgency(reason) > urgency(wait.reason)) {
             let message = wording::fit(&message, limits::MESSAGE_BYTES);
-            self.wait = Some(view::wait(reason, message, self.since(reason), until));
+            self.wait = Some(present::wait(reason, message, self.since(reason), until));
         }
     }
 
@@ -33,7 +33,7 @@ impl Turn<'_, '_> {
         let stored = self.task.ledger().and_then(|ledger| ledger.waiting);
         if self.wait.is_none() && self.undecided {
             let remembered = |waiting: Waiting| {
-                view::wait(waiting.reason, "being checked again".to_owned(), waiting.since, None)
+                present::wait(waiting.reason, "being checked again".to_owned(), waiting.since, None)
             };
             self.wait = self.memory.wait.clone().or(stored.map(remembered));
         }

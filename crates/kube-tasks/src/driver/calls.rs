@@ -9,7 +9,7 @@ use kube_tasks_core::ledger::{JobPlan, Part, Plan, Scope};
 use kube_tasks_core::planner::{
     AttemptCall, Call, CallId, Clearance, Refusal, Reply, Report, Request, Verb, Verdict,
 };
-use kube_tasks_core::view;
+use kube_tasks_core::present;
 use tokio::sync::{Mutex, mpsc, watch};
 use tokio::task::AbortHandle;
 use tracing::Instrument;
@@ -231,7 +231,7 @@ impl<T: Task> Caller<T> {
             }
             (Part::Before, Verb::Start) => command.before(&self.cx, &job.args),
             (Part::After, Verb::Start) => {
-                command.after(&self.cx, &job.args, view::counts(pods, call.tally))
+                command.after(&self.cx, &job.args, present::counts(pods, call.tally))
             }
             _ => return Ok(Outcome::Lost("a hook cannot be looked up".to_owned())),
         };

@@ -3,8 +3,8 @@
 use kube::ResourceExt;
 use kube::api::DynamicObject;
 use kube_tasks_core::planner::Step;
+use kube_tasks_core::present;
 use kube_tasks_core::time::between;
-use kube_tasks_core::view;
 use serde_json::Value;
 
 use super::entry::Entry;
@@ -16,7 +16,7 @@ impl<T: Task> Entry<T> {
     /// `step` has just been stored. `before` is what [`milestones`](Self::milestones) said until then.
     pub fn measure(&self, step: &Step, before: (bool, bool)) {
         let (metrics, kind) = (&self.engine.environment.metrics, &*self.engine.resource.kind);
-        let (progress, run) = (view::progress(&self.state, step, None, now()), self.state.run());
+        let (progress, run) = (present::progress(&self.state, step, None, now()), self.state.run());
         let (phase, ended) = (progress.phase(), progress.conclusion().map(|end| end.at));
         let since = ended.or(run.map(|run| run.last_end.unwrap_or(run.started)));
         metrics.record(Fact::Standing { kind, uid: &self.state.id.uid, phase, since });

@@ -5,7 +5,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::{DynamicObject, ObjectMeta, Patch, PatchParams};
 use kube_tasks_core::ledger::TargetKey;
 use kube_tasks_core::planner::Step;
-use kube_tasks_core::view;
+use kube_tasks_core::present;
 use serde_json::{Map, Value, json};
 
 use super::backoff::Backoff;
@@ -107,7 +107,7 @@ impl<T: Task> Entry<T> {
     /// Writes what [`Task::decorate`] changes. Returns whether to plan again before status is
     /// written, so that whoever sees a phase also sees its labels.
     pub async fn decorate(&mut self, target: Option<&T::Target>, step: &Step) -> bool {
-        let phase = view::progress(&self.state, step, None, now()).phase();
+        let phase = present::progress(&self.state, step, None, now()).phase();
         if self.metadata.decorated == Some(phase) || !self.metadata.decoration_backoff.is_due() {
             return false;
         }

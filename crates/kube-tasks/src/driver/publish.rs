@@ -5,8 +5,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use kube::api::{Patch, PatchParams};
 use kube_tasks_core::planner::{Notice, Step};
+use kube_tasks_core::present;
 use kube_tasks_core::time::after;
-use kube_tasks_core::view;
 use serde_json::{Map, Value, json};
 
 use super::backoff::Backoff;
@@ -61,7 +61,7 @@ impl<T: Task> Entry<T> {
             self.publisher.behind = false;
             return false;
         }
-        let progress = view::progress(&self.state, step, self.object.metadata.generation, now());
+        let progress = present::progress(&self.state, step, self.object.metadata.generation, now());
         let (phase, started) = (progress.phase(), progress.sequence().is_some());
         let mut shown =
             (self.object.metadata.resource_version.clone(), progress.sequence(), step.wait.clone());

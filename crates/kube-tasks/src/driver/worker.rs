@@ -10,7 +10,7 @@ use kube_tasks_core::ledger::TargetKey;
 use kube_tasks_core::planner::{
     self, CallId, ClaimView, Decision, Reply, Snapshot, Step, TargetState,
 };
-use kube_tasks_core::view;
+use kube_tasks_core::present;
 use tokio::sync::{Notify, mpsc};
 use tracing::Instrument;
 
@@ -201,7 +201,7 @@ impl<T: Task> Worker<T> {
             }
             let Some((error, since)) = entry.ledger_backoff.trouble() else { return false };
             let message = format!("cannot store the ledger: {error}");
-            step.wait = Some(view::wait(Reason::ApiError, message, since, None));
+            step.wait = Some(present::wait(Reason::ApiError, message, since, None));
             return entry.publish_status(&step).await;
         }
         let milestones = entry.milestones();

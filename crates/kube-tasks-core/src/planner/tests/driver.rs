@@ -14,7 +14,7 @@ use crate::planner::{
     CallId, ClaimView, Decision, Memory, Reply, Snapshot, Step, Stored, TargetState, plan,
 };
 use crate::spec::Brakes;
-use crate::{Progress, Recalled, Status, TaskStatus};
+use crate::{Recalled, Status, TaskStatus, present};
 
 const WRITE_RETRY: Duration = Duration::from_millis(200);
 
@@ -262,7 +262,7 @@ impl World {
             return Ok(());
         }
         let mut status = task.status.clone();
-        status.update(&crate::view::progress(&task.state, step, None, self.now));
+        status.update(&present::progress(&task.state, step, None, self.now));
         let was_throttled = task.throttled.take().is_some();
         if status == task.status {
             return Ok(());
