@@ -3,8 +3,9 @@
 //! Say what holds with a [`Draft`], then [`set`] it. Nothing here reads a clock or calls a server.
 //!
 //! ```
-//! use jiff::Timestamp;
-//! use kube_tasks_core::conditions::{self, Draft};
+//! # use kube_tasks_core as kube_tasks;
+//! use k8s_openapi::jiff::Timestamp;
+//! use kube_tasks::conditions::{self, Draft};
 //!
 //! let mut list = Vec::new();
 //! let ready = Draft::new("Ready", true, "AllUp").message("3 of 3").observed_generation(Some(7));

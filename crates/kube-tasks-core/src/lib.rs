@@ -3,6 +3,8 @@
 //! Depend on `kube-tasks`, which re-exports all that is stable. The rest of this crate is internal
 //! and may change in any release.
 
+#![cfg_attr(docsrs, feature(doc_cfg))]
+
 pub mod annotations;
 pub mod conditions;
 
@@ -41,6 +43,7 @@ mod reason;
 mod retry;
 mod status;
 
+pub use backon;
 pub use ledger::Handle;
 pub use planner::Inherited;
 pub use progress::{Conclusion, Counts, JobProgress, Phase, PodProgress, PodState, Progress, Wait};

@@ -14,8 +14,10 @@ const COUNTED_DELAYS: usize = 10_000;
 /// restart of the operator neither resets nor shortens it.
 ///
 /// ```
-/// # use kube_tasks_core::RetryPolicy;
+/// # use kube_tasks_core as kube_tasks;
 /// use std::time::Duration;
+///
+/// use kube_tasks::{RetryPolicy, backon};
 ///
 /// let policy = RetryPolicy::new(backon::ConstantBuilder::new().with_max_times(2));
 /// assert_eq!(policy.delay(1), Some(Duration::from_secs(1)));
@@ -29,7 +31,8 @@ pub struct RetryPolicy {
 }
 
 impl RetryPolicy {
-    /// Takes the count and the first 16 delays of any backon policy. Later retries repeat the 16th.
+    /// Takes the count and the first 16 delays of any policy of backon 1, which is re-exported as
+    /// `kube_tasks::backon`. Later retries repeat the 16th.
     pub fn new(backoff: impl BackoffBuilder) -> Self {
         let mut delays = backoff.build();
         let delays_ms: Vec<u32> = (delays.by_ref().take(KEPT_DELAYS))
@@ -85,8 +88,8 @@ impl Default for RetryPolicy {
     }
 }
 
-/// Keeps the intervals, the multiplier and the cap. `max_elapsed_time` bounds the sum of the
-/// delays, and the randomisation factor is dropped.
+/// Keeps the intervals, the multiplier and the cap of a policy of backoff 0.4. `max_elapsed_time`
+/// bounds the sum of the delays, and the randomisation factor is dropped.
 #[cfg(feature = "backoff")]
 impl From<backoff::ExponentialBackoff> for RetryPolicy {
     fn from(backoff: backoff::ExponentialBackoff) -> Self {

@@ -33,13 +33,31 @@ pub struct TaskSpec {
 
 impl TaskSpec {
     /// These jobs under the default policy.
+    ///
+    /// ```
+    /// # use kube_tasks_core as kube_tasks;
+    /// use kube_tasks::{Canary, TaskJob, TaskSpec, Window};
+    ///
+    /// let mut spec = TaskSpec::new([TaskJob::new("flush"), TaskJob::new("restart")]);
+    /// spec.policy.windows = Some(vec![Window::daily("22:00", "04:00", "Europe/Berlin")]);
+    /// spec.policy.canary.insert(Canary::default()).soak = Some("10m".into());
+    /// ```
     pub fn new(jobs: impl IntoIterator<Item = TaskJob>) -> Self {
         Self { jobs: jobs.into_iter().collect(), policy: Policy::default() }
     }
 }
 
 /// One command with its arguments, and the pods to run it on.
+///
+/// ```
+/// # use kube_tasks_core as kube_tasks;
+/// use kube_tasks::TaskJob;
+///
+/// let job = TaskJob::new("compact").named("big").arg("table", "orders").in_zones(["rack-a"]);
+/// ```
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+// Keeps the example out of CRDs.
+#[schemars(description = "One command with its arguments, and the pods to run it on.")]
 #[non_exhaustive]
 pub struct TaskJob {
     /// What status and events call this job. Defaults to the command.

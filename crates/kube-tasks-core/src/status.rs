@@ -22,6 +22,35 @@ const LISTED_PODS: usize = 60;
 /// A new CRD uses [`TaskStatus`]. An existing one implements this for its own status type. The
 /// engine reads the stored status, calls [`update`](Self::update), and writes what changed under
 /// the task's resourceVersion, so fields and conditions that the type leaves alone are kept.
+///
+/// ```
+/// # use kube_tasks_core as kube_tasks;
+/// use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+/// use kube_tasks::{Progress, Recalled, Status, conditions};
+///
+/// #[derive(Default, serde::Serialize, serde::Deserialize)]
+/// #[serde(default)]
+/// struct ChoreStatus {
+///     finished: Option<Time>,
+///     conditions: Vec<Condition>,
+/// }
+///
+/// impl Status for ChoreStatus {
+///     fn update(&mut self, progress: &Progress<'_>) {
+///         self.finished = progress.conclusion().map(|end| Time(end.at));
+///         progress.set_admitted_condition(&mut self.conditions);
+///         progress.set_conditions(&mut self.conditions);
+///     }
+///
+///     fn recall(&self) -> Recalled {
+///         let succeeded = conditions::is_true(&self.conditions, conditions::COMPLETE);
+///         match &self.finished {
+///             Some(at) => Recalled::ended(at.0, succeeded),
+///             None => Recalled::admitted(&self.conditions).unwrap_or(Recalled::Fresh),
+///         }
+///     }
+/// }
+/// ```
 pub trait Status: Default + Serialize + DeserializeOwned + Send + 'static {
     /// Brings this status up to date. Equal progress must give an equal status.
     fn update(&mut self, progress: &Progress<'_>);

@@ -60,7 +60,9 @@ pub trait Agent: Send + Sync + 'static {
 /// One replica's entries in status. It needs at least one.
 ///
 /// ```
-/// let report = kube_tasks::agent::AgentReport::new().with("disks.free", 12).with("disks.used", 30);
+/// use kube_tasks::agent::AgentReport;
+///
+/// let report = AgentReport::new().with("disks.free", 12).with("disks.used", 30);
 /// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]

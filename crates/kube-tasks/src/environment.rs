@@ -59,7 +59,7 @@ impl Environment {
         Self { name: name.into(), ..self }
     }
 
-    /// Watches only these namespaces, and needs no rights outside them. None means all.
+    /// Watches only these namespaces, and needs no rights outside them. An empty list means all.
     pub fn namespaces(self, namespaces: impl IntoIterator<Item = impl Into<String>>) -> Self {
         let mut namespaces: Vec<String> = namespaces.into_iter().map(Into::into).collect();
         namespaces.sort();

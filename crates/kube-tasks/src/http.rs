@@ -41,6 +41,7 @@ mod url;
 mod url_client;
 mod verifier;
 
+#[doc(no_inline)]
 pub use ::http::{HeaderMap, Method, StatusCode};
 pub use builder::PodHttpBuilder;
 pub use client::PodHttp;

@@ -3,6 +3,9 @@
 //! Implement [`JobOwner`] on your resource. Then call [`JobSync::sync`] from your own reconciler, or
 //! add [`OwnerStatus`] and let a [`JobController`] do the rest.
 //!
+//! These are Kubernetes Jobs, and have nothing to do with a task's [jobs](crate::TaskJob). To run
+//! one beside each pod of a task, use [`RunJob`](crate::RunJob).
+//!
 //! Each Job has a name and a run key. Its result is recorded on the owner before a TTL or pruning
 //! can remove it, and that key does not run again.
 

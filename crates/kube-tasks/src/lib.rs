@@ -1,20 +1,49 @@
 //! Crash-safe maintenance across a cluster's pods, for Kubernetes operators.
 //!
-//! You bring a custom resource and some handlers. The engine brings the queue, the pace, the
-//! brakes, the status, and a ledger that keeps work from being lost, doubled or misreported.
+//! A [`Task`] is a custom resource of yours. It names a [`Target`], a list of [jobs](TaskJob) and
+//! a [`Policy`]. Each job names a [`Command`], whose [`Work`] runs a [`PodExecutor`] on each pod.
+//! The [`Controller`] brings the queue, the pace and the status. It records each attempt in a
+//! ledger before making it, so after a crash it polls, repeats or asks a person, as the work
+//! allows.
 //!
-//! | You implement | To say |
-//! |---|---|
-//! | [`Task`] on your resource | which [`Target`], which jobs, under which [`Policy`] |
-//! | [`Command`] for each kind of job | its arguments, checks, order, health gate and [`Work`] |
-//! | [`PodExecutor`], or an async closure | how to do one thing to one pod |
+//! ```no_run
+//! use k8s_openapi::api::{apps::v1::StatefulSet, core::v1::Pod};
+//! use kube_tasks::{Attempt, Controller, Policy, Restart, Work};
+//! use kube_tasks::{TargetRef, Task, TaskJob, TaskSpec, TaskStatus};
+//! # use {kube::CustomResource, schemars::JsonSchema, serde::{Deserialize, Serialize}};
 //!
-//! A [`Controller`] then runs every task. It fixes the plan at admission, records each attempt
-//! before calling its handler, and after a crash polls, repeats or asks a person, as the work
-//! allows. People steer a running task with [`annotations`].
+//! #[derive(CustomResource, Clone, Debug, Serialize, Deserialize, JsonSchema)]
+//! #[kube(group = "example.com", version = "v1", kind = "Chore", namespaced)]
+//! #[kube(status = "TaskStatus")]
+//! struct ChoreSpec { database: String, #[serde(flatten)] task: TaskSpec }
 //!
-//! Beside tasks, [`jobs`] owns batch Jobs, [`completion`] reports how they ended, and [`agent`] runs
-//! work on every replica. An [`Environment`] and an [`Election`] serve all of them.
+//! impl Task for Chore {
+//!     type Target = StatefulSet;
+//!     type Status = TaskStatus;
+//!     fn target(&self) -> TargetRef { TargetRef::named(&self.spec.database) }
+//!     fn jobs(&self) -> Vec<TaskJob> { self.spec.task.jobs.clone() }
+//!     fn policy(&self) -> Policy { self.spec.task.policy.clone() }
+//! }
+//!
+//! async fn flush(pod: Pod, attempt: Attempt) -> kube_tasks::Result<()> { Ok(()) }
+//!
+//! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+//! Controller::<Chore>::new()
+//!     .command("flush", Work::per_pod(flush).repeatable())
+//!     .command("restart", Restart::work())
+//!     .run(kube::Client::try_default().await?)
+//!     .await?;
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! A handler's [`Error`] says whether to try again, and people steer a running task with
+//! [`annotations`]. Beside tasks, [`jobs`] owns batch Jobs, [`completion`] reports how they ended,
+//! and [`agent`] runs work on every replica. An [`Environment`] and an [`Election`] serve them all.
+//!
+//! # Features
+//!
+//! None is on by default.
 //!
 //! | Feature | Adds |
 //! |---|---|
@@ -25,7 +54,14 @@
 //! | `schedule` | `schedule::ScheduleController`, which creates tasks on a cron line |
 //! | `backoff` | a [`RetryPolicy`] from the `backoff` crate's `ExponentialBackoff` |
 //!
-//! The application chooses the version feature of `k8s-openapi`, and TLS through `kube`.
+//! # Versions
+//!
+//! The application depends on `kube` 5 and `k8s-openapi` 0.29 itself, and chooses the Kubernetes
+//! version and TLS through their features. It runs on tokio 1. The other types in signatures are
+//! those of `serde` 1, `serde_json` 1, `schemars` 1, `http` 1, `futures` 0.3, `clap` 4 and `jiff`
+//! 0.2, which is `k8s_openapi::jiff`. `backon` and `prometheus_client` are re-exported.
+
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 pub mod agent;
 pub mod completion;
@@ -60,6 +96,8 @@ mod store;
 mod strict;
 mod target;
 mod task;
+#[cfg(test)]
+mod tests;
 mod work;
 mod workers;
 
@@ -82,10 +120,12 @@ pub use kube_tasks_core::{
     Canary, Conclusion, Concurrency, Counts, Handle, Inherited, JobProgress, Phase, PodFilter,
     PodProgress, PodState, PodStatus, Policy, Progress, Reason, Recalled, RetryPolicy, Status,
     TaskJob, TaskSpec, TaskStatus, Timeouts, Wait, WaitStatus, Window, ZonePolicy, annotations,
-    conditions,
+    backon, conditions,
 };
 #[cfg(feature = "metrics")]
 pub use metrics::Metrics;
+#[cfg(feature = "metrics")]
+pub use prometheus_client;
 pub use ready_action::{ReadyAction, ReadyVerdict};
 pub use store::{
     AnnotationLedger, AnnotationStore, LedgerStore, Saved, StoreError, StoredLedger, TaskObject,

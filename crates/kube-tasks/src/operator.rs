@@ -62,8 +62,8 @@ impl Operator {
         Self::with_flags::<NoFlags>(name).0
     }
 
-    /// Like [`new`](Self::new), for a binary with flags or subcommands of its own. Mark a flag
-    /// `global` to allow it after `manifests` too.
+    /// Like [`new`](Self::new), for a binary with flags or subcommands of its own, derived with
+    /// clap 4. Mark a flag `global` to allow it after `manifests` too.
     ///
     /// ```no_run
     /// use kube_tasks::operator::Operator;
@@ -143,7 +143,7 @@ impl Operator {
         self
     }
 
-    /// Serves these metrics beside the library's own.
+    /// Serves these metrics, of [`prometheus_client`] 0.26, beside the library's own.
     pub fn registry(self, registry: Registry) -> Self {
         Self { registry, ..self }
     }

@@ -30,6 +30,7 @@ use crate::{Error, Result};
 ///     }
 /// }
 /// ```
+#[allow(unused_variables, reason = "the default bodies name their parameters for the docs")]
 pub trait Target: Resource<DynamicType = ()> + DeserializeOwned + Send + Sync + 'static {
     /// The labels of its pods. One that matches everything is refused.
     fn selector(&self) -> Result<Selector>;
@@ -41,7 +42,6 @@ pub trait Target: Resource<DynamicType = ()> + DeserializeOwned + Send + Sync + 
 
     /// Rules out a pod that only happens to have the labels.
     fn owns(&self, pod: &ObjectMeta) -> bool {
-        let _ = pod;
         true
     }
 

@@ -39,6 +39,7 @@ use crate::{Inherited, Phase, Policy, Status, Target, TaskJob};
 ///     }
 /// }
 /// ```
+#[allow(unused_variables, reason = "the default bodies name their parameters for the docs")]
 pub trait Task:
     Resource<DynamicType = (), Scope = NamespaceResourceScope>
     + Serialize
@@ -66,19 +67,20 @@ pub trait Task:
 
     /// Edits the task's labels, annotations, owner references or spec, for a CRD whose users
     /// expect that. Called whenever the phase changes; what differs afterwards is written.
-    fn decorate(&mut self, target: Option<&Self::Target>, phase: Phase) {
-        let _ = (target, phase);
-    }
+    fn decorate(&mut self, target: Option<&Self::Target>, phase: Phase) {}
 
     /// What another controller did to `pod`, when status recalls the task as
     /// [`Foreign`](crate::Recalled::Foreign) and the engine takes it over.
     fn inherit(&self, pod: &Pod) -> Option<Inherited> {
-        let _ = pod;
         None
     }
 }
 
 /// Names a task's target.
+///
+/// ```
+/// let target = kube_tasks::TargetRef::named("web").of_kind("Deployment");
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TargetRef {
     pub(crate) name: String,

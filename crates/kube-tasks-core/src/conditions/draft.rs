@@ -18,7 +18,7 @@ pub enum ConditionStatus {
 }
 
 impl ConditionStatus {
-    /// The status of `condition`. Any text but `True` and `False` is [`ConditionStatus::Unknown`].
+    /// The status of `condition`. Any text but `True` and `False` is [`Unknown`](Self::Unknown).
     pub fn of(condition: &Condition) -> Self {
         match condition.status.as_str() {
             "True" => Self::True,
@@ -62,7 +62,8 @@ impl fmt::Display for ConditionStatus {
 /// The type is the condition's key, and is never altered.
 ///
 /// ```
-/// use kube_tasks_core::conditions::{Draft, ConditionStatus};
+/// # use kube_tasks_core as kube_tasks;
+/// use kube_tasks::conditions::{ConditionStatus, Draft};
 ///
 /// let draft = Draft::new("Healthy", ConditionStatus::Unknown, "NoAnswer")
 ///     .message("db-2 did not answer")

@@ -47,8 +47,9 @@ pub fn remove(conditions: &mut Vec<Condition>, type_: &str) -> bool {
 /// For a resource on which both may be true, call [`set`] instead.
 ///
 /// ```
-/// use jiff::Timestamp;
-/// use kube_tasks_core::conditions::{self, Draft, FAILED, RUNNING};
+/// # use kube_tasks_core as kube_tasks;
+/// use k8s_openapi::jiff::Timestamp;
+/// use kube_tasks::conditions::{self, Draft, FAILED, RUNNING};
 ///
 /// let mut list = Vec::new();
 /// conditions::set(&mut list, Draft::new(RUNNING, true, "Started"), Timestamp::now());

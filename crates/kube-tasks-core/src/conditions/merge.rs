@@ -12,8 +12,9 @@ use super::{ConditionStatus, Draft};
 /// result has no observed generation until you give it one.
 ///
 /// ```
-/// use jiff::Timestamp;
-/// use kube_tasks_core::conditions::{self, Draft};
+/// # use kube_tasks_core as kube_tasks;
+/// use k8s_openapi::jiff::Timestamp;
+/// use kube_tasks::conditions::{self, Draft};
 ///
 /// let waiting = |job| Draft::new("JobsProgressing", true, "Waiting").message(job);
 /// let merged = conditions::merge("JobsProgressing", false, [waiting("a"), waiting("b")]);
@@ -45,8 +46,9 @@ pub fn merge(type_: &str, default: bool, entries: impl IntoIterator<Item = Draft
 /// draft whose type is `suffix`.
 ///
 /// ```
-/// use jiff::Timestamp;
-/// use kube_tasks_core::conditions::{self, Draft};
+/// # use kube_tasks_core as kube_tasks;
+/// use k8s_openapi::jiff::Timestamp;
+/// use kube_tasks::conditions::{self, Draft};
 ///
 /// let (mut list, now) = (Vec::new(), Timestamp::now());
 /// conditions::set(&mut list, Draft::new("JobsDegraded", false, "AsExpected"), now);

@@ -6,7 +6,10 @@ use crate::RetryPolicy;
 /// is left to finish.
 ///
 /// ```
-/// # use kube_tasks_core::{RetryPolicy, jobs::{JobPolicy, OnChange}};
+/// # use kube_tasks_core as kube_tasks;
+/// use kube_tasks::RetryPolicy;
+/// use kube_tasks::jobs::{JobPolicy, OnChange};
+///
 /// let policy = JobPolicy::new()
 ///     .max_running(2)
 ///     .one_zone_at_a_time()

@@ -117,6 +117,12 @@ pub enum Stage {
 
 /// Names work that goes on after `start` has returned. It is stored, so any later operator
 /// process can poll it.
+///
+/// ```
+/// # use kube_tasks_core as kube_tasks;
+/// let handle = kube_tasks::Handle::new("snapshot-17").outliving_pod();
+/// assert_eq!(handle.id(), "snapshot-17");
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Handle {

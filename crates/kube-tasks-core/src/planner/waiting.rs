@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::turn::Turn;
 use crate::ledger::Waiting;
-use crate::{Reason, annotations, limits, view, wording};
+use crate::{Reason, annotations, limits, present, wording};
 
 impl Turn<'_, '_> {
     /// Says what the task waits for. Of several waits, status shows the most pressing.

@@ -5,7 +5,8 @@ use serde_with::skip_serializing_none;
 /// When tasks are created and how many are kept, ready to be flattened into the spec of a new CRD.
 ///
 /// ```
-/// use kube_tasks_core::schedule::{Overlap, ScheduleSpec};
+/// # use kube_tasks_core as kube_tasks;
+/// use kube_tasks::schedule::{Overlap, ScheduleSpec};
 ///
 /// let mut nightly = ScheduleSpec::new("0 2 * * *").overlap(Overlap::Replace);
 /// nightly.time_zone = Some("Europe/Berlin".into());
@@ -13,6 +14,7 @@ use serde_with::skip_serializing_none;
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(description = "When tasks are created, and how many are kept.")]
 #[non_exhaustive]
 pub struct ScheduleSpec {
     /// A cron line such as "0 2 * * *" or "@daily". A sixth field, in front, gives the seconds.

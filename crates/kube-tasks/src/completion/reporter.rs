@@ -26,13 +26,14 @@ use crate::Result;
 /// }
 /// ```
 #[async_trait]
+#[allow(unused_variables, reason = "the default bodies name their parameters for the docs")]
 pub trait Reporter: Send + Sync + 'static {
     /// Whether this Job is to be reported. No two reporters may want the same one.
     fn wants(&self, job: &Job) -> bool;
 
     /// The container whose end is that of the Job, whatever its sidecars do. Without one, and for
     /// a Job of several completions, the Job's conditions decide.
-    fn container(&self, _job: &Job) -> Option<String> {
+    fn container(&self, job: &Job) -> Option<String> {
         None
     }
 

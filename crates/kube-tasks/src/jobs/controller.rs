@@ -25,7 +25,8 @@ const DEBOUNCE: Duration = Duration::from_millis(20);
 /// use k8s_openapi::api::core::v1::Service;
 /// use kube_tasks::jobs::JobController;
 ///
-/// JobController::<Schema>::new().reads::<Service>().run(kube::Client::try_default().await?).await?;
+/// let client = kube::Client::try_default().await?;
+/// JobController::<Schema>::new().reads::<Service>().run(client).await?;
 /// # Ok(()) }
 /// ```
 #[must_use = "a controller does nothing until it is run"]

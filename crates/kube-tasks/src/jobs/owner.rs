@@ -40,6 +40,7 @@ use crate::{Gate, Result};
 /// }
 /// ```
 #[async_trait]
+#[allow(unused_variables, reason = "the default bodies name their parameters for the docs")]
 pub trait JobOwner<D: Send + Sync + 'static = ()>:
     Resource<DynamicType = (), Scope = NamespaceResourceScope>
     + Clone
@@ -51,21 +52,21 @@ pub trait JobOwner<D: Send + Sync + 'static = ()>:
 {
     /// The Jobs that should exist or have run, in starting order. Its other Jobs are pruned. After
     /// an error nothing is started or pruned, and results are still recorded.
-    async fn jobs(&self, context: &JobContext<D>) -> Result<Vec<DesiredJob>>;
+    async fn jobs(&self, cx: &JobContext<D>) -> Result<Vec<DesiredJob>>;
 
     /// How they are run.
-    fn policy(&self, _context: &JobContext<D>) -> JobPolicy {
+    fn policy(&self, cx: &JobContext<D>) -> JobPolicy {
         JobPolicy::new()
     }
 
     /// Whether Jobs may be created, retried or replaced now. It is asked only when one would be.
-    async fn gate(&self, _context: &JobContext<D>) -> Result<Gate> {
+    async fn gate(&self, cx: &JobContext<D>) -> Result<Gate> {
         Ok(Gate::open())
     }
 
     /// Takes the result of an attempt, at least once. The Job is kept, and no other of its name
     /// starts, until this returns `Ok`.
-    async fn on_result(&self, _context: &JobContext<D>, _result: &JobResult) -> Result<()> {
+    async fn on_result(&self, cx: &JobContext<D>, result: &JobResult) -> Result<()> {
         Ok(())
     }
 }
@@ -81,6 +82,7 @@ pub trait JobOwner<D: Send + Sync + 'static = ()>:
 /// #     async fn jobs(&self, _: &JobContext) -> Result<Vec<kube_tasks::jobs::DesiredJob>> { Ok(vec![]) }
 /// # }
 /// use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+/// use k8s_openapi::jiff::Timestamp;
 /// use kube_tasks::jobs::{JobContext, JobReport, OwnerStatus};
 /// use kube_tasks::{Result, async_trait, conditions};
 ///
@@ -96,13 +98,14 @@ pub trait JobOwner<D: Send + Sync + 'static = ()>:
 ///
 ///     async fn update_status(&self, _: &JobContext, report: &JobReport, status: &mut Status) -> Result<()> {
 ///         for draft in report.conditions() {
-///             conditions::set(&mut status.conditions, draft, jiff::Timestamp::now());
+///             conditions::set(&mut status.conditions, draft, Timestamp::now());
 ///         }
 ///         Ok(())
 ///     }
 /// }
 /// ```
 #[async_trait]
+#[allow(unused_variables, reason = "the default bodies name their parameters for the docs")]
 pub trait OwnerStatus<D: Send + Sync + 'static = ()>: JobOwner<D> {
     /// The status, or only the fields that you write. The others are left alone.
     type Status: Default + Serialize + DeserializeOwned + Send;
@@ -111,13 +114,13 @@ pub trait OwnerStatus<D: Send + Sync + 'static = ()>: JobOwner<D> {
     /// changed meanwhile; then this is called again. After an error nothing is written.
     async fn update_status(
         &self,
-        context: &JobContext<D>,
+        cx: &JobContext<D>,
         report: &JobReport,
         status: &mut Self::Status,
     ) -> Result<()>;
 
     /// Labels that the owner itself should carry.
-    fn own_labels(&self, _context: &JobContext<D>) -> BTreeMap<String, String> {
+    fn own_labels(&self, cx: &JobContext<D>) -> BTreeMap<String, String> {
         BTreeMap::new()
     }
 }

@@ -19,7 +19,7 @@ pub(super) type Labels = Vec<(&'static str, String)>;
 ///
 /// ```
 /// # fn example(client: kube::Client) {
-/// use kube_tasks::{Environment, Metrics};
+/// use kube_tasks::{Environment, Metrics, prometheus_client};
 ///
 /// let mut registry = prometheus_client::registry::Registry::default();
 /// let environment = Environment::new(client).metrics(Metrics::register(&mut registry));
@@ -38,7 +38,7 @@ pub struct Metrics {
 }
 
 impl Metrics {
-    /// Adds them to your registry.
+    /// Adds them to your registry, which is of [`prometheus_client`] 0.26.
     pub fn register(registry: &mut Registry) -> Self {
         // From 50 ms to two and a half days.
         let seconds = || {
