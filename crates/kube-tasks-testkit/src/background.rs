@@ -23,7 +23,7 @@ fn handle() -> Result<Handle> {
 pub(crate) async fn run<T: Send + 'static>(
     work: impl Future<Output = Result<T>> + Send + 'static,
 ) -> Result<T> {
-    handle()?.spawn(work).await?
+    handle()?.spawn(work).await.map_err(Error::background)?
 }
 
 /// Runs until it is dropped.

@@ -8,6 +8,10 @@
 //!
 //! For tests that need containers there is a [`RealNode`], which does need Linux and root.
 //!
+//! The control plane's binaries come from the directory in `KUBEBUILDER_ASSETS`. Without that, the
+//! default feature `download` fetches pinned ones into the user's cache. Your crate chooses the
+//! version feature of `k8s-openapi`.
+//!
 //! ```no_run
 //! # async fn example() -> kube_tasks_testkit::Result<()> {
 //! use kube_tasks_testkit::Cluster;

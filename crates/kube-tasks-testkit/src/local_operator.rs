@@ -1,3 +1,4 @@
+use std::process::Termination;
 use std::thread::JoinHandle;
 
 use kube::{Client, Config};
@@ -9,7 +10,7 @@ use crate::{Error, Result};
 /// Dropping it does that, and returns once nothing of it runs any more.
 ///
 /// ```no_run
-/// # async fn run_controller(_: kube::Client) {}
+/// # async fn run_controller(_: kube::Client) -> std::io::Result<()> { Ok(()) }
 /// # fn example(proxy: &kube_tasks_testkit::Proxy) -> kube_tasks_testkit::Result<()> {
 /// let operator = kube_tasks_testkit::LocalOperator::start(proxy.config(), run_controller)?;
 /// drop(operator);
@@ -20,8 +21,12 @@ use crate::{Error, Result};
 pub struct LocalOperator(Option<(oneshot::Sender<()>, JoinHandle<()>)>);
 
 impl LocalOperator {
-    /// Runs `main` with a new client. If it panics, so does the drop.
-    pub fn start<F: Future<Output = ()>>(
+    /// Runs `main` with a new client. As with a program's, it returns `()` or a `Result`, and an
+    /// error is printed. If it panics, so does the drop.
+    ///
+    /// On the [shared cluster](crate::Cluster::shared), have it watch only the test's namespace, or
+    /// it will run the tasks of other tests.
+    pub fn start<F: Future<Output: Termination>>(
         config: Config,
         main: impl FnOnce(Client) -> F + Send + 'static,
     ) -> Result<Self> {
@@ -44,7 +49,7 @@ impl LocalOperator {
                 tokio::select! {
                     biased;
                     _ = killed => {}
-                    () = main(client) => {}
+                    ended = main(client) => _ = ended.report(),
                 }
             });
         });

@@ -23,7 +23,7 @@ use ledgers::History;
 /// a receiver reports.
 ///
 /// It reads ledgers from the default annotation store. Limits are checked for a task that has the
-/// ready-made spec and status, while its policy is not overridden by annotation.
+/// ready-made spec and status, while its policy is not overridden by annotation. Clones share it.
 ///
 /// ```no_run
 /// use kube_tasks_testkit::{Cluster, Promises};
@@ -38,7 +38,8 @@ use ledgers::History;
 /// promises.kept()
 /// # }
 /// ```
-#[derive(Clone, Default)]
+#[derive(Clone)]
+#[must_use = "only `kept` or `violations` gives its verdict"]
 pub struct Promises(Arc<Mutex<State>>);
 
 #[derive(Default)]
@@ -51,7 +52,7 @@ struct State {
 }
 
 /// What the engine guarantees.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Promise {
     /// Each effect has an intent of its own in the ledger.
@@ -88,8 +89,9 @@ pub struct Violation {
 
 impl Promises {
     /// Starts to check what passes `proxy`, for an operator that should keep to `namespaces`.
+    /// A proxy has one checker, so this takes the place of any earlier one.
     pub fn check<'a>(proxy: &Proxy, namespaces: impl IntoIterator<Item = &'a Namespace>) -> Self {
-        let this = Self::default();
+        let this = Self(Arc::default());
         let mut client = None;
         for namespace in namespaces {
             lock(&this.0).namespaces.insert(namespace.name().to_owned());
@@ -104,7 +106,6 @@ impl Promises {
     }
 
     /// Every pod's work reports an [`effect`](Self::effect), so a success without one is invented.
-    #[must_use]
     pub fn expect_effects(self) -> Self {
         lock(&self.0).expects_effects = true;
         self
@@ -121,7 +122,7 @@ impl Promises {
         match &state.violations[..] {
             [] if state.tasks.is_empty() => Err(Error::NothingChecked),
             [] => Ok(()),
-            broken => Err(Error::Broken(broken.to_vec())),
+            broken => Err(Error::Broken { violations: broken.to_vec() }),
         }
     }
 

@@ -9,6 +9,12 @@ use serde_json::{Value, json};
 use crate::{RealNode, Result, eventually};
 
 /// A StatefulSet to be created, from [`Namespace::stateful_set`](crate::Namespace::stateful_set).
+///
+/// ```no_run
+/// # async fn example(namespace: &kube_tasks_testkit::Namespace) -> kube_tasks_testkit::Result<()> {
+/// let set = namespace.stateful_set("db", 3).label("rack", "a").port("admin", 8080).create().await?;
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 #[must_use]
 pub struct StatefulSetBuilder {

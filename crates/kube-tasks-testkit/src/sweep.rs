@@ -1,5 +1,6 @@
 //! A kill before and after every write and every handler call.
 
+use std::fmt;
 use std::pin::pin;
 use std::sync::{Arc, Mutex};
 
@@ -39,17 +40,33 @@ pub struct CrashSweep {
 }
 
 /// Where a [`Trial`] kills its operator. Writes and calls count from 1.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum KillPoint {
     /// The write is not applied.
-    BeforeWrite(usize),
+    #[non_exhaustive]
+    BeforeWrite {
+        /// Which write.
+        number: usize,
+    },
     /// The write is applied, and its reply is never read.
-    AfterWrite(usize),
+    #[non_exhaustive]
+    AfterWrite {
+        /// Which write.
+        number: usize,
+    },
     /// The handler call has no effect.
-    BeforeCall(usize),
+    #[non_exhaustive]
+    BeforeCall {
+        /// Which call.
+        number: usize,
+    },
     /// The handler call has its effect, and its result is never read.
-    AfterCall(usize),
+    #[non_exhaustive]
+    AfterCall {
+        /// Which call.
+        number: usize,
+    },
 }
 
 /// One run of a [`CrashSweep`]'s scenario. Clones share it.
@@ -93,8 +110,10 @@ impl CrashSweep {
         let clean = Trial::new(None);
         attempt(clean.clone()).await?;
         let (writes, calls) = *lock(&clean.0.counts);
-        let around_write = |n| [KillPoint::BeforeWrite(n), KillPoint::AfterWrite(n)];
-        let around_call = |n| [KillPoint::BeforeCall(n), KillPoint::AfterCall(n)];
+        let around_write =
+            |number| [KillPoint::BeforeWrite { number }, KillPoint::AfterWrite { number }];
+        let around_call =
+            |number| [KillPoint::BeforeCall { number }, KillPoint::AfterCall { number }];
         let points = (1..=writes).flat_map(around_write).chain((1..=calls).flat_map(around_call));
         let trials = stream::iter(points).map(async |point| {
             let trial = Trial::new(Some(point));
@@ -114,6 +133,17 @@ impl CrashSweep {
 impl Default for CrashSweep {
     fn default() -> Self {
         Self::new()
+    }
+}
+
+impl fmt::Display for KillPoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::BeforeWrite { number } => write!(f, "before write {number}"),
+            Self::AfterWrite { number } => write!(f, "after write {number}"),
+            Self::BeforeCall { number } => write!(f, "before call {number}"),
+            Self::AfterCall { number } => write!(f, "after call {number}"),
+        }
     }
 }
 
@@ -149,10 +179,14 @@ impl Trial {
             if !request.is_write() || request.resource == "events" {
                 return Fault::pass();
             }
-            let number = trial.count(|counts| &mut counts.0);
+            let write = trial.count(|counts| &mut counts.0);
             match trial.point() {
-                Some(KillPoint::BeforeWrite(n)) if n == number => Fault::cut().before(trial.kill()),
-                Some(KillPoint::AfterWrite(n)) if n == number => Fault::pass().after(trial.kill()),
+                Some(KillPoint::BeforeWrite { number }) if number == write => {
+                    Fault::cut().before(trial.kill())
+                }
+                Some(KillPoint::AfterWrite { number }) if number == write => {
+                    Fault::pass().after(trial.kill())
+                }
                 _ => Fault::pass(),
             }
         });
@@ -168,15 +202,16 @@ impl Trial {
     }
 
     /// Wraps a handler's effect, in the handler itself or in the server that receives it. Returns
-    /// `None` in place of running `effect` if the kill comes before it.
+    /// `None` in place of running `effect` if the kill comes before it. The operator is dead by
+    /// then, so nobody reads what you answer.
     pub async fn call<T>(&self, effect: impl Future<Output = T>) -> Option<T> {
         let number = self.count(|counts| &mut counts.1);
-        if self.point() == Some(KillPoint::BeforeCall(number)) {
+        if self.point() == Some(KillPoint::BeforeCall { number }) {
             self.kill().await;
             return None;
         }
         let result = effect.await;
-        if self.point() == Some(KillPoint::AfterCall(number)) {
+        if self.point() == Some(KillPoint::AfterCall { number }) {
             self.kill().await;
         }
         Some(result)

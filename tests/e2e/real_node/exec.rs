@@ -143,7 +143,7 @@ pub async fn is_unknown_if_the_kubelet_dies(shell: &Shell<'_>) {
 async fn submit_connected(shell: &Shell<'_>, task: &str) {
     let tunnels = shell.scene.proxy.tunnels();
     let until_open = async |count| {
-        let open = || async { (tunnels.open() == count).then_some(()) };
+        let open = || async { (tunnels.open_count() == count).then_some(()) };
         eventually(&format!("{count} open tunnels"), open).await.unwrap();
     };
     until_open(0).await;

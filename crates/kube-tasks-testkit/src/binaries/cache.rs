@@ -14,7 +14,7 @@ pub(super) fn path(binary: Binary) -> Result<PathBuf> {
     let cache = path_variable("XDG_CACHE_HOME")
         .filter(|dir| dir.is_absolute())
         .or_else(|| Some(std::env::home_dir()?.join(".cache")))
-        .ok_or_else(|| Error::NoDownload("there is no home directory for a cache".into()))?
+        .ok_or_else(|| Error::no_download("there is no home directory for a cache"))?
         .join("kube-tasks-testkit");
     let host = ChannelConfig::default_with_root_dir(cache.clone()).channel_alias;
     let channel = format!("{}/conda-forge", host.as_str().trim_end_matches('/'));

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use crate::{Error, Result};
 
 /// A program of the control plane or the real node.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Binary {
     /// `etcd`
@@ -45,17 +45,17 @@ impl Binary {
         };
         let path = std::path::absolute(dir.join(self.name()))
             .map_err(Error::io("resolve KUBEBUILDER_ASSETS"))?;
-        if path.is_file() { Ok(path) } else { Err(Error::MissingBinary(path)) }
+        if path.is_file() { Ok(path) } else { Err(Error::MissingBinary { path }) }
     }
 
     #[cfg(feature = "download")]
     async fn cached(self) -> Result<PathBuf> {
-        tokio::task::spawn_blocking(move || cache::path(self)).await?
+        tokio::task::spawn_blocking(move || cache::path(self)).await.map_err(Error::background)?
     }
 
     #[cfg(not(feature = "download"))]
     async fn cached(self) -> Result<PathBuf> {
-        Err(Error::NoDownload("the testkit was built without its `download` feature".into()))
+        Err(Error::no_download("the testkit was built without its `download` feature"))
     }
 
     pub(crate) fn name(self) -> &'static str {

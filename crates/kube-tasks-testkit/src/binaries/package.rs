@@ -46,7 +46,10 @@ impl Package {
         let pinned: &[Self] = if (os, arch) == ("linux", "x86_64") { &LINUX_64 } else { &[] };
         let package = pinned.iter().find(|package| package.binaries.contains(&binary));
         package.ok_or_else(|| {
-            Error::NoDownload(format!("no build of {} is pinned for {os} on {arch}", binary.name()))
+            Error::no_download(format!(
+                "no build of {} is pinned for {os} on {arch}",
+                binary.name()
+            ))
         })
     }
 

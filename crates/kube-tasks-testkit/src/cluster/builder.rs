@@ -4,6 +4,15 @@ use crate::node::Node;
 use crate::{Binary, Cluster, Result};
 
 /// The options of a [`Cluster`]. By default it has only etcd and the API server.
+///
+/// ```no_run
+/// # async fn example() -> kube_tasks_testkit::Result<()> {
+/// use kube_tasks_testkit::Cluster;
+///
+/// let cluster = Cluster::builder().controller_manager(true).node(true).start().await?;
+/// cluster.restart_api_server().await?;
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct ClusterBuilder {

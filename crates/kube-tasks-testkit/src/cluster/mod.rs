@@ -31,6 +31,7 @@ use crate::{Error, Namespace, Proxy, Result, background};
 ///
 /// Its processes and files go when it is dropped, or else when this process ends.
 #[derive(Debug)]
+#[must_use = "dropping it stops it"]
 pub struct Cluster {
     node: Option<Node>,
     plane: ControlPlane,

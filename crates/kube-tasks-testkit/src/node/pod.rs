@@ -12,7 +12,17 @@ use crate::{Error, Result, background, eventually};
 ///
 /// Left alone, the simulated node makes each pod Running and Ready at `127.0.0.1`, and removes it as
 /// soon as it is deleted. Each call here returns once the API server shows its effect.
+///
+/// ```no_run
+/// # async fn example(namespace: &kube_tasks_testkit::Namespace) -> kube_tasks_testkit::Result<()> {
+/// // An address applies to later pods, so it comes first.
+/// namespace.pod("db-0").reserve_address([127, 0, 1, 1].into()).await?;
+/// namespace.stateful_set("db", 1).port("admin", 8080).create().await?;
+/// namespace.pod("db-0").hold_unready().await?;
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct SimulatedPod {
     kubelet: Option<Arc<Kubelet>>,
     namespace: String,

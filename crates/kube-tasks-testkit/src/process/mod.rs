@@ -15,7 +15,7 @@ pub(crate) use self::watchdog::Watchdog;
 use crate::{Error, Result};
 
 /// A signal for [`Process::signal`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Signal {
     /// `SIGINT`, as Ctrl-C sends.
@@ -32,7 +32,18 @@ pub enum Signal {
 ///
 /// The same holds for its descendants, unless they leave its process group. It is tied to no
 /// runtime, and can be shared in an `Arc`.
+///
+/// ```no_run
+/// # async fn example(cluster: &kube_tasks_testkit::Cluster) -> kube_tasks_testkit::Result<()> {
+/// use kube_tasks_testkit::{Process, Signal};
+///
+/// let operator = Process::spawn(&mut cluster.command("my-operator"), cluster.dir().join("log"))?;
+/// operator.signal(Signal::Term)?;
+/// assert!(operator.wait().await?.success(), "{}", operator.log()?);
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
+#[must_use = "dropping it kills it"]
 pub struct Process {
     child: Mutex<Child>,
     id: u32,

@@ -48,6 +48,9 @@ impl Drop for Effect {
 
 impl Promises {
     /// Reports that work has begun under `key`, which is an attempt's.
+    ///
+    /// If the server never sees the key, report from an executor that wraps yours. For polled work,
+    /// keep the [`Effect`] where it outlives the operator, until a poll sees the end.
     pub fn effect(&self, key: &str) -> Effect {
         let mut state = lock(&self.0);
         let entry = parse(key).and_then(|(uid, place, round)| {

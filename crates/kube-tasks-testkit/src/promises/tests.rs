@@ -27,7 +27,7 @@ fn task(sequence: u64, states: &str, starting: &[u32], edit: impl FnOnce(&mut Va
 }
 
 fn broken(story: impl FnOnce(&Promises, &dyn Fn(Value))) -> Vec<Promise> {
-    let promises = Promises::default().expect_effects();
+    let promises = Promises(Arc::default()).expect_effects();
     lock(&promises.0).namespaces.insert("db".to_owned());
     let store = |task| lock(&promises.0).check_task(&task);
     store(task(1, "2p", &[0], |_| {}));
@@ -48,7 +48,7 @@ fn an_honest_run_passes_and_an_empty_one_does_not() {
         store(task(3, "sf", &[], |_| {}));
     });
     assert_eq!(honest, []);
-    assert!(matches!(Promises::default().kept(), Err(Error::NothingChecked)));
+    assert!(matches!(Promises(Arc::default()).kept(), Err(Error::NothingChecked)));
 }
 
 #[test]

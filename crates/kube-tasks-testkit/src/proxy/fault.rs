@@ -13,6 +13,21 @@ pub(super) enum Action {
 /// What a [`Proxy`](crate::Proxy) does with one request.
 ///
 /// Hooks run on the testkit's runtime. A request goes on even if a hook kills its client.
+///
+/// ```no_run
+/// # async fn example(proxy: &kube_tasks_testkit::Proxy, operator: std::sync::Arc<kube_tasks_testkit::Process>) -> kube_tasks_testkit::Result<()> {
+/// use kube_tasks_testkit::Fault;
+///
+/// // The eviction is applied, and the operator dies before it learns of that.
+/// proxy.intercept(move |request| {
+///     if request.subresource.as_deref() != Some("eviction") {
+///         return Fault::pass();
+///     }
+///     let operator = operator.clone();
+///     Fault::lose_reply().after(async move { drop(operator.kill()) })
+/// });
+/// # Ok(()) }
+/// ```
 #[must_use]
 pub struct Fault {
     pub(super) action: Action,

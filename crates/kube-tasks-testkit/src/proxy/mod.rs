@@ -44,6 +44,7 @@ use crate::{Error, Result};
 /// # Ok(())
 /// # }
 /// ```
+#[must_use = "dropping it stops it"]
 pub struct Proxy {
     server: Arc<Server>,
     endpoint: Endpoint,

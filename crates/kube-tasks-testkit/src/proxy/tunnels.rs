@@ -15,6 +15,7 @@ struct Orders {
 
 /// Steers the upgraded connections through a [`Proxy`](crate::Proxy), such as those of exec.
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct Tunnels {
     /// Each open tunnel is one receiver.
     orders: watch::Sender<Orders>,
@@ -26,7 +27,7 @@ impl Tunnels {
     }
 
     /// How many are open.
-    pub fn open(&self) -> usize {
+    pub fn open_count(&self) -> usize {
         self.orders.receiver_count()
     }
 

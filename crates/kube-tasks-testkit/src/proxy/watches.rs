@@ -43,7 +43,21 @@ fn scopes(resource: &str) -> [Option<String>; 2] {
 /// Steers the watches through a [`Proxy`](crate::Proxy): all of them, or those of one resource.
 ///
 /// Holding and dropping also apply to watches opened later. Lists are not affected.
+///
+/// ```no_run
+/// # async fn example(proxy: &kube_tasks_testkit::Proxy, namespace: &kube_tasks_testkit::Namespace) -> kube_tasks_testkit::Result<()> {
+/// use kube_tasks_testkit::eventually;
+///
+/// let pods = proxy.watches_of("pods");
+/// pods.hold();
+/// namespace.pod("db-1").hold_unready().await?;
+/// eventually("a held event", || async { (pods.intercepted() > 0).then_some(()) }).await?;
+/// // Until here the operator's cache has db-1 as Ready.
+/// pods.release();
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct Watches {
     pub(super) orders: watch::Sender<Orders>,
     pub(super) scope: Option<String>,

@@ -92,7 +92,7 @@ fn own_groups(mountinfo: &str, memberships: &str) -> Result<Vec<Group>> {
             Path::new(path).strip_prefix(root).ok().filter(|_| matches)
         });
         let own = own
-            .ok_or_else(|| Error::RealNode(format!("{mount} lacks the cgroup of this process")))?;
+            .ok_or_else(|| Error::real_node(format!("{mount} lacks the cgroup of this process")))?;
         groups.push(Group { mount: mount.into(), path: Path::new(mount).join(own) });
     }
     Ok(groups)

@@ -73,7 +73,7 @@ pub(super) async fn import(runtime: &Runtime, image: &str, contents: Contents) -
         return Ok(());
     }
     let problem = String::from_utf8_lossy(&output.stderr);
-    Err(Error::RealNode(format!("image {image} was refused: {}", problem.trim())))
+    Err(Error::real_node(format!("image {image} was refused: {}", problem.trim())))
 }
 
 fn is_ready(node: Node) -> bool {

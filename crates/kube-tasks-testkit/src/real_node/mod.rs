@@ -24,8 +24,7 @@ const STATE: &str = "/run/testkit";
 /// ```no_run
 /// use kube_tasks_testkit::RealNode;
 ///
-/// #[tokio::test]
-/// #[ignore = "needs Linux and root"]
+/// // Mark it `#[tokio::test]` and `#[ignore = "needs Linux and root"]`.
 /// async fn real_node_runs_pods() -> anyhow::Result<()> {
 ///     RealNode::run(async |node| {
 ///         let namespace = node.cluster().namespace("pods").await?;

@@ -24,10 +24,10 @@ impl Inside {
         let Ok(run) = std::env::var(RUN) else { return Ok(None) };
         // A stray variable must never start a kubelet on the machine itself.
         if !Path::new(STATE).join(&run).is_file() {
-            return Err(Error::RealNode(format!("{RUN} is the testkit's own; unset it")));
+            return Err(Error::real_node(format!("{RUN} is the testkit's own; unset it")));
         }
         if USED.swap(true, Ordering::Relaxed) {
-            return Err(Error::RealNode("a test can call `RealNode::run` only once".into()));
+            return Err(Error::real_node("a test can call `RealNode::run` only once"));
         }
         Ok(Some(Self { run }))
     }
@@ -44,7 +44,7 @@ fn receipt(run: &str) -> String {
 pub(super) async fn this_test() -> Result<()> {
     let test = std::thread::current().name().unwrap_or_default().to_owned();
     if !cfg!(target_os = "linux") || !rustix::process::geteuid().is_root() {
-        return Err(Error::RealNode("it needs Linux and root".into()));
+        return Err(Error::real_node("it needs Linux and root"));
     }
     let runtime = Runtime::find()?;
     // There is no network inside.
@@ -103,5 +103,5 @@ fn judge(test: &str, status: ExitStatus, receipt: bool) -> Result<()> {
         ),
         (false, _) => format!("`{test}` ended with {status}; its output is marked with |"),
     };
-    Err(Error::RealNode(problem))
+    Err(Error::real_node(problem))
 }

@@ -64,13 +64,13 @@ impl Runtime {
             ip: need("iproute2", program("ip")),
             unshare: need("util-linux", program("unshare")),
             path: std::env::join_paths(&dirs)
-                .map_err(|_| Error::RealNode(format!("{VARIABLE} must not contain a colon")))?,
+                .map_err(|_| Error::real_node(format!("{VARIABLE} must not contain a colon")))?,
         };
         missing.dedup();
         if missing.is_empty() {
             return Ok(runtime);
         }
-        Err(Error::RealNode(format!(
+        Err(Error::real_node(format!(
             "install {} (Debian's names), or unpack those packages into a directory and name it in \
              {VARIABLE}",
             missing.join(", ")

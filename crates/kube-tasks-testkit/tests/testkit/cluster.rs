@@ -97,6 +97,6 @@ async fn an_owned_cluster_survives_a_restart_and_goes_when_dropped() -> Result<(
 async fn steering_a_pod_needs_a_node() -> Result<()> {
     let cluster = Cluster::builder().start().await?;
     let refused = cluster.namespace("bare").await?.pod("db-0").hold_unready().await;
-    assert!(matches!(refused, Err(Error::NoNode)), "{refused:?}");
+    assert!(matches!(refused, Err(Error::NoNode { .. })), "{refused:?}");
     Ok(())
 }

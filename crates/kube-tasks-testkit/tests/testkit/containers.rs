@@ -58,7 +58,7 @@ async fn exec_goes_through_the_fault_proxy(cluster: &Cluster, namespace: &Namesp
     let (pods, tunnels) = (Api::namespaced(proxy.client(), namespace.name()), proxy.tunnels());
     let open = async |count| {
         let what = format!("{count} open tunnels");
-        eventually(&what, || async { (tunnels.open() == count).then_some(()) }).await
+        eventually(&what, || async { (tunnels.open_count() == count).then_some(()) }).await
     };
     exec_reports_output_and_exit_code(&pods).await?;
     let request = proxy.requests().remove(0);
