@@ -12,6 +12,7 @@ mod etcd;
 mod harness;
 mod jobs;
 mod kubectl;
+mod manual;
 mod podtask;
 mod probes;
 mod production;

@@ -14,5 +14,8 @@ pub use usage::Usage;
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/commands.md")]
 #[doc = include_str!("../../docs/completion.md")]
+#[doc = include_str!("../../docs/existing-crd.md")]
+#[doc = include_str!("../../docs/first-command.md")]
 #[doc = include_str!("../../docs/jobs.md")]
+#[doc = include_str!("../../docs/testing.md")]
 struct Manual;

@@ -1,0 +1,21 @@
+//! Holds the manual to the code, where a doc test cannot.
+
+#[expect(dead_code, reason = "it is a whole program, and only its test runs")]
+mod first_command;
+
+#[test]
+fn the_first_command_is_the_one_that_is_tested() {
+    let page = include_str!("../../docs/first-command.md");
+    let blocks = page.split("```").skip(1).step_by(2).filter_map(|it| it.split_once('\n'));
+    let rust: Vec<_> = blocks.filter(|it| it.0.starts_with("rust")).map(|it| it.1).collect();
+    assert_eq!(rust.join("\n"), include_str!("manual/first_command.rs"));
+}
+
+#[test]
+fn every_reason_of_a_task_is_explained() {
+    let page = include_str!("../../docs/troubleshooting.md");
+    let reasons = include_str!("../../crates/kube-tasks-core/src/ledger/golden/1/reasons.txt");
+    for reason in reasons.lines() {
+        assert!(page.contains(&format!("`{reason}`")), "{reason} is missing");
+    }
+}
