@@ -171,3 +171,9 @@ impl fmt::Debug for ReadyAction {
             .finish_non_exhaustive()
     }
 }
+
+#[test]
+fn stored_records_still_open() {
+    let action = ReadyAction::new("example.com/warmed", |_: Pod, _: Attempt| async { Ok(()) });
+    crate::store::golden::assert_opens(&action.store, "example.com/warmed", "ready-action");
+}

@@ -1,6 +1,8 @@
 //! Records that are written by compare-and-swap.
 
 mod annotation;
+#[cfg(test)]
+pub(crate) mod golden;
 mod ledger;
 
 pub use annotation::{AnnotationStore, StoreError};

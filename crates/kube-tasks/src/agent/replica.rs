@@ -173,3 +173,9 @@ fn outdated_intents(metadata: &ObjectMeta) -> Vec<Path> {
     let keys = keys.filter(|key| key.starts_with(PREFIX) && !Intent::is_in(metadata, key));
     keys.map(|key| annotation(key)).collect()
 }
+
+#[test]
+fn stored_records_still_open() {
+    let store = AnnotationStore::<Intent>::with_key(key("node-1"));
+    crate::store::golden::assert_opens(&store, "replica.kube-tasks.io/node-1", "replica");
+}

@@ -60,3 +60,8 @@ pub(super) fn hold(job: &Job, is_held: bool) -> Result<Value> {
 pub(super) fn is_held(job: &Job) -> bool {
     has_finalizer(&job.metadata, FINALIZER)
 }
+
+#[test]
+fn stored_records_still_open() {
+    crate::store::golden::assert_opens(&STORE, "kube-tasks.io/completion", "completion");
+}

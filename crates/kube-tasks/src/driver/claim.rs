@@ -205,3 +205,8 @@ fn is_over(task: &DynamicObject) -> bool {
     };
     !is_guarded(&task.metadata) && list.into_iter().flatten().any(ends)
 }
+
+#[test]
+fn stored_records_still_open() {
+    crate::store::golden::assert_opens(&CLAIM, "kube-tasks.io/claim", "claim");
+}

@@ -231,3 +231,19 @@ fn hashes(metadata: &ObjectMeta, spec: &JobSpec) -> (String, String) {
     };
     (hash(json!(shape)), hash(json!([metadata, settings])))
 }
+
+/// A changed hash would make every running Job look edited after an upgrade.
+#[test]
+fn a_stored_stamp_still_matches_its_job() {
+    let job = json!({
+        "metadata": {"name": "migrate", "labels": {"app": "db"}},
+        "spec": {"activeDeadlineSeconds": 600, "template": {"spec": {"containers": [{
+            "name": "main", "image": "db:2", "env": [{"name": "B", "value": "2"}, {"name": "A"}],
+        }]}}},
+    });
+    let desired = DesiredJob::new(serde_json::from_value(job).unwrap(), "v2");
+    let created = Manifest::new(desired, "db").unwrap().creation(&OwnerReference::default(), 1);
+    let stamp: Value = serde_json::from_str(&created.annotations()["kube-tasks.io/run"]).unwrap();
+    let (shape, settings) = ("80e47fa8db0b79e0", "dbc2e040bd00df75");
+    assert_eq!(stamp, json!({"key": "v2", "attempt": 1, "shape": shape, "settings": settings}));
+}

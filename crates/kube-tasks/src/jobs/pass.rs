@@ -303,3 +303,8 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
         }
     }
 }
+
+#[test]
+fn stored_records_still_open() {
+    crate::store::golden::assert_opens(&RECORD, "kube-tasks.io/jobs", "jobs");
+}

@@ -156,3 +156,9 @@ impl Children {
         patched.map(drop).map_err(|error| error.context(format!("cannot {verb} {name}")))
     }
 }
+
+#[test]
+fn stored_records_still_open() {
+    crate::store::golden::assert_opens(&ORIGIN, "kube-tasks.io/tick", "tick");
+    assert_eq!(name("nightly", "2026-12-25T12:00:00Z".parse().unwrap()), "nightly-1798200000");
+}

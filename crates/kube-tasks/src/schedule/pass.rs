@@ -148,3 +148,8 @@ impl Pass<'_> {
         self.events.publish(schedule.object_ref(&ApiResource::erase::<S>(&())), notice);
     }
 }
+
+#[test]
+fn stored_records_still_open() {
+    crate::store::golden::assert_opens(&RECORD, "kube-tasks.io/ticks", "ticks");
+}
