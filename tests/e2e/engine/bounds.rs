@@ -99,3 +99,27 @@ async fn a_thousand_noisy_pods_in_five_jobs_leave_a_small_task() {
     assert_eq!(tails.len(), 5000);
     assert!(tails.iter().all(|(_, tail)| tail.starts_with("...") && tail.len() < 512));
 }
+
+/// Workers take turns to write, and no turn may last as long as a handler.
+#[tokio::test]
+async fn long_work_on_many_targets_keeps_no_other_from_starting() {
+    let scene = Scene::empty().await;
+    scene.receiver.hold(&["target"]);
+    let receiver = scene.receiver.clone();
+    let _operator = scene.run(Work::once(move |attempt: Attempt| {
+        let receiver = receiver.clone();
+        async move { receiver.run("target", attempt.key()).await }
+    }));
+    let names: Vec<_> = (0..40).map(|number| format!("fleet-{number}")).collect();
+    for name in &names {
+        scene.add_fleet(name).await;
+        scene.submit(name, json!({ "fleet": name })).await;
+    }
+    scene.receiver.until_started(names.len()).await;
+
+    scene.receiver.release("target");
+    for name in &names {
+        scene.succeeded(name).await;
+    }
+    assert_eq!(scene.receiver.started_count(), names.len());
+}
