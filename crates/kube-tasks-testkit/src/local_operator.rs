@@ -49,7 +49,7 @@ impl LocalOperator {
                 tokio::select! {
                     biased;
                     _ = killed => {}
-                    ended = main(client) => _ = ended.report(),
+                    ended = main(client) => { let _ = ended.report(); }
                 }
             });
         });

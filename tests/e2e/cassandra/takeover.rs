@@ -46,7 +46,7 @@ async fn a_half_done_task_is_finished_without_repeating_a_pod() {
         switch.wait().await;
         scene.operator()
     };
-    tokio::join!(
+    let (_operator, ..) = tokio::join!(
         operator,
         from_pod_statuses(&scene, &switch),
         from_pod_annotations(&scene, &switch),

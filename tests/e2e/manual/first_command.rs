@@ -1,7 +1,7 @@
 use k8s_openapi::api::{apps::v1::StatefulSet, core::v1::Pod};
 use kube::{CustomResource, CustomResourceExt, ResourceExt};
 use kube_tasks::{
-    Attempt, Command, Context, Controller, Gate, JobSpec, Policy, Result, TargetRef, Task,
+    Attempt, Command, Context, Controller, Gate, Policy, Result, TargetRef, Task, TaskJob,
     TaskSpec, TaskStatus, Work, async_trait, http::PodHttp, operator::Operator,
 };
 use serde::{Deserialize, Serialize};
@@ -21,7 +21,7 @@ impl Task for Chore {
     fn target(&self) -> TargetRef {
         TargetRef::named(&self.spec.database)
     }
-    fn jobs(&self) -> Vec<JobSpec> {
+    fn jobs(&self) -> Vec<TaskJob> {
         self.spec.task.jobs.clone()
     }
     fn policy(&self) -> Policy {
@@ -95,7 +95,7 @@ mod tests {
         })?;
 
         let chores = namespace.api::<Chore>();
-        let task = TaskSpec::new([JobSpec::new("defrag")]);
+        let task = TaskSpec::new([TaskJob::new("defrag")]);
         let chore = Chore::new("tidy", ChoreSpec { database: "db".into(), task });
         chores.create(&Default::default(), &chore).await?;
         let status = eventually("the task to end", || async {

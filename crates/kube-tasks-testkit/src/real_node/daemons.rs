@@ -63,7 +63,7 @@ pub(super) async fn import(runtime: &Runtime, image: &str, contents: Contents) -
         let file = tempfile::NamedTempFile::new()?;
         std::fs::write(&file, image::archive(&reference, &busybox, &contents)?).map(|()| file)
     };
-    let file = tokio::task::spawn_blocking(save).await?;
+    let file = tokio::task::spawn_blocking(save).await.map_err(Error::background)?;
     let file = file.map_err(Error::io(format!("build image {image}")))?;
 
     let mut ctr = Command::from(direct_command(&runtime.ctr));

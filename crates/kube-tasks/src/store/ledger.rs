@@ -47,6 +47,7 @@ use crate::{Error, Result, annotations};
 /// }
 /// ```
 #[async_trait]
+#[doc(alias = "StatusStore")]
 pub trait LedgerStore: Send + Sync + 'static {
     /// The task's ledger, if it has one.
     async fn load(&self, task: &TaskObject<'_>) -> Result<Option<StoredLedger>>;

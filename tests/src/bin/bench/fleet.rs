@@ -97,7 +97,7 @@ async fn datacenter(client: &Client, name: &str, racks: &[(&str, usize)]) -> Res
             pods.patch_status(node.name(), &Default::default(), &status).await?;
             Ok(node)
         };
-        let added = stream::iter(0..size).map(|ordinal| add_pod(ordinal)).buffered(AT_ONCE);
+        let added = stream::iter(0..size).map(&add_pod).buffered(AT_ONCE);
         nodes.extend(added.try_collect::<Vec<_>>().await?);
     }
     Ok(nodes)

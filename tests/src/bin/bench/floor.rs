@@ -57,7 +57,7 @@ async fn clean_up(client: &Client, tasks: &Api<DynamicObject>, task: &DynamicObj
         }
         Ok(())
     };
-    let cleaned = stream::iter(&pods).map(|pod| clean(pod)).buffer_unordered(in_flight.try_into()?);
+    let cleaned = stream::iter(&pods).map(&clean).buffer_unordered(in_flight.try_into()?);
     cleaned.try_collect::<()>().await?;
     let now = format!("{:.0}", jiff::Timestamp::now());
     let end = Patch::Merge(json!({"status": {"completionTime": now, "succeeded": pods.len()}}));

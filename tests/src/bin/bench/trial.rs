@@ -120,7 +120,7 @@ async fn complete(fleet: &Fleet, case: &Case, targets: &[String]) -> Result<Batc
         fleet.tasks.create(&Default::default(), &task).await?;
         Ok(())
     };
-    let creating = stream::iter(targets.iter().enumerate()).map(|task| create(task));
+    let creating = stream::iter(targets.iter().enumerate()).map(&create);
     let following = follow(fleet, targets);
     Ok(tokio::try_join!(following, creating.buffered(AT_ONCE).try_collect::<()>())?.0)
 }
