@@ -48,9 +48,10 @@ impl Work {
     /// Follows this work with `next` on each pod before the pod counts as done, as in drain,
     /// restart, verify. After a crash or a failure the sequence resumes at the step that it was in.
     ///
-    /// Each step keeps its own repeatability, and the whole is disruptive if either part is. All
-    /// other properties are those of the first step, or whatever is set afterwards. A pause lets
-    /// a pod finish its sequence; a cancel does not.
+    /// Each step keeps its own repeatability. The whole is disruptive, or stops on a failure, if
+    /// either part does. It has the lower `max_in_flight`, the longer timeout and the first retry
+    /// policy that is not the default. Whether it is a repair is up to the first step. A pause
+    /// lets a pod finish its sequence; a cancel does not.
     ///
     /// ```
     /// # use k8s_openapi::api::core::v1::Pod;
@@ -62,13 +63,8 @@ impl Work {
     ///     .then(Work::per_pod(verify).repeatable());
     /// ```
     pub fn then(mut self, next: Self) -> Self {
-        if next.properties.scope != self.properties.scope {
-            // Admission refuses work whose steps and flags do not pair up.
-            self.properties.repeatable.clear();
-        }
         self.steps.extend(next.steps);
-        self.properties.repeatable.extend(next.properties.repeatable);
-        self.properties.disruptive |= next.properties.disruptive;
+        self.properties.append(next.properties);
         self
     }
 
@@ -122,4 +118,18 @@ impl fmt::Debug for Work {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Work").field("steps", &self.steps.len()).finish_non_exhaustive()
     }
+}
+
+#[test]
+fn a_sequence_keeps_the_limits_of_every_step() {
+    let step = || Work::per_pod(crate::Restart);
+    let strict = || step().max_in_flight(1).stop_on_failure().retry(RetryPolicy::never());
+    let slow = || step().max_in_flight(5).attempt_timeout(Duration::from_hours(4));
+    for work in [step().then(slow()).then(strict()), strict().then(slow()).then(step())] {
+        let plan = work.properties;
+        assert_eq!((plan.max_in_flight, plan.stop_on_failure), (Some(1), true));
+        assert_eq!((plan.attempt_timeout_ms, plan.retry.retries()), (Some(4 * 3_600_000), 0));
+    }
+    let hasty = step().attempt_timeout(Duration::from_secs(1));
+    assert_eq!(hasty.then(step()).properties.attempt_timeout_ms, None);
 }

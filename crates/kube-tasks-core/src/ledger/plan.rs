@@ -92,6 +92,24 @@ impl JobPlan {
     pub(crate) fn attempt_timeout(&self) -> Duration {
         self.attempt_timeout_ms.map_or(Duration::from_hours(1), Duration::from_millis)
     }
+
+    /// Adds the steps of `next`, and keeps the limits of both.
+    pub fn append(&mut self, next: Self) {
+        if next.scope != self.scope {
+            // Admission refuses work whose steps and flags do not pair up.
+            self.repeatable.clear();
+        }
+        if next.attempt_timeout() > self.attempt_timeout() {
+            self.attempt_timeout_ms = next.attempt_timeout_ms;
+        }
+        if is_default(&self.retry) {
+            self.retry = next.retry;
+        }
+        self.repeatable.extend(next.repeatable);
+        self.disruptive |= next.disruptive;
+        self.stop_on_failure |= next.stop_on_failure;
+        self.max_in_flight = self.max_in_flight.into_iter().chain(next.max_in_flight).min();
+    }
 }
 
 impl Plan {
