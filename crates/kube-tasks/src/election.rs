@@ -2,6 +2,7 @@
 
 mod candidate;
 
+use std::ops::RangeInclusive;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -11,6 +12,8 @@ use crate::lock::lock;
 use crate::metrics::Fact;
 use crate::{Environment, Error, Result};
 use candidate::Candidate;
+
+pub(crate) const LEASE_SECONDS: RangeInclusive<u64> = 1..=3600;
 
 /// Lets one of several processes work at a time.
 ///
@@ -66,9 +69,11 @@ impl Election {
         Self { namespace: namespace.into(), name: name.into(), duration: Duration::from_secs(15) }
     }
 
-    /// How long a dead leader is waited for, in whole seconds from 1 to 3600. The default is 15.
+    /// How long a dead leader is waited for, in whole seconds from 1 to 3600. Any other is cut to
+    /// fit. The default is 15.
     pub fn lease_duration(self, duration: Duration) -> Self {
-        Self { duration: Duration::from_secs(duration.as_secs().clamp(1, 3600)), ..self }
+        let seconds = duration.as_secs().clamp(*LEASE_SECONDS.start(), *LEASE_SECONDS.end());
+        Self { duration: Duration::from_secs(seconds), ..self }
     }
 
     /// Waits to become the leader, runs `work`, and releases the Lease when that returns.

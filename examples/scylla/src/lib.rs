@@ -17,9 +17,9 @@ const NAME: &str = "scylla-operator";
 /// Cleans up Scylla nodes after the token ring has changed.
 #[derive(clap::Args)]
 struct Flags {
-    /// The image of cleanup Jobs; `manifests` sets it to the operator's
-    #[arg(long, value_name = "IMAGE", default_value = NAME)]
-    job_image: String,
+    /// The image of cleanup Jobs [default: in `manifests`, the operator's]
+    #[arg(long, value_name = "IMAGE", global = true)]
+    job_image: Option<String>,
     #[command(subcommand)]
     program: Option<Program>,
 }
@@ -36,13 +36,15 @@ pub fn main() -> std::process::ExitCode {
     if let Some(Program::CleanupJob(options)) = &flags.program {
         return operator::run(NAME, async |terminated| cleanup::run(options, terminated).await);
     }
+    let job_image = flags.job_image.clone();
     operator
         .controller(JobController::<ScyllaCluster, _>::with_data(flags).reads::<Service>())
         .allow("", &["services"], &["patch"])
-        .pod(|pod| {
+        .pod(move |pod| {
             let container = &mut pod.containers[0];
-            let image = container.image.iter().map(|image| format!("--job-image={image}"));
-            container.args.get_or_insert_default().extend(image);
+            let image = job_image.as_ref().or(container.image.as_ref());
+            let argument = image.map(|image| format!("--job-image={image}"));
+            container.args.get_or_insert_default().extend(argument);
         })
         .main()
 }

@@ -101,7 +101,8 @@ impl ScyllaCluster {
             }
             (Some(ring), Some(cleaned)) if ring == cleaned => Ok(None),
             (Some(ring), Some(_)) => {
-                let job = job::build(self, rack, name, ring, &context.data().job_image)?;
+                let image = context.data().job_image.as_deref().unwrap_or(crate::NAME);
+                let job = job::build(self, rack, name, ring, image)?;
                 Ok(Some(DesiredJob::new(job, ring).repeatable()))
             }
         }

@@ -65,3 +65,13 @@ async fn a_signal_stops_the_cleanup_on_the_node() {
     assert!(failure(&process).await.contains("interrupted"));
     assert_eq!(node.calls(), [STOP, LIST, &cleanup("endless"), STOP]);
 }
+
+#[test]
+fn manifests_give_jobs_the_operators_image_or_the_chosen_one() {
+    for (flags, image) in [(&[][..], "operator:1"), (&["--job-image=job:2"], "job:2")] {
+        let mut operator = std::process::Command::new(env!("CARGO_BIN_EXE_example"));
+        operator.env("EXAMPLE", "scylla-operator").args(["manifests", "--image=operator:1"]);
+        let printed = String::from_utf8(operator.args(flags).output().unwrap().stdout).unwrap();
+        assert!(printed.contains(&format!("--job-image={image}")), "{printed}");
+    }
+}

@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
+use crate::election::LEASE_SECONDS;
+
 #[derive(Parser)]
 #[command(about = "Runs maintenance on Kubernetes pods", long_about = None)]
 // Clap would name the group after the struct, and the binary's own may be `Flags` too.
@@ -28,7 +30,7 @@ pub(super) struct Flags {
     pub lease_name: Option<String>,
     /// How long a dead leader is waited for
     #[arg(long, value_name = "DURATION", global = true, default_value = "15s")]
-    #[arg(value_parser = kube_tasks_core::time::parse_duration)]
+    #[arg(value_parser = lease_duration)]
     pub lease_duration: Duration,
     #[command(subcommand)]
     pub action: Option<Action>,
@@ -55,9 +57,23 @@ pub(super) struct ManifestOptions {
 #[derive(Args)]
 pub(super) struct NoFlags {}
 
+fn lease_duration(text: &str) -> Result<Duration, String> {
+    let duration = kube_tasks_core::time::parse_duration(text)?;
+    let is_valid = duration.subsec_nanos() == 0 && LEASE_SECONDS.contains(&duration.as_secs());
+    is_valid.then_some(duration).ok_or_else(|| "it must be whole seconds, from 1s to 1h".into())
+}
+
 pub(super) fn parse<F: Args>(name: &'static str) -> (Flags, F) {
     let matches = F::augment_args(Flags::command().name(name)).get_matches();
     let both = Flags::from_arg_matches(&matches)
         .and_then(|shared| Ok((shared, F::from_arg_matches(&matches)?)));
     both.unwrap_or_else(|error| error.exit())
+}
+
+#[test]
+fn a_lease_duration_that_cannot_be_kept_is_refused() {
+    assert_eq!(lease_duration("1h"), Ok(Duration::from_hours(1)));
+    for text in ["0s", "1500ms", "61m"] {
+        assert!(lease_duration(text).unwrap_err().contains("from 1s to 1h"));
+    }
 }
