@@ -46,10 +46,12 @@ mod status;
 pub use backon;
 pub use ledger::Handle;
 pub use planner::Inherited;
-pub use progress::{Conclusion, Counts, JobProgress, Phase, PodProgress, PodState, Progress, Wait};
+pub use progress::{
+    Conclusion, Counts, Phase, PodProgress, PodState, Progress, TaskJobProgress, Wait,
+};
 pub use reason::Reason;
 pub use retry::RetryPolicy;
 pub use spec::{
     Canary, Concurrency, PodFilter, Policy, TaskJob, TaskSpec, Timeouts, Window, ZonePolicy,
 };
-pub use status::{PodStatus, Recalled, Status, TaskStatus, WaitStatus};
+pub use status::{Recalled, Status, TaskPodStatus, TaskStatus, WaitStatus};

@@ -118,7 +118,7 @@ impl Counts {
 /// One job of a task.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct JobProgress<'a> {
+pub struct TaskJobProgress<'a> {
     /// Its name.
     pub name: &'a str,
     /// Its command.
@@ -175,7 +175,7 @@ impl<'a> Progress<'a> {
     }
 
     /// Counts the writes of the ledger, once the task has started. Status must keep the fact that
-    /// there is one, and should keep the number: see [`Recalled::Started`].
+    /// there is one, and should keep the number: see [`Recalled::Started`](crate::Recalled::Started).
     pub fn sequence(&self) -> Option<u64> {
         self.sequence
     }
@@ -217,7 +217,7 @@ impl<'a> Progress<'a> {
     }
 
     /// Every planned job.
-    pub fn jobs(&self) -> Vec<JobProgress<'a>> {
+    pub fn jobs(&self) -> Vec<TaskJobProgress<'a>> {
         let Some(run) = self.run else { return Vec::new() };
         let jobs = run.plan.jobs().enumerate().map(|(index, (job, roster))| {
             let total = roster.members().len();
@@ -232,7 +232,7 @@ impl<'a> Progress<'a> {
             }
             let on_pods = job.scope != Scope::Target;
             let current = index == run.job();
-            JobProgress { name: &job.name, command: &job.command, on_pods, current, counts }
+            TaskJobProgress { name: &job.name, command: &job.command, on_pods, current, counts }
         });
         jobs.collect()
     }

@@ -142,7 +142,7 @@ pub struct TaskStatus {
     pub counts: Option<Counts>,
     /// Up to 60 pods that need attention, are in flight, or were skipped, in that order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub pods: Vec<PodStatus>,
+    pub pods: Vec<TaskPodStatus>,
     /// Running, Waiting, and at the end one of Complete and Failed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
@@ -171,7 +171,7 @@ pub struct WaitStatus {
 #[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
-pub struct PodStatus {
+pub struct TaskPodStatus {
     /// The pod, or the target for a job that runs once.
     pub name: String,
     /// The job.
@@ -220,7 +220,7 @@ impl Status for TaskStatus {
     }
 }
 
-fn notable_pods(progress: &Progress<'_>) -> Vec<PodStatus> {
+fn notable_pods(progress: &Progress<'_>) -> Vec<TaskPodStatus> {
     let rank = |pod: &PodProgress<'_>| match pod.state {
         PodState::Unknown => Some(0),
         PodState::Failed if pod.message.is_some() => Some(1),
@@ -234,7 +234,7 @@ fn notable_pods(progress: &Progress<'_>) -> Vec<PodStatus> {
         progress.pods().into_iter().filter(|pod| rank(pod).is_some()).map(|pod| (job, pod)),
     );
     pods.sort_by_key(|(_, pod)| rank(pod));
-    let listed = pods.into_iter().take(LISTED_PODS).map(|(job, pod)| PodStatus {
+    let listed = pods.into_iter().take(LISTED_PODS).map(|(job, pod)| TaskPodStatus {
         name: pod.name.to_owned(),
         job: job.to_owned(),
         state: pod.state,

@@ -83,7 +83,7 @@ pub trait Command<T: Task>: Send + Sync + 'static {
     ///
     /// `next` is `None` for work on the target, and a StatefulSet's first pod in a rollout.
     async fn gate(&self, cx: &Context<T>, args: &Self::Args, next: Option<&Pod>) -> Result<Gate> {
-        Ok(Gate::always_open())
+        Ok(Gate::none())
     }
 
     /// Runs before the job's first pod. It must be safe to repeat.
@@ -124,7 +124,7 @@ impl Gate {
     }
 
     /// This job has no gate, so its pods may start together without asking.
-    pub fn always_open() -> Self {
+    pub fn none() -> Self {
         Self(Verdict::Ungated)
     }
 }

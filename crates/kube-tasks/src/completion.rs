@@ -16,7 +16,7 @@ mod reporter;
 
 pub use courier::Courier;
 pub use kube_tasks_core::completion::{Completion, DELIVERY, FINALIZER, REDELIVER};
-pub use reporter::{Report, Reporter};
+pub use reporter::{CompletionReport, Reporter};
 
 #[cfg(feature = "http")]
 pub use self::http::HttpReporter;

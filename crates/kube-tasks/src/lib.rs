@@ -117,10 +117,10 @@ pub use executor::{
 pub use executor::{Exec, ExecOutput};
 pub use health::{Health, Unhealthy};
 pub use kube_tasks_core::{
-    Canary, Conclusion, Concurrency, Counts, Handle, Inherited, JobProgress, Phase, PodFilter,
-    PodProgress, PodState, PodStatus, Policy, Progress, Reason, Recalled, RetryPolicy, Status,
-    TaskJob, TaskSpec, TaskStatus, Timeouts, Wait, WaitStatus, Window, ZonePolicy, annotations,
-    backon, conditions,
+    Canary, Conclusion, Concurrency, Counts, Handle, Inherited, Phase, PodFilter, PodProgress,
+    PodState, Policy, Progress, Reason, Recalled, RetryPolicy, Status, TaskJob, TaskJobProgress,
+    TaskPodStatus, TaskSpec, TaskStatus, Timeouts, Wait, WaitStatus, Window, ZonePolicy,
+    annotations, backon, conditions,
 };
 #[cfg(feature = "metrics")]
 pub use metrics::Metrics;
@@ -130,7 +130,7 @@ pub use ready_action::{ReadyAction, ReadyVerdict};
 pub use store::{
     AnnotationLedger, AnnotationStore, LedgerStore, Saved, StoreError, StoredLedger, TaskObject,
 };
-pub use target::{Target, is_up};
+pub use target::{Target, is_available};
 pub use task::{TargetRef, Task};
 pub use work::Work;
 

@@ -4,7 +4,7 @@ mod endpoints;
 mod flags;
 mod manifests;
 mod process;
-mod service;
+mod runnable;
 mod serving;
 
 use std::fmt;
@@ -18,7 +18,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use prometheus_client::registry::Registry;
 
 pub use process::run;
-pub use service::Service;
+pub use runnable::Runnable;
 
 use crate::{Environment, Result};
 use flags::{Action, Flags, NoFlags};
@@ -93,7 +93,7 @@ impl Operator {
     }
 
     /// Runs `controller`, and adds the rights that it needs to `manifests`.
-    pub fn controller(mut self, controller: impl Service) -> Self {
+    pub fn controller(mut self, controller: impl Runnable) -> Self {
         self.installation.rules.extend(controller.rules());
         self.runners.push(Box::new(|environment| controller.serve(environment)));
         self

@@ -53,11 +53,11 @@ pub trait Target: Resource<DynamicType = ()> + DeserializeOwned + Send + Sync + 
 
 /// Whether the pod is Ready and is not being deleted, which is what the engine counts as
 /// available.
-pub fn is_up(pod: &Pod) -> bool {
+pub fn is_available(pod: &Pod) -> bool {
     ready_since(pod).is_some()
 }
 
-/// When the pod became Ready, if it [is up](is_up).
+/// When the pod became Ready, if it [is available](is_available).
 pub(crate) fn ready_since(pod: &Pod) -> Option<Timestamp> {
     let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
     let ready = conditions.find(|c| c.type_ == "Ready" && c.status == "True")?;

@@ -59,7 +59,7 @@ const MOVE: Operation = Operation {
 };
 
 /// The job, narrowed by those of its arguments that belong to its command.
-pub fn job_spec(job: &Job) -> TaskJob {
+pub fn task_job(job: &Job) -> TaskJob {
     let args = job.args.clone().unwrap_or_default();
     let spec = TaskJob::new(&job.command).named(&job.name).with_args(&args);
     let rack = given(&args.rack).map(clean);

@@ -25,7 +25,7 @@ impl CassandraTaskStatus {
         let failed = on_pods().map(|pods| pods.failed + if over { pods.unknown } else { 0 });
         self.failed = Some(failed.sum()).filter(|&n| n > 0);
         self.set(progress, RUNNING, !over, "");
-        let refreshing = |job: &kube_tasks::JobProgress<'_>| {
+        let refreshing = |job: &kube_tasks::TaskJobProgress<'_>| {
             let asked = job.current && pods.iter().any(|pod| pod.state == PodState::Running);
             job.command == "refresh" && (asked || job.counts.succeeded > 0)
         };

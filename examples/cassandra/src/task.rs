@@ -18,7 +18,7 @@ impl Task for CassandraTask {
     }
 
     fn jobs(&self) -> Vec<TaskJob> {
-        self.spec.jobs.iter().flatten().map(crate::commands::job_spec).collect()
+        self.spec.jobs.iter().flatten().map(crate::commands::task_job).collect()
     }
 
     fn policy(&self) -> Policy {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use k8s_openapi::api::batch::v1::Job;
 use kube::ResourceExt;
-use kube_tasks::completion::{Completion, HttpReporter, Report, Reporter};
+use kube_tasks::completion::{Completion, CompletionReport, HttpReporter, Reporter};
 use kube_tasks::http::{Tls, UrlHttp};
 use kube_tasks::{Error, Result, async_trait};
 use serde_json::{Value, json};
@@ -39,7 +39,7 @@ impl Reporter for CloudController {
         annotation(job, CONTAINER)
     }
 
-    async fn report(&self, report: Report<'_>) -> Result<()> {
+    async fn report(&self, report: CompletionReport<'_>) -> Result<()> {
         // Eirini cancels a task by deleting its Job, and sends that callback itself.
         let is_cancelled = report.completion.reason == Completion::JOB_DELETED;
         if is_cancelled || annotation(report.job, CALLBACK).is_none_or(|url| url.is_empty()) {
@@ -49,7 +49,7 @@ impl Reporter for CloudController {
     }
 }
 
-fn callback(Report { job, completion, .. }: Report<'_>) -> Result<Value> {
+fn callback(CompletionReport { job, completion, .. }: CompletionReport<'_>) -> Result<Value> {
     let guid = annotation(job, GUID).or_else(|| job.labels().get(GUID).cloned());
     let guid = guid.ok_or_else(|| Error::terminal(format!("the Job has no annotation {GUID}")))?;
     let reason = if completion.failed { completion.reason.as_str() } else { "" };

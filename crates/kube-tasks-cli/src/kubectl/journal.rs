@@ -30,7 +30,7 @@ pub fn changes(old: Option<&View>, new: &View, left: Option<Duration>) -> Vec<Li
         for job in jobs.iter().take(current).skip(before.unwrap_or(0)) {
             lines.push(plain(format!("job {} is done: {}", job.name, panel::tally(job.counts))));
         }
-        let begun = |job: &kube_tasks::JobProgress<'_>| {
+        let begun = |job: &kube_tasks::TaskJobProgress<'_>| {
             plain(format!(
                 "job {} has {}",
                 job.name,

@@ -40,7 +40,7 @@ impl Command<PodTask> for Steps {
     }
 
     async fn gate(&self, cx: &Context<PodTask>, args: &Args, next: Option<&Pod>) -> Result<Gate> {
-        let Some(gate) = &args.gate else { return Ok(Gate::always_open()) };
+        let Some(gate) = &args.gate else { return Ok(Gate::none()) };
         Ok(self.check(cx, gate)?.ask(cx, gate.pods.unwrap_or_default(), next).await)
     }
 }

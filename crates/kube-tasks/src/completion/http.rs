@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use k8s_openapi::api::batch::v1::Job;
 use serde_json::{Value, json};
 
-use super::{Report, Reporter};
+use super::{CompletionReport, Reporter};
 use crate::http::{self, ErrorKind, Response, StatusCode, UrlHttp};
 use crate::{Error, Result};
 
@@ -14,7 +14,7 @@ const MAX_REDIRECTS: usize = 10;
 const NO_TIMEOUT: Duration = Duration::from_hours(24);
 
 type Locate = Box<dyn Fn(&Job) -> Option<String> + Send + Sync>;
-type Render = Box<dyn Fn(Report<'_>) -> Result<Value> + Send + Sync>;
+type Render = Box<dyn Fn(CompletionReport<'_>) -> Result<Value> + Send + Sync>;
 
 /// POSTs each completion as JSON, with its key in the header `Idempotency-Key`.
 ///
@@ -56,7 +56,10 @@ impl HttpReporter {
 
     /// Replaces the body, which is by default the [`Completion`](super::Completion) with the Job's
     /// `namespace` and `name`.
-    pub fn body(self, body: impl Fn(Report<'_>) -> Result<Value> + Send + Sync + 'static) -> Self {
+    pub fn body(
+        self,
+        body: impl Fn(CompletionReport<'_>) -> Result<Value> + Send + Sync + 'static,
+    ) -> Self {
         Self { body: Box::new(body), ..self }
     }
 
@@ -76,7 +79,7 @@ impl Reporter for HttpReporter {
         self.container.clone()
     }
 
-    async fn report(&self, report: Report<'_>) -> Result<()> {
+    async fn report(&self, report: CompletionReport<'_>) -> Result<()> {
         let url = (self.url)(report.job);
         let mut url = url.ok_or_else(|| Error::terminal("the Job has no callback URL"))?;
         let body = (self.body)(report)?;
@@ -100,7 +103,7 @@ impl fmt::Debug for HttpReporter {
     }
 }
 
-fn default_body(report: Report<'_>) -> Result<Value> {
+fn default_body(report: CompletionReport<'_>) -> Result<Value> {
     let mut body = serde_json::to_value(report.completion)?;
     body["namespace"] = json!(report.job.metadata.namespace);
     body["name"] = json!(report.job.metadata.name);

@@ -14,7 +14,7 @@ use kube_tasks_core::completion::{Answer, Delivery, Ending, Facts, Step, Verdict
 use kube_tasks_core::time::{after, between};
 use serde_json::Value;
 
-use super::{Courier, Report, announce, record};
+use super::{CompletionReport, Courier, announce, record};
 use crate::error::Kind;
 use crate::{Environment, Error, Result, contain};
 
@@ -142,7 +142,7 @@ impl<'a> Pass<'a> {
 
     async fn attempt(&self, delivery: &Delivery) {
         let Some(completion) = &delivery.completion else { return };
-        let report = Report { job: &self.job, completion, key: &self.uid };
+        let report = CompletionReport { job: &self.job, completion, key: &self.uid };
         let call = async { self.courier.reporter.report(report).await };
         let verdict = match contain::within(self.courier.rules.timeout, call).await {
             Ok(()) => Verdict::Acknowledged,

@@ -9,7 +9,7 @@ use crate::Result;
 /// ```
 /// use k8s_openapi::api::batch::v1::Job;
 /// use kube::ResourceExt;
-/// use kube_tasks::completion::{Report, Reporter};
+/// use kube_tasks::completion::{CompletionReport, Reporter};
 ///
 /// struct Print;
 ///
@@ -19,7 +19,7 @@ use crate::Result;
 ///         job.labels().contains_key("example.com/order")
 ///     }
 ///
-///     async fn report(&self, report: Report<'_>) -> kube_tasks::Result<()> {
+///     async fn report(&self, report: CompletionReport<'_>) -> kube_tasks::Result<()> {
 ///         println!("{}: {}", report.key, report.completion.reason);
 ///         Ok(())
 ///     }
@@ -41,13 +41,13 @@ pub trait Reporter: Send + Sync + 'static {
     ///
     /// A [terminal](crate::Error::terminal) error gives the delivery up, and note that `?` makes
     /// one of most 4xx statuses. Any other error is retried, as is a panic or a timeout.
-    async fn report(&self, report: Report<'_>) -> Result<()>;
+    async fn report(&self, report: CompletionReport<'_>) -> Result<()>;
 }
 
 /// One attempt to deliver a completion.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
-pub struct Report<'a> {
+pub struct CompletionReport<'a> {
     /// The Job.
     pub job: &'a Job,
     /// How it ended. This is the same in every attempt.

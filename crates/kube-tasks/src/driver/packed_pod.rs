@@ -9,7 +9,7 @@ use kube::api::ObjectMeta;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
-use crate::is_up;
+use crate::is_available;
 
 /// A parsed pod takes several times the room of its JSON, so spec and status stay JSON until a
 /// handler wants them.
@@ -49,7 +49,7 @@ impl<'de> Deserialize<'de> for PackedPod {
         let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
         let json = serde_json::to_vec(&(&pod.spec, &pod.status)).map_err(D::Error::custom)?;
         Ok(Self {
-            up: is_up(&pod),
+            up: is_available(&pod),
             ended: matches!(phase, Some("Succeeded" | "Failed")),
             spec_and_status: json.as_slice().into(),
             metadata: ObjectMeta { managed_fields: None, ..pod.metadata },

@@ -4,7 +4,7 @@ use kube::ResourceExt;
 
 use super::pods::{beside, exactly, require_stateful_set};
 use super::{Attempt, Outcome, PodExecutor};
-use crate::{Error, Handle, Result, Work, contain, is_up};
+use crate::{Error, Handle, Result, Work, contain, is_available};
 
 /// How many UIDs fit a handle.
 const MOST_CLAIMS: usize = 6;
@@ -80,7 +80,7 @@ impl PodExecutor for Replace {
         if is_old && pod.metadata.deletion_timestamp.is_none() {
             pods.delete_opt(&pod.name_any(), &exactly(pod.uid())).await?;
         }
-        Ok(if !is_old && is_up(&pod) { Outcome::Succeeded } else { running })
+        Ok(if !is_old && is_available(&pod) { Outcome::Succeeded } else { running })
     }
 
     async fn recover(&self, _: &Pod, _: &Attempt) -> Result<Outcome> {

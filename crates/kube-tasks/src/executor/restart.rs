@@ -11,7 +11,7 @@ use kube_tasks_core::time::between;
 use super::pods::{beside, exactly, require_stateful_set};
 use super::{Attempt, Outcome, PodExecutor};
 use crate::send_once::unrepeatable;
-use crate::{Error, Handle, Result, Work, contain, is_up};
+use crate::{Error, Handle, Result, Work, contain, is_available};
 
 const PATIENCE: Duration = Duration::from_mins(2);
 
@@ -104,7 +104,7 @@ impl PodExecutor for Restart {
     async fn poll(&self, pod: &Pod, attempt: &Attempt, _: &Handle) -> Result<Outcome> {
         let replaced = pod.metadata.uid.as_deref() != attempt.pod_uid();
         Ok(match (replaced, Timestamp::now() < attempt.deadline()) {
-            (true, _) if is_up(pod) => Outcome::Succeeded,
+            (true, _) if is_available(pod) => Outcome::Succeeded,
             (_, true) => delay(pod, replaced)
                 .map_or_else(evicted, |why| Outcome::Stuck(handle(), why.into())),
             (true, false) => Outcome::Failed(Error::terminal("its successor is not Ready")),

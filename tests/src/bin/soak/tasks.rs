@@ -43,7 +43,7 @@ pub async fn feed(site: &Site<'_>, end: Instant, mut rng: Rng, tally: &Tally) {
     }
     // The cause may be the cluster's and not the operator's.
     let pods = site.namespace.api::<Pod>().list(&Default::default()).await;
-    for pod in pods.into_iter().flatten().filter(|pod| !kube_tasks::is_up(pod)) {
+    for pod in pods.into_iter().flatten().filter(|pod| !kube_tasks::is_available(pod)) {
         eprintln!("down: {}", json!(pod));
     }
 }

@@ -15,7 +15,7 @@ use crate::conditions;
 use crate::ledger::{Ledger, Part};
 use crate::planner::{Memory, Notice, Stored, TargetState, TaskState};
 use crate::spec::{Brakes, Rules};
-use crate::{Phase, PodStatus, Reason, Recalled, TaskStatus};
+use crate::{Phase, Reason, Recalled, TaskPodStatus, TaskStatus};
 
 pub const KINDS: [&str; 2] = ["PodTask", "Backup"];
 
@@ -268,7 +268,7 @@ impl World {
     }
 
     #[track_caller]
-    pub fn pod_status(&self, task: usize, pod: &str) -> &PodStatus {
+    pub fn pod_status(&self, task: usize, pod: &str) -> &TaskPodStatus {
         self.status(task).pods.iter().find(|status| status.name == pod).unwrap()
     }
 

@@ -24,7 +24,7 @@ use crate::{Controller, Environment, Result, Target, Task};
 /// Operator::new("mine").controller(own_reconciler).allow("", &["services"], &["list"]).main();
 /// ```
 #[async_trait]
-pub trait Service: Send + 'static {
+pub trait Runnable: Send + 'static {
     /// The rights that `manifests` grants for it.
     fn rules(&self) -> Vec<PolicyRule> {
         Vec::new()
@@ -36,7 +36,7 @@ pub trait Service: Send + 'static {
 }
 
 #[async_trait]
-impl<F, Fut> Service for F
+impl<F, Fut> Runnable for F
 where
     F: FnOnce(Environment) -> Fut + Send + 'static,
     Fut: Future<Output = Result<()>> + Send,
@@ -47,7 +47,7 @@ where
 }
 
 #[async_trait]
-impl Service for Courier {
+impl Runnable for Courier {
     fn rules(&self) -> Vec<PolicyRule> {
         let mut rules = vec![
             rule("batch", &["jobs"], &["get", "list", "watch", "patch"]),
@@ -65,7 +65,7 @@ impl Service for Courier {
 }
 
 #[async_trait]
-impl<T: Task> Service for Controller<T> {
+impl<T: Task> Runnable for Controller<T> {
     fn rules(&self) -> Vec<PolicyRule> {
         let (group, tasks) = (T::group(&()), T::plural(&()));
         let mut rules = vec![
@@ -88,7 +88,7 @@ impl<T: Task> Service for Controller<T> {
 }
 
 #[async_trait]
-impl<O: OwnerStatus<D>, D: Send + Sync + 'static> Service for JobController<O, D> {
+impl<O: OwnerStatus<D>, D: Send + Sync + 'static> Runnable for JobController<O, D> {
     fn rules(&self) -> Vec<PolicyRule> {
         let (group, owners) = (O::group(&()), O::plural(&()));
         let mut rules = vec![
@@ -113,7 +113,7 @@ impl<O: OwnerStatus<D>, D: Send + Sync + 'static> Service for JobController<O, D
 
 #[cfg(feature = "schedule")]
 #[async_trait]
-impl<S: Schedule> Service for ScheduleController<S> {
+impl<S: Schedule> Runnable for ScheduleController<S> {
     fn rules(&self) -> Vec<PolicyRule> {
         use kube::Resource;
         let (group, schedules) = (S::group(&()), S::plural(&()));
@@ -139,7 +139,7 @@ impl<S: Schedule> Service for ScheduleController<S> {
 }
 
 #[async_trait]
-impl<A: Agent> Service for AgentController<A> {
+impl<A: Agent> Runnable for AgentController<A> {
     fn rules(&self) -> Vec<PolicyRule> {
         use kube::Resource;
         let (group, resources) = (A::Resource::group(&()), A::Resource::plural(&()));
