@@ -1,10 +1,12 @@
 //! A kill before and after every write and every handler call.
 
+use std::any::Any;
 use std::fmt;
+use std::panic::AssertUnwindSafe;
 use std::pin::pin;
 use std::sync::{Arc, Mutex};
 
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use tokio::sync::{Notify, watch};
 
 use crate::proxy::lock;
@@ -93,8 +95,9 @@ impl CrashSweep {
         Self { parallel: trials.max(1) }
     }
 
-    /// Returns what the scenario did for each kill. It is an error if a trial fails, or if fewer
-    /// than half of the clean run's points are reached again.
+    /// Returns what the scenario did for each kill. It is an error, which names the kill, if a
+    /// trial fails or panics. So it is if fewer than half of the clean run's points are reached
+    /// again.
     pub async fn run<T, E>(
         self,
         scenario: impl AsyncFn(Trial) -> Result<T, E>,
@@ -104,8 +107,11 @@ impl CrashSweep {
     {
         let attempt = async |trial: Trial| {
             let point = trial.point();
-            let _blame = Blame(point);
-            scenario(trial).await.map_err(|error| Error::Trial { point, source: error.into() })
+            let result = match AssertUnwindSafe(scenario(trial)).catch_unwind().await {
+                Ok(result) => result.map_err(Into::into),
+                Err(panic) => Err(panic_text(&*panic).into()),
+            };
+            result.map_err(|source| Error::Trial { point, source })
         };
         let clean = Trial::new(None);
         attempt(clean.clone()).await?;
@@ -234,13 +240,21 @@ impl Trial {
     }
 }
 
-/// Says which trial an assertion failed in.
-struct Blame(Option<KillPoint>);
+fn panic_text(panic: &(dyn Any + Send)) -> String {
+    let text = panic.downcast_ref::<String>().map(String::as_str);
+    format!("it panicked: {}", text.or(panic.downcast_ref().copied()).unwrap_or("no message"))
+}
 
-impl Drop for Blame {
-    fn drop(&mut self) {
-        if std::thread::panicking() {
-            eprintln!("a trial was under way with its kill at {:?}", self.0);
-        }
-    }
+#[tokio::test]
+async fn a_failed_assertion_is_an_error_of_its_trial() {
+    let scenario = async |trial: Trial| -> Result<()> {
+        trial.count(|(writes, _)| writes);
+        assert!(trial.point() != Some(KillPoint::AfterWrite { number: 1 }), "ran twice");
+        Ok(())
+    };
+    let Err(Error::Trial { point, source }) = CrashSweep::new().run(scenario).await else {
+        panic!("no trial failed");
+    };
+    assert_eq!(point, Some(KillPoint::AfterWrite { number: 1 }));
+    assert_eq!(source.to_string(), "it panicked: ran twice");
 }
