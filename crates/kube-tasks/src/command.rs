@@ -74,6 +74,10 @@ pub trait Command<T: Task>: Send + Sync + 'static {
 
     /// Rearranges the names of the selected pods at admission. They come by zone, then in natural
     /// order, and [`Context::pod`] has each pod.
+    ///
+    /// That is before any job of the task has run, so a failover in an earlier job is not seen.
+    /// With several pods in flight, later pods pass one that is not Ready: to be strict, add
+    /// [`Work::max_in_flight`] of 1.
     async fn order(&self, cx: &Context<T>, args: &Self::Args, pods: &mut [String]) -> Result<()> {
         Ok(())
     }
@@ -130,6 +134,9 @@ impl Gate {
 }
 
 /// What a command can see of its task and its target.
+///
+/// It shows them as they were at the call that received it, and so does a clone. An executor that
+/// keeps one, and needs today's pods, reads them with [`api`](Self::api).
 pub struct Context<T: Task> {
     pub(crate) client: Client,
     pub(crate) task: Arc<T>,
@@ -184,7 +191,7 @@ impl<T: Task> Context<T> {
         .await
     }
 
-    /// All pods of the target, from a cache, without `managedFields`. Each is unpacked when the
+    /// All pods of the target, without `managedFields`. Each is unpacked when the
     /// iterator reaches it, so do not collect thousands.
     ///
     /// A pod that a StatefulSet should have and does not is stood in for by one with a name, a

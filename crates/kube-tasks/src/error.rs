@@ -1,5 +1,6 @@
 use std::error::Error as StdError;
 use std::fmt::{self, Display};
+use std::io;
 
 /// What handlers return.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -14,9 +15,9 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// | [`unknown`](Self::unknown) | It may have worked, or may still run | is retried | waits for a person |
 ///
 /// `?` converts any [`std::error::Error`], and errs on the safe side. A refusal by the API server
-/// or by a pod's HTTP server is terminal or transient by its status code, a connection that was
-/// never made is transient, and all else is unknown. It never yields `retryable`, because it
-/// cannot see what the handler did before.
+/// or by a pod's HTTP server is terminal or transient by its status code. A request that
+/// `PodHttp` never sent is transient, and so is the `io::Error` of a refused connection. All else
+/// is unknown. It never yields `retryable`, because it cannot see what the handler did before.
 ///
 /// That conversion keeps it from being a `std::error::Error` itself. `?` still turns it into a
 /// `Box<dyn Error>`; for anyhow, use `.map_err(anyhow::Error::msg)`.
@@ -72,12 +73,19 @@ impl Error {
         Self { message: format!("{doing}: {}", self.message), ..self }
     }
 
-    /// The same error from a call that came before any effect, so that a repeat is safe.
-    #[must_use]
-    pub fn before_effect(self) -> Self {
-        match self.kind {
-            Kind::Terminal => self,
-            _ => Self { kind: Kind::Retryable, ..self },
+    /// The error of a call that came before any effect, so that a repeat is safe. A terminal one
+    /// stays so.
+    ///
+    /// ```
+    /// # fn example() -> kube_tasks::Result<()> {
+    /// let token = std::fs::read("/etc/db/token").map_err(kube_tasks::Error::before_effect)?;
+    /// # Ok(()) }
+    /// ```
+    pub fn before_effect(error: impl Into<Self>) -> Self {
+        let error = error.into();
+        match error.kind {
+            Kind::Terminal => error,
+            _ => Self { kind: Kind::Retryable, ..error },
         }
     }
 
@@ -123,6 +131,9 @@ impl<E: StdError + 'static> From<E> for Error {
         #[cfg(feature = "http")]
         if let Some(error) = error.downcast_ref() {
             return Self::of_http(error);
+        }
+        if error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::ConnectionRefused) {
+            return Self::transient(error);
         }
         match (error.downcast_ref(), error.downcast_ref()) {
             (Some(error), _) | (_, Some(crate::StoreError::Api(error))) => Self::of_kube(error),
@@ -172,6 +183,14 @@ mod tests {
         let kinds = [403, 409, 500].map(|code| api(code).kind);
         assert_eq!(kinds, [Kind::Terminal, Kind::Transient, Kind::Unknown]);
         assert_eq!(api(403).to_string(), "no");
-        assert_eq!(Error::from(std::io::Error::other("cut")).kind, Kind::Unknown);
+        let io = |kind| Error::from(io::Error::from(kind)).kind;
+        assert_eq!(io(io::ErrorKind::ConnectionReset), Kind::Unknown);
+        assert_eq!(io(io::ErrorKind::ConnectionRefused), Kind::Transient);
+    }
+
+    #[test]
+    fn any_error_before_an_effect_is_retried_unless_it_is_terminal() {
+        assert_eq!(Error::before_effect(io::Error::other("cut")).kind, Kind::Retryable);
+        assert_eq!(Error::before_effect(Error::terminal("no")).kind, Kind::Terminal);
     }
 }

@@ -65,6 +65,7 @@ pub enum Outcome {
 /// use k8s_openapi::api::core::v1::Pod;
 /// use kube_tasks::{Attempt, Error, Handle, Outcome, PodExecutor, Result, async_trait};
 /// # async fn submit(_: &Pod, _: &str) -> Result<String> { Ok(String::new()) }
+/// # async fn find(_: &Pod, _: &str) -> Result<Option<String>> { Ok(None) }
 /// # async fn state(_: &Pod, _: &str) -> Result<String> { Ok(String::new()) }
 ///
 /// struct Cleanup;
@@ -80,6 +81,13 @@ pub enum Outcome {
 ///             "done" => Outcome::Succeeded,
 ///             "failed" => Outcome::Failed(Error::transient("the cleanup failed")),
 ///             _ => Outcome::Running(job.clone()),
+///         })
+///     }
+///
+///     async fn recover(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
+///         Ok(match find(pod, attempt.key()).await? {
+///             Some(job) => Outcome::Running(Handle::new(job)),
+///             None => Outcome::NotStarted("the server has no job of this key".into()),
 ///         })
 ///     }
 /// }
@@ -104,7 +112,15 @@ pub trait PodExecutor: Send + Sync + 'static {
     }
 
     /// Looks up work whose `start` never returned a clear answer, perhaps by [`Attempt::key`].
-    /// The default cannot.
+    /// It is called after a crash too.
+    ///
+    /// | The work | Return |
+    /// |---|---|
+    /// | Is found | What `poll` would |
+    /// | Certainly never began | [`Outcome::NotStarted`], and it is started again under its key |
+    /// | Cannot be looked up, which is the default | [`Outcome::Lost`] |
+    ///
+    /// After an `Err`, repeatable work runs again. Any other is looked up again until its deadline.
     async fn recover(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
         Ok(cannot_recover())
     }

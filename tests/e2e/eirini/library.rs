@@ -9,7 +9,7 @@ use kube::config::Kubeconfig;
 use kube::{Config, ResourceExt};
 use kube_tasks::completion::{Courier, FINALIZER, HttpReporter};
 use kube_tasks::http::UrlHttp;
-use kube_tasks::operator::Service;
+use kube_tasks::operator::Runnable;
 use kube_tasks::{Result, RetryPolicy};
 use serde_json::{Value, json};
 

@@ -2,7 +2,7 @@ use std::sync::{Arc, Mutex};
 
 use kube::Config;
 use kube_tasks::Environment;
-use kube_tasks::operator::Service;
+use kube_tasks::operator::Runnable;
 use kube_tasks_testkit::LocalOperator;
 
 /// A controller in this process, which any clone can kill.
@@ -10,7 +10,7 @@ use kube_tasks_testkit::LocalOperator;
 pub struct Operator(Arc<Mutex<Option<LocalOperator>>>);
 
 impl Operator {
-    pub fn start(controller: impl Service, namespace: &str, config: Config) -> Self {
+    pub fn start(controller: impl Runnable, namespace: &str, config: Config) -> Self {
         let namespace = namespace.to_owned();
         let main = async move |client| {
             controller.serve(Environment::new(client).namespaces([namespace])).await.unwrap();

@@ -56,7 +56,7 @@ impl HttpCall {
         request.timeout(timeout).send().await.map_err(|error| match error.kind() {
             ErrorKind::NoPort => Error::terminal(error),
             _ if error.may_have_arrived() => error.into(),
-            _ => Error::from(error).before_effect(),
+            _ => Error::before_effect(error),
         })
     }
 }

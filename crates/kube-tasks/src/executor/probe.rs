@@ -136,7 +136,7 @@ impl Probe {
         let address = self.address(action.host.as_deref(), &action.port, pod)?;
         let connecting = async { Ok(tokio::net::TcpStream::connect(&address).await?) };
         let connected = contain::within(self.timeout, connecting).await;
-        connected.map(drop).map_err(|error| error.before_effect().context(&address))
+        connected.map(drop).map_err(|error| Error::before_effect(error).context(&address))
     }
 
     fn address(&self, host: Option<&str>, port: &IntOrString, pod: &Pod) -> Result<String> {
