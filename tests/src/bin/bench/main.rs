@@ -20,6 +20,7 @@ use case::{CASES, Case};
 use contender::Contenders;
 use fleet::Fleet;
 use report::Row;
+use trial::Figures;
 
 /// A contender is not run again once it has taken this many seconds over a case.
 const ENOUGH_SECONDS: f64 = 30.0;
@@ -67,14 +68,16 @@ async fn main() -> Result<()> {
     let mut rows = Vec::new();
     for case in CASES.iter().filter(chosen) {
         let fleet = Fleet::create(case, contenders.ours(case)).await?;
-        for contender in contenders.of(case) {
-            let mut runs = Vec::new();
-            let mut spent = 0.0;
-            while runs.len() < flags.runs.into() && spent < ENOUGH_SECONDS {
-                let figures = trial::run(case, &fleet, contender).await?;
-                spent += figures.seconds;
-                runs.push(figures);
+        let mut results: Vec<_> = contenders.of(case).map(|it| (it, Vec::new())).collect();
+        // In turns, so that a slow minute of the machine falls on all alike.
+        for _ in 0..flags.runs {
+            for (contender, runs) in &mut results {
+                if runs.iter().map(|run: &Figures| run.seconds).sum::<f64>() < ENOUGH_SECONDS {
+                    runs.push(trial::run(case, &fleet, contender).await?);
+                }
             }
+        }
+        for (contender, runs) in results {
             let row = Row::median(case, &contender.name, runs);
             println!("{}", if flags.json { serde_json::to_string(&row)? } else { row.to_string() });
             rows.push(row);
