@@ -1,10 +1,9 @@
 //! What is committed matches the code. With `UPDATE_SNAPSHOTS=1` these tests bring it up to date.
 
+mod listing;
+
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-
-/// Promising these would forbid most changes to private fields.
-const UNPROMISED: [&str; 5] = ["Freeze", "Unpin", "UnsafeUnpin", "UnwindSafe", "RefUnwindSafe"];
 
 fn committed(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
@@ -33,12 +32,7 @@ fn the_committed_crds_are_those_that_the_operator_prints() {
 fn the_public_api_has_lost_nothing_and_is_all_listed() {
     let docs = PathBuf::from(std::env::var_os("RUSTDOC_JSON").expect("run .ci/check-api"));
     for name in ["kube_tasks", "kube_tasks_core", "kube_tasks_testkit"] {
-        let json = public_api::Builder::from_rustdoc_json(docs.join(format!("{name}.json")));
-        let api = json.omit_blanket_impls(true).build().unwrap();
-        let is_promised =
-            |line: &String| !UNPROMISED.iter().any(|it| line.contains(&format!("::{it} for ")));
-        let mut lines: Vec<_> = api.items().map(ToString::to_string).filter(is_promised).collect();
-        lines.dedup();
+        let lines = listing::promised_lines(&docs, name);
         let now: BTreeSet<&str> = lines.iter().map(String::as_str).collect();
 
         let file = committed(&format!("tests/api/{name}.txt"));

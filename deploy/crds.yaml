@@ -1,0 +1,1880 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: podtasks.kube-tasks.io
+spec:
+  group: kube-tasks.io
+  names:
+    kind: PodTask
+    plural: podtasks
+    shortNames:
+    - pt
+    singular: podtask
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.target.name
+      name: Target
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.progress
+      name: Progress
+      type: string
+    - jsonPath: .status.waiting.reason
+      name: Waiting
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: Maintenance that runs once across the pods of a workload.
+        properties:
+          spec:
+            description: What to run on which pods, and how carefully.
+            properties:
+              canary:
+                description: Runs each job on a few pods first, then waits.
+                nullable: true
+                properties:
+                  pods:
+                    description: How many pods go first. Defaults to 1.
+                    format: uint32
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  soak:
+                    description: |-
+                      How long those pods must then stay Ready, with the command's gate open, before the rest
+                      start. Defaults to 0s.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s, 1h30m or 7d
+                      rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                type: object
+              concurrencyPolicy:
+                description: Whether a task shares its target. Two tasks run together only if both allow it.
+                enum:
+                - Forbid
+                - Allow
+                nullable: true
+                type: string
+              dryRun:
+                description: >-
+                  Reports the pods, their order and what would block them today, and touches
+                  nothing.
+                nullable: true
+                type: boolean
+              gate:
+                description: A health check that must pass before each pod starts. It cannot be changed.
+                nullable: true
+                properties:
+                  exec:
+                    description: Passes on exit code 0. The operator needs --allow-exec.
+                    nullable: true
+                    properties:
+                      command:
+                        description: The program and its arguments. There is no shell.
+                        items:
+                          type: string
+                        minItems: 1
+                        type: array
+                      container:
+                        description: Defaults to the container that kubectl exec would choose.
+                        nullable: true
+                        type: string
+                    required:
+                    - command
+                    type: object
+                  http:
+                    description: Passes on a status from 200 to 299.
+                    nullable: true
+                    properties:
+                      body:
+                        description: The body, as it is to be sent.
+                        nullable: true
+                        type: string
+                      headers:
+                        additionalProperties:
+                          type: string
+                        description: The headers. Whoever can read the task can read them.
+                        nullable: true
+                        type: object
+                      method:
+                        description: Defaults to GET.
+                        enum:
+                        - GET
+                        - POST
+                        - PUT
+                        - PATCH
+                        - DELETE
+                        - null
+                        nullable: true
+                        type: string
+                      path:
+                        description: The path, without a query. Defaults to /.
+                        nullable: true
+                        pattern: ^[^?#]*$
+                        type: string
+                      port:
+                        description: The number or the name of the pod's port.
+                        maximum: 65535.0
+                        minimum: 1.0
+                        x-kubernetes-int-or-string: true
+                      query:
+                        additionalProperties:
+                          type: string
+                        description: The query's names and values, which are encoded.
+                        nullable: true
+                        type: object
+                      scheme:
+                        description: HTTP, the default, or HTTPS, whose certificate is not checked.
+                        enum:
+                        - HTTP
+                        - HTTPS
+                        - null
+                        nullable: true
+                        type: string
+                    required:
+                    - port
+                    type: object
+                  pods:
+                    description: |-
+                      Which of the workload's pods must pass, each within 10 seconds: All, the default; Others, which
+                      leaves out the pod that is next; or Next.
+                    enum:
+                    - All
+                    - Others
+                    - Next
+                    - null
+                    nullable: true
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: needs exactly one of exec, http
+                  rule: "(has(self.exec) ? 1 : 0) + (has(self.http) ? 1 : 0) == 1"
+              jobs:
+                description: >-
+                  The jobs, which run one after the other, each on all of its pods. They cannot
+                  be changed.
+                items:
+                  description: One of exec, http, restart, job and steps.
+                  properties:
+                    discardOutput:
+                      description: Keeps none of the output, for work that may print secrets.
+                      nullable: true
+                      type: boolean
+                    disruptive:
+                      description: >-
+                        The job takes its pod out of service, so maxUnavailable applies. A restart
+                        always does.
+                      nullable: true
+                      type: boolean
+                    exec:
+                      description: >-
+                        Runs a command in the pod, and succeeds on exit code 0. The operator needs
+                        --allow-exec.
+                      nullable: true
+                      properties:
+                        command:
+                          description: The program and its arguments. There is no shell.
+                          items:
+                            type: string
+                          minItems: 1
+                          type: array
+                        container:
+                          description: Defaults to the container that kubectl exec would choose.
+                          nullable: true
+                          type: string
+                      required:
+                      - command
+                      type: object
+                    http:
+                      description: Sends a request to the pod, and succeeds on a status from 200 to 299.
+                      nullable: true
+                      properties:
+                        body:
+                          description: The body, as it is to be sent.
+                          nullable: true
+                          type: string
+                        headers:
+                          additionalProperties:
+                            type: string
+                          description: The headers. Whoever can read the task can read them.
+                          nullable: true
+                          type: object
+                        method:
+                          description: Defaults to GET.
+                          enum:
+                          - GET
+                          - POST
+                          - PUT
+                          - PATCH
+                          - DELETE
+                          - null
+                          nullable: true
+                          type: string
+                        path:
+                          description: The path, without a query. Defaults to /.
+                          nullable: true
+                          pattern: ^[^?#]*$
+                          type: string
+                        port:
+                          description: The number or the name of the pod's port.
+                          maximum: 65535.0
+                          minimum: 1.0
+                          x-kubernetes-int-or-string: true
+                        query:
+                          additionalProperties:
+                            type: string
+                          description: The query's names and values, which are encoded.
+                          nullable: true
+                          type: object
+                        scheme:
+                          description: HTTP, the default, or HTTPS, whose certificate is not checked.
+                          enum:
+                          - HTTP
+                          - HTTPS
+                          - null
+                          nullable: true
+                          type: string
+                      required:
+                      - port
+                      type: object
+                    job:
+                      description: Runs a batch Job beside the pod. The operator needs --allow-jobs.
+                      nullable: true
+                      properties:
+                        anyNode:
+                          description: Runs on any node that the target pod could run on, and not only on its own.
+                          nullable: true
+                          type: boolean
+                        template:
+                          description: |-
+                            The Job's pod template. It gets the target pod's tolerations, and its containers get
+                            TARGET_POD_NAME, TARGET_POD_IP and TARGET_NODE_NAME.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      required:
+                      - template
+                      type: object
+                    name:
+                      description: What status and events call this job. Defaults to its kind, such as exec.
+                      maxLength: 63
+                      nullable: true
+                      type: string
+                    pods:
+                      description: Narrows this job to some of the pods.
+                      nullable: true
+                      properties:
+                        names:
+                          description: Only these pods. Each must belong to the target.
+                          items:
+                            type: string
+                          nullable: true
+                          type: array
+                        selector:
+                          description: Only pods with these labels.
+                          nullable: true
+                          properties:
+                            matchExpressions:
+                              description: >-
+                                matchExpressions is a list of label selector requirements. The requirements are
+                                ANDed.
+                              items:
+                                description: >-
+                                  A label selector requirement is a selector that contains values, a key, and an
+                                  operator that relates the key and values.
+                                properties:
+                                  key:
+                                    description: key is the label key that the selector applies to.
+                                    type: string
+                                  operator:
+                                    description: >-
+                                      operator represents a key's relationship to a set of values. Valid operators
+                                      are In, NotIn, Exists and DoesNotExist.
+                                    type: string
+                                  values:
+                                    description: >-
+                                      values is an array of string values. If the operator is In or NotIn, the values
+                                      array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                      array must be empty. This array is replaced during a strategic merge patch.
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: >-
+                                matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                                matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                                "key", the operator is "In", and the values array contains only "value". The
+                                requirements are ANDed.
+                              type: object
+                          type: object
+                        zones:
+                          description: Only the pods of these zones. Each must have a pod.
+                          items:
+                            type: string
+                          nullable: true
+                          type: array
+                      type: object
+                    repair:
+                      description: The job may start on a pod that is not Ready.
+                      nullable: true
+                      type: boolean
+                    repeatable:
+                      description: |-
+                        Running it twice does no harm, so it is retried after a failure or a crash. Otherwise a
+                        failure is final, and an outcome that was not seen waits for a person.
+                      nullable: true
+                      type: boolean
+                    restart:
+                      description: >-
+                        Evicts a StatefulSet's pod and waits until its successor is Ready. Write it as
+                        {}.
+                      nullable: true
+                      type: object
+                    steps:
+                      description: >-
+                        Several things to do to one pod before the next pod starts, such as drain,
+                        restart, verify.
+                      items:
+                        description: One of exec, http, restart and job.
+                        properties:
+                          discardOutput:
+                            description: Keeps none of the output, for work that may print secrets.
+                            nullable: true
+                            type: boolean
+                          exec:
+                            description: >-
+                              Runs a command in the pod, and succeeds on exit code 0. The operator needs
+                              --allow-exec.
+                            nullable: true
+                            properties:
+                              command:
+                                description: The program and its arguments. There is no shell.
+                                items:
+                                  type: string
+                                minItems: 1
+                                type: array
+                              container:
+                                description: Defaults to the container that kubectl exec would choose.
+                                nullable: true
+                                type: string
+                            required:
+                            - command
+                            type: object
+                          http:
+                            description: Sends a request to the pod, and succeeds on a status from 200 to 299.
+                            nullable: true
+                            properties:
+                              body:
+                                description: The body, as it is to be sent.
+                                nullable: true
+                                type: string
+                              headers:
+                                additionalProperties:
+                                  type: string
+                                description: The headers. Whoever can read the task can read them.
+                                nullable: true
+                                type: object
+                              method:
+                                description: Defaults to GET.
+                                enum:
+                                - GET
+                                - POST
+                                - PUT
+                                - PATCH
+                                - DELETE
+                                - null
+                                nullable: true
+                                type: string
+                              path:
+                                description: The path, without a query. Defaults to /.
+                                nullable: true
+                                pattern: ^[^?#]*$
+                                type: string
+                              port:
+                                description: The number or the name of the pod's port.
+                                maximum: 65535.0
+                                minimum: 1.0
+                                x-kubernetes-int-or-string: true
+                              query:
+                                additionalProperties:
+                                  type: string
+                                description: The query's names and values, which are encoded.
+                                nullable: true
+                                type: object
+                              scheme:
+                                description: HTTP, the default, or HTTPS, whose certificate is not checked.
+                                enum:
+                                - HTTP
+                                - HTTPS
+                                - null
+                                nullable: true
+                                type: string
+                            required:
+                            - port
+                            type: object
+                          job:
+                            description: Runs a batch Job beside the pod. The operator needs --allow-jobs.
+                            nullable: true
+                            properties:
+                              anyNode:
+                                description: Runs on any node that the target pod could run on, and not only on its own.
+                                nullable: true
+                                type: boolean
+                              template:
+                                description: |-
+                                  The Job's pod template. It gets the target pod's tolerations, and its containers get
+                                  TARGET_POD_NAME, TARGET_POD_IP and TARGET_NODE_NAME.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                            required:
+                            - template
+                            type: object
+                          repeatable:
+                            description: |-
+                              Running it twice does no harm, so it is retried after a failure or a crash. Otherwise a
+                              failure is final, and an outcome that was not seen waits for a person.
+                            nullable: true
+                            type: boolean
+                          restart:
+                            description: >-
+                              Evicts a StatefulSet's pod and waits until its successor is Ready. Write it as
+                              {}.
+                            nullable: true
+                            type: object
+                        type: object
+                        x-kubernetes-validations:
+                        - message: needs exactly one of exec, http, restart, job
+                          rule: "(has(self.exec) ? 1 : 0) + (has(self.http) ? 1 : 0) + (has(self.restart) ? 1 : 0) + (has(self.job) ? 1 : 0) == 1"
+                      maxItems: 16
+                      minItems: 1
+                      nullable: true
+                      type: array
+                  type: object
+                  x-kubernetes-validations:
+                  - message: needs exactly one of exec, http, restart, job, steps
+                    rule: "(has(self.exec) ? 1 : 0) + (has(self.http) ? 1 : 0) + (has(self.restart) ? 1 : 0) + (has(self.job) ? 1 : 0) + (has(self.steps) ? 1 : 0) == 1"
+                  - message: set repeatable and discardOutput on each step
+                    rule: "!has(self.steps) || !has(self.repeatable) && !has(self.discardOutput)"
+                maxItems: 100
+                minItems: 1
+                type: array
+              maxInFlight:
+                description: |-
+                  How many pods are worked on at once: a number, or a percentage of the job's pods, rounded
+                  down to no less than 1. Defaults to 1.
+                nullable: true
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: must be a number from 1, or a percentage from 1% to 100%
+                  rule: "type(self) == int ? self >= 1 : self.matches(r'^(([1-9][0-9]?|100)%)$')"
+              maxUnavailable:
+                description: |-
+                  How many of the target's pods may be down, for any reason, when a disruptive command takes
+                  one down: a number or a percentage. Defaults to 1.
+                nullable: true
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: must be a number from 1, or a percentage from 1% to 100%
+                  rule: "type(self) == int ? self >= 1 : self.matches(r'^(([1-9][0-9]?|100)%)$')"
+              notBefore:
+                description: The earliest time at which the task starts.
+                format: date-time
+                nullable: true
+                type: string
+              pauseBetweenPods:
+                description: How long to wait after a pod ends before the next starts.
+                maxLength: 32
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration such as 90s, 1h30m or 7d
+                  rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+              priority:
+                description: |-
+                  Queued tasks with a higher priority start first. A running task is never displaced.
+                  Defaults to 0.
+                format: int32
+                nullable: true
+                type: integer
+              retries:
+                description: >-
+                  How often a pod is tried again after a retryable failure. Defaults to the
+                  command's choice.
+                format: uint32
+                minimum: 0.0
+                nullable: true
+                type: integer
+              retryDelay:
+                description: |-
+                  The delay before the first retry, which then doubles up to 5m. Defaults to the command's
+                  choice.
+                maxLength: 32
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration such as 90s, 1h30m or 7d
+                  rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+              stopAfterFailures:
+                description: |-
+                  No further pod starts once this many have failed; 0 means never stop. Defaults to 1. A job
+                  with a failed pod is always the last to run.
+                format: uint32
+                minimum: 0.0
+                nullable: true
+                type: integer
+              target:
+                description: The workload whose pods are worked on. It cannot be changed.
+                properties:
+                  kind:
+                    description: StatefulSet, DaemonSet or Deployment.
+                    enum:
+                    - StatefulSet
+                    - DaemonSet
+                    - Deployment
+                    type: string
+                  name:
+                    description: Its name, in the task's own namespace.
+                    minLength: 1
+                    type: string
+                  selector:
+                    description: >-
+                      Works only on the pods with these labels. The others still count for
+                      maxUnavailable.
+                    nullable: true
+                    properties:
+                      matchExpressions:
+                        description: >-
+                          matchExpressions is a list of label selector requirements. The requirements are
+                          ANDed.
+                        items:
+                          description: >-
+                            A label selector requirement is a selector that contains values, a key, and an
+                            operator that relates the key and values.
+                          properties:
+                            key:
+                              description: key is the label key that the selector applies to.
+                              type: string
+                            operator:
+                              description: >-
+                                operator represents a key's relationship to a set of values. Valid operators
+                                are In, NotIn, Exists and DoesNotExist.
+                              type: string
+                            values:
+                              description: >-
+                                values is an array of string values. If the operator is In or NotIn, the values
+                                array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                array must be empty. This array is replaced during a strategic merge patch.
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: >-
+                          matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                          matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                          "key", the operator is "In", and the values array contains only "value". The
+                          requirements are ANDed.
+                        type: object
+                    type: object
+                required:
+                - kind
+                - name
+                type: object
+              timeouts:
+                description: How long each kind of wait may last.
+                nullable: true
+                properties:
+                  attempt:
+                    description: One attempt on one pod. Defaults to the command's choice, or else 1h.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s, 1h30m or 7d
+                      rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                  call:
+                    description: One short call to a handler, such as a poll or a gate. Defaults to 30s.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s, 1h30m or 7d
+                      rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                  gate:
+                    description: |-
+                      A closed gate, a spent budget of unavailable pods, or a refused eviction. Defaults to no
+                      limit.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s, 1h30m or 7d
+                      rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                  grace:
+                    description: |-
+                      How long an attempt that timed out or was cancelled keeps its slot if it is not seen to
+                      end. Defaults to 1m.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s, 1h30m or 7d
+                      rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                  pod:
+                    description: A planned pod that is missing or not Ready. Defaults to 10m.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s, 1h30m or 7d
+                      rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                  target:
+                    description: >-
+                      A target that is missing, or that a command cannot prepare its job on. Defaults
+                      to 5m.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s, 1h30m or 7d
+                      rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                  task:
+                    description: The whole run, from its admission. Defaults to no limit.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s, 1h30m or 7d
+                      rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                  unknown:
+                    description: A pod with an unknown outcome that nobody settles. Defaults to 24h.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s, 1h30m or 7d
+                      rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                type: object
+              ttlAfterFailed:
+                description: |-
+                  Takes the place of ttlAfterFinished for a task that failed or was cancelled: a duration,
+                  or "never".
+                maxLength: 32
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration such as 7d, or never
+                  rule: self.matches(r'^(never|([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+              ttlAfterFinished:
+                description: Deletes the task this long after its end. Defaults to never.
+                maxLength: 32
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration such as 90s, 1h30m or 7d
+                  rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+              windows:
+                description: Pods start only while one of these windows is open. Defaults to always.
+                items:
+                  description: Hours of the week in which pods may start. Pods in flight finish when it closes.
+                  properties:
+                    days:
+                      description: >-
+                        The days on which the window opens, such as Sat or Saturday. Defaults to every
+                        day.
+                      items:
+                        type: string
+                      type: array
+                    end:
+                      description: When it closes, as HH:MM. A time that is not after the start is on the next day.
+                      maxLength: 5
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a time such as 22:00
+                        rule: self.matches(r'^(([01][0-9]|2[0-3]):[0-5][0-9]|24:00)$')
+                    start:
+                      description: When it opens, as HH:MM on the wall clock.
+                      maxLength: 5
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a time such as 22:00
+                        rule: self.matches(r'^(([01][0-9]|2[0-3]):[0-5][0-9])$')
+                    timeZone:
+                      description: An IANA time zone, such as Europe/Berlin or UTC.
+                      type: string
+                  required:
+                  - end
+                  - start
+                  - timeZone
+                  type: object
+                maxItems: 50
+                nullable: true
+                type: array
+              zoneLabel:
+                description: The pod label that names a pod's zone or rack. Defaults to the target's own.
+                nullable: true
+                type: string
+              zonePolicy:
+                description: How a task moves through zones.
+                enum:
+                - OneAtATime
+                - Across
+                nullable: true
+                type: string
+            required:
+            - jobs
+            - target
+            type: object
+            x-kubernetes-validations:
+            - message: only the pods of a StatefulSet can be restarted
+              rule: >-
+                self.target.kind == 'StatefulSet' || self.jobs.all(job, !has(job.restart) &&
+                (!has(job.steps) || job.steps.all(step, !has(step.restart))))
+          status:
+            description: A ready-made status, to use as it is or to flatten into that of a new CRD.
+            nullable: true
+            properties:
+              completionTime:
+                description: When the task ended, well or not.
+                format: date-time
+                nullable: true
+                type: string
+              conditions:
+                description: Running, Waiting, and at the end one of Complete and Failed.
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              counts:
+                description: Pods by state, over all jobs.
+                nullable: true
+                properties:
+                  active:
+                    default: 0
+                    description: Those in flight or between attempts.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  failed:
+                    default: 0
+                    description: Those that failed for good.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  skipped:
+                    default: 0
+                    description: Those that were left out.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  succeeded:
+                    default: 0
+                    description: Those whose success was observed.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  total:
+                    default: 0
+                    description: All that were planned.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  unknown:
+                    default: 0
+                    description: Those on which the work may or may not have happened.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                type: object
+              job:
+                description: The current job, or the last that was begun.
+                nullable: true
+                type: string
+              ledgerSequence:
+                description: The last write of the ledger that this status has seen.
+                format: int64
+                nullable: true
+                type: integer
+              observedGeneration:
+                description: The generation of the task that this status is about.
+                format: int64
+                nullable: true
+                type: integer
+              phase:
+                description: Where a task is in its life.
+                enum:
+                - Pending
+                - Running
+                - Blocked
+                - Stopping
+                - Succeeded
+                - Failed
+                - Cancelled
+                - Planned
+                nullable: true
+                type: string
+              pods:
+                description: >-
+                  Up to 60 pods that need attention, are in flight, or were skipped, in that
+                  order.
+                items:
+                  description: One pod's work in one job.
+                  properties:
+                    attempts:
+                      description: How often the work was started.
+                      format: uint32
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    job:
+                      description: The job.
+                      type: string
+                    message:
+                      description: The last error, or why the pod was skipped.
+                      nullable: true
+                      type: string
+                    name:
+                      description: The pod, or the target for a job that runs once.
+                      type: string
+                    state:
+                      description: Where the work stands.
+                      enum:
+                      - Pending
+                      - Starting
+                      - Running
+                      - Succeeded
+                      - Failed
+                      - Skipped
+                      - Unknown
+                      type: string
+                  required:
+                  - job
+                  - name
+                  - state
+                  type: object
+                type: array
+              progress:
+                description: Finished pods over planned pods, such as 12/300.
+                nullable: true
+                type: string
+              startTime:
+                description: When the task was admitted.
+                format: date-time
+                nullable: true
+                type: string
+              waiting:
+                description: What the task waits for.
+                nullable: true
+                properties:
+                  message:
+                    description: The particulars.
+                    type: string
+                  reason:
+                    description: The kind of wait.
+                    type: string
+                  since:
+                    description: When this kind of wait began.
+                    format: date-time
+                    type: string
+                  until:
+                    description: When it ends or times out, if that is known.
+                    format: date-time
+                    nullable: true
+                    type: string
+                required:
+                - message
+                - reason
+                - since
+                type: object
+            type: object
+        required:
+        - spec
+        title: PodTask
+        type: object
+        x-kubernetes-validations:
+        - message: spec.target cannot be changed; create a new task
+          rule: >-
+            has(self.spec.target) == has(oldSelf.spec.target) && (!has(self.spec.target) ||
+            self.spec.target == oldSelf.spec.target)
+        - message: spec.jobs cannot be changed; create a new task
+          rule: >-
+            has(self.spec.jobs) == has(oldSelf.spec.jobs) && (!has(self.spec.jobs) ||
+            self.spec.jobs == oldSelf.spec.jobs)
+        - message: spec.gate cannot be changed; create a new task
+          rule: >-
+            has(self.spec.gate) == has(oldSelf.spec.gate) && (!has(self.spec.gate) ||
+            self.spec.gate == oldSelf.spec.gate)
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: podtaskschedules.kube-tasks.io
+spec:
+  group: kube-tasks.io
+  names:
+    kind: PodTaskSchedule
+    plural: podtaskschedules
+    shortNames:
+    - pts
+    singular: podtaskschedule
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.schedule
+      name: Schedule
+      type: string
+    - jsonPath: .spec.timeZone
+      name: Timezone
+      type: string
+    - jsonPath: .spec.template.target.name
+      name: Target
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].reason
+      name: State
+      type: string
+    - jsonPath: .status.lastScheduleTime
+      name: Last
+      type: date
+    - jsonPath: .status.nextScheduleTime
+      name: Next
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: Creates a PodTask at each tick of a cron line.
+        properties:
+          spec:
+            description: When to create which task.
+            properties:
+              failedHistoryLimit:
+                description: How many tasks that failed or were cancelled are kept. Defaults to 3.
+                format: uint32
+                minimum: 0.0
+                nullable: true
+                type: integer
+              overlapPolicy:
+                description: What a tick does while an earlier task of its schedule has not ended.
+                enum:
+                - Forbid
+                - Allow
+                - Replace
+                nullable: true
+                type: string
+              schedule:
+                description: >-
+                  A cron line such as "0 2 * * *" or "@daily". A sixth field, in front, gives the
+                  seconds.
+                maxLength: 256
+                type: string
+                x-kubernetes-validations:
+                - message: must be a cron line such as 0 2 * * *, or @daily
+                  rule: self.matches(r'^(\s*(@[a-z]+|\S+(\s+\S+){4,5})\s*)$')
+              startingDeadline:
+                description: How late a tick may be, such as 30m, before it is skipped. Defaults to any time.
+                maxLength: 32
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration such as 90s, 1h30m or 7d
+                  rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+              successfulHistoryLimit:
+                description: How many tasks that succeeded are kept. Defaults to 3.
+                format: uint32
+                minimum: 0.0
+                nullable: true
+                type: integer
+              suspend:
+                description: Creates no tasks. The ticks that pass meanwhile are not made up for.
+                nullable: true
+                type: boolean
+              template:
+                description: The spec of each PodTask. An edit applies from the next tick on.
+                properties:
+                  canary:
+                    description: Runs each job on a few pods first, then waits.
+                    nullable: true
+                    properties:
+                      pods:
+                        description: How many pods go first. Defaults to 1.
+                        format: uint32
+                        minimum: 1.0
+                        nullable: true
+                        type: integer
+                      soak:
+                        description: |-
+                          How long those pods must then stay Ready, with the command's gate open, before the rest
+                          start. Defaults to 0s.
+                        maxLength: 32
+                        nullable: true
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration such as 90s, 1h30m or 7d
+                          rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                    type: object
+                  concurrencyPolicy:
+                    description: Whether a task shares its target. Two tasks run together only if both allow it.
+                    enum:
+                    - Forbid
+                    - Allow
+                    nullable: true
+                    type: string
+                  dryRun:
+                    description: >-
+                      Reports the pods, their order and what would block them today, and touches
+                      nothing.
+                    nullable: true
+                    type: boolean
+                  gate:
+                    description: A health check that must pass before each pod starts. It cannot be changed.
+                    nullable: true
+                    properties:
+                      exec:
+                        description: Passes on exit code 0. The operator needs --allow-exec.
+                        nullable: true
+                        properties:
+                          command:
+                            description: The program and its arguments. There is no shell.
+                            items:
+                              type: string
+                            minItems: 1
+                            type: array
+                          container:
+                            description: Defaults to the container that kubectl exec would choose.
+                            nullable: true
+                            type: string
+                        required:
+                        - command
+                        type: object
+                      http:
+                        description: Passes on a status from 200 to 299.
+                        nullable: true
+                        properties:
+                          body:
+                            description: The body, as it is to be sent.
+                            nullable: true
+                            type: string
+                          headers:
+                            additionalProperties:
+                              type: string
+                            description: The headers. Whoever can read the task can read them.
+                            nullable: true
+                            type: object
+                          method:
+                            description: Defaults to GET.
+                            enum:
+                            - GET
+                            - POST
+                            - PUT
+                            - PATCH
+                            - DELETE
+                            - null
+                            nullable: true
+                            type: string
+                          path:
+                            description: The path, without a query. Defaults to /.
+                            nullable: true
+                            pattern: ^[^?#]*$
+                            type: string
+                          port:
+                            description: The number or the name of the pod's port.
+                            maximum: 65535.0
+                            minimum: 1.0
+                            x-kubernetes-int-or-string: true
+                          query:
+                            additionalProperties:
+                              type: string
+                            description: The query's names and values, which are encoded.
+                            nullable: true
+                            type: object
+                          scheme:
+                            description: HTTP, the default, or HTTPS, whose certificate is not checked.
+                            enum:
+                            - HTTP
+                            - HTTPS
+                            - null
+                            nullable: true
+                            type: string
+                        required:
+                        - port
+                        type: object
+                      pods:
+                        description: |-
+                          Which of the workload's pods must pass, each within 10 seconds: All, the default; Others, which
+                          leaves out the pod that is next; or Next.
+                        enum:
+                        - All
+                        - Others
+                        - Next
+                        - null
+                        nullable: true
+                        type: string
+                    type: object
+                    x-kubernetes-validations:
+                    - message: needs exactly one of exec, http
+                      rule: "(has(self.exec) ? 1 : 0) + (has(self.http) ? 1 : 0) == 1"
+                  jobs:
+                    description: >-
+                      The jobs, which run one after the other, each on all of its pods. They cannot
+                      be changed.
+                    items:
+                      description: One of exec, http, restart, job and steps.
+                      properties:
+                        discardOutput:
+                          description: Keeps none of the output, for work that may print secrets.
+                          nullable: true
+                          type: boolean
+                        disruptive:
+                          description: >-
+                            The job takes its pod out of service, so maxUnavailable applies. A restart
+                            always does.
+                          nullable: true
+                          type: boolean
+                        exec:
+                          description: >-
+                            Runs a command in the pod, and succeeds on exit code 0. The operator needs
+                            --allow-exec.
+                          nullable: true
+                          properties:
+                            command:
+                              description: The program and its arguments. There is no shell.
+                              items:
+                                type: string
+                              minItems: 1
+                              type: array
+                            container:
+                              description: Defaults to the container that kubectl exec would choose.
+                              nullable: true
+                              type: string
+                          required:
+                          - command
+                          type: object
+                        http:
+                          description: Sends a request to the pod, and succeeds on a status from 200 to 299.
+                          nullable: true
+                          properties:
+                            body:
+                              description: The body, as it is to be sent.
+                              nullable: true
+                              type: string
+                            headers:
+                              additionalProperties:
+                                type: string
+                              description: The headers. Whoever can read the task can read them.
+                              nullable: true
+                              type: object
+                            method:
+                              description: Defaults to GET.
+                              enum:
+                              - GET
+                              - POST
+                              - PUT
+                              - PATCH
+                              - DELETE
+                              - null
+                              nullable: true
+                              type: string
+                            path:
+                              description: The path, without a query. Defaults to /.
+                              nullable: true
+                              pattern: ^[^?#]*$
+                              type: string
+                            port:
+                              description: The number or the name of the pod's port.
+                              maximum: 65535.0
+                              minimum: 1.0
+                              x-kubernetes-int-or-string: true
+                            query:
+                              additionalProperties:
+                                type: string
+                              description: The query's names and values, which are encoded.
+                              nullable: true
+                              type: object
+                            scheme:
+                              description: HTTP, the default, or HTTPS, whose certificate is not checked.
+                              enum:
+                              - HTTP
+                              - HTTPS
+                              - null
+                              nullable: true
+                              type: string
+                          required:
+                          - port
+                          type: object
+                        job:
+                          description: Runs a batch Job beside the pod. The operator needs --allow-jobs.
+                          nullable: true
+                          properties:
+                            anyNode:
+                              description: Runs on any node that the target pod could run on, and not only on its own.
+                              nullable: true
+                              type: boolean
+                            template:
+                              description: |-
+                                The Job's pod template. It gets the target pod's tolerations, and its containers get
+                                TARGET_POD_NAME, TARGET_POD_IP and TARGET_NODE_NAME.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                          required:
+                          - template
+                          type: object
+                        name:
+                          description: What status and events call this job. Defaults to its kind, such as exec.
+                          maxLength: 63
+                          nullable: true
+                          type: string
+                        pods:
+                          description: Narrows this job to some of the pods.
+                          nullable: true
+                          properties:
+                            names:
+                              description: Only these pods. Each must belong to the target.
+                              items:
+                                type: string
+                              nullable: true
+                              type: array
+                            selector:
+                              description: Only pods with these labels.
+                              nullable: true
+                              properties:
+                                matchExpressions:
+                                  description: >-
+                                    matchExpressions is a list of label selector requirements. The requirements are
+                                    ANDed.
+                                  items:
+                                    description: >-
+                                      A label selector requirement is a selector that contains values, a key, and an
+                                      operator that relates the key and values.
+                                    properties:
+                                      key:
+                                        description: key is the label key that the selector applies to.
+                                        type: string
+                                      operator:
+                                        description: >-
+                                          operator represents a key's relationship to a set of values. Valid operators
+                                          are In, NotIn, Exists and DoesNotExist.
+                                        type: string
+                                      values:
+                                        description: >-
+                                          values is an array of string values. If the operator is In or NotIn, the values
+                                          array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                          array must be empty. This array is replaced during a strategic merge patch.
+                                        items:
+                                          type: string
+                                        type: array
+                                    required:
+                                    - key
+                                    - operator
+                                    type: object
+                                  type: array
+                                matchLabels:
+                                  additionalProperties:
+                                    type: string
+                                  description: >-
+                                    matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                                    matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                                    "key", the operator is "In", and the values array contains only "value". The
+                                    requirements are ANDed.
+                                  type: object
+                              type: object
+                            zones:
+                              description: Only the pods of these zones. Each must have a pod.
+                              items:
+                                type: string
+                              nullable: true
+                              type: array
+                          type: object
+                        repair:
+                          description: The job may start on a pod that is not Ready.
+                          nullable: true
+                          type: boolean
+                        repeatable:
+                          description: |-
+                            Running it twice does no harm, so it is retried after a failure or a crash. Otherwise a
+                            failure is final, and an outcome that was not seen waits for a person.
+                          nullable: true
+                          type: boolean
+                        restart:
+                          description: >-
+                            Evicts a StatefulSet's pod and waits until its successor is Ready. Write it as
+                            {}.
+                          nullable: true
+                          type: object
+                        steps:
+                          description: >-
+                            Several things to do to one pod before the next pod starts, such as drain,
+                            restart, verify.
+                          items:
+                            description: One of exec, http, restart and job.
+                            properties:
+                              discardOutput:
+                                description: Keeps none of the output, for work that may print secrets.
+                                nullable: true
+                                type: boolean
+                              exec:
+                                description: >-
+                                  Runs a command in the pod, and succeeds on exit code 0. The operator needs
+                                  --allow-exec.
+                                nullable: true
+                                properties:
+                                  command:
+                                    description: The program and its arguments. There is no shell.
+                                    items:
+                                      type: string
+                                    minItems: 1
+                                    type: array
+                                  container:
+                                    description: Defaults to the container that kubectl exec would choose.
+                                    nullable: true
+                                    type: string
+                                required:
+                                - command
+                                type: object
+                              http:
+                                description: Sends a request to the pod, and succeeds on a status from 200 to 299.
+                                nullable: true
+                                properties:
+                                  body:
+                                    description: The body, as it is to be sent.
+                                    nullable: true
+                                    type: string
+                                  headers:
+                                    additionalProperties:
+                                      type: string
+                                    description: The headers. Whoever can read the task can read them.
+                                    nullable: true
+                                    type: object
+                                  method:
+                                    description: Defaults to GET.
+                                    enum:
+                                    - GET
+                                    - POST
+                                    - PUT
+                                    - PATCH
+                                    - DELETE
+                                    - null
+                                    nullable: true
+                                    type: string
+                                  path:
+                                    description: The path, without a query. Defaults to /.
+                                    nullable: true
+                                    pattern: ^[^?#]*$
+                                    type: string
+                                  port:
+                                    description: The number or the name of the pod's port.
+                                    maximum: 65535.0
+                                    minimum: 1.0
+                                    x-kubernetes-int-or-string: true
+                                  query:
+                                    additionalProperties:
+                                      type: string
+                                    description: The query's names and values, which are encoded.
+                                    nullable: true
+                                    type: object
+                                  scheme:
+                                    description: HTTP, the default, or HTTPS, whose certificate is not checked.
+                                    enum:
+                                    - HTTP
+                                    - HTTPS
+                                    - null
+                                    nullable: true
+                                    type: string
+                                required:
+                                - port
+                                type: object
+                              job:
+                                description: Runs a batch Job beside the pod. The operator needs --allow-jobs.
+                                nullable: true
+                                properties:
+                                  anyNode:
+                                    description: Runs on any node that the target pod could run on, and not only on its own.
+                                    nullable: true
+                                    type: boolean
+                                  template:
+                                    description: |-
+                                      The Job's pod template. It gets the target pod's tolerations, and its containers get
+                                      TARGET_POD_NAME, TARGET_POD_IP and TARGET_NODE_NAME.
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                required:
+                                - template
+                                type: object
+                              repeatable:
+                                description: |-
+                                  Running it twice does no harm, so it is retried after a failure or a crash. Otherwise a
+                                  failure is final, and an outcome that was not seen waits for a person.
+                                nullable: true
+                                type: boolean
+                              restart:
+                                description: >-
+                                  Evicts a StatefulSet's pod and waits until its successor is Ready. Write it as
+                                  {}.
+                                nullable: true
+                                type: object
+                            type: object
+                            x-kubernetes-validations:
+                            - message: needs exactly one of exec, http, restart, job
+                              rule: "(has(self.exec) ? 1 : 0) + (has(self.http) ? 1 : 0) + (has(self.restart) ? 1 : 0) + (has(self.job) ? 1 : 0) == 1"
+                          maxItems: 16
+                          minItems: 1
+                          nullable: true
+                          type: array
+                      type: object
+                      x-kubernetes-validations:
+                      - message: needs exactly one of exec, http, restart, job, steps
+                        rule: "(has(self.exec) ? 1 : 0) + (has(self.http) ? 1 : 0) + (has(self.restart) ? 1 : 0) + (has(self.job) ? 1 : 0) + (has(self.steps) ? 1 : 0) == 1"
+                      - message: set repeatable and discardOutput on each step
+                        rule: "!has(self.steps) || !has(self.repeatable) && !has(self.discardOutput)"
+                    maxItems: 100
+                    minItems: 1
+                    type: array
+                  maxInFlight:
+                    description: |-
+                      How many pods are worked on at once: a number, or a percentage of the job's pods, rounded
+                      down to no less than 1. Defaults to 1.
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a number from 1, or a percentage from 1% to 100%
+                      rule: "type(self) == int ? self >= 1 : self.matches(r'^(([1-9][0-9]?|100)%)$')"
+                  maxUnavailable:
+                    description: |-
+                      How many of the target's pods may be down, for any reason, when a disruptive command takes
+                      one down: a number or a percentage. Defaults to 1.
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a number from 1, or a percentage from 1% to 100%
+                      rule: "type(self) == int ? self >= 1 : self.matches(r'^(([1-9][0-9]?|100)%)$')"
+                  notBefore:
+                    description: The earliest time at which the task starts.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  pauseBetweenPods:
+                    description: How long to wait after a pod ends before the next starts.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s, 1h30m or 7d
+                      rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                  priority:
+                    description: |-
+                      Queued tasks with a higher priority start first. A running task is never displaced.
+                      Defaults to 0.
+                    format: int32
+                    nullable: true
+                    type: integer
+                  retries:
+                    description: >-
+                      How often a pod is tried again after a retryable failure. Defaults to the
+                      command's choice.
+                    format: uint32
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  retryDelay:
+                    description: |-
+                      The delay before the first retry, which then doubles up to 5m. Defaults to the command's
+                      choice.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s, 1h30m or 7d
+                      rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                  stopAfterFailures:
+                    description: |-
+                      No further pod starts once this many have failed; 0 means never stop. Defaults to 1. A job
+                      with a failed pod is always the last to run.
+                    format: uint32
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  target:
+                    description: The workload whose pods are worked on. It cannot be changed.
+                    properties:
+                      kind:
+                        description: StatefulSet, DaemonSet or Deployment.
+                        enum:
+                        - StatefulSet
+                        - DaemonSet
+                        - Deployment
+                        type: string
+                      name:
+                        description: Its name, in the task's own namespace.
+                        minLength: 1
+                        type: string
+                      selector:
+                        description: >-
+                          Works only on the pods with these labels. The others still count for
+                          maxUnavailable.
+                        nullable: true
+                        properties:
+                          matchExpressions:
+                            description: >-
+                              matchExpressions is a list of label selector requirements. The requirements are
+                              ANDed.
+                            items:
+                              description: >-
+                                A label selector requirement is a selector that contains values, a key, and an
+                                operator that relates the key and values.
+                              properties:
+                                key:
+                                  description: key is the label key that the selector applies to.
+                                  type: string
+                                operator:
+                                  description: >-
+                                    operator represents a key's relationship to a set of values. Valid operators
+                                    are In, NotIn, Exists and DoesNotExist.
+                                  type: string
+                                values:
+                                  description: >-
+                                    values is an array of string values. If the operator is In or NotIn, the values
+                                    array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                    array must be empty. This array is replaced during a strategic merge patch.
+                                  items:
+                                    type: string
+                                  type: array
+                              required:
+                              - key
+                              - operator
+                              type: object
+                            type: array
+                          matchLabels:
+                            additionalProperties:
+                              type: string
+                            description: >-
+                              matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                              matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                              "key", the operator is "In", and the values array contains only "value". The
+                              requirements are ANDed.
+                            type: object
+                        type: object
+                    required:
+                    - kind
+                    - name
+                    type: object
+                  timeouts:
+                    description: How long each kind of wait may last.
+                    nullable: true
+                    properties:
+                      attempt:
+                        description: One attempt on one pod. Defaults to the command's choice, or else 1h.
+                        maxLength: 32
+                        nullable: true
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration such as 90s, 1h30m or 7d
+                          rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                      call:
+                        description: One short call to a handler, such as a poll or a gate. Defaults to 30s.
+                        maxLength: 32
+                        nullable: true
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration such as 90s, 1h30m or 7d
+                          rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                      gate:
+                        description: |-
+                          A closed gate, a spent budget of unavailable pods, or a refused eviction. Defaults to no
+                          limit.
+                        maxLength: 32
+                        nullable: true
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration such as 90s, 1h30m or 7d
+                          rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                      grace:
+                        description: |-
+                          How long an attempt that timed out or was cancelled keeps its slot if it is not seen to
+                          end. Defaults to 1m.
+                        maxLength: 32
+                        nullable: true
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration such as 90s, 1h30m or 7d
+                          rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                      pod:
+                        description: A planned pod that is missing or not Ready. Defaults to 10m.
+                        maxLength: 32
+                        nullable: true
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration such as 90s, 1h30m or 7d
+                          rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                      target:
+                        description: >-
+                          A target that is missing, or that a command cannot prepare its job on. Defaults
+                          to 5m.
+                        maxLength: 32
+                        nullable: true
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration such as 90s, 1h30m or 7d
+                          rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                      task:
+                        description: The whole run, from its admission. Defaults to no limit.
+                        maxLength: 32
+                        nullable: true
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration such as 90s, 1h30m or 7d
+                          rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                      unknown:
+                        description: A pod with an unknown outcome that nobody settles. Defaults to 24h.
+                        maxLength: 32
+                        nullable: true
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration such as 90s, 1h30m or 7d
+                          rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                    type: object
+                  ttlAfterFailed:
+                    description: |-
+                      Takes the place of ttlAfterFinished for a task that failed or was cancelled: a duration,
+                      or "never".
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 7d, or never
+                      rule: self.matches(r'^(never|([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                  ttlAfterFinished:
+                    description: Deletes the task this long after its end. Defaults to never.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s, 1h30m or 7d
+                      rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                  windows:
+                    description: Pods start only while one of these windows is open. Defaults to always.
+                    items:
+                      description: Hours of the week in which pods may start. Pods in flight finish when it closes.
+                      properties:
+                        days:
+                          description: >-
+                            The days on which the window opens, such as Sat or Saturday. Defaults to every
+                            day.
+                          items:
+                            type: string
+                          type: array
+                        end:
+                          description: When it closes, as HH:MM. A time that is not after the start is on the next day.
+                          maxLength: 5
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a time such as 22:00
+                            rule: self.matches(r'^(([01][0-9]|2[0-3]):[0-5][0-9]|24:00)$')
+                        start:
+                          description: When it opens, as HH:MM on the wall clock.
+                          maxLength: 5
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a time such as 22:00
+                            rule: self.matches(r'^(([01][0-9]|2[0-3]):[0-5][0-9])$')
+                        timeZone:
+                          description: An IANA time zone, such as Europe/Berlin or UTC.
+                          type: string
+                      required:
+                      - end
+                      - start
+                      - timeZone
+                      type: object
+                    maxItems: 50
+                    nullable: true
+                    type: array
+                  zoneLabel:
+                    description: The pod label that names a pod's zone or rack. Defaults to the target's own.
+                    nullable: true
+                    type: string
+                  zonePolicy:
+                    description: How a task moves through zones.
+                    enum:
+                    - OneAtATime
+                    - Across
+                    nullable: true
+                    type: string
+                required:
+                - jobs
+                - target
+                type: object
+                x-kubernetes-validations:
+                - message: only the pods of a StatefulSet can be restarted
+                  rule: >-
+                    self.target.kind == 'StatefulSet' || self.jobs.all(job, !has(job.restart) &&
+                    (!has(job.steps) || job.steps.all(step, !has(step.restart))))
+              timeZone:
+                description: An IANA time zone, such as Europe/Berlin. Defaults to UTC.
+                maxLength: 64
+                minLength: 1
+                nullable: true
+                type: string
+            required:
+            - schedule
+            - template
+            type: object
+          status:
+            description: >-
+              A ready-made status of a schedule, to use as it is or to flatten into that of a
+              new CRD.
+            nullable: true
+            properties:
+              active:
+                description: Up to 20 of its tasks that have not ended, oldest first.
+                items:
+                  type: string
+                type: array
+              conditions:
+                description: Ready, which is False while the schedule is suspended, invalid or in trouble.
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              lastScheduleTime:
+                description: The last tick for which a task was created.
+                format: date-time
+                nullable: true
+                type: string
+              lastSkip:
+                description: Which ticks were last skipped, and why.
+                nullable: true
+                type: string
+              nextScheduleTime:
+                description: The next tick, unless the schedule is suspended or invalid.
+                format: date-time
+                nullable: true
+                type: string
+              observedGeneration:
+                description: The generation of the schedule that this status is about.
+                format: int64
+                nullable: true
+                type: integer
+              skippedTicks:
+                description: How many ticks have got no task, apart from those of a suspension.
+                format: int64
+                nullable: true
+                type: integer
+            type: object
+        required:
+        - spec
+        title: PodTaskSchedule
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
