@@ -1,5 +1,7 @@
 use jiff::Timestamp;
-use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, StatefulSet};
+use k8s_openapi::api::apps::v1::{
+    DaemonSet, DaemonSetSpec, Deployment, DeploymentSpec, StatefulSet, StatefulSetSpec,
+};
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 use kube::core::{ApiResource, Selector};
@@ -65,6 +67,11 @@ pub(crate) fn ready_since(pod: &Pod) -> Option<Timestamp> {
     pod.metadata.deletion_timestamp.is_none().then_some(since)
 }
 
+/// A workload's `spec`, which is an `Option` up to Kubernetes 1.36 and required from 1.37 on.
+pub(crate) fn workload_spec<'a, S>(spec: impl Into<Option<&'a S>>) -> Option<&'a S> {
+    spec.into()
+}
+
 fn workload_selector(selector: Option<&LabelSelector>) -> Result<Selector> {
     selector.cloned().unwrap_or_default().try_into().map_err(Error::terminal)
 }
@@ -75,7 +82,7 @@ fn is_orphan_or_child(pod: &ObjectMeta, workload: &ObjectMeta) -> bool {
 
 impl Target for StatefulSet {
     fn selector(&self) -> Result<Selector> {
-        workload_selector(self.spec.as_ref().map(|spec| &spec.selector))
+        workload_selector(workload_spec::<StatefulSetSpec>(&self.spec).map(|spec| &spec.selector))
     }
 
     fn owns(&self, pod: &ObjectMeta) -> bool {
@@ -88,7 +95,7 @@ impl Target for StatefulSet {
 
 impl Target for DaemonSet {
     fn selector(&self) -> Result<Selector> {
-        workload_selector(self.spec.as_ref().map(|spec| &spec.selector))
+        workload_selector(workload_spec::<DaemonSetSpec>(&self.spec).map(|spec| &spec.selector))
     }
 
     fn owns(&self, pod: &ObjectMeta) -> bool {
@@ -98,7 +105,7 @@ impl Target for DaemonSet {
 
 impl Target for Deployment {
     fn selector(&self) -> Result<Selector> {
-        workload_selector(self.spec.as_ref().map(|spec| &spec.selector))
+        workload_selector(workload_spec::<DeploymentSpec>(&self.spec).map(|spec| &spec.selector))
     }
 
     fn owns(&self, pod: &ObjectMeta) -> bool {

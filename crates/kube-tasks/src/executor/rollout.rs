@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use k8s_openapi::api::apps::v1::StatefulSet;
+use k8s_openapi::api::apps::v1::{StatefulSet, StatefulSetSpec};
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{ListParams, Patch};
 use kube::core::Expression;
@@ -11,6 +11,7 @@ use serde_json::json;
 
 use super::pods::{beside, exactly};
 use super::{Attempt, Outcome, PodExecutor};
+use crate::target::workload_spec;
 use crate::{Error, Handle, Result, Target, Work, contain};
 
 /// Rolls the target's StatefulSets one at a time, by stamping their pod templates.
@@ -66,7 +67,7 @@ impl Rollout {
     }
 
     fn stamp_of<'a>(&self, set: &'a StatefulSet) -> Option<&'a String> {
-        set.spec.as_ref()?.template.metadata.as_ref()?.annotations.as_ref()?.get(&self.annotation)
+        spec_of(set)?.template.metadata.as_ref()?.annotations.as_ref()?.get(&self.annotation)
     }
 
     /// The stamp that this attempt has put on the set, or a controller that had the task before us.
@@ -128,9 +129,13 @@ async fn delete_old_pods(set: &StatefulSet, pods: Api<Pod>) -> Result<()> {
     Ok(())
 }
 
+fn spec_of(set: &StatefulSet) -> Option<&StatefulSetSpec> {
+    workload_spec(&set.spec)
+}
+
 /// Why a new template would not reach every pod.
 fn obstacle(set: &StatefulSet) -> Option<&'static str> {
-    let strategy = set.spec.as_ref()?.update_strategy.as_ref()?;
+    let strategy = spec_of(set)?.update_strategy.as_ref()?;
     if strategy.type_.as_deref() == Some("OnDelete") {
         return Some("its update strategy is OnDelete");
     }
@@ -139,7 +144,7 @@ fn obstacle(set: &StatefulSet) -> Option<&'static str> {
 }
 
 fn is_rolled(set: &StatefulSet) -> bool {
-    let (Some(spec), Some(status)) = (&set.spec, &set.status) else { return false };
+    let (Some(spec), Some(status)) = (spec_of(set), &set.status) else { return false };
     let counts = [Some(status.replicas), status.updated_replicas, status.ready_replicas];
     status.observed_generation >= set.metadata.generation
         && status.current_revision == status.update_revision
