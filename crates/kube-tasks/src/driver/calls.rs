@@ -36,12 +36,21 @@ struct Running {
     task: AbortHandle,
     stop: watch::Sender<bool>,
     starts: bool,
+    answered: bool,
 }
 
 impl Calls {
     /// Whether the reply to a start has yet to come or to be stored.
     pub fn is_starting(&self) -> bool {
         self.running.values().any(|running| running.starts)
+    }
+
+    pub fn awaits_answer(&self) -> bool {
+        self.running.values().any(|running| !running.answered)
+    }
+
+    pub fn note_answer(&mut self, id: CallId) {
+        self.running.entry(id).and_modify(|running| running.answered = true);
     }
 }
 
@@ -87,7 +96,7 @@ impl<T: Task> Entry<T> {
                 let _ = answers.send((uid, call.id, reply));
             };
             let task = tokio::spawn(answering.instrument(self.span.clone())).abort_handle();
-            self.calls.running.insert(call.id, Running { task, stop, starts });
+            self.calls.running.insert(call.id, Running { task, stop, starts, answered: false });
         }
         let memory = &self.state.memory;
         self.calls.running.retain(|&id, running| {

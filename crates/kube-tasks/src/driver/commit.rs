@@ -30,6 +30,7 @@ enum Fate {
 
 impl<T: Task> Entry<T> {
     pub fn deliver(&mut self, id: CallId, reply: Reply) {
+        self.calls.note_answer(id);
         if let Some(unconfirmed) = &mut self.unconfirmed {
             unconfirmed.replies.push((id, reply.clone(), now()));
         }

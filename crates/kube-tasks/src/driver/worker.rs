@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use kube::ResourceExt;
@@ -12,6 +13,7 @@ use kube_tasks_core::planner::{
 };
 use kube_tasks_core::present;
 use tokio::sync::{Notify, mpsc};
+use tokio::time::{Instant, timeout_at};
 use tracing::Instrument;
 
 use super::entry::Entry;
@@ -19,6 +21,9 @@ use super::metadata::owner_reference;
 use super::surroundings::Surroundings;
 use super::{Engine, now, sleep_towards};
 use crate::{Reason, Task};
+
+/// How long an answer waits for others. They would wait about as long behind its write.
+const GATHERING: Duration = Duration::from_millis(5);
 
 /// News from the dispatcher.
 pub(super) enum Change {
@@ -73,6 +78,9 @@ impl<T: Task> Worker<T> {
     pub async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<Vec<Change>>) {
         let engine = self.engine.clone();
         loop {
+            if let Ok(answer) = self.answers.1.try_recv() {
+                self.gather(answer).await;
+            }
             // The semaphore is never closed.
             let turn = engine.turns.acquire().await;
             while let Ok(changes) = inbox.try_recv() {
@@ -97,7 +105,7 @@ impl<T: Task> Worker<T> {
                     Some(changes) => self.take_in(changes),
                     None => return,
                 },
-                Some(answer) = self.answers.1.recv() => self.deliver(answer),
+                Some(answer) = self.answers.1.recv() => self.gather(answer).await,
                 () = self.changed.notified() => {}
                 () = sleep_towards(wake) => {}
             }
@@ -127,6 +135,17 @@ impl<T: Task> Worker<T> {
                     }
                 }
             }
+        }
+    }
+
+    /// Calls that are made together answer close together, and should share a write.
+    async fn gather(&mut self, first: Answer) {
+        let latest = Instant::now() + GATHERING;
+        self.deliver(first);
+        while self.entries.values().any(|entry| entry.calls.awaits_answer())
+            && let Ok(Some(answer)) = timeout_at(latest, self.answers.1.recv()).await
+        {
+            self.deliver(answer);
         }
     }
 

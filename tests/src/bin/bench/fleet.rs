@@ -43,6 +43,10 @@ impl Fleet {
         let mut crds = serde_saphyr::from_slice_multiple(&printed.stdout)?;
         let GroupVersionKind { group, version, kind } = datacenter_kind();
         crds.push(from_value(objects::schemaless_crd(&group, &version, &kind))?);
+        // Upstream installs it too. While it is absent, the operator keeps looking for it.
+        let schedules =
+            objects::schemaless_crd("control.k8ssandra.io", "v1alpha1", "ScheduledTask");
+        crds.push(from_value(schedules)?);
         for crd in crds {
             cluster.install_crd(crd).await?;
         }
