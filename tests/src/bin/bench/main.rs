@@ -15,6 +15,7 @@ use anyhow::Result;
 use clap::Parser;
 use clap::builder::PossibleValuesParser;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::time::error::Elapsed;
 
 use case::{CASES, Case};
 use contender::Contenders;
@@ -73,11 +74,21 @@ async fn main() -> Result<()> {
         for _ in 0..flags.runs {
             for (contender, runs) in &mut results {
                 if runs.iter().map(|run: &Figures| run.seconds).sum::<f64>() < ENOUGH_SECONDS {
-                    runs.push(trial::run(case, &fleet, contender).await?);
+                    let is_ours = std::ptr::eq(*contender, contenders.ours(case));
+                    match trial::run(case, &fleet, contender).await {
+                        Err(error) if error.is::<Elapsed>() && !is_ours => {
+                            eprintln!(
+                                "{} stalled on {}; that run is left out",
+                                contender.name, case.name
+                            );
+                            trial::clear(&fleet).await?;
+                        }
+                        figures => runs.push(figures?),
+                    }
                 }
             }
         }
-        for (contender, runs) in results {
+        for (contender, runs) in results.into_iter().filter(|(_, runs)| !runs.is_empty()) {
             let row = Row::median(case, &contender.name, runs);
             println!("{}", if flags.json { serde_json::to_string(&row)? } else { row.to_string() });
             rows.push(row);

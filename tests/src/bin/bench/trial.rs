@@ -152,7 +152,7 @@ async fn follow(fleet: &Fleet, targets: &[String]) -> Result<Batch> {
     Ok(batch)
 }
 
-async fn clear(fleet: &Fleet) -> Result<()> {
+pub async fn clear(fleet: &Fleet) -> Result<()> {
     let measured = ListParams::default().labels(MEASURED);
     fleet.tasks.delete_collection(&Default::default(), &measured).await?;
     Ok(())
