@@ -68,31 +68,32 @@ async fn main() -> Result<()> {
     let chosen = |case: &&Case| flags.only.is_empty() || flags.only.contains(&case.name.into());
     let mut rows = Vec::new();
     for case in CASES.iter().filter(chosen) {
-        let fleet = Fleet::create(case, contenders.ours(case)).await?;
-        let mut results: Vec<_> = contenders.of(case).map(|it| (it, Vec::new())).collect();
-        // In turns, so that a slow minute of the machine falls on all alike.
-        for _ in 0..flags.runs {
-            for (contender, runs) in &mut results {
-                if runs.iter().map(|run: &Figures| run.seconds).sum::<f64>() < ENOUGH_SECONDS {
-                    let is_ours = std::ptr::eq(*contender, contenders.ours(case));
-                    match trial::run(case, &fleet, contender).await {
-                        Err(error) if error.is::<Elapsed>() && !is_ours => {
-                            eprintln!(
-                                "{} stalled on {}; that run is left out",
-                                contender.name, case.name
-                            );
-                            trial::clear(&fleet).await?;
-                        }
-                        figures => runs.push(figures?),
-                    }
-                }
-            }
-        }
-        for (contender, runs) in results.into_iter().filter(|(_, runs)| !runs.is_empty()) {
-            let row = Row::median(case, &contender.name, runs);
+        for row in measure(case, &contenders, flags.runs).await? {
             println!("{}", if flags.json { serde_json::to_string(&row)? } else { row.to_string() });
             rows.push(row);
         }
     }
     flags.plot.map_or(Ok(()), |file| plot::draw(&rows, &file))
+}
+
+/// Runs the contenders in turns, so that a slow minute of the machine falls on all alike.
+async fn measure(case: &Case, contenders: &Contenders, turns: u8) -> Result<Vec<Row>> {
+    let ours = contenders.ours(case);
+    let fleet = Fleet::create(case, ours).await?;
+    let wants_more =
+        |runs: &[Figures]| runs.iter().map(|run| run.seconds).sum::<f64>() < ENOUGH_SECONDS;
+    let mut results: Vec<_> = contenders.of(case).map(|it| (it, Vec::new())).collect();
+    for _ in 0..turns {
+        for (contender, runs) in results.iter_mut().filter(|(_, runs)| wants_more(runs)) {
+            match trial::run(case, &fleet, contender).await {
+                Err(error) if error.is::<Elapsed>() && !std::ptr::eq(*contender, ours) => {
+                    eprintln!("{} stalled on {}; that run is left out", contender.name, case.name);
+                    trial::clear(&fleet).await?;
+                }
+                figures => runs.push(figures?),
+            }
+        }
+    }
+    let measured = results.into_iter().filter(|(_, runs)| !runs.is_empty());
+    Ok(measured.map(|(contender, runs)| Row::median(case, &contender.name, runs)).collect())
 }
