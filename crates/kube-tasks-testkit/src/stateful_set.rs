@@ -23,7 +23,7 @@ pub struct StatefulSetBuilder {
     replicas: u16,
     labels: BTreeMap<String, String>,
     ports: Vec<Value>,
-    strategy: &'static str,
+    spec: Value,
     container: Value,
     host_paths: Vec<(String, String)>,
 }
@@ -37,7 +37,7 @@ impl StatefulSetBuilder {
             replicas,
             labels,
             ports: Vec::new(),
-            strategy: "RollingUpdate",
+            spec: json!({"podManagementPolicy": "Parallel"}),
             container: json!({"name": "main", "image": RealNode::BUSYBOX}),
             host_paths: Vec::new(),
         }
@@ -71,14 +71,27 @@ impl StatefulSetBuilder {
 
     /// Uses the `OnDelete` update strategy.
     pub fn on_delete(mut self) -> Self {
-        self.strategy = "OnDelete";
+        self.spec["updateStrategy"] = json!({"type": "OnDelete"});
         self
     }
 
-    /// Creates the StatefulSet and waits until all its pods are Ready, which takes a cluster with
-    /// controller manager and node.
+    /// Uses Kubernetes' default `podManagementPolicy`, `OrderedReady`: a pod is created only while
+    /// all those before it are available. Without this the set is `Parallel`, which starts sooner.
+    pub fn ordered_ready(mut self) -> Self {
+        self.spec["podManagementPolicy"] = json!("OrderedReady");
+        self
+    }
+
+    /// Sets how long a pod must stay Ready before it counts as available.
+    pub fn min_ready_seconds(mut self, seconds: u16) -> Self {
+        self.spec["minReadySeconds"] = json!(seconds);
+        self
+    }
+
+    /// Creates the StatefulSet and waits until all its pods are available, which takes a cluster
+    /// with controller manager and node.
     pub async fn create(self) -> Result<StatefulSet> {
-        let Self { api, name, replicas, labels, ports, strategy, mut container, host_paths } = self;
+        let Self { api, name, replicas, labels, ports, mut spec, mut container, host_paths } = self;
         let (mut volumes, mut mounts) = (Vec::new(), Vec::new());
         for (index, (dir, path)) in host_paths.iter().enumerate() {
             let name = format!("host-{index}");
@@ -92,25 +105,20 @@ impl StatefulSetBuilder {
                 container[field] = items.into();
             }
         }
-        let manifest = json!({
-            "metadata": {"name": name, "labels": labels},
-            "spec": {
-                "replicas": replicas,
-                "serviceName": name,
-                "podManagementPolicy": "Parallel",
-                "updateStrategy": {"type": strategy},
-                "selector": {"matchLabels": labels},
-                "template": {
-                    "metadata": {"labels": labels},
-                    "spec": {"containers": [container], "volumes": volumes},
-                },
-            },
+        spec["replicas"] = json!(replicas);
+        spec["serviceName"] = json!(name);
+        spec["selector"] = json!({"matchLabels": labels});
+        spec["template"] = json!({
+            "metadata": {"labels": labels},
+            "spec": {"containers": [container], "volumes": volumes},
         });
+        let manifest = json!({"metadata": {"name": name, "labels": labels}, "spec": spec});
         let set = serde_json::from_value(manifest).map_err(kube::Error::SerdeError)?;
         api.create(&PostParams::default(), &set).await?;
-        eventually(&format!("the {replicas} pods of StatefulSet {name} to be Ready"), || async {
+        eventually(&format!("the {replicas} pods of StatefulSet {name} to be up"), || async {
             let set = api.get(&name).await.ok()?;
-            (set.status.as_ref()?.ready_replicas.unwrap_or(0) == i32::from(replicas)).then_some(set)
+            let available = set.status.as_ref()?.available_replicas.unwrap_or(0);
+            (available == i32::from(replicas)).then_some(set)
         })
         .await
     }
