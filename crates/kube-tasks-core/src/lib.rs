@@ -13,6 +13,8 @@ pub mod claim;
 #[doc(hidden)]
 pub mod completion;
 #[doc(hidden)]
+pub mod freeze;
+#[doc(hidden)]
 pub mod jobs;
 #[doc(hidden)]
 pub mod ledger;

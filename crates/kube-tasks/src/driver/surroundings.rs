@@ -13,7 +13,7 @@ use super::cache::{NotReady, Subscription};
 use super::claim::ClaimKeeper;
 use super::site::{self, Site};
 use super::{Engine, PackedPod, api_resource};
-use crate::{Task, annotations};
+use crate::Task;
 
 pub(super) fn target_api(client: &Client, key: &TargetKey) -> Api<DynamicObject> {
     let resource = api_resource(&key.api_version, &key.kind, &key.plural);
@@ -109,8 +109,7 @@ impl<T: Task> Surroundings<T> {
         claim.readiness()?;
 
         let site = Site::new(target, selector, pods, &sets).map_err(unusable)?;
-        let frozen = object.annotations().get(annotations::FROZEN).cloned();
-        let frozen = frozen.filter(|why| !why.eq_ignore_ascii_case("false"));
+        let frozen = kube_tasks_core::freeze::reason(&object.metadata);
         let pods = site.view();
         self.site = Some(Arc::new(site));
         Ok(TargetState::Present(TargetView { uid, frozen, pods }))
