@@ -6,7 +6,7 @@ use std::process::Command;
 use super::credentials::Credentials;
 use crate::endpoint::{Endpoint, direct_command};
 
-pub(super) fn etcd(program: &Path, dir: &Path, client_port: u16, peer_port: u16) -> Command {
+pub(super) fn etcd(program: &Path, data: &Path, client_port: u16, peer_port: u16) -> Command {
     let mut command = direct_command(program);
     // etcd reads these as flags, and refuses to start if one repeats a flag.
     for (name, _) in
@@ -14,7 +14,7 @@ pub(super) fn etcd(program: &Path, dir: &Path, client_port: u16, peer_port: u16)
     {
         command.env_remove(name);
     }
-    command.arg("--data-dir").arg(dir.join("etcd")).args([
+    command.arg("--data-dir").arg(data).args([
         &format!("--listen-client-urls=http://127.0.0.1:{client_port}"),
         &format!("--advertise-client-urls=http://127.0.0.1:{client_port}"),
         &format!("--listen-peer-urls=http://127.0.0.1:{peer_port}"),

@@ -1,5 +1,6 @@
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use k8s_openapi::api::core::v1::{Namespace, ServiceAccount};
 use kube::{Api, Client};
@@ -13,6 +14,8 @@ use crate::{Binary, Error, Result};
 
 /// Nothing reserves a port between its choice and the component's bind.
 const PORT_TRIES: usize = 5;
+const ETCD_DATA: &str = "etcd";
+const ETCD_BACKUP: &str = "etcd-backup";
 
 #[derive(Debug)]
 pub(super) struct Programs {
@@ -30,7 +33,7 @@ pub(super) struct ControlPlane {
     etcd_port: u16,
     controller_manager: Option<Component>,
     api_server: Mutex<Component>,
-    etcd: Component,
+    etcd: Mutex<(Command, Component)>,
     // Last, because its removal waits for the processes above.
     dir: TempDir,
 }
@@ -64,12 +67,9 @@ impl ControlPlane {
         let admin = Endpoint::new(dir.path(), &server, ca, &credentials.admin_token, "default")?;
         let client = Client::try_from(admin.config.clone())?;
 
-        let mut command = commands::etcd(&programs.etcd, dir.path(), etcd_port, peer_port);
-        let etcd = Component::spawn(Binary::Etcd, &mut command, &dir)?;
-        etcd.wait_until(&[], || async {
-            TcpStream::connect((Ipv4Addr::LOCALHOST, etcd_port)).await.is_ok()
-        })
-        .await?;
+        let mut etcd_command =
+            commands::etcd(&programs.etcd, &dir.path().join(ETCD_DATA), etcd_port, peer_port);
+        let etcd = start_etcd(&mut etcd_command, &dir, etcd_port).await?;
 
         let mut command =
             commands::api_server(&programs.api_server, &credentials, api_port, etcd_port);
@@ -84,7 +84,7 @@ impl ControlPlane {
             etcd_port,
             controller_manager: None,
             api_server: Mutex::new(api_server),
-            etcd,
+            etcd: Mutex::new((etcd_command, etcd)),
             dir,
         };
         if let Some(program) = &programs.controller_manager {
@@ -111,12 +111,36 @@ impl ControlPlane {
         let mut tries = 1;
         loop {
             *api_server = Component::spawn(Binary::ApiServer, &mut command, &self.dir)?;
-            match api_server.wait_until(&[&self.etcd], || is_serving(&client)).await {
+            match api_server.wait_until(&[&self.etcd.lock().await.1], || is_serving(&client)).await
+            {
                 // Clients know this port, so it cannot change; another socket may hold it briefly.
                 Err(error) if port_was_taken(&error) && tries < PORT_TRIES => tries += 1,
                 outcome => return outcome,
             }
         }
+    }
+
+    pub(super) async fn back_up_etcd(&self) -> Result<()> {
+        self.copy_etcd(ETCD_DATA, ETCD_BACKUP).await
+    }
+
+    pub(super) async fn restore_etcd(&self) -> Result<()> {
+        let backup = self.dir().join(ETCD_BACKUP);
+        backup.metadata().map_err(Error::io("find a backup of etcd"))?;
+        self.copy_etcd(ETCD_BACKUP, ETCD_DATA).await
+    }
+
+    /// Replaces one data directory by another while the control plane is stopped.
+    async fn copy_etcd(&self, from: &str, to: &str) -> Result<()> {
+        self.api_server.lock().await.process.kill()?;
+        {
+            let (command, etcd) = &mut *self.etcd.lock().await;
+            etcd.process.kill()?;
+            replace_dir(&self.dir().join(from), &self.dir().join(to))
+                .map_err(Error::io("copy etcd's data"))?;
+            *etcd = start_etcd(command, &self.dir, self.etcd_port).await?;
+        }
+        self.restart_api_server().await
     }
 
     pub(super) fn endpoint(&self, token: &str, namespace: &str) -> Result<Endpoint> {
@@ -131,6 +155,26 @@ impl ControlPlane {
     pub(super) fn dir(&self) -> &Path {
         self.dir.path()
     }
+}
+
+async fn start_etcd(command: &mut Command, dir: &TempDir, port: u16) -> Result<Component> {
+    let etcd = Component::spawn(Binary::Etcd, command, dir)?;
+    let listens = || async { TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await.is_ok() };
+    etcd.wait_until(&[], listens).await?;
+    Ok(etcd)
+}
+
+fn replace_dir(from: &Path, to: &Path) -> std::io::Result<()> {
+    if to.exists() {
+        std::fs::remove_dir_all(to)?;
+    }
+    std::fs::create_dir(to)?;
+    for entry in from.read_dir()? {
+        let entry = entry?;
+        let (from, to) = (entry.path(), to.join(entry.file_name()));
+        if from.is_dir() { replace_dir(&from, &to)? } else { _ = std::fs::copy(from, to)? }
+    }
+    Ok(())
 }
 
 fn port_was_taken(error: &Error) -> bool {

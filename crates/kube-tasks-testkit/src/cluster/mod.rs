@@ -131,4 +131,16 @@ impl Cluster {
     pub async fn restart_api_server(&self) -> Result<()> {
         self.plane.restart_api_server().await
     }
+
+    /// Keeps a copy of all that the cluster stores, in place of any earlier one. It restarts etcd
+    /// and the API server, so use a cluster of your own.
+    pub async fn back_up_etcd(&self) -> Result<()> {
+        self.plane.back_up_etcd().await
+    }
+
+    /// Takes the cluster back to its [backup](Self::back_up_etcd), resourceVersions included, as a
+    /// plain restore of an etcd snapshot does. Clients and the controller manager live on.
+    pub async fn restore_etcd(&self) -> Result<()> {
+        self.plane.restore_etcd().await
+    }
 }
