@@ -1,15 +1,21 @@
 //! The engine, one file for each theme.
 
 mod admission;
+mod availability;
 mod bounds;
 mod brakes;
+mod churn;
 mod crashes;
 mod disruption;
+mod hooks;
 mod identity;
 mod input;
 mod lifecycle;
+mod ownership;
 mod pace;
 mod pod_jobs;
+mod stalls;
 mod stores;
 mod sweeps;
 mod waiting;
+mod zones;

@@ -5,3 +5,4 @@ mod running;
 pub mod scene;
 mod schedule;
 mod schema;
+mod workloads;

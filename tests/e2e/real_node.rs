@@ -1,5 +1,6 @@
 //! The engine against real containers. Scenarios share a node, because one takes seconds to start.
 
+mod crash_loop;
 mod exec;
 mod process;
 mod proxy;
@@ -40,4 +41,10 @@ async fn real_node_runs_commands_and_proxies_requests() -> Result<()> {
 #[ignore = "needs Linux and root"]
 async fn real_node_restarts_etcd_across_a_crash() -> Result<()> {
     RealNode::run(restart::loses_no_write).await
+}
+
+#[tokio::test]
+#[ignore = "needs Linux and root"]
+async fn real_node_stops_a_restart_whose_first_pod_crashes_after_ready() -> Result<()> {
+    RealNode::run(crash_loop::stops_a_restart).await
 }

@@ -12,6 +12,7 @@ mod decision;
 mod doubt;
 mod dry_run;
 mod halt;
+mod hook;
 mod launch;
 mod memory;
 mod outcome;
@@ -31,11 +32,12 @@ mod turn;
 mod waiting;
 
 pub use call::{
-    AttemptCall, Call, CallId, Clearance, Refusal, Reply, Report, Request, Verb, Verdict,
+    AttemptCall, Call, CallId, Census, Clearance, Impact, Proposal, Refusal, Reply, Report,
+    Request, Verb, Verdict,
 };
 pub use decision::{AttemptEnd, AttemptOutcome, Decision, Notice, Step};
 pub use memory::Memory;
-pub use pods::{PodView, Pods};
+pub use pods::{PodView, Pods, SetView, Successor};
 pub use snapshot::{ClaimView, Snapshot, Stored, TargetState, TargetView, TaskState};
 pub use takeover::{Foreign, Inherited};
 
@@ -47,6 +49,11 @@ use turn::Turn;
 
 /// How often a holder of another kind is looked up. No watch tells us that it has vanished.
 const VERIFY_INTERVAL: Duration = Duration::from_secs(30);
+
+/// How long a check is trusted for, from the moment that it was made to the effect that it allows.
+const FRESH: Duration = Duration::from_secs(5);
+/// A live reading of the target that is older leaves too little of that time for the intent.
+const TARGET_AGE: Duration = Duration::from_secs(2);
 
 /// Plans one round for a target and all of its tasks.
 pub fn plan(snapshot: &Snapshot<'_>) -> Decision {
@@ -76,7 +83,11 @@ pub fn plan(snapshot: &Snapshot<'_>) -> Decision {
     }
     let recheck = (!decision.verify.is_empty()).then(|| after(snapshot.now, VERIFY_INTERVAL));
     decision.wake = decision.wake.into_iter().chain(recheck).min();
-    let writable = matches!(snapshot.target, TargetState::Present(_));
+    let TargetState::Present(target) = snapshot.target else { return decision };
+    let mut calls = decision.steps.iter().flat_map(|step| &step.calls);
+    decision.reread_target = after(target.confirmed, TARGET_AGE) < snapshot.now
+        && calls.any(|call| call.request.relies_on_target());
+    let writable = snapshot.claim.unreadable.is_none();
     decision.claim = (writable && claim != *stored).then_some(claim);
     decision
 }

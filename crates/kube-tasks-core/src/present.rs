@@ -5,7 +5,7 @@
 use jiff::Timestamp;
 
 use crate::ledger::{End, Run, Tally};
-use crate::planner::{Step, TaskState};
+use crate::planner::{Step, Stored, TaskState};
 use crate::{Counts, Progress, Reason, Recalled, Wait};
 
 /// The progress of `task` once `step` is committed.
@@ -15,7 +15,10 @@ pub fn progress<'a>(
     generation: Option<i64>,
     now: Timestamp,
 ) -> Progress<'a> {
-    let ledger = task.ledger().filter(|_| !step.halted);
+    let ledger = match &task.stored {
+        Stored::Restored(ledger) => Some(&**ledger),
+        _ => task.ledger().filter(|_| !step.halted),
+    };
     let marked = match task.recalled {
         Recalled::Started { sequence } => Some(sequence),
         _ => None,

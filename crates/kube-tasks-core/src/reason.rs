@@ -26,7 +26,7 @@ pub enum Reason {
     PodMissing,
     /// The next pod is not Ready.
     PodNotReady,
-    /// Disrupting another pod would exceed `maxUnavailable`.
+    /// The target cannot spare another pod: too many are down, or its own rollout is under way.
     PodsUnavailable,
     /// The command's gate says to wait.
     GateClosed,

@@ -96,7 +96,9 @@ pub trait Command<T: Task>: Send + Sync + 'static {
     }
 
     /// Runs when the job is over, if `before` was begun, even after a failure or a cancel. It must
-    /// be safe to repeat. Only an abandoned task and a deleted target go without it.
+    /// be safe to repeat: unless its error is terminal, it is tried again until `timeouts.hook`.
+    /// An abandoned task and a deleted target go without it. If it is given up for any other
+    /// reason, a `HookFailed` warning says so.
     async fn after(&self, cx: &Context<T>, args: &Self::Args, pods: Counts) -> Result<()> {
         Ok(())
     }
@@ -205,7 +207,7 @@ impl<T: Task> Context<T> {
         self.site.member(name).map(PackedPod::unpack)
     }
 
-    /// The zone or rack of `pod`, which is empty if it lacks the label.
+    /// The zone or rack in the label of `pod`. It is empty if only the pod's node has the label.
     pub fn zone<'p>(&self, pod: &'p Pod) -> &'p str {
         pod.labels().get(self.zone_label()).map_or("", String::as_str)
     }

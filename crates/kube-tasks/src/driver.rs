@@ -6,11 +6,13 @@ mod calls;
 mod claim;
 mod commit;
 mod dispatcher;
+mod disruption_budgets;
 mod entry;
 mod foreign;
 mod measure;
 mod metadata;
 mod output;
+mod ownership;
 mod packed_pod;
 mod prepare;
 mod publish;
@@ -21,8 +23,10 @@ mod selection;
 mod site;
 mod surroundings;
 mod worker;
+mod zones;
 
-use std::sync::Arc;
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -55,6 +59,9 @@ struct Engine<T: Task> {
     events: events::Events,
     pods: Caches<PackedPod>,
     objects: Caches<DynamicObject>,
+    node_zones: zones::NodeZones,
+    /// The UIDs of the tasks that exist, by the watch that delivers them.
+    existing: Mutex<HashMap<usize, HashSet<String>>>,
     /// Workers take turns, in order of arrival, to plan and write.
     turns: Semaphore,
 }
@@ -80,6 +87,8 @@ pub(crate) async fn run<T: Task>(
         events,
         pods: Caches::new(environment.clone()),
         objects: Caches::new(environment.clone()),
+        node_zones: Default::default(),
+        existing: Default::default(),
         turns: Semaphore::new(ROUNDS_AT_ONCE),
         environment,
     });

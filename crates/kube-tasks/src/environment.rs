@@ -3,6 +3,7 @@ mod layers;
 use std::fmt::{self, Debug};
 use std::future::ready;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::{Stream, StreamExt, stream};
 use k8s_openapi::NamespaceResourceScope;
@@ -12,6 +13,7 @@ use kube::runtime::watcher::{self, Event};
 use kube::{Api, Client, Resource};
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
+use tokio::time::{Instant, sleep_until};
 
 use crate::election::Tenure;
 use crate::health::WATCH_SECONDS;
@@ -155,7 +157,7 @@ impl Environment {
     {
         let url = api.resource_url().to_owned();
         let pulse = self.health.track(&url);
-        let events = paced(watcher::watcher(api, config.timeout(WATCH_SECONDS)));
+        let events = paced(relisting(api, config.timeout(WATCH_SECONDS)));
         events.modify(|object| object.meta_mut().managed_fields = None).map(move |event| {
             event.inspect(|_| pulse.beat()).map_err(|error| {
                 let (code, cause) = explain(error);
@@ -165,6 +167,41 @@ impl Environment {
             })
         })
     }
+}
+
+/// A watcher that lists afresh once the API server has been away. It may have come back from an
+/// older backup of etcd, and a watch from a version that is yet to come stays silent.
+fn relisting<K>(
+    api: Api<K>,
+    config: watcher::Config,
+) -> impl Stream<Item = watcher::Result<Event<K>>> + Send
+where
+    K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
+{
+    /// Spares an API server that serves lists and no watches.
+    const SHORTEST_LIFE: Duration = Duration::from_secs(10);
+    let watchers = stream::unfold(Instant::now(), move |earliest| {
+        let events = watcher::watcher(api.clone(), config.clone()).boxed();
+        async move {
+            if earliest > Instant::now() {
+                sleep_until(earliest).await;
+            }
+            Some((events, Instant::now() + SHORTEST_LIFE))
+        }
+    });
+    watchers.flat_map(|events| {
+        stream::unfold(Some(events), async |events| {
+            let mut events = events?;
+            let event = events.next().await?;
+            let away = match &event {
+                Err(watcher::Error::WatchStartFailed(kube::Error::Api(status))) => {
+                    status.code > 500
+                }
+                event => matches!(event, Err(watcher::Error::WatchStartFailed(_))),
+            };
+            Some((event, (!away).then_some(events)))
+        })
+    })
 }
 
 /// Backs off while `events` fail. The watcher says `Init` before each try at a list, which would
@@ -212,8 +249,6 @@ impl Debug for Environment {
 
 #[cfg(test)]
 mod tests {
-    use tokio::time::Instant;
-
     use super::*;
 
     #[tokio::test(start_paused = true)]

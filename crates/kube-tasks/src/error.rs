@@ -19,6 +19,9 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// `PodHttp` never sent is transient, and so is the `io::Error` of a refused connection. All else
 /// is unknown. It never yields `retryable`, because it cannot see what the handler did before.
 ///
+/// After a timeout, of `PodHttp`, of I/O or of tokio, the work is likely to be running still, so
+/// even a repeatable command is retried only once `timeouts.grace` has passed.
+///
 /// That conversion keeps it from being a `std::error::Error` itself. `?` still turns it into a
 /// `Box<dyn Error>`; for anyhow, use `.map_err(anyhow::Error::msg)`.
 ///
@@ -35,6 +38,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Clone, Debug)]
 pub struct Error {
     pub(crate) kind: Kind,
+    /// The caller gave up waiting, so work of an unknown outcome is likely to be running.
+    pub(crate) timed_out: bool,
     message: String,
 }
 
@@ -47,24 +52,32 @@ pub(crate) enum Kind {
 }
 
 impl Error {
+    fn new(kind: Kind, message: impl Display) -> Self {
+        Self { kind, timed_out: false, message: message.to_string() }
+    }
+
+    pub(crate) fn timeout(message: impl Display) -> Self {
+        Self { timed_out: true, ..Self::unknown(message) }
+    }
+
     /// The work failed, and trying again cannot help.
     pub fn terminal(message: impl Display) -> Self {
-        Self { kind: Kind::Terminal, message: message.to_string() }
+        Self::new(Kind::Terminal, message)
     }
 
     /// The work failed and is not running. It is tried again only if it is repeatable.
     pub fn transient(message: impl Display) -> Self {
-        Self { kind: Kind::Transient, message: message.to_string() }
+        Self::new(Kind::Transient, message)
     }
 
     /// The work failed and is not running, and trying again is safe, repeatable or not.
     pub fn retryable(message: impl Display) -> Self {
-        Self { kind: Kind::Retryable, message: message.to_string() }
+        Self::new(Kind::Retryable, message)
     }
 
     /// The work may have happened, or may still be running.
     pub fn unknown(message: impl Display) -> Self {
-        Self { kind: Kind::Unknown, message: message.to_string() }
+        Self::new(Kind::Unknown, message)
     }
 
     /// Puts what was being done in front of the text.
@@ -94,7 +107,8 @@ impl Error {
             408 | 409 | 425 | 429 => Self::transient(message),
             300..500 => Self::terminal(message),
             // A gateway gave up, which says nothing about the server behind it.
-            502 | 504 => Self::unknown(message),
+            502 => Self::unknown(message),
+            504 => Self::timeout(message),
             _ => Self::transient(message),
         }
     }
@@ -113,8 +127,9 @@ impl Error {
         match error.status() {
             Some(status) => Self::of_status(status.as_u16(), error),
             None if error.kind() == crate::http::ErrorKind::Invalid => Self::terminal(error),
-            None if error.may_have_arrived() => Self::unknown(error),
-            None => Self::transient(error),
+            None if !error.may_have_arrived() => Self::transient(error),
+            None if error.kind() == crate::http::ErrorKind::Timeout => Self::timeout(error),
+            None => Self::unknown(error),
         }
     }
 }
@@ -132,8 +147,11 @@ impl<E: StdError + 'static> From<E> for Error {
         if let Some(error) = error.downcast_ref() {
             return Self::of_http(error);
         }
-        if error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::ConnectionRefused) {
-            return Self::transient(error);
+        match error.downcast_ref().map(io::Error::kind) {
+            Some(io::ErrorKind::ConnectionRefused) => return Self::transient(error),
+            Some(io::ErrorKind::TimedOut) => return Self::timeout(error),
+            _ if error.is::<tokio::time::error::Elapsed>() => return Self::timeout(error),
+            _ => {}
         }
         match (error.downcast_ref(), error.downcast_ref()) {
             (Some(error), _) | (_, Some(crate::StoreError::Api(error))) => Self::of_kube(error),

@@ -12,6 +12,7 @@ mod replace;
 mod restart;
 mod rollout;
 mod run_job;
+mod successor;
 
 use async_trait::async_trait;
 use k8s_openapi::api::core::v1::Pod;

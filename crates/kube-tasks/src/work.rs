@@ -3,6 +3,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kube_tasks_core::ledger::{JobPlan, Scope};
+use kube_tasks_core::planner::Impact;
 
 use crate::executor::OnTarget;
 use crate::{PodExecutor, RetryPolicy, TargetExecutor};
@@ -26,13 +27,22 @@ use crate::{PodExecutor, RetryPolicy, TargetExecutor};
 #[must_use]
 pub struct Work {
     pub(crate) steps: Vec<Arc<dyn PodExecutor>>,
+    /// One for each step.
+    pub(crate) impacts: Vec<Impact>,
     pub(crate) properties: JobPlan,
 }
 
 impl Work {
     pub(crate) fn new(scope: Scope, executor: impl PodExecutor) -> Self {
         let properties = JobPlan { scope, repeatable: vec![false], ..JobPlan::default() };
-        Self { steps: vec![Arc::new(executor)], properties }
+        Self { steps: vec![Arc::new(executor)], impacts: vec![Impact::Harmless], properties }
+    }
+
+    /// Makes every step at least this disruptive.
+    pub(crate) fn with_impact(mut self, impact: Impact) -> Self {
+        self.impacts.iter_mut().for_each(|step| *step = impact.max(*step));
+        self.properties.disruptive = true;
+        self
     }
 
     /// Runs `executor` on each pod.
@@ -48,8 +58,9 @@ impl Work {
     /// Follows this work with `next` on each pod before the pod counts as done, as in drain,
     /// restart, verify. After a crash or a failure the sequence resumes at the step that it was in.
     ///
-    /// Each step keeps its own repeatability. The whole is disruptive, or stops on a failure, if
-    /// either part does. It has the lower `max_in_flight`, the longer timeout and the first retry
+    /// Each step keeps its own repeatability. If any is disruptive, `maxUnavailable` is checked
+    /// before the first step, and again before each disruptive one while the pod is Ready. The
+    /// whole stops on a failure if either part does. It has the lower `max_in_flight`, the longer timeout and the first retry
     /// policy that is not the default. Whether it is a repair is up to the first step. A pause
     /// lets a pod finish its sequence; a cancel does not.
     ///
@@ -64,6 +75,7 @@ impl Work {
     /// ```
     pub fn then(mut self, next: Self) -> Self {
         self.steps.extend(next.steps);
+        self.impacts.extend(next.impacts);
         self.properties.append(next.properties);
         self
     }
@@ -76,13 +88,15 @@ impl Work {
     }
 
     /// The work takes its pod out of service, so it starts only within `maxUnavailable`.
-    pub fn disruptive(mut self) -> Self {
-        self.properties.disruptive = true;
-        self
+    ///
+    /// On a sequence this marks every step so far. Leave out one that puts the pod back into
+    /// service, or it will wait while another pod is down.
+    pub fn disruptive(self) -> Self {
+        self.with_impact(Impact::Disrupts)
     }
 
     /// The work may start on a pod that is not Ready, and such a pod needs no room in
-    /// `maxUnavailable`. The gate is still asked.
+    /// `maxUnavailable`. Such pods go first, whatever the order. The gate is still asked.
     pub fn repair(mut self) -> Self {
         self.properties.repair = true;
         self

@@ -1,58 +1,33 @@
 //! Restarts, rollouts and sequences, under the budget of unavailable pods.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use k8s_openapi::api::apps::v1::StatefulSet;
-use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
-use kube::ResourceExt;
 use kube::api::Patch;
 use kube_tasks::{Restart, Rollout};
-use kube_tasks_testkit::{Fault, Request, eventually};
+use kube_tasks_testkit::{Fault, eventually};
 use serde_json::json;
 
-use crate::harness::{Receiver, Scene};
-
-fn is_eviction(request: &Request) -> bool {
-    request.subresource.as_deref() == Some("eviction")
-}
-
-/// The pods whose eviction the API server granted, in order.
-fn evicted(scene: &Scene) -> Vec<String> {
-    let granted =
-        scene.proxy.writes().into_iter().filter(|w| is_eviction(w) && w.code == Some(201));
-    granted.filter_map(|write| write.name).collect()
-}
-
-async fn until_evicted(scene: &Scene, count: usize) {
-    eventually("an eviction", || async { (evicted(scene).len() >= count).then_some(()) })
-        .await
-        .unwrap();
-}
-
-async fn uids(scene: &Scene) -> BTreeMap<String, String> {
-    let pods = scene.namespace.api::<Pod>().list(&Default::default()).await.unwrap();
-    pods.iter().map(|pod| (pod.name_any(), pod.uid().unwrap())).collect()
-}
+use crate::harness::{Receiver, Scene, is_eviction};
 
 #[tokio::test]
 async fn no_second_pod_is_touched_while_the_evicted_one_still_looks_ready() {
     let scene = Scene::new(3).await;
-    let before = uids(&scene).await;
+    let before = scene.uids().await;
     scene.namespace.pod("db-0").linger().await.unwrap();
     let _operator = scene.run(Restart::work());
     let greedy = |pod| json!({"concurrencyPolicy": "Allow", "jobs": [{"command": "work", "pods": {"names": pod}}], "maxInFlight": 3});
     scene.submit("a", greedy(json!(["db-0", "db-1"]))).await;
-    until_evicted(&scene, 1).await;
+    scene.until_evicted(1).await;
     scene.submit("b", greedy(json!(["db-2"]))).await;
     assert!(scene.until_waiting("b", "PodsUnavailable").await.contains("db-0"));
-    assert_eq!(evicted(&scene), ["db-0"]);
+    assert_eq!(scene.evicted(), ["db-0"]);
 
     scene.namespace.pod("db-0").release().await.unwrap();
     scene.succeeded("a").await;
     scene.succeeded("b").await;
-    assert_eq!(evicted(&scene).len(), 3);
+    assert_eq!(scene.evicted().len(), 3);
     for eviction in scene.proxy.writes().into_iter().filter(is_eviction) {
         assert_eq!(
             eviction.body["deleteOptions"]["preconditions"]["uid"],
@@ -77,12 +52,12 @@ async fn an_unrelated_pod_that_is_down_spends_the_budget_whatever_the_cache_says
     scene.namespace.pod("db-2").hold_unready().await.unwrap();
     scene.annotate("t", kube_tasks::annotations::PAUSED, json!(null)).await;
     assert!(scene.until_waiting("t", "PodsUnavailable").await.contains("db-2"));
-    assert!(evicted(&scene).is_empty());
+    assert!(scene.evicted().is_empty());
 
     scene.proxy.watches_of("pods").release();
     scene.namespace.pod("db-2").release().await.unwrap();
     scene.succeeded("t").await;
-    assert_eq!(evicted(&scene), ["db-0", "db-1", "db-2"]);
+    assert_eq!(scene.evicted(), ["db-0", "db-1", "db-2"]);
 }
 
 #[tokio::test]
@@ -94,7 +69,7 @@ async fn a_pod_that_recovers_slowly_is_evicted_once_and_stops_the_task() {
 
     let message = scene.failed("t", "WorkFailed").await;
     assert!(message.contains("db-0: timed out"), "{message}");
-    assert_eq!(evicted(&scene), ["db-0"]);
+    assert_eq!(scene.evicted(), ["db-0"]);
 }
 
 #[tokio::test]
@@ -109,7 +84,7 @@ async fn a_repair_restarts_the_pod_that_is_down_and_no_other_beside_it() {
 
     scene.succeeded("broken").await;
     scene.succeeded("healthy").await;
-    assert_eq!(evicted(&scene), ["db-1", "db-0"]);
+    assert_eq!(scene.evicted(), ["db-1", "db-0"]);
 }
 
 #[tokio::test]
@@ -121,20 +96,20 @@ async fn a_disruption_budgets_refusal_shows_as_a_wait_and_spends_no_retry() {
     let _operator = scene.run(Restart::work());
     scene.submit("t", json!({"retries": 0})).await;
     assert!(scene.until_waiting("t", "Refused").await.contains("disruption budget"));
-    assert!(evicted(&scene).is_empty());
+    assert!(scene.evicted().is_empty());
 
     budgets
         .patch("db", &Default::default(), &Patch::Merge(json!({"spec": {"minAvailable": 1}})))
         .await
         .unwrap();
     scene.succeeded("t").await;
-    assert_eq!(evicted(&scene), ["db-0", "db-1"]);
+    assert_eq!(scene.evicted(), ["db-0", "db-1"]);
 }
 
 #[tokio::test]
 async fn an_eviction_whose_reply_is_lost_is_not_repeated() {
     let scene = Scene::new(2).await;
-    let before = uids(&scene).await;
+    let before = scene.uids().await;
     scene.proxy.intercept(
         |request| if is_eviction(request) { Fault::lose_reply() } else { Fault::pass() },
     );
@@ -143,7 +118,7 @@ async fn an_eviction_whose_reply_is_lost_is_not_repeated() {
 
     scene.succeeded("t").await;
     assert_eq!(scene.proxy.writes().into_iter().filter(is_eviction).count(), 2);
-    assert!(uids(&scene).await.iter().all(|(name, uid)| before[name] != *uid));
+    assert!(scene.uids().await.iter().all(|(name, uid)| before[name] != *uid));
 }
 
 #[tokio::test]
@@ -154,14 +129,14 @@ async fn a_sequence_resumes_at_its_step_after_a_crash() {
     scene.namespace.pod("db-0").linger().await.unwrap();
     let operator = scene.run(sequence());
     scene.submit("t", json!({})).await;
-    until_evicted(&scene, 1).await;
+    scene.until_evicted(1).await;
     operator.kill();
     assert!(verify.started().is_empty());
 
     scene.namespace.pod("db-0").release().await.unwrap();
     let _operator = scene.run(sequence());
     scene.succeeded("t").await;
-    for pods in [drain.started(), evicted(&scene), verify.started()] {
+    for pods in [drain.started(), scene.evicted(), verify.started()] {
         assert_eq!(pods, ["db-0", "db-1"]);
     }
 }
@@ -171,7 +146,7 @@ async fn sets_roll_one_at_a_time_and_once_each_across_a_crash() {
     let scene = Scene::empty().await;
     scene.add_set("x", 2, "a").await;
     scene.add_set("y", 2, "b").await;
-    let (before, sets) = (uids(&scene).await, scene.namespace.api::<StatefulSet>());
+    let (before, sets) = (scene.uids().await, scene.namespace.api::<StatefulSet>());
     scene.namespace.pod("x-0").hold_future_unready().await.unwrap();
     let operator = scene.run(Rollout::new().work());
     scene.submit("dry", json!({"dryRun": true})).await;
@@ -182,7 +157,7 @@ async fn sets_roll_one_at_a_time_and_once_each_across_a_crash() {
     );
     scene.submit("t", json!({})).await;
     let replaced = || async {
-        uids(&scene).await.get("x-0").is_some_and(|uid| *uid != before["x-0"]).then_some(())
+        scene.uids().await.get("x-0").is_some_and(|uid| *uid != before["x-0"]).then_some(())
     };
     eventually("the last pod of x", replaced).await.unwrap();
     operator.kill();
@@ -191,7 +166,7 @@ async fn sets_roll_one_at_a_time_and_once_each_across_a_crash() {
     let _operator = scene.run(Rollout::new().work());
     scene.namespace.pod("x-0").release().await.unwrap();
     assert_eq!(scene.succeeded("t").await.progress.as_deref(), Some("4/4"));
-    assert!(uids(&scene).await.iter().all(|(name, uid)| before[name] != *uid));
+    assert!(scene.uids().await.iter().all(|(name, uid)| before[name] != *uid));
     for set in sets.list(&Default::default()).await.unwrap() {
         assert_eq!(set.metadata.generation, Some(2));
     }
@@ -200,12 +175,12 @@ async fn sets_roll_one_at_a_time_and_once_each_across_a_crash() {
 #[tokio::test]
 async fn a_rollout_that_is_undone_is_no_success() {
     let scene = Scene::new(2).await;
-    let (before, sets) = (uids(&scene).await, scene.namespace.api::<StatefulSet>());
+    let (before, sets) = (scene.uids().await, scene.namespace.api::<StatefulSet>());
     scene.namespace.pod("db-1").hold_future_unready().await.unwrap();
     let _operator = scene.run(Rollout::new().work());
     scene.submit("t", json!({})).await;
     let replaced =
-        || async { uids(&scene).await.remove("db-1").filter(|uid| *uid != before["db-1"]) };
+        || async { scene.uids().await.remove("db-1").filter(|uid| *uid != before["db-1"]) };
     eventually("the first new pod", replaced).await.unwrap();
     let undo = json!({"spec": {"template": {"metadata": {"annotations": null}}}});
     sets.patch("db", &Default::default(), &kube::api::Patch::Merge(undo)).await.unwrap();

@@ -25,7 +25,10 @@ pub fn print(recipe: &Recipe, flags: &Globals) -> Result<Exit> {
 }
 
 pub async fn run(session: &Session, recipe: &Recipe, follow: &Follow) -> Result<Exit> {
-    let task = submit(session, recipe, recipe.task()?).await?;
+    let mut task = recipe.task()?;
+    // Nothing applies such a task again, so it can safely go when its target does.
+    task.data["spec"]["ownedByTarget"] = json!(true);
+    let task = submit(session, recipe, task).await?;
     session.say(format!("{} created", task.reference()));
     see_through(session, task, follow).await
 }

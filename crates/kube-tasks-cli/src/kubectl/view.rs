@@ -81,7 +81,7 @@ impl View {
             Some(present::wait(reason(it)?, it.message.clone(), it.last_transition_time.0, until))
         });
 
-        let (ledger, flaw) = match read_ledger(&object) {
+        let (ledger, flaw) = match read_ledger(&object, shown_end.as_ref()) {
             Ok(ledger) => (ledger, None),
             Err(flaw) => (None, Some(flaw)),
         };
@@ -155,10 +155,17 @@ impl View {
     }
 }
 
-fn read_ledger(object: &DynamicObject) -> Result<Option<Ledger>, String> {
+fn read_ledger(object: &DynamicObject, shown_end: Option<&End>) -> Result<Option<Ledger>, String> {
     let Some(text) = object.annotations().get(annotations::LEDGER) else { return Ok(None) };
     match Ledger::decode(text.as_bytes()) {
         Ok(ledger) if Some(&ledger.task) == object.metadata.uid.as_ref() => Ok(Some(ledger)),
+        // The operator has found it to be restored from a backup, and shows its end.
+        Ok(ledger)
+            if shown_end
+                .is_some_and(|shown| ledger.end.iter().any(|end| end.message == shown.message)) =>
+        {
+            Ok(Some(ledger))
+        }
         Ok(_) => Err("the ledger is that of another task".to_owned()),
         Err(error) => Err(error.to_string().replace("this operator", "this kubectl-task")),
     }

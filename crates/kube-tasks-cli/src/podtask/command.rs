@@ -66,6 +66,7 @@ impl Steps {
             }
             _ => return Err(Error::terminal("a step needs one of exec, http, restart and job")),
         };
+        let work = if step.disruptive == Some(true) { work.disruptive() } else { work };
         Ok(if step.repeatable == Some(true) { work.repeatable() } else { work })
     }
 

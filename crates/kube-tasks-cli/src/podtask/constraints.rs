@@ -61,7 +61,7 @@ fn constrain_jobs(spec: &mut Spec<'_>) {
 }
 
 fn constrain_policy(spec: &mut Spec<'_>) {
-    let timeouts = ["call", "attempt", "grace", "task", "target", "pod", "gate", "unknown"];
+    let timeouts = ["call", "attempt", "grace", "task", "target", "pod", "gate", "unknown", "hook"];
     let others = ["pauseBetweenPods", "retryDelay", "ttlAfterFinished", "canary.soak"];
     let timeouts = timeouts.map(|name| format!("timeouts.{name}"));
     for field in timeouts.iter().map(String::as_str).chain(others) {

@@ -66,9 +66,7 @@ pub struct PodJob {
     pub pods: Option<PodFilter>,
     /// Several things to do to one pod before the next pod starts, such as drain, restart, verify.
     pub steps: Option<Vec<Step>>,
-    /// The job takes its pod out of service, so maxUnavailable applies. A restart always does.
-    pub disruptive: Option<bool>,
-    /// The job may start on a pod that is not Ready.
+    /// The job may start on a pod that is not Ready, and takes such pods first.
     pub repair: Option<bool>,
     #[serde(flatten)]
     pub step: Step,
@@ -83,13 +81,16 @@ pub struct Step {
     pub exec: Option<ExecAction>,
     /// Sends a request to the pod, and succeeds on a status from 200 to 299.
     pub http: Option<HttpAction>,
-    /// Evicts a StatefulSet's pod and waits until its successor is Ready. Write it as {}.
+    /// Evicts a StatefulSet's pod and waits until its successor is available. Write it as {}.
     pub restart: Option<RestartAction>,
     /// Runs a batch Job beside the pod. The operator needs --allow-jobs.
     pub job: Option<JobAction>,
     /// Running it twice does no harm, so it is retried after a failure or a crash. Otherwise a
     /// failure is final, and an outcome that was not seen waits for a person.
     pub repeatable: Option<bool>,
+    /// It takes its pod out of service, so maxUnavailable applies. A restart always does. On a job
+    /// with steps, this marks every step.
+    pub disruptive: Option<bool>,
     /// Keeps none of the output, for work that may print secrets.
     pub discard_output: Option<bool>,
 }

@@ -24,13 +24,17 @@ impl Task for PodTask {
     }
 
     fn policy(&self) -> Policy {
-        self.spec.policy.clone()
+        // A task that is collected with its target would run again when GitOps applies it anew.
+        let mut policy = self.spec.policy.clone();
+        policy.owned_by_target.get_or_insert(false);
+        policy
     }
 }
 
 impl PodTask {
     fn translate(&self, job: PodJob) -> TaskJob {
-        let PodJob { name, mut pods, steps, disruptive, repair, step } = job;
+        let PodJob { name, mut pods, steps, repair, mut step } = job;
+        let disruptive = step.disruptive.take();
         let given =
             [step.exec.is_some(), step.http.is_some(), step.restart.is_some(), step.job.is_some()];
         let kind = COMMANDS.into_iter().zip(given).find(|(_, given)| *given);

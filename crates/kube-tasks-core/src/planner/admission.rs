@@ -1,13 +1,13 @@
 //! From a new task to a fixed plan that holds the target.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::memory::{Preparation, Setback};
 use super::turn::Turn;
-use super::{Reply, Request, TargetState, TargetView, dry_run};
+use super::waiting::Unstored;
+use super::{Proposal, Reply, Request, TargetState, TargetView, dry_run};
 use crate::claim::Holder;
-use crate::ledger::{End, Ledger, Plan, Run};
+use crate::ledger::{End, Ledger, Run};
 use crate::time::after;
 use crate::{Reason, wording};
 
@@ -27,8 +27,8 @@ impl Turn<'_, '_> {
             return;
         }
         match self.try_admit() {
-            Ok(Some(plan)) if self.rules.dry_run => dry_run::report(self, plan, ledger),
-            Ok(Some(plan)) => {
+            Ok(Some(proposal)) if self.rules.dry_run => dry_run::report(self, proposal, ledger),
+            Ok(Some(Proposal { plan, warnings, .. })) => {
                 let mut run = Run::new(plan.clone(), self.now);
                 if let Err(problem) = self.inherit(&mut run) {
                     ledger.end = Some(self.end(Reason::InvalidSpec, &problem));
@@ -37,6 +37,7 @@ impl Turn<'_, '_> {
                 let jobs = wording::list(plan.jobs().map(|(job, _)| &job.name));
                 let message = format!("running {jobs} on {}", self.snapshot.target_name);
                 self.notice(false, "Started", message, None);
+                self.notices.extend(warnings);
                 (self.memory.preparation, self.memory.wait) = (Preparation::default(), None);
                 ledger.run = Some(run);
             }
@@ -45,7 +46,7 @@ impl Turn<'_, '_> {
         }
     }
 
-    fn try_admit(&mut self) -> Result<Option<Arc<Plan>>, End> {
+    fn try_admit(&mut self) -> Result<Option<Proposal>, End> {
         let task = self.task;
         if task.deleted.is_some() || task.brakes.cancel.is_some() {
             return Err(self.end(Reason::Cancelled, "cancelled before it started"));
@@ -72,12 +73,19 @@ impl Turn<'_, '_> {
         if let Some(blocker) = blocker {
             self.wait(Reason::Queued, format!("waiting for {blocker}"), None);
         }
-        let plan = self.prepare(target, first)?;
+        let proposal = self.prepare(target, first)?;
         if !first {
             return Ok(None);
         }
         self.keep_place();
-        Ok(plan.filter(|_| self.secure()))
+        let Some(proposal) = proposal else { return Ok(None) };
+        self.owned = proposal.owned;
+        match self.secure() {
+            Ok(()) => return Ok(Some(proposal)),
+            Err(Unstored::Soon) => self.undecided = true,
+            Err(Unstored::Failing(why)) => self.wait_or_end(Reason::ApiError, &why)?,
+        }
+        Ok(None)
     }
 
     /// The nearest task ahead that this one cannot run beside. Naming the nearest, and not the
@@ -103,20 +111,20 @@ impl Turn<'_, '_> {
             })
     }
 
-    /// Asks for the finalizer and then for the claim. Returns whether both are stored.
-    pub fn secure(&mut self) -> bool {
+    /// Asks for the finalizer and then for the claim. Succeeds once both are stored.
+    pub fn secure(&mut self) -> Result<(), Unstored> {
+        let claim = self.snapshot.claim;
+        if let Some(why) = &claim.unreadable {
+            return Err(Unstored::new("read the claim on the target", Some(why)));
+        }
         self.guard = true;
         if !self.task.guarded {
-            self.await_write("add the task's finalizer", self.task.write_error.as_ref());
-            return false;
+            return Err(Unstored::new("add the task's finalizer", self.task.write_error.as_ref()));
         }
         let holder = self.new_holder();
         let stored = self.stored_holder().is_some_and(|held| held.exclusive == holder.exclusive);
         self.holder = Some(holder);
-        if !stored {
-            self.await_write("claim the target", self.snapshot.claim.error.as_ref());
-        }
-        stored
+        if stored { Ok(()) } else { Err(Unstored::new("claim the target", claim.error.as_ref())) }
     }
 }
 
@@ -147,7 +155,7 @@ impl<'a> Turn<'_, 'a> {
 
     /// Has the handlers check the task at once, so that bad input fails even in the queue, and
     /// again when it is `first`, so that the plan is fresh.
-    fn prepare(&mut self, target: &TargetView, first: bool) -> Result<Option<Arc<Plan>>, End> {
+    fn prepare(&mut self, target: &TargetView, first: bool) -> Result<Option<Proposal>, End> {
         let mut state = std::mem::take(&mut self.memory.preparation);
         let basis = (self.task.revision, target.uid.clone());
         if state.basis != basis {
@@ -156,7 +164,9 @@ impl<'a> Turn<'_, 'a> {
         if let Some((reply, at)) = state.call.and_then(|call| self.memory.take_reply(call)) {
             (state.call, state.checked) = (None, true);
             match reply {
-                Reply::Prepared(Ok(plan)) => (state.plan, state.setback) = (Some((plan, at)), None),
+                Reply::Prepared(Ok(proposal)) => {
+                    (state.proposal, state.setback) = (Some((proposal, at)), None);
+                }
                 Reply::Prepared(Err(refusal)) if refusal.retry => {
                     let (last, reason) = (state.setback.as_ref(), Reason::PreparationFailed);
                     state.setback = Some(Setback::after(last, reason, refusal.message, at));
@@ -167,10 +177,11 @@ impl<'a> Turn<'_, 'a> {
                 Reply::Cleared(_) | Reply::Attempted(_) => {}
             }
         }
-        state.plan = state.plan.filter(|(_, made)| first && self.now < after(*made, PLAN_LIFETIME));
+        state.proposal =
+            state.proposal.filter(|(_, made)| first && self.now < after(*made, PLAN_LIFETIME));
         state.setback = state.setback.filter(|_| first);
 
-        let mut due = state.plan.is_none() && (first || !state.checked);
+        let mut due = state.proposal.is_none() && (first || !state.checked);
         if let Some(setback) = &state.setback {
             self.wait_or_end(setback.reason, &setback.message)?;
             due &= self.reached(setback.retry_at);
@@ -178,9 +189,9 @@ impl<'a> Turn<'_, 'a> {
         if due && state.call.is_none() {
             state.call = Some(self.call(Request::Prepare));
         }
-        self.undecided |= state.plan.is_none();
-        let plan = state.plan.as_ref().map(|(plan, _)| plan.clone());
+        self.undecided |= state.proposal.is_none();
+        let proposal = state.proposal.as_ref().map(|(proposal, _)| proposal.clone());
         self.memory.preparation = state;
-        Ok(plan)
+        Ok(proposal)
     }
 }

@@ -2,34 +2,69 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
+
 use super::doubt::Loss;
 use super::memory::Contact;
 use super::pursuit::poll_delay;
 use super::runner::Runner;
-use super::{AttemptCall, AttemptEnd, AttemptOutcome, Reply, Report, Request, Verb};
+use super::{
+    AttemptCall, AttemptEnd, AttemptOutcome, FRESH, Impact, Reply, Report, Request, Successor, Verb,
+};
 use crate::ledger::{Ending, Handle, Part, Scope, Slot, Stage};
 use crate::time::{after, between};
 use crate::{Reason, limits, wording};
 
 impl Runner<'_, '_, '_> {
-    /// Records the intent of the next attempt at `position`, and asks for its handler.
-    pub fn start(&mut self, position: usize) {
-        let now = self.turn.now;
-        let timeout = self.attempt_timeout();
+    /// Records the intent of the next attempt at `position`, and asks for its handler. `checked` is
+    /// the time of the oldest answer that allows it.
+    pub fn start(&mut self, position: usize, checked: Timestamp) {
+        let (now, timeout) = (self.turn.now, self.attempt_timeout());
         let on_pod = self.run.part == Part::Work && self.job.scope == Scope::Pod;
         let pod_uid = self.pods.filter(|_| on_pod).and_then(|pods| pods.uid(self.pod(position)));
+        let evicts = on_pod && self.impact(position) == Some(Impact::Evicts);
         let slot = self.run.slots.entry(position).or_insert_with(|| Slot::new(now));
         slot.attempts = slot.attempts.saturating_add(1);
-        slot.pod_uid = pod_uid.map(str::to_owned);
-        slot.stage = Stage::Starting { deadline: after(now, timeout) };
+        // A pod that was replaced since the first intent has had its restart.
+        slot.pod_uid = slot.pod_uid.take().filter(|_| evicts).or(pod_uid.map(str::to_owned));
+        let unused = self.turn.unused_intents.remove(&position);
+        let kept = unused.filter(|&deadline| between(now, deadline) >= timeout / 2);
+        slot.stage = Stage::Starting { deadline: kept.unwrap_or(after(now, timeout)) };
+        if unused != kept {
+            self.blame_slow_api(position);
+        }
         self.run.awaited.remove(&position);
-        let mut contact = Contact { informed: true, ..Contact::new(now) };
-        self.ask(position, Verb::Start, &mut contact);
+
+        // The after hook is owed whatever has changed.
+        let target = self.turn.target().filter(|_| self.run.part != Part::After);
+        let start_by = target.map(|target| after(checked.min(target.confirmed), FRESH));
+        let mut contact = Contact { informed: true, reused: kept.is_some(), ..Contact::new(now) };
+        self.call(position, Verb::Start, start_by, &mut contact);
         self.turn.memory.contacts.insert(position, contact);
         self.follow(position);
     }
 
-    pub fn ask(&mut self, position: usize, verb: Verb, contact: &mut Contact) {
+    fn blame_slow_api(&mut self, position: usize) {
+        let message = format!(
+            "the API server is too slow: the checks for {} expire before its work can start",
+            self.subject(position)
+        );
+        self.turn.wait(Reason::ApiError, message, None);
+    }
+
+    /// What has taken the place of the pod that the attempt at `position` began on.
+    pub fn successor(&self, position: usize) -> Option<Successor> {
+        let uid = self.run.slots.get(&position)?.pod_uid.as_ref()?;
+        Some(self.pods?.successor(self.pod(position), uid, self.turn.now))
+    }
+
+    pub fn call(
+        &mut self,
+        position: usize,
+        verb: Verb,
+        start_by: Option<Timestamp>,
+        contact: &mut Contact,
+    ) {
         let Some(slot) = self.run.slots.get(&position) else { return };
         let Some((deadline, handle)) = slot.under_way() else { return };
         let (job, part, step, round) = (self.run.job(), self.run.part, slot.step, slot.round);
@@ -38,6 +73,7 @@ impl Runner<'_, '_, '_> {
             Part::Work => position.to_string(),
             Part::After => "after".to_owned(),
         };
+        contact.successor = self.successor(position);
         let call = AttemptCall {
             verb,
             plan: self.run.plan.clone(),
@@ -48,13 +84,15 @@ impl Runner<'_, '_, '_> {
             key: format!("{}-{job}-{place}-{step}-{round}", self.turn.task.id.uid),
             number: slot.attempts,
             pod_uid: slot.pod_uid.clone(),
+            successor: contact.successor.clone(),
+            start_by,
+            began: self.began(deadline),
             deadline,
             handle,
             tally: if part == Part::After { self.run.states.tally() } else { Default::default() },
         };
         contact.call = Some((verb, self.turn.call(Request::Attempt(call))));
         contact.last_verb = Some(verb);
-        contact.pod = self.pods.and_then(|pods| pods.by_name.get(self.pod(position))).cloned();
     }
 
     /// Takes in what has been heard of the slot at `position`, and keeps its clocks.
@@ -70,8 +108,8 @@ impl Runner<'_, '_, '_> {
             if self.run.slots.get(&position).and_then(Slot::under_way).is_some() {
                 self.turn.memory.contacts.insert(position, contact);
             } else if let Some(outcome) = self.outcome(position, begun).filter(|_| on_work) {
-                let began = deadline.checked_sub(self.attempt_timeout()).unwrap_or(deadline);
-                let (command, took) = (self.job.command.clone(), between(began, self.turn.now));
+                let took = between(self.began(deadline), self.turn.now);
+                let command = self.job.command.clone();
                 self.turn.attempts.push(AttemptEnd { command, outcome, took });
             }
         }
@@ -91,6 +129,10 @@ impl Runner<'_, '_, '_> {
 
     fn attempt_timeout(&self) -> Duration {
         self.turn.rules.attempt_timeout.unwrap_or(self.job.attempt_timeout())
+    }
+
+    fn began(&self, deadline: Timestamp) -> Timestamp {
+        deadline.checked_sub(self.attempt_timeout()).unwrap_or(deadline)
     }
 
     /// How the attempt with this step and number has just ended, unless it was taken back.
@@ -115,7 +157,7 @@ impl Runner<'_, '_, '_> {
         let Some((verb, id)) = contact.call else { return };
         let Some((Reply::Attempted(report), _)) = self.turn.memory.take_reply(id) else { return };
         let now = self.turn.now;
-        self.turn.replayable &= verb == Verb::Poll;
+        self.turn.replayable &= verb == Verb::Poll || report == Report::NotCalled;
         (contact.call, contact.informed, contact.trouble) = (None, true, None);
         contact.next_call = after(now, poll_delay(between(contact.since, now)));
         if verb == Verb::Start {
@@ -137,7 +179,17 @@ impl Runner<'_, '_, '_> {
                 (None, Verb::Recover) => self.take_back(position),
                 _ => self.refuse(position, &why),
             },
-            Report::NotCalled => self.take_back(position),
+            Report::NotCalled => {
+                let stored = self.run.slots.get(&position).and_then(Slot::under_way);
+                self.turn.unused_intents.extend(stored.map(|(deadline, _)| (position, deadline)));
+                self.take_back(position);
+                if contact.reused {
+                    self.blame_slow_api(position);
+                }
+            }
+            Report::TimedOut(error) => {
+                (contact.unclear_start, contact.timed_out) = (Some(error), true)
+            }
             Report::Unclear(error) if verb == Verb::Start => contact.unclear_start = Some(error),
             Report::Unclear(_) if verb == Verb::Recover && repeatable => {
                 self.lose_start(position, contact);

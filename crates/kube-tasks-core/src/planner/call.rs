@@ -1,11 +1,12 @@
 //! What the planner asks of handlers, and what they answer.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::Pods;
+use super::{Notice, Pods, Successor};
 use crate::ledger::{Handle, Part, Plan, Tally};
 
 /// Distinct among the calls of one task in one process.
@@ -23,7 +24,7 @@ pub struct Call {
 pub enum Request {
     /// Validate every job and fix its pods. Has no effect.
     Prepare,
-    /// Ask the command's gate about the next pod. Has no effect.
+    /// Ask the command's gate about the next pod, read the pods live, or both. Has no effect.
     Clear {
         plan: Arc<Plan>,
         job: usize,
@@ -45,6 +46,11 @@ pub struct AttemptCall {
     pub key: String,
     pub number: u32,
     pub pod_uid: Option<String>,
+    /// What has taken the place of the pod with that UID.
+    pub successor: Option<Successor>,
+    /// When the checks that allowed a start expire. After that the handler must not be called.
+    pub start_by: Option<Timestamp>,
+    pub began: Timestamp,
     pub deadline: Timestamp,
     pub handle: Option<Handle>,
     /// How the job's pods have ended so far.
@@ -61,9 +67,21 @@ pub enum Verb {
 
 #[derive(Clone, Debug)]
 pub enum Reply {
-    Prepared(Result<Arc<Plan>, Refusal>),
+    Prepared(Result<Proposal, Refusal>),
     Cleared(Clearance),
     Attempted(Report),
+}
+
+/// A plan that may be admitted, and what was found out while it was made.
+#[derive(Clone, Debug)]
+pub struct Proposal {
+    pub plan: Arc<Plan>,
+    /// The target is to own the task.
+    pub owned: bool,
+    /// What the operator could not check.
+    pub warnings: Vec<Notice>,
+    /// For a dry run: what only the API server would refuse.
+    pub blockers: Vec<String>,
 }
 
 /// Why a task could not be prepared.
@@ -76,8 +94,32 @@ pub struct Refusal {
 #[derive(Clone, Debug)]
 pub struct Clearance {
     pub verdict: Verdict,
-    /// The target's pods, read live after the gate had answered.
-    pub census: Option<Arc<Pods>>,
+    /// Taken after the gate had answered.
+    pub census: Option<Arc<Census>>,
+    /// When the answer was true, which may be long before the planner sees it.
+    pub given: Timestamp,
+}
+
+/// The target's pods, read live, and what the job's work does to them.
+#[derive(Clone, Debug, Default)]
+pub struct Census {
+    pub pods: Pods,
+    /// The zone of each pod that has one.
+    pub zones: BTreeMap<String, String>,
+    /// One for each step of the work. A ledger only says whether any step is disruptive.
+    pub impacts: Vec<Impact>,
+}
+
+/// What one step does to its pod, from the mildest to the most drastic.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Impact {
+    Harmless,
+    /// Takes it out of service.
+    Disrupts,
+    /// Evicts it. Any successor will do, whoever made the old pod go.
+    Evicts,
+    /// Deletes it, and needs to be the one that does.
+    Deletes,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -108,6 +150,8 @@ pub enum Report {
     Lost(String),
     /// This call told nothing about the work.
     Unclear(String),
+    /// A start gave up waiting for its answer, so the work is likely to be running still.
+    TimedOut(String),
     /// The driver recorded the intent but did not call the handler.
     NotCalled,
 }
@@ -116,5 +160,14 @@ impl Request {
     /// Whether it begins work, as opposed to asking about it.
     pub fn starts(&self) -> bool {
         matches!(self, Self::Attempt(call) if call.verb == Verb::Start)
+    }
+
+    /// Whether it must not follow from a cached target that has since been frozen or replaced.
+    pub(super) fn relies_on_target(&self) -> bool {
+        match self {
+            Self::Prepare => false,
+            Self::Clear { census, .. } => *census,
+            Self::Attempt(call) => call.start_by.is_some(),
+        }
     }
 }

@@ -1,150 +1,243 @@
-//! The last checks before a pod: the command's gate, and a live count of the pods.
+//! The last checks before a step: the command's gate, and a live count of the pods.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::budget::disrupted;
+use super::budget::{Own, disrupted};
 use super::memory::{Basis, Question, Setback};
 use super::runner::Runner;
-use super::{Clearance, Pods, Reply, Request, Verdict};
+use super::{Census, Clearance, FRESH, Impact, Pods, Reply, Request, Verdict};
+use crate::ledger::{Ending, Stage};
 use crate::time::after;
 use crate::{Reason, wording};
 
-/// An answer of the gate that could not be acted on within this time is asked for again.
-pub(super) const ANSWER_LIFETIME: Duration = Duration::from_secs(5);
+/// How often in a row an answer may come too late before status says so.
+const LATE_ANSWERS: u32 = 3;
 
 /// What one pass over the next pods has found out.
 pub(super) struct Permit {
     /// Since when the next pod had been held back before this pass.
     pub blocked: Option<Timestamp>,
+    /// The time of the oldest answer that the pass relies on.
+    pub checked: Timestamp,
+    /// The one question that a task may have open is taken.
+    pub asking: bool,
     /// A live view of the pods, which serves every start of the pass.
-    census: Option<Arc<Pods>>,
+    census: Option<Arc<Census>>,
 }
 
 impl Permit {
-    pub fn new(blocked: Option<Timestamp>) -> Self {
-        Self { blocked, census: None }
+    pub fn new(blocked: Option<Timestamp>, now: Timestamp) -> Self {
+        Self { blocked, checked: now, asking: false, census: None }
+    }
+
+    pub fn live(&self) -> Option<(&Pods, Timestamp)> {
+        self.census.as_ref().map(|census| (&census.pods, self.checked))
     }
 }
 
+/// What to find out about a pod.
+#[derive(Clone, Copy)]
+pub(super) struct Ask {
+    pub gate: bool,
+    pub census: bool,
+}
+
 impl Runner<'_, '_, '_> {
-    /// Whether the pod at `position` may start now.
+    /// Whether the next step at `position` may start now.
     ///
     /// Disruptive work first reserves the pod in the claim, so that other tasks count it, and then
     /// reads the pods live, so that it counts theirs whatever the cache says.
     pub fn clear(&mut self, position: usize, permit: &mut Permit) -> bool {
-        if self.job.disruptive {
-            if let Some(shortage) = self.shortage(position, permit.census.as_deref(), true) {
-                // Waiting for our own pods in flight is just the pace of the task.
-                if self.shortage(position, permit.census.as_deref(), false).is_some() {
-                    self.hold_back(Reason::PodsUnavailable, shortage, permit);
-                } else if permit.census.is_some() && self.shortage(position, None, true).is_none() {
-                    self.turn.reached(after(self.turn.now, ANSWER_LIFETIME));
-                }
+        let first = self.step(position) == 0;
+        // Which steps disrupt is known only once there has been a census.
+        if self.needs_room(position) && (first || self.last_census().is_some()) {
+            if let Some(shortage) = self.shortage(position, permit.live(), Own::Counted) {
+                self.await_room(position, shortage, permit);
                 return false;
             }
             if !self.reserve(position) {
-                self.run.blocked = permit.blocked;
+                self.keep_clock(position, permit);
                 return false;
             }
         }
-        let needs_census = self.job.disruptive && permit.census.is_none();
-        if self.is_gated() || needs_census {
-            let Some(clearance) = self.consult(position, self.job.disruptive, permit) else {
+        let ask = Ask { gate: first && self.is_gated(), census: self.needs_room(position) };
+        if ask.gate || (ask.census && permit.census.is_none()) {
+            if !self.consult(position, ask, permit) {
                 return false;
-            };
-            permit.census = clearance.census;
-            let census = permit.census.as_deref().filter(|_| self.job.disruptive);
-            if let Some(shortage) = census.and_then(|_| self.shortage(position, census, true)) {
-                self.set_back(Reason::PodsUnavailable, shortage, permit);
+            }
+            if self.needs_room(position)
+                && let Some(shortage) = self.shortage(position, permit.live(), Own::Counted)
+            {
+                self.set_back(position, Reason::PodsUnavailable, shortage, permit);
+                return false;
+            }
+            if self.needs_room(position) && !self.reserve(position) {
                 return false;
             }
         }
-        (self.turn.memory.gate.setback, permit.blocked) = (None, None);
+        self.turn.memory.gate.setback.take_if(|(about, _)| first || *about == position);
+        permit.blocked.take_if(|_| first);
         true
+    }
+
+    /// A disruptive job needs room for its first step, and again for each that disrupts.
+    fn needs_room(&self, position: usize) -> bool {
+        self.job.disruptive
+            && (self.step(position) == 0 || self.impact(position) != Some(Impact::Harmless))
+    }
+
+    fn await_room(&mut self, position: usize, shortage: String, permit: &Permit) {
+        let now = self.turn.now;
+        if let Some(at) = self.pods.and_then(|pods| pods.next_available(now)) {
+            self.turn.reached(at);
+        }
+        // No watch will tell when what only the census has seen is over.
+        if permit.census.is_some() && self.shortage(position, None, Own::Counted).is_none() {
+            self.turn.reached(after(now, FRESH));
+        }
+        // Waiting for our own pods in flight is just the pace of the task.
+        if self.shortage(position, permit.live(), Own::Ignored).is_some() {
+            self.hold_back(position, Reason::PodsUnavailable, shortage, permit);
+        }
     }
 
     pub fn is_gated(&self) -> bool {
         self.turn.memory.gate.ungated != Some(self.run.job())
     }
 
-    /// The gate's fresh "open" for the pod at `position`, or `None` while there is none.
-    pub fn consult(
-        &mut self,
-        position: usize,
-        census: bool,
-        permit: &mut Permit,
-    ) -> Option<Clearance> {
-        let setback = self.turn.memory.gate.setback.clone();
+    pub fn last_census(&self) -> Option<&Census> {
+        let (job, census) = self.turn.memory.gate.census.as_ref()?;
+        (*job == self.run.job()).then_some(census)
+    }
+
+    /// What the step at `position` does to its pod, if that is known.
+    pub fn impact(&self, position: usize) -> Option<Impact> {
+        self.last_census()?.impacts.get(self.step(position)).copied()
+    }
+
+    pub fn setback(&self, position: usize) -> Option<&Setback> {
+        let (about, setback) = self.turn.memory.gate.setback.as_ref()?;
+        (*about == position).then_some(setback)
+    }
+
+    /// Whether there is a fresh "open" for the pod at `position`. Its census goes into `permit`.
+    pub fn consult(&mut self, position: usize, ask: Ask, permit: &mut Permit) -> bool {
+        if std::mem::replace(&mut permit.asking, true) {
+            self.keep_clock(position, permit);
+            return false;
+        }
+        let setback = self.setback(position).cloned();
         let due = setback.as_ref().is_none_or(|setback| self.turn.reached(setback.retry_at));
-        let Some(clearance) = due.then(|| self.ask_gate(position, census)).flatten() else {
+        let Some(clearance) = due.then(|| self.ask(position, ask)).flatten() else {
             // The last answer stands until there is a new one.
             match setback {
-                Some(setback) => self.hold_back(setback.reason, setback.message, permit),
-                None => self.run.blocked = permit.blocked,
+                Some(setback) => self.hold_back(position, setback.reason, setback.message, permit),
+                None => self.keep_clock(position, permit),
             }
-            return None;
+            return false;
         };
         let subject = self.subject(position);
         let (reason, message) = match &clearance.verdict {
-            Verdict::Open | Verdict::Ungated => return Some(clearance),
             Verdict::Closed(why) => (Reason::GateClosed, format!("{subject} has to wait: {why}")),
             Verdict::Error(why) => (Reason::GateError, format!("cannot clear {subject}: {why}")),
+            Verdict::Open | Verdict::Ungated if self.is_late(&clearance) => (
+                Reason::ApiError,
+                format!("the API server is too slow: the checks for {subject} expire unused"),
+            ),
+            Verdict::Open | Verdict::Ungated => {
+                permit.checked = permit.checked.min(clearance.given);
+                (permit.census, permit.asking) = (clearance.census, false);
+                return true;
+            }
         };
-        self.set_back(reason, message, permit);
-        None
+        self.set_back(position, reason, message, permit);
+        false
+    }
+
+    fn is_late(&self, clearance: &Clearance) -> bool {
+        after(clearance.given, FRESH) <= self.turn.now
     }
 
     /// The answer to the open question, which is put now if it has not been.
-    pub fn ask_gate(&mut self, position: usize, census: bool) -> Option<Clearance> {
+    pub fn ask(&mut self, position: usize, Ask { gate, census }: Ask) -> Option<Clearance> {
         let (now, job) = (self.turn.now, self.run.job());
         let claim = &self.turn.snapshot.claim.version;
         let disruptions =
             census.then(|| (self.run.states.tally(), disrupted(self.run).collect(), claim.clone()));
-        let basis = Basis { job, position, disruptions };
+        let basis = Basis { job, position, gate, disruptions };
         let mut question = self.turn.memory.gate.question.take().filter(|q| q.basis == basis);
-        match question.as_ref().and_then(|question| self.turn.memory.take_reply(question.call)) {
-            Some((Reply::Cleared(clearance), at)) if now < after(at, ANSWER_LIFETIME) => {
-                if clearance.verdict == Verdict::Ungated {
-                    self.turn.memory.gate.ungated = Some(job);
+        let mut late = 0;
+        if let Some(open) = &question
+            && let Some((Reply::Cleared(clearance), _)) = self.turn.memory.take_reply(open.call)
+        {
+            late = open.late + 1;
+            if !self.is_late(&clearance) || late == LATE_ANSWERS {
+                let memory = &mut self.turn.memory.gate;
+                if gate && clearance.verdict == Verdict::Ungated {
+                    memory.ungated = Some(job);
+                }
+                if let Some(census) = &clearance.census {
+                    memory.census = Some((job, census.clone()));
                 }
                 self.turn.replayable = false;
                 return Some(clearance);
             }
-            Some(_) => question = None,
-            None => {}
+            question = None;
         }
-        let (plan, gate) = (self.run.plan.clone(), self.is_gated());
         let question = question.unwrap_or_else(|| {
+            let plan = self.run.plan.clone();
             let call = self.turn.call(Request::Clear { plan, job, position, gate, census });
-            Question { call, asked: now, basis }
+            Question { call, asked: now, basis, late }
         });
         self.turn.memory.gate.question = Some(question);
         (self.turn.question_wanted, self.turn.undecided) = (true, true);
         None
     }
 
-    fn set_back(&mut self, reason: Reason, message: String, permit: &Permit) {
-        let gate = &mut self.turn.memory.gate;
-        let setback = Setback::after(gate.setback.as_ref(), reason, message.clone(), self.turn.now);
-        let retry_at = gate.setback.insert(setback).retry_at;
-        self.turn.reached(retry_at);
-        self.hold_back(reason, message, permit);
+    /// Waits, and asks again after a growing delay.
+    pub fn set_back(
+        &mut self,
+        position: usize,
+        reason: Reason,
+        message: String,
+        permit: &mut Permit,
+    ) {
+        let setback =
+            Setback::after(self.setback(position), reason, message.clone(), self.turn.now);
+        self.turn.reached(setback.retry_at);
+        self.turn.memory.gate.setback = Some((position, setback));
+        permit.asking = true;
+        self.hold_back(position, reason, message, permit);
+    }
+
+    /// Lets the clock of a pod that was held back run on while nothing new is known.
+    fn keep_clock(&mut self, position: usize, permit: &Permit) {
+        if self.step(position) == 0 {
+            self.run.blocked = permit.blocked;
+        }
     }
 
     /// Waits, and stops the task if that has gone on for too long with nothing in flight.
-    pub fn hold_back(&mut self, reason: Reason, message: String, permit: &Permit) {
+    pub fn hold_back(&mut self, position: usize, reason: Reason, message: String, permit: &Permit) {
         if self.run.slots.values().any(|slot| !slot.rests()) {
             return self.turn.wait(reason, message, None);
         }
-        let since = *self.run.blocked.insert(permit.blocked.unwrap_or(self.turn.now));
+        let begun = self.run.slots.get(&position).filter(|slot| slot.step > 0);
+        let since = match begun.map(|slot| &slot.stage) {
+            Some(&Stage::Resting { until }) => until,
+            _ => *self.run.blocked.insert(permit.blocked.unwrap_or(self.turn.now)),
+        };
         let timeout = self.turn.rules.gate_timeout;
         match timeout {
             Some(timeout) if self.turn.reached(after(since, timeout)) => {
-                let waited = wording::duration(timeout);
-                self.stop(Reason::GateTimeout, &format!("gave up after {waited} ({message})"));
+                let why = format!("gave up after {} ({message})", wording::duration(timeout));
+                self.stop(Reason::GateTimeout, &why);
+                // A stop does not release a sequence that has begun.
+                if self.step(position) > 0 {
+                    self.finish(position, Ending::Failed, Some(why));
+                }
             }
             timeout => self.turn.wait(reason, message, timeout.map(|time| after(since, time))),
         }

@@ -15,6 +15,8 @@ pub struct Decision {
     /// Holders of the claim that are not in the snapshot, and may be gone.
     pub verify: Vec<TaskId>,
     pub steps: Vec<Step>,
+    /// The target should be read live and the round planned again, before any of this is done.
+    pub reread_target: bool,
     /// When to plan again if nothing changes.
     pub wake: Option<Timestamp>,
 }
@@ -37,6 +39,8 @@ pub struct Step {
     pub halted_end: Option<End>,
     /// The task should have our finalizer.
     pub guard: bool,
+    /// With the finalizer, the task should get its target as an owner.
+    pub owned: bool,
     /// The task has been deleted for so long that its finalizer must go, even if no ledger can be
     /// stored.
     pub overstayed: bool,

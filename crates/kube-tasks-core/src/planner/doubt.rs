@@ -22,14 +22,15 @@ pub(super) enum Loss {
     Crash,
     /// The start ended without a clear answer.
     Unanswered,
+    /// The start gave up waiting for its answer, and the work has likely not given up.
+    TimedOut,
     /// The work was last seen running, so a repeat would be a second copy.
     OutOfReach,
 }
 
 impl Runner<'_, '_, '_> {
     pub fn is_repeatable(&self, position: usize) -> bool {
-        let step = self.run.slots.get(&position).map_or(0, |slot| slot.step);
-        self.run.part != Part::Work || self.job.repeatable.get(step) == Some(&true)
+        self.run.part != Part::Work || self.job.repeatable.get(self.step(position)) == Some(&true)
     }
 
     /// Whether an earlier attempt at `position` may still be running.
@@ -39,6 +40,7 @@ impl Runner<'_, '_, '_> {
 
     pub fn lose_start(&mut self, position: usize, contact: &Contact) {
         match &contact.unclear_start {
+            Some(error) if contact.timed_out => self.lose(position, error, Loss::TimedOut),
             Some(error) => self.lose(position, error, Loss::Unanswered),
             None => self.lose(position, "the operator stopped during the attempt", Loss::Crash),
         }
@@ -47,20 +49,29 @@ impl Runner<'_, '_, '_> {
     /// The attempt's outcome will never be known.
     pub fn lose(&mut self, position: usize, why: &str, loss: Loss) {
         let (now, repeatable) = (self.turn.now, self.is_repeatable(position));
+        let (retry_delay, on_work) = (self.retry_delay(position), self.run.part == Part::Work);
         let Some(slot) = self.run.slots.get_mut(&position) else { return };
         (slot.refused, slot.doubt) = (None, loss != Loss::Over);
         slot.set_note(why);
         let free = matches!(loss, Loss::Over | Loss::Crash)
             && slot.attempts.saturating_sub(slot.retries) <= FREE_REPEATS;
+        let overdue = slot.under_way().map(|(deadline, _)| deadline).filter(|&at| at <= now);
+        // No second copy of work that timed out starts within the grace.
+        let timed_out = overdue.or((loss == Loss::TimedOut).then_some(now));
+        let timed_out = timed_out.filter(|_| slot.doubt && on_work);
+        let earliest = timed_out.map_or(now, |at| after(at, self.turn.rules.grace).max(now));
         if !repeatable {
             slot.stage = Stage::Unknown { since: now };
         } else if loss == Loss::OutOfReach {
             slot.stage = Stage::Lingering { since: now };
+        } else if let Some(since) = overdue.filter(|_| slot.doubt && on_work && loss != Loss::Crash)
+        {
+            slot.stage = Stage::Lingering { since };
         } else if free {
-            slot.stage = Stage::Resting { until: now };
-        } else if let Some(delay) = self.job.retry.delay(slot.retries) {
-            slot.retries += 1;
-            slot.stage = Stage::Resting { until: after(now, delay) };
+            slot.stage = Stage::Resting { until: earliest };
+        } else if let Some(delay) = retry_delay {
+            slot.retries = slot.retries.saturating_add(1);
+            slot.stage = Stage::Resting { until: after(now, delay).max(earliest) };
         } else if slot.doubt {
             slot.stage = Stage::Lingering { since: now };
         } else {
@@ -92,6 +103,10 @@ impl Runner<'_, '_, '_> {
              the task with {}={subject}=succeeded, =failed or =retry",
             annotations::RESOLVE
         );
+        let stored = self.turn.task.run().and_then(|run| run.slots.get(&position));
+        if stored.is_none_or(|slot| slot.stage != Stage::Unknown { since }) {
+            self.turn.notice(true, Reason::OutcomeUnknown, message.clone(), Some(subject));
+        }
         self.turn.wait(Reason::OutcomeUnknown, message, Some(until));
     }
 

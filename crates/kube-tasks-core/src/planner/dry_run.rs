@@ -1,18 +1,19 @@
 //! What a task would do, told by the checks that a real run makes.
 
-use std::sync::Arc;
-
-use super::Verdict;
+use super::budget::Own;
+use super::clearance::Ask;
 use super::runner::Runner;
 use super::turn::Turn;
-use crate::ledger::{End, Ledger, Part, Plan, Run, Scope};
+use super::{Proposal, Verdict};
+use crate::ledger::{End, Ledger, Part, Run, Scope};
 use crate::{Reason, limits, wording};
 
 /// How many batches of a job are spelt out.
 const BATCHES: usize = 100;
 
 /// Ends the task with its report, once the first gate has answered.
-pub(super) fn report(turn: &mut Turn<'_, '_>, plan: Arc<Plan>, ledger: &mut Ledger) {
+pub(super) fn report(turn: &mut Turn<'_, '_>, proposal: Proposal, ledger: &mut Ledger) {
+    let Proposal { plan, warnings, blockers: refusals, .. } = proposal;
     let mut run = Run::new(plan.clone(), turn.now);
     let mut blockers = Vec::new();
     if let Some(start) = turn.rules.not_before.filter(|&start| start > turn.now) {
@@ -21,25 +22,27 @@ pub(super) fn report(turn: &mut Turn<'_, '_>, plan: Arc<Plan>, ledger: &mut Ledg
     blockers.extend(turn.holds().into_iter().map(|(_, message, _)| message));
     blockers.extend(turn.blocker().map(|blocker| format!("it would wait for {blocker}")));
 
-    let mut lines = Vec::new();
+    let mut lines: Vec<String> = warnings.into_iter().map(|warning| warning.message).collect();
     for (index, (job, roster)) in plan.jobs().enumerate() {
         run.part = Part::Work;
         let mut runner = Runner::new(turn, &mut run, job, roster);
         let batches = runner.batches();
         if let Some(&first) = batches.iter().flatten().next() {
             if index == 0 {
-                let Some(clearance) = runner.ask_gate(first, false) else { return };
+                let ask = Ask { gate: true, census: job.disruptive };
+                let Some(clearance) = runner.ask(first, ask) else { return };
                 if let Verdict::Closed(why) | Verdict::Error(why) = clearance.verdict {
                     blockers.push(format!("the gate holds {}: {why}", runner.subject(first)));
                 }
             }
-            blockers.extend(runner.shortage(first, None, true).filter(|_| job.disruptive));
+            blockers.extend(runner.shortage(first, None, Own::Counted).filter(|_| job.disruptive));
         }
         blockers.extend(runner.absentees(&batches));
         lines.extend(runner.describe(&batches));
         run.begin_next_job();
     }
 
+    blockers.extend(refusals);
     let mut seen = std::collections::BTreeSet::new();
     blockers.retain(|blocker| seen.insert(blocker.clone()));
     let verdict = match blockers.as_slice() {
@@ -56,12 +59,11 @@ impl Runner<'_, '_, '_> {
     fn batches(&self) -> Vec<Vec<usize>> {
         let budget = if self.job.disruptive { self.budget() } else { usize::MAX };
         let mut batches: Vec<Vec<usize>> = Vec::new();
-        let (mut next, mut planned) = (0, 0);
-        while let Some(position) = self.next_pending(next) {
-            next = self.span(position).end;
-            if self.is_skipped(position) {
-                continue;
-            }
+        let behind = |&at: &usize| self.next_pending(self.span(at).end);
+        let mut order: Vec<usize> = std::iter::successors(self.next_pending(0), behind).collect();
+        order.retain(|&position| !self.is_skipped(position));
+        order.sort_by_key(|&position| !self.is_broken(position));
+        for (planned, position) in order.into_iter().enumerate() {
             match batches.last_mut() {
                 Some(batch)
                     if batch.len() < self.limit(planned - batch.len()).min(budget)
@@ -72,7 +74,6 @@ impl Runner<'_, '_, '_> {
                 }
                 _ => batches.push(vec![position]),
             }
-            planned += 1;
         }
         batches
     }

@@ -2,30 +2,38 @@
 
 use std::time::Duration;
 
+use super::PodView;
 use super::clearance::Permit;
 use super::presence::{Awaited, Presence};
 use super::runner::Runner;
+use super::waiting::Unstored;
 use crate::ledger::{Ending, Part, Scope, Slot, Stage};
 use crate::time::after;
 use crate::{Reason, Recalled, wording};
+
+/// Which of the pending pods to start.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Pick {
+    Broken,
+    Rest,
+}
 
 impl Runner<'_, '_, '_> {
     /// Starts every attempt that may start now.
     pub fn launch(&mut self) {
         self.turn.undecided |= self.turn.snapshot.draining;
-        if self.turn.snapshot.draining || self.pods.is_none() || !self.may_act() {
+        if self.turn.snapshot.draining {
             return;
         }
         if self.run.part != Part::Work {
-            let due = self.run.slots.is_empty() || !self.due_slots().is_empty();
-            if due && (self.run.part == Part::After || !self.turn.is_held()) {
-                self.start(0);
-            }
+            return self.launch_hook();
+        }
+        if self.pods.is_none() || !self.may_act() {
             return;
         }
         // These clocks go on only for as long as their cause is met again.
         let awaited = std::mem::take(&mut self.run.awaited);
-        let blocked = self.run.blocked.take();
+        let mut permit = Permit::new(self.run.blocked.take(), self.turn.now);
 
         for position in self.positions() {
             if self.run.slots.get(&position).is_some_and(|slot| slot.step == 0 && slot.rests()) {
@@ -35,40 +43,41 @@ impl Runner<'_, '_, '_> {
         let (continuations, retries): (Vec<_>, Vec<_>) =
             self.due_slots().into_iter().partition(|&(_, step)| step > 0);
         for (position, _) in continuations {
-            if matches!(self.await_pod(position, false, &awaited), Presence::There) {
-                self.start(position);
-            }
+            self.try_start(position, &awaited, &mut permit);
         }
         self.enforce_failure_budget();
         self.notice_relapse();
         let in_doubt = self.run.slots.values().any(|s| matches!(s.stage, Stage::Unknown { .. }));
         if self.run.stop.is_none() && !in_doubt && !self.turn.is_held() {
             let retries = retries.into_iter().map(|(position, _)| position).collect();
-            self.fill_slots(retries, &awaited, Permit::new(blocked));
+            self.fill_slots(retries, &awaited, &mut permit);
         }
     }
 
     /// Whether all is stored that must precede an effect: finalizer, claim and the mark in status.
-    fn may_act(&mut self) -> bool {
+    pub fn may_act(&mut self) -> bool {
         let turn = &mut *self.turn;
-        if turn.stored_holder().is_none()
+        if turn.snapshot.claim.unreadable.is_none()
+            && turn.stored_holder().is_none()
             && let Some(obstacle) = turn.obstacle()
         {
             turn.wait(Reason::Queued, format!("lost the target to {obstacle}"), None);
             return false;
         }
-        if !turn.secure() {
-            return false;
+        let mut stored = turn.secure();
+        if stored.is_ok() && !matches!(turn.task.recalled, Recalled::Started { .. }) {
+            stored = Err(Unstored::new("mark the task as started", turn.task.write_error.as_ref()));
         }
-        let marked = matches!(turn.task.recalled, Recalled::Started { .. });
-        if !marked {
-            turn.await_write("mark the task as started", turn.task.write_error.as_ref());
+        if let Some(error) = turn.target().and_then(|target| target.unconfirmable.as_ref())
+            && self.run.part != Part::After
+        {
+            stored = Err(Unstored::new("read the target", Some(error)));
         }
-        marked
+        stored.map_err(|unstored| turn.await_write(unstored)).is_ok()
     }
 
     /// The position and step of each slot whose next attempt is due.
-    fn due_slots(&mut self) -> Vec<(usize, usize)> {
+    pub fn due_slots(&mut self) -> Vec<(usize, usize)> {
         let slots = self.run.slots.iter().filter(|(_, slot)| match slot.stage {
             Stage::Resting { until } => self.turn.reached(until),
             _ => false,
@@ -86,53 +95,77 @@ impl Runner<'_, '_, '_> {
         limits.fold(policy.min(self.run.plan.slots), usize::min)
     }
 
-    fn fill_slots(&mut self, mut retries: Vec<usize>, awaited: &Awaited, mut permit: Permit) {
-        // Repeats first, since the others may have to wait for them.
+    fn fill_slots(&mut self, mut retries: Vec<usize>, awaited: &Awaited, permit: &mut Permit) {
+        // Repeats and broken pods go first, since the others may have to wait for them.
         retries.sort_by_key(|&position| !self.is_in_doubt(position));
-        let succeeded = self.run.states.tally().succeeded as usize;
-        let limit = self.limit(succeeded);
-        for position in retries {
-            // The policy may have been tightened since this slot was taken. Attempts in doubt do
-            // not wait for each other, or none would ever be repeated.
-            let doubt = self.is_in_doubt(position);
-            let busy = |slot: &Slot| if doubt { !slot.rests() } else { slot.occupies() };
-            let taken: Vec<usize> =
-                self.run.slots.iter().filter(|(_, slot)| busy(slot)).map(|(&at, _)| at).collect();
-            if self.fits(position, &taken, limit) && !self.try_start(position, awaited, &mut permit)
-            {
-                return;
-            }
-        }
-        let mut next = 0;
-        while let Some(position) = self.next_pending(next) {
-            next = self.span(position).end;
-            if self.skip(position) {
-                continue;
-            }
-            let waiting = self.run.awaited.keys().filter(|at| !self.run.slots.contains_key(at));
-            let taken: Vec<usize> = self.run.slots.keys().chain(waiting).copied().collect();
-            if !self.fits(position, &taken, limit)
-                || !self.soak(position, succeeded, &mut permit)
-                || !self.pause_is_over()
-                || !self.try_start(position, awaited, &mut permit)
-            {
-                return;
-            }
-        }
+        let (urgent, others): (Vec<_>, Vec<_>) =
+            retries.into_iter().partition(|&at| self.is_in_doubt(at) || self.is_broken(at));
+        let _ = urgent.into_iter().all(|position| self.retry(position, awaited, permit))
+            && self.start_pending(Pick::Broken, awaited, permit)
+            && others.into_iter().all(|position| self.retry(position, awaited, permit))
+            && self.start_pending(Pick::Rest, awaited, permit);
     }
 
-    fn fits(&self, position: usize, taken: &[usize], limit: usize) -> bool {
+    /// Whether the job is a repair, and the pod at `position` is in need of one.
+    pub fn is_broken(&self, position: usize) -> bool {
+        let broken = |pod: &PodView| pod.uid.is_some() && !pod.ready && !pod.leaving;
+        let pod = || self.pods?.by_name.get(self.pod(position));
+        self.job.repair && self.job.scope == Scope::Pod && pod().is_some_and(broken)
+    }
+
+    /// Returns whether the pods behind this one may be looked at.
+    fn retry(&mut self, position: usize, awaited: &Awaited, permit: &mut Permit) -> bool {
+        // The policy may have been tightened since this slot was taken. Attempts in doubt do not
+        // wait for each other, or none would ever be repeated.
+        let doubt = self.is_in_doubt(position);
+        let busy = |slot: &Slot| if doubt { !slot.rests() } else { slot.occupies() };
+        let taken: Vec<usize> =
+            self.run.slots.iter().filter(|(_, slot)| busy(slot)).map(|(&at, _)| at).collect();
+        !self.fits(position, &taken) || self.try_start(position, awaited, permit)
+    }
+
+    /// Starts pods that have had no attempt yet. Returns whether others may be looked at.
+    fn start_pending(&mut self, pick: Pick, awaited: &Awaited, permit: &mut Permit) -> bool {
+        let mut next = (pick == Pick::Rest || self.job.repair).then_some(0);
+        while let Some(position) = next.and_then(|from| self.next_pending(from)) {
+            next = Some(self.span(position).end);
+            if self.is_broken(position) != (pick == Pick::Broken) || self.skip(position) {
+                continue;
+            }
+            // A healthy pod that waits for its retry, or a missing one, may wait for this very pod.
+            let holds = |at: &usize, slot: &Slot| {
+                pick == Pick::Rest || slot.occupies() || self.is_broken(*at)
+            };
+            let slots = self.run.slots.iter().filter(|(at, slot)| holds(at, slot));
+            let waiting = (self.run.awaited.keys())
+                .filter(|at| pick == Pick::Rest && !self.run.slots.contains_key(at));
+            let taken: Vec<usize> = slots.map(|(at, _)| at).chain(waiting).copied().collect();
+            if self.run.slots.len() >= self.run.plan.slots || !self.fits(position, &taken) {
+                return true;
+            }
+            if !self.soak(position, permit)
+                || !self.pause_is_over()
+                || !self.try_start(position, awaited, permit)
+            {
+                return false;
+            }
+        }
+        true
+    }
+
+    fn fits(&self, position: usize, taken: &[usize]) -> bool {
+        let limit = self.limit(self.run.states.tally().succeeded as usize);
         let same_zone = |&at: &usize| self.group(at) == self.group(position);
         taken.len() < limit && (!self.turn.rules.one_zone || taken.iter().all(same_zone))
     }
 
     /// Returns whether the pods behind this one may be looked at.
     fn try_start(&mut self, position: usize, awaited: &Awaited, permit: &mut Permit) -> bool {
-        match self.await_pod(position, !self.job.repair, awaited) {
-            Presence::There if self.clear(position, permit) => self.start(position),
+        match self.await_pod(position, awaited, permit) {
+            Presence::There if self.clear(position, permit) => self.start(position, permit.checked),
             Presence::Awaited => {}
             // A failure has to pass the failure budget first; the caller's loop comes back here.
-            Presence::There | Presence::GivenUp => return false,
+            Presence::There | Presence::Unconfirmed | Presence::GivenUp => return false,
         }
         true
     }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{CallId, PodView, Reply, Verb};
-use crate::ledger::{Plan, Tally};
+use super::{CallId, Census, Proposal, Reply, Successor, Verb};
+use crate::ledger::Tally;
 use crate::time::after;
 use crate::{Reason, Wait};
 
@@ -16,6 +16,10 @@ pub struct Memory {
     calls: BTreeMap<CallId, OpenCall>,
     /// The highest sequence number that the started task's ledger has had.
     pub(super) high_water: Option<u64>,
+    /// When this process first planned for the task.
+    pub(super) first_round: Option<Timestamp>,
+    /// Since when the target or its pods cannot be read.
+    pub(super) blind_since: Option<Timestamp>,
     pub(super) wait: Option<Wait>,
     pub(super) preparation: Preparation,
     pub(super) gate: GateMemory,
@@ -37,7 +41,7 @@ pub(super) struct Preparation {
     pub basis: (u64, String),
     pub call: Option<CallId>,
     pub checked: bool,
-    pub plan: Option<(Arc<Plan>, Timestamp)>,
+    pub proposal: Option<(Proposal, Timestamp)>,
     pub setback: Option<Setback>,
 }
 
@@ -46,7 +50,10 @@ pub(super) struct GateMemory {
     /// The job whose command has no gate.
     pub ungated: Option<usize>,
     pub question: Option<Question>,
-    pub setback: Option<Setback>,
+    /// With the position that it is about.
+    pub setback: Option<(usize, Setback)>,
+    /// The last census with its job, for the zones and the impacts, which no cache has.
+    pub census: Option<(usize, Arc<Census>)>,
     /// When a soak next looks at the gate.
     pub next_look: Option<Timestamp>,
 }
@@ -56,6 +63,8 @@ pub(super) struct Question {
     pub call: CallId,
     pub asked: Timestamp,
     pub basis: Basis,
+    /// How often it has been answered too late to be of use.
+    pub late: u32,
 }
 
 /// What an answer of the gate is good for. If any of it changes, the gate is asked again.
@@ -63,6 +72,7 @@ pub(super) struct Question {
 pub(super) struct Basis {
     pub job: usize,
     pub position: usize,
+    pub gate: bool,
     /// For a census: the pods that have ended, those in flight, and the version of the claim.
     pub disruptions: Option<(Tally, Vec<usize>, String)>,
 }
@@ -98,12 +108,16 @@ pub(super) struct Contact {
     pub cancel_delivered: bool,
     /// Why the start's outcome is unclear, if it is not because of a crash.
     pub unclear_start: Option<String>,
+    /// The start gave up waiting for its answer.
+    pub timed_out: bool,
+    /// The intent was not acted on in time once before.
+    pub reused: bool,
     /// Why the last call told nothing.
     pub trouble: Option<String>,
     /// What the executor last said holds the work up.
     pub obstacle: Option<String>,
-    /// The pod as it was at the last call.
-    pub pod: Option<PodView>,
+    /// What the last call was told of the pod's successor.
+    pub successor: Option<Successor>,
 }
 
 impl Contact {
@@ -117,9 +131,11 @@ impl Contact {
             stopping: None,
             cancel_delivered: false,
             unclear_start: None,
+            timed_out: false,
+            reused: false,
             trouble: None,
             obstacle: None,
-            pod: None,
+            successor: None,
         }
     }
 }

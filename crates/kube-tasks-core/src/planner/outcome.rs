@@ -42,8 +42,7 @@ impl Runner<'_, '_, '_> {
             let why = format!("refused for more than {}: {why}", wording::duration(timeout));
             self.stop(Reason::GateTimeout, &format!("{} was {why}", self.subject(position)));
             // A stop releases neither a sequence that has begun nor the after hook.
-            let begun = self.run.slots.get(&position).is_some_and(|slot| slot.step > 0);
-            if begun || self.run.part == Part::After {
+            if self.step(position) > 0 || self.run.part == Part::After {
                 return self.finish(position, Ending::Failed, Some(why));
             }
         }
@@ -57,15 +56,21 @@ impl Runner<'_, '_, '_> {
         });
     }
 
+    /// The delay before the next attempt at `position`, if it may have one.
+    pub fn retry_delay(&self, position: usize) -> Option<Duration> {
+        self.job.retry.delay(self.run.slots.get(&position)?.retries).or_else(|| self.hook_delay())
+    }
+
     pub fn fail(&mut self, position: usize, message: &str, retry: bool) {
         let Some(slot) = self.run.slots.get(&position) else { return };
         let now = self.turn.now;
         let overdue = slot.under_way().is_some_and(|(deadline, _)| deadline <= now);
         let message = if overdue { format!("timed out: {message}") } else { message.to_owned() };
-        match self.job.retry.delay(slot.retries).filter(|_| retry) {
+        match self.retry_delay(position).filter(|_| retry) {
             None => self.finish(position, Ending::Failed, Some(message)),
             Some(delay) => self.rest(position, after(now, delay), |slot| {
-                (slot.retries, slot.round) = (slot.retries + 1, slot.round.saturating_add(1));
+                (slot.retries, slot.round) =
+                    (slot.retries.saturating_add(1), slot.round.saturating_add(1));
                 (slot.doubt, slot.refused) = (false, None);
                 slot.set_note(&message);
             }),
@@ -84,23 +89,9 @@ impl Runner<'_, '_, '_> {
         let slot = self.run.slots.remove(&position);
         self.run.awaited.remove(&position);
         self.turn.memory.contacts.remove(&position);
-        let fine = matches!(ending, Ending::Succeeded | Ending::Skipped);
         match self.run.part {
-            Part::Work => return self.record(position, ending, slot, note),
-            Part::Before => self.run.part = if fine { Part::Work } else { Part::After },
-            Part::After => self.after_hook = Some(fine),
-        }
-        if !fine {
-            let hook = if self.after_hook.is_some() { "after" } else { "before" };
-            let (job, why) = (&self.job.name, note.unwrap_or_default());
-            let message = format!("the {hook} hook of job {job} failed: {why}");
-            match &mut self.run.stop {
-                Some(stop) => {
-                    let both = format!("{}; {message}", stop.message);
-                    stop.message = wording::fit(&both, limits::MESSAGE_BYTES);
-                }
-                None => drop(self.stop(Reason::HookFailed, &message)),
-            }
+            Part::Work => self.record(position, ending, slot, note),
+            Part::Before | Part::After => self.finish_hook(ending, &note.unwrap_or_default()),
         }
     }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
+use super::clearance::{Ask, Permit};
 use super::runner::Runner;
 use crate::ledger::{Ending, Scope};
 use crate::time::after;
@@ -15,6 +16,8 @@ pub(super) type Awaited = BTreeMap<usize, Timestamp>;
 pub(super) enum Presence {
     There,
     Awaited,
+    /// It seems to be gone for good, and a live read is to confirm that.
+    Unconfirmed,
     GivenUp,
 }
 
@@ -24,18 +27,30 @@ impl Runner<'_, '_, '_> {
         let (pods, name) = (self.pods?, self.pod(position));
         match self.job.scope {
             Scope::Target => None,
-            Scope::Set if !must_be_up => None,
+            Scope::Set if !must_be_up || pods.shrunk_set(name).is_some() => None,
             _ if pods.uid(name).is_none() => Some((Reason::PodMissing, "missing")),
-            _ if must_be_up && !pods.is_up(name) => Some((Reason::PodNotReady, "not Ready")),
+            _ if must_be_up && !pods.is_ready(name) => Some((Reason::PodNotReady, "not Ready")),
             _ => None,
         }
     }
 
-    pub fn await_pod(&mut self, position: usize, must_be_up: bool, awaited: &Awaited) -> Presence {
+    pub fn await_pod(
+        &mut self,
+        position: usize,
+        awaited: &Awaited,
+        permit: &mut Permit,
+    ) -> Presence {
+        let name = self.pod(position);
+        if self.job.scope == Scope::Pod
+            && self.pods.is_some_and(|p| p.gone_for_good(name).is_some())
+        {
+            return self.skip_gone_pods(position, awaited, permit);
+        }
+        let must_be_up = !self.job.repair && self.step(position) == 0;
         let Some((reason, state)) = self.absence(position, must_be_up) else {
             return Presence::There;
         };
-        let (name, timeout) = (self.pod(position), self.turn.rules.pod_timeout);
+        let timeout = self.turn.rules.pod_timeout;
         let since = awaited.get(&position).copied().unwrap_or(self.turn.now);
         let deadline = after(since, timeout);
         if !self.turn.reached(deadline) {
@@ -43,33 +58,44 @@ impl Runner<'_, '_, '_> {
             self.turn.wait(reason, format!("pod {name} is {state}"), Some(deadline));
             return Presence::Awaited;
         }
-        let shrunk = self.pods.and_then(|pods| pods.shrunk_set(name));
-        match shrunk.filter(|_| self.job.scope == Scope::Pod) {
-            Some(set) => self.skip_shed_pods(position, set),
-            None => {
-                let why = format!("{state} for {}", wording::duration(timeout));
-                self.finish(position, Ending::Failed, Some(why));
-            }
-        }
-        // The pods behind it have waited too, and keep their clocks.
-        let open = |at: usize| self.run.states.as_slice().get(at) == Some(&None);
-        let behind: Vec<_> = awaited.range(position + 1..).filter(|(at, _)| open(**at)).collect();
-        self.run.awaited.extend(behind);
+        let why = format!("{state} for {}", wording::duration(timeout));
+        self.finish(position, Ending::Failed, Some(why));
+        self.keep_waiting(position, awaited);
         Presence::GivenUp
     }
 
-    /// One wait serves all the pods that `set` has shed, or a large scale-down would take days.
-    fn skip_shed_pods(&mut self, first: usize, set: &str) {
-        let Some(pods) = self.pods else { return };
-        let behind = |&at: &usize| self.next_pending(at + 1);
-        let shed: Vec<usize> = std::iter::successors(Some(first), behind)
-            .filter(|&at| {
-                let name = self.pod(at);
-                at == first || (pods.uid(name).is_none() && pods.shrunk_set(name) == Some(set))
-            })
-            .collect();
-        for position in shed {
-            self.finish(position, Ending::Skipped, Some(format!("StatefulSet {set} has shrunk")));
+    /// The pods behind `position` have waited too, and keep their clocks.
+    fn keep_waiting(&mut self, position: usize, awaited: &Awaited) {
+        let open = |at: usize| self.run.states.as_slice().get(at) == Some(&None);
+        let behind: Vec<_> = awaited.range(position + 1..).filter(|(at, _)| open(**at)).collect();
+        self.run.awaited.extend(behind);
+    }
+
+    /// Skips `first` and all pending pods that are gone for good. A cache that is older than the
+    /// plan lacks pods too, so only a census is believed.
+    fn skip_gone_pods(&mut self, first: usize, awaited: &Awaited, permit: &mut Permit) -> Presence {
+        if permit.live().is_none() {
+            self.consult(first, Ask { gate: false, census: true }, permit);
         }
+        let behind = |&at: &usize| self.next_pending(at + 1);
+        let gone: Option<Vec<(usize, String)>> = permit.live().map(|(live, _)| {
+            let pending = std::iter::successors(Some(first), behind);
+            pending.filter_map(|at| Some((at, live.gone_for_good(self.pod(at))?))).collect()
+        });
+        let presence = match gone {
+            Some(gone) if gone.first().is_some_and(|(at, _)| *at == first) => {
+                gone.into_iter().for_each(|(at, why)| self.finish(at, Ending::Skipped, Some(why)));
+                Presence::GivenUp
+            }
+            Some(_) => {
+                let message =
+                    format!("the operator's watch has yet to show pod {}", self.pod(first));
+                self.set_back(first, Reason::PodMissing, message, permit);
+                Presence::Unconfirmed
+            }
+            None => Presence::Unconfirmed,
+        };
+        self.keep_waiting(first, awaited);
+        presence
     }
 }

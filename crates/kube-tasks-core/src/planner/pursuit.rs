@@ -32,8 +32,13 @@ impl Runner<'_, '_, '_> {
             if !handle.outlives_pod() && pods.uid(name) != Some(uid) {
                 return self.lose(position, "the pod was deleted during the work", Loss::Over);
             }
-            if handle.outlives_pod() && pods.by_name.get(name) != contact.pod.as_ref() {
-                contact.next_call = now;
+            if handle.outlives_pod() {
+                if self.successor(position) != contact.successor {
+                    contact.next_call = now;
+                }
+                if let Some(at) = pods.by_name.get(name).and_then(|pod| pod.available_at) {
+                    self.turn.reached(at);
+                }
             }
         }
 
@@ -62,7 +67,7 @@ impl Runner<'_, '_, '_> {
                 Some(_) if cancel => Verb::Cancel,
                 Some(_) => Verb::Poll,
             };
-            self.ask(position, verb, contact);
+            self.call(position, verb, None, contact);
         }
     }
 
@@ -83,7 +88,10 @@ impl Runner<'_, '_, '_> {
         if let Some((_, call)) = contact.call {
             self.turn.memory.interrupt(call);
         }
-        let give_up = after(since, self.turn.rules.grace).max(after(asked, LAST_WORD));
+        let rules = self.turn.rules;
+        // The grace may have passed while no operator ran, and the cancel is owed all the same.
+        let owed = if has_handle { rules.grace.min(rules.call_timeout) } else { Duration::ZERO };
+        let give_up = after(since, rules.grace).max(after(asked, owed.max(LAST_WORD)));
         let interrupted = self.interrupted().is_some();
         let mut why = if interrupted { "was told to stop" } else { "timed out" }.to_owned();
         why.push_str(" and may still be running");

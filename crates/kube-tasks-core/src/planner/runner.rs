@@ -7,6 +7,7 @@ use super::{Pods, TargetState, summary};
 use crate::Reason;
 use crate::ledger::{End, JobPlan, Part, Roster, Run, Scope};
 use crate::spec::Cancel;
+use crate::time::after;
 
 /// Works on the current job of a run.
 pub(super) struct Runner<'t, 'r, 'a> {
@@ -14,7 +15,7 @@ pub(super) struct Runner<'t, 'r, 'a> {
     pub run: &'t mut Run,
     pub job: &'t JobPlan,
     pub roster: &'t Roster,
-    /// `None` if the target is gone.
+    /// `None` if the target is gone or cannot be read.
     pub pods: Option<&'a Pods>,
     /// The after hook has ended in this turn, and whether it succeeded.
     pub after_hook: Option<bool>,
@@ -26,22 +27,28 @@ pub(super) fn advance(turn: &mut Turn<'_, '_>, run: &mut Run) -> Option<End> {
     turn.guard = true;
     let overstayed = turn.deletion_deadline().is_some_and(|deadline| turn.reached(deadline));
     let abandoned = overstayed || turn.task.brakes.cancel == Some(Cancel::Abandon);
+    let mut patient = false;
     match turn.snapshot.target {
         TargetState::Loading if !abandoned => {
             turn.undecided = true;
             return None;
         }
-        TargetState::Unreadable(error) if !abandoned => {
+        TargetState::Unreadable(error) => {
             turn.wait(Reason::ApiError, error.clone(), None);
-            return None;
+            let since = *turn.memory.blind_since.get_or_insert(turn.now);
+            patient = !turn.reached(after(since, turn.rules.target_timeout));
         }
-        _ => {}
+        _ => turn.memory.blind_since = None,
     }
     let plan = run.plan.clone();
     loop {
         let (job, roster) = plan.job(run.job())?;
         let mut runner = Runner::new(turn, run, job, roster);
         runner.notice_interruptions();
+        // Work is not judged unseen for a short trouble, unless somebody wants it to end.
+        if patient && runner.run.stop.as_ref().is_none_or(|stop| stop.interrupted.is_none()) {
+            return None;
+        }
         runner.apply_resolutions();
         for position in runner.positions() {
             runner.follow(position);
@@ -52,10 +59,11 @@ pub(super) fn advance(turn: &mut Turn<'_, '_>, run: &mut Run) -> Option<End> {
             runner.declare_disruptions();
             return None;
         };
+        let pods = runner.pods;
         if completed && run.stop.is_none() && run.begin_next_job() {
             continue;
         }
-        let (reason, message) = summary::conclude(run, completed);
+        let (reason, message) = summary::conclude(run, completed, pods);
         return Some(turn.end(reason, &message));
     }
 }
@@ -87,7 +95,7 @@ impl<'t, 'r, 'a> Runner<'t, 'r, 'a> {
                     (self.run.part, self.run.blocked) = (Part::After, None);
                     self.run.awaited.clear();
                 }
-                Part::After if idle && self.pods.is_none() => return Some(false),
+                Part::After if idle && self.target_is_gone() => return Some(false),
                 _ => self.launch(),
             }
             let now = (self.run.part, self.run.stop.is_some(), self.run.states.tally());
@@ -95,6 +103,17 @@ impl<'t, 'r, 'a> Runner<'t, 'r, 'a> {
                 return None;
             }
         }
+    }
+
+    pub fn target_is_gone(&self) -> bool {
+        let known =
+            matches!(self.turn.snapshot.target, TargetState::Missing | TargetState::Present(_));
+        known && self.pods.is_none()
+    }
+
+    /// The step that the work at `position` is at.
+    pub fn step(&self, position: usize) -> usize {
+        self.run.slots.get(&position).map_or(0, |slot| slot.step)
     }
 
     fn all_done(&self) -> bool {

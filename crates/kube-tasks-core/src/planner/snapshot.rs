@@ -29,7 +29,7 @@ pub struct Snapshot<'a> {
 pub enum TargetState {
     /// The caches are not filled yet.
     Loading,
-    /// The API server does not let us see the target, its pods or its claim.
+    /// The API server does not let us see the target or its pods.
     Unreadable(String),
     Missing,
     Present(TargetView),
@@ -41,6 +41,10 @@ pub struct TargetView {
     /// The reason given for a freeze.
     pub frozen: Option<String>,
     pub pods: Pods,
+    /// When a live read last showed the target, no newer than it is here.
+    pub confirmed: Timestamp,
+    /// Why live reads of the target fail.
+    pub unconfirmable: Option<String>,
 }
 
 /// The claim on the present target, as last read or written.
@@ -51,6 +55,8 @@ pub struct ClaimView {
     pub version: String,
     /// Why the last write failed.
     pub error: Option<String>,
+    /// Why the stored claim cannot be read. It is then left alone.
+    pub unreadable: Option<String>,
     /// Tasks that are known to be deleted or done.
     pub gone: BTreeSet<String>,
     /// Holders that cannot be looked up, with the reason.
@@ -62,6 +68,8 @@ pub struct ClaimView {
 pub enum Stored {
     Nothing,
     Ledger(Box<Ledger>),
+    /// The ledger of a finished task that no longer exists, as a restore from a backup leaves it.
+    Restored(Box<Ledger>),
     Undecodable(DecodeError),
     /// The store did not answer.
     Unreadable(String),
@@ -77,6 +85,9 @@ pub struct TaskState {
     /// Changes when the spec or the steering annotations do.
     pub revision: u64,
     pub deleted: Option<Timestamp>,
+    /// When this process first saw the deletion. A deleted task's time to clean up counts from
+    /// then, so that no downtime uses it up.
+    pub deletion_seen: Option<Timestamp>,
     /// The task has our finalizer.
     pub guarded: bool,
     pub recalled: Recalled,

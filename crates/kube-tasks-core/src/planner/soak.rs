@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::clearance::{ANSWER_LIFETIME, Permit};
+use super::FRESH;
+use super::clearance::{Ask, Permit};
 use super::runner::Runner;
 use crate::ledger::Ending;
 use crate::time::after;
@@ -10,25 +11,27 @@ use crate::{Reason, wording};
 
 impl<'t> Runner<'t, '_, '_> {
     /// Whether the canaries have been healthy for long enough. A relapse resets the clock.
-    pub fn soak(&mut self, next: usize, succeeded: usize, permit: &mut Permit) -> bool {
+    pub fn soak(&mut self, next: usize, permit: &mut Permit) -> bool {
         let (now, rules) = (self.turn.now, self.turn.rules);
-        if self.run.soaked || rules.canary_pods == 0 || succeeded < rules.canary_pods {
+        let succeeded = || self.run.states.tally().succeeded as usize;
+        if self.run.soaked || rules.canary_pods == 0 || succeeded() < rules.canary_pods {
             return true;
         }
         if let Some(canary) = self.sick_canary() {
-            self.hold_back(Reason::PodNotReady, format!("canary {canary} is not Ready"), permit);
+            let message = format!("canary {canary} is not Ready");
+            self.hold_back(next, Reason::PodNotReady, message, permit);
             return false;
         }
         let look = self.turn.memory.gate.next_look.filter(|_| self.run.soaking.is_some());
         let mut healthy = true;
         if self.is_gated() && look.is_none_or(|look| self.turn.reached(look)) {
-            healthy = self.consult(next, false, permit).is_some();
+            healthy = self.consult(next, Ask { gate: true, census: false }, permit);
             if healthy {
-                let interval = (rules.soak / 10).clamp(Duration::from_millis(100), ANSWER_LIFETIME);
+                let interval = (rules.soak / 10).clamp(Duration::from_millis(100), FRESH);
                 self.turn.memory.gate.setback = None;
                 self.turn.memory.gate.next_look = Some(after(now, interval));
                 self.turn.reached(after(now, interval));
-            } else if self.turn.memory.gate.setback.is_some() {
+            } else if self.setback(next).is_some() {
                 self.run.soaking = None;
             }
         }
@@ -59,6 +62,6 @@ impl<'t> Runner<'t, '_, '_> {
         (self.run.states.as_slice().iter().enumerate())
             .filter(|(_, state)| **state == Some(Ending::Succeeded))
             .map(|(position, _)| self.pod(position))
-            .find(|name| pods.by_name.get(*name).is_some_and(|pod| !pod.up))
+            .find(|name| pods.by_name.get(*name).is_some_and(|pod| !pod.ready && !pod.leaving))
     }
 }

@@ -10,11 +10,11 @@ use crate::{Reason, limits, wording};
 impl Runner<'_, '_, '_> {
     pub fn notice_interruptions(&mut self) {
         let (task, now) = (self.turn.task, self.turn.now);
-        if let Some(deleted) = task.deleted {
-            self.interrupt(Reason::Cancelled, "the task was deleted".to_owned(), deleted.min(now));
+        if task.deleted.is_some() {
+            self.interrupt(Reason::Cancelled, "the task was deleted".to_owned(), now);
         } else if task.brakes.cancel.is_some() {
             self.interrupt(Reason::Cancelled, "the task was cancelled".to_owned(), now);
-        } else if self.pods.is_none() {
+        } else if self.target_is_gone() {
             let message = format!("{} was deleted", self.turn.snapshot.target_name);
             self.interrupt(Reason::TargetGone, message, now);
         } else if let Some(timeout) = self.turn.rules.task_timeout
@@ -38,7 +38,7 @@ impl Runner<'_, '_, '_> {
     /// Since when the work in flight is asked to stop. The after hook cleans up, so it never is.
     pub fn interrupted(&self) -> Option<Timestamp> {
         let stop = self.run.stop.as_ref()?;
-        stop.interrupted.filter(|_| self.run.part != Part::After || self.pods.is_none())
+        stop.interrupted.filter(|_| self.run.part != Part::After || self.target_is_gone())
     }
 
     pub fn enforce_failure_budget(&mut self) {
@@ -81,6 +81,7 @@ impl Runner<'_, '_, '_> {
         for position in self.positions() {
             self.finish(position, Ending::Unknown, Some("abandoned while in flight".to_owned()));
         }
+        self.forgo_after_hook();
         false
     }
 
@@ -91,11 +92,15 @@ impl Runner<'_, '_, '_> {
             return;
         }
         let busy = wording::list(self.run.slots.keys().map(|&position| self.subject(position)));
-        let message = match self.run.part {
-            Part::After => format!("{}; finishing the job", stop.message),
+        let mut until = self.interrupted().map(|since| after(since, self.turn.rules.grace));
+        let message = match (self.run.part, self.run.slots.get(&0).and_then(|s| s.note.as_ref())) {
+            (Part::After, None) => format!("{}; finishing the job", stop.message),
+            (Part::After, Some(error)) => {
+                until = until.or(self.hook_deadline());
+                format!("{}; the after hook is tried again: {error}", stop.message)
+            }
             _ => format!("{}; waiting for the work on {busy}", stop.message),
         };
-        let until = self.interrupted().map(|since| after(since, self.turn.rules.grace));
         self.turn.wait(Reason::Stopping, message, until);
     }
 }

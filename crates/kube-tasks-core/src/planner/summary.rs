@@ -1,5 +1,9 @@
 //! The last word on a run.
 
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use super::Pods;
 use crate::ledger::{Ending, Run, Scope};
 use crate::{Reason, wording};
 
@@ -7,10 +11,12 @@ use crate::{Reason, wording};
 const QUOTED: usize = 3;
 
 /// Why the run is over. `completed` says that the current job did all of its work well.
-pub(super) fn conclude(run: &Run, completed: bool) -> (Reason, String) {
+pub(super) fn conclude(run: &Run, completed: bool, pods: Option<&Pods>) -> (Reason, String) {
     // A stop that came too late to keep anything from succeeding is no failure.
     if completed && run.plan.job(run.job() + 1).is_none() {
-        return (Reason::Succeeded, counts(run));
+        let left = uncovered(run, pods);
+        let left = (!left.is_empty()).then(|| format!("; not covered: {}", wording::list(left)));
+        return (Reason::Succeeded, counts(run) + &left.unwrap_or_default());
     }
     let current = run.plan.job(run.job()).map(|(job, _)| job);
     let (reason, cause) = match &run.stop {
@@ -38,6 +44,30 @@ pub(super) fn conclude(run: &Run, completed: bool) -> (Reason, String) {
             .map(|note| format!("{}: {}", subject(note.pod).unwrap_or_default(), note.text)),
     );
     (reason, parts.join("; "))
+}
+
+/// The pods that a job skipped, then those that no job had with newcomers first, then those missing.
+fn uncovered(run: &Run, pods: Option<&Pods>) -> Vec<String> {
+    let earlier = run.notes.iter().filter(|n| n.job < run.job() && n.ending == Ending::Skipped);
+    let last = (run.states.as_slice().iter().enumerate())
+        .filter(|(_, state)| **state == Some(Ending::Skipped))
+        .map(|(position, _)| (run.job(), position));
+    let skipped = earlier.map(|note| (note.job, note.pod)).chain(last);
+    let mut seen = BTreeSet::new();
+    let skipped = skipped.filter_map(|(job, position)| run.pod_name(job, position));
+    let mut left: Vec<String> = skipped.filter(|&name| seen.insert(name)).map(Into::into).collect();
+
+    let rosters = run.plan.jobs().filter(|(job, _)| job.scope != Scope::Target);
+    let planned: BTreeSet<&String> =
+        rosters.flat_map(|(_, roster)| roster.members()).map(|member| &member.name).collect();
+    let Some(pods) = pods.filter(|_| !planned.is_empty()) else { return left };
+    let unplanned =
+        pods.by_name.iter().filter(|(name, pod)| !pod.leaving && !planned.contains(name));
+    let mut unplanned: Vec<_> = unplanned.collect();
+    unplanned.sort_by_key(|(_, pod)| Reverse(pod.created.filter(|&at| at > run.started)));
+    left.extend(unplanned.into_iter().map(|(name, _)| name.clone()));
+    left.extend((pods.missing() > 0).then(|| wording::count(pods.missing(), "missing pod")));
+    left
 }
 
 /// `3 succeeded, 1 failed, 2 not started`, over all jobs.

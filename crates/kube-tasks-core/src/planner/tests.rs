@@ -9,6 +9,7 @@ mod world;
 
 // What happens in it.
 mod admission;
+mod availability;
 mod brakes;
 mod crashes;
 mod deadlines;
@@ -17,12 +18,14 @@ mod dry_run;
 mod economy;
 mod gates;
 mod halts;
+mod hooks;
 mod jobs;
 mod pace;
 mod pods;
 mod shutdown;
 mod simulator;
 mod size;
+mod slowness;
 mod untrusted;
 
 mod prelude {

@@ -1,6 +1,6 @@
 //! One task's share of a round.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -12,7 +12,7 @@ use super::{
 };
 use crate::claim::{Claim, Holder};
 use crate::ledger::{End, Ledger, Waiting};
-use crate::spec::Rules;
+use crate::spec::{Cancel, Rules};
 use crate::time::after;
 use crate::{Reason, Recalled, Wait, limits, wording};
 
@@ -34,6 +34,7 @@ pub(super) struct Turn<'r, 'a> {
     /// Tasks behind this one have to reckon with it.
     pub in_line: bool,
     pub guard: bool,
+    pub owned: bool,
     pub halted: bool,
     pub halted_end: Option<End>,
     /// An answer is on its way, so the last wait stands for now.
@@ -42,11 +43,14 @@ pub(super) struct Turn<'r, 'a> {
     pub question_wanted: bool,
     /// Every reply that was used can be had again by polling.
     pub replayable: bool,
+    /// The deadlines of the stored intents whose checks expired before the handler was called. If
+    /// the checks pass again, such an intent serves without another write.
+    pub unused_intents: BTreeMap<usize, Timestamp>,
     pub wait: Option<Wait>,
     pub attempts: Vec<AttemptEnd>,
     wake: Option<Timestamp>,
     calls: Vec<Call>,
-    notices: Vec<Notice>,
+    pub notices: Vec<Notice>,
 }
 
 pub(super) struct Played<'a> {
@@ -75,11 +79,13 @@ impl<'r, 'a> Turn<'r, 'a> {
             holder: None,
             in_line: false,
             guard: false,
+            owned: false,
             halted: false,
             halted_end: None,
             undecided: false,
             question_wanted: false,
             replayable: true,
+            unused_intents: BTreeMap::new(),
             wait: None,
             attempts: Vec::new(),
             wake: None,
@@ -92,14 +98,22 @@ impl<'r, 'a> Turn<'r, 'a> {
     pub fn play(&mut self) -> Option<Ledger> {
         let task = self.task;
         if matches!(task.recalled, Recalled::Ended { .. })
+            || matches!(task.stored, Stored::Restored(_))
             || task.ledger().is_some_and(|ledger| ledger.end.is_some())
         {
             self.memory = Memory::default();
             return None;
         }
+        self.memory.first_round.get_or_insert(self.now);
         if let Stored::Unreadable(error) = &task.stored {
-            self.keep_place();
-            self.wait(Reason::ApiError, format!("the ledger cannot be read: {error}"), None);
+            let message = format!("the ledger cannot be read: {error}");
+            // A plain cancel waits for the ledger, which says what is in flight and what is owed.
+            if task.brakes.cancel == Some(Cancel::Abandon) {
+                self.halt(Reason::ApiError, message);
+            } else {
+                self.keep_place();
+                self.wait(Reason::ApiError, message, None);
+            }
             return None;
         }
         if let Some((reason, message)) = self.distrust() {
@@ -139,8 +153,12 @@ impl<'r, 'a> Turn<'r, 'a> {
         }
         self.memory.drop_orphans();
 
-        let wait = &self.wait;
+        let (wait, starts) = (&self.wait, self.calls.iter().any(|call| call.request.starts()));
         ledger = ledger.and_then(|mut ledger| {
+            // An intent that is used again must not grow old behind a write of the wait alone.
+            if starts && task.ledger() == Some(&ledger) {
+                return None;
+            }
             ledger.waiting = wait.as_ref().map(|w| Waiting { reason: w.reason, since: w.since });
             let blank = || ledger == Ledger::blank(&task.id.uid, task.ticket);
             (!task.ledger().map_or_else(blank, |stored| *stored == ledger)).then_some(ledger)
@@ -160,6 +178,8 @@ impl<'r, 'a> Turn<'r, 'a> {
         // The finalizer outlasts the claim, so that a task never vanishes while it holds it.
         let may_hold = match self.snapshot.target {
             TargetState::Loading | TargetState::Unreadable(_) => task.guarded,
+            // Nobody can be taken off a claim that cannot be read.
+            _ if self.snapshot.claim.unreadable.is_some() => false,
             TargetState::Missing | TargetState::Present(_) => self.stored_holder().is_some(),
         };
         let guard = (self.guard || may_hold) && !overstayed;
@@ -176,6 +196,7 @@ impl<'r, 'a> Turn<'r, 'a> {
             halted: self.halted,
             halted_end: self.halted_end,
             guard,
+            owned: self.owned,
             overstayed,
         };
         Played { step, holder: self.holder, rival, wake: self.wake }
@@ -185,7 +206,9 @@ impl<'r, 'a> Turn<'r, 'a> {
     /// Its polls wait as well.
     fn defer_for_gate(&mut self) -> bool {
         let Some(question) = &self.memory.gate.question else { return false };
-        let patience = after(question.asked, GATE_PATIENCE);
+        // Storing that an intent was taken back would only call for another slow write.
+        let patience = if self.unused_intents.is_empty() { GATE_PATIENCE } else { Duration::MAX };
+        let patience = after(question.asked, patience);
         let only_asks = self.calls.iter().all(|call| match &call.request {
             Request::Attempt(attempt) => attempt.verb == Verb::Poll,
             Request::Prepare | Request::Clear { .. } => true,
@@ -263,6 +286,6 @@ impl<'r, 'a> Turn<'r, 'a> {
     /// When a deleted task is let go: after the grace, a last poll and the after hook.
     pub fn deletion_deadline(&self) -> Option<Timestamp> {
         let patience = self.rules.grace.saturating_add(self.rules.call_timeout.saturating_mul(2));
-        self.task.deleted.map(|deleted| after(deleted, patience))
+        self.task.deletion_seen.map(|seen| after(seen, patience))
     }
 }

@@ -6,6 +6,18 @@ use super::turn::Turn;
 use crate::ledger::Waiting;
 use crate::{Reason, annotations, limits, present, wording};
 
+/// Why a write that has been asked for is not stored.
+pub(super) enum Unstored {
+    Soon,
+    Failing(String),
+}
+
+impl Unstored {
+    pub fn new(what: &str, error: Option<&String>) -> Self {
+        error.map_or(Self::Soon, |error| Self::Failing(format!("cannot {what}: {error}")))
+    }
+}
+
 impl Turn<'_, '_> {
     /// Says what the task waits for. Of several waits, status shows the most pressing.
     pub fn wait(&mut self, reason: Reason, message: String, until: Option<Timestamp>) {
@@ -61,7 +73,7 @@ impl Turn<'_, '_> {
         }
         if let Some(why) = self.target().and_then(|target| target.frozen.as_ref()) {
             let (target, key) = (self.snapshot.target_name, annotations::FROZEN);
-            holds.push((Reason::Frozen, format!("{target} has the annotation {key}={why}"), None));
+            holds.push((Reason::Frozen, format!("{target} is marked {key}={why}"), None));
         }
         if let Some(opening) = self.rules.windows.closed_until(self.now) {
             let message =
@@ -83,10 +95,10 @@ impl Turn<'_, '_> {
     }
 
     /// Waits for a write that has been asked for, and says so only if it fails.
-    pub fn await_write(&mut self, what: &str, error: Option<&String>) {
-        match error {
-            Some(error) => self.wait(Reason::ApiError, format!("cannot {what}: {error}"), None),
-            None => self.undecided = true,
+    pub fn await_write(&mut self, unstored: Unstored) {
+        match unstored {
+            Unstored::Failing(why) => self.wait(Reason::ApiError, why, None),
+            Unstored::Soon => self.undecided = true,
         }
     }
 }
@@ -99,7 +111,7 @@ fn urgency(reason: Reason) -> u8 {
         Reason::AttemptOverdue => 4,
         Reason::Paused | Reason::Frozen | Reason::Scheduled => 3,
         Reason::OutsideWindow | Reason::ApiError => 2,
-        Reason::RetryBackoff | Reason::PauseBetweenPods => 0,
+        Reason::RetryBackoff | Reason::Refused | Reason::PauseBetweenPods => 0,
         _ => 1,
     }
 }
@@ -107,7 +119,8 @@ fn urgency(reason: Reason) -> u8 {
 /// Whether the start of a wait is worth an event, and then whether that is a warning.
 fn announcement(reason: Reason) -> Option<bool> {
     match reason {
-        Reason::PauseBetweenPods | Reason::RetryBackoff => None,
+        // An unknown outcome has an event for each pod.
+        Reason::PauseBetweenPods | Reason::RetryBackoff | Reason::OutcomeUnknown => None,
         Reason::Scheduled
         | Reason::Queued
         | Reason::Paused

@@ -9,7 +9,7 @@ use super::Window;
 /// When, how fast and how carefully a task runs.
 ///
 /// Durations are text such as `90s`, `1h30m` or `7d`. Edits take effect during the run, except to
-/// `concurrencyPolicy`, `zoneLabel`, `retries`, `retryDelay` and `dryRun`.
+/// `concurrencyPolicy`, `zoneLabel`, `retries`, `retryDelay`, `ownedByTarget` and `dryRun`.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -27,7 +27,8 @@ pub struct Policy {
     pub max_in_flight: Option<IntOrString>,
     /// Whether pods of different zones may be in flight together. Defaults to OneAtATime.
     pub zone_policy: Option<ZonePolicy>,
-    /// The pod label that names a pod's zone or rack. Defaults to the target's own.
+    /// The label that names a zone or rack, on a pod or else on its node. Defaults to the target's
+    /// own.
     pub zone_label: Option<String>,
     /// How many of the target's pods may be down, for any reason, when a disruptive command takes
     /// one down: a number or a percentage. Defaults to 1.
@@ -53,6 +54,9 @@ pub struct Policy {
     /// Takes the place of ttlAfterFinished for a task that failed or was cancelled: a duration,
     /// or "never".
     pub ttl_after_failed: Option<String>,
+    /// Whether the target owns the task, so that deleting the target deletes the task too. Defaults
+    /// to true, except in a PodTask.
+    pub owned_by_target: Option<bool>,
     /// Reports the pods, their order and what would block them today, and touches nothing.
     pub dry_run: Option<bool>,
 }
@@ -105,7 +109,8 @@ pub struct Timeouts {
     pub grace: Option<String>,
     /// The whole run, from its admission. Defaults to no limit.
     pub task: Option<String>,
-    /// A target that is missing, or that a command cannot prepare its job on. Defaults to 5m.
+    /// A target that is missing, that cannot be claimed, or that a command cannot prepare its job
+    /// on. Defaults to 5m.
     pub target: Option<String>,
     /// A planned pod that is missing or not Ready. Defaults to 10m.
     pub pod: Option<String>,
@@ -114,4 +119,6 @@ pub struct Timeouts {
     pub gate: Option<String>,
     /// A pod with an unknown outcome that nobody settles. Defaults to 24h.
     pub unknown: Option<String>,
+    /// How long an after hook that fails is tried again, even with no retries left. Defaults to 5m.
+    pub hook: Option<String>,
 }

@@ -33,6 +33,8 @@ pub struct Rules {
     pub pod_timeout: Duration,
     pub gate_timeout: Option<Duration>,
     pub unknown_timeout: Duration,
+    pub hook_timeout: Duration,
+    pub owned_by_target: bool,
     ttl_after_success: Option<Duration>,
     ttl_after_failure: Option<Duration>,
     pub dry_run: bool,
@@ -63,6 +65,8 @@ impl Default for Rules {
             pod_timeout: Duration::from_mins(10),
             gate_timeout: None,
             unknown_timeout: Duration::from_hours(24),
+            hook_timeout: Duration::from_mins(5),
+            owned_by_target: true,
             ttl_after_success: None,
             ttl_after_failure: None,
             dry_run: false,
@@ -111,6 +115,9 @@ impl Rules {
             gate_timeout: positive("timeouts.gate", &timeouts.gate)?,
             unknown_timeout: duration("timeouts.unknown", &timeouts.unknown)?
                 .unwrap_or(default.unknown_timeout),
+            hook_timeout: duration("timeouts.hook", &timeouts.hook)?
+                .unwrap_or(default.hook_timeout),
+            owned_by_target: policy.owned_by_target.unwrap_or(default.owned_by_target),
             ttl_after_success: ttl,
             ttl_after_failure: match policy.ttl_after_failed.as_deref() {
                 Some("never") => None,

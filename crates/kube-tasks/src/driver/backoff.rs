@@ -28,9 +28,13 @@ impl Backoff {
         self.last.as_ref().is_none_or(|last| last.retry_at <= now())
     }
 
-    /// When to try again, if that is still ahead.
-    pub fn wake(&self) -> Option<Timestamp> {
-        self.last.as_ref().map(|last| last.retry_at).filter(|_| !self.is_due())
+    pub fn is_failing(&self) -> bool {
+        self.last.is_some()
+    }
+
+    /// When to try again, unless that was due already when the round `began`, and so had its chance.
+    pub fn wake(&self, began: Timestamp) -> Option<Timestamp> {
+        self.last.as_ref().map(|last| last.retry_at).filter(|&at| at >= began)
     }
 
     pub fn reset(&mut self) {
@@ -63,4 +67,13 @@ impl Backoff {
     pub fn error(&self) -> Option<String> {
         self.trouble().map(|(message, _)| message.to_owned())
     }
+}
+
+#[test]
+fn a_retry_that_falls_due_in_the_middle_of_a_round_sets_a_timer_once() {
+    let began = now() - Duration::from_secs(2);
+    let retry_at = began + Duration::from_secs(1);
+    let last = Some(Failure { message: String::new(), since: began, retry_at });
+    let backoff = Backoff { failures: 5, last };
+    assert_eq!((backoff.wake(began), backoff.wake(now())), (Some(retry_at), None));
 }

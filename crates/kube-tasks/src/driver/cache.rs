@@ -42,6 +42,7 @@ struct State<K> {
 struct Interest<K> {
     filter: Box<dyn Fn(&K) -> bool + Send + Sync>,
     changed: AtomicBool,
+    relisted: AtomicBool,
     wake: Arc<Notify>,
 }
 
@@ -91,6 +92,7 @@ where
         let interest = Arc::new(Interest {
             filter: Box::new(filter),
             changed: AtomicBool::new(true),
+            relisted: AtomicBool::new(false),
             wake: wake.clone(),
         });
         lock(&cache.state).interests.push(Arc::downgrade(&interest));
@@ -102,6 +104,11 @@ impl<K> Subscription<K> {
     /// Whether anything has changed since this was last asked.
     pub fn take_change(&self) -> bool {
         self.interest.changed.swap(false, Ordering::SeqCst)
+    }
+
+    /// Whether there has been a fresh list since this was last asked. Versions may have gone back.
+    pub fn take_relist(&self) -> bool {
+        self.interest.relisted.swap(false, Ordering::SeqCst)
     }
 
     pub fn list(&self) -> Result<Vec<Arc<K>>, NotReady> {
@@ -136,6 +143,9 @@ async fn reflect<K: Resource>(
             Ok(Event::InitDone) => {
                 let mut state = lock(&state);
                 state.objects = Some(std::mem::take(&mut listed));
+                for interest in state.interests.iter().filter_map(Weak::upgrade) {
+                    interest.relisted.store(true, Ordering::SeqCst);
+                }
                 state.notify(|_| true);
             }
             Ok(Event::Apply(object)) => lock(&state).put(object.name_any(), Some(Arc::new(object))),

@@ -4,10 +4,13 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::ListParams;
 use kube::{Resource, ResourceExt};
 use kube_tasks_core::ledger::{JobPlan, Part, Plan, Scope};
 use kube_tasks_core::planner::{
-    AttemptCall, Call, CallId, Clearance, Refusal, Reply, Report, Request, Verb, Verdict,
+    AttemptCall, Call, CallId, Census, Clearance, Impact, Refusal, Reply, Report, Request, Verb,
+    Verdict,
 };
 use kube_tasks_core::present;
 use tokio::sync::{Mutex, mpsc, watch};
@@ -19,7 +22,7 @@ use super::output::Outputs;
 use super::prepare::Preparer;
 use super::surroundings::target_api;
 use super::worker::Answer;
-use super::{Engine, Site};
+use super::{Engine, Site, now};
 use crate::error::Kind;
 use crate::{Attempt, Context, Error, Outcome, Result, Task, Work, contain};
 
@@ -83,7 +86,7 @@ impl<T: Task> Entry<T> {
                 engine: self.engine.clone(),
                 cx,
                 timeout: call.timeout,
-                task_started: self.state.run().map_or_else(super::now, |run| run.started),
+                task_started: self.state.run().map_or_else(now, |run| run.started),
                 work: self.calls.work.clone(),
                 outputs: self.calls.outputs.clone(),
                 stop: stopped,
@@ -120,7 +123,7 @@ async fn answer<T: Task>(
                 let (caller, preparer) = (caller?, preparer.ok_or(Error::retryable("no target"))?);
                 preparer.prepare(&caller.engine, caller.cx, caller.timeout).await
             });
-            Reply::Prepared(plan.await.map(Arc::new).map_err(|error| Refusal {
+            Reply::Prepared(plan.await.map_err(|error| Refusal {
                 retry: error.kind != Kind::Terminal,
                 message: error.to_string(),
             }))
@@ -130,6 +133,7 @@ async fn answer<T: Task>(
             Reply::Cleared(clearance.await.unwrap_or_else(|error| Clearance {
                 verdict: Verdict::Error(error.to_string()),
                 census: None,
+                given: now(),
             }))
         }
         Request::Attempt(call) => {
@@ -138,7 +142,8 @@ async fn answer<T: Task>(
             let name = job.map(|job| job.name.as_str());
             let span = tracing::info_span!("attempt", job = name, pod, attempt = call.number);
             let attempt = async {
-                let report = report(&call, async { caller?.attempt(&call).await }.await);
+                let result = async { caller?.attempt(&call).await }.await.transpose();
+                let report = result.map_or(Report::NotCalled, |result| report(&call, result));
                 tracing::debug!(part = ?call.part, step = call.step, verb = ?call.verb, ?report);
                 report
             };
@@ -177,6 +182,7 @@ fn report(call: &AttemptCall, result: Result<Outcome>) -> Report {
         Kind::Terminal => Report::Failed { message, retry: false },
         Kind::Transient => Report::Failed { message, retry: repeatable },
         Kind::Retryable => Report::Failed { message, retry: true },
+        Kind::Unknown if starting && error.timed_out => Report::TimedOut(message),
         Kind::Unknown if starting => Report::Unclear(message),
         Kind::Unknown => Report::Lost(message),
     }
@@ -202,8 +208,13 @@ impl<T: Task> Caller<T> {
         gate: bool,
         census: bool,
     ) -> Result<Clearance> {
-        let (job, pod) = planned(plan, job, position).ok_or_else(unplanned)?;
-        let Context { client, site, .. } = &self.cx;
+        let (index, (job, pod)) = (job, planned(plan, job, position).ok_or_else(unplanned)?);
+        let Context { site, target_api, .. } = &self.cx;
+        // This comes first, so that the answers do not grow old behind it.
+        let work = match census {
+            true => Some(contain::within(self.timeout, self.current_work(index, job)).await),
+            false => None,
+        };
         let mut verdict = Verdict::Ungated;
         if gate {
             let command = self.engine.controller.commands.get(&job.command)?;
@@ -212,14 +223,26 @@ impl<T: Task> Caller<T> {
             let span = tracing::info_span!("gate", job = job.name, pod);
             verdict = contain::within(self.timeout, asking).instrument(span).await?.0;
         }
-        if !census || matches!(verdict, Verdict::Closed(_)) {
-            return Ok(Clearance { verdict, census: None });
-        }
-        let live = Site::live(client, site.target.clone(), site.selector.clone()).await?;
-        Ok(Clearance { verdict, census: Some(Arc::new(live.view())) })
+        let Some(work) = work.filter(|_| !matches!(verdict, Verdict::Closed(_))) else {
+            return Ok(Clearance { verdict, census: None, given: now() });
+        };
+        let impacts = match work {
+            Ok(work) => work.impacts,
+            // The attempt reports this error, and fails the pod on it.
+            Err(error) if error.kind == Kind::Terminal => {
+                vec![Impact::Disrupts; job.repeatable.len()]
+            }
+            Err(error) => return Err(error),
+        };
+        let (live, given) = site.reread(target_api, &plan.target.key).await?;
+        let pods: Vec<_> = live.members().collect();
+        let zones = self.engine.node_zones.of(&self.cx.client, &pods, self.cx.zone_label());
+        let census = Census { zones: zones.await?.by_pod, pods: live.view()?, impacts };
+        Ok(Clearance { verdict, census: Some(Arc::new(census)), given })
     }
 
-    async fn attempt(&self, call: &AttemptCall) -> Result<Outcome> {
+    /// `None` if the handler was not called, because the checks for a start had expired.
+    async fn attempt(&self, call: &AttemptCall) -> Result<Option<Outcome>> {
         let (job, name) = planned(&call.plan, call.job, call.position).ok_or_else(unplanned)?;
         if self.cx.target().meta().uid.as_ref() != Some(&call.plan.target.uid) {
             return Err(Error::terminal(format!("{} was replaced", self.cx.target().name_any())));
@@ -231,7 +254,7 @@ impl<T: Task> Caller<T> {
                 let outcome = self.execute(call, job, name).await;
                 if !matches!(
                     outcome,
-                    Ok(Outcome::Succeeded | Outcome::Running(_) | Outcome::Stuck(..))
+                    Ok(None | Some(Outcome::Succeeded | Outcome::Running(_) | Outcome::Stuck(..)))
                 ) {
                     // What the work was built from, such as a certificate, may be out of date.
                     *self.work.lock().await = None;
@@ -242,16 +265,48 @@ impl<T: Task> Caller<T> {
             (Part::After, Verb::Start) => {
                 command.after(&self.cx, &job.args, present::counts(pods, call.tally))
             }
-            _ => return Ok(Outcome::Lost("a hook cannot be looked up".to_owned())),
+            _ => return Ok(Some(Outcome::Lost("a hook cannot be looked up".to_owned()))),
         };
-        self.engine.environment.fence().await;
-        contain::unbounded(hook).await.map(|()| Outcome::Succeeded)
+        if !self.may_call(call).await {
+            return Ok(None);
+        }
+        contain::unbounded(hook).await.map(|()| Some(Outcome::Succeeded))
     }
 
-    async fn execute(&self, call: &AttemptCall, job: &JobPlan, name: &str) -> Result<Outcome> {
+    /// Goes directly before a handler.
+    async fn may_call(&self, call: &AttemptCall) -> bool {
+        self.engine.environment.fence().await;
+        call.start_by.is_none_or(|expiry| now() <= expiry)
+    }
+
+    /// Why work should not be sent to the address that the cache has for the pod with this UID.
+    async fn doubt_about(&self, name: &str, uid: &str) -> Option<String> {
+        // A list needs no right that the cache lacks.
+        let (pods, by_name) = (self.cx.api::<Pod>(), format!("metadata.name={name}"));
+        match contain::api(pods.list_metadata(&ListParams::default().fields(&by_name))).await {
+            Ok(live) if live.iter().any(|pod| pod.metadata.uid.as_deref() == Some(uid)) => None,
+            Ok(_) => Some("the pod has just been deleted or replaced".to_owned()),
+            Err(error) => Some(format!("cannot confirm that the pod is still there: {error}")),
+        }
+    }
+
+    async fn execute(
+        &self,
+        call: &AttemptCall,
+        job: &JobPlan,
+        name: &str,
+    ) -> Result<Option<Outcome>> {
         let work = contain::within(self.timeout, self.current_work(call.job, job)).await;
         let work = work.map_err(Error::before_effect)?;
         let executor = work.steps.get(call.step).ok_or_else(unplanned)?;
+        // A disruptive step has just had a census.
+        let unchecked = work.impacts.get(call.step) == Some(&Impact::Harmless);
+        let once = call.verb == Verb::Start && job.repeatable.get(call.step) != Some(&true);
+        if let Some(uid) = call.pod_uid.as_ref().filter(|_| unchecked && once)
+            && let Some(why) = self.doubt_about(name, uid).await
+        {
+            return Ok(Some(Outcome::NotStarted(why)));
+        }
         let pod = self.cx.site.pod(name);
         let member =
             call.plan.job(call.job).and_then(|(_, pods)| pods.members().get(call.position));
@@ -259,9 +314,11 @@ impl<T: Task> Caller<T> {
             client: self.cx.client.clone(),
             key: call.key.clone(),
             number: call.number,
+            began: call.began,
             deadline: call.deadline,
             call_timeout: self.timeout,
             pod_uid: call.pod_uid.clone(),
+            successor: call.successor.clone(),
             group: member.map(|member| member.group.to_string()).unwrap_or_default(),
             task_started: self.task_started,
             stop: Some(self.stop.clone()),
@@ -272,14 +329,18 @@ impl<T: Task> Caller<T> {
                 .owner_ref(&())
                 .filter(|_| self.cx.task.namespace() == pod.namespace()),
         };
-        self.engine.environment.fence().await;
+        if !self.may_call(call).await {
+            return Ok(None);
+        }
         let asking = match (call.verb, &call.handle) {
-            (Verb::Start, _) => return contain::unbounded(executor.start(&pod, &attempt)).await,
+            (Verb::Start, _) => {
+                return contain::unbounded(executor.start(&pod, &attempt)).await.map(Some);
+            }
             (Verb::Poll, Some(handle)) => executor.poll(&pod, &attempt, handle),
             (Verb::Cancel, Some(handle)) => executor.cancel(&pod, &attempt, handle),
             (Verb::Recover, _) | (_, None) => executor.recover(&pod, &attempt),
         };
-        contain::within(self.timeout, asking).await
+        contain::within(self.timeout, asking).await.map(Some)
     }
 
     async fn current_work(&self, index: usize, job: &JobPlan) -> Result<Work> {

@@ -36,7 +36,6 @@ pub(super) struct ClaimKeeper {
     loaded: bool,
     /// Only a live read can tell what is stored.
     in_doubt: bool,
-    problem: Option<String>,
     backoff: Backoff,
     next_verification: HashMap<String, Timestamp>,
     pub view: ClaimView,
@@ -62,7 +61,6 @@ impl ClaimKeeper {
             lease: None,
             loaded: false,
             in_doubt: false,
-            problem: None,
             backoff: Backoff::default(),
             next_verification: HashMap::new(),
             view: ClaimView::default(),
@@ -73,23 +71,20 @@ impl ClaimKeeper {
         &self.target.uid
     }
 
-    pub fn readiness(&self) -> Result<(), NotReady> {
-        match &self.problem {
-            Some(problem) => Err(NotReady::Failed(problem.clone())),
-            None if self.loaded => Ok(()),
-            None => Err(NotReady::Loading),
-        }
+    pub fn is_loading(&self) -> bool {
+        !self.loaded && self.view.unreadable.is_none()
     }
 
-    pub fn wake(&self) -> Option<Timestamp> {
-        self.backoff.wake().into_iter().chain(self.next_verification.values().copied()).min()
+    pub fn wake(&self, began: Timestamp) -> Option<Timestamp> {
+        self.backoff.wake(began).into_iter().chain(self.next_verification.values().copied()).min()
     }
 
     pub async fn refresh(&mut self) {
+        self.in_doubt |= self.watch.take_relist() && self.lease.is_some();
         if self.watch.take_change() {
             match (self.watch.get(&self.name), &self.lease) {
                 (Err(NotReady::Loading), _) => {}
-                (Err(NotReady::Failed(error)), _) => self.problem = Some(error),
+                (Err(NotReady::Failed(error)), _) => self.view.unreadable = Some(error),
                 (Ok(Some(seen)), Some(known)) if !is_newer(&seen.metadata, known) => {}
                 // Deleted, or created by us a moment ago.
                 (Ok(None), Some(_)) => self.in_doubt = true,
@@ -107,8 +102,13 @@ impl ClaimKeeper {
 
     fn adopt(&mut self, lease: Option<ObjectMeta>) {
         match lease.as_ref().map_or(Ok(None), |lease| CLAIM.read(lease)) {
-            Ok(claim) => (self.view.claim, self.problem) = (claim.unwrap_or_default(), None),
-            Err(error) => self.problem = Some(format!("Lease {}: {error}", self.name)),
+            Ok(claim) => {
+                (self.view.claim, self.view.unreadable) = (claim.unwrap_or_default(), None)
+            }
+            Err(error) => {
+                let advice = "delete it, and it is made anew";
+                self.view.unreadable = Some(format!("Lease {}: {error}; {advice}", self.name));
+            }
         }
         self.view.version =
             lease.as_ref().and_then(|l| l.resource_version.clone()).unwrap_or_default();

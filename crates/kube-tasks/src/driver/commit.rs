@@ -1,18 +1,11 @@
 //! Stores a step's ledger, and finds out what happened when the reply is unclear.
 
-use std::time::Duration;
-
 use kube_tasks_core::planner::{CallId, Reply, Report, Step};
-use tokio::time::Instant;
 
 use super::entry::Entry;
 use super::now;
 use crate::error::Kind;
 use crate::{Error, Result, StoredLedger, Task, contain};
-
-/// An intent that took longer than this to store is taken back, because the gate, the budget or
-/// the window that allowed it may have changed.
-const FRESH: Duration = Duration::from_secs(5);
 
 /// A step whose ledger may or may not be stored. Until that is known the task makes no other.
 pub(super) struct Unconfirmed {
@@ -40,6 +33,16 @@ impl<T: Task> Entry<T> {
     /// Makes `step` count. Returns it if it does, with its calls still to be made.
     pub async fn commit(&mut self, mut step: Step) -> Option<Step> {
         let Some(ledger) = &step.ledger else {
+            // A write would have failed on a brake that the watch has yet to deliver.
+            if step.calls.iter().any(|call| call.request.starts()) {
+                if let Err(error) = self.read_live().await {
+                    self.ledger_backoff.fail("read the task", &error);
+                    return None;
+                }
+                if self.deleted || !self.is_current() {
+                    return None;
+                }
+            }
             self.ledger_backoff.reset();
             self.state.commit(&mut step);
             return Some(step);
@@ -51,12 +54,7 @@ impl<T: Task> Entry<T> {
                 return None;
             }
         };
-        let began = Instant::now();
-        let mut step = self.conclude(Unconfirmed { step, bytes, replies: Vec::new() }).await?;
-        if began.elapsed() > FRESH {
-            self.take_back_starts(&mut step);
-        }
-        Some(step)
+        self.conclude(Unconfirmed { step, bytes, replies: Vec::new() }).await
     }
 
     /// Repeats an unconfirmed write. Returns its step if it counts now.

@@ -15,6 +15,7 @@ use super::reading::{Reading, recall};
 use super::reaper::Reaper;
 use super::worker::{Change, Transfer, Worker};
 use super::{Engine, is_guarded};
+use crate::lock::lock;
 use crate::metrics::Fact;
 use crate::{Recalled, Task};
 
@@ -28,6 +29,8 @@ struct Dispatcher<T: Task> {
     /// The watch that delivers each finished task, which the metrics count.
     finished: HashMap<String, usize>,
 }
+
+type News = fn(Arc<DynamicObject>) -> Change;
 
 struct Route {
     key: Option<TargetKey>,
@@ -81,6 +84,7 @@ impl<T: Task> Dispatcher<T> {
         listing: &mut HashMap<String, DynamicObject>,
     ) {
         let mut touched = Vec::new();
+        self.note_existence(source, &event, listing);
         match event {
             Event::Init => {
                 listing.clear();
@@ -96,10 +100,12 @@ impl<T: Task> Dispatcher<T> {
                 for uid in vanished.cloned().collect::<Vec<_>>() {
                     touched.extend(self.unroute(&uid, Change::Gone(uid.clone())));
                 }
-                touched.extend(listing.drain().map(|(_, object)| self.route(source, object)));
+                touched.extend(
+                    listing.drain().map(|(_, object)| self.route(source, object, Change::Listed)),
+                );
             }
             Event::Apply(object) if !self.retire(source, &object) => {
-                touched.push(self.route(source, object))
+                touched.push(self.route(source, object, Change::Seen))
             }
             Event::Apply(object) => {
                 touched.extend(self.unroute(&uid(&object), Change::Gone(uid(&object))));
@@ -112,6 +118,24 @@ impl<T: Task> Dispatcher<T> {
             }
         }
         touched.iter().for_each(|key| self.flush(key));
+    }
+
+    fn note_existence(
+        &self,
+        source: usize,
+        event: &Event<DynamicObject>,
+        listing: &HashMap<String, DynamicObject>,
+    ) {
+        let mut existing = lock(&self.engine.existing);
+        let uids = existing.entry(source).or_default();
+        match event {
+            Event::Init => {}
+            Event::InitApply(object) | Event::Apply(object) => _ = uids.insert(uid(object)),
+            Event::Delete(object) => _ = uids.remove(&uid(object)),
+            Event::InitDone => {
+                uids.retain(|uid| listing.contains_key(uid) || self.finished.contains_key(uid));
+            }
+        }
     }
 
     /// Hands a task that needs no worker any more to the reaper.
@@ -127,17 +151,17 @@ impl<T: Task> Dispatcher<T> {
         }
     }
 
-    fn route(&mut self, source: usize, object: DynamicObject) -> Option<TargetKey> {
+    fn route(&mut self, source: usize, object: DynamicObject, news: News) -> Option<TargetKey> {
         let (uid, latest) = (uid(&object), Arc::new(object));
         let key = match self.routes.get(&uid) {
             Some(route) => route.key.clone(),
             None => Reading::new(&self.engine.controller, &latest).key,
         };
-        self.deliver(uid, Route { key: key.clone(), source, latest });
+        self.deliver(uid, Route { key: key.clone(), source, latest }, news);
         key
     }
 
-    fn deliver(&mut self, uid: String, route: Route) {
+    fn deliver(&mut self, uid: String, route: Route, news: News) {
         let desk = self.desks.entry(route.key.clone()).or_insert_with(|| {
             let (inbox, changes) = mpsc::unbounded_channel();
             let worker =
@@ -145,7 +169,7 @@ impl<T: Task> Dispatcher<T> {
             self.workers.spawn(worker.run(changes));
             Desk { inbox, unsent: Vec::new(), tasks: 0 }
         });
-        desk.unsent.push(Change::Seen(route.latest.clone()));
+        desk.unsent.push(news(route.latest.clone()));
         desk.tasks += usize::from(self.routes.insert(uid, route).is_none());
     }
 
@@ -161,7 +185,7 @@ impl<T: Task> Dispatcher<T> {
         let Some(Route { source, latest, .. }) = self.routes.get(&uid) else { return };
         let route = Route { key: to.clone(), source: *source, latest: latest.clone() };
         let from = self.unroute(&uid, Change::Moved(uid.clone()));
-        self.deliver(uid, route);
+        self.deliver(uid, route, Change::Seen);
         from.iter().chain([&to]).for_each(|key| self.flush(key));
     }
 

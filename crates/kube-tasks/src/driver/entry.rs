@@ -20,7 +20,8 @@ use super::metadata::MetadataWriter;
 use super::publish::Publisher;
 use super::reading::{Reading, locate, recall};
 use super::{Engine, is_guarded, now};
-use crate::object::{is_newer, version};
+use crate::lock::lock;
+use crate::object::{is_newer, is_older, version};
 use crate::{Result, StoredLedger, TargetRef, Task, TaskObject, annotations, contain};
 
 pub(super) struct Entry<T: Task> {
@@ -33,6 +34,8 @@ pub(super) struct Entry<T: Task> {
     pub record: Option<StoredLedger>,
     /// Someone else has changed the task since its ledger was loaded.
     reload: bool,
+    /// A fresh list had an older version, which only a live read can tell from lag.
+    rolled_back: bool,
     /// The sequence number of this process's last write to the ledger.
     pub written: Option<u64>,
     pub unconfirmed: Option<Unconfirmed>,
@@ -69,6 +72,7 @@ impl<T: Task> Entry<T> {
                 ticket: version(&object.metadata).and_then(|n| n.try_into().ok()).unwrap_or(0),
                 revision: 0,
                 deleted: None,
+                deletion_seen: None,
                 guarded: false,
                 recalled,
                 rules: reading.rules.clone(),
@@ -83,6 +87,7 @@ impl<T: Task> Entry<T> {
             reading,
             record: None,
             reload: true,
+            rolled_back: false,
             written: None,
             unconfirmed: None,
             ledger_backoff: Backoff::default(),
@@ -99,13 +104,23 @@ impl<T: Task> Entry<T> {
         entry
     }
 
-    /// Takes in a version from the watch or a live read, unless a later one is known.
+    /// Takes in a version from the watch, unless a later one is known.
     pub fn observe(&mut self, object: &DynamicObject) {
         if is_newer(&object.metadata, &self.object.metadata) {
-            self.state.foreign.advancing |= self.shows_foreign_progress(object);
-            self.replace(object.clone());
-            self.reload = true;
+            self.believe(object);
         }
+    }
+
+    /// Like [`observe`](Self::observe), for a version from a fresh list.
+    pub fn observe_listed(&mut self, object: &DynamicObject) {
+        self.rolled_back |= is_older(&object.metadata, &self.object.metadata);
+        self.observe(object);
+    }
+
+    fn believe(&mut self, object: &DynamicObject) {
+        self.state.foreign.advancing |= self.shows_foreign_progress(object);
+        self.replace(object.clone());
+        self.reload = true;
     }
 
     pub fn replace(&mut self, object: DynamicObject) {
@@ -128,16 +143,22 @@ impl<T: Task> Entry<T> {
     pub fn set_metadata(&mut self, metadata: ObjectMeta) {
         self.object.metadata = ObjectMeta { managed_fields: None, ..metadata };
         self.state.deleted = self.object.metadata.deletion_timestamp.as_ref().map(|time| time.0);
+        self.state.deletion_seen = self.state.deleted.and(self.state.deletion_seen.or(Some(now())));
         self.state.guarded = is_guarded(&self.object.metadata);
         self.state.brakes = Brakes::new(self.object.annotations());
     }
 
-    /// Reads the task past the watch, after a write has failed.
+    /// Reads the task past the watch. Even an older version is the truth: etcd has been restored.
     pub async fn read_live(&mut self) -> Result<()> {
         match contain::api(self.api.get_opt(&self.state.id.name)).await? {
-            Some(live) if live.metadata.uid == self.object.metadata.uid => self.observe(&live),
+            Some(live) if live.metadata.uid == self.object.metadata.uid => {
+                if live.metadata.resource_version != self.object.metadata.resource_version {
+                    self.believe(&live);
+                }
+            }
             _ => self.deleted = true,
         }
+        self.rolled_back = false;
         Ok(())
     }
 
@@ -156,6 +177,12 @@ impl<T: Task> Entry<T> {
 
     /// Loads the ledger if someone else may have changed it.
     pub async fn catch_up(&mut self) {
+        if self.rolled_back && self.load_backoff.is_due() {
+            match self.read_live().await {
+                Ok(()) => self.load_backoff.reset(),
+                Err(error) => self.load_backoff.fail("read the task", &error),
+            }
+        }
         while self.reload && self.unconfirmed.is_none() && self.load_backoff.is_due() {
             match self.load().await {
                 Ok(record) => self.adopt(record),
@@ -175,12 +202,20 @@ impl<T: Task> Entry<T> {
                 let problem = "its target is out of the task's reach".to_owned();
                 Stored::Undecodable(DecodeError::Corrupt(problem))
             }
+            Some(Ok(ledger)) if self.is_restored(&ledger) => Stored::Restored(Box::new(ledger)),
             Some(Ok(ledger)) => Stored::Ledger(Box::new(ledger)),
             Some(Err(error)) => Stored::Undecodable(error),
         };
         (self.record, self.reload) = (record, false);
         self.load_backoff.reset();
         self.yield_to_rival();
+    }
+
+    /// A restore gives a task a new UID. Beside its original it is a copy, and may be meant to run.
+    fn is_restored(&self, ledger: &Ledger) -> bool {
+        let exists =
+            || lock(&self.engine.existing).values().any(|uids| uids.contains(&ledger.task));
+        ledger.end.is_some() && ledger.task != self.state.id.uid && !exists()
     }
 
     /// Whoever can edit a task can edit its ledger, so that may name only what a spec could.
@@ -214,16 +249,17 @@ impl<T: Task> Entry<T> {
 
     /// Whether stopping now would lose nothing that a later process cannot find out.
     pub fn is_recorded(&self) -> bool {
-        let pending = self.unconfirmed.is_some() || self.ledger_backoff.wake().is_some();
+        let pending = self.unconfirmed.is_some() || self.ledger_backoff.is_failing();
         !self.is_driven() || !(pending || self.calls.is_starting())
     }
 
-    pub fn wake(&self) -> Option<Timestamp> {
+    pub fn wake(&self, began: Timestamp) -> Option<Timestamp> {
         if !self.is_driven() {
             return self.reclaim_at().filter(|_| !self.deleted);
         }
-        let backoffs = [self.ledger_backoff.wake(), self.load_backoff.wake()];
-        backoffs.into_iter().chain([self.publisher.wake(), self.metadata.wake()]).flatten().min()
+        let backoffs = [self.ledger_backoff.wake(began), self.load_backoff.wake(began)];
+        let writers = [self.publisher.wake(began), self.metadata.wake(began)];
+        backoffs.into_iter().chain(writers).flatten().min()
     }
 }
 

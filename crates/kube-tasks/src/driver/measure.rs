@@ -8,16 +8,27 @@ use kube_tasks_core::time::between;
 use serde_json::Value;
 
 use super::entry::Entry;
-use super::{Engine, now};
+use super::{Engine, now, reading};
 use crate::metrics::Fact;
-use crate::{Phase, Reason, Task};
+use crate::object::parse_spec;
+use crate::{Phase, Reason, Task, contain};
+
+/// A dry run that fails has done its job, and should alert nobody.
+fn is_dry_run<T: Task>(object: &DynamicObject) -> bool {
+    let policy = contain::sync(|| reading::policy(&parse_spec::<T>(object).ok()?, object).ok());
+    policy.ok().flatten().is_some_and(|policy| policy.dry_run == Some(true))
+}
 
 impl<T: Task> Entry<T> {
     /// `step` has just been stored. `before` is what [`milestones`](Self::milestones) said until then.
     pub fn measure(&self, step: &Step, before: (bool, bool)) {
         let (metrics, kind) = (&self.engine.environment.metrics, &*self.engine.resource.kind);
         let (progress, run) = (present::progress(&self.state, step, None, now()), self.state.run());
-        let (phase, ended) = (progress.phase(), progress.conclusion().map(|end| end.at));
+        let ended = progress.conclusion().map(|end| end.at);
+        let phase = match progress.phase() {
+            Phase::Failed if run.is_none() && is_dry_run::<T>(&self.object) => Phase::Planned,
+            phase => phase,
+        };
         let since = ended.or(run.map(|run| run.last_end.unwrap_or(run.started)));
         metrics.record(Fact::Standing { kind, uid: &self.state.id.uid, phase, since });
         step.attempts.iter().for_each(|end| metrics.record(Fact::Attempt { kind, end }));
@@ -56,6 +67,7 @@ impl<T: Task> Engine<T> {
             true if ended_by(Reason::DryRun) => Phase::Planned,
             true => Phase::Succeeded,
             false if ended_by(Reason::Cancelled) => Phase::Cancelled,
+            false if is_dry_run::<T>(task) => Phase::Planned,
             false => Phase::Failed,
         };
         let (kind, uid) = (&self.resource.kind, &task.uid().unwrap_or_default());

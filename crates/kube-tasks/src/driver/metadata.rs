@@ -28,8 +28,8 @@ impl MetadataWriter {
         self.backoff.error()
     }
 
-    pub fn wake(&self) -> Option<Timestamp> {
-        self.backoff.wake().into_iter().chain(self.decoration_backoff.wake()).min()
+    pub fn wake(&self, began: Timestamp) -> Option<Timestamp> {
+        self.backoff.wake(began).into_iter().chain(self.decoration_backoff.wake(began)).min()
     }
 }
 
@@ -44,7 +44,7 @@ pub(super) fn owner_reference(key: &TargetKey, uid: &str) -> OwnerReference {
 }
 
 impl<T: Task> Entry<T> {
-    /// `owner` is the task's target. Returns whether a write was tried.
+    /// `owner` is the task's target, if that is to own it. Returns whether a write was tried.
     pub async fn publish_metadata(&mut self, guard: bool, owner: Option<OwnerReference>) -> bool {
         let patch = self.metadata_patch(guard, owner);
         if patch.is_empty() {

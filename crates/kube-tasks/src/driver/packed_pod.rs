@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use jiff::Timestamp;
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::Pod;
 use kube::Resource;
@@ -9,14 +10,16 @@ use kube::api::ObjectMeta;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
-use crate::is_available;
+use crate::target::ready_since;
 
 /// A parsed pod takes several times the room of its JSON, so spec and status stay JSON until a
 /// handler wants them.
 #[derive(Clone, Debug)]
 pub(crate) struct PackedPod {
     pub metadata: ObjectMeta,
-    pub up: bool,
+    /// `None` unless it is Ready and is not being deleted.
+    pub ready_since: Option<Timestamp>,
+    pub node: Option<Box<str>>,
     /// Its phase is `Succeeded` or `Failed`.
     pub ended: bool,
     spec_and_status: Box<[u8]>,
@@ -25,7 +28,13 @@ pub(crate) struct PackedPod {
 impl PackedPod {
     /// Stands in for a pod that does not exist.
     pub fn absent(metadata: ObjectMeta) -> Self {
-        Self { metadata, up: false, ended: false, spec_and_status: Box::default() }
+        Self {
+            metadata,
+            ready_since: None,
+            node: None,
+            ended: false,
+            spec_and_status: Box::default(),
+        }
     }
 
     pub fn name(&self) -> &str {
@@ -49,7 +58,8 @@ impl<'de> Deserialize<'de> for PackedPod {
         let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
         let json = serde_json::to_vec(&(&pod.spec, &pod.status)).map_err(D::Error::custom)?;
         Ok(Self {
-            up: is_available(&pod),
+            ready_since: ready_since(&pod),
+            node: pod.spec.as_ref().and_then(|spec| spec.node_name.as_deref()).map(Into::into),
             ended: matches!(phase, Some("Succeeded" | "Failed")),
             spec_and_status: json.as_slice().into(),
             metadata: ObjectMeta { managed_fields: None, ..pod.metadata },
@@ -102,7 +112,7 @@ mod tests {
             "status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]},
         });
         let packed = PackedPod::deserialize(&written).unwrap();
-        assert!(packed.up && !packed.ended);
+        assert!(packed.ready_since.is_some() && !packed.ended);
         written["metadata"].as_object_mut().unwrap().remove("managedFields");
         assert_eq!(json!(packed.unpack()), written);
     }

@@ -8,14 +8,15 @@ use kube::{Resource, ResourceExt};
 use kube_tasks_core::ledger::{
     JobPlan, Ledger, Member, Plan, Roster, Run, Scope, TargetId, TargetKey,
 };
-use kube_tasks_core::spec::{Brakes, Rerun, Rules};
+use kube_tasks_core::planner::{Impact, Notice, Proposal};
+use kube_tasks_core::spec::{Amount, Brakes, Rerun, Rules};
 use kube_tasks_core::{limits, order};
 
 use super::entry::Entry;
-use super::site::{self, Site};
-use super::{Engine, selection};
+use super::zones::{self, Zones};
+use super::{Engine, disruption_budgets, ownership, selection};
 use crate::error::Kind;
-use crate::{Context, Error, Result, Task, TaskJob, TaskObject, contain};
+use crate::{Context, Error, Reason, Result, Task, TaskJob, TaskObject, contain};
 
 pub(super) struct Preparer {
     key: TargetKey,
@@ -48,7 +49,7 @@ impl Preparer {
         engine: &Engine<T>,
         cx: Context<T>,
         timeout: Duration,
-    ) -> Result<Plan> {
+    ) -> Result<Proposal> {
         let live =
             contain::api(cx.target_api.get_opt(&self.key.name)).await.map_err(Error::retryable)?;
         let cached = cx.target().meta();
@@ -65,8 +66,8 @@ impl Preparer {
                 result => return result,
             }
         }
-        let (target, selector) = site::read_target(&live, &self.key)?;
-        let site = Site::live(&cx.client, target, selector).await.map_err(Error::retryable)?;
+        let (site, _) =
+            cx.site.reread(&cx.target_api, &self.key).await.map_err(Error::retryable)?;
         self.plan(engine, &Context { site: Arc::new(site), ..cx }, leftovers.as_ref(), timeout)
             .await
     }
@@ -77,13 +78,20 @@ impl Preparer {
         cx: &Context<T>,
         leftovers: Option<&Leftovers<'_>>,
         timeout: Duration,
-    ) -> Result<Plan> {
-        let mut jobs = Vec::new();
+    ) -> Result<Proposal> {
+        let pods: Vec<_> = cx.site.members().collect();
+        let zones = engine.node_zones.of(&cx.client, &pods, cx.zone_label()).await;
+        let zones = zones.map_err(Error::retryable)?;
+        let (mut jobs, mut evicted) = (Vec::new(), Vec::new());
         for (index, spec) in self.jobs.iter().enumerate() {
             let planned = async {
-                let (job, mut members) = self.plan_job(engine, cx, spec, timeout).await?;
+                let (job, impacts, mut members) =
+                    self.plan_job(engine, cx, spec, &zones, timeout).await?;
                 if let Some(leftovers) = leftovers {
                     leftovers.narrow(&job.name, &mut members)?;
+                }
+                if self.rules.dry_run && impacts.contains(&Impact::Evicts) {
+                    evicted.extend(members.iter().filter_map(|pod| cx.site.member(&pod.name)));
                 }
                 Ok((job, members))
             };
@@ -97,7 +105,26 @@ impl Preparer {
             return Err(Error::terminal(format!("task {} left no pod to run again", rerun.task)));
         }
         let target = TargetId { key: self.key.clone(), uid: cx.target().uid().unwrap_or_default() };
-        Plan::new(target, self.rules.exclusive, jobs).map_err(Error::terminal)
+        let plan = Plan::new(target, self.rules.exclusive, jobs).map_err(Error::terminal)?;
+
+        let (rules, mut warnings, mut blockers) = (&self.rules, Vec::new(), Vec::new());
+        let serial = [rules.max_in_flight, rules.max_unavailable] == [Amount::Count(1); 2];
+        if zones.forbidden && rules.one_zone && !serial {
+            warnings.push(Notice::new(true, "ZonesUnknown", zones::UNKNOWN));
+        }
+        if !evicted.is_empty() {
+            match disruption_budgets::refusals(cx.api(), &evicted).await {
+                Ok(refusals) => blockers = refusals,
+                Err(error) => {
+                    let message = format!("PodDisruptionBudgets were not checked: {error}");
+                    warnings.push(Notice::new(true, Reason::ApiError, message));
+                }
+            }
+        }
+        let cycle = ownership::owns(&cx.client, cx.task().meta(), cx.target().meta());
+        let owned =
+            rules.owned_by_target && !rules.dry_run && !cycle.await.map_err(Error::retryable)?;
+        Ok(Proposal { plan: Arc::new(plan), owned, warnings, blockers })
     }
 
     async fn plan_job<T: Task>(
@@ -105,8 +132,9 @@ impl Preparer {
         engine: &Engine<T>,
         cx: &Context<T>,
         spec: &TaskJob,
+        zones: &Zones,
         timeout: Duration,
-    ) -> Result<(JobPlan, Vec<Member>)> {
+    ) -> Result<(JobPlan, Vec<Impact>, Vec<Member>)> {
         let command = engine.controller.commands.get(&spec.command)?;
         contain::within(timeout, command.validate(cx, &spec.args)).await?;
         let work = contain::within(timeout, command.work(cx, &spec.args)).await?;
@@ -124,10 +152,11 @@ impl Preparer {
             if spec.pods.is_some() {
                 return Err(Error::terminal("pods: the command runs once, not on pods"));
             }
-            return Ok((job, vec![Member { name: self.key.name.clone(), group: "".into() }]));
+            let target = Member { name: self.key.name.clone(), group: "".into() };
+            return Ok((job, work.impacts, vec![target]));
         }
 
-        let mut pods = selection::filter(cx, spec.pods.as_ref())?;
+        let mut pods = selection::filter(cx, spec.pods.as_ref(), zones)?;
         contain::sync(|| command.select(cx, &spec.args, &mut pods)).map_err(Error::terminal)??;
         if pods.is_empty() {
             return Err(selection::nothing_matches(cx, "the command's arguments match"));
@@ -135,8 +164,7 @@ impl Preparer {
         if pods.len() > limits::PODS {
             return Err(Error::terminal(format!("a job may have at most {} pods", limits::PODS)));
         }
-        let mut pods: Vec<_> =
-            pods.iter().map(|pod| (pod.name(), pod.label(cx.zone_label()))).collect();
+        let mut pods: Vec<_> = pods.iter().map(|pod| (pod.name(), zones.of(pod))).collect();
         pods.sort_by(|a, b| order::natural(a.1, b.1).then_with(|| order::natural(a.0, b.0)));
         let mut names: Vec<String> = pods.iter().map(|&(name, _)| name.to_owned()).collect();
         contain::within(timeout, command.order(cx, &spec.args, &mut names)).await?;
@@ -149,7 +177,7 @@ impl Preparer {
         let members = members.collect::<Result<_>>()?;
         let members =
             if job.scope == Scope::Set { selection::by_set(cx, &names)? } else { members };
-        Ok((job, members))
+        Ok((job, work.impacts, members))
     }
 
     async fn leftovers<'a, T: Task>(
@@ -169,7 +197,7 @@ impl Preparer {
             contain::within(contain::API_TIMEOUT, engine.controller.store.load(&task)).await?;
         let record = record.ok_or_else(|| refuse("it has no ledger"))?;
         let ledger = Ledger::decode(&record.bytes).map_err(|error| refuse(&error.to_string()))?;
-        if ledger.end.is_none() || ledger.task != task.uid() {
+        if ledger.end.is_none() {
             return Err(refuse("it has not ended"));
         }
         let run = ledger.run.ok_or_else(|| refuse("it never started"))?;

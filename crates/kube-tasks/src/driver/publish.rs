@@ -49,8 +49,8 @@ impl Publisher {
         self.backoff.error()
     }
 
-    pub fn wake(&self) -> Option<Timestamp> {
-        self.backoff.wake().or(self.behind.then_some(self.next_status))
+    pub fn wake(&self, began: Timestamp) -> Option<Timestamp> {
+        self.backoff.wake(began).or(self.behind.then_some(self.next_status))
     }
 }
 

@@ -9,6 +9,7 @@ use kube_tasks_core::ledger::Member;
 use kube_tasks_core::{order, wording};
 
 use super::PackedPod;
+use super::zones::Zones;
 use crate::{Context, Error, PodFilter, Result, Task};
 
 fn choices<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
@@ -29,28 +30,40 @@ pub(super) fn nothing_matches<T: Task>(cx: &Context<T>, what: &str) -> Error {
 pub(super) fn filter<'a, T: Task>(
     cx: &'a Context<T>,
     filter: Option<&PodFilter>,
+    zones: &'a Zones,
 ) -> Result<Vec<&'a PackedPod>> {
     let mut pods: Vec<_> = cx.site.members().collect();
     if pods.is_empty() {
         return Err(Error::terminal(format!("the target has no pods ({})", cx.site.selector)));
     }
     let Some(filter) = filter else { return Ok(pods) };
-    let mut keep =
-        |field: &str, noun: &str, wanted: &Option<Vec<String>>, of: &dyn Fn(&PackedPod) -> &str| {
-            let Some(wanted) = wanted else { return Ok(()) };
-            let wanted: BTreeSet<&str> = wanted.iter().map(String::as_str).collect();
-            let known: BTreeSet<&str> = cx.site.members().map(of).collect();
-            if let Some(unknown) = wanted.difference(&known).next() {
-                let known = choices(known.iter().copied());
-                return Err(Error::terminal(format!(
-                    "pods.{field}: {noun} {unknown} does not exist; there are {known}"
-                )));
-            }
-            pods.retain(|pod| wanted.contains(of(pod)));
-            Ok(())
-        };
+    let named =
+        |pod: &PackedPod| filter.names.iter().all(|names| names.iter().any(|n| n == pod.name()));
+    let unplaced = |pod: &&&PackedPod| pod.node.is_none() && zones.of(pod).is_empty() && named(pod);
+    if let Some(pod) = filter.zones.as_ref().and_then(|_| pods.iter().find(unplaced)) {
+        let why = format!("pods.zones: {} has no node yet, so its zone is not known", pod.name());
+        return Err(Error::retryable(why));
+    }
+    let mut keep = |field: &str,
+                    noun: &str,
+                    wanted: &Option<Vec<String>>,
+                    of: &dyn Fn(&'a PackedPod) -> &'a str| {
+        let Some(wanted) = wanted else { return Ok(()) };
+        let wanted: BTreeSet<&str> = wanted.iter().map(String::as_str).collect();
+        let known: BTreeSet<&str> = cx.site.members().map(of).collect();
+        if let Some(unknown) = wanted.difference(&known).next() {
+            let known = choices(known.iter().copied());
+            return Err(Error::terminal(format!(
+                "pods.{field}: {noun} {unknown} does not exist; there are {known}"
+            )));
+        }
+        pods.retain(|pod| wanted.contains(of(pod)));
+        Ok(())
+    };
     keep("names", "pod", &filter.names, &PackedPod::name)?;
-    keep("zones", "the zone or rack", &filter.zones, &|pod| pod.label(cx.zone_label()))?;
+    keep("zones", "the zone or rack", &filter.zones, &|pod| zones.of(pod)).map_err(|error| {
+        if zones.forbidden { error.context("nodes may not be read") } else { error }
+    })?;
     if let Some(selector) = filter.selector.clone() {
         let selector = Selector::try_from(selector);
         let selector = selector.map_err(|error| Error::terminal(error).context("pods.selector"))?;

@@ -1,9 +1,9 @@
 //! A target together with its pods, at one moment.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{ApiResource, DynamicObject, ListParams, ObjectMeta, TypeMeta};
@@ -11,11 +11,12 @@ use kube::core::{Selector, SelectorExt};
 use kube::{Api, Client, Resource, ResourceExt};
 use kube_tasks_core::ledger::TargetKey;
 use kube_tasks_core::limits;
-use kube_tasks_core::planner::{PodView, Pods};
+use kube_tasks_core::planner::{PodView, Pods, SetView};
 use serde_json::Value;
 
-use super::PackedPod;
-use crate::object::parse_spec;
+use super::{PackedPod, now};
+use crate::object::{controller_of, parse_spec};
+use crate::target::{after_min_ready, is_unobserved};
 use crate::{Error, Result, Target, contain};
 
 /// Bounds the size of a reply, which is held whole while it is parsed.
@@ -28,7 +29,15 @@ pub(crate) struct Site<G> {
     pods: BTreeMap<String, Arc<PackedPod>>,
     /// Those that are being deleted and will not come back under their name.
     leaving: BTreeSet<String>,
-    sets: BTreeMap<String, Range<u32>>,
+    sets: BTreeMap<String, Set>,
+    /// The kind that the target was read from.
+    kind: String,
+}
+
+struct Set {
+    view: SetView,
+    min_ready_seconds: Option<i32>,
+    rolling: bool,
 }
 
 /// A target and its selector, read from its raw form.
@@ -57,11 +66,32 @@ pub(super) fn template_labels(set: &DynamicObject) -> BTreeMap<String, String> {
     pairs.filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned()))).collect()
 }
 
+/// The time is that of the request for the last page, so that a long list is not stale for its
+/// length alone.
+async fn list_pods(
+    client: &Client,
+    key: &TargetKey,
+    selector: &Selector,
+) -> Result<(Vec<Arc<PackedPod>>, Timestamp)> {
+    let api = Api::<PackedPod>::namespaced(client.clone(), &key.namespace);
+    let mut params = ListParams::default().labels_from(selector).limit(PODS_PER_PAGE);
+    let mut pods = Vec::new();
+    loop {
+        let asked = now();
+        let page = contain::api(api.list(&params)).await?;
+        pods.extend(page.items.into_iter().map(Arc::new));
+        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+        if params.continue_token.is_none() {
+            return Ok((pods, asked));
+        }
+    }
+}
+
 impl<G: Target> Site<G> {
     /// `pods` and `sets` are those that match the selector.
     pub(super) fn new(
-        target: Arc<G>,
-        selector: Selector,
+        key: &TargetKey,
+        (target, selector): (Arc<G>, Selector),
         pods: Vec<Arc<PackedPod>>,
         sets: &[Arc<DynamicObject>],
     ) -> Result<Self> {
@@ -69,32 +99,37 @@ impl<G: Target> Site<G> {
             let owned = pods.into_iter().filter(|pod| target.owns(&pod.metadata));
             let pods = owned.map(|pod| (pod.name_any(), pod)).collect();
             let (leaving, none) = (BTreeSet::new(), BTreeMap::new());
-            let mut site = Self { target, selector, pods, leaving, sets: none };
+            let mut site =
+                Self { target, selector, pods, leaving, sets: none, kind: key.kind.clone() };
             sets.iter().for_each(|set| site.expect_pods_of(set));
             site.sort_out_leftovers();
             site
         })
     }
 
-    /// Reads the pods and StatefulSets from the API server, past every cache.
-    pub(super) async fn live(client: &Client, target: Arc<G>, selector: Selector) -> Result<Self> {
-        let namespace = target.namespace().unwrap_or_default();
-        let api = Api::<PackedPod>::namespaced(client.clone(), &namespace);
-        let mut params = ListParams::default().labels_from(&selector).limit(PODS_PER_PAGE);
-        let mut pods = Vec::new();
-        loop {
-            let page = contain::api(api.list(&params)).await?;
-            pods.extend(page.items.into_iter().map(Arc::new));
-            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-            if params.continue_token.is_none() {
-                break;
-            }
+    /// Reads this target, its pods and its StatefulSets afresh, past every cache. Also returns the
+    /// time that the result speaks for.
+    pub(super) async fn reread(
+        &self,
+        api: &Api<DynamicObject>,
+        key: &TargetKey,
+    ) -> Result<(Self, Timestamp)> {
+        let (client, everything) = (api.clone().into_client(), ListParams::default());
+        let sets = stateful_sets(&client, &key.namespace);
+        let (target, sets, (mut pods, mut read_at)) = futures::try_join!(
+            contain::api(api.get_opt(&key.name)),
+            contain::api(sets.list(&everything)),
+            list_pods(&client, key, &self.selector),
+        )?;
+        let target = target.filter(|live| live.metadata.uid == self.target.meta().uid);
+        let target = target.ok_or_else(|| Error::retryable("the target has just been deleted"))?;
+        let (target, selector) = read_target(&target, key)?;
+        if selector != self.selector {
+            (pods, read_at) = list_pods(&client, key, &selector).await?;
         }
-        let sets =
-            contain::api(stateful_sets(client, &namespace).list(&Default::default())).await?;
         let sets = sets.into_iter().filter(|set| selector.matches(&template_labels(set)));
         let sets: Vec<_> = sets.map(Arc::new).collect();
-        Self::new(target, selector, pods, &sets)
+        Ok((Self::new(key, (target, selector), pods, &sets)?, read_at))
     }
 
     fn expect_pods_of(&mut self, set: &DynamicObject) {
@@ -123,7 +158,24 @@ impl<G: Target> Site<G> {
             let entry = self.pods.entry(format!("{set_name}-{ordinal}"));
             entry.or_insert_with_key(|name| Arc::new(PackedPod::absent(stand_in(name, ordinal))));
         }
-        self.sets.insert(set_name, ordinals);
+        let text = |pointer| set.data.pointer(pointer).and_then(Value::as_str);
+        // The partition counts from the first ordinal.
+        let partition = number("/spec/updateStrategy/rollingUpdate/partition").unwrap_or(0);
+        let mut updated = ordinals.clone().take(limits::PODS).skip(partition as usize);
+        let outdated = |ordinal| {
+            let pod = self.pods.get(&format!("{set_name}-{ordinal}"));
+            let revision = pod.map_or("", |pod| pod.label("controller-revision-hash"));
+            !revision.is_empty()
+                && text("/status/updateRevision").is_some_and(|new| new != revision)
+        };
+        let observed = set.data.pointer("/status/observedGeneration").and_then(Value::as_i64);
+        let rolling = text("/spec/updateStrategy/type") != Some("OnDelete")
+            && (is_unobserved(&set.metadata, observed) || updated.any(outdated));
+        let view =
+            SetView { ordinals, ordered: text("/spec/podManagementPolicy") != Some("Parallel") };
+        let min_ready_seconds =
+            number("/spec/minReadySeconds").and_then(|n: u32| n.try_into().ok());
+        self.sets.insert(set_name, Set { view, min_ready_seconds, rolling });
     }
 
     fn sort_out_leftovers(&mut self) {
@@ -143,7 +195,7 @@ impl<G: Target> Site<G> {
     /// The StatefulSet that wants a pod of this name.
     pub(super) fn set_of<'a>(&self, pod: &'a str) -> Option<&'a str> {
         let (set, ordinal) = pod.rsplit_once('-')?;
-        self.sets.get(set)?.contains(&ordinal.parse().ok()?).then_some(set)
+        self.sets.get(set)?.view.ordinals.contains(&ordinal.parse().ok()?).then_some(set)
     }
 
     /// The pods that a new plan may include.
@@ -164,9 +216,47 @@ impl<G: Target> Site<G> {
         })
     }
 
-    pub(super) fn view(&self) -> Pods {
-        let view = |pod: &PackedPod| PodView { uid: pod.uid(), up: pod.up };
-        let by_name = self.pods.iter().map(|(name, pod)| (name.clone(), view(pod))).collect();
-        Pods { by_name, sets: self.sets.clone() }
+    pub(super) fn view(&self) -> Result<Pods> {
+        contain::sync(|| {
+            let view = |name: &String, pod: &PackedPod| PodView {
+                uid: pod.uid(),
+                created: pod.creation_timestamp().map(|time| time.0),
+                ready: pod.ready_since.is_some(),
+                available_at: self.available_at(pod),
+                leaving: self.leaving.contains(name),
+            };
+            let sets = self.sets.iter();
+            let rolling_set = sets.clone().find(|(_, set)| set.rolling);
+            let rolling_self = || format!("{} {}", self.kind, self.target.name_any());
+            Pods {
+                by_name: self
+                    .pods
+                    .iter()
+                    .map(|(name, pod)| (name.clone(), view(name, pod)))
+                    .collect(),
+                sets: sets.map(|(name, set)| (name.clone(), set.view.clone())).collect(),
+                expected: self.target.expected_pods(),
+                generated_names: self.generates_names(),
+                rolling: (rolling_set.map(|(name, _)| format!("StatefulSet {name}")))
+                    .or_else(|| self.target.is_rolling().then(rolling_self)),
+            }
+        })
+    }
+
+    fn available_at(&self, pod: &PackedPod) -> Option<Timestamp> {
+        let ready_since = pod.ready_since?;
+        let by_target = self.target.available_at(&pod.metadata, ready_since)?;
+        let set = self.set_of(pod.name()).and_then(|set| self.sets.get(set));
+        let at = by_target.max(after_min_ready(ready_since, set.and_then(|s| s.min_ready_seconds)));
+        // A node's clock may be ahead of ours, which must not delay a pod that need not wait.
+        Some(if at > ready_since { at } else { Timestamp::MIN })
+    }
+
+    fn generates_names(&self) -> bool {
+        let generates = |kind: &str| ["Deployment", "ReplicaSet", "DaemonSet"].contains(&kind);
+        let generated = |pod: &Arc<PackedPod>| {
+            controller_of(&pod.metadata).is_some_and(|owner| generates(&owner.kind))
+        };
+        generates(&self.kind) || (!self.pods.is_empty() && self.pods.values().all(generated))
     }
 }

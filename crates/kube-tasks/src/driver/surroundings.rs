@@ -1,19 +1,27 @@
 //! Keeps one worker's picture of its target up to date.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use jiff::Timestamp;
 use kube::api::DynamicObject;
 use kube::core::{Selector, SelectorExt};
 use kube::{Api, Client, ResourceExt};
 use kube_tasks_core::ledger::TargetKey;
 use kube_tasks_core::planner::{TargetState, TargetView};
+use kube_tasks_core::time::after;
 use tokio::sync::Notify;
 
+use super::backoff::Backoff;
 use super::cache::{NotReady, Subscription};
 use super::claim::ClaimKeeper;
 use super::site::{self, Site};
-use super::{Engine, PackedPod, api_resource};
-use crate::Task;
+use super::{Engine, PackedPod, api_resource, now};
+use crate::object::is_newer;
+use crate::{Task, contain};
+
+/// How long the caches may take to fill before status says so.
+const LOADING_PATIENCE: Duration = Duration::from_secs(10);
 
 pub(super) fn target_api(client: &Client, key: &TargetKey) -> Api<DynamicObject> {
     let resource = api_resource(&key.api_version, &key.kind, &key.plural);
@@ -26,10 +34,23 @@ pub(super) struct Surroundings<T: Task> {
     /// `None` for the worker of tasks that name no usable target.
     watch: Option<(TargetKey, Subscription<DynamicObject>)>,
     members: Option<Members>,
+    live: LiveTarget,
+    loading_since: Option<Timestamp>,
     pub claim: Option<ClaimKeeper>,
     pub state: TargetState,
     /// The last that was seen, which stays when the target goes.
     pub site: Option<Arc<Site<T::Target>>>,
+}
+
+/// What live reads have found out ahead of the watch.
+#[derive(Default)]
+struct LiveTarget {
+    read_at: Option<Timestamp>,
+    object: Option<Arc<DynamicObject>>,
+    /// The UID of a target that is gone, whatever the watch says.
+    gone: Option<String>,
+    backoff: Backoff,
+    error: Option<String>,
 }
 
 struct Members {
@@ -45,11 +66,25 @@ impl<T: Task> Surroundings<T> {
             (key, engine.objects.subscribe(api, &wake, move |object| object.metadata.name == name))
         });
         let state = if watch.is_some() { TargetState::Loading } else { TargetState::Missing };
-        Self { engine, wake, watch, members: None, claim: None, state, site: None }
+        let (live, loading_since) = (LiveTarget::default(), None);
+        Self {
+            engine,
+            wake,
+            watch,
+            members: None,
+            live,
+            loading_since,
+            claim: None,
+            state,
+            site: None,
+        }
     }
 
     pub async fn refresh(&mut self) {
         let Some((_, target)) = &self.watch else { return };
+        if target.take_relist() {
+            (self.live.object, self.live.gone) = (None, None);
+        }
         let members = self.members.as_ref();
         let changed = target.take_change()
             | members
@@ -57,23 +92,68 @@ impl<T: Task> Surroundings<T> {
         if let Some(claim) = &mut self.claim {
             claim.refresh().await;
         }
-        let settled = matches!(self.state, TargetState::Present(_) | TargetState::Missing)
-            && self.claim.as_ref().is_none_or(|claim| claim.readiness().is_ok());
-        if changed || !settled {
-            self.state = match self.survey() {
-                Ok(state) => state,
-                Err(NotReady::Loading) => TargetState::Loading,
-                Err(NotReady::Failed(error)) => TargetState::Unreadable(error),
-            };
+        if changed || !matches!(self.state, TargetState::Present(_) | TargetState::Missing) {
+            self.update_state();
         }
+        if self.live.backoff.is_failing() && self.live.backoff.is_due() {
+            self.reread_target().await;
+        }
+    }
+
+    pub fn wake(&self, began: Timestamp) -> Option<Timestamp> {
+        let impatient = self.loading_since.map(|since| after(since, LOADING_PATIENCE));
+        let claim = self.claim.as_ref().and_then(|claim| claim.wake(began));
+        let times = [impatient.filter(|&at| at >= began), self.live.backoff.wake(began), claim];
+        times.into_iter().flatten().min()
+    }
+
+    /// Reads the target past the watch, which may not have delivered a freeze or a deletion yet.
+    pub async fn reread_target(&mut self) {
+        let (Some((key, _)), TargetState::Present(view)) = (&self.watch, &mut self.state) else {
+            self.live.error = None;
+            return self.live.backoff.reset();
+        };
+        let (asked, live) = (now(), &mut self.live);
+        match contain::api(target_api(&self.engine.client, key).get_opt(&key.name)).await {
+            Ok(found) => {
+                live.backoff.reset();
+                live.object = found.filter(|it| it.uid().as_ref() == Some(&view.uid)).map(Arc::new);
+                live.gone = live.object.is_none().then(|| view.uid.clone());
+                (live.read_at, live.error) = (Some(asked), None);
+            }
+            Err(error) => {
+                live.backoff.fail("read the target", &error);
+                live.error = Some(error.to_string());
+            }
+        }
+        self.update_state();
+    }
+
+    fn update_state(&mut self) {
+        let surveyed = self.survey();
+        let loading = matches!(surveyed, Err(NotReady::Loading));
+        self.loading_since = self.loading_since.or(Some(now())).filter(|_| loading);
+        let overdue = self.loading_since.is_some_and(|at| after(at, LOADING_PATIENCE) <= now());
+        self.state = match surveyed {
+            Ok(state) => state,
+            Err(NotReady::Loading) if overdue => TargetState::Unreadable(
+                "the API server has yet to list the target, its pods or its claim".to_owned(),
+            ),
+            Err(NotReady::Loading) => TargetState::Loading,
+            Err(NotReady::Failed(error)) => TargetState::Unreadable(error),
+        };
     }
 
     fn survey(&mut self) -> Result<TargetState, NotReady> {
         let Some((key, watch)) = &self.watch else { return Ok(TargetState::Missing) };
-        let Some(object) = watch.get(&key.name)? else {
+        let Some(cached) = watch.get(&key.name)?.filter(|it| it.uid() != self.live.gone) else {
             self.claim = None;
             return Ok(TargetState::Missing);
         };
+        let live = self.live.object.clone().filter(|live| live.uid() == cached.uid());
+        let confirmed = live.as_ref().and(self.live.read_at).unwrap_or(Timestamp::MIN);
+        let object =
+            live.filter(|live| is_newer(&live.metadata, &cached.metadata)).unwrap_or(cached);
         let unusable = |error| NotReady::Failed(format!("{} {}: {error}", key.kind, key.name));
         let (target, selector) = site::read_target::<T::Target>(&object, key).map_err(unusable)?;
         let (engine, uid) = (&self.engine, object.uid().unwrap_or_default());
@@ -106,12 +186,14 @@ impl<T: Task> Surroundings<T> {
         };
         let claim = self.claim.insert(claim);
         let (pods, sets) = (members.pods.list()?, members.sets.list()?);
-        claim.readiness()?;
+        if claim.is_loading() {
+            return Err(NotReady::Loading);
+        }
 
-        let site = Site::new(target, selector, pods, &sets).map_err(unusable)?;
+        let site = Site::new(key, (target, selector), pods, &sets).map_err(unusable)?;
         let frozen = kube_tasks_core::freeze::reason(&object.metadata);
-        let pods = site.view();
+        let (pods, unconfirmable) = (site.view().map_err(unusable)?, self.live.error.clone());
         self.site = Some(Arc::new(site));
-        Ok(TargetState::Present(TargetView { uid, frozen, pods }))
+        Ok(TargetState::Present(TargetView { uid, frozen, pods, confirmed, unconfirmable }))
     }
 }

@@ -28,6 +28,8 @@ const GATHERING: Duration = Duration::from_millis(5);
 /// News from the dispatcher.
 pub(super) enum Change {
     Seen(Arc<DynamicObject>),
+    /// Seen in a fresh list, which does not lag as a watch may.
+    Listed(Arc<DynamicObject>),
     /// The task is deleted, or has ended and needs nothing more.
     Gone(String),
     /// The task has been handed to another worker.
@@ -115,7 +117,13 @@ impl<T: Task> Worker<T> {
     fn take_in(&mut self, changes: Vec<Change>) {
         for change in changes {
             match change {
-                Change::Seen(object) => {
+                Change::Listed(object)
+                    if let Some(entry) =
+                        self.entries.get_mut(&object.uid().unwrap_or_default()) =>
+                {
+                    entry.observe_listed(&object);
+                }
+                Change::Seen(object) | Change::Listed(object) => {
                     let uid = object.uid().unwrap_or_default();
                     if let Some(entry) = self.entries.get_mut(&uid) {
                         entry.observe(&object);
@@ -157,6 +165,7 @@ impl<T: Task> Worker<T> {
 
     /// Returns when the next round is due.
     async fn round(&mut self, draining: bool) -> Option<Timestamp> {
+        let began = now();
         self.surroundings.refresh().await;
         for entry in self.entries.values_mut() {
             let span = entry.span.clone();
@@ -166,7 +175,12 @@ impl<T: Task> Worker<T> {
         }
         self.send_strays_home();
 
-        let Decision { claim, verify, steps, wake } = self.plan(draining);
+        let mut decision = self.plan(draining);
+        if decision.reread_target {
+            self.surroundings.reread_target().await;
+            decision = self.plan(draining);
+        }
+        let Decision { claim, verify, steps, wake, .. } = decision;
         let mut busy = false;
         if let Some(keeper) = &mut self.surroundings.claim {
             busy |= keeper.store(claim).await | keeper.verify(verify).await;
@@ -176,9 +190,9 @@ impl<T: Task> Worker<T> {
             let span = self.entries.get(&step.uid).map(|entry| entry.span.clone());
             busy |= self.carry_out(step).instrument(span.unwrap_or_else(tracing::Span::none)).await;
         }
-        let claim = self.surroundings.claim.as_ref().and_then(|claim| claim.wake());
-        let tasks = self.entries.values();
-        [busy.then(now), wake, claim].into_iter().chain(tasks.map(Entry::wake)).flatten().min()
+        let tasks = self.entries.values().map(|entry| entry.wake(began));
+        let own = [busy.then(now), wake, self.surroundings.wake(began)];
+        own.into_iter().chain(tasks).flatten().min()
     }
 
     /// A task belongs to the target in its ledger, whatever its spec says by now.
@@ -214,9 +228,15 @@ impl<T: Task> Worker<T> {
         let Some(entry) = self.entries.get_mut(&step.uid) else { return false };
         let overstayed = step.overstayed;
         let writes = step.ledger.is_some() || entry.unconfirmed.is_some();
-        if writes && !entry.ledger_backoff.is_due() {
+        let starts = step.calls.iter().any(|call| call.request.starts());
+        if (writes || starts) && !entry.ledger_backoff.is_due() {
             if overstayed {
-                return entry.publish_metadata(false, None).await;
+                let tried = entry.publish_metadata(false, None).await;
+                // No ledger will hold what was left undone.
+                for notice in step.notices.into_iter().filter(|_| tried && !entry.state.guarded) {
+                    self.engine.events.publish(entry.reference(), notice);
+                }
+                return tried;
             }
             let Some((error, since)) = entry.ledger_backoff.trouble() else { return false };
             let message = format!("cannot store the ledger: {error}");
@@ -245,7 +265,7 @@ impl<T: Task> Worker<T> {
         }
         let owner = match (&self.key, &self.surroundings.state) {
             (Some(key), TargetState::Present(target))
-                if key.namespace == entry.state.id.namespace =>
+                if step.owned && key.namespace == entry.state.id.namespace =>
             {
                 Some(owner_reference(key, &target.uid))
             }

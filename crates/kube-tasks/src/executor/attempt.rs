@@ -5,6 +5,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::Client;
+use kube_tasks_core::planner::Successor;
 use kube_tasks_core::time;
 use tokio::sync::watch;
 
@@ -16,9 +17,12 @@ pub struct Attempt {
     pub(crate) client: Client,
     pub(crate) key: String,
     pub(crate) number: u32,
+    pub(crate) began: Timestamp,
     pub(crate) deadline: Timestamp,
     pub(crate) call_timeout: Duration,
     pub(crate) pod_uid: Option<String>,
+    /// What the engine has seen take the place of that pod.
+    pub(crate) successor: Option<Successor>,
     /// The pod's zone, or its StatefulSet in a rollout.
     pub(crate) group: String,
     pub(crate) task_started: Timestamp,
@@ -54,6 +58,8 @@ impl Attempt {
                 pod.metadata.uid.as_deref().unwrap_or_default()
             )),
             number: 1,
+            began: now,
+            successor: None,
             deadline: time::after(now, timeout),
             call_timeout: timeout.min(Duration::from_secs(30)),
             pod_uid: pod.metadata.uid.clone(),

@@ -64,9 +64,15 @@ struct Arm<'a>(&'a dyn PodExecutor, &'static str);
 
 impl Arm<'_> {
     fn mark(&self, outcome: Outcome) -> Outcome {
-        let Outcome::Running(handle) = outcome else { return outcome };
-        let mark = if self.1.is_empty() && handle.id().starts_with('~') { ESCAPE } else { self.1 };
-        Outcome::Running(handle.with_id(format!("{mark}{}", handle.id())))
+        let marked = |handle: Handle| {
+            let escapes = self.1.is_empty() && handle.id().starts_with('~');
+            handle.with_id(format!("{}{}", if escapes { ESCAPE } else { self.1 }, handle.id()))
+        };
+        match outcome {
+            Outcome::Running(handle) => Outcome::Running(marked(handle)),
+            Outcome::Stuck(handle, why) => Outcome::Stuck(marked(handle), why),
+            over => over,
+        }
     }
 }
 
@@ -101,4 +107,11 @@ impl<F> fmt::Debug for Choose<F> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Choose").finish_non_exhaustive()
     }
+}
+
+#[test]
+fn stuck_work_stays_with_the_executor_that_began_it() {
+    let stuck = Outcome::Stuck(Handle::new("job"), "no node fits".to_owned());
+    let marked = Arm(&crate::Restart, SECOND).mark(stuck);
+    assert!(matches!(marked, Outcome::Stuck(handle, _) if handle.id() == "~2job"));
 }

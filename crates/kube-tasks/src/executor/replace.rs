@@ -1,16 +1,18 @@
 use async_trait::async_trait;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 use kube::ResourceExt;
+use kube_tasks_core::planner::Impact;
 
 use super::pods::{beside, exactly, require_stateful_set};
-use super::{Attempt, Outcome, PodExecutor};
-use crate::{Error, Handle, Result, Work, contain, is_available};
+use super::{Attempt, Outcome, PodExecutor, successor};
+use crate::{Error, Handle, Result, Work, contain};
 
 /// How many UIDs fit a handle.
 const MOST_CLAIMS: usize = 6;
 
 /// Deletes a StatefulSet's pod **with the claims of its `volumeClaimTemplates`**, and is done when
-/// an empty successor is Ready. Other claims that it mounts are left alone.
+/// an empty successor is available, as in a [`Restart`](super::Restart). Other claims that it
+/// mounts are left alone.
 ///
 /// The UIDs of the pod and of its claims, of which there may be six, are in the ledger before
 /// anything is deleted, and nothing else can be. So no crash or retry harms the successor. A
@@ -31,7 +33,7 @@ pub struct Replace;
 impl Replace {
     /// Disruptive work that replaces each pod once. A crash never leaves it in doubt.
     pub fn work() -> Work {
-        Work::per_pod(Self).disruptive()
+        Work::per_pod(Self).with_impact(Impact::Deletes)
     }
 }
 
@@ -60,10 +62,12 @@ impl PodExecutor for Replace {
         Ok(Outcome::Running(Handle::new(uids.join(",")).outliving_pod()))
     }
 
-    async fn poll(&self, pod: &Pod, attempt: &Attempt, recorded: &Handle) -> Result<Outcome> {
-        let (pods, running) = (beside::<Pod>(pod, attempt), Outcome::Running(recorded.clone()));
-        let claims = beside::<PersistentVolumeClaim>(pod, attempt);
-        let Some(pod) = pods.get_opt(&pod.name_any()).await? else { return Ok(running) };
+    async fn poll(&self, cached: &Pod, attempt: &Attempt, recorded: &Handle) -> Result<Outcome> {
+        let pods = beside::<Pod>(cached, attempt);
+        let claims = beside::<PersistentVolumeClaim>(cached, attempt);
+        let Some(pod) = pods.get_opt(&cached.name_any()).await? else {
+            return successor::outcome(cached, attempt, recorded).await;
+        };
         let is_old = pod.metadata.uid.as_deref() == attempt.pod_uid();
         for name in claim_names(&pod) {
             let Some(claim) = claims.get_opt(name).await? else { continue };
@@ -80,7 +84,7 @@ impl PodExecutor for Replace {
         if is_old && pod.metadata.deletion_timestamp.is_none() {
             pods.delete_opt(&pod.name_any(), &exactly(pod.uid())).await?;
         }
-        Ok(if !is_old && is_available(&pod) { Outcome::Succeeded } else { running })
+        successor::outcome(cached, attempt, recorded).await
     }
 
     async fn recover(&self, _: &Pod, _: &Attempt) -> Result<Outcome> {

@@ -1,25 +1,23 @@
-use std::time::Duration;
-
 use async_trait::async_trait;
-use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::api::EvictParams;
 use kube::core::{Request, Status};
-use kube_tasks_core::time::between;
+use kube_tasks_core::planner::Impact;
 
 use super::pods::{beside, exactly, require_stateful_set};
-use super::{Attempt, Outcome, PodExecutor};
+use super::{Attempt, Outcome, PodExecutor, successor};
 use crate::send_once::unrepeatable;
-use crate::{Error, Handle, Result, Work, contain, is_available};
+use crate::{Error, Handle, Result, Work, contain};
 
-const PATIENCE: Duration = Duration::from_mins(2);
-
-/// Restarts a StatefulSet's pod through the Eviction API, and is done when its successor is Ready.
+/// Restarts a StatefulSet's pod through the Eviction API, and is done when its successor is
+/// available: Ready for the set's `minReadySeconds`.
 ///
-/// Only the pod whose UID was recorded can be evicted. PodDisruptionBudgets apply, and a refusal
-/// shows as a wait. A successor that is not Ready by the attempt's deadline fails the pod, and is
-/// left alone. The operator needs `get` on `pods` and `create` on `pods/eviction`.
+/// Only the pod that was there at the first try can be evicted, and if somebody else replaces it,
+/// that counts as its restart. A refusal by a PodDisruptionBudget or an admission webhook shows as
+/// a wait. A successor that is not available by the attempt's deadline fails the pod, and is left
+/// alone. A pod that its set sheds meanwhile is skipped. The operator needs `get` on `pods` and
+/// `create` on `pods/eviction`.
 ///
 /// ```
 /// # fn example<T: kube_tasks::Task>() {
@@ -35,25 +33,20 @@ pub struct Restart;
 impl Restart {
     /// Disruptive work that restarts each pod once. A crash never leaves it in doubt.
     pub fn work() -> Work {
-        Work::per_pod(Self).disruptive()
+        Work::per_pod(Self).with_impact(Impact::Evicts)
     }
 }
 
-fn handle() -> Handle {
-    Handle::new("evicted").outliving_pod()
-}
-
 fn evicted() -> Outcome {
-    Outcome::Running(handle())
+    Outcome::Running(Handle::new("evicted").outliving_pod())
 }
 
-/// What status should say of a restart that takes unusually long.
-fn delay(pod: &Pod, replaced: bool) -> Option<&'static str> {
-    let (since, why) = match replaced {
-        false => (&pod.metadata.deletion_timestamp, "it is still there after its grace period"),
-        true => (&pod.metadata.creation_timestamp, "its successor is not Ready yet"),
-    };
-    (between(since.as_ref()?.0, Timestamp::now()) > PATIENCE).then_some(why)
+/// Whether admission control turned the eviction away. Only the text says so, since a webhook
+/// chooses its own status code.
+fn is_denial(message: &str) -> bool {
+    ["admission webhook", "failed calling webhook", "ValidatingAdmissionPolicy"]
+        .iter()
+        .any(|source| message.contains(source))
 }
 
 /// Whether the recorded pod is gone or going, by a live read.
@@ -86,6 +79,9 @@ async fn evict(pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
     match code.as_u16() {
         // The next start's live read tells a pod that has gone from a busy budget.
         404 | 409 | 429 => Ok(Outcome::NotStarted(why)),
+        _ if is_denial(&why) => Ok(Outcome::NotStarted(why)),
+        // The API server calls this mistake of the user's an internal error.
+        500 if why.contains("more than one PodDisruptionBudget") => Err(Error::terminal(why)),
         code => Err(kube::Error::Api(status.with_code(code).boxed()).into()),
     }
 }
@@ -101,39 +97,12 @@ impl PodExecutor for Restart {
         contain::within(attempt.call_timeout, evict(pod, attempt)).await
     }
 
-    async fn poll(&self, pod: &Pod, attempt: &Attempt, _: &Handle) -> Result<Outcome> {
-        let replaced = pod.metadata.uid.as_deref() != attempt.pod_uid();
-        Ok(match (replaced, Timestamp::now() < attempt.deadline()) {
-            (true, _) if is_available(pod) => Outcome::Succeeded,
-            (_, true) => delay(pod, replaced)
-                .map_or_else(evicted, |why| Outcome::Stuck(handle(), why.into())),
-            (true, false) => Outcome::Failed(Error::terminal("its successor is not Ready")),
-            (false, false) => Outcome::Failed(Error::terminal("it is still shutting down")),
-        })
+    async fn poll(&self, pod: &Pod, attempt: &Attempt, handle: &Handle) -> Result<Outcome> {
+        successor::outcome(pod, attempt, handle).await
     }
 
     async fn recover(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
         let untouched = || Outcome::NotStarted("the pod was not evicted".to_owned());
         Ok(if is_leaving(pod, attempt).await? { evicted() } else { untouched() })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-
-    use super::*;
-
-    #[test]
-    fn only_a_slow_restart_says_what_it_waits_for() {
-        let (mut pod, now) = (Pod::default(), Timestamp::now());
-        pod.metadata.creation_timestamp = Some(Time(now - PATIENCE * 2));
-        pod.metadata.deletion_timestamp = Some(Time(now));
-        assert_eq!(
-            (delay(&pod, false), delay(&pod, true)),
-            (None, Some("its successor is not Ready yet"))
-        );
-        pod.metadata.deletion_timestamp = pod.metadata.creation_timestamp.clone();
-        assert!(delay(&pod, false).is_some_and(|why| why.contains("grace period")));
     }
 }

@@ -1,25 +1,28 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
+use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::{StatefulSet, StatefulSetSpec};
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{ListParams, Patch};
 use kube::core::Expression;
 use kube::{Api, ResourceExt};
 use kube_tasks_core::ledger::Scope;
+use kube_tasks_core::time::between;
 use serde_json::json;
 
 use super::pods::{beside, exactly};
+use super::successor::PATIENCE;
 use super::{Attempt, Outcome, PodExecutor};
 use crate::target::workload_spec;
-use crate::{Error, Handle, Result, Target, Work, contain};
+use crate::{Error, Handle, Result, Target, Work, contain, is_available};
 
 /// Rolls the target's StatefulSets one at a time, by stamping their pod templates.
 ///
 /// Kubernetes does the rolling, so **gates, brakes and budgets apply only between sets**, and
 /// PodDisruptionBudgets do not apply at all. Prefer [`Restart`](super::Restart) unless the stamp
-/// is wanted. A set is done when all its pods are of the new revision and Ready. The operator needs
-/// `get` and `patch` on `statefulsets`.
+/// is wanted. A set is done when all its pods are of the new revision and available. The operator
+/// needs `get` and `patch` on `statefulsets`.
 ///
 /// ```
 /// # fn example<T: kube_tasks::Task>() {
@@ -82,7 +85,7 @@ impl Rollout {
 
     /// A later restart does the work of ours too.
     fn still_has(&self, set: &StatefulSet, ours: &str) -> bool {
-        let time = |stamp: &str| stamp.parse::<jiff::Timestamp>().ok();
+        let time = |stamp: &str| stamp.parse::<Timestamp>().ok();
         self.stamp_of(set).is_some_and(|stamp| stamp == ours || time(stamp) > time(ours))
     }
 
@@ -129,6 +132,29 @@ async fn delete_old_pods(set: &StatefulSet, pods: Api<Pod>) -> Result<()> {
     Ok(())
 }
 
+/// What has held the rollout up for long, if anything.
+async fn laggard(set: &StatefulSet, pods: Api<Pod>, attempt: &Attempt) -> Result<Option<String>> {
+    let long = |since| between(since, Timestamp::now()) > PATIENCE;
+    if !long(attempt.began) {
+        return Ok(None);
+    }
+    let mut pods = pods.list(&ListParams::default().labels_from(&set.selector()?)).await?.items;
+    pods.retain(|pod| set.owns(&pod.metadata));
+    let changed = |pod: &Pod| {
+        let times = [&pod.metadata.creation_timestamp, &pod.metadata.deletion_timestamp];
+        times.into_iter().flatten().map(|time| time.0).max()
+    };
+    if !pods.iter().filter_map(changed).all(long) {
+        return Ok(None);
+    }
+    let wanted = spec_of(set).and_then(|spec| spec.replicas).unwrap_or(1);
+    Ok(match pods.iter().find(|pod| !is_available(pod)) {
+        Some(pod) => Some(format!("pod {} is not Ready", pod.name_any())),
+        None => (i32::try_from(pods.len()).is_ok_and(|count| count < wanted))
+            .then(|| format!("only {} of its {wanted} pods exist", pods.len())),
+    })
+}
+
 fn spec_of(set: &StatefulSet) -> Option<&StatefulSetSpec> {
     workload_spec(&set.spec)
 }
@@ -145,7 +171,7 @@ fn obstacle(set: &StatefulSet) -> Option<&'static str> {
 
 fn is_rolled(set: &StatefulSet) -> bool {
     let (Some(spec), Some(status)) = (spec_of(set), &set.status) else { return false };
-    let counts = [Some(status.replicas), status.updated_replicas, status.ready_replicas];
+    let counts = [Some(status.replicas), status.updated_replicas, status.available_replicas];
     status.observed_generation >= set.metadata.generation
         && status.current_revision == status.update_revision
         && counts.iter().all(|count| count.unwrap_or(0) == spec.replicas.unwrap_or(1))
@@ -167,7 +193,7 @@ impl PodExecutor for OnSet {
         let mut stamp = plain_stamp(attempt);
         if self.0.stamp_of(&set).is_some_and(|old| old.starts_with(stamp.trim_end_matches('Z'))) {
             // An unchanged template would roll nothing.
-            stamp = format!("{:.3}", jiff::Timestamp::now());
+            stamp = format!("{:.3}", Timestamp::now());
         }
         let record = format!("{} {stamp}", attempt.key());
         let patch = Patch::Merge(json!({
@@ -179,7 +205,9 @@ impl PodExecutor for OnSet {
     }
 
     async fn poll(&self, pod: &Pod, attempt: &Attempt, handle: &Handle) -> Result<Outcome> {
-        let (_, set) = self.0.read(pod, attempt).await?;
+        let Some(set) = beside::<StatefulSet>(pod, attempt).get_opt(&attempt.group).await? else {
+            return Ok(Outcome::Failed(Error::terminal("the StatefulSet was deleted")));
+        };
         let (uid, stamp) = handle.id().split_once(' ').unwrap_or_default();
         Ok(if set.metadata.uid.as_deref() != Some(uid) {
             Outcome::Lost("the StatefulSet was replaced".to_owned())
@@ -191,7 +219,10 @@ impl PodExecutor for OnSet {
             if self.0.all_at_once {
                 delete_old_pods(&set, beside(pod, attempt)).await?;
             }
-            Outcome::Running(handle.clone())
+            match laggard(&set, beside(pod, attempt), attempt).await? {
+                Some(why) => Outcome::Stuck(handle.clone(), why),
+                None => Outcome::Running(handle.clone()),
+            }
         })
     }
 

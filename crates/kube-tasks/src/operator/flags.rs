@@ -52,6 +52,9 @@ pub(super) struct ManifestOptions {
     /// The namespace that the operator runs in
     #[arg(long, value_name = "NAME", default_value = "default")]
     pub install_namespace: String,
+    /// With --namespace, add a ClusterRole to get nodes, for pods whose zone only their node knows
+    #[arg(long)]
+    pub node_zones: bool,
 }
 
 #[derive(Args)]

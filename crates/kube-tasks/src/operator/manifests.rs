@@ -52,8 +52,15 @@ impl Installation {
         if flags.namespaces.is_empty() {
             objects.extend(grant(name, None, &self.rules, &account));
         }
+        // No Role can grant this, and whoever installs into one namespace may not be able to either.
+        let on_nodes = rule("", &["nodes"], &["get"]);
+        let (nodes, namespaced): (Vec<_>, Vec<_>) =
+            self.rules.iter().cloned().partition(|rule| *rule == on_nodes);
         for namespace in &flags.namespaces {
-            objects.extend(grant(name, Some(namespace), &self.rules, &account));
+            objects.extend(grant(name, Some(namespace), &namespaced, &account));
+        }
+        if options.node_zones && !flags.namespaces.is_empty() && !nodes.is_empty() {
+            objects.extend(grant(&format!("{name}-{home}-nodes"), None, &nodes, &account));
         }
         let listen = flags.listen.unwrap_or((Ipv4Addr::UNSPECIFIED, PORT).into());
         let mut args = vec![format!("--listen={listen}")];

@@ -72,7 +72,9 @@ impl<T: Task> Runnable for Controller<T> {
             rule(&group, &[&tasks], &["get", "list", "watch", "patch", "delete"]),
             rule(&group, &[&format!("{tasks}/status")], &["patch"]),
             rule("", &["pods"], &["list", "watch"]),
+            rule("", &["nodes"], &["get"]),
             rule("apps", &["statefulsets"], &["list", "watch"]),
+            rule("policy", &["poddisruptionbudgets"], &["list"]),
             rule("coordination.k8s.io", &["leases"], &["get", "list", "watch", "create", "patch"]),
             rule("events.k8s.io", &["events"], &["create", "patch"]),
         ];

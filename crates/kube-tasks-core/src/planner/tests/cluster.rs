@@ -1,37 +1,118 @@
-//! The target and its pods as they really are.
+//! The target and its pods as they really are, with a StatefulSet controller to look after them.
+//!
+//! The judge asks only this module what is down, and this module asks the planner nothing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::world::{Event, World};
-use crate::planner::{PodView, Pods, Report, TargetState, TargetView};
+use super::world::{Event, World, secs};
+use crate::planner::{PodView, Pods, Report, SetView, TargetState, TargetView};
+
+/// How long a pod that no task has touched takes to come back.
+const COMEBACK: Duration = secs(3);
 
 #[derive(Default)]
 pub struct Cluster {
     /// `None` while there is no target.
     pub uid: Option<String>,
     pub frozen: Option<String>,
-    pub pods: Pods,
-    pub down_since: BTreeMap<String, Timestamp>,
+    pub frozen_since: Option<Timestamp>,
+    pub sets: BTreeMap<String, Set>,
+    pub ordered: bool,
+    pub min_ready: Duration,
+    /// Those that exist.
+    pub pods: BTreeMap<String, Pod>,
+    /// When each pod last stopped being available, and by which effect if a task did it.
+    pub falls: BTreeMap<String, (Timestamp, Option<usize>)>,
+    /// How long after Ready the next pod of each name crashes.
+    pub doomed: BTreeMap<String, Duration>,
+    /// The pods that their set is to create as soon as its policy lets it.
+    owed: BTreeSet<String>,
     pub version: usize,
+}
+
+pub struct Set {
+    pub replicas: u32,
+    /// When its template last changed. Older pods are replaced.
+    pub revised: Timestamp,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub struct Pod {
+    pub uid: String,
+    pub created: Timestamp,
+    pub ready_since: Option<Timestamp>,
 }
 
 impl Cluster {
     /// Each set is a zone too.
     pub fn new(sets: &[&str], replicas: u32) -> Self {
-        let names = sets.iter().flat_map(|set| (0..replicas).map(move |n| format!("{set}-{n}")));
-        let pods = Pods {
-            by_name: names.map(|n| (n.clone(), PodView { uid: Some(uid(n)), up: true })).collect(),
-            sets: sets.iter().map(|set| ((*set).to_owned(), 0..replicas)).collect(),
+        let long_ago = Timestamp::UNIX_EPOCH;
+        let sets = sets.iter().map(|&set| (set.to_owned(), Set { replicas, revised: long_ago }));
+        let mut cluster =
+            Self { uid: Some(uid("target")), sets: sets.collect(), ..Self::default() };
+        let pod =
+            |name: &str| Pod { uid: uid(name), created: long_ago, ready_since: Some(long_ago) };
+        cluster.pods = cluster.wanted().map(|name| (name.clone(), pod(&name))).collect();
+        cluster
+    }
+
+    pub fn wanted(&self) -> impl Iterator<Item = String> {
+        self.sets
+            .iter()
+            .flat_map(|(name, set)| (0..set.replicas).map(move |n| format!("{name}-{n}")))
+    }
+
+    fn wants(&self, pod: &str) -> bool {
+        ordinal(pod) < self.sets[set_of(pod)].replicas
+    }
+
+    pub fn uid_of(&self, pod: &str) -> Option<&str> {
+        Some(&self.pods.get(pod)?.uid)
+    }
+
+    pub fn ready_since(&self, pod: &str) -> Option<Timestamp> {
+        self.pods.get(pod)?.ready_since
+    }
+
+    pub fn is_available(&self, pod: &str, now: Timestamp) -> bool {
+        self.ready_since(pod).is_some_and(|since| since + self.min_ready <= now)
+    }
+
+    /// The pod of `set` that its controller would replace next.
+    pub fn outdated(&self, set: &str) -> Option<String> {
+        let Set { replicas, revised } = &self.sets[set];
+        let mut names = (0..*replicas).rev().map(|ordinal| format!("{set}-{ordinal}"));
+        names.find(|name| self.pods.get(name).is_some_and(|pod| pod.created < *revised))
+    }
+
+    /// What the driver makes of the pods.
+    pub fn pod_views(&self) -> Pods {
+        let view = |pod: &Pod| PodView {
+            uid: Some(pod.uid.clone()),
+            created: Some(pod.created),
+            ready: pod.ready_since.is_some(),
+            available_at: pod.ready_since.map(|since| since + self.min_ready),
+            leaving: false,
         };
-        Self { uid: Some(uid("target")), pods, ..Self::default() }
+        let named = |name: String| (self.pods.get(&name).map(view).unwrap_or_default(), name);
+        let set_view = |set: &Set| SetView { ordinals: 0..set.replicas, ordered: self.ordered };
+        let revised = self.sets.iter().filter(|(_, set)| set.revised > Timestamp::UNIX_EPOCH);
+        let rolling = revised.map(|(name, _)| name).find(|set| self.outdated(set).is_some());
+        Pods {
+            by_name: self.wanted().map(named).map(|(view, name)| (name, view)).collect(),
+            sets: self.sets.iter().map(|(name, set)| (name.clone(), set_view(set))).collect(),
+            rolling: rolling.map(|set| format!("StatefulSet {set}")),
+            ..Pods::default()
+        }
     }
 
     pub fn view(&self) -> TargetState {
         self.uid.clone().map_or(TargetState::Missing, |uid| {
-            let (frozen, pods) = (self.frozen.clone(), self.pods.clone());
-            TargetState::Present(TargetView { uid, frozen, pods })
+            let (frozen, pods, confirmed) = (self.frozen.clone(), self.pod_views(), Timestamp::MIN);
+            TargetState::Present(TargetView { uid, frozen, pods, confirmed, unconfirmable: None })
         })
     }
 }
@@ -45,60 +126,115 @@ pub fn set_of(pod: &str) -> &str {
     pod.rsplit_once('-').map_or(pod, |(set, _)| set)
 }
 
+pub fn ordinal(pod: &str) -> u32 {
+    pod.rsplit_once('-').unwrap().1.parse().unwrap()
+}
+
 impl World {
     /// Operators see the change after the world's lag.
     pub fn change(&mut self, change: impl FnOnce(&mut Cluster)) {
-        change(&mut self.cluster);
-        self.cluster.version += 1;
-        let seen = Event::TargetSeen(self.cluster.version, self.cluster.view());
+        let cluster = &mut self.cluster;
+        change(cluster);
+        cluster.frozen_since = cluster.frozen.as_ref().and(cluster.frozen_since.or(Some(self.now)));
+        cluster.version += 1;
+        let seen = Event::TargetSeen(cluster.version, cluster.view());
         self.schedule(self.now + self.lag, seen);
     }
 
-    pub fn set_ready(&mut self, pod: &str, up: bool) {
-        if let Some(uid) = self.cluster.pods.uid(pod) {
-            self.put_pod(pod, PodView { uid: Some(uid.to_owned()), up });
+    pub fn set_ready(&mut self, name: &str, ready: bool) {
+        let Some(pod) = self.cluster.pods.get(name).cloned() else { return };
+        let ready_since = pod.ready_since.or(Some(self.now)).filter(|_| ready);
+        self.put_pod(name, Some(Pod { ready_since, ..pod }), None);
+    }
+
+    /// It stays away until it is re-created.
+    pub fn delete_pod(&mut self, name: &str) {
+        self.put_pod(name, None, None);
+    }
+
+    /// Somebody else's eviction.
+    pub fn evict(&mut self, name: &str) {
+        self.delete_pod(name);
+        self.schedule(self.now + COMEBACK, Event::PodDue(name.to_owned()));
+    }
+
+    pub fn recreate_pod(&mut self, name: &str) {
+        let (uid, now) = (uid(self.cluster.version), self.now);
+        if let Some(lifetime) = self.cluster.doomed.remove(name) {
+            self.schedule(now + lifetime, Event::PodCrashes(name.to_owned(), uid.clone()));
         }
-    }
-
-    pub fn delete_pod(&mut self, pod: &str) {
-        self.put_pod(pod, PodView::default());
-    }
-
-    pub fn recreate_pod(&mut self, pod: &str) {
-        self.put_pod(pod, PodView { uid: Some(uid(self.cluster.version)), up: true });
+        self.put_pod(name, Some(Pod { uid, created: now, ready_since: Some(now) }), None);
     }
 
     pub fn scale(&mut self, set: &str, replicas: u32) {
-        let old = self.cluster.pods.sets[set].end;
+        let old = self.cluster.sets[set].replicas;
         let name = |ordinal| format!("{set}-{ordinal}");
         (replicas..old).for_each(|ordinal| self.delete_pod(&name(ordinal)));
+        let now = self.now;
         self.change(|cluster| {
-            cluster.pods.sets.insert(set.to_owned(), 0..replicas);
-            for gone in (replicas..old).map(name) {
-                cluster.pods.by_name.remove(&gone);
-                cluster.down_since.remove(&gone);
-            }
+            cluster.sets.get_mut(set).unwrap().replicas = replicas;
+            cluster.falls.extend((old..replicas).map(|ordinal| (name(ordinal), (now, None))));
         });
-        (old..replicas).for_each(|ordinal| self.recreate_pod(&name(ordinal)));
+        (old..replicas).for_each(|ordinal| self.owe_pod(name(ordinal)));
     }
 
-    fn put_pod(&mut self, pod: &str, view: PodView) {
-        let (now, pods) = (self.now, &self.cluster.pods);
-        if pods.shrunk_set(pod).is_some() || pods.by_name.get(pod) == Some(&view) {
+    /// As `kubectl rollout restart` does.
+    pub fn revise(&mut self, set: &str) {
+        let now = self.now;
+        self.change(|cluster| cluster.sets.get_mut(set).unwrap().revised = now);
+        self.reconcile_sets();
+    }
+
+    pub fn owe_pod(&mut self, name: String) {
+        self.cluster.owed.insert(name);
+        self.reconcile_sets();
+    }
+
+    /// One pass of the StatefulSet controller.
+    pub fn reconcile_sets(&mut self) {
+        let up_to = |world: &Self, set: &str, end: u32| {
+            (0..end).all(|n| world.cluster.is_available(&format!("{set}-{n}"), world.now))
+        };
+        for name in std::mem::take(&mut self.cluster.owed) {
+            if self.cluster.pods.contains_key(&name) || !self.cluster.wants(&name) {
+                continue;
+            }
+            if !self.cluster.ordered || up_to(self, set_of(&name), ordinal(&name)) {
+                self.recreate_pod(&name);
+            } else {
+                self.cluster.owed.insert(name);
+            }
+        }
+        let revised =
+            self.cluster.sets.iter().filter(|(_, set)| set.revised > Timestamp::UNIX_EPOCH);
+        let steady = revised.filter(|(name, set)| up_to(self, name, set.replicas));
+        let next: Vec<String> = steady.filter_map(|(set, _)| self.cluster.outdated(set)).collect();
+        next.iter().for_each(|pod| self.evict(pod));
+    }
+
+    /// `cause` is the effect that does it.
+    pub fn put_pod(&mut self, name: &str, pod: Option<Pod>, cause: Option<usize>) {
+        let now = self.now;
+        if !self.cluster.wants(name) || self.cluster.pods.get(name) == pod.as_ref() {
             return;
         }
-        for effect in self.effects.iter_mut().filter(|e| e.subject == pod && e.ends > now) {
-            if effect.host.is_some() && effect.host != view.uid {
+        let uid = pod.as_ref().map(|pod| &pod.uid);
+        for effect in self.effects.iter_mut().filter(|e| e.subject == name && e.ends > now) {
+            if effect.host.is_some() && effect.host.as_ref() != uid {
                 (effect.ends, effect.result) = (now, Report::Lost("the pod is gone".to_owned()));
             }
         }
+        if let Some(since) = pod.as_ref().and_then(|pod| pod.ready_since) {
+            self.schedule(now.max(since + self.cluster.min_ready), Event::SetsDue);
+        }
         self.change(|cluster| {
-            if view.up {
-                cluster.down_since.remove(pod);
-            } else {
-                cluster.down_since.entry(pod.to_owned()).or_insert(now);
+            if cluster.is_available(name, now) {
+                cluster.falls.insert(name.to_owned(), (now, cause));
             }
-            cluster.pods.by_name.insert(pod.to_owned(), view);
+            match pod {
+                Some(pod) => cluster.pods.insert(name.to_owned(), pod),
+                None => cluster.pods.remove(name),
+            };
         });
     }
 }

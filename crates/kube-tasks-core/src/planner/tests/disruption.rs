@@ -15,7 +15,8 @@ fn an_unrelated_pod_that_is_down_uses_up_the_budget_even_if_the_cache_says_other
     for lag in [secs(0), mins(10)] {
         let mut world = World::new(3);
         world.lag = lag;
-        let task = world.submit(&["restart"], json!({}));
+        world.command("flush").job.disruptive = true;
+        let task = world.submit(&["flush"], json!({}));
         world.run_for(secs(2));
         world.set_ready("db-2", false);
         world.run_for(mins(5));

@@ -11,11 +11,13 @@ use crate::annotations::RESOLVE;
 use crate::claim::Claim;
 use crate::ledger::Ledger;
 use crate::planner::{
-    CallId, ClaimView, Decision, Memory, Reply, Snapshot, Step, Stored, TargetState, plan,
+    CallId, ClaimView, Decision, Memory, Reply, Report, Request, Snapshot, Step, Stored,
+    TargetState, plan,
 };
 use crate::spec::Brakes;
 use crate::{Recalled, Status, TaskStatus, present};
 
+pub const OUTAGE: &str = "the API server is down";
 const WRITE_RETRY: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,9 +33,19 @@ pub enum Fault {
     Refuse,
     CrashBefore,
     CrashAfter,
+    /// It is applied after this long, and the operator does nothing else meanwhile.
+    Slow(Duration),
+    /// It is applied at once, and the reply takes this long.
+    SlowReply(Duration),
+    /// It is applied, but the driver finds that out only by reading it back.
+    Unclear,
 }
 
-struct Crashed;
+enum Halt {
+    Crash,
+    /// The operator crashed while it waited for a write.
+    Superseded,
+}
 
 pub struct Operator {
     pub target: TargetState,
@@ -41,7 +53,12 @@ pub struct Operator {
     pub wake: Option<Timestamp>,
     /// The versions of the cluster and of the claim that it has seen.
     seen: (usize, usize),
-    down_until: Timestamp,
+    pub down_until: Timestamp,
+    /// It waits for a slow write.
+    pub writing: bool,
+    /// The last live read of the target: its time, the cluster's version and the freeze.
+    live: (Timestamp, usize, Option<String>),
+    unconfirmable: bool,
     /// The time of the last round, and how many there were then.
     rounds: (Timestamp, usize),
 }
@@ -49,7 +66,27 @@ pub struct Operator {
 impl Operator {
     pub fn new(target: TargetState) -> Self {
         let (claim, never) = (ClaimView::default(), Timestamp::MIN);
-        Self { target, claim, wake: None, seen: (0, 0), down_until: never, rounds: (never, 0) }
+        Self {
+            target,
+            claim,
+            wake: None,
+            seen: (0, 0),
+            down_until: never,
+            writing: false,
+            live: (never, 0, None),
+            unconfirmable: false,
+            rounds: (never, 0),
+        }
+    }
+
+    /// Lays the last live read over what the watch has delivered.
+    fn merge_live_target(&mut self) {
+        let TargetState::Present(target) = &mut self.target else { return };
+        target.confirmed = self.live.0;
+        target.unconfirmable = self.unconfirmable.then(|| OUTAGE.to_owned());
+        if self.live.1 > self.seen.0 {
+            target.frozen.clone_from(&self.live.2);
+        }
     }
 
     fn wake_by(&mut self, time: Timestamp) {
@@ -64,15 +101,15 @@ impl Operator {
 }
 
 pub struct OpenCall {
-    task: usize,
+    pub task: usize,
     id: CallId,
-    answer: Answer,
+    pub answer: Answer,
 }
 
 impl OpenCall {
     pub fn due(&self, effects: &[Effect]) -> Timestamp {
         match self.answer {
-            Answer::At(time, _) => time,
+            Answer::At(time, _) | Answer::Clear(time, ..) => time,
             Answer::WhenDone(effect) => effects[effect].ends,
         }
     }
@@ -88,7 +125,7 @@ impl World {
         self.draining = false;
         for task in self.tasks.iter_mut().filter(|task| task.operator == operator) {
             (task.state.memory, task.state.write_error) = (Memory::default(), None);
-            task.throttled = None;
+            (task.throttled, task.state.deletion_seen) = (None, None);
         }
         self.calls.retain(|call| self.tasks[call.task].operator != operator);
         let back = self.now + downtime;
@@ -109,9 +146,18 @@ impl World {
     pub fn handle(&mut self, event: Event) {
         let now = self.now;
         match event {
+            Event::TargetSeen(..)
+            | Event::ClaimSeen(..)
+            | Event::OperatorReady(_)
+            | Event::StatusDue(_)
+                if now < self.outage_until =>
+            {
+                self.schedule(self.outage_until, event);
+            }
             Event::TargetSeen(version, target) => {
                 for operator in self.operators.iter_mut().filter(|o| o.seen.0 < version) {
                     (operator.seen.0, operator.target) = (version, target.clone());
+                    operator.merge_live_target();
                     operator.wake_by(now);
                 }
             }
@@ -128,8 +174,16 @@ impl World {
                 operator.wake_by(now);
             }
             Event::OperatorReady(_) => {}
-            Event::PodStops(pod) => self.set_ready(&pod, false),
-            Event::PodReturns(pod) => self.recreate_pod(&pod),
+            Event::PodStops(pod, uid, effect) if self.cluster.uid_of(&pod) == Some(&uid) => {
+                self.put_pod(&pod, None, Some(effect));
+            }
+            Event::PodCrashes(pod, uid) if self.cluster.uid_of(&pod) == Some(&uid) => {
+                self.set_ready(&pod, false);
+            }
+            Event::PodStops(..) | Event::PodCrashes(..) => {}
+            Event::PodDue(pod) => self.owe_pod(pod),
+            Event::SetsDue => self.reconcile_sets(),
+            Event::Act(act) => act(self),
             // No round follows, so that the throttle cannot hide a missing wake-up.
             Event::StatusDue(task) => {
                 if let Some(status) = self.tasks[task].throttled.take() {
@@ -139,10 +193,25 @@ impl World {
         }
     }
 
+    pub fn begin_outage(&mut self, length: Duration) {
+        self.outage_until = self.outage_until.max(self.now + length);
+        self.troubled_until = self.troubled_until.max(self.outage_until);
+    }
+
+    pub fn is_writing(&self, task: usize) -> bool {
+        self.operators[self.tasks[task].operator].writing
+    }
+
     pub fn deliver_replies(&mut self) {
-        for call in self.calls.extract_if(.., |call| call.due(&self.effects) <= self.now) {
+        self.take_censuses();
+        let writing = self.operators.each_ref().map(|operator| operator.writing);
+        let heard = |call: &mut OpenCall| {
+            call.due(&self.effects) <= self.now && !writing[self.tasks[call.task].operator]
+        };
+        for call in self.calls.extract_if(.., heard).collect::<Vec<_>>() {
             let reply = match call.answer {
                 Answer::At(_, reply) => reply,
+                Answer::Clear(..) => panic!("a census is overdue"),
                 Answer::WhenDone(effect) => Reply::Attempted(self.effects[effect].result.clone()),
             };
             let task = &mut self.tasks[call.task];
@@ -154,7 +223,7 @@ impl World {
     /// Plays one round if one is due.
     pub fn drive(&mut self, index: usize) {
         let (now, operator) = (self.now, &mut self.operators[index]);
-        if operator.wake.take_if(|wake| *wake <= now).is_none() {
+        if operator.writing || operator.wake.take_if(|wake| *wake <= now).is_none() {
             return;
         }
         if now < operator.down_until {
@@ -165,10 +234,35 @@ impl World {
         let left = self.tasks.iter().filter(|task| task.operator == index && !task.is_active());
         operator.claim.gone.extend(left.map(|task| task.state.id.uid.clone()));
         self.calls.retain(|call| self.tasks[call.task].is_active());
-        if let Some(decision) = self.decide(index, now) {
-            self.carry_out(index, decision)
-                .unwrap_or_else(|Crashed| self.crash_for(index, secs(1)));
+        for task in self.tasks.iter_mut().filter(|task| task.operator == index) {
+            task.state.deletion_seen =
+                task.state.deleted.and(task.state.deletion_seen.or(Some(now)));
         }
+        if self.operators[index].unconfirmable {
+            self.reread_target(index);
+        }
+        let mut decision = self.decide(index, now);
+        if decision.as_ref().is_some_and(|decision| decision.reread_target) {
+            self.reread_target(index);
+            decision = self.decide(index, now);
+        }
+        if let Some(Err(Halt::Crash)) = decision.map(|decision| self.carry_out(index, decision)) {
+            self.crash_for(index, secs(1));
+        }
+    }
+
+    fn reread_target(&mut self, operator: usize) {
+        let (operator, cluster) = (&mut self.operators[operator], &self.cluster);
+        operator.unconfirmable = self.now < self.outage_until;
+        if operator.unconfirmable {
+            operator.wake_by(self.outage_until);
+        } else if matches!(&operator.target, TargetState::Present(t) if Some(&t.uid) != cluster.uid.as_ref())
+        {
+            (operator.seen.0, operator.target) = (cluster.version, cluster.view());
+        } else {
+            operator.live = (self.now, cluster.version, cluster.frozen.clone());
+        }
+        operator.merge_live_target();
     }
 
     pub fn decide(&self, operator: usize, now: Timestamp) -> Option<Decision> {
@@ -186,11 +280,13 @@ impl World {
         (!snapshot.tasks.is_empty() && *down_until <= now).then(|| plan(&snapshot))
     }
 
-    fn carry_out(&mut self, operator: usize, decision: Decision) -> Result<(), Crashed> {
+    fn carry_out(&mut self, operator: usize, decision: Decision) -> Result<(), Halt> {
         if let Some(wake) = decision.wake {
             assert!(wake > self.now, "the planner asks to be woken in the past");
             self.operators[operator].wake_by(wake);
         }
+        let revision = |step: &Step| self.tasks[self.number_of(&step.uid)].state.revision;
+        let revisions: Vec<u64> = decision.steps.iter().map(revision).collect();
         for stranger in decision.verify {
             if !self.tasks[self.number_of(&stranger.uid)].is_active() {
                 self.operators[operator].claim.gone.insert(stranger.uid);
@@ -203,16 +299,23 @@ impl World {
                 world.operators[operator].see_claim(world.claim_writes, &world.claim);
             })?;
         }
-        decision.steps.into_iter().try_for_each(|step| self.take_step(operator, step))
+        let mut steps = decision.steps.into_iter().zip(revisions);
+        steps.try_for_each(|(step, revision)| self.take_step(operator, step, revision))
     }
 
-    fn take_step(&mut self, operator: usize, mut step: Step) -> Result<(), Crashed> {
+    fn take_step(&mut self, operator: usize, mut step: Step, revision: u64) -> Result<(), Halt> {
         let task = self.number_of(&step.uid);
         let guard = step.guard;
+        self.tasks[task].planned_at = revision;
+        let unclear = step.ledger.is_some() && self.faults.front() == Some(&Some(Fault::Unclear));
         let set_guard = |world: &mut Self| {
             let task = &mut world.tasks[task];
             task.state.guarded = guard;
             task.removed |= !guard && task.state.deleted.is_some();
+        };
+        let set_guard = |world: &mut Self| {
+            set_guard(world);
+            world.check_hooks(task);
         };
         if let Some(ledger) = &step.ledger
             && !self.write(operator, Write::Ledger, Some(task), |w| w.store_ledger(task, ledger))?
@@ -226,7 +329,14 @@ impl World {
         self.attempts.append(&mut step.attempts);
         self.tasks[task].notices.append(&mut step.notices);
         for call in std::mem::take(&mut step.calls) {
-            let answer = self.answer(task, &call);
+            let answer = match &call.request {
+                Request::Attempt(attempt)
+                    if attempt.start_by.is_some_and(|by| unclear || by < self.now) =>
+                {
+                    Answer::At(self.now, Reply::Attempted(Report::NotCalled))
+                }
+                _ => self.answer(task, &call),
+            };
             self.calls.push(OpenCall { task, id: call.id, answer });
         }
         self.stop_calls(task);
@@ -255,7 +365,7 @@ impl World {
         }
     }
 
-    fn show(&mut self, operator: usize, index: usize, step: &Step) -> Result<(), Crashed> {
+    fn show(&mut self, operator: usize, index: usize, step: &Step) -> Result<(), Halt> {
         let task = &mut self.tasks[index];
         // As with the real thing, a status that has ended is never written again.
         if matches!(task.state.recalled, Recalled::Ended { .. }) {
@@ -304,26 +414,50 @@ impl World {
         kind: Write,
         task: Option<usize>,
         apply: impl FnOnce(&mut Self),
-    ) -> Result<bool, Crashed> {
+    ) -> Result<bool, Halt> {
         self.writes += 1;
         let fault = self.faults.pop_front().flatten();
-        let conflict = kind == Write::Claim && self.operators[operator].seen.1 != self.claim_writes;
+        if let Some(Fault::Slow(delay)) = fault {
+            self.stall(operator, delay)?;
+        }
+        let conflict = match task.map(|task| &self.tasks[task]) {
+            Some(task) => task.removed || task.planned_at != task.state.revision,
+            None => self.operators[operator].seen.1 != self.claim_writes,
+        };
         let applied = !conflict
             && self.refused != Some(kind)
-            && matches!(fault, None | Some(Fault::CrashAfter));
+            && self.outage_until <= self.now
+            && !matches!(fault, Some(Fault::Refuse | Fault::CrashBefore));
         if applied {
             apply(self);
         }
-        if matches!(fault, Some(Fault::CrashBefore | Fault::CrashAfter)) {
-            return Err(Crashed);
+        match fault {
+            Some(Fault::CrashBefore | Fault::CrashAfter) => return Err(Halt::Crash),
+            Some(Fault::SlowReply(delay)) => self.stall(operator, delay)?,
+            _ => {}
         }
+        let retry = (self.now + WRITE_RETRY).max(self.outage_until.min(self.now + secs(10)));
         let operator = &mut self.operators[operator];
-        operator.wake_by(if applied { self.now } else { self.now + WRITE_RETRY });
+        operator.wake_by(if applied { self.now } else { retry });
         *match task {
             Some(task) => &mut self.tasks[task].state.write_error,
             None => &mut operator.claim.error,
         } = (!applied).then(|| "the write was refused".to_owned());
         Ok(applied)
+    }
+
+    /// Lets the world move on without the operator.
+    fn stall(&mut self, operator: usize, delay: Duration) -> Result<(), Halt> {
+        let born = self.operators[operator].down_until;
+        self.operators[operator].writing = true;
+        self.run_for(delay);
+        self.troubled_until = self.troubled_until.max(self.now);
+        let operator = &mut self.operators[operator];
+        if operator.down_until != born {
+            return Err(Halt::Superseded);
+        }
+        operator.writing = false;
+        Ok(())
     }
 
     fn number_of(&self, uid: &str) -> usize {

@@ -7,11 +7,13 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::cluster::set_of;
+use super::driver::OUTAGE;
 use super::world::{Event, World, secs};
 use crate::ledger::{Handle, JobPlan, Member, Part, Plan, Roster, Scope, TargetId, TargetKey};
 use crate::order::natural;
 use crate::planner::{
-    AttemptCall, Call, Clearance, Refusal, Reply, Report, Request, Verb, Verdict,
+    AttemptCall, Call, Census, Clearance, Impact, Proposal, Refusal, Reply, Report, Request,
+    Successor, TargetState, Verb, Verdict,
 };
 
 /// How long a short call takes.
@@ -39,6 +41,8 @@ pub enum Outcome {
     Refuse,
     /// Succeeds, but the reply to the start is lost.
     LoseReply,
+    /// Goes on for a minute, and its start gives up waiting after this long.
+    TimeOut(Duration),
 }
 
 #[derive(Clone, Debug)]
@@ -112,7 +116,14 @@ pub struct Effect {
     pub started: Timestamp,
     pub ends: Timestamp,
     pub result: Report,
+    /// Its job is disruptive, so its pod may be out of service while it looks Ready.
     pub disruptive: bool,
+    /// The UID of the pod that it was to evict.
+    pub evicts: Option<String>,
+    /// Somebody else had evicted that pod already.
+    pub needless: bool,
+    /// When its start gave up waiting for it.
+    pub timed_out: Option<Timestamp>,
     pub cancellable: bool,
     /// The ledger has given up on it, or it has been repeated.
     pub written_off: bool,
@@ -129,6 +140,8 @@ impl Effect {
 
 pub enum Answer {
     At(Timestamp, Reply),
+    /// The gate answers at this time, and the pods are read then.
+    Clear(Timestamp, Verdict, Option<Vec<Impact>>),
     WhenDone(usize),
 }
 
@@ -138,24 +151,50 @@ impl World {
             Request::Prepare => Answer::At(self.now + LATENCY, Reply::Prepared(self.prepare(task))),
             Request::Clear { plan, job, position, gate, census } => {
                 let (job, roster) = plan.job(*job).unwrap();
-                let census = census.then(|| Arc::new(self.cluster.pods.clone()));
                 let command = self.command(&job.command);
+                let impact = |mode: &Mode| match (mode, job.scope) {
+                    (Mode::Restart, Scope::Pod) => Impact::Evicts,
+                    (Mode::Restart, _) => Impact::Disrupts,
+                    _ => Impact::Harmless,
+                };
+                let impacts = census.then(|| command.steps.iter().map(impact).collect());
                 let (mut verdict, mut takes) = (Verdict::Ungated, LATENCY);
                 if *gate {
                     command.asked.push(roster.members()[*position].name.clone());
                     (verdict, takes) = (command.gate.clone(), command.gate_takes);
                 }
-                Answer::At(self.now + takes, Reply::Cleared(Clearance { verdict, census }))
+                Answer::Clear(self.now + takes, verdict, impacts)
             }
             Request::Attempt(attempt) if attempt.verb == Verb::Start => self.start(task, attempt),
             Request::Attempt(attempt) => {
-                let (report, takes) = self.look_up(attempt);
+                let (report, takes) = self.look_up(task, attempt);
                 Answer::At(self.now + takes.min(call.timeout), Reply::Attempted(report))
             }
         }
     }
 
-    pub fn prepare(&self, task: usize) -> Result<Arc<Plan>, Refusal> {
+    /// Finishes the questions whose gate has answered, whether or not their operator listens.
+    pub fn take_censuses(&mut self) {
+        for call in &mut self.calls {
+            let Answer::Clear(given, verdict, impacts) = &call.answer else { continue };
+            if *given > self.now {
+                continue;
+            }
+            let census = |impacts| {
+                let pods = self.cluster.pod_views();
+                let zones = pods.by_name.keys().map(|pod| (pod.clone(), set_of(pod).to_owned()));
+                Arc::new(Census { zones: zones.collect(), pods, impacts })
+            };
+            let (verdict, census) = match impacts.clone() {
+                Some(_) if self.now < self.outage_until => (Verdict::Error(OUTAGE.into()), None),
+                impacts => (verdict.clone(), impacts.map(census)),
+            };
+            call.answer =
+                Answer::At(*given, Reply::Cleared(Clearance { verdict, census, given: *given }));
+        }
+    }
+
+    pub fn prepare(&self, task: usize) -> Result<Proposal, Refusal> {
         let task = &self.tasks[task];
         let rules = task.state.rules.as_ref().unwrap();
         let invalid = |message: String| Refusal { message, retry: false };
@@ -164,10 +203,11 @@ impl World {
             let unknown = || invalid(format!("jobs[{index}].command: {name} is not known"));
             let command = self.commands.get(name).ok_or_else(unknown)?;
             command.refusal.clone().map_or(Ok(()), Err)?;
+            let wanted: Vec<String> = self.cluster.wanted().collect();
             let mut pods: Vec<&str> = match (&command.only, command.job.scope) {
                 (_, Scope::Target) => vec!["db"],
                 (Some(only), _) => only.iter().map(String::as_str).collect(),
-                (None, _) => self.cluster.pods.by_name.keys().map(String::as_str).collect(),
+                (None, _) => wanted.iter().map(String::as_str).collect(),
             };
             pods.sort_by(|a, b| natural(a, b));
             let member = |pod: &str| Member { name: pod.to_owned(), group: set_of(pod).into() };
@@ -183,7 +223,8 @@ impl World {
             name: "db".to_owned(),
         };
         let target = TargetId { key, uid: self.cluster.uid.clone().unwrap_or_default() };
-        Plan::new(target, rules.exclusive, jobs).map(Arc::new).map_err(|e| invalid(e.to_string()))
+        let plan = Plan::new(target, rules.exclusive, jobs).map_err(|e| invalid(e.to_string()))?;
+        Ok(Proposal { plan: Arc::new(plan), owned: true, warnings: vec![], blockers: vec![] })
     }
 
     fn start(&mut self, task: usize, call: &AttemptCall) -> Answer {
@@ -196,16 +237,25 @@ impl World {
             (Part::Work, Scope::Set) => (&*member.group, command.steps[call.step], command.takes),
             (Part::Work, _) => (&*member.name, command.steps[call.step], command.takes),
         };
-        let outcome = command.script.get_mut(subject).and_then(VecDeque::pop_front);
+        if call.part == Part::After {
+            self.tasks[task].cleaned_up.insert(call.job);
+        }
+        let restart = mode == Mode::Restart && job.scope == Scope::Pod;
         let at_once = |report| Answer::At(now + LATENCY, Reply::Attempted(report));
         let host = call.pod_uid.clone();
-        if host.is_some() && host.as_deref() != self.cluster.pods.uid(subject) {
+        let replaced = host.is_some() && host.as_deref() != self.cluster.uid_of(subject);
+        if replaced && !restart {
             return at_once(Report::NotStarted("the pod was replaced".to_owned()));
         }
+        let outcome = match replaced {
+            true => Some(Outcome::SucceedAfter(Duration::ZERO)),
+            false => command.script.get_mut(subject).and_then(VecDeque::pop_front),
+        };
         let failure = |retry| Report::Failed { message: command.error.clone(), retry };
         let (ends, result) = match outcome.unwrap_or(Outcome::Succeed) {
             Outcome::Succeed | Outcome::LoseReply => (now + takes, Report::Succeeded),
             Outcome::SucceedAfter(takes) => (now + takes, Report::Succeeded),
+            Outcome::TimeOut(_) => (now + secs(60), Report::Succeeded),
             Outcome::Skip => (now + takes, Report::Skipped("nothing to do".to_owned())),
             Outcome::Flake => (now + takes, failure(true)),
             Outcome::Fail => (now + takes, failure(false)),
@@ -214,7 +264,10 @@ impl World {
                 return at_once(Report::NotStarted("a budget forbids it".to_owned()));
             }
         };
-        let restart = mode == Mode::Restart && job.scope == Scope::Pod;
+        let timed_out = match outcome {
+            Some(Outcome::TimeOut(patience)) => Some(now + patience),
+            _ => None,
+        };
         let effect = Effect {
             task,
             job: call.job,
@@ -223,7 +276,10 @@ impl World {
             step: call.step,
             subject: subject.to_owned(),
             key: call.key.clone(),
-            host: host.filter(|_| !restart),
+            host: host.clone().filter(|_| !restart),
+            evicts: host.filter(|_| restart),
+            needless: replaced,
+            timed_out,
             started: now,
             ends,
             result,
@@ -234,13 +290,16 @@ impl World {
         let (index, lingers) = (self.effects.len(), command.lingers);
         let handle = handle(command, index, restart);
         self.check_start(&effect);
-        if restart {
-            self.schedule(now + lingers, Event::PodStops(subject.to_owned()));
+        if let Some(uid) = effect.evicts.clone().filter(|_| !replaced) {
+            self.schedule(now + lingers, Event::PodStops(subject.to_owned(), uid, index));
             if ends < Timestamp::MAX {
-                self.schedule(ends, Event::PodReturns(subject.to_owned()));
+                self.schedule(ends, Event::PodDue(subject.to_owned()));
             }
         }
         self.effects.push(effect);
+        if let Some(at) = timed_out {
+            return Answer::At(at, Reply::Attempted(Report::TimedOut("no answer".to_owned())));
+        }
         match (outcome, mode) {
             (Some(Outcome::LoseReply), _) => at_once(Report::Unclear("connection reset".into())),
             (_, Mode::Blocking) => Answer::WhenDone(index),
@@ -248,7 +307,7 @@ impl World {
         }
     }
 
-    fn look_up(&mut self, call: &AttemptCall) -> (Report, Duration) {
+    fn look_up(&mut self, task: usize, call: &AttemptCall) -> (Report, Duration) {
         let command = &self.commands[&call.plan.job(call.job).unwrap().0.command];
         let found = match (&call.handle, &command.broken_polls) {
             (Some(_), Some(broken)) => return broken.clone(),
@@ -263,8 +322,29 @@ impl World {
         if call.verb == Verb::Cancel {
             effect.cancel(self.now);
         }
-        let running = || Report::Running(handle(command, index, effect.host.is_none()));
-        (if effect.ends <= self.now { effect.result.clone() } else { running() }, LATENCY)
+        let running = Report::Running(handle(command, index, effect.host.is_none()));
+        let restarted = effect.evicts.is_some() && effect.result == Report::Succeeded;
+        let report = match &call.successor {
+            Some(Successor::Never(why)) if restarted => Report::Skipped(why.clone()),
+            _ if effect.ends > self.now => running,
+            Some(Successor::Available) if restarted => self.confirm(task, index).unwrap_or(running),
+            _ if restarted => running,
+            _ => effect.result.clone(),
+        };
+        (report, LATENCY)
+    }
+
+    /// As `Restart` does, reads the pod live before it believes the cache's good news.
+    fn confirm(&self, task: usize, effect: usize) -> Option<Report> {
+        let TargetState::Present(seen) = &self.operators[self.tasks[task].operator].target else {
+            return None;
+        };
+        let pod = &self.effects[effect].subject;
+        let unchanged = seen.pods.by_name.get(pod) == self.cluster.pod_views().by_name.get(pod);
+        unchanged.then(|| {
+            self.check_restarted(pod);
+            Report::Succeeded
+        })
     }
 }
 

@@ -11,6 +11,19 @@ fn a_pod_that_is_absent_at_admission_is_planned_and_one_added_later_is_not() {
     world.recreate_pod("db-1");
     world.finish();
     assert_eq!(world.touched(), ["db-0", "db-1"]);
+    world.assert_ended(task, Reason::Succeeded, "2 succeeded; not covered: db-2");
+}
+
+#[test]
+fn a_pod_that_only_a_lagging_cache_lacks_is_not_skipped() {
+    let mut world = World::new(1);
+    world.lag = mins(2);
+    world.scale("db", 2);
+    let task = world.submit(&["flush"], json!({}));
+    world.run_for(mins(1));
+    world.assert_waits(task, Reason::PodMissing, "db-1");
+    world.finish();
+    assert_eq!(world.touched(), ["db-0", "db-1"]);
 }
 
 #[test]
@@ -32,13 +45,13 @@ fn a_pod_that_stays_away_fails_on_time_despite_a_restart() {
 }
 
 #[test]
-fn pods_that_their_set_has_shed_are_skipped_after_one_wait() {
+fn pods_that_their_set_has_shed_are_skipped_at_once_and_named() {
     let mut world = World::new(20);
     let task = world.submit(&["flush"], json!({}));
     world.run_for(secs(5));
     world.scale("db", 2);
-    world.run_for(mins(11));
-    world.assert_ended(task, Reason::Succeeded, "2 succeeded, 18 skipped");
+    world.run_for(secs(20));
+    world.assert_ended(task, Reason::Succeeded, "2 succeeded, 18 skipped; not covered: db-2, db-3");
     let pod = world.pod_status(task, "db-19");
     assert_eq!(pod.message.as_deref(), Some("StatefulSet db has shrunk"));
 }

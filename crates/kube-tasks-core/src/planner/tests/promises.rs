@@ -1,4 +1,6 @@
 //! What must hold at every write and every start, in every test.
+//!
+//! The truth comes from the cluster and the effects, never from what an operator has seen.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -6,16 +8,16 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::cluster::set_of;
+use super::cluster::{ordinal, set_of};
 use super::handlers::Effect;
 use super::world::{World, secs};
 use crate::ledger::{Ending, Ledger, Part, Run, Scope, Stage};
-use crate::planner::{Report, Stored, TargetState};
+use crate::planner::{Report, Stored};
 use crate::spec::Resolution;
 use crate::{Reason, Recalled};
 
-/// A pod that went down more recently than this may have been missed by a live count.
-const CENSUS_AGE: Duration = secs(6);
+/// What others did more recently than this may have been missed by the last live read.
+const UNSEEN: Duration = secs(5);
 
 impl World {
     /// Judges a ledger against the one that it replaces, and against what really happened.
@@ -113,8 +115,10 @@ impl World {
             // A repeat takes no more room than the attempt that it stands for.
             if !slot.doubt {
                 self.check_pace(new, run);
-                self.check_availability(new, run);
             }
+        }
+        if new.disruptive && !new.needless && (new.step == 0 || new.evicts.is_some()) {
+            self.check_availability(new, run);
         }
         for effect in self.effects.iter_mut().filter(|e| e.is_at(new.task, new.job, new.position)) {
             effect.written_off = true;
@@ -128,8 +132,17 @@ impl World {
         let failed = last.ends <= self.now && matches!(last.result, Report::Failed { .. });
         let retry = Word { task, job, position, step, word: Resolution::Retry };
         let allowed = last.written_off && self.words.contains(&retry);
+        if let Some(at) = last.timed_out.filter(|&at| at <= self.now && last.ends > self.now) {
+            let grace = self.tasks[task].shortest_grace;
+            let crashed = self.operators[self.tasks[task].operator].down_until > last.started;
+            assert!(allowed || crashed || at + grace <= self.now, "a second copy within the grace");
+        }
         if last.key == new.key {
-            assert!(run.plan.job(job).unwrap().0.repeatable[step], "{} ran twice", new.subject);
+            assert!(
+                run.plan.job(job).unwrap().0.repeatable[step] || new.needless,
+                "{} ran twice",
+                new.subject
+            );
         } else {
             assert!(failed || allowed, "{} ran again under a new key", new.subject);
         }
@@ -139,8 +152,8 @@ impl World {
         let task = &self.tasks[new.task];
         let (brakes, rules) = (&task.state.brakes, task.state.rules.as_ref().unwrap());
         assert!(!brakes.paused && !brakes.skip.contains(&new.subject), "a brake was ignored");
-        let seen = &self.operators[task.operator].target;
-        assert!(matches!(seen, TargetState::Present(target) if target.frozen.is_none()));
+        let frozen = self.cluster.frozen_since.is_some_and(|since| since + UNSEEN < self.now);
+        assert!(!frozen, "a start on a frozen target");
         assert_eq!(rules.windows.closed_until(self.now), None);
         let unknown = run.slots.values().any(|slot| matches!(slot.stage, Stage::Unknown { .. }));
         assert!(!unknown, "a start beside an unknown outcome");
@@ -171,35 +184,94 @@ impl World {
         }
     }
 
-    fn check_availability(&self, new: &Effect, run: &Run) {
-        let (job, _) = run.plan.job(new.job).unwrap();
-        let task = &self.tasks[new.task];
-        let TargetState::Present(seen) = &self.operators[task.operator].target else { return };
-        if !job.disruptive || (job.repair && !seen.pods.is_up(&new.subject)) {
-            return;
-        }
-        let disrupted = self.beside(new).filter(|effect| effect.disruptive);
-        let mut down: BTreeSet<&str> = disrupted.map(|effect| effect.subject.as_str()).collect();
-        assert!(!down.contains(&*new.subject), "two tasks disrupt {}", new.subject);
-        let known = self.cluster.down_since.iter().filter(|(_, at)| **at + CENSUS_AGE < self.now);
-        down.extend(known.map(|(pod, _)| pod.as_str()).filter(|&pod| pod != new.subject));
-        let budget = task.state.rules.as_ref().unwrap().max_unavailable.of(seen.pods.by_name.len());
-        assert!(down.len() < budget, "{} was disrupted while {down:?} were down", new.subject);
+    /// The pods other than `except` that are down, and that the operator had to know of.
+    fn known_down(&self, except: &str) -> BTreeSet<&str> {
+        let forgotten = |effect: &Effect| effect.written_off || self.tasks[effect.task].removed;
+        let known = self.cluster.falls.iter().filter(|&(pod, &(at, cause))| {
+            (at + UNSEEN < self.now || cause.is_some_and(|cause| !forgotten(&self.effects[cause])))
+                && !self.cluster.is_available(pod, self.now)
+                && ordinal(pod) < self.cluster.sets[set_of(pod)].replicas
+        });
+        known.map(|(pod, _)| pod.as_str()).filter(|&pod| pod != except).collect()
     }
 
-    /// A planner that would act during a quiet time has forgotten to ask for a wake-up.
-    pub fn check_nothing_is_due_before(&self, next: Timestamp) {
-        if next < self.now + secs(1) {
+    fn check_availability(&self, new: &Effect, run: &Run) {
+        let (job, name) = (run.plan.job(new.job).unwrap().0, new.subject.as_str());
+        let on_pod = job.scope == Scope::Pod;
+        let was_up = self.cluster.ready_since(name).is_some_and(|since| since + UNSEEN < self.now);
+        if (job.repair || new.step > 0) && !was_up {
             return;
         }
-        for operator in 0..self.operators.len() {
-            let Some(idle) = self.decide(operator, next - Duration::from_nanos(1)) else {
-                continue;
-            };
+        let rules = self.tasks[new.task].state.rules.as_ref();
+        let Ok(rules) = rules else { return };
+        let mut down = self.known_down(name);
+        for (set, state) in &self.cluster.sets {
+            let rolling = state.revised + UNSEEN < self.now && self.cluster.outdated(set).is_some();
+            assert!(!rolling, "{name} was disrupted during a rollout of {set}");
+        }
+        if on_pod && rules.one_zone {
+            assert!(down.iter().all(|pod| set_of(pod) == set_of(name)), "{name} beside {down:?}");
+        }
+        if new.evicts.is_some() && self.cluster.ordered {
+            let lower = |pod: &&str| set_of(pod) == set_of(name) && ordinal(pod) < ordinal(name);
+            assert!(!down.iter().any(lower), "{name} cannot return while {down:?} are down");
+        }
+        // A pod that has begun was in everybody's count, and waits only for what has gone wrong.
+        if new.step == 0 && !run.slots[&new.position].doubt {
+            down.extend(self.beside(new).filter(|e| e.disruptive).map(|e| e.subject.as_str()));
+            assert!(!down.contains(name), "two tasks disrupt {name}");
+        }
+        let budget = rules.max_unavailable.of(self.cluster.wanted().count());
+        assert!(down.len() < budget, "{name} was disrupted while {down:?} were down");
+    }
+
+    pub fn check_restarted(&self, pod: &str) {
+        assert!(self.cluster.is_available(pod, self.now), "{pod} counts as restarted while down");
+    }
+
+    /// Judges a task whose finalizer has just been added or removed.
+    pub fn check_hooks(&self, number: usize) {
+        let task = &self.tasks[number];
+        let Some(run) = task.state.run().filter(|_| !task.state.guarded) else { return };
+        let waived = task.abandoned || self.cluster.uid.as_ref() != Some(&run.plan.target.uid);
+        let cut_off = self.troubled_until > task.state.deleted.unwrap_or(run.started);
+        if waived || cut_off || self.refused.is_some() {
+            return;
+        }
+        for before in self.effects.iter().filter(|e| e.task == number && e.part == Part::Before) {
+            assert!(task.cleaned_up.contains(&before.job), "t{number} lost its after hook");
+        }
+    }
+
+    /// Judges the time until `next`, in which no operator does anything.
+    pub fn check_quiet_time(&self, next: Timestamp) {
+        if next < self.now + secs(1) || self.now < self.outage_until {
+            return;
+        }
+        for (index, operator) in self.operators.iter().enumerate().filter(|(_, o)| !o.writing) {
+            let Some(idle) = self.decide(index, next - Duration::from_nanos(1)) else { continue };
+            // A planner that would act now has forgotten to ask for a wake-up.
             let quiet =
                 idle.steps.iter().all(|step| step.ledger.is_none() && step.calls.is_empty());
             assert!(quiet && idle.claim.is_none(), "a wake-up is missing before {next}: {idle:#?}");
+            if operator.down_until < self.now && !self.draining {
+                (0..self.tasks.len()).for_each(|task| self.check_not_silent(task, index));
+            }
         }
+    }
+
+    /// A task that has not ended, with no call out and no work to poll, shows a wait.
+    fn check_not_silent(&self, number: usize, operator: usize) {
+        let task = &self.tasks[number];
+        let status = task.throttled.as_ref().unwrap_or(&task.status);
+        let slots = task.state.run().into_iter().flat_map(|run| run.slots.values());
+        let busy = self.calls.iter().any(|call| call.task == number)
+            || slots
+                .map(|slot| &slot.stage)
+                .any(|stage| matches!(stage, Stage::Starting { .. } | Stage::Running { .. }));
+        let over = task.removed || status.completion_time.is_some();
+        let excused = task.operator != operator || over || busy;
+        assert!(excused || status.waiting.is_some(), "t{number} is silent: {status:#?}");
     }
 }
 

@@ -12,9 +12,12 @@ use proptest::test_runner::{Config, RngAlgorithm, RngSeed, TestRunner};
 use serde_json::Value;
 
 use super::prelude::*;
+use super::world::Event;
 
 const ZONES: [&str; 2] = ["a", "b"];
 const PODS: [&str; 6] = ["a-0", "a-1", "a-2", "b-0", "b-1", "b-2"];
+/// Seconds that outlast every deadline of [`policy`].
+const LONG: u64 = 400;
 const COMMANDS: [&str; 2] = ["x", "y"];
 
 /// Runs `test` on `cases` values, and shrinks the first that fails.
@@ -35,6 +38,8 @@ pub fn explore<S: Strategy>(cases: u32, strategy: S, test: impl Fn(S::Value)) {
 pub struct Scenario {
     commands: [Command; 2],
     lag: Duration,
+    ordered: bool,
+    min_ready: Duration,
     /// The first writes come too quickly for an action to aim at them.
     faults: Vec<Option<Fault>>,
     tasks: Vec<Submission>,
@@ -52,12 +57,20 @@ struct Submission {
 #[derive(Clone, Debug)]
 enum Action {
     Submit(Submission),
-    Crash { operator: usize, seconds: u64 },
+    Crash {
+        operator: usize,
+        seconds: u64,
+    },
     FailWrites(Vec<Option<Fault>>),
+    Outage(Duration),
     Lag(Duration),
     SetReady(&'static str, bool),
     DeletePod(&'static str),
     RecreatePod(&'static str),
+    Evict(&'static str),
+    /// The next pod of this name crashes this long after it is Ready.
+    Doom(&'static str, Duration),
+    Revise(&'static str),
     Scale(&'static str, u32),
     Freeze(bool),
     Gate(&'static str, Verdict),
@@ -71,7 +84,7 @@ enum Action {
 fn command() -> impl Strategy<Value = Command> {
     let mode = select(&[Mode::Polled, Mode::Blocking, Mode::Restart][..]);
     let step = || (mode.clone(), any::<bool>());
-    let steps = prop_oneof![4 => vec(step(), 1), 1 => vec(step(), 2..4)];
+    let steps = prop_oneof![2 => vec(step(), 1), 1 => vec(step(), 2..4)];
     let scope = prop_oneof![8 => Just(Scope::Pod), 1 => Just(Scope::Set), 1 => Just(Scope::Target)];
     let outcome = select(vec![
         Outcome::Succeed,
@@ -82,6 +95,8 @@ fn command() -> impl Strategy<Value = Command> {
         Outcome::Skip,
         Outcome::Refuse,
         Outcome::LoseReply,
+        Outcome::TimeOut(secs(3)),
+        Outcome::TimeOut(secs(20)),
         Outcome::Fail,
         Outcome::Hang,
     ]);
@@ -139,7 +154,13 @@ fn submission(operators: usize) -> impl Strategy<Value = Submission> {
 }
 
 fn fault() -> impl Strategy<Value = Fault> {
-    select(&[Fault::Refuse, Fault::Refuse, Fault::CrashBefore, Fault::CrashAfter][..])
+    let delay = || select(&[6, 6, 20][..]).prop_map(secs);
+    prop_oneof![
+        5 => select(&[Fault::Refuse, Fault::Refuse, Fault::CrashBefore, Fault::CrashAfter][..]),
+        1 => Just(Fault::Unclear),
+        1 => delay().prop_map(Fault::Slow),
+        1 => delay().prop_map(Fault::SlowReply),
+    ]
 }
 
 fn lag() -> impl Strategy<Value = Duration> {
@@ -153,13 +174,17 @@ fn action(operators: usize) -> impl Strategy<Value = Action> {
     let policy = prop_oneof![4 => policy(), 1 => Just(json!({"maxInFlight": "typo"}))];
     prop_oneof![
         2 => submission(operators).prop_map(Action::Submit),
-        3 => (0..operators, select(&[1, 40][..]))
+        3 => (0..operators, select(&[1, 1, 40, LONG][..]))
             .prop_map(|(operator, seconds)| Action::Crash { operator, seconds }),
         5 => vec(weighted(0.3, fault()), 1..12).prop_map(Action::FailWrites),
+        1 => select(&[3, 20, LONG][..]).prop_map(|seconds| Action::Outage(secs(seconds))),
         2 => lag().prop_map(Action::Lag),
         2 => (pod(), any::<bool>()).prop_map(|(pod, up)| Action::SetReady(pod, up)),
         1 => pod().prop_map(Action::DeletePod),
         2 => pod().prop_map(Action::RecreatePod),
+        2 => pod().prop_map(Action::Evict),
+        2 => (pod(), 1..12_u64).prop_map(|(pod, seconds)| Action::Doom(pod, secs(seconds))),
+        1 => select(&ZONES[..]).prop_map(Action::Revise),
         1 => (select(&ZONES[..]), 1..5_u32).prop_map(|(set, size)| Action::Scale(set, size)),
         1 => any::<bool>().prop_map(Action::Freeze),
         2 => (command(), select(verdicts)).prop_map(|(name, verdict)| Action::Gate(name, verdict)),
@@ -176,10 +201,13 @@ pub fn scenario(operators: usize) -> impl Strategy<Value = Scenario> {
     let wait = prop_oneof![0..40_u64, 0..600_u64, 0..600_u64, 0..10_000_u64];
     let actions = vec((wait, action(operators)), 0..24);
     let faults = vec(weighted(0.1, fault()), 0..40);
-    ([command(), command()], lag(), faults, vec(submission(operators), 1..4), actions).prop_map(
-        |(commands, lag, faults, tasks, actions)| Scenario {
+    let cluster = (lag(), any::<bool>(), select(&[0, 0, 8][..]).prop_map(secs));
+    ([command(), command()], cluster, faults, vec(submission(operators), 1..4), actions).prop_map(
+        |(commands, (lag, ordered, min_ready), faults, tasks, actions)| Scenario {
             commands,
             lag,
+            ordered,
+            min_ready,
             faults,
             tasks,
             actions,
@@ -192,12 +220,18 @@ impl Scenario {
     pub fn play(self) -> World {
         let mut world = World::zoned(&ZONES, 3);
         world.commands = COMMANDS.map(str::to_owned).into_iter().zip(self.commands).collect();
+        world.change(|cluster| {
+            (cluster.ordered, cluster.min_ready) = (self.ordered, self.min_ready)
+        });
         (world.lag, world.faults) = (self.lag, self.faults.into());
         let submissions = self.tasks.into_iter().map(|task| (0, Action::Submit(task)));
+        // As events, they also come while an operator waits for a write.
+        let mut elapsed = Duration::ZERO;
         for (millis, action) in submissions.chain(self.actions) {
-            world.run_for(Duration::from_millis(millis));
-            act(&mut world, action);
+            elapsed += Duration::from_millis(millis);
+            world.schedule(world.now + elapsed, Event::Act(Box::new(|world| act(world, action))));
         }
+        world.run_for(elapsed);
         world
     }
 }
@@ -208,10 +242,14 @@ fn act(world: &mut World, action: Action) {
         Action::Submit(task) => drop(world.submit_to(task.operator, &task.jobs, task.policy)),
         Action::Crash { operator, seconds } => world.crash_for(operator, secs(seconds)),
         Action::FailWrites(faults) => world.faults.extend(faults),
+        Action::Outage(length) => world.begin_outage(length),
         Action::Lag(lag) => world.lag = lag,
         Action::SetReady(pod, up) => world.set_ready(pod, up),
         Action::DeletePod(pod) => world.delete_pod(pod),
         Action::RecreatePod(pod) => world.recreate_pod(pod),
+        Action::Evict(pod) => world.evict(pod),
+        Action::Doom(pod, lifetime) => drop(world.cluster.doomed.insert(pod.to_owned(), lifetime)),
+        Action::Revise(set) => world.revise(set),
         Action::Scale(set, replicas) => world.scale(set, replicas),
         Action::Freeze(on) => world.change(|cluster| cluster.frozen = on.then(String::new)),
         Action::Gate(command, verdict) => world.command(command).gate = verdict,
@@ -238,8 +276,10 @@ fn heal(world: &mut World) {
     if world.cluster.frozen.is_some() {
         world.change(|cluster| cluster.frozen = None);
     }
-    for pod in world.cluster.down_since.clone().keys() {
-        world.recreate_pod(pod);
+    let cluster = &world.cluster;
+    for pod in cluster.wanted().filter(|pod| cluster.ready_since(pod).is_none()).collect::<Vec<_>>()
+    {
+        world.recreate_pod(&pod);
     }
     for command in world.commands.values_mut().filter(|command| command.gate != Verdict::Ungated) {
         command.gate = Verdict::Open;
@@ -273,6 +313,7 @@ fn simulate(operators: usize) {
             world.run_for(mins(2));
         }
         assert!(world.is_done(), "a task hangs: {:#?}", world.statuses());
+        world.faults.clear();
         let writes = world.writes;
         (0..2).for_each(|operator| world.crash_for(operator, secs(1)));
         world.finish();

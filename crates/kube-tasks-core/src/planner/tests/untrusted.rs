@@ -85,8 +85,8 @@ fn plan_some_rounds(world: &mut World, task: usize, reports: &[Report]) {
             for call in step.calls {
                 let reply = match call.request {
                     Request::Clear { .. } => {
-                        let verdict = Verdict::Open;
-                        Reply::Cleared(crate::planner::Clearance { verdict, census: None })
+                        let (verdict, given) = (Verdict::Open, world.now);
+                        Reply::Cleared(crate::planner::Clearance { verdict, census: None, given })
                     }
                     _ => Reply::Attempted(report.clone()),
                 };
@@ -106,6 +106,7 @@ fn a_damaged_ledger_is_refused_or_comes_back_unchanged_and_can_be_planned() {
         Report::NotStarted("no".to_owned()),
         Report::Lost("no".to_owned()),
         Report::Unclear("no".to_owned()),
+        Report::TimedOut("no".to_owned()),
         Report::NotCalled,
     ]);
     let (refused, planned) = (Cell::new(0), Cell::new(0));

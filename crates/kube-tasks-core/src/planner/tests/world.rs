@@ -1,6 +1,6 @@
 //! The clock, the tasks, and what a person can do and see.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -8,13 +8,13 @@ use serde_json::Value;
 
 use super::cluster::{Cluster, uid};
 use super::driver::{Fault, OpenCall, Operator, Write};
-use super::handlers::{Command, Effect, Mode};
+use super::handlers::{Answer, Command, Effect, Mode};
 use super::promises::Word;
 use crate::claim::{Claim, TaskId};
 use crate::conditions;
 use crate::ledger::{Ledger, Part};
 use crate::planner::{Memory, Notice, Stored, TargetState, TaskState};
-use crate::spec::{Brakes, Rules};
+use crate::spec::{Brakes, Cancel, Rules};
 use crate::{Phase, Reason, Recalled, TaskPodStatus, TaskStatus};
 
 pub const KINDS: [&str; 2] = ["PodTask", "Backup"];
@@ -45,6 +45,10 @@ pub struct World {
     pub faults: VecDeque<Option<Fault>>,
     /// A kind of write that always fails.
     pub refused: Option<Write>,
+    /// Until when the API server answers no operator.
+    pub outage_until: Timestamp,
+    /// When an outage or a slow write last ended.
+    pub troubled_until: Timestamp,
     /// The operators are shutting down, until they crash.
     pub draining: bool,
     pub attempts: Vec<crate::planner::AttemptEnd>,
@@ -56,8 +60,13 @@ pub struct World {
 pub enum Event {
     TargetSeen(usize, TargetState),
     ClaimSeen(usize, Claim),
-    PodStops(String),
-    PodReturns(String),
+    /// An eviction takes hold: the pod, its UID and the effect.
+    PodStops(String, String, usize),
+    PodDue(String),
+    /// The pod with this name and UID.
+    PodCrashes(String, String),
+    SetsDue,
+    Act(Box<dyn FnOnce(&mut World)>),
     OperatorReady(usize),
     StatusDue(usize),
 }
@@ -69,6 +78,14 @@ pub struct Task {
     pub jobs: Vec<String>,
     pub annotations: BTreeMap<String, String>,
     pub removed: bool,
+    /// A person has, at some time, cancelled it without waiting.
+    pub abandoned: bool,
+    /// The jobs whose after hook has been called.
+    pub cleaned_up: BTreeSet<usize>,
+    /// Of all the policies that it has had.
+    pub shortest_grace: Duration,
+    /// The revision that the step being carried out was planned on.
+    pub planned_at: u64,
     pub status: TaskStatus,
     pub throttled: Option<TaskStatus>,
     pub status_written: Timestamp,
@@ -107,6 +124,8 @@ impl World {
             lag: Duration::ZERO,
             faults: VecDeque::new(),
             refused: None,
+            outage_until: Timestamp::MIN,
+            troubled_until: Timestamp::MIN,
             draining: false,
             attempts: Vec::new(),
             writes: 0,
@@ -144,6 +163,7 @@ impl World {
             ticket: task as u64,
             revision: 0,
             deleted: None,
+            deletion_seen: None,
             guarded: false,
             recalled: Recalled::Fresh,
             rules: Ok(Rules::default()),
@@ -160,6 +180,10 @@ impl World {
             jobs: jobs.iter().map(|&job| job.to_owned()).collect(),
             annotations: BTreeMap::new(),
             removed: false,
+            abandoned: false,
+            cleaned_up: BTreeSet::new(),
+            shortest_grace: Duration::MAX,
+            planned_at: 0,
             status: TaskStatus::default(),
             throttled: None,
             status_written: Timestamp::MIN,
@@ -175,6 +199,7 @@ impl World {
         let task = &mut self.tasks[task];
         edit(task);
         task.state.brakes = Brakes::new(&task.annotations);
+        task.abandoned |= task.state.brakes.cancel == Some(Cancel::Abandon);
         task.state.revision += 1;
         task.removed |= task.state.deleted.is_some() && !task.state.guarded;
         self.operators[task.operator].wake = Some(self.now);
@@ -182,7 +207,11 @@ impl World {
 
     pub fn set_policy(&mut self, task: usize, policy: Value) {
         let rules = Rules::new(&serde_json::from_value(policy).unwrap());
-        self.edit(task, |task| task.state.rules = rules);
+        self.edit(task, |task| {
+            task.shortest_grace =
+                rules.iter().fold(task.shortest_grace, |old, new| old.min(new.grace));
+            task.state.rules = rules;
+        });
     }
 
     pub fn annotate(&mut self, task: usize, key: &str, value: &str) {
@@ -208,13 +237,17 @@ impl World {
 
     /// Lets the next thing happen, if that is by `limit`.
     fn tick(&mut self, limit: Timestamp) -> bool {
-        let wakes = self.operators.iter().filter_map(|operator| operator.wake);
-        let replies = self.calls.iter().map(|call| call.due(&self.effects));
+        let wakes = self.operators.iter().filter(|o| !o.writing).filter_map(|o| o.wake);
+        let heard = self
+            .calls
+            .iter()
+            .filter(|call| !self.is_writing(call.task) || matches!(call.answer, Answer::Clear(..)));
+        let replies = heard.map(|call| call.due(&self.effects));
         let next = wakes.chain(replies).chain(self.events.keys().next().copied()).min();
         let Some(next) = next.filter(|&next| next <= limit && next < Timestamp::MAX) else {
             return false;
         };
-        self.check_nothing_is_due_before(next);
+        self.check_quiet_time(next);
         self.now = self.now.max(next);
         for event in self.events.remove(&next).unwrap_or_default() {
             self.handle(event);
@@ -227,7 +260,8 @@ impl World {
     pub fn run_for(&mut self, time: Duration) {
         let end = self.now + time;
         while self.tick(end) {}
-        self.now = end;
+        self.check_quiet_time(end);
+        self.now = self.now.max(end);
     }
 
     #[track_caller]
