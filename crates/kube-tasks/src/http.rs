@@ -16,7 +16,7 @@
 //!
 //! - A request is sent at most once, and a redirect is returned, not followed. After a failure,
 //!   [`Error::may_have_arrived`] says whether the pod could be acting on it.
-//! - Every request has a timeout, and every response a size limit.
+//! - Every request has a timeout. An answer is read to its end, and kept up to a size limit.
 //! - Paths and queries are data. They are encoded, and reach only the pod that was named.
 //! - Keys, tokens, header values, queries and request bodies stay out of `Debug` and error text.
 //!

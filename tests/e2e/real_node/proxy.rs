@@ -1,5 +1,5 @@
 use k8s_openapi::api::core::v1::Pod;
-use kube_tasks::http::PodHttp;
+use kube_tasks::http::{ErrorKind, PodHttp};
 use kube_tasks::{Attempt, Work};
 use kube_tasks_testkit::RealNode;
 use serde_json::json;
@@ -13,7 +13,13 @@ cat >/data/cgi-bin/note <<'END'
 echo "$REQUEST_METHOD $QUERY_STRING $(head -c $CONTENT_LENGTH)" >>/data/requests
 printf 'Content-Type: text/plain\r\n\r\nnoted'
 END
-chmod +x /data/cgi-bin/note
+cat >/data/cgi-bin/break <<'END'
+#!/bin/sh
+printf 'HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n200000\r\n'
+head -c 2097152 /dev/zero
+printf '\r\n'
+END
+chmod +x /data/cgi-bin/note /data/cgi-bin/break
 exec httpd -f -p 80 -h /data
 "#;
 
@@ -31,6 +37,8 @@ pub async fn reaches_a_pod(node: &RealNode) {
         let http = http.build()?;
         let request = http.post(&pod, "/cgi-bin/note").query("table", "a&b").body("full");
         assert_eq!(request.send().await?.error_for_status()?.text()?, "noted");
+        let broken = http.post(&pod, "/cgi-bin/break").send().await;
+        assert_eq!(broken.unwrap_err().kind(), ErrorKind::Interrupted);
         Ok(())
     }));
     scene.submit("t", json!({})).await;
@@ -38,5 +46,5 @@ pub async fn reaches_a_pod(node: &RealNode) {
     assert_eq!(std::fs::read_to_string(data.join("requests")).unwrap(), "POST table=a%26b full\n");
     let requests = scene.proxy.requests();
     let proxied = requests.iter().filter(|request| request.subresource.as_deref() == Some("proxy"));
-    assert_eq!(proxied.count(), 1);
+    assert_eq!(proxied.count(), 2);
 }

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use kube_tasks::http::{ErrorKind, Method, PodHttp, Response, Tls};
 use kube_tasks::{Attempt, Error, Outcome, PodExecutor, Result, async_trait};
@@ -34,7 +33,13 @@ impl HttpCall {
         Ok(Self { client, action, quiet })
     }
 
-    pub async fn send(&self, pod: &Pod, key: Option<&str>, timeout: Duration) -> Result<Response> {
+    /// With an attempt, it names that to the pod and keeps the answer as its output.
+    pub async fn send(
+        &self,
+        pod: &Pod,
+        attempt: Option<&Attempt>,
+        timeout: Duration,
+    ) -> Result<Response> {
         let HttpAction { method, path, query, body, .. } = &self.action;
         let method = match method.unwrap_or(HttpMethod::Get) {
             HttpMethod::Get => Method::GET,
@@ -47,13 +52,15 @@ impl HttpCall {
         for (name, value) in query.iter().flatten() {
             request = request.query(name, value);
         }
-        if let Some(key) = key {
-            request = request.header(KEY_HEADER, key);
+        if let Some(attempt) = attempt {
+            request = request.header(KEY_HEADER, attempt.key());
         }
         if let Some(body) = body {
             request = request.body(body.as_bytes());
         }
-        request.timeout(timeout).send().await.map_err(|error| match error.kind() {
+        let output = attempt.filter(|_| !self.quiet);
+        let keep = |piece: &[u8]| output.iter().for_each(|attempt| attempt.stdout(piece));
+        request.timeout(timeout).send_streaming(keep).await.map_err(|error| match error.kind() {
             ErrorKind::NoPort => Error::terminal(error),
             _ if error.may_have_arrived() => error.into(),
             _ => Error::before_effect(error),
@@ -64,11 +71,10 @@ impl HttpCall {
 #[async_trait]
 impl PodExecutor for HttpCall {
     async fn start(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
-        let left = attempt.deadline().duration_since(Timestamp::now());
-        let response =
-            self.send(pod, Some(attempt.key()), left.try_into().unwrap_or_default()).await?;
+        // Hanging up at the deadline would lose the answer and stop nothing. The engine drops this
+        // call after the grace.
+        let response = self.send(pod, Some(attempt), Duration::MAX).await?;
         let response = if self.quiet { response.without_body() } else { response };
-        attempt.stdout(response.bytes().unwrap_or(b"[the answer was too large to keep]"));
         response.error_for_status()?;
         Ok(Outcome::Succeeded)
     }

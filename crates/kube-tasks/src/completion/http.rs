@@ -85,7 +85,7 @@ impl Reporter for HttpReporter {
         let body = (self.body)(report)?;
         for _ in 0..=MAX_REDIRECTS {
             let request = self.http.post(&url).header("idempotency-key", report.key).json(&body);
-            let request = request.timeout(NO_TIMEOUT).max_response_bytes(0);
+            let request = request.timeout(NO_TIMEOUT).max_response_bytes(0).status_only();
             let response = request.send().await.map_err(failure)?;
             match redirect(&url, &response) {
                 Some(next) => url = next,

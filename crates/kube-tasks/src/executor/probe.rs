@@ -18,6 +18,9 @@ use crate::{Error, Result, contain};
 /// | [`tcp`](Self::tcp) | A connection |
 /// | `exec`, with that feature | Exit code 0 |
 ///
+/// [`check`](Self::check) reads only the start of a long HTTP answer. As an executor, a probe is
+/// work, and reads it to its end.
+///
 /// HTTP and TCP go to the pod's IP, unless the action names a `host`. That lets the action's author
 /// reach whatever the operator can, so clear it if they should not.
 ///
@@ -107,12 +110,12 @@ impl Probe {
                 let exec = self.container.iter().fold(exec.clone(), crate::Exec::container);
                 super::exec::require_success(exec.run(client, pod, self.timeout).await?.code)
             }
-            Action::Http(action) => self.get(action, pod).await,
+            Action::Http(action) => self.get(action, pod, true).await,
             Action::Tcp(action) => self.connect(action, pod).await,
         }
     }
 
-    async fn get(&self, action: &HTTPGetAction, pod: &Pod) -> Result<()> {
+    async fn get(&self, action: &HTTPGetAction, pod: &Pod, status_only: bool) -> Result<()> {
         let (scheme, http) = match action.scheme.as_deref().map(str::to_uppercase).as_deref() {
             None | Some("" | "HTTP") => ("http", UrlHttp::new()),
             Some("HTTPS") => ("https", UrlHttp::with_tls(&Tls::insecure())?),
@@ -125,6 +128,7 @@ impl Probe {
         let url = format!("{scheme}://{address}/{}", path.strip_prefix('/').unwrap_or(path));
         let headers = action.http_headers.iter().flatten();
         let request = headers.fold(http.get(url), |get, h| get.header(&h.name, &h.value));
+        let request = if status_only { request.status_only() } else { request };
         let response = request.timeout(self.timeout).send().await?;
         if response.status().is_redirection() {
             return Ok(());
@@ -157,7 +161,11 @@ impl Probe {
 #[async_trait]
 impl PodExecutor for Probe {
     async fn start(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
-        self.check(attempt.client(), pod).await.map(|()| Outcome::Succeeded)
+        match &self.action {
+            Action::Http(action) => self.get(action, pod, false).await?,
+            _ => self.check(attempt.client(), pod).await?,
+        }
+        Ok(Outcome::Succeeded)
     }
 }
 

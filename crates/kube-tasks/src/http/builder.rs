@@ -94,7 +94,8 @@ impl PodHttpBuilder {
         self
     }
 
-    /// Limits the body of each answer. The default is 1 MiB.
+    /// Limits how much of each answer's body is kept. The default is 1 MiB. The rest is read and
+    /// dropped, so the limit never ends a request.
     ///
     /// An answer that is not 2xx is always allowed 16 KiB, for its explanation.
     pub fn max_response_bytes(mut self, limit: usize) -> Self {

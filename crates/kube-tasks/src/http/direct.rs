@@ -19,6 +19,7 @@ use super::{
     Error, ErrorKind, Port, Request, Response, Tls,
     connections::Connections,
     error::{causes, root_cause},
+    response::Listener,
 };
 
 /// An operation may be allowed hours, but reaching the pod should not take them.
@@ -55,6 +56,7 @@ impl Direct {
         &self,
         request: &Request<'_>,
         address: &str,
+        listener: Listener<'_>,
     ) -> Result<Response, Error> {
         let scheme = if matches!(self, Self::Tls(_)) { "https" } else { "http" };
         let mut outgoing = request.to_http(&format!("{scheme}://{address}"))?.map(Full::new);
@@ -67,7 +69,8 @@ impl Direct {
                 Self::Plain(connections) => connections.send(address, outgoing).await,
                 Self::Tls(connections) => connections.send(address, outgoing).await,
             };
-            Response::read(answer.map_err(|error| classify(&error, address))?, request).await
+            Response::read(answer.map_err(|error| classify(&error, address))?, request, listener)
+                .await
         };
         let limit = tokio::select! {
             result = timeout(request.timeout, exchange) => match result {

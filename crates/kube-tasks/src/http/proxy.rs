@@ -9,6 +9,7 @@ use tokio::time::timeout;
 use super::{
     Error, ErrorKind, Port, Request, Response, Tls,
     error::{causes, root_cause},
+    response::Listener,
 };
 use crate::send_once::unrepeatable;
 
@@ -38,6 +39,7 @@ impl Proxy {
         request: &Request<'_>,
         pod: &Pod,
         port: &Port,
+        listener: Listener<'_>,
     ) -> Result<Response, Error> {
         refuse_what_would_be_altered(request)?;
         let namespace = object_name("namespace", &pod.metadata.namespace)?;
@@ -50,7 +52,7 @@ impl Proxy {
 
         let exchange = async {
             let answer = self.client.send(outgoing).await.map_err(|error| classify(&error))?;
-            Response::read(answer, request).await
+            Response::read(answer, request, listener).await
         };
         let response = timeout(request.timeout, exchange).await.map_err(|_| {
             let message = format!("no complete answer within {:?}", request.timeout);

@@ -11,6 +11,7 @@ use super::{
     client::{Route, Settings},
     direct::pod_address,
     headers::Headers,
+    response::Listener,
     url::{self, Origin, PathAndQuery},
 };
 
@@ -40,6 +41,7 @@ pub struct Request<'a> {
     is_json: bool,
     pub(super) timeout: Duration,
     pub(super) max_response_bytes: usize,
+    pub(super) awaits_end: bool,
     error: Option<Error>,
 }
 
@@ -78,6 +80,7 @@ impl<'a> Request<'a> {
             is_json: false,
             timeout: DEFAULT_TIMEOUT,
             max_response_bytes: DEFAULT_MAX_RESPONSE_BYTES,
+            awaits_end: true,
             error: None,
         }
     }
@@ -146,7 +149,12 @@ impl<'a> Request<'a> {
         self
     }
 
-    /// Sends the request once, and reads the answer.
+    /// Hangs up at the size limit. Only for a request whose status is the whole answer.
+    pub(crate) fn status_only(self) -> Self {
+        Self { awaits_end: false, ..self }
+    }
+
+    /// Sends the request once, and reads the answer to its end.
     ///
     /// Any status is `Ok` here: follow with [`Response::error_for_status`]. Neither a timeout nor
     /// dropping the future stops what the pod has begun.
@@ -154,11 +162,36 @@ impl<'a> Request<'a> {
     /// # Errors
     ///
     /// If the request is unusable, or the pod's answer did not come in full and in time.
-    pub async fn send(mut self) -> Result<Response, Error> {
-        self.try_send().await.map_err(|error| error.context(&self.label()))
+    pub async fn send(self) -> Result<Response, Error> {
+        self.send_streaming(|_| {}).await
     }
 
-    async fn try_send(&mut self) -> Result<Response, Error> {
+    /// Like [`send`](Self::send), and shows `listener` each piece of the body as it arrives. That
+    /// includes what is over the size limit, and what comes before a connection breaks.
+    ///
+    /// ```
+    /// use k8s_openapi::api::core::v1::Pod;
+    /// use kube_tasks::{Attempt, Result, http::PodHttp};
+    ///
+    /// async fn repair(http: &PodHttp, pod: &Pod, attempt: &Attempt) -> Result<()> {
+    ///     // The engine ends the call, once the attempt's deadline and the grace have passed.
+    ///     let request = http.post(pod, "/repair").timeout(std::time::Duration::MAX);
+    ///     request.send_streaming(|progress| attempt.stdout(progress)).await?.error_for_status()?;
+    ///     Ok(())
+    /// }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As for `send`.
+    pub async fn send_streaming(
+        mut self,
+        mut listener: impl FnMut(&[u8]) + Send,
+    ) -> Result<Response, Error> {
+        self.try_send(&mut listener).await.map_err(|error| error.context(&self.label()))
+    }
+
+    async fn try_send(&mut self, listener: Listener<'_>) -> Result<Response, Error> {
         if let Some(error) = self.error.take() {
             return Err(error);
         }
@@ -169,13 +202,15 @@ impl<'a> Request<'a> {
             Target::Pod { settings, pod, port } => {
                 self.headers.inherit(&settings.headers)?;
                 match &settings.route {
-                    Route::Direct(direct) => direct.send(self, &pod_address(pod, port)?).await,
-                    Route::Proxy(proxy) => proxy.send(self, pod, port).await,
+                    Route::Direct(direct) => {
+                        direct.send(self, &pod_address(pod, port)?, listener).await
+                    }
+                    Route::Proxy(proxy) => proxy.send(self, pod, port, listener).await,
                 }
             }
             Target::Url { client, origin } => {
                 let origin = origin.as_ref().map_err(Error::clone)?;
-                client.route(origin.is_secure)?.send(self, &origin.address).await
+                client.route(origin.is_secure)?.send(self, &origin.address, listener).await
             }
         }
     }

@@ -11,7 +11,10 @@ use super::{Error, ErrorKind, Request, headers::Headers};
 /// from the pod's, and to find any secret in the part that is quoted.
 const FAILURE_BYTES: usize = 16 * 1024;
 
-/// A pod's answer, already read.
+/// Sees each piece of a body as it arrives.
+pub(super) type Listener<'a> = &'a mut (dyn FnMut(&[u8]) + Send);
+
+/// A pod's answer, already read to its end.
 ///
 /// A body over the limit fails only the methods that return it. The status is still known, so an
 /// operation that succeeded with too much to say is not taken for a failure.
@@ -26,10 +29,11 @@ pub struct Response {
 }
 
 impl Response {
-    /// Reads up to the limit, and drops the connection rather than read more.
+    /// Reads on past the limit, since a server that reports its progress is done only at the end.
     pub(super) async fn read<B>(
         response: http::Response<B>,
         request: &Request<'_>,
+        listener: Listener<'_>,
     ) -> Result<Self, Error>
     where
         B: BodyExt<Data = Bytes, Error: StdError + 'static> + Unpin,
@@ -38,10 +42,13 @@ impl Response {
         let floor = if head.status.is_success() { 0 } else { FAILURE_BYTES };
         let limit = request.max_response_bytes.max(floor);
         let (mut body, mut truncated) = (Vec::new(), false);
-        while !truncated && let Some(frame) = stream.frame().await {
+        while (!truncated || request.awaits_end)
+            && let Some(frame) = stream.frame().await
+        {
             if let Some(data) = frame.map_err(|error| Error::interrupted(&error))?.data_ref() {
+                listener(data);
                 let room = limit - body.len();
-                truncated = data.len() > room;
+                truncated |= data.len() > room;
                 body.extend(data.iter().take(room));
             }
         }

@@ -138,7 +138,7 @@ async fn a_request_may_outlast_the_timeout_of_its_client() {
 
 #[tokio::test]
 async fn a_body_over_the_limit_keeps_its_status() {
-    let server = Server::start([Reply::Endless, reply(200, "12345")]).await;
+    let server = Server::start([reply(200, &"x".repeat(2 << 20)), reply(200, "12345")]).await;
     let (http, pod) = (client(), server.pod());
     let response = http.get(&pod, "/").send().await.unwrap().error_for_status().unwrap();
     assert!(assert_sent(response.text(), ErrorKind::TooLarge).ends_with("1048576 bytes"));
@@ -147,6 +147,15 @@ async fn a_body_over_the_limit_keeps_its_status() {
     assert_eq!(exact.bytes().unwrap(), b"12345");
     let over = http.get(&pod, "/").max_response_bytes(4).send().await.unwrap();
     assert_sent(over.json::<u32>(), ErrorKind::TooLarge);
+}
+
+#[tokio::test]
+async fn a_body_over_the_limit_is_not_taken_for_the_end() {
+    let server = Server::start([Reply::Cut(HALF_AN_ANSWER), Reply::Endless]).await;
+    let (http, pod) = (client(), server.pod());
+    assert_sent(http.post(&pod, "/").max_response_bytes(1).send().await, ErrorKind::Interrupted);
+    let endless = http.post(&pod, "/").max_response_bytes(1).timeout(Duration::from_millis(300));
+    assert_sent(endless.send().await, ErrorKind::Timeout);
 }
 
 #[tokio::test]

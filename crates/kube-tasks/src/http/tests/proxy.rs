@@ -103,6 +103,14 @@ async fn only_a_failure_to_connect_surely_did_not_arrive() {
 }
 
 #[tokio::test]
+async fn a_body_over_the_limit_is_not_taken_for_the_end() {
+    let server =
+        Server::start([Reply::Cut("HTTP/1.1 200 OK\r\ncontent-length: 9\r\n\r\nhalf")]).await;
+    let http = via(server.address).max_response_bytes(1).build().unwrap();
+    assert_sent(http.post(&server.pod(), "/").send().await, ErrorKind::Interrupted);
+}
+
+#[tokio::test]
 async fn what_the_proxy_cannot_honour_is_refused() {
     let server = Server::start([reply(200, "")]).await;
     for builder in [
