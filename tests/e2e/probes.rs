@@ -4,11 +4,13 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::Patch;
-use kube_tasks::{Error, Probe, ReadyAction};
+use kube_tasks::{Attempt, Error, Handle, Outcome, PodExecutor, Probe, ReadyAction, async_trait};
 use kube_tasks_testkit::{Fault, free_ports};
 use serde_json::{Value, json};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpListener;
 
-use crate::harness::{Scene, Web};
+use crate::harness::{Receiver, Scene, Web};
 
 const KEY: &str = "test.kube-tasks.io/ready";
 
@@ -109,4 +111,46 @@ async fn an_interrupted_ready_action_is_no_success_and_is_not_repeated() {
     let verdict = action.timeout(Duration::from_secs(1)).run(&client, &pod).await.unwrap();
     assert_eq!(verdict.unwrap().error.as_deref(), Some("its end was not seen"));
     assert_eq!(scene.receiver.started_count(), 1);
+}
+
+#[tokio::test]
+async fn a_check_needs_only_the_status_and_work_the_whole_answer() {
+    let scene = Scene::new(1).await;
+    let (client, pod) = (scene.proxy.client(), db_0(&scene).await);
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let probe = probe(json!({"httpGet": {"port": listener.local_addr().unwrap().port()}})).unwrap();
+    let break_off = async || {
+        let mut stream = listener.accept().await.unwrap().0;
+        assert_ne!(stream.read(&mut [0; 1024]).await.unwrap(), 0);
+        let head = "HTTP/1.1 200 OK\r\ncontent-length: 9999999\r\n\r\n".to_owned();
+        drop(stream.write_all((head + &"x".repeat(2 << 20)).as_bytes()).await);
+    };
+    tokio::join!(probe.check(&client, &pod), break_off()).0.unwrap();
+    let action = ReadyAction::new(KEY, probe);
+    let verdict = tokio::join!(action.run(&client, &pod), break_off()).0.unwrap().unwrap();
+    assert!(verdict.error.unwrap().contains("the connection broke"));
+}
+
+struct Jammed(Receiver);
+
+#[async_trait]
+impl PodExecutor for Jammed {
+    async fn start(&self, _: &Pod, _: &Attempt) -> kube_tasks::Result<Outcome> {
+        Ok(Outcome::Stuck(Handle::new("work"), "no room".to_owned()))
+    }
+
+    async fn cancel(&self, _: &Pod, _: &Attempt, work: &Handle) -> kube_tasks::Result<Outcome> {
+        self.0.record("cancel");
+        Ok(Outcome::Running(work.clone()))
+    }
+}
+
+#[tokio::test]
+async fn an_overdue_ready_action_is_told_to_stop_and_says_what_held_it() {
+    let scene = Scene::new(1).await;
+    let action = ReadyAction::new(KEY, Jammed(scene.receiver.clone()));
+    let (action, pod) = (action.timeout(Duration::from_millis(100)), db_0(&scene).await);
+    let error = action.run(&scene.proxy.client(), &pod).await.unwrap().unwrap().error.unwrap();
+    assert!(error.ends_with("may still be running: no room"), "{error}");
+    assert_eq!(scene.receiver.started(), ["cancel"]);
 }

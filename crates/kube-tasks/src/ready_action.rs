@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::target::ready_since;
 use crate::{
-    AnnotationStore, Attempt, Error, Outcome, PodExecutor, Result, StoreError, contain, text,
+    AnnotationStore, Attempt, Error, Handle, Outcome, PodExecutor, Result, StoreError, contain,
+    text,
 };
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
@@ -67,6 +68,11 @@ struct Record {
     running: bool,
 }
 
+struct Unended {
+    handle: Handle,
+    obstacle: Option<String>,
+}
+
 impl ReadyAction {
     /// Keeps its record in the pod's annotation `key`.
     pub fn new(key: impl Into<String>, executor: impl PodExecutor) -> Self {
@@ -74,7 +80,7 @@ impl ReadyAction {
         Self { store, executor, timeout: Duration::from_secs(30) }
     }
 
-    /// How long the action may take. The default is 30 seconds.
+    /// How long the action may take. The default is 30 seconds. Polled work is then told to stop.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
     }
@@ -134,7 +140,12 @@ impl ReadyAction {
 
         let attempt =
             Attempt::standalone(client, &ready_since.as_second().to_string(), pod, self.timeout);
-        let result = contain::within(self.timeout, self.execute(pod, &attempt)).await;
+        let mut unended = None;
+        let mut result =
+            contain::within(self.timeout, self.execute(pod, &attempt, &mut unended)).await;
+        if let (Err(error), Some(work)) = (&result, unended) {
+            result = Err(self.abandon(pod, &attempt, work, error).await);
+        }
         let error = result.err().map(|error| text::cut(&error.to_string(), ERROR_BYTES));
         let verdict = ReadyVerdict { error, ..verdict };
         let conclude = |record: Option<Record>| match record {
@@ -147,19 +158,35 @@ impl ReadyAction {
         }
     }
 
-    async fn execute(&self, pod: &Pod, attempt: &Attempt) -> Result<()> {
+    /// Tells polled work to stop, and adds what is known of it to `error`.
+    async fn abandon(&self, pod: &Pod, attempt: &Attempt, work: Unended, error: &Error) -> Error {
+        let cancel = self.executor.cancel(pod, attempt, &work.handle);
+        let _ = contain::within(contain::API_TIMEOUT, cancel).await;
+        let why = work.obstacle.map(|why| format!(": {why}")).unwrap_or_default();
+        Error::unknown(format!("{error}; it was told to stop, and may still be running{why}"))
+    }
+
+    /// `unended` is set for as long as polled work is under way.
+    async fn execute(
+        &self,
+        pod: &Pod,
+        attempt: &Attempt,
+        unended: &mut Option<Unended>,
+    ) -> Result<()> {
         let mut outcome = self.executor.start(pod, attempt).await?;
         loop {
-            outcome = match outcome {
+            *unended = None;
+            let (handle, obstacle) = match outcome {
                 Outcome::Succeeded | Outcome::Skipped(_) => return Ok(()),
                 Outcome::Failed(error) => return Err(error),
                 Outcome::NotStarted(why) | Outcome::Lost(why) => return Err(Error::terminal(why)),
-                Outcome::Running(handle) | Outcome::Stuck(handle, _) => {
-                    tokio::time::sleep(POLL_INTERVAL).await;
-                    let polled = self.executor.poll(pod, attempt, &handle).await;
-                    polled.unwrap_or(Outcome::Running(handle))
-                }
+                Outcome::Running(handle) => (handle, None),
+                Outcome::Stuck(handle, why) => (handle, Some(why)),
             };
+            *unended = Some(Unended { handle: handle.clone(), obstacle });
+            tokio::time::sleep(POLL_INTERVAL).await;
+            let polled = self.executor.poll(pod, attempt, &handle).await;
+            outcome = polled.unwrap_or_else(|error| Outcome::Stuck(handle, error.to_string()));
         }
     }
 }
