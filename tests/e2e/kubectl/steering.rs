@@ -104,3 +104,39 @@ async fn unknown_outcomes_are_resolved_and_a_failure_is_retried() {
         "db-1 may go on",
     );
 }
+
+#[tokio::test]
+async fn a_rollback_neither_lifts_a_freeze_nor_brings_one_back() {
+    let (scene, plugin, _operator) = running(1).await;
+    let kubectl = async |line: &str| {
+        let mut kubectl = Cluster::shared().await.unwrap().kubectl();
+        let kubectl = kubectl.args(["-n", scene.namespace.name()]).args(line.split(' '));
+        let output = kubectl.output().await.unwrap();
+        assert!(output.status.success(), "{line}: {output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    };
+    let roll = async |line: &str| {
+        kubectl(line).await;
+        kubectl("rollout status deploy/web --timeout 60s").await;
+    };
+    let annotations = async || kubectl("get deploy/web -o jsonpath={.metadata.annotations}").await;
+    let run = format!("run deploy/web --http {}/a --detach --name", scene.web.port);
+    roll("create deployment web --image one").await;
+    roll("set image deploy/web *=two").await;
+    plugin.ok("freeze deploy/web --reason incident-7").await;
+    // A released operator reads only this, and the Deployment's controller copies it.
+    assert!(annotations().await.contains(r#""kube-tasks.io/frozen":"incident-7""#));
+    kubectl("rollout status deploy/web --timeout 60s").await;
+
+    roll("rollout undo deploy/web").await;
+    plugin.ok(&format!("{run} held")).await;
+    let held = scene.until("held", |it| waits_for(it, "Frozen") || it.start_time.is_some()).await;
+    assert!(held.waiting.unwrap().message.contains("incident-7"));
+    assert_eq!(plugin.ok("thaw deploy/web").await, "deployment/web thawed\n");
+    scene.ends("held", Phase::Succeeded).await;
+
+    roll("rollout undo deploy/web").await;
+    assert!(annotations().await.contains("incident-7"));
+    plugin.ok(&format!("{run} free")).await;
+    scene.ends("free", Phase::Succeeded).await;
+}

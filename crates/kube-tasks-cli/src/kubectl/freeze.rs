@@ -1,9 +1,11 @@
 //! `freeze` and `thaw`
 
+use jiff::Timestamp;
 use kube::ResourceExt;
 use kube::api::Patch;
 use kube_tasks::annotations::FROZEN;
-use serde_json::json;
+use kube_tasks::names;
+use kube_tasks_core::freeze;
 
 use super::failure::{Result, fail};
 use super::session::Session;
@@ -28,11 +30,19 @@ pub async fn set(session: &Session, target: &str, reason: Option<&str>) -> Resul
     if is_marked(&object.metadata) || kind == kinds::pod_task() {
         return fail(format!("{target} is a task, not a target; pause or resume it"));
     }
-    if reason.is_none() && object.annotations().get(FROZEN).is_none_or(|old| lifts(old)) {
+    // What a rollback or a thaw by hand left behind is cleared too.
+    let has_traces = object.labels().contains_key(FROZEN)
+        || object.annotations().get(FROZEN).is_some_and(|old| !lifts(old));
+    if reason.is_none() && !has_traces {
         session.say(format!("{target} is not frozen"));
         return session.show(&object);
     }
-    let patch = Patch::Merge(json!({"metadata": {"annotations": {FROZEN: reason}}}));
+    // No other kind needs the label, and an operator that rewrites labels would lift the freeze.
+    let rolls_back = kind.group == "apps" && kind.kind == "Deployment";
+    let patch = Patch::Merge(reason.map_or_else(freeze::lift, |reason| {
+        let label = names::label_value(&format!("{reason}-{}", Timestamp::now().as_millisecond()));
+        freeze::impose(reason, rolls_back.then_some(&label))
+    }));
     let object = session.call(api.patch(name, &Default::default(), &patch)).await?;
     session.say(match reason {
         Some(_) => {
