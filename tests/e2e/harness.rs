@@ -1,4 +1,5 @@
 mod chore;
+mod containers;
 mod installed;
 mod logs;
 mod operator;
@@ -8,6 +9,7 @@ mod upstream;
 mod web;
 
 pub use chore::{Chore, ChoreSpec, Fleet};
+pub use containers::set_containers;
 pub use installed::{ELECTION, Installed, example, install_crds, printed_crds};
 pub use logs::logged;
 pub use operator::Operator;

@@ -8,7 +8,7 @@ mod tests;
 
 pub use decide::{Facts, Rules, Step, decide};
 pub use delivery::{Answer, Delivery, Earlier, State, Verdict};
-pub use ending::{Completion, Ending, ending};
+pub use ending::{Completion, Ending, ending, ending_despite_sidecar};
 
 /// On a Job: any value has its completion delivered again, with a full set of attempts. The
 /// operator removes it once it has acted.

@@ -2,6 +2,7 @@
 
 mod admission;
 mod diagnosis;
+mod holdup;
 mod plan;
 mod policy;
 mod record;
@@ -10,7 +11,8 @@ mod standing;
 #[cfg(test)]
 mod tests;
 
-pub use diagnosis::{Obstacle, ending, is_active, obstacle};
+pub use diagnosis::{Obstacle, ending, failed_container, is_active, is_working, obstacle};
+pub use holdup::{Holdup, holdup};
 pub use plan::{Plan, Step, plan};
 pub use policy::{JobPolicy, OnChange};
 pub use record::{Ending, JobOutcome, MAX_KEY_BYTES, Record, Run, Stage};

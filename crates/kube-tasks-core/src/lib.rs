@@ -40,6 +40,7 @@ pub mod time;
 #[doc(hidden)]
 pub mod wording;
 
+mod containers;
 mod progress;
 mod reason;
 mod retry;

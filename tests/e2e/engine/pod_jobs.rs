@@ -10,7 +10,7 @@ use kube_tasks::{Attempt, Outcome, PodExecutor, PodState, RunJob, Work, annotati
 use kube_tasks_testkit::{Fault, eventually};
 use serde_json::{Value, json};
 
-use crate::harness::Scene;
+use crate::harness::{Scene, set_containers};
 
 fn work(node: Option<&'static str>) -> Work {
     Work::per_pod(executor(node))
@@ -175,4 +175,83 @@ async fn a_deleted_job_keeps_its_slot_until_its_pod_is_gone() {
     scene.namespace.pod(&first).release().await.unwrap();
     finish(&scene, &worker(&scene, &[&first]).await, 0).await;
     scene.succeeded("t").await;
+}
+
+#[tokio::test]
+async fn a_job_ends_with_its_own_container_and_an_injected_sidecar_is_stopped() {
+    let scene = Scene::new(3).await;
+    let _operator = scene.run(work(None));
+    scene.submit("t", json!({})).await;
+    let mut known = Vec::new();
+    for (phase, proxy, work) in [("Running", None, 0), ("Failed", Some(1), 0), ("Running", None, 7)]
+    {
+        let name = worker(&scene, &known.iter().map(String::as_str).collect::<Vec<_>>()).await;
+        let (name, containers) = (name.name_any(), [("proxy", proxy), ("work", Some(work))]);
+        set_containers(&scene.namespace, &name, phase, &[], &containers).await;
+        known.push(name);
+    }
+    assert!(scene.failed("t", "WorkFailed").await.contains("container work exited with code 7"));
+    assert_eq!(scene.status("t").await.counts.unwrap().succeeded, 2);
+    let (pods, running) = (scene.namespace.api::<Pod>(), "status.phase=Running");
+    let workers = ListParams::default().labels("job-name").fields(running);
+    let stopped = || async { pods.list(&workers).await.unwrap().items.is_empty().then_some(()) };
+    eventually("the end of the sidecars", stopped).await.unwrap();
+
+    // The result outlives the pod that showed it.
+    let target = pods.get("db-0").await.unwrap();
+    let attempt =
+        Attempt::standalone(&scene.namespace.client(), "key", &target, Duration::from_secs(600));
+    executor(None).start(&target, &attempt).await.unwrap();
+    let name =
+        worker(&scene, &known.iter().map(String::as_str).collect::<Vec<_>>()).await.name_any();
+    set_containers(&scene.namespace, &name, "Running", &[], &[("proxy", None), ("work", Some(0))])
+        .await;
+    for _ in 0..2 {
+        assert!(matches!(executor(None).recover(&target, &attempt).await, Ok(Outcome::Succeeded)));
+        eventually("the end of the sidecar", stopped).await.unwrap();
+    }
+}
+
+fn with_spec(spec: Value) -> Work {
+    Work::per_pod(RunJob::new(move |_| serde_json::from_value(spec.clone()).unwrap()))
+}
+
+#[tokio::test]
+async fn a_job_that_its_second_container_keeps_running_says_so() {
+    let scene = Scene::new(1).await;
+    let containers = ["work", "logs"].map(|name| json!({"name": name, "image": name}));
+    let _operator = scene.run(with_spec(json!({"template": {"spec": {"containers": containers}}})));
+    scene.submit("t", json!({})).await;
+    let name = worker(&scene, &[]).await.name_any();
+    set_containers(&scene.namespace, &name, "Running", &[], &[("logs", None), ("work", Some(0))])
+        .await;
+    let why = scene.until_waiting("t", "WorkStuck").await;
+    assert!(why.ends_with("container work exited with code 0, and logs still runs"), "{why}");
+}
+
+#[tokio::test]
+async fn a_suspended_job_says_so() {
+    let scene = Scene::new(1).await;
+    let pod = json!({"containers": [{"name": "work", "image": "work"}]});
+    let _operator = scene.run(with_spec(json!({"suspend": true, "template": {"spec": pod}})));
+    scene.submit("t", json!({})).await;
+    assert!(scene.until_waiting("t", "WorkStuck").await.contains("suspended"));
+}
+
+#[tokio::test]
+async fn a_native_sidecar_is_not_blamed_for_a_failure() {
+    let scene = Scene::new(1).await;
+    let _operator = scene.run(work(None));
+    scene.submit("t", json!({})).await;
+    let name = worker(&scene, &[]).await.name_any();
+    set_containers(
+        &scene.namespace,
+        &name,
+        "Failed",
+        &[("proxy", Some(143))],
+        &[("work", Some(7))],
+    )
+    .await;
+    let message = scene.failed("t", "WorkFailed").await;
+    assert!(message.contains("container work exited with code 7"), "{message}");
 }

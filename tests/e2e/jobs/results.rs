@@ -2,12 +2,16 @@
 
 use std::time::Duration;
 
+use k8s_openapi::api::events::v1::Event;
 use kube::ResourceExt;
+use kube::api::ListParams;
 use kube_tasks::RetryPolicy;
 use kube_tasks::jobs::JobPolicy;
+use kube_tasks_testkit::eventually;
 use serde_json::json;
 
 use super::scene::Scene;
+use crate::harness::set_containers;
 
 #[tokio::test]
 async fn a_key_runs_once_and_a_new_key_runs_again() {
@@ -114,4 +118,38 @@ async fn a_job_is_kept_until_a_panicking_hook_has_taken_its_result() {
     scene.until_gone("a").await;
     assert_eq!(scene.results(), ["other 1 1 Succeeded", "a 1 1 Succeeded"]);
     scene.until(|status| status.conditions.iter().all(|c| c.status == "False")).await;
+}
+
+#[tokio::test]
+async fn a_job_that_cannot_end_by_itself_says_what_holds_it() {
+    let jobs = json!([{"name": "a"}, {"name": "idle", "spec": {"suspend": true}}]);
+    let (scene, _operator) = Scene::running(jobs).await;
+    let containers = [("proxy", None), ("work", Some(0))];
+    set_containers(&scene.namespace, &scene.pod("a").await, "Running", &[], &containers).await;
+    scene.until_job("a", "Running SidecarRunning").await;
+    scene
+        .until_said("JobsProgressing", "container work exited with code 0, and proxy still runs")
+        .await;
+    scene.until_job("idle", "Running Suspended").await;
+}
+
+#[tokio::test]
+async fn each_failure_has_an_event_of_its_own_and_a_repeat_is_counted() {
+    let policy = JobPolicy::new().retry(RetryPolicy::exponential(1, Duration::from_millis(1)));
+    let scene = Scene::new(policy, json!([{"name": "a"}, {"name": "c"}])).await;
+    let _operator = scene.start();
+    for name in ["a", "a", "c"] {
+        scene.exit(name, 1).await;
+    }
+    let (events, failures) =
+        (scene.namespace.api::<Event>(), ListParams::default().fields("reason=JobFailed"));
+    let told = || async {
+        let events = events.list(&failures).await.unwrap().into_iter();
+        let mut told: Vec<_> = events
+            .map(|it| format!("{:.5} x{}", it.note.unwrap(), it.series.map_or(1, |it| it.count)))
+            .collect();
+        told.sort();
+        (told == ["Job a x2", "Job c x1"]).then_some(())
+    };
+    eventually("an event for each Job", told).await.unwrap();
 }

@@ -8,6 +8,7 @@ use k8s_openapi::api::core::v1::{ContainerStateTerminated, Pod};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde::{Deserialize, Serialize};
 
+use crate::containers::{culprit, exit_of, has_injected, is_failure, own_exit};
 use crate::time::after;
 use crate::wording::fit;
 
@@ -91,7 +92,14 @@ pub fn ending(job: &Job, pods: &[&Pod], container: Option<&str>, now: Timestamp)
     }
 }
 
-/// The end of the followed container, and from when it counts as that of the Job.
+/// How the Job's own containers ended beside an injected sidecar, once that counts as its end.
+pub fn ending_despite_sidecar(job: &Job, pods: &[&Pod], now: Timestamp) -> Option<Completion> {
+    let (final_at, completion) = followed(job, job.spec.as_ref()?, pods, None, now)?;
+    (final_at <= now).then_some(completion)
+}
+
+/// The end of the followed container, and from when it counts as that of the Job. If none is named,
+/// the Job's own are followed in a pod that has others too.
 fn followed(
     job: &Job,
     spec: &JobSpec,
@@ -99,10 +107,14 @@ fn followed(
     container: Option<&str>,
     now: Timestamp,
 ) -> Option<(Timestamp, Completion)> {
-    let has_many_pods = spec.completions.or(spec.parallelism).is_some_and(|count| count > 1);
-    let container = container.filter(|_| !has_many_pods)?;
+    if spec.completions.or(spec.parallelism).is_some_and(|count| count > 1) {
+        return None;
+    }
     let mut ends = pods.iter().filter_map(|&pod| {
-        let (_, end) = terminated(pod).find(|(name, _)| *name == container)?;
+        let (_, end) = match container {
+            Some(name) => exit_of(pod, name),
+            None => own_exit(spec, pod).filter(|_| has_injected(spec, pod)),
+        }?;
         Some((pod, Completion::of_container(pod, end, now)))
     });
     let success = ends.clone().find(|(pod, end)| !end.failed && !was_stopped(spec, pod, end));
@@ -144,27 +156,25 @@ fn whole(
     }
     let mut newest_first = pods.to_vec();
     newest_first.sort_by_key(|pod| std::cmp::Reverse(pod.metadata.creation_timestamp.clone()));
-    let cause = newest_first.iter().find_map(|pod| failure_of(pod, container, since(end)));
+    let cause = newest_first.iter().find_map(|pod| failure_of(spec, pod, container, since(end)));
     let vanished = || Completion { reason: Completion::POD_VANISHED.to_owned(), ..of_job };
     Some((final_at, cause.unwrap_or_else(vanished)))
 }
 
-fn failure_of(pod: &Pod, container: Option<&str>, at: Timestamp) -> Option<Completion> {
-    let failures = terminated(pod).filter(|(_, end)| end.exit_code != 0);
-    if let Some((_, end)) = failures.min_by_key(|(name, _)| Some(*name) != container) {
+fn failure_of(
+    spec: &JobSpec,
+    pod: &Pod,
+    container: Option<&str>,
+    at: Timestamp,
+) -> Option<Completion> {
+    let followed = container.and_then(|name| exit_of(pod, name)).filter(is_failure);
+    if let Some((_, end)) = followed.or_else(|| culprit(spec, pod)) {
         return Some(Completion::of_container(pod, end, at));
     }
     let status = pod.status.as_ref().filter(|status| status.phase.as_deref() == Some("Failed"))?;
     let reason = status.reason.as_deref().unwrap_or("PodFailed");
     let failure = Completion::new(true, reason, status.message.as_deref(), at);
     Some(Completion { pod: pod.metadata.name.clone(), ..failure })
-}
-
-fn terminated(pod: &Pod) -> impl Iterator<Item = (&str, &ContainerStateTerminated)> {
-    (pod.status.iter())
-        .flat_map(|status| status.container_statuses.iter().chain(&status.init_container_statuses))
-        .flatten()
-        .filter_map(|it| Some((it.name.as_str(), it.state.as_ref()?.terminated.as_ref()?)))
 }
 
 /// A program that is told to stop may exit with 0, and not have done its work. Times are in whole

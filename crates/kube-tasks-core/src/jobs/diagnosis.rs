@@ -5,6 +5,7 @@ use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::Pod;
 
 use super::{Ending, JobOutcome};
+use crate::containers::{culprit, own_exit};
 
 /// What keeps a pod from starting.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,6 +34,17 @@ pub fn ending(job: &Job, now: Timestamp) -> Option<Ending> {
 pub fn is_active(pod: &Pod) -> bool {
     let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
     !matches!(phase, Some("Succeeded" | "Failed"))
+}
+
+/// Whether the Job's own containers in this pod run or may yet run.
+pub fn is_working(job: &Job, pod: &Pod) -> bool {
+    is_active(pod) && job.spec.as_ref().and_then(|spec| own_exit(spec, pod)).is_none()
+}
+
+/// Which container failed the pod, and how.
+pub fn failed_container(job: &Job, pod: &Pod) -> Option<String> {
+    let (name, end) = culprit(job.spec.as_ref()?, pod)?;
+    Some(format!("container {name} exited with code {}", end.exit_code))
 }
 
 /// Why a pending pod does not start, in the scheduler's or the kubelet's words.

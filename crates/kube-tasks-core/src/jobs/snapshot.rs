@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::{Ending, JobPolicy, Obstacle, Run, Stage};
+use super::{Ending, Holdup, JobPolicy, Obstacle, Run, Stage};
 
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {
@@ -53,6 +53,7 @@ pub struct Seen {
     pub terminating: bool,
     pub end: Option<Ending>,
     pub obstacle: Option<Obstacle>,
+    pub holdup: Option<Holdup>,
     pub has_running_pod: bool,
     /// It is suspended or scaled to zero, so it cannot end by itself.
     pub paused: bool,

@@ -103,11 +103,19 @@ fn describe<'a>(
         let message = format!("an earlier Job cannot start: {}", obstacle.message);
         return (JobState::Queued, &obstacle.reason, message);
     }
+    if let Some(holdup) = earlier
+        .and_then(|job| job.holdup.as_ref())
+        .filter(|_| run.is_none() && snapshot.gate.is_none())
+    {
+        let message = format!("an earlier Job has yet to end: {}", holdup.message);
+        return (JobState::Queued, holdup.reason, message);
+    }
     let (state, reason, message): (_, &str, &str) = match (run.map(|run| run.stage), &snapshot.gate)
     {
-        (Some(Stage::Started), _) => match job.and_then(|job| job.obstacle.as_ref()) {
-            Some(obstacle) => (JobState::Running, &obstacle.reason, &obstacle.message),
-            None => (JobState::Running, "Running", ""),
+        (Some(Stage::Started), _) => match job.map(|job| (&job.obstacle, &job.holdup)) {
+            Some((Some(obstacle), _)) => (JobState::Running, &obstacle.reason, &obstacle.message),
+            Some((_, Some(holdup))) => (JobState::Running, holdup.reason, &holdup.message),
+            _ => (JobState::Running, "Running", ""),
         },
         (Some(Stage::Stopping), _) => (JobState::Stopping, "Replaced", "its pods are stopping"),
         (_, Some(why)) => (JobState::Gated, "Gated", why),

@@ -11,8 +11,9 @@ use k8s_openapi::api::batch::v1::{Job, JobSpec};
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::api::{ListParams, LogParams, Patch};
-use kube_tasks_core::jobs::{ending, is_active, obstacle};
-use serde_json::json;
+use kube_tasks_core::completion::ending_despite_sidecar;
+use kube_tasks_core::jobs::{ending, failed_container, holdup, is_active, is_working, obstacle};
+use serde_json::{Value, json};
 
 use super::pods::beside;
 use super::{Attempt, Outcome, PodExecutor};
@@ -23,6 +24,8 @@ use crate::{Error, Handle, Result, contain, names};
 const ATTEMPT: &str = "kube-tasks.io/attempt";
 /// On a Job that was told to stop, with what it was stuck on.
 const STOPPED: &str = "kube-tasks.io/stopped";
+/// On a Job that is suspended to stop a sidecar, with the pod whose work succeeded.
+const SUCCEEDED: &str = "kube-tasks.io/succeeded";
 
 type MakeSpec = dyn Fn(&Pod) -> JobSpec + Send + Sync;
 
@@ -32,6 +35,9 @@ type MakeSpec = dyn Fn(&Pod) -> JobSpec + Send + Sync;
 /// says otherwise the Job makes one try, and the engine decides on retries. A Job that cannot start
 /// shows why. One that is cancelled or overdue is stopped, and keeps its slot until its pod has
 /// ended. A crash never leaves the work in doubt.
+///
+/// The containers of the spec decide the result. If a sidecar that a webhook injected outlives
+/// them, the Job is stopped: suspended after a success, and failed otherwise.
 ///
 /// A TTL could remove a result before it is seen, so the spec's is ignored. The Jobs go when their
 /// task does, or with their pod if the task is in another namespace or there is none.
@@ -80,26 +86,66 @@ impl RunJob {
         let Some(job) = job else {
             return Ok(if busy { running() } else { Outcome::Lost("its Job was deleted".into()) });
         };
-        let Some(ending) = ending(&job, Timestamp::now()).filter(|_| !busy) else {
+        let now = Timestamp::now();
+        if let Some(outcome) = self.despite_sidecar(attempt, &job, &workers, now).await? {
+            let is_over = !workers.iter().any(|worker| is_working(&job, worker));
+            return Ok(if is_over { outcome } else { running() });
+        }
+        let Some(ending) = ending(&job, now).filter(|_| !busy) else {
             let stuck = match workers.iter().find_map(obstacle) {
                 None if awaits_first_pod(&job) => refusal(attempt.client(), &job).await?,
                 stuck => stuck,
             };
-            return Ok(stuck.map_or_else(running, |why| Outcome::Stuck(handle(), why.message)));
+            let held = || holdup(&job, &workers, now).map(|holdup| holdup.message);
+            let why = stuck.map(|obstacle| obstacle.message).or_else(held);
+            return Ok(why.map_or_else(running, |why| Outcome::Stuck(handle(), why)));
         };
-        if let Some(last) = workers.iter().max_by_key(|worker| worker.creation_timestamp()) {
-            self.keep_output(last, attempt).await;
+        let last = workers.iter().max_by_key(|worker| worker.creation_timestamp());
+        if let Some(last) = last {
+            self.keep_output(&job, last, attempt).await;
         }
         if ending.outcome == JobOutcome::Succeeded {
             return Ok(Outcome::Succeeded);
         }
-        let why =
-            job.annotations().get(STOPPED).cloned().or(workers.iter().find_map(failed_container));
-        Ok(Outcome::Failed(Error::transient(why.unwrap_or(ending.message)).context(job.name_any())))
+        let cause = last.into_iter().chain(&workers).find_map(|it| failed_container(&job, it));
+        let why = job.annotations().get(STOPPED).cloned().or(cause);
+        Ok(failed(&job, why.unwrap_or(ending.message)))
     }
 
-    async fn keep_output(&self, worker: &Pod, attempt: &Attempt) {
-        let first = worker.spec.as_ref().and_then(|spec| spec.containers.first());
+    /// The result of work that has ended beside an injected sidecar. It is stored on the Job in the
+    /// write that stops the sidecar, since the pod that shows it is then deleted.
+    async fn despite_sidecar(
+        &self,
+        attempt: &Attempt,
+        job: &Job,
+        workers: &[Pod],
+        now: Timestamp,
+    ) -> Result<Option<Outcome>> {
+        if job.annotations().contains_key(SUCCEEDED) {
+            return Ok(Some(Outcome::Succeeded));
+        }
+        // A program that is told to stop may exit with 0, and not have done its work.
+        let undisturbed: Vec<_> =
+            workers.iter().filter(|it| it.metadata.deletion_timestamp.is_none()).collect();
+        let Some(end) = ending_despite_sidecar(job, &undisturbed, now) else { return Ok(None) };
+        let Some(worker) = workers.iter().find(|it| it.metadata.name == end.pod) else {
+            return Ok(None);
+        };
+        self.keep_output(job, worker, attempt).await;
+        if end.failed {
+            let why = failed_container(job, worker).unwrap_or(end.reason);
+            amend(attempt, worker, &job.name_any(), stop(&why)).await?;
+            return Ok(Some(failed(job, why)));
+        }
+        let patch =
+            json!({"metadata": {"annotations": {SUCCEEDED: end.pod}}, "spec": {"suspend": true}});
+        amend(attempt, worker, &job.name_any(), patch).await?;
+        Ok(Some(Outcome::Succeeded))
+    }
+
+    async fn keep_output(&self, job: &Job, worker: &Pod, attempt: &Attempt) {
+        // Of the template, since a sidecar may be injected in front.
+        let first = job.spec.as_ref().and_then(|it| it.template.spec.as_ref()?.containers.first());
         let Some(first) = first.filter(|_| self.keeps_output) else { return };
         let params = LogParams {
             container: Some(first.name.clone()),
@@ -117,13 +163,18 @@ impl RunJob {
     }
 }
 
-fn failed_container(worker: &Pod) -> Option<String> {
-    let status = worker.status.as_ref()?;
-    let containers = status.init_container_statuses.iter().chain(&status.container_statuses);
-    containers.flatten().find_map(|container| {
-        let end = container.state.as_ref()?.terminated.as_ref().filter(|end| end.exit_code != 0)?;
-        Some(format!("container {} exited with code {}", container.name, end.exit_code))
-    })
+fn failed(job: &Job, why: String) -> Outcome {
+    Outcome::Failed(Error::transient(why).context(job.name_any()))
+}
+
+/// A deadline that has passed ends the Job's pods and leaves the Job as a record.
+fn stop(why: &str) -> Value {
+    json!({"metadata": {"annotations": {STOPPED: why}}, "spec": {"activeDeadlineSeconds": 1}})
+}
+
+async fn amend(attempt: &Attempt, pod: &Pod, job: &str, patch: Value) -> Result<()> {
+    let (jobs, patch) = (beside::<Job>(pod, attempt), Patch::Merge(patch));
+    contain::api(jobs.patch_metadata(job, &Default::default(), &patch)).await.map(drop)
 }
 
 fn handle() -> Handle {
@@ -161,19 +212,13 @@ impl PodExecutor for RunJob {
         self.look(pod, attempt, find(pod, attempt).await?).await
     }
 
-    /// A deadline that has passed ends the Job's pods and leaves the Job as a record.
     async fn cancel(&self, pod: &Pod, attempt: &Attempt, handle: &Handle) -> Result<Outcome> {
         let why = match self.poll(pod, attempt, handle).await? {
             Outcome::Running(_) => "it was stopped".to_owned(),
             Outcome::Stuck(_, why) => why,
             over => return Ok(over),
         };
-        let patch = Patch::Merge(json!({
-            "metadata": {"annotations": {STOPPED: why}},
-            "spec": {"activeDeadlineSeconds": 1},
-        }));
-        let (jobs, name) = (beside::<Job>(pod, attempt), job_name(pod, attempt));
-        contain::api(jobs.patch_metadata(&name, &Default::default(), &patch)).await?;
+        amend(attempt, pod, &job_name(pod, attempt), stop(&why)).await?;
         Ok(running())
     }
 

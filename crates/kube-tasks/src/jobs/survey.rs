@@ -153,6 +153,7 @@ impl Survey {
             terminating: job.metadata.deletion_timestamp.is_some(),
             end: jobs::ending(job, now),
             obstacle: self.pods_of(job).find_map(|pod| jobs::obstacle(pod)).or_else(refused),
+            holdup: jobs::holdup(job, self.pods_of(job).map(Arc::as_ref), now),
             paused: job
                 .spec
                 .iter()

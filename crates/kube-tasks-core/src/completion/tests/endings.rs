@@ -127,3 +127,52 @@ fn a_deletion_is_the_cause_only_of_what_follows_it() {
         assert_eq!(read(&job, &pods, 1), expected);
     }
 }
+
+/// A Job of one try, whose template has these containers and the native sidecar `mesh`.
+fn job_of(containers: &[&str], conditions: &[(&str, &str)]) -> Job {
+    let containers: Vec<_> = containers.iter().map(|name| json!({"name": name})).collect();
+    let init = json!([{"name": "mesh", "restartPolicy": "Always"}, {"name": "setup"}]);
+    let template = json!({"spec": {"containers": containers, "initContainers": init}});
+    job(json!({"backoffLimit": 0, "template": template}), conditions)
+}
+
+fn exit_code(job: &Job, pod: &Pod) -> Option<Option<i32>> {
+    match ending(job, &[pod], None, at(1)) {
+        Ending::Ended(end) => Some(end.exit_code),
+        Ending::Open(_) => None,
+    }
+}
+
+#[test]
+fn an_injected_sidecar_neither_hides_nor_changes_the_end() {
+    let beside_proxy = |exits: &[_]| {
+        let mut pod = pod("Running", exits);
+        let proxy = serde_json::from_value(json!({"name": "proxy", "state": {"running": {}}}));
+        pod.status.as_mut().unwrap().container_statuses.as_mut().unwrap().push(proxy.unwrap());
+        pod
+    };
+    let (done, failed) = (("a", 0, "Completed"), ("b", 7, "Error"));
+    assert_eq!(exit_code(&job_of(&["a"], &[]), &beside_proxy(&[done])), Some(Some(0)));
+    assert_eq!(exit_code(&job_of(&["a", "proxy"], &[]), &beside_proxy(&[done])), None);
+    assert_eq!(exit_code(&job_of(&["a", "b"], &[]), &beside_proxy(&[done])), None);
+    assert_eq!(exit_code(&job_of(&["a", "b"], &[]), &beside_proxy(&[done, failed])), Some(Some(7)));
+    assert_eq!(exit_code(&job_of(&["a"], &[]), &deleted(beside_proxy(&[done]), -5)), None);
+    let proxy_failed = pod("Failed", &[("proxy", 1, "Error"), done]);
+    assert_eq!(exit_code(&job_of(&["a"], FAILED), &proxy_failed), Some(Some(0)));
+}
+
+#[test]
+fn a_sidecar_is_not_blamed_for_a_failure() {
+    let failed = job_of(&["main"], FAILED);
+    let with_init = |init: &[_], regular: &[_]| {
+        let mut both = pod("Failed", regular);
+        let init = pod("", init).status.unwrap().container_statuses;
+        both.status.as_mut().unwrap().init_container_statuses = init;
+        exit_code(&failed, &both).unwrap()
+    };
+    let (mesh, injected, main) = (("mesh", 143, ""), ("agent", 143, ""), ("main", 7, ""));
+    assert_eq!(with_init(&[mesh], &[injected, main]), Some(7));
+    assert_eq!(with_init(&[injected, mesh, ("setup", 7, "")], &[]), Some(7));
+    assert_eq!(with_init(&[injected, mesh], &[("main", 0, "")]), None);
+    assert_eq!(with_init(&[mesh], &[]), None);
+}
