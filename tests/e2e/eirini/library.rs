@@ -151,3 +151,15 @@ async fn a_panic_affects_only_its_own_job() {
     assert!(record(&job)["error"].as_str().unwrap().contains("on purpose"));
     scene.task("b").finish(0).await.marked("delivered").await;
 }
+
+#[tokio::test]
+async fn a_job_that_cannot_be_reported_gets_warnings() {
+    let scene = Scene::new().await;
+    let _operator = run(&scene, Courier::new(reporter()).hold_deletion(Duration::ZERO)).await;
+    let task = scene.task("a").start().await;
+    task.marked("pending").await;
+    task.patch(json!({"metadata": {"annotations": {RECORD: "{"}}})).await;
+    assert!(task.event("DeliveryBlocked").await.contains(RECORD));
+    task.delete().await;
+    assert!(task.event("DeliveryGivenUp").await.contains("without a report"));
+}

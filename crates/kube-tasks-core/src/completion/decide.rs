@@ -89,8 +89,12 @@ pub fn decide(rules: &Rules, facts: Facts<'_>) -> Step {
         next = Delivery { completion: next.completion, ttl: ttl.or(next.ttl), ..fresh };
     }
 
+    // The hold counts from here, so that an operator's downtime does not use it up.
+    if next.state == State::Pending && metadata.deletion_timestamp.is_some() {
+        next.deletion_seen_at.get_or_insert(now);
+    }
     if let (State::Pending, Some(completion)) = (next.state, &next.completion) {
-        match next_attempt(rules, &next, release_time(rules, job, completion)) {
+        match next_attempt(rules, &next, release_time(rules, &next, completion)) {
             None => next.state = State::GivenUp,
             Some(due) if due <= now => return Step::Send(begin_attempt(rules, next, now)),
             Some(due) => wake = Some(due),
@@ -153,10 +157,10 @@ fn begin_attempt(rules: &Rules, delivery: Delivery, now: Timestamp) -> Delivery 
     Delivery { attempted_at: Some(now), in_flight: true, not_before, ..delivery }
 }
 
-fn release_time(rules: &Rules, job: &Job, completion: &Completion) -> Option<Timestamp> {
+fn release_time(rules: &Rules, delivery: &Delivery, completion: &Completion) -> Option<Timestamp> {
     let is_unfinished = completion.reason == Completion::JOB_DELETED;
     let hold = if is_unfinished { rules.hold.min(HOLD_OF_UNFINISHED) } else { rules.hold };
-    Some(after(job.metadata.deletion_timestamp.as_ref()?.0, hold))
+    Some(after(delivery.deletion_seen_at?, hold))
 }
 
 /// When to delete the Job. An owner might make it again, so its Jobs are left to it.

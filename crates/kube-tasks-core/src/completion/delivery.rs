@@ -22,6 +22,8 @@ pub struct Delivery {
     pub not_before: Option<Timestamp>,
     /// Why the latest attempt failed.
     pub error: Option<String>,
+    /// When an operator first saw that the Job is being deleted.
+    pub deletion_seen_at: Option<Timestamp>,
     /// The Job's `ttlSecondsAfterFinished`, which is kept here until delivery.
     pub ttl: Option<i32>,
 }

@@ -7,7 +7,7 @@ use kube_tasks_core::planner::Notice;
 use kube_tasks_core::wording;
 
 use crate::metrics::Fact;
-use crate::{Environment, events};
+use crate::{Environment, Error, events};
 
 /// Says what the step from `before` to `after`, which is now stored, means.
 pub(super) async fn change(
@@ -31,6 +31,23 @@ pub(super) async fn change(
         }
         _ => return,
     };
+    tell(environment, job, notice).await;
+}
+
+/// Says why nothing can be done for the Job.
+pub(super) async fn blocked(environment: &Environment, job: &Job, error: &Error) {
+    let message = format!("cannot report {}: {error}", name(job));
+    tell(environment, job, Notice::new(true, "DeliveryBlocked", message)).await;
+}
+
+/// Says that a deleted Job has gone unreported.
+pub(super) async fn released(environment: &Environment, job: &Job) {
+    environment.metrics.record(Fact::CallbackGivenUp);
+    let message = format!("released the deleted Job {} without a report", name(job));
+    tell(environment, job, Notice::new(true, "DeliveryGivenUp", message)).await;
+}
+
+async fn tell(environment: &Environment, job: &Job, notice: Notice) {
     let (events, publisher) = events::channel(environment);
     events.publish(job.object_ref(&()), notice);
     drop(events);
@@ -58,5 +75,9 @@ fn subject(job: &Job, delivery: &Delivery) -> String {
         Some(completion) if completion.failed => format!("failure ({})", completion.reason),
         _ => "success".to_owned(),
     };
-    format!("the {result} of {}/{}", job.namespace().unwrap_or_default(), job.name_any())
+    format!("the {result} of {}", name(job))
+}
+
+fn name(job: &Job) -> String {
+    format!("{}/{}", job.namespace().unwrap_or_default(), job.name_any())
 }

@@ -1,7 +1,7 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Mutex, MutexGuard};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::Pod;
@@ -16,6 +16,8 @@ use crate::{ControllerError, Environment, Result, RetryPolicy, contain};
 
 /// After a restart, thousands of Jobs may be due at once.
 const API_REQUESTS_AT_ONCE: usize = 16;
+/// The API server keeps an event for an hour by default.
+const WARN_AGAIN: Duration = Duration::from_mins(30);
 
 /// Delivers the completions of Jobs to a [`Reporter`], at least once.
 ///
@@ -38,6 +40,8 @@ pub struct Courier {
     pub(super) mirror: Option<Mirror>,
     /// By Job UID, those not stored yet. So a failed write does not cause another attempt.
     answers: Mutex<HashMap<String, Answer>>,
+    /// By Job UID, when it was last said to be blocked.
+    warnings: Mutex<HashMap<String, Instant>>,
     requests: Semaphore,
 }
 
@@ -51,6 +55,7 @@ impl Courier {
             labels: Vec::new(),
             mirror: None,
             answers: Mutex::default(),
+            warnings: Mutex::default(),
             requests: Semaphore::new(API_REQUESTS_AT_ONCE),
         }
     }
@@ -74,8 +79,8 @@ impl Courier {
     }
 
     /// Limits how long an undelivered completion holds up the deletion of its Job, after which
-    /// there is one last attempt. The default is 10 minutes. A Job that had not ended is held for
-    /// 30 s at most, since its pods run on meanwhile.
+    /// there is one last attempt. The default is 10 minutes, from when the deletion is first seen.
+    /// A Job that had not ended is held for 30 s at most, since its pods run on meanwhile.
     pub fn hold_deletion(mut self, limit: Duration) -> Self {
         self.rules.hold = limit;
         self
@@ -106,8 +111,8 @@ impl Courier {
     ///
     /// Call it whenever the Job or one of its pods changes, on a courier that you keep between
     /// calls. Both may come from a stale cache. Pods of other Jobs are ignored, and none are needed
-    /// unless a container is followed. With nothing due, it makes no request. Otherwise it may
-    /// take as long as an attempt, so sync Jobs side by side.
+    /// unless a container is followed or a sidecar injected. With nothing due, it makes no request.
+    /// Otherwise it may take as long as an attempt, so sync Jobs side by side.
     ///
     /// ```no_run
     /// use k8s_openapi::api::batch::v1::Job;
@@ -152,6 +157,13 @@ impl Courier {
 
     pub(super) fn answers(&self) -> MutexGuard<'_, HashMap<String, Answer>> {
         lock(&self.answers)
+    }
+
+    /// Counts a `true` as the warning.
+    pub(super) fn is_warning_due(&self, uid: &str) -> bool {
+        let mut warnings = lock(&self.warnings);
+        warnings.retain(|_, at| at.elapsed() < WARN_AGAIN);
+        !warnings.contains_key(uid) && warnings.insert(uid.to_owned(), Instant::now()).is_none()
     }
 
     /// Makes one request to the API server. `None` if the object has changed or gone.

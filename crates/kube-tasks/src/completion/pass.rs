@@ -60,11 +60,16 @@ impl<'a> Pass<'a> {
         let (stored, container) = match self.read() {
             Ok(Some(read)) => read,
             Ok(None) => return self.let_go().await,
-            Err(error) if self.release_time().is_some() => {
-                tracing::warn!(%error, job = self.job.name_any(), "cannot report the deleted Job");
-                return self.let_go().await;
+            Err(error) => {
+                if self.courier.is_warning_due(&self.uid) {
+                    announce::blocked(self.environment, &self.job, &error).await;
+                }
+                return if self.release_time().is_some() {
+                    self.let_go().await
+                } else {
+                    Err(error)
+                };
             }
-            Err(error) => return Err(error),
         };
         let (now, stored) = (Timestamp::now(), stored.as_ref());
         let pods: Vec<&Pod> = self.pods.iter().map(AsRef::as_ref).collect();
@@ -116,7 +121,7 @@ impl<'a> Pass<'a> {
         if !self.patch(record::hold(&self.job, false)?).await? {
             return self.reload().await;
         }
-        tracing::warn!(job = self.job.name_any(), "released a deleted Job without reporting it");
+        announce::released(self.environment, &self.job).await;
         Ok(Break(None))
     }
 

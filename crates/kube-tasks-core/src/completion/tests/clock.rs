@@ -129,16 +129,27 @@ fn a_crash_costs_no_attempt_and_shortens_no_wait() {
 
 #[test]
 fn a_deletion_is_held_for_a_bounded_time_with_one_last_attempt() {
-    for (conditions, back_at, sent) in [
-        (&[("Complete", "")][..], 0, &[0, 1, 4, 13, 40, 121, 364, 600][..]),
-        (&[("Complete", "")], 5000, &[5000]),
-        (&[], 0, &[0, 1, 4, 13, 30]),
+    for (conditions, sent) in [
+        (&[("Complete", "")][..], &[0, 1, 4, 13, 40, 121, 364, 600][..]),
+        (&[], &[0, 1, 4, 13, 30]),
     ] {
         let mut world = World::new();
         world.job = job(json!({}), conditions);
         world.job.metadata.deletion_timestamp = Some(Time(at(0)));
-        world.run(back_at..9000, down);
+        world.run(0..9000, down);
         assert_eq!((&world.sent[..], world.state().0), (sent, State::GivenUp));
+    }
+}
+
+#[test]
+fn the_hold_counts_from_when_the_deletion_is_first_seen() {
+    for conditions in [&[("Complete", "")][..], &[]] {
+        let mut world = World::new();
+        world.job = job(json!({}), conditions);
+        world.job.metadata.deletion_timestamp = Some(Time(at(0)));
+        world.run(5000..5020, down);
+        world.run(5020..6000, up);
+        assert_eq!(world.state(), (State::Delivered, 5));
     }
 }
 
