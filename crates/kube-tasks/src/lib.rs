@@ -87,6 +87,7 @@ mod events;
 mod executor;
 mod health;
 mod lock;
+mod merge_patch;
 mod metrics;
 mod object;
 mod ready_action;

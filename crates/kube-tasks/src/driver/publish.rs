@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use kube::api::{Patch, PatchParams};
+use kube::api::{DynamicObject, Patch, PatchParams};
 use kube_tasks_core::planner::{Notice, Step};
 use kube_tasks_core::present;
 use kube_tasks_core::time::after;
@@ -14,6 +14,7 @@ use super::entry::Entry;
 use super::foreign::footprint;
 use super::now;
 use super::reading::stored_status;
+use crate::merge_patch::keep_unknown_fields;
 use crate::{Error, Phase, Progress, Reason, Recalled, Result, Status, Task, contain};
 
 /// Status and output are written at most this often, unless the phase changes.
@@ -77,8 +78,7 @@ impl<T: Task> Entry<T> {
             return false;
         }
 
-        let patch =
-            contain::sync(|| status_patch::<T::Status>(stored_status(&self.object), &progress));
+        let patch = contain::sync(|| status_patch::<T::Status>(&self.object, &progress));
         self.calls.outputs.save(&self.engine.client, &self.state.id, self.state.run()).await;
         let result = match patch.flatten() {
             Ok(None) => Ok(false),
@@ -143,11 +143,14 @@ impl<T: Task> Entry<T> {
     }
 }
 
-/// The merge patch that takes `status` to `progress`, if they differ.
-fn status_patch<S: Status>(mut status: S, progress: &Progress<'_>) -> Result<Option<Value>> {
+/// The merge patch that takes the task's status to `progress`, if they differ.
+fn status_patch<S: Status>(task: &DynamicObject, progress: &Progress<'_>) -> Result<Option<Value>> {
+    let mut status: S = stored_status(task);
     let old = serde_json::to_value(&status)?;
     status.update(progress);
-    Ok(merge_diff(&old, &serde_json::to_value(&status)?))
+    let mut patch = merge_diff(&old, &serde_json::to_value(&status)?);
+    patch.iter_mut().for_each(|patch| keep_unknown_fields(patch, &old, &task.data["status"]));
+    Ok(patch)
 }
 
 pub(super) fn merge_diff(old: &Value, new: &Value) -> Option<Value> {

@@ -5,6 +5,7 @@ use kube::{Api, ResourceExt};
 use serde_json::{Map, Value, json};
 
 use super::{Schedule, ScheduleStatus};
+use crate::merge_patch::keep_unknown_fields;
 use crate::{Result, contain};
 
 pub(super) fn read<S: Schedule>(schedule: &DynamicObject) -> ScheduleStatus {
@@ -32,7 +33,11 @@ pub(super) async fn write<S: Schedule>(
     };
     let fields = [&old, &new].into_iter().filter_map(Value::as_object).flat_map(Map::keys);
     let changes: Map<_, _> = (fields.filter(|&field| old[field] != new[field]))
-        .filter_map(|field| Some((its_name(field)?, new[field].clone())))
+        .filter_map(|field| {
+            let (name, mut value) = (its_name(field)?, new[field].clone());
+            keep_unknown_fields(&mut value, &old[field], &schedule.data["status"][&name]);
+            Some((name, value))
+        })
         .collect();
     if changes.is_empty() {
         return Ok(());
