@@ -18,8 +18,8 @@ pub(crate) fn parse<A: DeserializeOwned>(args: &Map<String, Value>) -> Result<A,
         (Ok(_), Some(name)) if size_of::<A>() == 0 => {
             Err(format!("args.{name}: the command takes no arguments"))
         }
-        _ if error.path().iter().next().is_none() => Err(format!("args: {}", error.inner())),
-        _ => Err(format!("args.{}: {}", error.path(), error.inner())),
+        _ if error.path.is_empty() => Err(format!("args: {error}")),
+        _ => Err(format!("args.{error}")),
     }
 }
 
@@ -59,6 +59,25 @@ mod tests {
             assert_eq!(read::<Args>(args).unwrap_err(), message);
         }
         assert_eq!(read(json!({"table": "t"})), Ok(Args { table: "t".into(), threads: None }));
+    }
+
+    #[test]
+    fn a_flattened_argument_is_named() {
+        #[derive(Debug, serde::Deserialize)]
+        struct Outer {
+            #[serde(rename = "keyspace")]
+            _keyspace: String,
+            #[serde(flatten)]
+            _args: Args,
+        }
+        for (args, start) in [
+            (json!({"keyspace": "k", "table": "t", "threads": 300}), "args.threads: invalid value"),
+            (json!({"keyspace": "k", "table": 7, "threads": 3}), "args.table: invalid type"),
+            (json!({"keyspace": "k", "threads": 3}), "args: missing field `table`"),
+        ] {
+            let message = read::<Outer>(args).unwrap_err();
+            assert!(message.starts_with(start), "{message}");
+        }
     }
 
     #[test]

@@ -1,15 +1,21 @@
 //! Reads objects of any kind: their owner, their version and their typed form.
 
+use std::time::Duration;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::{DynamicObject, ObjectMeta};
 use kube::{Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 
-use crate::{Error, Result};
+use crate::{Error, Result, malformed};
 
 /// What Kubernetes labels the pods of a Job with.
 pub(crate) const JOB_UID_LABEL: &str = "batch.kubernetes.io/controller-uid";
 pub(crate) const JOB_NAME_LABEL: &str = "batch.kubernetes.io/job-name";
+
+/// How long a watch may be behind what we have seen before the API server is asked who is right.
+/// Versions go backwards when etcd is restored.
+pub(crate) const LAG: Duration = Duration::from_secs(10);
 
 pub(crate) fn controller_of(metadata: &ObjectMeta) -> Option<&OwnerReference> {
     metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true))
@@ -38,7 +44,7 @@ pub(crate) fn parse<K>(object: &DynamicObject) -> Result<K>
 where
     K: Resource<DynamicType = ()> + DeserializeOwned,
 {
-    serde_path_to_error::deserialize(serde_json::to_value(object)?).map_err(|error| {
+    malformed::parse(&serde_json::to_value(object)?).map_err(|error| {
         Error::terminal(format!("{} {} is malformed: {error}", K::kind(&()), object.name_any()))
     })
 }
@@ -46,9 +52,9 @@ where
 /// Leaves out a status that cannot be read, so it is not for a caller that writes status back.
 pub(crate) fn parse_spec<K: DeserializeOwned>(object: &DynamicObject) -> Result<K, String> {
     let mut value = serde_json::to_value(object).map_err(|error| error.to_string())?;
-    serde_path_to_error::deserialize(&value).or_else(|error| {
+    K::deserialize(&value).or_else(|_| {
         value.as_object_mut().map(|fields| fields.remove("status"));
-        serde_json::from_value(value).map_err(|_| format!("{}: {}", error.path(), error.inner()))
+        malformed::parse(&value).map_err(|error| error.to_string())
     })
 }
 

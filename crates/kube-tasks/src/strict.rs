@@ -3,10 +3,12 @@
 use serde::de::{self, DeserializeOwned, Visitor};
 use serde_json::Value;
 
+use crate::malformed::{Malformed, explain};
+
 pub(crate) enum Mistake {
     /// The path of the first field that the type lacks.
     Unknown(String),
-    Malformed(serde_path_to_error::Error<serde_json::Error>),
+    Malformed(Malformed),
 }
 
 /// An unknown field comes first, since it is often why another is missing.
@@ -18,7 +20,10 @@ pub(crate) fn parse<T: DeserializeOwned>(written: &Value) -> Result<T, Mistake> 
     };
     let parsed =
         serde_path_to_error::deserialize(serde_ignored::Deserializer::new(written, &mut note));
-    unknown.map_or(parsed.map_err(Mistake::Malformed), |field| Err(Mistake::Unknown(field)))
+    match unknown {
+        Some(field) => Err(Mistake::Unknown(field)),
+        None => parsed.map_err(|failure| Mistake::Malformed(explain::<T>(written, &failure))),
+    }
 }
 
 /// The fields that a derived `Deserialize` asks for.

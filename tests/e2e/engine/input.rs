@@ -189,3 +189,20 @@ async fn an_order_that_repeats_or_invents_a_pod_touches_none() {
     }
     assert_eq!(scene.receiver.started_count(), 0);
 }
+
+#[tokio::test]
+async fn a_malformed_field_is_named_though_it_is_flattened() {
+    let scene = Scene::empty().await;
+    let _operator = scene.run(scene.receiver.polled());
+    scene.submit("t", json!({"priority": 2_147_483_648_u32})).await;
+    let message = scene.failed("t", "InvalidSpec").await;
+    assert!(message.contains("spec.priority: invalid value"), "{message}");
+}
+
+#[tokio::test]
+async fn a_task_with_the_longest_name_has_events() {
+    let (scene, name) = (Scene::new(1).await, "t".repeat(253));
+    let _operator = scene.run(scene.receiver.polled());
+    scene.submit(&name, json!({})).await;
+    scene.event(&name, "Succeeded").await;
+}

@@ -8,13 +8,9 @@ use kube::api::DynamicObject;
 use kube_tasks_core::ledger::TargetKey;
 use kube_tasks_core::spec::{Invalid, Rules};
 use kube_tasks_core::{limits, wording};
-use serde_json::{Map, Value};
 
 use crate::object::parse_spec;
-use crate::strict::{self, Mistake};
-use crate::{
-    Controller, Policy, Recalled, Status, Target, TargetRef, Task, TaskJob, annotations, contain,
-};
+use crate::{Controller, Policy, Recalled, Status, Target, TargetRef, Task, TaskJob, contain};
 
 /// A task's spec, as far as it can be checked without a handler or a target.
 pub(super) struct Reading<T> {
@@ -54,26 +50,8 @@ impl<T: Task> Reading<T> {
     }
 }
 
-/// The task's policy under its annotation's overrides.
 pub(super) fn policy<T: Task>(task: &T, object: &DynamicObject) -> Result<Policy, Invalid> {
-    let Some(text) = object.annotations().get(annotations::POLICY) else {
-        return Ok(task.policy());
-    };
-    let invalid = |problem| Invalid::new(format!("annotation {}", annotations::POLICY), problem);
-    let overrides: Map<String, Value> = serde_json::from_str(text)
-        .map_err(|error| invalid(format!("not a JSON object: {error}")))?;
-    let mut merged = serde_json::to_value(task.policy()).map_err(|e| invalid(e.to_string()))?;
-    json_patch::merge(&mut merged, &overrides.into());
-    strict::parse(&merged).map_err(|mistake| {
-        invalid(match mistake {
-            Mistake::Unknown(field) if field.contains('.') => format!("unknown field {field}"),
-            Mistake::Unknown(field) => {
-                let known = strict::field_names::<Policy>().join(", ");
-                format!("unknown field {field}; there are {known}")
-            }
-            Mistake::Malformed(error) => format!("{}: {}", error.path(), error.inner()),
-        })
-    })
+    crate::policy::in_force(task, object.annotations())
 }
 
 pub(super) fn locate<T: Task>(

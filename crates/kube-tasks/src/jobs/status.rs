@@ -6,7 +6,8 @@ use serde_json::{Map, Value, json};
 
 use super::engine::HOOK_TIMEOUT;
 use super::{JobContext, JobReport, OwnerStatus};
-use crate::{Error, Result, contain};
+use crate::merge_patch::keep_unknown_fields;
+use crate::{Error, Result, contain, malformed};
 
 /// Updates the status and labels of `stored`, which then is the owner as last written.
 pub(super) async fn publish<O: OwnerStatus<D>, D: Send + Sync + 'static>(
@@ -18,7 +19,7 @@ pub(super) async fn publish<O: OwnerStatus<D>, D: Send + Sync + 'static>(
     let raw = &stored.data["status"];
     let mut status: O::Status = match raw {
         Value::Null => Default::default(),
-        raw => serde_path_to_error::deserialize(raw)
+        raw => malformed::parse(raw)
             .map_err(|error| Error::terminal(error).context("status is malformed"))?,
     };
     let before = serde_json::to_value(&status)?;
@@ -73,11 +74,10 @@ fn difference(raw: &Value, before: &Value, after: &Value) -> Option<Value> {
             (!changes.is_empty()).then(|| changes.into())
         }
         Value::Null => (!raw.is_null() && !before.is_null()).then_some(Value::Null),
-        // A list is replaced whole, so its untouched entries keep the fields that the type lacks.
-        Value::Array(entries) => (after != before).then(|| {
-            let position = |entry| before.as_array()?.iter().position(|old| old == entry);
-            let original = |entry| position(entry).and_then(|index| raw.get(index));
-            entries.iter().map(|entry| original(entry).unwrap_or(entry).clone()).collect()
+        Value::Array(_) => (after != before).then(|| {
+            let mut list = after.clone();
+            keep_unknown_fields(&mut list, before, raw);
+            list
         }),
         _ => (after != before || raw.is_null()).then(|| after.clone()),
     }
