@@ -9,4 +9,4 @@ mod tests;
 
 pub use decide::{Child, Decision, Record, Snapshot, decide};
 pub use spec::{Overlap, ScheduleSpec};
-pub use status::ScheduleStatus;
+pub use status::{ScheduleResult, ScheduleStatus, show_unreadable};

@@ -13,7 +13,7 @@ use kube::Resource;
 use serde::de::DeserializeOwned;
 
 pub use controller::ScheduleController;
-pub use kube_tasks_core::schedule::{Overlap, ScheduleSpec, ScheduleStatus};
+pub use kube_tasks_core::schedule::{Overlap, ScheduleResult, ScheduleSpec, ScheduleStatus};
 
 use crate::Task;
 

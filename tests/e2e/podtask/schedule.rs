@@ -49,8 +49,7 @@ async fn tasks_run_follow_the_template_and_go_with_their_schedule() {
         table.contains("Suspended").then_some(table)
     };
     let table = eventually("the suspension", table).await.unwrap();
-    let start =
-        "NAME SCHEDULE TIMEZONE TARGET STATE LAST NEXT AGE s * * * * * * Asia/Tokyo db Suspended";
+    let start = "NAME SCHEDULE TIMEZONE TARGET STATE LAST NEXT RESULT AGE s * * * * * * Asia/Tokyo db Suspended";
     assert!(table.starts_with(start), "{table}");
     let one = || async {
         <[_; 1]>::try_from(scene.tasks.list(&Default::default()).await.unwrap().items).ok()

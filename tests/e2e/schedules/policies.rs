@@ -1,8 +1,9 @@
 //! Overlap, history, suspension and bad input.
 
+use k8s_openapi::api::events::v1::Event;
 use kube::api::Patch;
-use kube_tasks::Phase;
-use kube_tasks_testkit::{Verb, eventually};
+use kube_tasks::{Error, Phase};
+use kube_tasks_testkit::{Fault, Verb, eventually};
 use serde_json::json;
 
 use super::routine::{EVERY_SECOND, Planned};
@@ -83,4 +84,59 @@ async fn nothing_is_written_between_ticks() {
         eventually("a pass", || async { (passes() > seen).then_some(()) }).await.unwrap();
     }
     assert_eq!(writes(), before);
+}
+
+#[tokio::test]
+async fn each_tick_has_an_event_that_names_its_task() {
+    let planned = Planned::new(0, json!({"overlapPolicy": "Allow"})).await;
+    let _scheduler = planned.scheduler();
+    let second = Some(format!("created {}", planned.until_created(2).await[1]));
+    let events = planned.scene.namespace.api::<Event>();
+    let told = || async {
+        events.list(&Default::default()).await.unwrap().into_iter().find(|it| it.note == second)
+    };
+    eventually("the second task's event", told).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_template_that_every_task_would_fail_on_is_not_ready() {
+    let windows = |zone| json!({"windows": [{"start": "09:00", "end": "10:00", "timeZone": zone}]});
+    let planned = Planned::new(0, json!({"template": windows("Europe/Berln")})).await;
+    let _scheduler = planned.scheduler();
+    assert!(planned.until_reason("InvalidSpec").await.contains("windows[0].timeZone: "));
+    planned.edit(json!({"template": {"windows": null, "priority": 2_147_483_648_u32}})).await;
+    assert!(planned.until_reason("InvalidSpec").await.contains("spec.template.priority: "));
+    planned.edit(json!({"template": {"priority": null}, "failedHistoryLimit": 1_u64 << 32})).await;
+    assert!(planned.until_reason("InvalidSpec").await.contains("spec.failedHistoryLimit: "));
+    assert_eq!(planned.created(), [""; 0]);
+    planned.edit(json!({"template": windows("Europe/Berlin"), "failedHistoryLimit": null})).await;
+    planned.until_created(1).await;
+}
+
+#[tokio::test]
+async fn the_last_result_is_shown_though_no_history_is_kept() {
+    let (planned, task) = Planned::once(json!({"failedHistoryLimit": 0})).await;
+    planned.scene.add_set("db", 1, "a").await;
+    planned.scene.receiver.fail("db-0", Error::terminal("no"));
+    let _both = (planned.scheduler(), planned.engine(planned.scene.receiver.blocking()));
+    let status = json!(planned.until(|status| json!(status)["lastResult"].is_object()).await);
+    assert_eq!(
+        [&status["lastResult"]["task"], &status["lastResult"]["outcome"]],
+        [&*task, "Failed"]
+    );
+    planned.until_tasks(&[]).await;
+    planned.edit(json!({"suspend": true})).await;
+    planned.until_reason("Suspended").await;
+    assert_eq!(json!(planned.until(|_| true).await)["lastResult"], status["lastResult"]);
+}
+
+#[tokio::test]
+async fn a_schedule_whose_tasks_cannot_be_listed_says_so() {
+    let planned = Planned::new(0, json!({})).await;
+    let proxy = &planned.scene.proxy;
+    proxy.intercept(|it| if it.resource == "chores" { Fault::refuse(403) } else { Fault::pass() });
+    let _scheduler = planned.scheduler();
+    assert!(planned.until_reason("ReadFailed").await.starts_with("cannot list its tasks"));
+    proxy.pass_all();
+    planned.until_reason("Overlapping").await;
 }

@@ -25,6 +25,7 @@ use super::crd::{PodTask, PodTaskSpec};
 ))]
 #[kube(printcolumn(name = "Last", type_ = "date", json_path = ".status.lastScheduleTime"))]
 #[kube(printcolumn(name = "Next", type_ = "string", json_path = ".status.nextScheduleTime"))]
+#[kube(printcolumn(name = "Result", type_ = "string", json_path = ".status.lastResult.outcome"))]
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
 #[schemars(transform = constraints::add_to_schedule)]
 pub struct PodTaskScheduleSpec {

@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use super::calendar::{Calendar, MOST_COUNTED};
-use super::{Overlap, ScheduleSpec};
+use super::{Overlap, ScheduleResult, ScheduleSpec};
 use crate::planner::Notice;
 use crate::spec::Invalid;
 use crate::time::{after, between, parse_duration};
@@ -32,6 +33,7 @@ pub struct Record {
     pub last_tick: Option<Timestamp>,
     pub skipped: i64,
     pub last_skip: Option<String>,
+    pub last_result: Option<ScheduleResult>,
 }
 
 /// A task of the schedule.
@@ -43,10 +45,19 @@ pub struct Child {
     pub succeeded: Option<bool>,
 }
 
+impl Child {
+    fn result(&self) -> Option<ScheduleResult> {
+        let outcome = if self.succeeded? { "Succeeded" } else { "Failed" }.to_owned();
+        Some(ScheduleResult { task: self.name.clone(), schedule_time: Time(self.tick), outcome })
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Snapshot {
     /// Or why it cannot be read.
     pub spec: Result<ScheduleSpec, String>,
+    /// What every task from its template would fail for.
+    pub flaw: Option<Invalid>,
     pub record: Record,
     pub children: Vec<Child>,
 }
@@ -91,12 +102,15 @@ impl Timing {
 }
 
 pub fn decide(snapshot: Snapshot, now: Timestamp) -> Decision {
-    let Snapshot { spec, mut record, mut children } = snapshot;
+    let Snapshot { spec, flaw, mut record, mut children } = snapshot;
     children.sort_by_key(|child| child.tick);
     if let Some(newest) = children.last() {
         record.through = record.through.max(newest.tick);
         record.last_tick = record.last_tick.max(Some(newest.tick));
     }
+    let results =
+        record.last_result.take().into_iter().chain(children.iter().filter_map(Child::result));
+    record.last_result = results.max_by_key(|result| result.schedule_time.0);
     let active = children.iter().filter(|child| child.succeeded.is_none());
     let mut decision = Decision {
         record,
@@ -105,7 +119,10 @@ pub fn decide(snapshot: Snapshot, now: Timestamp) -> Decision {
         ..Decision::default()
     };
     let suspended = spec.as_ref().is_ok_and(|spec| spec.suspend == Some(true));
-    match spec.and_then(|spec| Timing::new(&spec, now).map_err(|invalid| invalid.to_string())) {
+    let timing =
+        spec.and_then(|spec| Timing::new(&spec, now).map_err(|invalid| invalid.to_string()));
+    let flaw = flaw.map(|flaw| format!("the template is invalid: {flaw}"));
+    match timing.and_then(|timing| flaw.map_or(Ok(timing), Err)) {
         Err(problem) => {
             (decision.reason, decision.message) =
                 ("InvalidSpec", wording::fit(&problem, MESSAGE_BYTES));

@@ -23,6 +23,8 @@ pub struct ScheduleStatus {
     /// Up to 20 of its tasks that have not ended, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub active: Vec<String>,
+    /// How the latest task that has ended went. It outlives that task.
+    pub last_result: Option<ScheduleResult>,
     /// How many ticks have got no task, apart from those of a suspension.
     pub skipped_ticks: Option<i64>,
     /// Which ticks were last skipped, and why.
@@ -34,6 +36,29 @@ pub struct ScheduleStatus {
     pub observed_generation: Option<i64>,
 }
 
+/// How the task of one tick ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ScheduleResult {
+    /// The task's name.
+    pub task: String,
+    /// Its tick.
+    pub schedule_time: Time,
+    /// Succeeded or Failed. A task that was cancelled counts as failed.
+    pub outcome: String,
+}
+
+/// Says that nothing could be decided, and leaves the rest of `status` as it is.
+pub fn show_unreadable(status: &mut ScheduleStatus, trouble: &str, now: Timestamp) {
+    let draft = Draft::new(READY, false, "ReadFailed").message(trouble);
+    conditions::set(
+        &mut status.conditions,
+        draft.observed_generation(status.observed_generation),
+        now,
+    );
+}
+
 impl Decision {
     /// Brings `status` up to date. `trouble` is why the decision could not be carried out.
     pub fn show(&self, status: &mut ScheduleStatus, trouble: Option<&str>, now: Timestamp) {
@@ -41,6 +66,7 @@ impl Decision {
         status.next_schedule_time = self.next_tick.map(Time);
         status.active = self.active.iter().take(LISTED_TASKS).cloned().collect();
         status.skipped_ticks = Some(self.record.skipped).filter(|&ticks| ticks > 0);
+        status.last_result.clone_from(&self.record.last_result);
         status.last_skip.clone_from(&self.record.last_skip);
         let draft = match trouble {
             Some(trouble) => Draft::new(READY, false, "WriteFailed").message(trouble),

@@ -21,7 +21,8 @@ fn at(time: &str) -> Timestamp {
 impl World {
     fn new(start: &str, spec: Value) -> Self {
         let record = Record { through: at(start), ..Record::default() };
-        let stored = Snapshot { spec: Err(String::new()), record, children: Vec::new() };
+        let stored =
+            Snapshot { spec: Err(String::new()), flaw: None, record, children: Vec::new() };
         let (created, cancelled, notices) = Default::default();
         let mut world = Self { stored, now: at(start), created, cancelled, notices };
         world.edit(spec);
@@ -206,4 +207,25 @@ fn bad_input_names_its_field_once() {
         assert!(decision.message.starts_with(&format!("{field}: ")), "{decision:?}");
         assert_eq!((world.notices, world.created.len()), (vec![decision.message], 0));
     }
+}
+
+#[test]
+fn a_flawed_template_gets_no_task_and_mending_it_makes_up_for_nothing() {
+    let mut world = World::new("01-01T00:00", json!({"schedule": "@daily"}));
+    world.stored.flaw = Some(crate::spec::Invalid::new("retryDelay", "no"));
+    assert_eq!(world.jump_to("01-03T01:00").reason, "InvalidSpec");
+    world.stored.flaw = None;
+    assert_eq!((world.settle().reason, world.created.len()), ("Scheduled", 0));
+}
+
+#[test]
+fn the_last_result_is_of_the_latest_tick_whose_task_has_ended() {
+    let spec = json!({"schedule": "@daily", "failedHistoryLimit": 0});
+    let mut world = World::new("01-01T00:00", spec);
+    for (day, succeeded) in [("01-02T00:00", true), ("01-03T00:00", false)] {
+        world.jump_to(day);
+        world.end_tasks(succeeded);
+    }
+    let last = world.jump_to("01-04T00:00").record.last_result.unwrap();
+    assert_eq!((&*last.task, &*last.outcome), ("01-03T00:00", "Failed"));
 }

@@ -5,14 +5,15 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::{ApiResource, DynamicObject, Patch};
 use kube::{Api, Client, Resource, ResourceExt};
 use kube_tasks_core::planner::Notice;
-use kube_tasks_core::schedule::{Decision, Record, Snapshot, decide};
+use kube_tasks_core::schedule::{Decision, Record, Snapshot, decide, show_unreadable};
+use kube_tasks_core::spec::{Invalid, Rules};
 use serde_json::json;
 
 use super::children::Children;
 use super::{Schedule, status};
 use crate::events::Events;
 use crate::object::{controller_of, parse};
-use crate::{AnnotationStore, Error, Result, Target, Task, contain};
+use crate::{AnnotationStore, Error, Result, Target, Task, contain, policy};
 
 static RECORD: AnnotationStore<Record> = AnnotationStore::new("kube-tasks.io/ticks");
 
@@ -35,8 +36,13 @@ impl Pass<'_> {
         // No cache, and in this order: if a task is missing from the list, its finalizer was
         // released, so the record that is read next covers its tick.
         let tasks = self.api(&ApiResource::erase::<S::Task>(&()));
-        let children = Children::list::<S>(tasks, self.name).await?;
         let api = self.api(&ApiResource::erase::<S>(&()));
+        let children = match Children::list::<S>(tasks, self.name).await {
+            Ok(children) => children,
+            Err(error) => {
+                return self.give_up::<S>(&api, error.context("cannot list its tasks")).await;
+            }
+        };
         let live = contain::api(api.get_opt(self.name)).await?;
         let Some(mut stored) = live.filter(|it| it.metadata.deletion_timestamp.is_none()) else {
             return children.release().await;
@@ -60,12 +66,14 @@ impl Pass<'_> {
                 last_tick,
                 skipped: shown.skipped_ticks.unwrap_or(0),
                 last_skip: shown.last_skip.clone(),
+                last_result: shown.last_result.clone(),
             }
         };
         let record = RECORD.read(&stored.metadata).map_err(Error::from);
         let record = record.map(|record| record.filter(|record| record.schedule == uid));
         let snapshot = Snapshot {
             spec: spec.map_err(|error| error.to_string()),
+            flaw: schedule.as_ref().ok().and_then(flaw),
             record: record.clone().ok().flatten().unwrap_or_else(recalled),
             children: children.of::<S>(&uid),
         };
@@ -101,6 +109,20 @@ impl Pass<'_> {
             self.adopt(&api, schedule).await?;
         }
         Ok(())
+    }
+
+    /// Fails the pass, and shows why unless it is the first failure.
+    async fn give_up<S: Schedule>(&self, api: &Api<DynamicObject>, error: Error) -> Result<()> {
+        if self.is_retry
+            && let Some(stored) = contain::api(api.get_opt(self.name)).await?
+        {
+            let mut shown = status::read::<S>(&stored);
+            shown.observed_generation = shown.observed_generation.or(stored.metadata.generation);
+            show_unreadable(&mut shown, &error.to_string(), Timestamp::now());
+            self.tell::<S>(&stored, Notice::new(true, "ReadFailed", error.to_string()));
+            status::write::<S>(api, &stored, &shown).await?;
+        }
+        Err(error)
     }
 
     /// What may be done once the record is stored. A task that cannot be released or deleted holds
@@ -147,6 +169,19 @@ impl Pass<'_> {
     fn tell<S: Schedule>(&self, schedule: &DynamicObject, notice: Notice) {
         self.events.publish(schedule.object_ref(&ApiResource::erase::<S>(&())), notice);
     }
+}
+
+/// What is wrong with the template, as far as that shows without the tasks' controller. A panic is
+/// left for the create to report.
+fn flaw<S: Schedule>(schedule: &S) -> Option<Invalid> {
+    let check = || {
+        let task = schedule.task();
+        if task.jobs().is_empty() {
+            return Err(Invalid::new("jobs", "the list is empty"));
+        }
+        Rules::new(&policy::in_force(&task, task.annotations())?)
+    };
+    contain::sync(check).ok()?.err()
 }
 
 #[test]
