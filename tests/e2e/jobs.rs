@@ -5,6 +5,7 @@ mod batch;
 mod crashes;
 mod limits;
 mod ownership;
+mod restore;
 mod results;
 mod scene;
 mod standalone;

@@ -2,17 +2,18 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::StreamExt;
 use kube::runtime::Controller;
 use kube::runtime::controller::Action;
-use kube_tasks::Environment;
 use kube_tasks::jobs::{JobPolicy, JobState, JobSync};
-use kube_tasks_testkit::{Verb, eventually};
+use kube_tasks::{Environment, RetryPolicy};
+use kube_tasks_testkit::{Fault, Verb, eventually};
 use serde_json::json;
 
 use super::batch::{Batch, Hooks};
-use super::scene::Scene;
+use super::scene::{Scene, pods_of};
 
 type Sync = JobSync<Batch, Hooks>;
 
@@ -82,4 +83,24 @@ async fn a_sync_of_500_unchanged_jobs_makes_no_request() {
     assert_eq!(requests(), before);
     assert_eq!(report.jobs.iter().filter(|job| job.state == JobState::Running).count(), 500);
     assert_eq!(scene.job_writes(), 500);
+}
+
+#[tokio::test]
+async fn a_retry_that_falls_due_during_a_slow_write_asks_for_a_sync_at_once() {
+    let delay = Duration::from_secs(3);
+    let policy = JobPolicy::new().retry(RetryPolicy::exponential(1, delay));
+    let scene = Scene::new(policy, json!([{"name": "a", "repeatable": true}])).await;
+    sync_for(&scene).sync(&scene.owners.get("b").await.unwrap()).await;
+    scene.patch_job("a", json!({"metadata": {"finalizers": null}})).await;
+    scene.jobs.delete("a", &kube::api::DeleteParams::background()).await.unwrap();
+    let gone = || async { pods_of(&scene.namespace, "a").await.is_empty().then_some(()) };
+    eventually("the end of its pod", gone).await.unwrap();
+
+    scene.proxy.intercept(move |request| match request.body.to_string().contains("Reported") {
+        true => Fault::pass().after(async move { tokio::time::sleep(delay).await }),
+        false => Fault::pass(),
+    });
+    let report = sync_for(&scene).sync(&scene.owners.get("b").await.unwrap()).await;
+    let is_retried = scene.created().len() == 2;
+    assert!(is_retried || report.requeue_after == Some(Duration::ZERO), "{report:?}");
 }

@@ -10,7 +10,7 @@ use super::Agent;
 use super::patch::Edit;
 use super::replica::{Replica, Step, checked, failure};
 use crate::backoff::backoff;
-use crate::object::{is_newer, parse};
+use crate::object::{LAG, is_newer, is_older, parse};
 use crate::{ControllerError, Environment, Result, contain, workers};
 
 /// Failures that are tried again at once: the first writers race to make each map.
@@ -57,11 +57,12 @@ impl<A: Agent> AgentController<A> {
             if object.metadata.deletion_timestamp.is_some() {
                 return;
             }
-            // A deletion that a finalizer holds up raises the generation too.
+            // A deletion that a finalizer holds up raises the generation too. A restore of etcd
+            // lowers it.
             let (generation, updates) = (object.metadata.generation, latest.clone());
             tokio::select! {
                 biased;
-                next = latest.wait_for(|it| it.metadata.generation > generation) => if next.is_err() { return },
+                next = latest.wait_for(|it| it.metadata.generation != generation) => if next.is_err() { return },
                 () = self.serve(&api, object, updates) => {}
             }
         }
@@ -91,9 +92,9 @@ impl<A: Agent> AgentController<A> {
                     Ok(latest.borrow().clone())
                 }
                 Step::Rest => {
-                    let newer = latest.wait_for(|it| is_newer(&it.metadata, &object.metadata));
-                    let Ok(newer) = newer.await.map(|newer| newer.clone()) else { break };
-                    Ok(newer)
+                    let Some(next) = next_state(api, &object, &mut latest).await else { break };
+                    (object, failures) = (next, 0);
+                    continue;
                 }
             };
             // A write that changed nothing, as when the schema prunes it, is no progress.
@@ -114,6 +115,29 @@ impl<A: Agent> AgentController<A> {
             }
         }
         pending().await
+    }
+}
+
+/// Waits for news of `known`, unless it is gone. A watch that stays behind it may be right, as after
+/// a restore of etcd, and a live read decides.
+async fn next_state(
+    api: &Api<DynamicObject>,
+    known: &DynamicObject,
+    latest: &mut watch::Receiver<DynamicObject>,
+) -> Option<DynamicObject> {
+    loop {
+        let seen = latest.borrow_and_update().clone();
+        if is_newer(&seen.metadata, &known.metadata) {
+            return Some(seen);
+        }
+        tokio::select! {
+            changed = latest.changed() => changed.ok()?,
+            () = tokio::time::sleep(LAG), if is_older(&seen.metadata, &known.metadata) => {
+                if let Ok(live) = contain::api(api.get(&known.name_any())).await {
+                    return Some(live);
+                }
+            }
+        }
     }
 }
 

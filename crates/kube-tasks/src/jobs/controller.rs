@@ -3,17 +3,18 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kube::Resource;
 use kube::api::{ApiResource, DynamicObject};
+use kube::{Api, Resource, ResourceExt};
 use kube_tasks_core::planner::Notice;
 use tokio::sync::watch;
+use tokio::time::Instant;
 
 use super::engine::Engine;
 use super::memory::Memory;
 use super::{OwnerStatus, pass, status};
 use crate::backoff::backoff;
-use crate::object::{is_older, parse};
-use crate::{ControllerError, Environment, workers};
+use crate::object::{LAG, is_older, parse};
+use crate::{ControllerError, Environment, contain, workers};
 
 /// Lets a burst of changes share one sync.
 const DEBOUNCE: Duration = Duration::from_millis(20);
@@ -77,18 +78,34 @@ impl<O: OwnerStatus<D>, D: Send + Sync + 'static> JobController<O, D> {
     async fn work(engine: Arc<Engine<D>>, mut latest: watch::Receiver<DynamicObject>) {
         let mut stored = latest.borrow_and_update().clone();
         let mut memory = Memory::new(&engine, &stored.metadata);
-        let mut failures = 0;
+        let (client, kind) = (engine.environment.client().clone(), ApiResource::erase::<O>(&()));
+        let api = Api::<DynamicObject>::namespaced_with(
+            client,
+            &stored.namespace().unwrap_or_default(),
+            &kind,
+        );
+        let (mut failures, mut confirmed) = (0, Instant::now());
         loop {
+            let version = stored.resource_version();
             let requeue = Self::visit(&engine, &mut stored, &mut memory, &mut failures).await;
+            if stored.resource_version() != version {
+                confirmed = Instant::now();
+            }
+            let is_ahead = is_older(&latest.borrow().metadata, &stored.metadata);
             tokio::select! {
                 changed = latest.changed() => if changed.is_err() { return },
                 () = memory.wake.notified() => {}
                 () = tokio::time::sleep(requeue.unwrap_or_default()), if requeue.is_some() => {}
+                () = tokio::time::sleep_until(confirmed + LAG), if is_ahead => {}
             }
             tokio::time::sleep(DEBOUNCE).await;
-            let seen = latest.borrow_and_update();
+            let seen = latest.borrow_and_update().clone();
             if !is_older(&seen.metadata, &stored.metadata) {
-                stored = seen.clone();
+                stored = seen;
+            } else if confirmed.elapsed() >= LAG {
+                let live = contain::api(api.get(&stored.name_any())).await;
+                stored = live.ok().filter(|live| live.uid() == stored.uid()).unwrap_or(stored);
+                confirmed = Instant::now();
             }
         }
     }

@@ -28,14 +28,18 @@ pub(super) async fn run(environment: Environment, owners: ApiResource) {
 async fn patrol(environment: &Environment, api: Api<PartialObjectMeta<Job>>, owners: &ApiResource) {
     let mut events = environment.watch(api, Config::default().labels(OWNER_LABEL)).boxed();
     let mut suspects = HashMap::<_, (ObjectMeta, Instant)>::new();
+    // Those of before a new list, which must not start their wait again.
+    let mut earlier = HashMap::new();
     let mut ticks = tokio::time::interval(PERIOD);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         tokio::select! {
             Some(event) = events.next() => match event {
-                Ok(Event::Init) => suspects.clear(),
+                Ok(Event::Init) => earlier.extend(suspects.drain()),
+                Ok(Event::InitDone) => earlier.clear(),
                 Ok(Event::Apply(job) | Event::InitApply(job)) if is_suspect(&job.metadata, owners) => {
-                    let since = suspects.get(&job.metadata.uid).map_or_else(Instant::now, |&(_, at)| at);
+                    let known = suspects.get(&job.metadata.uid).or(earlier.get(&job.metadata.uid));
+                    let since = known.map_or_else(Instant::now, |&(_, at)| at);
                     suspects.insert(job.metadata.uid.clone(), (job.metadata, since));
                 }
                 Ok(Event::Apply(job) | Event::Delete(job)) => drop(suspects.remove(&job.metadata.uid)),

@@ -20,7 +20,7 @@ use super::manifest::OWNER_LABEL;
 use crate::Result;
 use crate::driver::cache::Subscription;
 use crate::lock::lock;
-use crate::object::is_older;
+use crate::object::{LAG, is_older};
 
 /// Longer than a watch can lag before it is started anew.
 const FRESH_FOR: Duration = Duration::from_secs(900);
@@ -34,7 +34,10 @@ pub(super) struct Memory {
     pub reads: Reads,
     /// The owner's metadata before and after an unbroken series of our writes.
     written: (ObjectMeta, ObjectMeta),
+    written_at: Timestamp,
     fresh: BTreeMap<String, Fresh>,
+    /// The names for which `fresh` last overruled the cache, and when each was read.
+    doubts: Vec<(String, Timestamp)>,
     pub troubles: BTreeMap<String, Trouble>,
     /// Desired names that were looked up live, for a Job to adopt.
     pub sought: BTreeSet<String>,
@@ -79,7 +82,9 @@ impl Memory {
             wake,
             reads: Reads::new(),
             written: Default::default(),
+            written_at: Timestamp::UNIX_EPOCH,
             fresh: BTreeMap::new(),
+            doubts: Vec::new(),
             troubles: BTreeMap::new(),
             sought: BTreeSet::new(),
             reported: BTreeSet::new(),
@@ -107,17 +112,22 @@ impl Memory {
         self.reads = lock(&context.reads).clone();
     }
 
-    /// `seen` with our later writes, if nothing else lies between.
+    /// `seen` with our later writes, if they are recent and nothing else lies between.
     pub fn owner<'a>(&'a self, seen: &'a ObjectMeta) -> &'a ObjectMeta {
         let (before, after) = &self.written;
-        if !is_older(seen, before) && is_older(seen, after) { after } else { seen }
+        let is_recent = time::between(self.written_at, Timestamp::now()) < LAG;
+        if is_recent && !is_older(seen, before) && is_older(seen, after) { after } else { seen }
     }
 
     pub fn note_write(&mut self, before: &ObjectMeta, after: &ObjectMeta) {
         if self.written.1.resource_version != before.resource_version {
             self.written.0.resource_version = before.resource_version.clone();
         }
-        self.written.1 = after.clone();
+        (self.written.1, self.written_at) = (after.clone(), Timestamp::now());
+    }
+
+    pub fn forget_writes(&mut self) {
+        self.written = Default::default();
     }
 
     pub async fn pods(&self) -> Result<Vec<Arc<Pod>>> {
@@ -130,17 +140,24 @@ impl Memory {
         let cached = loaded(|| self.jobs.list()).await?;
         let now = Timestamp::now();
         self.fresh.retain(|_, fresh| time::between(fresh.at, now) < FRESH_FOR);
+        self.doubts.clear();
         let latest = |job: Arc<Job>| {
             let name = job.name_any();
-            match self.fresh.get(&name) {
-                Some(fresh) if fresh.gone && fresh.job.uid() == job.uid() => None,
-                Some(fresh) if is_older(&job.metadata, &fresh.job.metadata) => {
-                    (!fresh.gone).then(|| (name, fresh.job.clone()))
-                }
-                _ => Some((name, job)),
-            }
+            let overrules = |fresh: &&Fresh| {
+                (fresh.gone && fresh.job.uid() == job.uid())
+                    || is_older(&job.metadata, &fresh.job.metadata)
+            };
+            let Some(fresh) = self.fresh.get(&name).filter(overrules) else {
+                return Some((name, job));
+            };
+            self.doubts.push((name.clone(), fresh.at));
+            (!fresh.gone).then(|| (name, fresh.job.clone()))
         };
         Ok(cached.into_iter().filter_map(latest).collect())
+    }
+
+    pub fn take_doubts(&mut self) -> Vec<(String, Timestamp)> {
+        std::mem::take(&mut self.doubts)
     }
 
     pub fn note(&mut self, job: Arc<Job>, gone: bool) {
@@ -149,7 +166,7 @@ impl Memory {
 
     pub fn note_absent(&mut self, name: &str) {
         if let Some(fresh) = self.fresh.get_mut(name) {
-            fresh.gone = true;
+            (fresh.gone, fresh.at) = (true, Timestamp::now());
         }
     }
 }

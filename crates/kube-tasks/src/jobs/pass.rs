@@ -18,6 +18,7 @@ use super::steps::{Effect, Subject, is_ours};
 use super::survey::Survey;
 use super::{JobContext, JobOwner, JobReport};
 use crate::backoff::backoff;
+use crate::object::LAG;
 use crate::{AnnotationStore, Error, Result, StoreError, contain};
 
 const RECORD_KEY: &str = "kube-tasks.io/jobs";
@@ -76,6 +77,7 @@ pub(super) async fn sync<O: JobOwner<D>, D: Send + Sync + 'static>(
         context.sync_after(backoff(memory.failures));
     }
     if stale {
+        memory.forget_writes();
         context.sync_after(AFTER_CONFLICT);
     }
     if report.jobs.iter().any(|job| !job.state.is_final()) {
@@ -133,6 +135,7 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
         let is_due = |memory: &Memory, name: &String| {
             memory.troubles.get(name).is_none_or(|trouble| trouble.retry_at <= started)
         };
+        self.settle_doubts().await;
         self.seek_predecessors().await;
         for _ in 0..ROUNDS {
             // A Job that the cache lacks is not taken for gone before the API server says so.
@@ -140,7 +143,7 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
             let looks = unsure.filter(|name| is_due(self.memory, name)).map(|name| (name, None));
             self.take(looks.collect()).await;
 
-            let Plan { record, mut steps, .. } = self.plan().await;
+            let Plan { record, mut steps, wake, .. } = self.plan().await;
             let unsure = &self.survey.snapshot.unsure;
             self.memory.troubles.retain(|name, trouble| {
                 trouble.retry_at > started || steps.contains_key(name) || unsure.contains(name)
@@ -151,6 +154,8 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
                 return Ok(false);
             }
             if steps.is_empty() {
+                // It may have passed by the next plan, which would then ask for no sync.
+                wake.into_iter().for_each(|at| self.context.sync_at(at));
                 self.memory.troubles.values().for_each(|t| self.context.sync_at(t.retry_at));
                 return Ok(true);
             }
@@ -158,6 +163,16 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
         }
         self.context.sync_after(AFTER_CONFLICT);
         Ok(true)
+    }
+
+    /// Reads the Jobs about which the cache and our memory have disagreed for too long.
+    async fn settle_doubts(&mut self) {
+        let (now, doubts) = (Timestamp::now(), self.memory.take_doubts());
+        if !doubts.is_empty() {
+            self.context.sync_after(LAG);
+        }
+        let lasting = doubts.into_iter().filter(|(_, since)| time::between(*since, now) >= LAG);
+        self.take(lasting.map(|(name, _)| (name, None)).collect()).await;
     }
 
     /// Looks once for a Job that other hands have made under each new name. It must be adopted
