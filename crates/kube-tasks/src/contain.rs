@@ -27,7 +27,8 @@ pub(crate) async fn within<T>(
     timeout: Duration,
     future: impl Future<Output = Result<T>>,
 ) -> Result<T> {
-    let silence = |_| Error::timeout(format!("no answer within {}", wording::duration(timeout)));
+    let silence =
+        |_| Error::unknown(format!("no answer within {}", wording::duration(timeout))).timed_out();
     tokio::time::timeout(timeout, unbounded(future)).await.map_err(silence)?
 }
 

@@ -19,8 +19,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// `PodHttp` never sent is transient, and so is the `io::Error` of a refused connection. All else
 /// is unknown. It never yields `retryable`, because it cannot see what the handler did before.
 ///
-/// After a timeout, of `PodHttp`, of I/O or of tokio, the work is likely to be running still, so
-/// even a repeatable command is retried only once `timeouts.grace` has passed.
+/// A timeout of `PodHttp`, of I/O or of tokio is also marked as [`timed_out`](Self::timed_out).
 ///
 /// That conversion keeps it from being a `std::error::Error` itself. `?` still turns it into a
 /// `Box<dyn Error>`; for anyhow, use `.map_err(anyhow::Error::msg)`.
@@ -38,7 +37,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Clone, Debug)]
 pub struct Error {
     pub(crate) kind: Kind,
-    /// The caller gave up waiting, so work of an unknown outcome is likely to be running.
+    /// The caller gave up waiting, so the work is likely to be running.
     pub(crate) timed_out: bool,
     message: String,
 }
@@ -54,10 +53,6 @@ pub(crate) enum Kind {
 impl Error {
     fn new(kind: Kind, message: impl Display) -> Self {
         Self { kind, timed_out: false, message: message.to_string() }
-    }
-
-    pub(crate) fn timeout(message: impl Display) -> Self {
-        Self { timed_out: true, ..Self::unknown(message) }
     }
 
     /// The work failed, and trying again cannot help.
@@ -78,6 +73,19 @@ impl Error {
     /// The work may have happened, or may still be running.
     pub fn unknown(message: impl Display) -> Self {
         Self::new(Kind::Unknown, message)
+    }
+
+    /// Says that the handler gave up waiting, and that its work is likely to be running still. The
+    /// pod then keeps its slot for `timeouts.grace`. After that a terminal error fails it, and any
+    /// other counts as [`unknown`](Self::unknown).
+    ///
+    /// ```
+    /// let error = kube_tasks::Error::terminal("no answer within a minute").timed_out();
+    /// ```
+    #[must_use]
+    pub fn timed_out(self) -> Self {
+        let kind = if self.kind == Kind::Terminal { Kind::Terminal } else { Kind::Unknown };
+        Self { kind, timed_out: true, ..self }
     }
 
     /// Puts what was being done in front of the text.
@@ -108,7 +116,7 @@ impl Error {
             300..500 => Self::terminal(message),
             // A gateway gave up, which says nothing about the server behind it.
             502 => Self::unknown(message),
-            504 => Self::timeout(message),
+            504 => Self::unknown(message).timed_out(),
             _ => Self::transient(message),
         }
     }
@@ -128,7 +136,9 @@ impl Error {
             Some(status) => Self::of_status(status.as_u16(), error),
             None if error.kind() == crate::http::ErrorKind::Invalid => Self::terminal(error),
             None if !error.may_have_arrived() => Self::transient(error),
-            None if error.kind() == crate::http::ErrorKind::Timeout => Self::timeout(error),
+            None if error.kind() == crate::http::ErrorKind::Timeout => {
+                Self::unknown(error).timed_out()
+            }
             None => Self::unknown(error),
         }
     }
@@ -149,8 +159,10 @@ impl<E: StdError + 'static> From<E> for Error {
         }
         match error.downcast_ref().map(io::Error::kind) {
             Some(io::ErrorKind::ConnectionRefused) => return Self::transient(error),
-            Some(io::ErrorKind::TimedOut) => return Self::timeout(error),
-            _ if error.is::<tokio::time::error::Elapsed>() => return Self::timeout(error),
+            Some(io::ErrorKind::TimedOut) => return Self::unknown(error).timed_out(),
+            _ if error.is::<tokio::time::error::Elapsed>() => {
+                return Self::unknown(error).timed_out();
+            }
             _ => {}
         }
         match (error.downcast_ref(), error.downcast_ref()) {

@@ -118,8 +118,13 @@ impl PodExecutor for Call {
         };
         let job = match reply {
             // The node goes on with a call that timed out, so a retry would queue a second run.
+            Err(error)
+                if error.kind() == ErrorKind::Timeout || began.elapsed() >= NODE_PATIENCE =>
+            {
+                let class = if self.submits { Error::unknown } else { Error::terminal };
+                return Err(class(error).timed_out());
+            }
             Err(error) if !self.submits => return Err(Error::terminal(error)),
-            Err(error) if began.elapsed() >= NODE_PATIENCE => return Err(Error::unknown(error)),
             reply => reply?.text()?,
         };
         Ok(match job.trim() {

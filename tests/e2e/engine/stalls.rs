@@ -6,11 +6,13 @@ use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{Pod, ResourceQuota};
 use kube::ResourceExt;
 use kube::api::Patch;
-use kube_tasks::{Command, Context, Controller, Gate, Result, Work, annotations, async_trait};
+use kube_tasks::{
+    Command, Context, Controller, Error, Gate, Result, Work, annotations, async_trait,
+};
 use kube_tasks_testkit::{Cluster, Fault, Request, eventually};
 use serde_json::json;
 
-use crate::harness::{Chore, Receiver, Scene};
+use crate::harness::{Chore, Receiver, Scene, waits_for};
 
 /// Longer than any check is trusted for.
 const SLOW: Duration = Duration::from_secs(6);
@@ -75,7 +77,7 @@ async fn a_gates_answer_grows_old_while_another_write_hangs() {
         Fault::pass().before(async move {
             gate.release("gate");
             tokio::time::sleep(SLOW).await;
-            (0..100).for_each(|_| gate.fail("gate", kube_tasks::Error::terminal("lagging")));
+            (0..100).for_each(|_| gate.fail("gate", Error::terminal("lagging")));
         })
     });
     // Any edit has status written, for its generation.
@@ -144,4 +146,21 @@ async fn an_operator_that_outlives_a_restore_of_etcd_stops_the_task() {
     cluster.restore_etcd().await.unwrap();
     scene.until_waiting("t", "LedgerRolledBack").await;
     assert_eq!(scene.receiver.started(), ["db-0", "db-1", "db-2"]);
+}
+
+#[tokio::test]
+async fn work_that_its_handler_gave_up_on_keeps_its_slot_for_the_grace() {
+    for (error, reason, in_the_end) in [
+        (Error::terminal("no answer"), "AttemptOverdue", &["db-0", "db-1"][..]),
+        (Error::unknown("no answer"), "RetryBackoff", &["db-0", "db-0", "db-1"]),
+    ] {
+        let scene = Scene::new(2).await;
+        scene.receiver.fail("db-0", error.timed_out());
+        let _operator = scene.run(scene.receiver.blocking().repeatable());
+        scene.submit("t", json!({"stopAfterFailures": 0, "timeouts": {"grace": "4s"}})).await;
+        let wait = scene.until("t", |status| waits_for(status, reason)).await.waiting.unwrap();
+        assert!(wait.until.unwrap().0.duration_since(wait.since.0).as_secs() >= 3);
+        scene.ended("t").await;
+        assert_eq!(scene.receiver.started(), in_the_end);
+    }
 }

@@ -190,6 +190,7 @@ impl Runner<'_, '_, '_> {
             Report::TimedOut(error) => {
                 (contact.unclear_start, contact.timed_out) = (Some(error), true)
             }
+            Report::GaveUp(why) => self.give_up(position, &why),
             Report::Unclear(error) if verb == Verb::Start => contact.unclear_start = Some(error),
             Report::Unclear(_) if verb == Verb::Recover && repeatable => {
                 self.lose_start(position, contact);

@@ -152,6 +152,8 @@ pub enum Report {
     Unclear(String),
     /// A start gave up waiting for its answer, so the work is likely to be running still.
     TimedOut(String),
+    /// Like `TimedOut`, but the work is to fail once its grace is over.
+    GaveUp(String),
     /// The driver recorded the intent but did not call the handler.
     NotCalled,
 }

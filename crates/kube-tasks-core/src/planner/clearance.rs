@@ -167,7 +167,11 @@ impl Runner<'_, '_, '_> {
         let disruptions =
             census.then(|| (self.run.states.tally(), disrupted(self.run).collect(), claim.clone()));
         let basis = Basis { job, position, gate, disruptions };
-        let mut question = self.turn.memory.gate.question.take().filter(|q| q.basis == basis);
+        let mut question = self.turn.memory.gate.question.take();
+        if let Some(outdated) = question.take_if(|question| question.basis != basis) {
+            // Played again, this turn would again drop its question before the answer is in.
+            self.turn.replayable &= !self.turn.has_made(outdated.call);
+        }
         let mut late = 0;
         if let Some(open) = &question
             && let Some((Reply::Cleared(clearance), _)) = self.turn.memory.take_reply(open.call)

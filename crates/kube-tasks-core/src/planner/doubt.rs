@@ -79,6 +79,14 @@ impl Runner<'_, '_, '_> {
         }
     }
 
+    /// The attempt has failed for good, and may be running all the same.
+    pub fn give_up(&mut self, position: usize, why: &str) {
+        let Some(slot) = self.run.slots.get_mut(&position) else { return };
+        (slot.stage, slot.refused, slot.doubt) =
+            (Stage::Lingering { since: self.turn.now }, None, true);
+        slot.set_note(why);
+    }
+
     pub fn linger(&mut self, position: usize, since: Timestamp, why: String) {
         let interrupted = self.interrupted();
         let until = after(interrupted.map_or(since, |at| at.min(since)), self.turn.rules.grace);

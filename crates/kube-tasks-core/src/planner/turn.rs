@@ -248,6 +248,10 @@ impl<'r, 'a> Turn<'r, 'a> {
         id
     }
 
+    pub fn has_made(&self, call: CallId) -> bool {
+        self.calls.iter().any(|made| made.id == call)
+    }
+
     pub fn end(&self, reason: Reason, message: &str) -> End {
         End { at: self.now, reason, message: wording::fit(message, limits::MESSAGE_BYTES) }
     }

@@ -179,6 +179,7 @@ fn report(call: &AttemptCall, result: Result<Outcome>) -> Report {
     };
     let message = error.to_string();
     match error.kind {
+        Kind::Terminal if starting && error.timed_out => Report::GaveUp(message),
         Kind::Terminal => Report::Failed { message, retry: false },
         Kind::Transient => Report::Failed { message, retry: repeatable },
         Kind::Retryable => Report::Failed { message, retry: true },

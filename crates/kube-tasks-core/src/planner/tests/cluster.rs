@@ -175,7 +175,8 @@ impl World {
             cluster.sets.get_mut(set).unwrap().replicas = replicas;
             cluster.falls.extend((old..replicas).map(|ordinal| (name(ordinal), (now, None))));
         });
-        (old..replicas).for_each(|ordinal| self.owe_pod(name(ordinal)));
+        self.cluster.owed.extend((old..replicas).map(name));
+        self.reconcile_sets();
     }
 
     /// As `kubectl rollout restart` does.

@@ -231,6 +231,7 @@ impl World {
         }
         operator.rounds = (now, if operator.rounds.0 == now { operator.rounds.1 + 1 } else { 0 });
         assert!(operator.rounds.1 < 100, "the planner spins");
+        self.rounds += 1;
         let left = self.tasks.iter().filter(|task| task.operator == index && !task.is_active());
         operator.claim.gone.extend(left.map(|task| task.state.id.uid.clone()));
         self.calls.retain(|call| self.tasks[call.task].is_active());
@@ -416,13 +417,14 @@ impl World {
         apply: impl FnOnce(&mut Self),
     ) -> Result<bool, Halt> {
         self.writes += 1;
-        let fault = self.faults.pop_front().flatten();
+        let (fault, claim_read) =
+            (self.faults.pop_front().flatten(), self.operators[operator].seen.1);
         if let Some(Fault::Slow(delay)) = fault {
             self.stall(operator, delay)?;
         }
         let conflict = match task.map(|task| &self.tasks[task]) {
             Some(task) => task.removed || task.planned_at != task.state.revision,
-            None => self.operators[operator].seen.1 != self.claim_writes,
+            None => claim_read != self.claim_writes,
         };
         let applied = !conflict
             && self.refused != Some(kind)

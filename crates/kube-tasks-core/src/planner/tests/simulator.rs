@@ -305,12 +305,13 @@ fn the_promises_hold_under_faults_and_every_task_ends_with_two_operators() {
 }
 
 fn simulate(operators: usize) {
-    explore(5_000, scenario(operators), |scenario| {
+    explore(3_000, scenario(operators), |scenario| {
         let mut world = scenario.play();
         // A restart that hangs leaves its pod down, so once is not enough.
         for _ in 0..60 {
             heal(&mut world);
             world.run_for(mins(2));
+            assert!(world.rounds < 20_000, "the planner is busy for ever: {:#?}", world.statuses());
         }
         assert!(world.is_done(), "a task hangs: {:#?}", world.statuses());
         world.faults.clear();

@@ -107,6 +107,7 @@ fn a_damaged_ledger_is_refused_or_comes_back_unchanged_and_can_be_planned() {
         Report::Lost("no".to_owned()),
         Report::Unclear("no".to_owned()),
         Report::TimedOut("no".to_owned()),
+        Report::GaveUp("no".to_owned()),
         Report::NotCalled,
     ]);
     let (refused, planned) = (Cell::new(0), Cell::new(0));

@@ -54,6 +54,7 @@ pub struct World {
     pub attempts: Vec<crate::planner::AttemptEnd>,
     /// Writes of any kind that were tried.
     pub writes: usize,
+    pub rounds: usize,
     events: BTreeMap<Timestamp, Vec<Event>>,
 }
 
@@ -129,6 +130,7 @@ impl World {
             draining: false,
             attempts: Vec::new(),
             writes: 0,
+            rounds: 0,
             events: BTreeMap::new(),
         }
     }
