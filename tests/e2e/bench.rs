@@ -25,13 +25,15 @@ async fn the_benchmark_counts_the_requests_of_ours_the_floor_and_another_operato
     let rows = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>();
     let rows: Vec<Value> = rows.map(Result::unwrap).collect();
     let plot = std::fs::read_to_string(directory.join("plot.svg")).unwrap();
-    let expected = [("kube-tasks", 69, 5), ("floor", 60, 1), ("cassandra-operator", 69, 5)];
+    let expected = [("kube-tasks", 69, 7), ("floor", 60, 1), ("cassandra-operator", 69, 7)];
     assert_eq!(rows.len(), expected.len());
     for (row, (operator, patches, reads)) in rows.iter().zip(expected) {
         let counts = ["operator", "node_calls", "repeated_jobs", "conflicts"].map(|it| &row[it]);
         assert_eq!(json!(counts), json!([operator, 3 * 30, 0, 0]), "{row}");
         assert!(row["requests"]["patch cassandratasks"].as_u64().unwrap() <= patches, "{row}");
-        assert!((1..=reads).contains(&row["reads"].as_u64().unwrap()), "{row}");
+        // The target is read again every two seconds.
+        let rereads = row["seconds"].as_f64().unwrap() as u64 / 2;
+        assert!((1..=reads + rereads).contains(&row["reads"].as_u64().unwrap()), "{row}");
         assert!((4500..6000).contains(&row["pod_bytes"].as_u64().unwrap()), "{row}");
         assert!(plot.contains(operator));
     }

@@ -9,10 +9,10 @@ use serde_json::json;
 
 use crate::harness::Scene;
 
-/// The writes other than to status, and the reads, of a polled task.
-async fn cost(pods: u16, spec: serde_json::Value) -> (usize, usize) {
+/// The writes other than to status of a polled task, and its reads other than of the target.
+async fn cost(pods: u16, spec: serde_json::Value, mark: fn(Work) -> Work) -> (usize, usize) {
     let scene = Scene::new(pods).await;
-    let _operator = scene.run(scene.receiver.polled());
+    let _operator = scene.run(mark(scene.receiver.polled()));
     let began = Instant::now();
     scene.submit("t", spec).await;
     scene.settled("t").await;
@@ -24,20 +24,24 @@ async fn cost(pods: u16, spec: serde_json::Value) -> (usize, usize) {
     assert!(to_status as u64 <= began.elapsed().as_secs() + 3, "{to_status} status writes");
     let reads =
         scene.proxy.requests().into_iter().filter(|r| matches!(r.verb, Verb::Get | Verb::List));
-    (writes.len() - to_status, reads.count())
+    let (of_target, others): (Vec<_>, Vec<_>) = reads.partition(|read| read.resource == "fleets");
+    assert!(of_target.len() as u64 <= began.elapsed().as_secs() / 2 + 3, "{of_target:#?}");
+    (writes.len() - to_status, others.len())
 }
 
 #[tokio::test]
-async fn a_polled_pod_costs_two_writes_and_no_read() {
-    let (few, many) = (cost(5, json!({})).await, cost(45, json!({})).await);
+async fn a_polled_pod_costs_two_writes_and_a_read_only_if_its_work_is_not_repeatable() {
+    let few = cost(5, json!({}), Work::repeatable).await;
+    let many = cost(45, json!({}), Work::repeatable).await;
     assert_eq!(many.0 - few.0, 2 * 40);
     assert!(few.0 <= 2 * 5 + 11, "{} writes for 5 pods", few.0);
     assert_eq!(many.1, few.1);
+    assert_eq!(cost(5, json!({}), |once| once).await, (few.0, few.1 + 5));
 }
 
 #[tokio::test]
 async fn pods_in_parallel_share_their_writes() {
-    let (writes, _) = cost(100, json!({"maxInFlight": 10})).await;
+    let (writes, _) = cost(100, json!({"maxInFlight": 10}), |once| once).await;
     assert!(writes < 100, "{writes} writes");
 }
 
