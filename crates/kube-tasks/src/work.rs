@@ -38,9 +38,11 @@ impl Work {
         Self { steps: vec![Arc::new(executor)], impacts: vec![Impact::Harmless], properties }
     }
 
-    /// Makes every step at least this disruptive.
+    /// Makes the steps at least this disruptive, up to the last that replaces the pod if one does.
     pub(crate) fn with_impact(mut self, impact: Impact) -> Self {
-        self.impacts.iter_mut().for_each(|step| *step = impact.max(*step));
+        let last = self.impacts.iter().rposition(|&step| step >= Impact::Evicts);
+        let marked = last.map_or(self.impacts.len(), |last| last + 1);
+        self.impacts.iter_mut().take(marked).for_each(|step| *step = impact.max(*step));
         self.properties.disruptive = true;
         self
     }
@@ -89,8 +91,9 @@ impl Work {
 
     /// The work takes its pod out of service, so it starts only within `maxUnavailable`.
     ///
-    /// On a sequence this marks every step so far. Leave out one that puts the pod back into
-    /// service, or it will wait while another pod is down.
+    /// On a sequence this marks every step so far, except those that follow a restart or a
+    /// replacement. Leave out one that puts the pod back into service, or it will wait while
+    /// another pod is down.
     pub fn disruptive(self) -> Self {
         self.with_impact(Impact::Disrupts)
     }
@@ -146,4 +149,12 @@ fn a_sequence_keeps_the_limits_of_every_step() {
     }
     let hasty = step().attempt_timeout(Duration::from_secs(1));
     assert_eq!(hasty.then(step()).properties.attempt_timeout_ms, None);
+}
+
+#[test]
+fn a_sequence_is_marked_disruptive_up_to_its_restart() {
+    let call = || Work::per_pod(|_, _| async { Ok(()) });
+    let around = call().then(crate::Restart::work()).then(call()).disruptive();
+    assert_eq!(around.impacts, [Impact::Disrupts, Impact::Evicts, Impact::Harmless]);
+    assert_eq!(call().then(call()).disruptive().impacts, [Impact::Disrupts; 2]);
 }

@@ -6,6 +6,7 @@ use futures::future::join_all;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube_tasks::{Replace, Restart, Rollout};
+use kube_tasks_testkit::{Fault, Request, Verb};
 use serde_json::{Value, json};
 
 use crate::harness::{Management, Scene, Webhook, condition};
@@ -217,4 +218,25 @@ async fn a_dry_run_names_a_budget_that_allows_no_eviction() {
     scene.submit("t", json!({"dryRun": true})).await;
     let report = condition(&scene.ended("t").await, "Complete").message.clone();
     assert!(report.contains("blocked now") && report.contains("Budget keep-all"), "{report}");
+}
+
+#[tokio::test]
+async fn a_replacement_that_a_crash_held_up_checks_the_budget_again_before_it_deletes() {
+    let scene = Scene::new(2).await;
+    let before = scene.uids().await;
+    // The handle is stored, and no poll gets to read the pod.
+    let reads_a_pod = |request: &Request| request.resource == "pods" && request.verb == Verb::Get;
+    scene.proxy.intercept(move |r| if reads_a_pod(r) { Fault::refuse(500) } else { Fault::pass() });
+    let operator = scene.run(Replace::work());
+    scene.submit("t", json!({})).await;
+    scene.until_waiting("t", "PollFailing").await;
+    operator.kill();
+    scene.proxy.pass_all();
+    scene.namespace.pod("db-1").hold_unready().await.unwrap();
+
+    let _operator = scene.run(Replace::work());
+    assert!(scene.until_waiting("t", "PodsUnavailable").await.contains("db-1"));
+    assert_eq!(scene.uids().await, before);
+    scene.namespace.pod("db-1").release().await.unwrap();
+    scene.succeeded("t").await;
 }

@@ -89,7 +89,7 @@ pub struct Step {
     /// failure is final, and an outcome that was not seen waits for a person.
     pub repeatable: Option<bool>,
     /// It takes its pod out of service, so maxUnavailable applies. A restart always does. On a job
-    /// with steps, this marks every step.
+    /// with steps, this marks all but those that follow a restart.
     pub disruptive: Option<bool>,
     /// Keeps none of the output, for work that may print secrets.
     pub discard_output: Option<bool>,

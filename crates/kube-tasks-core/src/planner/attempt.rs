@@ -37,9 +37,11 @@ impl Runner<'_, '_, '_> {
 
         // The after hook is owed whatever has changed.
         let target = self.turn.target().filter(|_| self.run.part != Part::After);
-        let start_by = target.map(|target| after(checked.min(target.confirmed), FRESH));
-        let mut contact = Contact { informed: true, reused: kept.is_some(), ..Contact::new(now) };
-        self.call(position, Verb::Start, start_by, &mut contact);
+        let cleared_until =
+            target.map_or(Timestamp::MAX, |it| after(checked.min(it.confirmed), FRESH));
+        let mut contact =
+            Contact { informed: true, reused: kept.is_some(), cleared_until, ..Contact::new(now) };
+        self.call(position, Verb::Start, &mut contact);
         self.turn.memory.contacts.insert(position, contact);
         self.follow(position);
     }
@@ -58,13 +60,7 @@ impl Runner<'_, '_, '_> {
         Some(self.pods?.successor(self.pod(position), uid, self.turn.now))
     }
 
-    pub fn call(
-        &mut self,
-        position: usize,
-        verb: Verb,
-        start_by: Option<Timestamp>,
-        contact: &mut Contact,
-    ) {
+    pub fn call(&mut self, position: usize, verb: Verb, contact: &mut Contact) {
         let Some(slot) = self.run.slots.get(&position) else { return };
         let Some((deadline, handle)) = slot.under_way() else { return };
         let (job, part, step, round) = (self.run.job(), self.run.part, slot.step, slot.round);
@@ -85,7 +81,7 @@ impl Runner<'_, '_, '_> {
             number: slot.attempts,
             pod_uid: slot.pod_uid.clone(),
             successor: contact.successor.clone(),
-            start_by,
+            cleared_until: contact.cleared_until,
             began: self.began(deadline),
             deadline,
             handle,

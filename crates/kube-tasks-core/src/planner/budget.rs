@@ -59,13 +59,21 @@ impl Runner<'_, '_, '_> {
             return Some(has_to_wait(why));
         }
         // Sequences that began under a larger budget would otherwise wait for each other for ever.
-        if resumes && down.is_empty() && missing == 0 && self.run.slots.values().all(Slot::rests) {
+        if resumes && down.is_empty() && missing == 0 && self.goes_first() {
             return None;
         }
         down.extend(self.claimed(position));
         self.leave_out(position, own, &mut down);
-        let why = self.overdraft(&down, missing).or_else(|| self.second_zone(position, &down));
+        let why =
+            self.overdraft(&down, missing).or_else(|| self.second_zone(position, &down, missing));
         why.map(has_to_wait)
+    }
+
+    /// Whether nothing of this task's is under way, and no task before it in the claim has a pod.
+    fn goes_first(&self) -> bool {
+        let holders = self.turn.snapshot.claim.claim.holders.iter();
+        let mut earlier = holders.take_while(|other| other.task.uid != self.turn.task.id.uid);
+        self.run.slots.values().all(Slot::rests) && earlier.all(|other| other.pods.is_empty())
     }
 
     /// The other tasks' entries. A release counts once it is stored, since only that makes us count
@@ -119,7 +127,12 @@ impl Runner<'_, '_, '_> {
         ))
     }
 
-    fn second_zone(&self, position: usize, down: &BTreeSet<&str>) -> Option<String> {
+    fn second_zone(
+        &self,
+        position: usize,
+        down: &BTreeSet<&str>,
+        missing: usize,
+    ) -> Option<String> {
         let applies = self.turn.rules.one_zone && self.job.scope != Scope::Target;
         let zones = &self.last_census().filter(|_| applies)?.zones;
         // A pod that is absent now may have had a zone at admission.
@@ -129,6 +142,13 @@ impl Runner<'_, '_, '_> {
         };
         let zone = |name: &str| zones.get(name).map_or_else(|| planned(name), String::as_str);
         let own = zone(self.pod(position));
+        let planned = self.roster.members().iter().filter(|_| self.job.scope == Scope::Pod);
+        let mut known = zones.values().map(String::as_str).chain(planned.map(|pod| &*pod.group));
+        if missing > 0 && known.any(|zone| zone != own) {
+            return Some(
+                "a missing pod may be of another zone, and zonePolicy is OneAtATime".into(),
+            );
+        }
         let other = down.iter().find(|other| zone(other) != own)?;
         Some(format!("{other} is down in another zone, and zonePolicy is OneAtATime"))
     }

@@ -48,8 +48,8 @@ pub struct AttemptCall {
     pub pod_uid: Option<String>,
     /// What has taken the place of the pod with that UID.
     pub successor: Option<Successor>,
-    /// When the checks that allowed a start expire. After that the handler must not be called.
-    pub start_by: Option<Timestamp>,
+    /// When the checks that allowed the attempt expire. After that its effect must not begin.
+    pub cleared_until: Timestamp,
     pub began: Timestamp,
     pub deadline: Timestamp,
     pub handle: Option<Handle>,
@@ -158,6 +158,13 @@ pub enum Report {
     NotCalled,
 }
 
+impl AttemptCall {
+    /// Whether this is a start that must not be made any more.
+    pub fn has_expired(&self, now: Timestamp) -> bool {
+        self.verb == Verb::Start && self.cleared_until < now
+    }
+}
+
 impl Request {
     /// Whether it begins work, as opposed to asking about it.
     pub fn starts(&self) -> bool {
@@ -169,7 +176,7 @@ impl Request {
         match self {
             Self::Prepare => false,
             Self::Clear { census, .. } => *census,
-            Self::Attempt(call) => call.start_by.is_some(),
+            Self::Attempt(call) => call.verb == Verb::Start && call.part != Part::After,
         }
     }
 }

@@ -233,7 +233,10 @@ impl Runner<'_, '_, '_> {
             Some(&Stage::Resting { until }) => until,
             _ => *self.run.blocked.insert(permit.blocked.unwrap_or(self.turn.now)),
         };
-        let timeout = self.turn.rules.gate_timeout;
+        // A run that has stopped holds its target, which the repair of the cause may need.
+        let last = (self.run.stop.is_some() && self.step(position) > 0)
+            .then_some(self.turn.rules.pod_timeout);
+        let timeout = self.turn.rules.gate_timeout.into_iter().chain(last).min();
         match timeout {
             Some(timeout) if self.turn.reached(after(since, timeout)) => {
                 let why = format!("gave up after {} ({message})", wording::duration(timeout));

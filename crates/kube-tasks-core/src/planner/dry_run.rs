@@ -60,9 +60,10 @@ impl Runner<'_, '_, '_> {
         let budget = if self.job.disruptive { self.budget() } else { usize::MAX };
         let mut batches: Vec<Vec<usize>> = Vec::new();
         let behind = |&at: &usize| self.next_pending(self.span(at).end);
-        let mut order: Vec<usize> = std::iter::successors(self.next_pending(0), behind).collect();
+        let pending = std::iter::successors(self.next_pending(0), behind);
+        let mut order = self.broken_pods();
+        order.extend(pending.filter(|&position| !self.is_broken(position)));
         order.retain(|&position| !self.is_skipped(position));
-        order.sort_by_key(|&position| !self.is_broken(position));
         for (planned, position) in order.into_iter().enumerate() {
             match batches.last_mut() {
                 Some(batch)

@@ -61,7 +61,9 @@ impl Turn<'_, '_> {
         let holds_nothing =
             self.holder.is_none() && !(self.task.guarded && self.target().is_none());
         if holds_nothing || cancel == Some(Cancel::Abandon) || self.reached(release) {
-            let message = format!("cancelled with {reason}; which pods were done is not known");
+            let message = format!(
+                "cancelled with {reason}; which pods were done is not known, and no hook was run"
+            );
             self.halted_end = Some(self.end(Reason::Cancelled, &message));
         } else {
             let message = "cancelled; work that may be in flight is given time to end".to_owned();

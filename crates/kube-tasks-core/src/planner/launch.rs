@@ -11,13 +11,6 @@ use crate::ledger::{Ending, Part, Scope, Slot, Stage};
 use crate::time::after;
 use crate::{Reason, Recalled, wording};
 
-/// Which of the pending pods to start.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Pick {
-    Broken,
-    Rest,
-}
-
 impl Runner<'_, '_, '_> {
     /// Starts every attempt that may start now.
     pub fn launch(&mut self) {
@@ -43,7 +36,10 @@ impl Runner<'_, '_, '_> {
         let (continuations, retries): (Vec<_>, Vec<_>) =
             self.due_slots().into_iter().partition(|&(_, step)| step > 0);
         for (position, _) in continuations {
-            self.try_start(position, &awaited, &mut permit);
+            // A repair may have taken the room while this pod was waiting.
+            if self.fits(position, &self.slots_where(|_, slot| !slot.rests())) {
+                self.try_start(position, &awaited, &mut permit);
+            }
         }
         self.enforce_failure_budget();
         self.notice_relapse();
@@ -100,10 +96,12 @@ impl Runner<'_, '_, '_> {
         retries.sort_by_key(|&position| !self.is_in_doubt(position));
         let (urgent, others): (Vec<_>, Vec<_>) =
             retries.into_iter().partition(|&at| self.is_in_doubt(at) || self.is_broken(at));
-        let _ = urgent.into_iter().all(|position| self.retry(position, awaited, permit))
-            && self.start_pending(Pick::Broken, awaited, permit)
+        if urgent.into_iter().all(|position| self.retry(position, awaited, permit))
+            && self.start_broken(awaited, permit)
             && others.into_iter().all(|position| self.retry(position, awaited, permit))
-            && self.start_pending(Pick::Rest, awaited, permit);
+        {
+            self.start_pending(awaited, permit);
+        }
     }
 
     /// Whether the job is a repair, and the pod at `position` is in need of one.
@@ -117,40 +115,69 @@ impl Runner<'_, '_, '_> {
     fn retry(&mut self, position: usize, awaited: &Awaited, permit: &mut Permit) -> bool {
         // The policy may have been tightened since this slot was taken. Attempts in doubt do not
         // wait for each other, or none would ever be repeated.
-        let doubt = self.is_in_doubt(position);
-        let busy = |slot: &Slot| if doubt { !slot.rests() } else { slot.occupies() };
-        let taken: Vec<usize> =
-            self.run.slots.iter().filter(|(_, slot)| busy(slot)).map(|(&at, _)| at).collect();
+        let taken = match (self.is_in_doubt(position), self.is_broken(position)) {
+            (true, _) => self.slots_where(|_, slot| !slot.rests()),
+            (false, true) => self.slots_where(|_, slot| !slot.rests() || slot.doubt),
+            (false, false) => self.slots_where(|_, slot| slot.occupies()),
+        };
         !self.fits(position, &taken) || self.try_start(position, awaited, permit)
     }
 
-    /// Starts pods that have had no attempt yet. Returns whether others may be looked at.
-    fn start_pending(&mut self, pick: Pick, awaited: &Awaited, permit: &mut Permit) -> bool {
-        let mut next = (pick == Pick::Rest || self.job.repair).then_some(0);
-        while let Some(position) = next.and_then(|from| self.next_pending(from)) {
-            next = Some(self.span(position).end);
-            if self.is_broken(position) != (pick == Pick::Broken) || self.skip(position) {
+    fn slots_where(&self, holds: impl Fn(usize, &Slot) -> bool) -> Vec<usize> {
+        self.run.slots.iter().filter(|(at, slot)| holds(**at, slot)).map(|(&at, _)| at).collect()
+    }
+
+    /// The pending pods that a repair takes first.
+    pub fn broken_pods(&self) -> Vec<usize> {
+        let first = self.next_pending(0).filter(|_| self.job.repair);
+        let pending = std::iter::successors(first, |&at| self.next_pending(at + 1));
+        let mut broken: Vec<usize> = pending.filter(|&at| self.is_broken(at)).collect();
+        if let Some(pods) = self.pods.filter(|_| self.job.disruptive) {
+            // An ordered set would not bring a later one back.
+            broken.sort_by_cached_key(|&at| pods.place_in_order(self.pod(at)));
+        }
+        broken
+    }
+
+    /// Returns whether other pods may be looked at.
+    fn start_broken(&mut self, awaited: &Awaited, permit: &mut Permit) -> bool {
+        for position in self.broken_pods() {
+            if self.skip(position) {
                 continue;
             }
-            // A healthy pod that waits for its retry, or a missing one, may wait for this very pod.
-            let holds = |at: &usize, slot: &Slot| {
-                pick == Pick::Rest || slot.occupies() || self.is_broken(*at)
-            };
-            let slots = self.run.slots.iter().filter(|(at, slot)| holds(at, slot));
-            let waiting = (self.run.awaited.keys())
-                .filter(|at| pick == Pick::Rest && !self.run.slots.contains_key(at));
-            let taken: Vec<usize> = slots.map(|(at, _)| at).chain(waiting).copied().collect();
+            // A healthy pod that is between attempts, or a missing one, may wait for this very pod.
+            let taken =
+                self.slots_where(|at, slot| !slot.rests() || slot.doubt || self.is_broken(at));
             if self.run.slots.len() >= self.run.plan.slots || !self.fits(position, &taken) {
-                return true;
+                break;
             }
-            if !self.soak(position, permit)
-                || !self.pause_is_over()
-                || !self.try_start(position, awaited, permit)
-            {
+            if !self.start_fresh(position, awaited, permit) {
                 return false;
             }
         }
         true
+    }
+
+    fn start_pending(&mut self, awaited: &Awaited, permit: &mut Permit) {
+        let mut next = 0;
+        while let Some(position) = self.next_pending(next) {
+            next = self.span(position).end;
+            if self.is_broken(position) || self.skip(position) {
+                continue;
+            }
+            let waiting = self.run.awaited.keys().filter(|at| !self.run.slots.contains_key(at));
+            let taken: Vec<usize> = self.run.slots.keys().chain(waiting).copied().collect();
+            if !self.fits(position, &taken) || !self.start_fresh(position, awaited, permit) {
+                return;
+            }
+        }
+    }
+
+    /// Starts a pod that has had no attempt yet. Returns whether others may be looked at.
+    fn start_fresh(&mut self, position: usize, awaited: &Awaited, permit: &mut Permit) -> bool {
+        self.soak(position, permit)
+            && self.pause_is_over()
+            && self.try_start(position, awaited, permit)
     }
 
     fn fits(&self, position: usize, taken: &[usize]) -> bool {

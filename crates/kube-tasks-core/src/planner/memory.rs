@@ -108,6 +108,8 @@ pub(super) struct Contact {
     pub cancel_delivered: bool,
     /// Why the start's outcome is unclear, if it is not because of a crash.
     pub unclear_start: Option<String>,
+    /// When the checks that allowed the start expire. Those of another process have.
+    pub cleared_until: Timestamp,
     /// The start gave up waiting for its answer.
     pub timed_out: bool,
     /// The intent was not acted on in time once before.
@@ -131,6 +133,7 @@ impl Contact {
             stopping: None,
             cancel_delivered: false,
             unclear_start: None,
+            cleared_until: Timestamp::MIN,
             timed_out: false,
             reused: false,
             trouble: None,

@@ -117,6 +117,11 @@ impl Pods {
         }
     }
 
+    /// The pod's ordinal, if its StatefulSet is ordered.
+    pub(super) fn place_in_order(&self, name: &str) -> Option<u32> {
+        self.set_of(name).filter(|(_, set, _)| set.ordered).map(|(.., ordinal)| ordinal)
+    }
+
     /// Whether an ordered StatefulSet would not create the pod `name` while `other` is down.
     pub(super) fn waits_for(&self, name: &str, other: &str) -> bool {
         let both = self.set_of(name).zip(self.set_of(other));

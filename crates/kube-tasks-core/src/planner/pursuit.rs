@@ -67,7 +67,7 @@ impl Runner<'_, '_, '_> {
                 Some(_) if cancel => Verb::Cancel,
                 Some(_) => Verb::Poll,
             };
-            self.call(position, verb, None, contact);
+            self.call(position, verb, contact);
         }
     }
 

@@ -99,7 +99,13 @@ impl Runner<'_, '_, '_> {
                 until = until.or(self.hook_deadline());
                 format!("{}; the after hook is tried again: {error}", stop.message)
             }
-            _ => format!("{}; waiting for the work on {busy}", stop.message),
+            _ => match self.turn.wait.as_ref().filter(|w| w.reason == Reason::PodsUnavailable) {
+                Some(held) => {
+                    until = until.or(held.until);
+                    format!("{}; to finish its steps, {}", stop.message, held.message)
+                }
+                None => format!("{}; waiting for the work on {busy}", stop.message),
+            },
         };
         self.turn.wait(Reason::Stopping, message, until);
     }

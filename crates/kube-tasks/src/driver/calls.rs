@@ -211,11 +211,6 @@ impl<T: Task> Caller<T> {
     ) -> Result<Clearance> {
         let (index, (job, pod)) = (job, planned(plan, job, position).ok_or_else(unplanned)?);
         let Context { site, target_api, .. } = &self.cx;
-        // This comes first, so that the answers do not grow old behind it.
-        let work = match census {
-            true => Some(contain::within(self.timeout, self.current_work(index, job)).await),
-            false => None,
-        };
         let mut verdict = Verdict::Ungated;
         if gate {
             let command = self.engine.controller.commands.get(&job.command)?;
@@ -224,18 +219,18 @@ impl<T: Task> Caller<T> {
             let span = tracing::info_span!("gate", job = job.name, pod);
             verdict = contain::within(self.timeout, asking).instrument(span).await?.0;
         }
-        let Some(work) = work.filter(|_| !matches!(verdict, Verdict::Closed(_))) else {
-            return Ok(Clearance { verdict, census: None, given: now() });
-        };
-        let impacts = match work {
-            Ok(work) => work.impacts,
-            // The attempt reports this error, and fails the pod on it.
-            Err(error) if error.kind == Kind::Terminal => {
-                vec![Impact::Disrupts; job.repeatable.len()]
-            }
-            Err(error) => return Err(error),
-        };
-        let (live, given) = site.reread(target_api, &plan.target.key).await?;
+        let answered = now();
+        if !census || matches!(verdict, Verdict::Closed(_)) {
+            return Ok(Clearance { verdict, census: None, given: answered });
+        }
+        // The attempt will meet the same error, and is retried or fails on it.
+        let work = contain::within(self.timeout, self.current_work(index, job)).await;
+        let worst = |_| vec![Impact::Deletes; job.repeatable.len()];
+        let impacts = work.map_or_else(worst, |work| work.impacts);
+        // The gate's answer has grown older meanwhile.
+        let delay = now().duration_since(answered);
+        let (live, read_at) = site.reread(target_api, &plan.target.key).await?;
+        let given = read_at.checked_sub(delay).unwrap_or(answered);
         let pods: Vec<_> = live.members().collect();
         let zones = self.engine.node_zones.of(&self.cx.client, &pods, self.cx.zone_label());
         let census = Census { zones: zones.await?.by_pod, pods: live.view()?, impacts };
@@ -277,7 +272,7 @@ impl<T: Task> Caller<T> {
     /// Goes directly before a handler.
     async fn may_call(&self, call: &AttemptCall) -> bool {
         self.engine.environment.fence().await;
-        call.start_by.is_none_or(|expiry| now() <= expiry)
+        !call.has_expired(now())
     }
 
     /// Why work should not be sent to the address that the cache has for the pod with this UID.
@@ -315,6 +310,7 @@ impl<T: Task> Caller<T> {
             client: self.cx.client.clone(),
             key: call.key.clone(),
             number: call.number,
+            cleared_until: call.cleared_until,
             began: call.began,
             deadline: call.deadline,
             call_timeout: self.timeout,

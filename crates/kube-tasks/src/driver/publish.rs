@@ -51,7 +51,7 @@ impl Publisher {
     }
 
     pub fn wake(&self, began: Timestamp) -> Option<Timestamp> {
-        self.backoff.wake(began).or(self.behind.then_some(self.next_status))
+        self.backoff.wake(began).or(Some(self.next_status).filter(|&at| self.behind && at >= began))
     }
 }
 

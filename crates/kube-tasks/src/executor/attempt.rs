@@ -17,6 +17,8 @@ pub struct Attempt {
     pub(crate) client: Client,
     pub(crate) key: String,
     pub(crate) number: u32,
+    /// When the checks that allowed the attempt expire.
+    pub(crate) cleared_until: Timestamp,
     pub(crate) began: Timestamp,
     pub(crate) deadline: Timestamp,
     pub(crate) call_timeout: Duration,
@@ -58,6 +60,7 @@ impl Attempt {
                 pod.metadata.uid.as_deref().unwrap_or_default()
             )),
             number: 1,
+            cleared_until: Timestamp::MAX,
             began: now,
             successor: None,
             deadline: time::after(now, timeout),

@@ -1,11 +1,12 @@
 //! What the executors that delete pods have in common.
 
+use jiff::Timestamp;
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{DeleteParams, Preconditions};
 use kube::{Api, Resource, ResourceExt};
 
-use super::Attempt;
+use super::{Attempt, Outcome};
 use crate::object::controller_of;
 use crate::{Error, Result};
 
@@ -20,6 +21,12 @@ where
 /// A deletion that cannot hit a successor of the same name.
 pub(super) fn exactly(uid: Option<String>) -> DeleteParams {
     DeleteParams::default().preconditions(Preconditions { uid, resource_version: None })
+}
+
+/// The outcome for an executor that was about to take its pod down on checks that are too old.
+pub(super) fn expired(attempt: &Attempt) -> Option<Outcome> {
+    let why = "its checks expired first, as after a restart or when the API server is slow";
+    (attempt.cleared_until < Timestamp::now()).then(|| Outcome::NotStarted(why.to_owned()))
 }
 
 pub(super) fn require_stateful_set(pod: &Pod) -> Result<()> {

@@ -3,7 +3,7 @@ use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 use kube::ResourceExt;
 use kube_tasks_core::planner::Impact;
 
-use super::pods::{beside, exactly, require_stateful_set};
+use super::pods::{beside, exactly, expired, require_stateful_set};
 use super::{Attempt, Outcome, PodExecutor, successor};
 use crate::{Error, Handle, Result, Work, contain};
 
@@ -69,19 +69,28 @@ impl PodExecutor for Replace {
             return successor::outcome(cached, attempt, recorded).await;
         };
         let is_old = pod.metadata.uid.as_deref() == attempt.pod_uid();
+        let doomed: Vec<&str> = recorded.id().split_terminator(',').collect();
+        let mut intact = Vec::new();
         for name in claim_names(&pod) {
-            let Some(claim) = claims.get_opt(name).await? else { continue };
-            let doomed = recorded.id().split(',').any(|uid| claim.uid().as_deref() == Some(uid));
-            if !doomed || claim.metadata.deletion_timestamp.is_some() {
-                continue;
-            }
-            if !is_old {
-                let why = "the pod was re-created on its old volumes, which were left alone";
-                return Ok(Outcome::Failed(Error::terminal(why)));
-            }
-            claims.delete_opt(name, &exactly(claim.uid())).await?;
+            intact.extend(claims.get_opt(name).await?.filter(|claim| {
+                let ours = claim.uid().is_some_and(|uid| doomed.contains(&uid.as_str()));
+                ours && claim.metadata.deletion_timestamp.is_none()
+            }));
         }
-        if is_old && pod.metadata.deletion_timestamp.is_none() {
+        if !is_old && !intact.is_empty() {
+            let why = "the pod was re-created on its old volumes, which were left alone";
+            return Ok(Outcome::Failed(Error::terminal(why)));
+        }
+        let staying = is_old && pod.metadata.deletion_timestamp.is_none();
+        // Once anything is deleted, there is no way back.
+        if let Some(outcome) = expired(attempt).filter(|_| staying && intact.len() == doomed.len())
+        {
+            return Ok(outcome);
+        }
+        for claim in intact {
+            claims.delete_opt(&claim.name_any(), &exactly(claim.uid())).await?;
+        }
+        if staying {
             pods.delete_opt(&pod.name_any(), &exactly(pod.uid())).await?;
         }
         successor::outcome(cached, attempt, recorded).await

@@ -5,7 +5,7 @@ use kube::api::EvictParams;
 use kube::core::{Request, Status};
 use kube_tasks_core::planner::Impact;
 
-use super::pods::{beside, exactly, require_stateful_set};
+use super::pods::{beside, exactly, expired, require_stateful_set};
 use super::{Attempt, Outcome, PodExecutor, successor};
 use crate::send_once::unrepeatable;
 use crate::{Error, Handle, Result, Work, contain};
@@ -93,6 +93,9 @@ impl PodExecutor for Restart {
         // An eviction with a stale UID is refused, yet spends the disruption budget.
         if is_leaving(pod, attempt).await.map_err(Error::before_effect)? {
             return Ok(evicted());
+        }
+        if let Some(outcome) = expired(attempt) {
+            return Ok(outcome);
         }
         contain::within(attempt.call_timeout, evict(pod, attempt)).await
     }

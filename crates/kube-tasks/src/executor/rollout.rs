@@ -11,7 +11,7 @@ use kube_tasks_core::ledger::Scope;
 use kube_tasks_core::time::between;
 use serde_json::json;
 
-use super::pods::{beside, exactly};
+use super::pods::{beside, exactly, expired};
 use super::successor::PATIENCE;
 use super::{Attempt, Outcome, PodExecutor};
 use crate::target::workload_spec;
@@ -189,6 +189,9 @@ impl PodExecutor for OnSet {
         }
         if let Some(obstacle) = obstacle(&set) {
             return Err(Error::terminal(format!("the set would not roll: {obstacle}")));
+        }
+        if let Some(outcome) = expired(attempt) {
+            return Ok(outcome);
         }
         let mut stamp = plain_stamp(attempt);
         if self.0.stamp_of(&set).is_some_and(|old| old.starts_with(stamp.trim_end_matches('Z'))) {

@@ -142,3 +142,68 @@ fn a_rollout_of_the_sets_own_holds_all_but_the_repair_of_a_broken_pod() {
     world.finish();
     world.assert_ended(task, Reason::Succeeded, "3 succeeded");
 }
+
+#[test]
+fn a_repair_takes_a_pod_that_breaks_while_a_healthy_one_is_half_way() {
+    let mut world = World::new(3);
+    world.register("cycle", &[Mode::Polled, Mode::Restart, Mode::Polled]).job.repair = true;
+    let task = world.submit(&["cycle"], json!({}));
+    world.run_for(secs(5));
+    world.set_ready("db-2", false);
+    world.run_for(mins(5));
+    world.assert_ended(task, Reason::Succeeded, "3 succeeded");
+    assert_eq!((&world.touched()[..3], world.peak()), (&["db-0", "db-2", "db-2"][..], 1));
+}
+
+#[test]
+fn a_repair_takes_the_broken_pods_of_an_ordered_set_from_the_lowest() {
+    let mut world = with_policy(3, true, 0);
+    let restart = world.command("restart");
+    (restart.job.repair, restart.descending) = (true, true);
+    world.set_ready("db-0", false);
+    world.set_ready("db-2", false);
+    world.submit(&["restart"], json!({}));
+    world.run_for(mins(5));
+    assert_eq!(world.touched(), ["db-0", "db-2", "db-1"]);
+}
+
+#[test]
+fn a_task_that_has_failed_does_not_wait_for_ever_to_finish_a_sequence() {
+    let mut world = with_policy(2, true, 0);
+    let cycle = world.register("cycle", &[Mode::Polled, Mode::Restart]);
+    cycle.on("db-0", &[Outcome::Succeed, Outcome::Hang]).repeatable();
+    cycle.on("db-1", &[Outcome::SucceedAfter(secs(30))]);
+    let policy = json!({"maxInFlight": 2, "maxUnavailable": 2, "timeouts": {"attempt": "1m"}});
+    let task = world.submit(&["cycle"], policy);
+    world.run_for(mins(5));
+    world.assert_waits(task, Reason::Stopping, "while db-0 is down");
+    world.run_for(mins(6));
+    world.assert_ended(task, Reason::WorkFailed, "db-1: gave up after 10m");
+}
+
+#[test]
+fn tasks_whose_sequences_began_under_a_larger_budget_finish_in_turn() {
+    let mut world = World::new(2);
+    let policy = |most| json!({"concurrencyPolicy": "Allow", "maxUnavailable": most});
+    for pod in ["db-0", "db-1"] {
+        world.register(pod, &[Mode::Polled, Mode::Restart]).only = Some(vec![pod.to_owned()]);
+        world.command(pod).lingers = secs(1);
+        world.submit(&[pod], policy(2));
+    }
+    world.run_for(secs(5));
+    (0..2).for_each(|task| world.set_policy(task, policy(1)));
+    world.finish();
+    let restarts: Vec<_> = world.work().filter(|effect| effect.step == 1).collect();
+    assert!(restarts[0].ends <= restarts[1].started);
+}
+
+#[test]
+fn a_missing_pod_without_a_name_may_be_of_any_zone() {
+    for (zones, touched) in [(&["a", "b"][..], 0), (&["a"], 1)] {
+        let mut world = World::zoned(zones, 1);
+        world.change(|cluster| cluster.expected = Some(zones.len() + 1));
+        world.submit(&["restart"], json!({"maxUnavailable": 2}));
+        world.run_for(mins(1));
+        assert_eq!(world.touched().len(), touched);
+    }
+}

@@ -21,6 +21,8 @@ pub struct Cluster {
     pub frozen_since: Option<Timestamp>,
     pub sets: BTreeMap<String, Set>,
     pub ordered: bool,
+    /// How many pods the target says that it should have.
+    pub expected: Option<usize>,
     pub min_ready: Duration,
     /// Those that exist.
     pub pods: BTreeMap<String, Pod>,
@@ -105,7 +107,8 @@ impl Cluster {
             by_name: self.wanted().map(named).map(|(view, name)| (name, view)).collect(),
             sets: self.sets.iter().map(|(name, set)| (name.clone(), set_view(set))).collect(),
             rolling: rolling.map(|set| format!("StatefulSet {set}")),
-            ..Pods::default()
+            expected: self.expected,
+            generated_names: false,
         }
     }
 

@@ -332,7 +332,7 @@ impl World {
         for call in std::mem::take(&mut step.calls) {
             let answer = match &call.request {
                 Request::Attempt(attempt)
-                    if attempt.start_by.is_some_and(|by| unclear || by < self.now) =>
+                    if attempt.has_expired(self.now) || (unclear && call.request.starts()) =>
                 {
                     Answer::At(self.now, Reply::Attempted(Report::NotCalled))
                 }

@@ -54,6 +54,7 @@ pub struct Command {
     pub script: BTreeMap<String, VecDeque<Outcome>>,
     pub error: String,
     pub only: Option<Vec<String>>,
+    pub descending: bool,
     pub refusal: Option<Refusal>,
     pub gate: Verdict,
     pub gate_takes: Duration,
@@ -78,6 +79,7 @@ impl Command {
             script: BTreeMap::new(),
             error: "disk is full".to_owned(),
             only: None,
+            descending: false,
             refusal: None,
             gate: Verdict::Ungated,
             gate_takes: LATENCY,
@@ -209,7 +211,7 @@ impl World {
                 (Some(only), _) => only.iter().map(String::as_str).collect(),
                 (None, _) => wanted.iter().map(String::as_str).collect(),
             };
-            pods.sort_by(|a, b| natural(a, b));
+            pods.sort_by(|a, b| if command.descending { natural(b, a) } else { natural(a, b) });
             let member = |pod: &str| Member { name: pod.to_owned(), group: set_of(pod).into() };
             let (retry, job) = (rules.retry(command.job.retry.clone()), command.job.clone());
             let job = JobPlan { name: name.clone(), command: name.clone(), retry, ..job };
