@@ -1,29 +1,47 @@
 //! Checks the engine's ten promises from outside.
 
+mod census;
+mod disruptions;
 mod effects;
-mod evictions;
 mod ledgers;
 mod requests;
+mod silence;
 #[cfg(test)]
 mod tests;
+mod verdict;
+mod witness;
+mod world;
 
 use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use futures::FutureExt;
+use jiff::Timestamp;
+use kube::Client;
 use serde_json::Value;
 
+use crate::background::Service;
 use crate::proxy::lock;
 use crate::{Error, Namespace, Proxy, Request, Result};
+use disruptions::Disruption;
 pub use effects::Effect;
 use ledgers::History;
+use world::World;
+
+/// The engine acts on live reads for five seconds, so it may miss what is younger than this.
+const EXCUSE: Duration = Duration::from_secs(6);
+/// Status is up to ten seconds behind, and a busy machine needs some more.
+const STATUS_LAG: Duration = Duration::from_secs(15);
 
 /// Checks an operator after every write that it makes through a [`Proxy`], and at every effect that
 /// a receiver reports.
 ///
-/// It reads ledgers from the default annotation store. Limits are checked for a task that has the
-/// ready-made spec and status, while its policy is not overridden by annotation. Clones share it.
+/// It watches the cluster itself, past the proxy, to know which pods are down and which targets
+/// are frozen. It reads ledgers from the default annotation store. Limits and waits are checked
+/// for a task that has the ready-made spec and status, while its policy is not overridden by
+/// annotation. Clones share it.
 ///
 /// ```no_run
 /// use kube_tasks_testkit::{Cluster, Promises};
@@ -49,6 +67,14 @@ struct State {
     /// By UID.
     tasks: HashMap<String, History>,
     violations: Vec<Violation>,
+    excuse: Duration,
+    status_lag: Duration,
+    /// Goes past the proxy.
+    client: Option<Client>,
+    world: World,
+    /// The recent evictions and deletions of all tasks.
+    removals: Vec<Disruption>,
+    services: Vec<Service>,
 }
 
 /// What the engine guarantees.
@@ -63,11 +89,11 @@ pub enum Promise {
     FinishedStaysFinished,
     /// The plan never changes.
     PlanIsFixed,
-    /// Exclusivity, pods in flight, one zone at a time, and evicted pods that are still down.
+    /// Exclusivity, pods in flight, one zone at a time, `maxUnavailable` and a target's freeze.
     LimitsHold,
     /// A ledger is its task's own, writes are conditional, and deletions name a UID.
     IdentityIsTheUid,
-    /// A task that needs a person says why.
+    /// A task that needs a person, or has no attempt under way, says why.
     NoSilentWaiting,
     /// A task that fails for bad input has not started.
     BadInputFailsAtOnce,
@@ -91,16 +117,18 @@ impl Promises {
     /// Starts to check what passes `proxy`, for an operator that should keep to `namespaces`.
     /// A proxy has one checker, so this takes the place of any earlier one.
     pub fn check<'a>(proxy: &Proxy, namespaces: impl IntoIterator<Item = &'a Namespace>) -> Self {
-        let this = Self(Arc::default());
-        let mut client = None;
-        for namespace in namespaces {
-            lock(&this.0).namespaces.insert(namespace.name().to_owned());
-            client = Some(namespace.client());
-        }
+        let this = Self(Arc::new(Mutex::new(State {
+            namespaces: namespaces.into_iter().map(|it| it.name().to_owned()).collect(),
+            excuse: EXCUSE,
+            status_lag: STATUS_LAG,
+            client: Some(proxy.bypass()),
+            ..State::default()
+        })));
+        lock(&this.0).spawn(silence::listen(Arc::downgrade(&this.0), proxy.line()));
         let checker = this.clone();
-        proxy.observe(move |request, stored| {
+        proxy.observe(move |request, arrived, stored| {
             checker.written(&request, &stored);
-            evictions::check(checker.clone(), client.clone(), request).boxed()
+            checker.clone().follow_up(&request, arrived, &stored).boxed()
         });
         this
     }
@@ -131,10 +159,34 @@ impl Promises {
         let mut state = lock(&self.0);
         state.check_task(stored);
         state.check_request(request, stored);
+        state.note_address(request, stored);
+    }
+
+    /// The checks of a write that need the cluster. Its reply waits for them.
+    fn follow_up(
+        self,
+        request: &Request,
+        arrived: Timestamp,
+        stored: &Value,
+    ) -> impl Future<Output = ()> + use<> {
+        let sources = self.watch_target(stored);
+        let removal = lock(&self.0).note_removal(request, arrived);
+        async move {
+            self.await_records(&sources).await;
+            if let Some(removal) = removal {
+                self.judge(removal).await;
+            }
+        }
     }
 }
 
 impl State {
+    /// Runs `work` for as long as the checker lives.
+    fn spawn(&mut self, work: impl Future<Output = ()> + Send + 'static) {
+        // This cannot fail, since the proxy already runs on the same runtime.
+        self.services.extend(Service::spawn(work));
+    }
+
     fn require(&mut self, promise: Promise, holds: bool, message: impl FnOnce() -> String) {
         self.violations.extend((!holds).then(|| Violation { promise, message: message() }));
     }

@@ -56,6 +56,9 @@ impl Promises {
         let entry = parse(key).and_then(|(uid, place, round)| {
             let mut history = state.tasks.remove(uid)?;
             state.check_effect(&history, place, round);
+            if let Some(disruption) = state.reported_disruption(&history, place) {
+                self.judge_beside(&mut state, disruption);
+            }
             history.receipts.push(Receipt { place, round, succeeded: None });
             let entry = (uid.to_owned(), history.receipts.len() - 1);
             state.tasks.insert(uid.to_owned(), history);

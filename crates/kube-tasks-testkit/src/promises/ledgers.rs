@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
 use kube_tasks_core::ledger::{Ending, Ledger, Part, Run, Stage};
 use kube_tasks_core::spec::Rules;
 use kube_tasks_core::{Reason, annotations, limits};
 use serde_json::Value;
 
 use super::effects::{Place, Receipt};
+use super::silence::Silence;
 use super::{Promise, State};
 
 const STATUS_BYTES: usize = 256 * 1024;
@@ -23,14 +25,15 @@ pub(super) struct History {
     /// That policy, if it is sure to be in force.
     pub rules: Option<Rules>,
     /// The task has been let go, and holds nothing.
-    gone: bool,
+    pub gone: bool,
     /// The numbers of the attempts that were recorded, by place and round.
     pub intents: BTreeMap<(Place, u32), BTreeSet<u32>>,
     pub receipts: Vec<Receipt>,
     /// The jobs and positions that a person has settled.
     pub settled: BTreeSet<(usize, usize)>,
-    /// The UID of each pod when it was last evicted.
-    pub evicted: BTreeMap<String, String>,
+    /// When the last intent at each position was stored.
+    pub intended: BTreeMap<usize, Timestamp>,
+    pub silence: Silence,
 }
 
 impl History {
@@ -63,12 +66,13 @@ impl State {
         let Some(stored) = metadata["annotations"][annotations::LEDGER].as_str() else { return };
         let mut history = self.tasks.remove(text("uid")).unwrap_or_default();
         let version = text("resourceVersion").parse().unwrap_or(u64::MAX);
+        // The write that lets a task go is answered with the version before it.
+        history.gone |=
+            metadata["deletionTimestamp"].is_string() && metadata["finalizers"].is_null();
         // Replies to two processes can overtake each other.
         if version > history.version {
             history.version = version;
             history.name = format!("{}/{}", text("namespace"), text("name"));
-            history.gone =
-                metadata["deletionTimestamp"].is_string() && metadata["finalizers"].is_null();
             history.note_policy(task);
             self.check_status(&history.name, &task["status"]);
             let fits = stored.len() <= limits::LEDGER_BYTES;
@@ -82,6 +86,7 @@ impl State {
                 self.check_ledger(&mut history, &ledger, text("uid"), steering);
                 history.ledger = Some(ledger);
             }
+            history.note_status(task);
         }
         self.tasks.insert(text("uid").to_owned(), history);
     }
@@ -138,6 +143,10 @@ impl State {
             if matches!(slot.stage, Stage::Starting { .. }) {
                 let place = Place { job: run.job(), position, step: slot.step };
                 history.intents.entry((place, slot.round)).or_default().insert(slot.attempts);
+                let before = old.as_ref().and_then(|old| old.slots.get(&position));
+                if before.is_none_or(|before| before.stage != slot.stage) {
+                    history.intended.insert(position, Timestamp::now());
+                }
             }
         }
         if new.end.is_none() {

@@ -1,5 +1,8 @@
 //! Each check can fail.
 
+mod disruptions;
+mod live;
+
 use serde_json::json;
 
 use super::Promise::*;

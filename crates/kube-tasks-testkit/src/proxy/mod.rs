@@ -1,4 +1,5 @@
 mod fault;
+mod line;
 mod relay;
 mod reply;
 mod request;
@@ -13,11 +14,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
+use jiff::Timestamp;
 use kube::{Client, Config};
 use serde_json::Value;
 use tokio::net::TcpListener;
+use tokio::sync::watch;
 
 pub use self::fault::Fault;
+pub(crate) use self::line::{Line, Reach};
 pub use self::request::{Request, Verb};
 use self::server::Server;
 pub(crate) use self::server::lock;
@@ -49,30 +53,36 @@ pub struct Proxy {
     server: Arc<Server>,
     endpoint: Endpoint,
     client: Client,
+    /// An administrator's that goes past the proxy, on the testkit's runtime.
+    bypass: Client,
     _service: Service,
 }
 
 impl Proxy {
     pub(crate) async fn start(mut upstream: Config, admin_token: &str, dir: &Path) -> Result<Self> {
-        upstream.auth_info = Default::default();
         upstream.default_retry = false;
+        let bypass = upstream.clone();
+        upstream.auth_info = Default::default();
         let admin = format!("Bearer {admin_token}").try_into().map_err(Error::credentials)?;
-        let (server, address, service) = background::run(async {
+        let (server, address, bypass, service) = background::run(async {
             let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))
                 .await
                 .map_err(Error::io("bind the proxy"))?;
             let address = listener.local_addr().map_err(Error::io("bind the proxy"))?;
+            let orders = watch::Sender::default();
             let server = Arc::new(Server {
                 upstream: Client::try_from(upstream)?,
                 admin,
                 chooser: Default::default(),
                 observer: Default::default(),
                 log: Default::default(),
-                orders: Default::default(),
+                line: Line::new(orders.clone()),
+                orders,
                 tunnels: Tunnels::new(),
                 exchanges: Default::default(),
             });
-            Ok((server.clone(), address, Service::spawn(server.serve(listener))?))
+            let bypass = Client::try_from(bypass)?;
+            Ok((server.clone(), address, bypass, Service::spawn(server.serve(listener))?))
         })
         .await?;
         let mut endpoint =
@@ -82,6 +92,7 @@ impl Proxy {
         Ok(Self {
             server,
             client: Client::try_from(endpoint.config.clone())?,
+            bypass,
             endpoint,
             _service: service,
         })
@@ -119,12 +130,21 @@ impl Proxy {
         *lock(&self.server.chooser) = None;
     }
 
-    /// Shows `observe` each write that was applied, with its reply, before the client sees that.
+    /// Shows `observe` each write that was applied, with the time of its arrival and its reply,
+    /// before the client sees that.
     pub(crate) fn observe(
         &self,
-        observe: impl Fn(Request, Value) -> BoxFuture<'static, ()> + Send + 'static,
+        observe: impl Fn(Request, Timestamp, Value) -> BoxFuture<'static, ()> + Send + 'static,
     ) {
         *lock(&self.server.observer) = Some(Box::new(observe));
+    }
+
+    pub(crate) fn bypass(&self) -> Client {
+        self.bypass.clone()
+    }
+
+    pub(crate) fn line(&self) -> Line {
+        self.server.line.clone()
     }
 
     /// Forgets the requests so far, to bound a long run's memory.

@@ -12,17 +12,19 @@ use http_body_util::BodyExt;
 use hyper::upgrade::OnUpgrade;
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
+use jiff::Timestamp;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use super::fault::Action;
+use super::line::{Line, Visit};
 use super::reply::{self, Body};
 use super::{Fault, Request, Tunnels, Verb, relay::Relay, watches::Orders};
 
 pub(super) type Chooser = Box<dyn FnMut(&Request) -> Fault + Send>;
 
-type Observer = Box<dyn Fn(Request, serde_json::Value) -> BoxFuture<'static, ()> + Send>;
+type Observer = Box<dyn Fn(Request, Timestamp, serde_json::Value) -> BoxFuture<'static, ()> + Send>;
 
 #[derive(Default)]
 pub(super) struct Log {
@@ -38,6 +40,7 @@ pub(super) struct Server {
     pub(super) observer: Mutex<Option<Observer>>,
     pub(super) log: Mutex<Log>,
     pub(super) orders: watch::Sender<Orders>,
+    pub(super) line: Line,
     pub(super) tunnels: Tunnels,
     /// Ending this set ends the tunnels, and the hooks that still wait.
     pub(super) exchanges: Mutex<JoinSet<()>>,
@@ -81,6 +84,7 @@ impl Server {
 
     async fn exchange(&self, head: Parts, body: Bytes) -> Option<Response<Body>> {
         let request = Request::parse(&head.method, &head.uri, &body);
+        let (arrived, visit) = (Timestamp::now(), self.line.open(&request));
         let relay =
             (request.verb == Verb::Watch).then(|| Relay::new(&self.orders, &request.resource));
         let (index, fault) = {
@@ -98,13 +102,18 @@ impl Server {
         };
         let reply = match reply {
             Some(reply) if request.is_write() && reply.status().is_success() => {
-                self.show(request, reply).await
+                self.show(request.clone(), arrived, reply).await
             }
             reply => reply,
         };
         self.record_code(index, reply.as_ref().map(|reply| reply.status().as_u16()));
         OptionFuture::from(fault.after).await;
-        reply.filter(|_| !matches!(fault.action, Action::LoseReply))
+        let reply = reply.filter(|_| !matches!(fault.action, Action::LoseReply));
+        self.line.settle(&request, reply.as_ref().map(|reply| reply.status().as_u16()));
+        reply.map(|reply| match request.verb {
+            Verb::Watch if reply.status().is_success() => reply.map(|body| serve(body, visit)),
+            _ => reply,
+        })
     }
 
     fn record(&self, request: Request) -> usize {
@@ -122,14 +131,20 @@ impl Server {
         }
     }
 
-    async fn show(&self, request: Request, reply: Response<Body>) -> Option<Response<Body>> {
+    async fn show(
+        &self,
+        request: Request,
+        arrived: Timestamp,
+        reply: Response<Body>,
+    ) -> Option<Response<Body>> {
         if lock(&self.observer).is_none() {
             return Some(reply);
         }
         let (head, body) = reply.into_parts();
         let bytes = body.collect().await.ok()?.to_bytes();
         let stored = serde_json::from_slice(&bytes).unwrap_or_default();
-        let observing = lock(&self.observer).as_ref().map(|observe| observe(request, stored));
+        let observing =
+            lock(&self.observer).as_ref().map(|observe| observe(request, arrived, stored));
         OptionFuture::from(observing).await;
         Some(Response::from_parts(head, kube::client::Body::from(bytes).boxed_unsync()))
     }
@@ -168,6 +183,16 @@ impl Server {
             _ => reply,
         })
     }
+}
+
+/// Keeps the visit open for as long as the watch lasts. hyper drops `events` when its client dies.
+fn serve(events: Body, visit: Visit) -> Body {
+    visit.serve();
+    let events = events.map_frame(move |frame| {
+        let _open = &visit;
+        frame
+    });
+    events.boxed_unsync()
 }
 
 /// A panic in a test's closure fails that one request, not the proxy.

@@ -23,6 +23,11 @@ impl Orders {
         scopes(resource).iter().find_map(|scope| self.modes.get(scope)).copied().unwrap_or_default()
     }
 
+    /// Whether the events of any resource are held or dropped.
+    pub(super) fn withholds(&self) -> bool {
+        self.modes.values().any(|mode| *mode != Mode::Pass)
+    }
+
     /// A watch has expired once this differs from what it was at its start.
     pub(super) fn expiries(&self, resource: &str) -> usize {
         scopes(resource).iter().filter_map(|scope| self.expiries.get(scope)).sum()
