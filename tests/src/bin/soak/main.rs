@@ -1,10 +1,15 @@
-//! Runs real operator processes under random kills, faults and API server restarts.
+//! Runs real operator processes under random kills, faults and outages, in a cluster that moves.
 
 mod chaos;
+mod chore;
+mod hooks;
+mod operators;
 mod receiver;
 mod report;
 mod site;
+mod specs;
 mod tasks;
+mod weather;
 
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -13,13 +18,16 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::Parser;
 use fastrand::Rng;
+use futures::future::{join_all, maybe_done, try_join_all};
 use kube_tasks_testkit::{Cluster, Promises};
 use tokio::time::Instant;
 
+use operators::Replicas;
+use receiver::Receiver;
 use report::Report;
-use site::Site;
+use site::{Kind, Site};
 
-/// Runs real operator processes under random kills, faults and API server restarts.
+/// Runs real operator processes under random kills, faults and outages, in a cluster that moves.
 #[derive(Parser)]
 #[command(name = "soak")]
 struct Flags {
@@ -48,8 +56,8 @@ impl Count {
 }
 
 fn main() -> ExitCode {
-    if site::is_operator() {
-        return kube_tasks_cli::podtask_operator();
+    if let Some(exit) = site::play_operator() {
+        return exit;
     }
     let flags = Flags::parse();
     match run(&flags) {
@@ -71,59 +79,83 @@ async fn run(flags: &Flags) -> Result<Report> {
     let cluster = Cluster::builder().controller_manager(true).node(true).start().await?;
     site::install_crds(&cluster).await?;
     let proxy = cluster.proxy().await?;
-    // One namespace has replicas that are killed. The other has a process that must last.
-    let namespaces = [cluster.namespace("killed").await?, cluster.namespace("lasting").await?];
-    let promises = Promises::check(&proxy, &namespaces).expect_effects();
-    let receiver = receiver::Receiver::start(promises.clone(), rng.fork()).await?;
-    let [killed, lasting] = namespaces.map(|namespace| Site::new(&cluster, &proxy, namespace));
-    killed.create_sets(receiver.port).await?;
-    lasting.create_sets(receiver.port).await?;
+    // Two namespaces have operators that are killed. The third has a process that must last.
+    let namespaces = [
+        (cluster.namespace("killed").await?, Kind::PodTask),
+        (cluster.namespace("hooked").await?, Kind::Chore),
+        (cluster.namespace("lasting").await?, Kind::PodTask),
+    ];
+    let promises = Promises::check(&proxy, namespaces.iter().map(|(it, _)| it)).expect_effects();
+    let receiver = Receiver::start(promises.clone(), rng.fork()).await?;
+    let (cluster, proxy, port, hooks) = (&cluster, &proxy, receiver.port, &receiver.hooks);
+    let sites = namespaces.map(|(namespace, kind)| Site { cluster, proxy, namespace, kind, port });
+    try_join_all(sites.iter().map(Site::create_sets)).await?;
+    let [killed, hooked, lasting] = &sites;
+    let (mut pair, mut single) = (Replicas::new(killed, 2), Replicas::new(hooked, 1));
     let survivor = lasting.operator(false)?;
 
     eprintln!("soaking for {} s with seed {seed}", flags.seconds);
     let end = Instant::now() + Duration::from_secs(flags.seconds);
-    let (submitted, kills, restarts) =
-        (tasks::Tally::default(), Count::default(), Count::default());
-    let faults = chaos::fault_requests(&proxy, rng.fork());
-    let (a, b, c, d, e) = (rng.fork(), rng.fork(), rng.fork(), rng.fork(), rng.fork());
+    receiver.struggle_until(end);
+    let (submitted, changes) = (tasks::Tally::default(), weather::Tally::default());
+    let (kills, outages) = (Count::default(), Count::default());
+    let faults = chaos::fault_requests(proxy, end, rng.fork(), hooks.clone());
+    let feed = sites.iter().map(|site| tasks::feed(site, end, rng.fork(), &submitted, hooks));
+    let mut feed = std::pin::pin!(maybe_done(join_all(feed)));
     let disturb = async {
-        let (replicas, memory, (), ()) = tokio::try_join!(
-            chaos::kill_replicas(&killed, end, a, &kills),
+        let sets = sites.iter().flat_map(|site| site::SETS.map(|set| (site, set)));
+        let sets = sets.map(|(site, set)| weather::disturb(site, set, end, rng.fork(), &changes));
+        let sets = try_join_all(sets);
+        let kill_hooked = || {
+            kills.add();
+            hooks.killed();
+        };
+        let (memory, ..) = tokio::try_join!(
             report::sample_memory(&survivor, end),
-            chaos::disturb_watches(&proxy, end, b, &faults),
-            chaos::restart_api_server(&cluster, end, c, &restarts),
+            sets,
+            pair.kill(1500..6000, end, rng.fork(), || kills.add(), &outages),
+            single.kill(8000..30_000, end, rng.fork(), kill_hooked, &outages),
+            chaos::disturb_watches(proxy, end, rng.fork(), &faults),
+            chaos::restart_api_server(cluster, end, rng.fork(), &faults),
+            chaos::cut_off(proxy, end, rng.fork(), &faults),
         )?;
-        proxy.pass_all();
-        anyhow::Ok((replicas, memory))
+        anyhow::Ok(memory)
     };
-    let feed = async {
-        tokio::join!(
-            tasks::feed(&killed, end, d, &submitted),
-            tasks::feed(&lasting, end, e, &submitted)
-        )
-    };
-    let mut feed = std::pin::pin!(futures::future::maybe_done(feed));
-    let (replicas, memory) = tokio::select! {
+    let memory = tokio::select! {
         disturbed = disturb => disturbed?,
         never = async { feed.as_mut().await; std::future::pending().await } => never,
     };
     tokio::select! {
         () = feed => {}
-        failed = chaos::keep_alive(&killed, replicas) => failed?,
+        failed = pair.keep_alive() => failed?,
+        failed = single.keep_alive() => failed?,
     }
 
     anyhow::ensure!(survivor.try_wait()?.is_none(), "an operator died:\n{}", survivor.log()?);
     anyhow::ensure!(receiver.effects.get() > 0, "no work reached the receiver");
+    let audit = hooks.audit();
     let counts = [
         ("seed", seed),
         ("seconds", flags.seconds),
         ("tasks", submitted.created.get()),
         ("succeeded", submitted.succeeded.get()),
+        ("cancelled", submitted.cancelled.get()),
+        ("deleted", submitted.deleted.get()),
         ("unknown_outcomes", submitted.settled.get()),
         ("effects", receiver.effects.get()),
+        ("before_hooks", audit.befores),
+        ("after_hooks", audit.afters),
+        ("after_hooks_given_up", audit.given_up),
+        ("pod_crashes", changes.crashes.get()),
+        ("scalings", changes.scalings.get()),
+        ("rival_evictions", changes.evictions.get()),
+        ("freezes", changes.freezes.get()),
         ("kills", kills.get()),
-        ("faults", faults.get()),
-        ("api_server_restarts", restarts.get()),
+        ("faults", faults.spoiled.get()),
+        ("slow_writes", faults.slow_writes.get()),
+        ("api_server_restarts", faults.restarts.get()),
+        ("operator_outages", outages.get()),
+        ("api_outages", faults.outages.get()),
     ];
-    Ok(Report::new(&counts, memory, &promises.violations(), submitted.stuck.get()))
+    Ok(Report::new(&counts, memory, &promises.violations(), &audit.faults, submitted.stuck.get()))
 }

@@ -20,23 +20,28 @@ impl Report {
         counts: &[(&'static str, u64)],
         memory: Vec<u64>,
         broken: &[Violation],
+        hook_faults: &[String],
         stuck: u64,
     ) -> Self {
         broken.iter().for_each(|violation| eprintln!("{violation}"));
+        hook_faults.iter().for_each(|fault| eprintln!("Hooks: {fault}"));
         let of = |kinds: &[Promise]| broken.iter().filter(|it| kinds.contains(&it.promise)).count();
         let duplicates = of(&[Promise::IntentBeforeEffect, Promise::FinishedStaysFinished]);
         let (invented, limits) = (of(&[Promise::NoInventedSuccess]), of(&[Promise::LimitsHold]));
+        let silent = of(&[Promise::NoSilentWaiting]);
         let mut figures: Vec<_> =
             counts.iter().map(|&(name, count)| (name, json!(count))).collect();
         figures.extend([
             ("operator_rss_kib", json!(memory)),
-            ("other_violations", json!(broken.len() - duplicates - invented - limits)),
+            ("other_violations", json!(broken.len() - duplicates - invented - limits - silent)),
             ("duplicate_effects", json!(duplicates)),
             ("false_successes", json!(invented)),
             ("limit_violations", json!(limits)),
+            ("silent_waits", json!(silent)),
+            ("hook_violations", json!(hook_faults.len())),
             ("stuck_tasks", json!(stuck)),
         ]);
-        Self { figures, is_clean: broken.is_empty() && stuck == 0 }
+        Self { figures, is_clean: broken.is_empty() && hook_faults.is_empty() && stuck == 0 }
     }
 
     pub fn is_clean(&self) -> bool {

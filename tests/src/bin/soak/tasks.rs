@@ -12,9 +12,11 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::Count;
-use crate::site::{SETS, Site};
+use crate::hooks::Hooks;
+use crate::site::{Kind, Site};
+use crate::specs;
 
-const AT_ONCE: usize = 4;
+const AT_ONCE: usize = 3;
 /// How long tasks have to end once the faults have stopped.
 const CALM: Duration = Duration::from_secs(180);
 
@@ -23,15 +25,17 @@ pub struct Tally {
     pub created: Count,
     pub succeeded: Count,
     pub settled: Count,
+    pub cancelled: Count,
+    pub deleted: Count,
     pub stuck: Count,
 }
 
 /// Keeps the site busy until `end`, and returns when all tasks have ended or are stuck.
-pub async fn feed(site: &Site<'_>, end: Instant, mut rng: Rng, tally: &Tally) {
+pub async fn feed(site: &Site<'_>, end: Instant, mut rng: Rng, tally: &Tally, hooks: &Hooks) {
     let mut seen = Seen::default();
     while Instant::now() < end + CALM {
         // The API server may be down, in which case the next round does the same.
-        let round = round(site, Instant::now() < end, &mut rng, tally, &mut seen);
+        let round = round(site, Instant::now() < end, &mut rng, tally, hooks, &mut seen);
         if matches!(timeout(Duration::from_secs(10), round).await, Ok(Ok(true))) {
             return;
         }
@@ -61,6 +65,7 @@ async fn round(
     submits: bool,
     rng: &mut Rng,
     tally: &Tally,
+    hooks: &Hooks,
     seen: &mut Seen,
 ) -> anyhow::Result<bool> {
     let api = site.tasks();
@@ -77,6 +82,9 @@ async fn round(
         }
     }
     seen.open = open;
+    if site.kind == Kind::Chore {
+        seen.open.iter().for_each(|task| report_open(hooks, task));
+    }
     for task in ended {
         if seen.ended.insert(task.name_any()) && status(&task).phase == Some(Phase::Succeeded) {
             tally.succeeded.add();
@@ -96,34 +104,48 @@ async fn round(
             tally.settled.add();
         }
     }
+    for task in seen.open.iter().filter(|task| submits && status(task).start_time.is_some()) {
+        interrupt(site, task, rng, tally, hooks).await?;
+    }
     for _ in (seen.open.len()..AT_ONCE).filter(|_| submits) {
-        api.create(&Default::default(), &serde_json::from_value(random_task(rng))?).await?;
+        let task = api.create(&Default::default(), &site.task(specs::random(site, rng))).await?;
+        if site.kind == Kind::Chore {
+            report_open(hooks, &task);
+        }
     }
     Ok(!submits && seen.open.is_empty())
 }
 
-fn random_task(rng: &mut Rng) -> Value {
-    let call = |rng: &mut Rng| json!({"http": {"port": "admin", "method": "POST"}, "repeatable": rng.bool()});
-    let job = |rng: &mut Rng| match rng.u8(..6) {
-        0 => json!({"steps": [call(rng), {"restart": {}}, call(rng)]}),
-        1 => json!({"steps": [call(rng), call(rng)]}),
-        _ => call(rng),
-    };
-    let jobs: Vec<_> = (0..rng.u8(1..3)).map(|_| job(rng)).collect();
-    json!({
-        "apiVersion": "kube-tasks.io/v1",
-        "kind": "PodTask",
-        "metadata": {"generateName": "soak-"},
-        "spec": {
-            "target": {"kind": "StatefulSet", "name": SETS[rng.usize(..SETS.len())]},
-            "jobs": jobs,
-            "gate": (rng.u8(..4) == 0).then(|| json!({"http": {"port": "admin"}, "pods": "Next"})),
-            "concurrencyPolicy": if rng.bool() { "Allow" } else { "Forbid" },
-            "maxInFlight": rng.u8(1..4),
-            "maxUnavailable": rng.u8(1..3),
-            "stopAfterFailures": rng.u8(..2),
-            "retryDelay": "100ms",
-            "timeouts": {"grace": "5s"},
-        },
-    })
+/// Cancels or deletes a few of the tasks that run, above all those that owe a hook.
+async fn interrupt(
+    site: &Site<'_>,
+    task: &DynamicObject,
+    rng: &mut Rng,
+    tally: &Tally,
+    hooks: &Hooks,
+) -> anyhow::Result<()> {
+    let (api, name) = (site.tasks(), task.name_any());
+    match rng.u16(..if site.kind == Kind::Chore { 150 } else { 600 }) {
+        0 if !task.annotations().contains_key(annotations::CANCEL) => {
+            let patch = json!({"metadata": {"annotations": {annotations::CANCEL: "true"}}});
+            api.patch(&name, &Default::default(), &Patch::Merge(patch)).await?;
+            tally.cancelled.add();
+        }
+        1 if task.metadata.deletion_timestamp.is_none() => {
+            hooks.deleted(task.uid().unwrap_or_default());
+            api.delete(&name, &Default::default()).await?;
+            tally.deleted.add();
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+/// Tells the book of hooks about a task whose ledger has no end yet.
+fn report_open(hooks: &Hooks, task: &DynamicObject) {
+    let ledger = task.annotations().get(annotations::LEDGER);
+    let ledger = ledger.and_then(|ledger| serde_json::from_str::<Value>(ledger).ok());
+    if ledger.is_none_or(|ledger| ledger["end"].is_null()) {
+        hooks.is_open(task.uid().unwrap_or_default(), task.name_any());
+    }
 }
