@@ -1,8 +1,10 @@
 //! The test plays an operator that breaks its promises on a real cluster.
 
+use futures::StreamExt;
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{ApiResource, DeleteParams, DynamicObject, GroupVersionKind, Patch, Preconditions};
+use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, ResourceExt};
 
 use super::super::census::Workload;
@@ -93,6 +95,12 @@ impl Stage {
         }
     }
 
+    /// Watches the tasks as an operator does, until the result is dropped.
+    fn watch(&self) -> Service {
+        let events = watcher::watcher(self.tasks.clone(), Default::default()).default_backoff();
+        Service::spawn(events.for_each(|_| async {})).unwrap()
+    }
+
     async fn accused_of(&self, promise: Promise, what: &str) {
         let found = || async { Some(self.promises.violations()).filter(|all| !all.is_empty()) };
         let found = eventually("a violation", found).await.unwrap();
@@ -105,7 +113,8 @@ impl Stage {
     async fn reach_becomes(&self, accept: fn(Reach) -> bool) {
         let write = self.proxy.writes().pop().unwrap();
         let reached = || async { accept(self.proxy.line().reach(&write)).then_some(()) };
-        eventually("another reach", reached).await.unwrap();
+        let reached = eventually("another reach", reached).await;
+        assert!(reached.is_ok(), "{:?}", self.proxy.line().reach(&write));
     }
 }
 
@@ -152,7 +161,7 @@ async fn an_idle_task_has_to_show_a_wait() {
     assert!(!is_silent(&stage));
 
     lock(&stage.promises.0).status_lag = Duration::ZERO;
-    let _watch = stage.tasks.watch(&Default::default(), "0").await.unwrap();
+    let _watch = stage.watch();
     stage.store(json!({"waiting": null})).await;
     stage.accused_of(NoSilentWaiting, "shows no wait").await;
 }
@@ -163,8 +172,7 @@ async fn an_operator_that_is_dead_or_hindered_is_out_of_reach() {
     let is_clear = |reach| matches!(reach, Reach::Clear { .. });
     stage.reach_becomes(|reach| reach == Reach::CutOff).await;
     let tasks = stage.tasks.clone();
-    let params = Default::default();
-    let watch = tasks.watch(&params, "0").await.unwrap();
+    let watch = stage.watch();
     stage.reach_becomes(is_clear).await;
 
     stage.proxy.watches_of("pods").hold();
