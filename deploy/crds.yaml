@@ -171,9 +171,9 @@ spec:
                       nullable: true
                       type: boolean
                     disruptive:
-                      description: >-
-                        The job takes its pod out of service, so maxUnavailable applies. A restart
-                        always does.
+                      description: |-
+                        It takes its pod out of service, so maxUnavailable applies. A restart always does. On a job
+                        with steps, this marks all but those that follow a restart.
                       nullable: true
                       type: boolean
                     exec:
@@ -331,7 +331,7 @@ spec:
                           type: array
                       type: object
                     repair:
-                      description: The job may start on a pod that is not Ready.
+                      description: The job may start on a pod that is not Ready, and takes such pods first.
                       nullable: true
                       type: boolean
                     repeatable:
@@ -342,8 +342,8 @@ spec:
                       type: boolean
                     restart:
                       description: >-
-                        Evicts a StatefulSet's pod and waits until its successor is Ready. Write it as
-                        {}.
+                        Evicts a StatefulSet's pod and waits until its successor is available. Write it
+                        as {}.
                       nullable: true
                       type: object
                     steps:
@@ -355,6 +355,12 @@ spec:
                         properties:
                           discardOutput:
                             description: Keeps none of the output, for work that may print secrets.
+                            nullable: true
+                            type: boolean
+                          disruptive:
+                            description: |-
+                              It takes its pod out of service, so maxUnavailable applies. A restart always does. On a job
+                              with steps, this marks all but those that follow a restart.
                             nullable: true
                             type: boolean
                           exec:
@@ -453,8 +459,8 @@ spec:
                             type: boolean
                           restart:
                             description: >-
-                              Evicts a StatefulSet's pod and waits until its successor is Ready. Write it as
-                              {}.
+                              Evicts a StatefulSet's pod and waits until its successor is available. Write it
+                              as {}.
                             nullable: true
                             type: object
                         type: object
@@ -497,6 +503,12 @@ spec:
                 format: date-time
                 nullable: true
                 type: string
+              ownedByTarget:
+                description: |-
+                  Whether the target owns the task, so that deleting the target deletes the task too. Defaults
+                  to true, except in a PodTask.
+                nullable: true
+                type: boolean
               pauseBetweenPods:
                 description: How long to wait after a pod ends before the next starts.
                 maxLength: 32
@@ -642,6 +654,16 @@ spec:
                     x-kubernetes-validations:
                     - message: must be a duration such as 90s, 1h30m or 7d
                       rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                  hook:
+                    description: >-
+                      How long an after hook that fails is tried again, even with no retries left.
+                      Defaults to 5m.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s, 1h30m or 7d
+                      rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
                   pod:
                     description: A planned pod that is missing or not Ready. Defaults to 10m.
                     maxLength: 32
@@ -651,9 +673,9 @@ spec:
                     - message: must be a duration such as 90s, 1h30m or 7d
                       rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
                   target:
-                    description: >-
-                      A target that is missing, or that a command cannot prepare its job on. Defaults
-                      to 5m.
+                    description: |-
+                      A target that is missing, that cannot be claimed, or that a command cannot prepare its job
+                      on. Defaults to 5m.
                     maxLength: 32
                     nullable: true
                     type: string
@@ -733,7 +755,9 @@ spec:
                 nullable: true
                 type: array
               zoneLabel:
-                description: The pod label that names a pod's zone or rack. Defaults to the target's own.
+                description: |-
+                  The label that names a zone or rack, on a pod or else on its node. Defaults to the target's
+                  own.
                 nullable: true
                 type: string
               zonePolicy:
@@ -1006,6 +1030,9 @@ spec:
     - jsonPath: .status.nextScheduleTime
       name: Next
       type: string
+    - jsonPath: .status.lastResult.outcome
+      name: Result
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -1195,9 +1222,9 @@ spec:
                           nullable: true
                           type: boolean
                         disruptive:
-                          description: >-
-                            The job takes its pod out of service, so maxUnavailable applies. A restart
-                            always does.
+                          description: |-
+                            It takes its pod out of service, so maxUnavailable applies. A restart always does. On a job
+                            with steps, this marks all but those that follow a restart.
                           nullable: true
                           type: boolean
                         exec:
@@ -1355,7 +1382,7 @@ spec:
                               type: array
                           type: object
                         repair:
-                          description: The job may start on a pod that is not Ready.
+                          description: The job may start on a pod that is not Ready, and takes such pods first.
                           nullable: true
                           type: boolean
                         repeatable:
@@ -1366,8 +1393,8 @@ spec:
                           type: boolean
                         restart:
                           description: >-
-                            Evicts a StatefulSet's pod and waits until its successor is Ready. Write it as
-                            {}.
+                            Evicts a StatefulSet's pod and waits until its successor is available. Write it
+                            as {}.
                           nullable: true
                           type: object
                         steps:
@@ -1379,6 +1406,12 @@ spec:
                             properties:
                               discardOutput:
                                 description: Keeps none of the output, for work that may print secrets.
+                                nullable: true
+                                type: boolean
+                              disruptive:
+                                description: |-
+                                  It takes its pod out of service, so maxUnavailable applies. A restart always does. On a job
+                                  with steps, this marks all but those that follow a restart.
                                 nullable: true
                                 type: boolean
                               exec:
@@ -1477,8 +1510,8 @@ spec:
                                 type: boolean
                               restart:
                                 description: >-
-                                  Evicts a StatefulSet's pod and waits until its successor is Ready. Write it as
-                                  {}.
+                                  Evicts a StatefulSet's pod and waits until its successor is available. Write it
+                                  as {}.
                                 nullable: true
                                 type: object
                             type: object
@@ -1521,6 +1554,12 @@ spec:
                     format: date-time
                     nullable: true
                     type: string
+                  ownedByTarget:
+                    description: |-
+                      Whether the target owns the task, so that deleting the target deletes the task too. Defaults
+                      to true, except in a PodTask.
+                    nullable: true
+                    type: boolean
                   pauseBetweenPods:
                     description: How long to wait after a pod ends before the next starts.
                     maxLength: 32
@@ -1666,6 +1705,16 @@ spec:
                         x-kubernetes-validations:
                         - message: must be a duration such as 90s, 1h30m or 7d
                           rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                      hook:
+                        description: >-
+                          How long an after hook that fails is tried again, even with no retries left.
+                          Defaults to 5m.
+                        maxLength: 32
+                        nullable: true
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration such as 90s, 1h30m or 7d
+                          rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
                       pod:
                         description: A planned pod that is missing or not Ready. Defaults to 10m.
                         maxLength: 32
@@ -1675,9 +1724,9 @@ spec:
                         - message: must be a duration such as 90s, 1h30m or 7d
                           rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
                       target:
-                        description: >-
-                          A target that is missing, or that a command cannot prepare its job on. Defaults
-                          to 5m.
+                        description: |-
+                          A target that is missing, that cannot be claimed, or that a command cannot prepare its job
+                          on. Defaults to 5m.
                         maxLength: 32
                         nullable: true
                         type: string
@@ -1757,7 +1806,9 @@ spec:
                     nullable: true
                     type: array
                   zoneLabel:
-                    description: The pod label that names a pod's zone or rack. Defaults to the target's own.
+                    description: |-
+                      The label that names a zone or rack, on a pod or else on its node. Defaults to the target's
+                      own.
                     nullable: true
                     type: string
                   zonePolicy:
@@ -1845,6 +1896,25 @@ spec:
                   - type
                   type: object
                 type: array
+              lastResult:
+                description: How the latest task that has ended went. It outlives that task.
+                nullable: true
+                properties:
+                  outcome:
+                    description: Succeeded or Failed. A task that was cancelled counts as failed.
+                    type: string
+                  scheduleTime:
+                    description: Its tick.
+                    format: date-time
+                    type: string
+                  task:
+                    description: The task's name.
+                    type: string
+                required:
+                - outcome
+                - scheduleTime
+                - task
+                type: object
               lastScheduleTime:
                 description: The last tick for which a task was created.
                 format: date-time

@@ -80,7 +80,7 @@ async fn a_thousand_noisy_pods_in_five_jobs_leave_a_small_task() {
             if receiver.started_count() > 4000 { Err(Error::terminal(noise)) } else { Ok(()) }
         }
     };
-    let _operator = scene.run(Work::per_pod(shout).repair());
+    let _operator = scene.run(Work::per_pod(shout).repair().repeatable());
     let jobs = vec![json!({"command": "work"}); 5];
     scene.submit("t", json!({"jobs": jobs, "maxInFlight": 100, "stopAfterFailures": 0})).await;
 
