@@ -13,6 +13,8 @@ pub mod claim;
 #[doc(hidden)]
 pub mod completion;
 #[doc(hidden)]
+pub mod format;
+#[doc(hidden)]
 pub mod freeze;
 #[doc(hidden)]
 pub mod jobs;
@@ -21,13 +23,9 @@ pub mod ledger;
 #[doc(hidden)]
 pub mod limits;
 #[doc(hidden)]
-pub mod marks;
-#[doc(hidden)]
 pub mod order;
 #[doc(hidden)]
 pub mod planner;
-#[doc(hidden)]
-pub mod present;
 #[cfg(feature = "schedule")]
 #[doc(hidden)]
 pub mod schedule;
@@ -38,7 +36,9 @@ pub mod text;
 #[doc(hidden)]
 pub mod time;
 #[doc(hidden)]
-pub mod wording;
+pub mod view;
+#[doc(hidden)]
+pub mod well_known;
 
 mod containers;
 mod progress;

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::ledger::{End, Ending, Part, Run, Scope, Slot, Stage};
-use crate::{Reason, present};
+use crate::{Reason, view};
 
 /// Where a task is in its life.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -222,9 +222,9 @@ impl<'a> Progress<'a> {
         let jobs = run.plan.jobs().enumerate().map(|(index, (job, roster))| {
             let total = roster.members().len();
             let mut counts =
-                present::counts(total, run.finished.get(index).copied().unwrap_or_default());
+                view::counts(total, run.finished.get(index).copied().unwrap_or_default());
             if index == run.job() {
-                counts = present::counts(total, run.states.tally());
+                counts = view::counts(total, run.states.tally());
                 for (_, slot) in covered(run) {
                     let unknown = matches!(slot.stage, Stage::Unknown { .. });
                     *if unknown { &mut counts.unknown } else { &mut counts.active } += 1;

@@ -74,51 +74,15 @@ pub mod operator;
 #[cfg(feature = "schedule")]
 pub mod schedule;
 
-mod args;
-mod backoff;
-mod command;
-mod contain;
-mod controller;
-mod driver;
-mod election;
-mod environment;
 mod error;
-mod events;
-mod executor;
-mod health;
-mod lock;
-mod malformed;
-mod merge_patch;
-mod metrics;
-mod object;
-mod policy;
-mod ready_action;
-mod registry;
-mod send_once;
+mod runtime;
 mod store;
-mod strict;
-mod target;
 mod task;
 #[cfg(test)]
 mod tests;
-mod work;
-mod workers;
 
 pub use async_trait::async_trait;
-pub use command::{Command, Context, Gate};
-pub use controller::{Controller, ControllerError};
-pub use election::Election;
-pub use environment::Environment;
 pub use error::{Error, Result};
-#[cfg(feature = "http")]
-pub use executor::Probe;
-pub use executor::{
-    Attempt, Choose, Delegate, Outcome, PodExecutor, Replace, Restart, Rollout, RunJob,
-    TargetExecutor,
-};
-#[cfg(feature = "exec")]
-pub use executor::{Exec, ExecOutput};
-pub use health::{Health, Unhealthy};
 pub use kube_tasks_core::{
     Canary, Conclusion, Concurrency, Counts, Handle, Inherited, Phase, PodFilter, PodProgress,
     PodState, Policy, Progress, Reason, Recalled, RetryPolicy, Status, TaskJob, TaskJobProgress,
@@ -126,15 +90,29 @@ pub use kube_tasks_core::{
     annotations, backon, conditions,
 };
 #[cfg(feature = "metrics")]
-pub use metrics::Metrics;
-#[cfg(feature = "metrics")]
 pub use prometheus_client;
-pub use ready_action::{ReadyAction, ReadyVerdict};
+pub use runtime::controller_error::ControllerError;
+pub use runtime::election::Election;
+pub use runtime::environment::Environment;
+pub use runtime::health::{Health, Unhealthy};
+#[cfg(feature = "metrics")]
+pub use runtime::metrics::Metrics;
 pub use store::{
     AnnotationLedger, AnnotationStore, LedgerStore, Saved, StoreError, StoredLedger, TaskObject,
 };
-pub use target::{Target, is_available};
-pub use task::{TargetRef, Task};
-pub use work::Work;
+pub use task::command::{Command, Context, Gate};
+pub use task::controller::Controller;
+#[cfg(feature = "http")]
+pub use task::executor::Probe;
+pub use task::executor::{
+    Attempt, Choose, Delegate, Outcome, PodExecutor, Replace, Restart, Rollout, RunJob,
+    TargetExecutor,
+};
+#[cfg(feature = "exec")]
+pub use task::executor::{Exec, ExecOutput};
+pub use task::ready_action::{ReadyAction, ReadyVerdict};
+pub use task::resource::{TargetRef, Task};
+pub use task::target::{Target, is_available};
+pub use task::work::Work;
 
 use kube_tasks_core::text;

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use kube::ResourceExt;
 use kube_tasks::{PodProgress, PodState, annotations};
-use kube_tasks_core::wording;
+use kube_tasks_core::format;
 
 use super::failure::Result;
 use super::session::Session;
@@ -46,8 +46,8 @@ fn facts(task: &View, now: Timestamp) -> Vec<Vec<Line>> {
         ("Phase:", Some(panel::phase(task))),
         ("Progress:", plain(task.fraction())),
         ("Waiting:", task.wait.as_ref().map(|wait| panel::wait(wait, now))),
-        ("Started:", plain(task.run.as_ref().map(|run| wording::time(run.started)))),
-        ("Ended:", plain(task.end.as_ref().map(|end| wording::time(end.at)))),
+        ("Started:", plain(task.run.as_ref().map(|run| format::time(run.started)))),
+        ("Ended:", plain(task.end.as_ref().map(|end| format::time(end.at)))),
         ("Duration:", plain(task.elapsed(now).map(brief))),
         ("Paused:", annotation(annotations::PAUSED)),
         ("Cancel:", annotation(annotations::CANCEL)),
@@ -66,7 +66,7 @@ fn jobs(task: &View) -> Vec<Line> {
     let mut rows = vec![cells(Tone::Strong, ["JOB", "COMMAND", "DONE", "ARGUMENTS"])];
     for (job, (plan, _)) in task.progress().jobs().into_iter().zip(run.plan.jobs()) {
         let fraction = format!("{}/{}", done(job.counts), job.counts.total);
-        let args = wording::fit(&serde_json::Value::from(plan.args.clone()).to_string(), 200);
+        let args = format::fit(&serde_json::Value::from(plan.args.clone()).to_string(), 200);
         rows.push(cells(Tone::Plain, [job.name, job.command, &fraction, &args]));
     }
     table(rows)

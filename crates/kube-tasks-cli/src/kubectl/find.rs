@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures::{StreamExt, stream};
 use kube::Api;
 use kube::api::{ApiResource, DynamicObject, ListParams, ObjectMeta};
-use kube_tasks_core::wording;
+use kube_tasks_core::format;
 use tokio::time::{Instant, sleep};
 
 use super::failure::{Failure, Result, fail};
@@ -60,7 +60,7 @@ impl<T> Harvest<T> {
         match (self.failures.len(), self.kinds.len() > 1 && !self.kinds.contains(&pod_task())) {
             (0, false) => String::new(),
             (0, true) => format!("; {}", kinds::not_installed()),
-            _ => format!("; you may not read {}", wording::list(denied)),
+            _ => format!("; you may not read {}", format::list(denied)),
         }
     }
 }
@@ -147,7 +147,7 @@ pub async fn one(session: &Session, reference: &str) -> Result<View> {
         .await;
         let (tasks, others): (Vec<_>, Vec<_>) = harvest.found.drain(..).partition(|it| it.0);
         if tasks.len() > 1 {
-            let names = wording::list(tasks.iter().map(|(_, task)| task.reference()));
+            let names = format::list(tasks.iter().map(|(_, task)| task.reference()));
             return fail(format!("{name} is ambiguous; say one of {names}"));
         }
         if let Some((_, task)) = tasks.into_iter().next() {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use kube_tasks::PodState;
-use kube_tasks_core::wording;
+use kube_tasks_core::format;
 
 use super::panel;
 use super::terminal::{Line, Tone, brief};
@@ -34,7 +34,7 @@ pub fn changes(old: Option<&View>, new: &View, left: Option<Duration>) -> Vec<Li
             plain(format!(
                 "job {} has {}",
                 job.name,
-                wording::count(job.counts.total as usize, "pod")
+                format::count(job.counts.total as usize, "pod")
             ))
         };
         lines.extend(jobs.get(current).map(begun));

@@ -1,7 +1,7 @@
 //! The namespaced kinds that a cluster serves.
 
 use kube::api::{ApiResource, GroupVersionKind};
-use kube_tasks_core::wording;
+use kube_tasks_core::format;
 
 use super::failure::{Failure, Result, fail};
 use super::session::Session;
@@ -74,7 +74,7 @@ pub async fn named(session: &Session, word: &str) -> Result<Kind> {
     // As in kubectl, a built-in kind goes before a custom one of the same name.
     if kinds.len() > 1 && kinds[0].resource.group.contains('.') {
         let names = kinds.iter().map(|it| format!("{}.{}", it.resource.plural, it.resource.group));
-        return fail(format!("{word} is ambiguous; say one of {}", wording::list(names)));
+        return fail(format!("{word} is ambiguous; say one of {}", format::list(names)));
     }
     let aliases = ["pt", "podtask", "podtasks"].map(str::to_owned).into();
     kinds.into_iter().next().ok_or_else(|| {

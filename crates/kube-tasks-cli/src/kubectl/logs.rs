@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::ListParams;
 use kube::{Api, ResourceExt};
-use kube_tasks_core::{marks, order, wording};
+use kube_tasks_core::{format, order, well_known};
 use serde::Serialize;
 
 use super::args::{Format, LogFlags};
@@ -31,7 +31,7 @@ pub async fn logs(session: &Session, flags: &LogFlags) -> Result<()> {
     let task = find::one(session, &flags.task).await?;
     check(&task, flags)?;
     let api = Api::<ConfigMap>::default_namespaced(session.client.clone());
-    let label = format!("{}={}", marks::OUTPUT_OF, task.object.uid().unwrap_or_default());
+    let label = format!("{}={}", well_known::OUTPUT_OF, task.object.uid().unwrap_or_default());
     let maps = session.call(api.list(&ListParams::default().labels(&label))).await?;
 
     let jobs = task.progress().jobs();
@@ -84,7 +84,7 @@ fn check(task: &View, flags: &LogFlags) -> Result<()> {
     pods.dedup();
     for (noun, wanted, known) in [("job", &flags.job, jobs), ("pod", &flags.pod, pods)] {
         if let Some(name) = wanted.as_ref().filter(|name| !known.contains(name)) {
-            let (task, known) = (task.reference(), wording::list(known));
+            let (task, known) = (task.reference(), format::list(known));
             return fail(format!("{task} has no {noun} {name}; it has {known}"));
         }
     }

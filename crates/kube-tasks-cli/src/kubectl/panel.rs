@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use kube_tasks::{Phase, PodProgress, PodState, Reason, Wait};
+use kube_tasks_core::format;
 use kube_tasks_core::time::between;
-use kube_tasks_core::wording;
 
 use super::terminal::{Line, Tone, brief, table};
 use super::view::{View, done};
@@ -174,7 +174,7 @@ pub fn advice(task: &View) -> Vec<Line> {
 pub fn tally(counts: kube_tasks::Counts) -> String {
     let parts =
         [(counts.succeeded, "succeeded"), (counts.failed, "failed"), (counts.skipped, "skipped")];
-    wording::list(parts.iter().filter(|(n, _)| *n > 0).map(|(n, word)| format!("{n} {word}")))
+    format::list(parts.iter().filter(|(n, _)| *n > 0).map(|(n, word)| format!("{n} {word}")))
 }
 
 #[cfg(test)]
@@ -185,7 +185,7 @@ mod tests {
     #[test]
     fn it_shows_the_bar_the_zones_and_the_wait() {
         let mut task = task("sf2p", slot("2", "starting"));
-        task.wait = Some(kube_tasks_core::present::wait(
+        task.wait = Some(kube_tasks_core::view::wait(
             Reason::GateClosed,
             "db-1 is ill".into(),
             at(5),

@@ -3,7 +3,7 @@
 use kube::ResourceExt;
 use kube::api::DynamicObject;
 use kube_tasks::annotations::{POLICY, RERUN_FAILED, RERUN_UNFINISHED, SKIP};
-use kube_tasks_core::wording;
+use kube_tasks_core::format;
 use serde_json::json;
 
 use super::args::Follow;
@@ -42,8 +42,8 @@ fn scope(task: &View, unfinished: bool) -> Result<String> {
     match (chosen.len(), all.len()) {
         (_, 0) => fail(format!("{name} left nothing to retry")),
         (0, _) => fail(format!("no pod of {name} failed; {rest}")),
-        (some, all) if some < all => Ok(format!("{}; {rest}", wording::list(chosen))),
-        _ => Ok(wording::list(chosen)),
+        (some, all) if some < all => Ok(format!("{}; {rest}", format::list(chosen))),
+        _ => Ok(format::list(chosen)),
     }
 }
 

@@ -6,9 +6,9 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::{Api, ResourceExt};
 use kube_tasks::annotations::{CANCEL, PAUSED, RESOLVE, SKIP};
 use kube_tasks::{PodState, Reason};
+use kube_tasks_core::format;
 use kube_tasks_core::ledger::{Run, Scope, Stage};
 use kube_tasks_core::spec::Cancel;
-use kube_tasks_core::wording;
 use tokio::time::{Instant, sleep};
 
 use super::args::Outcome;
@@ -99,7 +99,7 @@ fn decide(task: &View, order: &Order) -> Result<Edit> {
     let busy: Vec<&str> = busy.map(|pod| pod.name).collect();
     let and_busy = |done: &str, fate: &str| match &busy[..] {
         [] => done.to_owned(),
-        busy => format!("{done}; the work on {} {fate}", wording::list(busy)),
+        busy => format!("{done}; the work on {} {fate}", format::list(busy)),
     };
     Ok(match (order, task.brakes.cancel) {
         (Order::Pause, _) if task.brakes.paused => Edit::Needless("is already paused"),
@@ -137,7 +137,7 @@ fn skip(task: &View, pods: &[String]) -> Result<Edit> {
     }
     let mut all = task.brakes.skip.clone();
     all.extend(pods.iter().cloned());
-    let said = [vec![format!("will skip {}", wording::list(pods))], notes].concat().join("; ");
+    let said = [vec![format!("will skip {}", format::list(pods))], notes].concat().join("; ");
     Ok(Edit::Write(SKIP, Some(Vec::from_iter(all).join(",")), said))
 }
 
@@ -154,7 +154,7 @@ fn check_skip(task: &str, run: &Run, pod: &str) -> Result<Option<String>> {
     let obstacle = match place(run.job()) {
         None if later.is_none() => {
             let known = run.plan.job(run.job()).into_iter().flat_map(|(_, pods)| pods.members());
-            let known = wording::list(known.map(|member| &member.name));
+            let known = format::list(known.map(|member| &member.name));
             return fail(format!("{task} has no work left on a pod {pod}; its pods are {known}"));
         }
         None => return Ok(later.and_then(|(_, set)| whole_set(set))),
@@ -184,7 +184,7 @@ fn resolve(task: &View, pod: &str, outcome: Outcome) -> Result<Edit> {
     let job = task.run.as_ref().and_then(|run| run.plan.job(run.job()));
     let by_set = job.is_some_and(|(job, _)| job.scope == Scope::Set);
     let Some(found) = open.iter().find(|it| it.name == pod || (by_set && it.zone == pod)) else {
-        let (name, open) = (task.reference(), wording::list(open.iter().map(|pod| pod.name)));
+        let (name, open) = (task.reference(), format::list(open.iter().map(|pod| pod.name)));
         return fail(format!("{name} has no unknown outcome on {pod}; pods to resolve: {open}"));
     };
     if task.run.as_ref().is_some_and(|run| run.resolved) {

@@ -9,7 +9,7 @@ use kube::api::{ApiResource, DynamicObject, ObjectMeta};
 use kube_tasks::{Counts, Phase, Progress, Reason, Wait, annotations, conditions};
 use kube_tasks_core::ledger::{End, Ledger, Run};
 use kube_tasks_core::spec::Brakes;
-use kube_tasks_core::{marks, present, time};
+use kube_tasks_core::{time, view, well_known};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -31,7 +31,7 @@ pub struct View {
 
 pub fn is_marked(metadata: &ObjectMeta) -> bool {
     metadata.annotations.as_ref().is_some_and(|all| all.contains_key(annotations::LEDGER))
-        || metadata.finalizers.iter().flatten().any(|finalizer| finalizer == marks::FINALIZER)
+        || metadata.finalizers.iter().flatten().any(|finalizer| finalizer == well_known::FINALIZER)
 }
 
 pub fn age(object: &DynamicObject) -> Duration {
@@ -78,7 +78,7 @@ impl View {
                 });
         let shown_wait = holding("Waiting").and_then(|it| {
             let until = Timestamp::deserialize(&status["waiting"]["until"]).ok();
-            Some(present::wait(reason(it)?, it.message.clone(), it.last_transition_time.0, until))
+            Some(view::wait(reason(it)?, it.message.clone(), it.last_transition_time.0, until))
         });
 
         let (ledger, flaw) = match read_ledger(&object, shown_end.as_ref()) {
@@ -88,7 +88,7 @@ impl View {
         let ledger = ledger.filter(|_| !shown_wait.as_ref().is_some_and(distrusts_ledger));
         let stored_wait = ledger.as_ref().and_then(|ledger| ledger.waiting);
         let stored_wait =
-            stored_wait.map(|it| present::wait(it.reason, String::new(), it.since, None));
+            stored_wait.map(|it| view::wait(it.reason, String::new(), it.since, None));
         let (run, stored_end) = ledger.map_or((None, None), |ledger| (ledger.run, ledger.end));
         // Status lags behind the ledger, which has every wait that the engine could store.
         let shown_wait = shown_wait.filter(|shown| {
@@ -109,7 +109,7 @@ impl View {
     }
 
     pub fn progress(&self) -> Progress<'_> {
-        present::stored_progress(
+        view::stored_progress(
             self.run.as_ref(),
             self.wait.as_ref(),
             self.end.as_ref(),

@@ -8,8 +8,8 @@ use k8s_openapi::api::batch::v1::Job;
 
 use super::{Answer, Completion, Delivery, Earlier, Ending, FINALIZER, REDELIVER, State, Verdict};
 use crate::RetryPolicy;
+use crate::format::fit;
 use crate::time::after;
-use crate::wording::fit;
 
 /// The pods of a deleted Job run on for as long as it is held.
 const HOLD_OF_UNFINISHED: Duration = Duration::from_secs(30);

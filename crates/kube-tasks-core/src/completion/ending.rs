@@ -9,8 +9,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde::{Deserialize, Serialize};
 
 use crate::containers::{culprit, exit_of, has_injected, is_failure, own_exit};
+use crate::format::fit;
 use crate::time::after;
-use crate::wording::fit;
 
 /// How long past its grace period a pod may take to show that it has stopped.
 const SETTLING: Duration = Duration::from_secs(30);

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{JobPolicy, Seen, Wanted};
-use crate::{time, wording};
+use crate::{format, time};
 
 pub const MAX_KEY_BYTES: usize = 256;
 /// Half of what an object's annotations may hold.
@@ -74,8 +74,8 @@ impl Ending {
         Self {
             outcome,
             at: Timestamp::from_second(at.as_second()).unwrap_or(at),
-            reason: wording::fit(reason, REASON_BYTES),
-            message: wording::fit(message, MESSAGE_BYTES),
+            reason: format::fit(reason, REASON_BYTES),
+            message: format::fit(message, MESSAGE_BYTES),
         }
     }
 }
@@ -101,7 +101,7 @@ impl Run {
 
     /// The most that it can grow to, without a message.
     pub(super) fn reserved_bytes(&self) -> usize {
-        RUN_BYTES + self.name.len() + wording::json_len(&self.key) + wording::json_len(&self.zone)
+        RUN_BYTES + self.name.len() + format::json_len(&self.key) + format::json_len(&self.zone)
     }
 }
 
@@ -131,7 +131,7 @@ impl Record {
             !forget
         });
         for end in self.runs.iter_mut().rev().filter_map(|run| run.end.as_mut()) {
-            match bytes + wording::json_len(&end.message) {
+            match bytes + format::json_len(&end.message) {
                 with_message @ ..=MAX_BYTES => bytes = with_message,
                 _ => end.message.clear(),
             }

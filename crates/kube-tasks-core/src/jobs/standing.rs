@@ -1,7 +1,7 @@
 //! Says where each Job stands, and why.
 
 use super::{JobOutcome, OnChange, Plan, Run, Snapshot, Stage, Wanted};
-use crate::wording;
+use crate::format;
 
 /// Where a Job stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,7 +88,7 @@ fn describe<'a>(
         let message = end.message.clone();
         return match (end.outcome, run.retry_at(wanted, &snapshot.policy)) {
             (_, Some(at)) => {
-                let next = format!("{message}; the next attempt is due at {}", wording::time(at));
+                let next = format!("{message}; the next attempt is due at {}", format::time(at));
                 (JobState::Retrying, &end.reason, next)
             }
             (JobOutcome::Succeeded, _) => (JobState::Succeeded, "Succeeded", message),

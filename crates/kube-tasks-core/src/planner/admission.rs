@@ -9,7 +9,7 @@ use super::{Proposal, Reply, Request, TargetState, TargetView, dry_run};
 use crate::claim::Holder;
 use crate::ledger::{End, Ledger, Run};
 use crate::time::after;
-use crate::{Reason, wording};
+use crate::{Reason, format};
 
 /// A plan that could not be admitted within this time is made anew.
 const PLAN_LIFETIME: Duration = Duration::from_mins(1);
@@ -34,7 +34,7 @@ impl Turn<'_, '_> {
                     ledger.end = Some(self.end(Reason::InvalidSpec, &problem));
                     return;
                 }
-                let jobs = wording::list(plan.jobs().map(|(job, _)| &job.name));
+                let jobs = format::list(plan.jobs().map(|(job, _)| &job.name));
                 let message = format!("running {jobs} on {}", self.snapshot.target_name);
                 self.notice(false, "Started", message, None);
                 self.notices.extend(warnings);
@@ -62,7 +62,7 @@ impl Turn<'_, '_> {
 
         let early = self.rules.not_before.filter(|&start| start > self.now);
         if let Some(start) = early {
-            let message = format!("starts no earlier than {}", wording::time(start));
+            let message = format!("starts no earlier than {}", format::time(start));
             self.wait(Reason::Scheduled, message, Some(start));
         }
         // A task that could not start anyway lets others pass.
@@ -146,7 +146,7 @@ impl<'a> Turn<'_, 'a> {
     fn wait_or_end(&mut self, reason: Reason, message: &str) -> Result<(), End> {
         let deadline = after(self.since(reason), self.rules.target_timeout);
         if self.reached(deadline) {
-            let waited = wording::duration(self.rules.target_timeout);
+            let waited = format::duration(self.rules.target_timeout);
             return Err(self.end(reason, &format!("gave up after {waited}: {message}")));
         }
         self.wait(reason, message.to_owned(), Some(deadline));

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::ledger::{Ending, Handle, Part, Scope, Slot, Stage};
 use crate::time::{after, between};
-use crate::{Reason, limits, wording};
+use crate::{Reason, format, limits};
 
 impl Runner<'_, '_, '_> {
     /// Records the intent of the next attempt at `position`, and asks for its handler. `checked` is
@@ -198,7 +198,7 @@ impl Runner<'_, '_, '_> {
     }
 
     fn keep_handle(&mut self, position: usize, handle: Handle) {
-        if wording::json_len(handle.id()) > limits::HANDLE_BYTES {
+        if format::json_len(handle.id()) > limits::HANDLE_BYTES {
             let why = format!("the executor's handle is over {} bytes", limits::HANDLE_BYTES);
             return self.lose(position, &why, Loss::OutOfReach);
         }

@@ -8,8 +8,8 @@ use super::runner::Runner;
 use super::waiting::Unstored;
 use super::{Impact, Pods};
 use crate::claim::Holder;
+use crate::format;
 use crate::ledger::{Part, Run, Scope, Slot};
-use crate::wording;
 
 /// The positions of the pods that a run keeps down, or may.
 pub(super) fn disrupted(run: &Run) -> impl Iterator<Item = usize> {
@@ -109,9 +109,9 @@ impl Runner<'_, '_, '_> {
     fn overdraft(&self, down: &BTreeSet<&str>, missing: usize) -> Option<String> {
         let budgets = self.other_holders().filter_map(|other| other.max_unavailable);
         let budget = budgets.fold(self.budget(), usize::min);
-        let nameless = (missing > 0).then(|| wording::count(missing, "missing pod"));
+        let nameless = (missing > 0).then(|| format::count(missing, "missing pod"));
         (down.len() + missing >= budget).then(|| {
-            let down = wording::list(nameless.as_deref().into_iter().chain(down.iter().copied()));
+            let down = format::list(nameless.as_deref().into_iter().chain(down.iter().copied()));
             format!("maxUnavailable is {budget}, and down are {down}")
         })
     }

@@ -10,7 +10,7 @@ use super::runner::Runner;
 use super::{Census, Clearance, FRESH, Impact, Pods, Reply, Request, Verdict};
 use crate::ledger::{Ending, Stage};
 use crate::time::after;
-use crate::{Reason, wording};
+use crate::{Reason, format};
 
 /// How often in a row an answer may come too late before status says so.
 const LATE_ANSWERS: u32 = 3;
@@ -239,7 +239,7 @@ impl Runner<'_, '_, '_> {
         let timeout = self.turn.rules.gate_timeout.into_iter().chain(last).min();
         match timeout {
             Some(timeout) if self.turn.reached(after(since, timeout)) => {
-                let why = format!("gave up after {} ({message})", wording::duration(timeout));
+                let why = format!("gave up after {} ({message})", format::duration(timeout));
                 self.stop(Reason::GateTimeout, &why);
                 // A stop does not release a sequence that has begun.
                 if self.step(position) > 0 {

@@ -6,7 +6,7 @@ use super::runner::Runner;
 use super::turn::Turn;
 use super::{Proposal, Verdict};
 use crate::ledger::{End, Ledger, Part, Run, Scope};
-use crate::{Reason, limits, wording};
+use crate::{Reason, format, limits};
 
 /// How many batches of a job are spelt out.
 const BATCHES: usize = 100;
@@ -17,7 +17,7 @@ pub(super) fn report(turn: &mut Turn<'_, '_>, proposal: Proposal, ledger: &mut L
     let mut run = Run::new(plan.clone(), turn.now);
     let mut blockers = Vec::new();
     if let Some(start) = turn.rules.not_before.filter(|&start| start > turn.now) {
-        blockers.push(format!("it starts no earlier than {}", wording::time(start)));
+        blockers.push(format!("it starts no earlier than {}", format::time(start)));
     }
     blockers.extend(turn.holds().into_iter().map(|(_, message, _)| message));
     blockers.extend(turn.blocker().map(|blocker| format!("it would wait for {blocker}")));
@@ -50,7 +50,7 @@ pub(super) fn report(turn: &mut Turn<'_, '_>, proposal: Proposal, ledger: &mut L
         blockers => format!("blocked now:\n  {}", blockers.join("\n  ")),
     };
     let report = format!("dry run, nothing was done; {verdict}\n{}", lines.join("\n"));
-    let message = wording::fit(&report, limits::REPORT_BYTES);
+    let message = format::fit(&report, limits::REPORT_BYTES);
     ledger.end = Some(End { at: turn.now, reason: Reason::DryRun, message });
 }
 
@@ -86,13 +86,13 @@ impl Runner<'_, '_, '_> {
                 Some(format!("{} is {state}", self.pod(position)))
             })
             .collect();
-        (!absent.is_empty()).then(|| wording::list(absent))
+        (!absent.is_empty()).then(|| format::list(absent))
     }
 
     fn describe(&self, batches: &[Vec<usize>]) -> Vec<String> {
         let (job, rules) = (self.job, self.turn.rules);
         let how = match job.scope {
-            Scope::Pod => format!("on {}", wording::count(batches.concat().len(), "pod")),
+            Scope::Pod => format!("on {}", format::count(batches.concat().len(), "pod")),
             Scope::Set => {
                 "on one StatefulSet at a time; gates and brakes apply only between sets".to_owned()
             }
@@ -110,7 +110,7 @@ impl Runner<'_, '_, '_> {
             let before = done;
             done += batch.iter().map(|&position| self.span(position).len()).sum::<usize>();
             if (before + 1..=done).contains(&rules.canary_pods) && number + 1 < batches.len() {
-                line.push_str(&format!(", then a soak of {}", wording::duration(rules.soak)));
+                line.push_str(&format!(", then a soak of {}", format::duration(rules.soak)));
             }
             lines.push(line);
         }

@@ -8,7 +8,7 @@ use super::runner::Runner;
 use crate::ledger::{Ending, Part, Slot};
 use crate::spec::Cancel;
 use crate::time::{after, between};
-use crate::{Reason, limits, wording};
+use crate::{Reason, format, limits};
 
 impl Runner<'_, '_, '_> {
     /// Starts the before or the after hook, if it is due.
@@ -74,7 +74,7 @@ impl Runner<'_, '_, '_> {
             self.stop(Reason::HookFailed, &message);
             return;
         };
-        stop.message = wording::fit(&format!("{}; {message}", stop.message), limits::MESSAGE_BYTES);
+        stop.message = format::fit(&format!("{}; {message}", stop.message), limits::MESSAGE_BYTES);
         // The task will end for another reason, under which this would be overlooked.
         if self.after_hook.is_some() {
             self.turn.notice(true, Reason::HookFailed, message, None);

@@ -9,7 +9,7 @@ use super::runner::Runner;
 use super::waiting::Unstored;
 use crate::ledger::{Ending, Part, Scope, Slot, Stage};
 use crate::time::after;
-use crate::{Reason, Recalled, wording};
+use crate::{Reason, Recalled, format};
 
 impl Runner<'_, '_, '_> {
     /// Starts every attempt that may start now.
@@ -237,7 +237,7 @@ impl Runner<'_, '_, '_> {
         let Some(until) = self.run.last_end.map(|ended| after(ended, pause)) else { return true };
         let over = pause == Duration::ZERO || self.turn.reached(until);
         if !over {
-            let message = format!("pausing for {} between pods", wording::duration(pause));
+            let message = format!("pausing for {} between pods", format::duration(pause));
             self.turn.wait(Reason::PauseBetweenPods, message, Some(until));
         }
         over

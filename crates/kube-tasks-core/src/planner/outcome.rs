@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::runner::Runner;
 use crate::ledger::{Ending, Note, Part, Slot, Stage};
 use crate::time::{after, between};
-use crate::{Reason, limits, wording};
+use crate::{Reason, format, limits};
 
 impl Runner<'_, '_, '_> {
     /// Moves on to the next step of the sequence, if there is one.
@@ -39,7 +39,7 @@ impl Runner<'_, '_, '_> {
         if let Some(timeout) = self.turn.rules.gate_timeout
             && between(since, now) >= timeout
         {
-            let why = format!("refused for more than {}: {why}", wording::duration(timeout));
+            let why = format!("refused for more than {}: {why}", format::duration(timeout));
             self.stop(Reason::GateTimeout, &format!("{} was {why}", self.subject(position)));
             // A stop releases neither a sequence that has begun nor the after hook.
             if self.step(position) > 0 || self.run.part == Part::After {
@@ -106,7 +106,7 @@ impl Runner<'_, '_, '_> {
         if slot.is_some() {
             self.run.last_end = Some(self.turn.now);
         }
-        let Some(text) = note.map(|note| wording::fit(&note, limits::NOTE_BYTES)) else { return };
+        let Some(text) = note.map(|note| format::fit(&note, limits::NOTE_BYTES)) else { return };
         let is_bad = |ending| matches!(ending, Ending::Failed | Ending::Unknown);
         let notes = &mut self.run.notes;
         if notes.len() >= limits::NOTES {

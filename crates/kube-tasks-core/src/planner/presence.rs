@@ -8,7 +8,7 @@ use super::clearance::{Ask, Permit};
 use super::runner::Runner;
 use crate::ledger::{Ending, Scope};
 use crate::time::after;
-use crate::{Reason, wording};
+use crate::{Reason, format};
 
 /// Since when each pod has been awaited, by position.
 pub(super) type Awaited = BTreeMap<usize, Timestamp>;
@@ -58,7 +58,7 @@ impl Runner<'_, '_, '_> {
             self.turn.wait(reason, format!("pod {name} is {state}"), Some(deadline));
             return Presence::Awaited;
         }
-        let why = format!("{state} for {}", wording::duration(timeout));
+        let why = format!("{state} for {}", format::duration(timeout));
         self.finish(position, Ending::Failed, Some(why));
         self.keep_waiting(position, awaited);
         Presence::GivenUp

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use crate::ledger::{Handle, Slot, Stage};
-use crate::{limits, wording};
+use crate::{format, limits};
 
 impl Slot {
     /// Whether it waits for its next attempt.
@@ -17,7 +17,7 @@ impl Slot {
     }
 
     pub(super) fn set_note(&mut self, text: &str) {
-        self.note = Some(wording::fit(text, limits::NOTE_BYTES));
+        self.note = Some(format::fit(text, limits::NOTE_BYTES));
     }
 
     /// The deadline and the handle of its attempt, if one is under way.

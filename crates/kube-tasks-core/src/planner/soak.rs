@@ -7,7 +7,7 @@ use super::clearance::{Ask, Permit};
 use super::runner::Runner;
 use crate::ledger::Ending;
 use crate::time::after;
-use crate::{Reason, wording};
+use crate::{Reason, format};
 
 impl<'t> Runner<'t, '_, '_> {
     /// Whether the canaries have been healthy for long enough. A relapse resets the clock.
@@ -44,7 +44,7 @@ impl<'t> Runner<'t, '_, '_> {
         };
         self.run.soaked = self.turn.reached(until) && healthy;
         if !self.run.soaked {
-            let message = format!("watching the canaries until {}", wording::time(until));
+            let message = format!("watching the canaries until {}", format::time(until));
             self.turn.wait(Reason::Soaking, message, Some(until));
         }
         self.run.soaked

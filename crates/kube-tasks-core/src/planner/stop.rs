@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::runner::Runner;
 use crate::ledger::{Ending, Part, Stage, Stop};
 use crate::time::after;
-use crate::{Reason, limits, wording};
+use crate::{Reason, format, limits};
 
 impl Runner<'_, '_, '_> {
     pub fn notice_interruptions(&mut self) {
@@ -20,14 +20,14 @@ impl Runner<'_, '_, '_> {
         } else if let Some(timeout) = self.turn.rules.task_timeout
             && self.turn.reached(after(self.run.started, timeout))
         {
-            let message = format!("the task ran for more than {}", wording::duration(timeout));
+            let message = format!("the task ran for more than {}", format::duration(timeout));
             self.interrupt(Reason::DeadlineExceeded, message, now);
         }
     }
 
     /// Starts no further pod. The first reason stands.
     pub fn stop(&mut self, reason: Reason, message: &str) -> &mut Stop {
-        let message = wording::fit(message, limits::MESSAGE_BYTES);
+        let message = format::fit(message, limits::MESSAGE_BYTES);
         self.run.stop.get_or_insert(Stop { reason, message, interrupted: None })
     }
 
@@ -91,7 +91,7 @@ impl Runner<'_, '_, '_> {
         if self.run.slots.is_empty() {
             return;
         }
-        let busy = wording::list(self.run.slots.keys().map(|&position| self.subject(position)));
+        let busy = format::list(self.run.slots.keys().map(|&position| self.subject(position)));
         let mut until = self.interrupted().map(|since| after(since, self.turn.rules.grace));
         let message = match (self.run.part, self.run.slots.get(&0).and_then(|s| s.note.as_ref())) {
             (Part::After, None) => format!("{}; finishing the job", stop.message),

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use super::Pods;
 use crate::ledger::{Ending, Run, Scope};
-use crate::{Reason, wording};
+use crate::{Reason, format};
 
 /// How many failures the message spells out. Status lists more.
 const QUOTED: usize = 3;
@@ -15,7 +15,7 @@ pub(super) fn conclude(run: &Run, completed: bool, pods: Option<&Pods>) -> (Reas
     // A stop that came too late to keep anything from succeeding is no failure.
     if completed && run.plan.job(run.job() + 1).is_none() {
         let left = uncovered(run, pods);
-        let left = (!left.is_empty()).then(|| format!("; not covered: {}", wording::list(left)));
+        let left = (!left.is_empty()).then(|| format!("; not covered: {}", format::list(left)));
         return (Reason::Succeeded, counts(run) + &left.unwrap_or_default());
     }
     let current = run.plan.job(run.job()).map(|(job, _)| job);
@@ -35,7 +35,7 @@ pub(super) fn conclude(run: &Run, completed: bool, pods: Option<&Pods>) -> (Reas
         .collect();
     unknown.dedup();
     if !unknown.is_empty() {
-        parts.push(format!("work may still be running on {}", wording::list(unknown)));
+        parts.push(format!("work may still be running on {}", format::list(unknown)));
     }
     let failures =
         run.notes.iter().filter(|n| matches!(n.ending, Ending::Failed | Ending::Unknown));
@@ -66,7 +66,7 @@ fn uncovered(run: &Run, pods: Option<&Pods>) -> Vec<String> {
     let mut unplanned: Vec<_> = unplanned.collect();
     unplanned.sort_by_key(|(_, pod)| Reverse(pod.created.filter(|&at| at > run.started)));
     left.extend(unplanned.into_iter().map(|(name, _)| name.clone()));
-    left.extend((pods.missing() > 0).then(|| wording::count(pods.missing(), "missing pod")));
+    left.extend((pods.missing() > 0).then(|| format::count(pods.missing(), "missing pod")));
     left
 }
 

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::turn::Turn;
 use crate::ledger::{Ending, Handle, Ledger, Note, Part, Run, Scope, Slot, Stage, Stop};
 use crate::time::after;
-use crate::{Reason, Recalled, annotations, limits, wording};
+use crate::{Reason, Recalled, annotations, format, limits};
 
 /// How long another controller's task must lie still before it is taken over.
 const QUIET: Duration = Duration::from_secs(12);
@@ -114,7 +114,7 @@ impl Turn<'_, '_> {
 fn stage(inherited: &Inherited, now: Timestamp, deadline: Timestamp) -> Option<Stage> {
     match inherited {
         Inherited::Succeeded | Inherited::Failed(_) => None,
-        Inherited::Running(handle) if wording::json_len(handle.id()) <= limits::HANDLE_BYTES => {
+        Inherited::Running(handle) if format::json_len(handle.id()) <= limits::HANDLE_BYTES => {
             Some(Stage::Running { deadline, handle: handle.clone() })
         }
         Inherited::Interrupted => Some(Stage::Starting { deadline }),
@@ -128,7 +128,7 @@ fn finish(run: &mut Run, pod: usize, inherited: &Inherited) {
     };
     run.states.set(pod..pod + 1, Ending::Failed);
     if run.notes.len() < limits::NOTES {
-        let text = wording::fit(message, limits::NOTE_BYTES);
+        let text = format::fit(message, limits::NOTE_BYTES);
         run.notes.push(Note { job: 0, pod, ending: Ending::Failed, attempts: 1, text });
     }
 }

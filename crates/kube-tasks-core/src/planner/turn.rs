@@ -14,7 +14,7 @@ use crate::claim::{Claim, Holder};
 use crate::ledger::{End, Ledger, Waiting};
 use crate::spec::{Cancel, Rules};
 use crate::time::after;
-use crate::{Reason, Recalled, Wait, limits, wording};
+use crate::{Reason, Recalled, Wait, format, limits};
 
 /// How long the record of a polled success may wait for the gate, to share a write with the next
 /// pod's intent. A crash in that time costs one more poll.
@@ -253,7 +253,7 @@ impl<'r, 'a> Turn<'r, 'a> {
     }
 
     pub fn end(&self, reason: Reason, message: &str) -> End {
-        End { at: self.now, reason, message: wording::fit(message, limits::MESSAGE_BYTES) }
+        End { at: self.now, reason, message: format::fit(message, limits::MESSAGE_BYTES) }
     }
 
     pub fn target(&self) -> Option<&'a TargetView> {

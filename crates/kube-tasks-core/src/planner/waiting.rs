@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::turn::Turn;
 use crate::ledger::Waiting;
-use crate::{Reason, annotations, limits, present, wording};
+use crate::{Reason, annotations, format, limits, view};
 
 /// Why a write that has been asked for is not stored.
 pub(super) enum Unstored {
@@ -26,8 +26,8 @@ impl Turn<'_, '_> {
             self.reached(until);
         }
         if self.wait.as_ref().is_none_or(|wait| urgency(reason) > urgency(wait.reason)) {
-            let message = wording::fit(&message, limits::MESSAGE_BYTES);
-            self.wait = Some(present::wait(reason, message, self.since(reason), until));
+            let message = format::fit(&message, limits::MESSAGE_BYTES);
+            self.wait = Some(view::wait(reason, message, self.since(reason), until));
         }
     }
 
@@ -45,7 +45,7 @@ impl Turn<'_, '_> {
         let stored = self.task.ledger().and_then(|ledger| ledger.waiting);
         if self.wait.is_none() && self.undecided {
             let remembered = |waiting: Waiting| {
-                present::wait(waiting.reason, "being checked again".to_owned(), waiting.since, None)
+                view::wait(waiting.reason, "being checked again".to_owned(), waiting.since, None)
             };
             self.wait = self.memory.wait.clone().or(stored.map(remembered));
         }
@@ -76,8 +76,7 @@ impl Turn<'_, '_> {
             holds.push((Reason::Frozen, format!("{target} is marked {key}={why}"), None));
         }
         if let Some(opening) = self.rules.windows.closed_until(self.now) {
-            let message =
-                format!("the next maintenance window opens at {}", wording::time(opening));
+            let message = format!("the next maintenance window opens at {}", format::time(opening));
             holds.push((Reason::OutsideWindow, message, Some(opening)));
         }
         holds

@@ -9,10 +9,10 @@ use serde_with::skip_serializing_none;
 
 use super::calendar::{Calendar, MOST_COUNTED};
 use super::{Overlap, ScheduleResult, ScheduleSpec};
+use crate::format;
 use crate::planner::Notice;
 use crate::spec::Invalid;
 use crate::time::{after, between, parse_duration};
-use crate::wording;
 
 const HISTORY: u32 = 3;
 /// A waiting tick can pass its deadline, and a broken watch can miss a deletion.
@@ -125,7 +125,7 @@ pub fn decide(snapshot: Snapshot, now: Timestamp) -> Decision {
     match timing.and_then(|timing| flaw.map_or(Ok(timing), Err)) {
         Err(problem) => {
             (decision.reason, decision.message) =
-                ("InvalidSpec", wording::fit(&problem, MESSAGE_BYTES));
+                ("InvalidSpec", format::fit(&problem, MESSAGE_BYTES));
             if decision.rebase(decision.message.clone(), now) {
                 decision.warn(decision.reason, decision.message.clone());
             }
@@ -162,7 +162,7 @@ impl Decision {
         let blocker = self.active.first().filter(|_| timing.overlap == Overlap::Forbid).cloned();
         let unended = blocker.map(|task| format!("{task} has not ended"));
         if between(tick, now) > timing.deadline {
-            let late = format!("the deadline of {} has passed", wording::duration(timing.deadline));
+            let late = format!("the deadline of {} has passed", format::duration(timing.deadline));
             return self.skip(
                 timing,
                 tick,
@@ -174,7 +174,7 @@ impl Decision {
         }
         if let Some(why) = unended {
             (self.reason, self.wake) = ("Overlapping", Some(after(now, RECHECK)));
-            self.message = format!("the tick of {} waits: {why}", wording::time(tick));
+            self.message = format!("the tick of {} waits: {why}", format::time(tick));
             return;
         }
         if timing.overlap == Overlap::Replace {
@@ -188,8 +188,8 @@ impl Decision {
         let Some(last) = timing.calendar.last(record.through, until) else { return };
         let count = timing.calendar.count(record.through, last);
         let at_least = if count == MOST_COUNTED { "at least " } else { "" };
-        let ticks = wording::count(count, "tick");
-        let message = format!("skipped {at_least}{ticks} up to {}: {why}", wording::time(last));
+        let ticks = format::count(count, "tick");
+        let message = format!("skipped {at_least}{ticks} up to {}: {why}", format::time(last));
         record.through = last;
         record.skipped = record.skipped.saturating_add(count.try_into().unwrap_or(i64::MAX));
         record.last_skip = Some(message.clone());

@@ -9,9 +9,11 @@ use tokio::sync::watch;
 use super::Agent;
 use super::patch::Edit;
 use super::replica::{Replica, Step, checked, failure};
-use crate::backoff::backoff;
-use crate::object::{LAG, is_newer, is_older, parse};
-use crate::{ControllerError, Environment, Result, contain, workers};
+use crate::runtime::backoff::backoff;
+use crate::runtime::object::{LAG, is_newer, is_older, parse};
+use crate::runtime::workers;
+use crate::runtime::{panics, timeout};
+use crate::{ControllerError, Environment, Result};
 
 /// Failures that are tried again at once: the first writers race to make each map.
 const FREE_FAILURES: u32 = 4;
@@ -87,7 +89,7 @@ impl<A: Agent> AgentController<A> {
                 Step::Run => {
                     tracing::info!(generation = object.metadata.generation, "running");
                     let run = async { checked::<A>(self.agent.run(parse(&object)?).await?) };
-                    let report = contain::unbounded(run).await;
+                    let report = panics::catch_async(run).await;
                     replica.report = Some(report.unwrap_or_else(failure::<A>));
                     Ok(latest.borrow().clone())
                 }
@@ -110,7 +112,7 @@ impl<A: Agent> AgentController<A> {
                 tracing::warn!(error, "cannot write this replica's record or result");
                 tokio::time::sleep(backoff(doublings)).await;
             }
-            if let Ok(live) = contain::api(api.get(&name)).await {
+            if let Ok(live) = timeout::api(api.get(&name)).await {
                 object = live;
             }
         }
@@ -133,7 +135,7 @@ async fn next_state(
         tokio::select! {
             changed = latest.changed() => changed.ok()?,
             () = tokio::time::sleep(LAG), if is_older(&seen.metadata, &known.metadata) => {
-                if let Ok(live) = contain::api(api.get(&known.name_any())).await {
+                if let Ok(live) = timeout::api(api.get(&known.name_any())).await {
                     return Some(live);
                 }
             }
@@ -149,9 +151,9 @@ async fn write(
 ) -> Result<DynamicObject> {
     let patch = Patch::<()>::Json(serde_json::from_value(edit.into_operations())?);
     if to_status {
-        contain::api(api.patch_status(name, &Default::default(), &patch)).await
+        timeout::api(api.patch_status(name, &Default::default(), &patch)).await
     } else {
-        contain::api(api.patch(name, &Default::default(), &patch)).await
+        timeout::api(api.patch(name, &Default::default(), &patch)).await
     }
 }
 

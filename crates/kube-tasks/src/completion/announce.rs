@@ -3,11 +3,12 @@
 use k8s_openapi::api::batch::v1::Job;
 use kube::{Resource, ResourceExt};
 use kube_tasks_core::completion::{Delivery, REDELIVER, State};
+use kube_tasks_core::format;
 use kube_tasks_core::planner::Notice;
-use kube_tasks_core::wording;
 
-use crate::metrics::Fact;
-use crate::{Environment, Error, events};
+use crate::runtime::events;
+use crate::runtime::metrics::Metric;
+use crate::{Environment, Error};
 
 /// Says what the step from `before` to `after`, which is now stored, means.
 pub(super) async fn change(
@@ -19,7 +20,7 @@ pub(super) async fn change(
     let (state, attempts) = before.map_or((State::Pending, 0), |it| (it.state, it.attempts));
     let notice = match (after.state, &after.error) {
         (State::GivenUp, _) if state != State::GivenUp => {
-            environment.metrics.record(Fact::CallbackGivenUp);
+            environment.metrics.record(Metric::CallbackGivenUp);
             given_up(job, after)
         }
         (State::Delivered, _) if state != State::Delivered => {
@@ -42,7 +43,7 @@ pub(super) async fn blocked(environment: &Environment, job: &Job, error: &Error)
 
 /// Says that a deleted Job has gone unreported.
 pub(super) async fn released(environment: &Environment, job: &Job) {
-    environment.metrics.record(Fact::CallbackGivenUp);
+    environment.metrics.record(Metric::CallbackGivenUp);
     let message = format!("released the deleted Job {} without a report", name(job));
     tell(environment, job, Notice::new(true, "DeliveryGivenUp", message)).await;
 }
@@ -55,7 +56,7 @@ async fn tell(environment: &Environment, job: &Job, notice: Notice) {
 }
 
 fn given_up(job: &Job, delivery: &Delivery) -> Notice {
-    let attempts = wording::count(delivery.attempts as usize, "attempt");
+    let attempts = format::count(delivery.attempts as usize, "attempt");
     let outlook = match job.metadata.deletion_timestamp {
         Some(_) => "the Job is being deleted".to_owned(),
         None => format!("to try again, annotate the Job with {REDELIVER}=true"),

@@ -16,8 +16,8 @@ use kube::{Api, ResourceExt};
 
 use super::{Courier, record};
 use crate::error::Kind;
-use crate::lock::lock;
-use crate::object::{JOB_NAME_LABEL, JOB_UID_LABEL};
+use crate::runtime::lock::lock;
+use crate::runtime::object::{JOB_NAME_LABEL, JOB_UID_LABEL};
 use crate::{ControllerError, Environment};
 
 /// The wall clock may jump.

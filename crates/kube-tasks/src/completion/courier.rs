@@ -11,8 +11,9 @@ use tokio::sync::Semaphore;
 use super::mirror::Mirror;
 use super::pass::Pass;
 use super::{Reporter, controller};
-use crate::lock::lock;
-use crate::{ControllerError, Environment, Result, RetryPolicy, contain};
+use crate::runtime::lock::lock;
+use crate::runtime::timeout;
+use crate::{ControllerError, Environment, Result, RetryPolicy};
 
 /// After a restart, thousands of Jobs may be due at once.
 const API_REQUESTS_AT_ONCE: usize = 16;
@@ -172,7 +173,7 @@ impl Courier {
         request: impl Future<Output = kube::Result<T>>,
     ) -> Result<Option<T>> {
         let _turn = self.requests.acquire().await?;
-        contain::api(async {
+        timeout::api(async {
             match request.await {
                 Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => Ok(None),
                 result => result.map(Some),

@@ -16,7 +16,8 @@ use serde_json::Value;
 
 use super::{CompletionReport, Courier, announce, record};
 use crate::error::Kind;
-use crate::{Environment, Error, Result, contain};
+use crate::runtime::{panics, timeout};
+use crate::{Environment, Error, Result};
 
 /// Ends a pass whose writes keep meeting conflicts, or keep being undone.
 const MAX_STEPS: usize = 12;
@@ -103,7 +104,7 @@ impl<'a> Pass<'a> {
     /// The record and the followed container, if the Job is ours.
     fn read(&self) -> Result<Option<(Option<Delivery>, Option<String>)>> {
         let (reporter, job) = (&self.courier.reporter, &*self.job);
-        let container = contain::sync(|| reporter.wants(job).then(|| reporter.container(job)))?;
+        let container = panics::catch(|| reporter.wants(job).then(|| reporter.container(job)))?;
         container.map(|container| Ok((record::read(job)?, container))).transpose()
     }
 
@@ -149,7 +150,7 @@ impl<'a> Pass<'a> {
         let Some(completion) = &delivery.completion else { return };
         let report = CompletionReport { job: &self.job, completion, key: &self.uid };
         let call = async { self.courier.reporter.report(report).await };
-        let verdict = match contain::within(self.courier.rules.timeout, call).await {
+        let verdict = match timeout::within(self.courier.rules.timeout, call).await {
             Ok(()) => Verdict::Acknowledged,
             Err(error) if error.kind == Kind::Terminal => Verdict::Hopeless(error.to_string()),
             Err(error) => Verdict::Failed(error.to_string()),

@@ -6,7 +6,7 @@ use kube::api::ObjectMeta;
 use kube_tasks_core::completion::{DELIVERY, Delivery, FINALIZER, REDELIVER, State};
 use serde_json::{Value, json};
 
-use crate::object::has_finalizer;
+use crate::runtime::object::has_finalizer;
 use crate::{AnnotationStore, Error, Result};
 
 static STORE: AnnotationStore<Delivery> = AnnotationStore::new("kube-tasks.io/completion");

@@ -9,7 +9,7 @@ use http_body_util::Full;
 use hyper_util::client::legacy::{Client, ResponseFuture, connect::Connect};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 
-use crate::lock::lock;
+use crate::runtime::lock::lock;
 
 /// A request that crosses the server's closing of an idle connection has an unknown outcome. Many
 /// servers close after 5 s, so we let go first.

@@ -11,7 +11,7 @@ use super::{
     error::{causes, root_cause},
     response::Listener,
 };
-use crate::send_once::unrepeatable;
+use crate::runtime::send_once::unrepeatable;
 
 pub(super) struct Proxy {
     client: kube::Client,

@@ -16,9 +16,9 @@ use tokio::sync::Notify;
 
 use super::engine::{Engine, loaded};
 use crate::Result;
-use crate::driver::cache::Subscription;
-use crate::lock::lock;
-use crate::object::parse;
+use crate::runtime::cache::Subscription;
+use crate::runtime::lock::lock;
+use crate::runtime::object::parse;
 
 /// What an owner's hooks can see and do.
 ///

@@ -12,9 +12,11 @@ use tokio::time::Instant;
 use super::engine::Engine;
 use super::memory::Memory;
 use super::{OwnerStatus, pass, status};
-use crate::backoff::backoff;
-use crate::object::{LAG, is_older, parse};
-use crate::{ControllerError, Environment, contain, workers};
+use crate::runtime::backoff::backoff;
+use crate::runtime::object::{LAG, is_older, parse};
+use crate::runtime::timeout;
+use crate::runtime::workers;
+use crate::{ControllerError, Environment};
 
 /// Lets a burst of changes share one sync.
 const DEBOUNCE: Duration = Duration::from_millis(20);
@@ -103,7 +105,7 @@ impl<O: OwnerStatus<D>, D: Send + Sync + 'static> JobController<O, D> {
             if !is_older(&seen.metadata, &stored.metadata) {
                 stored = seen;
             } else if confirmed.elapsed() >= LAG {
-                let live = contain::api(api.get(&stored.name_any())).await;
+                let live = timeout::api(api.get(&stored.name_any())).await;
                 stored = live.ok().filter(|live| live.uid() == stored.uid()).unwrap_or(stored);
                 confirmed = Instant::now();
             }

@@ -11,9 +11,10 @@ use tokio::task::JoinSet;
 
 use super::janitor;
 use super::manifest::OWNER_LABEL;
-use crate::driver::cache::{Caches, NotReady};
-use crate::events::{self, Events};
-use crate::{Environment, Error, Result, contain};
+use crate::runtime::cache::{Caches, NotReady};
+use crate::runtime::events::{self, Events};
+use crate::runtime::timeout;
+use crate::{Environment, Error, Result};
 
 pub(super) const HOOK_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -57,5 +58,5 @@ pub(super) async fn loaded<V>(read: impl Fn() -> Result<V, NotReady>) -> Result<
             }
         }
     };
-    contain::within(contain::API_TIMEOUT, poll).await
+    timeout::within(timeout::API_TIMEOUT, poll).await
 }

@@ -12,8 +12,9 @@ use kube::{Api, Client};
 use tokio::time::{Instant, MissedTickBehavior};
 
 use super::manifest::{self, OWNER_LABEL};
-use crate::object::controller_of;
-use crate::{Environment, Result, contain};
+use crate::runtime::object::controller_of;
+use crate::runtime::timeout;
+use crate::{Environment, Result};
 
 /// Long enough for a living owner's sync to come first.
 const PERIOD: Duration = Duration::from_secs(2);
@@ -76,7 +77,7 @@ async fn release(
     let (Some(namespace), Some(name)) = (&job.namespace, &job.name) else { return Ok(()) };
     if let Some(owner) = controller_of(job).filter(|_| !overdue) {
         let api = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, owners);
-        let live = contain::api(api.get_metadata_opt(&owner.name)).await?.map(|live| live.metadata);
+        let live = timeout::api(api.get_metadata_opt(&owner.name)).await?.map(|live| live.metadata);
         let same = live.filter(|live| live.uid.as_ref() == Some(&owner.uid));
         if same.is_some_and(|live| live.deletion_timestamp.is_none()) {
             return Ok(());
@@ -84,5 +85,5 @@ async fn release(
     }
     let jobs = Api::<Job>::namespaced(client.clone(), namespace);
     let patch = Patch::Merge(manifest::release(job));
-    contain::api(jobs.patch_metadata(name, &Default::default(), &patch)).await.map(drop)
+    timeout::api(jobs.patch_metadata(name, &Default::default(), &patch)).await.map(drop)
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::DesiredJob;
 use crate::names;
-use crate::object::{controller_of, has_finalizer};
+use crate::runtime::object::{controller_of, has_finalizer};
 
 pub(super) const FINALIZER: &str = "kube-tasks.io/result";
 /// On Jobs and their pods: the owner's UID.

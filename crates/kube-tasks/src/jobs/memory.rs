@@ -18,9 +18,9 @@ use super::context::Reads;
 use super::engine::{Engine, loaded};
 use super::manifest::OWNER_LABEL;
 use crate::Result;
-use crate::driver::cache::Subscription;
-use crate::lock::lock;
-use crate::object::{LAG, is_older};
+use crate::runtime::cache::Subscription;
+use crate::runtime::lock::lock;
+use crate::runtime::object::{LAG, is_older};
 
 /// Longer than a watch can lag before it is started anew.
 const FRESH_FOR: Duration = Duration::from_secs(900);

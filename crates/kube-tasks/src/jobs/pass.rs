@@ -17,9 +17,10 @@ use super::memory::{Memory, Trouble};
 use super::steps::{Effect, Subject, is_ours};
 use super::survey::Survey;
 use super::{JobContext, JobOwner, JobReport};
-use crate::backoff::backoff;
-use crate::object::LAG;
-use crate::{AnnotationStore, Error, Result, StoreError, contain};
+use crate::runtime::backoff::backoff;
+use crate::runtime::object::LAG;
+use crate::runtime::{panics, timeout};
+use crate::{AnnotationStore, Error, Result, StoreError};
 
 const RECORD_KEY: &str = "kube-tasks.io/jobs";
 static RECORD: AnnotationStore<Record> = AnnotationStore::new(RECORD_KEY);
@@ -119,8 +120,8 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
         let unwatched = self.survey.unwatched_pods(context).await?;
         self.survey.set_pods([self.memory.pods().await?, unwatched].concat());
         self.survey.explain_missing_pods(self.memory, context).await;
-        self.survey.snapshot.policy = contain::sync(|| owner.policy(context))?;
-        match contain::within(HOOK_TIMEOUT, async { owner.jobs(context).await }).await {
+        self.survey.snapshot.policy = panics::catch(|| owner.policy(context))?;
+        match timeout::within(HOOK_TIMEOUT, async { owner.jobs(context).await }).await {
             Ok(desired) => self.survey.desire(desired, context.namespace()),
             Err(error) => self.report.error = Some(error.to_string()),
         }
@@ -215,7 +216,7 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
         if self.report.owner.deletion_timestamp.is_some() {
             return Some("the owner is being deleted".to_owned());
         }
-        match contain::within(HOOK_TIMEOUT, async { self.owner.gate(self.context).await }).await {
+        match timeout::within(HOOK_TIMEOUT, async { self.owner.gate(self.context).await }).await {
             Ok(crate::Gate(Verdict::Closed(why))) => Some(why),
             Ok(_) => None,
             Err(error) => {
@@ -229,7 +230,7 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
     async fn commit(&mut self, record: Record) -> Result<bool> {
         let (api, seen) = (self.context.api::<O>(), &self.report.owner);
         if record == self.record {
-            let live = contain::api(api.get_metadata_opt(&self.reference.name)).await?;
+            let live = timeout::api(api.get_metadata_opt(&self.reference.name)).await?;
             self.fenced =
                 live.is_some_and(|live| live.metadata.resource_version == seen.resource_version);
             return Ok(self.fenced);

@@ -6,7 +6,8 @@ use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 use kube_tasks_core::jobs::{Obstacle, ending};
 
-use crate::{Result, contain};
+use crate::Result;
+use crate::runtime::timeout;
 
 /// Whether the Job controller has taken the Job up, and should have made a pod but has not.
 pub(crate) fn awaits_first_pod(job: &Job) -> bool {
@@ -22,7 +23,7 @@ pub(crate) fn awaits_first_pod(job: &Job) -> bool {
 pub(crate) async fn refusal(client: &Client, job: &Job) -> Result<Option<Obstacle>> {
     let api = Api::<Event>::namespaced(client.clone(), &job.namespace().unwrap_or_default());
     let fields = format!("regarding.uid={},reason=FailedCreate", job.uid().unwrap_or_default());
-    let events = contain::api(api.list(&ListParams::default().fields(&fields))).await?;
+    let events = timeout::api(api.list(&ListParams::default().fields(&fields))).await?;
     let latest = events.into_iter().max_by_key(|event| event.deprecated_last_timestamp.clone());
     let since = job.status.as_ref().and_then(|status| status.start_time.as_ref());
     Ok(latest.zip(since).map(|(event, since)| Obstacle {

@@ -5,7 +5,7 @@ use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::ObjectMeta;
 use kube::runtime::controller::Action;
-use kube_tasks_core::wording;
+use kube_tasks_core::format;
 
 use super::JobState;
 use crate::conditions::{ConditionStatus, Draft};
@@ -95,7 +95,7 @@ impl JobReport {
             None => (ConditionStatus::False, "AsExpected"),
         };
         Draft::new(type_, status, reason)
-            .message(wording::list(entries.iter().map(|(_, message)| message)))
+            .message(format::list(entries.iter().map(|(_, message)| message)))
             .observed_generation(self.owner.generation)
     }
 }

@@ -13,8 +13,9 @@ use tokio::task::JoinSet;
 use super::engine::Engine;
 use super::memory::Memory;
 use super::{JobOwner, JobReport, pass};
-use crate::lock::lock;
-use crate::{Environment, contain};
+use crate::Environment;
+use crate::runtime::lock::lock;
+use crate::runtime::timeout;
 
 /// How long an owner lies still before we ask whether it still exists.
 const IDLE: Duration = Duration::from_secs(600);
@@ -123,7 +124,7 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> JobSync<O, D> {
         loop {
             let changed = tokio::time::timeout(IDLE, wake.notified()).await.is_ok();
             let gone = !changed
-                && (contain::api(api.get_metadata_opt(&owner.name)).await)
+                && (timeout::api(api.get_metadata_opt(&owner.name)).await)
                     .is_ok_and(|live| live.is_none_or(|live| live.metadata.uid != owner.extra.uid));
             let Some(shared) = shared.upgrade() else { return };
             let mut shared = lock(&shared);

@@ -6,8 +6,10 @@ use serde_json::{Map, Value, json};
 
 use super::engine::HOOK_TIMEOUT;
 use super::{JobContext, JobReport, OwnerStatus};
-use crate::merge_patch::keep_unknown_fields;
-use crate::{Error, Result, contain, malformed};
+use crate::runtime::malformed;
+use crate::runtime::merge_patch::keep_unknown_fields;
+use crate::runtime::{panics, timeout};
+use crate::{Error, Result};
 
 /// Updates the status and labels of `stored`, which then is the owner as last written.
 pub(super) async fn publish<O: OwnerStatus<D>, D: Send + Sync + 'static>(
@@ -24,7 +26,7 @@ pub(super) async fn publish<O: OwnerStatus<D>, D: Send + Sync + 'static>(
     };
     let before = serde_json::to_value(&status)?;
     let hook = async { owner.update_status(context, report, &mut status).await };
-    contain::within(HOOK_TIMEOUT, hook).await?;
+    timeout::within(HOOK_TIMEOUT, hook).await?;
     let changes = difference(raw, &before, &serde_json::to_value(&status)?);
 
     let kind = ApiResource::erase::<O>(&());
@@ -37,7 +39,7 @@ pub(super) async fn publish<O: OwnerStatus<D>, D: Send + Sync + 'static>(
             return Ok(());
         }
     }
-    let mut labels = contain::sync(|| owner.own_labels(context))?;
+    let mut labels = panics::catch(|| owner.own_labels(context))?;
     labels.retain(|key, value| stored.labels().get(key) != Some(value));
     if !labels.is_empty() {
         let patch =
@@ -52,7 +54,7 @@ async fn write(
     stored: &mut DynamicObject,
     request: impl Future<Output = kube::Result<DynamicObject>>,
 ) -> Result<bool> {
-    let written = contain::api(async {
+    let written = timeout::api(async {
         match request.await {
             Err(kube::Error::Api(status)) if status.code == 409 => Ok(None),
             reply => reply.map(Some),

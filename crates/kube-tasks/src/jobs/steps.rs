@@ -13,8 +13,9 @@ use serde_json::Value;
 use super::engine::HOOK_TIMEOUT;
 use super::manifest::{self, Manifest, OWNER_LABEL, Stamp};
 use super::{JobContext, JobOutcome, JobOwner, JobResult};
-use crate::object::controller_of;
-use crate::{Error, Result, contain};
+use crate::runtime::object::controller_of;
+use crate::runtime::timeout;
+use crate::{Error, Result};
 
 /// Fixed, so that an operator that is renamed still owns its fields.
 const FIELD_MANAGER: &str = "kube-tasks";
@@ -77,7 +78,7 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Subject<'_, O, D> {
 
     /// Reads the Job live, and adopts it if it is not ours and may be.
     pub async fn look(&self) -> Effect {
-        let job = match contain::api(self.api().get_opt(self.name)).await {
+        let job = match timeout::api(self.api().get_opt(self.name)).await {
             Ok(job) => job,
             Err(error) => return failed(error.context("cannot read it"), false),
         };
@@ -100,11 +101,11 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Subject<'_, O, D> {
     /// An owner that is going may be orphaning its Jobs, and would take this one with it.
     async fn adopt(&self, patch: Value) -> Result<Option<Job>> {
         let owners = self.context.api::<O>();
-        let live = contain::api(owners.get_metadata(&self.reference.name)).await?.metadata;
+        let live = timeout::api(owners.get_metadata(&self.reference.name)).await?.metadata;
         if live.uid.as_ref() != Some(&self.reference.uid) || live.deletion_timestamp.is_some() {
             return Err(Error::terminal("the owner is being deleted"));
         }
-        contain::api(self.merge(patch)).await
+        timeout::api(self.merge(patch)).await
     }
 
     async fn report(&self, run: &Run) -> Effect {
@@ -119,7 +120,7 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Subject<'_, O, D> {
             job: self.live.filter(|job| Stamp::is_on(job, run)).cloned(),
         };
         let hook = async { self.owner.on_result(self.context, &result).await };
-        if let Err(error) = contain::within(HOOK_TIMEOUT, hook).await {
+        if let Err(error) = timeout::within(HOOK_TIMEOUT, hook).await {
             return failed(error.context("cannot hand over its result"), true);
         }
         if result.outcome != JobOutcome::Succeeded {
@@ -144,7 +145,7 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Subject<'_, O, D> {
         verb: &str,
         request: impl Future<Output = kube::Result<Option<Job>>>,
     ) -> Effect {
-        let reply: Result<_> = contain::api(async { Ok(request.await) }).await;
+        let reply: Result<_> = timeout::api(async { Ok(request.await) }).await;
         let (error, refused) = match reply {
             Ok(Ok(job)) => {
                 if verb != "Release" {

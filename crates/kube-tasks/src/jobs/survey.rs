@@ -15,8 +15,9 @@ use kube_tasks_core::time;
 use super::manifest::{self, Manifest, Stamp};
 use super::memory::Memory;
 use super::{DesiredJob, JobContext, JobView, awaits_first_pod, refusal};
-use crate::object::{JOB_NAME_LABEL, JOB_UID_LABEL, controller_of};
-use crate::{Result, contain};
+use crate::Result;
+use crate::runtime::object::{JOB_NAME_LABEL, JOB_UID_LABEL, controller_of};
+use crate::runtime::timeout;
 
 /// How long a Job may lack its first pod before its events are read, and between two reads.
 const FIRST_POD: Duration = Duration::from_secs(3);
@@ -82,7 +83,7 @@ impl Survey {
                 job.spec.as_ref().and_then(|it| it.template.metadata.as_ref()?.labels.as_ref());
             if labels.is_none_or(|labels| !labels.contains_key(manifest::OWNER_LABEL)) {
                 let of_job = format!("{JOB_UID_LABEL}={}", job.uid().unwrap_or_default());
-                let listed = contain::api(api.list(&ListParams::default().labels(&of_job))).await?;
+                let listed = timeout::api(api.list(&ListParams::default().labels(&of_job))).await?;
                 pods.extend(listed.into_iter().map(Arc::new));
             }
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::election::LEASE_SECONDS;
+use crate::runtime::election::LEASE_SECONDS;
 
 #[derive(Parser)]
 #[command(about = "Runs maintenance on Kubernetes pods", long_about = None)]

@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::Schedule;
-use crate::object::has_finalizer;
-use crate::{AnnotationStore, Recalled, Result, Status, Task, annotations, contain, names};
+use crate::runtime::object::has_finalizer;
+use crate::runtime::{panics, timeout};
+use crate::{AnnotationStore, Recalled, Result, Status, Task, annotations, names};
 
 /// Its value stands for the schedule's name.
 pub(super) const LABEL: &str = "kube-tasks.io/schedule";
@@ -49,7 +50,7 @@ pub(super) fn is_held(task: &DynamicObject) -> bool {
 /// Whether the task succeeded, once it has ended.
 pub(super) fn outcome<T: Task>(task: &DynamicObject) -> Option<bool> {
     let status = || Some(T::Status::deserialize(task.data.get("status")?).ok()?.recall());
-    match contain::sync(status).ok()?? {
+    match panics::catch(status).ok()?? {
         Recalled::Ended { succeeded, .. } => Some(succeeded),
         _ => None,
     }
@@ -64,7 +65,7 @@ pub(super) struct Children {
 impl Children {
     pub async fn list<S: Schedule>(api: Api<DynamicObject>, schedule: &str) -> Result<Self> {
         let ours = format!("{LABEL}={}", names::label_value(schedule));
-        let listed = contain::api(api.list(&ListParams::default().labels(&ours))).await?;
+        let listed = timeout::api(api.list(&ListParams::default().labels(&ours))).await?;
         let tasks = listed.into_iter().filter_map(|it| origin::<S>(&it).map(|from| (it, from)));
         Ok(Self { api, tasks: tasks.collect() })
     }
@@ -85,7 +86,7 @@ impl Children {
 
     /// Returns the task's name.
     pub async fn create<S: Schedule>(&self, schedule: &S, tick: Timestamp) -> Result<String> {
-        let mut task = contain::sync(|| schedule.task())?;
+        let mut task = panics::catch(|| schedule.task())?;
         let (of, uid) = (schedule.name_any(), schedule.uid().unwrap_or_default());
         let ObjectMeta { labels, annotations, .. } = std::mem::take(task.meta_mut());
         let owner = schedule.owner_ref(&()).filter(|_| !S::OWNED_BY_TARGET);
@@ -102,7 +103,7 @@ impl Children {
         ORIGIN
             .attach(task.meta_mut(), &Origin { kind: S::kind(&()).into(), name: of, uid, tick })?;
         let task = serde_json::from_value(serde_json::to_value(task)?)?;
-        let created = contain::api(self.api.create(&Default::default(), &task)).await;
+        let created = timeout::api(self.api.create(&Default::default(), &task)).await;
         created.map_err(|error| error.context(format!("cannot create {name}")))?;
         Ok(name)
     }
@@ -139,7 +140,7 @@ impl Children {
         for task in self.named(names).filter(|task| task.meta().deletion_timestamp.is_none()) {
             let only = Preconditions { uid: task.uid(), resource_version: None };
             let (name, params) = (task.name_any(), DeleteParams::background().preconditions(only));
-            let deleted = contain::api(self.api.delete_opt(&name, &params)).await;
+            let deleted = timeout::api(self.api.delete_opt(&name, &params)).await;
             deleted.map_err(|error| error.context(format!("cannot delete {name}")))?;
         }
         Ok(())
@@ -152,7 +153,7 @@ impl Children {
         patch: Patch<serde_json::Value>,
     ) -> Result<()> {
         let name = task.name_any();
-        let patched = contain::api(self.api.patch(&name, &Default::default(), &patch)).await;
+        let patched = timeout::api(self.api.patch(&name, &Default::default(), &patch)).await;
         patched.map(drop).map_err(|error| error.context(format!("cannot {verb} {name}")))
     }
 }

@@ -17,9 +17,10 @@ use tracing::Instrument;
 
 use super::pass::Pass;
 use super::{Schedule, children};
-use crate::backoff::backoff;
-use crate::events::{self, Events};
-use crate::{ControllerError, Environment, contain};
+use crate::runtime::backoff::backoff;
+use crate::runtime::events::{self, Events};
+use crate::runtime::timeout;
+use crate::{ControllerError, Environment};
 
 const PASSES_AT_ONCE: usize = 16;
 /// The wall clock may jump.
@@ -124,7 +125,7 @@ impl<S: Schedule> ScheduleController<S> {
 async fn until_served(api: &Api<DynamicObject>) {
     let is_absent = async || {
         let one = ListParams::default().limit(1);
-        let reply = tokio::time::timeout(contain::API_TIMEOUT, api.list_metadata(&one)).await;
+        let reply = tokio::time::timeout(timeout::API_TIMEOUT, api.list_metadata(&one)).await;
         matches!(reply, Ok(Err(kube::Error::Api(status))) if status.code == 404)
     };
     let mut told = false;

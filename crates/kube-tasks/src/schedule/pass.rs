@@ -11,9 +11,11 @@ use serde_json::json;
 
 use super::children::Children;
 use super::{Schedule, status};
-use crate::events::Events;
-use crate::object::{controller_of, parse};
-use crate::{AnnotationStore, Error, Result, Target, Task, contain, policy};
+use crate::runtime::events::Events;
+use crate::runtime::object::{controller_of, parse};
+use crate::runtime::{panics, timeout};
+use crate::task::policy;
+use crate::{AnnotationStore, Error, Result, Target, Task};
 
 static RECORD: AnnotationStore<Record> = AnnotationStore::new("kube-tasks.io/ticks");
 
@@ -43,14 +45,14 @@ impl Pass<'_> {
                 return self.give_up::<S>(&api, error.context("cannot list its tasks")).await;
             }
         };
-        let live = contain::api(api.get_opt(self.name)).await?;
+        let live = timeout::api(api.get_opt(self.name)).await?;
         let Some(mut stored) = live.filter(|it| it.metadata.deletion_timestamp.is_none()) else {
             return children.release().await;
         };
 
         let (schedule, uid) = (parse::<S>(&stored), stored.uid().unwrap_or_default());
         let spec =
-            schedule.as_ref().map_err(Error::clone).and_then(|it| contain::sync(|| it.timing()));
+            schedule.as_ref().map_err(Error::clone).and_then(|it| panics::catch(|| it.timing()));
         let (mut shown, now) = (status::read::<S>(&stored), Timestamp::now());
         // Status outlives `kubectl replace`, which the record does not.
         let recalled = || {
@@ -77,7 +79,7 @@ impl Pass<'_> {
             record: record.clone().ok().flatten().unwrap_or_else(recalled),
             children: children.of::<S>(&uid),
         };
-        let decision = contain::sync(|| decide(snapshot, now))?;
+        let decision = panics::catch(|| decide(snapshot, now))?;
         *wake = decision.wake;
 
         let acted = async {
@@ -114,7 +116,7 @@ impl Pass<'_> {
     /// Fails the pass, and shows why unless it is the first failure.
     async fn give_up<S: Schedule>(&self, api: &Api<DynamicObject>, error: Error) -> Result<()> {
         if self.is_retry
-            && let Some(stored) = contain::api(api.get_opt(self.name)).await?
+            && let Some(stored) = timeout::api(api.get_opt(self.name)).await?
         {
             let mut shown = status::read::<S>(&stored);
             shown.observed_generation = shown.observed_generation.or(stored.metadata.generation);
@@ -145,7 +147,7 @@ impl Pass<'_> {
 
     /// Has the template's target own the schedule, unless something else controls it.
     async fn adopt<S: Schedule>(&self, api: &Api<DynamicObject>, schedule: &S) -> Result<()> {
-        let Ok(target) = contain::sync(|| schedule.task().target()) else { return Ok(()) };
+        let Ok(target) = panics::catch(|| schedule.task().target()) else { return Ok(()) };
         let is_local =
             target.namespace.as_deref().is_none_or(|it| it.is_empty() || it == self.namespace);
         let mut kinds = <S::Task as Task>::Target::kinds().into_iter();
@@ -154,16 +156,16 @@ impl Pass<'_> {
         let Some(kind) = kind.filter(|_| is_local && is_free && !target.name.is_empty()) else {
             return Ok(());
         };
-        let found = contain::api(self.api(&kind).get_opt(&target.name)).await?;
+        let found = timeout::api(self.api(&kind).get_opt(&target.name)).await?;
         let Some(owner) = found.and_then(|target| target.owner_ref(&kind)) else { return Ok(()) };
-        let live = contain::api(api.get_metadata(self.name)).await?;
+        let live = timeout::api(api.get_metadata(self.name)).await?;
         let mut owners = live.owner_references().to_vec();
         owners.retain(|other| other.uid != owner.uid);
         owners.push(OwnerReference { controller: Some(true), ..owner });
         let patch = Patch::Merge(json!({"metadata": {
             "uid": schedule.uid(), "resourceVersion": live.resource_version(), "ownerReferences": owners,
         }}));
-        contain::api(api.patch_metadata(self.name, &Default::default(), &patch)).await.map(drop)
+        timeout::api(api.patch_metadata(self.name, &Default::default(), &patch)).await.map(drop)
     }
 
     fn tell<S: Schedule>(&self, schedule: &DynamicObject, notice: Notice) {
@@ -181,7 +183,7 @@ fn flaw<S: Schedule>(schedule: &S) -> Option<Invalid> {
         }
         Rules::new(&policy::in_force(&task, task.annotations())?)
     };
-    contain::sync(check).ok()?.err()
+    panics::catch(check).ok()?.err()
 }
 
 #[test]

@@ -5,8 +5,9 @@ use kube::{Api, ResourceExt};
 use serde_json::{Map, Value, json};
 
 use super::{Schedule, ScheduleStatus};
-use crate::merge_patch::keep_unknown_fields;
-use crate::{Result, contain};
+use crate::Result;
+use crate::runtime::merge_patch::keep_unknown_fields;
+use crate::runtime::timeout;
 
 pub(super) fn read<S: Schedule>(schedule: &DynamicObject) -> ScheduleStatus {
     let stored = &schedule.data["status"];
@@ -45,6 +46,6 @@ pub(super) async fn write<S: Schedule>(
     let version = json!({"resourceVersion": schedule.resource_version()});
     let patch = Patch::Merge(json!({"metadata": version, "status": changes}));
     let name = schedule.name_any();
-    let written = contain::api(api.patch_status(&name, &Default::default(), &patch)).await;
+    let written = timeout::api(api.patch_status(&name, &Default::default(), &patch)).await;
     written.map(drop).map_err(|error| error.context("cannot write the status"))
 }

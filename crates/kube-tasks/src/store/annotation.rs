@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::contain::API_TIMEOUT;
+use crate::runtime::timeout::API_TIMEOUT;
 
 /// How often [`AnnotationStore::update`] starts over after a conflict.
 const CONFLICTS: usize = 20;

@@ -15,7 +15,7 @@ use crate::planner::{
     TargetState, plan,
 };
 use crate::spec::Brakes;
-use crate::{Recalled, Status, TaskStatus, present};
+use crate::{Recalled, Status, TaskStatus, view};
 
 pub const OUTAGE: &str = "the API server is down";
 const WRITE_RETRY: Duration = Duration::from_millis(200);
@@ -373,7 +373,7 @@ impl World {
             return Ok(());
         }
         let mut status = task.status.clone();
-        status.update(&present::progress(&task.state, step, None, self.now));
+        status.update(&view::progress(&task.state, step, None, self.now));
         let was_throttled = task.throttled.take().is_some();
         if status == task.status {
             return Ok(());

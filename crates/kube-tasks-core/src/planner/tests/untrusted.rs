@@ -11,7 +11,7 @@ use super::prelude::*;
 use super::simulator::{explore, scenario};
 use crate::ledger::{DecodeError, Ledger};
 use crate::planner::{Reply, Request, Stored};
-use crate::{Recalled, Status, TaskStatus, present};
+use crate::{Recalled, Status, TaskStatus, view};
 
 #[derive(Clone, Debug)]
 enum Damage {
@@ -81,7 +81,7 @@ fn plan_some_rounds(world: &mut World, task: usize, reports: &[Report]) {
                 continue;
             }
             state.commit(&mut step);
-            TaskStatus::default().update(&present::progress(state, &step, None, world.now));
+            TaskStatus::default().update(&view::progress(state, &step, None, world.now));
             for call in step.calls {
                 let reply = match call.request {
                     Request::Clear { .. } => {

@@ -1,0 +1,19 @@
+//! What all controllers share. Nothing here knows any one of them.
+
+pub(crate) mod backoff;
+pub(crate) mod cache;
+pub(crate) mod controller_error;
+pub(crate) mod election;
+pub(crate) mod environment;
+pub(crate) mod events;
+pub(crate) mod health;
+pub(crate) mod lock;
+pub(crate) mod malformed;
+pub(crate) mod merge_patch;
+pub(crate) mod metrics;
+pub(crate) mod object;
+pub(crate) mod panics;
+pub(crate) mod send_once;
+pub(crate) mod strict;
+pub(crate) mod timeout;
+pub(crate) mod workers;

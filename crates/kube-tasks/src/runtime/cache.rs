@@ -1,0 +1,183 @@
+//! Watches that workers share: one for each kind and namespace, for as long as a task needs it.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt::Debug;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, Weak};
+
+use futures::{Stream, StreamExt};
+use kube::runtime::watcher::{Config, Event};
+use kube::{Api, Resource, ResourceExt};
+use serde::de::DeserializeOwned;
+use tokio::sync::Notify;
+use tokio::task::AbortHandle;
+
+use crate::Environment;
+use crate::runtime::lock::lock;
+
+pub(crate) struct Caches<K> {
+    environment: Environment,
+    config: Config,
+    by_url: Mutex<HashMap<String, Weak<Cache<K>>>>,
+}
+
+struct Cache<K> {
+    state: Arc<Mutex<State<K>>>,
+    watch: AbortHandle,
+}
+
+impl<K> Drop for Cache<K> {
+    fn drop(&mut self) {
+        self.watch.abort();
+    }
+}
+
+struct State<K> {
+    /// `None` until the first list is complete.
+    objects: Option<BTreeMap<String, Arc<K>>>,
+    error: Option<String>,
+    interests: Vec<Weak<Interest<K>>>,
+}
+
+struct Interest<K> {
+    filter: Box<dyn Fn(&K) -> bool + Send + Sync>,
+    changed: AtomicBool,
+    relisted: AtomicBool,
+    wake: Arc<Notify>,
+}
+
+/// The objects of a cache that pass a filter.
+pub(crate) struct Subscription<K> {
+    cache: Arc<Cache<K>>,
+    interest: Arc<Interest<K>>,
+}
+
+/// Why a cache has nothing to show.
+pub(crate) enum NotReady {
+    Loading,
+    Failed(String),
+}
+
+impl<K> Caches<K>
+where
+    K: Resource + Clone + DeserializeOwned + Debug + Send + Sync + 'static,
+{
+    pub fn new(environment: Environment) -> Self {
+        Self::selecting(environment, Config::default())
+    }
+
+    /// Caches only the objects that `config` selects.
+    pub fn selecting(environment: Environment, config: Config) -> Self {
+        Self { environment, config, by_url: Mutex::default() }
+    }
+
+    /// `wake` is notified whenever an object that passes `filter` comes, changes or goes.
+    pub fn subscribe(
+        &self,
+        api: Api<K>,
+        wake: &Arc<Notify>,
+        filter: impl Fn(&K) -> bool + Send + Sync + 'static,
+    ) -> Subscription<K> {
+        let mut caches = lock(&self.by_url);
+        caches.retain(|_, cache| cache.strong_count() > 0);
+        let slot = caches.entry(api.resource_url().to_owned()).or_default();
+        let cache = slot.upgrade().unwrap_or_else(|| {
+            let state =
+                Arc::new(Mutex::new(State { objects: None, error: None, interests: vec![] }));
+            let events = self.environment.watch(api, self.config.clone());
+            let watch = tokio::spawn(reflect(events, state.clone())).abort_handle();
+            Arc::new(Cache { state, watch })
+        });
+        *slot = Arc::downgrade(&cache);
+        let interest = Arc::new(Interest {
+            filter: Box::new(filter),
+            changed: AtomicBool::new(true),
+            relisted: AtomicBool::new(false),
+            wake: wake.clone(),
+        });
+        lock(&cache.state).interests.push(Arc::downgrade(&interest));
+        Subscription { cache, interest }
+    }
+}
+
+impl<K> Subscription<K> {
+    /// Whether anything has changed since this was last asked.
+    pub fn take_change(&self) -> bool {
+        self.interest.changed.swap(false, Ordering::SeqCst)
+    }
+
+    /// Whether there has been a fresh list since this was last asked. Versions may have gone back.
+    pub fn take_relist(&self) -> bool {
+        self.interest.relisted.swap(false, Ordering::SeqCst)
+    }
+
+    pub fn list(&self) -> Result<Vec<Arc<K>>, NotReady> {
+        self.read(|objects| {
+            objects.values().filter(|o| (self.interest.filter)(o)).cloned().collect()
+        })
+    }
+
+    pub fn get(&self, name: &str) -> Result<Option<Arc<K>>, NotReady> {
+        self.read(|objects| objects.get(name).cloned())
+    }
+
+    fn read<V>(&self, read: impl FnOnce(&BTreeMap<String, Arc<K>>) -> V) -> Result<V, NotReady> {
+        let state = lock(&self.cache.state);
+        let not_ready = || state.error.clone().map_or(NotReady::Loading, NotReady::Failed);
+        state.objects.as_ref().map(read).ok_or_else(not_ready)
+    }
+}
+
+async fn reflect<K: Resource>(
+    events: impl Stream<Item = Result<Event<K>, String>>,
+    state: Arc<Mutex<State<K>>>,
+) {
+    let mut events = std::pin::pin!(events);
+    let mut listed = BTreeMap::new();
+    while let Some(event) = events.next().await {
+        match event {
+            Ok(Event::Init) => listed.clear(),
+            Ok(Event::InitApply(object)) => {
+                drop(listed.insert(object.name_any(), Arc::new(object)))
+            }
+            Ok(Event::InitDone) => {
+                let mut state = lock(&state);
+                state.objects = Some(std::mem::take(&mut listed));
+                for interest in state.interests.iter().filter_map(Weak::upgrade) {
+                    interest.relisted.store(true, Ordering::SeqCst);
+                }
+                state.notify(|_| true);
+            }
+            Ok(Event::Apply(object)) => lock(&state).put(object.name_any(), Some(Arc::new(object))),
+            Ok(Event::Delete(object)) => lock(&state).put(object.name_any(), None),
+            Err(error) => {
+                let mut state = lock(&state);
+                state.error = Some(error);
+                let empty = state.objects.is_none();
+                state.notify(|_| empty);
+            }
+        }
+    }
+}
+
+impl<K> State<K> {
+    fn put(&mut self, name: String, new: Option<Arc<K>>) {
+        let Some(objects) = &mut self.objects else { return };
+        let old = match &new {
+            Some(object) => objects.insert(name, object.clone()),
+            None => objects.remove(&name),
+        };
+        self.notify(|interest| old.iter().chain(&new).any(|object| (interest.filter)(object)));
+    }
+
+    fn notify(&mut self, concerns: impl Fn(&Interest<K>) -> bool) {
+        self.interests.retain(|interest| {
+            let Some(interest) = interest.upgrade() else { return false };
+            if concerns(&interest) {
+                interest.changed.store(true, Ordering::SeqCst);
+                interest.wake.notify_one();
+            }
+            true
+        });
+    }
+}

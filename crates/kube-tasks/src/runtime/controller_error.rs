@@ -1,0 +1,26 @@
+/// Why a controller of this library stopped. Trouble with the API server or with one object never
+/// stops it.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ControllerError {
+    /// Two commands were registered under one name.
+    #[error("the command {name:?} is registered twice")]
+    #[non_exhaustive]
+    DuplicateCommand {
+        /// That name.
+        name: String,
+    },
+    /// A part of the engine died. All progress is stored, so a restart carries on.
+    #[error("the engine failed: {cause}")]
+    #[non_exhaustive]
+    Crashed {
+        /// What is known of it, for people.
+        cause: String,
+    },
+}
+
+impl ControllerError {
+    pub(crate) fn crashed(cause: impl ToString) -> Self {
+        Self::Crashed { cause: cause.to_string() }
+    }
+}

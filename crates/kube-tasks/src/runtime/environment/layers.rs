@@ -1,0 +1,58 @@
+//! What stands between the controllers and the client that the application gave us.
+
+use std::sync::Arc;
+
+use http_body_util::BodyExt;
+use kube::Client;
+use kube::client::Body;
+use tower::BoxError;
+
+use crate::Health;
+use crate::runtime::election::LeaderDeadline;
+
+/// Tells `health` of every sign of life on a watch. The watcher itself shows neither bookmarks nor
+/// reconnections, so to it a quiet watch looks like a dead one.
+pub(super) fn monitored(client: Client, health: Health) -> Client {
+    wrap(client, move |client, request| {
+        let is_watch = request.uri().query().is_some_and(|query| query.contains("watch=true"));
+        let heartbeat = is_watch.then(|| health.tracked(request.uri().path())).flatten();
+        async move {
+            let response = client.send(request).await?;
+            let heartbeat = heartbeat.filter(|_| response.status().is_success());
+            let beat = move || heartbeat.iter().for_each(|heartbeat| heartbeat.beat());
+            beat();
+            Ok(response.map(|body| {
+                body.map_frame(move |frame| {
+                    beat();
+                    frame
+                })
+            }))
+        }
+    })
+}
+
+/// Sends nothing once `tenure` is over, even if the process has only just been thawed.
+pub(super) fn fenced(client: Client, tenure: Arc<LeaderDeadline>) -> Client {
+    wrap(client, move |client, request| {
+        let tenure = tenure.clone();
+        async move {
+            if !tenure.holds() {
+                return Err("this process is no longer the leader".into());
+            }
+            Ok(client.send(request).await?)
+        }
+    })
+}
+
+fn wrap<F, B>(
+    client: Client,
+    send: impl Fn(Client, http::Request<Body>) -> F + Send + 'static,
+) -> Client
+where
+    F: Future<Output = Result<http::Response<B>, BoxError>> + Send + 'static,
+    B: BodyExt<Data = bytes::Bytes, Error = kube::Error> + Send + 'static,
+{
+    let (namespace, expiry) = (client.default_namespace().to_owned(), *client.valid_until());
+    let service = tower::service_fn(move |request| send(client.clone(), request));
+    Client::new(service, namespace).with_valid_until(expiry)
+}

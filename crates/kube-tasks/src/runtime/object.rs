@@ -1,0 +1,83 @@
+//! Reads objects of any kind: their owner, their version and their typed form.
+
+use std::time::Duration;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::api::{DynamicObject, ObjectMeta};
+use kube::{Resource, ResourceExt};
+use serde::de::DeserializeOwned;
+
+use crate::runtime::malformed;
+use crate::{Error, Result};
+
+/// What Kubernetes labels the pods of a Job with.
+pub(crate) const JOB_UID_LABEL: &str = "batch.kubernetes.io/controller-uid";
+pub(crate) const JOB_NAME_LABEL: &str = "batch.kubernetes.io/job-name";
+
+/// How long a watch may be behind what we have seen before the API server is asked who is right.
+/// Versions go backwards when etcd is restored.
+pub(crate) const LAG: Duration = Duration::from_secs(10);
+
+pub(crate) fn controller_of(metadata: &ObjectMeta) -> Option<&OwnerReference> {
+    metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true))
+}
+
+pub(crate) fn has_finalizer(metadata: &ObjectMeta, name: &str) -> bool {
+    metadata.finalizers.iter().flatten().any(|finalizer| finalizer == name)
+}
+
+/// Versions of one resource type rise with time, so this tells our own writes from a lagging watch.
+pub(crate) fn version(metadata: &ObjectMeta) -> Option<u128> {
+    metadata.resource_version.as_ref()?.parse().ok()
+}
+
+/// Whether `seen` is news. If the versions are not numbers, any other one is.
+pub(crate) fn is_newer(seen: &ObjectMeta, known: &ObjectMeta) -> bool {
+    seen.resource_version != known.resource_version && !is_older(seen, known)
+}
+
+/// Whether `seen` surely lags behind `known`.
+pub(crate) fn is_older(seen: &ObjectMeta, known: &ObjectMeta) -> bool {
+    version(seen).zip(version(known)).is_some_and(|(seen, known)| seen < known)
+}
+
+pub(crate) fn parse<K>(object: &DynamicObject) -> Result<K>
+where
+    K: Resource<DynamicType = ()> + DeserializeOwned,
+{
+    malformed::parse(&serde_json::to_value(object)?).map_err(|error| {
+        Error::terminal(format!("{} {} is malformed: {error}", K::kind(&()), object.name_any()))
+    })
+}
+
+/// Leaves out a status that cannot be read, so it is not for a caller that writes status back.
+pub(crate) fn parse_spec<K: DeserializeOwned>(object: &DynamicObject) -> Result<K, String> {
+    let mut value = serde_json::to_value(object).map_err(|error| error.to_string())?;
+    K::deserialize(&value).or_else(|_| {
+        value.as_object_mut().map(|fields| fields.remove("status"));
+        malformed::parse(&value).map_err(|error| error.to_string())
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn versions_compare_as_numbers_and_otherwise_the_watch_is_believed() {
+        let at = |version: &str| ObjectMeta {
+            resource_version: Some(version.to_owned()),
+            ..ObjectMeta::default()
+        };
+        for (seen, known, newer, older) in [
+            ("10", "9", true, false),
+            ("9", "10", false, true),
+            ("9", "9", false, false),
+            ("a", "b", true, false),
+            ("a", "a", false, false),
+        ] {
+            let (seen, known) = (at(seen), at(known));
+            assert_eq!((is_newer(&seen, &known), is_older(&seen, &known)), (newer, older));
+        }
+    }
+}

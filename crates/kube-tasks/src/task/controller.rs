@@ -1,0 +1,92 @@
+use std::fmt;
+use std::sync::Arc;
+
+use crate::task::driver;
+use crate::task::registry::Registry;
+use crate::{AnnotationLedger, Command, ControllerError, Environment, LedgerStore, Task};
+
+/// Runs every task of one kind.
+///
+/// Run one process at a time for a given kind and namespace, as an [`Election`](crate::Election)
+/// does. If a second one takes a task over, the first lets go of it, and no limit is broken.
+///
+/// ```no_run
+/// # async fn example<Chore: kube_tasks::Task>() -> Result<(), Box<dyn std::error::Error>> {
+/// use k8s_openapi::api::core::v1::Pod;
+/// use kube_tasks::{Attempt, Controller, Work};
+///
+/// async fn flush(pod: Pod, attempt: Attempt) -> kube_tasks::Result<()> {
+///     Ok(())
+/// }
+///
+/// Controller::<Chore>::new()
+///     .command("flush", Work::per_pod(flush).repeatable())
+///     .run(kube::Client::try_default().await?)
+///     .await?;
+/// # Ok(()) }
+/// ```
+#[must_use = "a controller does nothing until it is run"]
+pub struct Controller<T: Task> {
+    pub(crate) commands: Registry<T>,
+    pub(crate) store: Arc<dyn LedgerStore>,
+    pub(crate) other_namespaces: bool,
+    duplicate: Option<String>,
+}
+
+impl<T: Task> Controller<T> {
+    /// A controller without commands.
+    pub fn new() -> Self {
+        Self {
+            commands: Registry::new(),
+            store: Arc::new(AnnotationLedger),
+            other_namespaces: false,
+            duplicate: None,
+        }
+    }
+
+    /// Runs the jobs that name the command `name` with `command`.
+    pub fn command(mut self, name: &str, command: impl Command<T>) -> Self {
+        if !self.commands.insert(name, command) {
+            self.duplicate = Some(name.to_owned());
+        }
+        self
+    }
+
+    /// Registers several commands of one type, each under its name.
+    pub fn commands<'a>(self, all: impl IntoIterator<Item = (&'a str, impl Command<T>)>) -> Self {
+        all.into_iter().fold(self, |controller, (name, command)| controller.command(name, command))
+    }
+
+    /// Lets a task name a target outside its own namespace. Whoever may create a task anywhere
+    /// can then run the commands on every target that the operator can reach.
+    pub fn allow_other_namespaces(self) -> Self {
+        Self { other_namespaces: true, ..self }
+    }
+
+    /// Keeps ledgers somewhere other than in an annotation of their task.
+    pub fn store(self, store: impl LedgerStore) -> Self {
+        Self { store: Arc::new(store), ..self }
+    }
+
+    /// Runs until a [shutdown](Environment::shut_down), after which it waits for blocking calls and
+    /// records them. It may also be dropped at any moment, which stops every handler call.
+    pub async fn run(self, environment: impl Into<Environment>) -> Result<(), ControllerError> {
+        if let Some(name) = self.duplicate {
+            return Err(ControllerError::DuplicateCommand { name });
+        }
+        driver::run(self, environment.into()).await
+    }
+}
+
+impl<T: Task> Default for Controller<T> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<T: Task> fmt::Debug for Controller<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let commands: Vec<_> = self.commands.names().collect();
+        f.debug_struct("Controller").field("commands", &commands).finish_non_exhaustive()
+    }
+}

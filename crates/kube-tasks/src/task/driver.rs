@@ -1,0 +1,135 @@
+//! Carries out the planner's decisions. It makes none of its own.
+
+mod backoff;
+mod calls;
+mod claim;
+mod commit;
+mod dispatcher;
+mod disruption_budgets;
+mod entry;
+mod foreign;
+mod measure;
+mod metadata;
+mod output;
+mod ownership;
+mod packed_pod;
+mod prepare;
+mod publish;
+mod reading;
+mod reaper;
+mod rival;
+mod selection;
+mod site;
+mod surroundings;
+mod worker;
+mod zones;
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ObjectMeta};
+use kube::{Api, Client};
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
+
+pub(crate) use output::{OutputSink, Stream};
+pub(crate) use packed_pod::PackedPod;
+pub(crate) use site::Site;
+
+use crate::runtime::cache::Caches;
+use crate::runtime::events;
+use crate::runtime::metrics::Metric;
+use crate::runtime::object::has_finalizer;
+use crate::{Controller, ControllerError, Environment, Task};
+
+const FINALIZER: &str = kube_tasks_core::well_known::FINALIZER;
+/// With more, every write would wait in the API server, until intents grew stale on their way.
+const ROUNDS_AT_ONCE: usize = 32;
+
+/// What all parts of one running controller share.
+struct Engine<T: Task> {
+    controller: Controller<T>,
+    environment: Environment,
+    client: Client,
+    resource: ApiResource,
+    /// Names this run of the controller in ledgers.
+    writer: String,
+    events: events::Events,
+    pods: Caches<PackedPod>,
+    objects: Caches<DynamicObject>,
+    node_zones: zones::NodeZones,
+    /// The UIDs of the tasks that exist, by the watch that delivers them.
+    existing: Mutex<HashMap<usize, HashSet<String>>>,
+    /// Workers take turns, in order of arrival, to plan and write.
+    turns: Semaphore,
+}
+
+impl<T: Task> Engine<T> {
+    fn tasks(&self, namespace: &str) -> Api<DynamicObject> {
+        Api::namespaced_with(self.client.clone(), namespace, &self.resource)
+    }
+}
+
+pub(crate) async fn run<T: Task>(
+    controller: Controller<T>,
+    environment: Environment,
+) -> Result<(), ControllerError> {
+    let mut parts = JoinSet::new();
+    let (events, publisher) = events::channel(&environment);
+    parts.spawn(publisher);
+    let engine = Arc::new(Engine {
+        controller,
+        client: environment.client().clone(),
+        resource: ApiResource::erase::<T>(&()),
+        writer: crate::store::nonce(),
+        events,
+        pods: Caches::new(environment.clone()),
+        objects: Caches::new(environment.clone()),
+        node_zones: Default::default(),
+        existing: Default::default(),
+        turns: Semaphore::new(ROUNDS_AT_ONCE),
+        environment,
+    });
+    for command in engine.controller.commands.names() {
+        engine
+            .environment
+            .metrics
+            .record(Metric::Registered { kind: &engine.resource.kind, command });
+    }
+    let (reaper, reaping) = reaper::channel(engine.clone());
+    parts.spawn(reaping);
+    let result = tokio::select! {
+        biased;
+        result = dispatcher::dispatch(engine, reaper) => result,
+        Some(Err(error)) = parts.join_next() => Err(error),
+    };
+    result.map_err(ControllerError::crashed)
+}
+
+/// The time, to the millisecond, which keeps ledgers short.
+fn now() -> Timestamp {
+    let now = Timestamp::now();
+    Timestamp::from_millisecond(now.as_millisecond()).unwrap_or(now)
+}
+
+/// Sleeps until `time`, but not for long, since the wall clock may jump.
+async fn sleep_towards(time: Option<Timestamp>) {
+    match time {
+        Some(time) => {
+            let wait = kube_tasks_core::time::between(now(), time);
+            tokio::time::sleep(wait.min(Duration::from_mins(1))).await;
+        }
+        None => std::future::pending().await,
+    }
+}
+
+fn api_resource(api_version: &str, kind: &str, plural: &str) -> ApiResource {
+    let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+    ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, kind), plural)
+}
+
+fn is_guarded(metadata: &ObjectMeta) -> bool {
+    has_finalizer(metadata, FINALIZER)
+}

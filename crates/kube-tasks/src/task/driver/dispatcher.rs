@@ -1,0 +1,206 @@
+//! Watches the tasks, and hands each unfinished one to the worker of its target.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use futures::StreamExt;
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+use kube::runtime::watcher::Event;
+use kube_tasks_core::ledger::TargetKey;
+use tokio::sync::mpsc;
+use tokio::task::{JoinError, JoinSet};
+
+use super::reading::{Reading, recall};
+use super::reaper::Reaper;
+use super::worker::{Change, Transfer, Worker};
+use super::{Engine, is_guarded};
+use crate::runtime::lock::lock;
+use crate::runtime::metrics::Metric;
+use crate::{Recalled, Task};
+
+struct Dispatcher<T: Task> {
+    engine: Arc<Engine<T>>,
+    reaper: Reaper,
+    routes: HashMap<String, Route>,
+    desks: HashMap<Option<TargetKey>, Desk>,
+    workers: JoinSet<()>,
+    transfers: mpsc::UnboundedSender<Transfer>,
+    /// The watch that delivers each finished task, which the metrics count.
+    finished: HashMap<String, usize>,
+}
+
+type News = fn(Arc<DynamicObject>) -> Change;
+
+struct Route {
+    key: Option<TargetKey>,
+    /// The watch that delivers the task.
+    source: usize,
+    latest: Arc<DynamicObject>,
+}
+
+/// The way to one worker, which ends when this is dropped.
+struct Desk {
+    inbox: mpsc::UnboundedSender<Vec<Change>>,
+    /// Sent as one batch, so that the worker never plans on half of a list.
+    unsent: Vec<Change>,
+    tasks: usize,
+}
+
+/// Returns when a worker has died, or all have finished after a shutdown.
+pub(super) async fn dispatch<T: Task>(
+    engine: Arc<Engine<T>>,
+    reaper: Reaper,
+) -> Result<(), JoinError> {
+    let environment = engine.environment.clone();
+    let apis = environment.dynamic_apis(&engine.resource);
+    let (transfers, mut requests) = mpsc::unbounded_channel();
+    let (routes, desks, finished, workers) = Default::default();
+    let mut this = Dispatcher { engine, reaper, routes, desks, workers, transfers, finished };
+    let mut listings: Vec<HashMap<String, DynamicObject>> = vec![HashMap::new(); apis.len()];
+    let watch = |(source, api)| {
+        environment.watch(api, Default::default()).map(move |event| (source, event)).boxed()
+    };
+    let mut events = futures::stream::select_all(apis.into_iter().enumerate().map(watch));
+    loop {
+        tokio::select! {
+            Some((source, event)) = events.next() => if let Ok(event) = event {
+                this.on_event(source, event, &mut listings[source]);
+            },
+            Some(transfer) = requests.recv() => this.transfer(transfer),
+            Some(ended) = this.workers.join_next() => ended?,
+            () = environment.shutting_down() => break,
+        }
+    }
+    while this.workers.join_next().await.transpose()?.is_some() {}
+    Ok(())
+}
+
+impl<T: Task> Dispatcher<T> {
+    fn on_event(
+        &mut self,
+        source: usize,
+        event: Event<DynamicObject>,
+        listing: &mut HashMap<String, DynamicObject>,
+    ) {
+        let mut touched = Vec::new();
+        self.note_existence(source, &event, listing);
+        match event {
+            Event::Init => {
+                listing.clear();
+                for (uid, _) in self.finished.extract_if(|_, from| *from == source) {
+                    self.engine.environment.metrics.record(Metric::Gone { uid: &uid });
+                }
+            }
+            Event::InitApply(object) if self.retire(source, &object) => {}
+            Event::InitApply(object) => drop(listing.insert(uid(&object), object)),
+            Event::InitDone => {
+                let routes = self.routes.iter().filter(|(_, route)| route.source == source);
+                let vanished = routes.map(|(uid, _)| uid).filter(|uid| !listing.contains_key(*uid));
+                for uid in vanished.cloned().collect::<Vec<_>>() {
+                    touched.extend(self.unroute(&uid, Change::Gone(uid.clone())));
+                }
+                touched.extend(
+                    listing.drain().map(|(_, object)| self.route(source, object, Change::Listed)),
+                );
+            }
+            Event::Apply(object) if !self.retire(source, &object) => {
+                touched.push(self.route(source, object, Change::Seen))
+            }
+            Event::Apply(object) => {
+                touched.extend(self.unroute(&uid(&object), Change::Gone(uid(&object))));
+            }
+            Event::Delete(object) => {
+                self.reaper.forget(uid(&object));
+                self.finished.remove(&uid(&object));
+                self.engine.environment.metrics.record(Metric::Gone { uid: &uid(&object) });
+                touched.extend(self.unroute(&uid(&object), Change::Gone(uid(&object))));
+            }
+        }
+        touched.iter().for_each(|key| self.flush(key));
+    }
+
+    fn note_existence(
+        &self,
+        source: usize,
+        event: &Event<DynamicObject>,
+        listing: &HashMap<String, DynamicObject>,
+    ) {
+        let mut existing = lock(&self.engine.existing);
+        let uids = existing.entry(source).or_default();
+        match event {
+            Event::Init => {}
+            Event::InitApply(object) | Event::Apply(object) => _ = uids.insert(uid(object)),
+            Event::Delete(object) => _ = uids.remove(&uid(object)),
+            Event::InitDone => {
+                uids.retain(|uid| listing.contains_key(uid) || self.finished.contains_key(uid));
+            }
+        }
+    }
+
+    /// Hands a task that needs no worker any more to the reaper.
+    fn retire(&mut self, source: usize, object: &DynamicObject) -> bool {
+        match recall::<T>(object) {
+            Recalled::Ended { at, succeeded, .. } if !is_guarded(&object.metadata) => {
+                self.reaper.consider::<T>(object, at, succeeded);
+                self.engine.measure_finished(object, at, succeeded);
+                self.finished.insert(uid(object), source);
+                true
+            }
+            _ => false,
+        }
+    }
+
+    fn route(&mut self, source: usize, object: DynamicObject, news: News) -> Option<TargetKey> {
+        let (uid, latest) = (uid(&object), Arc::new(object));
+        let key = match self.routes.get(&uid) {
+            Some(route) => route.key.clone(),
+            None => Reading::new(&self.engine.controller, &latest).key,
+        };
+        self.deliver(uid, Route { key: key.clone(), source, latest }, news);
+        key
+    }
+
+    fn deliver(&mut self, uid: String, route: Route, news: News) {
+        let desk = self.desks.entry(route.key.clone()).or_insert_with(|| {
+            let (inbox, changes) = mpsc::unbounded_channel();
+            let worker =
+                Worker::new(self.engine.clone(), route.key.clone(), self.transfers.clone());
+            self.workers.spawn(worker.run(changes));
+            Desk { inbox, unsent: Vec::new(), tasks: 0 }
+        });
+        desk.unsent.push(news(route.latest.clone()));
+        desk.tasks += usize::from(self.routes.insert(uid, route).is_none());
+    }
+
+    fn unroute(&mut self, uid: &str, farewell: Change) -> Option<Option<TargetKey>> {
+        let key = self.routes.remove(uid)?.key;
+        let desk = self.desks.get_mut(&key)?;
+        desk.unsent.push(farewell);
+        desk.tasks -= 1;
+        Some(key)
+    }
+
+    fn transfer(&mut self, Transfer { uid, to }: Transfer) {
+        let Some(Route { source, latest, .. }) = self.routes.get(&uid) else { return };
+        let route = Route { key: to.clone(), source: *source, latest: latest.clone() };
+        let from = self.unroute(&uid, Change::Moved(uid.clone()));
+        self.deliver(uid, route, Change::Seen);
+        from.iter().chain([&to]).for_each(|key| self.flush(key));
+    }
+
+    fn flush(&mut self, key: &Option<TargetKey>) {
+        let Some(desk) = self.desks.get_mut(key).filter(|desk| !desk.unsent.is_empty()) else {
+            return;
+        };
+        // A worker that has died is noticed by the main loop.
+        let _ = desk.inbox.send(std::mem::take(&mut desk.unsent));
+        if desk.tasks == 0 {
+            self.desks.remove(key);
+        }
+    }
+}
+
+fn uid(object: &DynamicObject) -> String {
+    object.uid().unwrap_or_default()
+}

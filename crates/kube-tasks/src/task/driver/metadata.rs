@@ -1,0 +1,144 @@
+//! Keeps a task's finalizer, owner and labels in line with its ledger.
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::api::{DynamicObject, ObjectMeta, Patch, PatchParams};
+use kube_tasks_core::ledger::TargetKey;
+use kube_tasks_core::planner::Step;
+use kube_tasks_core::view;
+use serde_json::{Map, Value, json};
+
+use super::backoff::Backoff;
+use super::entry::Entry;
+use super::publish::merge_diff;
+use super::{FINALIZER, now};
+use crate::runtime::object::{controller_of, parse_spec};
+use crate::runtime::{panics, timeout};
+use crate::{Error, Phase, Result, Task, annotations};
+
+#[derive(Default)]
+pub(super) struct MetadataWriter {
+    backoff: Backoff,
+    decoration_backoff: Backoff,
+    /// The phase for which the task has been decorated.
+    decorated: Option<Phase>,
+}
+
+impl MetadataWriter {
+    pub fn error(&self) -> Option<String> {
+        self.backoff.error()
+    }
+
+    pub fn wake(&self, began: Timestamp) -> Option<Timestamp> {
+        self.backoff.wake(began).into_iter().chain(self.decoration_backoff.wake(began)).min()
+    }
+}
+
+pub(super) fn owner_reference(key: &TargetKey, uid: &str) -> OwnerReference {
+    OwnerReference {
+        api_version: key.api_version.clone(),
+        kind: key.kind.clone(),
+        name: key.name.clone(),
+        uid: uid.to_owned(),
+        ..OwnerReference::default()
+    }
+}
+
+impl<T: Task> Entry<T> {
+    /// `owner` is the task's target, if that is to own it. Returns whether a write was tried.
+    pub async fn publish_metadata(&mut self, guard: bool, owner: Option<OwnerReference>) -> bool {
+        let patch = self.metadata_patch(guard, owner);
+        if patch.is_empty() {
+            self.metadata.backoff.reset();
+            return false;
+        }
+        if !self.metadata.backoff.is_due() {
+            return false;
+        }
+        let result = self.patch(json!({ "metadata": patch })).await;
+        let result = result.and_then(|task| {
+            // The reply to a write that completes a deletion still shows the finalizer.
+            let last = self.object.metadata.finalizers.iter().flatten().all(|f| f == FINALIZER);
+            self.deleted = !guard && last && self.state.deleted.is_some();
+            self.replace(task);
+            if self.state.guarded == guard || self.state.deleted.is_some() {
+                Ok(())
+            } else {
+                Err(Error::terminal("the finalizer did not stick"))
+            }
+        });
+        match result {
+            Ok(()) => self.metadata.backoff.reset(),
+            Err(error) => {
+                self.metadata.backoff.fail("write the task's metadata", &error);
+                // The watch will tell if this read fails too.
+                let _ = self.read_live().await;
+            }
+        }
+        true
+    }
+
+    fn metadata_patch(&self, guard: bool, owner: Option<OwnerReference>) -> Map<String, Value> {
+        let ObjectMeta { finalizers, owner_references, .. } = &self.object.metadata;
+        let mut patch = Map::new();
+        // The API server allows no new finalizer on an object that is being deleted.
+        let adding = guard && !self.state.guarded && self.state.deleted.is_none();
+        if adding || (!guard && self.state.guarded) {
+            let others =
+                finalizers.iter().flatten().map(String::as_str).filter(|f| *f != FINALIZER);
+            let wanted: Vec<&str> = others.chain(guard.then_some(FINALIZER)).collect();
+            patch.insert("finalizers".to_owned(), json!(wanted));
+        }
+        // A task that a parent controls goes with that parent, not with the target.
+        if let Some(owner) =
+            owner.filter(|_| adding && controller_of(&self.object.metadata).is_none())
+        {
+            let others = owner_references.iter().flatten().filter(|other| other.uid != owner.uid);
+            let mut wanted: Vec<OwnerReference> = others.cloned().collect();
+            wanted.push(OwnerReference { controller: Some(true), ..owner });
+            patch.insert("ownerReferences".to_owned(), json!(wanted));
+        }
+        if self.state.run().is_some_and(|run| run.resolved) && !self.state.brakes.resolve.is_empty()
+        {
+            patch.insert("annotations".to_owned(), json!({ annotations::RESOLVE: null }));
+        }
+        patch
+    }
+
+    /// Writes what [`Task::decorate`] changes. Returns whether to plan again before status is
+    /// written, so that whoever sees a phase also sees its labels.
+    pub async fn decorate(&mut self, target: Option<&T::Target>, step: &Step) -> bool {
+        let phase = view::progress(&self.state, step, None, now()).phase();
+        if self.metadata.decorated == Some(phase) || !self.metadata.decoration_backoff.is_due() {
+            return false;
+        }
+        let patch = panics::catch(|| {
+            let mut task = parse_spec::<T>(&self.object).ok()?;
+            let plain = serde_json::to_value(&task).ok()?;
+            task.decorate(target, phase);
+            merge_diff(&plain, &serde_json::to_value(&task).ok()?)
+        });
+        let Some(patch) = patch.ok().flatten() else {
+            self.metadata.decorated = Some(phase);
+            return false;
+        };
+        match self.patch(patch).await {
+            Ok(task) => {
+                self.replace(task);
+                self.metadata.decorated = Some(phase);
+                self.metadata.decoration_backoff.reset();
+            }
+            Err(error) => {
+                self.metadata.decoration_backoff.fail("decorate the task", &error);
+                let _ = self.read_live().await;
+            }
+        }
+        true
+    }
+
+    async fn patch(&self, mut patch: Value) -> Result<DynamicObject> {
+        patch["metadata"]["resourceVersion"] = json!(self.object.metadata.resource_version);
+        let (name, params) = (&self.state.id.name, PatchParams::default());
+        timeout::api(self.api.patch(name, &params, &Patch::Merge(patch))).await
+    }
+}

@@ -1,0 +1,54 @@
+//! Keeps a target from becoming the owner of a task that owns it.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::api::{DynamicObject, GroupVersionKind, ObjectMeta};
+use kube::discovery::{Scope, pinned_kind};
+use kube::{Api, Client};
+
+use crate::Result;
+use crate::error::Kind;
+use crate::runtime::timeout;
+
+/// Bounds the search, since other objects may own each other in a circle.
+const MOST_OWNERS: usize = 16;
+
+/// Whether `task` is among the owners of `target`, or among theirs.
+pub(super) async fn owns(client: &Client, task: &ObjectMeta, target: &ObjectMeta) -> Result<bool> {
+    let namespace = target.namespace.as_deref().unwrap_or_default();
+    let mut owners = target.owner_references.clone().unwrap_or_default();
+    for _ in 0..MOST_OWNERS {
+        if owners.iter().any(|owner| Some(&owner.uid) == task.uid.as_ref()) {
+            return Ok(true);
+        }
+        let Some(owner) = owners.pop() else { return Ok(false) };
+        match timeout::api(owners_of(client, namespace, &owner)).await {
+            Ok(more) => owners.extend(more),
+            // The owner may not be read. What a task has created is younger than the task.
+            Err(error) if error.kind == Kind::Terminal => {
+                if target.creation_timestamp > task.creation_timestamp {
+                    return Ok(true);
+                }
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(true)
+}
+
+async fn owners_of(
+    client: &Client,
+    namespace: &str,
+    object: &OwnerReference,
+) -> kube::Result<Vec<OwnerReference>> {
+    let (group, version) = object.api_version.split_once('/').unwrap_or(("", &object.api_version));
+    let kind = GroupVersionKind::gvk(group, version, &object.kind);
+    let resource = match pinned_kind(client, &kind).await {
+        Ok((resource, capabilities)) if capabilities.scope == Scope::Namespaced => resource,
+        // Nothing in a namespace can own such an object, or one whose kind is gone.
+        Ok(_) | Err(kube::Error::Discovery(_)) => return Ok(Vec::new()),
+        Err(error) => return Err(error),
+    };
+    let api = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &resource);
+    let found = api.get_metadata_opt(&object.name).await?;
+    Ok(found.and_then(|found| found.metadata.owner_references).unwrap_or_default())
+}

@@ -1,0 +1,223 @@
+//! Has the commands check a task and fix its plan.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kube::{Resource, ResourceExt};
+use kube_tasks_core::ledger::{
+    JobPlan, Ledger, Member, Plan, Roster, Run, Scope, TargetId, TargetKey,
+};
+use kube_tasks_core::planner::{Impact, Notice, Proposal};
+use kube_tasks_core::spec::{Amount, Brakes, Rerun, Rules};
+use kube_tasks_core::{limits, order};
+
+use super::entry::Entry;
+use super::zones::{self, Zones};
+use super::{Engine, disruption_budgets, ownership, selection};
+use crate::error::Kind;
+use crate::runtime::{panics, timeout};
+use crate::{Context, Error, Reason, Result, Task, TaskJob, TaskObject};
+
+pub(super) struct Preparer {
+    key: TargetKey,
+    jobs: Arc<[TaskJob]>,
+    rules: Rules,
+    rerun: Option<Rerun>,
+}
+
+/// What an earlier task left undone.
+struct Leftovers<'a> {
+    rerun: &'a Rerun,
+    run: Run,
+    /// It was a rerun itself, whose plan leaves out the jobs that had nothing left.
+    partial: bool,
+}
+
+impl Preparer {
+    pub fn new<T: Task>(entry: &Entry<T>) -> Option<Self> {
+        Some(Self {
+            key: entry.reading.key.clone()?,
+            jobs: entry.reading.jobs.clone(),
+            rules: entry.state.rules.clone().ok()?,
+            rerun: entry.state.brakes.rerun.clone(),
+        })
+    }
+
+    /// Plans from the cache, unless that is behind the target or would fail the task.
+    pub async fn prepare<T: Task>(
+        &self,
+        engine: &Engine<T>,
+        cx: Context<T>,
+        timeout: Duration,
+    ) -> Result<Proposal> {
+        let live =
+            timeout::api(cx.target_api.get_opt(&self.key.name)).await.map_err(Error::retryable)?;
+        let cached = cx.target().meta();
+        let Some(live) = live.filter(|live| live.metadata.uid == cached.uid) else {
+            return Err(Error::retryable("the target has just been deleted"));
+        };
+        let leftovers = match &self.rerun {
+            Some(rerun) => Some(self.leftovers(engine, &cx, rerun).await?),
+            None => None,
+        };
+        if live.metadata.generation == cached.generation {
+            match self.plan(engine, &cx, leftovers.as_ref(), timeout).await {
+                Err(error) if error.kind == Kind::Terminal => {}
+                result => return result,
+            }
+        }
+        let (site, _) =
+            cx.site.reread(&cx.target_api, &self.key).await.map_err(Error::retryable)?;
+        self.plan(engine, &Context { site: Arc::new(site), ..cx }, leftovers.as_ref(), timeout)
+            .await
+    }
+
+    async fn plan<T: Task>(
+        &self,
+        engine: &Engine<T>,
+        cx: &Context<T>,
+        leftovers: Option<&Leftovers<'_>>,
+        timeout: Duration,
+    ) -> Result<Proposal> {
+        let pods: Vec<_> = cx.site.members().collect();
+        let zones = engine.node_zones.of(&cx.client, &pods, cx.zone_label()).await;
+        let zones = zones.map_err(Error::retryable)?;
+        let (mut jobs, mut evicted) = (Vec::new(), Vec::new());
+        for (index, spec) in self.jobs.iter().enumerate() {
+            let planned = async {
+                let (job, impacts, mut members) =
+                    self.plan_job(engine, cx, spec, &zones, timeout).await?;
+                if let Some(leftovers) = leftovers {
+                    leftovers.narrow(&job.name, &mut members)?;
+                }
+                if self.rules.dry_run && impacts.contains(&Impact::Evicts) {
+                    evicted.extend(members.iter().filter_map(|pod| cx.site.member(&pod.name)));
+                }
+                Ok((job, members))
+            };
+            let (job, members) =
+                planned.await.map_err(|e: Error| e.context(format!("jobs[{index}]")))?;
+            if !members.is_empty() {
+                jobs.push((job, Roster::new(members)));
+            }
+        }
+        if let Some(Leftovers { rerun, .. }) = leftovers.filter(|_| jobs.is_empty()) {
+            return Err(Error::terminal(format!("task {} left no pod to run again", rerun.task)));
+        }
+        let target = TargetId { key: self.key.clone(), uid: cx.target().uid().unwrap_or_default() };
+        let plan = Plan::new(target, self.rules.exclusive, jobs).map_err(Error::terminal)?;
+
+        let (rules, mut warnings, mut blockers) = (&self.rules, Vec::new(), Vec::new());
+        let serial = [rules.max_in_flight, rules.max_unavailable] == [Amount::Count(1); 2];
+        if zones.forbidden && rules.one_zone && !serial {
+            warnings.push(Notice::new(true, "ZonesUnknown", zones::UNKNOWN));
+        }
+        if !evicted.is_empty() {
+            match disruption_budgets::refusals(cx.api(), &evicted).await {
+                Ok(refusals) => blockers = refusals,
+                Err(error) => {
+                    let message = format!("PodDisruptionBudgets were not checked: {error}");
+                    warnings.push(Notice::new(true, Reason::ApiError, message));
+                }
+            }
+        }
+        let cycle = ownership::owns(&cx.client, cx.task().meta(), cx.target().meta());
+        let owned =
+            rules.owned_by_target && !rules.dry_run && !cycle.await.map_err(Error::retryable)?;
+        Ok(Proposal { plan: Arc::new(plan), owned, warnings, blockers })
+    }
+
+    async fn plan_job<T: Task>(
+        &self,
+        engine: &Engine<T>,
+        cx: &Context<T>,
+        spec: &TaskJob,
+        zones: &Zones,
+        timeout: Duration,
+    ) -> Result<(JobPlan, Vec<Impact>, Vec<Member>)> {
+        let command = engine.controller.commands.get(&spec.command)?;
+        timeout::within(timeout, command.validate(cx, &spec.args)).await?;
+        let work = timeout::within(timeout, command.work(cx, &spec.args)).await?;
+        if work.steps.len() != work.properties.repeatable.len() {
+            return Err(Error::terminal("a sequence cannot mix work on pods, sets and the target"));
+        }
+        let job = JobPlan {
+            name: spec.name.clone().unwrap_or_default(),
+            command: spec.command.clone(),
+            args: spec.args.clone(),
+            retry: self.rules.retry(work.properties.retry.clone()),
+            ..work.properties
+        };
+        if job.scope == Scope::Target {
+            if spec.pods.is_some() {
+                return Err(Error::terminal("pods: the command runs once, not on pods"));
+            }
+            let target = Member { name: self.key.name.clone(), group: "".into() };
+            return Ok((job, work.impacts, vec![target]));
+        }
+
+        let mut pods = selection::filter(cx, spec.pods.as_ref(), zones)?;
+        panics::catch(|| command.select(cx, &spec.args, &mut pods)).map_err(Error::terminal)??;
+        if pods.is_empty() {
+            return Err(selection::nothing_matches(cx, "the command's arguments match"));
+        }
+        if pods.len() > limits::PODS {
+            return Err(Error::terminal(format!("a job may have at most {} pods", limits::PODS)));
+        }
+        let mut pods: Vec<_> = pods.iter().map(|pod| (pod.name(), zones.of(pod))).collect();
+        pods.sort_by(|a, b| order::natural(a.1, b.1).then_with(|| order::natural(a.0, b.0)));
+        let mut names: Vec<String> = pods.iter().map(|&(name, _)| name.to_owned()).collect();
+        timeout::within(timeout, command.order(cx, &spec.args, &mut names)).await?;
+        let mut zones = BTreeMap::from_iter(pods);
+        let members = names.iter().map(|name| {
+            let changed = || format!("the command's order repeats or invents the pod {name:?}");
+            let zone = zones.remove(name.as_str()).ok_or_else(|| Error::terminal(changed()))?;
+            Ok(Member { name: name.clone(), group: zone.into() })
+        });
+        let members = members.collect::<Result<_>>()?;
+        let members =
+            if job.scope == Scope::Set { selection::by_set(cx, &names)? } else { members };
+        Ok((job, work.impacts, members))
+    }
+
+    async fn leftovers<'a, T: Task>(
+        &self,
+        engine: &Engine<T>,
+        cx: &Context<T>,
+        rerun: &'a Rerun,
+    ) -> Result<Leftovers<'a>> {
+        let refuse =
+            |why: &str| Error::terminal(format!("cannot rerun task {}: {why}", rerun.task));
+        let api = engine.tasks(&cx.task().namespace().unwrap_or_default());
+        let earlier =
+            timeout::api(api.get_metadata_opt(&rerun.task)).await.map_err(Error::retryable)?;
+        let metadata = earlier.ok_or_else(|| refuse("it does not exist"))?.metadata;
+        let task = TaskObject { client: &engine.client, api: &api, metadata: &metadata };
+        let record =
+            timeout::within(timeout::API_TIMEOUT, engine.controller.store.load(&task)).await?;
+        let record = record.ok_or_else(|| refuse("it has no ledger"))?;
+        let ledger = Ledger::decode(&record.bytes).map_err(|error| refuse(&error.to_string()))?;
+        if ledger.end.is_none() {
+            return Err(refuse("it has not ended"));
+        }
+        let run = ledger.run.ok_or_else(|| refuse("it never started"))?;
+        if run.plan.target.key != self.key {
+            return Err(refuse("it had another target"));
+        }
+        let partial = Brakes::new(&metadata.annotations.unwrap_or_default()).rerun.is_some();
+        Ok(Leftovers { rerun, run, partial })
+    }
+}
+
+impl Leftovers<'_> {
+    /// Keeps the members that the job called `name` left undone.
+    fn narrow(&self, name: &str, members: &mut Vec<Member>) -> Result<()> {
+        let left = self.run.leftovers(name, self.rerun.include_unreached);
+        let Some(mut left) = left.or(self.partial.then(Default::default)) else {
+            return Err(Error::terminal(format!("task {} had no job {name}", self.rerun.task)));
+        };
+        members.retain(|member| left.remove(member.name.as_str()));
+        Ok(())
+    }
+}

@@ -1,0 +1,134 @@
+//! Makes sense of a raw task. Tasks are watched raw, so that a malformed one harms only itself.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+use kube_tasks_core::ledger::TargetKey;
+use kube_tasks_core::spec::{Invalid, Rules};
+use kube_tasks_core::{format, limits};
+
+use crate::runtime::object::parse_spec;
+use crate::runtime::panics;
+use crate::{Controller, Policy, Recalled, Status, Target, TargetRef, Task, TaskJob};
+
+/// A task's spec, as far as it can be checked without a handler or a target.
+pub(super) struct Reading<T> {
+    pub task: Option<Arc<T>>,
+    pub key: Option<TargetKey>,
+    /// Each with a name.
+    pub jobs: Arc<[TaskJob]>,
+    pub rules: Result<Rules, Invalid>,
+    pub flaw: Option<Invalid>,
+}
+
+pub(super) fn stored_status<S: Status>(object: &DynamicObject) -> S {
+    object.data.get("status").and_then(|status| S::deserialize(status).ok()).unwrap_or_default()
+}
+
+pub(super) fn recall<T: Task>(object: &DynamicObject) -> Recalled {
+    panics::catch(|| stored_status::<T::Status>(object).recall()).unwrap_or(Recalled::Fresh)
+}
+
+impl<T: Task> Reading<T> {
+    pub fn new(controller: &Controller<T>, object: &DynamicObject) -> Self {
+        let reading = panics::catch(|| Self::read(controller, object));
+        reading.map_err(|error| error.to_string()).flatten().unwrap_or_else(|problem| {
+            let invalid = Invalid::new("the task cannot be read", problem);
+            let (flaw, rules) = (Some(invalid.clone()), Err(invalid));
+            Self { task: None, key: None, jobs: Arc::new([]), rules, flaw }
+        })
+    }
+
+    fn read(controller: &Controller<T>, object: &DynamicObject) -> Result<Self, String> {
+        let task: T = parse_spec(object)?;
+        let key = locate(controller, &task.target(), &object.namespace().unwrap_or_default());
+        let jobs = name_jobs(task.jobs());
+        let flaw = key.clone().err().or_else(|| check_jobs(controller, &jobs).err());
+        let rules = policy(&task, object).and_then(|policy| Rules::new(&policy));
+        Ok(Self { task: Some(Arc::new(task)), key: key.ok(), jobs: jobs.into(), rules, flaw })
+    }
+}
+
+pub(super) fn policy<T: Task>(task: &T, object: &DynamicObject) -> Result<Policy, Invalid> {
+    crate::task::policy::in_force(task, object.annotations())
+}
+
+pub(super) fn locate<T: Task>(
+    controller: &Controller<T>,
+    target: &TargetRef,
+    own_namespace: &str,
+) -> Result<TargetKey, Invalid> {
+    let invalid = |problem: String| Invalid::new("target", problem);
+    let namespace =
+        target.namespace.as_deref().filter(|ns| !ns.is_empty()).unwrap_or(own_namespace);
+    if target.name.is_empty() {
+        return Err(invalid("it has no name".to_owned()));
+    }
+    if namespace != own_namespace && !controller.other_namespaces {
+        return Err(invalid(format!(
+            "it is in namespace {namespace}, and a task reaches only its own, {own_namespace}"
+        )));
+    }
+    let kinds = T::Target::kinds();
+    let wanted = target.kind.as_deref();
+    let Some(resource) = kinds.iter().find(|kind| wanted.is_none_or(|wanted| kind.kind == wanted))
+    else {
+        let known = format::list(kinds.iter().map(|kind| &kind.kind));
+        return Err(invalid(format!("unknown kind {}; there are {known}", wanted.unwrap_or(""))));
+    };
+    Ok(TargetKey {
+        api_version: resource.api_version.clone(),
+        kind: resource.kind.clone(),
+        plural: resource.plural.clone(),
+        namespace: namespace.to_owned(),
+        name: target.name.clone(),
+    })
+}
+
+/// Names each job that has no name after its command, and its place if that name is taken.
+fn name_jobs(mut jobs: Vec<TaskJob>) -> Vec<TaskJob> {
+    jobs.iter_mut().for_each(|job| drop(job.name.take_if(|name| name.is_empty())));
+    let mut taken: BTreeSet<String> = jobs.iter().filter_map(|job| job.name.clone()).collect();
+    for (index, job) in jobs.iter_mut().enumerate().filter(|(_, job)| job.name.is_none()) {
+        let free = taken.insert(job.command.clone());
+        job.name =
+            Some(if free { job.command.clone() } else { format!("{}-{}", job.command, index + 1) });
+    }
+    jobs
+}
+
+fn check_jobs<T: Task>(controller: &Controller<T>, jobs: &[TaskJob]) -> Result<(), Invalid> {
+    if jobs.is_empty() {
+        let known = format::list(controller.commands.names());
+        return Err(Invalid::new("jobs", format!("the list is empty; the commands are {known}")));
+    }
+    if jobs.len() > limits::JOBS {
+        let problem = format!("there are {}, and there may be {}", jobs.len(), limits::JOBS);
+        return Err(Invalid::new("jobs", problem));
+    }
+    let mut names = BTreeSet::new();
+    for (index, job) in jobs.iter().enumerate() {
+        let field = |name| format!("jobs[{index}]{name}");
+        let command = controller.commands.get(&job.command);
+        let command = command.map_err(|error| Invalid::new(field(".command"), error))?;
+        let name = job.name.as_deref().unwrap_or_default();
+        if name.len() > limits::NAME_BYTES {
+            let problem = format!("it is over {} bytes", limits::NAME_BYTES);
+            return Err(Invalid::new(field(".name"), problem));
+        }
+        if !names.insert(name) {
+            return Err(Invalid::new(
+                field(".name"),
+                format!("an earlier job is called {name} too"),
+            ));
+        }
+        if serde_json::to_vec(&job.args).is_ok_and(|args| args.len() > limits::ARGS_BYTES) {
+            let problem = format!("they are over {} bytes", limits::ARGS_BYTES);
+            return Err(Invalid::new(field(".args"), problem));
+        }
+        command.check(&job.args).map_err(|error| Invalid::new(field(""), error))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,200 @@
+//! Keeps one worker's picture of its target up to date.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use kube::api::DynamicObject;
+use kube::core::{Selector, SelectorExt};
+use kube::{Api, Client, ResourceExt};
+use kube_tasks_core::ledger::TargetKey;
+use kube_tasks_core::planner::{TargetState, TargetView};
+use kube_tasks_core::time::after;
+use tokio::sync::Notify;
+
+use super::backoff::Backoff;
+use super::claim::ClaimKeeper;
+use super::site::{self, Site};
+use super::{Engine, PackedPod, api_resource, now};
+use crate::Task;
+use crate::runtime::cache::{NotReady, Subscription};
+use crate::runtime::object::is_newer;
+use crate::runtime::timeout;
+
+/// How long the caches may take to fill before status says so.
+const LOADING_PATIENCE: Duration = Duration::from_secs(10);
+
+pub(super) fn target_api(client: &Client, key: &TargetKey) -> Api<DynamicObject> {
+    let resource = api_resource(&key.api_version, &key.kind, &key.plural);
+    Api::namespaced_with(client.clone(), &key.namespace, &resource)
+}
+
+pub(super) struct Surroundings<T: Task> {
+    engine: Arc<Engine<T>>,
+    wake: Arc<Notify>,
+    /// `None` for the worker of tasks that name no usable target.
+    watch: Option<(TargetKey, Subscription<DynamicObject>)>,
+    members: Option<Members>,
+    live: LiveTarget,
+    loading_since: Option<Timestamp>,
+    pub claim: Option<ClaimKeeper>,
+    pub state: TargetState,
+    /// The last that was seen, which stays when the target goes.
+    pub site: Option<Arc<Site<T::Target>>>,
+}
+
+/// What live reads have found out ahead of the watch.
+#[derive(Default)]
+struct LiveTarget {
+    read_at: Option<Timestamp>,
+    object: Option<Arc<DynamicObject>>,
+    /// The UID of a target that is gone, whatever the watch says.
+    gone: Option<String>,
+    backoff: Backoff,
+    error: Option<String>,
+}
+
+struct Members {
+    selector: Selector,
+    pods: Subscription<PackedPod>,
+    sets: Subscription<DynamicObject>,
+}
+
+impl<T: Task> Surroundings<T> {
+    pub fn new(engine: Arc<Engine<T>>, key: Option<TargetKey>, wake: Arc<Notify>) -> Self {
+        let watch = key.map(|key| {
+            let (api, name) = (target_api(&engine.client, &key), Some(key.name.clone()));
+            (key, engine.objects.subscribe(api, &wake, move |object| object.metadata.name == name))
+        });
+        let state = if watch.is_some() { TargetState::Loading } else { TargetState::Missing };
+        let (live, loading_since) = (LiveTarget::default(), None);
+        Self {
+            engine,
+            wake,
+            watch,
+            members: None,
+            live,
+            loading_since,
+            claim: None,
+            state,
+            site: None,
+        }
+    }
+
+    pub async fn refresh(&mut self) {
+        let Some((_, target)) = &self.watch else { return };
+        if target.take_relist() {
+            (self.live.object, self.live.gone) = (None, None);
+        }
+        let members = self.members.as_ref();
+        let changed = target.take_change()
+            | members
+                .is_some_and(|members| members.pods.take_change() | members.sets.take_change());
+        if let Some(claim) = &mut self.claim {
+            claim.refresh().await;
+        }
+        if changed || !matches!(self.state, TargetState::Present(_) | TargetState::Missing) {
+            self.update_state();
+        }
+        if self.live.backoff.is_failing() && self.live.backoff.is_due() {
+            self.reread_target().await;
+        }
+    }
+
+    pub fn wake(&self, began: Timestamp) -> Option<Timestamp> {
+        let impatient = self.loading_since.map(|since| after(since, LOADING_PATIENCE));
+        let claim = self.claim.as_ref().and_then(|claim| claim.wake(began));
+        let times = [impatient.filter(|&at| at >= began), self.live.backoff.wake(began), claim];
+        times.into_iter().flatten().min()
+    }
+
+    /// Reads the target past the watch, which may not have delivered a freeze or a deletion yet.
+    pub async fn reread_target(&mut self) {
+        let (Some((key, _)), TargetState::Present(view)) = (&self.watch, &mut self.state) else {
+            self.live.error = None;
+            return self.live.backoff.reset();
+        };
+        let (asked, live) = (now(), &mut self.live);
+        match timeout::api(target_api(&self.engine.client, key).get_opt(&key.name)).await {
+            Ok(found) => {
+                live.backoff.reset();
+                live.object = found.filter(|it| it.uid().as_ref() == Some(&view.uid)).map(Arc::new);
+                live.gone = live.object.is_none().then(|| view.uid.clone());
+                (live.read_at, live.error) = (Some(asked), None);
+            }
+            Err(error) => {
+                live.backoff.fail("read the target", &error);
+                live.error = Some(error.to_string());
+            }
+        }
+        self.update_state();
+    }
+
+    fn update_state(&mut self) {
+        let surveyed = self.survey();
+        let loading = matches!(surveyed, Err(NotReady::Loading));
+        self.loading_since = self.loading_since.or(Some(now())).filter(|_| loading);
+        let overdue = self.loading_since.is_some_and(|at| after(at, LOADING_PATIENCE) <= now());
+        self.state = match surveyed {
+            Ok(state) => state,
+            Err(NotReady::Loading) if overdue => TargetState::Unreadable(
+                "the API server has yet to list the target, its pods or its claim".to_owned(),
+            ),
+            Err(NotReady::Loading) => TargetState::Loading,
+            Err(NotReady::Failed(error)) => TargetState::Unreadable(error),
+        };
+    }
+
+    fn survey(&mut self) -> Result<TargetState, NotReady> {
+        let Some((key, watch)) = &self.watch else { return Ok(TargetState::Missing) };
+        let Some(cached) = watch.get(&key.name)?.filter(|it| it.uid() != self.live.gone) else {
+            self.claim = None;
+            return Ok(TargetState::Missing);
+        };
+        let live = self.live.object.clone().filter(|live| live.uid() == cached.uid());
+        let confirmed = live.as_ref().and(self.live.read_at).unwrap_or(Timestamp::MIN);
+        let object =
+            live.filter(|live| is_newer(&live.metadata, &cached.metadata)).unwrap_or(cached);
+        let unusable = |error| NotReady::Failed(format!("{} {}: {error}", key.kind, key.name));
+        let (target, selector) = site::read_target::<T::Target>(&object, key).map_err(unusable)?;
+        let (engine, uid) = (&self.engine, object.uid().unwrap_or_default());
+
+        // The old subscriptions go last, so that their watches carry on.
+        let members = match self.members.take() {
+            Some(members) if members.selector == selector => members,
+            _old => {
+                let (for_pods, for_sets) = (selector.clone(), selector.clone());
+                let pods = Api::namespaced(engine.client.clone(), &key.namespace);
+                let sets = site::stateful_sets(&engine.client, &key.namespace);
+                Members {
+                    selector: selector.clone(),
+                    pods: engine
+                        .pods
+                        .subscribe(pods, &self.wake, move |p| for_pods.matches(p.labels())),
+                    sets: engine.objects.subscribe(sets, &self.wake, move |set| {
+                        for_sets.matches(&site::template_labels(set))
+                    }),
+                }
+            }
+        };
+        let members = self.members.insert(members);
+        let claim = match self.claim.take() {
+            Some(claim) if claim.target_uid() == uid => claim,
+            _old => {
+                self.wake.notify_one();
+                ClaimKeeper::new(&engine.client, &engine.objects, key, &uid, &self.wake)
+            }
+        };
+        let claim = self.claim.insert(claim);
+        let (pods, sets) = (members.pods.list()?, members.sets.list()?);
+        if claim.is_loading() {
+            return Err(NotReady::Loading);
+        }
+
+        let site = Site::new(key, (target, selector), pods, &sets).map_err(unusable)?;
+        let frozen = kube_tasks_core::freeze::reason(&object.metadata);
+        let (pods, unconfirmable) = (site.view().map_err(unusable)?, self.live.error.clone());
+        self.site = Some(Arc::new(site));
+        Ok(TargetState::Present(TargetView { uid, frozen, pods, confirmed, unconfirmable }))
+    }
+}

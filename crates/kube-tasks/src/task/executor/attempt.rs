@@ -1,0 +1,132 @@
+use std::fmt;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::Client;
+use kube_tasks_core::planner::Successor;
+use kube_tasks_core::time;
+use tokio::sync::watch;
+
+use crate::task::driver::{OutputSink, Stream};
+
+/// One try of one step, as an executor sees it.
+#[derive(Clone)]
+pub struct Attempt {
+    pub(crate) client: Client,
+    pub(crate) key: String,
+    pub(crate) number: u32,
+    /// When the checks that allowed the attempt expire.
+    pub(crate) cleared_until: Timestamp,
+    pub(crate) began: Timestamp,
+    pub(crate) deadline: Timestamp,
+    pub(crate) call_timeout: Duration,
+    pub(crate) pod_uid: Option<String>,
+    /// What the engine has seen take the place of that pod.
+    pub(crate) successor: Option<Successor>,
+    /// The pod's zone, or its StatefulSet in a rollout.
+    pub(crate) group: String,
+    pub(crate) task_started: Timestamp,
+    pub(crate) stop: Option<watch::Receiver<bool>>,
+    pub(crate) output: Option<OutputSink>,
+    /// The task, if it can own objects beside the pod.
+    pub(crate) owner: Option<OwnerReference>,
+}
+
+impl Attempt {
+    /// An attempt outside any task, to call an executor from your own reconciler or from a test.
+    ///
+    /// Nothing is stored for it, so pass the same `key` whenever you mean the same work. Its output
+    /// is dropped, and it is asked to stop at its deadline.
+    ///
+    /// ```
+    /// use kube_tasks::{Attempt, Outcome, PodExecutor, Result, RunJob};
+    ///
+    /// async fn back_up(job: &RunJob, client: &kube::Client, pod: &k8s_openapi::api::core::v1::Pod) -> Result<Outcome> {
+    ///     let attempt = Attempt::standalone(client, "backup-2026-01", pod, std::time::Duration::from_secs(3600));
+    ///     match job.recover(pod, &attempt).await? {
+    ///         Outcome::NotStarted(_) => job.start(pod, &attempt).await,
+    ///         so_far => Ok(so_far),
+    ///     }
+    /// }
+    /// ```
+    pub fn standalone(client: &Client, key: &str, pod: &Pod, timeout: Duration) -> Self {
+        let now = Timestamp::now();
+        Self {
+            client: client.clone(),
+            key: crate::names::object(&format!(
+                "{}-{key}",
+                pod.metadata.uid.as_deref().unwrap_or_default()
+            )),
+            number: 1,
+            cleared_until: Timestamp::MAX,
+            began: now,
+            successor: None,
+            deadline: time::after(now, timeout),
+            call_timeout: timeout.min(Duration::from_secs(30)),
+            pod_uid: pod.metadata.uid.clone(),
+            group: String::new(),
+            task_started: now,
+            stop: None,
+            output: None,
+            owner: None,
+        }
+    }
+
+    /// The controller's client.
+    pub fn client(&self) -> &Client {
+        &self.client
+    }
+
+    /// Names this piece of work for good, in at most 63 characters that suit a URL or a label.
+    ///
+    /// It is the same after a restart, and when work whose end was not seen runs again, so a
+    /// receiver can use it to recognise a repeat. A retry after a clear failure has a new one.
+    pub fn key(&self) -> &str {
+        &self.key
+    }
+
+    /// Counts the starts of this step on this pod, from 1.
+    pub fn number(&self) -> u32 {
+        self.number
+    }
+
+    /// When the attempt times out.
+    pub fn deadline(&self) -> Timestamp {
+        self.deadline
+    }
+
+    /// The UID that the pod had when the attempt began. `None` for work on a target.
+    pub fn pod_uid(&self) -> Option<&str> {
+        self.pod_uid.as_deref()
+    }
+
+    /// Completes when a blocking `start` is asked to stop, by a timeout or a cancel. Returning an
+    /// error once the work has really stopped frees its slot without waiting for the grace.
+    pub async fn stop_requested(&self) {
+        match self.stop.clone() {
+            // A closed channel means that nobody waits for this call any more.
+            Some(mut stop) => drop(stop.wait_for(|&stop| stop).await),
+            None => tokio::time::sleep(time::between(Timestamp::now(), self.deadline)).await,
+        }
+    }
+
+    /// Appends to the pod's standard output, of which a tail is kept in a ConfigMap that the task
+    /// owns, as far as that is possible.
+    pub fn stdout(&self, bytes: impl AsRef<[u8]>) {
+        self.output.iter().for_each(|output| output.append(Stream::Out, bytes.as_ref()));
+    }
+
+    /// Like [`stdout`](Self::stdout), for standard error.
+    pub fn stderr(&self, bytes: impl AsRef<[u8]>) {
+        self.output.iter().for_each(|output| output.append(Stream::Err, bytes.as_ref()));
+    }
+}
+
+impl fmt::Debug for Attempt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (f.debug_struct("Attempt").field("key", &self.key).field("number", &self.number))
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,170 @@
+//! Commands in containers.
+
+mod connect;
+mod container;
+mod ending;
+mod output;
+mod redact;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::FutureExt;
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::AttachedProcess;
+use kube::{Api, Client, ResourceExt};
+
+pub use output::ExecOutput;
+
+use self::output::{Tail, drain};
+use super::{Attempt, Outcome, PodExecutor};
+use crate::runtime::timeout;
+use crate::{Error, Result};
+
+/// Runs a command in a container, with no shell, terminal or standard input.
+///
+/// | What happens | Result |
+/// |---|---|
+/// | It exits with 0 | success |
+/// | It exits with another code | [`Error::transient`], with the code in the text |
+/// | No such container or program, or exec is forbidden | [`Error::terminal`] |
+/// | It surely did not start, as when the container is not running | [`Error::retryable`] |
+/// | Anything else, such as a stream that ends with no exit code | [`Error::unknown`] |
+///
+/// **Kubernetes cannot stop the command**, and it outlives its connection. After a timeout or a
+/// cancel, the engine listens for the exit code until the grace is over, and the outcome is then
+/// unknown. For a hard limit, run the command under `timeout`.
+///
+/// The arguments stay out of `Debug` and error text. They do travel in a URL, which the API
+/// server's audit log and kube's debug logs show, so pass secrets in the pod's files.
+///
+/// The operator needs `get` on `pods`, and `get` and `create` on `pods/exec`. To keep output, it
+/// needs `create` and `patch` on `configmaps`.
+///
+/// ```
+/// use kube_tasks::{Exec, Work};
+///
+/// let flush = Exec::new(["nodetool", "flush", "my keyspace"]).container("cassandra");
+/// let work = Work::per_pod(flush).repeatable();
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Exec {
+    argv: Vec<String>,
+    container: Option<String>,
+    keeps_output: bool,
+}
+
+impl Exec {
+    /// Takes the program and its arguments.
+    pub fn new(argv: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        let argv = argv.into_iter().map(Into::into).collect();
+        Self { argv, container: None, keeps_output: true }
+    }
+
+    /// Runs in this container. The default is kubectl's: the one that the annotation
+    /// `kubectl.kubernetes.io/default-container` names, or else the first.
+    pub fn container(self, name: impl Into<String>) -> Self {
+        Self { container: Some(name.into()), ..self }
+    }
+
+    /// Keeps none of the output, for commands that may print secrets. By default its tails go to
+    /// [`Attempt::stdout`] and [`Attempt::stderr`].
+    pub fn discard_output(self) -> Self {
+        Self { keeps_output: false, ..self }
+    }
+
+    /// Runs the command outside the engine, as for a health gate or a probe.
+    ///
+    /// Any exit code is `Ok`. The `timeout` covers the connection too, and does not stop the
+    /// command. It runs in whichever pod now has the name of `pod`.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// use k8s_openapi::api::core::v1::Pod;
+    /// use kube_tasks::{Exec, Gate, Result};
+    ///
+    /// async fn gate(client: &kube::Client, pod: &Pod) -> Result<Gate> {
+    ///     let output = Exec::new(["pg_isready"]).run(client, pod, Duration::from_secs(10)).await?;
+    ///     Ok(if output.code == 0 { Gate::open() } else { Gate::wait(output.stdout) })
+    /// }
+    /// ```
+    pub async fn run(&self, client: &Client, pod: &Pod, timeout: Duration) -> Result<ExecOutput> {
+        timeout::within(timeout, async {
+            let (mut stdout, mut stderr) = (Tail::default(), Tail::default());
+            let process = self.connect(client, pod).await?;
+            let code = self.listen(process, |out| stdout.push(out), |err| stderr.push(err)).await?;
+            Ok(ExecOutput { code, stdout: stdout.text(), stderr: stderr.text() })
+        })
+        .await
+    }
+
+    async fn connect(&self, client: &Client, pod: &Pod) -> Result<AttachedProcess> {
+        if self.argv.first().is_none_or(String::is_empty) {
+            return Err(Error::terminal("the command names no program"));
+        }
+        let container = container::choose(pod, self.container.as_deref())?;
+        connect::open(client, pod, container, &self.argv).await
+    }
+
+    /// Returns the exit code.
+    async fn listen(
+        &self,
+        mut process: AttachedProcess,
+        stdout: impl FnMut(&[u8]),
+        stderr: impl FnMut(&[u8]),
+    ) -> Result<i32> {
+        // Either pipe, once full, would block the other and the status.
+        tokio::join!(
+            drain(process.stdout(), self.keeps_output.then_some(stdout)),
+            drain(process.stderr(), self.keeps_output.then_some(stderr)),
+        );
+        let status = match process.take_status() {
+            Some(status) => status.await,
+            None => None,
+        };
+        ending::exit_code(status, &self.argv)
+    }
+}
+
+#[async_trait]
+impl PodExecutor for Exec {
+    async fn start(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
+        // Exec takes no UID, so a live read is the closest thing to a precondition.
+        let pods = Api::<Pod>::namespaced(attempt.client().clone(), &namespace(pod));
+        let live = timeout::api(pods.get_opt(&pod.name_any())).await;
+        let live = live.map_err(Error::before_effect)?;
+        let Some(pod) = live.filter(|pod| pod.metadata.uid.as_deref() == attempt.pod_uid()) else {
+            return Ok(Outcome::NotStarted("the pod is gone".to_owned()));
+        };
+        if attempt.stop_requested().now_or_never().is_some() {
+            return Ok(Outcome::NotStarted("the attempt was stopped".to_owned()));
+        }
+        let connecting = self.connect(attempt.client(), &pod);
+        let process = timeout::within(attempt.call_timeout, connecting).await?;
+        // Hanging up on a request to stop would lose the exit code and stop nothing.
+        let code = self.listen(process, |out| attempt.stdout(out), |err| attempt.stderr(err));
+        require_success(code.await?).map(|()| Outcome::Succeeded)
+    }
+}
+
+pub(super) fn require_success(code: i32) -> Result<()> {
+    match code {
+        0 => Ok(()),
+        code => Err(Error::transient(format!("the command exited with code {code}"))),
+    }
+}
+
+fn namespace(pod: &Pod) -> String {
+    pod.namespace().unwrap_or_default()
+}
+
+impl fmt::Debug for Exec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Exec").field("container", &self.container).finish_non_exhaustive()
+    }
+}

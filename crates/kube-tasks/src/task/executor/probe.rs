@@ -1,0 +1,179 @@
+use std::fmt;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use k8s_openapi::api::core::v1::{self, HTTPGetAction, Pod, TCPSocketAction};
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use kube::Client;
+
+use super::{Attempt, Outcome, PodExecutor};
+use crate::http::{ErrorKind, Port, Tls, UrlHttp};
+use crate::runtime::timeout;
+use crate::{Error, Result};
+
+/// One check of a pod, judged as the kubelet would judge it.
+///
+/// | Probe | Passes on |
+/// |---|---|
+/// | [`http`](Self::http) | A status from 200 to 399. No redirect is followed and no certificate checked. |
+/// | [`tcp`](Self::tcp) | A connection |
+/// | `exec`, with that feature | Exit code 0 |
+///
+/// [`check`](Self::check) reads only the start of a long HTTP answer. As an executor, a probe is
+/// work, and reads it to its end.
+///
+/// HTTP and TCP go to the pod's IP, unless the action names a `host`. That lets the action's author
+/// reach whatever the operator can, so clear it if they should not.
+///
+/// ```
+/// use k8s_openapi::api::core::v1::{Pod, TCPSocketAction};
+/// use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+/// use kube_tasks::{Gate, Probe, Result};
+///
+/// async fn gate(client: &kube::Client, pod: &Pod) -> Result<Gate> {
+///     let port = IntOrString::String("sql".into());
+///     let verdict = Probe::tcp(TCPSocketAction { port, host: None }).check(client, pod).await;
+///     Ok(verdict.map_or_else(|why| Gate::wait(why.to_string()), |()| Gate::open()))
+/// }
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Probe {
+    action: Action,
+    container: Option<String>,
+    timeout: Duration,
+}
+
+#[derive(Clone)]
+enum Action {
+    #[cfg(feature = "exec")]
+    Exec(crate::Exec),
+    Http(HTTPGetAction),
+    Tcp(TCPSocketAction),
+}
+
+impl Probe {
+    fn new(action: Action) -> Self {
+        Self { action, container: None, timeout: Duration::from_secs(10) }
+    }
+
+    /// Runs a program, with the rights that [`Exec`](crate::Exec) needs. A failure quotes none of
+    /// its output.
+    #[cfg(feature = "exec")]
+    pub fn exec(argv: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self::new(Action::Exec(crate::Exec::new(argv).discard_output()))
+    }
+
+    /// Sends a GET. Its path may carry a query.
+    pub fn http(action: HTTPGetAction) -> Self {
+        Self::new(Action::Http(action))
+    }
+
+    /// Opens a connection.
+    pub fn tcp(action: TCPSocketAction) -> Self {
+        Self::new(Action::Tcp(action))
+    }
+
+    /// Takes the first of `exec`, `httpGet` and `tcpSocket` that is set, and `timeoutSeconds`.
+    pub fn from_spec(spec: &v1::Probe) -> Result<Self> {
+        let probe = match (&spec.exec, &spec.http_get, &spec.tcp_socket) {
+            #[cfg(feature = "exec")]
+            (Some(exec), ..) => Self::exec(exec.command.iter().flatten()),
+            #[cfg(not(feature = "exec"))]
+            (Some(_), ..) => return Err(Error::terminal("this operator cannot run exec probes")),
+            (_, Some(action), _) => Self::http(action.clone()),
+            (_, _, Some(action)) => Self::tcp(action.clone()),
+            _ => return Err(Error::terminal("a probe needs exec, httpGet or tcpSocket")),
+        };
+        let seconds = spec.timeout_seconds.map(|seconds| seconds.max(1).unsigned_abs().into());
+        Ok(seconds.map(Duration::from_secs).into_iter().fold(probe, Self::timeout))
+    }
+
+    /// Runs in this container, and looks for a named port only there.
+    pub fn container(self, name: impl Into<String>) -> Self {
+        Self { container: Some(name.into()), ..self }
+    }
+
+    /// The default is 10 seconds.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// `Ok` if the probe passes.
+    #[cfg_attr(
+        not(feature = "exec"),
+        expect(unused_variables, reason = "only exec needs a client")
+    )]
+    pub async fn check(&self, client: &Client, pod: &Pod) -> Result<()> {
+        match &self.action {
+            #[cfg(feature = "exec")]
+            Action::Exec(exec) => {
+                let exec = self.container.iter().fold(exec.clone(), crate::Exec::container);
+                super::exec::require_success(exec.run(client, pod, self.timeout).await?.code)
+            }
+            Action::Http(action) => self.get(action, pod, true).await,
+            Action::Tcp(action) => self.connect(action, pod).await,
+        }
+    }
+
+    async fn get(&self, action: &HTTPGetAction, pod: &Pod, status_only: bool) -> Result<()> {
+        let (scheme, http) = match action.scheme.as_deref().map(str::to_uppercase).as_deref() {
+            None | Some("" | "HTTP") => ("http", UrlHttp::new()),
+            Some("HTTPS") => ("https", UrlHttp::with_tls(&Tls::insecure())?),
+            Some(other) => {
+                return Err(Error::terminal(format!("scheme {other:?} is not HTTP or HTTPS")));
+            }
+        };
+        let address = self.address(action.host.as_deref(), &action.port, pod)?;
+        let path = action.path.as_deref().unwrap_or_default();
+        let url = format!("{scheme}://{address}/{}", path.strip_prefix('/').unwrap_or(path));
+        let headers = action.http_headers.iter().flatten();
+        let request = headers.fold(http.get(url), |get, h| get.header(&h.name, &h.value));
+        let request = if status_only { request.status_only() } else { request };
+        let response = request.timeout(self.timeout).send().await?;
+        if response.status().is_redirection() {
+            return Ok(());
+        }
+        Ok(response.error_for_status().map(drop)?)
+    }
+
+    async fn connect(&self, action: &TCPSocketAction, pod: &Pod) -> Result<()> {
+        let address = self.address(action.host.as_deref(), &action.port, pod)?;
+        let connecting = async { Ok(tokio::net::TcpStream::connect(&address).await?) };
+        let connected = timeout::within(self.timeout, connecting).await;
+        connected.map(drop).map_err(|error| Error::before_effect(error).context(&address))
+    }
+
+    fn address(&self, host: Option<&str>, port: &IntOrString, pod: &Pod) -> Result<String> {
+        let port = self.container.iter().fold(Port::from(port.clone()), Port::in_container);
+        let port = port.resolve(pod).map_err(|error| match error.kind() {
+            ErrorKind::NoPort => Error::terminal(error),
+            _ => error.into(),
+        })?;
+        let pod_ip = pod.status.as_ref().and_then(|status| status.pod_ip.as_deref());
+        match host.filter(|host| !host.is_empty()).or(pod_ip) {
+            Some(host) if host.contains(':') => Ok(format!("[{host}]:{port}")),
+            Some(host) => Ok(format!("{host}:{port}")),
+            None => Err(Error::retryable("the pod has no IP")),
+        }
+    }
+}
+
+#[async_trait]
+impl PodExecutor for Probe {
+    async fn start(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
+        match &self.action {
+            Action::Http(action) => self.get(action, pod, false).await?,
+            _ => self.check(attempt.client(), pod).await?,
+        }
+        Ok(Outcome::Succeeded)
+    }
+}
+
+impl fmt::Debug for Probe {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (f.debug_struct("Probe").field("container", &self.container))
+            .field("timeout", &self.timeout)
+            .finish_non_exhaustive()
+    }
+}

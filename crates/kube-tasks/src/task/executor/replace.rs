@@ -1,0 +1,103 @@
+use async_trait::async_trait;
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
+use kube::ResourceExt;
+use kube_tasks_core::planner::Impact;
+
+use super::pods::{beside, exactly, expired, require_stateful_set};
+use super::{Attempt, Outcome, PodExecutor, successor};
+use crate::runtime::timeout;
+use crate::{Error, Handle, Result, Work};
+
+/// How many UIDs fit a handle.
+const MOST_CLAIMS: usize = 6;
+
+/// Deletes a StatefulSet's pod **with the claims of its `volumeClaimTemplates`**, and is done when
+/// an empty successor is available, as in a [`Restart`](super::Restart). Other claims that it
+/// mounts are left alone.
+///
+/// The UIDs of the pod and of its claims, of which there may be six, are in the ledger before
+/// anything is deleted, and nothing else can be. So no crash or retry harms the successor. A
+/// cancel does not stop a replacement that has begun, and PodDisruptionBudgets do not apply. The
+/// operator needs `get` and `delete` on `pods` and `persistentvolumeclaims`.
+///
+/// ```
+/// # fn example<T: kube_tasks::Task>() {
+/// use kube_tasks::{Controller, Replace};
+///
+/// let controller = Controller::<T>::new().command("wipe", Replace::work());
+/// # }
+/// ```
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Replace;
+
+impl Replace {
+    /// Disruptive work that replaces each pod once. A crash never leaves it in doubt.
+    pub fn work() -> Work {
+        Work::per_pod(Self).with_impact(Impact::Deletes)
+    }
+}
+
+/// Those that the StatefulSet makes anew. Any other may be shared, and would not come back.
+fn claim_names(pod: &Pod) -> impl Iterator<Item = &String> {
+    let volumes = pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
+    volumes.filter_map(|volume| {
+        let name = &volume.persistent_volume_claim.as_ref()?.claim_name;
+        (*name == format!("{}-{}", volume.name, pod.name_any())).then_some(name)
+    })
+}
+
+#[async_trait]
+impl PodExecutor for Replace {
+    // This only looks. The deletions are in `poll`, which comes after the handle is stored.
+    async fn start(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
+        require_stateful_set(pod)?;
+        let claims = beside::<PersistentVolumeClaim>(pod, attempt);
+        let mut uids = Vec::new();
+        for name in claim_names(pod) {
+            uids.extend(timeout::api(claims.get(name)).await.map_err(Error::before_effect)?.uid());
+        }
+        if uids.len() > MOST_CLAIMS {
+            return Err(Error::terminal(format!("the pod has over {MOST_CLAIMS} volume claims")));
+        }
+        Ok(Outcome::Running(Handle::new(uids.join(",")).outliving_pod()))
+    }
+
+    async fn poll(&self, cached: &Pod, attempt: &Attempt, recorded: &Handle) -> Result<Outcome> {
+        let pods = beside::<Pod>(cached, attempt);
+        let claims = beside::<PersistentVolumeClaim>(cached, attempt);
+        let Some(pod) = pods.get_opt(&cached.name_any()).await? else {
+            return successor::outcome(cached, attempt, recorded).await;
+        };
+        let is_old = pod.metadata.uid.as_deref() == attempt.pod_uid();
+        let doomed: Vec<&str> = recorded.id().split_terminator(',').collect();
+        let mut intact = Vec::new();
+        for name in claim_names(&pod) {
+            intact.extend(claims.get_opt(name).await?.filter(|claim| {
+                let ours = claim.uid().is_some_and(|uid| doomed.contains(&uid.as_str()));
+                ours && claim.metadata.deletion_timestamp.is_none()
+            }));
+        }
+        if !is_old && !intact.is_empty() {
+            let why = "the pod was re-created on its old volumes, which were left alone";
+            return Ok(Outcome::Failed(Error::terminal(why)));
+        }
+        let staying = is_old && pod.metadata.deletion_timestamp.is_none();
+        // Once anything is deleted, there is no way back.
+        if let Some(outcome) = expired(attempt).filter(|_| staying && intact.len() == doomed.len())
+        {
+            return Ok(outcome);
+        }
+        for claim in intact {
+            claims.delete_opt(&claim.name_any(), &exactly(claim.uid())).await?;
+        }
+        if staying {
+            pods.delete_opt(&pod.name_any(), &exactly(pod.uid())).await?;
+        }
+        successor::outcome(cached, attempt, recorded).await
+    }
+
+    async fn recover(&self, _: &Pod, _: &Attempt) -> Result<Outcome> {
+        Ok(Outcome::NotStarted("nothing has been deleted".to_owned()))
+    }
+}

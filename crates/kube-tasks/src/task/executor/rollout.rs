@@ -1,0 +1,238 @@
+use std::time::Duration;
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use k8s_openapi::api::apps::v1::{StatefulSet, StatefulSetSpec};
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::{ListParams, Patch};
+use kube::core::Expression;
+use kube::{Api, ResourceExt};
+use kube_tasks_core::ledger::Scope;
+use kube_tasks_core::time::between;
+use serde_json::json;
+
+use super::pods::{beside, exactly, expired};
+use super::successor::PATIENCE;
+use super::{Attempt, Outcome, PodExecutor};
+use crate::runtime::timeout;
+use crate::task::target::workload_spec;
+use crate::{Error, Handle, Result, Target, Work, is_available};
+
+/// Rolls the target's StatefulSets one at a time, by stamping their pod templates.
+///
+/// Kubernetes does the rolling, so **gates, brakes and budgets apply only between sets**, and
+/// PodDisruptionBudgets do not apply at all. Prefer [`Restart`](super::Restart) unless the stamp
+/// is wanted. A set is done when all its pods are of the new revision and available. The operator
+/// needs `get` and `patch` on `statefulsets`.
+///
+/// ```
+/// # fn example<T: kube_tasks::Task>() {
+/// use kube_tasks::{Controller, Rollout};
+///
+/// let controller = Controller::<T>::new().command("roll", Rollout::new().work());
+/// # }
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Rollout {
+    annotation: String,
+    all_at_once: bool,
+    forced: bool,
+}
+
+impl Rollout {
+    /// Stamps the annotation that `kubectl rollout restart` does.
+    pub fn new() -> Self {
+        let annotation = "kubectl.kubernetes.io/restartedAt".to_owned();
+        Self { annotation, all_at_once: false, forced: false }
+    }
+
+    /// Stamps this annotation instead. Its value is the task's start time.
+    pub fn annotation(self, key: impl Into<String>) -> Self {
+        Self { annotation: key.into(), ..self }
+    }
+
+    /// Whether to delete all of a set's old pods once it is stamped, for a database that can lose
+    /// a whole zone. The operator then needs `delete` on `pods`.
+    pub fn all_at_once(self, all_at_once: bool) -> Self {
+        Self { all_at_once, ..self }
+    }
+
+    /// Whether to roll a set however many pods are down.
+    pub fn forced(self, forced: bool) -> Self {
+        Self { forced, ..self }
+    }
+
+    /// Disruptive work that rolls each set once, within a day unless the task says otherwise.
+    pub fn work(self) -> Work {
+        let forced = self.forced;
+        let work = Work::new(Scope::Set, OnSet(self)).attempt_timeout(Duration::from_hours(24));
+        if forced { work.repair() } else { work.disruptive() }
+    }
+
+    fn stamp_of<'a>(&self, set: &'a StatefulSet) -> Option<&'a String> {
+        spec_of(set)?.template.metadata.as_ref()?.annotations.as_ref()?.get(&self.annotation)
+    }
+
+    /// The stamp that this attempt has put on the set, or a controller that had the task before us.
+    fn own_stamp<'a>(&self, set: &'a StatefulSet, attempt: &Attempt) -> Option<&'a str> {
+        let stamp = self.stamp_of(set).map(String::as_str);
+        match set.annotations().get(STAMPED_BY).and_then(|record| record.split_once(' ')) {
+            Some((key, ours)) if key == attempt.key() => Some(ours),
+            Some((_, earlier)) if Some(earlier) == stamp => None,
+            _ => stamp.filter(|stamp| *stamp == plain_stamp(attempt)),
+        }
+    }
+
+    /// A later restart does the work of ours too.
+    fn still_has(&self, set: &StatefulSet, ours: &str) -> bool {
+        let time = |stamp: &str| stamp.parse::<Timestamp>().ok();
+        self.stamp_of(set).is_some_and(|stamp| stamp == ours || time(stamp) > time(ours))
+    }
+
+    async fn read(&self, pod: &Pod, attempt: &Attempt) -> Result<(Api<StatefulSet>, StatefulSet)> {
+        let api = beside(pod, attempt);
+        let set = timeout::api(api.get(&attempt.group)).await?;
+        Ok((api, set))
+    }
+}
+
+impl Default for Rollout {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+/// On the set, the key and the stamp of our last attempt. The stamp alone cannot tell, since two
+/// jobs of one task, or two tasks of one second, have the same.
+const STAMPED_BY: &str = "kube-tasks.io/stamped-by";
+
+fn rolling(set: &StatefulSet, stamp: &str) -> Outcome {
+    Outcome::Running(
+        Handle::new(format!("{} {stamp}", set.uid().unwrap_or_default())).outliving_pod(),
+    )
+}
+
+fn plain_stamp(attempt: &Attempt) -> String {
+    format!("{:.0}", attempt.task_started)
+}
+
+/// Safe to repeat: a pod of the new revision is never touched.
+async fn delete_old_pods(set: &StatefulSet, pods: Api<Pod>) -> Result<()> {
+    let status = set.status.as_ref().filter(|s| s.observed_generation >= set.metadata.generation);
+    let Some(revision) = status.and_then(|status| status.update_revision.as_ref()) else {
+        return Ok(());
+    };
+    let mut selector = set.selector()?;
+    selector.extend([Expression::NotEqual("controller-revision-hash".into(), revision.clone())]);
+    for pod in pods.list(&ListParams::default().labels_from(&selector)).await? {
+        if set.owns(&pod.metadata) && pod.metadata.deletion_timestamp.is_none() {
+            pods.delete_opt(&pod.name_any(), &exactly(pod.uid())).await?;
+        }
+    }
+    Ok(())
+}
+
+/// What has held the rollout up for long, if anything.
+async fn laggard(set: &StatefulSet, pods: Api<Pod>, attempt: &Attempt) -> Result<Option<String>> {
+    let long = |since| between(since, Timestamp::now()) > PATIENCE;
+    if !long(attempt.began) {
+        return Ok(None);
+    }
+    let mut pods = pods.list(&ListParams::default().labels_from(&set.selector()?)).await?.items;
+    pods.retain(|pod| set.owns(&pod.metadata));
+    let changed = |pod: &Pod| {
+        let times = [&pod.metadata.creation_timestamp, &pod.metadata.deletion_timestamp];
+        times.into_iter().flatten().map(|time| time.0).max()
+    };
+    if !pods.iter().filter_map(changed).all(long) {
+        return Ok(None);
+    }
+    let wanted = spec_of(set).and_then(|spec| spec.replicas).unwrap_or(1);
+    Ok(match pods.iter().find(|pod| !is_available(pod)) {
+        Some(pod) => Some(format!("pod {} is not Ready", pod.name_any())),
+        None => (i32::try_from(pods.len()).is_ok_and(|count| count < wanted))
+            .then(|| format!("only {} of its {wanted} pods exist", pods.len())),
+    })
+}
+
+fn spec_of(set: &StatefulSet) -> Option<&StatefulSetSpec> {
+    workload_spec(&set.spec)
+}
+
+/// Why a new template would not reach every pod.
+fn obstacle(set: &StatefulSet) -> Option<&'static str> {
+    let strategy = spec_of(set)?.update_strategy.as_ref()?;
+    if strategy.type_.as_deref() == Some("OnDelete") {
+        return Some("its update strategy is OnDelete");
+    }
+    (strategy.rolling_update.as_ref()?.partition? > 0)
+        .then_some("its rolling update has a partition")
+}
+
+fn is_rolled(set: &StatefulSet) -> bool {
+    let (Some(spec), Some(status)) = (spec_of(set), &set.status) else { return false };
+    let counts = [Some(status.replicas), status.updated_replicas, status.available_replicas];
+    status.observed_generation >= set.metadata.generation
+        && status.current_revision == status.update_revision
+        && counts.iter().all(|count| count.unwrap_or(0) == spec.replicas.unwrap_or(1))
+}
+
+/// Private, because it is right only in work whose attempts cover a whole set.
+struct OnSet(Rollout);
+
+#[async_trait]
+impl PodExecutor for OnSet {
+    async fn start(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
+        let (api, set) = self.0.read(pod, attempt).await.map_err(Error::before_effect)?;
+        if let Some(stamp) = self.0.own_stamp(&set, attempt) {
+            return Ok(rolling(&set, stamp));
+        }
+        if let Some(obstacle) = obstacle(&set) {
+            return Err(Error::terminal(format!("the set would not roll: {obstacle}")));
+        }
+        if let Some(outcome) = expired(attempt) {
+            return Ok(outcome);
+        }
+        let mut stamp = plain_stamp(attempt);
+        if self.0.stamp_of(&set).is_some_and(|old| old.starts_with(stamp.trim_end_matches('Z'))) {
+            // An unchanged template would roll nothing.
+            stamp = format!("{:.3}", Timestamp::now());
+        }
+        let record = format!("{} {stamp}", attempt.key());
+        let patch = Patch::Merge(json!({
+            "metadata": {"uid": set.metadata.uid, "annotations": {STAMPED_BY: record}},
+            "spec": {"template": {"metadata": {"annotations": {&self.0.annotation: stamp}}}},
+        }));
+        let set = timeout::api(api.patch(&attempt.group, &Default::default(), &patch)).await?;
+        Ok(rolling(&set, &stamp))
+    }
+
+    async fn poll(&self, pod: &Pod, attempt: &Attempt, handle: &Handle) -> Result<Outcome> {
+        let Some(set) = beside::<StatefulSet>(pod, attempt).get_opt(&attempt.group).await? else {
+            return Ok(Outcome::Failed(Error::terminal("the StatefulSet was deleted")));
+        };
+        let (uid, stamp) = handle.id().split_once(' ').unwrap_or_default();
+        Ok(if set.metadata.uid.as_deref() != Some(uid) {
+            Outcome::Lost("the StatefulSet was replaced".to_owned())
+        } else if !self.0.still_has(&set, stamp) {
+            Outcome::Failed(Error::terminal("the stamp on its template was reverted"))
+        } else if is_rolled(&set) {
+            Outcome::Succeeded
+        } else {
+            if self.0.all_at_once {
+                delete_old_pods(&set, beside(pod, attempt)).await?;
+            }
+            match laggard(&set, beside(pod, attempt), attempt).await? {
+                Some(why) => Outcome::Stuck(handle.clone(), why),
+                None => Outcome::Running(handle.clone()),
+            }
+        })
+    }
+
+    async fn recover(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
+        let (_, set) = self.0.read(pod, attempt).await?;
+        let unstamped = || Outcome::NotStarted("the set was not stamped".to_owned());
+        Ok(self.0.own_stamp(&set, attempt).map_or_else(unstamped, |stamp| rolling(&set, stamp)))
+    }
+}

@@ -1,0 +1,88 @@
+//! Waiting for the pod that takes the place of one that was told to go.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::ResourceExt;
+use kube_tasks_core::planner::Successor;
+use kube_tasks_core::time::between;
+
+use super::pods::beside;
+use super::{Attempt, Outcome};
+use crate::task::target::ready_since;
+use crate::{Error, Handle, Result};
+
+/// How long a pod may take to go, to come or to become Ready before status remarks on it.
+pub(super) const PATIENCE: Duration = Duration::from_mins(2);
+
+/// How the replacement of the attempt's pod stands. `pod` is the cached one of that name.
+pub(super) async fn outcome(pod: &Pod, attempt: &Attempt, handle: &Handle) -> Result<Outcome> {
+    let successor = attempt.successor.as_ref().unwrap_or(&Successor::NotYet);
+    match successor {
+        Successor::Never(why) => return Ok(Outcome::Skipped(why.clone())),
+        Successor::Available if is_unchanged(pod, attempt).await? => return Ok(Outcome::Succeeded),
+        _ => {}
+    }
+    let (state, unusual) = describe(successor, pod, attempt.began, Timestamp::now());
+    Ok(if attempt.deadline() <= Timestamp::now() {
+        Outcome::Failed(Error::terminal(state))
+    } else if unusual {
+        Outcome::Stuck(handle.clone(), state)
+    } else {
+        Outcome::Running(handle.clone())
+    })
+}
+
+/// A cache that lags shows a pod as available that has crashed since.
+async fn is_unchanged(pod: &Pod, attempt: &Attempt) -> Result<bool> {
+    let live = beside::<Pod>(pod, attempt).get_opt(&pod.name_any()).await?;
+    Ok(live.is_some_and(|live| live.uid() == pod.uid() && ready_since(&live) == ready_since(pod)))
+}
+
+/// What the replacement waits for, and whether that is worth showing.
+fn describe(successor: &Successor, pod: &Pod, began: Timestamp, now: Timestamp) -> (String, bool) {
+    let long = |since: Option<&Time>| between(since.map_or(began, |time| time.0), now) > PATIENCE;
+    let mut containers = pod.status.iter().flat_map(|s| s.container_statuses.iter().flatten());
+    let (state, unusual) = match successor {
+        Successor::NotYet => {
+            ("it is still shutting down", long(pod.metadata.deletion_timestamp.as_ref()))
+        }
+        Successor::Missing { behind: Some(first) } => {
+            return (format!("its StatefulSet does not create it while {first} is down"), true);
+        }
+        Successor::Missing { behind: None } => ("its successor has not been created", long(None)),
+        _ if containers.any(|container| container.restart_count > 0) => {
+            ("its successor has crashed, and is not available", true)
+        }
+        _ if ready_since(pod).is_some() => ("its successor is Ready, but not available", false),
+        _ => ("its successor is not Ready", long(pod.metadata.creation_timestamp.as_ref())),
+    };
+    (state.to_owned(), unusual)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_slow_replacement_says_what_it_waits_for() {
+        let (mut pod, now) = (Pod::default(), Timestamp::now());
+        let long_ago = now - PATIENCE * 2;
+        let shown = |successor, pod: &Pod, began| {
+            let (state, unusual) = describe(&successor, pod, began, now);
+            unusual.then_some(state)
+        };
+        pod.metadata.creation_timestamp = Some(Time(long_ago));
+        pod.metadata.deletion_timestamp = Some(Time(now));
+        assert_eq!(shown(Successor::NotYet, &pod, long_ago), None);
+        assert_eq!(shown(Successor::Unavailable, &pod, now).unwrap(), "its successor is not Ready");
+        pod.metadata.deletion_timestamp = Some(Time(long_ago));
+        assert!(shown(Successor::NotYet, &pod, long_ago).unwrap().contains("shutting down"));
+
+        let missing = || Successor::Missing { behind: None };
+        assert_eq!(shown(missing(), &Pod::default(), now), None);
+        assert!(shown(missing(), &Pod::default(), long_ago).unwrap().contains("not been created"));
+    }
+}

@@ -1,0 +1,109 @@
+use k8s_openapi::NamespaceResourceScope;
+use k8s_openapi::api::core::v1::Pod;
+use kube::Resource;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::{Inherited, Phase, Policy, Status, Target, TaskJob};
+
+/// A custom resource that asks for jobs to be run on a target's pods.
+///
+/// A new CRD flattens [`TaskSpec`](crate::TaskSpec) into its spec and takes
+/// [`TaskStatus`](crate::TaskStatus) as its status. An existing CRD keeps its schema and translates.
+/// Either way it needs the status subresource.
+///
+/// ```
+/// use k8s_openapi::api::apps::v1::StatefulSet;
+/// use kube_tasks::{TaskJob, Policy, TargetRef, Task, TaskSpec, TaskStatus};
+///
+/// #[derive(kube::CustomResource, Clone, Debug, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+/// #[kube(group = "example.com", version = "v1", kind = "Chore", namespaced, status = "TaskStatus")]
+/// struct ChoreSpec {
+///     database: String,
+///     #[serde(flatten)]
+///     task: TaskSpec,
+/// }
+///
+/// impl Task for Chore {
+///     type Target = StatefulSet;
+///     type Status = TaskStatus;
+///
+///     fn target(&self) -> TargetRef {
+///         TargetRef::named(&self.spec.database)
+///     }
+///     fn jobs(&self) -> Vec<TaskJob> {
+///         self.spec.task.jobs.clone()
+///     }
+///     fn policy(&self) -> Policy {
+///         self.spec.task.policy.clone()
+///     }
+/// }
+/// ```
+#[allow(unused_variables, reason = "the default bodies name their parameters for the docs")]
+pub trait Task:
+    Resource<DynamicType = (), Scope = NamespaceResourceScope>
+    + Serialize
+    + DeserializeOwned
+    + Send
+    + Sync
+    + 'static
+{
+    /// The object that the pods belong to.
+    type Target: Target;
+    /// The part of the resource's status that the engine writes.
+    type Status: Status;
+
+    /// Which target the jobs run on. Fixed at admission.
+    fn target(&self) -> TargetRef;
+
+    /// The jobs, in order. Fixed at admission.
+    fn jobs(&self) -> Vec<TaskJob>;
+
+    /// When, how fast and how carefully they run. The annotation
+    /// [`POLICY`](crate::annotations::POLICY) overrides it field by field.
+    fn policy(&self) -> Policy {
+        Policy::default()
+    }
+
+    /// Edits the task's labels, annotations, owner references or spec, for a CRD whose users
+    /// expect that. Called whenever the phase changes; what differs afterwards is written.
+    fn decorate(&mut self, target: Option<&Self::Target>, phase: Phase) {}
+
+    /// What another controller did to `pod`, when status recalls the task as
+    /// [`Foreign`](crate::Recalled::Foreign) and the engine takes it over.
+    fn inherit(&self, pod: &Pod) -> Option<Inherited> {
+        None
+    }
+}
+
+/// Names a task's target.
+///
+/// ```
+/// let target = kube_tasks::TargetRef::named("web").of_kind("Deployment");
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TargetRef {
+    pub(crate) name: String,
+    pub(crate) namespace: Option<String>,
+    pub(crate) kind: Option<String>,
+}
+
+impl TargetRef {
+    /// The target of this name in the task's own namespace.
+    pub fn named(name: impl Into<String>) -> Self {
+        Self { name: name.into(), namespace: None, kind: None }
+    }
+
+    /// A namespace other than the task's fails the task, unless the controller
+    /// [allows it](crate::Controller::allow_other_namespaces).
+    #[must_use]
+    pub fn in_namespace(self, namespace: impl Into<String>) -> Self {
+        Self { namespace: Some(namespace.into()), ..self }
+    }
+
+    /// Chooses among [`Target::kinds`]. The default is the first.
+    #[must_use]
+    pub fn of_kind(self, kind: impl Into<String>) -> Self {
+        Self { kind: Some(kind.into()), ..self }
+    }
+}

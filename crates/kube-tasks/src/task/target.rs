@@ -1,0 +1,190 @@
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::api::apps::v1::{
+    DaemonSet, DaemonSetSpec, Deployment, DeploymentSpec, StatefulSet, StatefulSetSpec,
+};
+use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
+use kube::core::{ApiResource, Selector};
+use kube::{Resource, ResourceExt};
+use kube_tasks_core::time::after;
+use serde::de::DeserializeOwned;
+
+use crate::runtime::object::controller_of;
+use crate::{Error, Result};
+
+/// The object that a task's pods belong to: a workload, or a database's own custom resource.
+///
+/// Its pods are those that [`selector`](Self::selector) matches in its namespace, together with
+/// those that a matching StatefulSet should have and does not. The engine reads the size,
+/// `minReadySeconds` and rollouts of such StatefulSets by itself. For pods that something else
+/// creates, say the same through [`expected_pods`](Self::expected_pods),
+/// [`available_at`](Self::available_at) and [`is_rolling`](Self::is_rolling).
+///
+/// ```
+/// use kube::{ResourceExt, core::Selector};
+///
+/// #[derive(kube::CustomResource, Clone, Debug, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+/// #[kube(group = "example.com", version = "v1", kind = "Database", namespaced)]
+/// struct DatabaseSpec { members: u16 }
+///
+/// impl kube_tasks::Target for Database {
+///     fn selector(&self) -> kube_tasks::Result<Selector> {
+///         Ok(Selector::from_iter([("example.com/database".to_owned(), self.name_any())]))
+///     }
+///     fn zone_label(&self) -> &str {
+///         "example.com/rack"
+///     }
+///     fn expected_pods(&self) -> Option<usize> {
+///         Some(self.spec.members.into())
+///     }
+/// }
+/// ```
+#[allow(unused_variables, reason = "the default bodies name their parameters for the docs")]
+pub trait Target: Resource<DynamicType = ()> + DeserializeOwned + Send + Sync + 'static {
+    /// The labels of its pods. One that matches everything is refused.
+    fn selector(&self) -> Result<Selector>;
+
+    /// The label that names a zone or rack, on a pod or else on its node.
+    fn zone_label(&self) -> &str {
+        "topology.kubernetes.io/zone"
+    }
+
+    /// Rules out a pod that only happens to have the labels.
+    fn owns(&self, pod: &ObjectMeta) -> bool {
+        true
+    }
+
+    /// How many pods it should have. Each that is missing counts against `maxUnavailable`.
+    fn expected_pods(&self) -> Option<usize> {
+        None
+    }
+
+    /// From when a pod that has been Ready since `ready_since` counts as available, or `None` if it
+    /// does not count as it is. Until then it counts against `maxUnavailable`, and its restart is
+    /// not over.
+    fn available_at(&self, pod: &ObjectMeta, ready_since: Timestamp) -> Option<Timestamp> {
+        Some(ready_since)
+    }
+
+    /// Whether its own controller is replacing its pods. Disruptive work waits meanwhile, except
+    /// for the repair of a pod that is not Ready.
+    fn is_rolling(&self) -> bool {
+        false
+    }
+
+    /// The kinds that this type can be read from, if there are several.
+    fn kinds() -> Vec<ApiResource> {
+        vec![ApiResource::erase::<Self>(&())]
+    }
+}
+
+/// Whether the pod is Ready and is not being deleted. Before the engine counts such a pod as
+/// available, it also waits for the workload's `minReadySeconds` and [`Target::available_at`].
+pub fn is_available(pod: &Pod) -> bool {
+    ready_since(pod).is_some()
+}
+
+/// When the pod became Ready, if it [is available](is_available).
+pub(crate) fn ready_since(pod: &Pod) -> Option<Timestamp> {
+    let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    let ready = conditions.find(|c| c.type_ == "Ready" && c.status == "True")?;
+    let since = ready.last_transition_time.as_ref().map_or(Timestamp::UNIX_EPOCH, |time| time.0);
+    pod.metadata.deletion_timestamp.is_none().then_some(since)
+}
+
+/// A workload's `spec`, which is an `Option` up to Kubernetes 1.36 and required from 1.37 on.
+pub(crate) fn workload_spec<'a, S>(spec: impl Into<Option<&'a S>>) -> Option<&'a S> {
+    spec.into()
+}
+
+fn workload_selector(selector: Option<&LabelSelector>) -> Result<Selector> {
+    selector.cloned().unwrap_or_default().try_into().map_err(Error::terminal)
+}
+
+/// Kubernetes' rule for a workload with this `minReadySeconds`.
+pub(crate) fn after_min_ready(ready_since: Timestamp, seconds: Option<i32>) -> Timestamp {
+    after(ready_since, Duration::from_secs(seconds.unwrap_or(0).try_into().unwrap_or(0)))
+}
+
+/// Whether a workload's controller has yet to see its latest spec, which may start a rollout.
+pub(crate) fn is_unobserved(workload: &ObjectMeta, observed: Option<i64>) -> bool {
+    observed.is_some() && observed < workload.generation
+}
+
+fn is_orphan_or_child(pod: &ObjectMeta, workload: &ObjectMeta) -> bool {
+    controller_of(pod).is_none_or(|owner| Some(&owner.uid) == workload.uid.as_ref())
+}
+
+impl Target for StatefulSet {
+    fn selector(&self) -> Result<Selector> {
+        workload_selector(workload_spec::<StatefulSetSpec>(&self.spec).map(|spec| &spec.selector))
+    }
+
+    fn owns(&self, pod: &ObjectMeta) -> bool {
+        let name = pod.name.as_deref().unwrap_or_default();
+        let ordinal = name.strip_prefix(&self.name_any()).and_then(|rest| rest.strip_prefix('-'));
+        ordinal.is_some_and(|ordinal| ordinal.parse::<u32>().is_ok())
+            && is_orphan_or_child(pod, &self.metadata)
+    }
+}
+
+impl Target for DaemonSet {
+    fn selector(&self) -> Result<Selector> {
+        workload_selector(workload_spec::<DaemonSetSpec>(&self.spec).map(|spec| &spec.selector))
+    }
+
+    fn owns(&self, pod: &ObjectMeta) -> bool {
+        is_orphan_or_child(pod, &self.metadata)
+    }
+
+    fn expected_pods(&self) -> Option<usize> {
+        self.status.as_ref()?.desired_number_scheduled.try_into().ok()
+    }
+
+    fn available_at(&self, _: &ObjectMeta, ready_since: Timestamp) -> Option<Timestamp> {
+        let spec = workload_spec::<DaemonSetSpec>(&self.spec)?;
+        Some(after_min_ready(ready_since, spec.min_ready_seconds))
+    }
+
+    fn is_rolling(&self) -> bool {
+        let spec = workload_spec::<DaemonSetSpec>(&self.spec);
+        let strategy = spec.and_then(|spec| spec.update_strategy.as_ref()?.type_.as_deref());
+        self.status.as_ref().filter(|_| strategy != Some("OnDelete")).is_some_and(|status| {
+            is_unobserved(&self.metadata, status.observed_generation)
+                || status.updated_number_scheduled.unwrap_or(0) < status.current_number_scheduled
+        })
+    }
+}
+
+impl Target for Deployment {
+    fn selector(&self) -> Result<Selector> {
+        workload_selector(workload_spec::<DeploymentSpec>(&self.spec).map(|spec| &spec.selector))
+    }
+
+    fn owns(&self, pod: &ObjectMeta) -> bool {
+        // A Deployment names each ReplicaSet after itself and the hash of its template.
+        let hash = pod.labels.as_ref().and_then(|labels| labels.get("pod-template-hash"));
+        controller_of(pod).zip(hash).is_some_and(|(owner, hash)| {
+            owner.kind == "ReplicaSet" && owner.name == format!("{}-{hash}", self.name_any())
+        })
+    }
+
+    fn expected_pods(&self) -> Option<usize> {
+        workload_spec::<DeploymentSpec>(&self.spec)?.replicas.unwrap_or(1).try_into().ok()
+    }
+
+    fn available_at(&self, _: &ObjectMeta, ready_since: Timestamp) -> Option<Timestamp> {
+        let spec = workload_spec::<DeploymentSpec>(&self.spec)?;
+        Some(after_min_ready(ready_since, spec.min_ready_seconds))
+    }
+
+    fn is_rolling(&self) -> bool {
+        let paused = workload_spec::<DeploymentSpec>(&self.spec).and_then(|spec| spec.paused);
+        self.status.as_ref().filter(|_| paused != Some(true)).is_some_and(|status| {
+            is_unobserved(&self.metadata, status.observed_generation)
+                || status.updated_replicas.unwrap_or(0) < status.replicas.unwrap_or(0)
+        })
+    }
+}
