@@ -24,6 +24,8 @@ pub fn promised_lines(docs: &Path, name: &str) -> Vec<String> {
         .filter(|line| !UNPROMISED.iter().any(|it| line.contains(&format!("::{it} for "))))
         // A type may gain an auto trait, and the hidden method of `Eq` is the compiler's.
         .filter(|line| !line.contains(" !core::marker::") && !line.contains("assert_fields_are_eq"))
+        // The compiler adds this marker to a derived `Clone`, and no user can rely on it.
+        .filter(|line| !line.contains("TrivialClone"))
         .filter(|line| seen.insert(line.clone()))
         .collect()
 }
