@@ -1,39 +1,23 @@
 //! `kubectl task`: starts PodTasks, and reads and steers the tasks of any kind.
 
-mod args;
-mod complete;
-mod describe;
+mod cluster;
+mod commands;
 mod failure;
-mod feed;
-mod find;
-mod freeze;
-mod journal;
-mod kinds;
-mod list;
-mod liveness;
-mod logs;
-mod pace;
-mod panel;
-mod policy_flags;
-mod recipe;
-mod retry;
-mod run;
-mod selector;
-mod session;
-mod steer;
-mod terminal;
-mod view;
-mod watch;
+mod flags;
+mod output;
+mod snapshot;
 
 use std::process::ExitCode;
 
 use clap::Parser;
 
-use args::{Cli, Verb};
+use cluster::find;
+use cluster::session::Session;
+use commands::args::{Cli, Verb};
+use commands::steer::Order;
+use commands::{complete, describe, freeze, list, logs, retry, run, steer, watch};
 use failure::{Exit, Failure};
-use session::Session;
-use steer::Order;
-use terminal::{Line, Stream, Tone};
+use output::terminal::{Line, Stream, Tone};
 
 /// The `main` of `kubectl-task`.
 pub fn main() -> ExitCode {
@@ -51,17 +35,18 @@ async fn obey() -> Result<Exit, Failure> {
     let connect = || Session::connect(&globals);
     let steer = async |task: &str, order| steer::apply(&connect().await?, task, order).await;
     match verb {
-        Verb::Run { recipe, dry_run: Some(_), .. } => return run::print(&recipe, &globals),
-        Verb::Run { recipe, follow, .. } => {
-            return run::run(&connect().await?, &recipe, &follow).await;
+        Verb::Run { run_args, dry_run: Some(_), .. } => return run::print(&run_args, &globals),
+        Verb::Run { run_args, follow, .. } => {
+            return run::run(&connect().await?, &run_args, &follow).await;
         }
-        Verb::Plan { recipe } => return run::plan(&connect().await?, &recipe).await,
+        Verb::Plan { run_args } => return run::plan(&connect().await?, &run_args).await,
         Verb::Watch { task, timeout } => {
             let session = connect().await?;
             return watch::to_the_end(&session, find::one(&session, &task).await?, timeout).await;
         }
         Verb::Retry { task, unfinished, follow } => {
-            return retry::retry(&connect().await?, &task, unfinished, &follow).await;
+            let rerun = if unfinished { retry::Rerun::Unfinished } else { retry::Rerun::Failed };
+            return retry::retry(&connect().await?, &task, rerun, &follow).await;
         }
         Verb::List(flags) => list::list(&connect().await?, &flags).await?,
         Verb::Describe { task } => describe::describe(&connect().await?, &task).await?,

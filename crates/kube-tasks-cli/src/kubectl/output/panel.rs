@@ -8,7 +8,7 @@ use kube_tasks_core::format;
 use kube_tasks_core::time::between;
 
 use super::terminal::{Line, Tone, brief, table};
-use super::view::{View, done};
+use crate::kubectl::snapshot::{TaskSnapshot, done};
 
 const BAR: usize = 30;
 /// A zone with more pods than this gets a bar in place of a mark for each.
@@ -16,7 +16,7 @@ const MARKS: usize = 30;
 const ZONES: usize = 12;
 const PROBLEMS: usize = 5;
 
-pub fn draw(task: &View, left: Option<Duration>, now: Timestamp) -> Vec<Line> {
+pub fn draw(task: &TaskSnapshot, left: Option<Duration>, now: Timestamp) -> Vec<Line> {
     let progress = task.progress();
     let mut title = Line::new(Tone::Strong, task.reference()).plain("  ").then(phase(task));
     if let Some(target) = task.target() {
@@ -111,7 +111,7 @@ pub fn state(pod: &PodProgress<'_>) -> Line {
     Line::new(tone, word).plain(attempts.unwrap_or_default())
 }
 
-pub fn phase(task: &View) -> Line {
+pub fn phase(task: &TaskSnapshot) -> Line {
     let tone = match task.phase() {
         Phase::Succeeded | Phase::Planned => Tone::Good,
         Phase::Failed => Tone::Bad,
@@ -140,7 +140,7 @@ pub fn particulars(wait: &Wait) -> String {
 }
 
 /// How the task ended.
-pub fn verdict(task: &View) -> Vec<Line> {
+pub fn verdict(task: &TaskSnapshot) -> Vec<Line> {
     let Some(end) = &task.end else { return Vec::new() };
     let mut lines = end.message.lines();
     let reason = (task.phase() == Phase::Failed).then(|| format!(" ({})", end.reason));
@@ -150,7 +150,7 @@ pub fn verdict(task: &View) -> Vec<Line> {
 }
 
 /// The command that gets the task moving again.
-pub fn advice(task: &View) -> Vec<Line> {
+pub fn advice(task: &TaskSnapshot) -> Vec<Line> {
     let namespace = task.object.metadata.namespace.as_deref().unwrap_or_default();
     let name = task.reference();
     let command = match task.wait.as_ref().map(|wait| wait.reason) {
@@ -179,8 +179,9 @@ pub fn tally(counts: kube_tasks::Counts) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::super::view::sample::{at, slot, task};
     use super::*;
+    use crate::kubectl::output::terminal::Colour;
+    use crate::kubectl::snapshot::sample::{at, slot, task};
 
     #[test]
     fn it_shows_the_bar_the_zones_and_the_wait() {
@@ -193,7 +194,7 @@ mod tests {
         ));
         let lines = draw(&task, Some(Duration::from_secs(90)), at(14));
         assert_eq!(
-            lines.iter().map(|line| line.paint(false)).collect::<Vec<_>>(),
+            lines.iter().map(|line| line.paint(Colour::Off)).collect::<Vec<_>>(),
             [
                 "chore/t  Running  on statefulset/db",
                 "███████████████░░░░░░░░░░░░░░░  2/4  14s elapsed  ETA 1m30s",

@@ -7,11 +7,11 @@ use kube_tasks::annotations::FROZEN;
 use kube_tasks::names;
 use kube_tasks_core::freeze;
 
-use super::failure::{Result, fail};
-use super::session::Session;
-use super::terminal::{reference, warn};
-use super::view::is_marked;
-use super::{find, kinds};
+use crate::kubectl::cluster::session::Session;
+use crate::kubectl::cluster::{find, kinds};
+use crate::kubectl::failure::{Result, fail};
+use crate::kubectl::output::terminal::{reference, warn};
+use crate::kubectl::snapshot::is_marked;
 
 /// Freezes `target` for `reason`, or thaws it.
 pub async fn set(session: &Session, target: &str, reason: Option<&str>) -> Result<()> {

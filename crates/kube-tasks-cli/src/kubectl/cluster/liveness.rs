@@ -12,13 +12,13 @@ use kube_tasks_core::time::{after, between};
 
 use super::kinds::pod_task;
 use super::session::Session;
-use super::terminal::{self, brief};
-use super::view::{View, age};
+use crate::kubectl::output::terminal::{self, brief};
+use crate::kubectl::snapshot::{TaskSnapshot, age};
 
 /// For a change of leader, and for clocks that differ.
 const MARGIN: Duration = Duration::from_secs(30);
 
-fn remedy(task: &View) -> String {
+fn remedy(task: &TaskSnapshot) -> String {
     if task.kind == pod_task() {
         "start podtask-operator for this namespace, or check its logs".to_owned()
     } else {
@@ -26,15 +26,15 @@ fn remedy(task: &View) -> String {
     }
 }
 
-pub fn not_picked_up(task: &View) -> String {
+pub fn not_picked_up(task: &TaskSnapshot) -> String {
     format!("no operator has picked up {}; {}", task.reference(), remedy(task))
 }
 
-pub async fn warn(session: &Session, task: &View) {
+pub async fn warn(session: &Session, task: &TaskSnapshot) {
     suspicion(session, task).await.into_iter().for_each(terminal::warn);
 }
 
-pub async fn suspicion(session: &Session, task: &View) -> Option<String> {
+pub async fn suspicion(session: &Session, task: &TaskSnapshot) -> Option<String> {
     if task.end.is_some() {
         return None;
     }
@@ -49,13 +49,13 @@ pub async fn suspicion(session: &Session, task: &View) -> Option<String> {
     Some(format!("the operator seems not to be running, as {sign}; {}", remedy(task)))
 }
 
-fn overdue(task: &View, now: Timestamp) -> Option<String> {
+fn overdue(task: &TaskSnapshot, now: Timestamp) -> Option<String> {
     let late = between(task.wait.as_ref()?.until?, now);
     (late > MARGIN).then(|| format!("a wait should have ended {} ago", brief(late)))
 }
 
 /// Those that could be of this task's operator, as far as they can be read.
-async fn leases(session: &Session, task: &View) -> Vec<Lease> {
+async fn leases(session: &Session, task: &TaskSnapshot) -> Vec<Lease> {
     let kind = task.kind.kind.to_lowercase();
     let stem = if task.kind == pod_task() { &kind } else { kind.trim_end_matches("task") };
     let operator = format!("{stem}-operator");
@@ -92,8 +92,8 @@ mod tests {
     use kube_tasks_core::view;
     use serde_json::json;
 
-    use super::super::view::sample::{at, task};
     use super::*;
+    use crate::kubectl::snapshot::sample::{at, task};
 
     #[test]
     fn only_leases_that_have_all_lapsed_are_a_sign() {

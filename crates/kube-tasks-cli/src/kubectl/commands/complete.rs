@@ -5,11 +5,12 @@ use std::time::Duration;
 use clap::{Arg, Command, CommandFactory, FromArgMatches};
 use kube::ResourceExt;
 
-use super::args::{Cli, Globals, Shell};
-use super::failure::Result;
-use super::session::Session;
-use super::terminal::document;
-use super::{find, kinds};
+use super::args::{Cli, Shell};
+use crate::kubectl::cluster::session::Session;
+use crate::kubectl::cluster::{find, kinds};
+use crate::kubectl::failure::Result;
+use crate::kubectl::flags::Globals;
+use crate::kubectl::output::terminal::document;
 
 /// Tells kubectl not to fall back on file names.
 const NO_FILES: &str = ":4";
@@ -78,7 +79,8 @@ async fn choices(before: &[String], typed: &str) -> Result<Vec<String>> {
     };
     Ok(match (arg.get_id().as_str(), given.first()) {
         ("task", _) => {
-            let (tasks, _) = find::all(&connect().await?, None, false, None).await?;
+            let (tasks, _) =
+                find::all(&connect().await?, None, find::Namespaces::Current, None).await?;
             let qualified = typed.contains('/');
             tasks
                 .iter()

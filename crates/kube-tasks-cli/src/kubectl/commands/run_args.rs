@@ -8,16 +8,17 @@ use kube::api::{ApiResource, DynamicObject};
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
-use super::failure::{Result, fail};
 use super::policy_flags::PolicyFlags;
-use super::{find, kinds, selector};
+use super::selector;
+use crate::kubectl::cluster::{find, kinds};
+use crate::kubectl::failure::{Result, fail};
 use crate::podtask::crd::{PodTaskSpec, WorkloadKind};
 
 type Parsed<T> = std::result::Result<T, String>;
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("work").required(true))]
-pub struct Recipe {
+pub struct RunArgs {
     /// sts/NAME, ds/NAME or deploy/NAME
     #[arg(value_parser = workload)]
     pub target: Workload,
@@ -97,7 +98,7 @@ impl Workload {
     }
 }
 
-impl Recipe {
+impl RunArgs {
     pub fn task(&self) -> Result<DynamicObject> {
         if self.restart && self.target.kind != WorkloadKind::StatefulSet {
             return fail("only a StatefulSet can be restarted; see `kubectl rollout restart`");
@@ -180,67 +181,4 @@ fn request(text: &str) -> Parsed<Value> {
 fn header(text: &str) -> Parsed<(String, String)> {
     let (name, value) = text.split_once(':').ok_or("write it as \"NAME: VALUE\"")?;
     Ok((name.trim().to_owned(), value.trim().to_owned()))
-}
-
-#[cfg(test)]
-mod tests {
-    use clap::Parser;
-
-    use super::super::args::{Cli, Verb};
-    use super::*;
-
-    fn spec(line: &str) -> Parsed<Value> {
-        let words = ["kubectl-task", "plan"].into_iter().chain(line.split(' '));
-        let words = words.map(|word| word.replace('_', " "));
-        let cli = Cli::try_parse_from(words).map_err(|error| error.to_string())?;
-        let Verb::Plan { recipe } = cli.verb else { panic!() };
-        Ok(recipe.task().map_err(|failure| failure.to_string())?.data["spec"].take())
-    }
-
-    #[test]
-    fn flags_become_fields_and_nothing_else_is_set() {
-        assert_eq!(
-            spec("sts/db -c main -- ls -n x").unwrap(),
-            json!({
-                "target": {"kind": "StatefulSet", "name": "db"},
-                "jobs": [{"exec": {"command": ["ls", "-n", "x"], "container": "main"}}],
-            })
-        );
-        let line = "ds/web --http https://8443/a/b?q=x%26y -d {} -H A:_b --zones a,b --repeatable \
-                    --gate-http admin --max-in-flight 20% --max-unavailable 2 --soak 1m \
-                    --window Sat,Sun_22:00-04:00_UTC --deadline 2h";
-        let http = json!({
-            "port": 8443, "path": "/a/b", "scheme": "HTTPS", "query": {"q": "x&y"},
-            "method": "POST", "body": "{}", "headers": {"A": "b"},
-        });
-        assert_eq!(
-            spec(line).unwrap(),
-            json!({
-                "target": {"kind": "DaemonSet", "name": "web"},
-                "jobs": [{"http": http, "pods": {"zones": ["a", "b"]}, "repeatable": true}],
-                "gate": {"http": {"port": "admin", "path": "/"}},
-                "maxInFlight": "20%", "maxUnavailable": 2, "canary": {"soak": "1m"},
-                "windows": [{"days": ["Sat", "Sun"], "start": "22:00", "end": "04:00", "timeZone": "UTC"}],
-                "timeouts": {"task": "2h"},
-            })
-        );
-    }
-
-    #[test]
-    fn nonsense_is_refused_by_name() {
-        for (line, cause) in [
-            ("sts/db", "--restart"),
-            ("sts/db --restart -- ls", "cannot be used with"),
-            ("sts/db -X POST -- ls", "cannot be used with"),
-            ("db --restart", "sts/NAME"),
-            ("deploy/web --restart", "only a StatefulSet"),
-            ("sts/db --http /flush", "port"),
-            ("sts/db --http http://example.com/flush", "port"),
-            ("sts/db --restart --soak soon", "not a duration"),
-            ("sts/db --restart --max-in-flight 0", "maxInFlight"),
-        ] {
-            let error = spec(line).unwrap_err();
-            assert!(error.contains(cause), "{line}: {error}");
-        }
-    }
 }

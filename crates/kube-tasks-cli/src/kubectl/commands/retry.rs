@@ -7,26 +7,29 @@ use kube_tasks_core::format;
 use serde_json::json;
 
 use super::args::Follow;
-use super::failure::{Exit, Result, fail};
-use super::session::Session;
-use super::view::View;
-use super::{find, run};
+use super::run;
+use crate::kubectl::cluster::find;
+use crate::kubectl::cluster::session::Session;
+use crate::kubectl::failure::{Exit, Result, fail};
+use crate::kubectl::snapshot::TaskSnapshot;
 
-pub async fn retry(
-    session: &Session,
-    name: &str,
-    unfinished: bool,
-    follow: &Follow,
-) -> Result<Exit> {
+/// Which pods of the old task run again.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Rerun {
+    Failed,
+    Unfinished,
+}
+
+pub async fn retry(session: &Session, name: &str, rerun: Rerun, follow: &Follow) -> Result<Exit> {
     let old = find::one(session, name).await?;
-    let scope = scope(&old, unfinished)?;
-    let new = run::create(session, &old.kind, &successor(&old, unfinished)).await?;
+    let scope = scope(&old, rerun)?;
+    let new = run::create(session, &old.kind, &successor(&old, rerun)).await?;
     session.say(format!("{} created for {scope}", new.reference()));
     run::see_through(session, new, follow).await
 }
 
 /// The pods that will run, in words.
-fn scope(task: &View, unfinished: bool) -> Result<String> {
+fn scope(task: &TaskSnapshot, rerun: Rerun) -> Result<String> {
     let name = task.reference();
     if task.end.is_none() {
         return fail(format!("{name} has not ended; wait for it, or cancel it"));
@@ -37,7 +40,7 @@ fn scope(task: &View, unfinished: bool) -> Result<String> {
     let left = |unreached| -> Vec<&str> {
         run.plan.jobs().flat_map(|(job, _)| run.leftovers(&job.name, unreached)).flatten().collect()
     };
-    let (chosen, all) = (left(unfinished), left(true));
+    let (chosen, all) = (left(rerun == Rerun::Unfinished), left(true));
     let rest = format!("--unfinished also runs the {} it never reached", all.len() - chosen.len());
     match (chosen.len(), all.len()) {
         (_, 0) => fail(format!("{name} left nothing to retry")),
@@ -48,7 +51,7 @@ fn scope(task: &View, unfinished: bool) -> Result<String> {
 }
 
 /// Labels and owners stay behind: they tell of the old task's state, or of who made it.
-fn successor(old: &View, unfinished: bool) -> DynamicObject {
+fn successor(old: &TaskSnapshot, rerun: Rerun) -> DynamicObject {
     let name = old.object.name_any();
     let mut new = DynamicObject::new("", &old.kind).data(json!({"spec": old.object.data["spec"]}));
     let stem = name.rsplit_once("-retry-").map_or(&*name, |(stem, _)| stem);
@@ -56,7 +59,7 @@ fn successor(old: &View, unfinished: bool) -> DynamicObject {
     let kept =
         old.object.annotations().iter().filter(|(key, _)| [POLICY, SKIP].contains(&key.as_str()));
     new.annotations_mut().extend(kept.map(|(key, value)| (key.clone(), value.clone())));
-    let key = if unfinished { RERUN_UNFINISHED } else { RERUN_FAILED };
+    let key = if rerun == Rerun::Unfinished { RERUN_UNFINISHED } else { RERUN_FAILED };
     new.annotations_mut().insert(key.to_owned(), name);
     new
 }

@@ -7,7 +7,7 @@ use kube_tasks_core::spec::Rules;
 use kube_tasks_core::time::{after, parse_duration};
 use serde_json::{Value, json};
 
-use super::failure::{Failure, Result};
+use crate::kubectl::failure::{Failure, Result};
 
 #[derive(Args)]
 #[command(next_help_heading = "Policy")]

@@ -8,44 +8,44 @@ use kube::api::{DynamicObject, WatchEvent, WatchParams};
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::time::{sleep, timeout};
 
-use super::failure::{Failure, Result};
 use super::session::Session;
-use super::view::View;
+use crate::kubectl::failure::{Failure, Result};
+use crate::kubectl::snapshot::TaskSnapshot;
 
 /// The server ends each watch after this, so a longer silence is a dead connection.
 const WATCH_SECONDS: u32 = 50;
 const SILENCE: Duration = Duration::from_mins(1);
 
 pub enum News {
-    Changed(Box<View>),
+    Changed(Box<TaskSnapshot>),
     Deleted,
     Connected,
     Disconnected(Failure),
 }
 
 /// Returns only when trying again would not help.
-pub async fn follow(session: &Session, task: View, news: UnboundedSender<News>) -> Failure {
+pub async fn follow(session: &Session, task: TaskSnapshot, news: UnboundedSender<News>) -> Failure {
     let version = task.object.resource_version();
-    let mut feed = Feed { session, task, version, news };
+    let mut watch_stream = WatchStream { session, task, version, news };
     loop {
-        match feed.listen().await {
+        match watch_stream.listen().await {
             Err(failure) if failure.is_denial() => return failure,
-            Err(failure) => feed.send(News::Disconnected(failure)),
+            Err(failure) => watch_stream.send(News::Disconnected(failure)),
             Ok(()) => {}
         }
         sleep(Duration::from_millis(500)).await;
     }
 }
 
-struct Feed<'a> {
+struct WatchStream<'a> {
     session: &'a Session,
-    task: View,
+    task: TaskSnapshot,
     /// Going on from here misses nothing, not even a task that ends and is deleted at once.
     version: Option<String>,
     news: UnboundedSender<News>,
 }
 
-impl Feed<'_> {
+impl WatchStream<'_> {
     async fn listen(&mut self) -> Result<()> {
         let (api, name) = (self.session.api(&self.task.kind), self.task.object.name_any());
         let only = format!("metadata.name={name}");
@@ -85,14 +85,14 @@ impl Feed<'_> {
     fn update(&mut self, object: DynamicObject) {
         self.version = object.resource_version();
         if object.uid() == self.task.object.uid() {
-            self.send(News::Changed(Box::new(View::new(&self.task.kind, object))));
+            self.send(News::Changed(Box::new(TaskSnapshot::new(&self.task.kind, object))));
         } else {
             self.send(News::Deleted);
         }
     }
 
     fn send(&self, news: News) {
-        // The reader outlives the feed.
+        // The reader outlives the stream.
         let _ = self.news.send(news);
     }
 }

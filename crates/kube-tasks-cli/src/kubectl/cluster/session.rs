@@ -7,9 +7,17 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config, ResourceExt};
 use serde_json::json;
 
-use super::args::Globals;
-use super::failure::{Failure, Result, fail};
-use super::terminal::{self, Line, Stream};
+use crate::kubectl::failure::{Failure, Result, fail};
+use crate::kubectl::flags::Globals;
+use crate::kubectl::output::terminal::{self, Line, Stream};
+
+/// What must be unchanged for a write to apply.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Precondition {
+    SameAnnotation,
+    /// A fast task is written too often for this to hold.
+    SameObject,
+}
 
 pub struct Session {
     pub client: Client,
@@ -60,14 +68,13 @@ impl Session {
         Failure::of_api(error, &self.server)
     }
 
-    /// Sets or removes an annotation, unless it has changed since `object` was read. With `exactly`,
-    /// nothing else may have changed either, which a fast task never allows.
+    /// Sets or removes an annotation, unless it has changed since `object` was read.
     pub async fn annotate(
         &self,
         kind: &ApiResource,
         object: &DynamicObject,
         (key, value): (&str, Option<&str>),
-        exactly: bool,
+        precondition: Precondition,
     ) -> Result<Option<DynamicObject>> {
         let path = format!("/metadata/annotations/{}", key.replace('/', "~1"));
         let guarded = serde_json::from_value(json!([
@@ -78,7 +85,10 @@ impl Session {
         let version = object.resource_version();
         // A JSON patch cannot add to a map that is absent.
         let (patch, outdated) = match guarded {
-            Ok(guarded) if !exactly && !object.annotations().is_empty() => {
+            Ok(guarded)
+                if precondition == Precondition::SameAnnotation
+                    && !object.annotations().is_empty() =>
+            {
                 (Patch::Json(guarded), 422)
             }
             _ => {

@@ -7,10 +7,14 @@ use kube_tasks_core::format;
 
 use super::panel;
 use super::terminal::{Line, Tone, brief};
-use super::view::View;
+use crate::kubectl::snapshot::TaskSnapshot;
 
 /// The lines that take a reader from `old` to `new`. Without `old`, they say where things stand.
-pub fn changes(old: Option<&View>, new: &View, left: Option<Duration>) -> Vec<Line> {
+pub fn changes(
+    old: Option<&TaskSnapshot>,
+    new: &TaskSnapshot,
+    left: Option<Duration>,
+) -> Vec<Line> {
     let plain = |text: String| Line::new(Tone::Plain, text);
     let mut lines = Vec::new();
     let mut standing = new.fraction().unwrap_or_default();
@@ -22,7 +26,7 @@ pub fn changes(old: Option<&View>, new: &View, left: Option<Duration>) -> Vec<Li
         lines.push(title.plain(format!("{target}  {standing}")));
     }
 
-    let job_of = |task: &View| task.run.as_ref().map(|run| run.job());
+    let job_of = |task: &TaskSnapshot| task.run.as_ref().map(|run| run.job());
     let (progress, before) = (new.progress(), old.and_then(job_of));
     let jobs = progress.jobs();
     if let Some(current) = job_of(new).filter(|&job| Some(job) != before && jobs.len() > 1) {
@@ -59,8 +63,9 @@ pub fn changes(old: Option<&View>, new: &View, left: Option<Duration>) -> Vec<Li
     }
     lines.extend(ended.into_iter().chain(begun));
 
-    let words =
-        |task: &View| task.wait.as_ref().map(|wait| (wait.reason, panel::particulars(wait)));
+    let words = |task: &TaskSnapshot| {
+        task.wait.as_ref().map(|wait| (wait.reason, panel::particulars(wait)))
+    };
     if let Some((reason, particulars)) = words(new).filter(|_| old.and_then(words) != words(new)) {
         lines.push(plain(format!("waiting: {reason}{particulars}")));
         lines.extend(panel::advice(new));
@@ -73,14 +78,15 @@ pub fn changes(old: Option<&View>, new: &View, left: Option<Duration>) -> Vec<Li
 
 #[cfg(test)]
 mod tests {
-    use super::super::view::sample::{slot, task};
     use super::*;
+    use crate::kubectl::output::terminal::Colour;
+    use crate::kubectl::snapshot::sample::{slot, task};
 
     #[test]
     fn each_change_is_told_once() {
         let (old, new) = (task("s3p", slot("1", "starting")), task("2s2p", slot("2", "starting")));
         let told = |old, new| -> Vec<String> {
-            changes(old, new, None).iter().map(|line| line.paint(false)).collect()
+            changes(old, new, None).iter().map(|line| line.paint(Colour::Off)).collect()
         };
         assert_eq!(
             told(None, &old),

@@ -6,13 +6,14 @@ use jiff::Timestamp;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, interval, sleep};
 
-use super::failure::{Exit, Result, fail};
-use super::feed::{self, News};
-use super::pace::Pace;
-use super::session::Session;
-use super::terminal::{self, Line, Stream, Tone, brief};
-use super::view::View;
-use super::{journal, liveness, panel};
+use crate::kubectl::cluster::liveness;
+use crate::kubectl::cluster::session::Session;
+use crate::kubectl::cluster::watch_stream::{self, News};
+use crate::kubectl::failure::{Exit, Result, fail};
+use crate::kubectl::output::eta::Eta;
+use crate::kubectl::output::terminal::{self, Line, Stream, Tone, brief};
+use crate::kubectl::output::{change_log, panel};
+use crate::kubectl::snapshot::TaskSnapshot;
 
 const FRAME: Duration = Duration::from_millis(250);
 /// How long status is waited for once the ledger has ended. Some kinds have no conditions.
@@ -21,7 +22,11 @@ const SETTLING: Duration = Duration::from_secs(10);
 const QUIET: Duration = Duration::from_secs(5);
 const LOOK_AGAIN: Duration = Duration::from_secs(30);
 
-pub async fn to_the_end(session: &Session, task: View, limit: Option<Duration>) -> Result<Exit> {
+pub async fn to_the_end(
+    session: &Session,
+    task: TaskSnapshot,
+    limit: Option<Duration>,
+) -> Result<Exit> {
     let (name, began) = (task.reference(), Instant::now());
     let mut screen = Screen::new(session.prose());
     let watching = until(session, task, |task, trouble| {
@@ -47,11 +52,11 @@ pub async fn to_the_end(session: &Session, task: View, limit: Option<Duration>) 
 /// Follows the task until it has ended or is `enough`, which is also told what is amiss.
 pub async fn until(
     session: &Session,
-    mut task: View,
-    mut enough: impl FnMut(&View, Option<&str>) -> bool,
-) -> Result<View> {
+    mut task: TaskSnapshot,
+    mut enough: impl FnMut(&TaskSnapshot, Option<&str>) -> bool,
+) -> Result<TaskSnapshot> {
     let (sender, mut news) = mpsc::unbounded_channel();
-    let mut feed = std::pin::pin!(feed::follow(session, task.clone(), sender));
+    let mut watch_stream = std::pin::pin!(watch_stream::follow(session, task.clone(), sender));
     let (latest, suspicion) = (watch::Sender::new(task.clone()), watch::Sender::new(None));
     let mut lookout = std::pin::pin!(look_out(session, latest.subscribe(), &suspicion));
     let (mut frames, began) = (interval(FRAME), Instant::now());
@@ -69,7 +74,7 @@ pub async fn until(
             return fail(liveness::not_picked_up(&task));
         }
         tokio::select! {
-            failure = &mut feed => return Err(failure),
+            failure = &mut watch_stream => return Err(failure),
             () = &mut lookout => {}
             _ = frames.tick() => {}
             Some(news) = news.recv() => match news {
@@ -92,7 +97,7 @@ pub async fn until(
 /// Never returns.
 async fn look_out(
     session: &Session,
-    mut task: watch::Receiver<View>,
+    mut task: watch::Receiver<TaskSnapshot>,
     suspicion: &watch::Sender<Option<String>>,
 ) {
     loop {
@@ -109,20 +114,20 @@ async fn look_out(
 /// A panel that is redrawn on a terminal, and a line for each change elsewhere.
 struct Screen {
     stream: Stream,
-    pace: Pace,
+    eta: Eta,
     drawn: usize,
-    told: Option<View>,
+    told: Option<TaskSnapshot>,
     warned: bool,
 }
 
 impl Screen {
     fn new(stream: Stream) -> Self {
-        Self { stream, pace: Pace::default(), drawn: 0, told: None, warned: false }
+        Self { stream, eta: Eta::default(), drawn: 0, told: None, warned: false }
     }
 
-    fn show(&mut self, task: &View, trouble: Option<&str>) {
+    fn show(&mut self, task: &TaskSnapshot, trouble: Option<&str>) {
         let now = Timestamp::now();
-        let left = self.pace.observe(task, now);
+        let left = self.eta.observe(task, now);
         if self.stream.is_live() {
             let mut lines = panel::draw(task, left, now);
             lines.extend(
@@ -131,9 +136,9 @@ impl Screen {
             self.drawn = self.stream.redraw(self.drawn, &lines);
             return;
         }
-        let version = |task: &View| task.object.metadata.resource_version.clone();
+        let version = |task: &TaskSnapshot| task.object.metadata.resource_version.clone();
         if self.told.as_ref().map(version) != Some(version(task)) {
-            for line in journal::changes(self.told.as_ref(), task, left) {
+            for line in change_log::changes(self.told.as_ref(), task, left) {
                 self.stream.line(Line::new(Tone::Faint, format!("{now:.0} ")).then(line));
             }
             self.told = Some(task.clone());

@@ -1,12 +1,12 @@
 //! The command line.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use kube_tasks_core::time::parse_duration;
 
-use super::recipe::Recipe;
+use super::run_args::RunArgs;
+use crate::kubectl::flags::Globals;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -28,36 +28,6 @@ pub struct Cli {
     pub globals: Globals,
 }
 
-#[derive(Args, Clone)]
-#[command(next_help_heading = "Global options")]
-pub struct Globals {
-    /// The namespace [default: the context's]
-    #[arg(short, long, global = true)]
-    pub namespace: Option<String>,
-    /// The kubeconfig context
-    #[arg(long, global = true)]
-    pub context: Option<String>,
-    /// The kubeconfig file [default: $KUBECONFIG, or ~/.kube/config]
-    #[arg(long, global = true, value_name = "FILE")]
-    pub kubeconfig: Option<PathBuf>,
-    /// Print the result in this format; progress then goes to stderr
-    #[arg(short, long, global = true, value_name = "FORMAT")]
-    pub output: Option<Format>,
-    /// How long one request may take; 0 means no limit
-    #[arg(long, global = true, value_name = "DURATION", default_value = "30s", value_parser = request_timeout)]
-    pub request_timeout: Duration,
-    /// How long an operator may take to pick a new task up
-    #[arg(long, global = true, value_name = "DURATION", default_value = "20s", value_parser = parse_duration)]
-    pub operator_timeout: Duration,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum Format {
-    Json,
-    Yaml,
-    Name,
-}
-
 #[derive(Subcommand)]
 pub enum Verb {
     /// Run a command, a request or a restart on each pod of a workload, and watch it
@@ -72,7 +42,7 @@ pub enum Verb {
         #[arg(default_missing_value = "client", value_parser = ["client"], hide_possible_values = true)]
         dry_run: Option<String>,
         #[command(flatten)]
-        recipe: Recipe,
+        run_args: RunArgs,
     },
     /// Show the pods, their order and today's blockers for the same arguments as `run`
     #[command(
@@ -80,7 +50,7 @@ pub enum Verb {
     )]
     Plan {
         #[command(flatten)]
-        recipe: Recipe,
+        run_args: RunArgs,
     },
     /// List the tasks of every kind
     #[command(visible_aliases = ["ls", "get"])]
@@ -197,9 +167,64 @@ pub enum Shell {
     Fish,
 }
 
-/// As kubectl reads it: a bare number is seconds, and zero is no limit.
-fn request_timeout(text: &str) -> Result<Duration, String> {
-    let limit = text.parse::<u32>().map(|seconds| Duration::from_secs(seconds.into()));
-    let limit = limit.or_else(|_| parse_duration(text))?;
-    Ok(if limit.is_zero() { Duration::from_hours(24 * 365) } else { limit })
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn spec(line: &str) -> Result<Value, String> {
+        let words = ["kubectl-task", "plan"].into_iter().chain(line.split(' '));
+        let words = words.map(|word| word.replace('_', " "));
+        let cli = Cli::try_parse_from(words).map_err(|error| error.to_string())?;
+        let Verb::Plan { run_args } = cli.verb else { panic!() };
+        Ok(run_args.task().map_err(|failure| failure.to_string())?.data["spec"].take())
+    }
+
+    #[test]
+    fn flags_become_fields_and_nothing_else_is_set() {
+        assert_eq!(
+            spec("sts/db -c main -- ls -n x").unwrap(),
+            json!({
+                "target": {"kind": "StatefulSet", "name": "db"},
+                "jobs": [{"exec": {"command": ["ls", "-n", "x"], "container": "main"}}],
+            })
+        );
+        let line = "ds/web --http https://8443/a/b?q=x%26y -d {} -H A:_b --zones a,b --repeatable \
+                    --gate-http admin --max-in-flight 20% --max-unavailable 2 --soak 1m \
+                    --window Sat,Sun_22:00-04:00_UTC --deadline 2h";
+        let http = json!({
+            "port": 8443, "path": "/a/b", "scheme": "HTTPS", "query": {"q": "x&y"},
+            "method": "POST", "body": "{}", "headers": {"A": "b"},
+        });
+        assert_eq!(
+            spec(line).unwrap(),
+            json!({
+                "target": {"kind": "DaemonSet", "name": "web"},
+                "jobs": [{"http": http, "pods": {"zones": ["a", "b"]}, "repeatable": true}],
+                "gate": {"http": {"port": "admin", "path": "/"}},
+                "maxInFlight": "20%", "maxUnavailable": 2, "canary": {"soak": "1m"},
+                "windows": [{"days": ["Sat", "Sun"], "start": "22:00", "end": "04:00", "timeZone": "UTC"}],
+                "timeouts": {"task": "2h"},
+            })
+        );
+    }
+
+    #[test]
+    fn nonsense_is_refused_by_name() {
+        for (line, cause) in [
+            ("sts/db", "--restart"),
+            ("sts/db --restart -- ls", "cannot be used with"),
+            ("sts/db -X POST -- ls", "cannot be used with"),
+            ("db --restart", "sts/NAME"),
+            ("deploy/web --restart", "only a StatefulSet"),
+            ("sts/db --http /flush", "port"),
+            ("sts/db --http http://example.com/flush", "port"),
+            ("sts/db --restart --soak soon", "not a duration"),
+            ("sts/db --restart --max-in-flight 0", "maxInFlight"),
+        ] {
+            let error = spec(line).unwrap_err();
+            assert!(error.contains(cause), "{line}: {error}");
+        }
+    }
 }

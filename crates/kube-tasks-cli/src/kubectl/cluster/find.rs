@@ -8,11 +8,11 @@ use kube::api::{ApiResource, DynamicObject, ListParams, ObjectMeta};
 use kube_tasks_core::format;
 use tokio::time::{Instant, sleep};
 
-use super::failure::{Failure, Result, fail};
 use super::kinds::{self, pod_task};
 use super::session::Session;
-use super::terminal::warn;
-use super::view::{View, age, is_marked};
+use crate::kubectl::failure::{Failure, Result, fail};
+use crate::kubectl::output::terminal::warn;
+use crate::kubectl::snapshot::{TaskSnapshot, age, is_marked};
 
 const KINDS_AT_ONCE: usize = 16;
 const PAGE: u32 = 500;
@@ -96,15 +96,21 @@ async fn is_driven(
     Ok(true)
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Namespaces {
+    Current,
+    All,
+}
+
 /// The tasks, oldest first, and what to add if there are none.
 pub async fn all(
     session: &Session,
     kind: Option<&str>,
-    everywhere: bool,
+    namespaces: Namespaces,
     labels: Option<&str>,
-) -> Result<(Vec<View>, String)> {
+) -> Result<(Vec<TaskSnapshot>, String)> {
     let mut harvest = Harvest::gather(candidates(session, kind).await?, async |kind| {
-        let api = if everywhere {
+        let api = if namespaces == Namespaces::All {
             Api::all_with(session.client.clone(), kind)
         } else {
             session.api(kind)
@@ -113,7 +119,7 @@ pub async fn all(
         let (mut tasks, mut more) = (Vec::new(), is_driven(session, &api, kind).await?);
         while more {
             let list = session.call(api.list(&page)).await?;
-            tasks.extend(list.items.into_iter().map(|object| View::new(kind, object)));
+            tasks.extend(list.items.into_iter().map(|object| TaskSnapshot::new(kind, object)));
             page.continue_token = list.metadata.continue_.filter(|token| !token.is_empty());
             more = page.continue_token.is_some();
         }
@@ -133,7 +139,7 @@ pub async fn all(
 }
 
 /// `reference` is `NAME` or `KIND/NAME`.
-pub async fn one(session: &Session, reference: &str) -> Result<View> {
+pub async fn one(session: &Session, reference: &str) -> Result<TaskSnapshot> {
     let (word, name) = reference.split_once('/').map_or((None, reference), |(k, n)| (Some(k), n));
     check_name(name)?;
     let (mut kinds, began) = (candidates(session, word).await?, Instant::now());
@@ -142,7 +148,7 @@ pub async fn one(session: &Session, reference: &str) -> Result<View> {
             let api = session.api(kind);
             let Some(object) = session.call(api.get_opt(name)).await? else { return Ok(vec![]) };
             let driven = is_marked(&object.metadata) || is_driven(session, &api, kind).await?;
-            Ok(vec![(driven, View::new(kind, object))])
+            Ok(vec![(driven, TaskSnapshot::new(kind, object))])
         })
         .await;
         let (tasks, others): (Vec<_>, Vec<_>) = harvest.found.drain(..).partition(|it| it.0);

@@ -9,8 +9,8 @@ use kube::ResourceExt;
 use kube::api::DynamicObject;
 use serde::Serialize;
 
-use super::args::Format;
-use super::failure::Result;
+use crate::kubectl::failure::Result;
+use crate::kubectl::flags::Format;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tone {
@@ -26,6 +26,12 @@ pub enum Tone {
 /// Text that stays on one line and holds no escapes but those of its tones.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Line(Vec<(Tone, String)>);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Colour {
+    On,
+    Off,
+}
 
 impl Line {
     pub fn new(tone: Tone, text: impl Into<String>) -> Self {
@@ -46,9 +52,9 @@ impl Line {
         self
     }
 
-    pub fn paint(&self, colour: bool) -> String {
+    pub fn paint(&self, colour: Colour) -> String {
         let spans = self.0.iter().map(|(tone, text)| {
-            let style = Style::new().force_styling(colour);
+            let style = Style::new().force_styling(colour == Colour::On);
             let style = match tone {
                 Tone::Plain => style,
                 Tone::Strong => style.bold(),
@@ -94,8 +100,9 @@ impl Stream {
         terminal && std::env::var_os("TERM").is_none_or(|name| name != "dumb")
     }
 
-    fn has_colour(self) -> bool {
-        self.is_live() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+    fn colour(self) -> Colour {
+        let wanted = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+        if self.is_live() && wanted { Colour::On } else { Colour::Off }
     }
 
     pub fn line(self, line: Line) {
@@ -103,14 +110,14 @@ impl Stream {
     }
 
     pub fn lines(self, lines: &[Line]) {
-        let colour = self.has_colour();
+        let colour = self.colour();
         self.write(&lines.iter().map(|line| line.paint(colour) + "\n").collect::<String>());
     }
 
     /// Replaces the last `drawn` rows, and returns how many there are now.
     pub fn redraw(self, drawn: usize, lines: &[Line]) -> usize {
         let term = if matches!(self, Self::Out) { Term::stdout() } else { Term::stderr() };
-        let ((rows, columns), colour) = (term.size(), self.has_colour());
+        let ((rows, columns), colour) = (term.size(), self.colour());
         let lines = &lines[..lines.len().min(usize::from(rows).saturating_sub(1))];
         let mut frame = if drawn > 0 { format!("\r\x1b[{drawn}A") } else { String::new() };
         for line in lines {
@@ -167,7 +174,7 @@ pub fn reference(object: &DynamicObject) -> String {
 
 /// Rows whose columns line up.
 pub fn table(rows: Vec<Vec<Line>>) -> Vec<Line> {
-    let width = |cell: &Line| measure_text_width(&cell.paint(false));
+    let width = |cell: &Line| measure_text_width(&cell.paint(Colour::Off));
     let columns = rows.iter().map(Vec::len).max().unwrap_or(0);
     let widest = |at| rows.iter().filter_map(|row| row.get(at)).map(width).max().unwrap_or(0);
     let widths: Vec<usize> = (0..columns).map(widest).collect();
@@ -203,7 +210,7 @@ mod tests {
 
     #[test]
     fn a_line_keeps_its_words_and_loses_its_controls() {
-        let text = Line::new(Tone::Bad, HOSTILE).paint(false);
+        let text = Line::new(Tone::Bad, HOSTILE).paint(Colour::Off);
         assert!(text.starts_with("ab") && text.contains("\\u000dd e"), "{text}");
         assert!(text.is_ascii() && !text.contains(char::is_control), "{text:?}");
     }

@@ -13,10 +13,10 @@ use kube_tasks_core::{time, view, well_known};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::terminal;
+use crate::kubectl::output::terminal;
 
 #[derive(Clone)]
-pub struct View {
+pub struct TaskSnapshot {
     pub kind: ApiResource,
     pub object: DynamicObject,
     pub brakes: Brakes,
@@ -57,7 +57,7 @@ fn distrusts_ledger(wait: &Wait) -> bool {
     )
 }
 
-impl View {
+impl TaskSnapshot {
     pub fn new(kind: &ApiResource, object: DynamicObject) -> Self {
         let status = &object.data["status"];
         let listed = status["conditions"].as_array().into_iter().flatten();
@@ -178,7 +178,7 @@ pub mod sample {
     use super::*;
 
     /// A task on `db-0` to `db-3` in two zones. `run` is merged into the ledger's.
-    pub fn task(states: &str, more: Value) -> View {
+    pub fn task(states: &str, more: Value) -> TaskSnapshot {
         let target = json!({
             "apiVersion": "apps/v1", "kind": "StatefulSet", "plural": "statefulsets",
             "namespace": "n", "name": "db", "uid": "t",
@@ -194,8 +194,8 @@ pub mod sample {
             json!({"format": 1, "task": "u", "sequence": 1, "writer": "", "ticket": 1, "run": run});
         let metadata = json!({"name": "t", "uid": "u", "annotations": {annotations::LEDGER: ledger.to_string()}});
         let object = json!({"apiVersion": "example.com/v1", "kind": "Chore", "metadata": metadata});
-        let view = View::new(
-            &crate::kubectl::kinds::pod_task(),
+        let view = TaskSnapshot::new(
+            &ApiResource::erase::<crate::podtask::crd::PodTask>(&()),
             Deserialize::deserialize(object).unwrap(),
         );
         assert_eq!(view.flaw, None);
@@ -219,7 +219,7 @@ mod tests {
 
     #[test]
     fn an_end_that_counts_failures_is_no_success() {
-        let View { kind, mut object, .. } = sample::task("4s", json!({}));
+        let TaskSnapshot { kind, mut object, .. } = sample::task("4s", json!({}));
         let complete = json!({
             "type": "Complete", "status": "True", "reason": "Complete", "message": "",
             "lastTransitionTime": "2026-01-01T00:00:00Z",
@@ -227,7 +227,7 @@ mod tests {
         object.metadata.annotations = None;
         for (failed, phase) in [(0, Phase::Succeeded), (2, Phase::Failed)] {
             object.data["status"] = json!({"failed": failed, "conditions": [complete]});
-            assert_eq!(View::new(&kind, object.clone()).phase(), phase);
+            assert_eq!(TaskSnapshot::new(&kind, object.clone()).phase(), phase);
         }
     }
 
@@ -237,7 +237,7 @@ mod tests {
         assert_eq!((task.phase(), task.fraction()), (Phase::Running, Some("2/4".into())));
         let mut copy = task.object;
         copy.metadata.uid = Some("other".into());
-        let copy = View::new(&task.kind, copy);
+        let copy = TaskSnapshot::new(&task.kind, copy);
         assert_eq!((copy.phase(), copy.fraction()), (Phase::Pending, None));
     }
 }

@@ -6,12 +6,13 @@ use kube::{Api, ResourceExt};
 use kube_tasks_core::{format, order, well_known};
 use serde::Serialize;
 
-use super::args::{Format, LogFlags};
-use super::failure::{Result, fail};
-use super::find;
-use super::session::Session;
-use super::terminal::{self, Line, Stream, Tone};
-use super::view::View;
+use super::args::LogFlags;
+use crate::kubectl::cluster::find;
+use crate::kubectl::cluster::session::Session;
+use crate::kubectl::failure::{Result, fail};
+use crate::kubectl::flags::Format;
+use crate::kubectl::output::terminal::{self, Line, Stream, Tone};
+use crate::kubectl::snapshot::TaskSnapshot;
 
 /// One stream of one pod in one job.
 #[derive(Serialize)]
@@ -75,7 +76,7 @@ pub async fn logs(session: &Session, flags: &LogFlags) -> Result<()> {
     Ok(())
 }
 
-fn check(task: &View, flags: &LogFlags) -> Result<()> {
+fn check(task: &TaskSnapshot, flags: &LogFlags) -> Result<()> {
     let Some(run) = &task.run else { return Ok(()) };
     let jobs: Vec<&String> = run.plan.jobs().map(|(job, _)| &job.name).collect();
     let mut pods: Vec<&String> =

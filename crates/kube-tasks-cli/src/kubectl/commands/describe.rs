@@ -5,11 +5,12 @@ use kube::ResourceExt;
 use kube_tasks::{PodProgress, PodState, annotations};
 use kube_tasks_core::format;
 
-use super::failure::Result;
-use super::session::Session;
-use super::terminal::{Line, Stream, Tone, brief, table};
-use super::view::{View, done};
-use super::{find, liveness, panel};
+use crate::kubectl::cluster::session::Session;
+use crate::kubectl::cluster::{find, liveness};
+use crate::kubectl::failure::Result;
+use crate::kubectl::output::panel;
+use crate::kubectl::output::terminal::{Line, Stream, Tone, brief, table};
+use crate::kubectl::snapshot::{TaskSnapshot, done};
 
 /// Above this, only the pods with something to say are listed.
 const ALL_PODS: usize = 50;
@@ -36,7 +37,7 @@ fn cells<const N: usize>(tone: Tone, texts: [&str; N]) -> Vec<Line> {
     texts.map(|text| Line::new(tone, text)).into()
 }
 
-fn facts(task: &View, now: Timestamp) -> Vec<Vec<Line>> {
+fn facts(task: &TaskSnapshot, now: Timestamp) -> Vec<Vec<Line>> {
     let plain = |text: Option<String>| text.map(|text| Line::new(Tone::Plain, text));
     let annotation = |key| plain(task.object.annotations().get(key).cloned());
     let facts = [
@@ -61,7 +62,7 @@ fn facts(task: &View, now: Timestamp) -> Vec<Vec<Line>> {
     facts.into_iter().filter_map(row).collect()
 }
 
-fn jobs(task: &View) -> Vec<Line> {
+fn jobs(task: &TaskSnapshot) -> Vec<Line> {
     let Some(run) = &task.run else { return Vec::new() };
     let mut rows = vec![cells(Tone::Strong, ["JOB", "COMMAND", "DONE", "ARGUMENTS"])];
     for (job, (plan, _)) in task.progress().jobs().into_iter().zip(run.plan.jobs()) {
@@ -72,7 +73,7 @@ fn jobs(task: &View) -> Vec<Line> {
     table(rows)
 }
 
-fn pods(task: &View) -> Vec<Line> {
+fn pods(task: &TaskSnapshot) -> Vec<Line> {
     let progress = task.progress();
     let Some(job) = progress.job() else { return Vec::new() };
     let mut pods = progress.earlier_pods();

@@ -12,10 +12,10 @@ use kube_tasks_core::spec::Cancel;
 use tokio::time::{Instant, sleep};
 
 use super::args::Outcome;
-use super::failure::{Result, fail};
-use super::session::Session;
-use super::view::View;
-use super::{find, liveness};
+use crate::kubectl::cluster::session::{Precondition, Session};
+use crate::kubectl::cluster::{find, liveness};
+use crate::kubectl::failure::{Result, fail};
+use crate::kubectl::snapshot::TaskSnapshot;
 
 pub enum Order {
     Pause,
@@ -49,7 +49,11 @@ pub async fn apply(session: &Session, reference: &str, order: Order) -> Result<(
                     &task.kind,
                     &task.object,
                     (key, value.as_deref()),
-                    key == RESOLVE,
+                    if key == RESOLVE {
+                        Precondition::SameObject
+                    } else {
+                        Precondition::SameAnnotation
+                    },
                 );
                 if let Some(object) = write.await? {
                     break (object, said);
@@ -66,7 +70,7 @@ pub async fn apply(session: &Session, reference: &str, order: Order) -> Result<(
         if object.uid() != task.object.uid() {
             return fail(format!("{name} has just been replaced; nothing was done"));
         }
-        task = View::new(&task.kind, object);
+        task = TaskSnapshot::new(&task.kind, object);
     };
     session.say(format!("{name} {said}"));
     liveness::warn(session, &task).await;
@@ -85,7 +89,7 @@ async fn check_pods_exist(session: &Session, pods: &[String]) -> Result<()> {
     Ok(())
 }
 
-fn decide(task: &View, order: &Order) -> Result<Edit> {
+fn decide(task: &TaskSnapshot, order: &Order) -> Result<Edit> {
     let name = task.reference();
     if task.end.is_some() {
         return fail(format!("{name} has already ended as {:?}", task.phase()));
@@ -128,7 +132,7 @@ fn decide(task: &View, order: &Order) -> Result<Edit> {
     })
 }
 
-fn skip(task: &View, pods: &[String]) -> Result<Edit> {
+fn skip(task: &TaskSnapshot, pods: &[String]) -> Result<Edit> {
     let mut notes = Vec::new();
     if let Some(run) = &task.run {
         for pod in pods {
@@ -177,7 +181,7 @@ fn check_skip(task: &str, run: &Run, pod: &str) -> Result<Option<String>> {
     }
 }
 
-fn resolve(task: &View, pod: &str, outcome: Outcome) -> Result<Edit> {
+fn resolve(task: &TaskSnapshot, pod: &str, outcome: Outcome) -> Result<Edit> {
     let pods = task.progress().pods();
     let open: Vec<_> =
         pods.iter().filter(|pod| pod.state == PodState::Unknown && pod.since.is_some()).collect();
@@ -204,8 +208,8 @@ fn resolve(task: &View, pod: &str, outcome: Outcome) -> Result<Edit> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::view::sample::{slot, task};
     use super::*;
+    use crate::kubectl::snapshot::sample::{slot, task};
 
     #[test]
     fn only_work_that_is_still_to_come_can_be_skipped() {

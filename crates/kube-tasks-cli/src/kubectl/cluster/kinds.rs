@@ -3,8 +3,8 @@
 use kube::api::{ApiResource, GroupVersionKind};
 use kube_tasks_core::format;
 
-use super::failure::{Failure, Result, fail};
 use super::session::Session;
+use crate::kubectl::failure::{Failure, Result, fail};
 use crate::podtask::crd::PodTask;
 
 pub struct Kind {

@@ -5,36 +5,38 @@ use kube::api::{ApiResource, DeleteParams, DynamicObject, PostParams, Preconditi
 use kube_tasks::Phase;
 use serde_json::json;
 
-use super::args::{Follow, Format, Globals};
-use super::failure::{Exit, Failure, Result, fail};
-use super::kinds::{self, pod_task};
-use super::recipe::Recipe;
-use super::session::Session;
-use super::terminal::{self, Line, Tone};
-use super::view::View;
-use super::{panel, watch};
+use super::args::Follow;
+use super::run_args::RunArgs;
+use super::watch;
+use crate::kubectl::cluster::kinds::{self, pod_task};
+use crate::kubectl::cluster::session::Session;
+use crate::kubectl::failure::{Exit, Failure, Result, fail};
+use crate::kubectl::flags::{Format, Globals};
+use crate::kubectl::output::panel;
+use crate::kubectl::output::terminal::{self, Line, Tone};
+use crate::kubectl::snapshot::TaskSnapshot;
 
 /// Has the operator remove a plan whose `kubectl task` was killed.
 const PLAN_TTL: &str = "1m";
 
-pub fn print(recipe: &Recipe, flags: &Globals) -> Result<Exit> {
-    let mut task = recipe.task()?;
+pub fn print(run_args: &RunArgs, flags: &Globals) -> Result<Exit> {
+    let mut task = run_args.task()?;
     task.metadata.namespace.clone_from(&flags.namespace);
     terminal::object(flags.output.unwrap_or(Format::Yaml), &task)?;
     Ok(Exit::Success)
 }
 
-pub async fn run(session: &Session, recipe: &Recipe, follow: &Follow) -> Result<Exit> {
-    let mut task = recipe.task()?;
+pub async fn run(session: &Session, run_args: &RunArgs, follow: &Follow) -> Result<Exit> {
+    let mut task = run_args.task()?;
     // Nothing applies such a task again, so it can safely go when its target does.
     task.data["spec"]["ownedByTarget"] = json!(true);
-    let task = submit(session, recipe, task).await?;
+    let task = submit(session, run_args, task).await?;
     session.say(format!("{} created", task.reference()));
     see_through(session, task, follow).await
 }
 
 /// Watches a task that has just been created.
-pub async fn see_through(session: &Session, task: View, follow: &Follow) -> Result<Exit> {
+pub async fn see_through(session: &Session, task: TaskSnapshot, follow: &Follow) -> Result<Exit> {
     let name = task.reference();
     let stays =
         |failure| Failure::new(format!("{failure}; the task stays until it runs or is deleted"));
@@ -48,14 +50,14 @@ pub async fn see_through(session: &Session, task: View, follow: &Follow) -> Resu
     Ok(Exit::Success)
 }
 
-pub async fn plan(session: &Session, recipe: &Recipe) -> Result<Exit> {
-    let mut draft = recipe.task()?;
+pub async fn plan(session: &Session, run_args: &RunArgs) -> Result<Exit> {
+    let mut draft = run_args.task()?;
     draft.metadata.name = None;
     draft.metadata.generate_name = Some("plan-".to_owned());
     for (field, value) in [("dryRun", json!(true)), ("ttlAfterFinished", json!(PLAN_TTL))] {
         draft.data["spec"][field] = value;
     }
-    let task = submit(session, recipe, draft).await?;
+    let task = submit(session, run_args, draft).await?;
     let waiting = watch::until(session, task.clone(), |it, _| it.settled || it.wait.is_some());
     let result = tokio::select! {
         result = waiting => Some(result),
@@ -77,7 +79,7 @@ pub async fn plan(session: &Session, recipe: &Recipe) -> Result<Exit> {
     Ok(task.phase().into())
 }
 
-async fn discard(session: &Session, task: &View) {
+async fn discard(session: &Session, task: &TaskSnapshot) {
     let preconditions = Some(Preconditions { uid: task.object.uid(), resource_version: None });
     let params = DeleteParams { preconditions, ..DeleteParams::default() };
     let (api, name) = (session.api(&task.kind), task.object.name_any());
@@ -89,12 +91,16 @@ async fn discard(session: &Session, task: &View) {
     }
 }
 
-async fn submit(session: &Session, recipe: &Recipe, task: DynamicObject) -> Result<View> {
+async fn submit(
+    session: &Session,
+    run_args: &RunArgs,
+    task: DynamicObject,
+) -> Result<TaskSnapshot> {
     // The engine would wait minutes for a misspelt target. Whoever may not read it finds out then.
-    let (api, name) = (session.api(&recipe.target.resource()), &recipe.target.name);
+    let (api, name) = (session.api(&run_args.target.resource()), &run_args.target.name);
     match session.call(api.get_metadata_opt(name)).await {
         Ok(None) => {
-            let (kind, namespace) = (recipe.target.kind, session.namespace());
+            let (kind, namespace) = (run_args.target.kind, session.namespace());
             return fail(format!("there is no {kind:?} {name} in namespace {namespace}"));
         }
         Err(failure) if failure.code != Some(403) => return Err(failure),
@@ -108,9 +114,13 @@ async fn submit(session: &Session, recipe: &Recipe, task: DynamicObject) -> Resu
     }
 }
 
-pub async fn create(session: &Session, kind: &ApiResource, task: &DynamicObject) -> Result<View> {
+pub async fn create(
+    session: &Session,
+    kind: &ApiResource,
+    task: &DynamicObject,
+) -> Result<TaskSnapshot> {
     match session.call(session.api(kind).create(&PostParams::default(), task)).await {
-        Ok(created) => Ok(View::new(kind, created)),
+        Ok(created) => Ok(TaskSnapshot::new(kind, created)),
         Err(failure) if failure.code.is_none_or(|code| code >= 500) => fail(format!(
             "{failure}; the task may exist all the same, so see `kubectl task list` first"
         )),

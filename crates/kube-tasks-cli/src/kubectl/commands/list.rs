@@ -3,17 +3,21 @@
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::args::{Format, ListFlags};
-use super::failure::Result;
-use super::session::Session;
-use super::terminal::{self, Line, Stream, Tone, brief};
-use super::view::{View, age};
-use super::{find, liveness, panel};
+use super::args::ListFlags;
+use crate::kubectl::cluster::session::Session;
+use crate::kubectl::cluster::{find, liveness};
+use crate::kubectl::failure::Result;
+use crate::kubectl::flags::Format;
+use crate::kubectl::output::panel;
+use crate::kubectl::output::terminal::{self, Line, Stream, Tone, brief};
+use crate::kubectl::snapshot::{TaskSnapshot, age};
 
 pub async fn list(session: &Session, flags: &ListFlags) -> Result<()> {
     let (kind, labels) = (flags.kind.as_deref(), flags.selector.as_deref());
-    let (mut tasks, caveat) = find::all(session, kind, flags.all_namespaces, labels).await?;
-    let open: Vec<&View> = tasks.iter().filter(|task| task.end.is_none()).collect();
+    let namespaces =
+        if flags.all_namespaces { find::Namespaces::All } else { find::Namespaces::Current };
+    let (mut tasks, caveat) = find::all(session, kind, namespaces, labels).await?;
+    let open: Vec<&TaskSnapshot> = tasks.iter().filter(|task| task.end.is_none()).collect();
     let suspect = open.iter().find(|task| !task.is_picked_up()).or(open.first());
     if let Some(task) = suspect {
         liveness::warn(session, task).await;
@@ -42,7 +46,7 @@ pub async fn list(session: &Session, flags: &ListFlags) -> Result<()> {
     Ok(())
 }
 
-fn row(task: &View) -> [Line; 7] {
+fn row(task: &TaskSnapshot) -> [Line; 7] {
     let cell = |text: Option<String>| Line::new(Tone::Plain, text.unwrap_or_else(|| "-".into()));
     let failure = task.end.as_ref().filter(|_| task.phase() == kube_tasks::Phase::Failed);
     let reason = task.wait.as_ref().map(|wait| wait.reason).or(failure.map(|end| end.reason));

@@ -6,14 +6,14 @@ use jiff::Timestamp;
 use kube_tasks::Reason;
 use kube_tasks_core::time::between;
 
-use super::view::{View, done};
+use crate::kubectl::snapshot::{TaskSnapshot, done};
 
 /// With fewer pods than this seen to end, the whole run's average is the better guess.
 const SAMPLE: u32 = 3;
 
 /// Measures the time that pods take, without the time for which the task is held.
 #[derive(Default)]
-pub struct Pace {
+pub struct Eta {
     /// When the task was last seen, how many pods had been worked on, and whether it was moving.
     last: Option<(Timestamp, u32, bool)>,
     seen: u32,
@@ -24,9 +24,9 @@ pub struct Pace {
     pause: Duration,
 }
 
-impl Pace {
+impl Eta {
     /// Takes note of the task, and returns the time that is left if that can be told.
-    pub fn observe(&mut self, task: &View, now: Timestamp) -> Option<Duration> {
+    pub fn observe(&mut self, task: &TaskSnapshot, now: Timestamp) -> Option<Duration> {
         let (run, counts) = (task.run.as_ref()?, task.counts()?);
         let worked = counts.succeeded + counts.failed;
         let routine = |reason| matches!(reason, Reason::PauseBetweenPods | Reason::RetryBackoff);
@@ -56,15 +56,15 @@ mod tests {
     use kube_tasks_core::view;
     use serde_json::json;
 
-    use super::super::view::sample::{at, task};
     use super::*;
+    use crate::kubectl::snapshot::sample::{at, task};
 
     #[test]
     fn a_pause_has_no_estimate_and_spoils_no_later_one() {
-        let (mut pace, one) = (Pace::default(), task("s3p", json!({})));
+        let (mut eta, one) = (Eta::default(), task("s3p", json!({})));
         let mut paused = one.clone();
         paused.wait = Some(view::wait(Reason::Paused, String::new(), at(0), None));
-        let mut left = |task, second| pace.observe(task, at(second)).map(|left| left.as_secs());
+        let mut left = |task, second| eta.observe(task, at(second)).map(|left| left.as_secs());
         let (fresh, two) = (task("4p", json!({})), task("2s2p", json!({})));
         assert_eq!(left(&fresh, 0), None);
         assert_eq!(left(&one, 10), Some(30));
@@ -77,12 +77,12 @@ mod tests {
     fn the_pauses_between_pods_count_from_the_first() {
         let mut task = task("s3p", json!({"lastEnd": at(10)}));
         task.wait = Some(view::wait(Reason::PauseBetweenPods, String::new(), at(10), Some(at(60))));
-        assert_eq!(Pace::default().observe(&task, at(10)), Some(Duration::from_secs(180)));
+        assert_eq!(Eta::default().observe(&task, at(10)), Some(Duration::from_secs(180)));
     }
 
     #[test]
     fn a_late_watcher_goes_by_the_ledger() {
         let task = task("s3p", json!({"lastEnd": at(60)}));
-        assert_eq!(Pace::default().observe(&task, at(61)), Some(Duration::from_secs(180)));
+        assert_eq!(Eta::default().observe(&task, at(61)), Some(Duration::from_secs(180)));
     }
 }

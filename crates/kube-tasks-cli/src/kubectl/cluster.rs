@@ -1,0 +1,7 @@
+//! Access to the API server.
+
+pub mod find;
+pub mod kinds;
+pub mod liveness;
+pub mod session;
+pub mod watch_stream;
