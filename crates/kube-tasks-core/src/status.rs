@@ -60,8 +60,9 @@ pub trait Status: Default + Serialize + DeserializeOwned + Send + 'static {
     fn recall(&self) -> Recalled;
 
     /// For a CRD that another controller may serve too: the fields that show progress, if any do.
-    /// When they change by another hand, the engine leaves the task alone, or stops it if it has
-    /// started.
+    /// When another controller changes them, the engine leaves the task alone, or stops it if it
+    /// has started.
+    #[doc(alias = "progress_fields")]
     fn footprint(&self) -> Option<serde_json::Value> {
         None
     }
@@ -70,10 +71,11 @@ pub trait Status: Default + Serialize + DeserializeOwned + Send + 'static {
 /// What a stored status proves about its task.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(alias = "StoredState")]
 pub enum Recalled {
     /// The task has not started.
     Fresh,
-    /// Another controller has started the task. If its footprint then lies still for 12 seconds,
+    /// Another controller has started the task. If its footprint is then unchanged for 12 seconds,
     /// the task is taken over, without the first job's before hook.
     #[non_exhaustive]
     Foreign {

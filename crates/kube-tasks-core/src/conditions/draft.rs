@@ -71,6 +71,7 @@ impl fmt::Display for ConditionStatus {
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use = "a draft changes nothing until it is set"]
+#[doc(alias = "ConditionBuilder")]
 pub struct Draft {
     pub(super) type_: String,
     pub(super) status: ConditionStatus,

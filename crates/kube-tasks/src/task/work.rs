@@ -82,8 +82,8 @@ impl Work {
         self
     }
 
-    /// Running the work twice, even at the same time, does no harm. So when its end was not seen,
-    /// as after a crash, it runs again instead of waiting for a person.
+    /// Declares the work idempotent: running it twice, even concurrently, does no harm. If its
+    /// result was not seen, as after a crash, it runs again instead of waiting for a person.
     pub fn repeatable(mut self) -> Self {
         self.properties.repeatable.fill(true);
         self
