@@ -54,7 +54,8 @@ impl Steps {
             }
             (Some(exec), None, None, None) => Work::per_pod(self.exec(exec)?),
             (None, Some(http), None, None) => {
-                Work::per_pod(HttpCall::new(http, self.proxy(cx), quiet)?)
+                let call = HttpCall::new(http, self.proxy(cx))?;
+                Work::per_pod(if quiet { call.discard_output() } else { call })
             }
             (None, None, Some(_), None) => match cx.target() {
                 Workload::StatefulSet(_) => Restart::work(),
@@ -62,7 +63,8 @@ impl Steps {
             },
             (None, None, None, Some(action)) => {
                 require(self.0.allow_jobs, "job", "--allow-jobs")?;
-                Work::per_pod(job::executor(action, quiet)?)
+                let job = job::executor(action)?;
+                Work::per_pod(if quiet { job.discard_output() } else { job })
             }
             _ => return Err(Error::terminal("a step needs one of exec, http, restart and job")),
         };
@@ -73,7 +75,9 @@ impl Steps {
     fn check(&self, cx: &Context<PodTask>, gate: &HealthGate) -> Result<Check> {
         let check = match (gate.exec.clone(), gate.http.clone()) {
             (Some(exec), None) => self.exec(exec).map(|exec| Check::Exec(exec.discard_output())),
-            (None, Some(http)) => HttpCall::new(http, self.proxy(cx), true).map(Check::Http),
+            (None, Some(http)) => {
+                HttpCall::new(http, self.proxy(cx)).map(HttpCall::discard_output).map(Check::Http)
+            }
             _ => Err(Error::terminal("it needs one of exec and http")),
         };
         check.map_err(|error| error.context("gate"))

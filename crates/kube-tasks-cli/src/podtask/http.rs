@@ -18,7 +18,7 @@ pub struct HttpCall {
 }
 
 impl HttpCall {
-    pub fn new(action: HttpAction, proxy: Option<&kube::Client>, quiet: bool) -> Result<Self> {
+    pub fn new(action: HttpAction, proxy: Option<&kube::Client>) -> Result<Self> {
         let mut client = PodHttp::builder().port(action.port.clone());
         if action.scheme == Some(Scheme::Https) {
             client = client.tls(Tls::insecure());
@@ -30,7 +30,12 @@ impl HttpCall {
             client = client.header(name, value);
         }
         let client = client.build().map_err(|error| Error::terminal(error).context("http"))?;
-        Ok(Self { client, action, quiet })
+        Ok(Self { client, action, quiet: false })
+    }
+
+    /// Keeps the response's body out of the task's output and out of errors.
+    pub fn discard_output(self) -> Self {
+        Self { quiet: true, ..self }
     }
 
     /// With an attempt, it names that to the pod and keeps the answer as its output.

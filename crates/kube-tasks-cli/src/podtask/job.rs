@@ -7,11 +7,10 @@ use serde_json::Value;
 
 use super::crd::JobAction;
 
-pub fn executor(action: JobAction, quiet: bool) -> Result<RunJob> {
+pub fn executor(action: JobAction) -> Result<RunJob> {
     let template = template(action.template.into()).map_err(Error::terminal)?;
     let job = RunJob::new(move |_| JobSpec { template: template.clone(), ..JobSpec::default() });
-    let job = if action.any_node == Some(true) { job.on_any_node() } else { job };
-    Ok(if quiet { job.discard_output() } else { job })
+    Ok(if action.any_node == Some(true) { job.on_any_node() } else { job })
 }
 
 /// The CRD takes any object here, so a misspelt field would otherwise be dropped in silence.
