@@ -32,7 +32,7 @@ pub enum Reason {
     GateClosed,
     /// The command's gate returned an error.
     GateError,
-    /// The executor was turned away before it did anything, as by a PodDisruptionBudget.
+    /// The executor was refused before it did anything, for example by a PodDisruptionBudget.
     Refused,
     /// The canary pods are done and under observation.
     Soaking,
@@ -42,7 +42,7 @@ pub enum Reason {
     RetryBackoff,
     /// The executor cannot find out how an attempt is doing.
     PollFailing,
-    /// The work has begun and cannot get on, as when its Job's pod fits no node.
+    /// The work has begun and is stuck, as when its Job's pod fits no node.
     WorkStuck,
     /// An attempt timed out or lost contact, and may still be running.
     AttemptOverdue,

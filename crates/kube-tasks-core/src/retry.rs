@@ -8,7 +8,7 @@ const KEPT_DELAYS: usize = 16;
 /// A backoff that yields more delays than this counts as endless.
 const COUNTED_DELAYS: usize = 10_000;
 
-/// How often a failed attempt is tried again, and after which delays.
+/// How often a failed attempt is tried again, and with what backoff.
 ///
 /// The default is three retries, after 1, 2 and 4 seconds. A policy is stored with the plan, so a
 /// restart of the operator neither resets nor shortens it.

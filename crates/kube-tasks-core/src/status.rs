@@ -55,8 +55,8 @@ pub trait Status: Default + Serialize + DeserializeOwned + Send + 'static {
     /// Brings this status up to date. Equal progress must give an equal status.
     fn update(&mut self, progress: &Progress<'_>);
 
-    /// What an earlier [`update`](Self::update) has left here. Status outlives `kubectl replace`,
-    /// which the ledger does not, so this is how a task is kept from starting over.
+    /// Reads back whether the task has started or ended. `kubectl replace` erases the ledger but
+    /// keeps the status, so this is what stops the task from starting over.
     fn recall(&self) -> Recalled;
 
     /// For a CRD that another controller may serve too: the fields that show progress, if any do.

@@ -6,7 +6,7 @@ use tokio::sync::oneshot;
 
 use crate::{Error, Result};
 
-/// An operator on a thread and a runtime of its own, so that all of it can be stopped dead.
+/// An operator on a thread and a runtime of its own, so that all of it can be killed at once.
 /// Dropping it does that, and returns once nothing of it runs any more.
 ///
 /// ```no_run

@@ -133,7 +133,8 @@ impl Promises {
         this
     }
 
-    /// Every pod's work reports an [`effect`](Self::effect), so a success without one is invented.
+    /// Declares that every pod's work reports an [`effect`](Self::effect), so that a success
+    /// without one is a violation.
     pub fn expect_effects(self) -> Self {
         lock(&self.0).expects_effects = true;
         self

@@ -95,9 +95,9 @@ impl CrashSweep {
         Self { parallel: trials.max(1) }
     }
 
-    /// Returns what the scenario did for each kill. It is an error, which names the kill, if a
-    /// trial fails or panics. So it is if fewer than half of the clean run's points are reached
-    /// again.
+    /// Returns what the scenario did for each kill. If a trial fails or panics, the error names its
+    /// kill. The sweep also fails if the trials reach fewer than half of the kill points that the
+    /// undisturbed run found.
     pub async fn run<T, E>(
         self,
         scenario: impl AsyncFn(Trial) -> Result<T, E>,

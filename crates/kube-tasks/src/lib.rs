@@ -1,10 +1,10 @@
 //! Crash-safe maintenance across a cluster's pods, for Kubernetes operators.
 //!
-//! A [`Task`] is a custom resource of yours. It names a [`Target`], a list of [jobs](TaskJob) and
-//! a [`Policy`]. Each job names a [`Command`], whose [`Work`] runs a [`PodExecutor`] on each pod.
-//! The [`Controller`] brings the queue, the pace and the status. It records each attempt in a
-//! ledger before making it, so after a crash it polls, repeats or asks a person, as the work
-//! allows.
+//! A [`Task`] is a custom resource of yours. It names a [`Target`], a list of [jobs](TaskJob) and a
+//! [`Policy`]. Each job names a [`Command`], whose [`Work`] runs a [`PodExecutor`] on each pod. The
+//! [`Controller`] reconciles the tasks: it queues them, limits how many pods run at once, and
+//! writes status. It records each attempt in the task's *ledger* before making it. After a crash it
+//! polls the work again, repeats it if it is idempotent, or waits for a person.
 //!
 //! ```no_run
 //! use k8s_openapi::api::{apps::v1::StatefulSet, core::v1::Pod};

@@ -1,8 +1,8 @@
 //! Names and label values that are valid, stable and distinct for any input.
 //!
 //! Text that is valid already is returned as it is. Any other is cleaned, cut, and given 16 hex
-//! digits of its SHA-256. So is valid text that looks like such a result, which keeps it from
-//! colliding with one.
+//! digits of its SHA-256. Valid text that looks like such a result is treated the same way, so the
+//! two cannot collide.
 //!
 //! ```
 //! use kube_tasks::names;

@@ -17,7 +17,7 @@ pub(super) type Listener<'a> = &'a mut (dyn FnMut(&[u8]) + Send);
 /// A pod's answer, already read to its end.
 ///
 /// A body over the limit fails only the methods that return it. The status is still known, so an
-/// operation that succeeded with too much to say is not taken for a failure.
+/// operation that succeeded with a long answer is not mistaken for a failure.
 #[derive(Clone)]
 pub struct Response {
     status: StatusCode,

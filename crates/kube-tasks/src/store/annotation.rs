@@ -56,7 +56,7 @@ pub struct AnnotationStore<T> {
 #[derive(Serialize, Deserialize)]
 struct Envelope<V> {
     version: u32,
-    /// Tells our write from an equal one by a rival, when its reply is lost.
+    /// Tells our write from another writer's equal one, when the reply is lost.
     #[serde(default)]
     write: String,
     value: V,
@@ -223,8 +223,8 @@ impl<T: Serialize + DeserializeOwned> AnnotationStore<T> {
 
     /// Stores what `change` makes of the record, and starts over from a live read after a conflict.
     ///
-    /// It never touches another object of the same name. If a reply is lost and a rival writes
-    /// before we can look, `change` sees its own result, so let it recognise that.
+    /// It never touches another object of the same name. If a reply is lost and someone else writes
+    /// before the record is read back, `change` is called on its own result, so make it idempotent.
     pub async fn update<K>(
         &self,
         api: &Api<K>,

@@ -41,7 +41,7 @@ pub enum Outcome {
     Skipped(String),
     /// The work goes on. The handle is stored and then polled.
     Running(Handle),
-    /// Like `Running`, but the work cannot get on for the reason given, which status shows.
+    /// Like `Running`, but the work is stuck for the reason given, which status shows.
     Stuck(Handle, String),
     /// The work was seen to fail. The error says whether to try again.
     Failed(Error),
@@ -100,8 +100,9 @@ pub trait PodExecutor: Send + Sync + 'static {
     /// attempt's deadline and the grace have passed.
     async fn start(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome>;
 
-    /// Looks at the work. An `Err` means only that the question failed: it is asked again until
-    /// the deadline, and never starts a second copy. Work that failed is [`Outcome::Failed`].
+    /// Looks at the work. An `Err` means only that the poll failed. The engine polls again until
+    /// the deadline, and never starts a second copy of the work. Work that failed is
+    /// [`Outcome::Failed`].
     async fn poll(&self, pod: &Pod, attempt: &Attempt, handle: &Handle) -> Result<Outcome> {
         Err(cannot_poll())
     }

@@ -61,9 +61,9 @@ pub trait Target: Resource<DynamicType = ()> + DeserializeOwned + Send + Sync + 
         None
     }
 
-    /// From when a pod that has been Ready since `ready_since` counts as available, or `None` if it
-    /// does not count as it is. Until then it counts against `maxUnavailable`, and its restart is
-    /// not over.
+    /// When a pod that has been Ready since `ready_since` becomes available, or `None` if it cannot
+    /// in its present state. Until then it counts against `maxUnavailable`, and its restart is not
+    /// over.
     fn available_at(&self, pod: &ObjectMeta, ready_since: Timestamp) -> Option<Timestamp> {
         Some(ready_since)
     }

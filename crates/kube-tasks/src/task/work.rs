@@ -62,9 +62,9 @@ impl Work {
     ///
     /// Each step keeps its own repeatability. If any is disruptive, `maxUnavailable` is checked
     /// before the first step, and again before each disruptive one while the pod is Ready. The
-    /// whole stops on a failure if either part does. It has the lower `max_in_flight`, the longer timeout and the first retry
-    /// policy that is not the default. Whether it is a repair is up to the first step. A pause
-    /// lets a pod finish its sequence; a cancel does not.
+    /// sequence stops on a failure if either part does. It takes the lower `max_in_flight`, the
+    /// longer timeout and the first retry policy that is not the default. It is a repair if its
+    /// first step is. A pause lets a pod finish its sequence; a cancel does not.
     ///
     /// ```
     /// # use k8s_openapi::api::core::v1::Pod;

@@ -10,7 +10,7 @@ use crate::{Error, Handle, Result};
 /// Picks one of two executors for each pod, for servers of mixed versions.
 ///
 /// The question is asked before each start and must have no effect. Its errors are retried, unless
-/// they are terminal. A handle remembers who made it.
+/// they are terminal. A handle records which of the two executors made it.
 ///
 /// ```
 /// use k8s_openapi::api::core::v1::Pod;

@@ -31,7 +31,7 @@ impl Delegate {
         Self { key: key.into(), value: value.into(), standing: None }
     }
 
-    /// A value that stays for good and makes the request needless.
+    /// Makes no request if the annotation has this permanent value.
     pub fn unless(self, standing: impl Into<String>) -> Self {
         Self { standing: Some(standing.into()), ..self }
     }

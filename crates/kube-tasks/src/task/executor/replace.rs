@@ -16,8 +16,8 @@ const MOST_CLAIMS: usize = 6;
 /// mounts are left alone.
 ///
 /// The UIDs of the pod and of its claims, of which there may be six, are in the ledger before
-/// anything is deleted, and nothing else can be. So no crash or retry harms the successor. A
-/// cancel does not stop a replacement that has begun, and PodDisruptionBudgets do not apply. The
+/// anything is deleted, and only those UIDs are deleted. So no crash or retry harms the successor.
+/// A cancel does not stop a replacement that has begun, and PodDisruptionBudgets do not apply. The
 /// operator needs `get` and `delete` on `pods` and `persistentvolumeclaims`.
 ///
 /// ```
@@ -32,7 +32,7 @@ const MOST_CLAIMS: usize = 6;
 pub struct Replace;
 
 impl Replace {
-    /// Disruptive work that replaces each pod once. A crash never leaves it in doubt.
+    /// Disruptive work that replaces each pod once. A crash never makes its outcome unknown.
     pub fn work() -> Work {
         Work::per_pod(Self).with_impact(Impact::Deletes)
     }

@@ -17,8 +17,8 @@ use crate::{Error, Handle, Result, Work};
 /// Only the pod that was there at the first try can be evicted, and if somebody else replaces it,
 /// that counts as its restart. A refusal by a PodDisruptionBudget or an admission webhook shows as
 /// a wait. A successor that is not available by the attempt's deadline fails the pod, and is left
-/// alone. A pod that its set sheds meanwhile is skipped. The operator needs `get` on `pods` and
-/// `create` on `pods/eviction`.
+/// alone. A pod that is removed by a scale-down meanwhile is skipped. The operator needs `get` on
+/// `pods` and `create` on `pods/eviction`.
 ///
 /// ```
 /// # fn example<T: kube_tasks::Task>() {
@@ -32,7 +32,7 @@ use crate::{Error, Handle, Result, Work};
 pub struct Restart;
 
 impl Restart {
-    /// Disruptive work that restarts each pod once. A crash never leaves it in doubt.
+    /// Disruptive work that restarts each pod once. A crash never makes its outcome unknown.
     pub fn work() -> Work {
         Work::per_pod(Self).with_impact(Impact::Evicts)
     }

@@ -35,7 +35,7 @@ type MakeSpec = dyn Fn(&Pod) -> JobSpec + Send + Sync;
 /// The containers get `TARGET_POD_NAME`, `TARGET_POD_IP` and `TARGET_NODE_NAME`. Unless the spec
 /// says otherwise the Job makes one try, and the engine decides on retries. A Job that cannot start
 /// shows why. One that is cancelled or overdue is stopped, and keeps its slot until its pod has
-/// ended. A crash never leaves the work in doubt.
+/// ended. A crash never makes the outcome unknown.
 ///
 /// The containers of the spec decide the result. If a sidecar that a webhook injected outlives
 /// them, the Job is stopped: suspended after a success, and failed otherwise.
