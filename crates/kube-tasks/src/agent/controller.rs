@@ -9,14 +9,14 @@ use tokio::sync::watch;
 use super::Agent;
 use super::patch::Edit;
 use super::replica::{Replica, Step, checked, failure};
-use crate::runtime::backoff::backoff;
+use crate::runtime::backoff::{Backoff, Delays};
 use crate::runtime::object::{LAG, is_newer, is_older, parse};
 use crate::runtime::workers;
 use crate::runtime::{panics, timeout};
-use crate::{ControllerError, Environment, Result};
+use crate::{ControllerError, Environment, Error, Result};
 
-/// Failures that are tried again at once: the first writers race to make each map.
-const FREE_FAILURES: u32 = 4;
+/// The first replicas to write race to create each map, so a few failures are routine.
+const DELAYS: Delays = Delays { free_failures: 4, ..Delays::RECONCILE };
 
 /// Runs an [`Agent`] as one replica. Resources do not wait for each other.
 ///
@@ -81,7 +81,8 @@ impl<A: Agent> AgentController<A> {
             return pending().await;
         };
         let identity = |object: &DynamicObject| (object.uid(), object.metadata.generation);
-        let (ours, name, mut failures) = (identity(&object), object.name_any(), 0_u32);
+        let (ours, name, mut backoff) =
+            (identity(&object), object.name_any(), Backoff::new(DELAYS));
         while identity(&object) == ours {
             let written = match replica.next::<A>(&object) {
                 Step::Metadata(edit) => write(api, &name, edit, false).await,
@@ -95,23 +96,22 @@ impl<A: Agent> AgentController<A> {
                 }
                 Step::Rest => {
                     let Some(next) = next_state(api, &object, &mut latest).await else { break };
-                    (object, failures) = (next, 0);
+                    object = next;
+                    backoff.reset();
                     continue;
                 }
             };
             // A write that changed nothing, as when the schema prunes it, is no progress.
             let error = match written {
                 Ok(newer) if is_newer(&newer.metadata, &object.metadata) => {
-                    (object, failures) = (newer, 0);
+                    object = newer;
+                    backoff.reset();
                     continue;
                 }
-                written => written.err().map_or("it was not kept".to_owned(), |it| it.to_string()),
+                written => written.err().unwrap_or_else(|| Error::transient("it was not kept")),
             };
-            failures = failures.saturating_add(1);
-            if let Some(doublings) = failures.checked_sub(FREE_FAILURES + 1) {
-                tracing::warn!(error, "cannot write this replica's record or result");
-                tokio::time::sleep(backoff(doublings)).await;
-            }
+            backoff.fail("write this replica's record or result", &error);
+            tokio::time::sleep(backoff.remaining()).await;
             if let Ok(live) = timeout::api(api.get(&name)).await {
                 object = live;
             }

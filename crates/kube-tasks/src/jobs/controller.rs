@@ -9,10 +9,10 @@ use kube_tasks_core::planner::Notice;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use super::engine::Engine;
+use super::engine::{DELAYS, Engine};
 use super::memory::Memory;
 use super::{OwnerStatus, pass, status};
-use crate::runtime::backoff::backoff;
+use crate::runtime::backoff::Backoff;
 use crate::runtime::object::{LAG, is_older, parse};
 use crate::runtime::timeout;
 use crate::runtime::workers;
@@ -86,10 +86,10 @@ impl<O: OwnerStatus<D>, D: Send + Sync + 'static> JobController<O, D> {
             &stored.namespace().unwrap_or_default(),
             &kind,
         );
-        let (mut failures, mut confirmed) = (0, Instant::now());
+        let (mut backoff, mut confirmed) = (Backoff::new(DELAYS), Instant::now());
         loop {
             let version = stored.resource_version();
-            let requeue = Self::visit(&engine, &mut stored, &mut memory, &mut failures).await;
+            let requeue = Self::visit(&engine, &mut stored, &mut memory, &mut backoff).await;
             if stored.resource_version() != version {
                 confirmed = Instant::now();
             }
@@ -117,7 +117,7 @@ impl<O: OwnerStatus<D>, D: Send + Sync + 'static> JobController<O, D> {
         engine: &Arc<Engine<D>>,
         stored: &mut DynamicObject,
         memory: &mut Memory,
-        failures: &mut u32,
+        backoff: &mut Backoff,
     ) -> Option<Duration> {
         let owner = match parse::<O>(stored) {
             Ok(owner) => owner,
@@ -132,11 +132,11 @@ impl<O: OwnerStatus<D>, D: Send + Sync + 'static> JobController<O, D> {
         stored.metadata = report.owner.clone();
         if !stale {
             match status::publish(&owner, stored, &context, &report).await {
-                Ok(()) => *failures = 0,
+                Ok(()) => backoff.reset(),
                 Err(error) => {
-                    *failures = failures.saturating_add(1);
+                    backoff.count(&error);
                     context.warn("StatusFailed", error.context("cannot update status").to_string());
-                    context.sync_after(backoff(*failures));
+                    context.sync_after(backoff.remaining());
                 }
             }
         }

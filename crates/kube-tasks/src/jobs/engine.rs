@@ -11,12 +11,14 @@ use tokio::task::JoinSet;
 
 use super::janitor;
 use super::manifest::OWNER_LABEL;
+use crate::runtime::backoff::Delays;
 use crate::runtime::cache::{Caches, NotReady};
 use crate::runtime::events::{self, Events};
 use crate::runtime::timeout;
 use crate::{Environment, Error, Result};
 
 pub(super) const HOOK_TIMEOUT: Duration = Duration::from_secs(60);
+pub(super) const DELAYS: Delays = Delays { first: Duration::from_millis(500), ..Delays::RECONCILE };
 
 pub(super) struct Engine<D> {
     pub environment: Environment,

@@ -15,9 +15,10 @@ use tokio::sync::Notify;
 
 use super::JobContext;
 use super::context::Reads;
-use super::engine::{Engine, loaded};
+use super::engine::{DELAYS, Engine, loaded};
 use super::manifest::OWNER_LABEL;
 use crate::Result;
+use crate::runtime::backoff::Backoff;
 use crate::runtime::cache::Subscription;
 use crate::runtime::lock::lock;
 use crate::runtime::object::{LAG, is_older};
@@ -38,14 +39,15 @@ pub(super) struct Memory {
     fresh: BTreeMap<String, Fresh>,
     /// The names for which `fresh` last overruled the cache, and when each was read.
     doubts: Vec<(String, Timestamp)>,
-    pub troubles: BTreeMap<String, Trouble>,
+    /// By the name of the Job.
+    pub failed_steps: BTreeMap<String, FailedStep>,
     /// Desired names that were looked up live, for a Job to adopt.
     pub sought: BTreeSet<String>,
     pub reported: BTreeSet<(String, String, u32)>,
     /// By the Job's UID: why it has no pod, and when to look again.
     pub refusals: BTreeMap<String, (Option<Obstacle>, Timestamp)>,
-    /// Syncs that have failed in a row.
-    pub failures: u32,
+    /// Paces syncs that fail as a whole.
+    pub backoff: Backoff,
 }
 
 /// A Job as the API server last showed it to us, which the cache may not know yet.
@@ -55,14 +57,12 @@ struct Fresh {
     at: Timestamp,
 }
 
-/// A step that failed, and is not tried again before `retry_at`.
-pub(super) struct Trouble {
-    pub message: String,
-    pub failures: u32,
-    pub retry_at: Timestamp,
+/// A step that failed, and is not tried again until its backoff is over.
+pub(super) struct FailedStep {
+    pub backoff: Backoff,
     /// Whether the request is known to have had no effect.
     pub refused: bool,
-    /// What was desired then. Something else is tried at once.
+    /// The fingerprint of the Job that was desired. If that changes, the backoff is dropped.
     pub desired: String,
 }
 
@@ -85,11 +85,11 @@ impl Memory {
             written_at: Timestamp::UNIX_EPOCH,
             fresh: BTreeMap::new(),
             doubts: Vec::new(),
-            troubles: BTreeMap::new(),
+            failed_steps: BTreeMap::new(),
             sought: BTreeSet::new(),
             reported: BTreeSet::new(),
             refusals: BTreeMap::new(),
-            failures: 0,
+            backoff: Backoff::new(DELAYS),
         }
     }
 

@@ -12,12 +12,12 @@ use kube_tasks_core::jobs::{self, Plan, Record, Stage, Step};
 use kube_tasks_core::planner::Verdict;
 use kube_tasks_core::time;
 
-use super::engine::HOOK_TIMEOUT;
-use super::memory::{Memory, Trouble};
+use super::engine::{DELAYS, HOOK_TIMEOUT};
+use super::memory::{FailedStep, Memory};
 use super::steps::{Effect, Subject, is_ours};
 use super::survey::Survey;
 use super::{JobContext, JobOwner, JobReport};
-use crate::runtime::backoff::backoff;
+use crate::runtime::backoff::Backoff;
 use crate::runtime::object::LAG;
 use crate::runtime::{panics, timeout};
 use crate::{AnnotationStore, Error, Result, StoreError};
@@ -72,10 +72,12 @@ pub(super) async fn sync<O: JobOwner<D>, D: Send + Sync + 'static>(
     if let Err(error) = outcome {
         report.error = Some(error.to_string());
     }
-    memory.failures = if report.error.is_some() { memory.failures.saturating_add(1) } else { 0 };
     if let Some(error) = &report.error {
         context.warn("SyncFailed", error);
-        context.sync_after(backoff(memory.failures));
+        memory.backoff.count(error);
+        context.sync_after(memory.backoff.remaining());
+    } else {
+        memory.backoff.reset();
     }
     if stale {
         memory.forget_writes();
@@ -125,16 +127,17 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
             Ok(desired) => self.survey.desire(desired, context.namespace()),
             Err(error) => self.report.error = Some(error.to_string()),
         }
-        self.memory
-            .troubles
-            .retain(|name, trouble| trouble.desired == self.survey.fingerprint(name));
+        self.memory.failed_steps.retain(|name, step| step.desired == self.survey.fingerprint(name));
         Ok(())
     }
 
     async fn converge(&mut self) -> Result<bool> {
         let started = Timestamp::now();
         let is_due = |memory: &Memory, name: &String| {
-            memory.troubles.get(name).is_none_or(|trouble| trouble.retry_at <= started)
+            memory
+                .failed_steps
+                .get(name)
+                .is_none_or(|step| step.backoff.retry_at() <= Some(started))
         };
         self.settle_doubts().await;
         self.seek_predecessors().await;
@@ -146,8 +149,10 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
 
             let Plan { record, mut steps, wake, .. } = self.plan().await;
             let unsure = &self.survey.snapshot.unsure;
-            self.memory.troubles.retain(|name, trouble| {
-                trouble.retry_at > started || steps.contains_key(name) || unsure.contains(name)
+            self.memory.failed_steps.retain(|name, step| {
+                step.backoff.retry_at() > Some(started)
+                    || steps.contains_key(name)
+                    || unsure.contains(name)
             });
             steps.retain(|name, _| is_due(self.memory, name));
             let must_fence = !steps.is_empty() && !self.fenced;
@@ -157,7 +162,9 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
             if steps.is_empty() {
                 // It may have passed by the next plan, which would then ask for no sync.
                 wake.into_iter().for_each(|at| self.context.sync_at(at));
-                self.memory.troubles.values().for_each(|t| self.context.sync_at(t.retry_at));
+                let retries =
+                    self.memory.failed_steps.values().filter_map(|it| it.backoff.retry_at());
+                retries.for_each(|at| self.context.sync_at(at));
                 return Ok(true);
             }
             self.take(steps.into_iter().map(|(name, step)| (name, Some(step))).collect()).await;
@@ -184,7 +191,7 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
         let is_known = |name: &String| {
             jobs.contains_key(name)
                 || self.memory.sought.contains(name)
-                || self.memory.troubles.get(name).is_some_and(|it| it.retry_at > Timestamp::now())
+                || self.memory.failed_steps.get(name).is_some_and(|it| !it.backoff.is_due())
                 || self.record.runs.iter().any(|run| run.name == *name)
         };
         let new = manifests.keys().filter(|name| !is_known(name));
@@ -194,7 +201,7 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
 
     /// The names of unsettled runs whose Job is not in view, unless its creation was refused.
     fn missing(&self) -> Vec<String> {
-        let refused = |name| self.memory.troubles.get(name).is_some_and(|trouble| trouble.refused);
+        let refused = |name| self.memory.failed_steps.get(name).is_some_and(|step| step.refused);
         (self.record.runs.iter())
             .filter(|run| run.stage != Stage::Reported && self.survey.job_of(run).is_none())
             .filter(|run| !(run.stage == Stage::Intended && refused(&run.name)))
@@ -273,7 +280,7 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
         let effects = futures::stream::iter(calls).buffer_unordered(REQUESTS_AT_ONCE);
         for (name, was_step, effect) in effects.collect::<Vec<_>>().boxed().await {
             if was_step && !matches!(effect, Effect::Failed { .. }) {
-                self.memory.troubles.remove(name);
+                self.memory.failed_steps.remove(name);
             }
             self.absorb(name.clone(), effect);
         }
@@ -305,16 +312,11 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
                     true => self.verified.insert(name.clone()),
                     false => self.verified.remove(&name),
                 };
-                let earlier = self.memory.troubles.get(&name).map_or(0, |trouble| trouble.failures);
-                let failures = earlier.saturating_add(1);
-                let trouble = Trouble {
-                    message: error.to_string(),
-                    failures,
-                    retry_at: time::after(Timestamp::now(), backoff(failures)),
-                    refused,
-                    desired: self.survey.fingerprint(&name),
-                };
-                self.memory.troubles.insert(name, trouble);
+                let earlier = self.memory.failed_steps.remove(&name);
+                let mut backoff = earlier.map_or(Backoff::new(DELAYS), |step| step.backoff);
+                backoff.count(&error);
+                let desired = self.survey.fingerprint(&name);
+                self.memory.failed_steps.insert(name, FailedStep { backoff, refused, desired });
             }
         }
     }

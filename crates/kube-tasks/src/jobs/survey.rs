@@ -128,7 +128,7 @@ impl Survey {
         self.snapshot.jobs = seen.collect();
         self.snapshot.now = now;
         self.snapshot.reported = memory.reported.clone();
-        let waiting = memory.troubles.iter().filter(|(_, trouble)| trouble.retry_at > now);
+        let waiting = memory.failed_steps.iter().filter(|(_, step)| !step.backoff.is_due());
         self.snapshot.refused = waiting.map(|(name, _)| name.clone()).collect();
         self.snapshot.unsure =
             missing.into_iter().filter(|name| !verified.contains(name)).collect();
@@ -176,7 +176,7 @@ impl Survey {
         let view = |Standing { name, key, attempt, state, reason, message, error }| {
             let job = self.jobs.get(&name).cloned();
             let pods = job.iter().flat_map(|job| self.pods_of(job)).cloned().collect();
-            let error = error.or_else(|| Some(memory.troubles.get(&name)?.message.clone()));
+            let error = error.or_else(|| memory.failed_steps.get(&name)?.backoff.error());
             JobView { name, key, attempt, state, reason, message, error, job, pods }
         };
         standings.into_iter().map(view).collect()

@@ -12,12 +12,12 @@ use jiff::Timestamp;
 use kube::api::{ApiResource, DynamicObject, ListParams};
 use kube::runtime::watcher::{Config, Event};
 use kube::{Api, ResourceExt};
-use kube_tasks_core::time::{after, between};
+use kube_tasks_core::time::between;
 use tracing::Instrument;
 
 use super::pass::Pass;
 use super::{Schedule, children};
-use crate::runtime::backoff::backoff;
+use crate::runtime::backoff::{Backoff, Delays};
 use crate::runtime::events::{self, Events};
 use crate::runtime::timeout;
 use crate::{ControllerError, Environment};
@@ -75,7 +75,7 @@ impl<S: Schedule> ScheduleController<S> {
         mut changes: impl Stream<Item = Key> + Unpin,
     ) {
         let mut due = HashMap::<Key, Timestamp>::new();
-        let mut failures = HashMap::<Key, u32>::new();
+        let mut failures = HashMap::<Key, Backoff>::new();
         let (mut busy, mut passes) = (HashSet::new(), FuturesUnordered::new());
         let visit = |key: Key, is_retry| {
             let span = tracing::info_span!("schedule", namespace = key.0, name = key.1);
@@ -106,11 +106,10 @@ impl<S: Schedule> ScheduleController<S> {
                 }
                 Some((key, wake, result)) = passes.next() => {
                     busy.remove(&key);
-                    let failed = failures.remove(&key).unwrap_or(0);
-                    let retry = result.err().map(|error| {
-                        tracing::warn!(%error, namespace = key.0, name = key.1, "cannot serve a schedule");
-                        failures.insert(key.clone(), failed.saturating_add(1));
-                        after(Timestamp::now(), backoff(failed))
+                    let mut backoff = failures.remove(&key).unwrap_or(Backoff::new(Delays::RECONCILE));
+                    let retry = result.err().and_then(|error| {
+                        backoff.fail("serve a schedule", &error);
+                        failures.entry(key.clone()).or_insert(backoff).retry_at()
                     });
                     if let Some(next) = wake.into_iter().chain(retry).min() {
                         due.entry(key).or_insert(next);
