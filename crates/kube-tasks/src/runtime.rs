@@ -14,6 +14,7 @@ pub(crate) mod metrics;
 pub(crate) mod object;
 pub(crate) mod panics;
 pub(crate) mod send_once;
+pub(crate) mod status;
 pub(crate) mod strict;
 pub(crate) mod timeout;
 pub(crate) mod workers;

@@ -2,13 +2,12 @@
 
 use kube::api::{ApiResource, DynamicObject, Patch};
 use kube::{Api, ResourceExt};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::engine::HOOK_TIMEOUT;
 use super::{JobContext, JobReport, OwnerStatus};
-use crate::runtime::malformed;
-use crate::runtime::merge_patch::keep_unknown_fields;
-use crate::runtime::{panics, timeout};
+use crate::runtime::object::at_version_of;
+use crate::runtime::{malformed, panics, status, timeout};
 use crate::{Error, Result};
 
 /// Updates the status and labels of `stored`, which then is the owner as last written.
@@ -24,70 +23,60 @@ pub(super) async fn publish<O: OwnerStatus<D>, D: Send + Sync + 'static>(
         raw => malformed::parse(raw)
             .map_err(|error| Error::terminal(error).context("status is malformed"))?,
     };
-    let before = serde_json::to_value(&status)?;
+    let mut before = serde_json::to_value(&status)?;
+    drop_defaults(&mut before, raw);
     let hook = async { owner.update_status(context, report, &mut status).await };
     timeout::within(HOOK_TIMEOUT, hook).await?;
-    let changes = difference(raw, &before, &serde_json::to_value(&status)?);
+    let changes = status::diff(raw, &before, &serde_json::to_value(&status)?);
 
     let kind = ApiResource::erase::<O>(&());
     let api = Api::namespaced_with(context.client().clone(), context.namespace(), &kind);
-    let (name, params) = (stored.name_any(), Default::default());
     if let Some(changes) = changes {
-        let patch =
-            json!({"metadata": {"resourceVersion": stored.resource_version()}, "status": changes});
-        if !write(stored, api.patch_status(&name, &params, &Patch::Merge(patch))).await? {
+        let Some(written) = unless_stale(status::write(&api, &stored.metadata, changes)).await?
+        else {
             return Ok(());
-        }
+        };
+        *stored = written;
     }
     let mut labels = panics::catch(|| owner.own_labels(context))?;
     labels.retain(|key, value| stored.labels().get(key) != Some(value));
     if !labels.is_empty() {
-        let patch =
-            json!({"metadata": {"resourceVersion": stored.resource_version(), "labels": labels}});
-        write(stored, api.patch(&name, &params, &Patch::Merge(patch))).await?;
+        let patch = at_version_of(&stored.metadata, json!({"metadata": {"labels": labels}}));
+        let (name, patch) = (stored.name_any(), Patch::Merge(patch));
+        if let Some(written) = unless_stale(api.patch(&name, &Default::default(), &patch)).await? {
+            *stored = written;
+        }
     }
     Ok(())
 }
 
-/// Says whether the owner was current. If it was not, its watch brings another sync.
-async fn write(
-    stored: &mut DynamicObject,
-    request: impl Future<Output = kube::Result<DynamicObject>>,
-) -> Result<bool> {
-    let written = timeout::api(async {
-        match request.await {
-            Err(kube::Error::Api(status)) if status.code == 409 => Ok(None),
-            reply => reply.map(Some),
-        }
-    });
-    Ok(written.await?.map(|written| *stored = written).is_some())
+/// `None` after a conflict. The owner has then changed, so its watch brings another sync.
+async fn unless_stale<T>(request: impl Future<Output = kube::Result<T>>) -> Result<Option<T>> {
+    match timeout::api(async { Ok(request.await) }).await? {
+        Err(kube::Error::Api(status)) if status.code == 409 => Ok(None),
+        reply => Ok(Some(reply?)),
+    }
 }
 
-/// The merge patch that takes `raw` where the hook took `before`, which is `raw` as its type sees it.
-fn difference(raw: &Value, before: &Value, after: &Value) -> Option<Value> {
-    match after {
-        Value::Object(fields) => {
-            let dropped = before.as_object().into_iter().flat_map(Map::keys);
-            let changes: Map<_, _> = (fields.keys().chain(dropped))
-                .filter_map(|key| {
-                    Some((key.clone(), difference(&raw[key], &before[key], &after[key])?))
-                })
-                .collect();
-            (!changes.is_empty()).then(|| changes.into())
-        }
-        Value::Null => (!raw.is_null() && !before.is_null()).then_some(Value::Null),
-        Value::Array(_) => (after != before).then(|| {
-            let mut list = after.clone();
-            keep_unknown_fields(&mut list, before, raw);
-            list
-        }),
-        _ => (after != before || raw.is_null()).then(|| after.clone()),
-    }
+/// Drops the scalars that the type filled in and `stored` lacks, so that they count as changes and
+/// are written.
+fn drop_defaults(typed: &mut Value, stored: &Value) {
+    let Value::Object(fields) = typed else { return };
+    fields.retain(|key, value| {
+        drop_defaults(value, &stored[key]);
+        value.is_object() || value.is_array() || !stored[key].is_null()
+    });
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn difference(raw: &Value, before: &Value, after: &Value) -> Option<Value> {
+        let mut before = before.clone();
+        drop_defaults(&mut before, raw);
+        status::diff(raw, &before, after)
+    }
 
     #[test]
     fn only_what_the_hook_changed_is_written() {

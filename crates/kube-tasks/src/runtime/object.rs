@@ -6,6 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::{DynamicObject, ObjectMeta};
 use kube::{Resource, ResourceExt};
 use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
 
 use crate::runtime::malformed;
 use crate::{Error, Result};
@@ -24,6 +25,12 @@ pub(crate) fn controller_of(metadata: &ObjectMeta) -> Option<&OwnerReference> {
 
 pub(crate) fn has_finalizer(metadata: &ObjectMeta, name: &str) -> bool {
     metadata.finalizers.iter().flatten().any(|finalizer| finalizer == name)
+}
+
+/// Makes a merge patch fail with a conflict if the object has changed since it was `seen`.
+pub(crate) fn at_version_of(seen: &ObjectMeta, mut patch: Value) -> Value {
+    patch["metadata"]["resourceVersion"] = json!(seen.resource_version);
+    patch
 }
 
 /// Versions of one resource type rise with time, so this tells our own writes from a lagging watch.

@@ -1,24 +1,16 @@
 //! A schedule's status, under the names that its CRD has.
 
-use kube::api::{DynamicObject, Patch};
-use kube::{Api, ResourceExt};
-use serde_json::{Map, Value, json};
+use kube::Api;
+use kube::api::DynamicObject;
+use serde_json::{Value, json};
 
 use super::{Schedule, ScheduleStatus};
 use crate::Result;
-use crate::runtime::merge_patch::keep_unknown_fields;
-use crate::runtime::timeout;
+use crate::runtime::{status, timeout};
 
 pub(super) fn read<S: Schedule>(schedule: &DynamicObject) -> ScheduleStatus {
-    let stored = &schedule.data["status"];
-    let status = match S::STATUS_FIELDS {
-        [] => stored.clone(),
-        fields => fields
-            .iter()
-            .filter_map(|&(ours, its)| Some((ours, stored.get(its)?.clone())))
-            .collect(),
-    };
-    serde_json::from_value(status).unwrap_or_default()
+    let names = S::STATUS_FIELDS.iter().map(|&(ours, its)| (its, ours));
+    serde_json::from_value(renamed(&schedule.data["status"], names)).unwrap_or_default()
 }
 
 /// Writes the fields that differ from those stored, if any do.
@@ -27,25 +19,20 @@ pub(super) async fn write<S: Schedule>(
     schedule: &DynamicObject,
     status: &ScheduleStatus,
 ) -> Result<()> {
-    let (old, new) = (json!(read::<S>(schedule)), json!(status));
-    let its_name = |field: &str| match S::STATUS_FIELDS {
-        [] => Some(field.to_owned()),
-        fields => fields.iter().find(|(ours, _)| *ours == field).map(|&(_, its)| its.to_owned()),
-    };
-    let fields = [&old, &new].into_iter().filter_map(Value::as_object).flat_map(Map::keys);
-    let changes: Map<_, _> = (fields.filter(|&field| old[field] != new[field]))
-        .filter_map(|field| {
-            let (name, mut value) = (its_name(field)?, new[field].clone());
-            keep_unknown_fields(&mut value, &old[field], &schedule.data["status"][&name]);
-            Some((name, value))
-        })
-        .collect();
-    if changes.is_empty() {
+    let as_stored =
+        |status: &ScheduleStatus| renamed(&json!(status), S::STATUS_FIELDS.iter().copied());
+    let (before, after) = (as_stored(&read::<S>(schedule)), as_stored(status));
+    let Some(changes) = status::diff(&schedule.data["status"], &before, &after) else {
         return Ok(());
-    }
-    let version = json!({"resourceVersion": schedule.resource_version()});
-    let patch = Patch::Merge(json!({"metadata": version, "status": changes}));
-    let name = schedule.name_any();
-    let written = timeout::api(api.patch_status(&name, &Default::default(), &patch)).await;
+    };
+    let written = timeout::api(status::write(api, &schedule.metadata, changes)).await;
     written.map(drop).map_err(|error| error.context("cannot write the status"))
+}
+
+/// The fields that `names` lists as `(from, to)`, under their new names. No names means all fields.
+fn renamed<'a>(status: &Value, names: impl ExactSizeIterator<Item = (&'a str, &'a str)>) -> Value {
+    match names.len() {
+        0 => status.clone(),
+        _ => names.filter_map(|(from, to)| Some((to, status.get(from)?.clone()))).collect(),
+    }
 }
