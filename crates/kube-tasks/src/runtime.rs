@@ -6,6 +6,7 @@ pub(crate) mod controller_error;
 pub(crate) mod election;
 pub(crate) mod environment;
 pub(crate) mod events;
+pub(crate) mod finalizers;
 pub(crate) mod health;
 pub(crate) mod lock;
 pub(crate) mod malformed;

@@ -128,7 +128,7 @@ impl Pods {
         if pods.is_empty() {
             self.live.remove(&job);
         }
-        if jobs.get(&job).is_some_and(|job| record::is_held(&job)) {
+        if jobs.get(&job).is_some_and(|job| record::FINALIZER.is_on(&job.metadata)) {
             self.deleted.insert(job.clone(), pod);
         }
         Some(job)

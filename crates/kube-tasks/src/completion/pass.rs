@@ -14,7 +14,8 @@ use kube_tasks_core::completion::{Answer, Delivery, Ending, Facts, Step, Verdict
 use kube_tasks_core::time::{after, between};
 use serde_json::Value;
 
-use super::{CompletionReport, Courier, announce, record};
+use super::record::{self, FINALIZER};
+use super::{CompletionReport, Courier, announce};
 use crate::error::Kind;
 use crate::runtime::{panics, timeout};
 use crate::{Environment, Error, Result};
@@ -110,7 +111,7 @@ impl<'a> Pass<'a> {
 
     fn release_time(&self) -> Option<Timestamp> {
         let deleted = self.job.metadata.deletion_timestamp.as_ref()?;
-        record::is_held(&self.job).then(|| after(deleted.0, self.courier.rules.hold))
+        FINALIZER.is_on(&self.job.metadata).then(|| after(deleted.0, self.courier.rules.hold))
     }
 
     /// No finalizer of ours blocks for ever a Job that we cannot, or no longer may, report.
@@ -119,7 +120,7 @@ impl<'a> Pass<'a> {
         if release.is_none_or(|release| release > Timestamp::now()) {
             return Ok(Break(release));
         }
-        if !self.patch(record::hold(&self.job, false)?).await? {
+        if !self.patch(FINALIZER.remove(record::versioned(&self.job)?)).await? {
             return self.reload().await;
         }
         announce::released(self.environment, &self.job).await;

@@ -1,14 +1,15 @@
 //! A delivery as it is kept on its Job.
 
 use k8s_openapi::api::batch::v1::Job;
-use kube::ResourceExt;
 use kube::api::ObjectMeta;
-use kube_tasks_core::completion::{DELIVERY, Delivery, FINALIZER, REDELIVER, State};
+use kube_tasks_core::completion::{self, DELIVERY, Delivery, REDELIVER, State};
 use serde_json::{Value, json};
 
-use crate::runtime::object::has_finalizer;
+use crate::runtime::finalizers::Finalizer;
 use crate::{AnnotationStore, Error, Result};
 
+/// Keeps a Job until its completion is delivered or given up.
+pub(super) const FINALIZER: Finalizer = Finalizer(completion::FINALIZER);
 static STORE: AnnotationStore<Delivery> = AnnotationStore::new("kube-tasks.io/completion");
 
 pub(super) fn read(job: &Job) -> Result<Option<Delivery>> {
@@ -25,9 +26,9 @@ pub(super) fn patch(
 ) -> Result<Value> {
     let mut encoded = ObjectMeta::default();
     STORE.attach(&mut encoded, next)?;
-    // The API server lets no finalizer be added during a deletion.
-    let may_hold = is_held(job) || job.metadata.deletion_timestamp.is_none();
-    let mut patch = hold(job, may_hold && next.state == State::Pending)?;
+    let seen = versioned(job)?;
+    let is_needed = next.state == State::Pending && FINALIZER.can_be_on(seen);
+    let mut patch = if is_needed { FINALIZER.add(seen) } else { FINALIZER.remove(seen) };
     let metadata = &mut patch["metadata"];
     metadata["annotations"] = json!(encoded.annotations);
     metadata["annotations"][REDELIVER] = Value::Null;
@@ -48,17 +49,10 @@ pub(super) fn patch(
     Ok(patch)
 }
 
-/// The merge patch that adds or removes our finalizer, if `job` is still current.
-pub(super) fn hold(job: &Job, is_held: bool) -> Result<Value> {
-    let version = job.resource_version();
-    let version = version.ok_or_else(|| Error::terminal("the Job has no resourceVersion"))?;
-    let others = job.finalizers().iter().map(String::as_str).filter(|name| *name != FINALIZER);
-    let finalizers: Vec<_> = others.chain(is_held.then_some(FINALIZER)).collect();
-    Ok(json!({"metadata": {"resourceVersion": version, "finalizers": finalizers}}))
-}
-
-pub(super) fn is_held(job: &Job) -> bool {
-    has_finalizer(&job.metadata, FINALIZER)
+/// The Job's metadata, if a write can be made conditional on it.
+pub(super) fn versioned(job: &Job) -> Result<&ObjectMeta> {
+    let metadata = Some(&job.metadata).filter(|it| it.resource_version.is_some());
+    metadata.ok_or_else(|| Error::terminal("the Job has no resourceVersion"))
 }
 
 #[test]

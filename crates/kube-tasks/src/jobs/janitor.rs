@@ -11,7 +11,7 @@ use kube::runtime::watcher::{Config, Event};
 use kube::{Api, Client};
 use tokio::time::{Instant, MissedTickBehavior};
 
-use super::manifest::{self, OWNER_LABEL};
+use super::manifest::{FINALIZER, OWNER_LABEL};
 use crate::runtime::object::controller_of;
 use crate::runtime::timeout;
 use crate::{Environment, Result};
@@ -60,7 +60,7 @@ async fn patrol(environment: &Environment, api: Api<PartialObjectMeta<Job>>, own
 }
 
 fn is_suspect(job: &ObjectMeta, owners: &ApiResource) -> bool {
-    manifest::is_held(job)
+    FINALIZER.is_on(job)
         && controller_of(job).is_none_or(|owner| {
             let group = owner.api_version.rsplit_once('/').map_or("", |(group, _)| group);
             job.deletion_timestamp.is_some() && owner.kind == owners.kind && group == owners.group
@@ -84,6 +84,6 @@ async fn release(
         }
     }
     let jobs = Api::<Job>::namespaced(client.clone(), namespace);
-    let patch = Patch::Merge(manifest::release(job));
+    let patch = Patch::Merge(FINALIZER.remove(job));
     timeout::api(jobs.patch_metadata(name, &Default::default(), &patch)).await.map(drop)
 }

@@ -10,9 +10,11 @@ use serde_json::{Value, json};
 
 use super::DesiredJob;
 use crate::names;
-use crate::runtime::object::{controller_of, has_finalizer};
+use crate::runtime::finalizers::Finalizer;
+use crate::runtime::object::controller_of;
 
-pub(super) const FINALIZER: &str = "kube-tasks.io/result";
+/// Keeps a Job until its result is recorded.
+pub(super) const FINALIZER: Finalizer = Finalizer("kube-tasks.io/result");
 /// On Jobs and their pods: the owner's UID.
 pub(super) const OWNER_LABEL: &str = "kube-tasks.io/owner";
 const STAMP: &str = "kube-tasks.io/run";
@@ -39,23 +41,11 @@ impl Stamp {
     fn mark(&self, metadata: &mut ObjectMeta, owner: &OwnerReference) {
         metadata.annotations.get_or_insert_default().insert(STAMP.into(), json!(self).to_string());
         metadata.labels.get_or_insert_default().insert(OWNER_LABEL.into(), owner.uid.clone());
-        let finalizers = metadata.finalizers.get_or_insert_default();
-        finalizers.retain(|finalizer| finalizer != FINALIZER);
-        finalizers.push(FINALIZER.into());
+        metadata.finalizers = Some(FINALIZER.added_to(metadata));
         let owners = metadata.owner_references.get_or_insert_default();
         owners.retain(|other| other.uid != owner.uid);
         owners.push(owner.clone());
     }
-}
-
-pub(super) fn is_held(metadata: &ObjectMeta) -> bool {
-    has_finalizer(metadata, FINALIZER)
-}
-
-/// A merge patch that removes our finalizer, if the Job is still as it was seen.
-pub(super) fn release(metadata: &ObjectMeta) -> Value {
-    let others: Vec<_> = metadata.finalizers.iter().flatten().filter(|f| *f != FINALIZER).collect();
-    json!({"metadata": {"resourceVersion": metadata.resource_version, "finalizers": others}})
 }
 
 /// A desired Job with our defaults.

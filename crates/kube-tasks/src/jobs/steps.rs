@@ -11,7 +11,7 @@ use kube_tasks_core::jobs::{Run, Step};
 use serde_json::Value;
 
 use super::engine::HOOK_TIMEOUT;
-use super::manifest::{self, Manifest, OWNER_LABEL, Stamp};
+use super::manifest::{FINALIZER, Manifest, OWNER_LABEL, Stamp};
 use super::{JobContext, JobOutcome, JobOwner, JobResult};
 use crate::runtime::object::controller_of;
 use crate::runtime::timeout;
@@ -58,7 +58,7 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Subject<'_, O, D> {
                 self.apply("Update", manifest.update(self.reference, live)).await
             }
             (Step::Release { ttl }, _, Some(live)) => {
-                let mut patch = manifest::release(&live.metadata);
+                let mut patch = FINALIZER.remove(&live.metadata);
                 if let Some(ttl) = ttl {
                     patch["spec"]["ttlSecondsAfterFinished"] = (*ttl).into();
                 }

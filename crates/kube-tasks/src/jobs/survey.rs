@@ -150,7 +150,7 @@ impl Survey {
             shape,
             settings,
             ttl: job.spec.as_ref().and_then(|spec| spec.ttl_seconds_after_finished),
-            held: manifest::is_held(&job.metadata),
+            held: manifest::FINALIZER.is_on(&job.metadata),
             terminating: job.metadata.deletion_timestamp.is_some(),
             end: jobs::ending(job, now),
             obstacle: self.pods_of(job).find_map(|pod| jobs::obstacle(pod)).or_else(refused),

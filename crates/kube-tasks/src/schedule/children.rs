@@ -9,14 +9,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::Schedule;
-use crate::runtime::object::has_finalizer;
+use crate::runtime::finalizers::Finalizer;
 use crate::runtime::{panics, timeout};
 use crate::{AnnotationStore, Recalled, Result, Status, Task, annotations, names};
 
 /// Its value stands for the schedule's name.
 pub(super) const LABEL: &str = "kube-tasks.io/schedule";
 /// Keeps a task, as the proof of its tick, until the schedule's record covers it.
-const FINALIZER: &str = "kube-tasks.io/tick";
+pub(super) const FINALIZER: Finalizer = Finalizer("kube-tasks.io/tick");
 static ORIGIN: AnnotationStore<Origin> = AnnotationStore::new("kube-tasks.io/tick");
 
 #[derive(Serialize, Deserialize)]
@@ -41,10 +41,6 @@ fn name(schedule: &str, tick: Timestamp) -> String {
 /// The name of the schedule that made `task`.
 pub(super) fn schedule_of<S: Schedule>(task: &DynamicObject) -> Option<String> {
     Some(origin::<S>(task)?.name)
-}
-
-pub(super) fn is_held(task: &DynamicObject) -> bool {
-    has_finalizer(&task.metadata, FINALIZER)
 }
 
 /// Whether the task succeeded, once it has ended.
@@ -95,7 +91,7 @@ impl Children {
             name: Some(name.clone()),
             labels,
             annotations,
-            finalizers: Some(vec![FINALIZER.to_owned()]),
+            finalizers: Some(vec![FINALIZER.0.to_owned()]),
             owner_references: owner.map(|it| vec![OwnerReference { controller: Some(true), ..it }]),
             ..ObjectMeta::default()
         };
@@ -110,17 +106,10 @@ impl Children {
 
     pub async fn release(&self) -> Result<()> {
         for (task, _) in &self.tasks {
-            let Some(index) = task.finalizers().iter().position(|it| it == FINALIZER) else {
-                continue;
-            };
-            // Not under the resourceVersion, which a running task keeps changing.
-            let path = format!("/metadata/finalizers/{index}");
-            let patch = serde_json::from_value(json!([
-                {"op": "test", "path": "/metadata/uid", "value": task.uid()},
-                {"op": "test", "path": path, "value": FINALIZER},
-                {"op": "remove", "path": path},
-            ]))?;
-            self.patch("release", task, Patch::Json(patch)).await?;
+            // A running task keeps changing its resourceVersion.
+            if let Some(patch) = FINALIZER.remove_at_any_version(&task.metadata)? {
+                self.patch("release", task, patch).await?;
+            }
         }
         Ok(())
     }

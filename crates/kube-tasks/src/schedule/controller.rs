@@ -156,8 +156,9 @@ fn endings<S: Schedule>(
     api: Api<DynamicObject>,
 ) -> impl Stream<Item = Key> + Send + use<S> {
     let key = |task: &DynamicObject| task.namespace().zip(children::schedule_of::<S>(task));
-    let matters =
-        |task: &_| children::is_held(task) || children::outcome::<S::Task>(task).is_some();
+    let matters = |task: &DynamicObject| {
+        children::FINALIZER.is_on(&task.metadata) || children::outcome::<S::Task>(task).is_some()
+    };
     environment.watch(api, Config::default().labels(children::LABEL)).filter_map(move |event| {
         ready(match event {
             Ok(Event::InitApply(task) | Event::Delete(task)) => key(&task),
