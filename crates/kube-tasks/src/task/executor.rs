@@ -1,6 +1,7 @@
 //! Doing one thing to one pod, or to one target.
 
 mod attempt;
+pub(crate) mod call;
 mod choose;
 mod delegate;
 #[cfg(feature = "exec")]

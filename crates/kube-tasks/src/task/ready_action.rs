@@ -5,10 +5,13 @@ use std::time::Duration;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Api, Client, ResourceExt};
+use kube_tasks_core::planner::Verb;
 use kube_tasks_core::time::{after, between};
 use serde::{Deserialize, Serialize};
 
+use crate::error::Kind;
 use crate::runtime::timeout;
+use crate::task::executor::call::call;
 use crate::task::target::ready_since;
 use crate::{
     AnnotationStore, Attempt, Error, Handle, Outcome, PodExecutor, Result, StoreError, text,
@@ -24,6 +27,9 @@ const CONFLICTS: usize = 20;
 /// The intent is stored before the call, so neither a stale cache nor a restart repeats it. If the
 /// operator dies during the call, the verdict is a failure that says so. Kubernetes stamps readiness
 /// to the second, so two transitions within one second count as one.
+///
+/// If `start` ends with an [unknown](Error::unknown) error, the work is looked up once with
+/// [`recover`](PodExecutor::recover), and followed to its end if it is found.
 ///
 /// It needs no controller, and `get` and `patch` on `pods`.
 ///
@@ -160,8 +166,8 @@ impl ReadyAction {
 
     /// Tells polled work to stop, and adds what is known of it to `error`.
     async fn abandon(&self, pod: &Pod, attempt: &Attempt, work: Unended, error: &Error) -> Error {
-        let cancel = self.executor.cancel(pod, attempt, &work.handle);
-        let _ = timeout::within(timeout::API_TIMEOUT, cancel).await;
+        let (handle, limit) = (Some(&work.handle), timeout::API_TIMEOUT);
+        let _ = call(&*self.executor, pod, attempt, Verb::Cancel, handle, limit).await;
         let why = work.obstacle.map(|why| format!(": {why}")).unwrap_or_default();
         Error::unknown(format!("{error}; it was told to stop, and may still be running{why}"))
     }
@@ -173,7 +179,16 @@ impl ReadyAction {
         attempt: &Attempt,
         unended: &mut Option<Unended>,
     ) -> Result<()> {
-        let mut outcome = self.executor.start(pod, attempt).await?;
+        let (executor, limit) = (&*self.executor, self.timeout);
+        let started = call(executor, pod, attempt, Verb::Start, None, limit).await;
+        let mut outcome = started.unwrap_or_else(Outcome::Failed);
+        if matches!(&outcome, Outcome::Failed(error) if error.kind == Kind::Unknown) {
+            match call(executor, pod, attempt, Verb::Recover, None, limit).await {
+                // The error of the start says more than that nothing was found.
+                Err(_) | Ok(Outcome::Lost(_) | Outcome::NotStarted(_)) => {}
+                Ok(found) => outcome = found,
+            }
+        }
         loop {
             *unended = None;
             let (handle, obstacle) = match outcome {
@@ -185,7 +200,7 @@ impl ReadyAction {
             };
             *unended = Some(Unended { handle: handle.clone(), obstacle });
             tokio::time::sleep(POLL_INTERVAL).await;
-            let polled = self.executor.poll(pod, attempt, &handle).await;
+            let polled = call(executor, pod, attempt, Verb::Poll, Some(&handle), limit).await;
             outcome = polled.unwrap_or_else(|error| Outcome::Stuck(handle, error.to_string()));
         }
     }
