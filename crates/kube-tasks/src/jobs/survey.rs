@@ -128,7 +128,7 @@ impl Survey {
         self.snapshot.jobs = seen.collect();
         self.snapshot.now = now;
         self.snapshot.reported = memory.reported.clone();
-        let waiting = memory.troubles.iter().filter(|(_, trouble)| trouble.retry_at > now);
+        let waiting = memory.failed_steps.iter().filter(|(_, step)| !step.backoff.is_due());
         self.snapshot.refused = waiting.map(|(name, _)| name.clone()).collect();
         self.snapshot.unsure =
             missing.into_iter().filter(|name| !verified.contains(name)).collect();
@@ -150,7 +150,7 @@ impl Survey {
             shape,
             settings,
             ttl: job.spec.as_ref().and_then(|spec| spec.ttl_seconds_after_finished),
-            held: manifest::is_held(&job.metadata),
+            held: manifest::FINALIZER.is_on(&job.metadata),
             terminating: job.metadata.deletion_timestamp.is_some(),
             end: jobs::ending(job, now),
             obstacle: self.pods_of(job).find_map(|pod| jobs::obstacle(pod)).or_else(refused),
@@ -176,7 +176,7 @@ impl Survey {
         let view = |Standing { name, key, attempt, state, reason, message, error }| {
             let job = self.jobs.get(&name).cloned();
             let pods = job.iter().flat_map(|job| self.pods_of(job)).cloned().collect();
-            let error = error.or_else(|| Some(memory.troubles.get(&name)?.message.clone()));
+            let error = error.or_else(|| memory.failed_steps.get(&name)?.backoff.error());
             JobView { name, key, attempt, state, reason, message, error, job, pods }
         };
         standings.into_iter().map(view).collect()
