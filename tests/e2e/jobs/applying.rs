@@ -132,6 +132,8 @@ async fn bad_jobs_name_their_fault_and_hold_no_other() {
     let scene = Scene::new(JobPolicy::new().max_running(1), jobs).await;
     let _operator = scene.start();
     scene.until_job("good", "Running").await;
+    // Its next try is due, but has no place.
+    scene.until_job("refused", "Queued Queued").await;
     for fault in
         ["\"Bad/Name\" is not a valid name", "desired twice", "containers[0].image: Required"]
     {

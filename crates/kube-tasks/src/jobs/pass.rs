@@ -144,9 +144,13 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
             self.take(looks.collect()).await;
 
             let Plan { record, mut steps, wake, .. } = self.plan().await;
-            let unsure = &self.survey.snapshot.unsure;
+            let Survey { snapshot, manifests, jobs, .. } = &self.survey;
             self.memory.troubles.retain(|name, trouble| {
-                trouble.retry_at > started || steps.contains_key(name) || unsure.contains(name)
+                // A refusal is still the last word on a Job whose next try waits for its turn.
+                let refused =
+                    trouble.refused && manifests.contains_key(name) && !jobs.contains_key(name);
+                let pending = steps.contains_key(name) || snapshot.unsure.contains(name);
+                trouble.retry_at > started || pending || refused
             });
             steps.retain(|name, _| is_due(self.memory, name));
             let must_fence = !steps.is_empty() && !self.fenced;
@@ -156,7 +160,8 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
             if steps.is_empty() {
                 // It may have passed by the next plan, which would then ask for no sync.
                 wake.into_iter().for_each(|at| self.context.sync_at(at));
-                self.memory.troubles.values().for_each(|t| self.context.sync_at(t.retry_at));
+                let retries = self.memory.troubles.values().map(|trouble| trouble.retry_at);
+                retries.filter(|at| *at > started).for_each(|at| self.context.sync_at(at));
                 return Ok(true);
             }
             self.take(steps.into_iter().map(|(name, step)| (name, Some(step))).collect()).await;
