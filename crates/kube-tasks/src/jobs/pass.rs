@@ -148,11 +148,13 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
             self.take(looks.collect()).await;
 
             let Plan { record, mut steps, wake, .. } = self.plan().await;
-            let unsure = &self.survey.snapshot.unsure;
+            let Survey { snapshot, manifests, jobs, .. } = &self.survey;
             self.memory.failed_steps.retain(|name, step| {
-                step.backoff.retry_at() > Some(started)
-                    || steps.contains_key(name)
-                    || unsure.contains(name)
+                // A refusal is still the last word on a Job whose next try waits for its turn.
+                let refused =
+                    step.refused && manifests.contains_key(name) && !jobs.contains_key(name);
+                let pending = steps.contains_key(name) || snapshot.unsure.contains(name);
+                step.backoff.retry_at() > Some(started) || pending || refused
             });
             steps.retain(|name, _| is_due(self.memory, name));
             let must_fence = !steps.is_empty() && !self.fenced;
@@ -162,8 +164,8 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
             if steps.is_empty() {
                 // It may have passed by the next plan, which would then ask for no sync.
                 wake.into_iter().for_each(|at| self.context.sync_at(at));
-                let retries =
-                    self.memory.failed_steps.values().filter_map(|it| it.backoff.retry_at());
+                let failed = self.memory.failed_steps.values();
+                let retries = failed.filter_map(|step| step.backoff.wake(started));
                 retries.for_each(|at| self.context.sync_at(at));
                 return Ok(true);
             }
