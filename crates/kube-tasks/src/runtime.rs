@@ -2,6 +2,7 @@
 
 pub(crate) mod backoff;
 pub(crate) mod cache;
+pub(crate) mod clock;
 pub(crate) mod controller_error;
 pub(crate) mod election;
 pub(crate) mod environment;
@@ -10,7 +11,6 @@ pub(crate) mod finalizers;
 pub(crate) mod health;
 pub(crate) mod lock;
 pub(crate) mod malformed;
-pub(crate) mod merge_patch;
 pub(crate) mod metrics;
 pub(crate) mod object;
 pub(crate) mod panics;

@@ -5,6 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use kube_tasks_core::time::{after, between};
 
+use super::clock::now;
 use crate::Error;
 
 /// How long to wait after each failure in a row.
@@ -53,7 +54,6 @@ impl Default for Backoff {
     }
 }
 
-#[allow(dead_code, reason = "the task driver has yet to adopt it")]
 impl Backoff {
     pub fn new(delays: Delays) -> Self {
         Self { delays, failures: 0, last: None }
@@ -74,7 +74,7 @@ impl Backoff {
 
     /// How long it is until the next try is due.
     pub fn remaining(&self) -> Duration {
-        self.retry_at().map_or(Duration::ZERO, |at| between(Timestamp::now(), at))
+        self.retry_at().map_or(Duration::ZERO, |at| between(now(), at))
     }
 
     /// When to set a timer for. A retry that was due before this round `began` needs none.
@@ -97,7 +97,7 @@ impl Backoff {
 
     /// Counts a failure that the caller reports itself.
     pub fn count(&mut self, error: &impl ToString) {
-        let (Delays { free_failures, first, longest }, now) = (self.delays, Timestamp::now());
+        let (Delays { free_failures, first, longest }, now) = (self.delays, now());
         let doublings = self.failures.checked_sub(free_failures);
         let delay = doublings.map_or(Duration::ZERO, |n| (first * (1 << n.min(10))).min(longest));
         let since = self.last.as_ref().map_or(now, |last| last.since);
@@ -119,9 +119,9 @@ impl Backoff {
 
 #[test]
 fn a_retry_that_falls_due_in_the_middle_of_a_round_sets_a_timer_once() {
-    let began = Timestamp::now() - Duration::from_secs(2);
+    let began = now() - Duration::from_secs(2);
     let retry_at = began + Duration::from_secs(1);
     let last = Some(Failure { message: String::new(), since: began, retry_at });
     let backoff = Backoff { failures: 5, last, ..Backoff::default() };
-    assert_eq!((backoff.wake(began), backoff.wake(Timestamp::now())), (Some(retry_at), None));
+    assert_eq!((backoff.wake(began), backoff.wake(now())), (Some(retry_at), None));
 }

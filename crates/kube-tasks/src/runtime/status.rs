@@ -4,7 +4,6 @@ use kube::Api;
 use kube::api::{DynamicObject, ObjectMeta, Patch};
 use serde_json::{Map, Value, json};
 
-use super::merge_patch::keep_unknown_fields;
 use super::object::at_version_of;
 
 /// The merge patch from `before` to `after`, if they differ. `stored` is what the API server
@@ -24,6 +23,28 @@ pub(crate) fn diff(stored: &Value, before: &Value, after: &Value) -> Option<Valu
             keep_unknown_fields(&mut whole, before, stored);
             Some(whole)
         }
+    }
+}
+
+/// A patch replaces a list whole, so this gives each untouched entry back the fields that its type
+/// lacks. `stored` is what the API server holds, and `typed` is that as the type sees it.
+fn keep_unknown_fields(patch: &mut Value, typed: &Value, stored: &Value) {
+    match (patch, typed, stored) {
+        (Value::Object(fields), ..) => {
+            for (key, value) in fields {
+                keep_unknown_fields(value, &typed[key], &stored[key]);
+            }
+        }
+        (Value::Array(entries), Value::Array(typed), Value::Array(stored))
+            if typed.len() == stored.len() =>
+        {
+            for entry in entries {
+                if let Some((_, whole)) = typed.iter().zip(stored).find(|(old, _)| *old == entry) {
+                    entry.clone_from(whole);
+                }
+            }
+        }
+        _ => {}
     }
 }
 

@@ -7,7 +7,8 @@ use kube::{Api, Client, Resource, ResourceExt};
 use kube_tasks_core::planner::Verdict;
 use serde::de::DeserializeOwned;
 
-use crate::task::driver::{PackedPod, Site};
+use crate::task::packed_pod::PackedPod;
+use crate::task::site::Site;
 use crate::{Counts, Result, Task, Work};
 
 /// The handler of one named kind of job.

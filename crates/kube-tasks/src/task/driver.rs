@@ -1,6 +1,5 @@
 //! Carries out the planner's decisions. It makes none of its own.
 
-mod backoff;
 mod calls;
 mod claim;
 mod commit;
@@ -8,18 +7,15 @@ mod dispatcher;
 mod disruption_budgets;
 mod entry;
 mod foreign;
+mod handover;
 mod measure;
 mod metadata;
-mod output;
 mod ownership;
-mod packed_pod;
 mod prepare;
 mod publish;
 mod reading;
 mod reaper;
-mod rival;
 mod selection;
-mod site;
 mod surroundings;
 mod worker;
 mod zones;
@@ -34,17 +30,15 @@ use kube::{Api, Client};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
-pub(crate) use output::{OutputSink, Stream};
-pub(crate) use packed_pod::PackedPod;
-pub(crate) use site::Site;
-
 use crate::runtime::cache::Caches;
+use crate::runtime::clock::now;
 use crate::runtime::events;
+use crate::runtime::finalizers::Finalizer;
 use crate::runtime::metrics::Metric;
-use crate::runtime::object::has_finalizer;
+use crate::task::packed_pod::PackedPod;
 use crate::{Controller, ControllerError, Environment, Task};
 
-const FINALIZER: &str = kube_tasks_core::well_known::FINALIZER;
+const FINALIZER: Finalizer = Finalizer(kube_tasks_core::well_known::FINALIZER);
 /// With more, every write would wait in the API server, until intents grew stale on their way.
 const ROUNDS_AT_ONCE: usize = 32;
 
@@ -62,8 +56,8 @@ struct Engine<T: Task> {
     node_zones: zones::NodeZones,
     /// The UIDs of the tasks that exist, by the watch that delivers them.
     existing: Mutex<HashMap<usize, HashSet<String>>>,
-    /// Workers take turns, in order of arrival, to plan and write.
-    turns: Semaphore,
+    /// A worker needs one to plan and write. They are given in order of arrival.
+    write_permits: Semaphore,
 }
 
 impl<T: Task> Engine<T> {
@@ -89,7 +83,7 @@ pub(crate) async fn run<T: Task>(
         objects: Caches::new(environment.clone()),
         node_zones: Default::default(),
         existing: Default::default(),
-        turns: Semaphore::new(ROUNDS_AT_ONCE),
+        write_permits: Semaphore::new(ROUNDS_AT_ONCE),
         environment,
     });
     for command in engine.controller.commands.names() {
@@ -106,12 +100,6 @@ pub(crate) async fn run<T: Task>(
         Some(Err(error)) = parts.join_next() => Err(error),
     };
     result.map_err(ControllerError::crashed)
-}
-
-/// The time, to the millisecond, which keeps ledgers short.
-fn now() -> Timestamp {
-    let now = Timestamp::now();
-    Timestamp::from_millisecond(now.as_millisecond()).unwrap_or(now)
 }
 
 /// Sleeps until `time`, but not for long, since the wall clock may jump.
@@ -131,5 +119,5 @@ fn api_resource(api_version: &str, kind: &str, plural: &str) -> ApiResource {
 }
 
 fn is_guarded(metadata: &ObjectMeta) -> bool {
-    has_finalizer(metadata, FINALIZER)
+    FINALIZER.is_on(metadata)
 }

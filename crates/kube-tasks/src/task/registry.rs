@@ -9,7 +9,7 @@ use kube_tasks_core::format;
 use serde_json::{Map, Value};
 
 use crate::task::args;
-use crate::task::driver::PackedPod;
+use crate::task::packed_pod::PackedPod;
 use crate::{Command, Context, Counts, Error, Gate, Result, Task, Work};
 
 type Args = Map<String, Value>;

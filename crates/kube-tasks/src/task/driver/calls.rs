@@ -18,13 +18,15 @@ use tokio::task::AbortHandle;
 use tracing::Instrument;
 
 use super::entry::Entry;
-use super::output::Outputs;
 use super::prepare::Preparer;
 use super::surroundings::target_api;
 use super::worker::Answer;
-use super::{Engine, Site, now};
+use super::{Engine, now};
 use crate::error::Kind;
 use crate::runtime::{panics, timeout};
+use crate::task::executor::call;
+use crate::task::output::Outputs;
+use crate::task::site::Site;
 use crate::{Attempt, Context, Error, Outcome, Result, Task, Work};
 
 /// The calls of one task, which end when this is dropped.
@@ -330,15 +332,8 @@ impl<T: Task> Caller<T> {
         if !self.may_call(call).await {
             return Ok(None);
         }
-        let asking = match (call.verb, &call.handle) {
-            (Verb::Start, _) => {
-                return panics::catch_async(executor.start(&pod, &attempt)).await.map(Some);
-            }
-            (Verb::Poll, Some(handle)) => executor.poll(&pod, &attempt, handle),
-            (Verb::Cancel, Some(handle)) => executor.cancel(&pod, &attempt, handle),
-            (Verb::Recover, _) | (_, None) => executor.recover(&pod, &attempt),
-        };
-        timeout::within(self.timeout, asking).await.map(Some)
+        let handle = call.handle.as_ref();
+        call::call(&**executor, &pod, &attempt, call.verb, handle, self.timeout).await.map(Some)
     }
 
     async fn current_work(&self, index: usize, job: &JobPlan) -> Result<Work> {

@@ -16,8 +16,8 @@ use kube_tasks_core::time::after;
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 
-use super::backoff::Backoff;
 use super::{api_resource, is_guarded, now};
+use crate::runtime::backoff::Backoff;
 use crate::runtime::cache::{Caches, NotReady, Subscription};
 use crate::runtime::object::is_newer;
 use crate::runtime::timeout;

@@ -5,9 +5,9 @@ use kube::core::{Selector, SelectorExt};
 use kube::{Api, ResourceExt};
 use kube_tasks_core::format;
 
-use super::PackedPod;
 use crate::Result;
 use crate::runtime::timeout;
+use crate::task::packed_pod::PackedPod;
 
 /// Why the eviction of some of `pods` would be refused.
 pub(super) async fn refusals(

@@ -13,13 +13,13 @@ use kube_tasks_core::planner::{Foreign, Memory, Stored, TaskState};
 use kube_tasks_core::spec::Brakes;
 use kube_tasks_core::well_known;
 
-use super::backoff::Backoff;
 use super::calls::Calls;
 use super::commit::Unconfirmed;
 use super::metadata::MetadataWriter;
 use super::publish::Publisher;
 use super::reading::{Reading, locate, recall};
 use super::{Engine, is_guarded, now};
+use crate::runtime::backoff::Backoff;
 use crate::runtime::lock::lock;
 use crate::runtime::object::{is_newer, is_older, version};
 use crate::runtime::timeout;
@@ -209,7 +209,7 @@ impl<T: Task> Entry<T> {
         };
         (self.record, self.reload) = (record, false);
         self.load_backoff.reset();
-        self.yield_to_rival();
+        self.hand_over_if_superseded();
     }
 
     /// A restore gives a task a new UID. Beside its original it is a copy, and may be meant to run.

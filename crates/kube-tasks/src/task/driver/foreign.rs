@@ -4,11 +4,11 @@ use kube::ResourceExt;
 use kube::api::DynamicObject;
 use serde_json::Value;
 
-use super::Site;
 use super::entry::Entry;
 use super::reading::stored_status;
 use crate::runtime::object::parse_spec;
 use crate::runtime::panics;
+use crate::task::site::Site;
 use crate::{Recalled, Status, Task};
 
 pub(super) fn footprint<T: Task>(object: &DynamicObject) -> Option<Value> {

@@ -8,12 +8,11 @@ use kube_tasks_core::planner::Step;
 use kube_tasks_core::view;
 use serde_json::{Map, Value, json};
 
-use super::backoff::Backoff;
 use super::entry::Entry;
-use super::publish::merge_diff;
 use super::{FINALIZER, now};
-use crate::runtime::object::{controller_of, parse_spec};
-use crate::runtime::{panics, timeout};
+use crate::runtime::backoff::Backoff;
+use crate::runtime::object::{at_version_of, controller_of, parse_spec};
+use crate::runtime::{panics, status, timeout};
 use crate::{Error, Phase, Result, Task, annotations};
 
 #[derive(Default)]
@@ -58,7 +57,7 @@ impl<T: Task> Entry<T> {
         let result = self.patch(json!({ "metadata": patch })).await;
         let result = result.and_then(|task| {
             // The reply to a write that completes a deletion still shows the finalizer.
-            let last = self.object.metadata.finalizers.iter().flatten().all(|f| f == FINALIZER);
+            let last = FINALIZER.removed_from(&self.object.metadata).is_empty();
             self.deleted = !guard && last && self.state.deleted.is_some();
             self.replace(task);
             if self.state.guarded == guard || self.state.deleted.is_some() {
@@ -79,15 +78,14 @@ impl<T: Task> Entry<T> {
     }
 
     fn metadata_patch(&self, guard: bool, owner: Option<OwnerReference>) -> Map<String, Value> {
-        let ObjectMeta { finalizers, owner_references, .. } = &self.object.metadata;
+        let seen @ ObjectMeta { owner_references, .. } = &self.object.metadata;
         let mut patch = Map::new();
         // The API server allows no new finalizer on an object that is being deleted.
         let adding = guard && !self.state.guarded && self.state.deleted.is_none();
-        if adding || (!guard && self.state.guarded) {
-            let others =
-                finalizers.iter().flatten().map(String::as_str).filter(|f| *f != FINALIZER);
-            let wanted: Vec<&str> = others.chain(guard.then_some(FINALIZER)).collect();
-            patch.insert("finalizers".to_owned(), json!(wanted));
+        if adding {
+            patch.insert("finalizers".to_owned(), json!(FINALIZER.added_to(seen)));
+        } else if !guard && self.state.guarded {
+            patch.insert("finalizers".to_owned(), json!(FINALIZER.removed_from(seen)));
         }
         // A task that a parent controls goes with that parent, not with the target.
         if let Some(owner) =
@@ -116,7 +114,7 @@ impl<T: Task> Entry<T> {
             let mut task = parse_spec::<T>(&self.object).ok()?;
             let plain = serde_json::to_value(&task).ok()?;
             task.decorate(target, phase);
-            merge_diff(&plain, &serde_json::to_value(&task).ok()?)
+            status::diff(&plain, &plain, &serde_json::to_value(&task).ok()?)
         });
         let Some(patch) = patch.ok().flatten() else {
             self.metadata.decorated = Some(phase);
@@ -136,8 +134,8 @@ impl<T: Task> Entry<T> {
         true
     }
 
-    async fn patch(&self, mut patch: Value) -> Result<DynamicObject> {
-        patch["metadata"]["resourceVersion"] = json!(self.object.metadata.resource_version);
+    async fn patch(&self, patch: Value) -> Result<DynamicObject> {
+        let patch = at_version_of(&self.object.metadata, patch);
         let (name, params) = (&self.state.id.name, PatchParams::default());
         timeout::api(self.api.patch(name, &params, &Patch::Merge(patch))).await
     }

@@ -3,24 +3,23 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use kube::api::{DynamicObject, Patch, PatchParams};
+use kube::api::DynamicObject;
 use kube_tasks_core::planner::{Notice, Step};
 use kube_tasks_core::time::after;
 use kube_tasks_core::view;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use super::backoff::Backoff;
 use super::entry::Entry;
 use super::foreign::footprint;
 use super::now;
 use super::reading::stored_status;
-use crate::runtime::merge_patch::keep_unknown_fields;
-use crate::runtime::{panics, timeout};
+use crate::runtime::backoff::Backoff;
+use crate::runtime::{panics, status, timeout};
 use crate::{Error, Phase, Progress, Reason, Recalled, Result, Status, Task};
 
 /// Status and output are written at most this often, unless the phase changes.
 const INTERVAL: Duration = Duration::from_secs(1);
-/// While workers wait for their turns, the work needs the API server more than status does.
+/// While workers wait for write permits, the work needs the API server more than status does.
 const CROWDED_INTERVAL: Duration = Duration::from_secs(10);
 
 pub(super) struct Publisher {
@@ -100,7 +99,7 @@ impl<T: Task> Entry<T> {
                 (publisher.shown, publisher.phase, publisher.behind) = (Some(shown), phase, false);
                 publisher.backoff.reset();
                 if wrote {
-                    let crowded = self.engine.turns.available_permits() == 0;
+                    let crowded = self.engine.write_permits.available_permits() == 0;
                     let interval = if crowded { CROWDED_INTERVAL } else { INTERVAL };
                     publisher.next_status = after(now(), interval);
                 }
@@ -133,11 +132,7 @@ impl<T: Task> Entry<T> {
         if !self.unconfirmed_footprints.contains(&expected) {
             self.unconfirmed_footprints.push(expected);
         }
-        // The status subresource ignores a wrong UID, but not a wrong version.
-        let metadata = json!({ "resourceVersion": self.object.metadata.resource_version });
-        let patch = Patch::Merge(json!({ "metadata": metadata, "status": status }));
-        let (name, params) = (&self.state.id.name, PatchParams::default());
-        let task = timeout::api(self.api.patch_status(name, &params, &patch)).await?;
+        let task = timeout::api(status::write(&self.api, &self.object.metadata, status)).await?;
         self.unconfirmed_footprints.clear();
         self.replace(task);
         Ok(())
@@ -149,20 +144,5 @@ fn status_patch<S: Status>(task: &DynamicObject, progress: &Progress<'_>) -> Res
     let mut status: S = stored_status(task);
     let old = serde_json::to_value(&status)?;
     status.update(progress);
-    let mut patch = merge_diff(&old, &serde_json::to_value(&status)?);
-    patch.iter_mut().for_each(|patch| keep_unknown_fields(patch, &old, &task.data["status"]));
-    Ok(patch)
-}
-
-pub(super) fn merge_diff(old: &Value, new: &Value) -> Option<Value> {
-    let (Value::Object(old), Value::Object(new)) = (old, new) else {
-        return (old != new).then(|| new.clone());
-    };
-    let removed =
-        old.keys().filter(|key| !new.contains_key(*key)).map(|key| (key.clone(), Value::Null));
-    let changed = new.iter().filter_map(|(key, value)| {
-        Some((key.clone(), merge_diff(old.get(key).unwrap_or(&Value::Null), value)?))
-    });
-    let patch: Map<String, Value> = removed.chain(changed).collect();
-    (!patch.is_empty()).then_some(patch.into())
+    Ok(status::diff(&task.data["status"], &old, &serde_json::to_value(&status)?))
 }

@@ -8,8 +8,8 @@ use kube::core::{Selector, SelectorExt};
 use kube_tasks_core::ledger::Member;
 use kube_tasks_core::{format, order};
 
-use super::PackedPod;
 use super::zones::Zones;
+use crate::task::packed_pod::PackedPod;
 use crate::{Context, Error, PodFilter, Result, Task};
 
 fn choices<'a>(names: impl IntoIterator<Item = &'a str>) -> String {

@@ -12,14 +12,15 @@ use kube_tasks_core::planner::{TargetState, TargetView};
 use kube_tasks_core::time::after;
 use tokio::sync::Notify;
 
-use super::backoff::Backoff;
 use super::claim::ClaimKeeper;
-use super::site::{self, Site};
-use super::{Engine, PackedPod, api_resource, now};
+use super::{Engine, api_resource, now};
 use crate::Task;
+use crate::runtime::backoff::Backoff;
 use crate::runtime::cache::{NotReady, Subscription};
 use crate::runtime::object::is_newer;
 use crate::runtime::timeout;
+use crate::task::packed_pod::PackedPod;
+use crate::task::site::{self, Site};
 
 /// How long the caches may take to fill before status says so.
 const LOADING_PATIENCE: Duration = Duration::from_secs(10);

@@ -84,7 +84,7 @@ impl<T: Task> Worker<T> {
                 self.gather(answer).await;
             }
             // The semaphore is never closed.
-            let turn = engine.turns.acquire().await;
+            let permit = engine.write_permits.acquire().await;
             while let Ok(changes) = inbox.try_recv() {
                 self.take_in(changes);
             }
@@ -93,7 +93,7 @@ impl<T: Task> Worker<T> {
             }
             let draining = self.engine.environment.is_shutting_down();
             let wake = self.round(draining).await;
-            drop(turn);
+            drop(permit);
             if wake.is_some_and(|wake| wake <= now()) {
                 tokio::task::yield_now().await;
                 continue;
@@ -238,7 +238,7 @@ impl<T: Task> Worker<T> {
                 }
                 return tried;
             }
-            let Some((error, since)) = entry.ledger_backoff.trouble() else { return false };
+            let Some((error, since)) = entry.ledger_backoff.last_error() else { return false };
             let message = format!("cannot store the ledger: {error}");
             step.wait = Some(view::wait(Reason::ApiError, message, since, None));
             return entry.publish_status(&step).await;

@@ -9,10 +9,10 @@ use k8s_openapi::api::core::v1::Node;
 use kube::{Api, Client, ResourceExt};
 use tokio::time::Instant;
 
-use super::PackedPod;
 use crate::Result;
 use crate::runtime::lock::lock;
 use crate::runtime::timeout;
+use crate::task::packed_pod::PackedPod;
 
 /// A node stays in its zone, so this only bounds what is kept of nodes that are gone.
 const LIFETIME: Duration = Duration::from_mins(10);

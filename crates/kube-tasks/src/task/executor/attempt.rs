@@ -9,7 +9,7 @@ use kube_tasks_core::planner::Successor;
 use kube_tasks_core::time;
 use tokio::sync::watch;
 
-use crate::task::driver::{OutputSink, Stream};
+use crate::task::output::{OutputSink, Stream};
 
 /// One try of one step, as an executor sees it.
 #[derive(Clone)]

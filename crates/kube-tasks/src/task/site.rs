@@ -14,9 +14,10 @@ use kube_tasks_core::limits;
 use kube_tasks_core::planner::{PodView, Pods, SetView};
 use serde_json::Value;
 
-use super::{PackedPod, now};
+use crate::runtime::clock::now;
 use crate::runtime::object::{controller_of, parse_spec};
 use crate::runtime::{panics, timeout};
+use crate::task::packed_pod::PackedPod;
 use crate::task::target::{after_min_ready, is_unobserved};
 use crate::{Error, Result, Target};
 

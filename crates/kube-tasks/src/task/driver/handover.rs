@@ -17,12 +17,12 @@ const QUIET: Duration = Duration::from_secs(15);
 
 impl<T: Task> Entry<T> {
     /// Lets go of the task if another process has written its ledger since we did.
-    pub fn yield_to_rival(&mut self) {
+    pub fn hand_over_if_superseded(&mut self) {
         let Some((ledger, ours)) = self.state.ledger().zip(self.written) else { return };
         if ledger.run.is_none() || ledger.sequence <= ours || ledger.writer == self.engine.writer {
             return;
         }
-        // Should we take the task back, the rival's next write makes us yield again.
+        // Should we take the task back, the other's next write makes us yield again.
         self.written = Some(ledger.sequence);
         if self.superseded.replace(now()).is_none() {
             self.calls = Calls::default();
@@ -33,7 +33,7 @@ impl<T: Task> Entry<T> {
         }
     }
 
-    /// A rival writes nothing during a blocking call, so that is waited out unless told to stop.
+    /// The other process writes nothing during a blocking call, so that is waited out unless told to stop.
     pub fn reclaim_at(&self) -> Option<Timestamp> {
         let wanted = self.state.deleted.is_none() && self.state.brakes.cancel.is_none();
         let slots = self.state.run().into_iter().flat_map(|run| run.slots.values());
