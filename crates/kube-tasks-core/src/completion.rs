@@ -6,7 +6,7 @@ mod ending;
 #[cfg(test)]
 mod tests;
 
-pub use decide::{Facts, Rules, Step, decide};
+pub use decide::{DeliveryAction, Facts, Rules, decide};
 pub use delivery::{Answer, Delivery, Earlier, State, Verdict};
 pub use ending::{Completion, Ending, ending, ending_despite_sidecar};
 

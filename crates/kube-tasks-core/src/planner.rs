@@ -9,7 +9,6 @@ mod budget;
 mod call;
 mod clearance;
 mod decision;
-mod doubt;
 mod dry_run;
 mod halt;
 mod hook;
@@ -17,8 +16,8 @@ mod launch;
 mod memory;
 mod outcome;
 mod pods;
+mod polling;
 mod presence;
-mod pursuit;
 mod runner;
 mod slot;
 mod snapshot;
@@ -26,16 +25,17 @@ mod soak;
 mod stop;
 mod summary;
 mod takeover;
+mod task_planner;
 #[cfg(test)]
 mod tests;
-mod turn;
+mod unknown_outcome;
 mod waiting;
 
 pub use call::{
     AttemptCall, Call, CallId, Census, Clearance, Impact, Proposal, Refusal, Reply, Report,
     Request, Verb, Verdict,
 };
-pub use decision::{AttemptEnd, AttemptOutcome, Decision, Notice, Step};
+pub use decision::{AttemptEnd, AttemptOutcome, Decision, Notice, TaskDecision};
 pub use memory::Memory;
 pub use pods::{PodView, Pods, SetView, Successor};
 pub use snapshot::{ClaimView, Snapshot, Stored, TargetState, TargetView, TaskState};
@@ -44,8 +44,8 @@ pub use takeover::{Foreign, Inherited};
 use std::time::Duration;
 
 use crate::time::after;
-use admission::Rival;
-use turn::Turn;
+use admission::QueuedAhead;
+use task_planner::TaskPlanner;
 
 /// How often a holder of another kind is looked up. No watch tells us that it has vanished.
 const VERIFY_INTERVAL: Duration = Duration::from_secs(30);
@@ -63,17 +63,17 @@ pub fn plan(snapshot: &Snapshot<'_>) -> Decision {
 
     let mut tasks = snapshot.tasks.clone();
     tasks.sort_by_key(|task| task.place_in_line(stored));
-    let mut ahead: Vec<Rival<'_>> = Vec::new();
+    let mut ahead: Vec<QueuedAhead<'_>> = Vec::new();
     let mut decision = Decision::default();
     for task in &tasks {
         let rules = task.rules_in_force();
-        let mut turn = Turn::new(snapshot, task, &rules, &claim, &ahead);
-        let ledger = turn.play();
-        let played = turn.finish(ledger);
-        claim.put(&task.id.uid, played.holder);
-        ahead.extend(played.rival);
-        decision.wake = decision.wake.into_iter().chain(played.wake).min();
-        decision.steps.push(played.step);
+        let mut planner = TaskPlanner::new(snapshot, task, &rules, &claim, &ahead);
+        let ledger = planner.plan_round();
+        let planned_task = planner.finish(ledger);
+        claim.put(&task.id.uid, planned_task.holder);
+        ahead.extend(planned_task.queued);
+        decision.wake = decision.wake.into_iter().chain(planned_task.wake).min();
+        decision.steps.push(planned_task.step);
     }
 
     if !ahead.is_empty() {

@@ -5,13 +5,13 @@
 use jiff::Timestamp;
 
 use crate::ledger::{End, Run, Tally};
-use crate::planner::{Step, Stored, TaskState};
+use crate::planner::{Stored, TaskDecision, TaskState};
 use crate::{Counts, Progress, Reason, Recalled, Wait};
 
 /// The progress of `task` once `step` is committed.
 pub fn progress<'a>(
     task: &'a TaskState,
-    step: &'a Step,
+    step: &'a TaskDecision,
     generation: Option<i64>,
     now: Timestamp,
 ) -> Progress<'a> {

@@ -12,6 +12,6 @@ pub(crate) mod policy;
 pub(crate) mod ready_action;
 mod registry;
 pub(crate) mod resource;
-mod site;
 pub(crate) mod target;
+mod target_snapshot;
 pub(crate) mod work;

@@ -53,7 +53,7 @@ pub struct Facts<'a> {
 
 /// A write counts only if the Job is still as it was in the facts.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Step {
+pub enum DeliveryAction {
     Store(Delivery),
     /// Store this, and only then make an attempt. So a stale Job sends nothing.
     Send(Delivery),
@@ -62,7 +62,7 @@ pub enum Step {
     Wait(Option<Timestamp>),
 }
 
-pub fn decide(rules: &Rules, facts: Facts<'_>) -> Step {
+pub fn decide(rules: &Rules, facts: Facts<'_>) -> DeliveryAction {
     let Facts { now, job, stored, ending, earlier, answer } = facts;
     let metadata = &job.metadata;
     let ttl = job.spec.as_ref().and_then(|spec| spec.ttl_seconds_after_finished);
@@ -96,7 +96,9 @@ pub fn decide(rules: &Rules, facts: Facts<'_>) -> Step {
     if let (State::Pending, Some(completion)) = (next.state, &next.completion) {
         match next_attempt(rules, &next, release_time(rules, &next, completion)) {
             None => next.state = State::GivenUp,
-            Some(due) if due <= now => return Step::Send(begin_attempt(rules, next, now)),
+            Some(due) if due <= now => {
+                return DeliveryAction::Send(begin_attempt(rules, next, now));
+            }
             Some(due) => wake = Some(due),
         }
     }
@@ -105,11 +107,11 @@ pub fn decide(rules: &Rules, facts: Facts<'_>) -> Step {
     }
     let is_held = metadata.finalizers.iter().flatten().any(|finalizer| finalizer == FINALIZER);
     if stored != Some(&next) || is_asked_again || is_held && next.state != State::Pending {
-        return Step::Store(next);
+        return DeliveryAction::Store(next);
     }
     match expiry(rules, job, &next) {
-        Some(expiry) if expiry <= now => Step::Delete,
-        expiry => Step::Wait(expiry.or(wake)),
+        Some(expiry) if expiry <= now => DeliveryAction::Delete,
+        expiry => DeliveryAction::Wait(expiry.or(wake)),
     }
 }
 

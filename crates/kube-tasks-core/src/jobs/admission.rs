@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::record::MAX_BYTES;
-use super::{Plan, Record, Run, Snapshot, Stage, Step, Wanted};
+use super::{JobAction, Plan, Record, Run, Snapshot, Stage, Wanted};
 
 pub(super) fn admit(plan: &mut Plan, snapshot: &Snapshot) {
     if snapshot.gate.is_some() {
@@ -52,7 +52,7 @@ pub(super) fn admit(plan: &mut Plan, snapshot: &Snapshot) {
         (room, free, plan.passes_gate) = (left, free - 1, true);
         zones.insert(zone.clone());
         plan.record.put(run);
-        plan.steps.insert(name.clone(), Step::Create { attempt });
+        plan.steps.insert(name.clone(), JobAction::Create { attempt });
     }
 }
 

@@ -10,7 +10,7 @@ use super::{Ending, JobOutcome, OnChange, Record, Run, Seen, Snapshot, Stage, ad
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
     pub record: Record,
-    pub steps: BTreeMap<String, Step>,
+    pub steps: BTreeMap<String, JobAction>,
     /// Whether a closed gate would change this plan.
     pub passes_gate: bool,
     /// Names for which the record has no room.
@@ -19,7 +19,7 @@ pub struct Plan {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Step {
+pub enum JobAction {
     Create {
         attempt: u32,
     },
@@ -39,12 +39,12 @@ pub fn plan(record: &Record, snapshot: &Snapshot) -> Plan {
     recover(&mut plan.record, snapshot);
     plan.record.runs.retain_mut(|run| observe(run, snapshot));
     for (name, job) in &snapshot.jobs {
-        if let Some(step) = plan.tend(name, job, snapshot) {
+        if let Some(step) = plan.next_action(name, job, snapshot) {
             plan.steps.insert(name.clone(), step);
         }
     }
     for run in plan.record.runs.iter().filter(|run| run.stage == Stage::Ended) {
-        plan.steps.entry(run.name.clone()).or_insert_with(|| Step::Report(run.clone()));
+        plan.steps.entry(run.name.clone()).or_insert_with(|| JobAction::Report(run.clone()));
     }
     admission::admit(&mut plan, snapshot);
     plan.record.trim(snapshot.policy.remember, |run| snapshot.has_retired(run));
@@ -104,7 +104,7 @@ fn observe(run: &mut Run, snapshot: &Snapshot) -> bool {
 
 impl Plan {
     /// The next step for a Job that exists.
-    fn tend(&mut self, name: &str, job: &Seen, snapshot: &Snapshot) -> Option<Step> {
+    fn next_action(&mut self, name: &str, job: &Seen, snapshot: &Snapshot) -> Option<JobAction> {
         let run = self.record.runs.iter_mut().find(|run| run.name == name && run.is_of(job));
         let wanted = snapshot.wanted(name);
         let same_key = wanted.filter(|wanted| wanted.key == job.key);
@@ -119,24 +119,28 @@ impl Plan {
                 if !undecided && (wanted.is_none() || replace) {
                     self.passes_gate |= wanted.is_some();
                     run.stage = Stage::Stopping;
-                    return Some(Step::Delete);
+                    return Some(JobAction::Delete);
                 }
                 let rejected = outdated && on_change == OnChange::Reject;
-                (same_key?.settings != job.settings && !rejected).then_some(Step::Update)
+                (same_key?.settings != job.settings && !rejected).then_some(JobAction::Update)
             }
             // Its run is over, so it must not start after all.
-            _ if job.end.is_none() && !job.terminating => Some(Step::Delete),
+            _ if job.end.is_none() && !job.terminating => Some(JobAction::Delete),
             Some(run) if run.stage == Stage::Ended => None,
-            _ if job.held => Some(Step::Release { ttl: same_key.and_then(|wanted| wanted.ttl) }),
+            _ if job.held => {
+                Some(JobAction::Release { ttl: same_key.and_then(|wanted| wanted.ttl) })
+            }
             _ if job.terminating || undecided => None,
             run => {
-                let (Some(run), Some(wanted)) = (run, same_key) else { return Some(Step::Delete) };
+                let (Some(run), Some(wanted)) = (run, same_key) else {
+                    return Some(JobAction::Delete);
+                };
                 if open && snapshot.is_retry_due(run, wanted) {
                     self.passes_gate = true;
-                    return Some(Step::Delete);
+                    return Some(JobAction::Delete);
                 }
                 let ttl = wanted.ttl;
-                (ttl.is_some() && ttl != job.ttl).then_some(Step::Release { ttl })
+                (ttl.is_some() && ttl != job.ttl).then_some(JobAction::Release { ttl })
             }
         }
     }

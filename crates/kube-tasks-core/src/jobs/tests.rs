@@ -30,12 +30,12 @@ fn a_finished_job_that_is_not_desired_is_reported_then_released_then_pruned() {
     let mut snapshot = wanting(&[]);
     snapshot.jobs.insert("a".into(), job(Some(JobOutcome::Succeeded)));
     let ended = plan(&record(Stage::Started, None), &snapshot);
-    assert!(matches!(ended.steps["a"], Step::Report(_)));
+    assert!(matches!(ended.steps["a"], JobAction::Report(_)));
     snapshot.reported.insert(("a".into(), "1".into(), 1));
     let reported = plan(&ended.record, &snapshot);
-    assert_eq!(reported.steps["a"], Step::Release { ttl: None });
+    assert_eq!(reported.steps["a"], JobAction::Release { ttl: None });
     snapshot.jobs.get_mut("a").unwrap().held = false;
-    assert_eq!(plan(&reported.record, &snapshot).steps["a"], Step::Delete);
+    assert_eq!(plan(&reported.record, &snapshot).steps["a"], JobAction::Delete);
 }
 
 #[test]
@@ -67,7 +67,7 @@ fn a_retry_waits_for_its_delay_and_for_the_gate() {
     assert!(early.steps.is_empty());
     snapshot.now = early.wake.unwrap();
     assert_eq!(snapshot.now.as_second(), 5);
-    assert_eq!(plan(&failed, &snapshot).steps["a"], Step::Create { attempt: 2 });
+    assert_eq!(plan(&failed, &snapshot).steps["a"], JobAction::Create { attempt: 2 });
     snapshot.gate = Some("no".into());
     assert!(plan(&failed, &snapshot).steps.is_empty());
 }
@@ -102,5 +102,5 @@ fn a_new_key_shows_why_an_earlier_job_is_stuck_and_replaces_a_paused_one() {
     let standing = &super::standings(&waiting, &snapshot)[0];
     assert!(waiting.steps.is_empty() && standing.message.ends_with("no node fits"), "{standing:?}");
     snapshot.jobs.insert("a".into(), Seen { paused: true, ..job(None) });
-    assert_eq!(plan(&record(Stage::Started, None), &snapshot).steps["a"], Step::Delete);
+    assert_eq!(plan(&record(Stage::Started, None), &snapshot).steps["a"], JobAction::Delete);
 }

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::memory::{Preparation, Setback};
-use super::turn::Turn;
+use super::memory::{Backoff, Preparation};
+use super::task_planner::TaskPlanner;
 use super::waiting::Unstored;
 use super::{Proposal, Reply, Request, TargetState, TargetView, dry_run};
 use crate::claim::Holder;
@@ -15,12 +15,12 @@ use crate::{Reason, format};
 const PLAN_LIFETIME: Duration = Duration::from_mins(1);
 
 /// A task that is further ahead in line, whether it runs or waits.
-pub(super) struct Rival<'a> {
+pub(super) struct QueuedAhead<'a> {
     pub name: &'a str,
     pub exclusive: bool,
 }
 
-impl Turn<'_, '_> {
+impl TaskPlanner<'_, '_> {
     /// Gives the ledger a run or an end, or leaves the task waiting.
     pub fn admit(&mut self, ledger: &mut Ledger) {
         if self.leave_to_other(ledger) {
@@ -51,8 +51,8 @@ impl Turn<'_, '_> {
         if task.deleted.is_some() || task.brakes.cancel.is_some() {
             return Err(self.end(Reason::Cancelled, "cancelled before it started"));
         }
-        let flaw = task.flaw.as_ref().or(task.rules.as_ref().err());
-        if let Some(invalid) = flaw.or(task.brakes.invalid.as_ref()) {
+        let validation_error = task.validation_error.as_ref().or(task.rules.as_ref().err());
+        if let Some(invalid) = validation_error.or(task.brakes.invalid.as_ref()) {
             return Err(self.end(Reason::InvalidSpec, &invalid.to_string()));
         }
         if self.rules.dry_run {
@@ -92,9 +92,9 @@ impl Turn<'_, '_> {
     /// head, keeps the rest of a long queue's messages as they are when the head ends.
     pub fn blocker(&self) -> Option<String> {
         let exclusive = self.exclusive();
-        let rival = self.ahead.iter().rev().find(|rival| exclusive || rival.exclusive);
-        rival
-            .map(|rival| format!("{} {}", self.task.id.kind, rival.name))
+        let queued = self.ahead.iter().rev().find(|queued| exclusive || queued.exclusive);
+        queued
+            .map(|queued| format!("{} {}", self.task.id.kind, queued.name))
             .or_else(|| self.obstacle())
     }
 
@@ -117,8 +117,8 @@ impl Turn<'_, '_> {
         if let Some(why) = &claim.unreadable {
             return Err(Unstored::new("read the claim on the target", Some(why)));
         }
-        self.guard = true;
-        if !self.task.guarded {
+        self.wants_finalizer = true;
+        if !self.task.has_finalizer {
             return Err(Unstored::new("add the task's finalizer", self.task.write_error.as_ref()));
         }
         let holder = self.new_holder();
@@ -128,7 +128,7 @@ impl Turn<'_, '_> {
     }
 }
 
-impl<'a> Turn<'_, 'a> {
+impl<'a> TaskPlanner<'_, 'a> {
     fn await_target(&mut self, due: bool) -> Result<Option<&'a TargetView>, End> {
         match self.snapshot.target {
             TargetState::Present(target) => return Ok(Some(target)),
@@ -165,11 +165,11 @@ impl<'a> Turn<'_, 'a> {
             (state.call, state.checked) = (None, true);
             match reply {
                 Reply::Prepared(Ok(proposal)) => {
-                    (state.proposal, state.setback) = (Some((proposal, at)), None);
+                    (state.proposal, state.backoff) = (Some((proposal, at)), None);
                 }
                 Reply::Prepared(Err(refusal)) if refusal.retry => {
-                    let (last, reason) = (state.setback.as_ref(), Reason::PreparationFailed);
-                    state.setback = Some(Setback::after(last, reason, refusal.message, at));
+                    let (last, reason) = (state.backoff.as_ref(), Reason::PreparationFailed);
+                    state.backoff = Some(Backoff::after(last, reason, refusal.message, at));
                 }
                 Reply::Prepared(Err(refusal)) => {
                     return Err(self.end(Reason::InvalidSpec, &refusal.message));
@@ -179,12 +179,12 @@ impl<'a> Turn<'_, 'a> {
         }
         state.proposal =
             state.proposal.filter(|(_, made)| first && self.now < after(*made, PLAN_LIFETIME));
-        state.setback = state.setback.filter(|_| first);
+        state.backoff = state.backoff.filter(|_| first);
 
         let mut due = state.proposal.is_none() && (first || !state.checked);
-        if let Some(setback) = &state.setback {
-            self.wait_or_end(setback.reason, &setback.message)?;
-            due &= self.reached(setback.retry_at);
+        if let Some(backoff) = &state.backoff {
+            self.wait_or_end(backoff.reason, &backoff.message)?;
+            due &= self.reached(backoff.retry_at);
         }
         if due && state.call.is_none() {
             state.call = Some(self.call(Request::Prepare));

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::doubt::Loss;
 use super::memory::Contact;
-use super::pursuit::poll_delay;
+use super::polling::poll_delay;
 use super::runner::Runner;
+use super::unknown_outcome::Loss;
 use super::{
     AttemptCall, AttemptEnd, AttemptOutcome, FRESH, Impact, Reply, Report, Request, Successor, Verb,
 };
@@ -19,7 +19,7 @@ impl Runner<'_, '_, '_> {
     /// Records the intent of the next attempt at `position`, and asks for its handler. `checked` is
     /// the time of the oldest answer that allows it.
     pub fn start(&mut self, position: usize, checked: Timestamp) {
-        let (now, timeout) = (self.turn.now, self.attempt_timeout());
+        let (now, timeout) = (self.planner.now, self.attempt_timeout());
         let on_pod = self.run.part == Part::Work && self.job.scope == Scope::Pod;
         let pod_uid = self.pods.filter(|_| on_pod).and_then(|pods| pods.uid(self.pod(position)));
         let evicts = on_pod && self.impact(position) == Some(Impact::Evicts);
@@ -27,7 +27,7 @@ impl Runner<'_, '_, '_> {
         slot.attempts = slot.attempts.saturating_add(1);
         // A pod that was replaced since the first intent has had its restart.
         slot.pod_uid = slot.pod_uid.take().filter(|_| evicts).or(pod_uid.map(str::to_owned));
-        let unused = self.turn.unused_intents.remove(&position);
+        let unused = self.planner.unused_intents.remove(&position);
         let kept = unused.filter(|&deadline| between(now, deadline) >= timeout / 2);
         slot.stage = Stage::Starting { deadline: kept.unwrap_or(after(now, timeout)) };
         if unused != kept {
@@ -36,13 +36,13 @@ impl Runner<'_, '_, '_> {
         self.run.awaited.remove(&position);
 
         // The after hook is owed whatever has changed.
-        let target = self.turn.target().filter(|_| self.run.part != Part::After);
+        let target = self.planner.target().filter(|_| self.run.part != Part::After);
         let cleared_until =
             target.map_or(Timestamp::MAX, |it| after(checked.min(it.confirmed), FRESH));
         let mut contact =
             Contact { informed: true, reused: kept.is_some(), cleared_until, ..Contact::new(now) };
         self.call(position, Verb::Start, &mut contact);
-        self.turn.memory.contacts.insert(position, contact);
+        self.planner.memory.contacts.insert(position, contact);
         self.follow(position);
     }
 
@@ -51,13 +51,13 @@ impl Runner<'_, '_, '_> {
             "the API server is too slow: the checks for {} expire before its work can start",
             self.subject(position)
         );
-        self.turn.wait(Reason::ApiError, message, None);
+        self.planner.wait(Reason::ApiError, message, None);
     }
 
     /// What has taken the place of the pod that the attempt at `position` began on.
     pub fn successor(&self, position: usize) -> Option<Successor> {
         let uid = self.run.slots.get(&position)?.pod_uid.as_ref()?;
-        Some(self.pods?.successor(self.pod(position), uid, self.turn.now))
+        Some(self.pods?.successor(self.pod(position), uid, self.planner.now))
     }
 
     pub fn call(&mut self, position: usize, verb: Verb, contact: &mut Contact) {
@@ -77,7 +77,7 @@ impl Runner<'_, '_, '_> {
             part,
             position,
             step,
-            key: format!("{}-{job}-{place}-{step}-{round}", self.turn.task.id.uid),
+            key: format!("{}-{job}-{place}-{step}-{round}", self.planner.task.id.uid),
             number: slot.attempts,
             pod_uid: slot.pod_uid.clone(),
             successor: contact.successor.clone(),
@@ -87,7 +87,7 @@ impl Runner<'_, '_, '_> {
             handle,
             tally: if part == Part::After { self.run.states.tally() } else { Default::default() },
         };
-        contact.call = Some((verb, self.turn.call(Request::Attempt(call))));
+        contact.call = Some((verb, self.planner.call(Request::Attempt(call))));
         contact.last_verb = Some(verb);
     }
 
@@ -97,16 +97,16 @@ impl Runner<'_, '_, '_> {
             && let Some((deadline, _)) = slot.under_way()
         {
             let (begun, on_work) = ((slot.step, slot.attempts), self.run.part == Part::Work);
-            let contacts = &mut self.turn.memory.contacts;
-            let mut contact = contacts.remove(&position).unwrap_or(Contact::new(self.turn.now));
+            let contacts = &mut self.planner.memory.contacts;
+            let mut contact = contacts.remove(&position).unwrap_or(Contact::new(self.planner.now));
             self.hear(position, &mut contact);
             self.pursue(position, &mut contact);
             if self.run.slots.get(&position).and_then(Slot::under_way).is_some() {
-                self.turn.memory.contacts.insert(position, contact);
+                self.planner.memory.contacts.insert(position, contact);
             } else if let Some(outcome) = self.outcome(position, begun).filter(|_| on_work) {
-                let took = between(self.began(deadline), self.turn.now);
+                let took = between(self.began(deadline), self.planner.now);
                 let command = self.job.command.clone();
-                self.turn.attempts.push(AttemptEnd { command, outcome, took });
+                self.planner.attempts.push(AttemptEnd { command, outcome, took });
             }
         }
         let Some(slot) = self.run.slots.get(&position) else { return };
@@ -114,17 +114,17 @@ impl Runner<'_, '_, '_> {
         match (&slot.stage, slot.refused) {
             (&Stage::Lingering { since }, _) => self.linger(position, since, why),
             (&Stage::Unknown { since }, _) => self.await_person(position, since, why),
-            (_, Some(_)) => self.turn.wait(Reason::Refused, format!("{subject}: {why}"), None),
-            (&Stage::Resting { until }, None) if until > self.turn.now => {
+            (_, Some(_)) => self.planner.wait(Reason::Refused, format!("{subject}: {why}"), None),
+            (&Stage::Resting { until }, None) if until > self.planner.now => {
                 let message = format!("attempt {} on {subject} failed: {why}", slot.attempts);
-                self.turn.wait(Reason::RetryBackoff, message, Some(until));
+                self.planner.wait(Reason::RetryBackoff, message, Some(until));
             }
             _ => {}
         }
     }
 
     fn attempt_timeout(&self) -> Duration {
-        self.turn.rules.attempt_timeout.unwrap_or(self.job.attempt_timeout())
+        self.planner.rules.attempt_timeout.unwrap_or(self.job.attempt_timeout())
     }
 
     fn began(&self, deadline: Timestamp) -> Timestamp {
@@ -151,9 +151,11 @@ impl Runner<'_, '_, '_> {
 
     fn hear(&mut self, position: usize, contact: &mut Contact) {
         let Some((verb, id)) = contact.call else { return };
-        let Some((Reply::Attempted(report), _)) = self.turn.memory.take_reply(id) else { return };
-        let now = self.turn.now;
-        self.turn.replayable &= verb == Verb::Poll || report == Report::NotCalled;
+        let Some((Reply::Attempted(report), _)) = self.planner.memory.take_reply(id) else {
+            return;
+        };
+        let now = self.planner.now;
+        self.planner.replayable &= verb == Verb::Poll || report == Report::NotCalled;
         (contact.call, contact.informed, contact.trouble) = (None, true, None);
         contact.next_call = after(now, poll_delay(between(contact.since, now)));
         if verb == Verb::Start {
@@ -177,7 +179,9 @@ impl Runner<'_, '_, '_> {
             },
             Report::NotCalled => {
                 let stored = self.run.slots.get(&position).and_then(Slot::under_way);
-                self.turn.unused_intents.extend(stored.map(|(deadline, _)| (position, deadline)));
+                self.planner
+                    .unused_intents
+                    .extend(stored.map(|(deadline, _)| (position, deadline)));
                 self.take_back(position);
                 if contact.reused {
                     self.blame_slow_api(position);

@@ -26,13 +26,13 @@ pub(super) enum Own {
 
 impl Runner<'_, '_, '_> {
     /// Why the pod at `position` may not be disrupted now. `live` is a census with its time.
-    pub fn shortage(
+    pub fn budget_violation(
         &self,
         position: usize,
         live: Option<(&Pods, Timestamp)>,
         own: Own,
     ) -> Option<String> {
-        let (pods, name, now) = (self.pods?, self.pod(position), self.turn.now);
+        let (pods, name, now) = (self.pods?, self.pod(position), self.planner.now);
         let (live, read_at) = live.unwrap_or((pods, now));
         if let Some(other) = self.other_holders().find(|other| other.pods.contains(name)) {
             return Some(format!("{} {} is disrupting {name}", other.task.kind, other.task.name));
@@ -71,17 +71,17 @@ impl Runner<'_, '_, '_> {
 
     /// Whether nothing of this task's is under way, and no task before it in the claim has a pod.
     fn goes_first(&self) -> bool {
-        let holders = self.turn.snapshot.claim.claim.holders.iter();
-        let mut earlier = holders.take_while(|other| other.task.uid != self.turn.task.id.uid);
+        let holders = self.planner.snapshot.claim.claim.holders.iter();
+        let mut earlier = holders.take_while(|other| other.task.uid != self.planner.task.id.uid);
         self.run.slots.values().all(Slot::rests) && earlier.all(|other| other.pods.is_empty())
     }
 
     /// The other tasks' entries. A release counts once it is stored, since only that makes us count
     /// the pods anew.
     fn other_holders(&self) -> impl Iterator<Item = &Holder> {
-        let claims = [&self.turn.snapshot.claim.claim, self.turn.next_claim];
+        let claims = [&self.planner.snapshot.claim.claim, self.planner.next_claim];
         let holders = claims.into_iter().flat_map(|claim| &claim.holders);
-        holders.filter(|other| other.task.uid != self.turn.task.id.uid)
+        holders.filter(|other| other.task.uid != self.planner.task.id.uid)
     }
 
     /// The pods that tasks are disrupting, and that may look healthy all the same.
@@ -133,7 +133,7 @@ impl Runner<'_, '_, '_> {
         down: &BTreeSet<&str>,
         missing: usize,
     ) -> Option<String> {
-        let applies = self.turn.rules.one_zone && self.job.scope != Scope::Target;
+        let applies = self.planner.rules.one_zone && self.job.scope != Scope::Target;
         let zones = &self.last_census().filter(|_| applies)?.zones;
         // A pod that is absent now may have had a zone at admission.
         let planned = |name: &str| {
@@ -154,7 +154,7 @@ impl Runner<'_, '_, '_> {
     }
 
     pub fn budget(&self) -> usize {
-        self.turn.rules.max_unavailable.of(self.pods.map_or(0, Pods::size))
+        self.planner.rules.max_unavailable.of(self.pods.map_or(0, Pods::size))
     }
 
     /// Asks for the pod in the claim. Returns whether the stored claim has it.
@@ -163,13 +163,14 @@ impl Runner<'_, '_, '_> {
             return true;
         }
         let name = self.pod(position);
-        if let Some(holder) = &mut self.turn.holder {
+        if let Some(holder) = &mut self.planner.holder {
             holder.pods.insert(name.to_owned());
         }
-        let reserved = self.turn.stored_holder().is_some_and(|holder| holder.pods.contains(name));
+        let reserved =
+            self.planner.stored_holder().is_some_and(|holder| holder.pods.contains(name));
         if !reserved {
-            let error = self.turn.snapshot.claim.error.as_ref();
-            self.turn.await_write(Unstored::new("reserve the next pod", error));
+            let error = self.planner.snapshot.claim.error.as_ref();
+            self.planner.await_write(Unstored::new("reserve the next pod", error));
         }
         reserved
     }
@@ -177,7 +178,7 @@ impl Runner<'_, '_, '_> {
     /// Tells the other holders which pods are down by our hand. A pod leaves the claim only after
     /// the end of its work is stored.
     pub fn declare_disruptions(&mut self) {
-        let stored = self.turn.task.run().into_iter();
+        let stored = self.planner.task.run().into_iter();
         let names = |run: &Run| -> Vec<String> {
             let disruptive = run.plan.job(run.job()).is_some_and(|(job, _)| job.disruptive);
             let pods = disrupted(run).filter(|_| disruptive);
@@ -185,7 +186,7 @@ impl Runner<'_, '_, '_> {
         };
         let pods: Vec<String> = stored.chain([&*self.run]).flat_map(names).collect();
         let budget = self.job.disruptive.then(|| self.budget());
-        if let Some(holder) = self.turn.holder.as_mut().filter(|holder| !holder.exclusive) {
+        if let Some(holder) = self.planner.holder.as_mut().filter(|holder| !holder.exclusive) {
             holder.pods.extend(pods);
             holder.max_unavailable = budget;
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::budget::{Own, disrupted};
-use super::memory::{Basis, Question, Setback};
+use super::memory::{Backoff, Basis, Question};
 use super::runner::Runner;
 use super::{Census, Clearance, FRESH, Impact, Pods, Reply, Request, Verdict};
 use crate::ledger::{Ending, Stage};
@@ -53,8 +53,10 @@ impl Runner<'_, '_, '_> {
         let first = self.step(position) == 0;
         // Which steps disrupt is known only once there has been a census.
         if self.needs_room(position) && (first || self.last_census().is_some()) {
-            if let Some(shortage) = self.shortage(position, permit.live(), Own::Counted) {
-                self.await_room(position, shortage, permit);
+            if let Some(budget_violation) =
+                self.budget_violation(position, permit.live(), Own::Counted)
+            {
+                self.await_room(position, budget_violation, permit);
                 return false;
             }
             if !self.reserve(position) {
@@ -68,16 +70,17 @@ impl Runner<'_, '_, '_> {
                 return false;
             }
             if self.needs_room(position)
-                && let Some(shortage) = self.shortage(position, permit.live(), Own::Counted)
+                && let Some(budget_violation) =
+                    self.budget_violation(position, permit.live(), Own::Counted)
             {
-                self.set_back(position, Reason::PodsUnavailable, shortage, permit);
+                self.set_back(position, Reason::PodsUnavailable, budget_violation, permit);
                 return false;
             }
             if self.needs_room(position) && !self.reserve(position) {
                 return false;
             }
         }
-        self.turn.memory.gate.setback.take_if(|(about, _)| first || *about == position);
+        self.planner.memory.gate.backoff.take_if(|(about, _)| first || *about == position);
         permit.blocked.take_if(|_| first);
         true
     }
@@ -88,27 +91,28 @@ impl Runner<'_, '_, '_> {
             && (self.step(position) == 0 || self.impact(position) != Some(Impact::Harmless))
     }
 
-    fn await_room(&mut self, position: usize, shortage: String, permit: &Permit) {
-        let now = self.turn.now;
+    fn await_room(&mut self, position: usize, budget_violation: String, permit: &Permit) {
+        let now = self.planner.now;
         if let Some(at) = self.pods.and_then(|pods| pods.next_available(now)) {
-            self.turn.reached(at);
+            self.planner.reached(at);
         }
         // No watch will tell when what only the census has seen is over.
-        if permit.census.is_some() && self.shortage(position, None, Own::Counted).is_none() {
-            self.turn.reached(after(now, FRESH));
+        if permit.census.is_some() && self.budget_violation(position, None, Own::Counted).is_none()
+        {
+            self.planner.reached(after(now, FRESH));
         }
         // Waiting for our own pods in flight is just the pace of the task.
-        if self.shortage(position, permit.live(), Own::Ignored).is_some() {
-            self.hold_back(position, Reason::PodsUnavailable, shortage, permit);
+        if self.budget_violation(position, permit.live(), Own::Ignored).is_some() {
+            self.hold_back(position, Reason::PodsUnavailable, budget_violation, permit);
         }
     }
 
     pub fn is_gated(&self) -> bool {
-        self.turn.memory.gate.ungated != Some(self.run.job())
+        self.planner.memory.gate.ungated != Some(self.run.job())
     }
 
     pub fn last_census(&self) -> Option<&Census> {
-        let (job, census) = self.turn.memory.gate.census.as_ref()?;
+        let (job, census) = self.planner.memory.gate.census.as_ref()?;
         (*job == self.run.job()).then_some(census)
     }
 
@@ -117,9 +121,9 @@ impl Runner<'_, '_, '_> {
         self.last_census()?.impacts.get(self.step(position)).copied()
     }
 
-    pub fn setback(&self, position: usize) -> Option<&Setback> {
-        let (about, setback) = self.turn.memory.gate.setback.as_ref()?;
-        (*about == position).then_some(setback)
+    pub fn backoff(&self, position: usize) -> Option<&Backoff> {
+        let (about, backoff) = self.planner.memory.gate.backoff.as_ref()?;
+        (*about == position).then_some(backoff)
     }
 
     /// Whether there is a fresh "open" for the pod at `position`. Its census goes into `permit`.
@@ -128,12 +132,12 @@ impl Runner<'_, '_, '_> {
             self.keep_clock(position, permit);
             return false;
         }
-        let setback = self.setback(position).cloned();
-        let due = setback.as_ref().is_none_or(|setback| self.turn.reached(setback.retry_at));
+        let backoff = self.backoff(position).cloned();
+        let due = backoff.as_ref().is_none_or(|backoff| self.planner.reached(backoff.retry_at));
         let Some(clearance) = due.then(|| self.ask(position, ask)).flatten() else {
             // The last answer stands until there is a new one.
-            match setback {
-                Some(setback) => self.hold_back(position, setback.reason, setback.message, permit),
+            match backoff {
+                Some(backoff) => self.hold_back(position, backoff.reason, backoff.message, permit),
                 None => self.keep_clock(position, permit),
             }
             return false;
@@ -157,46 +161,46 @@ impl Runner<'_, '_, '_> {
     }
 
     fn is_late(&self, clearance: &Clearance) -> bool {
-        after(clearance.given, FRESH) <= self.turn.now
+        after(clearance.given, FRESH) <= self.planner.now
     }
 
     /// The answer to the open question, which is put now if it has not been.
     pub fn ask(&mut self, position: usize, Ask { gate, census }: Ask) -> Option<Clearance> {
-        let (now, job) = (self.turn.now, self.run.job());
-        let claim = &self.turn.snapshot.claim.version;
+        let (now, job) = (self.planner.now, self.run.job());
+        let claim = &self.planner.snapshot.claim.version;
         let disruptions =
             census.then(|| (self.run.states.tally(), disrupted(self.run).collect(), claim.clone()));
         let basis = Basis { job, position, gate, disruptions };
-        let mut question = self.turn.memory.gate.question.take();
+        let mut question = self.planner.memory.gate.question.take();
         if let Some(outdated) = question.take_if(|question| question.basis != basis) {
-            // Played again, this turn would again drop its question before the answer is in.
-            self.turn.replayable &= !self.turn.has_made(outdated.call);
+            // Planned again, this round would again drop its question before the answer is in.
+            self.planner.replayable &= !self.planner.has_made(outdated.call);
         }
         let mut late = 0;
         if let Some(open) = &question
-            && let Some((Reply::Cleared(clearance), _)) = self.turn.memory.take_reply(open.call)
+            && let Some((Reply::Cleared(clearance), _)) = self.planner.memory.take_reply(open.call)
         {
             late = open.late + 1;
             if !self.is_late(&clearance) || late == LATE_ANSWERS {
-                let memory = &mut self.turn.memory.gate;
+                let memory = &mut self.planner.memory.gate;
                 if gate && clearance.verdict == Verdict::Ungated {
                     memory.ungated = Some(job);
                 }
                 if let Some(census) = &clearance.census {
                     memory.census = Some((job, census.clone()));
                 }
-                self.turn.replayable = false;
+                self.planner.replayable = false;
                 return Some(clearance);
             }
             question = None;
         }
         let question = question.unwrap_or_else(|| {
             let plan = self.run.plan.clone();
-            let call = self.turn.call(Request::Clear { plan, job, position, gate, census });
+            let call = self.planner.call(Request::Clear { plan, job, position, gate, census });
             Question { call, asked: now, basis, late }
         });
-        self.turn.memory.gate.question = Some(question);
-        (self.turn.question_wanted, self.turn.undecided) = (true, true);
+        self.planner.memory.gate.question = Some(question);
+        (self.planner.question_wanted, self.planner.undecided) = (true, true);
         None
     }
 
@@ -208,10 +212,10 @@ impl Runner<'_, '_, '_> {
         message: String,
         permit: &mut Permit,
     ) {
-        let setback =
-            Setback::after(self.setback(position), reason, message.clone(), self.turn.now);
-        self.turn.reached(setback.retry_at);
-        self.turn.memory.gate.setback = Some((position, setback));
+        let backoff =
+            Backoff::after(self.backoff(position), reason, message.clone(), self.planner.now);
+        self.planner.reached(backoff.retry_at);
+        self.planner.memory.gate.backoff = Some((position, backoff));
         permit.asking = true;
         self.hold_back(position, reason, message, permit);
     }
@@ -226,19 +230,19 @@ impl Runner<'_, '_, '_> {
     /// Waits, and stops the task if that has gone on for too long with nothing in flight.
     pub fn hold_back(&mut self, position: usize, reason: Reason, message: String, permit: &Permit) {
         if self.run.slots.values().any(|slot| !slot.rests()) {
-            return self.turn.wait(reason, message, None);
+            return self.planner.wait(reason, message, None);
         }
         let begun = self.run.slots.get(&position).filter(|slot| slot.step > 0);
         let since = match begun.map(|slot| &slot.stage) {
             Some(&Stage::Resting { until }) => until,
-            _ => *self.run.blocked.insert(permit.blocked.unwrap_or(self.turn.now)),
+            _ => *self.run.blocked.insert(permit.blocked.unwrap_or(self.planner.now)),
         };
         // A run that has stopped holds its target, which the repair of the cause may need.
         let last = (self.run.stop.is_some() && self.step(position) > 0)
-            .then_some(self.turn.rules.pod_timeout);
-        let timeout = self.turn.rules.gate_timeout.into_iter().chain(last).min();
+            .then_some(self.planner.rules.pod_timeout);
+        let timeout = self.planner.rules.gate_timeout.into_iter().chain(last).min();
         match timeout {
-            Some(timeout) if self.turn.reached(after(since, timeout)) => {
+            Some(timeout) if self.planner.reached(after(since, timeout)) => {
                 let why = format!("gave up after {} ({message})", format::duration(timeout));
                 self.stop(Reason::GateTimeout, &why);
                 // A stop does not release a sequence that has begun.
@@ -246,7 +250,7 @@ impl Runner<'_, '_, '_> {
                     self.finish(position, Ending::Failed, Some(why));
                 }
             }
-            timeout => self.turn.wait(reason, message, timeout.map(|time| after(since, time))),
+            timeout => self.planner.wait(reason, message, timeout.map(|time| after(since, time))),
         }
     }
 }

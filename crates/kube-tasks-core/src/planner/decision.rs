@@ -14,7 +14,7 @@ pub struct Decision {
     pub claim: Option<Claim>,
     /// Holders of the claim that are not in the snapshot, and may be gone.
     pub verify: Vec<TaskId>,
-    pub steps: Vec<Step>,
+    pub steps: Vec<TaskDecision>,
     /// The target should be read live and the round planned again, before any of this is done.
     pub reread_target: bool,
     /// When to plan again if nothing changes.
@@ -23,7 +23,7 @@ pub struct Decision {
 
 /// What should happen next to one task. Nothing of it counts until its ledger is stored.
 #[derive(Debug)]
-pub struct Step {
+pub struct TaskDecision {
     pub uid: String,
     /// The ledger to store, if it differs from the stored one.
     pub ledger: Option<Ledger>,
@@ -38,12 +38,12 @@ pub struct Step {
     /// The end of a halted task, which only its status can hold.
     pub halted_end: Option<End>,
     /// The task should have our finalizer.
-    pub guard: bool,
+    pub wants_finalizer: bool,
     /// With the finalizer, the task should get its target as an owner.
     pub owned: bool,
     /// The task has been deleted for so long that its finalizer must go, even if no ledger can be
     /// stored.
-    pub overstayed: bool,
+    pub deletion_deadline_passed: bool,
 }
 
 /// Something that happened, for the task's events.

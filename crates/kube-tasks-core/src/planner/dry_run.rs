@@ -3,7 +3,7 @@
 use super::budget::Own;
 use super::clearance::Ask;
 use super::runner::Runner;
-use super::turn::Turn;
+use super::task_planner::TaskPlanner;
 use super::{Proposal, Verdict};
 use crate::ledger::{End, Ledger, Part, Run, Scope};
 use crate::{Reason, format, limits};
@@ -12,20 +12,20 @@ use crate::{Reason, format, limits};
 const BATCHES: usize = 100;
 
 /// Ends the task with its report, once the first gate has answered.
-pub(super) fn report(turn: &mut Turn<'_, '_>, proposal: Proposal, ledger: &mut Ledger) {
+pub(super) fn report(planner: &mut TaskPlanner<'_, '_>, proposal: Proposal, ledger: &mut Ledger) {
     let Proposal { plan, warnings, blockers: refusals, .. } = proposal;
-    let mut run = Run::new(plan.clone(), turn.now);
+    let mut run = Run::new(plan.clone(), planner.now);
     let mut blockers = Vec::new();
-    if let Some(start) = turn.rules.not_before.filter(|&start| start > turn.now) {
+    if let Some(start) = planner.rules.not_before.filter(|&start| start > planner.now) {
         blockers.push(format!("it starts no earlier than {}", format::time(start)));
     }
-    blockers.extend(turn.holds().into_iter().map(|(_, message, _)| message));
-    blockers.extend(turn.blocker().map(|blocker| format!("it would wait for {blocker}")));
+    blockers.extend(planner.holds().into_iter().map(|(_, message, _)| message));
+    blockers.extend(planner.blocker().map(|blocker| format!("it would wait for {blocker}")));
 
     let mut lines: Vec<String> = warnings.into_iter().map(|warning| warning.message).collect();
     for (index, (job, roster)) in plan.jobs().enumerate() {
         run.part = Part::Work;
-        let mut runner = Runner::new(turn, &mut run, job, roster);
+        let mut runner = Runner::new(planner, &mut run, job, roster);
         let batches = runner.batches();
         if let Some(&first) = batches.iter().flatten().next() {
             if index == 0 {
@@ -35,7 +35,9 @@ pub(super) fn report(turn: &mut Turn<'_, '_>, proposal: Proposal, ledger: &mut L
                     blockers.push(format!("the gate holds {}: {why}", runner.subject(first)));
                 }
             }
-            blockers.extend(runner.shortage(first, None, Own::Counted).filter(|_| job.disruptive));
+            blockers.extend(
+                runner.budget_violation(first, None, Own::Counted).filter(|_| job.disruptive),
+            );
         }
         blockers.extend(runner.absentees(&batches));
         lines.extend(runner.describe(&batches));
@@ -51,7 +53,7 @@ pub(super) fn report(turn: &mut Turn<'_, '_>, proposal: Proposal, ledger: &mut L
     };
     let report = format!("dry run, nothing was done; {verdict}\n{}", lines.join("\n"));
     let message = format::fit(&report, limits::REPORT_BYTES);
-    ledger.end = Some(End { at: turn.now, reason: Reason::DryRun, message });
+    ledger.end = Some(End { at: planner.now, reason: Reason::DryRun, message });
 }
 
 impl Runner<'_, '_, '_> {
@@ -68,7 +70,7 @@ impl Runner<'_, '_, '_> {
             match batches.last_mut() {
                 Some(batch)
                     if batch.len() < self.limit(planned - batch.len()).min(budget)
-                        && (!self.turn.rules.one_zone
+                        && (!self.planner.rules.one_zone
                             || self.group(batch[0]) == self.group(position)) =>
                 {
                     batch.push(position);
@@ -90,7 +92,7 @@ impl Runner<'_, '_, '_> {
     }
 
     fn describe(&self, batches: &[Vec<usize>]) -> Vec<String> {
-        let (job, rules) = (self.job, self.turn.rules);
+        let (job, rules) = (self.job, self.planner.rules);
         let how = match job.scope {
             Scope::Pod => format!("on {}", format::count(batches.concat().len(), "pod")),
             Scope::Set => {

@@ -1,14 +1,14 @@
 //! Tasks whose ledger cannot be trusted. They do nothing, and the ledger is never overwritten.
 
 use super::Stored;
-use super::turn::Turn;
+use super::task_planner::TaskPlanner;
 use crate::annotations::{CANCEL, LEDGER};
 use crate::ledger::DecodeError;
 use crate::spec::Cancel;
 use crate::time::after;
 use crate::{Reason, Recalled};
 
-impl Turn<'_, '_> {
+impl TaskPlanner<'_, '_> {
     /// What is wrong with the stored ledger, if anything.
     pub fn distrust(&self) -> Option<(Reason, String)> {
         let task = self.task;
@@ -59,7 +59,7 @@ impl Turn<'_, '_> {
         let since = *self.memory.cancelled_while_halted.get_or_insert(self.now);
         let release = after(self.task.deleted.unwrap_or(since), self.rules.grace);
         let holds_nothing =
-            self.holder.is_none() && !(self.task.guarded && self.target().is_none());
+            self.holder.is_none() && !(self.task.has_finalizer && self.target().is_none());
         if holds_nothing || cancel == Some(Cancel::Abandon) || self.reached(release) {
             let message = format!(
                 "cancelled with {reason}; which pods were done is not known, and no hook was run"

@@ -15,15 +15,15 @@ impl Runner<'_, '_, '_> {
     pub fn launch_hook(&mut self) {
         let cleans_up = self.run.part == Part::After;
         // While the claim cannot be read, no other task can take the target either.
-        let unopposed = cleans_up && self.turn.snapshot.claim.unreadable.is_some();
+        let unopposed = cleans_up && self.planner.snapshot.claim.unreadable.is_some();
         let free = self.pods.is_some() && (unopposed || self.may_act());
         let due = self.run.slots.is_empty() || !self.due_slots().is_empty();
-        if free && due && (cleans_up || !self.turn.is_held()) {
-            self.start(0, self.turn.now);
-        } else if let Some(wait) = self.turn.wait.clone().filter(|_| cleans_up && due) {
+        if free && due && (cleans_up || !self.planner.is_held()) {
+            self.start(0, self.planner.now);
+        } else if let Some(wait) = self.planner.wait.clone().filter(|_| cleans_up && due) {
             // The slot keeps the clock.
-            self.run.slots.entry(0).or_insert(Slot::new(self.turn.now)).set_note(&wait.message);
-            if self.hook_deadline().is_some_and(|deadline| self.turn.reached(deadline)) {
+            self.run.slots.entry(0).or_insert(Slot::new(self.planner.now)).set_note(&wait.message);
+            if self.hook_deadline().is_some_and(|deadline| self.planner.reached(deadline)) {
                 self.finish(0, Ending::Failed, Some(wait.message));
             }
         }
@@ -32,14 +32,14 @@ impl Runner<'_, '_, '_> {
     /// Until when the after hook is tried. A process that finds this time gone gets a little more.
     pub fn hook_deadline(&self) -> Option<Timestamp> {
         let slot = self.run.slots.get(&0).filter(|_| self.run.part == Part::After)?;
-        let (rules, first_round) = (self.turn.rules, self.turn.memory.first_round?);
+        let (rules, first_round) = (self.planner.rules, self.planner.memory.first_round?);
         let own = after(first_round, rules.call_timeout.min(rules.hook_timeout));
         Some(after(slot.since, rules.hook_timeout).max(own))
     }
 
     /// The delay before the next try of an after hook that has no retries left.
     pub fn hook_delay(&self) -> Option<Duration> {
-        let (now, since) = (self.turn.now, self.run.slots.get(&0)?.since);
+        let (now, since) = (self.planner.now, self.run.slots.get(&0)?.since);
         let left = Some(between(now, self.hook_deadline()?)).filter(|left| !left.is_zero())?;
         let delay =
             (between(since, now) / 2).clamp(Duration::from_secs(1), Duration::from_secs(10));
@@ -49,7 +49,8 @@ impl Runner<'_, '_, '_> {
     /// Records that a deleted task ran out of time before its after hook could be tried.
     pub fn forgo_after_hook(&mut self) {
         let owed = self.run.part != Part::Before && self.after_hook.is_none();
-        let waived = self.turn.task.brakes.cancel == Some(Cancel::Abandon) || self.target_is_gone();
+        let waived =
+            self.planner.task.brakes.cancel == Some(Cancel::Abandon) || self.target_is_gone();
         if owed && !waived {
             self.run.part = Part::After;
             self.run.awaited.clear();
@@ -77,7 +78,7 @@ impl Runner<'_, '_, '_> {
         stop.message = format::fit(&format!("{}; {message}", stop.message), limits::MESSAGE_BYTES);
         // The task will end for another reason, under which this would be overlooked.
         if self.after_hook.is_some() {
-            self.turn.notice(true, Reason::HookFailed, message, None);
+            self.planner.notice(true, Reason::HookFailed, message, None);
         }
     }
 }

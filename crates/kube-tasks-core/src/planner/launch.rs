@@ -14,8 +14,8 @@ use crate::{Reason, Recalled, format};
 impl Runner<'_, '_, '_> {
     /// Starts every attempt that may start now.
     pub fn launch(&mut self) {
-        self.turn.undecided |= self.turn.snapshot.draining;
-        if self.turn.snapshot.draining {
+        self.planner.undecided |= self.planner.snapshot.draining;
+        if self.planner.snapshot.draining {
             return;
         }
         if self.run.part != Part::Work {
@@ -26,7 +26,7 @@ impl Runner<'_, '_, '_> {
         }
         // These clocks go on only for as long as their cause is met again.
         let awaited = std::mem::take(&mut self.run.awaited);
-        let mut permit = Permit::new(self.run.blocked.take(), self.turn.now);
+        let mut permit = Permit::new(self.run.blocked.take(), self.planner.now);
 
         for position in self.positions() {
             if self.run.slots.get(&position).is_some_and(|slot| slot.step == 0 && slot.rests()) {
@@ -44,7 +44,7 @@ impl Runner<'_, '_, '_> {
         self.enforce_failure_budget();
         self.notice_relapse();
         let in_doubt = self.run.slots.values().any(|s| matches!(s.stage, Stage::Unknown { .. }));
-        if self.run.stop.is_none() && !in_doubt && !self.turn.is_held() {
+        if self.run.stop.is_none() && !in_doubt && !self.planner.is_held() {
             let retries = retries.into_iter().map(|(position, _)| position).collect();
             self.fill_slots(retries, &awaited, &mut permit);
         }
@@ -52,30 +52,31 @@ impl Runner<'_, '_, '_> {
 
     /// Whether all is stored that must precede an effect: finalizer, claim and the mark in status.
     pub fn may_act(&mut self) -> bool {
-        let turn = &mut *self.turn;
-        if turn.snapshot.claim.unreadable.is_none()
-            && turn.stored_holder().is_none()
-            && let Some(obstacle) = turn.obstacle()
+        let planner = &mut *self.planner;
+        if planner.snapshot.claim.unreadable.is_none()
+            && planner.stored_holder().is_none()
+            && let Some(obstacle) = planner.obstacle()
         {
-            turn.wait(Reason::Queued, format!("lost the target to {obstacle}"), None);
+            planner.wait(Reason::Queued, format!("lost the target to {obstacle}"), None);
             return false;
         }
-        let mut stored = turn.secure();
-        if stored.is_ok() && !matches!(turn.task.recalled, Recalled::Started { .. }) {
-            stored = Err(Unstored::new("mark the task as started", turn.task.write_error.as_ref()));
+        let mut stored = planner.secure();
+        if stored.is_ok() && !matches!(planner.task.recalled, Recalled::Started { .. }) {
+            stored =
+                Err(Unstored::new("mark the task as started", planner.task.write_error.as_ref()));
         }
-        if let Some(error) = turn.target().and_then(|target| target.unconfirmable.as_ref())
+        if let Some(error) = planner.target().and_then(|target| target.unconfirmable.as_ref())
             && self.run.part != Part::After
         {
             stored = Err(Unstored::new("read the target", Some(error)));
         }
-        stored.map_err(|unstored| turn.await_write(unstored)).is_ok()
+        stored.map_err(|unstored| planner.await_write(unstored)).is_ok()
     }
 
     /// The position and step of each slot whose next attempt is due.
     pub fn due_slots(&mut self) -> Vec<(usize, usize)> {
         let slots = self.run.slots.iter().filter(|(_, slot)| match slot.stage {
-            Stage::Resting { until } => self.turn.reached(until),
+            Stage::Resting { until } => self.planner.reached(until),
             _ => false,
         });
         slots.map(|(&position, slot)| (position, slot.step)).collect()
@@ -83,7 +84,7 @@ impl Runner<'_, '_, '_> {
 
     /// How many attempts may be in flight when `succeeded` pods are done.
     pub fn limit(&self, succeeded: usize) -> usize {
-        let rules = self.turn.rules;
+        let rules = self.planner.rules;
         let canaries = rules.canary_pods.checked_sub(succeeded).filter(|&left| left > 0);
         let serial = (self.job.scope != Scope::Pod).then_some(1);
         let limits = [self.job.max_in_flight, canaries, serial].into_iter().flatten();
@@ -183,7 +184,7 @@ impl Runner<'_, '_, '_> {
     fn fits(&self, position: usize, taken: &[usize]) -> bool {
         let limit = self.limit(self.run.states.tally().succeeded as usize);
         let same_zone = |&at: &usize| self.group(at) == self.group(position);
-        taken.len() < limit && (!self.turn.rules.one_zone || taken.iter().all(same_zone))
+        taken.len() < limit && (!self.planner.rules.one_zone || taken.iter().all(same_zone))
     }
 
     /// Returns whether the pods behind this one may be looked at.
@@ -212,7 +213,7 @@ impl Runner<'_, '_, '_> {
     }
 
     pub fn is_skipped(&self, position: usize) -> bool {
-        let skip = &self.turn.task.brakes.skip;
+        let skip = &self.planner.task.brakes.skip;
         !skip.is_empty()
             && (skip.contains(self.subject(position))
                 || self.span(position).any(|member| skip.contains(self.pod(member))))
@@ -224,7 +225,7 @@ impl Runner<'_, '_, '_> {
         }
         match self.run.slots.get_mut(&position) {
             Some(slot) if slot.doubt => {
-                slot.stage = Stage::Lingering { since: self.turn.now };
+                slot.stage = Stage::Lingering { since: self.planner.now };
                 self.follow(position);
             }
             _ => self.finish(position, Ending::Skipped, Some("skipped on request".to_owned())),
@@ -233,12 +234,12 @@ impl Runner<'_, '_, '_> {
     }
 
     fn pause_is_over(&mut self) -> bool {
-        let pause = self.turn.rules.pause_between_pods;
+        let pause = self.planner.rules.pause_between_pods;
         let Some(until) = self.run.last_end.map(|ended| after(ended, pause)) else { return true };
-        let over = pause == Duration::ZERO || self.turn.reached(until);
+        let over = pause == Duration::ZERO || self.planner.reached(until);
         if !over {
             let message = format!("pausing for {} between pods", format::duration(pause));
-            self.turn.wait(Reason::PauseBetweenPods, message, Some(until));
+            self.planner.wait(Reason::PauseBetweenPods, message, Some(until));
         }
         over
     }

@@ -42,7 +42,7 @@ pub(super) struct Preparation {
     pub call: Option<CallId>,
     pub checked: bool,
     pub proposal: Option<(Proposal, Timestamp)>,
-    pub setback: Option<Setback>,
+    pub backoff: Option<Backoff>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -51,7 +51,7 @@ pub(super) struct GateMemory {
     pub ungated: Option<usize>,
     pub question: Option<Question>,
     /// With the position that it is about.
-    pub setback: Option<(usize, Setback)>,
+    pub backoff: Option<(usize, Backoff)>,
     /// The last census with its job, for the zones and the impacts, which no cache has.
     pub census: Option<(usize, Arc<Census>)>,
     /// When a soak next looks at the gate.
@@ -79,14 +79,14 @@ pub(super) struct Basis {
 
 /// A "not now" from a handler, which is asked again ever more slowly.
 #[derive(Clone, Debug)]
-pub(super) struct Setback {
+pub(super) struct Backoff {
     pub reason: Reason,
     pub message: String,
     pub retry_at: Timestamp,
     delay: Duration,
 }
 
-impl Setback {
+impl Backoff {
     pub fn after(last: Option<&Self>, reason: Reason, message: String, now: Timestamp) -> Self {
         let delay = last.map_or(Duration::from_millis(100), |last| last.delay * 2);
         let delay = delay.min(Duration::from_secs(10));

@@ -15,7 +15,8 @@ impl Runner<'_, '_, '_> {
         let steps = if self.run.part == Part::Work { self.job.repeatable.len() } else { 1 };
         match self.run.slots.get_mut(&position) {
             Some(slot) if slot.step + 1 < steps => {
-                *slot = Slot { step: slot.step + 1, since: slot.since, ..Slot::new(self.turn.now) };
+                *slot =
+                    Slot { step: slot.step + 1, since: slot.since, ..Slot::new(self.planner.now) };
             }
             _ => self.finish(position, Ending::Succeeded, note),
         }
@@ -30,13 +31,15 @@ impl Runner<'_, '_, '_> {
 
     /// The attempt never happened.
     pub fn take_back(&mut self, position: usize) {
-        self.rest(position, self.turn.now, |slot| slot.attempts = slot.attempts.saturating_sub(1));
+        self.rest(position, self.planner.now, |slot| {
+            slot.attempts = slot.attempts.saturating_sub(1)
+        });
     }
 
     pub fn refuse(&mut self, position: usize, why: &str) {
-        let now = self.turn.now;
+        let now = self.planner.now;
         let since = self.run.slots.get(&position).and_then(|slot| slot.refused).unwrap_or(now);
-        if let Some(timeout) = self.turn.rules.gate_timeout
+        if let Some(timeout) = self.planner.rules.gate_timeout
             && between(since, now) >= timeout
         {
             let why = format!("refused for more than {}: {why}", format::duration(timeout));
@@ -63,7 +66,7 @@ impl Runner<'_, '_, '_> {
 
     pub fn fail(&mut self, position: usize, message: &str, retry: bool) {
         let Some(slot) = self.run.slots.get(&position) else { return };
-        let now = self.turn.now;
+        let now = self.planner.now;
         let overdue = slot.under_way().is_some_and(|(deadline, _)| deadline <= now);
         let message = if overdue { format!("timed out: {message}") } else { message.to_owned() };
         match self.retry_delay(position).filter(|_| retry) {
@@ -88,7 +91,7 @@ impl Runner<'_, '_, '_> {
     pub fn finish(&mut self, position: usize, ending: Ending, note: Option<String>) {
         let slot = self.run.slots.remove(&position);
         self.run.awaited.remove(&position);
-        self.turn.memory.contacts.remove(&position);
+        self.planner.memory.contacts.remove(&position);
         match self.run.part {
             Part::Work => self.record(position, ending, slot, note),
             Part::Before | Part::After => self.finish_hook(ending, &note.unwrap_or_default()),
@@ -104,7 +107,7 @@ impl Runner<'_, '_, '_> {
     ) {
         self.run.states.set(self.span(position), ending);
         if slot.is_some() {
-            self.run.last_end = Some(self.turn.now);
+            self.run.last_end = Some(self.planner.now);
         }
         let Some(text) = note.map(|note| format::fit(&note, limits::NOTE_BYTES)) else { return };
         let is_bad = |ending| matches!(ending, Ending::Failed | Ending::Unknown);
@@ -118,7 +121,7 @@ impl Runner<'_, '_, '_> {
         let (job, attempts) = (self.run.job(), slot.map_or(0, |slot| slot.attempts));
         let subject = self.subject(position);
         let message = format!("{subject}: {text}");
-        self.turn.notice(is_bad(ending), format!("Pod{ending:?}"), message, Some(subject));
+        self.planner.notice(is_bad(ending), format!("Pod{ending:?}"), message, Some(subject));
         self.run.notes.push(Note { job, pod: position, ending, attempts, text });
     }
 }

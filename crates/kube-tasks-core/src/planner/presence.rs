@@ -50,12 +50,12 @@ impl Runner<'_, '_, '_> {
         let Some((reason, state)) = self.absence(position, must_be_up) else {
             return Presence::There;
         };
-        let timeout = self.turn.rules.pod_timeout;
-        let since = awaited.get(&position).copied().unwrap_or(self.turn.now);
+        let timeout = self.planner.rules.pod_timeout;
+        let since = awaited.get(&position).copied().unwrap_or(self.planner.now);
         let deadline = after(since, timeout);
-        if !self.turn.reached(deadline) {
+        if !self.planner.reached(deadline) {
             self.run.awaited.insert(position, since);
-            self.turn.wait(reason, format!("pod {name} is {state}"), Some(deadline));
+            self.planner.wait(reason, format!("pod {name} is {state}"), Some(deadline));
             return Presence::Awaited;
         }
         let why = format!("{state} for {}", format::duration(timeout));

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::turn::Turn;
+use super::task_planner::TaskPlanner;
 use super::{Pods, TargetState, summary};
 use crate::Reason;
 use crate::ledger::{End, JobPlan, Part, Roster, Run, Scope};
@@ -11,39 +11,40 @@ use crate::time::after;
 
 /// Works on the current job of a run.
 pub(super) struct Runner<'t, 'r, 'a> {
-    pub turn: &'t mut Turn<'r, 'a>,
+    pub planner: &'t mut TaskPlanner<'r, 'a>,
     pub run: &'t mut Run,
     pub job: &'t JobPlan,
     pub roster: &'t Roster,
     /// `None` if the target is gone or cannot be read.
     pub pods: Option<&'a Pods>,
-    /// The after hook has ended in this turn, and whether it succeeded.
+    /// The after hook has ended in this round, and whether it succeeded.
     pub after_hook: Option<bool>,
 }
 
 /// Takes the run as far as it can go now.
-pub(super) fn advance(turn: &mut Turn<'_, '_>, run: &mut Run) -> Option<End> {
-    turn.keep_place();
-    turn.guard = true;
-    let overstayed = turn.deletion_deadline().is_some_and(|deadline| turn.reached(deadline));
-    let abandoned = overstayed || turn.task.brakes.cancel == Some(Cancel::Abandon);
+pub(super) fn advance(planner: &mut TaskPlanner<'_, '_>, run: &mut Run) -> Option<End> {
+    planner.keep_place();
+    planner.wants_finalizer = true;
+    let deletion_deadline_passed =
+        planner.deletion_deadline().is_some_and(|deadline| planner.reached(deadline));
+    let abandoned = deletion_deadline_passed || planner.task.brakes.cancel == Some(Cancel::Abandon);
     let mut patient = false;
-    match turn.snapshot.target {
+    match planner.snapshot.target {
         TargetState::Loading if !abandoned => {
-            turn.undecided = true;
+            planner.undecided = true;
             return None;
         }
         TargetState::Unreadable(error) => {
-            turn.wait(Reason::ApiError, error.clone(), None);
-            let since = *turn.memory.blind_since.get_or_insert(turn.now);
-            patient = !turn.reached(after(since, turn.rules.target_timeout));
+            planner.wait(Reason::ApiError, error.clone(), None);
+            let since = *planner.memory.blind_since.get_or_insert(planner.now);
+            patient = !planner.reached(after(since, planner.rules.target_timeout));
         }
-        _ => turn.memory.blind_since = None,
+        _ => planner.memory.blind_since = None,
     }
     let plan = run.plan.clone();
     loop {
         let (job, roster) = plan.job(run.job())?;
-        let mut runner = Runner::new(turn, run, job, roster);
+        let mut runner = Runner::new(planner, run, job, roster);
         runner.notice_interruptions();
         // Work is not judged unseen for a short trouble, unless somebody wants it to end.
         if patient && runner.run.stop.as_ref().is_none_or(|stop| stop.interrupted.is_none()) {
@@ -64,19 +65,26 @@ pub(super) fn advance(turn: &mut Turn<'_, '_>, run: &mut Run) -> Option<End> {
             continue;
         }
         let (reason, message) = summary::conclude(run, completed, pods);
-        return Some(turn.end(reason, &message));
+        return Some(planner.end(reason, &message));
     }
 }
 
 impl<'t, 'r, 'a> Runner<'t, 'r, 'a> {
     pub fn new(
-        turn: &'t mut Turn<'r, 'a>,
+        planner: &'t mut TaskPlanner<'r, 'a>,
         run: &'t mut Run,
         job: &'t JobPlan,
         roster: &'t Roster,
     ) -> Self {
-        let target = turn.target().filter(|target| target.uid == run.plan.target.uid);
-        Self { pods: target.map(|target| &target.pods), turn, run, job, roster, after_hook: None }
+        let target = planner.target().filter(|target| target.uid == run.plan.target.uid);
+        Self {
+            pods: target.map(|target| &target.pods),
+            planner,
+            run,
+            job,
+            roster,
+            after_hook: None,
+        }
     }
 
     /// Starts what may start. Once the job is over, returns whether all of it went well.
@@ -107,7 +115,7 @@ impl<'t, 'r, 'a> Runner<'t, 'r, 'a> {
 
     pub fn target_is_gone(&self) -> bool {
         let known =
-            matches!(self.turn.snapshot.target, TargetState::Missing | TargetState::Present(_));
+            matches!(self.planner.snapshot.target, TargetState::Missing | TargetState::Present(_));
         known && self.pods.is_none()
     }
 

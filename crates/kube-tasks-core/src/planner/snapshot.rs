@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::{Foreign, Memory, Pods, Step};
+use super::{Foreign, Memory, Pods, TaskDecision};
 use crate::Recalled;
 use crate::claim::{Claim, TaskId};
 use crate::ledger::{DecodeError, Ledger, Part, Run};
@@ -89,11 +89,11 @@ pub struct TaskState {
     /// then, so that no downtime uses it up.
     pub deletion_seen: Option<Timestamp>,
     /// The task has our finalizer.
-    pub guarded: bool,
+    pub has_finalizer: bool,
     pub recalled: Recalled,
     pub rules: Result<Rules, Invalid>,
     /// What is wrong with the target or the jobs, as far as can be told without a handler.
-    pub flaw: Option<Invalid>,
+    pub validation_error: Option<Invalid>,
     pub brakes: Brakes,
     pub stored: Stored,
     /// Why the last write to the task failed.
@@ -104,7 +104,7 @@ pub struct TaskState {
 
 impl TaskState {
     /// Takes over a step whose ledger, if it has one, is stored.
-    pub fn commit(&mut self, step: &mut Step) {
+    pub fn commit(&mut self, step: &mut TaskDecision) {
         if let Some(ledger) = step.ledger.take() {
             self.stored = Stored::Ledger(Box::new(ledger));
         }

@@ -12,7 +12,7 @@ use crate::{Reason, format};
 impl<'t> Runner<'t, '_, '_> {
     /// Whether the canaries have been healthy for long enough. A relapse resets the clock.
     pub fn soak(&mut self, next: usize, permit: &mut Permit) -> bool {
-        let (now, rules) = (self.turn.now, self.turn.rules);
+        let (now, rules) = (self.planner.now, self.planner.rules);
         let succeeded = || self.run.states.tally().succeeded as usize;
         if self.run.soaked || rules.canary_pods == 0 || succeeded() < rules.canary_pods {
             return true;
@@ -22,16 +22,16 @@ impl<'t> Runner<'t, '_, '_> {
             self.hold_back(next, Reason::PodNotReady, message, permit);
             return false;
         }
-        let look = self.turn.memory.gate.next_look.filter(|_| self.run.soaking.is_some());
+        let look = self.planner.memory.gate.next_look.filter(|_| self.run.soaking.is_some());
         let mut healthy = true;
-        if self.is_gated() && look.is_none_or(|look| self.turn.reached(look)) {
+        if self.is_gated() && look.is_none_or(|look| self.planner.reached(look)) {
             healthy = self.consult(next, Ask { gate: true, census: false }, permit);
             if healthy {
                 let interval = (rules.soak / 10).clamp(Duration::from_millis(100), FRESH);
-                self.turn.memory.gate.setback = None;
-                self.turn.memory.gate.next_look = Some(after(now, interval));
-                self.turn.reached(after(now, interval));
-            } else if self.setback(next).is_some() {
+                self.planner.memory.gate.backoff = None;
+                self.planner.memory.gate.next_look = Some(after(now, interval));
+                self.planner.reached(after(now, interval));
+            } else if self.backoff(next).is_some() {
                 self.run.soaking = None;
             }
         }
@@ -42,10 +42,10 @@ impl<'t> Runner<'t, '_, '_> {
         let Some(until) = self.run.soaking.map(|since| after(since, rules.soak)) else {
             return false;
         };
-        self.run.soaked = self.turn.reached(until) && healthy;
+        self.run.soaked = self.planner.reached(until) && healthy;
         if !self.run.soaked {
             let message = format!("watching the canaries until {}", format::time(until));
-            self.turn.wait(Reason::Soaking, message, Some(until));
+            self.planner.wait(Reason::Soaking, message, Some(until));
         }
         self.run.soaked
     }

@@ -9,16 +9,16 @@ use crate::{Reason, format, limits};
 
 impl Runner<'_, '_, '_> {
     pub fn notice_interruptions(&mut self) {
-        let (task, now) = (self.turn.task, self.turn.now);
+        let (task, now) = (self.planner.task, self.planner.now);
         if task.deleted.is_some() {
             self.interrupt(Reason::Cancelled, "the task was deleted".to_owned(), now);
         } else if task.brakes.cancel.is_some() {
             self.interrupt(Reason::Cancelled, "the task was cancelled".to_owned(), now);
         } else if self.target_is_gone() {
-            let message = format!("{} was deleted", self.turn.snapshot.target_name);
+            let message = format!("{} was deleted", self.planner.snapshot.target_name);
             self.interrupt(Reason::TargetGone, message, now);
-        } else if let Some(timeout) = self.turn.rules.task_timeout
-            && self.turn.reached(after(self.run.started, timeout))
+        } else if let Some(timeout) = self.planner.rules.task_timeout
+            && self.planner.reached(after(self.run.started, timeout))
         {
             let message = format!("the task ran for more than {}", format::duration(timeout));
             self.interrupt(Reason::DeadlineExceeded, message, now);
@@ -42,7 +42,7 @@ impl Runner<'_, '_, '_> {
     }
 
     pub fn enforce_failure_budget(&mut self) {
-        let rules = self.turn.rules;
+        let rules = self.planner.rules;
         let strict = self.job.stop_on_failure || (rules.canary_pods > 0 && !self.run.soaked);
         let budget = if strict { Some(1) } else { rules.stop_after_failures };
         if budget.is_some_and(|budget| self.run.states.tally().bad() >= budget) {
@@ -63,7 +63,7 @@ impl Runner<'_, '_, '_> {
                 continue;
             }
             if slot.doubt {
-                slot.stage = Stage::Lingering { since: self.turn.now };
+                slot.stage = Stage::Lingering { since: self.planner.now };
                 self.follow(position);
             } else if slot.step == 0 && slot.attempts == 0 {
                 self.run.slots.remove(&position);
@@ -92,14 +92,14 @@ impl Runner<'_, '_, '_> {
             return;
         }
         let busy = format::list(self.run.slots.keys().map(|&position| self.subject(position)));
-        let mut until = self.interrupted().map(|since| after(since, self.turn.rules.grace));
+        let mut until = self.interrupted().map(|since| after(since, self.planner.rules.grace));
         let message = match (self.run.part, self.run.slots.get(&0).and_then(|s| s.note.as_ref())) {
             (Part::After, None) => format!("{}; finishing the job", stop.message),
             (Part::After, Some(error)) => {
                 until = until.or(self.hook_deadline());
                 format!("{}; the after hook is tried again: {error}", stop.message)
             }
-            _ => match self.turn.wait.as_ref().filter(|w| w.reason == Reason::PodsUnavailable) {
+            _ => match self.planner.wait.as_ref().filter(|w| w.reason == Reason::PodsUnavailable) {
                 Some(held) => {
                     until = until.or(held.until);
                     format!("{}; to finish its steps, {}", stop.message, held.message)
@@ -107,6 +107,6 @@ impl Runner<'_, '_, '_> {
                 None => format!("{}; waiting for the work on {busy}", stop.message),
             },
         };
-        self.turn.wait(Reason::Stopping, message, until);
+        self.planner.wait(Reason::Stopping, message, until);
     }
 }

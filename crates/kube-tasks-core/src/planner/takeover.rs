@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::turn::Turn;
+use super::task_planner::TaskPlanner;
 use crate::ledger::{Ending, Handle, Ledger, Note, Part, Run, Scope, Slot, Stage, Stop};
 use crate::time::after;
 use crate::{Reason, Recalled, annotations, format, limits};
@@ -38,7 +38,7 @@ pub struct Foreign {
     pub pods: BTreeMap<String, Inherited>,
 }
 
-impl Turn<'_, '_> {
+impl TaskPlanner<'_, '_> {
     /// Whether a task that we have not started must be left to another controller for now.
     pub fn leave_to_other(&mut self, ledger: &mut Ledger) -> bool {
         let task = self.task;

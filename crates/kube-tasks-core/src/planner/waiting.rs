@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::turn::Turn;
+use super::task_planner::TaskPlanner;
 use crate::ledger::Waiting;
 use crate::{Reason, annotations, format, limits, view};
 
@@ -18,7 +18,7 @@ impl Unstored {
     }
 }
 
-impl Turn<'_, '_> {
+impl TaskPlanner<'_, '_> {
     /// Says what the task waits for. Of several waits, status shows the most pressing.
     pub fn wait(&mut self, reason: Reason, message: String, until: Option<Timestamp>) {
         let until = until.filter(|&until| until < Timestamp::MAX);

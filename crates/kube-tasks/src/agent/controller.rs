@@ -8,7 +8,7 @@ use tokio::sync::watch;
 
 use super::Agent;
 use super::patch::Edit;
-use super::replica::{Replica, Step, checked, failure};
+use super::replica::{Replica, ReplicaAction, checked, failure};
 use crate::runtime::backoff::{Backoff, Delays};
 use crate::runtime::object::{LAG, is_newer, is_older, parse};
 use crate::runtime::workers;
@@ -85,16 +85,16 @@ impl<A: Agent> AgentController<A> {
             (identity(&object), object.name_any(), Backoff::new(DELAYS));
         while identity(&object) == ours {
             let written = match replica.next::<A>(&object) {
-                Step::Metadata(edit) => write(api, &name, edit, false).await,
-                Step::Status(edit) => write(api, &name, edit, true).await,
-                Step::Run => {
+                ReplicaAction::Metadata(edit) => write(api, &name, edit, false).await,
+                ReplicaAction::Status(edit) => write(api, &name, edit, true).await,
+                ReplicaAction::Run => {
                     tracing::info!(generation = object.metadata.generation, "running");
                     let run = async { checked::<A>(self.agent.run(parse(&object)?).await?) };
                     let report = panics::catch_async(run).await;
                     replica.report = Some(report.unwrap_or_else(failure::<A>));
                     Ok(latest.borrow().clone())
                 }
-                Step::Rest => {
+                ReplicaAction::Rest => {
                     let Some(next) = next_state(api, &object, &mut latest).await else { break };
                     object = next;
                     backoff.reset();

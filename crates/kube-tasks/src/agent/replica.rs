@@ -62,7 +62,7 @@ pub(super) fn checked<A: Agent>(report: AgentReport) -> Result<AgentReport> {
     }
 }
 
-pub(super) enum Step {
+pub(super) enum ReplicaAction {
     Metadata(Edit),
     Status(Edit),
     Run,
@@ -86,7 +86,7 @@ impl<'a> Replica<'a> {
         Ok(Self { name, key, intent: json!(store.text(&blank)), report: None })
     }
 
-    pub fn next<A: Agent>(&mut self, object: &DynamicObject) -> Step {
+    pub fn next<A: Agent>(&mut self, object: &DynamicObject) -> ReplicaAction {
         let (metadata, whole) = (&object.metadata, json!(object));
         let mut edit = Edit::of(&whole);
         edit.expect(&path(["metadata", "uid"]));
@@ -101,28 +101,32 @@ impl<'a> Replica<'a> {
             let outdated = if in_status { results } else { intents };
             if outdated.is_empty() {
                 edit.set(&annotation(&self.key), self.intent.clone());
-                return Step::Metadata(edit);
+                return ReplicaAction::Metadata(edit);
             }
             // These are others' too. One replica wins, and the rest find nothing left to remove.
             edit.expect(&path(["metadata", "resourceVersion"]));
             outdated.iter().for_each(|path| edit.remove(path));
-            return if in_status { Step::Status(edit) } else { Step::Metadata(edit) };
+            return if in_status {
+                ReplicaAction::Status(edit)
+            } else {
+                ReplicaAction::Metadata(edit)
+            };
         }
 
         let entries: Vec<_> = maps::<A>().map(|map| field(map, Some(self.name))).collect();
         let is_ours = *get(&whole, &annotation(&self.key)) == self.intent;
         let has_entry = entries.iter().any(|entry| !get(&whole, entry).is_null());
         let report = match &self.report {
-            None if is_ours => return Step::Run,
+            None if is_ours => return ReplicaAction::Run,
             None if has_entry => {
                 // Kept, so that losing the record to `kubectl replace` repeats nothing.
                 let found =
                     maps::<A>().zip(&entries).map(|(map, entry)| (map, get(&whole, entry).clone()));
                 self.report =
                     Some(AgentReport(found.filter(|(_, value)| !value.is_null()).collect()));
-                return Step::Rest;
+                return ReplicaAction::Rest;
             }
-            Some(_) if has_entry && !is_ours => return Step::Rest,
+            Some(_) if has_entry && !is_ours => return ReplicaAction::Rest,
             None => failure::<A>("the agent stopped during the run, so its outcome is unknown"),
             Some(report) => report.clone(),
         };
@@ -130,7 +134,7 @@ impl<'a> Replica<'a> {
             report.0.iter().all(|(map, value)| get(&whole, &field(map, Some(self.name))) == value)
         };
         if is_shown(&report) {
-            return Step::Rest;
+            return ReplicaAction::Rest;
         }
         let (stored, own) = (whole.to_string().len(), json!(report.0).to_string().len());
         let replicas =
@@ -142,7 +146,7 @@ impl<'a> Replica<'a> {
         }
         let report = match bytes {
             ..=OBJECT_BYTES => report,
-            _ if has_entry => return Step::Rest,
+            _ if has_entry => return ReplicaAction::Rest,
             _ => failure::<A>("the resource has no room for the result"),
         };
         // What a twin said in the meantime gives way to the real result.
@@ -153,7 +157,7 @@ impl<'a> Replica<'a> {
         for (entry, (_, value)) in reported.iter().zip(report.0) {
             edit.set(entry, value);
         }
-        Step::Status(edit)
+        ReplicaAction::Status(edit)
     }
 }
 

@@ -10,7 +10,9 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::api::{DeleteParams, ListParams, Patch, PatchParams, Preconditions};
 use kube::core::Selector;
 use kube::{Api, ResourceExt};
-use kube_tasks_core::completion::{Answer, Delivery, Ending, Facts, Step, Verdict, decide, ending};
+use kube_tasks_core::completion::{
+    Answer, Delivery, DeliveryAction, Ending, Facts, Verdict, decide, ending,
+};
 use kube_tasks_core::time::{after, between};
 use serde_json::Value;
 
@@ -85,14 +87,14 @@ impl<'a> Pass<'a> {
         let answer = self.courier.answers().get(&self.uid).cloned();
         let facts = Facts { now, job: &self.job, stored, ending, earlier, answer: answer.as_ref() };
         match decide(&self.courier.rules, facts) {
-            Step::Store(next) => self.store(stored, &next, false).await,
-            Step::Send(next) => self.store(stored, &next, true).await,
-            Step::Delete => self.delete().await,
+            DeliveryAction::Store(next) => self.store(stored, &next, false).await,
+            DeliveryAction::Send(next) => self.store(stored, &next, true).await,
+            DeliveryAction::Delete => self.delete().await,
             // This Job may be older than the attempt that was answered.
-            Step::Wait(_) if answer.is_some() && matches!(self.job, Cow::Borrowed(_)) => {
+            DeliveryAction::Wait(_) if answer.is_some() && matches!(self.job, Cow::Borrowed(_)) => {
                 self.reload().await
             }
-            Step::Wait(wake) => {
+            DeliveryAction::Wait(wake) => {
                 if answer.is_some() {
                     self.courier.answers().remove(&self.uid);
                 }

@@ -9,8 +9,8 @@ use kube::api::{ApiResource, DynamicObject};
 use kube::runtime::watcher::Config;
 use tokio::task::JoinSet;
 
-use super::janitor;
 use super::manifest::OWNER_LABEL;
+use super::orphan_finalizers;
 use crate::runtime::backoff::Delays;
 use crate::runtime::cache::{Caches, NotReady};
 use crate::runtime::events::{self, Events};
@@ -35,7 +35,7 @@ impl<D> Engine<D> {
         let (events, publisher) = events::channel(&environment);
         let mut background = JoinSet::new();
         background.spawn(publisher);
-        background.spawn(janitor::run(environment.clone(), owners));
+        background.spawn(orphan_finalizers::run(environment.clone(), owners));
         let ours = Config::default().labels(OWNER_LABEL);
         Arc::new(Self {
             jobs: Caches::selecting(environment.clone(), ours.clone()),

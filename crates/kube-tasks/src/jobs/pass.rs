@@ -8,14 +8,14 @@ use futures::{FutureExt, StreamExt};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::ObjectMeta;
-use kube_tasks_core::jobs::{self, Plan, Record, Stage, Step};
+use kube_tasks_core::jobs::{self, JobAction, Plan, Record, Stage};
 use kube_tasks_core::planner::Verdict;
 use kube_tasks_core::time;
 
 use super::engine::{DELAYS, HOOK_TIMEOUT};
 use super::memory::{FailedStep, Memory};
+use super::observed::Observed;
 use super::steps::{Effect, Subject, is_ours};
-use super::survey::Survey;
 use super::{JobContext, JobOwner, JobReport};
 use crate::runtime::backoff::Backoff;
 use crate::runtime::object::LAG;
@@ -35,7 +35,7 @@ struct Pass<'a, O, D> {
     reference: OwnerReference,
     context: &'a JobContext<D>,
     memory: &'a mut Memory,
-    survey: Survey,
+    observed: Observed,
     /// The record as it is stored.
     record: Record,
     report: JobReport,
@@ -61,7 +61,7 @@ pub(super) async fn sync<O: JobOwner<D>, D: Send + Sync + 'static>(
         context,
         report: JobReport { owner: metadata.clone(), ..JobReport::default() },
         memory,
-        survey: Survey::default(),
+        observed: Observed::default(),
         verified: BTreeSet::new(),
         gate_asked: false,
         fenced: false,
@@ -97,9 +97,9 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
         let current = self.converge().await;
         // Planned afresh, so that it shows only what is stored or seen.
         let plan = self.plan().await;
-        let standings = jobs::standings(&plan, &self.survey.snapshot);
-        self.report.jobs = self.survey.views(standings, self.memory);
-        self.report.gate = self.survey.snapshot.gate.clone();
+        let standings = jobs::standings(&plan, &self.observed.snapshot);
+        self.report.jobs = self.observed.views(standings, self.memory);
+        self.report.gate = self.observed.snapshot.gate.clone();
         plan.wake.into_iter().for_each(|at| self.context.sync_at(at));
         current
     }
@@ -117,17 +117,19 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
             }
             self.record = record;
         }
-        self.survey.jobs = self.memory.jobs().await?;
-        self.survey.jobs.retain(|_, job| is_ours(job, &self.reference));
-        let unwatched = self.survey.unwatched_pods(context).await?;
-        self.survey.set_pods([self.memory.pods().await?, unwatched].concat());
-        self.survey.explain_missing_pods(self.memory, context).await;
-        self.survey.snapshot.policy = panics::catch(|| owner.policy(context))?;
+        self.observed.jobs = self.memory.jobs().await?;
+        self.observed.jobs.retain(|_, job| is_ours(job, &self.reference));
+        let unwatched = self.observed.unwatched_pods(context).await?;
+        self.observed.set_pods([self.memory.pods().await?, unwatched].concat());
+        self.observed.explain_missing_pods(self.memory, context).await;
+        self.observed.snapshot.policy = panics::catch(|| owner.policy(context))?;
         match timeout::within(HOOK_TIMEOUT, async { owner.jobs(context).await }).await {
-            Ok(desired) => self.survey.desire(desired, context.namespace()),
+            Ok(desired) => self.observed.desire(desired, context.namespace()),
             Err(error) => self.report.error = Some(error.to_string()),
         }
-        self.memory.failed_steps.retain(|name, step| step.desired == self.survey.fingerprint(name));
+        self.memory
+            .failed_steps
+            .retain(|name, step| step.desired == self.observed.fingerprint(name));
         Ok(())
     }
 
@@ -148,7 +150,7 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
             self.take(looks.collect()).await;
 
             let Plan { record, mut steps, wake, .. } = self.plan().await;
-            let Survey { snapshot, manifests, jobs, .. } = &self.survey;
+            let Observed { snapshot, manifests, jobs, .. } = &self.observed;
             self.memory.failed_steps.retain(|name, step| {
                 // A refusal is still the last word on a Job whose next try waits for its turn.
                 let refused =
@@ -188,7 +190,7 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
     /// Looks once for a Job that other hands have made under each new name. It must be adopted
     /// even while the gate or the cap holds ours back, or its run would be repeated.
     async fn seek_predecessors(&mut self) {
-        let Survey { manifests, jobs, .. } = &self.survey;
+        let Observed { manifests, jobs, .. } = &self.observed;
         self.memory.sought.retain(|name| manifests.contains_key(name));
         let is_known = |name: &String| {
             jobs.contains_key(name)
@@ -205,20 +207,20 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
     fn missing(&self) -> Vec<String> {
         let refused = |name| self.memory.failed_steps.get(name).is_some_and(|step| step.refused);
         (self.record.runs.iter())
-            .filter(|run| run.stage != Stage::Reported && self.survey.job_of(run).is_none())
+            .filter(|run| run.stage != Stage::Reported && self.observed.job_of(run).is_none())
             .filter(|run| !(run.stage == Stage::Intended && refused(&run.name)))
             .map(|run| run.name.clone())
             .collect()
     }
 
     async fn plan(&mut self) -> Plan {
-        self.survey.refresh(self.memory, self.missing(), &self.verified);
-        let plan = jobs::plan(&self.record, &self.survey.snapshot);
+        self.observed.refresh(self.memory, self.missing(), &self.verified);
+        let plan = jobs::plan(&self.record, &self.observed.snapshot);
         if !plan.passes_gate || std::mem::replace(&mut self.gate_asked, true) {
             return plan;
         }
-        self.survey.snapshot.gate = self.ask_gate().await;
-        jobs::plan(&self.record, &self.survey.snapshot)
+        self.observed.snapshot.gate = self.ask_gate().await;
+        jobs::plan(&self.record, &self.observed.snapshot)
     }
 
     async fn ask_gate(&mut self) -> Option<String> {
@@ -260,7 +262,7 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
     }
 
     /// Takes each step, or looks at the Job where there is none.
-    async fn take(&mut self, steps: BTreeMap<String, Option<Step>>) {
+    async fn take(&mut self, steps: BTreeMap<String, Option<JobAction>>) {
         let mut calls = Vec::new();
         for (name, step) in &steps {
             let subject = Subject {
@@ -268,8 +270,8 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
                 reference: &self.reference,
                 context: self.context,
                 name,
-                manifest: self.survey.manifests.get(name),
-                live: self.survey.jobs.get(name),
+                manifest: self.observed.manifests.get(name),
+                live: self.observed.jobs.get(name),
             };
             let call = async move {
                 match step {
@@ -295,10 +297,10 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
                 let job = Arc::new(*job);
                 self.memory.note(job.clone(), false);
                 self.verified.insert(name.clone());
-                self.survey.jobs.insert(name, job);
+                self.observed.jobs.insert(name, job);
             }
             Effect::Job(None) => {
-                match self.survey.jobs.remove(&name) {
+                match self.observed.jobs.remove(&name) {
                     Some(job) => self.memory.note(job, true),
                     None => self.memory.note_absent(&name),
                 }
@@ -310,14 +312,14 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
             Effect::Failed { error, refused } => {
                 tracing::warn!(job = name, "{error}");
                 // A run whose name another Job has taken has no Job of its own.
-                match refused && !self.survey.jobs.contains_key(&name) {
+                match refused && !self.observed.jobs.contains_key(&name) {
                     true => self.verified.insert(name.clone()),
                     false => self.verified.remove(&name),
                 };
                 let earlier = self.memory.failed_steps.remove(&name);
                 let mut backoff = earlier.map_or(Backoff::new(DELAYS), |step| step.backoff);
                 backoff.count(&error);
-                let desired = self.survey.fingerprint(&name);
+                let desired = self.observed.fingerprint(&name);
                 self.memory.failed_steps.insert(name, FailedStep { backoff, refused, desired });
             }
         }

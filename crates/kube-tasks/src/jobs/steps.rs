@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::ObjectReference;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
 use kube::{Api, ResourceExt};
-use kube_tasks_core::jobs::{Run, Step};
+use kube_tasks_core::jobs::{JobAction, Run};
 use serde_json::Value;
 
 use super::engine::HOOK_TIMEOUT;
@@ -48,23 +48,23 @@ pub(super) fn is_ours(job: &Job, owner: &OwnerReference) -> bool {
 }
 
 impl<O: JobOwner<D>, D: Send + Sync + 'static> Subject<'_, O, D> {
-    pub async fn take(&self, step: &Step) -> Effect {
+    pub async fn take(&self, step: &JobAction) -> Effect {
         match (step, self.manifest, self.live) {
-            (Step::Report(run), ..) => self.report(run).await,
-            (Step::Create { attempt }, Some(manifest), _) => {
+            (JobAction::Report(run), ..) => self.report(run).await,
+            (JobAction::Create { attempt }, Some(manifest), _) => {
                 self.apply("Create", manifest.creation(self.reference, *attempt)).await
             }
-            (Step::Update, Some(manifest), Some(live)) => {
+            (JobAction::Update, Some(manifest), Some(live)) => {
                 self.apply("Update", manifest.update(self.reference, live)).await
             }
-            (Step::Release { ttl }, _, Some(live)) => {
+            (JobAction::Release { ttl }, _, Some(live)) => {
                 let mut patch = FINALIZER.remove(&live.metadata);
                 if let Some(ttl) = ttl {
                     patch["spec"]["ttlSecondsAfterFinished"] = (*ttl).into();
                 }
                 self.write("Release", self.merge(patch)).await
             }
-            (Step::Delete, _, Some(live)) => {
+            (JobAction::Delete, _, Some(live)) => {
                 // With the version, a Job that has just ended is not deleted as a running one.
                 let seen =
                     Preconditions { uid: live.uid(), resource_version: live.resource_version() };

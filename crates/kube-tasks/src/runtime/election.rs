@@ -89,7 +89,7 @@ impl Election {
         let mut candidate = Candidate::new(&self, &environment);
         environment.metrics.record(Metric::Leader(false));
         let sent = tokio::select! {
-            sent = candidate.campaign(patience) => sent?,
+            sent = candidate.acquire(patience) => sent?,
             () = environment.shutting_down() => return Ok(()),
         };
         tracing::info!(self.namespace, self.name, "this process is the leader");
@@ -97,7 +97,7 @@ impl Election {
         let tenure = Arc::new(LeaderDeadline(Mutex::new(sent + patience)));
         let result = tokio::select! {
             biased;
-            cause = candidate.defend(&tenure, patience) => {
+            cause = candidate.keep_renewing(&tenure, patience) => {
                 Err(Error::unknown(format!("lost the Lease {}/{}: {cause}", self.namespace, self.name)))
             }
             result = work(environment.clone().led_by(tenure.clone())) => result,

@@ -8,7 +8,7 @@ use kube_tasks_core::planner::Verdict;
 use serde::de::DeserializeOwned;
 
 use crate::task::packed_pod::PackedPod;
-use crate::task::site::Site;
+use crate::task::target_snapshot::TargetSnapshot;
 use crate::{Counts, Result, Task, Work};
 
 /// The handler of one named kind of job.
@@ -143,7 +143,7 @@ impl Gate {
 pub struct Context<T: Task> {
     pub(crate) client: Client,
     pub(crate) task: Arc<T>,
-    pub(crate) site: Arc<Site<T::Target>>,
+    pub(crate) site: Arc<TargetSnapshot<T::Target>>,
     pub(crate) target_api: Api<kube::api::DynamicObject>,
     pub(crate) zone_label: Option<String>,
 }

@@ -11,12 +11,12 @@ mod handover;
 mod measure;
 mod metadata;
 mod ownership;
+mod parsed_spec;
 mod prepare;
 mod publish;
-mod reading;
-mod reaper;
 mod selection;
-mod surroundings;
+mod target_watch;
+mod ttl;
 mod worker;
 mod zones;
 
@@ -92,11 +92,11 @@ pub(crate) async fn run<T: Task>(
             .metrics
             .record(Metric::Registered { kind: &engine.resource.kind, command });
     }
-    let (reaper, reaping) = reaper::channel(engine.clone());
-    parts.spawn(reaping);
+    let (ttl_queue, expiring) = ttl::channel(engine.clone());
+    parts.spawn(expiring);
     let result = tokio::select! {
         biased;
-        result = dispatcher::dispatch(engine, reaper) => result,
+        result = dispatcher::dispatch(engine, ttl_queue) => result,
         Some(Err(error)) = parts.join_next() => Err(error),
     };
     result.map_err(ControllerError::crashed)
@@ -118,6 +118,6 @@ fn api_resource(api_version: &str, kind: &str, plural: &str) -> ApiResource {
     ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, kind), plural)
 }
 
-fn is_guarded(metadata: &ObjectMeta) -> bool {
+fn has_finalizer(metadata: &ObjectMeta) -> bool {
     FINALIZER.is_on(metadata)
 }

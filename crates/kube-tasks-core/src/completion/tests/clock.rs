@@ -48,16 +48,16 @@ impl World {
                 let (stored, earlier) = (stored.as_ref(), self.earlier);
                 let facts = Facts { now, job, stored, ending, earlier, answer: answer.as_ref() };
                 let next = match decide(&self.rules, facts) {
-                    Step::Wait(wake) => {
+                    DeliveryAction::Wait(wake) => {
                         self.wake = wake;
                         break;
                     }
-                    Step::Delete => {
+                    DeliveryAction::Delete => {
                         self.deleted = Some(second);
                         break;
                     }
-                    Step::Store(next) => next,
-                    Step::Send(next) => {
+                    DeliveryAction::Store(next) => next,
+                    DeliveryAction::Send(next) => {
                         self.sent.push(second);
                         let attempted_at = next.attempted_at;
                         let of = |verdict| Answer { attempted_at, ended_at: now, verdict };

@@ -154,7 +154,8 @@ fn bad_input_fails_at_once_even_in_the_queue_and_holds_nobody_up() {
     let empty = world.submit(&[], json!({}));
     let policy = world.submit(&["flush"], json!({"maxInFlight": "150%"}));
     let rack = world.submit(&["flush"], json!({}));
-    world.tasks[rack].state.flaw = Some(Invalid::new("jobs[0].pods.zones", "no zone rakc1"));
+    world.tasks[rack].state.validation_error =
+        Some(Invalid::new("jobs[0].pods.zones", "no zone rakc1"));
     world.run_for(secs(1));
     for (task, field) in [
         (first, "jobs[1].command"),

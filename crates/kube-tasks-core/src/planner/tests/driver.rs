@@ -11,8 +11,8 @@ use crate::annotations::RESOLVE;
 use crate::claim::Claim;
 use crate::ledger::Ledger;
 use crate::planner::{
-    CallId, ClaimView, Decision, Memory, Reply, Report, Request, Snapshot, Step, Stored,
-    TargetState, plan,
+    CallId, ClaimView, Decision, Memory, Reply, Report, Request, Snapshot, Stored, TargetState,
+    TaskDecision, plan,
 };
 use crate::spec::Brakes;
 use crate::{Recalled, Status, TaskStatus, view};
@@ -286,7 +286,7 @@ impl World {
             assert!(wake > self.now, "the planner asks to be woken in the past");
             self.operators[operator].wake_by(wake);
         }
-        let revision = |step: &Step| self.tasks[self.number_of(&step.uid)].state.revision;
+        let revision = |step: &TaskDecision| self.tasks[self.number_of(&step.uid)].state.revision;
         let revisions: Vec<u64> = decision.steps.iter().map(revision).collect();
         for stranger in decision.verify {
             if !self.tasks[self.number_of(&stranger.uid)].is_active() {
@@ -304,15 +304,20 @@ impl World {
         steps.try_for_each(|(step, revision)| self.take_step(operator, step, revision))
     }
 
-    fn take_step(&mut self, operator: usize, mut step: Step, revision: u64) -> Result<(), Halt> {
+    fn take_step(
+        &mut self,
+        operator: usize,
+        mut step: TaskDecision,
+        revision: u64,
+    ) -> Result<(), Halt> {
         let task = self.number_of(&step.uid);
-        let guard = step.guard;
+        let wants_finalizer = step.wants_finalizer;
         self.tasks[task].planned_at = revision;
         let unclear = step.ledger.is_some() && self.faults.front() == Some(&Some(Fault::Unclear));
         let set_guard = |world: &mut Self| {
             let task = &mut world.tasks[task];
-            task.state.guarded = guard;
-            task.removed |= !guard && task.state.deleted.is_some();
+            task.state.has_finalizer = wants_finalizer;
+            task.removed |= !wants_finalizer && task.state.deleted.is_some();
         };
         let set_guard = |world: &mut Self| {
             set_guard(world);
@@ -321,7 +326,7 @@ impl World {
         if let Some(ledger) = &step.ledger
             && !self.write(operator, Write::Ledger, Some(task), |w| w.store_ledger(task, ledger))?
         {
-            if step.overstayed {
+            if step.deletion_deadline_passed {
                 self.write(operator, Write::Metadata, Some(task), set_guard)?;
             }
             return Ok(());
@@ -342,7 +347,7 @@ impl World {
         }
         self.stop_calls(task);
 
-        if self.tasks[task].state.guarded != guard {
+        if self.tasks[task].state.has_finalizer != wants_finalizer {
             self.write(operator, Write::Metadata, Some(task), set_guard)?;
         }
         let state = &self.tasks[task].state;
@@ -366,7 +371,7 @@ impl World {
         }
     }
 
-    fn show(&mut self, operator: usize, index: usize, step: &Step) -> Result<(), Halt> {
+    fn show(&mut self, operator: usize, index: usize, step: &TaskDecision) -> Result<(), Halt> {
         let task = &mut self.tasks[index];
         // As with the real thing, a status that has ended is never written again.
         if matches!(task.state.recalled, Recalled::Ended { .. }) {

@@ -108,7 +108,7 @@ fn a_finished_task_stays_finished_whatever_becomes_of_its_ledger() {
     world.finish();
     let writes = world.writes;
     for stored in [early, Stored::Nothing] {
-        world.edit(0, |task| (task.state.stored, task.state.guarded) = (stored, true));
+        world.edit(0, |task| (task.state.stored, task.state.has_finalizer) = (stored, true));
         world.finish();
     }
     assert_eq!(world.writes, writes + 2, "only the finalizer is removed");

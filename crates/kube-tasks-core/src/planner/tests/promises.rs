@@ -103,7 +103,7 @@ impl World {
         let slot = run.slots.get(&new.position).expect("an effect without an intent");
         assert!(matches!(slot.stage, Stage::Starting { .. }), "an effect without an intent");
         assert_eq!((run.job(), run.part, slot.step), (new.job, new.part, new.step));
-        assert!(state.guarded && matches!(state.recalled, Recalled::Started { .. }));
+        assert!(state.has_finalizer && matches!(state.recalled, Recalled::Started { .. }));
         assert!(self.claim.holder(&state.id.uid).is_some(), "an effect without the claim");
         if new.part != Part::Work {
             return;
@@ -232,7 +232,7 @@ impl World {
     /// Judges a task whose finalizer has just been added or removed.
     pub fn check_hooks(&self, number: usize) {
         let task = &self.tasks[number];
-        let Some(run) = task.state.run().filter(|_| !task.state.guarded) else { return };
+        let Some(run) = task.state.run().filter(|_| !task.state.has_finalizer) else { return };
         let waived = task.abandoned || self.cluster.uid.as_ref() != Some(&run.plan.target.uid);
         let cut_off = self.troubled_until > task.state.deleted.unwrap_or(run.started);
         if waived || cut_off || self.refused.is_some() {

@@ -98,7 +98,7 @@ pub struct Task {
 impl Task {
     pub fn is_active(&self) -> bool {
         !self.removed
-            && (self.state.guarded || !matches!(self.state.recalled, Recalled::Ended { .. }))
+            && (self.state.has_finalizer || !matches!(self.state.recalled, Recalled::Ended { .. }))
     }
 }
 
@@ -166,10 +166,10 @@ impl World {
             revision: 0,
             deleted: None,
             deletion_seen: None,
-            guarded: false,
+            has_finalizer: false,
             recalled: Recalled::Fresh,
             rules: Ok(Rules::default()),
-            flaw: None,
+            validation_error: None,
             brakes: Brakes::default(),
             stored: Stored::Nothing,
             write_error: None,
@@ -203,7 +203,7 @@ impl World {
         task.state.brakes = Brakes::new(&task.annotations);
         task.abandoned |= task.state.brakes.cancel == Some(Cancel::Abandon);
         task.state.revision += 1;
-        task.removed |= task.state.deleted.is_some() && !task.state.guarded;
+        task.removed |= task.state.deleted.is_some() && !task.state.has_finalizer;
         self.operators[task.operator].wake = Some(self.now);
     }
 

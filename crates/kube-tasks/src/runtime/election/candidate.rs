@@ -51,7 +51,7 @@ impl Candidate {
     }
 
     /// Returns when the winning write was sent, which is less than `patience` ago.
-    pub async fn campaign(&mut self, patience: Duration) -> Result<Instant> {
+    pub async fn acquire(&mut self, patience: Duration) -> Result<Instant> {
         let mut announced = None;
         loop {
             self.in_doubt = true;
@@ -75,7 +75,7 @@ impl Candidate {
     }
 
     /// Renews the Lease, and returns why it is lost.
-    pub async fn defend(&mut self, tenure: &LeaderDeadline, patience: Duration) -> String {
+    pub async fn keep_renewing(&mut self, tenure: &LeaderDeadline, patience: Duration) -> String {
         let mut cause = "it was not renewed in time".to_owned();
         while tenure.holds() {
             let renewal = async {

@@ -19,14 +19,14 @@ use tracing::Instrument;
 
 use super::entry::Entry;
 use super::prepare::Preparer;
-use super::surroundings::target_api;
+use super::target_watch::target_api;
 use super::worker::Answer;
 use super::{Engine, now};
 use crate::error::Kind;
 use crate::runtime::{panics, timeout};
 use crate::task::executor::call;
 use crate::task::output::Outputs;
-use crate::task::site::Site;
+use crate::task::target_snapshot::TargetSnapshot;
 use crate::{Attempt, Context, Error, Outcome, Result, Task, Work};
 
 /// The calls of one task, which end when this is dropped.
@@ -71,13 +71,13 @@ impl<T: Task> Entry<T> {
     pub fn make_calls(
         &mut self,
         calls: Vec<Call>,
-        site: Option<Arc<Site<T::Target>>>,
+        site: Option<Arc<TargetSnapshot<T::Target>>>,
         answers: &mpsc::UnboundedSender<Answer>,
     ) {
         for call in calls {
             let starts = call.request.starts();
             let (stop, stopped) = watch::channel(false);
-            let known = self.reading.task.clone().zip(site.clone()).zip(self.home().flatten());
+            let known = self.parsed.task.clone().zip(site.clone()).zip(self.home().flatten());
             let cx = known.map(|((task, site), key)| Context {
                 target_api: target_api(&self.engine.client, key),
                 client: self.engine.client.clone(),

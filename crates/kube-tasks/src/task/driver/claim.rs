@@ -16,7 +16,7 @@ use kube_tasks_core::time::after;
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 
-use super::{api_resource, is_guarded, now};
+use super::{api_resource, has_finalizer, now};
 use crate::runtime::backoff::Backoff;
 use crate::runtime::cache::{Caches, NotReady, Subscription};
 use crate::runtime::object::is_newer;
@@ -204,7 +204,7 @@ fn is_over(task: &DynamicObject) -> bool {
                 .iter()
                 .any(|end| condition["type"] == *end)
     };
-    !is_guarded(&task.metadata) && list.into_iter().flatten().any(ends)
+    !has_finalizer(&task.metadata) && list.into_iter().flatten().any(ends)
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Stores a step's ledger, and finds out what happened when the reply is unclear.
 
-use kube_tasks_core::planner::{CallId, Reply, Report, Step};
+use kube_tasks_core::planner::{CallId, Reply, Report, TaskDecision};
 
 use super::entry::Entry;
 use super::now;
@@ -10,7 +10,7 @@ use crate::{Error, Result, StoredLedger, Task};
 
 /// A step whose ledger may or may not be stored. Until that is known the task makes no other.
 pub(super) struct Unconfirmed {
-    step: Step,
+    step: TaskDecision,
     bytes: Vec<u8>,
     /// Replies that came since the step was planned.
     replies: Vec<(CallId, Reply, jiff::Timestamp)>,
@@ -32,7 +32,7 @@ impl<T: Task> Entry<T> {
     }
 
     /// Makes `step` count. Returns it if it does, with its calls still to be made.
-    pub async fn commit(&mut self, mut step: Step) -> Option<Step> {
+    pub async fn commit(&mut self, mut step: TaskDecision) -> Option<TaskDecision> {
         let Some(ledger) = &step.ledger else {
             // A write would have failed on a brake that the watch has yet to deliver.
             if step.calls.iter().any(|call| call.request.starts()) {
@@ -59,14 +59,14 @@ impl<T: Task> Entry<T> {
     }
 
     /// Repeats an unconfirmed write. Returns its step if it counts now.
-    pub async fn confirm(&mut self) -> Option<Step> {
+    pub async fn confirm(&mut self) -> Option<TaskDecision> {
         let unconfirmed = self.unconfirmed.take()?;
         let mut step = self.conclude(unconfirmed).await?;
         self.take_back_starts(&mut step);
         Some(step)
     }
 
-    async fn conclude(&mut self, write: Unconfirmed) -> Option<Step> {
+    async fn conclude(&mut self, write: Unconfirmed) -> Option<TaskDecision> {
         match self.save(&write.bytes).await {
             Fate::Stored => {
                 let Unconfirmed { mut step, replies, .. } = write;
@@ -128,7 +128,7 @@ impl<T: Task> Entry<T> {
         Ok(())
     }
 
-    fn take_back_starts(&mut self, step: &mut Step) {
+    fn take_back_starts(&mut self, step: &mut TaskDecision) {
         step.calls.retain(|call| {
             let starts = call.request.starts();
             if starts {

@@ -11,19 +11,19 @@ use kube_tasks_core::ledger::TargetKey;
 use tokio::sync::mpsc;
 use tokio::task::{JoinError, JoinSet};
 
-use super::reading::{Reading, recall};
-use super::reaper::Reaper;
+use super::parsed_spec::{ParsedSpec, recall};
+use super::ttl::TtlQueue;
 use super::worker::{Change, Transfer, Worker};
-use super::{Engine, is_guarded};
+use super::{Engine, has_finalizer};
 use crate::runtime::lock::lock;
 use crate::runtime::metrics::Metric;
 use crate::{Recalled, Task};
 
 struct Dispatcher<T: Task> {
     engine: Arc<Engine<T>>,
-    reaper: Reaper,
+    ttl_queue: TtlQueue,
     routes: HashMap<String, Route>,
-    desks: HashMap<Option<TargetKey>, Desk>,
+    handles: HashMap<Option<TargetKey>, WorkerHandle>,
     workers: JoinSet<()>,
     transfers: mpsc::UnboundedSender<Transfer>,
     /// The watch that delivers each finished task, which the metrics count.
@@ -40,7 +40,7 @@ struct Route {
 }
 
 /// The way to one worker, which ends when this is dropped.
-struct Desk {
+struct WorkerHandle {
     inbox: mpsc::UnboundedSender<Vec<Change>>,
     /// Sent as one batch, so that the worker never plans on half of a list.
     unsent: Vec<Change>,
@@ -50,13 +50,13 @@ struct Desk {
 /// Returns when a worker has died, or all have finished after a shutdown.
 pub(super) async fn dispatch<T: Task>(
     engine: Arc<Engine<T>>,
-    reaper: Reaper,
+    ttl_queue: TtlQueue,
 ) -> Result<(), JoinError> {
     let environment = engine.environment.clone();
     let apis = environment.dynamic_apis(&engine.resource);
     let (transfers, mut requests) = mpsc::unbounded_channel();
-    let (routes, desks, finished, workers) = Default::default();
-    let mut this = Dispatcher { engine, reaper, routes, desks, workers, transfers, finished };
+    let (routes, handles, finished, workers) = Default::default();
+    let mut this = Dispatcher { engine, ttl_queue, routes, handles, workers, transfers, finished };
     let mut listings: Vec<HashMap<String, DynamicObject>> = vec![HashMap::new(); apis.len()];
     let watch = |(source, api)| {
         environment.watch(api, Default::default()).map(move |event| (source, event)).boxed()
@@ -111,7 +111,7 @@ impl<T: Task> Dispatcher<T> {
                 touched.extend(self.unroute(&uid(&object), Change::Gone(uid(&object))));
             }
             Event::Delete(object) => {
-                self.reaper.forget(uid(&object));
+                self.ttl_queue.forget(uid(&object));
                 self.finished.remove(&uid(&object));
                 self.engine.environment.metrics.record(Metric::Gone { uid: &uid(&object) });
                 touched.extend(self.unroute(&uid(&object), Change::Gone(uid(&object))));
@@ -141,8 +141,8 @@ impl<T: Task> Dispatcher<T> {
     /// Hands a task that needs no worker any more to the reaper.
     fn retire(&mut self, source: usize, object: &DynamicObject) -> bool {
         match recall::<T>(object) {
-            Recalled::Ended { at, succeeded, .. } if !is_guarded(&object.metadata) => {
-                self.reaper.consider::<T>(object, at, succeeded);
+            Recalled::Ended { at, succeeded, .. } if !has_finalizer(&object.metadata) => {
+                self.ttl_queue.consider::<T>(object, at, succeeded);
                 self.engine.measure_finished(object, at, succeeded);
                 self.finished.insert(uid(object), source);
                 true
@@ -155,29 +155,29 @@ impl<T: Task> Dispatcher<T> {
         let (uid, latest) = (uid(&object), Arc::new(object));
         let key = match self.routes.get(&uid) {
             Some(route) => route.key.clone(),
-            None => Reading::new(&self.engine.controller, &latest).key,
+            None => ParsedSpec::new(&self.engine.controller, &latest).key,
         };
         self.deliver(uid, Route { key: key.clone(), source, latest }, news);
         key
     }
 
     fn deliver(&mut self, uid: String, route: Route, news: News) {
-        let desk = self.desks.entry(route.key.clone()).or_insert_with(|| {
+        let handle = self.handles.entry(route.key.clone()).or_insert_with(|| {
             let (inbox, changes) = mpsc::unbounded_channel();
             let worker =
                 Worker::new(self.engine.clone(), route.key.clone(), self.transfers.clone());
             self.workers.spawn(worker.run(changes));
-            Desk { inbox, unsent: Vec::new(), tasks: 0 }
+            WorkerHandle { inbox, unsent: Vec::new(), tasks: 0 }
         });
-        desk.unsent.push(news(route.latest.clone()));
-        desk.tasks += usize::from(self.routes.insert(uid, route).is_none());
+        handle.unsent.push(news(route.latest.clone()));
+        handle.tasks += usize::from(self.routes.insert(uid, route).is_none());
     }
 
     fn unroute(&mut self, uid: &str, farewell: Change) -> Option<Option<TargetKey>> {
         let key = self.routes.remove(uid)?.key;
-        let desk = self.desks.get_mut(&key)?;
-        desk.unsent.push(farewell);
-        desk.tasks -= 1;
+        let handle = self.handles.get_mut(&key)?;
+        handle.unsent.push(farewell);
+        handle.tasks -= 1;
         Some(key)
     }
 
@@ -190,13 +190,14 @@ impl<T: Task> Dispatcher<T> {
     }
 
     fn flush(&mut self, key: &Option<TargetKey>) {
-        let Some(desk) = self.desks.get_mut(key).filter(|desk| !desk.unsent.is_empty()) else {
+        let Some(handle) = self.handles.get_mut(key).filter(|handle| !handle.unsent.is_empty())
+        else {
             return;
         };
         // A worker that has died is noticed by the main loop.
-        let _ = desk.inbox.send(std::mem::take(&mut desk.unsent));
-        if desk.tasks == 0 {
-            self.desks.remove(key);
+        let _ = handle.inbox.send(std::mem::take(&mut handle.unsent));
+        if handle.tasks == 0 {
+            self.handles.remove(key);
         }
     }
 }

@@ -16,9 +16,9 @@ use kube_tasks_core::well_known;
 use super::calls::Calls;
 use super::commit::Unconfirmed;
 use super::metadata::MetadataWriter;
+use super::parsed_spec::{ParsedSpec, locate, recall};
 use super::publish::Publisher;
-use super::reading::{Reading, locate, recall};
-use super::{Engine, is_guarded, now};
+use super::{Engine, has_finalizer, now};
 use crate::runtime::backoff::Backoff;
 use crate::runtime::lock::lock;
 use crate::runtime::object::{is_newer, is_older, version};
@@ -30,7 +30,7 @@ pub(super) struct Entry<T: Task> {
     pub api: Api<DynamicObject>,
     pub span: tracing::Span,
     pub object: DynamicObject,
-    pub reading: Reading<T>,
+    pub parsed: ParsedSpec<T>,
     pub state: TaskState,
     pub record: Option<StoredLedger>,
     /// Someone else has changed the task since its ledger was loaded.
@@ -62,7 +62,7 @@ impl<T: Task> Entry<T> {
             name: object.name_any(),
             uid: object.uid().unwrap_or_default(),
         };
-        let reading = Reading::new(&engine.controller, &object);
+        let parsed = ParsedSpec::new(&engine.controller, &object);
         let recalled = recall::<T>(&object);
         let mut entry = Self {
             api: engine.tasks(&id.namespace),
@@ -74,10 +74,10 @@ impl<T: Task> Entry<T> {
                 revision: 0,
                 deleted: None,
                 deletion_seen: None,
-                guarded: false,
+                has_finalizer: false,
                 recalled,
-                rules: reading.rules.clone(),
-                flaw: reading.flaw.clone(),
+                rules: parsed.rules.clone(),
+                validation_error: parsed.validation_error.clone(),
                 brakes: Brakes::default(),
                 stored: Stored::Nothing,
                 write_error: None,
@@ -85,7 +85,7 @@ impl<T: Task> Entry<T> {
                 memory: Memory::default(),
             },
             engine,
-            reading,
+            parsed,
             record: None,
             reload: true,
             rolled_back: false,
@@ -131,12 +131,13 @@ impl<T: Task> Entry<T> {
         self.set_metadata(self.object.metadata.clone());
         self.state.recalled = recall::<T>(&self.object);
         if edited {
-            let mut reading = Reading::new(&self.engine.controller, &self.object);
+            let mut parsed = ParsedSpec::new(&self.engine.controller, &self.object);
             // Work in flight can still be followed when an edit makes the task unreadable.
-            reading.task = reading.task.or(self.reading.task.take());
-            (self.state.rules, self.state.flaw) = (reading.rules.clone(), reading.flaw.clone());
+            parsed.task = parsed.task.or(self.parsed.task.take());
+            (self.state.rules, self.state.validation_error) =
+                (parsed.rules.clone(), parsed.validation_error.clone());
             self.state.revision += 1;
-            self.reading = reading;
+            self.parsed = parsed;
         }
     }
 
@@ -145,7 +146,7 @@ impl<T: Task> Entry<T> {
         self.object.metadata = ObjectMeta { managed_fields: None, ..metadata };
         self.state.deleted = self.object.metadata.deletion_timestamp.as_ref().map(|time| time.0);
         self.state.deletion_seen = self.state.deleted.and(self.state.deletion_seen.or(Some(now())));
-        self.state.guarded = is_guarded(&self.object.metadata);
+        self.state.has_finalizer = has_finalizer(&self.object.metadata);
         self.state.brakes = Brakes::new(self.object.annotations());
     }
 
@@ -240,7 +241,7 @@ impl<T: Task> Entry<T> {
             (Some(run), _) => Some(Some(&run.plan.target.key)),
             (None, Stored::Unreadable(_)) => None,
             (None, _) if self.unconfirmed.is_some() => None,
-            (None, _) => Some(self.reading.key.as_ref()),
+            (None, _) => Some(self.parsed.key.as_ref()),
         }
     }
 

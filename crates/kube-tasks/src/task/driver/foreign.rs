@@ -5,10 +5,10 @@ use kube::api::DynamicObject;
 use serde_json::Value;
 
 use super::entry::Entry;
-use super::reading::stored_status;
+use super::parsed_spec::stored_status;
 use crate::runtime::object::parse_spec;
 use crate::runtime::panics;
-use crate::task::site::Site;
+use crate::task::target_snapshot::TargetSnapshot;
 use crate::{Recalled, Status, Task};
 
 pub(super) fn footprint<T: Task>(object: &DynamicObject) -> Option<Value> {
@@ -26,7 +26,7 @@ impl<T: Task> Entry<T> {
     }
 
     /// Gives the planner what it needs to take the task over, or to keep its hands off.
-    pub fn trace_others(&mut self, site: Option<&Site<T::Target>>) {
+    pub fn trace_others(&mut self, site: Option<&TargetSnapshot<T::Target>>) {
         let ledger = self.state.ledger();
         // A run that another process of ours writes is that process's to show.
         let elsewhere = ledger.is_some_and(|l| l.run.is_some() && l.writer != self.engine.writer);

@@ -2,13 +2,13 @@
 
 use kube::ResourceExt;
 use kube::api::DynamicObject;
-use kube_tasks_core::planner::Step;
+use kube_tasks_core::planner::TaskDecision;
 use kube_tasks_core::time::between;
 use kube_tasks_core::view;
 use serde_json::Value;
 
 use super::entry::Entry;
-use super::{Engine, now, reading};
+use super::{Engine, now, parsed_spec};
 use crate::runtime::metrics::Metric;
 use crate::runtime::object::parse_spec;
 use crate::runtime::panics;
@@ -16,13 +16,13 @@ use crate::{Phase, Reason, Task};
 
 /// A dry run that fails has done its job, and should alert nobody.
 fn is_dry_run<T: Task>(object: &DynamicObject) -> bool {
-    let policy = panics::catch(|| reading::policy(&parse_spec::<T>(object).ok()?, object).ok());
+    let policy = panics::catch(|| parsed_spec::policy(&parse_spec::<T>(object).ok()?, object).ok());
     policy.ok().flatten().is_some_and(|policy| policy.dry_run == Some(true))
 }
 
 impl<T: Task> Entry<T> {
     /// `step` has just been stored. `before` is what [`milestones`](Self::milestones) said until then.
-    pub fn measure(&self, step: &Step, before: (bool, bool)) {
+    pub fn measure(&self, step: &TaskDecision, before: (bool, bool)) {
         let (metrics, kind) = (&self.engine.environment.metrics, &*self.engine.resource.kind);
         let (progress, run) = (view::progress(&self.state, step, None, now()), self.state.run());
         let ended = progress.conclusion().map(|end| end.at);

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::{DynamicObject, ObjectMeta, Patch, PatchParams};
 use kube_tasks_core::ledger::TargetKey;
-use kube_tasks_core::planner::Step;
+use kube_tasks_core::planner::TaskDecision;
 use kube_tasks_core::view;
 use serde_json::{Map, Value, json};
 
@@ -45,8 +45,12 @@ pub(super) fn owner_reference(key: &TargetKey, uid: &str) -> OwnerReference {
 
 impl<T: Task> Entry<T> {
     /// `owner` is the task's target, if that is to own it. Returns whether a write was tried.
-    pub async fn publish_metadata(&mut self, guard: bool, owner: Option<OwnerReference>) -> bool {
-        let patch = self.metadata_patch(guard, owner);
+    pub async fn publish_metadata(
+        &mut self,
+        wants_finalizer: bool,
+        owner: Option<OwnerReference>,
+    ) -> bool {
+        let patch = self.metadata_patch(wants_finalizer, owner);
         if patch.is_empty() {
             self.metadata.backoff.reset();
             return false;
@@ -58,9 +62,9 @@ impl<T: Task> Entry<T> {
         let result = result.and_then(|task| {
             // The reply to a write that completes a deletion still shows the finalizer.
             let last = FINALIZER.removed_from(&self.object.metadata).is_empty();
-            self.deleted = !guard && last && self.state.deleted.is_some();
+            self.deleted = !wants_finalizer && last && self.state.deleted.is_some();
             self.replace(task);
-            if self.state.guarded == guard || self.state.deleted.is_some() {
+            if self.state.has_finalizer == wants_finalizer || self.state.deleted.is_some() {
                 Ok(())
             } else {
                 Err(Error::terminal("the finalizer did not stick"))
@@ -77,14 +81,18 @@ impl<T: Task> Entry<T> {
         true
     }
 
-    fn metadata_patch(&self, guard: bool, owner: Option<OwnerReference>) -> Map<String, Value> {
+    fn metadata_patch(
+        &self,
+        wants_finalizer: bool,
+        owner: Option<OwnerReference>,
+    ) -> Map<String, Value> {
         let seen @ ObjectMeta { owner_references, .. } = &self.object.metadata;
         let mut patch = Map::new();
         // The API server allows no new finalizer on an object that is being deleted.
-        let adding = guard && !self.state.guarded && self.state.deleted.is_none();
+        let adding = wants_finalizer && !self.state.has_finalizer && self.state.deleted.is_none();
         if adding {
             patch.insert("finalizers".to_owned(), json!(FINALIZER.added_to(seen)));
-        } else if !guard && self.state.guarded {
+        } else if !wants_finalizer && self.state.has_finalizer {
             patch.insert("finalizers".to_owned(), json!(FINALIZER.removed_from(seen)));
         }
         // A task that a parent controls goes with that parent, not with the target.
@@ -105,7 +113,7 @@ impl<T: Task> Entry<T> {
 
     /// Writes what [`Task::decorate`] changes. Returns whether to plan again before status is
     /// written, so that whoever sees a phase also sees its labels.
-    pub async fn decorate(&mut self, target: Option<&T::Target>, step: &Step) -> bool {
+    pub async fn decorate(&mut self, target: Option<&T::Target>, step: &TaskDecision) -> bool {
         let phase = view::progress(&self.state, step, None, now()).phase();
         if self.metadata.decorated == Some(phase) || !self.metadata.decoration_backoff.is_due() {
             return false;

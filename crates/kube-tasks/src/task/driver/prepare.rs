@@ -37,8 +37,8 @@ struct Leftovers<'a> {
 impl Preparer {
     pub fn new<T: Task>(entry: &Entry<T>) -> Option<Self> {
         Some(Self {
-            key: entry.reading.key.clone()?,
-            jobs: entry.reading.jobs.clone(),
+            key: entry.parsed.key.clone()?,
+            jobs: entry.parsed.jobs.clone(),
             rules: entry.state.rules.clone().ok()?,
             rerun: entry.state.brakes.rerun.clone(),
         })

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use kube::api::DynamicObject;
-use kube_tasks_core::planner::{Notice, Step};
+use kube_tasks_core::planner::{Notice, TaskDecision};
 use kube_tasks_core::time::after;
 use kube_tasks_core::view;
 use serde_json::{Value, json};
@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::entry::Entry;
 use super::foreign::footprint;
 use super::now;
-use super::reading::stored_status;
+use super::parsed_spec::stored_status;
 use crate::runtime::backoff::Backoff;
 use crate::runtime::{panics, status, timeout};
 use crate::{Error, Phase, Progress, Reason, Recalled, Result, Status, Task};
@@ -57,7 +57,7 @@ impl Publisher {
 
 impl<T: Task> Entry<T> {
     /// Returns whether a write was tried.
-    pub async fn publish_status(&mut self, step: &Step) -> bool {
+    pub async fn publish_status(&mut self, step: &TaskDecision) -> bool {
         if matches!(self.state.recalled, Recalled::Ended { .. }) {
             self.publisher.behind = false;
             return false;

@@ -9,7 +9,7 @@ use kube::ResourceExt;
 use kube::api::DynamicObject;
 use kube_tasks_core::ledger::TargetKey;
 use kube_tasks_core::planner::{
-    self, CallId, ClaimView, Decision, Reply, Snapshot, Step, TargetState,
+    self, CallId, ClaimView, Decision, Reply, Snapshot, TargetState, TaskDecision,
 };
 use kube_tasks_core::view;
 use tokio::sync::{Notify, mpsc};
@@ -18,7 +18,7 @@ use tracing::Instrument;
 
 use super::entry::Entry;
 use super::metadata::owner_reference;
-use super::surroundings::Surroundings;
+use super::target_watch::TargetWatch;
 use super::{Engine, now, sleep_towards};
 use crate::{Reason, Task};
 
@@ -51,7 +51,7 @@ pub(super) struct Worker<T: Task> {
     entries: BTreeMap<String, Entry<T>>,
     /// Tasks whose transfer has been asked for.
     leaving: BTreeSet<String>,
-    surroundings: Surroundings<T>,
+    target_watch: TargetWatch<T>,
     changed: Arc<Notify>,
     transfers: mpsc::UnboundedSender<Transfer>,
     answers: (mpsc::UnboundedSender<Answer>, mpsc::UnboundedReceiver<Answer>),
@@ -65,7 +65,7 @@ impl<T: Task> Worker<T> {
     ) -> Self {
         let changed = Arc::new(Notify::new());
         Self {
-            surroundings: Surroundings::new(engine.clone(), key.clone(), changed.clone()),
+            target_watch: TargetWatch::new(engine.clone(), key.clone(), changed.clone()),
             engine,
             key,
             entries: BTreeMap::new(),
@@ -128,7 +128,7 @@ impl<T: Task> Worker<T> {
                     if let Some(entry) = self.entries.get_mut(&uid) {
                         entry.observe(&object);
                     } else if !self.leaving.contains(&uid) {
-                        if let Some(claim) = &mut self.surroundings.claim {
+                        if let Some(claim) = &mut self.target_watch.claim {
                             claim.view.gone.remove(&uid);
                         }
                         let entry = Entry::new(self.engine.clone(), Arc::unwrap_or_clone(object));
@@ -138,7 +138,7 @@ impl<T: Task> Worker<T> {
                 Change::Gone(uid) | Change::Moved(uid) => {
                     self.entries.remove(&uid);
                     self.leaving.remove(&uid);
-                    if let Some(claim) = &mut self.surroundings.claim {
+                    if let Some(claim) = &mut self.target_watch.claim {
                         claim.view.gone.insert(uid);
                     }
                 }
@@ -166,23 +166,23 @@ impl<T: Task> Worker<T> {
     /// Returns when the next round is due.
     async fn round(&mut self, draining: bool) -> Option<Timestamp> {
         let began = now();
-        self.surroundings.refresh().await;
+        self.target_watch.refresh().await;
         for entry in self.entries.values_mut() {
             let span = entry.span.clone();
             entry.catch_up().instrument(span).await;
             entry.reclaim_if_abandoned();
-            entry.trace_others(self.surroundings.site.as_deref());
+            entry.trace_others(self.target_watch.site.as_deref());
         }
-        self.send_strays_home();
+        self.reroute_tasks();
 
         let mut decision = self.plan(draining);
         if decision.reread_target {
-            self.surroundings.reread_target().await;
+            self.target_watch.reread_target().await;
             decision = self.plan(draining);
         }
         let Decision { claim, verify, steps, wake, .. } = decision;
         let mut busy = false;
-        if let Some(keeper) = &mut self.surroundings.claim {
+        if let Some(keeper) = &mut self.target_watch.claim {
             busy |= keeper.store(claim).await | keeper.verify(verify).await;
             keeper.prune();
         }
@@ -191,12 +191,12 @@ impl<T: Task> Worker<T> {
             busy |= self.carry_out(step).instrument(span.unwrap_or_else(tracing::Span::none)).await;
         }
         let tasks = self.entries.values().map(|entry| entry.wake(began));
-        let own = [busy.then(now), wake, self.surroundings.wake(began)];
+        let own = [busy.then(now), wake, self.target_watch.wake(began)];
         own.into_iter().chain(tasks).flatten().min()
     }
 
     /// A task belongs to the target in its ledger, whatever its spec says by now.
-    fn send_strays_home(&mut self) {
+    fn reroute_tasks(&mut self) {
         self.entries.retain(|uid, entry| {
             let Some(home) = entry.home().filter(|home| *home != self.key.as_ref()) else {
                 return true;
@@ -209,7 +209,7 @@ impl<T: Task> Worker<T> {
     }
 
     fn plan(&self, draining: bool) -> Decision {
-        let (no_claim, claim) = (ClaimView::default(), self.surroundings.claim.as_ref());
+        let (no_claim, claim) = (ClaimView::default(), self.target_watch.claim.as_ref());
         let name = self.key.as_ref().map(|key| format!("{} {}", key.kind, key.name));
         let driven = self.entries.values().filter(|entry| entry.is_driven());
         planner::plan(&Snapshot {
@@ -217,23 +217,25 @@ impl<T: Task> Worker<T> {
             draining,
             writer: &self.engine.writer,
             target_name: name.as_deref().unwrap_or("the target"),
-            target: &self.surroundings.state,
+            target: &self.target_watch.state,
             claim: claim.map_or(&no_claim, |claim| &claim.view),
             tasks: driven.map(|entry| &entry.state).collect(),
         })
     }
 
     /// Returns whether a write was tried, so that the next round is due at once.
-    async fn carry_out(&mut self, mut step: Step) -> bool {
+    async fn carry_out(&mut self, mut step: TaskDecision) -> bool {
         let Some(entry) = self.entries.get_mut(&step.uid) else { return false };
-        let overstayed = step.overstayed;
+        let deletion_deadline_passed = step.deletion_deadline_passed;
         let writes = step.ledger.is_some() || entry.unconfirmed.is_some();
         let starts = step.calls.iter().any(|call| call.request.starts());
         if (writes || starts) && !entry.ledger_backoff.is_due() {
-            if overstayed {
+            if deletion_deadline_passed {
                 let tried = entry.publish_metadata(false, None).await;
                 // No ledger will hold what was left undone.
-                for notice in step.notices.into_iter().filter(|_| tried && !entry.state.guarded) {
+                for notice in
+                    step.notices.into_iter().filter(|_| tried && !entry.state.has_finalizer)
+                {
                     self.engine.events.publish(entry.reference(), notice);
                 }
                 return tried;
@@ -251,19 +253,20 @@ impl<T: Task> Worker<T> {
         };
         let Some(mut step) = committed else { return true };
 
-        let site = self.surroundings.site.clone();
+        let site = self.target_watch.site.clone();
         entry.make_calls(std::mem::take(&mut step.calls), site, &self.answers.0);
         entry.measure(&step, milestones);
         for notice in step.notices.drain(..) {
             self.engine.events.publish(entry.reference(), notice);
         }
         // Until the caches are filled, the stored status says more than we could.
-        let informed = !matches!(self.surroundings.state, TargetState::Loading) || !step.guard;
-        let target = self.surroundings.site.as_ref().map(|site| &*site.target);
+        let informed =
+            !matches!(self.target_watch.state, TargetState::Loading) || !step.wants_finalizer;
+        let target = self.target_watch.site.as_ref().map(|site| &*site.target);
         if informed && (entry.decorate(target, &step).await || entry.publish_status(&step).await) {
             return true;
         }
-        let owner = match (&self.key, &self.surroundings.state) {
+        let owner = match (&self.key, &self.target_watch.state) {
             (Some(key), TargetState::Present(target))
                 if step.owned && key.namespace == entry.state.id.namespace =>
             {
@@ -271,6 +274,6 @@ impl<T: Task> Worker<T> {
             }
             _ => None,
         };
-        entry.publish_metadata(step.guard, owner).await || writes
+        entry.publish_metadata(step.wants_finalizer, owner).await || writes
     }
 }

@@ -90,13 +90,13 @@ impl NodeZones {
                 return Ok(known.zones.get(&key).cloned());
             }
         }
-        let reading = async {
+        let parsed = async {
             match Api::<Node>::all(client.clone()).get_metadata_opt(node).await {
                 Err(kube::Error::Api(status)) if status.code == 403 => Ok(None),
                 found => Ok(Some(found?.and_then(|node| node.labels().get(label).cloned()))),
             }
         };
-        let zone = timeout::api(reading).await?.map(Option::unwrap_or_default);
+        let zone = timeout::api(parsed).await?.map(Option::unwrap_or_default);
         let mut known = lock(&self.known);
         known.zones.extend(zone.clone().map(|zone| (key, zone)));
         if zone.is_none() {

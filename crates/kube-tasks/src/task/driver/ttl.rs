@@ -11,14 +11,14 @@ use kube_tasks_core::spec::Rules;
 use kube_tasks_core::time::after;
 use tokio::sync::mpsc;
 
-use super::{Engine, now, reading, sleep_towards};
+use super::{Engine, now, parsed_spec, sleep_towards};
 use crate::runtime::object::parse_spec;
 use crate::runtime::{panics, timeout};
 use crate::{Policy, Task};
 
 const RETRY: Duration = Duration::from_secs(10);
 
-pub(super) struct Reaper(mpsc::UnboundedSender<(String, Option<Expiry>)>);
+pub(super) struct TtlQueue(mpsc::UnboundedSender<(String, Option<Expiry>)>);
 
 struct Expiry {
     at: Timestamp,
@@ -28,10 +28,10 @@ struct Expiry {
     version: Option<String>,
 }
 
-impl Reaper {
+impl TtlQueue {
     pub fn consider<T: Task>(&self, object: &DynamicObject, ended: Timestamp, succeeded: bool) {
         let at = panics::catch(|| {
-            let policy = reading::policy(&parse_spec::<T>(object).ok()?, object).ok()?;
+            let policy = parsed_spec::policy(&parse_spec::<T>(object).ok()?, object).ok()?;
             // The task may have failed on another field of its policy.
             let mut retention = Policy::default();
             retention.ttl_after_finished = policy.ttl_after_finished;
@@ -54,9 +54,9 @@ impl Reaper {
     }
 }
 
-pub(super) fn channel<T: Task>(engine: Arc<Engine<T>>) -> (Reaper, impl Future<Output = ()>) {
+pub(super) fn channel<T: Task>(engine: Arc<Engine<T>>) -> (TtlQueue, impl Future<Output = ()>) {
     let (sender, mut updates) = mpsc::unbounded_channel();
-    let reaping = async move {
+    let expiring = async move {
         let mut agenda = Agenda::default();
         loop {
             tokio::select! {
@@ -74,7 +74,7 @@ pub(super) fn channel<T: Task>(engine: Arc<Engine<T>>) -> (Reaper, impl Future<O
             }
         }
     };
-    (Reaper(sender), reaping)
+    (TtlQueue(sender), expiring)
 }
 
 #[derive(Default)]

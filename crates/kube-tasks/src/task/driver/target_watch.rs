@@ -20,7 +20,7 @@ use crate::runtime::cache::{NotReady, Subscription};
 use crate::runtime::object::is_newer;
 use crate::runtime::timeout;
 use crate::task::packed_pod::PackedPod;
-use crate::task::site::{self, Site};
+use crate::task::target_snapshot::{self, TargetSnapshot};
 
 /// How long the caches may take to fill before status says so.
 const LOADING_PATIENCE: Duration = Duration::from_secs(10);
@@ -30,7 +30,7 @@ pub(super) fn target_api(client: &Client, key: &TargetKey) -> Api<DynamicObject>
     Api::namespaced_with(client.clone(), &key.namespace, &resource)
 }
 
-pub(super) struct Surroundings<T: Task> {
+pub(super) struct TargetWatch<T: Task> {
     engine: Arc<Engine<T>>,
     wake: Arc<Notify>,
     /// `None` for the worker of tasks that name no usable target.
@@ -41,7 +41,7 @@ pub(super) struct Surroundings<T: Task> {
     pub claim: Option<ClaimKeeper>,
     pub state: TargetState,
     /// The last that was seen, which stays when the target goes.
-    pub site: Option<Arc<Site<T::Target>>>,
+    pub site: Option<Arc<TargetSnapshot<T::Target>>>,
 }
 
 /// What live reads have found out ahead of the watch.
@@ -61,7 +61,7 @@ struct Members {
     sets: Subscription<DynamicObject>,
 }
 
-impl<T: Task> Surroundings<T> {
+impl<T: Task> TargetWatch<T> {
     pub fn new(engine: Arc<Engine<T>>, key: Option<TargetKey>, wake: Arc<Notify>) -> Self {
         let watch = key.map(|key| {
             let (api, name) = (target_api(&engine.client, &key), Some(key.name.clone()));
@@ -157,7 +157,8 @@ impl<T: Task> Surroundings<T> {
         let object =
             live.filter(|live| is_newer(&live.metadata, &cached.metadata)).unwrap_or(cached);
         let unusable = |error| NotReady::Failed(format!("{} {}: {error}", key.kind, key.name));
-        let (target, selector) = site::read_target::<T::Target>(&object, key).map_err(unusable)?;
+        let (target, selector) =
+            target_snapshot::read_target::<T::Target>(&object, key).map_err(unusable)?;
         let (engine, uid) = (&self.engine, object.uid().unwrap_or_default());
 
         // The old subscriptions go last, so that their watches carry on.
@@ -166,14 +167,14 @@ impl<T: Task> Surroundings<T> {
             _old => {
                 let (for_pods, for_sets) = (selector.clone(), selector.clone());
                 let pods = Api::namespaced(engine.client.clone(), &key.namespace);
-                let sets = site::stateful_sets(&engine.client, &key.namespace);
+                let sets = target_snapshot::stateful_sets(&engine.client, &key.namespace);
                 Members {
                     selector: selector.clone(),
                     pods: engine
                         .pods
                         .subscribe(pods, &self.wake, move |p| for_pods.matches(p.labels())),
                     sets: engine.objects.subscribe(sets, &self.wake, move |set| {
-                        for_sets.matches(&site::template_labels(set))
+                        for_sets.matches(&target_snapshot::template_labels(set))
                     }),
                 }
             }
@@ -192,7 +193,7 @@ impl<T: Task> Surroundings<T> {
             return Err(NotReady::Loading);
         }
 
-        let site = Site::new(key, (target, selector), pods, &sets).map_err(unusable)?;
+        let site = TargetSnapshot::new(key, (target, selector), pods, &sets).map_err(unusable)?;
         let frozen = kube_tasks_core::freeze::reason(&object.metadata);
         let (pods, unconfirmable) = (site.view().map_err(unusable)?, self.live.error.clone());
         self.site = Some(Arc::new(site));

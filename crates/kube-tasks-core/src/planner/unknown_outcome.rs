@@ -48,7 +48,7 @@ impl Runner<'_, '_, '_> {
 
     /// The attempt's outcome will never be known.
     pub fn lose(&mut self, position: usize, why: &str, loss: Loss) {
-        let (now, repeatable) = (self.turn.now, self.is_repeatable(position));
+        let (now, repeatable) = (self.planner.now, self.is_repeatable(position));
         let (retry_delay, on_work) = (self.retry_delay(position), self.run.part == Part::Work);
         let Some(slot) = self.run.slots.get_mut(&position) else { return };
         (slot.refused, slot.doubt) = (None, loss != Loss::Over);
@@ -59,7 +59,7 @@ impl Runner<'_, '_, '_> {
         // No second copy of work that timed out starts within the grace.
         let timed_out = overdue.or((loss == Loss::TimedOut).then_some(now));
         let timed_out = timed_out.filter(|_| slot.doubt && on_work);
-        let earliest = timed_out.map_or(now, |at| after(at, self.turn.rules.grace).max(now));
+        let earliest = timed_out.map_or(now, |at| after(at, self.planner.rules.grace).max(now));
         if !repeatable {
             slot.stage = Stage::Unknown { since: now };
         } else if loss == Loss::OutOfReach {
@@ -83,26 +83,26 @@ impl Runner<'_, '_, '_> {
     pub fn give_up(&mut self, position: usize, why: &str) {
         let Some(slot) = self.run.slots.get_mut(&position) else { return };
         (slot.stage, slot.refused, slot.doubt) =
-            (Stage::Lingering { since: self.turn.now }, None, true);
+            (Stage::Lingering { since: self.planner.now }, None, true);
         slot.set_note(why);
     }
 
     pub fn linger(&mut self, position: usize, since: Timestamp, why: String) {
         let interrupted = self.interrupted();
-        let until = after(interrupted.map_or(since, |at| at.min(since)), self.turn.rules.grace);
-        if self.turn.reached(until) {
+        let until = after(interrupted.map_or(since, |at| at.min(since)), self.planner.rules.grace);
+        if self.planner.reached(until) {
             let ending = if interrupted.is_some() { Ending::Unknown } else { Ending::Failed };
             return self.finish(position, ending, Some(why));
         }
         let message = format!("the work on {} may still be running: {why}", self.subject(position));
-        self.turn.wait(Reason::AttemptOverdue, message, Some(until));
+        self.planner.wait(Reason::AttemptOverdue, message, Some(until));
     }
 
     pub fn await_person(&mut self, position: usize, since: Timestamp, why: String) {
-        let (subject, rules) = (self.subject(position), self.turn.rules);
+        let (subject, rules) = (self.subject(position), self.planner.rules);
         let patience = after(since, rules.unknown_timeout);
         let until = self.interrupted().map_or(patience, |at| patience.min(after(at, rules.grace)));
-        if self.turn.reached(until) {
+        if self.planner.reached(until) {
             self.stop(Reason::OutcomeUnknown, &format!("nobody settled the outcome on {subject}"));
             return self.finish(position, Ending::Unknown, Some(why));
         }
@@ -111,16 +111,16 @@ impl Runner<'_, '_, '_> {
              the task with {}={subject}=succeeded, =failed or =retry",
             annotations::RESOLVE
         );
-        let stored = self.turn.task.run().and_then(|run| run.slots.get(&position));
+        let stored = self.planner.task.run().and_then(|run| run.slots.get(&position));
         if stored.is_none_or(|slot| slot.stage != Stage::Unknown { since }) {
-            self.turn.notice(true, Reason::OutcomeUnknown, message.clone(), Some(subject));
+            self.planner.notice(true, Reason::OutcomeUnknown, message.clone(), Some(subject));
         }
-        self.turn.wait(Reason::OutcomeUnknown, message, Some(until));
+        self.planner.wait(Reason::OutcomeUnknown, message, Some(until));
     }
 
     /// Acts on the resolve annotation once, so that it cannot settle a later doubt by accident.
     pub fn apply_resolutions(&mut self) {
-        let resolutions = &self.turn.task.brakes.resolve;
+        let resolutions = &self.planner.task.brakes.resolve;
         let handled = std::mem::replace(&mut self.run.resolved, !resolutions.is_empty());
         for (name, resolution) in resolutions.iter().filter(|_| !handled) {
             let unknown = self.run.slots.iter().find(|&(&position, slot)| {
@@ -129,13 +129,13 @@ impl Runner<'_, '_, '_> {
             let Some((&position, slot)) = unknown else {
                 let key = annotations::RESOLVE;
                 let message = format!("{key} names {name}, whose outcome is not unknown");
-                self.turn.notice(true, "ResolutionIgnored", message, None);
+                self.planner.notice(true, "ResolutionIgnored", message, None);
                 continue;
             };
             // Another controller knew nothing of our steps, so the verdict is on the whole pod.
             let inherited = slot.attempts == 0;
             let message = format!("{name} was settled as {resolution:?}");
-            self.turn.notice(false, "Resolved", message, Some(name));
+            self.planner.notice(false, "Resolved", message, Some(name));
             let note = Some("settled by a person".to_owned());
             match resolution {
                 Resolution::Succeeded if inherited => {
@@ -143,7 +143,7 @@ impl Runner<'_, '_, '_> {
                 }
                 Resolution::Succeeded => self.complete_step(position, note),
                 Resolution::Failed => self.finish(position, Ending::Failed, note),
-                Resolution::Retry => self.rest(position, self.turn.now, |slot: &mut Slot| {
+                Resolution::Retry => self.rest(position, self.planner.now, |slot: &mut Slot| {
                     (slot.doubt, slot.round) = (false, slot.round.saturating_add(1));
                 }),
             }

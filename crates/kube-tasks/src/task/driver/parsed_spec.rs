@@ -14,13 +14,13 @@ use crate::runtime::panics;
 use crate::{Controller, Policy, Recalled, Status, Target, TargetRef, Task, TaskJob};
 
 /// A task's spec, as far as it can be checked without a handler or a target.
-pub(super) struct Reading<T> {
+pub(super) struct ParsedSpec<T> {
     pub task: Option<Arc<T>>,
     pub key: Option<TargetKey>,
     /// Each with a name.
     pub jobs: Arc<[TaskJob]>,
     pub rules: Result<Rules, Invalid>,
-    pub flaw: Option<Invalid>,
+    pub validation_error: Option<Invalid>,
 }
 
 pub(super) fn stored_status<S: Status>(object: &DynamicObject) -> S {
@@ -31,13 +31,13 @@ pub(super) fn recall<T: Task>(object: &DynamicObject) -> Recalled {
     panics::catch(|| stored_status::<T::Status>(object).recall()).unwrap_or(Recalled::Fresh)
 }
 
-impl<T: Task> Reading<T> {
+impl<T: Task> ParsedSpec<T> {
     pub fn new(controller: &Controller<T>, object: &DynamicObject) -> Self {
-        let reading = panics::catch(|| Self::read(controller, object));
-        reading.map_err(|error| error.to_string()).flatten().unwrap_or_else(|problem| {
+        let parsed = panics::catch(|| Self::read(controller, object));
+        parsed.map_err(|error| error.to_string()).flatten().unwrap_or_else(|problem| {
             let invalid = Invalid::new("the task cannot be read", problem);
-            let (flaw, rules) = (Some(invalid.clone()), Err(invalid));
-            Self { task: None, key: None, jobs: Arc::new([]), rules, flaw }
+            let (validation_error, rules) = (Some(invalid.clone()), Err(invalid));
+            Self { task: None, key: None, jobs: Arc::new([]), rules, validation_error }
         })
     }
 
@@ -45,9 +45,15 @@ impl<T: Task> Reading<T> {
         let task: T = parse_spec(object)?;
         let key = locate(controller, &task.target(), &object.namespace().unwrap_or_default());
         let jobs = name_jobs(task.jobs());
-        let flaw = key.clone().err().or_else(|| check_jobs(controller, &jobs).err());
+        let validation_error = key.clone().err().or_else(|| check_jobs(controller, &jobs).err());
         let rules = policy(&task, object).and_then(|policy| Rules::new(&policy));
-        Ok(Self { task: Some(Arc::new(task)), key: key.ok(), jobs: jobs.into(), rules, flaw })
+        Ok(Self {
+            task: Some(Arc::new(task)),
+            key: key.ok(),
+            jobs: jobs.into(),
+            rules,
+            validation_error,
+        })
     }
 }
 

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::admission::Rival;
+use super::admission::QueuedAhead;
 use super::{
-    AttemptEnd, Call, CallId, Memory, Notice, Request, Snapshot, Step, Stored, TargetState,
-    TargetView, TaskState, Verb, runner,
+    AttemptEnd, Call, CallId, Memory, Notice, Request, Snapshot, Stored, TargetState, TargetView,
+    TaskDecision, TaskState, Verb, runner,
 };
 use crate::claim::{Claim, Holder};
 use crate::ledger::{End, Ledger, Waiting};
@@ -20,20 +20,20 @@ use crate::{Reason, Recalled, Wait, format, limits};
 /// pod's intent. A crash in that time costs one more poll.
 const GATE_PATIENCE: Duration = Duration::from_millis(500);
 
-pub(super) struct Turn<'r, 'a> {
+pub(super) struct TaskPlanner<'r, 'a> {
     pub now: Timestamp,
     pub snapshot: &'a Snapshot<'a>,
     pub task: &'a TaskState,
     pub rules: &'r Rules,
     /// The claim with the wishes of the tasks before this one.
     pub next_claim: &'r Claim,
-    pub ahead: &'r [Rival<'a>],
+    pub ahead: &'r [QueuedAhead<'a>],
     pub memory: Memory,
     /// The entry that the task should have in the claim.
     pub holder: Option<Holder>,
     /// Tasks behind this one have to reckon with it.
     pub in_line: bool,
-    pub guard: bool,
+    pub wants_finalizer: bool,
     pub owned: bool,
     pub halted: bool,
     pub halted_end: Option<End>,
@@ -53,20 +53,20 @@ pub(super) struct Turn<'r, 'a> {
     pub notices: Vec<Notice>,
 }
 
-pub(super) struct Played<'a> {
-    pub step: Step,
+pub(super) struct Planned<'a> {
+    pub step: TaskDecision,
     pub holder: Option<Holder>,
-    pub rival: Option<Rival<'a>>,
+    pub queued: Option<QueuedAhead<'a>>,
     pub wake: Option<Timestamp>,
 }
 
-impl<'r, 'a> Turn<'r, 'a> {
+impl<'r, 'a> TaskPlanner<'r, 'a> {
     pub fn new(
         snapshot: &'a Snapshot<'a>,
         task: &'a TaskState,
         rules: &'r Rules,
         next_claim: &'r Claim,
-        ahead: &'r [Rival<'a>],
+        ahead: &'r [QueuedAhead<'a>],
     ) -> Self {
         Self {
             now: snapshot.now,
@@ -78,7 +78,7 @@ impl<'r, 'a> Turn<'r, 'a> {
             memory: task.memory.clone(),
             holder: None,
             in_line: false,
-            guard: false,
+            wants_finalizer: false,
             owned: false,
             halted: false,
             halted_end: None,
@@ -95,7 +95,7 @@ impl<'r, 'a> Turn<'r, 'a> {
     }
 
     /// Returns the ledger as it should be, or `None` if the stored one is to be left alone.
-    pub fn play(&mut self) -> Option<Ledger> {
+    pub fn plan_round(&mut self) -> Option<Ledger> {
         let task = self.task;
         if matches!(task.recalled, Recalled::Ended { .. })
             || matches!(task.stored, Stored::Restored(_))
@@ -137,7 +137,7 @@ impl<'r, 'a> Turn<'r, 'a> {
         Some(ledger)
     }
 
-    pub fn finish(mut self, mut ledger: Option<Ledger>) -> Played<'a> {
+    pub fn finish(mut self, mut ledger: Option<Ledger>) -> Planned<'a> {
         let task = self.task;
         if let Some(end) = ledger.as_ref().and_then(|ledger| ledger.end.as_ref()) {
             let warning = !matches!(end.reason, Reason::Succeeded | Reason::DryRun);
@@ -174,18 +174,19 @@ impl<'r, 'a> Turn<'r, 'a> {
         let current = ledger.as_ref().or(task.ledger()).filter(|ledger| ledger.run.is_some());
         self.memory.high_water = self.memory.high_water.max(current.map(|ledger| ledger.sequence));
 
-        let overstayed = self.deletion_deadline().is_some_and(|deadline| self.reached(deadline));
+        let deletion_deadline_passed =
+            self.deletion_deadline().is_some_and(|deadline| self.reached(deadline));
         // The finalizer outlasts the claim, so that a task never vanishes while it holds it.
         let may_hold = match self.snapshot.target {
-            TargetState::Loading | TargetState::Unreadable(_) => task.guarded,
+            TargetState::Loading | TargetState::Unreadable(_) => task.has_finalizer,
             // Nobody can be taken off a claim that cannot be read.
             _ if self.snapshot.claim.unreadable.is_some() => false,
             TargetState::Missing | TargetState::Present(_) => self.stored_holder().is_some(),
         };
-        let guard = (self.guard || may_hold) && !overstayed;
-        let rival =
-            self.in_line.then(|| Rival { name: &task.id.name, exclusive: self.exclusive() });
-        let step = Step {
+        let wants_finalizer = (self.wants_finalizer || may_hold) && !deletion_deadline_passed;
+        let queued =
+            self.in_line.then(|| QueuedAhead { name: &task.id.name, exclusive: self.exclusive() });
+        let step = TaskDecision {
             uid: task.id.uid.clone(),
             ledger,
             memory: self.memory,
@@ -195,14 +196,15 @@ impl<'r, 'a> Turn<'r, 'a> {
             wait: self.wait,
             halted: self.halted,
             halted_end: self.halted_end,
-            guard,
+            wants_finalizer,
             owned: self.owned,
-            overstayed,
+            deletion_deadline_passed,
         };
-        Played { step, holder: self.holder, rival, wake: self.wake }
+        Planned { step, holder: self.holder, queued, wake: self.wake }
     }
 
-    /// Undoes this turn, but for its question to the gate, if nothing is lost by playing it again.
+    /// Postpones this write until the gate answers, so that one write can serve both. It does so
+    /// only if planning the round again loses nothing.
     /// Its polls wait as well.
     fn defer_for_gate(&mut self) -> bool {
         let Some(question) = &self.memory.gate.question else { return false };
@@ -283,7 +285,7 @@ impl<'r, 'a> Turn<'r, 'a> {
     /// Changes nothing about the task's claim, finalizer and place in line.
     pub fn keep_place(&mut self) {
         self.holder = self.stored_holder().cloned();
-        self.guard = self.task.guarded;
+        self.wants_finalizer = self.task.has_finalizer;
         self.in_line = true;
     }
 

@@ -24,7 +24,7 @@ use crate::{Error, Result, Target};
 /// Bounds the size of a reply, which is held whole while it is parsed.
 const PODS_PER_PAGE: u32 = 500;
 
-pub(crate) struct Site<G> {
+pub(crate) struct TargetSnapshot<G> {
     pub target: Arc<G>,
     pub(super) selector: Selector,
     /// Those that exist, and stand-ins for those that should.
@@ -89,7 +89,7 @@ async fn list_pods(
     }
 }
 
-impl<G: Target> Site<G> {
+impl<G: Target> TargetSnapshot<G> {
     /// `pods` and `sets` are those that match the selector.
     pub(super) fn new(
         key: &TargetKey,

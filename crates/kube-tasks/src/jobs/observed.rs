@@ -24,7 +24,7 @@ const FIRST_POD: Duration = Duration::from_secs(3);
 const REREAD: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
-pub(super) struct Survey {
+pub(super) struct Observed {
     pub snapshot: Snapshot,
     pub manifests: BTreeMap<String, Manifest>,
     /// The desired Jobs that are undecided or invalid.
@@ -34,7 +34,7 @@ pub(super) struct Survey {
     pods: BTreeMap<String, Vec<Arc<Pod>>>,
 }
 
-impl Survey {
+impl Observed {
     pub fn desire(&mut self, desired: Vec<DesiredJob>, namespace: &str) {
         let mut order = Vec::new();
         for desired in desired {
