@@ -154,3 +154,29 @@ async fn an_overdue_ready_action_is_told_to_stop_and_says_what_held_it() {
     assert!(error.ends_with("may still be running: no room"), "{error}");
     assert_eq!(scene.receiver.started(), ["cancel"]);
 }
+
+/// Its start goes unanswered, and the work is found afterwards only if it `arrived`.
+struct Unanswered {
+    arrived: bool,
+}
+
+#[async_trait]
+impl PodExecutor for Unanswered {
+    async fn start(&self, _: &Pod, _: &Attempt) -> kube_tasks::Result<Outcome> {
+        Err(Error::unknown("no reply"))
+    }
+
+    async fn recover(&self, _: &Pod, _: &Attempt) -> kube_tasks::Result<Outcome> {
+        Ok(if self.arrived { Outcome::Succeeded } else { Outcome::Lost("no trace".to_owned()) })
+    }
+}
+
+#[tokio::test]
+async fn a_ready_action_looks_up_work_whose_start_was_not_answered() {
+    for (arrived, error) in [(true, None), (false, Some("no reply"))] {
+        let scene = Scene::new(1).await;
+        let (action, pod) = (ReadyAction::new(KEY, Unanswered { arrived }), db_0(&scene).await);
+        let verdict = action.run(&scene.proxy.client(), &pod).await.unwrap().unwrap();
+        assert_eq!(verdict.error.as_deref(), error);
+    }
+}
