@@ -1,58 +1,51 @@
 //! Every decision, as a function from a snapshot of one target to what should happen next.
 //!
-//! Steps depend only on what is stored, never on each other: a task that needs the claim asks for
-//! it in one round and relies on it in a later one. So each write may fail on its own.
+//! A task's decision depends only on what is stored, never on another write of the same round: a
+//! task that needs the claim asks for it in one round and relies on it in a later one. So each
+//! write may fail on its own.
 
 mod admission;
 mod attempt;
-mod budget;
 mod call;
-mod clearance;
 mod decision;
-mod dry_run;
-mod halt;
-mod hook;
-mod launch;
+mod handover;
+mod job;
+mod membership;
 mod memory;
-mod outcome;
 mod pods;
-mod polling;
-mod presence;
-mod runner;
-mod slot;
+mod run;
+mod scheduling;
+pub mod selection;
 mod snapshot;
-mod soak;
-mod stop;
-mod summary;
-mod takeover;
-mod task_planner;
+mod task;
 #[cfg(test)]
 mod tests;
-mod unknown_outcome;
 mod waiting;
 
+pub use attempt::{ErrorClass, Failure};
 pub use call::{
-    AttemptCall, Call, CallId, Census, Clearance, Impact, Proposal, Refusal, Reply, Report,
-    Request, Verb, Verdict,
+    AttemptCall, Call, CallId, Impact, LivePods, Preflight, Proposal, Question, Refusal, Reply,
+    Report, Request, Verb, Verdict,
 };
 pub use decision::{AttemptEnd, AttemptOutcome, Decision, Notice, TaskDecision};
+pub use handover::Handover;
+pub use membership::{ObservedPod, ObservedSet, ObservedTarget, after_min_ready, is_unobserved};
 pub use memory::Memory;
 pub use pods::{PodView, Pods, SetView, Successor};
-pub use snapshot::{ClaimView, Snapshot, Stored, TargetState, TargetView, TaskState};
-pub use takeover::{Foreign, Inherited};
+pub use snapshot::{
+    ClaimView, Foreign, Inherited, Snapshot, Stored, TargetState, TargetView, TaskState,
+};
 
 use std::time::Duration;
 
+use crate::Recalled;
+use crate::ledger::Ledger;
 use crate::time::after;
-use admission::QueuedAhead;
-use task_planner::TaskPlanner;
+use task::{QueuedAhead, TaskPlanner};
 
 /// How often a holder of another kind is looked up. No watch tells us that it has vanished.
 const VERIFY_INTERVAL: Duration = Duration::from_secs(30);
-
-/// How long a check is trusted for, from the moment that it was made to the effect that it allows.
-const FRESH: Duration = Duration::from_secs(5);
-/// A live reading of the target that is older leaves too little of that time for the intent.
+/// A live reading of the target that is older leaves an intent too little time to be stored.
 const TARGET_AGE: Duration = Duration::from_secs(2);
 
 /// Plans one round for a target and all of its tasks.
@@ -65,15 +58,15 @@ pub fn plan(snapshot: &Snapshot<'_>) -> Decision {
     tasks.sort_by_key(|task| task.place_in_line(stored));
     let mut ahead: Vec<QueuedAhead<'_>> = Vec::new();
     let mut decision = Decision::default();
-    for task in &tasks {
-        let rules = task.rules_in_force();
-        let mut planner = TaskPlanner::new(snapshot, task, &rules, &claim, &ahead);
-        let ledger = planner.plan_round();
-        let planned_task = planner.finish(ledger);
-        claim.put(&task.id.uid, planned_task.holder);
-        ahead.extend(planned_task.queued);
-        decision.wake = decision.wake.into_iter().chain(planned_task.wake).min();
-        decision.steps.push(planned_task.step);
+    for state in &tasks {
+        let policy = state.policy_in_force();
+        let mut task = TaskPlanner::new(snapshot, state, &policy, &claim, &ahead);
+        let ledger = plan_task(&mut task);
+        let planned = task.finish(ledger);
+        claim.put(&state.id.uid, planned.holder);
+        ahead.extend(planned.in_line);
+        decision.wake = decision.wake.into_iter().chain(planned.wake).min();
+        decision.tasks.push(planned.decision);
     }
 
     if !ahead.is_empty() {
@@ -84,10 +77,39 @@ pub fn plan(snapshot: &Snapshot<'_>) -> Decision {
     let recheck = (!decision.verify.is_empty()).then(|| after(snapshot.now, VERIFY_INTERVAL));
     decision.wake = decision.wake.into_iter().chain(recheck).min();
     let TargetState::Present(target) = snapshot.target else { return decision };
-    let mut calls = decision.steps.iter().flat_map(|step| &step.calls);
+    let mut calls = decision.tasks.iter().flat_map(|task| &task.calls);
     decision.reread_target = after(target.confirmed, TARGET_AGE) < snapshot.now
         && calls.any(|call| call.request.relies_on_target());
     let writable = snapshot.claim.unreadable.is_none();
     decision.claim = (writable && claim != *stored).then_some(claim);
     decision
+}
+
+/// Returns the ledger as it should be, or `None` if the stored one is to be left alone.
+fn plan_task(task: &mut TaskPlanner<'_, '_>) -> Option<Ledger> {
+    let state = task.state;
+    if matches!(state.recalled, Recalled::Ended { .. })
+        || matches!(state.stored, Stored::Restored(_))
+        || state.ledger().is_some_and(|ledger| ledger.end.is_some())
+    {
+        task.memory = Memory::default();
+        return None;
+    }
+    task.memory.first_round.get_or_insert(task.now);
+    admission::untrusted::check_ledger(task).ok()?;
+    if task.snapshot.draining && state.run().is_none() {
+        task.keep_place();
+        task.waits.keep_last();
+        return None;
+    }
+    let mut ledger =
+        state.ledger().cloned().unwrap_or_else(|| Ledger::blank(&state.id.uid, state.ticket));
+    if ledger.run.is_none() {
+        admission::admit(task, &mut ledger);
+    }
+    admission::takeover::stop_if_contested(state, &mut ledger);
+    if let Some(run) = ledger.run.as_mut().filter(|_| ledger.end.is_none()) {
+        ledger.end = run::advance(task, run);
+    }
+    Some(ledger)
 }

@@ -2,6 +2,7 @@ use std::error::Error as StdError;
 use std::fmt::{self, Display};
 use std::io;
 
+pub(crate) use kube_tasks_core::planner::ErrorClass as Kind;
 /// What handlers return.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -40,14 +41,6 @@ pub struct Error {
     /// The caller gave up waiting, so the work is likely to be running.
     pub(crate) timed_out: bool,
     message: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
-    Terminal,
-    Transient,
-    Retryable,
-    Unknown,
 }
 
 impl Error {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use super::{Ending, Plan, States, Tally, is_default};
-use crate::Reason;
+use crate::{Reason, format, limits};
 
 /// How far an admitted task has come.
 #[skip_serializing_none]
@@ -175,6 +175,29 @@ impl Slot {
             note: None,
         }
     }
+
+    /// Whether it waits for its next attempt.
+    pub(crate) fn rests(&self) -> bool {
+        matches!(self.stage, Stage::Resting { .. })
+    }
+
+    /// Whether its pod may be under our work, or half way through it.
+    pub(crate) fn occupies(&self) -> bool {
+        !self.rests() || self.doubt || self.step > 0
+    }
+
+    pub(crate) fn set_note(&mut self, text: &str) {
+        self.note = Some(format::fit(text, limits::NOTE_BYTES));
+    }
+
+    /// The deadline and the handle of its attempt, if one is under way.
+    pub(crate) fn under_way(&self) -> Option<(Timestamp, Option<&Handle>)> {
+        match &self.stage {
+            Stage::Starting { deadline } => Some((*deadline, None)),
+            Stage::Running { deadline, handle } => Some((*deadline, Some(handle))),
+            Stage::Resting { .. } | Stage::Lingering { .. } | Stage::Unknown { .. } => None,
+        }
+    }
 }
 
 impl Run {
@@ -238,7 +261,7 @@ impl Run {
         let index = self.plan.jobs().position(|(job, _)| job.name == name)?;
         let left = |position: usize| match self.states.as_slice().get(position) {
             _ if index != self.job() => unreached && index > self.job(),
-            Some(Some(ending)) => matches!(ending, Ending::Failed | Ending::Unknown),
+            Some(Some(ending)) => ending.is_bad(),
             _ => unreached,
         };
         let members = self.plan.job(index)?.1.members().iter().enumerate();
@@ -278,7 +301,6 @@ impl Run {
 mod tests {
     use super::*;
     use crate::ledger::plan::SLOT_BYTES;
-    use crate::limits;
 
     #[test]
     fn the_largest_slot_fits_the_room_that_admission_reserves() {

@@ -15,6 +15,13 @@ pub enum Ending {
     Unknown,
 }
 
+impl Ending {
+    /// Whether it counts against the failure budget.
+    pub fn is_bad(self) -> bool {
+        matches!(self, Self::Failed | Self::Unknown)
+    }
+}
+
 const LETTERS: [(char, Option<Ending>); 5] = [
     ('p', None),
     ('s', Some(Ending::Succeeded)),

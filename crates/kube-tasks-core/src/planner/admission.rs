@@ -1,12 +1,16 @@
-//! From a new task to a fixed plan that holds the target.
+//! From a new task to a fixed plan that holds the target: the queue, and the preparation.
+
+mod dry_run;
+pub(super) mod takeover;
+pub(super) mod untrusted;
 
 use std::time::Duration;
 
+use super::call::{Proposal, Reply, Request};
+use super::decision::Notice;
 use super::memory::{Backoff, Preparation};
-use super::task_planner::TaskPlanner;
-use super::waiting::Unstored;
-use super::{Proposal, Reply, Request, TargetState, TargetView, dry_run};
-use crate::claim::Holder;
+use super::snapshot::{TargetState, TargetView};
+use super::task::TaskPlanner;
 use crate::ledger::{End, Ledger, Run};
 use crate::time::after;
 use crate::{Reason, format};
@@ -14,184 +18,159 @@ use crate::{Reason, format};
 /// A plan that could not be admitted within this time is made anew.
 const PLAN_LIFETIME: Duration = Duration::from_mins(1);
 
-/// A task that is further ahead in line, whether it runs or waits.
-pub(super) struct QueuedAhead<'a> {
-    pub name: &'a str,
-    pub exclusive: bool,
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Place {
+    /// Nothing keeps it from starting.
+    First,
+    Queued,
+    /// It could not start anyway, and lets others pass.
+    Aside,
 }
 
-impl TaskPlanner<'_, '_> {
-    /// Gives the ledger a run or an end, or leaves the task waiting.
-    pub fn admit(&mut self, ledger: &mut Ledger) {
-        if self.leave_to_other(ledger) {
-            return;
-        }
-        match self.try_admit() {
-            Ok(Some(proposal)) if self.rules.dry_run => dry_run::report(self, proposal, ledger),
-            Ok(Some(Proposal { plan, warnings, .. })) => {
-                let mut run = Run::new(plan.clone(), self.now);
-                if let Err(problem) = self.inherit(&mut run) {
-                    ledger.end = Some(self.end(Reason::InvalidSpec, &problem));
-                    return;
-                }
-                let jobs = format::list(plan.jobs().map(|(job, _)| &job.name));
-                let message = format!("running {jobs} on {}", self.snapshot.target_name);
-                self.notice(false, "Started", message, None);
-                self.notices.extend(warnings);
-                (self.memory.preparation, self.memory.wait) = (Preparation::default(), None);
-                ledger.run = Some(run);
+/// Gives the ledger a run or an end, or leaves the task waiting.
+pub(super) fn admit(task: &mut TaskPlanner<'_, '_>, ledger: &mut Ledger) {
+    if takeover::await_quiet(task, ledger).is_err() {
+        return;
+    }
+    match try_admit(task) {
+        Ok(Some(proposal)) if task.policy.dry_run => ledger.end = dry_run::report(task, proposal),
+        Ok(Some(Proposal { plan, warnings, .. })) => {
+            let mut run = Run::new(plan.clone(), task.now);
+            if let Err(problem) = takeover::inherit(task, &mut run) {
+                ledger.end = Some(task.end(Reason::InvalidSpec, &problem));
+                return;
             }
-            Ok(None) => {}
-            Err(end) => ledger.end = Some(end),
+            let jobs = format::list(plan.jobs().map(|(job, _)| &job.name));
+            let message = format!("running {jobs} on {}", task.snapshot.target_name);
+            task.decision.notices.push(Notice::normal("Started", message));
+            task.decision.notices.extend(warnings);
+            task.memory.preparation = Preparation::default();
+            task.waits.leave_queue();
+            ledger.run = Some(run);
         }
-    }
-
-    fn try_admit(&mut self) -> Result<Option<Proposal>, End> {
-        let task = self.task;
-        if task.deleted.is_some() || task.brakes.cancel.is_some() {
-            return Err(self.end(Reason::Cancelled, "cancelled before it started"));
-        }
-        let validation_error = task.validation_error.as_ref().or(task.rules.as_ref().err());
-        if let Some(invalid) = validation_error.or(task.brakes.invalid.as_ref()) {
-            return Err(self.end(Reason::InvalidSpec, &invalid.to_string()));
-        }
-        if self.rules.dry_run {
-            let Some(target) = self.await_target(true)? else { return Ok(None) };
-            return self.prepare(target, true);
-        }
-
-        let early = self.rules.not_before.filter(|&start| start > self.now);
-        if let Some(start) = early {
-            let message = format!("starts no earlier than {}", format::time(start));
-            self.wait(Reason::Scheduled, message, Some(start));
-        }
-        // A task that could not start anyway lets others pass.
-        self.in_line = !self.is_held() && early.is_none();
-        let Some(target) = self.await_target(self.in_line)? else { return Ok(None) };
-        let blocker = self.blocker();
-        let first = self.in_line && blocker.is_none();
-        if let Some(blocker) = blocker {
-            self.wait(Reason::Queued, format!("waiting for {blocker}"), None);
-        }
-        let proposal = self.prepare(target, first)?;
-        if !first {
-            return Ok(None);
-        }
-        self.keep_place();
-        let Some(proposal) = proposal else { return Ok(None) };
-        self.owned = proposal.owned;
-        match self.secure() {
-            Ok(()) => return Ok(Some(proposal)),
-            Err(Unstored::Soon) => self.undecided = true,
-            Err(Unstored::Failing(why)) => self.wait_or_end(Reason::ApiError, &why)?,
-        }
-        Ok(None)
-    }
-
-    /// The nearest task ahead that this one cannot run beside. Naming the nearest, and not the
-    /// head, keeps the rest of a long queue's messages as they are when the head ends.
-    pub fn blocker(&self) -> Option<String> {
-        let exclusive = self.exclusive();
-        let queued = self.ahead.iter().rev().find(|queued| exclusive || queued.exclusive);
-        queued
-            .map(|queued| format!("{} {}", self.task.id.kind, queued.name))
-            .or_else(|| self.obstacle())
-    }
-
-    /// A holder of the claim that this task cannot run beside.
-    pub fn obstacle(&self) -> Option<String> {
-        (self.next_claim.holders.iter())
-            .filter(|holder| holder.task.uid != self.task.id.uid)
-            .find(|holder| holder.exclusive || self.exclusive())
-            .map(|Holder { task, .. }| match self.snapshot.claim.unverified.get(&task.uid) {
-                Some(why) => {
-                    format!("{} {}, which cannot be looked up; {why}", task.kind, task.name)
-                }
-                None => format!("{} {}", task.kind, task.name),
-            })
-    }
-
-    /// Asks for the finalizer and then for the claim. Succeeds once both are stored.
-    pub fn secure(&mut self) -> Result<(), Unstored> {
-        let claim = self.snapshot.claim;
-        if let Some(why) = &claim.unreadable {
-            return Err(Unstored::new("read the claim on the target", Some(why)));
-        }
-        self.wants_finalizer = true;
-        if !self.task.has_finalizer {
-            return Err(Unstored::new("add the task's finalizer", self.task.write_error.as_ref()));
-        }
-        let holder = self.new_holder();
-        let stored = self.stored_holder().is_some_and(|held| held.exclusive == holder.exclusive);
-        self.holder = Some(holder);
-        if stored { Ok(()) } else { Err(Unstored::new("claim the target", claim.error.as_ref())) }
+        Ok(None) => {}
+        Err(end) => ledger.end = Some(end),
     }
 }
 
-impl<'a> TaskPlanner<'_, 'a> {
-    fn await_target(&mut self, due: bool) -> Result<Option<&'a TargetView>, End> {
-        match self.snapshot.target {
-            TargetState::Present(target) => return Ok(Some(target)),
-            TargetState::Loading => self.undecided = true,
-            TargetState::Unreadable(error) if due => self.wait_or_end(Reason::ApiError, error)?,
-            TargetState::Missing if due => {
-                let message = format!("{} does not exist", self.snapshot.target_name);
-                self.wait_or_end(Reason::TargetMissing, &message)?;
+fn try_admit(task: &mut TaskPlanner<'_, '_>) -> Result<Option<Proposal>, End> {
+    let state = task.state;
+    if state.is_cancelled() {
+        return Err(task.end(Reason::Cancelled, "cancelled before it started"));
+    }
+    let invalid = state.validation_error.as_ref().or(state.policy.as_ref().err());
+    if let Some(invalid) = invalid.or(state.brakes.invalid.as_ref()) {
+        return Err(task.end(Reason::InvalidSpec, &invalid.to_string()));
+    }
+    if task.policy.dry_run {
+        let Some(target) = await_target(task, Place::First)? else { return Ok(None) };
+        return prepare(task, target, Place::First);
+    }
+
+    let early = task.policy.not_before.filter(|&start| start > task.now);
+    if let Some(start) = early {
+        let message = format!("starts no earlier than {}", format::time(start));
+        task.show_wait(Reason::Scheduled, &message, early);
+    }
+    task.in_line = task.obey_brakes().is_ok() && early.is_none();
+    let blocker = task.blocker();
+    let place = match blocker {
+        _ if !task.in_line => Place::Aside,
+        Some(_) => Place::Queued,
+        None => Place::First,
+    };
+    let Some(target) = await_target(task, place)? else { return Ok(None) };
+    if let Some(blocker) = blocker {
+        task.show_wait(Reason::Queued, &format!("waiting for {blocker}"), None);
+    }
+    let proposal = prepare(task, target, place)?;
+    if place == Place::First {
+        task.keep_place();
+    }
+    let Some(proposal) = proposal else { return Ok(None) };
+    task.decision.owned = proposal.owned;
+    match task.claim_target() {
+        None => return Ok(Some(proposal)),
+        Some((_, None)) => task.waits.keep_last(),
+        Some((what, Some(error))) => {
+            wait_or_end(task, Reason::ApiError, &format!("cannot {what}: {error}"))?;
+        }
+    }
+    Ok(None)
+}
+
+fn await_target<'a>(
+    task: &mut TaskPlanner<'_, 'a>,
+    place: Place,
+) -> Result<Option<&'a TargetView>, End> {
+    match task.snapshot.target {
+        TargetState::Present(target) => return Ok(Some(target)),
+        TargetState::Loading => task.waits.keep_last(),
+        _ if place == Place::Aside => {}
+        TargetState::Unreadable(error) => wait_or_end(task, Reason::ApiError, error)?,
+        TargetState::Missing => {
+            let message = format!("{} does not exist", task.snapshot.target_name);
+            wait_or_end(task, Reason::TargetMissing, &message)?;
+        }
+    }
+    Ok(None)
+}
+
+fn wait_or_end(task: &mut TaskPlanner<'_, '_>, reason: Reason, message: &str) -> Result<(), End> {
+    let deadline = after(task.waits.since(reason), task.policy.target_timeout);
+    if deadline <= task.now {
+        let waited = format::duration(task.policy.target_timeout);
+        return Err(task.end(reason, &format!("gave up after {waited}: {message}")));
+    }
+    task.show_wait(reason, message, Some(deadline));
+    Ok(())
+}
+
+/// Has the handlers check the task at once, so that bad input fails even in the queue, and again
+/// when it is first, so that the plan is fresh. Only then is there a proposal.
+fn prepare(
+    task: &mut TaskPlanner<'_, '_>,
+    target: &TargetView,
+    place: Place,
+) -> Result<Option<Proposal>, End> {
+    let (mut state, first) = (std::mem::take(&mut task.memory.preparation), place == Place::First);
+    let basis = (task.state.revision, target.uid.clone());
+    if state.basis != basis {
+        state = Preparation { basis, ..Preparation::default() };
+    }
+    if let Some((reply, at)) = state.call.and_then(|call| task.memory.take_reply(call)) {
+        (state.call, state.checked) = (None, true);
+        match reply {
+            Reply::Prepared(Ok(proposal)) => {
+                (state.proposal, state.backoff) = (Some((proposal, at)), None)
             }
-            TargetState::Unreadable(_) | TargetState::Missing => {}
-        }
-        Ok(None)
-    }
-
-    fn wait_or_end(&mut self, reason: Reason, message: &str) -> Result<(), End> {
-        let deadline = after(self.since(reason), self.rules.target_timeout);
-        if self.reached(deadline) {
-            let waited = format::duration(self.rules.target_timeout);
-            return Err(self.end(reason, &format!("gave up after {waited}: {message}")));
-        }
-        self.wait(reason, message.to_owned(), Some(deadline));
-        Ok(())
-    }
-
-    /// Has the handlers check the task at once, so that bad input fails even in the queue, and
-    /// again when it is `first`, so that the plan is fresh.
-    fn prepare(&mut self, target: &TargetView, first: bool) -> Result<Option<Proposal>, End> {
-        let mut state = std::mem::take(&mut self.memory.preparation);
-        let basis = (self.task.revision, target.uid.clone());
-        if state.basis != basis {
-            state = Preparation { basis, ..Preparation::default() };
-        }
-        if let Some((reply, at)) = state.call.and_then(|call| self.memory.take_reply(call)) {
-            (state.call, state.checked) = (None, true);
-            match reply {
-                Reply::Prepared(Ok(proposal)) => {
-                    (state.proposal, state.backoff) = (Some((proposal, at)), None);
-                }
-                Reply::Prepared(Err(refusal)) if refusal.retry => {
-                    let (last, reason) = (state.backoff.as_ref(), Reason::PreparationFailed);
-                    state.backoff = Some(Backoff::after(last, reason, refusal.message, at));
-                }
-                Reply::Prepared(Err(refusal)) => {
-                    return Err(self.end(Reason::InvalidSpec, &refusal.message));
-                }
-                Reply::Cleared(_) | Reply::Attempted(_) => {}
+            Reply::Prepared(Err(refusal)) if refusal.retry => {
+                let (last, reason) = (state.backoff.as_ref(), Reason::PreparationFailed);
+                state.backoff = Some(Backoff::after(last, reason, refusal.message, at));
             }
+            Reply::Prepared(Err(refusal)) => {
+                return Err(task.end(Reason::InvalidSpec, &refusal.message));
+            }
+            Reply::Checked(_) | Reply::Attempted(_) => {}
         }
-        state.proposal =
-            state.proposal.filter(|(_, made)| first && self.now < after(*made, PLAN_LIFETIME));
-        state.backoff = state.backoff.filter(|_| first);
-
-        let mut due = state.proposal.is_none() && (first || !state.checked);
-        if let Some(backoff) = &state.backoff {
-            self.wait_or_end(backoff.reason, &backoff.message)?;
-            due &= self.reached(backoff.retry_at);
-        }
-        if due && state.call.is_none() {
-            state.call = Some(self.call(Request::Prepare));
-        }
-        self.undecided |= state.proposal.is_none();
-        let proposal = state.proposal.as_ref().map(|(proposal, _)| proposal.clone());
-        self.memory.preparation = state;
-        Ok(proposal)
     }
+    state.proposal =
+        state.proposal.filter(|(_, made)| first && task.now < after(*made, PLAN_LIFETIME));
+    state.backoff = state.backoff.filter(|_| first);
+
+    let mut due = state.proposal.is_none() && (first || !state.checked);
+    if let Some(backoff) = &state.backoff {
+        wait_or_end(task, backoff.reason, &backoff.message)?;
+        task.wake_at(backoff.retry_at);
+        due &= backoff.retry_at <= task.now;
+    }
+    if due && state.call.is_none() {
+        state.call = Some(task.call(Request::Prepare));
+    }
+    let proposal = state.proposal.as_ref().map(|(proposal, _)| proposal.clone());
+    if proposal.is_none() {
+        task.waits.keep_last();
+    }
+    task.memory.preparation = state;
+    Ok(proposal)
 }

@@ -1,214 +1,297 @@
-//! One attempt: its intent, its calls and their replies.
+//! Starts attempts and follows them. Replies, clocks and people's words become [`Signal`]s for the
+//! state machine in [`state`].
 
-use std::time::Duration;
+mod errors;
+mod polling;
+mod state;
 
 use jiff::Timestamp;
 
+pub use self::errors::{ErrorClass, Failure};
+use self::state::{Context, Loss};
+pub(super) use self::state::{SKIPPED, Signal};
+use super::call::{AttemptCall, FRESH, Impact, Reply, Report, Request, Verb};
+use super::decision::{AttemptEnd, AttemptOutcome, Notice};
+use super::job::JobPlanner;
 use super::memory::Contact;
-use super::polling::poll_delay;
-use super::runner::Runner;
-use super::unknown_outcome::Loss;
-use super::{
-    AttemptCall, AttemptEnd, AttemptOutcome, FRESH, Impact, Reply, Report, Request, Successor, Verb,
-};
-use crate::ledger::{Ending, Handle, Part, Scope, Slot, Stage};
+use super::pods::Successor;
+use crate::Reason;
+use crate::annotations::RESOLVE;
+use crate::ledger::{Ending, Part, Scope, Slot, Stage};
 use crate::time::{after, between};
-use crate::{Reason, format, limits};
 
-impl Runner<'_, '_, '_> {
-    /// Records the intent of the next attempt at `position`, and asks for its handler. `checked` is
-    /// the time of the oldest answer that allows it.
-    pub fn start(&mut self, position: usize, checked: Timestamp) {
-        let (now, timeout) = (self.planner.now, self.attempt_timeout());
-        let on_pod = self.run.part == Part::Work && self.job.scope == Scope::Pod;
-        let pod_uid = self.pods.filter(|_| on_pod).and_then(|pods| pods.uid(self.pod(position)));
-        let evicts = on_pod && self.impact(position) == Some(Impact::Evicts);
-        let slot = self.run.slots.entry(position).or_insert_with(|| Slot::new(now));
-        slot.attempts = slot.attempts.saturating_add(1);
-        // A pod that was replaced since the first intent has had its restart.
-        slot.pod_uid = slot.pod_uid.take().filter(|_| evicts).or(pod_uid.map(str::to_owned));
-        let unused = self.planner.unused_intents.remove(&position);
-        let kept = unused.filter(|&deadline| between(now, deadline) >= timeout / 2);
-        slot.stage = Stage::Starting { deadline: kept.unwrap_or(after(now, timeout)) };
-        if unused != kept {
-            self.blame_slow_api(position);
+fn context<'c, 't: 'c, 'r: 'c>(
+    job: &JobPlanner<'t, 'r, '_>,
+    position: usize,
+) -> Option<Context<'c>> {
+    let (slot, part) = (job.run.slots.get(&position)?, job.run.part);
+    Some(Context {
+        now: job.task.now,
+        policy: job.task.policy,
+        subject: job.subject(position),
+        part,
+        repeatable: part != Part::Work || job.plan.repeatable.get(slot.step) == Some(&true),
+        is_last_step: part != Part::Work || slot.step + 1 >= job.plan.repeatable.len(),
+        retry_delay: job.retry_delay(slot),
+        interrupted: job.interrupted(),
+    })
+}
+
+/// Moves the slot at `position` on, and shows what it then waits for.
+pub(super) fn signal(job: &mut JobPlanner<'_, '_, '_>, position: usize, signal: Signal) {
+    let rested = job.run.slots.get(&position).is_some_and(Slot::rests);
+    apply(job, position, signal);
+    if rested && job.run.slots.get(&position).is_some_and(|slot| !slot.rests()) {
+        follow(job, position);
+    }
+}
+
+fn apply(job: &mut JobPlanner<'_, '_, '_>, position: usize, signal: Signal) {
+    let Some((cx, slot)) = context(job, position).zip(job.run.slots.get_mut(&position)) else {
+        return;
+    };
+    let consequences = state::transition(slot, signal, &cx);
+    if let Some((reason, message)) = consequences.stop {
+        job.stop(reason, &message);
+    }
+    if let Some((ending, note)) = consequences.end {
+        job.finish(position, ending, note);
+    } else if consequences.withdrawn {
+        job.run.slots.remove(&position);
+    }
+}
+
+/// Records the intent of the next attempt at `position`, and asks for its handler. `checked` is the
+/// time of the oldest answer that allows it.
+pub(super) fn start(job: &mut JobPlanner<'_, '_, '_>, position: usize, checked: Timestamp) {
+    let (now, timeout) = (job.task.now, job.attempt_timeout());
+    let on_pod = job.run.part == Part::Work && job.plan.scope == Scope::Pod;
+    let current = job.pods.filter(|_| on_pod).and_then(|pods| pods.uid(job.pod(position)));
+    let evicts = on_pod && job.impact(position) == Some(Impact::Evicts);
+    let slot = job.run.slots.entry(position).or_insert_with(|| Slot::new(now));
+    // A pod that was replaced since the first intent has had its restart.
+    let pod_uid = slot.pod_uid.clone().filter(|_| evicts).or(current.map(str::to_owned));
+    let unused = job.task.unused_intents.remove(&position);
+    let kept = unused.filter(|&deadline| between(now, deadline) >= timeout / 2);
+    apply(job, position, Signal::Intent { deadline: kept.unwrap_or(after(now, timeout)), pod_uid });
+    if unused != kept {
+        blame_slow_api(job, position);
+    }
+    job.run.awaited.remove(&position);
+
+    // The after hook is owed whatever has changed.
+    let target = job.task.target().filter(|_| job.run.part != Part::After);
+    let cleared_until = target.map_or(Timestamp::MAX, |it| after(checked.min(it.confirmed), FRESH));
+    let mut contact =
+        Contact { informed: true, reused: kept.is_some(), cleared_until, ..Contact::new(now) };
+    call(job, position, Verb::Start, &mut contact);
+    job.task.memory.contacts.insert(position, contact);
+    follow(job, position);
+}
+
+fn blame_slow_api(job: &mut JobPlanner<'_, '_, '_>, position: usize) {
+    let subject = job.subject(position);
+    let message = format!(
+        "the API server is too slow: the checks for {subject} expire before its work can start"
+    );
+    job.task.show_wait(Reason::ApiError, &message, None);
+}
+
+/// What has taken the place of the pod that the attempt at `position` began on.
+fn successor(job: &JobPlanner<'_, '_, '_>, position: usize) -> Option<Successor> {
+    let uid = job.run.slots.get(&position)?.pod_uid.as_ref()?;
+    Some(job.pods?.successor(job.pod(position), uid, job.task.now))
+}
+
+fn began(job: &JobPlanner<'_, '_, '_>, deadline: Timestamp) -> Timestamp {
+    deadline.checked_sub(job.attempt_timeout()).unwrap_or(deadline)
+}
+
+fn call(job: &mut JobPlanner<'_, '_, '_>, position: usize, verb: Verb, contact: &mut Contact) {
+    let Some((cx, slot)) = context(job, position).zip(job.run.slots.get(&position)) else { return };
+    let Some((deadline, handle)) = slot.under_way() else { return };
+    let (index, part, step, round) = (job.run.job(), job.run.part, slot.step, slot.round);
+    let place = match part {
+        Part::Before => "before".to_owned(),
+        Part::Work => position.to_string(),
+        Part::After => "after".to_owned(),
+    };
+    contact.successor = successor(job, position);
+    let call = AttemptCall {
+        verb,
+        plan: job.run.plan.clone(),
+        job: index,
+        part,
+        position,
+        step,
+        repeatable: cx.repeatable,
+        key: format!("{}-{index}-{place}-{step}-{round}", job.task.state.id.uid),
+        number: slot.attempts,
+        pod_uid: slot.pod_uid.clone(),
+        successor: contact.successor.clone(),
+        cleared_until: contact.cleared_until,
+        began: began(job, deadline),
+        deadline,
+        handle: handle.cloned(),
+        tally: if part == Part::After { job.run.states.tally() } else { Default::default() },
+    };
+    contact.call = Some((verb, job.task.call(Request::Attempt(call))));
+    contact.last_verb = Some(verb);
+}
+
+/// Takes in what has been heard of the slot at `position`, and keeps its clocks.
+pub(super) fn follow(job: &mut JobPlanner<'_, '_, '_>, position: usize) {
+    if let Some(slot) = job.run.slots.get(&position)
+        && let Some((deadline, _)) = slot.under_way()
+    {
+        let (begun, on_work) = ((slot.step, slot.attempts), job.run.part == Part::Work);
+        let known = job.task.memory.contacts.remove(&position);
+        let mut contact = known.unwrap_or(Contact::new(job.task.now));
+        take_reply(job, position, &mut contact);
+        poll(job, position, &mut contact);
+        if job.run.slots.get(&position).and_then(Slot::under_way).is_some() {
+            job.task.memory.contacts.insert(position, contact);
+        } else if let Some(outcome) = outcome(job, position, begun).filter(|_| on_work) {
+            let (command, took) =
+                (job.plan.command.clone(), between(began(job, deadline), job.task.now));
+            job.task.decision.attempts.push(AttemptEnd { command, outcome, took });
         }
-        self.run.awaited.remove(&position);
+    }
+    await_next_signal(job, position);
+}
 
-        // The after hook is owed whatever has changed.
-        let target = self.planner.target().filter(|_| self.run.part != Part::After);
-        let cleared_until =
-            target.map_or(Timestamp::MAX, |it| after(checked.min(it.confirmed), FRESH));
-        let mut contact =
-            Contact { informed: true, reused: kept.is_some(), cleared_until, ..Contact::new(now) };
-        self.call(position, Verb::Start, &mut contact);
-        self.planner.memory.contacts.insert(position, contact);
-        self.follow(position);
+fn take_reply(job: &mut JobPlanner<'_, '_, '_>, position: usize, contact: &mut Contact) {
+    let Some(((verb, id), cx)) = contact.call.zip(context(job, position)) else { return };
+    let Some((Reply::Attempted(report), _)) = job.task.memory.take_reply(id) else { return };
+    job.task.replayable &= verb == Verb::Poll || report == Report::NotCalled;
+    if report == Report::NotCalled {
+        let stored = job.run.slots.get(&position).and_then(Slot::under_way);
+        job.task.unused_intents.extend(stored.map(|(deadline, _)| (position, deadline)));
+        if contact.reused {
+            blame_slow_api(job, position);
+        }
+    }
+    if let Some(signal) = polling::hear(contact, verb, report, &cx) {
+        apply(job, position, signal);
+    }
+}
+
+/// Polls, recovers, cancels or gives up, as the clocks say.
+fn poll(job: &mut JobPlanner<'_, '_, '_>, position: usize, contact: &mut Contact) {
+    let Some((cx, slot)) = context(job, position).zip(job.run.slots.get(&position)) else { return };
+    let Some((deadline, handle)) = slot.under_way() else { return };
+    let (now, name, subject) = (cx.now, job.pod(position), cx.subject);
+    contact.has_handle = handle.is_some();
+    if let (Some(handle), Some(pods), Some(uid)) = (handle, job.pods, &slot.pod_uid) {
+        if handle.outlives_pod() {
+            if successor(job, position) != contact.successor {
+                contact.next_call = now;
+            }
+            job.task.wake_at(pods.by_name.get(name).and_then(|pod| pod.available_at));
+        } else if pods.uid(name) != Some(uid) {
+            let why = "the pod was deleted during the work".to_owned();
+            return apply(job, position, Signal::Lost(why, Loss::Over));
+        }
     }
 
-    fn blame_slow_api(&mut self, position: usize) {
-        let message = format!(
-            "the API server is too slow: the checks for {} expire before its work can start",
-            self.subject(position)
-        );
-        self.planner.wait(Reason::ApiError, message, None);
+    let stop_at = cx.interrupted.map_or(deadline, |since| since.min(deadline));
+    job.task.wake_at(stop_at);
+    // After a restart the work may have ended long ago, so ask once before judging it.
+    if stop_at <= now && contact.informed {
+        let (give_up, why) = polling::wind_down(contact, stop_at, &cx);
+        contact.call.iter().for_each(|&(_, call)| job.task.memory.interrupt(call));
+        if give_up <= now {
+            return apply(job, position, Signal::GraceOver(why));
+        }
+        let message = format!("the work on {subject} {why}");
+        job.task.show_wait(Reason::AttemptOverdue, &message, Some(give_up));
+    } else if let Some(error) = &contact.last_error {
+        let message = format!("no news of the work on {subject}: {error}");
+        job.task.show_wait(Reason::PollFailing, &message, Some(deadline));
+    } else if let Some(obstacle) = &contact.obstacle {
+        let message = format!("the work on {subject} is stuck: {obstacle}");
+        job.task.show_wait(Reason::WorkStuck, &message, Some(deadline));
     }
-
-    /// What has taken the place of the pod that the attempt at `position` began on.
-    pub fn successor(&self, position: usize) -> Option<Successor> {
-        let uid = self.run.slots.get(&position)?.pod_uid.as_ref()?;
-        Some(self.pods?.successor(self.pod(position), uid, self.planner.now))
+    if !contact.informed {
+        job.task.waits.keep_last();
     }
+    match contact.call {
+        None if contact.next_call <= now => {
+            call(job, position, polling::next_verb(contact), contact)
+        }
+        None => job.task.wake_at(contact.next_call),
+        Some(_) => {}
+    }
+}
 
-    pub fn call(&mut self, position: usize, verb: Verb, contact: &mut Contact) {
-        let Some(slot) = self.run.slots.get(&position) else { return };
-        let Some((deadline, handle)) = slot.under_way() else { return };
-        let (job, part, step, round) = (self.run.job(), self.run.part, slot.step, slot.round);
-        let place = match part {
-            Part::Before => "before".to_owned(),
-            Part::Work => position.to_string(),
-            Part::After => "after".to_owned(),
+/// Shows what a slot waits for that has no attempt under way, until its time is up.
+fn await_next_signal(job: &mut JobPlanner<'_, '_, '_>, position: usize) {
+    let Some((cx, slot)) = context(job, position).zip(job.run.slots.get(&position)) else { return };
+    let (subject, why) = (cx.subject, slot.note.as_deref().unwrap_or_default());
+    let expiry = state::expiry(slot, &cx);
+    let (reason, message, until) = match slot.stage {
+        _ if expiry.is_some_and(|at| at <= cx.now) => return apply(job, position, Signal::Expired),
+        Stage::Lingering { .. } => {
+            let message = format!("the work on {subject} may still be running: {why}");
+            (Reason::AttemptOverdue, message, expiry)
+        }
+        Stage::Unknown { .. } => {
+            let message = format!(
+                "the outcome on {subject} is unknown: {why}; find out what happened, then annotate \
+                 the task with {RESOLVE}={subject}=succeeded, =failed or =retry"
+            );
+            let stored = job.task.state.run().and_then(|run| run.slots.get(&position));
+            if stored.is_none_or(|stored| stored.stage != slot.stage) {
+                let event = Notice::warning(Reason::OutcomeUnknown, &message).about(subject);
+                job.task.decision.notices.push(event);
+            }
+            (Reason::OutcomeUnknown, message, expiry)
+        }
+        _ if slot.refused.is_some() => (Reason::Refused, format!("{subject}: {why}"), None),
+        Stage::Resting { until } if until > cx.now => {
+            let message = format!("attempt {} on {subject} failed: {why}", slot.attempts);
+            (Reason::RetryBackoff, message, Some(until))
+        }
+        _ => return,
+    };
+    job.task.show_wait(reason, &message, until);
+}
+
+/// How the attempt with this step and number has just ended, unless it was taken back.
+fn outcome(
+    job: &JobPlanner<'_, '_, '_>,
+    position: usize,
+    (step, number): (usize, u32),
+) -> Option<AttemptOutcome> {
+    let Some(slot) = job.run.slots.get(&position) else {
+        return Some(match (*job.run.states.as_slice().get(position)?)? {
+            Ending::Succeeded => AttemptOutcome::Succeeded,
+            Ending::Failed => AttemptOutcome::Failed,
+            Ending::Skipped => AttemptOutcome::Skipped,
+            Ending::Unknown => AttemptOutcome::Unknown,
+        });
+    };
+    match slot {
+        _ if slot.step > step => Some(AttemptOutcome::Succeeded),
+        _ if slot.attempts < number => slot.refused.map(|_| AttemptOutcome::Refused),
+        _ if slot.doubt || !slot.rests() => Some(AttemptOutcome::Unknown),
+        _ => Some(AttemptOutcome::Failed),
+    }
+}
+
+/// Acts on the resolve annotation once, so that it cannot settle a later doubt by accident.
+pub(super) fn apply_resolutions(job: &mut JobPlanner<'_, '_, '_>) {
+    let resolutions = &job.task.state.brakes.resolve;
+    let handled = std::mem::replace(&mut job.run.resolved, !resolutions.is_empty());
+    for (name, &resolution) in resolutions.iter().filter(|_| !handled) {
+        let unknown = job.slots(|slot| matches!(slot.stage, Stage::Unknown { .. }));
+        let Some(position) = unknown.into_iter().find(|&at| job.subject(at) == name) else {
+            let message = format!("{RESOLVE} names {name}, whose outcome is not unknown");
+            job.task.decision.notices.push(Notice::warning("ResolutionIgnored", message));
+            continue;
         };
-        contact.successor = self.successor(position);
-        let call = AttemptCall {
-            verb,
-            plan: self.run.plan.clone(),
-            job,
-            part,
-            position,
-            step,
-            key: format!("{}-{job}-{place}-{step}-{round}", self.planner.task.id.uid),
-            number: slot.attempts,
-            pod_uid: slot.pod_uid.clone(),
-            successor: contact.successor.clone(),
-            cleared_until: contact.cleared_until,
-            began: self.began(deadline),
-            deadline,
-            handle,
-            tally: if part == Part::After { self.run.states.tally() } else { Default::default() },
-        };
-        contact.call = Some((verb, self.planner.call(Request::Attempt(call))));
-        contact.last_verb = Some(verb);
-    }
-
-    /// Takes in what has been heard of the slot at `position`, and keeps its clocks.
-    pub fn follow(&mut self, position: usize) {
-        if let Some(slot) = self.run.slots.get(&position)
-            && let Some((deadline, _)) = slot.under_way()
-        {
-            let (begun, on_work) = ((slot.step, slot.attempts), self.run.part == Part::Work);
-            let contacts = &mut self.planner.memory.contacts;
-            let mut contact = contacts.remove(&position).unwrap_or(Contact::new(self.planner.now));
-            self.hear(position, &mut contact);
-            self.pursue(position, &mut contact);
-            if self.run.slots.get(&position).and_then(Slot::under_way).is_some() {
-                self.planner.memory.contacts.insert(position, contact);
-            } else if let Some(outcome) = self.outcome(position, begun).filter(|_| on_work) {
-                let took = between(self.began(deadline), self.planner.now);
-                let command = self.job.command.clone();
-                self.planner.attempts.push(AttemptEnd { command, outcome, took });
-            }
-        }
-        let Some(slot) = self.run.slots.get(&position) else { return };
-        let (subject, why) = (self.subject(position), slot.note.clone().unwrap_or_default());
-        match (&slot.stage, slot.refused) {
-            (&Stage::Lingering { since }, _) => self.linger(position, since, why),
-            (&Stage::Unknown { since }, _) => self.await_person(position, since, why),
-            (_, Some(_)) => self.planner.wait(Reason::Refused, format!("{subject}: {why}"), None),
-            (&Stage::Resting { until }, None) if until > self.planner.now => {
-                let message = format!("attempt {} on {subject} failed: {why}", slot.attempts);
-                self.planner.wait(Reason::RetryBackoff, message, Some(until));
-            }
-            _ => {}
-        }
-    }
-
-    fn attempt_timeout(&self) -> Duration {
-        self.planner.rules.attempt_timeout.unwrap_or(self.job.attempt_timeout())
-    }
-
-    fn began(&self, deadline: Timestamp) -> Timestamp {
-        deadline.checked_sub(self.attempt_timeout()).unwrap_or(deadline)
-    }
-
-    /// How the attempt with this step and number has just ended, unless it was taken back.
-    fn outcome(&self, position: usize, (step, number): (usize, u32)) -> Option<AttemptOutcome> {
-        let Some(slot) = self.run.slots.get(&position) else {
-            return Some(match (*self.run.states.as_slice().get(position)?)? {
-                Ending::Succeeded => AttemptOutcome::Succeeded,
-                Ending::Failed => AttemptOutcome::Failed,
-                Ending::Skipped => AttemptOutcome::Skipped,
-                Ending::Unknown => AttemptOutcome::Unknown,
-            });
-        };
-        match slot {
-            _ if slot.step > step => Some(AttemptOutcome::Succeeded),
-            _ if slot.attempts < number => slot.refused.map(|_| AttemptOutcome::Refused),
-            _ if slot.doubt || !slot.rests() => Some(AttemptOutcome::Unknown),
-            _ => Some(AttemptOutcome::Failed),
-        }
-    }
-
-    fn hear(&mut self, position: usize, contact: &mut Contact) {
-        let Some((verb, id)) = contact.call else { return };
-        let Some((Reply::Attempted(report), _)) = self.planner.memory.take_reply(id) else {
-            return;
-        };
-        let now = self.planner.now;
-        self.planner.replayable &= verb == Verb::Poll || report == Report::NotCalled;
-        (contact.call, contact.informed, contact.trouble) = (None, true, None);
-        contact.next_call = after(now, poll_delay(between(contact.since, now)));
-        if verb == Verb::Start {
-            (contact.since, contact.next_call) = (now, now);
-        }
-        let repeatable = self.is_repeatable(position);
-        contact.obstacle =
-            if let Report::Stuck(_, why) = &report { Some(why.clone()) } else { None };
-        match report {
-            Report::Succeeded => self.complete_step(position, None),
-            Report::Skipped(why) => self.finish(position, Ending::Skipped, Some(why)),
-            Report::Running(handle) | Report::Stuck(handle, _) => {
-                contact.cancel_delivered |= verb == Verb::Cancel;
-                self.keep_handle(position, handle);
-            }
-            Report::Failed { message, retry } => self.fail(position, &message, retry),
-            Report::NotStarted(why) => match (&contact.unclear_start, verb) {
-                (Some(error), Verb::Recover) => self.retry_under_same_key(position, error),
-                (None, Verb::Recover) => self.take_back(position),
-                _ => self.refuse(position, &why),
-            },
-            Report::NotCalled => {
-                let stored = self.run.slots.get(&position).and_then(Slot::under_way);
-                self.planner
-                    .unused_intents
-                    .extend(stored.map(|(deadline, _)| (position, deadline)));
-                self.take_back(position);
-                if contact.reused {
-                    self.blame_slow_api(position);
-                }
-            }
-            Report::TimedOut(error) => {
-                (contact.unclear_start, contact.timed_out) = (Some(error), true)
-            }
-            Report::GaveUp(why) => self.give_up(position, &why),
-            Report::Unclear(error) if verb == Verb::Start => contact.unclear_start = Some(error),
-            Report::Unclear(_) if verb == Verb::Recover && repeatable => {
-                self.lose_start(position, contact);
-            }
-            Report::Lost(_) if verb == Verb::Recover => self.lose_start(position, contact),
-            Report::Lost(why) => self.lose(position, &why, Loss::Over),
-            Report::Unclear(error) => contact.trouble = Some(error),
-        }
-    }
-
-    fn keep_handle(&mut self, position: usize, handle: Handle) {
-        if format::json_len(handle.id()) > limits::HANDLE_BYTES {
-            let why = format!("the executor's handle is over {} bytes", limits::HANDLE_BYTES);
-            return self.lose(position, &why, Loss::OutOfReach);
-        }
-        let Some(slot) = self.run.slots.get_mut(&position) else { return };
-        if let Some((deadline, _)) = slot.under_way() {
-            (slot.stage, slot.refused) = (Stage::Running { deadline, handle }, None);
-        }
+        let event = Notice::normal("Resolved", format!("{name} was settled as {resolution:?}"));
+        job.task.decision.notices.push(event.about(name));
+        apply(job, position, Signal::Resolved(resolution));
     }
 }

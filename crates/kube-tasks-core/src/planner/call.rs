@@ -6,8 +6,12 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Notice, Pods, Successor};
+use super::pods::{Pods, Successor};
+use crate::event::Notice;
 use crate::ledger::{Handle, Part, Plan, Tally};
+
+/// How long a check is trusted for, from the moment that it was made to the effect that it allows.
+pub(super) const FRESH: Duration = Duration::from_secs(5);
 
 /// Distinct among the calls of one task in one process.
 pub type CallId = u64;
@@ -24,15 +28,23 @@ pub struct Call {
 pub enum Request {
     /// Validate every job and fix its pods. Has no effect.
     Prepare,
-    /// Ask the command's gate about the next pod, read the pods live, or both. Has no effect.
-    Clear {
+    /// Make the last checks before a step. Has no effect.
+    Preflight {
         plan: Arc<Plan>,
         job: usize,
         position: usize,
-        gate: bool,
-        census: bool,
+        question: Question,
     },
     Attempt(AttemptCall),
+}
+
+/// What a preflight is to find out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Question {
+    /// Ask the command's gate.
+    pub gate: bool,
+    /// Then read the pods live.
+    pub pods: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -43,6 +55,7 @@ pub struct AttemptCall {
     pub part: Part,
     pub position: usize,
     pub step: usize,
+    pub repeatable: bool,
     pub key: String,
     pub number: u32,
     pub pod_uid: Option<String>,
@@ -68,7 +81,7 @@ pub enum Verb {
 #[derive(Clone, Debug)]
 pub enum Reply {
     Prepared(Result<Proposal, Refusal>),
-    Cleared(Clearance),
+    Checked(Preflight),
     Attempted(Report),
 }
 
@@ -92,18 +105,18 @@ pub struct Refusal {
 }
 
 #[derive(Clone, Debug)]
-pub struct Clearance {
+pub struct Preflight {
     pub verdict: Verdict,
     /// Taken after the gate had answered.
-    pub census: Option<Arc<Census>>,
+    pub reading: Option<Arc<LivePods>>,
     /// When the answer was true, which may be long before the planner sees it.
     pub given: Timestamp,
 }
 
 /// The target's pods, read live, and what the job's work does to them.
 #[derive(Clone, Debug, Default)]
-pub struct Census {
-    pub pods: Pods,
+pub struct LivePods {
+    pub pods: Arc<Pods>,
     /// The zone of each pod that has one.
     pub zones: BTreeMap<String, String>,
     /// One for each step of the work. A ledger only says whether any step is disruptive.
@@ -175,7 +188,7 @@ impl Request {
     pub(super) fn relies_on_target(&self) -> bool {
         match self {
             Self::Prepare => false,
-            Self::Clear { census, .. } => *census,
+            Self::Preflight { question, .. } => question.pods,
             Self::Attempt(call) => call.verb == Verb::Start && call.part != Part::After,
         }
     }

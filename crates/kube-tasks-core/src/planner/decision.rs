@@ -2,9 +2,11 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Call, Memory};
+use super::call::Call;
+use super::memory::Memory;
 use crate::Wait;
 use crate::claim::{Claim, TaskId};
+pub use crate::event::Notice;
 use crate::ledger::{End, Ledger};
 
 /// What should happen next on one target.
@@ -14,7 +16,7 @@ pub struct Decision {
     pub claim: Option<Claim>,
     /// Holders of the claim that are not in the snapshot, and may be gone.
     pub verify: Vec<TaskId>,
-    pub steps: Vec<TaskDecision>,
+    pub tasks: Vec<TaskDecision>,
     /// The target should be read live and the round planned again, before any of this is done.
     pub reread_target: bool,
     /// When to plan again if nothing changes.
@@ -22,7 +24,7 @@ pub struct Decision {
 }
 
 /// What should happen next to one task. Nothing of it counts until its ledger is stored.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct TaskDecision {
     pub uid: String,
     /// The ledger to store, if it differs from the stored one.
@@ -30,14 +32,13 @@ pub struct TaskDecision {
     pub memory: Memory,
     pub calls: Vec<Call>,
     pub notices: Vec<Notice>,
-    /// The attempts on pods or on the target whose end this step records.
+    /// The attempts on pods or on the target whose end this decision records.
     pub attempts: Vec<AttemptEnd>,
     pub wait: Option<Wait>,
     /// The stored ledger is not to be trusted, and nothing is done.
     pub halted: bool,
     /// The end of a halted task, which only its status can hold.
     pub halted_end: Option<End>,
-    /// The task should have our finalizer.
     pub wants_finalizer: bool,
     /// With the finalizer, the task should get its target as an owner.
     pub owned: bool,
@@ -46,19 +47,9 @@ pub struct TaskDecision {
     pub deletion_deadline_passed: bool,
 }
 
-/// Something that happened, for the task's events.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Notice {
-    pub warning: bool,
-    pub reason: String,
-    pub message: String,
-    pub pod: Option<String>,
-}
-
-impl Notice {
-    /// One that is about no pod in particular.
-    pub fn new(warning: bool, reason: impl ToString, message: impl Into<String>) -> Self {
-        Self { warning, reason: reason.to_string(), message: message.into(), pod: None }
+impl TaskDecision {
+    pub fn starts_work(&self) -> bool {
+        self.calls.iter().any(|call| call.request.starts())
     }
 }
 

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{CallId, Census, Proposal, Reply, Successor, Verb};
+use super::call::{CallId, LivePods, Proposal, Question, Reply, Verb};
+use super::pods::Successor;
 use crate::ledger::Tally;
 use crate::time::after;
 use crate::{Reason, Wait};
@@ -22,7 +23,7 @@ pub struct Memory {
     pub(super) blind_since: Option<Timestamp>,
     pub(super) wait: Option<Wait>,
     pub(super) preparation: Preparation,
-    pub(super) gate: GateMemory,
+    pub(super) preflight: PreflightMemory,
     pub(super) contacts: BTreeMap<usize, Contact>,
     /// When another controller's task was first seen.
     pub(super) foreign_since: Option<Timestamp>,
@@ -46,20 +47,26 @@ pub(super) struct Preparation {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct GateMemory {
+pub(super) struct PreflightMemory {
     /// The job whose command has no gate.
     pub ungated: Option<usize>,
-    pub question: Option<Question>,
+    pub question: Option<OpenQuestion>,
     /// With the position that it is about.
     pub backoff: Option<(usize, Backoff)>,
-    /// The last census with its job, for the zones and the impacts, which no cache has.
-    pub census: Option<(usize, Arc<Census>)>,
+    /// The last live reading, with its job.
+    pub reading: Option<(usize, Arc<LivePods>)>,
     /// When a soak next looks at the gate.
     pub next_look: Option<Timestamp>,
 }
 
+impl PreflightMemory {
+    pub fn backoff_at(&self, position: usize) -> Option<&Backoff> {
+        self.backoff.as_ref().filter(|(about, _)| *about == position).map(|(_, backoff)| backoff)
+    }
+}
+
 #[derive(Clone, Debug)]
-pub(super) struct Question {
+pub(super) struct OpenQuestion {
     pub call: CallId,
     pub asked: Timestamp,
     pub basis: Basis,
@@ -72,8 +79,8 @@ pub(super) struct Question {
 pub(super) struct Basis {
     pub job: usize,
     pub position: usize,
-    pub gate: bool,
-    /// For a census: the pods that have ended, those in flight, and the version of the claim.
+    pub question: Question,
+    /// For a live reading: the pods that have ended, those in flight, and the version of the claim.
     pub disruptions: Option<(Tally, Vec<usize>, String)>,
 }
 
@@ -95,10 +102,11 @@ impl Backoff {
 }
 
 /// This process's dealings with one attempt.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Contact {
     pub call: Option<(Verb, CallId)>,
     pub last_verb: Option<Verb>,
+    pub has_handle: bool,
     pub since: Timestamp,
     pub next_call: Timestamp,
     /// This process started the attempt or has asked about it.
@@ -115,7 +123,7 @@ pub(super) struct Contact {
     /// The intent was not acted on in time once before.
     pub reused: bool,
     /// Why the last call told nothing.
-    pub trouble: Option<String>,
+    pub last_error: Option<String>,
     /// What the executor last said holds the work up.
     pub obstacle: Option<String>,
     /// What the last call was told of the pod's successor.
@@ -124,28 +132,13 @@ pub(super) struct Contact {
 
 impl Contact {
     pub fn new(now: Timestamp) -> Self {
-        Self {
-            call: None,
-            last_verb: None,
-            since: now,
-            next_call: now,
-            informed: false,
-            stopping: None,
-            cancel_delivered: false,
-            unclear_start: None,
-            cleared_until: Timestamp::MIN,
-            timed_out: false,
-            reused: false,
-            trouble: None,
-            obstacle: None,
-            successor: None,
-        }
+        Self { since: now, next_call: now, cleared_until: Timestamp::MIN, ..Self::default() }
     }
 }
 
 impl Memory {
     /// What is left when another process has had the task.
-    pub fn without_calls(&self) -> Self {
+    pub(super) fn without_calls(&self) -> Self {
         Self { next_call: self.next_call, high_water: self.high_water, ..Self::default() }
     }
 
@@ -193,16 +186,16 @@ impl Memory {
     /// Drops the calls that nothing waits for any more.
     pub(super) fn drop_orphans(&mut self) {
         let attempts = self.contacts.values().filter_map(|contact| Some(contact.call?.1));
-        let question = self.gate.question.as_ref().map(|question| question.call);
+        let question = self.preflight.question.as_ref().map(|question| question.call);
         let wanted: Vec<CallId> = attempts.chain(question).chain(self.preparation.call).collect();
         self.calls.retain(|id, _| wanted.contains(id));
     }
 
-    /// This memory, but with the gate's affairs from `newer`.
-    pub(super) fn with_gate_of(&self, newer: &Self) -> Self {
+    /// This memory, but with the preflight's state from `newer`.
+    pub(super) fn with_preflight_of(&self, newer: &Self) -> Self {
         let mut memory =
-            Self { next_call: newer.next_call, gate: newer.gate.clone(), ..self.clone() };
-        if let Some(question) = &memory.gate.question {
+            Self { next_call: newer.next_call, preflight: newer.preflight.clone(), ..self.clone() };
+        if let Some(question) = &memory.preflight.question {
             memory.calls.entry(question.call).or_default();
         }
         memory.drop_orphans();

@@ -101,6 +101,12 @@ impl Pods {
         Some((set, self.sets.get(set)?, ordinal.parse().ok()?))
     }
 
+    /// The StatefulSet that wants a pod of this name.
+    pub fn wanted_by<'a>(&self, name: &'a str) -> Option<&'a str> {
+        let (set, view, ordinal) = self.set_of(name)?;
+        view.ordinals.contains(&ordinal).then_some(set)
+    }
+
     /// The StatefulSet that no longer wants a pod of this name.
     pub(super) fn shrunk_set<'a>(&self, name: &'a str) -> Option<&'a str> {
         let (set, view, ordinal) = self.set_of(name)?;

@@ -1,13 +1,16 @@
 use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{Foreign, Memory, Pods, TaskDecision};
+use super::decision::TaskDecision;
+use super::memory::Memory;
+use super::pods::Pods;
 use crate::Recalled;
 use crate::claim::{Claim, TaskId};
-use crate::ledger::{DecodeError, Ledger, Part, Run};
+use crate::ledger::{DecodeError, Handle, Ledger, Part, Run};
 use crate::spec::{Brakes, Invalid, Rules};
 
 /// All that the planner knows.
@@ -40,7 +43,7 @@ pub struct TargetView {
     pub uid: String,
     /// The reason given for a freeze.
     pub frozen: Option<String>,
-    pub pods: Pods,
+    pub pods: Arc<Pods>,
     /// When a live read last showed the target, no newer than it is here.
     pub confirmed: Timestamp,
     /// Why live reads of the target fail.
@@ -75,6 +78,31 @@ pub enum Stored {
     Unreadable(String),
 }
 
+/// What another controller did to one pod in the first job of a task that is taken over.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Inherited {
+    /// It succeeded, and is not run again.
+    Succeeded,
+    /// It failed with this message, and is not run again.
+    Failed(String),
+    /// It is under way, and the first step's executor can poll this handle.
+    Running(Handle),
+    /// It was begun and has no handle, as after a crash of our own.
+    Interrupted,
+    /// Only a person can tell how far it came. Their verdict is on all of the pod's steps: success
+    /// runs none of them, and a retry runs them all.
+    Unknown,
+}
+
+/// What is known of another controller's work on a task.
+#[derive(Clone, Debug, Default)]
+pub struct Foreign {
+    /// Its progress has been seen to move, and the ledger does not say so yet.
+    pub advancing: bool,
+    pub pods: BTreeMap<String, Inherited>,
+}
+
 /// One task, as last read or written.
 #[derive(Clone, Debug)]
 pub struct TaskState {
@@ -88,10 +116,9 @@ pub struct TaskState {
     /// When this process first saw the deletion. A deleted task's time to clean up counts from
     /// then, so that no downtime uses it up.
     pub deletion_seen: Option<Timestamp>,
-    /// The task has our finalizer.
     pub has_finalizer: bool,
     pub recalled: Recalled,
-    pub rules: Result<Rules, Invalid>,
+    pub policy: Result<Rules, Invalid>,
     /// What is wrong with the target or the jobs, as far as can be told without a handler.
     pub validation_error: Option<Invalid>,
     pub brakes: Brakes,
@@ -103,12 +130,17 @@ pub struct TaskState {
 }
 
 impl TaskState {
-    /// Takes over a step whose ledger, if it has one, is stored.
-    pub fn commit(&mut self, step: &mut TaskDecision) {
-        if let Some(ledger) = step.ledger.take() {
+    /// Takes over a decision whose ledger, if it has one, is stored.
+    pub fn commit(&mut self, decision: &mut TaskDecision) {
+        if let Some(ledger) = decision.ledger.take() {
             self.stored = Stored::Ledger(Box::new(ledger));
         }
-        self.memory = std::mem::take(&mut step.memory);
+        self.memory = std::mem::take(&mut decision.memory);
+    }
+
+    /// Whether a person wants it to end, by a cancel or a deletion.
+    pub fn is_cancelled(&self) -> bool {
+        self.deleted.is_some() || self.brakes.cancel.is_some()
     }
 
     /// The stored ledger, if it is this task's own.
@@ -125,24 +157,25 @@ impl TaskState {
 
     /// A typo holds a running task, and must not end it by a default that its author had replaced.
     /// One that is ending anyway needs the defaults to get there.
-    pub(super) fn rules_in_force(&self) -> Cow<'_, Rules> {
+    pub(super) fn policy_in_force(&self) -> Cow<'_, Rules> {
         let working = |run: &Run| run.stop.is_none() && run.part != Part::After;
-        let wanted = self.deleted.is_none() && self.brakes.cancel.is_none();
-        match &self.rules {
-            Ok(rules) => Cow::Borrowed(rules),
-            Err(_) if wanted && self.run().is_some_and(working) => Cow::Owned(Rules::patient()),
+        match &self.policy {
+            Ok(policy) => Cow::Borrowed(policy),
+            Err(_) if !self.is_cancelled() && self.run().is_some_and(working) => {
+                Cow::Owned(Rules::patient())
+            }
             Err(_) => Cow::Owned(Rules::default()),
         }
     }
 
     /// Holders first, then started tasks, then by priority and arrival.
     pub(super) fn place_in_line(&self, claim: &Claim) -> impl Ord + use<'_> {
-        let rules = self.rules.as_ref().ok();
+        let policy = self.policy.as_ref().ok();
         (
             claim.holder(&self.id.uid).is_none(),
             self.run().is_none() && !matches!(self.recalled, Recalled::Foreign { .. }),
-            Reverse(rules.map_or(0, |rules| rules.priority)),
-            rules.and_then(|rules| rules.not_before).max(Some(self.created)),
+            Reverse(policy.map_or(0, |policy| policy.priority)),
+            policy.and_then(|policy| policy.not_before).max(Some(self.created)),
             self.ledger().map_or(self.ticket, |ledger| ledger.ticket),
             &self.id.name,
         )

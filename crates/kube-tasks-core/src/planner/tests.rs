@@ -18,6 +18,7 @@ mod dry_run;
 mod economy;
 mod gates;
 mod halts;
+mod handover;
 mod hooks;
 mod jobs;
 mod pace;

@@ -2,103 +2,90 @@
 
 use jiff::Timestamp;
 
-use super::task_planner::TaskPlanner;
+use super::decision::Notice;
 use crate::ledger::Waiting;
-use crate::{Reason, annotations, format, limits, view};
+use crate::{Reason, Wait, format, limits, view};
 
-/// Why a write that has been asked for is not stored.
-pub(super) enum Unstored {
-    Soon,
-    Failing(String),
+/// The task cannot go on for now. It shows a wait, or an answer is on its way.
+pub(super) struct Held;
+
+/// Whether planning may go on. `?` leaves it at the first thing that holds the task.
+pub(super) type Proceed = Result<(), Held>;
+
+/// The waits that one round finds for a task. Status shows the most pressing.
+pub(super) struct Waits {
+    now: Timestamp,
+    stored: Option<Waiting>,
+    /// The wait of the last round.
+    last: Option<Wait>,
+    shown: Option<Wait>,
+    /// An answer is on its way, so the last wait stands unless there is a new one.
+    keeps_last: bool,
 }
 
-impl Unstored {
-    pub fn new(what: &str, error: Option<&String>) -> Self {
-        error.map_or(Self::Soon, |error| Self::Failing(format!("cannot {what}: {error}")))
+impl Waits {
+    pub fn new(now: Timestamp, stored: Option<Waiting>, last: Option<Wait>) -> Self {
+        Self { now, stored, last, shown: None, keeps_last: false }
     }
-}
 
-impl TaskPlanner<'_, '_> {
-    /// Says what the task waits for. Of several waits, status shows the most pressing.
-    pub fn wait(&mut self, reason: Reason, message: String, until: Option<Timestamp>) {
-        let until = until.filter(|&until| until < Timestamp::MAX);
-        if let Some(until) = until {
-            self.reached(until);
+    pub fn add(&mut self, reason: Reason, message: &str, until: Option<Timestamp>) {
+        if self.shown.as_ref().is_none_or(|wait| urgency(reason) > urgency(wait.reason)) {
+            let message = format::fit(message, limits::MESSAGE_BYTES);
+            let until = until.filter(|&until| until < Timestamp::MAX);
+            self.shown = Some(view::wait(reason, message, self.since(reason), until));
         }
-        if self.wait.as_ref().is_none_or(|wait| urgency(reason) > urgency(wait.reason)) {
-            let message = format::fit(&message, limits::MESSAGE_BYTES);
-            self.wait = Some(view::wait(reason, message, self.since(reason), until));
-        }
+    }
+
+    pub fn keep_last(&mut self) {
+        self.keeps_last = true;
+    }
+
+    /// Forgets what the task waited for in the queue.
+    pub fn leave_queue(&mut self) {
+        self.last = None;
+    }
+
+    pub fn shown(&self) -> Option<&Wait> {
+        self.shown.as_ref()
     }
 
     /// Since when the task has been waiting for `reason`, were it to do so now.
     pub fn since(&self, reason: Reason) -> Timestamp {
-        let stored = self.task.ledger().and_then(|ledger| ledger.waiting);
-        let remembered = self.memory.wait.as_ref().map(|wait| (wait.reason, wait.since));
-        (stored.map(|waiting| (waiting.reason, waiting.since)).into_iter().chain(remembered))
-            .find(|(waiting_for, _)| *waiting_for == reason)
-            .map_or(self.now, |(_, since)| since)
+        let last =
+            self.last.as_ref().map(|wait| Waiting { reason: wait.reason, since: wait.since });
+        let same = self.stored.into_iter().chain(last).find(|waiting| waiting.reason == reason);
+        same.map_or(self.now, |waiting| waiting.since)
     }
 
-    /// Carries the last wait over while an answer is due, and announces a new one.
-    pub fn settle_wait(&mut self) {
-        let stored = self.task.ledger().and_then(|ledger| ledger.waiting);
-        if self.wait.is_none() && self.undecided {
-            let remembered = |waiting: Waiting| {
-                view::wait(waiting.reason, "being checked again".to_owned(), waiting.since, None)
-            };
-            self.wait = self.memory.wait.clone().or(stored.map(remembered));
-        }
-        let last = self.memory.wait.as_ref().map(|wait| wait.reason).or(stored.map(|w| w.reason));
-        if let Some(wait) = self.wait.clone().filter(|wait| Some(wait.reason) != last)
-            && let Some(warning) = announcement(wait.reason)
-        {
-            self.notice(warning, wait.reason, wait.message, None);
-        }
-        self.memory.wait.clone_from(&self.wait);
+    /// The last round's wait, if nothing has replaced it and it is to stand.
+    pub fn carried_over(&self) -> Option<Wait> {
+        let recalled =
+            |it: Waiting| view::wait(it.reason, "being checked again".into(), it.since, None);
+        self.last.clone().or(self.stored.map(recalled)).filter(|_| self.keeps_last)
     }
 
-    /// Everything that a person or the calendar has put in the way of the next pod.
-    pub fn holds(&self) -> Vec<(Reason, String, Option<Timestamp>)> {
-        let task = self.task;
-        let mut holds = Vec::new();
-        if let Some(invalid) = task.rules.as_ref().err().or(task.brakes.invalid.as_ref()) {
-            let message = format!("{invalid}; nothing starts until that is corrected");
-            holds.push((Reason::InvalidSpec, message, None));
-        }
-        if task.brakes.paused {
-            let message =
-                format!("paused; remove the annotation {} to resume", annotations::PAUSED);
-            holds.push((Reason::Paused, message, None));
-        }
-        if let Some(why) = self.target().and_then(|target| target.frozen.as_ref()) {
-            let (target, key) = (self.snapshot.target_name, annotations::FROZEN);
-            holds.push((Reason::Frozen, format!("{target} is marked {key}={why}"), None));
-        }
-        if let Some(opening) = self.rules.windows.closed_until(self.now) {
-            let message = format!("the next maintenance window opens at {}", format::time(opening));
-            holds.push((Reason::OutsideWindow, message, Some(opening)));
-        }
-        holds
-    }
-
-    /// Waits on the holds, if there are any.
-    pub fn is_held(&mut self) -> bool {
-        let holds = self.holds();
-        let held = !holds.is_empty();
-        if let Some(closing) = self.rules.windows.next_closing(self.now) {
-            self.reached(closing);
-        }
-        holds.into_iter().for_each(|(reason, message, until)| self.wait(reason, message, until));
-        held
-    }
-
-    /// Waits for a write that has been asked for, and says so only if it fails.
-    pub fn await_write(&mut self, unstored: Unstored) {
-        match unstored {
-            Unstored::Failing(why) => self.wait(Reason::ApiError, why, None),
-            Unstored::Soon => self.undecided = true,
-        }
+    /// The event for `wait`, if that kind of wait has just begun and is worth one.
+    pub fn announcement(&self, wait: &Wait) -> Option<Notice> {
+        let last = self.last.as_ref().map(|wait| wait.reason).or(self.stored.map(|it| it.reason));
+        let event = match wait.reason {
+            reason if Some(reason) == last => return None,
+            // An unknown outcome has an event for each pod.
+            Reason::PauseBetweenPods | Reason::RetryBackoff | Reason::OutcomeUnknown => {
+                return None;
+            }
+            Reason::Scheduled
+            | Reason::Queued
+            | Reason::Paused
+            | Reason::Frozen
+            | Reason::OutsideWindow
+            | Reason::PodsUnavailable
+            | Reason::GateClosed
+            | Reason::Refused
+            | Reason::Soaking
+            | Reason::Stopping => Notice::normal,
+            _ => Notice::warning,
+        };
+        Some(event(wait.reason, &wait.message))
     }
 }
 
@@ -112,24 +99,5 @@ fn urgency(reason: Reason) -> u8 {
         Reason::OutsideWindow | Reason::ApiError => 2,
         Reason::RetryBackoff | Reason::Refused | Reason::PauseBetweenPods => 0,
         _ => 1,
-    }
-}
-
-/// Whether the start of a wait is worth an event, and then whether that is a warning.
-fn announcement(reason: Reason) -> Option<bool> {
-    match reason {
-        // An unknown outcome has an event for each pod.
-        Reason::PauseBetweenPods | Reason::RetryBackoff | Reason::OutcomeUnknown => None,
-        Reason::Scheduled
-        | Reason::Queued
-        | Reason::Paused
-        | Reason::Frozen
-        | Reason::OutsideWindow
-        | Reason::PodsUnavailable
-        | Reason::GateClosed
-        | Reason::Refused
-        | Reason::Soaking
-        | Reason::Stopping => Some(false),
-        _ => Some(true),
     }
 }

@@ -41,6 +41,7 @@ impl Finalizer {
     }
 
     /// A patch that removes it even while the object keeps changing. `None` if it is not there.
+    #[cfg_attr(not(feature = "schedule"), expect(dead_code))]
     pub fn remove_at_any_version(self, seen: &ObjectMeta) -> Result<Option<Patch<Value>>> {
         let index = seen.finalizers.iter().flatten().position(|name| name == self.0);
         let Some(index) = index else { return Ok(None) };

@@ -143,7 +143,7 @@ impl Gate {
 pub struct Context<T: Task> {
     pub(crate) client: Client,
     pub(crate) task: Arc<T>,
-    pub(crate) site: Arc<TargetSnapshot<T::Target>>,
+    pub(crate) snapshot: Arc<TargetSnapshot<T::Target>>,
     pub(crate) target_api: Api<kube::api::DynamicObject>,
     pub(crate) zone_label: Option<String>,
 }
@@ -161,7 +161,7 @@ impl<T: Task> Context<T> {
 
     /// The target.
     pub fn target(&self) -> &T::Target {
-        &self.site.target
+        &self.snapshot.target
     }
 
     /// The API for objects of kind `K` in the target's namespace.
@@ -200,12 +200,12 @@ impl<T: Task> Context<T> {
     /// A pod that a StatefulSet should have and does not is stood in for by one with a name, a
     /// namespace, the template's labels and its owner, and with no UID, spec or status.
     pub fn pods(&self) -> impl Iterator<Item = Pod> {
-        self.site.members().map(PackedPod::unpack)
+        self.snapshot.members().map(PackedPod::unpack)
     }
 
     /// The one of the [`pods`](Self::pods) that has this name.
     pub fn pod(&self, name: &str) -> Option<Pod> {
-        self.site.member(name).map(PackedPod::unpack)
+        self.snapshot.member(name).map(PackedPod::unpack)
     }
 
     /// The zone or rack in the label of `pod`. It is empty if only the pod's node has the label.
@@ -223,7 +223,7 @@ impl<T: Task> Clone for Context<T> {
         Self {
             client: self.client.clone(),
             task: self.task.clone(),
-            site: self.site.clone(),
+            snapshot: self.snapshot.clone(),
             target_api: self.target_api.clone(),
             zone_label: self.zone_label.clone(),
         }

@@ -1,5 +1,3 @@
-use std::time::Duration;
-
 use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::{
     DaemonSet, DaemonSetSpec, Deployment, DeploymentSpec, StatefulSet, StatefulSetSpec,
@@ -8,7 +6,7 @@ use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 use kube::core::{ApiResource, Selector};
 use kube::{Resource, ResourceExt};
-use kube_tasks_core::time::after;
+use kube_tasks_core::planner::{after_min_ready, is_unobserved};
 use serde::de::DeserializeOwned;
 
 use crate::runtime::object::controller_of;
@@ -101,16 +99,6 @@ pub(crate) fn workload_spec<'a, S>(spec: impl Into<Option<&'a S>>) -> Option<&'a
 
 fn workload_selector(selector: Option<&LabelSelector>) -> Result<Selector> {
     selector.cloned().unwrap_or_default().try_into().map_err(Error::terminal)
-}
-
-/// Kubernetes' rule for a workload with this `minReadySeconds`.
-pub(crate) fn after_min_ready(ready_since: Timestamp, seconds: Option<i32>) -> Timestamp {
-    after(ready_since, Duration::from_secs(seconds.unwrap_or(0).try_into().unwrap_or(0)))
-}
-
-/// Whether a workload's controller has yet to see its latest spec, which may start a rollout.
-pub(crate) fn is_unobserved(workload: &ObjectMeta, observed: Option<i64>) -> bool {
-    observed.is_some() && observed < workload.generation
 }
 
 fn is_orphan_or_child(pod: &ObjectMeta, workload: &ObjectMeta) -> bool {

@@ -1,6 +1,6 @@
 //! A target together with its pods, at one moment.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -10,15 +10,13 @@ use kube::api::{ApiResource, DynamicObject, ListParams, ObjectMeta, TypeMeta};
 use kube::core::{Selector, SelectorExt};
 use kube::{Api, Client, Resource, ResourceExt};
 use kube_tasks_core::ledger::TargetKey;
-use kube_tasks_core::limits;
-use kube_tasks_core::planner::{PodView, Pods, SetView};
+use kube_tasks_core::planner::{ObservedPod, ObservedSet, ObservedTarget, Pods};
 use serde_json::Value;
 
 use crate::runtime::clock::now;
-use crate::runtime::object::{controller_of, parse_spec};
+use crate::runtime::object::parse_spec;
 use crate::runtime::{panics, timeout};
 use crate::task::packed_pod::PackedPod;
-use crate::task::target::{after_min_ready, is_unobserved};
 use crate::{Error, Result, Target};
 
 /// Bounds the size of a reply, which is held whole while it is parsed.
@@ -29,17 +27,8 @@ pub(crate) struct TargetSnapshot<G> {
     pub(super) selector: Selector,
     /// Those that exist, and stand-ins for those that should.
     pods: BTreeMap<String, Arc<PackedPod>>,
-    /// Those that are being deleted and will not come back under their name.
-    leaving: BTreeSet<String>,
-    sets: BTreeMap<String, Set>,
-    /// The kind that the target was read from.
-    kind: String,
-}
-
-struct Set {
-    view: SetView,
-    min_ready_seconds: Option<i32>,
-    rolling: bool,
+    /// Which of them are members, and what the planner needs of each.
+    view: Arc<Pods>,
 }
 
 /// A target and its selector, read from its raw form.
@@ -99,13 +88,29 @@ impl<G: Target> TargetSnapshot<G> {
     ) -> Result<Self> {
         panics::catch(|| {
             let owned = pods.into_iter().filter(|pod| target.owns(&pod.metadata));
-            let pods = owned.map(|pod| (pod.name_any(), pod)).collect();
-            let (leaving, none) = (BTreeSet::new(), BTreeMap::new());
-            let mut site =
-                Self { target, selector, pods, leaving, sets: none, kind: key.kind.clone() };
-            sets.iter().for_each(|set| site.expect_pods_of(set));
-            site.sort_out_leftovers();
-            site
+            let mut pods: BTreeMap<_, _> = owned.map(|pod| (pod.name_any(), pod)).collect();
+            let sets = sets.iter().map(|set| (set, ObservedSet::read(&set.metadata, &set.data)));
+            let (sets, observed_sets): (Vec<_>, Vec<_>) = sets
+                .filter(|(set, seen)| target.owns(&stand_in(set, seen.view.ordinals.start)))
+                .unzip();
+            let observed_pods = pods.values().map(|pod| ObservedPod {
+                metadata: &pod.metadata,
+                ready_since: pod.ready_since,
+                available_at: pod.ready_since.and_then(|at| target.available_at(&pod.metadata, at)),
+                ended: pod.ended,
+            });
+            let (expected, rolling) = (target.expected_pods(), target.is_rolling());
+            let observed = ObservedTarget { kind: &key.kind, name: &key.name, expected, rolling };
+            let view = Arc::new(Pods::new(&observed, observed_pods, &observed_sets));
+
+            pods.retain(|name, _| view.by_name.contains_key(name));
+            for (set, seen) in sets.iter().zip(&observed_sets) {
+                for (ordinal, name) in seen.view.ordinals.clone().zip(seen.pod_names()) {
+                    let absent = || Arc::new(PackedPod::absent(stand_in(set, ordinal)));
+                    pods.entry(name).or_insert_with(absent);
+                }
+            }
+            Self { target, selector, pods, view }
         })
     }
 
@@ -134,79 +139,14 @@ impl<G: Target> TargetSnapshot<G> {
         Ok((Self::new(key, (target, selector), pods, &sets)?, read_at))
     }
 
-    fn expect_pods_of(&mut self, set: &DynamicObject) {
-        let number = |pointer| set.data.pointer(pointer)?.as_u64()?.try_into().ok();
-        let first: u32 = number("/spec/ordinals/start").unwrap_or(0);
-        let ordinals = first..first.saturating_add(number("/spec/replicas").unwrap_or(1));
-        let owner = set.controller_owner_ref(&ApiResource::erase::<StatefulSet>(&()));
-        let stand_in = |name: &str, ordinal: u32| {
-            let mut labels = template_labels(set);
-            labels.insert("statefulset.kubernetes.io/pod-name".to_owned(), name.to_owned());
-            labels.insert("apps.kubernetes.io/pod-index".to_owned(), ordinal.to_string());
-            ObjectMeta {
-                name: Some(name.to_owned()),
-                namespace: set.namespace(),
-                labels: Some(labels),
-                owner_references: owner.clone().map(|owner| vec![owner]),
-                ..ObjectMeta::default()
-            }
-        };
-        let set_name = set.name_any();
-        if !self.target.owns(&stand_in(&format!("{set_name}-{first}"), first)) {
-            return;
-        }
-        // One more than a job may have is enough to refuse it.
-        for ordinal in ordinals.clone().take(limits::PODS + 1) {
-            let entry = self.pods.entry(format!("{set_name}-{ordinal}"));
-            entry.or_insert_with_key(|name| Arc::new(PackedPod::absent(stand_in(name, ordinal))));
-        }
-        let text = |pointer| set.data.pointer(pointer).and_then(Value::as_str);
-        // The partition counts from the first ordinal.
-        let partition = number("/spec/updateStrategy/rollingUpdate/partition").unwrap_or(0);
-        let mut updated = ordinals.clone().take(limits::PODS).skip(partition as usize);
-        let outdated = |ordinal| {
-            let pod = self.pods.get(&format!("{set_name}-{ordinal}"));
-            let revision = pod.map_or("", |pod| pod.label("controller-revision-hash"));
-            !revision.is_empty()
-                && text("/status/updateRevision").is_some_and(|new| new != revision)
-        };
-        let observed = set.data.pointer("/status/observedGeneration").and_then(Value::as_i64);
-        let rolling = text("/spec/updateStrategy/type") != Some("OnDelete")
-            && (is_unobserved(&set.metadata, observed) || updated.any(outdated));
-        let view =
-            SetView { ordinals, ordered: text("/spec/podManagementPolicy") != Some("Parallel") };
-        let min_ready_seconds =
-            number("/spec/minReadySeconds").and_then(|n: u32| n.try_into().ok());
-        self.sets.insert(set_name, Set { view, min_ready_seconds, rolling });
-    }
-
-    fn sort_out_leftovers(&mut self) {
-        let mut pods = std::mem::take(&mut self.pods);
-        pods.retain(|name, pod| {
-            if self.set_of(name).is_some() {
-                return true;
-            }
-            if pod.metadata.deletion_timestamp.is_some() {
-                self.leaving.insert(name.clone());
-            }
-            !pod.ended
-        });
-        self.pods = pods;
-    }
-
-    /// The StatefulSet that wants a pod of this name.
-    pub(super) fn set_of<'a>(&self, pod: &'a str) -> Option<&'a str> {
-        let (set, ordinal) = pod.rsplit_once('-')?;
-        self.sets.get(set)?.view.ordinals.contains(&ordinal.parse().ok()?).then_some(set)
-    }
-
     /// The pods that a new plan may include.
     pub(crate) fn members(&self) -> impl Iterator<Item = &PackedPod> {
-        self.pods.values().map(AsRef::as_ref).filter(|pod| !self.leaving.contains(pod.name()))
+        self.pods.keys().filter_map(|name| self.member(name))
     }
 
     pub(crate) fn member(&self, name: &str) -> Option<&PackedPod> {
-        self.pods.get(name).map(AsRef::as_ref).filter(|_| !self.leaving.contains(name))
+        self.view.by_name.get(name).filter(|pod| !pod.leaving)?;
+        self.pods.get(name).map(AsRef::as_ref)
     }
 
     /// The pod of this name, or a stand-in.
@@ -218,47 +158,23 @@ impl<G: Target> TargetSnapshot<G> {
         })
     }
 
-    pub(super) fn view(&self) -> Result<Pods> {
-        panics::catch(|| {
-            let view = |name: &String, pod: &PackedPod| PodView {
-                uid: pod.uid(),
-                created: pod.creation_timestamp().map(|time| time.0),
-                ready: pod.ready_since.is_some(),
-                available_at: self.available_at(pod),
-                leaving: self.leaving.contains(name),
-            };
-            let sets = self.sets.iter();
-            let rolling_set = sets.clone().find(|(_, set)| set.rolling);
-            let rolling_self = || format!("{} {}", self.kind, self.target.name_any());
-            Pods {
-                by_name: self
-                    .pods
-                    .iter()
-                    .map(|(name, pod)| (name.clone(), view(name, pod)))
-                    .collect(),
-                sets: sets.map(|(name, set)| (name.clone(), set.view.clone())).collect(),
-                expected: self.target.expected_pods(),
-                generated_names: self.generates_names(),
-                rolling: (rolling_set.map(|(name, _)| format!("StatefulSet {name}")))
-                    .or_else(|| self.target.is_rolling().then(rolling_self)),
-            }
-        })
+    pub(super) fn view(&self) -> Arc<Pods> {
+        self.view.clone()
     }
+}
 
-    fn available_at(&self, pod: &PackedPod) -> Option<Timestamp> {
-        let ready_since = pod.ready_since?;
-        let by_target = self.target.available_at(&pod.metadata, ready_since)?;
-        let set = self.set_of(pod.name()).and_then(|set| self.sets.get(set));
-        let at = by_target.max(after_min_ready(ready_since, set.and_then(|s| s.min_ready_seconds)));
-        // A node's clock may be ahead of ours, which must not delay a pod that need not wait.
-        Some(if at > ready_since { at } else { Timestamp::MIN })
-    }
-
-    fn generates_names(&self) -> bool {
-        let generates = |kind: &str| ["Deployment", "ReplicaSet", "DaemonSet"].contains(&kind);
-        let generated = |pod: &Arc<PackedPod>| {
-            controller_of(&pod.metadata).is_some_and(|owner| generates(&owner.kind))
-        };
-        generates(&self.kind) || (!self.pods.is_empty() && self.pods.values().all(generated))
+/// The metadata that the set's controller would give its pod with this ordinal.
+fn stand_in(set: &DynamicObject, ordinal: u32) -> ObjectMeta {
+    let name = format!("{}-{ordinal}", set.name_any());
+    let owner = set.controller_owner_ref(&ApiResource::erase::<StatefulSet>(&()));
+    let mut labels = template_labels(set);
+    labels.insert("statefulset.kubernetes.io/pod-name".to_owned(), name.clone());
+    labels.insert("apps.kubernetes.io/pod-index".to_owned(), ordinal.to_string());
+    ObjectMeta {
+        name: Some(name),
+        namespace: set.namespace(),
+        labels: Some(labels),
+        owner_references: owner.map(|owner| vec![owner]),
+        ..ObjectMeta::default()
     }
 }

@@ -6,9 +6,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
 
 use super::world::{Event, World, secs};
-use crate::planner::{PodView, Pods, Report, SetView, TargetState, TargetView};
+use crate::planner::{
+    ObservedPod, ObservedSet, ObservedTarget, Pods, Report, SetView, TargetState, TargetView,
+};
 
 /// How long a pod that no task has touched takes to come back.
 const COMEBACK: Duration = secs(3);
@@ -90,31 +93,40 @@ impl Cluster {
         names.find(|name| self.pods.get(name).is_some_and(|pod| pod.created < *revised))
     }
 
-    /// What the driver makes of the pods.
+    /// What the planner makes of the pods.
     pub fn pod_views(&self) -> Pods {
-        let view = |pod: &Pod| PodView {
-            uid: Some(pod.uid.clone()),
-            created: Some(pod.created),
-            ready: pod.ready_since.is_some(),
-            available_at: pod.ready_since.map(|since| since + self.min_ready),
-            leaving: false,
+        let metadata = |(name, pod): (&String, &Pod)| {
+            let revision =
+                if pod.created < self.sets[set_of(name)].revised { "old" } else { "new" };
+            ObjectMeta {
+                name: Some(name.clone()),
+                uid: Some(pod.uid.clone()),
+                creation_timestamp: Some(Time(pod.created)),
+                labels: Some([("controller-revision-hash".into(), revision.into())].into()),
+                ..ObjectMeta::default()
+            }
         };
-        let named = |name: String| (self.pods.get(&name).map(view).unwrap_or_default(), name);
-        let set_view = |set: &Set| SetView { ordinals: 0..set.replicas, ordered: self.ordered };
-        let revised = self.sets.iter().filter(|(_, set)| set.revised > Timestamp::UNIX_EPOCH);
-        let rolling = revised.map(|(name, _)| name).find(|set| self.outdated(set).is_some());
-        Pods {
-            by_name: self.wanted().map(named).map(|(view, name)| (name, view)).collect(),
-            sets: self.sets.iter().map(|(name, set)| (name.clone(), set_view(set))).collect(),
-            rolling: rolling.map(|set| format!("StatefulSet {set}")),
-            expected: self.expected,
-            generated_names: false,
-        }
+        let metadata: Vec<_> = self.pods.iter().map(metadata).collect();
+        let pods = metadata.iter().zip(self.pods.values()).map(|(metadata, pod)| {
+            let ready_since = pod.ready_since;
+            ObservedPod { metadata, ready_since, available_at: ready_since, ended: false }
+        });
+        let sets = self.sets.iter().map(|(name, set)| ObservedSet {
+            name,
+            view: SetView { ordinals: 0..set.replicas, ordered: self.ordered },
+            min_ready_seconds: self.min_ready.as_secs().try_into().ok(),
+            rolls_to: Some(("new", 0)),
+            unobserved: false,
+        });
+        let target =
+            ObservedTarget { kind: "Fleet", name: "db", expected: self.expected, rolling: false };
+        Pods::new(&target, pods, &sets.collect::<Vec<_>>())
     }
 
     pub fn view(&self) -> TargetState {
         self.uid.clone().map_or(TargetState::Missing, |uid| {
-            let (frozen, pods, confirmed) = (self.frozen.clone(), self.pod_views(), Timestamp::MIN);
+            let (frozen, pods, confirmed) =
+                (self.frozen.clone(), self.pod_views().into(), Timestamp::MIN);
             TargetState::Present(TargetView { uid, frozen, pods, confirmed, unconfirmable: None })
         })
     }

@@ -109,7 +109,7 @@ pub struct OpenCall {
 impl OpenCall {
     pub fn due(&self, effects: &[Effect]) -> Timestamp {
         match self.answer {
-            Answer::At(time, _) | Answer::Clear(time, ..) => time,
+            Answer::At(time, _) | Answer::Preflight(time, ..) => time,
             Answer::WhenDone(effect) => effects[effect].ends,
         }
     }
@@ -203,7 +203,7 @@ impl World {
     }
 
     pub fn deliver_replies(&mut self) {
-        self.take_censuses();
+        self.finish_preflights();
         let writing = self.operators.each_ref().map(|operator| operator.writing);
         let heard = |call: &mut OpenCall| {
             call.due(&self.effects) <= self.now && !writing[self.tasks[call.task].operator]
@@ -211,7 +211,7 @@ impl World {
         for call in self.calls.extract_if(.., heard).collect::<Vec<_>>() {
             let reply = match call.answer {
                 Answer::At(_, reply) => reply,
-                Answer::Clear(..) => panic!("a census is overdue"),
+                Answer::Preflight(..) => panic!("a preflight is overdue"),
                 Answer::WhenDone(effect) => Reply::Attempted(self.effects[effect].result.clone()),
             };
             let task = &mut self.tasks[call.task];
@@ -287,7 +287,7 @@ impl World {
             self.operators[operator].wake_by(wake);
         }
         let revision = |step: &TaskDecision| self.tasks[self.number_of(&step.uid)].state.revision;
-        let revisions: Vec<u64> = decision.steps.iter().map(revision).collect();
+        let revisions: Vec<u64> = decision.tasks.iter().map(revision).collect();
         for stranger in decision.verify {
             if !self.tasks[self.number_of(&stranger.uid)].is_active() {
                 self.operators[operator].claim.gone.insert(stranger.uid);
@@ -300,7 +300,7 @@ impl World {
                 world.operators[operator].see_claim(world.claim_writes, &world.claim);
             })?;
         }
-        let mut steps = decision.steps.into_iter().zip(revisions);
+        let mut steps = decision.tasks.into_iter().zip(revisions);
         steps.try_for_each(|(step, revision)| self.take_step(operator, step, revision))
     }
 
@@ -311,23 +311,23 @@ impl World {
         revision: u64,
     ) -> Result<(), Halt> {
         let task = self.number_of(&step.uid);
-        let wants_finalizer = step.wants_finalizer;
+        let finalizer = step.wants_finalizer;
         self.tasks[task].planned_at = revision;
         let unclear = step.ledger.is_some() && self.faults.front() == Some(&Some(Fault::Unclear));
-        let set_guard = |world: &mut Self| {
+        let set_finalizer = |world: &mut Self| {
             let task = &mut world.tasks[task];
-            task.state.has_finalizer = wants_finalizer;
-            task.removed |= !wants_finalizer && task.state.deleted.is_some();
+            task.state.has_finalizer = finalizer;
+            task.removed |= !finalizer && task.state.deleted.is_some();
         };
-        let set_guard = |world: &mut Self| {
-            set_guard(world);
+        let set_finalizer = |world: &mut Self| {
+            set_finalizer(world);
             world.check_hooks(task);
         };
         if let Some(ledger) = &step.ledger
             && !self.write(operator, Write::Ledger, Some(task), |w| w.store_ledger(task, ledger))?
         {
             if step.deletion_deadline_passed {
-                self.write(operator, Write::Metadata, Some(task), set_guard)?;
+                self.write(operator, Write::Metadata, Some(task), set_finalizer)?;
             }
             return Ok(());
         }
@@ -347,8 +347,8 @@ impl World {
         }
         self.stop_calls(task);
 
-        if self.tasks[task].state.has_finalizer != wants_finalizer {
-            self.write(operator, Write::Metadata, Some(task), set_guard)?;
+        if self.tasks[task].state.has_finalizer != finalizer {
+            self.write(operator, Write::Metadata, Some(task), set_finalizer)?;
         }
         let state = &self.tasks[task].state;
         if state.run().is_some_and(|run| run.resolved) && !state.brakes.resolve.is_empty() {

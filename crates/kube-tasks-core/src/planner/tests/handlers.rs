@@ -9,11 +9,11 @@ use jiff::Timestamp;
 use super::cluster::set_of;
 use super::driver::OUTAGE;
 use super::world::{Event, World, secs};
-use crate::ledger::{Handle, JobPlan, Member, Part, Plan, Roster, Scope, TargetId, TargetKey};
-use crate::order::natural;
+use crate::ledger::{Handle, JobPlan, Part, Plan, Roster, Scope, TargetId, TargetKey};
 use crate::planner::{
-    AttemptCall, Call, Census, Clearance, Impact, Proposal, Refusal, Reply, Report, Request,
-    Successor, TargetState, Verb, Verdict,
+    AttemptCall, Call, ErrorClass, Failure, Impact, LivePods, Preflight, Proposal, Refusal, Reply,
+    Report, Request, Successor, TargetState, Verb, Verdict,
+    selection::{self, Candidate},
 };
 
 /// How long a short call takes.
@@ -35,6 +35,8 @@ pub enum Outcome {
     Skip,
     /// Fails, and may be retried.
     Flake,
+    /// Fails, and may be retried if it is repeatable.
+    Falter,
     Fail,
     Hang,
     /// Is turned away, with no effect.
@@ -143,7 +145,7 @@ impl Effect {
 pub enum Answer {
     At(Timestamp, Reply),
     /// The gate answers at this time, and the pods are read then.
-    Clear(Timestamp, Verdict, Option<Vec<Impact>>),
+    Preflight(Timestamp, Verdict, Option<Vec<Impact>>),
     WhenDone(usize),
 }
 
@@ -151,7 +153,7 @@ impl World {
     pub fn answer(&mut self, task: usize, call: &Call) -> Answer {
         match &call.request {
             Request::Prepare => Answer::At(self.now + LATENCY, Reply::Prepared(self.prepare(task))),
-            Request::Clear { plan, job, position, gate, census } => {
+            Request::Preflight { plan, job, position, question } => {
                 let (job, roster) = plan.job(*job).unwrap();
                 let command = self.command(&job.command);
                 let impact = |mode: &Mode| match (mode, job.scope) {
@@ -159,13 +161,13 @@ impl World {
                     (Mode::Restart, _) => Impact::Disrupts,
                     _ => Impact::Harmless,
                 };
-                let impacts = census.then(|| command.steps.iter().map(impact).collect());
+                let impacts = question.pods.then(|| command.steps.iter().map(impact).collect());
                 let (mut verdict, mut takes) = (Verdict::Ungated, LATENCY);
-                if *gate {
+                if question.gate {
                     command.asked.push(roster.members()[*position].name.clone());
                     (verdict, takes) = (command.gate.clone(), command.gate_takes);
                 }
-                Answer::Clear(self.now + takes, verdict, impacts)
+                Answer::Preflight(self.now + takes, verdict, impacts)
             }
             Request::Attempt(attempt) if attempt.verb == Verb::Start => self.start(task, attempt),
             Request::Attempt(attempt) => {
@@ -176,29 +178,29 @@ impl World {
     }
 
     /// Finishes the questions whose gate has answered, whether or not their operator listens.
-    pub fn take_censuses(&mut self) {
+    pub fn finish_preflights(&mut self) {
         for call in &mut self.calls {
-            let Answer::Clear(given, verdict, impacts) = &call.answer else { continue };
+            let Answer::Preflight(given, verdict, impacts) = &call.answer else { continue };
             if *given > self.now {
                 continue;
             }
-            let census = |impacts| {
-                let pods = self.cluster.pod_views();
+            let reading = |impacts| {
+                let pods = Arc::new(self.cluster.pod_views());
                 let zones = pods.by_name.keys().map(|pod| (pod.clone(), set_of(pod).to_owned()));
-                Arc::new(Census { zones: zones.collect(), pods, impacts })
+                Arc::new(LivePods { zones: zones.collect(), pods, impacts })
             };
-            let (verdict, census) = match impacts.clone() {
+            let (verdict, reading) = match impacts.clone() {
                 Some(_) if self.now < self.outage_until => (Verdict::Error(OUTAGE.into()), None),
-                impacts => (verdict.clone(), impacts.map(census)),
+                impacts => (verdict.clone(), impacts.map(reading)),
             };
             call.answer =
-                Answer::At(*given, Reply::Cleared(Clearance { verdict, census, given: *given }));
+                Answer::At(*given, Reply::Checked(Preflight { verdict, reading, given: *given }));
         }
     }
 
     pub fn prepare(&self, task: usize) -> Result<Proposal, Refusal> {
         let task = &self.tasks[task];
-        let rules = task.state.rules.as_ref().unwrap();
+        let rules = task.state.policy.as_ref().unwrap();
         let invalid = |message: String| Refusal { message, retry: false };
         let mut jobs = Vec::new();
         for (index, name) in task.jobs.iter().enumerate() {
@@ -206,16 +208,25 @@ impl World {
             let command = self.commands.get(name).ok_or_else(unknown)?;
             command.refusal.clone().map_or(Ok(()), Err)?;
             let wanted: Vec<String> = self.cluster.wanted().collect();
-            let mut pods: Vec<&str> = match (&command.only, command.job.scope) {
-                (_, Scope::Target) => vec!["db"],
-                (Some(only), _) => only.iter().map(String::as_str).collect(),
-                (None, _) => wanted.iter().map(String::as_str).collect(),
+            let names = match (&command.only, command.job.scope) {
+                (_, Scope::Target) => &["db".to_owned()][..],
+                (Some(only), _) => only,
+                (None, _) => &wanted,
             };
-            pods.sort_by(|a, b| if command.descending { natural(b, a) } else { natural(a, b) });
-            let member = |pod: &str| Member { name: pod.to_owned(), group: set_of(pod).into() };
+            let pods =
+                names.iter().map(|name| Candidate { name, zone: set_of(name), has_node: true });
+            let pods: Vec<_> = pods.collect();
+            let mut order = selection::default_order(&pods)?;
+            if command.descending {
+                order.reverse();
+            }
+            let mut members = selection::by_pod(&pods, &order)?;
+            if command.job.scope == Scope::Set {
+                members = selection::by_set(&self.cluster.pod_views(), &members)?;
+            }
             let (retry, job) = (rules.retry(command.job.retry.clone()), command.job.clone());
             let job = JobPlan { name: name.clone(), command: name.clone(), retry, ..job };
-            jobs.push((job, Roster::new(pods.into_iter().map(member).collect())));
+            jobs.push((job, Roster::new(members)));
         }
         let key = TargetKey {
             api_version: "apps/v1".to_owned(),
@@ -253,14 +264,16 @@ impl World {
             true => Some(Outcome::SucceedAfter(Duration::ZERO)),
             false => command.script.get_mut(subject).and_then(VecDeque::pop_front),
         };
-        let failure = |retry| Report::Failed { message: command.error.clone(), retry };
+        let error = |class| Failure { class, timed_out: false, message: command.error.clone() };
+        let failure = |class| error(class).of_work(call);
         let (ends, result) = match outcome.unwrap_or(Outcome::Succeed) {
             Outcome::Succeed | Outcome::LoseReply => (now + takes, Report::Succeeded),
             Outcome::SucceedAfter(takes) => (now + takes, Report::Succeeded),
             Outcome::TimeOut(_) => (now + secs(60), Report::Succeeded),
             Outcome::Skip => (now + takes, Report::Skipped("nothing to do".to_owned())),
-            Outcome::Flake => (now + takes, failure(true)),
-            Outcome::Fail => (now + takes, failure(false)),
+            Outcome::Flake => (now + takes, failure(ErrorClass::Retryable)),
+            Outcome::Falter => (now + takes, failure(ErrorClass::Transient)),
+            Outcome::Fail => (now + takes, failure(ErrorClass::Terminal)),
             Outcome::Hang => (Timestamp::MAX, Report::Succeeded),
             Outcome::Refuse => {
                 return at_once(Report::NotStarted("a budget forbids it".to_owned()));
@@ -299,11 +312,15 @@ impl World {
             }
         }
         self.effects.push(effect);
+        let unanswered = |message: &str, timed_out| {
+            Failure { class: ErrorClass::Unknown, timed_out, message: message.to_owned() }
+                .of_call(call)
+        };
         if let Some(at) = timed_out {
-            return Answer::At(at, Reply::Attempted(Report::TimedOut("no answer".to_owned())));
+            return Answer::At(at, Reply::Attempted(unanswered("no answer", true)));
         }
         match (outcome, mode) {
-            (Some(Outcome::LoseReply), _) => at_once(Report::Unclear("connection reset".into())),
+            (Some(Outcome::LoseReply), _) => at_once(unanswered("connection reset", false)),
             (_, Mode::Blocking) => Answer::WhenDone(index),
             (_, Mode::Polled | Mode::Restart) => at_once(Report::Running(handle)),
         }

@@ -150,7 +150,7 @@ impl World {
 
     fn check_brakes(&self, new: &Effect, run: &Run) {
         let task = &self.tasks[new.task];
-        let (brakes, rules) = (&task.state.brakes, task.state.rules.as_ref().unwrap());
+        let (brakes, rules) = (&task.state.brakes, task.state.policy.as_ref().unwrap());
         assert!(!brakes.paused && !brakes.skip.contains(&new.subject), "a brake was ignored");
         let frozen = self.cluster.frozen_since.is_some_and(|since| since + UNSEEN < self.now);
         assert!(!frozen, "a start on a frozen target");
@@ -172,7 +172,7 @@ impl World {
     }
 
     fn check_pace(&self, new: &Effect, run: &Run) {
-        let rules = self.tasks[new.task].state.rules.as_ref().unwrap();
+        let rules = self.tasks[new.task].state.policy.as_ref().unwrap();
         let limit = rules.max_in_flight.of(run.states.as_slice().len());
         let own = || self.beside(new).filter(|effect| effect.task == new.task);
         assert!(own().count() < limit, "more than {limit} pods are in flight");
@@ -202,7 +202,7 @@ impl World {
         if (job.repair || new.step > 0) && !was_up {
             return;
         }
-        let rules = self.tasks[new.task].state.rules.as_ref();
+        let rules = self.tasks[new.task].state.policy.as_ref();
         let Ok(rules) = rules else { return };
         let mut down = self.known_down(name);
         for (set, state) in &self.cluster.sets {
@@ -252,7 +252,7 @@ impl World {
             let Some(idle) = self.decide(index, next - Duration::from_nanos(1)) else { continue };
             // A planner that would act now has forgotten to ask for a wake-up.
             let quiet =
-                idle.steps.iter().all(|step| step.ledger.is_none() && step.calls.is_empty());
+                idle.tasks.iter().all(|step| step.ledger.is_none() && step.calls.is_empty());
             assert!(quiet && idle.claim.is_none(), "a wake-up is missing before {next}: {idle:#?}");
             if operator.down_until < self.now && !self.draining {
                 (0..self.tasks.len()).for_each(|task| self.check_not_silent(task, index));

@@ -92,6 +92,7 @@ fn command() -> impl Strategy<Value = Command> {
         Outcome::SucceedAfter(secs(25)),
         Outcome::Flake,
         Outcome::Flake,
+        Outcome::Falter,
         Outcome::Skip,
         Outcome::Refuse,
         Outcome::LoseReply,
@@ -288,7 +289,7 @@ fn heal(world: &mut World) {
         if world.tasks[task].state.brakes.paused {
             world.unannotate(task, PAUSED);
         }
-        if world.tasks[task].state.rules.is_err() {
+        if world.tasks[task].state.policy.is_err() {
             world.set_policy(task, json!({"timeouts": {"attempt": "20s", "unknown": "1m"}}));
         }
     }

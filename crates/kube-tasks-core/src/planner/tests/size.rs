@@ -71,7 +71,7 @@ fn the_worst_run_that_admission_accepts_fits_the_ledger() {
 
 #[test]
 fn too_many_pods_or_jobs_are_refused() {
-    for (pods, jobs, text) in [(10_001, 1, "10001 pods in a job"), (1, 101, "101 jobs")] {
+    for (pods, jobs, text) in [(10_001, 1, "at most 10000 pods"), (1, 101, "101 jobs")] {
         let mut world = World::new(pods);
         let task = world.submit(&vec!["flush"; jobs], json!({}));
         world.finish();

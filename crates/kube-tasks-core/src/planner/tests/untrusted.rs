@@ -76,7 +76,7 @@ fn plan_some_rounds(world: &mut World, task: usize, reports: &[Report]) {
     for report in reports {
         let decision = world.decide(world.tasks[task].operator, world.now);
         let state = &mut world.tasks[task].state;
-        for mut step in decision.into_iter().flat_map(|decision| decision.steps) {
+        for mut step in decision.into_iter().flat_map(|decision| decision.tasks) {
             if step.uid != state.id.uid {
                 continue;
             }
@@ -84,9 +84,9 @@ fn plan_some_rounds(world: &mut World, task: usize, reports: &[Report]) {
             TaskStatus::default().update(&view::progress(state, &step, None, world.now));
             for call in step.calls {
                 let reply = match call.request {
-                    Request::Clear { .. } => {
+                    Request::Preflight { .. } => {
                         let (verdict, given) = (Verdict::Open, world.now);
-                        Reply::Cleared(crate::planner::Clearance { verdict, census: None, given })
+                        Reply::Checked(crate::planner::Preflight { verdict, reading: None, given })
                     }
                     _ => Reply::Attempted(report.clone()),
                 };

@@ -168,7 +168,7 @@ impl World {
             deletion_seen: None,
             has_finalizer: false,
             recalled: Recalled::Fresh,
-            rules: Ok(Rules::default()),
+            policy: Ok(Rules::default()),
             validation_error: None,
             brakes: Brakes::default(),
             stored: Stored::Nothing,
@@ -212,7 +212,7 @@ impl World {
         self.edit(task, |task| {
             task.shortest_grace =
                 rules.iter().fold(task.shortest_grace, |old, new| old.min(new.grace));
-            task.state.rules = rules;
+            task.state.policy = rules;
         });
     }
 
@@ -240,10 +240,9 @@ impl World {
     /// Lets the next thing happen, if that is by `limit`.
     fn tick(&mut self, limit: Timestamp) -> bool {
         let wakes = self.operators.iter().filter(|o| !o.writing).filter_map(|o| o.wake);
-        let heard = self
-            .calls
-            .iter()
-            .filter(|call| !self.is_writing(call.task) || matches!(call.answer, Answer::Clear(..)));
+        let heard = self.calls.iter().filter(|call| {
+            !self.is_writing(call.task) || matches!(call.answer, Answer::Preflight(..))
+        });
         let replies = heard.map(|call| call.due(&self.effects));
         let next = wakes.chain(replies).chain(self.events.keys().next().copied()).min();
         let Some(next) = next.filter(|&next| next <= limit && next < Timestamp::MAX) else {

@@ -9,25 +9,28 @@ use kube::api::ListParams;
 use kube::{Resource, ResourceExt};
 use kube_tasks_core::ledger::{JobPlan, Part, Plan, Scope};
 use kube_tasks_core::planner::{
-    AttemptCall, Call, CallId, Census, Clearance, Impact, Refusal, Reply, Report, Request, Verb,
-    Verdict,
+    AttemptCall, Call, CallId, Failure, Impact, LivePods, Preflight, Question, Refusal, Reply,
+    Report, Request, Verb, Verdict,
 };
 use kube_tasks_core::view;
 use tokio::sync::{Mutex, mpsc, watch};
 use tokio::task::AbortHandle;
 use tracing::Instrument;
 
-use super::entry::Entry;
+use super::engine::Engine;
 use super::prepare::Preparer;
 use super::target_watch::target_api;
-use super::worker::Answer;
-use super::{Engine, now};
+use super::task_handle::TaskHandle;
 use crate::error::Kind;
+use crate::runtime::clock::now;
 use crate::runtime::{panics, timeout};
 use crate::task::executor::call;
 use crate::task::output::Outputs;
 use crate::task::target_snapshot::TargetSnapshot;
 use crate::{Attempt, Context, Error, Outcome, Result, Task, Work};
+
+/// The task's UID, the call and its reply.
+pub(super) type Answer = (String, CallId, Reply);
 
 /// The calls of one task, which end when this is dropped.
 #[derive(Default)]
@@ -39,7 +42,7 @@ pub(super) struct Calls {
 }
 
 struct Running {
-    task: AbortHandle,
+    abort: AbortHandle,
     stop: watch::Sender<bool>,
     starts: bool,
     answered: bool,
@@ -58,59 +61,58 @@ impl Calls {
     pub fn note_answer(&mut self, id: CallId) {
         self.running.entry(id).and_modify(|running| running.answered = true);
     }
-}
 
-impl Drop for Running {
-    fn drop(&mut self) {
-        self.task.abort();
-    }
-}
-
-impl<T: Task> Entry<T> {
     /// Makes the running calls match the planner's memory.
-    pub fn make_calls(
+    pub fn make<T: Task>(
         &mut self,
+        task: &TaskHandle<T>,
         calls: Vec<Call>,
-        site: Option<Arc<TargetSnapshot<T::Target>>>,
+        snapshot: Option<Arc<TargetSnapshot<T::Target>>>,
         answers: &mpsc::UnboundedSender<Answer>,
     ) {
         for call in calls {
             let starts = call.request.starts();
             let (stop, stopped) = watch::channel(false);
-            let known = self.parsed.task.clone().zip(site.clone()).zip(self.home().flatten());
-            let cx = known.map(|((task, site), key)| Context {
-                target_api: target_api(&self.engine.client, key),
-                client: self.engine.client.clone(),
-                task,
-                site,
-                zone_label: self.state.rules.as_ref().ok().and_then(|r| r.zone_label.clone()),
+            let known = task.parsed.task.clone().zip(snapshot.clone()).zip(task.target_key());
+            let cx = known.map(|((typed, snapshot), key)| Context {
+                target_api: target_api(&task.engine.client, key),
+                client: task.engine.client.clone(),
+                task: typed,
+                snapshot,
+                zone_label: task.state.policy.as_ref().ok().and_then(|r| r.zone_label.clone()),
             });
             let caller = cx.map(|cx| Caller {
-                engine: self.engine.clone(),
+                engine: task.engine.clone(),
                 cx,
                 timeout: call.timeout,
-                task_started: self.state.run().map_or_else(now, |run| run.started),
-                work: self.calls.work.clone(),
-                outputs: self.calls.outputs.clone(),
+                task_started: task.state.run().map_or_else(now, |run| run.started),
+                work: self.work.clone(),
+                outputs: self.outputs.clone(),
                 stop: stopped,
             });
-            let preparer = matches!(call.request, Request::Prepare).then(|| Preparer::new(self));
-            let (uid, answers) = (self.state.id.uid.clone(), answers.clone());
+            let preparer = matches!(call.request, Request::Prepare).then(|| Preparer::new(task));
+            let (uid, answers) = (task.state.id.uid.clone(), answers.clone());
             let answering = async move {
                 let reply = answer(caller, preparer.flatten(), call.request).await;
                 // The worker is gone only if nobody wants the reply.
                 let _ = answers.send((uid, call.id, reply));
             };
-            let task = tokio::spawn(answering.instrument(self.span.clone())).abort_handle();
-            self.calls.running.insert(call.id, Running { task, stop, starts, answered: false });
+            let abort = tokio::spawn(answering.instrument(task.span.clone())).abort_handle();
+            self.running.insert(call.id, Running { abort, stop, starts, answered: false });
         }
-        let memory = &self.state.memory;
-        self.calls.running.retain(|&id, running| {
+        let memory = &task.state.memory;
+        self.running.retain(|&id, running| {
             if memory.interrupts(id) {
                 running.stop.send_replace(true);
             }
             memory.wants(id)
         });
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.abort.abort();
     }
 }
 
@@ -131,11 +133,11 @@ async fn answer<T: Task>(
                 message: error.to_string(),
             }))
         }
-        Request::Clear { plan, job, position, gate, census } => {
-            let clearance = async { caller?.clear(&plan, job, position, gate, census).await };
-            Reply::Cleared(clearance.await.unwrap_or_else(|error| Clearance {
+        Request::Preflight { plan, job, position, question } => {
+            let checked = async { caller?.preflight(&plan, job, position, question).await };
+            Reply::Checked(checked.await.unwrap_or_else(|error| Preflight {
                 verdict: Verdict::Error(error.to_string()),
-                census: None,
+                reading: None,
                 given: now(),
             }))
         }
@@ -165,30 +167,20 @@ fn unplanned() -> Error {
 }
 
 fn report(call: &AttemptCall, result: Result<Outcome>) -> Report {
-    let steps = call.plan.job(call.job).map(|(job, _)| &job.repeatable);
-    let repeatable =
-        call.part != Part::Work || steps.and_then(|steps| steps.get(call.step)) == Some(&true);
-    let starting = call.verb == Verb::Start;
-    let error = match result {
-        Ok(Outcome::Succeeded) => return Report::Succeeded,
-        Ok(Outcome::Skipped(why)) => return Report::Skipped(why),
-        Ok(Outcome::Running(handle)) => return Report::Running(handle),
-        Ok(Outcome::Stuck(handle, why)) => return Report::Stuck(handle, why),
-        Ok(Outcome::NotStarted(why)) => return Report::NotStarted(why),
-        Ok(Outcome::Lost(why)) => Error::unknown(why),
-        Ok(Outcome::Failed(error)) => error,
-        Err(error) if starting => error,
-        Err(error) => return Report::Unclear(error.to_string()),
+    let failure = |error: Error| Failure {
+        class: error.kind,
+        timed_out: error.timed_out,
+        message: error.to_string(),
     };
-    let message = error.to_string();
-    match error.kind {
-        Kind::Terminal if starting && error.timed_out => Report::GaveUp(message),
-        Kind::Terminal => Report::Failed { message, retry: false },
-        Kind::Transient => Report::Failed { message, retry: repeatable },
-        Kind::Retryable => Report::Failed { message, retry: true },
-        Kind::Unknown if starting && error.timed_out => Report::TimedOut(message),
-        Kind::Unknown if starting => Report::Unclear(message),
-        Kind::Unknown => Report::Lost(message),
+    match result {
+        Ok(Outcome::Succeeded) => Report::Succeeded,
+        Ok(Outcome::Skipped(why)) => Report::Skipped(why),
+        Ok(Outcome::Running(handle)) => Report::Running(handle),
+        Ok(Outcome::Stuck(handle, why)) => Report::Stuck(handle, why),
+        Ok(Outcome::NotStarted(why)) => Report::NotStarted(why),
+        Ok(Outcome::Lost(why)) => failure(Error::unknown(why)).of_work(call),
+        Ok(Outcome::Failed(error)) => failure(error).of_work(call),
+        Err(error) => failure(error).of_call(call),
     }
 }
 
@@ -204,27 +196,26 @@ struct Caller<T: Task> {
 }
 
 impl<T: Task> Caller<T> {
-    async fn clear(
+    async fn preflight(
         &self,
         plan: &Plan,
         job: usize,
         position: usize,
-        gate: bool,
-        census: bool,
-    ) -> Result<Clearance> {
+        question: Question,
+    ) -> Result<Preflight> {
         let (index, (job, pod)) = (job, planned(plan, job, position).ok_or_else(unplanned)?);
-        let Context { site, target_api, .. } = &self.cx;
+        let Context { snapshot, target_api, .. } = &self.cx;
         let mut verdict = Verdict::Ungated;
-        if gate {
+        if question.gate {
             let command = self.engine.controller.commands.get(&job.command)?;
-            let next = (job.scope != Scope::Target).then(|| site.pod(pod));
+            let next = (job.scope != Scope::Target).then(|| snapshot.pod(pod));
             let asking = command.gate(&self.cx, &job.args, next.as_ref());
             let span = tracing::info_span!("gate", job = job.name, pod);
             verdict = timeout::within(self.timeout, asking).instrument(span).await?.0;
         }
         let answered = now();
-        if !census || matches!(verdict, Verdict::Closed(_)) {
-            return Ok(Clearance { verdict, census: None, given: answered });
+        if !question.pods || matches!(verdict, Verdict::Closed(_)) {
+            return Ok(Preflight { verdict, reading: None, given: answered });
         }
         // The attempt will meet the same error, and is retried or fails on it.
         let work = timeout::within(self.timeout, self.current_work(index, job)).await;
@@ -232,12 +223,12 @@ impl<T: Task> Caller<T> {
         let impacts = work.map_or_else(worst, |work| work.impacts);
         // The gate's answer has grown older meanwhile.
         let delay = now().duration_since(answered);
-        let (live, read_at) = site.reread(target_api, &plan.target.key).await?;
+        let (live, read_at) = snapshot.reread(target_api, &plan.target.key).await?;
         let given = read_at.checked_sub(delay).unwrap_or(answered);
         let pods: Vec<_> = live.members().collect();
         let zones = self.engine.node_zones.of(&self.cx.client, &pods, self.cx.zone_label());
-        let census = Census { zones: zones.await?.by_pod, pods: live.view()?, impacts };
-        Ok(Clearance { verdict, census: Some(Arc::new(census)), given })
+        let reading = LivePods { zones: zones.await?.by_pod, pods: live.view(), impacts };
+        Ok(Preflight { verdict, reading: Some(Arc::new(reading)), given })
     }
 
     /// `None` if the handler was not called, because the checks for a start had expired.
@@ -298,15 +289,15 @@ impl<T: Task> Caller<T> {
         let work = timeout::within(self.timeout, self.current_work(call.job, job)).await;
         let work = work.map_err(Error::before_effect)?;
         let executor = work.steps.get(call.step).ok_or_else(unplanned)?;
-        // A disruptive step has just had a census.
+        // A disruptive step has just had its pods read live.
         let unchecked = work.impacts.get(call.step) == Some(&Impact::Harmless);
-        let once = call.verb == Verb::Start && job.repeatable.get(call.step) != Some(&true);
+        let once = call.verb == Verb::Start && !call.repeatable;
         if let Some(uid) = call.pod_uid.as_ref().filter(|_| unchecked && once)
             && let Some(why) = self.doubt_about(name, uid).await
         {
             return Ok(Some(Outcome::NotStarted(why)));
         }
-        let pod = self.cx.site.pod(name);
+        let pod = self.cx.snapshot.pod(name);
         let member =
             call.plan.job(call.job).and_then(|(_, pods)| pods.members().get(call.position));
         let attempt = Attempt {

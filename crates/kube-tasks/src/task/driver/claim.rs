@@ -16,9 +16,10 @@ use kube_tasks_core::time::after;
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 
-use super::{api_resource, has_finalizer, now};
+use super::engine::{FINALIZER, api_resource};
 use crate::runtime::backoff::Backoff;
 use crate::runtime::cache::{Caches, NotReady, Subscription};
+use crate::runtime::clock::now;
 use crate::runtime::object::is_newer;
 use crate::runtime::timeout;
 use crate::{AnnotationStore, Result, conditions};
@@ -204,7 +205,7 @@ fn is_over(task: &DynamicObject) -> bool {
                 .iter()
                 .any(|end| condition["type"] == *end)
     };
-    !has_finalizer(&task.metadata) && list.into_iter().flatten().any(ends)
+    !FINALIZER.is_on(&task.metadata) && list.into_iter().flatten().any(ends)
 }
 
 #[test]

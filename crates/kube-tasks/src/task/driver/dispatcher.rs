@@ -11,10 +11,11 @@ use kube_tasks_core::ledger::TargetKey;
 use tokio::sync::mpsc;
 use tokio::task::{JoinError, JoinSet};
 
+use super::engine::{Engine, FINALIZER};
+use super::metrics;
 use super::parsed_spec::{ParsedSpec, recall};
 use super::ttl::TtlQueue;
 use super::worker::{Change, Transfer, Worker};
-use super::{Engine, has_finalizer};
 use crate::runtime::lock::lock;
 use crate::runtime::metrics::Metric;
 use crate::{Recalled, Task};
@@ -141,9 +142,9 @@ impl<T: Task> Dispatcher<T> {
     /// Hands a task that needs no worker any more to the reaper.
     fn retire(&mut self, source: usize, object: &DynamicObject) -> bool {
         match recall::<T>(object) {
-            Recalled::Ended { at, succeeded, .. } if !has_finalizer(&object.metadata) => {
+            Recalled::Ended { at, succeeded, .. } if !FINALIZER.is_on(&object.metadata) => {
                 self.ttl_queue.consider::<T>(object, at, succeeded);
-                self.engine.measure_finished(object, at, succeeded);
+                metrics::record_finished(&self.engine, object, at, succeeded);
                 self.finished.insert(uid(object), source);
                 true
             }

@@ -27,6 +27,10 @@ pub(super) fn stored_status<S: Status>(object: &DynamicObject) -> S {
     object.data.get("status").and_then(|status| S::deserialize(status).ok()).unwrap_or_default()
 }
 
+pub(super) fn footprint<T: Task>(object: &DynamicObject) -> Option<serde_json::Value> {
+    panics::catch(|| stored_status::<T::Status>(object).footprint()).ok().flatten()
+}
+
 pub(super) fn recall<T: Task>(object: &DynamicObject) -> Recalled {
     panics::catch(|| stored_status::<T::Status>(object).recall()).unwrap_or(Recalled::Fresh)
 }

@@ -1,23 +1,25 @@
 //! Has the commands check a task and fix its plan.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use kube::core::{Selector, SelectorExt};
 use kube::{Resource, ResourceExt};
 use kube_tasks_core::ledger::{
     JobPlan, Ledger, Member, Plan, Roster, Run, Scope, TargetId, TargetKey,
 };
-use kube_tasks_core::planner::{Impact, Notice, Proposal};
+use kube_tasks_core::planner::selection::{self, Candidate};
+use kube_tasks_core::planner::{Impact, Notice, Proposal, Refusal};
 use kube_tasks_core::spec::{Amount, Brakes, Rerun, Rules};
-use kube_tasks_core::{limits, order};
 
-use super::entry::Entry;
+use super::engine::Engine;
+use super::task_handle::TaskHandle;
 use super::zones::{self, Zones};
-use super::{Engine, disruption_budgets, ownership, selection};
+use super::{disruption_budgets, ownership};
 use crate::error::Kind;
 use crate::runtime::{panics, timeout};
-use crate::{Context, Error, Reason, Result, Task, TaskJob, TaskObject};
+use crate::task::packed_pod::PackedPod;
+use crate::{Context, Error, PodFilter, Reason, Result, Task, TaskJob, TaskObject};
 
 pub(super) struct Preparer {
     key: TargetKey,
@@ -35,12 +37,12 @@ struct Leftovers<'a> {
 }
 
 impl Preparer {
-    pub fn new<T: Task>(entry: &Entry<T>) -> Option<Self> {
+    pub fn new<T: Task>(task: &TaskHandle<T>) -> Option<Self> {
         Some(Self {
-            key: entry.parsed.key.clone()?,
-            jobs: entry.parsed.jobs.clone(),
-            rules: entry.state.rules.clone().ok()?,
-            rerun: entry.state.brakes.rerun.clone(),
+            key: task.parsed.key.clone()?,
+            jobs: task.parsed.jobs.clone(),
+            rules: task.state.policy.clone().ok()?,
+            rerun: task.state.brakes.rerun.clone(),
         })
     }
 
@@ -67,10 +69,15 @@ impl Preparer {
                 result => return result,
             }
         }
-        let (site, _) =
-            cx.site.reread(&cx.target_api, &self.key).await.map_err(Error::retryable)?;
-        self.plan(engine, &Context { site: Arc::new(site), ..cx }, leftovers.as_ref(), timeout)
-            .await
+        let (snapshot, _) =
+            cx.snapshot.reread(&cx.target_api, &self.key).await.map_err(Error::retryable)?;
+        self.plan(
+            engine,
+            &Context { snapshot: Arc::new(snapshot), ..cx },
+            leftovers.as_ref(),
+            timeout,
+        )
+        .await
     }
 
     async fn plan<T: Task>(
@@ -80,7 +87,7 @@ impl Preparer {
         leftovers: Option<&Leftovers<'_>>,
         timeout: Duration,
     ) -> Result<Proposal> {
-        let pods: Vec<_> = cx.site.members().collect();
+        let pods: Vec<_> = cx.snapshot.members().collect();
         let zones = engine.node_zones.of(&cx.client, &pods, cx.zone_label()).await;
         let zones = zones.map_err(Error::retryable)?;
         let (mut jobs, mut evicted) = (Vec::new(), Vec::new());
@@ -92,7 +99,7 @@ impl Preparer {
                     leftovers.narrow(&job.name, &mut members)?;
                 }
                 if self.rules.dry_run && impacts.contains(&Impact::Evicts) {
-                    evicted.extend(members.iter().filter_map(|pod| cx.site.member(&pod.name)));
+                    evicted.extend(members.iter().filter_map(|pod| cx.snapshot.member(&pod.name)));
                 }
                 Ok((job, members))
             };
@@ -111,14 +118,14 @@ impl Preparer {
         let (rules, mut warnings, mut blockers) = (&self.rules, Vec::new(), Vec::new());
         let serial = [rules.max_in_flight, rules.max_unavailable] == [Amount::Count(1); 2];
         if zones.forbidden && rules.one_zone && !serial {
-            warnings.push(Notice::new(true, "ZonesUnknown", zones::UNKNOWN));
+            warnings.push(Notice::warning("ZonesUnknown", zones::UNKNOWN));
         }
         if !evicted.is_empty() {
             match disruption_budgets::refusals(cx.api(), &evicted).await {
                 Ok(refusals) => blockers = refusals,
                 Err(error) => {
                     let message = format!("PodDisruptionBudgets were not checked: {error}");
-                    warnings.push(Notice::new(true, Reason::ApiError, message));
+                    warnings.push(Notice::warning(Reason::ApiError, message));
                 }
             }
         }
@@ -157,27 +164,19 @@ impl Preparer {
             return Ok((job, work.impacts, vec![target]));
         }
 
-        let mut pods = selection::filter(cx, spec.pods.as_ref(), zones)?;
+        let all: Vec<_> = cx.snapshot.members().map(|pod| zones.candidate(pod)).collect();
+        let mut pods = filter(cx, &all, spec.pods.as_ref(), zones)?;
         panics::catch(|| command.select(cx, &spec.args, &mut pods)).map_err(Error::terminal)??;
         if pods.is_empty() {
-            return Err(selection::nothing_matches(cx, "the command's arguments match"));
+            return Err(refused(selection::nothing_matches(&all, "the command's arguments match")));
         }
-        if pods.len() > limits::PODS {
-            return Err(Error::terminal(format!("a job may have at most {} pods", limits::PODS)));
-        }
-        let mut pods: Vec<_> = pods.iter().map(|pod| (pod.name(), zones.of(pod))).collect();
-        pods.sort_by(|a, b| order::natural(a.1, b.1).then_with(|| order::natural(a.0, b.0)));
-        let mut names: Vec<String> = pods.iter().map(|&(name, _)| name.to_owned()).collect();
+        let pods: Vec<_> = pods.iter().map(|pod| zones.candidate(pod)).collect();
+        let mut names = selection::default_order(&pods).map_err(refused)?;
         timeout::within(timeout, command.order(cx, &spec.args, &mut names)).await?;
-        let mut zones = BTreeMap::from_iter(pods);
-        let members = names.iter().map(|name| {
-            let changed = || format!("the command's order repeats or invents the pod {name:?}");
-            let zone = zones.remove(name.as_str()).ok_or_else(|| Error::terminal(changed()))?;
-            Ok(Member { name: name.clone(), group: zone.into() })
-        });
-        let members = members.collect::<Result<_>>()?;
-        let members =
-            if job.scope == Scope::Set { selection::by_set(cx, &names)? } else { members };
+        let mut members = selection::by_pod(&pods, &names).map_err(refused)?;
+        if job.scope == Scope::Set {
+            members = selection::by_set(&cx.snapshot.view(), &members).map_err(refused)?;
+        }
         Ok((job, work.impacts, members))
     }
 
@@ -208,6 +207,37 @@ impl Preparer {
         let partial = Brakes::new(&metadata.annotations.unwrap_or_default()).rerun.is_some();
         Ok(Leftovers { rerun, run, partial })
     }
+}
+
+fn refused(Refusal { message, retry }: Refusal) -> Error {
+    if retry { Error::retryable(message) } else { Error::terminal(message) }
+}
+
+/// The target's pods that pass `filter`. Labels are matched here, since only kube has selectors.
+fn filter<'a, T: Task>(
+    cx: &'a Context<T>,
+    all: &[Candidate<'_>],
+    filter: Option<&PodFilter>,
+    zones: &Zones,
+) -> Result<Vec<&'a PackedPod>> {
+    if all.is_empty() {
+        return Err(Error::terminal(format!("the target has no pods ({})", cx.snapshot.selector)));
+    }
+    let Some(filter) = filter else { return Ok(cx.snapshot.members().collect()) };
+    let passed = selection::filter(all, filter).map_err(|refusal| {
+        let blind = zones.forbidden && !refusal.retry && refusal.message.starts_with("pods.zones");
+        if blind { refused(refusal).context("nodes may not be read") } else { refused(refusal) }
+    })?;
+    let mut pods: Vec<_> = passed.iter().filter_map(|pod| cx.snapshot.member(pod.name)).collect();
+    if let Some(selector) = filter.selector.clone() {
+        let selector = Selector::try_from(selector);
+        let selector = selector.map_err(|error| Error::terminal(error).context("pods.selector"))?;
+        pods.retain(|pod| selector.matches(pod.labels()));
+    }
+    if pods.is_empty() {
+        return Err(refused(selection::nothing_matches(all, "pods: the filter matches")));
+    }
+    Ok(pods)
 }
 
 impl Leftovers<'_> {

@@ -13,10 +13,11 @@ use kube_tasks_core::time::after;
 use tokio::sync::Notify;
 
 use super::claim::ClaimKeeper;
-use super::{Engine, api_resource, now};
+use super::engine::{Engine, api_resource};
 use crate::Task;
 use crate::runtime::backoff::Backoff;
 use crate::runtime::cache::{NotReady, Subscription};
+use crate::runtime::clock::now;
 use crate::runtime::object::is_newer;
 use crate::runtime::timeout;
 use crate::task::packed_pod::PackedPod;
@@ -41,7 +42,7 @@ pub(super) struct TargetWatch<T: Task> {
     pub claim: Option<ClaimKeeper>,
     pub state: TargetState,
     /// The last that was seen, which stays when the target goes.
-    pub site: Option<Arc<TargetSnapshot<T::Target>>>,
+    pub snapshot: Option<Arc<TargetSnapshot<T::Target>>>,
 }
 
 /// What live reads have found out ahead of the watch.
@@ -78,7 +79,7 @@ impl<T: Task> TargetWatch<T> {
             loading_since,
             claim: None,
             state,
-            site: None,
+            snapshot: None,
         }
     }
 
@@ -193,10 +194,11 @@ impl<T: Task> TargetWatch<T> {
             return Err(NotReady::Loading);
         }
 
-        let site = TargetSnapshot::new(key, (target, selector), pods, &sets).map_err(unusable)?;
+        let snapshot =
+            TargetSnapshot::new(key, (target, selector), pods, &sets).map_err(unusable)?;
         let frozen = kube_tasks_core::freeze::reason(&object.metadata);
-        let (pods, unconfirmable) = (site.view().map_err(unusable)?, self.live.error.clone());
-        self.site = Some(Arc::new(site));
+        let (pods, unconfirmable) = (snapshot.view(), self.live.error.clone());
+        self.snapshot = Some(Arc::new(snapshot));
         Ok(TargetState::Present(TargetView { uid, frozen, pods, confirmed, unconfirmable }))
     }
 }

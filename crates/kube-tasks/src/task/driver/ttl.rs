@@ -11,7 +11,9 @@ use kube_tasks_core::spec::Rules;
 use kube_tasks_core::time::after;
 use tokio::sync::mpsc;
 
-use super::{Engine, now, parsed_spec, sleep_towards};
+use super::engine::Engine;
+use super::parsed_spec;
+use crate::runtime::clock::{now, sleep_towards};
 use crate::runtime::object::parse_spec;
 use crate::runtime::{panics, timeout};
 use crate::{Policy, Task};

@@ -3,21 +3,21 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use super::Pods;
 use crate::ledger::{Ending, Run, Scope};
+use crate::planner::pods::Pods;
 use crate::{Reason, format};
 
 /// How many failures the message spells out. Status lists more.
 const QUOTED: usize = 3;
 
-/// Why the run is over. `completed` says that the current job did all of its work well.
-pub(super) fn conclude(run: &Run, completed: bool, pods: Option<&Pods>) -> (Reason, String) {
-    // A stop that came too late to keep anything from succeeding is no failure.
-    if completed && run.plan.job(run.job() + 1).is_none() {
-        let left = uncovered(run, pods);
-        let left = (!left.is_empty()).then(|| format!("; not covered: {}", format::list(left)));
-        return (Reason::Succeeded, counts(run) + &left.unwrap_or_default());
+pub(super) fn of_success(run: &Run, pods: Option<&Pods>) -> String {
+    match &uncovered(run, pods)[..] {
+        [] => counts(run),
+        left => format!("{}; not covered: {}", counts(run), format::list(left)),
     }
+}
+
+pub(super) fn of_failure(run: &Run) -> (Reason, String) {
     let current = run.plan.job(run.job()).map(|(job, _)| job);
     let (reason, cause) = match &run.stop {
         Some(stop) => (stop.reason, stop.message.clone()),
@@ -37,8 +37,7 @@ pub(super) fn conclude(run: &Run, completed: bool, pods: Option<&Pods>) -> (Reas
     if !unknown.is_empty() {
         parts.push(format!("work may still be running on {}", format::list(unknown)));
     }
-    let failures =
-        run.notes.iter().filter(|n| matches!(n.ending, Ending::Failed | Ending::Unknown));
+    let failures = run.notes.iter().filter(|n| n.ending.is_bad());
     parts.extend(
         (failures.take(QUOTED))
             .map(|note| format!("{}: {}", subject(note.pod).unwrap_or_default(), note.text)),

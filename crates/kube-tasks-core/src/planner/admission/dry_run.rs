@@ -1,0 +1,118 @@
+//! What a task would do, told by the checks that a real run makes.
+
+use crate::ledger::{End, Part, Run, Scope};
+use crate::planner::call::{Proposal, Question, Verdict};
+use crate::planner::job::JobPlanner;
+use crate::planner::scheduling::budget::{Budget, max_unavailable};
+use crate::planner::scheduling::{preflight, presence};
+use crate::planner::task::TaskPlanner;
+use crate::{Reason, format, limits};
+
+/// How many batches of a job are spelt out.
+const BATCHES: usize = 100;
+
+/// The end of the task with its report, once the first gate has answered.
+pub(super) fn report(task: &mut TaskPlanner<'_, '_>, proposal: Proposal) -> Option<End> {
+    let Proposal { plan, warnings, blockers: refusals, .. } = proposal;
+    let mut run = Run::new(plan.clone(), task.now);
+    let mut blockers = Vec::new();
+    if let Some(start) = task.policy.not_before.filter(|&start| start > task.now) {
+        blockers.push(format!("it starts no earlier than {}", format::time(start)));
+    }
+    blockers.extend(task.brakes().into_iter().map(|(_, message, _)| message));
+    blockers.extend(task.blocker().map(|blocker| format!("it would wait for {blocker}")));
+
+    let mut lines: Vec<String> = warnings.into_iter().map(|warning| warning.message).collect();
+    for (index, planned) in plan.jobs().enumerate() {
+        run.part = Part::Work;
+        let job = &mut JobPlanner::new(task, &mut run, planned);
+        let batches = batches(job);
+        if let Some(&first) = batches.iter().flatten().next() {
+            let question = Question { gate: true, pods: job.plan.disruptive };
+            if index == 0
+                && let Verdict::Closed(why) | Verdict::Error(why) =
+                    preflight::ask(job, first, question)?.verdict
+            {
+                blockers.push(format!("the gate holds {}: {why}", job.subject(first)));
+            }
+            blockers.extend(Budget::new(job, first).violation().filter(|_| job.plan.disruptive));
+        }
+        blockers.extend(absentees(job, &batches));
+        lines.extend(describe(job, &batches));
+        run.begin_next_job();
+    }
+
+    blockers.extend(refusals);
+    let mut seen = std::collections::BTreeSet::new();
+    blockers.retain(|blocker| seen.insert(blocker.clone()));
+    let verdict = match blockers.as_slice() {
+        [] => "nothing blocks it now".to_owned(),
+        blockers => format!("blocked now:\n  {}", blockers.join("\n  ")),
+    };
+    let report = format!("dry run, nothing was done; {verdict}\n{}", lines.join("\n"));
+    let message = format::fit(&report, limits::REPORT_BYTES);
+    Some(End { at: task.now, reason: Reason::DryRun, message })
+}
+
+/// The positions that would be in flight together, if all took equally long.
+fn batches(job: &JobPlanner<'_, '_, '_>) -> Vec<Vec<usize>> {
+    let budget = if job.plan.disruptive { max_unavailable(job) } else { usize::MAX };
+    let mut batches: Vec<Vec<usize>> = Vec::new();
+    let mut order = job.broken_pods();
+    order.extend(job.pending(0).filter(|&position| !job.is_broken(position)));
+    order.retain(|&position| !job.is_skipped(position));
+    for (planned, position) in order.into_iter().enumerate() {
+        match batches.last_mut() {
+            Some(batch)
+                if batch.len() < job.limit(planned - batch.len()).min(budget)
+                    && (!job.task.policy.one_zone
+                        || job.group(batch[0]) == job.group(position)) =>
+            {
+                batch.push(position);
+            }
+            _ => batches.push(vec![position]),
+        }
+    }
+    batches
+}
+
+fn absentees(job: &JobPlanner<'_, '_, '_>, batches: &[Vec<usize>]) -> Option<String> {
+    let absent: Vec<String> = (batches.iter().flatten())
+        .filter_map(|&position| {
+            let (_, state) = presence::absence(job, position)?;
+            Some(format!("{} is {state}", job.pod(position)))
+        })
+        .collect();
+    (!absent.is_empty()).then(|| format::list(absent))
+}
+
+fn describe(job: &JobPlanner<'_, '_, '_>, batches: &[Vec<usize>]) -> Vec<String> {
+    let (plan, policy) = (job.plan, job.task.policy);
+    let how = match plan.scope {
+        Scope::Pod => format!("on {}", format::count(batches.concat().len(), "pod")),
+        Scope::Set => {
+            "on one StatefulSet at a time; gates and brakes apply only between sets".to_owned()
+        }
+        Scope::Target => "once, on the target".to_owned(),
+    };
+    let mut lines = vec![format!("job {} runs {} {how}", plan.name, plan.command)];
+    let mut done = 0;
+    for (number, batch) in batches.iter().enumerate().take(BATCHES) {
+        let names: Vec<&str> = batch.iter().map(|&position| job.subject(position)).collect();
+        let mut line = format!("  {}. {}", number + 1, names.join(", "));
+        let zone = job.group(batch[0]);
+        if plan.scope == Scope::Pod && policy.one_zone && !zone.is_empty() {
+            line.push_str(&format!(" (zone {zone})"));
+        }
+        let before = done;
+        done += batch.iter().map(|&position| job.span(position).len()).sum::<usize>();
+        if (before + 1..=done).contains(&policy.canary_pods) && number + 1 < batches.len() {
+            line.push_str(&format!(", then a soak of {}", format::duration(policy.soak)));
+        }
+        lines.push(line);
+    }
+    if batches.len() > BATCHES {
+        lines.push(format!("  and {} more batches", batches.len() - BATCHES));
+    }
+    lines
+}

@@ -1,0 +1,258 @@
+//! The life of the work on one pod, as a state machine over its [`Slot`]. Only this module changes
+//! a slot's [`Stage`]. The architecture page has the diagram.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::ledger::{Ending, Handle, Part, Slot, Stage};
+use crate::spec::{Resolution, Rules};
+use crate::time::{after, between};
+use crate::{Reason, format, limits};
+
+/// Repeats after an unseen end that spend no retry. Bounded, because the work may be what
+/// crashes the pod or the operator.
+const FREE_REPEATS: u32 = 5;
+
+/// Something that has happened to the work in a slot.
+pub(in crate::planner) enum Signal {
+    /// The next attempt is to start.
+    Intent {
+        deadline: Timestamp,
+        pod_uid: Option<String>,
+    },
+    /// The handler of that intent was never called.
+    NotCalled,
+    /// The executor was turned away before it had any effect.
+    Refused(String),
+    Running(Handle),
+    Succeeded,
+    Skipped(String),
+    Failed {
+        message: String,
+        retry: bool,
+    },
+    /// A start that was not answered cannot be found either, but may yet arrive.
+    NotFound(String),
+    /// Nobody will see how the attempt ends.
+    Lost(String, Loss),
+    /// The attempt has failed for good, and may be running all the same.
+    GaveUp(String),
+    /// The attempt was told to stop, and was not seen to within the grace.
+    GraceOver(String),
+    /// The time that [`expiry`] gives has come.
+    Expired,
+    /// A person has settled the unknown outcome.
+    Resolved(Resolution),
+    /// A person wants the pod left out.
+    SkipRequested,
+    RunStopped,
+    Abandoned,
+}
+
+/// How sight of an attempt was lost.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::planner) enum Loss {
+    /// The work is not running any more.
+    Over,
+    /// The operator stopped during the start, for which the handler is not to blame.
+    Crash,
+    /// The start ended without a clear answer.
+    Unanswered,
+    /// The start gave up waiting for its answer, and the work has likely not given up.
+    TimedOut,
+    /// The work was last seen running, so a repeat would be a second copy.
+    OutOfReach,
+}
+
+/// All that a transition depends on, beside the slot and the signal.
+pub(super) struct Context<'a> {
+    pub now: Timestamp,
+    pub policy: &'a Rules,
+    pub subject: &'a str,
+    pub part: Part,
+    pub repeatable: bool,
+    pub is_last_step: bool,
+    /// `None` if no retry is left.
+    pub retry_delay: Option<Duration>,
+    /// Since when the work in flight is asked to stop.
+    pub interrupted: Option<Timestamp>,
+}
+
+/// What follows from a transition for the job. By default the slot stays.
+#[derive(Default)]
+pub(super) struct Consequences {
+    pub stop: Option<(Reason, String)>,
+    pub end: Option<(Ending, Option<String>)>,
+    /// The slot has had no effect and goes, which leaves its pod pending.
+    pub withdrawn: bool,
+}
+
+fn ends(ending: Ending, note: impl Into<Option<String>>) -> Consequences {
+    Consequences { end: Some((ending, note.into())), ..Consequences::default() }
+}
+
+fn moves(slot: &mut Slot, stage: Stage) -> Consequences {
+    slot.stage = stage;
+    Consequences::default()
+}
+
+pub(super) fn transition(slot: &mut Slot, signal: Signal, cx: &Context<'_>) -> Consequences {
+    let now = cx.now;
+    match signal {
+        Signal::Intent { deadline, pod_uid } => {
+            (slot.attempts, slot.pod_uid) = (slot.attempts.saturating_add(1), pod_uid);
+            moves(slot, Stage::Starting { deadline })
+        }
+        Signal::NotCalled => {
+            slot.attempts = slot.attempts.saturating_sub(1);
+            moves(slot, Stage::Resting { until: now })
+        }
+        Signal::Refused(why) => refuse(slot, &why, cx),
+        Signal::Running(handle) if format::json_len(handle.id()) > limits::HANDLE_BYTES => {
+            let why = format!("the executor's handle is over {} bytes", limits::HANDLE_BYTES);
+            lose(slot, why, Loss::OutOfReach, cx)
+        }
+        Signal::Running(handle) => {
+            let deadline = slot.under_way().map_or(now, |(deadline, _)| deadline);
+            slot.refused = None;
+            moves(slot, Stage::Running { deadline, handle })
+        }
+        Signal::Succeeded => complete_step(slot, None, cx),
+        Signal::Skipped(why) => ends(Ending::Skipped, why),
+        Signal::Failed { message, retry } => {
+            // After a clear failure the next attempt has a new key.
+            slot.round = slot.round.saturating_add(1);
+            fail(slot, message, cx.retry_delay.filter(|_| retry), now)
+        }
+        Signal::NotFound(message) => fail(slot, message, cx.retry_delay, now),
+        Signal::Lost(why, loss) => lose(slot, why, loss, cx),
+        Signal::GaveUp(why) => {
+            (slot.refused, slot.doubt) = (None, true);
+            slot.set_note(&why);
+            moves(slot, Stage::Lingering { since: now })
+        }
+        // Even repeatable work is not started again: that would be a second copy.
+        Signal::GraceOver(why) if cx.interrupted.is_some() => ends(Ending::Unknown, why),
+        Signal::GraceOver(why) if cx.repeatable => ends(Ending::Failed, why),
+        Signal::GraceOver(why) => lose(slot, why, Loss::OutOfReach, cx),
+        Signal::Expired => expire(slot, cx),
+        Signal::Resolved(resolution) => resolve(slot, resolution, cx),
+        Signal::RunStopped if goes_on_after_a_stop(slot, cx) => Consequences::default(),
+        Signal::SkipRequested | Signal::RunStopped if slot.doubt => {
+            moves(slot, Stage::Lingering { since: now })
+        }
+        Signal::SkipRequested => ends(Ending::Skipped, SKIPPED.to_owned()),
+        Signal::RunStopped if slot.step == 0 && slot.attempts == 0 => {
+            Consequences { withdrawn: true, ..Consequences::default() }
+        }
+        Signal::RunStopped => {
+            let unfinished = || "stopped before the end of its sequence".to_owned();
+            ends(Ending::Failed, slot.note.clone().unwrap_or_else(unfinished))
+        }
+        Signal::Abandoned => ends(Ending::Unknown, "abandoned while in flight".to_owned()),
+    }
+}
+
+pub(in crate::planner) const SKIPPED: &str = "skipped on request";
+
+/// When a slot that lingers, or waits for a person, is given up.
+pub(super) fn expiry(slot: &Slot, cx: &Context<'_>) -> Option<Timestamp> {
+    let grace = cx.interrupted.map(|at| after(at, cx.policy.grace));
+    let own = match slot.stage {
+        Stage::Lingering { since } => after(since, cx.policy.grace),
+        Stage::Unknown { since } => after(since, cx.policy.unknown_timeout),
+        _ => return None,
+    };
+    grace.into_iter().chain([own]).min()
+}
+
+/// A sequence that has begun and the after hook do, so that no pod is left drained.
+fn goes_on_after_a_stop(slot: &Slot, cx: &Context<'_>) -> bool {
+    (slot.step > 0 || cx.part == Part::After) && cx.interrupted.is_none()
+}
+
+fn complete_step(slot: &mut Slot, note: Option<String>, cx: &Context<'_>) -> Consequences {
+    if cx.is_last_step {
+        return ends(Ending::Succeeded, note);
+    }
+    *slot = Slot { step: slot.step + 1, since: slot.since, ..Slot::new(cx.now) };
+    Consequences::default()
+}
+
+fn refuse(slot: &mut Slot, why: &str, cx: &Context<'_>) -> Consequences {
+    let since = slot.refused.unwrap_or(cx.now);
+    let refused_for = between(since, cx.now);
+    let timeout = cx.policy.gate_timeout.filter(|&timeout| refused_for >= timeout);
+    let verdict =
+        timeout.map(|it| format!("refused for more than {}: {why}", format::duration(it)));
+    let stop = verdict.as_ref().map(|it| (Reason::GateTimeout, format!("{} was {it}", cx.subject)));
+    // The stop would release neither a sequence that has begun nor the after hook.
+    if verdict.is_some() && (slot.step > 0 || cx.part == Part::After) {
+        return Consequences { stop, ..ends(Ending::Failed, verdict) };
+    }
+    (slot.attempts, slot.refused) = (slot.attempts.saturating_sub(1), Some(since));
+    slot.set_note(why);
+    // Each try costs two writes, so they come more slowly than polls.
+    let delay = (refused_for / 2).clamp(Duration::from_millis(500), Duration::from_secs(30));
+    Consequences { stop, ..moves(slot, Stage::Resting { until: after(cx.now, delay) }) }
+}
+
+fn fail(slot: &mut Slot, message: String, delay: Option<Duration>, now: Timestamp) -> Consequences {
+    let overdue = slot.under_way().is_some_and(|(deadline, _)| deadline <= now);
+    let message = if overdue { format!("timed out: {message}") } else { message };
+    let Some(delay) = delay else { return ends(Ending::Failed, message) };
+    (slot.retries, slot.doubt, slot.refused) = (slot.retries.saturating_add(1), false, None);
+    slot.set_note(&message);
+    moves(slot, Stage::Resting { until: after(now, delay) })
+}
+
+fn lose(slot: &mut Slot, why: String, loss: Loss, cx: &Context<'_>) -> Consequences {
+    let now = cx.now;
+    (slot.refused, slot.doubt) = (None, loss != Loss::Over);
+    slot.set_note(&why);
+    let free = matches!(loss, Loss::Over | Loss::Crash)
+        && slot.attempts.saturating_sub(slot.retries) <= FREE_REPEATS;
+    // No second copy of work that timed out starts within the grace.
+    let may_run = slot.doubt && cx.part == Part::Work;
+    let overdue = slot.under_way().map(|(deadline, _)| deadline).filter(|&at| may_run && at <= now);
+    let timed_out = overdue.or((may_run && loss == Loss::TimedOut).then_some(now));
+    let earliest = timed_out.map_or(now, |at| after(at, cx.policy.grace).max(now));
+    let stage = match (overdue, cx.retry_delay) {
+        _ if !cx.repeatable => Stage::Unknown { since: now },
+        _ if loss == Loss::OutOfReach => Stage::Lingering { since: now },
+        (Some(since), _) if loss != Loss::Crash => Stage::Lingering { since },
+        _ if free => Stage::Resting { until: earliest },
+        (_, Some(delay)) => {
+            slot.retries = slot.retries.saturating_add(1);
+            Stage::Resting { until: after(now, delay).max(earliest) }
+        }
+        (_, None) if slot.doubt => Stage::Lingering { since: now },
+        (_, None) => return ends(Ending::Failed, why),
+    };
+    moves(slot, stage)
+}
+
+fn expire(slot: &Slot, cx: &Context<'_>) -> Consequences {
+    let why = slot.note.clone().unwrap_or_default();
+    if let Stage::Unknown { .. } = slot.stage {
+        let stop =
+            (Reason::OutcomeUnknown, format!("nobody settled the outcome on {}", cx.subject));
+        return Consequences { stop: Some(stop), ..ends(Ending::Unknown, why) };
+    }
+    ends(if cx.interrupted.is_some() { Ending::Unknown } else { Ending::Failed }, why)
+}
+
+fn resolve(slot: &mut Slot, resolution: Resolution, cx: &Context<'_>) -> Consequences {
+    let note = "settled by a person".to_owned();
+    match resolution {
+        // Another controller knew nothing of our steps, so the verdict is on the whole pod.
+        Resolution::Succeeded if slot.attempts == 0 => ends(Ending::Succeeded, note),
+        Resolution::Succeeded => complete_step(slot, Some(note), cx),
+        Resolution::Failed => ends(Ending::Failed, note),
+        Resolution::Retry => {
+            (slot.doubt, slot.round) = (false, slot.round.saturating_add(1));
+            moves(slot, Stage::Resting { until: cx.now })
+        }
+    }
+}

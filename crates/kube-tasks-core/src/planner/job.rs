@@ -1,0 +1,240 @@
+//! The current job of a run: its pods, and the record of how they end.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::call::{Impact, LivePods};
+use super::decision::Notice;
+use super::pods::{PodView, Pods};
+use super::snapshot::TargetState;
+use super::task::TaskPlanner;
+use crate::ledger::{Ending, JobPlan, Note, Part, Roster, Run, Scope, Slot, Stop};
+use crate::time::{after, between};
+use crate::{Reason, format, limits};
+
+/// A *position* is an index into the job's roster of pods. A hook has position 0.
+pub(super) struct JobPlanner<'t, 'r, 'a> {
+    pub task: &'t mut TaskPlanner<'r, 'a>,
+    pub run: &'t mut Run,
+    pub plan: &'t JobPlan,
+    pub roster: &'t Roster,
+    /// `None` if the target is gone or cannot be read.
+    pub pods: Option<&'a Pods>,
+    /// How the after hook has ended in this round, if it has.
+    pub after_hook: Option<Ending>,
+}
+
+impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
+    pub fn new(
+        task: &'t mut TaskPlanner<'r, 'a>,
+        run: &'t mut Run,
+        (plan, roster): (&'t JobPlan, &'t Roster),
+    ) -> Self {
+        let target = task.target().filter(|target| target.uid == run.plan.target.uid);
+        Self { pods: target.map(|target| &*target.pods), task, run, plan, roster, after_hook: None }
+    }
+
+    pub fn target_is_gone(&self) -> bool {
+        let target = self.task.snapshot.target;
+        matches!(target, TargetState::Missing | TargetState::Present(_)) && self.pods.is_none()
+    }
+
+    /// Since when the work in flight is asked to stop. The after hook cleans up, so it never is.
+    pub fn interrupted(&self) -> Option<Timestamp> {
+        let stop = self.run.stop.as_ref()?;
+        stop.interrupted.filter(|_| self.run.part != Part::After || self.target_is_gone())
+    }
+
+    pub fn attempt_timeout(&self) -> Duration {
+        self.task.policy.attempt_timeout.unwrap_or(self.plan.attempt_timeout())
+    }
+
+    /// Until when the after hook is tried. A process that finds this time gone gets a little more.
+    pub fn hook_deadline(&self) -> Option<Timestamp> {
+        let slot = self.run.slots.get(&0).filter(|_| self.run.part == Part::After)?;
+        let (policy, first_round) = (self.task.policy, self.task.memory.first_round?);
+        let own = after(first_round, policy.call_timeout.min(policy.hook_timeout));
+        Some(after(slot.since, policy.hook_timeout).max(own))
+    }
+
+    /// The delay before the next attempt in `slot`, if it may have one. An after hook goes on
+    /// until its deadline, even with no retries left.
+    pub fn retry_delay(&self, slot: &Slot) -> Option<Duration> {
+        self.plan.retry.delay(slot.retries).or_else(|| {
+            let left = between(self.task.now, self.hook_deadline()?);
+            let delay = between(slot.since, self.task.now) / 2;
+            let delay = delay.clamp(Duration::from_secs(1), Duration::from_secs(10));
+            (!left.is_zero()).then_some(delay.min(left))
+        })
+    }
+
+    /// How many attempts may be in flight when `succeeded` pods are done.
+    pub fn limit(&self, succeeded: usize) -> usize {
+        let policy = self.task.policy;
+        let canaries = policy.canary_pods.checked_sub(succeeded).filter(|&left| left > 0);
+        let serial = (self.plan.scope != Scope::Pod).then_some(1);
+        let limits = [self.plan.max_in_flight, canaries, serial].into_iter().flatten();
+        let wanted = policy.max_in_flight.of(self.roster.members().len());
+        limits.fold(wanted.min(self.run.plan.slots), usize::min)
+    }
+
+    /// The positions of the slots that pass `filter`.
+    pub fn slots(&self, filter: impl Fn(&Slot) -> bool) -> Vec<usize> {
+        self.run.slots.iter().filter(|(_, slot)| filter(slot)).map(|(&at, _)| at).collect()
+    }
+
+    /// The first position at or after `from` that has neither begun nor ended.
+    pub fn next_pending(&self, mut from: usize) -> Option<usize> {
+        loop {
+            if self.run.states.as_slice().get(from)?.is_some() {
+                from += 1;
+            } else if self.run.slots.contains_key(&from) {
+                from = self.span(from).end;
+            } else {
+                return Some(from);
+            }
+        }
+    }
+
+    pub fn pending(&self, from: usize) -> impl Iterator<Item = usize> {
+        std::iter::successors(self.next_pending(from), |&at| self.next_pending(self.span(at).end))
+    }
+
+    /// Whether the job is a repair, and the pod at `position` is in need of one.
+    pub fn is_broken(&self, position: usize) -> bool {
+        let broken = |pod: &PodView| pod.uid.is_some() && !pod.ready && !pod.leaving;
+        let pod = || self.pods?.by_name.get(self.pod(position));
+        self.plan.repair && self.plan.scope == Scope::Pod && pod().is_some_and(broken)
+    }
+
+    /// The pending pods that a repair takes first.
+    pub fn broken_pods(&self) -> Vec<usize> {
+        let pending = self.pending(0).take_while(|_| self.plan.repair);
+        let mut broken: Vec<usize> = pending.filter(|&at| self.is_broken(at)).collect();
+        if let Some(pods) = self.pods.filter(|_| self.plan.disruptive) {
+            // An ordered set would not bring a later one back.
+            broken.sort_by_cached_key(|&at| pods.place_in_order(self.pod(at)));
+        }
+        broken
+    }
+
+    /// Whether a person has asked to leave the work at `position` out.
+    pub fn is_skipped(&self, position: usize) -> bool {
+        let skip = &self.task.state.brakes.skip;
+        !skip.is_empty()
+            && (skip.contains(self.subject(position))
+                || self.span(position).any(|member| skip.contains(self.pod(member))))
+    }
+
+    /// Whether an earlier attempt at `position` may still be running.
+    pub fn is_in_doubt(&self, position: usize) -> bool {
+        self.run.slots.get(&position).is_some_and(|slot| slot.doubt)
+    }
+
+    /// The step that the work at `position` is at.
+    pub fn step(&self, position: usize) -> usize {
+        self.run.slots.get(&position).map_or(0, |slot| slot.step)
+    }
+
+    /// This job's last live reading, for the zones and the impacts, which no cache has.
+    pub fn last_reading(&self) -> Option<&LivePods> {
+        let (job, reading) = self.task.memory.preflight.reading.as_ref()?;
+        (*job == self.run.job()).then_some(reading)
+    }
+
+    /// What the step at `position` does to its pod, if that is known.
+    pub fn impact(&self, position: usize) -> Option<Impact> {
+        self.last_reading()?.impacts.get(self.step(position)).copied()
+    }
+
+    /// The members of the roster that the attempt at `position` covers.
+    pub fn span(&self, position: usize) -> Range<usize> {
+        match self.plan.scope {
+            Scope::Set => position..self.roster.group_at(position).end,
+            Scope::Pod | Scope::Target => position..position + 1,
+        }
+    }
+
+    pub fn pod(&self, position: usize) -> &'t str {
+        self.roster.members().get(position).map_or("", |member| &member.name)
+    }
+
+    pub fn group(&self, position: usize) -> &'t str {
+        self.roster.members().get(position).map_or("", |member| &member.group)
+    }
+
+    /// What messages and the resolve annotation call the work at `position`.
+    pub fn subject(&self, position: usize) -> &'t str {
+        match (self.run.part, self.plan.scope) {
+            (Part::Before, _) => "the before hook",
+            (Part::After, _) => "the after hook",
+            (Part::Work, Scope::Set) => self.group(position),
+            (Part::Work, Scope::Pod | Scope::Target) => self.pod(position),
+        }
+    }
+
+    /// Starts no further pod. The first reason stands.
+    pub fn stop(&mut self, reason: Reason, message: &str) -> &mut Stop {
+        let message = format::fit(message, limits::MESSAGE_BYTES);
+        self.run.stop.get_or_insert(Stop { reason, message, interrupted: None })
+    }
+
+    pub fn enforce_failure_budget(&mut self) {
+        let policy = self.task.policy;
+        let strict = self.plan.stop_on_failure || (policy.canary_pods > 0 && !self.run.soaked);
+        let budget = if strict { Some(1) } else { policy.stop_after_failures };
+        if budget.is_some_and(|budget| self.run.states.tally().bad() >= budget) {
+            self.stop(Reason::WorkFailed, &format!("job {} failed", self.plan.name));
+        }
+    }
+
+    /// Records how the pod or the hook at `position` has ended, and frees its slot for good.
+    pub fn finish(&mut self, position: usize, ending: Ending, note: Option<String>) {
+        let slot = self.run.slots.remove(&position);
+        self.run.awaited.remove(&position);
+        self.task.memory.contacts.remove(&position);
+        if self.run.part != Part::Work {
+            return self.finish_hook(ending, &note.unwrap_or_default());
+        }
+        self.run.states.set(self.span(position), ending);
+        self.run.last_end = slot.as_ref().map(|_| self.task.now).or(self.run.last_end);
+        let Some(text) = note.map(|note| format::fit(&note, limits::NOTE_BYTES)) else { return };
+        let notes = &mut self.run.notes;
+        if notes.len() >= limits::NOTES {
+            match notes.iter().position(|note| ending.is_bad() && !note.ending.is_bad()) {
+                Some(lesser) => drop(notes.remove(lesser)),
+                None => return,
+            }
+        }
+        let (job, attempts) = (self.run.job(), slot.map_or(0, |slot| slot.attempts));
+        let subject = self.subject(position);
+        let event = if ending.is_bad() { Notice::warning } else { Notice::normal };
+        let event = event(format!("Pod{ending:?}"), format!("{subject}: {text}"));
+        self.task.decision.notices.push(event.about(subject));
+        self.run.notes.push(Note { job, pod: position, ending, attempts, text });
+    }
+
+    fn finish_hook(&mut self, ending: Ending, why: &str) {
+        let hook = self.subject(0);
+        match self.run.part {
+            Part::Before if ending.is_bad() => self.run.part = Part::After,
+            Part::Before => self.run.part = Part::Work,
+            _ => self.after_hook = Some(ending),
+        }
+        if !ending.is_bad() {
+            return;
+        }
+        let message = format!("{hook} of job {} failed: {why}", self.plan.name);
+        let Some(stop) = &mut self.run.stop else {
+            self.stop(Reason::HookFailed, &message);
+            return;
+        };
+        stop.message = format::fit(&format!("{}; {message}", stop.message), limits::MESSAGE_BYTES);
+        // The task will end for another reason, under which this would be overlooked.
+        if self.after_hook.is_some() {
+            self.task.decision.notices.push(Notice::warning(Reason::HookFailed, message));
+        }
+    }
+}

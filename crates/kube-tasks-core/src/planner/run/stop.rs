@@ -1,0 +1,75 @@
+//! The reasons for which a run stops, and what becomes of its work in flight.
+
+use crate::ledger::{Ending, Part, Slot};
+use crate::planner::attempt::{self, Signal};
+use crate::planner::job::JobPlanner;
+use crate::spec::Cancel;
+use crate::time::after;
+use crate::{Reason, format};
+
+pub(super) fn notice_interruptions(job: &mut JobPlanner<'_, '_, '_>) {
+    let (state, now, timeout) = (job.task.state, job.task.now, job.task.policy.task_timeout);
+    let deadline = timeout.map(|timeout| after(job.run.started, timeout));
+    let (reason, message) = if state.deleted.is_some() {
+        (Reason::Cancelled, "the task was deleted".to_owned())
+    } else if state.brakes.cancel.is_some() {
+        (Reason::Cancelled, "the task was cancelled".to_owned())
+    } else if job.target_is_gone() {
+        (Reason::TargetGone, format!("{} was deleted", job.task.snapshot.target_name))
+    } else if let Some(timeout) = timeout.filter(|_| deadline <= Some(now)) {
+        (
+            Reason::DeadlineExceeded,
+            format!("the task ran for more than {}", format::duration(timeout)),
+        )
+    } else {
+        return job.task.wake_at(deadline);
+    };
+    job.stop(reason, &message).interrupted.get_or_insert(now);
+}
+
+/// Ends the slots that wait for an attempt which will not come.
+pub(super) fn release_slots(job: &mut JobPlanner<'_, '_, '_>) {
+    if job.run.stop.is_some() {
+        job.slots(Slot::rests)
+            .into_iter()
+            .for_each(|at| attempt::signal(job, at, Signal::RunStopped));
+    }
+}
+
+/// Gives up on all work in flight, and on the after hook.
+pub(super) fn abandon(job: &mut JobPlanner<'_, '_, '_>) {
+    release_slots(job);
+    job.slots(|_| true).into_iter().for_each(|at| attempt::signal(job, at, Signal::Abandoned));
+    let owed = job.run.part != Part::Before && job.after_hook.is_none();
+    let waived = job.task.state.brakes.cancel == Some(Cancel::Abandon) || job.target_is_gone();
+    if owed && !waived {
+        job.run.part = Part::After;
+        job.run.awaited.clear();
+        job.finish(
+            0,
+            Ending::Failed,
+            Some("the task was deleted too long ago to run it".to_owned()),
+        );
+    }
+}
+
+/// Says what a run that has stopped is still waiting for.
+pub(super) fn show(job: &mut JobPlanner<'_, '_, '_>) {
+    // With nothing in flight, the after hook is waiting to start, and has said why.
+    let Some(stop) = job.run.stop.as_ref().filter(|_| !job.run.slots.is_empty()) else { return };
+    let held = job.task.waits.shown().filter(|wait| wait.reason == Reason::PodsUnavailable);
+    let error = job.run.slots.get(&0).and_then(|slot| slot.note.as_ref());
+    let (what, until) = match (job.run.part, error, held) {
+        (Part::After, None, _) => ("finishing the job".to_owned(), None),
+        (Part::After, Some(error), _) => {
+            (format!("the after hook is tried again: {error}"), job.hook_deadline())
+        }
+        (.., Some(held)) => (format!("to finish its steps, {}", held.message), held.until),
+        (.., None) => {
+            let busy = format::list(job.run.slots.keys().map(|&position| job.subject(position)));
+            (format!("waiting for the work on {busy}"), None)
+        }
+    };
+    let until = job.interrupted().map(|since| after(since, job.task.policy.grace)).or(until);
+    job.task.show_wait(Reason::Stopping, &format!("{}; {what}", stop.message), until);
+}

@@ -1,0 +1,208 @@
+//! Which work starts next, and how much of it at once.
+
+pub(super) mod budget;
+mod canary;
+pub(super) mod preflight;
+pub(super) mod presence;
+
+pub(super) use self::budget::declare_disruptions;
+use self::preflight::Checks;
+use self::presence::{Awaited, Presence};
+use super::attempt::{self, SKIPPED, Signal};
+use super::job::JobPlanner;
+use super::waiting::{Held, Proceed};
+use crate::ledger::{Ending, Part, Slot, Stage};
+use crate::time::after;
+use crate::{Reason, Recalled, format};
+
+/// Starts every attempt that may start now.
+pub(super) fn launch(job: &mut JobPlanner<'_, '_, '_>) {
+    if job.task.snapshot.draining {
+        return job.task.waits.keep_last();
+    }
+    if job.run.part != Part::Work {
+        return launch_hook(job);
+    }
+    if hold_target(job).is_ok() {
+        // These clocks go on only for as long as their cause is met again.
+        let awaited = std::mem::take(&mut job.run.awaited);
+        let checks = Checks::new(job.run.blocked.take(), job.task.now);
+        // Whatever holds the pass up has said so.
+        let _ = Scheduler { job, awaited, checks }.run();
+    }
+}
+
+/// Asks for all that must be stored before an effect: finalizer, claim and the mark in status.
+fn hold_target(job: &mut JobPlanner<'_, '_, '_>) -> Proceed {
+    let (task, cleans_up) = (&mut *job.task, job.run.part == Part::After);
+    let target = job.pods.and(task.target()).ok_or(Held)?;
+    let readable = task.snapshot.claim.unreadable.is_none();
+    // While the claim cannot be read, no other task can take the target either.
+    if cleans_up && !readable {
+        return Ok(());
+    }
+    if let Some(other) =
+        task.conflicting_holder().filter(|_| readable && task.stored_holder().is_none())
+    {
+        return task.wait(Reason::Queued, &format!("lost the target to {other}"), None);
+    }
+    let (state, unclaimed) = (task.state, task.claim_target());
+    let unconfirmed = target.unconfirmable.as_ref().filter(|_| !cleans_up);
+    let unmarked = !matches!(state.recalled, Recalled::Started { .. });
+    let missing = (unconfirmed.map(|error| ("read the target", Some(error))).or(unclaimed))
+        .or(unmarked.then_some(("mark the task as started", state.write_error.as_ref())));
+    missing.map_or(Ok(()), |(what, error)| task.await_write(what, error))
+}
+
+/// The positions whose next attempt is due. Sets a timer for the others.
+fn take_due(job: &mut JobPlanner<'_, '_, '_>) -> Vec<usize> {
+    for slot in job.run.slots.values() {
+        if let Stage::Resting { until } = slot.stage {
+            job.task.wake_at(until);
+        }
+    }
+    job.slots(|slot| matches!(slot.stage, Stage::Resting { until } if until <= job.task.now))
+}
+
+/// Starts the before or the after hook, if it is due.
+fn launch_hook(job: &mut JobPlanner<'_, '_, '_>) {
+    let (now, cleans_up, free) = (job.task.now, job.run.part == Part::After, hold_target(job));
+    if !job.run.slots.is_empty() && take_due(job).is_empty() {
+        return;
+    }
+    if free.is_ok() && (cleans_up || job.task.obey_brakes().is_ok()) {
+        attempt::start(job, 0, now);
+    } else if let Some(wait) = job.task.waits.shown().cloned().filter(|_| cleans_up) {
+        // The slot keeps the clock.
+        job.run.slots.entry(0).or_insert(Slot::new(now)).set_note(&wait.message);
+        match job.hook_deadline() {
+            Some(deadline) if deadline <= now => job.finish(0, Ending::Failed, Some(wait.message)),
+            deadline => job.task.wake_at(deadline),
+        }
+    }
+}
+
+/// One pass over the pods of a job. A method that gives [`Held`] ends it.
+struct Scheduler<'s, 't, 'r, 'a> {
+    job: &'s mut JobPlanner<'t, 'r, 'a>,
+    /// The clocks of the pods that the last pass awaited.
+    awaited: Awaited,
+    checks: Checks,
+}
+
+impl Scheduler<'_, '_, '_, '_> {
+    fn run(mut self) -> Proceed {
+        for position in self.job.slots(|slot| slot.step == 0 && slot.rests()) {
+            if self.job.is_skipped(position) {
+                attempt::signal(self.job, position, Signal::SkipRequested);
+            }
+        }
+        let (later_steps, mut retries): (Vec<_>, Vec<_>) =
+            take_due(self.job).into_iter().partition(|&at| self.job.step(at) > 0);
+        for position in later_steps {
+            // A repair may have taken the room while this pod was waiting.
+            if self.fits(position, &self.job.slots(|slot| !slot.rests())) {
+                // No pod holds another's later step back.
+                let _ = self.start(position);
+            }
+        }
+        self.job.enforce_failure_budget();
+        canary::notice_relapse(self.job);
+        let unknown = self.job.slots(|slot| matches!(slot.stage, Stage::Unknown { .. }));
+        if self.job.run.stop.is_some() || !unknown.is_empty() {
+            return Err(Held);
+        }
+        self.job.task.obey_brakes()?;
+
+        // Repeats and broken pods go first, since the others may have to wait for them.
+        let job = &*self.job;
+        retries.sort_by_key(|&position| !job.is_in_doubt(position));
+        let (urgent, others): (Vec<_>, Vec<_>) =
+            retries.into_iter().partition(|&at| job.is_in_doubt(at) || job.is_broken(at));
+        urgent.into_iter().try_for_each(|position| self.retry(position))?;
+        self.start_broken_pods()?;
+        others.into_iter().try_for_each(|position| self.retry(position))?;
+        self.start_pending_pods()
+    }
+
+    fn fits(&self, position: usize, taken: &[usize]) -> bool {
+        let job = &*self.job;
+        let same_zone = |&at: &usize| job.group(at) == job.group(position);
+        taken.len() < job.limit(job.run.states.tally().succeeded as usize)
+            && (!job.task.policy.one_zone || taken.iter().all(same_zone))
+    }
+
+    fn retry(&mut self, position: usize) -> Proceed {
+        // The policy may have been tightened since this slot was taken. Attempts in doubt do not
+        // wait for each other, or none would ever be repeated.
+        let taken = match (self.job.is_in_doubt(position), self.job.is_broken(position)) {
+            (true, _) => self.job.slots(|slot| !slot.rests()),
+            (false, true) => self.job.slots(|slot| !slot.rests() || slot.doubt),
+            (false, false) => self.job.slots(Slot::occupies),
+        };
+        if self.fits(position, &taken) { self.start(position) } else { Ok(()) }
+    }
+
+    fn start_broken_pods(&mut self) -> Proceed {
+        for position in self.job.broken_pods() {
+            let job = &*self.job;
+            // A healthy pod that is between attempts, or a missing one, may wait for this very pod.
+            let slots = job.run.slots.iter();
+            let taken =
+                slots.filter(|(at, slot)| !slot.rests() || slot.doubt || job.is_broken(**at));
+            let taken: Vec<usize> = taken.map(|(&at, _)| at).collect();
+            let has_room = job.run.slots.len() < job.run.plan.slots && self.fits(position, &taken);
+            if !has_room && !job.is_skipped(position) {
+                break;
+            }
+            self.start_pod(position)?;
+        }
+        Ok(())
+    }
+
+    fn start_pending_pods(&mut self) -> Proceed {
+        let mut next = 0;
+        while let Some(position) = self.job.next_pending(next) {
+            let (job, run) = (&*self.job, &*self.job.run);
+            next = job.span(position).end;
+            if job.is_broken(position) {
+                continue;
+            }
+            let waiting = run.awaited.keys().filter(|at| !run.slots.contains_key(at));
+            let taken: Vec<usize> = run.slots.keys().chain(waiting).copied().collect();
+            if !job.is_skipped(position) && !self.fits(position, &taken) {
+                break;
+            }
+            self.start_pod(position)?;
+        }
+        Ok(())
+    }
+
+    /// Starts a pod that has had no attempt yet, or skips it on request.
+    fn start_pod(&mut self, position: usize) -> Proceed {
+        if self.job.is_skipped(position) {
+            self.job.finish(position, Ending::Skipped, Some(SKIPPED.to_owned()));
+            return Ok(());
+        }
+        canary::soak(self.job, position, &mut self.checks)?;
+        let (task, pause) = (&mut *self.job.task, self.job.run.last_end);
+        let length = task.policy.pause_between_pods;
+        let until = pause.filter(|_| !length.is_zero()).map(|ended| after(ended, length));
+        if until > Some(task.now) {
+            let message = format!("pausing for {} between pods", format::duration(length));
+            return task.wait(Reason::PauseBetweenPods, &message, until);
+        }
+        self.start(position)
+    }
+
+    /// Starts the next attempt at `position`. A pod that is awaited lets those behind it pass.
+    fn start(&mut self, position: usize) -> Proceed {
+        if presence::await_pod(self.job, position, &self.awaited, &mut self.checks)?
+            == Presence::There
+        {
+            self.checks.clear(self.job, position)?;
+            attempt::start(self.job, position, self.checks.oldest());
+        }
+        Ok(())
+    }
+}

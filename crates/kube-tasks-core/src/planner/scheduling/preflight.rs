@@ -1,0 +1,244 @@
+//! The last checks before a step: the command's gate, and a live reading of the pods.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::budget::{self, Budget, disrupted};
+use crate::ledger::{Ending, Stage};
+use crate::planner::call::{FRESH, Impact, LivePods, Preflight, Question, Reply, Request, Verdict};
+use crate::planner::job::JobPlanner;
+use crate::planner::memory::{Backoff, Basis, OpenQuestion};
+use crate::planner::pods::Pods;
+use crate::planner::waiting::{Held, Proceed};
+use crate::time::after;
+use crate::{Reason, format};
+
+/// How often in a row an answer may come too late before status says so.
+const LATE_ANSWERS: u32 = 3;
+
+/// What one pass over the next pods has found out.
+pub(super) struct Checks {
+    /// Since when the next pod had been held back before this pass.
+    blocked: Option<Timestamp>,
+    oldest: Timestamp,
+    /// The one question that a task may have open is taken.
+    asking: bool,
+    /// It serves every start of the pass.
+    reading: Option<Arc<LivePods>>,
+}
+
+impl Checks {
+    pub fn new(blocked: Option<Timestamp>, now: Timestamp) -> Self {
+        Self { blocked, oldest: now, asking: false, reading: None }
+    }
+
+    /// The time of the oldest answer that the pass relies on.
+    pub fn oldest(&self) -> Timestamp {
+        self.oldest
+    }
+
+    pub fn live(&self) -> Option<(&Pods, Timestamp)> {
+        self.reading.as_ref().map(|reading| (&*reading.pods, self.oldest))
+    }
+
+    pub fn reset_clock(&mut self) {
+        self.blocked = None;
+    }
+
+    /// Clears the next step at `position` for its start.
+    ///
+    /// Disruptive work first reserves the pod in the claim, so that other tasks count it, and then
+    /// reads the pods live, so that it counts theirs whatever the cache says.
+    pub fn clear(&mut self, job: &mut JobPlanner<'_, '_, '_>, position: usize) -> Proceed {
+        let first = job.step(position) == 0;
+        // Which steps disrupt is known only once there has been a live reading.
+        if needs_room(job, position) && (first || job.last_reading().is_some()) {
+            self.await_room(job, position)?;
+            budget::reserve(job, position).or_else(|Held| self.keep_clock(job, position))?;
+        }
+        let question = Question { gate: first && is_gated(job), pods: needs_room(job, position) };
+        if question.gate || (question.pods && self.reading.is_none()) {
+            self.consult(job, position, question)?;
+            if needs_room(job, position) {
+                if let Some(why) = Budget::new(job, position).with_live(self.live()).violation() {
+                    return self.back_off(job, position, Reason::PodsUnavailable, why);
+                }
+                budget::reserve(job, position)?;
+            }
+        }
+        job.task.memory.preflight.backoff.take_if(|(about, _)| first || *about == position);
+        self.blocked.take_if(|_| first);
+        Ok(())
+    }
+
+    fn await_room(&self, job: &mut JobPlanner<'_, '_, '_>, position: usize) -> Proceed {
+        let (now, cached) = (job.task.now, Budget::new(job, position));
+        let budget = cached.with_live(self.live());
+        let Some(why) = budget.violation() else { return Ok(()) };
+        // No watch will tell when what only the live reading has seen is over.
+        let unwatched = self.reading.is_some() && cached.violation().is_none();
+        // Waiting for our own pods in flight is just the pace of the task.
+        let is_pace = budget.without_own_work().violation().is_none();
+        job.task.wake_at(job.pods.and_then(|pods| pods.next_available(now)));
+        job.task.wake_at(unwatched.then(|| after(now, FRESH)));
+        if is_pace {
+            Err(Held)
+        } else {
+            self.hold_back(job, position, Reason::PodsUnavailable, &why)
+        }
+    }
+
+    /// Waits for a fresh "open" for the pod at `position`, and keeps its live reading.
+    pub fn consult(
+        &mut self,
+        job: &mut JobPlanner<'_, '_, '_>,
+        position: usize,
+        question: Question,
+    ) -> Proceed {
+        if std::mem::replace(&mut self.asking, true) {
+            return self.keep_clock(job, position);
+        }
+        let backoff = job.task.memory.preflight.backoff_at(position).cloned();
+        let retry_at = backoff.as_ref().map(|backoff| backoff.retry_at);
+        job.task.wake_at(retry_at);
+        let due = retry_at <= Some(job.task.now);
+        let Some(answer) = due.then(|| ask(job, position, question)).flatten() else {
+            // The last answer stands until there is a new one.
+            return match backoff {
+                Some(backoff) => self.hold_back(job, position, backoff.reason, &backoff.message),
+                None => self.keep_clock(job, position),
+            };
+        };
+        let subject = job.subject(position);
+        let (reason, message) = match &answer.verdict {
+            Verdict::Closed(why) => (Reason::GateClosed, format!("{subject} has to wait: {why}")),
+            Verdict::Error(why) => (Reason::GateError, format!("cannot clear {subject}: {why}")),
+            Verdict::Open | Verdict::Ungated if is_late(&answer, job.task.now) => (
+                Reason::ApiError,
+                format!("the API server is too slow: the checks for {subject} expire unused"),
+            ),
+            Verdict::Open | Verdict::Ungated => {
+                self.oldest = self.oldest.min(answer.given);
+                (self.reading, self.asking) = (answer.reading, false);
+                return Ok(());
+            }
+        };
+        self.back_off(job, position, reason, message)
+    }
+
+    /// Waits, and asks again after a growing delay.
+    pub fn back_off(
+        &mut self,
+        job: &mut JobPlanner<'_, '_, '_>,
+        position: usize,
+        reason: Reason,
+        message: String,
+    ) -> Proceed {
+        let last = job.task.memory.preflight.backoff_at(position);
+        let backoff = Backoff::after(last, reason, message.clone(), job.task.now);
+        job.task.wake_at(backoff.retry_at);
+        job.task.memory.preflight.backoff = Some((position, backoff));
+        self.asking = true;
+        self.hold_back(job, position, reason, &message)
+    }
+
+    /// Lets the clock of a pod that was held back run on while nothing new is known.
+    fn keep_clock(&self, job: &mut JobPlanner<'_, '_, '_>, position: usize) -> Proceed {
+        if job.step(position) == 0 {
+            job.run.blocked = self.blocked;
+        }
+        Err(Held)
+    }
+
+    /// Waits, and stops the task if that has gone on for too long with nothing in flight.
+    pub fn hold_back(
+        &self,
+        job: &mut JobPlanner<'_, '_, '_>,
+        position: usize,
+        reason: Reason,
+        message: &str,
+    ) -> Proceed {
+        if job.run.slots.values().any(|slot| !slot.rests()) {
+            return job.task.wait(reason, message, None);
+        }
+        let (policy, begun) = (job.task.policy, job.step(position) > 0);
+        let since = match job.run.slots.get(&position).map(|slot| &slot.stage) {
+            Some(&Stage::Resting { until }) if begun => until,
+            _ => *job.run.blocked.insert(self.blocked.unwrap_or(job.task.now)),
+        };
+        // A run that has stopped holds its target, which the repair of the cause may need.
+        let last = (job.run.stop.is_some() && begun).then_some(policy.pod_timeout);
+        let timeout = policy.gate_timeout.into_iter().chain(last).min();
+        let Some(timeout) = timeout.filter(|&timeout| after(since, timeout) <= job.task.now) else {
+            return job.task.wait(reason, message, timeout.map(|timeout| after(since, timeout)));
+        };
+        let why = format!("gave up after {} ({message})", format::duration(timeout));
+        job.stop(Reason::GateTimeout, &why);
+        // A stop does not release a sequence that has begun.
+        if begun {
+            job.finish(position, Ending::Failed, Some(why));
+        }
+        Err(Held)
+    }
+}
+
+/// A disruptive job needs room for its first step, and again for each that disrupts.
+fn needs_room(job: &JobPlanner<'_, '_, '_>, position: usize) -> bool {
+    job.plan.disruptive
+        && (job.step(position) == 0 || job.impact(position) != Some(Impact::Harmless))
+}
+
+pub(super) fn is_gated(job: &JobPlanner<'_, '_, '_>) -> bool {
+    job.task.memory.preflight.ungated != Some(job.run.job())
+}
+
+fn is_late(answer: &Preflight, now: Timestamp) -> bool {
+    after(answer.given, FRESH) <= now
+}
+
+/// Takes the answer to `question`, which is put now if it has not been.
+pub(in crate::planner) fn ask(
+    job: &mut JobPlanner<'_, '_, '_>,
+    position: usize,
+    question: Question,
+) -> Option<Preflight> {
+    let (task, run, index) = (&mut *job.task, &*job.run, job.run.job());
+    let disruptions =
+        || (run.states.tally(), disrupted(run).collect(), task.snapshot.claim.version.clone());
+    let basis =
+        Basis { job: index, position, question, disruptions: question.pods.then(disruptions) };
+    let mut open = task.memory.preflight.question.take();
+    if let Some(outdated) = open.take_if(|open| open.basis != basis) {
+        // Planned again, this round would again drop its question before the answer is in.
+        task.replayable &= task.decision.calls.iter().all(|call| call.id != outdated.call);
+    }
+    let mut late = 0;
+    if let Some(asked) = &open
+        && let Some((Reply::Checked(answer), _)) = task.memory.take_reply(asked.call)
+    {
+        late = asked.late + 1;
+        if !is_late(&answer, task.now) || late == LATE_ANSWERS {
+            let memory = &mut task.memory.preflight;
+            if question.gate && answer.verdict == Verdict::Ungated {
+                memory.ungated = Some(index);
+            }
+            memory.reading = answer.reading.clone().map(|it| (index, it)).or(memory.reading.take());
+            task.replayable = false;
+            return Some(answer);
+        }
+        open = None;
+    }
+    let open = open.unwrap_or_else(|| {
+        let call = task.call(Request::Preflight {
+            plan: run.plan.clone(),
+            job: index,
+            position,
+            question,
+        });
+        OpenQuestion { call, asked: task.now, basis, late }
+    });
+    (task.memory.preflight.question, task.question_wanted) = (Some(open), true);
+    task.waits.keep_last();
+    None
+}

@@ -1,0 +1,91 @@
+//! Planned pods that are missing or not Ready when they are next.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use super::preflight::Checks;
+use crate::ledger::{Ending, Scope};
+use crate::planner::call::Question;
+use crate::planner::job::JobPlanner;
+use crate::planner::waiting::{Held, Proceed};
+use crate::time::after;
+use crate::{Reason, format};
+
+/// Since when each pod has been awaited, by position.
+pub(super) type Awaited = BTreeMap<usize, Timestamp>;
+
+#[derive(PartialEq, Eq)]
+pub(super) enum Presence {
+    There,
+    Awaited,
+}
+
+/// What keeps the next step off the pod at `position`, if anything.
+pub(in crate::planner) fn absence(
+    job: &JobPlanner<'_, '_, '_>,
+    position: usize,
+) -> Option<(Reason, &'static str)> {
+    let (pods, name) = (job.pods?, job.pod(position));
+    let must_be_ready = !job.plan.repair && job.step(position) == 0;
+    match job.plan.scope {
+        Scope::Target => None,
+        Scope::Set if !must_be_ready || pods.shrunk_set(name).is_some() => None,
+        _ if pods.uid(name).is_none() => Some((Reason::PodMissing, "missing")),
+        _ if must_be_ready && !pods.is_ready(name) => Some((Reason::PodNotReady, "not Ready")),
+        _ => None,
+    }
+}
+
+/// A pod that is given up ends the pass, since its failure has to meet the failure budget first.
+pub(super) fn await_pod(
+    job: &mut JobPlanner<'_, '_, '_>,
+    position: usize,
+    awaited: &Awaited,
+    checks: &mut Checks,
+) -> Result<Presence, Held> {
+    let (name, timeout) = (job.pod(position), job.task.policy.pod_timeout);
+    let gone =
+        job.pods.filter(|_| job.plan.scope == Scope::Pod).and_then(|it| it.gone_for_good(name));
+    if gone.is_some() {
+        // The pass ends here whether or not the live reading is in.
+        let _ = skip_gone_pods(job, position, checks);
+    } else {
+        let Some((reason, state)) = absence(job, position) else { return Ok(Presence::There) };
+        let since = awaited.get(&position).copied().unwrap_or(job.task.now);
+        let deadline = after(since, timeout);
+        if job.task.now < deadline {
+            job.run.awaited.insert(position, since);
+            job.task.show_wait(reason, &format!("pod {name} is {state}"), Some(deadline));
+            return Ok(Presence::Awaited);
+        }
+        job.finish(
+            position,
+            Ending::Failed,
+            Some(format!("{state} for {}", format::duration(timeout))),
+        );
+    }
+    // The pods behind it have waited too, and keep their clocks.
+    let open = |at: usize| job.run.states.as_slice().get(at) == Some(&None);
+    let behind: Vec<_> = awaited.range(position + 1..).filter(|(at, _)| open(**at)).collect();
+    job.run.awaited.extend(behind);
+    Err(Held)
+}
+
+/// Skips `first` and all pending pods that are gone for good. A cache that is older than the plan
+/// lacks pods too, so only a live reading is believed.
+fn skip_gone_pods(job: &mut JobPlanner<'_, '_, '_>, first: usize, checks: &mut Checks) -> Proceed {
+    if checks.live().is_none() {
+        checks.consult(job, first, Question { gate: false, pods: true })?;
+    }
+    let (live, _) = checks.live().ok_or(Held)?;
+    let candidates = [first].into_iter().chain(job.pending(first + 1));
+    let gone: Vec<_> =
+        candidates.filter_map(|at| Some((at, live.gone_for_good(job.pod(at))?))).collect();
+    if gone.first().is_none_or(|(at, _)| *at != first) {
+        let message = format!("the operator's watch has yet to show pod {}", job.pod(first));
+        return checks.back_off(job, first, Reason::PodMissing, message);
+    }
+    gone.into_iter().for_each(|(at, why)| job.finish(at, Ending::Skipped, Some(why)));
+    Ok(())
+}

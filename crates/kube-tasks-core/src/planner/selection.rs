@@ -1,0 +1,116 @@
+//! Which pods a job covers and in what order, with errors that list the valid choices.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::call::Refusal;
+use super::pods::Pods;
+use crate::ledger::Member;
+use crate::{PodFilter, format, limits, order};
+
+/// A member of the target.
+#[derive(Clone, Copy)]
+pub struct Candidate<'a> {
+    pub name: &'a str,
+    /// Empty if it has none.
+    pub zone: &'a str,
+    pub has_node: bool,
+}
+
+fn invalid(message: String) -> Refusal {
+    Refusal { message, retry: false }
+}
+
+fn choices<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+    let mut names: Vec<&str> = names.into_iter().filter(|name| !name.is_empty()).collect();
+    names.sort_by(|a, b| order::natural(a, b));
+    names.dedup();
+    format::list(names)
+}
+
+/// The refusal for a job of whose pods `what` has left none.
+pub fn nothing_matches(all: &[Candidate<'_>], what: &str) -> Refusal {
+    invalid(format!("{what} no pod; there are {}", choices(all.iter().map(|pod| pod.name))))
+}
+
+/// The pods that pass the filter's names and zones. One that does not exist is an error.
+pub fn filter<'a>(
+    all: &[Candidate<'a>],
+    filter: &PodFilter,
+) -> Result<Vec<Candidate<'a>>, Refusal> {
+    let mut pods = all.to_vec();
+    let keep =
+        |pods: &mut Vec<_>, what: &str, wanted: &Vec<String>, of: fn(&Candidate<'a>) -> &'a str| {
+            let wanted: BTreeSet<&str> = wanted.iter().map(String::as_str).collect();
+            let known: BTreeSet<&str> = all.iter().map(of).collect();
+            if let Some(unknown) = wanted.difference(&known).next() {
+                let known = choices(known.iter().copied());
+                return Err(invalid(format!("{what} {unknown} does not exist; there are {known}")));
+            }
+            pods.retain(|pod| wanted.contains(of(pod)));
+            Ok(())
+        };
+    if let Some(names) = &filter.names {
+        keep(&mut pods, "pods.names: pod", names, |pod| pod.name)?;
+    }
+    if let Some(zones) = &filter.zones {
+        if let Some(pod) = pods.iter().find(|pod| !pod.has_node && pod.zone.is_empty()) {
+            let message =
+                format!("pods.zones: {} has no node yet, so its zone is not known", pod.name);
+            return Err(Refusal { message, retry: true });
+        }
+        keep(&mut pods, "pods.zones: the zone or rack", zones, |pod| pod.zone)?;
+    }
+    Ok(pods)
+}
+
+/// The names of `pods` by zone, then in natural order.
+pub fn default_order(pods: &[Candidate<'_>]) -> Result<Vec<String>, Refusal> {
+    if pods.len() > limits::PODS {
+        return Err(invalid(format!("a job may have at most {} pods", limits::PODS)));
+    }
+    let mut pods = pods.to_vec();
+    pods.sort_by(|a, b| {
+        order::natural(a.zone, b.zone).then_with(|| order::natural(a.name, b.name))
+    });
+    Ok(pods.iter().map(|pod| pod.name.to_owned()).collect())
+}
+
+/// The roster of `pods` in the order that a command has put their `names` in.
+pub fn by_pod(pods: &[Candidate<'_>], names: &[String]) -> Result<Vec<Member>, Refusal> {
+    let mut zones: BTreeMap<_, _> = pods.iter().map(|pod| (pod.name, pod.zone)).collect();
+    let member = |name: &String| {
+        let changed =
+            || invalid(format!("the command's order repeats or invents the pod {name:?}"));
+        Ok(Member {
+            name: name.clone(),
+            group: zones.remove(name.as_str()).ok_or_else(changed)?.into(),
+        })
+    };
+    names.iter().map(member).collect()
+}
+
+/// Groups `selected` by StatefulSet, each set where its first pod stood and in the order of a rollout.
+pub fn by_set(all: &Pods, selected: &[Member]) -> Result<Vec<Member>, Refusal> {
+    let names: BTreeSet<&str> = selected.iter().map(|pod| pod.name.as_str()).collect();
+    let mut sets: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+    for pod in all.by_name.keys() {
+        all.wanted_by(pod).into_iter().for_each(|set| sets.entry(set).or_default().push(pod));
+    }
+    let mut members = Vec::new();
+    for Member { name: pod, .. } in selected {
+        let stray = || invalid(format!("pod {pod} does not belong to a StatefulSet"));
+        let set = all.wanted_by(pod).ok_or_else(stray)?;
+        let Some(mut siblings) = sets.remove(set) else { continue };
+        if let Some(left_out) = siblings.iter().find(|sibling| !names.contains(*sibling)) {
+            let why =
+                format!("a rollout restarts all of StatefulSet {set}, but {left_out} is left out");
+            return Err(invalid(why));
+        }
+        siblings.sort_by(|a, b| order::natural(b, a));
+        let group: Arc<str> = set.into();
+        members
+            .extend(siblings.iter().map(|&pod| Member { name: pod.into(), group: group.clone() }));
+    }
+    Ok(members)
+}

@@ -1,0 +1,323 @@
+//! One task's share of a round: what the planner may look at, and what it has decided so far.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::call::{Call, CallId, Request, Verb};
+use super::decision::{Notice, TaskDecision};
+use super::memory::Memory;
+use super::snapshot::{Snapshot, TargetState, TargetView, TaskState};
+use super::waiting::{Held, Proceed, Waits};
+use crate::claim::{Claim, Holder};
+use crate::ledger::{End, Ledger, Waiting};
+use crate::spec::Rules;
+use crate::time::after;
+use crate::{Reason, annotations, format, limits};
+
+/// How long the record of a polled success may wait for the gate, to share a write with the next
+/// pod's intent. A crash in that time costs one more poll.
+const GATE_PATIENCE: Duration = Duration::from_millis(500);
+
+/// A task that is further ahead in line, whether it runs or waits.
+pub(super) struct QueuedAhead<'a> {
+    pub name: &'a str,
+    pub exclusive: bool,
+}
+
+pub(super) struct TaskPlanner<'r, 'a> {
+    pub now: Timestamp,
+    pub snapshot: &'a Snapshot<'a>,
+    pub state: &'a TaskState,
+    pub policy: &'r Rules,
+    /// The claim with the wishes of the tasks before this one.
+    pub next_claim: &'r Claim,
+    pub ahead: &'r [QueuedAhead<'a>],
+    pub memory: Memory,
+    pub waits: Waits,
+    /// Its ledger, memory and wait are filled in last.
+    pub decision: TaskDecision,
+    /// The entry that the task should have in the claim.
+    pub holder: Option<Holder>,
+    /// Tasks behind this one have to reckon with it.
+    pub in_line: bool,
+    /// The open preflight question is still of use.
+    pub question_wanted: bool,
+    /// Every reply that was used can be had again by polling.
+    pub replayable: bool,
+    /// The deadlines of the stored intents whose checks expired before the handler was called. If
+    /// the checks pass again, such an intent serves without another write.
+    pub unused_intents: BTreeMap<usize, Timestamp>,
+    wake: Option<Timestamp>,
+}
+
+pub(super) struct Planned<'a> {
+    pub decision: TaskDecision,
+    pub holder: Option<Holder>,
+    pub in_line: Option<QueuedAhead<'a>>,
+    pub wake: Option<Timestamp>,
+}
+
+impl<'r, 'a> TaskPlanner<'r, 'a> {
+    pub fn new(
+        snapshot: &'a Snapshot<'a>,
+        state: &'a TaskState,
+        policy: &'r Rules,
+        next_claim: &'r Claim,
+        ahead: &'r [QueuedAhead<'a>],
+    ) -> Self {
+        let waiting = state.ledger().and_then(|ledger| ledger.waiting);
+        Self {
+            now: snapshot.now,
+            snapshot,
+            state,
+            policy,
+            next_claim,
+            ahead,
+            memory: state.memory.clone(),
+            waits: Waits::new(snapshot.now, waiting, state.memory.wait.clone()),
+            decision: TaskDecision { uid: state.id.uid.clone(), ..TaskDecision::default() },
+            holder: None,
+            in_line: false,
+            question_wanted: false,
+            replayable: true,
+            unused_intents: BTreeMap::new(),
+            wake: None,
+        }
+    }
+
+    pub fn target(&self) -> Option<&'a TargetView> {
+        match self.snapshot.target {
+            TargetState::Present(target) => Some(target),
+            _ => None,
+        }
+    }
+
+    pub fn is_exclusive(&self) -> bool {
+        self.state.run().map_or(self.policy.exclusive, |run| run.plan.exclusive)
+    }
+
+    pub fn stored_holder(&self) -> Option<&'a Holder> {
+        self.target().and(self.snapshot.claim.claim.holder(&self.state.id.uid))
+    }
+
+    /// A deleted task is let go after the grace, a last poll and the after hook.
+    fn deletion_deadline(&self) -> Option<Timestamp> {
+        let patience = self.policy.grace.saturating_add(self.policy.call_timeout.saturating_mul(2));
+        self.state.deletion_seen.map(|seen| after(seen, patience))
+    }
+
+    pub fn deletion_deadline_passed(&self) -> bool {
+        self.deletion_deadline().is_some_and(|deadline| deadline <= self.now)
+    }
+
+    /// Everything that a person or the calendar has put in the way of the next pod.
+    pub fn brakes(&self) -> Vec<(Reason, String, Option<Timestamp>)> {
+        let (state, mut brakes) = (self.state, Vec::new());
+        if let Some(invalid) = state.policy.as_ref().err().or(state.brakes.invalid.as_ref()) {
+            let message = format!("{invalid}; nothing starts until that is corrected");
+            brakes.push((Reason::InvalidSpec, message, None));
+        }
+        if state.brakes.paused {
+            let message =
+                format!("paused; remove the annotation {} to resume", annotations::PAUSED);
+            brakes.push((Reason::Paused, message, None));
+        }
+        if let Some(why) = self.target().and_then(|target| target.frozen.as_ref()) {
+            let (target, key) = (self.snapshot.target_name, annotations::FROZEN);
+            brakes.push((Reason::Frozen, format!("{target} is marked {key}={why}"), None));
+        }
+        if let Some(opening) = self.policy.windows.closed_until(self.now) {
+            let message = format!("the next maintenance window opens at {}", format::time(opening));
+            brakes.push((Reason::OutsideWindow, message, Some(opening)));
+        }
+        brakes
+    }
+
+    pub fn obey_brakes(&mut self) -> Proceed {
+        self.wake_at(self.policy.windows.next_closing(self.now));
+        let brakes = self.brakes();
+        brakes.iter().for_each(|(reason, message, until)| self.show_wait(*reason, message, *until));
+        if brakes.is_empty() { Ok(()) } else { Err(Held) }
+    }
+
+    pub fn end(&self, reason: Reason, message: &str) -> End {
+        End { at: self.now, reason, message: format::fit(message, limits::MESSAGE_BYTES) }
+    }
+
+    /// Has the planner run again at `time`, if that is still ahead.
+    pub fn wake_at(&mut self, time: impl Into<Option<Timestamp>>) {
+        let time = time.into().filter(|&time| self.now < time && time < Timestamp::MAX);
+        self.wake = self.wake.into_iter().chain(time).min();
+    }
+
+    /// Says what the task waits for, and wakes it at `until`. Always gives [`Held`].
+    pub fn wait(&mut self, reason: Reason, message: &str, until: Option<Timestamp>) -> Proceed {
+        self.show_wait(reason, message, until);
+        Err(Held)
+    }
+
+    /// Like [`wait`](Self::wait), for something that holds up only a part of the task.
+    pub fn show_wait(&mut self, reason: Reason, message: &str, until: Option<Timestamp>) {
+        self.wake_at(until);
+        self.waits.add(reason, message, until);
+    }
+
+    /// Waits for a write that has been asked for, and says so only if it fails.
+    pub fn await_write(&mut self, what: &str, error: Option<&String>) -> Proceed {
+        let Some(error) = error else {
+            self.waits.keep_last();
+            return Err(Held);
+        };
+        self.wait(Reason::ApiError, &format!("cannot {what}: {error}"), None)
+    }
+
+    pub fn call(&mut self, request: Request) -> CallId {
+        let id = self.memory.open_call();
+        self.decision.calls.push(Call { id, timeout: self.policy.call_timeout, request });
+        id
+    }
+
+    /// Changes nothing about the task's claim, finalizer and place in line.
+    pub fn keep_place(&mut self) {
+        self.holder = self.stored_holder().cloned();
+        self.decision.wants_finalizer = self.state.has_finalizer;
+        self.in_line = true;
+    }
+
+    /// Asks for the finalizer and then for the claim. Returns the write that is still to be stored,
+    /// with its last error.
+    pub fn claim_target(&mut self) -> Option<(&'static str, Option<&'a String>)> {
+        let (state, claim) = (self.state, self.snapshot.claim);
+        if claim.unreadable.is_some() {
+            return Some(("read the claim on the target", claim.unreadable.as_ref()));
+        }
+        self.decision.wants_finalizer = true;
+        if !state.has_finalizer {
+            return Some(("add the task's finalizer", state.write_error.as_ref()));
+        }
+        let (task, exclusive) = (state.id.clone(), self.is_exclusive());
+        self.holder =
+            Some(Holder { task, exclusive, pods: BTreeSet::new(), max_unavailable: None });
+        let stored = self.stored_holder().is_some_and(|held| held.exclusive == exclusive);
+        (!stored).then_some(("claim the target", claim.error.as_ref()))
+    }
+
+    /// A holder of the claim that this task cannot run beside.
+    pub fn conflicting_holder(&self) -> Option<String> {
+        let mut others =
+            self.next_claim.holders.iter().filter(|it| it.task.uid != self.state.id.uid);
+        let Holder { task, .. } = others.find(|holder| holder.exclusive || self.is_exclusive())?;
+        Some(match self.snapshot.claim.unverified.get(&task.uid) {
+            Some(why) => format!("{} {}, which cannot be looked up; {why}", task.kind, task.name),
+            None => format!("{} {}", task.kind, task.name),
+        })
+    }
+
+    /// The nearest task ahead that this one cannot run beside. Naming the nearest, and not the
+    /// head, keeps the rest of a long queue's messages as they are when the head ends.
+    pub fn blocker(&self) -> Option<String> {
+        let ahead = self.ahead.iter().rev().find(|other| other.exclusive || self.is_exclusive());
+        let ahead = ahead.map(|other| format!("{} {}", self.state.id.kind, other.name));
+        ahead.or_else(|| self.conflicting_holder())
+    }
+
+    pub fn finish(mut self, ledger: Option<Ledger>) -> Planned<'a> {
+        let state = self.state;
+        self.settle_wait(ledger.as_ref());
+        if !self.question_wanted && !self.decision.halted {
+            self.memory.preflight.question = None;
+        }
+        self.memory.drop_orphans();
+        let mut ledger = ledger.and_then(|ledger| self.to_store(ledger));
+        if let Some(until) = self.postponement().filter(|_| ledger.is_some()) {
+            self.postpone(until);
+            ledger = None;
+        }
+        self.decision.calls.retain(|call| self.memory.wants(call.id));
+        let current = ledger.as_ref().or(state.ledger()).filter(|ledger| ledger.run.is_some());
+        self.memory.high_water = self.memory.high_water.max(current.map(|ledger| ledger.sequence));
+
+        self.wake_at(self.deletion_deadline());
+        let deletion_deadline_passed = self.deletion_deadline_passed();
+        // The finalizer outlasts the claim, so that a task never vanishes while it holds it.
+        let may_hold = match self.snapshot.target {
+            TargetState::Loading | TargetState::Unreadable(_) => state.has_finalizer,
+            // Nobody can be taken off a claim that cannot be read.
+            _ => self.snapshot.claim.unreadable.is_none() && self.stored_holder().is_some(),
+        };
+        let in_line = QueuedAhead { name: &state.id.name, exclusive: self.is_exclusive() };
+        let decision = TaskDecision {
+            ledger,
+            wait: self.memory.wait.clone(),
+            memory: self.memory,
+            wants_finalizer: (self.decision.wants_finalizer || may_hold)
+                && !deletion_deadline_passed,
+            deletion_deadline_passed,
+            ..self.decision
+        };
+        Planned {
+            decision,
+            holder: self.holder,
+            in_line: self.in_line.then_some(in_line),
+            wake: self.wake,
+        }
+    }
+
+    /// Puts the round's wait into memory, and announces a new one or the task's end.
+    fn settle_wait(&mut self, ledger: Option<&Ledger>) {
+        if let Some(End { reason, message, .. }) = ledger.and_then(|ledger| ledger.end.as_ref()) {
+            let good = matches!(reason, Reason::Succeeded | Reason::DryRun);
+            let event = if good { Notice::normal } else { Notice::warning };
+            self.decision.notices.push(event(*reason, message));
+            self.decision.calls.clear();
+            self.memory = Memory::default();
+            return;
+        }
+        let admitted = self.state.run().is_none() && ledger.is_some_and(|it| it.run.is_some());
+        let wait = self.waits.shown().cloned().or(self.waits.carried_over().filter(|_| !admitted));
+        self.decision.notices.extend(wait.as_ref().and_then(|wait| self.waits.announcement(wait)));
+        self.memory.wait = wait;
+    }
+
+    /// The ledger with its wait, sequence number and writer, unless that would change nothing.
+    fn to_store(&self, mut ledger: Ledger) -> Option<Ledger> {
+        let (state, stored) = (self.state, self.state.ledger());
+        // An intent that is used again must not grow old behind a write of the wait alone.
+        if self.decision.starts_work() && stored == Some(&ledger) {
+            return None;
+        }
+        ledger.waiting =
+            self.memory.wait.as_ref().map(|it| Waiting { reason: it.reason, since: it.since });
+        let blank = || ledger == Ledger::blank(&state.id.uid, state.ticket);
+        if stored.map_or_else(blank, |stored| *stored == ledger) {
+            return None;
+        }
+        ledger.sequence = ledger.sequence.saturating_add(1);
+        self.snapshot.writer.clone_into(&mut ledger.writer);
+        Some(ledger)
+    }
+
+    /// Until when this round's write may wait for the preflight's answer, so that one write can
+    /// serve both. `None` if anything would be lost by planning the round again.
+    fn postponement(&self) -> Option<Timestamp> {
+        let asked = self.memory.preflight.question.as_ref()?.asked;
+        // Storing that an intent was taken back would only call for another slow write.
+        let patience = if self.unused_intents.is_empty() { GATE_PATIENCE } else { Duration::MAX };
+        let only_asks = self.decision.calls.iter().all(|call| match &call.request {
+            Request::Attempt(attempt) => attempt.verb == Verb::Poll,
+            Request::Prepare | Request::Preflight { .. } => true,
+        });
+        let harmless = self.replayable && only_asks && self.state.run().is_some();
+        Some(after(asked, patience)).filter(|&until| harmless && self.now < until)
+    }
+
+    /// Undoes the round, polls included, except for its preflight question.
+    fn postpone(&mut self, until: Timestamp) {
+        self.wake_at(until);
+        self.memory = self.state.memory.with_preflight_of(&self.memory);
+        self.decision.notices.clear();
+        self.decision.attempts.clear();
+    }
+}

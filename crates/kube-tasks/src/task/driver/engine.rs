@@ -1,0 +1,64 @@
+//! What all parts of one running controller share.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Mutex;
+
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
+use kube::{Api, Client};
+use kube_tasks_core::well_known;
+use tokio::sync::Semaphore;
+
+use super::zones::NodeZones;
+use crate::runtime::cache::Caches;
+use crate::runtime::events::Events;
+use crate::runtime::finalizers::Finalizer;
+use crate::task::packed_pod::PackedPod;
+use crate::{Controller, Environment, Task};
+
+pub(super) const FINALIZER: Finalizer = Finalizer(well_known::FINALIZER);
+/// With more, every write would wait in the API server, until intents grew stale on their way.
+const ROUNDS_AT_ONCE: usize = 32;
+
+pub(super) struct Engine<T: Task> {
+    pub controller: Controller<T>,
+    pub environment: Environment,
+    pub client: Client,
+    pub resource: ApiResource,
+    /// Names this run of the controller in ledgers.
+    pub writer: String,
+    pub events: Events,
+    pub pods: Caches<PackedPod>,
+    pub objects: Caches<DynamicObject>,
+    pub node_zones: NodeZones,
+    /// The UIDs of the tasks that exist, by the watch that delivers them.
+    pub existing: Mutex<HashMap<usize, HashSet<String>>>,
+    /// A worker needs one to plan and write. They are given in order of arrival.
+    pub write_permits: Semaphore,
+}
+
+impl<T: Task> Engine<T> {
+    pub fn new(controller: Controller<T>, environment: Environment, events: Events) -> Self {
+        Self {
+            controller,
+            client: environment.client().clone(),
+            resource: ApiResource::erase::<T>(&()),
+            writer: crate::store::nonce(),
+            events,
+            pods: Caches::new(environment.clone()),
+            objects: Caches::new(environment.clone()),
+            node_zones: Default::default(),
+            existing: Default::default(),
+            write_permits: Semaphore::new(ROUNDS_AT_ONCE),
+            environment,
+        }
+    }
+
+    pub fn tasks(&self, namespace: &str) -> Api<DynamicObject> {
+        Api::namespaced_with(self.client.clone(), namespace, &self.resource)
+    }
+}
+
+pub(super) fn api_resource(api_version: &str, kind: &str, plural: &str) -> ApiResource {
+    let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+    ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, kind), plural)
+}

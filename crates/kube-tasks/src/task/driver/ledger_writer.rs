@@ -1,0 +1,237 @@
+//! Loads and stores a task's ledger, and finds out what happened when a reply is unclear.
+
+use jiff::Timestamp;
+use kube_tasks_core::ledger::{DecodeError, Ledger};
+use kube_tasks_core::planner::{CallId, Handover, Reply, Report, Stored, TaskDecision, TaskState};
+
+use super::parsed_spec::locate;
+use super::task_handle::TaskHandle;
+use crate::error::Kind;
+use crate::runtime::backoff::Backoff;
+use crate::runtime::clock::now;
+use crate::runtime::lock::lock;
+use crate::runtime::timeout;
+use crate::{Error, Result, StoredLedger, TargetRef, Task};
+
+#[derive(Default)]
+pub(super) struct LedgerWriter {
+    /// Whether the last writer of the ledger is this process or another.
+    pub handover: Handover,
+    record: Option<StoredLedger>,
+    unconfirmed: Option<Unconfirmed>,
+    backoff: Backoff,
+    load_backoff: Backoff,
+}
+
+/// A decision whose ledger may or may not be stored. Until that is known the task makes no other.
+struct Unconfirmed {
+    decision: TaskDecision,
+    bytes: Vec<u8>,
+    /// Replies that came since the decision was planned.
+    replies: Vec<(CallId, Reply, Timestamp)>,
+}
+
+enum Fate {
+    Stored,
+    Rejected,
+    Unclear,
+}
+
+impl LedgerWriter {
+    pub fn is_unconfirmed(&self) -> bool {
+        self.unconfirmed.is_some()
+    }
+
+    /// Paces the writes.
+    pub fn backoff(&self) -> &Backoff {
+        &self.backoff
+    }
+
+    pub fn wake(&self, began: Timestamp) -> Option<Timestamp> {
+        self.backoff.wake(began).into_iter().chain(self.load_backoff.wake(began)).min()
+    }
+
+    async fn load<T: Task>(task: &TaskHandle<T>) -> Result<Option<StoredLedger>> {
+        timeout::within(
+            timeout::API_TIMEOUT,
+            task.engine.controller.store.load(&task.task_object()),
+        )
+        .await
+    }
+
+    /// Loads the ledger if someone else may have changed it.
+    pub async fn catch_up<T: Task>(&mut self, task: &mut TaskHandle<T>) {
+        if task.may_be_rolled_back() && self.load_backoff.is_due() {
+            match task.read_live().await {
+                Ok(()) => self.load_backoff.reset(),
+                Err(error) => self.load_backoff.fail("read the task", &error),
+            }
+        }
+        while task.needs_reload && self.unconfirmed.is_none() && self.load_backoff.is_due() {
+            match Self::load(task).await {
+                Ok(record) => self.adopt(task, record),
+                Err(error) => {
+                    self.load_backoff.fail("load the ledger", &error);
+                    task.state.stored = Stored::Unreadable(error.to_string());
+                }
+            }
+        }
+    }
+
+    fn adopt<T: Task>(&mut self, task: &mut TaskHandle<T>, record: Option<StoredLedger>) {
+        task.state.stored = match record.as_ref().map(|record| Ledger::decode(&record.bytes)) {
+            None => Stored::Nothing,
+            Some(Ok(ledger)) if overreaches(task, &ledger) => {
+                let problem = "its target is out of the task's reach".to_owned();
+                Stored::Undecodable(DecodeError::Corrupt(problem))
+            }
+            Some(Ok(ledger)) if is_restored(task, &ledger) => Stored::Restored(Box::new(ledger)),
+            Some(Ok(ledger)) => Stored::Ledger(Box::new(ledger)),
+            Some(Err(error)) => Stored::Undecodable(error),
+        };
+        (self.record, task.needs_reload) = (record, false);
+        self.load_backoff.reset();
+    }
+
+    pub fn deliver<T: Task>(&mut self, task: &mut TaskHandle<T>, id: CallId, reply: Reply) {
+        if let Some(unconfirmed) = &mut self.unconfirmed {
+            unconfirmed.replies.push((id, reply.clone(), now()));
+        }
+        task.state.memory.deliver(id, reply, now());
+    }
+
+    /// Makes `decision` count, or else an earlier decision whose write is still unconfirmed. Returns
+    /// the one that counts, with its calls still to be made.
+    pub async fn commit<T: Task>(
+        &mut self,
+        task: &mut TaskHandle<T>,
+        mut decision: TaskDecision,
+    ) -> Option<TaskDecision> {
+        if let Some(unconfirmed) = self.unconfirmed.take() {
+            let mut decision = self.conclude(task, unconfirmed).await?;
+            take_back_starts(&mut task.state, &mut decision);
+            return Some(decision);
+        }
+        let Some(ledger) = &decision.ledger else {
+            // A write would have failed on a brake that the watch has yet to deliver.
+            if decision.starts_work() {
+                if let Err(error) = task.read_live().await {
+                    self.backoff.fail("read the task", &error);
+                    return None;
+                }
+                if task.deleted || !is_current(task) {
+                    return None;
+                }
+            }
+            self.backoff.reset();
+            task.state.commit(&mut decision);
+            return Some(decision);
+        };
+        let bytes = match ledger.encode() {
+            Ok(bytes) => bytes,
+            Err(error) => {
+                self.backoff.fail("encode the ledger", &error.into());
+                return None;
+            }
+        };
+        self.conclude(task, Unconfirmed { decision, bytes, replies: Vec::new() }).await
+    }
+
+    async fn conclude<T: Task>(
+        &mut self,
+        task: &mut TaskHandle<T>,
+        write: Unconfirmed,
+    ) -> Option<TaskDecision> {
+        match self.save(task, &write.bytes).await {
+            Fate::Stored => {
+                let Unconfirmed { mut decision, replies, .. } = write;
+                task.state.commit(&mut decision);
+                self.handover.wrote(&task.state);
+                self.backoff.reset();
+                for (id, reply, at) in replies {
+                    task.state.memory.deliver(id, reply, at);
+                }
+                Some(decision)
+            }
+            Fate::Rejected => None,
+            Fate::Unclear => {
+                self.unconfirmed = Some(write);
+                None
+            }
+        }
+    }
+
+    async fn save<T: Task>(&mut self, task: &mut TaskHandle<T>, bytes: &[u8]) -> Fate {
+        // A repeat must not go over whatever has been stored since the first try.
+        let failure = if is_current(task) {
+            match self.write(task, bytes).await {
+                Ok(()) => return Fate::Stored,
+                Err(error) => error,
+            }
+        } else {
+            Error::transient("the task has changed")
+        };
+        let tried = (task.object().metadata.resource_version.clone(), self.record.clone());
+        let found = match task.read_live().await {
+            Ok(()) => Self::load(task).await,
+            Err(error) => Err(error),
+        };
+        let Ok(found) = found else {
+            self.backoff.fail("store the ledger", &failure);
+            return Fate::Unclear;
+        };
+        // The bytes hold the writer and the sequence number, so nobody else writes the same.
+        let stored = found.as_ref().is_some_and(|found| found.bytes == bytes);
+        let same_ledger = found.as_ref().map(|l| &l.bytes) == tried.1.as_ref().map(|l| &l.bytes);
+        let unmoved = same_ledger && task.object().metadata.resource_version == tried.0;
+        self.adopt(task, found);
+        if stored {
+            return Fate::Stored;
+        }
+        self.backoff.fail("store the ledger", &failure);
+        if failure.kind == Kind::Unknown && unmoved { Fate::Unclear } else { Fate::Rejected }
+    }
+
+    async fn write<T: Task>(&mut self, task: &mut TaskHandle<T>, bytes: &[u8]) -> Result<()> {
+        let (object, over) = (task.task_object(), self.record.as_ref().map(|r| r.version.as_str()));
+        let save = task.engine.controller.store.save(&object, bytes, over);
+        let saved = timeout::within(timeout::API_TIMEOUT, save).await?;
+        self.record = Some(StoredLedger::new(bytes.to_vec(), saved.version));
+        if let Some(metadata) = saved.task {
+            task.set_metadata(*metadata);
+        }
+        Ok(())
+    }
+}
+
+/// Whether the ledger has been loaded since the task last changed, or has failed to load.
+fn is_current<T: Task>(task: &TaskHandle<T>) -> bool {
+    !task.needs_reload || matches!(task.state.stored, Stored::Unreadable(_))
+}
+
+/// A restore gives a task a new UID. Beside its original it is a copy, and may be meant to run.
+fn is_restored<T: Task>(task: &TaskHandle<T>, ledger: &Ledger) -> bool {
+    let exists = || lock(&task.engine.existing).values().any(|uids| uids.contains(&ledger.task));
+    ledger.end.is_some() && ledger.task != task.state.id.uid && !exists()
+}
+
+/// Whoever can edit a task can edit its ledger, so that may name only what a spec could.
+fn overreaches<T: Task>(task: &TaskHandle<T>, ledger: &Ledger) -> bool {
+    let Some(run) = ledger.run.as_ref().filter(|_| ledger.task == task.state.id.uid) else {
+        return false;
+    };
+    let key = &run.plan.target.key;
+    let target = TargetRef::named(&key.name).in_namespace(&key.namespace).of_kind(&key.kind);
+    locate(&task.engine.controller, &target, &task.state.id.namespace).as_ref() != Ok(key)
+}
+
+/// Their checks are too old by the time that a repeated write is confirmed.
+fn take_back_starts(state: &mut TaskState, decision: &mut TaskDecision) {
+    decision.calls.retain(|call| {
+        let starts = call.request.starts();
+        if starts {
+            state.memory.deliver(call.id, Reply::Attempted(Report::NotCalled), now());
+        }
+        !starts
+    });
+}

@@ -1,0 +1,86 @@
+//! Tells the metrics what has become of a task.
+
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+use kube_tasks_core::planner::{TaskDecision, TaskState};
+use kube_tasks_core::time::between;
+use kube_tasks_core::view;
+use serde_json::Value;
+
+use super::engine::Engine;
+use super::parsed_spec;
+use super::task_handle::TaskHandle;
+use crate::runtime::clock::now;
+use crate::runtime::metrics::Metric;
+use crate::runtime::object::parse_spec;
+use crate::runtime::panics;
+use crate::{Phase, Reason, Task};
+
+/// A dry run that fails has done its job, and should alert nobody.
+fn is_dry_run<T: Task>(object: &DynamicObject) -> bool {
+    let policy = panics::catch(|| parsed_spec::policy(&parse_spec::<T>(object).ok()?, object).ok());
+    policy.ok().flatten().is_some_and(|policy| policy.dry_run == Some(true))
+}
+
+/// How far a task's stored ledger has come.
+#[derive(Clone, Copy)]
+pub(super) struct Milestones {
+    admitted: bool,
+    ended: bool,
+}
+
+impl Milestones {
+    pub fn of(task: &TaskState) -> Self {
+        let ended = task.ledger().is_some_and(|ledger| ledger.end.is_some());
+        Self { admitted: task.run().is_some(), ended }
+    }
+}
+
+/// `decision` has just been stored. `before` is how far the task had come until then.
+pub(super) fn record_decision<T: Task>(
+    task: &TaskHandle<T>,
+    decision: &TaskDecision,
+    before: Milestones,
+) {
+    let (metrics, kind) = (&task.engine.environment.metrics, &*task.engine.resource.kind);
+    let (progress, run) = (view::progress(&task.state, decision, None, now()), task.state.run());
+    let ended = progress.conclusion().map(|end| end.at);
+    let phase = match progress.phase() {
+        Phase::Failed if run.is_none() && is_dry_run::<T>(task.object()) => Phase::Planned,
+        phase => phase,
+    };
+    let since = ended.or(run.map(|run| run.last_end.unwrap_or(run.started)));
+    metrics.record(Metric::Standing { kind, uid: &task.state.id.uid, phase, since });
+    decision.attempts.iter().for_each(|end| metrics.record(Metric::Attempt { kind, end }));
+    if let Some(run) = run.filter(|_| !before.admitted) {
+        let not_before = task.state.policy.as_ref().ok().and_then(|rules| rules.not_before);
+        let due = not_before.map_or(task.state.created, |at| at.max(task.state.created));
+        metrics.record(Metric::Admitted { kind, waited: between(due, run.started) });
+    }
+    if let Some(at) = ended.filter(|_| !before.ended && Milestones::of(&task.state).ended) {
+        let took = between(run.map_or(at, |run| run.started), at);
+        metrics.record(Metric::Ended { kind, phase, took });
+    }
+}
+
+pub(super) fn record_finished<T: Task>(
+    engine: &Engine<T>,
+    task: &DynamicObject,
+    at: jiff::Timestamp,
+    succeeded: bool,
+) {
+    let conditions = task.data.pointer("/status/conditions").and_then(Value::as_array);
+    let ended_by = |reason: Reason| {
+        let reason = reason.to_string();
+        conditions.into_iter().flatten().any(|condition| condition["reason"] == reason)
+    };
+    let phase = match succeeded {
+        true if ended_by(Reason::DryRun) => Phase::Planned,
+        true => Phase::Succeeded,
+        false if ended_by(Reason::Cancelled) => Phase::Cancelled,
+        false if is_dry_run::<T>(task) => Phase::Planned,
+        false => Phase::Failed,
+    };
+    let (kind, uid) = (&engine.resource.kind, &task.uid().unwrap_or_default());
+    engine.environment.metrics.record(Metric::Finished { kind, uid, phase, at });
+}

@@ -1,0 +1,211 @@
+//! One task as its worker holds it: never older than the worker's own last write.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::ObjectReference;
+use kube::api::{DynamicObject, ObjectMeta, Patch};
+use kube::{Api, Resource, ResourceExt};
+use kube_tasks_core::claim::TaskId;
+use kube_tasks_core::ledger::TargetKey;
+use kube_tasks_core::planner::{Foreign, Memory, Notice, Stored, TaskState};
+use kube_tasks_core::spec::Brakes;
+use kube_tasks_core::well_known;
+use serde_json::{Value, json};
+
+use super::engine::{Engine, FINALIZER};
+use super::parsed_spec::{ParsedSpec, footprint, recall};
+use crate::runtime::clock::now;
+use crate::runtime::metrics::Metric;
+use crate::runtime::object::{at_version_of, is_newer, is_older, version};
+use crate::runtime::{status, timeout};
+use crate::{Result, Task, TaskObject, annotations};
+
+pub(super) struct TaskHandle<T: Task> {
+    pub engine: Arc<Engine<T>>,
+    pub span: tracing::Span,
+    pub parsed: ParsedSpec<T>,
+    /// What the planner sees of it.
+    pub state: TaskState,
+    /// Someone else has changed the task since its ledger was loaded.
+    pub needs_reload: bool,
+    /// It no longer exists.
+    pub deleted: bool,
+    api: Api<DynamicObject>,
+    object: DynamicObject,
+    /// A fresh list had an older version, which only a live read can tell from lag.
+    rolled_back: bool,
+    /// Those of the status writes that may have been applied since the last that surely was.
+    unconfirmed_footprints: Vec<Option<Value>>,
+}
+
+impl<T: Task> TaskHandle<T> {
+    pub fn new(engine: Arc<Engine<T>>, object: DynamicObject) -> Self {
+        let id = TaskId {
+            api_version: engine.resource.api_version.clone(),
+            kind: engine.resource.kind.clone(),
+            plural: engine.resource.plural.clone(),
+            namespace: object.namespace().unwrap_or_default(),
+            name: object.name_any(),
+            uid: object.uid().unwrap_or_default(),
+        };
+        let parsed = ParsedSpec::new(&engine.controller, &object);
+        let recalled = recall::<T>(&object);
+        let mut task = Self {
+            api: engine.tasks(&id.namespace),
+            span: tracing::info_span!("task", task = %format_args!("{}/{}", id.namespace, id.name)),
+            state: TaskState {
+                id,
+                created: object.creation_timestamp().map_or_else(now, |time| time.0),
+                ticket: version(&object.metadata).and_then(|n| n.try_into().ok()).unwrap_or(0),
+                revision: 0,
+                deleted: None,
+                deletion_seen: None,
+                has_finalizer: false,
+                recalled,
+                policy: parsed.rules.clone(),
+                validation_error: parsed.validation_error.clone(),
+                brakes: Brakes::default(),
+                stored: Stored::Nothing,
+                write_error: None,
+                foreign: Foreign::default(),
+                memory: Memory::default(),
+            },
+            engine,
+            parsed,
+            needs_reload: true,
+            rolled_back: false,
+            unconfirmed_footprints: Vec::new(),
+            deleted: false,
+            object,
+        };
+        task.set_metadata(task.object.metadata.clone());
+        task
+    }
+
+    pub fn object(&self) -> &DynamicObject {
+        &self.object
+    }
+
+    pub fn may_be_rolled_back(&self) -> bool {
+        self.rolled_back
+    }
+
+    /// Takes in a version from the watch, unless a later one is known.
+    pub fn observe(&mut self, object: &DynamicObject) {
+        if is_newer(&object.metadata, &self.object.metadata) {
+            self.believe(object);
+        }
+    }
+
+    /// Like [`observe`](Self::observe), for a version from a fresh list.
+    pub fn observe_listed(&mut self, object: &DynamicObject) {
+        self.rolled_back |= is_older(&object.metadata, &self.object.metadata);
+        self.observe(object);
+    }
+
+    fn believe(&mut self, object: &DynamicObject) {
+        self.state.foreign.advancing |= self.shows_foreign_progress(object);
+        self.replace(object.clone());
+        self.needs_reload = true;
+    }
+
+    fn replace(&mut self, object: DynamicObject) {
+        let edited = object.metadata.generation != self.object.metadata.generation
+            || steering(&object.metadata) != steering(&self.object.metadata);
+        self.object = object;
+        self.set_metadata(self.object.metadata.clone());
+        self.state.recalled = recall::<T>(&self.object);
+        if edited {
+            let mut parsed = ParsedSpec::new(&self.engine.controller, &self.object);
+            // Work in flight can still be followed when an edit makes the task unreadable.
+            parsed.task = parsed.task.or(self.parsed.task.take());
+            (self.state.policy, self.state.validation_error) =
+                (parsed.rules.clone(), parsed.validation_error.clone());
+            self.state.revision += 1;
+            self.parsed = parsed;
+        }
+    }
+
+    /// Takes in the reply to a conditional write, which can have changed nothing else.
+    pub fn set_metadata(&mut self, metadata: ObjectMeta) {
+        self.object.metadata = ObjectMeta { managed_fields: None, ..metadata };
+        self.state.deleted = self.object.metadata.deletion_timestamp.as_ref().map(|time| time.0);
+        self.state.deletion_seen = self.state.deleted.and(self.state.deletion_seen.or(Some(now())));
+        self.state.has_finalizer = FINALIZER.is_on(&self.object.metadata);
+        self.state.brakes = Brakes::new(self.object.annotations());
+    }
+
+    /// Reads the task past the watch. Even an older version is the truth: etcd has been restored.
+    pub async fn read_live(&mut self) -> Result<()> {
+        match timeout::api(self.api.get_opt(&self.state.id.name)).await? {
+            Some(live) if live.metadata.uid == self.object.metadata.uid => {
+                if live.metadata.resource_version != self.object.metadata.resource_version {
+                    self.believe(&live);
+                }
+            }
+            _ => self.deleted = true,
+        }
+        self.rolled_back = false;
+        Ok(())
+    }
+
+    pub fn task_object(&self) -> TaskObject<'_> {
+        TaskObject { client: &self.engine.client, api: &self.api, metadata: &self.object.metadata }
+    }
+
+    /// The target that the task is bound to: that of its ledger, or else that of its spec.
+    pub fn target_key(&self) -> Option<&TargetKey> {
+        self.state.run().map(|run| &run.plan.target.key).or(self.parsed.key.as_ref())
+    }
+
+    pub fn publish_event(&self, notice: Notice) {
+        let object = self.object.object_ref(&self.engine.resource);
+        self.engine.events.publish(ObjectReference { resource_version: None, ..object }, notice);
+    }
+
+    /// Whether `newer`, which is not the reply to a write of ours, shows progress that we did not
+    /// make. A write of ours whose reply was lost looks the same, so that is ruled out.
+    fn shows_foreign_progress(&self, newer: &DynamicObject) -> bool {
+        let seen = footprint::<T>(newer);
+        seen.is_some()
+            && seen != footprint::<T>(&self.object)
+            && !self.unconfirmed_footprints.contains(&seen)
+    }
+
+    /// Applies a merge patch to the status, unless the task has changed.
+    pub async fn patch_status(&mut self, status: Value) -> Result<()> {
+        let mut expected = self.object.clone();
+        json_patch::merge(&mut expected.data, &json!({ "status": status }));
+        let expected = footprint::<T>(&expected);
+        if !self.unconfirmed_footprints.contains(&expected) {
+            self.unconfirmed_footprints.push(expected);
+        }
+        let task = timeout::api(status::write(&self.api, &self.object.metadata, status)).await?;
+        self.unconfirmed_footprints.clear();
+        self.replace(task);
+        Ok(())
+    }
+
+    /// Applies a merge patch, unless the task has changed.
+    pub async fn patch(&mut self, patch: Value) -> Result<()> {
+        let patch = Patch::Merge(at_version_of(&self.object.metadata, patch));
+        let task =
+            timeout::api(self.api.patch(&self.state.id.name, &Default::default(), &patch)).await?;
+        self.replace(task);
+        Ok(())
+    }
+}
+
+/// The annotations that people write.
+fn steering(metadata: &ObjectMeta) -> BTreeMap<&String, &String> {
+    let all = metadata.annotations.iter().flatten();
+    all.filter(|(key, _)| key.starts_with(well_known::PREFIX) && *key != annotations::LEDGER)
+        .collect()
+}
+
+impl<T: Task> Drop for TaskHandle<T> {
+    fn drop(&mut self) {
+        self.engine.environment.metrics.record(Metric::Released { uid: &self.state.id.uid });
+    }
+}
