@@ -197,7 +197,7 @@ impl Decision {
     }
 
     fn warn(&mut self, reason: &str, message: String) {
-        self.notices.push(Notice::new(true, reason, message));
+        self.notices.push(Notice::warning(reason, message));
     }
 }
 

@@ -3,8 +3,8 @@
 use k8s_openapi::api::batch::v1::Job;
 use kube::{Resource, ResourceExt};
 use kube_tasks_core::completion::{Delivery, REDELIVER, State};
+use kube_tasks_core::event::Notice;
 use kube_tasks_core::format;
-use kube_tasks_core::planner::Notice;
 
 use crate::runtime::events;
 use crate::runtime::metrics::Metric;
@@ -24,11 +24,11 @@ pub(super) async fn change(
             given_up(job, after)
         }
         (State::Delivered, _) if state != State::Delivered => {
-            Notice::new(false, "CompletionDelivered", format!("delivered {}", subject(job, after)))
+            Notice::normal("CompletionDelivered", format!("delivered {}", subject(job, after)))
         }
         (State::Pending, Some(error)) if after.attempts > attempts => {
             let message = format!("attempt {} at {}: {error}", after.attempts, subject(job, after));
-            Notice::new(true, "DeliveryFailed", message)
+            Notice::warning("DeliveryFailed", message)
         }
         _ => return,
     };
@@ -38,14 +38,14 @@ pub(super) async fn change(
 /// Says why nothing can be done for the Job.
 pub(super) async fn blocked(environment: &Environment, job: &Job, error: &Error) {
     let message = format!("cannot report {}: {error}", name(job));
-    tell(environment, job, Notice::new(true, "DeliveryBlocked", message)).await;
+    tell(environment, job, Notice::warning("DeliveryBlocked", message)).await;
 }
 
 /// Says that a deleted Job has gone unreported.
 pub(super) async fn released(environment: &Environment, job: &Job) {
     environment.metrics.record(Metric::CallbackGivenUp);
     let message = format!("released the deleted Job {} without a report", name(job));
-    tell(environment, job, Notice::new(true, "DeliveryGivenUp", message)).await;
+    tell(environment, job, Notice::warning("DeliveryGivenUp", message)).await;
 }
 
 async fn tell(environment: &Environment, job: &Job, notice: Notice) {
@@ -63,8 +63,7 @@ fn given_up(job: &Job, delivery: &Delivery) -> Notice {
     };
     let cause = delivery.error.as_ref().map(|error| format!(". Last error: {error}"));
     let (subject, cause) = (subject(job, delivery), cause.unwrap_or_default());
-    Notice::new(
-        true,
+    Notice::warning(
         "DeliveryGivenUp",
         format!("gave up {subject} after {attempts}; {outlook}{cause}"),
     )

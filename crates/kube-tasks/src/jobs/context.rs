@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1::ObjectReference;
 use kube::api::{ApiResource, DynamicObject};
 use kube::core::{Selector, SelectorExt};
 use kube::{Api, Client, Resource, ResourceExt};
-use kube_tasks_core::planner::Notice;
+use kube_tasks_core::event::Notice;
 use kube_tasks_core::time;
 use serde::de::DeserializeOwned;
 use tokio::sync::Notify;

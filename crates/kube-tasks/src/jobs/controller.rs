@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use kube::api::{ApiResource, DynamicObject};
 use kube::{Api, Resource, ResourceExt};
-use kube_tasks_core::planner::Notice;
+use kube_tasks_core::event::Notice;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
@@ -122,7 +122,7 @@ impl<O: OwnerStatus<D>, D: Send + Sync + 'static> JobController<O, D> {
         let owner = match parse::<O>(stored) {
             Ok(owner) => owner,
             Err(error) => {
-                let notice = Notice::new(true, "InvalidSpec", error.to_string());
+                let notice = Notice::warning("InvalidSpec", error.to_string());
                 engine.events.publish(stored.object_ref(&ApiResource::erase::<O>(&())), notice);
                 return None;
             }

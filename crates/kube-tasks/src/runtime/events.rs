@@ -3,7 +3,7 @@
 mod recorder;
 
 use k8s_openapi::api::core::v1::ObjectReference;
-use kube_tasks_core::planner::Notice;
+use kube_tasks_core::event::Notice;
 use tokio::sync::mpsc;
 
 use self::recorder::Recorder;

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::{ApiResource, DynamicObject, Patch};
 use kube::{Api, Client, Resource, ResourceExt};
-use kube_tasks_core::planner::Notice;
+use kube_tasks_core::event::Notice;
 use kube_tasks_core::schedule::{Decision, Record, Snapshot, decide, show_unreadable};
 use kube_tasks_core::spec::{Invalid, Rules};
 use serde_json::json;
@@ -102,7 +102,7 @@ impl Pass<'_> {
                 shown.observed_generation = stored.metadata.generation;
                 decision.show(&mut shown, trouble.as_deref(), now);
                 if let Some(message) = trouble {
-                    self.tell::<S>(&stored, Notice::new(true, "WriteFailed", message));
+                    self.tell::<S>(&stored, Notice::warning("WriteFailed", message));
                 }
                 acted.and(status::write::<S>(&api, &stored, &shown).await)?;
             }
@@ -121,7 +121,7 @@ impl Pass<'_> {
             let mut shown = status::read::<S>(&stored);
             shown.observed_generation = shown.observed_generation.or(stored.metadata.generation);
             show_unreadable(&mut shown, &error.to_string(), Timestamp::now());
-            self.tell::<S>(&stored, Notice::new(true, "ReadFailed", error.to_string()));
+            self.tell::<S>(&stored, Notice::warning("ReadFailed", error.to_string()));
             status::write::<S>(api, &stored, &shown).await?;
         }
         Err(error)
@@ -140,7 +140,7 @@ impl Pass<'_> {
         if let Some((schedule, tick)) = schedule.zip(decision.create) {
             children.cancel(&decision.cancel).await?;
             let name = children.create(schedule, tick).await?;
-            self.tell::<S>(stored, Notice::new(false, "TaskCreated", format!("created {name}")));
+            self.tell::<S>(stored, Notice::normal("TaskCreated", format!("created {name}")));
         }
         tidied
     }

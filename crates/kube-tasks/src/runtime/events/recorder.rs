@@ -13,7 +13,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::api::{ObjectMeta, Patch};
 use kube::runtime::events::Reporter;
 use kube::{Api, Client};
-use kube_tasks_core::planner::Notice;
+use kube_tasks_core::event::Notice;
 use kube_tasks_core::time::between;
 use serde_json::json;
 

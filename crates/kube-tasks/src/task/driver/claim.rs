@@ -59,7 +59,7 @@ impl ClaimKeeper {
             watch: caches.subscribe(api.clone(), wake, move |lease| lease.metadata.name == wanted),
             api,
             name,
-            target: super::metadata::owner_reference(key, uid),
+            target: super::metadata_writer::owner_reference(key, uid),
             lease: None,
             loaded: false,
             in_doubt: false,

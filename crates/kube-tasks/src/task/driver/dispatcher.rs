@@ -139,7 +139,7 @@ impl<T: Task> Dispatcher<T> {
         }
     }
 
-    /// Hands a task that needs no worker any more to the reaper.
+    /// Hands a task that needs no worker any more to the TTL queue.
     fn retire(&mut self, source: usize, object: &DynamicObject) -> bool {
         match recall::<T>(object) {
             Recalled::Ended { at, succeeded, .. } if !FINALIZER.is_on(&object.metadata) => {

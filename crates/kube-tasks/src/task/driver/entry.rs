@@ -104,7 +104,7 @@ impl<T: Task> Entry<T> {
         {
             return true;
         }
-        let owner = match (&target.key, &target.state) {
+        let owner = match (target.key(), &target.state) {
             (Some(key), TargetState::Present(target))
                 if decision.owned && key.namespace == task.state.id.namespace =>
             {

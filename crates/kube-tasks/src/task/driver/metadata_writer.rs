@@ -14,7 +14,7 @@ use crate::runtime::backoff::Backoff;
 use crate::runtime::clock::now;
 use crate::runtime::object::{controller_of, parse_spec};
 use crate::runtime::{panics, status};
-use crate::{Error, Phase, Result, Task, annotations};
+use crate::{Error, Phase, Task, annotations};
 
 #[derive(Default)]
 pub(super) struct MetadataWriter {

@@ -83,6 +83,10 @@ impl<T: Task> TargetWatch<T> {
         }
     }
 
+    pub fn key(&self) -> Option<&TargetKey> {
+        self.watch.as_ref().map(|(key, _)| key)
+    }
+
     pub async fn refresh(&mut self) {
         let Some((_, target)) = &self.watch else { return };
         if target.take_relist() {

@@ -193,8 +193,7 @@ impl<T: Task> Worker<T> {
     /// A task belongs to the target in its ledger, whatever its spec says by now.
     fn reroute_tasks(&mut self) {
         self.entries.retain(|uid, entry| {
-            let Some(home) = entry.home().filter(|home| *home != self.target_watch.key.as_ref())
-            else {
+            let Some(home) = entry.home().filter(|home| *home != self.target_watch.key()) else {
                 return true;
             };
             // The dispatcher outlives its workers.
@@ -206,7 +205,7 @@ impl<T: Task> Worker<T> {
 
     fn plan(&self, draining: bool) -> Decision {
         let (no_claim, claim) = (ClaimView::default(), self.target_watch.claim.as_ref());
-        let name = self.target_watch.key.as_ref().map(|key| format!("{} {}", key.kind, key.name));
+        let name = self.target_watch.key().map(|key| format!("{} {}", key.kind, key.name));
         let driven = self.entries.values().filter(|entry| entry.is_driven());
         planner::plan(&Snapshot {
             now: now(),
