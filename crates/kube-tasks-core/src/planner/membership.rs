@@ -73,7 +73,8 @@ impl<'a> ObservedSet<'a> {
             pods.get(&*name)?.metadata.labels.as_ref()?.get("controller-revision-hash")
         };
         let outdated = |(new, partition)| {
-            self.pod_names().skip(partition).filter_map(revision).any(|it| it != new)
+            let mut revisions = self.pod_names().skip(partition).filter_map(revision);
+            revisions.any(|it| !it.is_empty() && it != new)
         };
         self.unobserved || self.rolls_to.is_some_and(outdated)
     }

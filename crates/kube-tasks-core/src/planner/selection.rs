@@ -38,6 +38,13 @@ pub fn filter<'a>(
     all: &[Candidate<'a>],
     filter: &PodFilter,
 ) -> Result<Vec<Candidate<'a>>, Refusal> {
+    let is_named = |name| filter.names.iter().all(|names| names.iter().any(|it| it == name));
+    let unplaced =
+        all.iter().find(|pod| !pod.has_node && pod.zone.is_empty() && is_named(pod.name));
+    if let Some(pod) = unplaced.filter(|_| filter.zones.is_some()) {
+        let message = format!("pods.zones: {} has no node yet, so its zone is not known", pod.name);
+        return Err(Refusal { message, retry: true });
+    }
     let mut pods = all.to_vec();
     let keep =
         |pods: &mut Vec<_>, what: &str, wanted: &Vec<String>, of: fn(&Candidate<'a>) -> &'a str| {
@@ -54,11 +61,6 @@ pub fn filter<'a>(
         keep(&mut pods, "pods.names: pod", names, |pod| pod.name)?;
     }
     if let Some(zones) = &filter.zones {
-        if let Some(pod) = pods.iter().find(|pod| !pod.has_node && pod.zone.is_empty()) {
-            let message =
-                format!("pods.zones: {} has no node yet, so its zone is not known", pod.name);
-            return Err(Refusal { message, retry: true });
-        }
         keep(&mut pods, "pods.zones: the zone or rack", zones, |pod| pod.zone)?;
     }
     Ok(pods)

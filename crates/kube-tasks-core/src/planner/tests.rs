@@ -23,6 +23,7 @@ mod hooks;
 mod jobs;
 mod pace;
 mod pods;
+mod selection;
 mod shutdown;
 mod simulator;
 mod size;

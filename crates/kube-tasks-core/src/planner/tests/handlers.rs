@@ -200,7 +200,9 @@ impl World {
 
     pub fn prepare(&self, task: usize) -> Result<Proposal, Refusal> {
         let task = &self.tasks[task];
-        let rules = task.state.policy.as_ref().unwrap();
+        // As in the driver, an edit may have spoiled the policy since the call was planned.
+        let spoiled = |_| Refusal { message: "the policy is invalid".to_owned(), retry: true };
+        let rules = task.state.policy.as_ref().map_err(spoiled)?;
         let invalid = |message: String| Refusal { message, retry: false };
         let mut jobs = Vec::new();
         for (index, name) in task.jobs.iter().enumerate() {

@@ -60,12 +60,14 @@ impl<T: Task> Entry<T> {
 
     /// Drops the task's calls if another process has taken it over.
     fn hand_over(&mut self) {
-        let task = &mut self.task;
+        let (task, was_ours) = (&mut self.task, self.ledger.handover.is_ours());
         if let Some(notice) =
             self.ledger.handover.update(&mut task.state, &task.engine.writer, now())
         {
             self.calls = Calls::default();
             task.publish_event(notice);
+        } else if !was_ours && self.ledger.handover.is_ours() {
+            tracing::info!("the other process is silent, so this one carries on");
         }
     }
 
