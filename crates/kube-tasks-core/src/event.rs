@@ -10,11 +10,6 @@ pub struct Notice {
 }
 
 impl Notice {
-    /// One that is about no pod in particular.
-    pub fn new(warning: bool, reason: impl ToString, message: impl Into<String>) -> Self {
-        Self { warning, reason: reason.to_string(), message: message.into(), pod: None }
-    }
-
     pub fn normal(reason: impl ToString, message: impl Into<String>) -> Self {
         Self { warning: false, reason: reason.to_string(), message: message.into(), pod: None }
     }

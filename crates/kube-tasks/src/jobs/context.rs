@@ -88,12 +88,12 @@ impl<D> JobContext<D> {
 
     /// Publishes a normal event on the owner.
     pub fn event(&self, reason: &str, message: impl Into<String>) {
-        self.publish(self.owner.clone(), false, reason, message.into());
+        self.publish(self.owner.clone(), Notice::normal(reason, message));
     }
 
     /// Publishes a warning on the owner.
     pub fn warn(&self, reason: &str, message: impl Into<String>) {
-        self.publish(self.owner.clone(), true, reason, message.into());
+        self.publish(self.owner.clone(), Notice::warning(reason, message));
     }
 
     pub(super) fn sync_at(&self, at: Timestamp) {
@@ -105,14 +105,8 @@ impl<D> JobContext<D> {
         lock(&self.alarm).map(|at| time::between(Timestamp::now(), at))
     }
 
-    pub(super) fn publish(
-        &self,
-        on: ObjectReference,
-        warning: bool,
-        reason: &str,
-        message: String,
-    ) {
-        self.engine.events.publish(on, Notice::new(warning, reason, message));
+    pub(super) fn publish(&self, on: ObjectReference, notice: Notice) {
+        self.engine.events.publish(on, notice);
     }
 
     fn subscribe<K: Resource<DynamicType = ()>>(

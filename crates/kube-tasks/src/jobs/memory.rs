@@ -160,8 +160,8 @@ impl Memory {
         std::mem::take(&mut self.doubts)
     }
 
-    pub fn note(&mut self, job: Arc<Job>, gone: bool) {
-        self.fresh.insert(job.name_any(), Fresh { job, gone, at: Timestamp::now() });
+    pub fn note(&mut self, job: Arc<Job>) {
+        self.fresh.insert(job.name_any(), Fresh { job, gone: false, at: Timestamp::now() });
     }
 
     pub fn note_absent(&mut self, name: &str) {

@@ -295,15 +295,13 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
             Effect::Job(Some(mut job)) => {
                 job.metadata.managed_fields = None;
                 let job = Arc::new(*job);
-                self.memory.note(job.clone(), false);
+                self.memory.note(job.clone());
                 self.verified.insert(name.clone());
                 self.observed.jobs.insert(name, job);
             }
             Effect::Job(None) => {
-                match self.observed.jobs.remove(&name) {
-                    Some(job) => self.memory.note(job, true),
-                    None => self.memory.note_absent(&name),
-                }
+                self.observed.jobs.remove(&name).into_iter().for_each(|job| self.memory.note(job));
+                self.memory.note_absent(&name);
                 self.verified.insert(name);
             }
             Effect::Reported(run) => {

@@ -7,6 +7,7 @@ use k8s_openapi::api::core::v1::ObjectReference;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
 use kube::{Api, ResourceExt};
+use kube_tasks_core::event::Notice;
 use kube_tasks_core::jobs::{JobAction, Run};
 use serde_json::Value;
 
@@ -80,7 +81,9 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Subject<'_, O, D> {
     pub async fn look(&self) -> Effect {
         let job = match timeout::api(self.api().get_opt(self.name)).await {
             Ok(job) => job,
-            Err(error) => return failed(error.context("cannot read it"), false),
+            Err(error) => {
+                return Effect::Failed { error: error.context("cannot read it"), refused: false };
+            }
         };
         let (job, manifest) = match (job, self.manifest) {
             (Some(job), _) if is_ours(&job, self.reference) => {
@@ -90,10 +93,12 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Subject<'_, O, D> {
             _ => return Effect::Job(None),
         };
         match manifest.adoption(self.reference, &job) {
-            Err(why) => failed(Error::terminal(why), true),
+            Err(why) => Effect::Failed { error: Error::terminal(why), refused: true },
             Ok(patch) => match self.adopt(patch).await {
                 Ok(job) => Effect::Job(job.map(Box::new)),
-                Err(error) => failed(error.context("cannot adopt it"), false),
+                Err(error) => {
+                    Effect::Failed { error: error.context("cannot adopt it"), refused: false }
+                }
             },
         }
     }
@@ -121,7 +126,10 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Subject<'_, O, D> {
         };
         let hook = async { self.owner.on_result(self.context, &result).await };
         if let Err(error) = timeout::within(HOOK_TIMEOUT, hook).await {
-            return failed(error.context("cannot hand over its result"), true);
+            return Effect::Failed {
+                error: error.context("cannot hand over its result"),
+                refused: true,
+            };
         }
         if result.outcome != JobOutcome::Succeeded {
             let message = format!("Job {}: {}: {}", self.name, result.reason, result.message);
@@ -150,7 +158,7 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Subject<'_, O, D> {
             Ok(Ok(job)) => {
                 if verb != "Release" {
                     let message = format!("{verb}d Job {}", self.name);
-                    self.publish(job.as_ref(), false, &format!("Job{verb}d"), message);
+                    self.publish(job.as_ref(), Notice::normal(format!("Job{verb}d"), message));
                 }
                 return Effect::Job(job.map(Box::new));
             }
@@ -167,11 +175,11 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Subject<'_, O, D> {
             Err(error) => (error, false),
         };
         let error = error.context(format!("cannot {} it", verb.to_lowercase()));
-        self.publish(None, true, &format!("{verb}JobFailed"), error.to_string());
-        failed(error, refused)
+        self.publish(None, Notice::warning(format!("{verb}JobFailed"), error.to_string()));
+        Effect::Failed { error, refused }
     }
 
-    fn publish(&self, job: Option<&Job>, warning: bool, reason: &str, message: String) {
+    fn publish(&self, job: Option<&Job>, notice: Notice) {
         let regarding = ObjectReference {
             api_version: Some("batch/v1".into()),
             kind: Some("Job".into()),
@@ -180,14 +188,10 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Subject<'_, O, D> {
             uid: job.or(self.live.map(Arc::as_ref)).and_then(Job::uid),
             ..ObjectReference::default()
         };
-        self.context.publish(regarding, warning, reason, message);
+        self.context.publish(regarding, notice);
     }
 
     fn api(&self) -> Api<Job> {
         self.context.api()
     }
-}
-
-fn failed(error: Error, refused: bool) -> Effect {
-    Effect::Failed { error, refused }
 }
