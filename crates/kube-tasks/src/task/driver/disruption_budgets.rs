@@ -41,6 +41,7 @@ pub(super) async fn refusals(
 
 fn allowed(budget: &PodDisruptionBudget) -> i32 {
     // The field is optional in some versions of the API.
+    #[allow(clippy::useless_conversion, reason = "only later Kubernetes APIs make it optional")]
     let allowed: Option<Option<i32>> = budget.status.as_ref().map(|s| s.disruptions_allowed.into());
     allowed.flatten().unwrap_or(0)
 }
