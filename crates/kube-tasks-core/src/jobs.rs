@@ -7,14 +7,15 @@ mod plan;
 mod policy;
 mod record;
 mod snapshot;
-mod standing;
+mod status;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use diagnosis::condition;
 pub use diagnosis::{Obstacle, ending, failed_container, is_active, is_working, obstacle};
 pub use holdup::{Holdup, holdup};
 pub use plan::{JobAction, Plan, plan};
 pub use policy::{JobPolicy, OnChange};
 pub use record::{Ending, JobOutcome, MAX_KEY_BYTES, Record, Run, Stage};
 pub use snapshot::{Seen, Snapshot, Wanted};
-pub use standing::{JobState, Standing, standings};
+pub use status::{JobState, JobStatus, statuses};

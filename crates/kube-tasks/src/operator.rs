@@ -7,7 +7,6 @@ mod process;
 mod runnable;
 mod serving;
 
-use std::fmt;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -160,7 +159,9 @@ impl Operator {
             Some(Action::Crds) => print(&self.crds),
             Some(Action::Manifests(options)) => {
                 let lease = self.lease(&options.install_namespace);
-                print(&self.installation.render(name, &self.flags, lease, options))
+                self.installation
+                    .render(name, &self.flags, lease, options)
+                    .and_then(|it| print(&it))
             }
             None => return run(name, async |terminated| self.serve(terminated).await),
         };
@@ -168,11 +169,7 @@ impl Operator {
     }
 }
 
-impl fmt::Debug for Operator {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Operator").field("name", &self.name).finish_non_exhaustive()
-    }
-}
+crate::runtime::debug_fields!(Operator, |it| { name: it.name });
 
 fn print(objects: &[impl serde::Serialize]) -> Result<()> {
     let mut out = std::io::stdout().lock();

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::containers::{culprit, exit_of, has_injected, is_failure, own_exit};
 use crate::format::fit;
+use crate::jobs::{condition, is_active};
 use crate::time::after;
 
 /// How long past its grace period a pod may take to show that it has stopped.
@@ -44,9 +45,9 @@ impl Completion {
     /// The reason when the Job was deleted before it ended.
     pub const JOB_DELETED: &str = "JobDeleted";
 
-    fn new(failed: bool, reason: &str, message: Option<&str>, finished_at: Timestamp) -> Self {
+    fn failure(reason: &str, message: Option<&str>, finished_at: Timestamp) -> Self {
         let (reason, message) = (fit(reason, 128), message.map(|text| fit(text, 512)));
-        Self { failed, reason, message, exit_code: None, pod: None, finished_at }
+        Self { failed: true, reason, message, exit_code: None, pod: None, finished_at }
     }
 
     fn of_container(pod: &Pod, end: &ContainerStateTerminated, now: Timestamp) -> Self {
@@ -55,9 +56,10 @@ impl Completion {
         // A container that the kubelet lost has no time, or that of 1970.
         let at = end.finished_at.as_ref().map(|at| at.0).filter(|at| at.as_second() > 0);
         Self {
+            failed,
             exit_code: Some(end.exit_code),
             pod: pod.metadata.name.clone(),
-            ..Self::new(failed, reason, end.message.as_deref(), at.unwrap_or(now))
+            ..Self::failure(reason, end.message.as_deref(), at.unwrap_or(now))
         }
     }
 }
@@ -87,7 +89,7 @@ pub fn ending(job: &Job, pods: &[&Pod], container: Option<&str>, now: Timestamp)
         (Some(found), None) => Ending::Ended(found),
         // A later failure is the deletion's doing.
         (Some(found), Some(at)) if !found.failed || found.finished_at <= at => Ending::Ended(found),
-        (_, Some(at)) => Ending::Ended(Completion::new(true, Completion::JOB_DELETED, None, at)),
+        (_, Some(at)) => Ending::Ended(Completion::failure(Completion::JOB_DELETED, None, at)),
         (None, None) => Ending::Open(recheck),
     }
 }
@@ -124,9 +126,7 @@ fn followed(
     // The Job controller judges a pod that has ended or is being deleted, but never one that a
     // sidecar keeps running.
     let (_, failure) = ends.find(|(pod, end)| {
-        let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
-        let lives_on = !matches!(phase, Some("Succeeded" | "Failed"));
-        end.failed && lives_on && pod.metadata.deletion_timestamp.is_none() && !restarts(spec)
+        end.failed && is_active(pod) && pod.metadata.deletion_timestamp.is_none() && !restarts(spec)
     })?;
     let failed_pods = job.status.as_ref().and_then(|status| status.failed).unwrap_or(0);
     let is_last_try = failed_pods >= spec.backoff_limit.unwrap_or(DEFAULT_BACKOFF_LIMIT)
@@ -144,13 +144,14 @@ fn whole(
 ) -> Option<(Timestamp, Completion)> {
     let since = |end: &JobCondition| end.last_transition_time.as_ref().map_or(now, |at| at.0);
     if let Some(end) = condition(job, "Complete") {
-        return Some((now, Completion::new(false, "Completed", None, since(end))));
+        let completed = Completion::failure("Completed", None, since(end));
+        return Some((now, Completion { failed: false, ..completed }));
     }
     // `Failed` waits for every pod to stop, which one on a dead node never does.
     let doomed = || condition(job, "FailureTarget").map(|end| (settled(spec, since(end)), end));
     let (final_at, end) = condition(job, "Failed").map(|end| (now, end)).or_else(doomed)?;
     let reason = end.reason.as_deref().unwrap_or("Failed");
-    let of_job = Completion::new(true, reason, end.message.as_deref(), since(end));
+    let of_job = Completion::failure(reason, end.message.as_deref(), since(end));
     if !matches!(reason, "BackoffLimitExceeded" | "PodFailurePolicy") || restarts(spec) {
         return Some((final_at, of_job));
     }
@@ -173,7 +174,7 @@ fn failure_of(
     }
     let status = pod.status.as_ref().filter(|status| status.phase.as_deref() == Some("Failed"))?;
     let reason = status.reason.as_deref().unwrap_or("PodFailed");
-    let failure = Completion::new(true, reason, status.message.as_deref(), at);
+    let failure = Completion::failure(reason, status.message.as_deref(), at);
     Some(Completion { pod: pod.metadata.name.clone(), ..failure })
 }
 
@@ -206,9 +207,4 @@ fn settled(spec: &JobSpec, since: Timestamp) -> Timestamp {
     let grace = spec.template.spec.as_ref().and_then(|pod| pod.termination_grace_period_seconds);
     let grace = Duration::from_secs(grace.unwrap_or(DEFAULT_GRACE_SECONDS).unsigned_abs());
     after(since, grace.saturating_add(SETTLING))
-}
-
-fn condition<'a>(job: &'a Job, kind: &str) -> Option<&'a JobCondition> {
-    let conditions = job.status.as_ref()?.conditions.as_ref()?;
-    conditions.iter().find(|condition| condition.type_ == kind && condition.status == "True")
 }

@@ -1,7 +1,7 @@
 //! Reads how a Job ended, and why a pod does not start.
 
 use jiff::Timestamp;
-use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::batch::v1::{Job, JobCondition};
 use k8s_openapi::api::core::v1::Pod;
 
 use super::{Ending, JobOutcome};
@@ -17,17 +17,19 @@ pub struct Obstacle {
 
 /// How `job` ended, if it has. `now` stands in for a missing time.
 pub fn ending(job: &Job, now: Timestamp) -> Option<Ending> {
-    let conditions = job.status.as_ref()?.conditions.as_ref()?;
-    conditions.iter().filter(|condition| condition.status == "True").find_map(|condition| {
-        let at = condition.last_transition_time.as_ref().map_or(now, |time| time.0);
-        let reason = condition.reason.as_deref().unwrap_or("Failed");
-        let message = condition.message.as_deref().unwrap_or_default();
-        match condition.type_.as_str() {
-            "Complete" => Some(Ending::new(JobOutcome::Succeeded, "", "", at)),
-            "Failed" => Some(Ending::new(JobOutcome::Failed, reason, message, at)),
-            _ => None,
-        }
+    let end = condition(job, "Complete").or_else(|| condition(job, "Failed"))?;
+    let at = end.last_transition_time.as_ref().map_or(now, |time| time.0);
+    let (reason, message) = (end.reason.as_deref(), end.message.as_deref().unwrap_or_default());
+    Some(match end.type_.as_str() {
+        "Complete" => Ending::new(JobOutcome::Succeeded, "", "", at),
+        _ => Ending::new(JobOutcome::Failed, reason.unwrap_or("Failed"), message, at),
     })
+}
+
+/// The Job's condition of this type, if it is true.
+pub(crate) fn condition<'a>(job: &'a Job, type_: &str) -> Option<&'a JobCondition> {
+    let conditions = job.status.as_ref()?.conditions.as_ref()?;
+    conditions.iter().find(|condition| condition.type_ == type_ && condition.status == "True")
 }
 
 /// Whether the pod's containers run or may yet run.

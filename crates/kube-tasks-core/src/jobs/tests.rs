@@ -99,8 +99,8 @@ fn a_new_key_shows_why_an_earlier_job_is_stuck_and_replaces_a_paused_one() {
     let obstacle = Some(super::Obstacle { reason, message, since: Timestamp::UNIX_EPOCH });
     snapshot.jobs.insert("a".into(), Seen { obstacle, ..job(None) });
     let waiting = plan(&record(Stage::Started, None), &snapshot);
-    let standing = &super::standings(&waiting, &snapshot)[0];
-    assert!(waiting.steps.is_empty() && standing.message.ends_with("no node fits"), "{standing:?}");
+    let status = &super::statuses(&waiting, &snapshot)[0];
+    assert!(waiting.steps.is_empty() && status.message.ends_with("no node fits"), "{status:?}");
     snapshot.jobs.insert("a".into(), Seen { paused: true, ..job(None) });
     assert_eq!(plan(&record(Stage::Started, None), &snapshot).steps["a"], JobAction::Delete);
 }

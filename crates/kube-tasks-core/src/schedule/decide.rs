@@ -57,7 +57,7 @@ pub struct Snapshot {
     /// Or why it cannot be read.
     pub spec: Result<ScheduleSpec, String>,
     /// What every task from its template would fail for.
-    pub flaw: Option<Invalid>,
+    pub template_error: Option<Invalid>,
     pub record: Record,
     pub children: Vec<Child>,
 }
@@ -102,7 +102,7 @@ impl Timing {
 }
 
 pub fn decide(snapshot: Snapshot, now: Timestamp) -> Decision {
-    let Snapshot { spec, flaw, mut record, mut children } = snapshot;
+    let Snapshot { spec, template_error, mut record, mut children } = snapshot;
     children.sort_by_key(|child| child.tick);
     if let Some(newest) = children.last() {
         record.through = record.through.max(newest.tick);
@@ -121,8 +121,9 @@ pub fn decide(snapshot: Snapshot, now: Timestamp) -> Decision {
     let suspended = spec.as_ref().is_ok_and(|spec| spec.suspend == Some(true));
     let timing =
         spec.and_then(|spec| Timing::new(&spec, now).map_err(|invalid| invalid.to_string()));
-    let flaw = flaw.map(|flaw| format!("the template is invalid: {flaw}"));
-    match timing.and_then(|timing| flaw.map_or(Ok(timing), Err)) {
+    let template_error =
+        template_error.map(|template_error| format!("the template is invalid: {template_error}"));
+    match timing.and_then(|timing| template_error.map_or(Ok(timing), Err)) {
         Err(problem) => {
             (decision.reason, decision.message) =
                 ("InvalidSpec", format::fit(&problem, MESSAGE_BYTES));

@@ -21,8 +21,12 @@ fn at(time: &str) -> Timestamp {
 impl World {
     fn new(start: &str, spec: Value) -> Self {
         let record = Record { through: at(start), ..Record::default() };
-        let stored =
-            Snapshot { spec: Err(String::new()), flaw: None, record, children: Vec::new() };
+        let stored = Snapshot {
+            spec: Err(String::new()),
+            template_error: None,
+            record,
+            children: Vec::new(),
+        };
         let (created, cancelled, notices) = Default::default();
         let mut world = Self { stored, now: at(start), created, cancelled, notices };
         world.edit(spec);
@@ -212,9 +216,9 @@ fn bad_input_names_its_field_once() {
 #[test]
 fn a_flawed_template_gets_no_task_and_mending_it_makes_up_for_nothing() {
     let mut world = World::new("01-01T00:00", json!({"schedule": "@daily"}));
-    world.stored.flaw = Some(crate::spec::Invalid::new("retryDelay", "no"));
+    world.stored.template_error = Some(crate::spec::Invalid::new("retryDelay", "no"));
     assert_eq!(world.jump_to("01-03T01:00").reason, "InvalidSpec");
-    world.stored.flaw = None;
+    world.stored.template_error = None;
     assert_eq!((world.settle().reason, world.created.len()), ("Scheduled", 0));
 }
 

@@ -1,5 +1,6 @@
 //! JSON patches that are conditional on single fields, and so let other writers pass.
 
+use kube::api::Patch;
 use serde_json::{Value, json};
 
 /// A field's place in an object.
@@ -53,7 +54,7 @@ impl Edit {
         self.operations.push(json!({"op": "remove", "path": pointer(path)}));
     }
 
-    pub fn into_operations(self) -> Value {
-        self.operations.into()
+    pub fn into_patch(self) -> serde_json::Result<Patch<()>> {
+        serde_json::from_value(self.operations.into()).map(Patch::Json)
     }
 }

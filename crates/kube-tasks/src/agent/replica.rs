@@ -25,7 +25,7 @@ impl Intent {
         Self { uid: object.uid.clone(), generation: object.generation }
     }
 
-    /// One that cannot be read counts, since it may stand for a run.
+    /// An intent that cannot be read counts as present, since its run may have happened.
     fn is_in(object: &ObjectMeta, key: &str) -> bool {
         let stored = AnnotationStore::<Self>::with_key(key).read(object);
         stored.map_or(true, |intent| intent == Some(Self::of(object)))
@@ -69,21 +69,21 @@ pub(super) enum ReplicaAction {
     Rest,
 }
 
-/// One replica's dealings with one generation.
-pub(super) struct Replica<'a> {
-    name: &'a str,
+/// What one replica has done about one generation.
+pub(super) struct Replica {
+    name: String,
+    pub generation: Option<i64>,
     key: String,
     /// The record as this process writes it. Its nonce tells it from that of an earlier process.
     intent: Value,
     pub report: Option<AgentReport>,
 }
 
-impl<'a> Replica<'a> {
-    pub fn new(name: &'a str, object: &ObjectMeta) -> Result<Self> {
-        let (key, mut blank) = (key(name), ObjectMeta::default());
-        let store = AnnotationStore::with_key(&key);
-        store.attach(&mut blank, &Intent::of(object))?;
-        Ok(Self { name, key, intent: json!(store.text(&blank)), report: None })
+impl Replica {
+    pub fn new(name: &str, object: &ObjectMeta) -> Result<Self> {
+        let (key, generation) = (key(name), object.generation);
+        let intent = json!(AnnotationStore::with_key(&key).encode(&Intent::of(object))?);
+        Ok(Self { name: name.to_owned(), generation, key, intent, report: None })
     }
 
     pub fn next<A: Agent>(&mut self, object: &DynamicObject) -> ReplicaAction {
@@ -95,25 +95,24 @@ impl<'a> Replica<'a> {
 
         if !Intent::is_in(metadata, &self.key) {
             // Old results go before the intent comes, so an entry beside an intent is its result.
-            let (results, intents) =
-                (outdated_results::<A>(metadata, &whole), outdated_intents(metadata));
-            let in_status = !results.is_empty();
-            let outdated = if in_status { results } else { intents };
+            let (action, outdated): (fn(Edit) -> ReplicaAction, _) =
+                match outdated_results::<A>(metadata, &whole) {
+                    none if none.is_empty() => {
+                        (ReplicaAction::Metadata, outdated_intents(metadata))
+                    }
+                    results => (ReplicaAction::Status, results),
+                };
             if outdated.is_empty() {
                 edit.set(&annotation(&self.key), self.intent.clone());
                 return ReplicaAction::Metadata(edit);
             }
-            // These are others' too. One replica wins, and the rest find nothing left to remove.
+            // This removes other replicas' entries too. One wins, and the rest find nothing left.
             edit.expect(&path(["metadata", "resourceVersion"]));
             outdated.iter().for_each(|path| edit.remove(path));
-            return if in_status {
-                ReplicaAction::Status(edit)
-            } else {
-                ReplicaAction::Metadata(edit)
-            };
+            return action(edit);
         }
 
-        let entries: Vec<_> = maps::<A>().map(|map| field(map, Some(self.name))).collect();
+        let entries: Vec<_> = maps::<A>().map(|map| field(map, Some(&self.name))).collect();
         let is_ours = *get(&whole, &annotation(&self.key)) == self.intent;
         let has_entry = entries.iter().any(|entry| !get(&whole, entry).is_null());
         let report = match &self.report {
@@ -131,7 +130,7 @@ impl<'a> Replica<'a> {
             Some(report) => report.clone(),
         };
         let is_shown = |report: &AgentReport| {
-            report.0.iter().all(|(map, value)| get(&whole, &field(map, Some(self.name))) == value)
+            report.0.iter().all(|(map, value)| get(&whole, &field(map, Some(&self.name))) == value)
         };
         if is_shown(&report) {
             return ReplicaAction::Rest;
@@ -149,10 +148,10 @@ impl<'a> Replica<'a> {
             _ if has_entry => return ReplicaAction::Rest,
             _ => failure::<A>("the resource has no room for the result"),
         };
-        // What a twin said in the meantime gives way to the real result.
+        // Another process of this name may have called the run lost. The real result replaces that.
         let superseded = entries.iter().filter(|entry| !get(&whole, entry).is_null());
         let reported: Vec<_> =
-            report.0.iter().map(|(map, _)| field(map, Some(self.name))).collect();
+            report.0.iter().map(|(map, _)| field(map, Some(&self.name))).collect();
         superseded.filter(|entry| !reported.contains(entry)).for_each(|entry| edit.remove(entry));
         for (entry, (_, value)) in reported.iter().zip(report.0) {
             edit.set(entry, value);

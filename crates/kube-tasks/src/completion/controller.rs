@@ -1,88 +1,111 @@
 //! Syncs every Job when it or a pod of it changes, and when its time comes.
 
 use std::collections::{BTreeMap, HashMap};
-use std::convert::Infallible;
 use std::future::ready;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use futures::{FutureExt, StreamExt, stream};
+use futures::StreamExt;
+use futures::stream::{self, BoxStream};
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::Pod;
-use kube::runtime::controller::{Action, Config, applier};
-use kube::runtime::reflector::{self, ObjectRef, Store};
+use kube::api::DynamicObject;
+use kube::runtime::reflector::{self, ObjectRef, Store, store::Writer};
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, ResourceExt};
+use tokio::sync::watch;
 
 use super::{Courier, record};
 use crate::error::Kind;
+use crate::runtime::backoff::{Backoff, Delays};
 use crate::runtime::lock::lock;
 use crate::runtime::object::{JOB_NAME_LABEL, JOB_UID_LABEL};
-use crate::{ControllerError, Environment};
+use crate::runtime::reconcile::{self, Action, Change, Reconciler, trigger};
+use crate::{ControllerError, Environment, Result};
 
 /// The wall clock may jump.
 const LONGEST_SLEEP: Duration = Duration::from_mins(1);
 const AFTER_API_FAILURE: Duration = Duration::from_secs(2);
 
-pub(super) async fn run(
-    courier: &Courier,
-    environment: &Environment,
-) -> Result<(), ControllerError> {
-    let scopes = environment.apis().into_iter().zip(environment.apis());
-    let scopes = scopes.map(|(jobs, pods)| serve(courier, environment, jobs, pods).boxed());
-    futures::future::select_all(scopes).await;
-    Err(ControllerError::crashed("the watch of Jobs has ended"))
-}
-
-async fn serve(courier: &Courier, environment: &Environment, jobs: Api<Job>, pods: Api<Pod>) {
-    let (store, mut writer) = reflector::store();
-    let cache = Mutex::new(Pods::default());
-    let cache = || lock(&cache);
-
-    // All Jobs, since one that loses its labels may still have our finalizer.
-    let jobs = environment.watch(jobs, watcher::Config::default()).map(|event| {
-        let Ok(event) = event else { return Vec::new() };
-        writer.apply_watcher_event(&event);
-        match event {
-            Event::Apply(job) => return vec![ObjectRef::from_obj(&job)],
-            Event::Delete(job) => drop(cache().deleted.remove(&ObjectRef::from_obj(&job))),
-            Event::InitDone => {
-                cache().deleted.retain(|job, _| store.get(job).is_some());
-                return store.state().iter().map(|job| ObjectRef::from_obj(&**job)).collect();
-            }
-            Event::Init | Event::InitApply(_) => {}
-        }
-        Vec::new()
+pub(super) async fn run(courier: Courier, environment: Environment) -> Result<(), ControllerError> {
+    let (courier, environment) = (Arc::new(courier), &environment);
+    let scopes = environment.apis().into_iter().zip(environment.apis()).map(|(jobs, pods)| {
+        let (store, writer) = reflector::store();
+        let (courier, pods_seen) = (courier.clone(), Arc::new(Mutex::default()));
+        let scope =
+            Scope { courier, environment: environment.clone(), jobs: store, pods: pods_seen };
+        let triggers = [scope.triggers(writer, jobs, pods)];
+        reconcile::run(environment, triggers, move |name| Worker { scope: scope.clone(), name })
     });
-    let pods = environment.watch(pods, watcher::Config::default().labels(JOB_UID_LABEL));
-    let pods = pods.filter_map(|event| ready(event.ok().and_then(|it| cache().take(it, &store))));
-    let due = stream::select(jobs.flat_map(stream::iter), pods).map(Ok::<_, Infallible>);
-
-    let sync = |job: Arc<Job>, _| {
-        let pods = cache().of(&ObjectRef::from_obj(&*job));
-        async move { Ok::<_, Infallible>(reconcile(courier, environment, &job, &pods).await) }
-            .boxed()
-    };
-    let never = |_, error: &Infallible, _| match *error {};
-    // Without a limit on concurrency, so that a hung receiver holds up no other Job.
-    let passes = applier(sync, never, Arc::new(()), store.clone(), due, Config::default());
-    passes.for_each(|_| ready(())).await;
+    futures::future::try_join_all(scopes).await.map(drop)
 }
 
-async fn reconcile(
-    courier: &Courier,
-    environment: &Environment,
-    job: &Job,
-    pods: &[Pod],
-) -> Action {
-    match courier.sync(environment.clone(), job, pods).await {
-        Ok(None) => Action::await_change(),
-        Ok(Some(wait)) => Action::requeue(wait.min(LONGEST_SLEEP)),
-        Err(error) => {
-            let (namespace, job) = (job.namespace(), job.name_any());
-            tracing::warn!(%error, namespace, job, "cannot report the Job");
-            let is_lasting = error.kind == Kind::Terminal;
-            Action::requeue(if is_lasting { LONGEST_SLEEP } else { AFTER_API_FAILURE })
+/// The caches of one namespace, or of all.
+#[derive(Clone)]
+struct Scope {
+    courier: Arc<Courier>,
+    environment: Environment,
+    jobs: Store<Job>,
+    pods: Arc<Mutex<Pods>>,
+}
+
+impl Scope {
+    /// Fills the caches, and names each Job that changes or has a pod that does.
+    fn triggers(
+        &self,
+        mut writer: Writer<Job>,
+        jobs: Api<Job>,
+        pods: Api<Pod>,
+    ) -> BoxStream<'static, Change<DynamicObject>> {
+        let (store, cache) = (self.jobs.clone(), self.pods.clone());
+        // All Jobs, since one that loses its labels may still have our finalizer.
+        let jobs = self.environment.watch(jobs, watcher::Config::default()).map(move |event| {
+            let Ok(event) = event else { return Vec::new() };
+            writer.apply_watcher_event(&event);
+            match event {
+                Event::Apply(job) => return vec![ObjectRef::from_obj(&job)],
+                Event::Delete(job) => drop(lock(&cache).deleted.remove(&ObjectRef::from_obj(&job))),
+                Event::InitDone => {
+                    lock(&cache).deleted.retain(|job, _| store.get(job).is_some());
+                    return store.state().iter().map(|job| ObjectRef::from_obj(&**job)).collect();
+                }
+                Event::Init | Event::InitApply(_) => {}
+            }
+            Vec::new()
+        });
+        let (store, cache) = (self.jobs.clone(), self.pods.clone());
+        let pods = self.environment.watch(pods, watcher::Config::default().labels(JOB_UID_LABEL));
+        let pods =
+            pods.filter_map(move |it| ready(it.ok().and_then(|it| lock(&cache).take(it, &store))));
+        stream::select(jobs.flat_map(stream::iter), pods)
+            .map(|job| trigger(job.namespace, job.name))
+            .boxed()
+    }
+}
+
+/// Any number run at once, so that a hung receiver holds up no other Job.
+struct Worker {
+    scope: Scope,
+    name: watch::Receiver<DynamicObject>,
+}
+
+impl Reconciler for Worker {
+    const DOING: &str = "report the Job";
+    const DELAYS: Delays =
+        Delays { free_failures: 0, first: AFTER_API_FAILURE, longest: AFTER_API_FAILURE };
+
+    async fn reconcile(&mut self, _: &mut Backoff) -> Result<Action> {
+        let Scope { courier, environment, jobs, pods } = &self.scope;
+        let (namespace, name) = (self.name.borrow().namespace(), self.name.borrow().name_any());
+        let name = ObjectRef::new(&name).within(&namespace.unwrap_or_default());
+        let Some(job) = jobs.get(&name) else { return Ok(Action::Forget) };
+        let pods = lock(pods).of(&name);
+        match courier.sync(environment.clone(), &job, &pods).await {
+            Err(error) if error.kind == Kind::Terminal => {
+                tracing::warn!(%error, "cannot {}", Self::DOING);
+                Ok(Action::Requeue(LONGEST_SLEEP))
+            }
+            wait => Ok(wait?.map_or(Action::Forget, |it| Action::Requeue(it.min(LONGEST_SLEEP)))),
         }
     }
 }

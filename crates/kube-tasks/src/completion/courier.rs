@@ -1,5 +1,4 @@
 use std::collections::HashMap;
-use std::fmt;
 use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
@@ -36,10 +35,10 @@ const WARN_AGAIN: Duration = Duration::from_mins(30);
 #[must_use = "a courier does nothing until it is run or synced"]
 pub struct Courier {
     pub(super) reporter: Box<dyn Reporter>,
-    pub(super) rules: Rules,
+    pub(crate) rules: Rules,
     pub(super) labels: Vec<(String, String)>,
-    pub(super) mirror: Option<Mirror>,
-    /// By Job UID, those not stored yet. So a failed write does not cause another attempt.
+    pub(crate) mirror: Option<Mirror>,
+    /// By Job UID, the answers that are not stored yet, so that a failed write causes no repeat.
     answers: Mutex<HashMap<String, Answer>>,
     /// By Job UID, when it was last said to be blocked.
     warnings: Mutex<HashMap<String, Instant>>,
@@ -102,7 +101,7 @@ impl Courier {
 
     /// Takes over from a reporter that keeps its state in two annotations of the pod: a count of
     /// attempts, and `true` once delivered. Both are read when the completion is recorded, and
-    /// kept up to date for the way back.
+    /// are kept up to date so that you can go back to that reporter.
     pub fn mirror_on_pod(self, attempts: impl Into<String>, delivered: impl Into<String>) -> Self {
         let mirror = Mirror { attempts: attempts.into(), delivered: delivered.into() };
         Self { mirror: Some(mirror), ..self }
@@ -142,26 +141,15 @@ impl Courier {
     /// Watches Jobs and their pods, and syncs each, until a shutdown. It may also be dropped at any
     /// moment.
     pub async fn run(self, environment: impl Into<Environment>) -> Result<(), ControllerError> {
-        let environment = environment.into();
-        environment.until_shutdown(controller::run(&self, &environment)).await
-    }
-
-    #[cfg(feature = "operator")]
-    pub(crate) fn deletes_jobs(&self) -> bool {
-        self.rules.delete_after.is_some()
-    }
-
-    #[cfg(feature = "operator")]
-    pub(crate) fn annotates_pods(&self) -> bool {
-        self.mirror.is_some()
+        controller::run(self, environment.into()).await
     }
 
     pub(super) fn answers(&self) -> MutexGuard<'_, HashMap<String, Answer>> {
         lock(&self.answers)
     }
 
-    /// Counts a `true` as the warning.
-    pub(super) fn is_warning_due(&self, uid: &str) -> bool {
+    /// Notes a warning about this Job, and says whether it is the first for a while.
+    pub(super) fn note_warning(&self, uid: &str) -> bool {
         let mut warnings = lock(&self.warnings);
         warnings.retain(|_, at| at.elapsed() < WARN_AGAIN);
         !warnings.contains_key(uid) && warnings.insert(uid.to_owned(), Instant::now()).is_none()
@@ -172,19 +160,9 @@ impl Courier {
         &self,
         request: impl Future<Output = kube::Result<T>>,
     ) -> Result<Option<T>> {
-        let _turn = self.requests.acquire().await?;
-        timeout::api(async {
-            match request.await {
-                Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => Ok(None),
-                result => result.map(Some),
-            }
-        })
-        .await
+        let _permit = self.requests.acquire().await?;
+        timeout::api_unless(&[404, 409], request).await
     }
 }
 
-impl fmt::Debug for Courier {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Courier").field("rules", &self.rules).finish_non_exhaustive()
-    }
-}
+crate::runtime::debug_fields!(Courier, |it| { rules: it.rules });

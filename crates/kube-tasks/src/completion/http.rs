@@ -1,4 +1,3 @@
-use std::fmt;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -97,11 +96,7 @@ impl Reporter for HttpReporter {
     }
 }
 
-impl fmt::Debug for HttpReporter {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("HttpReporter").field("http", &self.http).finish_non_exhaustive()
-    }
-}
+crate::runtime::debug_fields!(HttpReporter, |it| { http: it.http });
 
 fn default_body(report: CompletionReport<'_>) -> Result<Value> {
     let mut body = serde_json::to_value(report.completion)?;

@@ -5,7 +5,7 @@ use kube::ResourceExt;
 use kube_tasks_core::completion::{Delivery, Earlier, State};
 use serde_json::{Value, json};
 
-pub(super) struct Mirror {
+pub(crate) struct Mirror {
     pub attempts: String,
     pub delivered: String,
 }

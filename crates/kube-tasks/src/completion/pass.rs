@@ -65,7 +65,7 @@ impl<'a> Pass<'a> {
             Ok(Some(read)) => read,
             Ok(None) => return self.let_go().await,
             Err(error) => {
-                if self.courier.is_warning_due(&self.uid) {
+                if self.courier.note_warning(&self.uid) {
                     announce::blocked(self.environment, &self.job, &error).await;
                 }
                 return if self.release_time().is_some() {
@@ -80,15 +80,15 @@ impl<'a> Pass<'a> {
         let ending = ending(&self.job, &pods, container.as_deref(), now);
         let is_recorded = stored.is_some_and(|stored| stored.completion.is_some());
         if matches!(ending, Ending::Ended(_)) && !is_recorded && !self.has_live_pods {
-            // The result is for ever, and cached pods may lag behind their Job.
+            // The recorded result never changes, and cached pods may lag behind their Job.
             return self.list_pods().await.map(Continue);
         }
         let earlier = self.courier.mirror.as_ref().map(|it| it.read(pods)).unwrap_or_default();
         let answer = self.courier.answers().get(&self.uid).cloned();
         let facts = Facts { now, job: &self.job, stored, ending, earlier, answer: answer.as_ref() };
         match decide(&self.courier.rules, facts) {
-            DeliveryAction::Store(next) => self.store(stored, &next, false).await,
-            DeliveryAction::Send(next) => self.store(stored, &next, true).await,
+            DeliveryAction::Store(next) => self.store(stored, &next).await,
+            DeliveryAction::Send(next) => self.send(stored, &next).await,
             DeliveryAction::Delete => self.delete().await,
             // This Job may be older than the attempt that was answered.
             DeliveryAction::Wait(_) if answer.is_some() && matches!(self.job, Cow::Borrowed(_)) => {
@@ -116,7 +116,7 @@ impl<'a> Pass<'a> {
         FINALIZER.is_on(&self.job.metadata).then(|| after(deleted.0, self.courier.rules.hold))
     }
 
-    /// No finalizer of ours blocks for ever a Job that we cannot, or no longer may, report.
+    /// Releases a deleted Job that we cannot or may no longer report, once its hold is over.
     async fn let_go(&mut self) -> Result<Flow> {
         let release = self.release_time();
         if release.is_none_or(|release| release > Timestamp::now()) {
@@ -129,24 +129,36 @@ impl<'a> Pass<'a> {
         Ok(Break(None))
     }
 
-    async fn store(
-        &mut self,
-        stored: Option<&Delivery>,
-        next: &Delivery,
-        send: bool,
-    ) -> Result<Flow> {
-        if !self.patch(record::patch(&self.job, stored, next, &self.courier.labels)?).await? {
+    async fn store(&mut self, stored: Option<&Delivery>, next: &Delivery) -> Result<Flow> {
+        if !self.write(stored, next).await? {
             return self.reload().await;
         }
-        self.courier.answers().remove(&self.uid);
-        tokio::join!(announce::change(self.environment, &self.job, stored, next), async {
-            if send {
-                self.attempt(next).await;
-            }
-        });
+        announce::change(self.environment, &self.job, stored, next).await;
         // Without its last finalizer a deleted Job is gone, and the reply need not show the patch.
         let is_deleted = self.job.metadata.deletion_timestamp.is_some();
-        Ok(if is_deleted && !send { self.reload().await? } else { Continue(()) })
+        Ok(if is_deleted { self.reload().await? } else { Continue(()) })
+    }
+
+    /// Records the attempt, and only then makes it.
+    async fn send(&mut self, stored: Option<&Delivery>, next: &Delivery) -> Result<Flow> {
+        if !self.write(stored, next).await? {
+            return self.reload().await;
+        }
+        tokio::join!(
+            announce::change(self.environment, &self.job, stored, next),
+            self.attempt(next)
+        );
+        Ok(Continue(()))
+    }
+
+    /// Whether it was applied.
+    async fn write(&mut self, stored: Option<&Delivery>, next: &Delivery) -> Result<bool> {
+        let applied =
+            self.patch(record::patch(&self.job, stored, next, &self.courier.labels)?).await?;
+        if applied {
+            self.courier.answers().remove(&self.uid);
+        }
+        Ok(applied)
     }
 
     async fn attempt(&self, delivery: &Delivery) {

@@ -10,7 +10,8 @@ use crate::{AnnotationStore, Error, Result};
 
 /// Keeps a Job until its completion is delivered or given up.
 pub(super) const FINALIZER: Finalizer = Finalizer(completion::FINALIZER);
-static STORE: AnnotationStore<Delivery> = AnnotationStore::new("kube-tasks.io/completion");
+const KEY: &str = "kube-tasks.io/completion";
+static STORE: AnnotationStore<Delivery> = AnnotationStore::new(KEY);
 
 pub(super) fn read(job: &Job) -> Result<Option<Delivery>> {
     let stored = STORE.read(&job.metadata)?;
@@ -24,20 +25,17 @@ pub(super) fn patch(
     next: &Delivery,
     delivered_labels: &[(String, String)],
 ) -> Result<Value> {
-    let mut encoded = ObjectMeta::default();
-    STORE.attach(&mut encoded, next)?;
     let seen = versioned(job)?;
     let is_needed = next.state == State::Pending && FINALIZER.can_be_on(seen);
     let mut patch = if is_needed { FINALIZER.add(seen) } else { FINALIZER.remove(seen) };
     let metadata = &mut patch["metadata"];
-    metadata["annotations"] = json!(encoded.annotations);
-    metadata["annotations"][REDELIVER] = Value::Null;
+    metadata["annotations"] = json!({KEY: STORE.encode(next)?, REDELIVER: null});
     metadata["labels"] = json!({DELIVERY: next.state.label()});
     for (key, value) in delivered_labels.iter().filter(|_| next.state == State::Delivered) {
         metadata["labels"][key] = json!(value);
     }
 
-    // Each only once, so as not to fight an owner that puts the field back.
+    // The TTL is taken off once and put back once, so as not to fight an owner that sets it.
     let ttl = job.spec.as_ref().and_then(|spec| spec.ttl_seconds_after_finished);
     match (stored.and_then(|stored| stored.ttl), next.ttl) {
         (None, Some(_)) => patch["spec"] = json!({"ttlSecondsAfterFinished": null}),

@@ -1,4 +1,4 @@
-use std::{fmt, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use super::{
     Error, PodHttp, Port, Tls,
@@ -135,14 +135,10 @@ impl PodHttpBuilder {
     }
 }
 
-impl fmt::Debug for PodHttpBuilder {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("PodHttpBuilder")
-            .field("port", &self.port)
-            .field("tls", &self.tls)
-            .field("via_api_server", &self.api_server.is_some())
-            .field("timeout", &self.timeout)
-            .field("headers", &self.headers)
-            .finish_non_exhaustive()
-    }
-}
+crate::runtime::debug_fields!(PodHttpBuilder, |it| {
+    port: it.port,
+    tls: it.tls,
+    via_api_server: it.api_server.is_some(),
+    timeout: it.timeout,
+    headers: it.headers,
+});

@@ -1,4 +1,4 @@
-use std::{fmt, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use http::Method;
 use k8s_openapi::api::core::v1::Pod;
@@ -65,13 +65,9 @@ impl PodHttp {
     }
 }
 
-impl fmt::Debug for PodHttp {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("PodHttp")
-            .field("port", &self.0.port)
-            .field("via_api_server", &matches!(self.0.route, Route::Proxy(_)))
-            .field("timeout", &self.0.timeout)
-            .field("headers", &self.0.headers)
-            .finish_non_exhaustive()
-    }
-}
+crate::runtime::debug_fields!(PodHttp, |it| {
+    port: it.0.port,
+    via_api_server: matches!(it.0.route, Route::Proxy(_)),
+    timeout: it.0.timeout,
+    headers: it.0.headers,
+});

@@ -210,7 +210,7 @@ impl<'a> Request<'a> {
             }
             Target::Url { client, origin } => {
                 let origin = origin.as_ref().map_err(Error::clone)?;
-                client.route(origin.is_secure)?.send(self, &origin.address, listener).await
+                client.route(origin)?.send(self, &origin.address, listener).await
             }
         }
     }

@@ -1,4 +1,4 @@
-use std::{error::Error as StdError, fmt};
+use std::error::Error as StdError;
 
 use bytes::Bytes;
 use http::{HeaderMap, StatusCode};
@@ -140,13 +140,9 @@ impl Response {
     }
 }
 
-impl fmt::Debug for Response {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Response")
-            .field("to", &self.label)
-            .field("status", &self.status)
-            .field("bytes", &self.body.len())
-            .field("truncated", &self.truncated)
-            .finish_non_exhaustive()
-    }
-}
+crate::runtime::debug_fields!(Response, |it| {
+    to: it.label,
+    status: it.status,
+    bytes: it.body.len(),
+    truncated: it.truncated,
+});

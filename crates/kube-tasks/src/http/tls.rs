@@ -1,4 +1,4 @@
-use std::{fmt, sync::Arc};
+use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::Secret;
 use rustls::{
@@ -187,12 +187,8 @@ fn certificates(what: &str, pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, 
     }
 }
 
-impl fmt::Debug for Tls {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Tls")
-            .field("check", &self.check)
-            .field("server_name", &self.server_name)
-            .field("has_identity", &self.identity.is_some())
-            .finish_non_exhaustive()
-    }
-}
+crate::runtime::debug_fields!(Tls, |it| {
+    check: it.check,
+    server_name: it.server_name,
+    has_identity: it.identity.is_some(),
+});

@@ -1,8 +1,6 @@
-use std::fmt;
-
 use http::Method;
 
-use super::{Error, Request, Tls, direct::Direct};
+use super::{Error, Request, Tls, direct::Direct, url::Origin};
 
 /// An HTTP client for servers that are not pods. Clones are cheap, and share their connections.
 ///
@@ -59,8 +57,8 @@ impl UrlHttp {
         Request::to_url(self, method, url.as_ref())
     }
 
-    pub(super) fn route(&self, is_secure: bool) -> Result<&Direct, Error> {
-        let route = if is_secure { self.secure.as_ref() } else { Some(&self.plain) };
+    pub(super) fn route(&self, origin: &Origin) -> Result<&Direct, Error> {
+        let route = if origin.is_secure { self.secure.as_ref() } else { Some(&self.plain) };
         route.ok_or_else(|| Error::invalid("the URL is https, but no TLS settings were given"))
     }
 }
@@ -71,8 +69,4 @@ impl Default for UrlHttp {
     }
 }
 
-impl fmt::Debug for UrlHttp {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("UrlHttp").field("tls", &self.secure.is_some()).finish_non_exhaustive()
-    }
-}
+crate::runtime::debug_fields!(UrlHttp, |it| { tls: it.secure.is_some() });

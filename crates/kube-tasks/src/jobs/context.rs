@@ -1,5 +1,4 @@
 use std::collections::HashMap;
-use std::fmt;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -129,8 +128,4 @@ impl<D> JobContext<D> {
     }
 }
 
-impl<D> fmt::Debug for JobContext<D> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("JobContext").field("owner", &self.owner.name).finish_non_exhaustive()
-    }
-}
+crate::runtime::debug_fields!(JobContext<D>, |it| { owner: it.owner.name });

@@ -1,25 +1,19 @@
-use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
 
+use kube::Resource;
 use kube::api::{ApiResource, DynamicObject};
-use kube::{Api, Resource, ResourceExt};
 use kube_tasks_core::event::Notice;
-use tokio::sync::watch;
-use tokio::time::Instant;
 
 use super::engine::{DELAYS, Engine};
 use super::memory::Memory;
 use super::{OwnerStatus, pass, status};
-use crate::runtime::backoff::Backoff;
-use crate::runtime::object::{LAG, is_older, parse};
-use crate::runtime::timeout;
-use crate::runtime::workers;
-use crate::{ControllerError, Environment};
-
-/// Lets a burst of changes share one sync.
-const DEBOUNCE: Duration = Duration::from_millis(20);
+use crate::runtime::backoff::{Backoff, Delays};
+use crate::runtime::object::parse;
+use crate::runtime::own_writes::Tracked;
+use crate::runtime::reconcile::{self, Action, Reconciler};
+use crate::{ControllerError, Environment, Result};
 
 /// Syncs the Jobs of every owner of one kind, and writes the owners' status.
 ///
@@ -68,87 +62,63 @@ impl<O: OwnerStatus<D>, D: Send + Sync + 'static> JobController<O, D> {
     /// Runs until a shutdown. It may also be dropped at any moment.
     pub async fn run(self, environment: impl Into<Environment>) -> Result<(), ControllerError> {
         let (environment, kind) = (environment.into(), ApiResource::erase::<O>(&()));
-        let apis = environment.dynamic_apis(&kind);
-        let engine = Engine::start(environment, kind, self.data);
-        let work = |latest| Self::work(engine.clone(), latest);
-        let dispatchers =
-            apis.into_iter().map(|api| workers::dispatch(&engine.environment, api, work));
-        let running = async { futures::future::try_join_all(dispatchers).await.map(drop) };
-        engine.environment.until_shutdown(running).await
+        let engine = Engine::start(environment.clone(), kind.clone(), self.data);
+        let new = |watch| {
+            let stored = Tracked::new(environment.client(), &kind, watch);
+            let memory = Memory::new(&engine, &stored.get().metadata);
+            Owner { engine: engine.clone(), stored, memory, requeue: None, kind: self.owners }
+        };
+        reconcile::run(&environment, environment.watch_all(&kind), new).await
     }
+}
 
-    async fn work(engine: Arc<Engine<D>>, mut latest: watch::Receiver<DynamicObject>) {
-        let mut stored = latest.borrow_and_update().clone();
-        let mut memory = Memory::new(&engine, &stored.metadata);
-        let (client, kind) = (engine.environment.client().clone(), ApiResource::erase::<O>(&()));
-        let api = Api::<DynamicObject>::namespaced_with(
-            client,
-            &stored.namespace().unwrap_or_default(),
-            &kind,
-        );
-        let (mut backoff, mut confirmed) = (Backoff::new(DELAYS), Instant::now());
-        loop {
-            let version = stored.resource_version();
-            let requeue = Self::visit(&engine, &mut stored, &mut memory, &mut backoff).await;
-            if stored.resource_version() != version {
-                confirmed = Instant::now();
-            }
-            let is_ahead = is_older(&latest.borrow().metadata, &stored.metadata);
-            tokio::select! {
-                changed = latest.changed() => if changed.is_err() { return },
-                () = memory.wake.notified() => {}
-                () = tokio::time::sleep(requeue.unwrap_or_default()), if requeue.is_some() => {}
-                () = tokio::time::sleep_until(confirmed + LAG), if is_ahead => {}
-            }
-            tokio::time::sleep(DEBOUNCE).await;
-            let seen = latest.borrow_and_update().clone();
-            if !is_older(&seen.metadata, &stored.metadata) {
-                stored = seen;
-            } else if confirmed.elapsed() >= LAG {
-                let live = timeout::api(api.get(&stored.name_any())).await;
-                stored = live.ok().filter(|live| live.uid() == stored.uid()).unwrap_or(stored);
-                confirmed = Instant::now();
-            }
-        }
-    }
+struct Owner<O, D> {
+    engine: Arc<Engine<D>>,
+    stored: Tracked,
+    memory: Memory,
+    /// What the last sync asked for. It holds even if the status write then failed.
+    requeue: Option<Duration>,
+    kind: PhantomData<fn(O)>,
+}
 
-    /// Syncs the owner and writes its status. Returns when to come back.
-    async fn visit(
-        engine: &Arc<Engine<D>>,
-        stored: &mut DynamicObject,
-        memory: &mut Memory,
-        backoff: &mut Backoff,
-    ) -> Option<Duration> {
-        let owner = match parse::<O>(stored) {
+impl<O: OwnerStatus<D>, D: Send + Sync + 'static> Reconciler for Owner<O, D> {
+    const DOING: &str = "reconcile an owner of Jobs";
+    const DELAYS: Delays = DELAYS;
+    const DEBOUNCE: Duration = Duration::from_millis(20);
+
+    async fn reconcile(&mut self, _: &mut Backoff) -> Result<Action> {
+        let Self { engine, stored, memory, requeue, .. } = self;
+        *requeue = None;
+        stored.refresh().await;
+        let owner = match parse::<O>(stored.get()) {
             Ok(owner) => owner,
             Err(error) => {
-                let notice = Notice::warning("InvalidSpec", error.to_string());
-                engine.events.publish(stored.object_ref(&ApiResource::erase::<O>(&())), notice);
-                return None;
+                let owner = stored.get().object_ref(&ApiResource::erase::<O>(&()));
+                engine.events.publish(owner, Notice::warning("InvalidSpec", error.to_string()));
+                return Ok(Action::AwaitChange);
             }
         };
         let context = memory.context(engine, &owner);
         let (report, stale) = pass::sync(&owner, &context, memory).await;
-        stored.metadata = report.owner.clone();
-        if !stale {
-            match status::publish(&owner, stored, &context, &report).await {
-                Ok(()) => backoff.reset(),
-                Err(error) => {
-                    backoff.count(&error);
-                    context.warn("StatusFailed", error.context("cannot update status").to_string());
-                    context.sync_after(backoff.remaining());
-                }
-            }
+        if report.owner.resource_version != stored.get().metadata.resource_version {
+            stored.set(DynamicObject { metadata: report.owner.clone(), ..stored.get().clone() });
         }
+        let published =
+            if stale { Ok(()) } else { status::publish(&owner, stored, &context, &report).await };
         memory.keep_reads(&context);
-        context.requeue_after()
+        *requeue = context.requeue_after();
+        let warn =
+            |error: &_| context.warn("StatusFailed", format!("cannot update status: {error}"));
+        published.inspect_err(warn).map(|()| Action::AwaitChange)
+    }
+
+    async fn woken(&mut self) {
+        tokio::select! {
+            () = self.memory.wake.notified() => {}
+            () = tokio::time::sleep(self.requeue.unwrap_or(Duration::MAX)) => {}
+            () = self.stored.lagging() => {}
+        }
     }
 }
 
-impl<O, D> fmt::Debug for JobController<O, D> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("JobController")
-            .field("read_kinds", &self.read_kinds)
-            .finish_non_exhaustive()
-    }
-}
+crate::runtime::debug_fields!(JobController<O, D>, |it| { read_kinds: it.read_kinds });

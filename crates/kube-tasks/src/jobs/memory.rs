@@ -10,7 +10,6 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::api::ObjectMeta;
 use kube::{Resource, ResourceExt};
 use kube_tasks_core::jobs::Obstacle;
-use kube_tasks_core::time;
 use tokio::sync::Notify;
 
 use super::JobContext;
@@ -21,7 +20,8 @@ use crate::Result;
 use crate::runtime::backoff::Backoff;
 use crate::runtime::cache::Subscription;
 use crate::runtime::lock::lock;
-use crate::runtime::object::{LAG, is_older};
+use crate::runtime::object::is_older;
+use crate::runtime::own_writes::Reply;
 
 /// Longer than a watch can lag before it is started anew.
 const FRESH_FOR: Duration = Duration::from_secs(900);
@@ -34,11 +34,10 @@ pub(super) struct Memory {
     /// Keeps the watches that the hooks read.
     pub reads: Reads,
     /// The owner's metadata before and after an unbroken series of our writes.
-    written: (ObjectMeta, ObjectMeta),
-    written_at: Timestamp,
+    pub written: Option<(ObjectMeta, ObjectMeta, Reply)>,
     fresh: BTreeMap<String, Fresh>,
-    /// The names for which `fresh` last overruled the cache, and when each was read.
-    doubts: Vec<(String, Timestamp)>,
+    /// The names for which `fresh` overruled the cache in this sync.
+    pub ahead_of_cache: Vec<(String, Reply)>,
     /// By the name of the Job.
     pub failed_steps: BTreeMap<String, FailedStep>,
     /// Desired names that were looked up live, for a Job to adopt.
@@ -54,7 +53,7 @@ pub(super) struct Memory {
 struct Fresh {
     job: Arc<Job>,
     gone: bool,
-    at: Timestamp,
+    reply: Reply,
 }
 
 /// A step that failed, and is not tried again until its backoff is over.
@@ -81,10 +80,9 @@ impl Memory {
             pods: engine.pods.subscribe(pods, &wake, is_of(owner)),
             wake,
             reads: Reads::new(),
-            written: Default::default(),
-            written_at: Timestamp::UNIX_EPOCH,
+            written: None,
             fresh: BTreeMap::new(),
-            doubts: Vec::new(),
+            ahead_of_cache: Vec::new(),
             failed_steps: BTreeMap::new(),
             sought: BTreeSet::new(),
             reported: BTreeSet::new(),
@@ -114,20 +112,20 @@ impl Memory {
 
     /// `seen` with our later writes, if they are recent and nothing else lies between.
     pub fn owner<'a>(&'a self, seen: &'a ObjectMeta) -> &'a ObjectMeta {
-        let (before, after) = &self.written;
-        let is_recent = time::between(self.written_at, Timestamp::now()) < LAG;
-        if is_recent && !is_older(seen, before) && is_older(seen, after) { after } else { seen }
+        let Some((before, after, reply)) = &self.written else { return seen };
+        let is_ours = reply.is_recent() && reply.is_ahead_of(seen) && !is_older(seen, before);
+        if is_ours { after } else { seen }
     }
 
     pub fn note_write(&mut self, before: &ObjectMeta, after: &ObjectMeta) {
-        if self.written.1.resource_version != before.resource_version {
-            self.written.0.resource_version = before.resource_version.clone();
-        }
-        (self.written.1, self.written_at) = (after.clone(), Timestamp::now());
-    }
-
-    pub fn forget_writes(&mut self) {
-        self.written = Default::default();
+        let first = match self.written.take() {
+            Some((first, last, _)) if last.resource_version == before.resource_version => first,
+            _ => ObjectMeta {
+                resource_version: before.resource_version.clone(),
+                ..Default::default()
+            },
+        };
+        self.written = Some((first, after.clone(), Reply::of(after)));
     }
 
     pub async fn pods(&self) -> Result<Vec<Arc<Pod>>> {
@@ -135,38 +133,34 @@ impl Memory {
     }
 
     /// The cached Jobs, none older than what we have seen of it. One that the cache lacks is left
-    /// out, because it may as well have gone as not have arrived.
+    /// out, because it may have been deleted since.
     pub async fn jobs(&mut self) -> Result<BTreeMap<String, Arc<Job>>> {
         let cached = loaded(|| self.jobs.list()).await?;
-        let now = Timestamp::now();
-        self.fresh.retain(|_, fresh| time::between(fresh.at, now) < FRESH_FOR);
-        self.doubts.clear();
+        self.fresh.retain(|_, fresh| fresh.reply.age() < FRESH_FOR);
+        self.ahead_of_cache.clear();
         let latest = |job: Arc<Job>| {
             let name = job.name_any();
             let overrules = |fresh: &&Fresh| {
                 (fresh.gone && fresh.job.uid() == job.uid())
-                    || is_older(&job.metadata, &fresh.job.metadata)
+                    || fresh.reply.is_ahead_of(&job.metadata)
             };
             let Some(fresh) = self.fresh.get(&name).filter(overrules) else {
                 return Some((name, job));
             };
-            self.doubts.push((name.clone(), fresh.at));
+            self.ahead_of_cache.push((name.clone(), fresh.reply));
             (!fresh.gone).then(|| (name, fresh.job.clone()))
         };
         Ok(cached.into_iter().filter_map(latest).collect())
     }
 
-    pub fn take_doubts(&mut self) -> Vec<(String, Timestamp)> {
-        std::mem::take(&mut self.doubts)
-    }
-
     pub fn note(&mut self, job: Arc<Job>) {
-        self.fresh.insert(job.name_any(), Fresh { job, gone: false, at: Timestamp::now() });
+        self.fresh
+            .insert(job.name_any(), Fresh { reply: Reply::of(&job.metadata), job, gone: false });
     }
 
     pub fn note_absent(&mut self, name: &str) {
         if let Some(fresh) = self.fresh.get_mut(name) {
-            (fresh.gone, fresh.at) = (true, Timestamp::now());
+            (fresh.gone, fresh.reply) = (true, Reply::of(&fresh.job.metadata));
         }
     }
 }

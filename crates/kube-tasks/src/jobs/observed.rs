@@ -9,7 +9,7 @@ use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::api::ListParams;
-use kube_tasks_core::jobs::{self, JobState, Run, Seen, Snapshot, Standing};
+use kube_tasks_core::jobs::{self, JobState, JobStatus, Run, Seen, Snapshot};
 use kube_tasks_core::time;
 
 use super::manifest::{self, Manifest, Stamp};
@@ -28,7 +28,7 @@ pub(super) struct Observed {
     pub snapshot: Snapshot,
     pub manifests: BTreeMap<String, Manifest>,
     /// The desired Jobs that are undecided or invalid.
-    set_aside: BTreeMap<String, Standing>,
+    set_aside: BTreeMap<String, JobStatus>,
     pub jobs: BTreeMap<String, Arc<Job>>,
     /// By the name of their Job.
     pods: BTreeMap<String, Vec<Arc<Pod>>>,
@@ -56,9 +56,9 @@ impl Observed {
                 },
             };
             let state = JobState::Undecided;
-            let standing =
-                Standing { name: name.clone(), key, attempt: 0, state, reason, message, error };
-            self.set_aside.insert(name, standing);
+            let status =
+                JobStatus { name: name.clone(), key, attempt: 0, state, reason, message, error };
+            self.set_aside.insert(name, status);
         }
         order.retain(|wanted| self.manifests.contains_key(&wanted.name));
         self.snapshot.wanted = order;
@@ -169,16 +169,16 @@ impl Observed {
         })
     }
 
-    pub fn views(&self, mut standings: Vec<Standing>, memory: &Memory) -> Vec<JobView> {
-        standings.retain(|standing| !self.set_aside.contains_key(&standing.name));
+    pub fn views(&self, mut statuses: Vec<JobStatus>, memory: &Memory) -> Vec<JobView> {
+        statuses.retain(|status| !self.set_aside.contains_key(&status.name));
         let desired = self.snapshot.wanted.len();
-        standings.splice(desired..desired, self.set_aside.values().cloned());
-        let view = |Standing { name, key, attempt, state, reason, message, error }| {
+        statuses.splice(desired..desired, self.set_aside.values().cloned());
+        let view = |JobStatus { name, key, attempt, state, reason, message, error }| {
             let job = self.jobs.get(&name).cloned();
             let pods = job.iter().flat_map(|job| self.pods_of(job)).cloned().collect();
             let error = error.or_else(|| memory.failed_steps.get(&name)?.backoff.error());
             JobView { name, key, attempt, state, reason, message, error, job, pods }
         };
-        standings.into_iter().map(view).collect()
+        statuses.into_iter().map(view).collect()
     }
 }

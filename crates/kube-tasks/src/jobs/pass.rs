@@ -10,7 +10,6 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::ObjectMeta;
 use kube_tasks_core::jobs::{self, JobAction, Plan, Record, Stage};
 use kube_tasks_core::planner::Verdict;
-use kube_tasks_core::time;
 
 use super::engine::{DELAYS, HOOK_TIMEOUT};
 use super::memory::{FailedStep, Memory};
@@ -80,7 +79,7 @@ pub(super) async fn sync<O: JobOwner<D>, D: Send + Sync + 'static>(
         memory.backoff.reset();
     }
     if stale {
-        memory.forget_writes();
+        memory.written = None;
         context.sync_after(AFTER_CONFLICT);
     }
     if report.jobs.iter().any(|job| !job.state.is_final()) {
@@ -97,8 +96,8 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
         let current = self.converge().await;
         // Planned afresh, so that it shows only what is stored or seen.
         let plan = self.plan().await;
-        let standings = jobs::standings(&plan, &self.observed.snapshot);
-        self.report.jobs = self.observed.views(standings, self.memory);
+        let statuses = jobs::statuses(&plan, &self.observed.snapshot);
+        self.report.jobs = self.observed.views(statuses, self.memory);
         self.report.gate = self.observed.snapshot.gate.clone();
         plan.wake.into_iter().for_each(|at| self.context.sync_at(at));
         current
@@ -136,12 +135,9 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
     async fn converge(&mut self) -> Result<bool> {
         let started = Timestamp::now();
         let is_due = |memory: &Memory, name: &String| {
-            memory
-                .failed_steps
-                .get(name)
-                .is_none_or(|step| step.backoff.retry_at() <= Some(started))
+            memory.failed_steps.get(name).and_then(|it| it.backoff.retry_at()) <= Some(started)
         };
-        self.settle_doubts().await;
+        self.recheck_lagging().await;
         self.seek_predecessors().await;
         for _ in 0..ROUNDS {
             // A Job that the cache lacks is not taken for gone before the API server says so.
@@ -178,16 +174,16 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
     }
 
     /// Reads the Jobs about which the cache and our memory have disagreed for too long.
-    async fn settle_doubts(&mut self) {
-        let (now, doubts) = (Timestamp::now(), self.memory.take_doubts());
-        if !doubts.is_empty() {
+    async fn recheck_lagging(&mut self) {
+        let ahead = std::mem::take(&mut self.memory.ahead_of_cache);
+        if !ahead.is_empty() {
             self.context.sync_after(LAG);
         }
-        let lasting = doubts.into_iter().filter(|(_, since)| time::between(*since, now) >= LAG);
+        let lasting = ahead.into_iter().filter(|(_, reply)| !reply.is_recent());
         self.take(lasting.map(|(name, _)| (name, None)).collect()).await;
     }
 
-    /// Looks once for a Job that other hands have made under each new name. It must be adopted
+    /// Looks once for a Job that another controller has made under each new name. It must be adopted
     /// even while the gate or the cap holds ours back, or its run would be repeated.
     async fn seek_predecessors(&mut self) {
         let Observed { manifests, jobs, .. } = &self.observed;
@@ -246,10 +242,8 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
                 live.is_some_and(|live| live.metadata.resource_version == seen.resource_version);
             return Ok(self.fenced);
         }
-        let mut draft = ObjectMeta::default();
-        RECORD.attach(&mut draft, &record)?;
         // After an unclear reply nothing is done, and the next sync goes by what it reads.
-        let stored = match RECORD.swap(&api, seen, RECORD.text(&draft)).await {
+        let stored = match RECORD.swap(&api, seen, Some(&RECORD.encode(&record)?)).await {
             Ok(stored) => ObjectMeta { managed_fields: None, ..stored },
             Err(StoreError::Conflict | StoreError::Gone) => return Ok(false),
             Err(error) => return Err(Error::from(error).context("cannot store the record of Jobs")),
@@ -273,17 +267,12 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
                 manifest: self.observed.manifests.get(name),
                 live: self.observed.jobs.get(name),
             };
-            let call = async move {
-                match step {
-                    Some(step) => (name, true, subject.take(step).await),
-                    None => (name, false, subject.look().await),
-                }
-            };
+            let call = async move { (name, step.is_some(), subject.take(step.as_ref()).await) };
             calls.push(call.boxed());
         }
         let effects = futures::stream::iter(calls).buffer_unordered(REQUESTS_AT_ONCE);
         for (name, was_step, effect) in effects.collect::<Vec<_>>().boxed().await {
-            if was_step && !matches!(effect, Effect::Failed { .. }) {
+            if was_step && !matches!(effect, Effect::Failed(_) | Effect::Refused(_)) {
                 self.memory.failed_steps.remove(name);
             }
             self.absorb(name.clone(), effect);
@@ -291,6 +280,7 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
     }
 
     fn absorb(&mut self, name: String, effect: Effect) {
+        let refused = matches!(effect, Effect::Refused(_));
         match effect {
             Effect::Job(Some(mut job)) => {
                 job.metadata.managed_fields = None;
@@ -307,7 +297,7 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
             Effect::Reported(run) => {
                 self.memory.reported.insert((name, run.key, run.attempt));
             }
-            Effect::Failed { error, refused } => {
+            Effect::Failed(error) | Effect::Refused(error) => {
                 tracing::warn!(job = name, "{error}");
                 // A run whose name another Job has taken has no Job of its own.
                 match refused && !self.observed.jobs.contains_key(&name) {

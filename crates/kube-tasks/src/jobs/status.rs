@@ -1,23 +1,25 @@
 //! Writes what an owner's hook changed in its status, and nothing else.
 
-use kube::api::{ApiResource, DynamicObject, Patch};
-use kube::{Api, ResourceExt};
+use kube::ResourceExt;
+use kube::api::Patch;
 use serde_json::{Value, json};
 
 use super::engine::HOOK_TIMEOUT;
 use super::{JobContext, JobReport, OwnerStatus};
 use crate::runtime::object::at_version_of;
+use crate::runtime::own_writes::Tracked;
 use crate::runtime::{malformed, panics, status, timeout};
 use crate::{Error, Result};
 
-/// Updates the status and labels of `stored`, which then is the owner as last written.
+/// Updates the status and labels of `stored`. A conflict is no error: the owner has then
+/// changed, so its watch brings another sync.
 pub(super) async fn publish<O: OwnerStatus<D>, D: Send + Sync + 'static>(
     owner: &O,
-    stored: &mut DynamicObject,
+    stored: &mut Tracked,
     context: &JobContext<D>,
     report: &JobReport,
 ) -> Result<()> {
-    let raw = &stored.data["status"];
+    let raw = &stored.get().data["status"];
     let mut status: O::Status = match raw {
         Value::Null => Default::default(),
         raw => malformed::parse(raw)
@@ -29,33 +31,20 @@ pub(super) async fn publish<O: OwnerStatus<D>, D: Send + Sync + 'static>(
     timeout::within(HOOK_TIMEOUT, hook).await?;
     let changes = status::diff(raw, &before, &serde_json::to_value(&status)?);
 
-    let kind = ApiResource::erase::<O>(&());
-    let api = Api::namespaced_with(context.client().clone(), context.namespace(), &kind);
     if let Some(changes) = changes {
-        let Some(written) = unless_stale(status::write(&api, &stored.metadata, changes)).await?
-        else {
-            return Ok(());
-        };
-        *stored = written;
+        let write = status::write(&stored.api, &stored.get().metadata, changes);
+        let Some(written) = timeout::api_unless(&[409], write).await? else { return Ok(()) };
+        stored.set(written);
     }
     let mut labels = panics::catch(|| owner.own_labels(context))?;
-    labels.retain(|key, value| stored.labels().get(key) != Some(value));
+    labels.retain(|key, value| stored.get().labels().get(key) != Some(value));
     if !labels.is_empty() {
-        let patch = at_version_of(&stored.metadata, json!({"metadata": {"labels": labels}}));
-        let (name, patch) = (stored.name_any(), Patch::Merge(patch));
-        if let Some(written) = unless_stale(api.patch(&name, &Default::default(), &patch)).await? {
-            *stored = written;
-        }
+        let patch = at_version_of(&stored.get().metadata, json!({"metadata": {"labels": labels}}));
+        let (name, params, patch) = (owner.name_any(), Default::default(), Patch::Merge(patch));
+        let written = timeout::api_unless(&[409], stored.api.patch(&name, &params, &patch)).await?;
+        written.into_iter().for_each(|written| stored.set(written));
     }
     Ok(())
-}
-
-/// `None` after a conflict. The owner has then changed, so its watch brings another sync.
-async fn unless_stale<T>(request: impl Future<Output = kube::Result<T>>) -> Result<Option<T>> {
-    match timeout::api(async { Ok(request.await) }).await? {
-        Err(kube::Error::Api(status)) if status.code == 409 => Ok(None),
-        reply => Ok(Some(reply?)),
-    }
 }
 
 /// Drops the scalars that the type filled in and `stored` lacks, so that they count as changes and

@@ -26,10 +26,9 @@ pub(super) enum Effect {
     /// The Job as it is now, or its absence.
     Job(Option<Box<Job>>),
     Reported(Run),
-    Failed {
-        error: Error,
-        refused: bool,
-    },
+    /// The step failed, and is known to have had no effect.
+    Refused(Error),
+    Failed(Error),
 }
 
 /// One name, and all that its steps need.
@@ -49,7 +48,9 @@ pub(super) fn is_ours(job: &Job, owner: &OwnerReference) -> bool {
 }
 
 impl<O: JobOwner<D>, D: Send + Sync + 'static> Subject<'_, O, D> {
-    pub async fn take(&self, step: &JobAction) -> Effect {
+    /// Takes the step, or only looks at the Job if there is none.
+    pub async fn take(&self, step: Option<&JobAction>) -> Effect {
+        let Some(step) = step else { return self.look().await };
         match (step, self.manifest, self.live) {
             (JobAction::Report(run), ..) => self.report(run).await,
             (JobAction::Create { attempt }, Some(manifest), _) => {
@@ -78,32 +79,26 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Subject<'_, O, D> {
     }
 
     /// Reads the Job live, and adopts it if it is not ours and may be.
-    pub async fn look(&self) -> Effect {
+    async fn look(&self) -> Effect {
         let job = match timeout::api(self.api().get_opt(self.name)).await {
             Ok(job) => job,
-            Err(error) => {
-                return Effect::Failed { error: error.context("cannot read it"), refused: false };
-            }
+            Err(error) => return Effect::Failed(error.context("cannot read it")),
         };
-        let (job, manifest) = match (job, self.manifest) {
-            (Some(job), _) if is_ours(&job, self.reference) => {
-                return Effect::Job(Some(job.into()));
-            }
-            (Some(job), Some(manifest)) => (job, manifest),
-            _ => return Effect::Job(None),
-        };
-        match manifest.adoption(self.reference, &job) {
-            Err(why) => Effect::Failed { error: Error::terminal(why), refused: true },
-            Ok(patch) => match self.adopt(patch).await {
-                Ok(job) => Effect::Job(job.map(Box::new)),
-                Err(error) => {
-                    Effect::Failed { error: error.context("cannot adopt it"), refused: false }
-                }
+        match (job, self.manifest) {
+            (Some(job), _) if is_ours(&job, self.reference) => Effect::Job(Some(job.into())),
+            (Some(job), Some(manifest)) => match manifest.adoption(self.reference, &job) {
+                Err(why) => Effect::Refused(Error::terminal(why)),
+                Ok(patch) => match self.adopt(patch).await {
+                    Ok(job) => Effect::Job(job.map(Box::new)),
+                    Err(error) => Effect::Failed(error.context("cannot adopt it")),
+                },
             },
+            _ => Effect::Job(None),
         }
     }
 
-    /// An owner that is going may be orphaning its Jobs, and would take this one with it.
+    /// An owner that is being deleted adopts nothing: it may be orphaning its Jobs, and garbage
+    /// collection would then delete this one.
     async fn adopt(&self, patch: Value) -> Result<Option<Job>> {
         let owners = self.context.api::<O>();
         let live = timeout::api(owners.get_metadata(&self.reference.name)).await?.metadata;
@@ -126,10 +121,7 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Subject<'_, O, D> {
         };
         let hook = async { self.owner.on_result(self.context, &result).await };
         if let Err(error) = timeout::within(HOOK_TIMEOUT, hook).await {
-            return Effect::Failed {
-                error: error.context("cannot hand over its result"),
-                refused: true,
-            };
+            return Effect::Refused(error.context("cannot hand over its result"));
         }
         if result.outcome != JobOutcome::Succeeded {
             let message = format!("Job {}: {}: {}", self.name, result.reason, result.message);
@@ -154,7 +146,7 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Subject<'_, O, D> {
         request: impl Future<Output = kube::Result<Option<Job>>>,
     ) -> Effect {
         let reply: Result<_> = timeout::api(async { Ok(request.await) }).await;
-        let (error, refused) = match reply {
+        let (error, effect): (_, fn(Error) -> Effect) = match reply {
             Ok(Ok(job)) => {
                 if verb != "Release" {
                     let message = format!("{verb}d Job {}", self.name);
@@ -169,14 +161,14 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Subject<'_, O, D> {
                 return self.look().await;
             }
             Ok(Err(kube::Error::Api(status))) if status.code < 500 => {
-                (Error::terminal(&status.message), true)
+                (Error::terminal(&status.message), Effect::Refused)
             }
-            Ok(Err(error)) => (error.into(), false),
-            Err(error) => (error, false),
+            Ok(Err(error)) => (error.into(), Effect::Failed),
+            Err(error) => (error, Effect::Failed),
         };
         let error = error.context(format!("cannot {} it", verb.to_lowercase()));
         self.publish(None, Notice::warning(format!("{verb}JobFailed"), error.to_string()));
-        Effect::Failed { error, refused }
+        effect(error)
     }
 
     fn publish(&self, job: Option<&Job>, notice: Notice) {

@@ -2,16 +2,12 @@
 
 use std::net::Ipv4Addr;
 
-use k8s_openapi::api::core::v1::{
-    Capabilities, Container, ContainerPort, HTTPGetAction, PodSpec, Probe, ResourceRequirements,
-    SeccompProfile, SecurityContext,
-};
+use k8s_openapi::api::core::v1::PodSpec;
 use k8s_openapi::api::rbac::v1::PolicyRule;
-use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
-use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::{Value, json};
 
 use super::flags::{Flags, ManifestOptions};
+use crate::Result;
 
 const PORT: u16 = 8080;
 
@@ -43,7 +39,7 @@ impl Installation {
         flags: &Flags,
         lease: Option<(String, String)>,
         options: &ManifestOptions,
-    ) -> Vec<Value> {
+    ) -> Result<Vec<Value>> {
         let home = &options.install_namespace;
         let metadata = json!({ "name": name, "namespace": home });
         let account = json!({"kind": "ServiceAccount", "name": name, "namespace": home});
@@ -66,67 +62,61 @@ impl Installation {
         let mut args = vec![format!("--listen={listen}")];
         args.extend(flags.namespaces.iter().map(|namespace| format!("--namespace={namespace}")));
         if let Some((namespace, lease)) = &lease {
-            objects.extend(grant(
-                &format!("{name}-leader"),
-                Some(namespace),
-                &lease_rules(lease),
-                &account,
-            ));
+            // RBAC cannot tie a create to a name.
+            let leases = |verbs| rule("coordination.k8s.io", &["leases"], verbs);
+            let resource_names = Some(vec![lease.clone()]);
+            let rules =
+                [leases(&["create"]), PolicyRule { resource_names, ..leases(&["get", "update"]) }];
+            objects.extend(grant(&format!("{name}-leader"), Some(namespace), &rules, &account));
             args.push(format!("--lease-namespace={namespace}"));
             args.push(format!("--lease-name={lease}"));
             args.push(format!("--lease-duration={}s", flags.lease_duration.as_secs()));
         } else if !self.on_every_node {
             args.push("--leader-election=false".to_owned());
         }
-        let pod = self.pod(name, args, listen.port(), options);
-        objects.push(self.workload(name, &metadata, &pod, lease.is_some()));
-        objects
-    }
-
-    fn workload(&self, name: &str, metadata: &Value, pod: &PodSpec, elects: bool) -> Value {
+        let pod = self.pod(name, args, listen.port(), options.image.as_deref().unwrap_or(name))?;
         let labels = json!({ "app.kubernetes.io/name": name });
         let mut spec = json!({
             "selector": {"matchLabels": labels},
             "template": {"metadata": {"labels": labels}, "spec": pod},
         });
-        if elects {
+        if lease.is_some() {
             spec["replicas"] = json!(2);
         } else if !self.on_every_node {
             spec["replicas"] = json!(1);
             spec["strategy"] = json!({"type": "Recreate"});
         }
         let kind = if self.on_every_node { "DaemonSet" } else { "Deployment" };
-        json!({"apiVersion": "apps/v1", "kind": kind, "metadata": metadata, "spec": spec})
+        objects.push(
+            json!({"apiVersion": "apps/v1", "kind": kind, "metadata": metadata, "spec": spec}),
+        );
+        Ok(objects)
     }
 
-    fn pod(&self, name: &str, args: Vec<String>, port: u16, options: &ManifestOptions) -> PodSpec {
-        let requests = [("cpu", "10m"), ("memory", "64Mi")];
-        let requests = requests.map(|(key, amount)| (key.to_owned(), Quantity(amount.to_owned())));
-        let container = Container {
-            name: "operator".to_owned(),
-            image: Some(options.image.as_deref().unwrap_or(name).to_owned()),
-            args: Some([args, self.args.clone()].concat()),
-            ports: Some(vec![ContainerPort {
-                name: Some("metrics".to_owned()),
-                container_port: port.into(),
-                ..ContainerPort::default()
-            }]),
-            liveness_probe: Some(probe("/healthz")),
-            readiness_probe: Some(probe("/readyz")),
-            resources: Some(ResourceRequirements {
-                requests: Some(requests.into()),
-                ..ResourceRequirements::default()
-            }),
-            security_context: Some(unprivileged()),
-            ..Container::default()
-        };
-        let mut pod = PodSpec {
-            service_account_name: Some(name.to_owned()),
-            containers: vec![container],
-            ..PodSpec::default()
-        };
+    fn pod(&self, name: &str, args: Vec<String>, port: u16, image: &str) -> Result<PodSpec> {
+        let probe =
+            |path| json!({"httpGet": {"path": path, "port": "metrics"}, "timeoutSeconds": 5});
+        let container = json!({
+            "name": "operator",
+            "image": image,
+            "args": ([args, self.args.clone()].concat()),
+            "ports": [{"name": "metrics", "containerPort": port}],
+            "livenessProbe": probe("/healthz"),
+            "readinessProbe": probe("/readyz"),
+            "resources": {"requests": {"cpu": "10m", "memory": "64Mi"}},
+            "securityContext": {
+                "allowPrivilegeEscalation": false,
+                "capabilities": {"drop": ["ALL"]},
+                "readOnlyRootFilesystem": true,
+                "runAsNonRoot": true,
+                "runAsUser": 65532,
+                "seccompProfile": {"type": "RuntimeDefault"},
+            },
+        });
+        let pod = json!({"serviceAccountName": name, "containers": [container]});
+        let mut pod = serde_json::from_value(pod)?;
         self.edits.iter().for_each(|edit| edit(&mut pod));
-        pod
+        Ok(pod)
     }
 }
 
@@ -153,32 +143,4 @@ fn grant(name: &str, namespace: Option<&str>, rules: &[PolicyRule], to: &Value) 
             "subjects": [to],
         }),
     ]
-}
-
-/// RBAC cannot tie a create to a name.
-fn lease_rules(name: &str) -> [PolicyRule; 2] {
-    let leases = |verbs| rule("coordination.k8s.io", &["leases"], verbs);
-    let resource_names = Some(vec![name.to_owned()]);
-    [leases(&["create"]), PolicyRule { resource_names, ..leases(&["get", "update"]) }]
-}
-
-fn probe(path: &str) -> Probe {
-    let (path, port) = (Some(path.to_owned()), IntOrString::String("metrics".to_owned()));
-    let http_get = Some(HTTPGetAction { path, port, ..HTTPGetAction::default() });
-    Probe { http_get, timeout_seconds: Some(5), ..Probe::default() }
-}
-
-fn unprivileged() -> SecurityContext {
-    SecurityContext {
-        allow_privilege_escalation: Some(false),
-        capabilities: Some(Capabilities { drop: Some(vec!["ALL".to_owned()]), add: None }),
-        read_only_root_filesystem: Some(true),
-        run_as_non_root: Some(true),
-        run_as_user: Some(65532),
-        seccomp_profile: Some(SeccompProfile {
-            type_: "RuntimeDefault".to_owned(),
-            localhost_profile: None,
-        }),
-        ..SecurityContext::default()
-    }
 }

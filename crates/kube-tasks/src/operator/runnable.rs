@@ -2,6 +2,7 @@
 
 use async_trait::async_trait;
 use k8s_openapi::api::rbac::v1::PolicyRule;
+use kube::Resource;
 
 use super::manifests::rule;
 use crate::agent::{Agent, AgentController};
@@ -54,8 +55,8 @@ impl Runnable for Courier {
             rule("", &["pods"], &["list", "watch"]),
             rule("events.k8s.io", &["events"], &["create"]),
         ];
-        rules.extend(self.deletes_jobs().then(|| rule("batch", &["jobs"], &["delete"])));
-        rules.extend(self.annotates_pods().then(|| rule("", &["pods"], &["patch"])));
+        rules.extend(self.rules.delete_after.map(|_| rule("batch", &["jobs"], &["delete"])));
+        rules.extend(self.mirror.as_ref().map(|_| rule("", &["pods"], &["patch"])));
         rules
     }
 
@@ -117,7 +118,6 @@ impl<O: OwnerStatus<D>, D: Send + Sync + 'static> Runnable for JobController<O, 
 #[async_trait]
 impl<S: Schedule> Runnable for ScheduleController<S> {
     fn rules(&self) -> Vec<PolicyRule> {
-        use kube::Resource;
         let (group, schedules) = (S::group(&()), S::plural(&()));
         let (task_group, tasks) = (S::Task::group(&()), S::Task::plural(&()));
         let mut rules = vec![
@@ -143,7 +143,6 @@ impl<S: Schedule> Runnable for ScheduleController<S> {
 #[async_trait]
 impl<A: Agent> Runnable for AgentController<A> {
     fn rules(&self) -> Vec<PolicyRule> {
-        use kube::Resource;
         let (group, resources) = (A::Resource::group(&()), A::Resource::plural(&()));
         vec![
             rule(&group, &[&resources], &["get", "list", "watch", "patch"]),

@@ -1,19 +1,18 @@
 //! Watches that workers share: one for each kind and namespace, for as long as a task needs it.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fmt::Debug;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 
 use futures::{Stream, StreamExt};
 use kube::runtime::watcher::{Config, Event};
 use kube::{Api, Resource, ResourceExt};
-use serde::de::DeserializeOwned;
 use tokio::sync::Notify;
 use tokio::task::AbortHandle;
 
 use crate::Environment;
 use crate::runtime::lock::lock;
+use crate::runtime::object::Object;
 
 pub(crate) struct Caches<K> {
     environment: Environment,
@@ -58,10 +57,7 @@ pub(crate) enum NotReady {
     Failed(String),
 }
 
-impl<K> Caches<K>
-where
-    K: Resource + Clone + DeserializeOwned + Debug + Send + Sync + 'static,
-{
+impl<K: Object + Send + Sync + 'static> Caches<K> {
     pub fn new(environment: Environment) -> Self {
         Self::selecting(environment, Config::default())
     }

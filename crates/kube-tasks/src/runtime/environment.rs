@@ -1,6 +1,5 @@
 mod layers;
 
-use std::fmt::{self, Debug};
 use std::future::ready;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,13 +10,13 @@ use kube::api::{ApiResource, DynamicObject};
 use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Client, Resource};
-use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
 use crate::runtime::election::LeaderDeadline;
 use crate::runtime::health::WATCH_SECONDS;
 use crate::runtime::metrics::Recorder;
+use crate::runtime::object::Object;
 use crate::{Error, Health};
 
 /// What the controllers of one process share. A bare [`Client`] converts into one that covers all
@@ -96,7 +95,7 @@ impl Environment {
         *self.shutdown.borrow()
     }
 
-    /// Runs a controller that has nothing to record, since it can be dropped at any moment.
+    /// Runs `controller` until a shutdown drops it, which must be safe at any moment.
     pub(crate) async fn until_shutdown<E>(
         &self,
         controller: impl Future<Output = Result<(), E>>,
@@ -112,7 +111,8 @@ impl Environment {
         Self { client: layers::fenced(self.client, tenure.clone()), tenure: Some(tenure), ..self }
     }
 
-    /// Goes directly before a handler with an effect. In a deposed leader it never completes.
+    /// Await this directly before calling a handler that has an effect. It never completes in a
+    /// process that has lost its Lease.
     pub(crate) async fn fence(&self) {
         if self.tenure.as_ref().is_some_and(|tenure| !tenure.holds()) {
             std::future::pending::<()>().await;
@@ -145,16 +145,21 @@ impl Environment {
         }
     }
 
+    /// The watches that together cover `kind` in the watched namespaces.
+    pub(crate) fn watch_all(
+        &self,
+        kind: &ApiResource,
+    ) -> Vec<impl Stream<Item = Result<Event<DynamicObject>, String>> + Send + use<>> {
+        self.dynamic_apis(kind).into_iter().map(|api| self.watch(api, Default::default())).collect()
+    }
+
     /// A watch that retries for ever, without the bulky `managedFields`. Every watch of the library
     /// comes from here.
-    pub(crate) fn watch<K>(
+    pub(crate) fn watch<K: Object + Send + 'static>(
         &self,
         api: Api<K>,
         config: watcher::Config,
-    ) -> impl Stream<Item = Result<Event<K>, String>> + Send + use<K>
-    where
-        K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
-    {
+    ) -> impl Stream<Item = Result<Event<K>, String>> + Send + use<K> {
         let url = api.resource_url().to_owned();
         let heartbeat = self.health.track(&url);
         let events = paced(relisting(api, config.timeout(WATCH_SECONDS)));
@@ -171,13 +176,10 @@ impl Environment {
 
 /// A watcher that lists afresh once the API server has been away. It may have come back from an
 /// older backup of etcd, and a watch from a version that is yet to come stays silent.
-fn relisting<K>(
+fn relisting<K: Object + Send + 'static>(
     api: Api<K>,
     config: watcher::Config,
-) -> impl Stream<Item = watcher::Result<Event<K>>> + Send
-where
-    K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
-{
+) -> impl Stream<Item = watcher::Result<Event<K>>> + Send {
     /// Spares an API server that serves lists and no watches.
     const SHORTEST_LIFE: Duration = Duration::from_secs(10);
     let watchers = stream::unfold(Instant::now(), move |earliest| {
@@ -239,13 +241,7 @@ impl From<Client> for Environment {
     }
 }
 
-impl Debug for Environment {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (f.debug_struct("Environment").field("name", &self.name))
-            .field("namespaces", &self.namespaces)
-            .finish_non_exhaustive()
-    }
-}
+crate::runtime::debug_fields!(Environment, |it| { name: it.name, namespaces: it.namespaces });
 
 #[cfg(test)]
 mod tests {

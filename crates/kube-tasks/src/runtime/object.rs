@@ -19,6 +19,10 @@ pub(crate) const JOB_NAME_LABEL: &str = "batch.kubernetes.io/job-name";
 /// Versions go backwards when etcd is restored.
 pub(crate) const LAG: Duration = Duration::from_secs(10);
 
+/// What kube needs of a type to read it from the API server.
+pub(crate) trait Object: Resource + Clone + DeserializeOwned + std::fmt::Debug {}
+impl<K: Resource + Clone + DeserializeOwned + std::fmt::Debug> Object for K {}
+
 pub(crate) fn controller_of(metadata: &ObjectMeta) -> Option<&OwnerReference> {
     metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true))
 }

@@ -24,3 +24,14 @@ pub(crate) async fn within<T>(
 pub(crate) async fn api<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T> {
     within(API_TIMEOUT, async { Ok(request.await?) }).await
 }
+
+/// Like [`api`], and `None` if the API server answers with one of these status `codes`.
+pub(crate) async fn api_unless<T>(
+    codes: &[u16],
+    request: impl Future<Output = kube::Result<T>>,
+) -> Result<Option<T>> {
+    match api(async { Ok(request.await) }).await? {
+        Err(kube::Error::Api(status)) if codes.contains(&status.code) => Ok(None),
+        reply => Ok(Some(reply?)),
+    }
+}

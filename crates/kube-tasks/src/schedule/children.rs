@@ -13,21 +13,21 @@ use crate::runtime::finalizers::Finalizer;
 use crate::runtime::{panics, timeout};
 use crate::{AnnotationStore, Recalled, Result, Status, Task, annotations, names};
 
-/// Its value stands for the schedule's name.
+/// On each task: the schedule's name, shortened to fit a label.
 pub(super) const LABEL: &str = "kube-tasks.io/schedule";
 /// Keeps a task, as the proof of its tick, until the schedule's record covers it.
 pub(super) const FINALIZER: Finalizer = Finalizer("kube-tasks.io/tick");
 static ORIGIN: AnnotationStore<Origin> = AnnotationStore::new("kube-tasks.io/tick");
 
 #[derive(Serialize, Deserialize)]
-struct Origin {
+pub(super) struct Origin {
     kind: String,
-    name: String,
+    pub name: String,
     uid: String,
     tick: Timestamp,
 }
 
-fn origin<S: Schedule>(task: &DynamicObject) -> Option<Origin> {
+pub(super) fn origin<S: Schedule>(task: &DynamicObject) -> Option<Origin> {
     let origin = ORIGIN.read(&task.metadata).ok()??;
     // A copy of a task, as for a rerun, has its annotations under another name.
     let is_original = task.name_any() == name(&origin.name, origin.tick);
@@ -36,11 +36,6 @@ fn origin<S: Schedule>(task: &DynamicObject) -> Option<Origin> {
 
 fn name(schedule: &str, tick: Timestamp) -> String {
     names::object(&format!("{schedule}-{}", tick.as_second()))
-}
-
-/// The name of the schedule that made `task`.
-pub(super) fn schedule_of<S: Schedule>(task: &DynamicObject) -> Option<String> {
-    Some(origin::<S>(task)?.name)
 }
 
 /// Whether the task succeeded, once it has ended.

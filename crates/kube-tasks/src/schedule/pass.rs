@@ -1,5 +1,7 @@
 //! Reads one schedule and its tasks, decides, and acts.
 
+use std::marker::PhantomData;
+
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::{ApiResource, DynamicObject, Patch};
@@ -8,44 +10,73 @@ use kube_tasks_core::event::Notice;
 use kube_tasks_core::schedule::{Decision, Record, Snapshot, decide, show_unreadable};
 use kube_tasks_core::spec::{Invalid, Rules};
 use serde_json::json;
+use tokio::sync::watch;
 
 use super::children::Children;
 use super::{Schedule, status};
+use crate::runtime::backoff::Backoff;
+use crate::runtime::clock::sleep_towards;
 use crate::runtime::events::Events;
 use crate::runtime::object::{controller_of, parse};
+use crate::runtime::reconcile::{Action, Reconciler};
 use crate::runtime::{panics, timeout};
 use crate::task::policy;
 use crate::{AnnotationStore, Error, Result, Target, Task};
 
 static RECORD: AnnotationStore<Record> = AnnotationStore::new("kube-tasks.io/ticks");
 
-pub(super) struct Pass<'a> {
-    pub client: &'a Client,
-    pub events: &'a Events,
-    pub namespace: &'a str,
-    pub name: &'a str,
-    /// The last pass failed too, so a failure is more than a routine conflict.
-    pub is_retry: bool,
+pub(super) struct Pass<S> {
+    client: Client,
+    events: Events,
+    namespace: String,
+    name: String,
+    /// When to come back, even if a write has failed.
+    wake: Option<Timestamp>,
+    kind: PhantomData<fn(S)>,
 }
 
-impl Pass<'_> {
-    fn api(&self, kind: &ApiResource) -> Api<DynamicObject> {
-        Api::namespaced_with(self.client.clone(), self.namespace, kind)
+impl<S: Schedule> Reconciler for Pass<S> {
+    const DOING: &str = "serve a schedule";
+    const AT_ONCE: usize = 16;
+
+    async fn reconcile(&mut self, backoff: &mut Backoff) -> Result<Action> {
+        self.wake = None;
+        self.run(backoff).await?;
+        Ok(if self.wake.is_some() { Action::AwaitChange } else { Action::Forget })
     }
 
-    /// Sets `wake` to when to come back, even if a write then fails.
-    pub async fn run<S: Schedule>(&self, wake: &mut Option<Timestamp>) -> Result<()> {
+    async fn woken(&mut self) {
+        while self.wake.is_none_or(|at| at > Timestamp::now()) {
+            sleep_towards(self.wake).await;
+        }
+    }
+}
+
+impl<S: Schedule> Pass<S> {
+    pub fn new(client: &Client, events: &Events, of: watch::Receiver<DynamicObject>) -> Self {
+        let (namespace, name) =
+            (of.borrow().namespace().unwrap_or_default(), of.borrow().name_any());
+        let (client, events) = (client.clone(), events.clone());
+        Self { client, events, namespace, name, wake: None, kind: PhantomData }
+    }
+
+    fn api(&self, kind: &ApiResource) -> Api<DynamicObject> {
+        Api::namespaced_with(self.client.clone(), &self.namespace, kind)
+    }
+
+    /// A first failure may be a routine conflict, so status shows only one that repeats.
+    async fn run(&mut self, backoff: &Backoff) -> Result<()> {
         // No cache, and in this order: if a task is missing from the list, its finalizer was
         // released, so the record that is read next covers its tick.
         let tasks = self.api(&ApiResource::erase::<S::Task>(&()));
         let api = self.api(&ApiResource::erase::<S>(&()));
-        let children = match Children::list::<S>(tasks, self.name).await {
-            Ok(children) => children,
-            Err(error) => {
-                return self.give_up::<S>(&api, error.context("cannot list its tasks")).await;
-            }
-        };
-        let live = timeout::api(api.get_opt(self.name)).await?;
+        let children = Children::list::<S>(tasks, &self.name).await;
+        let children = children.map_err(|error| error.context("cannot list its tasks"));
+        if let (Err(error), true) = (&children, backoff.is_failing()) {
+            self.show_unreadable(&api, error).await?;
+        }
+        let children = children?;
+        let live = timeout::api(api.get_opt(&self.name)).await?;
         let Some(mut stored) = live.filter(|it| it.metadata.deletion_timestamp.is_none()) else {
             return children.release().await;
         };
@@ -60,7 +91,7 @@ impl Pass<'_> {
             let created = stored.creation_timestamp().map_or(now, |time| time.0);
             Record {
                 schedule: uid.clone(),
-                // An edit that came with the replacement makes up for nothing, like any other.
+                // As after any edit, missed ticks are not made up after one by `kubectl replace`.
                 basis: (shown.observed_generation)
                     .filter(|&seen| Some(seen) != stored.metadata.generation)
                     .map(|_| "replaced".to_owned()),
@@ -75,34 +106,34 @@ impl Pass<'_> {
         let record = record.map(|record| record.filter(|record| record.schedule == uid));
         let snapshot = Snapshot {
             spec: spec.map_err(|error| error.to_string()),
-            flaw: schedule.as_ref().ok().and_then(flaw),
+            template_error: schedule.as_ref().ok().and_then(template_error),
             record: record.clone().ok().flatten().unwrap_or_else(recalled),
             children: children.of::<S>(&uid),
         };
         let decision = panics::catch(|| decide(snapshot, now))?;
-        *wake = decision.wake;
+        self.wake = decision.wake;
 
         let acted = async {
             if record?.as_ref() != Some(&decision.record) {
                 let written = RECORD.write(&api, &stored.metadata, &decision.record).await;
                 stored.metadata = written
                     .map_err(|error| Error::from(error).context("cannot store the record"))?;
-                decision.notices.iter().for_each(|notice| self.tell::<S>(&stored, notice.clone()));
+                decision.notices.iter().for_each(|notice| self.tell(&stored, notice.clone()));
             }
             self.act(schedule.as_ref().ok(), &stored, &children, &decision).await
         };
         match acted.await {
             Ok(()) if decision.create.is_some() => {
-                *wake = Some(now);
+                self.wake = Some(now);
                 return Ok(());
             }
-            Err(error) if !self.is_retry => return Err(error),
+            Err(error) if !backoff.is_failing() => return Err(error),
             acted => {
-                let trouble = acted.as_ref().err().map(Error::to_string);
+                let failure = acted.as_ref().err().map(Error::to_string);
                 shown.observed_generation = stored.metadata.generation;
-                decision.show(&mut shown, trouble.as_deref(), now);
-                if let Some(message) = trouble {
-                    self.tell::<S>(&stored, Notice::warning("WriteFailed", message));
+                decision.show(&mut shown, failure.as_deref(), now);
+                if let Some(message) = failure {
+                    self.tell(&stored, Notice::warning("WriteFailed", message));
                 }
                 acted.and(status::write::<S>(&api, &stored, &shown).await)?;
             }
@@ -113,23 +144,18 @@ impl Pass<'_> {
         Ok(())
     }
 
-    /// Fails the pass, and shows why unless it is the first failure.
-    async fn give_up<S: Schedule>(&self, api: &Api<DynamicObject>, error: Error) -> Result<()> {
-        if self.is_retry
-            && let Some(stored) = timeout::api(api.get_opt(self.name)).await?
-        {
-            let mut shown = status::read::<S>(&stored);
-            shown.observed_generation = shown.observed_generation.or(stored.metadata.generation);
-            show_unreadable(&mut shown, &error.to_string(), Timestamp::now());
-            self.tell::<S>(&stored, Notice::warning("ReadFailed", error.to_string()));
-            status::write::<S>(api, &stored, &shown).await?;
-        }
-        Err(error)
+    async fn show_unreadable(&self, api: &Api<DynamicObject>, error: &Error) -> Result<()> {
+        let Some(stored) = timeout::api(api.get_opt(&self.name)).await? else { return Ok(()) };
+        let mut shown = status::read::<S>(&stored);
+        shown.observed_generation = shown.observed_generation.or(stored.metadata.generation);
+        show_unreadable(&mut shown, &error.to_string(), Timestamp::now());
+        self.tell(&stored, Notice::warning("ReadFailed", error.to_string()));
+        status::write::<S>(api, &stored, &shown).await
     }
 
     /// What may be done once the record is stored. A task that cannot be released or deleted holds
     /// up no tick.
-    async fn act<S: Schedule>(
+    async fn act(
         &self,
         schedule: Option<&S>,
         stored: &DynamicObject,
@@ -140,13 +166,13 @@ impl Pass<'_> {
         if let Some((schedule, tick)) = schedule.zip(decision.create) {
             children.cancel(&decision.cancel).await?;
             let name = children.create(schedule, tick).await?;
-            self.tell::<S>(stored, Notice::normal("TaskCreated", format!("created {name}")));
+            self.tell(stored, Notice::normal("TaskCreated", format!("created {name}")));
         }
         tidied
     }
 
     /// Has the template's target own the schedule, unless something else controls it.
-    async fn adopt<S: Schedule>(&self, api: &Api<DynamicObject>, schedule: &S) -> Result<()> {
+    async fn adopt(&self, api: &Api<DynamicObject>, schedule: &S) -> Result<()> {
         let Ok(target) = panics::catch(|| schedule.task().target()) else { return Ok(()) };
         let is_local =
             target.namespace.as_deref().is_none_or(|it| it.is_empty() || it == self.namespace);
@@ -158,24 +184,24 @@ impl Pass<'_> {
         };
         let found = timeout::api(self.api(&kind).get_opt(&target.name)).await?;
         let Some(owner) = found.and_then(|target| target.owner_ref(&kind)) else { return Ok(()) };
-        let live = timeout::api(api.get_metadata(self.name)).await?;
+        let live = timeout::api(api.get_metadata(&self.name)).await?;
         let mut owners = live.owner_references().to_vec();
         owners.retain(|other| other.uid != owner.uid);
         owners.push(OwnerReference { controller: Some(true), ..owner });
         let patch = Patch::Merge(json!({"metadata": {
             "uid": schedule.uid(), "resourceVersion": live.resource_version(), "ownerReferences": owners,
         }}));
-        timeout::api(api.patch_metadata(self.name, &Default::default(), &patch)).await.map(drop)
+        timeout::api(api.patch_metadata(&self.name, &Default::default(), &patch)).await.map(drop)
     }
 
-    fn tell<S: Schedule>(&self, schedule: &DynamicObject, notice: Notice) {
+    fn tell(&self, schedule: &DynamicObject, notice: Notice) {
         self.events.publish(schedule.object_ref(&ApiResource::erase::<S>(&())), notice);
     }
 }
 
 /// What is wrong with the template, as far as that shows without the tasks' controller. A panic is
 /// left for the create to report.
-fn flaw<S: Schedule>(schedule: &S) -> Option<Invalid> {
+fn template_error<S: Schedule>(schedule: &S) -> Option<Invalid> {
     let check = || {
         let task = schedule.task();
         if task.jobs().is_empty() {

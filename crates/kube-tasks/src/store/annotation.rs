@@ -1,5 +1,5 @@
 use std::borrow::Cow;
-use std::fmt::{self, Debug};
+use std::fmt::Debug;
 
 use kube::api::{ObjectMeta, Patch, PatchParams};
 use kube::{Api, Resource};
@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::runtime::object::Object;
 use crate::runtime::timeout::API_TIMEOUT;
 
 /// How often [`AnnotationStore::update`] starts over after a conflict.
@@ -134,15 +135,12 @@ impl<T> AnnotationStore<T> {
     }
 
     /// Replaces the annotation, if `object` is still current.
-    pub(crate) async fn swap<K>(
+    pub(crate) async fn swap<K: Object>(
         &self,
         api: &Api<K>,
         object: &ObjectMeta,
         text: Option<&str>,
-    ) -> Result<ObjectMeta, StoreError>
-    where
-        K: Resource + Clone + DeserializeOwned + Debug,
-    {
+    ) -> Result<ObjectMeta, StoreError> {
         let (name, version) = identity(object)?;
         let annotations = json!({ &*self.key: text });
         let patch = json!({"metadata": {"resourceVersion": version, "annotations": annotations}});
@@ -167,16 +165,14 @@ impl<T> AnnotationStore<T> {
         self.swap_and_confirm(api, object, None).await
     }
 
-    /// A lost reply, or kube's own repeat of an applied write, makes success look like failure.
-    async fn swap_and_confirm<K>(
+    /// Reads the object after a failure, because a lost reply, or kube's own repeat of an applied
+    /// write, makes a success look like one.
+    async fn swap_and_confirm<K: Object>(
         &self,
         api: &Api<K>,
         object: &ObjectMeta,
         text: Option<&str>,
-    ) -> Result<ObjectMeta, StoreError>
-    where
-        K: Resource + Clone + DeserializeOwned + Debug,
-    {
+    ) -> Result<ObjectMeta, StoreError> {
         match self.swap(api, object, text).await {
             Err(error @ (StoreError::Conflict | StoreError::TimedOut | StoreError::Api(_))) => {
                 match read_live(api, object).await {
@@ -253,7 +249,8 @@ impl<T: Serialize + DeserializeOwned> AnnotationStore<T> {
         Ok(())
     }
 
-    fn encode(&self, value: &T) -> Result<String, StoreError> {
+    /// The text of the annotation, with a new nonce.
+    pub(crate) fn encode(&self, value: &T) -> Result<String, StoreError> {
         let envelope = Envelope { version: self.version, write: super::nonce(), value };
         serde_json::to_string(&envelope).map_err(|error| self.malformed(error))
     }
@@ -263,12 +260,9 @@ fn identity(object: &ObjectMeta) -> Result<(&str, &str), StoreError> {
     object.name.as_deref().zip(object.resource_version.as_deref()).ok_or(StoreError::NotStored)
 }
 
-async fn read_live<K>(api: &Api<K>, object: &ObjectMeta) -> Result<ObjectMeta, StoreError>
-where
-    K: Resource + Clone + DeserializeOwned + Debug,
-{
-    let live = request(api.get_metadata(identity(object)?.0)).await?.metadata;
-    if live.uid == object.uid { Ok(live) } else { Err(StoreError::Gone) }
+async fn read_live<K: Object>(api: &Api<K>, of: &ObjectMeta) -> Result<ObjectMeta, StoreError> {
+    let live = request(api.get_metadata(identity(of)?.0)).await?.metadata;
+    if live.uid == of.uid { Ok(live) } else { Err(StoreError::Gone) }
 }
 
 async fn request<V>(call: impl Future<Output = kube::Result<V>>) -> Result<V, StoreError> {
@@ -287,9 +281,4 @@ impl<T> Clone for AnnotationStore<T> {
     }
 }
 
-impl<T> Debug for AnnotationStore<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (f.debug_struct("AnnotationStore").field("key", &self.key).field("version", &self.version))
-            .finish_non_exhaustive()
-    }
-}
+crate::runtime::debug_fields!(AnnotationStore<T>, |it| { key: it.key, version: it.version });

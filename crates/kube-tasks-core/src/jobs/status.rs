@@ -35,7 +35,7 @@ impl JobState {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Standing {
+pub struct JobStatus {
     pub name: String,
     pub key: String,
     pub attempt: u32,
@@ -46,11 +46,11 @@ pub struct Standing {
 }
 
 /// The desired Jobs in their order, then those that only exist.
-pub fn standings(plan: &Plan, snapshot: &Snapshot) -> Vec<Standing> {
+pub fn statuses(plan: &Plan, snapshot: &Snapshot) -> Vec<JobStatus> {
     let desired = snapshot.wanted.iter().map(|wanted| {
         let run = plan.record.find(&wanted.name, &wanted.key);
         let (state, reason, message) = describe(wanted, run, snapshot);
-        Standing {
+        JobStatus {
             name: wanted.name.clone(),
             key: wanted.key.clone(),
             attempt: run.map_or(0, |run| run.attempt),
@@ -66,7 +66,7 @@ pub fn standings(plan: &Plan, snapshot: &Snapshot) -> Vec<Standing> {
             true => (JobState::Undecided, "Undecided", "it is left as it is"),
             false => (JobState::Stopping, "Pruned", "it is no longer desired"),
         };
-        Standing {
+        JobStatus {
             name: name.clone(),
             key: job.key.clone(),
             attempt: job.attempt,

@@ -1,0 +1,15 @@
+/// Implements `Debug` with chosen fields, for a type that also holds closures, clients or secrets.
+macro_rules! debug_fields {
+    ($name:ident $(<$($param:ident),+>)?, |$this:pat_param| { $($field:ident: $value:expr),* $(,)? }) => {
+        impl $(<$($param),+>)? std::fmt::Debug for $name $(<$($param),+>)? {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                let $this = self;
+                f.debug_struct(stringify!($name))
+                    $(.field(stringify!($field), &$value))*
+                    .finish_non_exhaustive()
+            }
+        }
+    };
+}
+
+pub(crate) use debug_fields;
