@@ -13,7 +13,7 @@ mod tests;
 
 pub(crate) use diagnosis::condition;
 pub use diagnosis::{Obstacle, ending, failed_container, is_active, is_working, obstacle};
-pub use holdup::{Holdup, holdup};
+pub use holdup::{Holdup, holdup, is_paused};
 pub use plan::{JobAction, Plan, plan};
 pub use policy::{JobPolicy, OnChange};
 pub use record::{Ending, JobOutcome, MAX_KEY_BYTES, Record, Run, Stage};

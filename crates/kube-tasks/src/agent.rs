@@ -49,7 +49,7 @@ pub trait Agent: Send + Sync + 'static {
     /// The maps of results, as paths under `status` with dots between their fields.
     const RESULTS: &'static [&'static str];
 
-    /// The map of strings that takes an error, a panic, or word that a run was cut short.
+    /// The map that gets a message when a run fails, panics or is interrupted by a restart.
     const ERRORS: &'static str;
 
     /// Does the work, at most once for a generation, and sets its own timeout. It is dropped when

@@ -13,7 +13,7 @@ pub struct Delivery {
     pub job: String,
     pub state: State,
     pub completion: Option<Completion>,
-    /// Those whose end was seen. One that a crash cut short costs nothing.
+    /// How many attempts have ended. One that a crash cut short is not counted.
     pub attempts: u32,
     /// When the latest attempt began.
     pub attempted_at: Option<Timestamp>,

@@ -14,13 +14,18 @@ pub struct Holdup {
     pub message: String,
 }
 
+/// Whether the Job is suspended or scaled to zero.
+pub fn is_paused(spec: &JobSpec) -> bool {
+    spec.suspend == Some(true) || spec.parallelism == Some(0)
+}
+
 pub fn holdup<'a>(
     job: &Job,
     pods: impl IntoIterator<Item = &'a Pod>,
     now: Timestamp,
 ) -> Option<Holdup> {
     let spec = job.spec.as_ref()?;
-    if spec.suspend == Some(true) || spec.parallelism == Some(0) {
+    if is_paused(spec) {
         let message = "the Job is suspended or scaled to zero".to_owned();
         return Some(Holdup { reason: "Suspended", message });
     }

@@ -28,7 +28,7 @@ pub enum JobState {
 }
 
 impl JobState {
-    /// Whether its key is done with.
+    /// Whether the run of its key has ended and will not be retried.
     pub fn is_final(self) -> bool {
         matches!(self, Self::Succeeded | Self::Failed | Self::Lost)
     }

@@ -24,9 +24,9 @@ const MESSAGE_BYTES: usize = 512;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Record {
-    /// The schedule's UID, which tells a copy.
+    /// The schedule's UID, so that a record copied from another schedule is ignored.
     pub schedule: String,
-    /// The zone and the line in force, or why none is. A change makes up for no earlier tick.
+    /// The zone and the line in force, or why none is. When it changes, missed ticks are dropped.
     pub basis: Option<String>,
     /// Every tick up to here has its task or is skipped.
     pub through: Timestamp,
@@ -164,11 +164,8 @@ impl Decision {
         let unended = blocker.map(|task| format!("{task} has not ended"));
         if between(tick, now) > timing.deadline {
             let late = format!("the deadline of {} has passed", format::duration(timing.deadline));
-            return self.skip(
-                timing,
-                tick,
-                &unended.map_or(late.clone(), |why| format!("{late}, and {why}")),
-            );
+            let why = unended.map_or(late.clone(), |why| format!("{late}, and {why}"));
+            return self.skip(timing, tick, &why);
         }
         if let Ok(before) = tick.checked_sub(Duration::from_secs(1)) {
             self.skip(timing, before, unended.as_deref().unwrap_or("a later tick is due"));

@@ -50,8 +50,8 @@ pub struct ScheduleResult {
 }
 
 /// Says that nothing could be decided, and leaves the rest of `status` as it is.
-pub fn show_unreadable(status: &mut ScheduleStatus, trouble: &str, now: Timestamp) {
-    let draft = Draft::new(READY, false, "ReadFailed").message(trouble);
+pub fn show_unreadable(status: &mut ScheduleStatus, failure: &str, now: Timestamp) {
+    let draft = Draft::new(READY, false, "ReadFailed").message(failure);
     conditions::set(
         &mut status.conditions,
         draft.observed_generation(status.observed_generation),
@@ -60,16 +60,16 @@ pub fn show_unreadable(status: &mut ScheduleStatus, trouble: &str, now: Timestam
 }
 
 impl Decision {
-    /// Brings `status` up to date. `trouble` is why the decision could not be carried out.
-    pub fn show(&self, status: &mut ScheduleStatus, trouble: Option<&str>, now: Timestamp) {
+    /// Brings `status` up to date. `failure` is why the decision could not be carried out.
+    pub fn show(&self, status: &mut ScheduleStatus, failure: Option<&str>, now: Timestamp) {
         status.last_schedule_time = self.record.last_tick.map(Time);
         status.next_schedule_time = self.next_tick.map(Time);
         status.active = self.active.iter().take(LISTED_TASKS).cloned().collect();
         status.skipped_ticks = Some(self.record.skipped).filter(|&ticks| ticks > 0);
         status.last_result.clone_from(&self.record.last_result);
         status.last_skip.clone_from(&self.record.last_skip);
-        let draft = match trouble {
-            Some(trouble) => Draft::new(READY, false, "WriteFailed").message(trouble),
+        let draft = match failure {
+            Some(failure) => Draft::new(READY, false, "WriteFailed").message(failure),
             None => Draft::new(READY, self.next_tick.is_some(), self.reason).message(&self.message),
         };
         let draft = draft.observed_generation(status.observed_generation);

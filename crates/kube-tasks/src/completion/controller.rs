@@ -5,12 +5,10 @@ use std::future::ready;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use futures::StreamExt;
-use futures::stream::{self, BoxStream};
+use futures::{TryStreamExt, stream};
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::DynamicObject;
-use kube::runtime::reflector::{self, ObjectRef, Store, store::Writer};
+use kube::runtime::reflector::{self, ObjectRef, Store};
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, ResourceExt};
 use tokio::sync::watch;
@@ -20,7 +18,7 @@ use crate::error::Kind;
 use crate::runtime::backoff::{Backoff, Delays};
 use crate::runtime::lock::lock;
 use crate::runtime::object::{JOB_NAME_LABEL, JOB_UID_LABEL};
-use crate::runtime::reconcile::{self, Action, Change, Reconciler, trigger};
+use crate::runtime::reconcile::{self, Action, Reconciler};
 use crate::{ControllerError, Environment, Result};
 
 /// The wall clock may jump.
@@ -28,65 +26,50 @@ const LONGEST_SLEEP: Duration = Duration::from_mins(1);
 const AFTER_API_FAILURE: Duration = Duration::from_secs(2);
 
 pub(super) async fn run(courier: Courier, environment: Environment) -> Result<(), ControllerError> {
-    let (courier, environment) = (Arc::new(courier), &environment);
-    let scopes = environment.apis().into_iter().zip(environment.apis()).map(|(jobs, pods)| {
-        let (store, writer) = reflector::store();
-        let (courier, pods_seen) = (courier.clone(), Arc::new(Mutex::default()));
-        let scope =
-            Scope { courier, environment: environment.clone(), jobs: store, pods: pods_seen };
-        let triggers = [scope.triggers(writer, jobs, pods)];
-        reconcile::run(environment, triggers, move |name| Worker { scope: scope.clone(), name })
-    });
+    let courier = Arc::new(courier);
+    let scopes = environment.apis().into_iter().zip(environment.apis());
+    let scopes = scopes.map(|(jobs, pods)| serve(&courier, &environment, jobs, pods));
     futures::future::try_join_all(scopes).await.map(drop)
 }
 
-/// The caches of one namespace, or of all.
-#[derive(Clone)]
-struct Scope {
-    courier: Arc<Courier>,
-    environment: Environment,
-    jobs: Store<Job>,
-    pods: Arc<Mutex<Pods>>,
-}
-
-impl Scope {
-    /// Fills the caches, and names each Job that changes or has a pod that does.
-    fn triggers(
-        &self,
-        mut writer: Writer<Job>,
-        jobs: Api<Job>,
-        pods: Api<Pod>,
-    ) -> BoxStream<'static, Change<DynamicObject>> {
-        let (store, cache) = (self.jobs.clone(), self.pods.clone());
-        // All Jobs, since one that loses its labels may still have our finalizer.
-        let jobs = self.environment.watch(jobs, watcher::Config::default()).map(move |event| {
-            let Ok(event) = event else { return Vec::new() };
-            writer.apply_watcher_event(&event);
-            match event {
-                Event::Apply(job) => return vec![ObjectRef::from_obj(&job)],
-                Event::Delete(job) => drop(lock(&cache).deleted.remove(&ObjectRef::from_obj(&job))),
-                Event::InitDone => {
-                    lock(&cache).deleted.retain(|job, _| store.get(job).is_some());
-                    return store.state().iter().map(|job| ObjectRef::from_obj(&**job)).collect();
-                }
-                Event::Init | Event::InitApply(_) => {}
-            }
-            Vec::new()
-        });
-        let (store, cache) = (self.jobs.clone(), self.pods.clone());
-        let pods = self.environment.watch(pods, watcher::Config::default().labels(JOB_UID_LABEL));
-        let pods =
-            pods.filter_map(move |it| ready(it.ok().and_then(|it| lock(&cache).take(it, &store))));
-        stream::select(jobs.flat_map(stream::iter), pods)
-            .map(|job| trigger(job.namespace, job.name))
-            .boxed()
-    }
+async fn serve(
+    courier: &Arc<Courier>,
+    environment: &Environment,
+    jobs: Api<Job>,
+    pods: Api<Pod>,
+) -> Result<(), ControllerError> {
+    let (store, mut writer) = reflector::store();
+    let cache = Arc::new(Mutex::new(Pods::default()));
+    // All Jobs, since one that loses its labels may still have our finalizer.
+    let jobs = environment.watch(jobs, watcher::Config::default()).inspect_ok(|event| {
+        writer.apply_watcher_event(event);
+        match event {
+            // At once, or a pod's event could pass on an older state from before the list.
+            Event::InitApply(job) => writer.apply_watcher_event(&Event::Apply(job.clone())),
+            Event::Delete(job) => drop(lock(&cache).deleted.remove(&ObjectRef::from_obj(job))),
+            Event::InitDone => lock(&cache).deleted.retain(|job, _| store.get(job).is_some()),
+            _ => {}
+        }
+    });
+    let pods = environment.watch(pods, watcher::Config::default().labels(JOB_UID_LABEL));
+    // A change of a pod counts as a change of its Job.
+    let pods = pods.try_filter_map(|event| {
+        let job = lock(&cache).take(event, &store).and_then(|job| store.get(&job));
+        ready(Ok(job.map(|job| Event::Apply(Job::clone(&job)))))
+    });
+    let new = |job| {
+        let (courier, environment) = (courier.clone(), environment.clone());
+        Worker { courier, environment, pods: cache.clone(), job }
+    };
+    reconcile::run(environment, [stream::select(jobs, pods)], new).await
 }
 
 /// Any number run at once, so that a hung receiver holds up no other Job.
 struct Worker {
-    scope: Scope,
-    name: watch::Receiver<DynamicObject>,
+    courier: Arc<Courier>,
+    environment: Environment,
+    pods: Arc<Mutex<Pods>>,
+    job: watch::Receiver<Job>,
 }
 
 impl Reconciler for Worker {
@@ -95,12 +78,9 @@ impl Reconciler for Worker {
         Delays { free_failures: 0, first: AFTER_API_FAILURE, longest: AFTER_API_FAILURE };
 
     async fn reconcile(&mut self, _: &mut Backoff) -> Result<Action> {
-        let Scope { courier, environment, jobs, pods } = &self.scope;
-        let (namespace, name) = (self.name.borrow().namespace(), self.name.borrow().name_any());
-        let name = ObjectRef::new(&name).within(&namespace.unwrap_or_default());
-        let Some(job) = jobs.get(&name) else { return Ok(Action::Forget) };
-        let pods = lock(pods).of(&name);
-        match courier.sync(environment.clone(), &job, &pods).await {
+        let job = self.job.borrow().clone();
+        let pods = lock(&self.pods).of(&ObjectRef::from_obj(&job));
+        match self.courier.sync(self.environment.clone(), &job, &pods).await {
             Err(error) if error.kind == Kind::Terminal => {
                 tracing::warn!(%error, "cannot {}", Self::DOING);
                 Ok(Action::Requeue(LONGEST_SLEEP))

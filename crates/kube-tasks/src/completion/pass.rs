@@ -5,11 +5,12 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use std::time::Duration;
 
 use jiff::Timestamp;
+use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{DeleteParams, ListParams, Patch, PatchParams, Preconditions};
 use kube::core::Selector;
-use kube::{Api, ResourceExt};
+use kube::{Api, Resource, ResourceExt};
 use kube_tasks_core::completion::{
     Answer, Delivery, DeliveryAction, Ending, Facts, Verdict, decide, ending,
 };
@@ -233,14 +234,9 @@ impl<'a> Pass<'a> {
         }
     }
 
-    fn api<K>(&self) -> Api<K>
-    where
-        K: kube::Resource<DynamicType = (), Scope = k8s_openapi::NamespaceResourceScope>,
-    {
-        Api::namespaced(
-            self.environment.client().clone(),
-            &self.job.namespace().unwrap_or_default(),
-        )
+    fn api<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(&self) -> Api<K> {
+        let namespace = self.job.namespace().unwrap_or_default();
+        Api::namespaced(self.environment.client().clone(), &namespace)
     }
 }
 

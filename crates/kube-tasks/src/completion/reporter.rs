@@ -37,7 +37,7 @@ pub trait Reporter: Send + Sync + 'static {
         None
     }
 
-    /// Makes one attempt. `Ok` means that the receiver has it for good.
+    /// Makes one attempt. `Ok` means that the receiver has it, and no more attempts are made.
     ///
     /// A [terminal](crate::Error::terminal) error gives the delivery up, and note that `?` makes
     /// one of most 4xx statuses. Any other error is retried, as is a panic or a timeout.

@@ -1,11 +1,12 @@
-use std::{error::Error as StdError, fmt, iter};
+use std::{error::Error as StdError, iter};
 
 use http::StatusCode;
 
 /// Why a client could not be built, or a request failed.
 ///
 /// The text is complete, causes included, and is short enough for a status or an event.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
 #[non_exhaustive]
 pub struct Error {
     kind: ErrorKind,
@@ -88,14 +89,6 @@ impl Error {
         Self { message: format!("{request}: {}", self.message), ..self }
     }
 }
-
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
-    }
-}
-
-impl StdError for Error {}
 
 /// `error` and all that it wraps, outermost first.
 pub(super) fn causes<'a>(

@@ -87,12 +87,12 @@ impl<D> JobContext<D> {
 
     /// Publishes a normal event on the owner.
     pub fn event(&self, reason: &str, message: impl Into<String>) {
-        self.publish(self.owner.clone(), Notice::normal(reason, message));
+        self.engine.events.publish(self.owner.clone(), Notice::normal(reason, message));
     }
 
     /// Publishes a warning on the owner.
     pub fn warn(&self, reason: &str, message: impl Into<String>) {
-        self.publish(self.owner.clone(), Notice::warning(reason, message));
+        self.engine.events.publish(self.owner.clone(), Notice::warning(reason, message));
     }
 
     pub(super) fn sync_at(&self, at: Timestamp) {
@@ -102,10 +102,6 @@ impl<D> JobContext<D> {
 
     pub(super) fn requeue_after(&self) -> Option<Duration> {
         lock(&self.alarm).map(|at| time::between(Timestamp::now(), at))
-    }
-
-    pub(super) fn publish(&self, on: ObjectReference, notice: Notice) {
-        self.engine.events.publish(on, notice);
     }
 
     fn subscribe<K: Resource<DynamicType = ()>>(

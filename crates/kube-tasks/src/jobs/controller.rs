@@ -90,15 +90,15 @@ impl<O: OwnerStatus<D>, D: Send + Sync + 'static> Reconciler for Owner<O, D> {
         let Self { engine, stored, memory, requeue, .. } = self;
         *requeue = None;
         stored.refresh().await;
+        let reference = stored.get().object_ref(&ApiResource::erase::<O>(&()));
         let owner = match parse::<O>(stored.get()) {
             Ok(owner) => owner,
             Err(error) => {
-                let owner = stored.get().object_ref(&ApiResource::erase::<O>(&()));
-                engine.events.publish(owner, Notice::warning("InvalidSpec", error.to_string()));
+                engine.events.publish(reference, Notice::warning("InvalidSpec", error.to_string()));
                 return Ok(Action::AwaitChange);
             }
         };
-        let context = memory.context(engine, &owner);
+        let context = memory.context(engine, reference);
         let (report, stale) = pass::sync(&owner, &context, memory).await;
         if report.owner.resource_version != stored.get().metadata.resource_version {
             stored.set(DynamicObject { metadata: report.owner.clone(), ..stored.get().clone() });

@@ -1,4 +1,4 @@
-//! The Jobs that are sent to the API server, and the marks by which they are known again.
+//! The Jobs that are sent to the API server, and the labels and annotations that identify them.
 
 use k8s_openapi::api::batch::v1::{Job, JobSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
@@ -37,7 +37,7 @@ impl Stamp {
         Self::of(job).is_some_and(|stamp| stamp.key == run.key && stamp.attempt == run.attempt)
     }
 
-    /// Makes `metadata` that of a held Job of `owner`.
+    /// Adds this stamp, our label, our finalizer and the reference to `owner`.
     fn mark(&self, metadata: &mut ObjectMeta, owner: &OwnerReference) {
         metadata.annotations.get_or_insert_default().insert(STAMP.into(), json!(self).to_string());
         metadata.labels.get_or_insert_default().insert(OWNER_LABEL.into(), owner.uid.clone());
@@ -100,8 +100,10 @@ impl Manifest {
         let mut spec = self.spec.clone();
         let labels = spec.template.metadata.get_or_insert_default().labels.get_or_insert_default();
         labels.insert(OWNER_LABEL.into(), owner.uid.clone());
+        let mut job = self.job(spec, &self.stamp(attempt), owner);
         // An apply that creates ignores the version, and one that meets a Job conflicts on it.
-        self.job(spec, &self.stamp(attempt), owner, Some("1".into()))
+        job.metadata.resource_version = Some("1".into());
+        job
     }
 
     /// The body of an apply that changes the mutable fields of `live`, and nothing else.
@@ -111,12 +113,12 @@ impl Manifest {
         swap_settings(&mut spec, &mut self.spec.clone());
         let settings = self.wanted.settings.clone();
         let stamp = Stamp { settings, ..Stamp::of(live).unwrap_or_default() };
-        let mut job = self.job(spec, &stamp, owner, live.resource_version());
-        job.metadata.uid = live.uid();
+        let mut job = self.job(spec, &stamp, owner);
+        (job.metadata.uid, job.metadata.resource_version) = (live.uid(), live.resource_version());
         job
     }
 
-    /// A merge patch that makes ours a Job that was created by other hands, or why it may not be.
+    /// A merge patch that adopts a Job that another controller created, or why that is not allowed.
     pub fn adoption(&self, owner: &OwnerReference, live: &Job) -> Result<Value, String> {
         let labelled = (self.metadata.labels.iter().flatten())
             .all(|(key, value)| live.labels().get(key) == Some(value));
@@ -167,14 +169,8 @@ impl Manifest {
         Stamp { key, attempt, shape, settings }
     }
 
-    fn job(
-        &self,
-        spec: JobSpec,
-        stamp: &Stamp,
-        owner: &OwnerReference,
-        version: Option<String>,
-    ) -> Job {
-        let mut metadata = ObjectMeta { resource_version: version, ..self.metadata.clone() };
+    fn job(&self, spec: JobSpec, stamp: &Stamp, owner: &OwnerReference) -> Job {
+        let mut metadata = self.metadata.clone();
         stamp.mark(&mut metadata, owner);
         Job { metadata, spec: Some(spec), status: None }
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::api::batch::v1::Job;
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{ObjectReference, Pod};
 use kube::api::ObjectMeta;
 use kube::{Resource, ResourceExt};
 use kube_tasks_core::jobs::Obstacle;
@@ -91,18 +91,9 @@ impl Memory {
         }
     }
 
-    pub fn context<D>(
-        &self,
-        engine: &Arc<Engine<D>>,
-        owner: &impl Resource<DynamicType = ()>,
-    ) -> JobContext<D> {
-        JobContext {
-            engine: engine.clone(),
-            owner: owner.object_ref(&()),
-            wake: self.wake.clone(),
-            reads: Default::default(),
-            alarm: Default::default(),
-        }
+    pub fn context<D>(&self, engine: &Arc<Engine<D>>, owner: ObjectReference) -> JobContext<D> {
+        let (reads, alarm) = Default::default();
+        JobContext { engine: engine.clone(), owner, wake: self.wake.clone(), reads, alarm }
     }
 
     /// Keeps the watches that this sync has read, and lets go of the others.

@@ -137,17 +137,13 @@ impl Observed {
     fn see(&self, job: &Job, memory: &Memory, now: Timestamp) -> Seen {
         let Stamp { key, attempt, shape, settings } = Stamp::of(job).unwrap_or_default();
         let manifest = self.manifests.get(&job.name_any());
-        let shape = if manifest.is_some_and(|it| it.cannot_resize(job)) {
-            "of another size".to_owned()
-        } else {
-            shape
-        };
+        let needs_replacing = manifest.is_some_and(|it| it.cannot_resize(job));
         let refused = || memory.refusals.get(job.metadata.uid.as_ref()?)?.0.clone();
         let phase = |pod: &Arc<Pod>| pod.status.as_ref().and_then(|status| status.phase.clone());
         Seen {
             key,
             attempt,
-            shape,
+            shape: if needs_replacing { "of another size".to_owned() } else { shape },
             settings,
             ttl: job.spec.as_ref().and_then(|spec| spec.ttl_seconds_after_finished),
             held: manifest::FINALIZER.is_on(&job.metadata),
@@ -155,10 +151,7 @@ impl Observed {
             end: jobs::ending(job, now),
             obstacle: self.pods_of(job).find_map(|pod| jobs::obstacle(pod)).or_else(refused),
             holdup: jobs::holdup(job, self.pods_of(job).map(Arc::as_ref), now),
-            paused: job
-                .spec
-                .iter()
-                .any(|spec| spec.suspend == Some(true) || spec.parallelism == Some(0)),
+            paused: job.spec.as_ref().is_some_and(jobs::is_paused),
             has_running_pod: self.pods_of(job).filter_map(phase).any(|phase| phase == "Running"),
         }
     }

@@ -18,7 +18,7 @@ use crate::runtime::reconcile::{self, Action, Reconciler};
 use crate::runtime::timeout;
 use crate::{Environment, Result};
 
-/// Long enough for a living owner's sync to come first.
+/// The time before and between checks, which lets a living owner's sync come first.
 const PERIOD: Duration = Duration::from_secs(2);
 /// How long a deleted Job waits for a living owner that is malformed, or that nobody syncs any more.
 const PATIENCE: Duration = Duration::from_secs(600);
@@ -62,6 +62,7 @@ struct Suspect {
 
 impl Reconciler for Suspect {
     const DOING: &str = "release a Job";
+    const DEBOUNCE: Duration = PERIOD;
     const AT_ONCE: usize = 1;
 
     async fn reconcile(&mut self, _: &mut Backoff) -> Result<Action> {
@@ -71,7 +72,7 @@ impl Reconciler for Suspect {
         {
             tracing::debug!(%error, "cannot {}", Self::DOING);
         }
-        Ok(Action::Requeue(PERIOD))
+        Ok(Action::Requeue(Duration::ZERO))
     }
 }
 

@@ -17,7 +17,7 @@ use super::observed::Observed;
 use super::steps::{Effect, Subject, is_ours};
 use super::{JobContext, JobOwner, JobReport};
 use crate::runtime::backoff::Backoff;
-use crate::runtime::object::LAG;
+use crate::runtime::own_writes::LAG;
 use crate::runtime::{panics, timeout};
 use crate::{AnnotationStore, Error, Result, StoreError};
 

@@ -4,7 +4,7 @@ use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::events::v1::Event;
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
-use kube_tasks_core::jobs::{Obstacle, ending};
+use kube_tasks_core::jobs::{Obstacle, ending, is_paused};
 
 use crate::Result;
 use crate::runtime::timeout;
@@ -15,8 +15,7 @@ pub(crate) fn awaits_first_pod(job: &Job) -> bool {
     let counts = [status.active, status.succeeded, status.failed, status.terminating];
     status.start_time.as_ref().is_some_and(|start| ending(job, start.0).is_none())
         && counts.iter().all(|count| count.unwrap_or(0) == 0)
-        && spec.suspend != Some(true)
-        && spec.parallelism != Some(0)
+        && !is_paused(spec)
 }
 
 /// The API server's reason for refusing the Job's pods, such as a quota. It lists events.

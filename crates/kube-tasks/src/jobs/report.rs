@@ -10,7 +10,7 @@ use kube_tasks_core::format;
 use super::JobState;
 use crate::conditions::{ConditionStatus, Draft};
 
-/// What a sync left behind.
+/// The state of an owner's Jobs after a sync.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct JobReport {

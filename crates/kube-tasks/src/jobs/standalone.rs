@@ -17,7 +17,7 @@ use crate::Environment;
 use crate::runtime::lock::lock;
 use crate::runtime::timeout;
 
-/// How long an owner lies still before we ask whether it still exists.
+/// How long an owner may go without a change before we check that it still exists.
 const IDLE: Duration = Duration::from_secs(600);
 
 /// Syncs the Jobs of owners of one kind, from inside a reconciler of your own.
@@ -81,7 +81,7 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> JobSync<O, D> {
     pub async fn sync(&self, owner: &O) -> JobReport {
         let memory = self.memory(owner);
         let mut memory = memory.lock().await;
-        let context = memory.context(&self.engine, owner);
+        let context = memory.context(&self.engine, owner.object_ref(&()));
         let (report, _) = pass::sync(owner, &context, &mut memory).await;
         memory.keep_reads(&context);
         report
@@ -102,13 +102,8 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> JobSync<O, D> {
             let memory = Memory::new(&self.engine, owner.meta());
             let client = self.engine.environment.client().clone();
             let api = Api::namespaced(client, &owner.namespace().unwrap_or_default());
-            let owner = ObjectRef::from_obj(owner);
-            relays.spawn(Self::relay(
-                Arc::downgrade(&self.shared),
-                memory.wake.clone(),
-                api,
-                owner,
-            ));
+            let (shared, owner) = (Arc::downgrade(&self.shared), ObjectRef::from_obj(owner));
+            relays.spawn(Self::relay(shared, memory.wake.clone(), api, owner));
             Arc::new(memory.into())
         };
         memories.entry(owner.uid().unwrap_or_default()).or_insert_with(remember).clone()

@@ -180,7 +180,7 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Subject<'_, O, D> {
             uid: job.or(self.live.map(Arc::as_ref)).and_then(Job::uid),
             ..ObjectReference::default()
         };
-        self.context.publish(regarding, notice);
+        self.context.engine.events.publish(regarding, notice);
     }
 
     fn api(&self) -> Api<Job> {

@@ -36,6 +36,13 @@ pub trait Runnable: Send + 'static {
     async fn serve(self, environment: Environment) -> Result<()>;
 }
 
+/// The rights to watch and patch the resource that a controller serves, and to write its status.
+fn serving<K: Resource<DynamicType = ()>>(more_verbs: &[&str]) -> Vec<PolicyRule> {
+    let (group, plural) = (K::group(&()), K::plural(&()));
+    let verbs = [&["get", "list", "watch", "patch"], more_verbs].concat();
+    vec![rule(&group, &[&plural], &verbs), rule(&group, &[&format!("{plural}/status")], &["patch"])]
+}
+
 #[async_trait]
 impl<F, Fut> Runnable for F
 where
@@ -68,17 +75,15 @@ impl Runnable for Courier {
 #[async_trait]
 impl<T: Task> Runnable for Controller<T> {
     fn rules(&self) -> Vec<PolicyRule> {
-        let (group, tasks) = (T::group(&()), T::plural(&()));
-        let mut rules = vec![
-            rule(&group, &[&tasks], &["get", "list", "watch", "patch", "delete"]),
-            rule(&group, &[&format!("{tasks}/status")], &["patch"]),
+        let mut rules = serving::<T>(&["delete"]);
+        rules.extend([
             rule("", &["pods"], &["list", "watch"]),
             rule("", &["nodes"], &["get"]),
             rule("apps", &["statefulsets"], &["list", "watch"]),
             rule("policy", &["poddisruptionbudgets"], &["list"]),
             rule("coordination.k8s.io", &["leases"], &["get", "list", "watch", "create", "patch"]),
             rule("events.k8s.io", &["events"], &["create", "patch"]),
-        ];
+        ]);
         for kind in T::Target::kinds() {
             rules.push(rule(&kind.group, &[&kind.plural], &["get", "list", "watch"]));
         }
@@ -93,16 +98,14 @@ impl<T: Task> Runnable for Controller<T> {
 #[async_trait]
 impl<O: OwnerStatus<D>, D: Send + Sync + 'static> Runnable for JobController<O, D> {
     fn rules(&self) -> Vec<PolicyRule> {
-        let (group, owners) = (O::group(&()), O::plural(&()));
-        let mut rules = vec![
-            rule(&group, &[&owners], &["get", "list", "watch", "patch"]),
-            rule(&group, &[&format!("{owners}/status")], &["patch"]),
+        let mut rules = serving::<O>(&[]);
+        rules.extend([
             // Some clusters ask this of whoever makes an object block its owner's deletion.
-            rule(&group, &[&format!("{owners}/finalizers")], &["update"]),
+            rule(&O::group(&()), &[&format!("{}/finalizers", O::plural(&()))], &["update"]),
             rule("batch", &["jobs"], &["get", "list", "watch", "create", "patch", "delete"]),
             rule("", &["pods"], &["list", "watch"]),
             rule("events.k8s.io", &["events"], &["list", "create", "patch"]),
-        ];
+        ]);
         for kind in &self.read_kinds {
             rules.push(rule(&kind.group, &[&kind.plural], &["list", "watch"]));
         }
@@ -118,19 +121,17 @@ impl<O: OwnerStatus<D>, D: Send + Sync + 'static> Runnable for JobController<O, 
 #[async_trait]
 impl<S: Schedule> Runnable for ScheduleController<S> {
     fn rules(&self) -> Vec<PolicyRule> {
-        let (group, schedules) = (S::group(&()), S::plural(&()));
         let (task_group, tasks) = (S::Task::group(&()), S::Task::plural(&()));
-        let mut rules = vec![
-            rule(&group, &[&schedules], &["get", "list", "watch", "patch"]),
-            rule(&group, &[&format!("{schedules}/status")], &["patch"]),
+        let mut rules = serving::<S>(&[]);
+        rules.extend([
             rule(&task_group, &[&tasks], &["list", "watch", "create", "patch", "delete"]),
             rule("events.k8s.io", &["events"], &["create", "patch"]),
-        ];
+        ]);
         if S::OWNED_BY_TARGET {
             let kinds = <S::Task as Task>::Target::kinds();
             rules.extend(kinds.iter().map(|kind| rule(&kind.group, &[&kind.plural], &["get"])));
             // Some clusters ask this of whoever changes an object's owners.
-            rules.push(rule(&group, &[&schedules], &["delete"]));
+            rules.push(rule(&S::group(&()), &[&S::plural(&())], &["delete"]));
         }
         rules
     }
@@ -143,11 +144,7 @@ impl<S: Schedule> Runnable for ScheduleController<S> {
 #[async_trait]
 impl<A: Agent> Runnable for AgentController<A> {
     fn rules(&self) -> Vec<PolicyRule> {
-        let (group, resources) = (A::Resource::group(&()), A::Resource::plural(&()));
-        vec![
-            rule(&group, &[&resources], &["get", "list", "watch", "patch"]),
-            rule(&group, &[&format!("{resources}/status")], &["patch"]),
-        ]
+        serving::<A::Resource>(&[])
     }
 
     async fn serve(self, environment: Environment) -> Result<()> {

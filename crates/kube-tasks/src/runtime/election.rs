@@ -54,7 +54,7 @@ impl LeaderDeadline {
         *lock(&self.0)
     }
 
-    /// A tenure that has ended stays ended, since work may have been turned away meanwhile.
+    /// A deadline that has passed is never extended, since requests may have been refused meanwhile.
     fn set_end(&self, end: Instant) {
         let mut current = lock(&self.0);
         if Instant::now() < *current {
@@ -94,16 +94,16 @@ impl Election {
         };
         tracing::info!(self.namespace, self.name, "this process is the leader");
         environment.metrics.record(Metric::Leader(true));
-        let tenure = Arc::new(LeaderDeadline(Mutex::new(sent + patience)));
+        let deadline = Arc::new(LeaderDeadline(Mutex::new(sent + patience)));
         let result = tokio::select! {
             biased;
-            cause = candidate.keep_renewing(&tenure, patience) => {
+            cause = candidate.keep_renewing(&deadline, patience) => {
                 Err(Error::unknown(format!("lost the Lease {}/{}: {cause}", self.namespace, self.name)))
             }
-            result = work(environment.clone().led_by(tenure.clone())) => result,
+            result = work(environment.clone().led_by(deadline.clone())) => result,
         };
-        let held = tenure.holds();
-        tenure.set_end(Instant::now());
+        let held = deadline.holds();
+        deadline.set_end(Instant::now());
         environment.metrics.record(Metric::Leader(false));
         if held {
             candidate.release().await;
@@ -123,22 +123,22 @@ mod tests {
     use super::*;
 
     #[tokio::test(start_paused = true)]
-    async fn a_tenure_that_has_run_out_stops_requests_and_handlers_for_good() {
+    async fn a_deadline_that_has_passed_stops_requests_and_handlers_for_good() {
         static SENT: AtomicUsize = AtomicUsize::new(0);
         let server = tower::service_fn(|_| async {
             SENT.fetch_add(1, Ordering::SeqCst);
             Ok::<_, Infallible>(http::Response::new(Body::empty()))
         });
         let second = Duration::from_secs(1);
-        let tenure = Arc::new(LeaderDeadline(Mutex::new(Instant::now() + second)));
-        let environment = Environment::new(kube::Client::new(server, "")).led_by(tenure.clone());
+        let deadline = Arc::new(LeaderDeadline(Mutex::new(Instant::now() + second)));
+        let environment = Environment::new(kube::Client::new(server, "")).led_by(deadline.clone());
         let acts = async || {
             let sent = environment.client().send(http::Request::new(Body::empty())).await;
             (sent.is_ok(), environment.fence().now_or_never().is_some())
         };
         assert_eq!(acts().await, (true, true));
         tokio::time::advance(second).await;
-        tenure.set_end(Instant::now() + second);
+        deadline.set_end(Instant::now() + second);
         assert_eq!((acts().await, SENT.load(Ordering::SeqCst)), ((false, false), 1));
     }
 }

@@ -13,11 +13,11 @@ use kube::{Api, Client, Resource};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
+use crate::Health;
 use crate::runtime::election::LeaderDeadline;
-use crate::runtime::health::WATCH_SECONDS;
+use crate::runtime::health::{Failure, WATCH_SECONDS, failure};
 use crate::runtime::metrics::Recorder;
 use crate::runtime::object::Object;
-use crate::{Error, Health};
 
 /// What the controllers of one process share. A bare [`Client`] converts into one that covers all
 /// namespaces.
@@ -37,7 +37,7 @@ pub struct Environment {
     health: Health,
     pub(crate) metrics: Recorder,
     shutdown: watch::Sender<bool>,
-    tenure: Option<Arc<LeaderDeadline>>,
+    deadline: Option<Arc<LeaderDeadline>>,
 }
 
 impl Environment {
@@ -51,7 +51,7 @@ impl Environment {
             health,
             metrics: Recorder::default(),
             shutdown: watch::Sender::new(false),
-            tenure: None,
+            deadline: None,
         }
     }
 
@@ -107,14 +107,18 @@ impl Environment {
         }
     }
 
-    pub(crate) fn led_by(self, tenure: Arc<LeaderDeadline>) -> Self {
-        Self { client: layers::fenced(self.client, tenure.clone()), tenure: Some(tenure), ..self }
+    pub(crate) fn led_by(self, deadline: Arc<LeaderDeadline>) -> Self {
+        Self {
+            client: layers::fenced(self.client, deadline.clone()),
+            deadline: Some(deadline),
+            ..self
+        }
     }
 
     /// Await this directly before calling a handler that has an effect. It never completes in a
     /// process that has lost its Lease.
     pub(crate) async fn fence(&self) {
-        if self.tenure.as_ref().is_some_and(|tenure| !tenure.holds()) {
+        if self.deadline.as_ref().is_some_and(|deadline| !deadline.holds()) {
             std::future::pending::<()>().await;
         }
     }
@@ -174,8 +178,8 @@ impl Environment {
     }
 }
 
-/// A watcher that lists afresh once the API server has been away. It may have come back from an
-/// older backup of etcd, and a watch from a version that is yet to come stays silent.
+/// A watcher that lists afresh once the API server has been away. It may have been restored from
+/// an older backup of etcd, and a watch from a version that it has not reached shows nothing.
 fn relisting<K: Object + Send + 'static>(
     api: Api<K>,
     config: watcher::Config,
@@ -223,13 +227,10 @@ fn paced<K: Send>(
     })
 }
 
-fn explain(error: watcher::Error) -> (Option<u16>, String) {
+fn explain(error: watcher::Error) -> Failure {
     use watcher::Error::{InitialListFailed, WatchError, WatchFailed, WatchStartFailed};
     match error {
-        InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => match error {
-            kube::Error::Api(status) => (Some(status.code), status.message),
-            error => (None, Error::from(error).to_string()),
-        },
+        InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => failure(error),
         WatchError(status) => (Some(status.code), status.message),
         error => (None, error.to_string()),
     }

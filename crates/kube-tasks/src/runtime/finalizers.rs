@@ -3,7 +3,7 @@
 use kube::api::{ObjectMeta, Patch};
 use serde_json::{Value, json};
 
-use super::object::{at_version_of, has_finalizer};
+use super::object::at_version_of;
 use crate::Result;
 
 /// A finalizer, by its name.
@@ -12,7 +12,7 @@ pub(crate) struct Finalizer(pub &'static str);
 
 impl Finalizer {
     pub fn is_on(self, object: &ObjectMeta) -> bool {
-        has_finalizer(object, self.0)
+        object.finalizers.iter().flatten().any(|name| name == self.0)
     }
 
     /// The API server allows no new finalizer on an object that is being deleted.

@@ -24,7 +24,7 @@ const DEAD_AFTER: Duration = Duration::from_secs(150);
 #[derive(Clone, Debug)]
 pub struct Health(Arc<Mutex<BTreeMap<String, Weak<Heartbeat>>>>);
 
-/// A watch that is not well. The text names it, and says why.
+/// A watch that is failing or silent. The text names it, and says why.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{url}: {problem}")]
 pub struct Unhealthy {
@@ -44,7 +44,7 @@ struct Signs {
 
 impl Health {
     /// An error, which names the watch, if one has been out of touch with the API server for 150
-    /// seconds. A refusal does not count, because a restart would not mend it.
+    /// seconds. A 403 or 404 does not count, because a restart would not fix it.
     pub fn live(&self) -> Result<(), Unhealthy> {
         self.check(|_| None)
     }
@@ -84,6 +84,16 @@ impl Health {
 
     pub(crate) fn tracked(&self, url: &str) -> Option<Arc<Heartbeat>> {
         lock(&self.0).get(url)?.upgrade()
+    }
+}
+
+/// The status code, if the API server answered, and the text.
+pub(crate) type Failure = (Option<u16>, String);
+
+pub(crate) fn failure(error: kube::Error) -> Failure {
+    match error {
+        kube::Error::Api(status) => (Some(status.code), status.message),
+        error => (None, crate::Error::from(error).to_string()),
     }
 }
 

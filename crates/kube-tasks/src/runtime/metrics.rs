@@ -66,10 +66,10 @@ pub(crate) struct Recorder(#[cfg(feature = "metrics")] pub Option<Metrics>);
 
 impl Recorder {
     #[cfg_attr(not(feature = "metrics"), expect(unused_variables, reason = "nothing is counted"))]
-    pub fn record(&self, fact: Metric<'_>) {
+    pub fn record(&self, metric: Metric<'_>) {
         #[cfg(feature = "metrics")]
         if let Some(metrics) = &self.0 {
-            metrics.record(fact);
+            metrics.record(metric);
         }
     }
 }

@@ -1,7 +1,5 @@
 //! Reads objects of any kind: their owner, their version and their typed form.
 
-use std::time::Duration;
-
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::{DynamicObject, ObjectMeta};
 use kube::{Resource, ResourceExt};
@@ -15,20 +13,12 @@ use crate::{Error, Result};
 pub(crate) const JOB_UID_LABEL: &str = "batch.kubernetes.io/controller-uid";
 pub(crate) const JOB_NAME_LABEL: &str = "batch.kubernetes.io/job-name";
 
-/// How long a watch may be behind what we have seen before the API server is asked who is right.
-/// Versions go backwards when etcd is restored.
-pub(crate) const LAG: Duration = Duration::from_secs(10);
-
 /// What kube needs of a type to read it from the API server.
 pub(crate) trait Object: Resource + Clone + DeserializeOwned + std::fmt::Debug {}
 impl<K: Resource + Clone + DeserializeOwned + std::fmt::Debug> Object for K {}
 
 pub(crate) fn controller_of(metadata: &ObjectMeta) -> Option<&OwnerReference> {
     metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true))
-}
-
-pub(crate) fn has_finalizer(metadata: &ObjectMeta, name: &str) -> bool {
-    metadata.finalizers.iter().flatten().any(|finalizer| finalizer == name)
 }
 
 /// Makes a merge patch fail with a conflict if the object has changed since it was `seen`.

@@ -10,8 +10,10 @@ use kube::{Api, Client, ResourceExt};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
-use super::object::{LAG, version};
+use super::object::version;
 use super::timeout;
+
+pub(crate) const LAG: Duration = Duration::from_secs(10);
 
 /// Which version of an object the API server showed us, and when.
 #[derive(Clone, Copy)]

@@ -1,12 +1,11 @@
 //! The reconcile loop of every controller whose unit of work is one object.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{HashMap, HashSet, hash_map::Entry};
 use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{FutureExt, Stream, StreamExt};
-use kube::api::{DynamicObject, ObjectMeta};
 use kube::runtime::watcher::Event;
 use kube::{Resource, ResourceExt};
 use tokio::sync::{Semaphore, watch};
@@ -44,12 +43,7 @@ pub(crate) enum Action {
     Forget,
 }
 
-/// Asks for a reconcile of this name, whether or not such an object exists.
-pub(crate) fn trigger(namespace: Option<String>, name: String) -> Change<DynamicObject> {
-    let metadata = ObjectMeta { namespace, name: Some(name), ..ObjectMeta::default() };
-    Ok(Event::Apply(DynamicObject { types: None, metadata, data: Default::default() }))
-}
-
+/// An item of [`Environment::watch`].
 pub(crate) type Change<K> = Result<Event<K>, String>;
 
 /// Gives each object in `streams` a reconciler from `new`, until a shutdown.
@@ -72,47 +66,42 @@ async fn dispatch<K: Resource + Send + Sync + 'static, R: Reconciler>(
     let key = |object: &K| (object.namespace(), object.name_any(), object.uid());
     let (mut changes, permits) = (std::pin::pin!(changes), Arc::new(Semaphore::new(R::AT_ONCE)));
     let mut inboxes = HashMap::<_, watch::Sender<K>>::new();
-    let (mut listed, mut workers) = (HashSet::new(), JoinSet::<watch::Receiver<K>>::new());
+    // The objects that the list under way has not shown yet.
+    let mut unlisted = HashSet::new();
+    let mut workers = JoinSet::new();
+    let start = |latest: watch::Receiver<K>| {
+        let (namespace, name, _) = key(&latest.borrow());
+        let span = tracing::info_span!("object", namespace, name);
+        work(new(latest.clone()), latest, permits.clone()).instrument(span)
+    };
     loop {
-        let latest = tokio::select! {
+        tokio::select! {
             change = changes.next() => match change {
-                None => return Err(ControllerError::crashed("a watch has ended")),
+                Some(Ok(Event::Init)) => unlisted = inboxes.keys().cloned().collect(),
+                Some(Ok(Event::InitDone)) => inboxes.retain(|key, _| !unlisted.remove(key)),
+                Some(Ok(Event::Delete(object))) => drop(inboxes.remove(&key(&object))),
                 Some(Ok(Event::Apply(object) | Event::InitApply(object))) => {
-                    listed.insert(key(&object));
-                    if let Some(inbox) = inboxes.get(&key(&object)) {
-                        inbox.send_replace(object);
-                        continue;
-                    }
-                    inboxes.entry(key(&object)).or_insert(watch::Sender::new(object)).subscribe()
-                }
-                Some(other) => {
-                    match other {
-                        Ok(Event::Init) => listed.clear(),
-                        Ok(Event::InitDone) => inboxes.retain(|key, _| listed.contains(key)),
-                        Ok(Event::Delete(object)) => {
-                            listed.remove(&key(&object));
-                            inboxes.remove(&key(&object));
+                    unlisted.remove(&key(&object));
+                    match inboxes.entry(key(&object)) {
+                        Entry::Occupied(inbox) => drop(inbox.get().send_replace(object)),
+                        Entry::Vacant(slot) => {
+                            workers.spawn(start(slot.insert(watch::Sender::new(object)).subscribe()));
                         }
-                        _ => {}
                     }
-                    continue;
                 }
+                Some(Err(_)) => {}
+                None => return Err(ControllerError::crashed("a watch has ended")),
             },
             Some(ended) = workers.join_next() => {
                 let latest = ended.map_err(ControllerError::crashed)?;
-                // A change that came while the worker was ending needs a new one.
-                let Ok(has_changed) = latest.has_changed() else { continue };
-                if !has_changed {
-                    listed.remove(&key(&latest.borrow()));
-                    inboxes.remove(&key(&latest.borrow()));
-                    continue;
+                match latest.has_changed() {
+                    // The change came while the worker was ending.
+                    Ok(true) => drop(workers.spawn(start(latest))),
+                    Ok(false) => drop(inboxes.remove(&key(&latest.borrow()))),
+                    Err(_gone) => {}
                 }
-                latest
             }
-        };
-        let (namespace, name, _) = key(&latest.borrow());
-        let worker = work(new(latest.clone()), latest, permits.clone());
-        workers.spawn(worker.instrument(tracing::info_span!("object", namespace, name)));
+        }
     }
 }
 
@@ -176,12 +165,12 @@ mod tests {
         }
     }
 
-    /// The seconds at which reconciles begin, if one name is triggered at `millis`.
+    /// The seconds at which reconciles begin, if one object changes at `millis`.
     async fn reconciles(panics: u32, millis: &[u64]) -> Vec<u64> {
         let ((calls, seen), began) = (mpsc::unbounded(), Instant::now());
         let triggers = futures::stream::iter(millis).then(async |&at| {
             tokio::time::sleep_until(began + Duration::from_millis(at)).await;
-            trigger(None, "a".to_owned())
+            Ok(Event::Apply(k8s_openapi::api::core::v1::Pod::default()))
         });
         let new = move |_| Slow { calls: calls.clone(), panics };
         let running = dispatch(triggers.chain(futures::stream::pending()), &new);

@@ -11,7 +11,7 @@ use kube::{Api, ResourceExt};
 
 use super::pass::Pass;
 use super::{Schedule, children};
-use crate::runtime::reconcile::{self, Change, trigger};
+use crate::runtime::reconcile::{self, Change};
 use crate::runtime::{events, timeout};
 use crate::{ControllerError, Environment};
 
@@ -74,12 +74,17 @@ fn triggers<S: Schedule>(
     schedules: Api<DynamicObject>,
     tasks: Api<DynamicObject>,
 ) -> impl Stream<Item = Change<DynamicObject>> + Send + use<S> {
-    let edits = environment.watch(schedules, Config::default()).map(|event| match event.ok()? {
-        Event::Apply(it) | Event::InitApply(it) | Event::Delete(it) => {
-            Some(trigger(it.namespace(), it.name_any()))
-        }
-        Event::Init | Event::InitDone => None,
-    });
+    let trigger = |name: &str, beside: &DynamicObject| {
+        let schedule = DynamicObject::new(name, &ApiResource::erase::<S>(&()));
+        Ok(Event::Apply(schedule.within(&beside.namespace().unwrap_or_default())))
+    };
+    let edits =
+        environment.watch(schedules, Config::default()).map(move |event| match event.ok()? {
+            Event::Apply(it) | Event::InitApply(it) | Event::Delete(it) => {
+                Some(trigger(&it.name_any(), &it))
+            }
+            Event::Init | Event::InitDone => None,
+        });
     let matters = |task: &DynamicObject| {
         children::FINALIZER.is_on(&task.metadata) || children::outcome::<S::Task>(task).is_some()
     };
@@ -90,7 +95,7 @@ fn triggers<S: Schedule>(
             Event::Apply(task) if matters(&task) => task,
             _ => return None,
         };
-        Some(trigger(task.namespace(), children::origin::<S>(&task)?.name))
+        Some(trigger(&children::origin::<S>(&task)?.name, &task))
     });
     stream::select(edits, endings).filter_map(ready)
 }

@@ -10,7 +10,7 @@ use kube::Api;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{Election, LeaderDeadline};
-use crate::runtime::health::Heartbeat;
+use crate::runtime::health::{Failure, Heartbeat, failure};
 use crate::{Environment, Error, Result};
 
 pub(super) struct Candidate {
@@ -27,19 +27,13 @@ pub(super) struct Candidate {
     vanished: bool,
 }
 
-/// The status code, if the API server answered, and the text.
-type Failure = (Option<u16>, String);
-
 impl Candidate {
     pub fn new(election: &Election, environment: &Environment) -> Self {
         let api = Api::namespaced(environment.client().clone(), &election.namespace);
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| environment.name.clone());
+        let url = format!("{}/{}", api.resource_url(), election.name);
         Self {
-            heartbeat: environment.health().track(&format!(
-                "{}/{}",
-                api.resource_url(),
-                election.name
-            )),
+            heartbeat: environment.health().track(&url),
             api,
             name: election.name.clone(),
             identity: format!("{host}_{}", crate::store::nonce()),
@@ -75,20 +69,20 @@ impl Candidate {
     }
 
     /// Renews the Lease, and returns why it is lost.
-    pub async fn keep_renewing(&mut self, tenure: &LeaderDeadline, patience: Duration) -> String {
+    pub async fn keep_renewing(&mut self, deadline: &LeaderDeadline, patience: Duration) -> String {
         let mut cause = "it was not renewed in time".to_owned();
-        while tenure.holds() {
+        while deadline.holds() {
             let renewal = async {
                 sleep(self.interval()).await;
                 (Instant::now(), self.round(Self::is_ours).await)
             };
             tokio::select! {
                 biased;
-                () = tokio::time::sleep_until(tenure.end()) => {}
+                () = tokio::time::sleep_until(deadline.end()) => {}
                 (sent, result) = renewal => match result {
-                    Ok(true) => tenure.set_end(sent + patience),
+                    Ok(true) => deadline.set_end(sent + patience),
                     Ok(false) => {
-                        tenure.set_end(Instant::now());
+                        deadline.set_end(Instant::now());
                         return "it was taken or deleted".to_owned();
                     }
                     Err((_, error)) => cause = format!("it was not renewed in time: {error}"),
@@ -201,9 +195,7 @@ async fn within<T>(
     request: impl Future<Output = kube::Result<T>>,
 ) -> Result<T, Failure> {
     match timeout(limit, request).await {
-        Ok(Ok(value)) => Ok(value),
-        Ok(Err(kube::Error::Api(status))) => Err((Some(status.code), status.message)),
-        Ok(Err(error)) => Err((None, Error::from(error).to_string())),
+        Ok(reply) => reply.map_err(failure),
         Err(_) => Err((None, "the API server did not answer".to_owned())),
     }
 }

@@ -31,12 +31,12 @@ pub(super) fn monitored(client: Client, health: Health) -> Client {
     })
 }
 
-/// Sends nothing once `tenure` is over, even if the process has only just been thawed.
-pub(super) fn fenced(client: Client, tenure: Arc<LeaderDeadline>) -> Client {
+/// Sends nothing once `deadline` has passed, even if the process was frozen until now.
+pub(super) fn fenced(client: Client, deadline: Arc<LeaderDeadline>) -> Client {
     wrap(client, move |client, request| {
-        let tenure = tenure.clone();
+        let deadline = deadline.clone();
         async move {
-            if !tenure.holds() {
+            if !deadline.holds() {
                 return Err("this process is no longer the leader".into());
             }
             Ok(client.send(request).await?)

@@ -82,8 +82,8 @@ impl Metrics {
         this
     }
 
-    pub(super) fn record(&self, fact: Metric<'_>) {
-        match fact {
+    pub(super) fn record(&self, metric: Metric<'_>) {
+        match metric {
             Metric::Registered { kind, command } => {
                 self.board.register(kind);
                 for outcome in AttemptOutcome::ALL {
