@@ -30,36 +30,17 @@ pub(crate) fn explain<T: DeserializeOwned>(value: &Value, failure: &Failure) -> 
     let parse = |value: &Value| serde_path_to_error::deserialize::<_, T>(value).err();
     let mut search = Search { value: value.clone(), failure, parse: &parse, tries: TRIES };
     let (mut path, mut pointer) = (String::new(), String::new());
-    let known = failure.path().iter().map_while(|segment| match segment {
-        Segment::Seq { index } => Some(Field::Index(*index)),
-        Segment::Map { key } | Segment::Enum { variant: key } => Some(Field::Key(key.clone())),
-        Segment::Unknown => None,
-    });
-    let mut known = known.fuse();
-    while let Some(field) = known.next().or_else(|| search.culprit(&pointer)) {
-        pointer = field.under(&pointer);
-        match field {
-            Field::Index(index) => path = format!("{path}[{index}]"),
-            Field::Key(key) if path.is_empty() => path = key,
-            Field::Key(key) => path = format!("{path}.{key}"),
-        }
+    let known = failure.path().iter().take_while(|segment| !matches!(segment, Segment::Unknown));
+    let mut known = known.cloned().fuse();
+    while let Some(segment) = known.next().or_else(|| search.culprit(&pointer)) {
+        let (dot, token) = match &segment {
+            Segment::Seq { index } => ("", index.to_string()),
+            key => (".", key.to_string().replace('~', "~0").replace('/', "~1")),
+        };
+        pointer = format!("{pointer}/{token}");
+        path = format!("{path}{}{segment}", if path.is_empty() { "" } else { dot });
     }
     Malformed { path, problem: failure.inner().to_string() }
-}
-
-enum Field {
-    Key(String),
-    Index(usize),
-}
-
-impl Field {
-    /// Its JSON pointer.
-    fn under(&self, parent: &str) -> String {
-        match self {
-            Self::Key(key) => format!("{parent}/{}", key.replace('~', "~0").replace('/', "~1")),
-            Self::Index(index) => format!("{parent}/{index}"),
-        }
-    }
 }
 
 struct Search<'a> {
@@ -71,14 +52,14 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    fn culprit(&mut self, parent: &str) -> Option<Field> {
-        match self.value.pointer(parent)? {
-            Value::Array(entries) => self.entry(parent, entries.len()).map(Field::Index),
-            Value::Object(fields) => {
-                self.key(parent, fields.keys().cloned().collect()).map(Field::Key)
+    fn culprit(&mut self, parent: &str) -> Option<Segment> {
+        Some(match self.value.pointer(parent)? {
+            Value::Array(entries) => Segment::Seq { index: self.entry(parent, entries.len())? },
+            Value::Object(map) => {
+                Segment::Map { key: self.key(parent, map.keys().cloned().collect())? }
             }
-            _ => None,
-        }
+            _ => return None,
+        })
     }
 
     /// A list is read in order, so the culprit ends the shortest start of it that still fails.
@@ -112,8 +93,8 @@ impl Search<'_> {
         if self.failure.inner().to_string().starts_with("missing field") {
             return None;
         }
-        // Leaving out a required field proves nothing. But one that is not flattened would have
-        // been named, as it is once it is spoilt.
+        // Leaving out a required field proves nothing, so give each a bad value. If the error then
+        // names it, it is not flattened, and the first error would have named it too.
         let depth = self.failure.path().iter().count();
         required.retain(|key| {
             let spoilt = self.attempt(parent, |map| map[key] = json!([[null]]));
