@@ -152,7 +152,8 @@ fn next_attempt(
     }
 }
 
-/// Sets the next attempt's time now, so that after a crash it neither overlaps this one nor comes early.
+/// Sets the next attempt's time already, so that after a crash it neither overlaps this one nor
+/// comes early.
 fn begin_attempt(rules: &Rules, delivery: Delivery, now: Timestamp) -> Delivery {
     let pause = rules.retry.delay(delivery.attempts).unwrap_or_default().max(rules.timeout);
     let not_before = Some(after(now, pause));

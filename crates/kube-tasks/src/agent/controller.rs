@@ -36,7 +36,8 @@ impl<A: Agent> AgentController<A> {
         Self { agent, replica: replica.into() }
     }
 
-    /// Runs until a shutdown. It may also be dropped at any moment. Either drops the runs in flight.
+    /// Runs until a shutdown. It may also be dropped at any moment. Runs in flight are dropped
+    /// with it.
     pub async fn run(self, environment: impl Into<Environment>) -> Result<(), ControllerError> {
         let (environment, controller) = (environment.into(), Arc::new(self));
         let kind = ApiResource::erase::<A::Resource>(&());
@@ -62,7 +63,8 @@ impl<A: Agent> Reconciler for Worker<A> {
     async fn reconcile(&mut self, backoff: &mut Backoff) -> Result<Action> {
         let mut watch = self.object.watch.clone();
         let seen = watch.borrow().clone();
-        // A deletion that a finalizer holds up raises the generation too. A restore of etcd lowers it.
+        // A deletion that a finalizer holds up raises the generation too. A restore of etcd
+        // lowers it.
         let generation = seen.metadata.generation;
         if seen.metadata.deletion_timestamp.is_some() {
             return Ok(Action::Forget);

@@ -183,7 +183,7 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
         self.take(lasting.map(|(name, _)| (name, None)).collect()).await;
     }
 
-    /// Looks once for a Job that another controller has made under each new name. It must be adopted
+    /// Looks once for a Job that another controller made under each new name. It must be adopted
     /// even while the gate or the cap holds ours back, or its run would be repeated.
     async fn seek_predecessors(&mut self) {
         let Observed { manifests, jobs, .. } = &self.observed;

@@ -54,7 +54,7 @@ impl LeaderDeadline {
         *lock(&self.0)
     }
 
-    /// A deadline that has passed is never extended, since requests may have been refused meanwhile.
+    /// A deadline that has passed is never extended, since requests may have been refused.
     fn set_end(&self, end: Instant) {
         let mut current = lock(&self.0);
         if Instant::now() < *current {

@@ -1,7 +1,7 @@
 //! Reading one's own writes from a watch that lags behind them.
 //!
-//! A reply of the API server overrules an older version from a watch, but only for [`LAG`]. Versions
-//! go backwards when etcd is restored, so after that a live read decides.
+//! A reply of the API server overrules an older version from a watch, but only for [`LAG`].
+//! Versions go backwards when etcd is restored, so after that a live read decides.
 
 use std::time::Duration;
 
