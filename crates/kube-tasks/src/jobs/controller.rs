@@ -13,7 +13,7 @@ use crate::runtime::backoff::{Backoff, Delays};
 use crate::runtime::object::parse;
 use crate::runtime::own_writes::Tracked;
 use crate::runtime::reconcile::{self, Action, Reconciler};
-use crate::{ControllerError, Environment, Result};
+use crate::{ControllerError, Environment};
 
 /// Syncs the Jobs of every owner of one kind, and writes the owners' status.
 ///
@@ -86,7 +86,7 @@ impl<O: OwnerStatus<D>, D: Send + Sync + 'static> Reconciler for Owner<O, D> {
     const DELAYS: Delays = DELAYS;
     const DEBOUNCE: Duration = Duration::from_millis(20);
 
-    async fn reconcile(&mut self, _: &mut Backoff) -> Result<Action> {
+    async fn reconcile(&mut self, _: &mut Backoff) -> crate::Result<Action> {
         let Self { engine, stored, memory, requeue, .. } = self;
         *requeue = None;
         stored.refresh().await;
