@@ -2,7 +2,6 @@
 
 mod admission;
 mod diagnosis;
-mod holdup;
 mod plan;
 mod policy;
 mod record;
@@ -12,8 +11,8 @@ mod status;
 mod tests;
 
 pub(crate) use diagnosis::condition;
+pub use diagnosis::{Holdup, holdup, is_paused};
 pub use diagnosis::{Obstacle, ending, failed_container, is_active, is_working, obstacle};
-pub use holdup::{Holdup, holdup, is_paused};
 pub use plan::{JobAction, Plan, plan};
 pub use policy::{JobPolicy, OnChange};
 pub use record::{Ending, JobOutcome, MAX_KEY_BYTES, Record, Run, Stage};

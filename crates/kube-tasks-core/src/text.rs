@@ -45,6 +45,13 @@ pub fn tail(bytes: &[u8], max_bytes: usize) -> String {
     [mark, &text[start..]].concat()
 }
 
+/// Appends `bytes` to `kept`, and drops all that a [`tail`] of `max_bytes` cannot show.
+pub fn extend_tail(kept: &mut Vec<u8>, bytes: &[u8], max_bytes: usize) {
+    // One byte more than fits shows that there was a cut.
+    kept.extend(&bytes[bytes.len().saturating_sub(max_bytes + 1)..]);
+    kept.drain(..kept.len().saturating_sub(max_bytes + 1));
+}
+
 fn mark(max_bytes: usize) -> &'static str {
     &MARK[..MARK.len().min(max_bytes)]
 }

@@ -24,7 +24,6 @@
 //! [through the API server](PodHttpBuilder::via_api_server). [`UrlHttp`] reaches a server
 //! that is not a pod.
 
-mod builder;
 mod client;
 mod connections;
 mod direct;
@@ -43,8 +42,7 @@ mod verifier;
 
 #[doc(no_inline)]
 pub use ::http::{HeaderMap, Method, StatusCode};
-pub use builder::PodHttpBuilder;
-pub use client::PodHttp;
+pub use client::{PodHttp, PodHttpBuilder};
 pub use error::{Error, ErrorKind};
 pub use port::Port;
 pub use request::Request;

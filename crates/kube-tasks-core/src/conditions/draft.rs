@@ -107,15 +107,13 @@ impl Draft {
     }
 
     /// Sets the text for people.
-    pub fn message(mut self, message: impl Into<String>) -> Self {
-        self.message = message.into();
-        self
+    pub fn message(self, message: impl Into<String>) -> Self {
+        Self { message: message.into(), ..self }
     }
 
     /// Sets the `metadata.generation` that the condition describes.
-    pub fn observed_generation(mut self, generation: Option<i64>) -> Self {
-        self.observed_generation = generation;
-        self
+    pub fn observed_generation(self, generation: Option<i64>) -> Self {
+        Self { observed_generation: generation, ..self }
     }
 
     pub(super) fn into_condition(self, since: Timestamp) -> Condition {

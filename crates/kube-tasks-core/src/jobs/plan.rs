@@ -20,17 +20,15 @@ pub struct Plan {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum JobAction {
-    Create {
-        attempt: u32,
-    },
+    /// Creates the Job of this attempt.
+    Create { attempt: u32 },
     /// Applies the mutable fields.
     Update,
     /// Calls the owner's hook.
     Report(Run),
     /// Removes our finalizer and sets the TTL.
-    Release {
-        ttl: Option<i32>,
-    },
+    Release { ttl: Option<i32> },
+    /// Deletes the Job and its pods.
     Delete,
 }
 

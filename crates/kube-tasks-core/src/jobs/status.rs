@@ -45,45 +45,36 @@ pub struct JobStatus {
     pub error: Option<String>,
 }
 
+/// A state, its reason and its message.
+type Standing<'a> = (JobState, &'a str, String);
+
+impl JobStatus {
+    fn new(name: &str, key: &str, attempt: u32, (state, reason, message): Standing<'_>) -> Self {
+        let (name, key, reason) = (name.to_owned(), key.to_owned(), reason.to_owned());
+        Self { name, key, attempt, state, reason, message, error: None }
+    }
+}
+
 /// The desired Jobs in their order, then those that only exist.
 pub fn statuses(plan: &Plan, snapshot: &Snapshot) -> Vec<JobStatus> {
     let desired = snapshot.wanted.iter().map(|wanted| {
         let run = plan.record.find(&wanted.name, &wanted.key);
-        let (state, reason, message) = describe(wanted, run, snapshot);
-        JobStatus {
-            name: wanted.name.clone(),
-            key: wanted.key.clone(),
-            attempt: run.map_or(0, |run| run.attempt),
-            state,
-            reason: reason.to_owned(),
-            message,
-            error: error(wanted, plan, snapshot).map(str::to_owned),
-        }
+        let (attempt, standing) = (run.map_or(0, |it| it.attempt), describe(wanted, run, snapshot));
+        let error = error(wanted, plan, snapshot).map(str::to_owned);
+        JobStatus { error, ..JobStatus::new(&wanted.name, &wanted.key, attempt, standing) }
     });
     let others = snapshot.jobs.iter().filter(|(name, _)| snapshot.wanted(name).is_none());
     let others = others.map(|(name, job)| {
-        let (state, reason, message) = match snapshot.is_undecided(name) {
-            true => (JobState::Undecided, "Undecided", "it is left as it is"),
-            false => (JobState::Stopping, "Pruned", "it is no longer desired"),
+        let standing = match snapshot.is_undecided(name) {
+            true => (JobState::Undecided, "Undecided", "it is left as it is".to_owned()),
+            false => (JobState::Stopping, "Pruned", "it is no longer desired".to_owned()),
         };
-        JobStatus {
-            name: name.clone(),
-            key: job.key.clone(),
-            attempt: job.attempt,
-            state,
-            reason: reason.to_owned(),
-            message: message.to_owned(),
-            error: None,
-        }
+        JobStatus::new(name, &job.key, job.attempt, standing)
     });
     desired.chain(others).collect()
 }
 
-fn describe<'a>(
-    wanted: &Wanted,
-    run: Option<&'a Run>,
-    snapshot: &'a Snapshot,
-) -> (JobState, &'a str, String) {
+fn describe<'a>(wanted: &Wanted, run: Option<&'a Run>, snapshot: &'a Snapshot) -> Standing<'a> {
     if let Some((run, end)) = run.and_then(|run| Some((run, run.end.as_ref()?))) {
         let message = end.message.clone();
         return match (end.outcome, run.retry_at(wanted, &snapshot.policy)) {

@@ -128,7 +128,7 @@ pub fn decide(snapshot: Snapshot, now: Timestamp) -> Decision {
             (decision.reason, decision.message) =
                 ("InvalidSpec", format::fit(&problem, MESSAGE_BYTES));
             if decision.rebase(decision.message.clone(), now) {
-                decision.warn(decision.reason, decision.message.clone());
+                decision.notices.push(Notice::warning(decision.reason, &decision.message));
             }
         }
         Ok(_) if suspended => {
@@ -191,11 +191,7 @@ impl Decision {
         record.through = last;
         record.skipped = record.skipped.saturating_add(count.try_into().unwrap_or(i64::MAX));
         record.last_skip = Some(message.clone());
-        self.warn("TicksSkipped", message);
-    }
-
-    fn warn(&mut self, reason: &str, message: String) {
-        self.notices.push(Notice::warning(reason, message));
+        self.notices.push(Notice::warning("TicksSkipped", message));
     }
 }
 

@@ -52,11 +52,8 @@ pub struct ScheduleResult {
 /// Says that nothing could be decided, and leaves the rest of `status` as it is.
 pub fn show_unreadable(status: &mut ScheduleStatus, failure: &str, now: Timestamp) {
     let draft = Draft::new(READY, false, "ReadFailed").message(failure);
-    conditions::set(
-        &mut status.conditions,
-        draft.observed_generation(status.observed_generation),
-        now,
-    );
+    let draft = draft.observed_generation(status.observed_generation);
+    conditions::set(&mut status.conditions, draft, now);
 }
 
 impl Decision {

@@ -6,15 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Invalid;
 
-const DAYS: [(&str, Weekday); 7] = [
-    ("Monday", Weekday::Monday),
-    ("Tuesday", Weekday::Tuesday),
-    ("Wednesday", Weekday::Wednesday),
-    ("Thursday", Weekday::Thursday),
-    ("Friday", Weekday::Friday),
-    ("Saturday", Weekday::Saturday),
-    ("Sunday", Weekday::Sunday),
-];
+const DAYS: [&str; 7] =
+    ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
 
 /// Hours of the week in which pods may start. Pods in flight finish when it closes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -114,9 +107,9 @@ fn clock(text: &str) -> Result<Time, String> {
 }
 
 fn weekday(text: &str) -> Result<Weekday, String> {
-    (DAYS.iter())
+    (DAYS.iter().zip(Weekday::Monday.cycle_forward()))
         .find(|(name, _)| text.eq_ignore_ascii_case(name) || text.eq_ignore_ascii_case(&name[..3]))
-        .map(|&(_, day)| day)
+        .map(|(_, day)| day)
         .ok_or_else(|| format!("{text:?} is not one of Mon, Tue, Wed, Thu, Fri, Sat, Sun"))
 }
 

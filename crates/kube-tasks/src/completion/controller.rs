@@ -16,14 +16,11 @@ use tokio::sync::watch;
 use super::{Courier, record};
 use crate::error::Kind;
 use crate::runtime::backoff::{Backoff, Delays};
+use crate::runtime::clock::LONGEST_SLEEP;
 use crate::runtime::lock::lock;
 use crate::runtime::object::{JOB_NAME_LABEL, JOB_UID_LABEL};
 use crate::runtime::reconcile::{self, Action, Reconciler};
 use crate::{ControllerError, Environment, Result};
-
-/// The wall clock may jump.
-const LONGEST_SLEEP: Duration = Duration::from_mins(1);
-const AFTER_API_FAILURE: Duration = Duration::from_secs(2);
 
 pub(super) async fn run(courier: Courier, environment: Environment) -> Result<(), ControllerError> {
     let courier = Arc::new(courier);
@@ -74,8 +71,7 @@ struct Worker {
 
 impl Reconciler for Worker {
     const DOING: &str = "report the Job";
-    const DELAYS: Delays =
-        Delays { free_failures: 0, first: AFTER_API_FAILURE, longest: AFTER_API_FAILURE };
+    const DELAYS: Delays = Delays::constant(Duration::from_secs(2));
 
     async fn reconcile(&mut self, _: &mut Backoff) -> Result<Action> {
         let job = self.job.borrow().clone();

@@ -8,8 +8,7 @@ use kube_tasks_core::completion::{Answer, Rules};
 use tokio::sync::Semaphore;
 
 use super::mirror::Mirror;
-use super::pass::Pass;
-use super::{Reporter, controller};
+use super::{Reporter, controller, pass};
 use crate::runtime::lock::lock;
 use crate::runtime::timeout;
 use crate::{ControllerError, Environment, Result, RetryPolicy};
@@ -135,7 +134,7 @@ impl Courier {
         job: &Job,
         pods: &[Pod],
     ) -> Result<Option<Duration>> {
-        Pass::new(self, &environment.into(), job, pods).run().await
+        pass::sync(self, &environment.into(), job, pods).await
     }
 
     /// Watches Jobs and their pods, and syncs each, until a shutdown. It may also be dropped at any

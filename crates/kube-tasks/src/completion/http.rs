@@ -106,11 +106,8 @@ fn default_body(report: CompletionReport<'_>) -> Result<Value> {
 }
 
 fn failure(error: http::Error) -> Error {
-    if error.kind() == ErrorKind::Invalid {
-        Error::terminal(error)
-    } else {
-        Error::transient(error)
-    }
+    let class = if error.kind() == ErrorKind::Invalid { Error::terminal } else { Error::transient };
+    class(error)
 }
 
 /// Only these two redirects keep the method and the body.

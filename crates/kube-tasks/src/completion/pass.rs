@@ -31,7 +31,7 @@ const ANSWER_LIFETIME: Duration = Duration::from_hours(24);
 /// Whether the pass is over, and when the next is due.
 type Flow = ControlFlow<Option<Timestamp>>;
 
-pub(super) struct Pass<'a> {
+struct Pass<'a> {
     courier: &'a Courier,
     environment: &'a Environment,
     uid: String,
@@ -40,27 +40,25 @@ pub(super) struct Pass<'a> {
     has_live_pods: bool,
 }
 
-impl<'a> Pass<'a> {
-    pub fn new(
-        courier: &'a Courier,
-        environment: &'a Environment,
-        job: &'a Job,
-        pods: &'a [Pod],
-    ) -> Self {
-        let uid = job.uid().unwrap_or_default();
-        let pods = pods.iter().filter(|pod| is_of(pod, &uid)).map(Cow::Borrowed).collect();
-        Self { courier, environment, uid, job: Cow::Borrowed(job), pods, has_live_pods: false }
-    }
-
-    pub async fn run(mut self) -> Result<Option<Duration>> {
-        for _ in 0..MAX_STEPS {
-            if let Break(wake) = self.step().await? {
-                return Ok(wake.map(|wake| between(Timestamp::now(), wake)));
-            }
+/// Returns how long it is until the next pass is due.
+pub(super) async fn sync(
+    courier: &Courier,
+    environment: &Environment,
+    job: &Job,
+    pods: &[Pod],
+) -> Result<Option<Duration>> {
+    let (uid, job) = (job.uid().unwrap_or_default(), Cow::Borrowed(job));
+    let pods = pods.iter().filter(|pod| is_of(pod, &uid)).map(Cow::Borrowed).collect();
+    let mut pass = Pass { courier, environment, uid, job, pods, has_live_pods: false };
+    for _ in 0..MAX_STEPS {
+        if let Break(wake) = pass.step().await? {
+            return Ok(wake.map(|wake| between(Timestamp::now(), wake)));
         }
-        Ok(Some(Duration::from_secs(1)))
     }
+    Ok(Some(Duration::from_secs(1)))
+}
 
+impl Pass<'_> {
     async fn step(&mut self) -> Result<Flow> {
         let (stored, container) = match self.read() {
             Ok(Some(read)) => read,
@@ -69,11 +67,8 @@ impl<'a> Pass<'a> {
                 if self.courier.note_warning(&self.uid) {
                     announce::blocked(self.environment, &self.job, &error).await;
                 }
-                return if self.release_time().is_some() {
-                    self.let_go().await
-                } else {
-                    Err(error)
-                };
+                self.release_time().ok_or(error)?;
+                return self.let_go().await;
             }
         };
         let (now, stored) = (Timestamp::now(), stored.as_ref());
@@ -226,9 +221,8 @@ impl<'a> Pass<'a> {
         for pod in &self.pods {
             let Some(patch) = mirror.patch(pod, delivery) else { continue };
             let (name, patch) = (pod.name_any(), Patch::Merge(patch));
-            if let Err(error) =
-                self.courier.request(pods.patch_metadata(&name, &params, &patch)).await
-            {
+            let patched = self.courier.request(pods.patch_metadata(&name, &params, &patch)).await;
+            if let Err(error) = patched {
                 tracing::warn!(%error, pod = name, "cannot annotate the pod");
             }
         }

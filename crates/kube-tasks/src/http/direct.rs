@@ -1,26 +1,22 @@
 //! The route to a pod's IP, or to a URL's host.
 
-use std::{
-    net::{IpAddr, SocketAddr},
-    time::Duration,
-};
+use std::net::SocketAddr;
+use std::time::Duration;
 
 use http_body_util::Full;
 use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::client::legacy::{
-    self,
-    connect::{HttpConnector, capture_connection},
-};
+use hyper_util::client::legacy;
+use hyper_util::client::legacy::connect::{HttpConnector, capture_connection};
 use k8s_openapi::api::core::v1::Pod;
+use kube_tasks_core::jobs::is_active;
 use rustls::AlertDescription as Alert;
 use tokio::time::{sleep, timeout};
 
-use super::{
-    Error, ErrorKind, Port, Request, Response, Tls,
-    connections::Connections,
-    error::{causes, root_cause},
-    response::Listener,
-};
+use super::connections::Connections;
+use super::error::root_cause;
+use super::response::Listener;
+use super::{Error, ErrorKind, Port, Request, Response, Tls};
+use crate::runtime::send_once::causes;
 
 /// An operation may be allowed hours, but reaching the pod should not take them.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -97,18 +93,14 @@ fn tcp() -> HttpConnector {
 }
 
 pub(super) fn pod_address(pod: &Pod, port: &Port) -> Result<String, Error> {
-    Ok(SocketAddr::new(ip(pod)?, port.resolve(pod)?).to_string())
-}
-
-fn ip(pod: &Pod) -> Result<IpAddr, Error> {
     let missing = |message| Error::unsent(ErrorKind::NoAddress, message);
-    let status = pod.status.as_ref();
     // The status of such a pod keeps its IP, which by now may be another pod's.
-    if matches!(status.and_then(|s| s.phase.as_deref()), Some("Succeeded" | "Failed")) {
+    if !is_active(pod) {
         return Err(missing("the pod has ended"));
     }
-    let ip = status.and_then(|s| s.pod_ip.as_deref()?.parse().ok());
-    ip.ok_or_else(|| missing("the pod has no IP"))
+    let ip = pod.status.as_ref().and_then(|status| status.pod_ip.as_deref()?.parse().ok());
+    let ip = ip.ok_or_else(|| missing("the pod has no IP"))?;
+    Ok(SocketAddr::new(ip, port.resolve(pod)?).to_string())
 }
 
 fn classify(error: &legacy::Error, address: &str) -> Error {

@@ -1,6 +1,8 @@
-use std::{error::Error as StdError, iter};
+use std::error::Error as StdError;
 
 use http::StatusCode;
+
+use crate::runtime::send_once::causes;
 
 /// Why a client could not be built, or a request failed.
 ///
@@ -88,17 +90,6 @@ impl Error {
     pub(super) fn context(self, request: &str) -> Self {
         Self { message: format!("{request}: {}", self.message), ..self }
     }
-}
-
-/// `error` and all that it wraps, outermost first.
-pub(super) fn causes<'a>(
-    error: &'a (dyn StdError + 'static),
-) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
-    // The `source` of an `io::Error` skips the error that it wraps.
-    iter::successors(Some(error), |&error| match error.downcast_ref::<std::io::Error>() {
-        Some(io) => io.get_ref().map(|inner| inner as _),
-        None => error.source(),
-    })
 }
 
 /// The outer errors only name layers, such as "client error (Connect)".

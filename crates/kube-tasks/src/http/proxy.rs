@@ -1,17 +1,14 @@
 //! The route through the API server's pod proxy.
 
 use http::{HeaderMap, StatusCode, header::AUTHORIZATION};
-use hyper_util::client::legacy;
 use k8s_openapi::{api::core::v1::Pod, apimachinery::pkg::apis::meta::v1::Status};
 use kube::client::AuthError;
 use tokio::time::timeout;
 
-use super::{
-    Error, ErrorKind, Port, Request, Response, Tls,
-    error::{causes, root_cause},
-    response::Listener,
-};
-use crate::runtime::send_once::unrepeatable;
+use super::error::root_cause;
+use super::response::Listener;
+use super::{Error, ErrorKind, Port, Request, Response, Tls};
+use crate::runtime::send_once::{causes, never_connected, unrepeatable};
 
 pub(super) struct Proxy {
     client: kube::Client,
@@ -101,7 +98,7 @@ fn classify(error: &kube::Error) -> Error {
     if causes(error).any(|cause| cause.is::<AuthError>()) {
         // Not quoted: it can hold the output of a credential plugin.
         Error::unsent(ErrorKind::Connect, "cannot get credentials for the API server")
-    } else if causes(error).any(|e| e.downcast_ref().is_some_and(legacy::Error::is_connect)) {
+    } else if never_connected(error) {
         let message = format!("cannot connect to the API server: {}", root_cause(error));
         Error::unsent(ErrorKind::Connect, message)
     } else {

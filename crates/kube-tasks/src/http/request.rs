@@ -6,14 +6,12 @@ use k8s_openapi::api::core::v1::Pod;
 use kube_tasks_core::text::cut;
 use serde::Serialize;
 
-use super::{
-    Error, Port, Response, UrlHttp,
-    client::{Route, Settings},
-    direct::pod_address,
-    headers::Headers,
-    response::Listener,
-    url::{self, Origin, PathAndQuery},
-};
+use super::client::{Route, Settings};
+use super::direct::pod_address;
+use super::headers::Headers;
+use super::response::Listener;
+use super::url::{self, Origin, PathAndQuery};
+use super::{Error, Port, Response, UrlHttp};
 
 pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 pub(super) const DEFAULT_MAX_RESPONSE_BYTES: usize = 1024 * 1024;
@@ -54,12 +52,9 @@ impl<'a> Request<'a> {
     pub(super) fn to_pod(settings: &'a Settings, method: Method, pod: &'a Pod, path: &str) -> Self {
         let mut url = PathAndQuery::default();
         let error = url.push_path(path).err();
-        Self {
-            timeout: settings.timeout,
-            max_response_bytes: settings.max_response_bytes,
-            error,
-            ..Self::new(Target::Pod { settings, pod, port: settings.port.clone() }, method, url)
-        }
+        let Settings { timeout, max_response_bytes, .. } = *settings;
+        let target = Target::Pod { settings, pod, port: settings.port.clone() };
+        Self { timeout, max_response_bytes, error, ..Self::new(target, method, url) }
     }
 
     pub(super) fn to_url(client: &'a UrlHttp, method: Method, url: &str) -> Self {
@@ -138,15 +133,13 @@ impl<'a> Request<'a> {
     }
 
     /// Overrides the client's [timeout](super::PodHttpBuilder::timeout).
-    pub fn timeout(mut self, timeout: Duration) -> Self {
-        self.timeout = timeout;
-        self
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
     }
 
     /// Overrides the client's [limit](super::PodHttpBuilder::max_response_bytes).
-    pub fn max_response_bytes(mut self, limit: usize) -> Self {
-        self.max_response_bytes = limit;
-        self
+    pub fn max_response_bytes(self, limit: usize) -> Self {
+        Self { max_response_bytes: limit, ..self }
     }
 
     /// Hangs up at the size limit. Only for a request whose status is the whole answer.

@@ -1,16 +1,12 @@
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::Secret;
-use rustls::{
-    ClientConfig, RootCertStore,
-    crypto::CryptoProvider,
-    pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject},
-};
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject};
+use rustls::{ClientConfig, RootCertStore};
 
-use super::{
-    Error,
-    verifier::{Check, Verifier},
-};
+use super::Error;
+use super::verifier::{Check, Verifier};
 
 /// How to speak TLS to a pod: whom to trust, and which certificate to show.
 ///
@@ -83,12 +79,8 @@ impl Tls {
             let name = secret.metadata.name.as_deref().unwrap_or_default();
             optional(key).ok_or_else(|| Error::invalid(format!("Secret {name:?} has no {key}")))
         };
-        Ok(Self {
-            ca: optional("ca.crt"),
-            identity: Some((required("tls.crt")?, required("tls.key")?)),
-            server_name: None,
-            check: Check::ChainAndName,
-        })
+        let identity = Some((required("tls.crt")?, required("tls.key")?));
+        Ok(Self { ca: optional("ca.crt"), identity, server_name: None, check: Check::ChainAndName })
     }
 
     /// Trusts the CA certificates in `pem` instead, and verifies again if that was off.
@@ -101,27 +93,23 @@ impl Tls {
     }
 
     /// Shows this client certificate, followed by any intermediates, to a pod that asks for one.
-    pub fn identity(mut self, chain_pem: impl AsRef<[u8]>, key_pem: impl AsRef<[u8]>) -> Self {
-        self.identity = Some((chain_pem.as_ref().to_vec(), key_pem.as_ref().to_vec()));
-        self
+    pub fn identity(self, chain_pem: impl AsRef<[u8]>, key_pem: impl AsRef<[u8]>) -> Self {
+        Self { identity: Some((chain_pem.as_ref().to_vec(), key_pem.as_ref().to_vec())), ..self }
     }
 
     /// Asks for this name by SNI, and expects it in the certificate instead of the pod's IP.
-    pub fn server_name(mut self, name: impl Into<String>) -> Self {
-        self.server_name = Some(name.into());
-        self
+    pub fn server_name(self, name: impl Into<String>) -> Self {
+        Self { server_name: Some(name.into()), ..self }
     }
 
     /// Verifies the chain but not the name, so any server with a certificate from the CA passes.
-    pub fn any_name(mut self) -> Self {
-        self.check = Check::Chain;
-        self
+    pub fn any_name(self) -> Self {
+        Self { check: Check::Chain, ..self }
     }
 
     /// Accepts any certificate, as [`Tls::insecure`] does, but keeps the other settings.
-    pub fn skip_verification(mut self) -> Self {
-        self.check = Check::Nothing;
-        self
+    pub fn skip_verification(self) -> Self {
+        Self { check: Check::Nothing, ..self }
     }
 
     pub(super) fn is_encryption_only(&self) -> bool {

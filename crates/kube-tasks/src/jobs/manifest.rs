@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::DesiredJob;
 use crate::names;
 use crate::runtime::finalizers::Finalizer;
-use crate::runtime::object::controller_of;
+use crate::runtime::object::{controller_of, owners_with};
 
 /// Keeps a Job until its result is recorded.
 pub(super) const FINALIZER: Finalizer = Finalizer("kube-tasks.io/result");
@@ -42,9 +42,7 @@ impl Stamp {
         metadata.annotations.get_or_insert_default().insert(STAMP.into(), json!(self).to_string());
         metadata.labels.get_or_insert_default().insert(OWNER_LABEL.into(), owner.uid.clone());
         metadata.finalizers = Some(FINALIZER.added_to(metadata));
-        let owners = metadata.owner_references.get_or_insert_default();
-        owners.retain(|other| other.uid != owner.uid);
-        owners.push(owner.clone());
+        metadata.owner_references = Some(owners_with(metadata, owner));
     }
 }
 
@@ -126,11 +124,8 @@ impl Manifest {
             .all(|(key, value)| live.annotations().get(key) == Some(value));
         let has_labels = self.metadata.labels.as_ref().is_some_and(|labels| !labels.is_empty());
         match controller_of(&live.metadata) {
-            Some(other) if other.uid != owner.uid => {
-                return Err(format!(
-                    "it is controlled by another owner, {} {}",
-                    other.kind, other.name
-                ));
+            Some(OwnerReference { uid, kind, name, .. }) if *uid != owner.uid => {
+                return Err(format!("it is controlled by another owner, {kind} {name}"));
             }
             None if !(labelled && has_labels) => {
                 return Err("a Job of this name exists, and is not this owner's".into());

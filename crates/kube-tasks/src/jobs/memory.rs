@@ -20,7 +20,6 @@ use crate::Result;
 use crate::runtime::backoff::Backoff;
 use crate::runtime::cache::Subscription;
 use crate::runtime::lock::lock;
-use crate::runtime::object::is_older;
 use crate::runtime::own_writes::Reply;
 
 /// Longer than a watch can lag before it is started anew.
@@ -33,8 +32,8 @@ pub(super) struct Memory {
     pods: Subscription<Pod>,
     /// Keeps the watches that the hooks read.
     pub reads: Reads,
-    /// The owner's metadata before and after an unbroken series of our writes.
-    pub written: Option<(ObjectMeta, ObjectMeta, Reply)>,
+    /// The owner's version before an unbroken series of our writes, and its metadata after it.
+    pub written: Option<(Reply, ObjectMeta, Reply)>,
     fresh: BTreeMap<String, Fresh>,
     /// The names for which `fresh` overruled the cache in this sync.
     pub ahead_of_cache: Vec<(String, Reply)>,
@@ -104,17 +103,14 @@ impl Memory {
     /// `seen` with our later writes, if they are recent and nothing else lies between.
     pub fn owner<'a>(&'a self, seen: &'a ObjectMeta) -> &'a ObjectMeta {
         let Some((before, after, reply)) = &self.written else { return seen };
-        let is_ours = reply.is_recent() && reply.is_ahead_of(seen) && !is_older(seen, before);
+        let is_ours = reply.is_recent() && reply.is_ahead_of(seen) && !before.is_ahead_of(seen);
         if is_ours { after } else { seen }
     }
 
     pub fn note_write(&mut self, before: &ObjectMeta, after: &ObjectMeta) {
         let first = match self.written.take() {
             Some((first, last, _)) if last.resource_version == before.resource_version => first,
-            _ => ObjectMeta {
-                resource_version: before.resource_version.clone(),
-                ..Default::default()
-            },
+            _ => Reply::of(before),
         };
         self.written = Some((first, after.clone(), Reply::of(after)));
     }

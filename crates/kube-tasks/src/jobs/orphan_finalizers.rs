@@ -32,12 +32,9 @@ pub(super) async fn run(environment: Environment, owners: ApiResource) {
     };
     let watch = |api| environment.watch(api, Config::default().labels(OWNER_LABEL));
     let watches = environment.apis().into_iter().map(|api| watch(api).map_ok(only_suspects));
-    let client = environment.client();
-    let new = |job| Suspect {
-        client: client.clone(),
-        owners: owners.clone(),
-        job,
-        since: Instant::now(),
+    let new = |job| {
+        let (client, owners) = (environment.client().clone(), owners.clone());
+        Suspect { client, owners, job, since: Instant::now() }
     };
     if let Err(error) = reconcile::run(&environment, watches.collect::<Vec<_>>(), new).await {
         tracing::error!(%error, "Jobs without an owner are no longer released");

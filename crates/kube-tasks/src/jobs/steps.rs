@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use k8s_openapi::api::batch::v1::Job;
-use k8s_openapi::api::core::v1::ObjectReference;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
+use kube::runtime::reflector::ObjectRef;
 use kube::{Api, ResourceExt};
 use kube_tasks_core::event::Notice;
 use kube_tasks_core::jobs::{JobAction, Run};
@@ -172,15 +172,9 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Subject<'_, O, D> {
     }
 
     fn publish(&self, job: Option<&Job>, notice: Notice) {
-        let regarding = ObjectReference {
-            api_version: Some("batch/v1".into()),
-            kind: Some("Job".into()),
-            namespace: Some(self.context.namespace().into()),
-            name: Some(self.name.into()),
-            uid: job.or(self.live.map(Arc::as_ref)).and_then(Job::uid),
-            ..ObjectReference::default()
-        };
-        self.context.engine.events.publish(regarding, notice);
+        let mut regarding = ObjectRef::<Job>::new(self.name).within(self.context.namespace());
+        regarding.extra.uid = job.or(self.live.map(Arc::as_ref)).and_then(Job::uid);
+        self.context.engine.events.publish(regarding.into(), notice);
     }
 
     fn api(&self) -> Api<Job> {

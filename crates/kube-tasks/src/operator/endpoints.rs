@@ -1,15 +1,15 @@
 //! `/metrics`, `/healthz` and `/readyz`.
 
-use std::convert::Infallible;
 use std::future::ready;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::header::{CONTENT_TYPE, HeaderValue};
+use http::header::CONTENT_TYPE;
 use http::{Response, StatusCode};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
+use prometheus_client::encoding::text::encode;
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
@@ -30,7 +30,7 @@ pub(super) async fn serve(listener: TcpListener, registry: Registry, health: Hea
         while connections.try_join_next().is_some() {}
         let (registry, health) = (registry.clone(), health.clone());
         let service = service_fn(move |request: http::Request<_>| {
-            ready(Ok::<_, Infallible>(answer(request.uri().path(), &registry, &health)))
+            ready(answer(request.uri().path(), &registry, &health))
         });
         let connection =
             http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(stream), service);
@@ -38,25 +38,19 @@ pub(super) async fn serve(listener: TcpListener, registry: Registry, health: Hea
     }
 }
 
-fn answer(path: &str, registry: &Registry, health: &Health) -> Response<String> {
-    let mut response = Response::new(String::new());
+fn answer(path: &str, registry: &Registry, health: &Health) -> http::Result<Response<String>> {
+    let (response, mut body) = (Response::builder(), String::new());
     let verdict = match path {
         "/healthz" => health.live().map_err(|why| why.to_string()),
         "/readyz" => health.ready().map_err(|why| why.to_string()),
-        "/metrics" => {
-            response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(OPEN_METRICS));
-            match prometheus_client::encoding::text::encode(response.body_mut(), registry) {
-                Ok(()) => return response,
-                Err(error) => Err(error.to_string()),
-            }
-        }
-        _ => {
-            *response.status_mut() = StatusCode::NOT_FOUND;
-            return response;
-        }
+        "/metrics" => match encode(&mut body, registry) {
+            Ok(()) => return response.header(CONTENT_TYPE, OPEN_METRICS).body(body),
+            Err(error) => Err(error.to_string()),
+        },
+        _ => return response.status(StatusCode::NOT_FOUND).body(body),
     };
-    if verdict.is_err() {
-        *response.status_mut() = StatusCode::SERVICE_UNAVAILABLE;
+    match verdict {
+        Ok(()) => response.body("ok\n".to_owned()),
+        Err(why) => response.status(StatusCode::SERVICE_UNAVAILABLE).body(why + "\n"),
     }
-    response.map(|_| verdict.err().unwrap_or_else(|| "ok".to_owned()) + "\n")
 }

@@ -31,11 +31,8 @@ impl Operator {
             let listener =
                 listener.map_err(|e| Error::from(e).context(format!("--listen={address}")))?;
             tracing::info!("serving metrics and health at http://{}", listener.local_addr()?);
-            background.spawn(endpoints::serve(
-                listener,
-                self.registry,
-                environment.health().clone(),
-            ));
+            let health = environment.health().clone();
+            background.spawn(endpoints::serve(listener, self.registry, health));
         }
         let to_stop = environment.clone();
         background.spawn(async move {

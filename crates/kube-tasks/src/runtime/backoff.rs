@@ -31,6 +31,10 @@ impl Delays {
         first: Duration::from_millis(250),
         longest: Duration::from_secs(60),
     };
+
+    pub const fn constant(delay: Duration) -> Self {
+        Self { free_failures: 0, first: delay, longest: delay }
+    }
 }
 
 /// Paces one kind of work while it keeps failing. The default has [`Delays::REQUEST`].

@@ -1,7 +1,10 @@
 /// Implements `Debug` with chosen fields, for a type that also holds closures, clients or secrets.
 macro_rules! debug_fields {
-    ($name:ident $(<$($param:ident),+>)?, |$this:pat_param| { $($field:ident: $value:expr),* $(,)? }) => {
-        impl $(<$($param),+>)? std::fmt::Debug for $name $(<$($param),+>)? {
+    (
+        $name:ident $(<$($param:ident $(: $bound:ident)?),+>)?,
+        |$this:pat_param| { $($field:ident: $value:expr),* $(,)? }
+    ) => {
+        impl $(<$($param $(: $bound)?),+>)? std::fmt::Debug for $name $(<$($param),+>)? {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
                 let $this = self;
                 f.debug_struct(stringify!($name))

@@ -1,4 +1,4 @@
-mod layers;
+pub(crate) mod layers;
 
 use std::future::ready;
 use std::sync::Arc;

@@ -18,46 +18,24 @@ pub use families::Metrics;
 #[cfg_attr(not(feature = "metrics"), expect(dead_code, reason = "only the metrics read it"))]
 pub(crate) enum Metric<'a> {
     /// A controller runs this command, so its counters start from zero.
-    Registered {
-        kind: &'a str,
-        command: &'a str,
-    },
+    Registered { kind: &'a str, command: &'a str },
     /// Of a task that a worker has. `since` is its last progress, or its end.
-    Standing {
-        kind: &'a str,
-        uid: &'a str,
-        phase: Phase,
-        since: Option<Timestamp>,
-    },
+    Standing { kind: &'a str, uid: &'a str, phase: Phase, since: Option<Timestamp> },
     /// Its worker has let go of it.
-    Released {
-        uid: &'a str,
-    },
+    Released { uid: &'a str },
     /// A task that needs no worker any more.
-    Finished {
-        kind: &'a str,
-        uid: &'a str,
-        phase: Phase,
-        at: Timestamp,
-    },
+    Finished { kind: &'a str, uid: &'a str, phase: Phase, at: Timestamp },
     /// A finished task was deleted.
-    Gone {
-        uid: &'a str,
-    },
-    Admitted {
-        kind: &'a str,
-        waited: Duration,
-    },
-    Ended {
-        kind: &'a str,
-        phase: Phase,
-        took: Duration,
-    },
-    Attempt {
-        kind: &'a str,
-        end: &'a AttemptEnd,
-    },
+    Gone { uid: &'a str },
+    /// A task was admitted, so long after it was due.
+    Admitted { kind: &'a str, waited: Duration },
+    /// A task has ended, so long after its admission.
+    Ended { kind: &'a str, phase: Phase, took: Duration },
+    /// An attempt has ended.
+    Attempt { kind: &'a str, end: &'a AttemptEnd },
+    /// A completion will never be delivered.
     CallbackGivenUp,
+    /// Whether this process holds the Lease.
     Leader(bool),
 }
 

@@ -21,6 +21,12 @@ pub(crate) fn controller_of(metadata: &ObjectMeta) -> Option<&OwnerReference> {
     metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true))
 }
 
+/// The object's other owners, and then `owner` as its controller.
+pub(crate) fn owners_with(object: &ObjectMeta, owner: &OwnerReference) -> Vec<OwnerReference> {
+    let others = object.owner_references.iter().flatten().filter(|other| other.uid != owner.uid);
+    others.cloned().chain([OwnerReference { controller: Some(true), ..owner.clone() }]).collect()
+}
+
 /// Makes a merge patch fail with a conflict if the object has changed since it was `seen`.
 pub(crate) fn at_version_of(seen: &ObjectMeta, mut patch: Value) -> Value {
     patch["metadata"]["resourceVersion"] = json!(seen.resource_version);

@@ -1,8 +1,10 @@
-//! Keeps kube from repeating a request.
+//! Keeps kube from repeating a request, and tells whether a failed one was sent at all.
 
 use std::convert::Infallible;
+use std::error::Error as StdError;
 use std::future::ready;
 
+use hyper_util::client::legacy;
 use kube::client::Body;
 
 /// A body that kube's retry layer cannot copy, and so cannot send again.
@@ -18,4 +20,19 @@ pub(crate) async fn unrepeatable(body: Body) -> Result<Body, &'static str> {
     let echoed = kube::Client::new(echo, "").send(http::Request::new(body)).await;
     let body = echoed.ok().map(http::Response::into_body).filter(|body| body.try_clone().is_none());
     body.ok_or("cannot keep kube from repeating the request")
+}
+
+pub(crate) fn never_connected(error: &kube::Error) -> bool {
+    causes(error).any(|cause| cause.downcast_ref().is_some_and(legacy::Error::is_connect))
+}
+
+/// `error` and all that it wraps, outermost first.
+pub(crate) fn causes<'a>(
+    error: &'a (dyn StdError + 'static),
+) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
+    // The `source` of an `io::Error` skips the error that it wraps.
+    std::iter::successors(Some(error), |&error| match error.downcast_ref::<std::io::Error>() {
+        Some(io) => io.get_ref().map(|inner| inner as _),
+        None => error.source(),
+    })
 }

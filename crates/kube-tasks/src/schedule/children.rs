@@ -6,7 +6,7 @@ use kube::api::{DeleteParams, DynamicObject, ListParams, ObjectMeta, Patch, Prec
 use kube::{Api, Resource, ResourceExt};
 use kube_tasks_core::schedule::Child;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Schedule;
 use crate::runtime::finalizers::Finalizer;
@@ -130,12 +130,7 @@ impl Children {
         Ok(())
     }
 
-    async fn patch(
-        &self,
-        verb: &str,
-        task: &DynamicObject,
-        patch: Patch<serde_json::Value>,
-    ) -> Result<()> {
+    async fn patch(&self, verb: &str, task: &DynamicObject, patch: Patch<Value>) -> Result<()> {
         let name = task.name_any();
         let patched = timeout::api(self.api.patch(&name, &Default::default(), &patch)).await;
         patched.map(drop).map_err(|error| error.context(format!("cannot {verb} {name}")))

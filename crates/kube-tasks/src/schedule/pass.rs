@@ -3,7 +3,6 @@
 use std::marker::PhantomData;
 
 use jiff::Timestamp;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::{ApiResource, DynamicObject, Patch};
 use kube::{Api, Client, Resource, ResourceExt};
 use kube_tasks_core::event::Notice;
@@ -17,7 +16,7 @@ use super::{Schedule, status};
 use crate::runtime::backoff::Backoff;
 use crate::runtime::clock::sleep_towards;
 use crate::runtime::events::Events;
-use crate::runtime::object::{controller_of, parse};
+use crate::runtime::object::{controller_of, owners_with, parse};
 use crate::runtime::reconcile::{Action, Reconciler};
 use crate::runtime::{panics, timeout};
 use crate::task::policy;
@@ -185,9 +184,7 @@ impl<S: Schedule> Pass<S> {
         let found = timeout::api(self.api(&kind).get_opt(&target.name)).await?;
         let Some(owner) = found.and_then(|target| target.owner_ref(&kind)) else { return Ok(()) };
         let live = timeout::api(api.get_metadata(&self.name)).await?;
-        let mut owners = live.owner_references().to_vec();
-        owners.retain(|other| other.uid != owner.uid);
-        owners.push(OwnerReference { controller: Some(true), ..owner });
+        let owners = owners_with(&live.metadata, &owner);
         let patch = Patch::Merge(json!({"metadata": {
             "uid": schedule.uid(), "resourceVersion": live.resource_version(), "ownerReferences": owners,
         }}));

@@ -230,8 +230,4 @@ impl<T: Task> Clone for Context<T> {
     }
 }
 
-impl<T: Task> std::fmt::Debug for Context<T> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Context").field("task", &self.task.meta().name).finish_non_exhaustive()
-    }
-}
+crate::runtime::debug_fields!(Context<T: Task>, |it| { task: it.task.meta().name });

@@ -1,4 +1,3 @@
-use std::fmt;
 use std::sync::Arc;
 
 use crate::task::driver;
@@ -84,9 +83,6 @@ impl<T: Task> Default for Controller<T> {
     }
 }
 
-impl<T: Task> fmt::Debug for Controller<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let commands: Vec<_> = self.commands.names().collect();
-        f.debug_struct("Controller").field("commands", &commands).finish_non_exhaustive()
-    }
-}
+crate::runtime::debug_fields!(Controller<T: Task>, |it| {
+    commands: Vec::from_iter(it.commands.names()),
+});

@@ -6,7 +6,6 @@ mod dispatcher;
 mod disruption_budgets;
 mod engine;
 mod entry;
-mod foreign;
 mod ledger_writer;
 mod metadata_writer;
 mod metrics;
@@ -37,18 +36,15 @@ pub(crate) async fn run<T: Task>(
     let (events, publisher) = events::channel(&environment);
     parts.spawn(publisher);
     let engine = Arc::new(Engine::new(controller, environment, events));
+    let (metrics, kind) = (&engine.environment.metrics, &engine.resource.kind);
     for command in engine.controller.commands.names() {
-        engine
-            .environment
-            .metrics
-            .record(Metric::Registered { kind: &engine.resource.kind, command });
+        metrics.record(Metric::Registered { kind, command });
     }
     let (ttl_queue, expiring) = ttl::channel(engine.clone());
-    parts.spawn(expiring);
-    let result = tokio::select! {
+    tokio::select! {
         biased;
-        result = dispatcher::dispatch(engine, ttl_queue) => result,
-        Some(Err(error)) = parts.join_next() => Err(error),
-    };
-    result.map_err(ControllerError::crashed)
+        result = dispatcher::dispatch(engine, ttl_queue) => result.map_err(ControllerError::crashed),
+        Err(error) = expiring => Err(error),
+        Some(Err(error)) = parts.join_next() => Err(ControllerError::crashed(error)),
+    }
 }

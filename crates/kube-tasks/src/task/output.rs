@@ -55,12 +55,9 @@ impl OutputSink {
         if bytes.is_empty() || place.stream_bytes == 0 {
             return;
         }
-        // One byte more than fits shows that there was a cut.
-        let kept = place.stream_bytes + 1;
         let mut tails = lock(tails);
         let tail = tails.entry((place.clone(), stream)).or_default();
-        tail.bytes.extend(&bytes[bytes.len().saturating_sub(kept)..]);
-        tail.bytes.drain(..tail.bytes.len().saturating_sub(kept));
+        text::extend_tail(&mut tail.bytes, bytes, place.stream_bytes);
         tail.unsaved = true;
     }
 }
@@ -110,15 +107,10 @@ async fn write(
     shard: usize,
     data: BTreeMap<String, String>,
 ) -> Result<()> {
+    let TaskId { api_version, kind, name, uid, .. } = task.clone();
+    let owner = OwnerReference { api_version, kind, name, uid, ..OwnerReference::default() };
     let api = Api::<ConfigMap>::namespaced(client.clone(), &task.namespace);
     let name = format!("task-output-{}-{shard}", task.uid);
-    let owner = OwnerReference {
-        api_version: task.api_version.clone(),
-        kind: task.kind.clone(),
-        name: task.name.clone(),
-        uid: task.uid.clone(),
-        ..OwnerReference::default()
-    };
     let metadata = ObjectMeta {
         name: Some(name.clone()),
         labels: Some([(OUTPUT_OF.to_owned(), task.uid.clone())].into()),
@@ -126,13 +118,9 @@ async fn write(
         ..ObjectMeta::default()
     };
     let map = ConfigMap { metadata, data: Some(data), ..ConfigMap::default() };
-    timeout::api(async {
-        match api.patch_metadata(&name, &Default::default(), &Patch::Merge(&map)).await {
-            Err(kube::Error::Api(status)) if status.is_not_found() => {
-                api.create(&Default::default(), &map).await.map(drop)
-            }
-            result => result.map(drop),
-        }
-    })
-    .await
+    let (params, patch) = (Default::default(), Patch::Merge(&map));
+    if timeout::api_unless(&[404], api.patch_metadata(&name, &params, &patch)).await?.is_none() {
+        timeout::api(api.create(&Default::default(), &map)).await?;
+    }
+    Ok(())
 }

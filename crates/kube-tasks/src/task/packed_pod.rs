@@ -1,9 +1,6 @@
 //! A pod as the cache keeps it.
 
-use std::borrow::Cow;
-
 use jiff::Timestamp;
-use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::Pod;
 use kube::Resource;
 use kube::api::ObjectMeta;
@@ -14,7 +11,8 @@ use crate::task::target::ready_since;
 
 /// A parsed pod takes several times the room of its JSON, so spec and status stay JSON until a
 /// handler wants them.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default, Resource)]
+#[resource(inherit = Pod)]
 pub(crate) struct PackedPod {
     pub metadata: ObjectMeta,
     /// `None` unless it is Ready and is not being deleted.
@@ -28,13 +26,7 @@ pub(crate) struct PackedPod {
 impl PackedPod {
     /// Stands in for a pod that does not exist.
     pub fn absent(metadata: ObjectMeta) -> Self {
-        Self {
-            metadata,
-            ready_since: None,
-            node: None,
-            ended: false,
-            spec_and_status: Box::default(),
-        }
+        Self { metadata, ..Self::default() }
     }
 
     pub fn name(&self) -> &str {
@@ -64,35 +56,6 @@ impl<'de> Deserialize<'de> for PackedPod {
             spec_and_status: json.as_slice().into(),
             metadata: ObjectMeta { managed_fields: None, ..pod.metadata },
         })
-    }
-}
-
-impl Resource for PackedPod {
-    type DynamicType = ();
-    type Scope = NamespaceResourceScope;
-
-    fn kind((): &()) -> Cow<'_, str> {
-        Pod::kind(&())
-    }
-
-    fn group((): &()) -> Cow<'_, str> {
-        Pod::group(&())
-    }
-
-    fn version((): &()) -> Cow<'_, str> {
-        Pod::version(&())
-    }
-
-    fn plural((): &()) -> Cow<'_, str> {
-        Pod::plural(&())
-    }
-
-    fn meta(&self) -> &ObjectMeta {
-        &self.metadata
-    }
-
-    fn meta_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.metadata
     }
 }
 

@@ -1,4 +1,3 @@
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -206,13 +205,7 @@ impl ReadyAction {
     }
 }
 
-impl fmt::Debug for ReadyAction {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (f.debug_struct("ReadyAction").field("store", &self.store))
-            .field("timeout", &self.timeout)
-            .finish_non_exhaustive()
-    }
-}
+crate::runtime::debug_fields!(ReadyAction, |it| { store: it.store, timeout: it.timeout });
 
 #[test]
 fn stored_records_still_open() {

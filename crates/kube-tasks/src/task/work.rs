@@ -1,4 +1,3 @@
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -131,11 +130,7 @@ impl Work {
     }
 }
 
-impl fmt::Debug for Work {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Work").field("steps", &self.steps.len()).finish_non_exhaustive()
-    }
-}
+crate::runtime::debug_fields!(Work, |it| { steps: it.steps.len() });
 
 #[test]
 fn a_sequence_keeps_the_limits_of_every_step() {

@@ -44,7 +44,7 @@ pub(super) fn fenced(client: Client, deadline: Arc<LeaderDeadline>) -> Client {
     })
 }
 
-fn wrap<F, B>(
+pub(crate) fn wrap<F, B>(
     client: Client,
     send: impl Fn(Client, http::Request<Body>) -> F + Send + 'static,
 ) -> Client

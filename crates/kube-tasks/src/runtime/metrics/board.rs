@@ -11,19 +11,11 @@ use prometheus_client::encoding::DescriptorEncoder;
 use prometheus_client::metrics::MetricType;
 
 use super::families::{Labels, of_kind, of_phase};
-use crate::Phase;
+use crate::Phase::{self, *};
 use crate::runtime::lock::lock;
 
-pub(super) const PHASES: [Phase; 8] = [
-    Phase::Pending,
-    Phase::Running,
-    Phase::Blocked,
-    Phase::Stopping,
-    Phase::Succeeded,
-    Phase::Failed,
-    Phase::Cancelled,
-    Phase::Planned,
-];
+pub(super) const PHASES: [Phase; 8] =
+    [Pending, Running, Blocked, Stopping, Succeeded, Failed, Cancelled, Planned];
 
 #[derive(Debug, Default)]
 pub(super) struct Board(Mutex<State>);
@@ -58,7 +50,7 @@ impl Board {
         let entry = state.last_success.entry(kind.into());
         let row = Row { kind: entry.key().clone(), phase, since };
         let last = entry.or_default();
-        *last = since.filter(|_| phase == Phase::Succeeded).max(*last);
+        *last = since.filter(|_| phase == Succeeded).max(*last);
         state.shelves[shelf as usize].insert(uid.to_owned(), row);
     }
 

@@ -7,7 +7,7 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
-use prometheus_client::registry::Registry;
+use prometheus_client::registry::{self, Registry};
 
 use super::Metric;
 use super::board::{Board, Shelf};
@@ -40,46 +40,37 @@ pub struct Metrics {
 impl Metrics {
     /// Adds them to your registry, which is of [`prometheus_client`] 0.26.
     pub fn register(registry: &mut Registry) -> Self {
-        // From 50 ms to two and a half days.
-        let seconds = || {
-            let histogram: fn() -> Histogram =
-                || Histogram::new(exponential_buckets(0.05, 4.0, 12));
-            Family::new_with_constructor(histogram)
-        };
-        let this = Self {
-            board: Arc::default(),
-            attempts: Family::default(),
-            attempt_duration: seconds(),
-            task_duration: seconds(),
-            queue_wait: seconds(),
-            ended: Family::default(),
-            given_up: Counter::default(),
-            leader: Gauge::default(),
-        };
-        // Without an election, the process works.
-        this.leader.set(1);
         let registry = registry.sub_registry_with_prefix("kube_tasks");
-        registry.register_collector(Box::new(this.board.clone()));
-        registry.register("attempts", "Attempts by how they ended", this.attempts.clone());
-        registry.register("ended", "Tasks by the phase that they ended in", this.ended.clone());
-        registry.register(
-            "callbacks_given_up",
-            "Completions never delivered",
-            this.given_up.clone(),
-        );
-        registry.register("leader", "1 if this process does the work", this.leader.clone());
-        for (name, help, family) in [
-            (
-                "attempt_duration_seconds",
-                "From an attempt's intent to its end",
-                &this.attempt_duration,
-            ),
-            ("task_duration_seconds", "From a task's admission to its end", &this.task_duration),
-            ("queue_wait_seconds", "From when a task was due to its admission", &this.queue_wait),
-        ] {
+        let board = Arc::<Board>::default();
+        registry.register_collector(Box::new(board.clone()));
+        let attempts = add(registry, "attempts", "Attempts by how they ended");
+        let ended = add(registry, "ended", "Tasks by the phase that they ended in");
+        let given_up = add(registry, "callbacks_given_up", "Completions never delivered");
+        let leader: Gauge = add(registry, "leader", "1 if this process does the work");
+        // Without an election, the process works.
+        leader.set(1);
+        let [attempt_duration, task_duration, queue_wait] = [
+            ("attempt_duration_seconds", "From an attempt's intent to its end"),
+            ("task_duration_seconds", "From a task's admission to its end"),
+            ("queue_wait_seconds", "From when a task was due to its admission"),
+        ]
+        .map(|(name, help)| {
+            // From 50 ms to two and a half days.
+            let new: fn() -> Histogram = || Histogram::new(exponential_buckets(0.05, 4.0, 12));
+            let family = Family::new_with_constructor(new);
             registry.register(name, help, family.clone());
+            family
+        });
+        Self {
+            board,
+            attempts,
+            attempt_duration,
+            task_duration,
+            queue_wait,
+            ended,
+            given_up,
+            leader,
         }
-        this
     }
 
     pub(super) fn record(&self, metric: Metric<'_>) {
@@ -120,6 +111,12 @@ impl Metrics {
             Metric::Leader(leads) => drop(self.leader.set(leads.into())),
         }
     }
+}
+
+fn add<M: registry::Metric + Clone + Default>(to: &mut Registry, name: &str, help: &str) -> M {
+    let metric = M::default();
+    to.register(name, help, metric.clone());
+    metric
 }
 
 pub(super) fn of_kind(kind: &str) -> Labels {

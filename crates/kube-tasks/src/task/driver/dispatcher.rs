@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use futures::StreamExt;
-use kube::ResourceExt;
 use kube::api::DynamicObject;
 use kube::runtime::watcher::Event;
 use kube_tasks_core::ledger::TargetKey;
@@ -15,7 +14,7 @@ use super::engine::{Engine, FINALIZER};
 use super::metrics;
 use super::parsed_spec::{ParsedSpec, recall};
 use super::ttl::TtlQueue;
-use super::worker::{Change, Transfer, Worker};
+use super::worker::{Change, Transfer, Worker, uid};
 use crate::runtime::lock::lock;
 use crate::runtime::metrics::Metric;
 use crate::{Recalled, Task};
@@ -25,6 +24,8 @@ struct Dispatcher<T: Task> {
     ttl_queue: TtlQueue,
     routes: HashMap<String, Route>,
     handles: HashMap<Option<TargetKey>, WorkerHandle>,
+    /// Sent as one batch for each worker, so that it never plans on half of a list.
+    unsent: HashMap<Option<TargetKey>, Vec<Change>>,
     workers: JoinSet<()>,
     transfers: mpsc::UnboundedSender<Transfer>,
     /// The watch that delivers each finished task, which the metrics count.
@@ -43,8 +44,6 @@ struct Route {
 /// The way to one worker, which ends when this is dropped.
 struct WorkerHandle {
     inbox: mpsc::UnboundedSender<Vec<Change>>,
-    /// Sent as one batch, so that the worker never plans on half of a list.
-    unsent: Vec<Change>,
     tasks: usize,
 }
 
@@ -56,8 +55,9 @@ pub(super) async fn dispatch<T: Task>(
     let environment = engine.environment.clone();
     let apis = environment.dynamic_apis(&engine.resource);
     let (transfers, mut requests) = mpsc::unbounded_channel();
-    let (routes, handles, finished, workers) = Default::default();
-    let mut this = Dispatcher { engine, ttl_queue, routes, handles, workers, transfers, finished };
+    let (routes, handles, unsent, finished, workers) = Default::default();
+    let mut this =
+        Dispatcher { engine, ttl_queue, routes, handles, unsent, workers, transfers, finished };
     let mut listings: Vec<HashMap<String, DynamicObject>> = vec![HashMap::new(); apis.len()];
     let watch = |(source, api)| {
         environment.watch(api, Default::default()).map(move |event| (source, event)).boxed()
@@ -72,6 +72,7 @@ pub(super) async fn dispatch<T: Task>(
             Some(ended) = this.workers.join_next() => ended?,
             () = environment.shutting_down() => break,
         }
+        this.flush();
     }
     while this.workers.join_next().await.transpose()?.is_some() {}
     Ok(())
@@ -84,7 +85,6 @@ impl<T: Task> Dispatcher<T> {
         event: Event<DynamicObject>,
         listing: &mut HashMap<String, DynamicObject>,
     ) {
-        let mut touched = Vec::new();
         self.note_existence(source, &event, listing);
         match event {
             Event::Init => {
@@ -98,27 +98,18 @@ impl<T: Task> Dispatcher<T> {
             Event::InitDone => {
                 let routes = self.routes.iter().filter(|(_, route)| route.source == source);
                 let vanished = routes.map(|(uid, _)| uid).filter(|uid| !listing.contains_key(*uid));
-                for uid in vanished.cloned().collect::<Vec<_>>() {
-                    touched.extend(self.unroute(&uid, Change::Gone(uid.clone())));
-                }
-                touched.extend(
-                    listing.drain().map(|(_, object)| self.route(source, object, Change::Listed)),
-                );
+                vanished.cloned().collect::<Vec<_>>().iter().for_each(|uid| self.unroute(uid));
+                listing.drain().for_each(|(_, object)| self.route(source, object, Change::Listed));
             }
-            Event::Apply(object) if !self.retire(source, &object) => {
-                touched.push(self.route(source, object, Change::Seen))
-            }
-            Event::Apply(object) => {
-                touched.extend(self.unroute(&uid(&object), Change::Gone(uid(&object))));
-            }
+            Event::Apply(object) if self.retire(source, &object) => self.unroute(&uid(&object)),
+            Event::Apply(object) => self.route(source, object, Change::Seen),
             Event::Delete(object) => {
-                self.ttl_queue.forget(uid(&object));
+                self.ttl_queue.forget(&object);
                 self.finished.remove(&uid(&object));
                 self.engine.environment.metrics.record(Metric::Gone { uid: &uid(&object) });
-                touched.extend(self.unroute(&uid(&object), Change::Gone(uid(&object))));
+                self.unroute(&uid(&object));
             }
         }
-        touched.iter().for_each(|key| self.flush(key));
     }
 
     fn note_existence(
@@ -152,14 +143,13 @@ impl<T: Task> Dispatcher<T> {
         }
     }
 
-    fn route(&mut self, source: usize, object: DynamicObject, news: News) -> Option<TargetKey> {
+    fn route(&mut self, source: usize, object: DynamicObject, news: News) {
         let (uid, latest) = (uid(&object), Arc::new(object));
         let key = match self.routes.get(&uid) {
             Some(route) => route.key.clone(),
             None => ParsedSpec::new(&self.engine.controller, &latest).key,
         };
-        self.deliver(uid, Route { key: key.clone(), source, latest }, news);
-        key
+        self.deliver(uid, Route { key, source, latest }, news);
     }
 
     fn deliver(&mut self, uid: String, route: Route, news: News) {
@@ -168,41 +158,33 @@ impl<T: Task> Dispatcher<T> {
             let worker =
                 Worker::new(self.engine.clone(), route.key.clone(), self.transfers.clone());
             self.workers.spawn(worker.run(changes));
-            WorkerHandle { inbox, unsent: Vec::new(), tasks: 0 }
+            WorkerHandle { inbox, tasks: 0 }
         });
-        handle.unsent.push(news(route.latest.clone()));
+        self.unsent.entry(route.key.clone()).or_default().push(news(route.latest.clone()));
         handle.tasks += usize::from(self.routes.insert(uid, route).is_none());
     }
 
-    fn unroute(&mut self, uid: &str, farewell: Change) -> Option<Option<TargetKey>> {
-        let key = self.routes.remove(uid)?.key;
-        let handle = self.handles.get_mut(&key)?;
-        handle.unsent.push(farewell);
-        handle.tasks -= 1;
-        Some(key)
+    fn unroute(&mut self, uid: &str) {
+        let Some(Route { key, .. }) = self.routes.remove(uid) else { return };
+        self.handles.entry(key.clone()).and_modify(|handle| handle.tasks -= 1);
+        self.unsent.entry(key).or_default().push(Change::Gone(uid.to_owned()));
     }
 
     fn transfer(&mut self, Transfer { uid, to }: Transfer) {
         let Some(Route { source, latest, .. }) = self.routes.get(&uid) else { return };
-        let route = Route { key: to.clone(), source: *source, latest: latest.clone() };
-        let from = self.unroute(&uid, Change::Moved(uid.clone()));
+        let route = Route { key: to, source: *source, latest: latest.clone() };
+        self.unroute(&uid);
         self.deliver(uid, route, Change::Seen);
-        from.iter().chain([&to]).for_each(|key| self.flush(key));
     }
 
-    fn flush(&mut self, key: &Option<TargetKey>) {
-        let Some(handle) = self.handles.get_mut(key).filter(|handle| !handle.unsent.is_empty())
-        else {
-            return;
-        };
-        // A worker that has died is noticed by the main loop.
-        let _ = handle.inbox.send(std::mem::take(&mut handle.unsent));
-        if handle.tasks == 0 {
-            self.handles.remove(key);
+    fn flush(&mut self) {
+        for (key, changes) in std::mem::take(&mut self.unsent) {
+            let Some(handle) = self.handles.get(&key) else { continue };
+            // A worker that has died is noticed by the main loop.
+            let _ = handle.inbox.send(changes);
+            if handle.tasks == 0 {
+                self.handles.remove(&key);
+            }
         }
     }
-}
-
-fn uid(object: &DynamicObject) -> String {
-    object.uid().unwrap_or_default()
 }

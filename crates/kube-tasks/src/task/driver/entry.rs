@@ -11,7 +11,6 @@ use tokio::sync::mpsc;
 
 use super::calls::{Answer, Calls};
 use super::engine::Engine;
-use super::foreign;
 use super::ledger_writer::LedgerWriter;
 use super::metadata_writer::{MetadataWriter, owner_reference};
 use super::metrics::{self, Milestones};
@@ -55,7 +54,7 @@ impl<T: Task> Entry<T> {
         self.ledger.catch_up(&mut self.task).await;
         self.task.state.write_error = self.metadata.error().or(self.status.error());
         self.hand_over();
-        foreign::trace(&mut self.task, target.snapshot.as_deref());
+        self.task.trace_foreign_work(target.snapshot.as_deref());
     }
 
     /// Drops the task's calls if another process has taken it over.
@@ -88,13 +87,8 @@ impl<T: Task> Entry<T> {
             return true;
         };
 
-        let task = &mut self.task;
-        self.calls.make(
-            task,
-            std::mem::take(&mut decision.calls),
-            target.snapshot.clone(),
-            answers,
-        );
+        let (task, calls) = (&mut self.task, std::mem::take(&mut decision.calls));
+        self.calls.make(task, calls, target.snapshot.clone(), answers);
         metrics::record_decision(task, &decision, milestones);
         decision.notices.drain(..).for_each(|notice| task.publish_event(notice));
         // Until the caches are filled, the stored status says more than we could.
@@ -152,12 +146,10 @@ impl<T: Task> Entry<T> {
     }
 
     pub fn wake(&self, began: Timestamp) -> Option<Timestamp> {
-        if !self.is_driven() {
-            return self
-                .ledger
-                .handover
-                .reclaim_at(&self.task.state)
-                .filter(|_| !self.task.deleted);
+        if self.task.deleted {
+            return None;
+        } else if !self.ledger.handover.is_ours() {
+            return self.ledger.handover.reclaim_at(&self.task.state);
         }
         let writers = [self.ledger.wake(began), self.status.wake(began), self.metadata.wake(began)];
         writers.into_iter().flatten().min()

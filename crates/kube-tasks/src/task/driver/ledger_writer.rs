@@ -52,16 +52,13 @@ impl LedgerWriter {
     }
 
     async fn load<T: Task>(task: &TaskHandle<T>) -> Result<Option<StoredLedger>> {
-        timeout::within(
-            timeout::API_TIMEOUT,
-            task.engine.controller.store.load(&task.task_object()),
-        )
-        .await
+        let store = &task.engine.controller.store;
+        timeout::within(timeout::API_TIMEOUT, store.load(&task.task_object())).await
     }
 
     /// Loads the ledger if someone else may have changed it.
     pub async fn catch_up<T: Task>(&mut self, task: &mut TaskHandle<T>) {
-        if task.may_be_rolled_back() && self.load_backoff.is_due() {
+        if task.rolled_back && self.load_backoff.is_due() {
             match task.read_live().await {
                 Ok(()) => self.load_backoff.reset(),
                 Err(error) => self.load_backoff.fail("read the task", &error),
@@ -127,38 +124,30 @@ impl LedgerWriter {
             task.state.commit(&mut decision);
             return Some(decision);
         };
-        let bytes = match ledger.encode() {
-            Ok(bytes) => bytes,
-            Err(error) => {
-                self.backoff.fail("encode the ledger", &error.into());
-                return None;
-            }
-        };
+        let failed = |error| self.backoff.fail("encode the ledger", &Error::from(error));
+        let bytes = ledger.encode().map_err(failed).ok()?;
         self.conclude(task, Unconfirmed { decision, bytes, replies: Vec::new() }).await
     }
 
     async fn conclude<T: Task>(
         &mut self,
         task: &mut TaskHandle<T>,
-        write: Unconfirmed,
+        mut write: Unconfirmed,
     ) -> Option<TaskDecision> {
         match self.save(task, &write.bytes).await {
             Fate::Stored => {
-                let Unconfirmed { mut decision, replies, .. } = write;
-                task.state.commit(&mut decision);
+                task.state.commit(&mut write.decision);
                 self.handover.wrote(&task.state);
                 self.backoff.reset();
-                for (id, reply, at) in replies {
+                for (id, reply, at) in write.replies {
                     task.state.memory.deliver(id, reply, at);
                 }
-                Some(decision)
+                return Some(write.decision);
             }
-            Fate::Rejected => None,
-            Fate::Unclear => {
-                self.unconfirmed = Some(write);
-                None
-            }
+            Fate::Rejected => {}
+            Fate::Unclear => self.unconfirmed = Some(write),
         }
+        None
     }
 
     async fn save<T: Task>(&mut self, task: &mut TaskHandle<T>, bytes: &[u8]) -> Fate {

@@ -2,7 +2,6 @@
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use kube::api::ObjectMeta;
 use kube_tasks_core::ledger::TargetKey;
 use kube_tasks_core::planner::TaskDecision;
 use kube_tasks_core::view;
@@ -12,7 +11,7 @@ use super::engine::FINALIZER;
 use super::task_handle::TaskHandle;
 use crate::runtime::backoff::Backoff;
 use crate::runtime::clock::now;
-use crate::runtime::object::{controller_of, parse_spec};
+use crate::runtime::object::{controller_of, owners_with, parse_spec};
 use crate::runtime::{panics, status};
 use crate::{Error, Phase, Task, annotations};
 
@@ -111,7 +110,7 @@ fn metadata_patch<T: Task>(
     wants_finalizer: bool,
     owner: Option<OwnerReference>,
 ) -> Map<String, Value> {
-    let seen @ ObjectMeta { owner_references, .. } = &task.object().metadata;
+    let seen = &task.object().metadata;
     let mut patch = Map::new();
     // The API server allows no new finalizer on an object that is being deleted.
     let adding = wants_finalizer && !task.state.has_finalizer && task.state.deleted.is_none();
@@ -121,13 +120,8 @@ fn metadata_patch<T: Task>(
         patch.insert("finalizers".to_owned(), json!(FINALIZER.removed_from(seen)));
     }
     // A task that a parent controls goes with that parent, not with the target.
-    if let Some(owner) =
-        owner.filter(|_| adding && controller_of(&task.object().metadata).is_none())
-    {
-        let others = owner_references.iter().flatten().filter(|other| other.uid != owner.uid);
-        let mut wanted: Vec<OwnerReference> = others.cloned().collect();
-        wanted.push(OwnerReference { controller: Some(true), ..owner });
-        patch.insert("ownerReferences".to_owned(), json!(wanted));
+    if let Some(owner) = owner.filter(|_| adding && controller_of(seen).is_none()) {
+        patch.insert("ownerReferences".to_owned(), json!(owners_with(seen, &owner)));
     }
     if task.state.run().is_some_and(|run| run.resolved) && !task.state.brakes.resolve.is_empty() {
         patch.insert("annotations".to_owned(), json!({ annotations::RESOLVE: null }));
@@ -136,11 +130,6 @@ fn metadata_patch<T: Task>(
 }
 
 pub(super) fn owner_reference(key: &TargetKey, uid: &str) -> OwnerReference {
-    OwnerReference {
-        api_version: key.api_version.clone(),
-        kind: key.kind.clone(),
-        name: key.name.clone(),
-        uid: uid.to_owned(),
-        ..OwnerReference::default()
-    }
+    let TargetKey { api_version, kind, name, .. } = key.clone();
+    OwnerReference { api_version, kind, name, uid: uid.to_owned(), ..OwnerReference::default() }
 }

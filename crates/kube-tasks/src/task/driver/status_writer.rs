@@ -109,21 +109,16 @@ impl StatusWriter {
                 wrote
             }
             Err(error) => {
-                self.report_failure(task, &error);
+                let known = self.error().is_some();
+                self.backoff.fail("write the task's status", &error);
+                // Status cannot say that status cannot be written, so an event does.
+                if !known && self.error().is_some() {
+                    let message = format!("cannot write status: {error}");
+                    task.publish_event(Notice::warning(Reason::ApiError, message));
+                }
                 let _ = task.read_live().await;
                 true
             }
-        }
-    }
-
-    /// Status cannot say that status cannot be written, so an event does.
-    fn report_failure<T: Task>(&mut self, task: &TaskHandle<T>, error: &Error) {
-        let backoff = &mut self.backoff;
-        let known = backoff.error().is_some();
-        backoff.fail("write the task's status", error);
-        if !known && backoff.error().is_some() {
-            let notice = Notice::warning(Reason::ApiError, format!("cannot write status: {error}"));
-            task.publish_event(notice);
         }
     }
 }

@@ -21,7 +21,7 @@ use crate::runtime::clock::now;
 use crate::runtime::object::is_newer;
 use crate::runtime::timeout;
 use crate::task::packed_pod::PackedPod;
-use crate::task::target_snapshot::{self, TargetSnapshot};
+use crate::task::target_snapshot::{TargetSnapshot, read_target, stateful_sets, template_labels};
 
 /// How long the caches may take to fill before status says so.
 const LOADING_PATIENCE: Duration = Duration::from_secs(10);
@@ -69,18 +69,8 @@ impl<T: Task> TargetWatch<T> {
             (key, engine.objects.subscribe(api, &wake, move |object| object.metadata.name == name))
         });
         let state = if watch.is_some() { TargetState::Loading } else { TargetState::Missing };
-        let (live, loading_since) = (LiveTarget::default(), None);
-        Self {
-            engine,
-            wake,
-            watch,
-            members: None,
-            live,
-            loading_since,
-            claim: None,
-            state,
-            snapshot: None,
-        }
+        let (members, live, loading_since, claim, snapshot) = Default::default();
+        Self { engine, wake, watch, members, live, loading_since, claim, state, snapshot }
     }
 
     pub fn key(&self) -> Option<&TargetKey> {
@@ -92,10 +82,8 @@ impl<T: Task> TargetWatch<T> {
         if target.take_relist() {
             (self.live.object, self.live.gone) = (None, None);
         }
-        let members = self.members.as_ref();
-        let changed = target.take_change()
-            | members
-                .is_some_and(|members| members.pods.take_change() | members.sets.take_change());
+        let changed = |members: &Members| members.pods.take_change() | members.sets.take_change();
+        let changed = target.take_change() | self.members.as_ref().is_some_and(changed);
         if let Some(claim) = &mut self.claim {
             claim.refresh().await;
         }
@@ -162,8 +150,7 @@ impl<T: Task> TargetWatch<T> {
         let object =
             live.filter(|live| is_newer(&live.metadata, &cached.metadata)).unwrap_or(cached);
         let unusable = |error| NotReady::Failed(format!("{} {}: {error}", key.kind, key.name));
-        let (target, selector) =
-            target_snapshot::read_target::<T::Target>(&object, key).map_err(unusable)?;
+        let (target, selector) = read_target::<T::Target>(&object, key).map_err(unusable)?;
         let (engine, uid) = (&self.engine, object.uid().unwrap_or_default());
 
         // The old subscriptions go last, so that their watches carry on.
@@ -171,17 +158,13 @@ impl<T: Task> TargetWatch<T> {
             Some(members) if members.selector == selector => members,
             _old => {
                 let (for_pods, for_sets) = (selector.clone(), selector.clone());
+                let is_member = move |pod: &PackedPod| for_pods.matches(pod.labels());
+                let has_members = move |set: &_| for_sets.matches(&template_labels(set));
                 let pods = Api::namespaced(engine.client.clone(), &key.namespace);
-                let sets = target_snapshot::stateful_sets(&engine.client, &key.namespace);
-                Members {
-                    selector: selector.clone(),
-                    pods: engine
-                        .pods
-                        .subscribe(pods, &self.wake, move |p| for_pods.matches(p.labels())),
-                    sets: engine.objects.subscribe(sets, &self.wake, move |set| {
-                        for_sets.matches(&target_snapshot::template_labels(set))
-                    }),
-                }
+                let sets = stateful_sets(&engine.client, &key.namespace);
+                let pods = engine.pods.subscribe(pods, &self.wake, is_member);
+                let sets = engine.objects.subscribe(sets, &self.wake, has_members);
+                Members { selector: selector.clone(), pods, sets }
             }
         };
         let members = self.members.insert(members);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::ObjectReference;
-use kube::api::{DynamicObject, ObjectMeta, Patch};
+use kube::api::{ApiResource, DynamicObject, ObjectMeta, Patch};
 use kube::{Api, Resource, ResourceExt};
 use kube_tasks_core::claim::TaskId;
 use kube_tasks_core::ledger::TargetKey;
@@ -17,9 +17,10 @@ use super::engine::{Engine, FINALIZER};
 use super::parsed_spec::{ParsedSpec, footprint, recall};
 use crate::runtime::clock::now;
 use crate::runtime::metrics::Metric;
-use crate::runtime::object::{at_version_of, is_newer, is_older, version};
-use crate::runtime::{status, timeout};
-use crate::{Result, Task, TaskObject, annotations};
+use crate::runtime::object::{at_version_of, is_newer, is_older, parse_spec, version};
+use crate::runtime::{panics, status, timeout};
+use crate::task::target_snapshot::TargetSnapshot;
+use crate::{Recalled, Result, Task, TaskObject, annotations};
 
 pub(super) struct TaskHandle<T: Task> {
     pub engine: Arc<Engine<T>>,
@@ -29,26 +30,22 @@ pub(super) struct TaskHandle<T: Task> {
     pub state: TaskState,
     /// Someone else has changed the task since its ledger was loaded.
     pub needs_reload: bool,
+    /// A fresh list had an older version, which only a live read can tell from lag.
+    pub rolled_back: bool,
     /// It no longer exists.
     pub deleted: bool,
     api: Api<DynamicObject>,
     object: DynamicObject,
-    /// A fresh list had an older version, which only a live read can tell from lag.
-    rolled_back: bool,
     /// Those of the status writes that may have been applied since the last that surely was.
     unconfirmed_footprints: Vec<Option<Value>>,
 }
 
 impl<T: Task> TaskHandle<T> {
     pub fn new(engine: Arc<Engine<T>>, object: DynamicObject) -> Self {
-        let id = TaskId {
-            api_version: engine.resource.api_version.clone(),
-            kind: engine.resource.kind.clone(),
-            plural: engine.resource.plural.clone(),
-            namespace: object.namespace().unwrap_or_default(),
-            name: object.name_any(),
-            uid: object.uid().unwrap_or_default(),
-        };
+        let ApiResource { api_version, kind, plural, .. } = engine.resource.clone();
+        let (namespace, uid) =
+            (object.namespace().unwrap_or_default(), object.uid().unwrap_or_default());
+        let id = TaskId { api_version, kind, plural, namespace, name: object.name_any(), uid };
         let parsed = ParsedSpec::new(&engine.controller, &object);
         let recalled = recall::<T>(&object);
         let mut task = Self {
@@ -85,10 +82,6 @@ impl<T: Task> TaskHandle<T> {
 
     pub fn object(&self) -> &DynamicObject {
         &self.object
-    }
-
-    pub fn may_be_rolled_back(&self) -> bool {
-        self.rolled_back
     }
 
     /// Takes in a version from the watch, unless a later one is known.
@@ -162,6 +155,33 @@ impl<T: Task> TaskHandle<T> {
     pub fn publish_event(&self, notice: Notice) {
         let object = self.object.object_ref(&self.engine.resource);
         self.engine.events.publish(ObjectReference { resource_version: None, ..object }, notice);
+    }
+
+    /// Tells the planner what other controllers did, so that it takes over or keeps its hands off.
+    pub fn trace_foreign_work(&mut self, snapshot: Option<&TargetSnapshot<T::Target>>) {
+        let ledger = self.state.ledger();
+        // A run that another process of ours writes is that process's to show.
+        let elsewhere = ledger.is_some_and(|l| l.run.is_some() && l.writer != self.engine.writer);
+        if elsewhere || ledger.is_some_and(|ledger| ledger.contested) {
+            self.state.foreign.advancing = false;
+        }
+        self.state.foreign.pods.clear();
+        let adoptable = matches!(self.state.recalled, Recalled::Foreign { .. });
+        let Some(snapshot) = snapshot.filter(|_| adoptable && self.state.run().is_none()) else {
+            return;
+        };
+        let inherited = panics::catch(|| {
+            let typed = parse_spec::<T>(&self.object).ok()?;
+            let pods = snapshot
+                .members()
+                .filter_map(|pod| Some((pod.name_any(), typed.inherit(&pod.unpack())?)));
+            Some(pods.collect())
+        });
+        match inherited.ok().flatten() {
+            Some(pods) => self.state.foreign.pods = pods,
+            // Without its progress, a takeover would repeat finished pods.
+            None => self.state.foreign.advancing = true,
+        }
     }
 
     /// Whether `newer`, which is not the reply to a write of ours, shows progress that we did not

@@ -1,34 +1,29 @@
 //! Deletes finished tasks when their TTL has passed.
 
-use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use kube::ResourceExt;
-use kube::api::{DeleteParams, DynamicObject, Preconditions};
+use kube::api::{DeleteParams, DynamicObject, NotUsed, Object, ObjectMeta, Preconditions};
+use kube::runtime::watcher::Event;
+use kube::{Api, ResourceExt};
 use kube_tasks_core::spec::Rules;
-use kube_tasks_core::time::after;
-use tokio::sync::mpsc;
+use kube_tasks_core::time::between;
+use tokio::sync::{mpsc, watch};
 
 use super::engine::Engine;
 use super::parsed_spec;
-use crate::runtime::clock::{now, sleep_towards};
+use crate::runtime::backoff::{Backoff, Delays};
+use crate::runtime::clock::{LONGEST_SLEEP, now};
 use crate::runtime::object::parse_spec;
+use crate::runtime::reconcile::{self, Action, Change, Reconciler};
 use crate::runtime::{panics, timeout};
-use crate::{Policy, Task};
+use crate::{ControllerError, Policy, Result, Task};
 
-const RETRY: Duration = Duration::from_secs(10);
+pub(super) struct TtlQueue(mpsc::UnboundedSender<Change<Expiry>>);
 
-pub(super) struct TtlQueue(mpsc::UnboundedSender<(String, Option<Expiry>)>);
-
-struct Expiry {
-    at: Timestamp,
-    namespace: String,
-    name: String,
-    /// An edit, perhaps to the TTL, voids the deletion.
-    version: Option<String>,
-}
+/// All that is kept of a finished task: its identity and version, and when to delete it.
+type Expiry = Object<Timestamp, NotUsed>;
 
 impl TtlQueue {
     pub fn consider<T: Task>(&self, object: &DynamicObject, ended: Timestamp, succeeded: bool) {
@@ -41,88 +36,66 @@ impl TtlQueue {
             Rules::new(&retention).ok()?.expiry(ended, succeeded)
         });
         let at = at.ok().flatten().filter(|_| object.metadata.deletion_timestamp.is_none());
-        let expiry = at.map(|at| Expiry {
-            at,
-            namespace: object.namespace().unwrap_or_default(),
-            name: object.name_any(),
-            version: object.resource_version(),
-        });
-        // The receiver lives as long as the controller does.
-        let _ = self.0.send((object.uid().unwrap_or_default(), expiry));
+        self.send(object, at);
     }
 
-    pub fn forget(&self, uid: String) {
-        let _ = self.0.send((uid, None));
+    pub fn forget(&self, object: &DynamicObject) {
+        self.send(object, None);
+    }
+
+    fn send(&self, task: &DynamicObject, at: Option<Timestamp>) {
+        let (name, namespace) = (task.metadata.name.clone(), task.namespace());
+        let (uid, resource_version) = (task.uid(), task.resource_version());
+        let metadata = ObjectMeta { name, namespace, uid, resource_version, ..Default::default() };
+        let expiry = Expiry { types: None, metadata, spec: at.unwrap_or_default(), status: None };
+        let event = if at.is_some() { Event::Apply } else { Event::Delete };
+        // The receiver lives until a shutdown.
+        let _ = self.0.send(Ok(event(expiry)));
     }
 }
 
-pub(super) fn channel<T: Task>(engine: Arc<Engine<T>>) -> (TtlQueue, impl Future<Output = ()>) {
+pub(super) fn channel<T: Task>(
+    engine: Arc<Engine<T>>,
+) -> (TtlQueue, impl Future<Output = Result<(), ControllerError>>) {
     let (sender, mut updates) = mpsc::unbounded_channel();
+    let updates = futures::stream::poll_fn(move |context| updates.poll_recv(context));
     let expiring = async move {
-        let mut agenda = Agenda::default();
-        loop {
-            tokio::select! {
-                biased;
-                update = updates.recv() => match update {
-                    Some((uid, expiry)) => agenda.set(uid, expiry),
-                    None => return,
-                },
-                () = sleep_towards(agenda.by_time.first().map(|(at, _)| *at)) => {
-                    if let Some((uid, expiry)) = agenda.pop_due() {
-                        let retry = !delete(&engine, &uid, &expiry).await;
-                        agenda.set(uid, retry.then(|| Expiry { at: after(now(), RETRY), ..expiry }));
-                    }
-                }
-            }
-        }
+        let new = |expiry| Expiring { engine: engine.clone(), expiry };
+        reconcile::run(&engine.environment, [updates], new).await
     };
     (TtlQueue(sender), expiring)
 }
 
-#[derive(Default)]
-struct Agenda {
-    by_uid: HashMap<String, Expiry>,
-    by_time: BTreeSet<(Timestamp, String)>,
+struct Expiring<T: Task> {
+    engine: Arc<Engine<T>>,
+    expiry: watch::Receiver<Expiry>,
 }
 
-impl Agenda {
-    fn set(&mut self, uid: String, expiry: Option<Expiry>) {
-        if let Some(old) = self.by_uid.remove(&uid) {
-            self.by_time.remove(&(old.at, uid.clone()));
-        }
-        if let Some(expiry) = expiry {
-            self.by_time.insert((expiry.at, uid.clone()));
-            self.by_uid.insert(uid, expiry);
-        }
-    }
+impl<T: Task> Reconciler for Expiring<T> {
+    const DOING: &str = "delete an expired task";
+    const DELAYS: Delays = Delays::constant(Duration::from_secs(10));
+    const AT_ONCE: usize = 1;
 
-    fn pop_due(&mut self) -> Option<(String, Expiry)> {
-        self.by_time.first().filter(|(at, _)| *at <= now())?;
-        self.by_uid.remove_entry(&self.by_time.pop_first()?.1)
+    async fn reconcile(&mut self, _: &mut Backoff) -> Result<Action> {
+        let task = self.expiry.borrow().clone();
+        if task.spec > now() {
+            return Ok(Action::Requeue(between(now(), task.spec).min(LONGEST_SLEEP)));
+        }
+        let api = self.engine.tasks(&task.namespace().unwrap_or_default());
+        timeout::api(delete(&api, &task)).await.map(|()| Action::Forget)
     }
 }
 
-/// Returns whether the matter is settled.
-async fn delete<T: Task>(engine: &Engine<T>, uid: &str, expiry: &Expiry) -> bool {
-    let (uid, resource_version) = (Some(uid.to_owned()), expiry.version.clone());
-    let params = DeleteParams::background().preconditions(Preconditions { uid, resource_version });
-    let api = engine.tasks(&expiry.namespace);
-    let deleted = timeout::api(async {
-        match api.delete_opt(&expiry.name, &params).await {
-            // The watch brings the newer version.
-            Err(kube::Error::Api(status))
-                if status.is_conflict() && is_edited(&api, expiry).await =>
-            {
-                Ok(())
-            }
-            result => result.map(drop),
-        }
-    });
-    let warn = |error: &_| tracing::warn!(%error, expiry.name, "cannot delete an expired task");
-    deleted.await.inspect_err(warn).is_ok()
-}
-
-async fn is_edited(api: &kube::Api<DynamicObject>, expiry: &Expiry) -> bool {
-    let live = api.get_metadata_opt(&expiry.name).await;
-    live.is_ok_and(|live| live.and_then(|task| task.resource_version()) != expiry.version)
+/// An edit, perhaps to the TTL, voids the deletion. The watch then brings the newer version.
+async fn delete(api: &Api<DynamicObject>, task: &Expiry) -> kube::Result<()> {
+    let (name, version) = (task.name_any(), task.resource_version());
+    let is_edited = async || {
+        let live = api.get_metadata_opt(&name).await;
+        live.is_ok_and(|live| live.and_then(|live| live.resource_version()) != version)
+    };
+    let seen = Preconditions { uid: task.uid(), resource_version: version.clone() };
+    match api.delete_opt(&name, &DeleteParams::background().preconditions(seen)).await {
+        Err(kube::Error::Api(status)) if status.is_conflict() && is_edited().await => Ok(()),
+        result => result.map(drop),
+    }
 }

@@ -28,10 +28,8 @@ pub(super) enum Change {
     Seen(Arc<DynamicObject>),
     /// Seen in a fresh list, which does not lag as a watch may.
     Listed(Arc<DynamicObject>),
-    /// The task is deleted, or has ended and needs nothing more.
+    /// The task is deleted, has ended and needs nothing more, or has gone to another worker.
     Gone(String),
-    /// The task has been handed to another worker.
-    Moved(String),
 }
 
 /// A worker's request to give a task to the worker of another target.
@@ -110,14 +108,11 @@ impl<T: Task> Worker<T> {
     fn take_in(&mut self, changes: Vec<Change>) {
         for change in changes {
             match change {
-                Change::Listed(object)
-                    if let Some(entry) =
-                        self.entries.get_mut(&object.uid().unwrap_or_default()) =>
-                {
+                Change::Listed(object) if let Some(entry) = self.entries.get_mut(&uid(&object)) => {
                     entry.task.observe_listed(&object);
                 }
                 Change::Seen(object) | Change::Listed(object) => {
-                    let uid = object.uid().unwrap_or_default();
+                    let uid = uid(&object);
                     if let Some(entry) = self.entries.get_mut(&uid) {
                         entry.task.observe(&object);
                     } else if !self.leaving.contains(&uid) {
@@ -128,7 +123,7 @@ impl<T: Task> Worker<T> {
                         self.entries.insert(uid, entry);
                     }
                 }
-                Change::Gone(uid) | Change::Moved(uid) => {
+                Change::Gone(uid) => {
                     self.entries.remove(&uid);
                     self.leaving.remove(&uid);
                     if let Some(claim) = &mut self.target_watch.claim {
@@ -180,10 +175,8 @@ impl<T: Task> Worker<T> {
         for decision in tasks {
             let Some(entry) = self.entries.get_mut(&decision.uid) else { continue };
             let span = entry.task.span.clone();
-            busy |= entry
-                .carry_out(decision, &self.target_watch, &self.answers.0)
-                .instrument(span)
-                .await;
+            let carrying_out = entry.carry_out(decision, &self.target_watch, &self.answers.0);
+            busy |= carrying_out.instrument(span).await;
         }
         let tasks = self.entries.values().map(|entry| entry.wake(began));
         let own = [busy.then(now), wake, self.target_watch.wake(began)];
@@ -217,4 +210,8 @@ impl<T: Task> Worker<T> {
             tasks: driven.map(|entry| &entry.task.state).collect(),
         })
     }
+}
+
+pub(super) fn uid(task: &DynamicObject) -> String {
+    task.uid().unwrap_or_default()
 }

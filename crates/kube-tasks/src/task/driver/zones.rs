@@ -1,7 +1,8 @@
 //! The zones of pods. Before Kubernetes 1.35 only their nodes have the label.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::{Mutex, Once};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
@@ -40,28 +41,18 @@ impl Zones {
 }
 
 /// What one controller has read of nodes.
+#[derive(Default)]
 pub(super) struct NodeZones {
     known: Mutex<Known>,
-    complaint: Once,
+    has_warned: AtomicBool,
 }
 
+#[derive(Default)]
 struct Known {
-    since: Instant,
+    since: Option<Instant>,
     /// By label and node. Empty if the node lacks the label.
     zones: HashMap<(String, String), String>,
     forbidden: bool,
-}
-
-impl Known {
-    fn new() -> Self {
-        Self { since: Instant::now(), zones: HashMap::new(), forbidden: false }
-    }
-}
-
-impl Default for NodeZones {
-    fn default() -> Self {
-        Self { known: Mutex::new(Known::new()), complaint: Once::new() }
-    }
 }
 
 impl NodeZones {
@@ -88,25 +79,22 @@ impl NodeZones {
         let key = (label.to_owned(), node.to_owned());
         {
             let mut known = lock(&self.known);
-            if known.since.elapsed() > LIFETIME {
-                *known = Known::new();
+            if known.since.is_none_or(|since| since.elapsed() > LIFETIME) {
+                *known = Known { since: Some(Instant::now()), ..Known::default() };
             }
             if known.forbidden || known.zones.contains_key(&key) {
                 return Ok(known.zones.get(&key).cloned());
             }
         }
-        let parsed = async {
-            match Api::<Node>::all(client.clone()).get_metadata_opt(node).await {
-                Err(kube::Error::Api(status)) if status.code == 403 => Ok(None),
-                found => Ok(Some(found?.and_then(|node| node.labels().get(label).cloned()))),
-            }
-        };
-        let zone = timeout::api(parsed).await?.map(Option::unwrap_or_default);
+        let nodes = Api::<Node>::all(client.clone());
+        let found = timeout::api_unless(&[403], nodes.get_metadata_opt(node)).await?;
+        let zone = found.map(|node| node?.labels().get(label).cloned());
+        let zone = zone.map(Option::unwrap_or_default);
         let mut known = lock(&self.known);
         known.zones.extend(zone.clone().map(|zone| (key, zone)));
-        if zone.is_none() {
-            known.forbidden = true;
-            self.complaint.call_once(|| tracing::warn!("{UNKNOWN}"));
+        known.forbidden |= zone.is_none();
+        if zone.is_none() && !self.has_warned.swap(true, Ordering::Relaxed) {
+            tracing::warn!("{UNKNOWN}");
         }
         Ok(zone)
     }

@@ -1,4 +1,3 @@
-use std::fmt;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -124,9 +123,4 @@ impl Attempt {
     }
 }
 
-impl fmt::Debug for Attempt {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (f.debug_struct("Attempt").field("key", &self.key).field("number", &self.number))
-            .finish_non_exhaustive()
-    }
-}
+crate::runtime::debug_fields!(Attempt, |it| { key: it.key, number: it.number });

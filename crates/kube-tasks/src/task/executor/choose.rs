@@ -1,5 +1,3 @@
-use std::fmt;
-
 use async_trait::async_trait;
 use k8s_openapi::api::core::v1::Pod;
 
@@ -104,11 +102,7 @@ where
     }
 }
 
-impl<F> fmt::Debug for Choose<F> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Choose").finish_non_exhaustive()
-    }
-}
+crate::runtime::debug_fields!(Choose<F>, |_| {});
 
 #[test]
 fn stuck_work_stays_with_the_executor_that_began_it() {

@@ -1,28 +1,27 @@
 //! Commands in containers.
 
 mod connect;
-mod container;
 mod ending;
 mod output;
 mod redact;
 #[cfg(test)]
 mod tests;
 
-use std::fmt;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::FutureExt;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::AttachedProcess;
-use kube::{Api, Client, ResourceExt};
+use kube::{Client, ResourceExt};
 
 pub use output::ExecOutput;
 
-use self::output::{Tail, drain};
+use self::output::{TAIL_BYTES, drain};
+use super::pods::beside;
 use super::{Attempt, Outcome, PodExecutor};
 use crate::runtime::timeout;
-use crate::{Error, Result};
+use crate::{Error, Result, text};
 
 /// Runs a command in a container, with no shell, terminal or standard input.
 ///
@@ -95,20 +94,15 @@ impl Exec {
     /// ```
     pub async fn run(&self, client: &Client, pod: &Pod, timeout: Duration) -> Result<ExecOutput> {
         timeout::within(timeout, async {
-            let (mut stdout, mut stderr) = (Tail::default(), Tail::default());
-            let process = self.connect(client, pod).await?;
-            let code = self.listen(process, |out| stdout.push(out), |err| stderr.push(err)).await?;
-            Ok(ExecOutput { code, stdout: stdout.text(), stderr: stderr.text() })
+            let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+            let keep_stdout = |out: &[u8]| text::extend_tail(&mut stdout, out, TAIL_BYTES);
+            let keep_stderr = |err: &[u8]| text::extend_tail(&mut stderr, err, TAIL_BYTES);
+            let process = connect::open(self, client, pod).await?;
+            let code = self.listen(process, keep_stdout, keep_stderr).await?;
+            let [stdout, stderr] = [stdout, stderr].map(|kept| text::tail(&kept, TAIL_BYTES));
+            Ok(ExecOutput { code, stdout, stderr })
         })
         .await
-    }
-
-    async fn connect(&self, client: &Client, pod: &Pod) -> Result<AttachedProcess> {
-        if self.argv.first().is_none_or(String::is_empty) {
-            return Err(Error::terminal("the command names no program"));
-        }
-        let container = container::choose(pod, self.container.as_deref())?;
-        connect::open(client, pod, container, &self.argv).await
     }
 
     /// Returns the exit code.
@@ -135,8 +129,7 @@ impl Exec {
 impl PodExecutor for Exec {
     async fn start(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
         // Exec takes no UID, so a live read is the closest thing to a precondition.
-        let pods = Api::<Pod>::namespaced(attempt.client().clone(), &namespace(pod));
-        let live = timeout::api(pods.get_opt(&pod.name_any())).await;
+        let live = timeout::api(beside::<Pod>(pod, attempt).get_opt(&pod.name_any())).await;
         let live = live.map_err(Error::before_effect)?;
         let Some(pod) = live.filter(|pod| pod.metadata.uid.as_deref() == attempt.pod_uid()) else {
             return Ok(Outcome::NotStarted("the pod is gone".to_owned()));
@@ -144,7 +137,7 @@ impl PodExecutor for Exec {
         if attempt.stop_requested().now_or_never().is_some() {
             return Ok(Outcome::NotStarted("the attempt was stopped".to_owned()));
         }
-        let connecting = self.connect(attempt.client(), &pod);
+        let connecting = connect::open(self, attempt.client(), &pod);
         let process = timeout::within(attempt.call_timeout, connecting).await?;
         // Hanging up on a request to stop would lose the exit code and stop nothing.
         let code = self.listen(process, |out| attempt.stdout(out), |err| attempt.stderr(err));
@@ -159,12 +152,4 @@ pub(super) fn require_success(code: i32) -> Result<()> {
     }
 }
 
-fn namespace(pod: &Pod) -> String {
-    pod.namespace().unwrap_or_default()
-}
-
-impl fmt::Debug for Exec {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Exec").field("container", &self.container).finish_non_exhaustive()
-    }
-}
+crate::runtime::debug_fields!(Exec, |it| { container: it.container });

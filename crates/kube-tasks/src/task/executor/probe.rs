@@ -1,4 +1,3 @@
-use std::fmt;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -170,10 +169,4 @@ impl PodExecutor for Probe {
     }
 }
 
-impl fmt::Debug for Probe {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (f.debug_struct("Probe").field("container", &self.container))
-            .field("timeout", &self.timeout)
-            .finish_non_exhaustive()
-    }
-}
+crate::runtime::debug_fields!(Probe, |it| { container: it.container, timeout: it.timeout });

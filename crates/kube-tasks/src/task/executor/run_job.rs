@@ -2,7 +2,6 @@
 
 mod manifest;
 
-use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -76,41 +75,6 @@ impl RunJob {
     /// [`Attempt::stdout`].
     pub fn discard_output(self) -> Self {
         Self { keeps_output: false, ..self }
-    }
-
-    async fn look(&self, pod: &Pod, attempt: &Attempt, job: Option<Job>) -> Result<Outcome> {
-        let selector = format!("{ATTEMPT}={}", names::label_value(attempt.key()));
-        let (pods, selector) =
-            (beside::<Pod>(pod, attempt), ListParams::default().labels(&selector));
-        let workers = timeout::api(pods.list(&selector)).await?.items;
-        let busy = workers.iter().any(is_active);
-        let Some(job) = job else {
-            return Ok(if busy { running() } else { Outcome::Lost("its Job was deleted".into()) });
-        };
-        let now = Timestamp::now();
-        if let Some(outcome) = self.despite_sidecar(attempt, &job, &workers, now).await? {
-            let is_over = !workers.iter().any(|worker| is_working(&job, worker));
-            return Ok(if is_over { outcome } else { running() });
-        }
-        let Some(ending) = ending(&job, now).filter(|_| !busy) else {
-            let stuck = match workers.iter().find_map(obstacle) {
-                None if awaits_first_pod(&job) => refusal(attempt.client(), &job).await?,
-                stuck => stuck,
-            };
-            let held = || holdup(&job, &workers, now).map(|holdup| holdup.message);
-            let why = stuck.map(|obstacle| obstacle.message).or_else(held);
-            return Ok(why.map_or_else(running, |why| Outcome::Stuck(handle(), why)));
-        };
-        let last = workers.iter().max_by_key(|worker| worker.creation_timestamp());
-        if let Some(last) = last {
-            self.keep_output(&job, last, attempt).await;
-        }
-        if ending.outcome == JobOutcome::Succeeded {
-            return Ok(Outcome::Succeeded);
-        }
-        let cause = last.into_iter().chain(&workers).find_map(|it| failed_container(&job, it));
-        let why = job.annotations().get(STOPPED).cloned().or(cause);
-        Ok(failed(&job, why.unwrap_or(ending.message)))
     }
 
     /// The result of work that has ended beside an injected sidecar. It is stored on the Job in the
@@ -190,14 +154,10 @@ fn job_name(pod: &Pod, attempt: &Attempt) -> String {
     names::object(&format!("{}.{}", pod.name_any(), attempt.key()))
 }
 
-async fn find(pod: &Pod, attempt: &Attempt) -> Result<Option<Job>> {
-    timeout::api(beside::<Job>(pod, attempt).get_opt(&job_name(pod, attempt))).await
-}
-
 #[async_trait]
 impl PodExecutor for RunJob {
     async fn start(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
-        let job = manifest::build((self.spec)(pod), pod, attempt, self.same_node)?;
+        let job = manifest::build(self, pod, attempt)?;
         let jobs = beside::<Job>(pod, attempt);
         let creating = async {
             match jobs.create(&Default::default(), &job).await {
@@ -210,7 +170,40 @@ impl PodExecutor for RunJob {
     }
 
     async fn poll(&self, pod: &Pod, attempt: &Attempt, _: &Handle) -> Result<Outcome> {
-        self.look(pod, attempt, find(pod, attempt).await?).await
+        let job =
+            timeout::api(beside::<Job>(pod, attempt).get_opt(&job_name(pod, attempt))).await?;
+        let selector = format!("{ATTEMPT}={}", names::label_value(attempt.key()));
+        let (pods, selector) =
+            (beside::<Pod>(pod, attempt), ListParams::default().labels(&selector));
+        let workers = timeout::api(pods.list(&selector)).await?.items;
+        let busy = workers.iter().any(is_active);
+        let Some(job) = job else {
+            return Ok(if busy { running() } else { Outcome::Lost("its Job was deleted".into()) });
+        };
+        let now = Timestamp::now();
+        if let Some(outcome) = self.despite_sidecar(attempt, &job, &workers, now).await? {
+            let is_over = !workers.iter().any(|worker| is_working(&job, worker));
+            return Ok(if is_over { outcome } else { running() });
+        }
+        let Some(ending) = ending(&job, now).filter(|_| !busy) else {
+            let stuck = match workers.iter().find_map(obstacle) {
+                None if awaits_first_pod(&job) => refusal(attempt.client(), &job).await?,
+                stuck => stuck,
+            };
+            let held = || holdup(&job, &workers, now).map(|holdup| holdup.message);
+            let why = stuck.map(|obstacle| obstacle.message).or_else(held);
+            return Ok(why.map_or_else(running, |why| Outcome::Stuck(handle(), why)));
+        };
+        let last = workers.iter().max_by_key(|worker| worker.creation_timestamp());
+        if let Some(last) = last {
+            self.keep_output(&job, last, attempt).await;
+        }
+        if ending.outcome == JobOutcome::Succeeded {
+            return Ok(Outcome::Succeeded);
+        }
+        let cause = last.into_iter().chain(&workers).find_map(|it| failed_container(&job, it));
+        let why = job.annotations().get(STOPPED).cloned().or(cause);
+        Ok(failed(&job, why.unwrap_or(ending.message)))
     }
 
     async fn cancel(&self, pod: &Pod, attempt: &Attempt, handle: &Handle) -> Result<Outcome> {
@@ -231,8 +224,4 @@ impl PodExecutor for RunJob {
     }
 }
 
-impl fmt::Debug for RunJob {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RunJob").field("same_node", &self.same_node).finish_non_exhaustive()
-    }
-}
+crate::runtime::debug_fields!(RunJob, |it| { same_node: it.same_node });

@@ -1,49 +1,61 @@
 //! Opens the stream, and tells whether a failure to do so may have started the command.
 
-use std::error::Error as StdError;
-
 use http::header::{HeaderValue, SEC_WEBSOCKET_PROTOCOL};
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{AttachParams, AttachedProcess};
-use kube::client::Body;
 use kube::{Api, Client, ResourceExt};
 
+use super::Exec;
 use super::output::CHUNK_BYTES;
 use super::redact::redact;
-use crate::runtime::send_once::unrepeatable;
+use crate::runtime::environment::layers;
+use crate::runtime::send_once::{never_connected, unrepeatable};
 use crate::{Error, Result};
 
 /// The API server translates version 5, and reports success if its own connection to the kubelet
 /// ends with no status. Version 4 passes through, so a status is the container runtime's own.
 const PROTOCOL: HeaderValue = HeaderValue::from_static("v4.channel.k8s.io");
+const DEFAULT_CONTAINER: &str = "kubectl.kubernetes.io/default-container";
 
-pub(super) async fn open(
-    client: &Client,
-    pod: &Pod,
-    container: &str,
-    argv: &[String],
-) -> Result<AttachedProcess> {
-    let pods = Api::<Pod>::namespaced(guarded(client.clone()), &super::namespace(pod));
+pub(super) async fn open(exec: &Exec, client: &Client, pod: &Pod) -> Result<AttachedProcess> {
+    let Exec { argv, container, .. } = exec;
+    if argv.first().is_none_or(String::is_empty) {
+        return Err(Error::terminal("the command names no program"));
+    }
+    let pods = Api::<Pod>::namespaced(guarded(client), &pod.namespace().unwrap_or_default());
     let params = AttachParams::default()
-        .container(container)
+        .container(choose_container(pod, container.as_deref())?)
         .max_stdout_buf_size(CHUNK_BYTES)
         .max_stderr_buf_size(CHUNK_BYTES);
     pods.exec(&pod.name_any(), argv, &params).await.map_err(|error| classify(error, argv))
 }
 
+pub(super) fn choose_container<'a>(pod: &'a Pod, wanted: Option<&str>) -> Result<&'a str> {
+    let mut names = Vec::new();
+    if let Some(spec) = &pod.spec {
+        // Sidecars are init containers.
+        let containers = spec.containers.iter().chain(spec.init_containers.iter().flatten());
+        names.extend(containers.map(|container| container.name.as_str()));
+        names.extend(spec.ephemeral_containers.iter().flatten().map(|debug| debug.name.as_str()));
+    }
+    // kubectl passes over a wrong annotation with a warning, which nobody would read here.
+    let Some(wanted) = wanted.or(pod.annotations().get(DEFAULT_CONTAINER).map(String::as_str))
+    else {
+        return names.first().copied().ok_or_else(|| Error::terminal("the pod has no container"));
+    };
+    names.iter().copied().find(|&name| name == wanted).ok_or_else(|| {
+        Error::terminal(format!("the pod has no container {wanted:?}, only {}", names.join(", ")))
+    })
+}
+
 /// Sends the upgrade once. The runtime starts the command as it accepts, so a gateway's 503 or
 /// 504, which kube would answer with a repeat, can come after the start.
-fn guarded(client: Client) -> Client {
-    let send = move |request: http::Request<Body>| {
-        let client = client.clone();
-        async move {
-            let (mut head, body) = request.into_parts();
-            head.headers.insert(SEC_WEBSOCKET_PROTOCOL, PROTOCOL);
-            let body = unrepeatable(body).await.map_err(|why| kube::Error::Service(why.into()))?;
-            client.send(http::Request::from_parts(head, body)).await
-        }
-    };
-    Client::new(tower::service_fn(send), "")
+fn guarded(client: &Client) -> Client {
+    layers::wrap(client.clone(), |client, request| async move {
+        let (mut head, body) = request.into_parts();
+        head.headers.insert(SEC_WEBSOCKET_PROTOCOL, PROTOCOL);
+        Ok(client.send(http::Request::from_parts(head, unrepeatable(body).await?)).await?)
+    })
 }
 
 fn classify(error: kube::Error, argv: &[String]) -> Error {
@@ -65,10 +77,4 @@ fn classify(error: kube::Error, argv: &[String]) -> Error {
 /// The API server and the kubelet give these the same 500 as a reply that they lost.
 fn never_reached_runtime(message: &str) -> bool {
     ["error dialing backend", "container not found"].iter().any(|start| message.starts_with(start))
-}
-
-fn never_connected(error: &(dyn StdError + 'static)) -> bool {
-    std::iter::successors(Some(error), |&error| error.source())
-        .filter_map(|error| error.downcast_ref())
-        .any(hyper_util::client::legacy::Error::is_connect)
 }

@@ -2,10 +2,8 @@
 
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use crate::text;
-
 pub(super) const CHUNK_BYTES: usize = 32 << 10;
-const TAIL_BYTES: usize = 16 << 10;
+pub(super) const TAIL_BYTES: usize = 16 << 10;
 
 /// How a command ended, from [`Exec::run`](super::Exec::run).
 ///
@@ -20,21 +18,6 @@ pub struct ExecOutput {
     pub stdout: String,
     /// The end of standard error.
     pub stderr: String,
-}
-
-#[derive(Default)]
-pub(super) struct Tail(Vec<u8>);
-
-impl Tail {
-    pub fn push(&mut self, bytes: &[u8]) {
-        self.0.extend_from_slice(bytes);
-        // One byte more than fits shows that there was a cut.
-        self.0.drain(..self.0.len().saturating_sub(TAIL_BYTES + 1));
-    }
-
-    pub fn text(&self) -> String {
-        text::tail(&self.0, TAIL_BYTES)
-    }
 }
 
 pub(super) async fn drain(

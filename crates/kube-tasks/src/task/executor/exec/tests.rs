@@ -15,7 +15,7 @@ use tokio::time::{Instant, timeout};
 use tokio_tungstenite::tungstenite::Message;
 use tokio_tungstenite::tungstenite::handshake::server::{Request, Response};
 
-use super::{Exec, ExecOutput, container, redact::redact};
+use super::{Exec, ExecOutput, connect, redact::redact};
 use crate::Result;
 use crate::error::Kind;
 
@@ -147,11 +147,11 @@ async fn an_unanswered_upgrade_times_out_as_unknown() {
 #[test]
 fn the_container_is_the_named_one_or_the_default_or_the_first() {
     let mut pod = pod();
-    assert_eq!(container::choose(&pod, None).unwrap(), "a");
+    assert_eq!(connect::choose_container(&pod, None).unwrap(), "a");
     pod.annotations_mut().insert("kubectl.kubernetes.io/default-container".into(), "b".into());
-    assert_eq!(container::choose(&pod, None).unwrap(), "b");
-    assert_eq!(container::choose(&pod, Some("c")).unwrap(), "c");
-    let error = container::choose(&pod, Some("d")).unwrap_err();
+    assert_eq!(connect::choose_container(&pod, None).unwrap(), "b");
+    assert_eq!(connect::choose_container(&pod, Some("c")).unwrap(), "c");
+    let error = connect::choose_container(&pod, Some("d")).unwrap_err();
     assert_eq!(error.kind, Kind::Terminal);
     assert_eq!(error.to_string(), "the pod has no container \"d\", only a, b, c");
 }

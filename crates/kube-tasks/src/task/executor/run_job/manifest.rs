@@ -1,25 +1,21 @@
 //! Turns a user's spec into the Job of one attempt on one pod.
 
 use jiff::Timestamp;
-use k8s_openapi::api::batch::v1::{Job, JobSpec};
+use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{
     EnvVar, NodeSelector, NodeSelectorRequirement, NodeSelectorTerm, Pod, PodSpec,
 };
 use kube::api::ObjectMeta;
 use kube::{Resource, ResourceExt};
 
-use super::{ATTEMPT, job_name};
+use super::{ATTEMPT, RunJob, job_name};
 use crate::{Attempt, Error, Result, names};
 
 /// The Job's own deadline is for when the operator is down, so it comes after the attempt's.
 const DEADLINE_MARGIN_SECONDS: i64 = 60;
 
-pub(super) fn build(
-    mut spec: JobSpec,
-    pod: &Pod,
-    attempt: &Attempt,
-    same_node: bool,
-) -> Result<Job> {
+pub(super) fn build(executor: &RunJob, pod: &Pod, attempt: &Attempt) -> Result<Job> {
+    let mut spec = (executor.spec)(pod);
     let label = (ATTEMPT.to_owned(), names::label_value(attempt.key()));
     let metadata = spec.template.metadata.get_or_insert_default();
     metadata.labels.get_or_insert_default().extend([label.clone()]);
@@ -27,7 +23,7 @@ pub(super) fn build(
     let worker = spec.template.spec.get_or_insert_default();
     worker.restart_policy.get_or_insert_with(|| "Never".to_owned());
     let target = pod.spec.as_ref().ok_or_else(|| Error::retryable("the pod is gone"))?;
-    place(worker, target, same_node)?;
+    place(worker, target, executor.same_node)?;
     describe_target(worker, pod);
 
     spec.backoff_limit.get_or_insert(0);
