@@ -17,7 +17,6 @@
 //! ```
 
 mod draft;
-mod limits;
 mod list;
 mod merge;
 

@@ -37,15 +37,12 @@ pub fn time(at: Timestamp) -> String {
 
 /// The length of `text` inside a JSON string.
 pub(crate) fn json_len(text: &str) -> usize {
-    text.chars().map(escaped_len).sum()
-}
-
-fn escaped_len(c: char) -> usize {
-    match c {
+    let escaped_len = |c: char| match c {
         '"' | '\\' | '\n' => 2,
         c if c < ' ' => 6,
         c => c.len_utf8(),
-    }
+    };
+    text.chars().map(escaped_len).sum()
 }
 
 /// `text` without terminal escapes, cut so that it takes at most `max_bytes` as JSON.

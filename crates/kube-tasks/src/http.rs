@@ -25,7 +25,6 @@
 //! that is not a pod.
 
 mod client;
-mod connections;
 mod direct;
 mod error;
 mod headers;

@@ -77,20 +77,14 @@ pub fn ending(job: &Job, pods: &[&Pod], container: Option<&str>, now: Timestamp)
     let Some(spec) = &job.spec else { return Ending::Open(None) };
     let candidates =
         [followed(job, spec, pods, container, now), whole(job, spec, pods, container, now)];
-    let (mut found, mut recheck) = (None, None);
-    for (final_at, completion) in candidates.into_iter().flatten() {
-        if final_at <= now {
-            found = found.or(Some(completion));
-        } else {
-            recheck = Some(recheck.map_or(final_at, |earlier| final_at.min(earlier)));
-        }
-    }
+    let candidates = || candidates.iter().flatten();
+    let found = candidates().find(|(final_at, _)| *final_at <= now).map(|(_, end)| end.clone());
     match (found, job.metadata.deletion_timestamp.as_ref().map(|at| at.0)) {
         (Some(found), None) => Ending::Ended(found),
         // A later failure is the deletion's doing.
         (Some(found), Some(at)) if !found.failed || found.finished_at <= at => Ending::Ended(found),
         (_, Some(at)) => Ending::Ended(Completion::failure(Completion::JOB_DELETED, None, at)),
-        (None, None) => Ending::Open(recheck),
+        (None, None) => Ending::Open(candidates().map(|(final_at, _)| *final_at).min()),
     }
 }
 

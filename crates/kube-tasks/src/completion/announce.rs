@@ -63,10 +63,8 @@ fn given_up(job: &Job, delivery: &Delivery) -> Notice {
     };
     let cause = delivery.error.as_ref().map(|error| format!(". Last error: {error}"));
     let (subject, cause) = (subject(job, delivery), cause.unwrap_or_default());
-    Notice::warning(
-        "DeliveryGivenUp",
-        format!("gave up {subject} after {attempts}; {outlook}{cause}"),
-    )
+    let message = format!("gave up {subject} after {attempts}; {outlook}{cause}");
+    Notice::warning("DeliveryGivenUp", message)
 }
 
 /// With the result, since the log may be the last place that has it.

@@ -22,14 +22,8 @@ use crate::runtime::object::{JOB_NAME_LABEL, JOB_UID_LABEL};
 use crate::runtime::reconcile::{self, Action, Reconciler};
 use crate::{ControllerError, Environment, Result};
 
-pub(super) async fn run(courier: Courier, environment: Environment) -> Result<(), ControllerError> {
-    let courier = Arc::new(courier);
-    let scopes = environment.apis().into_iter().zip(environment.apis());
-    let scopes = scopes.map(|(jobs, pods)| serve(&courier, &environment, jobs, pods));
-    futures::future::try_join_all(scopes).await.map(drop)
-}
-
-async fn serve(
+/// Serves one namespace, or all of them.
+pub(super) async fn serve(
     courier: &Arc<Courier>,
     environment: &Environment,
     jobs: Api<Job>,

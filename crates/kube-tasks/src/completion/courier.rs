@@ -1,5 +1,5 @@
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use k8s_openapi::api::batch::v1::Job;
@@ -140,7 +140,11 @@ impl Courier {
     /// Watches Jobs and their pods, and syncs each, until a shutdown. It may also be dropped at any
     /// moment.
     pub async fn run(self, environment: impl Into<Environment>) -> Result<(), ControllerError> {
-        controller::run(self, environment.into()).await
+        let (courier, environment) = (Arc::new(self), environment.into());
+        let scopes = environment.apis().into_iter().zip(environment.apis());
+        let scopes =
+            scopes.map(|(jobs, pods)| controller::serve(&courier, &environment, jobs, pods));
+        futures::future::try_join_all(scopes).await.map(drop)
     }
 
     pub(super) fn answers(&self) -> MutexGuard<'_, HashMap<String, Answer>> {

@@ -1,27 +1,36 @@
 //! The route to a pod's IP, or to a URL's host.
 
+use std::collections::VecDeque;
 use std::net::SocketAddr;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use bytes::Bytes;
 use http_body_util::Full;
 use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::client::legacy;
-use hyper_util::client::legacy::connect::{HttpConnector, capture_connection};
+use hyper_util::client::legacy::connect::{Connect, HttpConnector, capture_connection};
+use hyper_util::client::legacy::{self, Client, ResponseFuture};
+use hyper_util::rt::{TokioExecutor, TokioTimer};
 use k8s_openapi::api::core::v1::Pod;
 use kube_tasks_core::jobs::is_active;
 use rustls::AlertDescription as Alert;
 use tokio::time::{sleep, timeout};
 
-use super::connections::Connections;
 use super::error::root_cause;
 use super::response::Listener;
 use super::{Error, ErrorKind, Port, Request, Response, Tls};
+use crate::runtime::lock::lock;
 use crate::runtime::send_once::causes;
 
 /// An operation may be allowed hours, but reaching the pod should not take them.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Keeps a long, silent call alive in NAT tables, and notices a node that has died.
 const TCP_KEEPALIVE: Duration = Duration::from_secs(30);
+/// A request that crosses the server's closing of an idle connection has an unknown outcome. Many
+/// servers close after 5 s, so we let go first.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
+/// A quick task reaches thousands of pods in that time, each of which would keep a socket.
+pub(super) const ADDRESSES: usize = 64;
 
 /// hyper-util tries another connection only for a request of which it has written nothing.
 #[derive(Clone)]
@@ -81,6 +90,37 @@ impl Direct {
             let message = format!("no connection to {address} within {limit:?}");
             Error::unsent(ErrorKind::Timeout, message)
         })
+    }
+}
+
+/// By address, the latest first.
+type Pools<C> = VecDeque<(String, Client<C, Full<Bytes>>)>;
+
+/// hyper-util bounds a pool only for each address, so each gets its own, and the one that was used
+/// longest ago is closed. Its requests under way go on.
+#[derive(Clone)]
+pub(super) struct Connections<C> {
+    connector: C,
+    pools: Arc<Mutex<Pools<C>>>,
+}
+
+impl<C: Connect + Clone + Send + Sync + 'static> Connections<C> {
+    fn new(connector: C) -> Self {
+        Self { connector, pools: Arc::default() }
+    }
+
+    fn send(&self, address: &str, request: http::Request<Full<Bytes>>) -> ResponseFuture {
+        let mut pools = lock(&self.pools);
+        let known = pools.iter().position(|(to, _)| to == address).and_then(|at| pools.remove(at));
+        let (address, pool) = known.unwrap_or_else(|| {
+            let mut pool = Client::builder(TokioExecutor::new());
+            pool.pool_timer(TokioTimer::new()).pool_idle_timeout(IDLE_TIMEOUT);
+            (address.to_owned(), pool.build(self.connector.clone()))
+        });
+        let response = pool.request(request);
+        pools.push_front((address, pool));
+        pools.truncate(ADDRESSES);
+        response
     }
 }
 

@@ -13,7 +13,7 @@ use crate::runtime::send_once::causes;
 pub struct Error {
     kind: ErrorKind,
     may_have_arrived: bool,
-    status: Option<StatusCode>,
+    pub(super) status: Option<StatusCode>,
     message: String,
 }
 
@@ -81,10 +81,6 @@ impl Error {
 
     pub(super) fn interrupted(cause: &(dyn StdError + 'static)) -> Self {
         Self::sent(ErrorKind::Interrupted, format!("the connection broke: {}", root_cause(cause)))
-    }
-
-    pub(super) fn with_status(self, status: StatusCode) -> Self {
-        Self { status: Some(status), ..self }
     }
 
     pub(super) fn context(self, request: &str) -> Self {

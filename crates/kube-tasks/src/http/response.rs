@@ -88,8 +88,9 @@ impl Response {
         }
         let text = self.request_headers.quote(&text);
         let colon = if text.is_empty() { "" } else { ": " };
-        let error = self.error(ErrorKind::Status, format!("{}{colon}{text}", self.status));
-        Err(error.with_status(self.status))
+        let mut error = self.error(ErrorKind::Status, format!("{}{colon}{text}", self.status));
+        error.status = Some(self.status);
+        Err(error)
     }
 
     /// Drops the body, so that no error quotes it.

@@ -126,9 +126,8 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
             Ok(desired) => self.observed.desire(desired, context.namespace()),
             Err(error) => self.report.error = Some(error.to_string()),
         }
-        self.memory
-            .failed_steps
-            .retain(|name, step| step.desired == self.observed.fingerprint(name));
+        let failed = &mut self.memory.failed_steps;
+        failed.retain(|name, step| step.desired == self.observed.fingerprint(name));
         Ok(())
     }
 

@@ -126,12 +126,8 @@ fn grant(name: &str, namespace: Option<&str>, rules: &[PolicyRule], to: &Value) 
         Some(namespace) => ("Role", json!({ "name": name, "namespace": namespace })),
         None => ("ClusterRole", json!({ "name": name })),
     };
-    let mut distinct: Vec<&PolicyRule> = Vec::new();
-    for rule in rules {
-        if !distinct.contains(&rule) {
-            distinct.push(rule);
-        }
-    }
+    let firsts = rules.iter().enumerate().filter(|(index, rule)| !rules[..*index].contains(rule));
+    let distinct: Vec<_> = firsts.map(|(_, rule)| rule).collect();
     let version = "rbac.authorization.k8s.io/v1";
     [
         json!({"apiVersion": version, "kind": kind, "metadata": metadata, "rules": distinct}),

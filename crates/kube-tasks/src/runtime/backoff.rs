@@ -90,6 +90,14 @@ impl Backoff {
         *self = Self::new(self.delays);
     }
 
+    /// Starts afresh after a success, and [fails](Self::fail) otherwise.
+    pub fn note<T>(&mut self, doing: &str, result: &Result<T, Error>) {
+        match result {
+            Ok(_) => self.reset(),
+            Err(error) => self.fail(doing, error),
+        }
+    }
+
     /// Counts a failure and logs it.
     pub fn fail(&mut self, doing: &str, error: &Error) {
         self.count(error);

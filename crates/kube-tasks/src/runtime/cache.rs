@@ -8,7 +8,7 @@ use futures::{Stream, StreamExt};
 use kube::runtime::watcher::{Config, Event};
 use kube::{Api, Resource, ResourceExt};
 use tokio::sync::Notify;
-use tokio::task::AbortHandle;
+use tokio::task::JoinSet;
 
 use crate::Environment;
 use crate::runtime::lock::lock;
@@ -22,13 +22,8 @@ pub(crate) struct Caches<K> {
 
 struct Cache<K> {
     state: Arc<Mutex<State<K>>>,
-    watch: AbortHandle,
-}
-
-impl<K> Drop for Cache<K> {
-    fn drop(&mut self) {
-        self.watch.abort();
-    }
+    /// Dropping it ends the watch.
+    _watch: JoinSet<()>,
 }
 
 struct State<K> {
@@ -80,9 +75,9 @@ impl<K: Object + Send + Sync + 'static> Caches<K> {
         let cache = slot.upgrade().unwrap_or_else(|| {
             let state =
                 Arc::new(Mutex::new(State { objects: None, error: None, interests: vec![] }));
-            let events = self.environment.watch(api, self.config.clone());
-            let watch = tokio::spawn(reflect(events, state.clone())).abort_handle();
-            Arc::new(Cache { state, watch })
+            let mut watch = JoinSet::new();
+            watch.spawn(reflect(self.environment.watch(api, self.config.clone()), state.clone()));
+            Arc::new(Cache { state, _watch: watch })
         });
         *slot = Arc::downgrade(&cache);
         let interest = Arc::new(Interest {
@@ -133,9 +128,7 @@ async fn reflect<K: Resource>(
     while let Some(event) = events.next().await {
         match event {
             Ok(Event::Init) => listed.clear(),
-            Ok(Event::InitApply(object)) => {
-                drop(listed.insert(object.name_any(), Arc::new(object)))
-            }
+            Ok(Event::InitApply(object)) => _ = listed.insert(object.name_any(), Arc::new(object)),
             Ok(Event::InitDone) => {
                 let mut state = lock(&state);
                 state.objects = Some(std::mem::take(&mut listed));

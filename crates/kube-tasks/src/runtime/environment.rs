@@ -108,11 +108,8 @@ impl Environment {
     }
 
     pub(crate) fn led_by(self, deadline: Arc<LeaderDeadline>) -> Self {
-        Self {
-            client: layers::fenced(self.client, deadline.clone()),
-            deadline: Some(deadline),
-            ..self
-        }
+        let client = layers::fenced(self.client, deadline.clone());
+        Self { client, deadline: Some(deadline), ..self }
     }
 
     /// Await this directly before calling a handler that has an effect. It never completes in a

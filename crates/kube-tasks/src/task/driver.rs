@@ -43,7 +43,7 @@ pub(crate) async fn run<T: Task>(
     let (ttl_queue, expiring) = ttl::channel(engine.clone());
     tokio::select! {
         biased;
-        result = dispatcher::dispatch(engine, ttl_queue) => result.map_err(ControllerError::crashed),
+        ended = dispatcher::dispatch(engine, ttl_queue) => ended.map_err(ControllerError::crashed),
         Err(error) = expiring => Err(error),
         Some(Err(error)) = parts.join_next() => Err(ControllerError::crashed(error)),
     }

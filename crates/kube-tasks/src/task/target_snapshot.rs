@@ -11,7 +11,7 @@ use kube::core::{Selector, SelectorExt};
 use kube::{Api, Client, Resource, ResourceExt};
 use kube_tasks_core::ledger::TargetKey;
 use kube_tasks_core::planner::{ObservedPod, ObservedSet, ObservedTarget, Pods};
-use serde_json::Value;
+use serde::Deserialize;
 
 use crate::runtime::clock::now;
 use crate::runtime::object::parse_spec;
@@ -52,9 +52,7 @@ pub(super) fn stateful_sets(client: &Client, namespace: &str) -> Api<DynamicObje
 }
 
 pub(super) fn template_labels(set: &DynamicObject) -> BTreeMap<String, String> {
-    let labels = set.data.pointer("/spec/template/metadata/labels").and_then(Value::as_object);
-    let pairs = labels.into_iter().flatten();
-    pairs.filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned()))).collect()
+    BTreeMap::deserialize(&set.data["spec"]["template"]["metadata"]["labels"]).unwrap_or_default()
 }
 
 /// The time is that of the request for the last page, so that a long list is not stale for its

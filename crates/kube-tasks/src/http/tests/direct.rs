@@ -68,7 +68,7 @@ async fn clones_reuse_one_connection() {
 async fn connections_are_kept_to_the_latest_pods_only() {
     let (first, http) = (Server::start([reply(200, "")]).await, client());
     let mut others = Vec::new();
-    let room = crate::http::connections::ADDRESSES;
+    let room = crate::http::direct::ADDRESSES;
     for (pods_between, connections) in [(0, 1), (room - 1, 1), (room, 2)] {
         for _ in 0..pods_between {
             let other = Server::start([reply(200, "")]).await;

@@ -57,11 +57,8 @@ impl Candidate {
             }
             let holder = self.holder().filter(|holder| *holder != self.identity).map(str::to_owned);
             if holder.is_some() && holder != announced {
-                tracing::info!(
-                    holder,
-                    "another process holds the Lease {}; standing by",
-                    self.name
-                );
+                let lease = &self.name;
+                tracing::info!(holder, "another process holds the Lease {lease}; standing by");
             }
             announced = holder;
             sleep(self.interval()).await;
@@ -96,13 +93,11 @@ impl Candidate {
     pub async fn release(&mut self) {
         let releasing = async {
             self.refresh().await?;
-            match self.known.clone().filter(|_| self.is_ours()) {
-                Some((mut lease, _)) => {
-                    lease.spec.get_or_insert_default().holder_identity = None;
-                    self.api.replace(&self.name, &Default::default(), &lease).await.map(drop)
-                }
-                None => Ok(()),
-            }
+            let Some((mut lease, _)) = self.known.clone().filter(|_| self.is_ours()) else {
+                return Ok(());
+            };
+            lease.spec.get_or_insert_default().holder_identity = None;
+            self.api.replace(&self.name, &Default::default(), &lease).await.map(drop)
         };
         if let Err((_, error)) = within(Duration::from_secs(3), releasing).await {
             tracing::warn!(error, "cannot release the Lease {}", self.name);

@@ -31,7 +31,6 @@ const VERIFY_INTERVAL: Duration = Duration::from_secs(10);
 pub(super) struct ClaimKeeper {
     api: Api<DynamicObject>,
     name: String,
-    target: OwnerReference,
     watch: Subscription<DynamicObject>,
     /// The Lease as last read or written, which the cache may not have yet.
     lease: Option<ObjectMeta>,
@@ -40,6 +39,7 @@ pub(super) struct ClaimKeeper {
     in_doubt: bool,
     backoff: Backoff,
     next_verification: HashMap<String, Timestamp>,
+    pub target: OwnerReference,
     pub view: ClaimView,
 }
 
@@ -67,10 +67,6 @@ impl ClaimKeeper {
             next_verification: HashMap::new(),
             view: ClaimView::default(),
         }
-    }
-
-    pub fn target_uid(&self) -> &str {
-        &self.target.uid
     }
 
     pub fn is_loading(&self) -> bool {
@@ -128,15 +124,11 @@ impl ClaimKeeper {
         if self.in_doubt || !self.backoff.is_due() {
             return false;
         }
-        match self.write(&claim).await {
-            Ok(lease) => {
-                self.adopt(Some(lease));
-                self.backoff.reset();
-            }
-            Err(error) => {
-                self.backoff.fail("write the claim", &error);
-                self.doubt(&claim);
-            }
+        let written = self.write(&claim).await;
+        self.backoff.note("write the claim", &written);
+        match written {
+            Ok(lease) => self.adopt(Some(lease)),
+            Err(_) => self.doubt(&claim),
         }
         true
     }
@@ -186,13 +178,11 @@ impl ClaimKeeper {
                 }
             }
         }
-        self.view.gone.len() > known.0 || self.view.unverified.keys().ne(known.1.keys())
-    }
-
-    /// Forgets the departed tasks that the claim no longer names.
-    pub fn prune(&mut self) {
-        let ClaimView { claim, gone, .. } = &mut self.view;
-        gone.retain(|uid| claim.holder(uid).is_some());
+        let is_news =
+            self.view.gone.len() > known.0 || self.view.unverified.keys().ne(known.1.keys());
+        // A departed task matters only while the claim names it.
+        self.view.gone.retain(|uid| self.view.claim.holder(uid).is_some());
+        is_news
     }
 }
 

@@ -59,10 +59,7 @@ impl LedgerWriter {
     /// Loads the ledger if someone else may have changed it.
     pub async fn catch_up<T: Task>(&mut self, task: &mut TaskHandle<T>) {
         if task.rolled_back && self.load_backoff.is_due() {
-            match task.read_live().await {
-                Ok(()) => self.load_backoff.reset(),
-                Err(error) => self.load_backoff.fail("read the task", &error),
-            }
+            self.load_backoff.note("read the task", &task.read_live().await);
         }
         while task.needs_reload && self.unconfirmed.is_none() && self.load_backoff.is_due() {
             match Self::load(task).await {

@@ -58,13 +58,10 @@ impl MetadataWriter {
                 Err(Error::terminal("the finalizer did not stick"))
             }
         });
-        match result {
-            Ok(()) => self.backoff.reset(),
-            Err(error) => {
-                self.backoff.fail("write the task's metadata", &error);
-                // The watch will tell if this read fails too.
-                let _ = task.read_live().await;
-            }
+        self.backoff.note("write the task's metadata", &result);
+        if result.is_err() {
+            // The watch will tell if this read fails too.
+            let _ = task.read_live().await;
         }
         true
     }
@@ -91,15 +88,11 @@ impl MetadataWriter {
             self.decorated = Some(phase);
             return false;
         };
-        match task.patch(patch).await {
-            Ok(()) => {
-                self.decorated = Some(phase);
-                self.decoration_backoff.reset();
-            }
-            Err(error) => {
-                self.decoration_backoff.fail("decorate the task", &error);
-                let _ = task.read_live().await;
-            }
+        let result = task.patch(patch).await;
+        self.decoration_backoff.note("decorate the task", &result);
+        match result {
+            Ok(()) => self.decorated = Some(phase),
+            Err(_) => _ = task.read_live().await,
         }
         true
     }

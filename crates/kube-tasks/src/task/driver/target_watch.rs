@@ -109,17 +109,13 @@ impl<T: Task> TargetWatch<T> {
             return self.live.backoff.reset();
         };
         let (asked, live) = (now(), &mut self.live);
-        match timeout::api(target_api(&self.engine.client, key).get_opt(&key.name)).await {
-            Ok(found) => {
-                live.backoff.reset();
-                live.object = found.filter(|it| it.uid().as_ref() == Some(&view.uid)).map(Arc::new);
-                live.gone = live.object.is_none().then(|| view.uid.clone());
-                (live.read_at, live.error) = (Some(asked), None);
-            }
-            Err(error) => {
-                live.backoff.fail("read the target", &error);
-                live.error = Some(error.to_string());
-            }
+        let read = timeout::api(target_api(&self.engine.client, key).get_opt(&key.name)).await;
+        live.backoff.note("read the target", &read);
+        live.error = read.as_ref().err().map(ToString::to_string);
+        if let Ok(found) = read {
+            live.object = found.filter(|it| it.uid().as_ref() == Some(&view.uid)).map(Arc::new);
+            live.gone = live.object.is_none().then(|| view.uid.clone());
+            live.read_at = Some(asked);
         }
         self.update_state();
     }
@@ -169,7 +165,7 @@ impl<T: Task> TargetWatch<T> {
         };
         let members = self.members.insert(members);
         let claim = match self.claim.take() {
-            Some(claim) if claim.target_uid() == uid => claim,
+            Some(claim) if claim.target.uid == uid => claim,
             _old => {
                 self.wake.notify_one();
                 ClaimKeeper::new(&engine.client, &engine.objects, key, &uid, &self.wake)

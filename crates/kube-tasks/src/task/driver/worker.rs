@@ -170,7 +170,6 @@ impl<T: Task> Worker<T> {
         let mut busy = false;
         if let Some(keeper) = &mut self.target_watch.claim {
             busy |= keeper.store(claim).await | keeper.verify(verify).await;
-            keeper.prune();
         }
         for decision in tasks {
             let Some(entry) = self.entries.get_mut(&decision.uid) else { continue };

@@ -3,14 +3,13 @@
 mod connect;
 mod ending;
 mod output;
-mod redact;
 #[cfg(test)]
 mod tests;
 
 use std::time::Duration;
 
 use async_trait::async_trait;
-use futures::FutureExt;
+use futures::future::{FutureExt, OptionFuture};
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::AttachedProcess;
 use kube::{Client, ResourceExt};
@@ -117,10 +116,7 @@ impl Exec {
             drain(process.stdout(), self.keeps_output.then_some(stdout)),
             drain(process.stderr(), self.keeps_output.then_some(stderr)),
         );
-        let status = match process.take_status() {
-            Some(status) => status.await,
-            None => None,
-        };
+        let status = OptionFuture::from(process.take_status()).await.flatten();
         ending::exit_code(status, &self.argv)
     }
 }

@@ -6,8 +6,8 @@ use kube::api::{AttachParams, AttachedProcess};
 use kube::{Api, Client, ResourceExt};
 
 use super::Exec;
+use super::ending::redact;
 use super::output::CHUNK_BYTES;
-use super::redact::redact;
 use crate::runtime::environment::layers;
 use crate::runtime::send_once::{never_connected, unrepeatable};
 use crate::{Error, Result};

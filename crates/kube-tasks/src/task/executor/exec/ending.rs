@@ -1,8 +1,9 @@
-//! Reads the status that ends a stream.
+//! Reads the status that ends a stream, and makes a server's words fit for an error.
+
+use std::collections::HashSet;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
 
-use super::redact::redact;
 use crate::{Error, Result};
 
 pub(super) fn exit_code(status: Option<Status>, argv: &[String]) -> Result<i32> {
@@ -33,4 +34,18 @@ fn failure_code(status: &Status) -> Option<i32> {
 
 fn is_unrunnable(message: &str) -> bool {
     message.contains(LAUNCH) && message.contains("unable to start container process: exec: ")
+}
+
+/// Masks each word of `argv`, which runtimes, proxies and webhooks quote. Whole arguments would be
+/// missed once a server has escaped them.
+pub(super) fn redact(message: &str, argv: &[String]) -> String {
+    let is_gap = |letter: char| !letter.is_alphanumeric();
+    let words: HashSet<_> = argv.iter().flat_map(|argument| argument.split(is_gap)).collect();
+    // In a URL, percent-encoding runs the words together.
+    let message = message.split_once("command=").map_or(message, |(before, _)| before);
+    let mask = |piece: &str| {
+        let (word, gap) = piece.split_at(piece.trim_end_matches(is_gap).len());
+        [if !word.is_empty() && words.contains(word) { "*" } else { word }, gap].concat()
+    };
+    message.split_inclusive(is_gap).map(mask).collect()
 }

@@ -15,7 +15,7 @@ use tokio::time::{Instant, timeout};
 use tokio_tungstenite::tungstenite::Message;
 use tokio_tungstenite::tungstenite::handshake::server::{Request, Response};
 
-use super::{Exec, ExecOutput, connect, redact::redact};
+use super::{Exec, ExecOutput, connect, ending::redact};
 use crate::Result;
 use crate::error::Kind;
 
