@@ -56,6 +56,7 @@ async fn obey() -> Result<Exit, Failure> {
         Verb::Cancel { task, abandon } => steer(&task, Order::Cancel { abandon }).await?,
         Verb::Skip { task, pods } => steer(&task, Order::Skip(pods)).await?,
         Verb::Resolve { task, pod, outcome } => steer(&task, Order::Resolve(pod, outcome)).await?,
+        Verb::Approve { task } => steer(&task, Order::Approve).await?,
         Verb::Freeze { target, reason } => {
             freeze::set(&connect().await?, &target, Some(&reason)).await?;
         }

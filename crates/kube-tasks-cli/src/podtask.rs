@@ -39,26 +39,15 @@ pub fn main() -> std::process::ExitCode {
     for name in task::COMMANDS {
         tasks = tasks.command(name, command::Steps(allowed));
     }
-    let mut operator = operator
+    let operator = operator
         .crd(PodTask::crd())
         .crd(PodTaskSchedule::crd())
         .controller(tasks)
-        .controller(ScheduleController::<PodTaskSchedule>::new())
-        .allow("", &["pods"], &["get"])
-        .allow("", &["pods/eviction"], &["create"])
-        .allow("", &["configmaps"], &["create", "patch"]);
-    if allowed.allow_exec {
-        operator = operator.arg("--allow-exec").allow("", &["pods/exec"], &["get", "create"]);
-    }
-    if allowed.allow_jobs {
-        operator = (operator.arg("--allow-jobs"))
-            .allow("batch", &["jobs"], &["get", "create", "patch"])
-            .allow("events.k8s.io", &["events"], &["list"])
-            .allow("", &["pods/log"], &["get"]);
-    }
-    if allowed.pod_proxy {
-        let verbs = ["get", "create", "update", "patch", "delete"];
-        operator = operator.arg("--pod-proxy").allow("", &["pods/proxy"], &verbs);
-    }
-    operator.main()
+        .controller(ScheduleController::<PodTaskSchedule>::new());
+    let flags = [
+        ("--allow-exec", allowed.allow_exec),
+        ("--allow-jobs", allowed.allow_jobs),
+        ("--pod-proxy", allowed.pod_proxy),
+    ];
+    flags.into_iter().filter(|(_, on)| *on).fold(operator, |it, (flag, _)| it.arg(flag)).main()
 }

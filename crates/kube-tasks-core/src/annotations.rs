@@ -9,6 +9,9 @@ pub const SKIP: &str = "kube-tasks.io/skip";
 /// On a task: settles unknown outcomes, as in `db-1=succeeded,db-2=failed,db-3=retry`. The
 /// operator removes it once it has acted.
 pub const RESOLVE: &str = "kube-tasks.io/resolve";
+/// On a task: the stops for approval that it may pass, separated by commas. The stop before a job
+/// has the job's name, and the one after its canaries is `JOB/canary`.
+pub const APPROVE: &str = "kube-tasks.io/approve";
 /// On a new task: the name of a finished task, whose failed and unknown pods alone are run.
 pub const RERUN_FAILED: &str = "kube-tasks.io/rerun-failed";
 /// On a new task: like [`RERUN_FAILED`], plus all that the finished task never reached.

@@ -6,20 +6,24 @@ mod plan;
 mod roster;
 mod run;
 mod states;
+mod values;
+
+use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-pub use plan::{JobPlan, Plan, Scope, TargetId, TargetKey};
+pub use plan::{JobPlan, Plan, Role, Scope, StepPlan, TargetId, TargetKey};
 pub use roster::{Member, Roster};
-pub use run::{Handle, Note, Part, Run, Slot, Stage, Stop};
+pub use run::{Handle, Note, Part, Run, Slot, Stage, Stop, WorkEnd};
 pub use states::{Ending, States, Tally};
+pub use values::{Lifetime, ValuePlan, Values};
 
 use crate::{Reason, limits};
 
-/// The format that this release writes.
-pub const FORMAT: u32 = 1;
+/// The latest format. A ledger has format 1 until its task uses something that format 1 lacks.
+pub const FORMAT: u32 = 2;
 
 /// All that must survive the operator.
 #[skip_serializing_none]
@@ -38,6 +42,9 @@ pub struct Ledger {
     /// Another controller has been seen to advance the task.
     #[serde(default, skip_serializing_if = "is_default")]
     pub contested: bool,
+    /// The tasks of the policy's `after` that have succeeded, and may be deleted since.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub succeeded_before: BTreeSet<String>,
     pub waiting: Option<Waiting>,
     pub run: Option<Run>,
     pub end: Option<End>,
@@ -71,16 +78,22 @@ impl Ledger {
     /// The ledger of a task that nothing has happened to.
     pub fn blank(task: &str, ticket: u64) -> Self {
         Self {
-            format: FORMAT,
+            format: 1,
             task: task.to_owned(),
             sequence: 0,
             writer: String::new(),
             ticket,
             contested: false,
+            succeeded_before: BTreeSet::new(),
             waiting: None,
             run: None,
             end: None,
         }
+    }
+
+    /// Makes an operator that knows only format 1 stop at this ledger.
+    pub(crate) fn require_format_2(&mut self) {
+        self.format = 2;
     }
 
     /// The stored form, which is JSON.

@@ -38,6 +38,8 @@ pub mod text;
 #[doc(hidden)]
 pub mod time;
 #[doc(hidden)]
+pub mod value_key;
+#[doc(hidden)]
 pub mod view;
 #[doc(hidden)]
 pub mod well_known;
@@ -50,7 +52,7 @@ mod status;
 
 pub use backon;
 pub use ledger::Handle;
-pub use planner::Inherited;
+pub use planner::{ErrorKind, Impact, Inherited};
 pub use progress::{
     Conclusion, Counts, Phase, PodProgress, PodState, Progress, TaskJobProgress, Wait,
 };
@@ -60,3 +62,4 @@ pub use spec::{
     Canary, Concurrency, PodFilter, Policy, TaskJob, TaskSpec, Timeouts, Window, ZonePolicy,
 };
 pub use status::{Recalled, Status, TaskPodStatus, TaskStatus, WaitStatus};
+pub use value_key::ValueKey;

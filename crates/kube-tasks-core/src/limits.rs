@@ -26,3 +26,13 @@ pub const MESSAGE_BYTES: usize = 2048;
 pub const REPORT_BYTES: usize = 16 * 1024;
 /// Bytes of a ledger: half of what an object's annotations may hold.
 pub const LEDGER_BYTES: usize = 128 * 1024;
+/// Values that one job declares.
+pub const VALUES: usize = 16;
+/// Bytes of one value, as JSON.
+pub const VALUE_BYTES: usize = 4096;
+/// Bytes of the name of a step or a value.
+pub const LABEL_BYTES: usize = 63;
+/// How often a guard may send one pod back to its first step.
+pub const REWINDS: u32 = 10;
+/// Tasks in the policy's `after`.
+pub const PREREQUISITES: usize = 50;

@@ -13,6 +13,7 @@ mod job;
 mod membership;
 mod memory;
 mod pods;
+mod prerequisites;
 mod run;
 mod scheduling;
 pub mod selection;
@@ -22,16 +23,17 @@ mod task;
 mod tests;
 mod waiting;
 
-pub use attempt::{ErrorClass, Failure};
+pub use attempt::{ErrorKind, Failure};
 pub use call::{
-    AttemptCall, Call, CallId, Impact, LivePods, Preflight, Proposal, Question, Refusal, Reply,
-    Report, Request, Verb, Verdict,
+    AttemptCall, Call, CallId, Impact, LivePods, Preflight, PreflightCall, Proposal, Question,
+    Ranking, Refusal, Reply, Report, Request, Verb, Verdict, Written,
 };
 pub use decision::{AttemptEnd, AttemptOutcome, Decision, Notice, TaskDecision};
 pub use handover::Handover;
 pub use membership::{ObservedPod, ObservedSet, ObservedTarget, after_min_ready, is_unobserved};
 pub use memory::Memory;
 pub use pods::{PodView, Pods, SetView, Successor};
+pub use prerequisites::{Directory, Prerequisites, TaskEnd};
 pub use snapshot::{
     ClaimView, Foreign, Inherited, Snapshot, Stored, TargetState, TargetView, TaskState,
 };

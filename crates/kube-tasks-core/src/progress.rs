@@ -2,10 +2,12 @@
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::ledger::{End, Ending, Part, Run, Scope, Slot, Stage};
-use crate::{Reason, view};
+use crate::ledger::{End, Ending, JobPlan, Member, Note, Part, Run, Scope, Slot, Stage};
+use crate::planner::Ranking;
+use crate::{Reason, ValueKey, value_key, view};
 
 /// Where a task is in its life.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -15,7 +17,7 @@ pub enum Phase {
     Pending,
     /// Holds its target, and works or waits.
     Running,
-    /// Needs a person: an outcome is unknown, or the ledger cannot be trusted.
+    /// Needs a person: an outcome is unknown, approval is awaited, or the ledger cannot be trusted.
     Blocked,
     /// Starts nothing new and waits for the work in flight.
     Stopping,
@@ -147,8 +149,38 @@ pub struct PodProgress<'a> {
     pub since: Option<Timestamp>,
     /// The executor's handle, while it runs.
     pub handle: Option<&'a str>,
-    /// The last error, or why it was skipped. Kept for the first 50 finished pods that have one.
+    /// The last error, or why it was skipped or is deferred. Kept for the first 50 finished pods
+    /// that have one.
     pub message: Option<&'a str>,
+    /// The step that is in flight, or in which the work failed or was skipped. `None` for work that
+    /// has no named step, guard or cleanup, unless it runs on one pod.
+    pub step: Option<&'a str>,
+    /// The command has put it off for now, for the reason in the message.
+    pub deferred: bool,
+    /// Its cleanup was given up, so a person has to undo what was prepared.
+    pub cleanup_owed: bool,
+}
+
+impl<'a> PodProgress<'a> {
+    fn new(member: &'a Member, ending: Option<Ending>) -> Self {
+        Self {
+            name: &member.name,
+            zone: &member.group,
+            state: view::pod_state(ending),
+            attempts: 0,
+            since: None,
+            handle: None,
+            message: None,
+            step: None,
+            deferred: false,
+            cleanup_owed: false,
+        }
+    }
+
+    fn with_note(self, job: &'a JobPlan, note: &'a Note) -> Self {
+        let step = note.step.and_then(|step| job.step_name(step));
+        Self { attempts: note.attempts, message: Some(&note.text), step, ..self }
+    }
 }
 
 /// The engine's view of a task, from which its status is written.
@@ -158,6 +190,7 @@ pub struct Progress<'a> {
     pub(crate) generation: Option<i64>,
     pub(crate) sequence: Option<u64>,
     pub(crate) run: Option<&'a Run>,
+    pub(crate) ranking: Option<&'a Ranking>,
     pub(crate) wait: Option<&'a Wait>,
     pub(crate) end: Option<&'a End>,
     pub(crate) halted: bool,
@@ -188,7 +221,7 @@ impl<'a> Progress<'a> {
             (Some(Reason::Cancelled), ..) => Phase::Cancelled,
             (Some(_), ..) => Phase::Failed,
             (_, Some(Reason::Stopping), _) => Phase::Stopping,
-            (_, Some(Reason::OutcomeUnknown), _) => Phase::Blocked,
+            (_, Some(Reason::OutcomeUnknown | Reason::AwaitingApproval), _) => Phase::Blocked,
             _ if self.halted => Phase::Blocked,
             _ if self.sequence.is_some() => Phase::Running,
             _ => Phase::Pending,
@@ -219,54 +252,38 @@ impl<'a> Progress<'a> {
     /// Every planned job.
     pub fn jobs(&self) -> Vec<TaskJobProgress<'a>> {
         let Some(run) = self.run else { return Vec::new() };
-        let jobs = run.plan.jobs().enumerate().map(|(index, (job, roster))| {
-            let total = roster.members().len();
-            let mut counts =
-                view::counts(total, run.finished.get(index).copied().unwrap_or_default());
-            if index == run.job() {
-                counts = view::counts(total, run.states.tally());
-                for (_, slot) in covered(run) {
-                    let unknown = matches!(slot.stage, Stage::Unknown { .. });
-                    *if unknown { &mut counts.unknown } else { &mut counts.active } += 1;
-                }
-            }
-            let on_pods = job.scope != Scope::Target;
-            let current = index == run.job();
-            TaskJobProgress { name: &job.name, command: &job.command, on_pods, current, counts }
+        let jobs = run.plan.jobs().enumerate().map(|(index, (job, _))| TaskJobProgress {
+            name: &job.name,
+            command: &job.command,
+            on_pods: job.scope != Scope::Target,
+            current: index == run.job(),
+            counts: view::job_counts(run, index),
         });
         jobs.collect()
     }
 
     /// The counts over all jobs. `None` whenever [`started`](Self::started) is.
     pub fn counts(&self) -> Option<Counts> {
-        self.jobs().into_iter().map(|job| job.counts).reduce(|a, b| Counts {
-            total: a.total + b.total,
-            active: a.active + b.active,
-            succeeded: a.succeeded + b.succeeded,
-            failed: a.failed + b.failed,
-            skipped: a.skipped + b.skipped,
-            unknown: a.unknown + b.unknown,
-        })
+        self.run.map(view::total_counts)
     }
 
-    /// The pods of the current job, in their order. There may be thousands.
+    /// The pods of the current job, in their planned order. There may be thousands. A job on one
+    /// pod leaves out those that it has passed over.
     pub fn pods(&self) -> Vec<PodProgress<'a>> {
         let Some(run) = self.run else { return Vec::new() };
-        let Some((_, roster)) = run.plan.job(run.job()) else { return Vec::new() };
+        let Some((job, roster)) = run.plan.job(run.job()) else { return Vec::new() };
         let mut pods: Vec<PodProgress<'a>> = (roster.members().iter().zip(run.states.as_slice()))
-            .map(|(member, ending)| PodProgress {
-                name: &member.name,
-                zone: &member.group,
-                state: ending.map_or(PodState::Pending, state_of),
-                attempts: 0,
-                since: None,
-                handle: None,
-                message: None,
-            })
+            .map(|(member, &ending)| PodProgress::new(member, ending))
             .collect();
         for note in run.notes.iter().filter(|note| note.job == run.job()) {
-            if let Some(pod) = pods.get_mut(note.pod) {
-                (pod.attempts, pod.message) = (note.attempts, Some(note.text.as_str()));
+            pods.get_mut(note.pod).into_iter().for_each(|pod| *pod = pod.with_note(job, note));
+        }
+        for &position in &run.owed {
+            pods.get_mut(position).into_iter().for_each(|pod| pod.cleanup_owed = true);
+        }
+        for (&position, why) in self.ranking.iter().flat_map(|ranking| &ranking.deferred) {
+            if let Some(pod) = pods.get_mut(position).filter(|pod| pod.state == PodState::Pending) {
+                (pod.deferred, pod.message) = (true, Some(why.as_str()));
             }
         }
         for (position, slot) in covered(run) {
@@ -278,8 +295,10 @@ impl<'a> Progress<'a> {
                 Stage::Unknown { .. } => (PodState::Unknown, None),
             };
             (pod.attempts, pod.since) = (slot.attempts, Some(slot.since));
-            pod.message = slot.note.as_deref();
+            (pod.step, pod.deferred) = (job.step_name(slot.step), false);
+            pod.message = slot.note.as_deref().or_else(|| slot.work_end.as_ref()?.note.as_deref());
         }
+        pods.retain(|pod| !job.one_pod || pod.state != PodState::Skipped || pod.message.is_some());
         pods
     }
 
@@ -288,24 +307,25 @@ impl<'a> Progress<'a> {
         let Some(run) = self.run else { return Vec::new() };
         let notes = run.notes.iter().filter(|note| note.job < run.job()).filter_map(|note| {
             let (job, roster) = run.plan.job(note.job)?;
-            let member = roster.members().get(note.pod)?;
-            let pod = PodProgress {
-                name: &member.name,
-                zone: &member.group,
-                state: state_of(note.ending),
-                attempts: note.attempts,
-                since: None,
-                handle: None,
-                message: Some(&note.text),
-            };
-            Some((job.name.as_str(), pod))
+            let pod = PodProgress::new(roster.members().get(note.pod)?, Some(note.ending));
+            Some((job.name.as_str(), pod.with_note(job, note)))
         });
         notes.collect()
+    }
+
+    /// The task's value for `key`, if one of that type has been stored.
+    pub fn value<T: DeserializeOwned>(&self, key: ValueKey<T>) -> Option<T> {
+        value_key::read(&self.run?.values, key, None).ok()?
+    }
+
+    /// The value for `key` of a pod that is in flight, or whose value is kept.
+    pub fn pod_value<T: DeserializeOwned>(&self, key: ValueKey<T>, pod: &str) -> Option<T> {
+        value_key::read(&self.run?.values, key, Some(pod)).ok()?
     }
 }
 
 /// Each pod that a slot covers.
-fn covered(run: &Run) -> impl Iterator<Item = (usize, &Slot)> {
+pub(crate) fn covered(run: &Run) -> impl Iterator<Item = (usize, &Slot)> {
     let current = run.plan.job(run.job()).filter(|_| run.part == Part::Work);
     run.slots.iter().flat_map(move |(&position, slot)| {
         let end = match current {
@@ -315,13 +335,4 @@ fn covered(run: &Run) -> impl Iterator<Item = (usize, &Slot)> {
         };
         (position..end).map(move |position| (position, slot))
     })
-}
-
-fn state_of(ending: Ending) -> PodState {
-    match ending {
-        Ending::Succeeded => PodState::Succeeded,
-        Ending::Failed => PodState::Failed,
-        Ending::Skipped => PodState::Skipped,
-        Ending::Unknown => PodState::Unknown,
-    }
 }

@@ -30,7 +30,7 @@ pub enum Reason {
     PodsUnavailable,
     /// The command's gate says to wait.
     GateClosed,
-    /// The command's gate returned an error.
+    /// The command's gate, a guard or a chooser returned an error.
     GateError,
     /// The executor was refused before it did anything, for example by a PodDisruptionBudget.
     Refused,
@@ -82,6 +82,20 @@ pub enum Reason {
     GateTimeout,
     /// The task was cancelled or deleted.
     Cancelled,
+    /// The task waits for the tasks that its `after` names.
+    AwaitingTasks,
+    /// The task waits for a person to approve a job, or the rest of it after its canaries.
+    AwaitingApproval,
+    /// A step's guard says to wait.
+    GuardClosed,
+    /// The command has deferred every pod that is left.
+    PodsDeferred,
+    /// A task that `after` names did not succeed.
+    PrerequisiteFailed,
+    /// Nobody approved in time.
+    ApprovalTimeout,
+    /// A pod's cleanup was given up, and is still owed.
+    CleanupFailed,
 }
 
 impl fmt::Display for Reason {

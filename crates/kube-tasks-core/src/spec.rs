@@ -72,6 +72,9 @@ pub struct TaskJob {
     /// Narrows the job to some of the target's pods.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pods: Option<PodFilter>,
+    /// The task stops before this job until a person approves it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approval: Option<bool>,
 }
 
 impl TaskJob {
@@ -122,7 +125,7 @@ impl TaskJob {
     }
 }
 
-/// Which pods a job runs on. A pod must match every field that is set.
+/// Which pods a job runs on. A pod must match each of names, zones and selector that is set.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct PodFilter {
@@ -135,6 +138,10 @@ pub struct PodFilter {
     /// Only pods with these labels.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub selector: Option<LabelSelector>,
+    /// Pods with these labels wait until all others have ended. The labels are read anew before
+    /// each pod.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last: Option<LabelSelector>,
 }
 
 fn free_form_object(_: &mut SchemaGenerator) -> Schema {

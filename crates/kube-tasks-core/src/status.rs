@@ -1,5 +1,7 @@
 //! How progress appears in a task's status.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
@@ -142,9 +144,13 @@ pub struct TaskStatus {
     pub completion_time: Option<Time>,
     /// Pods by state, over all jobs.
     pub counts: Option<Counts>,
-    /// Up to 60 pods that need attention, are in flight, or were skipped, in that order.
+    /// Up to 60 pods that need attention, are in flight, are deferred or were skipped, in that order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pods: Vec<TaskPodStatus>,
+    /// What the task's steps and hooks have stored for the whole task. Text is shown as it is, and
+    /// anything else as JSON.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub values: BTreeMap<String, String>,
     /// Running, Waiting, and at the end one of Complete and Failed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
@@ -172,6 +178,7 @@ pub struct WaitStatus {
 /// One pod's work in one job.
 #[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct TaskPodStatus {
     /// The pod, or the target for a job that runs once.
@@ -182,8 +189,14 @@ pub struct TaskPodStatus {
     pub state: PodState,
     /// How often the work was started.
     pub attempts: Option<u32>,
-    /// The last error, or why the pod was skipped.
+    /// The last error, or why the pod was skipped or is deferred.
     pub message: Option<String>,
+    /// The step that is in flight, or in which the work failed.
+    pub step: Option<String>,
+    /// The command has put the pod off for now.
+    pub deferred: Option<bool>,
+    /// The pod's cleanup was given up, so a person has to undo what was prepared.
+    pub cleanup_owed: Option<bool>,
 }
 
 impl Status for TaskStatus {
@@ -206,6 +219,9 @@ impl Status for TaskStatus {
             self.job = progress.job().map(str::to_owned);
             self.start_time = progress.started().map(Time);
             self.pods = notable_pods(progress);
+            let values = progress.run.iter().flat_map(|run| run.values.task.clone());
+            let shown = |json: String| serde_json::from_str(&json).unwrap_or(json);
+            self.values = values.map(|(name, json)| (name, shown(json))).collect();
         }
         progress.set_conditions(&mut self.conditions);
     }
@@ -224,11 +240,13 @@ impl Status for TaskStatus {
 
 fn notable_pods(progress: &Progress<'_>) -> Vec<TaskPodStatus> {
     let rank = |pod: &PodProgress<'_>| match pod.state {
+        _ if pod.cleanup_owed => Some(0),
         PodState::Unknown => Some(0),
         PodState::Failed if pod.message.is_some() => Some(1),
         _ if pod.since.is_some() => Some(2),
         PodState::Failed => Some(3),
-        _ => pod.message.map(|_| 4),
+        _ if pod.deferred => Some(4),
+        _ => pod.message.map(|_| 5),
     };
     let job = progress.job().unwrap_or_default();
     let mut pods = progress.earlier_pods();
@@ -242,6 +260,9 @@ fn notable_pods(progress: &Progress<'_>) -> Vec<TaskPodStatus> {
         state: pod.state,
         attempts: (pod.attempts > 0).then_some(pod.attempts),
         message: pod.message.map(str::to_owned),
+        step: pod.step.map(str::to_owned),
+        deferred: pod.deferred.then_some(true),
+        cleanup_owed: pod.cleanup_owed.then_some(true),
     });
     listed.collect()
 }

@@ -4,9 +4,10 @@
 
 use jiff::Timestamp;
 
-use crate::ledger::{End, Run, Tally};
+use crate::ledger::{End, Ending, Run, Stage};
 use crate::planner::{Stored, TaskDecision, TaskState};
-use crate::{Counts, Progress, Reason, Recalled, Wait};
+use crate::progress::covered;
+use crate::{Counts, PodState, Progress, Reason, Recalled, Wait};
 
 /// The progress of `task` once `step` is committed.
 pub fn progress<'a>(
@@ -24,11 +25,13 @@ pub fn progress<'a>(
         _ => None,
     };
     let started = ledger.filter(|ledger| ledger.run.is_some());
+    let run = ledger.and_then(|ledger| ledger.run.as_ref());
     Progress {
         now,
         generation,
         sequence: started.map(|l| l.sequence).max(marked).max(task.memory.high_water()),
-        run: ledger.and_then(|ledger| ledger.run.as_ref()),
+        run,
+        ranking: run.and_then(|run| task.memory.ranking(run.job())).map(AsRef::as_ref),
         wait: step.wait.as_ref(),
         end: ledger.and_then(|ledger| ledger.end.as_ref()).or(step.halted_end.as_ref()),
         halted: step.halted,
@@ -42,16 +45,57 @@ pub fn stored_progress<'a>(
     end: Option<&'a End>,
     now: Timestamp,
 ) -> Progress<'a> {
-    Progress { now, generation: None, sequence: run.map(|_| 0), run, wait, end, halted: false }
+    let sequence = run.map(|_| 0);
+    Progress { now, generation: None, sequence, run, ranking: None, wait, end, halted: false }
 }
 
 pub fn wait(reason: Reason, message: String, since: Timestamp, until: Option<Timestamp>) -> Wait {
     Wait { reason, message, since, until }
 }
 
-/// The counts of a job that has nothing in flight.
-pub fn counts(total: usize, tally: Tally) -> Counts {
-    let Tally { succeeded, failed, skipped, unknown } = tally;
-    let total = u32::try_from(total).unwrap_or(u32::MAX);
-    Counts { total, active: 0, succeeded, failed, skipped, unknown }
+/// The pods of the job at `index` by state.
+pub fn job_counts(run: &Run, index: usize) -> Counts {
+    let Some((job, roster)) = run.plan.job(index) else { return Counts::default() };
+    let current = index == run.job();
+    let tally = run.finished.get(index).copied().or(current.then(|| run.states.tally()));
+    let tally = tally.unwrap_or_default();
+    let mut counts = Counts {
+        total: u32::try_from(roster.members().len()).unwrap_or(u32::MAX),
+        active: 0,
+        succeeded: tally.succeeded,
+        failed: tally.failed,
+        skipped: tally.skipped,
+        unknown: tally.unknown,
+    };
+    if job.one_pod {
+        (counts.total, counts.skipped) = (1, 0);
+    }
+    for (_, slot) in covered(run).filter(|_| current) {
+        let unknown = matches!(slot.stage, Stage::Unknown { .. });
+        *if unknown { &mut counts.unknown } else { &mut counts.active } += 1;
+    }
+    counts
+}
+
+/// The pods of all jobs by state.
+pub(crate) fn total_counts(run: &Run) -> Counts {
+    let jobs = (0..run.plan.jobs().count()).map(|index| job_counts(run, index));
+    jobs.fold(Counts::default(), |a, b| Counts {
+        total: a.total + b.total,
+        active: a.active + b.active,
+        succeeded: a.succeeded + b.succeeded,
+        failed: a.failed + b.failed,
+        skipped: a.skipped + b.skipped,
+        unknown: a.unknown + b.unknown,
+    })
+}
+
+pub fn pod_state(ending: Option<Ending>) -> PodState {
+    match ending {
+        None => PodState::Pending,
+        Some(Ending::Succeeded) => PodState::Succeeded,
+        Some(Ending::Failed) => PodState::Failed,
+        Some(Ending::Skipped) => PodState::Skipped,
+        Some(Ending::Unknown) => PodState::Unknown,
+    }
 }

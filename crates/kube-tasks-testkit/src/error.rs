@@ -141,6 +141,14 @@ pub enum Error {
         /// The failure.
         source: Cause,
     },
+
+    /// A text does not name a kill point.
+    #[error("{text:?} is not a kill point, such as \"before write 3\" or \"after call 1\"")]
+    #[non_exhaustive]
+    NoKillPoint {
+        /// The text.
+        text: String,
+    },
 }
 
 impl Error {

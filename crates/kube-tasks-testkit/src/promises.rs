@@ -1,6 +1,7 @@
-//! Checks the engine's ten promises from outside.
+//! Checks the engine's promises from outside.
 
 mod census;
+mod cleanup;
 mod disruptions;
 mod effects;
 mod ledgers;
@@ -101,6 +102,8 @@ pub enum Promise {
     Bounded,
     /// Nothing is written outside the given namespaces, but the leader's Lease.
     LeastPrivilege,
+    /// A pod whose work has begun gets its cleanup, or the task's end names it as still owing that.
+    PreparedIsUndone,
 }
 
 /// A promise that was broken.

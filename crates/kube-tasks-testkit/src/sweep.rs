@@ -6,6 +6,7 @@ use std::panic::AssertUnwindSafe;
 use std::pin::pin;
 use std::sync::{Arc, Mutex};
 
+use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use tokio::sync::{Notify, watch};
 
@@ -39,6 +40,7 @@ use crate::{Error, Fault, Proxy, Result};
 #[must_use]
 pub struct CrashSweep {
     parallel: usize,
+    only: Option<KillPoint>,
 }
 
 /// Where a [`Trial`] kills its operator. Writes and calls count from 1.
@@ -87,12 +89,23 @@ struct Shared {
 impl CrashSweep {
     /// Runs three trials at a time.
     pub fn new() -> Self {
-        Self { parallel: 3 }
+        Self { parallel: 3, only: None }
     }
 
     /// Runs so many at a time. With 1, trials may share a namespace.
     pub fn parallel(self, trials: usize) -> Self {
-        Self { parallel: trials.max(1) }
+        Self { parallel: trials.max(1), ..self }
+    }
+
+    /// Runs only the trial with this kill, to look into a failure. A kill point parses from the
+    /// text by which an error names it.
+    ///
+    /// ```
+    /// let sweep = kube_tasks_testkit::CrashSweep::new().only("after write 7".parse()?);
+    /// # Ok::<(), kube_tasks_testkit::Error>(())
+    /// ```
+    pub fn only(self, point: KillPoint) -> Self {
+        Self { only: Some(point), ..self }
     }
 
     /// Returns what the scenario did for each kill. If a trial fails or panics, the error names its
@@ -114,14 +127,16 @@ impl CrashSweep {
             result.map_err(|source| Error::Trial { point, source })
         };
         let clean = Trial::new(None);
-        attempt(clean.clone()).await?;
+        if self.only.is_none() {
+            attempt(clean.clone()).await?;
+        }
         let (writes, calls) = *lock(&clean.0.counts);
         let around_write =
             |number| [KillPoint::BeforeWrite { number }, KillPoint::AfterWrite { number }];
         let around_call =
             |number| [KillPoint::BeforeCall { number }, KillPoint::AfterCall { number }];
         let points = (1..=writes).flat_map(around_write).chain((1..=calls).flat_map(around_call));
-        let trials = stream::iter(points).map(async |point| {
+        let trials = stream::iter(points.chain(self.only)).map(async |point| {
             let trial = Trial::new(Some(point));
             let value = attempt(trial.clone()).await?;
             Ok::<_, Error>(trial.was_killed().then_some((point, value)))
@@ -149,6 +164,23 @@ impl fmt::Display for KillPoint {
             Self::AfterWrite { number } => write!(f, "after write {number}"),
             Self::BeforeCall { number } => write!(f, "before call {number}"),
             Self::AfterCall { number } => write!(f, "after call {number}"),
+        }
+    }
+}
+
+impl std::str::FromStr for KillPoint {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let words = text.to_lowercase();
+        let words: Vec<_> = words.split_whitespace().collect();
+        let number = words.last().and_then(|word| word.parse().ok()).filter(|&number| number > 0);
+        match (&words[..], number) {
+            (["before", "write", _], Some(number)) => Ok(Self::BeforeWrite { number }),
+            (["after", "write", _], Some(number)) => Ok(Self::AfterWrite { number }),
+            (["before", "call", _], Some(number)) => Ok(Self::BeforeCall { number }),
+            (["after", "call", _], Some(number)) => Ok(Self::AfterCall { number }),
+            _ => Err(Error::NoKillPoint { text: text.to_owned() }),
         }
     }
 }
@@ -223,6 +255,16 @@ impl Trial {
         Some(result)
     }
 
+    /// Gets kills around the calls of a finished controller, with no change to its handlers. Pass it
+    /// to the controller's `around_calls`.
+    pub fn kills(&self) -> impl Fn(BoxFuture<'_, ()>) -> BoxFuture<'_, ()> + Send + Sync + use<> {
+        let trial = self.clone();
+        move |call| {
+            let trial = trial.clone();
+            async move { trial.call(call).await.unwrap_or_default() }.boxed()
+        }
+    }
+
     fn count(&self, which: impl FnOnce(&mut (usize, usize)) -> &mut usize) -> usize {
         let mut counts = lock(&self.0.counts);
         let count = which(&mut counts);
@@ -257,4 +299,17 @@ async fn a_failed_assertion_is_an_error_of_its_trial() {
     };
     assert_eq!(point, Some(KillPoint::AfterWrite { number: 1 }));
     assert_eq!(source.to_string(), "it panicked: ran twice");
+}
+
+#[tokio::test]
+async fn a_replay_runs_its_one_kill_point_and_fails_if_that_is_not_reached() {
+    let points = Mutex::new(Vec::new());
+    let scenario = async |trial: Trial| -> Result<()> {
+        lock(&points).push(trial.point().map(|point| point.to_string()));
+        Ok(())
+    };
+    let error = CrashSweep::new().only(" After  call 2".parse().unwrap()).run(scenario).await;
+    assert!(matches!(error, Err(Error::Trial { point: None, .. })));
+    assert_eq!(*lock(&points), [Some("after call 2".to_owned())]);
+    assert!("after call 0".parse::<KillPoint>().is_err());
 }

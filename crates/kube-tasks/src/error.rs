@@ -1,8 +1,12 @@
-use std::error::Error as StdError;
 use std::fmt::{self, Display};
 use std::io;
+use std::sync::Arc;
 
-pub(crate) use kube_tasks_core::planner::ErrorClass as Kind;
+use crate::ErrorKind;
+pub(crate) use crate::ErrorKind as Kind;
+
+type Cause<'a> = &'a (dyn std::error::Error + 'static);
+
 /// What handlers return.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -15,15 +19,20 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// | [`retryable`](Self::retryable) | It failed, and a repeat is harmless | is retried | is retried |
 /// | [`unknown`](Self::unknown) | It may have worked, or may still run | is retried | waits for a person |
 ///
-/// `?` converts any [`std::error::Error`], and errs on the safe side. A refusal by the API server
-/// or by a pod's HTTP server is terminal or transient by its status code. A request that
-/// `PodHttp` never sent is transient, and so is the `io::Error` of a refused connection. All else
-/// is unknown. It never yields `retryable`, because it cannot see what the handler did before.
+/// `?` converts any [`std::error::Error`], and keeps its whole chain of causes in the text. The
+/// first cause that it knows decides the [kind](Self::kind):
 ///
-/// A timeout of `PodHttp`, of I/O or of tokio is also marked as [`timed_out`](Self::timed_out).
+/// - One that you have [classified](crate::Controller::classify).
+/// - A refusal by the API server or by a pod's HTTP server is terminal or transient by its status
+///   code.
+/// - A refused connection is transient, and so is a request that `PodHttp` never sent.
+/// - A timeout of `PodHttp`, of I/O or of tokio is unknown and [`timed_out`](Self::timed_out).
 ///
-/// That conversion keeps it from being a `std::error::Error` itself. `?` still turns it into a
-/// `Box<dyn Error>`; for anyhow, use `.map_err(anyhow::Error::msg)`.
+/// All else is unknown. By itself `?` never yields `retryable`, because it cannot see what the
+/// handler did before.
+///
+/// That conversion keeps this type from being a `std::error::Error` itself. [`StdError`] is one,
+/// and [`from_dyn`](Self::from_dyn) converts from anyhow.
 ///
 /// The text appears in status and events, so keep secrets out of it.
 ///
@@ -103,6 +112,80 @@ impl Error {
         }
     }
 
+    /// What it says about the work.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// The same text under another kind. Unlike the constructors, which see only the first line of
+    /// a chain of causes, this keeps all of it.
+    ///
+    /// ```
+    /// use kube_tasks::{Error, ErrorKind};
+    ///
+    /// let parsed = "x".parse::<u8>().map_err(|e| Error::from(e).with_kind(ErrorKind::Terminal));
+    /// ```
+    #[must_use]
+    pub fn with_kind(self, kind: ErrorKind) -> Self {
+        Self { kind, ..self }
+    }
+
+    /// Converts an error of anyhow or eyre, or a boxed one, as `?` converts any other.
+    ///
+    /// ```
+    /// # fn ping() -> anyhow::Result<()> { Ok(()) }
+    /// # fn example() -> kube_tasks::Result<()> {
+    /// ping().map_err(kube_tasks::Error::from_dyn)?;
+    /// # Ok(()) }
+    /// ```
+    pub fn from_dyn(error: impl AsRef<dyn std::error::Error + Send + Sync>) -> Self {
+        Self::of_chain(error.as_ref())
+    }
+
+    /// This error as a [`std::error::Error`], which `?` then turns into anyhow's.
+    pub fn into_std(self) -> StdError {
+        StdError(self)
+    }
+
+    fn of_chain(error: Cause<'_>) -> Self {
+        let classified = CLASSIFIERS.try_with(|Classifiers(all)| {
+            chain(error).find_map(|cause| all.iter().find_map(|classify| classify(cause)))
+        });
+        let (mut texts, mut known) = (Vec::new(), None);
+        for cause in chain(error) {
+            known = Self::of_known(cause);
+            if known.is_some() {
+                break;
+            }
+            texts.push(cause.to_string());
+        }
+        texts.extend(known.as_ref().map(Self::to_string));
+        let error = Self { message: join(texts.into_iter()), ..known.unwrap_or(Self::unknown("")) };
+        classified.ok().flatten().into_iter().fold(error, Self::with_kind)
+    }
+
+    fn of_known(cause: Cause<'_>) -> Option<Self> {
+        let text = || join(chain(cause).map(ToString::to_string));
+        #[cfg(feature = "http")]
+        if let Some(error) = cause.downcast_ref() {
+            return Some(Self::of_http(error));
+        }
+        let timed_out = cause.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::TimedOut);
+        Some(match (cause.downcast_ref(), cause.downcast_ref(), cause.downcast_ref()) {
+            (Some(StdError(error)), ..) => error.clone(),
+            (_, Some(_), _) if chain(cause).any(is_refusal) => Self::transient(text()),
+            (_, Some(error), _) | (.., Some(crate::StoreError::Api(error))) => Self::of_kube(error),
+            (.., Some(crate::StoreError::Conflict)) => Self::transient(cause),
+            (.., Some(crate::StoreError::TimedOut)) => Self::unknown(text()),
+            (.., Some(_)) => Self::terminal(text()),
+            _ if is_refusal(cause) => Self::transient(text()),
+            _ if timed_out || cause.is::<tokio::time::error::Elapsed>() => {
+                Self::unknown(text()).timed_out()
+            }
+            _ => return None,
+        })
+    }
+
     fn of_status(code: u16, message: impl Display) -> Self {
         match code {
             408 | 409 | 425 | 429 => Self::transient(message),
@@ -114,12 +197,13 @@ impl Error {
         }
     }
 
-    fn of_kube(error: &kube::Error) -> Self {
+    /// Even a refused connection is unknown here, since kube may have sent the request before.
+    pub(crate) fn of_kube(error: &kube::Error) -> Self {
         match error {
             // A write can time out inside the API server and still be applied.
             kube::Error::Api(status) if status.code >= 500 => Self::unknown(&status.message),
             kube::Error::Api(status) => Self::of_status(status.code, &status.message),
-            error => Self::unknown(with_causes(error)),
+            error => Self::unknown(join(chain(error).map(ToString::to_string))),
         }
     }
 
@@ -143,53 +227,98 @@ impl Display for Error {
     }
 }
 
-impl<E: StdError + 'static> From<E> for Error {
+impl<E: std::error::Error + 'static> From<E> for Error {
     fn from(error: E) -> Self {
-        let error: &(dyn StdError + 'static) = &error;
-        #[cfg(feature = "http")]
-        if let Some(error) = error.downcast_ref() {
-            return Self::of_http(error);
-        }
-        match error.downcast_ref().map(io::Error::kind) {
-            Some(io::ErrorKind::ConnectionRefused) => return Self::transient(error),
-            Some(io::ErrorKind::TimedOut) => return Self::unknown(error).timed_out(),
-            _ if error.is::<tokio::time::error::Elapsed>() => {
-                return Self::unknown(error).timed_out();
-            }
-            _ => {}
-        }
-        match (error.downcast_ref(), error.downcast_ref()) {
-            (Some(error), _) | (_, Some(crate::StoreError::Api(error))) => Self::of_kube(error),
-            (_, Some(crate::StoreError::Conflict)) => Self::transient(error),
-            (_, Some(crate::StoreError::TimedOut)) | (None, None) => {
-                Self::unknown(with_causes(error))
-            }
-            (_, Some(_)) => Self::terminal(with_causes(error)),
-        }
+        Self::of_chain(&error)
     }
 }
 
-impl From<Error> for Box<dyn StdError + Send + Sync> {
+impl From<Error> for Box<dyn std::error::Error + Send + Sync> {
     fn from(error: Error) -> Self {
-        error.message.into()
+        Box::new(error.into_std())
     }
 }
 
-impl From<Error> for Box<dyn StdError> {
+impl From<Error> for Box<dyn std::error::Error> {
     fn from(error: Error) -> Self {
-        error.message.into()
+        Box::new(error.into_std())
     }
 }
 
-fn with_causes(error: &dyn StdError) -> String {
-    let mut text = error.to_string();
-    for cause in std::iter::successors(error.source(), |&cause| cause.source()) {
-        let cause = cause.to_string();
-        if !text.contains(&cause) {
-            text = format!("{text}: {cause}");
-        }
+/// An [`Error`] as a [`std::error::Error`], for kube's `Controller::run`, thiserror and anyhow. `?`
+/// converts both ways, and keeps the kind.
+///
+/// ```
+/// use kube_tasks::{Error, ErrorKind, StdError};
+///
+/// fn reconcile() -> Result<(), StdError> {
+///     Err(Error::transient("the primary is busy"))?
+/// }
+/// assert_eq!(Error::from(reconcile().unwrap_err()).kind(), ErrorKind::Transient);
+/// ```
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct StdError(Error);
+
+impl StdError {
+    /// What it says about the work.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
     }
-    text
+}
+
+impl From<Error> for StdError {
+    fn from(error: Error) -> Self {
+        Self(error)
+    }
+}
+
+type Classifier = dyn Fn(Cause<'_>) -> Option<ErrorKind> + Send + Sync;
+
+/// What an author has said about the errors of their own libraries.
+#[derive(Clone, Default)]
+pub(crate) struct Classifiers(Vec<Arc<Classifier>>);
+
+tokio::task_local! {
+    // `?` takes no argument, and an error that is not `Send` cannot be kept for later.
+    static CLASSIFIERS: Classifiers;
+}
+
+impl Classifiers {
+    pub fn push<E: std::error::Error + 'static>(
+        &mut self,
+        classify: impl Fn(&E) -> Option<ErrorKind> + Send + Sync + 'static,
+    ) {
+        self.0.push(Arc::new(move |cause| classify(cause.downcast_ref()?)));
+    }
+
+    /// Has every `?` in `handler` ask these.
+    pub fn scope<F: Future>(&self, handler: F) -> impl Future<Output = F::Output> + use<F> {
+        CLASSIFIERS.scope(self.clone(), handler)
+    }
+}
+
+/// The error and its causes. An `io::Error` leaves the one that it wraps out of its own.
+fn chain(error: Cause<'_>) -> impl Iterator<Item = Cause<'_>> {
+    std::iter::successors(Some(error), |&cause| {
+        match cause.downcast_ref().and_then(io::Error::get_ref) {
+            Some(wrapped) => Some(wrapped),
+            None => cause.source(),
+        }
+    })
+}
+
+fn is_refusal(cause: Cause<'_>) -> bool {
+    cause.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::ConnectionRefused)
+}
+
+/// Many errors quote their cause already.
+fn join(texts: impl Iterator<Item = String>) -> String {
+    let joined = texts.reduce(|text, cause| match text.contains(&cause) {
+        true => text,
+        false => format!("{text}: {cause}"),
+    });
+    joined.unwrap_or_default()
 }
 
 #[cfg(test)]
@@ -209,6 +338,37 @@ mod tests {
         let io = |kind| Error::from(io::Error::from(kind)).kind;
         assert_eq!(io(io::ErrorKind::ConnectionReset), Kind::Unknown);
         assert_eq!(io(io::ErrorKind::ConnectionRefused), Kind::Transient);
+    }
+
+    #[derive(Debug, thiserror::Error)]
+    #[error("db error")]
+    struct Driver(#[source] io::Error);
+
+    #[test]
+    fn a_cause_decides_the_kind_however_it_is_wrapped() {
+        let refused = || Driver(io::Error::new(io::ErrorKind::ConnectionRefused, "no listener"));
+        let by_anyhow = Error::from_dyn(anyhow::Error::new(refused()).context("promote"));
+        let by_io = Error::from(io::Error::other(refused()));
+        let by_kube = Error::from(kube::Error::Service(refused().into()));
+        for error in [refused().into(), by_anyhow.clone(), by_io, by_kube] {
+            assert_eq!(error.kind(), Kind::Transient, "{error}");
+            assert!(error.to_string().ends_with("db error: no listener"), "{error}");
+        }
+        assert_eq!(by_anyhow.to_string(), "promote: db error: no listener");
+        let slow = Error::from(Driver(io::ErrorKind::TimedOut.into()));
+        assert_eq!((slow.kind(), slow.timed_out), (Kind::Unknown, true));
+        let through_anyhow = anyhow::Error::new(Error::retryable("busy").into_std());
+        assert_eq!(Error::from_dyn(through_anyhow).kind(), Kind::Retryable);
+    }
+
+    #[tokio::test]
+    async fn a_classifier_decides_only_within_its_scope_and_only_what_it_answers() {
+        let mut classifiers = Classifiers::default();
+        classifiers.push(|Driver(cause)| (cause.to_string() == "syntax").then_some(Kind::Terminal));
+        let convert = |text| Error::from(Driver(io::Error::other(text)));
+        let [known, other] = classifiers.scope(async { ["syntax", "cut"].map(convert) }).await;
+        assert_eq!((known.kind(), known.to_string()), (Kind::Terminal, "db error: syntax".into()));
+        assert_eq!([other.kind(), convert("syntax").kind()], [Kind::Unknown; 2]);
     }
 
     #[test]

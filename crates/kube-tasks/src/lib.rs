@@ -37,6 +37,9 @@
 //! # }
 //! ```
 //!
+//! Steps compose: [`Work`] has sequences, guards, cleanup, values and a live choice of the next pod,
+//! and [`testing`] runs all of that without a cluster.
+//!
 //! A handler's [`Error`] says whether to try again, and people steer a running task with
 //! [`annotations`]. Beside tasks, [`jobs`] owns batch Jobs, [`completion`] reports how they ended,
 //! and [`agent`] runs work on every replica. An [`Environment`] and an [`Election`] serve them all.
@@ -64,6 +67,7 @@
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
 pub mod agent;
+pub mod choosers;
 pub mod completion;
 #[cfg(feature = "http")]
 pub mod http;
@@ -73,24 +77,29 @@ pub mod names;
 pub mod operator;
 #[cfg(feature = "schedule")]
 pub mod schedule;
+pub mod testing;
 
+mod address;
 mod error;
+mod rbac;
 mod runtime;
 mod store;
 mod task;
 #[cfg(test)]
 mod tests;
 
+pub use address::pod_address;
 pub use async_trait::async_trait;
-pub use error::{Error, Result};
+pub use error::{Error, Result, StdError};
 pub use kube_tasks_core::{
-    Canary, Conclusion, Concurrency, Counts, Handle, Inherited, Phase, PodFilter, PodProgress,
-    PodState, Policy, Progress, Reason, Recalled, RetryPolicy, Status, TaskJob, TaskJobProgress,
-    TaskPodStatus, TaskSpec, TaskStatus, Timeouts, Wait, WaitStatus, Window, ZonePolicy,
-    annotations, backon, conditions,
+    Canary, Conclusion, Concurrency, Counts, ErrorKind, Handle, Impact, Inherited, Phase,
+    PodFilter, PodProgress, PodState, Policy, Progress, Reason, Recalled, RetryPolicy, Status,
+    TaskJob, TaskJobProgress, TaskPodStatus, TaskSpec, TaskStatus, Timeouts, ValueKey, Wait,
+    WaitStatus, Window, ZonePolicy, annotations, backon, conditions,
 };
 #[cfg(feature = "metrics")]
 pub use prometheus_client;
+pub use rbac::rule as rbac_rule;
 pub use runtime::controller_error::ControllerError;
 pub use runtime::election::Election;
 pub use runtime::environment::Environment;
@@ -100,16 +109,19 @@ pub use runtime::metrics::Metrics;
 pub use store::{
     AnnotationLedger, AnnotationStore, LedgerStore, Saved, StoreError, StoredLedger, TaskObject,
 };
-pub use task::command::{Command, Context, Gate};
+pub use task::chooser::{Candidates, Chooser};
+pub use task::command::{Command, Gate};
+pub use task::context::Context;
 pub use task::controller::Controller;
 #[cfg(feature = "http")]
 pub use task::executor::Probe;
 pub use task::executor::{
     Attempt, Choose, Delegate, Outcome, PodExecutor, Replace, Restart, Rollout, RunJob,
-    TargetExecutor,
+    TargetExecutor, executor_fn,
 };
 #[cfg(feature = "exec")]
 pub use task::executor::{Exec, ExecOutput};
+pub use task::guard::Guard;
 pub use task::ready_action::{ReadyAction, ReadyVerdict};
 pub use task::resource::{TargetRef, Task};
 pub use task::target::{Target, is_available};

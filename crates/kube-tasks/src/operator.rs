@@ -101,7 +101,7 @@ impl Operator {
 
     /// Adds a right that the handlers need to `manifests`. The core API group is `""`.
     pub fn allow(mut self, group: &str, resources: &[&str], verbs: &[&str]) -> Self {
-        self.installation.rules.push(manifests::rule(group, resources, verbs));
+        self.installation.rules.push(crate::rbac::rule(group, resources, verbs));
         self
     }
 

@@ -2,16 +2,20 @@
 //! that runs them.
 
 mod args;
+pub(crate) mod chooser;
 pub(crate) mod command;
+pub(crate) mod context;
 pub(crate) mod controller;
 mod driver;
 pub(crate) mod executor;
+pub(crate) mod guard;
 mod output;
-mod packed_pod;
+pub(crate) mod packed_pod;
 pub(crate) mod policy;
 pub(crate) mod ready_action;
 mod registry;
 pub(crate) mod resource;
 pub(crate) mod target;
-mod target_snapshot;
+pub(crate) mod target_snapshot;
+pub(crate) mod values;
 pub(crate) mod work;

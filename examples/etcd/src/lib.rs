@@ -1,13 +1,14 @@
 //! An operator that defragments etcd: one member at a time, the leader last, and only while every
 //! member is healthy.
 
-use std::{process::ExitCode, time::Duration};
+use std::{collections::BTreeMap, process::ExitCode, time::Duration};
 
 use k8s_openapi::api::{apps::v1::StatefulSet, core::v1::Pod};
 use kube::{CustomResource, CustomResourceExt, ResourceExt};
 use kube_tasks::{
-    Attempt, Command, Context, Controller, Error, Gate, Policy, Result, TargetRef, Task, TaskJob,
-    TaskSpec, TaskStatus, Work, async_trait, http::PodHttp, operator::Operator,
+    Attempt, Candidates, Chooser, Command, Context, Controller, Error, Gate, Policy, Result,
+    TargetRef, Task, TaskJob, TaskSpec, TaskStatus, Work, async_trait, http::PodHttp,
+    operator::Operator,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -41,6 +42,7 @@ impl Task for EtcdTask {
     }
 }
 
+#[derive(Clone)]
 struct Defrag(PodHttp);
 
 const DEFRAG_TIMEOUT: Duration = Duration::from_mins(30);
@@ -54,6 +56,27 @@ impl Defrag {
             return Err(Error::transient("it has no leader"));
         }
         Ok(status)
+    }
+}
+
+/// Asked before each member, so the leader goes last even if that role moves during the run.
+#[async_trait]
+impl Chooser for Defrag {
+    async fn choose(&self, members: Candidates) -> Result<Candidates> {
+        let mut leads = BTreeMap::new();
+        for member in members.ranked() {
+            let status = self.status(&member).await;
+            leads.insert(
+                member.name_any(),
+                status.map(|it| it["leader"] == it["header"]["member_id"]),
+            );
+        }
+        let answer = |member: &Pod| leads.get(&member.name_any());
+        Ok(members
+            .put_last(|member| matches!(answer(member), Some(Ok(true))), "it is the leader")
+            .defer(|member| {
+                Some(format!("it is not healthy: {}", answer(member)?.as_ref().err()?))
+            }))
     }
 }
 
@@ -72,19 +95,8 @@ impl Command<EtcdTask> for Defrag {
             }
         };
         // A member serves no requests while it is defragmented.
-        Ok(Work::per_pod(defrag).repeatable().disruptive().max_in_flight(1))
-    }
-
-    async fn order(&self, cx: &Context<EtcdTask>, (): &(), members: &mut [String]) -> Result<()> {
-        for index in 0..members.len() {
-            let Some(member) = cx.pod(&members[index]) else { continue };
-            let status = self.status(&member).await.map_err(Error::retryable)?;
-            if status["leader"] == status["header"]["member_id"] {
-                members[index..].rotate_left(1);
-                break;
-            }
-        }
-        Ok(())
+        let work = Work::per_pod(defrag).repeatable().disruptive().max_in_flight(1);
+        Ok(work.choose_with(self.clone()))
     }
 
     async fn gate(&self, cx: &Context<EtcdTask>, (): &(), _: Option<&Pod>) -> Result<Gate> {

@@ -23,6 +23,8 @@ pub struct TaskSnapshot {
     pub run: Option<Run>,
     pub wait: Option<Wait>,
     pub end: Option<End>,
+    /// The ledger says so, which status may not yet.
+    pub awaits_approval: bool,
     /// Status shows the end too, so the pods' output has been saved.
     pub settled: bool,
     /// Why the ledger is of no use.
@@ -87,6 +89,7 @@ impl TaskSnapshot {
         };
         let ledger = ledger.filter(|_| !shown_wait.as_ref().is_some_and(distrusts_ledger));
         let stored_wait = ledger.as_ref().and_then(|ledger| ledger.waiting);
+        let awaits_approval = stored_wait.is_some_and(|it| it.reason == Reason::AwaitingApproval);
         let stored_wait =
             stored_wait.map(|it| view::wait(it.reason, String::new(), it.since, None));
         let (run, stored_end) = ledger.map_or((None, None), |ledger| (ledger.run, ledger.end));
@@ -101,7 +104,7 @@ impl TaskSnapshot {
         let wait =
             shown_wait.or(stored_wait.filter(|_| listed.is_empty())).filter(|_| end.is_none());
         let brakes = Brakes::new(object.annotations());
-        Self { kind: kind.clone(), object, brakes, run, wait, end, settled, flaw }
+        Self { kind: kind.clone(), object, brakes, run, wait, end, awaits_approval, settled, flaw }
     }
 
     pub fn reference(&self) -> String {
@@ -129,6 +132,12 @@ impl TaskSnapshot {
     pub fn counts(&self) -> Option<Counts> {
         let shown = || Counts::deserialize(&self.object.data["status"]["counts"]).ok();
         self.progress().counts().or_else(shown)
+    }
+
+    /// Why the command has put `pod` off. Only status has that.
+    pub fn deferral(&self, pod: &str) -> Option<&str> {
+        let mut pods = self.object.data["status"]["pods"].as_array()?.iter();
+        pods.find(|it| it["name"] == pod && it["deferred"] == true)?["message"].as_str()
     }
 
     /// `3/9`

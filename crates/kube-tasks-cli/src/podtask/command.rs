@@ -1,7 +1,11 @@
 //! The one command of a PodTask: a sequence of steps behind a gate.
 
 use k8s_openapi::api::core::v1::Pod;
-use kube_tasks::{Command, Context, Error, Exec, Gate, Restart, Result, Work, async_trait};
+use k8s_openapi::api::rbac::v1::PolicyRule;
+use kube_tasks::{
+    Command, Context, Error, Exec, Gate, PodExecutor, Restart, Result, RunJob, Work, async_trait,
+    rbac_rule,
+};
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
@@ -18,6 +22,7 @@ pub struct Steps(pub(super) Allowed);
 #[derive(Serialize, Deserialize)]
 pub struct Args {
     pub steps: Vec<Step>,
+    pub finally: Option<Vec<Step>>,
     pub disruptive: Option<bool>,
     pub repair: Option<bool>,
     pub gate: Option<HealthGate>,
@@ -28,9 +33,11 @@ impl Command<PodTask> for Steps {
     type Args = Args;
 
     async fn work(&self, cx: &Context<PodTask>, args: Args) -> Result<Work> {
-        let steps = args.steps.into_iter().map(|step| self.step(cx, step));
-        let work = steps.collect::<Result<Vec<_>>>()?.into_iter().reduce(Work::then);
-        let work = work.ok_or_else(|| Error::terminal("steps: the list is empty"))?;
+        let mut work = self.sequence(cx, args.steps)?;
+        if let Some(steps) = args.finally {
+            work =
+                work.finally(self.sequence(cx, steps).map_err(|error| error.context("finally"))?);
+        }
         let work = if args.disruptive == Some(true) { work.disruptive() } else { work };
         Ok(if args.repair == Some(true) { work.repair() } else { work })
     }
@@ -43,9 +50,32 @@ impl Command<PodTask> for Steps {
         let Some(gate) = &args.gate else { return Ok(Gate::none()) };
         Ok(self.check(cx, gate)?.ask(cx, gate.pods.unwrap_or_default(), next).await)
     }
+
+    fn rules(&self) -> Vec<PolicyRule> {
+        let mut rules = Restart::new().rules();
+        // For the bodies of HTTP answers.
+        rules.push(rbac_rule("", &["configmaps"], &["create", "patch"]));
+        if self.0.allow_exec {
+            rules.extend(Exec::new(["true"]).rules());
+        }
+        if self.0.allow_jobs {
+            rules.extend(RunJob::new(|_| Default::default()).rules());
+        }
+        if self.0.pod_proxy {
+            let verbs = ["get", "create", "update", "patch", "delete"];
+            rules.push(rbac_rule("", &["pods/proxy"], &verbs));
+        }
+        rules
+    }
 }
 
 impl Steps {
+    fn sequence(&self, cx: &Context<PodTask>, steps: Vec<Step>) -> Result<Work> {
+        let steps = steps.into_iter().map(|step| self.step(cx, step));
+        let work = steps.collect::<Result<Vec<_>>>()?.into_iter().reduce(Work::then);
+        work.ok_or_else(|| Error::terminal("the list of steps is empty"))
+    }
+
     fn step(&self, cx: &Context<PodTask>, step: Step) -> Result<Work> {
         let quiet = step.discard_output == Some(true);
         let work = match (step.exec, step.http, step.restart, step.job) {

@@ -41,6 +41,13 @@ fn constrain_jobs(spec: &mut Spec<'_>) {
     spec.set("jobs.*.steps", json!({"minItems": 1, "maxItems": 16}));
     spec.one_of("jobs.*", &[&ACTIONS[..], &["steps"]].concat());
     spec.one_of("jobs.*.steps.*", &ACTIONS);
+    spec.set("jobs.*.finally", json!({"minItems": 1, "maxItems": 16}));
+    spec.one_of("jobs.*.finally.*", &ACTIONS);
+    spec.rule(
+        "jobs.*.finally.*",
+        "!has(self.restart) && !(has(self.disruptive) && self.disruptive)",
+        "cleanup cannot restart or disrupt its pod",
+    );
     spec.one_of("gate", &ACTIONS[..2]);
     spec.rule(
         "jobs.*",
@@ -53,7 +60,7 @@ fn constrain_jobs(spec: &mut Spec<'_>) {
          (!has(job.steps) || job.steps.all(step, !has(step.restart))))",
         "only the pods of a StatefulSet can be restarted",
     );
-    for place in ["jobs.*", "jobs.*.steps.*", "gate"] {
+    for place in ["jobs.*", "jobs.*.steps.*", "jobs.*.finally.*", "gate"] {
         spec.set(&format!("{place}.exec.command"), json!({"minItems": 1}));
         spec.set(&format!("{place}.http.path"), json!({"pattern": "^[^?#]*$"}));
         spec.set(&format!("{place}.http.port"), json!({"minimum": 1, "maximum": 65535}));
@@ -61,7 +68,10 @@ fn constrain_jobs(spec: &mut Spec<'_>) {
 }
 
 fn constrain_policy(spec: &mut Spec<'_>) {
-    let timeouts = ["call", "attempt", "grace", "task", "target", "pod", "gate", "unknown", "hook"];
+    let timeouts = [
+        "call", "attempt", "grace", "task", "target", "pod", "gate", "unknown", "hook", "cleanup",
+        "approval",
+    ];
     let others = ["pauseBetweenPods", "retryDelay", "ttlAfterFinished", "canary.soak"];
     let timeouts = timeouts.map(|name| format!("timeouts.{name}"));
     for field in timeouts.iter().map(String::as_str).chain(others) {
@@ -74,6 +84,7 @@ fn constrain_policy(spec: &mut Spec<'_>) {
         let rule = format!("type(self) == int ? self >= 1 : {}", matches("([1-9][0-9]?|100)%"));
         spec.rule(field, &rule, "must be a number from 1, or a percentage from 1% to 100%");
     }
+    spec.set("after", json!({"maxItems": 50}));
     spec.set("canary.pods", json!({"minimum": 1}));
     spec.set("windows", json!({"maxItems": 50}));
     for (field, more) in [("windows.*.start", ""), ("windows.*.end", "|24:00")] {

@@ -66,6 +66,12 @@ pub struct PodJob {
     pub pods: Option<PodFilter>,
     /// Several things to do to one pod before the next pod starts, such as drain, restart, verify.
     pub steps: Option<Vec<Step>>,
+    /// Steps that undo what the job has prepared, such as an undrain. They run on each pod that has
+    /// begun, even after a failure or a cancel, and are retried until timeouts.cleanup. They must be
+    /// safe to repeat, and cannot restart the pod.
+    pub finally: Option<Vec<Step>>,
+    /// The task stops before this job until a person approves it.
+    pub approval: Option<bool>,
     /// The job may start on a pod that is not Ready, and takes such pods first.
     pub repair: Option<bool>,
     #[serde(flatten)]

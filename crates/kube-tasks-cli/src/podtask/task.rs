@@ -33,7 +33,7 @@ impl Task for PodTask {
 
 impl PodTask {
     fn translate(&self, job: PodJob) -> TaskJob {
-        let PodJob { name, mut pods, steps, repair, mut step } = job;
+        let PodJob { name, mut pods, steps, finally, approval, repair, mut step } = job;
         let disruptive = step.disruptive.take();
         let given =
             [step.exec.is_some(), step.http.is_some(), step.restart.is_some(), step.job.is_some()];
@@ -45,9 +45,9 @@ impl PodTask {
             );
         }
         let steps = steps.unwrap_or_else(|| vec![step]);
-        let args = Args { steps, disruptive, repair, gate: self.spec.gate.clone() };
+        let args = Args { steps, finally, disruptive, repair, gate: self.spec.gate.clone() };
         let mut spec = TaskJob::new(kind.map_or("steps", |(kind, _)| kind)).with_args(&args);
-        (spec.name, spec.pods) = (name, pods);
+        (spec.name, spec.pods, spec.approval) = (name, pods, approval);
         spec
     }
 }

@@ -1,11 +1,11 @@
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use serde_with::skip_serializing_none;
 
-use super::{Roster, is_default, roster};
+use super::{Ending, Lifetime, Roster, ValuePlan, is_default, roster};
 use crate::spec::Invalid;
 use crate::{RetryPolicy, limits};
 
@@ -15,6 +15,8 @@ const FIXED_BYTES: usize = 1024 + 2 * limits::MESSAGE_BYTES;
 const TALLY_BYTES: usize = 40;
 /// Room for a finished pod's note.
 const NOTE_BYTES: usize = limits::NOTE_BYTES + 96;
+/// Room for the end of a pod's work, while its cleanup runs.
+pub(super) const WORK_END_BYTES: usize = limits::NOTE_BYTES + 192;
 /// Room for a pod in flight.
 pub(super) const SLOT_BYTES: usize = limits::HANDLE_BYTES + limits::NOTE_BYTES + 384;
 
@@ -32,7 +34,7 @@ pub struct Plan {
 }
 
 /// Where a target is found.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct TargetKey {
     pub api_version: String,
@@ -86,27 +88,141 @@ pub struct JobPlan {
     pub attempt_timeout_ms: Option<u64>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub retry: RetryPolicy,
+    /// The steps of the work and then those of its cleanup. Empty unless one of them needs an
+    /// entry. This field and those below it are of format 2.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<StepPlan>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub values: Vec<ValuePlan>,
+    /// The pending pods are ranked whenever a slot is free.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub live_order: bool,
+    /// The job's `pods.last`.
+    pub last: Option<Value>,
+    /// The job ends with the first pod that is not skipped.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub one_pod: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub approval: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct StepPlan {
+    pub name: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub role: Role,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub guarded: bool,
+}
+
+/// When a step runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Role {
+    /// When the step before it has succeeded.
+    #[default]
+    Work,
+    /// When the work has ended in any way.
+    Finally,
+    /// When the work has ended in any way but success.
+    OnFailure,
 }
 
 impl JobPlan {
+    fn needs_format_2(&self) -> bool {
+        !(self.steps.is_empty() && self.values.is_empty())
+            || (self.live_order || self.one_pod || self.approval)
+    }
+
+    /// The steps of the work and of its cleanup.
+    pub fn step_count(&self) -> usize {
+        self.repeatable.len().max(self.steps.len())
+    }
+
+    pub fn has_cleanup(&self) -> bool {
+        self.steps.len() > self.repeatable.len()
+    }
+
+    /// Cleanup is repeatable by contract.
+    pub fn is_repeatable(&self, step: usize) -> bool {
+        self.repeatable.get(step) != Some(&false)
+    }
+
+    pub fn step_name(&self, step: usize) -> Option<&str> {
+        Some(&self.steps.get(step)?.name)
+    }
+
+    /// The first cleanup step after `step` that is due when the work has ended so.
+    pub fn next_cleanup(&self, step: usize, ending: Option<Ending>) -> Option<usize> {
+        let is_due = |it: &StepPlan| match it.role {
+            Role::Work => false,
+            Role::Finally => true,
+            Role::OnFailure => ending != Some(Ending::Succeeded),
+        };
+        (step + 1..self.steps.len()).find(|&next| is_due(&self.steps[next]))
+    }
+
+    /// The room that the values of this lifetime take for one of `pods`, or for the task.
+    fn value_bytes(&self, pods: &Roster, lifetime: Lifetime) -> usize {
+        let values = self.values.iter().filter(|value| value.lifetime == lifetime);
+        let owner = || pods.members().iter().map(|pod| pod.name.len()).max().unwrap_or(0) + 16;
+        values.map(ValuePlan::room).reduce(|a, b| a + b).map_or(0, |bytes| bytes + owner())
+    }
+
+    fn slot_bytes(&self, pods: &Roster) -> usize {
+        let work_end = if self.steps.is_empty() { 0 } else { WORK_END_BYTES };
+        SLOT_BYTES + work_end + self.value_bytes(pods, Lifetime::Pod)
+    }
+
+    fn lasting_value_bytes(&self, pods: &Roster) -> usize {
+        let keepers = if self.one_pod { 1 } else { pods.members().len() };
+        self.value_bytes(pods, Lifetime::Task) + keepers * self.value_bytes(pods, Lifetime::Kept)
+    }
+
+    fn check_steps(&self) -> Result<(), String> {
+        let in_place = |(index, step): (usize, &StepPlan)| {
+            (step.role == Role::Work) == (index < self.repeatable.len())
+                && (1..=limits::LABEL_BYTES).contains(&step.name.len())
+        };
+        if !self.steps.iter().enumerate().all(in_place) {
+            let most = limits::LABEL_BYTES;
+            return Err(format!("a step is out of place, or its name is not 1 to {most} bytes"));
+        }
+        if self.scope != Scope::Pod && (self.live_order || self.one_pod) {
+            return Err("only work on single pods can choose its pods".to_owned());
+        }
+        if self.values.len() > limits::VALUES {
+            return Err(format!("a job may store {} values", limits::VALUES));
+        }
+        let plain = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
+        for ValuePlan { name, max_bytes, .. } in &self.values {
+            if !(1..=limits::LABEL_BYTES).contains(&name.len()) || !name.chars().all(plain) {
+                return Err(format!("{name:?} cannot be the name of a value"));
+            }
+            if *max_bytes > limits::VALUE_BYTES {
+                let most = limits::VALUE_BYTES;
+                return Err(format!(
+                    "the value {name} asks for {max_bytes} bytes, and may have {most}"
+                ));
+            }
+        }
+        Ok(())
+    }
+
     pub(crate) fn attempt_timeout(&self) -> Duration {
         self.attempt_timeout_ms.map_or(Duration::from_hours(1), Duration::from_millis)
     }
 
-    /// Adds the steps of `next`, and keeps the limits of both.
-    pub fn append(&mut self, next: Self) {
-        if next.scope != self.scope {
-            // Admission refuses work whose steps and flags do not pair up.
-            self.repeatable.clear();
-        }
+    /// Keeps the limits of both this job and `next`.
+    pub fn merge_limits(&mut self, next: Self) {
         if next.attempt_timeout() > self.attempt_timeout() {
             self.attempt_timeout_ms = next.attempt_timeout_ms;
         }
         if is_default(&self.retry) {
             self.retry = next.retry;
         }
-        self.repeatable.extend(next.repeatable);
-        self.disruptive |= next.disruptive;
+        self.values.extend(next.values);
+        self.one_pod |= next.one_pod;
         self.stop_on_failure |= next.stop_on_failure;
         self.max_in_flight = self.max_in_flight.into_iter().chain(next.max_in_flight).min();
     }
@@ -129,16 +245,17 @@ impl Plan {
             }
         }
         plan.check().map_err(|problem| Invalid::new("jobs", problem))?;
-        let needed = plan.worst_case_without_slots() + SLOT_BYTES;
+        let slot = plan.jobs().map(|(job, pods)| job.slot_bytes(pods)).max().unwrap_or(SLOT_BYTES);
+        let needed = plan.worst_case_without_slots() + slot;
         let Some(room) = limits::LEDGER_BYTES.checked_sub(needed) else {
             let problem = format!(
                 "the task's record could grow to {needed} bytes and may have {}; \
-                 split the task, or shorten its arguments",
+                 split the task, or shorten its arguments and values",
                 limits::LEDGER_BYTES
             );
             return Err(Invalid::new("jobs", problem));
         };
-        plan.slots = plan.slots.min(1 + room / SLOT_BYTES);
+        plan.slots = plan.slots.min(1 + room / slot);
         Ok(plan)
     }
 
@@ -148,7 +265,12 @@ impl Plan {
             + FIXED_BYTES
             + self.jobs.len() * TALLY_BYTES
             + largest
+            + self.jobs().map(|(job, pods)| job.lasting_value_bytes(pods)).sum::<usize>()
             + self.pods().min(limits::NOTES) * NOTE_BYTES
+    }
+
+    pub(crate) fn needs_format_2(&self) -> bool {
+        self.jobs.iter().any(JobPlan::needs_format_2)
     }
 
     /// The pods of all jobs, each counted once a job.
@@ -168,7 +290,7 @@ impl Plan {
 
     pub(super) fn check(&self) -> Result<(), String> {
         let sizes = || self.rosters.iter().map(|roster| roster.members().len());
-        let steps = || self.jobs.iter().map(|job| job.repeatable.len());
+        let steps = || self.jobs.iter().map(JobPlan::step_count);
         for (what, count, limit) in [
             ("jobs", self.jobs.len(), limits::JOBS),
             ("pods in a job", sizes().max().unwrap_or(0), limits::PODS),
@@ -195,6 +317,12 @@ impl Plan {
         if !(0..self.jobs.len()).all(|index| self.job(index).is_some_and(runnable)) {
             return Err("a job has no pods or no steps".to_owned());
         }
-        Ok(())
+        let mut lifetimes = BTreeMap::new();
+        for ValuePlan { name, lifetime, .. } in self.jobs.iter().flat_map(|job| &job.values) {
+            if lifetimes.insert(name, lifetime).is_some_and(|other| other != lifetime) {
+                return Err(format!("two kinds of value are called {name}"));
+            }
+        }
+        self.jobs.iter().try_for_each(JobPlan::check_steps)
     }
 }

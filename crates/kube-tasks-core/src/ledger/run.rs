@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::{Ending, Plan, States, Tally, is_default};
+use super::{Ending, JobPlan, Plan, States, Tally, Values, is_default};
 use crate::{Reason, format, limits};
 
 /// How far an admitted task has come.
@@ -41,6 +41,11 @@ pub struct Run {
     #[serde(default, skip_serializing_if = "is_default")]
     pub resolved: bool,
     pub stop: Option<Stop>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub values: Arc<Values>,
+    /// The positions in the current job whose cleanup has been given up.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub owed: BTreeSet<usize>,
 }
 
 /// The parts of a job, in order.
@@ -69,6 +74,32 @@ pub struct Note {
     pub ending: Ending,
     pub attempts: u32,
     pub text: String,
+    /// The step that the work ended in, if the plan names its steps.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub step: Option<usize>,
+}
+
+impl Note {
+    /// `db-1, in verify: the copy is torn`
+    pub(crate) fn describe(&self, job: &JobPlan, subject: &str) -> String {
+        match self.step.and_then(|step| job.step_name(step)) {
+            Some(step) => format!("{subject}, in {step}: {}", self.text),
+            None => format!("{subject}: {}", self.text),
+        }
+    }
+}
+
+/// How the work on a pod has ended. It becomes the pod's ending once the cleanup is done.
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct WorkEnd {
+    pub at: Timestamp,
+    /// `None` if the task stopped before the work had any effect, which leaves the pod pending.
+    pub ending: Option<Ending>,
+    pub note: Option<String>,
+    pub step: usize,
+    pub attempts: u32,
 }
 
 /// One pod's work, from its first intent to its ending.
@@ -97,6 +128,14 @@ pub struct Slot {
     pub refused: Option<Timestamp>,
     /// The last thing that went wrong.
     pub note: Option<String>,
+    /// The pod may be prepared, although the work is at its first step.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub prepared: bool,
+    /// How often a guard has sent the work back to its first step.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rewinds: u32,
+    /// Set while the cleanup runs.
+    pub work_end: Option<WorkEnd>,
 }
 
 /// Where a slot's current attempt stands.
@@ -173,6 +212,9 @@ impl Slot {
             doubt: false,
             refused: None,
             note: None,
+            prepared: false,
+            rewinds: 0,
+            work_end: None,
         }
     }
 
@@ -181,9 +223,23 @@ impl Slot {
         matches!(self.stage, Stage::Resting { .. })
     }
 
+    /// Whether its pod is half way through the work, and must not be left so.
+    pub fn has_begun(&self) -> bool {
+        self.step > 0 || self.prepared
+    }
+
+    pub fn cleans_up(&self) -> bool {
+        self.work_end.is_some()
+    }
+
+    /// Whether an attempt is under way, or one will start that waits for no other pod.
+    pub(crate) fn is_busy(&self) -> bool {
+        !self.rests() || self.cleans_up()
+    }
+
     /// Whether its pod may be under our work, or half way through it.
     pub(crate) fn occupies(&self) -> bool {
-        !self.rests() || self.doubt || self.step > 0
+        !self.rests() || self.doubt || self.has_begun()
     }
 
     pub(crate) fn set_note(&mut self, text: &str) {
@@ -218,6 +274,8 @@ impl Run {
             soaked: false,
             resolved: false,
             stop: None,
+            values: Arc::default(),
+            owed: BTreeSet::new(),
         }
     }
 
@@ -245,9 +303,16 @@ impl Run {
             finished: std::mem::take(&mut self.finished),
             notes: std::mem::take(&mut self.notes),
             resolved: self.resolved,
+            values: self.values.clone(),
             ..Self::new(self.plan.clone(), self.started)
         };
         true
+    }
+
+    /// What the approve annotation calls the next stop for approval in the current job.
+    pub fn approval_stop(&self) -> String {
+        let name = self.plan.job(self.job()).map_or("", |(job, _)| &job.name);
+        if self.part == Part::Before { name.to_owned() } else { format!("{name}/canary") }
     }
 
     /// The pod at `position` in the roster of `job`.
@@ -264,8 +329,16 @@ impl Run {
             Some(Some(ending)) => ending.is_bad(),
             _ => unreached,
         };
-        let members = self.plan.job(index)?.1.members().iter().enumerate();
-        Some(members.filter(|(at, _)| left(*at)).map(|(_, member)| member.name.as_str()).collect())
+        let (job, roster) = self.plan.job(index)?;
+        // Another pod may be the best by now.
+        let all = job.one_pod && (0..roster.members().len()).any(left);
+        let members = roster.members().iter().enumerate();
+        Some(
+            members
+                .filter(|(at, _)| all || left(*at))
+                .map(|(_, member)| member.name.as_str())
+                .collect(),
+        )
     }
 
     pub(super) fn check(&self) -> Result<(), String> {
@@ -279,8 +352,11 @@ impl Run {
             Part::Work => states.get(*position) == Some(&None),
             Part::Before | Part::After => *position == 0,
         };
+        let planned = |slot: &Slot| {
+            slot.step < job.step_count() && slot.cleans_up() == (slot.step >= job.repeatable.len())
+        };
         if !self.slots.keys().chain(self.awaited.keys()).all(open)
-            || self.slots.values().any(|slot| slot.step >= job.repeatable.len())
+            || !self.slots.values().all(planned)
         {
             return Err("work is in flight that is not planned or has ended".to_owned());
         }
@@ -300,7 +376,7 @@ impl Run {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::ledger::plan::SLOT_BYTES;
+    use crate::ledger::plan::{SLOT_BYTES, WORK_END_BYTES};
 
     #[test]
     fn the_largest_slot_fits_the_room_that_admission_reserves() {
@@ -317,8 +393,14 @@ mod tests {
             doubt: true,
             refused: Some(time),
             note: Some("n".repeat(limits::NOTE_BYTES)),
+            ..Slot::new(time)
         };
-        let stored = serde_json::to_vec(&BTreeMap::from([(limits::PODS, slot)])).unwrap();
-        assert!(stored.len() <= SLOT_BYTES, "{} bytes", stored.len());
+        let bytes =
+            |slot| serde_json::to_vec(&BTreeMap::from([(limits::PODS, slot)])).unwrap().len();
+        assert!(bytes(slot.clone()) <= SLOT_BYTES);
+        let (ending, note) = (Some(Ending::Succeeded), slot.note.clone());
+        let work_end = Some(WorkEnd { at: time, ending, note, step: 32, attempts: u32::MAX });
+        let slot = Slot { prepared: true, rewinds: limits::REWINDS, work_end, ..slot };
+        assert!(bytes(slot) <= SLOT_BYTES + WORK_END_BYTES);
     }
 }

@@ -9,6 +9,7 @@ use std::time::Duration;
 use super::call::{Proposal, Reply, Request};
 use super::decision::Notice;
 use super::memory::{Backoff, Preparation};
+use super::prerequisites;
 use super::snapshot::{TargetState, TargetView};
 use super::task::TaskPlanner;
 use crate::ledger::{End, Ledger, Run};
@@ -32,8 +33,10 @@ pub(super) fn admit(task: &mut TaskPlanner<'_, '_>, ledger: &mut Ledger) {
     if takeover::await_quiet(task, ledger).is_err() {
         return;
     }
-    match try_admit(task) {
-        Ok(Some(proposal)) if task.policy.dry_run => ledger.end = dry_run::report(task, proposal),
+    match try_admit(task, ledger) {
+        Ok(Some(proposal)) if task.policy.dry_run => {
+            ledger.end = dry_run::report(task, ledger, proposal)
+        }
         Ok(Some(Proposal { plan, warnings, .. })) => {
             let mut run = Run::new(plan.clone(), task.now);
             if let Err(problem) = takeover::inherit(task, &mut run) {
@@ -46,6 +49,7 @@ pub(super) fn admit(task: &mut TaskPlanner<'_, '_>, ledger: &mut Ledger) {
             task.decision.notices.extend(warnings);
             task.memory.preparation = Preparation::default();
             task.waits.leave_queue();
+            ledger.succeeded_before.clear();
             ledger.run = Some(run);
         }
         Ok(None) => {}
@@ -53,7 +57,7 @@ pub(super) fn admit(task: &mut TaskPlanner<'_, '_>, ledger: &mut Ledger) {
     }
 }
 
-fn try_admit(task: &mut TaskPlanner<'_, '_>) -> Result<Option<Proposal>, End> {
+fn try_admit(task: &mut TaskPlanner<'_, '_>, ledger: &mut Ledger) -> Result<Option<Proposal>, End> {
     let state = task.state;
     if state.is_cancelled() {
         return Err(task.end(Reason::Cancelled, "cancelled before it started"));
@@ -72,7 +76,11 @@ fn try_admit(task: &mut TaskPlanner<'_, '_>) -> Result<Option<Proposal>, End> {
         let message = format!("starts no earlier than {}", format::time(start));
         task.show_wait(Reason::Scheduled, &message, early);
     }
-    task.in_line = task.obey_brakes().is_ok() && early.is_none();
+    let awaited = prerequisites::pending(task, ledger)?;
+    if let Some(tasks) = &awaited {
+        task.show_wait(Reason::AwaitingTasks, &format!("waiting for {tasks} to succeed"), None);
+    }
+    task.in_line = task.obey_brakes().is_ok() && early.is_none() && awaited.is_none();
     let blocker = task.blocker();
     let place = match blocker {
         _ if !task.in_line => Place::Aside,
@@ -151,7 +159,7 @@ fn prepare(
             Reply::Prepared(Err(refusal)) => {
                 return Err(task.end(Reason::InvalidSpec, &refusal.message));
             }
-            Reply::Checked(_) | Reply::Attempted(_) => {}
+            Reply::Checked(_) | Reply::Attempted(..) => {}
         }
     }
     state.proposal =

@@ -1,13 +1,16 @@
 //! Starts attempts and follows them. Replies, clocks and people's words become [`Signal`]s for the
 //! state machine in [`state`].
 
+mod cleanup;
 mod errors;
 mod polling;
 mod state;
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 
-pub use self::errors::{ErrorClass, Failure};
+pub use self::errors::{ErrorKind, Failure};
 use self::state::{Context, Loss};
 pub(super) use self::state::{SKIPPED, Signal};
 use super::call::{AttemptCall, FRESH, Impact, Reply, Report, Request, Verb};
@@ -15,10 +18,10 @@ use super::decision::{AttemptEnd, AttemptOutcome, Notice};
 use super::job::JobPlanner;
 use super::memory::Contact;
 use super::pods::Successor;
-use crate::Reason;
 use crate::annotations::RESOLVE;
 use crate::ledger::{Ending, Part, Scope, Slot, Stage};
 use crate::time::{after, between};
+use crate::{Reason, view};
 
 fn context<'c, 't: 'c, 'r: 'c>(
     job: &JobPlanner<'t, 'r, '_>,
@@ -30,10 +33,10 @@ fn context<'c, 't: 'c, 'r: 'c>(
         policy: job.task.policy,
         subject: job.subject(position),
         part,
-        repeatable: part != Part::Work || job.plan.repeatable.get(slot.step) == Some(&true),
-        is_last_step: part != Part::Work || slot.step + 1 >= job.plan.repeatable.len(),
-        retry_delay: job.retry_delay(slot),
-        interrupted: job.interrupted(),
+        work: (part == Part::Work).then_some(job.plan),
+        repeatable: part != Part::Work || job.plan.is_repeatable(slot.step),
+        retry_delay: job.retry_delay(position),
+        interrupted: job.interrupted(position),
     })
 }
 
@@ -46,18 +49,30 @@ pub(super) fn signal(job: &mut JobPlanner<'_, '_, '_>, position: usize, signal: 
     }
 }
 
+/// Ends the work at `position`, which has no attempt under way. Cleanup that it owes follows.
+pub(super) fn end(job: &mut JobPlanner<'_, '_, '_>, position: usize, ending: Ending, note: String) {
+    if job.run.slots.contains_key(&position) {
+        apply(job, position, Signal::Ended(ending, note));
+    } else {
+        job.finish(position, ending, Some(note));
+    }
+}
+
 fn apply(job: &mut JobPlanner<'_, '_, '_>, position: usize, signal: Signal) {
     let Some((cx, slot)) = context(job, position).zip(job.run.slots.get_mut(&position)) else {
         return;
     };
-    let consequences = state::transition(slot, signal, &cx);
+    let consequences = cleanup::transition(slot, signal, &cx);
     if let Some((reason, message)) = consequences.stop {
         job.stop(reason, &message);
+    }
+    if let Some(why) = consequences.unpaid {
+        job.leave_unpaid(position, &why);
     }
     if let Some((ending, note)) = consequences.end {
         job.finish(position, ending, note);
     } else if consequences.withdrawn {
-        job.run.slots.remove(&position);
+        job.free_slot(position);
     }
 }
 
@@ -67,10 +82,10 @@ pub(super) fn start(job: &mut JobPlanner<'_, '_, '_>, position: usize, checked: 
     let (now, timeout) = (job.task.now, job.attempt_timeout());
     let on_pod = job.run.part == Part::Work && job.plan.scope == Scope::Pod;
     let current = job.pods.filter(|_| on_pod).and_then(|pods| pods.uid(job.pod(position)));
-    let evicts = on_pod && job.impact(position) == Some(Impact::Evicts);
+    let restarts = on_pod && job.impact(position) == Some(Impact::Restarts);
     let slot = job.run.slots.entry(position).or_insert_with(|| Slot::new(now));
     // A pod that was replaced since the first intent has had its restart.
-    let pod_uid = slot.pod_uid.clone().filter(|_| evicts).or(current.map(str::to_owned));
+    let pod_uid = slot.pod_uid.clone().filter(|_| restarts).or(current.map(str::to_owned));
     let unused = job.task.unused_intents.remove(&position);
     let kept = unused.filter(|&deadline| between(now, deadline) >= timeout / 2);
     apply(job, position, Signal::Intent { deadline: kept.unwrap_or(after(now, timeout)), pod_uid });
@@ -79,8 +94,8 @@ pub(super) fn start(job: &mut JobPlanner<'_, '_, '_>, position: usize, checked: 
     }
     job.run.awaited.remove(&position);
 
-    // The after hook is owed whatever has changed.
-    let target = job.task.target().filter(|_| job.run.part != Part::After);
+    // Cleanup is owed whatever has changed.
+    let target = job.task.target().filter(|_| !job.cleans_up(position));
     let cleared_until = target.map_or(Timestamp::MAX, |it| after(checked.min(it.confirmed), FRESH));
     let mut contact =
         Contact { informed: true, reused: kept.is_some(), cleared_until, ..Contact::new(now) };
@@ -133,7 +148,9 @@ fn call(job: &mut JobPlanner<'_, '_, '_>, position: usize, verb: Verb, contact: 
         began: began(job, deadline),
         deadline,
         handle: handle.cloned(),
-        tally: if part == Part::After { job.run.states.tally() } else { Default::default() },
+        counts: view::job_counts(job.run, index),
+        values: job.run.values.clone(),
+        work_end: slot.work_end.clone(),
     };
     contact.call = Some((verb, job.task.call(Request::Attempt(call))));
     contact.last_verb = Some(verb);
@@ -145,6 +162,7 @@ pub(super) fn follow(job: &mut JobPlanner<'_, '_, '_>, position: usize) {
         && let Some((deadline, _)) = slot.under_way()
     {
         let (begun, on_work) = ((slot.step, slot.attempts), job.run.part == Part::Work);
+        let owed = job.run.owed.len();
         let known = job.task.memory.contacts.remove(&position);
         let mut contact = known.unwrap_or(Contact::new(job.task.now));
         take_reply(job, position, &mut contact);
@@ -152,6 +170,7 @@ pub(super) fn follow(job: &mut JobPlanner<'_, '_, '_>, position: usize) {
         if job.run.slots.get(&position).and_then(Slot::under_way).is_some() {
             job.task.memory.contacts.insert(position, contact);
         } else if let Some(outcome) = outcome(job, position, begun).filter(|_| on_work) {
+            let outcome = if job.run.owed.len() > owed { AttemptOutcome::Failed } else { outcome };
             let (command, took) =
                 (job.plan.command.clone(), between(began(job, deadline), job.task.now));
             job.task.decision.attempts.push(AttemptEnd { command, outcome, took });
@@ -162,7 +181,14 @@ pub(super) fn follow(job: &mut JobPlanner<'_, '_, '_>, position: usize) {
 
 fn take_reply(job: &mut JobPlanner<'_, '_, '_>, position: usize, contact: &mut Contact) {
     let Some(((verb, id), cx)) = contact.call.zip(context(job, position)) else { return };
-    let Some((Reply::Attempted(report), _)) = job.task.memory.take_reply(id) else { return };
+    let Some((Reply::Attempted(report, written), _)) = job.task.memory.take_reply(id) else {
+        return;
+    };
+    let pod = (job.run.part == Part::Work).then_some(cx.subject);
+    for value in written {
+        // The driver has failed the step over a value that does not fit.
+        let _ = Arc::make_mut(&mut job.run.values).set(&job.plan.values, pod, value);
+    }
     job.task.replayable &= verb == Verb::Poll || report == Report::NotCalled;
     if report == Report::NotCalled {
         let stored = job.run.slots.get(&position).and_then(Slot::under_way);
@@ -249,7 +275,11 @@ fn await_next_signal(job: &mut JobPlanner<'_, '_, '_>, position: usize) {
         }
         _ if slot.refused.is_some() => (Reason::Refused, format!("{subject}: {why}"), None),
         Stage::Resting { until } if until > cx.now => {
-            let message = format!("attempt {} on {subject} failed: {why}", slot.attempts);
+            let message = match (slot.attempts, slot.cleans_up()) {
+                (0, _) => format!("{subject} starts over: {why}"),
+                (number, true) => format!("cleanup attempt {number} on {subject} failed: {why}"),
+                (number, false) => format!("attempt {number} on {subject} failed: {why}"),
+            };
             (Reason::RetryBackoff, message, Some(until))
         }
         _ => return,
@@ -263,15 +293,18 @@ fn outcome(
     position: usize,
     (step, number): (usize, u32),
 ) -> Option<AttemptOutcome> {
-    let Some(slot) = job.run.slots.get(&position) else {
-        return Some(match (*job.run.states.as_slice().get(position)?)? {
-            Ending::Succeeded => AttemptOutcome::Succeeded,
-            Ending::Failed => AttemptOutcome::Failed,
-            Ending::Skipped => AttemptOutcome::Skipped,
-            Ending::Unknown => AttemptOutcome::Unknown,
-        });
+    let of_work = |ending: Option<Ending>| match ending? {
+        _ if step >= job.plan.repeatable.len() => Some(AttemptOutcome::Succeeded),
+        Ending::Succeeded => Some(AttemptOutcome::Succeeded),
+        Ending::Failed => Some(AttemptOutcome::Failed),
+        Ending::Skipped => Some(AttemptOutcome::Skipped),
+        Ending::Unknown => Some(AttemptOutcome::Unknown),
     };
-    match slot {
+    let Some(slot) = job.run.slots.get(&position) else {
+        return of_work(*job.run.states.as_slice().get(position)?);
+    };
+    match &slot.work_end {
+        Some(end) if end.step == step => of_work(end.ending),
         _ if slot.step > step => Some(AttemptOutcome::Succeeded),
         _ if slot.attempts < number => slot.refused.map(|_| AttemptOutcome::Refused),
         _ if slot.doubt || !slot.rests() => Some(AttemptOutcome::Unknown),

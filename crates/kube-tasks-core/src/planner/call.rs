@@ -7,8 +7,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::pods::{Pods, Successor};
+use crate::Counts;
 use crate::event::Notice;
-use crate::ledger::{Handle, Part, Plan, Tally};
+use crate::ledger::{Handle, Part, Plan, Values, WorkEnd};
 
 /// How long a check is trusted for, from the moment that it was made to the effect that it allows.
 pub(super) const FRESH: Duration = Duration::from_secs(5);
@@ -29,23 +30,51 @@ pub enum Request {
     /// Validate every job and fix its pods. Has no effect.
     Prepare,
     /// Make the last checks before a step. Has no effect.
-    Preflight {
-        plan: Arc<Plan>,
-        job: usize,
-        position: usize,
-        question: Question,
-    },
+    Preflight(PreflightCall),
     Attempt(AttemptCall),
 }
 
-/// What a preflight is to find out.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
+pub struct PreflightCall {
+    pub plan: Arc<Plan>,
+    pub job: usize,
+    pub position: usize,
+    pub step: usize,
+    pub question: Question,
+    /// The job's pods by state.
+    pub counts: Counts,
+    /// The end of an earlier attempt of this step was not seen.
+    pub resumes: bool,
+    pub values: Arc<Values>,
+    /// For a ranking: the positions to rank, and those in flight.
+    pub pending: Vec<usize>,
+    pub in_flight: Vec<usize>,
+}
+
+/// What a preflight is to find out, in this order.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Question {
     /// Ask the command's gate.
     pub gate: bool,
-    /// Then read the pods live.
+    /// Have the pending pods ranked.
+    pub rank: bool,
+    /// Ask the step's guard.
+    pub guard: bool,
+    /// Read the pods live.
     pub pods: bool,
 }
+
+/// The pending pods of a job with a live order, by position.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Ranking {
+    /// Those that may start, best first.
+    pub order: Vec<usize>,
+    /// The others, each with its reason.
+    pub deferred: BTreeMap<usize, String>,
+}
+
+/// The names and the JSON of the values that a handler has set.
+pub type Written = Vec<(String, String)>;
 
 #[derive(Clone, Debug)]
 pub struct AttemptCall {
@@ -66,8 +95,11 @@ pub struct AttemptCall {
     pub began: Timestamp,
     pub deadline: Timestamp,
     pub handle: Option<Handle>,
-    /// How the job's pods have ended so far.
-    pub tally: Tally,
+    /// The job's pods by state.
+    pub counts: Counts,
+    pub values: Arc<Values>,
+    /// For cleanup: how the pod's work has ended.
+    pub work_end: Option<WorkEnd>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -82,7 +114,7 @@ pub enum Verb {
 pub enum Reply {
     Prepared(Result<Proposal, Refusal>),
     Checked(Preflight),
-    Attempted(Report),
+    Attempted(Report, Written),
 }
 
 /// A plan that may be admitted, and what was found out while it was made.
@@ -109,6 +141,7 @@ pub struct Preflight {
     pub verdict: Verdict,
     /// Taken after the gate had answered.
     pub reading: Option<Arc<LivePods>>,
+    pub ranking: Option<Arc<Ranking>>,
     /// When the answer was true, which may be long before the planner sees it.
     pub given: Timestamp,
 }
@@ -124,15 +157,18 @@ pub struct LivePods {
 }
 
 /// What one step does to its pod, from the mildest to the most drastic.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
 pub enum Impact {
+    /// The pod stays in service.
     Harmless,
-    /// Takes it out of service.
+    /// It takes the pod out of service, so `maxUnavailable` applies.
     Disrupts,
-    /// Evicts it. Any successor will do, whoever made the old pod go.
-    Evicts,
-    /// Deletes it, and needs to be the one that does.
-    Deletes,
+    /// It makes the pod go, and a successor come. If somebody else replaces the pod between two
+    /// tries, that serves as well.
+    Restarts,
+    /// It makes the pod go, and has to be the one that does.
+    Replaces,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -142,6 +178,12 @@ pub enum Verdict {
     Ungated,
     Closed(String),
     Error(String),
+    /// The step's guard says to wait.
+    Guarded(String),
+    /// The guard says to leave the pod out.
+    Skip(String),
+    /// The guard says to go back to the first step.
+    StartOver(String),
 }
 
 /// What became of an attempt.
@@ -188,8 +230,10 @@ impl Request {
     pub(super) fn relies_on_target(&self) -> bool {
         match self {
             Self::Prepare => false,
-            Self::Preflight { question, .. } => question.pods,
-            Self::Attempt(call) => call.verb == Verb::Start && call.part != Part::After,
+            Self::Preflight(call) => call.question.pods,
+            Self::Attempt(call) => {
+                call.verb == Verb::Start && call.part != Part::After && call.work_end.is_none()
+            }
         }
     }
 }

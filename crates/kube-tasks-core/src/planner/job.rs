@@ -1,16 +1,18 @@
 //! The current job of a run: its pods, and the record of how they end.
 
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
 use super::call::{Impact, LivePods};
 use super::decision::Notice;
+use super::memory::{Lane, Queue};
 use super::pods::{PodView, Pods};
 use super::snapshot::TargetState;
 use super::task::TaskPlanner;
-use crate::ledger::{Ending, JobPlan, Note, Part, Roster, Run, Scope, Slot, Stop};
+use crate::ledger::{Ending, JobPlan, Lifetime, Note, Part, Roster, Run, Scope, Slot, Stop};
 use crate::time::{after, between};
 use crate::{Reason, format, limits};
 
@@ -41,40 +43,55 @@ impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
         matches!(target, TargetState::Missing | TargetState::Present(_)) && self.pods.is_none()
     }
 
-    /// Since when the work in flight is asked to stop. The after hook cleans up, so it never is.
-    pub fn interrupted(&self) -> Option<Timestamp> {
+    /// Whether `position` is the after hook, or a pod in its cleanup. Both are owed.
+    pub fn cleans_up(&self, position: usize) -> bool {
+        self.run.part == Part::After || self.run.slots.get(&position).is_some_and(Slot::cleans_up)
+    }
+
+    /// Since when the work at `position` is asked to stop. Cleanup is only if its target is gone.
+    pub fn interrupted(&self, position: usize) -> Option<Timestamp> {
         let stop = self.run.stop.as_ref()?;
-        stop.interrupted.filter(|_| self.run.part != Part::After || self.target_is_gone())
+        stop.interrupted.filter(|_| !self.cleans_up(position) || self.target_is_gone())
     }
 
     pub fn attempt_timeout(&self) -> Duration {
         self.task.policy.attempt_timeout.unwrap_or(self.plan.attempt_timeout())
     }
 
-    /// Until when the after hook is tried. A process that finds this time gone gets a little more.
-    pub fn hook_deadline(&self) -> Option<Timestamp> {
-        let slot = self.run.slots.get(&0).filter(|_| self.run.part == Part::After)?;
-        let (policy, first_round) = (self.task.policy, self.task.memory.first_round?);
-        let own = after(first_round, policy.call_timeout.min(policy.hook_timeout));
-        Some(after(slot.since, policy.hook_timeout).max(own))
+    /// Until when the after hook or a pod's cleanup is tried. A process that finds this time gone
+    /// gets a little more.
+    pub fn cleanup_deadline(&self, position: usize) -> Option<Timestamp> {
+        let (slot, policy) = (self.run.slots.get(&position)?, self.task.policy);
+        let (since, timeout) = match &slot.work_end {
+            Some(end) => (end.at, policy.cleanup_timeout),
+            None if self.run.part == Part::After => (slot.since, policy.hook_timeout),
+            None => return None,
+        };
+        let own = after(self.task.memory.first_round?, policy.call_timeout.min(timeout));
+        Some(after(since, timeout).max(own))
     }
 
-    /// The delay before the next attempt in `slot`, if it may have one. An after hook goes on
-    /// until its deadline, even with no retries left.
-    pub fn retry_delay(&self, slot: &Slot) -> Option<Duration> {
-        self.plan.retry.delay(slot.retries).or_else(|| {
-            let left = between(self.task.now, self.hook_deadline()?);
-            let delay = between(slot.since, self.task.now) / 2;
+    /// The delay before the next attempt at `position`, if it may have one. An after hook goes on
+    /// until its deadline even with no retries left, and for a pod's cleanup only that counts.
+    pub fn retry_delay(&self, position: usize) -> Option<Duration> {
+        let slot = self.run.slots.get(&position)?;
+        let until_deadline = |since| {
+            let left = between(self.task.now, self.cleanup_deadline(position)?);
+            let delay = between(since, self.task.now) / 2;
             let delay = delay.clamp(Duration::from_secs(1), Duration::from_secs(10));
             (!left.is_zero()).then_some(delay.min(left))
-        })
+        };
+        match &slot.work_end {
+            Some(end) => until_deadline(end.at).filter(|_| !self.target_is_gone()),
+            None => self.plan.retry.delay(slot.retries).or_else(|| until_deadline(slot.since)),
+        }
     }
 
     /// How many attempts may be in flight when `succeeded` pods are done.
     pub fn limit(&self, succeeded: usize) -> usize {
         let policy = self.task.policy;
         let canaries = policy.canary_pods.checked_sub(succeeded).filter(|&left| left > 0);
-        let serial = (self.plan.scope != Scope::Pod).then_some(1);
+        let serial = (self.plan.scope != Scope::Pod || self.plan.one_pod).then_some(1);
         let limits = [self.plan.max_in_flight, canaries, serial].into_iter().flatten();
         let wanted = policy.max_in_flight.of(self.roster.members().len());
         limits.fold(wanted.min(self.run.plan.slots), usize::min)
@@ -138,6 +155,25 @@ impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
         self.run.slots.get(&position).map_or(0, |slot| slot.step)
     }
 
+    pub fn has_begun(&self, position: usize) -> bool {
+        self.run.slots.get(&position).is_some_and(Slot::has_begun)
+    }
+
+    pub fn is_guarded(&self, position: usize) -> bool {
+        self.plan.steps.get(self.step(position)).is_some_and(|step| step.guarded)
+    }
+
+    /// Where the questions about `position` are asked.
+    pub fn lane(&self, position: usize) -> Lane {
+        let own = self.has_begun(position) && self.is_guarded(position);
+        if own { Lane::Guard(position) } else { Lane::Shared }
+    }
+
+    /// What a ranking is good for.
+    pub fn queue(&self) -> Queue {
+        (self.run.job(), self.run.states.tally(), self.slots(|_| true))
+    }
+
     /// This job's last live reading, for the zones and the impacts, which no cache has.
     pub fn last_reading(&self) -> Option<&LivePods> {
         let (job, reading) = self.task.memory.preflight.reading.as_ref()?;
@@ -185,18 +221,66 @@ impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
         let policy = self.task.policy;
         let strict = self.plan.stop_on_failure || (policy.canary_pods > 0 && !self.run.soaked);
         let budget = if strict { Some(1) } else { policy.stop_after_failures };
-        if budget.is_some_and(|budget| self.run.states.tally().bad() >= budget) {
+        let ends = self.run.slots.values().filter_map(|slot| slot.work_end.as_ref()?.ending);
+        let bad = self.run.states.tally().bad() + ends.filter(|ending| ending.is_bad()).count();
+        if budget.is_some_and(|budget| bad >= budget) {
             self.stop(Reason::WorkFailed, &format!("job {} failed", self.plan.name));
         }
     }
 
-    /// Records how the pod or the hook at `position` has ended, and frees its slot for good.
-    pub fn finish(&mut self, position: usize, ending: Ending, note: Option<String>) {
-        let slot = self.run.slots.remove(&position);
+    /// Names the pod whose cleanup is given up. It may still be out of service, so no other starts.
+    pub fn leave_unpaid(&mut self, position: usize, why: &str) {
+        let (subject, step) = (self.subject(position), self.step(position));
+        let step = self.plan.step_name(step).unwrap_or_default();
+        let message = format!("{subject} still owes its cleanup, from {step} on: {why}");
+        self.task.decision.notices.push(Notice::warning("CleanupOwed", message).about(subject));
+        self.stop(Reason::CleanupFailed, &format!("job {} left a cleanup undone", self.plan.name));
+        self.run.owed.insert(position);
+    }
+
+    /// Drops the slot at `position` with all that is kept for it.
+    pub fn free_slot(&mut self, position: usize) -> Option<Slot> {
         self.run.awaited.remove(&position);
         self.task.memory.contacts.remove(&position);
+        self.task.memory.preflight.backoffs.remove(&Lane::Guard(position));
+        self.release_values(position, &[Lifetime::Pod]);
+        self.run.slots.remove(&position)
+    }
+
+    fn release_values(&mut self, position: usize, over: &[Lifetime]) {
+        let subject = self.subject(position);
+        if self.run.values.pods.contains_key(subject) {
+            Arc::make_mut(&mut self.run.values).release(self.plan, subject, over);
+        }
+    }
+
+    /// In a job on one pod: ends all others, unless the one at `position` has passed its turn on.
+    fn settle_choice(
+        &mut self,
+        position: usize,
+        ending: Ending,
+        note: Option<String>,
+    ) -> (Ending, Option<String>) {
+        let others: Vec<usize> = self.pending(0).filter(|&other| other != position).collect();
+        if ending != Ending::Skipped {
+            others.into_iter().for_each(|at| self.run.states.set(at..at + 1, Ending::Skipped));
+            return (ending, note.or(Some("chosen for this job".to_owned())));
+        }
+        self.release_values(position, &[Lifetime::Kept]);
+        if others.is_empty() {
+            return (Ending::Failed, note.map(|why| format!("every pod was skipped: {why}")));
+        }
+        (ending, note)
+    }
+
+    /// Records how the pod or the hook at `position` has ended, and frees its slot for good.
+    pub fn finish(&mut self, position: usize, mut ending: Ending, mut note: Option<String>) {
+        let slot = self.free_slot(position);
         if self.run.part != Part::Work {
             return self.finish_hook(ending, &note.unwrap_or_default());
+        }
+        if self.plan.one_pod {
+            (ending, note) = self.settle_choice(position, ending, note);
         }
         self.run.states.set(self.span(position), ending);
         self.run.last_end = slot.as_ref().map(|_| self.task.now).or(self.run.last_end);
@@ -208,12 +292,21 @@ impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
                 None => return,
             }
         }
-        let (job, attempts) = (self.run.job(), slot.map_or(0, |slot| slot.attempts));
+        // Work that went well has only its cleanup to blame.
+        let (step, attempts) = (slot.as_ref())
+            .map(|slot| match &slot.work_end {
+                Some(end) if end.ending == Some(ending) => (end.step, end.attempts),
+                _ => (slot.step, slot.attempts),
+            })
+            .unzip();
+        let step = step.filter(|_| ending != Ending::Succeeded && !self.plan.steps.is_empty());
+        let (job, attempts) = (self.run.job(), attempts.unwrap_or(0));
+        let note = Note { job, pod: position, ending, attempts, text, step };
         let subject = self.subject(position);
         let event = if ending.is_bad() { Notice::warning } else { Notice::normal };
-        let event = event(format!("Pod{ending:?}"), format!("{subject}: {text}"));
+        let event = event(format!("Pod{ending:?}"), note.describe(self.plan, subject));
         self.task.decision.notices.push(event.about(subject));
-        self.run.notes.push(Note { job, pod: position, ending, attempts, text });
+        self.run.notes.push(note);
     }
 
     fn finish_hook(&mut self, ending: Ending, why: &str) {

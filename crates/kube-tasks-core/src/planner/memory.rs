@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::call::{CallId, LivePods, Proposal, Question, Reply, Verb};
+use super::call::{CallId, LivePods, Proposal, Question, Ranking, Reply, Verb};
 use super::pods::Successor;
 use crate::ledger::Tally;
 use crate::time::after;
@@ -50,9 +50,10 @@ pub(super) struct Preparation {
 pub(super) struct PreflightMemory {
     /// The job whose command has no gate.
     pub ungated: Option<usize>,
-    pub question: Option<OpenQuestion>,
-    /// With the position that it is about.
-    pub backoff: Option<(usize, Backoff)>,
+    pub questions: BTreeMap<Lane, OpenQuestion>,
+    /// Each with the position that it is about.
+    pub backoffs: BTreeMap<Lane, (usize, Backoff)>,
+    pub ranking: Option<LastRanking>,
     /// The last live reading, with its job.
     pub reading: Option<(usize, Arc<LivePods>)>,
     /// When a soak next looks at the gate.
@@ -60,9 +61,31 @@ pub(super) struct PreflightMemory {
 }
 
 impl PreflightMemory {
-    pub fn backoff_at(&self, position: usize) -> Option<&Backoff> {
-        self.backoff.as_ref().filter(|(about, _)| *about == position).map(|(_, backoff)| backoff)
+    pub fn backoff_at(&self, lane: Lane, position: usize) -> Option<&Backoff> {
+        let (about, backoff) = self.backoffs.get(&lane)?;
+        (*about == position).then_some(backoff)
     }
+}
+
+/// A task has one open question in each lane.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Lane {
+    /// Pods wait in line for this one.
+    Shared,
+    /// The guard of a pod that has begun. It may be waiting for another pod to go on.
+    Guard(usize),
+    Ranking,
+}
+
+/// The job, the pods that have ended and those in flight.
+pub(super) type Queue = (usize, Tally, Vec<usize>);
+
+#[derive(Clone, Debug)]
+pub(super) struct LastRanking {
+    pub ranking: Arc<Ranking>,
+    pub queue: Queue,
+    /// Says when to ask again.
+    pub backoff: Backoff,
 }
 
 #[derive(Clone, Debug)]
@@ -80,6 +103,10 @@ pub(super) struct Basis {
     pub job: usize,
     pub position: usize,
     pub question: Question,
+    /// For a guard: the step, and how often the pod has been sent back.
+    pub step: Option<(usize, u32)>,
+    /// For a ranking.
+    pub queue: Option<Queue>,
     /// For a live reading: the pods that have ended, those in flight, and the version of the claim.
     pub disruptions: Option<(Tally, Vec<usize>, String)>,
 }
@@ -164,6 +191,12 @@ impl Memory {
         self.high_water
     }
 
+    /// The last ranking of the pods of the job at `index`, if that has a live order.
+    pub fn ranking(&self, index: usize) -> Option<&Arc<Ranking>> {
+        let last = self.preflight.ranking.as_ref()?;
+        (last.queue.0 == index).then_some(&last.ranking)
+    }
+
     pub(super) fn open_call(&mut self) -> CallId {
         self.next_call += 1;
         self.calls.insert(self.next_call, OpenCall::default());
@@ -186,8 +219,8 @@ impl Memory {
     /// Drops the calls that nothing waits for any more.
     pub(super) fn drop_orphans(&mut self) {
         let attempts = self.contacts.values().filter_map(|contact| Some(contact.call?.1));
-        let question = self.preflight.question.as_ref().map(|question| question.call);
-        let wanted: Vec<CallId> = attempts.chain(question).chain(self.preparation.call).collect();
+        let questions = self.preflight.questions.values().map(|question| question.call);
+        let wanted: Vec<CallId> = attempts.chain(questions).chain(self.preparation.call).collect();
         self.calls.retain(|id, _| wanted.contains(id));
     }
 
@@ -195,7 +228,7 @@ impl Memory {
     pub(super) fn with_preflight_of(&self, newer: &Self) -> Self {
         let mut memory =
             Self { next_call: newer.next_call, preflight: newer.preflight.clone(), ..self.clone() };
-        if let Some(question) = &memory.preflight.question {
+        for question in memory.preflight.questions.values() {
             memory.calls.entry(question.call).or_default();
         }
         memory.drop_orphans();

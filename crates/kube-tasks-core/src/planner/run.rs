@@ -74,7 +74,8 @@ pub(super) fn advance(task: &mut TaskPlanner<'_, '_>, run: &mut Run) -> Option<E
 /// Starts what may start, and says so if the job is over.
 fn proceed(job: &mut JobPlanner<'_, '_, '_>) -> Option<JobEnd> {
     let all_ended = |run: &Run| run.states.as_slice().iter().all(Option::is_some);
-    let progress = |run: &Run| (run.part, run.stop.is_some(), run.states.tally());
+    let cleanups = |run: &Run| run.slots.values().filter(|slot| slot.cleans_up()).count();
+    let progress = |run: &Run| (run.part, run.stop.is_some(), run.states.tally(), cleanups(run));
     loop {
         if let Some(hook) = job.after_hook {
             let complete =

@@ -1,11 +1,14 @@
 //! Which work starts next, and how much of it at once.
 
+mod approval;
 pub(super) mod budget;
 mod canary;
+mod order;
 pub(super) mod preflight;
 pub(super) mod presence;
 
 pub(super) use self::budget::declare_disruptions;
+use self::order::Order;
 use self::preflight::Checks;
 use self::presence::{Awaited, Presence};
 use super::attempt::{self, SKIPPED, Signal};
@@ -20,10 +23,12 @@ pub(super) fn launch(job: &mut JobPlanner<'_, '_, '_>) {
     if job.task.snapshot.draining {
         return job.task.waits.keep_last();
     }
-    if job.run.part != Part::Work {
-        return launch_hook(job);
+    match job.run.part {
+        Part::Before => return launch_before_hook(job),
+        Part::After => return launch_cleanup(job, 0),
+        Part::Work => job.slots(Slot::cleans_up).into_iter().for_each(|at| launch_cleanup(job, at)),
     }
-    if hold_target(job).is_ok() {
+    if hold_target(job, Purpose::Work).is_ok() {
         // These clocks go on only for as long as their cause is met again.
         let awaited = std::mem::take(&mut job.run.awaited);
         let checks = Checks::new(job.run.blocked.take(), job.task.now);
@@ -32,9 +37,15 @@ pub(super) fn launch(job: &mut JobPlanner<'_, '_, '_>) {
     }
 }
 
+#[derive(PartialEq, Eq)]
+enum Purpose {
+    Work,
+    Cleanup,
+}
+
 /// Asks for all that must be stored before an effect: finalizer, claim and the mark in status.
-fn hold_target(job: &mut JobPlanner<'_, '_, '_>) -> Proceed {
-    let (task, cleans_up) = (&mut *job.task, job.run.part == Part::After);
+fn hold_target(job: &mut JobPlanner<'_, '_, '_>, purpose: Purpose) -> Proceed {
+    let (task, cleans_up) = (&mut *job.task, purpose == Purpose::Cleanup);
     let target = job.pods.and(task.target()).ok_or(Held)?;
     let readable = task.snapshot.claim.unreadable.is_none();
     // While the claim cannot be read, no other task can take the target either.
@@ -64,19 +75,32 @@ fn take_due(job: &mut JobPlanner<'_, '_, '_>) -> Vec<usize> {
     job.slots(|slot| matches!(slot.stage, Stage::Resting { until } if until <= job.task.now))
 }
 
-/// Starts the before or the after hook, if it is due.
-fn launch_hook(job: &mut JobPlanner<'_, '_, '_>) {
-    let (now, cleans_up, free) = (job.task.now, job.run.part == Part::After, hold_target(job));
-    if !job.run.slots.is_empty() && take_due(job).is_empty() {
+fn launch_before_hook(job: &mut JobPlanner<'_, '_, '_>) {
+    let (free, fresh) = (hold_target(job, Purpose::Work), job.run.slots.is_empty());
+    if (fresh || !take_due(job).is_empty())
+        && free.is_ok()
+        && (!fresh || !job.plan.approval || approval::await_approval(job).is_ok())
+        && job.task.obey_brakes().is_ok()
+    {
+        attempt::start(job, 0, job.task.now);
+    }
+}
+
+/// Starts the after hook or a pod's cleanup, if it is due. No brake, gate or budget holds it.
+fn launch_cleanup(job: &mut JobPlanner<'_, '_, '_>, position: usize) {
+    let (now, free) = (job.task.now, hold_target(job, Purpose::Cleanup));
+    if job.run.slots.contains_key(&position) && !take_due(job).contains(&position) {
         return;
     }
-    if free.is_ok() && (cleans_up || job.task.obey_brakes().is_ok()) {
-        attempt::start(job, 0, now);
-    } else if let Some(wait) = job.task.waits.shown().cloned().filter(|_| cleans_up) {
+    if free.is_ok() {
+        attempt::start(job, position, now);
+    } else if job.run.part == Part::Work && job.target_is_gone() {
+        attempt::end(job, position, Ending::Failed, "the target is gone".to_owned());
+    } else if let Some(wait) = job.task.waits.shown().cloned() {
         // The slot keeps the clock.
-        job.run.slots.entry(0).or_insert(Slot::new(now)).set_note(&wait.message);
-        match job.hook_deadline() {
-            Some(deadline) if deadline <= now => job.finish(0, Ending::Failed, Some(wait.message)),
+        job.run.slots.entry(position).or_insert(Slot::new(now)).set_note(&wait.message);
+        match job.cleanup_deadline(position) {
+            Some(at) if at <= now => attempt::end(job, position, Ending::Failed, wait.message),
             deadline => job.task.wake_at(deadline),
         }
     }
@@ -92,16 +116,19 @@ struct Scheduler<'s, 't, 'r, 'a> {
 
 impl Scheduler<'_, '_, '_, '_> {
     fn run(mut self) -> Proceed {
-        for position in self.job.slots(|slot| slot.step == 0 && slot.rests()) {
+        // Without cleanup, only the rest of its steps can put a pod that has begun back in service.
+        let undoes = self.job.plan.has_cleanup();
+        for position in self.job.slots(|slot| !slot.is_busy() && (undoes || !slot.has_begun())) {
             if self.job.is_skipped(position) {
-                attempt::signal(self.job, position, Signal::SkipRequested);
+                attempt::signal(self.job, position, Signal::Skip(SKIPPED.to_owned()));
             }
         }
+        let due = take_due(self.job).into_iter().filter(|&at| !self.job.cleans_up(at));
         let (later_steps, mut retries): (Vec<_>, Vec<_>) =
-            take_due(self.job).into_iter().partition(|&at| self.job.step(at) > 0);
+            due.partition(|&at| self.job.has_begun(at));
         for position in later_steps {
             // A repair may have taken the room while this pod was waiting.
-            if self.fits(position, &self.job.slots(|slot| !slot.rests())) {
+            if self.fits(position, &self.job.slots(Slot::is_busy)) {
                 // No pod holds another's later step back.
                 let _ = self.start(position);
             }
@@ -120,9 +147,21 @@ impl Scheduler<'_, '_, '_, '_> {
         let (urgent, others): (Vec<_>, Vec<_>) =
             retries.into_iter().partition(|&at| job.is_in_doubt(at) || job.is_broken(at));
         urgent.into_iter().try_for_each(|position| self.retry(position))?;
-        self.start_broken_pods()?;
+        let order = self.order();
+        order.iter().try_for_each(|order| self.start_broken_pods(order))?;
         others.into_iter().try_for_each(|position| self.retry(position))?;
-        self.start_pending_pods()
+        self.start_pending_pods(order?)
+    }
+
+    fn order(&mut self) -> Result<Order, Held> {
+        let order = Order::of(self.job, &mut self.checks);
+        if order.is_err() {
+            // The pods that were awaited keep their clocks until the order is known.
+            let pending = self.job.pending(0).filter_map(|at| self.awaited.get_key_value(&at));
+            let pending: Vec<_> = pending.collect();
+            self.job.run.awaited.extend(pending);
+        }
+        order
     }
 
     fn fits(&self, position: usize, taken: &[usize]) -> bool {
@@ -136,20 +175,20 @@ impl Scheduler<'_, '_, '_, '_> {
         // The policy may have been tightened since this slot was taken. Attempts in doubt do not
         // wait for each other, or none would ever be repeated.
         let taken = match (self.job.is_in_doubt(position), self.job.is_broken(position)) {
-            (true, _) => self.job.slots(|slot| !slot.rests()),
-            (false, true) => self.job.slots(|slot| !slot.rests() || slot.doubt),
+            (true, _) => self.job.slots(Slot::is_busy),
+            (false, true) => self.job.slots(|slot| slot.is_busy() || slot.doubt),
             (false, false) => self.job.slots(Slot::occupies),
         };
         if self.fits(position, &taken) { self.start(position) } else { Ok(()) }
     }
 
-    fn start_broken_pods(&mut self) -> Proceed {
-        for position in self.job.broken_pods() {
+    fn start_broken_pods(&mut self, order: &Order) -> Proceed {
+        for position in self.job.broken_pods().into_iter().filter(|&at| order.allows(at)) {
             let job = &*self.job;
             // A healthy pod that is between attempts, or a missing one, may wait for this very pod.
             let slots = job.run.slots.iter();
             let taken =
-                slots.filter(|(at, slot)| !slot.rests() || slot.doubt || job.is_broken(**at));
+                slots.filter(|(at, slot)| slot.is_busy() || slot.doubt || job.is_broken(**at));
             let taken: Vec<usize> = taken.map(|(&at, _)| at).collect();
             let has_room = job.run.slots.len() < job.run.plan.slots && self.fits(position, &taken);
             if !has_room && !job.is_skipped(position) {
@@ -160,11 +199,9 @@ impl Scheduler<'_, '_, '_, '_> {
         Ok(())
     }
 
-    fn start_pending_pods(&mut self) -> Proceed {
-        let mut next = 0;
-        while let Some(position) = self.job.next_pending(next) {
+    fn start_pending_pods(&mut self, mut order: Order) -> Proceed {
+        while let Some(position) = order.next(self.job) {
             let (job, run) = (&*self.job, &*self.job.run);
-            next = job.span(position).end;
             if job.is_broken(position) {
                 continue;
             }

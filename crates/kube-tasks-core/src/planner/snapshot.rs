@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use super::decision::TaskDecision;
 use super::memory::Memory;
 use super::pods::Pods;
+use super::prerequisites::Prerequisites;
 use crate::Recalled;
 use crate::claim::{Claim, TaskId};
 use crate::ledger::{DecodeError, Handle, Ledger, Part, Run};
@@ -126,6 +127,7 @@ pub struct TaskState {
     /// Why the last write to the task failed.
     pub write_error: Option<String>,
     pub foreign: Foreign,
+    pub prerequisites: Prerequisites,
     pub memory: Memory,
 }
 

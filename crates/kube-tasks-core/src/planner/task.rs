@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::call::{Call, CallId, Request, Verb};
 use super::decision::{Notice, TaskDecision};
-use super::memory::Memory;
+use super::memory::{Lane, Memory};
 use super::snapshot::{Snapshot, TargetState, TargetView, TaskState};
 use super::waiting::{Held, Proceed, Waits};
 use crate::claim::{Claim, Holder};
@@ -42,8 +42,8 @@ pub(super) struct TaskPlanner<'r, 'a> {
     pub holder: Option<Holder>,
     /// Tasks behind this one have to reckon with it.
     pub in_line: bool,
-    /// The open preflight question is still of use.
-    pub question_wanted: bool,
+    /// The open preflight questions that are still of use.
+    pub wanted_questions: BTreeSet<Lane>,
     /// Every reply that was used can be had again by polling.
     pub replayable: bool,
     /// The deadlines of the stored intents whose checks expired before the handler was called. If
@@ -80,7 +80,7 @@ impl<'r, 'a> TaskPlanner<'r, 'a> {
             decision: TaskDecision { uid: state.id.uid.clone(), ..TaskDecision::default() },
             holder: None,
             in_line: false,
-            question_wanted: false,
+            wanted_questions: BTreeSet::new(),
             replayable: true,
             unused_intents: BTreeMap::new(),
             wake: None,
@@ -102,9 +102,12 @@ impl<'r, 'a> TaskPlanner<'r, 'a> {
         self.target().and(self.snapshot.claim.claim.holder(&self.state.id.uid))
     }
 
-    /// A deleted task is let go after the grace, a last poll and the after hook.
+    /// A deleted task is let go after the grace, a last poll, the cleanup and the after hook.
     fn deletion_deadline(&self) -> Option<Timestamp> {
         let patience = self.policy.grace.saturating_add(self.policy.call_timeout.saturating_mul(2));
+        let job = self.state.run().and_then(|run| run.plan.job(run.job()));
+        let cleanup = job.filter(|(job, _)| job.has_cleanup()).map(|_| self.policy.cleanup_timeout);
+        let patience = patience.saturating_add(cleanup.unwrap_or_default());
         self.state.deletion_seen.map(|seen| after(seen, patience))
     }
 
@@ -226,8 +229,8 @@ impl<'r, 'a> TaskPlanner<'r, 'a> {
     pub fn finish(mut self, ledger: Option<Ledger>) -> Planned<'a> {
         let state = self.state;
         self.settle_wait(ledger.as_ref());
-        if !self.question_wanted && !self.decision.halted {
-            self.memory.preflight.question = None;
+        if !self.decision.halted {
+            self.memory.preflight.questions.retain(|lane, _| self.wanted_questions.contains(lane));
         }
         self.memory.drop_orphans();
         let mut ledger = ledger.and_then(|ledger| self.to_store(ledger));
@@ -294,6 +297,10 @@ impl<'r, 'a> TaskPlanner<'r, 'a> {
         if stored.map_or_else(blank, |stored| *stored == ledger) {
             return None;
         }
+        let plan = ledger.run.as_ref().map(|run| &run.plan);
+        if self.policy.needs_format_2() || plan.is_some_and(|plan| plan.needs_format_2()) {
+            ledger.require_format_2();
+        }
         ledger.sequence = ledger.sequence.saturating_add(1);
         self.snapshot.writer.clone_into(&mut ledger.writer);
         Some(ledger)
@@ -302,12 +309,12 @@ impl<'r, 'a> TaskPlanner<'r, 'a> {
     /// Until when this round's write may wait for the preflight's answer, so that one write can
     /// serve both. `None` if anything would be lost by planning the round again.
     fn postponement(&self) -> Option<Timestamp> {
-        let asked = self.memory.preflight.question.as_ref()?.asked;
+        let asked = self.memory.preflight.questions.values().map(|it| it.asked).min()?;
         // Storing that an intent was taken back would only call for another slow write.
         let patience = if self.unused_intents.is_empty() { GATE_PATIENCE } else { Duration::MAX };
         let only_asks = self.decision.calls.iter().all(|call| match &call.request {
             Request::Attempt(attempt) => attempt.verb == Verb::Poll,
-            Request::Prepare | Request::Preflight { .. } => true,
+            Request::Prepare | Request::Preflight(_) => true,
         });
         let harmless = self.replayable && only_asks && self.state.run().is_some();
         Some(after(asked, patience)).filter(|&until| harmless && self.now < until)

@@ -9,20 +9,25 @@ mod world;
 
 // What happens in it.
 mod admission;
+mod approval;
 mod availability;
 mod brakes;
+mod cleanup;
 mod crashes;
 mod deadlines;
 mod disruption;
 mod dry_run;
 mod economy;
 mod gates;
+mod guards;
 mod halts;
 mod handover;
 mod hooks;
 mod jobs;
+mod live_order;
 mod pace;
 mod pods;
+mod prerequisites;
 mod selection;
 mod shutdown;
 mod simulator;
@@ -36,8 +41,8 @@ mod prelude {
     pub use super::driver::{Fault, Write};
     pub use super::handlers::{Command, Mode, Outcome};
     pub use super::world::{World, mins, secs};
-    pub use crate::annotations::{CANCEL, PAUSED, RESOLVE, SKIP};
-    pub use crate::ledger::Scope;
+    pub use crate::annotations::{APPROVE, CANCEL, PAUSED, RESOLVE, SKIP};
+    pub use crate::ledger::{Role, Scope};
     pub use crate::planner::{Report, Verdict};
     pub use crate::{Phase, PodState, Reason};
 }

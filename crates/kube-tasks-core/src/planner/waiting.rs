@@ -82,6 +82,10 @@ impl Waits {
             | Reason::GateClosed
             | Reason::Refused
             | Reason::Soaking
+            | Reason::AwaitingTasks
+            | Reason::AwaitingApproval
+            | Reason::GuardClosed
+            | Reason::PodsDeferred
             | Reason::Stopping => Notice::normal,
             _ => Notice::warning,
         };
@@ -95,8 +99,8 @@ fn urgency(reason: Reason) -> u8 {
         Reason::Stopping => 6,
         Reason::InvalidSpec => 5,
         Reason::AttemptOverdue => 4,
-        Reason::Paused | Reason::Frozen | Reason::Scheduled => 3,
-        Reason::OutsideWindow | Reason::ApiError => 2,
+        Reason::Paused | Reason::Frozen | Reason::Scheduled | Reason::AwaitingApproval => 3,
+        Reason::OutsideWindow | Reason::ApiError | Reason::AwaitingTasks => 2,
         Reason::RetryBackoff | Reason::Refused | Reason::PauseBetweenPods => 0,
         _ => 1,
     }

@@ -1,7 +1,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Invalid;
-use crate::annotations::{CANCEL, PAUSED, RERUN_FAILED, RERUN_UNFINISHED, RESOLVE, SKIP};
+use crate::annotations::{APPROVE, CANCEL, PAUSED, RERUN_FAILED, RERUN_UNFINISHED, RESOLVE, SKIP};
 
 /// What a task's annotations ask for.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -10,6 +10,8 @@ pub struct Brakes {
     pub cancel: Option<Cancel>,
     pub skip: BTreeSet<String>,
     pub resolve: BTreeMap<String, Resolution>,
+    /// The stops for approval that are released.
+    pub approved: BTreeSet<String>,
     pub rerun: Option<Rerun>,
     /// An annotation that could not be read. The others still apply.
     pub invalid: Option<Invalid>,
@@ -58,6 +60,10 @@ impl Brakes {
             (CANCEL, "abandon") => self.cancel = Some(Cancel::Abandon),
             (CANCEL, _) => return Err(format!("{value:?} is not one of true, abandon, false")),
             (SKIP, _) => self.skip = items(value).map(str::to_owned).collect(),
+            // A job's name may have a comma in it.
+            (APPROVE, _) => {
+                self.approved = items(value).chain([value]).map(str::to_owned).collect()
+            }
             (RESOLVE, _) => {
                 self.resolve = items(value).map(resolution).collect::<Result<_, _>>()?
             }

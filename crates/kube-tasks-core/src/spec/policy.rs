@@ -17,6 +17,9 @@ use super::Window;
 pub struct Policy {
     /// The earliest time at which the task starts.
     pub not_before: Option<Time>,
+    /// The names of tasks, of this kind and in this namespace, that must succeed before this one
+    /// starts. It waits for them to exist, and fails if one fails.
+    pub after: Option<Vec<String>>,
     /// Whether other tasks may run on the target at the same time. Defaults to Forbid.
     pub concurrency_policy: Option<Concurrency>,
     /// Queued tasks with a higher priority start first. A running task is never displaced.
@@ -93,6 +96,8 @@ pub struct Canary {
     /// How long those pods must then stay Ready, with the command's gate open, before the rest
     /// start. Defaults to 0s.
     pub soak: Option<String>,
+    /// After that time, the task stops until a person approves the rest of the job.
+    pub approval: Option<bool>,
 }
 
 /// How long each kind of wait may last. All of them survive a restart of the operator.
@@ -114,11 +119,15 @@ pub struct Timeouts {
     pub target: Option<String>,
     /// A planned pod that is missing or not Ready. Defaults to 10m.
     pub pod: Option<String>,
-    /// A closed gate, a spent budget of unavailable pods, or a refused eviction. Defaults to no
-    /// limit.
+    /// A closed gate or guard, pods that are all deferred, a spent budget of unavailable pods, or
+    /// a refused eviction. Defaults to no limit.
     pub gate: Option<String>,
     /// A pod with an unknown outcome that nobody settles. Defaults to 24h.
     pub unknown: Option<String>,
     /// How long an after hook that fails is tried again, even with no retries left. Defaults to 5m.
     pub hook: Option<String>,
+    /// How long a pod's cleanup that fails is tried again. Defaults to 5m.
+    pub cleanup: Option<String>,
+    /// A stop for approval. Defaults to no limit.
+    pub approval: Option<String>,
 }

@@ -5,13 +5,14 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 use super::window::Windows;
 use super::{Concurrency, Invalid, Policy, ZonePolicy};
-use crate::RetryPolicy;
 use crate::time::{after, parse_duration};
+use crate::{RetryPolicy, limits};
 
 /// A [`Policy`] that is known to be valid, with its defaults filled in.
 #[derive(Clone, Debug)]
 pub struct Rules {
     pub not_before: Option<Timestamp>,
+    pub after: Vec<String>,
     pub exclusive: bool,
     pub priority: i32,
     pub max_in_flight: Amount,
@@ -21,6 +22,7 @@ pub struct Rules {
     pub stop_after_failures: Option<usize>,
     pub canary_pods: usize,
     pub soak: Duration,
+    pub canary_approval: bool,
     pub pause_between_pods: Duration,
     pub(crate) windows: Windows,
     retries: Option<u32>,
@@ -34,6 +36,8 @@ pub struct Rules {
     pub gate_timeout: Option<Duration>,
     pub unknown_timeout: Duration,
     pub hook_timeout: Duration,
+    pub cleanup_timeout: Duration,
+    pub approval_timeout: Option<Duration>,
     pub owned_by_target: bool,
     ttl_after_success: Option<Duration>,
     ttl_after_failure: Option<Duration>,
@@ -44,6 +48,7 @@ impl Default for Rules {
     fn default() -> Self {
         Self {
             not_before: None,
+            after: Vec::new(),
             exclusive: true,
             priority: 0,
             max_in_flight: Amount::Count(1),
@@ -53,6 +58,7 @@ impl Default for Rules {
             stop_after_failures: Some(1),
             canary_pods: 0,
             soak: Duration::ZERO,
+            canary_approval: false,
             pause_between_pods: Duration::ZERO,
             windows: Windows::default(),
             retries: None,
@@ -66,6 +72,8 @@ impl Default for Rules {
             gate_timeout: None,
             unknown_timeout: Duration::from_hours(24),
             hook_timeout: Duration::from_mins(5),
+            cleanup_timeout: Duration::from_mins(5),
+            approval_timeout: None,
             owned_by_target: true,
             ttl_after_success: None,
             ttl_after_failure: None,
@@ -86,6 +94,7 @@ impl Rules {
         let ttl = duration("ttlAfterFinished", &policy.ttl_after_finished)?;
         Ok(Self {
             not_before: policy.not_before.as_ref().map(|time| time.0),
+            after: task_names(policy.after.as_deref().unwrap_or_default())?,
             exclusive: policy.concurrency_policy != Some(Concurrency::Allow),
             priority: policy.priority.unwrap_or(default.priority),
             max_in_flight: Amount::new("maxInFlight", &policy.max_in_flight)?,
@@ -99,6 +108,7 @@ impl Rules {
             },
             canary_pods: policy.canary.as_ref().map_or(0, |_| canary.pods.unwrap_or(1) as usize),
             soak: duration("canary.soak", &canary.soak)?.unwrap_or_default(),
+            canary_approval: canary.approval == Some(true),
             pause_between_pods: duration("pauseBetweenPods", &policy.pause_between_pods)?
                 .unwrap_or_default(),
             windows: Windows::new(policy.windows.as_deref().unwrap_or_default())?,
@@ -117,6 +127,9 @@ impl Rules {
                 .unwrap_or(default.unknown_timeout),
             hook_timeout: duration("timeouts.hook", &timeouts.hook)?
                 .unwrap_or(default.hook_timeout),
+            cleanup_timeout: duration("timeouts.cleanup", &timeouts.cleanup)?
+                .unwrap_or(default.cleanup_timeout),
+            approval_timeout: positive("timeouts.approval", &timeouts.approval)?,
             owned_by_target: policy.owned_by_target.unwrap_or(default.owned_by_target),
             ttl_after_success: ttl,
             ttl_after_failure: match policy.ttl_after_failed.as_deref() {
@@ -134,8 +147,14 @@ impl Rules {
             grace: Duration::MAX,
             pod_timeout: Duration::MAX,
             unknown_timeout: Duration::MAX,
+            cleanup_timeout: Duration::MAX,
             ..Self::default()
         }
+    }
+
+    /// Whether an operator that knows only ledger format 1 would ignore a part of the policy.
+    pub(crate) fn needs_format_2(&self) -> bool {
+        self.canary_approval || !self.after.is_empty()
     }
 
     /// The command's retry policy, as far as the task does not override it.
@@ -152,6 +171,26 @@ impl Rules {
         let ttl = if succeeded { self.ttl_after_success } else { self.ttl_after_failure };
         ttl.map(|ttl| after(ended, ttl))
     }
+}
+
+/// A name that no task can have would be waited for without end.
+fn task_names(names: &[String]) -> Result<Vec<String>, Invalid> {
+    if names.len() > limits::PREREQUISITES {
+        let problem = format!("it may name {} tasks", limits::PREREQUISITES);
+        return Err(Invalid::new("after", problem));
+    }
+    let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c);
+    let check = |(index, name): (usize, &String)| match name.trim() {
+        name if (1..=limits::NAME_BYTES).contains(&name.len()) && name.chars().all(plain) => {
+            Ok(name.to_owned())
+        }
+        _ => {
+            let problem =
+                format!("{name:?} is not a task's name; leave out its kind and namespace");
+            Err(Invalid::new(format!("after[{index}]"), problem))
+        }
+    };
+    names.iter().enumerate().map(check).collect()
 }
 
 fn duration(field: &str, text: &Option<String>) -> Result<Option<Duration>, Invalid> {
@@ -218,6 +257,7 @@ mod tests {
             (json!({"canary": {"pods": 0}}), "canary.pods"),
             (json!({"canary": {"soak": "-1m"}}), "canary.soak"),
             (json!({"timeouts": {"call": "0s"}}), "timeouts.call"),
+            (json!({"after": ["a", "podtask/b"]}), "after[1]"),
             (json!({"ttlAfterFailed": "forever"}), "ttlAfterFailed"),
             (json!({"windows": window("25:00", "UTC")}), "windows[0].start"),
             (json!({"windows": window("22:00", "Mars/Olympus")}), "windows[0].timeZone"),

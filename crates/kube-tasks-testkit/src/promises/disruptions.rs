@@ -24,6 +24,8 @@ pub(super) struct Disruption {
     pub pod: String,
     pub pod_uid: String,
     pub step: usize,
+    /// An earlier step may have prepared the pod.
+    pub begun: bool,
     pub repair: bool,
     /// It is an eviction or a deletion, and not work that a receiver reported.
     pub removes: bool,
@@ -70,8 +72,7 @@ impl State {
         place: Place,
     ) -> Option<Disruption> {
         let current = place.step == 0 && history.active()?.job() == place.job;
-        self.disruption(history, place.position, Timestamp::now())
-            .filter(|it| current && it.step == 0)
+        self.disruption(history, place.position, Timestamp::now()).filter(|it| current && !it.begun)
     }
 
     fn disruption(
@@ -95,6 +96,7 @@ impl State {
             pod: name(position)?,
             pod_uid: slot.pod_uid.clone()?,
             step: slot.step,
+            begun: slot.has_begun(),
             repair: job.repair,
             removes: false,
             budget: history.rules.as_ref().map(|rules| rules.max_unavailable),

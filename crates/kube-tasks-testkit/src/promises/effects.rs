@@ -94,9 +94,14 @@ impl State {
         self.require(Promise::IntentBeforeEffect, covered, || blame("began without an intent"));
 
         let plan = run.and_then(|run| run.plan.job(place.job));
-        let repeatable = plan.is_some_and(|(job, _)| job.repeatable.get(place.step) == Some(&true));
+        let repeatable = plan.is_some_and(|(job, _)| job.is_repeatable(place.step));
         let allowed = repeatable || history.settled.contains(&(place.job, place.position));
-        let first = earlier().all(|receipt| receipt.succeeded == Some(false));
+        // A guard that sends the pod back has its steps run again, each under a new key.
+        let slot =
+            run.filter(|run| run.job() == place.job).and_then(|run| run.slots.get(&place.position));
+        let rewound =
+            |receipt: &Receipt| slot.is_some_and(|it| it.rewinds > 0) && receipt.round != round;
+        let first = earlier().all(|receipt| receipt.succeeded == Some(false) || rewound(receipt));
         self.require(Promise::FinishedStaysFinished, allowed || first, || blame("ran twice"));
 
         if let Some(run) = run.filter(|run| run.job() == place.job) {
@@ -110,6 +115,12 @@ impl State {
 }
 
 impl History {
+    /// Whether the step has succeeded, if it has reported at all.
+    pub(super) fn step_was_done(&self, place: Place, must_report: bool) -> bool {
+        let receipts = || self.receipts.iter().filter(|receipt| receipt.place == place);
+        receipts().any(|it| it.succeeded == Some(true)) || (!must_report && receipts().count() == 0)
+    }
+
     /// Whether each step that reported for this pod has succeeded.
     pub(super) fn was_done(&self, job: usize, position: usize, must_report: bool) -> bool {
         let here =

@@ -138,6 +138,7 @@ impl State {
                 old.slots.iter().filter(|(_, slot)| matches!(slot.stage, Stage::Unknown { .. }));
             history.settled.extend(doubts.filter(|_| resolving).map(|(&at, _)| (old.job(), at)));
             self.check_successes(history, old, run);
+            self.check_cleanup(history, old, new);
         }
         for (&position, slot) in run.slots.iter().filter(|_| run.part == Part::Work) {
             if matches!(slot.stage, Stage::Starting { .. }) {

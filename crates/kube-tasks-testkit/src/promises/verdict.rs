@@ -60,7 +60,7 @@ impl State {
             harms.then(|| throughout(&over_budget)),
             (harms && it.removes).then(|| throughout(&out_of_order)),
             // A sequence that has begun is finished.
-            (it.step == 0).then(|| throughout(&frozen)),
+            (!it.begun).then(|| throughout(&frozen)),
         ];
         let (task, pod, step) = (&it.task, &it.pod, it.step);
         let verb = if it.removes { "removed" } else { "disrupted" };
@@ -86,7 +86,7 @@ impl State {
     /// Whether the operator may have found the pod out of service, so that nothing was lost.
     fn was_down(&self, it: &Disruption) -> bool {
         // Any other start waits for its pod to be Ready.
-        let start = if it.repair || it.step > 0 { it.since } else { it.arrived };
+        let start = if it.repair || it.begun { it.since } else { it.arrived };
         let pods = self.world.get(&census::pods(&it.plan.target));
         let past = pods.into_iter().flat_map(|pods| pods.past(&it.pod, start));
         past.filter(|(_, pod)| pod.uid == it.pod_uid).any(|(seen, pod)| match pod.terminating {

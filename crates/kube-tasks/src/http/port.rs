@@ -54,27 +54,9 @@ impl Port {
     }
 
     fn look_up(&self, name: &str, pod: &Pod) -> Result<i32, Error> {
-        let containers = pod.spec.iter().flat_map(|spec| {
-            let init = spec.init_containers.iter().flatten();
-            let sidecars = init.filter(|c| c.restart_policy.as_deref() == Some("Always"));
-            spec.containers.iter().chain(sidecars)
-        });
-        let named: Vec<_> = containers
-            .filter(|c| self.container.as_ref().is_none_or(|wanted| *wanted == c.name))
-            .flat_map(|c| c.ports.iter().flatten())
-            .filter(|port| port.protocol.as_deref().is_none_or(|protocol| protocol == "TCP"))
-            .filter_map(|port| Some((port.name.as_deref()?, port.container_port)))
-            .collect();
-        let found = named.iter().find(|port| port.0 == name).map(|port| port.1);
-        found.or(self.fallback.map(i32::from)).ok_or_else(|| {
-            let place = match &self.container {
-                Some(container) => format!("container {container:?}"),
-                None => "the pod".to_owned(),
-            };
-            let names: Vec<_> = named.iter().map(|port| port.0).collect();
-            let message = format!("{place} has no TCP port named {name:?}; it has {names:?}");
-            Error::unsent(ErrorKind::NoPort, kube_tasks_core::text::cut(&message, 512))
-        })
+        let found = crate::address::named_port(pod, name, self.container.as_deref());
+        let missing = |why| Error::unsent(ErrorKind::NoPort, why);
+        found.or_else(|why| self.fallback.map(i32::from).ok_or_else(|| missing(why)))
     }
 }
 

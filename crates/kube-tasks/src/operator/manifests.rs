@@ -12,6 +12,7 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::{Value, json};
 
 use super::flags::{Flags, ManifestOptions};
+use crate::rbac::rule;
 
 const PORT: u16 = 8080;
 
@@ -23,16 +24,6 @@ pub(super) struct Installation {
     pub args: Vec<String>,
     pub edits: Vec<PodEdit>,
     pub on_every_node: bool,
-}
-
-pub(super) fn rule(group: &str, resources: &[&str], verbs: &[&str]) -> PolicyRule {
-    let owned = |items: &[&str]| items.iter().map(|&item| item.to_owned()).collect::<Vec<_>>();
-    PolicyRule {
-        api_groups: Some(owned(&[group])),
-        resources: Some(owned(resources)),
-        verbs: owned(verbs),
-        ..PolicyRule::default()
-    }
 }
 
 impl Installation {

@@ -3,10 +3,10 @@
 use async_trait::async_trait;
 use k8s_openapi::api::rbac::v1::PolicyRule;
 
-use super::manifests::rule;
 use crate::agent::{Agent, AgentController};
 use crate::completion::Courier;
 use crate::jobs::{JobController, OwnerStatus};
+use crate::rbac::{TARGET, rule};
 #[cfg(feature = "schedule")]
 use crate::schedule::{Schedule, ScheduleController};
 use crate::{Controller, Environment, Result, Target, Task};
@@ -78,9 +78,14 @@ impl<T: Task> Runnable for Controller<T> {
             rule("coordination.k8s.io", &["leases"], &["get", "list", "watch", "create", "patch"]),
             rule("events.k8s.io", &["events"], &["create", "patch"]),
         ];
+        let on_target = |it: &PolicyRule| it.resources.iter().flatten().eq([TARGET]);
+        let (on_target, others): (Vec<_>, Vec<_>) = self.commands.rules().partition(on_target);
         for kind in T::Target::kinds() {
-            rules.push(rule(&kind.group, &[&kind.plural], &["get", "list", "watch"]));
+            let reads = rule(&kind.group, &[&kind.plural], &["get", "list", "watch"]);
+            let more = |it: &PolicyRule| PolicyRule { verbs: it.verbs.clone(), ..reads.clone() };
+            rules.extend([reads.clone()].into_iter().chain(on_target.iter().map(more)));
         }
+        rules.extend(others);
         rules
     }
 

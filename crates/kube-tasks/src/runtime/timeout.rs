@@ -22,5 +22,5 @@ pub(crate) async fn within<T>(
 
 /// Makes one request to the API server.
 pub(crate) async fn api<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T> {
-    within(API_TIMEOUT, async { Ok(request.await?) }).await
+    within(API_TIMEOUT, async { request.await.map_err(|error| Error::of_kube(&error)) }).await
 }

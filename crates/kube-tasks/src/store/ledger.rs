@@ -108,6 +108,16 @@ impl StoredLedger {
     pub fn new(bytes: Vec<u8>, version: impl Into<String>) -> Self {
         Self { bytes, version: version.into() }
     }
+
+    /// The ledger.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// What the next save has to go over.
+    pub fn version(&self) -> &str {
+        &self.version
+    }
 }
 
 /// The receipt of [`LedgerStore::save`].
@@ -127,6 +137,29 @@ impl Saved {
 
 /// The default [`LedgerStore`]: the annotation [`LEDGER`](annotations::LEDGER) of the task itself.
 /// It works with any CRD, and the ledger goes when the task does.
+///
+/// A store of your own can wrap it, to encrypt or to copy the ledger. What it saves must be text,
+/// and the wrapper must return the very [`Saved`] that it gets.
+///
+/// ```
+/// use kube_tasks::{AnnotationLedger, LedgerStore, Result, Saved, StoredLedger, TaskObject};
+///
+/// #[derive(Default)]
+/// struct Audited(AnnotationLedger);
+///
+/// #[kube_tasks::async_trait]
+/// impl LedgerStore for Audited {
+///     async fn load(&self, task: &TaskObject<'_>) -> Result<Option<StoredLedger>> {
+///         let found = self.0.load(task).await?;
+///         Ok(found.inspect(|it| println!("{} bytes at {}", it.bytes().len(), it.version())))
+///     }
+///
+///     async fn save(&self, task: &TaskObject<'_>, ledger: &[u8], over: Option<&str>) -> Result<Saved> {
+///         println!("{}", String::from_utf8_lossy(ledger));
+///         self.0.save(task, ledger, over).await
+///     }
+/// }
+/// ```
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct AnnotationLedger;

@@ -1,15 +1,10 @@
-use std::sync::Arc;
-
 use async_trait::async_trait;
-use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::Pod;
-use kube::{Api, Client, Resource, ResourceExt};
+use k8s_openapi::api::rbac::v1::PolicyRule;
 use kube_tasks_core::planner::Verdict;
 use serde::de::DeserializeOwned;
 
-use crate::task::packed_pod::PackedPod;
-use crate::task::target_snapshot::TargetSnapshot;
-use crate::{Counts, Result, Task, Work};
+use crate::{Context, Counts, Result, Task, Work};
 
 /// The handler of one named kind of job.
 ///
@@ -76,9 +71,9 @@ pub trait Command<T: Task>: Send + Sync + 'static {
     /// Rearranges the names of the selected pods at admission. They come by zone, then in natural
     /// order, and [`Context::pod`] has each pod.
     ///
-    /// That is before any job of the task has run, so a failover in an earlier job is not seen.
-    /// With several pods in flight, later pods pass one that is not Ready: to be strict, add
-    /// [`Work::max_in_flight`] of 1.
+    /// That is before any job of the task has run, so no later failover is seen. For an order that
+    /// depends on roles, use [`Work::choose_with`]. With several pods in flight, later pods pass one
+    /// that is not Ready: to be strict, add [`Work::max_in_flight`] of 1.
     async fn order(&self, cx: &Context<T>, args: &Self::Args, pods: &mut [String]) -> Result<()> {
         Ok(())
     }
@@ -87,6 +82,8 @@ pub trait Command<T: Task>: Send + Sync + 'static {
     /// error waits too.
     ///
     /// `next` is `None` for work on the target, and a StatefulSet's first pod in a rollout.
+    /// [`Context::counts`] and [`Context::resumes_attempt`] say where the job stands. The gate is not
+    /// asked between a pod's steps; a [guard](Work::guard) is.
     async fn gate(&self, cx: &Context<T>, args: &Self::Args, next: Option<&Pod>) -> Result<Gate> {
         Ok(Gate::none())
     }
@@ -103,6 +100,12 @@ pub trait Command<T: Task>: Send + Sync + 'static {
     async fn after(&self, cx: &Context<T>, args: &Self::Args, pods: Counts) -> Result<()> {
         Ok(())
     }
+
+    /// The rights that it needs, which `manifests` grants. For built-in executors, return their
+    /// [`Work::rules`] or [`PodExecutor::rules`](crate::PodExecutor::rules).
+    fn rules(&self) -> Vec<PolicyRule> {
+        Vec::new()
+    }
 }
 
 #[async_trait]
@@ -111,6 +114,10 @@ impl<T: Task> Command<T> for Work {
 
     async fn work(&self, _: &Context<T>, (): ()) -> Result<Work> {
         Ok(self.clone())
+    }
+
+    fn rules(&self) -> Vec<PolicyRule> {
+        Work::rules(self)
     }
 }
 
@@ -133,105 +140,5 @@ impl Gate {
     /// This job has no gate, so its pods may start together without asking.
     pub fn none() -> Self {
         Self(Verdict::Ungated)
-    }
-}
-
-/// What a command can see of its task and its target.
-///
-/// It shows them as they were at the call that received it, and so does a clone. An executor that
-/// keeps one, and needs today's pods, reads them with [`api`](Self::api).
-pub struct Context<T: Task> {
-    pub(crate) client: Client,
-    pub(crate) task: Arc<T>,
-    pub(crate) snapshot: Arc<TargetSnapshot<T::Target>>,
-    pub(crate) target_api: Api<kube::api::DynamicObject>,
-    pub(crate) zone_label: Option<String>,
-}
-
-impl<T: Task> Context<T> {
-    /// The controller's client.
-    pub fn client(&self) -> &Client {
-        &self.client
-    }
-
-    /// The task. Its status may be out of date.
-    pub fn task(&self) -> &T {
-        &self.task
-    }
-
-    /// The target.
-    pub fn target(&self) -> &T::Target {
-        &self.snapshot.target
-    }
-
-    /// The API for objects of kind `K` in the target's namespace.
-    pub fn api<K>(&self) -> Api<K>
-    where
-        K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
-    {
-        Api::namespaced(self.client.clone(), &self.target().namespace().unwrap_or_default())
-    }
-
-    /// Reads the target afresh, and merges what `patch` makes of it into its status. Returns `false`,
-    /// having written nothing, if the target changed in between. The operator needs `patch` on the
-    /// target's status.
-    pub async fn patch_target_status(
-        &self,
-        patch: impl FnOnce(T::Target) -> serde_json::Value,
-    ) -> Result<bool> {
-        let name = self.target().name_any();
-        let live = crate::runtime::timeout::api(self.target_api.get(&name)).await?;
-        let patch = kube::api::Patch::Merge(serde_json::json!({
-            "metadata": {"resourceVersion": live.resource_version()},
-            "status": patch(crate::runtime::object::parse(&live)?),
-        }));
-        crate::runtime::timeout::api(async {
-            match self.target_api.patch_status(&name, &Default::default(), &patch).await {
-                Err(kube::Error::Api(status)) if status.is_conflict() => Ok(false),
-                reply => reply.map(|_| true),
-            }
-        })
-        .await
-    }
-
-    /// All pods of the target, without `managedFields`. Each is unpacked when the
-    /// iterator reaches it, so do not collect thousands.
-    ///
-    /// A pod that a StatefulSet should have and does not is stood in for by one with a name, a
-    /// namespace, the template's labels and its owner, and with no UID, spec or status.
-    pub fn pods(&self) -> impl Iterator<Item = Pod> {
-        self.snapshot.members().map(PackedPod::unpack)
-    }
-
-    /// The one of the [`pods`](Self::pods) that has this name.
-    pub fn pod(&self, name: &str) -> Option<Pod> {
-        self.snapshot.member(name).map(PackedPod::unpack)
-    }
-
-    /// The zone or rack in the label of `pod`. It is empty if only the pod's node has the label.
-    pub fn zone<'p>(&self, pod: &'p Pod) -> &'p str {
-        pod.labels().get(self.zone_label()).map_or("", String::as_str)
-    }
-
-    pub(crate) fn zone_label(&self) -> &str {
-        self.zone_label.as_deref().unwrap_or(crate::Target::zone_label(self.target()))
-    }
-}
-
-impl<T: Task> Clone for Context<T> {
-    fn clone(&self) -> Self {
-        Self {
-            client: self.client.clone(),
-            task: self.task.clone(),
-            snapshot: self.snapshot.clone(),
-            target_api: self.target_api.clone(),
-            zone_label: self.zone_label.clone(),
-        }
-    }
-}
-
-impl<T: Task> std::fmt::Debug for Context<T> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Context").field("task", &self.task.meta().name).finish_non_exhaustive()
     }
 }

@@ -1,9 +1,16 @@
 use std::fmt;
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
+
+use crate::error::Classifiers;
 use crate::task::driver;
 use crate::task::registry::Registry;
-use crate::{AnnotationLedger, Command, ControllerError, Environment, LedgerStore, Task};
+use crate::{
+    AnnotationLedger, Command, ControllerError, Environment, ErrorKind, LedgerStore, Task,
+};
+
+type Around = dyn Fn(BoxFuture<'_, ()>) -> BoxFuture<'_, ()> + Send + Sync;
 
 /// Runs every task of one kind.
 ///
@@ -30,6 +37,8 @@ pub struct Controller<T: Task> {
     pub(crate) commands: Registry<T>,
     pub(crate) store: Arc<dyn LedgerStore>,
     pub(crate) other_namespaces: bool,
+    pub(crate) classifiers: Classifiers,
+    pub(crate) around: Option<Box<Around>>,
     duplicate: Option<String>,
 }
 
@@ -40,6 +49,8 @@ impl<T: Task> Controller<T> {
             commands: Registry::new(),
             store: Arc::new(AnnotationLedger),
             other_namespaces: false,
+            classifiers: Classifiers::default(),
+            around: None,
             duplicate: None,
         }
     }
@@ -66,6 +77,39 @@ impl<T: Task> Controller<T> {
     /// Keeps ledgers somewhere other than in an annotation of their task.
     pub fn store(self, store: impl LedgerStore) -> Self {
         Self { store: Arc::new(store), ..self }
+    }
+
+    /// Says once what the errors of your database's driver mean, so that `?` gives them their kind
+    /// wherever they are in a chain of causes. `None` leaves an error to [the usual
+    /// rules](crate::Error). It applies in this controller's handlers, but not in tokio tasks that
+    /// they spawn.
+    ///
+    /// ```
+    /// # #[derive(Debug, thiserror::Error)] #[error("")] struct SqlError { code: Option<String> }
+    /// # fn example<T: kube_tasks::Task>() {
+    /// use kube_tasks::{Controller, ErrorKind};
+    ///
+    /// // An error with a code is the server's answer, so the statement is not running any more.
+    /// let controller = Controller::<T>::new()
+    ///     .classify(|error: &SqlError| error.code.as_ref().map(|_| ErrorKind::Transient));
+    /// # }
+    /// ```
+    pub fn classify<E: std::error::Error + 'static>(
+        mut self,
+        classify: impl Fn(&E) -> Option<ErrorKind> + Send + Sync + 'static,
+    ) -> Self {
+        self.classifiers.push(classify);
+        self
+    }
+
+    /// Passes each call that has an effect through `around`: the start of a step, a cleanup or a
+    /// hook, and a cancel. The call is made when `around` awaits the future that it gets. The
+    /// testkit's `Trial::kills` uses this to kill a finished controller around its calls.
+    pub fn around_calls(
+        self,
+        around: impl Fn(BoxFuture<'_, ()>) -> BoxFuture<'_, ()> + Send + Sync + 'static,
+    ) -> Self {
+        Self { around: Some(Box::new(around)), ..self }
     }
 
     /// Runs until a [shutdown](Environment::shut_down), after which it waits for blocking calls and

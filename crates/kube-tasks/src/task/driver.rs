@@ -1,7 +1,10 @@
 //! Carries out the planner's decisions. It makes none of its own.
 
+mod attempt;
+mod caller;
 mod calls;
 mod claim;
+mod directory;
 mod dispatcher;
 mod disruption_budgets;
 mod engine;
@@ -12,6 +15,7 @@ mod metadata_writer;
 mod metrics;
 mod ownership;
 mod parsed_spec;
+mod preflight;
 mod prepare;
 mod status_writer;
 mod target_watch;

@@ -17,8 +17,10 @@ mod successor;
 
 use async_trait::async_trait;
 use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::rbac::v1::PolicyRule;
 
 pub use attempt::Attempt;
+pub(crate) use attempt::AttemptTarget;
 pub use choose::Choose;
 pub use delegate::Delegate;
 #[cfg(feature = "exec")]
@@ -29,8 +31,9 @@ pub use replace::Replace;
 pub use restart::Restart;
 pub use rollout::Rollout;
 pub use run_job::RunJob;
+pub(crate) use successor::AwaitSuccessor;
 
-use crate::{Error, Handle, Result};
+use crate::{Error, Handle, Impact, Result};
 
 /// What an executor has found out about an attempt.
 #[derive(Clone, Debug)]
@@ -57,7 +60,8 @@ pub enum Outcome {
 /// Does one thing to one pod.
 ///
 /// A *blocking* executor does all of its work in [`start`](Self::start). Any async closure that
-/// takes `(Pod, Attempt)` and returns `Result<()>` is one.
+/// takes `(Pod, Attempt)` and returns `Result<()>` is one. With [`executor_fn`] it can return
+/// an [`Outcome`].
 ///
 /// A *polled* executor returns a [`Handle`] from `start`, and is then polled: at once, then
 /// quickly, and in the end every ten seconds. Prefer that for long work, because a handle survives
@@ -127,6 +131,17 @@ pub trait PodExecutor: Send + Sync + 'static {
     async fn recover(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
         Ok(cannot_recover())
     }
+
+    /// What it does to its pod. An executor that wraps another passes this on.
+    fn impact(&self) -> Impact {
+        Impact::Harmless
+    }
+
+    /// The rights that it needs, which `manifests` grants. An executor that wraps another passes
+    /// them on.
+    fn rules(&self) -> Vec<PolicyRule> {
+        Vec::new()
+    }
 }
 
 /// Does one thing to a whole target. The methods are those of [`PodExecutor`], and any async
@@ -160,6 +175,11 @@ pub trait TargetExecutor: Send + Sync + 'static {
     async fn recover(&self, attempt: &Attempt) -> Result<Outcome> {
         Ok(cannot_recover())
     }
+
+    /// See [`PodExecutor::rules`].
+    fn rules(&self) -> Vec<PolicyRule> {
+        Vec::new()
+    }
 }
 
 fn cannot_poll() -> Error {
@@ -192,6 +212,52 @@ where
     }
 }
 
+/// Makes a blocking executor of a closure that returns an [`Outcome`]. In [`Work::once`](crate::Work::once)
+/// it gets an empty pod.
+///
+/// ```
+/// use kube::ResourceExt;
+/// use kube_tasks::{Outcome, Work, executor_fn};
+///
+/// let work = Work::per_pod(executor_fn(|pod, _attempt| async move {
+///     if pod.labels().contains_key("witness") {
+///         return Ok(Outcome::Skipped("it holds no data".into()));
+///     }
+///     Ok(Outcome::Succeeded)
+/// }));
+/// ```
+pub fn executor_fn<Fut>(
+    start: impl Fn(Pod, Attempt) -> Fut + Send + Sync + 'static,
+) -> impl PodExecutor + TargetExecutor
+where
+    Fut: Future<Output = Result<Outcome>> + Send,
+{
+    ExecutorFn(start)
+}
+
+struct ExecutorFn<F>(F);
+
+#[async_trait]
+impl<F, Fut> PodExecutor for ExecutorFn<F>
+where
+    F: Fn(Pod, Attempt) -> Fut + Send + Sync + 'static,
+    Fut: Future<Output = Result<Outcome>> + Send,
+{
+    async fn start(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
+        self.0(pod.clone(), attempt.clone()).await
+    }
+}
+
+#[async_trait]
+impl<F> TargetExecutor for ExecutorFn<F>
+where
+    Self: PodExecutor,
+{
+    async fn start(&self, attempt: &Attempt) -> Result<Outcome> {
+        PodExecutor::start(self, &Pod::default(), attempt).await
+    }
+}
+
 /// Lets the driver call both kinds of executor in one way.
 pub(crate) struct OnTarget<E>(pub E);
 
@@ -211,5 +277,9 @@ impl<E: TargetExecutor> PodExecutor for OnTarget<E> {
 
     async fn recover(&self, _: &Pod, attempt: &Attempt) -> Result<Outcome> {
         self.0.recover(attempt).await
+    }
+
+    fn rules(&self) -> Vec<PolicyRule> {
+        self.0.rules()
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::api::rbac::v1::PolicyRule;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::{ObjectMeta, Patch};
 use kube::{Api, Client};
@@ -19,6 +20,10 @@ use crate::{Result, text};
 const TASK_BYTES: usize = 4 << 20;
 const POD_BYTES: usize = 16 << 10;
 const CONFIG_MAP_BYTES: usize = 512 << 10;
+
+pub(crate) fn output_rule() -> PolicyRule {
+    crate::rbac::rule("", &["configmaps"], &["create", "patch"])
+}
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Stream {

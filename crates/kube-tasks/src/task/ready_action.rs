@@ -9,15 +9,11 @@ use kube_tasks_core::planner::Verb;
 use kube_tasks_core::time::{after, between};
 use serde::{Deserialize, Serialize};
 
-use crate::error::Kind;
 use crate::runtime::timeout;
-use crate::task::executor::call::call;
+use crate::task::executor::call::{POLL_INTERVAL, Unended, call, run_to_end};
 use crate::task::target::ready_since;
-use crate::{
-    AnnotationStore, Attempt, Error, Handle, Outcome, PodExecutor, Result, StoreError, text,
-};
+use crate::{AnnotationStore, Attempt, Error, PodExecutor, Result, StoreError, text};
 
-const POLL_INTERVAL: Duration = Duration::from_millis(250);
 const ERROR_BYTES: usize = 512;
 /// How often a pod that keeps changing is read again.
 const CONFLICTS: usize = 20;
@@ -72,11 +68,6 @@ struct Record {
     /// Until the action has ended, this says that its end was not seen.
     verdict: ReadyVerdict,
     running: bool,
-}
-
-struct Unended {
-    handle: Handle,
-    obstacle: Option<String>,
 }
 
 impl ReadyAction {
@@ -147,8 +138,8 @@ impl ReadyAction {
         let attempt =
             Attempt::standalone(client, &ready_since.as_second().to_string(), pod, self.timeout);
         let mut unended = None;
-        let mut result =
-            timeout::within(self.timeout, self.execute(pod, &attempt, &mut unended)).await;
+        let running = run_to_end(&*self.executor, pod, &attempt, self.timeout, &mut unended);
+        let mut result = timeout::within(self.timeout, running).await;
         if let (Err(error), Some(work)) = (&result, unended) {
             result = Err(self.abandon(pod, &attempt, work, error).await);
         }
@@ -170,39 +161,6 @@ impl ReadyAction {
         let _ = call(&*self.executor, pod, attempt, Verb::Cancel, handle, limit).await;
         let why = work.obstacle.map(|why| format!(": {why}")).unwrap_or_default();
         Error::unknown(format!("{error}; it was told to stop, and may still be running{why}"))
-    }
-
-    /// `unended` is set for as long as polled work is under way.
-    async fn execute(
-        &self,
-        pod: &Pod,
-        attempt: &Attempt,
-        unended: &mut Option<Unended>,
-    ) -> Result<()> {
-        let (executor, limit) = (&*self.executor, self.timeout);
-        let started = call(executor, pod, attempt, Verb::Start, None, limit).await;
-        let mut outcome = started.unwrap_or_else(Outcome::Failed);
-        if matches!(&outcome, Outcome::Failed(error) if error.kind == Kind::Unknown) {
-            match call(executor, pod, attempt, Verb::Recover, None, limit).await {
-                // The error of the start says more than that nothing was found.
-                Err(_) | Ok(Outcome::Lost(_) | Outcome::NotStarted(_)) => {}
-                Ok(found) => outcome = found,
-            }
-        }
-        loop {
-            *unended = None;
-            let (handle, obstacle) = match outcome {
-                Outcome::Succeeded | Outcome::Skipped(_) => return Ok(()),
-                Outcome::Failed(error) => return Err(error),
-                Outcome::NotStarted(why) | Outcome::Lost(why) => return Err(Error::terminal(why)),
-                Outcome::Running(handle) => (handle, None),
-                Outcome::Stuck(handle, why) => (handle, Some(why)),
-            };
-            *unended = Some(Unended { handle: handle.clone(), obstacle });
-            tokio::time::sleep(POLL_INTERVAL).await;
-            let polled = call(executor, pod, attempt, Verb::Poll, Some(&handle), limit).await;
-            outcome = polled.unwrap_or_else(|error| Outcome::Stuck(handle, error.to_string()));
-        }
     }
 }
 

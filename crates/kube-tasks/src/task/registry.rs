@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::rbac::v1::PolicyRule;
 use kube_tasks_core::format;
 use serde_json::{Map, Value};
 
@@ -34,6 +35,11 @@ impl<T: Task> Registry<T> {
         })
     }
 
+    #[cfg_attr(not(feature = "operator"), expect(dead_code, reason = "only manifests need them"))]
+    pub fn rules(&self) -> impl Iterator<Item = PolicyRule> {
+        self.0.values().flat_map(|command| command.rules())
+    }
+
     pub fn names(&self) -> impl Iterator<Item = &String> {
         self.0.keys()
     }
@@ -42,6 +48,7 @@ impl<T: Task> Registry<T> {
 /// [`Command`], with arguments as JSON.
 #[async_trait]
 pub(crate) trait Handler<T: Task>: Send + Sync {
+    fn rules(&self) -> Vec<PolicyRule>;
     fn check(&self, args: &Args) -> Result<()>;
     fn select(&self, cx: &Context<T>, args: &Args, pods: &mut Vec<&PackedPod>) -> Result<()>;
     async fn work(&self, cx: &Context<T>, args: &Args) -> Result<Work>;
@@ -58,6 +65,10 @@ fn typed<A: serde::de::DeserializeOwned>(args: &Args) -> Result<A> {
 
 #[async_trait]
 impl<T: Task, C: Command<T>> Handler<T> for C {
+    fn rules(&self) -> Vec<PolicyRule> {
+        Command::rules(self)
+    }
+
     fn check(&self, args: &Args) -> Result<()> {
         typed::<C::Args>(args).map(drop)
     }

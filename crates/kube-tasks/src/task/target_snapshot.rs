@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::StatefulSet;
-use k8s_openapi::api::core::v1::Pod;
 use kube::api::{ApiResource, DynamicObject, ListParams, ObjectMeta, TypeMeta};
 use kube::core::{Selector, SelectorExt};
 use kube::{Api, Client, Resource, ResourceExt};
@@ -80,7 +79,7 @@ async fn list_pods(
 
 impl<G: Target> TargetSnapshot<G> {
     /// `pods` and `sets` are those that match the selector.
-    pub(super) fn new(
+    pub(crate) fn new(
         key: &TargetKey,
         (target, selector): (Arc<G>, Selector),
         pods: Vec<Arc<PackedPod>>,
@@ -150,12 +149,13 @@ impl<G: Target> TargetSnapshot<G> {
     }
 
     /// The pod of this name, or a stand-in.
-    pub(super) fn pod(&self, name: &str) -> Pod {
-        self.pods.get(name).map(|pod| pod.unpack()).unwrap_or_else(|| {
-            let (name, namespace) = (Some(name.to_owned()), self.target.namespace());
-            let metadata = ObjectMeta { name, namespace, ..ObjectMeta::default() };
-            Pod { metadata, ..Pod::default() }
-        })
+    pub(crate) fn pod(&self, name: &str) -> Arc<PackedPod> {
+        self.pods.get(name).cloned().unwrap_or_else(|| self.absent(name))
+    }
+
+    pub(super) fn absent(&self, name: &str) -> Arc<PackedPod> {
+        let (name, namespace) = (Some(name.to_owned()), self.target.namespace());
+        Arc::new(PackedPod::absent(ObjectMeta { name, namespace, ..ObjectMeta::default() }))
     }
 
     pub(super) fn view(&self) -> Arc<Pods> {

@@ -2,11 +2,17 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kube_tasks_core::ledger::{JobPlan, Scope};
-use kube_tasks_core::planner::Impact;
+use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::rbac::v1::PolicyRule;
+use kube_tasks_core::ledger::{JobPlan, Role, Scope, StepPlan};
+use kube_tasks_core::value_key;
 
-use crate::task::executor::OnTarget;
-use crate::{PodExecutor, RetryPolicy, TargetExecutor};
+use crate::task::executor::{AwaitSuccessor, OnTarget};
+use crate::task::guard::Guards;
+use crate::{
+    Attempt, Candidates, Chooser, Error, Guard, Impact, PodExecutor, Result, RetryPolicy,
+    TargetExecutor, ValueKey,
+};
 
 /// What a job does, and how the engine may treat it.
 ///
@@ -26,30 +32,111 @@ use crate::{PodExecutor, RetryPolicy, TargetExecutor};
 #[derive(Clone)]
 #[must_use]
 pub struct Work {
-    pub(crate) steps: Vec<Arc<dyn PodExecutor>>,
-    /// One for each step.
-    pub(crate) impacts: Vec<Impact>,
-    pub(crate) properties: JobPlan,
+    steps: Vec<Step>,
+    cleanup: Vec<Step>,
+    choosers: Vec<Arc<dyn Chooser>>,
+    /// All of the plan that does not follow from the steps.
+    limits: JobPlan,
+    /// Why admission refuses it.
+    flaw: Option<&'static str>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Step {
+    pub executor: Arc<dyn PodExecutor>,
+    pub impact: Impact,
+    pub guards: Guards,
+    repeatable: bool,
+    name: Option<String>,
+    role: Role,
 }
 
 impl Work {
     pub(crate) fn new(scope: Scope, executor: impl PodExecutor) -> Self {
-        let properties = JobPlan { scope, repeatable: vec![false], ..JobPlan::default() };
-        Self { steps: vec![Arc::new(executor)], impacts: vec![Impact::Harmless], properties }
+        let step = Step {
+            impact: executor.impact(),
+            executor: Arc::new(executor),
+            guards: Guards::default(),
+            repeatable: false,
+            name: None,
+            role: Role::Work,
+        };
+        let limits = JobPlan { scope, ..JobPlan::default() };
+        Self { steps: vec![step], cleanup: Vec::new(), choosers: Vec::new(), limits, flaw: None }
     }
 
-    /// Makes the steps at least this disruptive, up to the last that replaces the pod if one does.
-    pub(crate) fn with_impact(mut self, impact: Impact) -> Self {
-        let last = self.impacts.iter().rposition(|&step| step >= Impact::Evicts);
-        let marked = last.map_or(self.impacts.len(), |last| last + 1);
-        self.impacts.iter_mut().take(marked).for_each(|step| *step = impact.max(*step));
-        self.properties.disruptive = true;
+    /// The steps of the work, then those of its cleanup.
+    pub(crate) fn steps(&self) -> impl Iterator<Item = &Step> {
+        self.steps.iter().chain(&self.cleanup)
+    }
+
+    /// What the ledger is to hold of it.
+    pub(crate) fn plan(&self) -> Result<JobPlan> {
+        if let Some(flaw) = self.flaw {
+            return Err(Error::terminal(flaw));
+        }
+        let step_plan = |(index, step): (usize, &Step)| StepPlan {
+            name: step.name.clone().unwrap_or_else(|| match index.checked_sub(self.steps.len()) {
+                Some(index) => format!("cleanup step {}", index + 1),
+                None => format!("step {}", index + 1),
+            }),
+            role: step.role,
+            guarded: !step.guards.is_empty(),
+        };
+        // Without an entry for each step, the ledger can keep format 1.
+        let plain = |step: &Step| step.name.is_none() && step.guards.is_empty();
+        let plain = self.steps.iter().all(plain) && !self.has_cleanup() && !self.limits.one_pod;
+        let mut values = self.limits.values.clone();
+        values.sort_by(|a, b| (&a.name, b.max_bytes).cmp(&(&b.name, a.max_bytes)));
+        values.dedup_by(|a, b| (&a.name, a.lifetime) == (&b.name, b.lifetime));
+        Ok(JobPlan {
+            repeatable: self.steps.iter().map(|step| step.repeatable).collect(),
+            disruptive: self.impact() > Impact::Harmless,
+            steps: self.steps().enumerate().filter(|_| !plain).map(step_plan).collect(),
+            live_order: !self.choosers.is_empty(),
+            values,
+            ..self.limits.clone()
+        })
+    }
+
+    pub(crate) async fn rank(&self, mut pods: Candidates) -> Result<Candidates> {
+        for chooser in &self.choosers {
+            pods = chooser.choose(pods).await?;
+        }
+        Ok(pods)
+    }
+
+    /// Takes over what `other` says about the whole job.
+    fn join(&mut self, other: &mut Self) {
+        let mixed = "a sequence cannot mix work on pods, sets and the target";
+        let mixed = (self.limits.scope != other.limits.scope).then_some(mixed);
+        self.flaw = self.flaw.or(other.flaw).or(mixed);
+        self.choosers.append(&mut other.choosers);
+    }
+
+    fn with_cleanup(mut self, mut cleanup: Self, role: Role) -> Self {
+        self.join(&mut cleanup);
+        if cleanup.has_cleanup()
+            || cleanup.impact() > Impact::Harmless
+            || cleanup.steps.iter().any(|step| !step.guards.is_empty())
+        {
+            self.flaw = Some("cleanup cannot be disruptive, or have a guard or cleanup of its own");
+        }
+        self.limits.values.append(&mut cleanup.limits.values);
+        self.cleanup.extend(cleanup.steps.into_iter().map(|step| Step { role, ..step }));
         self
     }
 
-    /// Runs `executor` on each pod.
+    /// Runs `executor` on each pod. The work is as disruptive as [the executor
+    /// says](PodExecutor::impact).
     pub fn per_pod(executor: impl PodExecutor) -> Self {
         Self::new(Scope::Pod, executor)
+    }
+
+    /// Runs `executor` on one StatefulSet at a time, and gives it the set's pod with the highest
+    /// ordinal. That is for a [`Rollout`](crate::Rollout) that is wrapped or chosen.
+    pub fn per_set(executor: impl PodExecutor) -> Self {
+        Self::new(Scope::Set, executor)
     }
 
     /// Runs `executor` once, for the whole target.
@@ -75,17 +162,135 @@ impl Work {
     ///     .then(Work::per_pod(upgrade).disruptive())
     ///     .then(Work::per_pod(verify).repeatable());
     /// ```
-    pub fn then(mut self, next: Self) -> Self {
+    pub fn then(mut self, mut next: Self) -> Self {
+        self.join(&mut next);
         self.steps.extend(next.steps);
-        self.impacts.extend(next.impacts);
-        self.properties.append(next.properties);
+        // What was prepared last is undone first.
+        self.cleanup.splice(..0, next.cleanup);
+        self.limits.merge_limits(next.limits);
+        self
+    }
+
+    /// Runs `cleanup` on each pod whose work has begun, however that work ends: in success, failure,
+    /// a timeout, a skip, a cancel or the task's deletion, and across any crash.
+    ///
+    /// The pod keeps its slot until then, and counts as down if the work is disruptive. While the
+    /// outcome of the work is unknown the cleanup waits, since the work may still run.
+    ///
+    /// **Cleanup must be safe to repeat**, and safe when there is nothing to undo. It may find its
+    /// pod gone or not Ready. [`Attempt::work_outcome`] tells it how the work ended. It is tried
+    /// again after any error until `timeouts.cleanup`. If it is given up, the task stops, and status
+    /// and a warning name the pod that still owes it.
+    ///
+    /// All cleanup runs after the last step of the whole sequence, that of later steps first. Its
+    /// attempts have the work's timeout, and its own limits are ignored.
+    ///
+    /// ```
+    /// # use k8s_openapi::api::core::v1::Pod;
+    /// # use kube_tasks::{Attempt, Restart, Work};
+    /// # let drain = |_: Pod, _: Attempt| async { Ok(()) };
+    /// # let undrain = drain;
+    /// let work = Work::per_pod(drain).repeatable().disruptive()
+    ///     .then(Restart::work())
+    ///     .finally(Work::per_pod(undrain));
+    /// ```
+    pub fn finally(self, cleanup: Self) -> Self {
+        self.with_cleanup(cleanup, Role::Finally)
+    }
+
+    /// Like [`finally`](Self::finally), but not after a success.
+    pub fn on_failure(self, cleanup: Self) -> Self {
+        self.with_cleanup(cleanup, Role::OnFailure)
+    }
+
+    /// Asks `guard` before every try of this work's first step, also after a refusal or a crash.
+    ///
+    /// It gets the pod as the API server has it now, and must have no effect. Its [`Attempt`] serves
+    /// only to read values and pods. An error makes the pod wait. If the step cannot start within
+    /// five seconds of the answer, the guard is asked again. With several guards, all must say go.
+    ///
+    /// ```
+    /// use k8s_openapi::api::core::v1::Pod;
+    /// use kube_tasks::{Attempt, Guard, Restart, Result, Work};
+    /// # async fn is_primary(_: &Pod) -> Result<bool> { Ok(false) }
+    /// # async fn step_down(_: Pod, _: Attempt) -> Result<()> { Ok(()) }
+    ///
+    /// async fn still_a_replica(pod: Pod, _: Attempt) -> Result<Guard> {
+    ///     Ok(if is_primary(&pod).await? { Guard::start_over("it is the primary") } else { Guard::go() })
+    /// }
+    ///
+    /// let work = Work::per_pod(step_down).repeatable().then(Restart::work().guard(still_a_replica));
+    /// ```
+    pub fn guard<Fut>(mut self, guard: impl Fn(Pod, Attempt) -> Fut + Send + Sync + 'static) -> Self
+    where
+        Fut: Future<Output = Result<Guard>> + Send + 'static,
+    {
+        if let Some(first) = self.steps.first_mut() {
+            first.guards.push(guard);
+        }
+        self
+    }
+
+    /// Gives the steps that have no name yet this one, of at most 63 bytes. Status shows it for a pod
+    /// that is in that step, or has failed in it.
+    pub fn named(mut self, name: &str) -> Self {
+        self.steps.iter_mut().for_each(|step| _ = step.name.get_or_insert(name.to_owned()));
+        self
+    }
+
+    /// Reserves room in the ledger for a value that a step or a hook of this job sets. A job may
+    /// have 16. Reading needs no declaration.
+    ///
+    /// ```
+    /// use k8s_openapi::api::core::v1::Pod;
+    /// use kube_tasks::{Attempt, Result, ValueKey, Work};
+    /// # async fn weight_of(_: &Pod) -> Result<u32> { Ok(1) }
+    /// # async fn set_weight(_: &Pod, _: u32) -> Result<()> { Ok(()) }
+    ///
+    /// const WEIGHT: ValueKey<u32> = ValueKey::per_pod("weight");
+    ///
+    /// // A step of its own, so that the weight is stored before the drain changes it.
+    /// async fn remember(pod: Pod, attempt: Attempt) -> Result<()> {
+    ///     attempt.set_value(WEIGHT, &weight_of(&pod).await?)
+    /// }
+    /// async fn drain(pod: Pod, _: Attempt) -> Result<()> {
+    ///     set_weight(&pod, 0).await
+    /// }
+    /// async fn restore(pod: Pod, attempt: Attempt) -> Result<()> {
+    ///     let Some(weight) = attempt.value(WEIGHT)? else { return Ok(()) };
+    ///     set_weight(&pod, weight).await
+    /// }
+    ///
+    /// let work = Work::per_pod(remember).stores(WEIGHT).then(Work::per_pod(drain)).repeatable()
+    ///     .finally(Work::per_pod(restore));
+    /// ```
+    pub fn stores<T>(mut self, key: ValueKey<T>) -> Self {
+        self.limits.values.push(value_key::plan(key));
+        self
+    }
+
+    /// Has `chooser` pick the next pod whenever a slot is free. The job's pods stay those that were
+    /// planned, and zones, `maxUnavailable` and the gate still apply. Several choosers are asked in
+    /// turn, each on the result of the one before.
+    ///
+    /// The canaries are the first pods that are picked. A dry run shows the order of that moment.
+    pub fn choose_with(mut self, chooser: impl Chooser) -> Self {
+        self.choosers.push(Arc::new(chooser));
+        self
+    }
+
+    /// Runs on one pod only: the first in the order that is Ready and not deferred. If a guard or a
+    /// step skips it, the next is taken, and if all are skipped the job fails. Status counts the job
+    /// as one pod, and names that pod.
+    pub fn on_one_pod(mut self) -> Self {
+        self.limits.one_pod = true;
         self
     }
 
     /// Declares the work idempotent: running it twice, even concurrently, does no harm. If its
     /// result was not seen, as after a crash, it runs again instead of waiting for a person.
     pub fn repeatable(mut self) -> Self {
-        self.properties.repeatable.fill(true);
+        self.steps.iter_mut().for_each(|step| step.repeatable = true);
         self
     }
 
@@ -94,40 +299,87 @@ impl Work {
     /// On a sequence this marks every step so far, except those that follow a restart or a
     /// replacement. Leave out one that puts the pod back into service, or it will wait while
     /// another pod is down.
-    pub fn disruptive(self) -> Self {
-        self.with_impact(Impact::Disrupts)
+    pub fn disruptive(mut self) -> Self {
+        let last = self.steps.iter().rposition(|step| step.impact >= Impact::Restarts);
+        for step in self.steps.iter_mut().take(last.map_or(usize::MAX, |last| last + 1)) {
+            step.impact = step.impact.max(Impact::Disrupts);
+        }
+        self
+    }
+
+    /// The last step so far makes its pod go, and a StatefulSet or your own controller creates a
+    /// successor of the same name.
+    ///
+    /// The step is then treated as a [`Restart`](crate::Restart) is. It is disruptive, its handle
+    /// outlives the pod, and after its executor has succeeded it is not over until the successor is
+    /// available. If its end was not seen and the pod is gone, it counts as having worked.
+    pub fn replaces_pod(mut self) -> Self {
+        if let Some(last) = self.steps.last_mut() {
+            last.executor = Arc::new(AwaitSuccessor(last.executor.clone()));
+            last.impact = last.executor.impact();
+        }
+        self
     }
 
     /// The work may start on a pod that is not Ready, and such a pod needs no room in
     /// `maxUnavailable`. Such pods go first, whatever the order. The gate is still asked.
     pub fn repair(mut self) -> Self {
-        self.properties.repair = true;
+        self.limits.repair = true;
         self
     }
 
     /// The first failed pod stops the job, whatever the task's `stopAfterFailures`.
     pub fn stop_on_failure(mut self) -> Self {
-        self.properties.stop_on_failure = true;
+        self.limits.stop_on_failure = true;
         self
     }
 
     /// Caps the task's `maxInFlight`.
     pub fn max_in_flight(mut self, pods: usize) -> Self {
-        self.properties.max_in_flight = Some(pods.max(1));
+        self.limits.max_in_flight = Some(pods.max(1));
         self
     }
 
     /// How long one attempt may take, unless the task says otherwise. The default is an hour.
     pub fn attempt_timeout(mut self, timeout: Duration) -> Self {
-        self.properties.attempt_timeout_ms =
-            Some(timeout.as_millis().try_into().unwrap_or(u64::MAX));
+        self.limits.attempt_timeout_ms = Some(timeout.as_millis().try_into().unwrap_or(u64::MAX));
         self
     }
 
     /// How failed attempts are retried, unless the task says otherwise.
     pub fn retry(mut self, policy: impl Into<RetryPolicy>) -> Self {
-        self.properties.retry = policy.into();
+        self.limits.retry = policy.into();
         self
+    }
+
+    /// Whether every step may run again after an end that was not seen.
+    pub fn is_repeatable(&self) -> bool {
+        self.steps.iter().all(|step| step.repeatable)
+    }
+
+    /// The most that any step does to its pod.
+    pub fn impact(&self) -> Impact {
+        self.steps.iter().map(|step| step.impact).max().unwrap_or(Impact::Harmless)
+    }
+
+    /// Whether it may start on a pod that is not Ready.
+    pub fn is_repair(&self) -> bool {
+        self.limits.repair
+    }
+
+    /// Whether it has a `finally` or an `on_failure`.
+    pub fn has_cleanup(&self) -> bool {
+        !self.cleanup.is_empty()
+    }
+
+    /// Its own cap on the pods in flight.
+    pub fn in_flight_limit(&self) -> Option<usize> {
+        self.limits.max_in_flight
+    }
+
+    /// The rights that its executors declare.
+    pub fn rules(&self) -> Vec<PolicyRule> {
+        self.steps().flat_map(|step| step.executor.rules()).collect()
     }
 }
 
@@ -139,22 +391,34 @@ impl fmt::Debug for Work {
 
 #[test]
 fn a_sequence_keeps_the_limits_of_every_step() {
-    let step = || Work::per_pod(crate::Restart);
+    let step = || crate::Restart::work();
     let strict = || step().max_in_flight(1).stop_on_failure().retry(RetryPolicy::never());
     let slow = || step().max_in_flight(5).attempt_timeout(Duration::from_hours(4));
     for work in [step().then(slow()).then(strict()), strict().then(slow()).then(step())] {
-        let plan = work.properties;
+        let plan = work.plan().unwrap();
         assert_eq!((plan.max_in_flight, plan.stop_on_failure), (Some(1), true));
         assert_eq!((plan.attempt_timeout_ms, plan.retry.retries()), (Some(4 * 3_600_000), 0));
     }
     let hasty = step().attempt_timeout(Duration::from_secs(1));
-    assert_eq!(hasty.then(step()).properties.attempt_timeout_ms, None);
+    assert_eq!(hasty.then(step()).limits.attempt_timeout_ms, None);
 }
 
 #[test]
 fn a_sequence_is_marked_disruptive_up_to_its_restart() {
     let call = || Work::per_pod(|_, _| async { Ok(()) });
     let around = call().then(crate::Restart::work()).then(call()).disruptive();
-    assert_eq!(around.impacts, [Impact::Disrupts, Impact::Evicts, Impact::Harmless]);
-    assert_eq!(call().then(call()).disruptive().impacts, [Impact::Disrupts; 2]);
+    let impacts = |work: Work| work.steps().map(|step| step.impact).collect::<Vec<_>>();
+    assert_eq!(impacts(around), [Impact::Disrupts, Impact::Restarts, Impact::Harmless]);
+    assert_eq!(impacts(call().then(call()).disruptive()), [Impact::Disrupts; 2]);
+}
+
+#[test]
+fn cleanup_undoes_the_last_preparation_first() {
+    let step = |name| Work::per_pod(|_, _| async { Ok(()) }).named(name);
+    let inner = step("stop").on_failure(step("repair")).finally(step("start"));
+    let work = step("drain").finally(step("undrain")).then(inner).finally(step("report"));
+    let names: Vec<_> = work.plan().unwrap().steps.into_iter().map(|step| step.name).collect();
+    assert_eq!(names, ["drain", "stop", "repair", "start", "undrain", "report"]);
+    let error = step("drain").finally(crate::Restart::work()).plan().unwrap_err();
+    assert!(error.to_string().starts_with("cleanup cannot be disruptive"));
 }

@@ -94,6 +94,8 @@ pub enum Verb {
     },
     /// Say what happened on a pod whose outcome is unknown
     Resolve { task: String, pod: String, outcome: Outcome },
+    /// Let a task pass the stop for approval that it waits at
+    Approve { task: String },
     /// Hold every task on a target
     Freeze {
         /// KIND/NAME, such as sts/db

@@ -53,6 +53,7 @@ fn facts(task: &TaskSnapshot, now: Timestamp) -> Vec<Vec<Line>> {
         ("Paused:", annotation(annotations::PAUSED)),
         ("Cancel:", annotation(annotations::CANCEL)),
         ("Skip:", annotation(annotations::SKIP)),
+        ("Approved:", annotation(annotations::APPROVE)),
         ("Overrides:", annotation(annotations::POLICY)),
         ("Retry of:", plain(task.brakes.rerun.as_ref().map(|rerun| rerun.task.clone()))),
         ("Ledger:", plain(task.flaw.clone())),
@@ -88,7 +89,9 @@ fn pods(task: &TaskSnapshot) -> Vec<Line> {
     for (job, pod) in &pods {
         let zone = if pod.zone.is_empty() { "-" } else { pod.zone };
         let mut row = cells(Tone::Plain, [pod.name, zone, job]);
-        row.extend([panel::state(pod), Line::new(Tone::Plain, pod.message.unwrap_or_default())]);
+        let message = [pod.step, pod.message.or_else(|| task.deferral(pod.name))];
+        let message = message.into_iter().flatten().collect::<Vec<_>>().join(": ");
+        row.extend([panel::state(pod), Line::new(Tone::Plain, message)]);
         rows.push(row);
     }
     let mut lines = table(rows);

@@ -1,13 +1,13 @@
-//! `pause`, `resume`, `cancel`, `skip` and `resolve`
+//! `pause`, `resume`, `cancel`, `skip`, `resolve` and `approve`
 
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Api, ResourceExt};
-use kube_tasks::annotations::{CANCEL, PAUSED, RESOLVE, SKIP};
+use kube_tasks::annotations::{APPROVE, CANCEL, PAUSED, RESOLVE, SKIP};
 use kube_tasks::{PodState, Reason};
 use kube_tasks_core::format;
-use kube_tasks_core::ledger::{Run, Scope, Stage};
+use kube_tasks_core::ledger::{Run, Scope, Slot, Stage};
 use kube_tasks_core::spec::Cancel;
 use tokio::time::{Instant, sleep};
 
@@ -23,6 +23,7 @@ pub enum Order {
     Cancel { abandon: bool },
     Skip(Vec<String>),
     Resolve(String, Outcome),
+    Approve,
 }
 
 #[derive(Debug, PartialEq)]
@@ -40,7 +41,11 @@ pub async fn apply(session: &Session, reference: &str, order: Order) -> Result<(
     if let (Order::Skip(pods), None, None) = (&order, &task.run, &task.end) {
         check_pods_exist(session, pods).await?;
     }
+    let stop = task.run.as_ref().map(Run::approval_stop);
     let (object, said) = loop {
+        if matches!(order, Order::Approve) && task.run.as_ref().map(Run::approval_stop) != stop {
+            return fail(format!("{name} has just moved on; nothing was approved"));
+        }
         match decide(&task, &order)? {
             Edit::Needless(why) => break (task.object.clone(), why.to_owned()),
             Edit::Write(key, value, said) => {
@@ -129,7 +134,28 @@ fn decide(task: &TaskSnapshot, order: &Order) -> Result<Edit> {
         }
         (Order::Skip(pods), _) => skip(task, pods)?,
         (Order::Resolve(pod, outcome), _) => resolve(task, pod, *outcome)?,
+        (Order::Approve, _) => approve(task)?,
     })
+}
+
+/// The annotation names the stop, so it can never release a later one.
+fn approve(task: &TaskSnapshot) -> Result<Edit> {
+    let run = task.run.as_ref().filter(|_| task.awaits_approval);
+    let Some(stop) = run.map(Run::approval_stop) else {
+        let wait = task.wait.as_ref().map(|wait| format!("; its wait is {}", wait.reason));
+        return fail(format!(
+            "{} awaits no approval{}",
+            task.reference(),
+            wait.unwrap_or_default()
+        ));
+    };
+    if task.brakes.approved.contains(&stop) {
+        return Ok(Edit::Needless("is already approved"));
+    }
+    // A name with a comma is recognised only as the whole value.
+    let earlier = task.object.annotations().get(APPROVE).filter(|_| !stop.contains(','));
+    let value = earlier.map_or(stop.clone(), |earlier| format!("{earlier},{stop}"));
+    Ok(Edit::Write(APPROVE, Some(value), format!("approved at {stop}")))
 }
 
 fn skip(task: &TaskSnapshot, pods: &[String]) -> Result<Edit> {
@@ -167,9 +193,11 @@ fn check_skip(task: &str, run: &Run, pod: &str) -> Result<Option<String>> {
                 .slots
                 .get(&position)
                 .filter(|_| run.part == kube_tasks_core::ledger::Part::Work);
-            match (run.states.as_slice().get(position), slot.map(|slot| (&slot.stage, slot.step))) {
+            let undoes = run.plan.job(run.job()).is_some_and(|(job, _)| job.has_cleanup());
+            let can_leave = |slot: &Slot| !slot.cleans_up() && (undoes || !slot.has_begun());
+            match (run.states.as_slice().get(position), slot.map(|it| (&it.stage, can_leave(it)))) {
                 (Some(Some(_)), _) => "has ended",
-                (_, None | Some((Stage::Resting { .. }, 0))) => return Ok(whole_set(set)),
+                (_, None | Some((Stage::Resting { .. }, true))) => return Ok(whole_set(set)),
                 (_, Some((Stage::Unknown { .. }, _))) => "has an unknown outcome, to be resolved",
                 _ => "is under way",
             }

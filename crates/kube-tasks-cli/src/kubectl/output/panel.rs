@@ -155,6 +155,7 @@ pub fn advice(task: &TaskSnapshot) -> Vec<Line> {
     let name = task.reference();
     let command = match task.wait.as_ref().map(|wait| wait.reason) {
         Some(Reason::Paused) => Some(format!("resume {name}")),
+        Some(Reason::AwaitingApproval) => Some(format!("approve {name}")),
         Some(Reason::Frozen) => task.target().map(|target| format!("thaw {target}")),
         Some(Reason::OutcomeUnknown) => {
             let pods = task.progress().pods();

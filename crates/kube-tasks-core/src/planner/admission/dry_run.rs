@@ -1,8 +1,10 @@
 //! What a task would do, told by the checks that a real run makes.
 
-use crate::ledger::{End, Part, Run, Scope};
+use crate::ledger::{End, Ledger, Part, Run, Scope};
 use crate::planner::call::{Proposal, Question, Verdict};
 use crate::planner::job::JobPlanner;
+use crate::planner::memory::Lane;
+use crate::planner::prerequisites;
 use crate::planner::scheduling::budget::{Budget, max_unavailable};
 use crate::planner::scheduling::{preflight, presence};
 use crate::planner::task::TaskPlanner;
@@ -12,12 +14,20 @@ use crate::{Reason, format, limits};
 const BATCHES: usize = 100;
 
 /// The end of the task with its report, once the first gate has answered.
-pub(super) fn report(task: &mut TaskPlanner<'_, '_>, proposal: Proposal) -> Option<End> {
+pub(super) fn report(
+    task: &mut TaskPlanner<'_, '_>,
+    ledger: &Ledger,
+    proposal: Proposal,
+) -> Option<End> {
     let Proposal { plan, warnings, blockers: refusals, .. } = proposal;
     let mut run = Run::new(plan.clone(), task.now);
     let mut blockers = Vec::new();
     if let Some(start) = task.policy.not_before.filter(|&start| start > task.now) {
         blockers.push(format!("it starts no earlier than {}", format::time(start)));
+    }
+    match prerequisites::pending(task, &mut ledger.clone()) {
+        Ok(tasks) => blockers.extend(tasks.map(|tasks| format!("it would wait for {tasks}"))),
+        Err(end) => blockers.push(end.message),
     }
     blockers.extend(task.brakes().into_iter().map(|(_, message, _)| message));
     blockers.extend(task.blocker().map(|blocker| format!("it would wait for {blocker}")));
@@ -28,10 +38,11 @@ pub(super) fn report(task: &mut TaskPlanner<'_, '_>, proposal: Proposal) -> Opti
         let job = &mut JobPlanner::new(task, &mut run, planned);
         let batches = batches(job);
         if let Some(&first) = batches.iter().flatten().next() {
-            let question = Question { gate: true, pods: job.plan.disruptive };
+            let question =
+                Question { gate: true, pods: job.plan.disruptive, ..Question::default() };
             if index == 0
                 && let Verdict::Closed(why) | Verdict::Error(why) =
-                    preflight::ask(job, first, question)?.verdict
+                    preflight::ask(job, Lane::Shared, first, question)?.verdict
             {
                 blockers.push(format!("the gate holds {}: {why}", job.subject(first)));
             }
@@ -61,6 +72,10 @@ fn batches(job: &JobPlanner<'_, '_, '_>) -> Vec<Vec<usize>> {
     let mut order = job.broken_pods();
     order.extend(job.pending(0).filter(|&position| !job.is_broken(position)));
     order.retain(|&position| !job.is_skipped(position));
+    if job.plan.one_pod {
+        order.sort_by_key(|&position| presence::absence(job, position).is_some());
+        order.truncate(1);
+    }
     for (planned, position) in order.into_iter().enumerate() {
         match batches.last_mut() {
             Some(batch)
@@ -96,6 +111,13 @@ fn describe(job: &JobPlanner<'_, '_, '_>, batches: &[Vec<usize>]) -> Vec<String>
         Scope::Target => "once, on the target".to_owned(),
     };
     let mut lines = vec![format!("job {} runs {} {how}", plan.name, plan.command)];
+    if plan.approval {
+        lines.push("  it waits for approval first".to_owned());
+    }
+    if plan.has_cleanup() {
+        let steps = plan.steps.iter().skip(plan.repeatable.len()).map(|step| &step.name);
+        lines.push(format!("  its cleanup is {}", format::list(steps)));
+    }
     let mut done = 0;
     for (number, batch) in batches.iter().enumerate().take(BATCHES) {
         let names: Vec<&str> = batch.iter().map(|&position| job.subject(position)).collect();
@@ -108,6 +130,7 @@ fn describe(job: &JobPlanner<'_, '_, '_>, batches: &[Vec<usize>]) -> Vec<String>
         done += batch.iter().map(|&position| job.span(position).len()).sum::<usize>();
         if (before + 1..=done).contains(&policy.canary_pods) && number + 1 < batches.len() {
             line.push_str(&format!(", then a soak of {}", format::duration(policy.soak)));
+            line.push_str(if policy.canary_approval { " and a stop for approval" } else { "" });
         }
         lines.push(line);
     }

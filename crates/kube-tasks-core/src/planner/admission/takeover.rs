@@ -99,6 +99,6 @@ fn finish(run: &mut Run, pod: usize, inherited: &Inherited) {
     run.states.set(pod..pod + 1, Ending::Failed);
     if run.notes.len() < limits::NOTES {
         let text = format::fit(message, limits::NOTE_BYTES);
-        run.notes.push(Note { job: 0, pod, ending: Ending::Failed, attempts: 1, text });
+        run.notes.push(Note { job: 0, pod, ending: Ending::Failed, attempts: 1, text, step: None });
     }
 }

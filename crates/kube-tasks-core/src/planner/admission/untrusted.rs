@@ -68,8 +68,9 @@ fn halt(task: &mut TaskPlanner<'_, '_>, reason: Reason, message: &str) -> Procee
         let message = "cancelled; work that may be in flight is given time to end";
         return task.wait(Reason::Stopping, message, Some(release));
     }
-    let message =
-        format!("cancelled with {reason}; which pods were done is not known, and no hook was run");
+    let message = format!(
+        "cancelled with {reason}; which pods were done is not known, and no hook or cleanup was run"
+    );
     task.decision.halted_end = Some(task.end(Reason::Cancelled, &message));
     Err(Held)
 }

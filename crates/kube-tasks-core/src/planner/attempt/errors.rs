@@ -2,18 +2,23 @@
 
 use crate::planner::call::{AttemptCall, Report, Verb};
 
-/// The four constructors of the library's `Error`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ErrorClass {
+/// What a handler's error says about its work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// It failed, and trying again cannot help.
     Terminal,
+    /// It failed and is not running. It is tried again only if it is repeatable.
     Transient,
+    /// It failed and is not running, and trying again is safe, repeatable or not.
     Retryable,
+    /// It may have happened, or may still be running.
     Unknown,
 }
 
 #[derive(Clone, Debug)]
 pub struct Failure {
-    pub class: ErrorClass,
+    pub class: ErrorKind,
     /// The handler gave up waiting, so the work is likely to be running.
     pub timed_out: bool,
     pub message: String,
@@ -29,13 +34,13 @@ impl Failure {
     pub fn of_work(self, call: &AttemptCall) -> Report {
         let (Self { class, timed_out, message }, starting) = (self, call.verb == Verb::Start);
         match class {
-            ErrorClass::Terminal if starting && timed_out => Report::GaveUp(message),
-            ErrorClass::Terminal => Report::Failed { message, retry: false },
-            ErrorClass::Transient => Report::Failed { message, retry: call.repeatable },
-            ErrorClass::Retryable => Report::Failed { message, retry: true },
-            ErrorClass::Unknown if starting && timed_out => Report::TimedOut(message),
-            ErrorClass::Unknown if starting => Report::Unclear(message),
-            ErrorClass::Unknown => Report::Lost(message),
+            ErrorKind::Terminal if starting && timed_out => Report::GaveUp(message),
+            ErrorKind::Terminal => Report::Failed { message, retry: false },
+            ErrorKind::Transient => Report::Failed { message, retry: call.repeatable },
+            ErrorKind::Retryable => Report::Failed { message, retry: true },
+            ErrorKind::Unknown if starting && timed_out => Report::TimedOut(message),
+            ErrorKind::Unknown if starting => Report::Unclear(message),
+            ErrorKind::Unknown => Report::Lost(message),
         }
     }
 }

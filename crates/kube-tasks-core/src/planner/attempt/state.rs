@@ -1,11 +1,11 @@
-//! The life of the work on one pod, as a state machine over its [`Slot`]. Only this module changes
-//! a slot's [`Stage`]. The architecture page has the diagram.
+//! The life of the work on one pod, as a state machine over its [`Slot`]. Only this module and
+//! [`cleanup`](super::cleanup), which wraps it, change a slot's [`Stage`]. The architecture page has the diagram.
 
 use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::ledger::{Ending, Handle, Part, Slot, Stage};
+use crate::ledger::{Ending, Handle, JobPlan, Part, Slot, Stage};
 use crate::spec::{Resolution, Rules};
 use crate::time::{after, between};
 use crate::{Reason, format, limits};
@@ -13,6 +13,9 @@ use crate::{Reason, format, limits};
 /// Repeats after an unseen end that spend no retry. Bounded, because the work may be what
 /// crashes the pod or the operator.
 const FREE_REPEATS: u32 = 5;
+
+/// How far a rewind moves the attempts' keys, so that no receiver takes them for repeats.
+const ROUNDS_PER_REWIND: u32 = 1_000_000;
 
 /// Something that has happened to the work in a slot.
 pub(in crate::planner) enum Signal {
@@ -44,8 +47,12 @@ pub(in crate::planner) enum Signal {
     Expired,
     /// A person has settled the unknown outcome.
     Resolved(Resolution),
-    /// A person wants the pod left out.
-    SkipRequested,
+    /// A person or a guard wants the pod left out, for the reason given.
+    Skip(String),
+    /// A guard sends the work back to its first step.
+    StartOver(String),
+    /// The next attempt has been waited for in vain.
+    Ended(Ending, String),
     RunStopped,
     Abandoned,
 }
@@ -71,8 +78,9 @@ pub(super) struct Context<'a> {
     pub policy: &'a Rules,
     pub subject: &'a str,
     pub part: Part,
+    /// `None` for a hook.
+    pub work: Option<&'a JobPlan>,
     pub repeatable: bool,
-    pub is_last_step: bool,
     /// `None` if no retry is left.
     pub retry_delay: Option<Duration>,
     /// Since when the work in flight is asked to stop.
@@ -86,9 +94,11 @@ pub(super) struct Consequences {
     pub end: Option<(Ending, Option<String>)>,
     /// The slot has had no effect and goes, which leaves its pod pending.
     pub withdrawn: bool,
+    /// Why the pod's cleanup is given up.
+    pub unpaid: Option<String>,
 }
 
-fn ends(ending: Ending, note: impl Into<Option<String>>) -> Consequences {
+pub(super) fn ends(ending: Ending, note: impl Into<Option<String>>) -> Consequences {
     Consequences { end: Some((ending, note.into())), ..Consequences::default() }
 }
 
@@ -139,11 +149,13 @@ pub(super) fn transition(slot: &mut Slot, signal: Signal, cx: &Context<'_>) -> C
         Signal::Expired => expire(slot, cx),
         Signal::Resolved(resolution) => resolve(slot, resolution, cx),
         Signal::RunStopped if goes_on_after_a_stop(slot, cx) => Consequences::default(),
-        Signal::SkipRequested | Signal::RunStopped if slot.doubt => {
+        Signal::Skip(_) | Signal::RunStopped if slot.doubt => {
             moves(slot, Stage::Lingering { since: now })
         }
-        Signal::SkipRequested => ends(Ending::Skipped, SKIPPED.to_owned()),
-        Signal::RunStopped if slot.step == 0 && slot.attempts == 0 => {
+        Signal::Skip(why) => ends(Ending::Skipped, why),
+        Signal::StartOver(why) => rewind(slot, &why, now),
+        Signal::Ended(ending, why) => ends(ending, why),
+        Signal::RunStopped if !slot.has_begun() && slot.attempts == 0 => {
             Consequences { withdrawn: true, ..Consequences::default() }
         }
         Signal::RunStopped => {
@@ -169,15 +181,34 @@ pub(super) fn expiry(slot: &Slot, cx: &Context<'_>) -> Option<Timestamp> {
 
 /// A sequence that has begun and the after hook do, so that no pod is left drained.
 fn goes_on_after_a_stop(slot: &Slot, cx: &Context<'_>) -> bool {
-    (slot.step > 0 || cx.part == Part::After) && cx.interrupted.is_none()
+    (slot.has_begun() || cx.part == Part::After) && cx.interrupted.is_none()
 }
 
 fn complete_step(slot: &mut Slot, note: Option<String>, cx: &Context<'_>) -> Consequences {
-    if cx.is_last_step {
+    if cx.work.is_none_or(|work| slot.step + 1 >= work.repeatable.len()) {
         return ends(Ending::Succeeded, note);
     }
-    *slot = Slot { step: slot.step + 1, since: slot.since, ..Slot::new(cx.now) };
+    go_to(slot, slot.step + 1, cx.now);
     Consequences::default()
+}
+
+/// Makes the first attempt of `step` due.
+pub(super) fn go_to(slot: &mut Slot, step: usize, now: Timestamp) {
+    let Slot { since, rewinds, .. } = *slot;
+    let round = rewinds.saturating_mul(ROUNDS_PER_REWIND);
+    *slot = Slot { step, since, rewinds, round, work_end: slot.work_end.take(), ..Slot::new(now) };
+}
+
+fn rewind(slot: &mut Slot, why: &str, now: Timestamp) -> Consequences {
+    if slot.rewinds >= limits::REWINDS {
+        return ends(Ending::Failed, format!("started over {} times: {why}", slot.rewinds));
+    }
+    let until = after(now, Duration::from_secs(slot.rewinds.into()));
+    slot.rewinds += 1;
+    go_to(slot, 0, now);
+    slot.prepared = true;
+    slot.set_note(why);
+    moves(slot, Stage::Resting { until })
 }
 
 fn refuse(slot: &mut Slot, why: &str, cx: &Context<'_>) -> Consequences {
@@ -188,7 +219,7 @@ fn refuse(slot: &mut Slot, why: &str, cx: &Context<'_>) -> Consequences {
         timeout.map(|it| format!("refused for more than {}: {why}", format::duration(it)));
     let stop = verdict.as_ref().map(|it| (Reason::GateTimeout, format!("{} was {it}", cx.subject)));
     // The stop would release neither a sequence that has begun nor the after hook.
-    if verdict.is_some() && (slot.step > 0 || cx.part == Part::After) {
+    if verdict.is_some() && (slot.has_begun() || cx.part == Part::After) {
         return Consequences { stop, ..ends(Ending::Failed, verdict) };
     }
     (slot.attempts, slot.refused) = (slot.attempts.saturating_sub(1), Some(since));
@@ -198,7 +229,12 @@ fn refuse(slot: &mut Slot, why: &str, cx: &Context<'_>) -> Consequences {
     Consequences { stop, ..moves(slot, Stage::Resting { until: after(cx.now, delay) }) }
 }
 
-fn fail(slot: &mut Slot, message: String, delay: Option<Duration>, now: Timestamp) -> Consequences {
+pub(super) fn fail(
+    slot: &mut Slot,
+    message: String,
+    delay: Option<Duration>,
+    now: Timestamp,
+) -> Consequences {
     let overdue = slot.under_way().is_some_and(|(deadline, _)| deadline <= now);
     let message = if overdue { format!("timed out: {message}") } else { message };
     let Some(delay) = delay else { return ends(Ending::Failed, message) };

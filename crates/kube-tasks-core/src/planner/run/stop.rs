@@ -36,10 +36,12 @@ pub(super) fn release_slots(job: &mut JobPlanner<'_, '_, '_>) {
     }
 }
 
-/// Gives up on all work in flight, and on the after hook.
+/// Gives up on all work in flight, on its cleanup, and on the after hook.
 pub(super) fn abandon(job: &mut JobPlanner<'_, '_, '_>) {
     release_slots(job);
-    job.slots(|_| true).into_iter().for_each(|at| attempt::signal(job, at, Signal::Abandoned));
+    while let Some(&position) = job.run.slots.keys().next() {
+        attempt::signal(job, position, Signal::Abandoned);
+    }
     let owed = job.run.part != Part::Before && job.after_hook.is_none();
     let waived = job.task.state.brakes.cancel == Some(Cancel::Abandon) || job.target_is_gone();
     if owed && !waived {
@@ -57,19 +59,25 @@ pub(super) fn abandon(job: &mut JobPlanner<'_, '_, '_>) {
 pub(super) fn show(job: &mut JobPlanner<'_, '_, '_>) {
     // With nothing in flight, the after hook is waiting to start, and has said why.
     let Some(stop) = job.run.stop.as_ref().filter(|_| !job.run.slots.is_empty()) else { return };
-    let held = job.task.waits.shown().filter(|wait| wait.reason == Reason::PodsUnavailable);
-    let error = job.run.slots.get(&0).and_then(|slot| slot.note.as_ref());
+    let holds = |reason| matches!(reason, Reason::PodsUnavailable | Reason::GuardClosed);
+    let held = job.task.waits.shown().filter(|wait| holds(wait.reason));
+    let working = job.slots(|slot| !slot.cleans_up());
+    let first = working.first().or(job.run.slots.keys().next()).copied().unwrap_or(0);
+    let error = job.run.slots.get(&first).and_then(|slot| slot.note.as_ref());
+    let subjects = || format::list(job.run.slots.keys().map(|&position| job.subject(position)));
     let (what, until) = match (job.run.part, error, held) {
         (Part::After, None, _) => ("finishing the job".to_owned(), None),
         (Part::After, Some(error), _) => {
-            (format!("the after hook is tried again: {error}"), job.hook_deadline())
+            (format!("the after hook is tried again: {error}"), job.cleanup_deadline(first))
+        }
+        (_, None, _) if working.is_empty() => (format!("cleaning up {}", subjects()), None),
+        (_, Some(error), _) if working.is_empty() => {
+            let what = format!("the cleanup of {} is tried again: {error}", job.subject(first));
+            (what, job.cleanup_deadline(first))
         }
         (.., Some(held)) => (format!("to finish its steps, {}", held.message), held.until),
-        (.., None) => {
-            let busy = format::list(job.run.slots.keys().map(|&position| job.subject(position)));
-            (format!("waiting for the work on {busy}"), None)
-        }
+        (.., None) => (format!("waiting for the work on {}", subjects()), None),
     };
-    let until = job.interrupted().map(|since| after(since, job.task.policy.grace)).or(until);
+    let until = job.interrupted(first).map(|since| after(since, job.task.policy.grace)).or(until);
     job.task.show_wait(Reason::Stopping, &format!("{}; {what}", stop.message), until);
 }

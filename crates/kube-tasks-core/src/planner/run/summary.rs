@@ -3,9 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use crate::ledger::{Ending, Run, Scope};
+use crate::ledger::{Ending, Note, Run, Scope};
 use crate::planner::pods::Pods;
-use crate::{Reason, format};
+use crate::{Reason, format, view};
 
 /// How many failures the message spells out. Status lists more.
 const QUOTED: usize = 3;
@@ -29,6 +29,10 @@ pub(super) fn of_failure(run: &Run) -> (Reason, String) {
         let member = run.plan.job(run.job())?.1.members().get(position)?;
         Some(if current?.scope == Scope::Set { &*member.group } else { &member.name })
     };
+    if !run.owed.is_empty() {
+        let pods = format::list(run.owed.iter().filter_map(|&position| subject(position)));
+        parts.push(format!("cleanup is still owed on {pods}"));
+    }
     let mut unknown: Vec<&str> = (run.states.as_slice().iter().enumerate())
         .filter(|(_, state)| **state == Some(Ending::Unknown))
         .filter_map(|(position, _)| subject(position))
@@ -38,10 +42,8 @@ pub(super) fn of_failure(run: &Run) -> (Reason, String) {
         parts.push(format!("work may still be running on {}", format::list(unknown)));
     }
     let failures = run.notes.iter().filter(|n| n.ending.is_bad());
-    parts.extend(
-        (failures.take(QUOTED))
-            .map(|note| format!("{}: {}", subject(note.pod).unwrap_or_default(), note.text)),
-    );
+    let quote = |note: &Note| Some(note.describe(current?, subject(note.pod)?));
+    parts.extend(failures.take(QUOTED).filter_map(quote));
     (reason, parts.join("; "))
 }
 
@@ -51,12 +53,13 @@ fn uncovered(run: &Run, pods: Option<&Pods>) -> Vec<String> {
     let last = (run.states.as_slice().iter().enumerate())
         .filter(|(_, state)| **state == Some(Ending::Skipped))
         .map(|(position, _)| (run.job(), position));
-    let skipped = earlier.map(|note| (note.job, note.pod)).chain(last);
+    let on_all = |&(job, _): &(usize, usize)| run.plan.job(job).is_some_and(|(it, _)| !it.one_pod);
+    let skipped = earlier.map(|note| (note.job, note.pod)).chain(last).filter(on_all);
     let mut seen = BTreeSet::new();
     let skipped = skipped.filter_map(|(job, position)| run.pod_name(job, position));
     let mut left: Vec<String> = skipped.filter(|&name| seen.insert(name)).map(Into::into).collect();
 
-    let rosters = run.plan.jobs().filter(|(job, _)| job.scope != Scope::Target);
+    let rosters = run.plan.jobs().filter(|(job, _)| job.scope != Scope::Target && !job.one_pod);
     let planned: BTreeSet<&String> =
         rosters.flat_map(|(_, roster)| roster.members()).map(|member| &member.name).collect();
     let Some(pods) = pods.filter(|_| !planned.is_empty()) else { return left };
@@ -71,14 +74,14 @@ fn uncovered(run: &Run, pods: Option<&Pods>) -> Vec<String> {
 
 /// `3 succeeded, 1 failed, 2 not started`, over all jobs.
 fn counts(run: &Run) -> String {
-    let total = run.total();
-    let not_started = run.plan.pods().saturating_sub(total.ended());
+    let total = view::total_counts(run);
+    let ended = total.succeeded + total.failed + total.unknown + total.skipped;
     let mut parts = vec![format!("{} succeeded", total.succeeded)];
     for (count, word) in [
-        (total.failed as usize, "failed"),
-        (total.unknown as usize, "unknown"),
-        (total.skipped as usize, "skipped"),
-        (not_started, "not started"),
+        (total.failed, "failed"),
+        (total.unknown, "unknown"),
+        (total.skipped, "skipped"),
+        (total.total.saturating_sub(ended), "not started"),
     ] {
         if count > 0 {
             parts.push(format!("{count} {word}"));

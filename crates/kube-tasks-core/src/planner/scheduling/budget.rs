@@ -55,7 +55,7 @@ impl<'b, 't, 'r, 'a> Budget<'b, 't, 'r, 'a> {
         if let Some(other) = self.other_holders().find(|other| other.pods.contains(name)) {
             return Some(format!("{} {} is disrupting {name}", other.task.kind, other.task.name));
         }
-        let resumes = job.step(position) > 0;
+        let resumes = job.has_begun(position);
         if job.plan.scope == Scope::Pod {
             let state = |pods: &Pods| (pods.is_ready(name), pods.shrunk_set(name));
             if live.uid(name) != pods.uid(name) || state(live) != state(pods) {
@@ -89,7 +89,8 @@ impl<'b, 't, 'r, 'a> Budget<'b, 't, 'r, 'a> {
     fn goes_first(&self) -> bool {
         let holders = self.job.task.snapshot.claim.claim.holders.iter();
         let mut earlier = holders.take_while(|other| other.task.uid != self.job.task.state.id.uid);
-        self.job.run.slots.values().all(Slot::rests) && earlier.all(|other| other.pods.is_empty())
+        !self.job.run.slots.values().any(Slot::is_busy)
+            && earlier.all(|other| other.pods.is_empty())
     }
 
     /// The other tasks' entries. A release counts once it is stored, since only that makes us count
@@ -106,14 +107,14 @@ impl<'b, 't, 'r, 'a> Budget<'b, 't, 'r, 'a> {
         // two repeats would wait for each other.
         let (job, repeat) = (self.job, self.job.is_in_doubt(self.position));
         let theirs = self.other_holders().filter(move |_| !repeat).flat_map(|other| &other.pods);
-        let ours = job.slots(|slot| if repeat { !slot.rests() } else { slot.occupies() });
+        let ours = job.slots(|slot| if repeat { slot.is_busy() } else { slot.occupies() });
         theirs.map(String::as_str).chain(ours.into_iter().map(|at| job.pod(at)))
     }
 
     /// Drops the pods that need no room beside this one.
     fn leave_out(&self, down: &mut BTreeSet<&str>) {
         let (job, plan) = (self.job, self.job.plan);
-        let own = job.slots(|slot| !self.counts_own_work && !slot.rests());
+        let own = job.slots(|slot| !self.counts_own_work && slot.is_busy());
         let itself = job.span(self.position).filter(|_| plan.scope == Scope::Pod || plan.repair);
         own.into_iter().chain(itself).for_each(|at| _ = down.remove(job.pod(at)));
     }
@@ -132,7 +133,7 @@ impl<'b, 't, 'r, 'a> Budget<'b, 't, 'r, 'a> {
     fn broken_order(&self, pods: &Pods, down: &BTreeSet<&str>) -> Option<String> {
         let Self { job, position, .. } = *self;
         let mut ahead = job.last_reading()?.impacts.iter().skip(job.step(position));
-        let replaces = ahead.any(|&impact| impact >= Impact::Evicts);
+        let replaces = ahead.any(|&impact| impact >= Impact::Restarts);
         let first =
             down.iter().find(|other| replaces && pods.waits_for(job.pod(position), other))?;
         Some(format!(

@@ -2,15 +2,18 @@
 
 use std::time::Duration;
 
+use super::approval;
 use super::preflight::{Checks, is_gated};
 use crate::ledger::Ending;
 use crate::planner::call::{FRESH, Question};
 use crate::planner::job::JobPlanner;
+use crate::planner::memory::Lane;
 use crate::planner::waiting::{Held, Proceed};
-use crate::time::after;
+use crate::time::{after, between};
 use crate::{Reason, format};
 
-/// Waits until the canaries have been healthy for long enough. A relapse resets the clock.
+/// Waits until the canaries have been healthy for long enough, and then for approval. A relapse
+/// resets the clock.
 pub(super) fn soak(job: &mut JobPlanner<'_, '_, '_>, next: usize, checks: &mut Checks) -> Proceed {
     let (now, policy) = (job.task.now, job.task.policy);
     let succeeded = || job.run.states.tally().succeeded as usize;
@@ -24,13 +27,15 @@ pub(super) fn soak(job: &mut JobPlanner<'_, '_, '_>, next: usize, checks: &mut C
     let look = job.task.memory.preflight.next_look.filter(|_| job.run.soaking.is_some());
     let mut healthy = true;
     if is_gated(job) && look <= Some(now) {
-        healthy = checks.consult(job, next, Question { gate: true, pods: false }).is_ok();
+        healthy = checks.consult(job, next, Question { gate: true, ..Question::default() }).is_ok();
         let memory = &mut job.task.memory.preflight;
         if healthy {
-            let interval = (policy.soak / 10).clamp(Duration::from_millis(100), FRESH);
-            (memory.backoff, memory.next_look) = (None, Some(after(now, interval)));
+            let length = policy.soak.max(between(job.run.soaking.unwrap_or(now), now));
+            let interval = (length / 10).clamp(Duration::from_millis(100), FRESH);
+            memory.backoffs.remove(&Lane::Shared);
+            memory.next_look = Some(after(now, interval));
             job.task.wake_at(after(now, interval));
-        } else if memory.backoff_at(next).is_some() {
+        } else if memory.backoff_at(Lane::Shared, next).is_some() {
             job.run.soaking = None;
         }
     } else if is_gated(job) {
@@ -41,6 +46,9 @@ pub(super) fn soak(job: &mut JobPlanner<'_, '_, '_>, next: usize, checks: &mut C
         checks.reset_clock();
     }
     let until = after(job.run.soaking.ok_or(Held)?, policy.soak);
+    if until <= now && policy.canary_approval {
+        approval::await_approval(job)?;
+    }
     job.run.soaked = until <= now && healthy;
     if job.run.soaked {
         return Ok(());

@@ -1,18 +1,23 @@
-//! The last checks before a step: the command's gate, and a live reading of the pods.
+//! The last checks before a step: the command's gate and chooser, the step's guard, and a live
+//! reading of the pods.
 
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
 use super::budget::{self, Budget, disrupted};
-use crate::ledger::{Ending, Stage};
-use crate::planner::call::{FRESH, Impact, LivePods, Preflight, Question, Reply, Request, Verdict};
+use super::order;
+use crate::ledger::{Ending, Slot, Stage};
+use crate::planner::attempt::{self, Signal};
+use crate::planner::call::{
+    FRESH, Impact, LivePods, Preflight, PreflightCall, Question, Reply, Request, Verdict,
+};
 use crate::planner::job::JobPlanner;
-use crate::planner::memory::{Backoff, Basis, OpenQuestion};
+use crate::planner::memory::{Backoff, Basis, Lane, OpenQuestion};
 use crate::planner::pods::Pods;
 use crate::planner::waiting::{Held, Proceed};
 use crate::time::after;
-use crate::{Reason, format};
+use crate::{Reason, format, view};
 
 /// How often in a row an answer may come too late before status says so.
 const LATE_ANSWERS: u32 = 3;
@@ -22,7 +27,7 @@ pub(super) struct Checks {
     /// Since when the next pod had been held back before this pass.
     blocked: Option<Timestamp>,
     oldest: Timestamp,
-    /// The one question that a task may have open is taken.
+    /// The shared lane is taken.
     asking: bool,
     /// It serves every start of the pass.
     reading: Option<Arc<LivePods>>,
@@ -51,14 +56,20 @@ impl Checks {
     /// Disruptive work first reserves the pod in the claim, so that other tasks count it, and then
     /// reads the pods live, so that it counts theirs whatever the cache says.
     pub fn clear(&mut self, job: &mut JobPlanner<'_, '_, '_>, position: usize) -> Proceed {
-        let first = job.step(position) == 0;
+        let (first, lane) = (!job.has_begun(position), job.lane(position));
         // Which steps disrupt is known only once there has been a live reading.
         if needs_room(job, position) && (first || job.last_reading().is_some()) {
             self.await_room(job, position)?;
             budget::reserve(job, position).or_else(|Held| self.keep_clock(job, position))?;
         }
-        let question = Question { gate: first && is_gated(job), pods: needs_room(job, position) };
-        if question.gate || (question.pods && self.reading.is_none()) {
+        let question = Question {
+            gate: first && is_gated(job),
+            rank: job.plan.live_order && !job.run.slots.contains_key(&position),
+            guard: job.is_guarded(position),
+            pods: needs_room(job, position),
+        };
+        let asks_command = question.gate || question.rank || question.guard;
+        if asks_command || (question.pods && self.reading.is_none()) {
             self.consult(job, position, question)?;
             if needs_room(job, position) {
                 if let Some(why) = Budget::new(job, position).with_live(self.live()).violation() {
@@ -67,7 +78,8 @@ impl Checks {
                 budget::reserve(job, position)?;
             }
         }
-        job.task.memory.preflight.backoff.take_if(|(about, _)| first || *about == position);
+        let backoffs = &mut job.task.memory.preflight.backoffs;
+        backoffs.retain(|other, (about, _)| *other != lane || !(first || *about == position));
         self.blocked.take_if(|_| first);
         Ok(())
     }
@@ -96,14 +108,15 @@ impl Checks {
         position: usize,
         question: Question,
     ) -> Proceed {
-        if std::mem::replace(&mut self.asking, true) {
+        let lane = job.lane(position);
+        if lane == Lane::Shared && std::mem::replace(&mut self.asking, true) {
             return self.keep_clock(job, position);
         }
-        let backoff = job.task.memory.preflight.backoff_at(position).cloned();
+        let backoff = job.task.memory.preflight.backoff_at(lane, position).cloned();
         let retry_at = backoff.as_ref().map(|backoff| backoff.retry_at);
         job.task.wake_at(retry_at);
         let due = retry_at <= Some(job.task.now);
-        let Some(answer) = due.then(|| ask(job, position, question)).flatten() else {
+        let Some(answer) = due.then(|| ask(job, lane, position, question)).flatten() else {
             // The last answer stands until there is a new one.
             return match backoff {
                 Some(backoff) => self.hold_back(job, position, backoff.reason, &backoff.message),
@@ -111,16 +124,37 @@ impl Checks {
             };
         };
         let subject = job.subject(position);
+        let deferred = answer.ranking.as_ref().and_then(|it| it.deferred.get(&position));
+        answer.ranking.iter().for_each(|ranking| order::remember(job, ranking.clone()));
         let (reason, message) = match &answer.verdict {
+            _ if let Some(why) = deferred => {
+                (Reason::PodsDeferred, format!("{subject} is deferred: {why}"))
+            }
             Verdict::Closed(why) => (Reason::GateClosed, format!("{subject} has to wait: {why}")),
+            Verdict::Guarded(why) => (Reason::GuardClosed, format!("{subject} has to wait: {why}")),
             Verdict::Error(why) => (Reason::GateError, format!("cannot clear {subject}: {why}")),
+            Verdict::Skip(why) if job.run.slots.contains_key(&position) => {
+                return divert(job, position, Signal::Skip(why.clone()));
+            }
+            Verdict::Skip(why) => {
+                job.finish(position, Ending::Skipped, Some(why.clone()));
+                return Err(Held);
+            }
+            Verdict::StartOver(why) if job.step(position) > 0 => {
+                return divert(job, position, Signal::StartOver(why.clone()));
+            }
+            // It is at its first step already.
+            Verdict::StartOver(why) => {
+                (Reason::GuardClosed, format!("{subject} has to wait: {why}"))
+            }
             Verdict::Open | Verdict::Ungated if is_late(&answer, job.task.now) => (
                 Reason::ApiError,
                 format!("the API server is too slow: the checks for {subject} expire unused"),
             ),
             Verdict::Open | Verdict::Ungated => {
                 self.oldest = self.oldest.min(answer.given);
-                (self.reading, self.asking) = (answer.reading, false);
+                self.reading = answer.reading.or(self.reading.take());
+                self.asking &= lane != Lane::Shared;
                 return Ok(());
             }
         };
@@ -135,17 +169,18 @@ impl Checks {
         reason: Reason,
         message: String,
     ) -> Proceed {
-        let last = job.task.memory.preflight.backoff_at(position);
+        let lane = job.lane(position);
+        let last = job.task.memory.preflight.backoff_at(lane, position);
         let backoff = Backoff::after(last, reason, message.clone(), job.task.now);
         job.task.wake_at(backoff.retry_at);
-        job.task.memory.preflight.backoff = Some((position, backoff));
-        self.asking = true;
+        job.task.memory.preflight.backoffs.insert(lane, (position, backoff));
+        self.asking |= lane == Lane::Shared;
         self.hold_back(job, position, reason, &message)
     }
 
     /// Lets the clock of a pod that was held back run on while nothing new is known.
-    fn keep_clock(&self, job: &mut JobPlanner<'_, '_, '_>, position: usize) -> Proceed {
-        if job.step(position) == 0 {
+    pub fn keep_clock(&self, job: &mut JobPlanner<'_, '_, '_>, position: usize) -> Proceed {
+        if !job.has_begun(position) {
             job.run.blocked = self.blocked;
         }
         Err(Held)
@@ -159,10 +194,10 @@ impl Checks {
         reason: Reason,
         message: &str,
     ) -> Proceed {
-        if job.run.slots.values().any(|slot| !slot.rests()) {
+        if job.run.slots.values().any(Slot::is_busy) {
             return job.task.wait(reason, message, None);
         }
-        let (policy, begun) = (job.task.policy, job.step(position) > 0);
+        let (policy, begun) = (job.task.policy, job.has_begun(position));
         let since = match job.run.slots.get(&position).map(|slot| &slot.stage) {
             Some(&Stage::Resting { until }) if begun => until,
             _ => *job.run.blocked.insert(self.blocked.unwrap_or(job.task.now)),
@@ -177,16 +212,26 @@ impl Checks {
         job.stop(Reason::GateTimeout, &why);
         // A stop does not release a sequence that has begun.
         if begun {
-            job.finish(position, Ending::Failed, Some(why));
+            attempt::end(job, position, Ending::Failed, why);
         }
         Err(Held)
     }
 }
 
+/// Acts on a guard's word that the step is not to be tried.
+fn divert(job: &mut JobPlanner<'_, '_, '_>, position: usize, signal: Signal) -> Proceed {
+    let lane = job.lane(position);
+    job.task.memory.preflight.backoffs.remove(&lane);
+    attempt::signal(job, position, signal);
+    // The write of this change brings the next round.
+    job.task.waits.keep_last();
+    Err(Held)
+}
+
 /// A disruptive job needs room for its first step, and again for each that disrupts.
 fn needs_room(job: &JobPlanner<'_, '_, '_>, position: usize) -> bool {
     job.plan.disruptive
-        && (job.step(position) == 0 || job.impact(position) != Some(Impact::Harmless))
+        && (!job.has_begun(position) || job.impact(position) != Some(Impact::Harmless))
 }
 
 pub(super) fn is_gated(job: &JobPlanner<'_, '_, '_>) -> bool {
@@ -200,15 +245,19 @@ fn is_late(answer: &Preflight, now: Timestamp) -> bool {
 /// Takes the answer to `question`, which is put now if it has not been.
 pub(in crate::planner) fn ask(
     job: &mut JobPlanner<'_, '_, '_>,
+    lane: Lane,
     position: usize,
     question: Question,
 ) -> Option<Preflight> {
+    let queue = question.rank.then(|| job.queue());
+    let pending = question.rank.then(|| job.pending(0).collect()).unwrap_or_default();
     let (task, run, index) = (&mut *job.task, &*job.run, job.run.job());
     let disruptions =
         || (run.states.tally(), disrupted(run).collect(), task.snapshot.claim.version.clone());
-    let basis =
-        Basis { job: index, position, question, disruptions: question.pods.then(disruptions) };
-    let mut open = task.memory.preflight.question.take();
+    let (slot, disruptions) = (run.slots.get(&position), question.pods.then(disruptions));
+    let step = slot.filter(|_| question.guard).map(|slot| (slot.step, slot.rewinds));
+    let basis = Basis { job: index, position, question, step, queue, disruptions };
+    let mut open = task.memory.preflight.questions.remove(&lane);
     if let Some(outdated) = open.take_if(|open| open.basis != basis) {
         // Planned again, this round would again drop its question before the answer is in.
         task.replayable &= task.decision.calls.iter().all(|call| call.id != outdated.call);
@@ -230,15 +279,22 @@ pub(in crate::planner) fn ask(
         open = None;
     }
     let open = open.unwrap_or_else(|| {
-        let call = task.call(Request::Preflight {
+        let call = task.call(Request::Preflight(PreflightCall {
             plan: run.plan.clone(),
             job: index,
             position,
+            step: slot.map_or(0, |slot| slot.step),
             question,
-        });
+            counts: view::job_counts(run, index),
+            resumes: slot.is_some_and(|slot| slot.doubt),
+            values: run.values.clone(),
+            pending,
+            in_flight: run.slots.keys().copied().collect(),
+        }));
         OpenQuestion { call, asked: task.now, basis, late }
     });
-    (task.memory.preflight.question, task.question_wanted) = (Some(open), true);
+    task.memory.preflight.questions.insert(lane, open);
+    task.wanted_questions.insert(lane);
     task.waits.keep_last();
     None
 }

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use super::preflight::Checks;
 use crate::ledger::{Ending, Scope};
+use crate::planner::attempt;
 use crate::planner::call::Question;
 use crate::planner::job::JobPlanner;
 use crate::planner::waiting::{Held, Proceed};
@@ -27,7 +28,7 @@ pub(in crate::planner) fn absence(
     position: usize,
 ) -> Option<(Reason, &'static str)> {
     let (pods, name) = (job.pods?, job.pod(position));
-    let must_be_ready = !job.plan.repair && job.step(position) == 0;
+    let must_be_ready = !job.plan.repair && !job.has_begun(position);
     match job.plan.scope {
         Scope::Target => None,
         Scope::Set if !must_be_ready || pods.shrunk_set(name).is_some() => None,
@@ -59,14 +60,11 @@ pub(super) fn await_pod(
             job.task.show_wait(reason, &format!("pod {name} is {state}"), Some(deadline));
             return Ok(Presence::Awaited);
         }
-        job.finish(
-            position,
-            Ending::Failed,
-            Some(format!("{state} for {}", format::duration(timeout))),
-        );
+        let why = format!("{state} for {}", format::duration(timeout));
+        attempt::end(job, position, Ending::Failed, why);
     }
     // The pods behind it have waited too, and keep their clocks.
-    let open = |at: usize| job.run.states.as_slice().get(at) == Some(&None);
+    let open = |at: usize| job.run.states.as_slice().get(at) == Some(&None) && !job.cleans_up(at);
     let behind: Vec<_> = awaited.range(position + 1..).filter(|(at, _)| open(**at)).collect();
     job.run.awaited.extend(behind);
     Err(Held)
@@ -76,7 +74,7 @@ pub(super) fn await_pod(
 /// lacks pods too, so only a live reading is believed.
 fn skip_gone_pods(job: &mut JobPlanner<'_, '_, '_>, first: usize, checks: &mut Checks) -> Proceed {
     if checks.live().is_none() {
-        checks.consult(job, first, Question { gate: false, pods: true })?;
+        checks.consult(job, first, Question { pods: true, ..Question::default() })?;
     }
     let (live, _) = checks.live().ok_or(Held)?;
     let candidates = [first].into_iter().chain(job.pending(first + 1));
@@ -86,6 +84,6 @@ fn skip_gone_pods(job: &mut JobPlanner<'_, '_, '_>, first: usize, checks: &mut C
         let message = format!("the operator's watch has yet to show pod {}", job.pod(first));
         return checks.back_off(job, first, Reason::PodMissing, message);
     }
-    gone.into_iter().for_each(|(at, why)| job.finish(at, Ending::Skipped, Some(why)));
+    gone.into_iter().for_each(|(at, why)| attempt::end(job, at, Ending::Skipped, why));
     Ok(())
 }

@@ -212,7 +212,9 @@ impl World {
             let reply = match call.answer {
                 Answer::At(_, reply) => reply,
                 Answer::Preflight(..) => panic!("a preflight is overdue"),
-                Answer::WhenDone(effect) => Reply::Attempted(self.effects[effect].result.clone()),
+                Answer::WhenDone(effect) => {
+                    self.effects[effect].reply(self.effects[effect].result.clone())
+                }
             };
             let task = &mut self.tasks[call.task];
             task.state.memory.deliver(call.id, reply, self.now);
@@ -339,7 +341,7 @@ impl World {
                 Request::Attempt(attempt)
                     if attempt.has_expired(self.now) || (unclear && call.request.starts()) =>
                 {
-                    Answer::At(self.now, Reply::Attempted(Report::NotCalled))
+                    Answer::At(self.now, Reply::Attempted(Report::NotCalled, Vec::new()))
                 }
                 _ => self.answer(task, &call),
             };
@@ -400,6 +402,7 @@ impl World {
         let task = &mut self.tasks[task];
         (task.state.recalled, task.status_written) = (status.recall(), self.now);
         task.status = status;
+        self.update_directory();
     }
 
     fn store_ledger(&mut self, task: usize, ledger: &Ledger) {

@@ -1,6 +1,6 @@
 //! Scripted commands, and the record of what really reached the pods.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,10 +9,13 @@ use jiff::Timestamp;
 use super::cluster::set_of;
 use super::driver::OUTAGE;
 use super::world::{Event, World, secs};
-use crate::ledger::{Handle, JobPlan, Part, Plan, Roster, Scope, TargetId, TargetKey};
+use crate::ledger::{
+    Handle, JobPlan, Lifetime, Part, Plan, Role, Roster, Scope, StepPlan, TargetId, TargetKey,
+    ValuePlan, Values, WorkEnd,
+};
 use crate::planner::{
-    AttemptCall, Call, ErrorClass, Failure, Impact, LivePods, Preflight, Proposal, Refusal, Reply,
-    Report, Request, Successor, TargetState, Verb, Verdict,
+    AttemptCall, Call, ErrorKind, Failure, Impact, LivePods, Preflight, PreflightCall, Proposal,
+    Ranking, Refusal, Reply, Report, Request, Successor, TargetState, Verb, Verdict, Written,
     selection::{self, Candidate},
 };
 
@@ -52,7 +55,8 @@ pub struct Command {
     pub job: JobPlan,
     pub steps: Vec<Mode>,
     pub takes: Duration,
-    /// The next outcomes for each pod, and for `before` and `after`. Then all goes well.
+    /// The next outcomes for each pod, for its cleanup as `db-0 cleanup`, and for `before` and
+    /// `after`. Then all goes well.
     pub script: BTreeMap<String, VecDeque<Outcome>>,
     pub error: String,
     pub only: Option<Vec<String>>,
@@ -69,6 +73,16 @@ pub struct Command {
     /// How long a restarted pod goes on being Ready.
     pub lingers: Duration,
     pub handle_bytes: usize,
+    /// The next answers of the guard for each pod. Then it says go.
+    pub guard: BTreeMap<String, VecDeque<Verdict>>,
+    /// The pods on which the guard says to wait, once its script has run out.
+    pub guarded: BTreeSet<String>,
+    /// The pod that the chooser puts last, and those that it defers.
+    pub leader: Option<String>,
+    pub deferred: BTreeSet<String>,
+    pub chooser_fails: bool,
+    /// Every question that was put to the gate, the chooser or a guard.
+    pub questions: Vec<PreflightCall>,
 }
 
 impl Command {
@@ -91,6 +105,12 @@ impl Command {
             cancellable: false,
             lingers: Duration::ZERO,
             handle_bytes: 0,
+            guard: BTreeMap::new(),
+            guarded: BTreeSet::new(),
+            leader: None,
+            deferred: BTreeSet::new(),
+            chooser_fails: false,
+            questions: Vec::new(),
         }
     }
 
@@ -103,6 +123,42 @@ impl Command {
         self.job.repeatable.fill(true);
         self
     }
+
+    /// Gives the plan an entry for each step.
+    pub fn named_steps(&mut self) -> &mut Vec<StepPlan> {
+        let named = |n| StepPlan { name: format!("step {}", n + 1), ..StepPlan::default() };
+        self.job.steps.extend((self.job.steps.len()..self.steps.len()).map(named));
+        &mut self.job.steps
+    }
+
+    pub fn cleans_up(&mut self, role: Role, mode: Mode) -> &mut Self {
+        self.named_steps().push(StepPlan { name: "undo".to_owned(), role, guarded: false });
+        self.steps.push(mode);
+        self
+    }
+
+    pub fn guards(&mut self, step: usize, pod: &str, answers: &[Verdict]) -> &mut Self {
+        self.named_steps()[step].guarded = true;
+        self.guard.entry(pod.to_owned()).or_default().extend(answers.iter().cloned());
+        self
+    }
+
+    /// Ranks in descending order, so that the live order differs from the planned one.
+    fn rank(&self, call: &PreflightCall) -> Ranking {
+        let name = |at: usize| &call.plan.job(call.job).unwrap().1.members()[at].name;
+        let mut ranking = Ranking::default();
+        for &at in call.pending.iter().rev() {
+            let is_alone = call.pending.len() + call.in_flight.len() == 1;
+            if self.deferred.contains(name(at)) {
+                ranking.deferred.insert(at, "it lags".to_owned());
+            } else if self.leader.as_ref() == Some(name(at)) && !is_alone {
+                ranking.deferred.insert(at, "it leads".to_owned());
+            } else {
+                ranking.order.push(at);
+            }
+        }
+        ranking
+    }
 }
 
 /// One start, as its receiver saw it.
@@ -113,6 +169,13 @@ pub struct Effect {
     pub part: Part,
     pub position: usize,
     pub step: usize,
+    /// Which step of the cleanup it is, and how the work had ended.
+    pub cleanup: Option<usize>,
+    pub work_end: Option<WorkEnd>,
+    pub rewinds: u32,
+    /// The values that it was given, and those that it sets.
+    pub values: Arc<Values>,
+    pub written: Written,
     pub subject: String,
     pub key: String,
     /// The UID of the pod that the work dies with.
@@ -134,6 +197,10 @@ pub struct Effect {
 }
 
 impl Effect {
+    pub fn reply(&self, report: Report) -> Reply {
+        Reply::Attempted(report, self.written.clone())
+    }
+
     pub fn cancel(&mut self, now: Timestamp) {
         if self.cancellable && self.ends > now + secs(2) {
             self.ends = now + secs(2);
@@ -145,7 +212,7 @@ impl Effect {
 pub enum Answer {
     At(Timestamp, Reply),
     /// The gate answers at this time, and the pods are read then.
-    Preflight(Timestamp, Verdict, Option<Vec<Impact>>),
+    Preflight(Timestamp, Verdict, Option<Vec<Impact>>, Option<Arc<Ranking>>),
     WhenDone(usize),
 }
 
@@ -153,11 +220,11 @@ impl World {
     pub fn answer(&mut self, task: usize, call: &Call) -> Answer {
         match &call.request {
             Request::Prepare => Answer::At(self.now + LATENCY, Reply::Prepared(self.prepare(task))),
-            Request::Preflight { plan, job, position, question } => {
+            Request::Preflight(asked @ PreflightCall { plan, job, position, question, .. }) => {
                 let (job, roster) = plan.job(*job).unwrap();
                 let command = self.command(&job.command);
                 let impact = |mode: &Mode| match (mode, job.scope) {
-                    (Mode::Restart, Scope::Pod) => Impact::Evicts,
+                    (Mode::Restart, Scope::Pod) => Impact::Restarts,
                     (Mode::Restart, _) => Impact::Disrupts,
                     _ => Impact::Harmless,
                 };
@@ -167,12 +234,27 @@ impl World {
                     command.asked.push(roster.members()[*position].name.clone());
                     (verdict, takes) = (command.gate.clone(), command.gate_takes);
                 }
-                Answer::Preflight(self.now + takes, verdict, impacts)
+                command.questions.push(asked.clone());
+                let is_open =
+                    |verdict: &Verdict| matches!(verdict, Verdict::Open | Verdict::Ungated);
+                if question.rank && command.chooser_fails {
+                    verdict = Verdict::Error("no quorum".to_owned());
+                }
+                let ranking =
+                    (question.rank && is_open(&verdict)).then(|| command.rank(asked).into());
+                if question.guard && is_open(&verdict) {
+                    let pod = &roster.members()[*position].name;
+                    let scripted = command.guard.get_mut(pod).and_then(VecDeque::pop_front);
+                    let held =
+                        command.guarded.contains(pod).then(|| Verdict::Guarded("it lags".into()));
+                    verdict = scripted.or(held).unwrap_or(verdict);
+                }
+                Answer::Preflight(self.now + takes, verdict, impacts, ranking)
             }
             Request::Attempt(attempt) if attempt.verb == Verb::Start => self.start(task, attempt),
             Request::Attempt(attempt) => {
                 let (report, takes) = self.look_up(task, attempt);
-                Answer::At(self.now + takes.min(call.timeout), Reply::Attempted(report))
+                Answer::At(self.now + takes.min(call.timeout), Reply::Attempted(report, Vec::new()))
             }
         }
     }
@@ -180,7 +262,9 @@ impl World {
     /// Finishes the questions whose gate has answered, whether or not their operator listens.
     pub fn finish_preflights(&mut self) {
         for call in &mut self.calls {
-            let Answer::Preflight(given, verdict, impacts) = &call.answer else { continue };
+            let Answer::Preflight(given, verdict, impacts, ranking) = &call.answer else {
+                continue;
+            };
             if *given > self.now {
                 continue;
             }
@@ -193,8 +277,9 @@ impl World {
                 Some(_) if self.now < self.outage_until => (Verdict::Error(OUTAGE.into()), None),
                 impacts => (verdict.clone(), impacts.map(reading)),
             };
-            call.answer =
-                Answer::At(*given, Reply::Checked(Preflight { verdict, reading, given: *given }));
+            let ranking = ranking.clone().filter(|_| !matches!(verdict, Verdict::Error(_)));
+            let answer = Preflight { verdict, reading, ranking, given: *given };
+            call.answer = Answer::At(*given, Reply::Checked(answer));
         }
     }
 
@@ -256,7 +341,19 @@ impl World {
             self.tasks[task].cleaned_up.insert(call.job);
         }
         let restart = mode == Mode::Restart && job.scope == Scope::Pod;
-        let at_once = |report| Answer::At(now + LATENCY, Reply::Attempted(report));
+        let cleanup = call.step.checked_sub(job.repeatable.len());
+        // The first step and the before hook set each value that they may to the effect's number.
+        let sets = |value: &&ValuePlan| match call.part {
+            Part::Work => call.step == 0,
+            part => part == Part::Before && value.lifetime == Lifetime::Task,
+        };
+        let number = |it: &ValuePlan| {
+            (it.name.clone(), format!("\"{:0>1$}\"", self.effects.len(), it.max_bytes - 2))
+        };
+        let written: Written = job.values.iter().filter(sets).map(number).collect();
+        let reply = |report| Reply::Attempted(report, written.clone());
+        let at_once = |report| Answer::At(now + LATENCY, reply(report));
+        let scripted = cleanup.map_or(subject.to_owned(), |_| format!("{subject} cleanup"));
         let host = call.pod_uid.clone();
         let replaced = host.is_some() && host.as_deref() != self.cluster.uid_of(subject);
         if replaced && !restart {
@@ -264,7 +361,7 @@ impl World {
         }
         let outcome = match replaced {
             true => Some(Outcome::SucceedAfter(Duration::ZERO)),
-            false => command.script.get_mut(subject).and_then(VecDeque::pop_front),
+            false => command.script.get_mut(&scripted).and_then(VecDeque::pop_front),
         };
         let error = |class| Failure { class, timed_out: false, message: command.error.clone() };
         let failure = |class| error(class).of_work(call);
@@ -273,9 +370,9 @@ impl World {
             Outcome::SucceedAfter(takes) => (now + takes, Report::Succeeded),
             Outcome::TimeOut(_) => (now + secs(60), Report::Succeeded),
             Outcome::Skip => (now + takes, Report::Skipped("nothing to do".to_owned())),
-            Outcome::Flake => (now + takes, failure(ErrorClass::Retryable)),
-            Outcome::Falter => (now + takes, failure(ErrorClass::Transient)),
-            Outcome::Fail => (now + takes, failure(ErrorClass::Terminal)),
+            Outcome::Flake => (now + takes, failure(ErrorKind::Retryable)),
+            Outcome::Falter => (now + takes, failure(ErrorKind::Transient)),
+            Outcome::Fail => (now + takes, failure(ErrorKind::Terminal)),
             Outcome::Hang => (Timestamp::MAX, Report::Succeeded),
             Outcome::Refuse => {
                 return at_once(Report::NotStarted("a budget forbids it".to_owned()));
@@ -291,6 +388,14 @@ impl World {
             part: call.part,
             position: call.position,
             step: call.step,
+            cleanup,
+            work_end: call.work_end.clone(),
+            rewinds: self.tasks[task]
+                .state
+                .run()
+                .map_or(0, |run| run.slots[&call.position].rewinds),
+            values: call.values.clone(),
+            written: written.clone(),
             subject: subject.to_owned(),
             key: call.key.clone(),
             host: host.clone().filter(|_| !restart),
@@ -315,11 +420,11 @@ impl World {
         }
         self.effects.push(effect);
         let unanswered = |message: &str, timed_out| {
-            Failure { class: ErrorClass::Unknown, timed_out, message: message.to_owned() }
+            Failure { class: ErrorKind::Unknown, timed_out, message: message.to_owned() }
                 .of_call(call)
         };
         if let Some(at) = timed_out {
-            return Answer::At(at, Reply::Attempted(unanswered("no answer", true)));
+            return Answer::At(at, reply(unanswered("no answer", true)));
         }
         match (outcome, mode) {
             (Some(Outcome::LoseReply), _) => at_once(unanswered("connection reset", false)),

@@ -5,11 +5,6 @@ fn after_hooks(world: &World) -> usize {
     world.effects.iter().filter(|effect| effect.subject == "after").count()
 }
 
-fn warnings(world: &World, reason: &str) -> Vec<String> {
-    let notices = world.tasks[0].notices.iter().filter(|n| n.warning && n.reason == reason);
-    notices.map(|notice| notice.message.clone()).collect()
-}
-
 fn running() -> World {
     let mut world = World::new(2);
     world.command("flush").on("db-0", &[Outcome::Hang]).cancellable = true;
@@ -46,7 +41,7 @@ fn an_after_hook_is_tried_through_an_outage_and_until_its_deadline() {
     world.run_for(mins(1) + secs(5));
     world.assert_ended(0, Reason::Cancelled, "the after hook of job flush failed");
     assert_eq!(
-        warnings(&world, "HookFailed"),
+        world.warnings(0, "HookFailed"),
         ["the after hook of job flush failed: disk is full"]
     );
 }
@@ -59,7 +54,7 @@ fn downtime_does_not_use_up_the_time_of_an_after_hook() {
     world.run_until(|world| after_hooks(world) == 6);
     world.crash_for(0, mins(60));
     world.finish();
-    assert_eq!((after_hooks(&world), warnings(&world, "HookFailed").len()), (9, 0));
+    assert_eq!((after_hooks(&world), world.warnings(0, "HookFailed").len()), (9, 0));
 }
 
 #[test]
@@ -68,7 +63,7 @@ fn an_after_hook_that_a_long_outage_makes_impossible_is_a_warning() {
     world.delete(0);
     world.begin_outage(mins(10));
     world.finish();
-    assert_eq!((after_hooks(&world), warnings(&world, "HookFailed").len()), (0, 1));
+    assert_eq!((after_hooks(&world), world.warnings(0, "HookFailed").len()), (0, 1));
 }
 
 #[test]
@@ -89,7 +84,7 @@ fn each_unknown_outcome_has_an_event_of_its_own() {
         .on("db-1", &[Outcome::TimeOut(secs(9))]);
     world.submit(&["flush"], json!({"maxInFlight": 2}));
     world.run_for(mins(1));
-    let events = warnings(&world, "OutcomeUnknown");
+    let events = world.warnings(0, "OutcomeUnknown");
     assert!(
         matches!(&events[..], [a, b] if a.contains("db-0") && b.contains("db-1")),
         "{events:?}"

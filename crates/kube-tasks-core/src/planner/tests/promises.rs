@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use super::cluster::{ordinal, set_of};
 use super::handlers::Effect;
 use super::world::{World, secs};
-use crate::ledger::{Ending, Ledger, Part, Run, Scope, Stage};
+use crate::ledger::{Ending, Ledger, Part, Role, Run, Scope, Stage};
 use crate::planner::{Report, Stored};
 use crate::spec::Resolution;
 use crate::{Reason, Recalled};
@@ -109,19 +109,70 @@ impl World {
             return;
         }
         self.check_repeat(new, run);
+        let earlier = || self.effects.iter().filter(|e| e.is_at(new.task, new.job, new.position));
+        if new.cleanup.is_some() {
+            let given_up = new.work_end.as_ref().unwrap().ending != Some(Ending::Succeeded);
+            let running = |e: &Effect| e.cleanup.is_none() && e.ends > self.now && !e.written_off;
+            assert!(given_up || !earlier().any(running), "cleanup began during the work");
+            return self.write_off(new);
+        }
+        assert!(earlier().all(|effect| effect.cleanup.is_none()), "work began after its cleanup");
+        let fresh = new.step == 0 && !slot.prepared;
         assert!(state.deleted.is_none() && state.brakes.cancel.is_none(), "a start after a cancel");
-        if new.step == 0 {
+        if fresh {
             self.check_brakes(new, run);
             // A repeat takes no more room than the attempt that it stands for.
             if !slot.doubt {
                 self.check_pace(new, run);
             }
         }
-        if new.disruptive && !new.needless && (new.step == 0 || new.evicts.is_some()) {
+        if new.disruptive && !new.needless && (fresh || new.evicts.is_some()) {
             self.check_availability(new, run);
         }
+        self.write_off(new);
+    }
+
+    fn write_off(&mut self, new: &Effect) {
         for effect in self.effects.iter_mut().filter(|e| e.is_at(new.task, new.job, new.position)) {
             effect.written_off = true;
+        }
+    }
+
+    /// The first effect on each pod of `task` whose `finally` steps have not all worked since.
+    fn prepared(&self, task: usize) -> Vec<&Effect> {
+        let Some(run) = self.tasks[task].state.run() else { return Vec::new() };
+        let is_paid = |work: &Effect| {
+            let steps = run.plan.job(work.job).unwrap().0.steps.iter().enumerate();
+            steps.filter(|(_, step)| step.role == Role::Finally).all(|(step, _)| {
+                self.work().any(|e| {
+                    let worked = matches!(e.result, Report::Succeeded | Report::Skipped(_));
+                    e.is_at(task, work.job, work.position)
+                        && e.step == step
+                        && worked
+                        && e.ends <= self.now
+                })
+            })
+        };
+        let mut seen = BTreeSet::new();
+        let first = self.work().filter(|e| e.task == task && seen.insert((e.job, e.position)));
+        first.filter(|effect| !is_paid(effect)).collect()
+    }
+
+    /// Judges a task that is over: what it has prepared is undone, or it names the pod.
+    pub fn check_cleanup(&self, number: usize) {
+        let task = &self.tasks[number];
+        for Effect { subject, position, .. } in self.prepared(number) {
+            let shown = task
+                .status
+                .pods
+                .iter()
+                .any(|pod| pod.cleanup_owed == Some(true) && pod.name.starts_with(subject));
+            let warned =
+                self.warnings(number, "CleanupOwed").iter().any(|it| it.starts_with(subject));
+            // A crash may lose the event of a task that is deleted, and an outage its last write.
+            let stored = task.state.run().is_some_and(|run| run.owed.contains(position));
+            let told = if task.removed { warned || stored } else { shown };
+            assert!(told, "t{number} left {subject} prepared, in silence: {:#?}", task.status);
         }
     }
 
@@ -131,7 +182,8 @@ impl World {
         let Some(last) = last else { return };
         let failed = last.ends <= self.now && matches!(last.result, Report::Failed { .. });
         let retry = Word { task, job, position, step, word: Resolution::Retry };
-        let allowed = last.written_off && self.words.contains(&retry);
+        let allowed =
+            (last.written_off && self.words.contains(&retry)) || last.rewinds < new.rewinds;
         if let Some(at) = last.timed_out.filter(|&at| at <= self.now && last.ends > self.now) {
             let grace = self.tasks[task].shortest_grace;
             let crashed = self.operators[self.tasks[task].operator].down_until > last.started;
@@ -139,7 +191,7 @@ impl World {
         }
         if last.key == new.key {
             assert!(
-                run.plan.job(job).unwrap().0.repeatable[step] || new.needless,
+                run.plan.job(job).unwrap().0.is_repeatable(step) || new.needless,
                 "{} ran twice",
                 new.subject
             );
@@ -176,6 +228,9 @@ impl World {
         let limit = rules.max_in_flight.of(run.states.as_slice().len());
         let own = || self.beside(new).filter(|effect| effect.task == new.task);
         assert!(own().count() < limit, "more than {limit} pods are in flight");
+        let others = self.prepared(new.task).into_iter().filter(|it| it.position != new.position);
+        let repair = run.plan.job(new.job).unwrap().0.repair;
+        assert!(repair || others.count() < limit, "more than {limit} pods are prepared");
         let zone = set_of(&new.subject);
         assert!(!rules.one_zone || own().all(|e| set_of(&e.subject) == zone), "two zones at once");
         for other in self.beside(new).filter(|effect| effect.task != new.task) {
@@ -197,9 +252,9 @@ impl World {
 
     fn check_availability(&self, new: &Effect, run: &Run) {
         let (job, name) = (run.plan.job(new.job).unwrap().0, new.subject.as_str());
-        let on_pod = job.scope == Scope::Pod;
+        let (on_pod, slot) = (job.scope == Scope::Pod, &run.slots[&new.position]);
         let was_up = self.cluster.ready_since(name).is_some_and(|since| since + UNSEEN < self.now);
-        if (job.repair || new.step > 0) && !was_up {
+        if (job.repair || new.step > 0 || slot.prepared) && !was_up {
             return;
         }
         let rules = self.tasks[new.task].state.policy.as_ref();
@@ -217,7 +272,9 @@ impl World {
             assert!(!down.iter().any(lower), "{name} cannot return while {down:?} are down");
         }
         // A pod that has begun was in everybody's count, and waits only for what has gone wrong.
-        if new.step == 0 && !run.slots[&new.position].doubt {
+        if new.step == 0 && !slot.prepared && !slot.doubt {
+            let prepared = self.prepared(new.task).into_iter().map(|e| e.subject.as_str());
+            down.extend(prepared.filter(|&pod| on_pod && pod != name));
             down.extend(self.beside(new).filter(|e| e.disruptive).map(|e| e.subject.as_str()));
             assert!(!down.contains(name), "two tasks disrupt {name}");
         }

@@ -74,6 +74,9 @@ enum Action {
     Scale(&'static str, u32),
     Freeze(bool),
     Gate(&'static str, Verdict),
+    /// Has the chooser defer the pod, and its guards say to wait.
+    Hold(&'static str, &'static str),
+    Lead(&'static str, &'static str),
     BreakPolls(&'static str, bool),
     Edit(usize, Value),
     Annotate(usize, &'static str, String),
@@ -103,8 +106,9 @@ fn command() -> impl Strategy<Value = Command> {
     ]);
     let subject = select([&PODS[..], &PODS, &ZONES, &["db", "before", "after"]].concat());
     let traits = (any::<[bool; 4]>(), prop::bool::weighted(0.2), select(&[10, 700][..]));
-    (steps, scope, traits, vec((subject, outcome), 0..5)).prop_map(
-        |(steps, scope, traits, script)| {
+    let script = vec((subject, outcome, prop::bool::weighted(0.25)), 0..6);
+    (steps, scope, traits, script, weighted(0.5, composition())).prop_map(
+        |(steps, scope, traits, script, composition)| {
             let ([gated, recoverable, cancellable, lingers], repair, gate_millis) = traits;
             let (modes, repeatable): (Vec<_>, Vec<_>) = steps.into_iter().unzip();
             let mut command = Command { recoverable, cancellable, ..Command::new(&modes) };
@@ -113,12 +117,56 @@ fn command() -> impl Strategy<Value = Command> {
             command.gate = if gated { Verdict::Open } else { Verdict::Ungated };
             command.gate_takes = Duration::from_millis(gate_millis);
             command.lingers = secs(lingers.into()) / 4;
-            for (subject, outcome) in script {
-                command.on(subject, &[outcome]);
+            for (subject, outcome, in_cleanup) in script {
+                command
+                    .on(&[subject, if in_cleanup { " cleanup" } else { "" }].concat(), &[outcome]);
             }
+            composition.into_iter().for_each(|composition| composition.apply(&mut command));
             command
         },
     )
+}
+
+/// What a command may have beside its steps.
+#[derive(Clone, Debug)]
+struct Composition {
+    cleanup: Vec<(Role, Mode)>,
+    guards: Vec<(usize, &'static str, Verdict)>,
+    /// For a live order.
+    leader: Option<&'static str>,
+    one_pod: bool,
+    approval: bool,
+}
+
+fn composition() -> impl Strategy<Value = Composition> {
+    let role = select(&[Role::Finally, Role::Finally, Role::OnFailure][..]);
+    let cleanup = vec((role, select(&[Mode::Polled, Mode::Blocking][..])), 0..3);
+    let answers = [Verdict::Guarded, Verdict::Skip, Verdict::StartOver, Verdict::Error];
+    let answer = select(answers.map(|answer| answer("why".to_owned())).to_vec());
+    let guards = vec((0..3_usize, select(&PODS[..]), answer), 0..4);
+    let rarely = || prop::bool::weighted(0.1);
+    (cleanup, guards, weighted(0.4, select(&PODS[..])), rarely(), rarely()).prop_map(
+        |(cleanup, guards, leader, one_pod, approval)| Composition {
+            cleanup,
+            guards,
+            leader,
+            one_pod,
+            approval,
+        },
+    )
+}
+
+impl Composition {
+    fn apply(self, command: &mut Command) {
+        for (step, pod, answer) in self.guards {
+            command.guards(step % command.job.repeatable.len(), pod, &[answer]);
+        }
+        self.cleanup.into_iter().for_each(|(role, mode)| _ = command.cleans_up(role, mode));
+        let on_pods = command.job.scope == Scope::Pod;
+        command.job.live_order = on_pods && self.leader.is_some();
+        (command.job.one_pod, command.job.approval) = (on_pods && self.one_pod, self.approval);
+        command.leader = self.leader.map(str::to_owned);
+    }
 }
 
 fn policy() -> impl Strategy<Value = Value> {
@@ -127,7 +175,10 @@ fn policy() -> impl Strategy<Value = Value> {
     let options = (
         weighted(0.5, Just("Allow")),
         weighted(0.3, Just("Across")),
-        weighted(0.2, select(vec![json!({}), json!({"pods": 2, "soak": "5s"})])),
+        weighted(
+            0.2,
+            select(vec![json!({}), json!({"pods": 2, "soak": "5s"}), json!({"approval": true})]),
+        ),
         rarely(json!("2s")),
         rarely(json!("15s")),
         rarely(json!("40s")),
@@ -141,7 +192,7 @@ fn policy() -> impl Strategy<Value = Value> {
             "retries": retries, "priority": priority, "concurrencyPolicy": concurrency,
             "zonePolicy": zones, "canary": canary, "pauseBetweenPods": pause, "dryRun": dry_run,
             "timeouts": {
-                "attempt": "20s", "grace": "10s", "pod": "30s", "unknown": "1m",
+                "attempt": "20s", "grace": "10s", "pod": "30s", "unknown": "1m", "cleanup": "40s",
                 "gate": gate, "task": task,
             },
         })
@@ -189,6 +240,8 @@ fn action(operators: usize) -> impl Strategy<Value = Action> {
         1 => (select(&ZONES[..]), 1..5_u32).prop_map(|(set, size)| Action::Scale(set, size)),
         1 => any::<bool>().prop_map(Action::Freeze),
         2 => (command(), select(verdicts)).prop_map(|(name, verdict)| Action::Gate(name, verdict)),
+        1 => (command(), pod()).prop_map(|(name, pod)| Action::Hold(name, pod)),
+        1 => (command(), pod()).prop_map(|(name, pod)| Action::Lead(name, pod)),
         1 => (command(), any::<bool>()).prop_map(|(name, broken)| Action::BreakPolls(name, broken)),
         2 => (task(), policy).prop_map(|(task, policy)| Action::Edit(task, policy)),
         2 => (task(), select(brakes)).prop_map(|(t, (k, v))| Action::Annotate(t, k, v.to_owned())),
@@ -254,6 +307,11 @@ fn act(world: &mut World, action: Action) {
         Action::Scale(set, replicas) => world.scale(set, replicas),
         Action::Freeze(on) => world.change(|cluster| cluster.frozen = on.then(String::new)),
         Action::Gate(command, verdict) => world.command(command).gate = verdict,
+        Action::Hold(command, pod) => {
+            world.command(command).deferred.insert(pod.to_owned());
+            world.command(command).guarded.insert(pod.to_owned());
+        }
+        Action::Lead(command, pod) => world.command(command).leader = Some(pod.to_owned()),
         Action::BreakPolls(command, broken) => {
             let trouble = (Report::Unclear("500".to_owned()), secs(1));
             world.command(command).broken_polls = broken.then_some(trouble);
@@ -285,7 +343,13 @@ fn heal(world: &mut World) {
     for command in world.commands.values_mut().filter(|command| command.gate != Verdict::Ungated) {
         command.gate = Verdict::Open;
     }
+    for command in world.commands.values_mut() {
+        (command.deferred, command.guarded) = Default::default();
+    }
     for task in 0..world.tasks.len() {
+        if world.status(task).waiting.iter().any(|wait| wait.reason == "AwaitingApproval") {
+            world.annotate(task, APPROVE, "x, y, x/canary, y/canary");
+        }
         if world.tasks[task].state.brakes.paused {
             world.unannotate(task, PAUSED);
         }
@@ -320,6 +384,7 @@ fn simulate(operators: usize) {
         (0..2).for_each(|operator| world.crash_for(operator, secs(1)));
         world.finish();
         assert_eq!(world.writes, writes, "an idle operator writes");
+        (0..world.tasks.len()).for_each(|task| world.check_cleanup(task));
         for task in world.tasks.iter().filter(|task| task.state.deleted.is_none()) {
             assert!(task.status.phase.is_some_and(Phase::is_final));
             assert_eq!(world.claim.holder(&task.state.id.uid), None, "the claim outlives its task");

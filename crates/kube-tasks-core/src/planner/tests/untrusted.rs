@@ -86,9 +86,14 @@ fn plan_some_rounds(world: &mut World, task: usize, reports: &[Report]) {
                 let reply = match call.request {
                     Request::Preflight { .. } => {
                         let (verdict, given) = (Verdict::Open, world.now);
-                        Reply::Checked(crate::planner::Preflight { verdict, reading: None, given })
+                        Reply::Checked(crate::planner::Preflight {
+                            verdict,
+                            reading: None,
+                            ranking: None,
+                            given,
+                        })
                     }
-                    _ => Reply::Attempted(report.clone()),
+                    _ => Reply::Attempted(report.clone(), Vec::new()),
                 };
                 state.memory.deliver(call.id, reply, world.now);
             }

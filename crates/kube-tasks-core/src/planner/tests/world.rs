@@ -13,7 +13,7 @@ use super::promises::Word;
 use crate::claim::{Claim, TaskId};
 use crate::conditions;
 use crate::ledger::{Ledger, Part};
-use crate::planner::{Memory, Notice, Stored, TargetState, TaskState};
+use crate::planner::{Directory, Memory, Notice, Stored, TargetState, TaskEnd, TaskState};
 use crate::spec::{Brakes, Cancel, Rules};
 use crate::{Phase, Reason, Recalled, TaskPodStatus, TaskStatus};
 
@@ -55,6 +55,7 @@ pub struct World {
     /// Writes of any kind that were tried.
     pub writes: usize,
     pub rounds: usize,
+    pub directory: Directory,
     events: BTreeMap<Timestamp, Vec<Event>>,
 }
 
@@ -131,6 +132,7 @@ impl World {
             attempts: Vec::new(),
             writes: 0,
             rounds: 0,
+            directory: Directory::default(),
             events: BTreeMap::new(),
         }
     }
@@ -174,6 +176,7 @@ impl World {
             stored: Stored::Nothing,
             write_error: None,
             foreign: Default::default(),
+            prerequisites: Default::default(),
             memory: Memory::default(),
         };
         self.tasks.push(Task {
@@ -205,6 +208,31 @@ impl World {
         task.state.revision += 1;
         task.removed |= task.state.deleted.is_some() && !task.state.has_finalizer;
         self.operators[task.operator].wake = Some(self.now);
+        self.update_directory();
+    }
+
+    /// As the driver's watch on tasks does.
+    pub fn update_directory(&mut self) {
+        for Task { state, status, removed, .. } in &self.tasks {
+            let key = (state.id.namespace.clone(), state.id.name.clone());
+            let end = status.phase.filter(|phase| phase.is_final()).map(|phase| match phase {
+                Phase::Succeeded => TaskEnd::Succeeded,
+                Phase::Planned => TaskEnd::DryRun,
+                _ => TaskEnd::Failed,
+            });
+            let policy = state.policy.iter().filter(|_| state.recalled == Recalled::Fresh);
+            let after = policy.flat_map(|policy| policy.after.clone()).collect();
+            match removed {
+                true => self.directory.remove(&key),
+                false => self.directory.put(key, state.id.uid.clone(), end, after),
+            };
+        }
+        for Task { state, operator, .. } in &mut self.tasks {
+            let known = self.directory.prerequisites(&state.id.namespace, &state.id.name);
+            if std::mem::replace(&mut state.prerequisites, known) != state.prerequisites {
+                self.operators[*operator].wake = Some(self.now);
+            }
+        }
     }
 
     pub fn set_policy(&mut self, task: usize, policy: Value) {
@@ -310,6 +338,20 @@ impl World {
     /// The work that has reached pods, in order. Hooks are left out.
     pub fn work(&self) -> impl Iterator<Item = &Effect> {
         self.effects.iter().filter(|effect| effect.part == Part::Work)
+    }
+
+    /// Each effect on a pod, as in `db-0 step 1` and `db-0 cleanup 1`.
+    pub fn steps(&self) -> Vec<String> {
+        let name = |effect: &Effect| match effect.cleanup {
+            Some(index) => format!("{} cleanup {}", effect.subject, index + 1),
+            None => format!("{} step {}", effect.subject, effect.step + 1),
+        };
+        self.work().map(name).collect()
+    }
+
+    pub fn warnings(&self, task: usize, reason: &str) -> Vec<&str> {
+        let notices = self.tasks[task].notices.iter().filter(|n| n.warning && n.reason == reason);
+        notices.map(|notice| notice.message.as_str()).collect()
     }
 
     pub fn touched(&self) -> Vec<&str> {

@@ -35,6 +35,7 @@ impl Story {
             pod: "db-1".to_owned(),
             pod_uid: "db-1".to_owned(),
             step: 0,
+            begun: false,
             repair: false,
             removes: true,
             budget: Some(Amount::Count(1)),

@@ -11,12 +11,12 @@ use kube_tasks_core::ledger::TargetKey;
 use tokio::sync::mpsc;
 use tokio::task::{JoinError, JoinSet};
 
+use super::directory::DirectoryFeed;
 use super::engine::{Engine, FINALIZER};
 use super::metrics;
 use super::parsed_spec::{ParsedSpec, recall};
 use super::ttl::TtlQueue;
 use super::worker::{Change, Transfer, Worker};
-use crate::runtime::lock::lock;
 use crate::runtime::metrics::Metric;
 use crate::{Recalled, Task};
 
@@ -59,6 +59,7 @@ pub(super) async fn dispatch<T: Task>(
     let (routes, handles, finished, workers) = Default::default();
     let mut this = Dispatcher { engine, ttl_queue, routes, handles, workers, transfers, finished };
     let mut listings: Vec<HashMap<String, DynamicObject>> = vec![HashMap::new(); apis.len()];
+    let mut feeds = vec![DirectoryFeed::default(); apis.len()];
     let watch = |(source, api)| {
         environment.watch(api, Default::default()).map(move |event| (source, event)).boxed()
     };
@@ -66,6 +67,7 @@ pub(super) async fn dispatch<T: Task>(
     loop {
         tokio::select! {
             Some((source, event)) = events.next() => if let Ok(event) = event {
+                feeds[source].take_in(&this.engine, &event);
                 this.on_event(source, event, &mut listings[source]);
             },
             Some(transfer) = requests.recv() => this.transfer(transfer),
@@ -85,7 +87,6 @@ impl<T: Task> Dispatcher<T> {
         listing: &mut HashMap<String, DynamicObject>,
     ) {
         let mut touched = Vec::new();
-        self.note_existence(source, &event, listing);
         match event {
             Event::Init => {
                 listing.clear();
@@ -119,24 +120,6 @@ impl<T: Task> Dispatcher<T> {
             }
         }
         touched.iter().for_each(|key| self.flush(key));
-    }
-
-    fn note_existence(
-        &self,
-        source: usize,
-        event: &Event<DynamicObject>,
-        listing: &HashMap<String, DynamicObject>,
-    ) {
-        let mut existing = lock(&self.engine.existing);
-        let uids = existing.entry(source).or_default();
-        match event {
-            Event::Init => {}
-            Event::InitApply(object) | Event::Apply(object) => _ = uids.insert(uid(object)),
-            Event::Delete(object) => _ = uids.remove(&uid(object)),
-            Event::InitDone => {
-                uids.retain(|uid| listing.contains_key(uid) || self.finished.contains_key(uid));
-            }
-        }
     }
 
     /// Hands a task that needs no worker any more to the TTL queue.

@@ -1,12 +1,10 @@
 //! What all parts of one running controller share.
 
-use std::collections::{HashMap, HashSet};
-use std::sync::Mutex;
-
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::{Api, Client};
+use kube_tasks_core::planner::Directory;
 use kube_tasks_core::well_known;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, watch};
 
 use super::zones::NodeZones;
 use crate::runtime::cache::Caches;
@@ -30,8 +28,8 @@ pub(super) struct Engine<T: Task> {
     pub pods: Caches<PackedPod>,
     pub objects: Caches<DynamicObject>,
     pub node_zones: NodeZones,
-    /// The UIDs of the tasks that exist, by the watch that delivers them.
-    pub existing: Mutex<HashMap<usize, HashSet<String>>>,
+    /// The tasks that exist. It announces a change only if a task may be waiting for it.
+    pub directory: watch::Sender<Directory>,
     /// A worker needs one to plan and write. They are given in order of arrival.
     pub write_permits: Semaphore,
 }
@@ -47,7 +45,7 @@ impl<T: Task> Engine<T> {
             pods: Caches::new(environment.clone()),
             objects: Caches::new(environment.clone()),
             node_zones: Default::default(),
-            existing: Default::default(),
+            directory: Default::default(),
             write_permits: Semaphore::new(ROUNDS_AT_ONCE),
             environment,
         }

@@ -54,6 +54,9 @@ impl<T: Task> Entry<T> {
     pub async fn catch_up(&mut self, target: &TargetWatch<T>) {
         self.ledger.catch_up(&mut self.task).await;
         self.task.state.write_error = self.metadata.error().or(self.status.error());
+        let TaskHandle { state, engine, .. } = &mut self.task;
+        state.prerequisites =
+            engine.directory.borrow().prerequisites(&state.id.namespace, &state.id.name);
         self.hand_over();
         foreign::trace(&mut self.task, target.snapshot.as_deref());
     }
@@ -139,6 +142,12 @@ impl<T: Task> Entry<T> {
         let state = &self.task.state;
         let unsure = matches!(state.stored, Stored::Unreadable(_)) || self.ledger.is_unconfirmed();
         (state.run().is_some() || !unsure).then(|| self.task.target_key())
+    }
+
+    /// Whether its `after` may still hold it.
+    pub fn follows_others(&self) -> bool {
+        let state = &self.task.state;
+        state.run().is_none() && state.policy.as_ref().is_ok_and(|policy| !policy.after.is_empty())
     }
 
     pub fn is_driven(&self) -> bool {

@@ -9,7 +9,6 @@ use super::task_handle::TaskHandle;
 use crate::error::Kind;
 use crate::runtime::backoff::Backoff;
 use crate::runtime::clock::now;
-use crate::runtime::lock::lock;
 use crate::runtime::timeout;
 use crate::{Error, Result, StoredLedger, TargetRef, Task};
 
@@ -211,7 +210,7 @@ fn is_current<T: Task>(task: &TaskHandle<T>) -> bool {
 
 /// A restore gives a task a new UID. Beside its original it is a copy, and may be meant to run.
 fn is_restored<T: Task>(task: &TaskHandle<T>, ledger: &Ledger) -> bool {
-    let exists = || lock(&task.engine.existing).values().any(|uids| uids.contains(&ledger.task));
+    let exists = || task.engine.directory.borrow().tasks().any(|(_, uid)| uid == ledger.task);
     ledger.end.is_some() && ledger.task != task.state.id.uid && !exists()
 }
 
@@ -230,7 +229,7 @@ fn take_back_starts(state: &mut TaskState, decision: &mut TaskDecision) {
     decision.calls.retain(|call| {
         let starts = call.request.starts();
         if starts {
-            state.memory.deliver(call.id, Reply::Attempted(Report::NotCalled), now());
+            state.memory.deliver(call.id, Reply::Attempted(Report::NotCalled, Vec::new()), now());
         }
         !starts
     });

@@ -8,19 +8,11 @@ use kube_tasks_core::view;
 use serde_json::Value;
 
 use super::engine::Engine;
-use super::parsed_spec;
+use super::parsed_spec::is_dry_run;
 use super::task_handle::TaskHandle;
 use crate::runtime::clock::now;
 use crate::runtime::metrics::Metric;
-use crate::runtime::object::parse_spec;
-use crate::runtime::panics;
 use crate::{Phase, Reason, Task};
-
-/// A dry run that fails has done its job, and should alert nobody.
-fn is_dry_run<T: Task>(object: &DynamicObject) -> bool {
-    let policy = panics::catch(|| parsed_spec::policy(&parse_spec::<T>(object).ok()?, object).ok());
-    policy.ok().flatten().is_some_and(|policy| policy.dry_run == Some(true))
-}
 
 /// How far a task's stored ledger has come.
 #[derive(Clone, Copy)]
@@ -45,6 +37,7 @@ pub(super) fn record_decision<T: Task>(
     let (metrics, kind) = (&task.engine.environment.metrics, &*task.engine.resource.kind);
     let (progress, run) = (view::progress(&task.state, decision, None, now()), task.state.run());
     let ended = progress.conclusion().map(|end| end.at);
+    // A dry run that fails has done its job, and should alert nobody.
     let phase = match progress.phase() {
         Phase::Failed if run.is_none() && is_dry_run::<T>(task.object()) => Phase::Planned,
         phase => phase,

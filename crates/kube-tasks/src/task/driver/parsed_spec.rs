@@ -11,6 +11,7 @@ use kube_tasks_core::{format, limits};
 
 use crate::runtime::object::parse_spec;
 use crate::runtime::panics;
+use crate::task::policy;
 use crate::{Controller, Policy, Recalled, Status, Target, TargetRef, Task, TaskJob};
 
 /// A task's spec, as far as it can be checked without a handler or a target.
@@ -50,7 +51,8 @@ impl<T: Task> ParsedSpec<T> {
         let key = locate(controller, &task.target(), &object.namespace().unwrap_or_default());
         let jobs = name_jobs(task.jobs());
         let validation_error = key.clone().err().or_else(|| check_jobs(controller, &jobs).err());
-        let rules = policy(&task, object).and_then(|policy| Rules::new(&policy));
+        let rules =
+            policy::in_force(&task, object.annotations()).and_then(|policy| Rules::new(&policy));
         Ok(Self {
             task: Some(Arc::new(task)),
             key: key.ok(),
@@ -61,8 +63,13 @@ impl<T: Task> ParsedSpec<T> {
     }
 }
 
-pub(super) fn policy<T: Task>(task: &T, object: &DynamicObject) -> Result<Policy, Invalid> {
-    crate::task::policy::in_force(task, object.annotations())
+pub(super) fn policy_of<T: Task>(object: &DynamicObject) -> Option<Policy> {
+    let read = || policy::in_force(&parse_spec::<T>(object).ok()?, object.annotations()).ok();
+    panics::catch(read).ok()?
+}
+
+pub(super) fn is_dry_run<T: Task>(object: &DynamicObject) -> bool {
+    policy_of::<T>(object).is_some_and(|policy| policy.dry_run == Some(true))
 }
 
 pub(super) fn locate<T: Task>(

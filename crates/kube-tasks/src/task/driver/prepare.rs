@@ -5,21 +5,22 @@ use std::time::Duration;
 
 use kube::core::{Selector, SelectorExt};
 use kube::{Resource, ResourceExt};
+use kube_tasks_core::format;
 use kube_tasks_core::ledger::{
     JobPlan, Ledger, Member, Plan, Roster, Run, Scope, TargetId, TargetKey,
 };
 use kube_tasks_core::planner::selection::{self, Candidate};
-use kube_tasks_core::planner::{Impact, Notice, Proposal, Refusal};
+use kube_tasks_core::planner::{Notice, Proposal, Ranking, Refusal};
 use kube_tasks_core::spec::{Amount, Brakes, Rerun, Rules};
 
 use super::engine::Engine;
 use super::task_handle::TaskHandle;
 use super::zones::{self, Zones};
-use super::{disruption_budgets, ownership};
+use super::{disruption_budgets, ownership, preflight};
 use crate::error::Kind;
 use crate::runtime::{panics, timeout};
 use crate::task::packed_pod::PackedPod;
-use crate::{Context, Error, PodFilter, Reason, Result, Task, TaskJob, TaskObject};
+use crate::{Context, Error, PodFilter, Reason, Result, Task, TaskJob, TaskObject, Work};
 
 pub(super) struct Preparer {
     key: TargetKey,
@@ -90,15 +91,20 @@ impl Preparer {
         let pods: Vec<_> = cx.snapshot.members().collect();
         let zones = engine.node_zones.of(&cx.client, &pods, cx.zone_label()).await;
         let zones = zones.map_err(Error::retryable)?;
-        let (mut jobs, mut evicted) = (Vec::new(), Vec::new());
+        let (mut jobs, mut evicted, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
         for (index, spec) in self.jobs.iter().enumerate() {
             let planned = async {
-                let (job, impacts, mut members) =
+                let (job, work, mut members) =
                     self.plan_job(engine, cx, spec, &zones, timeout).await?;
                 if let Some(leftovers) = leftovers {
                     leftovers.narrow(&job.name, &mut members)?;
                 }
-                if self.rules.dry_run && impacts.contains(&Impact::Evicts) {
+                if self.rules.dry_run && job.live_order {
+                    warnings.push(preview_order(cx, &job, &work, &mut members, timeout).await);
+                }
+                let mut resources =
+                    work.rules().into_iter().flat_map(|rule| rule.resources).flatten();
+                if self.rules.dry_run && resources.any(|resource| resource == "pods/eviction") {
                     evicted.extend(members.iter().filter_map(|pod| cx.snapshot.member(&pod.name)));
                 }
                 Ok((job, members))
@@ -115,7 +121,7 @@ impl Preparer {
         let target = TargetId { key: self.key.clone(), uid: cx.target().uid().unwrap_or_default() };
         let plan = Plan::new(target, self.rules.exclusive, jobs).map_err(Error::terminal)?;
 
-        let (rules, mut warnings, mut blockers) = (&self.rules, Vec::new(), Vec::new());
+        let (rules, mut blockers) = (&self.rules, Vec::new());
         let serial = [rules.max_in_flight, rules.max_unavailable] == [Amount::Count(1); 2];
         if zones.forbidden && rules.one_zone && !serial {
             warnings.push(Notice::warning("ZonesUnknown", zones::UNKNOWN));
@@ -142,26 +148,30 @@ impl Preparer {
         spec: &TaskJob,
         zones: &Zones,
         timeout: Duration,
-    ) -> Result<(JobPlan, Vec<Impact>, Vec<Member>)> {
+    ) -> Result<(JobPlan, Work, Vec<Member>)> {
         let command = engine.controller.commands.get(&spec.command)?;
         timeout::within(timeout, command.validate(cx, &spec.args)).await?;
         let work = timeout::within(timeout, command.work(cx, &spec.args)).await?;
-        if work.steps.len() != work.properties.repeatable.len() {
-            return Err(Error::terminal("a sequence cannot mix work on pods, sets and the target"));
+        let (plan, last) = (work.plan()?, spec.pods.as_ref().and_then(|pods| pods.last.clone()));
+        if let Some(Err(error)) = last.clone().map(Selector::try_from) {
+            return Err(Error::terminal(error).context("pods.last"));
         }
         let job = JobPlan {
             name: spec.name.clone().unwrap_or_default(),
             command: spec.command.clone(),
             args: spec.args.clone(),
-            retry: self.rules.retry(work.properties.retry.clone()),
-            ..work.properties
+            retry: self.rules.retry(plan.retry.clone()),
+            live_order: plan.live_order || last.is_some(),
+            last: last.map(|last| serde_json::json!(last)),
+            approval: spec.approval == Some(true),
+            ..plan
         };
         if job.scope == Scope::Target {
             if spec.pods.is_some() {
                 return Err(Error::terminal("pods: the command runs once, not on pods"));
             }
             let target = Member { name: self.key.name.clone(), group: "".into() };
-            return Ok((job, work.impacts, vec![target]));
+            return Ok((job, work, vec![target]));
         }
 
         let all: Vec<_> = cx.snapshot.members().map(|pod| zones.candidate(pod)).collect();
@@ -177,7 +187,7 @@ impl Preparer {
         if job.scope == Scope::Set {
             members = selection::by_set(&cx.snapshot.view(), &members).map_err(refused)?;
         }
-        Ok((job, work.impacts, members))
+        Ok((job, work, members))
     }
 
     async fn leftovers<'a, T: Task>(
@@ -207,6 +217,30 @@ impl Preparer {
         let partial = Brakes::new(&metadata.annotations.unwrap_or_default()).rerun.is_some();
         Ok(Leftovers { rerun, run, partial })
     }
+}
+
+/// For a dry run: puts `members` into the order of this moment, and says that it is no more than that.
+async fn preview_order<T: Task>(
+    cx: &Context<T>,
+    job: &JobPlan,
+    work: &Work,
+    members: &mut Vec<Member>,
+    timeout: Duration,
+) -> Notice {
+    let (roster, all) = (Roster::new(members.clone()), Vec::from_iter(0..members.len()));
+    let pods = preflight::candidates(&cx.snapshot, &roster, &all, &[]);
+    let remark = match timeout::within(timeout, preflight::rank(work, job, pods)).await {
+        Err(error) => format!("that fails now: {error}"),
+        Ok(Ranking { order, deferred }) => {
+            let member = |&at: &usize| roster.members().get(at);
+            *members = order.iter().chain(deferred.keys()).filter_map(member).cloned().collect();
+            let deferred = deferred
+                .iter()
+                .filter_map(|(at, why)| Some(format!("{} ({why})", member(at)?.name)));
+            format!("its order may change, and deferred now are {}", format::list(deferred))
+        }
+    };
+    Notice::normal(Reason::DryRun, format!("job {} chooses each next pod live; {remark}", job.name))
 }
 
 fn refused(Refusal { message, retry }: Refusal) -> Error {

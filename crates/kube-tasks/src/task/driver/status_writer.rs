@@ -1,10 +1,11 @@
 //! Brings a task's status and output in line with its ledger.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use kube::api::DynamicObject;
-use kube_tasks_core::planner::{Notice, TaskDecision};
+use kube_tasks_core::planner::{Notice, Ranking, TaskDecision};
 use kube_tasks_core::time::after;
 use kube_tasks_core::view;
 use serde_json::Value;
@@ -31,8 +32,8 @@ pub(super) struct StatusWriter {
     behind: bool,
 }
 
-/// The task's version, the ledger's sequence number and the wait.
-type Shown = (Option<String>, Option<u64>, Option<crate::Wait>);
+/// The task's version, the ledger's sequence number, the wait and the pods that are deferred.
+type Shown = (Option<String>, Option<u64>, Option<crate::Wait>, Option<Arc<Ranking>>);
 
 impl StatusWriter {
     pub fn new(recalled: Recalled) -> Self {
@@ -72,6 +73,7 @@ impl StatusWriter {
             task.object().metadata.resource_version.clone(),
             progress.sequence(),
             decision.wait.clone(),
+            task.state.run().and_then(|run| task.state.memory.ranking(run.job())).cloned(),
         );
         self.behind =
             self.shown.as_ref() != Some(&shown) || self.phase != phase || !outputs.is_saved();

@@ -69,6 +69,7 @@ impl<T: Task> TaskHandle<T> {
                 stored: Stored::Nothing,
                 write_error: None,
                 foreign: Foreign::default(),
+                prerequisites: Default::default(),
                 memory: Memory::default(),
             },
             engine,

@@ -14,8 +14,7 @@ use tokio::sync::mpsc;
 use super::engine::Engine;
 use super::parsed_spec;
 use crate::runtime::clock::{now, sleep_towards};
-use crate::runtime::object::parse_spec;
-use crate::runtime::{panics, timeout};
+use crate::runtime::timeout;
 use crate::{Policy, Task};
 
 const RETRY: Duration = Duration::from_secs(10);
@@ -32,15 +31,14 @@ struct Expiry {
 
 impl TtlQueue {
     pub fn consider<T: Task>(&self, object: &DynamicObject, ended: Timestamp, succeeded: bool) {
-        let at = panics::catch(|| {
-            let policy = parsed_spec::policy(&parse_spec::<T>(object).ok()?, object).ok()?;
+        let at = parsed_spec::policy_of::<T>(object).and_then(|policy| {
             // The task may have failed on another field of its policy.
             let mut retention = Policy::default();
             retention.ttl_after_finished = policy.ttl_after_finished;
             retention.ttl_after_failed = policy.ttl_after_failed;
             Rules::new(&retention).ok()?.expiry(ended, succeeded)
         });
-        let at = at.ok().flatten().filter(|_| object.metadata.deletion_timestamp.is_none());
+        let at = at.filter(|_| object.metadata.deletion_timestamp.is_none());
         let expiry = at.map(|at| Expiry {
             at,
             namespace: object.namespace().unwrap_or_default(),

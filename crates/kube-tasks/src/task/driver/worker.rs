@@ -72,7 +72,9 @@ impl<T: Task> Worker<T> {
     /// Runs until the dispatcher has no task left for it, or all is recorded after a shutdown.
     pub async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<Vec<Change>>) {
         let engine = self.engine.clone();
+        let mut directory = engine.directory.subscribe();
         loop {
+            directory.mark_unchanged();
             if let Ok(answer) = self.answers.1.try_recv() {
                 self.gather(answer).await;
             }
@@ -102,6 +104,7 @@ impl<T: Task> Worker<T> {
                 },
                 Some(answer) = self.answers.1.recv() => self.gather(answer).await,
                 () = self.changed.notified() => {}
+                _ = directory.changed(), if self.entries.values().any(Entry::follows_others) => {}
                 () = sleep_towards(wake) => {}
             }
         }

@@ -1,15 +1,23 @@
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use kube::Client;
+use kube::api::DynamicObject;
+use kube::{Api, Client};
+use kube_tasks_core::ledger::{Scope, WorkEnd};
 use kube_tasks_core::planner::Successor;
-use kube_tasks_core::time;
+use kube_tasks_core::{time, view};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
 use crate::task::output::{OutputSink, Stream};
+use crate::task::values::{CallValues, Room};
+use crate::{Error, Impact, PodState, Result, ValueKey};
 
 /// One try of one step, as an executor sees it.
 #[derive(Clone)]
@@ -32,6 +40,19 @@ pub struct Attempt {
     pub(crate) output: Option<OutputSink>,
     /// The task, if it can own objects beside the pod.
     pub(crate) owner: Option<OwnerReference>,
+    pub(crate) scope: Scope,
+    /// The most that the engine has made its checks for.
+    pub(crate) impact: Impact,
+    pub(crate) target: Option<AttemptTarget>,
+    pub(crate) values: CallValues,
+    pub(crate) work_end: Option<WorkEnd>,
+}
+
+#[derive(Clone)]
+pub(crate) struct AttemptTarget {
+    pub api: Api<DynamicObject>,
+    pub name: String,
+    pub pods: Arc<dyn Fn() -> BoxFuture<'static, Result<Vec<Pod>>> + Send + Sync>,
 }
 
 impl Attempt {
@@ -71,6 +92,11 @@ impl Attempt {
             stop: None,
             output: None,
             owner: None,
+            scope: Scope::Pod,
+            impact: Impact::Replaces,
+            target: None,
+            values: CallValues::new(Arc::default(), pod.metadata.name.as_deref(), Room::Any),
+            work_end: None,
         }
     }
 
@@ -100,6 +126,39 @@ impl Attempt {
     /// The UID that the pod had when the attempt began. `None` for work on a target.
     pub fn pod_uid(&self) -> Option<&str> {
         self.pod_uid.as_deref()
+    }
+
+    /// All pods of the target, as the API server has them now. A pod that a StatefulSet should have
+    /// and does not has a name, and no UID, spec or status. An error is safe to retry.
+    pub async fn pods(&self) -> Result<Vec<Pod>> {
+        (self.target()?.pods)().await.map_err(Error::before_effect)
+    }
+
+    pub(crate) fn target(&self) -> Result<&AttemptTarget> {
+        self.target
+            .as_ref()
+            .ok_or_else(|| Error::terminal("an attempt outside a task has no target"))
+    }
+
+    /// The value for `key` that this pod or the task has, if one has been set.
+    pub fn value<T: DeserializeOwned>(&self, key: ValueKey<T>) -> Result<Option<T>> {
+        self.values.get(key, None)
+    }
+
+    /// Sets a value that the work has [declared](crate::Work::stores).
+    ///
+    /// It is stored in the same write as the result of this call, whatever that is. A crash before
+    /// then loses both. A value that is too large or not declared fails the step, even if the error
+    /// is ignored.
+    pub fn set_value<T: Serialize>(&self, key: ValueKey<T>, value: &T) -> Result<()> {
+        self.values.set(key, value)
+    }
+
+    /// In [cleanup](crate::Work::finally): how the pod's work has ended, with its error or the
+    /// reason for its skip. The state is `Pending` if the task stopped before the work had any
+    /// effect, and `Unknown` if the work was not seen to end.
+    pub fn work_outcome(&self) -> Option<(PodState, Option<&str>)> {
+        self.work_end.as_ref().map(|end| (view::pod_state(end.ending), end.note.as_deref()))
     }
 
     /// Completes when a blocking `start` is asked to stop, by a timeout or a cancel. Returning an

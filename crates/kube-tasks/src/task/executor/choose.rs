@@ -2,15 +2,18 @@ use std::fmt;
 
 use async_trait::async_trait;
 use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::rbac::v1::PolicyRule;
+use kube_tasks_core::ledger::Scope;
 
-use super::{Attempt, Outcome, PodExecutor};
+use super::{Attempt, OnTarget, Outcome, PodExecutor, TargetExecutor};
 use crate::runtime::timeout;
-use crate::{Error, Handle, Result};
+use crate::{Error, Handle, Impact, Result, Work};
 
 /// Picks one of two executors for each pod, for servers of mixed versions.
 ///
 /// The question is asked before each start and must have no effect. Its errors are retried, unless
-/// they are terminal. A handle records which of the two executors made it.
+/// they are terminal. A handle records which of the two executors made it. The step is as
+/// disruptive as the more disruptive of the two.
 ///
 /// ```
 /// use k8s_openapi::api::core::v1::Pod;
@@ -29,6 +32,20 @@ pub struct Choose<F> {
     no: Box<dyn PodExecutor>,
 }
 
+impl Choose<()> {
+    /// The same for [work on the target](Work::once), such as a [`Delegate`](super::Delegate).
+    pub fn once<Fut>(
+        question: impl Fn() -> Fut + Send + Sync + 'static,
+        yes: impl TargetExecutor,
+        no: impl TargetExecutor,
+    ) -> Work
+    where
+        Fut: Future<Output = Result<bool>> + Send,
+    {
+        Work::new(Scope::Target, Choose::new(move |_| question(), OnTarget(yes), OnTarget(no)))
+    }
+}
+
 impl<F, Fut> Choose<F>
 where
     F: Fn(Pod) -> Fut + Send + Sync + 'static,
@@ -41,17 +58,14 @@ where
 
     async fn ask(&self, pod: &Pod, attempt: &Attempt) -> Result<Arm<'_>> {
         let answer = timeout::within(attempt.call_timeout, (self.question)(pod.clone())).await;
-        Ok(self.arm(answer.map_err(Error::before_effect)?))
-    }
-
-    fn arm(&self, yes: bool) -> Arm<'_> {
-        if yes { Arm(&*self.yes, "") } else { Arm(&*self.no, SECOND) }
+        let yes = answer.map_err(Error::before_effect)?;
+        Ok(if yes { Arm(&*self.yes, "") } else { Arm(&*self.no, SECOND) })
     }
 
     fn maker(&self, handle: &Handle) -> (Arm<'_>, Handle) {
         match (handle.id().strip_prefix(SECOND), handle.id().strip_prefix(ESCAPE)) {
-            (Some(id), _) => (self.arm(false), handle.with_id(id)),
-            (_, id) => (self.arm(true), handle.with_id(id.unwrap_or(handle.id()))),
+            (Some(id), _) => (Arm(&*self.no, SECOND), handle.with_id(id)),
+            (_, id) => (Arm(&*self.yes, ""), handle.with_id(id.unwrap_or(handle.id()))),
         }
     }
 }
@@ -102,6 +116,18 @@ where
         let arm = self.ask(pod, attempt).await?;
         Ok(arm.mark(arm.0.recover(pod, attempt).await?))
     }
+
+    fn impact(&self) -> Impact {
+        match (self.yes.impact(), self.no.impact()) {
+            // The other may need the pod that has the name now, which a restart does not.
+            (yes, no) if yes != no && yes.max(no) == Impact::Restarts => Impact::Replaces,
+            (yes, no) => yes.max(no),
+        }
+    }
+
+    fn rules(&self) -> Vec<PolicyRule> {
+        [self.yes.rules(), self.no.rules()].concat()
+    }
 }
 
 impl<F> fmt::Debug for Choose<F> {
@@ -113,6 +139,6 @@ impl<F> fmt::Debug for Choose<F> {
 #[test]
 fn stuck_work_stays_with_the_executor_that_began_it() {
     let stuck = Outcome::Stuck(Handle::new("job"), "no node fits".to_owned());
-    let marked = Arm(&crate::Restart, SECOND).mark(stuck);
+    let marked = Arm(&crate::Restart::new(), SECOND).mark(stuck);
     assert!(matches!(marked, Outcome::Stuck(handle, _) if handle.id() == "~2job"));
 }

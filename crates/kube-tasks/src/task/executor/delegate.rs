@@ -1,9 +1,11 @@
 use async_trait::async_trait;
-use kube::api::{DynamicObject, ObjectMeta, Patch};
-use kube::{Api, ResourceExt};
+use k8s_openapi::api::rbac::v1::PolicyRule;
+use kube::ResourceExt;
+use kube::api::{ObjectMeta, Patch};
 use serde_json::json;
 
-use super::{Attempt, Outcome, TargetExecutor};
+use super::{Attempt, AttemptTarget, Outcome, TargetExecutor};
+use crate::rbac::{TARGET, rule};
 use crate::runtime::timeout;
 use crate::{Context, Error, Handle, Result, Task, Work};
 
@@ -36,47 +38,44 @@ impl Delegate {
         Self { standing: Some(standing.into()), ..self }
     }
 
-    /// Work on the target of `cx`. Declare it repeatable if asking twice is harmless, since after
-    /// a crash a request that was served looks like one that was never made.
-    pub fn work<T: Task>(self, cx: &Context<T>) -> Work {
-        let (api, name) = (cx.target_api.clone(), cx.target().name_any());
-        Work::once(Delegation { request: self, api, name })
+    /// The same as [`Work::once`] of it. Declare it repeatable if asking twice is harmless, since
+    /// after a crash a request that was served looks like one that was never made.
+    pub fn work<T: Task>(self, _cx: &Context<T>) -> Work {
+        Work::once(self)
     }
-}
 
-struct Delegation {
-    request: Delegate,
-    api: Api<DynamicObject>,
-    name: String,
-}
-
-impl Delegation {
     /// The target's metadata and the annotation's value.
-    async fn look(&self) -> Result<(ObjectMeta, Option<String>)> {
-        let target = timeout::api(self.api.get_metadata(&self.name)).await?;
-        let value = target.annotations().get(&self.request.key).cloned();
+    async fn look(&self, attempt: &Attempt) -> Result<(ObjectMeta, Option<String>)> {
+        let AttemptTarget { api, name, .. } = attempt.target()?;
+        let target = timeout::api(api.get_metadata(name)).await?;
+        let value = target.annotations().get(&self.key).cloned();
         Ok((target.metadata, value))
     }
 }
 
 #[async_trait]
-impl TargetExecutor for Delegation {
-    async fn start(&self, _: &Attempt) -> Result<Outcome> {
-        let Delegate { key, value, standing } = &self.request;
-        let target = match self.look().await.map_err(Error::before_effect)? {
+impl TargetExecutor for Delegate {
+    async fn start(&self, attempt: &Attempt) -> Result<Outcome> {
+        let Delegate { key, value, standing } = self;
+        let target = match self.look(attempt).await.map_err(Error::before_effect)? {
             (target, None) => target,
             (_, other) if other == *standing => return Ok(Outcome::Succeeded),
             (_, Some(other)) => return Ok(Outcome::NotStarted(format!("{key} is still {other}"))),
         };
         let metadata = json!({"uid": target.uid, "annotations": {key: value}});
         let patch = Patch::Merge(json!({ "metadata": metadata }));
-        timeout::api(self.api.patch_metadata(&self.name, &Default::default(), &patch)).await?;
+        let AttemptTarget { api, name, .. } = attempt.target()?;
+        timeout::api(api.patch_metadata(name, &Default::default(), &patch)).await?;
         Ok(Outcome::Running(Handle::new("requested")))
     }
 
-    async fn poll(&self, _: &Attempt, handle: &Handle) -> Result<Outcome> {
-        let (_, value) = self.look().await?;
-        let served = value.is_none() || value == self.request.standing;
+    async fn poll(&self, attempt: &Attempt, handle: &Handle) -> Result<Outcome> {
+        let (_, value) = self.look(attempt).await?;
+        let served = value.is_none() || value == self.standing;
         Ok(if served { Outcome::Succeeded } else { Outcome::Running(handle.clone()) })
+    }
+
+    fn rules(&self) -> Vec<PolicyRule> {
+        vec![rule("", &[TARGET], &["patch"])]
     }
 }

@@ -14,6 +14,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::FutureExt;
 use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::rbac::v1::PolicyRule;
 use kube::api::AttachedProcess;
 use kube::{Api, Client, ResourceExt};
 
@@ -21,7 +22,9 @@ pub use output::ExecOutput;
 
 use self::output::{Tail, drain};
 use super::{Attempt, Outcome, PodExecutor};
+use crate::rbac::rule;
 use crate::runtime::timeout;
+use crate::task::output::output_rule;
 use crate::{Error, Result};
 
 /// Runs a command in a container, with no shell, terminal or standard input.
@@ -149,6 +152,11 @@ impl PodExecutor for Exec {
         // Hanging up on a request to stop would lose the exit code and stop nothing.
         let code = self.listen(process, |out| attempt.stdout(out), |err| attempt.stderr(err));
         require_success(code.await?).map(|()| Outcome::Succeeded)
+    }
+
+    fn rules(&self) -> Vec<PolicyRule> {
+        let rules = [rule("", &["pods"], &["get"]), rule("", &["pods/exec"], &["get", "create"])];
+        rules.into_iter().chain(self.keeps_output.then(output_rule)).collect()
     }
 }
 

@@ -8,7 +8,8 @@ use kube::{Api, Resource, ResourceExt};
 
 use super::{Attempt, Outcome};
 use crate::runtime::object::controller_of;
-use crate::{Error, Result};
+use crate::runtime::timeout;
+use crate::{Error, Impact, Result};
 
 /// The objects of kind `K` in the namespace of `pod`.
 pub(super) fn beside<K>(pod: &Pod, attempt: &Attempt) -> Api<K>
@@ -29,7 +30,23 @@ pub(super) fn expired(attempt: &Attempt) -> Option<Outcome> {
     (attempt.cleared_until < Timestamp::now()).then(|| Outcome::NotStarted(why.to_owned()))
 }
 
-pub(super) fn require_stateful_set(pod: &Pod) -> Result<()> {
+/// Whether the recorded pod is gone or going, by a live read.
+pub(super) async fn is_leaving(pod: &Pod, attempt: &Attempt) -> Result<bool> {
+    let live = timeout::api(beside::<Pod>(pod, attempt).get_metadata_opt(&pod.name_any())).await?;
+    Ok(live.is_none_or(|live| {
+        live.metadata.uid.as_deref() != attempt.pod_uid()
+            || live.metadata.deletion_timestamp.is_some()
+    }))
+}
+
+/// Refuses to remove a pod that would not come back, or whose removal nothing has made room for.
+pub(super) fn require_removable(pod: &Pod, attempt: &Attempt) -> Result<()> {
+    if attempt.impact < Impact::Restarts {
+        let cure = "pass on PodExecutor::impact in the executor that wraps it";
+        return Err(Error::terminal(format!(
+            "the step does not say that it removes its pod; {cure}"
+        )));
+    }
     match controller_of(&pod.metadata) {
         Some(owner) if owner.kind == "StatefulSet" => Ok(()),
         _ => Err(Error::terminal("no StatefulSet would bring the pod back")),

@@ -3,11 +3,12 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use k8s_openapi::api::core::v1::{self, HTTPGetAction, Pod, TCPSocketAction};
+use k8s_openapi::api::rbac::v1::PolicyRule;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::Client;
 
 use super::{Attempt, Outcome, PodExecutor};
-use crate::http::{ErrorKind, Port, Tls, UrlHttp};
+use crate::http::{ErrorKind, Port, Request, Tls, UrlHttp};
 use crate::runtime::timeout;
 use crate::{Error, Result};
 
@@ -111,12 +112,17 @@ impl Probe {
                 let exec = self.container.iter().fold(exec.clone(), crate::Exec::container);
                 super::exec::require_success(exec.run(client, pod, self.timeout).await?.code)
             }
-            Action::Http(action) => self.get(action, pod, true).await,
+            Action::Http(action) => self.get(action, pod, |get| get.status_only()).await,
             Action::Tcp(action) => self.connect(action, pod).await,
         }
     }
 
-    async fn get(&self, action: &HTTPGetAction, pod: &Pod, status_only: bool) -> Result<()> {
+    async fn get(
+        &self,
+        action: &HTTPGetAction,
+        pod: &Pod,
+        adjust: fn(Request<'_>) -> Request<'_>,
+    ) -> Result<()> {
         let (scheme, http) = match action.scheme.as_deref().map(str::to_uppercase).as_deref() {
             None | Some("" | "HTTP") => ("http", UrlHttp::new()),
             Some("HTTPS") => ("https", UrlHttp::with_tls(&Tls::insecure())?),
@@ -129,8 +135,7 @@ impl Probe {
         let url = format!("{scheme}://{address}/{}", path.strip_prefix('/').unwrap_or(path));
         let headers = action.http_headers.iter().flatten();
         let request = headers.fold(http.get(url), |get, h| get.header(&h.name, &h.value));
-        let request = if status_only { request.status_only() } else { request };
-        let response = request.timeout(self.timeout).send().await?;
+        let response = adjust(request).timeout(self.timeout).send().await?;
         if response.status().is_redirection() {
             return Ok(());
         }
@@ -163,10 +168,18 @@ impl Probe {
 impl PodExecutor for Probe {
     async fn start(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
         match &self.action {
-            Action::Http(action) => self.get(action, pod, false).await?,
+            Action::Http(action) => self.get(action, pod, |get| get).await?,
             _ => self.check(attempt.client(), pod).await?,
         }
         Ok(Outcome::Succeeded)
+    }
+
+    fn rules(&self) -> Vec<PolicyRule> {
+        match &self.action {
+            #[cfg(feature = "exec")]
+            Action::Exec(exec) => exec.rules(),
+            _ => Vec::new(),
+        }
     }
 }
 

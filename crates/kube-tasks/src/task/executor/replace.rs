@@ -1,12 +1,13 @@
 use async_trait::async_trait;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
+use k8s_openapi::api::rbac::v1::PolicyRule;
 use kube::ResourceExt;
-use kube_tasks_core::planner::Impact;
 
-use super::pods::{beside, exactly, expired, require_stateful_set};
+use super::pods::{beside, exactly, expired, require_removable};
 use super::{Attempt, Outcome, PodExecutor, successor};
+use crate::rbac::rule;
 use crate::runtime::timeout;
-use crate::{Error, Handle, Result, Work};
+use crate::{Error, Handle, Impact, Result, Work};
 
 /// How many UIDs fit a handle.
 const MOST_CLAIMS: usize = 6;
@@ -27,14 +28,19 @@ const MOST_CLAIMS: usize = 6;
 /// let controller = Controller::<T>::new().command("wipe", Replace::work());
 /// # }
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Replace;
 
 impl Replace {
+    /// The executor, to wrap or to put into a [`Choose`](super::Choose).
+    pub fn new() -> Self {
+        Self
+    }
+
     /// Disruptive work that replaces each pod once. A crash never makes its outcome unknown.
     pub fn work() -> Work {
-        Work::per_pod(Self).with_impact(Impact::Deletes)
+        Work::per_pod(Self)
     }
 }
 
@@ -51,7 +57,7 @@ fn claim_names(pod: &Pod) -> impl Iterator<Item = &String> {
 impl PodExecutor for Replace {
     // This only looks. The deletions are in `poll`, which comes after the handle is stored.
     async fn start(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
-        require_stateful_set(pod)?;
+        require_removable(pod, attempt)?;
         let claims = beside::<PersistentVolumeClaim>(pod, attempt);
         let mut uids = Vec::new();
         for name in claim_names(pod) {
@@ -99,5 +105,13 @@ impl PodExecutor for Replace {
 
     async fn recover(&self, _: &Pod, _: &Attempt) -> Result<Outcome> {
         Ok(Outcome::NotStarted("nothing has been deleted".to_owned()))
+    }
+
+    fn impact(&self) -> Impact {
+        Impact::Replaces
+    }
+
+    fn rules(&self) -> Vec<PolicyRule> {
+        vec![rule("", &["pods", "persistentvolumeclaims"], &["get", "delete"])]
     }
 }

@@ -1,15 +1,16 @@
 use async_trait::async_trait;
 use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::rbac::v1::PolicyRule;
 use kube::ResourceExt;
 use kube::api::EvictParams;
 use kube::core::{Request, Status};
-use kube_tasks_core::planner::Impact;
 
-use super::pods::{beside, exactly, expired, require_stateful_set};
+use super::pods::{beside, exactly, expired, is_leaving, require_removable};
 use super::{Attempt, Outcome, PodExecutor, successor};
+use crate::rbac::rule;
 use crate::runtime::send_once::unrepeatable;
 use crate::runtime::timeout;
-use crate::{Error, Handle, Result, Work};
+use crate::{Error, Handle, Impact, Result, Work};
 
 /// Restarts a StatefulSet's pod through the Eviction API, and is done when its successor is
 /// available: Ready for the set's `minReadySeconds`.
@@ -27,14 +28,29 @@ use crate::{Error, Handle, Result, Work};
 /// let controller = Controller::<T>::new().command("restart", Restart::work());
 /// # }
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 #[non_exhaustive]
-pub struct Restart;
+#[must_use]
+pub struct Restart {
+    deletes: bool,
+}
 
 impl Restart {
+    /// The executor, to wrap or to put into a [`Choose`](super::Choose).
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Deletes the pod by its UID instead of evicting it. PodDisruptionBudgets then do not apply, so
+    /// one that allows no eviction cannot keep a broken pod from being replaced. `maxUnavailable`
+    /// still does. The operator needs `delete` on `pods`.
+    pub fn by_deletion(self) -> Self {
+        Self { deletes: true }
+    }
+
     /// Disruptive work that restarts each pod once. A crash never makes its outcome unknown.
     pub fn work() -> Work {
-        Work::per_pod(Self).with_impact(Impact::Evicts)
+        Work::per_pod(Self::new())
     }
 }
 
@@ -50,24 +66,20 @@ fn is_denial(message: &str) -> bool {
         .any(|source| message.contains(source))
 }
 
-/// Whether the recorded pod is gone or going, by a live read.
-async fn is_leaving(pod: &Pod, attempt: &Attempt) -> Result<bool> {
-    let live = timeout::api(beside::<Pod>(pod, attempt).get_metadata_opt(&pod.name_any())).await?;
-    Ok(live.is_none_or(|live| {
-        live.metadata.uid.as_deref() != attempt.pod_uid()
-            || live.metadata.deletion_timestamp.is_some()
-    }))
-}
-
 /// Sent once: kube would otherwise retry a budget's refusal for minutes.
-async fn evict(pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
-    let options = exactly(attempt.pod_uid().map(str::to_owned));
-    let params = EvictParams { delete_options: Some(options), ..EvictParams::default() };
-    let request =
-        Request::new(beside::<Pod>(pod, attempt).resource_url()).evict(&pod.name_any(), &params);
+async fn remove(restart: &Restart, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
+    let pods = Request::new(beside::<Pod>(pod, attempt).resource_url());
+    let (name, options) = (pod.name_any(), exactly(attempt.pod_uid().map(str::to_owned)));
+    let request = match restart.deletes {
+        true => pods.delete(&name, &options),
+        false => {
+            pods.evict(&name, &EvictParams { delete_options: Some(options), ..Default::default() })
+        }
+    };
     let (head, body) = request.map_err(Error::terminal)?.into_parts();
     let body = unrepeatable(body.into()).await.map_err(Error::terminal)?;
-    let response = attempt.client().send(http::Request::from_parts(head, body)).await?;
+    let response = attempt.client().send(http::Request::from_parts(head, body)).await;
+    let response = response.map_err(|error| Error::of_kube(&error))?;
     let code = response.status();
     if code.is_success() {
         return Ok(evicted());
@@ -90,7 +102,7 @@ async fn evict(pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
 #[async_trait]
 impl PodExecutor for Restart {
     async fn start(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
-        require_stateful_set(pod)?;
+        require_removable(pod, attempt)?;
         // An eviction with a stale UID is refused, yet spends the disruption budget.
         if is_leaving(pod, attempt).await.map_err(Error::before_effect)? {
             return Ok(evicted());
@@ -98,7 +110,7 @@ impl PodExecutor for Restart {
         if let Some(outcome) = expired(attempt) {
             return Ok(outcome);
         }
-        timeout::within(attempt.call_timeout, evict(pod, attempt)).await
+        timeout::within(attempt.call_timeout, remove(self, pod, attempt)).await
     }
 
     async fn poll(&self, pod: &Pod, attempt: &Attempt, handle: &Handle) -> Result<Outcome> {
@@ -108,5 +120,15 @@ impl PodExecutor for Restart {
     async fn recover(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
         let untouched = || Outcome::NotStarted("the pod was not evicted".to_owned());
         Ok(if is_leaving(pod, attempt).await? { evicted() } else { untouched() })
+    }
+
+    fn impact(&self) -> Impact {
+        Impact::Restarts
+    }
+
+    fn rules(&self) -> Vec<PolicyRule> {
+        let (resource, verb) =
+            if self.deletes { ("pods", "delete") } else { ("pods/eviction", "create") };
+        vec![rule("", &["pods"], &["get"]), rule("", &[resource], &[verb])]
     }
 }

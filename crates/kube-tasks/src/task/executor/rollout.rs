@@ -4,6 +4,7 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::{StatefulSet, StatefulSetSpec};
 use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::rbac::v1::PolicyRule;
 use kube::api::{ListParams, Patch};
 use kube::core::Expression;
 use kube::{Api, ResourceExt};
@@ -14,16 +15,18 @@ use serde_json::json;
 use super::pods::{beside, exactly, expired};
 use super::successor::PATIENCE;
 use super::{Attempt, Outcome, PodExecutor};
+use crate::rbac::rule;
 use crate::runtime::timeout;
 use crate::task::target::workload_spec;
-use crate::{Error, Handle, Result, Target, Work, is_available};
+use crate::{Error, Handle, Impact, Result, Target, Work, is_available};
 
 /// Rolls the target's StatefulSets one at a time, by stamping their pod templates.
 ///
 /// Kubernetes does the rolling, so **gates, brakes and budgets apply only between sets**, and
 /// PodDisruptionBudgets do not apply at all. Prefer [`Restart`](super::Restart) unless the stamp
 /// is wanted. A set is done when all its pods are of the new revision and available. The operator
-/// needs `get` and `patch` on `statefulsets`.
+/// needs `get` and `patch` on `statefulsets`. To wrap it, or to put it into a
+/// [`Choose`](super::Choose), run the result with [`Work::per_set`].
 ///
 /// ```
 /// # fn example<T: kube_tasks::Task>() {
@@ -66,8 +69,8 @@ impl Rollout {
     /// Disruptive work that rolls each set once, within a day unless the task says otherwise.
     pub fn work(self) -> Work {
         let forced = self.forced;
-        let work = Work::new(Scope::Set, OnSet(self)).attempt_timeout(Duration::from_hours(24));
-        if forced { work.repair() } else { work.disruptive() }
+        let work = Work::per_set(self).attempt_timeout(Duration::from_hours(24));
+        if forced { work.repair() } else { work }
     }
 
     fn stamp_of<'a>(&self, set: &'a StatefulSet) -> Option<&'a String> {
@@ -91,6 +94,9 @@ impl Rollout {
     }
 
     async fn read(&self, pod: &Pod, attempt: &Attempt) -> Result<(Api<StatefulSet>, StatefulSet)> {
+        if attempt.scope != Scope::Set {
+            return Err(Error::terminal("a rollout runs only in Work::per_set"));
+        }
         let api = beside(pod, attempt);
         let set = timeout::api(api.get(&attempt.group)).await?;
         Ok((api, set))
@@ -178,14 +184,11 @@ fn is_rolled(set: &StatefulSet) -> bool {
         && counts.iter().all(|count| count.unwrap_or(0) == spec.replicas.unwrap_or(1))
 }
 
-/// Private, because it is right only in work whose attempts cover a whole set.
-struct OnSet(Rollout);
-
 #[async_trait]
-impl PodExecutor for OnSet {
+impl PodExecutor for Rollout {
     async fn start(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
-        let (api, set) = self.0.read(pod, attempt).await.map_err(Error::before_effect)?;
-        if let Some(stamp) = self.0.own_stamp(&set, attempt) {
+        let (api, set) = self.read(pod, attempt).await.map_err(Error::before_effect)?;
+        if let Some(stamp) = self.own_stamp(&set, attempt) {
             return Ok(rolling(&set, stamp));
         }
         if let Some(obstacle) = obstacle(&set) {
@@ -195,14 +198,14 @@ impl PodExecutor for OnSet {
             return Ok(outcome);
         }
         let mut stamp = plain_stamp(attempt);
-        if self.0.stamp_of(&set).is_some_and(|old| old.starts_with(stamp.trim_end_matches('Z'))) {
+        if self.stamp_of(&set).is_some_and(|old| old.starts_with(stamp.trim_end_matches('Z'))) {
             // An unchanged template would roll nothing.
             stamp = format!("{:.3}", Timestamp::now());
         }
         let record = format!("{} {stamp}", attempt.key());
         let patch = Patch::Merge(json!({
             "metadata": {"uid": set.metadata.uid, "annotations": {STAMPED_BY: record}},
-            "spec": {"template": {"metadata": {"annotations": {&self.0.annotation: stamp}}}},
+            "spec": {"template": {"metadata": {"annotations": {&self.annotation: stamp}}}},
         }));
         let set = timeout::api(api.patch(&attempt.group, &Default::default(), &patch)).await?;
         Ok(rolling(&set, &stamp))
@@ -215,12 +218,12 @@ impl PodExecutor for OnSet {
         let (uid, stamp) = handle.id().split_once(' ').unwrap_or_default();
         Ok(if set.metadata.uid.as_deref() != Some(uid) {
             Outcome::Lost("the StatefulSet was replaced".to_owned())
-        } else if !self.0.still_has(&set, stamp) {
+        } else if !self.still_has(&set, stamp) {
             Outcome::Failed(Error::terminal("the stamp on its template was reverted"))
         } else if is_rolled(&set) {
             Outcome::Succeeded
         } else {
-            if self.0.all_at_once {
+            if self.all_at_once {
                 delete_old_pods(&set, beside(pod, attempt)).await?;
             }
             match laggard(&set, beside(pod, attempt), attempt).await? {
@@ -231,8 +234,17 @@ impl PodExecutor for OnSet {
     }
 
     async fn recover(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
-        let (_, set) = self.0.read(pod, attempt).await?;
+        let (_, set) = self.read(pod, attempt).await?;
         let unstamped = || Outcome::NotStarted("the set was not stamped".to_owned());
-        Ok(self.0.own_stamp(&set, attempt).map_or_else(unstamped, |stamp| rolling(&set, stamp)))
+        Ok(self.own_stamp(&set, attempt).map_or_else(unstamped, |stamp| rolling(&set, stamp)))
+    }
+
+    fn impact(&self) -> Impact {
+        if self.forced { Impact::Harmless } else { Impact::Disrupts }
+    }
+
+    fn rules(&self) -> Vec<PolicyRule> {
+        let deletes = self.all_at_once.then(|| rule("", &["pods"], &["delete"]));
+        [rule("apps", &["statefulsets"], &["get", "patch"])].into_iter().chain(deletes).collect()
     }
 }

@@ -9,6 +9,7 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use k8s_openapi::api::batch::v1::{Job, JobSpec};
 use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::rbac::v1::PolicyRule;
 use kube::ResourceExt;
 use kube::api::{ListParams, LogParams, Patch};
 use kube_tasks_core::completion::ending_despite_sidecar;
@@ -18,7 +19,9 @@ use serde_json::{Value, json};
 use super::pods::beside;
 use super::{Attempt, Outcome, PodExecutor};
 use crate::jobs::{JobOutcome, awaits_first_pod, refusal};
+use crate::rbac::rule;
 use crate::runtime::timeout;
+use crate::task::output::output_rule;
 use crate::{Error, Handle, Result, names};
 
 /// On the Job and its pods. The value stands for the attempt's key.
@@ -228,6 +231,17 @@ impl PodExecutor for RunJob {
             Outcome::Lost(_) => Outcome::NotStarted("its Job was not created".to_owned()),
             found => found,
         })
+    }
+
+    fn rules(&self) -> Vec<PolicyRule> {
+        let mut rules = vec![
+            rule("batch", &["jobs"], &["get", "create", "patch"]),
+            rule("events.k8s.io", &["events"], &["list"]),
+        ];
+        if self.keeps_output {
+            rules.extend([rule("", &["pods/log"], &["get"]), output_rule()]);
+        }
+        rules
     }
 }
 

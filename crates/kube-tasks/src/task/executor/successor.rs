@@ -1,21 +1,84 @@
 //! Waiting for the pod that takes the place of one that was told to go.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::rbac::v1::PolicyRule;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 use kube_tasks_core::planner::Successor;
 use kube_tasks_core::time::between;
 
-use super::pods::beside;
-use super::{Attempt, Outcome};
+use super::pods::{beside, is_leaving};
+use super::{Attempt, Outcome, PodExecutor};
+use crate::rbac::rule;
 use crate::task::target::ready_since;
-use crate::{Error, Handle, Result};
+use crate::{Error, Handle, Impact, Result};
 
 /// How long a pod may take to go, to come or to become Ready before status remarks on it.
 pub(super) const PATIENCE: Duration = Duration::from_mins(2);
+
+/// Follows an executor that makes its pod go with the wait for the successor.
+pub(crate) struct AwaitSuccessor(pub Arc<dyn PodExecutor>);
+
+/// The handle once the executor has succeeded.
+const AWAITED: &str = "~successor";
+
+fn go_on(outcome: Outcome) -> Outcome {
+    match outcome {
+        Outcome::Succeeded => Outcome::Running(Handle::new(AWAITED).outliving_pod()),
+        Outcome::Running(handle) => Outcome::Running(handle.outliving_pod()),
+        Outcome::Stuck(handle, why) => Outcome::Stuck(handle.outliving_pod(), why),
+        over => over,
+    }
+}
+
+/// Work that takes its pod with it often cannot say so.
+async fn unless_lost(outcome: Outcome, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
+    let worked = matches!(outcome, Outcome::Lost(_)) && is_leaving(pod, attempt).await?;
+    Ok(go_on(if worked { Outcome::Succeeded } else { outcome }))
+}
+
+#[async_trait]
+impl PodExecutor for AwaitSuccessor {
+    async fn start(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
+        self.0.start(pod, attempt).await.map(go_on)
+    }
+
+    async fn poll(&self, pod: &Pod, attempt: &Attempt, handle: &Handle) -> Result<Outcome> {
+        if handle.id() == AWAITED {
+            return outcome(pod, attempt, handle).await;
+        }
+        // A poll of a pod that is gone fails for good.
+        let gone = attempt.successor.as_ref().is_some_and(|it| *it != Successor::NotYet);
+        match self.0.poll(pod, attempt, handle).await {
+            Err(error) if gone => unless_lost(Outcome::Lost(error.to_string()), pod, attempt).await,
+            polled => unless_lost(polled?, pod, attempt).await,
+        }
+    }
+
+    async fn cancel(&self, pod: &Pod, attempt: &Attempt, handle: &Handle) -> Result<Outcome> {
+        if handle.id() == AWAITED {
+            return outcome(pod, attempt, handle).await;
+        }
+        unless_lost(self.0.cancel(pod, attempt, handle).await?, pod, attempt).await
+    }
+
+    async fn recover(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
+        unless_lost(self.0.recover(pod, attempt).await?, pod, attempt).await
+    }
+
+    fn impact(&self) -> Impact {
+        Some(self.0.impact()).filter(|&it| it >= Impact::Restarts).unwrap_or(Impact::Replaces)
+    }
+
+    fn rules(&self) -> Vec<PolicyRule> {
+        [self.0.rules(), vec![rule("", &["pods"], &["get"])]].concat()
+    }
+}
 
 /// How the replacement of the attempt's pod stands. `pod` is the cached one of that name.
 pub(super) async fn outcome(pod: &Pod, attempt: &Attempt, handle: &Handle) -> Result<Outcome> {

@@ -1,0 +1,128 @@
+//! The policy's `after`: what has become of the tasks that a task waits for.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use super::task::TaskPlanner;
+use crate::ledger::{End, Ledger};
+use crate::{Reason, format};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TaskEnd {
+    Succeeded,
+    /// It failed or was cancelled.
+    Failed,
+    DryRun,
+}
+
+/// What one task's `after` refers to.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Prerequisites {
+    /// Those that exist, each with its end if it has one.
+    known: BTreeMap<String, Option<TaskEnd>>,
+    /// The names along a chain of waits that leads back to the task.
+    cycle: Option<Vec<String>>,
+}
+
+/// All tasks of one kind, by namespace and name.
+#[derive(Debug, Default)]
+pub struct Directory {
+    tasks: HashMap<(String, String), (String, Option<TaskEnd>)>,
+    /// Those that have an `after` and have not started.
+    waiting: HashMap<(String, String), Dependent>,
+}
+
+#[derive(Debug, Default)]
+struct Dependent {
+    after: Vec<String>,
+    /// The ends of those that were deleted while it waited, perhaps before it had looked.
+    departed: BTreeMap<String, TaskEnd>,
+}
+
+impl Directory {
+    /// Notes a task. `after` is empty once it has started. Returns whether a waiting task may care.
+    pub fn put(
+        &mut self,
+        key: (String, String),
+        uid: String,
+        end: Option<TaskEnd>,
+        after: Vec<String>,
+    ) -> bool {
+        if self.tasks.get(&key).is_some_and(|(old, _)| *old != uid) {
+            self.remove(&key);
+        }
+        let mut changed = self.tasks.insert(key.clone(), (uid, end)).map(|old| old.1) != Some(end);
+        if after.is_empty() {
+            changed |= self.waiting.remove(&key).is_some();
+        } else {
+            let dependent = self.waiting.entry(key).or_default();
+            changed |= std::mem::replace(&mut dependent.after, after) != dependent.after;
+        }
+        changed && !self.waiting.is_empty()
+    }
+
+    /// Forgets a task. Returns whether a waiting task may care.
+    pub fn remove(&mut self, key: &(String, String)) -> bool {
+        self.waiting.remove(key);
+        if let Some((_, Some(end))) = self.tasks.remove(key) {
+            let neighbours = self.waiting.iter_mut().filter(|(other, _)| other.0 == key.0);
+            for (_, dependent) in neighbours.filter(|(_, it)| it.after.contains(&key.1)) {
+                dependent.departed.insert(key.1.clone(), end);
+            }
+        }
+        !self.waiting.is_empty()
+    }
+
+    /// The key and the UID of each task.
+    pub fn tasks(&self) -> impl Iterator<Item = (&(String, String), &str)> {
+        self.tasks.iter().map(|(key, (uid, _))| (key, uid.as_str()))
+    }
+
+    pub fn prerequisites(&self, namespace: &str, name: &str) -> Prerequisites {
+        let key = |name: &str| (namespace.to_owned(), name.to_owned());
+        let Some(dependent) = self.waiting.get(&key(name)) else { return Prerequisites::default() };
+        let known = dependent.after.iter().filter_map(|other| {
+            let departed = dependent.departed.get(other).map(|&end| Some(end));
+            Some((other.clone(), self.tasks.get(&key(other)).map(|task| task.1).or(departed)?))
+        });
+
+        let (mut paths, mut seen, mut cycle) = (vec![vec![name]], BTreeSet::new(), None);
+        while let Some(path) = paths.pop().filter(|_| cycle.is_none()) {
+            let last = path.last().and_then(|last| self.waiting.get(&key(last)));
+            for next in last.into_iter().flat_map(|task| &task.after) {
+                if next == name {
+                    cycle = Some(path.iter().chain([&name]).map(|&it| it.to_owned()).collect());
+                } else if seen.insert(next) {
+                    paths.push([&path[..], &[next]].concat());
+                }
+            }
+        }
+        Prerequisites { known: known.collect(), cycle }
+    }
+}
+
+/// What the task still waits for, in words. The ledger remembers those that have succeeded.
+pub(super) fn pending(
+    task: &TaskPlanner<'_, '_>,
+    ledger: &mut Ledger,
+) -> Result<Option<String>, End> {
+    let Prerequisites { known, cycle } = &task.state.prerequisites;
+    if let Some(cycle) = cycle {
+        let message = format!("after: these tasks wait for each other: {}", cycle.join(" -> "));
+        return Err(task.end(Reason::InvalidSpec, &message));
+    }
+    let failed = |why: String| Err(task.end(Reason::PrerequisiteFailed, &why));
+    let mut pending = Vec::new();
+    for name in &task.policy.after {
+        match known.get(name) {
+            _ if ledger.succeeded_before.contains(name) => {}
+            Some(Some(TaskEnd::Succeeded)) => _ = ledger.succeeded_before.insert(name.clone()),
+            Some(Some(TaskEnd::Failed)) => return failed(format!("task {name} did not succeed")),
+            Some(Some(TaskEnd::DryRun)) => {
+                return failed(format!("task {name} was only a dry run"));
+            }
+            Some(None) => pending.push(name.clone()),
+            None => pending.push(format!("{name} (which does not exist)")),
+        }
+    }
+    Ok((!pending.is_empty()).then(|| format::list(pending)))
+}

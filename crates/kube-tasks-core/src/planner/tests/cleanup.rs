@@ -1,0 +1,201 @@
+use super::prelude::*;
+use crate::ledger::{Ending, Lifetime, ValuePlan};
+
+/// Drain, work and undrain, under the command `roll`.
+fn drained(pods: u32) -> World {
+    let mut world = World::new(pods);
+    let roll = world.register("roll", &[Mode::Blocking, Mode::Polled]);
+    (roll.job.disruptive, roll.cancellable) = (true, true);
+    roll.cleans_up(Role::Finally, Mode::Blocking);
+    world
+}
+
+fn on_work(world: &mut World, pod: &str, outcome: Outcome) {
+    world.command("roll").on(pod, &[Outcome::Succeed, outcome]);
+}
+
+/// How the work had ended, as each cleanup was told.
+fn told(world: &World) -> Vec<Option<Ending>> {
+    world.work().filter_map(|effect| Some(effect.work_end.as_ref()?.ending)).collect()
+}
+
+#[test]
+fn cleanup_follows_every_end_of_the_work_and_is_told_which() {
+    for (outcome, ending) in [
+        (Outcome::Succeed, Ending::Succeeded),
+        (Outcome::Fail, Ending::Failed),
+        (Outcome::Skip, Ending::Skipped),
+        (Outcome::Hang, Ending::Failed),
+    ] {
+        let mut world = drained(1);
+        on_work(&mut world, "db-0", outcome);
+        world.submit(&["roll"], json!({"retries": 0}));
+        world.finish();
+        assert_eq!(world.steps(), ["db-0 step 1", "db-0 step 2", "db-0 cleanup 1"], "{outcome:?}");
+        assert_eq!(told(&world), [Some(ending)]);
+        assert_eq!(world.ledger(0).run.as_ref().unwrap().states.as_slice(), [Some(ending)]);
+    }
+}
+
+#[test]
+fn a_cancel_and_a_deletion_pay_the_cleanup_even_after_a_long_downtime() {
+    for (deletes, downtime) in [(false, 1), (true, 1), (false, 3600), (true, 3600)] {
+        let mut world = drained(2);
+        on_work(&mut world, "db-0", Outcome::Hang);
+        world.command("roll").on("db-0 cleanup", &[Outcome::Fail, Outcome::Refuse]);
+        world.submit(&["roll"], json!({}));
+        world.run_for(secs(15));
+        if deletes {
+            world.delete(0)
+        } else {
+            world.annotate(0, CANCEL, "true")
+        }
+        world.crash_for(0, secs(downtime));
+        world.finish();
+        assert_eq!(world.steps()[2..], ["db-0 cleanup 1"; 2]);
+        assert!(world.warnings(0, "CleanupOwed").is_empty());
+        world.check_cleanup(0);
+    }
+}
+
+#[test]
+fn on_failure_does_not_follow_a_success() {
+    let mut world = drained(2);
+    world.command("roll").job.steps[2].role = Role::OnFailure;
+    on_work(&mut world, "db-1", Outcome::Fail);
+    world.submit(&["roll"], json!({}));
+    world.finish();
+    assert_eq!(world.steps()[2..], ["db-1 step 1", "db-1 step 2", "db-1 cleanup 1"]);
+    world.assert_ended(0, Reason::WorkFailed, "db-1, in step 2: disk is full");
+    assert_eq!(world.pod_status(0, "db-1").step.as_deref(), Some("step 2"));
+}
+
+#[test]
+fn work_that_always_fails_never_has_two_pods_drained() {
+    let mut world = drained(3);
+    for pod in ["db-0", "db-1", "db-2"] {
+        // The drain fails half way first, and its retry must keep the others waiting too.
+        world.command("roll").on(pod, &[Outcome::Flake]);
+        on_work(&mut world, pod, Outcome::Fail);
+    }
+    world.submit(&["roll"], json!({"stopAfterFailures": 0, "maxInFlight": 3}));
+    world.finish();
+    assert_eq!(world.touched(), [["db-0"; 4], ["db-1"; 4], ["db-2"; 4]].concat());
+}
+
+#[test]
+fn cleanup_waits_while_the_outcome_is_unknown() {
+    let mut world = drained(1);
+    on_work(&mut world, "db-0", Outcome::LoseReply);
+    world.submit(&["roll"], json!({}));
+    world.run_for(mins(60));
+    assert_eq!((world.phase(0), told(&world)), (Phase::Blocked, vec![]));
+    world.annotate(0, RESOLVE, "db-0=succeeded");
+    world.finish();
+    assert_eq!((world.phase(0), told(&world)), (Phase::Succeeded, vec![Some(Ending::Succeeded)]));
+}
+
+#[test]
+fn cleanup_runs_on_a_pod_that_is_gone_and_through_a_pause() {
+    let mut world = drained(2);
+    world.submit(&["roll"], json!({"retries": 0}));
+    world.run_for(secs(15));
+    world.annotate(0, PAUSED, "true");
+    world.scale("db", 0);
+    world.command("roll").recoverable = true;
+    world.run_for(secs(5));
+    world.annotate(0, RESOLVE, "db-0=failed");
+    world.finish();
+    assert_eq!(told(&world), [Some(Ending::Failed)]);
+}
+
+#[test]
+fn cleanup_that_never_works_stops_the_task_and_names_its_pod() {
+    let mut world = drained(2);
+    world.command("roll").on("db-0 cleanup", &[Outcome::Fail; 100]);
+    world.submit(&["roll"], json!({"stopAfterFailures": 0}));
+    world.run_until(|world| world.steps().len() == 6);
+    world.run_for(secs(12));
+    world.assert_waits(0, Reason::RetryBackoff, "cleanup attempt 4 on db-0 failed: disk is full");
+    world.run_for(mins(6));
+    world.assert_ended(0, Reason::CleanupFailed, "cleanup is still owed on db-0");
+    let pod = world.pod_status(0, "db-0");
+    assert_eq!(
+        (pod.state, pod.cleanup_owed, pod.step.as_deref()),
+        (PodState::Failed, Some(true), Some("undo"))
+    );
+    assert_eq!(
+        world.warnings(0, "CleanupOwed"),
+        ["db-0 still owes its cleanup, from undo on: disk is full"]
+    );
+    assert!(!world.touched().contains(&"db-1"));
+}
+
+#[test]
+fn an_abandon_and_a_deleted_target_name_the_pod_that_is_left_drained() {
+    for reason in [Reason::Cancelled, Reason::TargetGone] {
+        let mut world = drained(2);
+        world.submit(&["roll"], json!({}));
+        world.run_for(secs(15));
+        match reason {
+            Reason::Cancelled => world.annotate(0, CANCEL, "abandon"),
+            _ => world.change(|cluster| cluster.uid = None),
+        }
+        world.finish();
+        world.assert_ended(0, reason, "cleanup is still owed on db-0");
+        assert_eq!((told(&world), world.warnings(0, "CleanupOwed").len()), (vec![], 1));
+    }
+}
+
+fn value(name: &str, lifetime: Lifetime, max_bytes: usize) -> ValuePlan {
+    ValuePlan { name: name.to_owned(), lifetime, max_bytes }
+}
+
+#[test]
+fn a_value_survives_a_crash_at_any_write_and_lives_as_long_as_declared() {
+    for writes in 0..20 {
+        let mut world = drained(2);
+        let roll = world.command("roll").repeatable();
+        let lifetimes =
+            [("pod", Lifetime::Pod), ("kept", Lifetime::Kept), ("task", Lifetime::Task)];
+        roll.job.values = lifetimes.map(|(name, lifetime)| value(name, lifetime, 4)).into();
+        world.faults = [vec![None; writes], vec![Some(Fault::CrashAfter)]].concat().into();
+        world.submit(&["roll", "flush"], json!({}));
+        world.finish();
+
+        for undo in world.work().filter(|effect| effect.cleanup.is_some()) {
+            let drains = world.work().filter(|it| (it.job, it.step) == (0, 0));
+            let drain = drains.filter(|it| it.subject == undo.subject).last().unwrap();
+            assert_eq!(undo.values.pods[&undo.subject]["pod"], drain.written[0].1);
+        }
+        let later = &world.effects.last().unwrap().values;
+        let names: Vec<_> = later.pods.values().flat_map(|pod| pod.keys()).collect();
+        assert_eq!(names, ["kept", "kept"]);
+        assert_eq!(format!("{:?}", world.status(0).values["task"]), later.task["task"]);
+    }
+}
+
+#[test]
+fn admission_counts_the_room_for_values() {
+    for (lifetime, fits) in [(Lifetime::Pod, true), (Lifetime::Kept, false)] {
+        let mut world = drained(40);
+        world.command("roll").job.values = vec![value("large", lifetime, 4096)];
+        world.submit(&["roll"], json!({"maxInFlight": 40, "maxUnavailable": 40}));
+        world.finish();
+        assert_eq!(world.phase(0) == Phase::Succeeded, fits);
+        assert!(world.peak() < 40 && world.tasks[0].largest_ledger <= crate::limits::LEDGER_BYTES);
+    }
+}
+
+#[test]
+fn only_a_task_that_uses_something_new_has_format_2() {
+    let format = |job, policy| {
+        let mut world = drained(1);
+        world.submit(&[job], policy);
+        world.finish();
+        json!(world.ledger(0))["format"].as_u64().unwrap()
+    };
+    assert_eq!(format("restart", json!({"canary": {}})), 1);
+    assert_eq!(format("roll", json!({})), 2);
+    assert_eq!(format("flush", json!({"canary": {"approval": true}})), 2);
+}

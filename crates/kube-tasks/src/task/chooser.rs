@@ -1,0 +1,127 @@
+//! The live choice of the next pod.
+
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use k8s_openapi::api::core::v1::Pod;
+
+use crate::Result;
+use crate::task::packed_pod::PackedPod;
+
+/// Ranks a job's pending pods by their live state, and may defer some of them.
+///
+/// It is asked whenever a slot is free, and again directly before a pod starts, so it must have no
+/// effect. An error makes the task wait. Any async closure that takes [`Candidates`] and returns them
+/// is one, and [`choosers`](crate::choosers) has ready-made ones.
+///
+/// ```
+/// use kube::ResourceExt;
+/// use kube_tasks::{Candidates, Restart, Result};
+/// # async fn find_leader() -> Result<String> { Ok(String::new()) }
+///
+/// async fn leader_last(pods: Candidates) -> Result<Candidates> {
+///     let leader = find_leader().await?;
+///     Ok(pods.put_last(|pod| pod.name_any() == leader, "it is the leader"))
+/// }
+///
+/// let work = Restart::work().choose_with(leader_last);
+/// ```
+#[async_trait]
+pub trait Chooser: Send + Sync + 'static {
+    /// Returns `pods`, rearranged.
+    async fn choose(&self, pods: Candidates) -> Result<Candidates>;
+}
+
+#[async_trait]
+impl<F, Fut> Chooser for F
+where
+    F: Fn(Candidates) -> Fut + Send + Sync + 'static,
+    Fut: Future<Output = Result<Candidates>> + Send,
+{
+    async fn choose(&self, pods: Candidates) -> Result<Candidates> {
+        self(pods).await
+    }
+}
+
+/// The pods of a job that have not begun, as the API server has them now.
+///
+/// They come in the planned order. A pod that is missing has a name, and no UID, spec or status.
+#[derive(Clone)]
+#[must_use]
+pub struct Candidates {
+    pub(crate) pending: Vec<Candidate>,
+    in_flight: Vec<Arc<PackedPod>>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Candidate {
+    pub position: usize,
+    pub deferred: Option<String>,
+    pod: Arc<PackedPod>,
+    /// It was put last, so it keeps no other pod that goes last waiting.
+    last: bool,
+}
+
+impl Candidates {
+    /// Each pending pod comes with its position in the plan.
+    pub(crate) fn new(
+        pending: impl IntoIterator<Item = (usize, Arc<PackedPod>)>,
+        in_flight: Vec<Arc<PackedPod>>,
+    ) -> Self {
+        let candidate = |(position, pod)| Candidate { position, deferred: None, pod, last: false };
+        Self { pending: pending.into_iter().map(candidate).collect(), in_flight }
+    }
+
+    /// The pods that may start, best first.
+    pub fn ranked(&self) -> impl Iterator<Item = Pod> {
+        self.pending.iter().filter(|it| it.deferred.is_none()).map(|it| it.pod.unpack())
+    }
+
+    /// The names of the pods that are deferred, each with its reason.
+    pub fn deferred(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.pending.iter().filter_map(|it| Some((it.pod.name(), it.deferred.as_deref()?)))
+    }
+
+    /// The pods on which this job's work or cleanup has begun and not ended.
+    pub fn in_flight(&self) -> impl Iterator<Item = Pod> {
+        self.in_flight.iter().map(|pod| pod.unpack())
+    }
+
+    /// Puts the pod with the lowest key first. Pods with equal keys keep their order.
+    ///
+    /// A rank is a preference: a later pod starts first if it finds a free slot while an earlier
+    /// one is not Ready. To rule that out, defer it.
+    pub fn sort_by_key<K: Ord>(mut self, mut key: impl FnMut(&Pod) -> K) -> Self {
+        self.pending.sort_by_cached_key(|it| key(&it.pod.unpack()));
+        self
+    }
+
+    /// Keeps each pod for which `why` gives a reason from starting now. Status shows the reason,
+    /// and the other pods go on.
+    pub fn defer(mut self, mut why: impl FnMut(&Pod) -> Option<String>) -> Self {
+        for candidate in self.pending.iter_mut().filter(|it| it.deferred.is_none()) {
+            candidate.deferred = why(&candidate.pod.unpack());
+        }
+        self
+    }
+
+    /// Defers the pods that `is_last` picks, for the reason `why`, until all others have ended.
+    /// Pods that an earlier call has put last go later still.
+    pub fn put_last(mut self, mut is_last: impl FnMut(&Pod) -> bool, why: &str) -> Self {
+        let open = self.pending.iter_mut().filter(|it| !it.last);
+        let (last, others): (Vec<_>, Vec<_>) = open.partition(|it| is_last(&it.pod.unpack()));
+        if !others.is_empty() || self.in_flight.iter().any(|pod| !is_last(&pod.unpack())) {
+            for candidate in last {
+                (candidate.last, candidate.deferred) = (true, Some(why.to_owned()));
+            }
+        }
+        self
+    }
+}
+
+impl fmt::Debug for Candidates {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(self.pending.iter().map(|it| (it.pod.name(), &it.deferred))).finish()
+    }
+}

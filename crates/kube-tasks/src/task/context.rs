@@ -1,0 +1,167 @@
+use std::sync::Arc;
+
+use futures::FutureExt;
+use k8s_openapi::NamespaceResourceScope;
+use k8s_openapi::api::core::v1::Pod;
+use kube::{Api, Client, Resource, ResourceExt};
+use kube_tasks_core::ledger::TargetKey;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::task::executor::AttemptTarget;
+use crate::task::packed_pod::PackedPod;
+use crate::task::target_snapshot::TargetSnapshot;
+use crate::task::values::CallValues;
+use crate::{Counts, Result, Task, ValueKey};
+
+/// What a command can see of its task and its target.
+///
+/// It shows them as they were at the call that received it, and so does a clone. An executor that
+/// keeps one, and needs today's pods, reads them with [`Attempt::pods`](crate::Attempt::pods).
+pub struct Context<T: Task> {
+    pub(crate) client: Client,
+    pub(crate) task: Arc<T>,
+    pub(crate) snapshot: Arc<TargetSnapshot<T::Target>>,
+    pub(crate) target_api: Api<kube::api::DynamicObject>,
+    /// `None` in a test without a cluster, where the snapshot is all that there is.
+    pub(crate) target_key: Option<TargetKey>,
+    pub(crate) zone_label: Option<String>,
+    pub(crate) counts: Counts,
+    pub(crate) resumes: bool,
+    pub(crate) values: CallValues,
+}
+
+impl<T: Task> Context<T> {
+    /// The controller's client.
+    pub fn client(&self) -> &Client {
+        &self.client
+    }
+
+    /// The task. Its status may be out of date.
+    pub fn task(&self) -> &T {
+        &self.task
+    }
+
+    /// The target.
+    pub fn target(&self) -> &T::Target {
+        &self.snapshot.target
+    }
+
+    /// The API for objects of kind `K` in the target's namespace.
+    pub fn api<K>(&self) -> Api<K>
+    where
+        K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
+    {
+        Api::namespaced(self.client.clone(), &self.target().namespace().unwrap_or_default())
+    }
+
+    /// Reads the target afresh, and merges what `patch` makes of it into its status. Returns `false`,
+    /// having written nothing, if the target changed in between. The operator needs `patch` on the
+    /// target's status.
+    pub async fn patch_target_status(
+        &self,
+        patch: impl FnOnce(T::Target) -> serde_json::Value,
+    ) -> Result<bool> {
+        let name = self.target().name_any();
+        let live = crate::runtime::timeout::api(self.target_api.get(&name)).await?;
+        let patch = kube::api::Patch::Merge(serde_json::json!({
+            "metadata": {"resourceVersion": live.resource_version()},
+            "status": patch(crate::runtime::object::parse(&live)?),
+        }));
+        crate::runtime::timeout::api(async {
+            match self.target_api.patch_status(&name, &Default::default(), &patch).await {
+                Err(kube::Error::Api(status)) if status.is_conflict() => Ok(false),
+                reply => reply.map(|_| true),
+            }
+        })
+        .await
+    }
+
+    /// All pods of the target, without `managedFields`. Each is unpacked when the
+    /// iterator reaches it, so do not collect thousands.
+    ///
+    /// A pod that a StatefulSet should have and does not is stood in for by one with a name, a
+    /// namespace, the template's labels and its owner, and with no UID, spec or status.
+    pub fn pods(&self) -> impl Iterator<Item = Pod> {
+        self.snapshot.members().map(PackedPod::unpack)
+    }
+
+    /// The one of the [`pods`](Self::pods) that has this name.
+    pub fn pod(&self, name: &str) -> Option<Pod> {
+        self.snapshot.member(name).map(PackedPod::unpack)
+    }
+
+    /// The zone or rack in the label of `pod`. It is empty if only the pod's node has the label.
+    pub fn zone<'p>(&self, pod: &'p Pod) -> &'p str {
+        pod.labels().get(self.zone_label()).map_or("", String::as_str)
+    }
+
+    /// How far the job is: its pods by state. All are 0 before the task has started.
+    pub fn counts(&self) -> Counts {
+        self.counts
+    }
+
+    /// In a gate: whether it is asked about an attempt whose end was not seen, as after a crash,
+    /// and not about a fresh pod. That attempt may be the very cause of what the gate objects to.
+    pub fn resumes_attempt(&self) -> bool {
+        self.resumes
+    }
+
+    /// The task's value for `key`, if a step or a hook has set it.
+    pub fn value<V: DeserializeOwned>(&self, key: ValueKey<V>) -> Result<Option<V>> {
+        self.values.get(key, None)
+    }
+
+    /// The value for `key` of a pod that is in flight, or whose value is kept.
+    pub fn pod_value<V: DeserializeOwned>(&self, key: ValueKey<V>, pod: &str) -> Result<Option<V>> {
+        self.values.get(key, Some(pod))
+    }
+
+    /// In a hook: sets a value of the task, as [`Attempt::set_value`](crate::Attempt::set_value)
+    /// does in a step.
+    pub fn set_value<V: Serialize>(&self, key: ValueKey<V>, value: &V) -> Result<()> {
+        self.values.set(key, value)
+    }
+
+    /// What an executor can reach of the target.
+    pub(crate) fn attempt_target(&self) -> AttemptTarget {
+        let cx = self.clone();
+        let pods = move || {
+            let cx = cx.clone();
+            let live = async move {
+                let Some(key) = &cx.target_key else { return Ok(cx.pods().collect()) };
+                let (live, _) = cx.snapshot.reread(&cx.target_api, key).await?;
+                Ok(live.members().map(PackedPod::unpack).collect())
+            };
+            live.boxed()
+        };
+        let (api, name) = (self.target_api.clone(), self.target().name_any());
+        AttemptTarget { api, name, pods: Arc::new(pods) }
+    }
+
+    pub(crate) fn zone_label(&self) -> &str {
+        self.zone_label.as_deref().unwrap_or(crate::Target::zone_label(self.target()))
+    }
+}
+
+impl<T: Task> Clone for Context<T> {
+    fn clone(&self) -> Self {
+        Self {
+            client: self.client.clone(),
+            task: self.task.clone(),
+            snapshot: self.snapshot.clone(),
+            target_api: self.target_api.clone(),
+            target_key: self.target_key.clone(),
+            zone_label: self.zone_label.clone(),
+            counts: self.counts,
+            resumes: self.resumes,
+            values: self.values.clone(),
+        }
+    }
+}
+
+impl<T: Task> std::fmt::Debug for Context<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Context").field("task", &self.task.meta().name).finish_non_exhaustive()
+    }
+}

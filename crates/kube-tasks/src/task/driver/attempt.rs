@@ -1,0 +1,161 @@
+//! Calls an executor or a hook, and turns what it returns into the planner's terms.
+
+use futures::FutureExt;
+use kube::{Resource, ResourceExt};
+use kube_tasks_core::ledger::Part;
+use kube_tasks_core::planner::{AttemptCall, Failure, Reply, Report, Verb};
+use tracing::Instrument;
+
+use super::caller::{Caller, Place, unplanned};
+use super::preflight::live_pod;
+use crate::runtime::clock::now;
+use crate::runtime::panics;
+use crate::task::executor::call;
+use crate::task::values::{CallValues, Room};
+use crate::{Attempt, Context, Error, Impact, Outcome, Result, Task};
+
+pub(super) async fn answer<T: Task>(caller: Result<Caller<T>>, call: &AttemptCall) -> Reply {
+    let place = Place::new(&call.plan, call.job, call.position);
+    let (job, on_pod) =
+        (place.clone().ok(), place.clone().ok().filter(|_| call.part == Part::Work));
+    let room = job.map_or(Room::ReadOnly, |place| Room::Declared(place.job.values.clone()));
+    let values = CallValues::new(call.values.clone(), on_pod.map(|it| it.subject()), room);
+    let (job, pod) = (job.map(|it| &*it.job.name), on_pod.map(|it| it.pod));
+    let span = tracing::info_span!("attempt", job, pod, attempt = call.number);
+
+    let making = async { make(&caller?, call, place?, &values).await };
+    let result = making.instrument(span.clone()).await.transpose();
+    let (written, refused) = values.close();
+    let report = match (result, refused) {
+        (None, _) => Report::NotCalled,
+        (Some(Ok(Outcome::Running(_) | Outcome::Stuck(..))), Some(error)) => {
+            Report::GaveUp(error.to_string())
+        }
+        // The error of a poll says nothing about the work, which may be running.
+        (Some(Err(_)), Some(error)) if call.verb != Verb::Start => {
+            Report::GaveUp(error.to_string())
+        }
+        (Some(_), Some(error)) => report(call, Ok(Outcome::Failed(error))),
+        (Some(result), None) => report(call, result),
+    };
+    tracing::debug!(parent: &span, part = ?call.part, step = call.step, verb = ?call.verb, ?report);
+    Reply::Attempted(report, written)
+}
+
+fn report(call: &AttemptCall, result: Result<Outcome>) -> Report {
+    let failure = |error: Error| Failure {
+        class: error.kind,
+        timed_out: error.timed_out,
+        message: error.to_string(),
+    };
+    match result {
+        Ok(Outcome::Succeeded) => Report::Succeeded,
+        Ok(Outcome::Skipped(why)) => Report::Skipped(why),
+        Ok(Outcome::Running(handle)) => Report::Running(handle),
+        Ok(Outcome::Stuck(handle, why)) => Report::Stuck(handle, why),
+        Ok(Outcome::NotStarted(why)) => Report::NotStarted(why),
+        Ok(Outcome::Lost(why)) => failure(Error::unknown(why)).of_work(call),
+        Ok(Outcome::Failed(error)) => failure(error).of_work(call),
+        Err(error) => failure(error).of_call(call),
+    }
+}
+
+/// `None` if the handler was not called, because the checks for a start had expired.
+async fn make<T: Task>(
+    caller: &Caller<T>,
+    call: &AttemptCall,
+    place: Place<'_>,
+    values: &CallValues,
+) -> Result<Option<Outcome>> {
+    let target = caller.cx.target();
+    if target.meta().uid.as_ref() != Some(&call.plan.target.uid) {
+        return Err(Error::terminal(format!("{} was replaced", target.name_any())));
+    }
+    let (command, cx) =
+        (caller.command(place)?, Context { values: values.clone(), ..caller.cx.clone() });
+    let hook = match (call.part, call.verb) {
+        (Part::Work, _) => {
+            let outcome = execute(caller, call, place, values).await;
+            if !matches!(
+                outcome,
+                Ok(None | Some(Outcome::Succeeded | Outcome::Running(_) | Outcome::Stuck(..)))
+            ) {
+                // What the work was built from, such as a certificate, may be out of date.
+                *caller.work.lock().await = None;
+            }
+            return outcome;
+        }
+        (Part::Before, Verb::Start) => command.before(&cx, &place.job.args),
+        (Part::After, Verb::Start) => command.after(&cx, &place.job.args, call.counts),
+        _ => return Ok(Some(Outcome::Lost("a hook cannot be looked up".to_owned()))),
+    };
+    let hook = panics::catch_async(hook).map(|result| result.map(|()| Outcome::Succeeded));
+    call_handler(caller, call, hook).await
+}
+
+async fn execute<T: Task>(
+    caller: &Caller<T>,
+    call: &AttemptCall,
+    place: Place<'_>,
+    values: &CallValues,
+) -> Result<Option<Outcome>> {
+    let work = caller.work(place).await.map_err(Error::before_effect)?;
+    let step = work.steps().nth(call.step).ok_or_else(unplanned)?;
+    // The cache may have an address that is another pod's by now. A disruptive step has just had
+    // its pods read live.
+    let once = call.verb == Verb::Start && !call.repeatable && step.impact == Impact::Harmless;
+    if once && call.pod_uid.is_some() {
+        let why = match live_pod(&caller.cx, place).await {
+            Ok(live) if live.metadata.uid == call.pod_uid => None,
+            Ok(_) => Some("the pod has just been deleted or replaced".to_owned()),
+            Err(error) => Some(format!("cannot confirm that the pod is still there: {error}")),
+        };
+        if let Some(why) = why {
+            return Ok(Some(Outcome::NotStarted(why)));
+        }
+    }
+    let pod = caller.cx.snapshot.pod(place.pod).unpack();
+    let attempt = Attempt {
+        key: call.key.clone(),
+        number: call.number,
+        cleared_until: call.cleared_until,
+        began: call.began,
+        deadline: call.deadline,
+        pod_uid: call.pod_uid.clone(),
+        successor: call.successor.clone(),
+        output: Some(caller.outputs.sink(&call.plan, call.job, call.position, place.pod)),
+        impact: step.impact,
+        values: values.clone(),
+        work_end: call.work_end.clone(),
+        ..caller.attempt(place, &pod)
+    };
+    let (executor, handle) = (&*step.executor, call.handle.as_ref());
+    let calling = call::call(executor, &pod, &attempt, call.verb, handle, caller.timeout);
+    call_handler(caller, call, calling).await
+}
+
+/// Makes the last checks, directly before the handler runs.
+async fn call_handler<T: Task>(
+    caller: &Caller<T>,
+    call: &AttemptCall,
+    handler: impl Future<Output = Result<Outcome>> + Send,
+) -> Result<Option<Outcome>> {
+    let mut result = None;
+    let calling = async {
+        caller.engine.environment.fence().await;
+        if !call.has_expired(now()) {
+            result = Some(handler.await);
+        }
+    };
+    match &caller.engine.controller.around {
+        Some(around) if matches!(call.verb, Verb::Start | Verb::Cancel) => {
+            around(calling.boxed()).await
+        }
+        _ => calling.await,
+    }
+    match result {
+        // Only a start can be taken back.
+        None if call.verb != Verb::Start => Err(Error::retryable("the handler was not called")),
+        result => result.transpose(),
+    }
+}

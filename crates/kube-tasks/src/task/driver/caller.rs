@@ -1,0 +1,101 @@
+//! What all calls into a command have in common.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
+use kube_tasks_core::ledger::{JobPlan, Plan, Roster, Scope};
+use tokio::sync::{Mutex, watch};
+
+use super::engine::Engine;
+use crate::runtime::timeout;
+use crate::task::output::Outputs;
+use crate::task::registry::Handler;
+use crate::{Attempt, Context, Error, Result, Task, Work};
+
+/// The current job's work, by the job's index.
+pub(super) type WorkCache = Arc<Mutex<Option<(usize, Work)>>>;
+
+/// All that one call needs.
+pub(super) struct Caller<T: Task> {
+    pub engine: Arc<Engine<T>>,
+    pub cx: Context<T>,
+    pub timeout: Duration,
+    pub task_started: jiff::Timestamp,
+    pub work: WorkCache,
+    pub outputs: Outputs,
+    pub stop: watch::Receiver<bool>,
+}
+
+/// The job and the pod that a call is about.
+#[derive(Clone, Copy)]
+pub(super) struct Place<'a> {
+    pub index: usize,
+    pub job: &'a JobPlan,
+    pub roster: &'a Roster,
+    pub pod: &'a str,
+    pub group: &'a str,
+}
+
+impl<'a> Place<'a> {
+    pub fn new(plan: &'a Plan, index: usize, position: usize) -> Result<Self> {
+        let (job, roster) = plan.job(index).ok_or_else(unplanned)?;
+        let member = roster.members().get(position).ok_or_else(unplanned)?;
+        Ok(Self { index, job, roster, pod: &member.name, group: &member.group })
+    }
+
+    /// Whom the values of a step belong to.
+    pub fn subject(&self) -> &'a str {
+        if self.job.scope == Scope::Set { self.group } else { self.pod }
+    }
+}
+
+pub(super) fn unplanned() -> Error {
+    Error::terminal("the work is not in the plan")
+}
+
+impl<T: Task> Caller<T> {
+    pub fn command(&self, place: Place<'_>) -> Result<&dyn Handler<T>> {
+        self.engine.controller.commands.get(&place.job.command)
+    }
+
+    pub async fn work(&self, place: Place<'_>) -> Result<Work> {
+        timeout::within(self.timeout, async {
+            let mut cached = self.work.lock().await;
+            if let Some((_, work)) = cached.as_ref().filter(|(job, _)| *job == place.index) {
+                return Ok(work.clone());
+            }
+            let work = self.command(place)?.work(&self.cx, &place.job.args).await?;
+            // An upgrade of the operator may add cleanup, which a task in mid-run goes without.
+            let shape = |job: &JobPlan| {
+                let cleanup = job.steps.iter().skip(job.repeatable.len()).map(|step| step.role);
+                let cleanup: Vec<_> = cleanup.filter(|_| place.job.has_cleanup()).collect();
+                (job.scope, job.repeatable.len(), cleanup)
+            };
+            if shape(&work.plan()?) != shape(place.job) {
+                return Err(Error::terminal(
+                    "the command's work has changed shape since admission",
+                ));
+            }
+            *cached = Some((place.index, work.clone()));
+            Ok(work)
+        })
+        .await
+    }
+
+    /// The part of an attempt that a guard's has too.
+    pub fn attempt(&self, place: Place<'_>, pod: &Pod) -> Attempt {
+        let task = &self.cx.task;
+        Attempt {
+            call_timeout: self.timeout,
+            group: place.group.to_owned(),
+            task_started: self.task_started,
+            stop: Some(self.stop.clone()),
+            owner: task.owner_ref(&()).filter(|_| task.namespace() == pod.namespace()),
+            scope: place.job.scope,
+            target: Some(self.cx.attempt_target()),
+            ..Attempt::standalone(&self.cx.client, "guard", pod, self.timeout)
+        }
+    }
+}

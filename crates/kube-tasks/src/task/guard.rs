@@ -1,0 +1,68 @@
+//! The last word before each try of a step.
+
+use std::sync::Arc;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use k8s_openapi::api::core::v1::Pod;
+use kube_tasks_core::planner::Verdict;
+
+use crate::{Attempt, Result};
+
+/// The answer of a step's [guard](crate::Work::guard).
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Guard(Verdict);
+
+impl Guard {
+    /// The step may be tried now.
+    pub fn go() -> Self {
+        Self(Verdict::Open)
+    }
+
+    /// Not yet. Status shows `why`, and the guard is asked again. That spends no retry.
+    pub fn wait(why: impl Into<String>) -> Self {
+        Self(Verdict::Guarded(why.into()))
+    }
+
+    /// The pod is left out, for the reason given. If an earlier step has run, its cleanup follows.
+    pub fn skip(why: impl Into<String>) -> Self {
+        Self(Verdict::Skip(why.into()))
+    }
+
+    /// The pod goes back to its first step, and its steps run again under new keys, whether or not
+    /// they are repeatable. After ten such turns it fails. On a first step this means to wait.
+    pub fn start_over(why: impl Into<String>) -> Self {
+        Self(Verdict::StartOver(why.into()))
+    }
+}
+
+type Question = dyn Fn(Pod, Attempt) -> BoxFuture<'static, Result<Guard>> + Send + Sync;
+
+/// The guards of one step.
+#[derive(Clone, Default)]
+pub(crate) struct Guards(Vec<Arc<Question>>);
+
+impl Guards {
+    pub fn push<Fut>(&mut self, guard: impl Fn(Pod, Attempt) -> Fut + Send + Sync + 'static)
+    where
+        Fut: Future<Output = Result<Guard>> + Send + 'static,
+    {
+        self.0.push(Arc::new(move |pod, attempt| guard(pod, attempt).boxed()));
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The first answer that is not "go".
+    pub async fn objection(&self, pod: &Pod, attempt: &Attempt) -> Result<Option<Verdict>> {
+        for guard in &self.0 {
+            match guard(pod.clone(), attempt.clone()).await?.0 {
+                Verdict::Open => {}
+                objection => return Ok(Some(objection)),
+            }
+        }
+        Ok(None)
+    }
+}
