@@ -24,9 +24,9 @@ const MESSAGE_BYTES: usize = 512;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Record {
-    /// The schedule's UID, which tells a copy.
+    /// The schedule's UID, so that a record copied from another schedule is ignored.
     pub schedule: String,
-    /// The zone and the line in force, or why none is. A change makes up for no earlier tick.
+    /// The zone and the line in force, or why none is. When it changes, missed ticks are dropped.
     pub basis: Option<String>,
     /// Every tick up to here has its task or is skipped.
     pub through: Timestamp,
@@ -57,7 +57,7 @@ pub struct Snapshot {
     /// Or why it cannot be read.
     pub spec: Result<ScheduleSpec, String>,
     /// What every task from its template would fail for.
-    pub flaw: Option<Invalid>,
+    pub template_error: Option<Invalid>,
     pub record: Record,
     pub children: Vec<Child>,
 }
@@ -102,7 +102,7 @@ impl Timing {
 }
 
 pub fn decide(snapshot: Snapshot, now: Timestamp) -> Decision {
-    let Snapshot { spec, flaw, mut record, mut children } = snapshot;
+    let Snapshot { spec, template_error, mut record, mut children } = snapshot;
     children.sort_by_key(|child| child.tick);
     if let Some(newest) = children.last() {
         record.through = record.through.max(newest.tick);
@@ -121,8 +121,9 @@ pub fn decide(snapshot: Snapshot, now: Timestamp) -> Decision {
     let suspended = spec.as_ref().is_ok_and(|spec| spec.suspend == Some(true));
     let timing =
         spec.and_then(|spec| Timing::new(&spec, now).map_err(|invalid| invalid.to_string()));
-    let flaw = flaw.map(|flaw| format!("the template is invalid: {flaw}"));
-    match timing.and_then(|timing| flaw.map_or(Ok(timing), Err)) {
+    let template_error =
+        template_error.map(|template_error| format!("the template is invalid: {template_error}"));
+    match timing.and_then(|timing| template_error.map_or(Ok(timing), Err)) {
         Err(problem) => {
             (decision.reason, decision.message) =
                 ("InvalidSpec", format::fit(&problem, MESSAGE_BYTES));
@@ -163,11 +164,8 @@ impl Decision {
         let unended = blocker.map(|task| format!("{task} has not ended"));
         if between(tick, now) > timing.deadline {
             let late = format!("the deadline of {} has passed", format::duration(timing.deadline));
-            return self.skip(
-                timing,
-                tick,
-                &unended.map_or(late.clone(), |why| format!("{late}, and {why}")),
-            );
+            let why = unended.map_or(late.clone(), |why| format!("{late}, and {why}"));
+            return self.skip(timing, tick, &why);
         }
         if let Ok(before) = tick.checked_sub(Duration::from_secs(1)) {
             self.skip(timing, before, unended.as_deref().unwrap_or("a later tick is due"));

@@ -1,88 +1,91 @@
 //! Syncs every Job when it or a pod of it changes, and when its time comes.
 
 use std::collections::{BTreeMap, HashMap};
-use std::convert::Infallible;
 use std::future::ready;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use futures::{FutureExt, StreamExt, stream};
+use futures::{TryStreamExt, stream};
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::Pod;
-use kube::runtime::controller::{Action, Config, applier};
 use kube::runtime::reflector::{self, ObjectRef, Store};
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, ResourceExt};
+use tokio::sync::watch;
 
 use super::{Courier, record};
 use crate::error::Kind;
+use crate::runtime::backoff::{Backoff, Delays};
 use crate::runtime::lock::lock;
 use crate::runtime::object::{JOB_NAME_LABEL, JOB_UID_LABEL};
-use crate::{ControllerError, Environment};
+use crate::runtime::reconcile::{self, Action, Reconciler};
+use crate::{ControllerError, Environment, Result};
 
 /// The wall clock may jump.
 const LONGEST_SLEEP: Duration = Duration::from_mins(1);
 const AFTER_API_FAILURE: Duration = Duration::from_secs(2);
 
-pub(super) async fn run(
-    courier: &Courier,
-    environment: &Environment,
-) -> Result<(), ControllerError> {
+pub(super) async fn run(courier: Courier, environment: Environment) -> Result<(), ControllerError> {
+    let courier = Arc::new(courier);
     let scopes = environment.apis().into_iter().zip(environment.apis());
-    let scopes = scopes.map(|(jobs, pods)| serve(courier, environment, jobs, pods).boxed());
-    futures::future::select_all(scopes).await;
-    Err(ControllerError::crashed("the watch of Jobs has ended"))
+    let scopes = scopes.map(|(jobs, pods)| serve(&courier, &environment, jobs, pods));
+    futures::future::try_join_all(scopes).await.map(drop)
 }
 
-async fn serve(courier: &Courier, environment: &Environment, jobs: Api<Job>, pods: Api<Pod>) {
+async fn serve(
+    courier: &Arc<Courier>,
+    environment: &Environment,
+    jobs: Api<Job>,
+    pods: Api<Pod>,
+) -> Result<(), ControllerError> {
     let (store, mut writer) = reflector::store();
-    let cache = Mutex::new(Pods::default());
-    let cache = || lock(&cache);
-
+    let cache = Arc::new(Mutex::new(Pods::default()));
     // All Jobs, since one that loses its labels may still have our finalizer.
-    let jobs = environment.watch(jobs, watcher::Config::default()).map(|event| {
-        let Ok(event) = event else { return Vec::new() };
-        writer.apply_watcher_event(&event);
+    let jobs = environment.watch(jobs, watcher::Config::default()).inspect_ok(|event| {
+        writer.apply_watcher_event(event);
         match event {
-            Event::Apply(job) => return vec![ObjectRef::from_obj(&job)],
-            Event::Delete(job) => drop(cache().deleted.remove(&ObjectRef::from_obj(&job))),
-            Event::InitDone => {
-                cache().deleted.retain(|job, _| store.get(job).is_some());
-                return store.state().iter().map(|job| ObjectRef::from_obj(&**job)).collect();
-            }
-            Event::Init | Event::InitApply(_) => {}
+            // At once, or a pod's event could pass on an older state from before the list.
+            Event::InitApply(job) => writer.apply_watcher_event(&Event::Apply(job.clone())),
+            Event::Delete(job) => drop(lock(&cache).deleted.remove(&ObjectRef::from_obj(job))),
+            Event::InitDone => lock(&cache).deleted.retain(|job, _| store.get(job).is_some()),
+            _ => {}
         }
-        Vec::new()
     });
     let pods = environment.watch(pods, watcher::Config::default().labels(JOB_UID_LABEL));
-    let pods = pods.filter_map(|event| ready(event.ok().and_then(|it| cache().take(it, &store))));
-    let due = stream::select(jobs.flat_map(stream::iter), pods).map(Ok::<_, Infallible>);
-
-    let sync = |job: Arc<Job>, _| {
-        let pods = cache().of(&ObjectRef::from_obj(&*job));
-        async move { Ok::<_, Infallible>(reconcile(courier, environment, &job, &pods).await) }
-            .boxed()
+    // A change of a pod counts as a change of its Job.
+    let pods = pods.try_filter_map(|event| {
+        let job = lock(&cache).take(event, &store).and_then(|job| store.get(&job));
+        ready(Ok(job.map(|job| Event::Apply(Job::clone(&job)))))
+    });
+    let new = |job| {
+        let (courier, environment) = (courier.clone(), environment.clone());
+        Worker { courier, environment, pods: cache.clone(), job }
     };
-    let never = |_, error: &Infallible, _| match *error {};
-    // Without a limit on concurrency, so that a hung receiver holds up no other Job.
-    let passes = applier(sync, never, Arc::new(()), store.clone(), due, Config::default());
-    passes.for_each(|_| ready(())).await;
+    reconcile::run(environment, [stream::select(jobs, pods)], new).await
 }
 
-async fn reconcile(
-    courier: &Courier,
-    environment: &Environment,
-    job: &Job,
-    pods: &[Pod],
-) -> Action {
-    match courier.sync(environment.clone(), job, pods).await {
-        Ok(None) => Action::await_change(),
-        Ok(Some(wait)) => Action::requeue(wait.min(LONGEST_SLEEP)),
-        Err(error) => {
-            let (namespace, job) = (job.namespace(), job.name_any());
-            tracing::warn!(%error, namespace, job, "cannot report the Job");
-            let is_lasting = error.kind == Kind::Terminal;
-            Action::requeue(if is_lasting { LONGEST_SLEEP } else { AFTER_API_FAILURE })
+/// Any number run at once, so that a hung receiver holds up no other Job.
+struct Worker {
+    courier: Arc<Courier>,
+    environment: Environment,
+    pods: Arc<Mutex<Pods>>,
+    job: watch::Receiver<Job>,
+}
+
+impl Reconciler for Worker {
+    const DOING: &str = "report the Job";
+    const DELAYS: Delays =
+        Delays { free_failures: 0, first: AFTER_API_FAILURE, longest: AFTER_API_FAILURE };
+
+    async fn reconcile(&mut self, _: &mut Backoff) -> Result<Action> {
+        let job = self.job.borrow().clone();
+        let pods = lock(&self.pods).of(&ObjectRef::from_obj(&job));
+        match self.courier.sync(self.environment.clone(), &job, &pods).await {
+            Err(error) if error.kind == Kind::Terminal => {
+                tracing::warn!(%error, "cannot {}", Self::DOING);
+                Ok(Action::Requeue(LONGEST_SLEEP))
+            }
+            wait => Ok(wait?.map_or(Action::Forget, |it| Action::Requeue(it.min(LONGEST_SLEEP)))),
         }
     }
 }

@@ -1,5 +1,4 @@
 use std::collections::HashMap;
-use std::fmt;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -36,6 +35,12 @@ pub struct JobContext<D = ()> {
 pub(super) type Reads = HashMap<(String, String), Arc<Subscription<DynamicObject>>>;
 
 impl<D> JobContext<D> {
+    /// For a test of an owner's hooks.
+    pub(crate) fn detached(client: Client, owner: ObjectReference, data: D) -> Self {
+        let (wake, reads, alarm) = Default::default();
+        Self { engine: Arc::new(Engine::new(client.into(), data)), owner, wake, reads, alarm }
+    }
+
     /// The client.
     pub fn client(&self) -> &Client {
         self.engine.environment.client()
@@ -88,12 +93,12 @@ impl<D> JobContext<D> {
 
     /// Publishes a normal event on the owner.
     pub fn event(&self, reason: &str, message: impl Into<String>) {
-        self.publish(self.owner.clone(), Notice::normal(reason, message));
+        self.engine.events.publish(self.owner.clone(), Notice::normal(reason, message));
     }
 
     /// Publishes a warning on the owner.
     pub fn warn(&self, reason: &str, message: impl Into<String>) {
-        self.publish(self.owner.clone(), Notice::warning(reason, message));
+        self.engine.events.publish(self.owner.clone(), Notice::warning(reason, message));
     }
 
     pub(super) fn sync_at(&self, at: Timestamp) {
@@ -103,10 +108,6 @@ impl<D> JobContext<D> {
 
     pub(super) fn requeue_after(&self) -> Option<Duration> {
         lock(&self.alarm).map(|at| time::between(Timestamp::now(), at))
-    }
-
-    pub(super) fn publish(&self, on: ObjectReference, notice: Notice) {
-        self.engine.events.publish(on, notice);
     }
 
     fn subscribe<K: Resource<DynamicType = ()>>(
@@ -129,8 +130,4 @@ impl<D> JobContext<D> {
     }
 }
 
-impl<D> fmt::Debug for JobContext<D> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("JobContext").field("owner", &self.owner.name).finish_non_exhaustive()
-    }
-}
+crate::runtime::debug_fields!(JobContext<D>, |it| { owner: it.owner.name });

@@ -27,25 +27,31 @@ pub(super) struct Engine<D> {
     pub jobs: Caches<Job>,
     pub pods: Caches<Pod>,
     pub others: Caches<DynamicObject>,
-    _background: JoinSet<()>,
+    background: JoinSet<()>,
 }
 
 impl<D> Engine<D> {
     pub fn start(environment: Environment, owners: ApiResource, data: D) -> Arc<Self> {
+        let mut engine = Self::new(environment.clone(), data);
+        engine.background.spawn(orphan_finalizers::run(environment, owners));
+        Arc::new(engine)
+    }
+
+    /// One that only serves hooks.
+    pub fn new(environment: Environment, data: D) -> Self {
         let (events, publisher) = events::channel(&environment);
         let mut background = JoinSet::new();
         background.spawn(publisher);
-        background.spawn(orphan_finalizers::run(environment.clone(), owners));
         let ours = Config::default().labels(OWNER_LABEL);
-        Arc::new(Self {
+        Self {
             jobs: Caches::selecting(environment.clone(), ours.clone()),
             pods: Caches::selecting(environment.clone(), ours),
             others: Caches::new(environment.clone()),
             environment,
             data,
             events,
-            _background: background,
-        })
+            background,
+        }
     }
 }
 

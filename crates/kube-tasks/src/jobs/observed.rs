@@ -9,7 +9,7 @@ use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::api::ListParams;
-use kube_tasks_core::jobs::{self, JobState, Run, Seen, Snapshot, Standing};
+use kube_tasks_core::jobs::{self, JobState, JobStatus, Run, Seen, Snapshot};
 use kube_tasks_core::time;
 
 use super::manifest::{self, Manifest, Stamp};
@@ -28,7 +28,7 @@ pub(super) struct Observed {
     pub snapshot: Snapshot,
     pub manifests: BTreeMap<String, Manifest>,
     /// The desired Jobs that are undecided or invalid.
-    set_aside: BTreeMap<String, Standing>,
+    set_aside: BTreeMap<String, JobStatus>,
     pub jobs: BTreeMap<String, Arc<Job>>,
     /// By the name of their Job.
     pods: BTreeMap<String, Vec<Arc<Pod>>>,
@@ -56,9 +56,9 @@ impl Observed {
                 },
             };
             let state = JobState::Undecided;
-            let standing =
-                Standing { name: name.clone(), key, attempt: 0, state, reason, message, error };
-            self.set_aside.insert(name, standing);
+            let status =
+                JobStatus { name: name.clone(), key, attempt: 0, state, reason, message, error };
+            self.set_aside.insert(name, status);
         }
         order.retain(|wanted| self.manifests.contains_key(&wanted.name));
         self.snapshot.wanted = order;
@@ -137,17 +137,13 @@ impl Observed {
     fn see(&self, job: &Job, memory: &Memory, now: Timestamp) -> Seen {
         let Stamp { key, attempt, shape, settings } = Stamp::of(job).unwrap_or_default();
         let manifest = self.manifests.get(&job.name_any());
-        let shape = if manifest.is_some_and(|it| it.cannot_resize(job)) {
-            "of another size".to_owned()
-        } else {
-            shape
-        };
+        let needs_replacing = manifest.is_some_and(|it| it.cannot_resize(job));
         let refused = || memory.refusals.get(job.metadata.uid.as_ref()?)?.0.clone();
         let phase = |pod: &Arc<Pod>| pod.status.as_ref().and_then(|status| status.phase.clone());
         Seen {
             key,
             attempt,
-            shape,
+            shape: if needs_replacing { "of another size".to_owned() } else { shape },
             settings,
             ttl: job.spec.as_ref().and_then(|spec| spec.ttl_seconds_after_finished),
             held: manifest::FINALIZER.is_on(&job.metadata),
@@ -155,10 +151,7 @@ impl Observed {
             end: jobs::ending(job, now),
             obstacle: self.pods_of(job).find_map(|pod| jobs::obstacle(pod)).or_else(refused),
             holdup: jobs::holdup(job, self.pods_of(job).map(Arc::as_ref), now),
-            paused: job
-                .spec
-                .iter()
-                .any(|spec| spec.suspend == Some(true) || spec.parallelism == Some(0)),
+            paused: job.spec.as_ref().is_some_and(jobs::is_paused),
             has_running_pod: self.pods_of(job).filter_map(phase).any(|phase| phase == "Running"),
         }
     }
@@ -169,16 +162,16 @@ impl Observed {
         })
     }
 
-    pub fn views(&self, mut standings: Vec<Standing>, memory: &Memory) -> Vec<JobView> {
-        standings.retain(|standing| !self.set_aside.contains_key(&standing.name));
+    pub fn views(&self, mut statuses: Vec<JobStatus>, memory: &Memory) -> Vec<JobView> {
+        statuses.retain(|status| !self.set_aside.contains_key(&status.name));
         let desired = self.snapshot.wanted.len();
-        standings.splice(desired..desired, self.set_aside.values().cloned());
-        let view = |Standing { name, key, attempt, state, reason, message, error }| {
+        statuses.splice(desired..desired, self.set_aside.values().cloned());
+        let view = |JobStatus { name, key, attempt, state, reason, message, error }| {
             let job = self.jobs.get(&name).cloned();
             let pods = job.iter().flat_map(|job| self.pods_of(job)).cloned().collect();
             let error = error.or_else(|| memory.failed_steps.get(&name)?.backoff.error());
             JobView { name, key, attempt, state, reason, message, error, job, pods }
         };
-        standings.into_iter().map(view).collect()
+        statuses.into_iter().map(view).collect()
     }
 }

@@ -12,6 +12,7 @@ use kube_tasks_core::value_key;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::jobs::JobContext;
 use crate::task::packed_pod::PackedPod;
 use crate::task::target_snapshot::TargetSnapshot;
 use crate::task::values::{CallValues, Room};
@@ -93,6 +94,14 @@ impl Objects {
             resumes: self.resumes,
             values: CallValues::new(Arc::new(self.values.clone()), None, Room::Any),
         })
+    }
+
+    /// The context for the hooks of `owner`, which reads from these objects. Its events are only
+    /// logged. It needs a tokio runtime.
+    pub fn job_context<D>(&self, owner: &impl Resource<DynamicType = ()>, data: D) -> Result<JobContext<D>> {
+        let mut owner = owner.object_ref(&());
+        owner.namespace.get_or_insert("default".to_owned());
+        Ok(JobContext::detached(self.client()?, owner, data))
     }
 
     fn client(&self) -> Result<Client> {

@@ -28,14 +28,14 @@ pub enum JobState {
 }
 
 impl JobState {
-    /// Whether its key is done with.
+    /// Whether the run of its key has ended and will not be retried.
     pub fn is_final(self) -> bool {
         matches!(self, Self::Succeeded | Self::Failed | Self::Lost)
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Standing {
+pub struct JobStatus {
     pub name: String,
     pub key: String,
     pub attempt: u32,
@@ -46,11 +46,11 @@ pub struct Standing {
 }
 
 /// The desired Jobs in their order, then those that only exist.
-pub fn standings(plan: &Plan, snapshot: &Snapshot) -> Vec<Standing> {
+pub fn statuses(plan: &Plan, snapshot: &Snapshot) -> Vec<JobStatus> {
     let desired = snapshot.wanted.iter().map(|wanted| {
         let run = plan.record.find(&wanted.name, &wanted.key);
         let (state, reason, message) = describe(wanted, run, snapshot);
-        Standing {
+        JobStatus {
             name: wanted.name.clone(),
             key: wanted.key.clone(),
             attempt: run.map_or(0, |run| run.attempt),
@@ -66,7 +66,7 @@ pub fn standings(plan: &Plan, snapshot: &Snapshot) -> Vec<Standing> {
             true => (JobState::Undecided, "Undecided", "it is left as it is"),
             false => (JobState::Stopping, "Pruned", "it is no longer desired"),
         };
-        Standing {
+        JobStatus {
             name: name.clone(),
             key: job.key.clone(),
             attempt: job.attempt,
