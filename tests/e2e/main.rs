@@ -20,3 +20,4 @@ mod real_node;
 mod schedules;
 mod scylla;
 mod snapshots;
+mod without_a_cluster;

@@ -1,5 +1,6 @@
 //! Holds the manual to the code, where a doc test cannot.
 
+mod failover;
 #[expect(dead_code, reason = "it is a whole program, and only its test runs")]
 mod first_command;
 
@@ -12,10 +13,17 @@ fn the_first_command_is_the_one_that_is_tested() {
 }
 
 #[test]
+fn the_main_example_is_the_one_that_is_tested() {
+    let page = include_str!("../../docs/commands.md");
+    assert!(page.contains(include_str!("manual/rolling_restart.rs")));
+}
+
+#[test]
 fn every_reason_of_a_task_is_explained() {
     let page = include_str!("../../docs/troubleshooting.md");
     let reasons = include_str!("../../crates/kube-tasks-core/src/ledger/golden/1/reasons.txt");
-    for reason in reasons.lines() {
+    let more = include_str!("../../crates/kube-tasks-core/src/ledger/golden/2/reasons.txt");
+    for reason in reasons.lines().chain(more.lines()) {
         assert!(page.contains(&format!("`{reason}`")), "{reason} is missing");
     }
 }

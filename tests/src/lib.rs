@@ -17,5 +17,6 @@ pub use usage::Usage;
 #[doc = include_str!("../../docs/existing-crd.md")]
 #[doc = include_str!("../../docs/first-command.md")]
 #[doc = include_str!("../../docs/jobs.md")]
+#[doc = include_str!("../../docs/steps.md")]
 #[doc = include_str!("../../docs/testing.md")]
 struct Manual;

@@ -140,3 +140,23 @@ async fn a_rollback_neither_lifts_a_freeze_nor_brings_one_back() {
     plugin.ok(&format!("{run} free")).await;
     scene.ends("free", Phase::Succeeded).await;
 }
+
+#[tokio::test]
+async fn approve_releases_one_stop_at_a_time() {
+    let (scene, plugin, _operator) = running(2).await;
+    let job = serde_json::json!({"name": "a, b", "http": {"port": "admin"}, "approval": true});
+    scene.submit("t", serde_json::json!({"jobs": [job], "canary": {"approval": true}})).await;
+    for (stop, done) in [("a, b", 0), ("a, b/canary", 1)] {
+        let waits = |it: &kube_tasks::WaitStatus| it.message.ends_with(stop);
+        scene
+            .until("t", |it| it.phase == Some(Phase::Blocked) && it.waiting.iter().any(waits))
+            .await;
+        assert_eq!(scene.web.lines().len(), done);
+        assert!(plugin.ok("describe t").await.contains("approve podtask/t"));
+        assert_eq!(plugin.ok("approve t").await, format!("podtask/t approved at {stop}\n"));
+    }
+    scene.ends("t", Phase::Succeeded).await;
+    plugin.ok("freeze sts/db").await;
+    plugin.ok("run sts/db --name u --http admin/a --detach").await;
+    plugin.refuses("approve u", "awaits no approval").await;
+}

@@ -146,3 +146,18 @@ async fn a_job_runs_beside_the_pod_and_a_misspelt_template_is_refused() {
     worker.exit(0).await.unwrap();
     scene.ends("t", Phase::Succeeded).await;
 }
+
+#[tokio::test]
+async fn finally_follows_a_failure_and_the_labelled_pod_goes_last() {
+    let scene = Scene::new(2, &[]).await;
+    let _operator = scene.operator();
+    let last = json!({"matchLabels": {"statefulset.kubernetes.io/pod-name": "db-0"}});
+    let job = json!({"steps": [get("/drain"), get("/404")], "finally": [get("/undrain")], "pods": {"last": last}});
+    let message = scene.run("t", json!({"jobs": [job]}), Phase::Failed).await;
+    assert!(message.contains("1 not started; db-1, in step 2: "), "{message}");
+    assert_eq!(scene.web.lines(), ["GET /drain", "GET /404", "GET /undrain"]);
+
+    let job = json!({"restart": {}, "finally": [{"restart": {}}]});
+    let refusal = scene.try_submit("bad", json!({"jobs": [job]})).await.unwrap_err();
+    assert!(refusal.to_string().contains("cleanup cannot restart"), "{refusal}");
+}

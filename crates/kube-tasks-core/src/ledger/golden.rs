@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Ending, Ledger, Stage};
+use super::{Ending, Ledger, Role, Stage};
 use crate::Reason;
 
 fn read(file: &str) -> String {
@@ -36,4 +36,30 @@ fn format_1_keeps_its_meaning() {
     // What a ledger leaves out has a meaning too.
     let (plain, _) = run.plan.job(0).unwrap();
     assert_eq!((plain.attempt_timeout().as_secs(), plain.retry.retries()), (3600, 3));
+}
+
+#[test]
+fn format_2_opens_with_nothing_lost_and_keeps_its_meaning() {
+    let open = |name| {
+        let stored = read(&format!("2/{name}.json"));
+        let ledger = Ledger::decode(stored.as_bytes()).unwrap();
+        assert_eq!(json!(ledger), serde_json::from_str::<Value>(&stored).unwrap());
+        ledger
+    };
+    assert_eq!(open("waiting").succeeded_before, ["t1".to_owned()].into());
+    assert_eq!(open("owing").run.unwrap().owed, [2].into());
+
+    let run = open("cleaning").run.unwrap();
+    let ((job, _), slot) = (run.plan.job(0).unwrap(), &run.slots[&2]);
+    let end = slot.work_end.as_ref().unwrap();
+    assert_eq!((end.ending, slot.rewinds), (Some(Ending::Failed), 1));
+    assert_eq!(
+        (job.steps[slot.step].role, job.next_cleanup(slot.step, end.ending)),
+        (Role::OnFailure, Some(3))
+    );
+    assert_eq!(run.values.get(&job.values[0], Some("db-2")), Some(r#""12""#));
+    assert!(job.live_order && job.one_pod && job.approval && job.steps[1].guarded);
+    for reason in read("2/reasons.txt").lines() {
+        assert_eq!(serde_json::from_value::<Reason>(json!(reason)).unwrap().to_string(), reason);
+    }
 }

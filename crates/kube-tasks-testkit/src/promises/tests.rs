@@ -121,3 +121,29 @@ fn writes_must_be_conditional_and_stay_at_home() {
         assert_eq!(broken(|promises, _| written(promises)), [promise], "{method} {path}");
     }
 }
+
+#[test]
+fn a_pod_is_not_let_go_without_its_cleanup_unless_it_is_named() {
+    let story = |undrains: bool, last: fn(&mut Value)| {
+        let promises = Promises(Arc::default()).expect_effects();
+        let store = |sequence, states, slots: &[u32], edit: &dyn Fn(&mut Value)| {
+            lock(&promises.0).check_task(&task(sequence, states, slots, |task| {
+                let steps = json!([{"name": "drain"}, {"name": "undrain", "role": "Finally"}]);
+                task["ledger"]["run"]["plan"]["jobs"][0]["steps"] = steps;
+                edit(&mut task["ledger"]["run"]);
+            }));
+        };
+        store(1, "2p", &[0], &|_| {});
+        drop(promises.effect(&key(0)));
+        store(2, "2p", &[0], &|run| {
+            let end = json!({"at": run["started"], "ending": "Failed", "step": 0, "attempts": 1});
+            (run["slots"]["0"]["step"], run["slots"]["0"]["workEnd"]) = (json!(1), end);
+        });
+        undrains.then(|| promises.effect(&format!("{UID}-0-0-1-0")).succeed());
+        store(3, "fp", &[], &last);
+        promises.violations().into_iter().map(|violation| violation.promise).collect::<Vec<_>>()
+    };
+    assert_eq!(story(true, |_| {}), []);
+    assert_eq!(story(false, |run| run["owed"] = json!([0])), []);
+    assert_eq!(story(false, |_| {}), [PreparedIsUndone]);
+}

@@ -7,8 +7,8 @@ use k8s_openapi::api::rbac::v1::PolicyRule;
 use serde_json::{Value, json};
 
 use super::flags::{Flags, ManifestOptions};
-use crate::rbac::rule;
 use crate::Result;
+use crate::rbac::rule;
 
 const PORT: u16 = 8080;
 

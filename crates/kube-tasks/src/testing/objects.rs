@@ -98,7 +98,11 @@ impl Objects {
 
     /// The context for the hooks of `owner`, which reads from these objects. Its events are only
     /// logged. It needs a tokio runtime.
-    pub fn job_context<D>(&self, owner: &impl Resource<DynamicType = ()>, data: D) -> Result<JobContext<D>> {
+    pub fn job_context<D>(
+        &self,
+        owner: &impl Resource<DynamicType = ()>,
+        data: D,
+    ) -> Result<JobContext<D>> {
         let mut owner = owner.object_ref(&());
         owner.namespace.get_or_insert("default".to_owned());
         Ok(JobContext::detached(self.client()?, owner, data))

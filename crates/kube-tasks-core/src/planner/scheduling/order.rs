@@ -91,13 +91,13 @@ fn refresh(job: &mut JobPlanner<'_, '_, '_>, first: usize) {
     let current = memory.ranking.as_ref().filter(|last| last.queue == queue);
     let backoff = memory.backoff_at(Lane::Ranking, first).or(current.map(|last| &last.backoff));
     let backoff = backoff.cloned();
-    // A ranking that keeps changing must not take every question back before its answer is in.
-    let is_open = |lane| memory.questions.contains_key(&lane);
-    if current.is_some() && is_open(Lane::Shared) && !is_open(Lane::Ranking) {
-        return;
-    }
     if let Some(due) = backoff.as_ref().map(|backoff| backoff.retry_at).filter(|&due| due > now) {
         return job.task.wake_at(due);
+    }
+    // A ranking that keeps changing must not take every question back before its answer is in.
+    let is_open = |lane| memory.questions.contains_key(&lane);
+    if let Some(last) = current.filter(|_| is_open(Lane::Shared) && !is_open(Lane::Ranking)) {
+        return remember(job, last.ranking.clone());
     }
     let question = Question { rank: true, ..Question::default() };
     let Some(answer) = preflight::ask(job, Lane::Ranking, first, question) else { return };

@@ -50,7 +50,7 @@ fn a_guard_that_waits_says_why_and_holds_no_other_pod_that_has_begun() {
 
 #[test]
 fn a_skip_by_a_guard_or_a_person_pays_the_cleanup_only_of_a_pod_that_has_begun() {
-    let mut world = guarded(3, &[why(Verdict::Skip)]);
+    let mut world = guarded(3, &[Verdict::Open, why(Verdict::Skip)]);
     let roll = world.command("roll").cleans_up(Role::Finally, Mode::Blocking);
     roll.guards(0, "db-1", &[why(Verdict::Skip)]).guards(1, "db-2", &[Verdict::Open]);
     roll.guarded.insert("db-2".to_owned());

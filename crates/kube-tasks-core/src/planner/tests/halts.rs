@@ -23,7 +23,7 @@ fn a_started_task_with_a_damaged_ledger_holds_its_target_until_that_is_restored(
             (Stored::Nothing, Reason::LedgerLost),
             (midway().1, Reason::LedgerRolledBack),
             (undecodable(b"{\"format\":1,"), Reason::LedgerCorrupt),
-            (undecodable(b"{\"format\":2}"), Reason::LedgerTooNew),
+            (undecodable(b"{\"format\":3}"), Reason::LedgerTooNew),
         ] {
             let (mut world, _) = midway();
             let intact = world.tasks[0].state.stored.clone();

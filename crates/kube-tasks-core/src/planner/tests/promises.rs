@@ -140,7 +140,8 @@ impl World {
 
     /// The first effect on each pod of `task` whose `finally` steps have not all worked since.
     fn prepared(&self, task: usize) -> Vec<&Effect> {
-        let Some(run) = self.tasks[task].state.run() else { return Vec::new() };
+        let has_cleanup = |run: &&Run| run.plan.jobs().any(|(job, _)| job.has_cleanup());
+        let Some(run) = self.tasks[task].state.run().filter(has_cleanup) else { return Vec::new() };
         let is_paid = |work: &Effect| {
             let steps = run.plan.job(work.job).unwrap().0.steps.iter().enumerate();
             steps.filter(|(_, step)| step.role == Role::Finally).all(|(step, _)| {
