@@ -37,10 +37,23 @@ spec:
           spec:
             description: What to run on which pods, and how carefully.
             properties:
+              after:
+                description: |-
+                  The names of tasks, of this kind and in this namespace, that must succeed before this one
+                  starts. It waits for them to exist, and fails if one fails.
+                items:
+                  type: string
+                maxItems: 50
+                nullable: true
+                type: array
               canary:
                 description: Runs each job on a few pods first, then waits.
                 nullable: true
                 properties:
+                  approval:
+                    description: After that time, the task stops until a person approves the rest of the job.
+                    nullable: true
+                    type: boolean
                   pods:
                     description: How many pods go first. Defaults to 1.
                     format: uint32
@@ -166,6 +179,10 @@ spec:
                 items:
                   description: One of exec, http, restart, job and steps.
                   properties:
+                    approval:
+                      description: The task stops before this job until a person approves it.
+                      nullable: true
+                      type: boolean
                     discardOutput:
                       description: Keeps none of the output, for work that may print secrets.
                       nullable: true
@@ -195,6 +212,134 @@ spec:
                       required:
                       - command
                       type: object
+                    finally:
+                      description: |-
+                        Steps that undo what the job has prepared, such as an undrain. They run on each pod that has
+                        begun, even after a failure or a cancel, and are retried until timeouts.cleanup. They must be
+                        safe to repeat, and cannot restart the pod.
+                      items:
+                        description: One of exec, http, restart and job.
+                        properties:
+                          discardOutput:
+                            description: Keeps none of the output, for work that may print secrets.
+                            nullable: true
+                            type: boolean
+                          disruptive:
+                            description: |-
+                              It takes its pod out of service, so maxUnavailable applies. A restart always does. On a job
+                              with steps, this marks all but those that follow a restart.
+                            nullable: true
+                            type: boolean
+                          exec:
+                            description: >-
+                              Runs a command in the pod, and succeeds on exit code 0. The operator needs
+                              --allow-exec.
+                            nullable: true
+                            properties:
+                              command:
+                                description: The program and its arguments. There is no shell.
+                                items:
+                                  type: string
+                                minItems: 1
+                                type: array
+                              container:
+                                description: Defaults to the container that kubectl exec would choose.
+                                nullable: true
+                                type: string
+                            required:
+                            - command
+                            type: object
+                          http:
+                            description: Sends a request to the pod, and succeeds on a status from 200 to 299.
+                            nullable: true
+                            properties:
+                              body:
+                                description: The body, as it is to be sent.
+                                nullable: true
+                                type: string
+                              headers:
+                                additionalProperties:
+                                  type: string
+                                description: The headers. Whoever can read the task can read them.
+                                nullable: true
+                                type: object
+                              method:
+                                description: Defaults to GET.
+                                enum:
+                                - GET
+                                - POST
+                                - PUT
+                                - PATCH
+                                - DELETE
+                                - null
+                                nullable: true
+                                type: string
+                              path:
+                                description: The path, without a query. Defaults to /.
+                                nullable: true
+                                pattern: ^[^?#]*$
+                                type: string
+                              port:
+                                description: The number or the name of the pod's port.
+                                maximum: 65535.0
+                                minimum: 1.0
+                                x-kubernetes-int-or-string: true
+                              query:
+                                additionalProperties:
+                                  type: string
+                                description: The query's names and values, which are encoded.
+                                nullable: true
+                                type: object
+                              scheme:
+                                description: HTTP, the default, or HTTPS, whose certificate is not checked.
+                                enum:
+                                - HTTP
+                                - HTTPS
+                                - null
+                                nullable: true
+                                type: string
+                            required:
+                            - port
+                            type: object
+                          job:
+                            description: Runs a batch Job beside the pod. The operator needs --allow-jobs.
+                            nullable: true
+                            properties:
+                              anyNode:
+                                description: Runs on any node that the target pod could run on, and not only on its own.
+                                nullable: true
+                                type: boolean
+                              template:
+                                description: |-
+                                  The Job's pod template. It gets the target pod's tolerations, and its containers get
+                                  TARGET_POD_NAME, TARGET_POD_IP and TARGET_NODE_NAME.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                            required:
+                            - template
+                            type: object
+                          repeatable:
+                            description: |-
+                              Running it twice does no harm, so it is retried after a failure or a crash. Otherwise a
+                              failure is final, and an outcome that was not seen waits for a person.
+                            nullable: true
+                            type: boolean
+                          restart:
+                            description: >-
+                              Evicts a StatefulSet's pod and waits until its successor is available. Write it
+                              as {}.
+                            nullable: true
+                            type: object
+                        type: object
+                        x-kubernetes-validations:
+                        - message: needs exactly one of exec, http, restart, job
+                          rule: "(has(self.exec) ? 1 : 0) + (has(self.http) ? 1 : 0) + (has(self.restart) ? 1 : 0) + (has(self.job) ? 1 : 0) == 1"
+                        - message: cleanup cannot restart or disrupt its pod
+                          rule: "!has(self.restart) && !(has(self.disruptive) && self.disruptive)"
+                      maxItems: 16
+                      minItems: 1
+                      nullable: true
+                      type: array
                     http:
                       description: Sends a request to the pod, and succeeds on a status from 200 to 299.
                       nullable: true
@@ -273,6 +418,52 @@ spec:
                       description: Narrows this job to some of the pods.
                       nullable: true
                       properties:
+                        last:
+                          description: |-
+                            Pods with these labels wait until all others have ended. The labels are read anew before
+                            each pod.
+                          nullable: true
+                          properties:
+                            matchExpressions:
+                              description: >-
+                                matchExpressions is a list of label selector requirements. The requirements are
+                                ANDed.
+                              items:
+                                description: >-
+                                  A label selector requirement is a selector that contains values, a key, and an
+                                  operator that relates the key and values.
+                                properties:
+                                  key:
+                                    description: key is the label key that the selector applies to.
+                                    type: string
+                                  operator:
+                                    description: >-
+                                      operator represents a key's relationship to a set of values. Valid operators
+                                      are In, NotIn, Exists and DoesNotExist.
+                                    type: string
+                                  values:
+                                    description: >-
+                                      values is an array of string values. If the operator is In or NotIn, the values
+                                      array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                      array must be empty. This array is replaced during a strategic merge patch.
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: >-
+                                matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                                matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                                "key", the operator is "In", and the values array contains only "value". The
+                                requirements are ANDed.
+                              type: object
+                          type: object
                         names:
                           description: Only these pods. Each must belong to the target.
                           items:
@@ -618,6 +809,14 @@ spec:
                 description: How long each kind of wait may last.
                 nullable: true
                 properties:
+                  approval:
+                    description: A stop for approval. Defaults to no limit.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s, 1h30m or 7d
+                      rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
                   attempt:
                     description: One attempt on one pod. Defaults to the command's choice, or else 1h.
                     maxLength: 32
@@ -634,10 +833,18 @@ spec:
                     x-kubernetes-validations:
                     - message: must be a duration such as 90s, 1h30m or 7d
                       rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                  cleanup:
+                    description: How long a pod's cleanup that fails is tried again. Defaults to 5m.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s, 1h30m or 7d
+                      rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
                   gate:
                     description: |-
-                      A closed gate, a spent budget of unavailable pods, or a refused eviction. Defaults to no
-                      limit.
+                      A closed gate or guard, pods that are all deferred, a spent budget of unavailable pods, or
+                      a refused eviction. Defaults to no limit.
                     maxLength: 32
                     nullable: true
                     type: string
@@ -903,8 +1110,8 @@ spec:
                 type: string
               pods:
                 description: >-
-                  Up to 60 pods that need attention, are in flight, or were skipped, in that
-                  order.
+                  Up to 60 pods that need attention, are in flight, are deferred or were skipped,
+                  in that order.
                 items:
                   description: One pod's work in one job.
                   properties:
@@ -914,11 +1121,19 @@ spec:
                       minimum: 0.0
                       nullable: true
                       type: integer
+                    cleanupOwed:
+                      description: The pod's cleanup was given up, so a person has to undo what was prepared.
+                      nullable: true
+                      type: boolean
+                    deferred:
+                      description: The command has put the pod off for now.
+                      nullable: true
+                      type: boolean
                     job:
                       description: The job.
                       type: string
                     message:
-                      description: The last error, or why the pod was skipped.
+                      description: The last error, or why the pod was skipped or is deferred.
                       nullable: true
                       type: string
                     name:
@@ -935,6 +1150,10 @@ spec:
                       - Skipped
                       - Unknown
                       type: string
+                    step:
+                      description: The step that is in flight, or in which the work failed.
+                      nullable: true
+                      type: string
                   required:
                   - job
                   - name
@@ -950,6 +1169,13 @@ spec:
                 format: date-time
                 nullable: true
                 type: string
+              values:
+                additionalProperties:
+                  type: string
+                description: |-
+                  What the task's steps and hooks have stored for the whole task. Text is shown as it is, and
+                  anything else as JSON.
+                type: object
               waiting:
                 description: What the task waits for.
                 nullable: true
@@ -1088,10 +1314,23 @@ spec:
               template:
                 description: The spec of each PodTask. An edit applies from the next tick on.
                 properties:
+                  after:
+                    description: |-
+                      The names of tasks, of this kind and in this namespace, that must succeed before this one
+                      starts. It waits for them to exist, and fails if one fails.
+                    items:
+                      type: string
+                    maxItems: 50
+                    nullable: true
+                    type: array
                   canary:
                     description: Runs each job on a few pods first, then waits.
                     nullable: true
                     properties:
+                      approval:
+                        description: After that time, the task stops until a person approves the rest of the job.
+                        nullable: true
+                        type: boolean
                       pods:
                         description: How many pods go first. Defaults to 1.
                         format: uint32
@@ -1217,6 +1456,10 @@ spec:
                     items:
                       description: One of exec, http, restart, job and steps.
                       properties:
+                        approval:
+                          description: The task stops before this job until a person approves it.
+                          nullable: true
+                          type: boolean
                         discardOutput:
                           description: Keeps none of the output, for work that may print secrets.
                           nullable: true
@@ -1246,6 +1489,134 @@ spec:
                           required:
                           - command
                           type: object
+                        finally:
+                          description: |-
+                            Steps that undo what the job has prepared, such as an undrain. They run on each pod that has
+                            begun, even after a failure or a cancel, and are retried until timeouts.cleanup. They must be
+                            safe to repeat, and cannot restart the pod.
+                          items:
+                            description: One of exec, http, restart and job.
+                            properties:
+                              discardOutput:
+                                description: Keeps none of the output, for work that may print secrets.
+                                nullable: true
+                                type: boolean
+                              disruptive:
+                                description: |-
+                                  It takes its pod out of service, so maxUnavailable applies. A restart always does. On a job
+                                  with steps, this marks all but those that follow a restart.
+                                nullable: true
+                                type: boolean
+                              exec:
+                                description: >-
+                                  Runs a command in the pod, and succeeds on exit code 0. The operator needs
+                                  --allow-exec.
+                                nullable: true
+                                properties:
+                                  command:
+                                    description: The program and its arguments. There is no shell.
+                                    items:
+                                      type: string
+                                    minItems: 1
+                                    type: array
+                                  container:
+                                    description: Defaults to the container that kubectl exec would choose.
+                                    nullable: true
+                                    type: string
+                                required:
+                                - command
+                                type: object
+                              http:
+                                description: Sends a request to the pod, and succeeds on a status from 200 to 299.
+                                nullable: true
+                                properties:
+                                  body:
+                                    description: The body, as it is to be sent.
+                                    nullable: true
+                                    type: string
+                                  headers:
+                                    additionalProperties:
+                                      type: string
+                                    description: The headers. Whoever can read the task can read them.
+                                    nullable: true
+                                    type: object
+                                  method:
+                                    description: Defaults to GET.
+                                    enum:
+                                    - GET
+                                    - POST
+                                    - PUT
+                                    - PATCH
+                                    - DELETE
+                                    - null
+                                    nullable: true
+                                    type: string
+                                  path:
+                                    description: The path, without a query. Defaults to /.
+                                    nullable: true
+                                    pattern: ^[^?#]*$
+                                    type: string
+                                  port:
+                                    description: The number or the name of the pod's port.
+                                    maximum: 65535.0
+                                    minimum: 1.0
+                                    x-kubernetes-int-or-string: true
+                                  query:
+                                    additionalProperties:
+                                      type: string
+                                    description: The query's names and values, which are encoded.
+                                    nullable: true
+                                    type: object
+                                  scheme:
+                                    description: HTTP, the default, or HTTPS, whose certificate is not checked.
+                                    enum:
+                                    - HTTP
+                                    - HTTPS
+                                    - null
+                                    nullable: true
+                                    type: string
+                                required:
+                                - port
+                                type: object
+                              job:
+                                description: Runs a batch Job beside the pod. The operator needs --allow-jobs.
+                                nullable: true
+                                properties:
+                                  anyNode:
+                                    description: Runs on any node that the target pod could run on, and not only on its own.
+                                    nullable: true
+                                    type: boolean
+                                  template:
+                                    description: |-
+                                      The Job's pod template. It gets the target pod's tolerations, and its containers get
+                                      TARGET_POD_NAME, TARGET_POD_IP and TARGET_NODE_NAME.
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                required:
+                                - template
+                                type: object
+                              repeatable:
+                                description: |-
+                                  Running it twice does no harm, so it is retried after a failure or a crash. Otherwise a
+                                  failure is final, and an outcome that was not seen waits for a person.
+                                nullable: true
+                                type: boolean
+                              restart:
+                                description: >-
+                                  Evicts a StatefulSet's pod and waits until its successor is available. Write it
+                                  as {}.
+                                nullable: true
+                                type: object
+                            type: object
+                            x-kubernetes-validations:
+                            - message: needs exactly one of exec, http, restart, job
+                              rule: "(has(self.exec) ? 1 : 0) + (has(self.http) ? 1 : 0) + (has(self.restart) ? 1 : 0) + (has(self.job) ? 1 : 0) == 1"
+                            - message: cleanup cannot restart or disrupt its pod
+                              rule: "!has(self.restart) && !(has(self.disruptive) && self.disruptive)"
+                          maxItems: 16
+                          minItems: 1
+                          nullable: true
+                          type: array
                         http:
                           description: Sends a request to the pod, and succeeds on a status from 200 to 299.
                           nullable: true
@@ -1324,6 +1695,52 @@ spec:
                           description: Narrows this job to some of the pods.
                           nullable: true
                           properties:
+                            last:
+                              description: |-
+                                Pods with these labels wait until all others have ended. The labels are read anew before
+                                each pod.
+                              nullable: true
+                              properties:
+                                matchExpressions:
+                                  description: >-
+                                    matchExpressions is a list of label selector requirements. The requirements are
+                                    ANDed.
+                                  items:
+                                    description: >-
+                                      A label selector requirement is a selector that contains values, a key, and an
+                                      operator that relates the key and values.
+                                    properties:
+                                      key:
+                                        description: key is the label key that the selector applies to.
+                                        type: string
+                                      operator:
+                                        description: >-
+                                          operator represents a key's relationship to a set of values. Valid operators
+                                          are In, NotIn, Exists and DoesNotExist.
+                                        type: string
+                                      values:
+                                        description: >-
+                                          values is an array of string values. If the operator is In or NotIn, the values
+                                          array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                          array must be empty. This array is replaced during a strategic merge patch.
+                                        items:
+                                          type: string
+                                        type: array
+                                    required:
+                                    - key
+                                    - operator
+                                    type: object
+                                  type: array
+                                matchLabels:
+                                  additionalProperties:
+                                    type: string
+                                  description: >-
+                                    matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                                    matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                                    "key", the operator is "In", and the values array contains only "value". The
+                                    requirements are ANDed.
+                                  type: object
+                              type: object
                             names:
                               description: Only these pods. Each must belong to the target.
                               items:
@@ -1669,6 +2086,14 @@ spec:
                     description: How long each kind of wait may last.
                     nullable: true
                     properties:
+                      approval:
+                        description: A stop for approval. Defaults to no limit.
+                        maxLength: 32
+                        nullable: true
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration such as 90s, 1h30m or 7d
+                          rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
                       attempt:
                         description: One attempt on one pod. Defaults to the command's choice, or else 1h.
                         maxLength: 32
@@ -1685,10 +2110,18 @@ spec:
                         x-kubernetes-validations:
                         - message: must be a duration such as 90s, 1h30m or 7d
                           rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                      cleanup:
+                        description: How long a pod's cleanup that fails is tried again. Defaults to 5m.
+                        maxLength: 32
+                        nullable: true
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration such as 90s, 1h30m or 7d
+                          rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
                       gate:
                         description: |-
-                          A closed gate, a spent budget of unavailable pods, or a refused eviction. Defaults to no
-                          limit.
+                          A closed gate or guard, pods that are all deferred, a spent budget of unavailable pods, or
+                          a refused eviction. Defaults to no limit.
                         maxLength: 32
                         nullable: true
                         type: string
