@@ -35,6 +35,12 @@ pub struct JobContext<D = ()> {
 pub(super) type Reads = HashMap<(String, String), Arc<Subscription<DynamicObject>>>;
 
 impl<D> JobContext<D> {
+    /// For a test of an owner's hooks.
+    pub(crate) fn detached(client: Client, owner: ObjectReference, data: D) -> Self {
+        let (wake, reads, alarm) = Default::default();
+        Self { engine: Arc::new(Engine::new(client.into(), data)), owner, wake, reads, alarm }
+    }
+
     /// The client.
     pub fn client(&self) -> &Client {
         self.engine.environment.client()

@@ -22,7 +22,7 @@ pub(crate) async fn within<T>(
 
 /// Makes one request to the API server.
 pub(crate) async fn api<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T> {
-    within(API_TIMEOUT, async { Ok(request.await?) }).await
+    within(API_TIMEOUT, async { request.await.map_err(|error| Error::of_kube(&error)) }).await
 }
 
 /// Like [`api`], and `None` if the API server answers with one of these status `codes`.
@@ -32,6 +32,6 @@ pub(crate) async fn api_unless<T>(
 ) -> Result<Option<T>> {
     match api(async { Ok(request.await) }).await? {
         Err(kube::Error::Api(status)) if codes.contains(&status.code) => Ok(None),
-        reply => Ok(Some(reply?)),
+        reply => reply.map(Some).map_err(|error| Error::of_kube(&error)),
     }
 }

@@ -86,9 +86,14 @@ fn plan_some_rounds(world: &mut World, task: usize, reports: &[Report]) {
                 let reply = match call.request {
                     Request::Preflight { .. } => {
                         let (verdict, given) = (Verdict::Open, world.now);
-                        Reply::Checked(crate::planner::Preflight { verdict, reading: None, given })
+                        Reply::Checked(crate::planner::Preflight {
+                            verdict,
+                            reading: None,
+                            ranking: None,
+                            given,
+                        })
                     }
-                    _ => Reply::Attempted(report.clone()),
+                    _ => Reply::Attempted(report.clone(), Vec::new()),
                 };
                 state.memory.deliver(call.id, reply, world.now);
             }
@@ -164,9 +169,9 @@ fn a_small_ledger_that_claims_a_billion_pods_is_refused() {
 fn a_later_format_is_told_from_corruption_whatever_its_shape() {
     let blank = String::from_utf8(Ledger::blank("uid", 0).encode().unwrap()).unwrap();
     let with_format = |format: u32| blank.replace("\"format\":1", &format!("\"format\":{format}"));
-    let huge = json!({"format": 2, "pods": "p".repeat(crate::limits::LEDGER_BYTES)}).to_string();
-    for later in [with_format(2), huge] {
-        assert_eq!(Ledger::decode(later.as_bytes()), Err(DecodeError::TooNew(2)));
+    let huge = json!({"format": 3, "pods": "p".repeat(crate::limits::LEDGER_BYTES)}).to_string();
+    for later in [with_format(3), huge] {
+        assert_eq!(Ledger::decode(later.as_bytes()), Err(DecodeError::TooNew(3)));
     }
     assert!(matches!(Ledger::decode(with_format(0).as_bytes()), Err(DecodeError::Corrupt(_))));
 }

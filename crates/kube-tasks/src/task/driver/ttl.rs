@@ -15,9 +15,8 @@ use super::engine::Engine;
 use super::parsed_spec;
 use crate::runtime::backoff::{Backoff, Delays};
 use crate::runtime::clock::{LONGEST_SLEEP, now};
-use crate::runtime::object::parse_spec;
 use crate::runtime::reconcile::{self, Action, Change, Reconciler};
-use crate::runtime::{panics, timeout};
+use crate::runtime::timeout;
 use crate::{ControllerError, Policy, Result, Task};
 
 pub(super) struct TtlQueue(mpsc::UnboundedSender<Change<Expiry>>);
@@ -27,15 +26,14 @@ type Expiry = Object<Timestamp, NotUsed>;
 
 impl TtlQueue {
     pub fn consider<T: Task>(&self, object: &DynamicObject, ended: Timestamp, succeeded: bool) {
-        let at = panics::catch(|| {
-            let policy = parsed_spec::policy(&parse_spec::<T>(object).ok()?, object).ok()?;
+        let at = parsed_spec::policy_of::<T>(object).and_then(|policy| {
             // The task may have failed on another field of its policy.
             let mut retention = Policy::default();
             retention.ttl_after_finished = policy.ttl_after_finished;
             retention.ttl_after_failed = policy.ttl_after_failed;
             Rules::new(&retention).ok()?.expiry(ended, succeeded)
         });
-        let at = at.ok().flatten().filter(|_| object.metadata.deletion_timestamp.is_none());
+        let at = at.filter(|_| object.metadata.deletion_timestamp.is_none());
         self.send(object, at);
     }
 

@@ -11,6 +11,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::future::{FutureExt, OptionFuture};
 use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::rbac::v1::PolicyRule;
 use kube::api::AttachedProcess;
 use kube::{Client, ResourceExt};
 
@@ -19,7 +20,9 @@ pub use output::ExecOutput;
 use self::output::{TAIL_BYTES, drain};
 use super::pods::beside;
 use super::{Attempt, Outcome, PodExecutor};
+use crate::rbac::rule;
 use crate::runtime::timeout;
+use crate::task::output::output_rule;
 use crate::{Error, Result, text};
 
 /// Runs a command in a container, with no shell, terminal or standard input.
@@ -138,6 +141,11 @@ impl PodExecutor for Exec {
         // Hanging up on a request to stop would lose the exit code and stop nothing.
         let code = self.listen(process, |out| attempt.stdout(out), |err| attempt.stderr(err));
         require_success(code.await?).map(|()| Outcome::Succeeded)
+    }
+
+    fn rules(&self) -> Vec<PolicyRule> {
+        let rules = [rule("", &["pods"], &["get"]), rule("", &["pods/exec"], &["get", "create"])];
+        rules.into_iter().chain(self.keeps_output.then(output_rule)).collect()
     }
 }
 
