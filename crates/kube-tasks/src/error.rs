@@ -24,8 +24,9 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 ///
 /// - One that you have [classified](crate::Controller::classify).
 /// - A refusal by the API server or by a pod's HTTP server is terminal or transient by its status
-///   code.
-/// - A refused connection is transient, and so is a request that `PodHttp` never sent.
+///   code, unless an error of your own wraps it.
+/// - A refused connection is transient, however it is wrapped. So is a request that `PodHttp` never
+///   sent.
 /// - A timeout of `PodHttp`, of I/O or of tokio is unknown and [`timed_out`](Self::timed_out).
 ///
 /// All else is unknown. By itself `?` never yields `retryable`, because it cannot see what the
@@ -154,6 +155,10 @@ impl Error {
         let (mut texts, mut known) = (Vec::new(), None);
         for cause in chain(error) {
             known = Self::of_known(cause);
+            // A wrapper may stand for much more than the one request that was answered.
+            if !texts.is_empty() && !cause.is::<StdError>() && !chain(cause).any(is_refusal) {
+                known = known.map(|error| error.with_kind(Kind::Unknown));
+            }
             if known.is_some() {
                 break;
             }
@@ -335,6 +340,8 @@ mod tests {
         let kinds = [403, 409, 500].map(|code| api(code).kind);
         assert_eq!(kinds, [Kind::Terminal, Kind::Transient, Kind::Unknown]);
         assert_eq!(api(403).to_string(), "no");
+        let gone = kube::Error::Api(kube::core::Status::failure("no", "").with_code(404).boxed());
+        assert_eq!(Error::from(Driver(io::Error::other(gone))).kind, Kind::Unknown);
         let io = |kind| Error::from(io::Error::from(kind)).kind;
         assert_eq!(io(io::ErrorKind::ConnectionReset), Kind::Unknown);
         assert_eq!(io(io::ErrorKind::ConnectionRefused), Kind::Transient);

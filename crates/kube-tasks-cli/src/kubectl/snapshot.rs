@@ -89,7 +89,13 @@ impl TaskSnapshot {
         };
         let ledger = ledger.filter(|_| !shown_wait.as_ref().is_some_and(distrusts_ledger));
         let stored_wait = ledger.as_ref().and_then(|ledger| ledger.waiting);
-        let awaits_approval = stored_wait.is_some_and(|it| it.reason == Reason::AwaitingApproval);
+        let run = ledger.as_ref().and_then(|ledger| ledger.run.as_ref());
+        let at_canary = run.is_some_and(|run| run.soaking.is_some() && !run.soaked);
+        let awaits_approval = stored_wait.is_some_and(|it| match it.reason {
+            // A brake hides the stop behind it.
+            Reason::Paused | Reason::Frozen | Reason::OutsideWindow => at_canary,
+            reason => reason == Reason::AwaitingApproval,
+        });
         let stored_wait =
             stored_wait.map(|it| view::wait(it.reason, String::new(), it.since, None));
         let (run, stored_end) = ledger.map_or((None, None), |ledger| (ledger.run, ledger.end));

@@ -106,14 +106,17 @@ pub struct JobPlan {
     pub approval: bool,
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct StepPlan {
     pub name: String,
     #[serde(default, skip_serializing_if = "is_default")]
     pub role: Role,
     #[serde(default, skip_serializing_if = "is_default")]
     pub guarded: bool,
+    /// For cleanup with a timeout of its own.
+    pub attempt_timeout_ms: Option<u64>,
 }
 
 /// When a step runs.

@@ -94,6 +94,7 @@ impl Note {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct WorkEnd {
+    /// When the current step of the cleanup became due.
     pub at: Timestamp,
     /// `None` if the task stopped before the work had any effect, which leaves the pod pending.
     pub ending: Option<Ending>,
@@ -128,7 +129,7 @@ pub struct Slot {
     pub refused: Option<Timestamp>,
     /// The last thing that went wrong.
     pub note: Option<String>,
-    /// The pod may be prepared, although the work is at its first step.
+    /// The first step has failed, and may have left something for the cleanup to undo.
     #[serde(default, skip_serializing_if = "is_default")]
     pub prepared: bool,
     /// How often a guard has sent the work back to its first step.
@@ -225,7 +226,17 @@ impl Slot {
 
     /// Whether its pod is half way through the work, and must not be left so.
     pub fn has_begun(&self) -> bool {
-        self.step > 0 || self.prepared
+        self.step > 0 || self.rewinds > 0
+    }
+
+    /// Whether its pod may be out of service by our hand, even between two attempts.
+    pub(crate) fn is_prepared(&self) -> bool {
+        self.has_begun() || self.prepared
+    }
+
+    /// Whether every try so far was turned away or never made.
+    pub fn is_untouched(&self) -> bool {
+        self.rests() && !self.occupies() && (self.attempts, self.round) == (0, 0)
     }
 
     pub fn cleans_up(&self) -> bool {
@@ -239,7 +250,7 @@ impl Slot {
 
     /// Whether its pod may be under our work, or half way through it.
     pub(crate) fn occupies(&self) -> bool {
-        !self.rests() || self.doubt || self.has_begun()
+        !self.rests() || self.doubt || self.is_prepared()
     }
 
     pub(crate) fn set_note(&mut self, text: &str) {

@@ -52,7 +52,7 @@ pub(super) fn signal(job: &mut JobPlanner<'_, '_, '_>, position: usize, signal: 
 /// Ends the work at `position`, which has no attempt under way. Cleanup that it owes follows.
 pub(super) fn end(job: &mut JobPlanner<'_, '_, '_>, position: usize, ending: Ending, note: String) {
     if job.run.slots.contains_key(&position) {
-        apply(job, position, Signal::Ended(ending, note));
+        signal(job, position, Signal::Ended(ending, note));
     } else {
         job.finish(position, ending, Some(note));
     }
@@ -79,7 +79,7 @@ fn apply(job: &mut JobPlanner<'_, '_, '_>, position: usize, signal: Signal) {
 /// Records the intent of the next attempt at `position`, and asks for its handler. `checked` is the
 /// time of the oldest answer that allows it.
 pub(super) fn start(job: &mut JobPlanner<'_, '_, '_>, position: usize, checked: Timestamp) {
-    let (now, timeout) = (job.task.now, job.attempt_timeout());
+    let (now, timeout) = (job.task.now, job.attempt_timeout(job.step(position)));
     let on_pod = job.run.part == Part::Work && job.plan.scope == Scope::Pod;
     let current = job.pods.filter(|_| on_pod).and_then(|pods| pods.uid(job.pod(position)));
     let restarts = on_pod && job.impact(position) == Some(Impact::Restarts);
@@ -118,8 +118,8 @@ fn successor(job: &JobPlanner<'_, '_, '_>, position: usize) -> Option<Successor>
     Some(job.pods?.successor(job.pod(position), uid, job.task.now))
 }
 
-fn began(job: &JobPlanner<'_, '_, '_>, deadline: Timestamp) -> Timestamp {
-    deadline.checked_sub(job.attempt_timeout()).unwrap_or(deadline)
+fn began(job: &JobPlanner<'_, '_, '_>, step: usize, deadline: Timestamp) -> Timestamp {
+    deadline.checked_sub(job.attempt_timeout(step)).unwrap_or(deadline)
 }
 
 fn call(job: &mut JobPlanner<'_, '_, '_>, position: usize, verb: Verb, contact: &mut Contact) {
@@ -145,7 +145,7 @@ fn call(job: &mut JobPlanner<'_, '_, '_>, position: usize, verb: Verb, contact: 
         pod_uid: slot.pod_uid.clone(),
         successor: contact.successor.clone(),
         cleared_until: contact.cleared_until,
-        began: began(job, deadline),
+        began: began(job, step, deadline),
         deadline,
         handle: handle.cloned(),
         counts: view::job_counts(job.run, index),
@@ -172,7 +172,7 @@ pub(super) fn follow(job: &mut JobPlanner<'_, '_, '_>, position: usize) {
         } else if let Some(outcome) = outcome(job, position, begun).filter(|_| on_work) {
             let outcome = if job.run.owed.len() > owed { AttemptOutcome::Failed } else { outcome };
             let (command, took) =
-                (job.plan.command.clone(), between(began(job, deadline), job.task.now));
+                (job.plan.command.clone(), between(began(job, begun.0, deadline), job.task.now));
             job.task.decision.attempts.push(AttemptEnd { command, outcome, took });
         }
     }

@@ -54,8 +54,10 @@ impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
         stop.interrupted.filter(|_| !self.cleans_up(position) || self.target_is_gone())
     }
 
-    pub fn attempt_timeout(&self) -> Duration {
-        self.task.policy.attempt_timeout.unwrap_or(self.plan.attempt_timeout())
+    pub fn attempt_timeout(&self, step: usize) -> Duration {
+        let own = self.plan.steps.get(step).and_then(|step| step.attempt_timeout_ms);
+        let planned = own.map_or(self.plan.attempt_timeout(), Duration::from_millis);
+        self.task.policy.attempt_timeout.unwrap_or(planned)
     }
 
     /// Until when the after hook or a pod's cleanup is tried. A process that finds this time gone
@@ -157,6 +159,10 @@ impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
 
     pub fn has_begun(&self, position: usize) -> bool {
         self.run.slots.get(&position).is_some_and(Slot::has_begun)
+    }
+
+    pub fn is_prepared(&self, position: usize) -> bool {
+        self.run.slots.get(&position).is_some_and(Slot::is_prepared)
     }
 
     pub fn is_guarded(&self, position: usize) -> bool {
@@ -267,7 +273,7 @@ impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
             return (ending, note.or(Some("chosen for this job".to_owned())));
         }
         self.release_values(position, &[Lifetime::Kept]);
-        if others.is_empty() {
+        if others.is_empty() && self.run.slots.is_empty() {
             return (Ending::Failed, note.map(|why| format!("every pod was skipped: {why}")));
         }
         (ending, note)

@@ -105,6 +105,10 @@ pub(super) fn pending(
     task: &TaskPlanner<'_, '_>,
     ledger: &mut Ledger,
 ) -> Result<Option<String>, End> {
+    // The task that it runs again has had them, and they may be deleted by now.
+    if task.state.brakes.rerun.is_some() {
+        return Ok(None);
+    }
     let Prerequisites { known, cycle } = &task.state.prerequisites;
     if let Some(cycle) = cycle {
         let message = format!("after: these tasks wait for each other: {}", cycle.join(" -> "));

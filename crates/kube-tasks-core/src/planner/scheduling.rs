@@ -143,7 +143,7 @@ impl Scheduler<'_, '_, '_, '_> {
 
         // Repeats and broken pods go first, since the others may have to wait for them.
         let job = &*self.job;
-        retries.sort_by_key(|&position| !job.is_in_doubt(position));
+        retries.sort_by_key(|&at| (!job.is_in_doubt(at), !job.is_prepared(at)));
         let (urgent, others): (Vec<_>, Vec<_>) =
             retries.into_iter().partition(|&at| job.is_in_doubt(at) || job.is_broken(at));
         urgent.into_iter().try_for_each(|position| self.retry(position))?;
@@ -172,9 +172,10 @@ impl Scheduler<'_, '_, '_, '_> {
     }
 
     fn retry(&mut self, position: usize) -> Proceed {
-        // The policy may have been tightened since this slot was taken. Attempts in doubt do not
-        // wait for each other, or none would ever be repeated.
-        let taken = match (self.job.is_in_doubt(position), self.job.is_broken(position)) {
+        // The policy may have been tightened since this slot was taken. Pods that hold room between
+        // their attempts do not wait for each other, or none would ever go on.
+        let holds_room = self.job.run.slots.get(&position).is_some_and(Slot::occupies);
+        let taken = match (holds_room, self.job.is_broken(position)) {
             (true, _) => self.job.slots(Slot::is_busy),
             (false, true) => self.job.slots(|slot| slot.is_busy() || slot.doubt),
             (false, false) => self.job.slots(Slot::occupies),

@@ -30,9 +30,16 @@ impl State {
                 history.intents.keys().any(|(intent, _)| *intent == place)
                     && history.step_was_done(place, self.expects_effects)
             });
+            // A pod that is deferred before any effect waits its turn again.
+            let put_back = run.stop.is_none()
+                && ending == Some(&None)
+                && history
+                    .receipts
+                    .iter()
+                    .all(|it| (it.place.job, it.place.position) != (job, *position));
             let told = run.job() == job && run.owed.contains(position);
             let message = || format!("{}: {pod} was let go without its cleanup", history.name);
-            self.require(Promise::PreparedIsUndone, paid || told, message);
+            self.require(Promise::PreparedIsUndone, paid || told || put_back, message);
         }
         if let Some(end) = new.end.as_ref().filter(|_| !run.owed.is_empty()) {
             let named = end.message.contains("cleanup is still owed on");

@@ -14,7 +14,7 @@ pub(super) struct Place {
 }
 
 pub(super) struct Receipt {
-    place: Place,
+    pub place: Place,
     round: u32,
     /// `None` while it runs.
     succeeded: Option<bool>,

@@ -48,6 +48,8 @@ pub(crate) struct Step {
     repeatable: bool,
     name: Option<String>,
     role: Role,
+    /// For cleanup with a timeout of its own.
+    attempt_timeout_ms: Option<u64>,
 }
 
 impl Work {
@@ -59,6 +61,7 @@ impl Work {
             repeatable: false,
             name: None,
             role: Role::Work,
+            attempt_timeout_ms: None,
         };
         let limits = JobPlan { scope, ..JobPlan::default() };
         Self { steps: vec![step], cleanup: Vec::new(), choosers: Vec::new(), limits, flaw: None }
@@ -81,6 +84,7 @@ impl Work {
             }),
             role: step.role,
             guarded: !step.guards.is_empty(),
+            attempt_timeout_ms: step.attempt_timeout_ms,
         };
         // Without an entry for each step, the ledger can keep format 1.
         let plain = |step: &Step| step.name.is_none() && step.guards.is_empty();
@@ -122,7 +126,9 @@ impl Work {
             self.flaw = Some("cleanup cannot be disruptive, or have a guard or cleanup of its own");
         }
         self.limits.values.append(&mut cleanup.limits.values);
-        self.cleanup.extend(cleanup.steps.into_iter().map(|step| Step { role, ..step }));
+        let attempt_timeout_ms = cleanup.limits.attempt_timeout_ms;
+        let steps = cleanup.steps.into_iter();
+        self.cleanup.extend(steps.map(|step| Step { role, attempt_timeout_ms, ..step }));
         self
     }
 
@@ -178,11 +184,11 @@ impl Work {
     ///
     /// **Cleanup must be safe to repeat**, and safe when there is nothing to undo. It may find its
     /// pod gone or not Ready. [`Attempt::work_outcome`] tells it how the work ended. It is tried
-    /// again after any error until `timeouts.cleanup`. If it is given up, the task stops, and status
+    /// again after any error, each step for `timeouts.cleanup`. If it is given up, the task stops, and status
     /// and a warning name the pod that still owes it.
     ///
     /// All cleanup runs after the last step of the whole sequence, that of later steps first. Its
-    /// attempts have the work's timeout, and its own limits are ignored.
+    /// attempts have the work's timeout unless it sets one. Its other limits are ignored.
     ///
     /// ```
     /// # use k8s_openapi::api::core::v1::Pod;
@@ -414,6 +420,9 @@ fn cleanup_undoes_the_last_preparation_first() {
     let work = step("drain").finally(step("undrain")).then(inner).finally(step("report"));
     let names: Vec<_> = work.plan().unwrap().steps.into_iter().map(|step| step.name).collect();
     assert_eq!(names, ["drain", "stop", "repair", "start", "undrain", "report"]);
+    let slow = step("undrain").attempt_timeout(Duration::from_secs(9));
+    let plan = step("drain").finally(slow).plan().unwrap();
+    assert_eq!((plan.attempt_timeout_ms, plan.steps[1].attempt_timeout_ms), (None, Some(9000)));
     let error = step("drain").finally(crate::Restart::work()).plan().unwrap_err();
     assert!(error.to_string().starts_with("cleanup cannot be disruptive"));
 }

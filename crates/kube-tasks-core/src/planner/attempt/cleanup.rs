@@ -14,6 +14,11 @@ pub(super) fn transition(slot: &mut Slot, signal: Signal, cx: &Context<'_>) -> C
 }
 
 fn during_work(slot: &mut Slot, signal: Signal, work: &JobPlan, cx: &Context<'_>) -> Consequences {
+    let signal = match signal {
+        // The cleanup must not overtake a try that may still be running.
+        Signal::Ended(Ending::Failed, why) if slot.doubt => Signal::GaveUp(why),
+        signal => signal,
+    };
     let consequences = state::transition(slot, signal, cx);
     if consequences.end.is_none() && !consequences.withdrawn {
         // A first step that has failed may have got half way.
@@ -40,6 +45,7 @@ fn during_cleanup(
         Signal::Succeeded | Signal::Skipped(_) => {
             return match (work.next_cleanup(slot.step, end.ending), end.ending) {
                 (Some(step), _) => {
+                    slot.work_end = Some(WorkEnd { at: cx.now, ..end });
                     state::go_to(slot, step, cx.now);
                     Consequences::default()
                 }

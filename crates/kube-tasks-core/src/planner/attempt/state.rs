@@ -153,7 +153,7 @@ pub(super) fn transition(slot: &mut Slot, signal: Signal, cx: &Context<'_>) -> C
             moves(slot, Stage::Lingering { since: now })
         }
         Signal::Skip(why) => ends(Ending::Skipped, why),
-        Signal::StartOver(why) => rewind(slot, &why, now),
+        Signal::StartOver(why) => rewind(slot, &why, cx),
         Signal::Ended(ending, why) => ends(ending, why),
         Signal::RunStopped if !slot.has_begun() && slot.attempts == 0 => {
             Consequences { withdrawn: true, ..Consequences::default() }
@@ -199,14 +199,16 @@ pub(super) fn go_to(slot: &mut Slot, step: usize, now: Timestamp) {
     *slot = Slot { step, since, rewinds, round, work_end: slot.work_end.take(), ..Slot::new(now) };
 }
 
-fn rewind(slot: &mut Slot, why: &str, now: Timestamp) -> Consequences {
+fn rewind(slot: &mut Slot, why: &str, cx: &Context<'_>) -> Consequences {
     if slot.rewinds >= limits::REWINDS {
         return ends(Ending::Failed, format!("started over {} times: {why}", slot.rewinds));
     }
-    let until = after(now, Duration::from_secs(slot.rewinds.into()));
+    // A try whose end was not seen must not land among the steps that run again.
+    let (doubt, pause) = (slot.doubt, Duration::from_secs(slot.rewinds.into()));
+    let until = after(cx.now, if doubt { pause.max(cx.policy.grace) } else { pause });
     slot.rewinds += 1;
-    go_to(slot, 0, now);
-    slot.prepared = true;
+    go_to(slot, 0, cx.now);
+    slot.doubt = doubt;
     slot.set_note(why);
     moves(slot, Stage::Resting { until })
 }

@@ -55,7 +55,7 @@ impl<'b, 't, 'r, 'a> Budget<'b, 't, 'r, 'a> {
         if let Some(other) = self.other_holders().find(|other| other.pods.contains(name)) {
             return Some(format!("{} {} is disrupting {name}", other.task.kind, other.task.name));
         }
-        let resumes = job.has_begun(position);
+        let resumes = job.is_prepared(position);
         if job.plan.scope == Scope::Pod {
             let state = |pods: &Pods| (pods.is_ready(name), pods.shrunk_set(name));
             if live.uid(name) != pods.uid(name) || state(live) != state(pods) {

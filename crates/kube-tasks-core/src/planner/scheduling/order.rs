@@ -25,7 +25,8 @@ impl Order {
         // A person can skip a pod that is deferred, or that the chooser fails on.
         let mut order: Vec<usize> = job.pending(0).filter(|&at| job.is_skipped(at)).collect();
         let is_full = job.run.slots.len() >= job.limit(job.run.states.tally().succeeded as usize);
-        let wanted = order.is_empty() && (!is_full || !job.broken_pods().is_empty());
+        let repairs = || !job.plan.one_pod && !job.broken_pods().is_empty();
+        let wanted = order.is_empty() && (!is_full || repairs());
         if let Some(first) = job.next_pending(0).filter(|_| wanted) {
             order = match job.plan.live_order {
                 true => ranked(job, first, checks)?,

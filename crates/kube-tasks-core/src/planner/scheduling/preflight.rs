@@ -1,6 +1,7 @@
 //! The last checks before a step: the command's gate and chooser, the step's guard, and a live
 //! reading of the pods.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -64,7 +65,8 @@ impl Checks {
         }
         let question = Question {
             gate: first && is_gated(job),
-            rank: job.plan.live_order && !job.run.slots.contains_key(&position),
+            rank: job.plan.live_order
+                && job.run.slots.get(&position).is_none_or(Slot::is_untouched),
             guard: job.is_guarded(position),
             pods: needs_room(job, position),
         };
@@ -127,6 +129,11 @@ impl Checks {
         let deferred = answer.ranking.as_ref().and_then(|it| it.deferred.get(&position));
         answer.ranking.iter().for_each(|ranking| order::remember(job, ranking.clone()));
         let (reason, message) = match &answer.verdict {
+            // It has had no effect, so it goes back among the pending pods with nothing to undo.
+            _ if deferred.is_some() && job.free_slot(position).is_some() => {
+                job.task.waits.keep_last();
+                return Err(Held);
+            }
             _ if let Some(why) = deferred => {
                 (Reason::PodsDeferred, format!("{subject} is deferred: {why}"))
             }
@@ -250,7 +257,8 @@ pub(in crate::planner) fn ask(
     question: Question,
 ) -> Option<Preflight> {
     let queue = question.rank.then(|| job.queue());
-    let pending = question.rank.then(|| job.pending(0).collect()).unwrap_or_default();
+    let pending = question.rank.then(|| job.pending(0).chain([position]).collect::<BTreeSet<_>>());
+    let pending = pending.into_iter().flatten().collect();
     let (task, run, index) = (&mut *job.task, &*job.run, job.run.job());
     let disruptions =
         || (run.states.tally(), disrupted(run).collect(), task.snapshot.claim.version.clone());
@@ -289,7 +297,7 @@ pub(in crate::planner) fn ask(
             resumes: slot.is_some_and(|slot| slot.doubt),
             values: run.values.clone(),
             pending,
-            in_flight: run.slots.keys().copied().collect(),
+            in_flight: run.slots.keys().copied().filter(|&at| at != position).collect(),
         }));
         OpenQuestion { call, asked: task.now, basis, late }
     });

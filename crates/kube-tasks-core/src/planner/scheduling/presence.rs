@@ -28,7 +28,7 @@ pub(in crate::planner) fn absence(
     position: usize,
 ) -> Option<(Reason, &'static str)> {
     let (pods, name) = (job.pods?, job.pod(position));
-    let must_be_ready = !job.plan.repair && !job.has_begun(position);
+    let must_be_ready = !job.plan.repair && !job.is_prepared(position);
     match job.plan.scope {
         Scope::Target => None,
         Scope::Set if !must_be_ready || pods.shrunk_set(name).is_some() => None,

@@ -206,7 +206,7 @@ fn a_queued_task_has_format_2_as_soon_as_its_work_is_known_to_need_it() {
     world.submit(&["flush"], json!({}));
     world.submit(&["roll"], json!({}));
     world.run_for(secs(5));
-    assert_eq!((world.phase(1), &json!(world.ledger(1))["format"]), (Phase::Queued, &json!(2)));
+    assert_eq!((world.turns(), &json!(world.ledger(1))["format"]), (vec![0], &json!(2)));
 }
 
 #[test]

@@ -132,7 +132,7 @@ impl Command {
     }
 
     pub fn cleans_up(&mut self, role: Role, mode: Mode) -> &mut Self {
-        self.named_steps().push(StepPlan { name: "undo".to_owned(), role, guarded: false });
+        self.named_steps().push(StepPlan { name: "undo".to_owned(), role, ..StepPlan::default() });
         self.steps.push(mode);
         self
     }

@@ -61,3 +61,12 @@ fn a_dry_run_names_what_it_would_wait_for() {
         world.assert_ended(0, Reason::DryRun, text);
     }
 }
+
+#[test]
+fn a_rerun_does_not_wait_for_them_again() {
+    let mut world = World::new(1);
+    world.submit(&["flush"], json!({"after": ["expired"]}));
+    world.annotate(0, crate::annotations::RERUN_FAILED, "earlier");
+    world.finish();
+    assert_eq!(world.phase(0), Phase::Succeeded);
+}

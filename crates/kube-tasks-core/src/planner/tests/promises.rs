@@ -117,12 +117,12 @@ impl World {
             return self.write_off(new);
         }
         assert!(earlier().all(|effect| effect.cleanup.is_none()), "work began after its cleanup");
-        let fresh = new.step == 0 && !slot.prepared;
+        let fresh = new.step == 0 && new.rewinds == 0;
         assert!(state.deleted.is_none() && state.brakes.cancel.is_none(), "a start after a cancel");
         if fresh {
             self.check_brakes(new, run);
             // A repeat takes no more room than the attempt that it stands for.
-            if !slot.doubt {
+            if !slot.doubt && !slot.prepared {
                 self.check_pace(new, run);
             }
         }
@@ -254,8 +254,9 @@ impl World {
     fn check_availability(&self, new: &Effect, run: &Run) {
         let (job, name) = (run.plan.job(new.job).unwrap().0, new.subject.as_str());
         let (on_pod, slot) = (job.scope == Scope::Pod, &run.slots[&new.position]);
+        let begun = new.step > 0 || new.rewinds > 0 || slot.prepared;
         let was_up = self.cluster.ready_since(name).is_some_and(|since| since + UNSEEN < self.now);
-        if (job.repair || new.step > 0 || slot.prepared) && !was_up {
+        if (job.repair || begun) && !was_up {
             return;
         }
         let rules = self.tasks[new.task].state.policy.as_ref();
@@ -273,7 +274,7 @@ impl World {
             assert!(!down.iter().any(lower), "{name} cannot return while {down:?} are down");
         }
         // A pod that has begun was in everybody's count, and waits only for what has gone wrong.
-        if new.step == 0 && !slot.prepared && !slot.doubt {
+        if !begun && !slot.doubt {
             let prepared = self.prepared(new.task).into_iter().map(|e| e.subject.as_str());
             down.extend(prepared.filter(|&pod| on_pod && pod != name));
             down.extend(self.beside(new).filter(|e| e.disruptive).map(|e| e.subject.as_str()));

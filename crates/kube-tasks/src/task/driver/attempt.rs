@@ -8,6 +8,7 @@ use tracing::Instrument;
 
 use super::caller::{Caller, Place, unplanned};
 use super::preflight::live_pod;
+use crate::error::Kind;
 use crate::runtime::clock::now;
 use crate::runtime::panics;
 use crate::task::executor::call;
@@ -32,7 +33,9 @@ pub(super) async fn answer<T: Task>(caller: Result<Caller<T>>, call: &AttemptCal
             Report::GaveUp(error.to_string())
         }
         // The error of a poll says nothing about the work, which may be running.
-        (Some(Err(_)), Some(error)) if call.verb != Verb::Start => {
+        (Some(Err(own)), Some(error))
+            if call.verb != Verb::Start || own.kind == Kind::Unknown || own.timed_out =>
+        {
             Report::GaveUp(error.to_string())
         }
         (Some(_), Some(error)) => report(call, Ok(Outcome::Failed(error))),
