@@ -1,7 +1,9 @@
 //! The etcd example, as a process, against real etcd members.
 
 use etcd_operator::EtcdTask;
+use k8s_openapi::api::core::v1::Pod;
 use kube::CustomResourceExt;
+use kube::api::DeleteParams;
 use kube_tasks::Phase;
 use kube_tasks_testkit::{Cluster, Signal, eventually};
 use kube_tasks_tests::LocalEtcd;
@@ -75,5 +77,33 @@ async fn the_leader_goes_last_though_the_lead_moves_to_the_next_member_in_line()
     eventually("the end", || phase(Phase::Succeeded)).await?;
     let began = |member: usize| etcd.members()[member].defrag_runs().unwrap()[0].started;
     assert!(began(1) < began(0) && began(0) < began(2));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_scale_in_removes_each_member_before_its_pod_even_the_leader() -> anyhow::Result<()> {
+    let cluster = Cluster::shared().await?;
+    cluster.install_crd(EtcdTask::crd()).await?;
+    let namespace = cluster.namespace("etcd").await?;
+    let etcd = LocalEtcd::start(cluster, &namespace, "etcd").await?;
+    etcd.make_leader(2).await?;
+    let _operator = Installed::new(cluster, &namespace, "etcd-operator").await.spawn();
+
+    let (tasks, pods) = (namespace.api::<EtcdTask>(), namespace.api::<Pod>());
+    let job = json!({"command": "scale-in", "args": {"replicas": 1}});
+    // etcd refuses to remove a member during the first seconds of its peers' connections.
+    let spec = json!({"cluster": "etcd", "jobs": [job], "retries": 10});
+    tasks.create(&Default::default(), &EtcdTask::new("t", serde_json::from_value(spec)?)).await?;
+    for (pod, left) in [("etcd-2", &["etcd-0", "etcd-1"][..]), ("etcd-1", &["etcd-0"])] {
+        let lowered = || async { pods.get(pod).await.ok()?.metadata.deletion_timestamp };
+        let lowered = eventually("the lowering", lowered).await;
+        assert!(lowered.is_ok(), "{:#?}", tasks.get("t").await?.status);
+        assert_eq!(etcd.members()[0].member_names().await?, left);
+        // No kubelet runs these pods.
+        pods.delete(pod, &DeleteParams::default().grace_period(0)).await?;
+    }
+    let ended = || async { tasks.get("t").await.ok()?.status?.phase.filter(|it| it.is_final()) };
+    assert_eq!(eventually("the end", ended).await?, Phase::Succeeded);
+    assert_eq!(etcd.leader().await?, 0);
     Ok(())
 }

@@ -48,3 +48,10 @@ async fn real_node_restarts_etcd_across_a_crash() -> Result<()> {
 async fn real_node_stops_a_restart_whose_first_pod_crashes_after_ready() -> Result<()> {
     RealNode::run(crash_loop::stops_a_restart).await
 }
+
+#[tokio::test]
+#[ignore = "needs Linux and root"]
+async fn real_node_stops_a_roll_at_a_revision_that_crashes_and_heals_after_a_revert() -> Result<()>
+{
+    RealNode::run(crash_loop::heals_after_a_revert).await
+}

@@ -20,5 +20,8 @@ pub const RERUN_UNFINISHED: &str = "kube-tasks.io/rerun-unfinished";
 pub const POLICY: &str = "kube-tasks.io/policy";
 /// On a target: any value but `false` holds every task on it. The value is shown as the reason.
 pub const FROZEN: &str = "kube-tasks.io/frozen";
+/// On a run: its owner wants another. It finishes the pods that have begun, and ends. `TaskSync`
+/// writes this.
+pub const SUPERSEDED: &str = "kube-tasks.io/superseded";
 /// On a task: its ledger, written by the operator.
 pub const LEDGER: &str = "kube-tasks.io/ledger";

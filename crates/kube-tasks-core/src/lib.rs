@@ -28,6 +28,8 @@ pub mod limits;
 pub mod order;
 #[doc(hidden)]
 pub mod planner;
+#[doc(hidden)]
+pub mod runs;
 #[cfg(feature = "schedule")]
 #[doc(hidden)]
 pub mod schedule;

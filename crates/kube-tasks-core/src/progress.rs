@@ -218,7 +218,7 @@ impl<'a> Progress<'a> {
         match (self.end.map(|end| end.reason), self.wait.map(|wait| wait.reason), self.run) {
             (Some(Reason::Succeeded), ..) => Phase::Succeeded,
             (Some(Reason::DryRun), ..) => Phase::Planned,
-            (Some(Reason::Cancelled), ..) => Phase::Cancelled,
+            (Some(Reason::Cancelled | Reason::Superseded), ..) => Phase::Cancelled,
             (Some(_), ..) => Phase::Failed,
             (_, Some(Reason::Stopping), _) => Phase::Stopping,
             (_, Some(Reason::OutcomeUnknown | Reason::AwaitingApproval), _) => Phase::Blocked,

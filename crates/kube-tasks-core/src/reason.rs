@@ -96,6 +96,8 @@ pub enum Reason {
     ApprovalTimeout,
     /// A pod's cleanup was given up, and is still owed.
     CleanupFailed,
+    /// The run's owner has asked for another.
+    Superseded,
 }
 
 impl fmt::Display for Reason {

@@ -161,7 +161,7 @@ impl Promises {
     /// `stored` is the API server's reply to a write that it applied.
     fn written(&self, request: &Request, stored: &Value) {
         let mut state = lock(&self.0);
-        state.check_task(stored);
+        state.check_task(&ledgers::as_task(stored));
         state.check_request(request, stored);
         state.note_address(request, stored);
     }

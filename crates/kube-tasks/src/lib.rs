@@ -40,6 +40,9 @@
 //! Steps compose: [`Work`] has sequences, guards, cleanup, values and a live choice of the next pod,
 //! and [`testing`] runs all of that without a cluster.
 //!
+//! An operator that already has a reconciler needs no second CRD: [`runs`] lets it ask for the same
+//! work, such as a [`Roll`] or a [`ScaleIn`], whenever its own resource changes.
+//!
 //! A handler's [`Error`] says whether to try again, and people steer a running task with
 //! [`annotations`]. Beside tasks, [`jobs`] owns batch Jobs, [`completion`] reports how they ended,
 //! and [`agent`] runs work on every replica. An [`Environment`] and an [`Election`] serve them all.
@@ -75,6 +78,7 @@ pub mod jobs;
 pub mod names;
 #[cfg(feature = "operator")]
 pub mod operator;
+pub mod runs;
 #[cfg(feature = "schedule")]
 pub mod schedule;
 pub mod testing;
@@ -116,8 +120,8 @@ pub use task::controller::Controller;
 #[cfg(feature = "http")]
 pub use task::executor::Probe;
 pub use task::executor::{
-    Attempt, Choose, Delegate, Outcome, PodExecutor, Replace, Restart, Rollout, RunJob,
-    TargetExecutor, executor_fn,
+    Attempt, Choose, Delegate, Outcome, PodExecutor, Replace, Restart, Roll, Rollout, RunJob,
+    ScaleIn, TargetExecutor, executor_fn,
 };
 #[cfg(feature = "exec")]
 pub use task::executor::{Exec, ExecOutput};

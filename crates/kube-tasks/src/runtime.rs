@@ -22,5 +22,6 @@ pub(crate) mod send_once;
 pub(crate) mod status;
 pub(crate) mod strict;
 pub(crate) mod timeout;
+pub(crate) mod wake;
 
 pub(crate) use debug::debug_fields;

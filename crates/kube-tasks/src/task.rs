@@ -15,6 +15,8 @@ pub(crate) mod policy;
 pub(crate) mod ready_action;
 mod registry;
 pub(crate) mod resource;
+pub(crate) mod selection;
+pub(crate) mod source;
 pub(crate) mod target;
 pub(crate) mod target_snapshot;
 pub(crate) mod values;

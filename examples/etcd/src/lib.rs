@@ -1,5 +1,7 @@
 //! An operator that defragments etcd: one member at a time, the leader last, and only while every
-//! member is healthy.
+//! member is healthy. It also shrinks a cluster.
+
+mod scale_in;
 
 use std::{collections::BTreeMap, process::ExitCode, time::Duration};
 
@@ -119,6 +121,8 @@ pub fn main() -> ExitCode {
             return ExitCode::FAILURE;
         }
     };
-    let controller = Controller::<EtcdTask>::new().command("defrag", Defrag(http));
+    let controller = Controller::<EtcdTask>::new()
+        .command("defrag", Defrag(http.clone()))
+        .command("scale-in", scale_in::RemoveMembers(http));
     Operator::new("etcd-operator").crd(EtcdTask::crd()).controller(controller).main()
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
+use futures::FutureExt;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube_tasks::{
@@ -89,7 +90,7 @@ async fn sweep(pods: u16, work: impl Fn(&Scene) -> Work, story: impl AsyncFn(&Sc
             let controller = Controller::new().command("work", balancer.around(work(&scene)));
             anyhow::Ok(scene.start(controller.around_calls(trial.kills())))
         };
-        trial.operate(&scene.proxy, start, async { Ok(story(&scene).await) }).await?;
+        trial.operate(&scene.proxy, start, story(&scene).map(Ok)).await?;
         balancer.assert_undrained(pods.into());
         anyhow::Ok(promises.kept()?)
     });

@@ -30,9 +30,11 @@ async fn it_runs_inside_a_reconciler_that_watches_no_job() {
     let reconcile = async |owner: Arc<Batch>, sync: Arc<Sync>| {
         Ok::<_, Infallible>(sync.sync(&owner).await.action())
     };
-    let controller = Controller::new(scene.owners.clone(), Default::default())
-        .reconcile_all_on(sync.changes().map(drop))
-        .run(reconcile, |_, _, _| Action::await_change(), sync);
+    let controller = sync.wake(Controller::new(scene.owners.clone(), Default::default())).run(
+        reconcile,
+        |_, _, _| Action::await_change(),
+        sync,
+    );
     let story = async {
         scene.exit("a", 0).await;
         scene.exit("c", 1).await;

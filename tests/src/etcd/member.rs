@@ -45,6 +45,16 @@ impl Member {
         Ok(self.status().await?.size)
     }
 
+    /// The members of its cluster, as it reports them, in order.
+    pub async fn member_names(&self) -> Result<Vec<String>> {
+        let list = self.call("/v3/cluster/member/list", &json!({})).await?;
+        let members = list["members"].as_array().into_iter().flatten();
+        let mut names: Vec<_> =
+            members.filter_map(|it| it["name"].as_str().map(str::to_owned)).collect();
+        names.sort();
+        Ok(names)
+    }
+
     /// Every defrag that its own log shows.
     pub fn defrag_runs(&self) -> Result<Vec<DefragRun>> {
         log::defrag_runs(&self.process.log()?)

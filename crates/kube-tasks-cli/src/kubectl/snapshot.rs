@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::ResourceExt;
-use kube::api::{ApiResource, DynamicObject, ObjectMeta};
+use kube::api::{ApiResource, DynamicObject, ObjectMeta, TypeMeta};
 use kube_tasks::{Counts, Phase, Progress, Reason, Wait, annotations, conditions};
 use kube_tasks_core::ledger::{End, Ledger, Run};
 use kube_tasks_core::spec::Brakes;
-use kube_tasks_core::{time, view, well_known};
+use kube_tasks_core::{runs, time, view, well_known};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -60,7 +61,12 @@ fn distrusts_ledger(wait: &Wait) -> bool {
 }
 
 impl TaskSnapshot {
-    pub fn new(kind: &ApiResource, object: DynamicObject) -> Self {
+    pub fn new(kind: &ApiResource, mut object: DynamicObject) -> Self {
+        if object.labels().contains_key(runs::LABEL) {
+            object.data = runs::as_task(object.annotations());
+            // The items of a list of a built-in kind do not say what they are.
+            object.types = Some(TypeMeta::resource::<Lease>());
+        }
         let status = &object.data["status"];
         let listed = status["conditions"].as_array().into_iter().flatten();
         let listed: Vec<_> = listed.filter_map(|it| Condition::deserialize(it).ok()).collect();

@@ -18,6 +18,7 @@ use crate::{Reason, format};
 
 /// A plan that could not be admitted within this time is made anew.
 const PLAN_LIFETIME: Duration = Duration::from_mins(1);
+const NEEDLESS: &str = "no pod needs the work";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Place {
@@ -62,13 +63,18 @@ fn try_admit(task: &mut TaskPlanner<'_, '_>, ledger: &mut Ledger) -> Result<Opti
     if state.is_cancelled() {
         return Err(task.end(Reason::Cancelled, "cancelled before it started"));
     }
+    if state.brakes.superseded {
+        return Err(task.end(Reason::Superseded, "another run was wanted before it started"));
+    }
     let invalid = state.validation_error.as_ref().or(state.policy.as_ref().err());
     if let Some(invalid) = invalid.or(state.brakes.invalid.as_ref()) {
         return Err(task.end(Reason::InvalidSpec, &invalid.to_string()));
     }
     if task.policy.dry_run {
         let Some(target) = await_target(task, Place::First)? else { return Ok(None) };
-        return prepare(task, target, Place::First);
+        let proposal = prepare(task, target, Place::First)?;
+        let needless = task.memory.preparation.needless;
+        return if needless { Err(task.end(Reason::DryRun, NEEDLESS)) } else { Ok(proposal) };
     }
 
     let early = task.policy.not_before.filter(|&start| start > task.now);
@@ -92,6 +98,10 @@ fn try_admit(task: &mut TaskPlanner<'_, '_>, ledger: &mut Ledger) -> Result<Opti
         task.show_wait(Reason::Queued, &format!("waiting for {blocker}"), None);
     }
     let proposal = prepare(task, target, place)?;
+    // What it waits for may yet give it something to do.
+    if task.memory.preparation.needless && early.is_none() && awaited.is_none() {
+        return Err(task.end(Reason::Succeeded, NEEDLESS));
+    }
     if place == Place::First {
         task.keep_place();
     } else if task.memory.preparation.needs_format_2 {
@@ -145,6 +155,7 @@ fn prepare(
     place: Place,
 ) -> Result<Option<Proposal>, End> {
     let (mut state, first) = (std::mem::take(&mut task.memory.preparation), place == Place::First);
+    state.needless = false;
     let basis = (task.state.revision, target.uid.clone());
     if state.basis != basis {
         state = Preparation { basis, ..Preparation::default() };
@@ -163,6 +174,7 @@ fn prepare(
             Reply::Prepared(Err(refusal)) => {
                 return Err(task.end(Reason::InvalidSpec, &refusal.message));
             }
+            Reply::Needless => state.needless = true,
             Reply::Checked(_) | Reply::Attempted(..) => {}
         }
     }

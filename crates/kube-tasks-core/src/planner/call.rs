@@ -113,6 +113,8 @@ pub enum Verb {
 #[derive(Clone, Debug)]
 pub enum Reply {
     Prepared(Result<Proposal, Refusal>),
+    /// The task is valid, and its jobs pick their own pods and have found none.
+    Needless,
     Checked(Preflight),
     Attempted(Report, Written),
 }

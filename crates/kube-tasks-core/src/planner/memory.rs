@@ -42,6 +42,8 @@ pub(super) struct Preparation {
     pub basis: (u64, String),
     pub call: Option<CallId>,
     pub checked: bool,
+    /// This round has heard that no pod needs the work.
+    pub needless: bool,
     /// The last plan had something that format 1 cannot hold.
     pub needs_format_2: bool,
     pub proposal: Option<(Proposal, Timestamp)>,

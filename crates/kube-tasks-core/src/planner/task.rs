@@ -271,7 +271,7 @@ impl<'r, 'a> TaskPlanner<'r, 'a> {
     /// Puts the round's wait into memory, and announces a new one or the task's end.
     fn settle_wait(&mut self, ledger: Option<&Ledger>) {
         if let Some(End { reason, message, .. }) = ledger.and_then(|ledger| ledger.end.as_ref()) {
-            let good = matches!(reason, Reason::Succeeded | Reason::DryRun);
+            let good = matches!(reason, Reason::Succeeded | Reason::DryRun | Reason::Superseded);
             let event = if good { Notice::normal } else { Notice::warning };
             self.decision.notices.push(event(*reason, message));
             self.decision.calls.clear();
@@ -298,7 +298,10 @@ impl<'r, 'a> TaskPlanner<'r, 'a> {
             return None;
         }
         let plan = ledger.run.as_ref().map(|run| &run.plan);
-        if self.policy.needs_format_2() || plan.is_some_and(|plan| plan.needs_format_2()) {
+        if self.policy.needs_format_2()
+            || plan.is_some_and(|plan| plan.needs_format_2())
+            || state.brakes.superseded
+        {
             ledger.require_format_2();
         }
         ledger.sequence = ledger.sequence.saturating_add(1);

@@ -28,6 +28,7 @@ mod live_order;
 mod pace;
 mod pods;
 mod prerequisites;
+mod runs;
 mod selection;
 mod shutdown;
 mod simulator;

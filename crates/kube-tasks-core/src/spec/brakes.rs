@@ -1,13 +1,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Invalid;
-use crate::annotations::{APPROVE, CANCEL, PAUSED, RERUN_FAILED, RERUN_UNFINISHED, RESOLVE, SKIP};
+use crate::annotations::{
+    APPROVE, CANCEL, PAUSED, RERUN_FAILED, RERUN_UNFINISHED, RESOLVE, SKIP, SUPERSEDED,
+};
 
 /// What a task's annotations ask for.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Brakes {
     pub paused: bool,
     pub cancel: Option<Cancel>,
+    pub superseded: bool,
     pub skip: BTreeSet<String>,
     pub resolve: BTreeMap<String, Resolution>,
     /// The stops for approval that are released.
@@ -59,6 +62,7 @@ impl Brakes {
             (CANCEL, "true") => self.cancel = Some(Cancel::Drain),
             (CANCEL, "abandon") => self.cancel = Some(Cancel::Abandon),
             (CANCEL, _) => return Err(format!("{value:?} is not one of true, abandon, false")),
+            (SUPERSEDED, _) => self.superseded = true,
             (SKIP, _) => self.skip = items(value).map(str::to_owned).collect(),
             // A job's name may have a comma in it.
             (APPROVE, _) => {

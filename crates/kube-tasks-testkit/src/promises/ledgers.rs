@@ -1,11 +1,12 @@
 //! Judges each stored version of a task against the one before it.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use kube_tasks_core::ledger::{Ending, Ledger, Part, Run, Stage};
 use kube_tasks_core::spec::Rules;
-use kube_tasks_core::{Reason, annotations, limits};
+use kube_tasks_core::{Reason, annotations, limits, runs};
 use serde_json::Value;
 
 use super::effects::{Place, Receipt};
@@ -57,6 +58,20 @@ impl History {
         let current = self.spec.as_ref().filter(|(_, of)| *of == metadata["generation"]);
         self.rules = current.map(|(rules, _)| rules.clone());
     }
+}
+
+/// Gives the Lease of a run the spec and the status of a task.
+pub(super) fn as_task(object: &Value) -> Cow<'_, Value> {
+    if object["metadata"]["labels"][runs::LABEL].is_null() {
+        return Cow::Borrowed(object);
+    }
+    let mut metadata = object["metadata"].clone();
+    let mut task =
+        runs::as_task(&serde_json::from_value(metadata["annotations"].clone()).unwrap_or_default());
+    // A Lease has no generation to tell of an edit.
+    metadata["generation"] = task["spec"].clone();
+    task["metadata"] = metadata;
+    Cow::Owned(task)
 }
 
 impl State {

@@ -115,7 +115,7 @@ pub(super) async fn listen(state: Weak<Mutex<State>>, line: Line) {
         for (path, uid) in suspects {
             let Ok(request) = http::Request::get(path).body(Vec::new()) else { continue };
             match tokio::time::timeout(READ_TIMEOUT, client.request(request)).await {
-                Ok(Ok(live)) => lock(&state).check_silence(&uid, &live),
+                Ok(Ok(live)) => lock(&state).check_silence(&uid, &super::ledgers::as_task(&live)),
                 Ok(Err(kube::Error::Api(status))) if status.is_not_found() => {
                     lock(&state).tasks.entry(uid).and_modify(|history| history.gone = true);
                 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use futures::Stream;
 use kube::api::ApiResource;
+use kube::runtime::Controller;
 use kube::runtime::reflector::ObjectRef;
 use kube::{Api, ResourceExt};
 use tokio::sync::{Notify, mpsc};
@@ -15,7 +16,7 @@ use super::memory::Memory;
 use super::{JobOwner, JobReport, pass};
 use crate::Environment;
 use crate::runtime::lock::lock;
-use crate::runtime::timeout;
+use crate::runtime::{timeout, wake};
 
 /// How long an owner may go without a change before we check that it still exists.
 const IDLE: Duration = Duration::from_secs(600);
@@ -39,8 +40,7 @@ const IDLE: Duration = Duration::from_secs(600);
 ///     // Put `report.conditions()` into the status here.
 ///     Ok::<_, Infallible>(report.action())
 /// };
-/// Controller::new(kube::Api::<Schema>::all(client), Default::default())
-///     .reconcile_all_on(jobs.changes().map(drop))
+/// jobs.wake(Controller::new(kube::Api::<Schema>::all(client), Default::default()))
 ///     .run(reconcile, |_, _, _| Action::await_change(), jobs)
 ///     .for_each(async |_| {})
 ///     .await;
@@ -87,8 +87,13 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> JobSync<O, D> {
         report
     }
 
-    /// The owners that need another sync, because a Job, a pod or an object that a hook read has
-    /// changed. A watch of your own may be ahead of ours, so trigger your reconciler from this.
+    /// Has `controller` reconcile an owner, and no other, when one of its Jobs, their pods or an
+    /// object that a hook read has changed. A watch of your own may be ahead of ours, so use this.
+    pub fn wake(&self, controller: Controller<O>) -> Controller<O> {
+        wake::on(controller, self.changes())
+    }
+
+    /// The owners that [`wake`](Self::wake) would have reconciled, for a loop of your own.
     pub fn changes(&self) -> impl Stream<Item = ObjectRef<O>> + Send + Sync + use<O, D> {
         let (listener, mut changes) = mpsc::unbounded_channel();
         lock(&self.shared).listeners.push(listener);

@@ -8,6 +8,7 @@ use crate::agent::{Agent, AgentController};
 use crate::completion::Courier;
 use crate::jobs::{JobController, OwnerStatus};
 use crate::rbac::{TARGET, rule};
+use crate::runs::RunController;
 #[cfg(feature = "schedule")]
 use crate::schedule::{Schedule, ScheduleController};
 use crate::{Controller, Environment, Result, Target, Task};
@@ -92,6 +93,19 @@ impl<T: Task> Runnable for Controller<T> {
             rules.extend([reads.clone()].into_iter().chain(on_target.iter().map(more)));
         }
         rules.extend(others);
+        rules
+    }
+
+    async fn serve(self, environment: Environment) -> Result<()> {
+        Ok(self.run(environment).await?)
+    }
+}
+
+#[async_trait]
+impl<G: Target> Runnable for RunController<G> {
+    fn rules(&self) -> Vec<PolicyRule> {
+        let mut rules = self.controller.rules();
+        rules.retain(|rule| rule.resources.iter().flatten().ne(["leases/status"]));
         rules
     }
 

@@ -10,6 +10,9 @@ pub enum ControllerError {
         /// That name.
         name: String,
     },
+    /// A controller of runs was started by itself.
+    #[error("a controller of runs has to be given to TaskSync::new")]
+    RunsWithoutOwner,
     /// A part of the engine died. All progress is stored, so a restart carries on.
     #[error("the engine failed: {cause}")]
     #[non_exhaustive]

@@ -139,6 +139,14 @@ impl Environment {
         self.cover(|c| Api::all_with(c, kind), |c, name| Api::namespaced_with(c, name, kind))
     }
 
+    /// The index of the API among [`apis`](Self::apis) that covers `namespace`.
+    pub(crate) fn watch_of(&self, namespace: &str) -> Option<usize> {
+        self.namespaces
+            .iter()
+            .position(|it| it == namespace)
+            .or(self.namespaces.is_empty().then_some(0))
+    }
+
     fn cover<A>(&self, all: impl Fn(Client) -> A, one: impl Fn(Client, &str) -> A) -> Vec<A> {
         match &self.namespaces[..] {
             [] => vec![all(self.client.clone())],

@@ -63,6 +63,12 @@ pub(crate) struct Candidate {
     last: bool,
 }
 
+impl Candidate {
+    pub fn name(&self) -> &str {
+        self.pod.name()
+    }
+}
+
 impl Candidates {
     /// Each pending pod comes with its position in the plan.
     pub(crate) fn new(

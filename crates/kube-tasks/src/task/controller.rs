@@ -5,6 +5,7 @@ use futures::future::BoxFuture;
 use crate::error::Classifiers;
 use crate::task::driver;
 use crate::task::registry::Registry;
+use crate::task::source::Source;
 use crate::{
     AnnotationLedger, Command, ControllerError, Environment, ErrorKind, LedgerStore, Task,
 };
@@ -34,6 +35,7 @@ type Around = dyn Fn(BoxFuture<'_, ()>) -> BoxFuture<'_, ()> + Send + Sync;
 #[must_use = "a controller does nothing until it is run"]
 pub struct Controller<T: Task> {
     pub(crate) commands: Registry<T>,
+    pub(crate) source: Source,
     pub(crate) store: Arc<dyn LedgerStore>,
     pub(crate) other_namespaces: bool,
     pub(crate) classifiers: Classifiers,
@@ -46,6 +48,7 @@ impl<T: Task> Controller<T> {
     pub fn new() -> Self {
         Self {
             commands: Registry::new(),
+            source: Source::Resources,
             store: Arc::new(AnnotationLedger),
             other_namespaces: false,
             classifiers: Classifiers::default(),
@@ -116,6 +119,10 @@ impl<T: Task> Controller<T> {
     pub async fn run(self, environment: impl Into<Environment>) -> Result<(), ControllerError> {
         if let Some(name) = self.duplicate {
             return Err(ControllerError::DuplicateCommand { name });
+        }
+        // It would take every Lease for a task, and fail it.
+        if T::group(&()) == "coordination.k8s.io" && !self.source.has_runs() {
+            return Err(ControllerError::RunsWithoutOwner);
         }
         driver::run(self, environment.into()).await
     }

@@ -11,8 +11,11 @@ mod pods;
 mod probe;
 mod replace;
 mod restart;
+mod revisions;
+mod roll;
 mod rollout;
 mod run_job;
+mod scale_in;
 mod successor;
 
 use async_trait::async_trait;
@@ -29,8 +32,10 @@ pub use exec::{Exec, ExecOutput};
 pub use probe::Probe;
 pub use replace::Replace;
 pub use restart::Restart;
+pub use roll::Roll;
 pub use rollout::Rollout;
 pub use run_job::RunJob;
+pub use scale_in::ScaleIn;
 pub(crate) use successor::AwaitSuccessor;
 
 use crate::{Error, Handle, Impact, Result};

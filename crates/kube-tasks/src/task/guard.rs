@@ -51,6 +51,11 @@ impl Guards {
         self.0.push(Arc::new(move |pod, attempt| guard(pod, attempt).boxed()));
     }
 
+    /// Has the guard that was pushed last asked first.
+    pub fn promote_last(&mut self) {
+        self.0.rotate_right(1);
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

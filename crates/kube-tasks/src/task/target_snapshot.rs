@@ -46,7 +46,7 @@ pub(super) fn read_target<G: Target>(
     Ok((Arc::new(target), selector))
 }
 
-pub(super) fn stateful_sets(client: &Client, namespace: &str) -> Api<DynamicObject> {
+pub(crate) fn stateful_sets(client: &Client, namespace: &str) -> Api<DynamicObject> {
     Api::namespaced_with(client.clone(), namespace, &ApiResource::erase::<StatefulSet>(&()))
 }
 

@@ -1,13 +1,16 @@
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::rbac::v1::PolicyRule;
+use kube::Client;
 use kube_tasks_core::ledger::{JobPlan, Role, Scope, StepPlan};
 use kube_tasks_core::value_key;
 
-use crate::task::executor::{AwaitSuccessor, OnTarget};
+use crate::task::executor::{AttemptTarget, AwaitSuccessor, OnTarget};
 use crate::task::guard::Guards;
+use crate::task::selection::Selection;
 use crate::{
     Attempt, Candidates, Chooser, Error, Guard, Impact, PodExecutor, Result, RetryPolicy,
     TargetExecutor, ValueKey,
@@ -34,6 +37,7 @@ pub struct Work {
     steps: Vec<Step>,
     cleanup: Vec<Step>,
     choosers: Vec<Arc<dyn Chooser>>,
+    selection: Option<Arc<dyn Selection>>,
     /// All of the plan that does not follow from the steps.
     limits: JobPlan,
     /// Why admission refuses it.
@@ -64,7 +68,8 @@ impl Work {
             attempt_timeout_ms: None,
         };
         let limits = JobPlan { scope, ..JobPlan::default() };
-        Self { steps: vec![step], cleanup: Vec::new(), choosers: Vec::new(), limits, flaw: None }
+        let (cleanup, choosers, selection, flaw) = Default::default();
+        Self { steps: vec![step], cleanup, choosers, selection, limits, flaw }
     }
 
     /// The steps of the work, then those of its cleanup.
@@ -107,6 +112,40 @@ impl Work {
             pods = chooser.choose(pods).await?;
         }
         Ok(pods)
+    }
+
+    /// Narrows the whole job to the pods that `selection` finds.
+    pub(crate) fn selecting(mut self, selection: Arc<dyn Selection>) -> Self {
+        if self.selection.replace(selection.clone()).is_some() {
+            self.flaw = Some("a job can have only one Roll or ScaleIn");
+        }
+        self = self.guard(move |pod, attempt| {
+            let selection = selection.clone();
+            async move { selection.guard(attempt.client(), &pod).await }
+        });
+        self.steps.iter_mut().take(1).for_each(|first| first.guards.promote_last());
+        self
+    }
+
+    /// `None` if the work is for any pod.
+    pub(crate) async fn needy_pods(
+        &self,
+        client: &Client,
+        target: AttemptTarget,
+    ) -> Result<Option<BTreeSet<String>>> {
+        let Some(selection) = &self.selection else { return Ok(None) };
+        selection.pods(client, &target).await.map(Some)
+    }
+
+    /// Puts `wrap` around each executor of its `on_failure`.
+    pub(crate) fn wrap_on_failure<E: PodExecutor>(
+        mut self,
+        wrap: impl Fn(Arc<dyn PodExecutor>) -> E,
+    ) -> Self {
+        for step in self.cleanup.iter_mut().filter(|step| step.role == Role::OnFailure) {
+            step.executor = Arc::new(wrap(step.executor.clone()));
+        }
+        self
     }
 
     /// Takes over what `other` says about the whole job.
@@ -156,7 +195,7 @@ impl Work {
     /// before the first step, and again before each disruptive one while the pod is Ready. The
     /// sequence stops on a failure if either part does. It takes the lower `max_in_flight`, the
     /// longer timeout and the first retry policy that is not the default. It is a repair if its
-    /// first step is. A pause lets a pod finish its sequence; a cancel does not.
+    /// first step is, or if it has a [`Roll`](crate::Roll). A pause lets a pod finish its sequence; a cancel does not.
     ///
     /// ```
     /// # use k8s_openapi::api::core::v1::Pod;
@@ -169,6 +208,10 @@ impl Work {
     /// ```
     pub fn then(mut self, mut next: Self) -> Self {
         self.join(&mut next);
+        if let Some(selection) = next.selection {
+            self.limits.repair |= next.limits.repair;
+            self = self.selecting(selection);
+        }
         self.steps.extend(next.steps);
         // What was prepared last is undone first.
         self.cleanup.splice(..0, next.cleanup);

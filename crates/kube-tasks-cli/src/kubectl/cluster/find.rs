@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
-use kube::Api;
 use kube::api::{ApiResource, DynamicObject, ListParams, ObjectMeta};
-use kube_tasks_core::format;
+use kube::{Api, ResourceExt};
+use kube_tasks_core::{format, runs};
 use tokio::time::{Instant, sleep};
 
-use super::kinds::{self, pod_task};
+use super::kinds::{self, lease, pod_task};
 use super::session::Session;
 use crate::kubectl::failure::{Failure, Result, fail};
 use crate::kubectl::output::terminal::warn;
@@ -48,11 +48,17 @@ impl<T> Harvest<T> {
         self.failures.iter().filter(matters).map(|(_, failure)| failure)
     }
 
-    /// Why nothing was found, unless that is simply because there is nothing.
-    fn excuse(&self) -> Option<Failure> {
-        let all_failed = self.failures.first().filter(|_| self.failures.len() == self.kinds.len());
-        let failure = self.gaps().next().or(all_failed.map(|(_, failure)| failure)).cloned();
-        failure.or_else(|| self.kinds.is_empty().then(kinds::not_installed))
+    /// Why nothing was found, unless that is simply because there is nothing. `word` is the kind
+    /// that was asked for.
+    fn excuse(&self, word: Option<&str>) -> Option<Failure> {
+        if word.is_none() && self.kinds == [lease()] {
+            return Some(kinds::not_installed());
+        }
+        // Every cluster has Leases, so their answer alone shows nothing.
+        let has_failed = |kind: &ApiResource| self.failures.iter().any(|(it, _)| it == kind);
+        let mut custom = self.kinds.iter().filter(|kind| **kind != lease());
+        let all_failed = self.failures.first().filter(|_| custom.all(has_failed));
+        self.gaps().next().or(all_failed.map(|(_, failure)| failure)).cloned()
     }
 
     fn caveat(&self) -> String {
@@ -115,8 +121,10 @@ pub async fn all(
         } else {
             session.api(kind)
         };
-        let mut page = ListParams::default().limit(PAGE).labels(labels.unwrap_or_default());
-        let (mut tasks, mut more) = (Vec::new(), is_driven(session, &api, kind).await?);
+        let of_runs = *kind == lease();
+        let labels: Vec<_> = of_runs.then_some(runs::LABEL).into_iter().chain(labels).collect();
+        let mut page = ListParams::default().limit(PAGE).labels(&labels.join(","));
+        let (mut tasks, mut more) = (Vec::new(), of_runs || is_driven(session, &api, kind).await?);
         while more {
             let list = session.call(api.list(&page)).await?;
             tasks.extend(list.items.into_iter().map(|object| TaskSnapshot::new(kind, object)));
@@ -126,7 +134,7 @@ pub async fn all(
         Ok(tasks)
     })
     .await;
-    if let Some(failure) = harvest.excuse().filter(|_| harvest.found.is_empty()) {
+    if let Some(failure) = harvest.excuse(kind).filter(|_| harvest.found.is_empty()) {
         return Err(failure);
     }
     harvest.gaps().for_each(|gap| warn(format!("some tasks may be missing: {gap}")));
@@ -147,6 +155,10 @@ pub async fn one(session: &Session, reference: &str) -> Result<TaskSnapshot> {
         let mut harvest = Harvest::gather(kinds, async |kind| {
             let api = session.api(kind);
             let Some(object) = session.call(api.get_opt(name)).await? else { return Ok(vec![]) };
+            if *kind == lease() {
+                let is_run = object.labels().contains_key(runs::LABEL);
+                return Ok(Vec::from_iter(is_run.then(|| (true, TaskSnapshot::new(kind, object)))));
+            }
             let driven = is_marked(&object.metadata) || is_driven(session, &api, kind).await?;
             Ok(vec![(driven, TaskSnapshot::new(kind, object))])
         })
@@ -162,7 +174,7 @@ pub async fn one(session: &Session, reference: &str) -> Result<TaskSnapshot> {
         let Some((_, other)) = others.first() else {
             let (namespace, caveat) = (session.namespace(), harvest.caveat());
             let missing = format!("there is no task {reference} in namespace {namespace}{caveat}");
-            return Err(harvest.excuse().unwrap_or(Failure::new(missing)));
+            return Err(harvest.excuse(word).unwrap_or(Failure::new(missing)));
         };
         // The first task of its kind is known for one only when its operator has seen it.
         let patience = session.flags.operator_timeout;

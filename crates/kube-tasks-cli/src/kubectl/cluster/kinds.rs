@@ -1,5 +1,6 @@
 //! The namespaced kinds that a cluster serves.
 
+use k8s_openapi::api::coordination::v1::Lease;
 use kube::api::{ApiResource, GroupVersionKind};
 use kube_tasks_core::format;
 
@@ -14,10 +15,11 @@ pub struct Kind {
 }
 
 impl Kind {
-    /// The engine drives only custom resources that have a status.
+    /// The engine drives only custom resources that have a status, and the Leases of runs.
     pub fn may_be_task(&self) -> bool {
         let group = &self.resource.group;
-        self.has_status && group.contains('.') && !group.ends_with(".k8s.io")
+        let is_custom = group.contains('.') && !group.ends_with(".k8s.io");
+        (self.has_status && is_custom) || self.resource == lease()
     }
 
     /// `word` is as in `pt`, `PodTask` or `podtasks.kube-tasks.io`.
@@ -29,6 +31,10 @@ impl Kind {
 
 pub fn pod_task() -> ApiResource {
     ApiResource::erase::<PodTask>(&())
+}
+
+pub fn lease() -> ApiResource {
+    ApiResource::erase::<Lease>(&())
 }
 
 pub fn not_installed() -> Failure {

@@ -21,6 +21,8 @@ const MARGIN: Duration = Duration::from_secs(30);
 fn remedy(task: &TaskSnapshot) -> String {
     if task.kind == pod_task() {
         "start podtask-operator for this namespace, or check its logs".to_owned()
+    } else if let Some(owners) = task.object.labels().get(kube_tasks_core::runs::LABEL) {
+        format!("start the operator of {owners}, or check its logs")
     } else {
         format!("start the operator of {}, or check its logs", task.kind.plural)
     }

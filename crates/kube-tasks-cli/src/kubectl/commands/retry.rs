@@ -8,8 +8,8 @@ use serde_json::json;
 
 use super::args::Follow;
 use super::run;
-use crate::kubectl::cluster::find;
 use crate::kubectl::cluster::session::Session;
+use crate::kubectl::cluster::{find, kinds};
 use crate::kubectl::failure::{Exit, Result, fail};
 use crate::kubectl::snapshot::TaskSnapshot;
 
@@ -33,6 +33,11 @@ fn scope(task: &TaskSnapshot, rerun: Rerun) -> Result<String> {
     let name = task.reference();
     if task.end.is_none() {
         return fail(format!("{name} has not ended; wait for it, or cancel it"));
+    }
+    if task.kind == kinds::lease() {
+        return fail(format!(
+            "{name} is a run; `kubectl delete {name}`, and its owner asks for it again"
+        ));
     }
     let Some(run) = &task.run else {
         return fail(format!("{name} has no record of a run; create it anew"));

@@ -22,6 +22,9 @@ pub(super) fn notice_interruptions(job: &mut JobPlanner<'_, '_, '_>) {
             format!("the task ran for more than {}", format::duration(timeout)),
         )
     } else {
+        if state.brakes.superseded {
+            job.stop(Reason::Superseded, "another run is wanted");
+        }
         return job.task.wake_at(deadline);
     };
     job.stop(reason, &message).interrupted.get_or_insert(now);

@@ -81,6 +81,8 @@ pub struct Command {
     pub leader: Option<String>,
     pub deferred: BTreeSet<String>,
     pub chooser_fails: bool,
+    /// It picks its own pods, and finds none.
+    pub needless: bool,
     /// Every question that was put to the gate, the chooser or a guard.
     pub questions: Vec<PreflightCall>,
 }
@@ -110,6 +112,7 @@ impl Command {
             leader: None,
             deferred: BTreeSet::new(),
             chooser_fails: false,
+            needless: false,
             questions: Vec::new(),
         }
     }
@@ -219,6 +222,9 @@ pub enum Answer {
 impl World {
     pub fn answer(&mut self, task: usize, call: &Call) -> Answer {
         match &call.request {
+            Request::Prepare if self.commands.values().any(|command| command.needless) => {
+                Answer::At(self.now + LATENCY, Reply::Needless)
+            }
             Request::Prepare => Answer::At(self.now + LATENCY, Reply::Prepared(self.prepare(task))),
             Request::Preflight(asked @ PreflightCall { plan, job, position, question, .. }) => {
                 let (job, roster) = plan.job(*job).unwrap();

@@ -206,7 +206,7 @@ fn an_ordered_set_needs_the_lower_ordinals() {
 fn a_freeze_counts_from_when_it_was_stored_and_lets_a_sequence_finish() {
     let frozen = |second, step| {
         verdict(|story| {
-            story.eviction.step = step;
+            (story.eviction.step, story.eviction.begun) = (step, step > 0);
             story.set(second, json!({"replicas": 3}), "audit");
         })
     };

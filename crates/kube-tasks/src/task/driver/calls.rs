@@ -129,10 +129,11 @@ async fn answer<T: Task>(
                 let (caller, preparer) = (caller?, preparer.ok_or(Error::retryable("no target"))?);
                 preparer.prepare(&caller.engine, caller.cx, caller.timeout).await
             });
-            Reply::Prepared(plan.await.map_err(|error| Refusal {
+            let refusal = |error: Error| Refusal {
                 retry: error.kind != Kind::Terminal,
                 message: error.to_string(),
-            }))
+            };
+            plan.await.map_err(refusal).transpose().map_or(Reply::Needless, Reply::Prepared)
         }
         Request::Preflight(call) => {
             let checked = async { preflight::answer(&caller?, &call).await };

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use futures::StreamExt;
+use futures::{StreamExt, TryStreamExt};
 use kube::api::DynamicObject;
 use kube::runtime::watcher::Event;
 use kube_tasks_core::ledger::TargetKey;
@@ -61,15 +61,22 @@ pub(super) async fn dispatch<T: Task>(
     let mut listings: Vec<HashMap<String, DynamicObject>> = vec![HashMap::new(); apis.len()];
     let mut feeds = vec![DirectoryFeed::default(); apis.len()];
     let watch = |(source, api)| {
-        environment.watch(api, Default::default()).map(move |event| (source, event)).boxed()
+        let engine = this.engine.clone();
+        let events = environment.watch(api, engine.controller.source.watch_config());
+        let events =
+            events.map_ok(move |event| event.modify(|task| engine.controller.source.unpack(task)));
+        events.map(move |event| (source, event)).boxed()
     };
     let mut events = futures::stream::select_all(apis.into_iter().enumerate().map(watch));
     loop {
         tokio::select! {
-            Some((source, event)) = events.next() => if let Ok(event) = event {
-                feeds[source].take_in(&this.engine, &event);
-                this.on_event(source, event, &mut listings[source]);
-            },
+            Some((source, event)) = events.next() => {
+                this.engine.controller.source.announce(source, &event);
+                if let Ok(event) = event {
+                    feeds[source].take_in(&this.engine, &event);
+                    this.on_event(source, event, &mut listings[source]);
+                }
+            }
             Some(transfer) = requests.recv() => this.transfer(transfer),
             Some(ended) = this.workers.join_next() => ended?,
             () = environment.shutting_down() => break,
@@ -117,7 +124,10 @@ impl<T: Task> Dispatcher<T> {
     fn retire(&mut self, source: usize, object: &DynamicObject) -> bool {
         match recall::<T>(object) {
             Recalled::Ended { at, succeeded, .. } if !FINALIZER.is_on(&object.metadata) => {
-                self.ttl_queue.consider::<T>(object, at, succeeded);
+                // A run that is deleted would be asked for again.
+                if !self.engine.controller.source.has_runs() {
+                    self.ttl_queue.consider::<T>(object, at, succeeded);
+                }
                 metrics::record_finished(&self.engine, object, at, succeeded);
                 self.finished.insert(uid(object), source);
                 true

@@ -70,7 +70,7 @@ pub(super) fn record_finished<T: Task>(
     let phase = match succeeded {
         true if ended_by(Reason::DryRun) => Phase::Planned,
         true => Phase::Succeeded,
-        false if ended_by(Reason::Cancelled) => Phase::Cancelled,
+        false if ended_by(Reason::Cancelled) || ended_by(Reason::Superseded) => Phase::Cancelled,
         false if is_dry_run::<T>(task) => Phase::Planned,
         false => Phase::Failed,
     };

@@ -1,5 +1,6 @@
 //! Has the commands check a task and fix its plan.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -47,13 +48,14 @@ impl Preparer {
         })
     }
 
-    /// Plans from the cache, unless that is behind the target or would fail the task.
+    /// Plans from the cache, unless that is behind the target or would fail the task. `None` if no
+    /// pod needs the work.
     pub async fn prepare<T: Task>(
         &self,
         engine: &Engine<T>,
         cx: Context<T>,
         timeout: Duration,
-    ) -> Result<Proposal> {
+    ) -> Result<Option<Proposal>> {
         let live =
             timeout::api(cx.target_api.get_opt(&self.key.name)).await.map_err(Error::retryable)?;
         let cached = cx.target().meta();
@@ -87,7 +89,7 @@ impl Preparer {
         cx: &Context<T>,
         leftovers: Option<&Leftovers<'_>>,
         timeout: Duration,
-    ) -> Result<Proposal> {
+    ) -> Result<Option<Proposal>> {
         let pods: Vec<_> = cx.snapshot.members().collect();
         let zones = engine.node_zones.of(&cx.client, &pods, cx.zone_label()).await;
         let zones = zones.map_err(Error::retryable)?;
@@ -99,7 +101,7 @@ impl Preparer {
                 if let Some(leftovers) = leftovers {
                     leftovers.narrow(&job.name, &mut members)?;
                 }
-                if self.rules.dry_run && job.live_order {
+                if self.rules.dry_run && job.live_order && !members.is_empty() {
                     warnings.push(preview_order(cx, &job, &work, &mut members, timeout).await);
                 }
                 let mut resources =
@@ -117,6 +119,9 @@ impl Preparer {
         }
         if let Some(Leftovers { rerun, .. }) = leftovers.filter(|_| jobs.is_empty()) {
             return Err(Error::terminal(format!("task {} left no pod to run again", rerun.task)));
+        }
+        if jobs.is_empty() {
+            return Ok(None);
         }
         let target = TargetId { key: self.key.clone(), uid: cx.target().uid().unwrap_or_default() };
         let plan = Plan::new(target, self.rules.exclusive, jobs).map_err(Error::terminal)?;
@@ -138,7 +143,7 @@ impl Preparer {
         let cycle = ownership::owns(&cx.client, cx.task().meta(), cx.target().meta());
         let owned =
             rules.owned_by_target && !rules.dry_run && !cycle.await.map_err(Error::retryable)?;
-        Ok(Proposal { plan: Arc::new(plan), owned, warnings, blockers })
+        Ok(Some(Proposal { plan: Arc::new(plan), owned, warnings, blockers }))
     }
 
     async fn plan_job<T: Task>(
@@ -174,12 +179,18 @@ impl Preparer {
             return Ok((job, work, vec![target]));
         }
 
+        let needy =
+            timeout::within(timeout, work.needy_pods(&cx.client, cx.attempt_target())).await?;
+        if needy.as_ref().is_some_and(BTreeSet::is_empty) {
+            return Ok((job, work, Vec::new()));
+        }
         let all: Vec<_> = cx.snapshot.members().map(|pod| zones.candidate(pod)).collect();
         let mut pods = filter(cx, &all, spec.pods.as_ref(), zones)?;
         panics::catch(|| command.select(cx, &spec.args, &mut pods)).map_err(Error::terminal)??;
         if pods.is_empty() {
             return Err(refused(selection::nothing_matches(&all, "the command's arguments match")));
         }
+        pods.retain(|pod| needy.as_ref().is_none_or(|needy| needy.contains(pod.name())));
         let pods: Vec<_> = pods.iter().map(|pod| zones.candidate(pod)).collect();
         let mut names = selection::default_order(&pods).map_err(refused)?;
         timeout::within(timeout, command.order(cx, &spec.args, &mut names)).await?;

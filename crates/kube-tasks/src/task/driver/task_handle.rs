@@ -10,14 +10,16 @@ use kube_tasks_core::claim::TaskId;
 use kube_tasks_core::ledger::TargetKey;
 use kube_tasks_core::planner::{Foreign, Memory, Notice, Stored, TaskState};
 use kube_tasks_core::spec::Brakes;
-use kube_tasks_core::well_known;
+use kube_tasks_core::{runs, well_known};
 use serde_json::{Value, json};
 
 use super::engine::{Engine, FINALIZER};
 use super::parsed_spec::{ParsedSpec, footprint, recall};
 use crate::runtime::clock::now;
 use crate::runtime::metrics::Metric;
-use crate::runtime::object::{at_version_of, is_newer, is_older, parse_spec, version};
+use crate::runtime::object::{
+    at_version_of, controller_of, is_newer, is_older, parse_spec, version,
+};
 use crate::runtime::{panics, status, timeout};
 use crate::task::target_snapshot::TargetSnapshot;
 use crate::{Recalled, Result, Task, TaskObject, annotations};
@@ -104,7 +106,8 @@ impl<T: Task> TaskHandle<T> {
         self.needs_reload = true;
     }
 
-    fn replace(&mut self, object: DynamicObject) {
+    fn replace(&mut self, mut object: DynamicObject) {
+        self.engine.controller.source.unpack(&mut object);
         let edited = object.metadata.generation != self.object.metadata.generation
             || steering(&object.metadata) != steering(&self.object.metadata);
         self.object = object;
@@ -154,7 +157,13 @@ impl<T: Task> TaskHandle<T> {
     }
 
     pub fn publish_event(&self, notice: Notice) {
-        let object = self.object.object_ref(&self.engine.resource);
+        let mut object = self.object.object_ref(&self.engine.resource);
+        // People look for a run's events on its owner.
+        let has_runs = self.engine.controller.source.has_runs();
+        if let Some(owner) = controller_of(&self.object.metadata).filter(|_| has_runs).cloned() {
+            (object.api_version, object.kind) = (Some(owner.api_version), Some(owner.kind));
+            (object.name, object.uid) = (Some(owner.name), Some(owner.uid));
+        }
         self.engine.events.publish(ObjectReference { resource_version: None, ..object }, notice);
     }
 
@@ -198,6 +207,10 @@ impl<T: Task> TaskHandle<T> {
     pub async fn patch_status(&mut self, status: Value) -> Result<()> {
         let mut expected = self.object.clone();
         json_patch::merge(&mut expected.data, &json!({ "status": status }));
+        if self.engine.controller.source.has_runs() {
+            let annotations = json!({ runs::STATUS: expected.data["status"].to_string() });
+            return self.patch(json!({"metadata": {"annotations": annotations}})).await;
+        }
         let expected = footprint::<T>(&expected);
         if !self.unconfirmed_footprints.contains(&expected) {
             self.unconfirmed_footprints.push(expected);
@@ -221,8 +234,8 @@ impl<T: Task> TaskHandle<T> {
 /// The annotations that people write.
 fn steering(metadata: &ObjectMeta) -> BTreeMap<&String, &String> {
     let all = metadata.annotations.iter().flatten();
-    all.filter(|(key, _)| key.starts_with(well_known::PREFIX) && *key != annotations::LEDGER)
-        .collect()
+    let is_ours = |key: &str| [annotations::LEDGER, runs::STATUS].contains(&key);
+    all.filter(|(key, _)| key.starts_with(well_known::PREFIX) && !is_ours(key)).collect()
 }
 
 impl<T: Task> Drop for TaskHandle<T> {

@@ -53,20 +53,25 @@ fn claim_names(pod: &Pod) -> impl Iterator<Item = &String> {
     })
 }
 
+/// A handle with the UIDs of the pod's claims, separated by commas.
+pub(super) async fn record_claims(pod: &Pod, attempt: &Attempt) -> Result<Handle> {
+    let claims = beside::<PersistentVolumeClaim>(pod, attempt);
+    let mut uids = Vec::new();
+    for name in claim_names(pod) {
+        uids.extend(timeout::api(claims.get(name)).await.map_err(Error::before_effect)?.uid());
+    }
+    if uids.len() > MOST_CLAIMS {
+        return Err(Error::terminal(format!("the pod has over {MOST_CLAIMS} volume claims")));
+    }
+    Ok(Handle::new(uids.join(",")).outliving_pod())
+}
+
 #[async_trait]
 impl PodExecutor for Replace {
     // This only looks. The deletions are in `poll`, which comes after the handle is stored.
     async fn start(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
         require_removable(pod, attempt)?;
-        let claims = beside::<PersistentVolumeClaim>(pod, attempt);
-        let mut uids = Vec::new();
-        for name in claim_names(pod) {
-            uids.extend(timeout::api(claims.get(name)).await.map_err(Error::before_effect)?.uid());
-        }
-        if uids.len() > MOST_CLAIMS {
-            return Err(Error::terminal(format!("the pod has over {MOST_CLAIMS} volume claims")));
-        }
-        Ok(Outcome::Running(Handle::new(uids.join(",")).outliving_pod()))
+        record_claims(pod, attempt).await.map(Outcome::Running)
     }
 
     async fn poll(&self, cached: &Pod, attempt: &Attempt, recorded: &Handle) -> Result<Outcome> {

@@ -67,7 +67,7 @@ fn is_denial(message: &str) -> bool {
 }
 
 /// Sent once: kube would otherwise retry a budget's refusal for minutes.
-async fn remove(restart: &Restart, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
+pub(super) async fn remove(restart: &Restart, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
     let pods = Request::new(beside::<Pod>(pod, attempt).resource_url());
     let (name, options) = (pod.name_any(), exactly(attempt.pod_uid().map(str::to_owned)));
     let request = match restart.deletes {

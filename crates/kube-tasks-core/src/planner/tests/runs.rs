@@ -1,0 +1,35 @@
+use super::prelude::*;
+use crate::annotations::SUPERSEDED;
+
+#[test]
+fn a_superseded_run_finishes_the_pod_that_has_begun_with_its_cleanup_and_starts_no_other() {
+    let mut world = World::new(3);
+    let roll = world.register("roll", &[Mode::Blocking, Mode::Restart]);
+    roll.cleans_up(Role::Finally, Mode::Blocking);
+    world.submit(&["roll"], json!({}));
+    world.submit(&["flush"], json!({}));
+    world.run_for(secs(5));
+    (0..2).for_each(|task| world.annotate(task, SUPERSEDED, "true"));
+    world.finish();
+    assert_eq!(world.steps(), ["db-0 step 1", "db-0 step 2", "db-0 cleanup 1"]);
+    world.assert_ended(0, Reason::Superseded, "1 succeeded, 2 not started");
+    world.assert_ended(1, Reason::Superseded, "before it started");
+    assert_eq!((world.phase(0), &json!(world.ledger(1))["format"]), (Phase::Cancelled, &json!(2)));
+}
+
+#[test]
+fn a_task_with_nothing_to_do_succeeds_at_once_unless_its_time_has_not_come() {
+    let mut world = World::new(1);
+    world.command("flush").needless = true;
+    world.submit(&["flush"], json!({}));
+    world.annotate(0, PAUSED, "true");
+    world.submit(&["flush"], json!({"dryRun": true}));
+    world.submit(&["flush"], json!({"notBefore": "2026-01-05T13:00:00Z"}));
+    world.run_for(secs(5));
+    world.assert_ended(0, Reason::Succeeded, "no pod needs the work");
+    world.assert_ended(1, Reason::DryRun, "no pod needs the work");
+    assert_eq!((world.phase(2), world.claim_writes), (Phase::Pending, 0));
+    world.command("flush").needless = false;
+    world.finish();
+    assert_eq!(world.touched(), ["db-0"]);
+}

@@ -1,0 +1,19 @@
+//! How a Lease holds a run, which is a task that has no resource of its own.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+/// Marks the Lease. Its value names the kind of the run's owner.
+pub const LABEL: &str = "kube-tasks.io/run-of";
+/// The annotation with what the owner has asked for.
+pub const SPEC: &str = "kube-tasks.io/spec";
+/// The annotation with the run's status.
+pub const STATUS: &str = "kube-tasks.io/status";
+
+/// The `spec` and the `status` that the run would have as a task. What cannot be read is null.
+pub fn as_task(annotations: &BTreeMap<String, String>) -> Value {
+    let read = |key| serde_json::from_str::<Value>(annotations.get(key)?).ok();
+    let spec = read(SPEC).filter(|record| record["version"] == 1);
+    json!({ "spec": spec.as_ref().map(|record| &record["value"]), "status": read(STATUS) })
+}

@@ -1,0 +1,96 @@
+use std::time::Duration;
+
+use k8s_openapi::api::apps::v1::{StatefulSet, StatefulSetSpec};
+use kube::runtime::controller::Action;
+use kube_tasks_core::value_key;
+use serde::de::DeserializeOwned;
+
+use crate::conditions::{self, Draft};
+use crate::task::target::workload_spec;
+use crate::{Phase, Reason, TaskStatus, ValueKey};
+
+/// Where an owner's run stands after a sync.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct RunReport {
+    /// The run's Lease, by whose name `kubectl task` knows it.
+    pub lease: Option<String>,
+    /// The run's status. Until an earlier run has stopped, this and `lease` are that run's. So a
+    /// phase that is final is always that of the key that was asked for.
+    pub status: TaskStatus,
+    /// What went wrong in the sync itself.
+    pub error: Option<String>,
+    /// When to sync again, even if nothing is seen to change.
+    pub requeue_after: Option<Duration>,
+    pub(super) name: String,
+    pub(super) generation: Option<i64>,
+}
+
+impl RunReport {
+    /// Where the run is in its life.
+    pub fn phase(&self) -> Phase {
+        self.status.phase.unwrap_or(Phase::Pending)
+    }
+
+    /// [`requeue_after`](Self::requeue_after), for a kube reconciler to return.
+    pub fn action(&self) -> Action {
+        self.requeue_after.map_or_else(Action::await_change, Action::requeue)
+    }
+
+    /// The value that the run has stored for a key made by [`ValueKey::per_task`].
+    pub fn value<T: DeserializeOwned>(&self, key: ValueKey<T>) -> Option<T> {
+        let shown = self.status.values.get(&value_key::plan(key).name)?;
+        // Status shows text without its quotes.
+        serde_json::from_value(shown.as_str().into()).or_else(|_| serde_json::from_str(shown)).ok()
+    }
+
+    /// The `replicas` that a reconciler may apply to `set`, if this run is a
+    /// [`ScaleIn`](crate::ScaleIn) to `wanted`. That is never fewer than the set has, and it is more
+    /// only once the run has ended.
+    ///
+    /// **Apply it with the `resourceVersion` of `set`.** A stale copy then conflicts, instead of
+    /// bringing back a pod that has been decommissioned.
+    pub fn replicas(&self, set: &StatefulSet, wanted: i32) -> i32 {
+        let spec = workload_spec::<StatefulSetSpec>(&set.spec);
+        let present = spec.and_then(|spec| spec.replicas).unwrap_or(1);
+        if self.phase().is_final() { present.max(wanted) } else { present }
+    }
+
+    /// Two conditions that are named after the run. For `roll`, `RollProgressing` is true until it
+    /// has ended, and says what it waits for. `RollDegraded` is true if it has failed, if it is
+    /// blocked by anything but an approval, or if the sync had an error.
+    pub fn conditions(&self) -> [Draft; 2] {
+        let (phase, (reason, message)) = (self.phase(), self.explanation());
+        let blocked = phase == Phase::Blocked && reason != Reason::AwaitingApproval.to_string();
+        let degraded = match &self.error {
+            Some(error) => self.condition("Degraded", true, "Error").message(error),
+            None if blocked || phase == Phase::Failed => {
+                self.condition("Degraded", true, &reason).message(&message)
+            }
+            None => self.condition("Degraded", false, "AsExpected"),
+        };
+        [self.condition("Progressing", !phase.is_final(), &reason).message(message), degraded]
+    }
+
+    fn explanation(&self) -> (String, String) {
+        let TaskStatus { waiting, progress, conditions: all, .. } = &self.status;
+        let ends = [conditions::COMPLETE, conditions::FAILED];
+        let end = all.iter().find(|it| ends.contains(&&*it.type_) && it.status == "True");
+        let pods = progress.as_ref().map(|pods| format!("{pods} pods"));
+        let (reason, details) = match (end, waiting) {
+            (Some(end), _) => (end.reason.clone(), [None, Some(end.message.clone())]),
+            (None, Some(wait)) => (wait.reason.clone(), [pods, Some(wait.message.clone())]),
+            (None, None) => (format!("{:?}", self.phase()), [pods, None]),
+        };
+        let parts: Vec<_> =
+            self.lease.clone().into_iter().chain(details.into_iter().flatten()).collect();
+        (reason, parts.join(": "))
+    }
+
+    fn condition(&self, suffix: &str, holds: bool, reason: &str) -> Draft {
+        let words =
+            self.name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+        let name: String = words.map(|word| word[..1].to_uppercase() + &word[1..]).collect();
+        Draft::new(name + suffix, holds, reason).observed_generation(self.generation)
+    }
+}

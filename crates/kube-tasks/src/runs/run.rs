@@ -1,0 +1,164 @@
+use std::borrow::Cow;
+use std::marker::PhantomData;
+
+use k8s_openapi::NamespaceResourceScope;
+use k8s_openapi::api::apps::v1::StatefulSet;
+use k8s_openapi::api::coordination::v1::Lease;
+use kube::api::ObjectMeta;
+use kube::{Resource, ResourceExt};
+use kube_tasks_core::runs;
+use serde::{Deserialize, Serialize};
+
+use super::DesiredRun;
+use crate::{
+    AnnotationStore, Phase, Policy, Target, TargetRef, Task, TaskJob, TaskSpec, TaskStatus,
+};
+
+pub(super) const RECORD: AnnotationStore<RunSpec> = AnnotationStore::new(runs::SPEC);
+
+/// A run on a target of type `G`, as its commands see it. Its metadata is that of its Lease.
+///
+/// A command for runs is a `Command<Run>`, or a command for any task.
+#[derive(Serialize, Deserialize)]
+#[serde(bound = "")]
+pub struct Run<G = StatefulSet> {
+    metadata: ObjectMeta,
+    spec: RunSpec,
+    #[serde(skip)]
+    target: PhantomData<fn() -> G>,
+}
+
+/// What a run's Lease holds of the owner's wish.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct RunSpec {
+    pub name: String,
+    pub key: String,
+    /// Rises with each run of this name and owner.
+    pub number: u64,
+    pub owner: Owner,
+    pub target: StoredTarget,
+    #[serde(flatten)]
+    pub task: TaskSpec,
+    /// The keys that ended before this run, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ended: Vec<EndedKey>,
+}
+
+/// The version of the owner that asked.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Owner {
+    pub name: String,
+    pub uid: String,
+    pub generation: i64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct StoredTarget {
+    name: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    namespace: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    kind: Option<String>,
+}
+
+/// The digest of a key, and how its run ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct EndedKey(pub String, pub Phase);
+
+impl RunSpec {
+    /// As the first run of its name.
+    pub fn new(owner: &ObjectMeta, DesiredRun { name, key, target, task }: DesiredRun) -> Self {
+        let owner = Owner {
+            name: owner.name.clone().unwrap_or_default(),
+            uid: owner.uid.clone().unwrap_or_default(),
+            generation: owner.generation.unwrap_or(0),
+        };
+        let target = target.unwrap_or_else(|| TargetRef::named(&owner.name));
+        let target =
+            StoredTarget { name: target.name, namespace: target.namespace, kind: target.kind };
+        Self { name, key, number: 1, owner, target, task, ended: Vec::new() }
+    }
+
+    pub fn lease_name(&self) -> String {
+        crate::names::object(&format!("{}-{}-{}", self.owner.name, self.name, self.number))
+    }
+}
+
+impl<G> Run<G> {
+    /// The run that `owner` would get for `desired`, for a [test](crate::testing) of its commands.
+    pub fn new(owner: &impl Resource, desired: DesiredRun) -> Self {
+        let spec = RunSpec::new(owner.meta(), desired);
+        let (name, namespace) = (Some(spec.lease_name()), owner.namespace());
+        Self {
+            metadata: ObjectMeta { name, namespace, ..ObjectMeta::default() },
+            spec,
+            target: PhantomData,
+        }
+    }
+
+    /// The key that it was asked for under.
+    pub fn key(&self) -> &str {
+        &self.spec.key
+    }
+
+    /// The name of its owner, which is in the same namespace.
+    pub fn owner(&self) -> &str {
+        &self.spec.owner.name
+    }
+}
+
+impl<G> Resource for Run<G> {
+    type DynamicType = ();
+    type Scope = NamespaceResourceScope;
+
+    fn kind((): &()) -> Cow<'_, str> {
+        Lease::kind(&())
+    }
+    fn group((): &()) -> Cow<'_, str> {
+        Lease::group(&())
+    }
+    fn version((): &()) -> Cow<'_, str> {
+        Lease::version(&())
+    }
+    fn plural((): &()) -> Cow<'_, str> {
+        Lease::plural(&())
+    }
+    fn meta(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
+    }
+}
+
+impl<G: Target> Task for Run<G> {
+    type Target = G;
+    type Status = TaskStatus;
+
+    fn target(&self) -> TargetRef {
+        let StoredTarget { name, namespace, kind } = self.spec.target.clone();
+        TargetRef { name, namespace, kind }
+    }
+
+    fn jobs(&self) -> Vec<TaskJob> {
+        self.spec.task.jobs.clone()
+    }
+
+    fn policy(&self) -> Policy {
+        let mut policy = self.spec.task.policy.clone();
+        policy.owned_by_target = Some(false);
+        policy
+    }
+}
+
+impl<G> std::fmt::Debug for Run<G> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.spec.fmt(f)
+    }
+}
+
+#[test]
+fn stored_records_still_open() {
+    crate::store::golden::assert_opens(&RECORD, "kube-tasks.io/spec", "run");
+}

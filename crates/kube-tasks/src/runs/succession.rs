@@ -1,0 +1,113 @@
+//! What has to happen so that an owner has the run that it wants.
+
+use super::index::SeenRun;
+use super::run::{EndedKey, RunSpec};
+use crate::annotations::{PAUSED, SUPERSEDED};
+use crate::{Phase, Reason, conditions, names};
+
+/// How many ended keys a run remembers.
+const KEYS: usize = 100;
+
+#[derive(Debug)]
+pub(super) enum Step<'a> {
+    /// The run answers for the wish. It may be an earlier one that is still stopping.
+    Report(&'a SeenRun),
+    /// The key has ended so, and its run has been pruned.
+    Recall(Phase),
+    Update(&'a SeenRun, RunSpec),
+    Supersede(&'a SeenRun),
+    /// With the value of its `paused` annotation.
+    Create(RunSpec, Option<&'a String>),
+    /// A later version of the owner has spoken.
+    Stale,
+}
+
+/// A run that gave way has not had its turn, so its key may come again.
+fn gave_way(run: &SeenRun) -> bool {
+    let end = conditions::find(&run.status.conditions, conditions::FAILED);
+    end.is_some_and(|end| end.reason == Reason::Superseded.to_string())
+}
+
+/// `runs` are those of the same owner and name, oldest first.
+pub(super) fn next_step<'a>(runs: &[&'a SeenRun], wanted: RunSpec) -> Step<'a> {
+    let Some(&last) = runs.last() else { return Step::Create(wanted, None) };
+    let (asked, asks) = (&last.spec.owner, &wanted.owner);
+    if asked.uid == asks.uid && asked.generation > asks.generation {
+        return Step::Stale;
+    }
+    let (number, mut ended) = (last.spec.number, last.spec.ended.clone());
+    let Some(end) = last.end() else {
+        let same_wish = (&last.spec.task, &last.spec.target) == (&wanted.task, &wanted.target);
+        return match last.spec.key == wanted.key {
+            _ if last.annotation(SUPERSEDED).is_some() => Step::Report(last),
+            true if same_wish => Step::Report(last),
+            true => Step::Update(last, RunSpec { number, ended, ..wanted }),
+            false => Step::Supersede(last),
+        };
+    };
+    ended.extend((!gave_way(last)).then(|| EndedKey(names::digest(&last.spec.key), end)));
+    let digest = names::digest(&wanted.key);
+    if let Some(EndedKey(_, end)) = ended.iter().find(|it| it.0 == digest) {
+        let kept = runs.iter().rfind(|run| run.spec.key == wanted.key && !gave_way(run));
+        return kept.map_or(Step::Recall(*end), |run| Step::Report(run));
+    }
+    ended.drain(..ended.len().saturating_sub(KEYS));
+    // A change of spec must not release a brake that a person has pulled.
+    let paused = last.annotation(PAUSED).filter(|_| gave_way(last));
+    Step::Create(RunSpec { number: number.saturating_add(1), ended, ..wanted }, paused)
+}
+
+#[cfg(test)]
+mod tests {
+    use kube::api::ObjectMeta;
+    use serde_json::json;
+
+    use super::*;
+    use crate::runs::DesiredRun;
+
+    fn wish(key: impl ToString, generation: i64) -> RunSpec {
+        let owner = ObjectMeta { generation: Some(generation), ..ObjectMeta::default() };
+        RunSpec::new(&owner, DesiredRun::new("roll", key))
+    }
+
+    fn run(spec: RunSpec, phase: &str, reason: &str) -> SeenRun {
+        let failed = json!({"type": "Failed", "status": "True", "reason": reason, "message": "",
+            "lastTransitionTime": "2026-01-01T00:00:00Z"});
+        let status =
+            serde_json::from_value(json!({"phase": phase, "conditions": [failed]})).unwrap();
+        SeenRun { metadata: ObjectMeta::default(), spec, status }
+    }
+
+    fn created(last: &SeenRun, wanted: RunSpec) -> RunSpec {
+        match next_step(&[last], wanted) {
+            Step::Create(spec, _) => spec,
+            other => panic!("{other:?}"),
+        }
+    }
+
+    #[test]
+    fn a_key_that_has_ended_is_remembered_for_a_hundred_more() {
+        let mut last = run(wish(0, 1), "Failed", "WorkFailed");
+        for key in 1..=KEYS {
+            last = run(created(&last, wish(key, 1)), "Succeeded", "");
+            assert!(matches!(next_step(&[&last], wish(0, 1)), Step::Recall(Phase::Failed)));
+        }
+        last = run(created(&last, wish("more", 1)), "Succeeded", "");
+        assert_eq!(created(&last, wish(0, 1)).number, 103);
+    }
+
+    #[test]
+    fn only_a_key_that_gave_way_runs_again() {
+        let superseded = run(wish("a", 1), "Cancelled", "Superseded");
+        assert_eq!(created(&superseded, wish("a", 3)).ended, []);
+        let cancelled = run(wish("a", 1), "Cancelled", "Cancelled");
+        assert!(matches!(next_step(&[&cancelled], wish("a", 3)), Step::Report(_)));
+    }
+
+    #[test]
+    fn an_old_copy_of_the_owner_stops_nothing() {
+        let running = run(wish("b", 2), "Running", "");
+        assert!(matches!(next_step(&[&running], wish("a", 1)), Step::Stale));
+        assert!(matches!(next_step(&[&running], wish("a", 3)), Step::Supersede(_)));
+    }
+}

@@ -1,0 +1,263 @@
+use std::fmt::Debug;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use k8s_openapi::NamespaceResourceScope;
+use k8s_openapi::api::apps::v1::StatefulSet;
+use k8s_openapi::api::coordination::v1::Lease;
+use kube::api::{DeleteParams, ObjectMeta, Patch, Preconditions};
+use kube::runtime::reflector::ObjectRef;
+use kube::{Api, Resource, ResourceExt};
+use kube_tasks_core::runs;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use tokio::sync::{mpsc, watch};
+
+use super::index::{Index, OwnerKey, SeenRun};
+use super::run::{RECORD, RunSpec};
+use super::succession::{Step, next_step};
+use super::{DesiredRun, Run, RunReport};
+use crate::annotations::{PAUSED, SUPERSEDED};
+use crate::runtime::lock::lock;
+use crate::runtime::object::{at_version_of, controller_of, owners_with};
+use crate::runtime::{timeout, wake};
+use crate::task::source::Source;
+use crate::{Controller, ControllerError, Environment, Error, Result, Target, names};
+
+/// How many runs of one owner and name are kept.
+const KEPT: usize = 3;
+/// How many names that other Leases have taken a new run steps over.
+const TAKEN_NAMES: usize = 10;
+const AFTER_A_CONFLICT: Duration = Duration::from_millis(250);
+const AFTER_AN_ERROR: Duration = Duration::from_secs(5);
+
+/// Syncs the runs of owners of kind `O`, from inside a reconciler of your own. Clones share it.
+///
+/// The [module](super) has an example.
+#[derive(Clone)]
+pub struct TaskSync<O: Resource<DynamicType = ()>> {
+    shared: watch::Receiver<Shared>,
+    listeners: Arc<Mutex<Vec<mpsc::UnboundedSender<ObjectRef<O>>>>>,
+}
+
+#[derive(Default)]
+struct Shared {
+    /// `None` until the engine runs.
+    environment: Option<Environment>,
+    index: Index,
+}
+
+/// The engine behind a [`TaskSync`]. Run it beside the reconciler, or give it to
+/// `Operator::controller`.
+#[must_use = "no run starts until this is run"]
+pub struct RunController<G: Target = StatefulSet> {
+    pub(crate) controller: Controller<Run<G>>,
+    shared: watch::Sender<Shared>,
+}
+
+impl<G: Target> RunController<G> {
+    /// Like [`Controller::run`].
+    pub async fn run(self, environment: impl Into<Environment>) -> Result<(), ControllerError> {
+        let environment = environment.into();
+        self.shared.send_modify(|shared| shared.environment = Some(environment.clone()));
+        self.controller.run(environment).await
+    }
+}
+
+impl<O> TaskSync<O>
+where
+    O: Resource<DynamicType = (), Scope = NamespaceResourceScope> + Send + Sync + 'static,
+{
+    /// Takes a controller that has the commands. Make only one for each kind of owner.
+    pub fn new<G: Target>(mut controller: Controller<Run<G>>) -> (Self, RunController<G>) {
+        let (sender, shared) = watch::channel(Shared::default());
+        let this = Self { shared, listeners: Arc::default() };
+        let (feed, listeners) = (sender.clone(), this.listeners.clone());
+        let listener = move |watch: usize, event: &Result<_, String>| {
+            let mut changed = Vec::new();
+            feed.send_modify(|Shared { index, .. }| match event {
+                Ok(event) => changed = index.take_in(watch, event),
+                Err(error) => index.error = Some(error.clone()),
+            });
+            for (namespace, name) in changed {
+                lock(&listeners)
+                    .retain(|it| it.send(ObjectRef::new(&name).within(&namespace)).is_ok());
+            }
+        };
+        controller.source = Source::Leases { label: Self::label(), listener: Box::new(listener) };
+        (this, RunController { controller, shared: sender })
+    }
+
+    fn label() -> String {
+        names::label_value(format!("{}.{}", O::plural(&()), O::group(&())).trim_end_matches('.'))
+    }
+
+    /// Has `controller` reconcile an owner, and no other, when one of its runs has news. That is at
+    /// most about once a second.
+    pub fn wake(&self, controller: kube::runtime::Controller<O>) -> kube::runtime::Controller<O>
+    where
+        O: Clone + Debug + DeserializeOwned,
+    {
+        let (listener, mut changes) = mpsc::unbounded_channel();
+        lock(&self.listeners).push(listener);
+        wake::on(controller, futures::stream::poll_fn(move |context| changes.poll_recv(context)))
+    }
+
+    /// Moves `owner` towards the run that it wants, and reports on that run. Errors are in the report.
+    ///
+    /// A sync with nothing to do makes no request. `owner` may come from a cache: one that is older
+    /// than the last to ask for a run changes nothing. It is safe to drop this at any moment.
+    pub async fn sync(&self, owner: &O, desired: DesiredRun) -> RunReport {
+        let (name, generation) = (desired.name.clone(), owner.meta().generation);
+        let mut report = RunReport { name, generation, ..RunReport::default() };
+        if let Err(mistake) = desired.check() {
+            report.error = Some(mistake);
+        } else if let Err(error) = self.advance(owner, desired, &mut report).await {
+            (report.error, report.requeue_after) = (Some(error.to_string()), Some(AFTER_AN_ERROR));
+        }
+        report
+    }
+
+    /// The Leases of the owner's namespace, and all runs that name the owner.
+    async fn look_up(&self, owner: &OwnerKey) -> Result<(Api<Lease>, Vec<Arc<SeenRun>>)> {
+        let mut shared = self.shared.clone();
+        let is_ready = |Shared { environment, index }: &Shared| {
+            let watch = environment.as_ref().map(|it| it.watch_of(&owner.0));
+            watch.is_some_and(|watch| {
+                index.error.is_some() || watch.is_none_or(|it| index.has_listed(it))
+            })
+        };
+        // What is missing is told below.
+        _ = tokio::time::timeout(timeout::API_TIMEOUT, shared.wait_for(is_ready)).await;
+        let Shared { environment, index } = &*shared.borrow();
+        let environment = environment
+            .as_ref()
+            .ok_or_else(|| Error::retryable("the RunController is not running"))?;
+        match environment.watch_of(&owner.0) {
+            None => Err(Error::terminal(format!(
+                "the RunController does not watch namespace {}",
+                owner.0
+            ))),
+            Some(watch) if !index.has_listed(watch) => Err(Error::retryable(
+                index.error.as_deref().unwrap_or("the runs have not been listed yet"),
+            )),
+            Some(_) => Ok((
+                Api::namespaced(environment.client().clone(), &owner.0),
+                index.of(owner).cloned().collect(),
+            )),
+        }
+    }
+
+    async fn advance(&self, owner: &O, desired: DesiredRun, report: &mut RunReport) -> Result<()> {
+        let (api, all) =
+            self.look_up(&(owner.namespace().unwrap_or_default(), owner.name_any())).await?;
+        let wanted = RunSpec::new(owner.meta(), desired);
+        let mut runs: Vec<&SeenRun> =
+            all.iter().map(AsRef::as_ref).filter(|run| belongs(run, &wanted)).collect();
+        runs.sort_by_key(|run| run.spec.number);
+        let stays = owner.meta().deletion_timestamp.is_none();
+        let reference = owner
+            .controller_owner_ref(&())
+            .ok_or_else(|| Error::terminal("the owner has no UID"))?;
+
+        // A restore from a backup leaves runs without their owner.
+        let orphans = runs.iter().filter(|run| stays && controller_of(&run.metadata).is_none());
+        let mut edits: Vec<_> = orphans
+            .map(|&run| (run, json!({"ownerReferences": owners_with(&run.metadata, &reference)})))
+            .collect();
+        let shown = match next_step(&runs, wanted) {
+            Step::Report(run) => run,
+            Step::Update(run, spec) => {
+                edits.push((run, json!({"annotations": { runs::SPEC: RECORD.encode(&spec)? }})));
+                run
+            }
+            Step::Supersede(run) => {
+                edits.push((run, json!({"annotations": { SUPERSEDED: "true" }})));
+                run
+            }
+            Step::Recall(end) => {
+                report.status.phase = Some(end);
+                return Ok(());
+            }
+            Step::Create(spec, paused) if stays => {
+                let metadata = ObjectMeta {
+                    labels: Some([(runs::LABEL.to_owned(), Self::label())].into()),
+                    annotations: paused.map(|value| [(PAUSED.to_owned(), value.clone())].into()),
+                    owner_references: Some(vec![reference]),
+                    ..ObjectMeta::default()
+                };
+                report.lease = Some(create(&api, metadata, spec).await?);
+                return prune(&api, &runs[..runs.len().saturating_sub(KEPT - 1)]).await;
+            }
+            Step::Create(..) | Step::Stale => return Ok(()),
+        };
+        (report.lease, report.status) = (Some(shown.name().to_owned()), shown.status.clone());
+        for (run, metadata) in edits {
+            if !edit(&api, run, metadata).await? {
+                report.requeue_after = Some(AFTER_A_CONFLICT);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A run of an earlier owner of the same name is about to be collected.
+fn belongs(run: &SeenRun, wanted: &RunSpec) -> bool {
+    (&run.spec.name, &run.spec.owner.name) == (&wanted.name, &wanted.owner.name)
+        && controller_of(&run.metadata).is_none_or(|owner| owner.uid == wanted.owner.uid)
+}
+
+/// Returns the Lease's name. That follows from the runs before it, so a sync on a cache that lags
+/// cannot make a second one.
+async fn create(api: &Api<Lease>, metadata: ObjectMeta, mut spec: RunSpec) -> Result<String> {
+    for _ in 0..TAKEN_NAMES {
+        let name = spec.lease_name();
+        let mut lease = Lease {
+            metadata: ObjectMeta { name: Some(name.clone()), ..metadata.clone() },
+            spec: None,
+        };
+        RECORD.attach(&mut lease.metadata, &spec)?;
+        if timeout::api_unless(&[409], api.create(&Default::default(), &lease)).await?.is_some() {
+            return Ok(name);
+        }
+        let found = timeout::api(api.get_metadata(&name)).await.map_err(Error::retryable)?;
+        let of_our_kind = found.labels().get(runs::LABEL) == lease.labels().get(runs::LABEL);
+        match SeenRun::read(&found.metadata).filter(|_| of_our_kind) {
+            Some(run) if belongs(&run, &spec) => return Ok(name),
+            None if of_our_kind => {
+                return Err(Error::terminal(format!("the run in Lease {name} cannot be read")));
+            }
+            _ => spec.number += 1,
+        }
+    }
+    Err(Error::terminal(format!("other Leases have the names before {}", spec.lease_name())))
+}
+
+/// Returns `false` if the run has changed since it was seen.
+async fn edit(api: &Api<Lease>, run: &SeenRun, metadata: Value) -> Result<bool> {
+    let patch = Patch::Merge(at_version_of(&run.metadata, json!({ "metadata": metadata })));
+    let params = Default::default();
+    Ok(timeout::api_unless(&[404, 409], api.patch_metadata(run.name(), &params, &patch))
+        .await?
+        .is_some())
+}
+
+async fn prune(api: &Api<Lease>, runs: &[&SeenRun]) -> Result<()> {
+    for run in runs {
+        let seen = Preconditions { uid: run.metadata.uid.clone(), resource_version: None };
+        timeout::api_unless(
+            &[404, 409],
+            api.delete(run.name(), &DeleteParams::background().preconditions(seen)),
+        )
+        .await?;
+    }
+    Ok(())
+}
+
+impl<O: Resource<DynamicType = ()>> Debug for TaskSync<O> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("TaskSync").field("kind", &O::kind(&())).finish_non_exhaustive()
+    }
+}
+
+crate::runtime::debug_fields!(RunController<G: Target>, |it| { controller: it.controller });

@@ -1,0 +1,76 @@
+//! Which pods of an `OnDelete` workload are behind its template.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use k8s_openapi::api::apps::v1::{ControllerRevision, DaemonSet, StatefulSet};
+use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::api::{ApiResource, DynamicObject, ListParams};
+use kube::{Api, Client, ResourceExt};
+
+use crate::runtime::object::{controller_of, parse};
+use crate::runtime::timeout;
+use crate::{Error, Result, Target};
+
+const REVISION: &str = "controller-revision-hash";
+/// A workload's controller usually sees a change within these looks, which spares status a wait.
+const LOOKS: (usize, Duration) = (10, Duration::from_millis(200));
+
+/// The current revision of each workload that has been asked about, by its UID.
+#[derive(Default)]
+pub(super) struct Revisions(HashMap<String, String>);
+
+impl Revisions {
+    /// A pod that is missing or leaving is not: its successor gets the current revision.
+    pub async fn is_outdated(&mut self, client: &Client, pod: &Pod) -> Result<bool> {
+        let owner = controller_of(&pod.metadata).ok_or_else(|| unrollable(pod))?;
+        if !self.0.contains_key(&owner.uid) {
+            self.0.insert(owner.uid.clone(), current(client, pod, owner).await?);
+        }
+        let stays = pod.metadata.uid.is_some() && pod.metadata.deletion_timestamp.is_none();
+        Ok(stays && pod.labels().get(REVISION) != self.0.get(&owner.uid))
+    }
+}
+
+fn unrollable(pod: &Pod) -> Error {
+    Error::terminal(format!("pod {} belongs to no StatefulSet or DaemonSet", pod.name_any()))
+}
+
+async fn current(client: &Client, pod: &Pod, owner: &OwnerReference) -> Result<String> {
+    let resource = match owner.kind.as_str() {
+        "StatefulSet" => ApiResource::erase::<StatefulSet>(&()),
+        "DaemonSet" => ApiResource::erase::<DaemonSet>(&()),
+        _ => return Err(unrollable(pod)),
+    };
+    let api = Api::namespaced_with(client.clone(), &pod.namespace().unwrap_or_default(), &resource);
+    let name = format!("{} {}", owner.kind, owner.name);
+    for _ in 0..LOOKS.0 {
+        let set: DynamicObject = timeout::api(api.get(&owner.name)).await?;
+        if set.data["spec"]["updateStrategy"]["type"] != "OnDelete" {
+            let cure = "set its updateStrategy to OnDelete";
+            return Err(Error::terminal(format!("{name} replaces its pods by itself; {cure}")));
+        }
+        let status = &set.data["status"];
+        if status["observedGeneration"].as_i64() >= set.metadata.generation {
+            return match status["updateRevision"].as_str() {
+                Some(revision) => Ok(revision.to_owned()),
+                None => latest(client, &parse(&set)?).await,
+            };
+        }
+        tokio::time::sleep(LOOKS.1).await;
+    }
+    Err(Error::retryable(format!("the controller of {name} has yet to see its last change")))
+}
+
+/// A DaemonSet's status has no revision. A rollback gives an old one the highest number.
+async fn latest(client: &Client, set: &DaemonSet) -> Result<String> {
+    let api =
+        Api::<ControllerRevision>::namespaced(client.clone(), &set.namespace().unwrap_or_default());
+    let all = timeout::api(api.list(&ListParams::default().labels_from(&set.selector()?))).await?;
+    let latest = all.iter().filter(|it| set.owns(&it.metadata)).max_by_key(|it| it.revision);
+    let hash = latest.and_then(|latest| latest.labels().get(REVISION).cloned());
+    hash.ok_or_else(|| {
+        Error::retryable(format!("DaemonSet {} has no revision yet", set.name_any()))
+    })
+}

@@ -1,0 +1,156 @@
+mod daemon;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::rbac::v1::PolicyRule;
+use kube::{Client, Resource, ResourceExt};
+use kube_tasks_core::planner::Successor;
+
+use super::revisions::Revisions;
+use super::{Attempt, AttemptTarget, Outcome, PodExecutor, Restart};
+use crate::rbac::rule;
+use crate::task::selection::Selection;
+use crate::{Guard, Handle, Impact, Result, Work, is_available};
+
+/// Brings the pods of an `OnDelete` StatefulSet or DaemonSet to its current revision.
+///
+/// The job takes only the pods that are outdated when its task is admitted, and skips one that is
+/// current by its turn. If there are none, it succeeds at once. Outdated pods that are not Ready go
+/// first, and are deleted. The others are evicted, as in a [`Restart`].
+///
+/// A successor that does not become available holds the roll, so a bad revision costs one pod. If
+/// the template changes meanwhile, that pod is skipped at once, and the next roll replaces it first.
+///
+/// All this holds for a whole sequence that has the roll among its steps. On a DaemonSet the
+/// successor has another name, so there the roll has to be the last step.
+///
+/// ```
+/// # use k8s_openapi::api::core::v1::Pod;
+/// # use kube_tasks::{Attempt, Roll, Work};
+/// # let drain = |_: Pod, _: Attempt| async { Ok(()) };
+/// let work = Work::per_pod(drain).repeatable().then(Roll::new().work());
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Roll {
+    deletes: bool,
+}
+
+impl Roll {
+    /// Evicts the pods that are Ready.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Deletes every pod by its UID, so that PodDisruptionBudgets do not apply. `maxUnavailable`
+    /// still does.
+    pub fn by_deletion(self) -> Self {
+        Self { deletes: true }
+    }
+
+    /// Disruptive work that replaces each outdated pod. A crash never makes its outcome unknown.
+    pub fn work(self) -> Work {
+        Work::per_pod(Replacement(self)).repair().selecting(Arc::new(Outdated))
+    }
+
+    /// A key for [the run](crate::runs::DesiredRun) that rolls `workload`. It is new after each
+    /// change of the spec, even one that goes back to an earlier revision.
+    pub fn key(workload: &impl Resource) -> String {
+        format!(
+            "{}/{}",
+            workload.uid().unwrap_or_default(),
+            workload.meta().generation.unwrap_or(0)
+        )
+    }
+
+    /// A budget may refuse the very pod that is broken.
+    fn restart(&self, pod: &Pod) -> Restart {
+        let deletes = self.deletes || !is_available(pod);
+        if deletes { Restart::new().by_deletion() } else { Restart::new() }
+    }
+}
+
+struct Outdated;
+
+#[async_trait]
+impl Selection for Outdated {
+    async fn pods(&self, client: &Client, target: &AttemptTarget) -> Result<BTreeSet<String>> {
+        let (mut revisions, mut outdated) = (Revisions::default(), BTreeSet::new());
+        // Until its controller has seen a change, a workload makes old pods. So the list that counts
+        // is the one after the revisions are known.
+        for _ in 0..2 {
+            outdated.clear();
+            for pod in (target.pods)().await? {
+                if revisions.is_outdated(client, &pod).await? {
+                    outdated.insert(pod.name_any());
+                }
+            }
+        }
+        Ok(outdated)
+    }
+
+    async fn guard(&self, client: &Client, pod: &Pod) -> Result<Guard> {
+        Ok(if pod.metadata.uid.is_none() || pod.metadata.deletion_timestamp.is_some() {
+            Guard::skip("it is being replaced already")
+        } else if Revisions::default().is_outdated(client, pod).await? {
+            Guard::go()
+        } else {
+            Guard::skip("it has the current revision")
+        })
+    }
+}
+
+/// Ends the wait for a successor that is not available, and is outdated itself.
+async fn overtaken(successor: &Pod, attempt: &Attempt) -> Option<Outcome> {
+    let outdated = Revisions::default().is_outdated(attempt.client(), successor).await.ok()?;
+    let why = "the template changed again before its successor was available";
+    outdated.then(|| Outcome::Skipped(why.to_owned()))
+}
+
+struct Replacement(Roll);
+
+#[async_trait]
+impl PodExecutor for Replacement {
+    async fn start(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
+        match daemon::handle(pod) {
+            Some(handle) => Ok(Outcome::Running(handle)),
+            None => self.0.restart(pod).start(pod, attempt).await,
+        }
+    }
+
+    async fn poll(&self, pod: &Pod, attempt: &Attempt, handle: &Handle) -> Result<Outcome> {
+        if let Some(place) = daemon::Place::of(handle) {
+            return place.replace(&self.0.restart(pod), pod, attempt).await;
+        }
+        if attempt.successor == Some(Successor::Unavailable)
+            && let Some(outcome) = overtaken(pod, attempt).await
+        {
+            return Ok(outcome);
+        }
+        Restart::new().poll(pod, attempt, handle).await
+    }
+
+    async fn recover(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
+        if daemon::is_daemon(pod, attempt) {
+            return Ok(Outcome::NotStarted("the pod was not evicted".to_owned()));
+        }
+        Restart::new().recover(pod, attempt).await
+    }
+
+    fn impact(&self) -> Impact {
+        Impact::Restarts
+    }
+
+    fn rules(&self) -> Vec<PolicyRule> {
+        let mut rules = vec![
+            rule("", &["pods"], &["get", "delete"]),
+            rule("apps", &["statefulsets", "daemonsets"], &["get"]),
+            rule("apps", &["controllerrevisions"], &["list"]),
+        ];
+        rules.extend((!self.0.deletes).then(|| rule("", &["pods/eviction"], &["create"])));
+        rules
+    }
+}

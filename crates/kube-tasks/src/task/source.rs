@@ -1,0 +1,44 @@
+//! Where a controller's tasks are kept.
+
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+use kube::runtime::watcher::{Config, Event};
+use kube_tasks_core::runs;
+
+/// Hears each event of a controller's watches, with the index of the watch.
+pub(crate) type Listener = dyn Fn(usize, &Result<Event<DynamicObject>, String>) + Send + Sync;
+
+pub(crate) enum Source {
+    /// Each task is an object of its own kind, with a status subresource.
+    Resources,
+    /// Each task is a run, whose spec and status are annotations of a Lease.
+    Leases { label: String, listener: Box<Listener> },
+}
+
+impl Source {
+    pub fn has_runs(&self) -> bool {
+        matches!(self, Self::Leases { .. })
+    }
+
+    pub fn watch_config(&self) -> Config {
+        match self {
+            Self::Resources => Config::default(),
+            Self::Leases { label, .. } => {
+                Config::default().labels(&format!("{}={label}", runs::LABEL))
+            }
+        }
+    }
+
+    /// Gives an object that the API server has returned the shape of a task.
+    pub fn unpack(&self, object: &mut DynamicObject) {
+        if self.has_runs() {
+            object.data = runs::as_task(object.annotations());
+        }
+    }
+
+    pub fn announce(&self, watch: usize, event: &Result<Event<DynamicObject>, String>) {
+        if let Self::Leases { listener, .. } = self {
+            listener(watch, event);
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! The `postgres-operator` binary.
+
+fn main() -> std::process::ExitCode {
+    postgres_operator::main()
+}

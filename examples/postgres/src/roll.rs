@@ -1,0 +1,113 @@
+//! Replaces the replicas as their lag allows, switches over, and replaces the old primary.
+
+use k8s_openapi::api::{core::v1::Pod, rbac::v1::PolicyRule};
+use kube::ResourceExt;
+use kube_tasks::{runs::Run, *};
+
+use crate::server::{Servers, primary};
+
+/// How far, in bytes, a replica may be behind when another member goes down.
+const MAX_LAG: u64 = 16 << 20;
+const STEP_DOWN: &str = "touch standby.signal && pg_ctl stop --mode=fast --no-wait";
+/// The pod is the primary, so the switchover is ours to begin and to finish.
+const LEADS: ValueKey<bool> = ValueKey::per_pod("leads");
+
+pub struct RollOut;
+
+#[async_trait]
+impl Command<Run> for RollOut {
+    type Args = ();
+
+    async fn work(&self, cx: &Context<Run>, (): ()) -> Result<Work> {
+        let db = Servers::of(cx).await?;
+        let promote = Work::per_pod(db.with(promote)).named("promote");
+        let note_role = Work::per_pod(db.with(note_role)).named("note role").stores(LEADS);
+        let demote = Work::per_pod(Demote(db.clone())).named("demote").disruptive();
+        let switchover = note_role.then(demote).then(promote.clone()).repeatable();
+        let replace = Roll::new().work().named("replace").guard(db.with(still_a_replica));
+        let work = switchover.then(replace).on_failure(promote).max_in_flight(1);
+        let work = work.retry(RetryPolicy::default().with_retries(8));
+        Ok(work.choose_with(move |pods| primary_last(db.clone(), pods)))
+    }
+
+    async fn gate(&self, cx: &Context<Run>, (): &(), next: Option<&Pod>) -> Result<Gate> {
+        // A pod that is broken serves nobody, and may be what the others wait for.
+        let Some(next) = next.filter(|pod| is_available(pod)) else { return Ok(Gate::open()) };
+        let survey = Servers::of(cx).await?.survey(cx.pods()).await;
+        let Some((_, head)) = primary(&survey) else { return Ok(Gate::wait("no primary answers")) };
+        let mut others = survey.iter().filter(|(name, _)| **name != next.name_any());
+        let trouble = others.find_map(|(name, state)| match state {
+            Err(error) => Some(format!("{name} does not answer: {error}")),
+            Ok(it) if !it.is_primary && !it.streams => Some(format!("{name} does not stream")),
+            Ok(it) => (it.replayed + MAX_LAG < head.lsn).then(|| format!("{name} lags")),
+        });
+        Ok(trouble.map_or_else(Gate::open, Gate::wait))
+    }
+
+    fn rules(&self) -> Vec<PolicyRule> {
+        Roll::new().work().rules()
+    }
+}
+
+async fn primary_last(db: Servers, pods: Candidates) -> Result<Candidates> {
+    let survey = db.survey(Vec::from_iter(pods.ranked())).await;
+    let name = primary(&survey).map(|(name, _)| name);
+    Ok(pods.put_last(|pod| pod.metadata.name.as_ref() == name, "it is the primary"))
+}
+
+/// A pod that is not Ready and does not answer leads nobody.
+async fn leads(db: &Servers, pod: &Pod) -> Result<bool> {
+    let state = db.state(pod).await.map(|state| state.is_primary);
+    state.or_else(|error| if is_available(pod) { Err(error) } else { Ok(false) })
+}
+
+async fn note_role(db: Servers, pod: Pod, attempt: Attempt) -> Result<()> {
+    attempt.set_value(LEADS, &leads(&db, &pod).await?)
+}
+
+async fn still_a_replica(db: Servers, pod: Pod, _: Attempt) -> Result<Guard> {
+    Ok(if leads(&db, &pod).await? { Guard::start_over("it is the primary") } else { Guard::go() })
+}
+
+/// Shuts the primary down cleanly, which hands all its WAL over. It comes back as a replica.
+struct Demote(Servers);
+
+#[async_trait]
+impl PodExecutor for Demote {
+    async fn start(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
+        if attempt.value(LEADS)? != Some(true) {
+            return Ok(Outcome::Succeeded);
+        }
+        if self.0.state(pod).await?.is_primary {
+            self.0.clone().shell(pod.clone(), STEP_DOWN.to_owned()).await?;
+        }
+        Ok(Outcome::Running(Handle::new("stopping")))
+    }
+
+    async fn poll(&self, pod: &Pod, _: &Attempt, handle: &Handle) -> Result<Outcome> {
+        let is_back = self.0.state(pod).await.is_ok_and(|state| !state.is_primary);
+        Ok(if is_back { Outcome::Succeeded } else { Outcome::Running(handle.clone()) })
+    }
+}
+
+/// Promotes the member with the most WAL. A repeat picks the same one, since no WAL is written.
+async fn promote(db: Servers, old: Pod, attempt: Attempt) -> Result<()> {
+    if attempt.value(LEADS)? != Some(true) {
+        return Ok(());
+    }
+    let pods = attempt.pods().await?;
+    let survey = db.survey(pods.clone()).await;
+    if primary(&survey).is_some() {
+        return Ok(());
+    }
+    let mut ranks = Vec::new();
+    for (name, state) in survey {
+        // One that does not answer may be a primary.
+        let state = state.map_err(|error| error.context(&name))?;
+        ranks.push((state.lsn, name != old.name_any(), name));
+    }
+    let best = ranks.into_iter().max().map(|(.., name)| name);
+    let heir = pods.iter().find(|pod| pod.metadata.name == best).unwrap_or(&old);
+    let done = db.connect(heir).await?.query_one("SELECT pg_promote()", &[]).await?;
+    if done.try_get(0)? { Ok(()) } else { Err(Error::transient("the promotion is slow")) }
+}

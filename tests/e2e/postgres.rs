@@ -1,0 +1,6 @@
+//! The PostgreSQL example, as a process with its own rights, against real servers.
+
+mod backup;
+mod kubelet;
+mod roll;
+mod scene;

@@ -1,0 +1,192 @@
+use std::collections::BTreeSet;
+use std::fs::Permissions;
+use std::net::Ipv4Addr;
+use std::os::unix::fs::PermissionsExt;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::Result;
+use k8s_openapi::api::core::v1::Secret;
+use kube::api::Patch;
+use kube::{Api, CustomResourceExt};
+use kube_tasks::conditions;
+use kube_tasks_testkit::{Cluster, Namespace, Process, eventually};
+use postgres_operator::{Postgres, PostgresStatus};
+use serde_json::{Value, json};
+use tokio::task::JoinSet;
+
+use super::kubelet::{Deletions, Kubelet, Member, PASSWORD};
+use crate::harness::Installed;
+
+/// The cluster `db` with `db-0` as its primary, and a client that writes all the time.
+pub struct Scene {
+    pub namespace: Namespace,
+    pub members: Vec<Member>,
+    pub installed: Installed,
+    pub operator: Process,
+    deletions: Deletions,
+    acknowledged: Arc<Mutex<BTreeSet<i32>>>,
+    _background: JoinSet<()>,
+    _volumes: tempfile::TempDir,
+}
+
+impl Scene {
+    pub async fn new() -> Result<Self> {
+        let cluster = Cluster::shared().await?;
+        cluster.install_crd(Postgres::crd()).await?;
+        let (namespace, volumes) = (cluster.namespace("postgres").await?, tempfile::tempdir()?);
+        let (subnet, deletions) = ([fastrand::u8(2..255), fastrand::u8(..)], Deletions::default());
+        let members: Vec<_> = (0..3)
+            .map(|n| Member {
+                name: format!("db-{n}"),
+                ip: Ipv4Addr::new(127, subnet[0], subnet[1], n + 1),
+                volume: volumes.path().join(n.to_string()),
+                held_down: Default::default(),
+            })
+            .collect();
+        let peers = Vec::from_iter(members.iter().map(|it| it.ip.to_string())).join(",");
+        let mut background = JoinSet::new();
+        std::fs::set_permissions(volumes.path(), Permissions::from_mode(0o755))?;
+        for member in members.clone() {
+            std::fs::create_dir(&member.volume)?;
+            std::fs::set_permissions(&member.volume, Permissions::from_mode(0o777))?;
+            let node = namespace.pod(&member.name);
+            node.reserve_address(member.ip).await?;
+            node.hold_future_unready().await?;
+            let kubelet = Kubelet {
+                member,
+                pods: namespace.api(),
+                node,
+                peers: peers.clone(),
+                deletions: deletions.clone(),
+            };
+            background.spawn(async { kubelet.run().await.unwrap() });
+        }
+
+        let secret = json!({"metadata": {"name": "db"}, "stringData": {"password": PASSWORD}});
+        namespace
+            .api::<Secret>()
+            .create(&Default::default(), &serde_json::from_value(secret)?)
+            .await?;
+        let settings = json!({
+            "fsync": "off", "shared_buffers": "8MB", "unix_socket_directories": "",
+            "dynamic_shared_memory_type": "mmap", "wal_retrieve_retry_interval": "100ms",
+        });
+        let spec = serde_json::from_value(json!({"image": "postgres", "settings": settings}))?;
+        namespace.api().create(&Default::default(), &Postgres::new("db", spec)).await?;
+        let installed = Installed::new(cluster, &namespace, "postgres-operator").await;
+        let (operator, acknowledged) = (installed.spawn(), Arc::default());
+        for member in &members {
+            namespace.pod(&member.name).ready().await?;
+        }
+        members[0].connect().await?.batch_execute("CREATE TABLE commits (n int)").await?;
+        background.spawn(write(members.clone(), Arc::clone(&acknowledged)));
+        let (_background, _volumes) = (background, volumes);
+        Ok(Self {
+            namespace,
+            members,
+            installed,
+            operator,
+            deletions,
+            acknowledged,
+            _background,
+            _volumes,
+        })
+    }
+
+    fn api(&self) -> Api<Postgres> {
+        self.namespace.api()
+    }
+
+    pub async fn edit(&self, spec: Value) -> Result<()> {
+        Ok(self
+            .api()
+            .patch("db", &Default::default(), &Patch::Merge(json!({ "spec": spec })))
+            .await
+            .map(drop)?)
+    }
+
+    /// Waits until the condition has this reason for the present spec.
+    pub async fn until(&self, type_: &str, reason: &str) -> Result<PostgresStatus> {
+        let holds = || async {
+            let db = self.api().get("db").await.ok()?;
+            let it = conditions::find(&db.status.as_ref()?.conditions, type_)?;
+            (it.reason == reason && it.observed_generation == db.metadata.generation)
+                .then_some(db.status?)
+        };
+        match eventually(reason, holds).await {
+            Ok(status) => Ok(status),
+            Err(error) => anyhow::bail!(
+                "{error}: {:#?}\n{}",
+                self.api().get("db").await?.status,
+                self.operator.log()?
+            ),
+        }
+    }
+
+    pub async fn primaries(&self) -> Vec<usize> {
+        let mut found = Vec::new();
+        for (n, member) in self.members.iter().enumerate() {
+            found.extend((member.is_primary().await == Some(true)).then_some(n));
+        }
+        found
+    }
+
+    /// Moves the role as a failover manager would.
+    pub async fn fail_over(&self, from: usize, to: usize) -> Result<()> {
+        let (old, heir) = (&self.members[from], &self.members[to]);
+        let streams = || async {
+            heir.ask("SELECT status FROM pg_stat_wal_receiver")
+                .await
+                .ok()
+                .filter(|it| it == "streaming")
+        };
+        eventually("the heir to stream", streams).await?;
+        let stop = "COPY (SELECT WHERE false) TO PROGRAM 'touch standby.signal && pg_ctl stop -W'";
+        // The shutdown may cut the answer off.
+        _ = old.connect().await?.batch_execute(stop).await;
+        eventually("the demotion", || async { old.is_primary().await.filter(|it| !it) }).await?;
+        assert_eq!(heir.ask("pg_promote()").await?, "true");
+        Ok(())
+    }
+
+    /// Waits for the roll, checks what must hold after any, and returns the pods that it replaced.
+    pub async fn rolled_to(&self, work_mem: &str) -> Result<Vec<String>> {
+        self.until("RollProgressing", "Succeeded").await?;
+        let [primary] = self.primaries().await[..] else { panic!("there is not one primary") };
+        let written = self.acknowledged.lock().unwrap().len();
+        let more = || async {
+            Some(self.acknowledged.lock().unwrap().clone()).filter(|all| all.len() > written)
+        };
+        let acknowledged = eventually("another commit", more).await?;
+        let rows =
+            self.members[primary].connect().await?.query("SELECT n FROM commits", &[]).await?;
+        let kept: BTreeSet<i32> = rows.iter().map(|row| row.get(0)).collect();
+        assert_eq!(Vec::from_iter(acknowledged.difference(&kept)), [&0; 0], "commits were lost");
+        let last = format!("SELECT n FROM commits WHERE n = {}", acknowledged.last().unwrap());
+        for member in &self.members {
+            assert_eq!(member.ask("current_setting('work_mem')").await?, work_mem);
+            eventually("replication", || async { member.ask(&last).await.ok() }).await?;
+        }
+        let deletions = self.deletions.lock().unwrap().clone();
+        assert!(deletions.iter().all(|(_, was_primary)| !was_primary), "{deletions:?}");
+        Ok(deletions.into_iter().map(|(name, _)| name).collect())
+    }
+}
+
+/// Commits on whichever member takes the write.
+async fn write(members: Vec<Member>, acknowledged: Arc<Mutex<BTreeSet<i32>>>) {
+    let mut numbers = 0..;
+    for member in members.iter().cycle() {
+        if let Ok(client) = member.connect().await {
+            for n in numbers.by_ref() {
+                if client.execute("INSERT INTO commits VALUES ($1)", &[&n]).await.is_err() {
+                    break;
+                }
+                acknowledged.lock().unwrap().insert(n);
+                tokio::time::sleep(Duration::from_millis(5)).await;
+            }
+        }
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+}
