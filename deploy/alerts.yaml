@@ -9,28 +9,41 @@ groups:
         annotations:
           summary: A {{ $labels.kind }} holds its target until someone acts. Its status says why.
       - alert: TaskFailed
-        expr: increase(kube_tasks_ended_total{phase="Failed"}[30m]) > 0
+        expr: time() - kube_tasks_last_failure_timestamp_seconds < 30 * 60
         labels: {severity: warning}
         annotations:
-          summary: A {{ $labels.kind }} has failed. Its status names the pods.
+          summary: A {{ $labels.kind }} in {{ $labels.task_namespace }} has failed. Its status names the pods.
       - alert: TaskStalled
-        expr: kube_tasks_seconds_since_progress > 24 * 3600
+        expr: kube_tasks_seconds_stalled > 24 * 3600
         labels: {severity: warning}
         annotations:
-          summary: A {{ $labels.kind }} has finished no pod for a day.
-      - alert: NoTaskSucceeded
-        expr: time() - kube_tasks_last_success_timestamp_seconds > 8 * 24 * 3600
+          summary: A {{ $labels.kind }} that is free to go on has finished no pod for a day.
+      - alert: ScheduleOverdue
+        expr: time() - kube_tasks_schedule_next_tick_timestamp_seconds > 15 * 60
+        labels: {severity: warning}
+        annotations:
+          summary: The schedule {{ $labels.task_namespace }}/{{ $labels.schedule }} has not created its task.
+      - alert: ScheduleSkipsTicks
+        expr: increase(kube_tasks_schedule_ticks_total{outcome="skipped"}[30m]) > 0
         labels: {severity: info}
         annotations:
-          summary: No {{ $labels.kind }} has succeeded for over a week.
+          summary: A {{ $labels.kind }} has skipped a tick. Its status says why.
+      - alert: AgentRunFailed
+        expr: increase(kube_tasks_agent_runs_total{outcome="failed"}[30m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A replica has failed to run a {{ $labels.kind }}. Its status has the error.
       - alert: CallbackGivenUp
         expr: increase(kube_tasks_callbacks_given_up_total[30m]) > 0
         labels: {severity: warning}
         annotations:
           summary: A Job's result was not delivered. See the event DeliveryGivenUp.
       - alert: OperatorHasNoLeader
-        expr: max by (job) (kube_tasks_leader) == 0
+        # A replica that is down has no series, so this looks for those of the last day.
+        expr: |
+          (group by (job) (last_over_time(kube_tasks_leader[1d])) unless on (job) kube_tasks_leader == 1)
+          or absent_over_time(kube_tasks_leader[1d])
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: No replica of {{ $labels.job }} holds the Lease, so nothing runs.
+          summary: No replica of {{ or $labels.job "any operator" }} is up and holds the Lease, so nothing runs.

@@ -9,6 +9,7 @@ mod cleanup;
 mod composing;
 mod crashes;
 mod disruption;
+mod history;
 mod hooks;
 mod identity;
 mod input;

@@ -15,7 +15,7 @@ use cluster::find;
 use cluster::session::Session;
 use commands::args::{Cli, Verb};
 use commands::steer::Order;
-use commands::{complete, describe, freeze, list, logs, retry, run, steer, watch};
+use commands::{complete, describe, freeze, history, list, logs, retry, run, steer, watch};
 use failure::{Exit, Failure};
 use output::terminal::{Line, Stream, Tone};
 
@@ -50,6 +50,7 @@ async fn obey() -> Result<Exit, Failure> {
         }
         Verb::List(flags) => list::list(&connect().await?, &flags).await?,
         Verb::Describe { task } => describe::describe(&connect().await?, &task).await?,
+        Verb::History { task } => history::history(&connect().await?, &task).await?,
         Verb::Logs(flags) => logs::logs(&connect().await?, &flags).await?,
         Verb::Pause { task } => steer(&task, Order::Pause).await?,
         Verb::Resume { task } => steer(&task, Order::Resume).await?,

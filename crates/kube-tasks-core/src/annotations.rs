@@ -23,5 +23,7 @@ pub const FROZEN: &str = "kube-tasks.io/frozen";
 /// On a run: its owner wants another. It finishes the pods that have begun, and ends. `TaskSync`
 /// writes this.
 pub const SUPERSEDED: &str = "kube-tasks.io/superseded";
+/// On a task: the record of its attempts and brakes, written by the operator.
+pub const HISTORY: &str = "kube-tasks.io/history";
 /// On a task: its ledger, written by the operator.
 pub const LEDGER: &str = "kube-tasks.io/ledger";

@@ -19,6 +19,8 @@ pub mod format;
 #[doc(hidden)]
 pub mod freeze;
 #[doc(hidden)]
+pub mod history;
+#[doc(hidden)]
 pub mod jobs;
 #[doc(hidden)]
 pub mod ledger;
@@ -51,10 +53,12 @@ mod progress;
 mod reason;
 mod retry;
 mod status;
+mod stored_progress;
+mod timeline;
 
 pub use backon;
 pub use ledger::Handle;
-pub use planner::{ErrorKind, Impact, Inherited};
+pub use planner::{AttemptOutcome, ErrorKind, Impact, Inherited};
 pub use progress::{
     Conclusion, Counts, Phase, PodProgress, PodState, Progress, TaskJobProgress, Wait,
 };
@@ -64,4 +68,6 @@ pub use spec::{
     Canary, Concurrency, PodFilter, Policy, TaskJob, TaskSpec, Timeouts, Window, ZonePolicy,
 };
 pub use status::{Recalled, Status, TaskPodStatus, TaskStatus, WaitStatus};
+pub use stored_progress::StoredProgress;
+pub use timeline::{AttemptRecord, BrakeRecord, HistoryEntry};
 pub use value_key::ValueKey;

@@ -26,6 +26,8 @@ pub const MESSAGE_BYTES: usize = 2048;
 pub const REPORT_BYTES: usize = 16 * 1024;
 /// Bytes of a ledger: half of what an object's annotations may hold.
 pub const LEDGER_BYTES: usize = 128 * 1024;
+/// The entries of a task's history.
+pub const HISTORY_BYTES: usize = 24 * 1024;
 /// Values that one job declares.
 pub const VALUES: usize = 16;
 /// Bytes of one value, as JSON.

@@ -5,8 +5,10 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::history::{Attempt, History, Place};
 use crate::ledger::{End, Ending, JobPlan, Member, Note, Part, Run, Scope, Slot, Stage};
 use crate::planner::Ranking;
+use crate::{AttemptOutcome, HistoryEntry, timeline};
 use crate::{Reason, ValueKey, value_key, view};
 
 /// Where a task is in its life.
@@ -143,10 +145,15 @@ pub struct PodProgress<'a> {
     pub zone: &'a str,
     /// Where its work stands.
     pub state: PodState,
-    /// How often the work was started. Kept for pods that are active or have a message.
+    /// How often the work was started, or in a sequence one step of it. For a pod that has finished
+    /// without a message, that is as far as the history has kept it.
     pub attempts: u32,
     /// When its work began, while it is active.
     pub since: Option<Timestamp>,
+    /// When its first attempt began. For a finished pod, that is as far as the history has kept it.
+    pub started: Option<Timestamp>,
+    /// When the last attempt of a finished pod ended, if the history has kept that.
+    pub ended: Option<Timestamp>,
     /// The executor's handle, while it runs.
     pub handle: Option<&'a str>,
     /// The last error, or why it was skipped or is deferred. Kept for the first 50 finished pods
@@ -169,12 +176,30 @@ impl<'a> PodProgress<'a> {
             state: view::pod_state(ending),
             attempts: 0,
             since: None,
+            started: None,
+            ended: None,
             handle: None,
             message: None,
             step: None,
             deferred: false,
             cleanup_owed: false,
         }
+    }
+
+    /// Takes in its attempts in their order. Any of them may have been dropped.
+    fn note_attempt(&mut self, attempt: &Attempt, history: &History) {
+        let (Attempt(_, _, step, number, .., outcome, _), (started, ended)) =
+            (attempt, attempt.span(history));
+        if (*step, *number) == (0, 1) {
+            self.started.get_or_insert(started);
+        }
+        let is_last = match self.state {
+            PodState::Succeeded => *outcome == AttemptOutcome::Succeeded,
+            state => state != PodState::Pending,
+        };
+        self.ended = is_last.then_some(ended);
+        let was_retried = self.state == PodState::Succeeded && outcome.is_bad();
+        self.attempts = self.attempts.max(number.saturating_add(was_retried.into()));
     }
 
     fn with_note(self, job: &'a JobPlan, note: &'a Note) -> Self {
@@ -194,6 +219,7 @@ pub struct Progress<'a> {
     pub(crate) wait: Option<&'a Wait>,
     pub(crate) end: Option<&'a End>,
     pub(crate) halted: bool,
+    pub(crate) history: Option<&'a History>,
 }
 
 impl<'a> Progress<'a> {
@@ -275,6 +301,22 @@ impl<'a> Progress<'a> {
         let mut pods: Vec<PodProgress<'a>> = (roster.members().iter().zip(run.states.as_slice()))
             .map(|(member, &ending)| PodProgress::new(member, ending))
             .collect();
+        if let Some(history) = self.history {
+            for attempt in
+                history.attempts().filter(|it| it.0 == run.job() && it.6 != AttemptOutcome::Refused)
+            {
+                let Place::Position(at) = attempt.1 else { continue };
+                let end = if job.scope == Scope::Set {
+                    roster.group_at(at).end
+                } else {
+                    at.saturating_add(1)
+                };
+                pods.iter_mut()
+                    .take(end)
+                    .skip(at)
+                    .for_each(|pod| pod.note_attempt(attempt, history));
+            }
+        }
         for note in run.notes.iter().filter(|note| note.job == run.job()) {
             pods.get_mut(note.pod).into_iter().for_each(|pod| *pod = pod.with_note(job, note));
         }
@@ -294,7 +336,8 @@ impl<'a> Progress<'a> {
                 Stage::Resting { .. } => (PodState::Pending, None),
                 Stage::Unknown { .. } => (PodState::Unknown, None),
             };
-            (pod.attempts, pod.since) = (slot.attempts, Some(slot.since));
+            (pod.attempts, pod.since, pod.started) =
+                (slot.attempts, Some(slot.since), Some(slot.since));
             (pod.step, pod.deferred) = (job.step_name(slot.step), false);
             pod.message = slot.note.as_deref().or_else(|| slot.work_end.as_ref()?.note.as_deref());
         }
@@ -311,6 +354,18 @@ impl<'a> Progress<'a> {
             Some((job.name.as_str(), pod.with_note(job, note)))
         });
         notes.collect()
+    }
+
+    /// The attempts that have ended and the uses of brakes, in order. About 900 entries are kept, or
+    /// fewer if they have errors. Those that went well are dropped first.
+    pub fn history(&self) -> Vec<HistoryEntry<'a>> {
+        let plan = self.run.map(|run| &*run.plan);
+        self.history.map(|history| timeline::entries(history, plan)).unwrap_or_default()
+    }
+
+    /// How many entries the [`history`](Self::history) has dropped.
+    pub fn dropped_history(&self) -> u64 {
+        self.history.map_or(0, |history| history.dropped)
     }
 
     /// The task's value for `key`, if one of that type has been stored.

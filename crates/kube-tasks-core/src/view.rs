@@ -4,10 +4,12 @@
 
 use jiff::Timestamp;
 
-use crate::ledger::{End, Ending, Run, Stage};
+use crate::history::Place;
+use crate::ledger::{End, Ending, Plan, Run, Stage};
 use crate::planner::{Stored, TaskDecision, TaskState};
 use crate::progress::covered;
-use crate::{Counts, PodState, Progress, Reason, Recalled, Wait};
+pub use crate::stored_progress::StoredParts;
+use crate::{AttemptOutcome, Counts, PodState, Progress, Reason, Recalled, StoredProgress, Wait};
 
 /// The progress of `task` once `step` is committed.
 pub fn progress<'a>(
@@ -35,6 +37,8 @@ pub fn progress<'a>(
         wait: step.wait.as_ref(),
         end: ledger.and_then(|ledger| ledger.end.as_ref()).or(step.halted_end.as_ref()),
         halted: step.halted,
+        history: Some(&task.history)
+            .filter(|it| it.is_of(ledger.map_or(&task.id.uid, |it| &it.task))),
     }
 }
 
@@ -46,8 +50,35 @@ pub fn stored_progress<'a>(
     now: Timestamp,
 ) -> Progress<'a> {
     let sequence = run.map(|_| 0);
-    Progress { now, generation: None, sequence, run, ranking: None, wait, end, halted: false }
+    Progress {
+        now,
+        generation: None,
+        sequence,
+        run,
+        ranking: None,
+        wait,
+        end,
+        halted: false,
+        history: None,
+    }
 }
+
+/// What a [`StoredProgress`] has read.
+pub fn parts(stored: &StoredProgress) -> &StoredParts {
+    &stored.0
+}
+
+/// The names of the job, the pod and the step of an attempt.
+pub fn attempt_names(
+    plan: &Plan,
+    job: usize,
+    place: Place,
+    step: usize,
+) -> (&str, Option<&str>, Option<&str>) {
+    crate::timeline::names(plan, job, place, step).unwrap_or_default()
+}
+
+pub const ATTEMPT_OUTCOMES: [AttemptOutcome; 5] = AttemptOutcome::ALL;
 
 pub fn wait(reason: Reason, message: String, since: Timestamp, until: Option<Timestamp>) -> Wait {
     Wait { reason, message, since, until }

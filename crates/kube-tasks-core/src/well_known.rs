@@ -4,6 +4,8 @@
 pub const FINALIZER: &str = "kube-tasks.io/work-in-flight";
 /// The label of the ConfigMaps with a task's output. Its value is the task's UID.
 pub const OUTPUT_OF: &str = "kube-tasks.io/output-of";
+/// On a task that a schedule has created: the schedule's name, shortened to fit a label.
+pub const SCHEDULE: &str = "kube-tasks.io/schedule";
 
 /// What the key of every annotation that steers a task starts with.
 pub const PREFIX: &str = "kube-tasks.io/";

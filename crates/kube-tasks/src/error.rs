@@ -304,7 +304,7 @@ impl Classifiers {
 }
 
 /// The error and its causes. An `io::Error` leaves the one that it wraps out of its own.
-fn chain(error: Cause<'_>) -> impl Iterator<Item = Cause<'_>> {
+pub(crate) fn chain(error: Cause<'_>) -> impl Iterator<Item = Cause<'_>> {
     std::iter::successors(Some(error), |&cause| {
         match cause.downcast_ref().and_then(io::Error::get_ref) {
             Some(wrapped) => Some(wrapped),

@@ -96,10 +96,11 @@ pub use address::pod_address;
 pub use async_trait::async_trait;
 pub use error::{Error, Result, StdError};
 pub use kube_tasks_core::{
-    Canary, Conclusion, Concurrency, Counts, ErrorKind, Handle, Impact, Inherited, Phase,
-    PodFilter, PodProgress, PodState, Policy, Progress, Reason, Recalled, RetryPolicy, Status,
-    TaskJob, TaskJobProgress, TaskPodStatus, TaskSpec, TaskStatus, Timeouts, ValueKey, Wait,
-    WaitStatus, Window, ZonePolicy, annotations, backon, conditions,
+    AttemptOutcome, AttemptRecord, BrakeRecord, Canary, Conclusion, Concurrency, Counts, ErrorKind,
+    Handle, HistoryEntry, Impact, Inherited, Phase, PodFilter, PodProgress, PodState, Policy,
+    Progress, Reason, Recalled, RetryPolicy, Status, StoredProgress, TaskJob, TaskJobProgress,
+    TaskPodStatus, TaskSpec, TaskStatus, Timeouts, ValueKey, Wait, WaitStatus, Window, ZonePolicy,
+    annotations, backon, conditions,
 };
 #[cfg(feature = "metrics")]
 pub use prometheus_client;

@@ -17,7 +17,6 @@ pub(crate) mod object;
 pub(crate) mod own_writes;
 pub(crate) mod panics;
 pub(crate) mod reconcile;
-#[cfg(any(feature = "exec", feature = "http"))]
 pub(crate) mod send_once;
 pub(crate) mod status;
 pub(crate) mod strict;

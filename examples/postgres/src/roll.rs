@@ -4,7 +4,7 @@ use k8s_openapi::api::{core::v1::Pod, rbac::v1::PolicyRule};
 use kube::ResourceExt;
 use kube_tasks::{runs::Run, *};
 
-use crate::server::{Servers, primary};
+use crate::server::{Servers, Survey, primary};
 
 /// How far, in bytes, a replica may be behind when another member goes down.
 const MAX_LAG: u64 = 16 << 20;
@@ -20,7 +20,7 @@ impl Command<Run> for RollOut {
 
     async fn work(&self, cx: &Context<Run>, (): ()) -> Result<Work> {
         let db = Servers::of(cx).await?;
-        let promote = Work::per_pod(db.with(promote)).named("promote");
+        let promote = Work::per_pod(executor_fn(db.with(promote))).named("promote");
         let note_role = Work::per_pod(db.with(note_role)).named("note role").stores(LEADS);
         let demote = Work::per_pod(Demote(db.clone())).named("demote").disruptive();
         let switchover = note_role.then(demote).then(promote.clone()).repeatable();
@@ -34,19 +34,24 @@ impl Command<Run> for RollOut {
         // A pod that is broken serves nobody, and may be what the others wait for.
         let Some(next) = next.filter(|pod| is_available(pod)) else { return Ok(Gate::open()) };
         let survey = Servers::of(cx).await?.survey(cx.pods()).await;
-        let Some((_, head)) = primary(&survey) else { return Ok(Gate::wait("no primary answers")) };
-        let mut others = survey.iter().filter(|(name, _)| **name != next.name_any());
-        let trouble = others.find_map(|(name, state)| match state {
-            Err(error) => Some(format!("{name} does not answer: {error}")),
-            Ok(it) if !it.is_primary && !it.streams => Some(format!("{name} does not stream")),
-            Ok(it) => (it.replayed + MAX_LAG < head.lsn).then(|| format!("{name} lags")),
-        });
-        Ok(trouble.map_or_else(Gate::open, Gate::wait))
+        Ok(trouble(&survey, next).map_or_else(Gate::open, Gate::wait))
     }
 
     fn rules(&self) -> Vec<PolicyRule> {
         Roll::new().work().rules()
     }
+}
+
+/// Why the other members cannot do without `pod` now.
+fn trouble(survey: &Survey, pod: &Pod) -> Option<String> {
+    let Some((leader, head)) = primary(survey) else { return Some("no primary answers".into()) };
+    let leads = survey.get(&pod.name_any()).into_iter().flatten().any(|it| it.is_primary);
+    let mut others = survey.iter().filter(|(name, _)| leads || **name != pod.name_any());
+    others.find_map(|(name, state)| match state {
+        Err(error) => Some(format!("{name} does not answer: {error}")),
+        Ok(it) if name != leader && !it.streams => Some(format!("{name} does not stream")),
+        Ok(it) => (it.replayed + MAX_LAG < head.lsn).then(|| format!("{name} lags")),
+    })
 }
 
 async fn primary_last(db: Servers, pods: Candidates) -> Result<Candidates> {
@@ -79,6 +84,10 @@ impl PodExecutor for Demote {
             return Ok(Outcome::Succeeded);
         }
         if self.0.state(pod).await?.is_primary {
+            // A pod that was sent back here has not passed the gate.
+            if let Some(why) = trouble(&self.0.survey(attempt.pods().await?).await, pod) {
+                return Ok(Outcome::NotStarted(why));
+            }
             self.0.clone().shell(pod.clone(), STEP_DOWN.to_owned()).await?;
         }
         Ok(Outcome::Running(Handle::new("stopping")))
@@ -91,23 +100,17 @@ impl PodExecutor for Demote {
 }
 
 /// Promotes the member with the most WAL. A repeat picks the same one, since no WAL is written.
-async fn promote(db: Servers, old: Pod, attempt: Attempt) -> Result<()> {
-    if attempt.value(LEADS)? != Some(true) {
-        return Ok(());
-    }
+async fn promote(db: Servers, old: Pod, attempt: Attempt) -> Result<Outcome> {
     let pods = attempt.pods().await?;
     let survey = db.survey(pods.clone()).await;
-    if primary(&survey).is_some() {
-        return Ok(());
+    if attempt.value(LEADS)? != Some(true) || primary(&survey).is_some() {
+        return Ok(Outcome::Succeeded);
+    } else if let Some((name, _)) = survey.iter().find(|(_, state)| state.is_err()) {
+        return Ok(Outcome::NotStarted(format!("{name} does not answer, and may be a primary")));
     }
-    let mut ranks = Vec::new();
-    for (name, state) in survey {
-        // One that does not answer may be a primary.
-        let state = state.map_err(|error| error.context(&name))?;
-        ranks.push((state.lsn, name != old.name_any(), name));
-    }
-    let best = ranks.into_iter().max().map(|(.., name)| name);
-    let heir = pods.iter().find(|pod| pod.metadata.name == best).unwrap_or(&old);
-    let done = db.connect(heir).await?.query_one("SELECT pg_promote()", &[]).await?;
-    if done.try_get(0)? { Ok(()) } else { Err(Error::transient("the promotion is slow")) }
+    let lsn = |pod: &Pod| Some(survey.get(&pod.name_any())?.as_ref().ok()?.lsn);
+    let heir = pods.iter().max_by_key(|pod| (lsn(pod), pod.name_any() != old.name_any()));
+    let done =
+        db.connect(heir.unwrap_or(&old)).await?.query_one("SELECT pg_promote()", &[]).await?;
+    if done.try_get(0)? { Ok(Outcome::Succeeded) } else { Err(Error::transient("it is slow")) }
 }

@@ -4,6 +4,7 @@ use kube_tasks_testkit::{Fault, Process};
 use serde_json::json;
 
 use super::scene::{Scene, count, counted, edit_first};
+use crate::production::endpoints::answer;
 
 const NODES: usize = 20;
 
@@ -55,4 +56,23 @@ async fn other_writers_cause_no_conflict() {
     assert_eq!(scene.until_stdout("j", "b", "hello\n").await["stdouts"]["a"], "hello\n");
     let refused = proxy.writes().into_iter().filter(|it| it.code.is_some_and(|code| code != 200));
     assert_eq!((proxy.writes().len(), refused.count()), (2, 0));
+}
+
+#[tokio::test]
+async fn an_agent_counts_its_runs_by_their_outcome() {
+    let scene = Scene::new(&[]).await;
+    let agent = scene.agent_with_metrics("a");
+    let counts = async |succeeded, failed| {
+        let lines = [
+            format!("outcome=\"succeeded\"}} {succeeded}\n"),
+            format!("outcome=\"failed\"}} {failed}\n"),
+        ];
+        answer(&agent, "/metrics", 200, &["kube_tasks_agent_runs_total{", &lines[0], &lines[1]])
+            .await
+    };
+    counts(0, 0).await;
+    scene.submit("good", counted("good", "true")).await;
+    counts(1, 0).await;
+    scene.submit("bad", counted("bad", "exit 3")).await;
+    counts(1, 1).await;
 }

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use crate::harness::{Installed, install_crds, upstream_dir, upstream_fixture};
+use crate::production::endpoints::LISTEN;
 
 pub const PROGRAM: &str = "dismas-agent";
 
@@ -55,6 +56,12 @@ impl Scene {
         self.installed.spawn_with(|command| {
             command.current_dir(&self.dir).env("MY_NODE_NAME", node).env("MY_POD_NAME", pod);
             command.envs(proxy.map(|proxy| ("KUBECONFIG", proxy.kubeconfig())));
+        })
+    }
+
+    pub fn agent_with_metrics(&self, node: &str) -> Process {
+        self.installed.spawn_with(|command| {
+            command.current_dir(&self.dir).env("MY_NODE_NAME", node).arg(LISTEN);
         })
     }
 

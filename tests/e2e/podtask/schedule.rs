@@ -6,6 +6,7 @@ use kube_tasks_testkit::{Cluster, eventually};
 use serde_json::{Value, json};
 
 use super::scene::{Scene, get};
+use crate::production::endpoints::{LISTEN, answer};
 
 async fn submit(scene: &Scene, mut spec: Value) -> kube::Result<Api<DynamicObject>> {
     let kind =
@@ -76,4 +77,23 @@ async fn a_bad_schedule_is_refused_at_apply_time() {
         assert!(error.contains(complaint), "{error}");
     }
     submit(&scene, good).await.unwrap();
+}
+
+#[tokio::test]
+async fn metrics_name_the_schedule_whose_task_failed_and_follow_its_ticks() {
+    let scene = Scene::new(1, &[]).await;
+    let operator = scene.operator_with(&[LISTEN]);
+    let spec = json!({"schedule": "* * * * * *", "template": {"jobs": [get("/404")]}});
+    let schedules = submit(&scene, spec).await.unwrap();
+    let origin = format!(r#"task_namespace="{}",schedule="s"}} 1"#, scene.namespace.name());
+    let failure = format!(r#"last_failure_timestamp_seconds{{kind="PodTask",{origin}"#);
+    let tick = format!(r#"next_tick_timestamp_seconds{{kind="PodTaskSchedule",{origin}"#);
+    let body =
+        answer(&operator, "/metrics", 200, &[&failure, &tick, r#"outcome="created"}"#]).await;
+    assert!(!body.contains("outcome=\"created\"} 0\n"), "{body}");
+
+    schedules.delete("s", &Default::default()).await.unwrap();
+    let gone =
+        || async { (!answer(&operator, "/metrics", 200, &[]).await.contains(&tick)).then_some(()) };
+    eventually("the series to go", gone).await.unwrap();
 }

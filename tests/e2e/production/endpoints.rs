@@ -39,7 +39,12 @@ async fn metrics_count_what_happened_and_survive_a_restart_where_tasks_show_it()
     scene.run("good", json!({"jobs": [get("/")]}), Phase::Succeeded).await;
     scene.run("bad", json!({"jobs": [get("/404")], "stopAfterFailures": 0}), Phase::Failed).await;
     scene.submit("stuck", json!({"jobs": [get("/")], "gate": get("/503")})).await;
+    let failure = format!(
+        r#"kube_tasks_last_failure_timestamp_seconds{{kind="PodTask",task_namespace="{}",schedule=""}} 1"#,
+        scene.namespace.name()
+    );
     let standing = [
+        &failure,
         planned,
         r#"kube_tasks_tasks{kind="PodTask",phase="Running"} 1"#,
         r#"kube_tasks_tasks{kind="PodTask",phase="Succeeded"} 1"#,
@@ -55,7 +60,11 @@ async fn metrics_count_what_happened_and_survive_a_restart_where_tasks_show_it()
         r#"kube_tasks_queue_wait_seconds_count{kind="PodTask"}"#,
     ];
     let body = answer(&operator, "/metrics", 200, &[&standing[..], &counted].concat()).await;
-    assert!(!body.contains(scene.namespace.name()) && !body.contains("stuck"));
+    let named: Vec<_> = body.lines().filter(|line| line.contains(scene.namespace.name())).collect();
+    assert!(
+        matches!(&named[..], [line] if line.starts_with(&failure)) && !body.contains("stuck"),
+        "{named:?}"
+    );
     let stalled = || async {
         let body = answer(&operator, "/metrics", 200, &[]).await;
         (!body.contains(r#"since_progress{kind="PodTask"} 0"#)).then_some(())
@@ -67,7 +76,10 @@ async fn metrics_count_what_happened_and_survive_a_restart_where_tasks_show_it()
         let mut words =
             rule["expr"].as_str().unwrap().split(|c: char| !c.is_alphanumeric() && c != '_');
         let metric = words.find(|word| word.starts_with("kube_tasks_")).unwrap();
-        assert!(body.lines().any(|line| line.split(['{', ' ']).next() == Some(metric)), "{metric}");
+        assert!(
+            body.contains(&format!("# TYPE {} ", metric.trim_end_matches("_total"))),
+            "{metric}"
+        );
     }
 
     operator.kill().unwrap();

@@ -9,7 +9,7 @@ use kube_tasks_testkit::{CrashSweep, Promises, Verb, eventually};
 use serde_json::json;
 
 use super::reconciler::Reconciler;
-use crate::harness::{Fleet, Operator, Scene, condition, is_eviction};
+use crate::harness::{Fleet, Operator, Receiver, Scene, condition, is_eviction};
 
 async fn on_delete(replicas: u16) -> Scene {
     let scene = Scene::empty().await;
@@ -65,7 +65,8 @@ async fn a_bad_revision_costs_one_pod_and_going_back_heals_it_past_a_disruption_
     let (old, key) = (scene.uids().await, scene.revise("bad").await);
     let _operator = reconciler.run(&scene, Roll::new().work());
     scene.until_replaced("db-0", &old["db-0"]).await;
-    reconciler.until(&key, |report| report.phase() == Phase::Running).await;
+    scene.namespace.pod("db-0").exit(1).await.unwrap();
+    reconciler.waits(&key, "WorkStuck").await;
     let budget = json!({"metadata": {"name": "db"}, "spec": {"maxUnavailable": 0, "selector": {}}});
     let budget: PodDisruptionBudget = serde_json::from_value(budget).unwrap();
     scene.namespace.api().create(&Default::default(), &budget).await.unwrap();
@@ -89,6 +90,21 @@ async fn a_broken_old_pod_goes_first_even_in_a_sequence() {
     let _operator = reconciler.run(&scene, scene.receiver.blocking().then(Roll::new().work()));
     reconciler.ends(&key, Phase::Succeeded).await;
     assert_eq!(removed(&scene), ["delete db-2", "evict db-0", "evict db-1"]);
+}
+
+#[tokio::test]
+async fn a_pod_that_is_current_after_its_first_step_is_not_replaced_and_gets_the_last() {
+    let (scene, undrained) = (on_delete(1).await, Receiver::default());
+    scene.revise("2").await;
+    scene.receiver.hold(&["db-0"]);
+    let _operator =
+        scene.run(scene.receiver.polled().then(Roll::new().work()).then(undrained.blocking()));
+    scene.submit("t", json!({})).await;
+    scene.receiver.until_started(1).await;
+    scene.edit_set("db", json!({"template": {"metadata": {"annotations": null}}})).await;
+    scene.receiver.release("db-0");
+    scene.succeeded("t").await;
+    assert_eq!((removed(&scene).len(), undrained.started_count()), (0, 1));
 }
 
 #[tokio::test]

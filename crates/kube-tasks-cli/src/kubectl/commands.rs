@@ -4,6 +4,7 @@ pub mod args;
 pub mod complete;
 pub mod describe;
 pub mod freeze;
+pub mod history;
 pub mod list;
 pub mod logs;
 pub mod policy_flags;

@@ -1,18 +1,17 @@
 //! A task of any kind, as far as its ledger and its conditions tell.
 
+use std::ops::Deref;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::ResourceExt;
 use kube::api::{ApiResource, DynamicObject, ObjectMeta, TypeMeta};
-use kube_tasks::{Counts, Phase, Progress, Reason, Wait, annotations, conditions};
-use kube_tasks_core::ledger::{End, Ledger, Run};
+use kube_tasks::{Counts, Phase, Progress, Reason, StoredProgress, annotations};
 use kube_tasks_core::spec::Brakes;
-use kube_tasks_core::{runs, time, view, well_known};
+use kube_tasks_core::view::{self, StoredParts};
+use kube_tasks_core::{runs, time, well_known};
 use serde::Deserialize;
-use serde_json::json;
 
 use crate::kubectl::output::terminal;
 
@@ -21,15 +20,15 @@ pub struct TaskSnapshot {
     pub kind: ApiResource,
     pub object: DynamicObject,
     pub brakes: Brakes,
-    pub run: Option<Run>,
-    pub wait: Option<Wait>,
-    pub end: Option<End>,
-    /// The ledger says so, which status may not yet.
-    pub awaits_approval: bool,
-    /// Status shows the end too, so the pods' output has been saved.
-    pub settled: bool,
-    /// Why the ledger is of no use.
-    pub flaw: Option<String>,
+    pub stored: StoredProgress,
+}
+
+impl Deref for TaskSnapshot {
+    type Target = StoredParts;
+
+    fn deref(&self) -> &StoredParts {
+        view::parts(&self.stored)
+    }
 }
 
 pub fn is_marked(metadata: &ObjectMeta) -> bool {
@@ -47,19 +46,6 @@ pub fn done(counts: Counts) -> u32 {
     counts.succeeded + counts.failed + counts.skipped
 }
 
-fn distrusts_ledger(wait: &Wait) -> bool {
-    use Reason::*;
-    matches!(
-        wait.reason,
-        ForeignController
-            | ForeignLedger
-            | LedgerLost
-            | LedgerRolledBack
-            | LedgerCorrupt
-            | LedgerTooNew
-    )
-}
-
 impl TaskSnapshot {
     pub fn new(kind: &ApiResource, mut object: DynamicObject) -> Self {
         if object.labels().contains_key(runs::LABEL) {
@@ -67,56 +53,18 @@ impl TaskSnapshot {
             // The items of a list of a built-in kind do not say what they are.
             object.types = Some(TypeMeta::resource::<Lease>());
         }
-        let status = &object.data["status"];
-        let listed = status["conditions"].as_array().into_iter().flatten();
-        let listed: Vec<_> = listed.filter_map(|it| Condition::deserialize(it).ok()).collect();
-        let holding = |type_| conditions::find(&listed, type_).filter(|it| it.status == "True");
-        let reason = |condition: &Condition| Reason::deserialize(json!(condition.reason)).ok();
+        let (brakes, stored) = (Brakes::new(object.annotations()), StoredProgress::read(&object));
+        Self { kind: kind.clone(), object, brakes, stored }
+    }
 
-        // Some controllers call every end complete, and only count the failures.
-        let failures = status["failed"].as_u64().is_some_and(|failed| failed > 0);
-        let complete = if failures { Reason::WorkFailed } else { Reason::Succeeded };
-        let shown_end =
-            [(conditions::FAILED, Reason::WorkFailed), (conditions::COMPLETE, complete)]
-                .into_iter()
-                .find_map(|(type_, usual)| {
-                    let it = holding(type_)?;
-                    let (at, message) = (it.last_transition_time.0, it.message.clone());
-                    Some(End { at, reason: reason(it).unwrap_or(usual), message })
-                });
-        let shown_wait = holding("Waiting").and_then(|it| {
-            let until = Timestamp::deserialize(&status["waiting"]["until"]).ok();
-            Some(view::wait(reason(it)?, it.message.clone(), it.last_transition_time.0, until))
-        });
-
-        let (ledger, flaw) = match read_ledger(&object, shown_end.as_ref()) {
-            Ok(ledger) => (ledger, None),
-            Err(flaw) => (None, Some(flaw)),
-        };
-        let ledger = ledger.filter(|_| !shown_wait.as_ref().is_some_and(distrusts_ledger));
-        let stored_wait = ledger.as_ref().and_then(|ledger| ledger.waiting);
-        let run = ledger.as_ref().and_then(|ledger| ledger.run.as_ref());
-        let at_canary = run.is_some_and(|run| run.soaking.is_some() && !run.soaked);
-        let awaits_approval = stored_wait.is_some_and(|it| match it.reason {
+    /// The ledger says so, which status may not yet.
+    pub fn awaits_approval(&self) -> bool {
+        let at_canary = self.run.as_ref().is_some_and(|run| run.soaking.is_some() && !run.soaked);
+        self.waiting.is_some_and(|it| match it.reason {
             // A brake hides the stop behind it.
             Reason::Paused | Reason::Frozen | Reason::OutsideWindow => at_canary,
             reason => reason == Reason::AwaitingApproval,
-        });
-        let stored_wait =
-            stored_wait.map(|it| view::wait(it.reason, String::new(), it.since, None));
-        let (run, stored_end) = ledger.map_or((None, None), |ledger| (ledger.run, ledger.end));
-        // Status lags behind the ledger, which has every wait that the engine could store.
-        let shown_wait = shown_wait.filter(|shown| {
-            run.is_none()
-                || shown.reason == Reason::ApiError
-                || stored_wait.as_ref().is_some_and(|stored| stored.reason == shown.reason)
-        });
-        let (settled, end) = (shown_end.is_some(), stored_end.or(shown_end));
-        // A status without conditions leaves only the ledger's word for it.
-        let wait =
-            shown_wait.or(stored_wait.filter(|_| listed.is_empty())).filter(|_| end.is_none());
-        let brakes = Brakes::new(object.annotations());
-        Self { kind: kind.clone(), object, brakes, run, wait, end, awaits_approval, settled, flaw }
+        })
     }
 
     pub fn reference(&self) -> String {
@@ -124,17 +72,11 @@ impl TaskSnapshot {
     }
 
     pub fn progress(&self) -> Progress<'_> {
-        view::stored_progress(
-            self.run.as_ref(),
-            self.wait.as_ref(),
-            self.end.as_ref(),
-            Timestamp::now(),
-        )
+        self.stored.at(Timestamp::now())
     }
 
     pub fn phase(&self) -> Phase {
         match self.progress().phase() {
-            _ if self.wait.as_ref().is_some_and(distrusts_ledger) => Phase::Blocked,
             // Its ledger is in another store.
             Phase::Pending if self.object.data["status"]["phase"] == "Running" => Phase::Running,
             phase => phase,
@@ -176,27 +118,28 @@ impl TaskSnapshot {
     }
 }
 
-fn read_ledger(object: &DynamicObject, shown_end: Option<&End>) -> Result<Option<Ledger>, String> {
-    let Some(text) = object.annotations().get(annotations::LEDGER) else { return Ok(None) };
-    match Ledger::decode(text.as_bytes()) {
-        Ok(ledger) if Some(&ledger.task) == object.metadata.uid.as_ref() => Ok(Some(ledger)),
-        // The operator has found it to be restored from a backup, and shows its end.
-        Ok(ledger)
-            if shown_end
-                .is_some_and(|shown| ledger.end.iter().any(|end| end.message == shown.message)) =>
-        {
-            Ok(Some(ledger))
-        }
-        Ok(_) => Err("the ledger is that of another task".to_owned()),
-        Err(error) => Err(error.to_string().replace("this operator", "this kubectl-task")),
-    }
-}
-
 #[cfg(test)]
 pub mod sample {
-    use serde_json::Value;
+    use serde_json::{Value, json};
 
     use super::*;
+
+    /// `task`, as it is while it waits so.
+    pub fn waiting(
+        task: &TaskSnapshot,
+        reason: Reason,
+        since: Timestamp,
+        until: Option<Timestamp>,
+    ) -> TaskSnapshot {
+        let mut object = task.object.clone();
+        let text = object.annotations_mut().get_mut(annotations::LEDGER).unwrap();
+        let mut ledger: Value = serde_json::from_str(text).unwrap();
+        ledger["waiting"] = json!({"reason": reason, "since": since});
+        *text = ledger.to_string();
+        let condition = json!({"type": "Waiting", "status": "True", "reason": reason, "message": "db-1 is ill", "lastTransitionTime": since});
+        object.data = json!({"status": {"conditions": [condition], "waiting": {"until": until}}});
+        TaskSnapshot::new(&task.kind, object)
+    }
 
     /// A task on `db-0` to `db-3` in two zones. `run` is merged into the ledger's.
     pub fn task(states: &str, more: Value) -> TaskSnapshot {
@@ -219,7 +162,7 @@ pub mod sample {
             &ApiResource::erase::<crate::podtask::crd::PodTask>(&()),
             Deserialize::deserialize(object).unwrap(),
         );
-        assert_eq!(view.flaw, None);
+        assert_eq!(view.stored.flaw(), None);
         view
     }
 
@@ -236,6 +179,8 @@ pub mod sample {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]

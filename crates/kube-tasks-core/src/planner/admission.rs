@@ -94,12 +94,13 @@ fn try_admit(task: &mut TaskPlanner<'_, '_>, ledger: &mut Ledger) -> Result<Opti
         None => Place::First,
     };
     let Some(target) = await_target(task, place)? else { return Ok(None) };
-    if let Some(blocker) = blocker {
+    if let Some(blocker) = &blocker {
         task.show_wait(Reason::Queued, &format!("waiting for {blocker}"), None);
     }
     let proposal = prepare(task, target, place)?;
     // What it waits for may yet give it something to do.
-    if task.memory.preparation.needless && early.is_none() && awaited.is_none() {
+    let is_due = early.is_none() && awaited.is_none() && (blocker.is_none() || state.is_run);
+    if task.memory.preparation.needless && is_due {
         return Err(task.end(Reason::Succeeded, NEEDLESS));
     }
     if place == Place::First {

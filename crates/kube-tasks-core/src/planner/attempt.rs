@@ -21,7 +21,7 @@ use super::pods::Successor;
 use crate::annotations::RESOLVE;
 use crate::ledger::{Ending, Part, Scope, Slot, Stage};
 use crate::time::{after, between};
-use crate::{Reason, view};
+use crate::{Reason, format, limits, view};
 
 fn context<'c, 't: 'c, 'r: 'c>(
     job: &JobPlanner<'t, 'r, '_>,
@@ -59,10 +59,13 @@ pub(super) fn end(job: &mut JobPlanner<'_, '_, '_>, position: usize, ending: End
 }
 
 fn apply(job: &mut JobPlanner<'_, '_, '_>, position: usize, signal: Signal) {
-    let Some((cx, slot)) = context(job, position).zip(job.run.slots.get_mut(&position)) else {
-        return;
-    };
+    let Some(cx) = context(job, position) else { return };
+    let end = ending(job, position, &signal, &cx);
+    let Some(slot) = job.run.slots.get_mut(&position) else { return };
     let consequences = cleanup::transition(slot, signal, &cx);
+    let is_over =
+        slot.under_way().is_none() || consequences.end.is_some() || consequences.withdrawn;
+    job.task.decision.attempts.extend(end.filter(|_| is_over));
     if let Some((reason, message)) = consequences.stop {
         job.stop(reason, &message);
     }
@@ -158,22 +161,13 @@ fn call(job: &mut JobPlanner<'_, '_, '_>, position: usize, verb: Verb, contact: 
 
 /// Takes in what has been heard of the slot at `position`, and keeps its clocks.
 pub(super) fn follow(job: &mut JobPlanner<'_, '_, '_>, position: usize) {
-    if let Some(slot) = job.run.slots.get(&position)
-        && let Some((deadline, _)) = slot.under_way()
-    {
-        let (begun, on_work) = ((slot.step, slot.attempts), job.run.part == Part::Work);
-        let owed = job.run.owed.len();
+    if job.run.slots.get(&position).and_then(Slot::under_way).is_some() {
         let known = job.task.memory.contacts.remove(&position);
         let mut contact = known.unwrap_or(Contact::new(job.task.now));
         take_reply(job, position, &mut contact);
         poll(job, position, &mut contact);
         if job.run.slots.get(&position).and_then(Slot::under_way).is_some() {
             job.task.memory.contacts.insert(position, contact);
-        } else if let Some(outcome) = outcome(job, position, begun).filter(|_| on_work) {
-            let outcome = if job.run.owed.len() > owed { AttemptOutcome::Failed } else { outcome };
-            let (command, took) =
-                (job.plan.command.clone(), between(began(job, begun.0, deadline), job.task.now));
-            job.task.decision.attempts.push(AttemptEnd { command, outcome, took });
         }
     }
     await_next_signal(job, position);
@@ -287,29 +281,40 @@ fn await_next_signal(job: &mut JobPlanner<'_, '_, '_>, position: usize) {
     job.task.show_wait(reason, &message, until);
 }
 
-/// How the attempt with this step and number has just ended, unless it was taken back.
-fn outcome(
+/// What `signal` says of the attempt that is under way at `position`, if it ends that.
+fn ending(
     job: &JobPlanner<'_, '_, '_>,
     position: usize,
-    (step, number): (usize, u32),
-) -> Option<AttemptOutcome> {
-    let of_work = |ending: Option<Ending>| match ending? {
-        _ if step >= job.plan.repeatable.len() => Some(AttemptOutcome::Succeeded),
-        Ending::Succeeded => Some(AttemptOutcome::Succeeded),
-        Ending::Failed => Some(AttemptOutcome::Failed),
-        Ending::Skipped => Some(AttemptOutcome::Skipped),
-        Ending::Unknown => Some(AttemptOutcome::Unknown),
+    signal: &Signal,
+    cx: &Context<'_>,
+) -> Option<AttemptEnd> {
+    let slot = job.run.slots.get(&position)?;
+    let began = began(job, slot.step, slot.under_way()?.0);
+    let (outcome, message) = match signal {
+        Signal::NotCalled => return None,
+        Signal::Succeeded => (AttemptOutcome::Succeeded, ""),
+        Signal::Skipped(why) => (AttemptOutcome::Skipped, &**why),
+        Signal::Refused(why) => (AttemptOutcome::Refused, &**why),
+        Signal::Failed { message, .. } | Signal::NotFound(message) => {
+            (AttemptOutcome::Failed, &**message)
+        }
+        Signal::Lost(why, Loss::Over) if cx.repeatable => (AttemptOutcome::Failed, &**why),
+        Signal::Lost(why, _) | Signal::GaveUp(why) | Signal::GraceOver(why) => {
+            (AttemptOutcome::Unknown, &**why)
+        }
+        _ => (AttemptOutcome::Unknown, "it was given up"),
     };
-    let Some(slot) = job.run.slots.get(&position) else {
-        return of_work(*job.run.states.as_slice().get(position)?);
-    };
-    match &slot.work_end {
-        Some(end) if end.step == step => of_work(end.ending),
-        _ if slot.step > step => Some(AttemptOutcome::Succeeded),
-        _ if slot.attempts < number => slot.refused.map(|_| AttemptOutcome::Refused),
-        _ if slot.doubt || !slot.rests() => Some(AttemptOutcome::Unknown),
-        _ => Some(AttemptOutcome::Failed),
-    }
+    Some(AttemptEnd {
+        command: job.plan.command.clone(),
+        job: job.run.job(),
+        place: job.place(position),
+        step: slot.step,
+        number: slot.attempts,
+        began,
+        took: between(began, cx.now),
+        outcome,
+        message: format::fit(message, limits::NOTE_BYTES),
+    })
 }
 
 /// Acts on the resolve annotation once, so that it cannot settle a later doubt by accident.

@@ -7,6 +7,7 @@ use super::memory::Memory;
 use crate::Wait;
 use crate::claim::{Claim, TaskId};
 pub use crate::event::Notice;
+use crate::history::Place;
 use crate::ledger::{End, Ledger};
 
 /// What should happen next on one target.
@@ -32,7 +33,7 @@ pub struct TaskDecision {
     pub memory: Memory,
     pub calls: Vec<Call>,
     pub notices: Vec<Notice>,
-    /// The attempts on pods or on the target whose end this decision records.
+    /// The attempts whose end this decision records.
     pub attempts: Vec<AttemptEnd>,
     pub wait: Option<Wait>,
     /// The stored ledger is not to be trusted, and nothing is done.
@@ -56,20 +57,37 @@ impl TaskDecision {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct AttemptEnd {
     pub command: String,
-    pub outcome: AttemptOutcome,
+    pub job: usize,
+    pub place: Place,
+    pub step: usize,
+    pub number: u32,
+    pub began: Timestamp,
     pub took: Duration,
+    pub outcome: AttemptOutcome,
+    pub message: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// How one attempt has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[non_exhaustive]
 pub enum AttemptOutcome {
+    /// It worked.
     Succeeded,
+    /// It did not work, and is not running any more.
     Failed,
+    /// The work did not apply to the pod.
     Skipped,
+    /// It was turned away before it had any effect.
     Refused,
+    /// It was not seen to end.
     Unknown,
 }
 
 impl AttemptOutcome {
-    pub const ALL: [Self; 5] =
+    pub(crate) const ALL: [Self; 5] =
         [Self::Succeeded, Self::Failed, Self::Skipped, Self::Refused, Self::Unknown];
+
+    pub(crate) fn is_bad(self) -> bool {
+        matches!(self, Self::Failed | Self::Unknown)
+    }
 }

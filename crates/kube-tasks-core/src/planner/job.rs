@@ -12,9 +12,12 @@ use super::memory::{Lane, Queue};
 use super::pods::{PodView, Pods};
 use super::snapshot::TargetState;
 use super::task::TaskPlanner;
+use crate::history::Place;
 use crate::ledger::{Ending, JobPlan, Lifetime, Note, Part, Roster, Run, Scope, Slot, Stop};
 use crate::time::{after, between};
 use crate::{Reason, format, limits};
+
+pub(super) const SUPERSEDED: &str = "another run is wanted";
 
 /// A *position* is an index into the job's roster of pods. A hook has position 0.
 pub(super) struct JobPlanner<'t, 'r, 'a> {
@@ -207,6 +210,27 @@ impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
         self.roster.members().get(position).map_or("", |member| &member.group)
     }
 
+    /// What the history calls `position`.
+    pub fn place(&self, position: usize) -> Place {
+        match self.run.part {
+            Part::Work => Place::Position(position),
+            hook => Place::Hook(hook),
+        }
+    }
+
+    /// The last error is often only the echo of the first.
+    fn with_first_error(&self, position: usize, step: usize, last: String) -> String {
+        let first =
+            self.task.state.history.first_error((self.run.job(), self.place(position), step));
+        let Some(first) = first.filter(|first| !last.contains(first.trim_end_matches('…')))
+        else {
+            return last;
+        };
+        let first =
+            format!("; the first error was: {}", format::fit(first, limits::NOTE_BYTES / 2 - 24));
+        format::fit(&last, limits::NOTE_BYTES - first.len()) + &first
+    }
+
     /// What messages and the resolve annotation call the work at `position`.
     pub fn subject(&self, position: usize) -> &'t str {
         match (self.run.part, self.plan.scope) {
@@ -221,6 +245,14 @@ impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
     pub fn stop(&mut self, reason: Reason, message: &str) -> &mut Stop {
         let message = format::fit(message, limits::MESSAGE_BYTES);
         self.run.stop.get_or_insert(Stop { reason, message, interrupted: None })
+    }
+
+    /// A run that is superseded starts no pod, and stops once it has finished those that it has
+    /// touched. Until then they are retried as usual, and their failure is the run's.
+    pub fn give_way(&mut self) {
+        if self.task.state.brakes.superseded && self.run.slots.values().all(Slot::is_untouched) {
+            self.stop(Reason::Superseded, SUPERSEDED);
+        }
     }
 
     pub fn enforce_failure_budget(&mut self) {
@@ -282,6 +314,16 @@ impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
     /// Records how the pod or the hook at `position` has ended, and frees its slot for good.
     pub fn finish(&mut self, position: usize, mut ending: Ending, mut note: Option<String>) {
         let slot = self.free_slot(position);
+        // Work that went well has only its cleanup to blame.
+        let (step, attempts) = (slot.as_ref())
+            .map(|slot| match &slot.work_end {
+                Some(end) if end.ending == Some(ending) => (end.step, end.attempts),
+                _ => (slot.step, slot.attempts),
+            })
+            .unzip();
+        if let Some(step) = step.filter(|_| ending.is_bad() && attempts > Some(1)) {
+            note = note.map(|last| self.with_first_error(position, step, last));
+        }
         if self.run.part != Part::Work {
             return self.finish_hook(ending, &note.unwrap_or_default());
         }
@@ -298,13 +340,6 @@ impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
                 None => return,
             }
         }
-        // Work that went well has only its cleanup to blame.
-        let (step, attempts) = (slot.as_ref())
-            .map(|slot| match &slot.work_end {
-                Some(end) if end.ending == Some(ending) => (end.step, end.attempts),
-                _ => (slot.step, slot.attempts),
-            })
-            .unzip();
         let step = step.filter(|_| ending != Ending::Succeeded && !self.plan.steps.is_empty());
         let (job, attempts) = (self.run.job(), attempts.unwrap_or(0));
         let note = Note { job, pod: position, ending, attempts, text, step };

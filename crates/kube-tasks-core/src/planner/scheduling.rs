@@ -76,9 +76,11 @@ fn take_due(job: &mut JobPlanner<'_, '_, '_>) -> Vec<usize> {
 }
 
 fn launch_before_hook(job: &mut JobPlanner<'_, '_, '_>) {
+    job.give_way();
     let (free, fresh) = (hold_target(job, Purpose::Work), job.run.slots.is_empty());
     if (fresh || !take_due(job).is_empty())
         && free.is_ok()
+        && job.run.stop.is_none()
         && (!fresh || !job.plan.approval || approval::await_approval(job).is_ok())
         && job.task.obey_brakes().is_ok()
     {
@@ -134,6 +136,7 @@ impl Scheduler<'_, '_, '_, '_> {
             }
         }
         self.job.enforce_failure_budget();
+        self.job.give_way();
         canary::notice_relapse(self.job);
         let unknown = self.job.slots(|slot| matches!(slot.stage, Stage::Unknown { .. }));
         if self.job.run.stop.is_some() || !unknown.is_empty() {
@@ -144,6 +147,10 @@ impl Scheduler<'_, '_, '_, '_> {
         // Repeats and broken pods go first, since the others may have to wait for them.
         let job = &*self.job;
         retries.sort_by_key(|&at| (!job.is_in_doubt(at), !job.is_prepared(at)));
+        if job.task.state.brakes.superseded {
+            retries.retain(|at| !job.run.slots.get(at).is_some_and(Slot::is_untouched));
+            return retries.into_iter().try_for_each(|position| self.retry(position));
+        }
         let (urgent, others): (Vec<_>, Vec<_>) =
             retries.into_iter().partition(|&at| job.is_in_doubt(at) || job.is_broken(at));
         urgent.into_iter().try_for_each(|position| self.retry(position))?;

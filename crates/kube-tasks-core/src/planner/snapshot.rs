@@ -11,6 +11,7 @@ use super::pods::Pods;
 use super::prerequisites::Prerequisites;
 use crate::Recalled;
 use crate::claim::{Claim, TaskId};
+use crate::history::History;
 use crate::ledger::{DecodeError, Handle, Ledger, Part, Run};
 use crate::spec::{Brakes, Invalid, Rules};
 
@@ -108,6 +109,8 @@ pub struct Foreign {
 #[derive(Clone, Debug)]
 pub struct TaskState {
     pub id: TaskId,
+    /// An owner has asked for it, and waits to hear whether there is anything to do.
+    pub is_run: bool,
     pub created: Timestamp,
     /// Orders tasks of the same second, until a ledger holds it.
     pub ticket: u64,
@@ -129,6 +132,8 @@ pub struct TaskState {
     pub foreign: Foreign,
     pub prerequisites: Prerequisites,
     pub memory: Memory,
+    /// It may be ahead of what is stored.
+    pub history: History,
 }
 
 impl TaskState {
@@ -137,6 +142,7 @@ impl TaskState {
         if let Some(ledger) = decision.ledger.take() {
             self.stored = Stored::Ledger(Box::new(ledger));
         }
+        self.history.add_attempts(&self.id.uid, &decision.attempts);
         self.memory = std::mem::take(&mut decision.memory);
     }
 

@@ -22,6 +22,7 @@ mod gates;
 mod guards;
 mod halts;
 mod handover;
+mod history;
 mod hooks;
 mod jobs;
 mod live_order;

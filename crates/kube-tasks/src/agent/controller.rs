@@ -7,6 +7,7 @@ use kube::api::ApiResource;
 use super::Agent;
 use super::replica::{Replica, ReplicaAction, checked, failure};
 use crate::runtime::backoff::{Backoff, Delays};
+use crate::runtime::metrics::{Metric, Recorder};
 use crate::runtime::object::{is_newer, parse};
 use crate::runtime::own_writes::Tracked;
 use crate::runtime::reconcile::{self, Action, Reconciler};
@@ -43,8 +44,14 @@ impl<A: Agent> AgentController<A> {
         let kind = ApiResource::erase::<A::Resource>(&());
         let new = |watch| {
             let object = Tracked::new(environment.client(), &kind, watch);
-            Worker { controller: controller.clone(), object, replica: None }
+            Worker {
+                controller: controller.clone(),
+                object,
+                metrics: environment.metrics.clone(),
+                replica: None,
+            }
         };
+        environment.metrics.record(Metric::AgentStarted { kind: &kind.kind });
         reconcile::run(&environment, environment.watch_all(&kind), new).await
     }
 }
@@ -52,6 +59,7 @@ impl<A: Agent> AgentController<A> {
 struct Worker<A> {
     controller: Arc<AgentController<A>>,
     object: Tracked,
+    metrics: Recorder,
     replica: Option<Replica>,
 }
 
@@ -116,7 +124,12 @@ impl<A: Agent> Worker<A> {
             ReplicaAction::Run => {
                 tracing::info!(generation = replica.generation, "running");
                 let run = async { checked::<A>(self.controller.agent.run(parse(object)?).await?) };
-                replica.report = Some(panics::catch_async(run).await.unwrap_or_else(failure::<A>));
+                let began = tokio::time::Instant::now();
+                let report = panics::catch_async(run).await.unwrap_or_else(failure::<A>);
+                let succeeded = report.0.iter().all(|(map, _)| *map != A::ERRORS);
+                let kind = &<A::Resource as kube::Resource>::kind(&());
+                self.metrics.record(Metric::AgentRun { kind, succeeded, took: began.elapsed() });
+                replica.report = Some(report);
                 self.object.watch.borrow().clone()
             }
             ReplicaAction::Rest => return Ok(Action::AwaitChange),

@@ -1,8 +1,10 @@
 //! What has to happen so that an owner has the run that it wants.
 
+use std::collections::BTreeMap;
+
 use super::index::SeenRun;
 use super::run::{EndedKey, RunSpec};
-use crate::annotations::{PAUSED, SUPERSEDED};
+use crate::annotations::{PAUSED, SKIP, SUPERSEDED};
 use crate::{Phase, Reason, conditions, names};
 
 /// How many ended keys a run remembers.
@@ -16,8 +18,8 @@ pub(super) enum Step<'a> {
     Recall(Phase),
     Update(&'a SeenRun, RunSpec),
     Supersede(&'a SeenRun),
-    /// With the value of its `paused` annotation.
-    Create(RunSpec, Option<&'a String>),
+    /// With the brakes that it inherits.
+    Create(RunSpec, BTreeMap<String, String>),
     /// A later version of the owner has spoken.
     Stale,
 }
@@ -30,14 +32,14 @@ fn gave_way(run: &SeenRun) -> bool {
 
 /// `runs` are those of the same owner and name, oldest first.
 pub(super) fn next_step<'a>(runs: &[&'a SeenRun], wanted: RunSpec) -> Step<'a> {
-    let Some(&last) = runs.last() else { return Step::Create(wanted, None) };
+    let Some(&last) = runs.last() else { return Step::Create(wanted, BTreeMap::new()) };
     let (asked, asks) = (&last.spec.owner, &wanted.owner);
     if asked.uid == asks.uid && asked.generation > asks.generation {
         return Step::Stale;
     }
     let (number, mut ended) = (last.spec.number, last.spec.ended.clone());
+    let same_wish = (&last.spec.task, &last.spec.target) == (&wanted.task, &wanted.target);
     let Some(end) = last.end() else {
-        let same_wish = (&last.spec.task, &last.spec.target) == (&wanted.task, &wanted.target);
         return match last.spec.key == wanted.key {
             _ if last.annotation(SUPERSEDED).is_some() => Step::Report(last),
             true if same_wish => Step::Report(last),
@@ -45,7 +47,15 @@ pub(super) fn next_step<'a>(runs: &[&'a SeenRun], wanted: RunSpec) -> Step<'a> {
             false => Step::Supersede(last),
         };
     };
-    ended.extend((!gave_way(last)).then(|| EndedKey(names::digest(&last.spec.key), end)));
+    // A key that a mistake or a dry run has kept from starting gets another try with another wish.
+    let never_began =
+        last.status.start_time.is_none() && matches!(end, Phase::Failed | Phase::Planned);
+    if never_began && same_wish && last.spec.key == wanted.key {
+        return Step::Report(last);
+    }
+    ended.extend(
+        (!gave_way(last) && !never_began).then(|| EndedKey(names::digest(&last.spec.key), end)),
+    );
     let digest = names::digest(&wanted.key);
     if let Some(EndedKey(_, end)) = ended.iter().find(|it| it.0 == digest) {
         let kept = runs.iter().rfind(|run| run.spec.key == wanted.key && !gave_way(run));
@@ -53,8 +63,14 @@ pub(super) fn next_step<'a>(runs: &[&'a SeenRun], wanted: RunSpec) -> Step<'a> {
     }
     ended.drain(..ended.len().saturating_sub(KEYS));
     // A change of spec must not release a brake that a person has pulled.
-    let paused = last.annotation(PAUSED).filter(|_| gave_way(last));
-    Step::Create(RunSpec { number: number.saturating_add(1), ended, ..wanted }, paused)
+    let brakes = [(PAUSED, gave_way(last) || end != Phase::Cancelled), (SKIP, gave_way(last))];
+    let inherited = brakes.into_iter().filter_map(|(key, holds)| {
+        Some((key.to_owned(), last.annotation(key).filter(|_| holds)?.clone()))
+    });
+    Step::Create(
+        RunSpec { number: wanted.number.max(number.saturating_add(1)), ended, ..wanted },
+        inherited.collect(),
+    )
 }
 
 #[cfg(test)]
@@ -73,8 +89,10 @@ mod tests {
     fn run(spec: RunSpec, phase: &str, reason: &str) -> SeenRun {
         let failed = json!({"type": "Failed", "status": "True", "reason": reason, "message": "",
             "lastTransitionTime": "2026-01-01T00:00:00Z"});
-        let status =
-            serde_json::from_value(json!({"phase": phase, "conditions": [failed]})).unwrap();
+        let status = serde_json::from_value(
+            json!({"phase": phase, "startTime": "2026-01-01T00:00:00Z", "conditions": [failed]}),
+        )
+        .unwrap();
         SeenRun { metadata: ObjectMeta::default(), spec, status }
     }
 
@@ -102,6 +120,29 @@ mod tests {
         assert_eq!(created(&superseded, wish("a", 3)).ended, []);
         let cancelled = run(wish("a", 1), "Cancelled", "Cancelled");
         assert!(matches!(next_step(&[&cancelled], wish("a", 3)), Step::Report(_)));
+    }
+
+    #[test]
+    fn a_key_that_never_began_runs_once_its_wish_is_corrected() {
+        let mut invalid = run(wish("a", 1), "Failed", "InvalidSpec");
+        invalid.status.start_time = None;
+        assert!(matches!(next_step(&[&invalid], wish("a", 2)), Step::Report(_)));
+        invalid.spec.task.policy.dry_run = Some(true);
+        assert_eq!(created(&invalid, wish("a", 2)).number, 2);
+    }
+
+    #[test]
+    fn a_pause_is_inherited_until_a_cancel_and_a_skip_only_from_a_run_that_gave_way() {
+        let inherited = |phase, reason| {
+            let mut last = run(wish("a", 1), phase, reason);
+            last.metadata.annotations =
+                Some([PAUSED, SKIP].map(|key| (key.into(), "x".into())).into());
+            let Step::Create(_, brakes) = next_step(&[&last], wish("b", 2)) else { panic!() };
+            Vec::from_iter(brakes.into_keys())
+        };
+        assert_eq!(inherited("Cancelled", "Superseded"), [PAUSED, SKIP]);
+        assert_eq!(inherited("Succeeded", ""), [PAUSED]);
+        assert_eq!(inherited("Cancelled", "Cancelled"), [""; 0]);
     }
 
     #[test]

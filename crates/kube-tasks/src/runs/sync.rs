@@ -17,7 +17,7 @@ use super::index::{Index, OwnerKey, SeenRun};
 use super::run::{RECORD, RunSpec};
 use super::succession::{Step, next_step};
 use super::{DesiredRun, Run, RunReport};
-use crate::annotations::{PAUSED, SUPERSEDED};
+use crate::annotations::SUPERSEDED;
 use crate::runtime::lock::lock;
 use crate::runtime::object::{at_version_of, controller_of, owners_with};
 use crate::runtime::{timeout, wake};
@@ -151,7 +151,11 @@ where
     async fn advance(&self, owner: &O, desired: DesiredRun, report: &mut RunReport) -> Result<()> {
         let (api, all) =
             self.look_up(&(owner.namespace().unwrap_or_default(), owner.name_any())).await?;
-        let wanted = RunSpec::new(owner.meta(), desired);
+        let mut wanted = RunSpec::new(owner.meta(), desired);
+        // The name of an earlier owner's run may be free again by the next sync.
+        let numbers =
+            all.iter().filter(|run| run.spec.name == wanted.name).map(|run| run.spec.number);
+        wanted.number = numbers.max().unwrap_or(0).saturating_add(1);
         let mut runs: Vec<&SeenRun> =
             all.iter().map(AsRef::as_ref).filter(|run| belongs(run, &wanted)).collect();
         runs.sort_by_key(|run| run.spec.number);
@@ -179,10 +183,10 @@ where
                 report.status.phase = Some(end);
                 return Ok(());
             }
-            Step::Create(spec, paused) if stays => {
+            Step::Create(spec, brakes) if stays => {
                 let metadata = ObjectMeta {
                     labels: Some([(runs::LABEL.to_owned(), Self::label())].into()),
-                    annotations: paused.map(|value| [(PAUSED.to_owned(), value.clone())].into()),
+                    annotations: Some(brakes),
                     owner_references: Some(vec![reference]),
                     ..ObjectMeta::default()
                 };

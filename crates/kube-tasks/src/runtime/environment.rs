@@ -19,6 +19,8 @@ use crate::runtime::health::{Failure, WATCH_SECONDS, failure};
 use crate::runtime::metrics::Recorder;
 use crate::runtime::object::Object;
 
+const DEFAULT_NAME: &str = "kube-tasks";
+
 /// What the controllers of one process share. A bare [`Client`] converts into one that covers all
 /// namespaces.
 ///
@@ -45,8 +47,8 @@ impl Environment {
     pub fn new(client: Client) -> Self {
         let health = Health::new();
         Self {
-            client: layers::monitored(client, health.clone()),
-            name: "kube-tasks".to_owned(),
+            client: layers::managed(layers::monitored(client, health.clone()), DEFAULT_NAME),
+            name: DEFAULT_NAME.to_owned(),
             namespaces: Vec::new(),
             health,
             metrics: Recorder::default(),
@@ -55,9 +57,10 @@ impl Environment {
         }
     }
 
-    /// What events call this operator.
+    /// What events call this operator, and the field manager of its writes.
     pub fn name(self, name: impl Into<String>) -> Self {
-        Self { name: name.into(), ..self }
+        let name = name.into();
+        Self { client: layers::managed(self.client, &name), name, ..self }
     }
 
     /// Watches only these namespaces, and needs no rights outside them. An empty list means all.

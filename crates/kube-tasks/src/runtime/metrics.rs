@@ -4,13 +4,15 @@
 mod board;
 #[cfg(feature = "metrics")]
 mod families;
+#[cfg(feature = "metrics")]
+mod origins;
 
 use std::time::Duration;
 
 use jiff::Timestamp;
 use kube_tasks_core::planner::AttemptEnd;
 
-use crate::Phase;
+use crate::{Phase, Reason};
 #[cfg(feature = "metrics")]
 pub use families::Metrics;
 
@@ -20,7 +22,15 @@ pub(crate) enum Metric<'a> {
     /// A controller runs this command, so its counters start from zero.
     Registered { kind: &'a str, command: &'a str },
     /// Of a task that a worker has. `since` is its last progress, or its end.
-    Standing { kind: &'a str, uid: &'a str, phase: Phase, since: Option<Timestamp> },
+    Standing {
+        kind: &'a str,
+        uid: &'a str,
+        phase: Phase,
+        since: Option<Timestamp>,
+        wait: Option<Reason>,
+    },
+    /// A task has failed. It may be told more than once.
+    Failure { origin: Origin<'a>, at: Timestamp },
     /// Its worker has let go of it.
     Released { uid: &'a str },
     /// A task that needs no worker any more.
@@ -33,11 +43,22 @@ pub(crate) enum Metric<'a> {
     Ended { kind: &'a str, phase: Phase, took: Duration },
     /// An attempt has ended.
     Attempt { kind: &'a str, end: &'a AttemptEnd },
+    /// A schedule has created tasks and skipped ticks, this many of each.
+    Ticks { kind: &'a str, created: u64, skipped: u64 },
+    /// A schedule has been served. `None` if it has no next tick, or is gone.
+    NextTick { origin: Origin<'a>, at: Option<Timestamp> },
+    /// An agent has started, so its counters start from zero.
+    AgentStarted { kind: &'a str },
+    /// An agent's run has ended on this replica.
+    AgentRun { kind: &'a str, succeeded: bool, took: Duration },
     /// A completion will never be delivered.
     CallbackGivenUp,
     /// Whether this process holds the Lease.
     Leader(bool),
 }
+
+/// A kind, a namespace, and the name of a schedule or nothing.
+pub(crate) type Origin<'a> = [&'a str; 3];
 
 #[derive(Clone, Default)]
 pub(crate) struct Recorder(#[cfg(feature = "metrics")] pub Option<Metrics>);

@@ -1,11 +1,12 @@
 //! Keeps kube from repeating a request, and tells whether a failed one was sent at all.
 
 use std::convert::Infallible;
-use std::error::Error as StdError;
 use std::future::ready;
 
-use hyper_util::client::legacy;
 use kube::client::Body;
+
+#[cfg(feature = "http")]
+pub(crate) use crate::error::chain as causes;
 
 /// A body that kube's retry layer cannot copy, and so cannot send again.
 ///
@@ -22,17 +23,9 @@ pub(crate) async fn unrepeatable(body: Body) -> Result<Body, &'static str> {
     body.ok_or("cannot keep kube from repeating the request")
 }
 
+#[cfg(any(feature = "exec", feature = "http"))]
 pub(crate) fn never_connected(error: &kube::Error) -> bool {
-    causes(error).any(|cause| cause.downcast_ref().is_some_and(legacy::Error::is_connect))
-}
-
-/// `error` and all that it wraps, outermost first.
-pub(crate) fn causes<'a>(
-    error: &'a (dyn StdError + 'static),
-) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
-    // The `source` of an `io::Error` skips the error that it wraps.
-    std::iter::successors(Some(error), |&error| match error.downcast_ref::<std::io::Error>() {
-        Some(io) => io.get_ref().map(|inner| inner as _),
-        None => error.source(),
-    })
+    use hyper_util::client::legacy;
+    crate::error::chain(error)
+        .any(|cause| cause.downcast_ref().is_some_and(legacy::Error::is_connect))
 }

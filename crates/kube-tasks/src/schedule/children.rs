@@ -13,8 +13,7 @@ use crate::runtime::finalizers::Finalizer;
 use crate::runtime::{panics, timeout};
 use crate::{AnnotationStore, Recalled, Result, Status, Task, annotations, names};
 
-/// On each task: the schedule's name, shortened to fit a label.
-pub(super) const LABEL: &str = "kube-tasks.io/schedule";
+pub(super) const LABEL: &str = kube_tasks_core::well_known::SCHEDULE;
 /// Keeps a task, as the proof of its tick, until the schedule's record covers it.
 pub(super) const FINALIZER: Finalizer = Finalizer("kube-tasks.io/tick");
 static ORIGIN: AnnotationStore<Origin> = AnnotationStore::new("kube-tasks.io/tick");

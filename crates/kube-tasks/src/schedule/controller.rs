@@ -52,7 +52,7 @@ impl<S: Schedule> ScheduleController<S> {
             scopes.map(|(schedules, tasks)| triggers::<S>(environment, schedules, tasks).boxed());
         let triggers = [stream::select_all(triggers)];
         let (events, publisher) = events::channel(environment);
-        let new = move |name| Pass::<S>::new(environment.client(), &events, name);
+        let new = move |name| Pass::<S>::new(environment, &events, name);
         tokio::join!(publisher, reconcile::run(environment, triggers, new)).1
     }
 }

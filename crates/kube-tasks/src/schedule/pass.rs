@@ -16,17 +16,19 @@ use super::{Schedule, status};
 use crate::runtime::backoff::Backoff;
 use crate::runtime::clock::sleep_towards;
 use crate::runtime::events::Events;
+use crate::runtime::metrics::{Metric, Recorder};
 use crate::runtime::object::{controller_of, owners_with, parse};
 use crate::runtime::reconcile::{Action, Reconciler};
 use crate::runtime::{panics, timeout};
 use crate::task::policy;
-use crate::{AnnotationStore, Error, Result, Target, Task};
+use crate::{AnnotationStore, Environment, Error, Result, Target, Task};
 
 static RECORD: AnnotationStore<Record> = AnnotationStore::new("kube-tasks.io/ticks");
 
 pub(super) struct Pass<S> {
     client: Client,
     events: Events,
+    metrics: Recorder,
     namespace: String,
     name: String,
     /// When to come back, even if a write has failed.
@@ -52,11 +54,23 @@ impl<S: Schedule> Reconciler for Pass<S> {
 }
 
 impl<S: Schedule> Pass<S> {
-    pub fn new(client: &Client, events: &Events, of: watch::Receiver<DynamicObject>) -> Self {
+    pub fn new(
+        environment: &Environment,
+        events: &Events,
+        of: watch::Receiver<DynamicObject>,
+    ) -> Self {
         let (namespace, name) =
             (of.borrow().namespace().unwrap_or_default(), of.borrow().name_any());
-        let (client, events) = (client.clone(), events.clone());
-        Self { client, events, namespace, name, wake: None, kind: PhantomData }
+        let (client, events) = (environment.client().clone(), events.clone());
+        Self {
+            client,
+            events,
+            metrics: environment.metrics.clone(),
+            namespace,
+            name,
+            wake: None,
+            kind: PhantomData,
+        }
     }
 
     fn api(&self, kind: &ApiResource) -> Api<DynamicObject> {
@@ -77,6 +91,7 @@ impl<S: Schedule> Pass<S> {
         let children = children?;
         let live = timeout::api(api.get_opt(&self.name)).await?;
         let Some(mut stored) = live.filter(|it| it.metadata.deletion_timestamp.is_none()) else {
+            self.note_next_tick(None);
             return children.release().await;
         };
 
@@ -109,6 +124,7 @@ impl<S: Schedule> Pass<S> {
             record: record.clone().ok().flatten().unwrap_or_else(recalled),
             children: children.of::<S>(&uid),
         };
+        let skipped_before = snapshot.record.skipped;
         let decision = panics::catch(|| decide(snapshot, now))?;
         self.wake = decision.wake;
 
@@ -118,6 +134,9 @@ impl<S: Schedule> Pass<S> {
                 stored.metadata = written
                     .map_err(|error| Error::from(error).context("cannot store the record"))?;
                 decision.notices.iter().for_each(|notice| self.tell(&stored, notice.clone()));
+                let skipped =
+                    decision.record.skipped.saturating_sub(skipped_before).try_into().unwrap_or(0);
+                self.metrics.record(Metric::Ticks { kind: &S::kind(&()), created: 0, skipped });
             }
             self.act(schedule.as_ref().ok(), &stored, &children, &decision).await
         };
@@ -128,6 +147,8 @@ impl<S: Schedule> Pass<S> {
             }
             Err(error) if !backoff.is_failing() => return Err(error),
             acted => {
+                // A tick whose task cannot be created goes overdue.
+                self.note_next_tick(decision.create.or(decision.next_tick));
                 let failure = acted.as_ref().err().map(Error::to_string);
                 shown.observed_generation = stored.metadata.generation;
                 decision.show(&mut shown, failure.as_deref(), now);
@@ -165,6 +186,7 @@ impl<S: Schedule> Pass<S> {
         if let Some((schedule, tick)) = schedule.zip(decision.create) {
             children.cancel(&decision.cancel).await?;
             let name = children.create(schedule, tick).await?;
+            self.metrics.record(Metric::Ticks { kind: &S::kind(&()), created: 1, skipped: 0 });
             self.tell(stored, Notice::normal("TaskCreated", format!("created {name}")));
         }
         tidied
@@ -189,6 +211,12 @@ impl<S: Schedule> Pass<S> {
             "uid": schedule.uid(), "resourceVersion": live.resource_version(), "ownerReferences": owners,
         }}));
         timeout::api(api.patch_metadata(&self.name, &Default::default(), &patch)).await.map(drop)
+    }
+
+    fn note_next_tick(&self, at: Option<Timestamp>) {
+        let (kind, name) = (S::kind(&()), crate::names::label_value(&self.name));
+        self.metrics.record(Metric::Ticks { kind: &kind, created: 0, skipped: 0 });
+        self.metrics.record(Metric::NextTick { origin: [&kind, &self.namespace, &name], at });
     }
 
     fn tell(&self, schedule: &DynamicObject, notice: Notice) {

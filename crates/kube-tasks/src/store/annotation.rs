@@ -141,8 +141,20 @@ impl<T> AnnotationStore<T> {
         object: &ObjectMeta,
         text: Option<&str>,
     ) -> Result<ObjectMeta, StoreError> {
+        self.swap_with(api, object, text, None).await
+    }
+
+    /// Like [`swap`](Self::swap), and sets `another` annotation in the same write.
+    pub(crate) async fn swap_with<K: Object>(
+        &self,
+        api: &Api<K>,
+        object: &ObjectMeta,
+        text: Option<&str>,
+        another: Option<(&str, &str)>,
+    ) -> Result<ObjectMeta, StoreError> {
         let (name, version) = identity(object)?;
-        let annotations = json!({ &*self.key: text });
+        let mut annotations = json!({ &*self.key: text });
+        another.into_iter().for_each(|(key, value)| annotations[key] = value.into());
         let patch = json!({"metadata": {"resourceVersion": version, "annotations": annotations}});
         // The patch can hold no unknown field, so the server need not search the object for one.
         let (params, patch) = (PatchParams::default().validation_ignore(), Patch::Merge(patch));

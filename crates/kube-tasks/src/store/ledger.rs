@@ -66,6 +66,8 @@ pub struct TaskObject<'a> {
     pub(crate) client: &'a Client,
     pub(crate) api: &'a Api<DynamicObject>,
     pub(crate) metadata: &'a ObjectMeta,
+    /// To store with the ledger, if that goes to the task.
+    pub(crate) history: Option<&'a str>,
 }
 
 impl TaskObject<'_> {
@@ -182,7 +184,8 @@ impl LedgerStore for AnnotationLedger {
     // pauses or cancels the task.
     async fn save(&self, task: &TaskObject<'_>, ledger: &[u8], _: Option<&str>) -> Result<Saved> {
         let text = str::from_utf8(ledger).map_err(Error::terminal)?;
-        let stored = LEDGER.swap(task.api, task.metadata, Some(text)).await?;
+        let history = task.history.map(|text| (annotations::HISTORY, text));
+        let stored = LEDGER.swap_with(task.api, task.metadata, Some(text), history).await?;
         Ok(Saved { version: version(&stored), task: Some(Box::new(stored)) })
     }
 }

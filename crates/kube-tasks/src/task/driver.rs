@@ -9,6 +9,7 @@ mod dispatcher;
 mod disruption_budgets;
 mod engine;
 mod entry;
+mod history_writer;
 mod ledger_writer;
 mod metadata_writer;
 mod metrics;

@@ -7,6 +7,7 @@ use futures::future::BoxFuture;
 use k8s_openapi::api::core::v1::Pod;
 use kube_tasks_core::planner::Verdict;
 
+use crate::task::selection::Selection;
 use crate::{Attempt, Result};
 
 /// The answer of a step's [guard](crate::Work::guard).
@@ -41,28 +42,33 @@ type Question = dyn Fn(Pod, Attempt) -> BoxFuture<'static, Result<Guard>> + Send
 
 /// The guards of one step.
 #[derive(Clone, Default)]
-pub(crate) struct Guards(Vec<Arc<Question>>);
+pub(crate) struct Guards {
+    /// Asked first. Only the first step of a job has one.
+    pub selection: Option<Arc<dyn Selection>>,
+    own: Vec<Arc<Question>>,
+}
 
 impl Guards {
     pub fn push<Fut>(&mut self, guard: impl Fn(Pod, Attempt) -> Fut + Send + Sync + 'static)
     where
         Fut: Future<Output = Result<Guard>> + Send + 'static,
     {
-        self.0.push(Arc::new(move |pod, attempt| guard(pod, attempt).boxed()));
-    }
-
-    /// Has the guard that was pushed last asked first.
-    pub fn promote_last(&mut self) {
-        self.0.rotate_right(1);
+        self.own.push(Arc::new(move |pod, attempt| guard(pod, attempt).boxed()));
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.own.is_empty() && self.selection.is_none()
     }
 
     /// The first answer that is not "go".
     pub async fn objection(&self, pod: &Pod, attempt: &Attempt) -> Result<Option<Verdict>> {
-        for guard in &self.0 {
+        if let Some(selection) = &self.selection {
+            let Guard(verdict) = selection.guard(attempt.client(), pod).await?;
+            if verdict != Verdict::Open {
+                return Ok(Some(verdict));
+            }
+        }
+        for guard in &self.own {
             match guard(pod.clone(), attempt.clone()).await?.0 {
                 Verdict::Open => {}
                 objection => return Ok(Some(objection)),

@@ -37,7 +37,6 @@ pub struct Work {
     steps: Vec<Step>,
     cleanup: Vec<Step>,
     choosers: Vec<Arc<dyn Chooser>>,
-    selection: Option<Arc<dyn Selection>>,
     /// All of the plan that does not follow from the steps.
     limits: JobPlan,
     /// Why admission refuses it.
@@ -68,8 +67,8 @@ impl Work {
             attempt_timeout_ms: None,
         };
         let limits = JobPlan { scope, ..JobPlan::default() };
-        let (cleanup, choosers, selection, flaw) = Default::default();
-        Self { steps: vec![step], cleanup, choosers, selection, limits, flaw }
+        let (cleanup, choosers, flaw) = Default::default();
+        Self { steps: vec![step], cleanup, choosers, limits, flaw }
     }
 
     /// The steps of the work, then those of its cleanup.
@@ -116,14 +115,9 @@ impl Work {
 
     /// Narrows the whole job to the pods that `selection` finds.
     pub(crate) fn selecting(mut self, selection: Arc<dyn Selection>) -> Self {
-        if self.selection.replace(selection.clone()).is_some() {
+        if self.steps.first_mut().and_then(|it| it.guards.selection.replace(selection)).is_some() {
             self.flaw = Some("a job can have only one Roll or ScaleIn");
         }
-        self = self.guard(move |pod, attempt| {
-            let selection = selection.clone();
-            async move { selection.guard(attempt.client(), &pod).await }
-        });
-        self.steps.iter_mut().take(1).for_each(|first| first.guards.promote_last());
         self
     }
 
@@ -133,7 +127,8 @@ impl Work {
         client: &Client,
         target: AttemptTarget,
     ) -> Result<Option<BTreeSet<String>>> {
-        let Some(selection) = &self.selection else { return Ok(None) };
+        let selection = self.steps.first().and_then(|first| first.guards.selection.as_ref());
+        let Some(selection) = selection else { return Ok(None) };
         selection.pods(client, &target).await.map(Some)
     }
 
@@ -208,7 +203,7 @@ impl Work {
     /// ```
     pub fn then(mut self, mut next: Self) -> Self {
         self.join(&mut next);
-        if let Some(selection) = next.selection {
+        if let Some(selection) = next.steps.first_mut().and_then(|it| it.guards.selection.take()) {
             self.limits.repair |= next.limits.repair;
             self = self.selecting(selection);
         }

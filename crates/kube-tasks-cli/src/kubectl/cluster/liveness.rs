@@ -90,8 +90,8 @@ fn abandoned(leases: &[Lease], now: Timestamp) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
+    use crate::kubectl::snapshot::sample;
     use kube_tasks::Reason;
-    use kube_tasks_core::view;
     use serde_json::json;
 
     use super::*;
@@ -112,7 +112,7 @@ mod tests {
     #[test]
     fn a_wait_that_outlasts_its_end_is_a_sign() {
         let mut task = task("4p", json!({}));
-        task.wait = Some(view::wait(Reason::Soaking, String::new(), at(0), Some(at(10))));
+        task = sample::waiting(&task, Reason::Soaking, at(0), Some(at(10)));
         assert_eq!(overdue(&task, at(20)), None);
         assert_eq!(overdue(&task, at(70)).unwrap(), "a wait should have ended 1m ago");
     }

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use kube::api::{ApiResource, DynamicObject, Patch};
+use kube::api::{ApiResource, DynamicObject, Patch, PatchParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config, ResourceExt};
 use serde_json::json;
@@ -97,7 +97,9 @@ impl Session {
             }
         };
         let (api, name) = (self.api(kind), object.name_any());
-        match self.call(api.patch(&name, &Default::default(), &patch)).await {
+        let params =
+            PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..Default::default() };
+        match self.call(api.patch(&name, &params, &patch)).await {
             Err(failure) if failure.code == Some(outdated) => Ok(None),
             result => result.map(Some),
         }
@@ -117,6 +119,8 @@ impl Session {
         self.flags.output.map_or(Ok(()), |format| terminal::object(format, object))
     }
 }
+
+pub const FIELD_MANAGER: &str = "kubectl-task";
 
 async fn configure(flags: &Globals) -> Result<Config> {
     let options = KubeConfigOptions { context: flags.context.clone(), ..Default::default() };

@@ -64,6 +64,8 @@ pub enum Verb {
     },
     /// Show a task's jobs, pods and brakes
     Describe { task: String },
+    /// Show each attempt with its time and its error, and each use of a brake
+    History { task: String },
     /// Show what the pods printed or answered
     Logs(LogFlags),
     /// Let the pods in flight finish, and start no more

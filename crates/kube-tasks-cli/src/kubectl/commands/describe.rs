@@ -2,18 +2,19 @@
 
 use jiff::Timestamp;
 use kube::ResourceExt;
-use kube_tasks::{PodProgress, PodState, annotations};
-use kube_tasks_core::format;
+use kube_tasks::{AttemptOutcome, HistoryEntry, PodProgress, PodState, annotations};
+use kube_tasks_core::{format, time};
 
 use crate::kubectl::cluster::session::Session;
 use crate::kubectl::cluster::{find, liveness};
 use crate::kubectl::failure::Result;
 use crate::kubectl::output::panel;
-use crate::kubectl::output::terminal::{Line, Stream, Tone, brief, table};
+use crate::kubectl::output::terminal::{Line, Stream, Tone, brief, precise, table};
 use crate::kubectl::snapshot::{TaskSnapshot, done};
 
 /// Above this, only the pods with something to say are listed.
 const ALL_PODS: usize = 50;
+const EARLIER_ERRORS: usize = 20;
 
 pub async fn describe(session: &Session, reference: &str) -> Result<()> {
     let task = find::one(session, reference).await?;
@@ -23,7 +24,13 @@ pub async fn describe(session: &Session, reference: &str) -> Result<()> {
     }
     let now = Timestamp::now();
     let mut lines = table(facts(&task, now));
-    for section in [panel::verdict(&task), jobs(&task), pods(&task), panel::advice(&task)] {
+    for section in [
+        panel::verdict(&task),
+        jobs(&task),
+        pods(&task),
+        earlier_errors(&task),
+        panel::advice(&task),
+    ] {
         if !section.is_empty() {
             lines.push(Line::default());
             lines.extend(section);
@@ -56,7 +63,7 @@ fn facts(task: &TaskSnapshot, now: Timestamp) -> Vec<Vec<Line>> {
         ("Approved:", annotation(annotations::APPROVE)),
         ("Overrides:", annotation(annotations::POLICY)),
         ("Retry of:", plain(task.brakes.rerun.as_ref().map(|rerun| rerun.task.clone()))),
-        ("Ledger:", plain(task.flaw.clone())),
+        ("Ledger:", plain(task.stored.flaw().map(str::to_owned))),
     ];
     let row =
         |(name, value): (&str, Option<Line>)| Some(vec![Line::new(Tone::Plain, name), value?]);
@@ -81,17 +88,29 @@ fn pods(task: &TaskSnapshot) -> Vec<Line> {
     pods.extend(progress.pods().into_iter().map(|pod| (job, pod)));
     let all = pods.len();
     let dull = |pod: &PodProgress<'_>| {
-        matches!(pod.state, PodState::Pending | PodState::Succeeded) && pod.attempts == 0
+        matches!(pod.state, PodState::Pending | PodState::Succeeded)
+            && pod.attempts <= 1
+            && pod.since.is_none()
+            && pod.message.is_none()
     };
     pods.retain(|(_, pod)| all <= ALL_PODS || !dull(pod));
 
-    let mut rows = vec![cells(Tone::Strong, ["POD", "ZONE", "JOB", "STATE", "MESSAGE"])];
+    let mut rows = vec![cells(Tone::Strong, ["POD", "ZONE", "JOB", "STATE", "TOOK", "MESSAGE"])];
     for (job, pod) in &pods {
         let zone = if pod.zone.is_empty() { "-" } else { pod.zone };
         let mut row = cells(Tone::Plain, [pod.name, zone, job]);
         let message = [pod.step, pod.message.or_else(|| task.deferral(pod.name))];
         let message = message.into_iter().flatten().collect::<Vec<_>>().join(": ");
-        row.extend([panel::state(pod), Line::new(Tone::Plain, message)]);
+        let until = pod.ended.or(pod.since.and(Some(progress.now())));
+        let took = pod
+            .started
+            .zip(until)
+            .map_or("-".to_owned(), |(from, to)| precise(time::between(from, to)));
+        row.extend([
+            panel::state(pod),
+            Line::new(Tone::Plain, took),
+            Line::new(Tone::Plain, message),
+        ]);
         rows.push(row);
     }
     let mut lines = table(rows);
@@ -99,5 +118,37 @@ fn pods(task: &TaskSnapshot) -> Vec<Line> {
         let rest = format!("and {} that succeeded or are pending", all - pods.len());
         lines.push(Line::new(Tone::Faint, rest));
     }
+    lines
+}
+
+/// The errors that the list of pods does not show.
+fn earlier_errors(task: &TaskSnapshot) -> Vec<Line> {
+    let entries = task.progress().history().into_iter();
+    let attempts: Vec<_> = entries
+        .filter_map(|it| if let HistoryEntry::Attempt(it) = it { Some(it) } else { None })
+        .collect();
+    let pods = task.progress().pods();
+    let is_shown = |pod: Option<&str>, error: &str| {
+        pods.iter().any(|it| Some(it.name) == pod && it.message == Some(error))
+    };
+    let bad = attempts
+        .iter()
+        .filter(|it| matches!(it.outcome, AttemptOutcome::Failed | AttemptOutcome::Unknown));
+    let errors =
+        bad.filter_map(|it| Some((it, it.message.filter(|error| !is_shown(it.pod, error))?)));
+    let mut lines: Vec<_> = errors
+        .map(|(it, error)| {
+            let place = [it.pod, it.step].into_iter().flatten().collect::<Vec<_>>().join(", ");
+            Line::new(
+                Tone::Plain,
+                format!("  {place}, attempt {} of job {}: {error}", it.number, it.job),
+            )
+        })
+        .collect();
+    if lines.len() > EARLIER_ERRORS {
+        lines.truncate(EARLIER_ERRORS);
+        lines.push(Line::new(Tone::Faint, "  and more; see kubectl task history"));
+    }
+    lines.splice(..0, (!lines.is_empty()).then(|| Line::new(Tone::Strong, "Earlier errors:")));
     lines
 }

@@ -9,7 +9,7 @@ use super::args::Follow;
 use super::run_args::RunArgs;
 use super::watch;
 use crate::kubectl::cluster::kinds::{self, pod_task};
-use crate::kubectl::cluster::session::Session;
+use crate::kubectl::cluster::session::{FIELD_MANAGER, Session};
 use crate::kubectl::failure::{Exit, Failure, Result, fail};
 use crate::kubectl::flags::{Format, Globals};
 use crate::kubectl::output::panel;
@@ -119,7 +119,8 @@ pub async fn create(
     kind: &ApiResource,
     task: &DynamicObject,
 ) -> Result<TaskSnapshot> {
-    match session.call(session.api(kind).create(&PostParams::default(), task)).await {
+    let params = PostParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..Default::default() };
+    match session.call(session.api(kind).create(&params, task)).await {
         Ok(created) => Ok(TaskSnapshot::new(kind, created)),
         Err(failure) if failure.code.is_none_or(|code| code >= 500) => fail(format!(
             "{failure}; the task may exist all the same, so see `kubectl task list` first"

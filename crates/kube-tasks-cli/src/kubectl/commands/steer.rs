@@ -140,7 +140,7 @@ fn decide(task: &TaskSnapshot, order: &Order) -> Result<Edit> {
 
 /// The annotation names the stop, so it can never release a later one.
 fn approve(task: &TaskSnapshot) -> Result<Edit> {
-    let run = task.run.as_ref().filter(|_| task.awaits_approval);
+    let run = task.run.as_ref().filter(|_| task.awaits_approval());
     let Some(stop) = run.map(Run::approval_stop) else {
         let wait = task.wait.as_ref().map(|wait| format!("; its wait is {}", wait.reason));
         return fail(format!(
@@ -259,12 +259,12 @@ mod tests {
 
     #[test]
     fn a_verdict_waits_until_the_last_one_is_cleared() {
-        let mut task = task("s3p", slot("1", "unknown"));
+        let mut run = slot("1", "unknown");
         let order = Order::Resolve("db-1".into(), Outcome::Retry);
         assert!(
-            matches!(decide(&task, &order), Ok(Edit::Write(_, Some(it), _)) if it == "db-1=retry")
+            matches!(decide(&task("s3p", run.clone()), &order), Ok(Edit::Write(_, Some(it), _)) if it == "db-1=retry")
         );
-        task.run.as_mut().unwrap().resolved = true;
-        assert_eq!(decide(&task, &order).unwrap(), Edit::TooSoon);
+        run["resolved"] = true.into();
+        assert_eq!(decide(&task("s3p", run), &order).unwrap(), Edit::TooSoon);
     }
 }

@@ -70,8 +70,8 @@ pub fn changes(
         lines.push(plain(format!("waiting: {reason}{particulars}")));
         lines.extend(panel::advice(new));
     }
-    if old.is_none_or(|old| old.flaw != new.flaw) {
-        lines.extend(new.flaw.clone().map(plain));
+    if old.is_none_or(|old| old.stored.flaw() != new.stored.flaw()) {
+        lines.extend(new.stored.flaw().map(str::to_owned).map(plain));
     }
     lines
 }

@@ -53,7 +53,7 @@ impl Eta {
 
 #[cfg(test)]
 mod tests {
-    use kube_tasks_core::view;
+    use crate::kubectl::snapshot::sample;
     use serde_json::json;
 
     use super::*;
@@ -63,7 +63,7 @@ mod tests {
     fn a_pause_has_no_estimate_and_spoils_no_later_one() {
         let (mut eta, one) = (Eta::default(), task("s3p", json!({})));
         let mut paused = one.clone();
-        paused.wait = Some(view::wait(Reason::Paused, String::new(), at(0), None));
+        paused = sample::waiting(&paused, Reason::Paused, at(0), None);
         let mut left = |task, second| eta.observe(task, at(second)).map(|left| left.as_secs());
         let (fresh, two) = (task("4p", json!({})), task("2s2p", json!({})));
         assert_eq!(left(&fresh, 0), None);
@@ -76,7 +76,7 @@ mod tests {
     #[test]
     fn the_pauses_between_pods_count_from_the_first() {
         let mut task = task("s3p", json!({"lastEnd": at(10)}));
-        task.wait = Some(view::wait(Reason::PauseBetweenPods, String::new(), at(10), Some(at(60))));
+        task = sample::waiting(&task, Reason::PauseBetweenPods, at(10), Some(at(60)));
         assert_eq!(Eta::default().observe(&task, at(10)), Some(Duration::from_secs(180)));
     }
 

@@ -37,7 +37,7 @@ pub fn draw(task: &TaskSnapshot, left: Option<Duration>, now: Timestamp) -> Vec<
     lines.extend(zones(&pods, now));
     lines
         .extend(task.wait.iter().map(|it| Line::new(Tone::Plain, "Waiting: ").then(wait(it, now))));
-    lines.extend(task.flaw.iter().map(|flaw| Line::new(Tone::Notice, flaw)));
+    lines.extend(task.stored.flaw().map(|flaw| Line::new(Tone::Notice, flaw)));
     if task.end.is_none() {
         let troubled = pods.iter().filter(|pod| pod.state != PodState::Skipped);
         let problems = troubled.filter_map(|pod| {
@@ -182,17 +182,11 @@ pub fn tally(counts: kube_tasks::Counts) -> String {
 mod tests {
     use super::*;
     use crate::kubectl::output::terminal::Colour;
-    use crate::kubectl::snapshot::sample::{at, slot, task};
+    use crate::kubectl::snapshot::sample::{at, slot, task, waiting};
 
     #[test]
     fn it_shows_the_bar_the_zones_and_the_wait() {
-        let mut task = task("sf2p", slot("2", "starting"));
-        task.wait = Some(kube_tasks_core::view::wait(
-            Reason::GateClosed,
-            "db-1 is ill".into(),
-            at(5),
-            None,
-        ));
+        let task = waiting(&task("sf2p", slot("2", "starting")), Reason::GateClosed, at(5), None);
         let lines = draw(&task, Some(Duration::from_secs(90)), at(14));
         assert_eq!(
             lines.iter().map(|line| line.paint(Colour::Off)).collect::<Vec<_>>(),

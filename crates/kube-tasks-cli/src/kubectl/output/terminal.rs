@@ -187,6 +187,11 @@ pub fn table(rows: Vec<Vec<Line>>) -> Vec<Line> {
     rows.into_iter().map(join).collect()
 }
 
+/// Like [`brief`], with milliseconds below a second.
+pub fn precise(duration: Duration) -> String {
+    if duration.as_secs() == 0 { format!("{}ms", duration.as_millis()) } else { brief(duration) }
+}
+
 /// `45s`, `3m20s` or `2d4h`.
 pub fn brief(duration: Duration) -> String {
     let seconds = duration.as_secs();

@@ -2,7 +2,7 @@
 
 use crate::ledger::{Ending, Part, Slot};
 use crate::planner::attempt::{self, Signal};
-use crate::planner::job::JobPlanner;
+use crate::planner::job::{JobPlanner, SUPERSEDED};
 use crate::spec::Cancel;
 use crate::time::after;
 use crate::{Reason, format};
@@ -22,9 +22,6 @@ pub(super) fn notice_interruptions(job: &mut JobPlanner<'_, '_, '_>) {
             format!("the task ran for more than {}", format::duration(timeout)),
         )
     } else {
-        if state.brakes.superseded {
-            job.stop(Reason::Superseded, "another run is wanted");
-        }
         return job.task.wake_at(deadline);
     };
     job.stop(reason, &message).interrupted.get_or_insert(now);
@@ -60,6 +57,12 @@ pub(super) fn abandon(job: &mut JobPlanner<'_, '_, '_>) {
 
 /// Says what a run that has stopped is still waiting for.
 pub(super) fn show(job: &mut JobPlanner<'_, '_, '_>) {
+    let gives_way = job.task.state.brakes.superseded && job.run.stop.is_none();
+    if gives_way && job.task.waits.shown().is_none() && !job.run.slots.is_empty() {
+        let subjects = format::list(job.run.slots.keys().map(|&position| job.subject(position)));
+        let message = format!("{SUPERSEDED}; waiting for the work on {subjects}");
+        job.task.show_wait(Reason::Stopping, &message, None);
+    }
     // With nothing in flight, the after hook is waiting to start, and has said why.
     let Some(stop) = job.run.stop.as_ref().filter(|_| !job.run.slots.is_empty()) else { return };
     let holds = |reason| matches!(reason, Reason::PodsUnavailable | Reason::GuardClosed);

@@ -210,7 +210,8 @@ impl Checks {
             _ => *job.run.blocked.insert(self.blocked.unwrap_or(job.task.now)),
         };
         // A run that has stopped holds its target, which the repair of the cause may need.
-        let last = (job.run.stop.is_some() && begun).then_some(policy.pod_timeout);
+        let is_ending = job.task.state.brakes.superseded || (job.run.stop.is_some() && begun);
+        let last = is_ending.then_some(policy.pod_timeout);
         let timeout = policy.gate_timeout.into_iter().chain(last).min();
         let Some(timeout) = timeout.filter(|&timeout| after(since, timeout) <= job.task.now) else {
             return job.task.wait(reason, message, timeout.map(|timeout| after(since, timeout)));

@@ -33,3 +33,34 @@ fn a_task_with_nothing_to_do_succeeds_at_once_unless_its_time_has_not_come() {
     world.finish();
     assert_eq!(world.touched(), ["db-0"]);
 }
+
+#[test]
+fn only_a_run_is_told_in_the_queue_that_it_has_nothing_to_do() {
+    let mut world = World::new(1);
+    world.submit(&["flush"], json!({}));
+    world.run_for(secs(1));
+    world.command("flush").needless = true;
+    world.submit(&["flush"], json!({}));
+    world.submit(&["flush"], json!({}));
+    world.edit(2, |task| task.state.is_run = true);
+    world.run_for(secs(5));
+    assert_eq!([world.phase(1), world.phase(2)], [Phase::Pending, Phase::Succeeded]);
+}
+
+#[test]
+fn a_superseded_run_retries_a_first_step_and_does_not_hide_its_failure() {
+    for (second, reason) in
+        [(Outcome::Succeed, Reason::Superseded), (Outcome::Fail, Reason::WorkFailed)]
+    {
+        let mut world = World::new(2);
+        world.command("flush").on("db-0", &[Outcome::Flake, second]);
+        world.submit(&["flush"], json!({}));
+        world.run_for(secs(2));
+        world.annotate(0, SUPERSEDED, "true");
+        world.run_for(secs(2));
+        world.assert_waits(0, Reason::Stopping, "waiting for the work on db-0");
+        world.finish();
+        assert_eq!(world.touched(), ["db-0"; 2]);
+        world.assert_ended(0, reason, "1 not started");
+    }
+}

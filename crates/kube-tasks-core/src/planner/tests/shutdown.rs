@@ -1,4 +1,5 @@
 use super::prelude::*;
+use crate::history::Place;
 use crate::planner::AttemptOutcome;
 
 #[test]
@@ -25,10 +26,15 @@ fn each_attempt_is_counted_once_by_how_it_ended() {
     world.command("flush").repeatable().on("db-0", &[Outcome::Hang]);
     world.submit(&["flush"], json!({"timeouts": {"attempt": "5m"}, "stopAfterFailures": 0}));
     world.finish();
-    let outcomes: Vec<_> = world.attempts.iter().map(|end| end.outcome).collect();
+    let outcomes: Vec<_> = world
+        .attempts
+        .iter()
+        .filter(|end| end.place == Place::Position(0))
+        .map(|end| end.outcome)
+        .collect();
     assert_eq!(
         outcomes,
         [AttemptOutcome::Failed, AttemptOutcome::Succeeded, AttemptOutcome::Succeeded]
     );
-    assert_eq!(world.attempts[0].took, mins(6));
+    assert_eq!(world.attempts[1].took, mins(6));
 }

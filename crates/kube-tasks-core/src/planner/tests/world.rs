@@ -163,6 +163,7 @@ impl World {
         };
         let state = TaskState {
             id,
+            is_run: false,
             created: Timestamp::from_second(self.now.as_second()).unwrap(),
             ticket: task as u64,
             revision: 0,
@@ -178,6 +179,7 @@ impl World {
             foreign: Default::default(),
             prerequisites: Default::default(),
             memory: Memory::default(),
+            history: Default::default(),
         };
         self.tasks.push(Task {
             state,

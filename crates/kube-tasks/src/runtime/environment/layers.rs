@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use http::Method;
 use http_body_util::BodyExt;
 use kube::Client;
 use kube::client::Body;
@@ -28,6 +29,25 @@ pub(super) fn monitored(client: Client, health: Health) -> Client {
                 })
             }))
         }
+    })
+}
+
+/// Names `manager` in each write that names none. A request to a pod itself is left as it is.
+pub(super) fn managed(client: Client, manager: &str) -> Client {
+    let parameter = format!("fieldManager={}", crate::names::label_value(manager));
+    wrap(client, move |client, mut request| {
+        let (uri, method) = (request.uri(), request.method());
+        let subresource =
+            uri.path().split_once("/namespaces/").map(|(_, rest)| rest.split('/').nth(3));
+        let query = uri.query().unwrap_or_default();
+        if [Method::POST, Method::PUT, Method::PATCH].contains(method)
+            && matches!(subresource, Some(None | Some("status")))
+            && !query.contains("fieldManager=")
+            && let Ok(uri) = format!("{}?{query}&{parameter}", uri.path()).parse()
+        {
+            *request.uri_mut() = uri;
+        }
+        async move { Ok(client.send(request).await?) }
     })
 }
 

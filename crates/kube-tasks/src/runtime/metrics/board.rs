@@ -12,6 +12,7 @@ use prometheus_client::metrics::MetricType;
 
 use super::families::{Labels, of_kind, of_phase};
 use crate::Phase::{self, *};
+use crate::Reason;
 use crate::runtime::lock::lock;
 
 pub(super) const PHASES: [Phase; 8] =
@@ -38,6 +39,8 @@ struct Row {
     kind: Arc<str>,
     phase: Phase,
     since: Option<Timestamp>,
+    /// Since when it has been free to go on. `None` while it waits because somebody wants that.
+    free: Option<Timestamp>,
 }
 
 impl Board {
@@ -45,10 +48,25 @@ impl Board {
         lock(&self.0).last_success.entry(kind.into()).or_default();
     }
 
-    pub fn set(&self, shelf: Shelf, kind: &str, uid: &str, phase: Phase, since: Option<Timestamp>) {
+    pub fn set(
+        &self,
+        shelf: Shelf,
+        kind: &str,
+        uid: &str,
+        phase: Phase,
+        since: Option<Timestamp>,
+        wait: Option<Reason>,
+    ) {
+        use Reason::{AwaitingApproval, Frozen, OutsideWindow, PauseBetweenPods, Paused, Soaking};
         let mut state = lock(&self.0);
+        let on_purpose = matches!(
+            wait,
+            Some(OutsideWindow | Paused | Frozen | Soaking | PauseBetweenPods | AwaitingApproval)
+        );
+        let freed = state.shelves[Shelf::Driven as usize].get(uid).and_then(|row| row.free);
+        let free = (!on_purpose).then(|| freed.unwrap_or_else(Timestamp::now));
         let entry = state.last_success.entry(kind.into());
-        let row = Row { kind: entry.key().clone(), phase, since };
+        let row = Row { kind: entry.key().clone(), phase, since, free };
         let last = entry.or_default();
         *last = since.filter(|_| phase == Succeeded).max(*last);
         state.shelves[shelf as usize].insert(uid.to_owned(), row);
@@ -61,7 +79,7 @@ impl Board {
 
 impl Collector for Board {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
-        let (mut tasks, mut stalls, mut successes) = (Vec::new(), Vec::new(), Vec::new());
+        let [mut tasks, mut pauses, mut stalls, mut successes] = [const { Vec::new() }; 4];
         let state = lock(&self.0);
         let [driven, finished] = &state.shelves;
         let driven = driven.iter().filter(|(uid, _)| !finished.contains_key(*uid));
@@ -70,10 +88,13 @@ impl Collector for Board {
             let rows = || all.clone().filter(|row| row.kind == *kind);
             let count = |phase| rows().filter(|row| row.phase == phase).count() as i64;
             tasks.extend(PHASES.map(|phase| (of_phase(kind, phase), count(phase))));
-            let oldest =
-                rows().filter(|row| !row.phase.is_final()).filter_map(|row| row.since).min();
-            let stall = oldest.map_or(0, |since| between(since, Timestamp::now()).as_secs());
-            stalls.push((of_kind(kind), stall.cast_signed()));
+            let longest = |since: fn(&Row) -> Option<Timestamp>| {
+                let oldest = rows().filter(|row| !row.phase.is_final()).filter_map(since).min();
+                let age = oldest.map_or(0, |since| between(since, Timestamp::now()).as_secs());
+                (of_kind(kind), age.cast_signed())
+            };
+            pauses.push(longest(|row| row.since));
+            stalls.push(longest(|row| Some(row.since?.max(row.free?))));
             successes.extend(last_success.map(|at| (of_kind(kind), at.as_second())));
         }
         let mut gauge = |name, help, series: Vec<(Labels, i64)>| {
@@ -84,8 +105,33 @@ impl Collector for Board {
         gauge(
             "seconds_since_progress",
             "The longest that a started task has finished no pod.",
+            pauses,
+        )?;
+        gauge(
+            "seconds_stalled",
+            "The same, without the waits that people have asked for.",
             stalls,
         )?;
         gauge("last_success_timestamp_seconds", "When a task last succeeded.", successes)
     }
+}
+
+#[test]
+fn a_stall_counts_only_from_the_end_of_a_wait_that_was_asked_for() {
+    let (board, last_week) =
+        (Arc::<Board>::default(), Timestamp::now() - std::time::Duration::from_hours(168));
+    let mut registry = prometheus_client::registry::Registry::default();
+    registry.register_collector(Box::new(board.clone()));
+    let stalled = |wait| {
+        board.set(Shelf::Driven, "Chore", "t", Running, Some(last_week), Some(wait));
+        let mut text = String::new();
+        prometheus_client::encoding::text::encode(&mut text, &registry).unwrap();
+        let value =
+            text.lines().find_map(|line| line.strip_prefix(r#"seconds_stalled{kind="Chore"} "#));
+        value.unwrap().parse::<u64>().unwrap() > 3600
+    };
+    stalled(Reason::GateClosed);
+    lock(&board.0).shelves[0].values_mut().for_each(|row| row.free = Some(last_week));
+    let waits = [Reason::GateClosed, Reason::OutsideWindow, Reason::GateClosed];
+    assert_eq!(waits.map(stalled), [true, false, false]);
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kube_tasks_core::planner::AttemptOutcome;
+use kube_tasks_core::view::ATTEMPT_OUTCOMES;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -11,11 +11,13 @@ use prometheus_client::registry::{self, Registry};
 
 use super::Metric;
 use super::board::{Board, Shelf};
+use super::origins::Origins;
+use crate::AttemptOutcome;
 
 pub(super) type Labels = Vec<(&'static str, String)>;
 
-/// The library's Prometheus metrics, all named `kube_tasks_*`. No label holds the name of a task, a
-/// pod or a namespace.
+/// The library's Prometheus metrics, all named `kube_tasks_*`. No label holds the name of a task or
+/// a pod. Two gauges name namespaces and schedules, in at most 500 series each.
 ///
 /// ```
 /// # fn example(client: kube::Client) {
@@ -28,6 +30,10 @@ pub(super) type Labels = Vec<(&'static str, String)>;
 #[derive(Clone, Debug)]
 pub struct Metrics {
     board: Arc<Board>,
+    origins: Arc<Origins>,
+    ticks: Family<Labels, Counter>,
+    agent_runs: Family<Labels, Counter>,
+    agent_run_duration: Family<Labels, Histogram>,
     attempts: Family<Labels, Counter>,
     attempt_duration: Family<Labels, Histogram>,
     task_duration: Family<Labels, Histogram>,
@@ -43,16 +49,21 @@ impl Metrics {
         let registry = registry.sub_registry_with_prefix("kube_tasks");
         let board = Arc::<Board>::default();
         registry.register_collector(Box::new(board.clone()));
+        let origins = Arc::<Origins>::default();
+        registry.register_collector(Box::new(origins.clone()));
+        let ticks = add(registry, "schedule_ticks", "Ticks that created a task or were skipped");
+        let agent_runs = add(registry, "agent_runs", "This replica's runs by how they ended");
         let attempts = add(registry, "attempts", "Attempts by how they ended");
         let ended = add(registry, "ended", "Tasks by the phase that they ended in");
         let given_up = add(registry, "callbacks_given_up", "Completions never delivered");
         let leader: Gauge = add(registry, "leader", "1 if this process does the work");
         // Without an election, the process works.
         leader.set(1);
-        let [attempt_duration, task_duration, queue_wait] = [
+        let [attempt_duration, task_duration, queue_wait, agent_run_duration] = [
             ("attempt_duration_seconds", "From an attempt's intent to its end"),
             ("task_duration_seconds", "From a task's admission to its end"),
             ("queue_wait_seconds", "From when a task was due to its admission"),
+            ("agent_run_duration_seconds", "How long this replica's runs took"),
         ]
         .map(|(name, help)| {
             // From 50 ms to two and a half days.
@@ -63,6 +74,10 @@ impl Metrics {
         });
         Self {
             board,
+            origins,
+            ticks,
+            agent_runs,
+            agent_run_duration,
             attempts,
             attempt_duration,
             task_duration,
@@ -77,18 +92,34 @@ impl Metrics {
         match metric {
             Metric::Registered { kind, command } => {
                 self.board.register(kind);
-                for outcome in AttemptOutcome::ALL {
+                for outcome in ATTEMPT_OUTCOMES {
                     drop(self.attempts.get_or_create(&of_attempt(kind, command, outcome)));
                 }
                 for phase in super::board::PHASES.into_iter().filter(|phase| phase.is_final()) {
                     drop(self.ended.get_or_create(&of_phase(kind, phase)));
                 }
             }
-            Metric::Standing { kind, uid, phase, since } => {
-                self.board.set(Shelf::Driven, kind, uid, phase, since)
+            Metric::Standing { kind, uid, phase, since, wait } => {
+                self.board.set(Shelf::Driven, kind, uid, phase, since, wait)
+            }
+            Metric::Failure { origin, at } => self.origins.note_failure(origin, at),
+            Metric::NextTick { origin, at } => self.origins.set_next_tick(origin, at),
+            Metric::Ticks { kind, created, skipped } => {
+                self.ticks.get_or_create(&of_outcome(kind, "created")).inc_by(created);
+                self.ticks.get_or_create(&of_outcome(kind, "skipped")).inc_by(skipped);
+            }
+            Metric::AgentStarted { kind } => {
+                for outcome in ["succeeded", "failed"] {
+                    drop(self.agent_runs.get_or_create(&of_outcome(kind, outcome)));
+                }
+            }
+            Metric::AgentRun { kind, succeeded, took } => {
+                let outcome = if succeeded { "succeeded" } else { "failed" };
+                self.agent_runs.get_or_create(&of_outcome(kind, outcome)).inc();
+                self.agent_run_duration.get_or_create(&of_kind(kind)).observe(took.as_secs_f64());
             }
             Metric::Finished { kind, uid, phase, at } => {
-                self.board.set(Shelf::Finished, kind, uid, phase, Some(at))
+                self.board.set(Shelf::Finished, kind, uid, phase, Some(at), None)
             }
             Metric::Released { uid } => self.board.remove(Shelf::Driven, uid),
             Metric::Gone { uid } => self.board.remove(Shelf::Finished, uid),
@@ -125,6 +156,10 @@ pub(super) fn of_kind(kind: &str) -> Labels {
 
 pub(super) fn of_phase(kind: &str, phase: crate::Phase) -> Labels {
     vec![("kind", kind.to_owned()), ("phase", format!("{phase:?}"))]
+}
+
+fn of_outcome(kind: &str, outcome: &str) -> Labels {
+    vec![("kind", kind.to_owned()), ("outcome", outcome.to_owned())]
 }
 
 fn of_attempt(kind: &str, command: &str, outcome: AttemptOutcome) -> Labels {

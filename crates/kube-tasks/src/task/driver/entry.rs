@@ -11,6 +11,7 @@ use tokio::sync::mpsc;
 
 use super::calls::{Answer, Calls};
 use super::engine::Engine;
+use super::history_writer::{HistoryWriter, log_attempts};
 use super::ledger_writer::LedgerWriter;
 use super::metadata_writer::{MetadataWriter, owner_reference};
 use super::metrics::{self, Milestones};
@@ -23,6 +24,7 @@ use crate::{Reason, Task};
 pub(super) struct Entry<T: Task> {
     pub task: TaskHandle<T>,
     ledger: LedgerWriter,
+    history: HistoryWriter,
     status: StatusWriter,
     metadata: MetadataWriter,
     calls: Calls,
@@ -33,6 +35,7 @@ impl<T: Task> Entry<T> {
         let task = TaskHandle::new(engine, object);
         Self {
             ledger: LedgerWriter::default(),
+            history: HistoryWriter::default(),
             status: StatusWriter::new(task.state.recalled),
             metadata: MetadataWriter::default(),
             calls: Calls::default(),
@@ -57,6 +60,10 @@ impl<T: Task> Entry<T> {
         state.prerequisites =
             engine.directory.borrow().prerequisites(&state.id.namespace, &state.id.name);
         self.hand_over();
+        if self.is_driven() && !self.ledger.is_unconfirmed() {
+            self.task.catch_up_on_history();
+            self.history.note_brakes(&mut self.task).await;
+        }
         self.task.trace_foreign_work(target.snapshot.as_deref());
     }
 
@@ -82,21 +89,27 @@ impl<T: Task> Entry<T> {
     ) -> bool {
         let writes = decision.ledger.is_some() || self.ledger.is_unconfirmed();
         if (writes || decision.starts_work()) && !self.ledger.backoff().is_due() {
+            self.history.rest();
             return self.wait_for_ledger(decision).await;
         }
         let milestones = Milestones::of(&self.task.state);
-        let Some(mut decision) = self.ledger.commit(&mut self.task, decision).await else {
+        let history = self.history.rider(&self.task, &decision);
+        let Some(mut decision) = self.ledger.commit(&mut self.task, decision, history).await else {
             self.hand_over();
             return true;
         };
 
         let (task, calls) = (&mut self.task, std::mem::take(&mut decision.calls));
         self.calls.make(task, calls, target.snapshot.clone(), answers);
+        log_attempts(task, &decision);
         metrics::record_decision(task, &decision, milestones);
         decision.notices.drain(..).for_each(|notice| task.publish_event(notice));
         // Until the caches are filled, the stored status says more than we could.
         let informed = !matches!(target.state, TargetState::Loading) || !decision.wants_finalizer;
         let typed = target.snapshot.as_ref().map(|snapshot| &*snapshot.target);
+        if self.history.write(task).await {
+            return true;
+        }
         if informed
             && (self.metadata.decorate(task, typed, &decision).await
                 || self.status.write(task, &self.calls.outputs, &decision).await)
@@ -160,7 +173,12 @@ impl<T: Task> Entry<T> {
         } else if !self.ledger.handover.is_ours() {
             return self.ledger.handover.reclaim_at(&self.task.state);
         }
-        let writers = [self.ledger.wake(began), self.status.wake(began), self.metadata.wake(began)];
+        let writers = [
+            self.ledger.wake(began),
+            self.status.wake(began),
+            self.metadata.wake(began),
+            self.history.wake(),
+        ];
         writers.into_iter().flatten().min()
     }
 }

@@ -10,7 +10,7 @@ use crate::error::Kind;
 use crate::runtime::backoff::Backoff;
 use crate::runtime::clock::now;
 use crate::runtime::timeout;
-use crate::{Error, Result, StoredLedger, TargetRef, Task};
+use crate::{Error, Result, StoredLedger, TargetRef, Task, TaskObject};
 
 #[derive(Default)]
 pub(super) struct LedgerWriter {
@@ -26,6 +26,7 @@ pub(super) struct LedgerWriter {
 struct Unconfirmed {
     decision: TaskDecision,
     bytes: Vec<u8>,
+    history: Option<String>,
     /// Replies that came since the decision was planned.
     replies: Vec<(CallId, Reply, Timestamp)>,
 }
@@ -99,6 +100,7 @@ impl LedgerWriter {
         &mut self,
         task: &mut TaskHandle<T>,
         mut decision: TaskDecision,
+        history: Option<String>,
     ) -> Option<TaskDecision> {
         if let Some(unconfirmed) = self.unconfirmed.take() {
             let mut decision = self.conclude(task, unconfirmed).await?;
@@ -122,7 +124,7 @@ impl LedgerWriter {
         };
         let failed = |error| self.backoff.fail("encode the ledger", &Error::from(error));
         let bytes = ledger.encode().map_err(failed).ok()?;
-        self.conclude(task, Unconfirmed { decision, bytes, replies: Vec::new() }).await
+        self.conclude(task, Unconfirmed { decision, bytes, history, replies: Vec::new() }).await
     }
 
     async fn conclude<T: Task>(
@@ -130,7 +132,7 @@ impl LedgerWriter {
         task: &mut TaskHandle<T>,
         mut write: Unconfirmed,
     ) -> Option<TaskDecision> {
-        match self.save(task, &write.bytes).await {
+        match self.save(task, &write).await {
             Fate::Stored => {
                 task.state.commit(&mut write.decision);
                 self.handover.wrote(&task.state);
@@ -146,10 +148,10 @@ impl LedgerWriter {
         None
     }
 
-    async fn save<T: Task>(&mut self, task: &mut TaskHandle<T>, bytes: &[u8]) -> Fate {
+    async fn save<T: Task>(&mut self, task: &mut TaskHandle<T>, write: &Unconfirmed) -> Fate {
         // A repeat must not go over whatever has been stored since the first try.
         let failure = if is_current(task) {
-            match self.write(task, bytes).await {
+            match self.write(task, write).await {
                 Ok(()) => return Fate::Stored,
                 Err(error) => error,
             }
@@ -166,7 +168,7 @@ impl LedgerWriter {
             return Fate::Unclear;
         };
         // The bytes hold the writer and the sequence number, so nobody else writes the same.
-        let stored = found.as_ref().is_some_and(|found| found.bytes == bytes);
+        let stored = found.as_ref().is_some_and(|found| found.bytes == write.bytes);
         let same_ledger = found.as_ref().map(|l| &l.bytes) == tried.1.as_ref().map(|l| &l.bytes);
         let unmoved = same_ledger && task.object().metadata.resource_version == tried.0;
         self.adopt(task, found);
@@ -177,8 +179,13 @@ impl LedgerWriter {
         if failure.kind == Kind::Unknown && unmoved { Fate::Unclear } else { Fate::Rejected }
     }
 
-    async fn write<T: Task>(&mut self, task: &mut TaskHandle<T>, bytes: &[u8]) -> Result<()> {
-        let (object, over) = (task.task_object(), self.record.as_ref().map(|r| r.version.as_str()));
+    async fn write<T: Task>(
+        &mut self,
+        task: &mut TaskHandle<T>,
+        Unconfirmed { bytes, history, .. }: &Unconfirmed,
+    ) -> Result<()> {
+        let object = TaskObject { history: history.as_deref(), ..task.task_object() };
+        let over = self.record.as_ref().map(|record| record.version.as_str());
         let save = task.engine.controller.store.save(&object, bytes, over);
         let saved = timeout::within(timeout::API_TIMEOUT, save).await?;
         self.record = Some(StoredLedger::new(bytes.to_vec(), saved.version));

@@ -2,9 +2,10 @@
 
 use kube::ResourceExt;
 use kube::api::DynamicObject;
+use kube_tasks_core::history::Place;
 use kube_tasks_core::planner::{TaskDecision, TaskState};
 use kube_tasks_core::time::between;
-use kube_tasks_core::view;
+use kube_tasks_core::{view, well_known};
 use serde_json::Value;
 
 use super::engine::Engine;
@@ -43,8 +44,10 @@ pub(super) fn record_decision<T: Task>(
         phase => phase,
     };
     let since = ended.or(run.map(|run| run.last_end.unwrap_or(run.started)));
-    metrics.record(Metric::Standing { kind, uid: &task.state.id.uid, phase, since });
-    decision.attempts.iter().for_each(|end| metrics.record(Metric::Attempt { kind, end }));
+    let wait = progress.wait().map(|wait| wait.reason);
+    metrics.record(Metric::Standing { kind, uid: &task.state.id.uid, phase, since, wait });
+    let on_pods = decision.attempts.iter().filter(|end| matches!(end.place, Place::Position(_)));
+    on_pods.for_each(|end| metrics.record(Metric::Attempt { kind, end }));
     if let Some(run) = run.filter(|_| !before.admitted) {
         let not_before = task.state.policy.as_ref().ok().and_then(|rules| rules.not_before);
         let due = not_before.map_or(task.state.created, |at| at.max(task.state.created));
@@ -53,6 +56,7 @@ pub(super) fn record_decision<T: Task>(
     if let Some(at) = ended.filter(|_| !before.ended && Milestones::of(&task.state).ended) {
         let took = between(run.map_or(at, |run| run.started), at);
         metrics.record(Metric::Ended { kind, phase, took });
+        record_failure(&task.engine, task.object(), phase, at);
     }
 }
 
@@ -76,4 +80,23 @@ pub(super) fn record_finished<T: Task>(
     };
     let (kind, uid) = (&engine.resource.kind, &task.uid().unwrap_or_default());
     engine.environment.metrics.record(Metric::Finished { kind, uid, phase, at });
+    record_failure(engine, task, phase, at);
+}
+
+fn record_failure<T: Task>(
+    engine: &Engine<T>,
+    task: &DynamicObject,
+    phase: Phase,
+    at: jiff::Timestamp,
+) {
+    if phase == Phase::Failed {
+        // A label's value needs no escaping.
+        let schedule = task.labels().get(well_known::SCHEDULE).map_or("", String::as_str);
+        let origin = [
+            &*engine.resource.kind,
+            task.metadata.namespace.as_deref().unwrap_or_default(),
+            schedule,
+        ];
+        engine.environment.metrics.record(Metric::Failure { origin, at });
+    }
 }

@@ -184,6 +184,11 @@ impl Preparer {
         if needy.as_ref().is_some_and(BTreeSet::is_empty) {
             return Ok((job, work, Vec::new()));
         }
+        if let Some(name) = needy.iter().flatten().find(|name| cx.snapshot.member(name).is_none()) {
+            return Err(Error::retryable(format!(
+                "the operator's watch has yet to show pod {name}"
+            )));
+        }
         let all: Vec<_> = cx.snapshot.members().map(|pod| zones.candidate(pod)).collect();
         let mut pods = filter(cx, &all, spec.pods.as_ref(), zones)?;
         panics::catch(|| command.select(cx, &spec.args, &mut pods)).map_err(Error::terminal)??;
@@ -213,7 +218,8 @@ impl Preparer {
         let earlier =
             timeout::api(api.get_metadata_opt(&rerun.task)).await.map_err(Error::retryable)?;
         let metadata = earlier.ok_or_else(|| refuse("it does not exist"))?.metadata;
-        let task = TaskObject { client: &engine.client, api: &api, metadata: &metadata };
+        let task =
+            TaskObject { client: &engine.client, api: &api, metadata: &metadata, history: None };
         let record =
             timeout::within(timeout::API_TIMEOUT, engine.controller.store.load(&task)).await?;
         let record = record.ok_or_else(|| refuse("it has no ledger"))?;

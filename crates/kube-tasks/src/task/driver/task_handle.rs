@@ -7,6 +7,7 @@ use k8s_openapi::api::core::v1::ObjectReference;
 use kube::api::{ApiResource, DynamicObject, ObjectMeta, Patch};
 use kube::{Api, Resource, ResourceExt};
 use kube_tasks_core::claim::TaskId;
+use kube_tasks_core::history::History;
 use kube_tasks_core::ledger::TargetKey;
 use kube_tasks_core::planner::{Foreign, Memory, Notice, Stored, TaskState};
 use kube_tasks_core::spec::Brakes;
@@ -38,6 +39,9 @@ pub(super) struct TaskHandle<T: Task> {
     pub deleted: bool,
     api: Api<DynamicObject>,
     object: DynamicObject,
+    /// The text of the stored history, and how many entries it has had.
+    stored_history: (Option<String>, u64),
+    seen_history: Option<History>,
     /// Those of the status writes that may have been applied since the last that surely was.
     unconfirmed_footprints: Vec<Option<Value>>,
 }
@@ -55,6 +59,7 @@ impl<T: Task> TaskHandle<T> {
             span: tracing::info_span!("task", task = %format_args!("{}/{}", id.namespace, id.name)),
             state: TaskState {
                 id,
+                is_run: engine.controller.source.has_runs(),
                 created: object.creation_timestamp().map_or_else(now, |time| time.0),
                 ticket: version(&object.metadata).and_then(|n| n.try_into().ok()).unwrap_or(0),
                 revision: 0,
@@ -70,6 +75,7 @@ impl<T: Task> TaskHandle<T> {
                 foreign: Foreign::default(),
                 prerequisites: Default::default(),
                 memory: Memory::default(),
+                history: History::default(),
             },
             engine,
             parsed,
@@ -77,6 +83,8 @@ impl<T: Task> TaskHandle<T> {
             rolled_back: false,
             unconfirmed_footprints: Vec::new(),
             deleted: false,
+            stored_history: (None, 0),
+            seen_history: None,
             object,
         };
         task.set_metadata(task.object.metadata.clone());
@@ -131,6 +139,32 @@ impl<T: Task> TaskHandle<T> {
         self.state.deletion_seen = self.state.deleted.and(self.state.deletion_seen.or(Some(now())));
         self.state.has_finalizer = FINALIZER.is_on(&self.object.metadata);
         self.state.brakes = Brakes::new(self.object.annotations());
+        self.take_in_history();
+    }
+
+    fn take_in_history(&mut self) {
+        let text = self.object.annotations().get(annotations::HISTORY);
+        if text == self.stored_history.0.as_ref() {
+            return;
+        }
+        let stored = text.and_then(|text| History::decode(text)).unwrap_or_default();
+        let ours =
+            stored.is_of(&self.state.id.uid) || !self.state.history.is_of(&self.state.id.uid);
+        self.stored_history = (text.cloned(), if ours { stored.recorded() } else { 0 });
+        self.seen_history = Some(stored).filter(|_| ours);
+    }
+
+    /// The stored history replaces ours if it has more, as after another process's work. Only between
+    /// decisions: a write of ours has the entries before its decision counts.
+    pub fn catch_up_on_history(&mut self) {
+        let ours = self.state.history.recorded();
+        if let Some(stored) = self.seen_history.take().filter(|it| it.recorded() > ours) {
+            self.state.history = stored;
+        }
+    }
+
+    pub fn saved_entries(&self) -> u64 {
+        self.stored_history.1
     }
 
     /// Reads the task past the watch. Even an older version is the truth: etcd has been restored.
@@ -148,7 +182,12 @@ impl<T: Task> TaskHandle<T> {
     }
 
     pub fn task_object(&self) -> TaskObject<'_> {
-        TaskObject { client: &self.engine.client, api: &self.api, metadata: &self.object.metadata }
+        TaskObject {
+            client: &self.engine.client,
+            api: &self.api,
+            metadata: &self.object.metadata,
+            history: None,
+        }
     }
 
     /// The target that the task is bound to: that of its ledger, or else that of its spec.
@@ -234,7 +273,8 @@ impl<T: Task> TaskHandle<T> {
 /// The annotations that people write.
 fn steering(metadata: &ObjectMeta) -> BTreeMap<&String, &String> {
     let all = metadata.annotations.iter().flatten();
-    let is_ours = |key: &str| [annotations::LEDGER, runs::STATUS].contains(&key);
+    let is_ours =
+        |key: &str| [annotations::LEDGER, annotations::HISTORY, runs::STATUS].contains(&key);
     all.filter(|(key, _)| key.starts_with(well_known::PREFIX) && !is_ours(key)).collect()
 }
 

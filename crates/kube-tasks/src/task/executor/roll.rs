@@ -13,7 +13,7 @@ use super::revisions::Revisions;
 use super::{Attempt, AttemptTarget, Outcome, PodExecutor, Restart};
 use crate::rbac::rule;
 use crate::task::selection::Selection;
-use crate::{Guard, Handle, Impact, Result, Work, is_available};
+use crate::{Error, Guard, Handle, Impact, Result, Work, is_available};
 
 /// Brings the pods of an `OnDelete` StatefulSet or DaemonSet to its current revision.
 ///
@@ -22,7 +22,7 @@ use crate::{Guard, Handle, Impact, Result, Work, is_available};
 /// first, and are deleted. The others are evicted, as in a [`Restart`].
 ///
 /// A successor that does not become available holds the roll, so a bad revision costs one pod. If
-/// the template changes meanwhile, that pod is skipped at once, and the next roll replaces it first.
+/// the template then changes, that pod fails at once, and the next roll replaces it first.
 ///
 /// All this holds for a whole sequence that has the roll among its steps. On a DaemonSet the
 /// successor has another name, so there the roll has to be the last step.
@@ -103,11 +103,15 @@ impl Selection for Outdated {
     }
 }
 
-/// Ends the wait for a successor that is not available, and is outdated itself.
-async fn overtaken(successor: &Pod, attempt: &Attempt) -> Option<Outcome> {
-    let outdated = Revisions::default().is_outdated(attempt.client(), successor).await.ok()?;
-    let why = "the template changed again before its successor was available";
-    outdated.then(|| Outcome::Skipped(why.to_owned()))
+/// Ends the wait for a successor that is stuck, if it is outdated itself by now.
+async fn unless_overtaken(outcome: Outcome, successor: &Pod, attempt: &Attempt) -> Outcome {
+    let mut revisions = Revisions::default();
+    if let Outcome::Stuck(_, why) = &outcome
+        && let Ok(true) = revisions.is_outdated(attempt.client(), successor).await
+    {
+        return Outcome::Failed(Error::terminal(format!("{why}; the template has changed since")));
+    }
+    outcome
 }
 
 struct Replacement(Roll);
@@ -115,6 +119,13 @@ struct Replacement(Roll);
 #[async_trait]
 impl PodExecutor for Replacement {
     async fn start(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
+        // An earlier step may have prepared the pod, so the later ones have to run all the same.
+        let stays =
+            pod.uid().as_deref() == attempt.pod_uid() && pod.metadata.deletion_timestamp.is_none();
+        let outdated = async { Revisions::default().is_outdated(attempt.client(), pod).await };
+        if stays && !outdated.await.map_err(Error::before_effect)? {
+            return Ok(Outcome::Succeeded);
+        }
         match daemon::handle(pod) {
             Some(handle) => Ok(Outcome::Running(handle)),
             None => self.0.restart(pod).start(pod, attempt).await,
@@ -125,12 +136,9 @@ impl PodExecutor for Replacement {
         if let Some(place) = daemon::Place::of(handle) {
             return place.replace(&self.0.restart(pod), pod, attempt).await;
         }
-        if attempt.successor == Some(Successor::Unavailable)
-            && let Some(outcome) = overtaken(pod, attempt).await
-        {
-            return Ok(outcome);
-        }
-        Restart::new().poll(pod, attempt, handle).await
+        let outcome = Restart::new().poll(pod, attempt, handle).await?;
+        let is_successor = attempt.successor == Some(Successor::Unavailable);
+        Ok(if is_successor { unless_overtaken(outcome, pod, attempt).await } else { outcome })
     }
 
     async fn recover(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {

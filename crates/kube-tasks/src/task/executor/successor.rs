@@ -88,14 +88,24 @@ pub(super) async fn outcome(pod: &Pod, attempt: &Attempt, handle: &Handle) -> Re
         Successor::Available if is_unchanged(pod, attempt).await? => return Ok(Outcome::Succeeded),
         _ => {}
     }
+    Ok(waiting(successor, pod, attempt, handle))
+}
+
+/// The outcome while `pod` is not the available successor.
+pub(super) fn waiting(
+    successor: &Successor,
+    pod: &Pod,
+    attempt: &Attempt,
+    handle: &Handle,
+) -> Outcome {
     let (state, unusual) = describe(successor, pod, attempt.began, Timestamp::now());
-    Ok(if attempt.deadline() <= Timestamp::now() {
+    if attempt.deadline() <= Timestamp::now() {
         Outcome::Failed(Error::terminal(state))
     } else if unusual {
         Outcome::Stuck(handle.clone(), state)
     } else {
         Outcome::Running(handle.clone())
-    })
+    }
 }
 
 /// A cache that lags shows a pod as available that has crashed since.

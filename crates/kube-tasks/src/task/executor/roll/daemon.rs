@@ -6,14 +6,13 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::api::ListParams;
 use kube_tasks_core::planner::Successor;
-use kube_tasks_core::time::between;
 
-use super::overtaken;
+use super::unless_overtaken;
 use crate::error::Kind;
 use crate::runtime::object::controller_of;
 use crate::task::executor::pods::{beside, expired, is_leaving};
 use crate::task::executor::restart::remove;
-use crate::task::executor::successor::PATIENCE;
+use crate::task::executor::successor::waiting;
 use crate::task::target::ready_since;
 use crate::{Attempt, Error, Handle, Outcome, Restart, Result, Target};
 
@@ -85,30 +84,20 @@ impl<'a> Place<'a> {
         let mut pods = beside::<Pod>(old, attempt).list(&own).await?.items;
         pods.retain(|pod| set.owns(&pod.metadata));
         let on_node = || pods.iter().filter(|pod| node_of(pod).is_some_and(|it| it == node));
-        let state = match on_node().find(|pod| pod.uid().as_deref() != attempt.pod_uid()) {
-            Some(new) => {
-                let available = ready_since(new).and_then(|at| set.available_at(&new.metadata, at));
-                if available.is_some_and(|at| at <= now) {
-                    return Ok(Outcome::Succeeded);
-                } else if let Some(outcome) = overtaken(new, attempt).await {
-                    return Ok(outcome);
+        let Some(new) = on_node().find(|pod| pod.uid().as_deref() != attempt.pod_uid()) else {
+            return Ok(match on_node().next() {
+                Some(old) => waiting(&Successor::NotYet, old, attempt, handle),
+                None if Some(pods.len()) >= set.expected_pods() => {
+                    Outcome::Skipped(format!("its DaemonSet wants no pod on {node} any more"))
                 }
-                format!("its successor {} is not available", new.name_any())
-            }
-            None if on_node().next().is_some() => "it is still shutting down".to_owned(),
-            None if Some(pods.len()) >= set.expected_pods() => {
-                return Ok(Outcome::Skipped(format!(
-                    "its DaemonSet wants no pod on {node} any more"
-                )));
-            }
-            None => "its successor has not been created".to_owned(),
+                None => waiting(&Successor::Missing { behind: None }, old, attempt, handle),
+            });
         };
-        Ok(if attempt.deadline() <= now {
-            Outcome::Failed(Error::terminal(state))
-        } else if between(attempt.began, now) > PATIENCE {
-            Outcome::Stuck(handle.clone(), state)
-        } else {
-            Outcome::Running(handle.clone())
-        })
+        let available = ready_since(new).and_then(|at| set.available_at(&new.metadata, at));
+        if available.is_some_and(|at| at <= now) {
+            return Ok(Outcome::Succeeded);
+        }
+        Ok(unless_overtaken(waiting(&Successor::Unavailable, new, attempt, handle), new, attempt)
+            .await)
     }
 }

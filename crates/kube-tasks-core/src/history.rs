@@ -1,0 +1,256 @@
+//! A bounded record of a task's attempts, and of what people have asked of it.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::ledger::Part;
+use crate::planner::{AttemptEnd, AttemptOutcome};
+use crate::{format, limits};
+
+/// The stored form. Attempts are tuples, since a thousand of them share one annotation.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct History {
+    format: u32,
+    /// The UID of the task.
+    task: String,
+    /// The millisecond from which the entries' times count.
+    epoch: i64,
+    /// How many entries had to make room.
+    pub dropped: u64,
+    /// A digest of each brake's last value, to tell a change that was made while no operator ran.
+    pub brakes: BTreeMap<String, String>,
+    pub entries: Vec<Entry>,
+    #[serde(skip)]
+    bytes: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Entry {
+    Attempt(Attempt),
+    Brake(Brake),
+}
+
+/// The job, the place, the step, the attempt's number, its start and its length in milliseconds, its
+/// outcome and its message.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Attempt(
+    pub usize,
+    pub Place,
+    pub usize,
+    pub u32,
+    pub i64,
+    pub u64,
+    #[serde(with = "letter")] pub AttemptOutcome,
+    #[serde(default, skip_serializing_if = "String::is_empty")] pub String,
+);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Place {
+    Position(usize),
+    Hook(Part),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Brake {
+    pub at: i64,
+    pub annotation: String,
+    /// `None` if it was removed.
+    pub value: Option<String>,
+    pub manager: Option<String>,
+}
+
+mod letter {
+    use serde::de::Error;
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    use super::AttemptOutcome;
+
+    /// In the order of [`AttemptOutcome::ALL`].
+    const LETTERS: [char; 5] = ['s', 'f', 'k', 'r', 'u'];
+
+    pub fn serialize<S: Serializer>(outcome: &AttemptOutcome, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_char(LETTERS[*outcome as usize])
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<AttemptOutcome, D::Error> {
+        let letter = char::deserialize(from)?;
+        let found = AttemptOutcome::ALL.into_iter().find(|&it| LETTERS[it as usize] == letter);
+        found.ok_or_else(|| D::Error::custom("unknown outcome"))
+    }
+}
+
+impl Entry {
+    fn bytes(&self) -> usize {
+        serde_json::to_vec(self).map_or(0, |json| json.len() + 1)
+    }
+
+    /// The lowest goes first when room runs out.
+    fn worth(&self) -> u8 {
+        match self {
+            Self::Attempt(Attempt(.., AttemptOutcome::Refused, _)) => 0,
+            Self::Attempt(Attempt(.., outcome, _)) if !outcome.is_bad() => 1,
+            Self::Attempt(Attempt(_, _, _, 2.., ..)) => 2,
+            Self::Attempt(_) | Self::Brake(_) => 3,
+        }
+    }
+}
+
+impl History {
+    /// `None` for text that is damaged or of a later format.
+    pub fn decode(text: &str) -> Option<Self> {
+        let fits = text.len() <= 2 * limits::HISTORY_BYTES;
+        let history: Self = fits.then(|| serde_json::from_str(text).ok())??;
+        let bytes = history.entries.iter().map(Entry::bytes).sum();
+        (history.format == 1).then_some(Self { bytes, ..history })
+    }
+
+    pub fn encode(&self) -> String {
+        serde_json::to_string(self).unwrap_or_default()
+    }
+
+    pub fn is_of(&self, task: &str) -> bool {
+        self.task == task
+    }
+
+    /// Rises with each entry.
+    pub fn recorded(&self) -> u64 {
+        self.dropped.saturating_add(self.entries.len() as u64)
+    }
+
+    pub fn time(&self, offset: i64) -> Timestamp {
+        Timestamp::from_millisecond(self.epoch.saturating_add(offset)).unwrap_or_default()
+    }
+
+    /// The history of another task, as a copy brings it along, is replaced.
+    fn offset(&mut self, task: &str, at: Timestamp) -> i64 {
+        if !self.is_of(task) {
+            let (task, epoch) = (task.to_owned(), at.as_millisecond());
+            *self = Self { format: 1, task, epoch, ..Self::default() };
+        }
+        at.as_millisecond().saturating_sub(self.epoch)
+    }
+
+    pub fn add_attempts(&mut self, task: &str, ends: &[AttemptEnd]) {
+        for end in ends {
+            let (start, took) =
+                (self.offset(task, end.began), end.took.as_millis().try_into().unwrap_or(u64::MAX));
+            self.push(Entry::Attempt(Attempt(
+                end.job,
+                end.place,
+                end.step,
+                end.number,
+                start,
+                took,
+                end.outcome,
+                end.message.clone(),
+            )));
+        }
+    }
+
+    /// `value` comes with its digest.
+    pub fn add_brake(
+        &mut self,
+        task: &str,
+        at: Timestamp,
+        annotation: &str,
+        value: Option<(&str, String)>,
+        manager: Option<&str>,
+    ) {
+        let (at, annotation) = (self.offset(task, at), annotation.to_owned());
+        let fit = |text| format::fit(text, limits::NOTE_BYTES);
+        let (value, digest) = value.unzip();
+        match digest {
+            Some(digest) => self.brakes.insert(annotation.clone(), digest),
+            None => self.brakes.remove(&annotation),
+        };
+        self.push(Entry::Brake(Brake {
+            at,
+            annotation,
+            value: value.map(fit),
+            manager: manager.map(fit),
+        }));
+    }
+
+    fn push(&mut self, entry: Entry) {
+        self.bytes += entry.bytes();
+        self.entries.push(entry);
+        while self.bytes > limits::HISTORY_BYTES
+            && let Some((least, _)) = self.entries.iter().enumerate().min_by_key(|it| it.1.worth())
+        {
+            self.bytes -= self.entries.remove(least).bytes();
+            self.dropped = self.dropped.saturating_add(1);
+        }
+    }
+
+    pub fn attempts(&self) -> impl Iterator<Item = &Attempt> {
+        self.entries
+            .iter()
+            .filter_map(|it| if let Entry::Attempt(attempt) = it { Some(attempt) } else { None })
+    }
+
+    /// The first error that is kept of one step on one pod.
+    pub(crate) fn first_error(&self, place: (usize, Place, usize)) -> Option<&str> {
+        let found = self.attempts().find(|it| (it.0, it.1, it.2) == place && it.6.is_bad())?;
+        Some(&found.7)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    fn end(position: usize, number: u32, outcome: AttemptOutcome) -> AttemptEnd {
+        AttemptEnd {
+            command: String::new(),
+            job: 0,
+            place: Place::Position(position),
+            step: 0,
+            number,
+            began: Timestamp::UNIX_EPOCH,
+            took: Duration::from_secs(1),
+            outcome,
+            message: if outcome.is_bad() { "e".repeat(limits::NOTE_BYTES) } else { String::new() },
+        }
+    }
+
+    #[test]
+    fn a_full_history_keeps_brakes_and_first_failures_and_counts_what_it_drops() {
+        let mut history = History::default();
+        history.add_brake(
+            "t",
+            Timestamp::UNIX_EPOCH,
+            "paused",
+            Some(("true", String::new())),
+            None,
+        );
+        history.add_attempts("t", &[end(7, 1, AttemptOutcome::Failed)]);
+        for position in 0..2000 {
+            history.add_attempts("t", &[end(position, 1, AttemptOutcome::Succeeded)]);
+        }
+        assert_eq!(history.attempts().last().map(|it| it.1), Some(Place::Position(1999)));
+        for number in 2..200 {
+            history.add_attempts("t", &[end(8, number, AttemptOutcome::Failed)]);
+        }
+        assert!(matches!(
+            history.entries[..2],
+            [Entry::Brake(_), Entry::Attempt(Attempt(_, Place::Position(7), ..))]
+        ));
+        assert!(history.attempts().all(|it| it.6.is_bad()) && history.recorded() == 2200);
+        assert!(history.encode().len() < limits::HISTORY_BYTES + 200);
+        assert_eq!(History::decode(&history.encode()), Some(history));
+    }
+
+    #[test]
+    fn the_stored_form_still_opens() {
+        let text = include_str!("ledger/golden/history-1.json").trim_end();
+        assert_eq!(History::decode(text).unwrap().encode(), text);
+        assert_eq!(History::decode(&text.replace(r#""format":1"#, r#""format":2"#)), None);
+    }
+}

@@ -1,0 +1,113 @@
+//! A task's history, as its readers see it.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::AttemptOutcome;
+use crate::history::{Attempt, Brake, Entry, History, Place};
+use crate::ledger::{Part, Plan, Scope};
+
+/// One thing that has happened to a task.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(tag = "type")]
+#[non_exhaustive]
+pub enum HistoryEntry<'a> {
+    /// An attempt has ended.
+    Attempt(AttemptRecord<'a>),
+    /// A brake was set, changed or removed.
+    Brake(BrakeRecord<'a>),
+}
+
+/// One attempt of a step or a hook.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct AttemptRecord<'a> {
+    /// The name of its job.
+    pub job: &'a str,
+    /// The pod, the StatefulSet in a rollout, or the target for a job that runs once. `None` for a hook.
+    pub pod: Option<&'a str>,
+    /// The step's name, or `before` or `after` for a hook. `None` if the work has no names.
+    pub step: Option<&'a str>,
+    /// Counts the starts of this step on this pod, from 1.
+    pub number: u32,
+    /// When it was recorded in the ledger, directly before its start.
+    pub started: Timestamp,
+    /// When the engine learned of its end, or gave it up.
+    pub ended: Timestamp,
+    /// How it ended.
+    pub outcome: AttemptOutcome,
+    /// Its error, or why it was skipped or refused.
+    pub message: Option<&'a str>,
+}
+
+/// One use of an [annotation](crate::annotations) that steers the task.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct BrakeRecord<'a> {
+    /// When the operator saw it.
+    pub at: Timestamp,
+    /// The annotation's key.
+    pub annotation: &'a str,
+    /// `None` if it was removed.
+    pub value: Option<&'a str>,
+    /// The field manager that set it. Kubernetes keeps none for a removal.
+    pub manager: Option<&'a str>,
+}
+
+/// The names of an attempt's job, pod and step.
+pub(crate) fn names(
+    plan: &Plan,
+    job: usize,
+    place: Place,
+    step: usize,
+) -> Option<(&str, Option<&str>, Option<&str>)> {
+    let (job, roster) = plan.job(job)?;
+    Some(match place {
+        Place::Hook(part) => {
+            (&job.name, None, Some(if part == Part::Before { "before" } else { "after" }))
+        }
+        Place::Position(at) => {
+            let member = roster.members().get(at)?;
+            (
+                &job.name,
+                Some(if job.scope == Scope::Set { &member.group } else { &member.name }),
+                job.step_name(step),
+            )
+        }
+    })
+}
+
+impl Attempt {
+    pub(crate) fn span(&self, history: &History) -> (Timestamp, Timestamp) {
+        let started = history.time(self.4);
+        (started, crate::time::after(started, Duration::from_millis(self.5)))
+    }
+}
+
+pub(crate) fn entries<'a>(history: &'a History, plan: Option<&'a Plan>) -> Vec<HistoryEntry<'a>> {
+    let view = |entry: &'a Entry| match entry {
+        Entry::Attempt(attempt @ Attempt(job, place, step, number, .., outcome, message)) => {
+            let ((job, pod, step), (started, ended)) =
+                (names(plan?, *job, *place, *step)?, attempt.span(history));
+            let (number, outcome, message) =
+                (*number, *outcome, Some(&**message).filter(|it| !it.is_empty()));
+            Some(HistoryEntry::Attempt(AttemptRecord {
+                job,
+                pod,
+                step,
+                number,
+                started,
+                ended,
+                outcome,
+                message,
+            }))
+        }
+        Entry::Brake(Brake { at, annotation, value, manager }) => {
+            let (at, value, manager) = (history.time(*at), value.as_deref(), manager.as_deref());
+            Some(HistoryEntry::Brake(BrakeRecord { at, annotation, value, manager }))
+        }
+    };
+    history.entries.iter().filter_map(view).collect()
+}

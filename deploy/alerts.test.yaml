@@ -1,0 +1,64 @@
+# promtool test rules deploy/alerts.test.yaml
+rule_files: [alerts.yaml]
+evaluation_interval: 1m
+tests:
+  - name: one operator loses all its replicas, and another only its leader for a moment
+    interval: 1m
+    input_series:
+      - {series: 'kube_tasks_leader{job="db", instance="a"}', values: 1x10 stale}
+      - {series: 'kube_tasks_leader{job="db", instance="b"}', values: 0x10 stale}
+      - {series: 'kube_tasks_leader{job="cache", instance="a"}', values: 1x10 stale}
+      - {series: 'kube_tasks_leader{job="cache", instance="b"}', values: 0x12 1x20}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: OperatorHasNoLeader}
+      - eval_time: 20m
+        alertname: OperatorHasNoLeader
+        exp_alerts:
+          - exp_labels: {job: db, severity: critical}
+            exp_annotations: {summary: 'No replica of db is up and holds the Lease, so nothing runs.'}
+
+  - name: no replica has ever come up
+    interval: 1m
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: OperatorHasNoLeader
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: 'No replica of any operator is up and holds the Lease, so nothing runs.'}
+
+  - name: a task that has waited ten days for its window, and a monthly schedule, raise nothing
+    interval: 1m
+    input_series:
+      - {series: 'kube_tasks_leader{job="db"}', values: 1x60}
+      - {series: 'kube_tasks_tasks{kind="Chore", phase="Running"}', values: 1x60}
+      - {series: 'kube_tasks_tasks{kind="Chore", phase="Blocked"}', values: 0x60}
+      - {series: 'kube_tasks_seconds_since_progress{kind="Chore"}', values: 864000+60x60}
+      - {series: 'kube_tasks_seconds_stalled{kind="Chore"}', values: 0x60}
+      - {series: 'kube_tasks_last_success_timestamp_seconds{kind="Chore"}', values: -2000000+0x60}
+      - {series: 'kube_tasks_schedule_next_tick_timestamp_seconds{schedule="monthly"}', values: 600000x60}
+    promql_expr_test:
+      - {eval_time: 1h, expr: ALERTS}
+
+  - name: each kind of trouble raises its own alert, and a failure is forgotten after half an hour
+    interval: 1m
+    input_series:
+      - {series: 'kube_tasks_leader{job="db"}', values: 1x60}
+      - {series: 'kube_tasks_tasks{kind="Chore", phase="Blocked"}', values: 1x60}
+      - {series: 'kube_tasks_seconds_stalled{kind="Chore"}', values: 90000x60}
+      - series: 'kube_tasks_last_failure_timestamp_seconds{kind="Chore", task_namespace="shop", schedule="nightly"}'
+        values: _x10 600x50
+      - {series: 'kube_tasks_schedule_next_tick_timestamp_seconds{schedule="nightly"}', values: 60x60}
+      - {series: 'kube_tasks_schedule_ticks_total{outcome="skipped"}', values: 0x10 1x50}
+      - {series: 'kube_tasks_agent_runs_total{outcome="failed"}', values: 0x10 1x50}
+      - {series: kube_tasks_callbacks_given_up_total, values: 0x10 1x50}
+    promql_expr_test:
+      - eval_time: 20m
+        expr: count(count by (alertname) (ALERTS{alertstate="firing"}))
+        exp_samples: [{labels: '{}', value: 7}]
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: TaskFailed
+        exp_alerts:
+          - exp_labels: {kind: Chore, task_namespace: shop, schedule: nightly, severity: warning}
+            exp_annotations: {summary: A Chore in shop has failed. Its status names the pods.}
+      - {eval_time: 45m, alertname: TaskFailed}
