@@ -15,6 +15,7 @@ mod identity;
 mod input;
 mod lifecycle;
 mod live_order;
+mod marks;
 mod ownership;
 mod pace;
 mod pod_jobs;

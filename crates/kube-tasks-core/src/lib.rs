@@ -27,6 +27,8 @@ pub mod ledger;
 #[doc(hidden)]
 pub mod limits;
 #[doc(hidden)]
+pub mod mark;
+#[doc(hidden)]
 pub mod order;
 #[doc(hidden)]
 pub mod planner;

@@ -5,7 +5,7 @@
 use jiff::Timestamp;
 
 use crate::history::Place;
-use crate::ledger::{End, Ending, Plan, Run, Stage};
+use crate::ledger::{End, Ending, Part, Plan, Run, Scope, Stage};
 use crate::planner::{Stored, TaskDecision, TaskState};
 use crate::progress::covered;
 pub use crate::stored_progress::StoredParts;
@@ -76,6 +76,16 @@ pub fn attempt_names(
     step: usize,
 ) -> (&str, Option<&str>, Option<&str>) {
     crate::timeline::names(plan, job, place, step).unwrap_or_default()
+}
+
+/// The pods that `run` keeps down, each with its UID if the run is done with any successor.
+pub fn disrupted_pods(run: &Run) -> impl Iterator<Item = (&str, Option<&str>)> {
+    let job = run.plan.job(run.job()).map(|(job, _)| job);
+    let job = job.filter(|job| job.disruptive && job.scope == Scope::Pod && run.part == Part::Work);
+    run.slots.iter().filter(|(_, slot)| slot.occupies()).filter_map(move |(&at, slot)| {
+        let is_last = slot.step + 1 >= job?.step_count() && !slot.rests();
+        Some((run.pod_name(run.job(), at)?, slot.pod_uid.as_deref().filter(|_| is_last)))
+    })
 }
 
 pub const ATTEMPT_OUTCOMES: [AttemptOutcome; 5] = AttemptOutcome::ALL;

@@ -49,7 +49,8 @@ impl Fleet {
 
 impl Target for Fleet {
     fn selector(&self) -> kube_tasks::Result<Selector> {
-        Ok(Selector::from_iter([("fleet".to_owned(), self.metadata.name.clone().unwrap())]))
+        let fleet = kube::ResourceExt::labels(self).get("selects").or(self.metadata.name.as_ref());
+        Ok(Selector::from_iter([("fleet".to_owned(), fleet.unwrap().clone())]))
     }
 
     fn zone_label(&self) -> &str {

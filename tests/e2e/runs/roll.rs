@@ -20,11 +20,9 @@ async fn on_delete(replicas: u16) -> Scene {
 
 /// Each pod that the operator has evicted or deleted, in order.
 fn removed(scene: &Scene) -> Vec<String> {
-    let writes = scene
-        .proxy
-        .writes()
-        .into_iter()
-        .filter(|it| it.resource == "pods" && matches!(it.code, Some(200 | 201)));
+    let writes = scene.proxy.writes().into_iter().filter(|it| {
+        it.resource == "pods" && it.verb != Verb::Patch && matches!(it.code, Some(200 | 201))
+    });
     let how = |it: &kube_tasks_testkit::Request| if is_eviction(it) { "evict" } else { "delete" };
     writes.map(|it| format!("{} {}", how(&it), it.name.clone().unwrap())).collect()
 }

@@ -33,7 +33,8 @@ impl Check {
         });
         // In order, so that the message stays the same while the cluster does.
         let verdict = futures::stream::iter(checks).buffered(AT_ONCE).try_collect().boxed().await;
-        verdict.map_or_else(Gate::wait, |()| Gate::open())
+        let open = if matches!(which, GatePods::All) { Gate::open_to_all() } else { Gate::open() };
+        verdict.map_or_else(Gate::wait, |()| open)
     }
 
     async fn on(&self, client: &Client, pod: &Pod) -> Result<()> {

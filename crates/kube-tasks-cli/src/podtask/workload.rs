@@ -50,6 +50,10 @@ impl Target for Workload {
         on_any!(self, is_rolling())
     }
 
+    fn stateful_sets(&self) -> kube::api::ListParams {
+        on_any!(self, stateful_sets())
+    }
+
     fn kinds() -> Vec<ApiResource> {
         [StatefulSet::kinds(), DaemonSet::kinds(), Deployment::kinds()].concat()
     }

@@ -299,6 +299,9 @@ fn ending(
             (AttemptOutcome::Failed, &**message)
         }
         Signal::Lost(why, Loss::Over) if cx.repeatable => (AttemptOutcome::Failed, &**why),
+        Signal::GraceOver(why) if cx.repeatable && cx.interrupted.is_none() => {
+            (AttemptOutcome::Failed, &**why)
+        }
         Signal::Lost(why, _) | Signal::GaveUp(why) | Signal::GraceOver(why) => {
             (AttemptOutcome::Unknown, &**why)
         }

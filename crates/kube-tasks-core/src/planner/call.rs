@@ -1,6 +1,6 @@
 //! What the planner asks of handlers, and what they answer.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -49,6 +49,9 @@ pub struct PreflightCall {
     /// For a ranking: the positions to rank, and those in flight.
     pub pending: Vec<usize>,
     pub in_flight: Vec<usize>,
+    /// For a reading: the pods to mark before it. The first is the one that is asked about, and the
+    /// others may start beside it if the gate lets them.
+    pub batch: Vec<usize>,
 }
 
 /// What a preflight is to find out, in this order.
@@ -156,6 +159,9 @@ pub struct LivePods {
     pub zones: BTreeMap<String, String>,
     /// One for each step of the work. A ledger only says whether any step is disruptive.
     pub impacts: Vec<Impact>,
+    /// The pods that were marked before it, and for which alone it holds. `None` if pods cannot be
+    /// marked.
+    pub marked: Option<BTreeSet<String>>,
 }
 
 /// What one step does to its pod, from the mildest to the most drastic.
@@ -176,6 +182,8 @@ pub enum Impact {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Verdict {
     Open,
+    /// Open for every pod that can start now.
+    OpenToAll,
     /// Open for the rest of the job.
     Ungated,
     Closed(String),
@@ -213,6 +221,12 @@ pub enum Report {
     GaveUp(String),
     /// The driver recorded the intent but did not call the handler.
     NotCalled,
+}
+
+impl Verdict {
+    pub fn is_open(&self) -> bool {
+        matches!(self, Self::Open | Self::OpenToAll | Self::Ungated)
+    }
 }
 
 impl AttemptCall {

@@ -73,7 +73,7 @@ pub struct AttemptEnd {
 pub enum AttemptOutcome {
     /// It worked.
     Succeeded,
-    /// It did not work, and is not running any more.
+    /// It did not work.
     Failed,
     /// The work did not apply to the pod.
     Skipped,

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::pods::{PodView, Pods, SetView};
 use crate::limits;
+use crate::mark::Mark;
 use crate::time::after;
 
 /// What a target says of itself.
@@ -109,6 +110,7 @@ impl Pods {
             sets: sets.iter().map(|set| (set.name.to_owned(), set.view.clone())).collect(),
             expected: target.expected,
             generated_names: false,
+            marks: BTreeMap::new(),
             rolling: (rolling_set.map(|set| format!("StatefulSet {}", set.name)))
                 .or(target.rolling.then(|| format!("{} {}", target.kind, target.name))),
         };
@@ -135,6 +137,7 @@ impl Pods {
                 available_at,
                 leaving: metadata.deletion_timestamp.is_some() && set.is_none(),
             };
+            members.marks.extend(Mark::on(metadata).map(|mark| (name.to_owned(), mark)));
             members.by_name.insert(name.to_owned(), view);
         }
         members.generated_names =

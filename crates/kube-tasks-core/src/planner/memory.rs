@@ -190,6 +190,11 @@ impl Memory {
         self.calls.get(&id).is_some_and(|call| call.interrupted)
     }
 
+    /// Whether a reading of the pods has been asked for, and has yet to be used.
+    pub fn awaits_reading(&self) -> bool {
+        self.preflight.questions.values().any(|open| open.basis.question.pods)
+    }
+
     /// The highest sequence number that the ledger has had since the task started.
     pub(crate) fn high_water(&self) -> Option<u64> {
         self.high_water

@@ -5,6 +5,8 @@ use std::ops::Range;
 
 use jiff::Timestamp;
 
+use crate::mark::Mark;
+
 /// The pods of a target, with those that a StatefulSet should have and does not.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Pods {
@@ -16,6 +18,8 @@ pub struct Pods {
     pub generated_names: bool,
     /// The workload whose own controller is replacing its pods, such as `StatefulSet db`.
     pub rolling: Option<String>,
+    /// The marks of those that have one.
+    pub marks: BTreeMap<String, Mark>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

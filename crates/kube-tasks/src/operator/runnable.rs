@@ -78,7 +78,7 @@ impl<T: Task> Runnable for Controller<T> {
     fn rules(&self) -> Vec<PolicyRule> {
         let mut rules = serving::<T>(&["delete"]);
         rules.extend([
-            rule("", &["pods"], &["list", "watch"]),
+            rule("", &["pods"], &["list", "watch", "patch"]),
             rule("", &["nodes"], &["get"]),
             rule("apps", &["statefulsets"], &["list", "watch"]),
             rule("policy", &["poddisruptionbudgets"], &["list"]),

@@ -1,23 +1,32 @@
-//! Watches that workers share: one for each kind and namespace, for as long as a task needs it.
+//! Watches that workers share, for as long as one of them needs it.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 
 use futures::{Stream, StreamExt};
+use kube::api::ListParams;
 use kube::runtime::watcher::{Config, Event};
 use kube::{Api, Resource, ResourceExt};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 
 use crate::Environment;
 use crate::runtime::lock::lock;
 use crate::runtime::object::Object;
 
+/// With more watches on parts of one kind and namespace, one on the whole is cheaper.
+const NARROW_WATCHES: usize = 8;
+
+/// The label selector and the field selector of a narrow watch.
+type Selectors = (Option<String>, Option<String>);
+/// With its URL.
+type Key = (String, Selectors);
+
 pub(crate) struct Caches<K> {
     environment: Environment,
     config: Config,
-    by_url: Mutex<HashMap<String, Weak<Cache<K>>>>,
+    by_url: Mutex<HashMap<Key, Weak<Cache<K>>>>,
 }
 
 struct Cache<K> {
@@ -31,6 +40,7 @@ struct State<K> {
     objects: Option<BTreeMap<String, Arc<K>>>,
     error: Option<String>,
     interests: Vec<Weak<Interest<K>>>,
+    changes: watch::Sender<()>,
 }
 
 struct Interest<K> {
@@ -69,14 +79,35 @@ impl<K: Object + Send + Sync + 'static> Caches<K> {
         wake: &Arc<Notify>,
         filter: impl Fn(&K) -> bool + Send + Sync + 'static,
     ) -> Subscription<K> {
+        self.subscribe_within(api, &ListParams::default(), wake, filter)
+    }
+
+    /// Like [`subscribe`](Self::subscribe), if all that pass `filter` pass the selectors of `part` too.
+    pub fn subscribe_within(
+        &self,
+        api: Api<K>,
+        part: &ListParams,
+        wake: &Arc<Notify>,
+        filter: impl Fn(&K) -> bool + Send + Sync + 'static,
+    ) -> Subscription<K> {
         let mut caches = lock(&self.by_url);
         caches.retain(|_, cache| cache.strong_count() > 0);
-        let slot = caches.entry(api.resource_url().to_owned()).or_default();
+        let url = api.resource_url().to_owned();
+        let whole = (url.clone(), Selectors::default());
+        let mut key = (url, (part.label_selector.clone(), part.field_selector.clone()));
+        let crowded = || caches.keys().filter(|other| other.0 == key.0).count() >= NARROW_WATCHES;
+        if !caches.contains_key(&key) && (caches.contains_key(&whole) || crowded()) {
+            key = whole;
+        }
+        let mut config = self.config.clone();
+        config.label_selector = key.1.0.clone().or(config.label_selector);
+        config.field_selector = key.1.1.clone().or(config.field_selector);
+        let slot = caches.entry(key).or_default();
         let cache = slot.upgrade().unwrap_or_else(|| {
-            let state =
-                Arc::new(Mutex::new(State { objects: None, error: None, interests: vec![] }));
+            let (objects, error, interests, changes) = Default::default();
+            let state = Arc::new(Mutex::new(State { objects, error, interests, changes }));
             let mut watch = JoinSet::new();
-            watch.spawn(reflect(self.environment.watch(api, self.config.clone()), state.clone()));
+            watch.spawn(reflect(self.environment.watch(api, config), state.clone()));
             Arc::new(Cache { state, _watch: watch })
         });
         *slot = Arc::downgrade(&cache);
@@ -110,6 +141,15 @@ impl<K> Subscription<K> {
 
     pub fn get(&self, name: &str) -> Result<Option<Arc<K>>, NotReady> {
         self.read(|objects| objects.get(name).cloned())
+    }
+
+    /// Completes once there is an object of this name that passes.
+    pub async fn until(&self, name: &str, passes: impl Fn(&K) -> bool) {
+        let mut changes = lock(&self.cache.state).changes.subscribe();
+        // The channel lives as long as the cache.
+        while !self.get(name).is_ok_and(|it| it.is_some_and(|it| passes(&it)))
+            && changes.changed().await.is_ok()
+        {}
     }
 
     fn read<V>(&self, read: impl FnOnce(&BTreeMap<String, Arc<K>>) -> V) -> Result<V, NotReady> {
@@ -160,6 +200,7 @@ impl<K> State<K> {
     }
 
     fn notify(&mut self, concerns: impl Fn(&Interest<K>) -> bool) {
+        self.changes.send_replace(());
         self.interests.retain(|interest| {
             let Some(interest) = interest.upgrade() else { return false };
             if concerns(&interest) {

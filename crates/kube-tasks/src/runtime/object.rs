@@ -1,7 +1,7 @@
 //! Reads objects of any kind: their owner, their version and their typed form.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use kube::api::{DynamicObject, ObjectMeta};
+use kube::api::{DynamicObject, ListParams, ObjectMeta};
 use kube::{Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -25,6 +25,13 @@ pub(crate) fn controller_of(metadata: &ObjectMeta) -> Option<&OwnerReference> {
 pub(crate) fn owners_with(object: &ObjectMeta, owner: &OwnerReference) -> Vec<OwnerReference> {
     let others = object.owner_references.iter().flatten().filter(|other| other.uid != owner.uid);
     others.cloned().chain([OwnerReference { controller: Some(true), ..owner.clone() }]).collect()
+}
+
+/// Selects the one object of this name. A name that no object can have selects none.
+pub(crate) fn by_name(name: &str) -> ListParams {
+    let plain = |c: char| if c.is_ascii_alphanumeric() || "-.:".contains(c) { c } else { '_' };
+    ListParams::default()
+        .fields(&format!("metadata.name={}", name.chars().map(plain).collect::<String>()))
 }
 
 /// Makes a merge patch fail with a conflict if the object has changed since it was `seen`.

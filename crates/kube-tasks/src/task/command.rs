@@ -132,6 +132,12 @@ impl Gate {
         Self(Verdict::Open)
     }
 
+    /// The answer does not depend on the next pod, so all that can start now may do so without
+    /// asking again.
+    pub fn open_to_all() -> Self {
+        Self(Verdict::OpenToAll)
+    }
+
     /// Not yet. Status shows `why`, and the gate is asked again.
     pub fn wait(why: impl Into<String>) -> Self {
         Self(Verdict::Closed(why.into()))

@@ -11,6 +11,7 @@ mod engine;
 mod entry;
 mod history_writer;
 mod ledger_writer;
+mod marks;
 mod metadata_writer;
 mod metrics;
 mod ownership;

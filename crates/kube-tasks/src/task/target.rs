@@ -4,12 +4,13 @@ use k8s_openapi::api::apps::v1::{
 };
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
+use kube::api::ListParams;
 use kube::core::{ApiResource, Selector};
 use kube::{Resource, ResourceExt};
 use kube_tasks_core::planner::{after_min_ready, is_unobserved};
 use serde::de::DeserializeOwned;
 
-use crate::runtime::object::controller_of;
+use crate::runtime::object::{by_name, controller_of};
 use crate::{Error, Result};
 
 /// The object that a task's pods belong to: a workload, or a database's own custom resource.
@@ -72,6 +73,12 @@ pub trait Target: Resource<DynamicType = ()> + DeserializeOwned + Send + Sync + 
         false
     }
 
+    /// A label or field selector that each of its StatefulSets passes. Without one the engine watches
+    /// all of the namespace, and lists them before each disruption.
+    fn stateful_sets(&self) -> ListParams {
+        ListParams::default()
+    }
+
     /// The kinds that this type can be read from, if there are several.
     fn kinds() -> Vec<ApiResource> {
         vec![ApiResource::erase::<Self>(&())]
@@ -110,6 +117,10 @@ impl Target for StatefulSet {
         workload_selector(workload_spec::<StatefulSetSpec>(&self.spec).map(|spec| &spec.selector))
     }
 
+    fn stateful_sets(&self) -> ListParams {
+        by_name(&self.name_any())
+    }
+
     fn owns(&self, pod: &ObjectMeta) -> bool {
         let name = pod.name.as_deref().unwrap_or_default();
         let ordinal = name.strip_prefix(&self.name_any()).and_then(|rest| rest.strip_prefix('-'));
@@ -121,6 +132,10 @@ impl Target for StatefulSet {
 impl Target for DaemonSet {
     fn selector(&self) -> Result<Selector> {
         workload_selector(workload_spec::<DaemonSetSpec>(&self.spec).map(|spec| &spec.selector))
+    }
+
+    fn stateful_sets(&self) -> ListParams {
+        by_name(&self.name_any())
     }
 
     fn owns(&self, pod: &ObjectMeta) -> bool {
@@ -149,6 +164,10 @@ impl Target for DaemonSet {
 impl Target for Deployment {
     fn selector(&self) -> Result<Selector> {
         workload_selector(workload_spec::<DeploymentSpec>(&self.spec).map(|spec| &spec.selector))
+    }
+
+    fn stateful_sets(&self) -> ListParams {
+        by_name(&self.name_any())
     }
 
     fn owns(&self, pod: &ObjectMeta) -> bool {

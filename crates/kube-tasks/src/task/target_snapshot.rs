@@ -118,12 +118,30 @@ impl<G: Target> TargetSnapshot<G> {
         api: &Api<DynamicObject>,
         key: &TargetKey,
     ) -> Result<(Self, Timestamp)> {
-        let (client, everything) = (api.clone().into_client(), ListParams::default());
+        self.reread_with(api, key, async { Ok(None) }).await
+    }
+
+    /// Like [`reread`](Self::reread). `fresh` may spare it the list, by giving pods that are known to be
+    /// current.
+    pub(super) async fn reread_with(
+        &self,
+        api: &Api<DynamicObject>,
+        key: &TargetKey,
+        fresh: impl Future<Output = Result<Option<(Vec<Arc<PackedPod>>, Timestamp)>>>,
+    ) -> Result<(Self, Timestamp)> {
+        let client = api.clone().into_client();
+        let own_sets = panics::catch(|| self.target.stateful_sets())?;
+        let pods = async {
+            match fresh.await? {
+                Some(pods) => Ok(pods),
+                None => list_pods(&client, key, &self.selector).await,
+            }
+        };
         let sets = stateful_sets(&client, &key.namespace);
         let (target, sets, (mut pods, mut read_at)) = futures::try_join!(
             timeout::api(api.get_opt(&key.name)),
-            timeout::api(sets.list(&everything)),
-            list_pods(&client, key, &self.selector),
+            timeout::api(sets.list(&own_sets)),
+            pods,
         )?;
         let target = target.filter(|live| live.metadata.uid == self.target.meta().uid);
         let target = target.ok_or_else(|| Error::retryable("the target has just been deleted"))?;

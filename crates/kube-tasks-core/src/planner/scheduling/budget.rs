@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use crate::claim::Holder;
 use crate::format;
 use crate::ledger::{Part, Run, Scope, Slot};
+use crate::mark::Mark;
 use crate::planner::call::Impact;
 use crate::planner::job::JobPlanner;
 use crate::planner::pods::Pods;
@@ -55,6 +56,9 @@ impl<'b, 't, 'r, 'a> Budget<'b, 't, 'r, 'a> {
         if let Some(other) = self.other_holders().find(|other| other.pods.contains(name)) {
             return Some(format!("{} {} is disrupting {name}", other.task.kind, other.task.name));
         }
+        if let Some((_, mark)) = self.foreign_marks().find(|(pod, _)| *pod == name) {
+            return Some(format!("{} is disrupting {name}", mark.by));
+        }
         let resumes = job.is_prepared(position);
         if job.plan.scope == Scope::Pod {
             let state = |pods: &Pods| (pods.is_ready(name), pods.shrunk_set(name));
@@ -101,14 +105,25 @@ impl<'b, 't, 'r, 'a> Budget<'b, 't, 'r, 'a> {
         holders.filter(|other| other.task.uid != task.state.id.uid)
     }
 
+    /// The pods that tasks on other targets are disrupting.
+    pub fn foreign_marks(&self) -> impl Iterator<Item = (&str, &Mark)> {
+        let (target, now) = (&self.job.run.plan.target.uid, self.job.task.now);
+        let views = self.job.pods.into_iter().chain(self.live.map(|(live, _)| live));
+        let marks =
+            views.flat_map(|pods| &pods.marks).filter(move |(_, mark)| mark.bars(target, now));
+        marks.map(|(pod, mark)| (pod.as_str(), mark))
+    }
+
     /// The pods that tasks are disrupting, and that may look healthy all the same.
     fn claimed(&self) -> impl Iterator<Item = &str> {
         // A repeat is in everybody's count already. If it waited for pods that merely may be down,
         // two repeats would wait for each other.
         let (job, repeat) = (self.job, self.job.is_in_doubt(self.position));
-        let theirs = self.other_holders().filter(move |_| !repeat).flat_map(|other| &other.pods);
+        let theirs = self.other_holders().flat_map(|other| &other.pods).map(String::as_str);
+        let theirs =
+            theirs.chain(self.foreign_marks().map(|(pod, _)| pod)).filter(move |_| !repeat);
         let ours = job.slots(|slot| if repeat { slot.is_busy() } else { slot.occupies() });
-        theirs.map(String::as_str).chain(ours.into_iter().map(|at| job.pod(at)))
+        theirs.chain(ours.into_iter().map(|at| job.pod(at)))
     }
 
     /// Drops the pods that need no room beside this one.

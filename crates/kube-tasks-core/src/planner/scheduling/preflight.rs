@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::budget::{self, Budget, disrupted};
 use super::order;
-use crate::ledger::{Ending, Slot, Stage};
+use crate::ledger::{Ending, Scope, Slot, Stage};
 use crate::planner::attempt::{self, Signal};
 use crate::planner::call::{
     FRESH, Impact, LivePods, Preflight, PreflightCall, Question, Reply, Request, Verdict,
@@ -32,11 +32,13 @@ pub(super) struct Checks {
     asking: bool,
     /// It serves every start of the pass.
     reading: Option<Arc<LivePods>>,
+    /// The gate has answered for every start of the pass.
+    gate_is_open: bool,
 }
 
 impl Checks {
     pub fn new(blocked: Option<Timestamp>, now: Timestamp) -> Self {
-        Self { blocked, oldest: now, asking: false, reading: None }
+        Self { blocked, oldest: now, asking: false, reading: None, gate_is_open: false }
     }
 
     /// The time of the oldest answer that the pass relies on.
@@ -70,8 +72,11 @@ impl Checks {
             guard: job.is_guarded(position),
             pods: needs_room(job, position),
         };
-        let asks_command = question.gate || question.rank || question.guard;
-        if asks_command || (question.pods && self.reading.is_none()) {
+        let asks_command = (question.gate && !self.gate_is_open) || question.rank || question.guard;
+        let covers = |reading: &LivePods| {
+            reading.marked.as_ref().is_none_or(|it| it.contains(job.pod(position)))
+        };
+        if asks_command || (question.pods && !self.reading.as_deref().is_some_and(covers)) {
             self.consult(job, position, question)?;
             if needs_room(job, position) {
                 if let Some(why) = Budget::new(job, position).with_live(self.live()).violation() {
@@ -93,8 +98,10 @@ impl Checks {
         // No watch will tell when what only the live reading has seen is over.
         let unwatched = self.reading.is_some() && cached.violation().is_none();
         // Waiting for our own pods in flight is just the pace of the task.
+        let mark_ends = budget.foreign_marks().map(|(_, mark)| mark.until).min();
         let is_pace = budget.without_own_work().violation().is_none();
         job.task.wake_at(job.pods.and_then(|pods| pods.next_available(now)));
+        job.task.wake_at(mark_ends);
         job.task.wake_at(unwatched.then(|| after(now, FRESH)));
         if is_pace {
             Err(Held)
@@ -154,11 +161,12 @@ impl Checks {
             Verdict::StartOver(why) => {
                 (Reason::GuardClosed, format!("{subject} has to wait: {why}"))
             }
-            Verdict::Open | Verdict::Ungated if is_late(&answer, job.task.now) => (
+            _ if is_late(&answer, job.task.now) => (
                 Reason::ApiError,
                 format!("the API server is too slow: the checks for {subject} expire unused"),
             ),
-            Verdict::Open | Verdict::Ungated => {
+            Verdict::Open | Verdict::OpenToAll | Verdict::Ungated => {
+                self.gate_is_open |= answer.verdict == Verdict::OpenToAll;
                 self.oldest = self.oldest.min(answer.given);
                 self.reading = answer.reading.or(self.reading.take());
                 self.asking &= lane != Lane::Shared;
@@ -250,6 +258,29 @@ fn is_late(answer: &Preflight, now: Timestamp) -> bool {
     after(answer.given, FRESH) <= now
 }
 
+/// The pod at `position`, and those that could start on the same reading.
+fn batch(job: &JobPlanner<'_, '_, '_>, position: usize, question: Question) -> Vec<usize> {
+    let stays = |&at: &usize| {
+        job.pods.is_some_and(|it| {
+            it.uid(job.pod(at)).is_some() && it.gone_for_good(job.pod(at)).is_none()
+        })
+    };
+    let disrupts = job.plan.disruptive && job.plan.scope == Scope::Pod && !job.task.policy.dry_run;
+    if !question.pods || !disrupts || !stays(&position) {
+        return Vec::new();
+    }
+    let limit =
+        job.limit(job.run.states.tally().succeeded as usize).min(budget::max_unavailable(job));
+    let alone = question.rank
+        || question.guard
+        || job.run.slots.contains_key(&position)
+        || !job.run.plan.exclusive;
+    let room = if alone { 0 } else { limit.saturating_sub(job.run.slots.len() + 1) };
+    let same_zone = |&at: &usize| !job.task.policy.one_zone || job.group(at) == job.group(position);
+    let others = job.pending(position + 1).take(room).take_while(same_zone).filter(stays);
+    [position].into_iter().chain(others).collect()
+}
+
 /// Takes the answer to `question`, which is put now if it has not been.
 pub(in crate::planner) fn ask(
     job: &mut JobPlanner<'_, '_, '_>,
@@ -260,6 +291,7 @@ pub(in crate::planner) fn ask(
     let queue = question.rank.then(|| job.queue());
     let pending = question.rank.then(|| job.pending(0).chain([position]).collect::<BTreeSet<_>>());
     let pending = pending.into_iter().flatten().collect();
+    let batch = batch(job, position, question);
     let (task, run, index) = (&mut *job.task, &*job.run, job.run.job());
     let disruptions =
         || (run.states.tally(), disrupted(run).collect(), task.snapshot.claim.version.clone());
@@ -298,6 +330,7 @@ pub(in crate::planner) fn ask(
             resumes: slot.is_some_and(|slot| slot.doubt),
             values: run.values.clone(),
             pending,
+            batch,
             in_flight: run.slots.keys().copied().filter(|&at| at != position).collect(),
         }));
         OpenQuestion { call, asked: task.now, basis, late }

@@ -104,3 +104,16 @@ fn an_eviction_that_is_refused_for_too_long_stops_the_task_with_the_pod_untouche
     world.run_for(mins(6));
     world.assert_ended(task, Reason::GateTimeout, "0 succeeded, 1 not started");
 }
+
+#[test]
+fn a_reading_asks_for_marks_on_the_pods_that_can_start_together_but_not_in_a_dry_run() {
+    for (dry_run, batch) in [(false, vec![0, 1]), (true, vec![])] {
+        let mut world = World::new(4);
+        world.submit(
+            &["restart"],
+            json!({"maxInFlight": 3, "maxUnavailable": 2, "dryRun": dry_run}),
+        );
+        world.finish();
+        assert_eq!(world.command("restart").questions[0].batch, batch);
+    }
+}

@@ -160,3 +160,14 @@ fn a_failed_canary_stops_the_task_whatever_the_failure_budget() {
     world.finish();
     world.assert_ended(task, Reason::WorkFailed, "1 succeeded, 1 failed, 3 not started");
 }
+
+#[test]
+fn a_gate_that_opens_to_all_is_asked_once_for_each_batch() {
+    for (verdict, questions) in [(Verdict::Open, 6), (Verdict::OpenToAll, 2)] {
+        let mut world = World::new(6);
+        world.register("flush", &[Mode::Blocking]).gate = verdict;
+        world.submit(&["flush"], json!({"maxInFlight": 3}));
+        world.finish();
+        assert_eq!((world.command("flush").asked.len(), world.peak()), (questions, 3));
+    }
+}

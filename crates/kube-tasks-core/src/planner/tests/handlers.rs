@@ -241,14 +241,12 @@ impl World {
                     (verdict, takes) = (command.gate.clone(), command.gate_takes);
                 }
                 command.questions.push(asked.clone());
-                let is_open =
-                    |verdict: &Verdict| matches!(verdict, Verdict::Open | Verdict::Ungated);
                 if question.rank && command.chooser_fails {
                     verdict = Verdict::Error("no quorum".to_owned());
                 }
                 let ranking =
-                    (question.rank && is_open(&verdict)).then(|| command.rank(asked).into());
-                if question.guard && is_open(&verdict) {
+                    (question.rank && verdict.is_open()).then(|| command.rank(asked).into());
+                if question.guard && verdict.is_open() {
                     let pod = &roster.members()[*position].name;
                     let scripted = command.guard.get_mut(pod).and_then(VecDeque::pop_front);
                     let held =
@@ -277,7 +275,7 @@ impl World {
             let reading = |impacts| {
                 let pods = Arc::new(self.cluster.pod_views());
                 let zones = pods.by_name.keys().map(|pod| (pod.clone(), set_of(pod).to_owned()));
-                Arc::new(LivePods { zones: zones.collect(), pods, impacts })
+                Arc::new(LivePods { zones: zones.collect(), pods, impacts, marked: None })
             };
             let (verdict, reading) = match impacts.clone() {
                 Some(_) if self.now < self.outage_until => (Verdict::Error(OUTAGE.into()), None),

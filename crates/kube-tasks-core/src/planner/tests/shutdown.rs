@@ -29,7 +29,7 @@ fn each_attempt_is_counted_once_by_how_it_ended() {
     let outcomes: Vec<_> = world
         .attempts
         .iter()
-        .filter(|end| end.place == Place::Position(0))
+        .filter(|end| matches!(end.place, Place::Position(_)))
         .map(|end| end.outcome)
         .collect();
     assert_eq!(

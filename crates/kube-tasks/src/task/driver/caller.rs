@@ -9,6 +9,7 @@ use kube_tasks_core::ledger::{JobPlan, Plan, Roster, Scope};
 use tokio::sync::{Mutex, watch};
 
 use super::engine::Engine;
+use super::marks::Marker;
 use crate::runtime::timeout;
 use crate::task::output::Outputs;
 use crate::task::registry::Handler;
@@ -25,6 +26,7 @@ pub(super) struct Caller<T: Task> {
     pub task_started: jiff::Timestamp,
     pub work: WorkCache,
     pub outputs: Outputs,
+    pub marker: Option<Marker>,
     pub stop: watch::Receiver<bool>,
 }
 

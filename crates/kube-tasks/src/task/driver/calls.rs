@@ -1,7 +1,6 @@
 //! Runs handlers beside the worker.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use kube_tasks_core::planner::{Call, CallId, Preflight, Refusal, Reply, Request, Verdict};
 use tokio::sync::{mpsc, watch};
@@ -9,15 +8,15 @@ use tokio::task::AbortHandle;
 use tracing::Instrument;
 
 use super::caller::{Caller, WorkCache};
+use super::marks::{Marker, Marks};
 use super::prepare::Preparer;
-use super::target_watch::target_api;
+use super::target_watch::{TargetWatch, target_api};
 use super::task_handle::TaskHandle;
 use super::{attempt, preflight};
 use crate::error::Kind;
 use crate::runtime::clock::now;
 use crate::runtime::panics;
 use crate::task::output::Outputs;
-use crate::task::target_snapshot::TargetSnapshot;
 use crate::task::values::{CallValues, Room};
 use crate::{Context, Error, Task};
 
@@ -30,6 +29,7 @@ pub(super) struct Calls {
     running: HashMap<CallId, Running>,
     work: WorkCache,
     pub outputs: Outputs,
+    pub marks: Marks,
 }
 
 struct Running {
@@ -53,18 +53,26 @@ impl Calls {
         self.running.entry(id).and_modify(|running| running.answered = true);
     }
 
+    /// `None` for a task that disrupts nothing.
+    pub fn marker<T: Task>(&self, task: &TaskHandle<T>, target: &TargetWatch<T>) -> Option<Marker> {
+        let plan =
+            &task.state.run().filter(|run| run.plan.jobs().any(|(job, _)| job.disruptive))?.plan;
+        Some(self.marks.marker(&task.engine.client, &task.state.id, &plan.target, target.pods()?))
+    }
+
     /// Makes the running calls match the planner's memory.
     pub fn make<T: Task>(
         &mut self,
         task: &TaskHandle<T>,
         calls: Vec<Call>,
-        snapshot: Option<Arc<TargetSnapshot<T::Target>>>,
+        target: &TargetWatch<T>,
         answers: &mpsc::UnboundedSender<Answer>,
     ) {
         for call in calls {
             let starts = call.request.starts();
             let (stop, stopped) = watch::channel(false);
-            let known = task.parsed.task.clone().zip(snapshot.clone()).zip(task.target_key());
+            let known =
+                task.parsed.task.clone().zip(target.snapshot.clone()).zip(task.target_key());
             let (counts, resumes, values) = match &call.request {
                 Request::Prepare => Default::default(),
                 Request::Preflight(call) => (call.counts, call.resumes, call.values.clone()),
@@ -88,6 +96,7 @@ impl Calls {
                 task_started: task.state.run().map_or_else(now, |run| run.started),
                 work: self.work.clone(),
                 outputs: self.outputs.clone(),
+                marker: self.marker(task, target),
                 stop: stopped,
             });
             let preparer = matches!(call.request, Request::Prepare).then(|| Preparer::new(task));

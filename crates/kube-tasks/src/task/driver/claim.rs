@@ -20,7 +20,7 @@ use super::engine::{FINALIZER, api_resource};
 use crate::runtime::backoff::Backoff;
 use crate::runtime::cache::{Caches, NotReady, Subscription};
 use crate::runtime::clock::now;
-use crate::runtime::object::is_newer;
+use crate::runtime::object::{by_name, is_newer};
 use crate::runtime::timeout;
 use crate::{AnnotationStore, Result, conditions};
 
@@ -56,7 +56,9 @@ impl ClaimKeeper {
         let name = format!("kube-tasks-{uid}");
         let wanted = Some(name.clone());
         Self {
-            watch: caches.subscribe(api.clone(), wake, move |lease| lease.metadata.name == wanted),
+            watch: caches.subscribe_within(api.clone(), &by_name(&name), wake, move |lease| {
+                lease.metadata.name == wanted
+            }),
             api,
             name,
             target: super::metadata_writer::owner_reference(key, uid),

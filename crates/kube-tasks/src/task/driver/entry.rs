@@ -100,7 +100,10 @@ impl<T: Task> Entry<T> {
         };
 
         let (task, calls) = (&mut self.task, std::mem::take(&mut decision.calls));
-        self.calls.make(task, calls, target.snapshot.clone(), answers);
+        self.calls.make(task, calls, target, answers);
+        if let Some(marker) = self.calls.marker(task, target) {
+            marker.tend(&task.state).await;
+        }
         log_attempts(task, &decision);
         metrics::record_decision(task, &decision, milestones);
         decision.notices.drain(..).for_each(|notice| task.publish_event(notice));
@@ -178,6 +181,7 @@ impl<T: Task> Entry<T> {
             self.status.wake(began),
             self.metadata.wake(began),
             self.history.wake(),
+            self.calls.marks.wake(began),
         ];
         writers.into_iter().flatten().min()
     }

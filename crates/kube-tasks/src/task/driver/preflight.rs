@@ -1,22 +1,20 @@
 //! Answers the planner's questions before a step: gate, chooser, guard, and a live reading.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::Api;
-use kube::api::ListParams;
 use kube::core::Selector;
 use kube_tasks_core::ledger::{JobPlan, Roster, Scope};
 use kube_tasks_core::planner::{LivePods, Preflight, PreflightCall, Ranking, Verdict};
-use kube_tasks_core::time::between;
 use kube_tasks_core::{format, limits};
 use serde::Deserialize;
 use tracing::Instrument;
 
 use super::caller::{Caller, Place};
 use crate::runtime::clock::now;
+use crate::runtime::object::by_name;
 use crate::runtime::timeout;
 use crate::task::packed_pod::PackedPod;
 use crate::task::target_snapshot::TargetSnapshot;
@@ -25,13 +23,10 @@ use crate::{
     Attempt, Candidates, Chooser, Context, Error, Impact, Result, Target, Task, Work, choosers,
 };
 
-/// A reading that the chooser and the guard have let grow older is made again for the budget.
-const READING_AGE: Duration = Duration::from_secs(1);
-
 pub(super) async fn answer<T: Task>(caller: &Caller<T>, call: &PreflightCall) -> Result<Preflight> {
     let (place, question) = (Place::new(&call.plan, call.job, call.position)?, call.question);
     let Context { snapshot, target_api, .. } = &caller.cx;
-    let read = || snapshot.reread(target_api, &call.plan.target.key);
+    let key = &call.plan.target.key;
     let needs_work = question.rank || question.guard || question.pods;
     let work = if needs_work { Some(caller.work(place).await) } else { None };
     let built = || work.clone().unwrap_or_else(|| Err(super::caller::unplanned()));
@@ -44,41 +39,44 @@ pub(super) async fn answer<T: Task>(caller: &Caller<T>, call: &PreflightCall) ->
         let span = tracing::info_span!("gate", job = place.job.name, pod = place.pod);
         answer.verdict = timeout::within(caller.timeout, asking).instrument(span).await?.0;
     }
-    let is_open = |answer: &Preflight| matches!(answer.verdict, Verdict::Open | Verdict::Ungated);
     let mut live = None;
-    if is_open(&answer) && (question.rank || (question.guard && question.pods)) {
-        live = Some(read().await?);
-    }
-    if let Some((live, _)) = live.as_ref().filter(|_| question.rank) {
-        let pods = candidates(live, place.roster, &call.pending, &call.in_flight);
+    if question.rank && answer.verdict.is_open() {
+        let (listed, _) = snapshot.reread(target_api, key).await?;
+        let pods = candidates(live.insert(listed), place.roster, &call.pending, &call.in_flight);
         let ranking = timeout::within(caller.timeout, rank(&built()?, place.job, pods)).await?;
         answer.ranking = Some(Arc::new(ranking));
     }
     let deferred = answer.ranking.iter().any(|it| it.deferred.contains_key(&call.position));
-    if question.guard && is_open(&answer) && !deferred {
+    if question.guard && answer.verdict.is_open() && !deferred {
         let pod = match &live {
-            Some((live, _)) => live.pod(place.pod).unpack(),
+            Some(live) => live.pod(place.pod).unpack(),
             None => live_pod(&caller.cx, place).await?,
         };
         let objection = guard(caller, call, &built()?, place, &pod).await?;
         answer.verdict = objection.unwrap_or(answer.verdict);
     }
     answer.given = now();
-    if !question.pods || !is_open(&answer) || deferred {
+    if !question.pods || !answer.verdict.is_open() || deferred {
         return Ok(answer);
     }
 
-    let (live, read_at) = match live.filter(|(_, at)| between(*at, now()) < READING_AGE) {
-        Some(live) => live,
-        None => read().await?,
+    let together = if answer.verdict == Verdict::Open { 1 } else { usize::MAX };
+    let names = call.batch.iter().take(together).filter_map(|&at| place.roster.members().get(at));
+    let (names, mut marked): (Vec<_>, _) = (names.map(|it| it.name.clone()).collect(), None);
+    let by_marks = async {
+        let Some(marker) = &caller.marker else { return Ok(None) };
+        let (asked, pods);
+        (asked, (marked, pods)) = (now(), marker.mark(names).await?);
+        Ok(pods.map(|pods| (pods, asked)))
     };
+    let (live, read_at) = snapshot.reread_with(target_api, key, by_marks).await?;
     // If the work cannot be built, the attempt meets the same error, and is retried or fails on it.
     let impacts = built().map(|work| work.steps().map(|step| step.impact).collect());
     let impacts = impacts.unwrap_or_else(|_| vec![Impact::Replaces; place.job.repeatable.len()]);
     let pods: Vec<_> = live.members().collect();
     let zones = caller.engine.node_zones.of(&caller.cx.client, &pods, caller.cx.zone_label());
-    let reading = LivePods { zones: zones.await?.by_pod, pods: live.view(), impacts };
-    Ok(Preflight { reading: Some(Arc::new(reading)), given: read_at, ..answer })
+    let reading = LivePods { zones: zones.await?.by_pod, pods: live.view(), impacts, marked };
+    Ok(Preflight { reading: Some(Arc::new(reading)), given: read_at.min(answer.given), ..answer })
 }
 
 async fn guard<T: Task>(
@@ -99,9 +97,8 @@ async fn guard<T: Task>(
 pub(super) async fn live_pod<T: Task>(cx: &Context<T>, place: Place<'_>) -> Result<Pod> {
     let mut found = None;
     if place.job.scope != Scope::Target {
-        let by_name = ListParams::default().fields(&format!("metadata.name={}", place.pod));
         let pods: Api<PackedPod> = cx.api();
-        found = timeout::api(pods.list(&by_name)).await?.items.pop();
+        found = timeout::api(pods.list(&by_name(place.pod))).await?.items.pop();
     }
     Ok(found.map_or_else(|| cx.snapshot.absent(place.pod), Arc::new).unpack())
 }

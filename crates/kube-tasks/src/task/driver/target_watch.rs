@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use kube::api::DynamicObject;
+use kube::api::{DynamicObject, ListParams};
 use kube::core::{Selector, SelectorExt};
 use kube::{Api, Client, ResourceExt};
 use kube_tasks_core::ledger::TargetKey;
@@ -14,14 +14,14 @@ use tokio::sync::Notify;
 
 use super::claim::ClaimKeeper;
 use super::engine::{Engine, api_resource};
-use crate::Task;
 use crate::runtime::backoff::Backoff;
 use crate::runtime::cache::{NotReady, Subscription};
 use crate::runtime::clock::now;
-use crate::runtime::object::is_newer;
-use crate::runtime::timeout;
+use crate::runtime::object::{by_name, is_newer};
+use crate::runtime::{panics, timeout};
 use crate::task::packed_pod::PackedPod;
 use crate::task::target_snapshot::{TargetSnapshot, read_target, stateful_sets, template_labels};
+use crate::{Target, Task};
 
 /// How long the caches may take to fill before status says so.
 const LOADING_PATIENCE: Duration = Duration::from_secs(10);
@@ -58,7 +58,8 @@ struct LiveTarget {
 
 struct Members {
     selector: Selector,
-    pods: Subscription<PackedPod>,
+    set_selectors: ListParams,
+    pods: Arc<Subscription<PackedPod>>,
     sets: Subscription<DynamicObject>,
 }
 
@@ -66,7 +67,9 @@ impl<T: Task> TargetWatch<T> {
     pub fn new(engine: Arc<Engine<T>>, key: Option<TargetKey>, wake: Arc<Notify>) -> Self {
         let watch = key.map(|key| {
             let (api, name) = (target_api(&engine.client, &key), Some(key.name.clone()));
-            (key, engine.objects.subscribe(api, &wake, move |object| object.metadata.name == name))
+            let is_it = move |object: &DynamicObject| object.metadata.name == name;
+            let watch = engine.objects.subscribe_within(api, &by_name(&key.name), &wake, is_it);
+            (key, watch)
         });
         let state = if watch.is_some() { TargetState::Loading } else { TargetState::Missing };
         let (members, live, loading_since, claim, snapshot) = Default::default();
@@ -75,6 +78,11 @@ impl<T: Task> TargetWatch<T> {
 
     pub fn key(&self) -> Option<&TargetKey> {
         self.watch.as_ref().map(|(key, _)| key)
+    }
+
+    /// The watch on the target's pods.
+    pub fn pods(&self) -> Option<Arc<Subscription<PackedPod>>> {
+        Some(self.members.as_ref()?.pods.clone())
     }
 
     pub async fn refresh(&mut self) {
@@ -149,18 +157,26 @@ impl<T: Task> TargetWatch<T> {
         let (target, selector) = read_target::<T::Target>(&object, key).map_err(unusable)?;
         let (engine, uid) = (&self.engine, object.uid().unwrap_or_default());
 
+        let set_selectors = panics::catch(|| target.stateful_sets()).map_err(unusable)?;
         // The old subscriptions go last, so that their watches carry on.
         let members = match self.members.take() {
-            Some(members) if members.selector == selector => members,
+            Some(members)
+                if members.selector == selector && members.set_selectors == set_selectors =>
+            {
+                members
+            }
             _old => {
                 let (for_pods, for_sets) = (selector.clone(), selector.clone());
                 let is_member = move |pod: &PackedPod| for_pods.matches(pod.labels());
                 let has_members = move |set: &_| for_sets.matches(&template_labels(set));
+                let labelled = ListParams::default().labels_from(&selector);
                 let pods = Api::namespaced(engine.client.clone(), &key.namespace);
                 let sets = stateful_sets(&engine.client, &key.namespace);
-                let pods = engine.pods.subscribe(pods, &self.wake, is_member);
-                let sets = engine.objects.subscribe(sets, &self.wake, has_members);
-                Members { selector: selector.clone(), pods, sets }
+                let pods =
+                    Arc::new(engine.pods.subscribe_within(pods, &labelled, &self.wake, is_member));
+                let sets =
+                    engine.objects.subscribe_within(sets, &set_selectors, &self.wake, has_members);
+                Members { selector: selector.clone(), set_selectors, pods, sets }
             }
         };
         let members = self.members.insert(members);
