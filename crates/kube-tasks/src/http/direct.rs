@@ -18,6 +18,7 @@ use tokio::time::{sleep, timeout};
 
 use super::error::root_cause;
 use super::response::Listener;
+use super::tls::outdated;
 use super::{Error, ErrorKind, Port, Request, Response, Tls};
 use crate::runtime::lock::lock;
 use crate::runtime::send_once::causes;
@@ -145,8 +146,9 @@ pub(super) fn pod_address(pod: &Pod, port: &Port) -> Result<String, Error> {
 
 fn classify(error: &legacy::Error, address: &str) -> Error {
     if error.is_connect() || refused_our_certificate(error) {
-        let message = format!("cannot connect to {address}: {}", root_cause(error));
-        Error::unsent(ErrorKind::Connect, message)
+        let cause = root_cause(error);
+        let cause = outdated("server", &cause).unwrap_or(cause);
+        Error::unsent(ErrorKind::Connect, format!("cannot connect to {address}: {cause}"))
     } else {
         Error::interrupted(error)
     }

@@ -12,7 +12,8 @@ use super::verifier::{Check, Verifier};
 ///
 /// By default the pod's certificate must come from the CA and name the pod's IP. Few do name it,
 /// so most callers want [`server_name`](Self::server_name) or [`any_name`](Self::any_name). The
-/// system's CAs are never trusted.
+/// system's CAs are never trusted. The client's certificate, and a server's that is verified, must be
+/// X.509 v3.
 ///
 /// ```
 /// use k8s_openapi::api::core::v1::Secret;
@@ -147,9 +148,11 @@ impl Tls {
         };
         let key = PrivateKeyDer::from_pem_slice(key)
             .map_err(|_| Error::invalid("the client key is not an unencrypted PEM private key"))?;
-        config.with_client_auth_cert(certificates("the client certificate", chain)?, key).map_err(
-            |error| Error::invalid(format!("the client certificate or key is unusable: {error}")),
-        )
+        let chain = certificates("the client certificate", chain)?;
+        config.with_client_auth_cert(chain, key).map_err(|error| {
+            let other = || format!("the client certificate or key is unusable: {error}");
+            Error::invalid(outdated("client", &error.to_string()).unwrap_or_else(other))
+        })
     }
 
     fn roots(&self) -> Result<RootCertStore, Error> {
@@ -165,6 +168,14 @@ impl Tls {
         }
         Ok(roots)
     }
+}
+
+/// The cause and the cure, if rustls's `error` is about the version of a certificate. Only its text
+/// tells, since the type inside belongs to a crate that rustls does not export.
+pub(super) fn outdated(side: &str, error: &str) -> Option<String> {
+    let cure = "issue it again as v3, for example with openssl x509 -req -extfile";
+    (error.contains("UnsupportedCertVersion"))
+        .then(|| format!("the {side} certificate is X.509 v1, which is not supported; {cure}"))
 }
 
 fn certificates(what: &str, pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, Error> {
