@@ -29,7 +29,7 @@ async fn the_benchmark_counts_the_requests_of_ours_the_floor_and_another_operato
     assert_eq!(rows.len(), expected.len());
     for (row, (operator, patches, reads)) in rows.iter().zip(expected) {
         let counts = ["operator", "node_calls", "repeated_jobs", "conflicts"].map(|it| &row[it]);
-        assert_eq!(json!(counts), json!([operator, 3 * 30, 0, 0]), "{row}");
+        assert_eq!(json!(counts), json!([operator, 5 * 30, 0, 0]), "{row}");
         assert!(row["requests"]["patch cassandratasks"].as_u64().unwrap() <= patches, "{row}");
         // The target is read again every two seconds.
         let rereads = row["seconds"].as_f64().unwrap() as u64 / 2;

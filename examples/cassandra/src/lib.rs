@@ -1,5 +1,6 @@
 //! A replacement for cass-operator's CassandraTask controller, on its CRDs as they are.
 
+mod arguments;
 mod commands;
 mod crd;
 mod datacenter;
@@ -18,15 +19,11 @@ use crd::{CassandraTask, ScheduledTask};
 
 /// Runs the operator.
 pub fn main() -> std::process::ExitCode {
-    let datacenters = "cassandra.datastax.com";
     Operator::new("cassandra-operator")
         .crd(CassandraTask::crd())
         .controller(Controller::<CassandraTask>::new().commands(commands::ALL))
         .controller(ScheduleController::<ScheduledTask>::new())
         .allow("", &["secrets"], &["get"])
-        .allow("", &["pods", "persistentvolumeclaims"], &["get", "delete"])
-        .allow("apps", &["statefulsets"], &["get", "patch"])
-        .allow(datacenters, &["cassandradatacenters", "cassandradatacenters/status"], &["patch"])
-        .allow(datacenters, &["cassandradatacenters/finalizers"], &["update"])
+        .allow("cassandra.datastax.com", &["cassandradatacenters/finalizers"], &["update"])
         .main()
 }

@@ -5,25 +5,28 @@ use std::time::{Duration, Instant};
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube_tasks::http::{ErrorKind, PodHttp, Request};
-use kube_tasks::{Attempt, Choose, Error, Handle, Outcome, PodExecutor, Result, Work, async_trait};
+use kube_tasks::{Attempt, Error, Handle, Outcome, PodExecutor, Result, Work, async_trait};
 use serde_json::{Value, json};
 
 use crate::crd::{Args, given};
-use crate::management_api::has_feature;
+use crate::management_api::{has_feature, is_drained};
 
 /// Cleanup and rebuild can take days on a large node.
 const LONGEST_JOB: Duration = Duration::from_hours(72);
 /// After this long a node answers 500, and carries on with the work.
 const NODE_PATIENCE: Duration = Duration::from_secs(30);
+/// Longer, because a call that waits behind another is carried out even if we have hung up.
+const CALL_TIMEOUT: Duration = Duration::from_secs(60);
+const DRAINED: &str = "the node is drained or has stopped gossip, and must be restarted";
 
-/// One operation of the Management API. Paths follow `/api/`, and timeouts are in seconds.
+/// One operation of the Management API. Paths follow `/api/`.
 #[derive(Clone, Copy)]
 pub struct Operation {
     pub feature: &'static str,
     /// The call for a node that has the feature.
-    pub new: (&'static str, u64),
+    pub new: &'static str,
     /// The blocking call for one that has not.
-    pub old: Option<(&'static str, u64)>,
+    pub old: Option<&'static str>,
     pub input: Input,
 }
 
@@ -40,17 +43,7 @@ pub enum Input {
 
 impl Operation {
     pub fn work(self, http: PodHttp, args: Args) -> Work {
-        let call = |endpoint, submits| Call {
-            http: http.clone(),
-            operation: self,
-            args: args.clone(),
-            endpoint,
-            submits,
-        };
-        let (new, old) =
-            (call(Some(self.new), self.input != Input::Nothing), call(self.old, false));
-        let question = move |pod| has_feature(http.clone(), pod, self.feature);
-        Work::per_pod(Choose::new(question, new, old)).attempt_timeout(LONGEST_JOB)
+        Work::per_pod(Call { http, operation: self, args }).attempt_timeout(LONGEST_JOB)
     }
 }
 
@@ -58,9 +51,6 @@ struct Call {
     http: PodHttp,
     operation: Operation,
     args: Args,
-    endpoint: Option<(&'static str, u64)>,
-    /// The node answers with the id of a job.
-    submits: bool,
 }
 
 impl Call {
@@ -100,19 +90,48 @@ impl Call {
         json_patch::merge(&mut body, &optional);
         request.json(&body)
     }
+
+    /// Whether the node has the operation's feature, if it can work at all.
+    async fn look(&self, pod: &Pod) -> Result<bool> {
+        let has_feature = has_feature(&self.http, pod, self.operation.feature).await?;
+        if is_drained(&self.http, pod).await? {
+            return Err(Error::transient(DRAINED));
+        }
+        Ok(has_feature)
+    }
+
+    /// What the node's word that it has done the work is worth.
+    async fn confirm(&self, pod: &Pod) -> Result<Outcome> {
+        Ok(if is_drained(&self.http, pod).await? {
+            Outcome::Lost(format!("the work may not have been done: {DRAINED}"))
+        } else {
+            Outcome::Succeeded
+        })
+    }
 }
 
 #[async_trait]
 impl PodExecutor for Call {
     async fn start(&self, pod: &Pod, _: &Attempt) -> Result<Outcome> {
-        let Some((path, timeout)) = self.endpoint else {
-            let feature = self.operation.feature;
-            return Err(Error::terminal(format!("the node lacks the feature {feature}")));
+        let Operation { feature, new, old, input } = self.operation;
+        // With `submits`, the node answers with the id of a job.
+        let (path, submits) = match (self.look(pod).await, old) {
+            (Ok(true), _) => (new, input != Input::Nothing),
+            (Ok(false), Some(old)) => (old, false),
+            (Ok(false), None) => {
+                return Err(Error::terminal(format!("the node lacks the feature {feature}")));
+            }
+            (Err(error), _) if error.kind() == kube_tasks::ErrorKind::Terminal => {
+                return Err(error);
+            }
+            (Err(error), _) => return Ok(Outcome::NotStarted(error.to_string())),
         };
         let request = self.with_input(self.http.post(pod, format!("/api/{path}")), pod);
         let began = Instant::now();
-        let reply = match request.timeout(Duration::from_secs(timeout)).send().await {
-            Err(error) if !error.may_have_arrived() => return Err(Error::retryable(error)),
+        let reply = match request.timeout(CALL_TIMEOUT).send().await {
+            Err(error) if !error.may_have_arrived() => {
+                return Ok(Outcome::NotStarted(error.to_string()));
+            }
             Err(error) if error.kind() == ErrorKind::Timeout => Err(error),
             reply => reply?.error_for_status(),
         };
@@ -121,17 +140,17 @@ impl PodExecutor for Call {
             Err(error)
                 if error.kind() == ErrorKind::Timeout || began.elapsed() >= NODE_PATIENCE =>
             {
-                let class = if self.submits { Error::unknown } else { Error::terminal };
+                let class = if submits { Error::unknown } else { Error::terminal };
                 return Err(class(error).timed_out());
             }
-            Err(error) if !self.submits => return Err(Error::terminal(error)),
+            Err(error) if !submits => return Err(Error::terminal(error)),
             reply => reply?.text()?,
         };
-        Ok(match job.trim() {
+        match job.trim() {
             // A cleanup of a system keyspace is done at once, with no job.
-            job if self.submits && job != "OK" => Outcome::Running(Handle::new(job)),
-            _ => Outcome::Succeeded,
-        })
+            job if submits && job != "OK" => Ok(Outcome::Running(Handle::new(job))),
+            _ => self.confirm(pod).await.or_else(|error| Ok(Outcome::Lost(error.to_string()))),
+        }
     }
 
     async fn poll(&self, pod: &Pod, _: &Attempt, job: &Handle) -> Result<Outcome> {
@@ -144,7 +163,7 @@ impl PodExecutor for Call {
         let error = details["error"].as_str().unwrap_or("the job failed");
         match details["status"].as_str() {
             Some("WAITING") => Ok(Outcome::Running(job.clone())),
-            Some("COMPLETED") => Ok(Outcome::Succeeded),
+            Some("COMPLETED") => self.confirm(pod).await,
             Some("ERROR") => Ok(Outcome::Failed(Error::transient(error))),
             other => Err(Error::unknown(format!("job {} has the status {other:?}", job.id()))),
         }

@@ -2,14 +2,29 @@
 
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::apps::v1::StatefulSet;
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
+use k8s_openapi::api::rbac::v1::PolicyRule;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use kube_tasks::http::PodHttp;
-use kube_tasks::{Attempt, Context, Outcome, PodExecutor, Replace, Result, Work, async_trait};
+use kube_tasks::{
+    Attempt, Context, Error, Outcome, PodExecutor, Replace, Result, Work, async_trait, rbac_rule,
+};
 use serde_json::{Value, json};
 
 use crate::crd::{CassandraDatacenter, CassandraTask};
+
+/// As many as a [`Replace`] deletes.
+const MOST_CLAIMS: usize = 6;
+
+pub fn rules() -> Vec<PolicyRule> {
+    let own = [
+        rbac_rule("apps", &["statefulsets"], &["get"]),
+        rbac_rule("cassandra.datastax.com", &["cassandradatacenters/status"], &["patch"]),
+    ];
+    Replace::work().rules().into_iter().chain(own).collect()
+}
 
 pub fn work(cx: &Context<CassandraTask>, http: PodHttp) -> Work {
     let work = Work::per_pod(Retire(cx.clone(), http)).repeatable().then(Replace::work());
@@ -22,6 +37,11 @@ struct Retire(Context<CassandraTask>, PodHttp);
 #[async_trait]
 impl PodExecutor for Retire {
     async fn start(&self, pod: &Pod, _: &Attempt) -> Result<Outcome> {
+        match obstacle(&self.0, pod).await {
+            Ok(None) => {}
+            Ok(Some(obstacle)) => return Err(Error::terminal(obstacle)),
+            Err(error) => return Ok(Outcome::NotStarted(error.to_string())),
+        }
         if !self.0.patch_target_status(|datacenter| with_replacement(datacenter, pod)).await? {
             return Ok(Outcome::NotStarted("the datacenter's status has just changed".into()));
         }
@@ -33,6 +53,38 @@ impl PodExecutor for Retire {
         }
         Ok(Outcome::Succeeded)
     }
+}
+
+/// Why the pod cannot be replaced. After the drain it would be too late to find that out.
+async fn obstacle(cx: &Context<CassandraTask>, pod: &Pod) -> Result<Option<String>> {
+    let mut owners = pod.owner_references().iter();
+    let set = match owners.find(|it| it.controller == Some(true) && it.kind == "StatefulSet") {
+        Some(owner) => (cx.api::<StatefulSet>().get_opt(&owner.name).await?)
+            .filter(|set| set.uid().as_ref() == Some(&owner.uid)),
+        None => None,
+    };
+    let Some(spec) = set.filter(|set| wants(set, pod)).and_then(|set| set.spec) else {
+        return Ok(Some("no StatefulSet would bring the pod back".into()));
+    };
+    let templates = spec.volume_claim_templates.unwrap_or_default();
+    if templates.len() > MOST_CLAIMS {
+        return Ok(Some(format!("the pod has over {MOST_CLAIMS} volume claims")));
+    }
+    for template in templates {
+        let claim = format!("{}-{}", template.name_any(), pod.name_any());
+        if cx.api::<PersistentVolumeClaim>().get_opt(&claim).await?.is_none() {
+            return Ok(Some(format!("the pod's volume claim {claim} does not exist")));
+        }
+    }
+    Ok(None)
+}
+
+fn wants(set: &StatefulSet, pod: &Pod) -> bool {
+    let spec = set.spec.as_ref();
+    let first = spec.and_then(|spec| spec.ordinals.as_ref()?.start).unwrap_or(0);
+    let ordinals = first..first.saturating_add(spec.and_then(|spec| spec.replicas).unwrap_or(1));
+    let ordinal = pod.name_any().rsplit('-').next().and_then(|ordinal| ordinal.parse().ok());
+    set.metadata.deletion_timestamp.is_none() && ordinal.is_some_and(|it| ordinals.contains(&it))
 }
 
 fn with_replacement(datacenter: CassandraDatacenter, pod: &Pod) -> Value {

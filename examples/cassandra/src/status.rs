@@ -5,6 +5,7 @@ use kube_tasks::conditions::{self, COMPLETE, Draft, FAILED, RUNNING};
 use kube_tasks::{Conclusion, PodProgress, PodState, Progress, Reason, Recalled, Status};
 use serde_json::{Value, json};
 
+use crate::arguments::NO_FILTER;
 use crate::crd::{CassandraTaskStatus, PodStatus};
 
 /// Up to this many pods are all listed during a run, and up to the second number at its end. The
@@ -48,6 +49,7 @@ impl CassandraTaskStatus {
         let message = match (end.reason, self.failed) {
             (Reason::Succeeded | Reason::DryRun, _) => return,
             (Reason::WorkFailed, Some(pods)) => format!("{pods} pods failed during processing"),
+            _ if end.message.ends_with(NO_FILTER) => format!("terminal error: {NO_FILTER}"),
             _ => format!("terminal error: {}", end.message),
         };
         // Parent operators tell failure by this counter.
@@ -68,6 +70,8 @@ impl Status for CassandraTaskStatus {
             self.active = None;
             self.show_end(progress, end);
         }
+        // cass-operator's clients read these three by their position.
+        self.conditions.sort_by_key(|it| ![RUNNING, COMPLETE, FAILED].contains(&&*it.type_));
     }
 
     fn recall(&self) -> Recalled {

@@ -5,7 +5,7 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::ResourceExt;
 use kube_tasks::{Concurrency, Inherited, Phase, Policy, TargetRef, Task, TaskJob};
 
-use crate::crd::{CassandraDatacenter, CassandraTask, CassandraTaskStatus, given};
+use crate::crd::{CassandraDatacenter, CassandraTask, CassandraTaskStatus, Job, given};
 
 impl Task for CassandraTask {
     type Target = CassandraDatacenter;
@@ -35,6 +35,12 @@ impl Task for CassandraTask {
         policy.retries = Some(retries.try_into().unwrap_or(0));
         policy.stop_after_failures = Some(0);
         policy.ttl_after_finished = (ttl > 0).then(|| format!("{ttl}s"));
+        // A node that is drained or down is awaited as long as a pod that is not Ready. The same
+        // timeout covers the waits of these three commands, which can rightly take hours.
+        let is_patient = |job: &Job| matches!(&*job.command, "restart" | "replacenode" | "refresh");
+        if !spec.jobs.iter().flatten().any(is_patient) {
+            policy.timeouts.get_or_insert_default().gate = Some("10m".into());
+        }
         policy
     }
 

@@ -72,6 +72,8 @@ pub async fn run_table_commands(scene: &Scene, name: &str, is_async: bool) -> Ve
         assert_eq!(post.target, format!("/api/v{}/ops/{path}", u8::from(is_async)));
         assert_eq!(post.body, body, "{command}");
         assert_eq!(node.polls().is_empty(), !is_async, "{command}");
+        // The node's state is read before the call and after it.
+        assert_eq!(requests.len(), 4 + usize::from(is_async), "{requests:?}");
         requests
     });
     join_all(runs).await.concat()
@@ -81,6 +83,7 @@ pub async fn run_node_commands(scene: &Scene) -> Vec<Request> {
     let dc = scene.datacenter_with_volumes("nodes", &[("r1", 1)]).await;
     let node = &dc.nodes[0];
     node.run_dse();
+    node.add_datacenter("a%26b%3Dc");
     let cases = [
         (
             "rebuild",

@@ -3,7 +3,7 @@
 use kube_tasks_testkit::{CrashSweep, Promises, eventually};
 use serde_json::json;
 
-use super::scene::{Scene, until_posted};
+use super::scene::{Scene, until_asked_again, until_posted};
 use super::task::{Task, has_ended, waits_for};
 
 async fn released(task: &Task) {
@@ -13,6 +13,15 @@ async fn released(task: &Task) {
 
 #[tokio::test]
 async fn a_move_is_sent_once_whenever_the_operator_dies() {
+    is_sent_once_whenever_the_operator_dies("move").await;
+}
+
+#[tokio::test]
+async fn a_rebuild_is_sent_once_whenever_the_operator_dies() {
+    is_sent_once_whenever_the_operator_dies("rebuild").await;
+}
+
+async fn is_sent_once_whenever_the_operator_dies(command: &str) {
     let scene = Scene::new().await;
     let dc = scene.datacenter("dc1", &[("r1", 1)]).await;
     let pod = dc.nodes[0].name();
@@ -20,7 +29,9 @@ async fn a_move_is_sent_once_whenever_the_operator_dies() {
         let (proxy, before) = (scene.cluster.proxy().await?, dc.posted().len());
         let promises = Promises::check(&proxy, [&scene.namespace]);
         let body = async {
-            let task = scene.task(&dc, "move", json!({"new_tokens": {pod: "1"}})).submit().await;
+            dc.nodes[0].wipe();
+            let args = json!({"new_tokens": {pod: before.to_string()}, "source_datacenter": "dc2"});
+            let task = scene.task(&dc, command, args).submit().await;
             let state =
                 task.until(|task| has_ended(task) || waits_for(task, "OutcomeUnknown")).await;
             if !has_ended(&state) {
@@ -103,8 +114,10 @@ async fn an_interrupted_blocking_call_does_not_count_as_completed() {
     until_posted(&dc, 1).await;
     operator.kill().unwrap();
     let _operator = scene.operator();
-    until_posted(&dc, 2).await;
+    // Its first read waits behind the dead operator's call.
+    until_asked_again(&dc.nodes[0]).await;
     assert!(task.read().await["status"]["succeeded"].is_null());
     dc.nodes[0].release();
     task.succeeded(1).await;
+    assert_eq!(dc.posted(), [0, 0]);
 }

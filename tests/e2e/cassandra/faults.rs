@@ -10,17 +10,14 @@ use super::scene::{Scene, until_posted};
 use super::task::pod_error;
 
 #[tokio::test]
-async fn errors_before_a_job_exists_spend_retries() {
-    let (scene, dc, _operator) = Scene::running(&[("r1", 3)]).await;
-    dc.nodes[0].set_down(true);
-    for node in [1, 1, 2] {
+async fn a_submit_that_the_node_answers_with_a_server_error_spends_a_retry() {
+    let (scene, dc, _operator) = Scene::running(&[("r1", 2)]).await;
+    for node in [0, 0, 1] {
         dc.nodes[node].refuse_post(500, "overloaded");
     }
-    let task = scene.task(&dc, "cleanup", json!({})).submit().await.counted(1, 2).await;
-    assert!(pod_error(&task, dc.nodes[0].name()).contains("connection to Cassandra closed"));
-    assert!(pod_error(&task, dc.nodes[1].name()).contains("overloaded"));
-    assert_eq!(dc.nodes[0].requests().len(), 2);
-    assert_eq!(dc.posted(), [1, 1, 2, 2]);
+    let task = scene.task(&dc, "cleanup", json!({})).submit().await.counted(1, 1).await;
+    assert!(pod_error(&task, dc.nodes[0].name()).contains("overloaded"));
+    assert_eq!(dc.posted(), [0, 0, 1, 1]);
 }
 
 #[tokio::test]
@@ -44,7 +41,7 @@ async fn a_job_that_cassandra_forgot_is_submitted_again_for_free() {
     node.hold();
     let task = scene.task(&dc, "cleanup", json!({})).spec("restartPolicy", "Never").submit().await;
     until_posted(&dc, 1).await;
-    node.forget_jobs();
+    node.restart();
     node.release();
     task.succeeded(1).await;
     assert_eq!(dc.posted(), [0, 0]);
@@ -63,7 +60,7 @@ async fn a_move_in_doubt_is_never_repeated_and_waits_for_a_person() {
 
     task.annotate("kube-tasks.io/resolve", format!("{}=succeeded", unanswered.name())).await;
     task.job_id(forgetful.name()).await;
-    forgetful.forget_jobs();
+    forgetful.restart();
     assert!(task.waiting("OutcomeUnknown").await.contains(forgetful.name()));
     task.annotate("kube-tasks.io/resolve", format!("{}=failed", forgetful.name())).await;
     task.counted(1, 1).await;

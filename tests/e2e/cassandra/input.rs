@@ -25,6 +25,19 @@ async fn bad_input_fails_the_task_and_names_the_cause() {
         (task("flush", json!({"pod_name": "nobody"})), "nobody"),
         (task("flush", json!({"rack": "r2", "pod_name": pod})), pod),
         (task("restart", json!({"rack": "r9"})), "r9"),
+        (task("cleanup", json!({"tables": ["a"]})), "keyspace_name"),
+        (task("flush", json!({"tables": ["a"], "keyspace_name": " "})), "keyspace_name"),
+        (task("scrub", json!({"tables": ["a"]})), "keyspace_name"),
+        (task("compact", json!({"tables": ["a"]})), "keyspace_name"),
+        (task("compact", json!({"start_token": "0"})), "end_token"),
+        (task("compact", json!({"start_token": " ", "end_token": "0"})), "start_token"),
+        (
+            task("compact", json!({"split_output": true, "start_token": "0", "end_token": "5"})),
+            "split_output",
+        ),
+        (task("garbagecollect", json!({"jobs": 1_i64 << 33})), "jobs must"),
+        (task("scrub", json!({"jobs": -1_i64 << 33})), "jobs must"),
+        (task("move", json!({"new_tokens": {pod: "1", dc.nodes[1].name(): "1"}})), "same token"),
         (task("rebuild", json!({})), "source_datacenter"),
         (task("move", json!({})), "new_tokens"),
         (task("move", json!({"new_tokens": {pod: "1", "nobody": "2"}})), "nobody"),
@@ -54,7 +67,6 @@ async fn a_nodes_refusal_fails_the_pod_with_its_text_and_is_not_retried() {
     let (scene, dc, _operator) = Scene::running(&[("r1", 1)]).await;
     let cases = [
         ("flush", json!({"keyspace_name": "typo"}), "keyspace typo does not exist"),
-        ("compact", json!({"split_output": true, "start_token": "1"}), "cannot be combined"),
         ("tsreload", json!({}), "needs DSE"),
     ];
     for (before, (command, args, text)) in cases.into_iter().enumerate() {
@@ -62,6 +74,35 @@ async fn a_nodes_refusal_fails_the_pod_with_its_text_and_is_not_retried() {
         assert!(pod_error(&task, dc.nodes[0].name()).contains(text), "{task}");
         assert_eq!(dc.posted().len(), before + 1);
     }
+}
+
+#[tokio::test]
+async fn a_name_that_only_cassandra_can_judge_fails_the_pod_with_the_jobs_error() {
+    let (scene, dc, _operator) = Scene::running(&[("r1", 1)]).await;
+    let node = &dc.nodes[0];
+    node.add_peers([7]);
+    for (command, args, text, posts) in [
+        ("cleanup", json!({"keyspace_name": "typo"}), "Keyspace typo does not exist", 2),
+        ("flush", json!({"keyspace_name": "shop", "tables": ["a", "typo"]}), "shop.typo", 2),
+        ("compact", json!({"start_token": "x", "end_token": "y"}), "Invalid token", 2),
+        ("move", json!({"new_tokens": {node.name(): "7"}}), "already owned", 1),
+        ("rebuild", json!({"source_datacenter": "typo"}), "not a valid datacenter", 1),
+    ] {
+        let before = dc.posted().len();
+        let task = scene.task(&dc, command, args).submit().await.counted(0, 1).await;
+        assert!(pod_error(&task, node.name()).contains(text), "{task}");
+        assert_eq!(dc.posted().len() - before, posts, "{command}");
+    }
+    assert_eq!(node.work_done(), 0);
+}
+
+#[tokio::test]
+async fn replacenode_without_a_filter_has_upstreams_message() {
+    let (scene, dc, _operator) = Scene::running(&[("r1", 1)]).await;
+    assert_eq!(
+        scene.task(&dc, "replacenode", json!({})).submit().await.failed().await,
+        "terminal error: replace requires either rack_name or pod_name to be set as a filtering rule"
+    );
 }
 
 #[tokio::test]

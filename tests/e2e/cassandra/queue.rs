@@ -51,7 +51,7 @@ async fn tasks_take_turns_in_order_even_when_the_operators_cache_is_stale() {
     let node = &dc.nodes[0];
     node.hold();
     let mut tasks = Vec::new();
-    for (keyspace, policy) in [("a", "Forbid"), ("b", "Allow"), ("c", "Forbid")] {
+    for (keyspace, policy) in [("bulk", "Forbid"), ("inventory", "Allow"), ("shop", "Forbid")] {
         let task = scene.task(&dc, "cleanup", json!({"keyspace_name": keyspace}));
         tasks.push(task.spec("concurrencyPolicy", policy).submit().await);
     }
@@ -68,7 +68,7 @@ async fn tasks_take_turns_in_order_even_when_the_operators_cache_is_stale() {
     node.release();
     tasks[2].succeeded(1).await;
     let keyspaces: Value = node.posts().iter().map(|p| p.body["keyspace_name"].clone()).collect();
-    assert_eq!(keyspaces, json!(["a", "b", "c"]));
+    assert_eq!(keyspaces, json!(["bulk", "inventory", "shop"]));
 }
 
 #[tokio::test]

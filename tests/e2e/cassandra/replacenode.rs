@@ -1,11 +1,12 @@
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::apps::v1::StatefulSet;
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 use kube::api::Patch;
 use kube_tasks_testkit::eventually;
-use kube_tasks_tests::cassandra::Datacenter;
+use kube_tasks_tests::cassandra::{Datacenter, Layout};
 use serde_json::json;
 
 use super::scene::{Scene, until_posted};
-use super::task::{condition, is_true};
+use super::task::{condition, is_true, pod_error};
 
 #[tokio::test]
 async fn a_rack_is_replaced_pod_by_pod_each_after_the_last_is_ready() {
@@ -94,4 +95,65 @@ async fn a_pod_that_is_re_created_during_the_drain_never_passes_for_a_replacemen
     let claims = scene.identity(node).await.split_off(1);
     assert!(claims.iter().all(Option::is_some), "a claim in use was left half deleted");
     assert!(claims.iter().all(|claim| old.contains(claim) == failed));
+}
+
+async fn is_refused_untouched(scene: &Scene, dc: &Datacenter, pod: &str, cause: &str) {
+    let task = scene.task(dc, "replacenode", json!({"pod_name": pod}));
+    let hasty = json!({"timeouts": {"attempt": "10s", "grace": "1s", "unknown": "1s"}});
+    let task = task.policy(hasty).submit().await.counted(0, 1).await;
+    assert!(pod_error(&task, pod).contains(cause), "{task}");
+    assert!(scene.read(dc).await["status"]["nodeReplacements"].is_null());
+    assert!(dc.posted().is_empty());
+    let pod = scene.namespace.api::<Pod>().get(pod).await.unwrap();
+    assert!(pod.metadata.deletion_timestamp.is_none());
+}
+
+#[tokio::test]
+async fn a_pod_of_no_stateful_set_is_neither_marked_nor_drained() {
+    let scene = Scene::new().await;
+    let dc = scene.datacenter("dc1", &[("r1", 1)]).await;
+    let set = scene.namespace.api::<StatefulSet>().get(&dc.sets[0]).await.unwrap();
+    let mut stray = json!(set.spec.unwrap().template);
+    stray["metadata"]["name"] = "stray".into();
+    let stray: Pod = serde_json::from_value(stray).unwrap();
+    scene.namespace.api().create(&Default::default(), &stray).await.unwrap();
+    let pods = scene.namespace.api::<Pod>();
+    let ready =
+        || async { is_true(&json!(pods.get("stray").await.unwrap()), "Ready").then_some(()) };
+    eventually("the stray pod", ready).await.unwrap();
+    let _operator = scene.operator();
+    is_refused_untouched(&scene, &dc, "stray", "no StatefulSet").await;
+}
+
+#[tokio::test]
+async fn a_pod_whose_stateful_set_is_being_deleted_is_neither_marked_nor_drained() {
+    let (scene, dc, _operator) = Scene::running(&[("r1", 1)]).await;
+    let sets = scene.namespace.api::<StatefulSet>();
+    let held = Patch::Merge(json!({"metadata": {"finalizers": ["example.com/held"]}}));
+    sets.patch(&dc.sets[0], &Default::default(), &held).await.unwrap();
+    sets.delete(&dc.sets[0], &Default::default()).await.unwrap();
+    is_refused_untouched(&scene, &dc, dc.nodes[0].name(), "no StatefulSet").await;
+}
+
+#[tokio::test]
+async fn a_pod_with_too_many_volumes_is_neither_marked_nor_drained() {
+    let scene = Scene::new().await;
+    let _operator = scene.operator();
+    let volumes = &["a", "b", "c", "d", "e", "f", "g"];
+    let dc = scene.create(Layout { volumes, ..Layout::default() }).await;
+    is_refused_untouched(&scene, &dc, dc.nodes[0].name(), "volume claims").await;
+}
+
+#[tokio::test]
+async fn a_pod_that_has_lost_a_volume_claim_is_neither_marked_nor_drained() {
+    let scene = Scene::new().await;
+    let _operator = scene.operator();
+    let dc = scene.datacenter_with_volumes("dc1", &[("r1", 1)]).await;
+    let claims = scene.namespace.api::<PersistentVolumeClaim>();
+    let claim = format!("commit-log-{}", dc.nodes[0].name());
+    claims.delete(&claim, &Default::default()).await.unwrap();
+    let unprotected = Patch::Merge(json!({"metadata": {"finalizers": null}}));
+    let gone = || async { claims.patch(&claim, &Default::default(), &unprotected).await.err() };
+    eventually("the claim's removal", gone).await.unwrap();
+    is_refused_untouched(&scene, &dc, dc.nodes[0].name(), &claim).await;
 }

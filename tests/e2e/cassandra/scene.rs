@@ -131,3 +131,10 @@ pub async fn until_polled_again(node: &Node) {
     let enough = || async { (node.polls().len() >= wanted).then_some(()) };
     eventually("two more polls", enough).await.unwrap();
 }
+
+/// Waits for one more request of any kind.
+pub async fn until_asked_again(node: &Node) {
+    let before = node.requests().len();
+    let asked = || async { (node.requests().len() > before).then_some(()) };
+    eventually("another request", asked).await.unwrap();
+}

@@ -25,8 +25,32 @@ async fn mutual_tls_checks_both_chains_but_not_the_host_name() {
         let (authority, spec) = (Some(&ours), json!({"managementApiAuth": manual(name)}));
         let dc = scene.create(Layout { name, authority, spec, ..Layout::default() }).await;
         let task = scene.task(&dc, "cleanup", json!({})).submit().await;
-        task.counted(usize::from(works), usize::from(!works)).await;
+        if works {
+            task.succeeded(1).await;
+        } else {
+            task.waiting("Refused").await;
+        }
         assert_eq!(dc.nodes[0].requests().is_empty(), !works, "{name}");
+    }
+}
+
+#[tokio::test]
+async fn a_version_1_certificate_on_either_side_is_named_with_its_cure() {
+    let scene = Scene::new().await;
+    let _operator = scene.operator();
+    let (new, old) = (Authority::new("new").unwrap(), Authority::of_version_1("old").unwrap());
+    for (name, client, server) in [("client", &old, &new), ("server", &new, &old)] {
+        let secret = client.client_secret(name, server).unwrap();
+        scene.namespace.api::<Secret>().create(&Default::default(), &secret).await.unwrap();
+        let (authority, spec) = (Some(server), json!({"managementApiAuth": manual(name)}));
+        let dc = scene.create(Layout { name, authority, spec, ..Layout::default() }).await;
+        let task = scene.task(&dc, "cleanup", json!({}));
+        let message =
+            task.policy(json!({"timeouts": {"gate": "1s"}})).submit().await.failed().await;
+        for part in [&format!("the {name} certificate is X.509 v1"), "as v3", "-extfile"] {
+            assert!(message.contains(part), "{message}");
+        }
+        assert!(dc.nodes[0].requests().is_empty());
     }
 }
 

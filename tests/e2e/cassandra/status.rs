@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 use kube_tasks_tests::cassandra::Layout;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::scene::{Scene, until_posted};
 use super::task::{STATUS_LABEL, condition, is_true, pod_error, upstream_conditions};
@@ -85,7 +85,8 @@ async fn a_failed_pod_is_retried_as_the_spec_says_and_does_not_stop_the_rest() {
         assert_eq!(dc.posted()[before..], [vec![0; attempts], vec![1]].concat());
         assert!(pod_error(&task, dc.nodes[0].name()).contains("disk full"));
         assert_eq!(upstream_conditions(&task), ["Running", "Complete", "Failed"]);
-        let failed = condition(&task, "Failed");
+        let failed = &task["status"]["conditions"][2];
+        assert_eq!(failed["type"], "Failed");
         assert_eq!(failed["reason"], "Failed");
         assert_eq!(failed["message"], "1 pods failed during processing");
     }
@@ -98,9 +99,7 @@ async fn pod_statuses_are_whole_at_the_end_of_a_large_run() {
     failing.fail_jobs(2, "disk full");
     last.hold();
     let task = scene.task(&dc, "flush", json!({})).spec("maxConcurrentPods", 32).submit().await;
-    let counted = |task: &serde_json::Value| {
-        task["status"]["succeeded"] == 62 && task["status"]["failed"] == 1
-    };
+    let counted = |task: &Value| task["status"]["succeeded"] == 62 && task["status"]["failed"] == 1;
     let running = task.until(counted).await;
     assert_eq!(running["status"]["podStatuses"][last.name()]["status"], "RUNNING");
     assert!(pod_error(&running, failing.name()).contains("disk full"));

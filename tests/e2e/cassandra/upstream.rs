@@ -32,6 +32,7 @@ async fn upstream_sample_tasks_run_to_their_end() {
         create("cluster2", "dc2", &[("r1", 2)]),
         create("demo-cluster", "example-dc", &[("rack1", 2), ("rack2", 2)]),
     );
+    dc2.nodes.iter().for_each(|node| node.add_datacenter("My_Super_Dc"));
     // The file, the nodes that get a request, part of that request, and the pods that are renewed.
     let samples = [
         ("cassandratask-cleanup", &dc2, &[0, 1][..], "/keyspace/cleanup", &[][..]),
@@ -59,6 +60,7 @@ async fn upstream_sample_tasks_run_to_their_end() {
         let new = scene.pod_uids(dc).await;
         let changed: Vec<_> = (0..new.len()).filter(|&index| new[index] != old[index]).collect();
         assert_eq!(changed, renewed, "{file}");
+        changed.iter().for_each(|&index| dc.nodes[index].restart());
     }
 }
 

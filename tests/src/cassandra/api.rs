@@ -1,8 +1,9 @@
 //! What the Management API answers.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Request;
+use super::database::{Database, has_keyspace};
 use super::jobs::Jobs;
 
 const FEATURES: [&str; 10] = [
@@ -17,7 +18,6 @@ const FEATURES: [&str; 10] = [
     "reload_internode_truststore",
     "full_query_logging",
 ];
-const KEYSPACES: [&str; 5] = ["", "system", "system_schema", "inventory", "shop"];
 
 #[derive(Debug)]
 pub(super) struct Api {
@@ -25,6 +25,8 @@ pub(super) struct Api {
     pub(super) features: Option<Vec<&'static str>>,
     pub(super) dse: bool,
     pub(super) down: bool,
+    pub(super) ip: String,
+    pub(super) database: Database,
     pub(super) jobs: Jobs,
 }
 
@@ -43,7 +45,14 @@ impl Reply {
 
 impl Default for Api {
     fn default() -> Self {
-        Self { features: Some(FEATURES.into()), dse: false, down: false, jobs: Jobs::default() }
+        Self {
+            features: Some(FEATURES.into()),
+            dse: false,
+            down: false,
+            ip: String::new(),
+            database: Database::default(),
+            jobs: Jobs::default(),
+        }
     }
 }
 
@@ -56,15 +65,26 @@ impl Api {
             ("GET", "/api/v0/metadata/versions/features") => match &self.features {
                 Some(features) => Reply::new(
                     200,
-                    json!({"cassandra_version": "4.0.1", "mgmt_version": "", "features": features}),
+                    json!({"cassandra_version": "5.0.9", "mgmt_version": "", "features": features}),
                 ),
                 None => Reply::new(404, ""),
             },
+            ("GET", "/api/v0/metadata/endpoints") => Reply::new(200, self.endpoints()),
+            ("GET", "/api/v0/probes/readiness" | "/api/v0/probes/liveness") => {
+                Reply::new(200, "OK")
+            }
+            ("GET", "/api/v0/probes/cluster") => Reply::new(200, ""),
+            ("GET", "/api/v0/ops/executor/job") if request.parameter("job_id").is_empty() => {
+                Reply::new(500, "Failed to execute method NodeOps.getJobStatus")
+            }
             ("GET", "/api/v0/ops/executor/job") => {
                 let job = self.jobs.describe(request.parameter("job_id"));
                 job.map_or_else(|| Reply::new(404, "{}"), |job| Reply::new(200, job))
             }
-            ("POST", "/api/v0/ops/node/drain") => self.block_on("drain"),
+            ("POST", "/api/v0/ops/node/drain") => {
+                self.drain();
+                self.block_on("drain", Ok(()))
+            }
             ("POST", "/api/v0/ops/node/encryption/internode/truststore/reload") if self.dse => {
                 Reply::new(200, "OK")
             }
@@ -74,8 +94,14 @@ impl Api {
             ("POST", "/api/v0/ops/node/move") if request.parameter("newToken").is_empty() => {
                 Reply::new(400, "newToken must be specified")
             }
-            ("POST", "/api/v0/ops/node/move") => Reply::new(202, self.jobs.submit("move")),
-            ("POST", "/api/v1/ops/node/rebuild") => Reply::new(202, self.jobs.submit("rebuild")),
+            ("POST", "/api/v0/ops/node/move") => {
+                let result = self.database.move_to(request.parameter("newToken"));
+                Reply::new(202, self.submit("move", result))
+            }
+            ("POST", "/api/v1/ops/node/rebuild") => {
+                let result = self.database.rebuild(request.parameter("src_dc"));
+                Reply::new(202, self.submit("rebuild", result))
+            }
             ("POST", path) => match (path.strip_prefix("/api/v1"), path.strip_prefix("/api/v0")) {
                 (Some(path), _) => self.maintain(path, true, request),
                 (_, Some(path)) => self.maintain(path, false, request),
@@ -83,6 +109,34 @@ impl Api {
             },
             _ => Reply::new(404, ""),
         }
+    }
+
+    pub(super) fn drain(&mut self) {
+        self.database.drained = true;
+        self.jobs.interrupt();
+    }
+
+    pub(super) fn submit(&mut self, kind: &'static str, result: Result<(), String>) -> String {
+        self.jobs.submit(kind, result, self.database.drained)
+    }
+
+    /// The list comes inside the Java object that was meant to carry it.
+    fn endpoints(&self) -> Value {
+        let mut entries = self.database.endpoints(&self.ip);
+        if self.features.is_none() {
+            for entry in entries.iter_mut().filter_map(Value::as_object_mut) {
+                entry.retain(|field, _| field != "IS_LOCAL" && field != "STATUS_WITH_PORT");
+            }
+        }
+        let media = json!({
+            "type": "application", "subtype": "json", "parameters": {},
+            "wildcardType": false, "wildcardSubtype": false,
+        });
+        json!({
+            "entity": entries, "annotations": [], "language": null, "encoding": null,
+            "mediaType": media,
+            "variant": {"language": null, "languageString": null, "encoding": null, "mediaType": media},
+        })
     }
 
     fn maintain(&mut self, path: &str, is_async: bool, request: &Request) -> Reply {
@@ -99,23 +153,28 @@ impl Api {
             return Reply::new(415, "");
         }
         let keyspace = request.text("keyspace_name");
-        let has_token = ["start_token", "end_token"].iter().any(|t| !request.text(t).is_empty());
+        let jobs = request.body["jobs"].as_i64().or(request.text("jobs").parse().ok());
+        let result = self.database.maintain(kind, request);
         match kind {
+            _ if jobs.is_some_and(|jobs| i32::try_from(jobs).is_err()) => {
+                Reply::new(400, "Not able to deserialize data provided.")
+            }
             "CLEANUP" if matches!(keyspace, "system" | "system_schema") => Reply::new(200, "OK"),
-            "FLUSH" | "GARBAGE_COLLECT" if is_async && !KEYSPACES.contains(&keyspace) => {
+            "FLUSH" | "GARBAGE_COLLECT" if is_async && !has_keyspace(keyspace) => {
                 Reply::new(400, format!("keyspace {keyspace} does not exist"))
             }
-            "COMPACTION" if request.body["split_output"] == true && has_token => {
+            "COMPACTION" if request.body["split_output"] == true && request.has_token() => {
                 Reply::new(400, "split_output cannot be combined with a token range")
             }
-            _ if is_async => Reply::new(202, self.jobs.submit(kind)),
-            _ => self.block_on(kind),
+            _ if is_async => Reply::new(202, self.submit(kind, result)),
+            _ => self.block_on(kind, result),
         }
     }
 
     /// The answer is 200 even if the job throws.
-    fn block_on(&mut self, kind: &'static str) -> Reply {
-        let id = self.jobs.submit(kind);
+    fn block_on(&mut self, kind: &'static str, result: Result<(), String>) -> Reply {
+        let id = self.submit(kind, result);
+        self.jobs.block_on_last();
         let reply = Reply::new(200, if kind == "CLEANUP" { &id } else { "OK" });
         Reply { after: Some(id), ..reply }
     }

@@ -64,6 +64,7 @@ impl Datacenter {
             let set = objects::set_name(&layout, rack);
             for ordinal in 0..size {
                 let node = Node::listen(format!("{set}-{ordinal}"), port, tls.clone()).await?;
+                node.set_datacenter(layout.name);
                 port = node.address().port();
                 namespace.pod(node.name()).reserve_address(*node.address().ip()).await?;
                 nodes.push(node);

@@ -15,6 +15,8 @@ pub(super) struct Jobs {
     /// How the next jobs to be submitted will fail.
     pub(super) errors: VecDeque<String>,
     queue: VecDeque<Job>,
+    /// The work done by jobs that are forgotten.
+    done_before: usize,
 }
 
 #[derive(Debug)]
@@ -26,18 +28,63 @@ struct Job {
     error: Option<String>,
     /// It ended before the present hold began.
     settled: bool,
+    /// It does nothing, whatever it reports.
+    hollow: bool,
+    /// A call waits for it, and all other calls wait for that one.
+    blocks: bool,
 }
 
 impl Jobs {
-    pub(super) fn submit(&mut self, kind: &'static str) -> String {
+    pub(super) fn submit(
+        &mut self,
+        kind: &'static str,
+        result: Result<(), String>,
+        hollow: bool,
+    ) -> String {
         let submitted = Timestamp::now();
         let due = self.queue.back().map_or(submitted, |job| job.due.max(submitted)) + self.duration;
-        let (id, error) = (uuid(), self.errors.pop_front());
+        let (id, error) = (uuid(), result.err().or_else(|| self.errors.pop_front()));
         if self.queue.len() == REMEMBERED {
             self.queue.pop_front();
         }
-        self.queue.push_back(Job { id: id.clone(), kind, submitted, due, error, settled: false });
+        let (settled, blocks) = (false, false);
+        self.queue.push_back(Job {
+            id: id.clone(),
+            kind,
+            submitted,
+            due,
+            error,
+            settled,
+            hollow,
+            blocks,
+        });
         id
+    }
+
+    pub(super) fn block_on_last(&mut self) {
+        if let Some(job) = self.queue.back_mut() {
+            job.blocks = true;
+        }
+    }
+
+    pub(super) fn is_blocked(&self) -> bool {
+        self.queue.iter().any(|job| job.blocks && !self.has_ended(job))
+    }
+
+    /// Fails the running job, and has those behind it complete without their work.
+    pub(super) fn interrupt(&mut self) {
+        let ended = self.queue.iter().take_while(|job| self.has_ended(job)).count();
+        for (place, job) in self.queue.iter_mut().skip(ended).enumerate() {
+            (job.settled, job.hollow, job.due) = (true, true, Timestamp::now());
+            if place == 0 {
+                job.error = Some("java.lang.RuntimeException: Compaction interrupted".into());
+            }
+        }
+    }
+
+    pub(super) fn work_done(&self) -> usize {
+        let worked = |job: &&Job| self.has_ended(job) && job.error.is_none() && !job.hollow;
+        self.done_before + self.queue.iter().filter(worked).count()
     }
 
     pub(super) fn hold(&mut self) {
@@ -49,6 +96,7 @@ impl Jobs {
     }
 
     pub(super) fn forget(&mut self) {
+        self.done_before = self.work_done();
         self.queue.clear();
     }
 

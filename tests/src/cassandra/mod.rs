@@ -3,6 +3,7 @@
 //! Each node has a loopback address of its own, which takes Linux or aliases for `127.0.0.0/8`.
 
 mod api;
+mod database;
 mod datacenter;
 mod jobs;
 mod node;

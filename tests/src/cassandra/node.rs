@@ -29,6 +29,7 @@ pub(super) struct State {
     pub(super) api: Api,
     pub(super) requests: Vec<Request>,
     pub(super) silent: bool,
+    pub(super) patience: Option<Duration>,
     /// What befalls the next `POST`s.
     pub(super) mishaps: VecDeque<Mishap>,
 }
@@ -36,6 +37,8 @@ pub(super) struct State {
 #[derive(Debug)]
 pub(super) enum Mishap {
     Refuse(u16, String),
+    Ignore,
+    Stall(Duration),
     LoseReply,
     WithholdReply,
 }
@@ -54,6 +57,7 @@ impl Node {
         let listener = listener.with_context(|| format!("listen on {address}"))?;
         address.set_port(listener.local_addr()?.port());
         let state = Shared::default();
+        state.lock().api.ip = address.ip().to_string();
         Ok(Self {
             name,
             address,
@@ -89,9 +93,52 @@ impl Node {
         polls.map(|request| request.parameter("job_id").to_owned()).collect()
     }
 
-    /// Lists only these features. With `None` the endpoint answers 404, as on an old server.
+    /// Lists only these features. With `None` it is an old server, which answers 404 there, and does
+    /// not mark its own entry among the endpoints.
     pub fn set_features(&self, features: Option<&[&'static str]>) {
         self.state.lock().api.features = features.map(Vec::from);
+    }
+
+    /// How many jobs have really done their work, across restarts.
+    pub fn work_done(&self) -> usize {
+        self.state.lock().api.jobs.work_done()
+    }
+
+    /// The node's own datacenter, from which it cannot rebuild.
+    pub fn set_datacenter(&self, name: &str) {
+        self.state.lock().api.database.datacenter = name.to_owned();
+    }
+
+    /// Makes a datacenter known beside `dc1` and `dc2`, by its name as a query has it.
+    pub fn add_datacenter(&self, name: &str) {
+        self.state.lock().api.database.known_datacenters.push(name.to_owned());
+    }
+
+    /// Makes other nodes known, one for each token.
+    pub fn add_peers(&self, tokens: impl IntoIterator<Item = i64>) {
+        self.state.lock().api.database.peer_tokens.extend(tokens);
+    }
+
+    /// Drains the node. The running job fails, and until a restart most others complete with no effect.
+    pub fn drain(&self) {
+        self.state.lock().api.drain();
+    }
+
+    /// Whether it has been drained since its last restart.
+    pub fn is_drained(&self) -> bool {
+        self.state.lock().api.database.drained
+    }
+
+    /// Starts Cassandra anew: it is up, is not drained, and knows no job.
+    pub fn restart(&self) {
+        let api = &mut self.state.lock().api;
+        (api.down, api.database.drained) = (false, false);
+        api.jobs.forget();
+    }
+
+    /// Removes what earlier rebuilds have fetched, so that another can run.
+    pub fn wipe(&self) {
+        self.state.lock().api.database.streamed = false;
     }
 
     /// Only DSE can reload its truststore.
@@ -124,14 +171,31 @@ impl Node {
         self.state.lock().api.jobs.held = false;
     }
 
-    /// Loses every job, as a restart of Cassandra does.
-    pub fn forget_jobs(&self) {
-        self.state.lock().api.jobs.forget();
-    }
-
     /// Starts a job that some other client asked for, and returns its id.
     pub fn start_job(&self, kind: &'static str) -> String {
-        self.state.lock().api.jobs.submit(kind)
+        self.state.lock().api.submit(kind, Ok(()))
+    }
+
+    /// Starts a blocking call of some other client, behind which all calls wait.
+    pub fn start_blocking_call(&self) {
+        let jobs = &mut self.state.lock().api.jobs;
+        jobs.submit("COMPACTION", Ok(()), true);
+        jobs.block_on_last();
+    }
+
+    /// Whether a blocking call or a drain is under way.
+    pub fn is_blocked(&self) -> bool {
+        self.state.lock().api.jobs.is_blocked()
+    }
+
+    /// How long the server waits for Cassandra. The default is the real server's 30 seconds.
+    pub fn set_patience(&self, patience: Duration) {
+        self.state.lock().patience = Some(patience);
+    }
+
+    /// Has the next `POST` take this long to reach Cassandra.
+    pub fn stall_post(&self, duration: Duration) {
+        self.state.lock().mishaps.push_back(Mishap::Stall(duration));
     }
 
     /// The next `count` jobs end with `error`.

@@ -36,4 +36,8 @@ impl Request {
     pub(super) fn text(&self, member: &str) -> &str {
         self.body[member].as_str().unwrap_or_default()
     }
+
+    pub(super) fn has_token(&self) -> bool {
+        ["start_token", "end_token"].iter().any(|token| !self.text(token).trim().is_empty())
+    }
 }

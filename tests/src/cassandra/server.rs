@@ -19,10 +19,11 @@ use tokio_rustls::TlsAcceptor;
 
 use super::Request;
 use super::api::Reply;
-use super::node::{Mishap, Shared, State};
+use super::node::{Mishap, Shared};
 
 /// How long the real server waits for Cassandra, except in a drain. The job goes on regardless.
 const PATIENCE: Duration = Duration::from_secs(30);
+const FOR_EVER: Duration = Duration::from_hours(24);
 
 pub(super) async fn run(listener: TcpListener, tls: Option<TlsAcceptor>, state: Shared) {
     let mut connections = JoinSet::new();
@@ -48,36 +49,62 @@ async fn respond(
     state: Shared,
 ) -> Result<hyper::Response<String>> {
     let request = read(request).await?;
-    let patience =
-        if request.path().ends_with("/drain") { Duration::from_hours(24) } else { PATIENCE };
-    let reply = receive(&mut state.lock(), request)?;
-    let Some(mut reply) = reply else { return pending().await };
-    if let Some(job) = reply.after.take() {
-        let ended = || async { (!state.lock().api.jobs.is_waiting(&job)).then_some(()) };
-        if eventually_within(patience, "the job", ended).await.is_err() {
-            reply = Reply::new(500, "Query timed out after PT30S");
-        }
-    }
-    let kind = if reply.body.starts_with('{') { "application/json" } else { "text/plain" };
-    Ok(hyper::Response::builder().status(reply.code).header(CONTENT_TYPE, kind).body(reply.body)?)
-}
-
-/// `None` leaves the sender waiting, and an error closes its connection.
-fn receive(state: &mut State, request: Request) -> Result<Option<Reply>> {
-    state.requests.push(request.clone());
-    if state.silent {
-        return Ok(None);
-    }
-    let mishap = if request.method == "POST" { state.mishaps.pop_front() } else { None };
-    if let Some(Mishap::Refuse(code, text)) = mishap {
-        return Ok(Some(Reply::new(code, text)));
-    }
-    let reply = state.api.answer(&request);
+    let (mishap, patience) = {
+        let mut state = state.lock();
+        state.requests.push(request.clone());
+        let mishap = match request.method.as_str() {
+            _ if state.silent => Some(Mishap::Ignore),
+            "POST" => state.mishaps.pop_front(),
+            _ => None,
+        };
+        let drains = request.path().ends_with("/drain");
+        (mishap, if drains { FOR_EVER } else { state.patience.unwrap_or(PATIENCE) })
+    };
+    let says_json = request.method == "GET" && !request.path().contains("/probes/");
+    let stall = match mishap {
+        Some(Mishap::Ignore) => return pending().await,
+        Some(Mishap::Refuse(code, text)) => return response(Reply::new(code, text), says_json),
+        Some(Mishap::Stall(duration)) => Some(duration),
+        _ => None,
+    };
+    // A task of its own, because Cassandra carries a call out even if nobody waits for it any more.
+    let call = tokio::spawn(call(request, stall, state));
+    let reply = match tokio::time::timeout(patience, call).await {
+        Ok(reply) => reply??,
+        Err(_) => Reply::new(500, "Query timed out after PT30S"),
+    };
     match mishap {
         Some(Mishap::LoseReply) => bail!("the reply is lost"),
-        Some(Mishap::WithholdReply) => Ok(None),
-        _ => Ok(Some(reply)),
+        Some(Mishap::WithholdReply) => pending().await,
+        _ => response(reply, says_json),
     }
+}
+
+/// Calls reach Cassandra one at a time, so each waits behind a blocking call or a drain.
+async fn call(request: Request, stall: Option<Duration>, state: Shared) -> Result<Reply> {
+    if let Some(stall) = stall {
+        tokio::time::sleep(stall).await;
+    }
+    let turn = || async {
+        let api = &mut state.lock().api;
+        (!api.jobs.is_blocked()).then(|| api.answer(&request))
+    };
+    let reply = eventually_within(FOR_EVER, "the call's turn", turn).await?;
+    if let Some(job) = &reply.after {
+        let ended = || async { (!state.lock().api.jobs.is_waiting(job)).then_some(()) };
+        eventually_within(FOR_EVER, "the job", ended).await?;
+    }
+    Ok(reply)
+}
+
+/// An endpoint that answers in JSON labels its plain-text errors as JSON too.
+fn response(reply: Reply, says_json: bool) -> Result<hyper::Response<String>> {
+    let mut response = hyper::Response::builder().status(reply.code);
+    if !reply.body.is_empty() {
+        let kind = if says_json { "application/json" } else { "text/plain;charset=UTF-8" };
+        response = response.header(CONTENT_TYPE, kind);
+    }
+    Ok(response.body(reply.body)?)
 }
 
 async fn read(request: hyper::Request<Incoming>) -> Result<Request> {

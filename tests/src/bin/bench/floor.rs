@@ -49,12 +49,15 @@ async fn clean_up(client: &Client, tasks: &Api<DynamicObject>, task: &DynamicObj
     let clean = async |pod: &Pod| -> Result<()> {
         note(pod.name_any()).await?;
         http.get(pod, "/api/v0/metadata/versions/features").send().await?;
+        let state = || http.get(pod, "/api/v0/metadata/endpoints").send();
+        state().await?;
         let job = http.post(pod, CLEANUP).json(&json!({})).send().await?.text()?;
         note(job.clone()).await?;
         let poll = || http.get(pod, "/api/v0/ops/executor/job").query("job_id", &job).send();
         while poll().await?.json::<Value>()?["status"] == "WAITING" {
             tokio::time::sleep(POLL_INTERVAL).await;
         }
+        state().await?;
         Ok(())
     };
     let cleaned = stream::iter(&pods).map(&clean).buffer_unordered(in_flight.try_into()?);
