@@ -101,7 +101,7 @@ fn pod_status(pod: &PodProgress<'_>) -> PodStatus {
         job_id: pod.handle.map(str::to_owned),
         retries: pod.attempts.checked_sub(1).filter(|&retries| retries > 0),
         error: pod.message.filter(|_| pod.state != PodState::Succeeded).map(str::to_owned),
-        start_time: pod.since.map(Time),
-        completion_time: None,
+        start_time: pod.started.map(Time),
+        completion_time: pod.ended.map(Time),
     }
 }

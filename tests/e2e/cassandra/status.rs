@@ -93,6 +93,28 @@ async fn a_failed_pod_is_retried_as_the_spec_says_and_does_not_stop_the_rest() {
 }
 
 #[tokio::test]
+async fn a_finished_pod_keeps_its_retries_and_times_across_a_kill() {
+    let (scene, dc, operator) = Scene::running(&[("r1", 3)]).await;
+    dc.nodes[0].fail_jobs(2, "disk full");
+    dc.nodes[1].fail_jobs(3, "disk full");
+    dc.nodes[2].hold();
+    let task = scene.task(&dc, "cleanup", json!({})).spec("retries", 2).submit().await;
+    task.job_id(dc.nodes[2].name()).await;
+    operator.kill().unwrap();
+    dc.nodes[2].release();
+    let _operator = scene.operator();
+
+    let status = &task.counted(2, 1).await["status"];
+    let pods: Vec<_> = dc.nodes.iter().map(|node| &status["podStatuses"][node.name()]).collect();
+    let retries: Value = pods.iter().map(|pod| pod["retries"].clone()).collect();
+    assert_eq!(retries, json!([2, 2, null]), "{status}");
+    let times = pods.iter().flat_map(|pod| [&pod["startTime"], &pod["completionTime"]]);
+    let times = [&status["startTime"]].into_iter().chain(times).chain([&status["completionTime"]]);
+    let times: Option<Vec<_>> = times.map(Value::as_str).collect();
+    assert!(times.is_some_and(|times| times.is_sorted()), "{status}");
+}
+
+#[tokio::test]
 async fn pod_statuses_are_whole_at_the_end_of_a_large_run() {
     let (scene, dc, _operator) = Scene::running(&[("r1", 64)]).await;
     let (failing, last) = (&dc.nodes[3], &dc.nodes[63]);
