@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 use kube_tasks_tests::cassandra::Layout;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::scene::{Scene, until_posted};
 use super::task::{STATUS_LABEL, condition, is_true, pod_error, upstream_conditions};
@@ -85,10 +85,33 @@ async fn a_failed_pod_is_retried_as_the_spec_says_and_does_not_stop_the_rest() {
         assert_eq!(dc.posted()[before..], [vec![0; attempts], vec![1]].concat());
         assert!(pod_error(&task, dc.nodes[0].name()).contains("disk full"));
         assert_eq!(upstream_conditions(&task), ["Running", "Complete", "Failed"]);
-        let failed = condition(&task, "Failed");
+        let failed = &task["status"]["conditions"][2];
+        assert_eq!(failed["type"], "Failed");
         assert_eq!(failed["reason"], "Failed");
         assert_eq!(failed["message"], "1 pods failed during processing");
     }
+}
+
+#[tokio::test]
+async fn a_finished_pod_keeps_its_retries_and_times_across_a_kill() {
+    let (scene, dc, operator) = Scene::running(&[("r1", 3)]).await;
+    dc.nodes[0].fail_jobs(2, "disk full");
+    dc.nodes[1].fail_jobs(3, "disk full");
+    dc.nodes[2].hold();
+    let task = scene.task(&dc, "cleanup", json!({})).spec("retries", 2).submit().await;
+    task.job_id(dc.nodes[2].name()).await;
+    operator.kill().unwrap();
+    dc.nodes[2].release();
+    let _operator = scene.operator();
+
+    let status = &task.counted(2, 1).await["status"];
+    let pods: Vec<_> = dc.nodes.iter().map(|node| &status["podStatuses"][node.name()]).collect();
+    let retries: Value = pods.iter().map(|pod| pod["retries"].clone()).collect();
+    assert_eq!(retries, json!([2, 2, null]), "{status}");
+    let times = pods.iter().flat_map(|pod| [&pod["startTime"], &pod["completionTime"]]);
+    let times = [&status["startTime"]].into_iter().chain(times).chain([&status["completionTime"]]);
+    let times: Option<Vec<_>> = times.map(Value::as_str).collect();
+    assert!(times.is_some_and(|times| times.is_sorted()), "{status}");
 }
 
 #[tokio::test]
@@ -98,9 +121,7 @@ async fn pod_statuses_are_whole_at_the_end_of_a_large_run() {
     failing.fail_jobs(2, "disk full");
     last.hold();
     let task = scene.task(&dc, "flush", json!({})).spec("maxConcurrentPods", 32).submit().await;
-    let counted = |task: &serde_json::Value| {
-        task["status"]["succeeded"] == 62 && task["status"]["failed"] == 1
-    };
+    let counted = |task: &Value| task["status"]["succeeded"] == 62 && task["status"]["failed"] == 1;
     let running = task.until(counted).await;
     assert_eq!(running["status"]["podStatuses"][last.name()]["status"], "RUNNING");
     assert!(pod_error(&running, failing.name()).contains("disk full"));
