@@ -115,5 +115,5 @@ async fn the_history_costs_no_write_of_its_own_and_says_when_it_is_cut() {
     );
     assert!(scene.task("t").await.annotations()[annotations::HISTORY].len() < 25 * 1024);
     let shown = Plugin::shared(&scene.namespace).await.ok("history t").await;
-    assert!(shown.contains("The history is cut by") && !shown.contains("Succeeded"), "{shown}");
+    assert!(shown.contains("The history is cut by") && !shown.contains("before"), "{shown}");
 }

@@ -142,15 +142,19 @@ impl Scheduler<'_, '_, '_, '_> {
         if self.job.run.stop.is_some() || !unknown.is_empty() {
             return Err(Held);
         }
-        self.job.task.obey_brakes()?;
-
-        // Repeats and broken pods go first, since the others may have to wait for them.
         let job = &*self.job;
         retries.sort_by_key(|&at| (!job.is_in_doubt(at), !job.is_prepared(at)));
         if job.task.state.brakes.superseded {
             retries.retain(|at| !job.run.slots.get(at).is_some_and(Slot::is_untouched));
-            return retries.into_iter().try_for_each(|position| self.retry(position));
+            return retries.into_iter().try_for_each(|position| {
+                self.job.task.obey_brakes()?;
+                self.retry(position)
+            });
         }
+        self.job.task.obey_brakes()?;
+
+        // Repeats and broken pods go first, since the others may have to wait for them.
+        let job = &*self.job;
         let (urgent, others): (Vec<_>, Vec<_>) =
             retries.into_iter().partition(|&at| job.is_in_doubt(at) || job.is_broken(at));
         urgent.into_iter().try_for_each(|position| self.retry(position))?;

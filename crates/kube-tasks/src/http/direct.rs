@@ -20,8 +20,8 @@ use super::error::root_cause;
 use super::response::Listener;
 use super::tls::outdated;
 use super::{Error, ErrorKind, Port, Request, Response, Tls};
+use crate::error::chain;
 use crate::runtime::lock::lock;
-use crate::runtime::send_once::causes;
 
 /// An operation may be allowed hours, but reaching the pod should not take them.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -157,7 +157,7 @@ fn classify(error: &legacy::Error, address: &str) -> Error {
 /// In TLS 1.3 a client writes its request before the server has judged its certificate, so that
 /// verdict comes as a failed read. A server sends these alerts only to end a handshake.
 fn refused_our_certificate(error: &legacy::Error) -> bool {
-    causes(error).any(|cause| {
+    chain(error).any(|cause| {
         matches!(
             cause.downcast_ref(),
             Some(rustls::Error::AlertReceived(

@@ -2,7 +2,7 @@ use std::error::Error as StdError;
 
 use http::StatusCode;
 
-use crate::runtime::send_once::causes;
+use crate::error::chain;
 
 /// Why a client could not be built, or a request failed.
 ///
@@ -90,5 +90,5 @@ impl Error {
 
 /// The outer errors only name layers, such as "client error (Connect)".
 pub(super) fn root_cause(error: &(dyn StdError + 'static)) -> String {
-    kube_tasks_core::text::cut(&causes(error).last().unwrap_or(error).to_string(), 512)
+    kube_tasks_core::text::cut(&chain(error).last().unwrap_or(error).to_string(), 512)
 }

@@ -8,7 +8,8 @@ use tokio::time::timeout;
 use super::error::root_cause;
 use super::response::Listener;
 use super::{Error, ErrorKind, Port, Request, Response, Tls};
-use crate::runtime::send_once::{causes, never_connected, unrepeatable};
+use crate::error::chain;
+use crate::runtime::send_once::{never_connected, unrepeatable};
 
 pub(super) struct Proxy {
     client: kube::Client,
@@ -95,7 +96,7 @@ fn object_name<'a>(field: &str, name: &'a Option<String>) -> Result<&'a str, Err
 }
 
 fn classify(error: &kube::Error) -> Error {
-    if causes(error).any(|cause| cause.is::<AuthError>()) {
+    if chain(error).any(|cause| cause.is::<AuthError>()) {
         // Not quoted: it can hold the output of a credential plugin.
         Error::unsent(ErrorKind::Connect, "cannot get credentials for the API server")
     } else if never_connected(error) {

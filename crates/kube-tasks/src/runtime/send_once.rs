@@ -5,9 +5,6 @@ use std::future::ready;
 
 use kube::client::Body;
 
-#[cfg(feature = "http")]
-pub(crate) use crate::error::chain as causes;
-
 /// A body that kube's retry layer cannot copy, and so cannot send again.
 ///
 /// kube repeats any request that gets 429, 503 or 504, whoever gave that answer, unless its body
