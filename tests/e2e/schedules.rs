@@ -4,3 +4,4 @@ mod crashes;
 mod neighbours;
 mod policies;
 mod routine;
+mod watching;

@@ -5,8 +5,10 @@
 
 mod children;
 mod controller;
+mod index;
 mod pass;
 mod status;
+mod trust;
 
 use k8s_openapi::NamespaceResourceScope;
 use kube::Resource;

@@ -1,5 +1,7 @@
 //! The tasks of one schedule.
 
+use std::sync::Mutex;
+
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::{DeleteParams, DynamicObject, ListParams, ObjectMeta, Patch, Preconditions};
@@ -9,7 +11,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Schedule;
+use super::index::Name;
 use crate::runtime::finalizers::Finalizer;
+use crate::runtime::lock::lock;
+use crate::runtime::object::version;
 use crate::runtime::{panics, timeout};
 use crate::{AnnotationStore, Recalled, Result, Status, Task, annotations, names};
 
@@ -18,15 +23,15 @@ pub(super) const LABEL: &str = kube_tasks_core::well_known::SCHEDULE;
 pub(super) const FINALIZER: Finalizer = Finalizer("kube-tasks.io/tick");
 static ORIGIN: AnnotationStore<Origin> = AnnotationStore::new("kube-tasks.io/tick");
 
-#[derive(Serialize, Deserialize)]
-pub(super) struct Origin {
+#[derive(Clone, Serialize, Deserialize)]
+struct Origin {
     kind: String,
-    pub name: String,
+    name: String,
     uid: String,
     tick: Timestamp,
 }
 
-pub(super) fn origin<S: Schedule>(task: &DynamicObject) -> Option<Origin> {
+fn origin<S: Schedule>(task: &DynamicObject) -> Option<Origin> {
     let origin = ORIGIN.read(&task.metadata).ok()??;
     // A copy of a task, as for a rerun, has its annotations under another name.
     let is_original = task.name_any() == name(&origin.name, origin.tick);
@@ -38,7 +43,7 @@ fn name(schedule: &str, tick: Timestamp) -> String {
 }
 
 /// Whether the task succeeded, once it has ended.
-pub(super) fn outcome<T: Task>(task: &DynamicObject) -> Option<bool> {
+fn outcome<T: Task>(task: &DynamicObject) -> Option<bool> {
     let status = || Some(T::Status::deserialize(task.data.get("status")?).ok()?.recall());
     match panics::catch(status).ok()?? {
         Recalled::Ended { succeeded, .. } => Some(succeeded),
@@ -46,32 +51,90 @@ pub(super) fn outcome<T: Task>(task: &DynamicObject) -> Option<bool> {
     }
 }
 
+/// All that a schedule needs to know of a task.
+#[derive(Clone)]
+pub(super) struct Summary {
+    /// Only its UID, finalizers and time of deletion.
+    pub metadata: ObjectMeta,
+    name: String,
+    origin: Origin,
+    succeeded: Option<bool>,
+    is_cancelled: bool,
+}
+
+impl Summary {
+    /// `None` unless a schedule of kind `S` created it.
+    pub fn of<S: Schedule>(task: &DynamicObject) -> Option<Self> {
+        let cancel = task.annotations().get(annotations::CANCEL);
+        Some(Self {
+            origin: origin::<S>(task)?,
+            metadata: ObjectMeta {
+                uid: task.uid(),
+                finalizers: task.metadata.finalizers.clone(),
+                deletion_timestamp: task.metadata.deletion_timestamp.clone(),
+                ..ObjectMeta::default()
+            },
+            name: task.name_any(),
+            succeeded: outcome::<S::Task>(task),
+            is_cancelled: cancel.is_some_and(|value| value != "false"),
+        })
+    }
+
+    pub fn schedule(&self, namespace: &str) -> Name {
+        (namespace.to_owned(), self.origin.name.clone())
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.succeeded.is_some()
+    }
+}
+
+/// No watch ever reaches a version that is not a number.
+fn version_to_reach(task: &DynamicObject) -> u128 {
+    version(&task.metadata).unwrap_or(u128::MAX)
+}
+
 pub(super) struct Children {
     api: Api<DynamicObject>,
     /// With those of any earlier schedule of the same name.
-    tasks: Vec<(DynamicObject, Origin)>,
+    tasks: Vec<Summary>,
+    /// If they were listed live, the versions of the list and of its newest task.
+    pub listed: Option<(u128, u128)>,
+    written: Mutex<Option<u128>>,
 }
 
 impl Children {
+    pub fn new(api: Api<DynamicObject>, tasks: Vec<Summary>) -> Self {
+        Self { api, tasks, listed: None, written: Mutex::default() }
+    }
+
     pub async fn list<S: Schedule>(api: Api<DynamicObject>, schedule: &str) -> Result<Self> {
         let ours = format!("{LABEL}={}", names::label_value(schedule));
-        let listed = timeout::api(api.list(&ListParams::default().labels(&ours))).await?;
-        let tasks = listed.into_iter().filter_map(|it| origin::<S>(&it).map(|from| (it, from)));
-        Ok(Self { api, tasks: tasks.collect() })
+        let list = timeout::api(api.list(&ListParams::default().labels(&ours))).await?;
+        let version = list.metadata.resource_version.as_ref().and_then(|it| it.parse().ok());
+        let newest = list.iter().map(version_to_reach).max().unwrap_or(0);
+        let tasks = list.iter().filter_map(Summary::of::<S>).collect();
+        Ok(Self { listed: Some((version.unwrap_or(u128::MAX), newest)), ..Self::new(api, tasks) })
     }
 
-    pub fn of<S: Schedule>(&self, uid: &str) -> Vec<Child> {
-        let own = self.tasks.iter().filter(|(_, origin)| origin.uid == uid);
-        own.map(|(task, origin)| Child {
-            name: task.name_any(),
-            tick: origin.tick,
-            succeeded: outcome::<S::Task>(task),
-        })
-        .collect()
+    pub fn of(&self, uid: &str) -> Vec<Child> {
+        let own = self.tasks.iter().filter(|task| task.origin.uid == uid);
+        own.map(|it| Child { name: it.name.clone(), tick: it.origin.tick, succeeded: it.succeeded })
+            .collect()
     }
 
-    fn named<'a>(&'a self, names: &'a [String]) -> impl Iterator<Item = &'a DynamicObject> {
-        self.tasks.iter().map(|(task, _)| task).filter(|task| names.contains(&task.name_any()))
+    /// The latest version that a create or a patch was answered with.
+    pub fn written(&self) -> Option<u128> {
+        *lock(&self.written)
+    }
+
+    fn note(&self, reply: &DynamicObject) {
+        let mut written = lock(&self.written);
+        *written = (*written).max(Some(version_to_reach(reply)));
+    }
+
+    fn named<'a>(&'a self, names: &'a [String]) -> impl Iterator<Item = &'a Summary> {
+        self.tasks.iter().filter(|task| names.contains(&task.name))
     }
 
     /// Returns the task's name.
@@ -94,12 +157,12 @@ impl Children {
             .attach(task.meta_mut(), &Origin { kind: S::kind(&()).into(), name: of, uid, tick })?;
         let task = serde_json::from_value(serde_json::to_value(task)?)?;
         let created = timeout::api(self.api.create(&Default::default(), &task)).await;
-        created.map_err(|error| error.context(format!("cannot create {name}")))?;
+        self.note(&created.map_err(|error| error.context(format!("cannot create {name}")))?);
         Ok(name)
     }
 
     pub async fn release(&self) -> Result<()> {
-        for (task, _) in &self.tasks {
+        for task in &self.tasks {
             // A running task keeps changing its resourceVersion.
             if let Some(patch) = FINALIZER.remove_at_any_version(&task.metadata)? {
                 self.patch("release", task, patch).await?;
@@ -109,30 +172,29 @@ impl Children {
     }
 
     pub async fn cancel(&self, names: &[String]) -> Result<()> {
-        for task in self.named(names) {
-            if task.annotations().get(annotations::CANCEL).is_none_or(|value| value == "false") {
-                let metadata =
-                    json!({"uid": task.uid(), "annotations": {annotations::CANCEL: "true"}});
-                self.patch("cancel", task, Patch::Merge(json!({ "metadata": metadata }))).await?;
-            }
+        for task in self.named(names).filter(|task| !task.is_cancelled) {
+            let metadata =
+                json!({"uid": task.metadata.uid, "annotations": {annotations::CANCEL: "true"}});
+            self.patch("cancel", task, Patch::Merge(json!({ "metadata": metadata }))).await?;
         }
         Ok(())
     }
 
     pub async fn delete(&self, names: &[String]) -> Result<()> {
-        for task in self.named(names).filter(|task| task.meta().deletion_timestamp.is_none()) {
-            let only = Preconditions { uid: task.uid(), resource_version: None };
-            let (name, params) = (task.name_any(), DeleteParams::background().preconditions(only));
-            let deleted = timeout::api(self.api.delete_opt(&name, &params)).await;
+        for task in self.named(names).filter(|task| task.metadata.deletion_timestamp.is_none()) {
+            let only = Preconditions { uid: task.metadata.uid.clone(), resource_version: None };
+            let (name, params) = (&task.name, DeleteParams::background().preconditions(only));
+            let deleted = timeout::api(self.api.delete_opt(name, &params)).await;
             deleted.map_err(|error| error.context(format!("cannot delete {name}")))?;
         }
         Ok(())
     }
 
-    async fn patch(&self, verb: &str, task: &DynamicObject, patch: Patch<Value>) -> Result<()> {
-        let name = task.name_any();
-        let patched = timeout::api(self.api.patch(&name, &Default::default(), &patch)).await;
-        patched.map(drop).map_err(|error| error.context(format!("cannot {verb} {name}")))
+    async fn patch(&self, verb: &str, task: &Summary, patch: Patch<Value>) -> Result<()> {
+        let name = &task.name;
+        let patched = timeout::api(self.api.patch(name, &Default::default(), &patch)).await;
+        self.note(&patched.map_err(|error| error.context(format!("cannot {verb} {name}")))?);
+        Ok(())
     }
 }
 

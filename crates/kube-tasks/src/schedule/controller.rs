@@ -8,7 +8,9 @@ use futures::{Stream, StreamExt, stream};
 use kube::api::{ApiResource, DynamicObject, ListParams};
 use kube::runtime::watcher::{Config, Event};
 use kube::{Api, ResourceExt};
+use tokio::sync::watch;
 
+use super::index::{Index, Name};
 use super::pass::Pass;
 use super::{Schedule, children};
 use crate::runtime::reconcile::{self, Change};
@@ -47,12 +49,19 @@ impl<S: Schedule> ScheduleController<S> {
         if let Some(api) = schedules.first() {
             until_served(api).await;
         }
-        let scopes = schedules.into_iter().zip(tasks);
-        let triggers =
-            scopes.map(|(schedules, tasks)| triggers::<S>(environment, schedules, tasks).boxed());
+        let indexes: Vec<_> = tasks.iter().map(|_| watch::Sender::new(Index::default())).collect();
+        let scopes = schedules.into_iter().zip(tasks).zip(indexes.clone());
+        let triggers = scopes.map(|((schedules, tasks), index)| {
+            triggers::<S>(environment, schedules, tasks, index).boxed()
+        });
         let triggers = [stream::select_all(triggers)];
         let (events, publisher) = events::channel(environment);
-        let new = move |name| Pass::<S>::new(environment, &events, name);
+        let new = move |of: watch::Receiver<DynamicObject>| {
+            let scope = environment.watch_of(&of.borrow().namespace().unwrap_or_default());
+            // An index that nothing fills is never trusted.
+            let index = scope.and_then(|scope| indexes.get(scope)).cloned().unwrap_or_default();
+            Pass::<S>::new(environment, &events, of, index.subscribe())
+        };
         tokio::join!(publisher, reconcile::run(environment, triggers, new)).1
     }
 }
@@ -67,37 +76,32 @@ async fn until_served(api: &Api<DynamicObject>) {
     }
 }
 
-/// Names each schedule that changes, or whose tasks end, go or await their release. A deleted
+/// Fills `index`, and names each schedule that changes or whose tasks call for a look. A deleted
 /// schedule is named too, since its tasks must still be released.
 fn triggers<S: Schedule>(
     environment: &Environment,
     schedules: Api<DynamicObject>,
     tasks: Api<DynamicObject>,
+    index: watch::Sender<Index>,
 ) -> impl Stream<Item = Change<DynamicObject>> + Send + use<S> {
-    let trigger = |name: &str, beside: &DynamicObject| {
-        let schedule = DynamicObject::new(name, &ApiResource::erase::<S>(&()));
-        Ok(Event::Apply(schedule.within(&beside.namespace().unwrap_or_default())))
-    };
-    let edits =
-        environment.watch(schedules, Config::default()).map(move |event| match event.ok()? {
-            Event::Apply(it) | Event::InitApply(it) | Event::Delete(it) => {
-                Some(trigger(&it.name_any(), &it))
+    let edits = environment.watch(schedules, Config::default()).filter_map(|event| {
+        ready(match event {
+            Ok(Event::Apply(it) | Event::InitApply(it) | Event::Delete(it)) => {
+                Some((it.namespace().unwrap_or_default(), it.name_any()))
             }
-            Event::Init | Event::InitDone => None,
-        });
-    let matters = |task: &DynamicObject| {
-        children::FINALIZER.is_on(&task.metadata) || children::outcome::<S::Task>(task).is_some()
-    };
-    let tasks = environment.watch(tasks, Config::default().labels(children::LABEL));
-    let endings = tasks.map(move |event| {
-        let task = match event.ok()? {
-            Event::InitApply(task) | Event::Delete(task) => task,
-            Event::Apply(task) if matters(&task) => task,
-            _ => return None,
-        };
-        Some(trigger(&children::origin::<S>(&task)?.name, &task))
+            _ => None,
+        })
     });
-    stream::select(edits, endings).filter_map(ready)
+    let tasks = environment.watch(tasks, Config::default().labels(children::LABEL));
+    let endings = tasks.flat_map(move |change| {
+        let mut named = Vec::new();
+        index.send_modify(|index| named = index.apply::<S>(change));
+        stream::iter(named)
+    });
+    stream::select(edits, endings).map(|(namespace, name): Name| {
+        let schedule = DynamicObject::new(&name, &ApiResource::erase::<S>(&()));
+        Ok(Event::Apply(schedule.within(&namespace)))
+    })
 }
 
 impl<S: Schedule> Default for ScheduleController<S> {

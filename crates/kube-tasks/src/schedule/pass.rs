@@ -12,6 +12,8 @@ use serde_json::json;
 use tokio::sync::watch;
 
 use super::children::Children;
+use super::index::Index;
+use super::trust::{Source, Trust, needs_a_live_list};
 use super::{Schedule, status};
 use crate::runtime::backoff::Backoff;
 use crate::runtime::clock::sleep_towards;
@@ -33,7 +35,18 @@ pub(super) struct Pass<S> {
     name: String,
     /// When to come back, even if a write has failed.
     wake: Option<Timestamp>,
+    trust: Trust,
+    /// The last pass was put off until the watch of tasks has caught up.
+    is_deferred: bool,
     kind: PhantomData<fn(S)>,
+}
+
+enum Served {
+    Done,
+    /// The schedule no longer exists.
+    Gone,
+    /// Nothing was done, since the decision must rest on a live list.
+    Unsure,
 }
 
 impl<S: Schedule> Reconciler for Pass<S> {
@@ -41,14 +54,44 @@ impl<S: Schedule> Reconciler for Pass<S> {
     const AT_ONCE: usize = 16;
 
     async fn reconcile(&mut self, backoff: &mut Backoff) -> Result<Action> {
-        self.wake = None;
-        self.run(backoff).await?;
-        Ok(if self.wake.is_some() { Action::AwaitChange } else { Action::Forget })
+        (self.wake, self.is_deferred) = (None, false);
+        let tasks = self.api(&ApiResource::erase::<S::Task>(&()));
+        let mut served = Served::Unsure;
+        // A write that failed may have been applied, at a version that we do not know.
+        if !backoff.is_failing() {
+            match self.trust.source(&self.namespace, &self.name) {
+                Source::Index(known) => {
+                    served = self.run(Children::new(tasks.clone(), known), backoff).await?;
+                }
+                Source::NotBefore(time) => {
+                    (self.wake, self.is_deferred) = (Some(time), true);
+                    return Ok(Action::AwaitChange);
+                }
+                Source::Live => {}
+            }
+        }
+        if let Served::Unsure = served {
+            let children = Children::list::<S>(tasks, &self.name).await;
+            let children = children.map_err(|error| error.context("cannot list its tasks"));
+            if let (Err(error), true) = (&children, backoff.is_failing()) {
+                self.show_unreadable(error).await?;
+            }
+            served = self.run(children?, backoff).await?;
+        }
+        // Even a suspended schedule must remember what the watch has yet to show.
+        Ok(if let Served::Gone = served { Action::Forget } else { Action::AwaitChange })
     }
 
     async fn woken(&mut self) {
-        while self.wake.is_none_or(|at| at > Timestamp::now()) {
-            sleep_towards(self.wake).await;
+        let wake = self.wake;
+        let due = async {
+            while wake.is_none_or(|at| at > Timestamp::now()) {
+                sleep_towards(wake).await;
+            }
+        };
+        tokio::select! {
+            () = due => {}
+            () = self.trust.settled(), if self.is_deferred => {}
         }
     }
 }
@@ -58,6 +101,7 @@ impl<S: Schedule> Pass<S> {
         environment: &Environment,
         events: &Events,
         of: watch::Receiver<DynamicObject>,
+        index: watch::Receiver<Index>,
     ) -> Self {
         let (namespace, name) =
             (of.borrow().namespace().unwrap_or_default(), of.borrow().name_any());
@@ -69,6 +113,8 @@ impl<S: Schedule> Pass<S> {
             namespace,
             name,
             wake: None,
+            trust: Trust::new(index),
+            is_deferred: false,
             kind: PhantomData,
         }
     }
@@ -78,21 +124,15 @@ impl<S: Schedule> Pass<S> {
     }
 
     /// A first failure may be a routine conflict, so status shows only one that repeats.
-    async fn run(&mut self, backoff: &Backoff) -> Result<()> {
-        // No cache, and in this order: if a task is missing from the list, its finalizer was
-        // released, so the record that is read next covers its tick.
-        let tasks = self.api(&ApiResource::erase::<S::Task>(&()));
+    async fn run(&mut self, children: Children, backoff: &Backoff) -> Result<Served> {
+        self.trust.note_list(&children);
+        // Live, and after the tasks: if a task has gone from them, its finalizer was released, so
+        // the record covers its tick.
         let api = self.api(&ApiResource::erase::<S>(&()));
-        let children = Children::list::<S>(tasks, &self.name).await;
-        let children = children.map_err(|error| error.context("cannot list its tasks"));
-        if let (Err(error), true) = (&children, backoff.is_failing()) {
-            self.show_unreadable(&api, error).await?;
-        }
-        let children = children?;
         let live = timeout::api(api.get_opt(&self.name)).await?;
         let Some(mut stored) = live.filter(|it| it.metadata.deletion_timestamp.is_none()) else {
             self.note_next_tick(None);
-            return children.release().await;
+            return children.release().await.map(|()| Served::Gone);
         };
 
         let (schedule, uid) = (parse::<S>(&stored), stored.uid().unwrap_or_default());
@@ -122,10 +162,15 @@ impl<S: Schedule> Pass<S> {
             spec: spec.map_err(|error| error.to_string()),
             template_error: schedule.as_ref().ok().and_then(template_error),
             record: record.clone().ok().flatten().unwrap_or_else(recalled),
-            children: children.of::<S>(&uid),
+            children: children.of(&uid),
         };
         let skipped_before = snapshot.record.skipped;
+        let misses_a_task = self.trust.misses_a_task(&snapshot);
         let decision = panics::catch(|| decide(snapshot, now))?;
+        let is_doubtful = misses_a_task || needs_a_live_list(&decision, skipped_before);
+        if is_doubtful && children.listed.is_none() {
+            return Ok(Served::Unsure);
+        }
         self.wake = decision.wake;
 
         let acted = async {
@@ -140,10 +185,12 @@ impl<S: Schedule> Pass<S> {
             }
             self.act(schedule.as_ref().ok(), &stored, &children, &decision).await
         };
-        match acted.await {
+        let acted = acted.await;
+        self.trust.note_decision(&decision, children.written());
+        match acted {
             Ok(()) if decision.create.is_some() => {
                 self.wake = Some(now);
-                return Ok(());
+                return Ok(Served::Done);
             }
             Err(error) if !backoff.is_failing() => return Err(error),
             acted => {
@@ -161,10 +208,11 @@ impl<S: Schedule> Pass<S> {
         if let (Ok(schedule), true) = (&schedule, S::OWNED_BY_TARGET) {
             self.adopt(&api, schedule).await?;
         }
-        Ok(())
+        Ok(Served::Done)
     }
 
-    async fn show_unreadable(&self, api: &Api<DynamicObject>, error: &Error) -> Result<()> {
+    async fn show_unreadable(&self, error: &Error) -> Result<()> {
+        let api = &self.api(&ApiResource::erase::<S>(&()));
         let Some(stored) = timeout::api(api.get_opt(&self.name)).await? else { return Ok(()) };
         let mut shown = status::read::<S>(&stored);
         shown.observed_generation = shown.observed_generation.or(stored.metadata.generation);
