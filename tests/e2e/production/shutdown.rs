@@ -1,8 +1,38 @@
 use futures::FutureExt;
+use k8s_openapi::api::apps::v1::Deployment;
 use kube_tasks::{Controller, Environment, Phase};
+use kube_tasks_testkit::{Signal, eventually};
 use serde_json::json;
 
-use crate::harness::{Chore, Scene};
+use crate::harness::{Chore, Scene, waits_for};
+use crate::podtask::scene::{self as podtask, PROGRAM, get};
+
+#[tokio::test]
+async fn the_manifests_give_the_pod_the_time_that_a_shutdown_takes() {
+    for (flags, timeout, grace) in [(&[][..], 25, 30), (&["--shutdown-timeout=10m"], 600, 605)] {
+        let scene = podtask::Scene::new(1, flags).await;
+        let deployment = json!(scene.namespace.api::<Deployment>().get(PROGRAM).await.unwrap());
+        let pod = &deployment["spec"]["template"]["spec"];
+        let flag = json!(format!("--shutdown-timeout={timeout}s"));
+        assert!(pod["containers"][0]["args"].as_array().unwrap().contains(&flag), "{pod}");
+        assert_eq!(pod["terminationGracePeriodSeconds"], grace);
+    }
+}
+
+#[tokio::test]
+async fn a_call_that_outlasts_the_shutdown_timeout_is_left_as_after_a_crash() {
+    let scene = podtask::Scene::new(1, &[]).await;
+    let operator = scene.operator_with(&["--shutdown-timeout=1s"]);
+    scene.submit("t", json!({"jobs": [get("/hang")]})).await;
+    eventually("the call", || async { scene.web.lines().pop() }).await.unwrap();
+    operator.signal(Signal::Term).unwrap();
+    assert!(operator.wait().await.unwrap().success());
+    assert!(operator.log().unwrap().contains("still in flight after 1s"));
+
+    let _next = scene.operator();
+    scene.until("t", |status| waits_for(status, "OutcomeUnknown")).await;
+    assert_eq!(scene.web.lines(), ["GET /hang"]);
+}
 
 #[tokio::test]
 async fn a_shutdown_waits_for_a_blocking_call_records_it_and_starts_no_other() {

@@ -32,6 +32,10 @@ pub(super) struct Flags {
     #[arg(long, value_name = "DURATION", global = true, default_value = "15s")]
     #[arg(value_parser = lease_duration)]
     pub lease_duration: Duration,
+    /// How long a shutdown waits for blocking calls, while nothing new starts on any target
+    #[arg(long, value_name = "DURATION", global = true, default_value = "25s")]
+    #[arg(value_parser = shutdown_timeout)]
+    pub shutdown_timeout: Duration,
     #[command(subcommand)]
     pub action: Option<Action>,
 }
@@ -66,11 +70,25 @@ fn lease_duration(text: &str) -> Result<Duration, String> {
     is_valid.then_some(duration).ok_or_else(|| "it must be whole seconds, from 1s to 1h".into())
 }
 
+fn shutdown_timeout(text: &str) -> Result<Duration, String> {
+    let duration = kube_tasks_core::time::parse_duration(text)?;
+    let is_valid = duration.subsec_nanos() == 0 && (1..=86_400).contains(&duration.as_secs());
+    is_valid.then_some(duration).ok_or_else(|| "it must be whole seconds, from 1s to 24h".into())
+}
+
 pub(super) fn parse<F: Args>(name: &'static str) -> (Flags, F) {
     let matches = F::augment_args(Flags::command().name(name)).get_matches();
     let both = Flags::from_arg_matches(&matches)
         .and_then(|shared| Ok((shared, F::from_arg_matches(&matches)?)));
     both.unwrap_or_else(|error| error.exit())
+}
+
+#[test]
+fn a_shutdown_timeout_that_no_grace_period_matches_is_refused() {
+    assert_eq!(shutdown_timeout("24h"), Ok(Duration::from_hours(24)));
+    for text in ["0s", "1500ms", "25h"] {
+        assert!(shutdown_timeout(text).unwrap_err().contains("from 1s to 24h"));
+    }
 }
 
 #[test]

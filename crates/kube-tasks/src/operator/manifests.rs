@@ -11,6 +11,8 @@ use crate::Result;
 use crate::rbac::rule;
 
 const PORT: u16 = 8080;
+/// What a pod needs after the wait for blocking calls, to release the Lease and exit.
+const EXIT_SECONDS: u64 = 5;
 
 type PodEdit = Box<dyn Fn(&mut PodSpec) + Send>;
 
@@ -65,7 +67,10 @@ impl Installation {
         } else if !self.on_every_node {
             args.push("--leader-election=false".to_owned());
         }
-        let pod = self.pod(name, args, listen.port(), options.image.as_deref().unwrap_or(name))?;
+        let timeout = flags.shutdown_timeout.as_secs();
+        args.push(format!("--shutdown-timeout={timeout}s"));
+        let image = options.image.as_deref().unwrap_or(name);
+        let pod = self.pod(name, args, listen.port(), image, timeout + EXIT_SECONDS)?;
         let labels = json!({ "app.kubernetes.io/name": name });
         let mut spec = json!({
             "selector": {"matchLabels": labels},
@@ -84,7 +89,14 @@ impl Installation {
         Ok(objects)
     }
 
-    fn pod(&self, name: &str, args: Vec<String>, port: u16, image: &str) -> Result<PodSpec> {
+    fn pod(
+        &self,
+        name: &str,
+        args: Vec<String>,
+        port: u16,
+        image: &str,
+        grace: u64,
+    ) -> Result<PodSpec> {
         let probe =
             |path| json!({"httpGet": {"path": path, "port": "metrics"}, "timeoutSeconds": 5});
         let container = json!({
@@ -104,7 +116,11 @@ impl Installation {
                 "seccompProfile": {"type": "RuntimeDefault"},
             },
         });
-        let pod = json!({"serviceAccountName": name, "containers": [container]});
+        let pod = json!({
+            "serviceAccountName": name,
+            "terminationGracePeriodSeconds": grace,
+            "containers": [container],
+        });
         let mut pod = serde_json::from_value(pod)?;
         self.edits.iter().for_each(|edit| edit(&mut pod));
         Ok(pod)

@@ -32,8 +32,8 @@ pub trait Runnable: Send + 'static {
         Vec::new()
     }
 
-    /// Runs it. An error ends the operator. After a [shutdown](Environment::shutting_down) it has 25
-    /// seconds to return; a closure is dropped at once.
+    /// Runs it. An error ends the operator. After a [shutdown](Environment::shutting_down) it has
+    /// `--shutdown-timeout`, by default 25 seconds, to return; a closure is dropped at once.
     async fn serve(self, environment: Environment) -> Result<()>;
 }
 

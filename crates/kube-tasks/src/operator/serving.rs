@@ -11,9 +11,6 @@ use tokio::task::JoinSet;
 use super::{Operator, Runner, endpoints};
 use crate::{Election, Environment, Error, Metrics, Result};
 
-/// What is left of a pod's 30 seconds of grace once the Lease has its share.
-const DRAIN_TIMEOUT: Duration = Duration::from_secs(25);
-
 impl Operator {
     pub(super) async fn serve(mut self, terminated: BoxFuture<'static, ()>) -> Result<()> {
         let client = Client::try_from(self.config().await?)?;
@@ -42,9 +39,11 @@ impl Operator {
         });
 
         tracing::info!("{} is running", self.name);
+        let timeout = self.flags.shutdown_timeout;
+        let work = |environment| work(self.runners, environment, timeout);
         match election {
-            Some(election) => election.lead(environment, |led| work(self.runners, led)).await,
-            None => work(self.runners, environment).await,
+            Some(election) => election.lead(environment, work).await,
+            None => work(environment).await,
         }
     }
 
@@ -74,12 +73,15 @@ impl Operator {
     }
 }
 
-async fn work(runners: Vec<Runner>, environment: Environment) -> Result<()> {
+async fn work(runners: Vec<Runner>, environment: Environment, timeout: Duration) -> Result<()> {
     let running = runners.into_iter().map(|run| run(environment.clone()));
     let overdue = async {
         environment.shutting_down().await;
-        tokio::time::sleep(DRAIN_TIMEOUT).await;
-        tracing::warn!("work is still in flight; the next process finds it in the ledgers");
+        tokio::time::sleep(timeout).await;
+        let waited = kube_tasks_core::format::duration(timeout);
+        tracing::warn!(
+            "work is still in flight after {waited}; the next process finds it in the ledgers"
+        );
     };
     tokio::select! {
         result = futures::future::try_join_all(running) => result.map(drop),
