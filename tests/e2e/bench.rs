@@ -1,13 +1,14 @@
 //! The benchmark works, and counts what it should. Its times are not judged here.
 
 use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
 
 use kube_tasks_testkit::Cluster;
 use serde_json::{Value, json};
 
-#[tokio::test]
-async fn the_benchmark_counts_the_requests_of_ours_the_floor_and_another_operator() {
-    let directory = Cluster::shared().await.unwrap().dir().join("bench");
+/// Runs the benchmark once in a directory of this name, and returns that with the rows.
+async fn bench(name: &str, flags: &[&str]) -> (PathBuf, Vec<Value>) {
+    let directory = Cluster::shared().await.unwrap().dir().join(name);
     std::fs::create_dir(&directory).unwrap();
     for program in ["cassandra-operator", "podtask-operator"] {
         let example = env!("CARGO_BIN_EXE_example");
@@ -18,12 +19,30 @@ async fn the_benchmark_counts_the_requests_of_ours_the_floor_and_another_operato
     }
     let mut bench = tokio::process::Command::new(env!("CARGO_BIN_EXE_bench"));
     bench.current_dir(&directory).env(crate::harness::ELECTION, "false");
-    bench.args(["--only=serial-30", "--runs=1", "--json", "--plot=plot.svg", "--prebuilt=."]);
-    let output = bench.arg("--operator=cassandra-operator").output().await.unwrap();
+    let output =
+        bench.args(["--runs=1", "--json", "--prebuilt=."]).args(flags).output().await.unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
 
     let rows = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>();
-    let rows: Vec<Value> = rows.map(Result::unwrap).collect();
+    (directory, rows.map(Result::unwrap).collect())
+}
+
+#[tokio::test]
+async fn the_benchmark_counts_bytes_and_restarts() {
+    let (_, rows) = bench("bench-fleet", &["--only=restart-100,alone-3"]).await;
+    let [restart, alone] = &rows[..] else { panic!("{rows:?}") };
+    assert_eq!(restart["requests"]["create pods/eviction"], 100, "{restart}");
+    assert_eq!([&restart["repeated_jobs"], &alone["node_calls"]], [0, 3]);
+    // Each pod is listed, seen to go, and seen to come back.
+    let pods =
+        |row: &Value| row["bytes_read"].as_u64().unwrap() / row["pod_bytes"].as_u64().unwrap();
+    assert!(pods(restart) > 300 && pods(alone) >= 3, "{rows:?}");
+}
+
+#[tokio::test]
+async fn the_benchmark_counts_the_requests_of_ours_the_floor_and_another_operator() {
+    let flags = ["--only=serial-30", "--plot=plot.svg", "--operator=cassandra-operator"];
+    let (directory, rows) = bench("bench", &flags).await;
     let plot = std::fs::read_to_string(directory.join("plot.svg")).unwrap();
     let expected = [("kube-tasks", 69, 7), ("floor", 60, 1), ("cassandra-operator", 69, 7)];
     assert_eq!(rows.len(), expected.len());

@@ -12,6 +12,7 @@ use std::fmt;
 use std::net::Ipv4Addr;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use futures::future::BoxFuture;
 use jiff::Timestamp;
@@ -76,6 +77,7 @@ impl Proxy {
                 chooser: Default::default(),
                 observer: Default::default(),
                 log: Default::default(),
+                reply_bytes: Default::default(),
                 line: Line::new(orders.clone()),
                 orders,
                 tunnels: Tunnels::new(),
@@ -166,6 +168,12 @@ impl Proxy {
             .filter(|request| request.is_write())
             .cloned()
             .collect()
+    }
+
+    /// The size of all reply bodies that its clients have been sent, uncompressed and with the
+    /// events of watches. Tunnels do not count, and [`clear`](Self::clear) does not reset it.
+    pub fn reply_bytes(&self) -> u64 {
+        self.server.reply_bytes.load(Ordering::Relaxed)
     }
 
     /// Steers all watches. An order given here replaces those for single resources.

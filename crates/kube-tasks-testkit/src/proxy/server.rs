@@ -1,4 +1,5 @@
 use std::io;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -9,6 +10,7 @@ use http::header::{
 };
 use http::{HeaderValue, Response, StatusCode, request::Parts};
 use http_body_util::BodyExt;
+use hyper::body::Frame;
 use hyper::upgrade::OnUpgrade;
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
@@ -39,6 +41,7 @@ pub(super) struct Server {
     pub(super) chooser: Mutex<Option<Chooser>>,
     pub(super) observer: Mutex<Option<Observer>>,
     pub(super) log: Mutex<Log>,
+    pub(super) reply_bytes: Arc<AtomicU64>,
     pub(super) orders: watch::Sender<Orders>,
     pub(super) line: Line,
     pub(super) tunnels: Tunnels,
@@ -79,7 +82,12 @@ impl Server {
             let server = self.clone();
             exchanges.spawn(async move { drop(send.send(server.exchange(head, body).await)) });
         }
-        reply.await.ok().flatten().ok_or_else(|| io::ErrorKind::ConnectionAborted.into())
+        let reply = reply.await.ok().flatten().ok_or(io::ErrorKind::ConnectionAborted)?;
+        let total = self.reply_bytes.clone();
+        let count = move |frame: &Frame<Bytes>| {
+            total.fetch_add(frame.data_ref().map_or(0, Bytes::len) as u64, Ordering::Relaxed);
+        };
+        Ok(reply.map(|body| body.inspect_frame(count).boxed_unsync()))
     }
 
     async fn exchange(&self, head: Parts, body: Bytes) -> Option<Response<Body>> {

@@ -1,6 +1,9 @@
 //! A cluster of its own for one case. It runs no controller, so only the operator is at work.
 
+use std::collections::HashMap;
+use std::net::{Ipv4Addr, SocketAddrV4};
 use std::process::Command;
+use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -12,9 +15,9 @@ use kube_tasks_testkit::Cluster;
 use kube_tasks_tests::cassandra::{Layout, Node, objects};
 use serde_json::{from_value, json};
 
-use crate::case::Case;
+use crate::case::{Case, UNRELATED_REPLICAS};
 use crate::contender::Contender;
-use crate::pod;
+use crate::pod::Template;
 
 /// A datacenter of one pod, on which a first task shows that an operator is up.
 pub const WARM_UP: &str = "warm-up";
@@ -24,7 +27,10 @@ pub const AT_ONCE: usize = 8;
 pub struct Fleet {
     pub cluster: Cluster,
     pub tasks: Api<DynamicObject>,
+    pub pods: Api<Pod>,
     pub nodes: Vec<Node>,
+    /// Of every pod that has a node, by name.
+    pub templates: HashMap<String, Template>,
     /// The size of one pod, as the API server sends it.
     pub pod_bytes: usize,
     _warm_up: Vec<Node>,
@@ -51,16 +57,20 @@ impl Fleet {
             cluster.install_crd(crd).await?;
         }
 
-        let warm_up = datacenter(&client, WARM_UP, &[("r1", 1)]).await?;
+        let mut templates = HashMap::new();
+        let warm_up = datacenter(&client, WARM_UP, &[("r1", 1)], &mut templates).await?;
         let mut nodes = Vec::new();
-        for index in 0..case.targets {
-            nodes.extend(datacenter(&client, &target_name(index), case.racks).await?);
+        for name in (0..case.targets).map(target_name) {
+            nodes.extend(datacenter(&client, &name, case.racks, &mut templates).await?);
         }
         nodes.iter().for_each(|node| node.set_job_duration(case.work));
-        let sample = Api::<Pod>::default_namespaced(client.clone()).get(nodes[0].name()).await?;
+        let unrelated = stream::iter(0..case.unrelated_sets).map(|n| unrelated_set(&client, n));
+        unrelated.buffer_unordered(AT_ONCE).try_collect::<()>().await?;
+        let pods = Api::<Pod>::default_namespaced(client.clone());
+        let sample = pods.get(nodes[0].name()).await?;
         let pod_bytes = serde_json::to_vec(&sample)?.len();
         let tasks = Api::default_namespaced_with(client, &case.kind.resource());
-        let fleet = Self { cluster, tasks, nodes, pod_bytes, _warm_up: warm_up };
+        let fleet = Self { cluster, tasks, pods, nodes, templates, pod_bytes, _warm_up: warm_up };
         let finished = stream::iter(0..case.finished).map(|n| fleet.add_finished_task(case, n));
         finished.buffer_unordered(AT_ONCE).try_collect::<()>().await?;
         Ok(fleet)
@@ -82,7 +92,12 @@ fn datacenter_kind() -> GroupVersionKind {
     GroupVersionKind::gvk("cassandra.datastax.com", "v1beta1", "CassandraDatacenter")
 }
 
-async fn datacenter(client: &Client, name: &str, racks: &[(&str, usize)]) -> Result<Vec<Node>> {
+async fn datacenter(
+    client: &Client,
+    name: &str,
+    racks: &[(&str, usize)],
+    templates: &mut HashMap<String, Template>,
+) -> Result<Vec<Node>> {
     let layout = Layout { name, racks, ..Layout::default() };
     let resource = ApiResource::from_gvk(&datacenter_kind());
     let datacenters = Api::<DynamicObject>::default_namespaced_with(client.clone(), &resource);
@@ -92,17 +107,37 @@ async fn datacenter(client: &Client, name: &str, racks: &[(&str, usize)]) -> Res
     let mut nodes = Vec::new();
     for &(rack, size) in racks {
         let set = from_value(objects::stateful_set(&layout, rack, size, 8080))?;
-        let set = sets.create(&Default::default(), &set).await?;
-        let add_pod = async |ordinal| -> Result<Node> {
+        let set = Arc::new(sets.create(&Default::default(), &set).await?);
+        let add_pod = async |ordinal| -> Result<(Node, Template)> {
             let name = format!("{}-{ordinal}", objects::set_name(&layout, rack));
-            let node = Node::listen(name, 0, None).await?;
-            pods.create(&Default::default(), &from_value(pod::manifest(&set, &node))?).await?;
-            let status = Patch::Merge(pod::status(&node));
-            pods.patch_status(node.name(), &Default::default(), &status).await?;
-            Ok(node)
+            let node = Node::listen(name.clone(), 0, None).await?;
+            let template = Template { set: set.clone(), name, address: node.address() };
+            template.create(&pods).await?;
+            template.make_ready(&pods).await?;
+            Ok((node, template))
         };
         let added = stream::iter(0..size).map(&add_pod).buffered(AT_ONCE);
-        nodes.extend(added.try_collect::<Vec<_>>().await?);
+        for (node, template) in added.try_collect::<Vec<_>>().await? {
+            nodes.push(node);
+            templates.insert(template.name.clone(), template);
+        }
     }
     Ok(nodes)
+}
+
+/// Its pods weigh as much as the others, and have no nodes.
+async fn unrelated_set(client: &Client, number: usize) -> Result<()> {
+    let layout = Layout { name: &format!("other{number}"), cluster: "other", ..Layout::default() };
+    let set = from_value(objects::stateful_set(&layout, "r1", UNRELATED_REPLICAS, 8080))?;
+    let sets = Api::<StatefulSet>::default_namespaced(client.clone());
+    let set = Arc::new(sets.create(&Default::default(), &set).await?);
+    let pods = Api::<Pod>::default_namespaced(client.clone());
+    for ordinal in 0..UNRELATED_REPLICAS {
+        let name = format!("{}-{ordinal}", objects::set_name(&layout, "r1"));
+        let address = SocketAddrV4::new(Ipv4Addr::LOCALHOST, 8080);
+        let template = Template { set: set.clone(), name, address };
+        template.create(&pods).await?;
+        template.make_ready(&pods).await?;
+    }
+    Ok(())
 }

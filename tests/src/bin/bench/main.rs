@@ -7,6 +7,8 @@ mod floor;
 mod plot;
 mod pod;
 mod report;
+mod schedules;
+mod successors;
 mod trial;
 
 use std::path::PathBuf;

@@ -20,8 +20,8 @@ pub struct Row {
 
 impl Row {
     pub const HEADER: &str = "\
-        | Case | Operator | Seconds | Writes (conflicts) | Reads | Node calls | CPU seconds | Peak MiB |\n\
-        |---|---|--:|--:|--:|--:|--:|--:|";
+        | Case | Operator | Seconds | Writes (conflicts) | Reads (lists of tasks) | MB read | Node calls | Skipped ticks | CPU seconds | Peak MiB |\n\
+        |---|---|--:|--:|--:|--:|--:|--:|--:|--:|";
 
     /// There is at least one run.
     pub fn median(case: &Case, operator: &str, mut runs: Vec<Figures>) -> Self {
@@ -44,6 +44,8 @@ impl fmt::Display for Row {
             seconds, cpu_seconds, peak_mib, reads, writes, conflicts, node_calls, ..
         } = figures;
         write!(f, "| {case} | {operator} | {seconds:.2} | {writes} ({conflicts}) | {reads} ")?;
-        write!(f, "| {node_calls} | {cpu_seconds:.2} | {peak_mib:.1} |")
+        let (megabytes, skipped) = (figures.bytes_read as f64 / 1e6, figures.skipped_ticks);
+        write!(f, "({}) | {megabytes:.2} | {node_calls} | {skipped} ", figures.task_lists)?;
+        write!(f, "| {cpu_seconds:.2} | {peak_mib:.1} |")
     }
 }
