@@ -55,6 +55,12 @@ pub enum Place {
     Hook(Part),
 }
 
+impl Place {
+    pub fn of(part: Part, position: usize) -> Self {
+        if part == Part::Work { Self::Position(position) } else { Self::Hook(part) }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Brake {
     pub at: i64,

@@ -68,14 +68,15 @@ pub fn parts(stored: &StoredProgress) -> &StoredParts {
     &stored.0
 }
 
-/// The names of the job, the pod and the step of an attempt.
+/// The names of the job, the pod and the step of an attempt. A step without one has its number.
 pub fn attempt_names(
     plan: &Plan,
     job: usize,
     place: Place,
     step: usize,
-) -> (&str, Option<&str>, Option<&str>) {
-    crate::timeline::names(plan, job, place, step).unwrap_or_default()
+) -> (&str, Option<&str>, String) {
+    let (job, pod, name) = crate::timeline::names(plan, job, place, step).unwrap_or_default();
+    (job, pod, name.map_or_else(|| (step + 1).to_string(), str::to_owned))
 }
 
 /// The pods that `run` keeps down, each with its UID if the run is done with any successor.

@@ -81,7 +81,7 @@ async fn attempts_and_brakes_are_logged_and_kept_across_a_restart() {
     let has =
         |parts: &[&str]| lines.iter().any(|line| parts.iter().all(|part| line.contains(part)));
     assert!(
-        has(&["INFO", "/t}", r#"job="work" pod="db-0" step="flush" attempt=2"#, "starts"]),
+        has(&["INFO", "/t}", r#"job="work" pod="db-0" attempt=2"#, r#"starts step="flush""#]),
         "{lines:#?}"
     );
     assert!(

@@ -23,12 +23,16 @@ fn lists_pods(request: &Request) -> bool {
         && !request.uri.contains("fieldSelector")
 }
 
-/// With the fleet `alias`, which selects the pods of `db` too.
-async fn two_targets(pods: u16) -> Scene {
-    let scene = Scene::new(pods).await;
-    let mut alias = Fleet::named("alias");
+/// Adds a fleet that selects the pods of `db` too.
+async fn add_alias(scene: &Scene, name: &str) {
+    let mut alias = Fleet::named(name);
     alias.labels_mut().insert("selects".into(), "db".into());
     scene.namespace.api().create(&Default::default(), &alias).await.unwrap();
+}
+
+async fn two_targets(pods: u16) -> Scene {
+    let scene = Scene::new(pods).await;
+    add_alias(&scene, "alias").await;
     scene
 }
 
@@ -149,11 +153,13 @@ async fn the_watches_select_the_target_until_a_namespace_has_many() {
         .unwrap();
     assert_eq!(["pods", "fleets", "leases"].map(reads), [[true]; 3]);
     for n in 0..12 {
-        scene.add_fleet(&format!("f{n}")).await;
+        add_alias(&scene, &format!("f{n}")).await;
         scene.submit(&format!("t{n}"), later(&format!("f{n}"))).await;
     }
-    eventually("a watch on all pods", || async { reads("pods").contains(&false).then_some(()) })
-        .await
-        .unwrap();
-    assert_eq!(reads("pods").len(), 9);
+    eventually("a watch on all fleets", || async {
+        reads("fleets").contains(&false).then_some(())
+    })
+    .await
+    .unwrap();
+    assert_eq!([reads("fleets").len(), reads("pods").len()], [9, 1]);
 }

@@ -212,10 +212,7 @@ impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
 
     /// What the history calls `position`.
     pub fn place(&self, position: usize) -> Place {
-        match self.run.part {
-            Part::Work => Place::Position(position),
-            hook => Place::Hook(hook),
-        }
+        Place::of(self.run.part, position)
     }
 
     /// The last error is often only the echo of the first.

@@ -22,14 +22,8 @@ pub(super) async fn answer<T: Task>(caller: Result<Caller<T>>, call: &AttemptCal
         (place.clone().ok(), place.clone().ok().filter(|_| call.part == Part::Work));
     let room = job.map_or(Room::ReadOnly, |place| Room::Declared(place.job.values.clone()));
     let values = CallValues::new(call.values.clone(), on_pod.map(|it| it.subject()), room);
-    let at = if call.part == Part::Work {
-        history::Place::Position(call.position)
-    } else {
-        history::Place::Hook(call.part)
-    };
-    let (job, pod, step) = view::attempt_names(&call.plan, call.job, at, call.step);
-    let step = step.map_or_else(|| (call.step + 1).to_string(), str::to_owned);
-    let span = tracing::info_span!("attempt", job, pod, step, attempt = call.number);
+    let (job, pod) = (job.map(|it| &*it.job.name), on_pod.map(|it| it.pod));
+    let span = tracing::info_span!("attempt", job, pod, attempt = call.number);
 
     let making = async { make(&caller?, call, place?, &values).await };
     let result = making.instrument(span.clone()).await.transpose();
@@ -48,7 +42,7 @@ pub(super) async fn answer<T: Task>(caller: Result<Caller<T>>, call: &AttemptCal
         (Some(_), Some(error)) => report(call, Ok(Outcome::Failed(error))),
         (Some(result), None) => report(call, result),
     };
-    tracing::debug!(parent: &span, verb = ?call.verb, ?report);
+    tracing::debug!(parent: &span, part = ?call.part, step = call.step, verb = ?call.verb, ?report);
     Reply::Attempted(report, written)
 }
 
@@ -155,7 +149,9 @@ async fn call_handler<T: Task>(
         caller.engine.environment.fence().await;
         if !call.has_expired(now()) {
             if call.verb == Verb::Start {
-                tracing::info!("an attempt starts");
+                let place = history::Place::of(call.part, call.position);
+                let (.., step) = view::attempt_names(&call.plan, call.job, place, call.step);
+                tracing::info!(step, "an attempt starts");
             }
             result = Some(handler.await);
         }

@@ -131,7 +131,6 @@ impl HistoryWriter {
 pub(super) fn log_attempts<T: Task>(task: &TaskHandle<T>, decision: &TaskDecision) {
     for (end, run) in decision.attempts.iter().zip(task.state.run().into_iter().cycle()) {
         let (job, pod, step) = view::attempt_names(&run.plan, end.job, end.place, end.step);
-        let step = step.map_or_else(|| (end.step + 1).to_string(), str::to_owned);
         let error = Some(&end.message).filter(|message| !message.is_empty());
         let AttemptEnd { number: attempt, outcome, took: duration, .. } = end;
         tracing::info!(job, pod, step, attempt, ?outcome, ?duration, error, "an attempt has ended");
