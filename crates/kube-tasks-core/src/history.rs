@@ -9,7 +9,7 @@ use crate::ledger::Part;
 use crate::planner::{AttemptEnd, AttemptOutcome};
 use crate::{format, limits};
 
-/// The stored form. Attempts are tuples, since a thousand of them share one annotation.
+/// The stored form. Attempts are tuples, since hundreds of them share one annotation.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct History {
@@ -25,6 +25,8 @@ pub struct History {
     pub entries: Vec<Entry>,
     #[serde(skip)]
     bytes: usize,
+    #[serde(skip)]
+    routine_bytes: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -95,6 +97,10 @@ impl Entry {
         serde_json::to_vec(self).map_or(0, |json| json.len() + 1)
     }
 
+    fn routine_bytes(&self) -> usize {
+        if self.worth() <= 1 { self.bytes() } else { 0 }
+    }
+
     /// The lowest goes first when room runs out.
     fn worth(&self) -> u8 {
         match self {
@@ -112,7 +118,8 @@ impl History {
         let fits = text.len() <= 2 * limits::HISTORY_BYTES;
         let history: Self = fits.then(|| serde_json::from_str(text).ok())??;
         let bytes = history.entries.iter().map(Entry::bytes).sum();
-        (history.format == 1).then_some(Self { bytes, ..history })
+        let routine_bytes = history.entries.iter().map(Entry::routine_bytes).sum();
+        (history.format == 1).then_some(Self { bytes, routine_bytes, ..history })
     }
 
     pub fn encode(&self) -> String {
@@ -184,11 +191,15 @@ impl History {
 
     fn push(&mut self, entry: Entry) {
         self.bytes += entry.bytes();
+        self.routine_bytes += entry.routine_bytes();
         self.entries.push(entry);
-        while self.bytes > limits::HISTORY_BYTES
+        while (self.bytes > limits::HISTORY_BYTES
+            || self.routine_bytes > limits::ROUTINE_HISTORY_BYTES)
             && let Some((least, _)) = self.entries.iter().enumerate().min_by_key(|it| it.1.worth())
         {
-            self.bytes -= self.entries.remove(least).bytes();
+            let least = self.entries.remove(least);
+            self.bytes -= least.bytes();
+            self.routine_bytes -= least.routine_bytes();
             self.dropped = self.dropped.saturating_add(1);
         }
     }
@@ -241,6 +252,7 @@ mod tests {
             history.add_attempts("t", &[end(position, 1, AttemptOutcome::Succeeded)]);
         }
         assert_eq!(history.attempts().last().map(|it| it.1), Some(Place::Position(1999)));
+        assert!(history.encode().len() < limits::ROUTINE_HISTORY_BYTES + 600);
         for number in 2..200 {
             history.add_attempts("t", &[end(8, number, AttemptOutcome::Failed)]);
         }

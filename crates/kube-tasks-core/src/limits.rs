@@ -28,6 +28,8 @@ pub const REPORT_BYTES: usize = 16 * 1024;
 pub const LEDGER_BYTES: usize = 128 * 1024;
 /// The entries of a task's history.
 pub const HISTORY_BYTES: usize = 24 * 1024;
+/// Those of them that tell of no failure and no brake. Every write of the task sends them back twice.
+pub const ROUTINE_HISTORY_BYTES: usize = 3 * 1024;
 /// Values that one job declares.
 pub const VALUES: usize = 16;
 /// Bytes of one value, as JSON.
