@@ -1,10 +1,13 @@
 //! What the API server refuses at apply time. The operator checks all of it again.
 
+mod grammar;
+
 use kube::core::Rule;
 use schemars::{Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
 
-const DURATION: &str = r"([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+";
+pub use grammar::add_to_schedule;
+
 const ACTIONS: [&str; 4] = ["exec", "http", "restart", "job"];
 
 pub fn frozen(field: &str) -> Rule {
@@ -21,17 +24,7 @@ pub fn free_form_object(_: &mut SchemaGenerator) -> Schema {
 pub fn add(schema: &mut Schema) {
     let mut spec = Spec(schema);
     constrain_jobs(&mut spec);
-    constrain_policy(&mut spec);
-}
-
-/// Adds to the schema of a PodTaskSchedule's spec. Only the operator can judge a line in full.
-pub fn add_to_schedule(schema: &mut Schema) {
-    let mut spec = Spec(schema);
-    spec.set("schedule", json!({"maxLength": 256}));
-    let line = matches(r"\s*(@[a-z]+|\S+(\s+\S+){4,5})\s*");
-    spec.rule("schedule", &line, "must be a cron line such as 0 2 * * *, or @daily");
-    spec.set("timeZone", json!({"minLength": 1, "maxLength": 64}));
-    spec.duration("startingDeadline");
+    grammar::constrain_policy(&mut spec);
 }
 
 fn constrain_jobs(spec: &mut Spec<'_>) {
@@ -67,37 +60,6 @@ fn constrain_jobs(spec: &mut Spec<'_>) {
     }
 }
 
-fn constrain_policy(spec: &mut Spec<'_>) {
-    let timeouts = [
-        "call", "attempt", "grace", "task", "target", "pod", "gate", "unknown", "hook", "cleanup",
-        "approval",
-    ];
-    let others = ["pauseBetweenPods", "retryDelay", "ttlAfterFinished", "canary.soak"];
-    let timeouts = timeouts.map(|name| format!("timeouts.{name}"));
-    for field in timeouts.iter().map(String::as_str).chain(others) {
-        spec.duration(field);
-    }
-    spec.set("ttlAfterFailed", json!({"maxLength": 32}));
-    let or_never = matches(&format!("never|{DURATION}"));
-    spec.rule("ttlAfterFailed", &or_never, "must be a duration such as 7d, or never");
-    for field in ["maxInFlight", "maxUnavailable"] {
-        let rule = format!("type(self) == int ? self >= 1 : {}", matches("([1-9][0-9]?|100)%"));
-        spec.rule(field, &rule, "must be a number from 1, or a percentage from 1% to 100%");
-    }
-    spec.set("after", json!({"maxItems": 50}));
-    spec.set("canary.pods", json!({"minimum": 1}));
-    spec.set("windows", json!({"maxItems": 50}));
-    for (field, more) in [("windows.*.start", ""), ("windows.*.end", "|24:00")] {
-        spec.set(field, json!({"maxLength": 5}));
-        let clock = matches(&format!("([01][0-9]|2[0-3]):[0-5][0-9]{more}"));
-        spec.rule(field, &clock, "must be a time such as 22:00");
-    }
-}
-
-fn matches(pattern: &str) -> String {
-    format!("self.matches(r'^({pattern})$')")
-}
-
 struct Spec<'a>(&'a mut Schema);
 
 impl Spec<'_> {
@@ -122,11 +84,6 @@ impl Spec<'_> {
         if let Some(Value::Array(rules)) = rules {
             rules.push(json!({"rule": rule, "message": message}));
         }
-    }
-
-    fn duration(&mut self, path: &str) {
-        self.set(path, json!({"maxLength": 32}));
-        self.rule(path, &matches(DURATION), "must be a duration such as 90s, 1h30m or 7d");
     }
 
     fn one_of(&mut self, path: &str, fields: &[&str]) {
