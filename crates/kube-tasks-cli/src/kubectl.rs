@@ -15,7 +15,9 @@ use cluster::find;
 use cluster::session::Session;
 use commands::args::{Cli, Verb};
 use commands::steer::Order;
-use commands::{complete, describe, freeze, history, list, logs, retry, run, steer, watch};
+use commands::{
+    complete, describe, freeze, history, list, logs, release, retry, run, schedules, steer, watch,
+};
 use failure::{Exit, Failure};
 use output::terminal::{Line, Stream, Tone};
 
@@ -35,7 +37,9 @@ async fn obey() -> Result<Exit, Failure> {
     let connect = || Session::connect(&globals);
     let steer = async |task: &str, order| steer::apply(&connect().await?, task, order).await;
     match verb {
-        Verb::Run { run_args, dry_run: Some(_), .. } => return run::print(&run_args, &globals),
+        Verb::Run { run_args, dry_run: Some(_), .. } => {
+            return run::print(&run_args, &globals).await;
+        }
         Verb::Run { run_args, follow, .. } => {
             return run::run(&connect().await?, &run_args, &follow).await;
         }
@@ -47,6 +51,13 @@ async fn obey() -> Result<Exit, Failure> {
         Verb::Retry { task, unfinished, follow } => {
             let rerun = if unfinished { retry::Rerun::Unfinished } else { retry::Rerun::Failed };
             return retry::retry(&connect().await?, &task, rerun, &follow).await;
+        }
+        Verb::Trigger { schedule, follow } => {
+            return schedules::trigger(&connect().await?, &schedule, &follow).await;
+        }
+        Verb::Release { tasks, all_namespaces } => {
+            release::release(&connect().await?, &tasks, find::Namespaces::of(all_namespaces))
+                .await?;
         }
         Verb::List(flags) => list::list(&connect().await?, &flags).await?,
         Verb::Describe { task } => describe::describe(&connect().await?, &task).await?,

@@ -1,12 +1,13 @@
 //! The operator of PodTasks.
 
 mod command;
-mod constraints;
+pub mod constraints;
 pub mod crd;
 mod gate;
 mod http;
 mod job;
-mod schedule;
+pub mod schedule;
+mod secrets;
 mod task;
 mod workload;
 
@@ -20,6 +21,7 @@ use schedule::PodTaskSchedule;
 
 /// Runs PodTasks: commands, requests, restarts and Jobs across the pods of a workload.
 #[derive(Clone, Copy, clap::Args)]
+#[command(version)]
 struct Allowed {
     /// Let whoever can create a PodTask run commands in the pods of its namespace
     #[arg(long, global = true)]
@@ -27,6 +29,9 @@ struct Allowed {
     /// Let whoever can create a PodTask create Jobs, with any pod spec, in its namespace
     #[arg(long, global = true)]
     allow_jobs: bool,
+    /// Let whoever can create a PodTask send any Secret of its namespace to a pod there
+    #[arg(long, global = true)]
+    allow_secrets: bool,
     /// Send HTTP requests through the API server, for an operator that cannot reach pod IPs
     #[arg(long, global = true)]
     pod_proxy: bool,
@@ -40,13 +45,14 @@ pub fn main() -> std::process::ExitCode {
         tasks = tasks.command(name, command::Steps(allowed));
     }
     let operator = operator
-        .crd(PodTask::crd())
+        .crd(constraints::unobserved_by_default(PodTask::crd()))
         .crd(PodTaskSchedule::crd())
         .controller(tasks)
         .controller(ScheduleController::<PodTaskSchedule>::new());
     let flags = [
         ("--allow-exec", allowed.allow_exec),
         ("--allow-jobs", allowed.allow_jobs),
+        ("--allow-secrets", allowed.allow_secrets),
         ("--pod-proxy", allowed.pod_proxy),
     ];
     flags.into_iter().filter(|(_, on)| *on).fold(operator, |it, (flag, _)| it.arg(flag)).main()

@@ -19,6 +19,8 @@ pub mod format;
 #[doc(hidden)]
 pub mod freeze;
 #[doc(hidden)]
+pub mod grammar;
+#[doc(hidden)]
 pub mod history;
 #[doc(hidden)]
 pub mod jobs;
@@ -37,6 +39,8 @@ pub mod runs;
 #[cfg(feature = "schedule")]
 #[doc(hidden)]
 pub mod schedule;
+#[doc(hidden)]
+pub mod selector;
 #[doc(hidden)]
 pub mod spec;
 #[doc(hidden)]

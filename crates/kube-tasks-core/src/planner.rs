@@ -14,6 +14,7 @@ mod membership;
 mod memory;
 mod pods;
 mod prerequisites;
+mod renaming;
 mod run;
 mod scheduling;
 pub mod selection;

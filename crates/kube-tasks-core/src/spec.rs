@@ -142,6 +142,9 @@ pub struct PodFilter {
     /// each pod.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last: Option<LabelSelector>,
+    /// Takes the pods in the order of `names`, and not by zone and name. It is no field of a CRD.
+    #[serde(skip)]
+    pub in_given_order: bool,
 }
 
 fn free_form_object(_: &mut SchemaGenerator) -> Schema {

@@ -14,6 +14,9 @@ use crate::{Counts, Phase, PodProgress, PodState, Progress};
 
 /// The type of the condition that says what a task waits for.
 const WAITING: &str = "Waiting";
+/// The conditions by which Flux and other users of kstatus see that a resource is busy, or has failed.
+const RECONCILING: &str = "Reconciling";
+pub(crate) const STALLED: &str = "Stalled";
 /// The type of the condition that holds the ledger's number, and how its message starts.
 const ADMITTED: (&str, &str) = ("Admitted", "kube-tasks ledger write ");
 /// How many pods [`TaskStatus`] lists.
@@ -151,7 +154,7 @@ pub struct TaskStatus {
     /// anything else as JSON.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub values: BTreeMap<String, String>,
-    /// Running, Waiting, and at the end one of Complete and Failed.
+    /// Running, Waiting and Reconciling, and at the end either Complete, or Failed and Stalled.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
     /// The generation of the task that this status is about.
@@ -224,6 +227,7 @@ impl Status for TaskStatus {
             self.values = values.map(|(name, json)| (name, shown(json))).collect();
         }
         progress.set_conditions(&mut self.conditions);
+        progress.set_health_conditions(&mut self.conditions);
     }
 
     fn recall(&self) -> Recalled {
@@ -284,6 +288,25 @@ impl Progress<'_> {
             };
             conditions::finish(list, observed(draft.message(end.message)), end.at);
         }
+    }
+
+    /// Sets the conditions that GitOps tools read: `Reconciling` until the task ends, and `Stalled`
+    /// if it has failed or was cancelled.
+    pub fn set_health_conditions(&self, list: &mut Vec<Condition>) {
+        let (draft, at) = match self.conclusion() {
+            None => {
+                let draft = Draft::new(RECONCILING, true, format!("{:?}", self.phase()));
+                (draft.message(self.wait().map_or("", |wait| &wait.message)), self.now())
+            }
+            Some(end) => {
+                conditions::remove(list, RECONCILING);
+                if matches!(self.phase(), Phase::Succeeded | Phase::Planned) {
+                    return;
+                }
+                (Draft::new(STALLED, true, end.reason.to_string()).message(end.message), end.at)
+            }
+        };
+        conditions::set(list, draft.observed_generation(self.generation()), at);
     }
 
     /// Sets the condition `Admitted` once the task has started, for a schema with no other room for

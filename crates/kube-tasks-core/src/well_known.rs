@@ -2,6 +2,8 @@
 
 /// On a task that has work in flight.
 pub const FINALIZER: &str = "kube-tasks.io/work-in-flight";
+/// On a task that a schedule has created, until the schedule has recorded its tick.
+pub const TICK_FINALIZER: &str = "kube-tasks.io/tick";
 /// The label of the ConfigMaps with a task's output. Its value is the task's UID.
 pub const OUTPUT_OF: &str = "kube-tasks.io/output-of";
 /// On a task that a schedule has created: the schedule's name, shortened to fit a label.

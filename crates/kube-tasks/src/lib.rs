@@ -129,6 +129,7 @@ pub use task::executor::{Exec, ExecOutput};
 pub use task::guard::Guard;
 pub use task::ready_action::{ReadyAction, ReadyVerdict};
 pub use task::resource::{TargetRef, Task};
+pub use task::selected_pods::SelectedPods;
 pub use task::target::{Target, is_available};
 pub use task::work::Work;
 

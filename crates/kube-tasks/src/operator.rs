@@ -48,7 +48,6 @@ pub struct Operator {
     name: &'static str,
     flags: Flags,
     kubeconfig: Option<PathBuf>,
-    crds: Vec<CustomResourceDefinition>,
     installation: Installation,
     runners: Vec<Runner>,
     registry: Registry,
@@ -62,7 +61,8 @@ impl Operator {
     }
 
     /// Like [`new`](Self::new), for a binary with flags or subcommands of its own, derived with
-    /// clap 4. Mark a flag `global` to allow it after `manifests` too.
+    /// clap 4. Mark a flag `global` to allow it after `manifests` too. With `#[command(version)]`,
+    /// `--version` prints the binary's version in place of the library's.
     ///
     /// ```no_run
     /// use kube_tasks::operator::Operator;
@@ -81,13 +81,13 @@ impl Operator {
     /// ```
     pub fn with_flags<F: clap::Args>(name: &'static str) -> (Self, F) {
         let (flags, own) = flags::parse(name);
-        let (crds, runners, installation, registry) = Default::default();
-        (Self { name, flags, kubeconfig: None, crds, installation, runners, registry }, own)
+        let (runners, installation, registry) = Default::default();
+        (Self { name, flags, kubeconfig: None, installation, runners, registry }, own)
     }
 
     /// Adds to what `crds` prints.
     pub fn crd(mut self, crd: CustomResourceDefinition) -> Self {
-        self.crds.push(crd);
+        self.installation.crds.push(crd);
         self
     }
 
@@ -156,7 +156,7 @@ impl Operator {
     pub fn main(self) -> ExitCode {
         let name = self.name;
         let printed = match &self.flags.action {
-            Some(Action::Crds) => print(&self.crds),
+            Some(Action::Crds) => print(&self.installation.crds),
             Some(Action::Manifests(options)) => {
                 let lease = self.lease(&options.install_namespace);
                 self.installation

@@ -15,6 +15,7 @@ pub(crate) mod policy;
 pub(crate) mod ready_action;
 mod registry;
 pub(crate) mod resource;
+pub(crate) mod selected_pods;
 pub(crate) mod selection;
 pub(crate) mod source;
 pub(crate) mod target;

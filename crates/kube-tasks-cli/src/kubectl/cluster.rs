@@ -3,5 +3,6 @@
 pub mod find;
 pub mod kinds;
 pub mod liveness;
+pub mod outputs;
 pub mod session;
 pub mod watch_stream;

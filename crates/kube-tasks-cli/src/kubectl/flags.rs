@@ -15,6 +15,18 @@ pub struct Globals {
     /// The kubeconfig context
     #[arg(long, global = true)]
     pub context: Option<String>,
+    /// The kubeconfig cluster, in place of the context's
+    #[arg(long, global = true)]
+    pub cluster: Option<String>,
+    /// The kubeconfig user, in place of the context's
+    #[arg(long, global = true)]
+    pub user: Option<String>,
+    /// Act as this user or service account
+    #[arg(long = "as", global = true, value_name = "USER")]
+    pub impersonate: Option<String>,
+    /// Act as a member of this group; may be repeated
+    #[arg(long, global = true, value_name = "GROUP", requires = "impersonate")]
+    pub as_group: Vec<String>,
     /// The kubeconfig file [default: $KUBECONFIG, or ~/.kube/config]
     #[arg(long, global = true, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,

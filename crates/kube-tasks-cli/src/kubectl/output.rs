@@ -3,4 +3,7 @@
 pub mod change_log;
 pub mod eta;
 pub mod panel;
+pub mod screen;
+pub mod tail;
 pub mod terminal;
+pub mod transcript;

@@ -10,10 +10,11 @@ use kube::api::{ApiResource, DynamicObject, ObjectMeta, TypeMeta};
 use kube_tasks::{Counts, Phase, Progress, Reason, StoredProgress, annotations};
 use kube_tasks_core::spec::Brakes;
 use kube_tasks_core::view::{self, StoredParts};
-use kube_tasks_core::{runs, time, well_known};
+use kube_tasks_core::{runs, selector, time, well_known};
 use serde::Deserialize;
 
 use crate::kubectl::output::terminal;
+use crate::podtask::constraints::unobserved_status;
 
 #[derive(Clone)]
 pub struct TaskSnapshot {
@@ -39,6 +40,18 @@ pub fn is_marked(metadata: &ObjectMeta) -> bool {
 pub fn age(object: &DynamicObject) -> Duration {
     let created = object.creation_timestamp();
     created.map(|created| time::between(created.0, Timestamp::now())).unwrap_or_default()
+}
+
+/// `statefulset/db` or `selector/app=db`, from a spec like a PodTask's.
+pub fn target_of(spec: &serde_json::Value) -> Option<String> {
+    let target = &spec["target"];
+    Some(match target["kind"].as_str().zip(target["name"].as_str()) {
+        Some((kind, name)) => format!("{}/{name}", kind.to_lowercase()),
+        None => format!(
+            "selector/{}",
+            selector::text(&Deserialize::deserialize(&target["selector"]).ok()?).ok()?
+        ),
+    })
 }
 
 /// Pods on which nothing more will happen.
@@ -102,15 +115,14 @@ impl TaskSnapshot {
     /// `statefulset/db`
     pub fn target(&self) -> Option<String> {
         let planned = self.run.as_ref().map(|run| &run.plan.target.key);
-        let asked = &self.object.data["spec"]["target"];
-        let (kind, name) = (planned.map(|key| (key.kind.as_str(), key.name.as_str())))
-            .or_else(|| asked["kind"].as_str().zip(asked["name"].as_str()))?;
-        Some(format!("{}/{name}", kind.to_lowercase()))
+        let planned = planned.map(|key| format!("{}/{}", key.kind.to_lowercase(), key.name));
+        planned.or_else(|| target_of(&self.object.data["spec"]))
     }
 
     /// Whether any operator has reacted to it.
     pub fn is_picked_up(&self) -> bool {
-        is_marked(&self.object.metadata) || !self.object.data["status"].is_null()
+        let status = &self.object.data["status"];
+        is_marked(&self.object.metadata) || !(status.is_null() || *status == unobserved_status())
     }
 
     pub fn elapsed(&self, now: Timestamp) -> Option<Duration> {

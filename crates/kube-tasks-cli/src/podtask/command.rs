@@ -2,17 +2,18 @@
 
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::rbac::v1::PolicyRule;
+use kube::ResourceExt;
 use kube_tasks::{
-    Command, Context, Error, Exec, Gate, PodExecutor, Restart, Result, RunJob, Work, async_trait,
-    rbac_rule,
+    Command, Context, Error, Exec, Gate, PodExecutor, Restart, Result, Roll, RunJob, Work,
+    async_trait, rbac_rule,
 };
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::crd::{ExecAction, HealthGate, PodTask, Step};
+use super::crd::{ExecAction, HealthGate, HttpAction, PodTask, SecretKey, Step};
 use super::gate::Check;
 use super::http::HttpCall;
-use super::workload::Workload;
+use super::secrets::{ExecCall, SecretValue};
 use super::{Allowed, job};
 
 /// Rights are checked wherever work is built, and not in `validate`, which an edited ledger skips.
@@ -26,6 +27,27 @@ pub struct Args {
     pub disruptive: Option<bool>,
     pub repair: Option<bool>,
     pub gate: Option<HealthGate>,
+}
+
+impl Args {
+    fn secrets(&self) -> Vec<&SecretKey> {
+        let steps = self.steps.iter().chain(self.finally.iter().flatten());
+        let actions = steps
+            .map(|it| (&it.exec, &it.http))
+            .chain(self.gate.iter().map(|it| (&it.exec, &it.http)));
+        let mut secrets = Vec::new();
+        for (exec, http) in actions {
+            secrets.extend(exec.iter().filter_map(|exec| exec.stdin_from.as_ref()));
+            let headers = http.iter().flat_map(|http| http.headers_from.iter().flatten());
+            secrets.extend(headers.map(|(_, header)| &header.value));
+        }
+        secrets
+    }
+}
+
+fn gets_a_new_name(pod: &Pod) -> bool {
+    pod.metadata.generate_name.is_some()
+        && pod.owner_references().iter().all(|it| it.kind != "StatefulSet")
 }
 
 #[async_trait]
@@ -43,16 +65,30 @@ impl Command<PodTask> for Steps {
     }
 
     async fn validate(&self, cx: &Context<PodTask>, args: &Args) -> Result<()> {
-        args.gate.iter().try_for_each(|gate| self.check(cx, gate).map(drop))
+        args.gate.iter().try_for_each(|gate| self.check(cx, gate).map(drop))?;
+        // A Secret that is wrong should not be found out after a drain.
+        for place in args.secrets() {
+            self.secret(cx, place)?.read().await?;
+        }
+        let restarts = args.steps.iter().any(|step| step.restart.is_some());
+        if let Some(pod) =
+            cx.pods().find(|pod| restarts && args.finally.is_some() && gets_a_new_name(pod))
+        {
+            let pod = pod.name_any();
+            return Err(Error::terminal(format!(
+                "finally: pod {pod} comes back from its restart under another name"
+            )));
+        }
+        Ok(())
     }
 
     async fn gate(&self, cx: &Context<PodTask>, args: &Args, next: Option<&Pod>) -> Result<Gate> {
         let Some(gate) = &args.gate else { return Ok(Gate::none()) };
-        Ok(self.check(cx, gate)?.ask(cx, gate.pods.unwrap_or_default(), next).await)
+        self.check(cx, gate)?.ask(cx, gate.pods.unwrap_or_default(), next).await
     }
 
     fn rules(&self) -> Vec<PolicyRule> {
-        let mut rules = Restart::new().rules();
+        let mut rules = Restart::work().then(Roll::new().work()).rules();
         // For the bodies of HTTP answers.
         rules.push(rbac_rule("", &["configmaps"], &["create", "patch"]));
         if self.0.allow_exec {
@@ -60,6 +96,9 @@ impl Command<PodTask> for Steps {
         }
         if self.0.allow_jobs {
             rules.extend(RunJob::new(|_| Default::default()).rules());
+        }
+        if self.0.allow_secrets {
+            rules.push(rbac_rule("", &["secrets"], &["get"]));
         }
         if self.0.pod_proxy {
             let verbs = ["get", "create", "update", "patch", "delete"];
@@ -79,18 +118,18 @@ impl Steps {
     fn step(&self, cx: &Context<PodTask>, step: Step) -> Result<Work> {
         let quiet = step.discard_output == Some(true);
         let work = match (step.exec, step.http, step.restart, step.job) {
-            (Some(exec), None, None, None) if quiet => {
-                Work::per_pod(self.exec(exec)?.discard_output())
-            }
-            (Some(exec), None, None, None) => Work::per_pod(self.exec(exec)?),
-            (None, Some(http), None, None) => {
-                let call = HttpCall::new(http, self.proxy(cx))?;
+            (Some(exec), None, None, None) => {
+                let call = self.exec(cx, exec)?;
                 Work::per_pod(if quiet { call.discard_output() } else { call })
             }
-            (None, None, Some(_), None) => match cx.target() {
-                Workload::StatefulSet(_) => Restart::work(),
-                _ => return Err(Error::terminal("restart: the target is not a StatefulSet")),
-            },
+            (None, Some(http), None, None) => {
+                let call = self.http(cx, http)?;
+                Work::per_pod(if quiet { call.discard_output() } else { call })
+            }
+            (None, None, Some(restart), None) if restart.outdated == Some(true) => {
+                Roll::new().work()
+            }
+            (None, None, Some(_), None) => Restart::work(),
             (None, None, None, Some(action)) => {
                 require(self.0.allow_jobs, "job", "--allow-jobs")?;
                 let job = job::executor(action)?;
@@ -104,25 +143,37 @@ impl Steps {
 
     fn check(&self, cx: &Context<PodTask>, gate: &HealthGate) -> Result<Check> {
         let check = match (gate.exec.clone(), gate.http.clone()) {
-            (Some(exec), None) => self.exec(exec).map(|exec| Check::Exec(exec.discard_output())),
+            (Some(exec), None) => {
+                self.exec(cx, exec).map(ExecCall::discard_output).map(Check::Exec)
+            }
             (None, Some(http)) => {
-                HttpCall::new(http, self.proxy(cx)).map(HttpCall::discard_output).map(Check::Http)
+                self.http(cx, http).map(HttpCall::discard_output).map(Check::Http)
             }
             _ => Err(Error::terminal("it needs one of exec and http")),
         };
         check.map_err(|error| error.context("gate"))
     }
 
-    fn exec(&self, action: ExecAction) -> Result<Exec> {
+    fn exec(&self, cx: &Context<PodTask>, action: ExecAction) -> Result<ExecCall> {
         require(self.0.allow_exec, "exec", "--allow-exec")?;
         if action.command.first().is_none_or(String::is_empty) {
             return Err(Error::terminal("exec.command names no program"));
         }
-        Ok(action.container.into_iter().fold(Exec::new(action.command), Exec::container))
+        let exec = Exec::new(action.command).stdin(action.stdin.unwrap_or_default());
+        let stdin = action.stdin_from.map(|place| self.secret(cx, &place)).transpose()?;
+        Ok(ExecCall { exec: action.container.into_iter().fold(exec, Exec::container), stdin })
     }
 
-    fn proxy<'a>(&self, cx: &'a Context<PodTask>) -> Option<&'a kube::Client> {
-        self.0.pod_proxy.then(|| cx.client())
+    fn http(&self, cx: &Context<PodTask>, action: HttpAction) -> Result<HttpCall> {
+        let headers = action.headers_from.iter().flatten();
+        let secrets =
+            headers.map(|(_, header)| self.secret(cx, &header.value)).collect::<Result<_>>()?;
+        HttpCall::new(action, secrets, self.0.pod_proxy.then(|| cx.client()))
+    }
+
+    fn secret(&self, cx: &Context<PodTask>, place: &SecretKey) -> Result<SecretValue> {
+        require(self.0.allow_secrets, "reading Secrets", "--allow-secrets")?;
+        SecretValue::new(cx.api(), place.clone())
     }
 }
 

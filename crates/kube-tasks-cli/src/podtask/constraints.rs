@@ -2,10 +2,14 @@
 
 mod grammar;
 
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
+    CustomResourceDefinition, JSON,
+};
 use kube::core::Rule;
 use schemars::{Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
 
+use super::crd::{HttpMethod, Scheme};
 pub use grammar::add_to_schedule;
 
 const ACTIONS: [&str; 4] = ["exec", "http", "restart", "job"];
@@ -20,6 +24,19 @@ pub fn free_form_object(_: &mut SchemaGenerator) -> Schema {
     json_schema!({ "type": "object", "x-kubernetes-preserve-unknown-fields": true })
 }
 
+/// The status of a task that no operator has seen. Without any, Flux would take it for finished.
+pub fn unobserved_status() -> Value {
+    json!({"observedGeneration": -1})
+}
+
+pub fn unobserved_by_default(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
+    let statuses = crd.spec.versions.iter_mut().filter_map(|version| {
+        version.schema.as_mut()?.open_api_v3_schema.as_mut()?.properties.as_mut()?.get_mut("status")
+    });
+    statuses.for_each(|status| status.default = Some(JSON(unobserved_status())));
+    crd
+}
+
 /// Adds to the schema of a PodTask's spec.
 pub fn add(schema: &mut Schema) {
     let mut spec = Spec(schema);
@@ -29,6 +46,13 @@ pub fn add(schema: &mut Schema) {
 
 fn constrain_jobs(spec: &mut Spec<'_>) {
     spec.set("target.name", json!({"minLength": 1}));
+    spec.rule("target", "has(self.kind) == has(self.name)", "needs both kind and name, or neither");
+    spec.rule(
+        "target",
+        "has(self.name) || has(self.selector) && (has(self.selector.matchLabels) && size(self.selector.matchLabels) > 0 \
+         || has(self.selector.matchExpressions) && size(self.selector.matchExpressions) > 0)",
+        "needs a kind and a name, or a selector that is not empty",
+    );
     spec.set("jobs", json!({"minItems": 1, "maxItems": 100}));
     spec.set("jobs.*.name", json!({"maxLength": 63}));
     spec.set("jobs.*.steps", json!({"minItems": 1, "maxItems": 16}));
@@ -47,14 +71,15 @@ fn constrain_jobs(spec: &mut Spec<'_>) {
         "!has(self.steps) || !has(self.repeatable) && !has(self.discardOutput)",
         "set repeatable and discardOutput on each step",
     );
-    spec.rule(
-        "",
-        "self.target.kind == 'StatefulSet' || self.jobs.all(job, !has(job.restart) && \
-         (!has(job.steps) || job.steps.all(step, !has(step.restart))))",
-        "only the pods of a StatefulSet can be restarted",
-    );
     for place in ["jobs.*", "jobs.*.steps.*", "jobs.*.finally.*", "gate"] {
         spec.set(&format!("{place}.exec.command"), json!({"minItems": 1}));
+        spec.rule(
+            &format!("{place}.exec"),
+            "!has(self.stdin) || !has(self.stdinFrom)",
+            "takes only one of stdin and stdinFrom",
+        );
+        grammar::word::<HttpMethod>(spec, &format!("{place}.http.method"));
+        grammar::word::<Scheme>(spec, &format!("{place}.http.scheme"));
         spec.set(&format!("{place}.http.path"), json!({"pattern": "^[^?#]*$"}));
         spec.set(&format!("{place}.http.port"), json!({"minimum": 1, "maximum": 65535}));
     }

@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 
+use clap::ValueEnum;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::CustomResource;
@@ -19,7 +20,7 @@ use super::constraints::{self, frozen};
 #[skip_serializing_none]
 #[derive(CustomResource, Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "kube-tasks.io", version = "v1", kind = "PodTask", namespaced, shortname = "pt")]
-#[kube(status = "TaskStatus", doc = "Maintenance that runs once across the pods of a workload.")]
+#[kube(status = "TaskStatus", doc = "Maintenance that runs once across pods.")]
 #[kube(printcolumn(name = "Target", type_ = "string", json_path = ".spec.target.name"))]
 #[kube(printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"))]
 #[kube(printcolumn(name = "Progress", type_ = "string", json_path = ".status.progress"))]
@@ -28,7 +29,7 @@ use super::constraints::{self, frozen};
 #[kube(validation = frozen("target"), validation = frozen("jobs"), validation = frozen("gate"))]
 #[schemars(transform = constraints::add)]
 pub struct PodTaskSpec {
-    /// The workload whose pods are worked on. It cannot be changed.
+    /// The pods that are worked on: a workload's, or all that a selector matches. It cannot be changed.
     pub target: WorkloadRef,
     /// The jobs, which run one after the other, each on all of its pods. They cannot be changed.
     pub jobs: Vec<PodJob>,
@@ -41,11 +42,12 @@ pub struct PodTaskSpec {
 #[skip_serializing_none]
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct WorkloadRef {
-    /// StatefulSet, DaemonSet or Deployment.
-    pub kind: WorkloadKind,
+    /// StatefulSet, DaemonSet or Deployment. Leave it and the name out to go by the selector alone.
+    pub kind: Option<WorkloadKind>,
     /// Its name, in the task's own namespace.
-    pub name: String,
-    /// Works only on the pods with these labels. The others still count for maxUnavailable.
+    pub name: Option<String>,
+    /// Works only on the pods with these labels. A workload's other pods still count for
+    /// maxUnavailable, and so do those that only NotIn or DoesNotExist leaves out.
     pub selector: Option<LabelSelector>,
 }
 
@@ -87,11 +89,11 @@ pub struct Step {
     pub exec: Option<ExecAction>,
     /// Sends a request to the pod, and succeeds on a status from 200 to 299.
     pub http: Option<HttpAction>,
-    /// Evicts a StatefulSet's pod and waits until its successor is available. Write it as {}.
+    /// Evicts the pod and waits until its successor is available. Write it as {}.
     pub restart: Option<RestartAction>,
     /// Runs a batch Job beside the pod. The operator needs --allow-jobs.
     pub job: Option<JobAction>,
-    /// Running it twice does no harm, so it is retried after a failure or a crash. Otherwise a
+    /// Two copies of it may run, even at once, so it is retried after a failure or a crash. Otherwise a
     /// failure is final, and an outcome that was not seen waits for a person.
     pub repeatable: Option<bool>,
     /// It takes its pod out of service, so maxUnavailable applies. A restart always does. On a job
@@ -103,34 +105,62 @@ pub struct Step {
 
 #[skip_serializing_none]
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct ExecAction {
     /// The program and its arguments. There is no shell.
     pub command: Vec<String>,
     /// Defaults to the container that kubectl exec would choose.
     pub container: Option<String>,
+    /// The standard input. The container needs sh and head for it.
+    pub stdin: Option<String>,
+    /// Takes the standard input from a Secret. The operator needs --allow-secrets.
+    pub stdin_from: Option<SecretKey>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct SecretKey {
+    /// The name of a Secret in the task's own namespace.
+    pub secret: String,
+    /// The key of the value in it.
+    pub key: String,
 }
 
 #[skip_serializing_none]
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct SecretHeader {
+    #[serde(flatten)]
+    pub value: SecretKey,
+    /// A word to go before the value, such as Bearer.
+    pub scheme: Option<String>,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct HttpAction {
     /// The number or the name of the pod's port.
     pub port: IntOrString,
     /// The path, without a query. Defaults to /.
     pub path: Option<String>,
-    /// Defaults to GET.
+    /// GET, the default, POST, PUT, PATCH or DELETE.
+    #[schemars(with = "Option<String>")]
     pub method: Option<HttpMethod>,
     /// HTTP, the default, or HTTPS, whose certificate is not checked.
+    #[schemars(with = "Option<String>")]
     pub scheme: Option<Scheme>,
     /// The query's names and values, which are encoded.
     pub query: Option<BTreeMap<String, String>>,
     /// The headers. Whoever can read the task can read them.
     pub headers: Option<BTreeMap<String, String>>,
+    /// Headers whose values are in Secrets. The operator needs --allow-secrets.
+    pub headers_from: Option<BTreeMap<String, SecretHeader>>,
     /// The body, as it is to be sent.
     pub body: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "UPPERCASE")]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, ValueEnum)]
+#[serde(rename_all = "UPPERCASE", try_from = "String")]
+#[value(rename_all = "UPPER")]
 pub enum HttpMethod {
     Get,
     Post,
@@ -139,15 +169,37 @@ pub enum HttpMethod {
     Delete,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "UPPERCASE")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
+#[serde(rename_all = "UPPERCASE", try_from = "String")]
+#[value(rename_all = "UPPER")]
 pub enum Scheme {
     Http,
     Https,
 }
 
+impl TryFrom<String> for HttpMethod {
+    type Error = String;
+
+    fn try_from(word: String) -> Result<Self, String> {
+        Self::from_str(&word, true)
+    }
+}
+
+impl TryFrom<String> for Scheme {
+    type Error = String;
+
+    fn try_from(word: String) -> Result<Self, String> {
+        Self::from_str(&word, true)
+    }
+}
+
+#[skip_serializing_none]
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct RestartAction {}
+pub struct RestartAction {
+    /// Takes only the pods of an OnDelete StatefulSet or DaemonSet that are behind its template.
+    /// Those that are not Ready go first, and are deleted.
+    pub outdated: Option<bool>,
+}
 
 #[skip_serializing_none]
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -169,7 +221,7 @@ pub struct HealthGate {
     pub exec: Option<ExecAction>,
     /// Passes on a status from 200 to 299.
     pub http: Option<HttpAction>,
-    /// Which of the workload's pods must pass, each within 10 seconds: All, the default; Others, which
+    /// Which of the target's pods must pass, each within 10 seconds: All, the default; Others, which
     /// leaves out the pod that is next; or Next.
     pub pods: Option<GatePods>,
 }

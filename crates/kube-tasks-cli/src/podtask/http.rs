@@ -7,6 +7,7 @@ use kube_tasks::http::{ErrorKind, Method, PodHttp, Response, Tls};
 use kube_tasks::{Attempt, Error, Outcome, PodExecutor, Result, async_trait};
 
 use super::crd::{HttpAction, HttpMethod, Scheme};
+use super::secrets::SecretValue;
 
 /// Not `Idempotency-Key`, which tells some proxies that they may send a request twice.
 const KEY_HEADER: &str = "kube-tasks-attempt";
@@ -14,11 +15,17 @@ const KEY_HEADER: &str = "kube-tasks-attempt";
 pub struct HttpCall {
     client: PodHttp,
     action: HttpAction,
+    /// Those of `headersFrom`, in its order.
+    secrets: Vec<SecretValue>,
     quiet: bool,
 }
 
 impl HttpCall {
-    pub fn new(action: HttpAction, proxy: Option<&kube::Client>) -> Result<Self> {
+    pub fn new(
+        action: HttpAction,
+        secrets: Vec<SecretValue>,
+        proxy: Option<&kube::Client>,
+    ) -> Result<Self> {
         let mut client = PodHttp::builder().port(action.port.clone());
         if action.scheme == Some(Scheme::Https) {
             client = client.tls(Tls::insecure());
@@ -29,8 +36,15 @@ impl HttpCall {
         for (name, value) in action.headers.iter().flatten() {
             client = client.header(name, value);
         }
+        // What the client refuses is then known before any pod is touched.
+        let trial = action
+            .headers_from
+            .iter()
+            .flatten()
+            .fold(client.clone(), |it, (name, _)| it.header(name, ""));
+        trial.build().map_err(|error| Error::terminal(error).context("http.headersFrom"))?;
         let client = client.build().map_err(|error| Error::terminal(error).context("http"))?;
-        Ok(Self { client, action, quiet: false })
+        Ok(Self { client, action, secrets, quiet: false })
     }
 
     /// Keeps the response's body out of the task's output and out of errors.
@@ -38,10 +52,25 @@ impl HttpCall {
         Self { quiet: true, ..self }
     }
 
+    /// The headers of `headersFrom`, as their Secrets have them now.
+    pub async fn secret_headers(&self) -> Result<Vec<(&str, String)>> {
+        let mut headers = Vec::new();
+        for ((name, header), secret) in self.action.headers_from.iter().flatten().zip(&self.secrets)
+        {
+            let (scheme, value) =
+                (header.scheme.as_deref().unwrap_or_default(), secret.read().await?);
+            // A token that was made from a file often ends in a newline.
+            let value = format!("{} {}", scheme.trim(), String::from_utf8_lossy(&value).trim());
+            headers.push((name.as_str(), value.trim().to_owned()));
+        }
+        Ok(headers)
+    }
+
     /// With an attempt, it names that to the pod and keeps the answer as its output.
     pub async fn send(
         &self,
         pod: &Pod,
+        secret_headers: &[(&str, String)],
         attempt: Option<&Attempt>,
         timeout: Duration,
     ) -> Result<Response> {
@@ -56,6 +85,9 @@ impl HttpCall {
         let mut request = self.client.request(method, pod, path.as_deref().unwrap_or("/"));
         for (name, value) in query.iter().flatten() {
             request = request.query(name, value);
+        }
+        for (name, value) in secret_headers {
+            request = request.header(name, value);
         }
         if let Some(attempt) = attempt {
             request = request.header(KEY_HEADER, attempt.key());
@@ -78,8 +110,11 @@ impl PodExecutor for HttpCall {
     async fn start(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
         // Hanging up at the deadline would lose the answer and stop nothing. The engine drops this
         // call after the grace.
-        let response = self.send(pod, Some(attempt), Duration::MAX).await?;
-        let response = if self.quiet { response.without_body() } else { response };
+        let response =
+            self.send(pod, &self.secret_headers().await?, Some(attempt), Duration::MAX).await?;
+        // An error goes into the ledger and into events, and its body may echo a secret.
+        let response =
+            if self.quiet || !self.secrets.is_empty() { response.without_body() } else { response };
         response.error_for_status()?;
         Ok(Outcome::Succeeded)
     }

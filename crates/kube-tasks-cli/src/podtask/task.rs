@@ -1,10 +1,11 @@
 //! Translates a PodTask for the engine.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube_tasks::{Policy, TargetRef, Task, TaskJob, TaskStatus};
+use kube_tasks_core::selector;
 
 use super::command::Args;
-use super::crd::{PodJob, PodTask};
+use super::crd::{PodJob, PodTask, WorkloadRef};
 use super::workload::Workload;
 
 /// One command serves under all of these names, so that a job is called after its kind.
@@ -15,8 +16,14 @@ impl Task for PodTask {
     type Status = TaskStatus;
 
     fn target(&self) -> TargetRef {
-        let target = &self.spec.target;
-        TargetRef::named(&target.name).of_kind(format!("{:?}", target.kind))
+        match &self.spec.target {
+            WorkloadRef { kind: Some(kind), name, .. } => {
+                TargetRef::named(name.as_deref().unwrap_or_default()).of_kind(format!("{kind:?}"))
+            }
+            WorkloadRef { selector, .. } => {
+                TargetRef::selecting(&breadth(selector.clone().unwrap_or_default()))
+            }
+        }
     }
 
     fn jobs(&self) -> Vec<TaskJob> {
@@ -38,12 +45,12 @@ impl PodTask {
         let given =
             [step.exec.is_some(), step.http.is_some(), step.restart.is_some(), step.job.is_some()];
         let kind = COMMANDS.into_iter().zip(given).find(|(_, given)| *given);
-        if let Some(narrowing) = &self.spec.target.selector {
-            narrow(
-                pods.get_or_insert_default().selector.get_or_insert_default(),
-                narrowing.clone(),
-            );
+        if let Some(narrowing) = self.spec.target.selector.clone() {
+            let own = pods.get_or_insert_default().selector.get_or_insert_default();
+            // Both may ask for the same label, so these become expressions.
+            own.match_expressions.get_or_insert_default().extend(selector::requirements(narrowing));
         }
+        pods.iter_mut().for_each(|pods| pods.in_given_order = true);
         let steps = steps.unwrap_or_else(|| vec![step]);
         let args = Args { steps, finally, disruptive, repair, gate: self.spec.gate.clone() };
         let mut spec = TaskJob::new(kind.map_or("steps", |(kind, _)| kind)).with_args(&args);
@@ -52,11 +59,9 @@ impl PodTask {
     }
 }
 
-/// Both may ask for the same label, so the labels of `by` become expressions.
-fn narrow(selector: &mut LabelSelector, by: LabelSelector) {
-    let labels = by.match_labels.into_iter().flatten().map(|(key, value)| {
-        LabelSelectorRequirement { key, operator: "In".to_owned(), values: Some(vec![value]) }
-    });
-    let expressions = selector.match_expressions.get_or_insert_default();
-    expressions.extend(labels.chain(by.match_expressions.into_iter().flatten()));
+/// The pods that share a budget. With `app=db,role!=primary` the primary is still one of them.
+fn breadth(labels: LabelSelector) -> LabelSelector {
+    let all = selector::requirements(labels.clone());
+    let positive: Vec<_> = all.filter(|it| ["In", "Exists"].contains(&&*it.operator)).collect();
+    if positive.is_empty() { labels } else { selector::of(positive) }
 }

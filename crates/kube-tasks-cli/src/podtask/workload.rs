@@ -1,4 +1,4 @@
-//! The three kinds that a PodTask can target, as one type.
+//! All that a PodTask can target, as one type.
 
 use std::borrow::Cow;
 
@@ -8,7 +8,7 @@ use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, StatefulSet};
 use kube::Resource;
 use kube::api::{ApiResource, ObjectMeta};
 use kube::core::Selector;
-use kube_tasks::{Result, Target};
+use kube_tasks::{Result, SelectedPods, Target};
 use serde::Deserialize;
 
 #[derive(Deserialize)]
@@ -17,6 +17,7 @@ pub enum Workload {
     StatefulSet(Box<StatefulSet>),
     DaemonSet(Box<DaemonSet>),
     Deployment(Box<Deployment>),
+    Selector(Box<SelectedPods>),
 }
 
 macro_rules! on_any {
@@ -25,6 +26,7 @@ macro_rules! on_any {
             Workload::StatefulSet(inner) => inner.$method($($argument),*),
             Workload::DaemonSet(inner) => inner.$method($($argument),*),
             Workload::Deployment(inner) => inner.$method($($argument),*),
+            Workload::Selector(inner) => inner.$method($($argument),*),
         }
     };
 }
@@ -55,7 +57,8 @@ impl Target for Workload {
     }
 
     fn kinds() -> Vec<ApiResource> {
-        [StatefulSet::kinds(), DaemonSet::kinds(), Deployment::kinds()].concat()
+        [StatefulSet::kinds(), DaemonSet::kinds(), Deployment::kinds(), SelectedPods::kinds()]
+            .concat()
     }
 }
 

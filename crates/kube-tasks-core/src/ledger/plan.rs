@@ -44,6 +44,14 @@ pub struct TargetKey {
     pub name: String,
 }
 
+impl TargetKey {
+    /// Whether it names no object, but the pods with some labels.
+    pub fn is_selector(&self) -> bool {
+        let group = self.api_version.split('/').next();
+        self.kind == crate::selector::KIND && group == Some(crate::selector::GROUP)
+    }
+}
+
 /// One incarnation of a target.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TargetId {
@@ -104,6 +112,9 @@ pub struct JobPlan {
     pub one_pod: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub approval: bool,
+    /// Its last step replaces pods whose successors get other names.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub renames: bool,
 }
 
 #[skip_serializing_none]
@@ -134,7 +145,7 @@ pub enum Role {
 impl JobPlan {
     fn needs_format_2(&self) -> bool {
         !(self.steps.is_empty() && self.values.is_empty())
-            || (self.live_order || self.one_pod || self.approval)
+            || (self.live_order || self.one_pod || self.approval || self.renames)
     }
 
     /// The steps of the work and of its cleanup.
@@ -273,7 +284,7 @@ impl Plan {
     }
 
     pub(crate) fn needs_format_2(&self) -> bool {
-        self.jobs.iter().any(JobPlan::needs_format_2)
+        self.target.key.is_selector() || self.jobs.iter().any(JobPlan::needs_format_2)
     }
 
     /// The pods of all jobs, each counted once a job.

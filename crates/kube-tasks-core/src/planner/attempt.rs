@@ -18,6 +18,7 @@ use super::decision::{AttemptEnd, AttemptOutcome, Notice};
 use super::job::JobPlanner;
 use super::memory::Contact;
 use super::pods::Successor;
+use super::renaming;
 use crate::annotations::RESOLVE;
 use crate::ledger::{Ending, Part, Scope, Slot, Stage};
 use crate::time::{after, between};
@@ -118,7 +119,13 @@ fn blame_slow_api(job: &mut JobPlanner<'_, '_, '_>, position: usize) {
 /// What has taken the place of the pod that the attempt at `position` began on.
 fn successor(job: &JobPlanner<'_, '_, '_>, position: usize) -> Option<Successor> {
     let uid = job.run.slots.get(&position)?.pod_uid.as_ref()?;
-    Some(job.pods?.successor(job.pod(position), uid, job.task.now))
+    let (pods, name) = (job.pods?, job.pod(position));
+    Some(match pods.successor(name, uid, job.task.now) {
+        Successor::Never(_) if job.plan.renames && pods.is_generated(name) => {
+            renaming::successor(job, pods, position)
+        }
+        successor => successor,
+    })
 }
 
 fn began(job: &JobPlanner<'_, '_, '_>, step: usize, deadline: Timestamp) -> Timestamp {
@@ -207,7 +214,8 @@ fn poll(job: &mut JobPlanner<'_, '_, '_>, position: usize, contact: &mut Contact
             if successor(job, position) != contact.successor {
                 contact.next_call = now;
             }
-            job.task.wake_at(pods.by_name.get(name).and_then(|pod| pod.available_at));
+            let own = pods.by_name.get(name).map(|pod| pod.available_at);
+            job.task.wake_at(own.unwrap_or_else(|| pods.next_available(now)));
         } else if pods.uid(name) != Some(uid) {
             let why = "the pod was deleted during the work".to_owned();
             return apply(job, position, Signal::Lost(why, Loss::Over));

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::Value;
 
-use super::pods::{PodView, Pods, SetView};
+use super::pods::{PodView, Pods, SetView, generated_prefix};
 use crate::limits;
 use crate::mark::Mark;
 use crate::time::after;
@@ -109,13 +109,12 @@ impl Pods {
                 .collect(),
             sets: sets.iter().map(|set| (set.name.to_owned(), set.view.clone())).collect(),
             expected: target.expected,
-            generated_names: false,
+            generated_names: ["Deployment", "ReplicaSet", "DaemonSet"].contains(&target.kind),
+            generated_prefixes: Default::default(),
             marks: BTreeMap::new(),
             rolling: (rolling_set.map(|set| format!("StatefulSet {}", set.name)))
                 .or(target.rolling.then(|| format!("{} {}", target.kind, target.name))),
         };
-        let generates = |kind: &str| ["Deployment", "ReplicaSet", "DaemonSet"].contains(&kind);
-        let mut generated = 0;
         for (name, ObservedPod { metadata, ready_since, available_at, ended }) in pods {
             let set = members.wanted_by(name).and_then(|set| sets.iter().find(|it| it.name == set));
             if ended && set.is_none() {
@@ -127,9 +126,7 @@ impl Pods {
                 // A node's clock may be ahead of ours, which must not delay a pod that need not wait.
                 if at > since { at } else { Timestamp::MIN }
             });
-            let mut owners = metadata.owner_references.iter().flatten();
-            generated +=
-                usize::from(owners.any(|it| it.controller == Some(true) && generates(&it.kind)));
+            members.generated_prefixes.extend(family(metadata).filter(|_| set.is_none()));
             let view = PodView {
                 uid: metadata.uid.clone(),
                 created: metadata.creation_timestamp.as_ref().map(|time| time.0),
@@ -140,8 +137,18 @@ impl Pods {
             members.marks.extend(Mark::on(metadata).map(|mark| (name.to_owned(), mark)));
             members.by_name.insert(name.to_owned(), view);
         }
-        members.generated_names =
-            generates(target.kind) || generated == members.by_name.len().max(1);
         members
     }
+}
+
+/// How the names of a pod and its siblings begin, if its controller has them generated.
+fn family(pod: &ObjectMeta) -> Option<String> {
+    pod.owner_references.iter().flatten().find(|owner| owner.controller == Some(true))?;
+    let prefix = generated_prefix(pod.name.as_ref()?)?;
+    pod.generate_name.as_ref().filter(|wanted| wanted.starts_with(prefix))?;
+    // A rollout changes the hash in the middle.
+    let hash = pod.labels.as_ref().and_then(|labels| labels.get("pod-template-hash"));
+    Some(
+        hash.and_then(|hash| prefix.strip_suffix(&format!("{hash}-"))).unwrap_or(prefix).to_owned(),
+    )
 }

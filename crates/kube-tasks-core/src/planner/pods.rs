@@ -1,6 +1,6 @@
 //! The pods of a target, and which of them are available.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use jiff::Timestamp;
@@ -16,6 +16,8 @@ pub struct Pods {
     pub expected: Option<usize>,
     /// Each new pod gets a new name, as in a Deployment.
     pub generated_names: bool,
+    /// Otherwise, how the names of the pods begin for which that holds.
+    pub generated_prefixes: BTreeSet<String>,
     /// The workload whose own controller is replacing its pods, such as `StatefulSet db`.
     pub rolling: Option<String>,
     /// The marks of those that have one.
@@ -55,12 +57,16 @@ pub enum Successor {
     },
     Unavailable,
     Available,
+    /// The successors have other names, and this one is not available.
+    Renamed(String),
+    /// They are available. It has the newest, unless the workload has shrunk.
+    Replaced(Option<String>),
     /// No pod will have the name again, for the reason given.
     Never(String),
 }
 
 impl PodView {
-    fn is_available(&self, now: Timestamp) -> bool {
+    pub(super) fn is_available(&self, now: Timestamp) -> bool {
         self.available_at.is_some_and(|at| at <= now)
     }
 }
@@ -117,12 +123,20 @@ impl Pods {
         (!view.ordinals.contains(&ordinal)).then_some(set)
     }
 
+    /// Whether the successor of this pod gets another name.
+    pub fn is_generated(&self, name: &str) -> bool {
+        let prefix = generated_prefix(name).filter(|_| self.set_of(name).is_none());
+        let is_known =
+            |prefix: &str| self.generated_prefixes.iter().any(|it| prefix.starts_with(it));
+        self.generated_names || prefix.is_some_and(is_known)
+    }
+
     /// Why no pod of this name will be there to work on again.
     pub(super) fn gone_for_good(&self, name: &str) -> Option<String> {
         let pod = self.by_name.get(name);
         match self.shrunk_set(name) {
             Some(set) => pod.is_none().then(|| format!("StatefulSet {set} has shrunk")),
-            None => (self.generated_names && pod.is_none_or(|pod| pod.leaving))
+            None => (self.is_generated(name) && pod.is_none_or(|pod| pod.leaving))
                 .then(|| "the pod is gone, and a replacement has another name".to_owned()),
         }
     }
@@ -151,4 +165,10 @@ impl Pods {
             }),
         }
     }
+}
+
+/// `name` without its last five characters, if the API server could have chosen those.
+pub(super) fn generated_prefix(name: &str) -> Option<&str> {
+    let (prefix, random) = name.split_at_checked(name.len().checked_sub(5)?)?;
+    random.chars().all(|c| "bcdfghjklmnpqrstvwxz2456789".contains(c)).then_some(prefix)
 }

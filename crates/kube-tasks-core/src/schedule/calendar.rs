@@ -17,6 +17,28 @@ pub struct Calendar {
     every_hour: bool,
 }
 
+/// Rewrites the few forms that croner reads otherwise than a CronJob does.
+pub fn as_in_cron_job(line: &str) -> String {
+    let fields: Vec<_> = line.split_whitespace().map(|field| field.replace('?', "*")).collect();
+    let rewrite = |(index, field): (usize, &String)| {
+        // Only a bare star leaves the choice of days to the other field.
+        if field.split(',').any(|part| ["*", "*/1"].contains(&part)) {
+            return "*".to_owned();
+        }
+        // Steps through the week end on Saturday.
+        let parts = field.split(',').map(|part| match part.split_once('/') {
+            Some((first, step))
+                if index + 1 == fields.len() && !first.contains(['*', '-', '7']) =>
+            {
+                format!("{first}-6/{step}")
+            }
+            _ => part.to_owned(),
+        });
+        parts.collect::<Vec<_>>().join(",")
+    };
+    fields.iter().enumerate().map(rewrite).collect::<Vec<_>>().join(" ")
+}
+
 impl Calendar {
     pub fn new(line: &str, zone: &str, now: Timestamp) -> Result<Self, Invalid> {
         let blame = |problem: &str| Invalid::new("schedule", format!("{line:?} {problem}"));

@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::calendar::{Calendar, MOST_COUNTED};
+use super::calendar::{Calendar, MOST_COUNTED, as_in_cron_job};
 use super::{Overlap, ScheduleResult, ScheduleSpec};
 use crate::format;
 use crate::planner::Notice;
@@ -34,6 +34,10 @@ pub struct Record {
     pub skipped: i64,
     pub last_skip: Option<String>,
     pub last_result: Option<ScheduleResult>,
+    /// The line means what it does in a CronJob. A record of release 0.1.0 lacks this for as long as
+    /// that could move its ticks.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub like_cron_job: bool,
 }
 
 /// A task of the schedule.
@@ -87,15 +91,19 @@ struct Timing {
 }
 
 impl Timing {
-    fn new(spec: &ScheduleSpec, now: Timestamp) -> Result<Self, Invalid> {
-        let zone = spec.time_zone.as_deref().unwrap_or("UTC");
-        let calendar = Calendar::new(&spec.schedule, zone, now)?;
-        let blame = |problem: String| Invalid::new("startingDeadline", problem);
-        let deadline = spec.starting_deadline.as_deref().map_or(Ok(Duration::MAX), parse_duration);
-        let deadline = deadline.map_err(blame)?;
-        if deadline < Duration::from_secs(1) {
-            return Err(blame("must be at least 1s".to_owned()));
-        }
+    fn new(spec: &ScheduleSpec, record: &mut Record, now: Timestamp) -> Result<Self, Invalid> {
+        let (zone, line) =
+            (spec.time_zone.as_deref().unwrap_or("UTC"), as_in_cron_job(&spec.schedule));
+        let is_plain = line.split(' ').eq(spec.schedule.split_whitespace());
+        let calendar =
+            Calendar::new(if record.like_cron_job { &line } else { &spec.schedule }, zone, now)?;
+        record.like_cron_job |= is_plain;
+        let deadline = spec.starting_deadline.as_deref().map(parse_duration).transpose();
+        let deadline = deadline.map_err(|problem| Invalid::new("startingDeadline", problem))?;
+        // No tick is on time to less than a second.
+        let deadline = deadline
+            .filter(|it| !it.is_zero())
+            .map_or(Duration::MAX, |it| it.max(Duration::from_secs(1)));
         let basis = format!("{zone} {}", spec.schedule);
         Ok(Self { basis, calendar, deadline, overlap: spec.overlap_policy.unwrap_or_default() })
     }
@@ -119,8 +127,9 @@ pub fn decide(snapshot: Snapshot, now: Timestamp) -> Decision {
         ..Decision::default()
     };
     let suspended = spec.as_ref().is_ok_and(|spec| spec.suspend == Some(true));
-    let timing =
-        spec.and_then(|spec| Timing::new(&spec, now).map_err(|invalid| invalid.to_string()));
+    let timing = spec.and_then(|spec| {
+        Timing::new(&spec, &mut decision.record, now).map_err(|invalid| invalid.to_string())
+    });
     let template_error =
         template_error.map(|template_error| format!("the template is invalid: {template_error}"));
     match timing.and_then(|timing| template_error.map_or(Ok(timing), Err)) {

@@ -24,7 +24,7 @@ pub struct ScheduleSpec {
     /// What a tick does while an earlier task has not ended. Forbid, the default, waits for it;
     /// Allow goes ahead; Replace cancels it and goes ahead.
     pub overlap_policy: Option<Overlap>,
-    /// How late a tick may be, such as 30m, before it is skipped. Defaults to any time.
+    /// How late a tick may be, such as 30m, before it is skipped. Defaults to 0, which is any time.
     pub starting_deadline: Option<String>,
     /// How many tasks that succeeded are kept. Defaults to 3.
     pub successful_history_limit: Option<u32>,

@@ -6,6 +6,7 @@ use serde_with::skip_serializing_none;
 
 use super::Decision;
 use crate::conditions::{self, Draft};
+use crate::status::STALLED;
 
 const READY: &str = "Ready";
 const LISTED_TASKS: usize = 20;
@@ -29,7 +30,7 @@ pub struct ScheduleStatus {
     pub skipped_ticks: Option<i64>,
     /// Which ticks were last skipped, and why.
     pub last_skip: Option<String>,
-    /// Ready, which is False while the schedule is suspended, invalid or in trouble.
+    /// Ready, which is False while the schedule is invalid or in trouble, and Stalled while it is invalid.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
     /// The generation of the schedule that this status is about.
@@ -65,11 +66,22 @@ impl Decision {
         status.skipped_ticks = Some(self.record.skipped).filter(|&ticks| ticks > 0);
         status.last_result.clone_from(&self.record.last_result);
         status.last_skip.clone_from(&self.record.last_skip);
+        let is_invalid = self.reason == "InvalidSpec";
         let draft = match failure {
             Some(failure) => Draft::new(READY, false, "WriteFailed").message(failure),
-            None => Draft::new(READY, self.next_tick.is_some(), self.reason).message(&self.message),
+            None => Draft::new(READY, !is_invalid, self.reason).message(&self.message),
         };
         let draft = draft.observed_generation(status.observed_generation);
         conditions::set(&mut status.conditions, draft, now);
+        if is_invalid {
+            let draft = Draft::new(STALLED, true, self.reason).message(&self.message);
+            conditions::set(
+                &mut status.conditions,
+                draft.observed_generation(status.observed_generation),
+                now,
+            );
+        } else {
+            conditions::remove(&mut status.conditions, STALLED);
+        }
     }
 }

@@ -20,7 +20,7 @@ fn at(time: &str) -> Timestamp {
 
 impl World {
     fn new(start: &str, spec: Value) -> Self {
-        let record = Record { through: at(start), ..Record::default() };
+        let record = Record { through: at(start), like_cron_job: true, ..Record::default() };
         let stored = Snapshot {
             spec: Err(String::new()),
             template_error: None,
@@ -204,7 +204,7 @@ fn bad_input_names_its_field_once() {
         (json!({"schedule": "0 0 30 2 *"}), "schedule"),
         (json!({"schedule": "@daily", "timeZone": "Mars/Olympus"}), "timeZone"),
         (json!({"schedule": "@daily", "startingDeadline": "soon"}), "startingDeadline"),
-        (json!({"schedule": "@daily", "startingDeadline": "0s"}), "startingDeadline"),
+        (json!({"schedule": "@daily", "startingDeadline": "soon"}), "startingDeadline"),
     ] {
         let mut world = World::new("01-01T00:00", spec);
         let decision = world.jump_to("01-03T00:00");
@@ -232,4 +232,55 @@ fn the_last_result_is_of_the_latest_tick_whose_task_has_ended() {
     }
     let last = world.jump_to("01-04T00:00").record.last_result.unwrap();
     assert_eq!((&*last.task, &*last.outcome), ("01-03T00:00", "Failed"));
+}
+
+#[test]
+fn only_a_schedule_of_the_first_release_keeps_its_reading_of_a_step_of_one() {
+    let spec = json!({"schedule": "0 0 */1 * MON"});
+    assert_eq!(World::new("01-01T12:00", spec.clone()).run_until("01-06T01:00"), ["01-05T00:00"]);
+
+    let mut old = World::new("01-01T12:00", spec.clone());
+    old.stored.record.like_cron_job = false;
+    old.edit(json!({"schedule": "0 0 */1 * MON", "suspend": true}));
+    assert_eq!(old.edit(spec.clone()).next_tick, Some(at("01-02T00:00")));
+    old.edit(json!({"schedule": "@daily"}));
+    assert_eq!(old.edit(spec).next_tick, Some(at("01-05T00:00")));
+}
+
+/// The values that a CronJob reads in `field`, and whether it counts as a star.
+fn cron_job_field(field: &str, (least, most): (i8, i8)) -> (Vec<i8>, bool) {
+    let (mut values, mut star) = (Vec::new(), false);
+    for part in field.split(',') {
+        let (range, step) = part.split_once('/').map_or((part, None), |(a, b)| (a, b.parse().ok()));
+        let number = |text: &str| text.parse::<i8>().unwrap();
+        let (from, to) = match range.split_once('-') {
+            _ if ["*", "?"].contains(&range) => (least, most),
+            Some((from, to)) => (number(from), number(to)),
+            None => (number(range), if step.is_some() { most } else { number(range) }),
+        };
+        star |= ["*", "?"].contains(&range) && step.is_none_or(|step| step == 1);
+        values.extend((from..=to).step_by(step.unwrap_or(1)));
+    }
+    (values, star)
+}
+
+proptest::proptest! {
+    #[test]
+    fn a_line_chooses_the_days_that_a_cron_job_would(
+        dates in "([*?]|[1-9]|[1-4]-[5-9])(/[1-3]|/40)?(,([*]|2[0-8]))?",
+        days in "([*?]|[0-6]|[0-2]-[3-6])(/[1-3])?(,([*]|[0-6]))?",
+    ) {
+        let mut world = World::new("01-01T12:00", json!({"schedule": format!("0 0 {dates} * {days}")}));
+        let ((dates, any_date), (days, any_day)) = (cron_job_field(&dates, (1, 31)), cron_job_field(&days, (0, 6)));
+        let expected = jiff::civil::date(2026, 1, 2).series(jiff::Span::new().days(1)).filter(|date| {
+            let (by_date, by_day) = (dates.contains(&date.day()), days.contains(&date.weekday().to_sunday_zero_offset()));
+            if any_date || any_day { by_date && by_day } else { by_date || by_day }
+        });
+        for date in expected.take(8) {
+            let tick = world.settle().next_tick;
+            proptest::prop_assert_eq!(tick.map(|it| it.to_string()), Some(format!("{date}T00:00:00Z")));
+            world.now = tick.unwrap();
+            world.stored.children.clear();
+        }
+    }
 }

@@ -52,7 +52,7 @@ pub struct Policy {
     pub retry_delay: Option<String>,
     /// How long each kind of wait may last.
     pub timeouts: Option<Timeouts>,
-    /// Deletes the task this long after its end. Defaults to never.
+    /// Deletes the task this long after its end: a duration, or "never", the default.
     pub ttl_after_finished: Option<String>,
     /// Takes the place of ttlAfterFinished for a task that failed or was cancelled: a duration,
     /// or "never".
@@ -100,7 +100,8 @@ pub struct Canary {
     pub approval: Option<bool>,
 }
 
-/// How long each kind of wait may last. All of them survive a restart of the operator.
+/// How long each kind of wait may last. All of them survive a restart of the operator. A timeout of 0
+/// means no limit, but for grace, unknown, hook and cleanup it means no wait.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]

@@ -6,7 +6,10 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use super::window::Windows;
 use super::{Concurrency, Invalid, Policy, ZonePolicy};
 use crate::time::{after, parse_duration};
-use crate::{RetryPolicy, limits};
+use crate::{RetryPolicy, grammar, limits};
+
+/// Stands for no limit where the engine needs a time.
+const DECADE: Duration = Duration::from_hours(10 * 365 * 24);
 
 /// A [`Policy`] that is known to be valid, with its defaults filled in.
 #[derive(Clone, Debug)]
@@ -91,7 +94,7 @@ impl Rules {
         if canary.pods == Some(0) {
             return Err(Invalid::new("canary.pods", "must be at least 1"));
         }
-        let ttl = duration("ttlAfterFinished", &policy.ttl_after_finished)?;
+        let after_success = ttl("ttlAfterFinished", &policy.ttl_after_finished)?;
         Ok(Self {
             not_before: policy.not_before.as_ref().map(|time| time.0),
             after: task_names(policy.after.as_deref().unwrap_or_default())?,
@@ -114,27 +117,27 @@ impl Rules {
             windows: Windows::new(policy.windows.as_deref().unwrap_or_default())?,
             retries: policy.retries,
             retry_delay: duration("retryDelay", &policy.retry_delay)?,
-            call_timeout: positive("timeouts.call", &timeouts.call)?
-                .unwrap_or(default.call_timeout),
-            attempt_timeout: positive("timeouts.attempt", &timeouts.attempt)?,
+            call_timeout: limit("timeouts.call", &timeouts.call)?.unwrap_or(default.call_timeout),
+            attempt_timeout: limit("timeouts.attempt", &timeouts.attempt)?,
             grace: duration("timeouts.grace", &timeouts.grace)?.unwrap_or(default.grace),
-            task_timeout: positive("timeouts.task", &timeouts.task)?,
-            target_timeout: positive("timeouts.target", &timeouts.target)?
+            task_timeout: limit("timeouts.task", &timeouts.task)?.filter(|&it| it != DECADE),
+            target_timeout: limit("timeouts.target", &timeouts.target)?
                 .unwrap_or(default.target_timeout),
-            pod_timeout: positive("timeouts.pod", &timeouts.pod)?.unwrap_or(default.pod_timeout),
-            gate_timeout: positive("timeouts.gate", &timeouts.gate)?,
+            pod_timeout: limit("timeouts.pod", &timeouts.pod)?.unwrap_or(default.pod_timeout),
+            gate_timeout: limit("timeouts.gate", &timeouts.gate)?.filter(|&it| it != DECADE),
             unknown_timeout: duration("timeouts.unknown", &timeouts.unknown)?
                 .unwrap_or(default.unknown_timeout),
             hook_timeout: duration("timeouts.hook", &timeouts.hook)?
                 .unwrap_or(default.hook_timeout),
             cleanup_timeout: duration("timeouts.cleanup", &timeouts.cleanup)?
                 .unwrap_or(default.cleanup_timeout),
-            approval_timeout: positive("timeouts.approval", &timeouts.approval)?,
+            approval_timeout: limit("timeouts.approval", &timeouts.approval)?
+                .filter(|&it| it != DECADE),
             owned_by_target: policy.owned_by_target.unwrap_or(default.owned_by_target),
-            ttl_after_success: ttl,
-            ttl_after_failure: match policy.ttl_after_failed.as_deref() {
-                Some("never") => None,
-                _ => duration("ttlAfterFailed", &policy.ttl_after_failed)?.or(ttl),
+            ttl_after_success: after_success,
+            ttl_after_failure: match policy.ttl_after_failed {
+                Some(_) => ttl("ttlAfterFailed", &policy.ttl_after_failed)?,
+                None => after_success,
             },
             dry_run: policy.dry_run.unwrap_or(default.dry_run),
         })
@@ -197,11 +200,15 @@ fn duration(field: &str, text: &Option<String>) -> Result<Option<Duration>, Inva
     text.as_deref().map(parse_duration).transpose().map_err(|problem| Invalid::new(field, problem))
 }
 
-fn positive(field: &str, text: &Option<String>) -> Result<Option<Duration>, Invalid> {
-    match duration(field, text)? {
-        Some(Duration::ZERO) => Err(Invalid::new(field, "must be longer than 0s")),
-        duration => Ok(duration),
-    }
+/// For a wait that would fail every task if it had no time at all. As in kubectl, 0 lifts the limit.
+fn limit(field: &str, text: &Option<String>) -> Result<Option<Duration>, Invalid> {
+    Ok(duration(field, text)?.map(|limit| if limit.is_zero() { DECADE } else { limit }))
+}
+
+fn ttl(field: &str, text: &Option<String>) -> Result<Option<Duration>, Invalid> {
+    let checked = text.as_deref().map(|text| grammar::TTL.check(text)).transpose();
+    let checked = checked.map_err(|problem| Invalid::new(field, problem))?;
+    duration(field, &checked.filter(|it| !it.eq_ignore_ascii_case("never")).map(str::to_owned))
 }
 
 /// A number of pods, absolute or as a share.
@@ -218,13 +225,9 @@ impl Amount {
             Some(IntOrString::Int(count)) => count.to_string(),
             Some(IntOrString::String(text)) => text.clone(),
         };
-        let amount = match text.strip_suffix('%') {
-            Some(share) => share.parse().ok().filter(|n| (1..=100).contains(n)).map(Self::Percent),
-            None => text.parse().ok().filter(|&n| n > 0).map(Self::Count),
-        };
-        let problem =
-            format!("{text:?} is neither a number from 1 nor a percentage from 1% to 100%");
-        amount.ok_or_else(|| Invalid::new(field, problem))
+        let text = grammar::AMOUNT.check(&text).map_err(|problem| Invalid::new(field, problem))?;
+        let number = |text: &str| text.trim().parse().unwrap_or(usize::MAX);
+        Ok(text.strip_suffix('%').map_or(Self::Count(number(text)), |it| Self::Percent(number(it))))
     }
 
     /// Rounds down, since this is a limit, but never to a limit that stalls.
@@ -256,7 +259,7 @@ mod tests {
             (json!({"pauseBetweenPods": "10"}), "pauseBetweenPods"),
             (json!({"canary": {"pods": 0}}), "canary.pods"),
             (json!({"canary": {"soak": "-1m"}}), "canary.soak"),
-            (json!({"timeouts": {"call": "0s"}}), "timeouts.call"),
+            (json!({"timeouts": {"call": "5"}}), "timeouts.call"),
             (json!({"after": ["a", "podtask/b"]}), "after[1]"),
             (json!({"ttlAfterFailed": "forever"}), "ttlAfterFailed"),
             (json!({"windows": window("25:00", "UTC")}), "windows[0].start"),
@@ -265,6 +268,14 @@ mod tests {
             let message = rules(policy).unwrap_err().to_string();
             assert!(message.starts_with(&format!("{field}: ")), "{message}");
         }
+    }
+
+    #[test]
+    fn a_timeout_of_zero_is_no_limit_unless_it_can_mean_no_wait() {
+        let rules =
+            rules(json!({"timeouts": {"task": "0", "attempt": "0s", "grace": "0"}})).unwrap();
+        let limits = (rules.task_timeout, rules.attempt_timeout, rules.grace);
+        assert_eq!(limits, (None, Some(DECADE), Duration::ZERO));
     }
 
     #[test]
@@ -280,6 +291,7 @@ mod tests {
             rules(policy).unwrap().expiry(end, succeeded).map(Timestamp::as_second)
         };
         assert_eq!(kept(json!({}), true), None);
+        assert_eq!(kept(json!({"ttlAfterFinished": "never"}), false), None);
         assert_eq!(kept(json!({"ttlAfterFinished": "1m"}), false), Some(60));
         let both = json!({"ttlAfterFinished": "1m", "ttlAfterFailed": "1h"});
         assert_eq!((kept(both.clone(), true), kept(both, false)), (Some(60), Some(3600)));

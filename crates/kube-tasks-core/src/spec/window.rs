@@ -5,16 +5,16 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Invalid;
+use crate::grammar::{self, CLOSING, Form, OPENING};
 
-const DAYS: [&str; 7] =
-    ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
+const DAYS: [&str; 7] = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"];
 
 /// Hours of the week in which pods may start. Pods in flight finish when it closes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Window {
-    /// The days on which the window opens, such as Sat or Saturday. Defaults to every day.
+    /// The days on which the window opens, such as Sat, Saturday or Mon-Fri. Defaults to every day.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub days: Vec<String>,
     /// When it opens, as HH:MM on the wall clock.
@@ -52,14 +52,11 @@ impl Windows {
     pub fn new(windows: &[Window]) -> Result<Self, Invalid> {
         let hours = windows.iter().enumerate().map(|(index, window)| {
             let blame = |field, problem| Invalid::new(format!("windows[{index}].{field}"), problem);
-            let days = window.days.iter().map(|day| weekday(day)).collect::<Result<_, _>>();
+            let days = window.days.iter().map(|days| weekdays(days)).collect::<Result<Vec<_>, _>>();
             Ok(Hours {
-                days: days.map_err(|problem| blame("days", problem))?,
-                start: clock(&window.start).map_err(|problem| blame("start", problem))?,
-                end: match window.end.as_str() {
-                    "24:00" => Time::midnight(),
-                    end => clock(end).map_err(|problem| blame("end", problem))?,
-                },
+                days: days.map_err(|problem| blame("days", problem))?.concat(),
+                start: clock(&OPENING, &window.start).map_err(|problem| blame("start", problem))?,
+                end: clock(&CLOSING, &window.end).map_err(|problem| blame("end", problem))?,
                 zone: time_zone(&window.time_zone).map_err(|problem| blame("timeZone", problem))?,
             })
         });
@@ -102,15 +99,26 @@ pub(crate) fn time_zone(name: &str) -> Result<TimeZone, String> {
     zone.ok_or_else(|| format!("{name:?} is not a time zone such as Europe/Berlin"))
 }
 
-fn clock(text: &str) -> Result<Time, String> {
-    Time::strptime("%H:%M", text).map_err(|_| format!("{text:?} is not a time such as 22:00"))
+fn clock(form: &Form, text: &str) -> Result<Time, String> {
+    // The form lets only 24:00 through that is no time of day.
+    Ok(Time::strptime("%H:%M", form.check(text)?).unwrap_or(Time::midnight()))
 }
 
-fn weekday(text: &str) -> Result<Weekday, String> {
-    (DAYS.iter().zip(Weekday::Monday.cycle_forward()))
-        .find(|(name, _)| text.eq_ignore_ascii_case(name) || text.eq_ignore_ascii_case(&name[..3]))
-        .map(|(_, day)| day)
-        .ok_or_else(|| format!("{text:?} is not one of Mon, Tue, Wed, Thu, Fri, Sat, Sun"))
+/// Reads `Sat`, `Sat,Sun` or `Fri-Mon`.
+fn weekdays(text: &str) -> Result<Vec<Weekday>, String> {
+    let day = |word: &str| {
+        let mut days = DAYS.iter().zip(Weekday::Monday.cycle_forward());
+        Some(days.find(|(name, _)| word.trim().starts_with(**name))?.1)
+    };
+    let mut days = Vec::new();
+    for range in grammar::DAYS.check(text)?.to_lowercase().split(',') {
+        let ends: Vec<Weekday> = range.split('-').filter_map(day).collect();
+        for (from, to) in ends.iter().zip(ends.iter().skip(1)) {
+            days.extend(from.cycle_forward().take_while(|day| day != to));
+        }
+        days.extend(ends.last());
+    }
+    Ok(days)
 }
 
 #[cfg(test)]
@@ -132,6 +140,14 @@ mod tests {
         assert_eq!(closed_until(&friday, "2026-01-10T02:59:59Z"), None);
         let next = Some("2026-01-16T21:00:00Z".to_owned());
         assert_eq!(closed_until(&friday, "2026-01-10T03:00:00Z"), next);
+    }
+
+    #[test]
+    fn days_come_in_lists_and_ranges_and_hours_in_one_digit() {
+        let numbers = |text| weekdays(text).unwrap().into_iter().map(Weekday::to_monday_one_offset);
+        assert!(numbers("Mon-Fri").eq(1..=5) && numbers("tuesday, SAT - mon").eq([2, 6, 7, 1]));
+        assert_eq!(clock(&OPENING, "9:05"), Ok(Time::constant(9, 5, 0, 0)));
+        assert!(weekdays("Mon-").is_err() && clock(&OPENING, "24:00").is_err());
     }
 
     #[test]

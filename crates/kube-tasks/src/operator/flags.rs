@@ -1,9 +1,9 @@
 //! The command line that all operators share.
 
-use std::net::SocketAddr;
+use std::net::{AddrParseError, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
-use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 
 use crate::runtime::election::LEASE_SECONDS;
 
@@ -15,9 +15,9 @@ pub(super) struct Flags {
     /// Watch only this namespace; may be repeated [default: all]
     #[arg(short, long = "namespace", value_name = "NAME", value_delimiter = ',', global = true)]
     pub namespaces: Vec<String>,
-    /// Serve /metrics, /healthz and /readyz here, as in 0.0.0.0:8080
+    /// Serve /metrics, /healthz and /readyz here, as in 127.0.0.1:8080, or :8080 for all of IPv4 and IPv6
     #[arg(long, value_name = "ADDRESS", global = true)]
-    pub listen: Option<SocketAddr>,
+    pub listen: Option<Listen>,
     /// Work only while holding a Lease, so that replicas can stand by
     #[arg(long, env = "KUBE_TASKS_LEADER_ELECTION", global = true, value_name = "BOOL")]
     #[arg(action = clap::ArgAction::Set, default_value_t = true)]
@@ -59,6 +59,64 @@ pub(super) struct ManifestOptions {
     /// With --namespace, add a ClusterRole to get nodes, for pods whose zone only their node knows
     #[arg(long)]
     pub node_zones: bool,
+    /// Set no user ID, for a platform that assigns one, as OpenShift does
+    #[arg(long)]
+    pub assigned_user: bool,
+    /// Let this built-in role use the operator's CRDs [default: view, or none with --namespace]
+    #[arg(long, value_name = "ROLE")]
+    pub aggregate_to: Option<Aggregate>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
+pub(super) enum Aggregate {
+    None,
+    /// May read
+    View,
+    /// May also create and steer, and so use the operator's rights
+    Edit,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Listen {
+    Address(SocketAddr),
+    Port(u16),
+}
+
+impl Listen {
+    pub fn port(self) -> u16 {
+        match self {
+            Self::Address(address) => address.port(),
+            Self::Port(port) => port,
+        }
+    }
+
+    /// To try in turn. IPv6's wildcard takes IPv4 too, but a kernel may lack IPv6.
+    pub fn addresses(self) -> Vec<SocketAddr> {
+        match self {
+            Self::Address(address) => vec![address],
+            Self::Port(port) => {
+                vec![(Ipv6Addr::UNSPECIFIED, port).into(), (Ipv4Addr::UNSPECIFIED, port).into()]
+            }
+        }
+    }
+}
+
+impl std::str::FromStr for Listen {
+    type Err = AddrParseError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let port = text.strip_prefix(':').and_then(|port| port.parse().ok());
+        port.map_or_else(|| text.parse().map(Self::Address), |port| Ok(Self::Port(port)))
+    }
+}
+
+impl std::fmt::Display for Listen {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Address(address) => address.fmt(f),
+            Self::Port(port) => write!(f, ":{port}"),
+        }
+    }
 }
 
 #[derive(Args)]
@@ -76,8 +134,22 @@ fn shutdown_timeout(text: &str) -> Result<Duration, String> {
     is_valid.then_some(duration).ok_or_else(|| "it must be whole seconds, from 1s to 24h".into())
 }
 
+/// The binary's own version, or its own flag of that name, goes before the library's.
+fn command<F: Args>(name: &'static str) -> clap::Command {
+    let command = F::augment_args(Flags::command().name(name));
+    let takes_its_place = |arg: &clap::Arg| {
+        arg.get_id() == "version"
+            || arg.get_long() == Some("version")
+            || arg.get_short() == Some('V')
+    };
+    if command.get_version().is_some() || command.get_arguments().any(takes_its_place) {
+        return command;
+    }
+    command.version(concat!("(kube-tasks ", env!("CARGO_PKG_VERSION"), ")"))
+}
+
 pub(super) fn parse<F: Args>(name: &'static str) -> (Flags, F) {
-    let matches = F::augment_args(Flags::command().name(name)).get_matches();
+    let matches = command::<F>(name).get_matches();
     let both = Flags::from_arg_matches(&matches)
         .and_then(|shared| Ok((shared, F::from_arg_matches(&matches)?)));
     both.unwrap_or_else(|error| error.exit())
@@ -97,4 +169,16 @@ fn a_lease_duration_that_cannot_be_kept_is_refused() {
     for text in ["0s", "1500ms", "61m"] {
         assert!(lease_duration(text).unwrap_err().contains("from 1s to 1h"));
     }
+}
+
+#[test]
+fn a_binary_keeps_its_own_flag_called_version() {
+    #[derive(Args)]
+    struct Own {
+        #[arg(long)]
+        version: String,
+    }
+    let matches = command::<Own>("x").try_get_matches_from(["x", "--version", "5"]).unwrap();
+    assert_eq!(Own::from_arg_matches(&matches).unwrap().version, "5");
+    assert!(command::<NoFlags>("x").render_version().starts_with("x (kube-tasks 0."));
 }

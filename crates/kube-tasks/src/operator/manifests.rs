@@ -1,15 +1,15 @@
 //! The objects that install an operator.
 
-use std::net::Ipv4Addr;
-
 use k8s_openapi::api::core::v1::PodSpec;
 use k8s_openapi::api::rbac::v1::PolicyRule;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde_json::{Value, json};
 
-use super::flags::{Flags, ManifestOptions};
+use super::flags::{Aggregate, Flags, Listen, ManifestOptions};
 use crate::Result;
 use crate::rbac::rule;
 
+const RBAC: &str = "rbac.authorization.k8s.io/v1";
 const PORT: u16 = 8080;
 /// What a pod needs after the wait for blocking calls, to release the Lease and exit.
 const EXIT_SECONDS: u64 = 5;
@@ -18,6 +18,7 @@ type PodEdit = Box<dyn Fn(&mut PodSpec) + Send>;
 
 #[derive(Default)]
 pub(super) struct Installation {
+    pub crds: Vec<CustomResourceDefinition>,
     pub rules: Vec<PolicyRule>,
     pub args: Vec<String>,
     pub edits: Vec<PodEdit>,
@@ -51,7 +52,9 @@ impl Installation {
         if options.node_zones && !flags.namespaces.is_empty() && !nodes.is_empty() {
             objects.extend(grant(&format!("{name}-{home}-nodes"), None, &nodes, &account));
         }
-        let listen = flags.listen.unwrap_or((Ipv4Addr::UNSPECIFIED, PORT).into());
+        let usual = if flags.namespaces.is_empty() { Aggregate::View } else { Aggregate::None };
+        objects.extend(self.user_roles(name, options.aggregate_to.unwrap_or(usual)));
+        let listen = flags.listen.unwrap_or(Listen::Port(PORT));
         let mut args = vec![format!("--listen={listen}")];
         args.extend(flags.namespaces.iter().map(|namespace| format!("--namespace={namespace}")));
         if let Some((namespace, lease)) = &lease {
@@ -69,8 +72,7 @@ impl Installation {
         }
         let timeout = flags.shutdown_timeout.as_secs();
         args.push(format!("--shutdown-timeout={timeout}s"));
-        let image = options.image.as_deref().unwrap_or(name);
-        let pod = self.pod(name, args, listen.port(), image, timeout + EXIT_SECONDS)?;
+        let pod = self.pod(name, args, listen.port(), options, timeout + EXIT_SECONDS)?;
         let labels = json!({ "app.kubernetes.io/name": name });
         let mut spec = json!({
             "selector": {"matchLabels": labels},
@@ -89,19 +91,40 @@ impl Installation {
         Ok(objects)
     }
 
+    /// The roles that Kubernetes adds to its own `view` and `edit`, up to `most`.
+    fn user_roles(&self, name: &str, most: Aggregate) -> impl Iterator<Item = Value> {
+        let roles = [
+            (Aggregate::View, "view", &["get", "list", "watch"][..]),
+            (Aggregate::Edit, "edit", &["create", "update", "patch", "delete"]),
+        ];
+        let wanted =
+            roles.into_iter().filter(move |(role, ..)| *role <= most && !self.crds.is_empty());
+        wanted.map(move |(_, role, verbs)| {
+            let rules =
+                self.crds.iter().map(|it| rule(&it.spec.group, &[&it.spec.names.plural], verbs));
+            let labels = json!({format!("rbac.authorization.k8s.io/aggregate-to-{role}"): "true"});
+            json!({
+                "apiVersion": RBAC,
+                "kind": "ClusterRole",
+                "metadata": {"name": format!("{name}-{role}"), "labels": labels},
+                "rules": Vec::from_iter(rules),
+            })
+        })
+    }
+
     fn pod(
         &self,
         name: &str,
         args: Vec<String>,
         port: u16,
-        image: &str,
+        options: &ManifestOptions,
         grace: u64,
     ) -> Result<PodSpec> {
         let probe =
             |path| json!({"httpGet": {"path": path, "port": "metrics"}, "timeoutSeconds": 5});
         let container = json!({
             "name": "operator",
-            "image": image,
+            "image": options.image.as_deref().unwrap_or(name),
             "args": ([args, self.args.clone()].concat()),
             "ports": [{"name": "metrics", "containerPort": port}],
             "livenessProbe": probe("/healthz"),
@@ -112,7 +135,7 @@ impl Installation {
                 "capabilities": {"drop": ["ALL"]},
                 "readOnlyRootFilesystem": true,
                 "runAsNonRoot": true,
-                "runAsUser": 65532,
+                "runAsUser": (!options.assigned_user).then_some(65532),
                 "seccompProfile": {"type": "RuntimeDefault"},
             },
         });
@@ -135,11 +158,10 @@ fn grant(name: &str, namespace: Option<&str>, rules: &[PolicyRule], to: &Value) 
     };
     let firsts = rules.iter().enumerate().filter(|(index, rule)| !rules[..*index].contains(rule));
     let distinct: Vec<_> = firsts.map(|(_, rule)| rule).collect();
-    let version = "rbac.authorization.k8s.io/v1";
     [
-        json!({"apiVersion": version, "kind": kind, "metadata": metadata, "rules": distinct}),
+        json!({"apiVersion": RBAC, "kind": kind, "metadata": metadata, "rules": distinct}),
         json!({
-            "apiVersion": version,
+            "apiVersion": RBAC,
             "kind": format!("{kind}Binding"),
             "metadata": metadata,
             "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": kind, "name": name},

@@ -23,6 +23,8 @@ pub fn run(
     program: impl AsyncFnOnce(BoxFuture<'static, ()>) -> Result<()>,
 ) -> ExitCode {
     let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("info"));
+    // At its finest level it prints each frame, and so a command's standard input.
+    let filter = "tungstenite=off".parse().into_iter().fold(filter, EnvFilter::add_directive);
     let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
     // The binary may have installed a subscriber of its own.
     let _ = logs.with_ansi(std::io::stderr().is_terminal()).try_init();

@@ -3,6 +3,7 @@
 use async_trait::async_trait;
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use kube::Resource;
+use kube::api::ApiResource;
 
 use crate::agent::{Agent, AgentController};
 use crate::completion::Courier;
@@ -11,7 +12,7 @@ use crate::rbac::{TARGET, rule};
 use crate::runs::RunController;
 #[cfg(feature = "schedule")]
 use crate::schedule::{Schedule, ScheduleController};
-use crate::{Controller, Environment, Result, Target, Task};
+use crate::{Controller, Environment, Result, SelectedPods, Target, Task};
 
 /// Something that an [`Operator`](super::Operator) runs: a controller of this library, or an async
 /// closure that takes an [`Environment`].
@@ -88,6 +89,12 @@ impl<T: Task> Runnable for Controller<T> {
         let on_target = |it: &PolicyRule| it.resources.iter().flatten().eq([TARGET]);
         let (on_target, others): (Vec<_>, Vec<_>) = self.commands.rules().partition(on_target);
         for kind in T::Target::kinds() {
+            if SelectedPods::kinds().contains(&kind) {
+                let watches = |it: ApiResource| rule(&it.group, &[&it.plural], &["list", "watch"]);
+                rules.extend(SelectedPods::workload_kinds().map(watches));
+                rules.push(rule("coordination.k8s.io", &["leases"], &["delete"]));
+                continue;
+            }
             let reads = rule(&kind.group, &[&kind.plural], &["get", "list", "watch"]);
             let more = |it: &PolicyRule| PolicyRule { verbs: it.verbs.clone(), ..reads.clone() };
             rules.extend([reads.clone()].into_iter().chain(on_target.iter().map(more)));

@@ -24,7 +24,7 @@ impl Operator {
 
         let mut background = JoinSet::new();
         if let Some(address) = self.flags.listen {
-            let listener = TcpListener::bind(address).await;
+            let listener = TcpListener::bind(&address.addresses()[..]).await;
             let listener =
                 listener.map_err(|e| Error::from(e).context(format!("--listen={address}")))?;
             tracing::info!("serving metrics and health at http://{}", listener.local_addr()?);

@@ -138,7 +138,7 @@ impl<G: Target> Task for Run<G> {
 
     fn target(&self) -> TargetRef {
         let StoredTarget { name, namespace, kind } = self.spec.target.clone();
-        TargetRef { name, namespace, kind }
+        TargetRef { name, namespace, kind, flaw: None }
     }
 
     fn jobs(&self) -> Vec<TaskJob> {

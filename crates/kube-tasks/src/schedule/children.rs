@@ -20,7 +20,7 @@ use crate::{AnnotationStore, Recalled, Result, Status, Task, annotations, names}
 
 pub(super) const LABEL: &str = kube_tasks_core::well_known::SCHEDULE;
 /// Keeps a task, as the proof of its tick, until the schedule's record covers it.
-pub(super) const FINALIZER: Finalizer = Finalizer("kube-tasks.io/tick");
+pub(super) const FINALIZER: Finalizer = Finalizer(kube_tasks_core::well_known::TICK_FINALIZER);
 static ORIGIN: AnnotationStore<Origin> = AnnotationStore::new("kube-tasks.io/tick");
 
 #[derive(Clone, Serialize, Deserialize)]

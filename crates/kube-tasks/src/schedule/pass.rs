@@ -154,6 +154,7 @@ impl<S: Schedule> Pass<S> {
                 skipped: shown.skipped_ticks.unwrap_or(0),
                 last_skip: shown.last_skip.clone(),
                 last_result: shown.last_result.clone(),
+                like_cron_job: true,
             }
         };
         let record = RECORD.read(&stored.metadata).map_err(Error::from);

@@ -19,6 +19,7 @@ mod parsed_spec;
 mod preflight;
 mod prepare;
 mod status_writer;
+mod target_feed;
 mod target_watch;
 mod task_handle;
 mod ttl;

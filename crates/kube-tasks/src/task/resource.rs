@@ -1,6 +1,8 @@
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::Resource;
+use kube_tasks_core::selector;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -86,12 +88,22 @@ pub struct TargetRef {
     pub(crate) name: String,
     pub(crate) namespace: Option<String>,
     pub(crate) kind: Option<String>,
+    /// Why admission refuses it.
+    pub(crate) flaw: Option<String>,
 }
 
 impl TargetRef {
     /// The target of this name in the task's own namespace.
     pub fn named(name: impl Into<String>) -> Self {
-        Self { name: name.into(), namespace: None, kind: None }
+        Self { name: name.into(), namespace: None, kind: None, flaw: None }
+    }
+
+    /// The pods of the task's own namespace that have these labels, for a task whose target is
+    /// [`SelectedPods`](crate::SelectedPods). An empty selector fails the task.
+    pub fn selecting(labels: &LabelSelector) -> Self {
+        let text = selector::text(labels);
+        let flaw = text.clone().err();
+        Self { flaw, ..Self::named(text.unwrap_or_default()).of_kind(selector::KIND) }
     }
 
     /// A namespace other than the task's fails the task, unless the controller

@@ -16,7 +16,7 @@ use crate::runtime::clock::now;
 use crate::runtime::object::parse_spec;
 use crate::runtime::{panics, timeout};
 use crate::task::packed_pod::PackedPod;
-use crate::{Error, Result, Target};
+use crate::{Error, Result, SelectedPods, Target};
 
 /// Bounds the size of a reply, which is held whole while it is parsed.
 const PODS_PER_PAGE: u32 = 500;
@@ -31,19 +31,51 @@ pub(crate) struct TargetSnapshot<G> {
 }
 
 /// A target and its selector, read from its raw form.
-pub(super) fn read_target<G: Target>(
-    object: &DynamicObject,
-    key: &TargetKey,
-) -> Result<(Arc<G>, Selector)> {
-    // The items of a list of a built-in kind do not say what they are.
-    let types = TypeMeta { api_version: key.api_version.clone(), kind: key.kind.clone() };
-    let target: G = parse_spec(&DynamicObject { types: Some(types), ..object.clone() })
-        .map_err(Error::terminal)?;
-    let selector = panics::catch(|| target.selector())??;
-    if selector.selects_all() {
-        return Err(Error::terminal("its selector matches every pod"));
+pub(crate) struct ParsedTarget<G> {
+    pub target: Arc<G>,
+    pub selector: Selector,
+    /// The same target, if it is only a selector. `G` may wrap it.
+    pub selected: Option<SelectedPods>,
+}
+
+impl<G: Target> ParsedTarget<G> {
+    pub(super) fn new(object: &DynamicObject, key: &TargetKey) -> Result<Self> {
+        // The items of a list of a built-in kind do not say what they are.
+        let types = TypeMeta { api_version: key.api_version.clone(), kind: key.kind.clone() };
+        let object = DynamicObject { types: Some(types), ..object.clone() };
+        let target: G = parse_spec(&object).map_err(Error::terminal)?;
+        let selector = panics::catch(|| target.selector())??;
+        if selector.selects_all() {
+            return Err(Error::terminal("its selector matches every pod"));
+        }
+        let selected = key.is_selector().then(|| parse_spec(&object)).transpose();
+        Ok(Self {
+            target: Arc::new(target),
+            selector,
+            selected: selected.map_err(Error::terminal)?,
+        })
     }
-    Ok((Arc::new(target), selector))
+}
+
+/// The target as the API server has it now.
+pub(super) async fn live_target(
+    api: &Api<DynamicObject>,
+    key: &TargetKey,
+) -> Result<Option<DynamicObject>> {
+    if !key.is_selector() {
+        return timeout::api(api.get_opt(&key.name)).await;
+    }
+    let (client, selector) = (api.clone().into_client(), &SelectedPods::parse(&key.name)?);
+    let [sets, deployments, daemon_sets] = SelectedPods::workload_kinds().map(|kind| {
+        let api = Api::<DynamicObject>::namespaced_with(client.clone(), &key.namespace, &kind);
+        async move {
+            let all = timeout::api(api.list(&ListParams::default())).await?.into_iter();
+            Ok::<_, Error>(
+                all.filter(|it| selector.matches(&template_labels(it))).map(Arc::new).collect(),
+            )
+        }
+    });
+    Ok(Some(SelectedPods::object(key, &futures::try_join!(sets, deployments, daemon_sets)?.into())))
 }
 
 pub(crate) fn stateful_sets(client: &Client, namespace: &str) -> Api<DynamicObject> {
@@ -79,7 +111,7 @@ impl<G: Target> TargetSnapshot<G> {
     /// `pods` and `sets` are those that match the selector.
     pub(crate) fn new(
         key: &TargetKey,
-        (target, selector): (Arc<G>, Selector),
+        ParsedTarget { target, selector, selected }: ParsedTarget<G>,
         pods: Vec<Arc<PackedPod>>,
         sets: &[Arc<DynamicObject>],
     ) -> Result<Self> {
@@ -98,7 +130,7 @@ impl<G: Target> TargetSnapshot<G> {
             });
             let (expected, rolling) = (target.expected_pods(), target.is_rolling());
             let observed = ObservedTarget { kind: &key.kind, name: &key.name, expected, rolling };
-            let view = Arc::new(Pods::new(&observed, observed_pods, &observed_sets));
+            let mut view = Pods::new(&observed, observed_pods, &observed_sets);
 
             pods.retain(|name, _| view.by_name.contains_key(name));
             for (set, seen) in sets.iter().zip(&observed_sets) {
@@ -107,7 +139,10 @@ impl<G: Target> TargetSnapshot<G> {
                     pods.entry(name).or_insert_with(absent);
                 }
             }
-            Self { target, selector, pods, view }
+            if let Some(selected) = selected {
+                view.expected = selected.expected(pods.values().map(|pod| &pod.metadata));
+            }
+            Self { target, selector, pods, view: Arc::new(view) }
         })
     }
 
@@ -138,20 +173,17 @@ impl<G: Target> TargetSnapshot<G> {
             }
         };
         let sets = stateful_sets(&client, &key.namespace);
-        let (target, sets, (mut pods, mut read_at)) = futures::try_join!(
-            timeout::api(api.get_opt(&key.name)),
-            timeout::api(sets.list(&own_sets)),
-            pods,
-        )?;
+        let (target, sets, (mut pods, mut read_at)) =
+            futures::try_join!(live_target(api, key), timeout::api(sets.list(&own_sets)), pods,)?;
         let target = target.filter(|live| live.metadata.uid == self.target.meta().uid);
         let target = target.ok_or_else(|| Error::retryable("the target has just been deleted"))?;
-        let (target, selector) = read_target(&target, key)?;
-        if selector != self.selector {
-            (pods, read_at) = list_pods(&client, key, &selector).await?;
+        let target = ParsedTarget::new(&target, key)?;
+        if target.selector != self.selector {
+            (pods, read_at) = list_pods(&client, key, &target.selector).await?;
         }
-        let sets = sets.into_iter().filter(|set| selector.matches(&template_labels(set)));
+        let sets = sets.into_iter().filter(|set| target.selector.matches(&template_labels(set)));
         let sets: Vec<_> = sets.map(Arc::new).collect();
-        Ok((Self::new(key, (target, selector), pods, &sets)?, read_at))
+        Ok((Self::new(key, target, pods, &sets)?, read_at))
     }
 
     /// The pods that a new plan may include.

@@ -76,6 +76,12 @@ impl Work {
         self.steps.iter().chain(&self.cleanup)
     }
 
+    /// How many steps of the work follow the first that removes the pod, if any does.
+    pub(crate) fn steps_after_restart(&self) -> Option<usize> {
+        let first = self.steps.iter().position(|step| step.impact >= Impact::Restarts)?;
+        Some(self.steps.len() - first - 1)
+    }
+
     /// What the ledger is to hold of it.
     pub(crate) fn plan(&self) -> Result<JobPlan> {
         if let Some(flaw) = self.flaw {

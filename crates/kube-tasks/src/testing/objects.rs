@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use crate::jobs::JobContext;
 use crate::task::packed_pod::PackedPod;
-use crate::task::target_snapshot::TargetSnapshot;
+use crate::task::target_snapshot::{ParsedTarget, TargetSnapshot};
 use crate::task::values::{CallValues, Room};
 use crate::{Context, Counts, Error, Result, Target, Task, ValueKey};
 
@@ -83,10 +83,11 @@ impl Objects {
         let ApiResource { api_version, kind, plural, .. } = kind;
         let key = TargetKey { api_version, kind, plural, namespace, name: target.name_any() };
         let pods = pods.into_iter().map(Arc::new).collect();
+        let target = ParsedTarget { target: Arc::new(target), selector, selected: None };
         Ok(Context {
             client,
             task: Arc::new(task),
-            snapshot: Arc::new(TargetSnapshot::new(&key, (Arc::new(target), selector), pods, &[])?),
+            snapshot: Arc::new(TargetSnapshot::new(&key, target, pods, &[])?),
             target_api,
             target_key: None,
             zone_label: None,

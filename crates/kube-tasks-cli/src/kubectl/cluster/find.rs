@@ -108,6 +108,20 @@ pub enum Namespaces {
     All,
 }
 
+impl Namespaces {
+    /// By the flag `-A`.
+    pub fn of(all_namespaces: bool) -> Self {
+        if all_namespaces { Self::All } else { Self::Current }
+    }
+
+    pub fn api(self, session: &Session, kind: &ApiResource) -> Api<DynamicObject> {
+        match self {
+            Self::All => Api::all_with(session.client.clone(), kind),
+            Self::Current => session.api(kind),
+        }
+    }
+}
+
 /// The tasks, oldest first, and what to add if there are none.
 pub async fn all(
     session: &Session,
@@ -116,11 +130,7 @@ pub async fn all(
     labels: Option<&str>,
 ) -> Result<(Vec<TaskSnapshot>, String)> {
     let mut harvest = Harvest::gather(candidates(session, kind).await?, async |kind| {
-        let api = if namespaces == Namespaces::All {
-            Api::all_with(session.client.clone(), kind)
-        } else {
-            session.api(kind)
-        };
+        let api = namespaces.api(session, kind);
         let of_runs = *kind == lease();
         let labels: Vec<_> = of_runs.then_some(runs::LABEL).into_iter().chain(labels).collect();
         let mut page = ListParams::default().limit(PAGE).labels(&labels.join(","));

@@ -33,6 +33,10 @@ impl Session {
         if let Some(namespace) = &flags.namespace {
             config.default_namespace.clone_from(namespace);
         }
+        if flags.impersonate.is_some() {
+            config.auth_info.impersonate.clone_from(&flags.impersonate);
+            config.auth_info.impersonate_groups = Some(flags.as_group.clone());
+        }
         // Like kubectl, and unlike kube, keep loopback away from the environment's proxy.
         let host = config.cluster_url.host().unwrap_or_default().trim_matches(['[', ']']);
         let loopback = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
@@ -123,14 +127,21 @@ impl Session {
 pub const FIELD_MANAGER: &str = "kubectl-task";
 
 async fn configure(flags: &Globals) -> Result<Config> {
-    let options = KubeConfigOptions { context: flags.context.clone(), ..Default::default() };
-    let file = match &flags.kubeconfig {
-        Some(path) => Kubeconfig::read_from(path),
-        None => Kubeconfig::read(),
-    };
+    let Globals { context, cluster, user, .. } = flags.clone();
+    let listed = std::env::var_os("KUBECONFIG").filter(|list| !list.is_empty());
     let chosen = flags.kubeconfig.is_some()
-        || flags.context.is_some()
-        || std::env::var_os("KUBECONFIG").is_some();
+        || listed.is_some()
+        || [&context, &cluster, &user].iter().any(|it| it.is_some());
+    let present = listed.iter().flat_map(std::env::split_paths).filter(|path| path.exists());
+    let file = match (&flags.kubeconfig, &present.collect::<Vec<_>>()[..]) {
+        (Some(path), _) => Kubeconfig::read_from(path),
+        (None, []) => Kubeconfig::read(),
+        // Like kubectl, and unlike kube, pass over the files that are missing.
+        (None, paths) => paths
+            .iter()
+            .try_fold(Kubeconfig::default(), |all, path| all.merge(Kubeconfig::read_from(path)?)),
+    };
+    let options = KubeConfigOptions { context, cluster, user };
     match file {
         Ok(file) => Ok(Config::from_custom_kubeconfig(file, &options).await?),
         Err(error) if chosen => Err(error.into()),

@@ -13,6 +13,7 @@ Examples:
   kubectl task plan sts/db --restart --canary 1 --soak 10m
   kubectl task run sts/db -- nodetool flush
   kubectl task run ds/cache --http admin/purge -X POST --max-in-flight 20%
+  kubectl task run -l app=db -f fix.sh --last role=primary
   kubectl task pause cassandratask/cleanup
 
 A TASK is NAME, or KIND/NAME for one kind alone.
@@ -30,9 +31,9 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Verb {
-    /// Run a command, a request or a restart on each pod of a workload, and watch it
+    /// Run a command, a request or a restart on each of some pods, and watch it
     #[command(
-        override_usage = "kubectl task run TARGET [OPTIONS] (--restart | --http PORT/PATH | -- COMMAND...)"
+        override_usage = "kubectl task run (TARGET | -l LABELS) [OPTIONS] (--restart | --http PORT/PATH | -f SCRIPT | -- COMMAND...)"
     )]
     Run {
         #[command(flatten)]
@@ -46,13 +47,13 @@ pub enum Verb {
     },
     /// Show the pods, their order and today's blockers for the same arguments as `run`
     #[command(
-        override_usage = "kubectl task plan TARGET [OPTIONS] (--restart | --http PORT/PATH | -- COMMAND...)"
+        override_usage = "kubectl task plan (TARGET | -l LABELS) [OPTIONS] (--restart | --http PORT/PATH | -f SCRIPT | -- COMMAND...)"
     )]
     Plan {
         #[command(flatten)]
         run_args: RunArgs,
     },
-    /// List the tasks of every kind
+    /// List the tasks of every kind, and the schedules
     #[command(visible_aliases = ["ls", "get"])]
     List(ListFlags),
     /// Follow a task to its end, and exit with its result
@@ -62,7 +63,7 @@ pub enum Verb {
         #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
         timeout: Option<Duration>,
     },
-    /// Show a task's jobs, pods and brakes
+    /// Show a task's jobs, pods and brakes, or a schedule's last result and next tick
     Describe { task: String },
     /// Show each attempt with its time and its error, and each use of a brake
     History { task: String },
@@ -98,6 +99,20 @@ pub enum Verb {
     Resolve { task: String, pod: String, outcome: Outcome },
     /// Let a task pass the stop for approval that it waits at
     Approve { task: String },
+    /// Run a schedule's task now, whatever its ticks, and watch it
+    Trigger {
+        schedule: String,
+        #[command(flatten)]
+        follow: Follow,
+    },
+    /// Abandon tasks whose operator is gone for good, so that they can be deleted
+    Release {
+        /// KIND for all of its tasks, such as podtasks, or KIND/NAME
+        tasks: String,
+        /// In every namespace
+        #[arg(short = 'A', long)]
+        all_namespaces: bool,
+    },
     /// Hold every task on a target
     Freeze {
         /// KIND/NAME, such as sts/db
@@ -132,7 +147,7 @@ pub struct Follow {
 
 #[derive(Args)]
 pub struct ListFlags {
-    /// Only this kind, such as podtasks
+    /// Only this kind, such as podtasks or schedules
     pub kind: Option<String>,
     /// In every namespace
     #[arg(short = 'A', long)]
@@ -153,6 +168,9 @@ pub struct LogFlags {
     /// Only this job
     #[arg(long)]
     pub job: Option<String>,
+    /// Go on printing until the task has ended
+    #[arg(short, long)]
+    pub follow: bool,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -182,7 +200,11 @@ mod tests {
         let words = words.map(|word| word.replace('_', " "));
         let cli = Cli::try_parse_from(words).map_err(|error| error.to_string())?;
         let Verb::Plan { run_args } = cli.verb else { panic!() };
-        Ok(run_args.task().map_err(|failure| failure.to_string())?.data["spec"].take())
+        Ok(run_args
+            .task(run_args.offline_target().unwrap())
+            .map_err(|failure| failure.to_string())?
+            .data["spec"]
+            .take())
     }
 
     #[test]
@@ -215,13 +237,41 @@ mod tests {
     }
 
     #[test]
+    fn labels_alone_are_a_target_and_the_step_features_have_flags() {
+        let line = "-l app --outdated --last !standby --finally-http admin/up --gate-http admin \
+                    --secret-header Authorization:_Bearer_db/token --canary 1 --approval";
+        let has = |key, operator| json!({"matchExpressions": [{"key": key, "operator": operator}]});
+        let token = json!({"Authorization": {"scheme": "Bearer", "secret": "db", "key": "token"}});
+        let up = json!({"port": "admin", "path": "/up", "method": "POST", "headersFrom": token});
+        assert_eq!(
+            spec(line).unwrap(),
+            json!({
+                "target": {"selector": has("app", "Exists")},
+                "jobs": [{"restart": {"outdated": true}, "finally": [{"http": up}], "pods": {"last": has("standby", "DoesNotExist")}}],
+                "gate": {"http": {"port": "admin", "path": "/", "headersFrom": token}},
+                "canary": {"pods": 1, "approval": true},
+            })
+        );
+        assert_eq!(
+            spec("ds/a --restart --approval").unwrap()["jobs"],
+            json!([{"restart": {}, "approval": true}])
+        );
+    }
+
+    #[test]
     fn nonsense_is_refused_by_name() {
         for (line, cause) in [
             ("sts/db", "--restart"),
             ("sts/db --restart -- ls", "cannot be used with"),
             ("sts/db -X POST -- ls", "cannot be used with"),
             ("db --restart", "sts/NAME"),
-            ("deploy/web --restart", "only a StatefulSet"),
+            ("--restart", "TARGET"),
+            ("-l= --restart", "is not like a=b"),
+            ("sts/db --restart -f a.sh", "cannot be used with"),
+            ("sts/db --restart -i", "cannot be used with"),
+            ("sts/db -f /no/such.sh", "cannot read /no/such.sh"),
+            ("sts/db --restart --secret-header A:_s/k", "--gate-http"),
+            ("sts/db --http a/b --secret-header A:_Bearer_t0ken", "SECRET/KEY"),
             ("sts/db --http /flush", "port"),
             ("sts/db --http http://example.com/flush", "port"),
             ("sts/db --restart --soak soon", "not a duration"),

@@ -91,6 +91,16 @@ async fn choices(before: &[String], typed: &str) -> Result<Vec<String>> {
             let task = find::one(&connect().await?, task).await?;
             task.progress().pods().iter().map(|pod| pod.name.to_owned()).collect()
         }
+        ("schedule", _) => {
+            let session = connect().await?;
+            let api = session.api(&kinds::named(&session, "pts").await?.resource);
+            session
+                .call(api.list_metadata(&Default::default()))
+                .await?
+                .iter()
+                .map(ResourceExt::name_any)
+                .collect()
+        }
         ("target", _) => targets(&connect().await?, typed).await?,
         _ => arg.get_possible_values().iter().map(|value| value.get_name().to_owned()).collect(),
     })

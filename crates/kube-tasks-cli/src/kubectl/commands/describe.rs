@@ -5,6 +5,7 @@ use kube::ResourceExt;
 use kube_tasks::{AttemptOutcome, HistoryEntry, PodProgress, PodState, annotations};
 use kube_tasks_core::{format, time};
 
+use super::schedules;
 use crate::kubectl::cluster::session::Session;
 use crate::kubectl::cluster::{find, liveness};
 use crate::kubectl::failure::Result;
@@ -17,7 +18,15 @@ const ALL_PODS: usize = 50;
 const EARLIER_ERRORS: usize = 20;
 
 pub async fn describe(session: &Session, reference: &str) -> Result<()> {
-    let task = find::one(session, reference).await?;
+    let schedule =
+        async || schedules::describe(session, &schedules::one(session, reference).await?);
+    if reference.split_once('/').is_some_and(|(kind, _)| schedules::is_their_kind(kind)) {
+        return schedule().await;
+    }
+    let task = match find::one(session, reference).await {
+        Ok(task) => task,
+        Err(failure) => return schedule().await.or(Err(failure)),
+    };
     liveness::warn(session, &task).await;
     if session.flags.output.is_some() {
         return session.show(&task.object);

@@ -1,34 +1,30 @@
 //! `list`
 
 use kube::ResourceExt;
-use serde_json::json;
 
 use super::args::ListFlags;
+use super::schedules;
 use crate::kubectl::cluster::session::Session;
 use crate::kubectl::cluster::{find, liveness};
 use crate::kubectl::failure::Result;
-use crate::kubectl::flags::Format;
 use crate::kubectl::output::panel;
 use crate::kubectl::output::terminal::{self, Line, Stream, Tone, brief};
 use crate::kubectl::snapshot::{TaskSnapshot, age};
 
 pub async fn list(session: &Session, flags: &ListFlags) -> Result<()> {
     let (kind, labels) = (flags.kind.as_deref(), flags.selector.as_deref());
-    let namespaces =
-        if flags.all_namespaces { find::Namespaces::All } else { find::Namespaces::Current };
-    let (mut tasks, caveat) = find::all(session, kind, namespaces, labels).await?;
+    let namespaces = find::Namespaces::of(flags.all_namespaces);
+    if kind.is_some_and(schedules::is_their_kind) {
+        return schedules::list(session, flags).await;
+    }
+    let (tasks, caveat) = find::all(session, kind, namespaces, labels).await?;
     let open: Vec<&TaskSnapshot> = tasks.iter().filter(|task| task.end.is_none()).collect();
     let suspect = open.iter().find(|task| !task.is_picked_up()).or(open.first());
     if let Some(task) = suspect {
         liveness::warn(session, task).await;
     }
     match session.flags.output {
-        Some(Format::Name) => tasks.iter().try_for_each(|task| session.show(&task.object))?,
-        Some(format) => {
-            tasks.iter_mut().for_each(|task| task.object.metadata.managed_fields = None);
-            let items: Vec<_> = tasks.iter().map(|task| &task.object).collect();
-            terminal::data(format, &json!({"apiVersion": "v1", "kind": "List", "items": items}))?;
-        }
+        Some(format) => terminal::objects(format, tasks.iter().map(|task| &task.object))?,
         None if tasks.is_empty() => {
             let place = format!(" in namespace {}", session.namespace());
             let place = if flags.all_namespaces { "" } else { &place };
@@ -42,6 +38,14 @@ pub async fn list(session: &Session, flags: &ListFlags) -> Result<()> {
             let first = usize::from(!flags.all_namespaces);
             Stream::Out.lines(&terminal::table(rows.map(|row| row[first..].to_vec()).collect()));
         }
+    }
+    // A script reads one table, and whoever may not read schedules has not asked for them.
+    if kind.is_none()
+        && session.flags.output.is_none()
+        && !flags.no_headers
+        && let Ok(all @ [_, ..]) = schedules::all(session, flags).await.as_deref()
+    {
+        Stream::Out.lines(&[vec![Line::default()], schedules::table(all, flags)].concat());
     }
     Ok(())
 }

@@ -1,57 +1,37 @@
 //! `logs`
 
-use k8s_openapi::api::core::v1::ConfigMap;
-use kube::api::ListParams;
-use kube::{Api, ResourceExt};
-use kube_tasks_core::{format, order, well_known};
-use serde::Serialize;
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use kube_tasks_core::{format, order};
 
 use super::args::LogFlags;
+use super::watch;
 use crate::kubectl::cluster::find;
+use crate::kubectl::cluster::outputs::{self, Output};
 use crate::kubectl::cluster::session::Session;
 use crate::kubectl::failure::{Result, fail};
 use crate::kubectl::flags::Format;
+use crate::kubectl::output::tail::Tail;
 use crate::kubectl::output::terminal::{self, Line, Stream, Tone};
+use crate::kubectl::output::transcript::EndedPods;
 use crate::kubectl::snapshot::TaskSnapshot;
 
-/// One stream of one pod in one job.
-#[derive(Serialize)]
-struct Output {
-    #[serde(skip)]
-    index: usize,
-    job: String,
-    pod: String,
-    stream: String,
-    text: String,
-}
+/// Polling needs no right that `logs` without `-f` lacks.
+const POLL: Duration = Duration::from_secs(1);
 
 pub async fn logs(session: &Session, flags: &LogFlags) -> Result<()> {
-    if session.flags.output == Some(Format::Name) {
-        return fail("logs has the formats json and yaml");
+    match session.flags.output {
+        Some(Format::Name) => return fail("logs has the formats json and yaml"),
+        Some(_) if flags.follow => return fail("logs -f prints only text; leave -o out"),
+        _ => {}
     }
     let task = find::one(session, &flags.task).await?;
-    check(&task, flags)?;
-    let api = Api::<ConfigMap>::default_namespaced(session.client.clone());
-    let label = format!("{}={}", well_known::OUTPUT_OF, task.object.uid().unwrap_or_default());
-    let maps = session.call(api.list(&ListParams::default().labels(&label))).await?;
-
-    let jobs = task.progress().jobs();
-    let entries = maps.items.into_iter().flat_map(|map| map.data).flatten();
-    let outputs = entries.filter_map(|(key, text)| {
-        let (index, rest) = key.split_once('.')?;
-        let ((pod, stream), index) = (rest.rsplit_once('.')?, index.parse::<usize>().ok()?);
-        let job = jobs.get(index).map_or_else(|| index.to_string(), |job| job.name.to_owned());
-        Some(Output { index, job, pod: pod.to_owned(), stream: stream.to_owned(), text })
-    });
-    let wanted = |filter: &Option<String>, name| filter.as_ref().is_none_or(|it| *it == name);
-    let mut outputs: Vec<Output> = outputs
-        .filter(|it| wanted(&flags.pod, it.pod.clone()) && wanted(&flags.job, it.job.clone()))
-        .collect();
-    // stdout goes before stderr.
-    outputs.sort_by(|a, b| {
-        a.index.cmp(&b.index).then(order::natural(&a.pod, &b.pod)).then(b.stream.cmp(&a.stream))
-    });
-
+    if flags.follow {
+        return follow(session, task, flags).await;
+    }
+    let outputs = read(session, &task, flags).await?;
     if let Some(format) = session.flags.output {
         return terminal::data(format, &outputs);
     }
@@ -61,19 +41,65 @@ pub async fn logs(session: &Session, flags: &LogFlags) -> Result<()> {
         let text = format!("{} has no output{of}{yet}", task.reference());
         Stream::Err.line(Line::new(Tone::Plain, text));
     }
-    for output in &outputs {
-        let parts = [
-            (jobs.len() > 1 && flags.job.is_none()).then_some(output.job.as_str()),
-            flags.pod.is_none().then_some(output.pod.as_str()),
-        ];
-        let source = parts.into_iter().flatten().collect::<Vec<_>>().join("/");
-        let prefix = if source.is_empty() { source } else { format!("[{source}] ") };
-        let tone = if output.stream == "stderr" { Tone::Notice } else { Tone::Busy };
-        // A progress meter returns the carriage in place of a new line.
-        let lines = output.text.lines().flat_map(|line| line.split('\r'));
-        Stream::Out.lines(&lines.map(|it| Line::new(tone, &prefix).plain(it)).collect::<Vec<_>>());
-    }
+    outputs.iter().for_each(|output| print(&task, flags, output, &output.text));
     Ok(())
+}
+
+async fn follow(session: &Session, task: TaskSnapshot, flags: &LogFlags) -> Result<()> {
+    let (latest, tails) = (RefCell::new(task.clone()), RefCell::new(BTreeMap::<_, Tail>::new()));
+    let print_news = async |task: &TaskSnapshot| -> Result<()> {
+        let ended = EndedPods::of(task).filter(|ended| ended.is_saved_by(task));
+        for output in read(session, task, flags).await? {
+            let key = (output.index, output.pod.clone(), output.is_stderr());
+            let is_whole = ended.iter().any(|ended| ended.contains(&output));
+            let news = tails.borrow_mut().entry(key).or_default().advance(&output.text, is_whole);
+            print(task, flags, &output, &news);
+        }
+        Ok(())
+    };
+    print_news(&task).await?;
+    let polling = async {
+        loop {
+            tokio::time::sleep(POLL).await;
+            let task = latest.borrow().clone();
+            // The watch tells of an outage, and the last read of any other trouble.
+            let _ = print_news(&task).await;
+        }
+    };
+    let mut warned = false;
+    let watching = watch::until(session, task, |task, trouble| {
+        latest.replace(task.clone());
+        if !std::mem::replace(&mut warned, trouble.is_some()) {
+            trouble.into_iter().for_each(terminal::warn);
+        }
+        task.settled
+    });
+    let task = tokio::select! {
+        task = watching => task?,
+        never = polling => never,
+    };
+    print_news(&task).await
+}
+
+async fn read(session: &Session, task: &TaskSnapshot, flags: &LogFlags) -> Result<Vec<Output>> {
+    check(task, flags)?;
+    let wanted = |filter: &Option<String>, name: &str| filter.as_ref().is_none_or(|it| it == name);
+    let mut outputs = outputs::read(session, task).await?;
+    outputs.retain(|it| wanted(&flags.pod, &it.pod) && wanted(&flags.job, &it.job));
+    Ok(outputs)
+}
+
+fn print(task: &TaskSnapshot, flags: &LogFlags, output: &Output, text: &str) {
+    let has_jobs = task.run.as_ref().is_some_and(|run| run.plan.job(1).is_some());
+    let parts = [
+        (has_jobs && flags.job.is_none()).then_some(output.job.as_str()),
+        flags.pod.is_none().then_some(output.pod.as_str()),
+    ];
+    let source = parts.into_iter().flatten().collect::<Vec<_>>().join("/");
+    let prefix = if source.is_empty() { source } else { format!("[{source}] ") };
+    let tone = if output.is_stderr() { Tone::Notice } else { Tone::Busy };
+    let lines = outputs::lines(text).map(|line| Line::new(tone, &prefix).plain(line));
+    Stream::Out.lines(&lines.collect::<Vec<_>>());
 }
 
 fn check(task: &TaskSnapshot, flags: &LogFlags) -> Result<()> {

@@ -36,7 +36,7 @@ pub struct PolicyFlags {
     /// From one pod's end to the next start
     #[arg(long, value_name = "DURATION")]
     pause_between_pods: Option<String>,
-    /// Start pods only then, as in "Sat,Sun 22:00-04:00 Europe/Berlin"; may be repeated
+    /// Start pods only then, as in "Mon-Fri 22:00-4:00 Europe/Berlin"; may be repeated
     #[arg(long, value_name = "[DAYS] FROM-TO ZONE", value_parser = window)]
     window: Vec<Window>,
     /// The earliest start, as in 2030-01-31T22:00:00Z, or 2h from now
@@ -101,14 +101,11 @@ impl PolicyFlags {
 
 fn window(text: &str) -> std::result::Result<Window, &'static str> {
     let form = "write it as \"22:00-04:00 UTC\" or \"Sat,Sun 22:00-04:00 Europe/Berlin\"";
-    let (days, hours, zone) = match text.split_whitespace().collect::<Vec<_>>()[..] {
-        [hours, zone] => ("", hours, zone),
-        [days, hours, zone] => (days, hours, zone),
-        _ => return Err(form),
-    };
+    let words: Vec<_> = text.split_whitespace().collect();
+    let [days @ .., hours, zone] = &words[..] else { return Err(form) };
     let (start, end) = hours.split_once('-').ok_or(form)?;
-    let mut window = Window::daily(start, end, zone);
-    window.days = days.split_terminator(',').map(str::to_owned).collect();
+    let mut window = Window::daily(start, end, *zone);
+    window.days = days.join(" ").split_terminator(',').map(|it| it.trim().to_owned()).collect();
     Ok(window)
 }
 

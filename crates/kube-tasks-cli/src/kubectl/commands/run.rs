@@ -19,18 +19,22 @@ use crate::kubectl::snapshot::TaskSnapshot;
 /// Has the operator remove a plan whose `kubectl task` was killed.
 const PLAN_TTL: &str = "1m";
 
-pub fn print(run_args: &RunArgs, flags: &Globals) -> Result<Exit> {
-    let mut task = run_args.task()?;
+pub async fn print(run_args: &RunArgs, flags: &Globals) -> Result<Exit> {
+    let target = match run_args.offline_target() {
+        Some(target) => target,
+        None => run_args.live_target(&Session::connect(flags).await?).await?,
+    };
+    let mut task = run_args.task(target)?;
     task.metadata.namespace.clone_from(&flags.namespace);
     terminal::object(flags.output.unwrap_or(Format::Yaml), &task)?;
     Ok(Exit::Success)
 }
 
 pub async fn run(session: &Session, run_args: &RunArgs, follow: &Follow) -> Result<Exit> {
-    let mut task = run_args.task()?;
+    let mut task = run_args.task(run_args.live_target(session).await?)?;
     // Nothing applies such a task again, so it can safely go when its target does.
     task.data["spec"]["ownedByTarget"] = json!(true);
-    let task = submit(session, run_args, task).await?;
+    let task = submit(session, task).await?;
     session.say(format!("{} created", task.reference()));
     see_through(session, task, follow).await
 }
@@ -43,7 +47,7 @@ pub async fn see_through(session: &Session, task: TaskSnapshot, follow: &Follow)
     let task = watch::until(session, task, |task, _| task.is_picked_up());
     let task = task.await.map_err(stays)?;
     if !follow.detach || task.end.is_some() {
-        return watch::to_the_end(session, task, None).await;
+        return watch::with_output(session, task).await;
     }
     session.say(format!("To follow it: kubectl task -n {} watch {name}", session.namespace()));
     session.show(&task.object)?;
@@ -51,13 +55,13 @@ pub async fn see_through(session: &Session, task: TaskSnapshot, follow: &Follow)
 }
 
 pub async fn plan(session: &Session, run_args: &RunArgs) -> Result<Exit> {
-    let mut draft = run_args.task()?;
+    let mut draft = run_args.task(run_args.live_target(session).await?)?;
     draft.metadata.name = None;
     draft.metadata.generate_name = Some("plan-".to_owned());
     for (field, value) in [("dryRun", json!(true)), ("ttlAfterFinished", json!(PLAN_TTL))] {
         draft.data["spec"][field] = value;
     }
-    let task = submit(session, run_args, draft).await?;
+    let task = submit(session, draft).await?;
     let waiting = watch::until(session, task.clone(), |it, _| it.settled || it.wait.is_some());
     let result = tokio::select! {
         result = waiting => Some(result),
@@ -91,21 +95,7 @@ async fn discard(session: &Session, task: &TaskSnapshot) {
     }
 }
 
-async fn submit(
-    session: &Session,
-    run_args: &RunArgs,
-    task: DynamicObject,
-) -> Result<TaskSnapshot> {
-    // The engine would wait minutes for a misspelt target. Whoever may not read it finds out then.
-    let (api, name) = (session.api(&run_args.target.resource()), &run_args.target.name);
-    match session.call(api.get_metadata_opt(name)).await {
-        Ok(None) => {
-            let (kind, namespace) = (run_args.target.kind, session.namespace());
-            return fail(format!("there is no {kind:?} {name} in namespace {namespace}"));
-        }
-        Err(failure) if failure.code != Some(403) => return Err(failure),
-        _ => {}
-    }
+async fn submit(session: &Session, task: DynamicObject) -> Result<TaskSnapshot> {
     match create(session, &pod_task(), &task).await {
         Err(failure) if matches!(failure.code, Some(403 | 404)) => {
             kinds::named(session, "podtasks.kube-tasks.io").await.and(Err(failure))

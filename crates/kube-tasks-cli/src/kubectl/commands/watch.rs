@@ -1,18 +1,20 @@
 //! `watch`, and the waiting that other verbs do.
 
+use std::cell::RefCell;
+use std::future::pending;
 use std::time::Duration;
 
-use jiff::Timestamp;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, interval, sleep};
 
-use crate::kubectl::cluster::liveness;
 use crate::kubectl::cluster::session::Session;
 use crate::kubectl::cluster::watch_stream::{self, News};
+use crate::kubectl::cluster::{liveness, outputs};
 use crate::kubectl::failure::{Exit, Result, fail};
-use crate::kubectl::output::eta::Eta;
+use crate::kubectl::output::panel;
+use crate::kubectl::output::screen::Screen;
 use crate::kubectl::output::terminal::{self, Line, Stream, Tone, brief};
-use crate::kubectl::output::{change_log, panel};
+use crate::kubectl::output::transcript::{EndedPods, Transcript};
 use crate::kubectl::snapshot::TaskSnapshot;
 
 const FRAME: Duration = Duration::from_millis(250);
@@ -27,10 +29,68 @@ pub async fn to_the_end(
     task: TaskSnapshot,
     limit: Option<Duration>,
 ) -> Result<Exit> {
+    let screen = RefCell::new(Screen::new(session.prose()));
+    conclude(session, &show(session, task, limit, &screen, |_| {}).await?)
+}
+
+/// Like [`to_the_end`], and prints each pod's output as that pod ends.
+pub async fn with_output(session: &Session, task: TaskSnapshot) -> Result<Exit> {
+    let screen = RefCell::new(Screen::new(session.prose()));
+    let (transcript, (news, mut whole)) =
+        (RefCell::new(Transcript::default()), watch::channel(None));
+    let print = async |task: &TaskSnapshot, ended: &EndedPods| -> Result<()> {
+        let outputs = outputs::read(session, task).await?;
+        screen.borrow_mut().print_above(&transcript.borrow_mut().lines(ended, &outputs));
+        Ok(())
+    };
+    let printing = async {
+        while whole.changed().await.is_ok() {
+            let latest = whole.borrow_and_update().clone();
+            if let Some((task, ended)) = latest {
+                // The last read makes up for one that fails.
+                let _ = print(&task, &ended).await;
+            }
+        }
+        pending().await
+    };
+    let observe = |task: &TaskSnapshot| {
+        if let Some(ended) = transcript.borrow_mut().observe(task) {
+            news.send_replace(Some((task.clone(), ended)));
+        }
+    };
+    let task = tokio::select! {
+        task = show(session, task, None, &screen, observe) => task?,
+        never = printing => never,
+    };
+    if let Some((task, ended)) = task.as_ref().and_then(|task| Some((task, EndedPods::of(task)?))) {
+        let printed = print(task, &ended).await;
+        screen.borrow_mut().show(task, None);
+        printed.unwrap_or_else(|failure| {
+            terminal::warn(format!("cannot show the pods' output: {failure}"))
+        });
+    }
+    conclude(session, &task)
+}
+
+fn conclude(session: &Session, task: &Option<TaskSnapshot>) -> Result<Exit> {
+    let Some(task) = task else { return Ok(Exit::Interrupted) };
+    session.prose().lines(&[panel::verdict(task), panel::advice(task)].concat());
+    session.show(&task.object)?;
+    Ok(task.phase().into())
+}
+
+/// Returns the task at its end, or `None` after Ctrl-C.
+async fn show(
+    session: &Session,
+    task: TaskSnapshot,
+    limit: Option<Duration>,
+    screen: &RefCell<Screen>,
+    observe: impl Fn(&TaskSnapshot),
+) -> Result<Option<TaskSnapshot>> {
     let (name, began) = (task.reference(), Instant::now());
-    let mut screen = Screen::new(session.prose());
     let watching = until(session, task, |task, trouble| {
-        screen.show(task, trouble);
+        screen.borrow_mut().show(task, trouble);
+        observe(task);
         task.settled || limit.is_some_and(|limit| began.elapsed() > limit)
     });
     let task = tokio::select! {
@@ -38,15 +98,13 @@ pub async fn to_the_end(
         Ok(()) = tokio::signal::ctrl_c() => {
             let text = format!(" {name} goes on; `kubectl task cancel {name}` stops it");
             Stream::Err.line(Line::new(Tone::Plain, text));
-            return Ok(Exit::Interrupted);
+            return Ok(None);
         }
     };
     if task.end.is_none() {
         return fail(format!("{name} has not ended after {}; it goes on", brief(began.elapsed())));
     }
-    session.prose().lines(&[panel::verdict(&task), panel::advice(&task)].concat());
-    session.show(&task.object)?;
-    Ok(task.phase().into())
+    Ok(Some(task))
 }
 
 /// Follows the task until it has ended or is `enough`, which is also told what is amiss.
@@ -107,44 +165,6 @@ async fn look_out(
         if quiet && seen.is_picked_up() {
             suspicion.send_replace(liveness::suspicion(session, &seen).await);
             sleep(LOOK_AGAIN).await;
-        }
-    }
-}
-
-/// A panel that is redrawn on a terminal, and a line for each change elsewhere.
-struct Screen {
-    stream: Stream,
-    eta: Eta,
-    drawn: usize,
-    told: Option<TaskSnapshot>,
-    warned: bool,
-}
-
-impl Screen {
-    fn new(stream: Stream) -> Self {
-        Self { stream, eta: Eta::default(), drawn: 0, told: None, warned: false }
-    }
-
-    fn show(&mut self, task: &TaskSnapshot, trouble: Option<&str>) {
-        let now = Timestamp::now();
-        let left = self.eta.observe(task, now);
-        if self.stream.is_live() {
-            let mut lines = panel::draw(task, left, now);
-            lines.extend(
-                trouble.iter().flat_map(|it| it.split("; ")).map(|it| Line::new(Tone::Notice, it)),
-            );
-            self.drawn = self.stream.redraw(self.drawn, &lines);
-            return;
-        }
-        let version = |task: &TaskSnapshot| task.object.metadata.resource_version.clone();
-        if self.told.as_ref().map(version) != Some(version(task)) {
-            for line in change_log::changes(self.told.as_ref(), task, left) {
-                self.stream.line(Line::new(Tone::Faint, format!("{now:.0} ")).then(line));
-            }
-            self.told = Some(task.clone());
-        }
-        if !std::mem::replace(&mut self.warned, trouble.is_some()) {
-            trouble.into_iter().for_each(terminal::warn);
         }
     }
 }

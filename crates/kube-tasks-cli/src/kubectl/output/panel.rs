@@ -156,7 +156,9 @@ pub fn advice(task: &TaskSnapshot) -> Vec<Line> {
     let command = match task.wait.as_ref().map(|wait| wait.reason) {
         Some(Reason::Paused) => Some(format!("resume {name}")),
         Some(Reason::AwaitingApproval) => Some(format!("approve {name}")),
-        Some(Reason::Frozen) => task.target().map(|target| format!("thaw {target}")),
+        Some(Reason::Frozen) => {
+            task.target().filter(|it| !it.starts_with("selector/")).map(|it| format!("thaw {it}"))
+        }
         Some(Reason::OutcomeUnknown) => {
             let pods = task.progress().pods();
             let pod = pods.iter().find(|pod| pod.state == PodState::Unknown && pod.since.is_some());

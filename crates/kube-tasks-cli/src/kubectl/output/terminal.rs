@@ -166,6 +166,15 @@ pub fn object(format: Format, object: &DynamicObject) -> Result<()> {
     data(format, &object)
 }
 
+pub fn objects<'a>(format: Format, all: impl IntoIterator<Item = &'a DynamicObject>) -> Result<()> {
+    if format == Format::Name {
+        return all.into_iter().try_for_each(|one| object(format, one));
+    }
+    let mut items: Vec<_> = all.into_iter().cloned().collect();
+    items.iter_mut().for_each(|item| item.metadata.managed_fields = None);
+    data(format, &serde_json::json!({"apiVersion": "v1", "kind": "List", "items": items}))
+}
+
 /// `podtask/flush`
 pub fn reference(object: &DynamicObject) -> String {
     let kind = object.types.as_ref().map_or("", |types| &types.kind);

@@ -1,20 +1,20 @@
-//! The forms of durations, times, counts and cron lines that the API server lets through.
+//! Gives the API server the forms that the operator and the plugin read.
 
+use clap::ValueEnum;
+use kube_tasks_core::grammar::{AMOUNT, CLOSING, DAYS, DURATION, Form, LONGEST, OPENING, TTL};
 use schemars::Schema;
 use serde_json::json;
 
 use super::Spec;
 
-const DURATION: &str = r"([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+";
-
 /// Adds to the schema of a PodTaskSchedule's spec. Only the operator can judge a line in full.
 pub fn add_to_schedule(schema: &mut Schema) {
     let mut spec = Spec(schema);
     spec.set("schedule", json!({"maxLength": 256}));
-    let line = matches(r"\s*(@[a-z]+|\S+(\s+\S+){4,5})\s*");
-    spec.rule("schedule", &line, "must be a cron line such as 0 2 * * *, or @daily");
+    let line = r"self.matches(r'^\s*(@[a-z]+|\S+(\s+\S+){4,5})\s*$')";
+    spec.rule("schedule", line, "must be a cron line such as 0 2 * * *, or @daily");
     spec.set("timeZone", json!({"minLength": 1, "maxLength": 64}));
-    duration(&mut spec, "startingDeadline");
+    text(&mut spec, "startingDeadline", &DURATION);
 }
 
 pub(super) fn constrain_policy(spec: &mut Spec<'_>) {
@@ -22,33 +22,48 @@ pub(super) fn constrain_policy(spec: &mut Spec<'_>) {
         "call", "attempt", "grace", "task", "target", "pod", "gate", "unknown", "hook", "cleanup",
         "approval",
     ];
-    let others = ["pauseBetweenPods", "retryDelay", "ttlAfterFinished", "canary.soak"];
-    let timeouts = timeouts.map(|name| format!("timeouts.{name}"));
-    for field in timeouts.iter().map(String::as_str).chain(others) {
-        duration(spec, field);
+    for name in timeouts {
+        text(spec, &format!("timeouts.{name}"), &DURATION);
     }
-    spec.set("ttlAfterFailed", json!({"maxLength": 32}));
-    let or_never = matches(&format!("never|{DURATION}"));
-    spec.rule("ttlAfterFailed", &or_never, "must be a duration such as 7d, or never");
+    for (field, form) in [
+        ("pauseBetweenPods", &DURATION),
+        ("retryDelay", &DURATION),
+        ("canary.soak", &DURATION),
+        ("ttlAfterFinished", &TTL),
+        ("ttlAfterFailed", &TTL),
+        ("windows.*.start", &OPENING),
+        ("windows.*.end", &CLOSING),
+        ("windows.*.days.*", &DAYS),
+    ] {
+        text(spec, field, form);
+    }
     for field in ["maxInFlight", "maxUnavailable"] {
-        let rule = format!("type(self) == int ? self >= 1 : {}", matches("([1-9][0-9]?|100)%"));
-        spec.rule(field, &rule, "must be a number from 1, or a percentage from 1% to 100%");
+        let rule = format!("type(self) == int ? self >= 1 : self.matches(r'{}')", AMOUNT.pattern());
+        spec.rule(field, &rule, &format!("must be {}", AMOUNT.expected));
     }
     spec.set("after", json!({"maxItems": 50}));
     spec.set("canary.pods", json!({"minimum": 1}));
     spec.set("windows", json!({"maxItems": 50}));
-    for (field, more) in [("windows.*.start", ""), ("windows.*.end", "|24:00")] {
-        spec.set(field, json!({"maxLength": 5}));
-        let clock = matches(&format!("([01][0-9]|2[0-3]):[0-5][0-9]{more}"));
-        spec.rule(field, &clock, "must be a time such as 22:00");
-    }
+    spec.set("windows.*.days", json!({"maxItems": 21}));
 }
 
-fn duration(spec: &mut Spec<'_>, path: &str) {
-    spec.set(path, json!({"maxLength": 32}));
-    spec.rule(path, &matches(DURATION), "must be a duration such as 90s, 1h30m or 7d");
+fn text(spec: &mut Spec<'_>, path: &str, form: &Form) {
+    spec.set(path, json!({"maxLength": LONGEST}));
+    spec.rule(
+        path,
+        &format!("self.matches(r'{}')", form.pattern()),
+        &format!("must be {}", form.expected),
+    );
 }
 
-fn matches(pattern: &str) -> String {
-    format!("self.matches(r'^({pattern})$')")
+/// One of the names of `W`, in any case.
+pub(super) fn word<W: ValueEnum>(spec: &mut Spec<'_>, path: &str) {
+    let values = W::value_variants().iter().filter_map(W::to_possible_value);
+    let names: Vec<_> = values.map(|value| value.get_name().to_owned()).collect();
+    spec.set(path, json!({"maxLength": 16}));
+    spec.rule(
+        path,
+        &format!("self.upperAscii() in {names:?}"),
+        &format!("must be one of {}", names.join(", ")),
+    );
 }

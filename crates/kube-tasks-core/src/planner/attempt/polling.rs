@@ -91,7 +91,12 @@ pub(super) fn wind_down(
     if let Some(last_look) = give_up.checked_sub(LAST_WORD).ok().filter(|&at| at > now) {
         contact.next_call = contact.next_call.min(last_look);
     }
-    let how = if cx.interrupted.is_some() { "was told to stop" } else { "timed out" };
+    // Only work with a handle gets a cancel. Nothing can tell a command in a container to stop.
+    let how = match cx.interrupted {
+        Some(_) if contact.cancel_delivered => "was told to stop",
+        Some(_) => "has not ended with its task",
+        None => "timed out",
+    };
     let error = contact.last_error.as_ref().or(contact.unclear_start.as_ref());
     let error = error.map(|error| format!(": {error}")).unwrap_or_default();
     (give_up, format!("{how} and may still be running{error}"))

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 
 use crate::ledger::{Ending, Note, Run, Scope};
 use crate::planner::pods::Pods;
+use crate::planner::renaming;
 use crate::{Reason, format, view};
 
 /// How many failures the message spells out. Status lists more.
@@ -63,8 +64,12 @@ fn uncovered(run: &Run, pods: Option<&Pods>) -> Vec<String> {
     let planned: BTreeSet<&String> =
         rosters.flat_map(|(_, roster)| roster.members()).map(|member| &member.name).collect();
     let Some(pods) = pods.filter(|_| !planned.is_empty()) else { return left };
+    let restarted =
+        renaming::departed(run, pods).filter(|name| !seen.contains(name.as_str())).count();
+    let successors = renaming::newcomers(run, pods).into_iter().rev().take(restarted);
+    let covered: BTreeSet<_> = successors.map(|(name, _)| name).chain(planned).collect();
     let unplanned =
-        pods.by_name.iter().filter(|(name, pod)| !pod.leaving && !planned.contains(name));
+        pods.by_name.iter().filter(|(name, pod)| !pod.leaving && !covered.contains(name));
     let mut unplanned: Vec<_> = unplanned.collect();
     unplanned.sort_by_key(|(_, pod)| Reverse(pod.created.filter(|&at| at > run.started)));
     left.extend(unplanned.into_iter().map(|(name, _)| name.clone()));

@@ -8,6 +8,7 @@ use crate::ledger::Ending;
 use crate::planner::call::{FRESH, Question};
 use crate::planner::job::JobPlanner;
 use crate::planner::memory::Lane;
+use crate::planner::renaming;
 use crate::planner::waiting::{Held, Proceed};
 use crate::time::{after, between};
 use crate::{Reason, format};
@@ -64,10 +65,12 @@ pub(super) fn notice_relapse(job: &mut JobPlanner<'_, '_, '_>) {
     }
 }
 
-fn sick_canary<'t>(job: &JobPlanner<'t, '_, '_>) -> Option<&'t str> {
+fn sick_canary<'s>(job: &'s JobPlanner<'_, '_, '_>) -> Option<&'s str> {
     let pods = job.pods?;
+    let successors = job.plan.renames.then(|| renaming::newcomers(job.run, pods));
     (job.run.states.as_slice().iter().enumerate())
         .filter(|(_, state)| **state == Some(Ending::Succeeded))
         .map(|(position, _)| job.pod(position))
+        .chain(successors.into_iter().flatten().map(|(name, _)| name.as_str()))
         .find(|name| pods.by_name.get(*name).is_some_and(|pod| !pod.ready && !pod.leaving))
 }

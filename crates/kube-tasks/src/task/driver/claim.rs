@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use kube::api::{ApiResource, DynamicObject, ObjectMeta};
+use kube::api::{ApiResource, DeleteParams, DynamicObject, ObjectMeta, Preconditions};
 use kube::{Api, Client};
 use kube_tasks_core::claim::{Claim, TaskId};
 use kube_tasks_core::ledger::TargetKey;
@@ -39,6 +39,8 @@ pub(super) struct ClaimKeeper {
     in_doubt: bool,
     backoff: Backoff,
     next_verification: HashMap<String, Timestamp>,
+    /// Its target is an object, which owns the Lease. Otherwise the last holder deletes that.
+    is_owned: bool,
     pub target: OwnerReference,
     pub view: ClaimView,
 }
@@ -62,6 +64,7 @@ impl ClaimKeeper {
             api,
             name,
             target: super::metadata_writer::owner_reference(key, uid),
+            is_owned: !key.is_selector(),
             lease: None,
             loaded: false,
             in_doubt: false,
@@ -129,10 +132,20 @@ impl ClaimKeeper {
         let written = self.write(&claim).await;
         self.backoff.note("write the claim", &written);
         match written {
+            Ok(lease) if !self.is_owned && claim.holders.is_empty() => self.discard(lease).await,
             Ok(lease) => self.adopt(Some(lease)),
             Err(_) => self.doubt(&claim),
         }
         true
+    }
+
+    /// An empty Lease that stays does no harm, so this is tried once.
+    async fn discard(&mut self, lease: ObjectMeta) {
+        let (uid, resource_version) = (lease.uid.clone(), lease.resource_version.clone());
+        let unchanged =
+            DeleteParams::default().preconditions(Preconditions { uid, resource_version });
+        let deleted = timeout::api(self.api.delete(&self.name, &unchanged)).await;
+        self.adopt(deleted.is_err().then_some(lease));
     }
 
     /// Until a read tells whether `attempted` is stored, counts only on what holds either way.
@@ -151,7 +164,7 @@ impl ClaimKeeper {
         }
         let mut lease = DynamicObject::new(&self.name, &ApiResource::erase::<Lease>(&()));
         lease.data = json!({ "spec": {} });
-        lease.metadata.owner_references = Some(vec![self.target.clone()]);
+        lease.metadata.owner_references = self.is_owned.then(|| vec![self.target.clone()]);
         CLAIM.attach(&mut lease.metadata, claim)?;
         Ok(timeout::api(self.api.create(&Default::default(), &lease)).await?.metadata)
     }

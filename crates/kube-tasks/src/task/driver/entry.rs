@@ -64,6 +64,9 @@ impl<T: Task> Entry<T> {
             self.task.catch_up_on_history();
             self.history.note_brakes(&mut self.task).await;
         }
+        if self.is_driven() {
+            self.status.save_output_if_due(&self.task, &self.calls.outputs).await;
+        }
         self.task.trace_foreign_work(target.snapshot.as_deref());
     }
 
@@ -176,7 +179,9 @@ impl<T: Task> Entry<T> {
         } else if !self.ledger.handover.is_ours() {
             return self.ledger.handover.reclaim_at(&self.task.state);
         }
+        let may_print = self.calls.is_starting() || !self.calls.outputs.is_saved();
         let writers = [
+            may_print.then(|| self.status.next_output()),
             self.ledger.wake(began),
             self.status.wake(began),
             self.metadata.wake(began),

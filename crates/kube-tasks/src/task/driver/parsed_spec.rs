@@ -80,6 +80,9 @@ pub(super) fn locate<T: Task>(
     let invalid = |problem: String| Invalid::new("target", problem);
     let namespace =
         target.namespace.as_deref().filter(|ns| !ns.is_empty()).unwrap_or(own_namespace);
+    if let Some(flaw) = &target.flaw {
+        return Err(invalid(flaw.clone()));
+    }
     if target.name.is_empty() {
         return Err(invalid("it has no name".to_owned()));
     }

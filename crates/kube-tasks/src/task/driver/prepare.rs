@@ -11,7 +11,7 @@ use kube_tasks_core::ledger::{
     JobPlan, Ledger, Member, Plan, Roster, Run, Scope, TargetId, TargetKey,
 };
 use kube_tasks_core::planner::selection::{self, Candidate};
-use kube_tasks_core::planner::{Notice, Proposal, Ranking, Refusal};
+use kube_tasks_core::planner::{Notice, Pods, Proposal, Ranking, Refusal};
 use kube_tasks_core::spec::{Amount, Brakes, Rerun, Rules};
 
 use super::engine::Engine;
@@ -21,6 +21,7 @@ use super::{disruption_budgets, ownership, preflight};
 use crate::error::Kind;
 use crate::runtime::{panics, timeout};
 use crate::task::packed_pod::PackedPod;
+use crate::task::target_snapshot::live_target;
 use crate::{Context, Error, PodFilter, Reason, Result, Task, TaskJob, TaskObject, Work};
 
 pub(super) struct Preparer {
@@ -56,8 +57,7 @@ impl Preparer {
         cx: Context<T>,
         timeout: Duration,
     ) -> Result<Option<Proposal>> {
-        let live =
-            timeout::api(cx.target_api.get_opt(&self.key.name)).await.map_err(Error::retryable)?;
+        let live = live_target(&cx.target_api, &self.key).await.map_err(Error::retryable)?;
         let cached = cx.target().meta();
         let Some(live) = live.filter(|live| live.metadata.uid == cached.uid) else {
             return Err(Error::retryable("the target has just been deleted"));
@@ -94,13 +94,16 @@ impl Preparer {
         let zones = engine.node_zones.of(&cx.client, &pods, cx.zone_label()).await;
         let zones = zones.map_err(Error::retryable)?;
         let (mut jobs, mut evicted, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
+        let mut renamed = BTreeSet::new();
         for (index, spec) in self.jobs.iter().enumerate() {
             let planned = async {
-                let (job, work, mut members) =
+                let (mut job, work, mut members) =
                     self.plan_job(engine, cx, spec, &zones, timeout).await?;
                 if let Some(leftovers) = leftovers {
                     leftovers.narrow(&job.name, &mut members)?;
                 }
+                job.renames = job.scope == Scope::Pod
+                    && renames(&cx.snapshot.view(), &work, &members, &mut renamed)?;
                 if self.rules.dry_run && job.live_order && !members.is_empty() {
                     warnings.push(preview_order(cx, &job, &work, &mut members, timeout).await);
                 }
@@ -141,8 +144,10 @@ impl Preparer {
             }
         }
         let cycle = ownership::owns(&cx.client, cx.task().meta(), cx.target().meta());
-        let owned =
-            rules.owned_by_target && !rules.dry_run && !cycle.await.map_err(Error::retryable)?;
+        let owned = rules.owned_by_target
+            && !rules.dry_run
+            && !self.key.is_selector()
+            && !cycle.await.map_err(Error::retryable)?;
         Ok(Some(Proposal { plan: Arc::new(plan), owned, warnings, blockers }))
     }
 
@@ -198,6 +203,11 @@ impl Preparer {
         pods.retain(|pod| needy.as_ref().is_none_or(|needy| needy.contains(pod.name())));
         let pods: Vec<_> = pods.iter().map(|pod| zones.candidate(pod)).collect();
         let mut names = selection::default_order(&pods).map_err(refused)?;
+        if let Some(given) =
+            spec.pods.as_ref().filter(|it| it.in_given_order).and_then(|it| it.names.as_ref())
+        {
+            names.sort_by_cached_key(|name| given.iter().position(|it| it == name));
+        }
         timeout::within(timeout, command.order(cx, &spec.args, &mut names)).await?;
         let mut members = selection::by_pod(&pods, &names).map_err(refused)?;
         if job.scope == Scope::Set {
@@ -258,6 +268,33 @@ async fn preview_order<T: Task>(
         }
     };
     Notice::normal(Reason::DryRun, format!("job {} chooses each next pod live; {remark}", job.name))
+}
+
+/// Whether `work` gives pods other names. Refuses work on a pod after that has happened to it, here
+/// or in a job that has added it to `renamed`.
+fn renames(
+    pods: &Pods,
+    work: &Work,
+    members: &[Member],
+    renamed: &mut BTreeSet<String>,
+) -> Result<bool> {
+    let refuse = |pod: &str| {
+        let cure = "make the restart the last step, and do the rest in a second task";
+        Err(Error::terminal(format!(
+            "pod {pod} comes back from its restart under another name; {cure}"
+        )))
+    };
+    let names = members.iter().map(|pod| &pod.name);
+    if let Some(pod) = names.clone().find(|&pod| renamed.contains(pod)) {
+        return refuse(pod);
+    }
+    let Some(steps_after) = work.steps_after_restart() else { return Ok(false) };
+    let generated: Vec<_> = names.filter(|pod| pods.is_generated(pod)).collect();
+    if let Some(pod) = generated.first().filter(|_| steps_after > 0) {
+        return refuse(pod);
+    }
+    renamed.extend(generated.iter().copied().cloned());
+    Ok(!generated.is_empty())
 }
 
 fn refused(Refusal { message, retry }: Refusal) -> Error {

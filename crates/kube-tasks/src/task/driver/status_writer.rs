@@ -16,12 +16,14 @@ use crate::runtime::backoff::Backoff;
 use crate::runtime::clock::now;
 use crate::runtime::{panics, status};
 use crate::task::output::Outputs;
-use crate::{Error, Phase, Progress, Reason, Recalled, Result, Status, Task};
+use crate::{Error, Phase, Progress, Reason, Recalled, Result, Status, Task, conditions};
 
-/// Status and output are written at most this often, unless the phase changes.
+/// Status is written at most this often, unless the phase changes.
 const INTERVAL: Duration = Duration::from_secs(1);
 /// While workers wait for write permits, the work needs the API server more than status does.
 const CROWDED_INTERVAL: Duration = Duration::from_secs(10);
+/// A blocking call brings no round, so its output is saved on this clock.
+const OUTPUT_INTERVAL: Duration = Duration::from_secs(2);
 
 pub(super) struct StatusWriter {
     backoff: Backoff,
@@ -29,6 +31,7 @@ pub(super) struct StatusWriter {
     /// What the stored status was last found to reflect.
     shown: Option<Shown>,
     next_status: Timestamp,
+    next_output: Timestamp,
     behind: bool,
 }
 
@@ -43,6 +46,7 @@ impl StatusWriter {
             phase: if started { Phase::Running } else { Phase::Pending },
             shown: None,
             next_status: after(now(), INTERVAL),
+            next_output: after(now(), OUTPUT_INTERVAL),
             behind: false,
         }
     }
@@ -55,7 +59,24 @@ impl StatusWriter {
         self.backoff.wake(began).or(Some(self.next_status).filter(|&at| self.behind && at >= began))
     }
 
-    /// Returns whether a write was tried.
+    /// When output is saved next, whether or not status is due.
+    pub fn next_output(&self) -> Timestamp {
+        self.next_output
+    }
+
+    pub async fn save_output_if_due<T: Task>(&mut self, task: &TaskHandle<T>, outputs: &Outputs) {
+        if self.next_output <= now() {
+            self.save_output(task, outputs).await;
+        }
+    }
+
+    async fn save_output<T: Task>(&mut self, task: &TaskHandle<T>, outputs: &Outputs) {
+        outputs.save(&task.engine.client, &task.state.id, task.state.run()).await;
+        self.next_output = after(now(), OUTPUT_INTERVAL);
+    }
+
+    /// Saves the output first, so that it is whole for each pod whose end status shows. Returns
+    /// whether a write was tried.
     pub async fn write<T: Task>(
         &mut self,
         task: &mut TaskHandle<T>,
@@ -75,8 +96,7 @@ impl StatusWriter {
             decision.wait.clone(),
             task.state.run().and_then(|run| task.state.memory.ranking(run.job())).cloned(),
         );
-        self.behind =
-            self.shown.as_ref() != Some(&shown) || self.phase != phase || !outputs.is_saved();
+        self.behind = self.shown.as_ref() != Some(&shown) || self.phase != phase;
         let marked = matches!(task.state.recalled, Recalled::Started { .. });
         let urgent = self.phase != phase || (started && !marked);
         let due = urgent || task.engine.environment.is_shutting_down() || self.next_status <= now();
@@ -85,7 +105,7 @@ impl StatusWriter {
         }
 
         let patch = panics::catch(|| status_patch::<T::Status>(task.object(), &progress));
-        outputs.save(&task.engine.client, &task.state.id, task.state.run()).await;
+        self.save_output(task, outputs).await;
         let result = match patch.flatten() {
             Ok(None) => Ok(false),
             Ok(Some(patch)) => task.patch_status(patch).await.map(|()| true),
@@ -131,4 +151,22 @@ fn status_patch<S: Status>(task: &DynamicObject, progress: &Progress<'_>) -> Res
     let old = serde_json::to_value(&status)?;
     status.update(progress);
     Ok(status::diff(&task.data["status"], &old, &serde_json::to_value(&status)?))
+}
+
+/// The patch that shows an edit of a finished task as seen. Until then `kubectl wait` and GitOps
+/// tools take its status for out of date.
+pub(super) fn late_generation(task: &DynamicObject) -> Option<Value> {
+    let (before, generation) = (&task.data["status"], task.metadata.generation?);
+    let catch_up = |part: &mut Value| {
+        let seen =
+            part.get_mut("observedGeneration").filter(|seen| seen.as_i64() < Some(generation));
+        seen.into_iter().for_each(|seen| *seen = generation.into());
+    };
+    let mut status = before.clone();
+    catch_up(&mut status);
+    let conditions =
+        status.get_mut("conditions").and_then(Value::as_array_mut).into_iter().flatten();
+    let ours = [conditions::RUNNING, conditions::COMPLETE, conditions::FAILED, "Stalled"];
+    conditions.filter(|it| ours.iter().any(|name| it["type"] == *name)).for_each(catch_up);
+    status::diff(before, before, &status)
 }

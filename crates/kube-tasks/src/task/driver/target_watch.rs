@@ -6,36 +6,34 @@ use std::time::Duration;
 use jiff::Timestamp;
 use kube::api::{DynamicObject, ListParams};
 use kube::core::{Selector, SelectorExt};
-use kube::{Api, Client, ResourceExt};
+use kube::{Api, ResourceExt};
 use kube_tasks_core::ledger::TargetKey;
 use kube_tasks_core::planner::{TargetState, TargetView};
 use kube_tasks_core::time::after;
 use tokio::sync::Notify;
 
 use super::claim::ClaimKeeper;
-use super::engine::{Engine, api_resource};
+use super::engine::Engine;
+use super::target_feed::{TargetFeed, target_api};
 use crate::runtime::backoff::Backoff;
 use crate::runtime::cache::{NotReady, Subscription};
 use crate::runtime::clock::now;
-use crate::runtime::object::{by_name, is_newer};
-use crate::runtime::{panics, timeout};
+use crate::runtime::object::is_newer;
+use crate::runtime::panics;
 use crate::task::packed_pod::PackedPod;
-use crate::task::target_snapshot::{TargetSnapshot, read_target, stateful_sets, template_labels};
+use crate::task::target_snapshot::{
+    ParsedTarget, TargetSnapshot, live_target, stateful_sets, template_labels,
+};
 use crate::{Target, Task};
 
 /// How long the caches may take to fill before status says so.
 const LOADING_PATIENCE: Duration = Duration::from_secs(10);
 
-pub(super) fn target_api(client: &Client, key: &TargetKey) -> Api<DynamicObject> {
-    let resource = api_resource(&key.api_version, &key.kind, &key.plural);
-    Api::namespaced_with(client.clone(), &key.namespace, &resource)
-}
-
 pub(super) struct TargetWatch<T: Task> {
     engine: Arc<Engine<T>>,
     wake: Arc<Notify>,
     /// `None` for the worker of tasks that name no usable target.
-    watch: Option<(TargetKey, Subscription<DynamicObject>)>,
+    watch: Option<(TargetKey, TargetFeed)>,
     members: Option<Members>,
     live: LiveTarget,
     loading_since: Option<Timestamp>,
@@ -66,10 +64,8 @@ struct Members {
 impl<T: Task> TargetWatch<T> {
     pub fn new(engine: Arc<Engine<T>>, key: Option<TargetKey>, wake: Arc<Notify>) -> Self {
         let watch = key.map(|key| {
-            let (api, name) = (target_api(&engine.client, &key), Some(key.name.clone()));
-            let is_it = move |object: &DynamicObject| object.metadata.name == name;
-            let watch = engine.objects.subscribe_within(api, &by_name(&key.name), &wake, is_it);
-            (key, watch)
+            let feed = TargetFeed::new(&engine.client, &engine.objects, &key, &wake);
+            (key, feed)
         });
         let state = if watch.is_some() { TargetState::Loading } else { TargetState::Missing };
         let (members, live, loading_since, claim, snapshot) = Default::default();
@@ -87,11 +83,12 @@ impl<T: Task> TargetWatch<T> {
 
     pub async fn refresh(&mut self) {
         let Some((_, target)) = &self.watch else { return };
-        if target.take_relist() {
+        let (has_changed, outdates_reads) = target.take_news();
+        if outdates_reads {
             (self.live.object, self.live.gone) = (None, None);
         }
         let changed = |members: &Members| members.pods.take_change() | members.sets.take_change();
-        let changed = target.take_change() | self.members.as_ref().is_some_and(changed);
+        let changed = has_changed | self.members.as_ref().is_some_and(changed);
         if let Some(claim) = &mut self.claim {
             claim.refresh().await;
         }
@@ -117,7 +114,7 @@ impl<T: Task> TargetWatch<T> {
             return self.live.backoff.reset();
         };
         let (asked, live) = (now(), &mut self.live);
-        let read = timeout::api(target_api(&self.engine.client, key).get_opt(&key.name)).await;
+        let read = live_target(&target_api(&self.engine.client, key), key).await;
         live.backoff.note("read the target", &read);
         live.error = read.as_ref().err().map(ToString::to_string);
         if let Ok(found) = read {
@@ -145,23 +142,26 @@ impl<T: Task> TargetWatch<T> {
 
     fn survey(&mut self) -> Result<TargetState, NotReady> {
         let Some((key, watch)) = &self.watch else { return Ok(TargetState::Missing) };
-        let Some(cached) = watch.get(&key.name)?.filter(|it| it.uid() != self.live.gone) else {
+        let Some(cached) = watch.get(key)?.filter(|it| it.uid() != self.live.gone) else {
             self.claim = None;
             return Ok(TargetState::Missing);
         };
         let live = self.live.object.clone().filter(|live| live.uid() == cached.uid());
         let confirmed = live.as_ref().and(self.live.read_at).unwrap_or(Timestamp::MIN);
-        let object =
-            live.filter(|live| is_newer(&live.metadata, &cached.metadata)).unwrap_or(cached);
+        let is_ahead = |live: &Arc<DynamicObject>| {
+            key.is_selector() || is_newer(&live.metadata, &cached.metadata)
+        };
+        let object = live.filter(is_ahead).unwrap_or(cached);
         let unusable = |error| NotReady::Failed(format!("{} {}: {error}", key.kind, key.name));
-        let (target, selector) = read_target::<T::Target>(&object, key).map_err(unusable)?;
+        let parsed = ParsedTarget::<T::Target>::new(&object, key).map_err(unusable)?;
+        let ParsedTarget { target, selector, .. } = &parsed;
         let (engine, uid) = (&self.engine, object.uid().unwrap_or_default());
 
         let set_selectors = panics::catch(|| target.stateful_sets()).map_err(unusable)?;
         // The old subscriptions go last, so that their watches carry on.
         let members = match self.members.take() {
             Some(members)
-                if members.selector == selector && members.set_selectors == set_selectors =>
+                if members.selector == *selector && members.set_selectors == set_selectors =>
             {
                 members
             }
@@ -169,7 +169,7 @@ impl<T: Task> TargetWatch<T> {
                 let (for_pods, for_sets) = (selector.clone(), selector.clone());
                 let is_member = move |pod: &PackedPod| for_pods.matches(pod.labels());
                 let has_members = move |set: &_| for_sets.matches(&template_labels(set));
-                let labelled = ListParams::default().labels_from(&selector);
+                let labelled = ListParams::default().labels_from(selector);
                 let pods = Api::namespaced(engine.client.clone(), &key.namespace);
                 let sets = stateful_sets(&engine.client, &key.namespace);
                 let pods =
@@ -193,8 +193,7 @@ impl<T: Task> TargetWatch<T> {
             return Err(NotReady::Loading);
         }
 
-        let snapshot =
-            TargetSnapshot::new(key, (target, selector), pods, &sets).map_err(unusable)?;
+        let snapshot = TargetSnapshot::new(key, parsed, pods, &sets).map_err(unusable)?;
         let frozen = kube_tasks_core::freeze::reason(&object.metadata);
         let (pods, unconfirmable) = (snapshot.view(), self.live.error.clone());
         self.snapshot = Some(Arc::new(snapshot));

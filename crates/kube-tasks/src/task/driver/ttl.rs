@@ -1,28 +1,31 @@
-//! Deletes finished tasks when their TTL has passed.
+//! Looks after finished tasks: shows their edits as seen, and deletes them when their TTL has passed.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use kube::api::{DeleteParams, DynamicObject, NotUsed, Object, ObjectMeta, Preconditions};
+use kube::api::{DeleteParams, DynamicObject, Object, ObjectMeta, Preconditions};
 use kube::runtime::watcher::Event;
 use kube::{Api, ResourceExt};
 use kube_tasks_core::spec::Rules;
 use kube_tasks_core::time::between;
+use serde_json::Value;
 use tokio::sync::{mpsc, watch};
 
 use super::engine::Engine;
 use super::parsed_spec;
+use super::status_writer::late_generation;
 use crate::runtime::backoff::{Backoff, Delays};
 use crate::runtime::clock::{LONGEST_SLEEP, now};
 use crate::runtime::reconcile::{self, Action, Change, Reconciler};
-use crate::runtime::timeout;
+use crate::runtime::{status, timeout};
 use crate::{ControllerError, Policy, Result, Task};
 
 pub(super) struct TtlQueue(mpsc::UnboundedSender<Change<Expiry>>);
 
-/// All that is kept of a finished task: its identity and version, and when to delete it.
-type Expiry = Object<Timestamp, NotUsed>;
+/// All that is kept of a finished task: its identity and version, when to delete it, and the patch
+/// that its status needs.
+type Expiry = Object<Option<Timestamp>, Value>;
 
 impl TtlQueue {
     pub fn consider<T: Task>(&self, object: &DynamicObject, ended: Timestamp, succeeded: bool) {
@@ -33,20 +36,22 @@ impl TtlQueue {
             retention.ttl_after_failed = policy.ttl_after_failed;
             Rules::new(&retention).ok()?.expiry(ended, succeeded)
         });
-        let at = at.filter(|_| object.metadata.deletion_timestamp.is_none());
-        self.send(object, at);
+        match object.metadata.deletion_timestamp {
+            None => self.send(object, at, late_generation(object)),
+            Some(_) => self.forget(object),
+        }
     }
 
     pub fn forget(&self, object: &DynamicObject) {
-        self.send(object, None);
+        self.send(object, None, None);
     }
 
-    fn send(&self, task: &DynamicObject, at: Option<Timestamp>) {
+    fn send(&self, task: &DynamicObject, at: Option<Timestamp>, status: Option<Value>) {
         let (name, namespace) = (task.metadata.name.clone(), task.namespace());
         let (uid, resource_version) = (task.uid(), task.resource_version());
         let metadata = ObjectMeta { name, namespace, uid, resource_version, ..Default::default() };
-        let expiry = Expiry { types: None, metadata, spec: at.unwrap_or_default(), status: None };
-        let event = if at.is_some() { Event::Apply } else { Event::Delete };
+        let event = if at.is_some() || status.is_some() { Event::Apply } else { Event::Delete };
+        let expiry = Expiry { types: None, metadata, spec: at, status };
         // The receiver lives until a shutdown.
         let _ = self.0.send(Ok(event(expiry)));
     }
@@ -70,17 +75,25 @@ struct Expiring<T: Task> {
 }
 
 impl<T: Task> Reconciler for Expiring<T> {
-    const DOING: &str = "delete an expired task";
+    const DOING: &str = "look after a finished task";
     const DELAYS: Delays = Delays::constant(Duration::from_secs(10));
     const AT_ONCE: usize = 1;
 
     async fn reconcile(&mut self, _: &mut Backoff) -> Result<Action> {
         let task = self.expiry.borrow().clone();
-        if task.spec > now() {
-            return Ok(Action::Requeue(between(now(), task.spec).min(LONGEST_SLEEP)));
-        }
         let api = self.engine.tasks(&task.namespace().unwrap_or_default());
-        timeout::api(delete(&api, &task)).await.map(|()| Action::Forget)
+        match (task.spec, task.status.clone()) {
+            (Some(at), _) if at <= now() => timeout::api(delete(&api, &task)).await?,
+            // Whether it is written or loses to an edit, the watch brings the next version.
+            (_, Some(patch)) => {
+                timeout::api_unless(&[404, 409], status::write(&api, &task.metadata, patch))
+                    .await?;
+                return Ok(Action::Requeue(LONGEST_SLEEP));
+            }
+            (Some(at), None) => return Ok(Action::Requeue(between(now(), at).min(LONGEST_SLEEP))),
+            (None, None) => {}
+        }
+        Ok(Action::Forget)
     }
 }
 

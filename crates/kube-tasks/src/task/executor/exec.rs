@@ -2,22 +2,19 @@
 
 mod connect;
 mod ending;
-mod output;
+mod stream;
 #[cfg(test)]
 mod tests;
 
 use std::time::Duration;
 
 use async_trait::async_trait;
-use futures::future::{FutureExt, OptionFuture};
+use futures::FutureExt;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::rbac::v1::PolicyRule;
-use kube::api::AttachedProcess;
+use kube::client::Connection;
 use kube::{Client, ResourceExt};
 
-pub use output::ExecOutput;
-
-use self::output::{TAIL_BYTES, drain};
 use super::pods::beside;
 use super::{Attempt, Outcome, PodExecutor};
 use crate::rbac::rule;
@@ -25,7 +22,9 @@ use crate::runtime::timeout;
 use crate::task::output::output_rule;
 use crate::{Error, Result, text};
 
-/// Runs a command in a container, with no shell, terminal or standard input.
+const TAIL_BYTES: usize = 16 << 10;
+
+/// Runs a command in a container, with no shell or terminal.
 ///
 /// | What happens | Result |
 /// |---|---|
@@ -39,8 +38,9 @@ use crate::{Error, Result, text};
 /// cancel, the engine listens for the exit code until the grace is over, and the outcome is then
 /// unknown. For a hard limit, run the command under `timeout`.
 ///
-/// The arguments stay out of `Debug` and error text. They do travel in a URL, which the API
-/// server's audit log and kube's debug logs show, so pass secrets in the pod's files.
+/// An error may name the program, but its arguments stay out of `Debug` and error text. They do
+/// travel in a URL, which the API server's audit log and kube's debug logs show, so pass secrets
+/// through [`stdin`](Self::stdin).
 ///
 /// The operator needs `get` on `pods`, and `get` and `create` on `pods/exec`. To keep output, it
 /// needs `create` and `patch` on `configmaps`.
@@ -56,20 +56,48 @@ use crate::{Error, Result, text};
 pub struct Exec {
     argv: Vec<String>,
     container: Option<String>,
+    stdin: Vec<u8>,
     keeps_output: bool,
+}
+
+/// How a command ended, from [`Exec::run`].
+///
+/// Each stream is its last 16 KiB, with U+FFFD for invalid UTF-8. One that was cut starts with
+/// `...`. Both are empty after [`discard_output`](Exec::discard_output).
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ExecOutput {
+    /// The exit code. Death by a signal is 128 plus its number.
+    pub code: i32,
+    /// The end of standard output.
+    pub stdout: String,
+    /// The end of standard error.
+    pub stderr: String,
 }
 
 impl Exec {
     /// Takes the program and its arguments.
     pub fn new(argv: impl IntoIterator<Item = impl Into<String>>) -> Self {
         let argv = argv.into_iter().map(Into::into).collect();
-        Self { argv, container: None, keeps_output: true }
+        Self { argv, container: None, stdin: Vec::new(), keeps_output: true }
     }
 
     /// Runs in this container. The default is kubectl's: the one that the annotation
     /// `kubectl.kubernetes.io/default-container` names, or else the first.
     pub fn container(self, name: impl Into<String>) -> Self {
         Self { container: Some(name.into()), ..self }
+    }
+
+    /// Gives the command these bytes as its standard input. They are in no URL.
+    ///
+    /// The container then needs `sh` and `head`, which end the input. Kubernetes' own way to end it
+    /// reports success when a kubelet dies.
+    ///
+    /// ```
+    /// let vacuum = kube_tasks::Exec::new(["psql"]).stdin("VACUUM ANALYZE;");
+    /// ```
+    pub fn stdin(self, bytes: impl Into<Vec<u8>>) -> Self {
+        Self { stdin: bytes.into(), ..self }
     }
 
     /// Keeps none of the output, for commands that may print secrets. By default its tails go to
@@ -99,28 +127,38 @@ impl Exec {
             let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
             let keep_stdout = |out: &[u8]| text::extend_tail(&mut stdout, out, TAIL_BYTES);
             let keep_stderr = |err: &[u8]| text::extend_tail(&mut stderr, err, TAIL_BYTES);
-            let process = connect::open(self, client, pod).await?;
-            let code = self.listen(process, keep_stdout, keep_stderr).await?;
+            let connection = connect::open(self, client, pod).await?;
+            let code = self.listen(connection, keep_stdout, keep_stderr).await?;
             let [stdout, stderr] = [stdout, stderr].map(|kept| text::tail(&kept, TAIL_BYTES));
             Ok(ExecOutput { code, stdout, stderr })
         })
         .await
     }
 
+    /// What the runtime is asked to start.
+    fn command_line(&self) -> Vec<String> {
+        let length = self.stdin.len();
+        let feed = format!(
+            "command -v head >/dev/null || {{ echo 'standard input needs head' >&2; exit 127; }}; \
+             head -c {length} | exec \"$@\""
+        );
+        let shell = ["sh", "-c", &feed, "sh"].map(str::to_owned).into_iter().filter(|_| length > 0);
+        shell.chain(self.argv.clone()).collect()
+    }
+
     /// Returns the exit code.
     async fn listen(
         &self,
-        mut process: AttachedProcess,
+        connection: Connection,
         stdout: impl FnMut(&[u8]),
         stderr: impl FnMut(&[u8]),
     ) -> Result<i32> {
-        // Either pipe, once full, would block the other and the status.
-        tokio::join!(
-            drain(process.stdout(), self.keeps_output.then_some(stdout)),
-            drain(process.stderr(), self.keeps_output.then_some(stderr)),
-        );
-        let status = OptionFuture::from(process.take_status()).await.flatten();
-        ending::exit_code(status, &self.argv)
+        let (stdout, stderr) =
+            (self.keeps_output.then_some(stdout), self.keeps_output.then_some(stderr));
+        let status = stream::follow(connection, &self.stdin, stdout, stderr).await;
+        let program =
+            if self.stdin.is_empty() { self.argv.first().map(String::as_str) } else { Some("sh") };
+        ending::exit_code(status, program.unwrap_or_default(), &self.argv)
     }
 }
 
@@ -137,9 +175,9 @@ impl PodExecutor for Exec {
             return Ok(Outcome::NotStarted("the attempt was stopped".to_owned()));
         }
         let connecting = connect::open(self, attempt.client(), &pod);
-        let process = timeout::within(attempt.call_timeout, connecting).await?;
+        let connection = timeout::within(attempt.call_timeout, connecting).await?;
         // Hanging up on a request to stop would lose the exit code and stop nothing.
-        let code = self.listen(process, |out| attempt.stdout(out), |err| attempt.stderr(err));
+        let code = self.listen(connection, |out| attempt.stdout(out), |err| attempt.stderr(err));
         require_success(code.await?).map(|()| Outcome::Succeeded)
     }
 

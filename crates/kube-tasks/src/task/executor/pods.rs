@@ -47,8 +47,12 @@ pub(super) fn require_removable(pod: &Pod, attempt: &Attempt) -> Result<()> {
             "the step does not say that it removes its pod; {cure}"
         )));
     }
-    match controller_of(&pod.metadata) {
-        Some(owner) if owner.kind == "StatefulSet" => Ok(()),
-        _ => Err(Error::terminal("no StatefulSet would bring the pod back")),
+    match controller_of(&pod.metadata).map(|owner| owner.kind.as_str()) {
+        Some("Job") => Err(Error::terminal("the pod's Job would count its removal as a failure")),
+        Some("Node") => Err(Error::terminal("only its kubelet can restart a static pod")),
+        None if pod.metadata.uid.is_some() => {
+            Err(Error::terminal("no controller would bring the pod back"))
+        }
+        _ => Ok(()),
     }
 }

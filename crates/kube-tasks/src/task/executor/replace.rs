@@ -6,6 +6,7 @@ use kube::ResourceExt;
 use super::pods::{beside, exactly, expired, require_removable};
 use super::{Attempt, Outcome, PodExecutor, successor};
 use crate::rbac::rule;
+use crate::runtime::object::controller_of;
 use crate::runtime::timeout;
 use crate::{Error, Handle, Impact, Result, Work};
 
@@ -71,6 +72,9 @@ impl PodExecutor for Replace {
     // This only looks. The deletions are in `poll`, which comes after the handle is stored.
     async fn start(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
         require_removable(pod, attempt)?;
+        if controller_of(&pod.metadata).is_none_or(|owner| owner.kind != "StatefulSet") {
+            return Err(Error::terminal("no StatefulSet would bring the pod and its volumes back"));
+        }
         record_claims(pod, attempt).await.map(Outcome::Running)
     }
 

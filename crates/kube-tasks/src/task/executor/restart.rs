@@ -12,8 +12,11 @@ use crate::runtime::send_once::unrepeatable;
 use crate::runtime::timeout;
 use crate::{Error, Handle, Impact, Result, Work};
 
-/// Restarts a StatefulSet's pod through the Eviction API, and is done when its successor is
-/// available: Ready for the set's `minReadySeconds`.
+/// Restarts a pod through the Eviction API, and is done when its successor is available: Ready for
+/// the workload's `minReadySeconds`.
+///
+/// The pod needs a controller that brings it back. If the successor gets another name, as in a
+/// Deployment or a DaemonSet, no later step or job can be about that pod.
 ///
 /// Only the pod that was there at the first try can be evicted, and if somebody else replaces it,
 /// that counts as its restart. A refusal by a PodDisruptionBudget or an admission webhook shows as
@@ -67,7 +70,7 @@ fn is_denial(message: &str) -> bool {
 }
 
 /// Sent once: kube would otherwise retry a budget's refusal for minutes.
-pub(super) async fn remove(restart: &Restart, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
+async fn remove(restart: &Restart, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
     let pods = Request::new(beside::<Pod>(pod, attempt).resource_url());
     let (name, options) = (pod.name_any(), exactly(attempt.pod_uid().map(str::to_owned)));
     let request = match restart.deletes {

@@ -1,5 +1,3 @@
-mod daemon;
-
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -10,7 +8,7 @@ use kube::{Client, Resource, ResourceExt};
 use kube_tasks_core::planner::Successor;
 
 use super::revisions::Revisions;
-use super::{Attempt, AttemptTarget, Outcome, PodExecutor, Restart};
+use super::{Attempt, AttemptTarget, Outcome, PodExecutor, Restart, successor};
 use crate::rbac::rule;
 use crate::task::selection::Selection;
 use crate::{Error, Guard, Handle, Impact, Result, Work, is_available};
@@ -103,17 +101,6 @@ impl Selection for Outdated {
     }
 }
 
-/// Ends the wait for a successor that is stuck, if it is outdated itself by now.
-async fn unless_overtaken(outcome: Outcome, successor: &Pod, attempt: &Attempt) -> Outcome {
-    let mut revisions = Revisions::default();
-    if let Outcome::Stuck(_, why) = &outcome
-        && let Ok(true) = revisions.is_outdated(attempt.client(), successor).await
-    {
-        return Outcome::Failed(Error::terminal(format!("{why}; the template has changed since")));
-    }
-    outcome
-}
-
 struct Replacement(Roll);
 
 #[async_trait]
@@ -126,25 +113,27 @@ impl PodExecutor for Replacement {
         if stays && !outdated.await.map_err(Error::before_effect)? {
             return Ok(Outcome::Succeeded);
         }
-        match daemon::handle(pod) {
-            Some(handle) => Ok(Outcome::Running(handle)),
-            None => self.0.restart(pod).start(pod, attempt).await,
-        }
+        self.0.restart(pod).start(pod, attempt).await
     }
 
     async fn poll(&self, pod: &Pod, attempt: &Attempt, handle: &Handle) -> Result<Outcome> {
-        if let Some(place) = daemon::Place::of(handle) {
-            return place.replace(&self.0.restart(pod), pod, attempt).await;
-        }
         let outcome = Restart::new().poll(pod, attempt, handle).await?;
-        let is_successor = attempt.successor == Some(Successor::Unavailable);
-        Ok(if is_successor { unless_overtaken(outcome, pod, attempt).await } else { outcome })
+        let exists =
+            matches!(attempt.successor, Some(Successor::Unavailable | Successor::Renamed(_)));
+        // A successor that is stuck is not waited for if it is outdated itself by now.
+        if let Outcome::Stuck(_, why) = &outcome
+            && exists
+            && let Ok(Some(successor)) = successor::pod(pod, attempt).await
+            && let Ok(true) = Revisions::default().is_outdated(attempt.client(), &successor).await
+        {
+            return Ok(Outcome::Failed(Error::terminal(format!(
+                "{why}; the template has changed since"
+            ))));
+        }
+        Ok(outcome)
     }
 
     async fn recover(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
-        if daemon::is_daemon(pod, attempt) {
-            return Ok(Outcome::NotStarted("the pod was not evicted".to_owned()));
-        }
         Restart::new().recover(pod, attempt).await
     }
 

@@ -16,7 +16,7 @@ use super::pods::{beside, is_leaving};
 use super::{Attempt, Outcome, PodExecutor};
 use crate::rbac::rule;
 use crate::task::target::ready_since;
-use crate::{Error, Handle, Impact, Result};
+use crate::{Error, Handle, Impact, Result, is_available};
 
 /// How long a pod may take to go, to come or to become Ready before status remarks on it.
 pub(super) const PATIENCE: Duration = Duration::from_mins(2);
@@ -83,21 +83,31 @@ impl PodExecutor for AwaitSuccessor {
 /// How the replacement of the attempt's pod stands. `pod` is the cached one of that name.
 pub(super) async fn outcome(pod: &Pod, attempt: &Attempt, handle: &Handle) -> Result<Outcome> {
     let successor = attempt.successor.as_ref().unwrap_or(&Successor::NotYet);
-    match successor {
+    let renamed = match successor {
         Successor::Never(why) => return Ok(Outcome::Skipped(why.clone())),
         Successor::Available if is_unchanged(pod, attempt).await? => return Ok(Outcome::Succeeded),
-        _ => {}
+        Successor::Replaced(None) => return Ok(Outcome::Succeeded),
+        Successor::Replaced(_) | Successor::Renamed(_) => self::pod(pod, attempt).await?,
+        _ => None,
+    };
+    if matches!(successor, Successor::Replaced(_)) && renamed.as_ref().is_some_and(is_available) {
+        return Ok(Outcome::Succeeded);
     }
-    Ok(waiting(successor, pod, attempt, handle))
+    Ok(waiting(successor, renamed.as_ref().unwrap_or(pod), attempt, handle))
+}
+
+/// The successor of the attempt's pod. `cached` is the pod of the old name.
+pub(super) async fn pod(cached: &Pod, attempt: &Attempt) -> Result<Option<Pod>> {
+    match &attempt.successor {
+        Some(Successor::Renamed(name) | Successor::Replaced(Some(name))) => {
+            Ok(beside::<Pod>(cached, attempt).get_opt(name).await?)
+        }
+        _ => Ok(Some(cached.clone())),
+    }
 }
 
 /// The outcome while `pod` is not the available successor.
-pub(super) fn waiting(
-    successor: &Successor,
-    pod: &Pod,
-    attempt: &Attempt,
-    handle: &Handle,
-) -> Outcome {
+fn waiting(successor: &Successor, pod: &Pod, attempt: &Attempt, handle: &Handle) -> Outcome {
     let (state, unusual) = describe(successor, pod, attempt.began, Timestamp::now());
     if attempt.deadline() <= Timestamp::now() {
         Outcome::Failed(Error::terminal(state))
@@ -132,7 +142,10 @@ fn describe(successor: &Successor, pod: &Pod, began: Timestamp, now: Timestamp) 
         _ if ready_since(pod).is_some() => ("its successor is Ready, but not available", false),
         _ => ("its successor is not Ready", long(pod.metadata.creation_timestamp.as_ref())),
     };
-    (state.to_owned(), unusual)
+    match successor {
+        Successor::Renamed(name) => (format!("{state} ({name})"), unusual),
+        _ => (state.to_owned(), unusual),
+    }
 }
 
 #[cfg(test)]

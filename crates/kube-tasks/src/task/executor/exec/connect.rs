@@ -2,12 +2,13 @@
 
 use http::header::{HeaderValue, SEC_WEBSOCKET_PROTOCOL};
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::{AttachParams, AttachedProcess};
-use kube::{Api, Client, ResourceExt};
+use kube::api::AttachParams;
+use kube::client::Connection;
+use kube::core::Request;
+use kube::{Client, Resource, ResourceExt};
 
 use super::Exec;
 use super::ending::redact;
-use super::output::CHUNK_BYTES;
 use crate::runtime::environment::layers;
 use crate::runtime::send_once::{never_connected, unrepeatable};
 use crate::{Error, Result};
@@ -17,17 +18,19 @@ use crate::{Error, Result};
 const PROTOCOL: HeaderValue = HeaderValue::from_static("v4.channel.k8s.io");
 const DEFAULT_CONTAINER: &str = "kubectl.kubernetes.io/default-container";
 
-pub(super) async fn open(exec: &Exec, client: &Client, pod: &Pod) -> Result<AttachedProcess> {
+pub(super) async fn open(exec: &Exec, client: &Client, pod: &Pod) -> Result<Connection> {
     let Exec { argv, container, .. } = exec;
     if argv.first().is_none_or(String::is_empty) {
         return Err(Error::terminal("the command names no program"));
     }
-    let pods = Api::<Pod>::namespaced(guarded(client), &pod.namespace().unwrap_or_default());
+    let pods = Request::new(Pod::url_path(&(), pod.metadata.namespace.as_deref()));
     let params = AttachParams::default()
         .container(choose_container(pod, container.as_deref())?)
-        .max_stdout_buf_size(CHUNK_BYTES)
-        .max_stderr_buf_size(CHUNK_BYTES);
-    pods.exec(&pod.name_any(), argv, &params).await.map_err(|error| classify(error, argv))
+        .stdin(!exec.stdin.is_empty());
+    let request = pods.exec(&pod.name_any(), exec.command_line(), &params);
+    let connecting =
+        async { guarded(client).connect(request.map_err(kube::Error::BuildRequest)?).await };
+    connecting.await.map_err(|error| classify(error, argv))
 }
 
 pub(super) fn choose_container<'a>(pod: &'a Pod, wanted: Option<&str>) -> Result<&'a str> {

@@ -6,7 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
 
 use crate::{Error, Result};
 
-pub(super) fn exit_code(status: Option<Status>, argv: &[String]) -> Result<i32> {
+pub(super) fn exit_code(status: Option<Status>, program: &str, argv: &[String]) -> Result<i32> {
     let status = status.ok_or_else(|| {
         Error::unknown("the connection ended with no exit code, so the command may still run")
     })?;
@@ -17,11 +17,20 @@ pub(super) fn exit_code(status: Option<Status>, argv: &[String]) -> Result<i32> 
         return Ok(code);
     }
     let message = status.message.as_deref().unwrap_or("the status holds no exit code");
-    // The runtime reports a command that it lost track of in the same way as one that it refused.
-    let class = if is_unrunnable(message) { Error::terminal } else { Error::unknown };
     // The cause comes last, after more wrapping than a pod's note has room for.
-    let cause = message.rsplit_once(LAUNCH).map_or(message, |(_, cause)| cause);
-    Err(class(redact(cause, argv)))
+    let launch = message.rsplit_once(LAUNCH).map(|(_, cause)| cause);
+    // The runtime reports a command that it lost track of in the same way as one that it refused.
+    let Some(cause) = launch.filter(|cause| is_unrunnable(cause)) else {
+        return Err(Error::unknown(redact(launch.unwrap_or(message), argv)));
+    };
+    // A whole command line in the place of the program may hold a secret.
+    let (name, more) =
+        program.split_once(char::is_whitespace).map_or((program, ""), |(name, _)| (name, " ..."));
+    let why = match cause.to_lowercase() {
+        cause if cause.contains("not found") || cause.contains("no such file") => "not found",
+        _ => "not executable",
+    };
+    Err(Error::terminal(format!("the program \"{name}{more}\" is {why} in the container")))
 }
 
 const LAUNCH: &str = "OCI runtime exec failed: ";
@@ -32,8 +41,11 @@ fn failure_code(status: &Status) -> Option<i32> {
     cause.message.as_ref()?.parse().ok().filter(|&code| code != 0)
 }
 
-fn is_unrunnable(message: &str) -> bool {
-    message.contains(LAUNCH) && message.contains("unable to start container process: exec: ")
+/// In the words of runc, old and new, and of crun.
+fn is_unrunnable(cause: &str) -> bool {
+    let runc = ["container process: exec: ", "container process caused"];
+    let is_runc = runc.iter().any(|words| cause.contains(words)) && cause.contains("exec: ");
+    is_runc || ["executable file `", "open executable: "].iter().any(|words| cause.contains(words))
 }
 
 /// Masks each word of `argv`, which runtimes, proxies and webhooks quote. Whole arguments would be

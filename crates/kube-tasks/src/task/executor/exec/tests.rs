@@ -20,7 +20,7 @@ use crate::Result;
 use crate::error::Kind;
 
 const HOUR: Duration = Duration::from_hours(1);
-const IDLE_LIMIT: Duration = Duration::from_mins(5);
+const IDLE_LIMIT: Duration = Duration::from_secs(20);
 
 fn pod() -> Pod {
     let pod = json!({
@@ -74,7 +74,7 @@ fn exited(code: &str) -> Value {
 }
 
 #[tokio::test(start_paused = true)]
-async fn half_an_hour_of_silence_outlasts_an_idle_limit_of_five_minutes() {
+async fn half_an_hour_of_silence_outlasts_an_idle_limit_of_twenty_seconds() {
     let (start, silence) = (Instant::now(), Duration::from_mins(30));
     assert_eq!(run(&runtime(silence, exited("3"))).await.unwrap().code, 3);
     assert!(start.elapsed() >= silence);
@@ -89,6 +89,28 @@ async fn an_end_with_no_exit_code_is_unknown() {
         assert!(!error.to_string().contains("hunter2"));
     }
     assert_eq!(run(&runtime(2 * HOUR, exited("3"))).await.unwrap_err().kind, Kind::Unknown);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_program_that_runc_or_crun_cannot_start_is_named() {
+    for (cause, why) in [
+        (
+            r#"exec failed: unable to start container process: exec: "login": executable file not found in $PATH"#,
+            "not found",
+        ),
+        (
+            r#"exec failed: unable to start container process: exec: "login": permission denied"#,
+            "not executable",
+        ),
+        ("executable file `login` not found in $PATH: No such file or directory", "not found"),
+        ("open executable: Operation not permitted", "not executable"),
+    ] {
+        let message =
+            format!("failed to start exec \"1\": OCI runtime exec failed: {cause}: unknown");
+        let error = run(&runtime(Duration::ZERO, json!({"message": message}))).await.unwrap_err();
+        let expected = format!("the program \"login\" is {why} in the container");
+        assert_eq!((error.kind, error.to_string()), (Kind::Terminal, expected));
+    }
 }
 
 async fn loopback() -> (TcpListener, Client) {

@@ -9,6 +9,7 @@ use kube::api::ObjectMeta;
 use kube::{Resource, ResourceExt};
 
 use super::{ATTEMPT, RunJob, job_name};
+use crate::runtime::object::controller_of;
 use crate::{Attempt, Error, Result, names};
 
 /// The Job's own deadline is for when the operator is down, so it comes after the attempt's.
@@ -22,8 +23,7 @@ pub(super) fn build(executor: &RunJob, pod: &Pod, attempt: &Attempt) -> Result<J
 
     let worker = spec.template.spec.get_or_insert_default();
     worker.restart_policy.get_or_insert_with(|| "Never".to_owned());
-    let target = pod.spec.as_ref().ok_or_else(|| Error::retryable("the pod is gone"))?;
-    place(worker, target, executor.same_node)?;
+    place(worker, pod, executor.same_node)?;
     describe_target(worker, pod);
 
     spec.backoff_limit.get_or_insert(0);
@@ -42,12 +42,19 @@ pub(super) fn build(executor: &RunJob, pod: &Pod, attempt: &Attempt) -> Result<J
 }
 
 /// The pod's anti-affinity is left out, since it usually forbids the very node that it runs on.
-fn place(worker: &mut PodSpec, target: &PodSpec, same_node: bool) -> Result<()> {
+fn place(worker: &mut PodSpec, pod: &Pod, same_node: bool) -> Result<()> {
+    let target = pod.spec.as_ref().ok_or_else(|| Error::retryable("the pod is gone"))?;
+    let is_daemon = controller_of(&pod.metadata).is_some_and(|owner| owner.kind == "DaemonSet");
     let tolerations = worker.tolerations.get_or_insert_default();
     tolerations.extend(target.tolerations.iter().flatten().cloned());
     let affinity = &mut worker.affinity.get_or_insert_default().node_affinity;
     if !same_node {
-        *affinity = affinity.take().or(target.affinity.clone().and_then(|a| a.node_affinity));
+        let mut inherited = target.affinity.clone().and_then(|it| it.node_affinity);
+        // A DaemonSet replaces what its template requires with the name of one node.
+        if let Some(inherited) = inherited.as_mut().filter(|_| is_daemon) {
+            inherited.required_during_scheduling_ignored_during_execution = None;
+        }
+        *affinity = affinity.take().or(inherited);
         worker.node_selector = worker.node_selector.take().or(target.node_selector.clone());
         return Ok(());
     }

@@ -1,0 +1,53 @@
+//! A panel that is redrawn on a terminal, and a line for each change elsewhere.
+
+use jiff::Timestamp;
+
+use super::eta::Eta;
+use super::terminal::{self, Line, Stream, Tone};
+use super::{change_log, panel};
+use crate::kubectl::snapshot::TaskSnapshot;
+
+pub struct Screen {
+    stream: Stream,
+    eta: Eta,
+    drawn: usize,
+    told: Option<TaskSnapshot>,
+    warned: bool,
+}
+
+impl Screen {
+    pub fn new(stream: Stream) -> Self {
+        Self { stream, eta: Eta::default(), drawn: 0, told: None, warned: false }
+    }
+
+    /// Prints lines that stay. The panel comes back below them with the next frame.
+    pub fn print_above(&mut self, lines: &[Line]) {
+        if self.drawn > 0 && !lines.is_empty() {
+            self.drawn = self.stream.redraw(self.drawn, &[]);
+        }
+        self.stream.lines(lines);
+    }
+
+    pub fn show(&mut self, task: &TaskSnapshot, trouble: Option<&str>) {
+        let now = Timestamp::now();
+        let left = self.eta.observe(task, now);
+        if self.stream.is_live() {
+            let mut lines = panel::draw(task, left, now);
+            lines.extend(
+                trouble.iter().flat_map(|it| it.split("; ")).map(|it| Line::new(Tone::Notice, it)),
+            );
+            self.drawn = self.stream.redraw(self.drawn, &lines);
+            return;
+        }
+        let version = |task: &TaskSnapshot| task.object.metadata.resource_version.clone();
+        if self.told.as_ref().map(version) != Some(version(task)) {
+            for line in change_log::changes(self.told.as_ref(), task, left) {
+                self.stream.line(Line::new(Tone::Faint, format!("{now:.0} ")).then(line));
+            }
+            self.told = Some(task.clone());
+        }
+        if !std::mem::replace(&mut self.warned, trouble.is_some()) {
+            trouble.into_iter().for_each(terminal::warn);
+        }
+    }
+}
