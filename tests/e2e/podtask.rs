@@ -1,9 +1,13 @@
 //! `podtask-operator`, under exactly the rights of its own manifests.
 
+mod gitops;
 mod long_answers;
+mod restarts;
 mod rights;
 mod running;
 pub mod scene;
-mod schedule;
+pub mod schedule;
 mod schema;
-mod workloads;
+mod secrets;
+mod selectors;
+pub mod workloads;

@@ -25,6 +25,7 @@ async fn real_node_runs_commands_and_proxies_requests() -> Result<()> {
             exec::listens_through_the_grace(&shell),
             exec::times_out_as_unknown(&shell),
             exec::runs_outside_the_engine(&shell),
+            exec::takes_standard_input_to_its_end(&shell),
             proxy::reaches_a_pod(node),
         );
         // These measure or disturb what the others share.

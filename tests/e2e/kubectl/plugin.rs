@@ -1,5 +1,5 @@
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use kube_tasks_testkit::{Cluster, Namespace, Process, eventually};
@@ -46,7 +46,7 @@ impl<'a> Plugin<'a> {
         let mut command = example(self.cluster, "kubectl-task");
         // A line that has its own value for these overrides them.
         command.args(["-n", &self.namespace, "--operator-timeout=60s"]);
-        command.env("KUBECONFIG", &self.kubeconfig).args(line.split(' '));
+        command.stdin(Stdio::null()).env("KUBECONFIG", &self.kubeconfig).args(line.split(' '));
         command
     }
 

@@ -1,7 +1,10 @@
+use std::collections::BTreeMap;
 use std::ops::Deref;
 
-use kube::Api;
-use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
+use k8s_openapi::api::core::v1::{Pod, Secret};
+use k8s_openapi::api::events::v1::Event;
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams};
+use kube::{Api, ResourceExt};
 use kube_tasks::{Phase, TaskStatus};
 use kube_tasks_testkit::{Cluster, Namespace, Process, eventually};
 use serde_json::{Value, json};
@@ -78,6 +81,33 @@ impl<C: Deref<Target = Cluster>> Scene<C> {
         let type_ =
             if matches!(phase, Phase::Succeeded | Phase::Planned) { "Complete" } else { "Failed" };
         crate::harness::condition(&status, type_).message.clone()
+    }
+
+    /// The UID of each pod that is not a Job's, by its name.
+    pub async fn uids(&self) -> BTreeMap<String, String> {
+        let (pods, not_a_job) =
+            (self.namespace.api::<Pod>(), ListParams::default().labels("!job-name"));
+        pods.list(&not_a_job)
+            .await
+            .unwrap()
+            .iter()
+            .map(|pod| (pod.name_any(), pod.uid().unwrap()))
+            .collect()
+    }
+
+    /// Creates or replaces the Secret `db`, whose key `token` has `value`.
+    pub async fn set_secret(&self, value: &str) {
+        let secret = json!({"apiVersion": "v1", "kind": "Secret", "stringData": {"token": value}});
+        let (secrets, params) = (self.namespace.api::<Secret>(), PatchParams::apply("test"));
+        secrets.patch("db", &params, &Patch::Apply(secret)).await.unwrap();
+    }
+
+    /// All that somebody without the right to read Secrets can see of the tasks.
+    pub async fn traces(&self, operator: &Process) -> String {
+        let (events, all) = (self.namespace.api::<Event>(), ListParams::default());
+        let (tasks, events) =
+            (self.tasks.list(&all).await.unwrap(), events.list(&all).await.unwrap());
+        json!([tasks.items, events.items, operator.log().unwrap()]).to_string()
     }
 
     pub async fn run(&self, name: &str, spec: Value, phase: Phase) -> String {

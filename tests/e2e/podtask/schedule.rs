@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::scene::{Scene, get};
 use crate::production::endpoints::{LISTEN, answer};
 
-async fn submit(scene: &Scene, mut spec: Value) -> kube::Result<Api<DynamicObject>> {
+pub async fn submit(scene: &Scene, mut spec: Value) -> kube::Result<Api<DynamicObject>> {
     let kind =
         ApiResource::from_gvk(&GroupVersionKind::gvk("kube-tasks.io", "v1", "PodTaskSchedule"));
     let api = Api::default_namespaced_with(scene.namespace.client(), &kind);

@@ -10,8 +10,7 @@ use crate::harness::printed_crds;
 #[tokio::test]
 async fn bad_input_is_refused_at_apply_time() {
     let scene = Scene::on(Cluster::shared().await.unwrap(), &[]).await;
-    let (restart, deployment) =
-        (json!({"restart": {}}), json!({"kind": "Deployment", "name": "db"}));
+    let restart = json!({"restart": {}});
     let window = |start, end| json!([{"start": start, "end": end, "timeZone": "UTC"}]);
     let mut cases = vec![
         (json!({"jobs": []}), "spec.jobs"),
@@ -23,8 +22,10 @@ async fn bad_input_is_refused_at_apply_time() {
         (json!({"jobs": [{"exec": {"command": []}}]}), "spec.jobs[0].exec.command"),
         (json!({"jobs": [{"steps": [{"http": {"port": 70000}}]}]}), "less than or equal to 65535"),
         (json!({"jobs": [get("/a?b")]}), "spec.jobs[0].http.path"),
-        (json!({"target": deployment}), "only the pods of a StatefulSet"),
-        (json!({"target": deployment, "jobs": [{"steps": [restart]}]}), "only the pods of a"),
+        (json!({"target": {"kind": "Deployment"}}), "both kind and name"),
+        (json!({"target": {}}), "a selector that is not empty"),
+        (json!({"target": {"selector": {"matchLabels": {}}}}), "a selector that is not empty"),
+        (json!({"jobs": [{"http": {"port": 1, "method": "fetch"}}]}), "must be one of GET, POST"),
         (json!({"target": {"kind": "Pod", "name": "db"}}), "spec.target.kind"),
         (json!({"target": {"kind": "StatefulSet", "name": ""}}), "spec.target.name"),
         (json!({"gate": {}}), "exactly one of exec, http"),

@@ -14,14 +14,14 @@ use super::scene::{Scene, get};
 use crate::harness::waits_for;
 
 /// The workload `web` of this kind, whose status the test can wait on.
-struct Web<'a, C> {
+pub struct Web<'a, C> {
     scene: &'a Scene<C>,
     api: Api<DynamicObject>,
-    target: Value,
+    pub target: Value,
 }
 
 impl<'a, C: Deref<Target = Cluster>> Web<'a, C> {
-    async fn create(scene: &'a Scene<C>, kind: &str, replicas: Value) -> Self {
+    pub async fn create(scene: &'a Scene<C>, kind: &str, replicas: Value) -> Self {
         let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("apps", "v1", kind));
         let api = Api::namespaced_with(scene.namespace.client(), scene.namespace.name(), &resource);
         let (labels, port) = (json!({"app": "web"}), scene.web.port);
@@ -37,7 +37,7 @@ impl<'a, C: Deref<Target = Cluster>> Web<'a, C> {
     }
 
     /// Waits until it has `count` pods and they are Ready, and returns their names in order.
-    async fn pods(&self, count: usize) -> Vec<String> {
+    pub async fn pods(&self, count: usize) -> Vec<String> {
         let (api, own) =
             (self.scene.namespace.api::<Pod>(), ListParams::default().labels("app=web"));
         let ready = || async {
@@ -52,7 +52,7 @@ impl<'a, C: Deref<Target = Cluster>> Web<'a, C> {
         self.scene.namespace.api::<Pod>().delete(name, &at_once).await.unwrap();
     }
 
-    async fn edit(&self, spec: Value) {
+    pub async fn edit(&self, spec: Value) {
         let patch = Patch::Merge(json!({ "spec": spec }));
         self.api.patch("web", &Default::default(), &patch).await.unwrap();
     }
@@ -64,7 +64,7 @@ impl<'a, C: Deref<Target = Cluster>> Web<'a, C> {
     }
 }
 
-async fn forbid_new_pods(scene: &Scene<impl Deref<Target = Cluster>>) {
+pub async fn forbid_new_pods(scene: &Scene<impl Deref<Target = Cluster>>) {
     let quota = json!({"metadata": {"name": "none"}, "spec": {"hard": {"pods": "0"}}});
     let quotas = scene.namespace.api::<ResourceQuota>();
     quotas.create(&Default::default(), &serde_json::from_value(quota).unwrap()).await.unwrap();
@@ -74,7 +74,7 @@ async fn forbid_new_pods(scene: &Scene<impl Deref<Target = Cluster>>) {
     eventually("the quota", || async { pods.create(&dry, &trial).await.err() }).await.unwrap();
 }
 
-async fn held_back(scene: &Scene<impl Deref<Target = Cluster>>, task: &str) -> String {
+pub async fn held_back(scene: &Scene<impl Deref<Target = Cluster>>, task: &str) -> String {
     scene.until(task, |status| waits_for(status, "PodsUnavailable")).await.waiting.unwrap().message
 }
 

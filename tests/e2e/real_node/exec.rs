@@ -71,10 +71,10 @@ pub async fn keeps_no_output_when_told_so(shell: &Shell<'_>) {
 
 pub async fn fails_for_good_without_container_or_program(shell: &Shell<'_>) {
     shell.submit("container", json!({"argv": ["true"], "container": "x"}), json!({})).await;
-    shell.submit("program", json!({"argv": ["hunter2"]}), json!({})).await;
+    shell.submit("program", json!({"argv": ["nodetol", "hunter2"]}), json!({})).await;
     assert_eq!(failure(shell, "container").await, "the pod has no container \"x\", only main");
     let message = failure(shell, "program").await;
-    assert!(message.contains("not found") && !message.contains("hunter2"), "{message}");
+    assert_eq!(message, "the program \"nodetol\" is not found in the container");
 }
 
 pub async fn listens_through_the_grace(shell: &Shell<'_>) {
@@ -96,6 +96,15 @@ pub async fn runs_outside_the_engine(shell: &Shell<'_>) {
     let output = exec.run(&namespace.client(), &pod, Duration::from_mins(1)).await.unwrap();
     assert_eq!((output.code, output.stdout.len(), &*output.stderr), (137, 16 << 10, "err\n"));
     assert!(output.stdout.starts_with("...") && output.stdout.ends_with("\n100000\n"));
+}
+
+pub async fn takes_standard_input_to_its_end(shell: &Shell<'_>) {
+    let namespace = &shell.scene.namespace;
+    let pod = namespace.api::<Pod>().get("db-0").await.unwrap();
+    let exec = Exec::new(["sh", "-c", "wc -c; exit $1", "a b", "4"])
+        .stdin([0, 255, b'\n'].repeat(100_000));
+    let output = exec.run(&namespace.client(), &pod, Duration::from_mins(1)).await.unwrap();
+    assert_eq!((output.code, output.stdout.trim()), (4, "300000"));
 }
 
 pub async fn takes_a_flood_in_bounded_memory(shell: &Shell<'_>) {

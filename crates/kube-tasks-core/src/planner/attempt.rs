@@ -122,7 +122,7 @@ fn successor(job: &JobPlanner<'_, '_, '_>, position: usize) -> Option<Successor>
     let (pods, name) = (job.pods?, job.pod(position));
     Some(match pods.successor(name, uid, job.task.now) {
         Successor::Never(_) if job.plan.renames && pods.is_generated(name) => {
-            renaming::successor(job, pods, position)
+            renaming::successor(job.run, pods, position, job.task.now)
         }
         successor => successor,
     })

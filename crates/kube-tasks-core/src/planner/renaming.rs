@@ -6,7 +6,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::job::JobPlanner;
+use jiff::Timestamp;
+
 use super::pods::{PodView, Pods, Successor};
 use crate::ledger::Run;
 use crate::time::after;
@@ -39,16 +40,17 @@ pub(super) fn departed<'a>(run: &'a Run, pods: &'a Pods) -> impl Iterator<Item =
 }
 
 /// How the replacement stands of the pod at `position`, which is gone.
-pub(super) fn successor(job: &JobPlanner<'_, '_, '_>, pods: &Pods, position: usize) -> Successor {
-    let turn = |at: usize| job.run.slots.get(&at).map(|slot| (slot.since, at));
-    let in_flight = job.slots(|slot| slot.is_busy() && !slot.cleans_up()).into_iter();
-    let later = in_flight.filter(|&at| turn(at) > turn(position) && has_left(pods, job.pod(at)));
-
+pub(super) fn successor(run: &Run, pods: &Pods, position: usize, now: Timestamp) -> Successor {
+    let own = run.slots.get(&position).map(|slot| (slot.since, position));
+    let later = run.slots.iter().filter(|&(&at, slot)| {
+        let restarts = slot.is_busy() && !slot.cleans_up() && Some((slot.since, at)) > own;
+        restarts && run.pod_name(run.job(), at).is_some_and(|name| has_left(pods, name))
+    });
     let (available, unavailable): (Vec<_>, Vec<_>) =
-        newcomers(job.run, pods).into_iter().partition(|(_, pod)| pod.is_available(job.task.now));
+        newcomers(run, pods).into_iter().partition(|(_, pod)| pod.is_available(now));
     let missing = match pods.expected {
         Some(_) => pods.missing(),
-        None => departed(job.run, pods).count().saturating_sub(available.len() + unavailable.len()),
+        None => departed(run, pods).count().saturating_sub(available.len() + unavailable.len()),
     };
     match unavailable.first() {
         _ if missing + unavailable.len() <= later.count() => {
@@ -56,5 +58,54 @@ pub(super) fn successor(job: &JobPlanner<'_, '_, '_>, pods: &Pods, position: usi
         }
         Some((name, _)) => Successor::Renamed((*name).clone()),
         None => Successor::Missing { behind: None },
+    }
+}
+
+#[test]
+fn each_successor_that_is_available_ends_the_oldest_restart() {
+    use serde_json::json;
+
+    let now = Timestamp::from_second(1000).unwrap();
+    let slot = |since| {
+        let since = Timestamp::from_second(since).unwrap();
+        json!({"since": since, "stage": {"starting": {"deadline": now}}, "attempts": 1})
+    };
+    let target =
+        json!({"apiVersion": "", "kind": "", "plural": "", "namespace": "", "name": "", "uid": ""});
+    let plan = json!({
+        "target": target, "exclusive": true, "slots": 9, "rosters": [[["", ["a", "b", "c"]]]],
+        "jobs": [{"name": "", "command": "", "roster": 0, "repeatable": [false], "renames": true}],
+    });
+    let slots = json!({"0": slot(902), "1": slot(901)});
+    let run = json!({"plan": plan, "started": "1970-01-01T00:15:00Z", "part": "Work", "states": "3p", "slots": slots});
+    let run: Run = serde_json::from_value(run).unwrap();
+
+    let (missing, replaced) =
+        (Successor::Missing { behind: None }, Successor::Replaced(Some("x".into())));
+    let awaits = |name: &str| Successor::Renamed(name.into());
+    for expected in [Some(3), None] {
+        for (newcomers, of_a_and_b) in [
+            (&[][..], [missing.clone(), missing.clone()]),
+            (&[("x", false), ("y", false)], [awaits("x"), awaits("x")]),
+            (&[("x", true)], [missing.clone(), replaced.clone()]),
+            (&[("x", true), ("y", false)], [awaits("y"), replaced.clone()]),
+            (&[("w", true), ("x", true)], [replaced.clone(), replaced.clone()]),
+        ] {
+            let mut pods = Pods { expected, generated_names: true, ..Pods::default() };
+            // The pod that has yet to be restarted is down, which is none of their business.
+            for &(name, ready) in newcomers.iter().chain([&("c", false)]) {
+                let pod = PodView {
+                    created: Some(now),
+                    available_at: ready.then_some(now),
+                    ..PodView::default()
+                };
+                pods.by_name.insert(name.to_owned(), pod);
+            }
+            assert_eq!(
+                [0, 1].map(|at| successor(&run, &pods, at, now)),
+                of_a_and_b,
+                "{newcomers:?}"
+            );
+        }
     }
 }
