@@ -44,16 +44,11 @@ pub fn main() -> std::process::ExitCode {
     for name in task::COMMANDS {
         tasks = tasks.command(name, command::Steps(allowed));
     }
-    let operator = operator
+    operator
         .crd(constraints::unobserved_by_default(PodTask::crd()))
         .crd(PodTaskSchedule::crd())
         .controller(tasks)
-        .controller(ScheduleController::<PodTaskSchedule>::new());
-    let flags = [
-        ("--allow-exec", allowed.allow_exec),
-        ("--allow-jobs", allowed.allow_jobs),
-        ("--allow-secrets", allowed.allow_secrets),
-        ("--pod-proxy", allowed.pod_proxy),
-    ];
-    flags.into_iter().filter(|(_, on)| *on).fold(operator, |it, (flag, _)| it.arg(flag)).main()
+        .controller(ScheduleController::<PodTaskSchedule>::new())
+        .forward_flags()
+        .main()
 }

@@ -3,6 +3,8 @@
 mod endpoints;
 mod flags;
 mod manifests;
+mod old_crds;
+mod own_flags;
 mod process;
 mod runnable;
 mod serving;
@@ -47,6 +49,7 @@ type Runner = Box<dyn FnOnce(Environment) -> BoxFuture<'static, Result<()>> + Se
 pub struct Operator {
     name: &'static str,
     flags: Flags,
+    own_arguments: Vec<String>,
     kubeconfig: Option<PathBuf>,
     installation: Installation,
     runners: Vec<Runner>,
@@ -76,16 +79,18 @@ impl Operator {
     ///
     /// let (mut operator, flags) = Operator::with_flags::<Flags>("chore-operator");
     /// if flags.read_secrets {
-    ///     operator = operator.allow("", &["secrets"], &["get"]).arg("--read-secrets");
+    ///     operator = operator.allow("", &["secrets"], &["get"]);
     /// }
+    /// operator.forward_flags().main();
     /// ```
     pub fn with_flags<F: clap::Args>(name: &'static str) -> (Self, F) {
-        let (flags, own) = flags::parse(name);
-        let (runners, installation, registry) = Default::default();
-        (Self { name, flags, kubeconfig: None, installation, runners, registry }, own)
+        let (flags, own, own_arguments) = flags::parse(name);
+        let (kubeconfig, runners, installation, registry) = Default::default();
+        (Self { name, flags, own_arguments, kubeconfig, installation, runners, registry }, own)
     }
 
-    /// Adds to what `crds` prints.
+    /// Adds to what `crds` prints. At its start, the operator logs a warning if the cluster's CRD
+    /// lacks some of these fields.
     pub fn crd(mut self, crd: CustomResourceDefinition) -> Self {
         self.installation.crds.push(crd);
         self
@@ -101,6 +106,14 @@ impl Operator {
     /// Adds a right that the handlers need to `manifests`. The core API group is `""`.
     pub fn allow(mut self, group: &str, resources: &[&str], verbs: &[&str]) -> Self {
         self.installation.rules.push(crate::rbac::rule(group, resources, verbs));
+        self
+    }
+
+    /// Passes the binary's [own flags](Self::with_flags) on to the container in `manifests`: each
+    /// one with a long name that was given, on the command line or in the environment. Their values
+    /// are printed, so do not use it with a flag that takes a secret.
+    pub fn forward_flags(mut self) -> Self {
+        self.installation.args.append(&mut self.own_arguments);
         self
     }
 

@@ -24,7 +24,7 @@ struct Settings {
 pub fn main() -> std::process::ExitCode {
     let (operator, settings) = Operator::with_flags::<Settings>("coherence-operator");
     operator
-        .arg(format!("--coherence-image={}", settings.coherence_image))
+        .forward_flags()
         .crd(CoherenceJob::crd())
         .crd(Coherence::crd())
         .controller(JobController::<CoherenceJob, _>::with_data(settings).reads::<Coherence>())

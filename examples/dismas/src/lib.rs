@@ -53,10 +53,6 @@ impl Agent for Runner {
 /// Runs the agent.
 pub fn main() -> std::process::ExitCode {
     let (mut operator, runner) = Operator::with_flags::<Runner>("dismas-agent");
-    let allowed = runner.allowed.iter().map(|command| format!("--allow-command={command}"));
-    for argument in allowed.chain(runner.limits.to_args()) {
-        operator = operator.arg(argument);
-    }
     let mut names = NAMES.iter().filter_map(|(variable, _)| std::env::var(variable).ok());
     let name = names.find(|name| !name.is_empty());
     if name.is_none() {
@@ -69,6 +65,7 @@ pub fn main() -> std::process::ExitCode {
         .crd(Job::crd())
         .controller(agent)
         .on_every_node()
+        .forward_flags()
         .pod(tell_names)
         .pod(reap_orphans)
         .main()

@@ -26,12 +26,6 @@ fn positive(text: &str) -> Result<SignedDuration, &'static str> {
         .ok_or("not a duration such as 90s or 1h30m")
 }
 
-impl Limits {
-    pub fn to_args(self) -> [String; 2] {
-        [format!("--timeout={:#}", self.timeout), format!("--max-output={}", self.max_output)]
-    }
-}
-
 pub struct Ran {
     pub stdout: String,
     pub stderr: String,

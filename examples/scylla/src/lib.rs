@@ -32,19 +32,17 @@ enum Program {
 
 /// Runs the operator, or the program of a Job.
 pub fn main() -> std::process::ExitCode {
-    let (operator, flags) = Operator::with_flags::<Flags>(NAME);
+    let (mut operator, flags) = Operator::with_flags::<Flags>(NAME);
     if let Some(Program::CleanupJob(options)) = &flags.program {
         return operator::run(NAME, async |terminated| cleanup::run(options, terminated).await);
     }
-    let job_image = flags.job_image.clone();
-    operator
-        .controller(JobController::<ScyllaCluster, _>::with_data(flags).reads::<Service>())
-        .allow("", &["services"], &["patch"])
-        .pod(move |pod| {
-            let container = &mut pod.containers[0];
-            let image = job_image.as_ref().or(container.image.as_ref());
-            let argument = image.map(|image| format!("--job-image={image}"));
-            container.args.get_or_insert_default().extend(argument);
-        })
-        .main()
+    if flags.job_image.is_none() {
+        operator = operator.pod(|pod| {
+            let own = &mut pod.containers[0];
+            let argument = own.image.as_ref().map(|image| format!("--job-image={image}"));
+            own.args.get_or_insert_default().extend(argument);
+        });
+    }
+    let jobs = JobController::<ScyllaCluster, _>::with_data(flags).reads::<Service>();
+    operator.controller(jobs).allow("", &["services"], &["patch"]).forward_flags().main()
 }

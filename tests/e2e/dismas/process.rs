@@ -120,7 +120,7 @@ async fn the_manifests_name_each_replica_and_a_nameless_one_stops() {
         it["name"] == "MY_NODE_NAME" && it["valueFrom"]["fieldRef"]["fieldPath"] == "spec.nodeName"
     };
     assert!(container["env"].as_array().unwrap().iter().any(source), "{container}");
-    for argument in ["--allow-command=sh", "--timeout=1h 30m"] {
+    for argument in ["--allow-command=sh", "--timeout=1h30m"] {
         assert!(container["args"].as_array().unwrap().contains(&json!(argument)), "{container}");
     }
     scene.submit("j", counted("j", "")).await;

@@ -148,11 +148,13 @@ fn command<F: Args>(name: &'static str) -> clap::Command {
     command.version(concat!("(kube-tasks ", env!("CARGO_PKG_VERSION"), ")"))
 }
 
-pub(super) fn parse<F: Args>(name: &'static str) -> (Flags, F) {
+/// Also returns the arguments that `F` was made from.
+pub(super) fn parse<F: Args>(name: &'static str) -> (Flags, F, Vec<String>) {
     let matches = command::<F>(name).get_matches();
     let both = Flags::from_arg_matches(&matches)
         .and_then(|shared| Ok((shared, F::from_arg_matches(&matches)?)));
-    both.unwrap_or_else(|error| error.exit())
+    let (shared, own) = both.unwrap_or_else(|error| error.exit());
+    (shared, own, super::own_flags::arguments::<F>(&matches))
 }
 
 #[test]

@@ -8,7 +8,7 @@ use kube::config::{Config, Kubeconfig};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
-use super::{Operator, Runner, endpoints};
+use super::{Operator, Runner, endpoints, old_crds};
 use crate::{Election, Environment, Error, Metrics, Result};
 
 impl Operator {
@@ -40,7 +40,11 @@ impl Operator {
 
         tracing::info!("{} is running", self.name);
         let timeout = self.flags.shutdown_timeout;
-        let work = |environment| work(self.runners, environment, timeout);
+        let work = |environment: Environment| {
+            let client = environment.client().clone();
+            background.spawn(old_crds::warn(client, self.name, self.installation.crds));
+            work(self.runners, environment, timeout)
+        };
         match election {
             Some(election) => election.lead(environment, work).await,
             None => work(environment).await,
