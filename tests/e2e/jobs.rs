@@ -2,6 +2,7 @@
 
 mod applying;
 mod batch;
+mod courier;
 mod crashes;
 mod limits;
 mod ownership;
@@ -10,4 +11,5 @@ mod results;
 mod scene;
 mod standalone;
 
+pub use batch::{Batch, BatchSpec, Hooks};
 pub use scene::running_pod;

@@ -22,4 +22,5 @@ mod runs;
 mod schedules;
 mod scylla;
 mod snapshots;
+mod upgrade;
 mod without_a_cluster;

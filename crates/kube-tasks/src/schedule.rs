@@ -5,6 +5,7 @@
 
 mod children;
 mod controller;
+mod creation;
 mod index;
 mod pass;
 mod status;

@@ -30,7 +30,7 @@ pub(super) struct ControlPlane {
     credentials: Credentials,
     api_program: PathBuf,
     api_port: u16,
-    etcd_port: u16,
+    pub(super) etcd_port: u16,
     controller_manager: Option<Component>,
     api_server: Mutex<Component>,
     etcd: Mutex<(Command, Component)>,

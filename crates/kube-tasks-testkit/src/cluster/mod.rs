@@ -132,6 +132,12 @@ impl Cluster {
         self.plane.restart_api_server().await
     }
 
+    /// Where its etcd listens. Through that, a test can store objects just as an earlier release left
+    /// them, with their UIDs.
+    pub fn etcd_url(&self) -> String {
+        format!("http://127.0.0.1:{}", self.plane.etcd_port)
+    }
+
     /// Keeps a copy of all that the cluster stores, in place of any earlier one. It restarts etcd
     /// and the API server, so use a cluster of your own.
     pub async fn back_up_etcd(&self) -> Result<()> {

@@ -10,8 +10,8 @@ use kube_tasks_core::schedule::Child;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Schedule;
 use super::index::Name;
+use super::{Schedule, creation};
 use crate::runtime::finalizers::Finalizer;
 use crate::runtime::lock::lock;
 use crate::runtime::object::version;
@@ -155,8 +155,7 @@ impl Children {
         task.labels_mut().insert(LABEL.to_owned(), names::label_value(&of));
         ORIGIN
             .attach(task.meta_mut(), &Origin { kind: S::kind(&()).into(), name: of, uid, tick })?;
-        let task = serde_json::from_value(serde_json::to_value(task)?)?;
-        let created = timeout::api(self.api.create(&Default::default(), &task)).await;
+        let created = timeout::api(creation::create(&self.api, serde_json::to_value(task)?)).await;
         self.note(&created.map_err(|error| error.context(format!("cannot create {name}")))?);
         Ok(name)
     }

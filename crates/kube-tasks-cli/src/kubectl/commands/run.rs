@@ -2,6 +2,7 @@
 
 use kube::ResourceExt;
 use kube::api::{ApiResource, DeleteParams, DynamicObject, PostParams, Preconditions};
+use kube::core::Request;
 use kube_tasks::Phase;
 use serde_json::json;
 
@@ -18,6 +19,7 @@ use crate::kubectl::snapshot::TaskSnapshot;
 
 /// Has the operator remove a plan whose `kubectl task` was killed.
 const PLAN_TTL: &str = "1m";
+const UNKNOWN: &str = "strict decoding error: unknown field";
 
 pub async fn print(run_args: &RunArgs, flags: &Globals) -> Result<Exit> {
     let target = match run_args.offline_target() {
@@ -31,10 +33,17 @@ pub async fn print(run_args: &RunArgs, flags: &Globals) -> Result<Exit> {
 }
 
 pub async fn run(session: &Session, run_args: &RunArgs, follow: &Follow) -> Result<Exit> {
-    let mut task = run_args.task(run_args.live_target(session).await?)?;
+    let plain = run_args.task(run_args.live_target(session).await?)?;
     // Nothing applies such a task again, so it can safely go when its target does.
-    task.data["spec"]["ownedByTarget"] = json!(true);
-    let task = submit(session, task).await?;
+    let mut owned = plain.clone();
+    owned.data["spec"]["ownedByTarget"] = json!(true);
+    let task = match submit(session, owned).await {
+        // The CRD of 0.1.0 lacks the field, and nobody has asked for it.
+        Err(failure) if failure.to_string().contains(r#"unknown field "spec.ownedByTarget""#) => {
+            submit(session, plain).await?
+        }
+        result => result?,
+    };
     session.say(format!("{} created", task.reference()));
     see_through(session, task, follow).await
 }
@@ -104,14 +113,21 @@ async fn submit(session: &Session, task: DynamicObject) -> Result<TaskSnapshot> 
     }
 }
 
+/// Strictly, since a CRD that is too old would drop a field such as `finally` in silence.
 pub async fn create(
     session: &Session,
     kind: &ApiResource,
     task: &DynamicObject,
 ) -> Result<TaskSnapshot> {
     let params = PostParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..Default::default() };
-    match session.call(session.api(kind).create(&params, task)).await {
+    let collection = Request::new(session.api(kind).resource_url());
+    let mut request = collection.create(&params, serde_json::to_vec(task)?)?;
+    *request.uri_mut() = format!("{}&fieldValidation=Strict", request.uri()).parse()?;
+    match session.call(session.client.request(request)).await {
         Ok(created) => Ok(TaskSnapshot::new(kind, created)),
+        Err(failure) if failure.code == Some(400) && failure.to_string().contains(UNKNOWN) => {
+            fail(format!("{failure}; the cluster's CRD is older than this plugin, so upgrade it"))
+        }
         Err(failure) if failure.code.is_none_or(|code| code >= 500) => fail(format!(
             "{failure}; the task may exist all the same, so see `kubectl task list` first"
         )),

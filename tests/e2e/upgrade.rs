@@ -1,0 +1,7 @@
+//! Today's operators carry on from what a release has stored.
+
+mod carrying_on;
+mod old_crds;
+mod program;
+mod recorder;
+mod recording;

@@ -1,0 +1,46 @@
+//! An old CRD never takes a field from a new task in silence.
+
+use kube::ResourceExt;
+use kube_tasks_testkit::{Cluster, eventually};
+use serde_json::json;
+
+use super::recorder::{api, create};
+use super::recording::{PODTASK, Recording};
+use crate::harness::{Installed, Web, printed_crds};
+use crate::kubectl::plugin::Plugin;
+
+#[tokio::test]
+async fn cleanup_that_the_crd_would_prune_is_refused() {
+    let cluster = Cluster::builder().controller_manager(true).node(true).start().await.unwrap();
+    let is_of_tasks = |name: String| name == "podtasks.kube-tasks.io";
+    let old = Recording::of("0.1.0").crds().into_iter().filter(|it| is_of_tasks(it.name_any()));
+    let new = printed_crds(&cluster, PODTASK).into_iter().filter(|it| !is_of_tasks(it.name_any()));
+    for crd in old.chain(new) {
+        cluster.install_crd(crd).await.unwrap();
+    }
+    let (namespace, web) = (cluster.namespace("old").await.unwrap(), Web::start().await);
+    namespace.stateful_set("db", 1).port("admin", web.port).create().await.unwrap();
+    let _operator = Installed::new(&cluster, &namespace, PODTASK).await.spawn();
+
+    let plugin = Plugin::new(&cluster, &namespace);
+    plugin.ok("run sts/db --name plain --http admin/plain").await;
+    let pruned = r#"unknown field "spec.jobs[0].finally""#;
+    plugin.refuses("run sts/db --http admin/drain --finally-http admin/undrain", pruned).await;
+
+    let get = |path| json!({"http": {"port": "admin", "path": path}});
+    let mut job = get("/drain");
+    job["finally"] = json!([get("/undrain")]);
+    let template = json!({"target": {"kind": "StatefulSet", "name": "db"}, "jobs": [job]});
+    let schedule = json!({"schedule": "* * * * * *", "template": template});
+    create(&namespace, "kube-tasks.io", "PodTaskSchedule", "drain", schedule).await;
+    let schedules = api(&namespace, "kube-tasks.io", "PodTaskSchedule").0;
+    let says_why = || async {
+        let status = schedules.get("drain").await.unwrap().data["status"].take();
+        status["conditions"][0]["message"].as_str()?.contains(pruned).then_some(())
+    };
+    eventually("the schedule to name the field", says_why).await.unwrap();
+
+    let tasks = api(&namespace, "kube-tasks.io", "PodTask").0.list(&Default::default()).await;
+    assert_eq!(Vec::from_iter(tasks.unwrap().iter().map(|it| it.name_any())), ["plain"]);
+    assert_eq!(web.lines(), ["GET /plain"]);
+}
