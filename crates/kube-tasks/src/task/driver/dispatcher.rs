@@ -32,13 +32,14 @@ struct Dispatcher<T: Task> {
     finished: HashMap<String, usize>,
 }
 
-type News = fn(Arc<DynamicObject>) -> Change;
+type News = fn(Box<DynamicObject>) -> Change;
 
 struct Route {
     key: Option<TargetKey>,
     /// The watch that delivers the task.
     source: usize,
-    latest: Arc<DynamicObject>,
+    /// The task as last seen, for a transfer. As JSON it takes a fraction of the room.
+    latest: Box<[u8]>,
 }
 
 /// The way to one worker, which ends when this is dropped.
@@ -137,15 +138,17 @@ impl<T: Task> Dispatcher<T> {
     }
 
     fn route(&mut self, source: usize, object: DynamicObject, news: News) {
-        let (uid, latest) = (uid(&object), Arc::new(object));
-        let key = match self.routes.get(&uid) {
+        let key = match self.routes.get(&uid(&object)) {
             Some(route) => route.key.clone(),
-            None => ParsedSpec::new(&self.engine.controller, &latest).key,
+            None => ParsedSpec::new(&self.engine.controller, &object).key,
         };
-        self.deliver(uid, Route { key, source, latest }, news);
+        self.deliver(key, source, object, news);
     }
 
-    fn deliver(&mut self, uid: String, route: Route, news: News) {
+    fn deliver(&mut self, key: Option<TargetKey>, source: usize, task: DynamicObject, news: News) {
+        // What was read from JSON can be written as JSON.
+        let latest = serde_json::to_vec(&task).unwrap_or_default().as_slice().into();
+        let (uid, route) = (uid(&task), Route { key, source, latest });
         let handle = self.handles.entry(route.key.clone()).or_insert_with(|| {
             let (inbox, changes) = mpsc::unbounded_channel();
             let worker =
@@ -153,7 +156,7 @@ impl<T: Task> Dispatcher<T> {
             self.workers.spawn(worker.run(changes));
             WorkerHandle { inbox, tasks: 0 }
         });
-        self.unsent.entry(route.key.clone()).or_default().push(news(route.latest.clone()));
+        self.unsent.entry(route.key.clone()).or_default().push(news(Box::new(task)));
         handle.tasks += usize::from(self.routes.insert(uid, route).is_none());
     }
 
@@ -165,9 +168,9 @@ impl<T: Task> Dispatcher<T> {
 
     fn transfer(&mut self, Transfer { uid, to }: Transfer) {
         let Some(Route { source, latest, .. }) = self.routes.get(&uid) else { return };
-        let route = Route { key: to, source: *source, latest: latest.clone() };
+        let (source, Ok(task)) = (*source, serde_json::from_slice(latest)) else { return };
         self.unroute(&uid);
-        self.deliver(uid, route, Change::Seen);
+        self.deliver(to, source, task, Change::Seen);
     }
 
     fn flush(&mut self) {

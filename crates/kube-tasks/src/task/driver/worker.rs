@@ -25,9 +25,9 @@ const GATHERING: Duration = Duration::from_millis(5);
 
 /// News from the dispatcher.
 pub(super) enum Change {
-    Seen(Arc<DynamicObject>),
+    Seen(Box<DynamicObject>),
     /// Seen in a fresh list, which does not lag as a watch may.
-    Listed(Arc<DynamicObject>),
+    Listed(Box<DynamicObject>),
     /// The task is deleted, has ended and needs nothing more, or has gone to another worker.
     Gone(String),
 }
@@ -122,7 +122,7 @@ impl<T: Task> Worker<T> {
                         if let Some(claim) = &mut self.target_watch.claim {
                             claim.view.gone.remove(&uid);
                         }
-                        let entry = Entry::new(self.engine.clone(), Arc::unwrap_or_clone(object));
+                        let entry = Entry::new(self.engine.clone(), *object);
                         self.entries.insert(uid, entry);
                     }
                 }
