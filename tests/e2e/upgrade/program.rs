@@ -135,10 +135,10 @@ impl Program {
             [tasks.rules(), jobs.rules(), courier.rules(), serde_json::from_value(more).unwrap()];
         let (version, params) =
             ("rbac.authorization.k8s.io/v1", PatchParams::apply("test").force());
-        let role = json!({"apiVersion": version, "kind": "Role", "rules": rules.concat()});
+        let role = json!({"apiVersion": version, "kind": "Role", "metadata": {"name": ACCOUNT}, "rules": rules.concat()});
         namespace.api::<Role>().patch(ACCOUNT, &params, &Patch::Apply(role)).await.unwrap();
         let binding = Patch::Apply(json!({
-            "apiVersion": version, "kind": "RoleBinding",
+            "apiVersion": version, "kind": "RoleBinding", "metadata": {"name": ACCOUNT},
             "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": ACCOUNT},
             "subjects": [{"kind": "ServiceAccount", "name": ACCOUNT, "namespace": namespace.name()}],
         }));
