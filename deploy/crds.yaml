@@ -32,7 +32,7 @@ spec:
     name: v1
     schema:
       openAPIV3Schema:
-        description: Maintenance that runs once across the pods of a workload.
+        description: Maintenance that runs once across pods.
         properties:
           spec:
             description: What to run on which pods, and how carefully.
@@ -64,12 +64,13 @@ spec:
                     description: |-
                       How long those pods must then stay Ready, with the command's gate open, before the rest
                       start. Defaults to 0s.
-                    maxLength: 32
+                    maxLength: 100
                     nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration such as 90s, 1h30m or 7d
-                      rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                      rule: >-
+                        self.matches(r'^[[:space:]]*([+]?(0+|([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?),?[[:space:]]*)*([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?)|[0-9]+:[0-9]{2}:[0-9]{2}([.,][0-9]+)?)|(?i:p([0-9]+([.,][0-9]+)?[wd])+|p([0-9]+([.,][0-9]+)?[wd])*t([0-9]+([.,][0-9]+)?[hms])+)))[[:space:]]*$')
                 type: object
               concurrencyPolicy:
                 description: Whether a task shares its target. Two tasks run together only if both allow it.
@@ -102,9 +103,30 @@ spec:
                         description: Defaults to the container that kubectl exec would choose.
                         nullable: true
                         type: string
+                      stdin:
+                        description: The standard input. The container needs sh and head for it.
+                        nullable: true
+                        type: string
+                      stdinFrom:
+                        description: Takes the standard input from a Secret. The operator needs --allow-secrets.
+                        nullable: true
+                        properties:
+                          key:
+                            description: The key of the value in it.
+                            type: string
+                          secret:
+                            description: The name of a Secret in the task's own namespace.
+                            type: string
+                        required:
+                        - key
+                        - secret
+                        type: object
                     required:
                     - command
                     type: object
+                    x-kubernetes-validations:
+                    - message: takes only one of stdin and stdinFrom
+                      rule: "!has(self.stdin) || !has(self.stdinFrom)"
                   http:
                     description: Passes on a status from 200 to 299.
                     nullable: true
@@ -119,17 +141,34 @@ spec:
                         description: The headers. Whoever can read the task can read them.
                         nullable: true
                         type: object
+                      headersFrom:
+                        additionalProperties:
+                          properties:
+                            key:
+                              description: The key of the value in it.
+                              type: string
+                            scheme:
+                              description: A word to go before the value, such as Bearer.
+                              nullable: true
+                              type: string
+                            secret:
+                              description: The name of a Secret in the task's own namespace.
+                              type: string
+                          required:
+                          - key
+                          - secret
+                          type: object
+                        description: Headers whose values are in Secrets. The operator needs --allow-secrets.
+                        nullable: true
+                        type: object
                       method:
-                        description: Defaults to GET.
-                        enum:
-                        - GET
-                        - POST
-                        - PUT
-                        - PATCH
-                        - DELETE
-                        - null
+                        description: GET, the default, POST, PUT, PATCH or DELETE.
+                        maxLength: 16
                         nullable: true
                         type: string
+                        x-kubernetes-validations:
+                        - message: must be one of GET, POST, PUT, PATCH, DELETE
+                          rule: self.upperAscii() in ["GET", "POST", "PUT", "PATCH", "DELETE"]
                       path:
                         description: The path, without a query. Defaults to /.
                         nullable: true
@@ -148,18 +187,18 @@ spec:
                         type: object
                       scheme:
                         description: HTTP, the default, or HTTPS, whose certificate is not checked.
-                        enum:
-                        - HTTP
-                        - HTTPS
-                        - null
+                        maxLength: 16
                         nullable: true
                         type: string
+                        x-kubernetes-validations:
+                        - message: must be one of HTTP, HTTPS
+                          rule: self.upperAscii() in ["HTTP", "HTTPS"]
                     required:
                     - port
                     type: object
                   pods:
                     description: |-
-                      Which of the workload's pods must pass, each within 10 seconds: All, the default; Others, which
+                      Which of the target's pods must pass, each within 10 seconds: All, the default; Others, which
                       leaves out the pod that is next; or Next.
                     enum:
                     - All
@@ -209,9 +248,30 @@ spec:
                           description: Defaults to the container that kubectl exec would choose.
                           nullable: true
                           type: string
+                        stdin:
+                          description: The standard input. The container needs sh and head for it.
+                          nullable: true
+                          type: string
+                        stdinFrom:
+                          description: Takes the standard input from a Secret. The operator needs --allow-secrets.
+                          nullable: true
+                          properties:
+                            key:
+                              description: The key of the value in it.
+                              type: string
+                            secret:
+                              description: The name of a Secret in the task's own namespace.
+                              type: string
+                          required:
+                          - key
+                          - secret
+                          type: object
                       required:
                       - command
                       type: object
+                      x-kubernetes-validations:
+                      - message: takes only one of stdin and stdinFrom
+                        rule: "!has(self.stdin) || !has(self.stdinFrom)"
                     finally:
                       description: |-
                         Steps that undo what the job has prepared, such as an undrain. They run on each pod that has
@@ -246,9 +306,30 @@ spec:
                                 description: Defaults to the container that kubectl exec would choose.
                                 nullable: true
                                 type: string
+                              stdin:
+                                description: The standard input. The container needs sh and head for it.
+                                nullable: true
+                                type: string
+                              stdinFrom:
+                                description: Takes the standard input from a Secret. The operator needs --allow-secrets.
+                                nullable: true
+                                properties:
+                                  key:
+                                    description: The key of the value in it.
+                                    type: string
+                                  secret:
+                                    description: The name of a Secret in the task's own namespace.
+                                    type: string
+                                required:
+                                - key
+                                - secret
+                                type: object
                             required:
                             - command
                             type: object
+                            x-kubernetes-validations:
+                            - message: takes only one of stdin and stdinFrom
+                              rule: "!has(self.stdin) || !has(self.stdinFrom)"
                           http:
                             description: Sends a request to the pod, and succeeds on a status from 200 to 299.
                             nullable: true
@@ -263,17 +344,34 @@ spec:
                                 description: The headers. Whoever can read the task can read them.
                                 nullable: true
                                 type: object
+                              headersFrom:
+                                additionalProperties:
+                                  properties:
+                                    key:
+                                      description: The key of the value in it.
+                                      type: string
+                                    scheme:
+                                      description: A word to go before the value, such as Bearer.
+                                      nullable: true
+                                      type: string
+                                    secret:
+                                      description: The name of a Secret in the task's own namespace.
+                                      type: string
+                                  required:
+                                  - key
+                                  - secret
+                                  type: object
+                                description: Headers whose values are in Secrets. The operator needs --allow-secrets.
+                                nullable: true
+                                type: object
                               method:
-                                description: Defaults to GET.
-                                enum:
-                                - GET
-                                - POST
-                                - PUT
-                                - PATCH
-                                - DELETE
-                                - null
+                                description: GET, the default, POST, PUT, PATCH or DELETE.
+                                maxLength: 16
                                 nullable: true
                                 type: string
+                                x-kubernetes-validations:
+                                - message: must be one of GET, POST, PUT, PATCH, DELETE
+                                  rule: self.upperAscii() in ["GET", "POST", "PUT", "PATCH", "DELETE"]
                               path:
                                 description: The path, without a query. Defaults to /.
                                 nullable: true
@@ -292,12 +390,12 @@ spec:
                                 type: object
                               scheme:
                                 description: HTTP, the default, or HTTPS, whose certificate is not checked.
-                                enum:
-                                - HTTP
-                                - HTTPS
-                                - null
+                                maxLength: 16
                                 nullable: true
                                 type: string
+                                x-kubernetes-validations:
+                                - message: must be one of HTTP, HTTPS
+                                  rule: self.upperAscii() in ["HTTP", "HTTPS"]
                             required:
                             - port
                             type: object
@@ -320,15 +418,20 @@ spec:
                             type: object
                           repeatable:
                             description: |-
-                              Running it twice does no harm, so it is retried after a failure or a crash. Otherwise a
+                              Two copies of it may run, even at once, so it is retried after a failure or a crash. Otherwise a
                               failure is final, and an outcome that was not seen waits for a person.
                             nullable: true
                             type: boolean
                           restart:
-                            description: >-
-                              Evicts a StatefulSet's pod and waits until its successor is available. Write it
-                              as {}.
+                            description: Evicts the pod and waits until its successor is available. Write it as {}.
                             nullable: true
+                            properties:
+                              outdated:
+                                description: |-
+                                  Takes only the pods of an OnDelete StatefulSet or DaemonSet that are behind its template.
+                                  Those that are not Ready go first, and are deleted.
+                                nullable: true
+                                type: boolean
                             type: object
                         type: object
                         x-kubernetes-validations:
@@ -354,17 +457,34 @@ spec:
                           description: The headers. Whoever can read the task can read them.
                           nullable: true
                           type: object
+                        headersFrom:
+                          additionalProperties:
+                            properties:
+                              key:
+                                description: The key of the value in it.
+                                type: string
+                              scheme:
+                                description: A word to go before the value, such as Bearer.
+                                nullable: true
+                                type: string
+                              secret:
+                                description: The name of a Secret in the task's own namespace.
+                                type: string
+                            required:
+                            - key
+                            - secret
+                            type: object
+                          description: Headers whose values are in Secrets. The operator needs --allow-secrets.
+                          nullable: true
+                          type: object
                         method:
-                          description: Defaults to GET.
-                          enum:
-                          - GET
-                          - POST
-                          - PUT
-                          - PATCH
-                          - DELETE
-                          - null
+                          description: GET, the default, POST, PUT, PATCH or DELETE.
+                          maxLength: 16
                           nullable: true
                           type: string
+                          x-kubernetes-validations:
+                          - message: must be one of GET, POST, PUT, PATCH, DELETE
+                            rule: self.upperAscii() in ["GET", "POST", "PUT", "PATCH", "DELETE"]
                         path:
                           description: The path, without a query. Defaults to /.
                           nullable: true
@@ -383,12 +503,12 @@ spec:
                           type: object
                         scheme:
                           description: HTTP, the default, or HTTPS, whose certificate is not checked.
-                          enum:
-                          - HTTP
-                          - HTTPS
-                          - null
+                          maxLength: 16
                           nullable: true
                           type: string
+                          x-kubernetes-validations:
+                          - message: must be one of HTTP, HTTPS
+                            rule: self.upperAscii() in ["HTTP", "HTTPS"]
                       required:
                       - port
                       type: object
@@ -527,15 +647,20 @@ spec:
                       type: boolean
                     repeatable:
                       description: |-
-                        Running it twice does no harm, so it is retried after a failure or a crash. Otherwise a
+                        Two copies of it may run, even at once, so it is retried after a failure or a crash. Otherwise a
                         failure is final, and an outcome that was not seen waits for a person.
                       nullable: true
                       type: boolean
                     restart:
-                      description: >-
-                        Evicts a StatefulSet's pod and waits until its successor is available. Write it
-                        as {}.
+                      description: Evicts the pod and waits until its successor is available. Write it as {}.
                       nullable: true
+                      properties:
+                        outdated:
+                          description: |-
+                            Takes only the pods of an OnDelete StatefulSet or DaemonSet that are behind its template.
+                            Those that are not Ready go first, and are deleted.
+                          nullable: true
+                          type: boolean
                       type: object
                     steps:
                       description: >-
@@ -570,9 +695,30 @@ spec:
                                 description: Defaults to the container that kubectl exec would choose.
                                 nullable: true
                                 type: string
+                              stdin:
+                                description: The standard input. The container needs sh and head for it.
+                                nullable: true
+                                type: string
+                              stdinFrom:
+                                description: Takes the standard input from a Secret. The operator needs --allow-secrets.
+                                nullable: true
+                                properties:
+                                  key:
+                                    description: The key of the value in it.
+                                    type: string
+                                  secret:
+                                    description: The name of a Secret in the task's own namespace.
+                                    type: string
+                                required:
+                                - key
+                                - secret
+                                type: object
                             required:
                             - command
                             type: object
+                            x-kubernetes-validations:
+                            - message: takes only one of stdin and stdinFrom
+                              rule: "!has(self.stdin) || !has(self.stdinFrom)"
                           http:
                             description: Sends a request to the pod, and succeeds on a status from 200 to 299.
                             nullable: true
@@ -587,17 +733,34 @@ spec:
                                 description: The headers. Whoever can read the task can read them.
                                 nullable: true
                                 type: object
+                              headersFrom:
+                                additionalProperties:
+                                  properties:
+                                    key:
+                                      description: The key of the value in it.
+                                      type: string
+                                    scheme:
+                                      description: A word to go before the value, such as Bearer.
+                                      nullable: true
+                                      type: string
+                                    secret:
+                                      description: The name of a Secret in the task's own namespace.
+                                      type: string
+                                  required:
+                                  - key
+                                  - secret
+                                  type: object
+                                description: Headers whose values are in Secrets. The operator needs --allow-secrets.
+                                nullable: true
+                                type: object
                               method:
-                                description: Defaults to GET.
-                                enum:
-                                - GET
-                                - POST
-                                - PUT
-                                - PATCH
-                                - DELETE
-                                - null
+                                description: GET, the default, POST, PUT, PATCH or DELETE.
+                                maxLength: 16
                                 nullable: true
                                 type: string
+                                x-kubernetes-validations:
+                                - message: must be one of GET, POST, PUT, PATCH, DELETE
+                                  rule: self.upperAscii() in ["GET", "POST", "PUT", "PATCH", "DELETE"]
                               path:
                                 description: The path, without a query. Defaults to /.
                                 nullable: true
@@ -616,12 +779,12 @@ spec:
                                 type: object
                               scheme:
                                 description: HTTP, the default, or HTTPS, whose certificate is not checked.
-                                enum:
-                                - HTTP
-                                - HTTPS
-                                - null
+                                maxLength: 16
                                 nullable: true
                                 type: string
+                                x-kubernetes-validations:
+                                - message: must be one of HTTP, HTTPS
+                                  rule: self.upperAscii() in ["HTTP", "HTTPS"]
                             required:
                             - port
                             type: object
@@ -644,15 +807,20 @@ spec:
                             type: object
                           repeatable:
                             description: |-
-                              Running it twice does no harm, so it is retried after a failure or a crash. Otherwise a
+                              Two copies of it may run, even at once, so it is retried after a failure or a crash. Otherwise a
                               failure is final, and an outcome that was not seen waits for a person.
                             nullable: true
                             type: boolean
                           restart:
-                            description: >-
-                              Evicts a StatefulSet's pod and waits until its successor is available. Write it
-                              as {}.
+                            description: Evicts the pod and waits until its successor is available. Write it as {}.
                             nullable: true
+                            properties:
+                              outdated:
+                                description: |-
+                                  Takes only the pods of an OnDelete StatefulSet or DaemonSet that are behind its template.
+                                  Those that are not Ready go first, and are deleted.
+                                nullable: true
+                                type: boolean
                             type: object
                         type: object
                         x-kubernetes-validations:
@@ -679,7 +847,7 @@ spec:
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
                 - message: must be a number from 1, or a percentage from 1% to 100%
-                  rule: "type(self) == int ? self >= 1 : self.matches(r'^(([1-9][0-9]?|100)%)$')"
+                  rule: "type(self) == int ? self >= 1 : self.matches(r'^[[:space:]]*([+]?0*([1-9][0-9]*|([1-9][0-9]?|100) ?%))[[:space:]]*$')"
               maxUnavailable:
                 description: |-
                   How many of the target's pods may be down, for any reason, when a disruptive command takes
@@ -688,7 +856,7 @@ spec:
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
                 - message: must be a number from 1, or a percentage from 1% to 100%
-                  rule: "type(self) == int ? self >= 1 : self.matches(r'^(([1-9][0-9]?|100)%)$')"
+                  rule: "type(self) == int ? self >= 1 : self.matches(r'^[[:space:]]*([+]?0*([1-9][0-9]*|([1-9][0-9]?|100) ?%))[[:space:]]*$')"
               notBefore:
                 description: The earliest time at which the task starts.
                 format: date-time
@@ -702,12 +870,13 @@ spec:
                 type: boolean
               pauseBetweenPods:
                 description: How long to wait after a pod ends before the next starts.
-                maxLength: 32
+                maxLength: 100
                 nullable: true
                 type: string
                 x-kubernetes-validations:
                 - message: must be a duration such as 90s, 1h30m or 7d
-                  rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                  rule: >-
+                    self.matches(r'^[[:space:]]*([+]?(0+|([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?),?[[:space:]]*)*([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?)|[0-9]+:[0-9]{2}:[0-9]{2}([.,][0-9]+)?)|(?i:p([0-9]+([.,][0-9]+)?[wd])+|p([0-9]+([.,][0-9]+)?[wd])*t([0-9]+([.,][0-9]+)?[hms])+)))[[:space:]]*$')
               priority:
                 description: |-
                   Queued tasks with a higher priority start first. A running task is never displaced.
@@ -727,12 +896,13 @@ spec:
                 description: |-
                   The delay before the first retry, which then doubles up to 5m. Defaults to the command's
                   choice.
-                maxLength: 32
+                maxLength: 100
                 nullable: true
                 type: string
                 x-kubernetes-validations:
                 - message: must be a duration such as 90s, 1h30m or 7d
-                  rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                  rule: >-
+                    self.matches(r'^[[:space:]]*([+]?(0+|([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?),?[[:space:]]*)*([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?)|[0-9]+:[0-9]{2}:[0-9]{2}([.,][0-9]+)?)|(?i:p([0-9]+([.,][0-9]+)?[wd])+|p([0-9]+([.,][0-9]+)?[wd])*t([0-9]+([.,][0-9]+)?[hms])+)))[[:space:]]*$')
               stopAfterFailures:
                 description: |-
                   No further pod starts once this many have failed; 0 means never stop. Defaults to 1. A job
@@ -742,23 +912,28 @@ spec:
                 nullable: true
                 type: integer
               target:
-                description: The workload whose pods are worked on. It cannot be changed.
+                description: "The pods that are worked on: a workload's, or all that a selector matches. It cannot be changed."
                 properties:
                   kind:
-                    description: StatefulSet, DaemonSet or Deployment.
+                    description: >-
+                      StatefulSet, DaemonSet or Deployment. Leave it and the name out to go by the
+                      selector alone.
                     enum:
                     - StatefulSet
                     - DaemonSet
                     - Deployment
+                    - null
+                    nullable: true
                     type: string
                   name:
                     description: Its name, in the task's own namespace.
                     minLength: 1
+                    nullable: true
                     type: string
                   selector:
-                    description: >-
-                      Works only on the pods with these labels. The others still count for
-                      maxUnavailable.
+                    description: |-
+                      Works only on the pods with these labels. A workload's other pods still count for
+                      maxUnavailable, and so do those that only NotIn or DoesNotExist leaves out.
                     nullable: true
                     properties:
                       matchExpressions:
@@ -801,129 +976,147 @@ spec:
                           requirements are ANDed.
                         type: object
                     type: object
-                required:
-                - kind
-                - name
                 type: object
+                x-kubernetes-validations:
+                - message: needs both kind and name, or neither
+                  rule: has(self.kind) == has(self.name)
+                - message: needs a kind and a name, or a selector that is not empty
+                  rule: >-
+                    has(self.name) || has(self.selector) && (has(self.selector.matchLabels) &&
+                    size(self.selector.matchLabels) > 0 || has(self.selector.matchExpressions) &&
+                    size(self.selector.matchExpressions) > 0)
               timeouts:
                 description: How long each kind of wait may last.
                 nullable: true
                 properties:
                   approval:
                     description: A stop for approval. Defaults to no limit.
-                    maxLength: 32
+                    maxLength: 100
                     nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration such as 90s, 1h30m or 7d
-                      rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                      rule: >-
+                        self.matches(r'^[[:space:]]*([+]?(0+|([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?),?[[:space:]]*)*([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?)|[0-9]+:[0-9]{2}:[0-9]{2}([.,][0-9]+)?)|(?i:p([0-9]+([.,][0-9]+)?[wd])+|p([0-9]+([.,][0-9]+)?[wd])*t([0-9]+([.,][0-9]+)?[hms])+)))[[:space:]]*$')
                   attempt:
                     description: One attempt on one pod. Defaults to the command's choice, or else 1h.
-                    maxLength: 32
+                    maxLength: 100
                     nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration such as 90s, 1h30m or 7d
-                      rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                      rule: >-
+                        self.matches(r'^[[:space:]]*([+]?(0+|([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?),?[[:space:]]*)*([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?)|[0-9]+:[0-9]{2}:[0-9]{2}([.,][0-9]+)?)|(?i:p([0-9]+([.,][0-9]+)?[wd])+|p([0-9]+([.,][0-9]+)?[wd])*t([0-9]+([.,][0-9]+)?[hms])+)))[[:space:]]*$')
                   call:
                     description: One short call to a handler, such as a poll or a gate. Defaults to 30s.
-                    maxLength: 32
+                    maxLength: 100
                     nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration such as 90s, 1h30m or 7d
-                      rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                      rule: >-
+                        self.matches(r'^[[:space:]]*([+]?(0+|([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?),?[[:space:]]*)*([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?)|[0-9]+:[0-9]{2}:[0-9]{2}([.,][0-9]+)?)|(?i:p([0-9]+([.,][0-9]+)?[wd])+|p([0-9]+([.,][0-9]+)?[wd])*t([0-9]+([.,][0-9]+)?[hms])+)))[[:space:]]*$')
                   cleanup:
                     description: How long a pod's cleanup that fails is tried again. Defaults to 5m.
-                    maxLength: 32
+                    maxLength: 100
                     nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration such as 90s, 1h30m or 7d
-                      rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                      rule: >-
+                        self.matches(r'^[[:space:]]*([+]?(0+|([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?),?[[:space:]]*)*([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?)|[0-9]+:[0-9]{2}:[0-9]{2}([.,][0-9]+)?)|(?i:p([0-9]+([.,][0-9]+)?[wd])+|p([0-9]+([.,][0-9]+)?[wd])*t([0-9]+([.,][0-9]+)?[hms])+)))[[:space:]]*$')
                   gate:
                     description: |-
                       A closed gate or guard, pods that are all deferred, a spent budget of unavailable pods, or
                       a refused eviction. Defaults to no limit.
-                    maxLength: 32
+                    maxLength: 100
                     nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration such as 90s, 1h30m or 7d
-                      rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                      rule: >-
+                        self.matches(r'^[[:space:]]*([+]?(0+|([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?),?[[:space:]]*)*([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?)|[0-9]+:[0-9]{2}:[0-9]{2}([.,][0-9]+)?)|(?i:p([0-9]+([.,][0-9]+)?[wd])+|p([0-9]+([.,][0-9]+)?[wd])*t([0-9]+([.,][0-9]+)?[hms])+)))[[:space:]]*$')
                   grace:
                     description: |-
                       How long an attempt that timed out or was cancelled keeps its slot if it is not seen to
                       end. Defaults to 1m.
-                    maxLength: 32
+                    maxLength: 100
                     nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration such as 90s, 1h30m or 7d
-                      rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                      rule: >-
+                        self.matches(r'^[[:space:]]*([+]?(0+|([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?),?[[:space:]]*)*([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?)|[0-9]+:[0-9]{2}:[0-9]{2}([.,][0-9]+)?)|(?i:p([0-9]+([.,][0-9]+)?[wd])+|p([0-9]+([.,][0-9]+)?[wd])*t([0-9]+([.,][0-9]+)?[hms])+)))[[:space:]]*$')
                   hook:
                     description: >-
                       How long an after hook that fails is tried again, even with no retries left.
                       Defaults to 5m.
-                    maxLength: 32
+                    maxLength: 100
                     nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration such as 90s, 1h30m or 7d
-                      rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                      rule: >-
+                        self.matches(r'^[[:space:]]*([+]?(0+|([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?),?[[:space:]]*)*([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?)|[0-9]+:[0-9]{2}:[0-9]{2}([.,][0-9]+)?)|(?i:p([0-9]+([.,][0-9]+)?[wd])+|p([0-9]+([.,][0-9]+)?[wd])*t([0-9]+([.,][0-9]+)?[hms])+)))[[:space:]]*$')
                   pod:
                     description: A planned pod that is missing or not Ready. Defaults to 10m.
-                    maxLength: 32
+                    maxLength: 100
                     nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration such as 90s, 1h30m or 7d
-                      rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                      rule: >-
+                        self.matches(r'^[[:space:]]*([+]?(0+|([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?),?[[:space:]]*)*([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?)|[0-9]+:[0-9]{2}:[0-9]{2}([.,][0-9]+)?)|(?i:p([0-9]+([.,][0-9]+)?[wd])+|p([0-9]+([.,][0-9]+)?[wd])*t([0-9]+([.,][0-9]+)?[hms])+)))[[:space:]]*$')
                   target:
                     description: |-
                       A target that is missing, that cannot be claimed, or that a command cannot prepare its job
                       on. Defaults to 5m.
-                    maxLength: 32
+                    maxLength: 100
                     nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration such as 90s, 1h30m or 7d
-                      rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                      rule: >-
+                        self.matches(r'^[[:space:]]*([+]?(0+|([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?),?[[:space:]]*)*([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?)|[0-9]+:[0-9]{2}:[0-9]{2}([.,][0-9]+)?)|(?i:p([0-9]+([.,][0-9]+)?[wd])+|p([0-9]+([.,][0-9]+)?[wd])*t([0-9]+([.,][0-9]+)?[hms])+)))[[:space:]]*$')
                   task:
                     description: The whole run, from its admission. Defaults to no limit.
-                    maxLength: 32
+                    maxLength: 100
                     nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration such as 90s, 1h30m or 7d
-                      rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                      rule: >-
+                        self.matches(r'^[[:space:]]*([+]?(0+|([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?),?[[:space:]]*)*([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?)|[0-9]+:[0-9]{2}:[0-9]{2}([.,][0-9]+)?)|(?i:p([0-9]+([.,][0-9]+)?[wd])+|p([0-9]+([.,][0-9]+)?[wd])*t([0-9]+([.,][0-9]+)?[hms])+)))[[:space:]]*$')
                   unknown:
                     description: A pod with an unknown outcome that nobody settles. Defaults to 24h.
-                    maxLength: 32
+                    maxLength: 100
                     nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration such as 90s, 1h30m or 7d
-                      rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                      rule: >-
+                        self.matches(r'^[[:space:]]*([+]?(0+|([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?),?[[:space:]]*)*([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?)|[0-9]+:[0-9]{2}:[0-9]{2}([.,][0-9]+)?)|(?i:p([0-9]+([.,][0-9]+)?[wd])+|p([0-9]+([.,][0-9]+)?[wd])*t([0-9]+([.,][0-9]+)?[hms])+)))[[:space:]]*$')
                 type: object
               ttlAfterFailed:
                 description: |-
                   Takes the place of ttlAfterFinished for a task that failed or was cancelled: a duration,
                   or "never".
-                maxLength: 32
+                maxLength: 100
                 nullable: true
                 type: string
                 x-kubernetes-validations:
                 - message: must be a duration such as 7d, or never
-                  rule: self.matches(r'^(never|([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                  rule: >-
+                    self.matches(r'^[[:space:]]*((?i:never)|[+]?(0+|([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?),?[[:space:]]*)*([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?)|[0-9]+:[0-9]{2}:[0-9]{2}([.,][0-9]+)?)|(?i:p([0-9]+([.,][0-9]+)?[wd])+|p([0-9]+([.,][0-9]+)?[wd])*t([0-9]+([.,][0-9]+)?[hms])+)))[[:space:]]*$')
               ttlAfterFinished:
-                description: Deletes the task this long after its end. Defaults to never.
-                maxLength: 32
+                description: "Deletes the task this long after its end: a duration, or \"never\", the default."
+                maxLength: 100
                 nullable: true
                 type: string
                 x-kubernetes-validations:
-                - message: must be a duration such as 90s, 1h30m or 7d
-                  rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                - message: must be a duration such as 7d, or never
+                  rule: >-
+                    self.matches(r'^[[:space:]]*((?i:never)|[+]?(0+|([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?),?[[:space:]]*)*([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?)|[0-9]+:[0-9]{2}:[0-9]{2}([.,][0-9]+)?)|(?i:p([0-9]+([.,][0-9]+)?[wd])+|p([0-9]+([.,][0-9]+)?[wd])*t([0-9]+([.,][0-9]+)?[hms])+)))[[:space:]]*$')
               windows:
                 description: Pods start only while one of these windows is open. Defaults to always.
                 items:
@@ -931,25 +1124,32 @@ spec:
                   properties:
                     days:
                       description: >-
-                        The days on which the window opens, such as Sat or Saturday. Defaults to every
-                        day.
+                        The days on which the window opens, such as Sat, Saturday or Mon-Fri. Defaults
+                        to every day.
                       items:
+                        maxLength: 100
                         type: string
+                        x-kubernetes-validations:
+                        - message: must be a day such as Sat, or Mon-Fri
+                          rule: >-
+                            self.matches(r'^[[:space:]]*((?i:(mon|fri|sun)(day)?|tue(sday)?|wed(nesday)?|thu(rsday)?|sat(urday)?)( *[-,] *(?i:(mon|fri|sun)(day)?|tue(sday)?|wed(nesday)?|thu(rsday)?|sat(urday)?))*)[[:space:]]*$')
+                      maxItems: 21
                       type: array
                     end:
                       description: When it closes, as HH:MM. A time that is not after the start is on the next day.
-                      maxLength: 5
+                      maxLength: 100
                       type: string
                       x-kubernetes-validations:
                       - message: must be a time such as 22:00
-                        rule: self.matches(r'^(([01][0-9]|2[0-3]):[0-5][0-9]|24:00)$')
+                        rule: >-
+                          self.matches(r'^[[:space:]]*(([01]?[0-9]|2[0-3]):[0-5]?[0-9]|24:00)[[:space:]]*$')
                     start:
                       description: When it opens, as HH:MM on the wall clock.
-                      maxLength: 5
+                      maxLength: 100
                       type: string
                       x-kubernetes-validations:
                       - message: must be a time such as 22:00
-                        rule: self.matches(r'^(([01][0-9]|2[0-3]):[0-5][0-9])$')
+                        rule: self.matches(r'^[[:space:]]*(([01]?[0-9]|2[0-3]):[0-5]?[0-9])[[:space:]]*$')
                     timeZone:
                       description: An IANA time zone, such as Europe/Berlin or UTC.
                       type: string
@@ -978,12 +1178,9 @@ spec:
             - jobs
             - target
             type: object
-            x-kubernetes-validations:
-            - message: only the pods of a StatefulSet can be restarted
-              rule: >-
-                self.target.kind == 'StatefulSet' || self.jobs.all(job, !has(job.restart) &&
-                (!has(job.steps) || job.steps.all(step, !has(step.restart))))
           status:
+            default:
+              observedGeneration: -1
             description: A ready-made status, to use as it is or to flatten into that of a new CRD.
             nullable: true
             properties:
@@ -993,7 +1190,9 @@ spec:
                 nullable: true
                 type: string
               conditions:
-                description: Running, Waiting, and at the end one of Complete and Failed.
+                description: >-
+                  Running, Waiting and Reconciling, and at the end either Complete, or Failed and
+                  Stalled.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -1292,15 +1491,18 @@ spec:
                 type: string
                 x-kubernetes-validations:
                 - message: must be a cron line such as 0 2 * * *, or @daily
-                  rule: self.matches(r'^(\s*(@[a-z]+|\S+(\s+\S+){4,5})\s*)$')
+                  rule: self.matches(r'^\s*(@[a-z]+|\S+(\s+\S+){4,5})\s*$')
               startingDeadline:
-                description: How late a tick may be, such as 30m, before it is skipped. Defaults to any time.
-                maxLength: 32
+                description: >-
+                  How late a tick may be, such as 30m, before it is skipped. Defaults to 0, which
+                  is any time.
+                maxLength: 100
                 nullable: true
                 type: string
                 x-kubernetes-validations:
                 - message: must be a duration such as 90s, 1h30m or 7d
-                  rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                  rule: >-
+                    self.matches(r'^[[:space:]]*([+]?(0+|([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?),?[[:space:]]*)*([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?)|[0-9]+:[0-9]{2}:[0-9]{2}([.,][0-9]+)?)|(?i:p([0-9]+([.,][0-9]+)?[wd])+|p([0-9]+([.,][0-9]+)?[wd])*t([0-9]+([.,][0-9]+)?[hms])+)))[[:space:]]*$')
               successfulHistoryLimit:
                 description: How many tasks that succeeded are kept. Defaults to 3.
                 format: uint32
@@ -1341,12 +1543,13 @@ spec:
                         description: |-
                           How long those pods must then stay Ready, with the command's gate open, before the rest
                           start. Defaults to 0s.
-                        maxLength: 32
+                        maxLength: 100
                         nullable: true
                         type: string
                         x-kubernetes-validations:
                         - message: must be a duration such as 90s, 1h30m or 7d
-                          rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                          rule: >-
+                            self.matches(r'^[[:space:]]*([+]?(0+|([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?),?[[:space:]]*)*([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?)|[0-9]+:[0-9]{2}:[0-9]{2}([.,][0-9]+)?)|(?i:p([0-9]+([.,][0-9]+)?[wd])+|p([0-9]+([.,][0-9]+)?[wd])*t([0-9]+([.,][0-9]+)?[hms])+)))[[:space:]]*$')
                     type: object
                   concurrencyPolicy:
                     description: Whether a task shares its target. Two tasks run together only if both allow it.
@@ -1379,9 +1582,30 @@ spec:
                             description: Defaults to the container that kubectl exec would choose.
                             nullable: true
                             type: string
+                          stdin:
+                            description: The standard input. The container needs sh and head for it.
+                            nullable: true
+                            type: string
+                          stdinFrom:
+                            description: Takes the standard input from a Secret. The operator needs --allow-secrets.
+                            nullable: true
+                            properties:
+                              key:
+                                description: The key of the value in it.
+                                type: string
+                              secret:
+                                description: The name of a Secret in the task's own namespace.
+                                type: string
+                            required:
+                            - key
+                            - secret
+                            type: object
                         required:
                         - command
                         type: object
+                        x-kubernetes-validations:
+                        - message: takes only one of stdin and stdinFrom
+                          rule: "!has(self.stdin) || !has(self.stdinFrom)"
                       http:
                         description: Passes on a status from 200 to 299.
                         nullable: true
@@ -1396,17 +1620,34 @@ spec:
                             description: The headers. Whoever can read the task can read them.
                             nullable: true
                             type: object
+                          headersFrom:
+                            additionalProperties:
+                              properties:
+                                key:
+                                  description: The key of the value in it.
+                                  type: string
+                                scheme:
+                                  description: A word to go before the value, such as Bearer.
+                                  nullable: true
+                                  type: string
+                                secret:
+                                  description: The name of a Secret in the task's own namespace.
+                                  type: string
+                              required:
+                              - key
+                              - secret
+                              type: object
+                            description: Headers whose values are in Secrets. The operator needs --allow-secrets.
+                            nullable: true
+                            type: object
                           method:
-                            description: Defaults to GET.
-                            enum:
-                            - GET
-                            - POST
-                            - PUT
-                            - PATCH
-                            - DELETE
-                            - null
+                            description: GET, the default, POST, PUT, PATCH or DELETE.
+                            maxLength: 16
                             nullable: true
                             type: string
+                            x-kubernetes-validations:
+                            - message: must be one of GET, POST, PUT, PATCH, DELETE
+                              rule: self.upperAscii() in ["GET", "POST", "PUT", "PATCH", "DELETE"]
                           path:
                             description: The path, without a query. Defaults to /.
                             nullable: true
@@ -1425,18 +1666,18 @@ spec:
                             type: object
                           scheme:
                             description: HTTP, the default, or HTTPS, whose certificate is not checked.
-                            enum:
-                            - HTTP
-                            - HTTPS
-                            - null
+                            maxLength: 16
                             nullable: true
                             type: string
+                            x-kubernetes-validations:
+                            - message: must be one of HTTP, HTTPS
+                              rule: self.upperAscii() in ["HTTP", "HTTPS"]
                         required:
                         - port
                         type: object
                       pods:
                         description: |-
-                          Which of the workload's pods must pass, each within 10 seconds: All, the default; Others, which
+                          Which of the target's pods must pass, each within 10 seconds: All, the default; Others, which
                           leaves out the pod that is next; or Next.
                         enum:
                         - All
@@ -1486,9 +1727,30 @@ spec:
                               description: Defaults to the container that kubectl exec would choose.
                               nullable: true
                               type: string
+                            stdin:
+                              description: The standard input. The container needs sh and head for it.
+                              nullable: true
+                              type: string
+                            stdinFrom:
+                              description: Takes the standard input from a Secret. The operator needs --allow-secrets.
+                              nullable: true
+                              properties:
+                                key:
+                                  description: The key of the value in it.
+                                  type: string
+                                secret:
+                                  description: The name of a Secret in the task's own namespace.
+                                  type: string
+                              required:
+                              - key
+                              - secret
+                              type: object
                           required:
                           - command
                           type: object
+                          x-kubernetes-validations:
+                          - message: takes only one of stdin and stdinFrom
+                            rule: "!has(self.stdin) || !has(self.stdinFrom)"
                         finally:
                           description: |-
                             Steps that undo what the job has prepared, such as an undrain. They run on each pod that has
@@ -1523,9 +1785,30 @@ spec:
                                     description: Defaults to the container that kubectl exec would choose.
                                     nullable: true
                                     type: string
+                                  stdin:
+                                    description: The standard input. The container needs sh and head for it.
+                                    nullable: true
+                                    type: string
+                                  stdinFrom:
+                                    description: Takes the standard input from a Secret. The operator needs --allow-secrets.
+                                    nullable: true
+                                    properties:
+                                      key:
+                                        description: The key of the value in it.
+                                        type: string
+                                      secret:
+                                        description: The name of a Secret in the task's own namespace.
+                                        type: string
+                                    required:
+                                    - key
+                                    - secret
+                                    type: object
                                 required:
                                 - command
                                 type: object
+                                x-kubernetes-validations:
+                                - message: takes only one of stdin and stdinFrom
+                                  rule: "!has(self.stdin) || !has(self.stdinFrom)"
                               http:
                                 description: Sends a request to the pod, and succeeds on a status from 200 to 299.
                                 nullable: true
@@ -1540,17 +1823,34 @@ spec:
                                     description: The headers. Whoever can read the task can read them.
                                     nullable: true
                                     type: object
+                                  headersFrom:
+                                    additionalProperties:
+                                      properties:
+                                        key:
+                                          description: The key of the value in it.
+                                          type: string
+                                        scheme:
+                                          description: A word to go before the value, such as Bearer.
+                                          nullable: true
+                                          type: string
+                                        secret:
+                                          description: The name of a Secret in the task's own namespace.
+                                          type: string
+                                      required:
+                                      - key
+                                      - secret
+                                      type: object
+                                    description: Headers whose values are in Secrets. The operator needs --allow-secrets.
+                                    nullable: true
+                                    type: object
                                   method:
-                                    description: Defaults to GET.
-                                    enum:
-                                    - GET
-                                    - POST
-                                    - PUT
-                                    - PATCH
-                                    - DELETE
-                                    - null
+                                    description: GET, the default, POST, PUT, PATCH or DELETE.
+                                    maxLength: 16
                                     nullable: true
                                     type: string
+                                    x-kubernetes-validations:
+                                    - message: must be one of GET, POST, PUT, PATCH, DELETE
+                                      rule: self.upperAscii() in ["GET", "POST", "PUT", "PATCH", "DELETE"]
                                   path:
                                     description: The path, without a query. Defaults to /.
                                     nullable: true
@@ -1569,12 +1869,12 @@ spec:
                                     type: object
                                   scheme:
                                     description: HTTP, the default, or HTTPS, whose certificate is not checked.
-                                    enum:
-                                    - HTTP
-                                    - HTTPS
-                                    - null
+                                    maxLength: 16
                                     nullable: true
                                     type: string
+                                    x-kubernetes-validations:
+                                    - message: must be one of HTTP, HTTPS
+                                      rule: self.upperAscii() in ["HTTP", "HTTPS"]
                                 required:
                                 - port
                                 type: object
@@ -1597,15 +1897,20 @@ spec:
                                 type: object
                               repeatable:
                                 description: |-
-                                  Running it twice does no harm, so it is retried after a failure or a crash. Otherwise a
+                                  Two copies of it may run, even at once, so it is retried after a failure or a crash. Otherwise a
                                   failure is final, and an outcome that was not seen waits for a person.
                                 nullable: true
                                 type: boolean
                               restart:
-                                description: >-
-                                  Evicts a StatefulSet's pod and waits until its successor is available. Write it
-                                  as {}.
+                                description: Evicts the pod and waits until its successor is available. Write it as {}.
                                 nullable: true
+                                properties:
+                                  outdated:
+                                    description: |-
+                                      Takes only the pods of an OnDelete StatefulSet or DaemonSet that are behind its template.
+                                      Those that are not Ready go first, and are deleted.
+                                    nullable: true
+                                    type: boolean
                                 type: object
                             type: object
                             x-kubernetes-validations:
@@ -1631,17 +1936,34 @@ spec:
                               description: The headers. Whoever can read the task can read them.
                               nullable: true
                               type: object
+                            headersFrom:
+                              additionalProperties:
+                                properties:
+                                  key:
+                                    description: The key of the value in it.
+                                    type: string
+                                  scheme:
+                                    description: A word to go before the value, such as Bearer.
+                                    nullable: true
+                                    type: string
+                                  secret:
+                                    description: The name of a Secret in the task's own namespace.
+                                    type: string
+                                required:
+                                - key
+                                - secret
+                                type: object
+                              description: Headers whose values are in Secrets. The operator needs --allow-secrets.
+                              nullable: true
+                              type: object
                             method:
-                              description: Defaults to GET.
-                              enum:
-                              - GET
-                              - POST
-                              - PUT
-                              - PATCH
-                              - DELETE
-                              - null
+                              description: GET, the default, POST, PUT, PATCH or DELETE.
+                              maxLength: 16
                               nullable: true
                               type: string
+                              x-kubernetes-validations:
+                              - message: must be one of GET, POST, PUT, PATCH, DELETE
+                                rule: self.upperAscii() in ["GET", "POST", "PUT", "PATCH", "DELETE"]
                             path:
                               description: The path, without a query. Defaults to /.
                               nullable: true
@@ -1660,12 +1982,12 @@ spec:
                               type: object
                             scheme:
                               description: HTTP, the default, or HTTPS, whose certificate is not checked.
-                              enum:
-                              - HTTP
-                              - HTTPS
-                              - null
+                              maxLength: 16
                               nullable: true
                               type: string
+                              x-kubernetes-validations:
+                              - message: must be one of HTTP, HTTPS
+                                rule: self.upperAscii() in ["HTTP", "HTTPS"]
                           required:
                           - port
                           type: object
@@ -1804,15 +2126,20 @@ spec:
                           type: boolean
                         repeatable:
                           description: |-
-                            Running it twice does no harm, so it is retried after a failure or a crash. Otherwise a
+                            Two copies of it may run, even at once, so it is retried after a failure or a crash. Otherwise a
                             failure is final, and an outcome that was not seen waits for a person.
                           nullable: true
                           type: boolean
                         restart:
-                          description: >-
-                            Evicts a StatefulSet's pod and waits until its successor is available. Write it
-                            as {}.
+                          description: Evicts the pod and waits until its successor is available. Write it as {}.
                           nullable: true
+                          properties:
+                            outdated:
+                              description: |-
+                                Takes only the pods of an OnDelete StatefulSet or DaemonSet that are behind its template.
+                                Those that are not Ready go first, and are deleted.
+                              nullable: true
+                              type: boolean
                           type: object
                         steps:
                           description: >-
@@ -1847,9 +2174,30 @@ spec:
                                     description: Defaults to the container that kubectl exec would choose.
                                     nullable: true
                                     type: string
+                                  stdin:
+                                    description: The standard input. The container needs sh and head for it.
+                                    nullable: true
+                                    type: string
+                                  stdinFrom:
+                                    description: Takes the standard input from a Secret. The operator needs --allow-secrets.
+                                    nullable: true
+                                    properties:
+                                      key:
+                                        description: The key of the value in it.
+                                        type: string
+                                      secret:
+                                        description: The name of a Secret in the task's own namespace.
+                                        type: string
+                                    required:
+                                    - key
+                                    - secret
+                                    type: object
                                 required:
                                 - command
                                 type: object
+                                x-kubernetes-validations:
+                                - message: takes only one of stdin and stdinFrom
+                                  rule: "!has(self.stdin) || !has(self.stdinFrom)"
                               http:
                                 description: Sends a request to the pod, and succeeds on a status from 200 to 299.
                                 nullable: true
@@ -1864,17 +2212,34 @@ spec:
                                     description: The headers. Whoever can read the task can read them.
                                     nullable: true
                                     type: object
+                                  headersFrom:
+                                    additionalProperties:
+                                      properties:
+                                        key:
+                                          description: The key of the value in it.
+                                          type: string
+                                        scheme:
+                                          description: A word to go before the value, such as Bearer.
+                                          nullable: true
+                                          type: string
+                                        secret:
+                                          description: The name of a Secret in the task's own namespace.
+                                          type: string
+                                      required:
+                                      - key
+                                      - secret
+                                      type: object
+                                    description: Headers whose values are in Secrets. The operator needs --allow-secrets.
+                                    nullable: true
+                                    type: object
                                   method:
-                                    description: Defaults to GET.
-                                    enum:
-                                    - GET
-                                    - POST
-                                    - PUT
-                                    - PATCH
-                                    - DELETE
-                                    - null
+                                    description: GET, the default, POST, PUT, PATCH or DELETE.
+                                    maxLength: 16
                                     nullable: true
                                     type: string
+                                    x-kubernetes-validations:
+                                    - message: must be one of GET, POST, PUT, PATCH, DELETE
+                                      rule: self.upperAscii() in ["GET", "POST", "PUT", "PATCH", "DELETE"]
                                   path:
                                     description: The path, without a query. Defaults to /.
                                     nullable: true
@@ -1893,12 +2258,12 @@ spec:
                                     type: object
                                   scheme:
                                     description: HTTP, the default, or HTTPS, whose certificate is not checked.
-                                    enum:
-                                    - HTTP
-                                    - HTTPS
-                                    - null
+                                    maxLength: 16
                                     nullable: true
                                     type: string
+                                    x-kubernetes-validations:
+                                    - message: must be one of HTTP, HTTPS
+                                      rule: self.upperAscii() in ["HTTP", "HTTPS"]
                                 required:
                                 - port
                                 type: object
@@ -1921,15 +2286,20 @@ spec:
                                 type: object
                               repeatable:
                                 description: |-
-                                  Running it twice does no harm, so it is retried after a failure or a crash. Otherwise a
+                                  Two copies of it may run, even at once, so it is retried after a failure or a crash. Otherwise a
                                   failure is final, and an outcome that was not seen waits for a person.
                                 nullable: true
                                 type: boolean
                               restart:
-                                description: >-
-                                  Evicts a StatefulSet's pod and waits until its successor is available. Write it
-                                  as {}.
+                                description: Evicts the pod and waits until its successor is available. Write it as {}.
                                 nullable: true
+                                properties:
+                                  outdated:
+                                    description: |-
+                                      Takes only the pods of an OnDelete StatefulSet or DaemonSet that are behind its template.
+                                      Those that are not Ready go first, and are deleted.
+                                    nullable: true
+                                    type: boolean
                                 type: object
                             type: object
                             x-kubernetes-validations:
@@ -1956,7 +2326,7 @@ spec:
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a number from 1, or a percentage from 1% to 100%
-                      rule: "type(self) == int ? self >= 1 : self.matches(r'^(([1-9][0-9]?|100)%)$')"
+                      rule: "type(self) == int ? self >= 1 : self.matches(r'^[[:space:]]*([+]?0*([1-9][0-9]*|([1-9][0-9]?|100) ?%))[[:space:]]*$')"
                   maxUnavailable:
                     description: |-
                       How many of the target's pods may be down, for any reason, when a disruptive command takes
@@ -1965,7 +2335,7 @@ spec:
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a number from 1, or a percentage from 1% to 100%
-                      rule: "type(self) == int ? self >= 1 : self.matches(r'^(([1-9][0-9]?|100)%)$')"
+                      rule: "type(self) == int ? self >= 1 : self.matches(r'^[[:space:]]*([+]?0*([1-9][0-9]*|([1-9][0-9]?|100) ?%))[[:space:]]*$')"
                   notBefore:
                     description: The earliest time at which the task starts.
                     format: date-time
@@ -1979,12 +2349,13 @@ spec:
                     type: boolean
                   pauseBetweenPods:
                     description: How long to wait after a pod ends before the next starts.
-                    maxLength: 32
+                    maxLength: 100
                     nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration such as 90s, 1h30m or 7d
-                      rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                      rule: >-
+                        self.matches(r'^[[:space:]]*([+]?(0+|([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?),?[[:space:]]*)*([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?)|[0-9]+:[0-9]{2}:[0-9]{2}([.,][0-9]+)?)|(?i:p([0-9]+([.,][0-9]+)?[wd])+|p([0-9]+([.,][0-9]+)?[wd])*t([0-9]+([.,][0-9]+)?[hms])+)))[[:space:]]*$')
                   priority:
                     description: |-
                       Queued tasks with a higher priority start first. A running task is never displaced.
@@ -2004,12 +2375,13 @@ spec:
                     description: |-
                       The delay before the first retry, which then doubles up to 5m. Defaults to the command's
                       choice.
-                    maxLength: 32
+                    maxLength: 100
                     nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration such as 90s, 1h30m or 7d
-                      rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                      rule: >-
+                        self.matches(r'^[[:space:]]*([+]?(0+|([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?),?[[:space:]]*)*([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?)|[0-9]+:[0-9]{2}:[0-9]{2}([.,][0-9]+)?)|(?i:p([0-9]+([.,][0-9]+)?[wd])+|p([0-9]+([.,][0-9]+)?[wd])*t([0-9]+([.,][0-9]+)?[hms])+)))[[:space:]]*$')
                   stopAfterFailures:
                     description: |-
                       No further pod starts once this many have failed; 0 means never stop. Defaults to 1. A job
@@ -2019,23 +2391,28 @@ spec:
                     nullable: true
                     type: integer
                   target:
-                    description: The workload whose pods are worked on. It cannot be changed.
+                    description: "The pods that are worked on: a workload's, or all that a selector matches. It cannot be changed."
                     properties:
                       kind:
-                        description: StatefulSet, DaemonSet or Deployment.
+                        description: >-
+                          StatefulSet, DaemonSet or Deployment. Leave it and the name out to go by the
+                          selector alone.
                         enum:
                         - StatefulSet
                         - DaemonSet
                         - Deployment
+                        - null
+                        nullable: true
                         type: string
                       name:
                         description: Its name, in the task's own namespace.
                         minLength: 1
+                        nullable: true
                         type: string
                       selector:
-                        description: >-
-                          Works only on the pods with these labels. The others still count for
-                          maxUnavailable.
+                        description: |-
+                          Works only on the pods with these labels. A workload's other pods still count for
+                          maxUnavailable, and so do those that only NotIn or DoesNotExist leaves out.
                         nullable: true
                         properties:
                           matchExpressions:
@@ -2078,129 +2455,147 @@ spec:
                               requirements are ANDed.
                             type: object
                         type: object
-                    required:
-                    - kind
-                    - name
                     type: object
+                    x-kubernetes-validations:
+                    - message: needs both kind and name, or neither
+                      rule: has(self.kind) == has(self.name)
+                    - message: needs a kind and a name, or a selector that is not empty
+                      rule: >-
+                        has(self.name) || has(self.selector) && (has(self.selector.matchLabels) &&
+                        size(self.selector.matchLabels) > 0 || has(self.selector.matchExpressions) &&
+                        size(self.selector.matchExpressions) > 0)
                   timeouts:
                     description: How long each kind of wait may last.
                     nullable: true
                     properties:
                       approval:
                         description: A stop for approval. Defaults to no limit.
-                        maxLength: 32
+                        maxLength: 100
                         nullable: true
                         type: string
                         x-kubernetes-validations:
                         - message: must be a duration such as 90s, 1h30m or 7d
-                          rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                          rule: >-
+                            self.matches(r'^[[:space:]]*([+]?(0+|([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?),?[[:space:]]*)*([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?)|[0-9]+:[0-9]{2}:[0-9]{2}([.,][0-9]+)?)|(?i:p([0-9]+([.,][0-9]+)?[wd])+|p([0-9]+([.,][0-9]+)?[wd])*t([0-9]+([.,][0-9]+)?[hms])+)))[[:space:]]*$')
                       attempt:
                         description: One attempt on one pod. Defaults to the command's choice, or else 1h.
-                        maxLength: 32
+                        maxLength: 100
                         nullable: true
                         type: string
                         x-kubernetes-validations:
                         - message: must be a duration such as 90s, 1h30m or 7d
-                          rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                          rule: >-
+                            self.matches(r'^[[:space:]]*([+]?(0+|([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?),?[[:space:]]*)*([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?)|[0-9]+:[0-9]{2}:[0-9]{2}([.,][0-9]+)?)|(?i:p([0-9]+([.,][0-9]+)?[wd])+|p([0-9]+([.,][0-9]+)?[wd])*t([0-9]+([.,][0-9]+)?[hms])+)))[[:space:]]*$')
                       call:
                         description: One short call to a handler, such as a poll or a gate. Defaults to 30s.
-                        maxLength: 32
+                        maxLength: 100
                         nullable: true
                         type: string
                         x-kubernetes-validations:
                         - message: must be a duration such as 90s, 1h30m or 7d
-                          rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                          rule: >-
+                            self.matches(r'^[[:space:]]*([+]?(0+|([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?),?[[:space:]]*)*([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?)|[0-9]+:[0-9]{2}:[0-9]{2}([.,][0-9]+)?)|(?i:p([0-9]+([.,][0-9]+)?[wd])+|p([0-9]+([.,][0-9]+)?[wd])*t([0-9]+([.,][0-9]+)?[hms])+)))[[:space:]]*$')
                       cleanup:
                         description: How long a pod's cleanup that fails is tried again. Defaults to 5m.
-                        maxLength: 32
+                        maxLength: 100
                         nullable: true
                         type: string
                         x-kubernetes-validations:
                         - message: must be a duration such as 90s, 1h30m or 7d
-                          rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                          rule: >-
+                            self.matches(r'^[[:space:]]*([+]?(0+|([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?),?[[:space:]]*)*([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?)|[0-9]+:[0-9]{2}:[0-9]{2}([.,][0-9]+)?)|(?i:p([0-9]+([.,][0-9]+)?[wd])+|p([0-9]+([.,][0-9]+)?[wd])*t([0-9]+([.,][0-9]+)?[hms])+)))[[:space:]]*$')
                       gate:
                         description: |-
                           A closed gate or guard, pods that are all deferred, a spent budget of unavailable pods, or
                           a refused eviction. Defaults to no limit.
-                        maxLength: 32
+                        maxLength: 100
                         nullable: true
                         type: string
                         x-kubernetes-validations:
                         - message: must be a duration such as 90s, 1h30m or 7d
-                          rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                          rule: >-
+                            self.matches(r'^[[:space:]]*([+]?(0+|([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?),?[[:space:]]*)*([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?)|[0-9]+:[0-9]{2}:[0-9]{2}([.,][0-9]+)?)|(?i:p([0-9]+([.,][0-9]+)?[wd])+|p([0-9]+([.,][0-9]+)?[wd])*t([0-9]+([.,][0-9]+)?[hms])+)))[[:space:]]*$')
                       grace:
                         description: |-
                           How long an attempt that timed out or was cancelled keeps its slot if it is not seen to
                           end. Defaults to 1m.
-                        maxLength: 32
+                        maxLength: 100
                         nullable: true
                         type: string
                         x-kubernetes-validations:
                         - message: must be a duration such as 90s, 1h30m or 7d
-                          rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                          rule: >-
+                            self.matches(r'^[[:space:]]*([+]?(0+|([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?),?[[:space:]]*)*([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?)|[0-9]+:[0-9]{2}:[0-9]{2}([.,][0-9]+)?)|(?i:p([0-9]+([.,][0-9]+)?[wd])+|p([0-9]+([.,][0-9]+)?[wd])*t([0-9]+([.,][0-9]+)?[hms])+)))[[:space:]]*$')
                       hook:
                         description: >-
                           How long an after hook that fails is tried again, even with no retries left.
                           Defaults to 5m.
-                        maxLength: 32
+                        maxLength: 100
                         nullable: true
                         type: string
                         x-kubernetes-validations:
                         - message: must be a duration such as 90s, 1h30m or 7d
-                          rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                          rule: >-
+                            self.matches(r'^[[:space:]]*([+]?(0+|([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?),?[[:space:]]*)*([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?)|[0-9]+:[0-9]{2}:[0-9]{2}([.,][0-9]+)?)|(?i:p([0-9]+([.,][0-9]+)?[wd])+|p([0-9]+([.,][0-9]+)?[wd])*t([0-9]+([.,][0-9]+)?[hms])+)))[[:space:]]*$')
                       pod:
                         description: A planned pod that is missing or not Ready. Defaults to 10m.
-                        maxLength: 32
+                        maxLength: 100
                         nullable: true
                         type: string
                         x-kubernetes-validations:
                         - message: must be a duration such as 90s, 1h30m or 7d
-                          rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                          rule: >-
+                            self.matches(r'^[[:space:]]*([+]?(0+|([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?),?[[:space:]]*)*([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?)|[0-9]+:[0-9]{2}:[0-9]{2}([.,][0-9]+)?)|(?i:p([0-9]+([.,][0-9]+)?[wd])+|p([0-9]+([.,][0-9]+)?[wd])*t([0-9]+([.,][0-9]+)?[hms])+)))[[:space:]]*$')
                       target:
                         description: |-
                           A target that is missing, that cannot be claimed, or that a command cannot prepare its job
                           on. Defaults to 5m.
-                        maxLength: 32
+                        maxLength: 100
                         nullable: true
                         type: string
                         x-kubernetes-validations:
                         - message: must be a duration such as 90s, 1h30m or 7d
-                          rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                          rule: >-
+                            self.matches(r'^[[:space:]]*([+]?(0+|([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?),?[[:space:]]*)*([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?)|[0-9]+:[0-9]{2}:[0-9]{2}([.,][0-9]+)?)|(?i:p([0-9]+([.,][0-9]+)?[wd])+|p([0-9]+([.,][0-9]+)?[wd])*t([0-9]+([.,][0-9]+)?[hms])+)))[[:space:]]*$')
                       task:
                         description: The whole run, from its admission. Defaults to no limit.
-                        maxLength: 32
+                        maxLength: 100
                         nullable: true
                         type: string
                         x-kubernetes-validations:
                         - message: must be a duration such as 90s, 1h30m or 7d
-                          rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                          rule: >-
+                            self.matches(r'^[[:space:]]*([+]?(0+|([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?),?[[:space:]]*)*([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?)|[0-9]+:[0-9]{2}:[0-9]{2}([.,][0-9]+)?)|(?i:p([0-9]+([.,][0-9]+)?[wd])+|p([0-9]+([.,][0-9]+)?[wd])*t([0-9]+([.,][0-9]+)?[hms])+)))[[:space:]]*$')
                       unknown:
                         description: A pod with an unknown outcome that nobody settles. Defaults to 24h.
-                        maxLength: 32
+                        maxLength: 100
                         nullable: true
                         type: string
                         x-kubernetes-validations:
                         - message: must be a duration such as 90s, 1h30m or 7d
-                          rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                          rule: >-
+                            self.matches(r'^[[:space:]]*([+]?(0+|([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?),?[[:space:]]*)*([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?)|[0-9]+:[0-9]{2}:[0-9]{2}([.,][0-9]+)?)|(?i:p([0-9]+([.,][0-9]+)?[wd])+|p([0-9]+([.,][0-9]+)?[wd])*t([0-9]+([.,][0-9]+)?[hms])+)))[[:space:]]*$')
                     type: object
                   ttlAfterFailed:
                     description: |-
                       Takes the place of ttlAfterFinished for a task that failed or was cancelled: a duration,
                       or "never".
-                    maxLength: 32
+                    maxLength: 100
                     nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration such as 7d, or never
-                      rule: self.matches(r'^(never|([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                      rule: >-
+                        self.matches(r'^[[:space:]]*((?i:never)|[+]?(0+|([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?),?[[:space:]]*)*([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?)|[0-9]+:[0-9]{2}:[0-9]{2}([.,][0-9]+)?)|(?i:p([0-9]+([.,][0-9]+)?[wd])+|p([0-9]+([.,][0-9]+)?[wd])*t([0-9]+([.,][0-9]+)?[hms])+)))[[:space:]]*$')
                   ttlAfterFinished:
-                    description: Deletes the task this long after its end. Defaults to never.
-                    maxLength: 32
+                    description: "Deletes the task this long after its end: a duration, or \"never\", the default."
+                    maxLength: 100
                     nullable: true
                     type: string
                     x-kubernetes-validations:
-                    - message: must be a duration such as 90s, 1h30m or 7d
-                      rule: self.matches(r'^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$')
+                    - message: must be a duration such as 7d, or never
+                      rule: >-
+                        self.matches(r'^[[:space:]]*((?i:never)|[+]?(0+|([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?),?[[:space:]]*)*([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?)|[0-9]+:[0-9]{2}:[0-9]{2}([.,][0-9]+)?)|(?i:p([0-9]+([.,][0-9]+)?[wd])+|p([0-9]+([.,][0-9]+)?[wd])*t([0-9]+([.,][0-9]+)?[hms])+)))[[:space:]]*$')
                   windows:
                     description: Pods start only while one of these windows is open. Defaults to always.
                     items:
@@ -2208,25 +2603,32 @@ spec:
                       properties:
                         days:
                           description: >-
-                            The days on which the window opens, such as Sat or Saturday. Defaults to every
-                            day.
+                            The days on which the window opens, such as Sat, Saturday or Mon-Fri. Defaults
+                            to every day.
                           items:
+                            maxLength: 100
                             type: string
+                            x-kubernetes-validations:
+                            - message: must be a day such as Sat, or Mon-Fri
+                              rule: >-
+                                self.matches(r'^[[:space:]]*((?i:(mon|fri|sun)(day)?|tue(sday)?|wed(nesday)?|thu(rsday)?|sat(urday)?)( *[-,] *(?i:(mon|fri|sun)(day)?|tue(sday)?|wed(nesday)?|thu(rsday)?|sat(urday)?))*)[[:space:]]*$')
+                          maxItems: 21
                           type: array
                         end:
                           description: When it closes, as HH:MM. A time that is not after the start is on the next day.
-                          maxLength: 5
+                          maxLength: 100
                           type: string
                           x-kubernetes-validations:
                           - message: must be a time such as 22:00
-                            rule: self.matches(r'^(([01][0-9]|2[0-3]):[0-5][0-9]|24:00)$')
+                            rule: >-
+                              self.matches(r'^[[:space:]]*(([01]?[0-9]|2[0-3]):[0-5]?[0-9]|24:00)[[:space:]]*$')
                         start:
                           description: When it opens, as HH:MM on the wall clock.
-                          maxLength: 5
+                          maxLength: 100
                           type: string
                           x-kubernetes-validations:
                           - message: must be a time such as 22:00
-                            rule: self.matches(r'^(([01][0-9]|2[0-3]):[0-5][0-9])$')
+                            rule: self.matches(r'^[[:space:]]*(([01]?[0-9]|2[0-3]):[0-5]?[0-9])[[:space:]]*$')
                         timeZone:
                           description: An IANA time zone, such as Europe/Berlin or UTC.
                           type: string
@@ -2255,11 +2657,6 @@ spec:
                 - jobs
                 - target
                 type: object
-                x-kubernetes-validations:
-                - message: only the pods of a StatefulSet can be restarted
-                  rule: >-
-                    self.target.kind == 'StatefulSet' || self.jobs.all(job, !has(job.restart) &&
-                    (!has(job.steps) || job.steps.all(step, !has(step.restart))))
               timeZone:
                 description: An IANA time zone, such as Europe/Berlin. Defaults to UTC.
                 maxLength: 64
@@ -2282,7 +2679,9 @@ spec:
                   type: string
                 type: array
               conditions:
-                description: Ready, which is False while the schedule is suspended, invalid or in trouble.
+                description: >-
+                  Ready, which is False while the schedule is invalid or in trouble, and Stalled
+                  while it is invalid.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API

@@ -37,7 +37,7 @@ async fn labels_services_and_pods_are_targets_and_pods_keep_their_order() {
             .as_array()
             .unwrap()
             .iter()
-            .map(|it| it["pod"].as_str().unwrap())
+            .filter_map(|it| it["pod"].as_str())
             .collect();
         // The order of random names is not the point.
         if let Some(generated) = ran.get_mut(3..) {

@@ -3,7 +3,7 @@
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::Patch;
+use kube::api::{ListParams, Patch};
 use kube_tasks::Phase;
 use kube_tasks_testkit::eventually;
 use serde_json::{Value, json};
@@ -31,7 +31,8 @@ async fn each_pod_of_a_deployment_or_a_daemon_set_is_replaced_once_and_awaited()
             scene.run("t", restart(target.unwrap_or(&web.target)), Phase::Succeeded).await;
         assert_eq!(message, format!("{pods} succeeded"));
 
-        let new = scene.namespace.api::<Pod>().list(&Default::default()).await.unwrap().items;
+        let of_web = ListParams::default().labels("app=web");
+        let new = scene.namespace.api::<Pod>().list(&of_web).await.unwrap().items;
         assert!(new.iter().all(|pod| !old.contains(pod.metadata.name.as_ref().unwrap())));
         let born =
             new.iter().map(|pod| pod.metadata.creation_timestamp.as_ref().unwrap().0.as_second());

@@ -83,11 +83,13 @@ impl<C: Deref<Target = Cluster>> Scene<C> {
         crate::harness::condition(&status, type_).message.clone()
     }
 
-    /// The UID of each pod that is not a Job's, by its name.
+    /// The UID of each pod that is not a Job's or the operator's, by its name.
     pub async fn uids(&self) -> BTreeMap<String, String> {
-        let (pods, not_a_job) =
-            (self.namespace.api::<Pod>(), ListParams::default().labels("!job-name"));
-        pods.list(&not_a_job)
+        let (pods, others) = (
+            self.namespace.api::<Pod>(),
+            ListParams::default().labels("!job-name,!app.kubernetes.io/name"),
+        );
+        pods.list(&others)
             .await
             .unwrap()
             .iter()
@@ -97,7 +99,7 @@ impl<C: Deref<Target = Cluster>> Scene<C> {
 
     /// Creates or replaces the Secret `db`, whose key `token` has `value`.
     pub async fn set_secret(&self, value: &str) {
-        let secret = json!({"apiVersion": "v1", "kind": "Secret", "stringData": {"token": value}});
+        let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "db"}, "stringData": {"token": value}});
         let (secrets, params) = (self.namespace.api::<Secret>(), PatchParams::apply("test"));
         secrets.patch("db", &params, &Patch::Apply(secret)).await.unwrap();
     }
