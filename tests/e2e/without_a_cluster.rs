@@ -5,8 +5,8 @@ use kube::core::{Expression, Selector};
 use kube::{Api, ResourceExt};
 use kube_tasks::testing::{self, Objects, SampleProgress};
 use kube_tasks::{
-    Attempt, Context, Error, ErrorKind, Guard, Impact, Phase, PodState, Reason, Restart, Status,
-    TaskStatus, ValueKey, Work, choosers,
+    Attempt, Context, Error, ErrorKind, Guard, Impact, Phase, PodState, Reason, Restart, Roll,
+    Status, TaskStatus, ValueKey, Work, choosers,
 };
 use serde_json::{Value, from_value, json};
 
@@ -120,4 +120,13 @@ fn a_status_is_fed_a_made_up_progress() {
     status.update(&sample.progress());
     assert_eq!((status.phase, status.counts.unwrap().unknown), (Some(Phase::Blocked), 1));
     assert_eq!(sample.progress().pod_value(WEIGHT, "db-0"), Some(3));
+}
+
+#[tokio::test]
+async fn the_steps_around_a_roll_run_on_a_pod_of_any_revision() {
+    let step = |name| Work::per_pod(|_: Pod, _: Attempt| async { Ok(()) }).named(name);
+    let work = step("drain").then(Roll::new().work().named("roll")).finally(step("undrain"));
+    let run = testing::run(&work, &context(&objects()), "db-1").await.unwrap();
+    assert_eq!(run.state, PodState::Succeeded);
+    assert_eq!(run.steps, ["drain", "roll", "undrain"]);
 }

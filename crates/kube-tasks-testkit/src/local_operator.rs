@@ -44,7 +44,7 @@ impl LocalOperator {
             }
         };
         let (kill, killed) = oneshot::channel::<()>();
-        let thread = std::thread::spawn(move || {
+        let thread = std::thread::Builder::new().name("operator".to_owned()).spawn(move || {
             runtime.block_on(async {
                 tokio::select! {
                     biased;
@@ -53,7 +53,7 @@ impl LocalOperator {
                 }
             });
         });
-        Ok(Self(Some((kill, thread))))
+        Ok(Self(Some((kill, thread.map_err(Error::io("start a thread"))?))))
     }
 }
 

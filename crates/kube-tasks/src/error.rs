@@ -143,11 +143,6 @@ impl Error {
         Self::of_chain(error.as_ref())
     }
 
-    /// This error as a [`std::error::Error`], which `?` then turns into anyhow's.
-    pub fn into_std(self) -> StdError {
-        StdError(self)
-    }
-
     fn of_chain(error: Cause<'_>) -> Self {
         let classified = CLASSIFIERS.try_with(|Classifiers(all)| {
             chain(error).find_map(|cause| all.iter().find_map(|classify| classify(cause)))
@@ -240,18 +235,18 @@ impl<E: std::error::Error + 'static> From<E> for Error {
 
 impl From<Error> for Box<dyn std::error::Error + Send + Sync> {
     fn from(error: Error) -> Self {
-        Box::new(error.into_std())
+        Box::new(StdError(error))
     }
 }
 
 impl From<Error> for Box<dyn std::error::Error> {
     fn from(error: Error) -> Self {
-        Box::new(error.into_std())
+        Box::new(StdError(error))
     }
 }
 
 /// An [`Error`] as a [`std::error::Error`], for kube's `Controller::run`, thiserror and anyhow. `?`
-/// converts both ways, and keeps the kind.
+/// converts both ways, and keeps the kind. It also converts from `kube::Error`.
 ///
 /// ```
 /// use kube_tasks::{Error, ErrorKind, StdError};
@@ -265,10 +260,9 @@ impl From<Error> for Box<dyn std::error::Error> {
 #[error("{0}")]
 pub struct StdError(Error);
 
-impl StdError {
-    /// What it says about the work.
-    pub fn kind(&self) -> ErrorKind {
-        self.0.kind
+impl From<kube::Error> for StdError {
+    fn from(error: kube::Error) -> Self {
+        Self(error.into())
     }
 }
 
@@ -364,7 +358,7 @@ mod tests {
         assert_eq!(by_anyhow.to_string(), "promote: db error: no listener");
         let slow = Error::from(Driver(io::ErrorKind::TimedOut.into()));
         assert_eq!((slow.kind(), slow.timed_out), (Kind::Unknown, true));
-        let through_anyhow = anyhow::Error::new(Error::retryable("busy").into_std());
+        let through_anyhow = anyhow::Error::new(StdError::from(Error::retryable("busy")));
         assert_eq!(Error::from_dyn(through_anyhow).kind(), Kind::Retryable);
     }
 

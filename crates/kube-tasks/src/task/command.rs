@@ -133,7 +133,7 @@ impl Gate {
     }
 
     /// The answer does not depend on the next pod, so all that can start now may do so without
-    /// asking again.
+    /// asking again. The gate is still asked before later pods.
     pub fn open_to_all() -> Self {
         Self(Verdict::OpenToAll)
     }
@@ -143,7 +143,7 @@ impl Gate {
         Self(Verdict::Closed(why.into()))
     }
 
-    /// This job has no gate, so its pods may start together without asking.
+    /// This job has no gate, so it is not asked again.
     pub fn none() -> Self {
         Self(Verdict::Ungated)
     }

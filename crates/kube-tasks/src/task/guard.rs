@@ -68,6 +68,11 @@ impl Guards {
                 return Ok(Some(verdict));
             }
         }
+        self.own_objection(pod, attempt).await
+    }
+
+    /// The same, of the author's guards alone.
+    pub async fn own_objection(&self, pod: &Pod, attempt: &Attempt) -> Result<Option<Verdict>> {
         for guard in &self.own {
             match guard(pod.clone(), attempt.clone()).await?.0 {
                 Verdict::Open => {}

@@ -401,7 +401,8 @@ impl Work {
         self
     }
 
-    /// Whether every step may run again after an end that was not seen.
+    /// Whether every step may run again after an end that was not seen. A restart or a roll is
+    /// not repeatable: it looks up what has happened instead.
     pub fn is_repeatable(&self) -> bool {
         self.steps.iter().all(|step| step.repeatable)
     }

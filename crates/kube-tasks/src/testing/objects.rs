@@ -22,6 +22,8 @@ use crate::{Context, Counts, Error, Result, Target, Task, ValueKey};
 ///
 /// An object without a namespace is in `default`. The client that comes with a context can get and
 /// list the objects. It refuses selectors and writes, for which a test needs a real API server.
+///
+/// The [module](super) has an example.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Objects {

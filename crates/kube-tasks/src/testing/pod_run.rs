@@ -43,8 +43,9 @@ impl PodRun {
 /// Takes the pod called `pod` through the guards, steps and cleanup of `work`.
 ///
 /// Each step gets one try, and polled work is followed to its end. A step that removes its pod is
-/// not called, and counts as a success. An `Err` means that the work is invalid, that the pod is not
-/// in the context, or that a guard has failed.
+/// not called, and counts as a success; later steps get the same pod. A [`Roll`](crate::Roll) or a
+/// [`ScaleIn`](crate::ScaleIn) takes the pod, whatever its revision or ordinal. An `Err` means that
+/// the work is invalid, that the pod is not in the context, or that a guard has failed.
 pub async fn run<T: Task>(work: &Work, cx: &Context<T>, pod: &str) -> Result<PodRun> {
     let (plan, steps) = (work.plan()?, work.steps().collect::<Vec<_>>());
     let missing = || Error::terminal(format!("the target has no pod {pod}"));
@@ -81,20 +82,21 @@ pub async fn run<T: Task>(work: &Work, cx: &Context<T>, pod: &str) -> Result<Pod
         let Some(step) = steps.get(index).filter(|_| index < plan.repeatable.len()) else {
             break Ending::Succeeded;
         };
-        let result = match step.guards.objection(&object, &attempt(&run, Room::ReadOnly)).await? {
-            Some(Verdict::Skip(why)) => Ok(Some(why)),
-            Some(Verdict::StartOver(why)) if rewinds == limits::REWINDS => {
-                Err(Error::terminal(why))
-            }
-            Some(Verdict::StartOver(_)) if index > 0 => {
-                (index, rewinds) = (0, rewinds + 1);
-                continue;
-            }
-            Some(Verdict::Guarded(why) | Verdict::StartOver(why)) => {
-                return Ok(PodRun { message: Some(why), ..run });
-            }
-            _ => start(&mut run, index, None).await,
-        };
+        let result =
+            match step.guards.own_objection(&object, &attempt(&run, Room::ReadOnly)).await? {
+                Some(Verdict::Skip(why)) => Ok(Some(why)),
+                Some(Verdict::StartOver(why)) if rewinds == limits::REWINDS => {
+                    Err(Error::terminal(why))
+                }
+                Some(Verdict::StartOver(_)) if index > 0 => {
+                    (index, rewinds) = (0, rewinds + 1);
+                    continue;
+                }
+                Some(Verdict::Guarded(why) | Verdict::StartOver(why)) => {
+                    return Ok(PodRun { message: Some(why), ..run });
+                }
+                _ => start(&mut run, index, None).await,
+            };
         match result {
             Ok(None) => index += 1,
             Ok(why) => {
