@@ -73,7 +73,7 @@ fn each_successor_that_is_available_ends_the_oldest_restart() {
     let target =
         json!({"apiVersion": "", "kind": "", "plural": "", "namespace": "", "name": "", "uid": ""});
     let plan = json!({
-        "target": target, "exclusive": true, "slots": 9, "rosters": [[["", ["a", "b", "c"]]]],
+        "target": target, "exclusive": true, "slots": 9, "rosters": [[["", ["{a}", "{b}", "{c}"]]]],
         "jobs": [{"name": "", "command": "", "roster": 0, "repeatable": [false], "renames": true}],
     });
     let slots = json!({"0": slot(902), "1": slot(901)});
