@@ -2,6 +2,7 @@
 
 #[cfg(test)]
 mod golden;
+mod lineage;
 mod plan;
 mod roster;
 mod run;
@@ -14,6 +15,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
+pub use lineage::Lineage;
 pub use plan::{JobPlan, Plan, Role, Scope, StepPlan, TargetId, TargetKey};
 pub use roster::{Member, Roster};
 pub use run::{Handle, Note, Part, Run, Slot, Stage, Stop, WorkEnd};

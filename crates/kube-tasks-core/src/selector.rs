@@ -57,6 +57,11 @@ pub fn requirements(selector: LabelSelector) -> impl Iterator<Item = LabelSelect
     labels.chain(selector.match_expressions.into_iter().flatten())
 }
 
+/// Whether only pods that have its label meet it.
+pub fn includes(requirement: &LabelSelectorRequirement) -> bool {
+    ["In", "Exists"].contains(&requirement.operator.as_str())
+}
+
 /// The same text for any order of the same requirements, so that their tasks share a queue.
 pub fn text(selector: &LabelSelector) -> Result<String, String> {
     let mut terms = requirements(selector.clone()).map(term).collect::<Result<Vec<_>, _>>()?;

@@ -2,7 +2,8 @@
 
 use std::fs::File;
 
-use k8s_openapi::api::core::v1::Service;
+use k8s_openapi::api::core::v1::{ConfigMap, Pod, Service};
+use kube::Resource;
 use kube_tasks_testkit::Cluster;
 use serde_json::{Value, json};
 
@@ -98,7 +99,7 @@ async fn files_and_standard_input_become_part_of_the_task() {
         job("-f fix", "#!/usr/bin/env python3\n").await["exec"]["command"],
         json!(["/usr/bin/env", "python3", "/dev/stdin"])
     );
-    for flags in ["-- sh <", "-- psql <", "-i -- psql <", "-f - <"] {
+    for flags in ["-- sh <", "-i -- psql <", "-f - <"] {
         assert_eq!(job(flags, "é\n").await["exec"]["stdin"], "é\n", "{flags}");
     }
     for (flags, body) in [
@@ -121,6 +122,10 @@ async fn files_and_standard_input_become_part_of_the_task() {
         assert!(said.code == 2 && said.err.contains(cause), "{flags}: {said:#?}");
     }
 
+    // The file may be the input of the script around the plugin.
+    let said = ask("-- psql <", b"hunter2").await;
+    assert!(!said.out.contains("hunter2") && said.err.contains("only with -i"), "{said:#?}");
+
     // A loop that reads a list from a file keeps the rest of that list.
     let mut list = File::open(dir.path().join("fix")).unwrap();
     std::fs::write(dir.path().join("fix"), "a\nb\n").unwrap();
@@ -129,4 +134,24 @@ async fn files_and_standard_input_become_part_of_the_task() {
     command.stdin(list);
     let said = Said::by(command).await;
     assert!(said.code == 0 && !said.out.contains("stdin"), "{said:#?}");
+}
+
+#[tokio::test]
+async fn a_pod_of_another_operator_shares_its_budget_with_its_siblings() {
+    let namespace = Cluster::shared().await.unwrap().namespace("siblings").await.unwrap();
+    let owner: ConfigMap = serde_json::from_value(json!({"metadata": {"name": "pg"}})).unwrap();
+    let owner = namespace.api().create(&Default::default(), &owner).await.unwrap();
+    for name in ["pg-1", "pg-2"] {
+        let (labels, owners) =
+            (json!({"app": "pg", "instance": name}), [owner.controller_owner_ref(&())]);
+        let metadata = json!({"name": name, "labels": labels, "ownerReferences": owners});
+        let pod =
+            json!({"metadata": metadata, "spec": {"containers": [{"name": "a", "image": "a"}]}});
+        let pod: Pod = serde_json::from_value(pod).unwrap();
+        namespace.api().create(&Default::default(), &pod).await.unwrap();
+    }
+    let plugin = Plugin::shared(&namespace).await;
+    let task = plugin.ok("run pod/pg-1 --restart --dry-run -o json").await;
+    let target = &serde_json::from_str::<Value>(&task).unwrap()["spec"]["target"];
+    assert_eq!(target["selector"], json!({"matchLabels": {"app": "pg"}}));
 }

@@ -1,6 +1,6 @@
 //! Targets that are only a selector.
 
-use k8s_openapi::api::apps::v1::StatefulSet;
+use k8s_openapi::api::apps::v1::{ReplicaSet, StatefulSet};
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{ConfigMap, Pod};
 use kube::api::{ObjectMeta, Patch};
@@ -128,4 +128,61 @@ async fn the_pods_of_another_operator_are_restarted_in_turn_and_a_bare_one_is_no
     let message =
         scene.run("none", restart(json!({"matchLabels": {"app": "a,b"}})), Phase::Failed).await;
     assert!(message.contains("cannot be in a label"), "{message}");
+}
+
+#[tokio::test]
+async fn beside_a_deployment_a_pod_that_does_not_come_back_stops_the_restart() {
+    let scene = Scene::on(Cluster::shared().await.unwrap(), &[]).await;
+    Web::create(&scene, "Deployment", json!(1)).await.pods(1).await;
+    let (labels, containers) = (json!({"app": "other"}), json!([{"name": "a", "image": "a"}]));
+    let template = json!({"metadata": {"labels": labels}, "spec": {"containers": containers}});
+    let spec = json!({"replicas": 2, "selector": {"matchLabels": labels}, "template": template});
+    let set = json!({"metadata": {"name": "other"}, "spec": spec});
+    let set: ReplicaSet = serde_json::from_value(set).unwrap();
+    scene.namespace.api().create(&Default::default(), &set).await.unwrap();
+    let all = || async { Some(scene.uids().await).filter(|pods| pods.len() == 3) };
+    for pod in eventually("the pods", all).await.unwrap().keys() {
+        scene.namespace.pod(pod).ready().await.unwrap();
+    }
+    forbid_new_pods(&scene).await;
+
+    let mut spec = restart(json!({"matchExpressions": [{"key": "app", "operator": "Exists"}]}));
+    spec["timeouts"] = json!({"attempt": "4s"});
+    let _operator = scene.operator();
+    let message = scene.run("t", spec, Phase::Failed).await;
+    assert!(message.contains("its successor has not been created"), "{message}");
+    assert_eq!(scene.uids().await.len(), 2);
+}
+
+#[tokio::test]
+async fn a_selector_that_would_leave_pods_out_of_the_budget_is_refused() {
+    let scene = fleet().await;
+    let role = Patch::Merge(json!({"metadata": {"labels": {"role": "replica"}}}));
+    scene.namespace.api::<Pod>().patch("a-0", &Default::default(), &role).await.unwrap();
+    let (before, _operator) = (scene.uids().await, scene.operator());
+    let not_primary = json!([{"key": "role", "operator": "NotIn", "values": ["primary"]}]);
+    for (name, selector, cause) in [
+        ("role", json!({"matchLabels": {"role": "replica"}}), "its workload's template does not"),
+        ("not", json!({"matchExpressions": not_primary}), "only excludes"),
+    ] {
+        let message = scene.run(name, restart(selector), Phase::Failed).await;
+        assert!(message.contains(cause), "{message}");
+    }
+    assert_eq!(scene.uids().await, before);
+    // Work that takes no pod down needs no budget.
+    let spec =
+        json!({"target": {"selector": {"matchLabels": {"role": "replica"}}}, "jobs": [get("/")]});
+    scene.run("call", spec, Phase::Succeeded).await;
+}
+
+#[tokio::test]
+async fn cleanup_after_a_restart_is_no_matter_of_the_pods_that_the_job_leaves_out() {
+    let scene = Scene::new(1, &[]).await;
+    Web::create(&scene, "Deployment", json!(1)).await.pods(1).await;
+    let mut spec = restart(json!({"matchExpressions": [{"key": "app", "operator": "Exists"}]}));
+    spec["jobs"] =
+        json!([{"restart": {}, "finally": [get("/undrain")], "pods": {"names": ["db-0"]}}]);
+    let _operator = scene.operator();
+    scene.run("t", spec, Phase::Succeeded).await;
+    assert_eq!(scene.web.lines(), ["GET /undrain"]);
 }

@@ -70,10 +70,14 @@ impl Command<PodTask> for Steps {
         for place in args.secrets() {
             self.secret(cx, place)?.read().await?;
         }
-        let restarts = args.steps.iter().any(|step| step.restart.is_some());
-        if let Some(pod) =
-            cx.pods().find(|pod| restarts && args.finally.is_some() && gets_a_new_name(pod))
-        {
+        Ok(())
+    }
+
+    /// Only here are the job's own pods known.
+    async fn order(&self, cx: &Context<PodTask>, args: &Args, pods: &mut [String]) -> Result<()> {
+        let undoes = args.finally.is_some() && args.steps.iter().any(|it| it.restart.is_some());
+        let mut pods = pods.iter().filter(|_| undoes).filter_map(|name| cx.pod(name));
+        if let Some(pod) = pods.find(gets_a_new_name) {
             let pod = pod.name_any();
             return Err(Error::terminal(format!(
                 "finally: pod {pod} comes back from its restart under another name"

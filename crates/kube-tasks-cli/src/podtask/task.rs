@@ -62,6 +62,6 @@ impl PodTask {
 /// The pods that share a budget. With `app=db,role!=primary` the primary is still one of them.
 fn breadth(labels: LabelSelector) -> LabelSelector {
     let all = selector::requirements(labels.clone());
-    let positive: Vec<_> = all.filter(|it| ["In", "Exists"].contains(&&*it.operator)).collect();
+    let positive: Vec<_> = all.filter(selector::includes).collect();
     if positive.is_empty() { labels } else { selector::of(positive) }
 }

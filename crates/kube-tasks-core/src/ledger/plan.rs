@@ -17,6 +17,8 @@ const TALLY_BYTES: usize = 40;
 const NOTE_BYTES: usize = limits::NOTE_BYTES + 96;
 /// Room for the end of a pod's work, while its cleanup runs.
 pub(super) const WORK_END_BYTES: usize = limits::NOTE_BYTES + 192;
+/// Room for the lineage of a pod that gets another name.
+pub(super) const LINEAGE_BYTES: usize = 384;
 /// Room for a pod in flight.
 pub(super) const SLOT_BYTES: usize = limits::HANDLE_BYTES + limits::NOTE_BYTES + 384;
 
@@ -185,7 +187,8 @@ impl JobPlan {
 
     fn slot_bytes(&self, pods: &Roster) -> usize {
         let work_end = if self.steps.is_empty() { 0 } else { WORK_END_BYTES };
-        SLOT_BYTES + work_end + self.value_bytes(pods, Lifetime::Pod)
+        let lineage = if self.renames { LINEAGE_BYTES } else { 0 };
+        SLOT_BYTES + work_end + lineage + self.value_bytes(pods, Lifetime::Pod)
     }
 
     fn lasting_value_bytes(&self, pods: &Roster) -> usize {

@@ -137,6 +137,8 @@ pub struct Slot {
     pub rewinds: u32,
     /// Set while the cleanup runs.
     pub work_end: Option<WorkEnd>,
+    /// Set if the job gives the pod another name.
+    pub lineage: Option<super::Lineage>,
 }
 
 /// Where a slot's current attempt stands.
@@ -206,6 +208,7 @@ impl Slot {
             since: now,
             stage: Stage::Resting { until: now },
             pod_uid: None,
+            lineage: None,
             step: 0,
             attempts: 0,
             retries: 0,
@@ -387,7 +390,7 @@ impl Run {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::ledger::plan::{SLOT_BYTES, WORK_END_BYTES};
+    use crate::ledger::plan::{LINEAGE_BYTES, SLOT_BYTES, WORK_END_BYTES};
 
     #[test]
     fn the_largest_slot_fits_the_room_that_admission_reserves() {
@@ -412,6 +415,9 @@ mod tests {
         let (ending, note) = (Some(Ending::Succeeded), slot.note.clone());
         let work_end = Some(WorkEnd { at: time, ending, note, step: 32, attempts: u32::MAX });
         let slot = Slot { prepared: true, rewinds: limits::REWINDS, work_end, ..slot };
-        assert!(bytes(slot) <= SLOT_BYTES + WORK_END_BYTES);
+        assert!(bytes(slot.clone()) <= SLOT_BYTES + WORK_END_BYTES);
+        let (family, node) = ("f".repeat(58), Some("n".repeat(253)));
+        let lineage = Some(crate::ledger::Lineage { family, node, spare: i32::MIN });
+        assert!(bytes(Slot { lineage, ..slot }) <= SLOT_BYTES + WORK_END_BYTES + LINEAGE_BYTES);
     }
 }

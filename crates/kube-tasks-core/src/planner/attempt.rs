@@ -87,7 +87,10 @@ pub(super) fn start(job: &mut JobPlanner<'_, '_, '_>, position: usize, checked: 
     let on_pod = job.run.part == Part::Work && job.plan.scope == Scope::Pod;
     let current = job.pods.filter(|_| on_pod).and_then(|pods| pods.uid(job.pod(position)));
     let restarts = on_pod && job.impact(position) == Some(Impact::Restarts);
+    let renamed = job.pods.filter(|_| on_pod && job.plan.renames);
+    let lineage = renamed.and_then(|pods| renaming::lineage(job.run, pods, position));
     let slot = job.run.slots.entry(position).or_insert_with(|| Slot::new(now));
+    slot.lineage = lineage.or(slot.lineage.take());
     // A pod that was replaced since the first intent has had its restart.
     let pod_uid = slot.pod_uid.clone().filter(|_| restarts).or(current.map(str::to_owned));
     let unused = job.task.unused_intents.remove(&position);

@@ -29,6 +29,7 @@ pub struct ObservedPod<'a> {
     pub available_at: Option<Timestamp>,
     /// Its phase is `Succeeded` or `Failed`.
     pub ended: bool,
+    pub node: Option<&'a str>,
 }
 
 /// A StatefulSet whose pods the target owns.
@@ -111,11 +112,12 @@ impl Pods {
             expected: target.expected,
             generated_names: ["Deployment", "ReplicaSet", "DaemonSet"].contains(&target.kind),
             generated_prefixes: Default::default(),
+            family_sizes: Default::default(),
             marks: BTreeMap::new(),
             rolling: (rolling_set.map(|set| format!("StatefulSet {}", set.name)))
                 .or(target.rolling.then(|| format!("{} {}", target.kind, target.name))),
         };
-        for (name, ObservedPod { metadata, ready_since, available_at, ended }) in pods {
+        for (name, ObservedPod { metadata, ready_since, available_at, ended, node }) in pods {
             let set = members.wanted_by(name).and_then(|set| sets.iter().find(|it| it.name == set));
             if ended && set.is_none() {
                 continue;
@@ -127,7 +129,10 @@ impl Pods {
                 if at > since { at } else { Timestamp::MIN }
             });
             members.generated_prefixes.extend(family(metadata).filter(|_| set.is_none()));
+            let is_daemon =
+                metadata.owner_references.iter().flatten().any(|it| it.kind == "DaemonSet");
             let view = PodView {
+                daemon_node: node.filter(|_| is_daemon).map(str::to_owned),
                 uid: metadata.uid.clone(),
                 created: metadata.creation_timestamp.as_ref().map(|time| time.0),
                 ready: ready_since.is_some(),

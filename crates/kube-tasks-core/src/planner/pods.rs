@@ -18,6 +18,8 @@ pub struct Pods {
     pub generated_names: bool,
     /// Otherwise, how the names of the pods begin for which that holds.
     pub generated_prefixes: BTreeSet<String>,
+    /// How many pods each of those families should have, if a workload of the target says so.
+    pub family_sizes: BTreeMap<String, usize>,
     /// The workload whose own controller is replacing its pods, such as `StatefulSet db`.
     pub rolling: Option<String>,
     /// The marks of those that have one.
@@ -43,6 +45,8 @@ pub struct PodView {
     pub available_at: Option<Timestamp>,
     /// It is being deleted, and no StatefulSet wants a pod of its name.
     pub leaving: bool,
+    /// The node that a DaemonSet has it for.
+    pub daemon_node: Option<String>,
 }
 
 /// What has become of a pod's name since the pod was told to go.
@@ -57,10 +61,10 @@ pub enum Successor {
     },
     Unavailable,
     Available,
-    /// The successors have other names, and this one is not available.
+    /// The successor has this other name, and is not available.
     Renamed(String),
-    /// They are available. It has the newest, unless the workload has shrunk.
-    Replaced(Option<String>),
+    /// The successor has this other name, and is available.
+    Replaced(String),
     /// No pod will have the name again, for the reason given.
     Never(String),
 }
@@ -125,10 +129,26 @@ impl Pods {
 
     /// Whether the successor of this pod gets another name.
     pub fn is_generated(&self, name: &str) -> bool {
-        let prefix = generated_prefix(name).filter(|_| self.set_of(name).is_none());
-        let is_known =
-            |prefix: &str| self.generated_prefixes.iter().any(|it| prefix.starts_with(it));
-        self.generated_names || prefix.is_some_and(is_known)
+        self.family(name).is_some()
+    }
+
+    /// What the generated names of this pod and its siblings have in common.
+    pub fn family(&self, name: &str) -> Option<&str> {
+        if self.generated_names {
+            return Some("");
+        }
+        let prefix = generated_prefix(name).filter(|_| self.set_of(name).is_none())?;
+        // Of those that match, the longest sorts last.
+        self.generated_prefixes.iter().rfind(|it| prefix.starts_with(*it)).map(String::as_str)
+    }
+
+    /// Whether the family is known to have all the pods that it should.
+    pub(super) fn is_whole(&self, family: &str) -> bool {
+        let size = self.family_sizes.get(family).copied();
+        let present = self.by_name.iter().filter(|(_, pod)| !pod.leaving);
+        let present = present.filter(|(name, _)| self.family(name) == Some(family));
+        size.or(self.expected.filter(|_| self.generated_names))
+            .is_some_and(|n| present.count() >= n)
     }
 
     /// Why no pod of this name will be there to work on again.

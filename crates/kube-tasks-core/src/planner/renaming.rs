@@ -1,7 +1,7 @@
 //! Restarts of pods whose successors get other names, as in a Deployment.
 //!
-//! Nothing ties such a successor to one old pod, so they are counted. Each that becomes available
-//! ends the oldest restart in flight, and the last restart ends only when none is owed.
+//! A DaemonSet's successor is the one on the same node. Nothing ties any other to one old pod, so
+//! they are counted within their family: each that becomes available ends its oldest restart.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -9,7 +9,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::pods::{PodView, Pods, Successor};
-use crate::ledger::Run;
+use crate::ledger::{Lineage, Run};
 use crate::time::after;
 
 /// How far the API server's clock may be behind ours.
@@ -39,73 +39,57 @@ pub(super) fn departed<'a>(run: &'a Run, pods: &'a Pods) -> impl Iterator<Item =
     names.filter(|name| has_left(pods, name))
 }
 
-/// How the replacement stands of the pod at `position`, which is gone.
+/// The lineage of the pod at `position`, for as long as nothing has replaced it.
+pub(super) fn lineage(run: &Run, pods: &Pods, position: usize) -> Option<Lineage> {
+    let name = run.pod_name(run.job(), position)?;
+    let (pod, family) = (pods.by_name.get(name).filter(|pod| !pod.leaving)?, pods.family(name)?);
+    let is_kin = |name: &&String| pods.family(name) == Some(family);
+    let came = newcomers(run, pods).into_iter().map(|(name, _)| name).filter(is_kin).count();
+    let spare = signed(came) - signed(departed(run, pods).filter(is_kin).count());
+    // The successors of restarts in flight may have yet to come.
+    let others = run.slots.iter().filter(|&(&at, _)| at != position);
+    let others = others.filter_map(|(_, slot)| slot.lineage.as_ref());
+    let spare = others.filter(|it| it.family == family).map(|it| it.spare).fold(spare, i32::max);
+    Some(Lineage { family: family.to_owned(), node: pod.daemon_node.clone(), spare })
+}
+
+/// How the replacement stands of the pod at `position`, which has left.
 pub(super) fn successor(run: &Run, pods: &Pods, position: usize, now: Timestamp) -> Successor {
-    let own = run.slots.get(&position).map(|slot| (slot.since, position));
-    let later = run.slots.iter().filter(|&(&at, slot)| {
-        let restarts = slot.is_busy() && !slot.cleans_up() && Some((slot.since, at)) > own;
-        restarts && run.pod_name(run.job(), at).is_some_and(|name| has_left(pods, name))
+    let missing = Successor::Missing { behind: None };
+    let Some(slot) = run.slots.get(&position) else { return missing };
+    let Some(own) = &slot.lineage else { return missing };
+    let is_kin = |name: &str| pods.family(name) == Some(&own.family);
+    let (available, unavailable): (Vec<_>, Vec<_>) = (newcomers(run, pods).into_iter())
+        // A DaemonSet's pod has no node until it is scheduled.
+        .filter(|(name, pod)| {
+            is_kin(name) && (pod.daemon_node.is_none() || pod.daemon_node == own.node)
+        })
+        .partition(|(_, pod)| pod.is_available(now));
+    let later = run.slots.iter().filter(|&(&at, other)| {
+        let restarts =
+            other.is_busy() && !other.cleans_up() && (other.since, at) > (slot.since, position);
+        restarts && run.pod_name(run.job(), at).is_some_and(|it| is_kin(it) && has_left(pods, it))
     });
-    let (available, unavailable): (Vec<_>, Vec<_>) =
-        newcomers(run, pods).into_iter().partition(|(_, pod)| pod.is_available(now));
-    let missing = match pods.expected {
-        Some(_) => pods.missing(),
-        None => departed(run, pods).count().saturating_sub(available.len() + unavailable.len()),
-    };
-    match unavailable.first() {
-        _ if missing + unavailable.len() <= later.count() => {
-            Successor::Replaced(available.last().map(|(name, _)| (*name).clone()))
+    let gone = departed(run, pods).filter(|name| is_kin(name)).count();
+    let owed =
+        if own.node.is_some() { 1 } else { signed(gone) - signed(later.count()) + own.spare };
+    let is_gone =
+        run.pod_name(run.job(), position).is_some_and(|it| !pods.by_name.contains_key(it));
+    match (available.last(), unavailable.first()) {
+        (Some((name, _)), _) if signed(available.len()) >= owed => {
+            Successor::Replaced((*name).clone())
         }
-        Some((name, _)) => Successor::Renamed((*name).clone()),
-        None => Successor::Missing { behind: None },
+        (_, Some((name, _))) => Successor::Renamed((*name).clone()),
+        _ if is_gone && pods.is_whole(&own.family) => {
+            Successor::Never("its workload wants fewer pods than before".to_owned())
+        }
+        _ => missing,
     }
 }
 
-#[test]
-fn each_successor_that_is_available_ends_the_oldest_restart() {
-    use serde_json::json;
-
-    let now = Timestamp::from_second(1000).unwrap();
-    let slot = |since| {
-        let since = Timestamp::from_second(since).unwrap();
-        json!({"since": since, "stage": {"starting": {"deadline": now}}, "attempts": 1})
-    };
-    let target =
-        json!({"apiVersion": "", "kind": "", "plural": "", "namespace": "", "name": "", "uid": ""});
-    let plan = json!({
-        "target": target, "exclusive": true, "slots": 9, "rosters": [[["", ["{a}", "{b}", "{c}"]]]],
-        "jobs": [{"name": "", "command": "", "roster": 0, "repeatable": [false], "renames": true}],
-    });
-    let slots = json!({"0": slot(902), "1": slot(901)});
-    let run = json!({"plan": plan, "started": "1970-01-01T00:15:00Z", "part": "Work", "states": "3p", "slots": slots});
-    let run: Run = serde_json::from_value(run).unwrap();
-
-    let (missing, replaced) =
-        (Successor::Missing { behind: None }, Successor::Replaced(Some("x".into())));
-    let awaits = |name: &str| Successor::Renamed(name.into());
-    for expected in [Some(3), None] {
-        for (newcomers, of_a_and_b) in [
-            (&[][..], [missing.clone(), missing.clone()]),
-            (&[("x", false), ("y", false)], [awaits("x"), awaits("x")]),
-            (&[("x", true)], [missing.clone(), replaced.clone()]),
-            (&[("x", true), ("y", false)], [awaits("y"), replaced.clone()]),
-            (&[("w", true), ("x", true)], [replaced.clone(), replaced.clone()]),
-        ] {
-            let mut pods = Pods { expected, generated_names: true, ..Pods::default() };
-            // The pod that has yet to be restarted is down, which is none of their business.
-            for &(name, ready) in newcomers.iter().chain([&("c", false)]) {
-                let pod = PodView {
-                    created: Some(now),
-                    available_at: ready.then_some(now),
-                    ..PodView::default()
-                };
-                pods.by_name.insert(name.to_owned(), pod);
-            }
-            assert_eq!(
-                [0, 1].map(|at| successor(&run, &pods, at, now)),
-                of_a_and_b,
-                "{newcomers:?}"
-            );
-        }
-    }
+fn signed(count: usize) -> i32 {
+    count.try_into().unwrap_or(i32::MAX)
 }
+
+#[cfg(test)]
+mod tests;

@@ -99,10 +99,12 @@ impl TargetRef {
     }
 
     /// The pods of the task's own namespace that have these labels, for a task whose target is
-    /// [`SelectedPods`](crate::SelectedPods). An empty selector fails the task.
+    /// [`SelectedPods`](crate::SelectedPods). A selector that is empty, or only excludes, fails the task.
     pub fn selecting(labels: &LabelSelector) -> Self {
         let text = selector::text(labels);
-        let flaw = text.clone().err();
+        let asks_for_one = selector::requirements(labels.clone()).any(|it| selector::includes(&it));
+        let excludes = "the selector only excludes; add a label that all of the pods have";
+        let flaw = text.clone().err().or((!asks_for_one).then(|| excludes.to_owned()));
         Self { flaw, ..Self::named(text.unwrap_or_default()).of_kind(selector::KIND) }
     }
 

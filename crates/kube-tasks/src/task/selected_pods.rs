@@ -10,10 +10,13 @@ use kube::api::{ApiResource, DynamicObject, ObjectMeta};
 use kube::core::Selector;
 use kube::{Resource, ResourceExt};
 use kube_tasks_core::ledger::TargetKey;
+use kube_tasks_core::planner::Pods;
 use kube_tasks_core::{freeze, selector};
 use serde::Deserialize;
 use serde_json::json;
 
+use crate::runtime::object::controller_of;
+use crate::task::packed_pod::PackedPod;
 use crate::{Error, Result, Target, annotations, names};
 
 /// The [`Target`] of [`TargetRef::selecting`](crate::TargetRef::selecting): all pods of a namespace
@@ -21,7 +24,8 @@ use crate::{Error, Result, Target, annotations, names};
 ///
 /// The StatefulSets, Deployments and DaemonSets whose templates have those labels say how many pods
 /// there should be and when one is available. A rollout or a freeze of any of them holds the task.
-/// Any other pod is available when it is Ready, and is not missed when it does not exist.
+/// Disruptive work refuses a pod of such a workload whose template lacks the labels. Any other pod
+/// is available when it is Ready, and is not missed when it does not exist.
 ///
 /// ```
 /// use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
@@ -99,8 +103,35 @@ impl SelectedPods {
         Some(wanted.flatten().reduce(|a, b| a + b)? + others.count())
     }
 
+    /// How many pods the Deployment or DaemonSet of this pod should have.
+    pub(crate) fn size_of(&self, pod: &ObjectMeta) -> Option<usize> {
+        match self.deployments.iter().find(|it| it.owns(pod)) {
+            Some(deployment) => deployment.expected_pods(),
+            None => self.daemon_set_of(pod)?.expected_pods(),
+        }
+    }
+
+    /// Refuses a pod whose workload the selector does not match, since that workload's missing pods,
+    /// rollout and freeze would not hold the pod's disruption.
+    pub(crate) fn require_workload(pods: &Pods, pod: &PackedPod) -> Result<()> {
+        let (name, owner) = (pod.name(), controller_of(&pod.metadata));
+        let Some(owner) = owner.filter(|it| it.api_version == "apps/v1") else { return Ok(()) };
+        let is_sized = pods.family(name).is_some_and(|it| pods.family_sizes.contains_key(it));
+        let is_known = match owner.kind.as_str() {
+            "StatefulSet" => pods.sets.contains_key(&owner.name),
+            "ReplicaSet" if pod.label("pod-template-hash").is_empty() => true,
+            _ => is_sized,
+        };
+        is_known.then_some(()).ok_or_else(|| {
+            Error::terminal(format!(
+                "pod {name} has the target's labels, but its workload's template does not; \
+                 target the workload or labels of its template, and narrow the job with a selector"
+            ))
+        })
+    }
+
     fn daemon_set_of(&self, pod: &ObjectMeta) -> Option<&DaemonSet> {
-        let owner = crate::runtime::object::controller_of(pod)?;
+        let owner = controller_of(pod)?;
         self.daemon_sets.iter().find(|set| set.metadata.uid.as_ref() == Some(&owner.uid))
     }
 }

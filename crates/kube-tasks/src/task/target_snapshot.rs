@@ -127,6 +127,7 @@ impl<G: Target> TargetSnapshot<G> {
                 ready_since: pod.ready_since,
                 available_at: pod.ready_since.and_then(|at| target.available_at(&pod.metadata, at)),
                 ended: pod.ended,
+                node: pod.node.as_deref(),
             });
             let (expected, rolling) = (target.expected_pods(), target.is_rolling());
             let observed = ObservedTarget { kind: &key.kind, name: &key.name, expected, rolling };
@@ -141,6 +142,10 @@ impl<G: Target> TargetSnapshot<G> {
             }
             if let Some(selected) = selected {
                 view.expected = selected.expected(pods.values().map(|pod| &pod.metadata));
+                let size = |pod: &Arc<PackedPod>| {
+                    Some((view.family(pod.name())?.to_owned(), selected.size_of(&pod.metadata)?))
+                };
+                view.family_sizes = pods.values().filter_map(size).collect();
             }
             Self { target, selector, pods, view: Arc::new(view) }
         })

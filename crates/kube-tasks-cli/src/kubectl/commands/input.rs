@@ -5,6 +5,7 @@ use std::io::{IsTerminal, Read, Seek};
 use std::path::Path;
 
 use crate::kubectl::failure::{Failure, Result, fail};
+use crate::kubectl::output::terminal;
 
 /// A job's arguments may have 64 KiB as JSON, in which a newline takes two bytes.
 const MOST_BYTES: u64 = 48 << 10;
@@ -31,15 +32,18 @@ pub fn read(path: &Path) -> Result<String> {
     String::from_utf8(bytes).map_err(|error| unreadable(&error))
 }
 
-/// Whether standard input is meant for `command` although `-i` is not given. A pipe or a file that
-/// has been read from may belong to the loop around us.
+/// Whether standard input is meant for `command` although `-i` is not given. For any other command
+/// than a bare shell it may belong to the script around us.
 pub fn is_redirected_for(command: &[String]) -> bool {
-    let is_fresh_file = |mut file: File| {
-        file.metadata().is_ok_and(|it| it.is_file())
+    let is_meant = awaits_script(command) && !std::io::stdin().is_terminal();
+    let is_unread = |mut file: File| {
+        file.metadata().is_ok_and(|it| it.is_file() && it.len() > 0)
             && file.stream_position().is_ok_and(|at| at == 0)
     };
-    (awaits_script(command) && !std::io::stdin().is_terminal())
-        || stdin_as_file().is_some_and(is_fresh_file)
+    if !is_meant && stdin_as_file().is_some_and(is_unread) {
+        terminal::warn("standard input is a file, which the command gets only with -i");
+    }
+    is_meant
 }
 
 #[cfg(unix)]

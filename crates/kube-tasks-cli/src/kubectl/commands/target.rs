@@ -1,5 +1,7 @@
 //! The target of `run` and `plan`.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, StatefulSet};
 use k8s_openapi::api::core::v1::{Pod, Service};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
@@ -79,7 +81,7 @@ impl Target {
         };
         let labels = match self.kind {
             Kind::Pod if let Some(workload) = workload_of(&object) => return Ok(workload),
-            Kind::Pod => object.labels().clone(),
+            Kind::Pod => shared_labels(session, &object).await?,
             _ => {
                 serde_json::from_value(object.data["spec"]["selector"].clone()).unwrap_or_default()
             }
@@ -108,4 +110,19 @@ fn workload_of(pod: &DynamicObject) -> Option<WorkloadRef> {
             Some(workload(WorkloadKind::Deployment, owner.name.strip_suffix(&hash)?))
         }
     }
+}
+
+/// The labels that all pods of its controller have. Its own may name it or its role, and would
+/// leave its siblings out of the budget.
+async fn shared_labels(session: &Session, pod: &DynamicObject) -> Result<BTreeMap<String, String>> {
+    let mut labels = pod.labels().clone();
+    if let Some(owner) = pod.owner_references().iter().find(|it| it.controller == Some(true)) {
+        let pods = session.api(&ApiResource::erase::<Pod>(&()));
+        for other in session.call(pods.list_metadata(&Default::default())).await? {
+            if other.owner_references().iter().any(|it| it.uid == owner.uid) {
+                labels.retain(|key, value| other.labels().get(key) == Some(value));
+            }
+        }
+    }
+    Ok(labels)
 }

@@ -196,7 +196,8 @@ fn complete_step(slot: &mut Slot, note: Option<String>, cx: &Context<'_>) -> Con
 pub(super) fn go_to(slot: &mut Slot, step: usize, now: Timestamp) {
     let Slot { since, rewinds, .. } = *slot;
     let round = rewinds.saturating_mul(ROUNDS_PER_REWIND);
-    *slot = Slot { step, since, rewinds, round, work_end: slot.work_end.take(), ..Slot::new(now) };
+    let (work_end, lineage) = (slot.work_end.take(), slot.lineage.take());
+    *slot = Slot { step, since, rewinds, round, work_end, lineage, ..Slot::new(now) };
 }
 
 fn rewind(slot: &mut Slot, why: &str, cx: &Context<'_>) -> Consequences {

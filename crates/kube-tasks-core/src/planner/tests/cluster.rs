@@ -109,7 +109,13 @@ impl Cluster {
         let metadata: Vec<_> = self.pods.iter().map(metadata).collect();
         let pods = metadata.iter().zip(self.pods.values()).map(|(metadata, pod)| {
             let ready_since = pod.ready_since;
-            ObservedPod { metadata, ready_since, available_at: ready_since, ended: false }
+            ObservedPod {
+                metadata,
+                ready_since,
+                available_at: ready_since,
+                ended: false,
+                node: None,
+            }
         });
         let sets = self.sets.iter().map(|(name, set)| ObservedSet {
             name,

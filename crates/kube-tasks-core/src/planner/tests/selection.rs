@@ -30,7 +30,13 @@ fn only_a_pod_of_another_revision_shows_a_rollout() {
     for (revision, rolling) in [("new", false), ("", false), ("old", true)] {
         let labels = BTreeMap::from([("controller-revision-hash".into(), revision.into())]);
         let metadata = &ObjectMeta { labels: Some(labels), ..named("db-0") };
-        let pod = ObservedPod { metadata, ready_since: None, available_at: None, ended: false };
+        let pod = ObservedPod {
+            metadata,
+            ready_since: None,
+            available_at: None,
+            ended: false,
+            node: None,
+        };
         let pods = Pods::new(&target, [pod], &[ObservedSet::read(&set, &data)]);
         assert_eq!(pods.rolling.is_some(), rolling, "{revision:?}");
     }

@@ -22,7 +22,9 @@ use crate::error::Kind;
 use crate::runtime::{panics, timeout};
 use crate::task::packed_pod::PackedPod;
 use crate::task::target_snapshot::live_target;
-use crate::{Context, Error, PodFilter, Reason, Result, Task, TaskJob, TaskObject, Work};
+use crate::{
+    Context, Error, PodFilter, Reason, Result, SelectedPods, Task, TaskJob, TaskObject, Work,
+};
 
 pub(super) struct Preparer {
     key: TargetKey,
@@ -101,6 +103,11 @@ impl Preparer {
                     self.plan_job(engine, cx, spec, &zones, timeout).await?;
                 if let Some(leftovers) = leftovers {
                     leftovers.narrow(&job.name, &mut members)?;
+                }
+                if job.disruptive && self.key.is_selector() {
+                    let (view, mut pods) = (cx.snapshot.view(), members.iter());
+                    let check = |pod| SelectedPods::require_workload(&view, pod);
+                    pods.try_for_each(|pod| cx.snapshot.member(&pod.name).map_or(Ok(()), check))?;
                 }
                 job.renames = job.scope == Scope::Pod
                     && renames(&cx.snapshot.view(), &work, &members, &mut renamed)?;

@@ -86,7 +86,6 @@ pub(super) async fn outcome(pod: &Pod, attempt: &Attempt, handle: &Handle) -> Re
     let renamed = match successor {
         Successor::Never(why) => return Ok(Outcome::Skipped(why.clone())),
         Successor::Available if is_unchanged(pod, attempt).await? => return Ok(Outcome::Succeeded),
-        Successor::Replaced(None) => return Ok(Outcome::Succeeded),
         Successor::Replaced(_) | Successor::Renamed(_) => self::pod(pod, attempt).await?,
         _ => None,
     };
@@ -99,7 +98,7 @@ pub(super) async fn outcome(pod: &Pod, attempt: &Attempt, handle: &Handle) -> Re
 /// The successor of the attempt's pod. `cached` is the pod of the old name.
 pub(super) async fn pod(cached: &Pod, attempt: &Attempt) -> Result<Option<Pod>> {
     match &attempt.successor {
-        Some(Successor::Renamed(name) | Successor::Replaced(Some(name))) => {
+        Some(Successor::Renamed(name) | Successor::Replaced(name)) => {
             Ok(beside::<Pod>(cached, attempt).get_opt(name).await?)
         }
         _ => Ok(Some(cached.clone())),
