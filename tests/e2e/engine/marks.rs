@@ -163,3 +163,17 @@ async fn the_watches_select_the_target_until_a_namespace_has_many() {
     .unwrap();
     assert_eq!([reads("fleets").len(), reads("pods").len()], [9, 1]);
 }
+
+#[tokio::test]
+async fn marks_that_are_slow_to_store_do_not_stop_the_work() {
+    let scene = Scene::new(2).await;
+    // As behind a webhook that is down, and is ignored after its timeout.
+    scene.proxy.intercept(|it| match (it.verb, &*it.resource) {
+        (Verb::Patch, "pods") => Fault::pass().before(tokio::time::sleep(Duration::from_secs(6))),
+        _ => Fault::pass(),
+    });
+    let _operator = scene.run(scene.receiver.blocking().disruptive());
+    scene.submit("t", json!({})).await;
+    scene.succeeded("t").await;
+    assert_eq!(scene.receiver.started(), ["db-0", "db-1"]);
+}

@@ -62,7 +62,8 @@ pub(super) fn successor(run: &Run, pods: &Pods, position: usize, now: Timestamp)
     let (available, unavailable): (Vec<_>, Vec<_>) = (newcomers(run, pods).into_iter())
         // A DaemonSet's pod has no node until it is scheduled.
         .filter(|(name, pod)| {
-            is_kin(name) && (pod.daemon_node.is_none() || pod.daemon_node == own.node)
+            is_kin(name)
+                && (pod.daemon_node.as_ref().zip(own.node.as_ref()).is_none_or(|(a, b)| a == b))
         })
         .partition(|(_, pod)| pod.is_available(now));
     let later = run.slots.iter().filter(|&(&at, other)| {

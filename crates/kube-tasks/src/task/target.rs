@@ -143,7 +143,9 @@ impl Target for DaemonSet {
     }
 
     fn expected_pods(&self) -> Option<usize> {
-        self.status.as_ref()?.desired_number_scheduled.try_into().ok()
+        // A pod stays on a node that was tainted after it came, and would hide one that is missing.
+        let status = self.status.as_ref()?;
+        status.desired_number_scheduled.checked_add(status.number_misscheduled)?.try_into().ok()
     }
 
     fn available_at(&self, _: &ObjectMeta, ready_since: Timestamp) -> Option<Timestamp> {

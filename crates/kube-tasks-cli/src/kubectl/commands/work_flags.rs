@@ -27,7 +27,7 @@ pub struct WorkFlags {
     /// Run this local script in each pod, under its #! line or else sh
     #[arg(short, long, value_name = "SCRIPT", conflicts_with_all = RESTART, conflicts_with = "stdin")]
     file: Option<PathBuf>,
-    /// Give the command our standard input; `< FILE` needs no flag
+    /// Give the command our standard input; a bare shell gets it without this flag
     #[arg(short = 'i', long, group = "input")]
     stdin: bool,
     /// Give the command this value of a Secret as its standard input

@@ -124,3 +124,11 @@ fn only_a_workload_that_is_known_to_be_whole_owes_no_successor() {
         .insert(PLANNED[0].to_owned(), PodView { leaving: true, ..PodView::default() });
     assert_eq!(world.successor(0), MISSING);
 }
+
+#[test]
+fn a_daemon_that_never_had_a_node_is_succeeded_by_one_that_has() {
+    let mut world = World::new(None);
+    world.restart(0);
+    world.add("web-xxxxx", true, Some("a"));
+    assert_eq!(world.successor(0), replaced("web-xxxxx"));
+}

@@ -166,7 +166,9 @@ impl Checks {
                 format!("the API server is too slow: the checks for {subject} expire unused"),
             ),
             Verdict::Open | Verdict::OpenToAll | Verdict::Ungated => {
-                self.gate_is_open |= answer.verdict == Verdict::OpenToAll;
+                // A gate may let a repeat through that it would refuse to a fresh pod.
+                self.gate_is_open |=
+                    answer.verdict == Verdict::OpenToAll && !job.is_in_doubt(position);
                 self.oldest = self.oldest.min(answer.given);
                 self.reading = answer.reading.or(self.reading.take());
                 self.asking &= lane != Lane::Shared;

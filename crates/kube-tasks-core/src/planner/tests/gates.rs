@@ -171,3 +171,17 @@ fn a_gate_that_opens_to_all_is_asked_once_for_each_batch() {
         assert_eq!((world.command("flush").asked.len(), world.peak()), (questions, 3));
     }
 }
+
+#[test]
+fn a_gate_that_opens_for_a_repeat_is_asked_again_for_a_fresh_pod() {
+    let mut world = World::new(2);
+    world.register("flush", &[Mode::Blocking]).repeatable().gate = Verdict::OpenToAll;
+    let task = world.submit(&["flush"], json!({}));
+    world.run_until(|world| !world.touched().is_empty());
+    world.crash();
+    world.set_policy(task, json!({"maxInFlight": 2}));
+    world.finish();
+    let resumes: Vec<_> =
+        world.command("flush").questions.iter().map(|call| call.resumes).collect();
+    assert!(resumes.ends_with(&[true, false]), "{resumes:?}");
+}

@@ -30,6 +30,8 @@ use crate::{Error, Result};
 
 /// After this long without our mark, the watch counts as lagging and the pods are listed.
 const WATCH_PATIENCE: Duration = Duration::from_secs(1);
+/// Marks that take longer would outlast the checks that they are a part of.
+const WRITE_PATIENCE: Duration = Duration::from_secs(3);
 const RENEWAL: Duration = Duration::from_mins(1);
 /// No start can follow from a reading that is older.
 const READING_LIFE: Duration = Duration::from_secs(6);
@@ -112,9 +114,14 @@ impl Marker {
         }
         let writes =
             stream::iter(names).map(async |name| Ok::<_, Error>((self.put(&name).await?, name)));
-        let results: Vec<_> = writes.buffer_unordered(AT_ONCE).try_collect().await?;
+        let writes = writes.buffer_unordered(AT_ONCE).try_collect::<Vec<_>>();
+        let Ok(results) = tokio::time::timeout(WRITE_PATIENCE, writes).await else {
+            tracing::info!("pods are slow to mark, so they are listed for a while instead");
+            lock(&self.marks.0).refused_until = after(now(), RENEWAL);
+            return Ok((None, None));
+        };
         let mut texts = BTreeMap::new();
-        for (result, name) in results {
+        for (result, name) in results? {
             match result {
                 Marked::With(text) => _ = texts.insert(name, text),
                 Marked::Not => {}
