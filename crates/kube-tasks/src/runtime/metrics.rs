@@ -44,8 +44,10 @@ pub(crate) enum Metric<'a> {
     /// An attempt has ended.
     Attempt { kind: &'a str, end: &'a AttemptEnd },
     /// A schedule has created tasks and skipped ticks, this many of each.
+    #[cfg_attr(not(feature = "schedule"), allow(dead_code, reason = "only schedules tick"))]
     Ticks { kind: &'a str, created: u64, skipped: u64 },
     /// A schedule has been served. `None` if it has no next tick, or is gone.
+    #[cfg_attr(not(feature = "schedule"), allow(dead_code, reason = "only schedules tick"))]
     NextTick { origin: Origin<'a>, at: Option<Timestamp> },
     /// An agent has started, so its counters start from zero.
     AgentStarted { kind: &'a str },
