@@ -197,7 +197,7 @@ async fn two_failures_in_three_hundred_are_named_kept_and_rerun_alone() {
 
     scene.submit_annotated("again", spec, json!({ annotations::RERUN_FAILED: "t" })).await;
     scene.until_gone("again").await;
-    assert_eq!(scene.receiver.started()[300..], ["db-41", "db-207"]);
+    assert_eq!(scene.receiver.started_together(300), ["db-207", "db-41"]);
     scene.failed("t", "WorkFailed").await;
 }
 

@@ -60,7 +60,7 @@ async fn no_two_pods_that_share_a_key_are_in_flight() {
     scene.submit("t", json!({"maxInFlight": 3})).await;
     scene.until("t", |status| status.progress.as_deref() == Some("1/3")).await;
     assert!(scene.until_waiting("t", "PodsDeferred").await.contains("db-0 has the same key"));
-    assert_eq!(scene.receiver.started(), ["db-0", "db-2"]);
+    assert_eq!(scene.receiver.started_together(0), ["db-0", "db-2"]);
     scene.receiver.release("db-0");
     scene.succeeded("t").await;
 }

@@ -99,7 +99,8 @@ async fn the_pods_in_flight_can_be_raised_during_a_run_and_stay_in_one_zone() {
     scene.receiver.until_started(1).await;
     scene.patch("t", json!({"spec": {"maxInFlight": "100%"}})).await;
     scene.until("t", |status| status.counts.is_some_and(|counts| counts.active == 3)).await;
-    assert_eq!(scene.receiver.started(), ["x-0", "x-1", "x-2"]);
+    scene.receiver.until_started(3).await;
+    assert_eq!(scene.receiver.started_together(0), ["x-0", "x-1", "x-2"]);
 
     scene.patch("t", json!({"spec": {"zonePolicy": "Across"}})).await;
     scene.receiver.until_started(4).await;

@@ -42,6 +42,13 @@ impl Receiver {
         self.0.borrow().starts.iter().map(|(pod, _)| pod.clone()).collect()
     }
 
+    /// The same from start number `from` on, by name, since parallel calls arrive in any order.
+    pub fn started_together(&self, from: usize) -> Vec<String> {
+        let mut pods = self.started().split_off(from);
+        pods.sort();
+        pods
+    }
+
     pub fn started_count(&self) -> usize {
         self.0.borrow().starts.len()
     }
