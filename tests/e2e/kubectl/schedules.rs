@@ -38,3 +38,12 @@ async fn a_schedule_shows_its_last_result_and_next_tick_and_can_be_run_now() {
     plugin.refuses("trigger t", "there is no PodTaskSchedule t").await;
     plugin.refuses("describe t", "there is no task t").await;
 }
+
+#[tokio::test]
+async fn a_new_schedule_is_not_taken_for_a_task_that_awaits_its_operator() {
+    let (scene, plugin, _operator) = running(0).await;
+    let spec = json!({"schedule": "@yearly", "template": {"jobs": [get("/a")]}});
+    submit(&scene, spec).await.unwrap();
+    plugin.refuses("pause pts/s", "a PodTaskSchedule is not a task").await;
+    plugin.refuses("pause s", "there is no task s").await;
+}

@@ -7,6 +7,7 @@ use kube_tasks_core::format;
 use super::session::Session;
 use crate::kubectl::failure::{Failure, Result, fail};
 use crate::podtask::crd::PodTask;
+use crate::podtask::schedule::PodTaskSchedule;
 
 pub struct Kind {
     pub resource: ApiResource,
@@ -19,7 +20,7 @@ impl Kind {
     pub fn may_be_task(&self) -> bool {
         let group = &self.resource.group;
         let is_custom = group.contains('.') && !group.ends_with(".k8s.io");
-        (self.has_status && is_custom) || self.resource == lease()
+        (self.has_status && is_custom && self.resource != schedule()) || self.resource == lease()
     }
 
     /// `word` is as in `pt`, `PodTask` or `podtasks.kube-tasks.io`.
@@ -31,6 +32,10 @@ impl Kind {
 
 pub fn pod_task() -> ApiResource {
     ApiResource::erase::<PodTask>(&())
+}
+
+pub fn schedule() -> ApiResource {
+    ApiResource::erase::<PodTaskSchedule>(&())
 }
 
 pub fn lease() -> ApiResource {

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use kube::api::{ApiResource, DynamicObject, ListParams};
+use kube::api::{DynamicObject, ListParams};
 use kube::{Resource, ResourceExt};
 use kube_tasks::conditions;
 use kube_tasks::schedule::ScheduleStatus;
@@ -17,11 +17,6 @@ use crate::kubectl::cluster::{find, kinds};
 use crate::kubectl::failure::{Exit, Failure, Result, fail};
 use crate::kubectl::output::terminal::{self, Line, Stream, Tone, brief};
 use crate::kubectl::snapshot::target_of;
-use crate::podtask::schedule::PodTaskSchedule;
-
-fn kind() -> ApiResource {
-    ApiResource::erase::<PodTaskSchedule>(&())
-}
 
 pub fn is_their_kind(word: &str) -> bool {
     let names = ["pts", "schedule", "schedules", "podtaskschedule", "podtaskschedules"];
@@ -36,7 +31,7 @@ pub async fn one(session: &Session, reference: &str) -> Result<DynamicObject> {
         None => reference,
     };
     find::check_name(name)?;
-    let found = session.call(session.api(&kind()).get_opt(name)).await?;
+    let found = session.call(session.api(&kinds::schedule()).get_opt(name)).await?;
     found.ok_or_else(|| {
         Failure::new(format!(
             "there is no PodTaskSchedule {name} in namespace {}",
@@ -46,7 +41,7 @@ pub async fn one(session: &Session, reference: &str) -> Result<DynamicObject> {
 }
 
 pub async fn all(session: &Session, flags: &ListFlags) -> Result<Vec<DynamicObject>> {
-    let api = find::Namespaces::of(flags.all_namespaces).api(session, &kind());
+    let api = find::Namespaces::of(flags.all_namespaces).api(session, &kinds::schedule());
     let params = ListParams::default().labels(flags.selector.as_deref().unwrap_or_default());
     match session.call(api.list(&params)).await {
         Err(failure) if failure.code == Some(404) => Err(kinds::not_installed()),
@@ -61,7 +56,7 @@ pub async fn trigger(session: &Session, reference: &str, follow: &Follow) -> Res
     let mut task = DynamicObject::new("", &kinds::pod_task()).data(spec);
     task.metadata.name = None;
     task.metadata.generate_name = Some(format!("{}-manual-", schedule.name_any()));
-    task.owner_references_mut().extend(schedule.owner_ref(&kind()));
+    task.owner_references_mut().extend(schedule.owner_ref(&kinds::schedule()));
     let task = run::create(session, &kinds::pod_task(), &task).await?;
     session.say(format!("{} created", task.reference()));
     run::see_through(session, task, follow).await
