@@ -97,6 +97,7 @@ async fn the_pods_in_flight_can_be_raised_during_a_run_and_stay_in_one_zone() {
     let _operator = scene.run(scene.receiver.polled());
     scene.submit("t", json!({})).await;
     scene.receiver.until_started(1).await;
+    assert_eq!(scene.receiver.started(), ["x-0"]);
     scene.patch("t", json!({"spec": {"maxInFlight": "100%"}})).await;
     scene.until("t", |status| status.counts.is_some_and(|counts| counts.active == 3)).await;
     scene.receiver.until_started(3).await;

@@ -60,8 +60,7 @@ async fn carry_on(recording: Recording, upgrades_all: bool) -> String {
         calls,
         ["/drain", "/last", "/queued", "/undrain", "/undrain"].map(|it| format!("GET {it}"))
     );
-    let mut started = program.receiver.started();
-    started.sort();
+    let started = program.receiver.started_together(0);
     // The call on blocking-1 was cut short, and is repeatable.
     assert_eq!(started, ["after", "blocking-1", "blocking-2", "polled-2", "undelivered"]);
     assert_eq!(*program.hooks.results.lock().unwrap(), ["running 1 1 Succeeded"]);

@@ -16,7 +16,8 @@ pub struct Kind {
 }
 
 impl Kind {
-    /// The engine drives only custom resources that have a status, and the Leases of runs.
+    /// The engine drives only custom resources that have a status, and the Leases of runs. A
+    /// schedule has a status too, and a new one would be awaited as a task that nobody has picked up.
     pub fn may_be_task(&self) -> bool {
         let group = &self.resource.group;
         let is_custom = group.contains('.') && !group.ends_with(".k8s.io");
