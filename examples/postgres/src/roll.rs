@@ -88,7 +88,11 @@ impl PodExecutor for Demote {
             if let Some(why) = trouble(&self.0.survey(attempt.pods().await?).await, pod) {
                 return Ok(Outcome::NotStarted(why));
             }
-            self.0.clone().shell(pod.clone(), STEP_DOWN.to_owned()).await?;
+            let asked = self.0.clone().shell(pod.clone(), STEP_DOWN.to_owned()).await;
+            // The shutdown can end its own command, so an error counts only if the pod still leads.
+            if asked.is_err() && self.0.state(pod).await.is_ok_and(|state| state.is_primary) {
+                asked?;
+            }
         }
         Ok(Outcome::Running(Handle::new("stopping")))
     }

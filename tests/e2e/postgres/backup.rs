@@ -1,6 +1,3 @@
-use std::fs::Permissions;
-use std::os::unix::fs::PermissionsExt;
-
 use anyhow::Result;
 use kube_tasks::conditions;
 use serde_json::json;
@@ -38,10 +35,7 @@ async fn the_replica_that_lags_least_is_copied_and_a_bad_copy_is_removed() -> Re
     assert_eq!(primary.ask(&format!("'{}'::pg_lsn > '{before}'", good.lsn)).await?, "true");
 
     // From now on the disk tears each copy.
-    let tearing = current.volume.join("pg_basebackup");
-    let script = r#"PATH=${PATH#*:} pg_basebackup "$@" && echo torn >>"$D/postgresql.conf""#;
-    std::fs::write(&tearing, format!("#!/bin/sh\n{script}\n"))?;
-    std::fs::set_permissions(tearing, Permissions::from_mode(0o755))?;
+    current.follow_program("pg_basebackup", r#"echo torn >>"$D/postgresql.conf""#)?;
     scene.edit(json!({"backup": "tuesday"})).await?;
     let status = scene.until("BackupDegraded", "WorkFailed").await?;
     let message = &conditions::find(&status.conditions, "BackupDegraded").unwrap().message;

@@ -1,6 +1,8 @@
 //! Runs a pod's own command as a local process, and does for it what a kubelet would.
 
+use std::fs::Permissions;
 use std::net::Ipv4Addr;
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
@@ -44,6 +46,14 @@ impl Member {
 
     pub async fn ask(&self, query: &str) -> Result<String> {
         Ok(self.connect().await?.query_one(&format!("SELECT ({query})::text"), &[]).await?.get(0))
+    }
+
+    /// From now on, the shell command `then` runs after each success of `program`.
+    pub fn follow_program(&self, program: &str, then: &str) -> Result<()> {
+        let wrapper = self.volume.join(program);
+        let script = format!("#!/bin/sh\nPATH=${{PATH#*:}} {program} \"$@\" && {then}\n");
+        std::fs::write(&wrapper, script)?;
+        Ok(std::fs::set_permissions(wrapper, Permissions::from_mode(0o755))?)
     }
 
     /// `None` if it does not answer.

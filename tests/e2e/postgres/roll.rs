@@ -62,6 +62,8 @@ async fn a_kill_inside_the_switchover_leaves_no_cluster_without_a_primary() -> R
 #[ignore = "needs PostgreSQL in POSTGRES_BIN"]
 async fn a_second_change_inside_the_switchover_lets_it_finish_and_rolls_again() -> Result<()> {
     let scene = Scene::new().await?;
+    // As on a busy node, the shutdown ends the command that asked for it.
+    scene.members[0].follow_program("pg_ctl", "exec sleep 600")?;
     scene.members[0].held_down.send_replace(true);
     scene.edit(json!({"settings": {"work_mem": "5MB"}})).await?;
     eventually("the demotion", || async { scene.primaries().await.is_empty().then_some(()) })
