@@ -11,7 +11,7 @@ use kube_tasks_testkit::{Verb, eventually, eventually_within};
 use serde_json::{Value, json};
 
 use super::batch::job;
-use super::scene::{Scene, pods_of};
+use super::scene::{Scene, pods_of, running_pod};
 
 async fn create_by_hand(scene: &Scene, name: &str, labels: Value) -> Job {
     let mut job = job(&json!({"name": name, "pod": {"restartPolicy": "Never"}}));
@@ -117,6 +117,8 @@ async fn the_manuals_patch_frees_a_job_without_an_operator() {
 async fn a_namespace_with_a_running_job_can_be_deleted() {
     let (scene, _operator) = Scene::running(json!([{"name": "a"}])).await;
     scene.until_job("a", "Running").await;
+    // A pod that never started would wait for the pod garbage collector, which does not run here.
+    running_pod(&scene.namespace, "a").await;
     let namespaces = Api::<Namespace>::all(scene.namespace.client());
     namespaces.delete(scene.namespace.name(), &Default::default()).await.unwrap();
     until_collected(&scene).await;
