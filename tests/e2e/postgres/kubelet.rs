@@ -48,12 +48,35 @@ impl Member {
         Ok(self.connect().await?.query_one(&format!("SELECT ({query})::text"), &[]).await?.get(0))
     }
 
+    /// Runs a command in the data directory. A shutdown may cut its answer off, so an error is ignored.
+    pub async fn shell(&self, command: &str) -> Result<()> {
+        let statement = format!("COPY (SELECT WHERE false) TO PROGRAM '{command}'");
+        _ = self.connect().await?.batch_execute(&statement).await;
+        Ok(())
+    }
+
     /// From now on, the shell command `then` runs after each success of `program`.
     pub fn follow_program(&self, program: &str, then: &str) -> Result<()> {
         let wrapper = self.volume.join(program);
         let script = format!("#!/bin/sh\nPATH=${{PATH#*:}} {program} \"$@\" && {then}\n");
         std::fs::write(&wrapper, script)?;
         Ok(std::fs::set_permissions(wrapper, Permissions::from_mode(0o755))?)
+    }
+
+    /// The last lines of each of its containers, oldest first.
+    pub fn logs(&self) -> Result<String> {
+        let mut paths = Vec::from_iter(self.volume.read_dir()?.flatten().map(|it| it.path()));
+        paths.retain(|path| path.extension().is_some_and(|it| it == "log"));
+        paths.sort();
+        let mut text = String::new();
+        for path in paths {
+            let log = std::fs::read_to_string(&path)?;
+            // The client that writes all the time tries replicas too.
+            let lines = Vec::from_iter(log.lines().filter(|line| !line.contains("INSERT")));
+            let end = &lines[lines.len().saturating_sub(40)..];
+            text += &format!("== {}\n{}\n", self.name, end.join("\n"));
+        }
+        Ok(text)
     }
 
     /// `None` if it does not answer.
@@ -110,9 +133,12 @@ impl Kubelet {
             if self.pods.get(&self.member.name).await?.metadata.deletion_timestamp.is_some() {
                 let was_primary = self.member.is_primary().await == Some(true);
                 self.deletions.lock().unwrap().push((self.member.name.clone(), was_primary));
-                // The image's stop signal.
-                _ = server.signal(Signal::Int);
-                server.wait().await?;
+                // The image's stop signal. A container that is still starting misses it, so it is
+                // repeated where a kubelet would wait out the grace period and kill.
+                while server.try_wait()?.is_none() {
+                    _ = server.signal(Signal::Int);
+                    tokio::time::sleep(TICK).await;
+                }
                 return Ok(false);
             } else if server.try_wait()?.is_some() {
                 return Ok(true);
@@ -128,11 +154,13 @@ impl Kubelet {
         let container = &pod.spec.as_ref().unwrap().containers[0];
         let words = container.command.iter().chain(&container.args).flatten();
         let words: Vec<String> = words.map(|word| word.replace("$$", "$")).collect();
-        let mut command = Command::new(&words[0]);
+        // The first process of a container ignores a signal until it has a handler for it.
+        let mut command = Command::new("/bin/sh");
+        command.args(["-c", r#"trap '' INT; exec "$@""#, "container"]);
         let programs = std::env::var("POSTGRES_BIN").expect("POSTGRES_BIN is not set");
         // A test can put a program of its own on the volume.
         let path = format!("{}:{programs}:/usr/bin:/bin", self.member.volume.display());
-        command.args(&words[1..]).current_dir(&self.member.volume).env_clear().env("PATH", path);
+        command.args(words).current_dir(&self.member.volume).env_clear().env("PATH", path);
         for variable in container.env.iter().flatten() {
             command.env(
                 &variable.name,

@@ -114,14 +114,22 @@ impl Scene {
             (it.reason == reason && it.observed_generation == db.metadata.generation)
                 .then_some(db.status?)
         };
-        match eventually(reason, holds).await {
-            Ok(status) => Ok(status),
-            Err(error) => anyhow::bail!(
-                "{error}: {:#?}\n{}",
-                self.api().get("db").await?.status,
-                self.operator.log()?
-            ),
-        }
+        self.eventually(reason, holds).await
+    }
+
+    /// Waits for `probe`. A wait in vain shows the status, and the ends of all logs.
+    pub async fn eventually<T, F: Future<Output = Option<T>>>(
+        &self,
+        what: &str,
+        probe: impl FnMut() -> F,
+    ) -> Result<T> {
+        let error = match eventually(what, probe).await {
+            Ok(found) => return Ok(found),
+            Err(error) => error,
+        };
+        let status = self.api().get("db").await?.status;
+        let servers = self.members.iter().map(Member::logs).collect::<Result<String>>()?;
+        anyhow::bail!("{error}: {status:#?}\n{}\n{servers}", self.operator.log()?)
     }
 
     pub async fn primaries(&self) -> Vec<usize> {
@@ -141,11 +149,10 @@ impl Scene {
                 .ok()
                 .filter(|it| it == "streaming")
         };
-        eventually("the heir to stream", streams).await?;
-        let stop = "COPY (SELECT WHERE false) TO PROGRAM 'touch standby.signal && pg_ctl stop -W'";
-        // The shutdown may cut the answer off.
-        _ = old.connect().await?.batch_execute(stop).await;
-        eventually("the demotion", || async { old.is_primary().await.filter(|it| !it) }).await?;
+        self.eventually("the heir to stream", streams).await?;
+        old.shell("touch standby.signal && pg_ctl stop -W").await?;
+        self.eventually("the demotion", || async { old.is_primary().await.filter(|it| !it) })
+            .await?;
         assert_eq!(heir.ask("pg_promote()").await?, "true");
         Ok(())
     }
@@ -158,7 +165,7 @@ impl Scene {
         let more = || async {
             Some(self.acknowledged.lock().unwrap().clone()).filter(|all| all.len() > written)
         };
-        let acknowledged = eventually("another commit", more).await?;
+        let acknowledged = self.eventually("another commit", more).await?;
         let rows =
             self.members[primary].connect().await?.query("SELECT n FROM commits", &[]).await?;
         let kept: BTreeSet<i32> = rows.iter().map(|row| row.get(0)).collect();
@@ -166,7 +173,7 @@ impl Scene {
         let last = format!("SELECT n FROM commits WHERE n = {}", acknowledged.last().unwrap());
         for member in &self.members {
             assert_eq!(member.ask("current_setting('work_mem')").await?, work_mem);
-            eventually("replication", || async { member.ask(&last).await.ok() }).await?;
+            self.eventually("replication", || async { member.ask(&last).await.ok() }).await?;
         }
         let deletions = self.deletions.lock().unwrap().clone();
         assert!(deletions.iter().all(|(_, was_primary)| !was_primary), "{deletions:?}");
