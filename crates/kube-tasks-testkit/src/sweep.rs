@@ -120,7 +120,8 @@ impl CrashSweep {
     {
         let attempt = async |trial: Trial| {
             let point = trial.point();
-            let result = match AssertUnwindSafe(scenario(trial)).catch_unwind().await {
+            // A debug build copies a future many times over, so a large one overflows the stack.
+            let result = match AssertUnwindSafe(Box::pin(scenario(trial))).catch_unwind().await {
                 Ok(result) => result.map_err(Into::into),
                 Err(panic) => Err(panic_text(&*panic).into()),
             };
@@ -312,4 +313,17 @@ async fn a_replay_runs_its_one_kill_point_and_fails_if_that_is_not_reached() {
     assert!(matches!(error, Err(Error::Trial { point: None, .. })));
     assert_eq!(*lock(&points), [Some("after call 2".to_owned())]);
     assert!("after call 0".parse::<KillPoint>().is_err());
+}
+
+#[test]
+fn the_size_of_a_sweep_does_not_grow_with_its_scenario() {
+    const LARGE: usize = 32 << 10;
+    let scenario = async |_| -> Result<()> {
+        let state = [0_u8; LARGE];
+        tokio::task::yield_now().await;
+        std::hint::black_box(state);
+        Ok(())
+    };
+    let size = size_of_val(&CrashSweep::new().run(scenario));
+    assert!(size < LARGE, "{size} bytes");
 }
