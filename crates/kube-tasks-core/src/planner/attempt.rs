@@ -210,7 +210,7 @@ fn take_reply(job: &mut JobPlanner<'_, '_, '_>, position: usize, contact: &mut C
 fn poll(job: &mut JobPlanner<'_, '_, '_>, position: usize, contact: &mut Contact) {
     let Some((cx, slot)) = context(job, position).zip(job.run.slots.get(&position)) else { return };
     let Some((deadline, handle)) = slot.under_way() else { return };
-    let (now, name, subject) = (cx.now, job.pod(position), cx.subject);
+    let (now, name, what) = (cx.now, job.pod(position), activity(slot, cx.subject));
     contact.has_handle = handle.is_some();
     if let (Some(handle), Some(pods), Some(uid)) = (handle, job.pods, &slot.pod_uid) {
         if handle.outlives_pod() {
@@ -234,13 +234,13 @@ fn poll(job: &mut JobPlanner<'_, '_, '_>, position: usize, contact: &mut Contact
         if give_up <= now {
             return apply(job, position, Signal::GraceOver(why));
         }
-        let message = format!("the work on {subject} {why}");
+        let message = format!("{what} {why}");
         job.task.show_wait(Reason::AttemptOverdue, &message, Some(give_up));
     } else if let Some(error) = &contact.last_error {
-        let message = format!("no news of the work on {subject}: {error}");
+        let message = format!("no news of {what}: {error}");
         job.task.show_wait(Reason::PollFailing, &message, Some(deadline));
     } else if let Some(obstacle) = &contact.obstacle {
-        let message = format!("the work on {subject} is stuck: {obstacle}");
+        let message = format!("{what} is stuck: {obstacle}");
         job.task.show_wait(Reason::WorkStuck, &message, Some(deadline));
     }
     if !contact.informed {
@@ -255,6 +255,12 @@ fn poll(job: &mut JobPlanner<'_, '_, '_>, position: usize, contact: &mut Contact
     }
 }
 
+/// What the attempts of `slot` are for, in a message.
+fn activity(slot: &Slot, subject: &str) -> String {
+    let what = if slot.cleans_up() { "the cleanup of" } else { "the work on" };
+    format!("{what} {subject}")
+}
+
 /// Shows what a slot waits for that has no attempt under way, until its time is up.
 fn await_next_signal(job: &mut JobPlanner<'_, '_, '_>, position: usize) {
     let Some((cx, slot)) = context(job, position).zip(job.run.slots.get(&position)) else { return };
@@ -263,7 +269,7 @@ fn await_next_signal(job: &mut JobPlanner<'_, '_, '_>, position: usize) {
     let (reason, message, until) = match slot.stage {
         _ if expiry.is_some_and(|at| at <= cx.now) => return apply(job, position, Signal::Expired),
         Stage::Lingering { .. } => {
-            let message = format!("the work on {subject} may still be running: {why}");
+            let message = format!("{} may still be running: {why}", activity(slot, subject));
             (Reason::AttemptOverdue, message, expiry)
         }
         Stage::Unknown { .. } => {

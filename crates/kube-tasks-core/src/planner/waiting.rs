@@ -36,6 +36,13 @@ impl Waits {
         }
     }
 
+    /// Puts `remark` before the message of the wait that is shown.
+    pub fn preface(&mut self, remark: &str) {
+        if let Some(Wait { message, .. }) = &mut self.shown {
+            *message = format::fit(&format!("{remark}; {message}"), limits::MESSAGE_BYTES);
+        }
+    }
+
     pub fn keep_last(&mut self) {
         self.keeps_last = true;
     }

@@ -57,11 +57,13 @@ pub(super) fn abandon(job: &mut JobPlanner<'_, '_, '_>) {
 
 /// Says what a run that has stopped is still waiting for.
 pub(super) fn show(job: &mut JobPlanner<'_, '_, '_>) {
-    let gives_way = job.task.state.brakes.superseded && job.run.stop.is_none();
-    if gives_way && job.task.waits.shown().is_none() && !job.run.slots.is_empty() {
-        let subjects = format::list(job.run.slots.keys().map(|&position| job.subject(position)));
-        let message = format!("{SUPERSEDED}; waiting for the work on {subjects}");
-        job.task.show_wait(Reason::Stopping, &message, None);
+    if job.task.state.brakes.superseded && job.run.stop.is_none() {
+        if job.task.waits.shown().is_none() && !job.run.slots.is_empty() {
+            let subjects = format::list(job.run.slots.keys().map(|&at| job.subject(at)));
+            let message = format!("waiting for the work on {subjects}");
+            job.task.show_wait(Reason::Stopping, &message, None);
+        }
+        job.task.waits.preface(SUPERSEDED);
     }
     // With nothing in flight, the after hook is waiting to start, and has said why.
     let Some(stop) = job.run.stop.as_ref().filter(|_| !job.run.slots.is_empty()) else { return };

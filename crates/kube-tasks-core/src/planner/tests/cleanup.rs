@@ -251,3 +251,14 @@ fn cleanup_leaves_the_grace_to_a_try_that_is_given_up_unseen() {
     let [_, work, undo] = world.work().collect::<Vec<_>>()[..] else { panic!() };
     assert!(undo.started >= work.started + mins(1));
 }
+
+#[test]
+fn a_cleanup_that_is_overdue_is_not_taken_for_the_work() {
+    for (outcome, after) in [(Outcome::Hang, 55), (Outcome::LoseReply, 30)] {
+        let mut world = drained(1);
+        world.command("roll").on("db-0 cleanup", &[outcome; 20]).cancellable = false;
+        world.submit(&["roll"], json!({"timeouts": {"attempt": "30s", "cleanup": "5s"}}));
+        world.run_for(secs(after));
+        world.assert_waits(0, Reason::AttemptOverdue, "the cleanup of db-0 ");
+    }
+}

@@ -64,3 +64,20 @@ fn a_superseded_run_retries_a_first_step_and_does_not_hide_its_failure() {
         world.assert_ended(0, reason, "1 not started");
     }
 }
+
+#[test]
+fn a_superseded_run_says_so_whatever_else_it_waits_for() {
+    for (outcome, reason) in
+        [(Outcome::Refuse, Reason::Refused), (Outcome::Flake, Reason::RetryBackoff)]
+    {
+        let mut world = World::new(2);
+        let roll = world.register("roll", &[Mode::Blocking, Mode::Blocking]);
+        roll.on("db-0", &[Outcome::Succeed]).on("db-0", &[outcome; 20]);
+        world.submit(&["roll"], json!({}));
+        world.run_for(secs(15));
+        world.annotate(0, SUPERSEDED, "true");
+        world.run_for(secs(6));
+        world.assert_waits(0, reason, "another run is wanted; ");
+        world.assert_waits(0, reason, "db-0");
+    }
+}
