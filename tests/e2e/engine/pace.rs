@@ -52,7 +52,10 @@ async fn a_closed_or_failing_gate_holds_the_next_pod_and_spends_no_retry() {
         "db-1 has to wait: replicas are catching up"
     );
     gate.say(Err(Error::terminal("no answer")));
-    assert!(scene.until_waiting("t", "GateError").await.contains("no answer"));
+    assert_eq!(
+        scene.until_waiting("t", "GateError").await,
+        "cannot clear db-1: the gate has failed: no answer"
+    );
     assert_eq!(scene.receiver.started(), ["db-0"]);
 
     gate.say(Ok(Gate::open()));

@@ -26,7 +26,7 @@ async fn a_key_runs_once_across_restarts_and_pruning_and_never_touches_its_owner
         (report.lease.as_deref(), report.value(LAST)),
         (Some("db-roll-1"), Some("42".into()))
     );
-    scene.event("db", "Succeeded").await;
+    assert!(scene.event("db", "Succeeded").await.note.unwrap().starts_with("db-roll-1: "));
 
     operator.kill();
     let _operator = reconciler.run(&scene, work);

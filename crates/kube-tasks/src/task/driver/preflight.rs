@@ -37,7 +37,8 @@ pub(super) async fn answer<T: Task>(caller: &Caller<T>, call: &PreflightCall) ->
         let next = (place.job.scope != Scope::Target).then(|| snapshot.pod(place.pod).unpack());
         let asking = caller.command(place)?.gate(&caller.cx, &place.job.args, next.as_ref());
         let span = tracing::info_span!("gate", job = place.job.name, pod = place.pod);
-        answer.verdict = timeout::within(caller.timeout, asking).instrument(span).await?.0;
+        let gate = timeout::within(caller.timeout, asking).instrument(span).await;
+        answer.verdict = gate.map_err(|error| error.context("the gate has failed"))?.0;
     }
     let mut live = None;
     if question.rank && answer.verdict.is_open() {
@@ -90,7 +91,8 @@ async fn guard<T: Task>(
     let values = CallValues::new(call.values.clone(), Some(place.subject()), Room::ReadOnly);
     let attempt = Attempt { values, ..caller.attempt(place, pod) };
     let span = tracing::info_span!("guard", job = place.job.name, pod = place.pod);
-    timeout::within(caller.timeout, step.guards.objection(pod, &attempt)).instrument(span).await
+    let asking = timeout::within(caller.timeout, step.guards.objection(pod, &attempt));
+    asking.instrument(span).await.map_err(|error| error.context("a guard has failed"))
 }
 
 /// The pod past the cache, or a stand-in. A list needs no right that the cache lacks.

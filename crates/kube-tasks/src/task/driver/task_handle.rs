@@ -195,13 +195,14 @@ impl<T: Task> TaskHandle<T> {
         self.state.run().map(|run| &run.plan.target.key).or(self.parsed.key.as_ref())
     }
 
-    pub fn publish_event(&self, notice: Notice) {
+    pub fn publish_event(&self, mut notice: Notice) {
         let mut object = self.object.object_ref(&self.engine.resource);
         // People look for a run's events on its owner.
         let has_runs = self.engine.controller.source.has_runs();
         if let Some(owner) = controller_of(&self.object.metadata).filter(|_| has_runs).cloned() {
             (object.api_version, object.kind) = (Some(owner.api_version), Some(owner.kind));
             (object.name, object.uid) = (Some(owner.name), Some(owner.uid));
+            notice.message = format!("{}: {}", self.object.name_any(), notice.message);
         }
         self.engine.events.publish(ObjectReference { resource_version: None, ..object }, notice);
     }
