@@ -338,6 +338,8 @@ impl Work {
 
     /// Declares the work idempotent: running it twice, even concurrently, does no harm. If its
     /// result was not seen, as after a crash, it runs again instead of waiting for a person.
+    ///
+    /// On a sequence this marks every step so far.
     pub fn repeatable(mut self) -> Self {
         self.steps.iter_mut().for_each(|step| step.repeatable = true);
         self
