@@ -9,6 +9,7 @@ use super::program::{Program, REQUEST};
 use super::recorder::{ERRANDS, api};
 use super::recording::{FLAGS, PODTASK, Recording, find, objects, until};
 use crate::harness::{Installed, Web, example, printed_crds};
+use crate::kubectl::plugin::prints;
 
 const POD_TASKS: [&str; 6] = ["finished", "call", "queued", "exec", "restart", "job"];
 const OLD_CRD: &str = "podtasks.kube-tasks.io is older than this operator";
@@ -65,6 +66,9 @@ async fn carry_on(recording: Recording, upgrades_all: bool) -> String {
     assert_eq!(started, ["after", "blocking-1", "blocking-2", "polled-2", "undelivered"]);
     assert_eq!(*program.hooks.results.lock().unwrap(), ["running 1 1 Succeeded"]);
     check_objects(&before, &after);
+    if !upgrades_all {
+        prints(&podtask, OLD_CRD).await;
+    }
     podtask.log().unwrap()
 }
 

@@ -1,13 +1,13 @@
 //! An old CRD never takes a field from a new task in silence.
 
 use kube::ResourceExt;
-use kube_tasks_testkit::{Cluster, eventually};
+use kube_tasks_testkit::{Cluster, Fault, Process, eventually};
 use serde_json::json;
 
 use super::recorder::{api, create};
 use super::recording::{PODTASK, Recording};
-use crate::harness::{Installed, Web, printed_crds};
-use crate::kubectl::plugin::Plugin;
+use crate::harness::{Installed, Web, example, printed_crds};
+use crate::kubectl::plugin::{Plugin, prints};
 
 #[tokio::test]
 async fn cleanup_that_the_crd_would_prune_is_refused() {
@@ -43,4 +43,23 @@ async fn cleanup_that_the_crd_would_prune_is_refused() {
     let tasks = api(&namespace, "kube-tasks.io", "PodTask").0.list(&Default::default()).await;
     assert_eq!(Vec::from_iter(tasks.unwrap().iter().map(|it| it.name_any())), ["plain"]);
     assert_eq!(web.lines(), ["GET /plain"]);
+}
+
+#[tokio::test]
+async fn the_warning_comes_even_if_the_schema_is_not_served_at_first() {
+    let cluster = Cluster::builder().start().await.unwrap();
+    for crd in Recording::of("0.1.0").crds() {
+        cluster.install_crd(crd).await.unwrap();
+    }
+    let (proxy, mut refusals) = (cluster.proxy().await.unwrap(), vec![404, 500, 404, 404]);
+    proxy.intercept(move |request| {
+        let code = request.uri.starts_with("/openapi/").then(|| refusals.pop()).flatten();
+        code.map_or_else(Fault::pass, Fault::refuse)
+    });
+    let mut command = example(&cluster, PODTASK);
+    command.env("KUBECONFIG", proxy.kubeconfig());
+    let operator = Process::spawn(&mut command, cluster.dir().join("podtask.log")).unwrap();
+    for plural in ["podtasks", "podtaskschedules"] {
+        prints(&operator, &format!("{plural}.kube-tasks.io is older than this operator")).await;
+    }
 }

@@ -1,25 +1,40 @@
 //! Warns of a CRD in the cluster that is older than the operator's own.
 
+use std::time::Duration;
+
+use futures::future::join_all;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{Client, ResourceExt};
 use serde_json::{Value, json};
 
-use crate::Result;
 use crate::runtime::timeout;
+use crate::{Error, Result};
+
+/// The API server publishes a schema some time after it serves the resource, so the comparison is
+/// tried again after each of these many seconds.
+const DELAYS: [u64; 7] = [1, 1, 2, 5, 15, 60, 240];
 
 pub(super) async fn warn(client: Client, operator: &str, crds: Vec<CustomResourceDefinition>) {
-    for crd in crds {
-        let name = crd.name_any();
-        match lacking(&client, &crd).await {
-            Ok(fields) if fields.is_empty() => {}
-            Ok(fields) => tracing::warn!(
-                "the CRD {name} is older than this operator, so the API server drops or refuses \
-                 {}; apply what `{operator} crds` prints",
-                fields.join(", ")
-            ),
-            // A CRD that is missing shows in the health of its watch.
-            Err(error) => tracing::debug!("cannot compare the CRD {name}: {error}"),
+    join_all(crds.iter().map(|crd| warn_of(&client, operator, crd))).await;
+}
+
+async fn warn_of(client: &Client, operator: &str, crd: &CustomResourceDefinition) {
+    let (name, mut delays) = (crd.name_any(), DELAYS.into_iter());
+    let fields = loop {
+        match (lacking(client, crd).await, delays.next()) {
+            (Ok(fields), _) => break fields,
+            (Err(_), Some(delay)) => tokio::time::sleep(Duration::from_secs(delay)).await,
+            (Err(error), None) => {
+                return tracing::info!("cannot tell whether the CRD {name} is old: {error}");
+            }
         }
+    };
+    if !fields.is_empty() {
+        tracing::warn!(
+            "the CRD {name} is older than this operator, so the API server drops or refuses {}; \
+             apply what `{operator} crds` prints",
+            fields.join(", ")
+        );
     }
 }
 
@@ -32,9 +47,9 @@ async fn lacking(client: &Client, crd: &CustomResourceDefinition) -> Result<Vec<
         let kind = json!([{"group": group, "version": version.name, "kind": crd.spec.names.kind}]);
         let schemas = document["components"]["schemas"].as_object();
         let mut schemas = schemas.into_iter().flat_map(|all| all.values());
-        if let Some(served) = schemas.find(|it| it["x-kubernetes-group-version-kind"] == kind) {
-            compare(&json!(version.schema)["openAPIV3Schema"], served, "", &mut fields);
-        }
+        let served = schemas.find(|it| it["x-kubernetes-group-version-kind"] == kind);
+        let served = served.ok_or_else(|| Error::retryable("its schema is not published"))?;
+        compare(&json!(version.schema)["openAPIV3Schema"], served, "", &mut fields);
     }
     Ok(fields)
 }
