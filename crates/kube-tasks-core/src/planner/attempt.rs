@@ -210,7 +210,7 @@ fn take_reply(job: &mut JobPlanner<'_, '_, '_>, position: usize, contact: &mut C
 fn poll(job: &mut JobPlanner<'_, '_, '_>, position: usize, contact: &mut Contact) {
     let Some((cx, slot)) = context(job, position).zip(job.run.slots.get(&position)) else { return };
     let Some((deadline, handle)) = slot.under_way() else { return };
-    let (now, name, what) = (cx.now, job.pod(position), activity(slot, cx.subject));
+    let (now, name, subject) = (cx.now, job.pod(position), cx.subject);
     contact.has_handle = handle.is_some();
     if let (Some(handle), Some(pods), Some(uid)) = (handle, job.pods, &slot.pod_uid) {
         if handle.outlives_pod() {
@@ -234,13 +234,13 @@ fn poll(job: &mut JobPlanner<'_, '_, '_>, position: usize, contact: &mut Contact
         if give_up <= now {
             return apply(job, position, Signal::GraceOver(why));
         }
-        let message = format!("{what} {why}");
+        let message = format!("{} {why}", activity(slot, subject));
         job.task.show_wait(Reason::AttemptOverdue, &message, Some(give_up));
     } else if let Some(error) = &contact.last_error {
-        let message = format!("no news of {what}: {error}");
+        let message = format!("no news of {}: {error}", activity(slot, subject));
         job.task.show_wait(Reason::PollFailing, &message, Some(deadline));
     } else if let Some(obstacle) = &contact.obstacle {
-        let message = format!("{what} is stuck: {obstacle}");
+        let message = format!("{} is stuck: {obstacle}", activity(slot, subject));
         job.task.show_wait(Reason::WorkStuck, &message, Some(deadline));
     }
     if !contact.informed {
