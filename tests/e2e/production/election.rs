@@ -7,6 +7,7 @@ use kube_tasks_testkit::{Cluster, Fault, Process, Proxy, Signal, eventually};
 use serde_json::json;
 
 use crate::harness::{ELECTION, waits_for};
+use crate::kubectl::plugin::prints;
 use crate::podtask::scene::{Scene, get};
 
 /// Without a proxy it has only the rights of its manifests, in its one namespace.
@@ -15,12 +16,6 @@ fn replica(scene: &Scene, proxy: Option<&Proxy>, lease: &str) -> Arc<Process> {
         command.env_remove(ELECTION).args(["--lease-duration", lease]);
         command.envs(proxy.map(|proxy| ("KUBECONFIG", proxy.kubeconfig())));
     }))
-}
-
-async fn until_logged(process: &Process, text: &str) {
-    eventually(text, || async { process.log().unwrap().contains(text).then_some(()) })
-        .await
-        .unwrap();
 }
 
 async fn proxy() -> Proxy {
@@ -33,7 +28,7 @@ async fn a_standby_does_nothing_until_a_clean_shutdown_hands_it_the_lease() {
     let leader = replica(&scene, None, "2m");
     scene.run("first", json!({"jobs": [get("/first")]}), Phase::Succeeded).await;
     let standby = replica(&scene, Some(&proxy), "15s");
-    until_logged(&standby, "standing by").await;
+    prints(&standby, "standing by").await;
     scene.run("second", json!({"jobs": [get("/second")]}), Phase::Succeeded).await;
     assert!(proxy.writes().is_empty() && proxy.requests().iter().all(|r| r.resource == "leases"));
 
@@ -48,7 +43,7 @@ async fn a_standby_does_nothing_until_a_clean_shutdown_hands_it_the_lease() {
 async fn a_leader_that_is_frozen_past_its_lease_starts_no_attempt_twice() {
     let (scene, proxy) = (Scene::new(3, &[]).await, proxy().await);
     let leader = replica(&scene, Some(&proxy), "12s");
-    until_logged(&leader, "is the leader").await;
+    prints(&leader, "is the leader").await;
     let _standby = replica(&scene, None, "15s");
     // The worst moment: the intent for db-1 is stored, and its reply is on the way.
     let frozen = leader.clone();
@@ -78,7 +73,7 @@ async fn a_leader_outlives_lost_replies_and_stops_when_it_cannot_renew() {
     let (scene, proxy) = (Scene::new(1, &[]).await, proxy().await);
     let renewals = || proxy.writes().iter().filter(|r| r.resource == "leases").count();
     let leader = replica(&scene, Some(&proxy), "12s");
-    until_logged(&leader, "is the leader").await;
+    prints(&leader, "is the leader").await;
     let (lose, before) = (std::sync::atomic::AtomicBool::new(true), renewals());
     proxy.intercept(move |request| {
         let once = request.is_write() && lose.swap(false, std::sync::atomic::Ordering::SeqCst);
