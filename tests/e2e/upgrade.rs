@@ -5,3 +5,4 @@ mod old_crds;
 mod program;
 mod recorder;
 mod recording;
+mod since_0_2_0;

@@ -1,5 +1,8 @@
+use std::collections::BTreeSet;
 use std::convert::Infallible;
+use std::net::Ipv4Addr;
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
@@ -8,53 +11,108 @@ use hyper::service::service_fn;
 use hyper::{Request, Response};
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
+use tokio::sync::watch;
 use tokio::task::JoinSet;
-
-type Log = Arc<Mutex<Vec<Request<String>>>>;
 
 /// An HTTP server at the address of every simulated pod. `/404` is answered with that status,
 /// `/hang` never, and any other path with 200.
+///
+/// A call is named as in `db-0 /drain`, or by its path alone for every pod.
 pub struct Web {
     pub port: u16,
-    log: Log,
-    _server: JoinSet<()>,
+    state: Arc<watch::Sender<State>>,
+    servers: Mutex<JoinSet<()>>,
+}
+
+#[derive(Default)]
+struct State {
+    requests: Vec<Request<String>>,
+    calls: Vec<(String, Instant)>,
+    held: BTreeSet<String>,
+    failing: BTreeSet<String>,
 }
 
 impl Web {
     pub async fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let (port, log) = (listener.local_addr().unwrap().port(), Log::default());
-        let (mut server, shared) = (JoinSet::new(), log.clone());
-        server.spawn(async move {
+        let port = listener.local_addr().unwrap().port();
+        let web = Self { port, state: Arc::default(), servers: Mutex::default() };
+        web.serve(listener, "any");
+        web.hold("/hang");
+        web
+    }
+
+    /// Listens at one more address, so that the calls to `pod` can be told from others.
+    pub async fn address_for(&self, pod: &str) -> Ipv4Addr {
+        let number = self.servers.lock().unwrap().len().try_into().unwrap();
+        let address = Ipv4Addr::new(127, 0, 9, number);
+        self.serve(TcpListener::bind((address, self.port)).await.unwrap(), pod);
+        address
+    }
+
+    fn serve(&self, listener: TcpListener, pod: &str) {
+        let (pod, state) = (pod.to_owned(), self.state.clone());
+        self.servers.lock().unwrap().spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((stream, _)) = listener.accept().await {
-                let log = shared.clone();
-                let service = service_fn(move |request| answer(request, log.clone()));
+                let (pod, state) = (pod.clone(), state.clone());
+                let service = service_fn(move |it| answer(it, pod.clone(), state.clone()));
                 connections
                     .spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
             }
         });
-        Self { port, log, _server: server }
+    }
+
+    /// Keeps such calls open until they are released.
+    pub fn hold(&self, call: &str) {
+        self.state.send_modify(|state| state.held.extend([call.to_owned()]));
+    }
+
+    /// Answers such calls with 500.
+    pub fn fail(&self, call: &str) {
+        self.state.send_modify(|state| state.failing.extend([call.to_owned()]));
+    }
+
+    pub fn release(&self, call: &str) {
+        self.state.send_modify(|state| assert!(state.held.remove(call)));
     }
 
     pub fn requests(&self) -> Vec<Request<String>> {
-        self.log.lock().unwrap().clone()
+        self.state.borrow().requests.clone()
     }
 
     /// Each request as in `GET /path?query`.
     pub fn lines(&self) -> Vec<String> {
         self.requests().iter().map(|r| format!("{} {}", r.method(), r.uri())).collect()
     }
+
+    pub fn calls(&self) -> Vec<String> {
+        self.state.borrow().calls.iter().map(|(call, _)| call.clone()).collect()
+    }
+
+    /// When each call came.
+    pub fn times(&self) -> Vec<Instant> {
+        self.state.borrow().calls.iter().map(|&(_, time)| time).collect()
+    }
 }
 
-async fn answer(request: Request<Incoming>, log: Log) -> Result<Response<String>, Infallible> {
+async fn answer(
+    request: Request<Incoming>,
+    pod: String,
+    state: Arc<watch::Sender<State>>,
+) -> Result<Response<String>, Infallible> {
     let (head, body) = request.into_parts();
     let body = String::from_utf8(body.collect().await.unwrap().to_bytes().into()).unwrap();
-    let path = head.uri.path()[1..].to_owned();
-    log.lock().unwrap().push(Request::from_parts(head, body));
-    if path == "hang" {
-        std::future::pending::<()>().await;
-    }
-    let response = Response::builder().status(path.parse().unwrap_or(200)).header("location", "/");
-    Ok(response.body(format!("this is {path}")).unwrap())
+    let path = head.uri.path().to_owned();
+    let call = format!("{pod} {path}");
+    state.send_modify(|state| {
+        state.requests.push(Request::from_parts(head, body));
+        state.calls.push((call.clone(), Instant::now()));
+    });
+    let is_among = |calls: &BTreeSet<String>| calls.contains(&path) || calls.contains(&call);
+    drop(state.subscribe().wait_for(|state| !is_among(&state.held)).await);
+    let word = &path[1..];
+    let status = if is_among(&state.borrow().failing) { 500 } else { word.parse().unwrap_or(200) };
+    let response = Response::builder().status(status).header("location", "/");
+    Ok(response.body(format!("this is {word}")).unwrap())
 }

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::{Pod, ResourceQuota};
 use kube::api::{ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, Patch};
 use kube::{Api, ResourceExt};
 use kube_tasks::{Phase, annotations};
-use kube_tasks_testkit::{Cluster, eventually};
+use kube_tasks_testkit::{Cluster, Namespace, eventually};
 use serde_json::{Value, json};
 
 use super::scene::{Scene, get};
@@ -65,11 +65,15 @@ impl<'a, C: Deref<Target = Cluster>> Web<'a, C> {
 }
 
 pub async fn forbid_new_pods(scene: &Scene<impl Deref<Target = Cluster>>) {
+    forbid_new_pods_in(&scene.namespace).await;
+}
+
+pub async fn forbid_new_pods_in(namespace: &Namespace) {
     let quota = json!({"metadata": {"name": "none"}, "spec": {"hard": {"pods": "0"}}});
-    let quotas = scene.namespace.api::<ResourceQuota>();
+    let quotas = namespace.api::<ResourceQuota>();
     quotas.create(&Default::default(), &serde_json::from_value(quota).unwrap()).await.unwrap();
     let trial = json!({"metadata": {"name": "trial"}, "spec": {"containers": [{"name": "a", "image": "a"}]}});
-    let (pods, trial) = (scene.namespace.api::<Pod>(), serde_json::from_value(trial).unwrap());
+    let (pods, trial) = (namespace.api::<Pod>(), serde_json::from_value(trial).unwrap());
     let dry = kube::api::PostParams { dry_run: true, ..Default::default() };
     eventually("the quota", || async { pods.create(&dry, &trial).await.err() }).await.unwrap();
 }

@@ -1,13 +1,14 @@
 //! Each task, claim, schedule, Job and completion goes on, and nothing runs twice.
 
 use kube::api::Patch;
-use kube_tasks::annotations::{LEDGER, RESOLVE};
+use kube_tasks::annotations::{POLICY, RESOLVE};
 use kube_tasks_testkit::{Cluster, Namespace, Process, eventually};
 use serde_json::{Value, json};
 
 use super::program::{Program, REQUEST};
 use super::recorder::{ERRANDS, api};
 use super::recording::{FLAGS, PODTASK, Recording, find, objects, until};
+use super::since_0_2_0;
 use crate::harness::{Installed, Web, example, printed_crds};
 use crate::kubectl::plugin::prints;
 
@@ -18,6 +19,11 @@ const OLD_CRD: &str = "podtasks.kube-tasks.io is older than this operator";
 async fn work_of_0_1_0_goes_on_after_a_full_upgrade() {
     let log = carry_on(Recording::of("0.1.0"), true).await;
     assert!(!log.contains("is older than"), "{log}");
+}
+
+#[tokio::test]
+async fn work_of_0_2_0_goes_on_after_a_full_upgrade() {
+    carry_on(Recording::of("0.2.0"), true).await;
 }
 
 #[tokio::test]
@@ -41,6 +47,7 @@ async fn carry_on(recording: Recording, upgrades_all: bool) -> String {
     }
     let (before, program) =
         (recording.load(&cluster, &namespace, web.port).await, Program::default());
+    skip_settling(&namespace, &before).await;
     if upgrades_all {
         program.grant(&namespace).await;
         Installed::with_flags(&cluster, &namespace, PODTASK, &FLAGS).await;
@@ -54,13 +61,17 @@ async fn carry_on(recording: Recording, upgrades_all: bool) -> String {
     settle_what_was_not_seen(&cluster, &namespace, &web).await;
     let after = finish(&cluster, &namespace, &before).await;
 
+    let mut expected = vec!["/drain", "/last", "/queued", "/undrain", "/undrain"];
+    if !find(&before, "PodTask", "owing").is_null() {
+        since_0_2_0::finish(&cluster, &namespace, &before).await;
+        expected.extend(since_0_2_0::CALLS_LEFT);
+        expected.sort();
+    }
+
     let mut calls = web.lines();
     calls.retain(|line| line != "GET /tick");
     calls.sort();
-    assert_eq!(
-        calls,
-        ["/drain", "/last", "/queued", "/undrain", "/undrain"].map(|it| format!("GET {it}"))
-    );
+    assert_eq!(calls, Vec::from_iter(expected.iter().map(|it| format!("GET {it}"))));
     let started = program.receiver.started_together(0);
     // The call on blocking-1 was cut short, and is repeatable.
     assert_eq!(started, ["after", "blocking-1", "blocking-2", "polled-2", "undelivered"]);
@@ -70,6 +81,20 @@ async fn carry_on(recording: Recording, upgrades_all: bool) -> String {
         prints(&podtask, OLD_CRD).await;
     }
     podtask.log().unwrap()
+}
+
+/// The recorded pods have no probes, so each would take half a minute to settle.
+async fn skip_settling(namespace: &Namespace, objects: &[Value]) {
+    let policy = json!({"metadata": {"annotations": {POLICY: r#"{"settle":"0s"}"#}}});
+    for (group, kind) in [("kube-tasks.io", "PodTask"), ("test.kube-tasks.io", "Errand")] {
+        let is_unfinished =
+            |it: &&Value| it["kind"] == kind && it["status"]["phase"] != "Succeeded";
+        for task in objects.iter().filter(is_unfinished) {
+            let (tasks, name) =
+                (api(namespace, group, kind).0, task["metadata"]["name"].as_str().unwrap());
+            tasks.patch(name, &Default::default(), &Patch::Merge(&policy)).await.unwrap();
+        }
+    }
 }
 
 /// The calls that were in flight and are not repeatable wait for a person, as after any crash.
@@ -155,9 +180,6 @@ fn check_objects(before: &[Value], after: &[Value]) {
         .filter(|it| it.starts_with("tick-"))
         .max();
     assert!(last.is_some() && new_tasks(before, after).all(|task| Some(name(task)) > last));
-    for ledger in after.iter().filter_map(|it| it["metadata"]["annotations"][LEDGER].as_str()) {
-        assert!(ledger.starts_with(r#"{"format":1,"#), "{ledger}");
-    }
 }
 
 fn count(objects: &[Value], kind: &str) -> usize {

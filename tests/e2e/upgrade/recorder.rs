@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::program::{Program, REQUEST};
 use super::recording::{FLAGS, PODTASK, Recording, find, objects, until};
+use super::since_0_2_0;
 use crate::harness::{Installed, Web, printed_crds};
 use crate::jobs::{Batch, BatchSpec, running_pod};
 
@@ -25,8 +26,8 @@ pub async fn create(namespace: &Namespace, group: &str, kind: &str, name: &str, 
     api.create(&Default::default(), &object).await.unwrap();
 }
 
-fn timeouts() -> Value {
-    json!({"attempt": CENTURY, "unknown": CENTURY, "pod": CENTURY})
+pub fn timeouts() -> Value {
+    json!({"attempt": CENTURY, "unknown": CENTURY, "pod": CENTURY, "cleanup": CENTURY})
 }
 
 #[tokio::test]
@@ -67,7 +68,9 @@ async fn record_this_release() {
     };
     eventually("all calls", has_happened).await.unwrap();
     until(&cluster, &namespace, "all work to be half way", is_half_way).await;
+    let reconciler = since_0_2_0::begin(&cluster, &namespace, &web).await;
     podtask.kill().unwrap();
+    reconciler.kill();
     operators.iter().for_each(|operator| operator.kill());
     let stored = objects(&cluster, &namespace).await;
     Recording::of(env!("CARGO_PKG_VERSION")).save(&crds, &stored, (namespace.name(), web.port));

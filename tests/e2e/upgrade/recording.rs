@@ -14,13 +14,14 @@ use serde_json::{Value, json};
 pub const PODTASK: &str = "podtask-operator";
 pub const FLAGS: [&str; 2] = ["--allow-exec", "--allow-jobs"];
 const KINDS: &str = "serviceaccounts,roles,rolebindings,statefulsets,controllerrevisions,pods,\
-                     jobs,leases,configmaps,podtasks,podtaskschedules,errands,batches";
+                     deployments,replicasets,jobs,leases,\
+                     configmaps,podtasks,podtaskschedules,errands,batches";
 /// The name of the namespace and the port of the pods, which alone differ from run to run.
 const RECORDED: (&str, u16) = ("recorded-namespace", 8080);
 
 pub struct Recording(PathBuf);
 
-/// The objects of a namespace, but for the pods of its operator and what every namespace has.
+/// The objects of a namespace, but for the Deployment of its operator and what every namespace has.
 pub async fn objects(cluster: &Cluster, namespace: &Namespace) -> Vec<Value> {
     let mut get = cluster.kubectl();
     let output =
@@ -30,8 +31,10 @@ pub async fn objects(cluster: &Cluster, namespace: &Namespace) -> Vec<Value> {
     let mut all: Vec<Value> = serde_json::from_value(list["items"].take()).unwrap();
     all.retain(|object| {
         let metadata = &object["metadata"];
-        !["default", "kube-root-ca.crt"].contains(&metadata["name"].as_str().unwrap())
-            && metadata["ownerReferences"][0]["kind"] != "ReplicaSet"
+        let (name, kind) = (metadata["name"].as_str().unwrap(), object["kind"].as_str().unwrap());
+        let is_operator =
+            name.starts_with(PODTASK) && ["Deployment", "ReplicaSet", "Pod"].contains(&kind);
+        !is_operator && !["default", "kube-root-ca.crt"].contains(&name)
     });
     all
 }
@@ -67,20 +70,13 @@ impl Recording {
     /// Goes past the API server, which would give each object a new UID.
     pub async fn load(&self, cluster: &Cluster, namespace: &Namespace, port: u16) -> Vec<Value> {
         let objects = moved(&self.read("objects.jsonl"), RECORDED, (namespace.name(), port));
-        let puts = objects.iter().map(|object| {
-            let [version, kind, name] =
-                [&object["apiVersion"], &object["kind"], &object["metadata"]["name"]]
-                    .map(|text| text.as_str().unwrap());
-            let custom = version.strip_suffix("/v1").filter(|it| it.ends_with("kube-tasks.io"));
-            let group = custom.map(|group| format!("{group}/")).unwrap_or_default();
-            let plural = ApiResource::from_gvk(&GroupVersionKind::gvk("", "v1", kind)).plural;
-            let key = format!("/registry/{group}{plural}/{}/{name}", namespace.name());
-            let [key, value] = [key, object.to_string()].map(|text| ByteString(text.into()));
-            json!({"requestPut": {"key": key, "value": value}})
-        });
-        let (http, transaction) = (UrlHttp::new(), json!({"success": Vec::from_iter(puts)}));
-        let request = http.request(Method::POST, format!("{}/v3/kv/txn", cluster.etcd_url()));
-        request.json(&transaction).send().await.unwrap().error_for_status().unwrap();
+        // A ReplicaSet that is seen before its pods would make others.
+        let of_replica_sets =
+            |it: &&Value| it["metadata"]["ownerReferences"][0]["kind"] == "ReplicaSet";
+        let mut early = Vec::from_iter(objects.iter().filter(of_replica_sets).cloned());
+        early.iter_mut().for_each(|pod| pod["metadata"]["ownerReferences"] = json!([]));
+        store(cluster, namespace, &early).await;
+        store(cluster, namespace, &objects).await;
         objects
     }
 
@@ -93,6 +89,26 @@ impl Recording {
         let text = std::fs::read_to_string(self.0.join(file)).unwrap();
         text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
+}
+
+async fn store(cluster: &Cluster, namespace: &Namespace, objects: &[Value]) {
+    let puts = objects.iter().map(|object| {
+        let [version, kind, name] =
+            [&object["apiVersion"], &object["kind"], &object["metadata"]["name"]]
+                .map(|text| text.as_str().unwrap());
+        let custom = version.strip_suffix("/v1").filter(|it| it.ends_with("kube-tasks.io"));
+        let group = custom.map(|group| format!("{group}/")).unwrap_or_default();
+        let plural = ApiResource::from_gvk(&GroupVersionKind::gvk("", "v1", kind)).plural;
+        let key = format!("/registry/{group}{plural}/{}/{name}", namespace.name());
+        let [key, value] = [key, object.to_string()].map(|text| ByteString(text.into()));
+        json!({"requestPut": {"key": key, "value": value}})
+    });
+    // etcd takes 128 operations in a transaction, but transactions can be nested.
+    let puts = Vec::from_iter(puts);
+    let parts = puts.chunks(100).map(|part| json!({"requestTxn": {"success": part}}));
+    let (http, transaction) = (UrlHttp::new(), json!({"success": Vec::from_iter(parts)}));
+    let request = http.request(Method::POST, format!("{}/v3/kv/txn", cluster.etcd_url()));
+    request.json(&transaction).send().await.unwrap().error_for_status().unwrap();
 }
 
 /// The object of this kind and name, or null.
