@@ -1,5 +1,6 @@
 //! `podtask-operator`, under exactly the rights of its own manifests.
 
+mod builder;
 mod gitops;
 mod long_answers;
 mod restarts;
@@ -10,4 +11,5 @@ pub mod schedule;
 mod schema;
 mod secrets;
 mod selectors;
+pub mod story;
 pub mod workloads;

@@ -5,6 +5,7 @@ mod exec;
 mod process;
 mod proxy;
 mod restart;
+mod serving;
 mod shell;
 
 use anyhow::Result;
@@ -55,4 +56,29 @@ async fn real_node_stops_a_restart_whose_first_pod_crashes_after_ready() -> Resu
 async fn real_node_stops_a_roll_at_a_revision_that_crashes_and_heals_after_a_revert() -> Result<()>
 {
     RealNode::run(crash_loop::heals_after_a_revert).await
+}
+
+#[tokio::test]
+#[ignore = "needs Linux and root"]
+async fn real_node_kills_the_members_of_etcd_one_at_a_time() -> Result<()> {
+    RealNode::run(serving::etcd_keeps_its_quorum).await
+}
+
+#[tokio::test]
+#[ignore = "needs Linux and root"]
+async fn real_node_lets_slow_pods_with_no_probe_settle() -> Result<()> {
+    RealNode::run(serving::slow_pods_with_no_probe_settle).await
+}
+
+#[tokio::test]
+#[ignore = "needs Linux and root"]
+async fn real_node_restarts_a_deployment_of_one_replica_without_a_gap() -> Result<()> {
+    RealNode::run(serving::a_single_replica_has_no_gap).await
+}
+
+#[tokio::test]
+#[ignore = "needs Linux and root"]
+async fn real_node_refuses_an_eviction_while_another_pod_is_in_a_disruptive_command() -> Result<()>
+{
+    RealNode::run(serving::a_budget_counts_a_pod_in_a_command).await
 }

@@ -11,17 +11,17 @@ use kube::api::{ObjectList, WatchEvent};
 use kube::{Api, ResourceExt};
 use kube_tasks::Restart;
 use kube_tasks::http::PodHttp;
-use kube_tasks_testkit::{Binary, Fault, RealNode, eventually};
+use kube_tasks_testkit::{Binary, Fault, Namespace, RealNode, eventually};
 use serde_json::{Value, json};
 
 use super::Scene;
 use crate::harness::Operator;
 
-const MEMBERS: [&str; 3] = ["db-0", "db-1", "db-2"];
+pub const MEMBERS: [&str; 3] = ["db-0", "db-1", "db-2"];
 
 pub async fn loses_no_write(node: &RealNode) -> Result<()> {
     let (scene, data) = (Scene::on(node.cluster()).await, node.cluster().dir().join("members"));
-    install(node, &scene, &data).await?;
+    install(node, &scene.namespace, &data).await?;
     let pods = scene.namespace.api::<Pod>();
     let before = pods.list(&Default::default()).await?;
     let http = PodHttp::builder().port("client").timeout(Duration::from_secs(2)).build()?;
@@ -63,10 +63,10 @@ pub async fn loses_no_write(node: &RealNode) -> Result<()> {
     Ok(())
 }
 
-async fn install(node: &RealNode, scene: &Scene<'_>, data: &Path) -> Result<()> {
+pub async fn install(node: &RealNode, namespace: &Namespace, data: &Path) -> Result<()> {
     let mut peers = Vec::new();
     for name in MEMBERS {
-        peers.push(format!("{name}=http://{}:2380", node.reserve_address(&scene.namespace, name)?));
+        peers.push(format!("{name}=http://{}:2380", node.reserve_address(namespace, name)?));
     }
     let script = format!(
         "echo start >>/data/$HOSTNAME.starts; exec etcd --name=$HOSTNAME --data-dir=/data/$HOSTNAME \
@@ -79,7 +79,7 @@ async fn install(node: &RealNode, scene: &Scene<'_>, data: &Path) -> Result<()> 
     let health = json!({"path": "/health", "port": "client"});
     // An election on a busy machine must not make the other members look down.
     let probe = json!({"httpGet": health, "periodSeconds": 1, "failureThreshold": 10});
-    let set = scene.namespace.stateful_set("db", 3).label("fleet", "db").port("client", 2379);
+    let set = namespace.stateful_set("db", 3).label("fleet", "db").port("client", 2379);
     set.container("image", node.import_image("etcd", &[Binary::Etcd.path().await?]).await?)
         .container("command", ["sh", "-c", &script])
         .container("env", [address])
@@ -91,7 +91,7 @@ async fn install(node: &RealNode, scene: &Scene<'_>, data: &Path) -> Result<()> 
         "metadata": {"name": "db"},
         "spec": {"minAvailable": 2, "selector": {"matchLabels": {"fleet": "db"}}},
     }))?;
-    scene.namespace.api::<PodDisruptionBudget>().create(&Default::default(), &budget).await?;
+    namespace.api::<PodDisruptionBudget>().create(&Default::default(), &budget).await?;
     Ok(())
 }
 
@@ -141,7 +141,7 @@ async fn watch_members(pods: &Api<Pod>, before: &ObjectList<Pod>, downs: &Cell<u
 }
 
 /// Writes to each member in turn, for ever, and notes the keys that were acknowledged.
-async fn write(http: &PodHttp, members: &[Pod], written: &RefCell<Vec<String>>) {
+pub async fn write(http: &PodHttp, members: &[Pod], written: &RefCell<Vec<String>>) {
     let mut pace = tokio::time::interval(Duration::from_millis(20));
     for (number, member) in members.iter().cycle().enumerate() {
         pace.tick().await;
@@ -154,7 +154,7 @@ async fn write(http: &PodHttp, members: &[Pod], written: &RefCell<Vec<String>>) 
     }
 }
 
-async fn keys(http: &PodHttp, member: &Pod) -> Result<BTreeSet<String>> {
+pub async fn keys(http: &PodHttp, member: &Pod) -> Result<BTreeSet<String>> {
     let all = json!({"key": "AA==", "range_end": "AA==", "keys_only": true});
     let reply = http.post(member, "/v3/kv/range").json(&all).send().await?;
     let reply: Value = reply.error_for_status()?.json()?;

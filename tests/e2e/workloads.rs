@@ -1,0 +1,9 @@
+//! A target only names workloads, and each of those keeps its own rules.
+
+mod clocks;
+mod daemon_sets;
+mod deployments;
+mod locks;
+mod scale_in;
+mod selectors;
+mod stateful_sets;
