@@ -26,6 +26,12 @@ pub(crate) async fn run<T: Send + 'static>(
     handle()?.spawn(work).await.map_err(Error::background)?
 }
 
+/// Starts `work`, which has to end by itself.
+pub(crate) fn detach(work: impl Future<Output = ()> + Send + 'static) -> Result<()> {
+    handle()?.spawn(work);
+    Ok(())
+}
+
 /// Runs until it is dropped.
 #[derive(Debug)]
 pub(crate) struct Service(AbortHandle);

@@ -25,7 +25,7 @@ use self::control_plane::ControlPlane;
 pub use self::ports::free_ports;
 use crate::node::Node;
 use crate::proxy::lock;
-use crate::{Error, Namespace, Proxy, Result, background};
+use crate::{Error, Namespace, Proxy, Result, SimulatedNode, background};
 
 /// A real control plane on loopback ports, with RBAC on.
 ///
@@ -91,6 +91,12 @@ impl Cluster {
     /// Creates a namespace with a unique name that starts with `prefix`.
     pub async fn namespace(&self, prefix: &str) -> Result<Namespace> {
         Namespace::create(self.config(), prefix, self.node.as_ref().map(Node::kubelet)).await
+    }
+
+    /// The simulated node of this name, which is added if it is new. Every DaemonSet gets a pod on
+    /// it, so use a cluster of your own.
+    pub async fn node(&self, name: &str) -> Result<SimulatedNode> {
+        SimulatedNode::register(self.node.as_ref().ok_or(Error::NoNode)?.kubelet(), name).await
     }
 
     /// Creates or updates a CRD, and waits until it is served. Every test may install the same one:

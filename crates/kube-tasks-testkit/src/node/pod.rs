@@ -3,6 +3,8 @@ use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
+use kube::api::{Patch, PatchParams};
+use serde_json::json;
 
 use super::kubelet::{Kubelet, is_stale};
 use super::{rules::Rules, status};
@@ -11,7 +13,8 @@ use crate::{Error, Result, background, eventually};
 /// Steers the pods of one name, from [`Namespace::pod`](crate::Namespace::pod).
 ///
 /// Left alone, the simulated node makes each pod Running and Ready at `127.0.0.1`, and removes it as
-/// soon as it is deleted. Each call here returns once the API server shows its effect.
+/// soon as it is deleted. Each call here returns once the API server shows its effect, except
+/// those that take its server down: the status lags behind that, as on a real node.
 ///
 /// ```no_run
 /// # async fn example(namespace: &kube_tasks_testkit::Namespace) -> kube_tasks_testkit::Result<()> {
@@ -25,8 +28,8 @@ use crate::{Error, Result, background, eventually};
 #[must_use]
 pub struct SimulatedPod {
     kubelet: Option<Arc<Kubelet>>,
-    namespace: String,
-    name: String,
+    pub(super) namespace: String,
+    pub(super) name: String,
 }
 
 impl SimulatedPod {
@@ -77,7 +80,7 @@ impl SimulatedPod {
 
     /// Lifts every hold on this name.
     pub async fn release(&self) -> Result<()> {
-        self.steer(|rules| *rules = Rules { address: rules.address, ..Rules::default() }).await
+        self.steer(|rules| *rules = rules.released()).await
     }
 
     /// Waits until the pod runs, then ends its containers with `code`. As its `restartPolicy` says,
@@ -86,8 +89,8 @@ impl SimulatedPod {
         loop {
             let pod = self.wait("be Running", status::is_running).await?;
             let (kubelet, _) = self.detach()?;
-            let write =
-                async move { Ok(kubelet.write_status(&pod, status::exited(&pod, code)).await) };
+            let status = status::exited(&pod, code, &kubelet.clock(&pod));
+            let write = async move { Ok(kubelet.write_status(&pod, status).await) };
             match background::run(write).await? {
                 Err(error) if is_stale(&error) => {}
                 outcome => return Ok(outcome?),
@@ -95,7 +98,18 @@ impl SimulatedPod {
         }
     }
 
-    async fn wait(&self, to: &'static str, accept: fn(&Pod) -> bool) -> Result<Pod> {
+    /// Sets a label of the present pod, or removes it, so that the pod enters or leaves a selector.
+    pub async fn set_label(&self, key: &str, value: Option<&str>) -> Result<()> {
+        let (kubelet, Self { namespace, name, .. }) = self.detach()?;
+        let patch = Patch::Merge(json!({"metadata": {"labels": {key: value}}}));
+        background::run(async move {
+            kubelet.pods(&namespace).patch(&name, &PatchParams::default(), &patch).await?;
+            Ok(())
+        })
+        .await
+    }
+
+    pub(super) async fn wait(&self, to: &'static str, accept: fn(&Pod) -> bool) -> Result<Pod> {
         let (kubelet, Self { namespace, name, .. }) = self.detach()?;
         background::run(async move {
             let pods = kubelet.pods(&namespace);
@@ -105,27 +119,23 @@ impl SimulatedPod {
         .await
     }
 
-    async fn steer(&self, change: impl FnOnce(&mut Rules) + Send + 'static) -> Result<()> {
+    pub(super) async fn steer(
+        &self,
+        change: impl FnOnce(&mut Rules) + Send + 'static,
+    ) -> Result<()> {
         let (kubelet, Self { namespace, name, .. }) = self.detach()?;
         background::run(async move {
             change(
                 kubelet.rules.write().await.entry((namespace.clone(), name.clone())).or_default(),
             );
-            // A new rule raises no watch event, so the steps are taken here.
-            while let Some(pod) = kubelet.pods(&namespace).get_opt(&name).await? {
-                match kubelet.step(&pod).await {
-                    Ok(false) => break,
-                    Err(error) if !is_stale(&error) => return Err(error.into()),
-                    _ => {}
-                }
-            }
+            kubelet.catch_up(&namespace, &name).await?;
             Ok(())
         })
         .await
     }
 
     /// What a background task needs to own.
-    fn detach(&self) -> Result<(Arc<Kubelet>, Self)> {
+    pub(super) fn detach(&self) -> Result<(Arc<Kubelet>, Self)> {
         Ok((self.kubelet.clone().ok_or(Error::NoNode)?, self.clone()))
     }
 }

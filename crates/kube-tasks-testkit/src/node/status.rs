@@ -21,11 +21,17 @@ pub(super) fn is_ready(pod: &Pod) -> bool {
     conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
 }
 
-pub(super) fn running(pod: &Pod, ready: bool, address: Option<Ipv4Addr>) -> Value {
-    let mut status = status(pod, "Running", ready, |container, old| {
+pub(super) fn restarts(pod: &Pod) -> i32 {
+    let containers =
+        pod.status.iter().flat_map(|status| status.container_statuses.iter().flatten());
+    containers.map(|container| container.restart_count).max().unwrap_or(0)
+}
+
+pub(super) fn running(pod: &Pod, ready: bool, address: Option<Ipv4Addr>, now: &Time) -> Value {
+    let mut status = status(pod, "Running", ready, now, |container, old| {
         let state = old.and_then(|old| old.state.as_ref()).filter(|state| state.running.is_some());
         container["state"] =
-            state.map_or_else(|| json!({"running": {"startedAt": now()}}), |state| json!(state));
+            state.map_or_else(|| json!({"running": {"startedAt": now}}), |state| json!(state));
     });
     if !is_running(pod) {
         let address = address.map_or_else(|| json!(ADDRESS), |address| json!(address));
@@ -36,20 +42,34 @@ pub(super) fn running(pod: &Pod, ready: bool, address: Option<Ipv4Addr>) -> Valu
 }
 
 /// The containers exit, and restart at once if the pod's policy says so.
-pub(super) fn exited(pod: &Pod, code: i32) -> Value {
+pub(super) fn exited(pod: &Pod, code: i32, now: &Time) -> Value {
     match (pod.spec.as_ref().and_then(|spec| spec.restart_policy.as_deref()), code) {
-        (Some("Never"), _) | (Some("OnFailure"), 0) => finished(pod, code),
-        _ => status(pod, "Running", is_ready(pod), |container, old| {
-            container["state"] = json!({"running": {"startedAt": now()}});
-            container["lastState"] = terminated(old, code);
-            container["restartCount"] = json!(old.map_or(0, |old| old.restart_count) + 1);
-        }),
+        (Some("Never"), _) | (Some("OnFailure"), 0) => finished(pod, code, now),
+        _ => restarted(pod, code, is_ready(pod), now),
     }
 }
 
-pub(super) fn finished(pod: &Pod, code: i32) -> Value {
-    status(pod, if code == 0 { "Succeeded" } else { "Failed" }, false, |container, old| {
-        container["state"] = terminated(old, code);
+pub(super) fn restarted(pod: &Pod, code: i32, ready: bool, now: &Time) -> Value {
+    status(pod, "Running", ready, now, |container, old| {
+        container["state"] = json!({"running": {"startedAt": now}});
+        container["lastState"] = terminated(old, code, now);
+        container["restartCount"] = json!(old.map_or(0, |old| old.restart_count) + 1);
+    })
+}
+
+/// What a scheduler says of a pod that no node takes, unless it has said so.
+pub(super) fn unschedulable(pod: &Pod, now: &Time) -> Option<Value> {
+    let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    let said = conditions.any(|condition| condition.reason.as_deref() == Some("Unschedulable"));
+    let mut condition = condition("PodScheduled", false, now);
+    condition["reason"] = json!("Unschedulable");
+    condition["message"] = json!("every node has a taint that the pod does not tolerate");
+    (!said).then(|| json!({"conditions": [condition]}))
+}
+
+pub(super) fn finished(pod: &Pod, code: i32, now: &Time) -> Value {
+    status(pod, if code == 0 { "Succeeded" } else { "Failed" }, false, now, |container, old| {
+        container["state"] = terminated(old, code, now);
         container["started"] = json!(false);
     })
 }
@@ -58,6 +78,7 @@ fn status(
     pod: &Pod,
     phase: &str,
     ready: bool,
+    now: &Time,
     fill: impl Fn(&mut Value, Option<&ContainerStatus>),
 ) -> Value {
     let old = pod.status.as_ref();
@@ -75,34 +96,31 @@ fn status(
     };
     let mut conditions = Vec::new();
     if !is_running(pod) {
-        conditions.push(condition("Initialized", true));
+        conditions.push(condition("Initialized", true, now));
     }
     if !is_running(pod) || is_ready(pod) != ready {
-        conditions.extend([condition("ContainersReady", ready), condition("Ready", ready)]);
+        conditions
+            .extend([condition("ContainersReady", ready, now), condition("Ready", ready, now)]);
     }
     json!({
         "phase": phase,
         "hostIP": ADDRESS,
-        "startTime": old.and_then(|old| old.start_time.clone()).unwrap_or_else(now),
+        "startTime": old.and_then(|old| old.start_time.clone()).unwrap_or_else(|| now.clone()),
         "conditions": conditions,
         "containerStatuses": pod.spec.iter().flat_map(|spec| &spec.containers).map(container_status).collect::<Value>(),
     })
 }
 
-fn condition(kind: &str, holds: bool) -> Value {
-    json!({"type": kind, "status": if holds { "True" } else { "False" }, "lastTransitionTime": now()})
+fn condition(kind: &str, holds: bool, now: &Time) -> Value {
+    json!({"type": kind, "status": if holds { "True" } else { "False" }, "lastTransitionTime": now})
 }
 
-fn terminated(old: Option<&ContainerStatus>, code: i32) -> Value {
+fn terminated(old: Option<&ContainerStatus>, code: i32, now: &Time) -> Value {
     let started = old.and_then(|old| old.state.as_ref()?.running.as_ref()?.started_at.as_ref());
     let reason = if code == 0 { "Completed" } else { "Error" };
-    json!({"terminated": {"exitCode": code, "reason": reason, "startedAt": started, "finishedAt": now()}})
+    json!({"terminated": {"exitCode": code, "reason": reason, "startedAt": started, "finishedAt": now}})
 }
 
 fn phase(pod: &Pod) -> Option<&str> {
     pod.status.as_ref()?.phase.as_deref()
-}
-
-fn now() -> Time {
-    Time(jiff::Timestamp::now())
 }

@@ -9,4 +9,6 @@ mod faults;
 mod leftovers;
 mod node;
 mod process;
+mod serving;
 mod watches;
+mod workloads;

@@ -13,12 +13,12 @@ async fn database(replicas: u16) -> Result<Namespace> {
     Ok(namespace)
 }
 
-fn is_ready(pod: &Pod) -> bool {
+pub fn is_ready(pod: &Pod) -> bool {
     let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
     conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
 }
 
-async fn running_replacement(namespace: &Namespace, old: &Pod) -> Result<Pod> {
+pub async fn running_replacement(namespace: &Namespace, old: &Pod) -> Result<Pod> {
     let replacement = || async {
         let pod = namespace.api::<Pod>().get(&old.name_any()).await.ok()?;
         (pod.uid() != old.uid() && json!(pod)["status"]["phase"] == "Running").then_some(pod)
