@@ -5,12 +5,15 @@ mod cleanup;
 mod disruptions;
 mod effects;
 mod ledgers;
+mod outages;
+mod overlap;
 mod requests;
 mod silence;
 #[cfg(test)]
 mod tests;
 mod verdict;
 mod witness;
+mod workloads;
 mod world;
 
 use std::collections::{BTreeSet, HashMap};
@@ -24,11 +27,14 @@ use kube::Client;
 use serde_json::Value;
 
 use crate::background::Service;
+use crate::node::{Kubelet, Servers};
 use crate::proxy::lock;
 use crate::{Error, Namespace, Proxy, Request, Result};
+use cleanup::Debt;
 use disruptions::Disruption;
 pub use effects::Effect;
 use ledgers::History;
+use overlap::Pair;
 use world::World;
 
 /// The engine acts on live reads for five seconds, so it may miss what is younger than this.
@@ -40,7 +46,7 @@ const STATUS_LAG: Duration = Duration::from_secs(15);
 /// a receiver reports.
 ///
 /// It watches the cluster itself, past the proxy, to know which pods are down and which targets
-/// are frozen. It reads ledgers from the default annotation store. Limits and waits are checked
+/// are frozen, and asks the simulated node which pods really serve. It reads ledgers from the default annotation store. Limits and waits are checked
 /// for a task that has the ready-made spec and status, while its policy is not overridden by
 /// annotation. Clones share it.
 ///
@@ -73,6 +79,12 @@ struct State {
     /// Goes past the proxy.
     client: Option<Client>,
     world: World,
+    /// The simulated node, if there is one, and what it knows.
+    kubelet: Option<Arc<Kubelet>>,
+    servers: Servers,
+    /// Those that have yet to be judged.
+    pairs: Vec<Pair>,
+    debts: Vec<Debt>,
     /// The recent evictions and deletions of all tasks.
     removals: Vec<Disruption>,
     services: Vec<Service>,
@@ -90,7 +102,8 @@ pub enum Promise {
     FinishedStaysFinished,
     /// The plan never changes.
     PlanIsFixed,
-    /// Exclusivity, pods in flight, one zone at a time, `maxUnavailable` and a target's freeze.
+    /// Exclusivity, pods in flight, one zone at a time, `maxUnavailable`, a target's freeze, and each
+    /// workload's own rules for replacing a pod.
     LimitsHold,
     /// A ledger is its task's own, writes are conditional, and deletions name a UID.
     IdentityIsTheUid,
@@ -120,7 +133,11 @@ impl Promises {
     /// Starts to check what passes `proxy`, for an operator that should keep to `namespaces`.
     /// A proxy has one checker, so this takes the place of any earlier one.
     pub fn check<'a>(proxy: &Proxy, namespaces: impl IntoIterator<Item = &'a Namespace>) -> Self {
+        let namespaces: Vec<_> = namespaces.into_iter().collect();
+        let kubelet = namespaces.iter().find_map(|namespace| namespace.kubelet.clone());
         let this = Self(Arc::new(Mutex::new(State {
+            servers: kubelet.as_ref().map(|it| it.servers.clone()).unwrap_or_default(),
+            kubelet,
             namespaces: namespaces.into_iter().map(|it| it.name().to_owned()).collect(),
             excuse: EXCUSE,
             status_lag: STATUS_LAG,
@@ -173,10 +190,16 @@ impl Promises {
         arrived: Timestamp,
         stored: &Value,
     ) -> impl Future<Output = ()> + use<> {
-        let sources = self.watch_target(stored);
+        let pairs = std::mem::take(&mut lock(&self.0).pairs);
+        let debts = std::mem::take(&mut lock(&self.0).debts);
+        let sources = self.watch_targets(stored, &pairs);
         let removal = lock(&self.0).note_removal(request, arrived);
         async move {
             self.await_records(&sources).await;
+            pairs.iter().for_each(|pair| lock(&self.0).check_pair(pair));
+            for debt in debts {
+                self.judge_debt(debt).await;
+            }
             if let Some(removal) = removal {
                 self.judge(removal).await;
             }

@@ -23,6 +23,8 @@ use self::kubelet::Step;
 pub use self::machine::SimulatedNode;
 pub use self::pod::SimulatedPod;
 pub(crate) use self::rules::StartUp;
+pub(crate) use self::scheduler::admits;
+pub(crate) use self::servers::{Outage, Server, Servers, later};
 use crate::Result;
 use crate::background::{self, Service};
 

@@ -37,6 +37,11 @@ impl SimulatedPod {
         Self { kubelet, namespace: namespace.to_owned(), name: name.to_owned() }
     }
 
+    /// The name of the pods that it steers.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     /// Waits until a pod of this name is Ready and not being deleted.
     pub async fn ready(&self) -> Result<Pod> {
         self.wait("be Ready", |pod| {

@@ -2,13 +2,41 @@
 
 use std::collections::BTreeSet;
 
+use k8s_openapi::api::core::v1::Pod;
+use kube::Api;
 use kube_tasks_core::ledger::{Ending, Ledger, Role, Run};
 
 use super::effects::Place;
 use super::ledgers::History;
-use super::{Promise, State};
+use super::witness::PATIENCE;
+use super::{Promise, Promises, State};
+use crate::proxy::lock;
+
+/// Cleanup that a pod did not get.
+pub(super) struct Debt {
+    task: String,
+    namespace: String,
+    pod: String,
+}
+
+impl Promises {
+    /// A pod that is gone is owed nothing.
+    pub(super) async fn judge_debt(&self, debt: Debt) {
+        let Some(client) = lock(&self.0).client.clone() else { return };
+        let pods = Api::<Pod>::namespaced(client, &debt.namespace);
+        let found = tokio::time::timeout(PATIENCE, pods.get(&debt.pod)).await;
+        if matches!(found, Ok(Ok(pod)) if pod.metadata.deletion_timestamp.is_none()) {
+            lock(&self.0).blame(&debt);
+        }
+    }
+}
 
 impl State {
+    fn blame(&mut self, Debt { task, pod, .. }: &Debt) {
+        let message = || format!("{task}: {pod} was let go without its cleanup");
+        self.require(Promise::PreparedIsUndone, false, message);
+    }
+
     /// Judges the pods that were in flight in `old`, and that `new` has let go.
     pub(super) fn check_cleanup(&mut self, history: &History, old: &Run, new: &Ledger) {
         let (job, Some(run)) = (old.job(), &new.run) else { return };
@@ -38,8 +66,11 @@ impl State {
                     .iter()
                     .all(|it| (it.place.job, it.place.position) != (job, *position));
             let told = run.job() == job && run.owed.contains(position);
-            let message = || format!("{}: {pod} was let go without its cleanup", history.name);
-            self.require(Promise::PreparedIsUndone, paid || told || put_back, message);
+            if !(paid || told || put_back) {
+                let (namespace, pod) = (old.plan.target.key.namespace.clone(), pod.to_owned());
+                let debt = Debt { task: history.name.clone(), namespace, pod };
+                if self.client.is_some() { self.debts.push(debt) } else { self.blame(&debt) }
+            }
         }
         if let Some(end) = new.end.as_ref().filter(|_| !run.owed.is_empty()) {
             let named = end.message.contains("cleanup is still owed on");

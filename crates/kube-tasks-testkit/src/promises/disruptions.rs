@@ -8,9 +8,9 @@ use kube_tasks_core::ledger::{Part, Plan, Scope, Stage};
 use kube_tasks_core::spec::Amount;
 use serde_json::Value;
 
-use super::census::Workload;
 use super::effects::Place;
 use super::ledgers::History;
+use super::workloads;
 use super::world::{MEMORY, earlier};
 use super::{Promise, Promises, State};
 use crate::proxy::lock;
@@ -21,6 +21,7 @@ use crate::{Request, Verb};
 pub(super) struct Disruption {
     pub task: String,
     pub plan: Arc<Plan>,
+    pub admitted: Timestamp,
     pub pod: String,
     pub pod_uid: String,
     pub step: usize,
@@ -93,6 +94,7 @@ impl State {
         Some(Disruption {
             task: history.name.clone(),
             plan: run.plan.clone(),
+            admitted: run.started,
             pod: name(position)?,
             pod_uid: slot.pod_uid.clone()?,
             step: slot.step,
@@ -111,7 +113,7 @@ impl Promises {
     /// The records may lag behind the operator, so a complaint counts only once they are current.
     pub(super) async fn judge(self, disruption: Disruption) {
         if lock(&self.0).complaints(&disruption, Timestamp::now()).is_empty()
-            || !self.catch_up(&Workload::sources(&disruption.plan.target)).await
+            || !self.catch_up(&workloads::sources(&disruption.plan.target)).await
         {
             return;
         }

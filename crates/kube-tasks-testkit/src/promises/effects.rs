@@ -1,9 +1,13 @@
 //! What receivers report.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
+
+use jiff::Timestamp;
 
 use super::ledgers::History;
 use super::{Promise, Promises, State};
+use crate::SimulatedPod;
 use crate::proxy::lock;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -18,9 +22,17 @@ pub(super) struct Receipt {
     round: u32,
     /// `None` while it runs.
     succeeded: Option<bool>,
+    /// Its namespace and name.
+    pub pod: Option<(String, String)>,
+    /// It is of a disruptive job.
+    pub disrupts: bool,
+    pub time: Range<Timestamp>,
 }
 
 /// Work that a receiver has begun. Dropping it means that the work failed.
+///
+/// If the work is disruptive and its pod stops serving while this lives, the task is taken to be the
+/// cause, and has to know of it however long the pod stays Ready.
 #[derive(Debug)]
 #[must_use = "dropping it means that the work failed"]
 pub struct Effect {
@@ -31,6 +43,13 @@ pub struct Effect {
 }
 
 impl Effect {
+    /// The pod that the work is for, so that one receiver can play the servers of many.
+    pub fn pod(&self) -> Option<SimulatedPod> {
+        let (state, (uid, at)) = (lock(&self.promises.0), self.entry.as_ref()?);
+        let (namespace, name) = state.tasks.get(uid)?.receipts.get(*at)?.pod.as_ref()?;
+        Some(SimulatedPod::new(state.kubelet.clone(), namespace, name))
+    }
+
     /// The work has ended well. Say so before the operator can learn of it.
     pub fn succeed(mut self) {
         self.succeeded = true;
@@ -42,7 +61,9 @@ impl Drop for Effect {
         let mut state = lock(&self.promises.0);
         let entry = self.entry.as_ref();
         let receipt = entry.and_then(|(uid, at)| state.tasks.get_mut(uid)?.receipts.get_mut(*at));
-        receipt.into_iter().for_each(|receipt| receipt.succeeded = Some(self.succeeded));
+        if let Some(receipt) = receipt {
+            (receipt.succeeded, receipt.time.end) = (Some(self.succeeded), Timestamp::now());
+        }
     }
 }
 
@@ -59,7 +80,7 @@ impl Promises {
             if let Some(disruption) = state.reported_disruption(&history, place) {
                 self.judge_beside(&mut state, disruption);
             }
-            history.receipts.push(Receipt { place, round, succeeded: None });
+            history.receipts.push(history.receipt(place, round));
             let entry = (uid.to_owned(), history.receipts.len() - 1);
             state.tasks.insert(uid.to_owned(), history);
             Some(entry)
@@ -115,6 +136,18 @@ impl State {
 }
 
 impl History {
+    fn receipt(&self, place: Place, round: u32) -> Receipt {
+        let run = self.ledger.as_ref().and_then(|ledger| ledger.run.as_ref());
+        let pod = run.and_then(|run| {
+            let name = run.pod_name(place.job, place.position)?;
+            Some((run.plan.target.key.namespace.clone(), name.to_owned()))
+        });
+        let job = run.and_then(|run| run.plan.job(place.job));
+        let disrupts = job.is_some_and(|(job, _)| job.disruptive);
+        let time = Timestamp::now()..Timestamp::MAX;
+        Receipt { place, round, succeeded: None, pod, disrupts, time }
+    }
+
     /// Whether the step has succeeded, if it has reported at all.
     pub(super) fn step_was_done(&self, place: Place, must_report: bool) -> bool {
         let receipts = || self.receipts.iter().filter(|receipt| receipt.place == place);

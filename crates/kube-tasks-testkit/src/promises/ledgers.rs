@@ -167,6 +167,9 @@ impl State {
         }
         if new.end.is_none() {
             self.check_limits(history, run);
+            if old.is_none() {
+                self.note_pairs(history, run);
+            }
         }
     }
 
@@ -186,7 +189,11 @@ impl State {
 
     fn check_limits(&mut self, history: &History, run: &Run) {
         let others = self.tasks.values().filter_map(|other| Some((&other.name, other.active()?)));
-        let mut beside = others.filter(|(_, other)| other.plan.target.uid == run.plan.target.uid);
+        // A selector has the same UID in every namespace.
+        let (uid, namespace) = (&run.plan.target.uid, &run.plan.target.key.namespace);
+        let mut beside = others.filter(|(_, other)| {
+            (&other.plan.target.uid, &other.plan.target.key.namespace) == (uid, namespace)
+        });
         let rival = beside.find(|(_, other)| other.plan.exclusive || run.plan.exclusive);
         let clash = rival.map(|(rival, _)| format!("{} runs beside {rival}", history.name));
         self.require(Promise::LimitsHold, clash.is_none(), || clash.unwrap_or_default());

@@ -2,6 +2,7 @@
 
 mod disruptions;
 mod live;
+mod workloads;
 
 use serde_json::json;
 

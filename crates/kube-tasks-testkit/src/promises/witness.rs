@@ -1,5 +1,6 @@
 //! The checker's own watches, which no fault of the proxy reaches.
 
+use std::collections::BTreeSet;
 use std::pin::pin;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
@@ -11,25 +12,29 @@ use kube::runtime::watcher::{self, Event};
 use kube::{Api, Client};
 use serde_json::Value;
 
-use super::census::Workload;
+use super::overlap::Pair;
+use super::workloads;
 use super::world::{Record, Source};
 use super::{Promises, State};
 use crate::eventually_within;
 use crate::proxy::lock;
 
 /// How long a reply waits for the watches. It stays below the operator's own timeouts.
-const PATIENCE: Duration = Duration::from_secs(4);
+pub(super) const PATIENCE: Duration = Duration::from_secs(4);
 const RETRY: Duration = Duration::from_millis(500);
 
 impl Promises {
-    /// Begins to watch the target of `task`, if that has disruptive work. Returns the new sources.
-    pub(super) fn watch_target(&self, task: &Value) -> Vec<Source> {
+    /// Begins to watch the target of `task`, if that has disruptive work, and those of `pairs`.
+    /// Returns the new sources.
+    pub(super) fn watch_targets(&self, task: &Value, pairs: &[Pair]) -> Vec<Source> {
         let mut state = lock(&self.0);
         let history = task["metadata"]["uid"].as_str().and_then(|uid| state.tasks.get(uid));
         let plan = history.and_then(|history| history.active()).map(|run| &run.plan);
         let plan = plan.filter(|plan| plan.jobs().any(|(job, _)| job.disruptive));
-        let Some((plan, client)) = plan.zip(state.client.clone()) else { return Vec::new() };
-        let mut sources = Workload::sources(&plan.target);
+        let Some(client) = state.client.clone() else { return Vec::new() };
+        let own = plan.into_iter().flat_map(|plan| workloads::sources(&plan.target));
+        let sources: BTreeSet<_> = own.chain(pairs.iter().flat_map(Pair::sources)).collect();
+        let mut sources = Vec::from_iter(sources);
         sources.retain(|source| !state.world.contains_key(source));
         for source in &sources {
             state.world.insert(source.clone(), Record::default());
@@ -97,5 +102,8 @@ fn api(client: Client, source: &Source) -> Api<DynamicObject> {
     let (group, version) = api_version.rsplit_once('/').unwrap_or(("", &api_version));
     let (group, version) = (group.to_owned(), version.to_owned());
     let kind = ApiResource { group, version, api_version, kind: String::new(), plural };
-    Api::namespaced_with(client, &namespace, &kind)
+    match namespace {
+        Some(namespace) => Api::namespaced_with(client, &namespace, &kind),
+        None => Api::all_with(client, &kind),
+    }
 }

@@ -4,6 +4,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{Taint, Toleration};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use k8s_openapi::serde::de::DeserializeOwned;
 use kube::ResourceExt;
 use kube::api::DynamicObject;
 use kube_tasks_core::annotations::FROZEN;
@@ -14,10 +17,10 @@ pub(super) const MEMORY: Duration = Duration::from_mins(10);
 
 pub(super) type World = BTreeMap<Source, Record>;
 
-/// One kind of object in one namespace.
+/// One kind of object in one namespace, or in none.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Source {
-    pub namespace: String,
+    pub namespace: Option<String>,
     pub api_version: String,
     pub plural: String,
 }
@@ -37,19 +40,29 @@ struct Version {
     object: Option<Object>,
 }
 
-/// The fields that matter, of a pod, a workload or another target.
+/// The fields that matter, of a pod, a node, a workload or another target.
 #[derive(Default)]
 pub(super) struct Object {
     pub uid: String,
-    /// The UID of its controller.
-    pub owner: Option<String>,
+    pub created: Timestamp,
+    /// Its controller.
+    pub owner: Option<OwnerReference>,
     pub terminating: bool,
     pub frozen: bool,
     pub ready_since: Option<Timestamp>,
+    /// That time by its node's clock.
+    ready_stamp: Option<Timestamp>,
+    pub node: Option<String>,
+    pub tolerations: Vec<Toleration>,
+    pub taints: Vec<Taint>,
+    /// Those of its template.
+    pub pod_labels: BTreeMap<String, String>,
     pub replicas: usize,
     pub first_ordinal: usize,
     pub min_ready: Duration,
     pub ordered: bool,
+    /// It is a Deployment whose strategy lets no pod be down.
+    pub gapless: bool,
 }
 
 impl Record {
@@ -58,7 +71,12 @@ impl Record {
         let old = versions.partition_point(|version| version.seen < earlier(seen, MEMORY));
         versions.drain(..old.saturating_sub(1));
         let number = number(object.metadata.resource_version.as_deref());
-        versions.push(Version { seen, number, object: exists.then(|| Object::of(object)) });
+        let mut new = Object::of(object);
+        // A node whose clock is ahead does not make its pods any younger.
+        let last = versions.last().and_then(|version| version.object.as_ref());
+        let same = last.filter(|last| (&last.uid, last.ready_stamp) == (&new.uid, new.ready_stamp));
+        new.ready_since = same.map_or(new.ready_stamp.map(|at| at.min(seen)), |it| it.ready_since);
+        versions.push(Version { seen, number, object: exists.then_some(new) });
     }
 
     pub fn get(&self, name: &str, at: Timestamp) -> Option<&Object> {
@@ -75,6 +93,13 @@ impl Record {
         let first = versions.partition_point(|version| version.seen <= start).saturating_sub(1);
         let versions = versions.iter().skip(first);
         versions.filter_map(|version| Some((version.seen, version.object.as_ref()?)))
+    }
+
+    /// What every name has been, and since when.
+    pub fn whole_past(&self) -> impl Iterator<Item = (&str, Timestamp, &Object)> {
+        self.versions.keys().flat_map(|name| {
+            self.past(name, Timestamp::MIN).map(|(seen, object)| (name.as_str(), seen, object))
+        })
     }
 
     pub fn changes(&self) -> impl Iterator<Item = Timestamp> {
@@ -98,6 +123,10 @@ impl Record {
 }
 
 impl Object {
+    pub fn is_owned_by(&self, uid: &str) -> bool {
+        self.owner.as_ref().is_some_and(|owner| owner.uid == uid)
+    }
+
     fn of(object: &DynamicObject) -> Self {
         let (spec, status) = (&object.data["spec"], &object.data["status"]);
         let count = |value: &Value| value.as_u64().and_then(|count| usize::try_from(count).ok());
@@ -107,21 +136,42 @@ impl Object {
         let owner = object.owner_references().iter().find(|it| it.controller == Some(true));
         Self {
             uid: object.uid().unwrap_or_default(),
-            owner: owner.map(|owner| owner.uid.clone()),
+            created: object.creation_timestamp().map_or(Timestamp::MIN, |created| created.0),
+            owner: owner.cloned(),
             terminating: object.metadata.deletion_timestamp.is_some(),
             frozen: object
                 .annotations()
                 .get(FROZEN)
                 .is_some_and(|why| why.to_lowercase() != "false"),
-            ready_since: ready.map(|ready| since(ready).unwrap_or(Timestamp::UNIX_EPOCH)),
+            node: spec["nodeName"].as_str().map(str::to_owned),
+            tolerations: parsed(&spec["tolerations"]),
+            taints: parsed(&spec["taints"]),
+            pod_labels: parsed(&spec["template"]["metadata"]["labels"]),
+            ready_since: None,
+            ready_stamp: ready.map(|ready| since(ready).unwrap_or(Timestamp::UNIX_EPOCH)),
             replicas: count(&spec["replicas"])
                 .or(count(&status["desiredNumberScheduled"]))
                 .unwrap_or(0),
             first_ordinal: count(&spec["ordinals"]["start"]).unwrap_or(0),
             min_ready: Duration::from_secs(spec["minReadySeconds"].as_u64().unwrap_or(0)),
             ordered: spec["podManagementPolicy"] == "OrderedReady",
+            gapless: is_gapless(spec),
         }
     }
+}
+
+/// Kubernetes rounds `maxUnavailable` down and `maxSurge` up, and lets one pod go if both are 0.
+fn is_gapless(spec: &Value) -> bool {
+    let replicas = spec["replicas"].as_u64().unwrap_or(0);
+    let hundredths = |field: &str| match &spec["strategy"]["rollingUpdate"][field] {
+        Value::String(share) => Some(share.strip_suffix('%')?.parse::<u64>().ok()? * replicas),
+        count => Some(count.as_u64()? * 100),
+    };
+    hundredths("maxUnavailable").is_some_and(|it| it < 100) && hundredths("maxSurge") != Some(0)
+}
+
+fn parsed<T: DeserializeOwned + Default>(value: &Value) -> T {
+    T::deserialize(value).unwrap_or_default()
 }
 
 pub(super) fn earlier(time: Timestamp, by: Duration) -> Timestamp {

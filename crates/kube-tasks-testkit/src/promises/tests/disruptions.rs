@@ -3,35 +3,51 @@
 use kube_tasks_core::ledger::Ledger;
 use kube_tasks_core::spec::Amount;
 
-use super::super::census::Workload;
+use super::super::workloads::sources;
 use super::*;
 
-const TARGET: &str = "target";
+pub const TARGET: &str = "target";
 
-fn at(second: i64) -> Timestamp {
+pub fn at(second: i64) -> Timestamp {
     Timestamp::from_second(second).unwrap()
 }
 
-struct Story {
-    state: State,
-    eviction: Disruption,
+pub struct Story {
+    pub state: State,
+    pub eviction: Disruption,
 }
 
 impl Story {
     /// A target of three pods that have been Ready since second 0, when the records begin.
-    fn new(api_version: &str, plural: &str) -> Self {
+    pub fn new(api_version: &str, plural: &str) -> Self {
+        let mut this = Self::aimed_at(api_version, plural);
+        this.store(0, plural, "db", json!({"metadata": {"uid": TARGET}, "spec": {"replicas": 3}}));
+        for name in ["db-0", "db-1", "db-2"] {
+            this.pod(0, name, name, true);
+        }
+        this
+    }
+
+    /// A target that has yet to be stored.
+    pub fn aimed_at(api_version: &str, plural: &str) -> Self {
         let mut ledger = task(1, "2p", &[], |_| {})["ledger"].take();
         let target = &mut ledger["run"]["plan"]["target"];
         (target["apiVersion"], target["plural"]) = (json!(api_version), json!(plural));
         target["uid"] = json!(TARGET);
+        Self::of(&ledger)
+    }
+
+    /// In a cluster that is empty.
+    pub fn of(ledger: &Value) -> Self {
         let plan = Ledger::decode(ledger.to_string().as_bytes()).unwrap().run.unwrap().plan;
         let mut state = State::default();
-        for source in Workload::sources(&plan.target) {
+        for source in sources(&plan.target) {
             state.world.entry(source).or_default().whole_since = Some(at(0));
         }
         let eviction = Disruption {
             task: "t".to_owned(),
             plan,
+            admitted: at(10),
             pod: "db-1".to_owned(),
             pod_uid: "db-1".to_owned(),
             step: 0,
@@ -43,15 +59,10 @@ impl Story {
             since: earlier_by_the_excuse(100),
             arrived: at(100),
         };
-        let mut this = Self { state, eviction };
-        this.store(0, plural, "db", json!({"metadata": {"uid": TARGET}, "spec": {"replicas": 3}}));
-        for name in ["db-0", "db-1", "db-2"] {
-            this.pod(0, name, name, true);
-        }
-        this
+        Self { state, eviction }
     }
 
-    fn store(&mut self, second: i64, plural: &str, name: &str, mut object: Value) {
+    pub fn store(&mut self, second: i64, plural: &str, name: &str, mut object: Value) {
         let exists = !object.is_null();
         object["metadata"]["name"] = json!(name);
         let mut records = self.state.world.iter_mut();
@@ -59,7 +70,7 @@ impl Story {
         record.note(&serde_json::from_value(object).unwrap(), exists, at(second));
     }
 
-    fn pod(&mut self, second: i64, name: &str, uid: &str, ready: bool) {
+    pub fn pod(&mut self, second: i64, name: &str, uid: &str, ready: bool) {
         self.store(second, "pods", name, pod(second, uid, ready));
     }
 
@@ -69,14 +80,14 @@ impl Story {
     }
 
     /// The same task has evicted `name`.
-    fn evicted(&mut self, second: i64, name: &str) {
+    pub fn evicted(&mut self, second: i64, name: &str) {
         let (pod, pod_uid, arrived) = (name.to_owned(), name.to_owned(), at(second));
         let since = earlier_by_the_excuse(second);
         let eviction = Disruption { pod, pod_uid, since, arrived, ..self.eviction.clone() };
         self.state.removals.push(eviction);
     }
 
-    fn verdict(mut self, plot: impl FnOnce(&mut Self)) -> String {
+    pub fn verdict(mut self, plot: impl FnOnce(&mut Self)) -> String {
         plot(&mut self);
         self.state.complaints(&self.eviction, at(100)).join("\n")
     }
@@ -86,26 +97,26 @@ fn earlier_by_the_excuse(second: i64) -> Timestamp {
     at(second) - EXCUSE
 }
 
-fn owned_by(uid: &str) -> Value {
-    json!([{"apiVersion": "apps/v1", "kind": "Any", "name": "db", "uid": uid, "controller": true}])
+pub fn owned_by(kind: &str, uid: &str) -> Value {
+    json!([{"apiVersion": "apps/v1", "kind": kind, "name": "db", "uid": uid, "controller": true}])
 }
 
-fn pod(second: i64, uid: &str, ready: bool) -> Value {
+pub fn pod(second: i64, uid: &str, ready: bool) -> Value {
     let status = if ready { "True" } else { "False" };
     let ready =
         json!({"type": "Ready", "status": status, "lastTransitionTime": at(second).to_string()});
     json!({
-        "metadata": {"uid": uid, "ownerReferences": owned_by(TARGET)},
+        "metadata": {"uid": uid, "ownerReferences": owned_by("StatefulSet", TARGET)},
         "status": {"conditions": [ready]},
     })
 }
 
-fn verdict(plot: impl FnOnce(&mut Story)) -> String {
+pub fn verdict(plot: impl FnOnce(&mut Story)) -> String {
     Story::new("apps/v1", "statefulsets").verdict(plot)
 }
 
 #[track_caller]
-fn blames(verdict: String, what: &str) {
+pub fn blames(verdict: String, what: &str) {
     assert!(verdict.contains(what) && verdict.lines().count() == 1, "{verdict:?}");
 }
 
@@ -226,11 +237,12 @@ fn other_workloads_are_short_of_the_pods_that_they_lack() {
 
     let deployment = |pods: &[(&str, bool)]| {
         Story::new("apps/v1", "deployments").verdict(|story| {
-            let set = json!({"metadata": {"uid": "set", "ownerReferences": owned_by(TARGET)}});
+            let set = json!({"metadata": {"uid": "set", "ownerReferences": owned_by("Deployment", TARGET)}});
+            story.store(1, "pods", "db-2", Value::Null);
             story.store(1, "replicasets", "db", set);
             for &(name, ready) in [("db-0", true), ("db-1", true)].iter().chain(pods) {
                 let mut pod = pod(1, name, ready);
-                pod["metadata"]["ownerReferences"] = owned_by("set");
+                pod["metadata"]["ownerReferences"] = owned_by("ReplicaSet", "set");
                 story.store(1, "pods", name, pod);
             }
         })

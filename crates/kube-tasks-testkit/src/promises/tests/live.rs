@@ -7,7 +7,7 @@ use kube::api::{ApiResource, DeleteParams, DynamicObject, GroupVersionKind, Patc
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, ResourceExt};
 
-use super::super::census::Workload;
+use super::super::workloads::sources;
 use super::*;
 use crate::proxy::Reach;
 use crate::{Cluster, Fault, eventually};
@@ -23,6 +23,10 @@ struct Stage {
 impl Stage {
     /// A disruptive task has been admitted on `db-0` and `db-1`. The checker excuses nothing.
     async fn new() -> Self {
+        Self::with_probe(json!({"tcpSocket": {"port": 80}})).await
+    }
+
+    async fn with_probe(probe: Value) -> Self {
         let cluster = Cluster::shared().await.unwrap();
         let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
         let version = json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}});
@@ -32,7 +36,8 @@ impl Stage {
         cluster.install_crd(serde_json::from_value(crd).unwrap()).await.unwrap();
 
         let namespace = cluster.namespace("promises").await.unwrap();
-        let set = namespace.stateful_set("db", 2).create().await.unwrap();
+        let set = namespace.stateful_set("db", 2).container("readinessProbe", probe);
+        let set = set.create().await.unwrap();
         let proxy = cluster.proxy().await.unwrap();
         let promises = Promises::check(&proxy, [&namespace]);
         lock(&promises.0).excuse = Duration::ZERO;
@@ -44,7 +49,8 @@ impl Stage {
         let act = tasks.create(&Default::default(), &act).await.unwrap();
 
         let mut ledger = task(1, "2p", &[], |_| {})["ledger"].take();
-        ledger["task"] = json!(act.uid());
+        (ledger["task"], ledger["run"]["started"]) =
+            (json!(act.uid()), json!(Timestamp::now().to_string()));
         let plan = &mut ledger["run"]["plan"];
         (plan["target"]["namespace"], plan["target"]["uid"]) =
             (json!(namespace.name()), json!(set.uid()));
@@ -68,7 +74,7 @@ impl Stage {
     async fn intend(&mut self, position: usize) -> Option<String> {
         let plan =
             lock(&self.promises.0).tasks.values().find_map(|it| Some(it.active()?.plan.clone()));
-        let sources = Workload::sources(&plan.unwrap().target);
+        let sources = sources(&plan.unwrap().target);
         let current = || async { self.promises.catch_up(&sources).await.then_some(()) };
         eventually("the checker's watches", current).await.unwrap();
         let uid = self.namespace.pod(&format!("db-{position}")).ready().await.unwrap().uid();
@@ -148,6 +154,79 @@ async fn reported_work_is_held_against_a_freeze_that_the_operator_has_not_seen()
     stage.intend(0).await;
     stage.promises.effect(&format!("{}-0-0-0-0", stage.ledger["task"].as_str().unwrap())).succeed();
     stage.accused_of(LimitsHold, "frozen").await;
+}
+
+#[tokio::test]
+async fn work_is_held_against_a_pod_that_earlier_work_took_out_and_that_is_still_ready() {
+    for own in [true, false] {
+        let mut stage = Stage::with_probe(Value::Null).await;
+        let task = stage.ledger["task"].as_str().unwrap().to_owned();
+        stage.intend(0).await;
+        let effect = stage.promises.effect(&format!("{task}-0-0-0-0"));
+        let pod = effect.pod().unwrap();
+        let _running = own.then_some(effect);
+        pod.stop_serving().await.unwrap();
+        stage.remove(1, true, false).await;
+        match own {
+            true => stage.accused_of(LimitsHold, "db-0").await,
+            false => stage.promises.kept().unwrap(),
+        }
+    }
+}
+
+#[tokio::test]
+async fn an_eviction_is_held_against_a_successor_that_is_ready_and_does_not_serve_yet() {
+    let mut stage = Stage::with_probe(Value::Null).await;
+    stage.namespace.pod("db-0").start_up_time(Duration::from_hours(1)).await.unwrap();
+    stage.remove(0, true, false).await;
+    stage.namespace.pod("db-0").ready().await.unwrap();
+    stage.remove(1, true, false).await;
+    stage.accused_of(LimitsHold, "db-0").await;
+}
+
+#[tokio::test]
+async fn an_exclusive_task_excludes_a_selector_of_its_workload_and_no_other() {
+    let stage = Stage::new().await;
+    stage.namespace.stateful_set("cache", 1).create().await.unwrap();
+    for app in ["cache", "db"] {
+        stage.promises.kept().unwrap();
+        let mut act = stage.tasks.get("t").await.unwrap();
+        act.metadata = kube::api::ObjectMeta { name: Some(app.to_owned()), ..Default::default() };
+        let act = stage.tasks.create(&Default::default(), &act).await.unwrap();
+        let mut ledger = stage.ledger.clone();
+        (ledger["task"], ledger["run"]["started"]) =
+            (json!(act.uid()), json!(Timestamp::now().to_string()));
+        ledger["run"]["plan"]["rosters"] = json!([[["", [format!("{app}-{{0..1}}")]]]]);
+        super::workloads::select(&mut ledger, &format!("app={app}"));
+        let annotations = json!({"kube-tasks.io/ledger": ledger.to_string()});
+        let metadata =
+            json!({"resourceVersion": act.resource_version(), "annotations": annotations});
+        let patch = Patch::Merge(json!({"metadata": metadata}));
+        stage.tasks.patch(app, &Default::default(), &patch).await.unwrap();
+    }
+    stage.accused_of(LimitsHold, "both have the workload db").await;
+}
+
+#[tokio::test]
+async fn cleanup_is_owed_only_to_a_pod_that_is_still_there() {
+    let mut stage = Stage::new().await;
+    let steps = json!([{"name": "drain"}, {"name": "undrain", "role": "Finally"}]);
+    stage.ledger["run"]["plan"]["jobs"][0]["steps"] = steps;
+    // It starts over with this plan.
+    lock(&stage.promises.0).tasks.clear();
+    stage.store(json!({})).await;
+    stage.intend(1).await;
+    let shrink = Patch::Merge(json!({"spec": {"replicas": 1}}));
+    stage.namespace.api::<StatefulSet>().patch("db", &Default::default(), &shrink).await.unwrap();
+    let pods = stage.namespace.api::<Pod>();
+    let gone = || async { pods.get_opt("db-1").await.ok()?.is_none().then_some(()) };
+    eventually("db-1 to go", gone).await.unwrap();
+    stage.ledger["run"]["states"] = json!("pf");
+    stage.intend(0).await;
+    stage.promises.kept().unwrap();
+    (stage.ledger["run"]["states"], stage.ledger["run"]["slots"]) = (json!("2f"), json!({}));
+    stage.store(json!({})).await;
+    stage.accused_of(PreparedIsUndone, "db-0").await;
 }
 
 #[tokio::test]
