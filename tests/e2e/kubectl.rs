@@ -4,6 +4,7 @@ mod connection;
 mod grammar;
 mod habits;
 pub mod plugin;
+mod put_back;
 mod reach;
 mod real_node;
 mod running;

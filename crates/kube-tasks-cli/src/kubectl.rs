@@ -16,7 +16,8 @@ use cluster::session::Session;
 use commands::args::{Cli, Verb};
 use commands::steer::Order;
 use commands::{
-    complete, describe, freeze, history, list, logs, release, retry, run, schedules, steer, watch,
+    complete, describe, freeze, history, list, logs, put_back, release, retry, run, schedules,
+    steer, watch,
 };
 use failure::{Exit, Failure};
 use output::terminal::{Line, Stream, Tone};
@@ -69,6 +70,7 @@ async fn obey() -> Result<Exit, Failure> {
         Verb::Skip { task, pods } => steer(&task, Order::Skip(pods)).await?,
         Verb::Resolve { task, pod, outcome } => steer(&task, Order::Resolve(pod, outcome)).await?,
         Verb::Approve { task } => steer(&task, Order::Approve).await?,
+        Verb::PutBack { left_out } => put_back::put_back(&connect().await?, &left_out).await?,
         Verb::Freeze { target, reason } => {
             freeze::set(&connect().await?, &target, Some(&reason)).await?;
         }

@@ -2,9 +2,10 @@
 
 use std::fs::File;
 
+use k8s_openapi::api::apps::v1::{Deployment, ReplicaSet};
 use k8s_openapi::api::core::v1::{ConfigMap, Pod, Service};
-use kube::Resource;
-use kube_tasks_testkit::Cluster;
+use kube::{Resource, ResourceExt};
+use kube_tasks_testkit::{Cluster, eventually};
 use serde_json::{Value, json};
 
 use super::plugin::{Plugin, Said, exit_code, has_row, prints, running};
@@ -50,6 +51,34 @@ async fn labels_services_and_pods_are_targets_and_pods_keep_their_order() {
     plugin.refuses("run svc/external --restart", "gives no labels").await;
     plugin.refuses("run pod/db-7 --restart --dry-run", "there is no Pod db-7").await;
     has_row(&plugin.ask("run -l app=typo --restart").await.out, "the target has no pods");
+}
+
+#[tokio::test]
+async fn a_pod_stands_for_the_deployment_that_has_adopted_its_replica_set() {
+    let namespace = Cluster::shared().await.unwrap().namespace("adopted").await.unwrap();
+    let labels = json!({"app": "web"});
+    let pod = json!({"containers": [{"name": "main", "image": "none"}]});
+    let template = json!({"metadata": {"labels": labels}, "spec": pod});
+    let spec = json!({"selector": {"matchLabels": labels}, "template": template});
+    let object = |name| json!({"metadata": {"name": name, "labels": labels}, "spec": spec});
+    let (sets, pods) = (namespace.api::<ReplicaSet>(), namespace.api::<Pod>());
+    sets.create(&Default::default(), &serde_json::from_value(object("old")).unwrap())
+        .await
+        .unwrap();
+    let first = || async { pods.list(&Default::default()).await.ok()?.items.pop() };
+    let pod = eventually("a pod", first).await.unwrap().name_any();
+    let plugin = Plugin::shared(&namespace).await;
+    let target = async || {
+        let task = plugin.ok(&format!("run pod/{pod} --restart --dry-run -o json")).await;
+        serde_json::from_str::<Value>(&task).unwrap()["spec"]["target"].take()
+    };
+    assert_eq!(target().await, json!({"selector": {"matchLabels": labels}}));
+
+    let web: Deployment = serde_json::from_value(object("web")).unwrap();
+    namespace.api().create(&Default::default(), &web).await.unwrap();
+    let adopted = || async { sets.get("old").await.ok()?.metadata.owner_references };
+    eventually("the adoption", adopted).await.unwrap();
+    assert_eq!(target().await, json!({"kind": "Deployment", "name": "web"}));
 }
 
 #[tokio::test]

@@ -2,6 +2,7 @@
 
 pub mod find;
 pub mod kinds;
+pub mod left_out;
 pub mod liveness;
 pub mod outputs;
 pub mod session;

@@ -9,6 +9,7 @@ mod input;
 pub mod list;
 pub mod logs;
 pub mod policy_flags;
+pub mod put_back;
 pub mod release;
 mod request;
 pub mod retry;

@@ -113,6 +113,12 @@ pub enum Verb {
         #[arg(short = 'A', long)]
         all_namespaces: bool,
     },
+    /// Say that a pod which a task has left out is in service again, so that disruptive work goes on
+    PutBack {
+        /// NAME or pod/NAME; without any, the pods that are left out are listed
+        #[arg(value_delimiter = ',', value_name = "POD")]
+        left_out: Vec<String>,
+    },
     /// Hold every task on a target
     Freeze {
         /// KIND/NAME, such as sts/db
@@ -256,6 +262,9 @@ mod tests {
             spec("ds/a --restart --approval").unwrap()["jobs"],
             json!([{"restart": {}, "approval": true}])
         );
+        let spec =
+            spec("sts/db --disruptive --settle 20s --ignore-disruption-budgets -- x").unwrap();
+        assert!(spec["settle"] == "20s" && spec["jobs"][0]["ignoreDisruptionBudgets"] == true);
     }
 
     #[test]
@@ -275,6 +284,7 @@ mod tests {
             ("sts/db --http /flush", "port"),
             ("sts/db --http http://example.com/flush", "port"),
             ("sts/db --restart --soak soon", "not a duration"),
+            ("sts/db --restart --settle soon", "not a duration"),
             ("sts/db --restart --max-in-flight 0", "maxInFlight"),
         ] {
             let error = spec(line).unwrap_err();

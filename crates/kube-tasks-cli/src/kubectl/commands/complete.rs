@@ -7,7 +7,7 @@ use kube::ResourceExt;
 
 use super::args::{Cli, Shell};
 use crate::kubectl::cluster::session::Session;
-use crate::kubectl::cluster::{find, kinds};
+use crate::kubectl::cluster::{find, kinds, left_out};
 use crate::kubectl::failure::Result;
 use crate::kubectl::flags::Globals;
 use crate::kubectl::output::terminal::document;
@@ -64,7 +64,10 @@ async fn choices(before: &[String], typed: &str) -> Result<Vec<String>> {
         return Ok(flags.map(|long| format!("--{long}")).collect());
     }
     let positional = || {
-        let many = command.get_positionals().last().filter(|arg| arg.get_id() == "pods");
+        let many = command
+            .get_positionals()
+            .last()
+            .filter(|arg| ["pods", "left_out"].contains(&arg.get_id().as_str()));
         command.get_positionals().nth(given.len()).or(many)
     };
     let Some(arg) = pending.or_else(positional) else {
@@ -90,6 +93,14 @@ async fn choices(before: &[String], typed: &str) -> Result<Vec<String>> {
         ("pod" | "pods", Some(task)) if arg.is_positional() => {
             let task = find::one(&connect().await?, task).await?;
             task.progress().pods().iter().map(|pod| pod.name.to_owned()).collect()
+        }
+        ("left_out", _) => {
+            let kind = if typed.contains('/') { "pod/" } else { "" };
+            let all = left_out::all(&connect().await?).await?;
+            let mut pods: Vec<_> = all.iter().map(|it| format!("{kind}{}", it.pod)).collect();
+            pods.dedup();
+            pods.retain(|pod| !given.contains(&pod));
+            pods
         }
         ("schedule", _) => {
             let session = connect().await?;

@@ -10,7 +10,7 @@ use kube_tasks_core::freeze;
 use crate::kubectl::cluster::session::Session;
 use crate::kubectl::cluster::{find, kinds};
 use crate::kubectl::failure::{Result, fail};
-use crate::kubectl::output::terminal::{reference, warn};
+use crate::kubectl::output::terminal::reference;
 use crate::kubectl::snapshot::is_marked;
 
 /// Freezes `target` for `reason`, or thaws it.
@@ -50,10 +50,5 @@ pub async fn set(session: &Session, target: &str, reason: Option<&str>) -> Resul
         }
         None => format!("{target} thawed"),
     });
-    let parent = object.owner_references().iter().find(|owner| owner.controller == Some(true));
-    if let Some(parent) = parent.filter(|_| reason.is_some()) {
-        let parent = format!("{}/{}", parent.kind.to_lowercase(), parent.name);
-        warn(format!("tasks on its owner are not held; freeze {parent} for those"));
-    }
     session.show(&object)
 }

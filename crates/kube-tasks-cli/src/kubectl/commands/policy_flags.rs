@@ -18,6 +18,9 @@ pub struct PolicyFlags {
     /// Pods that may be down, for any reason, during disruptive work [default: 1]
     #[arg(long, value_name = "N|N%")]
     max_unavailable: Option<String>,
+    /// How long a pod must stay Ready after disruptive work [default: from its readiness probe]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub settle: Option<String>,
     /// Let pods of different zones be in flight together
     #[arg(long)]
     across_zones: bool,
@@ -84,6 +87,7 @@ impl PolicyFlags {
             "zoneLabel": self.zone_label,
             "stopAfterFailures": self.stop_after_failures,
             "canary": unless_empty(json!({"pods": self.canary, "soak": self.soak})),
+            "settle": self.settle,
             "pauseBetweenPods": self.pause_between_pods,
             "windows": (!self.window.is_empty()).then_some(&self.window),
             "notBefore": self.not_before,
@@ -107,6 +111,10 @@ fn window(text: &str) -> std::result::Result<Window, &'static str> {
     let mut window = Window::daily(start, end, *zone);
     window.days = days.join(" ").split_terminator(',').map(|it| it.trim().to_owned()).collect();
     Ok(window)
+}
+
+fn duration(text: &str) -> std::result::Result<String, String> {
+    parse_duration(text).map(|_| text.to_owned()).map_err(|error| error.to_string())
 }
 
 fn moment(text: &str) -> std::result::Result<Timestamp, &'static str> {

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, StatefulSet};
+use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet};
 use k8s_openapi::api::core::v1::{Pod, Service};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, OwnerReference};
 use kube::ResourceExt;
 use kube::api::{ApiResource, DynamicObject};
 
@@ -80,7 +80,9 @@ impl Target {
             (found, _) => found?.ok_or_else(absent)?,
         };
         let labels = match self.kind {
-            Kind::Pod if let Some(workload) = workload_of(&object) => return Ok(workload),
+            Kind::Pod if let Some(workload) = workload_of(session, &object).await? => {
+                return Ok(workload);
+            }
             Kind::Pod => shared_labels(session, &object).await?,
             _ => {
                 serde_json::from_value(object.data["spec"]["selector"].clone()).unwrap_or_default()
@@ -99,17 +101,24 @@ fn workload(kind: WorkloadKind, name: &str) -> WorkloadRef {
 }
 
 /// With that as the target, the pod's siblings count for the budget.
-fn workload_of(pod: &DynamicObject) -> Option<WorkloadRef> {
-    let mut owners = pod.owner_references().iter();
-    let owner = owners.find(|it| it.controller == Some(true) && it.api_version == "apps/v1")?;
-    match owner.kind.as_str() {
+async fn workload_of(session: &Session, pod: &DynamicObject) -> Result<Option<WorkloadRef>> {
+    let mut owner = apps_controller(pod);
+    if let Some(set) = owner.take_if(|owner| owner.kind == "ReplicaSet") {
+        let sets = session.api(&ApiResource::erase::<ReplicaSet>(&()));
+        let found = session.call(sets.get_opt(&set.name)).await?;
+        owner = found.filter(|it| it.uid() == Some(set.uid)).as_ref().and_then(apps_controller);
+    }
+    Ok(owner.and_then(|owner| match owner.kind.as_str() {
         "StatefulSet" => Some(workload(WorkloadKind::StatefulSet, &owner.name)),
         "DaemonSet" => Some(workload(WorkloadKind::DaemonSet, &owner.name)),
-        _ => {
-            let hash = format!("-{}", pod.labels().get("pod-template-hash")?);
-            Some(workload(WorkloadKind::Deployment, owner.name.strip_suffix(&hash)?))
-        }
-    }
+        "Deployment" => Some(workload(WorkloadKind::Deployment, &owner.name)),
+        _ => None,
+    }))
+}
+
+fn apps_controller(object: &DynamicObject) -> Option<OwnerReference> {
+    let mut owners = object.owner_references().iter();
+    owners.find(|it| it.controller == Some(true) && it.api_version == "apps/v1").cloned()
 }
 
 /// The labels that all pods of its controller have. Its own may name it or its role, and would

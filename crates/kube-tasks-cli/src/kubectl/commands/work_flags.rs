@@ -82,6 +82,9 @@ pub struct WorkFlags {
     /// It takes the pod out of service, so --max-unavailable applies
     #[arg(long)]
     disruptive: bool,
+    /// Go ahead even if a PodDisruptionBudget has no room; --max-unavailable still applies
+    #[arg(long)]
+    pub ignore_disruption_budgets: bool,
     /// It may start on a pod that is not Ready
     #[arg(long)]
     repair: bool,
@@ -112,6 +115,7 @@ impl WorkFlags {
             "finally": cleanup.map(|step| [step]),
             "repeatable": self.repeatable.then_some(true),
             "disruptive": self.disruptive.then_some(true),
+            "ignoreDisruptionBudgets": self.ignore_disruption_budgets.then_some(true),
             "repair": self.repair.then_some(true),
             "discardOutput": self.discard_output.then_some(true),
         });
