@@ -77,12 +77,14 @@ impl Promises {
         let entry = parse(key).and_then(|(uid, place, round)| {
             let mut history = state.tasks.remove(uid)?;
             state.check_effect(&history, place, round);
-            if let Some(disruption) = state.reported_disruption(&history, place) {
-                self.judge_beside(&mut state, disruption);
-            }
+            let disruption = state.reported_disruption(&history, place);
             history.receipts.push(history.receipt(place, round));
             let entry = (uid.to_owned(), history.receipts.len() - 1);
             state.tasks.insert(uid.to_owned(), history);
+            // Only now, since the task's earlier effects are part of the evidence.
+            if let Some(disruption) = disruption {
+                self.judge_beside(&mut state, disruption);
+            }
             Some(entry)
         });
         let message = || format!("{key} is the key of no stored task");

@@ -166,7 +166,8 @@ async fn work_is_held_against_a_pod_that_earlier_work_took_out_and_that_is_still
         let pod = effect.pod().unwrap();
         let _running = own.then_some(effect);
         pod.stop_serving().await.unwrap();
-        stage.remove(1, true, false).await;
+        stage.intend(1).await;
+        stage.promises.effect(&format!("{task}-0-1-0-0")).succeed();
         match own {
             true => stage.accused_of(LimitsHold, "db-0").await,
             false => stage.promises.kept().unwrap(),
