@@ -82,7 +82,16 @@ pub async fn disturb_watches(
     mut rng: Rng,
     faults: &Faults,
 ) -> Result<()> {
-    const RESOURCES: [&str; 5] = ["podtasks", "chores", "pods", "leases", "statefulsets"];
+    const RESOURCES: [&str; 8] = [
+        "podtasks",
+        "chores",
+        "pods",
+        "leases",
+        "statefulsets",
+        "deployments",
+        "replicasets",
+        "daemonsets",
+    ];
     while pause(&mut rng, 1000..5000, end).await {
         let watches = proxy.watches_of(RESOURCES[rng.usize(..RESOURCES.len())]);
         let drops = rng.bool();

@@ -15,7 +15,7 @@ use kube_tasks::{
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::receiver::KEY_HEADER;
+use crate::receiver::{DISRUPT, KEY_HEADER};
 
 #[derive(CustomResource, Clone, Debug, Serialize, Deserialize)]
 #[kube(group = "soak.kube-tasks.io", version = "v1", kind = "Chore", namespaced)]
@@ -63,13 +63,13 @@ struct Args {
 struct Steps(UrlHttp);
 
 impl Steps {
-    fn step(&self, port: u16, step: Step) -> Work {
+    fn step(&self, port: u16, path: &'static str, step: Step) -> Work {
         let Step::Call { repeatable } = step else { return Restart::work() };
         let http = self.0.clone();
         let work = Work::per_pod(move |_: Pod, attempt: Attempt| {
             let http = http.clone();
             async move {
-                let request = http.post(format!("http://127.0.0.1:{port}/"));
+                let request = http.post(format!("http://127.0.0.1:{port}{path}"));
                 request.header(KEY_HEADER, attempt.key()).send().await?.error_for_status()?;
                 Ok(())
             }
@@ -90,7 +90,8 @@ impl Command<Chore> for Steps {
     type Args = Args;
 
     async fn work(&self, cx: &Context<Chore>, args: Args) -> Result<Work> {
-        let steps = args.steps.iter().map(|&step| self.step(cx.task().spec.port, step));
+        let path = if args.disruptive { DISRUPT } else { "/" };
+        let steps = args.steps.iter().map(|&step| self.step(cx.task().spec.port, path, step));
         let work = steps.reduce(Work::then).ok_or(kube_tasks::Error::terminal("no steps"))?;
         let work = if args.disruptive { work.disruptive() } else { work };
         Ok(if args.repair { work.repair() } else { work })

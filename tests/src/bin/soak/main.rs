@@ -2,7 +2,9 @@
 
 mod chaos;
 mod chore;
+mod churn;
 mod hooks;
+mod left_out;
 mod operators;
 mod receiver;
 mod report;
@@ -77,6 +79,7 @@ async fn run(flags: &Flags) -> Result<Report> {
     let seed = flags.seed.unwrap_or_else(|| fastrand::u64(..1 << 32));
     let mut rng = Rng::with_seed(seed);
     let cluster = Cluster::builder().controller_manager(true).node(true).start().await?;
+    let nodes = [cluster.node("second").await?, cluster.node("third").await?];
     site::install_crds(&cluster).await?;
     let proxy = cluster.proxy().await?;
     // Two namespaces have operators that are killed. The third has a process that must last.
@@ -87,9 +90,10 @@ async fn run(flags: &Flags) -> Result<Report> {
     ];
     let promises = Promises::check(&proxy, namespaces.iter().map(|(it, _)| it)).expect_effects();
     let receiver = Receiver::start(promises.clone(), rng.fork()).await?;
-    let (cluster, proxy, port, hooks) = (&cluster, &proxy, receiver.port, &receiver.hooks);
-    let sites = namespaces.map(|(namespace, kind)| Site { cluster, proxy, namespace, kind, port });
-    try_join_all(sites.iter().map(Site::create_sets)).await?;
+    let (cluster, proxy, receiver, hooks) = (&cluster, &proxy, &*receiver, &receiver.hooks);
+    let sites =
+        namespaces.map(|(namespace, kind)| Site { cluster, proxy, namespace, kind, receiver });
+    try_join_all(sites.iter().map(Site::create_workloads)).await?;
     let [killed, hooked, lasting] = &sites;
     let (mut pair, mut single) = (Replicas::new(killed, 2), Replicas::new(hooked, 1));
     let survivor = lasting.operator(false)?;
@@ -106,6 +110,12 @@ async fn run(flags: &Flags) -> Result<Report> {
         let sets = sites.iter().flat_map(|site| site::SETS.map(|set| (site, set)));
         let sets = sets.map(|(site, set)| weather::disturb(site, set, end, rng.fork(), &changes));
         let sets = try_join_all(sets);
+        let others =
+            sites.iter().flat_map(|site| site.renaming().iter().map(move |it| (site, *it)));
+        let others = others.map(|(site, it)| churn::disturb(site, it, end, rng.fork(), &changes));
+        let others = try_join_all(others);
+        let taints = nodes.iter().map(|node| churn::taint(node, end, rng.fork(), &changes));
+        let taints = try_join_all(taints);
         let kill_hooked = || {
             kills.add();
             hooks.killed();
@@ -113,6 +123,8 @@ async fn run(flags: &Flags) -> Result<Report> {
         let (memory, ..) = tokio::try_join!(
             report::sample_memory(&survivor, end),
             sets,
+            others,
+            taints,
             pair.kill(1500..6000, end, rng.fork(), || kills.add(), &outages),
             single.kill(8000..30_000, end, rng.fork(), kill_hooked, &outages),
             chaos::disturb_watches(proxy, end, rng.fork(), &faults),
@@ -142,7 +154,10 @@ async fn run(flags: &Flags) -> Result<Report> {
         ("cancelled", submitted.cancelled.get()),
         ("deleted", submitted.deleted.get()),
         ("unknown_outcomes", submitted.settled.get()),
+        ("pods_put_back", submitted.put_back.get()),
         ("effects", receiver.effects.get()),
+        ("pods_taken_out", receiver.taken_out.get()),
+        ("drains", receiver.drains.get()),
         ("before_hooks", audit.befores),
         ("after_hooks", audit.afters),
         ("after_hooks_given_up", audit.given_up),
@@ -150,6 +165,7 @@ async fn run(flags: &Flags) -> Result<Report> {
         ("scalings", changes.scalings.get()),
         ("rival_evictions", changes.evictions.get()),
         ("freezes", changes.freezes.get()),
+        ("taints", changes.taints.get()),
         ("kills", kills.get()),
         ("faults", faults.spoiled.get()),
         ("slow_writes", faults.slow_writes.get()),

@@ -1,21 +1,38 @@
-//! A namespace with its StatefulSets, and the operators that serve it.
+//! A namespace with its workloads, and the operators that serve it.
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use k8s_openapi::api::apps::v1::StatefulSet;
 use kube::Api;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, Patch};
-use kube_tasks_testkit::{Cluster, Namespace, Process, Proxy};
+use kube_tasks_testkit::{Cluster, Namespace, Process, Proxy, WorkloadBuilder};
 use serde_json::{Value, json};
 
 use crate::chore::{self, Chore};
+use crate::receiver::Receiver;
 
 /// `cargo run` builds only this binary, so it plays the operators too.
 const ROLE: &str = "KUBE_TASKS_SOAK_OPERATOR";
 /// The first is `Parallel`, and the second `OrderedReady`.
 pub const SETS: [&str; 2] = ["a", "b"];
 pub const REPLICAS: u16 = 4;
+/// The StatefulSets' pods have it with the value `on`, unless they are drained.
+pub const TRAFFIC: &str = "traffic";
+/// By the default strategy, the first lets no pod be down and the second one.
+const RENAMING: [Workload; 3] = [
+    Workload { kind: "Deployment", name: "pair", replicas: Some(2) },
+    Workload { kind: "Deployment", name: "fleet", replicas: Some(4) },
+    Workload { kind: "DaemonSet", name: "agent", replicas: None },
+];
+
+/// One whose pods get new names.
+#[derive(Clone, Copy)]
+pub struct Workload {
+    pub kind: &'static str,
+    pub name: &'static str,
+    pub replicas: Option<u16>,
+}
 
 /// The kind of task that a site has.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,20 +62,45 @@ pub struct Site<'a> {
     pub proxy: &'a Proxy,
     pub namespace: Namespace,
     pub kind: Kind,
-    /// The receiver's.
-    pub port: u16,
+    pub receiver: &'a Receiver,
 }
 
 impl Site<'_> {
-    pub async fn create_sets(&self) -> Result<()> {
-        let set = |name| self.namespace.stateful_set(name, REPLICAS).port("admin", self.port);
-        tokio::try_join!(set(SETS[0]).create(), set(SETS[1]).ordered_ready().create())?;
-        Ok(())
+    /// A Chore can only target a StatefulSet.
+    pub fn renaming(&self) -> &'static [Workload] {
+        if self.kind == Kind::PodTask { &RENAMING } else { &[] }
     }
 
-    pub async fn patch_set(&self, name: &str, patch: &Value) -> Result<()> {
-        let sets = self.namespace.api::<StatefulSet>();
-        sets.patch(name, &Default::default(), &Patch::Merge(patch)).await?;
+    pub async fn create_workloads(&self) -> Result<()> {
+        let namespace = &self.namespace;
+        let set = |name| {
+            self.equip(namespace.stateful_set(name, REPLICAS), "data").pod_label(TRAFFIC, "on")
+        };
+        tokio::try_join!(set(SETS[0]).create(), set(SETS[1]).ordered_ready().create())?;
+        for &Workload { name, replicas, .. } in self.renaming() {
+            match replicas {
+                Some(count) => {
+                    drop(self.equip(namespace.deployment(name, count), "edge").create().await?)
+                }
+                None => drop(self.equip(namespace.daemon_set(name), "edge").create().await?),
+            }
+        }
+        namespace.start_up_time("app", SETS[1], Duration::from_millis(500))?;
+        Ok(namespace.start_up_time("tier", "edge", Duration::from_millis(500))?)
+    }
+
+    /// Ready lags two seconds behind the truth.
+    fn equip<K>(&self, builder: WorkloadBuilder<K>, tier: &str) -> WorkloadBuilder<K> {
+        let probe =
+            json!({"tcpSocket": {"port": "admin"}, "periodSeconds": 1, "failureThreshold": 2});
+        let builder = builder.port("admin", self.receiver.port).pod_label("tier", tier);
+        builder.container("readinessProbe", probe)
+    }
+
+    pub async fn patch(&self, kind: &str, name: &str, patch: &Value) -> Result<()> {
+        let kind = ApiResource::from_gvk(&GroupVersionKind::gvk("apps", "v1", kind));
+        let api = Api::<DynamicObject>::default_namespaced_with(self.namespace.client(), &kind);
+        api.patch(name, &Default::default(), &Patch::Merge(patch)).await?;
         Ok(())
     }
 

@@ -13,6 +13,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::Count;
 use crate::hooks::Hooks;
+use crate::left_out::LeftOut;
 use crate::site::{Kind, Site};
 use crate::specs;
 
@@ -27,6 +28,7 @@ pub struct Tally {
     pub settled: Count,
     pub cancelled: Count,
     pub deleted: Count,
+    pub put_back: Count,
     pub stuck: Count,
 }
 
@@ -57,6 +59,7 @@ struct Seen {
     open: Vec<DynamicObject>,
     created: BTreeSet<String>,
     ended: BTreeSet<String>,
+    left_out: LeftOut,
 }
 
 /// Says whether all is over.
@@ -113,6 +116,7 @@ async fn round(
             report_open(hooks, &task);
         }
     }
+    seen.left_out.put_back(site, &tally.put_back).await?;
     Ok(!submits && seen.open.is_empty())
 }
 

@@ -9,10 +9,12 @@ use kube::ResourceExt;
 use kube_tasks::annotations::FROZEN;
 use kube_tasks_testkit::eventually;
 use serde_json::json;
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::{Instant, timeout_at};
 
 use crate::Count;
 use crate::chaos::pause;
+use crate::churn::insist;
+use crate::receiver::take_out;
 use crate::site::{REPLICAS, Site};
 
 const MOST_REPLICAS: u16 = REPLICAS + 1;
@@ -23,6 +25,7 @@ pub struct Tally {
     pub scalings: Count,
     pub evictions: Count,
     pub freezes: Count,
+    pub taints: Count,
 }
 
 /// Disturbs the set until `end`, and leaves it healthy.
@@ -48,7 +51,7 @@ pub async fn disturb(
 async fn strike(site: &Site<'_>, set: &str, rng: &mut Rng, tally: &Tally) -> Result<()> {
     let (pods, name) = (site.namespace.api::<Pod>(), format!("{set}-{}", rng.u16(..REPLICAS)));
     let pod = site.namespace.pod(&name);
-    match rng.u8(..6) {
+    match rng.u8(..8) {
         0 => {
             pod.hold_unready().await?;
             tally.crashes.add();
@@ -71,13 +74,25 @@ async fn strike(site: &Site<'_>, set: &str, rng: &mut Rng, tally: &Tally) -> Res
         }
         3 => {
             let replicas = [REPLICAS - 2, REPLICAS - 1, MOST_REPLICAS][rng.usize(..3)];
-            site.patch_set(set, &json!({"spec": {"replicas": replicas}})).await?;
+            site.patch("StatefulSet", set, &json!({"spec": {"replicas": replicas}})).await?;
             tally.scalings.add();
         }
+        4 | 5 => stumble(site, &name, rng, tally).await?,
         _ => {
-            site.patch_set(set, &json!({"metadata": {"annotations": {FROZEN: "soak"}}})).await?;
+            site.patch("StatefulSet", set, &json!({"metadata": {"annotations": {FROZEN: "soak"}}}))
+                .await?;
             tally.freezes.add();
         }
+    }
+    Ok(())
+}
+
+/// The pod stops serving for a while, which its status shows late.
+pub async fn stumble(site: &Site<'_>, name: &str, rng: &mut Rng, tally: &Tally) -> Result<()> {
+    // The checker would take the call for the cause.
+    if !site.receiver.is_working_on(name) {
+        take_out(&site.namespace.pod(name), rng).await?;
+        tally.crashes.add();
     }
     Ok(())
 }
@@ -90,8 +105,7 @@ async fn calm(site: &Site<'_>, set: &str, min_ready_seconds: u8) -> Result<()> {
         for ordinal in 0..REPLICAS {
             site.namespace.pod(&format!("{set}-{ordinal}")).release().await?;
         }
-        site.patch_set(set, &patch).await
+        site.patch("StatefulSet", set, &patch).await
     };
-    let undone = || async { timeout(Duration::from_secs(10), undo()).await.ok()?.ok() };
-    eventually("the API server", undone).await.context("cannot restore a StatefulSet")
+    insist(undo).await.context("cannot restore a StatefulSet")
 }
