@@ -3,6 +3,8 @@
 #[cfg(test)]
 mod golden;
 mod lineage;
+mod migration;
+mod outage;
 mod plan;
 mod roster;
 mod run;
@@ -16,16 +18,19 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 pub use lineage::Lineage;
-pub use plan::{JobPlan, Plan, Role, Scope, StepPlan, TargetId, TargetKey};
+pub use outage::{Cause, Disruption, Outage, Steady};
+pub use plan::{
+    Impact, JobPlan, Plan, PlannedWorkload, Role, Scope, StepPlan, TargetId, TargetKey,
+};
 pub use roster::{Member, Roster};
-pub use run::{Handle, Note, Part, Run, Slot, Stage, Stop, WorkEnd};
+pub use run::{Handle, Note, Part, Run, Slot, Soak, Stage, Stop, WorkEnd};
 pub use states::{Ending, States, Tally};
 pub use values::{Lifetime, ValuePlan, Values};
 
 use crate::{Reason, limits};
 
-/// The latest format. A ledger has format 1 until its task uses something that format 1 lacks.
-pub const FORMAT: u32 = 2;
+/// The one format that is written. Older ones are migrated as they are read.
+pub const FORMAT: u32 = 3;
 
 /// All that must survive the operator.
 #[skip_serializing_none]
@@ -80,7 +85,7 @@ impl Ledger {
     /// The ledger of a task that nothing has happened to.
     pub fn blank(task: &str, ticket: u64) -> Self {
         Self {
-            format: 1,
+            format: FORMAT,
             task: task.to_owned(),
             sequence: 0,
             writer: String::new(),
@@ -91,11 +96,6 @@ impl Ledger {
             run: None,
             end: None,
         }
-    }
-
-    /// Makes an operator that knows only format 1 stop at this ledger.
-    pub(crate) fn require_format_2(&mut self) {
-        self.format = 2;
     }
 
     /// The stored form, which is JSON.
@@ -109,20 +109,23 @@ impl Ledger {
         struct Header {
             format: u64,
         }
-        let parsed = if bytes.len() > limits::LEDGER_BYTES {
-            Err(format!("it is over {} bytes", limits::LEDGER_BYTES))
-        } else {
-            serde_json::from_slice::<Self>(bytes).map_err(|error| error.to_string())
-        };
+        let corrupt = |error: serde_json::Error| DecodeError::Corrupt(error.to_string());
         // A later format may have any shape and size, and is not corrupt for that.
-        let format = match &parsed {
-            Ok(ledger) => Some(ledger.format.into()),
-            Err(_) => serde_json::from_slice(bytes).ok().map(|header: Header| header.format),
-        };
-        let ledger = match format {
-            Some(0) => return Err(DecodeError::Corrupt("there is no format 0".to_owned())),
-            Some(format) if format > FORMAT.into() => return Err(DecodeError::TooNew(format)),
-            _ => parsed.map_err(DecodeError::Corrupt)?,
+        let Header { format } = serde_json::from_slice(bytes).map_err(corrupt)?;
+        if format > FORMAT.into() {
+            return Err(DecodeError::TooNew(format));
+        } else if format == 0 {
+            return Err(DecodeError::Corrupt("there is no format 0".to_owned()));
+        } else if bytes.len() > limits::STORED_LEDGER_BYTES {
+            let problem = format!("it is over {} bytes", limits::STORED_LEDGER_BYTES);
+            return Err(DecodeError::Corrupt(problem));
+        }
+        let ledger: Self = if format == u64::from(FORMAT) {
+            serde_json::from_slice(bytes).map_err(corrupt)?
+        } else {
+            let mut old = serde_json::from_slice(bytes).map_err(corrupt)?;
+            migration::migrate(&mut old);
+            serde_json::from_value(old).map_err(corrupt)?
         };
         ledger.run.as_ref().map_or(Ok(()), Run::check).map_err(DecodeError::Corrupt)?;
         Ok(ledger)

@@ -35,6 +35,8 @@ pub mod order;
 #[doc(hidden)]
 pub mod planner;
 #[doc(hidden)]
+pub mod pods;
+#[doc(hidden)]
 pub mod runs;
 #[cfg(feature = "schedule")]
 #[doc(hidden)]
@@ -53,6 +55,8 @@ pub mod value_key;
 pub mod view;
 #[doc(hidden)]
 pub mod well_known;
+#[doc(hidden)]
+pub mod workload;
 
 mod containers;
 mod progress;
@@ -63,8 +67,8 @@ mod stored_progress;
 mod timeline;
 
 pub use backon;
-pub use ledger::Handle;
-pub use planner::{AttemptOutcome, ErrorKind, Impact, Inherited};
+pub use ledger::{Handle, Impact};
+pub use planner::{AttemptOutcome, ErrorKind, Inherited};
 pub use progress::{
     Conclusion, Counts, Phase, PodProgress, PodState, Progress, TaskJobProgress, Wait,
 };

@@ -26,6 +26,10 @@ pub const MESSAGE_BYTES: usize = 2048;
 pub const REPORT_BYTES: usize = 16 * 1024;
 /// Bytes of a ledger: half of what an object's annotations may hold.
 pub const LEDGER_BYTES: usize = 128 * 1024;
+/// Bytes of a ledger that is read. A migration may have taken one past the size that it was admitted for.
+pub const STORED_LEDGER_BYTES: usize = 2 * LEDGER_BYTES;
+/// Canaries that are followed by their UIDs. Any more are followed by name.
+pub const CANARIES: usize = 200;
 /// The entries of a task's history.
 pub const HISTORY_BYTES: usize = 24 * 1024;
 /// Those of them that tell of no failure and no brake. Every write of the task sends them back twice.

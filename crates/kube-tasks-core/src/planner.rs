@@ -9,16 +9,16 @@ mod attempt;
 mod call;
 mod decision;
 mod handover;
+mod holding;
 mod job;
-mod membership;
 mod memory;
-mod pods;
 mod prerequisites;
-mod renaming;
 mod run;
 mod scheduling;
 pub mod selection;
+mod service;
 mod snapshot;
+mod succession;
 mod task;
 #[cfg(test)]
 mod tests;
@@ -26,14 +26,12 @@ mod waiting;
 
 pub use attempt::{ErrorKind, Failure};
 pub use call::{
-    AttemptCall, Call, CallId, Impact, LivePods, Preflight, PreflightCall, Proposal, Question,
-    Ranking, Refusal, Reply, Report, Request, Verb, Verdict, Written,
+    AttemptCall, Call, CallId, LivePods, Preflight, PreflightCall, Proposal, Question, Ranking,
+    Refusal, Reply, Report, Request, Verb, Verdict, Written,
 };
 pub use decision::{AttemptEnd, AttemptOutcome, Decision, Notice, TaskDecision};
 pub use handover::Handover;
-pub use membership::{ObservedPod, ObservedSet, ObservedTarget, after_min_ready, is_unobserved};
 pub use memory::Memory;
-pub use pods::{PodView, Pods, SetView, Successor};
 pub use prerequisites::{Directory, Prerequisites, TaskEnd};
 pub use snapshot::{
     ClaimView, Foreign, Inherited, Snapshot, Stored, TargetState, TargetView, TaskState,
@@ -42,7 +40,8 @@ pub use snapshot::{
 use std::time::Duration;
 
 use crate::Recalled;
-use crate::ledger::Ledger;
+use crate::claim::{Fate, Left};
+use crate::ledger::{Cause, Ledger};
 use crate::time::after;
 use task::{QueuedAhead, TaskPlanner};
 
@@ -53,9 +52,12 @@ const TARGET_AGE: Duration = Duration::from_secs(2);
 
 /// Plans one round for a target and all of its tasks.
 pub fn plan(snapshot: &Snapshot<'_>) -> Decision {
-    let stored = &snapshot.claim.claim;
-    let mut claim = stored.clone();
-    claim.holders.retain(|holder| !snapshot.claim.gone.contains(&holder.task.uid));
+    let stored = &snapshot.claim.claims;
+    let mut claims = stored.clone();
+    for holder in stored.entries().filter(|it| snapshot.claim.gone.contains(&it.task.uid)) {
+        let untold = |pod: &str| Left::new(pod, &holder.task, Cause::Untold, snapshot.now);
+        claims.put(&holder.task, None, |pod| Fate::Left(untold(pod)));
+    }
 
     let mut tasks = snapshot.tasks.clone();
     tasks.sort_by_key(|task| task.place_in_line(stored));
@@ -63,19 +65,22 @@ pub fn plan(snapshot: &Snapshot<'_>) -> Decision {
     let mut decision = Decision::default();
     for state in &tasks {
         let policy = state.policy_in_force();
-        let mut task = TaskPlanner::new(snapshot, state, &policy, &claim, &ahead);
+        let mut task = TaskPlanner::new(snapshot, state, &policy, &claims, &ahead);
         let ledger = plan_task(&mut task);
         let planned = task.finish(ledger);
-        claim.put(&state.id.uid, planned.holder);
+        claims.put(&state.id, planned.hold.as_ref(), |pod| holding::fate(state, pod, snapshot.now));
+        planned.put_back.iter().for_each(|pod| claims.put_back(pod));
         ahead.extend(planned.in_line);
         decision.wake = decision.wake.into_iter().chain(planned.wake).min();
         decision.tasks.push(planned.decision);
     }
 
     if !ahead.is_empty() {
-        let strangers = (claim.holders.iter().map(|holder| &holder.task))
+        let strangers = (claims.entries().map(|holder| &holder.task))
             .filter(|holder| tasks.iter().all(|task| task.id.uid != holder.uid));
         decision.verify = strangers.cloned().collect();
+        decision.verify.sort_by(|a, b| a.uid.cmp(&b.uid));
+        decision.verify.dedup();
     }
     let recheck = (!decision.verify.is_empty()).then(|| after(snapshot.now, VERIFY_INTERVAL));
     decision.wake = decision.wake.into_iter().chain(recheck).min();
@@ -84,7 +89,7 @@ pub fn plan(snapshot: &Snapshot<'_>) -> Decision {
     decision.reread_target = after(target.confirmed, TARGET_AGE) < snapshot.now
         && calls.any(|call| call.request.relies_on_target());
     let writable = snapshot.claim.unreadable.is_none();
-    decision.claim = (writable && claim != *stored).then_some(claim);
+    decision.claims = (writable && claims != *stored).then_some(claims);
     decision
 }
 

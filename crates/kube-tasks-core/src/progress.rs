@@ -48,7 +48,7 @@ pub enum PodState {
     Pending,
     /// The executor has been called and has not returned.
     Starting,
-    /// The executor returned a handle.
+    /// The executor returned a handle, or the pod is settling.
     Running,
     /// Success was observed.
     Succeeded,
@@ -333,6 +333,7 @@ impl<'a> Progress<'a> {
             (pod.state, pod.handle) = match &slot.stage {
                 Stage::Starting { .. } | Stage::Lingering { .. } => (PodState::Starting, None),
                 Stage::Running { handle, .. } => (PodState::Running, Some(handle.id())),
+                Stage::Settling { .. } => (PodState::Running, None),
                 Stage::Resting { .. } => (PodState::Pending, None),
                 Stage::Unknown { .. } => (PodState::Unknown, None),
             };

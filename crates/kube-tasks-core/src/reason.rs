@@ -98,6 +98,12 @@ pub enum Reason {
     CleanupFailed,
     /// The run's owner has asked for another.
     Superseded,
+    /// A pod's disruptive work is over, and the pod has yet to prove that it is back.
+    Settling,
+    /// A task has left a pod out of service.
+    PodLeftOut,
+    /// A canary was deleted or replaced before its soak was over.
+    CanaryLost,
 }
 
 impl fmt::Display for Reason {

@@ -5,7 +5,7 @@
 use jiff::Timestamp;
 
 use crate::history::Place;
-use crate::ledger::{End, Ending, Part, Plan, Run, Scope, Stage};
+use crate::ledger::{End, Ending, Impact, Part, Plan, Run, Scope, Stage};
 use crate::planner::{Stored, TaskDecision, TaskState};
 use crate::progress::covered;
 pub use crate::stored_progress::StoredParts;
@@ -79,13 +79,30 @@ pub fn attempt_names(
     (job, pod, name.map_or_else(|| (step + 1).to_string(), str::to_owned))
 }
 
-/// The pods that `run` keeps down, each with its UID if the run is done with any successor.
-pub fn disrupted_pods(run: &Run) -> impl Iterator<Item = (&str, Option<&str>)> {
+/// The pods that `run` has out of service while they may look Ready, so that budgets should count
+/// them. The flag is off for one that is only about to be disrupted. An eviction counts by itself.
+pub fn disrupted_pods(run: &Run) -> impl Iterator<Item = (&str, bool)> {
+    let job = run.plan.job(run.job()).map(|(job, _)| job).filter(|_| run.part == Part::Work);
+    let slots = run.slots.iter().filter_map(move |(&at, slot)| {
+        let takes_room = matches!(job?.impact(slot.step), Impact::Disrupts | Impact::Replaces);
+        let is_running = takes_room && matches!(slot.stage, Stage::Running { .. });
+        let is_disrupted = slot.disruption.is_some() || is_running;
+        let successor = slot.lineage.as_ref().and_then(|it| it.successor.as_deref());
+        let pod = successor.or(run.pod_name(run.job(), at))?;
+        (is_disrupted || (takes_room && !slot.rests())).then_some((pod, is_disrupted))
+    });
+    slots.chain(run.awaiting_gate().map(|pod| (pod, true)))
+}
+
+/// The pods that `run` has to find even if they have lost the target's labels.
+pub fn followed_pods(run: &Run) -> impl Iterator<Item = &str> {
     let job = run.plan.job(run.job()).map(|(job, _)| job);
-    let job = job.filter(|job| job.disruptive && job.scope == Scope::Pod && run.part == Part::Work);
-    run.slots.iter().filter(|(_, slot)| slot.occupies()).filter_map(move |(&at, slot)| {
-        let is_last = slot.step + 1 >= job?.step_count() && !slot.rests();
-        Some((run.pod_name(run.job(), at)?, slot.pod_uid.as_deref().filter(|_| is_last)))
+    let job = job.filter(|job| job.scope == Scope::Pod && run.part == Part::Work);
+    run.slots.iter().filter_map(move |(&at, slot)| {
+        // A restart has no more use for its old pod, unless that has yet to be removed.
+        let restarts = job?.impact(slot.step) == Impact::Restarts && slot.under_way().is_some();
+        let stays = slot.lineage.as_ref().is_some_and(|it| it.new_first);
+        run.pod_name(run.job(), at).filter(|_| !restarts || stays)
     })
 }
 

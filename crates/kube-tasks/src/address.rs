@@ -17,7 +17,7 @@ use crate::{Error, Result, text};
 /// ```
 pub fn pod_address(pod: &Pod, port: &str) -> Result<SocketAddr> {
     let ip = pod.status.as_ref().and_then(|status| status.pod_ip.as_ref()?.parse().ok());
-    let ip = ip.ok_or_else(|| Error::retryable("the pod has no IP"))?;
+    let ip = ip.ok_or_else(|| Error::retryable("the pod has no IP").for_lack_of_pod())?;
     let number = port.parse().or_else(|_| named_port(pod, port, None).map_err(Error::terminal))?;
     let valid = u16::try_from(number).ok().filter(|&number| number != 0);
     let invalid = || Error::terminal(format!("port {number} is not between 1 and 65535"));

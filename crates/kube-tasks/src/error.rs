@@ -50,12 +50,18 @@ pub struct Error {
     pub(crate) kind: Kind,
     /// The caller gave up waiting, so the work is likely to be running.
     pub(crate) timed_out: bool,
+    /// It comes of a pod that cannot be reached because it is not there.
+    pub(crate) lacks_pod: bool,
     message: String,
 }
 
 impl Error {
     fn new(kind: Kind, message: impl Display) -> Self {
-        Self { kind, timed_out: false, message: message.to_string() }
+        Self { kind, timed_out: false, lacks_pod: false, message: message.to_string() }
+    }
+
+    pub(crate) fn for_lack_of_pod(self) -> Self {
+        Self { lacks_pod: true, ..self }
     }
 
     /// The work failed, and trying again cannot help.
@@ -212,7 +218,11 @@ impl Error {
         match error.status() {
             Some(status) => Self::of_status(status.as_u16(), error),
             None if error.kind() == crate::http::ErrorKind::Invalid => Self::terminal(error),
-            None if !error.may_have_arrived() => Self::transient(error),
+            None if !error.may_have_arrived() => {
+                use crate::http::ErrorKind::{NoAddress, NoPort, Proxy};
+                let lacks_pod = matches!(error.kind(), NoAddress | NoPort | Proxy);
+                Self { lacks_pod, ..Self::transient(error) }
+            }
             None if error.kind() == crate::http::ErrorKind::Timeout => {
                 Self::unknown(error).timed_out()
             }

@@ -22,3 +22,4 @@ pub(crate) mod target;
 pub(crate) mod target_snapshot;
 pub(crate) mod values;
 pub(crate) mod work;
+pub(crate) mod workloads;

@@ -15,7 +15,7 @@ async fn lease(namespace: &Namespace, name: &str, claim: bool, records: &[(&str,
         let record = json!({"pod": pod, "by": "PodTask roll", "task": "1f", "since": since, "why": why, "more": 1});
         annotations[format!("left.kube-tasks.io/{key}")] = json!(record.to_string());
     }
-    let labels = claim.then(|| json!({"kube-tasks.io/claim": "true"}));
+    let labels = claim.then(|| json!({"kube-tasks.io/left-out": "true"}));
     let lease = json!({"metadata": {"name": name, "labels": labels, "annotations": annotations}});
     let lease: Lease = serde_json::from_value(lease).unwrap();
     namespace.api().create(&Default::default(), &lease).await.unwrap();

@@ -26,6 +26,8 @@ pub struct Args {
     pub finally: Option<Vec<Step>>,
     pub disruptive: Option<bool>,
     pub repair: Option<bool>,
+    #[serde(rename = "ignoreDisruptionBudgets")]
+    pub ignore_disruption_budgets: Option<bool>,
     pub gate: Option<HealthGate>,
 }
 
@@ -59,6 +61,9 @@ impl Command<PodTask> for Steps {
         if let Some(steps) = args.finally {
             work =
                 work.finally(self.sequence(cx, steps).map_err(|error| error.context("finally"))?);
+        }
+        if args.ignore_disruption_budgets == Some(true) {
+            work = work.ignore_disruption_budgets();
         }
         let work = if args.disruptive == Some(true) { work.disruptive() } else { work };
         Ok(if args.repair == Some(true) { work.repair() } else { work })

@@ -33,7 +33,8 @@ pub struct PodTaskSpec {
     pub target: WorkloadRef,
     /// The jobs, which run one after the other, each on all of its pods. They cannot be changed.
     pub jobs: Vec<PodJob>,
-    /// A health check that must pass before each pod starts. It cannot be changed.
+    /// A health check that must pass before each pod starts, and after the last pod of disruptive
+    /// work. It cannot be changed.
     pub gate: Option<HealthGate>,
     #[serde(flatten)]
     pub policy: Policy,
@@ -61,6 +62,7 @@ pub enum WorkloadKind {
 /// One of exec, http, restart, job and steps.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct PodJob {
     /// What status and events call this job. Defaults to its kind, such as exec.
     pub name: Option<String>,
@@ -76,6 +78,9 @@ pub struct PodJob {
     pub approval: Option<bool>,
     /// The job may start on a pod that is not Ready, and takes such pods first.
     pub repair: Option<bool>,
+    /// The job does not wait for a PodDisruptionBudget, and a restart deletes its pod. That is for a
+    /// budget which is kept closed on purpose. maxUnavailable still applies.
+    pub ignore_disruption_budgets: Option<bool>,
     #[serde(flatten)]
     pub step: Step,
 }
@@ -96,8 +101,8 @@ pub struct Step {
     /// Two copies of it may run, even at once, so it is retried after a failure or a crash. Otherwise a
     /// failure is final, and an outcome that was not seen waits for a person.
     pub repeatable: Option<bool>,
-    /// It takes its pod out of service, so maxUnavailable applies. A restart always does. On a job
-    /// with steps, this marks all but those that follow a restart.
+    /// It takes its pod out of service, so maxUnavailable, PodDisruptionBudgets and settle apply. A
+    /// restart always does. On a job with steps, this marks all but those that follow a restart.
     pub disruptive: Option<bool>,
     /// Keeps none of the output, for work that may print secrets.
     pub discard_output: Option<bool>,

@@ -40,7 +40,16 @@ impl Task for PodTask {
 
 impl PodTask {
     fn translate(&self, job: PodJob) -> TaskJob {
-        let PodJob { name, mut pods, steps, finally, approval, repair, mut step } = job;
+        let PodJob {
+            name,
+            mut pods,
+            steps,
+            finally,
+            approval,
+            repair,
+            ignore_disruption_budgets,
+            mut step,
+        } = job;
         let disruptive = step.disruptive.take();
         let given =
             [step.exec.is_some(), step.http.is_some(), step.restart.is_some(), step.job.is_some()];
@@ -52,7 +61,14 @@ impl PodTask {
         }
         pods.iter_mut().for_each(|pods| pods.in_given_order = true);
         let steps = steps.unwrap_or_else(|| vec![step]);
-        let args = Args { steps, finally, disruptive, repair, gate: self.spec.gate.clone() };
+        let args = Args {
+            steps,
+            finally,
+            disruptive,
+            repair,
+            ignore_disruption_budgets,
+            gate: self.spec.gate.clone(),
+        };
         let mut spec = TaskJob::new(kind.map_or("steps", |(kind, _)| kind)).with_args(&args);
         (spec.name, spec.pods, spec.approval) = (name, pods, approval);
         spec

@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 
-use jiff::Timestamp;
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, StatefulSet};
 use kube::Resource;
@@ -38,22 +37,6 @@ impl Target for Workload {
 
     fn owns(&self, pod: &ObjectMeta) -> bool {
         on_any!(self, owns(pod))
-    }
-
-    fn expected_pods(&self) -> Option<usize> {
-        on_any!(self, expected_pods())
-    }
-
-    fn available_at(&self, pod: &ObjectMeta, ready_since: Timestamp) -> Option<Timestamp> {
-        on_any!(self, available_at(pod, ready_since))
-    }
-
-    fn is_rolling(&self) -> bool {
-        on_any!(self, is_rolling())
-    }
-
-    fn stateful_sets(&self) -> kube::api::ListParams {
-        on_any!(self, stateful_sets())
     }
 
     fn kinds() -> Vec<ApiResource> {

@@ -1,20 +1,30 @@
-//! What ties a successor with another name to the pod that was restarted.
+//! What ties a successor with another name to the pod that was disrupted.
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use super::is_default;
 
-/// The pods that can take one pod's place.
+/// How the pod's workload stood before the pod left.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct Lineage {
-    /// How their names begin. It is empty if the target is their workload.
-    pub family: String,
+    /// Its UID. If that is empty, the pod's name has to tell.
+    pub workload: String,
     /// The node of a DaemonSet's pod.
     pub node: Option<String>,
-    /// How many more of them had come than gone during the run, before this restart.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub spare: i32,
+    /// When the API server had created its newest pod.
+    pub newest: Timestamp,
+    /// How many pods it kept.
+    pub size: usize,
+    /// How many of those were missing or starting for another cause.
+    #[serde(skip_serializing_if = "is_default")]
+    pub vacant: usize,
+    /// The pod stays until its successor has settled.
+    #[serde(skip_serializing_if = "is_default")]
+    pub new_first: bool,
+    /// The name of the pod that was seen to take its place.
+    pub successor: Option<String>,
 }

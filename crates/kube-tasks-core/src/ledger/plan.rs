@@ -7,6 +7,7 @@ use serde_with::skip_serializing_none;
 
 use super::{Ending, Lifetime, Roster, ValuePlan, is_default, roster};
 use crate::spec::Invalid;
+use crate::workload::WorkloadId;
 use crate::{RetryPolicy, limits};
 
 /// Room for the ledger's own fields, a stop and an end.
@@ -18,7 +19,11 @@ const NOTE_BYTES: usize = limits::NOTE_BYTES + 96;
 /// Room for the end of a pod's work, while its cleanup runs.
 pub(super) const WORK_END_BYTES: usize = limits::NOTE_BYTES + 192;
 /// Room for the lineage of a pod that gets another name.
-pub(super) const LINEAGE_BYTES: usize = 384;
+pub(super) const LINEAGE_BYTES: usize = 576;
+/// Room for what a disrupted pod has beside its name, in its slot and as an outage.
+pub(super) const OUTAGE_BYTES: usize = 176;
+/// Room for the identity of a canary.
+const CANARY_BYTES: usize = 20;
 /// Room for a pod in flight.
 pub(super) const SLOT_BYTES: usize = limits::HANDLE_BYTES + limits::NOTE_BYTES + 384;
 
@@ -27,12 +32,31 @@ pub(super) const SLOT_BYTES: usize = limits::HANDLE_BYTES + limits::NOTE_BYTES +
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Plan {
     pub target: TargetId,
+    /// Those that have pods in the plan, and those that do not tell their size.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub workloads: Vec<PlannedWorkload>,
     pub exclusive: bool,
     /// How many pods in flight the ledger has room for.
     pub slots: usize,
     #[serde(deserialize_with = "roster::deserialize_all")]
     rosters: Vec<Roster>,
     jobs: Vec<JobPlan>,
+}
+
+/// One of the workloads that the target stood for at admission.
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PlannedWorkload {
+    #[serde(flatten)]
+    pub id: WorkloadId,
+    /// How many pods it had, if it does not tell how many it should have.
+    pub size: Option<usize>,
+    /// A job has pods of it, so the task is bound to it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub bound: bool,
+    /// Its new pods get new names.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub renames: bool,
 }
 
 /// Where a target is found.
@@ -86,22 +110,18 @@ pub struct JobPlan {
     pub roster: usize,
     #[serde(default, skip_serializing_if = "is_default")]
     pub scope: Scope,
-    /// For each step of the work, whether it may run again after an unclear end.
-    pub repeatable: Vec<bool>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub disruptive: bool,
+    /// The steps of the work, and then those of its cleanup.
+    pub steps: Vec<StepPlan>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub repair: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub stop_on_failure: bool,
     pub max_in_flight: Option<usize>,
     pub attempt_timeout_ms: Option<u64>,
+    /// How long a pod has to settle, if the work knows better than the pod's probe.
+    pub settle_ms: Option<u64>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub retry: RetryPolicy,
-    /// The steps of the work and then those of its cleanup. Empty unless one of them needs an
-    /// entry. This field and those below it are of format 2.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub steps: Vec<StepPlan>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub values: Vec<ValuePlan>,
     /// The pending pods are ranked whenever a slot is free.
@@ -123,13 +143,38 @@ pub struct JobPlan {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct StepPlan {
+    /// Empty if status is not to name it.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub name: String,
+    /// It may run again after an unclear end.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub repeatable: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub impact: Impact,
     #[serde(default, skip_serializing_if = "is_default")]
     pub role: Role,
     #[serde(default, skip_serializing_if = "is_default")]
     pub guarded: bool,
     /// For cleanup with a timeout of its own.
     pub attempt_timeout_ms: Option<u64>,
+}
+
+/// What one step does to its pod, from the mildest to the most drastic.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+#[non_exhaustive]
+pub enum Impact {
+    /// The pod stays in service.
+    #[default]
+    Harmless,
+    /// It takes the pod out of service, so `maxUnavailable` applies.
+    Disrupts,
+    /// It makes the pod go, and a successor come. If somebody else replaces the pod first, that
+    /// serves as well.
+    Restarts,
+    /// It makes the pod go, and has to be the one that does.
+    Replaces,
 }
 
 /// When a step runs.
@@ -145,27 +190,40 @@ pub enum Role {
 }
 
 impl JobPlan {
-    fn needs_format_2(&self) -> bool {
-        !(self.steps.is_empty() && self.values.is_empty())
-            || (self.live_order || self.one_pod || self.approval || self.renames)
-    }
-
-    /// The steps of the work and of its cleanup.
-    pub fn step_count(&self) -> usize {
-        self.repeatable.len().max(self.steps.len())
+    /// How many steps the work has, without its cleanup.
+    pub fn work_steps(&self) -> usize {
+        self.steps.iter().take_while(|step| step.role == Role::Work).count()
     }
 
     pub fn has_cleanup(&self) -> bool {
-        self.steps.len() > self.repeatable.len()
+        self.work_steps() < self.steps.len()
     }
 
     /// Cleanup is repeatable by contract.
     pub fn is_repeatable(&self, step: usize) -> bool {
-        self.repeatable.get(step) != Some(&false)
+        self.steps.get(step).is_none_or(|step| step.repeatable || step.role != Role::Work)
+    }
+
+    pub fn impact(&self, step: usize) -> Impact {
+        self.steps.get(step).map_or(Impact::Harmless, |step| step.impact)
+    }
+
+    pub fn is_disruptive(&self) -> bool {
+        self.steps.iter().any(|step| step.impact > Impact::Harmless)
+    }
+
+    /// Whether `step` or a later one makes the pod go.
+    pub fn replaces_from(&self, step: usize) -> bool {
+        self.steps.iter().skip(step).any(|step| step.impact >= Impact::Restarts)
+    }
+
+    /// Whether it ends with something that puts its pod back into service.
+    pub(crate) fn undoes(&self) -> bool {
+        self.steps.last().is_some_and(|step| step.impact == Impact::Harmless)
     }
 
     pub fn step_name(&self, step: usize) -> Option<&str> {
-        Some(&self.steps.get(step)?.name)
+        Some(self.steps.get(step)?.name.as_str()).filter(|name| !name.is_empty())
     }
 
     /// The first cleanup step after `step` that is due when the work has ended so.
@@ -181,14 +239,19 @@ impl JobPlan {
     /// The room that the values of this lifetime take for one of `pods`, or for the task.
     fn value_bytes(&self, pods: &Roster, lifetime: Lifetime) -> usize {
         let values = self.values.iter().filter(|value| value.lifetime == lifetime);
-        let owner = || pods.members().iter().map(|pod| pod.name.len()).max().unwrap_or(0) + 16;
+        let owner = || longest_name(pods) + 16;
         values.map(ValuePlan::room).reduce(|a, b| a + b).map_or(0, |bytes| bytes + owner())
     }
 
-    fn slot_bytes(&self, pods: &Roster) -> usize {
-        let work_end = if self.steps.is_empty() { 0 } else { WORK_END_BYTES };
-        let lineage = if self.renames { LINEAGE_BYTES } else { 0 };
-        SLOT_BYTES + work_end + lineage + self.value_bytes(pods, Lifetime::Pod)
+    fn slot_bytes(&self, pods: &Roster, renames: bool) -> usize {
+        let mut bytes = SLOT_BYTES + self.value_bytes(pods, Lifetime::Pod);
+        if self.has_cleanup() {
+            bytes += WORK_END_BYTES;
+        }
+        if self.is_disruptive() {
+            bytes += OUTAGE_BYTES + longest_name(pods) + if renames { LINEAGE_BYTES } else { 0 };
+        }
+        bytes
     }
 
     fn lasting_value_bytes(&self, pods: &Roster) -> usize {
@@ -197,13 +260,14 @@ impl JobPlan {
     }
 
     fn check_steps(&self) -> Result<(), String> {
+        let work_steps = self.work_steps();
         let in_place = |(index, step): (usize, &StepPlan)| {
-            (step.role == Role::Work) == (index < self.repeatable.len())
-                && (1..=limits::LABEL_BYTES).contains(&step.name.len())
+            (step.role == Role::Work) == (index < work_steps)
+                && step.name.len() <= limits::LABEL_BYTES
         };
         if !self.steps.iter().enumerate().all(in_place) {
             let most = limits::LABEL_BYTES;
-            return Err(format!("a step is out of place, or its name is not 1 to {most} bytes"));
+            return Err(format!("a step is out of place, or its name is over {most} bytes"));
         }
         if self.scope != Scope::Pod && (self.live_order || self.one_pod) {
             return Err("only work on single pods can choose its pods".to_owned());
@@ -239,21 +303,28 @@ impl JobPlan {
             self.retry = next.retry;
         }
         self.values.extend(next.values);
+        self.settle_ms = self.settle_ms.max(next.settle_ms);
         self.one_pod |= next.one_pod;
         self.stop_on_failure |= next.stop_on_failure;
         self.max_in_flight = self.max_in_flight.into_iter().chain(next.max_in_flight).min();
     }
 }
 
+fn longest_name(pods: &Roster) -> usize {
+    pods.members().iter().map(|pod| pod.name.len()).max().unwrap_or(0)
+}
+
 impl Plan {
     /// Refuses a plan whose ledger could outgrow its limit later, when effects have been made.
     pub fn new(
         target: TargetId,
+        workloads: Vec<PlannedWorkload>,
         exclusive: bool,
         jobs: Vec<(JobPlan, Roster)>,
     ) -> Result<Self, Invalid> {
-        let mut plan =
-            Self { target, exclusive, slots: limits::IN_FLIGHT, rosters: vec![], jobs: vec![] };
+        let renames = workloads.iter().any(|workload| workload.renames);
+        let slots = limits::IN_FLIGHT;
+        let mut plan = Self { target, workloads, exclusive, slots, rosters: vec![], jobs: vec![] };
         for (job, roster) in jobs {
             let known = plan.rosters.iter().position(|known| *known == roster);
             plan.jobs.push(JobPlan { roster: known.unwrap_or(plan.rosters.len()), ..job });
@@ -262,7 +333,8 @@ impl Plan {
             }
         }
         plan.check().map_err(|problem| Invalid::new("jobs", problem))?;
-        let slot = plan.jobs().map(|(job, pods)| job.slot_bytes(pods)).max().unwrap_or(SLOT_BYTES);
+        let slots = plan.jobs().map(|(job, pods)| job.slot_bytes(pods, renames));
+        let slot = slots.max().unwrap_or(SLOT_BYTES);
         let needed = plan.worst_case_without_slots() + slot;
         let Some(room) = limits::LEDGER_BYTES.checked_sub(needed) else {
             let problem = format!(
@@ -282,12 +354,9 @@ impl Plan {
             + FIXED_BYTES
             + self.jobs.len() * TALLY_BYTES
             + largest
+            + largest.min(limits::CANARIES) * CANARY_BYTES
             + self.jobs().map(|(job, pods)| job.lasting_value_bytes(pods)).sum::<usize>()
             + self.pods().min(limits::NOTES) * NOTE_BYTES
-    }
-
-    pub(crate) fn needs_format_2(&self) -> bool {
-        self.target.key.is_selector() || self.jobs.iter().any(JobPlan::needs_format_2)
     }
 
     /// The pods of all jobs, each counted once a job.
@@ -307,7 +376,7 @@ impl Plan {
 
     pub(super) fn check(&self) -> Result<(), String> {
         let sizes = || self.rosters.iter().map(|roster| roster.members().len());
-        let steps = || self.jobs.iter().map(JobPlan::step_count);
+        let steps = || self.jobs.iter().map(|job| job.steps.len());
         for (what, count, limit) in [
             ("jobs", self.jobs.len(), limits::JOBS),
             ("pods in a job", sizes().max().unwrap_or(0), limits::PODS),
@@ -327,9 +396,7 @@ impl Plan {
             return Err("a job lists a pod twice".to_owned());
         }
         let runnable = |(job, roster): (&JobPlan, &Roster)| {
-            !roster.members().is_empty()
-                && !job.repeatable.is_empty()
-                && job.max_in_flight != Some(0)
+            !roster.members().is_empty() && job.work_steps() > 0 && job.max_in_flight != Some(0)
         };
         if !(0..self.jobs.len()).all(|index| self.job(index).is_some_and(runnable)) {
             return Err("a job has no pods or no steps".to_owned());

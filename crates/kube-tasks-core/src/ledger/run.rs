@@ -5,7 +5,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::{Ending, JobPlan, Plan, States, Tally, Values, is_default};
+use super::{
+    Cause, Disruption, Ending, JobPlan, Lineage, Outage, Plan, States, Steady, Tally, Values,
+    is_default,
+};
 use crate::{Reason, format, limits};
 
 /// How far an admitted task has come.
@@ -36,6 +39,8 @@ pub struct Run {
     /// Since when the canaries have been healthy.
     pub soaking: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "is_default")]
+    pub soak: Soak,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub soaked: bool,
     /// The resolve annotation has been acted on and is yet to be removed.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -46,6 +51,23 @@ pub struct Run {
     /// The positions in the current job whose cleanup has been given up.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub owed: BTreeSet<usize>,
+    /// The current job is disruptive and has a gate, which has to be open after each pod.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub gated: bool,
+    /// By pod.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub outages: BTreeMap<String, Outage>,
+}
+
+/// The canaries of the current job, until their soak is over.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Soak {
+    /// By position, the end of the UID of the pod that has had the work.
+    pub canaries: BTreeMap<usize, String>,
+    /// A digest of their health when the soak began.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub health: Option<u32>,
 }
 
 /// The parts of a job, in order.
@@ -89,7 +111,8 @@ impl Note {
     }
 }
 
-/// How the work on a pod has ended. It becomes the pod's ending once the cleanup is done.
+/// How the work on a pod has ended. It becomes the pod's ending once the cleanup is done and
+/// the pod has settled.
 #[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -110,6 +133,7 @@ pub struct WorkEnd {
 pub struct Slot {
     pub since: Timestamp,
     pub stage: Stage,
+    /// The pod that the steps are bound to, until one of them replaces it.
     pub pod_uid: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub step: usize,
@@ -135,10 +159,17 @@ pub struct Slot {
     /// How often a guard has sent the work back to its first step.
     #[serde(default, skip_serializing_if = "is_default")]
     pub rewinds: u32,
-    /// Set while the cleanup runs.
+    /// Set while the cleanup runs or the pod settles.
     pub work_end: Option<WorkEnd>,
-    /// Set if the job gives the pod another name.
-    pub lineage: Option<super::Lineage>,
+    /// Set if the pod is disrupted and a successor would have another name.
+    pub lineage: Option<Lineage>,
+    /// Set once a disruptive step may have had its effect.
+    pub disruption: Option<Disruption>,
+    /// Why the pod will be left out, however its cleanup goes.
+    pub unproven: Option<Cause>,
+    /// The seconds that the attempt has on top of its timeout, for the pod to shut down.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub allowance: u32,
 }
 
 /// Where a slot's current attempt stands.
@@ -155,6 +186,12 @@ pub enum Stage {
     Lingering { since: Timestamp },
     /// Waits for a person.
     Unknown { since: Timestamp },
+    /// The work and its cleanup are over, and the pod has yet to prove that it is back.
+    Settling {
+        since: Timestamp,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        steady: Option<Steady>,
+    },
 }
 
 /// Names work that goes on after `start` has returned. It is stored, so any later operator
@@ -219,6 +256,9 @@ impl Slot {
             prepared: false,
             rewinds: 0,
             work_end: None,
+            disruption: None,
+            unproven: None,
+            allowance: 0,
         }
     }
 
@@ -243,7 +283,11 @@ impl Slot {
     }
 
     pub fn cleans_up(&self) -> bool {
-        self.work_end.is_some()
+        self.work_end.is_some() && !self.settles()
+    }
+
+    pub fn settles(&self) -> bool {
+        matches!(self.stage, Stage::Settling { .. })
     }
 
     /// Whether an attempt is under way, or one will start that waits for no other pod.
@@ -265,7 +309,7 @@ impl Slot {
         match &self.stage {
             Stage::Starting { deadline } => Some((*deadline, None)),
             Stage::Running { deadline, handle } => Some((*deadline, Some(handle))),
-            Stage::Resting { .. } | Stage::Lingering { .. } | Stage::Unknown { .. } => None,
+            _ => None,
         }
     }
 }
@@ -290,6 +334,9 @@ impl Run {
             stop: None,
             values: Arc::default(),
             owed: BTreeSet::new(),
+            soak: Soak::default(),
+            gated: false,
+            outages: BTreeMap::new(),
         }
     }
 
@@ -316,6 +363,7 @@ impl Run {
             states: States::pending(roster.members().len()),
             finished: std::mem::take(&mut self.finished),
             notes: std::mem::take(&mut self.notes),
+            outages: std::mem::take(&mut self.outages),
             resolved: self.resolved,
             values: self.values.clone(),
             ..Self::new(self.plan.clone(), self.started)
@@ -332,6 +380,28 @@ impl Run {
     /// The pod at `position` in the roster of `job`.
     pub fn pod_name(&self, job: usize, position: usize) -> Option<&str> {
         Some(&self.plan.job(job)?.1.members().get(position)?.name)
+    }
+
+    /// The pods that are out of service by the run's hand, or may be.
+    pub fn out_pods(&self) -> impl Iterator<Item = &str> {
+        let disrupts = self.plan.job(self.job()).is_some_and(|(job, _)| job.is_disruptive());
+        let slots = self.slots.iter().filter(move |_| disrupts && self.part == Part::Work);
+        let occupied = slots.filter(|(_, slot)| slot.occupies());
+        occupied.filter_map(|(&at, _)| self.pod_name(self.job(), at)).chain(self.awaiting_gate())
+    }
+
+    /// The pods that are back once the gate is seen open.
+    pub fn awaiting_gate(&self) -> impl Iterator<Item = &str> {
+        let waiting = self.outages.iter().filter(|(_, it)| matches!(it, Outage::AwaitsGate { .. }));
+        waiting.map(|(pod, _)| pod.as_str())
+    }
+
+    /// The pods that the run has lately left out.
+    pub fn left_out(&self) -> impl Iterator<Item = (&str, Cause)> {
+        self.outages.iter().filter_map(|(pod, outage)| match outage {
+            Outage::Left(cause) => Some((pod.as_str(), *cause)),
+            _ => None,
+        })
     }
 
     /// The pods on which the job called `name` failed or is in doubt, and if asked for, those
@@ -367,7 +437,9 @@ impl Run {
             Part::Before | Part::After => *position == 0,
         };
         let planned = |slot: &Slot| {
-            slot.step < job.step_count() && slot.cleans_up() == (slot.step >= job.repeatable.len())
+            let in_place = slot.cleans_up() == (slot.step >= job.work_steps());
+            slot.step < job.steps.len()
+                && if slot.settles() { slot.work_end.is_some() } else { in_place }
         };
         if !self.slots.keys().chain(self.awaited.keys()).all(open)
             || !self.slots.values().all(planned)
@@ -390,7 +462,7 @@ impl Run {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::ledger::plan::{LINEAGE_BYTES, SLOT_BYTES, WORK_END_BYTES};
+    use crate::ledger::plan::{LINEAGE_BYTES, OUTAGE_BYTES, SLOT_BYTES, WORK_END_BYTES};
 
     #[test]
     fn the_largest_slot_fits_the_room_that_admission_reserves() {
@@ -416,8 +488,28 @@ mod tests {
         let work_end = Some(WorkEnd { at: time, ending, note, step: 32, attempts: u32::MAX });
         let slot = Slot { prepared: true, rewinds: limits::REWINDS, work_end, ..slot };
         assert!(bytes(slot.clone()) <= SLOT_BYTES + WORK_END_BYTES);
-        let (family, node) = ("f".repeat(58), Some("n".repeat(253)));
-        let lineage = Some(crate::ledger::Lineage { family, node, spare: i32::MIN });
-        assert!(bytes(Slot { lineage, ..slot }) <= SLOT_BYTES + WORK_END_BYTES + LINEAGE_BYTES);
+
+        let (disruption, unproven) = (Some(Disruption::Relieved), Some(Cause::Unavailable));
+        let slot = Slot { disruption, unproven, allowance: u32::MAX, ..slot };
+        let outage = Outage::AwaitsGate { since: time, cures: false };
+        let outage = serde_json::to_vec(&BTreeMap::from([("", outage)])).unwrap().len();
+        assert!(bytes(slot.clone()) + outage <= SLOT_BYTES + WORK_END_BYTES + OUTAGE_BYTES);
+        let steady = Some(Steady { since: time, health: u32::MAX });
+        let settling =
+            Slot { stage: Stage::Settling { since: time, steady }, note: None, ..slot.clone() };
+        assert!(bytes(settling) + outage <= SLOT_BYTES + OUTAGE_BYTES);
+
+        let lineage = Lineage {
+            workload: "u".repeat(36),
+            node: Some("n".repeat(253)),
+            newest: time,
+            size: limits::PODS,
+            vacant: limits::PODS,
+            new_first: true,
+            successor: Some("s".repeat(63)),
+        };
+        assert!(
+            bytes(Slot { lineage: Some(lineage), ..slot.clone() }) <= bytes(slot) + LINEAGE_BYTES
+        );
     }
 }

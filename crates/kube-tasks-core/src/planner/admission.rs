@@ -105,9 +105,6 @@ fn try_admit(task: &mut TaskPlanner<'_, '_>, ledger: &mut Ledger) -> Result<Opti
     }
     if place == Place::First {
         task.keep_place();
-    } else if task.memory.preparation.needs_format_2 {
-        // An older operator would admit it without what it does not know.
-        ledger.require_format_2();
     }
     let Some(proposal) = proposal else { return Ok(None) };
     task.decision.owned = proposal.owned;
@@ -165,7 +162,6 @@ fn prepare(
         (state.call, state.checked) = (None, true);
         match reply {
             Reply::Prepared(Ok(proposal)) => {
-                state.needs_format_2 = proposal.plan.needs_format_2();
                 (state.proposal, state.backoff) = (Some((proposal, at)), None)
             }
             Reply::Prepared(Err(refusal)) if refusal.retry => {

@@ -13,14 +13,14 @@ use jiff::Timestamp;
 pub use self::errors::{ErrorKind, Failure};
 use self::state::{Context, Loss};
 pub(super) use self::state::{SKIPPED, Signal};
-use super::call::{AttemptCall, FRESH, Impact, Reply, Report, Request, Verb};
+use super::call::{AttemptCall, FRESH, Reply, Report, Request, Verb};
 use super::decision::{AttemptEnd, AttemptOutcome, Notice};
 use super::job::JobPlanner;
 use super::memory::Contact;
-use super::pods::Successor;
-use super::renaming;
+use super::service::{self, Trace};
+use super::succession;
 use crate::annotations::RESOLVE;
-use crate::ledger::{Ending, Part, Scope, Slot, Stage};
+use crate::ledger::{Ending, Impact, Part, Scope, Slot, Stage};
 use crate::time::{after, between};
 use crate::{Reason, format, limits, view};
 
@@ -60,12 +60,17 @@ pub(super) fn end(job: &mut JobPlanner<'_, '_, '_>, position: usize, ending: End
 }
 
 fn apply(job: &mut JobPlanner<'_, '_, '_>, position: usize, signal: Signal) {
-    let Some(cx) = context(job, position) else { return };
-    let end = ending(job, position, &signal, &cx);
+    let Some((cx, slot)) = context(job, position).zip(job.run.slots.get(&position)) else { return };
+    if slot.settles() {
+        return service::give_up(job, position);
+    }
+    let (end, trace) = (ending(job, position, &signal, &cx), Trace::of(job, position, &signal));
     let Some(slot) = job.run.slots.get_mut(&position) else { return };
     let consequences = cleanup::transition(slot, signal, &cx);
-    let is_over =
-        slot.under_way().is_none() || consequences.end.is_some() || consequences.withdrawn;
+    let is_done = consequences.end.is_some() || consequences.withdrawn;
+    let is_over = slot.under_way().is_none() || is_done;
+    let ending = consequences.end.as_ref().map(|(ending, _)| *ending);
+    trace.leave_on(slot, job.plan, ending, consequences.unpaid.is_some());
     job.task.decision.attempts.extend(end.filter(|_| is_over));
     if let Some((reason, message)) = consequences.stop {
         job.stop(reason, &message);
@@ -73,26 +78,27 @@ fn apply(job: &mut JobPlanner<'_, '_, '_>, position: usize, signal: Signal) {
     if let Some(why) = consequences.unpaid {
         job.leave_unpaid(position, &why);
     }
-    if let Some((ending, note)) = consequences.end {
-        job.finish(position, ending, note);
-    } else if consequences.withdrawn {
-        job.free_slot(position);
+    if is_done {
+        service::end_work(job, position, consequences.end);
     }
 }
 
 /// Records the intent of the next attempt at `position`, and asks for its handler. `checked` is the
 /// time of the oldest answer that allows it.
 pub(super) fn start(job: &mut JobPlanner<'_, '_, '_>, position: usize, checked: Timestamp) {
-    let (now, timeout) = (job.task.now, job.attempt_timeout(job.step(position)));
+    let (now, impact) = (job.task.now, job.impact(position));
     let on_pod = job.run.part == Part::Work && job.plan.scope == Scope::Pod;
-    let current = job.pods.filter(|_| on_pod).and_then(|pods| pods.uid(job.pod(position)));
-    let restarts = on_pod && job.impact(position) == Some(Impact::Restarts);
-    let renamed = job.pods.filter(|_| on_pod && job.plan.renames);
-    let lineage = renamed.and_then(|pods| renaming::lineage(job.run, pods, position));
+    let pod = job.pods.filter(|_| on_pod).and_then(|pods| pods.by_name.get(job.pod(position)));
+    let disrupted = pod.filter(|_| impact > Impact::Harmless);
+    let lineage = disrupted.and_then(|_| succession::lineage(job, position));
     let slot = job.run.slots.entry(position).or_insert_with(|| Slot::new(now));
     slot.lineage = lineage.or(slot.lineage.take());
-    // A pod that was replaced since the first intent has had its restart.
-    let pod_uid = slot.pod_uid.clone().filter(|_| restarts).or(current.map(str::to_owned));
+    let termination = disrupted.map_or(0, |pod| pod.termination.as_secs());
+    slot.allowance = termination.try_into().unwrap_or(u32::MAX);
+    // A pod that somebody else has replaced has had its restart.
+    let bound = slot.pod_uid.clone().filter(|_| impact == Impact::Restarts);
+    let pod_uid = bound.or(pod.and_then(|pod| pod.uid.clone()));
+    let timeout = job.attempt_timeout(position);
     let unused = job.task.unused_intents.remove(&position);
     let kept = unused.filter(|&deadline| between(now, deadline) >= timeout / 2);
     apply(job, position, Signal::Intent { deadline: kept.unwrap_or(after(now, timeout)), pod_uid });
@@ -119,20 +125,8 @@ fn blame_slow_api(job: &mut JobPlanner<'_, '_, '_>, position: usize) {
     job.task.show_wait(Reason::ApiError, &message, None);
 }
 
-/// What has taken the place of the pod that the attempt at `position` began on.
-fn successor(job: &JobPlanner<'_, '_, '_>, position: usize) -> Option<Successor> {
-    let uid = job.run.slots.get(&position)?.pod_uid.as_ref()?;
-    let (pods, name) = (job.pods?, job.pod(position));
-    Some(match pods.successor(name, uid, job.task.now) {
-        Successor::Never(_) if job.plan.renames && pods.is_generated(name) => {
-            renaming::successor(job.run, pods, position, job.task.now)
-        }
-        successor => successor,
-    })
-}
-
-fn began(job: &JobPlanner<'_, '_, '_>, step: usize, deadline: Timestamp) -> Timestamp {
-    deadline.checked_sub(job.attempt_timeout(step)).unwrap_or(deadline)
+fn began(job: &JobPlanner<'_, '_, '_>, position: usize, deadline: Timestamp) -> Timestamp {
+    deadline.checked_sub(job.attempt_timeout(position)).unwrap_or(deadline)
 }
 
 fn call(job: &mut JobPlanner<'_, '_, '_>, position: usize, verb: Verb, contact: &mut Contact) {
@@ -144,7 +138,7 @@ fn call(job: &mut JobPlanner<'_, '_, '_>, position: usize, verb: Verb, contact: 
         Part::Work => position.to_string(),
         Part::After => "after".to_owned(),
     };
-    contact.successor = successor(job, position);
+    contact.successor = succession::successor(job, position);
     let call = AttemptCall {
         verb,
         plan: job.run.plan.clone(),
@@ -157,8 +151,9 @@ fn call(job: &mut JobPlanner<'_, '_, '_>, position: usize, verb: Verb, contact: 
         number: slot.attempts,
         pod_uid: slot.pod_uid.clone(),
         successor: contact.successor.clone(),
+        new_first: slot.lineage.as_ref().is_some_and(|lineage| lineage.new_first),
         cleared_until: contact.cleared_until,
-        began: began(job, step, deadline),
+        began: began(job, position, deadline),
         deadline,
         handle: handle.cloned(),
         counts: view::job_counts(job.run, index),
@@ -214,11 +209,10 @@ fn poll(job: &mut JobPlanner<'_, '_, '_>, position: usize, contact: &mut Contact
     contact.has_handle = handle.is_some();
     if let (Some(handle), Some(pods), Some(uid)) = (handle, job.pods, &slot.pod_uid) {
         if handle.outlives_pod() {
-            if successor(job, position) != contact.successor {
+            if succession::successor(job, position) != contact.successor {
                 contact.next_call = now;
             }
-            let own = pods.by_name.get(name).map(|pod| pod.available_at);
-            job.task.wake_at(own.unwrap_or_else(|| pods.next_available(now)));
+            job.task.wake_at(succession::next_change(job, position));
         } else if pods.uid(name) != Some(uid) {
             let why = "the pod was deleted during the work".to_owned();
             return apply(job, position, Signal::Lost(why, Loss::Over));
@@ -229,7 +223,15 @@ fn poll(job: &mut JobPlanner<'_, '_, '_>, position: usize, contact: &mut Contact
     job.task.wake_at(stop_at);
     // After a restart the work may have ended long ago, so ask once before judging it.
     if stop_at <= now && contact.informed {
-        let (give_up, why) = polling::wind_down(contact, stop_at, &cx);
+        // The cleanup must not overtake work that is seen to run. A wait for a successor is no work.
+        let is_patient = job.plan.has_cleanup()
+            && cx.part == Part::Work
+            && job.impact(position) < Impact::Restarts
+            && job.task.state.deleted.is_none()
+            && !job.target_is_gone();
+        let (give_up, why) =
+            polling::wind_down(contact, stop_at, is_patient.then_some(deadline), &cx);
+        contact.gives_up = Some(give_up);
         contact.call.iter().for_each(|&(_, call)| job.task.memory.interrupt(call));
         if give_up <= now {
             return apply(job, position, Signal::GraceOver(why));
@@ -306,7 +308,7 @@ fn ending(
     cx: &Context<'_>,
 ) -> Option<AttemptEnd> {
     let slot = job.run.slots.get(&position)?;
-    let began = began(job, slot.step, slot.under_way()?.0);
+    let began = began(job, position, slot.under_way()?.0);
     let (outcome, message) = match signal {
         Signal::NotCalled => return None,
         Signal::Succeeded => (AttemptOutcome::Succeeded, ""),

@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::pods::{Pods, Successor};
 use crate::Counts;
 use crate::event::Notice;
 use crate::ledger::{Handle, Part, Plan, Values, WorkEnd};
+use crate::pods::Pods;
+use crate::workload::Successor;
 
 /// How long a check is trusted for, from the moment that it was made to the effect that it allows.
 pub(super) const FRESH: Duration = Duration::from_secs(5);
@@ -38,7 +39,8 @@ pub enum Request {
 pub struct PreflightCall {
     pub plan: Arc<Plan>,
     pub job: usize,
-    pub position: usize,
+    /// `None` for a question that comes after the pods' work.
+    pub position: Option<usize>,
     pub step: usize,
     pub question: Question,
     /// The job's pods by state.
@@ -49,8 +51,7 @@ pub struct PreflightCall {
     /// For a ranking: the positions to rank, and those in flight.
     pub pending: Vec<usize>,
     pub in_flight: Vec<usize>,
-    /// For a reading: the pods to mark before it. The first is the one that is asked about, and the
-    /// others may start beside it if the gate lets them.
+    /// For a reading: the pods that may be disrupted on the strength of it.
     pub batch: Vec<usize>,
 }
 
@@ -93,6 +94,8 @@ pub struct AttemptCall {
     pub pod_uid: Option<String>,
     /// What has taken the place of the pod with that UID.
     pub successor: Option<Successor>,
+    /// The pod's workload lets no pod be down, so its successor has to come first.
+    pub new_first: bool,
     /// When the checks that allowed the attempt expire. After that its effect must not begin.
     pub cleared_until: Timestamp,
     pub began: Timestamp,
@@ -151,32 +154,16 @@ pub struct Preflight {
     pub given: Timestamp,
 }
 
-/// The target's pods, read live, and what the job's work does to them.
+/// The target's pods, read live.
 #[derive(Clone, Debug, Default)]
 pub struct LivePods {
     pub pods: Arc<Pods>,
     /// The zone of each pod that has one.
     pub zones: BTreeMap<String, String>,
-    /// One for each step of the work. A ledger only says whether any step is disruptive.
-    pub impacts: Vec<Impact>,
-    /// The pods that were marked before it, and for which alone it holds. `None` if pods cannot be
-    /// marked.
-    pub marked: Option<BTreeSet<String>>,
-}
-
-/// What one step does to its pod, from the mildest to the most drastic.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[non_exhaustive]
-pub enum Impact {
-    /// The pod stays in service.
-    Harmless,
-    /// It takes the pod out of service, so `maxUnavailable` applies.
-    Disrupts,
-    /// It makes the pod go, and a successor come. If somebody else replaces the pod between two
-    /// tries, that serves as well.
-    Restarts,
-    /// It makes the pod go, and has to be the one that does.
-    Replaces,
+    /// The pods whose nodes were looked at.
+    pub batch: BTreeSet<String>,
+    /// Those of them that their node would not take again, each with the reason.
+    pub barred: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -246,7 +233,7 @@ impl Request {
     pub(super) fn relies_on_target(&self) -> bool {
         match self {
             Self::Prepare => false,
-            Self::Preflight(call) => call.question.pods,
+            Self::Preflight(call) => call.question.pods && call.position.is_some(),
             Self::Attempt(call) => {
                 call.verb == Verb::Start && call.part != Part::After && call.work_end.is_none()
             }

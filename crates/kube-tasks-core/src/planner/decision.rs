@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::call::Call;
 use super::memory::Memory;
 use crate::Wait;
-use crate::claim::{Claim, TaskId};
+use crate::claim::{Claims, TaskId};
 pub use crate::event::Notice;
 use crate::history::Place;
 use crate::ledger::{End, Ledger};
@@ -13,8 +13,9 @@ use crate::ledger::{End, Ledger};
 /// What should happen next on one target.
 #[derive(Debug, Default)]
 pub struct Decision {
-    /// The claim to store, if it differs from the stored one.
-    pub claim: Option<Claim>,
+    /// The claims to store, if any differs from the stored one. None may be written after one that
+    /// has failed, so two tasks that want the same ones cannot each get a part.
+    pub claims: Option<Claims>,
     /// Holders of the claim that are not in the snapshot, and may be gone.
     pub verify: Vec<TaskId>,
     pub tasks: Vec<TaskDecision>,

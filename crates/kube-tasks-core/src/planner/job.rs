@@ -6,14 +6,17 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::call::{Impact, LivePods};
+use super::call::LivePods;
 use super::decision::Notice;
 use super::memory::{Lane, Queue};
-use super::pods::{PodView, Pods};
+use super::scheduling::canary;
 use super::snapshot::TargetState;
 use super::task::TaskPlanner;
 use crate::history::Place;
-use crate::ledger::{Ending, JobPlan, Lifetime, Note, Part, Roster, Run, Scope, Slot, Stop};
+use crate::ledger::{
+    Ending, Impact, JobPlan, Lifetime, Note, Part, Roster, Run, Scope, Slot, Stop,
+};
+use crate::pods::{PodView, Pods};
 use crate::time::{after, between};
 use crate::{Reason, format, limits};
 
@@ -57,9 +60,12 @@ impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
         stop.interrupted.filter(|_| !self.cleans_up(position) || self.target_is_gone())
     }
 
-    pub fn attempt_timeout(&self, step: usize) -> Duration {
-        let own = self.plan.steps.get(step).and_then(|step| step.attempt_timeout_ms);
-        let planned = own.map_or(self.plan.attempt_timeout(), Duration::from_millis);
+    /// Only the default timeout grows by the time that the pod may take to shut down.
+    pub fn attempt_timeout(&self, position: usize) -> Duration {
+        let own = self.plan.steps.get(self.step(position)).and_then(|step| step.attempt_timeout_ms);
+        let allowance = self.run.slots.get(&position).map_or(0, |slot| slot.allowance);
+        let default = self.plan.attempt_timeout() + Duration::from_secs(allowance.into());
+        let planned = own.or(self.plan.attempt_timeout_ms).map_or(default, Duration::from_millis);
         self.task.policy.attempt_timeout.unwrap_or(planned)
     }
 
@@ -126,8 +132,12 @@ impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
 
     /// Whether the job is a repair, and the pod at `position` is in need of one.
     pub fn is_broken(&self, position: usize) -> bool {
-        let broken = |pod: &PodView| pod.uid.is_some() && !pod.ready && !pod.leaving;
-        let pod = || self.pods?.by_name.get(self.pod(position));
+        let name = self.pod(position);
+        let is_left = || self.task.snapshot.claim.claims.left().any(|(_, left)| left.pod == name);
+        let broken = |pod: &PodView| {
+            pod.uid.is_some() && !pod.is_leaving() && (!pod.is_ready() || is_left())
+        };
+        let pod = || self.pods?.by_name.get(name);
         self.plan.repair && self.plan.scope == Scope::Pod && pod().is_some_and(broken)
     }
 
@@ -135,9 +145,9 @@ impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
     pub fn broken_pods(&self) -> Vec<usize> {
         let pending = self.pending(0).take_while(|_| self.plan.repair);
         let mut broken: Vec<usize> = pending.filter(|&at| self.is_broken(at)).collect();
-        if let Some(pods) = self.pods.filter(|_| self.plan.disruptive) {
+        if let Some(pods) = self.pods.filter(|_| self.plan.is_disruptive()) {
             // An ordered set would not bring a later one back.
-            broken.sort_by_cached_key(|&at| pods.place_in_order(self.pod(at)));
+            broken.sort_by_cached_key(|&at| pods.awaited(self.pod(at), self.task.now).is_some());
         }
         broken
     }
@@ -183,15 +193,19 @@ impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
         (self.run.job(), self.run.states.tally(), self.slots(|_| true))
     }
 
-    /// This job's last live reading, for the zones and the impacts, which no cache has.
+    /// This job's last live reading, for the zones, which no cache has.
     pub fn last_reading(&self) -> Option<&LivePods> {
         let (job, reading) = self.task.memory.preflight.reading.as_ref()?;
         (*job == self.run.job()).then_some(reading)
     }
 
-    /// What the step at `position` does to its pod, if that is known.
-    pub fn impact(&self, position: usize) -> Option<Impact> {
-        self.last_reading()?.impacts.get(self.step(position)).copied()
+    /// What the step at `position` does to its pod.
+    pub fn impact(&self, position: usize) -> Impact {
+        if self.run.part == Part::Work {
+            self.plan.impact(self.step(position))
+        } else {
+            Impact::Harmless
+        }
     }
 
     /// The members of the roster that the attempt at `position` covers.
@@ -278,6 +292,7 @@ impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
         self.run.awaited.remove(&position);
         self.task.memory.contacts.remove(&position);
         self.task.memory.preflight.backoffs.remove(&Lane::Guard(position));
+        self.task.memory.preflight.baselines.remove(&position);
         self.release_values(position, &[Lifetime::Pod]);
         self.run.slots.remove(&position)
     }
@@ -328,6 +343,9 @@ impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
             (ending, note) = self.settle_choice(position, ending, note);
         }
         self.run.states.set(self.span(position), ending);
+        if let Some(slot) = slot.as_ref().filter(|_| ending == Ending::Succeeded) {
+            canary::enlist(self, position, slot);
+        }
         self.run.last_end = slot.as_ref().map(|_| self.task.now).or(self.run.last_end);
         let Some(text) = note.map(|note| format::fit(&note, limits::NOTE_BYTES)) else { return };
         let notes = &mut self.run.notes;
@@ -337,7 +355,8 @@ impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
                 None => return,
             }
         }
-        let step = step.filter(|_| ending != Ending::Succeeded && !self.plan.steps.is_empty());
+        let step =
+            step.filter(|&it| ending != Ending::Succeeded && self.plan.step_name(it).is_some());
         let (job, attempts) = (self.run.job(), attempts.unwrap_or(0));
         let note = Note { job, pod: position, ending, attempts, text, step };
         let subject = self.subject(position);

@@ -5,9 +5,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::call::{CallId, LivePods, Proposal, Question, Ranking, Reply, Verb};
-use super::pods::Successor;
 use crate::ledger::Tally;
 use crate::time::after;
+use crate::workload::Successor;
 use crate::{Reason, Wait};
 
 /// What the planner remembers about a task between rounds. A crash loses all of it.
@@ -44,8 +44,6 @@ pub(super) struct Preparation {
     pub checked: bool,
     /// This round has heard that no pod needs the work.
     pub needless: bool,
-    /// The last plan had something that format 1 cannot hold.
-    pub needs_format_2: bool,
     pub proposal: Option<(Proposal, Timestamp)>,
     pub backoff: Option<Backoff>,
 }
@@ -62,6 +60,8 @@ pub(super) struct PreflightMemory {
     pub reading: Option<(usize, Arc<LivePods>)>,
     /// When a soak next looks at the gate.
     pub next_look: Option<Timestamp>,
+    /// For each pod that settles: since when it was Ready, by the first live reading after its work.
+    pub baselines: BTreeMap<usize, Option<Timestamp>>,
 }
 
 impl PreflightMemory {
@@ -79,6 +79,12 @@ pub(super) enum Lane {
     /// The guard of a pod that has begun. It may be waiting for another pod to go on.
     Guard(usize),
     Ranking,
+    /// The reading that shows pods to have settled.
+    Settling,
+    /// The gate, when no next pod asks it.
+    Return,
+    /// The reading that shows a workload to be gone.
+    Workloads,
 }
 
 /// The job, the pods that have ended and those in flight.
@@ -105,13 +111,14 @@ pub(super) struct OpenQuestion {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Basis {
     pub job: usize,
-    pub position: usize,
+    pub position: Option<usize>,
     pub question: Question,
     /// For a guard: the step, and how often the pod has been sent back.
     pub step: Option<(usize, u32)>,
     /// For a ranking.
     pub queue: Option<Queue>,
-    /// For a live reading: the pods that have ended, those in flight, and the version of the claim.
+    /// For a live reading or a disruptive job's gate: the pods that have ended, those in flight, and
+    /// the version of claims that are shared.
     pub disruptions: Option<(Tally, Vec<usize>, String)>,
 }
 
@@ -144,6 +151,7 @@ pub(super) struct Contact {
     pub informed: bool,
     /// Since when the attempt is being asked to stop.
     pub stopping: Option<Timestamp>,
+    pub gives_up: Option<Timestamp>,
     pub cancel_delivered: bool,
     /// Why the start's outcome is unclear, if it is not because of a crash.
     pub unclear_start: Option<String>,
@@ -153,6 +161,8 @@ pub(super) struct Contact {
     pub timed_out: bool,
     /// The intent was not acted on in time once before.
     pub reused: bool,
+    /// When a call last said that the work goes on.
+    pub seen_running: Option<Timestamp>,
     /// Why the last call told nothing.
     pub last_error: Option<String>,
     /// What the executor last said holds the work up.

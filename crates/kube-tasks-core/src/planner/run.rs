@@ -6,7 +6,7 @@ mod summary;
 use super::job::JobPlanner;
 use super::snapshot::TargetState;
 use super::task::TaskPlanner;
-use super::{attempt, scheduling};
+use super::{attempt, holding, scheduling, service};
 use crate::Reason;
 use crate::ledger::{End, Part, Run};
 use crate::spec::Cancel;
@@ -47,6 +47,7 @@ pub(super) fn advance(task: &mut TaskPlanner<'_, '_>, run: &mut Run) -> Option<E
         if patience.is_some() && job.run.stop.as_ref().is_none_or(|it| it.interrupted.is_none()) {
             return None;
         }
+        holding::forget_what_is_told(job);
         attempt::apply_resolutions(job);
         job.slots(|_| true).into_iter().for_each(|position| attempt::follow(job, position));
         let end = if abandoned {
@@ -55,17 +56,18 @@ pub(super) fn advance(task: &mut TaskPlanner<'_, '_>, run: &mut Run) -> Option<E
         } else {
             proceed(job)
         };
+        holding::declare(job);
         let Some(end) = end else {
             stop::show(job);
-            scheduling::declare_disruptions(job);
             return None;
         };
-        let (pods, is_last) = (job.pods, plan.job(run.job() + 1).is_none());
+        let (pods, left) = (job.pods, holding::left_pods(job));
+        let is_last = plan.job(run.job() + 1).is_none();
         let (reason, message) = match end {
             // A stop that came too late to keep anything from succeeding is no failure.
             JobEnd::Complete if is_last => (Reason::Succeeded, summary::of_success(run, pods)),
             JobEnd::Complete if run.stop.is_none() && run.begin_next_job() => continue,
-            _ => summary::of_failure(run),
+            _ => summary::of_failure(run, &left),
         };
         return Some(task.end(reason, &message));
     }
@@ -75,13 +77,21 @@ pub(super) fn advance(task: &mut TaskPlanner<'_, '_>, run: &mut Run) -> Option<E
 fn proceed(job: &mut JobPlanner<'_, '_, '_>) -> Option<JobEnd> {
     let all_ended = |run: &Run| run.states.as_slice().iter().all(Option::is_some);
     let cleanups = |run: &Run| run.slots.values().filter(|slot| slot.cleans_up()).count();
-    let progress = |run: &Run| (run.part, run.stop.is_some(), run.states.tally(), cleanups(run));
+    let unproven = |run: &Run| {
+        (run.slots.values().filter(|slot| slot.settles()).count(), run.awaiting_gate().count())
+    };
+    let progress = |run: &Run| {
+        (run.part, run.stop.is_some(), run.states.tally(), cleanups(run), unproven(run))
+    };
     loop {
         if let Some(hook) = job.after_hook {
-            let complete =
-                !hook.is_bad() && all_ended(job.run) && job.run.states.tally().bad() == 0;
+            let complete = !hook.is_bad()
+                && all_ended(job.run)
+                && job.run.states.tally().bad() == 0
+                && holding::left_pods(job).is_empty();
             return Some(if complete { JobEnd::Complete } else { JobEnd::Incomplete });
         }
+        service::settle(job);
         job.enforce_failure_budget();
         let before = progress(job.run);
         stop::release_slots(job);
@@ -89,8 +99,11 @@ fn proceed(job: &mut JobPlanner<'_, '_, '_>) -> Option<JobEnd> {
         match job.run.part {
             Part::Before if idle && stopped => return Some(JobEnd::Incomplete),
             Part::Work if idle && (stopped || all_ended(job.run)) => {
-                (job.run.part, job.run.blocked) = (Part::After, None);
+                job.run.blocked = None;
                 job.run.awaited.clear();
+                if service::await_last_gate(job).is_ok() {
+                    job.run.part = Part::After;
+                }
             }
             Part::After if idle && job.target_is_gone() => return Some(JobEnd::Incomplete),
             _ => scheduling::launch(job),

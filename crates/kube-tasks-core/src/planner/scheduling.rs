@@ -1,18 +1,19 @@
 //! Which work starts next, and how much of it at once.
 
 mod approval;
+mod binding;
 pub(super) mod budget;
-mod canary;
+pub(super) mod canary;
 mod order;
 pub(super) mod preflight;
 pub(super) mod presence;
 
-pub(super) use self::budget::declare_disruptions;
 use self::order::Order;
 use self::preflight::Checks;
 use self::presence::{Awaited, Presence};
 use super::attempt::{self, SKIPPED, Signal};
 use super::job::JobPlanner;
+use super::service;
 use super::waiting::{Held, Proceed};
 use crate::ledger::{Ending, Part, Slot, Stage};
 use crate::time::after;
@@ -28,13 +29,14 @@ pub(super) fn launch(job: &mut JobPlanner<'_, '_, '_>) {
         Part::After => return launch_cleanup(job, 0),
         Part::Work => job.slots(Slot::cleans_up).into_iter().for_each(|at| launch_cleanup(job, at)),
     }
-    if hold_target(job, Purpose::Work).is_ok() {
+    if hold_target(job, Purpose::Work).is_ok() && binding::await_workloads(job).is_ok() {
         // These clocks go on only for as long as their cause is met again.
         let awaited = std::mem::take(&mut job.run.awaited);
         let checks = Checks::new(job.run.blocked.take(), job.task.now);
         // Whatever holds the pass up has said so.
         let _ = Scheduler { job, awaited, checks }.run();
     }
+    service::ask_gate(job);
 }
 
 #[derive(PartialEq, Eq)]
@@ -52,8 +54,9 @@ fn hold_target(job: &mut JobPlanner<'_, '_, '_>, purpose: Purpose) -> Proceed {
     if cleans_up && !readable {
         return Ok(());
     }
+    // One that holds a part joins the rest, since a rival there may be waiting for its pod.
     if let Some(other) =
-        task.conflicting_holder().filter(|_| readable && task.stored_holder().is_none())
+        task.conflicting_holder().filter(|_| readable && task.stored_hold().is_none())
     {
         return task.wait(Reason::Queued, &format!("lost the target to {other}"), None);
     }
@@ -246,10 +249,12 @@ impl Scheduler<'_, '_, '_, '_> {
 
     /// Starts the next attempt at `position`. A pod that is awaited lets those behind it pass.
     fn start(&mut self, position: usize) -> Proceed {
+        binding::keep_to_pod(self.job, position)?;
         if presence::await_pod(self.job, position, &self.awaited, &mut self.checks)?
             == Presence::There
         {
             self.checks.clear(self.job, position)?;
+            self.job.run.gated = self.job.plan.is_disruptive() && preflight::is_gated(self.job);
             attempt::start(self.job, position, self.checks.oldest());
         }
         Ok(())

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::call::Refusal;
-use super::pods::Pods;
-use crate::ledger::Member;
+use crate::ledger::{Impact, JobPlan, Member, PlannedWorkload, Roster, Scope};
+use crate::pods::Pods;
 use crate::{PodFilter, format, limits, order};
 
 /// A member of the target.
@@ -97,12 +97,12 @@ pub fn by_set(all: &Pods, selected: &[Member]) -> Result<Vec<Member>, Refusal> {
     let names: BTreeSet<&str> = selected.iter().map(|pod| pod.name.as_str()).collect();
     let mut sets: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
     for pod in all.by_name.keys() {
-        all.wanted_by(pod).into_iter().for_each(|set| sets.entry(set).or_default().push(pod));
+        all.wanted_by(pod).into_iter().for_each(|set| sets.entry(&set.name).or_default().push(pod));
     }
     let mut members = Vec::new();
     for Member { name: pod, .. } in selected {
         let stray = || invalid(format!("pod {pod} does not belong to a StatefulSet"));
-        let set = all.wanted_by(pod).ok_or_else(stray)?;
+        let set = all.wanted_by(pod).ok_or_else(stray)?.name.as_str();
         let Some(mut siblings) = sets.remove(set) else { continue };
         if let Some(left_out) = siblings.iter().find(|sibling| !names.contains(*sibling)) {
             let why =
@@ -115,4 +115,54 @@ pub fn by_set(all: &Pods, selected: &[Member]) -> Result<Vec<Member>, Refusal> {
             .extend(siblings.iter().map(|&pod| Member { name: pod.into(), group: group.clone() }));
     }
     Ok(members)
+}
+
+/// What a plan has to remember of the target's workloads.
+pub fn workloads(pods: &Pods, jobs: &[(JobPlan, Roster)]) -> Vec<PlannedWorkload> {
+    let on_pods = jobs.iter().filter(|(job, _)| job.scope != Scope::Target);
+    let members = on_pods.flat_map(|(_, roster)| roster.members());
+    let bound: BTreeSet<&String> =
+        members.filter_map(|pod| pods.by_name.get(&pod.name)?.workload.as_ref()).collect();
+    let mut sizes: BTreeMap<&String, usize> = BTreeMap::new();
+    let staying = pods.by_name.values().filter(|pod| !pod.has_left());
+    for uid in staying.filter_map(|pod| pod.workload.as_ref()) {
+        *sizes.entry(uid).or_default() += 1;
+    }
+    let planned = pods.workloads.iter().map(|(uid, workload)| PlannedWorkload {
+        id: workload.id.clone(),
+        size: sizes.get(uid).copied().filter(|_| workload.kind.size().is_none()),
+        bound: bound.contains(uid),
+        renames: workload.renames(),
+    });
+    planned.filter(|workload| workload.bound || workload.size.is_some()).collect()
+}
+
+/// Whether `job` gives pods other names. Refuses a restart that their workload's strategy forbids,
+/// and work on a pod after its restart, here or in a job that has added it to `renamed`.
+pub fn renames(
+    pods: &Pods,
+    job: &JobPlan,
+    members: &[Member],
+    renamed: &mut BTreeSet<String>,
+) -> Result<bool, Refusal> {
+    let refuse = |pod: &str| {
+        let cure = "make the restart the last step, and do the rest in a second task";
+        Err(invalid(format!("pod {pod} comes back from its restart under another name; {cure}")))
+    };
+    let names = members.iter().map(|pod| &pod.name).filter(|_| job.scope == Scope::Pod);
+    if let Some(pod) = names.clone().find(|&pod| renamed.contains(pod)) {
+        return refuse(pod);
+    }
+    let generated = names.filter(|pod| job.replaces_from(0) && pods.is_generated(pod));
+    let generated: Vec<_> = generated.collect();
+    let earlier = job.steps.iter().take(job.work_steps().saturating_sub(1));
+    let replaces_early = earlier.map(|step| step.impact).max() >= Some(Impact::Restarts);
+    if let Some(pod) = generated.first().filter(|_| replaces_early) {
+        return refuse(pod);
+    }
+    if let Some(why) = generated.iter().find_map(|pod| pods.family(pod)?.workload.refusal()) {
+        return Err(invalid(why));
+    }
+    renamed.extend(generated.iter().copied().cloned());
+    Ok(!generated.is_empty())
 }

@@ -7,12 +7,12 @@ use jiff::Timestamp;
 
 use super::decision::TaskDecision;
 use super::memory::Memory;
-use super::pods::Pods;
 use super::prerequisites::Prerequisites;
 use crate::Recalled;
-use crate::claim::{Claim, TaskId};
+use crate::claim::{Claims, TaskId};
 use crate::history::History;
 use crate::ledger::{DecodeError, Handle, Ledger, Part, Run};
+use crate::pods::Pods;
 use crate::spec::{Brakes, Invalid, Rules};
 
 /// All that the planner knows.
@@ -52,11 +52,13 @@ pub struct TargetView {
     pub unconfirmable: Option<String>,
 }
 
-/// The claim on the present target, as last read or written.
+/// The claims on the present target and its workloads, as last read or written.
 #[derive(Clone, Debug, Default)]
 pub struct ClaimView {
-    pub claim: Claim,
-    /// Changes whenever the stored claim does.
+    pub claims: Claims,
+    /// The last write may or may not be stored.
+    pub in_doubt: bool,
+    /// Changes whenever a stored claim does.
     pub version: String,
     /// Why the last write failed.
     pub error: Option<String>,
@@ -159,6 +161,15 @@ impl TaskState {
         }
     }
 
+    /// Whether the stored ledger is as late as any that the task is known to have had.
+    pub(super) fn is_trusted(&self) -> bool {
+        let marked = match self.recalled {
+            Recalled::Started { sequence } => Some(sequence),
+            _ => None,
+        };
+        self.ledger().map(|ledger| ledger.sequence) >= marked.max(self.memory.high_water)
+    }
+
     pub fn run(&self) -> Option<&Run> {
         self.ledger()?.run.as_ref()
     }
@@ -177,10 +188,10 @@ impl TaskState {
     }
 
     /// Holders first, then started tasks, then by priority and arrival.
-    pub(super) fn place_in_line(&self, claim: &Claim) -> impl Ord + use<'_> {
+    pub(super) fn place_in_line(&self, claims: &Claims) -> impl Ord + use<'_> {
         let policy = self.policy.as_ref().ok();
         (
-            claim.holder(&self.id.uid).is_none(),
+            claims.holders().all(|holder| holder.task.uid != self.id.uid),
             self.run().is_none() && !matches!(self.recalled, Recalled::Foreign { .. }),
             Reverse(policy.map_or(0, |policy| policy.priority)),
             policy.and_then(|policy| policy.not_before).max(Some(self.created)),

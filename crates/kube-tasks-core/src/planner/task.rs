@@ -10,10 +10,11 @@ use super::decision::{Notice, TaskDecision};
 use super::memory::{Lane, Memory};
 use super::snapshot::{Snapshot, TargetState, TargetView, TaskState};
 use super::waiting::{Held, Proceed, Waits};
-use crate::claim::{Claim, Holder};
+use crate::claim::{Claims, Hold, Holder};
 use crate::ledger::{End, Ledger, Waiting};
 use crate::spec::Rules;
 use crate::time::after;
+use crate::workload::BARE;
 use crate::{Reason, annotations, format, limits};
 
 /// How long the record of a polled success may wait for the gate, to share a write with the next
@@ -31,15 +32,19 @@ pub(super) struct TaskPlanner<'r, 'a> {
     pub snapshot: &'a Snapshot<'a>,
     pub state: &'a TaskState,
     pub policy: &'r Rules,
-    /// The claim with the wishes of the tasks before this one.
-    pub next_claim: &'r Claim,
+    /// The claims with the wishes of the tasks before this one.
+    pub next_claims: &'r Claims,
     pub ahead: &'r [QueuedAhead<'a>],
     pub memory: Memory,
     pub waits: Waits,
     /// Its ledger, memory and wait are filled in last.
     pub decision: TaskDecision,
-    /// The entry that the task should have in the claim.
-    pub holder: Option<Holder>,
+    /// What the task should have in the claims.
+    pub hold: Option<Hold>,
+    /// The pods that it is about to disrupt, as in a [`Hold`].
+    pub reserved: BTreeMap<String, Option<String>>,
+    /// The pods that were left out, and that it has seen to be back or gone.
+    pub put_back: Vec<String>,
     /// Tasks behind this one have to reckon with it.
     pub in_line: bool,
     /// The open preflight questions that are still of use.
@@ -54,7 +59,8 @@ pub(super) struct TaskPlanner<'r, 'a> {
 
 pub(super) struct Planned<'a> {
     pub decision: TaskDecision,
-    pub holder: Option<Holder>,
+    pub hold: Option<Hold>,
+    pub put_back: Vec<String>,
     pub in_line: Option<QueuedAhead<'a>>,
     pub wake: Option<Timestamp>,
 }
@@ -64,7 +70,7 @@ impl<'r, 'a> TaskPlanner<'r, 'a> {
         snapshot: &'a Snapshot<'a>,
         state: &'a TaskState,
         policy: &'r Rules,
-        next_claim: &'r Claim,
+        next_claims: &'r Claims,
         ahead: &'r [QueuedAhead<'a>],
     ) -> Self {
         let waiting = state.ledger().and_then(|ledger| ledger.waiting);
@@ -73,12 +79,14 @@ impl<'r, 'a> TaskPlanner<'r, 'a> {
             snapshot,
             state,
             policy,
-            next_claim,
+            next_claims,
             ahead,
             memory: state.memory.clone(),
             waits: Waits::new(snapshot.now, waiting, state.memory.wait.clone()),
             decision: TaskDecision { uid: state.id.uid.clone(), ..TaskDecision::default() },
-            holder: None,
+            hold: None,
+            reserved: BTreeMap::new(),
+            put_back: Vec::new(),
             in_line: false,
             wanted_questions: BTreeSet::new(),
             replayable: true,
@@ -98,8 +106,16 @@ impl<'r, 'a> TaskPlanner<'r, 'a> {
         self.state.run().map_or(self.policy.exclusive, |run| run.plan.exclusive)
     }
 
-    pub fn stored_holder(&self) -> Option<&'a Holder> {
-        self.target().and(self.snapshot.claim.claim.holder(&self.state.id.uid))
+    pub fn stored_hold(&self) -> Option<Hold> {
+        self.target().and(self.snapshot.claim.claims.hold(&self.state.id.uid))
+    }
+
+    /// Whether other tasks may take pods that this one counts.
+    pub fn shares_pods(&self) -> bool {
+        let claims = &self.snapshot.claim.claims;
+        !self.is_exclusive()
+            || claims.0.contains_key(BARE)
+            || claims.holders().any(|holder| holder.task.uid != self.state.id.uid)
     }
 
     /// A deleted task is let go after the grace, a last poll, the cleanup and the after hook.
@@ -184,7 +200,7 @@ impl<'r, 'a> TaskPlanner<'r, 'a> {
 
     /// Changes nothing about the task's claim, finalizer and place in line.
     pub fn keep_place(&mut self) {
-        self.holder = self.stored_holder().cloned();
+        self.hold = self.stored_hold();
         self.decision.wants_finalizer = self.state.has_finalizer;
         self.in_line = true;
     }
@@ -200,17 +216,15 @@ impl<'r, 'a> TaskPlanner<'r, 'a> {
         if !state.has_finalizer {
             return Some(("add the task's finalizer", state.write_error.as_ref()));
         }
-        let (task, exclusive) = (state.id.clone(), self.is_exclusive());
-        self.holder =
-            Some(Holder { task, exclusive, pods: BTreeSet::new(), max_unavailable: None });
-        let stored = self.stored_holder().is_some_and(|held| held.exclusive == exclusive);
+        let exclusive = self.is_exclusive();
+        self.hold = Some(Hold { exclusive, ..self.hold.take().unwrap_or_default() });
+        let stored = claim.claims.is_held_by(&state.id.uid, exclusive);
         (!stored).then_some(("claim the target", claim.error.as_ref()))
     }
 
     /// A holder of the claim that this task cannot run beside.
     pub fn conflicting_holder(&self) -> Option<String> {
-        let mut others =
-            self.next_claim.holders.iter().filter(|it| it.task.uid != self.state.id.uid);
+        let mut others = self.next_claims.holders().filter(|it| it.task.uid != self.state.id.uid);
         let Holder { task, .. } = others.find(|holder| holder.exclusive || self.is_exclusive())?;
         Some(match self.snapshot.claim.unverified.get(&task.uid) {
             Some(why) => format!("{} {}, which cannot be looked up; {why}", task.kind, task.name),
@@ -248,7 +262,7 @@ impl<'r, 'a> TaskPlanner<'r, 'a> {
         let may_hold = match self.snapshot.target {
             TargetState::Loading | TargetState::Unreadable(_) => state.has_finalizer,
             // Nobody can be taken off a claim that cannot be read.
-            _ => self.snapshot.claim.unreadable.is_none() && self.stored_holder().is_some(),
+            _ => self.snapshot.claim.unreadable.is_none() && self.stored_hold().is_some(),
         };
         let in_line = QueuedAhead { name: &state.id.name, exclusive: self.is_exclusive() };
         let decision = TaskDecision {
@@ -262,7 +276,8 @@ impl<'r, 'a> TaskPlanner<'r, 'a> {
         };
         Planned {
             decision,
-            holder: self.holder,
+            hold: self.hold,
+            put_back: self.put_back,
             in_line: self.in_line.then_some(in_line),
             wake: self.wake,
         }
@@ -296,13 +311,6 @@ impl<'r, 'a> TaskPlanner<'r, 'a> {
         let blank = || ledger == Ledger::blank(&state.id.uid, state.ticket);
         if stored.map_or_else(blank, |stored| *stored == ledger) {
             return None;
-        }
-        let plan = ledger.run.as_ref().map(|run| &run.plan);
-        if self.policy.needs_format_2()
-            || plan.is_some_and(|plan| plan.needs_format_2())
-            || state.brakes.superseded
-        {
-            ledger.require_format_2();
         }
         ledger.sequence = ledger.sequence.saturating_add(1);
         self.snapshot.writer.clone_into(&mut ledger.writer);

@@ -77,7 +77,10 @@ impl Waits {
         let event = match wait.reason {
             reason if Some(reason) == last => return None,
             // An unknown outcome has an event for each pod.
-            Reason::PauseBetweenPods | Reason::RetryBackoff | Reason::OutcomeUnknown => {
+            Reason::PauseBetweenPods
+            | Reason::Settling
+            | Reason::RetryBackoff
+            | Reason::OutcomeUnknown => {
                 return None;
             }
             Reason::Scheduled

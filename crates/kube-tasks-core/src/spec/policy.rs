@@ -36,6 +36,10 @@ pub struct Policy {
     /// How many of the target's pods may be down, for any reason, when a disruptive command takes
     /// one down: a number or a percentage. Defaults to 1.
     pub max_unavailable: Option<IntOrString>,
+    /// How long a pod must stay available after disruptive work before it counts as back. Defaults
+    /// to the command's choice, or else to the time by which its readiness probe can lag, or 30s
+    /// without a probe.
+    pub settle: Option<String>,
     /// No further pod starts once this many have failed; 0 means never stop. Defaults to 1. A job
     /// with a failed pod is always the last to run.
     pub stop_after_failures: Option<u32>,
@@ -93,7 +97,7 @@ pub enum ZonePolicy {
 pub struct Canary {
     /// How many pods go first. Defaults to 1.
     pub pods: Option<u32>,
-    /// How long those pods must then stay Ready, with the command's gate open, before the rest
+    /// How long those very pods must then stay Ready, with the command's gate open, before the rest
     /// start. Defaults to 0s.
     pub soak: Option<String>,
     /// After that time, the task stops until a person approves the rest of the job.
@@ -108,7 +112,8 @@ pub struct Canary {
 pub struct Timeouts {
     /// One short call to a handler, such as a poll or a gate. Defaults to 30s.
     pub call: Option<String>,
-    /// One attempt on one pod. Defaults to the command's choice, or else 1h.
+    /// One attempt on one pod. Defaults to the command's choice, or else 1h, to which disruptive
+    /// work adds the pod's termination grace period.
     pub attempt: Option<String>,
     /// How long an attempt that timed out or was cancelled keeps its slot if it is not seen to
     /// end. Defaults to 1m.
@@ -118,7 +123,8 @@ pub struct Timeouts {
     /// A target that is missing, that cannot be claimed, or that a command cannot prepare its job
     /// on. Defaults to 5m.
     pub target: Option<String>,
-    /// A planned pod that is missing or not Ready. Defaults to 10m.
+    /// A planned pod that is missing or not Ready, a disrupted pod that does not come back, or a
+    /// gate that stays closed after the last pod. Defaults to 10m.
     pub pod: Option<String>,
     /// A closed gate or guard, pods that are all deferred, a spent budget of unavailable pods, or
     /// a refused eviction. Defaults to no limit.

@@ -22,6 +22,7 @@ pub struct Rules {
     pub one_zone: bool,
     pub zone_label: Option<String>,
     pub max_unavailable: Amount,
+    pub settle: Option<Duration>,
     pub stop_after_failures: Option<usize>,
     pub canary_pods: usize,
     pub soak: Duration,
@@ -58,6 +59,7 @@ impl Default for Rules {
             one_zone: true,
             zone_label: None,
             max_unavailable: Amount::Count(1),
+            settle: None,
             stop_after_failures: Some(1),
             canary_pods: 0,
             soak: Duration::ZERO,
@@ -104,6 +106,7 @@ impl Rules {
             one_zone: policy.zone_policy != Some(ZonePolicy::Across),
             zone_label: policy.zone_label.clone(),
             max_unavailable: Amount::new("maxUnavailable", &policy.max_unavailable)?,
+            settle: duration("settle", &policy.settle)?,
             stop_after_failures: match policy.stop_after_failures {
                 None => default.stop_after_failures,
                 Some(0) => None,
@@ -153,11 +156,6 @@ impl Rules {
             cleanup_timeout: Duration::MAX,
             ..Self::default()
         }
-    }
-
-    /// Whether an operator that knows only ledger format 1 would ignore a part of the policy.
-    pub(crate) fn needs_format_2(&self) -> bool {
-        self.canary_approval || !self.after.is_empty()
     }
 
     /// The command's retry policy, as far as the task does not override it.

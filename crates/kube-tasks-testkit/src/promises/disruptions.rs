@@ -85,7 +85,7 @@ impl State {
         let run = history.active().filter(|run| run.part == Part::Work)?;
         let ((job, _), slot) = (run.plan.job(run.job())?, run.slots.get(&position)?);
         let under_way = matches!(slot.stage, Stage::Starting { .. } | Stage::Running { .. });
-        if !under_way || !job.disruptive || job.scope != Scope::Pod {
+        if !under_way || !job.is_disruptive() || job.scope != Scope::Pod {
             return None;
         }
         // The engine answers for the start. An executor may take its time from there.

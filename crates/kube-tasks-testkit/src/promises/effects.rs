@@ -145,7 +145,7 @@ impl History {
             Some((run.plan.target.key.namespace.clone(), name.to_owned()))
         });
         let job = run.and_then(|run| run.plan.job(place.job));
-        let disrupts = job.is_some_and(|(job, _)| job.disruptive);
+        let disrupts = job.is_some_and(|(job, _)| job.is_disruptive());
         let time = Timestamp::now()..Timestamp::MAX;
         Receipt { place, round, succeeded: None, pod, disrupts, time }
     }

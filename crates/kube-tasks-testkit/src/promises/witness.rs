@@ -30,7 +30,7 @@ impl Promises {
         let mut state = lock(&self.0);
         let history = task["metadata"]["uid"].as_str().and_then(|uid| state.tasks.get(uid));
         let plan = history.and_then(|history| history.active()).map(|run| &run.plan);
-        let plan = plan.filter(|plan| plan.jobs().any(|(job, _)| job.disruptive));
+        let plan = plan.filter(|plan| plan.jobs().any(|(job, _)| job.is_disruptive()));
         let Some(client) = state.client.clone() else { return Vec::new() };
         let own = plan.into_iter().flat_map(|plan| workloads::sources(&plan.target));
         let sources: BTreeSet<_> = own.chain(pairs.iter().flat_map(Pair::sources)).collect();

@@ -74,6 +74,21 @@ impl Runnable for Courier {
     }
 }
 
+/// The rights to follow the pods of such a target to their workloads.
+fn finding_workloads(target: &ApiResource) -> Vec<PolicyRule> {
+    let watches = |resources| rule("apps", resources, &["list", "watch"]);
+    match (target.group.as_str(), target.kind.as_str()) {
+        ("apps", "StatefulSet" | "DaemonSet") => Vec::new(),
+        ("apps", "Deployment") => vec![watches(&["replicasets"])],
+        _ => vec![
+            watches(&["statefulsets", "deployments", "replicasets", "daemonsets"]),
+            rule("*", &["*/scale"], &["get"]),
+            // No object owns the claim on a selector or on bare pods.
+            rule("coordination.k8s.io", &["leases"], &["delete"]),
+        ],
+    }
+}
+
 #[async_trait]
 impl<T: Task> Runnable for Controller<T> {
     fn rules(&self) -> Vec<PolicyRule> {
@@ -81,18 +96,16 @@ impl<T: Task> Runnable for Controller<T> {
         rules.extend([
             rule("", &["pods"], &["list", "watch", "patch"]),
             rule("", &["nodes"], &["get"]),
-            rule("apps", &["statefulsets"], &["list", "watch"]),
             rule("policy", &["poddisruptionbudgets"], &["list"]),
+            rule("policy", &["poddisruptionbudgets/status"], &["patch"]),
             rule("coordination.k8s.io", &["leases"], &["get", "list", "watch", "create", "patch"]),
             rule("events.k8s.io", &["events"], &["create", "patch"]),
         ]);
         let on_target = |it: &PolicyRule| it.resources.iter().flatten().eq([TARGET]);
         let (on_target, others): (Vec<_>, Vec<_>) = self.commands.rules().partition(on_target);
         for kind in T::Target::kinds() {
+            rules.extend(finding_workloads(&kind));
             if SelectedPods::kinds().contains(&kind) {
-                let watches = |it: ApiResource| rule(&it.group, &[&it.plural], &["list", "watch"]);
-                rules.extend(SelectedPods::workload_kinds().map(watches));
-                rules.push(rule("coordination.k8s.io", &["leases"], &["delete"]));
                 continue;
             }
             let reads = rule(&kind.group, &[&kind.plural], &["get", "list", "watch"]);

@@ -53,6 +53,8 @@ pub(crate) enum Metric<'a> {
     AgentStarted { kind: &'a str },
     /// An agent's run has ended on this replica.
     AgentRun { kind: &'a str, succeeded: bool, took: Duration },
+    /// So many pods of a namespace are left out of service until a person puts them back.
+    LeftOut { namespace: &'a str, pods: usize },
     /// A completion will never be delivered.
     CallbackGivenUp,
     /// Whether this process holds the Lease.
@@ -66,6 +68,13 @@ pub(crate) type Origin<'a> = [&'a str; 3];
 pub(crate) struct Recorder(#[cfg(feature = "metrics")] pub Option<Metrics>);
 
 impl Recorder {
+    pub fn is_on(&self) -> bool {
+        #[cfg(feature = "metrics")]
+        return self.0.is_some();
+        #[cfg(not(feature = "metrics"))]
+        false
+    }
+
     #[cfg_attr(not(feature = "metrics"), expect(unused_variables, reason = "nothing is counted"))]
     pub fn record(&self, metric: Metric<'_>) {
         #[cfg(feature = "metrics")]

@@ -3,6 +3,7 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::{DynamicObject, ListParams, ObjectMeta};
 use kube::{Resource, ResourceExt};
+pub(crate) use kube_tasks_core::workload::controller_of;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -16,10 +17,6 @@ pub(crate) const JOB_NAME_LABEL: &str = "batch.kubernetes.io/job-name";
 /// What kube needs of a type to read it from the API server.
 pub(crate) trait Object: Resource + Clone + DeserializeOwned + std::fmt::Debug {}
 impl<K: Resource + Clone + DeserializeOwned + std::fmt::Debug> Object for K {}
-
-pub(crate) fn controller_of(metadata: &ObjectMeta) -> Option<&OwnerReference> {
-    metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true))
-}
 
 /// The object's other owners, and then `owner` as its controller.
 pub(crate) fn owners_with(object: &ObjectMeta, owner: &OwnerReference) -> Vec<OwnerReference> {

@@ -81,7 +81,10 @@ pub trait Command<T: Task>: Send + Sync + 'static {
     /// Whether the cluster can bear the work on `next` now. Waiting spends no retries, and an
     /// error waits too.
     ///
-    /// `next` is `None` for work on the target, and a StatefulSet's first pod in a rollout.
+    /// A disrupted pod is not back until the gate is open. So it is also asked after the last pod, and
+    /// whenever no next pod can start. `next` is `None` then, and for work on the target. In a rollout
+    /// it is a StatefulSet's first pod.
+    ///
     /// [`Context::counts`] and [`Context::resumes_attempt`] say where the job stands. The gate is not
     /// asked between a pod's steps; a [guard](Work::guard) is.
     async fn gate(&self, cx: &Context<T>, args: &Self::Args, next: Option<&Pod>) -> Result<Gate> {

@@ -3,7 +3,9 @@
 mod attempt;
 mod caller;
 mod calls;
-mod claim;
+mod claim_lease;
+mod claims;
+mod daemon_nodes;
 mod directory;
 mod dispatcher;
 mod disruption_budgets;
@@ -11,15 +13,17 @@ mod engine;
 mod entry;
 mod history_writer;
 mod ledger_writer;
+mod left_out;
 mod marks;
+mod member_watch;
 mod metadata_writer;
 mod metrics;
 mod ownership;
 mod parsed_spec;
 mod preflight;
 mod prepare;
+mod scales;
 mod status_writer;
-mod target_feed;
 mod target_watch;
 mod task_handle;
 mod ttl;
@@ -42,6 +46,9 @@ pub(crate) async fn run<T: Task>(
     let mut parts = JoinSet::new();
     let (events, publisher) = events::channel(&environment);
     parts.spawn(publisher);
+    if environment.metrics.is_on() {
+        parts.spawn(left_out::count(environment.clone()));
+    }
     let engine = Arc::new(Engine::new(controller, environment, events));
     let (metrics, kind) = (&engine.environment.metrics, &engine.resource.kind);
     for command in engine.controller.commands.names() {

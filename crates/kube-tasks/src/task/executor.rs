@@ -17,6 +17,7 @@ mod rollout;
 mod run_job;
 mod scale_in;
 mod successor;
+mod surge;
 
 use async_trait::async_trait;
 use k8s_openapi::api::core::v1::Pod;
@@ -140,6 +141,12 @@ pub trait PodExecutor: Send + Sync + 'static {
     /// What it does to its pod. An executor that wraps another passes this on.
     fn impact(&self) -> Impact {
         Impact::Harmless
+    }
+
+    /// Whether its job [passes PodDisruptionBudgets](crate::Work::ignore_disruption_budgets). An
+    /// executor that wraps another passes this on.
+    fn ignores_disruption_budgets(&self) -> bool {
+        false
     }
 
     /// The rights that it needs, which `manifests` grants. An executor that wraps another passes

@@ -63,7 +63,7 @@ impl Guards {
     /// The first answer that is not "go".
     pub async fn objection(&self, pod: &Pod, attempt: &Attempt) -> Result<Option<Verdict>> {
         if let Some(selection) = &self.selection {
-            let Guard(verdict) = selection.guard(attempt.client(), pod).await?;
+            let Guard(verdict) = selection.guard(pod, attempt).await?;
             if verdict != Verdict::Open {
                 return Ok(Some(verdict));
             }

@@ -1,9 +1,11 @@
 //! A pod as the cache keeps it.
 
-use jiff::Timestamp;
+use std::time::Duration;
+
 use k8s_openapi::api::core::v1::Pod;
 use kube::Resource;
 use kube::api::ObjectMeta;
+use kube_tasks_core::pods::{Health, Probe};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
@@ -15,9 +17,12 @@ use crate::task::target::ready_since;
 #[resource(inherit = Pod)]
 pub(crate) struct PackedPod {
     pub metadata: ObjectMeta,
-    /// `None` unless it is Ready and is not being deleted.
-    pub ready_since: Option<Timestamp>,
+    pub health: Health,
+    pub probe: Probe,
+    pub termination: Duration,
     pub node: Option<Box<str>>,
+    /// The one node that a pod without any is meant for, as a DaemonSet's is.
+    pub wanted_node: Option<Box<str>>,
     /// Its phase is `Succeeded` or `Failed`.
     pub ended: bool,
     spec_and_status: Box<[u8]>,
@@ -49,14 +54,29 @@ impl<'de> Deserialize<'de> for PackedPod {
         let pod = Pod::deserialize(deserializer)?;
         let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
         let json = serde_json::to_vec(&(&pod.spec, &pod.status)).map_err(D::Error::custom)?;
+        let statuses = pod.status.iter().flat_map(|it| it.container_statuses.iter().flatten());
+        let restarts =
+            statuses.map(|it| it.restart_count.unsigned_abs()).fold(0, u32::wrapping_add);
+        let termination = pod.spec.as_ref().and_then(|spec| spec.termination_grace_period_seconds);
         Ok(Self {
-            ready_since: ready_since(&pod),
+            health: Health { ready_since: ready_since(&pod), restarts },
+            probe: pod.spec.as_ref().map(Probe::of).unwrap_or_default(),
+            termination: Duration::from_secs(termination.unwrap_or(0).unsigned_abs()),
+            wanted_node: wanted_node(&pod).map(Into::into),
             node: pod.spec.as_ref().and_then(|spec| spec.node_name.as_deref()).map(Into::into),
             ended: matches!(phase, Some("Succeeded" | "Failed")),
             spec_and_status: json.as_slice().into(),
             metadata: ObjectMeta { managed_fields: None, ..pod.metadata },
         })
     }
+}
+
+fn wanted_node(pod: &Pod) -> Option<&str> {
+    let affinity = pod.spec.as_ref().filter(|spec| spec.node_name.is_none())?.affinity.as_ref()?;
+    let required =
+        &affinity.node_affinity.as_ref()?.required_during_scheduling_ignored_during_execution;
+    let field = required.as_ref()?.node_selector_terms.first()?.match_fields.as_ref()?.first()?;
+    Some(field.values.as_ref()?.first()?)
 }
 
 #[cfg(test)]
@@ -75,7 +95,7 @@ mod tests {
             "status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]},
         });
         let packed = PackedPod::deserialize(&written).unwrap();
-        assert!(packed.ready_since.is_some() && !packed.ended);
+        assert!(packed.health.ready_since.is_some() && !packed.ended);
         written["metadata"].as_object_mut().unwrap().remove("managedFields");
         assert_eq!(json!(packed.unpack()), written);
     }

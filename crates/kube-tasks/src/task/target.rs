@@ -4,22 +4,23 @@ use k8s_openapi::api::apps::v1::{
 };
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
+use kube::Resource;
 use kube::api::ListParams;
 use kube::core::{ApiResource, Selector};
-use kube::{Resource, ResourceExt};
-use kube_tasks_core::planner::{after_min_ready, is_unobserved};
+use kube_tasks_core::workload::{controller_of, split_name};
 use serde::de::DeserializeOwned;
 
-use crate::runtime::object::{by_name, controller_of};
 use crate::{Error, Result};
 
 /// The object that a task's pods belong to: a workload, or a database's own custom resource.
 ///
 /// Its pods are those that [`selector`](Self::selector) matches in its namespace, together with
-/// those that a matching StatefulSet should have and does not. The engine reads the size,
-/// `minReadySeconds` and rollouts of such StatefulSets by itself. For pods that something else
-/// creates, say the same through [`expected_pods`](Self::expected_pods),
-/// [`available_at`](Self::available_at) and [`is_rolling`](Self::is_rolling).
+/// those that a matching StatefulSet should have and does not. The pods of Jobs are left out.
+///
+/// The engine follows the pods' owners to their workloads, and locks and counts each of those. It
+/// knows the rules of StatefulSets, Deployments and DaemonSets. For pods that something else creates,
+/// say the same through [`expected_pods`](Self::expected_pods), [`available_at`](Self::available_at)
+/// and [`is_rolling`](Self::is_rolling).
 ///
 /// ```
 /// use kube::{ResourceExt, core::Selector};
@@ -56,6 +57,9 @@ pub trait Target: Resource<DynamicType = ()> + DeserializeOwned + Send + Sync + 
     }
 
     /// How many pods it should have. Each that is missing counts against `maxUnavailable`.
+    ///
+    /// Without this, a controller of no known kind should have as many as its scale subresource
+    /// says, or else as many as when the task was admitted.
     fn expected_pods(&self) -> Option<usize> {
         None
     }
@@ -108,24 +112,15 @@ fn workload_selector(selector: Option<&LabelSelector>) -> Result<Selector> {
     selector.cloned().unwrap_or_default().try_into().map_err(Error::terminal)
 }
 
-fn is_orphan_or_child(pod: &ObjectMeta, workload: &ObjectMeta) -> bool {
-    controller_of(pod).is_none_or(|owner| Some(&owner.uid) == workload.uid.as_ref())
-}
-
 impl Target for StatefulSet {
     fn selector(&self) -> Result<Selector> {
         workload_selector(workload_spec::<StatefulSetSpec>(&self.spec).map(|spec| &spec.selector))
     }
 
-    fn stateful_sets(&self) -> ListParams {
-        by_name(&self.name_any())
-    }
-
     fn owns(&self, pod: &ObjectMeta) -> bool {
-        let name = pod.name.as_deref().unwrap_or_default();
-        let ordinal = name.strip_prefix(&self.name_any()).and_then(|rest| rest.strip_prefix('-'));
-        ordinal.is_some_and(|ordinal| ordinal.parse::<u32>().is_ok())
-            && is_orphan_or_child(pod, &self.metadata)
+        let set = pod.name.as_deref().and_then(split_name).map(|(set, _)| set);
+        set == self.metadata.name.as_deref()
+            && controller_of(pod).is_none_or(|owner| Some(&owner.uid) == self.metadata.uid.as_ref())
     }
 }
 
@@ -133,67 +128,10 @@ impl Target for DaemonSet {
     fn selector(&self) -> Result<Selector> {
         workload_selector(workload_spec::<DaemonSetSpec>(&self.spec).map(|spec| &spec.selector))
     }
-
-    fn stateful_sets(&self) -> ListParams {
-        by_name(&self.name_any())
-    }
-
-    fn owns(&self, pod: &ObjectMeta) -> bool {
-        is_orphan_or_child(pod, &self.metadata)
-    }
-
-    fn expected_pods(&self) -> Option<usize> {
-        // A pod stays on a node that was tainted after it came, and would hide one that is missing.
-        let status = self.status.as_ref()?;
-        status.desired_number_scheduled.checked_add(status.number_misscheduled)?.try_into().ok()
-    }
-
-    fn available_at(&self, _: &ObjectMeta, ready_since: Timestamp) -> Option<Timestamp> {
-        let spec = workload_spec::<DaemonSetSpec>(&self.spec)?;
-        Some(after_min_ready(ready_since, spec.min_ready_seconds))
-    }
-
-    fn is_rolling(&self) -> bool {
-        let spec = workload_spec::<DaemonSetSpec>(&self.spec);
-        let strategy = spec.and_then(|spec| spec.update_strategy.as_ref()?.type_.as_deref());
-        self.status.as_ref().filter(|_| strategy != Some("OnDelete")).is_some_and(|status| {
-            is_unobserved(&self.metadata, status.observed_generation)
-                || status.updated_number_scheduled.unwrap_or(0) < status.current_number_scheduled
-        })
-    }
 }
 
 impl Target for Deployment {
     fn selector(&self) -> Result<Selector> {
         workload_selector(workload_spec::<DeploymentSpec>(&self.spec).map(|spec| &spec.selector))
-    }
-
-    fn stateful_sets(&self) -> ListParams {
-        by_name(&self.name_any())
-    }
-
-    fn owns(&self, pod: &ObjectMeta) -> bool {
-        // A Deployment names each ReplicaSet after itself and the hash of its template.
-        let hash = pod.labels.as_ref().and_then(|labels| labels.get("pod-template-hash"));
-        controller_of(pod).zip(hash).is_some_and(|(owner, hash)| {
-            owner.kind == "ReplicaSet" && owner.name == format!("{}-{hash}", self.name_any())
-        })
-    }
-
-    fn expected_pods(&self) -> Option<usize> {
-        workload_spec::<DeploymentSpec>(&self.spec)?.replicas.unwrap_or(1).try_into().ok()
-    }
-
-    fn available_at(&self, _: &ObjectMeta, ready_since: Timestamp) -> Option<Timestamp> {
-        let spec = workload_spec::<DeploymentSpec>(&self.spec)?;
-        Some(after_min_ready(ready_since, spec.min_ready_seconds))
-    }
-
-    fn is_rolling(&self) -> bool {
-        let paused = workload_spec::<DeploymentSpec>(&self.spec).and_then(|spec| spec.paused);
-        self.status.as_ref().filter(|_| paused != Some(true)).is_some_and(|status| {
-            is_unobserved(&self.metadata, status.observed_generation)
-                || status.updated_replicas.unwrap_or(0) < status.replicas.unwrap_or(0)
-        })
     }
 }

@@ -1,21 +1,23 @@
-//! A target together with its pods, at one moment.
+//! A target together with its workloads and its pods, at one moment.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
+use futures::future::try_join_all;
 use jiff::Timestamp;
-use k8s_openapi::api::apps::v1::StatefulSet;
-use kube::api::{ApiResource, DynamicObject, ListParams, ObjectMeta, TypeMeta};
+use kube::api::{DynamicObject, ListParams, ObjectMeta, TypeMeta};
 use kube::core::{Selector, SelectorExt};
-use kube::{Api, Client, Resource, ResourceExt};
+use kube::{Api, Client, ResourceExt};
 use kube_tasks_core::ledger::TargetKey;
-use kube_tasks_core::planner::{ObservedPod, ObservedSet, ObservedTarget, Pods};
-use serde::Deserialize;
+use kube_tasks_core::pods::{ObservedPod, ObservedTarget, Pods, Standing};
+use kube_tasks_core::time::between;
+use kube_tasks_core::workload::{Workload, controller_of, split_name};
 
 use crate::runtime::clock::now;
-use crate::runtime::object::parse_spec;
+use crate::runtime::object::{by_name, parse_spec};
 use crate::runtime::{panics, timeout};
 use crate::task::packed_pod::PackedPod;
+use crate::task::workloads::{self, Owners, template_labels};
 use crate::{Error, Result, SelectedPods, Target};
 
 /// Bounds the size of a reply, which is held whole while it is parsed.
@@ -24,6 +26,8 @@ const PODS_PER_PAGE: u32 = 500;
 pub(crate) struct TargetSnapshot<G> {
     pub target: Arc<G>,
     pub(super) selector: Selector,
+    /// With the target itself, if it is a workload.
+    pub(super) owners: Owners,
     /// Those that exist, and stand-ins for those that should.
     pods: BTreeMap<String, Arc<PackedPod>>,
     /// Which of them are members, and what the planner needs of each.
@@ -34,8 +38,18 @@ pub(crate) struct TargetSnapshot<G> {
 pub(crate) struct ParsedTarget<G> {
     pub target: Arc<G>,
     pub selector: Selector,
-    /// The same target, if it is only a selector. `G` may wrap it.
-    pub selected: Option<SelectedPods>,
+    /// The raw form, if it is a workload.
+    pub workload: Option<(&'static str, Arc<DynamicObject>)>,
+}
+
+/// The pods that have been found for a target.
+#[derive(Default)]
+pub(crate) struct FoundPods {
+    /// Those that its selector matches.
+    pub selected: Vec<Arc<PackedPod>>,
+    /// The names that were looked for beside those, and what was found.
+    pub followed: BTreeSet<String>,
+    pub strays: Vec<Arc<PackedPod>>,
 }
 
 impl<G: Target> ParsedTarget<G> {
@@ -48,12 +62,8 @@ impl<G: Target> ParsedTarget<G> {
         if selector.selects_all() {
             return Err(Error::terminal("its selector matches every pod"));
         }
-        let selected = key.is_selector().then(|| parse_spec(&object)).transpose();
-        Ok(Self {
-            target: Arc::new(target),
-            selector,
-            selected: selected.map_err(Error::terminal)?,
-        })
+        let workload = workloads::own_kind(key).map(|kind| (kind, Arc::new(object)));
+        Ok(Self { target: Arc::new(target), selector, workload })
     }
 }
 
@@ -62,38 +72,18 @@ pub(super) async fn live_target(
     api: &Api<DynamicObject>,
     key: &TargetKey,
 ) -> Result<Option<DynamicObject>> {
-    if !key.is_selector() {
-        return timeout::api(api.get_opt(&key.name)).await;
+    if key.is_selector() {
+        return Ok(Some(SelectedPods::object(key)));
     }
-    let (client, selector) = (api.clone().into_client(), &SelectedPods::parse(&key.name)?);
-    let [sets, deployments, daemon_sets] = SelectedPods::workload_kinds().map(|kind| {
-        let api = Api::<DynamicObject>::namespaced_with(client.clone(), &key.namespace, &kind);
-        async move {
-            let all = timeout::api(api.list(&ListParams::default())).await?.into_iter();
-            Ok::<_, Error>(
-                all.filter(|it| selector.matches(&template_labels(it))).map(Arc::new).collect(),
-            )
-        }
-    });
-    Ok(Some(SelectedPods::object(key, &futures::try_join!(sets, deployments, daemon_sets)?.into())))
-}
-
-pub(crate) fn stateful_sets(client: &Client, namespace: &str) -> Api<DynamicObject> {
-    Api::namespaced_with(client.clone(), namespace, &ApiResource::erase::<StatefulSet>(&()))
-}
-
-pub(super) fn template_labels(set: &DynamicObject) -> BTreeMap<String, String> {
-    BTreeMap::deserialize(&set.data["spec"]["template"]["metadata"]["labels"]).unwrap_or_default()
+    timeout::api(api.get_opt(&key.name)).await
 }
 
 /// The time is that of the request for the last page, so that a long list is not stale for its
 /// length alone.
 async fn list_pods(
-    client: &Client,
-    key: &TargetKey,
+    api: &Api<PackedPod>,
     selector: &Selector,
 ) -> Result<(Vec<Arc<PackedPod>>, Timestamp)> {
-    let api = Api::<PackedPod>::namespaced(client.clone(), &key.namespace);
     let mut params = ListParams::default().labels_from(selector).limit(PODS_PER_PAGE);
     let mut pods = Vec::new();
     loop {
@@ -107,88 +97,110 @@ async fn list_pods(
     }
 }
 
+/// The pod past the cache. A list needs no right that the cache lacks.
+pub(super) async fn live_pod(api: &Api<PackedPod>, name: &str) -> Result<Option<Arc<PackedPod>>> {
+    Ok(timeout::api(api.list(&by_name(name))).await?.items.pop().map(Arc::new))
+}
+
 impl<G: Target> TargetSnapshot<G> {
-    /// `pods` and `sets` are those that match the selector.
+    /// `previous` is the last view of the same target, which tells how long pods have been Ready.
     pub(crate) fn new(
         key: &TargetKey,
-        ParsedTarget { target, selector, selected }: ParsedTarget<G>,
-        pods: Vec<Arc<PackedPod>>,
-        sets: &[Arc<DynamicObject>],
+        ParsedTarget { target, selector, workload }: ParsedTarget<G>,
+        FoundPods { selected, followed, strays }: FoundPods,
+        mut owners: Owners,
+        previous: Option<&Pods>,
     ) -> Result<Self> {
         panics::catch(|| {
-            let owned = pods.into_iter().filter(|pod| target.owns(&pod.metadata));
-            let mut pods: BTreeMap<_, _> = owned.map(|pod| (pod.name_any(), pod)).collect();
-            let sets = sets.iter().map(|set| (set, ObservedSet::read(&set.metadata, &set.data)));
-            let (sets, observed_sets): (Vec<_>, Vec<_>) = sets
-                .filter(|(set, seen)| target.owns(&stand_in(set, seen.view.ordinals.start)))
-                .unzip();
-            let observed_pods = pods.values().map(|pod| ObservedPod {
-                metadata: &pod.metadata,
-                ready_since: pod.ready_since,
-                available_at: pod.ready_since.and_then(|at| target.available_at(&pod.metadata, at)),
-                ended: pod.ended,
-                node: pod.node.as_deref(),
-            });
-            let (expected, rolling) = (target.expected_pods(), target.is_rolling());
-            let observed = ObservedTarget { kind: &key.kind, name: &key.name, expected, rolling };
-            let mut view = Pods::new(&observed, observed_pods, &observed_sets);
+            let (owned, disowned): (Vec<_>, Vec<_>) =
+                selected.into_iter().partition(|pod| target.owns(&pod.metadata));
+            let workloads = match workload {
+                Some((kind, object)) => {
+                    owners.workloads = [(kind, vec![object])].into();
+                    read_workloads(&owners).map(|(workload, _)| workload).collect()
+                }
+                None => own_workloads(&*target, &owners, &disowned),
+            };
+            let observed_target = ObservedTarget {
+                name: &format!("{} {}", key.kind, key.name),
+                metadata: target.meta(),
+                expected: target.expected_pods(),
+                rolling: target.is_rolling(),
+                workloads,
+                replica_sets: &owners.replica_sets,
+            };
+            let strays = strays.iter().chain(&disowned).filter(|pod| followed.contains(pod.name()));
+            let all = owned.iter().map(|pod| (pod, true)).chain(strays.map(|pod| (pod, false)));
+            let observed = all.clone().map(|(pod, selected)| observe(&*target, pod, selected));
+            let view = Pods::new(observed_target, observed, previous, now());
 
-            pods.retain(|name, _| view.by_name.contains_key(name));
-            for (set, seen) in sets.iter().zip(&observed_sets) {
-                for (ordinal, name) in seen.view.ordinals.clone().zip(seen.pod_names()) {
-                    let absent = || Arc::new(PackedPod::absent(stand_in(set, ordinal)));
-                    pods.entry(name).or_insert_with(absent);
+            let known = all.filter(|(pod, _)| view.uid(pod.name()) == pod.metadata.uid.as_deref());
+            let known = known.filter(|(pod, _)| view.by_name.contains_key(pod.name()));
+            let mut pods: BTreeMap<_, _> =
+                known.map(|(pod, _)| (pod.name_any(), pod.clone())).collect();
+            for (_, set) in owners.iter() {
+                let Some(workload) = set.uid().and_then(|uid| view.workloads.get(&uid)) else {
+                    continue;
+                };
+                for name in workload.pod_names() {
+                    let absent = || Arc::new(PackedPod::absent(stand_in(set, workload, &name)));
+                    pods.entry(name.clone()).or_insert_with(absent);
                 }
             }
-            if let Some(selected) = selected {
-                view.expected = selected.expected(pods.values().map(|pod| &pod.metadata));
-                let size = |pod: &Arc<PackedPod>| {
-                    Some((view.family(pod.name())?.to_owned(), selected.size_of(&pod.metadata)?))
-                };
-                view.family_sizes = pods.values().filter_map(size).collect();
-            }
-            Self { target, selector, pods, view: Arc::new(view) }
+            Self { target, selector, owners, pods, view: Arc::new(view) }
         })
     }
 
-    /// Reads this target, its pods and its StatefulSets afresh, past every cache. Also returns the
-    /// time that the result speaks for.
+    /// Reads this target, its workloads and its pods afresh, past every cache. Also returns the time
+    /// that the result speaks for.
     pub(super) async fn reread(
         &self,
         api: &Api<DynamicObject>,
         key: &TargetKey,
     ) -> Result<(Self, Timestamp)> {
-        self.reread_with(api, key, async { Ok(None) }).await
+        self.reread_with(api, key, &BTreeSet::new(), async { Ok(None) }).await
     }
 
-    /// Like [`reread`](Self::reread). `fresh` may spare it the list, by giving pods that are known to be
-    /// current.
+    /// Like [`reread`](Self::reread). It finds the `followed` pods whatever their labels. `fresh` may
+    /// spare it the list, by giving pods that are known to be current.
     pub(super) async fn reread_with(
         &self,
         api: &Api<DynamicObject>,
         key: &TargetKey,
+        followed: &BTreeSet<String>,
         fresh: impl Future<Output = Result<Option<(Vec<Arc<PackedPod>>, Timestamp)>>>,
     ) -> Result<(Self, Timestamp)> {
         let client = api.clone().into_client();
-        let own_sets = panics::catch(|| self.target.stateful_sets())?;
-        let pods = async {
+        let pods = Api::<PackedPod>::namespaced(client.clone(), &key.namespace);
+        let listing = async {
             match fresh.await? {
                 Some(pods) => Ok(pods),
-                None => list_pods(&client, key, &self.selector).await,
+                None => list_pods(&pods, &self.selector).await,
             }
         };
-        let sets = stateful_sets(&client, &key.namespace);
-        let (target, sets, (mut pods, mut read_at)) =
-            futures::try_join!(live_target(api, key), timeout::api(sets.list(&own_sets)), pods,)?;
+        let (target, owners, (mut selected, mut read_at)) =
+            futures::try_join!(live_target(api, key), self.live_owners(&client, key), listing)?;
         let target = target.filter(|live| live.metadata.uid == self.target.meta().uid);
         let target = target.ok_or_else(|| Error::retryable("the target has just been deleted"))?;
         let target = ParsedTarget::new(&target, key)?;
         if target.selector != self.selector {
-            (pods, read_at) = list_pods(&client, key, &target.selector).await?;
+            (selected, read_at) = list_pods(&pods, &target.selector).await?;
         }
-        let sets = sets.into_iter().filter(|set| target.selector.matches(&template_labels(set)));
-        let sets: Vec<_> = sets.map(Arc::new).collect();
-        Ok((Self::new(key, target, pods, &sets)?, read_at))
+        let found: HashSet<&str> = selected.iter().map(|pod| pod.name()).collect();
+        let lacking = followed.iter().filter(|name| !found.contains(name.as_str()));
+        let lookups: Vec<_> = lacking.map(|name| live_pod(&pods, name)).collect();
+        let strays = try_join_all(lookups).await?.into_iter().flatten().collect();
+        let found = FoundPods { selected, followed: followed.clone(), strays };
+        Ok((Self::new(key, target, found, owners, Some(&self.view))?, read_at))
+    }
+
+    /// The workloads as the API server has them now, unless the target is the only one.
+    pub(super) async fn live_owners(&self, client: &Client, key: &TargetKey) -> Result<Owners> {
+        if workloads::own_kind(key).is_some() {
+            return Ok(Owners { workloads: BTreeMap::new(), ..self.owners.clone() });
+        }
+        let sets = panics::catch(|| self.target.stateful_sets())?;
+        self.owners.reread(client, &key.namespace, &self.selector, &sets).await
     }
 
     /// The pods that a new plan may include.
@@ -197,8 +209,18 @@ impl<G: Target> TargetSnapshot<G> {
     }
 
     pub(crate) fn member(&self, name: &str) -> Option<&PackedPod> {
-        self.view.by_name.get(name).filter(|pod| !pod.leaving)?;
-        self.pods.get(name).map(AsRef::as_ref)
+        let is_member = match self.view.by_name.get(name)?.standing {
+            Standing::Member | Standing::Retired => true,
+            Standing::Stray => self.view.wanted_by(name).is_some(),
+            Standing::Leaving => false,
+        };
+        self.pods.get(name).map(AsRef::as_ref).filter(|_| is_member)
+    }
+
+    /// Whether a pod of this name exists, and has the target's labels.
+    pub(super) fn is_selected(&self, name: &str) -> bool {
+        let pod = self.pods.get(name).filter(|pod| pod.metadata.uid.is_some());
+        pod.is_some_and(|pod| self.selector.matches(pod.labels()))
     }
 
     /// The pod of this name, or a stand-in.
@@ -216,18 +238,62 @@ impl<G: Target> TargetSnapshot<G> {
     }
 }
 
-/// The metadata that the set's controller would give its pod with this ordinal.
-fn stand_in(set: &DynamicObject, ordinal: u32) -> ObjectMeta {
-    let name = format!("{}-{ordinal}", set.name_any());
-    let owner = set.controller_owner_ref(&ApiResource::erase::<StatefulSet>(&()));
+fn read_workloads(owners: &Owners) -> impl Iterator<Item = (Workload, &DynamicObject)> {
+    owners.iter().filter_map(|(kind, object)| {
+        Some((Workload::read(kind, &object.metadata, &object.data, &owners.replica_sets)?, object))
+    })
+}
+
+/// Leaves out those whose pods only happen to have the target's labels.
+fn own_workloads(
+    target: &impl Target,
+    owners: &Owners,
+    disowned: &[Arc<PackedPod>],
+) -> Vec<Workload> {
+    let workload_of = |pod: &Arc<PackedPod>| {
+        let uid = &controller_of(&pod.metadata)?.uid;
+        let set = owners.replica_sets.iter().find(|set| set.id.uid == *uid);
+        Some(set.map_or(uid, |set| &set.workload().uid).clone())
+    };
+    let foreign: HashSet<String> = disowned.iter().filter_map(workload_of).collect();
+    let is_own = |(workload, object): &(Workload, &DynamicObject)| match workload.kind.ordinals() {
+        Some(ordinals) => target.owns(&stand_in(
+            object,
+            workload,
+            &format!("{}-{}", workload.id.name, ordinals.start),
+        )),
+        None => !foreign.contains(&workload.id.uid),
+    };
+    read_workloads(owners).filter(is_own).map(|(workload, _)| workload).collect()
+}
+
+fn observe<'a>(target: &impl Target, pod: &'a PackedPod, selected: bool) -> ObservedPod<'a> {
+    let min_ready = |since| Some(between(since, target.available_at(&pod.metadata, since)?));
+    ObservedPod {
+        metadata: &pod.metadata,
+        selected,
+        health: pod.health,
+        min_ready: pod.health.ready_since.and_then(min_ready),
+        ended: pod.ended,
+        node: pod.node.as_deref().or(pod.wanted_node.as_deref()),
+        probe: pod.probe,
+        termination: pod.termination,
+    }
+}
+
+/// The metadata that a StatefulSet's controller would give its pod of this name.
+fn stand_in(set: &DynamicObject, workload: &Workload, name: &str) -> ObjectMeta {
     let mut labels = template_labels(set);
-    labels.insert("statefulset.kubernetes.io/pod-name".to_owned(), name.clone());
-    labels.insert("apps.kubernetes.io/pod-index".to_owned(), ordinal.to_string());
+    labels.insert("statefulset.kubernetes.io/pod-name".to_owned(), name.to_owned());
+    let index = split_name(name).map(|(_, ordinal)| ordinal.to_string());
+    labels.extend(index.map(|index| ("apps.kubernetes.io/pod-index".to_owned(), index)));
+    let mut owner = workload.id.owner_reference();
+    owner.controller = Some(true);
     ObjectMeta {
-        name: Some(name),
+        name: Some(name.to_owned()),
         namespace: set.namespace(),
         labels: Some(labels),
-        owner_references: owner.map(|owner| vec![owner]),
+        owner_references: Some(vec![owner]),
         ..ObjectMeta::default()
     }
 }

@@ -1,4 +1,3 @@
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,7 +9,7 @@ use kube_tasks_core::value_key;
 
 use crate::task::executor::{AttemptTarget, AwaitSuccessor, OnTarget};
 use crate::task::guard::Guards;
-use crate::task::selection::Selection;
+use crate::task::selection::{Needy, Selection};
 use crate::{
     Attempt, Candidates, Chooser, Error, Guard, Impact, PodExecutor, Result, RetryPolicy,
     TargetExecutor, ValueKey,
@@ -39,6 +38,7 @@ pub struct Work {
     choosers: Vec<Arc<dyn Chooser>>,
     /// All of the plan that does not follow from the steps.
     limits: JobPlan,
+    ignores_budgets: bool,
     /// Why admission refuses it.
     flaw: Option<&'static str>,
 }
@@ -57,6 +57,7 @@ pub(crate) struct Step {
 
 impl Work {
     pub(crate) fn new(scope: Scope, executor: impl PodExecutor) -> Self {
+        let ignores_budgets = executor.ignores_disruption_budgets();
         let step = Step {
             impact: executor.impact(),
             executor: Arc::new(executor),
@@ -68,7 +69,7 @@ impl Work {
         };
         let limits = JobPlan { scope, ..JobPlan::default() };
         let (cleanup, choosers, flaw) = Default::default();
-        Self { steps: vec![step], cleanup, choosers, limits, flaw }
+        Self { steps: vec![step], cleanup, choosers, limits, ignores_budgets, flaw }
     }
 
     /// The steps of the work, then those of its cleanup.
@@ -76,36 +77,31 @@ impl Work {
         self.steps.iter().chain(&self.cleanup)
     }
 
-    /// How many steps of the work follow the first that removes the pod, if any does.
-    pub(crate) fn steps_after_restart(&self) -> Option<usize> {
-        let first = self.steps.iter().position(|step| step.impact >= Impact::Restarts)?;
-        Some(self.steps.len() - first - 1)
-    }
-
     /// What the ledger is to hold of it.
     pub(crate) fn plan(&self) -> Result<JobPlan> {
         if let Some(flaw) = self.flaw {
             return Err(Error::terminal(flaw));
         }
+        let plain = |step: &Step| step.name.is_none() && step.guards.is_empty();
+        let plain = self.steps.iter().all(plain) && !self.has_cleanup() && !self.limits.one_pod;
+        let name = |index: usize| match index.checked_sub(self.steps.len()) {
+            _ if plain => String::new(),
+            Some(index) => format!("cleanup step {}", index + 1),
+            None => format!("step {}", index + 1),
+        };
         let step_plan = |(index, step): (usize, &Step)| StepPlan {
-            name: step.name.clone().unwrap_or_else(|| match index.checked_sub(self.steps.len()) {
-                Some(index) => format!("cleanup step {}", index + 1),
-                None => format!("step {}", index + 1),
-            }),
+            name: step.name.clone().unwrap_or_else(|| name(index)),
+            repeatable: step.repeatable || step.role != Role::Work,
+            impact: step.impact,
             role: step.role,
             guarded: !step.guards.is_empty(),
             attempt_timeout_ms: step.attempt_timeout_ms,
         };
-        // Without an entry for each step, the ledger can keep format 1.
-        let plain = |step: &Step| step.name.is_none() && step.guards.is_empty();
-        let plain = self.steps.iter().all(plain) && !self.has_cleanup() && !self.limits.one_pod;
         let mut values = self.limits.values.clone();
         values.sort_by(|a, b| (&a.name, b.max_bytes).cmp(&(&b.name, a.max_bytes)));
         values.dedup_by(|a, b| (&a.name, a.lifetime) == (&b.name, b.lifetime));
         Ok(JobPlan {
-            repeatable: self.steps.iter().map(|step| step.repeatable).collect(),
-            disruptive: self.impact() > Impact::Harmless,
-            steps: self.steps().enumerate().filter(|_| !plain).map(step_plan).collect(),
+            steps: self.steps().enumerate().map(step_plan).collect(),
             live_order: !self.choosers.is_empty(),
             values,
             ..self.limits.clone()
@@ -132,7 +128,7 @@ impl Work {
         &self,
         client: &Client,
         target: AttemptTarget,
-    ) -> Result<Option<BTreeSet<String>>> {
+    ) -> Result<Option<Needy>> {
         let selection = self.steps.first().and_then(|first| first.guards.selection.as_ref());
         let Some(selection) = selection else { return Ok(None) };
         selection.pods(client, &target).await.map(Some)
@@ -154,6 +150,7 @@ impl Work {
         let mixed = "a sequence cannot mix work on pods, sets and the target";
         let mixed = (self.limits.scope != other.limits.scope).then_some(mixed);
         self.flaw = self.flaw.or(other.flaw).or(mixed);
+        self.ignores_budgets |= other.ignores_budgets;
         self.choosers.append(&mut other.choosers);
     }
 
@@ -192,6 +189,9 @@ impl Work {
     /// Follows this work with `next` on each pod before the pod counts as done, as in drain,
     /// restart, verify. After a crash or a failure the sequence resumes at the step that it was in.
     ///
+    /// The steps are bound to the pod that the first ran on. If somebody else replaces it, they start
+    /// over if all that have run are repeatable, and otherwise the pod fails.
+    ///
     /// Each step keeps its own repeatability. If any is disruptive, `maxUnavailable` is checked
     /// before the first step, and again before each disruptive one while the pod is Ready. The
     /// sequence stops on a failure if either part does. It takes the lower `max_in_flight`, the
@@ -227,9 +227,10 @@ impl Work {
     /// outcome of the work is unknown the cleanup waits, since the work may still run.
     ///
     /// **Cleanup must be safe to repeat**, and safe when there is nothing to undo. It may find its
-    /// pod gone or not Ready. [`Attempt::work_outcome`] tells it how the work ended. It is tried
+    /// pod gone or not Ready. If the pod is gone for good, an error that says so waives the cleanup, as
+    /// those of the built-in executors and of [`pod_address`](crate::pod_address) do. [`Attempt::work_outcome`] tells it how the work ended. It is tried
     /// again after any error, each step for `timeouts.cleanup`. If it is given up, the task stops, and status
-    /// and a warning name the pod that still owes it.
+    /// and a warning name the pod that still owes it. After disruptive work that pod is left out.
     ///
     /// All cleanup runs after the last step of the whole sequence, that of later steps first. Its
     /// attempts have the work's timeout unless it sets one. Its other limits are ignored.
@@ -345,7 +346,8 @@ impl Work {
         self
     }
 
-    /// The work takes its pod out of service, so it starts only within `maxUnavailable`.
+    /// The work takes its pod out of service, so it starts only within `maxUnavailable` and the pod's
+    /// PodDisruptionBudget. The pod is out until it has [settled](Self::settle) and the gate is open.
     ///
     /// On a sequence this marks every step so far, except those that follow a restart or a
     /// replacement. Leave out one that puts the pod back into service, or it will wait while
@@ -356,6 +358,39 @@ impl Work {
             step.impact = step.impact.max(Impact::Disrupts);
         }
         self
+    }
+
+    /// How long a pod must stay available after disruptive work before the next may go, unless the
+    /// task's `settle` says otherwise.
+    ///
+    /// Ready lags the truth, so the default is the time that the pod's readiness probe can take to
+    /// notice a failure, or 30 seconds without a probe. Pass zero if the work has better proof, such
+    /// as a last step or a gate that asks the server itself.
+    ///
+    /// ```
+    /// # use k8s_openapi::api::core::v1::Pod;
+    /// # use kube_tasks::{Attempt, Work};
+    /// # let restart_server = |_: Pod, _: Attempt| async { Ok(()) };
+    /// # let await_first_query = restart_server;
+    /// let work = Work::per_pod(restart_server).disruptive()
+    ///     .then(Work::per_pod(await_first_query).repeatable())
+    ///     .settle(std::time::Duration::ZERO);
+    /// ```
+    pub fn settle(mut self, time: Duration) -> Self {
+        self.limits.settle_ms = Some(time.as_millis().try_into().unwrap_or(u64::MAX));
+        self
+    }
+
+    /// The job does not wait for a PodDisruptionBudget, and its restarts delete their pods. That is
+    /// for an operator which keeps a budget closed to hold node drains off. `maxUnavailable` still
+    /// applies, and the budget still counts the pods that are out.
+    pub fn ignore_disruption_budgets(mut self) -> Self {
+        self.ignores_budgets = true;
+        self
+    }
+
+    pub(crate) fn ignores_disruption_budgets(&self) -> bool {
+        self.ignores_budgets
     }
 
     /// The last step so far makes its pod go, and a StatefulSet or your own controller creates a

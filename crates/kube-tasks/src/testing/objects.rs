@@ -9,13 +9,15 @@ use kube::core::{SelectorExt, Status};
 use kube::{Api, Client, Resource, ResourceExt};
 use kube_tasks_core::ledger::{TargetKey, Values};
 use kube_tasks_core::value_key;
+use kube_tasks_core::workload::{ReplicaSet, WorkloadId, controller_of};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::jobs::JobContext;
 use crate::task::packed_pod::PackedPod;
-use crate::task::target_snapshot::{ParsedTarget, TargetSnapshot};
+use crate::task::target_snapshot::{FoundPods, ParsedTarget, TargetSnapshot};
 use crate::task::values::{CallValues, Room};
+use crate::task::workloads::Owners;
 use crate::{Context, Counts, Error, Result, Target, Task, ValueKey};
 
 /// The objects of an imagined cluster, and the state of a task in it.
@@ -84,12 +86,20 @@ impl Objects {
         let target_api = Api::<DynamicObject>::namespaced_with(client.clone(), &namespace, &kind);
         let ApiResource { api_version, kind, plural, .. } = kind;
         let key = TargetKey { api_version, kind, plural, namespace, name: target.name_any() };
-        let pods = pods.into_iter().map(Arc::new).collect();
-        let target = ParsedTarget { target: Arc::new(target), selector, selected: None };
+        // The test need not have given the pods' ReplicaSets.
+        let controllers = pods.iter().filter_map(|pod| controller_of(&pod.metadata));
+        let set =
+            |owner| ReplicaSet { id: WorkloadId::of_owner(owner), controller: None, replicas: 0 };
+        let owners = Owners { replica_sets: controllers.map(set).collect(), ..Owners::default() };
+        let pods = FoundPods {
+            selected: pods.into_iter().map(Arc::new).collect(),
+            ..FoundPods::default()
+        };
+        let target = ParsedTarget { target: Arc::new(target), selector, workload: None };
         Ok(Context {
             client,
             task: Arc::new(task),
-            snapshot: Arc::new(TargetSnapshot::new(&key, target, pods, &[])?),
+            snapshot: Arc::new(TargetSnapshot::new(&key, target, pods, owners, None)?),
             target_api,
             target_key: None,
             zone_label: None,

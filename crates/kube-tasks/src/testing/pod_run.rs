@@ -79,7 +79,7 @@ pub async fn run<T: Task>(work: &Work, cx: &Context<T>, pod: &str) -> Result<Pod
 
     let (mut index, mut rewinds) = (0, 0);
     let ending = loop {
-        let Some(step) = steps.get(index).filter(|_| index < plan.repeatable.len()) else {
+        let Some(step) = steps.get(index).filter(|_| index < plan.work_steps()) else {
             break Ending::Succeeded;
         };
         let result =

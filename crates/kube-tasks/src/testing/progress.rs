@@ -46,12 +46,12 @@ impl SampleProgress {
         let job = JobPlan {
             name: job.into(),
             command: job.into(),
-            repeatable: vec![false],
+            steps: vec![Default::default()],
             ..JobPlan::default()
         };
         let target = TargetId { key: TargetKey::default(), uid: String::new() };
-        let plan =
-            Plan::new(target, true, vec![(job, Roster::new(members))]).map_err(Error::terminal)?;
+        let plan = Plan::new(target, Vec::new(), true, vec![(job, Roster::new(members))])
+            .map_err(Error::terminal)?;
         let mut run = Run { part: Part::Work, ..Run::new(Arc::new(plan), NOW) };
         for (position, state) in states.into_iter().enumerate() {
             let endings = [Ending::Succeeded, Ending::Failed, Ending::Skipped];

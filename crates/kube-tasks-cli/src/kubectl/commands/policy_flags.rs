@@ -20,7 +20,7 @@ pub struct PolicyFlags {
     max_unavailable: Option<String>,
     /// How long a pod must stay Ready after disruptive work [default: from its readiness probe]
     #[arg(long, value_name = "DURATION", value_parser = duration)]
-    pub settle: Option<String>,
+    settle: Option<String>,
     /// Let pods of different zones be in flight together
     #[arg(long)]
     across_zones: bool,

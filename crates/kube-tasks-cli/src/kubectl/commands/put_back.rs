@@ -76,7 +76,7 @@ fn list(session: &Session, all: &[LeftOut]) -> Result<()> {
     let now = Timestamp::now();
     let mut rows = vec![["POD", "LEFT BY", "FOR", "WHY"].map(str::to_owned)];
     rows.extend(all.iter().map(|it| {
-        let age = it.since.map_or_else(|| "-".to_owned(), |at| brief(time::between(at, now)));
+        let age = brief(time::between(it.since, now));
         [it.pod.clone(), it.by.clone(), age, it.why.clone()]
     }));
     rows.dedup();

@@ -87,12 +87,6 @@ impl RunArgs {
         let spec = PodTaskSpec { policy, ..spec };
 
         let mut task = DynamicObject::new("", &kinds::pod_task()).data(json!({"spec": spec}));
-        if let Some(settle) = &self.policy.settle {
-            task.data["spec"]["settle"] = json!(settle);
-        }
-        if self.work.ignore_disruption_budgets {
-            task.data["spec"]["jobs"][0]["ignoreDisruptionBudgets"] = json!(true);
-        }
         let stem = self.target.as_ref().map_or("pods", |target| &target.name);
         task.metadata.name.clone_from(&self.name);
         task.metadata.generate_name = self.name.is_none().then(|| format!("{stem}-{kind}-"));

@@ -84,7 +84,7 @@ pub struct WorkFlags {
     disruptive: bool,
     /// Go ahead even if a PodDisruptionBudget has no room; --max-unavailable still applies
     #[arg(long)]
-    pub ignore_disruption_budgets: bool,
+    ignore_disruption_budgets: bool,
     /// It may start on a pod that is not Ready
     #[arg(long)]
     repair: bool,

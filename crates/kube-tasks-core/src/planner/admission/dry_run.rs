@@ -39,14 +39,15 @@ pub(super) fn report(
         let batches = batches(job);
         if let Some(&first) = batches.iter().flatten().next() {
             let question =
-                Question { gate: true, pods: job.plan.disruptive, ..Question::default() };
+                Question { gate: true, pods: job.plan.is_disruptive(), ..Question::default() };
             if index == 0
                 && let Verdict::Closed(why) | Verdict::Error(why) =
-                    preflight::ask(job, Lane::Shared, first, question)?.verdict
+                    preflight::ask(job, Lane::Shared, Some(first), question)?.verdict
             {
                 blockers.push(format!("the gate holds {}: {why}", job.subject(first)));
             }
-            blockers.extend(Budget::new(job, first).violation().filter(|_| job.plan.disruptive));
+            let violation = Budget::new(job, first).violation();
+            blockers.extend(violation.filter(|_| job.plan.is_disruptive()).map(|(_, why)| why));
         }
         blockers.extend(absentees(job, &batches));
         lines.extend(describe(job, &batches));
@@ -67,7 +68,7 @@ pub(super) fn report(
 
 /// The positions that would be in flight together, if all took equally long.
 fn batches(job: &JobPlanner<'_, '_, '_>) -> Vec<Vec<usize>> {
-    let budget = if job.plan.disruptive { max_unavailable(job) } else { usize::MAX };
+    let budget = if job.plan.is_disruptive() { max_unavailable(job) } else { usize::MAX };
     let mut batches: Vec<Vec<usize>> = Vec::new();
     let mut order = job.broken_pods();
     order.extend(job.pending(0).filter(|&position| !job.is_broken(position)));
@@ -115,7 +116,7 @@ fn describe(job: &JobPlanner<'_, '_, '_>, batches: &[Vec<usize>]) -> Vec<String>
         lines.push("  it waits for approval first".to_owned());
     }
     if plan.has_cleanup() {
-        let steps = plan.steps.iter().skip(plan.repeatable.len()).map(|step| &step.name);
+        let steps = plan.steps.iter().skip(plan.work_steps()).map(|step| &step.name);
         lines.push(format!("  its cleanup is {}", format::list(steps)));
     }
     let mut done = 0;

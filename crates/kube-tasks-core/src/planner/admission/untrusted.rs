@@ -57,13 +57,14 @@ fn distrust(task: &TaskState) -> Option<(Reason, String)> {
 /// Keeps the claim, since work may be in flight, until a person repairs or ends the task.
 fn halt(task: &mut TaskPlanner<'_, '_>, reason: Reason, message: &str) -> Proceed {
     let state = task.state;
-    (task.decision.halted, task.holder) = (true, task.stored_holder().cloned());
+    task.decision.halted = true;
+    task.hold = task.stored_hold();
     if !state.is_cancelled() {
         return task.wait(reason, message, None);
     }
     let since = *task.memory.cancelled_while_halted.get_or_insert(task.now);
     let release = after(state.deleted.unwrap_or(since), task.policy.grace);
-    let may_hold = task.holder.is_some() || (state.has_finalizer && task.target().is_none());
+    let may_hold = task.hold.is_some() || (state.has_finalizer && task.target().is_none());
     if may_hold && state.brakes.cancel != Some(Cancel::Abandon) && task.now < release {
         let message = "cancelled; work that may be in flight is given time to end";
         return task.wait(Reason::Stopping, message, Some(release));

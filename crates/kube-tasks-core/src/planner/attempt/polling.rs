@@ -31,6 +31,9 @@ pub(super) fn hear(
     if verb == Verb::Start {
         (contact.since, contact.next_call) = (cx.now, cx.now);
     }
+    if matches!(report, Report::Running(_) | Report::Stuck(..)) {
+        contact.seen_running = Some(cx.now);
+    }
     contact.obstacle = if let Report::Stuck(_, why) = &report { Some(why.clone()) } else { None };
     Some(match (report, verb) {
         (Report::Succeeded, _) => Signal::Succeeded,
@@ -73,9 +76,11 @@ fn lost_start(contact: &Contact) -> Signal {
 }
 
 /// Has the attempt asked to stop from now on. Returns when it is given up, and what to say of it.
+/// Until `patience`, the grace begins anew whenever the work is seen to run.
 pub(super) fn wind_down(
     contact: &mut Contact,
     since: Timestamp,
+    patience: Option<Timestamp>,
     cx: &Context<'_>,
 ) -> (Timestamp, String) {
     let (now, policy) = (cx.now, cx.policy);
@@ -87,6 +92,9 @@ pub(super) fn wind_down(
     // The grace may have passed while no operator ran, and the cancel is owed all the same.
     let owed =
         if contact.has_handle { policy.grace.min(policy.call_timeout) } else { Duration::ZERO };
+    let is_open = contact.call.is_some_and(|(verb, _)| verb == Verb::Start);
+    let seen = if is_open { patience } else { contact.seen_running.min(patience) };
+    let since = since.max(seen.unwrap_or(since));
     let give_up = after(since, policy.grace).max(after(asked, owed.max(LAST_WORD)));
     if let Some(last_look) = give_up.checked_sub(LAST_WORD).ok().filter(|&at| at > now) {
         contact.next_call = contact.next_call.min(last_look);

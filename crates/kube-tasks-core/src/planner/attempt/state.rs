@@ -1,11 +1,12 @@
 //! The life of the work on one pod, as a state machine over its [`Slot`]. Only this module and
-//! [`cleanup`](super::cleanup), which wraps it, change a slot's [`Stage`]. The architecture page has the diagram.
+//! [`cleanup`](super::cleanup), which wraps it, change a slot's [`Stage`] until its pod settles.
+//! The architecture page has the diagram.
 
 use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::ledger::{Ending, Handle, JobPlan, Part, Slot, Stage};
+use crate::ledger::{Ending, Handle, Impact, JobPlan, Part, Slot, Stage};
 use crate::spec::{Resolution, Rules};
 use crate::time::{after, between};
 use crate::{Reason, format, limits};
@@ -49,8 +50,8 @@ pub(in crate::planner) enum Signal {
     Resolved(Resolution),
     /// A person or a guard wants the pod left out, for the reason given.
     Skip(String),
-    /// A guard sends the work back to its first step.
-    StartOver(String),
+    /// The work goes back to this step, by a guard's word or because its pod was replaced.
+    StartOver(usize, String),
     /// The next attempt has been waited for in vain.
     Ended(Ending, String),
     RunStopped,
@@ -153,7 +154,7 @@ pub(super) fn transition(slot: &mut Slot, signal: Signal, cx: &Context<'_>) -> C
             moves(slot, Stage::Lingering { since: now })
         }
         Signal::Skip(why) => ends(Ending::Skipped, why),
-        Signal::StartOver(why) => rewind(slot, &why, cx),
+        Signal::StartOver(step, why) => rewind(slot, step, &why, cx),
         Signal::Ended(ending, why) => ends(ending, why),
         Signal::RunStopped if !slot.has_begun() && slot.attempts == 0 => {
             Consequences { withdrawn: true, ..Consequences::default() }
@@ -185,31 +186,44 @@ fn goes_on_after_a_stop(slot: &Slot, cx: &Context<'_>) -> bool {
 }
 
 fn complete_step(slot: &mut Slot, note: Option<String>, cx: &Context<'_>) -> Consequences {
-    if cx.work.is_none_or(|work| slot.step + 1 >= work.repeatable.len()) {
+    let Some(work) = cx.work.filter(|work| slot.step + 1 < work.work_steps()) else {
         return ends(Ending::Succeeded, note);
-    }
+    };
+    let bound = slot.pod_uid.take().filter(|_| work.impact(slot.step) < Impact::Restarts);
     go_to(slot, slot.step + 1, cx.now);
+    slot.pod_uid = bound;
     Consequences::default()
 }
 
 /// Makes the first attempt of `step` due.
 pub(super) fn go_to(slot: &mut Slot, step: usize, now: Timestamp) {
-    let Slot { since, rewinds, .. } = *slot;
+    let Slot { since, rewinds, disruption, unproven, .. } = *slot;
     let round = rewinds.saturating_mul(ROUNDS_PER_REWIND);
     let (work_end, lineage) = (slot.work_end.take(), slot.lineage.take());
-    *slot = Slot { step, since, rewinds, round, work_end, lineage, ..Slot::new(now) };
+    *slot = Slot {
+        step,
+        since,
+        rewinds,
+        round,
+        work_end,
+        lineage,
+        disruption,
+        unproven,
+        ..Slot::new(now)
+    };
 }
 
-fn rewind(slot: &mut Slot, why: &str, cx: &Context<'_>) -> Consequences {
+fn rewind(slot: &mut Slot, step: usize, why: &str, cx: &Context<'_>) -> Consequences {
     if slot.rewinds >= limits::REWINDS {
         return ends(Ending::Failed, format!("started over {} times: {why}", slot.rewinds));
     }
     // A try whose end was not seen must not land among the steps that run again.
     let (doubt, pause) = (slot.doubt, Duration::from_secs(slot.rewinds.into()));
     let until = after(cx.now, if doubt { pause.max(cx.policy.grace) } else { pause });
+    let bound = slot.pod_uid.take();
     slot.rewinds += 1;
-    go_to(slot, 0, cx.now);
-    slot.doubt = doubt;
+    go_to(slot, step, cx.now);
+    (slot.doubt, slot.pod_uid) = (doubt, bound);
     slot.set_note(why);
     moves(slot, Stage::Resting { until })
 }

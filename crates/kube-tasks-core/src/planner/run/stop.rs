@@ -3,9 +3,10 @@
 use crate::ledger::{Ending, Part, Slot};
 use crate::planner::attempt::{self, Signal};
 use crate::planner::job::{JobPlanner, SUPERSEDED};
+use crate::planner::service;
 use crate::spec::Cancel;
 use crate::time::after;
-use crate::{Reason, format};
+use crate::{Reason, Wait, format};
 
 pub(super) fn notice_interruptions(job: &mut JobPlanner<'_, '_, '_>) {
     let (state, now, timeout) = (job.task.state, job.task.now, job.task.policy.task_timeout);
@@ -42,6 +43,7 @@ pub(super) fn abandon(job: &mut JobPlanner<'_, '_, '_>) {
     while let Some(&position) = job.run.slots.keys().next() {
         attempt::signal(job, position, Signal::Abandoned);
     }
+    service::forgo_gate(job);
     let owed = job.run.part != Part::Before && job.after_hook.is_none();
     let waived = job.task.state.brakes.cancel == Some(Cancel::Abandon) || job.target_is_gone();
     if owed && !waived {
@@ -66,11 +68,20 @@ pub(super) fn show(job: &mut JobPlanner<'_, '_, '_>) {
         job.task.waits.preface(SUPERSEDED);
     }
     // With nothing in flight, the after hook is waiting to start, and has said why.
-    let Some(stop) = job.run.stop.as_ref().filter(|_| !job.run.slots.is_empty()) else { return };
-    let holds = |reason| matches!(reason, Reason::PodsUnavailable | Reason::GuardClosed);
+    let Some(stop) = job.run.stop.as_ref() else { return };
+    if job.run.slots.values().all(Slot::settles) {
+        let proof = job.task.waits.shown().filter(|_| job.run.part == Part::Work).cloned();
+        if let Some(Wait { message, until, .. }) = proof {
+            job.task.show_wait(Reason::Stopping, &format!("{}; {message}", stop.message), until);
+        }
+        return;
+    }
+    let holds = |reason| {
+        matches!(reason, Reason::PodsUnavailable | Reason::PodLeftOut | Reason::GuardClosed)
+    };
     let held = job.task.waits.shown().filter(|wait| holds(wait.reason));
-    let working = job.slots(|slot| !slot.cleans_up());
-    let first = working.first().or(job.run.slots.keys().next()).copied().unwrap_or(0);
+    let working = job.slots(|slot| slot.work_end.is_none());
+    let first = working.first().or(job.slots(Slot::cleans_up).first()).copied().unwrap_or(0);
     let error = job.run.slots.get(&first).and_then(|slot| slot.note.as_ref());
     let subjects = || format::list(job.run.slots.keys().map(|&position| job.subject(position)));
     let (what, until) = match (job.run.part, error, held) {
@@ -86,6 +97,9 @@ pub(super) fn show(job: &mut JobPlanner<'_, '_, '_>) {
         (.., Some(held)) => (format!("to finish its steps, {}", held.message), held.until),
         (.., None) => (format!("waiting for the work on {}", subjects()), None),
     };
-    let until = job.interrupted(first).map(|since| after(since, job.task.policy.grace)).or(until);
+    let grace = job.interrupted(first).map(|since| after(since, job.task.policy.grace));
+    let extended = job.task.memory.contacts.get(&first).and_then(|contact| contact.gives_up);
+    let until =
+        grace.map(|grace| extended.filter(|_| job.plan.has_cleanup()).unwrap_or(grace)).or(until);
     job.task.show_wait(Reason::Stopping, &format!("{}; {what}", stop.message), until);
 }

@@ -1,11 +1,10 @@
 //! The last word on a run.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::ledger::{Ending, Note, Run, Scope};
-use crate::planner::pods::Pods;
-use crate::planner::renaming;
+use crate::pods::{Pods, Standing};
 use crate::{Reason, format, view};
 
 /// How many failures the message spells out. Status lists more.
@@ -18,7 +17,8 @@ pub(super) fn of_success(run: &Run, pods: Option<&Pods>) -> String {
     }
 }
 
-pub(super) fn of_failure(run: &Run) -> (Reason, String) {
+/// `left` describes the pods that it has left out.
+pub(super) fn of_failure(run: &Run, left: &[String]) -> (Reason, String) {
     let current = run.plan.job(run.job()).map(|(job, _)| job);
     let (reason, cause) = match &run.stop {
         Some(stop) => (stop.reason, stop.message.clone()),
@@ -42,6 +42,7 @@ pub(super) fn of_failure(run: &Run) -> (Reason, String) {
     if !unknown.is_empty() {
         parts.push(format!("work may still be running on {}", format::list(unknown)));
     }
+    parts.extend(left.iter().take(QUOTED).cloned());
     let failures = run.notes.iter().filter(|n| n.ending.is_bad());
     let quote = |note: &Note| Some(note.describe(current?, subject(note.pod)?));
     parts.extend(failures.take(QUOTED).filter_map(quote));
@@ -64,16 +65,28 @@ fn uncovered(run: &Run, pods: Option<&Pods>) -> Vec<String> {
     let planned: BTreeSet<&String> =
         rosters.flat_map(|(_, roster)| roster.members()).map(|member| &member.name).collect();
     let Some(pods) = pods.filter(|_| !planned.is_empty()) else { return left };
-    let restarted =
-        renaming::departed(run, pods).filter(|name| !seen.contains(name.as_str())).count();
-    let successors = renaming::newcomers(run, pods).into_iter().rev().take(restarted);
-    let covered: BTreeSet<_> = successors.map(|(name, _)| name).chain(planned).collect();
-    let unplanned =
-        pods.by_name.iter().filter(|(name, pod)| !pod.leaving && !covered.contains(name));
-    let mut unplanned: Vec<_> = unplanned.collect();
-    unplanned.sort_by_key(|(_, pod)| Reverse(pod.created.filter(|&at| at > run.started)));
+    let restarts = run.plan.jobs().filter(|(job, _)| job.renames);
+    let restarted = (restarts.flat_map(|(_, roster)| roster.members()))
+        .filter(|pod| !seen.contains(pod.name.as_str()) && pods.is_generated(&pod.name));
+    let mut successors: BTreeMap<&str, usize> = BTreeMap::new();
+    for family in restarted.filter_map(|pod| pods.family(&pod.name)) {
+        *successors.entry(&family.workload.id.uid).or_default() += 1;
+    }
+    let unplanned = pods.by_name.iter().filter(|(_, pod)| pod.standing == Standing::Member);
+    let mut unplanned: Vec<_> = unplanned.filter(|(name, _)| !planned.contains(name)).collect();
+    unplanned.sort_by_key(|(_, pod)| Reverse(pod.created));
+    // The youngest of each workload have taken the places of those that were restarted.
+    unplanned.retain(|(_, pod)| {
+        let owed = pod.workload.as_deref().and_then(|uid| successors.get_mut(uid));
+        owed.filter(|owed| **owed > 0).map(|owed| *owed -= 1).is_none()
+    });
+    let planned_pods = planned.iter().filter_map(|name| pods.by_name.get(*name)?.created);
+    let oldest = planned_pods.min();
+    unplanned
+        .sort_by_key(|(name, pod)| (Reverse(pod.created.filter(|&at| Some(at) > oldest)), *name));
     left.extend(unplanned.into_iter().map(|(name, _)| name.clone()));
-    left.extend((pods.missing() > 0).then(|| format::count(pods.missing(), "missing pod")));
+    let missing = pods.missing_count(&[]);
+    left.extend((missing > 0).then(|| format::count(missing, "missing pod")));
     left
 }
 

@@ -1,23 +1,16 @@
-//! The budget of unavailable pods, which all tasks on a target share through the claim.
+//! The budget of unavailable pods: those that are down, and those that any task has out.
 
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
 use crate::claim::Holder;
-use crate::format;
-use crate::ledger::{Part, Run, Scope, Slot};
-use crate::mark::Mark;
-use crate::planner::call::Impact;
+use crate::ledger::{Scope, Slot};
+use crate::planner::holding;
 use crate::planner::job::JobPlanner;
-use crate::planner::pods::Pods;
-use crate::planner::waiting::Proceed;
-
-/// The positions of the pods that a run keeps down, or may.
-pub(super) fn disrupted(run: &Run) -> impl Iterator<Item = usize> {
-    let slots = run.slots.iter().filter(|(_, slot)| run.part == Part::Work && slot.occupies());
-    slots.map(|(&position, _)| position)
-}
+use crate::pods::Pods;
+use crate::workload::Replacement;
+use crate::{Reason, format};
 
 /// The task's own `maxUnavailable`, in pods.
 pub(in crate::planner) fn max_unavailable(job: &JobPlanner<'_, '_, '_>) -> usize {
@@ -49,69 +42,117 @@ impl<'b, 't, 'r, 'a> Budget<'b, 't, 'r, 'a> {
     }
 
     /// Why the pod has to wait, if it has to.
-    pub fn violation(&self) -> Option<String> {
+    pub fn violation(&self) -> Option<(Reason, String)> {
         let Self { job, position, .. } = *self;
         let (pods, name, now) = (job.pods?, job.pod(position), job.task.now);
         let (live, read_at) = self.live.unwrap_or((pods, now));
-        if let Some(other) = self.other_holders().find(|other| other.pods.contains(name)) {
-            return Some(format!("{} {} is disrupting {name}", other.task.kind, other.task.name));
-        }
-        if let Some((_, mark)) = self.foreign_marks().find(|(pod, _)| *pod == name) {
-            return Some(format!("{} is disrupting {name}", mark.by));
+        let wait = |why: String| {
+            Some((Reason::PodsUnavailable, format!("{} has to wait: {why}", job.subject(position))))
+        };
+        if let Some((_, by)) = self.taken().find(|(pod, _)| *pod == name) {
+            return Some((Reason::PodsUnavailable, format!("{by} is disrupting {name}")));
         }
         let resumes = job.is_prepared(position);
         if job.plan.scope == Scope::Pod {
-            let state = |pods: &Pods| (pods.is_ready(name), pods.shrunk_set(name));
+            let state = |pods: &Pods| (pods.is_ready(name), pods.shrunk_set(name).is_some());
             if live.uid(name) != pods.uid(name) || state(live) != state(pods) {
-                return Some(format!("pod {name} has just changed"));
+                return Some((Reason::PodsUnavailable, format!("pod {name} has just changed")));
+            }
+            let awaited = pods.awaited(name, now).or(live.awaited(name, read_at));
+            if let Some(first) = awaited.filter(|it| self.would_strand(it)) {
+                return wait(format!(
+                    "its StatefulSet is OrderedReady, and would not bring it back while {first} is down"
+                ));
             }
             if (job.plan.repair || resumes) && !pods.is_ready(name) {
                 return None;
             }
         }
-        let has_to_wait = |why| format!("{} has to wait: {why}", job.subject(position));
         if let Some(workload) = live.rolling.as_ref().or(pods.rolling.as_ref()) {
-            return Some(has_to_wait(format!("{workload} is rolling out a change of its own")));
+            return wait(format!("{workload} is rolling out a change of its own"));
         }
 
         let mut down: BTreeSet<&str> = pods.down(now).chain(live.down(read_at)).collect();
         self.leave_out(&mut down);
-        let missing = pods.missing().max(live.missing());
-        if let Some(why) = self.broken_order(live, &down) {
-            return Some(has_to_wait(why));
-        }
+        let missing = self.missing(pods);
         // Sequences that began under a larger budget would otherwise wait for each other for ever.
-        if resumes && down.is_empty() && missing == 0 && self.goes_first() {
+        if resumes && down.is_empty() && missing.0 == 0 && self.goes_first() {
             return None;
         }
-        down.extend(self.claimed());
+        let left = holding::left_out(job);
+        down.extend(self.claimed().chain(left.iter().map(|left| left.pod.as_str())));
         self.leave_out(&mut down);
-        self.too_many(&down, missing).or_else(|| self.second_zone(&down, missing)).map(has_to_wait)
+        let why = self.too_many(&down, &missing).or_else(|| self.second_zone(&down, missing.0))?;
+        match left.iter().find(|left| down.contains(left.pod.as_str())) {
+            Some(left) => {
+                let left = holding::describe(job, left);
+                Some((Reason::PodLeftOut, format!("{} has to wait: {left}", job.subject(position))))
+            }
+            None => wait(why),
+        }
     }
 
-    /// Whether nothing of this task's is under way, and no task before it in the claim has a pod.
+    /// When the answer may change by the passing of time alone.
+    pub fn next_change(&self) -> Option<Timestamp> {
+        let (pods, now) = (self.job.pods?, self.job.task.now);
+        let marks = pods.marks.values().map(|mark| mark.until).filter(|&until| until > now);
+        marks.chain(pods.next_available(now)).min()
+    }
+
+    /// Whether the work would make the pod go while its workload waits for `other`.
+    fn would_strand(&self, other: &str) -> bool {
+        let job = self.job;
+        let is_own = || job.slots(Slot::is_busy).into_iter().any(|at| job.pod(at) == other);
+        job.plan.replaces_from(job.step(self.position)) && (self.counts_own_work || !is_own())
+    }
+
+    /// How many pods are missing that have no name, and whose they are. Only a live reading has the
+    /// size of a workload that is of no known kind.
+    fn missing(&self, cached: &Pods) -> (usize, Vec<String>) {
+        let planned = &self.job.run.plan.workloads;
+        let views = [Some(cached.missing(&[])), self.live.map(|(live, _)| live.missing(planned))];
+        let total = |missing: &Vec<(_, usize)>| missing.iter().map(|(_, count)| count).sum();
+        let missing = views.into_iter().flatten().max_by_key::<usize, _>(total).unwrap_or_default();
+        let named = missing.iter().map(|&(workload, count)| {
+            let whose = workload.map(|workload| format!(" of {workload}")).unwrap_or_default();
+            format::count(count, "missing pod") + &whose
+        });
+        (total(&missing), named.collect())
+    }
+
+    /// Whether nothing of this task's is under way, and no task with a pod comes before it.
     fn goes_first(&self) -> bool {
-        let holders = self.job.task.snapshot.claim.claim.holders.iter();
-        let mut earlier = holders.take_while(|other| other.task.uid != self.job.task.state.id.uid);
+        let own = &self.job.task.state.id.uid;
+        let has_pods = |other: &Holder| !other.pods.is_empty() || !other.elsewhere.is_empty();
         !self.job.run.slots.values().any(Slot::is_busy)
-            && earlier.all(|other| other.pods.is_empty())
+            && !self.other_holders().any(|other| other.task.uid < *own && has_pods(other))
     }
 
     /// The other tasks' entries. A release counts once it is stored, since only that makes us count
     /// the pods anew.
     fn other_holders(&self) -> impl Iterator<Item = &Holder> {
         let task = &*self.job.task;
-        let holders = task.snapshot.claim.claim.holders.iter().chain(&task.next_claim.holders);
+        let holders = task.snapshot.claim.claims.entries().chain(task.next_claims.entries());
         holders.filter(|other| other.task.uid != task.state.id.uid)
     }
 
-    /// The pods that tasks on other targets are disrupting.
-    pub fn foreign_marks(&self) -> impl Iterator<Item = (&str, &Mark)> {
-        let (target, now) = (&self.job.run.plan.target.uid, self.job.task.now);
-        let views = self.job.pods.into_iter().chain(self.live.map(|(live, _)| live));
-        let marks =
-            views.flat_map(|pods| &pods.marks).filter(move |(_, mark)| mark.bars(target, now));
-        marks.map(|(pod, mark)| (pod.as_str(), mark))
+    /// The pods that other tasks have out, each with what messages call that task.
+    fn taken(&self) -> impl Iterator<Item = (&str, String)> {
+        let (job, task) = (self.job, &*self.job.task);
+        let by = |holder: &Holder| format!("{} {}", holder.task.kind, holder.task.name);
+        let claims = [&task.snapshot.claim.claims, task.next_claims].into_iter();
+        let claimed = claims.flat_map(|claims| &claims.0).flat_map(move |(uid, claim)| {
+            let others = claim.holders.iter().filter(|it| it.task.uid != task.state.id.uid);
+            others.flat_map(move |other| {
+                let own = other.pods.iter().filter(move |pod| holding::concerns(job, uid, pod));
+                let shared = other.elsewhere.iter().filter(move |pod| holding::is_member(job, pod));
+                own.chain(shared).map(move |pod| (pod.as_str(), by(other)))
+            })
+        });
+        let views = job.pods.into_iter().chain(self.live.map(|(live, _)| live));
+        let marks = views.flat_map(|pods| &pods.marks);
+        let marks = marks.filter(|(_, mark)| mark.bars(&task.state.id.uid, task.now));
+        claimed.chain(marks.map(|(pod, mark)| (pod.as_str(), mark.by.clone())))
     }
 
     /// The pods that tasks are disrupting, and that may look healthy all the same.
@@ -119,9 +160,7 @@ impl<'b, 't, 'r, 'a> Budget<'b, 't, 'r, 'a> {
         // A repeat is in everybody's count already. If it waited for pods that merely may be down,
         // two repeats would wait for each other.
         let (job, repeat) = (self.job, self.job.is_in_doubt(self.position));
-        let theirs = self.other_holders().flat_map(|other| &other.pods).map(String::as_str);
-        let theirs =
-            theirs.chain(self.foreign_marks().map(|(pod, _)| pod)).filter(move |_| !repeat);
+        let theirs = self.taken().map(|(pod, _)| pod).filter(move |_| !repeat);
         let ours = job.slots(|slot| if repeat { slot.is_busy() } else { slot.occupies() });
         theirs.chain(ours.into_iter().map(|at| job.pod(at)))
     }
@@ -134,26 +173,30 @@ impl<'b, 't, 'r, 'a> Budget<'b, 't, 'r, 'a> {
         own.into_iter().chain(itself).for_each(|at| _ = down.remove(job.pod(at)));
     }
 
-    fn too_many(&self, down: &BTreeSet<&str>, missing: usize) -> Option<String> {
-        let budgets = self.other_holders().filter_map(|other| other.max_unavailable);
-        let budget = budgets.fold(max_unavailable(self.job), usize::min);
-        let nameless = (missing > 0).then(|| format::count(missing, "missing pod"));
-        (down.len() + missing >= budget).then(|| {
-            let down = format::list(nameless.as_deref().into_iter().chain(down.iter().copied()));
-            format!("maxUnavailable is {budget}, and down are {down}")
-        })
+    /// The lowest limit of the tasks that share the pods, and of the strategy that a restart follows.
+    fn limit(&self) -> (usize, String) {
+        let job = self.job;
+        let budgets = self.other_holders().filter(|_| !job.run.plan.exclusive);
+        let budgets = budgets.filter_map(|other| other.max_unavailable);
+        let budget = budgets.fold(max_unavailable(job), usize::min);
+        let family =
+            job.pods.filter(|_| job.plan.renames).and_then(|it| it.family(job.pod(self.position)));
+        match family.map(|family| (family.workload.kind.replacement(), &family.workload.id)) {
+            Some((Replacement::OldFirst { at_once } | Replacement::NewFirst { at_once }, id))
+                if at_once < budget =>
+            {
+                (at_once, format!("the strategy of {id} allows {at_once}"))
+            }
+            _ => (budget, format!("maxUnavailable is {budget}")),
+        }
     }
 
-    /// Why the pod's StatefulSet would not bring it back.
-    fn broken_order(&self, pods: &Pods, down: &BTreeSet<&str>) -> Option<String> {
-        let Self { job, position, .. } = *self;
-        let mut ahead = job.last_reading()?.impacts.iter().skip(job.step(position));
-        let replaces = ahead.any(|&impact| impact >= Impact::Restarts);
-        let first =
-            down.iter().find(|other| replaces && pods.waits_for(job.pod(position), other))?;
-        Some(format!(
-            "its StatefulSet is OrderedReady, and would not bring it back while {first} is down"
-        ))
+    fn too_many(&self, down: &BTreeSet<&str>, missing: &(usize, Vec<String>)) -> Option<String> {
+        let (limit, rule) = self.limit();
+        (down.len() + missing.0 >= limit).then(|| {
+            let nameless = missing.1.iter().map(String::as_str);
+            format!("{rule}, and down are {}", format::list(nameless.chain(down.iter().copied())))
+        })
     }
 
     fn second_zone(&self, down: &BTreeSet<&str>, missing: usize) -> Option<String> {
@@ -175,33 +218,5 @@ impl<'b, 't, 'r, 'a> Budget<'b, 't, 'r, 'a> {
         }
         let other = down.iter().find(|other| zone(other) != own)?;
         Some(format!("{other} is down in another zone, and zonePolicy is OneAtATime"))
-    }
-}
-
-/// Asks for the pod in the claim, and waits until the stored claim has it.
-pub(super) fn reserve(job: &mut JobPlanner<'_, '_, '_>, position: usize) -> Proceed {
-    if job.run.plan.exclusive {
-        return Ok(());
-    }
-    let name = job.pod(position);
-    job.task.holder.iter_mut().for_each(|holder| _ = holder.pods.insert(name.to_owned()));
-    if job.task.stored_holder().is_some_and(|holder| holder.pods.contains(name)) {
-        return Ok(());
-    }
-    job.task.await_write("reserve the next pod", job.task.snapshot.claim.error.as_ref())
-}
-
-/// Tells the other holders which pods are down by our hand. A pod leaves the claim only after the
-/// end of its work is stored.
-pub(in crate::planner) fn declare_disruptions(job: &mut JobPlanner<'_, '_, '_>) {
-    let names = |run: &Run| -> Vec<String> {
-        let disruptive = run.plan.job(run.job()).is_some_and(|(job, _)| job.disruptive);
-        let pods = disrupted(run).filter(|_| disruptive);
-        pods.filter_map(|at| run.pod_name(run.job(), at).map(str::to_owned)).collect()
-    };
-    let budget = job.plan.disruptive.then(|| max_unavailable(job));
-    if let Some(holder) = job.task.holder.as_mut().filter(|holder| !holder.exclusive) {
-        holder.pods.extend(job.task.state.run().into_iter().chain([&*job.run]).flat_map(names));
-        holder.max_unavailable = budget;
     }
 }

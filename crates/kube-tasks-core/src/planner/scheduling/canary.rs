@@ -1,17 +1,19 @@
 //! The soak: a watch on the canaries before the rest of a job starts.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use super::approval;
 use super::preflight::{Checks, is_gated};
-use crate::ledger::Ending;
+use crate::ledger::{Ending, Scope, Slot, Soak};
 use crate::planner::call::{FRESH, Question};
 use crate::planner::job::JobPlanner;
 use crate::planner::memory::Lane;
-use crate::planner::renaming;
+use crate::planner::service;
 use crate::planner::waiting::{Held, Proceed};
+use crate::pods::PodView;
 use crate::time::{after, between};
-use crate::{Reason, format};
+use crate::{Reason, format, limits};
 
 /// Waits until the canaries have been healthy for long enough, and then for approval. A relapse
 /// resets the clock.
@@ -21,9 +23,16 @@ pub(super) fn soak(job: &mut JobPlanner<'_, '_, '_>, next: usize, checks: &mut C
     if job.run.soaked || policy.canary_pods == 0 || succeeded() < policy.canary_pods {
         return Ok(());
     }
-    if let Some(canary) = sick_canary(job) {
-        let message = format!("canary {canary} is not Ready");
-        return checks.hold_back(job, next, Reason::PodNotReady, &message);
+    match examine(job) {
+        Finding::Lost(canary) => {
+            job.stop(Reason::CanaryLost, &format!("canary {canary} did not outlast its soak"));
+            return Err(Held);
+        }
+        Finding::Sick(canary) => {
+            let message = format!("canary {canary} is not Ready");
+            return checks.hold_back(job, next, Reason::PodNotReady, &message);
+        }
+        Finding::Healthy(health) => job.run.soak.health = Some(health),
     }
     let look = job.task.memory.preflight.next_look.filter(|_| job.run.soaking.is_some());
     let mut healthy = true;
@@ -52,6 +61,7 @@ pub(super) fn soak(job: &mut JobPlanner<'_, '_, '_>, next: usize, checks: &mut C
     }
     job.run.soaked = until <= now && healthy;
     if job.run.soaked {
+        job.run.soak = Soak::default();
         return Ok(());
     }
     let message = format!("watching the canaries until {}", format::time(until));
@@ -60,17 +70,58 @@ pub(super) fn soak(job: &mut JobPlanner<'_, '_, '_>, next: usize, checks: &mut C
 
 /// Resets the soak's clock, even while a pause or a window keeps us from the next pod.
 pub(super) fn notice_relapse(job: &mut JobPlanner<'_, '_, '_>) {
-    if job.run.soaking.is_some() && !job.run.soaked && sick_canary(job).is_some() {
+    let is_steady = || match examine(job) {
+        Finding::Healthy(health) => job.run.soak.health.is_none_or(|before| before == health),
+        _ => false,
+    };
+    if job.run.soaking.is_some() && !job.run.soaked && !is_steady() {
         job.run.soaking = None;
     }
 }
 
-fn sick_canary<'s>(job: &'s JobPlanner<'_, '_, '_>) -> Option<&'s str> {
-    let pods = job.pods?;
-    let successors = job.plan.renames.then(|| renaming::newcomers(job.run, pods));
-    (job.run.states.as_slice().iter().enumerate())
-        .filter(|(_, state)| **state == Some(Ending::Succeeded))
-        .map(|(position, _)| job.pod(position))
-        .chain(successors.into_iter().flatten().map(|(name, _)| name.as_str()))
-        .find(|name| pods.by_name.get(*name).is_some_and(|pod| !pod.ready && !pod.leaving))
+/// Notes which pod has had the work that has just succeeded at `position`, if it is a canary.
+pub(in crate::planner) fn enlist(job: &mut JobPlanner<'_, '_, '_>, position: usize, slot: &Slot) {
+    let Some(pods) = job.pods else { return };
+    let successor = slot.lineage.as_ref().and_then(|lineage| lineage.successor.as_deref());
+    let name = successor.unwrap_or(job.pod(position));
+    let is_canary = job.task.policy.canary_pods > 0
+        && !job.run.soaked
+        && job.plan.scope == Scope::Pod
+        && job.run.soak.canaries.len() < limits::CANARIES
+        && pods.shrunk_set(name).is_none();
+    let current = pods.uid(name).filter(|_| slot.disruption.is_some());
+    if let Some(uid) = current.or(slot.pod_uid.as_deref()).filter(|_| is_canary) {
+        job.run.soak.canaries.insert(position, uid_end(uid).to_owned());
+    }
+}
+
+fn uid_end(uid: &str) -> &str {
+    uid.get(uid.len().saturating_sub(8)..).unwrap_or(uid)
+}
+
+enum Finding<'a> {
+    /// With a digest that changes if any of them falters.
+    Healthy(u32),
+    Sick(&'a str),
+    Lost(&'a str),
+}
+
+fn examine<'s>(job: &'s JobPlanner<'_, '_, '_>) -> Finding<'s> {
+    let staying = job.pods.iter().flat_map(|pods| &pods.by_name).filter(|(_, it)| !it.is_leaving());
+    let by_uid: HashMap<&str, (&String, &PodView)> =
+        staying.filter_map(|pod| Some((uid_end(pod.1.uid.as_ref()?), pod))).collect();
+    let (mut canaries, states) = (Vec::new(), job.run.states.as_slice().iter().enumerate());
+    for (position, _) in states.filter(|(_, state)| **state == Some(Ending::Succeeded)) {
+        let name = job.pod(position);
+        let canary = match job.run.soak.canaries.get(&position) {
+            Some(uid) if let Some(&canary) = by_uid.get(uid.as_str()) => Some(canary),
+            Some(_) => return Finding::Lost(name),
+            None => job.pods.and_then(|pods| pods.by_name.get_key_value(name)),
+        };
+        canaries.extend(canary.filter(|(_, pod)| !pod.is_leaving()));
+    }
+    match canaries.iter().find(|(_, pod)| !pod.is_ready()) {
+        Some((name, _)) => Finding::Sick(name),
+        None => Finding::Healthy(service::health(canaries.into_iter().map(|(_, pod)| pod))),
+    }
 }

@@ -101,7 +101,7 @@ fn refresh(job: &mut JobPlanner<'_, '_, '_>, first: usize) {
         return remember(job, last.ranking.clone());
     }
     let question = Question { rank: true, ..Question::default() };
-    let Some(answer) = preflight::ask(job, Lane::Ranking, first, question) else { return };
+    let Some(answer) = preflight::ask(job, Lane::Ranking, Some(first), question) else { return };
     match (answer.ranking, answer.verdict) {
         (Some(ranking), _) => remember(job, ranking),
         (None, verdict) => {

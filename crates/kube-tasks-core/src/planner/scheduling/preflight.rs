@@ -6,17 +6,18 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::budget::{self, Budget, disrupted};
-use super::order;
-use crate::ledger::{Ending, Scope, Slot, Stage};
+use super::budget::{self, Budget};
+use super::{binding, order};
+use crate::ledger::{Ending, Impact, Slot, Stage};
 use crate::planner::attempt::{self, Signal};
 use crate::planner::call::{
-    FRESH, Impact, LivePods, Preflight, PreflightCall, Question, Reply, Request, Verdict,
+    FRESH, LivePods, Preflight, PreflightCall, Question, Reply, Request, Verdict,
 };
 use crate::planner::job::JobPlanner;
 use crate::planner::memory::{Backoff, Basis, Lane, OpenQuestion};
-use crate::planner::pods::Pods;
 use crate::planner::waiting::{Held, Proceed};
+use crate::planner::{holding, service};
+use crate::pods::Pods;
 use crate::time::after;
 use crate::{Reason, format, view};
 
@@ -60,31 +61,36 @@ impl Checks {
     /// reads the pods live, so that it counts theirs whatever the cache says.
     pub fn clear(&mut self, job: &mut JobPlanner<'_, '_, '_>, position: usize) -> Proceed {
         let (first, lane) = (!job.has_begun(position), job.lane(position));
-        // Which steps disrupt is known only once there has been a live reading.
-        if needs_room(job, position) && (first || job.last_reading().is_some()) {
+        let (needs_room, mut reserved) = (needs_room(job, position), Ok(()));
+        if needs_room {
             self.await_room(job, position)?;
-            budget::reserve(job, position).or_else(|Held| self.keep_clock(job, position))?;
+            reserved = holding::reserve(job, &batch(job, position));
+            // A task that is alone need not wait for the write before it asks.
+            if job.task.shares_pods() || job.task.snapshot.claim.error.is_some() {
+                reserved = Ok(reserved.or_else(|Held| self.keep_clock(job, position))?);
+            }
         }
         let question = Question {
             gate: first && is_gated(job),
             rank: job.plan.live_order
                 && job.run.slots.get(&position).is_none_or(Slot::is_untouched),
             guard: job.is_guarded(position),
-            pods: needs_room(job, position),
+            pods: needs_room,
         };
         let asks_command = (question.gate && !self.gate_is_open) || question.rank || question.guard;
-        let covers = |reading: &LivePods| {
-            reading.marked.as_ref().is_none_or(|it| it.contains(job.pod(position)))
-        };
+        let covers = |reading: &LivePods| reading.batch.contains(job.pod(position));
         if asks_command || (question.pods && !self.reading.as_deref().is_some_and(covers)) {
             self.consult(job, position, question)?;
-            if needs_room(job, position) {
-                if let Some(why) = Budget::new(job, position).with_live(self.live()).violation() {
-                    return self.back_off(job, position, Reason::PodsUnavailable, why);
-                }
-                budget::reserve(job, position)?;
+        }
+        if let Some(reading) = self.reading.clone().filter(|_| needs_room) {
+            binding::require_return(job, position, &reading)?;
+            if let Some((reason, why)) =
+                Budget::new(job, position).with_live(self.live()).violation()
+            {
+                return self.back_off(job, position, reason, why);
             }
         }
+        reserved.or_else(|Held| self.keep_clock(job, position))?;
         let backoffs = &mut job.task.memory.preflight.backoffs;
         backoffs.retain(|other, (about, _)| *other != lane || !(first || *about == position));
         self.blocked.take_if(|_| first);
@@ -94,20 +100,15 @@ impl Checks {
     fn await_room(&self, job: &mut JobPlanner<'_, '_, '_>, position: usize) -> Proceed {
         let (now, cached) = (job.task.now, Budget::new(job, position));
         let budget = cached.with_live(self.live());
-        let Some(why) = budget.violation() else { return Ok(()) };
+        let Some((reason, why)) = budget.violation() else { return Ok(()) };
         // No watch will tell when what only the live reading has seen is over.
         let unwatched = self.reading.is_some() && cached.violation().is_none();
         // Waiting for our own pods in flight is just the pace of the task.
-        let mark_ends = budget.foreign_marks().map(|(_, mark)| mark.until).min();
+        let change = budget.next_change();
         let is_pace = budget.without_own_work().violation().is_none();
-        job.task.wake_at(job.pods.and_then(|pods| pods.next_available(now)));
-        job.task.wake_at(mark_ends);
+        job.task.wake_at(change);
         job.task.wake_at(unwatched.then(|| after(now, FRESH)));
-        if is_pace {
-            Err(Held)
-        } else {
-            self.hold_back(job, position, Reason::PodsUnavailable, &why)
-        }
+        if is_pace { Err(Held) } else { self.hold_back(job, position, reason, &why) }
     }
 
     /// Waits for a fresh "open" for the pod at `position`, and keeps its live reading.
@@ -125,13 +126,18 @@ impl Checks {
         let retry_at = backoff.as_ref().map(|backoff| backoff.retry_at);
         job.task.wake_at(retry_at);
         let due = retry_at <= Some(job.task.now);
-        let Some(answer) = due.then(|| ask(job, lane, position, question)).flatten() else {
+        let Some(answer) = due.then(|| ask(job, lane, Some(position), question)).flatten() else {
             // The last answer stands until there is a new one.
             return match backoff {
                 Some(backoff) => self.hold_back(job, position, backoff.reason, &backoff.message),
                 None => self.keep_clock(job, position),
             };
         };
+        // A gate may let a repeat through that it would refuse to a fresh pod.
+        let is_shut = matches!(answer.verdict, Verdict::Closed(_) | Verdict::Error(_));
+        if question.gate && !is_shut && !job.is_in_doubt(position) {
+            service::gate_has_opened(job);
+        }
         let subject = job.subject(position);
         let deferred = answer.ranking.as_ref().and_then(|it| it.deferred.get(&position));
         answer.ranking.iter().for_each(|ranking| order::remember(job, ranking.clone()));
@@ -155,7 +161,7 @@ impl Checks {
                 return Err(Held);
             }
             Verdict::StartOver(why) if job.step(position) > 0 => {
-                return divert(job, position, Signal::StartOver(why.clone()));
+                return divert(job, position, Signal::StartOver(0, why.clone()));
             }
             // It is at its first step already.
             Verdict::StartOver(why) => {
@@ -166,7 +172,6 @@ impl Checks {
                 format!("the API server is too slow: the checks for {subject} expire unused"),
             ),
             Verdict::Open | Verdict::OpenToAll | Verdict::Ungated => {
-                // A gate may let a repeat through that it would refuse to a fresh pod.
                 self.gate_is_open |=
                     answer.verdict == Verdict::OpenToAll && !job.is_in_doubt(position);
                 self.oldest = self.oldest.min(answer.given);
@@ -248,11 +253,10 @@ fn divert(job: &mut JobPlanner<'_, '_, '_>, position: usize, signal: Signal) -> 
 
 /// A disruptive job needs room for its first step, and again for each that disrupts.
 fn needs_room(job: &JobPlanner<'_, '_, '_>, position: usize) -> bool {
-    job.plan.disruptive
-        && (!job.has_begun(position) || job.impact(position) != Some(Impact::Harmless))
+    job.plan.is_disruptive() && (job.step(position) == 0 || job.impact(position) > Impact::Harmless)
 }
 
-pub(super) fn is_gated(job: &JobPlanner<'_, '_, '_>) -> bool {
+pub(in crate::planner) fn is_gated(job: &JobPlanner<'_, '_, '_>) -> bool {
     job.task.memory.preflight.ungated != Some(job.run.job())
 }
 
@@ -261,20 +265,16 @@ fn is_late(answer: &Preflight, now: Timestamp) -> bool {
 }
 
 /// The pod at `position`, and those that could start on the same reading.
-fn batch(job: &JobPlanner<'_, '_, '_>, position: usize, question: Question) -> Vec<usize> {
+fn batch(job: &JobPlanner<'_, '_, '_>, position: usize) -> Vec<usize> {
     let stays = |&at: &usize| {
         job.pods.is_some_and(|it| {
             it.uid(job.pod(at)).is_some() && it.gone_for_good(job.pod(at)).is_none()
         })
     };
-    let disrupts = job.plan.disruptive && job.plan.scope == Scope::Pod && !job.task.policy.dry_run;
-    if !question.pods || !disrupts || !stays(&position) {
-        return Vec::new();
-    }
     let limit =
         job.limit(job.run.states.tally().succeeded as usize).min(budget::max_unavailable(job));
-    let alone = question.rank
-        || question.guard
+    let alone = job.plan.live_order
+        || job.is_guarded(position)
         || job.run.slots.contains_key(&position)
         || !job.run.plan.exclusive;
     let room = if alone { 0 } else { limit.saturating_sub(job.run.slots.len() + 1) };
@@ -283,21 +283,30 @@ fn batch(job: &JobPlanner<'_, '_, '_>, position: usize, question: Question) -> V
     [position].into_iter().chain(others).collect()
 }
 
-/// Takes the answer to `question`, which is put now if it has not been.
+/// Takes the answer to `question`, which is put now if it has not been. It is about the pod at
+/// `position`, or else about pods whose work is over.
 pub(in crate::planner) fn ask(
     job: &mut JobPlanner<'_, '_, '_>,
     lane: Lane,
-    position: usize,
+    position: Option<usize>,
     question: Question,
 ) -> Option<Preflight> {
     let queue = question.rank.then(|| job.queue());
-    let pending = question.rank.then(|| job.pending(0).chain([position]).collect::<BTreeSet<_>>());
+    let pending = question.rank.then(|| job.pending(0).chain(position).collect::<BTreeSet<_>>());
     let pending = pending.into_iter().flatten().collect();
-    let batch = batch(job, position, question);
+    let disrupts = job.plan.is_disruptive() && !job.task.policy.dry_run;
+    let batch = position.filter(|_| question.pods && disrupts).map(|at| batch(job, at));
+    // An answer speaks only for the pods that had ended before it was asked for.
+    let counts_pods = (question.pods && position.is_some()) || (question.gate && disrupts);
+    let disruptions = counts_pods.then(|| {
+        let in_flight = job.slots(|slot| position.is_some() && slot.occupies());
+        let is_shared = question.pods && job.task.shares_pods();
+        let version =
+            if is_shared { job.task.snapshot.claim.version.clone() } else { String::new() };
+        (job.run.states.tally(), in_flight, version)
+    });
     let (task, run, index) = (&mut *job.task, &*job.run, job.run.job());
-    let disruptions =
-        || (run.states.tally(), disrupted(run).collect(), task.snapshot.claim.version.clone());
-    let (slot, disruptions) = (run.slots.get(&position), question.pods.then(disruptions));
+    let slot = position.and_then(|position| run.slots.get(&position));
     let step = slot.filter(|_| question.guard).map(|slot| (slot.step, slot.rewinds));
     let basis = Basis { job: index, position, question, step, queue, disruptions };
     let mut open = task.memory.preflight.questions.remove(&lane);
@@ -332,8 +341,8 @@ pub(in crate::planner) fn ask(
             resumes: slot.is_some_and(|slot| slot.doubt),
             values: run.values.clone(),
             pending,
-            batch,
-            in_flight: run.slots.keys().copied().filter(|&at| at != position).collect(),
+            batch: batch.unwrap_or_default(),
+            in_flight: run.slots.keys().copied().filter(|&at| Some(at) != position).collect(),
         }));
         OpenQuestion { call, asked: task.now, basis, late }
     });
@@ -341,4 +350,31 @@ pub(in crate::planner) fn ask(
     task.wanted_questions.insert(lane);
     task.waits.keep_last();
     None
+}
+
+/// Like [`ask`] for pods whose work is over, but not while the lane backs off.
+pub(in crate::planner) fn ask_when_due(
+    job: &mut JobPlanner<'_, '_, '_>,
+    lane: Lane,
+    question: Question,
+) -> Option<Preflight> {
+    let retry_at = job.task.memory.preflight.backoff_at(lane, 0).map(|backoff| backoff.retry_at);
+    job.task.wake_at(retry_at);
+    if retry_at > Some(job.task.now) || job.task.snapshot.draining {
+        return None;
+    }
+    ask(job, lane, None, question)
+}
+
+/// Has [`ask_when_due`] wait for a growing delay.
+pub(in crate::planner) fn ask_later(
+    job: &mut JobPlanner<'_, '_, '_>,
+    lane: Lane,
+    reason: Reason,
+    message: String,
+) {
+    let last = job.task.memory.preflight.backoff_at(lane, 0);
+    let backoff = Backoff::after(last, reason, message, job.task.now);
+    job.task.wake_at(backoff.retry_at);
+    job.task.memory.preflight.backoffs.insert(lane, (0, backoff));
 }

@@ -28,7 +28,11 @@ pub(in crate::planner) fn absence(
     position: usize,
 ) -> Option<(Reason, &'static str)> {
     let (pods, name) = (job.pods?, job.pod(position));
-    let must_be_ready = !job.plan.repair && !job.is_prepared(position);
+    let slot = job.run.slots.get(&position);
+    // A sequence that starts over on a new pod has done nothing to that one.
+    let is_new =
+        slot.is_some_and(|slot| slot.step == 0 && slot.rewinds > 0 && slot.pod_uid.is_none());
+    let must_be_ready = !job.plan.repair && (is_new || !job.is_prepared(position));
     match job.plan.scope {
         Scope::Target => None,
         Scope::Set if !must_be_ready || pods.shrunk_set(name).is_some() => None,

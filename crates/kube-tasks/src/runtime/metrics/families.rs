@@ -17,7 +17,8 @@ use crate::AttemptOutcome;
 pub(super) type Labels = Vec<(&'static str, String)>;
 
 /// The library's Prometheus metrics, all named `kube_tasks_*`. No label holds the name of a task or
-/// a pod. Two gauges name namespaces and schedules, in at most 500 series each.
+/// a pod. Two gauges name namespaces and schedules, in at most 500 series each, and one names the
+/// namespaces that have pods left out.
 ///
 /// ```
 /// # fn example(client: kube::Client) {
@@ -39,6 +40,7 @@ pub struct Metrics {
     task_duration: Family<Labels, Histogram>,
     queue_wait: Family<Labels, Histogram>,
     ended: Family<Labels, Counter>,
+    left_out: Family<Labels, Gauge>,
     given_up: Counter,
     leader: Gauge,
 }
@@ -55,6 +57,8 @@ impl Metrics {
         let agent_runs = add(registry, "agent_runs", "This replica's runs by how they ended");
         let attempts = add(registry, "attempts", "Attempts by how they ended");
         let ended = add(registry, "ended", "Tasks by the phase that they ended in");
+        let left_out =
+            add(registry, "pods_left_out", "Pods that wait for a person to put them back");
         let given_up = add(registry, "callbacks_given_up", "Completions never delivered");
         let leader: Gauge = add(registry, "leader", "1 if this process does the work");
         // Without an election, the process works.
@@ -83,6 +87,7 @@ impl Metrics {
             task_duration,
             queue_wait,
             ended,
+            left_out,
             given_up,
             leader,
         }
@@ -136,6 +141,14 @@ impl Metrics {
                 if self.attempts.get(&labels).map(|attempts| attempts.inc()).is_some() {
                     labels.pop();
                     self.attempt_duration.get_or_create(&labels).observe(end.took.as_secs_f64());
+                }
+            }
+            Metric::LeftOut { namespace, pods } => {
+                let labels = vec![("task_namespace", namespace.to_owned())];
+                if pods == 0 {
+                    self.left_out.remove(&labels);
+                } else {
+                    self.left_out.get_or_create(&labels).set(pods as i64);
                 }
             }
             Metric::CallbackGivenUp => drop(self.given_up.inc()),

@@ -2,25 +2,28 @@
 
 use futures::FutureExt;
 use kube::{Resource, ResourceExt};
-use kube_tasks_core::ledger::Part;
+use kube_tasks_core::ledger::{Part, Scope};
 use kube_tasks_core::planner::{AttemptCall, Failure, Reply, Report, Verb};
+use kube_tasks_core::workload::Successor;
 use kube_tasks_core::{history, view};
 use tracing::Instrument;
 
 use super::caller::{Caller, Place, unplanned};
+use super::disruption_budgets::Room;
 use super::preflight::live_pod;
 use crate::error::Kind;
 use crate::runtime::clock::now;
 use crate::runtime::panics;
 use crate::task::executor::call;
-use crate::task::values::{CallValues, Room};
-use crate::{Attempt, Context, Error, Impact, Outcome, Result, Task};
+use crate::task::values::{self, CallValues};
+use crate::{Attempt, Context, Error, Impact, Outcome, Result, Task, Work};
 
 pub(super) async fn answer<T: Task>(caller: Result<Caller<T>>, call: &AttemptCall) -> Reply {
     let place = Place::new(&call.plan, call.job, call.position);
     let (job, on_pod) =
         (place.clone().ok(), place.clone().ok().filter(|_| call.part == Part::Work));
-    let room = job.map_or(Room::ReadOnly, |place| Room::Declared(place.job.values.clone()));
+    let room = job
+        .map_or(values::Room::ReadOnly, |place| values::Room::Declared(place.job.values.clone()));
     let values = CallValues::new(call.values.clone(), on_pod.map(|it| it.subject()), room);
     let (job, pod) = (job.map(|it| &*it.job.name), on_pod.map(|it| it.pod));
     let span = tracing::info_span!("attempt", job, pod, attempt = call.number);
@@ -107,8 +110,9 @@ async fn execute<T: Task>(
     let step = work.steps().nth(call.step).ok_or_else(unplanned)?;
     // The cache may have an address that is another pod's by now. A disruptive step has just had
     // its pods read live.
-    let once = call.verb == Verb::Start && !call.repeatable && step.impact == Impact::Harmless;
-    if once && call.pod_uid.is_some() {
+    let is_bound = !call.repeatable || (call.step > 0 && call.work_end.is_none());
+    let starts = call.verb == Verb::Start;
+    if starts && is_bound && step.impact == Impact::Harmless && call.pod_uid.is_some() {
         let why = match live_pod(&caller.cx, place).await {
             Ok(live) if live.metadata.uid == call.pod_uid => None,
             Ok(_) => Some("the pod has just been deleted or replaced".to_owned()),
@@ -118,7 +122,14 @@ async fn execute<T: Task>(
             return Ok(Some(Outcome::NotStarted(why)));
         }
     }
-    let pod = caller.cx.snapshot.pod(place.pod).unpack();
+    let packed = caller.cx.snapshot.pod(place.pod);
+    if starts
+        && let Some(why) =
+            take_room(caller, place, &work, step.impact).await.map_err(Error::before_effect)?
+    {
+        return Ok(Some(Outcome::NotStarted(why)));
+    }
+    let pod = packed.unpack();
     let attempt = Attempt {
         key: call.key.clone(),
         number: call.number,
@@ -129,13 +140,55 @@ async fn execute<T: Task>(
         successor: call.successor.clone(),
         output: Some(caller.outputs.sink(&call.plan, call.job, call.position, place.pod)),
         impact: step.impact,
+        new_first: call.new_first,
+        is_in_budgets: caller.budget_entries.has(&packed),
+        ignores_budgets: work.ignores_disruption_budgets(),
         values: values.clone(),
         work_end: call.work_end.clone(),
         ..caller.attempt(place, &pod)
     };
     let (executor, handle) = (&*step.executor, call.handle.as_ref());
     let calling = call::call(executor, &pod, &attempt, call.verb, handle, caller.timeout);
-    call_handler(caller, call, calling).await
+    let outcome = call_handler(caller, call, calling).await;
+    // A pod that is gone for good is owed nothing that would have to reach it.
+    let Some(Successor::Never(why)) = call.successor.clone().filter(|_| call.work_end.is_some())
+    else {
+        return outcome;
+    };
+    match outcome {
+        Ok(Some(Outcome::NotStarted(_))) if call.pod_uid.is_none() && starts => {
+            Ok(Some(Outcome::Skipped(why)))
+        }
+        Err(error) if error.lacks_pod => Ok(Some(Outcome::Skipped(why))),
+        outcome => outcome,
+    }
+}
+
+/// Enters the pod of a step that is about to start in its PodDisruptionBudgets, or returns the refusal
+/// of one. An eviction does that by itself.
+async fn take_room<T: Task>(
+    caller: &Caller<T>,
+    place: Place<'_>,
+    work: &Work,
+    impact: Impact,
+) -> Result<Option<String>> {
+    let (snapshot, entries) = (&caller.cx.snapshot, &caller.budget_entries);
+    if impact == Impact::Harmless || place.job.scope == Scope::Target {
+        return Ok(None);
+    }
+    let (api, pod) = (caller.cx.api(), snapshot.pod(place.pod));
+    entries.await_recount(&api).await;
+    if pod.metadata.uid.is_none() || (impact == Impact::Restarts && !entries.has(&pod)) {
+        return Ok(None);
+    }
+    // The rollout of a set may be the very repair of what fills its budget.
+    let mut set = place.roster.members().iter().filter(|member| *member.group == *place.group);
+    let repairs = place.job.scope == Scope::Set
+        && place.job.repair
+        && set.any(|member| snapshot.pod(&member.name).health.ready_since.is_none());
+    let room =
+        if repairs || work.ignores_disruption_budgets() { Room::Needless } else { Room::Needed };
+    entries.enter(&api, &pod, room).await
 }
 
 /// Makes the last checks, directly before the handler runs.

@@ -1,5 +1,6 @@
 //! What all calls into a command have in common.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,6 +9,7 @@ use kube::ResourceExt;
 use kube_tasks_core::ledger::{JobPlan, Plan, Roster, Scope};
 use tokio::sync::{Mutex, watch};
 
+use super::disruption_budgets::Entries;
 use super::engine::Engine;
 use super::marks::Marker;
 use crate::runtime::timeout;
@@ -27,6 +29,9 @@ pub(super) struct Caller<T: Task> {
     pub work: WorkCache,
     pub outputs: Outputs,
     pub marker: Option<Marker>,
+    pub budget_entries: Entries,
+    /// The pods to find even if they have lost the target's labels.
+    pub followed: BTreeSet<String>,
     pub stop: watch::Receiver<bool>,
 }
 
@@ -71,9 +76,9 @@ impl<T: Task> Caller<T> {
             let work = self.command(place)?.work(&self.cx, &place.job.args).await?;
             // An upgrade of the operator may add cleanup, which a task in mid-run goes without.
             let shape = |job: &JobPlan| {
-                let cleanup = job.steps.iter().skip(job.repeatable.len()).map(|step| step.role);
+                let cleanup = job.steps.iter().skip(job.work_steps()).map(|step| step.role);
                 let cleanup: Vec<_> = cleanup.filter(|_| place.job.has_cleanup()).collect();
-                (job.scope, job.repeatable.len(), cleanup)
+                (job.scope, job.work_steps(), cleanup)
             };
             if shape(&work.plan()?) != shape(place.job) {
                 return Err(Error::terminal(

@@ -2,16 +2,18 @@
 
 use std::collections::HashMap;
 
+use kube::Api;
 use kube_tasks_core::planner::{Call, CallId, Preflight, Refusal, Reply, Request, Verdict};
+use kube_tasks_core::view;
 use tokio::sync::{mpsc, watch};
 use tokio::task::AbortHandle;
 use tracing::Instrument;
 
 use super::caller::{Caller, WorkCache};
+use super::disruption_budgets::Entries;
 use super::marks::{Marker, Marks};
 use super::prepare::Preparer;
-use super::target_feed::target_api;
-use super::target_watch::TargetWatch;
+use super::target_watch::{TargetWatch, target_api};
 use super::task_handle::TaskHandle;
 use super::{attempt, preflight};
 use crate::error::Kind;
@@ -31,6 +33,7 @@ pub(super) struct Calls {
     work: WorkCache,
     pub outputs: Outputs,
     pub marks: Marks,
+    pub budget_entries: Entries,
 }
 
 struct Running {
@@ -56,9 +59,21 @@ impl Calls {
 
     /// `None` for a task that disrupts nothing.
     pub fn marker<T: Task>(&self, task: &TaskHandle<T>, target: &TargetWatch<T>) -> Option<Marker> {
-        let plan =
-            &task.state.run().filter(|run| run.plan.jobs().any(|(job, _)| job.disruptive))?.plan;
-        Some(self.marks.marker(&task.engine.client, &task.state.id, &plan.target, target.pods()?))
+        let run =
+            task.state.run().filter(|run| run.plan.jobs().any(|(job, _)| job.is_disruptive()))?;
+        let (namespace, uid) = (&run.plan.target.key.namespace, &task.state.id.uid);
+        Some(self.marks.marker(&task.engine.client, namespace, uid, target.pods()?))
+    }
+
+    /// Has the PodDisruptionBudgets count the pods that the stored ledger has out, and no others.
+    pub async fn tend_budgets<T: Task>(&self, task: &TaskHandle<T>, target: &TargetWatch<T>) {
+        let Some((run, snapshot)) = task.state.run().zip(target.snapshot.as_ref()) else { return };
+        let is_running = task.state.ledger().is_some_and(|ledger| ledger.end.is_none());
+        let out = view::disrupted_pods(run).filter(|_| is_running);
+        let out: Vec<_> =
+            out.map(|(name, is_disrupted)| (snapshot.pod(name), is_disrupted)).collect();
+        let api = Api::namespaced(task.engine.client.clone(), &run.plan.target.key.namespace);
+        self.budget_entries.tend(&api, &out).await;
     }
 
     /// Makes the running calls match the planner's memory.
@@ -98,6 +113,8 @@ impl Calls {
                 work: self.work.clone(),
                 outputs: self.outputs.clone(),
                 marker: self.marker(task, target),
+                budget_entries: self.budget_entries.clone(),
+                followed: target.followed().clone(),
                 stop: stopped,
             });
             let preparer = matches!(call.request, Request::Prepare).then(|| Preparer::new(task));

@@ -1,34 +1,97 @@
-//! What PodDisruptionBudgets would say to an eviction now, for a dry run.
+//! Has the user's own PodDisruptionBudgets count the pods that a task has out.
+//!
+//! An eviction enters its pod in the budget's `disruptedPods` by a conditional write, and so do we.
+//! The controller then counts that pod as down for two minutes, or until it is deleted.
 
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use jiff::Timestamp;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use kube::api::Patch;
 use kube::core::{Selector, SelectorExt};
 use kube::{Api, ResourceExt};
 use kube_tasks_core::format;
+use kube_tasks_core::time::after;
+use serde_json::json;
 
-use crate::Result;
+use crate::runtime::backoff::Backoff;
+use crate::runtime::clock::now;
+use crate::runtime::lock::lock;
+use crate::runtime::object::at_version_of;
 use crate::runtime::timeout;
 use crate::task::packed_pod::PackedPod;
+use crate::{Error, Result};
 
-/// Why the eviction of some of `pods` would be refused.
-pub(super) async fn refusals(
-    api: Api<PodDisruptionBudget>,
-    pods: &[&PackedPod],
-) -> Result<Vec<String>> {
+const RENEWAL: Duration = Duration::from_secs(30);
+const CONFLICTS: usize = 5;
+/// The controller usually counts a pod again within these looks, which spares the next a refusal.
+const LOOKS: (usize, Duration) = (20, Duration::from_millis(50));
+
+type Budgets = Api<PodDisruptionBudget>;
+
+/// The entries of one task. Clones share them.
+#[derive(Clone, Default)]
+pub(super) struct Entries(Arc<Mutex<State>>);
+
+#[derive(Default)]
+struct State {
+    by_pod: BTreeMap<String, Entry>,
+    /// The budgets that have just been given a pod back, each with its version then.
+    released: BTreeMap<String, Option<String>>,
+    backoff: Backoff,
+    has_warned: bool,
+}
+
+#[derive(Clone)]
+struct Entry {
+    uid: Option<String>,
+    budgets: Vec<String>,
+    written: Timestamp,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Room {
+    /// The pod is entered only if every budget can spare it.
+    Needed,
+    Needless,
+}
+
+fn covers(budget: &PodDisruptionBudget, pod: &PackedPod) -> bool {
+    let selector = budget.spec.as_ref().and_then(|spec| spec.selector.clone());
+    selector.and_then(|it| Selector::try_from(it).ok()).is_some_and(|it| it.matches(pod.labels()))
+}
+
+/// A field of the budget's status. Some are optional only in later versions of the API.
+fn count(budget: &PodDisruptionBudget, field: &str) -> i64 {
+    json!(budget.status)[field].as_i64().unwrap_or(0)
+}
+
+fn lists(budget: &PodDisruptionBudget, pod: &str) -> bool {
+    budget.status.iter().flat_map(|status| &status.disrupted_pods).any(|it| it.contains_key(pod))
+}
+
+fn has_room(budget: &PodDisruptionBudget, pod: &str) -> bool {
+    let is_current = Some(count(budget, "observedGeneration")) >= budget.metadata.generation;
+    if lists(budget, pod) {
+        return is_current && count(budget, "currentHealthy") >= count(budget, "desiredHealthy");
+    }
+    is_current && count(budget, "disruptionsAllowed") > 0
+}
+
+/// Why the budgets would hold some of `pods` now, for a dry run.
+pub(super) async fn refusals(api: Budgets, pods: &[&PackedPod]) -> Result<Vec<String>> {
     let budgets = timeout::api(api.list(&Default::default())).await?.items;
-    let selector = |budget: &PodDisruptionBudget| {
-        Selector::try_from(budget.spec.as_ref()?.selector.clone()?).ok()
-    };
-    let budgets: Vec<_> = budgets.iter().filter_map(|it| Some((it, selector(it)?))).collect();
     let mut refusals = Vec::new();
     for pod in pods {
-        let covering = budgets.iter().filter(|(_, selector)| selector.matches(pod.labels()));
-        let covering: Vec<_> = covering.map(|&(budget, _)| budget).collect();
+        let covering: Vec<_> = budgets.iter().filter(|budget| covers(budget, pod)).collect();
         let names = format::list(covering.iter().map(|budget| budget.name_any()));
         let refusal = match covering[..] {
             [] => continue,
             // Whether a pod that is down may go depends on more than this number.
-            [_] if pod.ready_since.is_none() => continue,
-            [only] if allowed(only) > 0 => continue,
+            [_] if pod.health.ready_since.is_none() => continue,
+            [only] if has_room(only, pod.name()) => continue,
             [_] => format!("PodDisruptionBudget {names} allows no eviction"),
             _ => format!("no pod can be evicted that has several PodDisruptionBudgets: {names}"),
         };
@@ -39,9 +102,164 @@ pub(super) async fn refusals(
     Ok(refusals)
 }
 
-fn allowed(budget: &PodDisruptionBudget) -> i32 {
-    // The field is optional in some versions of the API.
-    #[allow(clippy::useless_conversion, reason = "only later Kubernetes APIs make it optional")]
-    let allowed: Option<Option<i32>> = budget.status.as_ref().map(|s| s.disruptions_allowed.into());
-    allowed.flatten().unwrap_or(0)
+impl Entries {
+    /// Whether some budget counts this very pod as down by our hand.
+    pub fn has(&self, pod: &PackedPod) -> bool {
+        let state = lock(&self.0);
+        let entry = state.by_pod.get(pod.name());
+        entry.is_some_and(|entry| entry.uid == pod.metadata.uid && !entry.budgets.is_empty())
+    }
+
+    pub fn wake(&self, began: Timestamp) -> Option<Timestamp> {
+        let state = lock(&self.0);
+        let renewals = state.by_pod.values().map(|entry| after(entry.written, RENEWAL));
+        renewals.filter(|&at| at >= began).chain(state.backoff.wake(began)).min()
+    }
+
+    /// Enters the pod in its budgets. Returns the refusal of one that has no room.
+    pub async fn enter(
+        &self,
+        api: &Budgets,
+        pod: &PackedPod,
+        room: Room,
+    ) -> Result<Option<String>> {
+        for _ in 0..CONFLICTS {
+            let all = timeout::api_unless(&[403], api.list(&Default::default())).await?;
+            let Some(mut budgets) = all.map(|all| all.items) else {
+                return Ok(self.go_without("list"));
+            };
+            budgets.retain(|budget| covers(budget, pod));
+            let needs_room = room == Room::Needed && pod.health.ready_since.is_some();
+            if let Some(full) = budgets.iter().find(|it| needs_room && !has_room(it, pod.name())) {
+                let (healthy, needed) =
+                    (count(full, "currentHealthy"), count(full, "desiredHealthy"));
+                let name = full.name_any();
+                return Ok(Some(format!(
+                    "PodDisruptionBudget {name} has no room: it needs {needed} healthy pods, and has {healthy}"
+                )));
+            }
+            // They may be stored even if no reply comes.
+            let names = budgets.iter().map(ResourceExt::name_any).collect();
+            let entry = Entry { uid: pod.metadata.uid.clone(), budgets: names, written: now() };
+            lock(&self.0).by_pod.insert(pod.name().to_owned(), entry);
+            match write_entries(api, &budgets, pod).await? {
+                None => return Ok(None),
+                Some(403) => {
+                    lock(&self.0)
+                        .by_pod
+                        .entry(pod.name().to_owned())
+                        .and_modify(|it| it.budgets.clear());
+                    return Ok(self.go_without("patch the status of"));
+                }
+                Some(_) => {}
+            }
+        }
+        Err(Error::retryable("the PodDisruptionBudget keeps changing"))
+    }
+
+    fn go_without(&self, right: &str) -> Option<String> {
+        if !std::mem::replace(&mut lock(&self.0).has_warned, true) {
+            tracing::warn!(
+                "the operator may not {right} PodDisruptionBudgets, so a node drain does not wait for \
+                 the pods that a task has out; apply its manifests again"
+            );
+        }
+        None
+    }
+
+    /// Gives the controller a moment to count the pods that have just been released.
+    pub async fn await_recount(&self, api: &Budgets) {
+        let released = std::mem::take(&mut lock(&self.0).released);
+        for (name, version) in released {
+            for _ in 0..LOOKS.0 {
+                let params = crate::runtime::object::by_name(&name);
+                let Ok(found) = timeout::api(api.list(&params)).await else { return };
+                if found.iter().all(|budget| budget.resource_version() != version) {
+                    break;
+                }
+                tokio::time::sleep(LOOKS.1).await;
+            }
+        }
+    }
+
+    /// Renews the entries of the pods that are `out`, and removes the others. One that is only about
+    /// to be disrupted, which its flag says, is entered by its attempt if there is room.
+    pub async fn tend(&self, api: &Budgets, out: &[(Arc<PackedPod>, bool)]) {
+        let (stale, due): (Vec<_>, Vec<_>) = {
+            let state = lock(&self.0);
+            if !state.backoff.is_due() {
+                return;
+            }
+            let is_out = |name: &str| out.iter().any(|(pod, _)| pod.name() == name);
+            let is_due = |(pod, is_disrupted): &&(Arc<PackedPod>, bool)| {
+                let entry = state.by_pod.get(pod.name()).filter(|it| it.uid == pod.metadata.uid);
+                let stays = pod.metadata.uid.is_some() && pod.metadata.deletion_timestamp.is_none();
+                stays && entry.map_or(*is_disrupted, |entry| after(entry.written, RENEWAL) <= now())
+            };
+            let stale = state.by_pod.iter().filter(|(name, _)| !is_out(name));
+            (
+                stale.map(|(name, it)| (name.clone(), it.clone())).collect(),
+                out.iter().filter(is_due).collect(),
+            )
+        };
+        let tending = async {
+            for (name, entry) in stale {
+                self.release(api, &name, entry).await?;
+            }
+            for (pod, _) in due {
+                // A refusal to list is believed until the renewal.
+                let entry =
+                    Entry { uid: pod.metadata.uid.clone(), budgets: Vec::new(), written: now() };
+                self.enter(api, pod, Room::Needless).await?;
+                let mut state = lock(&self.0);
+                let known = state.by_pod.entry(pod.name().to_owned()).or_insert(entry.clone());
+                if known.written < entry.written {
+                    *known = entry;
+                }
+            }
+            Ok(())
+        };
+        let result = tending.await;
+        lock(&self.0).backoff.note("update a PodDisruptionBudget", &result);
+    }
+
+    async fn release(&self, api: &Budgets, pod: &str, entry: Entry) -> Result<()> {
+        let patch = Patch::Merge(json!({"status": {"disruptedPods": {pod: null}}}));
+        for name in entry.budgets {
+            let params = Default::default();
+            let budget =
+                timeout::api_unless(&[403, 404], api.patch_status(&name, &params, &patch)).await?;
+            if let Some(budget) = budget.filter(|budget| !has_room(budget, pod)) {
+                lock(&self.0).released.insert(name, budget.resource_version());
+            }
+        }
+        lock(&self.0).by_pod.remove(pod);
+        Ok(())
+    }
+}
+
+/// Returns the status code of a conflict or a refusal.
+async fn write_entries(
+    api: &Budgets,
+    budgets: &[PodDisruptionBudget],
+    pod: &PackedPod,
+) -> Result<Option<u16>> {
+    for budget in budgets {
+        let spent = !lists(budget, pod.name()) && pod.health.ready_since.is_some();
+        let allowed = (count(budget, "disruptionsAllowed") - i64::from(spent)).max(0);
+        let status = json!({"disruptionsAllowed": allowed, "disruptedPods": {pod.name(): format::time(now())}});
+        let patch = Patch::Merge(at_version_of(&budget.metadata, json!({"status": status})));
+        let refusal = timeout::api(async {
+            match api.patch_status(&budget.name_any(), &Default::default(), &patch).await {
+                Err(kube::Error::Api(status)) if [403, 404, 409].contains(&status.code) => {
+                    Ok(Some(status.code))
+                }
+                reply => reply.map(|_| None),
+            }
+        });
+        if let Some(code) = refusal.await? {
+            return Ok(Some(code));
+        }
+    }
+    Ok(None)
 }

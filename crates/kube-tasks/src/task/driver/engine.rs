@@ -6,6 +6,7 @@ use kube_tasks_core::planner::Directory;
 use kube_tasks_core::well_known;
 use tokio::sync::{Semaphore, watch};
 
+use super::scales::Scales;
 use super::zones::NodeZones;
 use crate::runtime::cache::Caches;
 use crate::runtime::events::Events;
@@ -28,6 +29,7 @@ pub(super) struct Engine<T: Task> {
     pub pods: Caches<PackedPod>,
     pub objects: Caches<DynamicObject>,
     pub node_zones: NodeZones,
+    pub scales: Scales,
     /// The tasks that exist. It announces a change only if a task may be waiting for it.
     pub directory: watch::Sender<Directory>,
     /// A worker needs one to plan and write. They are given in order of arrival.
@@ -45,6 +47,7 @@ impl<T: Task> Engine<T> {
             pods: Caches::new(environment.clone()),
             objects: Caches::new(environment.clone()),
             node_zones: Default::default(),
+            scales: Scales::default(),
             directory: Default::default(),
             write_permits: Semaphore::new(ROUNDS_AT_ONCE),
             environment,

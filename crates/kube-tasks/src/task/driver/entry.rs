@@ -103,9 +103,11 @@ impl<T: Task> Entry<T> {
         };
 
         let (task, calls) = (&mut self.task, std::mem::take(&mut decision.calls));
+        // A pod that is back gives up its room in a budget before the next asks for that.
+        self.calls.tend_budgets(task, target).await;
         self.calls.make(task, calls, target, answers);
         if let Some(marker) = self.calls.marker(task, target) {
-            marker.tend(&task.state).await;
+            while marker.tend(&task.state).await {}
         }
         log_attempts(task, &decision);
         metrics::record_decision(task, &decision, milestones);
@@ -187,6 +189,7 @@ impl<T: Task> Entry<T> {
             self.metadata.wake(began),
             self.history.wake(),
             self.calls.marks.wake(began),
+            self.calls.budget_entries.wake(began),
         ];
         writers.into_iter().flatten().min()
     }

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use kube::Api;
 use kube::core::Selector;
 use kube_tasks_core::ledger::{JobPlan, Roster, Scope};
 use kube_tasks_core::planner::{LivePods, Preflight, PreflightCall, Ranking, Verdict};
@@ -13,71 +13,90 @@ use serde::Deserialize;
 use tracing::Instrument;
 
 use super::caller::{Caller, Place};
+use super::daemon_nodes;
 use crate::runtime::clock::now;
-use crate::runtime::object::by_name;
 use crate::runtime::timeout;
 use crate::task::packed_pod::PackedPod;
-use crate::task::target_snapshot::TargetSnapshot;
+use crate::task::target_snapshot::{self, TargetSnapshot};
 use crate::task::values::{CallValues, Room};
-use crate::{
-    Attempt, Candidates, Chooser, Context, Error, Impact, Result, Target, Task, Work, choosers,
-};
+use crate::{Attempt, Candidates, Chooser, Context, Error, Result, Target, Task, Work, choosers};
 
 pub(super) async fn answer<T: Task>(caller: &Caller<T>, call: &PreflightCall) -> Result<Preflight> {
-    let (place, question) = (Place::new(&call.plan, call.job, call.position)?, call.question);
-    let Context { snapshot, target_api, .. } = &caller.cx;
-    let key = &call.plan.target.key;
-    let needs_work = question.rank || question.guard || question.pods;
-    let work = if needs_work { Some(caller.work(place).await) } else { None };
-    let built = || work.clone().unwrap_or_else(|| Err(super::caller::unplanned()));
+    let place = Place::new(&call.plan, call.job, call.position.unwrap_or(0))?;
+    let (Context { snapshot, target_api, .. }, question) = (&caller.cx, call.question);
     let mut answer =
         Preflight { verdict: Verdict::Ungated, reading: None, ranking: None, given: now() };
 
     if question.gate {
-        let next = (place.job.scope != Scope::Target).then(|| snapshot.pod(place.pod).unpack());
-        let asking = caller.command(place)?.gate(&caller.cx, &place.job.args, next.as_ref());
-        let span = tracing::info_span!("gate", job = place.job.name, pod = place.pod);
+        let next = call.position.filter(|_| place.job.scope != Scope::Target).map(|_| place.pod);
+        let pod = next.map(|name| snapshot.pod(name).unpack());
+        let asking = caller.command(place)?.gate(&caller.cx, &place.job.args, pod.as_ref());
+        let span = tracing::info_span!("gate", job = place.job.name, pod = next);
         let gate = timeout::within(caller.timeout, asking).instrument(span).await;
         answer.verdict = gate.map_err(|error| error.context("the gate has failed"))?.0;
     }
     let mut live = None;
     if question.rank && answer.verdict.is_open() {
-        let (listed, _) = snapshot.reread(target_api, key).await?;
+        let work = caller.work(place).await?;
+        let (listed, _) = snapshot.reread(target_api, &call.plan.target.key).await?;
         let pods = candidates(live.insert(listed), place.roster, &call.pending, &call.in_flight);
-        let ranking = timeout::within(caller.timeout, rank(&built()?, place.job, pods)).await?;
+        let ranking = timeout::within(caller.timeout, rank(&work, place.job, pods)).await?;
         answer.ranking = Some(Arc::new(ranking));
     }
-    let deferred = answer.ranking.iter().any(|it| it.deferred.contains_key(&call.position));
+    let is_deferred = |at| answer.ranking.iter().any(|it| it.deferred.contains_key(&at));
+    let deferred = call.position.is_some_and(is_deferred);
     if question.guard && answer.verdict.is_open() && !deferred {
-        let pod = match &live {
+        let work = caller.work(place).await?;
+        let pod = match live.as_ref().filter(|live| live.is_selected(place.pod)) {
             Some(live) => live.pod(place.pod).unpack(),
             None => live_pod(&caller.cx, place).await?,
         };
-        let objection = guard(caller, call, &built()?, place, &pod).await?;
+        let objection = guard(caller, call, &work, place, &pod).await?;
         answer.verdict = objection.unwrap_or(answer.verdict);
     }
     answer.given = now();
     if !question.pods || !answer.verdict.is_open() || deferred {
         return Ok(answer);
     }
-
-    let together = if answer.verdict == Verdict::Open { 1 } else { usize::MAX };
-    let names = call.batch.iter().take(together).filter_map(|&at| place.roster.members().get(at));
-    let (names, mut marked): (Vec<_>, _) = (names.map(|it| it.name.clone()).collect(), None);
-    let by_marks = async {
-        let Some(marker) = &caller.marker else { return Ok(None) };
-        let (asked, pods);
-        (asked, (marked, pods)) = (now(), marker.mark(names).await?);
-        Ok(pods.map(|pods| (pods, asked)))
-    };
-    let (live, read_at) = snapshot.reread_with(target_api, key, by_marks).await?;
-    // If the work cannot be built, the attempt meets the same error, and is retried or fails on it.
-    let impacts = built().map(|work| work.steps().map(|step| step.impact).collect());
-    let impacts = impacts.unwrap_or_else(|_| vec![Impact::Replaces; place.job.repeatable.len()]);
-    let pods: Vec<_> = live.members().collect();
-    let zones = caller.engine.node_zones.of(&caller.cx.client, &pods, caller.cx.zone_label());
-    let reading = LivePods { zones: zones.await?.by_pod, pods: live.view(), impacts, marked };
+    let (reading, read_at) = read_pods(caller, call, place).await?;
     Ok(Preflight { reading: Some(Arc::new(reading)), given: read_at.min(answer.given), ..answer })
+}
+
+/// Also returns the time that the reading speaks for.
+async fn read_pods<T: Task>(
+    caller: &Caller<T>,
+    call: &PreflightCall,
+    place: Place<'_>,
+) -> Result<(LivePods, Timestamp)> {
+    let (Context { client, snapshot, target_api, .. }, key) = (&caller.cx, &call.plan.target.key);
+    let batch = call.batch.iter().filter_map(|&at| place.roster.members().get(at));
+    let batch: Vec<&str> = batch.map(|member| member.name.as_str()).collect();
+    let by_mark = async {
+        let in_flight = call.in_flight.iter().filter_map(|&at| place.roster.members().get(at));
+        let own = batch.iter().copied().chain(in_flight.map(|member| member.name.as_str()));
+        let mut names = own.chain(snapshot.members().map(PackedPod::name));
+        let stays = |name: &&str| {
+            snapshot.is_selected(name) && snapshot.pod(name).metadata.deletion_timestamp.is_none()
+        };
+        let Some((marker, name)) = caller.marker.as_ref().zip(names.find(stays)) else {
+            return Ok(None);
+        };
+        let asked = now();
+        Ok(marker.current_pods(&snapshot.pod(name)).await?.map(|pods| (pods, asked)))
+    };
+    let (live, read_at) = snapshot.reread_with(target_api, key, &caller.followed, by_mark).await?;
+
+    let mut reading = LivePods { pods: live.view(), ..LivePods::default() };
+    let pods: Vec<_> = live.members().collect();
+    reading.zones =
+        caller.engine.node_zones.of(client, &pods, caller.cx.zone_label()).await?.by_pod;
+    if place.job.scope == Scope::Pod && place.job.replaces_from(call.step) {
+        reading.barred = daemon_nodes::barred(client, &live, &batch).await?;
+    }
+    reading.batch = batch.into_iter().map(str::to_owned).collect();
+    drop(live);
+    caller.engine.scales.fill_in(client, &key.namespace, Arc::make_mut(&mut reading.pods)).await?;
+    Ok((reading, read_at))
 }
 
 async fn guard<T: Task>(
@@ -95,14 +114,13 @@ async fn guard<T: Task>(
     asking.instrument(span).await.map_err(|error| error.context("a guard has failed"))
 }
 
-/// The pod past the cache, or a stand-in. A list needs no right that the cache lacks.
+/// The pod past the cache, or a stand-in.
 pub(super) async fn live_pod<T: Task>(cx: &Context<T>, place: Place<'_>) -> Result<Pod> {
     let mut found = None;
     if place.job.scope != Scope::Target {
-        let pods: Api<PackedPod> = cx.api();
-        found = timeout::api(pods.list(&by_name(place.pod))).await?.items.pop();
+        found = target_snapshot::live_pod(&cx.api(), place.pod).await?;
     }
-    Ok(found.map_or_else(|| cx.snapshot.absent(place.pod), Arc::new).unpack())
+    Ok(found.unwrap_or_else(|| cx.snapshot.absent(place.pod)).unpack())
 }
 
 pub(super) fn candidates<G: Target>(

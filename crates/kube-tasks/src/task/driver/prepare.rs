@@ -11,8 +11,9 @@ use kube_tasks_core::ledger::{
     JobPlan, Ledger, Member, Plan, Roster, Run, Scope, TargetId, TargetKey,
 };
 use kube_tasks_core::planner::selection::{self, Candidate};
-use kube_tasks_core::planner::{Notice, Pods, Proposal, Ranking, Refusal};
+use kube_tasks_core::planner::{Notice, Proposal, Ranking, Refusal};
 use kube_tasks_core::spec::{Amount, Brakes, Rerun, Rules};
+use kube_tasks_core::workload::Replacement;
 
 use super::engine::Engine;
 use super::task_handle::TaskHandle;
@@ -21,6 +22,7 @@ use super::{disruption_budgets, ownership, preflight};
 use crate::error::Kind;
 use crate::runtime::{panics, timeout};
 use crate::task::packed_pod::PackedPod;
+use crate::task::selection::Needy;
 use crate::task::target_snapshot::live_target;
 use crate::{
     Context, Error, PodFilter, Reason, Result, SelectedPods, Task, TaskJob, TaskObject, Work,
@@ -104,20 +106,26 @@ impl Preparer {
                 if let Some(leftovers) = leftovers {
                     leftovers.narrow(&job.name, &mut members)?;
                 }
-                if job.disruptive && self.key.is_selector() {
-                    let (view, mut pods) = (cx.snapshot.view(), members.iter());
-                    let check = |pod| SelectedPods::require_workload(&view, pod);
-                    pods.try_for_each(|pod| cx.snapshot.member(&pod.name).map_or(Ok(()), check))?;
+                let view = cx.snapshot.view();
+                if job.is_disruptive() && self.key.is_selector() {
+                    members
+                        .iter()
+                        .try_for_each(|pod| SelectedPods::require_workload(&view, &pod.name))?;
                 }
-                job.renames = job.scope == Scope::Pod
-                    && renames(&cx.snapshot.view(), &work, &members, &mut renamed)?;
+                job.renames =
+                    selection::renames(&view, &job, &members, &mut renamed).map_err(refused)?;
                 if self.rules.dry_run && job.live_order && !members.is_empty() {
                     warnings.push(preview_order(cx, &job, &work, &mut members, timeout).await);
                 }
-                let mut resources =
-                    work.rules().into_iter().flat_map(|rule| rule.resources).flatten();
-                if self.rules.dry_run && resources.any(|resource| resource == "pods/eviction") {
-                    evicted.extend(members.iter().filter_map(|pod| cx.snapshot.member(&pod.name)));
+                if self.rules.dry_run && job.is_disruptive() && !work.ignores_disruption_budgets() {
+                    // A budget has room again once the new pod has come first.
+                    let surges = |name: &str| {
+                        let replacement =
+                            view.family(name).map(|it| it.workload.kind.replacement());
+                        job.renames && matches!(replacement, Some(Replacement::NewFirst { .. }))
+                    };
+                    let pods = members.iter().filter(|pod| !surges(&pod.name));
+                    evicted.extend(pods.filter_map(|pod| cx.snapshot.member(&pod.name)));
                 }
                 Ok((job, members))
             };
@@ -134,7 +142,9 @@ impl Preparer {
             return Ok(None);
         }
         let target = TargetId { key: self.key.clone(), uid: cx.target().uid().unwrap_or_default() };
-        let plan = Plan::new(target, self.rules.exclusive, jobs).map_err(Error::terminal)?;
+        let workloads = selection::workloads(&cx.snapshot.view(), &jobs);
+        let plan =
+            Plan::new(target, workloads, self.rules.exclusive, jobs).map_err(Error::terminal)?;
 
         let (rules, mut blockers) = (&self.rules, Vec::new());
         let serial = [rules.max_in_flight, rules.max_unavailable] == [Amount::Count(1); 2];
@@ -193,10 +203,12 @@ impl Preparer {
 
         let needy =
             timeout::within(timeout, work.needy_pods(&cx.client, cx.attempt_target())).await?;
-        if needy.as_ref().is_some_and(BTreeSet::is_empty) {
+        if needy.as_ref().is_some_and(Needy::is_empty) {
             return Ok((job, work, Vec::new()));
         }
-        if let Some(name) = needy.iter().flatten().find(|name| cx.snapshot.member(name).is_none()) {
+        if let Some(name) =
+            needy.iter().flat_map(|it| &it.pods).find(|name| cx.snapshot.member(name).is_none())
+        {
             return Err(Error::retryable(format!(
                 "the operator's watch has yet to show pod {name}"
             )));
@@ -207,7 +219,10 @@ impl Preparer {
         if pods.is_empty() {
             return Err(refused(selection::nothing_matches(&all, "the command's arguments match")));
         }
-        pods.retain(|pod| needy.as_ref().is_none_or(|needy| needy.contains(pod.name())));
+        if let Some(mut needy) = needy {
+            pods.iter().find_map(|pod| needy.unfit.remove(pod.name())).map_or(Ok(()), Err)?;
+            pods.retain(|pod| needy.pods.contains(pod.name()));
+        }
         let pods: Vec<_> = pods.iter().map(|pod| zones.candidate(pod)).collect();
         let mut names = selection::default_order(&pods).map_err(refused)?;
         if let Some(given) =
@@ -275,33 +290,6 @@ async fn preview_order<T: Task>(
         }
     };
     Notice::normal(Reason::DryRun, format!("job {} chooses each next pod live; {remark}", job.name))
-}
-
-/// Whether `work` gives pods other names. Refuses work on a pod after that has happened to it, here
-/// or in a job that has added it to `renamed`.
-fn renames(
-    pods: &Pods,
-    work: &Work,
-    members: &[Member],
-    renamed: &mut BTreeSet<String>,
-) -> Result<bool> {
-    let refuse = |pod: &str| {
-        let cure = "make the restart the last step, and do the rest in a second task";
-        Err(Error::terminal(format!(
-            "pod {pod} comes back from its restart under another name; {cure}"
-        )))
-    };
-    let names = members.iter().map(|pod| &pod.name);
-    if let Some(pod) = names.clone().find(|&pod| renamed.contains(pod)) {
-        return refuse(pod);
-    }
-    let Some(steps_after) = work.steps_after_restart() else { return Ok(false) };
-    let generated: Vec<_> = names.filter(|pod| pods.is_generated(pod)).collect();
-    if let Some(pod) = generated.first().filter(|_| steps_after > 0) {
-        return refuse(pod);
-    }
-    renamed.extend(generated.iter().copied().cloned());
-    Ok(!generated.is_empty())
 }
 
 fn refused(Refusal { message, retry }: Refusal) -> Error {

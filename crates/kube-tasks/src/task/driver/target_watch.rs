@@ -1,30 +1,29 @@
 //! Keeps one worker's picture of its target up to date.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use kube::api::{DynamicObject, ListParams};
-use kube::core::{Selector, SelectorExt};
-use kube::{Api, ResourceExt};
+use kube::api::DynamicObject;
+use kube::{Api, Client, ResourceExt};
+use kube_tasks_core::freeze;
 use kube_tasks_core::ledger::TargetKey;
 use kube_tasks_core::planner::{TargetState, TargetView};
 use kube_tasks_core::time::after;
 use tokio::sync::Notify;
 
-use super::claim::ClaimKeeper;
-use super::engine::Engine;
-use super::target_feed::{TargetFeed, target_api};
+use super::claims::ClaimKeeper;
+use super::engine::{Engine, api_resource};
+use super::member_watch::MemberWatch;
 use crate::runtime::backoff::Backoff;
 use crate::runtime::cache::{NotReady, Subscription};
 use crate::runtime::clock::now;
-use crate::runtime::object::is_newer;
+use crate::runtime::object::{by_name, is_newer};
 use crate::runtime::panics;
 use crate::task::packed_pod::PackedPod;
-use crate::task::target_snapshot::{
-    ParsedTarget, TargetSnapshot, live_target, stateful_sets, template_labels,
-};
-use crate::{Target, Task};
+use crate::task::target_snapshot::{ParsedTarget, TargetSnapshot, live_target};
+use crate::{Result, SelectedPods, Target, Task};
 
 /// How long the caches may take to fill before status says so.
 const LOADING_PATIENCE: Duration = Duration::from_secs(10);
@@ -33,8 +32,12 @@ pub(super) struct TargetWatch<T: Task> {
     engine: Arc<Engine<T>>,
     wake: Arc<Notify>,
     /// `None` for the worker of tasks that name no usable target.
-    watch: Option<(TargetKey, TargetFeed)>,
-    members: Option<Members>,
+    key: Option<TargetKey>,
+    /// A selector has no object to watch.
+    object: Option<Subscription<DynamicObject>>,
+    members: Option<MemberWatch<T>>,
+    /// The pods that tasks have a hand in, which are found wherever their labels go.
+    followed: BTreeSet<String>,
     live: LiveTarget,
     loading_since: Option<Timestamp>,
     pub claim: Option<ClaimKeeper>,
@@ -48,32 +51,45 @@ pub(super) struct TargetWatch<T: Task> {
 struct LiveTarget {
     read_at: Option<Timestamp>,
     object: Option<Arc<DynamicObject>>,
+    /// The freeze of one of its workloads.
+    frozen: Option<String>,
     /// The UID of a target that is gone, whatever the watch says.
     gone: Option<String>,
     backoff: Backoff,
     error: Option<String>,
 }
 
-struct Members {
-    selector: Selector,
-    set_selectors: ListParams,
-    pods: Arc<Subscription<PackedPod>>,
-    sets: Subscription<DynamicObject>,
+pub(super) fn target_api(client: &Client, key: &TargetKey) -> Api<DynamicObject> {
+    let resource = api_resource(&key.api_version, &key.kind, &key.plural);
+    Api::namespaced_with(client.clone(), &key.namespace, &resource)
 }
 
 impl<T: Task> TargetWatch<T> {
     pub fn new(engine: Arc<Engine<T>>, key: Option<TargetKey>, wake: Arc<Notify>) -> Self {
-        let watch = key.map(|key| {
-            let feed = TargetFeed::new(&engine.client, &engine.objects, &key, &wake);
-            (key, feed)
+        let object = key.as_ref().filter(|key| !key.is_selector()).map(|key| {
+            let (api, name) = (target_api(&engine.client, key), Some(key.name.clone()));
+            let is_it = move |object: &DynamicObject| object.metadata.name == name;
+            engine.objects.subscribe_within(api, &by_name(&key.name), &wake, is_it)
         });
-        let state = if watch.is_some() { TargetState::Loading } else { TargetState::Missing };
-        let (members, live, loading_since, claim, snapshot) = Default::default();
-        Self { engine, wake, watch, members, live, loading_since, claim, state, snapshot }
+        let state = if key.is_some() { TargetState::Loading } else { TargetState::Missing };
+        let (members, followed, live, loading_since, claim, snapshot) = Default::default();
+        Self {
+            engine,
+            wake,
+            key,
+            object,
+            members,
+            followed,
+            live,
+            loading_since,
+            claim,
+            state,
+            snapshot,
+        }
     }
 
     pub fn key(&self) -> Option<&TargetKey> {
-        self.watch.as_ref().map(|(key, _)| key)
+        self.key.as_ref()
     }
 
     /// The watch on the target's pods.
@@ -81,23 +97,47 @@ impl<T: Task> TargetWatch<T> {
         Some(self.members.as_ref()?.pods.clone())
     }
 
-    pub async fn refresh(&mut self) {
-        let Some((_, target)) = &self.watch else { return };
-        let (has_changed, outdates_reads) = target.take_news();
-        if outdates_reads {
+    /// Takes in what the watches have delivered. `in_flight` names the pods that tasks work on.
+    pub async fn refresh(&mut self, mut in_flight: BTreeSet<String>) {
+        let mut changed = self.object.as_ref().is_some_and(Subscription::take_change);
+        // Versions may have gone back, so a live read can no longer be compared with the watch.
+        if self.object.as_ref().is_some_and(Subscription::take_relist) {
             (self.live.object, self.live.gone) = (None, None);
         }
-        let changed = |members: &Members| members.pods.take_change() | members.sets.take_change();
-        let changed = has_changed | self.members.as_ref().is_some_and(changed);
+        let (pods, owners) =
+            self.members.as_ref().map(MemberWatch::take_changes).unwrap_or_default();
+        // The workloads have no one version, so any news of them calls for another read.
+        if owners && self.live.frozen.take().is_some() {
+            self.live.read_at = None;
+        }
         if let Some(claim) = &mut self.claim {
             claim.refresh().await;
+            in_flight.extend(claim.left_pods());
         }
+        changed |= pods | owners | self.follow(in_flight);
         if changed || !matches!(self.state, TargetState::Present(_) | TargetState::Missing) {
             self.update_state();
         }
         if self.live.backoff.is_failing() && self.live.backoff.is_due() {
             self.reread_target().await;
         }
+    }
+
+    /// Returns whether the snapshot has to be made anew for that.
+    fn follow(&mut self, pods: BTreeSet<String>) -> bool {
+        let Some(snapshot) = self.snapshot.as_ref().filter(|_| pods != self.followed) else {
+            self.followed = pods;
+            return false;
+        };
+        let changed =
+            pods.symmetric_difference(&self.followed).any(|pod| !snapshot.is_selected(pod));
+        self.followed = pods;
+        changed
+    }
+
+    /// The pods to look for by name, if the selector does not find them.
+    pub fn followed(&self) -> &BTreeSet<String> {
+        &self.followed
     }
 
     pub fn wake(&self, began: Timestamp) -> Option<Timestamp> {
@@ -109,17 +149,25 @@ impl<T: Task> TargetWatch<T> {
 
     /// Reads the target past the watch, which may not have delivered a freeze or a deletion yet.
     pub async fn reread_target(&mut self) {
-        let (Some((key, _)), TargetState::Present(view)) = (&self.watch, &mut self.state) else {
+        let (Some(key), TargetState::Present(view), Some(snapshot)) =
+            (&self.key, &self.state, &self.snapshot)
+        else {
             self.live.error = None;
             return self.live.backoff.reset();
         };
-        let (asked, live) = (now(), &mut self.live);
-        let read = live_target(&target_api(&self.engine.client, key), key).await;
+        let (asked, client, live) = (now(), &self.engine.client, &mut self.live);
+        let api = target_api(client, key);
+        let read: Result<_> =
+            futures::try_join!(live_target(&api, key), snapshot.live_owners(client, key));
         live.backoff.note("read the target", &read);
         live.error = read.as_ref().err().map(ToString::to_string);
-        if let Ok(found) = read {
+        if let Ok((found, owners)) = read {
             live.object = found.filter(|it| it.uid().as_ref() == Some(&view.uid)).map(Arc::new);
             live.gone = live.object.is_none().then(|| view.uid.clone());
+            live.frozen = owners.iter().find_map(|(_, object)| {
+                let workload = view.pods.workloads.get(&object.uid()?)?;
+                Some(format!("{}: {}", workload.id, freeze::reason(&object.metadata)?))
+            });
             live.read_at = Some(asked);
         }
         self.update_state();
@@ -141,62 +189,55 @@ impl<T: Task> TargetWatch<T> {
     }
 
     fn survey(&mut self) -> Result<TargetState, NotReady> {
-        let Some((key, watch)) = &self.watch else { return Ok(TargetState::Missing) };
-        let Some(cached) = watch.get(key)?.filter(|it| it.uid() != self.live.gone) else {
+        let Some(key) = &self.key else { return Ok(TargetState::Missing) };
+        let cached = match &self.object {
+            Some(watch) => watch.get(&key.name)?,
+            None => Some(Arc::new(SelectedPods::object(key))),
+        };
+        let Some(cached) = cached.filter(|it| it.uid() != self.live.gone) else {
             self.claim = None;
             return Ok(TargetState::Missing);
         };
         let live = self.live.object.clone().filter(|live| live.uid() == cached.uid());
         let confirmed = live.as_ref().and(self.live.read_at).unwrap_or(Timestamp::MIN);
-        let is_ahead = |live: &Arc<DynamicObject>| {
-            key.is_selector() || is_newer(&live.metadata, &cached.metadata)
-        };
-        let object = live.filter(is_ahead).unwrap_or(cached);
+        let object = live.filter(|it| is_newer(&it.metadata, &cached.metadata)).unwrap_or(cached);
         let unusable = |error| NotReady::Failed(format!("{} {}: {error}", key.kind, key.name));
         let parsed = ParsedTarget::<T::Target>::new(&object, key).map_err(unusable)?;
-        let ParsedTarget { target, selector, .. } = &parsed;
-        let (engine, uid) = (&self.engine, object.uid().unwrap_or_default());
+        let (engine, wake, uid) = (&self.engine, &self.wake, object.uid().unwrap_or_default());
 
-        let set_selectors = panics::catch(|| target.stateful_sets()).map_err(unusable)?;
+        let sets = panics::catch(|| parsed.target.stateful_sets()).map_err(unusable)?;
         // The old subscriptions go last, so that their watches carry on.
         let members = match self.members.take() {
-            Some(members)
-                if members.selector == *selector && members.set_selectors == set_selectors =>
-            {
-                members
-            }
+            Some(members) if members.selects(&parsed.selector, &sets) => members,
             _old => {
-                let (for_pods, for_sets) = (selector.clone(), selector.clone());
-                let is_member = move |pod: &PackedPod| for_pods.matches(pod.labels());
-                let has_members = move |set: &_| for_sets.matches(&template_labels(set));
-                let labelled = ListParams::default().labels_from(selector);
-                let pods = Api::namespaced(engine.client.clone(), &key.namespace);
-                let sets = stateful_sets(&engine.client, &key.namespace);
-                let pods =
-                    Arc::new(engine.pods.subscribe_within(pods, &labelled, &self.wake, is_member));
-                let sets =
-                    engine.objects.subscribe_within(sets, &set_selectors, &self.wake, has_members);
-                Members { selector: selector.clone(), set_selectors, pods, sets }
+                let selector = parsed.selector.clone();
+                MemberWatch::new(engine.clone(), wake.clone(), key.clone(), selector, sets)
             }
         };
         let members = self.members.insert(members);
         let claim = match self.claim.take() {
-            Some(claim) if claim.target.uid == uid => claim,
-            _old => {
-                self.wake.notify_one();
-                ClaimKeeper::new(&engine.client, &engine.objects, key, &uid, &self.wake)
-            }
+            Some(claim) if claim.is_of(&uid) => claim,
+            _old => ClaimKeeper::new(&engine.client, &engine.objects, key, &uid, wake),
         };
         let claim = self.claim.insert(claim);
-        let (pods, sets) = (members.pods.list()?, members.sets.list()?);
-        if claim.is_loading() {
+        let found = members.find_pods(&self.followed)?;
+        let owners = members.find_owners(&found.selected)?;
+
+        let previous = self.snapshot.as_ref().map(|snapshot| snapshot.view());
+        let snapshot = TargetSnapshot::new(key, parsed, found, owners, previous.as_deref());
+        let pods = self.snapshot.insert(Arc::new(snapshot.map_err(unusable)?)).view();
+        claim.cover(&engine.objects, pods.workloads.values().map(|workload| &workload.id));
+        // A pod that is left out has to be looked for before its record is judged.
+        if claim.is_loading() || !claim.left_pods().all(|pod| self.followed.contains(&pod)) {
             return Err(NotReady::Loading);
         }
-
-        let snapshot = TargetSnapshot::new(key, parsed, pods, &sets).map_err(unusable)?;
-        let frozen = kube_tasks_core::freeze::reason(&object.metadata);
-        let (pods, unconfirmable) = (snapshot.view(), self.live.error.clone());
-        self.snapshot = Some(Arc::new(snapshot));
+        let of_workload = || {
+            let mut workloads = pods.workloads.values();
+            workloads.find_map(|it| Some(format!("{}: {}", it.id, it.frozen.as_ref()?)))
+        };
+        let frozen =
+            freeze::reason(&object.metadata).or_else(of_workload).or(self.live.frozen.clone());
+        let unconfirmable = self.live.error.clone();
         Ok(TargetState::Present(TargetView { uid, frozen, pods, confirmed, unconfirmable }))
     }
 }

@@ -9,6 +9,7 @@ use kube::ResourceExt;
 use kube::api::DynamicObject;
 use kube_tasks_core::ledger::TargetKey;
 use kube_tasks_core::planner::{self, ClaimView, Decision, Snapshot};
+use kube_tasks_core::view;
 use tokio::sync::{Notify, mpsc};
 use tokio::time::{Instant, timeout_at};
 use tracing::Instrument;
@@ -98,7 +99,7 @@ impl<T: Task> Worker<T> {
                 () = self.engine.environment.shutting_down(), if !draining => {}
                 changes = inbox.recv() => match changes {
                     Some(changes) => self.take_in(changes),
-                    None => return,
+                    None => return self.record_orphans().await,
                 },
                 Some(answer) = self.answers.1.recv() => self.gather(answer).await,
                 () = self.changed.notified() => {}
@@ -157,22 +158,27 @@ impl<T: Task> Worker<T> {
     /// Returns when the next round is due.
     async fn round(&mut self, draining: bool) -> Option<Timestamp> {
         let began = now();
-        self.target_watch.refresh().await;
+        self.target_watch.refresh(self.pods_in_flight()).await;
         for entry in self.entries.values_mut() {
             let span = entry.task.span.clone();
             entry.catch_up(&self.target_watch).instrument(span).await;
         }
         self.reroute_tasks();
+        // A ledger that has just been loaded may have a pod that is yet to be looked for.
+        let in_flight = self.pods_in_flight();
+        if !in_flight.is_subset(self.target_watch.followed()) {
+            self.target_watch.refresh(in_flight).await;
+        }
 
         let mut decision = self.plan(draining);
         if decision.reread_target {
             self.target_watch.reread_target().await;
             decision = self.plan(draining);
         }
-        let Decision { claim, verify, tasks, wake, .. } = decision;
+        let Decision { claims, verify, tasks, wake, .. } = decision;
         let mut busy = false;
         if let Some(keeper) = &mut self.target_watch.claim {
-            busy |= keeper.store(claim).await | keeper.verify(verify).await;
+            busy |= keeper.store(claims).await | keeper.verify(verify).await;
         }
         for decision in tasks {
             let Some(entry) = self.entries.get_mut(&decision.uid) else { continue };
@@ -183,6 +189,19 @@ impl<T: Task> Worker<T> {
         let tasks = self.entries.values().map(|entry| entry.wake(began));
         let own = [busy.then(now), wake, self.target_watch.wake(began)];
         own.into_iter().chain(tasks).flatten().min()
+    }
+
+    fn pods_in_flight(&self) -> BTreeSet<String> {
+        let runs = self.entries.values().filter_map(|entry| entry.task.state.run());
+        runs.flat_map(view::followed_pods).map(str::to_owned).collect()
+    }
+
+    /// Has the claims say that a task which has vanished has left its pods out. If this fails, the
+    /// next task on the workload does it.
+    async fn record_orphans(&mut self) {
+        if self.target_watch.claim.as_ref().is_some_and(|claim| claim.has_orphans()) {
+            self.round(true).await;
+        }
     }
 
     /// A task belongs to the target in its ledger, whatever its spec says by now.

@@ -8,7 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::DynamicObject;
 use kube::{Api, Client};
 use kube_tasks_core::ledger::{Scope, WorkEnd};
-use kube_tasks_core::planner::Successor;
+use kube_tasks_core::workload::Successor;
 use kube_tasks_core::{time, view};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -42,6 +42,11 @@ pub struct Attempt {
     pub(crate) scope: Scope,
     /// The most that the engine has made its checks for.
     pub(crate) impact: Impact,
+    /// The pod's workload lets no pod be down, so its successor has to come first.
+    pub(crate) new_first: bool,
+    /// The engine has entered the pod in its PodDisruptionBudgets, which would refuse its eviction.
+    pub(crate) is_in_budgets: bool,
+    pub(crate) ignores_budgets: bool,
     pub(crate) target: Option<AttemptTarget>,
     pub(crate) values: CallValues,
     pub(crate) work_end: Option<WorkEnd>,
@@ -93,6 +98,9 @@ impl Attempt {
             owner: None,
             scope: Scope::Pod,
             impact: Impact::Replaces,
+            new_first: false,
+            is_in_budgets: false,
+            ignores_budgets: false,
             target: None,
             values: CallValues::new(Arc::default(), pod.metadata.name.as_deref(), Room::Any),
             work_end: None,

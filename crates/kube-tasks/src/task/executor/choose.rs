@@ -123,6 +123,10 @@ where
         }
     }
 
+    fn ignores_disruption_budgets(&self) -> bool {
+        self.yes.ignores_disruption_budgets() && self.no.ignores_disruption_budgets()
+    }
+
     fn rules(&self) -> Vec<PolicyRule> {
         [self.yes.rules(), self.no.rules()].concat()
     }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::{DeleteParams, Preconditions};
+use kube::api::{DeleteParams, ObjectMeta, Preconditions};
 use kube::{Api, Resource, ResourceExt};
 
 use super::{Attempt, Outcome};
@@ -30,13 +30,12 @@ pub(super) fn expired(attempt: &Attempt) -> Option<Outcome> {
     (attempt.cleared_until < Timestamp::now()).then(|| Outcome::NotStarted(why.to_owned()))
 }
 
-/// Whether the recorded pod is gone or going, by a live read.
-pub(super) async fn is_leaving(pod: &Pod, attempt: &Attempt) -> Result<bool> {
+/// The recorded pod by a live read, unless it is gone or going.
+pub(super) async fn staying(pod: &Pod, attempt: &Attempt) -> Result<Option<ObjectMeta>> {
     let live = timeout::api(beside::<Pod>(pod, attempt).get_metadata_opt(&pod.name_any())).await?;
-    Ok(live.is_none_or(|live| {
-        live.metadata.uid.as_deref() != attempt.pod_uid()
-            || live.metadata.deletion_timestamp.is_some()
-    }))
+    let stays =
+        |it: &ObjectMeta| it.uid.as_deref() == attempt.pod_uid() && it.deletion_timestamp.is_none();
+    Ok(live.map(|live| live.metadata).filter(stays))
 }
 
 /// Refuses to remove a pod that would not come back, or whose removal nothing has made room for.

@@ -158,7 +158,7 @@ impl Probe {
         match host.filter(|host| !host.is_empty()).or(pod_ip) {
             Some(host) if host.contains(':') => Ok(format!("[{host}]:{port}")),
             Some(host) => Ok(format!("{host}:{port}")),
-            None => Err(Error::retryable("the pod has no IP")),
+            None => Err(Error::retryable("the pod has no IP").for_lack_of_pod()),
         }
     }
 }

@@ -19,8 +19,8 @@ const MOST_CLAIMS: usize = 6;
 ///
 /// The UIDs of the pod and of its claims, of which there may be six, are in the ledger before
 /// anything is deleted, and only those UIDs are deleted. So no crash or retry harms the successor.
-/// A cancel does not stop a replacement that has begun, and PodDisruptionBudgets do not apply. The
-/// operator needs `get` and `delete` on `pods` and `persistentvolumeclaims`.
+/// A cancel does not stop a replacement that has begun. The operator
+/// needs `get` and `delete` on `pods` and `persistentvolumeclaims`.
 ///
 /// ```
 /// # fn example<T: kube_tasks::Task>() {

@@ -3,33 +3,36 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use k8s_openapi::api::apps::v1::{ControllerRevision, DaemonSet, StatefulSet};
+use k8s_openapi::api::apps::v1::{ControllerRevision, DaemonSet};
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use kube::api::{ApiResource, DynamicObject, ListParams};
+use kube::api::{DynamicObject, ListParams, ObjectMeta};
 use kube::{Api, Client, ResourceExt};
+use kube_tasks_core::workload::{REVISION, is_current};
 
 use crate::runtime::object::{controller_of, parse};
 use crate::runtime::timeout;
+use crate::task::workloads;
 use crate::{Error, Result, Target};
 
-const REVISION: &str = "controller-revision-hash";
 /// A workload's controller usually sees a change within these looks, which spares status a wait.
 const LOOKS: (usize, Duration) = (10, Duration::from_millis(200));
 
-/// The current revision of each workload that has been asked about, by its UID.
+/// By UID, each workload that has been asked about, with the hash of its current revision.
 #[derive(Default)]
-pub(super) struct Revisions(HashMap<String, String>);
+pub(super) struct Revisions(HashMap<String, Result<(ObjectMeta, String)>>);
 
 impl Revisions {
     /// A pod that is missing or leaving is not: its successor gets the current revision.
     pub async fn is_outdated(&mut self, client: &Client, pod: &Pod) -> Result<bool> {
         let owner = controller_of(&pod.metadata).ok_or_else(|| unrollable(pod))?;
         if !self.0.contains_key(&owner.uid) {
-            self.0.insert(owner.uid.clone(), current(client, pod, owner).await?);
+            self.0.insert(owner.uid.clone(), current(client, pod, owner).await);
         }
+        let known = self.0.get(&owner.uid).ok_or_else(|| unrollable(pod))?;
+        let (set, hash) = known.as_ref().map_err(Error::clone)?;
         let stays = pod.metadata.uid.is_some() && pod.metadata.deletion_timestamp.is_none();
-        Ok(stays && pod.labels().get(REVISION) != self.0.get(&owner.uid))
+        Ok(stays && !is_current(&pod.metadata, set, hash))
     }
 }
 
@@ -37,13 +40,15 @@ fn unrollable(pod: &Pod) -> Error {
     Error::terminal(format!("pod {} belongs to no StatefulSet or DaemonSet", pod.name_any()))
 }
 
-async fn current(client: &Client, pod: &Pod, owner: &OwnerReference) -> Result<String> {
-    let resource = match owner.kind.as_str() {
-        "StatefulSet" => ApiResource::erase::<StatefulSet>(&()),
-        "DaemonSet" => ApiResource::erase::<DaemonSet>(&()),
-        _ => return Err(unrollable(pod)),
-    };
-    let api = Api::namespaced_with(client.clone(), &pod.namespace().unwrap_or_default(), &resource);
+async fn current(
+    client: &Client,
+    pod: &Pod,
+    owner: &OwnerReference,
+) -> Result<(ObjectMeta, String)> {
+    if !["StatefulSet", "DaemonSet"].contains(&owner.kind.as_str()) {
+        return Err(unrollable(pod));
+    }
+    let api = workloads::api(client, &pod.namespace().unwrap_or_default(), &owner.kind);
     let name = format!("{} {}", owner.kind, owner.name);
     for _ in 0..LOOKS.0 {
         let set: DynamicObject = timeout::api(api.get(&owner.name)).await?;
@@ -53,10 +58,11 @@ async fn current(client: &Client, pod: &Pod, owner: &OwnerReference) -> Result<S
         }
         let status = &set.data["status"];
         if status["observedGeneration"].as_i64() >= set.metadata.generation {
-            return match status["updateRevision"].as_str() {
-                Some(revision) => Ok(revision.to_owned()),
-                None => latest(client, &parse(&set)?).await,
+            let hash = match status["updateRevision"].as_str() {
+                Some(revision) => revision.to_owned(),
+                None => latest(client, &parse(&set)?).await?,
             };
+            return Ok((set.metadata, hash));
         }
         tokio::time::sleep(LOOKS.1).await;
     }
@@ -68,7 +74,10 @@ async fn latest(client: &Client, set: &DaemonSet) -> Result<String> {
     let api =
         Api::<ControllerRevision>::namespaced(client.clone(), &set.namespace().unwrap_or_default());
     let all = timeout::api(api.list(&ListParams::default().labels_from(&set.selector()?))).await?;
-    let latest = all.iter().filter(|it| set.owns(&it.metadata)).max_by_key(|it| it.revision);
+    let is_own = |it: &&ControllerRevision| {
+        controller_of(&it.metadata).map(|it| &it.uid) == set.metadata.uid.as_ref()
+    };
+    let latest = all.iter().filter(is_own).max_by_key(|it| it.revision);
     let hash = latest.and_then(|latest| latest.labels().get(REVISION).cloned());
     hash.ok_or_else(|| {
         Error::retryable(format!("DaemonSet {} has no revision yet", set.name_any()))

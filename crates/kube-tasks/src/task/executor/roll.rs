@@ -1,16 +1,15 @@
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use kube::{Client, Resource, ResourceExt};
-use kube_tasks_core::planner::Successor;
+use kube_tasks_core::workload::Successor;
 
 use super::revisions::Revisions;
 use super::{Attempt, AttemptTarget, Outcome, PodExecutor, Restart, successor};
 use crate::rbac::rule;
-use crate::task::selection::Selection;
+use crate::task::selection::{Needy, Selection};
 use crate::{Error, Guard, Handle, Impact, Result, Work, is_available};
 
 /// Brings the pods of an `OnDelete` StatefulSet or DaemonSet to its current revision.
@@ -43,8 +42,8 @@ impl Roll {
         Self::default()
     }
 
-    /// Deletes every pod by its UID, so that PodDisruptionBudgets do not apply. `maxUnavailable`
-    /// still does.
+    /// Deletes every pod by its UID, and has the whole job [pass
+    /// PodDisruptionBudgets](Work::ignore_disruption_budgets). `maxUnavailable` still applies.
     pub fn by_deletion(self) -> Self {
         Self { deletes: true }
     }
@@ -75,25 +74,26 @@ struct Outdated;
 
 #[async_trait]
 impl Selection for Outdated {
-    async fn pods(&self, client: &Client, target: &AttemptTarget) -> Result<BTreeSet<String>> {
-        let (mut revisions, mut outdated) = (Revisions::default(), BTreeSet::new());
+    async fn pods(&self, client: &Client, target: &AttemptTarget) -> Result<Needy> {
+        let (mut revisions, mut outdated) = (Revisions::default(), Needy::default());
         // Until its controller has seen a change, a workload makes old pods. So the list that counts
         // is the one after the revisions are known.
         for _ in 0..2 {
-            outdated.clear();
+            outdated = Needy::default();
             for pod in (target.pods)().await? {
-                if revisions.is_outdated(client, &pod).await? {
-                    outdated.insert(pod.name_any());
+                let answer = revisions.is_outdated(client, &pod).await;
+                if outdated.excuse(pod.name_any(), answer)? == Some(true) {
+                    outdated.pods.insert(pod.name_any());
                 }
             }
         }
         Ok(outdated)
     }
 
-    async fn guard(&self, client: &Client, pod: &Pod) -> Result<Guard> {
+    async fn guard(&self, pod: &Pod, attempt: &Attempt) -> Result<Guard> {
         Ok(if pod.metadata.uid.is_none() || pod.metadata.deletion_timestamp.is_some() {
             Guard::skip("it is being replaced already")
-        } else if Revisions::default().is_outdated(client, pod).await? {
+        } else if Revisions::default().is_outdated(attempt.client(), pod).await? {
             Guard::go()
         } else {
             Guard::skip("it has the current revision")
@@ -139,6 +139,10 @@ impl PodExecutor for Replacement {
 
     fn impact(&self) -> Impact {
         Impact::Restarts
+    }
+
+    fn ignores_disruption_budgets(&self) -> bool {
+        self.0.deletes
     }
 
     fn rules(&self) -> Vec<PolicyRule> {

@@ -22,8 +22,8 @@ use crate::{Error, Handle, Impact, Result, Target, Work, is_available};
 
 /// Rolls the target's StatefulSets one at a time, by stamping their pod templates.
 ///
-/// Kubernetes does the rolling, so **gates, brakes and budgets apply only between sets**, and
-/// PodDisruptionBudgets do not apply at all. Prefer [`Restart`](super::Restart) unless the stamp
+/// Kubernetes does the rolling, so **gates, brakes and budgets apply only between sets**. That holds
+/// for PodDisruptionBudgets too. Prefer [`Restart`](super::Restart) unless the stamp
 /// is wanted. A set is done when all its pods are of the new revision and available. The operator
 /// needs `get` and `patch` on `statefulsets`. To wrap it, or to put it into a
 /// [`Choose`](super::Choose), run the result with [`Work::per_set`].
@@ -166,11 +166,14 @@ fn spec_of(set: &StatefulSet) -> Option<&StatefulSetSpec> {
     workload_spec(&set.spec)
 }
 
-/// Why a new template would not reach every pod.
-fn obstacle(set: &StatefulSet) -> Option<&'static str> {
+/// Why a new template would not reach every pod, or would take them all at once.
+fn obstacle(set: &StatefulSet, all_at_once: bool) -> Option<&'static str> {
     let strategy = spec_of(set)?.update_strategy.as_ref()?;
     if strategy.type_.as_deref() == Some("OnDelete") {
         return Some("its update strategy is OnDelete");
+    }
+    if strategy.type_.as_deref() == Some("Recreate") && !all_at_once {
+        return Some("its update strategy is Recreate, which takes every pod down at once");
     }
     (strategy.rolling_update.as_ref()?.partition? > 0)
         .then_some("its rolling update has a partition")
@@ -191,7 +194,7 @@ impl PodExecutor for Rollout {
         if let Some(stamp) = self.own_stamp(&set, attempt) {
             return Ok(rolling(&set, stamp));
         }
-        if let Some(obstacle) = obstacle(&set) {
+        if let Some(obstacle) = obstacle(&set, self.all_at_once) {
             return Err(Error::terminal(format!("the set would not roll: {obstacle}")));
         }
         if let Some(outcome) = expired(attempt) {
@@ -247,4 +250,12 @@ impl PodExecutor for Rollout {
         let deletes = self.all_at_once.then(|| rule("", &["pods"], &["delete"]));
         [rule("apps", &["statefulsets"], &["get", "patch"])].into_iter().chain(deletes).collect()
     }
+}
+
+#[test]
+fn a_set_that_would_lose_every_pod_at_once_is_rolled_only_on_request() {
+    let spec = json!({"selector": {}, "template": {}, "updateStrategy": {"type": "Recreate"}});
+    let set = serde_json::from_value(json!({"spec": spec})).unwrap();
+    assert!(obstacle(&set, false).is_some_and(|why| why.contains("Recreate")));
+    assert_eq!(obstacle(&set, true), None);
 }

@@ -7,15 +7,17 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Client, ResourceExt};
+use kube_tasks_core::workload::split_name;
 
-use self::lowering::{Lowering, Membership, UnlessLowered, split};
+use self::lowering::{Lowering, Membership, UnlessLowered};
 use super::AttemptTarget;
-use crate::task::selection::Selection;
-use crate::{Candidates, Guard, Result, Work};
+use crate::task::selection::{Needy, Selection};
+use crate::{Attempt, Candidates, Guard, Result, Work};
 
 /// Shrinks a StatefulSet one pod at a time, from the highest ordinal down.
 ///
 /// For each pod it runs your decommission, lowers `replicas` by one, and waits for the pod to go.
+/// An `OrderedReady` set removes no pod while a lower one is down, so no decommission begins then.
 /// The first failure stops it. If the set is small enough already, it succeeds at once. It never
 /// raises `replicas`; [`RunReport::replicas`](crate::runs::RunReport::replicas) tells a reconciler
 /// when it may.
@@ -44,7 +46,7 @@ impl ScaleIn {
         Self { replicas, deletes_claims: false }
     }
 
-    /// Once a pod is gone, also **deletes the claims of its `volumeClaimTemplates`**, of which there
+    /// Once the set has let a pod go, also **deletes the claims of its `volumeClaimTemplates`**, of which there
     /// may be six. Their UIDs are in the ledger before the lowering, and only those are deleted.
     pub fn delete_claims(self) -> Self {
         Self { deletes_claims: true, ..self }
@@ -62,33 +64,44 @@ impl ScaleIn {
 }
 
 async fn highest_first(pods: Candidates) -> Result<Candidates> {
-    let ordinal = |pod: &Pod| split(&pod.name_any()).map(|(_, ordinal)| ordinal);
-    let highest = pods.pending.iter().filter_map(|it| Some(split(it.name())?.1)).max();
+    let ordinal = |pod: &Pod| split_name(&pod.name_any()).map(|(_, ordinal)| ordinal);
+    let highest = pods.pending.iter().filter_map(|it| Some(split_name(it.name())?.1)).max();
     let why = |pod: &Pod| (ordinal(pod) < highest).then(|| "higher ordinals go first".to_owned());
     Ok(pods.sort_by_key(|pod| Reverse(ordinal(pod))).defer(why))
 }
 
 #[async_trait]
 impl Selection for ScaleIn {
-    async fn pods(&self, client: &Client, target: &AttemptTarget) -> Result<BTreeSet<String>> {
-        let (mut sets, mut surplus) = (BTreeSet::new(), BTreeSet::new());
+    async fn pods(&self, client: &Client, target: &AttemptTarget) -> Result<Needy> {
+        let (mut sets, mut surplus) = (BTreeSet::new(), Needy::default());
         for pod in (target.pods)().await? {
-            if sets.insert(split(&pod.name_any()).map(|(set, _)| set.to_owned())) {
-                let Membership { set, wanted, .. } = Membership::read(client, &pod).await?;
-                let ordinals = wanted.start.saturating_add(self.replicas)..wanted.end;
-                surplus.extend(ordinals.map(|ordinal| format!("{}-{ordinal}", set.name_any())));
+            let set = split_name(&pod.name_any()).map(|(set, _)| set.to_owned());
+            if set.as_ref().is_some_and(|set| sets.contains(set)) {
+                continue;
+            }
+            let member = Membership::read(client, &pod).await;
+            if let Some(Membership { wanted, .. }) = surplus.excuse(pod.name_any(), member)? {
+                let (set, ordinals) = (
+                    set.unwrap_or_default(),
+                    wanted.start.saturating_add(self.replicas)..wanted.end,
+                );
+                surplus.pods.extend(ordinals.map(|ordinal| format!("{set}-{ordinal}")));
+                sets.insert(set);
             }
         }
         Ok(surplus)
     }
 
     /// A person may have skipped a higher pod, or scaled the set.
-    async fn guard(&self, client: &Client, pod: &Pod) -> Result<Guard> {
-        let member = Membership::read(client, pod).await?;
-        Ok(match member.obstacle() {
-            _ if !member.is_wanted() => Guard::skip("the set has shrunk already"),
-            Some(why) => Guard::wait(why),
-            None => Guard::go(),
-        })
+    async fn guard(&self, pod: &Pod, attempt: &Attempt) -> Result<Guard> {
+        let member = Membership::read(attempt.client(), pod).await?;
+        if !member.is_wanted() {
+            return Ok(Guard::skip("the set has shrunk already"));
+        }
+        let obstacle = match member.obstacle() {
+            None => member.awaited(attempt).await?,
+            obstacle => obstacle,
+        };
+        Ok(obstacle.map_or_else(Guard::go, Guard::wait))
     }
 }

@@ -9,10 +9,10 @@ use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
-use kube_tasks_core::planner::Successor;
 use kube_tasks_core::time::between;
+use kube_tasks_core::workload::Successor;
 
-use super::pods::{beside, is_leaving};
+use super::pods::{beside, staying};
 use super::{Attempt, Outcome, PodExecutor};
 use crate::rbac::rule;
 use crate::task::target::ready_since;
@@ -38,7 +38,7 @@ fn go_on(outcome: Outcome) -> Outcome {
 
 /// Work that takes its pod with it often cannot say so.
 async fn unless_lost(outcome: Outcome, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
-    let worked = matches!(outcome, Outcome::Lost(_)) && is_leaving(pod, attempt).await?;
+    let worked = matches!(outcome, Outcome::Lost(_)) && staying(pod, attempt).await?.is_none();
     Ok(go_on(if worked { Outcome::Succeeded } else { outcome }))
 }
 
@@ -73,6 +73,10 @@ impl PodExecutor for AwaitSuccessor {
 
     fn impact(&self) -> Impact {
         Some(self.0.impact()).filter(|&it| it >= Impact::Restarts).unwrap_or(Impact::Replaces)
+    }
+
+    fn ignores_disruption_budgets(&self) -> bool {
+        self.0.ignores_disruption_budgets()
     }
 
     fn rules(&self) -> Vec<PolicyRule> {

@@ -43,7 +43,8 @@ pub(super) fn build(executor: &RunJob, pod: &Pod, attempt: &Attempt) -> Result<J
 
 /// The pod's anti-affinity is left out, since it usually forbids the very node that it runs on.
 fn place(worker: &mut PodSpec, pod: &Pod, same_node: bool) -> Result<()> {
-    let target = pod.spec.as_ref().ok_or_else(|| Error::retryable("the pod is gone"))?;
+    let target =
+        pod.spec.as_ref().ok_or_else(|| Error::retryable("the pod is gone").for_lack_of_pod())?;
     let is_daemon = controller_of(&pod.metadata).is_some_and(|owner| owner.kind == "DaemonSet");
     let tolerations = worker.tolerations.get_or_insert_default();
     tolerations.extend(target.tolerations.iter().flatten().cloned());

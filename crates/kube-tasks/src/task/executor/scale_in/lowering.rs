@@ -10,8 +10,8 @@ use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use kube::api::{DynamicObject, Patch};
 use kube::{Api, Client, ResourceExt};
-use kube_tasks_core::planner::ObservedSet;
 use kube_tasks_core::time::between;
+use kube_tasks_core::workload::{is_ordered, ordinals, split_name};
 use serde_json::json;
 
 use crate::rbac::rule;
@@ -20,14 +20,8 @@ use crate::runtime::timeout;
 use crate::task::executor::pods::{beside, exactly, expired};
 use crate::task::executor::replace::record_claims;
 use crate::task::executor::successor::PATIENCE;
-use crate::task::target_snapshot::stateful_sets;
-use crate::{Attempt, Error, Handle, Impact, Outcome, PodExecutor, Result};
-
-/// The set and the ordinal in a pod's name.
-pub(super) fn split(name: &str) -> Option<(&str, u32)> {
-    let (set, ordinal) = name.rsplit_once('-')?;
-    Some((set, ordinal.parse().ok()?))
-}
+use crate::task::workloads::{self, STATEFUL_SET};
+use crate::{Attempt, Error, Handle, Impact, Outcome, PodExecutor, Result, is_available};
 
 /// A pod's place in its StatefulSet, by a live read. The pod need not exist.
 pub(super) struct Membership {
@@ -40,12 +34,12 @@ impl Membership {
     pub async fn read(client: &Client, pod: &Pod) -> Result<Self> {
         let name = pod.name_any();
         let of_a_set = controller_of(&pod.metadata).is_none_or(|owner| owner.kind == "StatefulSet");
-        let Some((set, ordinal)) = split(&name).filter(|_| of_a_set) else {
+        let Some((set, ordinal)) = split_name(&name).filter(|_| of_a_set) else {
             return Err(Error::terminal(format!("pod {name} belongs to no StatefulSet")));
         };
-        let sets = stateful_sets(client, &pod.namespace().unwrap_or_default());
+        let sets = workloads::api(client, &pod.namespace().unwrap_or_default(), STATEFUL_SET);
         let set = timeout::api(sets.get(set)).await?;
-        let wanted = ObservedSet::read(&set.metadata, &set.data).view.ordinals;
+        let wanted = ordinals(&set.data);
         Ok(Self { set, wanted, ordinal })
     }
 
@@ -57,6 +51,25 @@ impl Membership {
     pub fn obstacle(&self) -> Option<String> {
         let last = self.wanted.end.saturating_sub(1);
         (last > self.ordinal).then(|| format!("{}-{last} has to go first", self.set.name_any()))
+    }
+
+    /// Why the set would not remove the pod, even with one replica less.
+    pub async fn awaited(&self, attempt: &Attempt) -> Result<Option<String>> {
+        if !is_ordered(&self.set.data) {
+            return Ok(None);
+        }
+        let is_lower = |pod: &Pod| {
+            let name = pod.name_any();
+            split_name(&name).is_some_and(|(set, n)| set == self.set.name_any() && n < self.ordinal)
+        };
+        let down =
+            attempt.pods().await?.into_iter().find(|pod| is_lower(pod) && !is_available(pod));
+        Ok(down.map(|down| {
+            format!(
+                "its StatefulSet is OrderedReady, and would not remove it while {} is down",
+                down.name_any()
+            )
+        }))
     }
 
     fn claim_names(&self) -> impl Iterator<Item = String> {
@@ -95,6 +108,16 @@ async fn await_removal(
     attempt: &Attempt,
     recorded: &Handle,
 ) -> Result<Outcome> {
+    // Kubernetes keeps a claim until its pod is gone, which this attempt may not live to see.
+    let (claims, doomed) = (beside::<PersistentVolumeClaim>(pod, attempt), recorded.id());
+    for name in member.claim_names().filter(|_| !doomed.is_empty()) {
+        let claim = claims.get_metadata_opt(&name).await?.map(|claim| claim.metadata);
+        let uid =
+            claim.filter(|claim| claim.deletion_timestamp.is_none()).and_then(|claim| claim.uid);
+        if doomed.split(',').any(|it| Some(it) == uid.as_deref()) {
+            claims.delete_opt(&name, &exactly(uid)).await?;
+        }
+    }
     if beside::<Pod>(pod, attempt).get_metadata_opt(&pod.name_any()).await?.is_some() {
         let (why, now) =
             ("the set has shrunk, but the pod is still there".to_owned(), Timestamp::now());
@@ -105,13 +128,6 @@ async fn await_removal(
         } else {
             Outcome::Running(recorded.clone())
         });
-    }
-    let (claims, doomed) = (beside::<PersistentVolumeClaim>(pod, attempt), recorded.id());
-    for name in member.claim_names().filter(|_| !doomed.is_empty()) {
-        let uid = claims.get_metadata_opt(&name).await?.and_then(|claim| claim.metadata.uid);
-        if doomed.split(',').any(|it| Some(it) == uid.as_deref()) {
-            claims.delete_opt(&name, &exactly(uid)).await?;
-        }
     }
     Ok(Outcome::Succeeded)
 }

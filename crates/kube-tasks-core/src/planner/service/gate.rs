@@ -1,0 +1,85 @@
+//! The last part of the proof. The answer for the next pod serves, and without one the gate is asked
+//! about no pod.
+
+use super::leave;
+use crate::ledger::{Cause, Outage};
+use crate::planner::call::{Question, Verdict};
+use crate::planner::job::JobPlanner;
+use crate::planner::memory::Lane;
+use crate::planner::scheduling::preflight;
+use crate::planner::waiting::{Held, Proceed};
+use crate::time::after;
+use crate::{Reason, format};
+
+/// Every pod that has settled is back.
+pub(in crate::planner) fn gate_has_opened(job: &mut JobPlanner<'_, '_, '_>) {
+    job.task.memory.preflight.backoffs.remove(&Lane::Return);
+    job.run.outages.retain(|_, outage| match *outage {
+        Outage::AwaitsGate { cures, .. } => {
+            *outage = Outage::Cured;
+            cures
+        }
+        _ => true,
+    });
+}
+
+/// Leaves out every pod that has settled.
+pub(in crate::planner) fn forgo_gate(job: &mut JobPlanner<'_, '_, '_>) {
+    let pods: Vec<String> = job.run.awaiting_gate().map(str::to_owned).collect();
+    pods.iter().for_each(|pod| leave(job, pod, Cause::Gate));
+}
+
+/// Asks for the pods that have settled, unless the answer for a next pod is on its way.
+pub(in crate::planner) fn ask_gate(job: &mut JobPlanner<'_, '_, '_>) {
+    let memory = &job.task.memory.preflight;
+    let next_asks = job.task.wanted_questions.contains(&Lane::Shared)
+        && memory.questions.get(&Lane::Shared).is_some_and(|open| open.basis.question.gate)
+        && !memory.backoffs.contains_key(&Lane::Shared);
+    if next_asks || job.pods.is_none() || job.run.awaiting_gate().next().is_none() {
+        return;
+    }
+    let question = Question { gate: true, ..Question::default() };
+    let (reason, why) =
+        match preflight::ask_when_due(job, Lane::Return, question).map(|it| it.verdict) {
+            None => return,
+            Some(Verdict::Closed(why)) => (Reason::GateClosed, why),
+            Some(Verdict::Error(why)) => (Reason::GateError, why),
+            Some(_) => return gate_has_opened(job),
+        };
+    preflight::ask_later(job, Lane::Return, reason, why);
+}
+
+/// Keeps a job that will start nothing more from ending, until its pods are back or are given up.
+pub(in crate::planner) fn await_last_gate(job: &mut JobPlanner<'_, '_, '_>) -> Proceed {
+    ask_gate(job);
+    let times = job.run.outages.values().filter_map(|outage| match outage {
+        Outage::AwaitsGate { since, .. } => Some(*since),
+        _ => None,
+    });
+    let Some(since) = times.max() else { return Ok(()) };
+    let policy = job.task.policy;
+    let patience = match &job.run.stop {
+        Some(stop) if stop.reason == Reason::GateTimeout => std::time::Duration::ZERO,
+        Some(stop) if stop.interrupted.is_some() => policy.grace.min(policy.pod_timeout),
+        _ => policy.pod_timeout,
+    };
+    let deadline = after(since, patience);
+    let pods = format::list(job.run.awaiting_gate());
+    let (reason, message) = match job.task.memory.preflight.backoff_at(Lane::Return, 0) {
+        Some(last) => {
+            (last.reason, format!("the gate has not opened after {pods}: {}", last.message))
+        }
+        // It is asked once before it is given up, even after a downtime.
+        None if job.pods.is_some() => return Err(Held),
+        None => (Reason::GateError, format!("the gate cannot be asked after {pods}")),
+    };
+    if job.task.now < deadline && !job.target_is_gone() {
+        return job.task.wait(reason, &message, Some(deadline));
+    }
+    job.stop(
+        Reason::GateTimeout,
+        &format!("gave up after {} ({message})", format::duration(patience)),
+    );
+    forgo_gate(job);
+    Ok(())
+}

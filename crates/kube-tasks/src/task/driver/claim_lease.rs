@@ -1,0 +1,159 @@
+//! The Lease that holds the claim on one workload or target.
+
+use std::sync::Arc;
+
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::Api;
+use kube::api::{ApiResource, DeleteParams, DynamicObject, ObjectMeta, Patch, Preconditions};
+use kube_tasks_core::claim::{Claim, LEFT_LABEL, LEFT_PREFIX, Left};
+use serde_json::{Map, Value, json};
+use tokio::sync::Notify;
+
+use crate::runtime::backoff::Backoff;
+use crate::runtime::cache::{Caches, NotReady, Subscription};
+use crate::runtime::object::{at_version_of, by_name, is_newer};
+use crate::runtime::timeout;
+use crate::{AnnotationStore, Error, Result, names};
+
+const KEY: &str = "kube-tasks.io/claim";
+const CLAIM: AnnotationStore<Claim> = AnnotationStore::new(KEY);
+
+pub(super) struct ClaimLease {
+    api: Api<DynamicObject>,
+    pub name: String,
+    /// Without one, the last holder deletes the Lease.
+    owner: Option<OwnerReference>,
+    watch: Subscription<DynamicObject>,
+    /// The Lease as last read or written, which the cache may not have yet.
+    lease: Option<ObjectMeta>,
+    loaded: bool,
+    /// Only a live read can tell what is stored.
+    pub in_doubt: bool,
+    pub claim: Claim,
+    /// Why the stored claim cannot be read. It is then left alone.
+    pub unreadable: Option<String>,
+}
+
+impl ClaimLease {
+    pub fn new(
+        api: Api<DynamicObject>,
+        caches: &Caches<DynamicObject>,
+        uid: &str,
+        owner: Option<OwnerReference>,
+        wake: &Arc<Notify>,
+    ) -> Self {
+        let name = format!("kube-tasks-{uid}");
+        let wanted = Some(name.clone());
+        let is_it = move |lease: &DynamicObject| lease.metadata.name == wanted;
+        let watch = caches.subscribe_within(api.clone(), &by_name(&name), wake, is_it);
+        // The cache may be filled already, and then tells nobody.
+        wake.notify_one();
+        let (lease, claim, unreadable) = Default::default();
+        Self { api, name, owner, watch, lease, loaded: false, in_doubt: false, claim, unreadable }
+    }
+
+    pub fn is_loading(&self) -> bool {
+        !self.loaded && self.unreadable.is_none()
+    }
+
+    pub fn version(&self) -> &str {
+        self.lease.as_ref().and_then(|lease| lease.resource_version.as_deref()).unwrap_or_default()
+    }
+
+    pub async fn refresh(&mut self, backoff: &mut Backoff) {
+        self.in_doubt |= self.watch.take_relist() && self.lease.is_some();
+        if self.watch.take_change() {
+            match (self.watch.get(&self.name), &self.lease) {
+                (Err(NotReady::Loading), _) => {}
+                (Err(NotReady::Failed(error)), _) => self.unreadable = Some(error),
+                (Ok(Some(seen)), Some(known)) if !is_newer(&seen.metadata, known) => {}
+                // Deleted, or created by us a moment ago.
+                (Ok(None), Some(_)) => self.in_doubt = true,
+                (Ok(seen), _) => self.adopt(seen.map(|lease| lease.metadata.clone())),
+            }
+        }
+        while self.in_doubt && backoff.is_due() {
+            match timeout::api(self.api.get_metadata_opt(&self.name)).await {
+                Ok(live) => self.adopt(live.map(|lease| lease.metadata)),
+                Err(error) => backoff.fail("read the claim", &error),
+            }
+        }
+    }
+
+    fn adopt(&mut self, lease: Option<ObjectMeta>) {
+        match lease.as_ref().map_or(Ok(Claim::default()), read) {
+            Ok(claim) => (self.claim, self.unreadable) = (claim, None),
+            Err(error) => {
+                let advice = "delete it, and it is made anew";
+                self.unreadable = Some(format!("Lease {}: {error}; {advice}", self.name));
+            }
+        }
+        (self.lease, self.loaded, self.in_doubt) = (lease, true, false);
+    }
+
+    pub async fn store(&mut self, claim: &Claim) -> Result<()> {
+        match self.write(claim).await {
+            Ok(lease) if self.owner.is_none() && claim.is_empty() => self.discard(lease).await,
+            Ok(lease) => self.adopt(Some(lease)),
+            Err(error) => {
+                self.in_doubt = true;
+                self.claim.doubt(claim);
+                return Err(error);
+            }
+        }
+        (self.claim == *claim)
+            .then_some(())
+            .ok_or_else(|| Error::terminal("the claim did not stick"))
+    }
+
+    /// An empty Lease that stays does no harm, so this is tried once.
+    async fn discard(&mut self, lease: ObjectMeta) {
+        let (uid, resource_version) = (lease.uid.clone(), lease.resource_version.clone());
+        let unchanged =
+            DeleteParams::default().preconditions(Preconditions { uid, resource_version });
+        let deleted = timeout::api(self.api.delete(&self.name, &unchanged)).await;
+        self.adopt(deleted.is_err().then_some(lease));
+    }
+
+    async fn write(&self, claim: &Claim) -> Result<ObjectMeta> {
+        let stored = self.lease.iter().filter_map(|lease| lease.annotations.as_ref());
+        let removed = stored
+            .flat_map(Left::all_in)
+            .filter(|(_, left)| claim.left.get(&left.pod) != Some(left));
+        let mut annotations: Map<_, _> =
+            removed.map(|(key, _)| (key.to_owned(), Value::Null)).collect();
+        for left in claim.left.values().filter(|left| self.claim.left.get(&left.pod) != Some(left))
+        {
+            let key = format!("{LEFT_PREFIX}{}", names::label_value(&left.pod));
+            annotations.insert(key, json!(left).to_string().into());
+        }
+        annotations.insert(KEY.to_owned(), CLAIM.encode(claim)?.into());
+        let labels = json!({LEFT_LABEL: (!claim.left.is_empty()).then_some("true")});
+        let changes = json!({"metadata": {"annotations": annotations, "labels": labels}});
+        if let Some(lease) = &self.lease {
+            let patch = Patch::Merge(at_version_of(lease, changes));
+            let params = Default::default();
+            return Ok(timeout::api(self.api.patch_metadata(&self.name, &params, &patch))
+                .await?
+                .metadata);
+        }
+        let mut lease = DynamicObject::new(&self.name, &ApiResource::erase::<Lease>(&()));
+        lease.metadata.owner_references = self.owner.clone().map(|owner| vec![owner]);
+        let mut lease = json!(lease.data(json!({"spec": {}})));
+        json_patch::merge(&mut lease, &changes);
+        let lease = serde_json::from_value(lease)?;
+        Ok(timeout::api(self.api.create(&Default::default(), &lease)).await?.metadata)
+    }
+}
+
+fn read(lease: &ObjectMeta) -> Result<Claim> {
+    let left = lease.annotations.iter().flat_map(Left::all_in);
+    let left = left.map(|(_, left)| (left.pod.clone(), left)).collect();
+    Ok(Claim { left, ..CLAIM.read(lease)?.unwrap_or_default() })
+}
+
+#[test]
+fn stored_records_still_open() {
+    crate::store::golden::assert_opens(&CLAIM, "kube-tasks.io/claim", "claim");
+}

@@ -1,0 +1,64 @@
+//! Starts a Deployment's new pod before the old one goes.
+//!
+//! The Deployment itself becomes the old pod's controller. Its ReplicaSet then makes a new pod, while
+//! the old one keeps its labels, and so its Services and its PodDisruptionBudget. It still goes with
+//! its Deployment, and any later task can tell that it is only waiting to be removed.
+
+use k8s_openapi::api::apps::v1::ReplicaSet;
+use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::ResourceExt;
+use kube::api::{ObjectMeta, Patch};
+use kube_tasks_core::workload::{WorkloadId, controller_of};
+use serde_json::json;
+
+use super::Attempt;
+use super::pods::beside;
+use crate::runtime::object::at_version_of;
+use crate::runtime::timeout;
+use crate::{Error, Result};
+
+pub(super) fn is_retired(pod: &ObjectMeta) -> bool {
+    controller_of(pod).is_some_and(|owner| WorkloadId::of_owner(owner).is("Deployment"))
+}
+
+/// Takes the pod, as `live` has it, from its ReplicaSet. Returns `false` if it has changed since.
+pub(super) async fn retire(pod: &Pod, live: &ObjectMeta, attempt: &Attempt) -> Result<bool> {
+    let lost = || Error::retryable("the pod no longer belongs to a Deployment");
+    let set = controller_of(live).ok_or_else(lost)?;
+    let by_name = crate::runtime::object::by_name(&set.name);
+    let sets = timeout::api(beside::<ReplicaSet>(pod, attempt).list_metadata(&by_name)).await;
+    let found = sets.map_err(Error::before_effect)?.items.pop().ok_or_else(lost)?;
+    let deployment = controller_of(&found.metadata).ok_or_else(lost)?;
+    let mut owners = without_controller(live);
+    owners.push(OwnerReference { block_owner_deletion: None, ..deployment.clone() });
+    set_owners(pod, live, owners, attempt).await
+}
+
+/// Gives the pod back to its ReplicaSet, which then drops the one of its pods that is least ready.
+pub(super) async fn hand_back(pod: &Pod, live: &ObjectMeta, attempt: &Attempt) -> Result<bool> {
+    let mut owners = without_controller(live);
+    owners.retain(|owner| owner.kind != "Deployment");
+    if let Some(set) = owners.iter_mut().find(|owner| owner.kind == "ReplicaSet") {
+        set.controller = Some(true);
+    }
+    set_owners(pod, live, owners, attempt).await
+}
+
+fn without_controller(pod: &ObjectMeta) -> Vec<OwnerReference> {
+    let owners = pod.owner_references.iter().flatten().cloned();
+    owners.map(|owner| OwnerReference { controller: None, ..owner }).collect()
+}
+
+async fn set_owners(
+    pod: &Pod,
+    live: &ObjectMeta,
+    owners: Vec<OwnerReference>,
+    attempt: &Attempt,
+) -> Result<bool> {
+    let patch = Patch::Merge(at_version_of(live, json!({"metadata": {"ownerReferences": owners}})));
+    let (api, name, params) = (beside::<Pod>(pod, attempt), pod.name_any(), Default::default());
+    Ok(timeout::api_unless(&[404, 409], api.patch_metadata(&name, &params, &patch))
+        .await?
+        .is_some())
+}
