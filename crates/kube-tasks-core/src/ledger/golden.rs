@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Ending, Ledger, Role, Stage};
+use super::{Disruption, Ending, FORMAT, Impact, Ledger, Role, Stage};
 use crate::Reason;
 
 fn read(file: &str) -> String {
@@ -10,12 +10,39 @@ fn read(file: &str) -> String {
     std::fs::read_to_string(path).unwrap()
 }
 
+/// Whether `new` has all that `old` has.
+fn keeps(new: &Value, old: &Value) -> bool {
+    match (new, old) {
+        (Value::Object(_), Value::Object(old)) => old.iter().all(|(key, it)| keeps(&new[key], it)),
+        (Value::Array(new), Value::Array(old)) => {
+            new.len() == old.len() && new.iter().zip(old).all(|(new, old)| keeps(new, old))
+        }
+        _ => new == old,
+    }
+}
+
+/// Opens a ledger of an older format, and checks that the migration has lost nothing.
+fn migrate(file: &str) -> Ledger {
+    let ledger = Ledger::decode(read(file).as_bytes()).unwrap();
+    let mut old: Value = serde_json::from_str(&read(file)).unwrap();
+    old["format"] = FORMAT.into();
+    let jobs = old.pointer_mut("/run/plan/jobs").and_then(Value::as_array_mut);
+    // These two have moved into the steps.
+    for (index, old) in jobs.into_iter().flatten().filter_map(Value::as_object_mut).enumerate() {
+        let (job, _) = ledger.run.as_ref().unwrap().plan.job(index).unwrap();
+        let repeatable: Vec<_> = (0..job.work_steps()).map(|it| job.is_repeatable(it)).collect();
+        assert_eq!(old.remove("repeatable").unwrap(), json!(repeatable));
+        assert_eq!(old.remove("disruptive").unwrap_or(false.into()), job.is_disruptive());
+    }
+    assert!(keeps(&json!(ledger), &old), "{file} became {}", json!(ledger));
+    assert_eq!(Ledger::decode(&ledger.encode().unwrap()).as_ref(), Ok(&ledger));
+    ledger
+}
+
 #[test]
 fn format_1_opens_with_nothing_lost() {
     for name in ["queued", "refused", "running", "succeeded"] {
-        let stored = read(&format!("1/{name}.json"));
-        let ledger = Ledger::decode(stored.as_bytes()).unwrap();
-        assert_eq!(json!(ledger), serde_json::from_str::<Value>(&stored).unwrap());
+        migrate(&format!("1/{name}.json"));
     }
     for reason in read("1/reasons.txt").lines() {
         assert_eq!(serde_json::from_value::<Reason>(json!(reason)).unwrap().to_string(), reason);
@@ -33,6 +60,9 @@ fn format_1_keeps_its_meaning() {
     assert!(
         matches!(&run.slots[&6].stage, Stage::Running { handle, .. } if handle.id() == "job-17")
     );
+    // It did not say which step disrupts or whether there is a gate, so the worst is assumed.
+    assert_eq!((job.impact(0), run.gated), (Impact::Replaces, true));
+    assert_eq!(run.slots[&6].disruption, Some(Disruption::InPlace));
     // What a ledger leaves out has a meaning too.
     let (plain, _) = run.plan.job(0).unwrap();
     assert_eq!((plain.attempt_timeout().as_secs(), plain.retry.retries()), (3600, 3));
@@ -40,12 +70,7 @@ fn format_1_keeps_its_meaning() {
 
 #[test]
 fn format_2_opens_with_nothing_lost_and_keeps_its_meaning() {
-    let open = |name| {
-        let stored = read(&format!("2/{name}.json"));
-        let ledger = Ledger::decode(stored.as_bytes()).unwrap();
-        assert_eq!(json!(ledger), serde_json::from_str::<Value>(&stored).unwrap());
-        ledger
-    };
+    let open = |name| migrate(&format!("2/{name}.json"));
     assert_eq!(open("waiting").succeeded_before, ["t1".to_owned()].into());
     assert_eq!(open("owing").run.unwrap().owed, [2].into());
 

@@ -2,9 +2,15 @@
 
 // The world.
 mod cluster;
+mod controllers;
 mod driver;
+mod effects;
 mod handlers;
+mod operator;
 mod promises;
+mod restarts;
+mod sight;
+mod uptime;
 mod world;
 
 // What happens in it.
@@ -40,6 +46,7 @@ mod untrusted;
 mod prelude {
     pub use serde_json::json;
 
+    pub use super::cluster::{Kind, Readiness};
     pub use super::driver::{Fault, Write};
     pub use super::handlers::{Command, Mode, Outcome};
     pub use super::world::{World, mins, secs};

@@ -18,7 +18,7 @@ fn tasks_run_in_order_of_arrival_and_each_names_the_one_ahead() {
     world.assert_waits(2, Reason::Queued, "waiting for PodTask t1");
     world.finish();
     assert_eq!(world.turns(), [0, 1, 2]);
-    assert_eq!(world.claim, Claim::default());
+    assert!(world.holders().is_empty());
 }
 
 #[test]
@@ -91,7 +91,7 @@ fn a_running_task_takes_back_a_claim_that_was_deleted() {
     world.submit(&["flush"], json!({}));
     world.submit(&["flush"], json!({"priority": 0}));
     world.run_for(secs(5));
-    world.set_claim(Claim::default());
+    world.set_claim(&world.target_uid(0).unwrap(), Claim::default());
     world.finish();
     assert_eq!(world.turns(), [0, 1]);
 }
@@ -103,7 +103,7 @@ fn the_finalizer_outlasts_the_claim_through_a_restart() {
     world.run_until(|world| world.phase(task).is_final());
     world.crash();
     world.finish();
-    assert_eq!(world.claim, Claim::default());
+    assert!(world.holders().is_empty());
 }
 
 #[test]

@@ -78,6 +78,9 @@ fn the_gate_is_not_asked_between_steps() {
     let task = world.submit(&["cycle"], json!({}));
     world.run_for(secs(5));
     world.command("cycle").gate = Verdict::Closed("a pod is drained".to_owned());
+    world.run_for(secs(30));
+    assert_eq!(world.steps(), ["db-0 step 1", "db-0 step 2"]);
+    world.command("cycle").gate = Verdict::Open;
     world.finish();
     world.assert_ended(task, Reason::Succeeded, "");
 }

@@ -5,7 +5,7 @@ use crate::ledger::{Ending, Lifetime, ValuePlan};
 fn drained(pods: u32) -> World {
     let mut world = World::new(pods);
     let roll = world.register("roll", &[Mode::Blocking, Mode::Polled]);
-    (roll.job.disruptive, roll.cancellable) = (true, true);
+    roll.disrupts().cancellable = true;
     roll.cleans_up(Role::Finally, Mode::Blocking);
     world
 }
@@ -185,28 +185,6 @@ fn admission_counts_the_room_for_values() {
         assert_eq!(world.phase(0) == Phase::Succeeded, fits);
         assert!(world.peak() < 40 && world.tasks[0].largest_ledger <= crate::limits::LEDGER_BYTES);
     }
-}
-
-#[test]
-fn only_a_task_that_uses_something_new_has_format_2() {
-    let format = |job, policy| {
-        let mut world = drained(1);
-        world.submit(&[job], policy);
-        world.finish();
-        json!(world.ledger(0))["format"].as_u64().unwrap()
-    };
-    assert_eq!(format("restart", json!({"canary": {}})), 1);
-    assert_eq!(format("roll", json!({})), 2);
-    assert_eq!(format("flush", json!({"canary": {"approval": true}})), 2);
-}
-
-#[test]
-fn a_queued_task_has_format_2_as_soon_as_its_work_is_known_to_need_it() {
-    let mut world = drained(1);
-    world.submit(&["flush"], json!({}));
-    world.submit(&["roll"], json!({}));
-    world.run_for(secs(5));
-    assert_eq!((world.turns(), &json!(world.ledger(1))["format"]), (vec![0], &json!(2)));
 }
 
 #[test]

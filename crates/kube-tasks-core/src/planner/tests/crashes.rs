@@ -45,7 +45,7 @@ fn work_that_can_be_looked_up_runs_exactly_once_whatever_write_fails() {
 fn repeatable_work_always_succeeds_whatever_write_fails() {
     for steps in SHAPES {
         sweep(
-            || running(steps, |command| command.job.repeatable.fill(true)),
+            || running(steps, |command| _ = command.repeatable()),
             |world| world.assert_ended(0, Reason::Succeeded, "2 succeeded"),
         );
     }
@@ -154,7 +154,7 @@ fn a_handle_that_cannot_be_stored_starts_no_second_copy() {
     for (repeatable, reason) in [(false, Reason::OutcomeUnknown), (true, Reason::WorkFailed)] {
         let mut world = World::new(1);
         let flush = world.command("flush");
-        (flush.handle_bytes, flush.job.repeatable) = (1000, vec![repeatable]);
+        (flush.handle_bytes, flush.job.steps[0].repeatable) = (1000, repeatable);
         let task = world.submit(&["flush"], json!({}));
         world.finish();
         world.assert_ended(task, reason, "handle is over 256 bytes");

@@ -14,7 +14,7 @@ fn polls_that_never_tell_end_the_attempt_with_their_cause_and_start_no_second_co
             let mut world = World::new(1);
             let flush = world.command("flush");
             flush.broken_polls = Some((Report::Unclear(cause.to_owned()), takes));
-            flush.job.repeatable = vec![repeatable];
+            flush.job.steps[0].repeatable = repeatable;
             let task = world.submit(&["flush"], short());
             world.run_for(mins(4));
             world.assert_waits(task, Reason::PollFailing, cause);

@@ -15,7 +15,7 @@ fn an_unrelated_pod_that_is_down_uses_up_the_budget_even_if_the_cache_says_other
     for lag in [secs(0), mins(10)] {
         let mut world = World::new(3);
         world.lag = lag;
-        world.command("flush").job.disruptive = true;
+        world.command("flush").disrupts();
         let task = world.submit(&["flush"], json!({}));
         world.run_for(secs(2));
         world.set_ready("db-2", false);
@@ -56,7 +56,7 @@ fn a_pod_that_is_slow_to_recover_is_deleted_once_and_stops_the_rollout() {
     for repeatable in [false, true] {
         let mut world = World::new(3);
         let restart = world.command("restart").on("db-0", &[Outcome::SucceedAfter(mins(30))]);
-        restart.job.repeatable = vec![repeatable];
+        restart.job.steps[0].repeatable = repeatable;
         let task = world.submit(&["restart"], json!({"timeouts": {"attempt": "10m"}}));
         world.finish();
         assert_eq!((world.touched(), world.phase(task)), (vec!["db-0"], Phase::Failed));
@@ -76,7 +76,7 @@ fn a_repair_acts_on_a_pod_that_is_down_while_the_others_stay_protected() {
     let task = world.submit(&["replace"], json!({}));
     world.run_for(mins(5));
     assert_eq!(world.touched(), ["db-0"]);
-    assert_eq!(world.command("replace").asked, ["db-0"]);
+    assert_eq!(world.command("replace").asked, ["db-0", "none"]);
     world.assert_waits(task, Reason::PodsUnavailable, "db-1 has to wait");
 
     world.command("replace").gate = Verdict::Closed("no quorum".to_owned());

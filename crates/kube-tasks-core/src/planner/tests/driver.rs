@@ -5,14 +5,17 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::handlers::{Answer, Effect, LATENCY};
+use super::cluster::place_of;
+use super::effects::Effect;
+use super::handlers::{Answer, LATENCY};
+use super::operator::Operator;
 use super::world::{Event, World, secs};
 use crate::annotations::RESOLVE;
-use crate::claim::Claim;
+use crate::claim::{Claim, Claims};
 use crate::ledger::Ledger;
 use crate::planner::{
-    CallId, ClaimView, Decision, Memory, Reply, Report, Request, Snapshot, Stored, TargetState,
-    TaskDecision, plan,
+    CallId, Decision, Memory, Reply, Report, Request, Snapshot, Stored, TargetState, TaskDecision,
+    plan,
 };
 use crate::spec::Brakes;
 use crate::{Recalled, Status, TaskStatus, view};
@@ -41,63 +44,17 @@ pub enum Fault {
     Unclear,
 }
 
+#[derive(Clone, Copy)]
+enum Object<'a> {
+    Task(usize),
+    /// With the version that was read.
+    Lease(&'a str, usize),
+}
+
 enum Halt {
     Crash,
     /// The operator crashed while it waited for a write.
     Superseded,
-}
-
-pub struct Operator {
-    pub target: TargetState,
-    pub claim: ClaimView,
-    pub wake: Option<Timestamp>,
-    /// The versions of the cluster and of the claim that it has seen.
-    seen: (usize, usize),
-    pub down_until: Timestamp,
-    /// It waits for a slow write.
-    pub writing: bool,
-    /// The last live read of the target: its time, the cluster's version and the freeze.
-    live: (Timestamp, usize, Option<String>),
-    unconfirmable: bool,
-    /// The time of the last round, and how many there were then.
-    rounds: (Timestamp, usize),
-}
-
-impl Operator {
-    pub fn new(target: TargetState) -> Self {
-        let (claim, never) = (ClaimView::default(), Timestamp::MIN);
-        Self {
-            target,
-            claim,
-            wake: None,
-            seen: (0, 0),
-            down_until: never,
-            writing: false,
-            live: (never, 0, None),
-            unconfirmable: false,
-            rounds: (never, 0),
-        }
-    }
-
-    /// Lays the last live read over what the watch has delivered.
-    fn merge_live_target(&mut self) {
-        let TargetState::Present(target) = &mut self.target else { return };
-        target.confirmed = self.live.0;
-        target.unconfirmable = self.unconfirmable.then(|| OUTAGE.to_owned());
-        if self.live.1 > self.seen.0 {
-            target.frozen.clone_from(&self.live.2);
-        }
-    }
-
-    fn wake_by(&mut self, time: Timestamp) {
-        let time = time.max(self.down_until);
-        self.wake = Some(self.wake.map_or(time, |wake| wake.min(time)));
-    }
-
-    fn see_claim(&mut self, version: usize, claim: &Claim) {
-        (self.claim.claim, self.claim.version) = (claim.clone(), version.to_string());
-        (self.seen.1, self.claim.error) = (version, None);
-    }
 }
 
 pub struct OpenCall {
@@ -129,18 +86,22 @@ impl World {
         }
         self.calls.retain(|call| self.tasks[call.task].operator != operator);
         let back = self.now + downtime;
-        self.operators[operator] = Operator {
-            wake: Some(back),
-            seen: (usize::MAX, usize::MAX),
-            down_until: back,
-            ..Operator::new(TargetState::Loading)
-        };
+        self.operators[operator] = Operator::new();
+        (self.operators[operator].wake, self.operators[operator].down_until) = (Some(back), back);
         self.schedule(back + LATENCY, Event::OperatorReady(operator));
     }
 
-    pub fn set_claim(&mut self, claim: Claim) {
-        (self.claim, self.claim_writes) = (claim.clone(), self.claim_writes + 1);
-        self.schedule(self.now + self.lag, Event::ClaimSeen(self.claim_writes, claim));
+    pub fn fill_caches(&mut self, index: usize) {
+        let (sight, operator) = (self.sight(index), &mut self.operators[index]);
+        (operator.leases, operator.claim.error) = (self.leases.clone(), None);
+        operator.see_target(self.cluster.version, sight, self.now);
+    }
+
+    pub fn set_claim(&mut self, uid: &str, claim: Claim) {
+        self.claim_writes += 1;
+        let lease = (self.claim_writes, claim);
+        self.leases.insert(uid.to_owned(), lease.clone());
+        self.schedule(self.now + self.lag, Event::ClaimSeen(uid.to_owned(), lease));
     }
 
     pub fn handle(&mut self, event: Event) {
@@ -154,35 +115,43 @@ impl World {
             {
                 self.schedule(self.outage_until, event);
             }
-            Event::TargetSeen(version, target) => {
-                for operator in self.operators.iter_mut().filter(|o| o.seen.0 < version) {
-                    (operator.seen.0, operator.target) = (version, target.clone());
-                    operator.merge_live_target();
+            Event::TargetSeen(version, sights) => {
+                let operators = self.operators.iter_mut().zip(sights);
+                for (operator, sight) in operators.filter(|(it, _)| it.seen < version) {
+                    operator.see_target(version, sight, now);
                     operator.wake_by(now);
                 }
             }
-            Event::ClaimSeen(version, claim) => {
-                for operator in self.operators.iter_mut().filter(|o| o.seen.1 < version) {
-                    operator.see_claim(version, &claim);
-                    operator.wake_by(now);
+            Event::ClaimSeen(uid, lease) => {
+                for operator in self.operators.iter_mut().filter(|it| it.seen < usize::MAX) {
+                    if operator.version_of(&uid) < lease.0 {
+                        operator.see_claim(&uid, lease.clone());
+                        operator.wake_by(now);
+                    }
                 }
             }
             Event::OperatorReady(operator) if self.operators[operator].down_until < now => {
-                let operator = &mut self.operators[operator];
-                (operator.seen.0, operator.target) = (self.cluster.version, self.cluster.view());
-                operator.see_claim(self.claim_writes, &self.claim);
-                operator.wake_by(now);
+                self.fill_caches(operator);
+                self.operators[operator].wake_by(now);
             }
             Event::OperatorReady(_) => {}
-            Event::PodStops(pod, uid, effect) if self.cluster.uid_of(&pod) == Some(&uid) => {
-                self.put_pod(&pod, None, Some(effect));
+            Event::PodStops(pod, uid) if self.cluster.uid_of(&pod) == Some(&uid) => {
+                self.put_pod(&pod, None);
+                self.cluster.blamed.insert(place_of(&pod));
             }
             Event::PodCrashes(pod, uid) if self.cluster.uid_of(&pod) == Some(&uid) => {
-                self.set_ready(&pod, false);
+                self.edit_pod(&pod, |pod| (pod.ready_since, pod.up_at) = (None, None));
             }
             Event::PodStops(..) | Event::PodCrashes(..) => {}
-            Event::PodDue(pod) => self.owe_pod(pod),
-            Event::SetsDue => self.reconcile_sets(),
+            Event::PodDue(place) => self.owe_pod(place),
+            Event::Probe(pod) => self.probe(&pod),
+            Event::SetsDue => {
+                // Their status counts the pods that are available.
+                if !self.cluster.min_ready.is_zero() {
+                    self.change(|_| {});
+                }
+                self.reconcile_sets();
+            }
             Event::Act(act) => act(self),
             // No round follows, so that the throttle cannot hide a missing wake-up.
             Event::StatusDue(task) => {
@@ -241,6 +210,7 @@ impl World {
             task.state.deletion_seen =
                 task.state.deleted.and(task.state.deletion_seen.or(Some(now)));
         }
+        self.follow_pods(index);
         if self.operators[index].unconfirmable {
             self.reread_target(index);
         }
@@ -254,14 +224,23 @@ impl World {
         }
     }
 
-    fn reread_target(&mut self, operator: usize) {
-        let (operator, cluster) = (&mut self.operators[operator], &self.cluster);
+    fn follow_pods(&mut self, index: usize) {
+        let own = self.tasks.iter().filter(|task| task.operator == index && task.is_active());
+        let in_flight = own.filter_map(|task| task.state.run()).flat_map(view::followed_pods);
+        let left = self.operators[index].claim.claims.left().map(|(_, left)| left.pod.as_str());
+        let pods = in_flight.chain(left).map(str::to_owned).collect();
+        self.operators[index].follow(pods, self.now);
+    }
+
+    fn reread_target(&mut self, index: usize) {
+        let uid = self.target_uid(index);
+        let (operator, cluster) = (&mut self.operators[index], &self.cluster);
         operator.unconfirmable = self.now < self.outage_until;
         if operator.unconfirmable {
             operator.wake_by(self.outage_until);
-        } else if matches!(&operator.target, TargetState::Present(t) if Some(&t.uid) != cluster.uid.as_ref())
+        } else if matches!(&operator.target, TargetState::Present(t) if Some(&t.uid) != uid.as_ref())
         {
-            (operator.seen.0, operator.target) = (cluster.version, cluster.view());
+            return self.fill_caches(index);
         } else {
             operator.live = (self.now, cluster.version, cluster.frozen.clone());
         }
@@ -296,14 +275,26 @@ impl World {
                 self.operators[operator].wake_by(self.now);
             }
         }
-        if let Some(claim) = decision.claim {
-            self.write(operator, Write::Claim, None, |world| {
-                world.set_claim(claim);
-                world.operators[operator].see_claim(world.claim_writes, &world.claim);
-            })?;
-        }
+        decision.claims.map_or(Ok(()), |claims| self.store_claims(operator, claims))?;
         let mut steps = decision.tasks.into_iter().zip(revisions);
         steps.try_for_each(|(step, revision)| self.take_step(operator, step, revision))
+    }
+
+    /// Writes those that differ, each by compare-and-swap, in order and until one fails.
+    fn store_claims(&mut self, operator: usize, Claims(claims): Claims) -> Result<(), Halt> {
+        let known = &self.operators[operator];
+        let changed = claims.into_iter().filter(|(uid, claim)| known.claim.claims.0[uid] != *claim);
+        let changed: Vec<_> = changed.map(|(uid, it)| (known.version_of(&uid), uid, it)).collect();
+        for (read, uid, claim) in changed {
+            let store = |world: &mut Self| {
+                world.set_claim(&uid, claim);
+                world.operators[operator].see_claim(&uid, world.leases[&uid].clone());
+            };
+            if !self.write(operator, Write::Claim, Object::Lease(&uid, read), store)? {
+                break;
+            }
+        }
+        Ok(())
     }
 
     fn take_step(
@@ -326,10 +317,12 @@ impl World {
             world.check_hooks(task);
         };
         if let Some(ledger) = &step.ledger
-            && !self.write(operator, Write::Ledger, Some(task), |w| w.store_ledger(task, ledger))?
+            && !self.write(operator, Write::Ledger, Object::Task(task), |w| {
+                w.store_ledger(task, ledger)
+            })?
         {
             if step.deletion_deadline_passed {
-                self.write(operator, Write::Metadata, Some(task), set_finalizer)?;
+                self.write(operator, Write::Metadata, Object::Task(task), set_finalizer)?;
             }
             return Ok(());
         }
@@ -350,11 +343,11 @@ impl World {
         self.stop_calls(task);
 
         if self.tasks[task].state.has_finalizer != finalizer {
-            self.write(operator, Write::Metadata, Some(task), set_finalizer)?;
+            self.write(operator, Write::Metadata, Object::Task(task), set_finalizer)?;
         }
         let state = &self.tasks[task].state;
         if state.run().is_some_and(|run| run.resolved) && !state.brakes.resolve.is_empty() {
-            self.write(operator, Write::Metadata, Some(task), |world| {
+            self.write(operator, Write::Metadata, Object::Task(task), |world| {
                 let task = &mut world.tasks[task];
                 task.annotations.remove(RESOLVE);
                 task.state.brakes = Brakes::new(&task.annotations);
@@ -388,7 +381,9 @@ impl World {
         let first_mark = task.status.ledger_sequence.is_none() && status.ledger_sequence.is_some();
         let due = task.status_written + secs(1);
         if status.phase != task.status.phase || first_mark || due <= self.now {
-            self.write(operator, Write::Status, Some(index), |w| w.store_status(index, status))?;
+            self.write(operator, Write::Status, Object::Task(index), |w| {
+                w.store_status(index, status)
+            })?;
         } else {
             task.throttled = Some(status);
             if !was_throttled {
@@ -421,18 +416,20 @@ impl World {
         &mut self,
         operator: usize,
         kind: Write,
-        task: Option<usize>,
+        object: Object<'_>,
         apply: impl FnOnce(&mut Self),
     ) -> Result<bool, Halt> {
         self.writes += 1;
-        let (fault, claim_read) =
-            (self.faults.pop_front().flatten(), self.operators[operator].seen.1);
+        let fault = self.faults.pop_front().flatten();
         if let Some(Fault::Slow(delay)) = fault {
             self.stall(operator, delay)?;
         }
-        let conflict = match task.map(|task| &self.tasks[task]) {
-            Some(task) => task.removed || task.planned_at != task.state.revision,
-            None => claim_read != self.claim_writes,
+        let conflict = match object {
+            Object::Task(task) => {
+                let task = &self.tasks[task];
+                task.removed || task.planned_at != task.state.revision
+            }
+            Object::Lease(uid, read) => read != self.leases.get(uid).map_or(0, |lease| lease.0),
         };
         let applied = !conflict
             && self.refused != Some(kind)
@@ -449,9 +446,9 @@ impl World {
         let retry = (self.now + WRITE_RETRY).max(self.outage_until.min(self.now + secs(10)));
         let operator = &mut self.operators[operator];
         operator.wake_by(if applied { self.now } else { retry });
-        *match task {
-            Some(task) => &mut self.tasks[task].state.write_error,
-            None => &mut operator.claim.error,
+        *match object {
+            Object::Task(task) => &mut self.tasks[task].state.write_error,
+            Object::Lease(..) => &mut operator.claim.error,
         } = (!applied).then(|| "the write was refused".to_owned());
         Ok(applied)
     }

@@ -4,7 +4,7 @@ use super::prelude::*;
 const CONSTANT: usize = 5;
 
 #[test]
-fn a_pod_costs_at_most_two_ledger_writes_and_the_claim_two_in_all() {
+fn a_pod_costs_at_most_two_ledger_writes_and_two_of_the_claim_if_it_is_disrupted() {
     for mode in [Mode::Polled, Mode::Blocking, Mode::Restart] {
         for (gate, width) in [Verdict::Ungated, Verdict::Open].iter().flat_map(|g| [(g, 1), (g, 6)])
         {
@@ -19,7 +19,8 @@ fn a_pod_costs_at_most_two_ledger_writes_and_the_claim_two_in_all() {
             world.finish();
             let writes = world.tasks[task].ledger_writes;
             assert!(writes <= 2 * 60 + CONSTANT, "{writes} for {mode:?}, {gate:?}, {width} wide");
-            assert_eq!(world.claim_writes, 2);
+            let most = if mode == Mode::Restart { 2 * 60 + 2 } else { 2 };
+            assert!(world.claim_writes <= most, "{} for {mode:?}", world.claim_writes);
         }
     }
 }

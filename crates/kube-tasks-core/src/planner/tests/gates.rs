@@ -26,8 +26,11 @@ fn forty_minutes_of_not_yet_are_shown_cost_nothing_and_lose_no_progress() {
     world.run_for(secs(35));
     world.assert_ended(task, Reason::Succeeded, "");
     assert_eq!(world.touched(), ["db-0", "db-1", "db-2"]);
-    world.command("restart").asked.dedup();
-    assert_eq!(world.command("restart").asked, ["db-0", "db-1", "db-2"]);
+    let asked = &mut world.command("restart").asked;
+    assert_eq!(asked.last().unwrap(), "none");
+    asked.retain(|pod| pod != "none");
+    asked.dedup();
+    assert_eq!(*asked, ["db-0", "db-1", "db-2"]);
 }
 
 #[test]

@@ -23,7 +23,7 @@ fn a_started_task_with_a_damaged_ledger_holds_its_target_until_that_is_restored(
             (Stored::Nothing, Reason::LedgerLost),
             (midway().1, Reason::LedgerRolledBack),
             (undecodable(b"{\"format\":1,"), Reason::LedgerCorrupt),
-            (undecodable(b"{\"format\":3}"), Reason::LedgerTooNew),
+            (undecodable(b"{\"format\":4}"), Reason::LedgerTooNew),
         ] {
             let (mut world, _) = midway();
             let intact = world.tasks[0].state.stored.clone();
@@ -74,10 +74,10 @@ fn a_halted_task_that_is_cancelled_gives_its_work_the_grace() {
     world.tamper(0, Stored::Nothing);
     world.annotate(0, CANCEL, "true");
     world.run_for(secs(59));
-    assert_eq!((world.phase(0), world.claim.holders.len()), (Phase::Stopping, 1));
+    assert_eq!((world.phase(0), world.holders().len()), (Phase::Stopping, 1));
     world.finish();
     world.assert_ended(0, Reason::Cancelled, "which pods were done is not known");
-    assert!(world.claim.holders.is_empty());
+    assert!(world.holders().is_empty());
 }
 
 #[test]
@@ -86,7 +86,7 @@ fn a_halted_task_can_be_deleted() {
     world.tamper(0, undecodable(b"junk"));
     world.delete(0);
     world.run_for(secs(61));
-    assert!(world.tasks[0].removed && world.claim.holders.is_empty());
+    assert!(world.tasks[0].removed && world.holders().is_empty());
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Scripted commands, and the record of what really reached the pods.
+//! Scripted commands, and their answers to the planner's calls.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -6,18 +6,21 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::cluster::set_of;
+use super::cluster::{place_of, set_of};
 use super::driver::OUTAGE;
-use super::world::{Event, World, secs};
+use super::effects::Effect;
+use super::world::{World, secs};
 use crate::ledger::{
-    Handle, JobPlan, Lifetime, Part, Plan, Role, Roster, Scope, StepPlan, TargetId, TargetKey,
-    ValuePlan, Values, WorkEnd,
+    Handle, Impact, JobPlan, Lifetime, Part, Plan, Role, Roster, Scope, StepPlan, TargetId,
+    TargetKey, ValuePlan,
 };
 use crate::planner::{
-    AttemptCall, Call, ErrorKind, Failure, Impact, LivePods, Preflight, PreflightCall, Proposal,
-    Ranking, Refusal, Reply, Report, Request, Successor, TargetState, Verb, Verdict, Written,
+    AttemptCall, Call, ErrorKind, Failure, LivePods, Preflight, PreflightCall, Proposal, Ranking,
+    Refusal, Reply, Report, Request, Verb, Verdict, Written,
     selection::{self, Candidate},
 };
+use crate::pods::{PodView, Pods, Standing};
+use crate::workload::Successor;
 
 /// How long a short call takes.
 pub const LATENCY: Duration = Duration::from_millis(10);
@@ -28,6 +31,10 @@ pub enum Mode {
     Blocking,
     /// Polled. Takes the pod down and brings a successor up.
     Restart,
+    /// Blocking. Makes the pod's server start anew as it ends.
+    Kill,
+    /// Polled. The pod stays Ready and serves nobody, until a later step undoes that.
+    Drain,
 }
 
 /// What one start does.
@@ -55,7 +62,7 @@ pub struct Command {
     pub job: JobPlan,
     pub steps: Vec<Mode>,
     pub takes: Duration,
-    /// The next outcomes for each pod, for its cleanup as `db-0 cleanup`, and for `before` and
+    /// The next outcomes for each place, for its cleanup as `db-0 cleanup`, and for `before` and
     /// `after`. Then all goes well.
     pub script: BTreeMap<String, VecDeque<Outcome>>,
     pub error: String,
@@ -64,7 +71,7 @@ pub struct Command {
     pub refusal: Option<Refusal>,
     pub gate: Verdict,
     pub gate_takes: Duration,
-    /// The pods that the gate was asked about.
+    /// The pods that the gate was asked about, with `none` for a question about no pod.
     pub asked: Vec<String>,
     /// What every poll and cancel answers in place of the truth, and after how long.
     pub broken_polls: Option<(Report, Duration)>,
@@ -72,6 +79,8 @@ pub struct Command {
     pub cancellable: bool,
     /// How long a restarted pod goes on being Ready.
     pub lingers: Duration,
+    /// Its drain takes away the label that the target selects.
+    pub unlabels: bool,
     pub handle_bytes: usize,
     /// The next answers of the guard for each pod. Then it says go.
     pub guard: BTreeMap<String, VecDeque<Verdict>>,
@@ -89,9 +98,15 @@ pub struct Command {
 
 impl Command {
     pub fn new(steps: &[Mode]) -> Self {
-        let (repeatable, disruptive) = (vec![false; steps.len()], steps.contains(&Mode::Restart));
+        let impact = |mode: &Mode| match mode {
+            Mode::Polled | Mode::Blocking => Impact::Harmless,
+            Mode::Kill | Mode::Drain => Impact::Disrupts,
+            Mode::Restart => Impact::Restarts,
+        };
+        let planned =
+            steps.iter().map(|mode| StepPlan { impact: impact(mode), ..StepPlan::default() });
         Self {
-            job: JobPlan { repeatable, disruptive, ..JobPlan::default() },
+            job: JobPlan { steps: planned.collect(), ..JobPlan::default() },
             steps: steps.to_vec(),
             takes: secs(10),
             script: BTreeMap::new(),
@@ -106,6 +121,7 @@ impl Command {
             recoverable: false,
             cancellable: false,
             lingers: Duration::ZERO,
+            unlabels: false,
             handle_bytes: 0,
             guard: BTreeMap::new(),
             guarded: BTreeSet::new(),
@@ -123,14 +139,21 @@ impl Command {
     }
 
     pub fn repeatable(&mut self) -> &mut Self {
-        self.job.repeatable.fill(true);
+        self.job.steps.iter_mut().for_each(|step| step.repeatable = true);
         self
     }
 
-    /// Gives the plan an entry for each step.
+    /// Declares its first step disruptive, whatever that does.
+    pub fn disrupts(&mut self) -> &mut Self {
+        self.job.steps[0].impact = Impact::Disrupts;
+        self
+    }
+
     pub fn named_steps(&mut self) -> &mut Vec<StepPlan> {
-        let named = |n| StepPlan { name: format!("step {}", n + 1), ..StepPlan::default() };
-        self.job.steps.extend((self.job.steps.len()..self.steps.len()).map(named));
+        for (n, step) in self.job.steps.iter_mut().enumerate().filter(|(_, it)| it.name.is_empty())
+        {
+            step.name = format!("step {}", n + 1);
+        }
         &mut self.job.steps
     }
 
@@ -148,13 +171,13 @@ impl Command {
 
     /// Ranks in descending order, so that the live order differs from the planned one.
     fn rank(&self, call: &PreflightCall) -> Ranking {
-        let name = |at: usize| &call.plan.job(call.job).unwrap().1.members()[at].name;
+        let name = |at: usize| place_of(&call.plan.job(call.job).unwrap().1.members()[at].name);
         let mut ranking = Ranking::default();
         for &at in call.pending.iter().rev() {
             let is_alone = call.pending.len() + call.in_flight.len() == 1;
-            if self.deferred.contains(name(at)) {
+            if self.deferred.contains(&name(at)) {
                 ranking.deferred.insert(at, "it lags".to_owned());
-            } else if self.leader.as_ref() == Some(name(at)) && !is_alone {
+            } else if self.leader == Some(name(at)) && !is_alone {
                 ranking.deferred.insert(at, "it leads".to_owned());
             } else {
                 ranking.order.push(at);
@@ -164,58 +187,10 @@ impl Command {
     }
 }
 
-/// One start, as its receiver saw it.
-#[derive(Clone, Debug)]
-pub struct Effect {
-    pub task: usize,
-    pub job: usize,
-    pub part: Part,
-    pub position: usize,
-    pub step: usize,
-    /// Which step of the cleanup it is, and how the work had ended.
-    pub cleanup: Option<usize>,
-    pub work_end: Option<WorkEnd>,
-    pub rewinds: u32,
-    /// The values that it was given, and those that it sets.
-    pub values: Arc<Values>,
-    pub written: Written,
-    pub subject: String,
-    pub key: String,
-    /// The UID of the pod that the work dies with.
-    pub host: Option<String>,
-    pub started: Timestamp,
-    pub ends: Timestamp,
-    pub result: Report,
-    /// Its job is disruptive, so its pod may be out of service while it looks Ready.
-    pub disruptive: bool,
-    /// The UID of the pod that it was to evict.
-    pub evicts: Option<String>,
-    /// Somebody else had evicted that pod already.
-    pub needless: bool,
-    /// When its start gave up waiting for it.
-    pub timed_out: Option<Timestamp>,
-    pub cancellable: bool,
-    /// The ledger has given up on it, or it has been repeated.
-    pub written_off: bool,
-}
-
-impl Effect {
-    pub fn reply(&self, report: Report) -> Reply {
-        Reply::Attempted(report, self.written.clone())
-    }
-
-    pub fn cancel(&mut self, now: Timestamp) {
-        if self.cancellable && self.ends > now + secs(2) {
-            self.ends = now + secs(2);
-            self.result = Report::Failed { message: "stopped".to_owned(), retry: true };
-        }
-    }
-}
-
 pub enum Answer {
     At(Timestamp, Reply),
-    /// The gate answers at this time, and the pods are read then.
-    Preflight(Timestamp, Verdict, Option<Vec<Impact>>, Option<Arc<Ranking>>),
+    /// The gate answers at this time, and the pods are read then if there is a batch.
+    Preflight(Timestamp, Verdict, Option<Vec<String>>, Option<Arc<Ranking>>),
     WhenDone(usize),
 }
 
@@ -229,15 +204,12 @@ impl World {
             Request::Preflight(asked @ PreflightCall { plan, job, position, question, .. }) => {
                 let (job, roster) = plan.job(*job).unwrap();
                 let command = self.command(&job.command);
-                let impact = |mode: &Mode| match (mode, job.scope) {
-                    (Mode::Restart, Scope::Pod) => Impact::Restarts,
-                    (Mode::Restart, _) => Impact::Disrupts,
-                    _ => Impact::Harmless,
-                };
-                let impacts = question.pods.then(|| command.steps.iter().map(impact).collect());
+                let name = |at: &usize| roster.members()[*at].name.clone();
+                let batch = question.pods.then(|| asked.batch.iter().map(name).collect());
+                let pod = position.as_ref().map_or("none".to_owned(), name);
                 let (mut verdict, mut takes) = (Verdict::Ungated, LATENCY);
                 if question.gate {
-                    command.asked.push(roster.members()[*position].name.clone());
+                    command.asked.push(pod.clone());
                     (verdict, takes) = (command.gate.clone(), command.gate_takes);
                 }
                 command.questions.push(asked.clone());
@@ -247,17 +219,17 @@ impl World {
                 let ranking =
                     (question.rank && verdict.is_open()).then(|| command.rank(asked).into());
                 if question.guard && verdict.is_open() {
-                    let pod = &roster.members()[*position].name;
+                    let pod = &place_of(&pod);
                     let scripted = command.guard.get_mut(pod).and_then(VecDeque::pop_front);
                     let held =
                         command.guarded.contains(pod).then(|| Verdict::Guarded("it lags".into()));
                     verdict = scripted.or(held).unwrap_or(verdict);
                 }
-                Answer::Preflight(self.now + takes, verdict, impacts, ranking)
+                Answer::Preflight(self.now + takes, verdict, batch, ranking)
             }
             Request::Attempt(attempt) if attempt.verb == Verb::Start => self.start(task, attempt),
             Request::Attempt(attempt) => {
-                let (report, takes) = self.look_up(task, attempt);
+                let (report, takes) = self.look_up(attempt);
                 Answer::At(self.now + takes.min(call.timeout), Reply::Attempted(report, Vec::new()))
             }
         }
@@ -265,40 +237,57 @@ impl World {
 
     /// Finishes the questions whose gate has answered, whether or not their operator listens.
     pub fn finish_preflights(&mut self) {
-        for call in &mut self.calls {
-            let Answer::Preflight(given, verdict, impacts, ranking) = &call.answer else {
-                continue;
-            };
+        for index in 0..self.calls.len() {
+            let call = &self.calls[index];
+            let Answer::Preflight(given, verdict, batch, ranking) = &call.answer else { continue };
             if *given > self.now {
                 continue;
             }
-            let reading = |impacts| {
-                let pods = Arc::new(self.cluster.pod_views());
-                let zones = pods.by_name.keys().map(|pod| (pod.clone(), set_of(pod).to_owned()));
-                Arc::new(LivePods { zones: zones.collect(), pods, impacts, marked: None })
-            };
-            let (verdict, reading) = match impacts.clone() {
+            let (verdict, reading) = match batch {
                 Some(_) if self.now < self.outage_until => (Verdict::Error(OUTAGE.into()), None),
-                impacts => (verdict.clone(), impacts.map(reading)),
+                Some(batch) if verdict.is_open() => match self.reading(call.task, batch) {
+                    None => (Verdict::Error("the target has just been deleted".into()), None),
+                    reading => (verdict.clone(), reading),
+                },
+                _ => (verdict.clone(), None),
             };
             let ranking = ranking.clone().filter(|_| !matches!(verdict, Verdict::Error(_)));
             let answer = Preflight { verdict, reading, ranking, given: *given };
-            call.answer = Answer::At(*given, Reply::Checked(answer));
+            self.calls[index].answer = Answer::At(*given, Reply::Checked(answer));
         }
     }
 
+    fn live_pods(&self, task: usize) -> Option<Pods> {
+        let index = self.tasks[task].operator;
+        let operator = &self.operators[index];
+        Some(self.sight(index)?.pods(&operator.followed, operator.pods(), self.now))
+    }
+
+    fn reading(&self, task: usize, batch: &[String]) -> Option<Arc<LivePods>> {
+        let pods = Arc::new(self.live_pods(task)?);
+        let zones = pods.by_name.keys().map(|pod| (pod.clone(), set_of(pod).to_owned())).collect();
+        let tainted = batch.iter().filter(|pod| self.cluster.tainted.contains_key(&place_of(pod)));
+        let barred = tainted.map(|pod| (pod.clone(), "its node is tainted".to_owned())).collect();
+        Some(Arc::new(LivePods { pods, zones, batch: batch.iter().cloned().collect(), barred }))
+    }
+
     pub fn prepare(&self, task: usize) -> Result<Proposal, Refusal> {
+        let gone = || Refusal { message: "the target has just been deleted".into(), retry: true };
+        let view = self.live_pods(task).ok_or_else(gone)?;
+        let is_member = |(name, pod): &(&String, &PodView)| {
+            pod.standing != Standing::Stray || view.wanted_by(name).is_some()
+        };
+        let wanted: Vec<_> = view.by_name.iter().filter(is_member).map(|it| it.0.clone()).collect();
         let task = &self.tasks[task];
         // As in the driver, an edit may have spoiled the policy since the call was planned.
         let spoiled = |_| Refusal { message: "the policy is invalid".to_owned(), retry: true };
         let rules = task.state.policy.as_ref().map_err(spoiled)?;
         let invalid = |message: String| Refusal { message, retry: false };
-        let mut jobs = Vec::new();
+        let (mut jobs, mut renamed) = (Vec::new(), BTreeSet::new());
         for (index, name) in task.jobs.iter().enumerate() {
             let unknown = || invalid(format!("jobs[{index}].command: {name} is not known"));
             let command = self.commands.get(name).ok_or_else(unknown)?;
             command.refusal.clone().map_or(Ok(()), Err)?;
-            let wanted: Vec<String> = self.cluster.wanted().collect();
             let names = match (&command.only, command.job.scope) {
                 (_, Scope::Target) => &["db".to_owned()][..],
                 (Some(only), _) => only,
@@ -313,10 +302,14 @@ impl World {
             }
             let mut members = selection::by_pod(&pods, &order)?;
             if command.job.scope == Scope::Set {
-                members = selection::by_set(&self.cluster.pod_views(), &members)?;
+                members = selection::by_set(&view, &members)?;
             }
             let (retry, job) = (rules.retry(command.job.retry.clone()), command.job.clone());
-            let job = JobPlan { name: name.clone(), command: name.clone(), retry, ..job };
+            let mut job = JobPlan { name: name.clone(), command: name.clone(), retry, ..job };
+            for step in job.steps.iter_mut().filter(|_| job.scope != Scope::Pod) {
+                step.impact = step.impact.min(Impact::Disrupts);
+            }
+            job.renames = selection::renames(&view, &job, &members, &mut renamed)?;
             jobs.push((job, Roster::new(members)));
         }
         let key = TargetKey {
@@ -326,8 +319,10 @@ impl World {
             namespace: "default".to_owned(),
             name: "db".to_owned(),
         };
-        let target = TargetId { key, uid: self.cluster.uid.clone().unwrap_or_default() };
-        let plan = Plan::new(target, rules.exclusive, jobs).map_err(|e| invalid(e.to_string()))?;
+        let target = TargetId { key, uid: self.target_uid(task.operator).unwrap_or_default() };
+        let workloads = selection::workloads(&view, &jobs);
+        let plan = Plan::new(target, workloads, rules.exclusive, jobs)
+            .map_err(|e| invalid(e.to_string()))?;
         Ok(Proposal { plan: Arc::new(plan), owned: true, warnings: vec![], blockers: vec![] })
     }
 
@@ -345,7 +340,9 @@ impl World {
             self.tasks[task].cleaned_up.insert(call.job);
         }
         let restart = mode == Mode::Restart && job.scope == Scope::Pod;
-        let cleanup = call.step.checked_sub(job.repeatable.len());
+        let cleanup = call.step.checked_sub(job.work_steps());
+        let impact = if call.part == Part::Work { job.impact(call.step) } else { Impact::Harmless };
+        let disruptive = job.is_disruptive() && call.part == Part::Work;
         // The first step and the before hook set each value that they may to the effect's number.
         let sets = |value: &&ValuePlan| match call.part {
             Part::Work => call.step == 0,
@@ -357,7 +354,17 @@ impl World {
         let written: Written = job.values.iter().filter(sets).map(number).collect();
         let reply = |report| Reply::Attempted(report, written.clone());
         let at_once = |report| Answer::At(now + LATENCY, reply(report));
-        let scripted = cleanup.map_or(subject.to_owned(), |_| format!("{subject} cleanup"));
+        let scripted = place_of(subject) + cleanup.map_or("", |_| " cleanup");
+        // Only the cleanup of a drain has to reach its pod.
+        let needs_pod =
+            cleanup.is_some() && job.scope == Scope::Pod && command.steps.contains(&Mode::Drain);
+        if needs_pod && call.pod_uid.is_none() {
+            let Some(Successor::Never(why)) = call.successor.clone() else {
+                return at_once(Report::NotStarted("the pod is missing".to_owned()));
+            };
+            self.forgiven.insert((task, call.job, call.position));
+            return at_once(Report::Skipped(why));
+        }
         let host = call.pod_uid.clone();
         let replaced = host.is_some() && host.as_deref() != self.cluster.uid_of(subject);
         if replaced && !restart {
@@ -401,6 +408,7 @@ impl World {
             values: call.values.clone(),
             written: written.clone(),
             subject: subject.to_owned(),
+            place: place_of(&member.name),
             key: call.key.clone(),
             host: host.clone().filter(|_| !restart),
             evicts: host.filter(|_| restart),
@@ -409,20 +417,22 @@ impl World {
             started: now,
             ends,
             result,
-            disruptive: job.disruptive && call.part == Part::Work,
+            mode,
+            impact,
+            disruptive,
+            undrains: disruptive && impact == Impact::Harmless && call.step + 1 >= job.work_steps(),
+            half_way: job.has_cleanup(),
+            new_first: call.new_first,
+            overtaken: false,
             cancellable: command.cancellable && !restart,
             written_off: false,
         };
-        let (index, lingers) = (self.effects.len(), command.lingers);
+        let (index, lingers, unlabels) = (self.effects.len(), command.lingers, command.unlabels);
         let handle = handle(command, index, restart);
         self.check_start(&effect);
-        if let Some(uid) = effect.evicts.clone().filter(|_| !replaced) {
-            self.schedule(now + lingers, Event::PodStops(subject.to_owned(), uid, index));
-            if ends < Timestamp::MAX {
-                self.schedule(ends, Event::PodDue(subject.to_owned()));
-            }
-        }
         self.effects.push(effect);
+        self.begin_effect(unlabels);
+        self.begin_restart(lingers);
         let unanswered = |message: &str, timed_out| {
             Failure { class: ErrorKind::Unknown, timed_out, message: message.to_owned() }
                 .of_call(call)
@@ -432,12 +442,12 @@ impl World {
         }
         match (outcome, mode) {
             (Some(Outcome::LoseReply), _) => at_once(unanswered("connection reset", false)),
-            (_, Mode::Blocking) => Answer::WhenDone(index),
-            (_, Mode::Polled | Mode::Restart) => at_once(Report::Running(handle)),
+            (_, Mode::Blocking | Mode::Kill) => Answer::WhenDone(index),
+            (_, Mode::Polled | Mode::Restart | Mode::Drain) => at_once(Report::Running(handle)),
         }
     }
 
-    fn look_up(&mut self, task: usize, call: &AttemptCall) -> (Report, Duration) {
+    fn look_up(&mut self, call: &AttemptCall) -> (Report, Duration) {
         let command = &self.commands[&call.plan.job(call.job).unwrap().0.command];
         let found = match (&call.handle, &command.broken_polls) {
             (Some(_), Some(broken)) => return broken.clone(),
@@ -453,28 +463,11 @@ impl World {
             effect.cancel(self.now);
         }
         let running = Report::Running(handle(command, index, effect.host.is_none()));
-        let restarted = effect.evicts.is_some() && effect.result == Report::Succeeded;
-        let report = match &call.successor {
-            Some(Successor::Never(why)) if restarted => Report::Skipped(why.clone()),
-            _ if effect.ends > self.now => running,
-            Some(Successor::Available) if restarted => self.confirm(task, index).unwrap_or(running),
-            _ if restarted => running,
-            _ => effect.result.clone(),
+        let report = match effect.evicts {
+            Some(_) => self.poll_restart(index, call),
+            None => (effect.ends <= self.now).then(|| effect.result.clone()),
         };
-        (report, LATENCY)
-    }
-
-    /// As `Restart` does, reads the pod live before it believes the cache's good news.
-    fn confirm(&self, task: usize, effect: usize) -> Option<Report> {
-        let TargetState::Present(seen) = &self.operators[self.tasks[task].operator].target else {
-            return None;
-        };
-        let pod = &self.effects[effect].subject;
-        let unchanged = seen.pods.by_name.get(pod) == self.cluster.pod_views().by_name.get(pod);
-        unchanged.then(|| {
-            self.check_restarted(pod);
-            Report::Succeeded
-        })
+        (report.unwrap_or(running), LATENCY)
     }
 }
 

@@ -185,7 +185,7 @@ fn a_cancelled_sequence_says_that_it_was_cut_short() {
 fn a_rollout_takes_one_set_at_a_time_and_counts_its_pods() {
     let mut world = World::zoned(&["a", "b", "c"], 3);
     let roll = world.register("roll", &[Mode::Polled]);
-    (roll.job.scope, roll.job.disruptive) = (Scope::Set, true);
+    roll.disrupts().job.scope = Scope::Set;
     let task = world.submit(&["roll"], json!({"maxInFlight": 5, "zonePolicy": "Across"}));
     world.annotate(task, SKIP, "b-2");
     world.run_for(secs(5));

@@ -80,7 +80,7 @@ fn a_pod_that_is_recreated_after_its_work_is_not_done_again() {
 fn a_pod_that_is_replaced_during_its_work_voids_the_handle() {
     for (repeatable, starts, phase) in [(true, 2, Phase::Succeeded), (false, 1, Phase::Blocked)] {
         let mut world = World::new(1);
-        world.command("flush").job.repeatable = vec![repeatable];
+        world.command("flush").job.steps[0].repeatable = repeatable;
         let task = world.submit(&["flush"], json!({}));
         world.run_for(secs(5));
         world.recreate_pod("db-0");

@@ -11,7 +11,6 @@ fn a_task_waits_for_others_to_exist_and_succeed_without_holding_its_target() {
         Reason::AwaitingTasks,
         "waiting for t2 (which does not exist) to succeed",
     );
-    assert_eq!(json!(world.ledger(0))["format"], 2);
 
     // A new process cannot know of a task that its TTL has removed.
     world.delete(1);

@@ -8,16 +8,16 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::cluster::{ordinal, set_of};
-use super::handlers::Effect;
+use super::cluster::set_of;
+use super::effects::Effect;
 use super::world::{World, secs};
-use crate::ledger::{Ending, Ledger, Part, Role, Run, Scope, Stage};
+use crate::ledger::{Ending, Impact, Ledger, Part, Role, Run, Scope, Stage};
 use crate::planner::{Report, Stored};
 use crate::spec::Resolution;
 use crate::{Reason, Recalled};
 
 /// What others did more recently than this may have been missed by the last live read.
-const UNSEEN: Duration = secs(5);
+pub const UNSEEN: Duration = secs(5);
 
 impl World {
     /// Judges a ledger against the one that it replaces, and against what really happened.
@@ -65,7 +65,8 @@ impl World {
             let Some(&word) = resolutions.get(subject) else { continue };
             self.words.push(Word { task, job: old.job(), position, step: slot.step, word });
             for effect in self.effects.iter_mut().filter(|e| e.is_at(task, old.job(), position)) {
-                effect.written_off = true;
+                (effect.written_off, effect.overtaken) = (true, true);
+                self.cluster.blamed.remove(&effect.place);
             }
         }
     }
@@ -82,7 +83,7 @@ impl World {
             }
             let at =
                 if job.scope == Scope::Set { roster.group_at(position).start } else { position };
-            for step in 0..job.repeatable.len() {
+            for step in 0..job.work_steps() {
                 let seen = self.effects.iter().rev().any(|e| {
                     e.is_at(task, index, at)
                         && e.step == step
@@ -104,7 +105,10 @@ impl World {
         assert!(matches!(slot.stage, Stage::Starting { .. }), "an effect without an intent");
         assert_eq!((run.job(), run.part, slot.step), (new.job, new.part, new.step));
         assert!(state.has_finalizer && matches!(state.recalled, Recalled::Started { .. }));
-        assert!(self.claim.holder(&state.id.uid).is_some(), "an effect without the claim");
+        let uids = run.plan.workloads.iter().map(|it| &it.id.uid).chain([&run.plan.target.uid]);
+        let holds =
+            |uid| self.leases.get(uid).is_some_and(|it| it.1.holder(&state.id.uid).is_some());
+        assert!(uids.into_iter().all(holds), "an effect without the claim");
         if new.part != Part::Work {
             return;
         }
@@ -126,7 +130,7 @@ impl World {
                 self.check_pace(new, run);
             }
         }
-        if new.disruptive && !new.needless && (fresh || new.evicts.is_some()) {
+        if new.disruptive && !new.needless && (fresh || new.impact > Impact::Harmless) {
             self.check_availability(new, run);
         }
         self.write_off(new);
@@ -139,7 +143,7 @@ impl World {
     }
 
     /// The first effect on each pod of `task` whose `finally` steps have not all worked since.
-    fn prepared(&self, task: usize) -> Vec<&Effect> {
+    pub fn prepared(&self, task: usize) -> Vec<&Effect> {
         let has_cleanup = |run: &&Run| run.plan.jobs().any(|(job, _)| job.has_cleanup());
         let Some(run) = self.tasks[task].state.run().filter(has_cleanup) else { return Vec::new() };
         let is_paid = |work: &Effect| {
@@ -156,7 +160,11 @@ impl World {
         };
         let mut seen = BTreeSet::new();
         let first = self.work().filter(|e| e.task == task && seen.insert((e.job, e.position)));
-        first.filter(|effect| !is_paid(effect)).collect()
+        first
+            .filter(|effect| {
+                !is_paid(effect) && !self.forgiven.contains(&(task, effect.job, effect.position))
+            })
+            .collect()
     }
 
     /// Judges a task that is over: what it has prepared is undone, or it names the pod.
@@ -215,7 +223,7 @@ impl World {
     }
 
     /// The work that is running beside `new`.
-    fn beside<'a>(&'a self, new: &'a Effect) -> impl Iterator<Item = &'a Effect> {
+    pub fn beside<'a>(&'a self, new: &'a Effect) -> impl Iterator<Item = &'a Effect> {
         self.work().filter(move |e| {
             e.ends > self.now
                 && !e.written_off
@@ -240,59 +248,12 @@ impl World {
         }
     }
 
-    /// The pods other than `except` that are down, and that the operator had to know of.
-    fn known_down(&self, except: &str) -> BTreeSet<&str> {
-        let forgotten = |effect: &Effect| effect.written_off || self.tasks[effect.task].removed;
-        let known = self.cluster.falls.iter().filter(|&(pod, &(at, cause))| {
-            (at + UNSEEN < self.now || cause.is_some_and(|cause| !forgotten(&self.effects[cause])))
-                && !self.cluster.is_available(pod, self.now)
-                && ordinal(pod) < self.cluster.sets[set_of(pod)].replicas
-        });
-        known.map(|(pod, _)| pod.as_str()).filter(|&pod| pod != except).collect()
-    }
-
-    fn check_availability(&self, new: &Effect, run: &Run) {
-        let (job, name) = (run.plan.job(new.job).unwrap().0, new.subject.as_str());
-        let (on_pod, slot) = (job.scope == Scope::Pod, &run.slots[&new.position]);
-        let begun = new.step > 0 || new.rewinds > 0 || slot.prepared;
-        let was_up = self.cluster.ready_since(name).is_some_and(|since| since + UNSEEN < self.now);
-        if (job.repair || begun) && !was_up {
-            return;
-        }
-        let rules = self.tasks[new.task].state.policy.as_ref();
-        let Ok(rules) = rules else { return };
-        let mut down = self.known_down(name);
-        for (set, state) in &self.cluster.sets {
-            let rolling = state.revised + UNSEEN < self.now && self.cluster.outdated(set).is_some();
-            assert!(!rolling, "{name} was disrupted during a rollout of {set}");
-        }
-        if on_pod && rules.one_zone {
-            assert!(down.iter().all(|pod| set_of(pod) == set_of(name)), "{name} beside {down:?}");
-        }
-        if new.evicts.is_some() && self.cluster.ordered {
-            let lower = |pod: &&str| set_of(pod) == set_of(name) && ordinal(pod) < ordinal(name);
-            assert!(!down.iter().any(lower), "{name} cannot return while {down:?} are down");
-        }
-        // A pod that has begun was in everybody's count, and waits only for what has gone wrong.
-        if !begun && !slot.doubt {
-            let prepared = self.prepared(new.task).into_iter().map(|e| e.subject.as_str());
-            down.extend(prepared.filter(|&pod| on_pod && pod != name));
-            down.extend(self.beside(new).filter(|e| e.disruptive).map(|e| e.subject.as_str()));
-            assert!(!down.contains(name), "two tasks disrupt {name}");
-        }
-        let budget = rules.max_unavailable.of(self.cluster.wanted().count());
-        assert!(down.len() < budget, "{name} was disrupted while {down:?} were down");
-    }
-
-    pub fn check_restarted(&self, pod: &str) {
-        assert!(self.cluster.is_available(pod, self.now), "{pod} counts as restarted while down");
-    }
-
     /// Judges a task whose finalizer has just been added or removed.
     pub fn check_hooks(&self, number: usize) {
         let task = &self.tasks[number];
         let Some(run) = task.state.run().filter(|_| !task.state.has_finalizer) else { return };
-        let waived = task.abandoned || self.cluster.uid.as_ref() != Some(&run.plan.target.uid);
+        let waived =
+            task.abandoned || self.target_uid(task.operator).as_ref() != Some(&run.plan.target.uid);
         let cut_off = self.troubled_until > task.state.deleted.unwrap_or(run.started);
         if waived || cut_off || self.refused.is_some() {
             return;
@@ -312,7 +273,10 @@ impl World {
             // A planner that would act now has forgotten to ask for a wake-up.
             let quiet =
                 idle.tasks.iter().all(|step| step.ledger.is_none() && step.calls.is_empty());
-            assert!(quiet && idle.claim.is_none(), "a wake-up is missing before {next}: {idle:#?}");
+            assert!(
+                quiet && idle.claims.is_none(),
+                "a wake-up is missing before {next}: {idle:#?}"
+            );
             if operator.down_until < self.now && !self.draining {
                 (0..self.tasks.len()).for_each(|task| self.check_not_silent(task, index));
             }
@@ -342,10 +306,4 @@ pub struct Word {
     position: usize,
     step: usize,
     word: Resolution,
-}
-
-impl Effect {
-    fn is_at(&self, task: usize, job: usize, position: usize) -> bool {
-        (self.position, self.job, self.task, self.part) == (position, job, task, Part::Work)
-    }
 }

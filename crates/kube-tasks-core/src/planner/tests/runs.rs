@@ -14,7 +14,7 @@ fn a_superseded_run_finishes_the_pod_that_has_begun_with_its_cleanup_and_starts_
     assert_eq!(world.steps(), ["db-0 step 1", "db-0 step 2", "db-0 cleanup 1"]);
     world.assert_ended(0, Reason::Superseded, "1 succeeded, 2 not started");
     world.assert_ended(1, Reason::Superseded, "before it started");
-    assert_eq!((world.phase(0), &json!(world.ledger(1))["format"]), (Phase::Cancelled, &json!(2)));
+    assert_eq!(world.phase(0), Phase::Cancelled);
 }
 
 #[test]

@@ -5,7 +5,8 @@ use serde_json::json;
 
 use crate::PodFilter;
 use crate::planner::selection::{self, Candidate};
-use crate::planner::{ObservedPod, ObservedSet, ObservedTarget, Pods};
+use crate::pods::{ObservedPod, ObservedTarget, Pods};
+use crate::workload::Workload;
 
 #[test]
 fn a_zone_filter_waits_for_a_named_pod_without_a_node_before_it_judges_the_names() {
@@ -26,18 +27,28 @@ fn a_zone_filter_waits_for_a_named_pod_without_a_node_before_it_judges_the_names
 fn only_a_pod_of_another_revision_shows_a_rollout() {
     let named = |name: &str| ObjectMeta { name: Some(name.to_owned()), ..ObjectMeta::default() };
     let (set, data) = (named("db"), json!({"status": {"updateRevision": "new"}}));
-    let target = ObservedTarget { kind: "StatefulSet", name: "db", expected: None, rolling: false };
     for (revision, rolling) in [("new", false), ("", false), ("old", true)] {
         let labels = BTreeMap::from([("controller-revision-hash".into(), revision.into())]);
         let metadata = &ObjectMeta { labels: Some(labels), ..named("db-0") };
         let pod = ObservedPod {
             metadata,
-            ready_since: None,
-            available_at: None,
+            selected: true,
+            health: Default::default(),
+            min_ready: None,
             ended: false,
             node: None,
+            probe: Default::default(),
+            termination: Default::default(),
         };
-        let pods = Pods::new(&target, [pod], &[ObservedSet::read(&set, &data)]);
+        let target = ObservedTarget {
+            name: "StatefulSet db",
+            metadata: &set,
+            expected: None,
+            rolling: false,
+            workloads: Workload::read("StatefulSet", &set, &data, &[]).into_iter().collect(),
+            replica_sets: &[],
+        };
+        let pods = Pods::new(target, [pod], None, jiff::Timestamp::UNIX_EPOCH);
         assert_eq!(pods.rolling.is_some(), rolling, "{revision:?}");
     }
 }

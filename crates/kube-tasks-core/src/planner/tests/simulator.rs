@@ -1,9 +1,11 @@
 //! Random tasks under random faults. The world checks the promises as it goes.
 //!
-//! The runs are the same every time. Set `SIMULATOR_SEED` to a number for others.
+//! The runs are the same every time. Set `SIMULATOR_SEED` to a number for others, and
+//! `SIMULATOR_CASES` for more of them.
 
 use std::time::Duration;
 
+use jiff::SignedDuration;
 use proptest::collection::vec;
 use proptest::option::weighted;
 use proptest::prelude::*;
@@ -11,8 +13,10 @@ use proptest::sample::select;
 use proptest::test_runner::{Config, RngAlgorithm, RngSeed, TestRunner};
 use serde_json::Value;
 
+use super::cluster::place_of;
 use super::prelude::*;
 use super::world::Event;
+use crate::ledger::Impact;
 
 const ZONES: [&str; 2] = ["a", "b"];
 const PODS: [&str; 6] = ["a-0", "a-1", "a-2", "b-0", "b-1", "b-2"];
@@ -22,6 +26,7 @@ const COMMANDS: [&str; 2] = ["x", "y"];
 
 /// Runs `test` on `cases` values, and shrinks the first that fails.
 pub fn explore<S: Strategy>(cases: u32, strategy: S, test: impl Fn(S::Value)) {
+    let cases = std::env::var("SIMULATOR_CASES").map_or(cases, |cases| cases.parse().unwrap());
     let seed = std::env::var("SIMULATOR_SEED").map_or(0, |seed| seed.parse().unwrap());
     // The default generator would take a third of the time.
     let (rng_algorithm, rng_seed) = (RngAlgorithm::XorShift, RngSeed::Fixed(seed));
@@ -38,13 +43,25 @@ pub fn explore<S: Strategy>(cases: u32, strategy: S, test: impl Fn(S::Value)) {
 pub struct Scenario {
     commands: [Command; 2],
     lag: Duration,
-    ordered: bool,
-    min_ready: Duration,
+    ground: Ground,
     /// The first writes come too quickly for an action to aim at them.
     faults: Vec<Option<Fault>>,
     tasks: Vec<Submission>,
     /// Each after a wait in milliseconds.
     actions: Vec<(u64, Action)>,
+}
+
+/// What the tasks work on.
+#[derive(Clone, Debug)]
+struct Ground {
+    kinds: [Kind; 2],
+    ordered: bool,
+    min_ready: Duration,
+    readiness: Readiness,
+    boot: Duration,
+    skew: SignedDuration,
+    /// The second operator's tasks name the first set, and so overlap with the others.
+    overlaps: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -68,6 +85,10 @@ enum Action {
     DeletePod(&'static str),
     RecreatePod(&'static str),
     Evict(&'static str),
+    RestartInPlace(&'static str),
+    /// The pod leaves the target's selector, or returns.
+    Label(&'static str, bool),
+    Taint(&'static str, bool),
     /// The next pod of this name crashes this long after it is Ready.
     Doom(&'static str, Duration),
     Revise(&'static str),
@@ -85,7 +106,14 @@ enum Action {
 }
 
 fn command() -> impl Strategy<Value = Command> {
-    let mode = select(&[Mode::Polled, Mode::Blocking, Mode::Restart][..]);
+    let mode = select(vec![
+        Mode::Polled,
+        Mode::Blocking,
+        Mode::Restart,
+        Mode::Restart,
+        Mode::Kill,
+        Mode::Drain,
+    ]);
     let step = || (mode.clone(), any::<bool>());
     let steps = prop_oneof![2 => vec(step(), 1), 1 => vec(step(), 2..4)];
     let scope = prop_oneof![8 => Just(Scope::Pod), 1 => Just(Scope::Set), 1 => Just(Scope::Target)];
@@ -105,15 +133,20 @@ fn command() -> impl Strategy<Value = Command> {
         Outcome::Hang,
     ]);
     let subject = select([&PODS[..], &PODS, &ZONES, &["db", "before", "after"]].concat());
-    let traits = (any::<[bool; 4]>(), prop::bool::weighted(0.2), select(&[10, 700][..]));
+    let traits = (any::<[bool; 5]>(), prop::bool::weighted(0.2), select(&[10, 700][..]));
     let script = vec((subject, outcome, prop::bool::weighted(0.25)), 0..6);
     (steps, scope, traits, script, weighted(0.5, composition())).prop_map(
         |(steps, scope, traits, script, composition)| {
-            let ([gated, recoverable, cancellable, lingers], repair, gate_millis) = traits;
+            let ([gated, recoverable, cancellable, lingers, unlabels], repair, gate_millis) =
+                traits;
             let (modes, repeatable): (Vec<_>, Vec<_>) = steps.into_iter().unzip();
-            let mut command = Command { recoverable, cancellable, ..Command::new(&modes) };
+            let mut command =
+                Command { recoverable, cancellable, unlabels, ..Command::new(&modes) };
             (command.job.scope, command.job.repair) = (scope, repair);
-            (command.job.repeatable, command.takes) = (repeatable, secs(1) / 2);
+            command.takes = secs(1) / 2;
+            for (step, repeatable) in command.job.steps.iter_mut().zip(repeatable) {
+                step.repeatable = repeatable;
+            }
             command.gate = if gated { Verdict::Open } else { Verdict::Ungated };
             command.gate_takes = Duration::from_millis(gate_millis);
             command.lingers = secs(lingers.into()) / 4;
@@ -122,9 +155,18 @@ fn command() -> impl Strategy<Value = Command> {
                     .on(&[subject, if in_cleanup { " cleanup" } else { "" }].concat(), &[outcome]);
             }
             composition.into_iter().for_each(|composition| composition.apply(&mut command));
+            // No author drains a pod and leaves it so.
+            if modes.contains(&Mode::Drain) && !undrains(&command) {
+                command.cleans_up(Role::Finally, Mode::Blocking);
+            }
             command
         },
     )
+}
+
+fn undrains(Command { job, .. }: &Command) -> bool {
+    job.steps.iter().any(|step| step.role == Role::Finally)
+        || job.impact(job.work_steps() - 1) == Impact::Harmless
 }
 
 /// What a command may have beside its steps.
@@ -159,7 +201,7 @@ fn composition() -> impl Strategy<Value = Composition> {
 impl Composition {
     fn apply(self, command: &mut Command) {
         for (step, pod, answer) in self.guards {
-            command.guards(step % command.job.repeatable.len(), pod, &[answer]);
+            command.guards(step % command.job.work_steps(), pod, &[answer]);
         }
         self.cleanup.into_iter().for_each(|(role, mode)| _ = command.cleans_up(role, mode));
         let on_pods = command.job.scope == Scope::Pod;
@@ -183,14 +225,17 @@ fn policy() -> impl Strategy<Value = Value> {
         rarely(json!("15s")),
         rarely(json!("40s")),
         weighted(0.03, Just(true)),
+        // Longer than any probe lags, as an honest one is.
+        rarely(json!("35s")),
     );
     (limits, options).prop_map(|(limits, options)| {
         let (in_flight, unavailable, failures, retries, priority) = limits;
-        let (concurrency, zones, canary, pause, gate, task, dry_run) = options;
+        let (concurrency, zones, canary, pause, gate, task, dry_run, settle) = options;
         json!({
             "maxInFlight": in_flight, "maxUnavailable": unavailable, "stopAfterFailures": failures,
             "retries": retries, "priority": priority, "concurrencyPolicy": concurrency,
             "zonePolicy": zones, "canary": canary, "pauseBetweenPods": pause, "dryRun": dry_run,
+            "settle": settle,
             "timeouts": {
                 "attempt": "20s", "grace": "10s", "pod": "30s", "unknown": "1m", "cleanup": "40s",
                 "gate": gate, "task": task,
@@ -235,6 +280,9 @@ fn action(operators: usize) -> impl Strategy<Value = Action> {
         1 => pod().prop_map(Action::DeletePod),
         2 => pod().prop_map(Action::RecreatePod),
         2 => pod().prop_map(Action::Evict),
+        2 => pod().prop_map(Action::RestartInPlace),
+        1 => (pod(), any::<bool>()).prop_map(|(pod, on)| Action::Label(pod, on)),
+        2 => (pod(), prop::bool::weighted(0.7)).prop_map(|(pod, on)| Action::Taint(pod, on)),
         2 => (pod(), 1..12_u64).prop_map(|(pod, seconds)| Action::Doom(pod, secs(seconds))),
         1 => select(&ZONES[..]).prop_map(Action::Revise),
         1 => (select(&ZONES[..]), 1..5_u32).prop_map(|(set, size)| Action::Scale(set, size)),
@@ -251,17 +299,51 @@ fn action(operators: usize) -> impl Strategy<Value = Action> {
     ]
 }
 
+fn ground() -> impl Strategy<Value = Ground> {
+    let others = [0, 0, 1, 2].map(Kind::Deployment).into_iter().chain([Kind::DaemonSet; 3]);
+    let kinds: Vec<_> = others.chain([Kind::StatefulSet; 10]).chain([Kind::Recreate]).collect();
+    let probes = [4, 11].map(|lag| Readiness::Lags(secs(lag)));
+    let readiness = select([&probes[..], &[Readiness::Exact, Readiness::Unprobed]].concat());
+    let seconds = |choices: &'static [u64]| select(choices).prop_map(secs);
+    let skew = select(&[0, 0, 180, -180][..]).prop_map(SignedDuration::from_secs);
+    let times = (seconds(&[0, 0, 8]), seconds(&[0, 2, 12]), skew);
+    ([select(kinds.clone()), select(kinds)], any::<[bool; 2]>(), readiness, times).prop_map(
+        |(kinds, [ordered, overlaps], readiness, (min_ready, boot, skew))| Ground {
+            kinds,
+            ordered,
+            min_ready,
+            readiness,
+            boot,
+            skew,
+            overlaps,
+        },
+    )
+}
+
+impl Ground {
+    fn world(self) -> World {
+        let mut world = World::of(&[0, 1].map(|set| (ZONES[set], self.kinds[set])), 3);
+        if self.overlaps {
+            world.only[1] = Some(ZONES[0].to_owned());
+        }
+        let cluster = &mut world.cluster;
+        (cluster.ordered, cluster.min_ready) = (self.ordered, self.min_ready);
+        (cluster.readiness, cluster.boot, cluster.skew) = (self.readiness, self.boot, self.skew);
+        world.start_operators();
+        world
+    }
+}
+
 pub fn scenario(operators: usize) -> impl Strategy<Value = Scenario> {
     let wait = prop_oneof![0..40_u64, 0..600_u64, 0..600_u64, 0..10_000_u64];
     let actions = vec((wait, action(operators)), 0..24);
     let faults = vec(weighted(0.1, fault()), 0..40);
-    let cluster = (lag(), any::<bool>(), select(&[0, 0, 8][..]).prop_map(secs));
+    let cluster = (lag(), ground());
     ([command(), command()], cluster, faults, vec(submission(operators), 1..4), actions).prop_map(
-        |(commands, (lag, ordered, min_ready), faults, tasks, actions)| Scenario {
+        |(commands, (lag, ground), faults, tasks, actions)| Scenario {
             commands,
             lag,
-            ordered,
-            min_ready,
+            ground,
             faults,
             tasks,
             actions,
@@ -272,11 +354,8 @@ pub fn scenario(operators: usize) -> impl Strategy<Value = Scenario> {
 impl Scenario {
     /// The world after the last action.
     pub fn play(self) -> World {
-        let mut world = World::zoned(&ZONES, 3);
+        let mut world = self.ground.world();
         world.commands = COMMANDS.map(str::to_owned).into_iter().zip(self.commands).collect();
-        world.change(|cluster| {
-            (cluster.ordered, cluster.min_ready) = (self.ordered, self.min_ready)
-        });
         (world.lag, world.faults) = (self.lag, self.faults.into());
         let submissions = self.tasks.into_iter().map(|task| (0, Action::Submit(task)));
         // As events, they also come while an operator waits for a write.
@@ -302,6 +381,9 @@ fn act(world: &mut World, action: Action) {
         Action::DeletePod(pod) => world.delete_pod(pod),
         Action::RecreatePod(pod) => world.recreate_pod(pod),
         Action::Evict(pod) => world.evict(pod),
+        Action::RestartInPlace(pod) => world.restart_in_place(&world.pod_in(pod), true),
+        Action::Label(pod, on) => world.edit_pod(&world.pod_in(pod), |pod| pod.labelled = on),
+        Action::Taint(pod, on) => world.taint(pod, on),
         Action::Doom(pod, lifetime) => drop(world.cluster.doomed.insert(pod.to_owned(), lifetime)),
         Action::Revise(set) => world.revise(set),
         Action::Scale(set, replicas) => world.scale(set, replicas),
@@ -330,16 +412,47 @@ fn act(world: &mut World, action: Action) {
     }
 }
 
+/// As a careful person does: ends what still runs on each pod that was left out, undoes its drain, and
+/// removes its record only once it serves.
+fn put_pods_back(world: &mut World) {
+    let now = world.now;
+    for pod in world.left().map(|left| left.pod.clone()).collect::<Vec<_>>() {
+        let (place, holders) = (place_of(&pod), world.leases.values().flat_map(|it| &it.1.holders));
+        if holders.into_iter().any(|holder| holder.pods.contains(&pod)) {
+            continue;
+        }
+        for effect in world.effects.iter_mut().filter(|e| e.place == place && e.disruptive) {
+            effect.overtaken = true;
+        }
+        world.undrain(&pod);
+        if world.cluster.pods.get(&pod).is_some_and(|pod| pod.retired) {
+            world.put_pod(&pod, None);
+        }
+        // Work on the whole target is on no pod.
+        if place == "db" || !world.cluster.wants(&place) || world.cluster.is_up(&place, now) {
+            world.put_back(&pod);
+        }
+    }
+    for name in world.cluster.pods.clone().keys() {
+        world.edit_pod(name, |pod| pod.labelled = true);
+    }
+    // Whoever has settled an outcome answers for the pod.
+    let drained = world.cluster.drained.iter();
+    let settled = drained.filter(|pod| !world.cluster.blamed.contains(&place_of(pod)));
+    settled.cloned().collect::<Vec<_>>().iter().for_each(|pod| world.undrain(pod));
+}
+
 /// Removes what a task may wait on for ever. It wakes an operator only by a real change.
 fn heal(world: &mut World) {
     if world.cluster.frozen.is_some() {
         world.change(|cluster| cluster.frozen = None);
     }
-    let cluster = &world.cluster;
-    for pod in cluster.wanted().filter(|pod| cluster.ready_since(pod).is_none()).collect::<Vec<_>>()
-    {
-        world.recreate_pod(&pod);
+    for place in world.cluster.wanted().collect::<Vec<_>>() {
+        if world.cluster.pods.get(&world.pod_in(&place)).is_none_or(|pod| pod.up_at.is_none()) {
+            world.recreate_pod(&place);
+        }
     }
+    put_pods_back(world);
     for command in world.commands.values_mut().filter(|command| command.gate != Verdict::Ungated) {
         command.gate = Verdict::Open;
     }
@@ -387,7 +500,7 @@ fn simulate(operators: usize) {
         (0..world.tasks.len()).for_each(|task| world.check_cleanup(task));
         for task in world.tasks.iter().filter(|task| task.state.deleted.is_none()) {
             assert!(task.status.phase.is_some_and(Phase::is_final));
-            assert_eq!(world.claim.holder(&task.state.id.uid), None, "the claim outlives its task");
+            assert!(!world.holders().contains(&*task.state.id.name), "the claim outlives its task");
         }
     });
 }

@@ -168,10 +168,10 @@ fn a_small_ledger_that_claims_a_billion_pods_is_refused() {
 #[test]
 fn a_later_format_is_told_from_corruption_whatever_its_shape() {
     let blank = String::from_utf8(Ledger::blank("uid", 0).encode().unwrap()).unwrap();
-    let with_format = |format: u32| blank.replace("\"format\":1", &format!("\"format\":{format}"));
-    let huge = json!({"format": 3, "pods": "p".repeat(crate::limits::LEDGER_BYTES)}).to_string();
-    for later in [with_format(3), huge] {
-        assert_eq!(Ledger::decode(later.as_bytes()), Err(DecodeError::TooNew(3)));
+    let with_format = |format: u32| blank.replace("\"format\":3", &format!("\"format\":{format}"));
+    let huge = json!({"format": 4, "pods": "p".repeat(crate::limits::LEDGER_BYTES)}).to_string();
+    for later in [with_format(4), huge] {
+        assert_eq!(Ledger::decode(later.as_bytes()), Err(DecodeError::TooNew(4)));
     }
     assert!(matches!(Ledger::decode(with_format(0).as_bytes()), Err(DecodeError::Corrupt(_))));
 }

@@ -1,19 +1,23 @@
 //! The clock, the tasks, and what a person can do and see.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::rc::Rc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::cluster::{Cluster, uid};
-use super::driver::{Fault, OpenCall, Operator, Write};
-use super::handlers::{Answer, Command, Effect, Mode};
+use super::cluster::{Cluster, Kind, uid};
+use super::driver::{Fault, OpenCall, Write};
+use super::effects::Effect;
+use super::handlers::{Answer, Command, Mode};
+use super::operator::{Leases, Operator};
 use super::promises::Word;
-use crate::claim::{Claim, TaskId};
+use super::sight::Sight;
+use crate::claim::{Claim, Left, TaskId};
 use crate::conditions;
 use crate::ledger::{Ledger, Part};
-use crate::planner::{Directory, Memory, Notice, Stored, TargetState, TaskEnd, TaskState};
+use crate::planner::{Directory, Memory, Notice, Stored, TaskEnd, TaskState};
 use crate::spec::{Brakes, Cancel, Rules};
 use crate::{Phase, Reason, Recalled, TaskPodStatus, TaskStatus};
 
@@ -30,14 +34,20 @@ pub const fn mins(minutes: u64) -> Duration {
 pub struct World {
     pub now: Timestamp,
     pub cluster: Cluster,
-    pub claim: Claim,
+    pub leases: Leases,
     pub claim_writes: usize,
     pub tasks: Vec<Task>,
-    /// One for each of [`KINDS`]. They share nothing but the claim.
+    /// One for each of [`KINDS`]. They share nothing but the claims.
     pub operators: [Operator; 2],
+    /// For each operator whose tasks do not name the whole target: the set that they name.
+    pub only: [Option<String>; 2],
     pub calls: Vec<OpenCall>,
     pub commands: BTreeMap<String, Command>,
     pub effects: Vec<Effect>,
+    /// Those of them whose end is yet to do something to their pod.
+    pub unfinished: Vec<usize>,
+    /// The task, job and position of each pod that was gone for good when its cleanup was due.
+    pub forgiven: BTreeSet<(usize, usize, usize)>,
     pub words: Vec<Word>,
     /// How far watches are behind.
     pub lag: Duration,
@@ -60,11 +70,14 @@ pub struct World {
 }
 
 pub enum Event {
-    TargetSeen(usize, TargetState),
-    ClaimSeen(usize, Claim),
-    /// An eviction takes hold: the pod, its UID and the effect.
-    PodStops(String, String, usize),
+    TargetSeen(usize, [Option<Rc<Sight>>; 2]),
+    ClaimSeen(String, (usize, Claim)),
+    /// A task's eviction takes hold of the pod with this name and UID.
+    PodStops(String, String),
+    /// A place is to be filled.
     PodDue(String),
+    /// The kubelet looks at the pod of this name.
+    Probe(String),
     /// The pod with this name and UID.
     PodCrashes(String, String),
     SetsDue,
@@ -108,20 +121,28 @@ impl World {
         Self::zoned(&["db"], pods)
     }
 
-    /// Starts on a Monday at noon, with the commands `flush` and `restart`.
     pub fn zoned(zones: &[&str], pods_each: u32) -> Self {
-        let cluster = Cluster::new(zones, pods_each);
+        let sets: Vec<_> = zones.iter().map(|&zone| (zone, Kind::StatefulSet)).collect();
+        Self::of(&sets, pods_each)
+    }
+
+    /// Starts on a Monday at noon, with the commands `flush` and `restart`.
+    pub fn of(sets: &[(&str, Kind)], pods_each: u32) -> Self {
+        let cluster = Cluster::new(sets, pods_each);
         let commands = [("flush", Mode::Polled), ("restart", Mode::Restart)];
-        Self {
+        let mut world = Self {
             now: "2026-01-05T12:00:00Z".parse().unwrap(),
-            operators: [Operator::new(cluster.view()), Operator::new(cluster.view())],
+            operators: [Operator::new(), Operator::new()],
+            only: [None, None],
             cluster,
-            claim: Claim::default(),
+            leases: Leases::new(),
             claim_writes: 0,
             tasks: Vec::new(),
             calls: Vec::new(),
             commands: commands.map(|(name, mode)| (name.to_owned(), Command::new(&[mode]))).into(),
             effects: Vec::new(),
+            unfinished: Vec::new(),
+            forgiven: BTreeSet::new(),
             words: Vec::new(),
             lag: Duration::ZERO,
             faults: VecDeque::new(),
@@ -134,6 +155,47 @@ impl World {
             rounds: 0,
             directory: Directory::default(),
             events: BTreeMap::new(),
+        };
+        world.start_operators();
+        world
+    }
+
+    /// Has them take their first look at the cluster as it is.
+    pub fn start_operators(&mut self) {
+        self.operators = [Operator::new(), Operator::new()];
+        (0..KINDS.len()).for_each(|operator| self.fill_caches(operator));
+    }
+
+    pub fn target_uid(&self, operator: usize) -> Option<String> {
+        self.cluster.target_uid(self.only[operator].as_deref())
+    }
+
+    pub fn sight(&self, operator: usize) -> Option<Rc<Sight>> {
+        self.cluster.sight(self.only[operator].as_deref(), self.now).map(Rc::new)
+    }
+
+    pub fn sights(&self) -> [Option<Rc<Sight>>; 2] {
+        let first = self.sight(0);
+        [first.clone(), if self.only[0] == self.only[1] { first } else { self.sight(1) }]
+    }
+
+    /// The names of the tasks in any claim.
+    pub fn holders(&self) -> BTreeSet<&str> {
+        let holders = self.leases.values().flat_map(|(_, claim)| &claim.holders);
+        holders.map(|holder| holder.task.name.as_str()).collect()
+    }
+
+    /// The records of the pods that tasks have left out.
+    pub fn left(&self) -> impl Iterator<Item = &Left> {
+        self.leases.values().flat_map(|(_, claim)| claim.left.values())
+    }
+
+    /// As `kubectl task put-back` does.
+    pub fn put_back(&mut self, pod: &str) {
+        for (uid, (_, mut claim)) in self.leases.clone() {
+            if claim.left.remove(pod).is_some() {
+                self.set_claim(&uid, claim);
+            }
         }
     }
 
@@ -274,7 +336,8 @@ impl World {
             !self.is_writing(call.task) || matches!(call.answer, Answer::Preflight(..))
         });
         let replies = heard.map(|call| call.due(&self.effects));
-        let next = wakes.chain(replies).chain(self.events.keys().next().copied()).min();
+        let ends = self.unfinished.iter().map(|&effect| self.effects[effect].ends);
+        let next = wakes.chain(replies).chain(ends).chain(self.events.keys().next().copied()).min();
         let Some(next) = next.filter(|&next| next <= limit && next < Timestamp::MAX) else {
             return false;
         };
@@ -283,6 +346,7 @@ impl World {
         for event in self.events.remove(&next).unwrap_or_default() {
             self.handle(event);
         }
+        self.end_effects();
         self.deliver_replies();
         (0..self.operators.len()).for_each(|operator| self.drive(operator));
         true
