@@ -295,9 +295,9 @@ impl Slot {
         !self.rests() || self.cleans_up()
     }
 
-    /// Whether its pod may be under our work, or half way through it.
+    /// Whether its pod may be under our work, or half way through it, or not back from a failed try.
     pub(crate) fn occupies(&self) -> bool {
-        !self.rests() || self.doubt || self.is_prepared()
+        !self.rests() || self.doubt || self.is_prepared() || self.disruption.is_some()
     }
 
     pub(crate) fn set_note(&mut self, text: &str) {

@@ -76,7 +76,9 @@ impl<'b, 't, 'r, 'a> Budget<'b, 't, 'r, 'a> {
         self.leave_out(&mut down);
         let missing = self.missing(pods);
         // Sequences that began under a larger budget would otherwise wait for each other for ever.
-        if resumes && down.is_empty() && missing.0 == 0 && self.goes_first() {
+        let is_out =
+            resumes || job.run.slots.get(&position).is_some_and(|it| it.disruption.is_some());
+        if is_out && down.is_empty() && missing.0 == 0 && self.goes_first() {
             return None;
         }
         let left = holding::left_out(job);

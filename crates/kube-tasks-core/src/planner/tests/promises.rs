@@ -126,7 +126,7 @@ impl World {
         if fresh {
             self.check_brakes(new, run);
             // A repeat takes no more room than the attempt that it stands for.
-            if !slot.doubt && !slot.prepared {
+            if !slot.doubt && !slot.prepared && slot.disruption.is_none() {
                 self.check_pace(new, run);
             }
         }

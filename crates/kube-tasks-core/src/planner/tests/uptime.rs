@@ -67,7 +67,7 @@ impl World {
             assert!(!down.iter().any(awaited), "{name} cannot return while {down:?} are down");
         }
         // A pod that has begun was in everybody's count, and waits only for what has gone wrong.
-        let is_fresh = !begun && !slot.doubt;
+        let is_fresh = !begun && !slot.doubt && slot.disruption.is_none();
         down.retain(|place| is_fresh || !self.is_under_way(place));
         if on_pod && rules.one_zone {
             assert!(down.iter().all(|pod| set_of(pod) == set_of(name)), "{name} beside {down:?}");
