@@ -64,7 +64,11 @@ impl Trace {
         };
         let has_effect = disruption.is_some() || slot.disruption.is_some();
         let is_last = slot.step + 1 == job.plan.work_steps();
-        let prepared = (0..slot.step).any(|step| job.plan.impact(step) == Impact::Disrupts);
+        // What a rewind has gone back over is not undone.
+        let reached =
+            if slot.rewinds > 0 && job.plan.undoes() { job.plan.work_steps() } else { slot.step };
+        let prepared = (0..reached).any(|step| job.plan.impact(step) == Impact::Disrupts);
+        let is_through = is_last && matches!(signal, Signal::Skipped(_));
         let pod = job.pods.and_then(|pods| pods.by_name.get(job.pod(position)));
         let is_finished = job.plan.has_cleanup() || is_last;
         let lack = if is_unseen && pod.is_some_and(|pod| pod.standing == Standing::Retired) {
@@ -76,7 +80,7 @@ impl Trace {
             Some(Cause::Unavailable)
         } else if is_unseen {
             Some(Cause::Unseen)
-        } else if prepared && !job.plan.has_cleanup() {
+        } else if prepared && !job.plan.has_cleanup() && !is_through {
             Some(Cause::Unfinished)
         } else {
             // A repair that has failed need not wait for a pod that may have been broken all along.
@@ -93,7 +97,9 @@ impl Trace {
             lineage.successor = Some(name);
         }
         let work = slot.work_end.as_ref().map_or(ending, |end| end.ending);
-        if self.at_work && work.is_some_and(Ending::is_bad) {
+        // A skip between two steps leaves a pod just as drained as a failure does.
+        let is_cut_short = work == Some(Ending::Skipped) && self.lack == Some(Cause::Unfinished);
+        if self.at_work && (is_cut_short || work.is_some_and(Ending::is_bad)) {
             slot.unproven = self.lack;
         }
         if unpaid && job.is_disruptive() && work.is_some() {
