@@ -32,7 +32,8 @@ pub(super) fn lineage(job: &JobPlanner<'_, '_, '_>, position: usize) -> Option<L
     let pod = pods.by_name.get(name).filter(|pod| !pod.is_leaving())?;
     let family = pods.family(name).filter(|family| family.workload.renames())?;
     let is_retired = pod.standing == Standing::Retired;
-    if is_retired && job.run.slots.get(&position).is_some_and(|slot| slot.lineage.is_some()) {
+    let stored = job.run.slots.get(&position).and_then(|slot| slot.lineage.as_ref());
+    if is_retired && stored.is_some_and(|lineage| lineage.new_first) {
         return None;
     }
     let mut lineage = family.lineage(name, job.task.now);
