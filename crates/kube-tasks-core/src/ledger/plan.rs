@@ -222,6 +222,12 @@ impl JobPlan {
         self.steps.last().is_some_and(|step| step.impact == Impact::Harmless)
     }
 
+    /// The same if the work succeeds, and so runs no cleanup that is meant for a failure.
+    pub(crate) fn undoes_on_success(&self) -> bool {
+        let last = self.steps.iter().rfind(|step| step.role != Role::OnFailure);
+        last.is_some_and(|step| step.impact == Impact::Harmless)
+    }
+
     pub fn step_name(&self, step: usize) -> Option<&str> {
         Some(self.steps.get(step)?.name.as_str()).filter(|name| !name.is_empty())
     }

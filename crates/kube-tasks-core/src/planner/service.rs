@@ -85,7 +85,7 @@ fn has_settled(job: &mut JobPlanner<'_, '_, '_>, position: usize, is_gone: bool)
     let ending = job.run.slots.get(&position).and_then(|slot| slot.work_end.as_ref()?.ending);
     let mut earlier = job.task.snapshot.claim.claims.left().filter(|(_, left)| left.pod == pod);
     let cures = ending == Some(Ending::Succeeded)
-        && earlier.next().is_some_and(|(_, left)| !left.undo || job.plan.undoes());
+        && earlier.next().is_some_and(|(_, left)| !left.undo || job.plan.undoes_on_success());
     if job.run.gated && !is_gone {
         job.run.outages.insert(pod.to_owned(), Outage::AwaitsGate { since, cures });
     } else if cures {
