@@ -7,6 +7,7 @@ use jiff::Timestamp;
 
 use super::job::JobPlanner;
 use super::scheduling::budget::max_unavailable;
+use super::service;
 use super::snapshot::TaskState;
 use super::waiting::Proceed;
 use crate::claim::{Fate, Left};
@@ -129,7 +130,8 @@ fn end_of(job: &JobPlanner<'_, '_, '_>, left: &Left) -> Option<Timestamp> {
     }
     // Work on the whole target names no pod, and the budget has those that are really down.
     let pod = pods.by_name.get(&left.pod);
-    let available = pod.map_or(Some(left.since), |pod| pod.available_at.and(pod.ready_at))?;
+    let available =
+        pod.map_or(Some(left.since), |pod| pod.available_at.and(service::seen_ready_at(job, pod)))?;
     let settle = job.task.policy.settle.unwrap_or(pod.map(|it| it.probe).unwrap_or_default().lag);
     Some(after(available.max(left.since), settle))
 }

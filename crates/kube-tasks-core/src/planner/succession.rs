@@ -85,7 +85,7 @@ pub(super) fn heir(
 fn settled_at(job: &JobPlanner<'_, '_, '_>, pods: &Pods, name: &str) -> Option<Timestamp> {
     let pod = pods.by_name.get(name)?;
     let time: Duration = service::stated_settle(job).unwrap_or(pod.probe.after_start());
-    Some(after(pod.ready_at?, time))
+    Some(after(service::seen_ready_at(job, pod)?, time))
 }
 
 /// When the successor at `position` may change by the passing of time alone.
