@@ -12,6 +12,7 @@ use super::snapshot::TaskState;
 use super::waiting::Proceed;
 use crate::claim::{Fate, Left};
 use crate::ledger::{Cause, Outage, Run, Scope};
+use crate::pods::{Pods, Probe};
 use crate::time::after;
 use crate::workload::BARE;
 
@@ -124,7 +125,7 @@ pub(super) fn concerns(job: &JobPlanner<'_, '_, '_>, claim: &str, pod: &str) -> 
 fn end_of(job: &JobPlanner<'_, '_, '_>, left: &Left) -> Option<Timestamp> {
     let pods = job.pods?;
     if pods.gone_for_good(&left.pod).is_some() {
-        return Some(Timestamp::MIN);
+        return succeeded_at(job, pods, left);
     } else if !left.lapses {
         return None;
     }
@@ -134,6 +135,25 @@ fn end_of(job: &JobPlanner<'_, '_, '_>, left: &Left) -> Option<Timestamp> {
         pod.map_or(Some(left.since), |pod| pod.available_at.and(service::seen_ready_at(job, pod)))?;
     let settle = job.task.policy.settle.unwrap_or(pod.map(|it| it.probe).unwrap_or_default().lag);
     Some(after(available.max(left.since), settle))
+}
+
+/// When the record of a pod that is gone for good ends. No name ties it to its successor, so if Ready
+/// proves no start, every pod of the workload has to be there and to settle.
+fn succeeded_at(job: &JobPlanner<'_, '_, '_>, pods: &Pods, left: &Left) -> Option<Timestamp> {
+    let Some(family) = pods.family(&left.pod).filter(|it| it.workload.renames()) else {
+        return Some(Timestamp::MIN);
+    };
+    let members = || family.members().map(|(_, pod)| pod);
+    let by_probes = members().map(|pod| pod.probe.after_start()).max();
+    let settle = job.task.policy.settle.or(by_probes).unwrap_or(Probe::default().lag);
+    let size = family.workload.kind.size();
+    if by_probes.is_some_and(|time| time.is_zero()) || size == Some(0) {
+        return Some(Timestamp::MIN);
+    } else if Some(members().count()) < size {
+        return None;
+    }
+    let later = |last: Timestamp, pod| Some(last.max(service::seen_ready_at(job, pod)?));
+    Some(after(members().try_fold(left.since, later)?, settle))
 }
 
 /// The pods that tasks have left out and that are not known to be back, the job's own included.
