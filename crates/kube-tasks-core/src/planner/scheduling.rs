@@ -146,7 +146,8 @@ impl Scheduler<'_, '_, '_, '_> {
             return Err(Held);
         }
         let job = &*self.job;
-        retries.sort_by_key(|&at| (!job.is_in_doubt(at), !job.is_prepared(at)));
+        let holds_room = |at| job.run.slots.get(&at).is_some_and(Slot::occupies);
+        retries.sort_by_key(|&at| (!job.is_in_doubt(at), !job.is_prepared(at), !holds_room(at)));
         if job.task.state.brakes.superseded {
             retries.retain(|at| !job.run.slots.get(at).is_some_and(Slot::is_untouched));
             return retries.into_iter().try_for_each(|position| {
