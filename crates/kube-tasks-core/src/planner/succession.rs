@@ -92,7 +92,9 @@ fn settled_at(job: &JobPlanner<'_, '_, '_>, pods: &Pods, name: &str) -> Option<T
 pub(super) fn next_change(job: &JobPlanner<'_, '_, '_>, position: usize) -> Option<Timestamp> {
     let (pods, now) = (job.pods?, job.task.now);
     let Some(lineage) = &job.run.slots.get(&position)?.lineage else {
-        return pods.by_name.get(job.pod(position))?.available_at;
+        // An absent pod may be waiting for another to become available.
+        let pod = pods.by_name.get(job.pod(position))?;
+        return if pod.uid.is_some() { pod.available_at } else { pods.next_available(now) };
     };
     let settled = match heir(job, pods, position, lineage) {
         Successor::Replaced(new) if lineage.new_first => settled_at(job, pods, &new),

@@ -87,6 +87,8 @@ impl Checks {
             if let Some((reason, why)) =
                 Budget::new(job, position).with_live(self.live()).violation()
             {
+                // A later pod that was held by it would not know when to ask again.
+                self.reading = None;
                 return self.back_off(job, position, reason, why);
             }
         }
