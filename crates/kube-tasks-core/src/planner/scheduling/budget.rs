@@ -72,7 +72,9 @@ impl<'b, 't, 'r, 'a> Budget<'b, 't, 'r, 'a> {
             return wait(format!("{workload} is rolling out a change of its own"));
         }
 
+        let left = holding::left_out(job);
         let mut down: BTreeSet<&str> = pods.down(now).chain(live.down(read_at)).collect();
+        down.extend(left.iter().map(|left| left.pod.as_str()));
         self.leave_out(&mut down);
         let missing = self.missing(pods);
         // Sequences that began under a larger budget would otherwise wait for each other for ever.
@@ -81,8 +83,7 @@ impl<'b, 't, 'r, 'a> Budget<'b, 't, 'r, 'a> {
         if is_out && down.is_empty() && missing.0 == 0 && self.goes_first() {
             return None;
         }
-        let left = holding::left_out(job);
-        down.extend(self.claimed().chain(left.iter().map(|left| left.pod.as_str())));
+        down.extend(self.claimed());
         self.leave_out(&mut down);
         let why = self.too_many(&down, &missing).or_else(|| self.second_zone(&down, missing.0))?;
         match left.iter().find(|left| down.contains(left.pod.as_str())) {
