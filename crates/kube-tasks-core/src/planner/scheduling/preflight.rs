@@ -89,6 +89,12 @@ impl Checks {
             {
                 // A later pod that was held by it would not know when to ask again.
                 self.reading = None;
+                // The first reading brings the zones, by which the cache may now refuse the pod too.
+                if Budget::new(job, position).violation().is_some() {
+                    for at in batch(job, position) {
+                        job.task.reserved.remove(job.pod(at));
+                    }
+                }
                 return self.back_off(job, position, reason, why);
             }
         }
