@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{Disruption, Ending, FORMAT, Impact, Ledger, Role, Stage};
+use super::{Cause, Disruption, Ending, FORMAT, Impact, Ledger, Role, Stage};
 use crate::Reason;
+use crate::claim::Left;
 
 fn read(file: &str) -> String {
     let path = format!("{}/src/ledger/golden/{file}", env!("CARGO_MANIFEST_DIR"));
@@ -87,4 +88,43 @@ fn format_2_opens_with_nothing_lost_and_keeps_its_meaning() {
     for reason in read("2/reasons.txt").lines() {
         assert_eq!(serde_json::from_value::<Reason>(json!(reason)).unwrap().to_string(), reason);
     }
+}
+
+#[test]
+fn format_3_opens_with_nothing_lost_and_keeps_its_meaning() {
+    let open = |name| {
+        let stored = read(&format!("3/{name}.json"));
+        let ledger = Ledger::decode(stored.as_bytes()).unwrap();
+        assert_eq!(json!(ledger), serde_json::from_str::<Value>(&stored).unwrap());
+        ledger.run.unwrap()
+    };
+    let run = open("settling");
+    let ((job, _), slot) = (run.plan.job(0).unwrap(), &run.slots[&1]);
+    assert_eq!(
+        [0, 1, 2].map(|step| job.impact(step)),
+        [Impact::Disrupts, Impact::Restarts, Impact::Harmless]
+    );
+    assert!(slot.settles() && slot.disruption == Some(Disruption::Replaced));
+    assert_eq!(slot.lineage.as_ref().unwrap().node.as_deref(), Some("log-1"));
+    assert_eq!(
+        (job.settle_ms, run.soak.canaries.len(), run.plan.workloads.len()),
+        (Some(20_000), 1, 2)
+    );
+    assert!(open("surging").slots[&2].lineage.as_ref().unwrap().new_first);
+    assert!(open("gated").out_pods().eq(["web-bbbbb"]));
+    assert!(open("left").left_out().eq([("web-bbbbb", Cause::Gate)]));
+    for reason in read("3/reasons.txt").lines() {
+        assert_eq!(serde_json::from_value::<Reason>(json!(reason)).unwrap().to_string(), reason);
+    }
+}
+
+#[test]
+fn the_record_of_a_pod_that_is_left_out_opens_and_one_that_is_damaged_still_holds() {
+    let stored = read("3/left-out.json");
+    let open = |text: &str| {
+        let annotations = [("left.kube-tasks.io/db-0".to_owned(), text.to_owned())].into();
+        Left::all_in(&annotations).next().unwrap().1
+    };
+    assert_eq!(json!(open(&stored)), serde_json::from_str::<Value>(&stored).unwrap());
+    assert!(matches!(open("{"), Left { pod, undo: true, lapses: false, .. } if pod == "db-0"));
 }

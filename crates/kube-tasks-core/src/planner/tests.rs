@@ -17,6 +17,7 @@ mod world;
 mod admission;
 mod approval;
 mod availability;
+mod binding;
 mod brakes;
 mod cleanup;
 mod crashes;
@@ -31,17 +32,20 @@ mod handover;
 mod history;
 mod hooks;
 mod jobs;
+mod left_out;
 mod live_order;
 mod pace;
 mod pods;
 mod prerequisites;
 mod runs;
 mod selection;
+mod settling;
 mod shutdown;
 mod simulator;
 mod size;
 mod slowness;
 mod untrusted;
+mod workloads;
 
 mod prelude {
     pub use serde_json::json;

@@ -85,7 +85,7 @@ impl World {
             self.delete_pod(place);
         }
         if !self.cluster.wants(place) {
-            return;
+            return self.schedule(self.now, Event::SetsDue);
         }
         let (name, uid) = (self.cluster.new_name(place), uid(self.cluster.version));
         let (now, up_at) = (self.now, self.now + self.cluster.boot);

@@ -227,17 +227,18 @@ fn policy() -> impl Strategy<Value = Value> {
         weighted(0.03, Just(true)),
         // Longer than any probe lags, as an honest one is.
         rarely(json!("35s")),
+        select(&["20s", "20s", "50s"][..]),
     );
     (limits, options).prop_map(|(limits, options)| {
         let (in_flight, unavailable, failures, retries, priority) = limits;
-        let (concurrency, zones, canary, pause, gate, task, dry_run, settle) = options;
+        let (concurrency, zones, canary, pause, gate, task, dry_run, settle, attempt) = options;
         json!({
             "maxInFlight": in_flight, "maxUnavailable": unavailable, "stopAfterFailures": failures,
             "retries": retries, "priority": priority, "concurrencyPolicy": concurrency,
             "zonePolicy": zones, "canary": canary, "pauseBetweenPods": pause, "dryRun": dry_run,
             "settle": settle,
             "timeouts": {
-                "attempt": "20s", "grace": "10s", "pod": "30s", "unknown": "1m", "cleanup": "40s",
+                "attempt": attempt, "grace": "10s", "pod": "30s", "unknown": "1m", "cleanup": "40s",
                 "gate": gate, "task": task,
             },
         })

@@ -90,11 +90,11 @@ impl World {
         }
     }
 
-    /// Whether a task is between two steps on the pod in `place`, or may still have one running.
+    /// Whether a running task still has the pod in `place` in hand.
     fn is_under_way(&self, place: &str) -> bool {
         self.work().filter(|e| e.place == place && self.tasks[e.task].is_active()).any(|e| {
             let run = self.tasks[e.task].state.run().filter(|run| run.job() == e.job);
-            run.and_then(|run| run.slots.get(&e.position)).is_some_and(|slot| !slot.settles())
+            run.is_some_and(|run| run.slots.contains_key(&e.position))
         })
     }
 
