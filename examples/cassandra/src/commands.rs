@@ -89,6 +89,8 @@ impl Command<CassandraTask> for Kind {
                 .all_at_once(args.fast == Some(true))
                 .forced(args.force == Some(true))
                 .work()
+                // A new pod is Ready only once its node is up, whatever its sidecars lack.
+                .settle(Duration::ZERO)
                 .repair()
                 .stop_on_failure()
                 .repeatable(),

@@ -28,6 +28,8 @@ pub fn rules() -> Vec<PolicyRule> {
 
 pub fn work(cx: &Context<CassandraTask>, http: PodHttp) -> Work {
     let work = Work::per_pod(Retire(cx.clone(), http)).repeatable().then(Replace::work());
+    // A new pod is Ready only once its node has joined the ring, whatever its sidecars lack.
+    let work = work.settle(Duration::ZERO);
     work.repair().max_in_flight(1).stop_on_failure().attempt_timeout(Duration::from_hours(72))
 }
 

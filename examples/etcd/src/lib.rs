@@ -98,7 +98,8 @@ impl Command<EtcdTask> for Defrag {
         };
         // A member serves no requests while it is defragmented.
         let work = Work::per_pod(defrag).repeatable().disruptive().max_in_flight(1);
-        Ok(work.choose_with(self.clone()))
+        // The gate asks every member, which is better proof than Ready.
+        Ok(work.settle(Duration::ZERO).choose_with(self.clone()))
     }
 
     async fn gate(&self, cx: &Context<EtcdTask>, (): &(), _: Option<&Pod>) -> Result<Gate> {

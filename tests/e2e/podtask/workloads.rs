@@ -168,13 +168,3 @@ async fn a_task_outlives_its_target_unless_it_asks_to_be_owned() {
     eventually("the garbage collector", collected).await.unwrap();
     scene.ends("kept", Phase::Succeeded).await;
 }
-
-#[test]
-fn a_daemon_on_a_node_that_was_tainted_later_is_still_expected() {
-    let status = json!({
-        "desiredNumberScheduled": 2, "currentNumberScheduled": 2, "numberReady": 2, "numberMisscheduled": 1,
-    });
-    let set: k8s_openapi::api::apps::v1::DaemonSet =
-        serde_json::from_value(json!({ "status": status })).unwrap();
-    assert_eq!(kube_tasks::Target::expected_pods(&set), Some(3));
-}

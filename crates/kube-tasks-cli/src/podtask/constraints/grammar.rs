@@ -27,6 +27,7 @@ pub(super) fn constrain_policy(spec: &mut Spec<'_>) {
     }
     for (field, form) in [
         ("pauseBetweenPods", &DURATION),
+        ("settle", &DURATION),
         ("retryDelay", &DURATION),
         ("canary.soak", &DURATION),
         ("ttlAfterFinished", &TTL),
