@@ -62,3 +62,21 @@ tests:
           - exp_labels: {kind: Chore, task_namespace: shop, schedule: nightly, severity: warning}
             exp_annotations: {summary: A Chore in shop has failed. Its status names the pods.}
       - {eval_time: 45m, alertname: TaskFailed}
+
+  - name: a pod that two operators report as left out raises one alert, until it is put back
+    interval: 1m
+    input_series:
+      - {series: 'kube_tasks_pods_left_out{job="db", task_namespace="shop"}', values: 1x20 stale}
+      - {series: 'kube_tasks_pods_left_out{job="podtask", task_namespace="shop"}', values: 1x20 stale}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: PodLeftOut}
+      - eval_time: 10m
+        alertname: PodLeftOut
+        exp_alerts:
+          - exp_labels: {task_namespace: shop, severity: warning}
+            exp_annotations:
+              summary: A task has left a pod in shop out of service, which holds disruptive work.
+              description: >-
+                List the pods with `kubectl task put-back -n shop`,
+                and follow "A pod is left out" in docs/troubleshooting.md.
+      - {eval_time: 22m, alertname: PodLeftOut}

@@ -8,6 +8,16 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A {{ $labels.kind }} holds its target until someone acts. Its status says why.
+      - alert: PodLeftOut
+        # Every operator that watches a namespace reports the same pods.
+        expr: max by (task_namespace) (kube_tasks_pods_left_out) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A task has left a pod in {{ $labels.task_namespace }} out of service, which holds disruptive work.
+          description: >-
+            List the pods with `kubectl task put-back -n {{ $labels.task_namespace }}`,
+            and follow "A pod is left out" in docs/troubleshooting.md.
       - alert: TaskFailed
         expr: time() - kube_tasks_last_failure_timestamp_seconds < 30 * 60
         labels: {severity: warning}
