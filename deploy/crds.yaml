@@ -62,7 +62,7 @@ spec:
                     type: integer
                   soak:
                     description: |-
-                      How long those pods must then stay Ready, with the command's gate open, before the rest
+                      How long those very pods must then stay Ready, with the command's gate open, before the rest
                       start. Defaults to 0s.
                     maxLength: 100
                     nullable: true
@@ -86,7 +86,9 @@ spec:
                 nullable: true
                 type: boolean
               gate:
-                description: A health check that must pass before each pod starts. It cannot be changed.
+                description: |-
+                  A health check that must pass before each pod starts, and after the last pod of disruptive
+                  work. It cannot be changed.
                 nullable: true
                 properties:
                   exec:
@@ -228,8 +230,8 @@ spec:
                       type: boolean
                     disruptive:
                       description: |-
-                        It takes its pod out of service, so maxUnavailable applies. A restart always does. On a job
-                        with steps, this marks all but those that follow a restart.
+                        It takes its pod out of service, so maxUnavailable, PodDisruptionBudgets and settle apply. A
+                        restart always does. On a job with steps, this marks all but those that follow a restart.
                       nullable: true
                       type: boolean
                     exec:
@@ -286,8 +288,8 @@ spec:
                             type: boolean
                           disruptive:
                             description: |-
-                              It takes its pod out of service, so maxUnavailable applies. A restart always does. On a job
-                              with steps, this marks all but those that follow a restart.
+                              It takes its pod out of service, so maxUnavailable, PodDisruptionBudgets and settle apply. A
+                              restart always does. On a job with steps, this marks all but those that follow a restart.
                             nullable: true
                             type: boolean
                           exec:
@@ -512,6 +514,12 @@ spec:
                       required:
                       - port
                       type: object
+                    ignoreDisruptionBudgets:
+                      description: |-
+                        The job does not wait for a PodDisruptionBudget, and a restart deletes its pod. That is for a
+                        budget which is kept closed on purpose. maxUnavailable still applies.
+                      nullable: true
+                      type: boolean
                     job:
                       description: Runs a batch Job beside the pod. The operator needs --allow-jobs.
                       nullable: true
@@ -675,8 +683,8 @@ spec:
                             type: boolean
                           disruptive:
                             description: |-
-                              It takes its pod out of service, so maxUnavailable applies. A restart always does. On a job
-                              with steps, this marks all but those that follow a restart.
+                              It takes its pod out of service, so maxUnavailable, PodDisruptionBudgets and settle apply. A
+                              restart always does. On a job with steps, this marks all but those that follow a restart.
                             nullable: true
                             type: boolean
                           exec:
@@ -903,6 +911,18 @@ spec:
                 - message: must be a duration such as 90s, 1h30m or 7d
                   rule: >-
                     self.matches(r'^[[:space:]]*([+]?(0+|([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?),?[[:space:]]*)*([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?)|[0-9]+:[0-9]{2}:[0-9]{2}([.,][0-9]+)?)|(?i:p([0-9]+([.,][0-9]+)?[wd])+|p([0-9]+([.,][0-9]+)?[wd])*t([0-9]+([.,][0-9]+)?[hms])+)))[[:space:]]*$')
+              settle:
+                description: |-
+                  How long a pod must stay available after disruptive work before it counts as back. Defaults
+                  to the command's choice, or else to the time by which its readiness probe can lag, or 30s
+                  without a probe.
+                maxLength: 100
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration such as 90s, 1h30m or 7d
+                  rule: >-
+                    self.matches(r'^[[:space:]]*([+]?(0+|([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?),?[[:space:]]*)*([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?)|[0-9]+:[0-9]{2}:[0-9]{2}([.,][0-9]+)?)|(?i:p([0-9]+([.,][0-9]+)?[wd])+|p([0-9]+([.,][0-9]+)?[wd])*t([0-9]+([.,][0-9]+)?[hms])+)))[[:space:]]*$')
               stopAfterFailures:
                 description: |-
                   No further pod starts once this many have failed; 0 means never stop. Defaults to 1. A job
@@ -999,7 +1019,9 @@ spec:
                       rule: >-
                         self.matches(r'^[[:space:]]*([+]?(0+|([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?),?[[:space:]]*)*([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?)|[0-9]+:[0-9]{2}:[0-9]{2}([.,][0-9]+)?)|(?i:p([0-9]+([.,][0-9]+)?[wd])+|p([0-9]+([.,][0-9]+)?[wd])*t([0-9]+([.,][0-9]+)?[hms])+)))[[:space:]]*$')
                   attempt:
-                    description: One attempt on one pod. Defaults to the command's choice, or else 1h.
+                    description: |-
+                      One attempt on one pod. Defaults to the command's choice, or else 1h, to which disruptive
+                      work adds the pod's termination grace period.
                     maxLength: 100
                     nullable: true
                     type: string
@@ -1059,7 +1081,9 @@ spec:
                       rule: >-
                         self.matches(r'^[[:space:]]*([+]?(0+|([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?),?[[:space:]]*)*([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?)|[0-9]+:[0-9]{2}:[0-9]{2}([.,][0-9]+)?)|(?i:p([0-9]+([.,][0-9]+)?[wd])+|p([0-9]+([.,][0-9]+)?[wd])*t([0-9]+([.,][0-9]+)?[hms])+)))[[:space:]]*$')
                   pod:
-                    description: A planned pod that is missing or not Ready. Defaults to 10m.
+                    description: |-
+                      A planned pod that is missing or not Ready, a disrupted pod that does not come back, or a
+                      gate that stays closed after the last pod. Defaults to 10m.
                     maxLength: 100
                     nullable: true
                     type: string
@@ -1541,7 +1565,7 @@ spec:
                         type: integer
                       soak:
                         description: |-
-                          How long those pods must then stay Ready, with the command's gate open, before the rest
+                          How long those very pods must then stay Ready, with the command's gate open, before the rest
                           start. Defaults to 0s.
                         maxLength: 100
                         nullable: true
@@ -1565,7 +1589,9 @@ spec:
                     nullable: true
                     type: boolean
                   gate:
-                    description: A health check that must pass before each pod starts. It cannot be changed.
+                    description: |-
+                      A health check that must pass before each pod starts, and after the last pod of disruptive
+                      work. It cannot be changed.
                     nullable: true
                     properties:
                       exec:
@@ -1707,8 +1733,8 @@ spec:
                           type: boolean
                         disruptive:
                           description: |-
-                            It takes its pod out of service, so maxUnavailable applies. A restart always does. On a job
-                            with steps, this marks all but those that follow a restart.
+                            It takes its pod out of service, so maxUnavailable, PodDisruptionBudgets and settle apply. A
+                            restart always does. On a job with steps, this marks all but those that follow a restart.
                           nullable: true
                           type: boolean
                         exec:
@@ -1765,8 +1791,8 @@ spec:
                                 type: boolean
                               disruptive:
                                 description: |-
-                                  It takes its pod out of service, so maxUnavailable applies. A restart always does. On a job
-                                  with steps, this marks all but those that follow a restart.
+                                  It takes its pod out of service, so maxUnavailable, PodDisruptionBudgets and settle apply. A
+                                  restart always does. On a job with steps, this marks all but those that follow a restart.
                                 nullable: true
                                 type: boolean
                               exec:
@@ -1991,6 +2017,12 @@ spec:
                           required:
                           - port
                           type: object
+                        ignoreDisruptionBudgets:
+                          description: |-
+                            The job does not wait for a PodDisruptionBudget, and a restart deletes its pod. That is for a
+                            budget which is kept closed on purpose. maxUnavailable still applies.
+                          nullable: true
+                          type: boolean
                         job:
                           description: Runs a batch Job beside the pod. The operator needs --allow-jobs.
                           nullable: true
@@ -2154,8 +2186,8 @@ spec:
                                 type: boolean
                               disruptive:
                                 description: |-
-                                  It takes its pod out of service, so maxUnavailable applies. A restart always does. On a job
-                                  with steps, this marks all but those that follow a restart.
+                                  It takes its pod out of service, so maxUnavailable, PodDisruptionBudgets and settle apply. A
+                                  restart always does. On a job with steps, this marks all but those that follow a restart.
                                 nullable: true
                                 type: boolean
                               exec:
@@ -2382,6 +2414,18 @@ spec:
                     - message: must be a duration such as 90s, 1h30m or 7d
                       rule: >-
                         self.matches(r'^[[:space:]]*([+]?(0+|([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?),?[[:space:]]*)*([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?)|[0-9]+:[0-9]{2}:[0-9]{2}([.,][0-9]+)?)|(?i:p([0-9]+([.,][0-9]+)?[wd])+|p([0-9]+([.,][0-9]+)?[wd])*t([0-9]+([.,][0-9]+)?[hms])+)))[[:space:]]*$')
+                  settle:
+                    description: |-
+                      How long a pod must stay available after disruptive work before it counts as back. Defaults
+                      to the command's choice, or else to the time by which its readiness probe can lag, or 30s
+                      without a probe.
+                    maxLength: 100
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s, 1h30m or 7d
+                      rule: >-
+                        self.matches(r'^[[:space:]]*([+]?(0+|([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?),?[[:space:]]*)*([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?)|[0-9]+:[0-9]{2}:[0-9]{2}([.,][0-9]+)?)|(?i:p([0-9]+([.,][0-9]+)?[wd])+|p([0-9]+([.,][0-9]+)?[wd])*t([0-9]+([.,][0-9]+)?[hms])+)))[[:space:]]*$')
                   stopAfterFailures:
                     description: |-
                       No further pod starts once this many have failed; 0 means never stop. Defaults to 1. A job
@@ -2478,7 +2522,9 @@ spec:
                           rule: >-
                             self.matches(r'^[[:space:]]*([+]?(0+|([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?),?[[:space:]]*)*([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?)|[0-9]+:[0-9]{2}:[0-9]{2}([.,][0-9]+)?)|(?i:p([0-9]+([.,][0-9]+)?[wd])+|p([0-9]+([.,][0-9]+)?[wd])*t([0-9]+([.,][0-9]+)?[hms])+)))[[:space:]]*$')
                       attempt:
-                        description: One attempt on one pod. Defaults to the command's choice, or else 1h.
+                        description: |-
+                          One attempt on one pod. Defaults to the command's choice, or else 1h, to which disruptive
+                          work adds the pod's termination grace period.
                         maxLength: 100
                         nullable: true
                         type: string
@@ -2538,7 +2584,9 @@ spec:
                           rule: >-
                             self.matches(r'^[[:space:]]*([+]?(0+|([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?),?[[:space:]]*)*([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?)|[0-9]+:[0-9]{2}:[0-9]{2}([.,][0-9]+)?)|(?i:p([0-9]+([.,][0-9]+)?[wd])+|p([0-9]+([.,][0-9]+)?[wd])*t([0-9]+([.,][0-9]+)?[hms])+)))[[:space:]]*$')
                       pod:
-                        description: A planned pod that is missing or not Ready. Defaults to 10m.
+                        description: |-
+                          A planned pod that is missing or not Ready, a disrupted pod that does not come back, or a
+                          gate that stays closed after the last pod. Defaults to 10m.
                         maxLength: 100
                         nullable: true
                         type: string

@@ -198,5 +198,7 @@ fn is_up(workload: &Value) -> bool {
     let wanted =
         workload["spec"]["replicas"].as_u64().or(status["desiredNumberScheduled"].as_u64());
     let available = status["availableReplicas"].as_u64().or(status["numberAvailable"].as_u64());
-    status["observedGeneration"].is_number() && wanted == Some(available.unwrap_or(0))
+    // A cluster without controllers never observes it.
+    let is_empty = workload["spec"]["replicas"] == 0;
+    is_empty || (status["observedGeneration"].is_number() && wanted == Some(available.unwrap_or(0)))
 }

@@ -32,7 +32,9 @@ impl Command<Run> for RollOut {
 
     async fn gate(&self, cx: &Context<Run>, (): &(), next: Option<&Pod>) -> Result<Gate> {
         // A pod that is broken serves nobody, and may be what the others wait for.
-        let Some(next) = next.filter(|pod| is_available(pod)) else { return Ok(Gate::open()) };
+        if next.is_some_and(|pod| !is_available(pod)) {
+            return Ok(Gate::open());
+        }
         let survey = Servers::of(cx).await?.survey(cx.pods()).await;
         Ok(trouble(&survey, next).map_or_else(Gate::open, Gate::wait))
     }
@@ -42,11 +44,11 @@ impl Command<Run> for RollOut {
     }
 }
 
-/// Why the other members cannot do without `pod` now.
-fn trouble(survey: &Survey, pod: &Pod) -> Option<String> {
+/// Why the other members cannot do without `pod` now. After the last pod, all have to be well.
+fn trouble(survey: &Survey, pod: Option<&Pod>) -> Option<String> {
     let Some((leader, head)) = primary(survey) else { return Some("no primary answers".into()) };
-    let leads = survey.get(&pod.name_any()).into_iter().flatten().any(|it| it.is_primary);
-    let mut others = survey.iter().filter(|(name, _)| leads || **name != pod.name_any());
+    let spared = pod.map(Pod::name_any).filter(|name| name != leader);
+    let mut others = survey.iter().filter(|(name, _)| Some(*name) != spared.as_ref());
     others.find_map(|(name, state)| match state {
         Err(error) => Some(format!("{name} does not answer: {error}")),
         Ok(it) if name != leader && !it.streams => Some(format!("{name} does not stream")),
@@ -85,7 +87,7 @@ impl PodExecutor for Demote {
         }
         if self.0.state(pod).await?.is_primary {
             // A pod that was sent back here has not passed the gate.
-            if let Some(why) = trouble(&self.0.survey(attempt.pods().await?).await, pod) {
+            if let Some(why) = trouble(&self.0.survey(attempt.pods().await?).await, Some(pod)) {
                 return Ok(Outcome::NotStarted(why));
             }
             let asked = self.0.clone().shell(pod.clone(), STEP_DOWN.to_owned()).await;

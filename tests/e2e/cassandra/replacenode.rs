@@ -102,6 +102,10 @@ async fn is_refused_untouched(scene: &Scene, dc: &Datacenter, pod: &str, cause: 
     let hasty = json!({"timeouts": {"attempt": "10s", "grace": "1s", "unknown": "1s"}});
     let task = task.policy(hasty).submit().await.counted(0, 1).await;
     assert!(pod_error(&task, pod).contains(cause), "{task}");
+    is_untouched(scene, dc, pod).await;
+}
+
+async fn is_untouched(scene: &Scene, dc: &Datacenter, pod: &str) {
     assert!(scene.read(dc).await["status"]["nodeReplacements"].is_null());
     assert!(dc.posted().is_empty());
     let pod = scene.namespace.api::<Pod>().get(pod).await.unwrap();
@@ -132,7 +136,10 @@ async fn a_pod_whose_stateful_set_is_being_deleted_is_neither_marked_nor_drained
     let held = Patch::Merge(json!({"metadata": {"finalizers": ["example.com/held"]}}));
     sets.patch(&dc.sets[0], &Default::default(), &held).await.unwrap();
     sets.delete(&dc.sets[0], &Default::default()).await.unwrap();
-    is_refused_untouched(&scene, &dc, dc.nodes[0].name(), "no StatefulSet").await;
+    let pod = dc.nodes[0].name();
+    let task = scene.task(&dc, "replacenode", json!({"pod_name": pod})).submit().await;
+    assert!(task.counted(0, 1).await.to_string().contains("is being deleted"));
+    is_untouched(&scene, &dc, pod).await;
 }
 
 #[tokio::test]

@@ -34,7 +34,7 @@ async fn a_polled_pod_costs_two_writes_and_a_read_only_if_its_work_is_not_repeat
     let few = cost(5, json!({}), Work::repeatable).await;
     let many = cost(45, json!({}), Work::repeatable).await;
     assert_eq!(many.0 - few.0, 2 * 40);
-    assert!(few.0 <= 2 * 5 + 11, "{} writes for 5 pods", few.0);
+    assert!(few.0 <= 2 * 5 + 13, "{} writes for 5 pods", few.0);
     assert_eq!(many.1, few.1);
     assert_eq!(cost(5, json!({}), |once| once).await, (few.0, few.1 + 5));
 }

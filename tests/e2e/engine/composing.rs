@@ -117,6 +117,19 @@ async fn a_chosen_restart_is_disruptive_and_by_deletion_passes_a_budget_of_zero(
 }
 
 #[tokio::test]
+async fn a_chosen_eviction_obeys_the_budget_that_the_other_choice_would_pass() {
+    let scene = Scene::new(2).await;
+    forbid_evictions(&scene).await;
+    let passing = Restart::new().by_deletion();
+    let drain = scene.receiver.blocking().disruptive();
+    let restart = Work::per_pod(Choose::new(|_| async { Ok(false) }, passing, Restart::new()));
+    let _operator = scene.run(drain.then(restart));
+    scene.submit("t", json!({})).await;
+    assert!(scene.until_waiting("t", "Refused").await.contains("disruption budget"));
+    assert!(scene.proxy.writes().iter().all(|it| it.verb != kube_tasks_testkit::Verb::Delete));
+}
+
+#[tokio::test]
 async fn work_of_ones_own_that_replaces_its_pod_waits_for_the_successor() {
     let scene = Scene::new(2).await;
     let shut_down = |pod: Pod, attempt: Attempt| async move {
@@ -218,7 +231,7 @@ async fn a_store_can_wrap_the_default_one() {
     let _second = scene.start(controller());
     scene.succeeded("t").await;
     assert_eq!(scene.receiver.started(), ["db-0", "db-1"]);
-    assert!(scene.task("t").await.annotations()[annotations::LEDGER].ends_with(r#"1:"tamrof"{"#));
+    assert!(scene.task("t").await.annotations()[annotations::LEDGER].ends_with(r#"3:"tamrof"{"#));
 }
 
 #[test]
@@ -229,5 +242,5 @@ fn a_controller_gathers_the_rights_of_its_executors() {
     rules.retain(|rule| !plain.contains(rule));
     let on_target = rbac_rule("test.kube-tasks.io", &["fleets"], &["patch"]);
     let evicts = rbac_rule("", &["pods/eviction"], &["create"]);
-    assert_eq!(rules, [on_target, rbac_rule("", &["pods"], &["get"]), evicts]);
+    assert_eq!(rules, [on_target, rbac_rule("", &["pods"], &["get", "patch", "delete"]), evicts]);
 }

@@ -36,7 +36,7 @@ async fn a_task_whose_ledger_cannot_be_trusted_stops_until_it_is_restored() {
         (json!(null), "LedgerLost"),
         (json!(early), "LedgerRolledBack"),
         (json!(good[..good.len() / 2]), "LedgerCorrupt"),
-        (json!(good.replace(r#""format":1"#, r#""format":3"#)), "LedgerTooNew"),
+        (json!(good.replace(r#""format":3"#, r#""format":4"#)), "LedgerTooNew"),
         (json!(good.replace(scene.namespace.name(), "default")), "LedgerCorrupt"),
     ] {
         scene.annotate("t", annotations::LEDGER, ledger.clone()).await;

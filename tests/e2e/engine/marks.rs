@@ -66,9 +66,8 @@ async fn tasks_on_two_targets_count_each_others_pods_across_a_restart() {
     let work = || scene.receiver.polled().disruptive();
     scene.receiver.hold(&["db-0"]);
     let operator = scene.run(work());
-    scene
-        .submit("first", json!({"jobs": [{"command": "work", "pods": {"names": ["db-0"]}}]}))
-        .await;
+    let jobs = json!([{"command": "work", "pods": {"names": ["db-0"]}}]);
+    scene.submit("first", json!({"jobs": jobs, "concurrencyPolicy": "Allow"})).await;
     scene
         .until("first", |status| {
             status.pods.iter().any(|it| it.state == kube_tasks::PodState::Running)
@@ -111,7 +110,7 @@ async fn tasks_that_start_together_on_two_targets_never_have_two_pods_down() {
     let _operator = scene.run(scene.receiver.polled().disruptive());
     scene.receiver.until_started(1).await;
     let waiting = if scene.receiver.started()[0] == "db-0" { "b" } else { "a" };
-    scene.until_waiting(waiting, "PodsUnavailable").await;
+    scene.until_waiting(waiting, "Queued").await;
     ["db-0", "db-2"].into_iter().for_each(|pod| scene.receiver.release(pod));
     scene.succeeded("a").await;
     scene.succeeded("b").await;
@@ -148,10 +147,11 @@ async fn the_watches_select_the_target_until_a_namespace_has_many() {
             .filter(|it| it.verb == Verb::List && it.resource == resource);
         lists.map(|it| it.uri.contains("Selector=")).collect::<Vec<_>>()
     };
-    eventually("the caches", || async { reads("leases").pop().and(reads("pods").pop()) })
+    // The fleet has a claim, and so has its StatefulSet.
+    eventually("the caches", || async { reads("leases").get(1).and(reads("pods").pop()) })
         .await
         .unwrap();
-    assert_eq!(["pods", "fleets", "leases"].map(reads), [[true]; 3]);
+    assert_eq!(["pods", "fleets", "leases"].map(reads).concat(), [true; 4]);
     for n in 0..12 {
         add_alias(&scene, &format!("f{n}")).await;
         scene.submit(&format!("t{n}"), later(&format!("f{n}"))).await;

@@ -12,6 +12,7 @@ use serde_json::json;
 
 use crate::podtask::scene::{Scene, get};
 use crate::podtask::story::{disrupt, only, selecting, throughout, with};
+use crate::production::endpoints::{LISTEN, answer};
 
 /// The task `second` wants db-1, and gets it only once a person has put db-0 back.
 async fn second_waits_for_a_person(scene: &Scene) {
@@ -32,12 +33,16 @@ async fn second_waits_for_a_person(scene: &Scene) {
 async fn a_pod_whose_undrain_was_given_up_holds_later_work_until_it_is_put_back() {
     let scene = Scene::with_db(3).await;
     scene.web.fail("db-0 /undrain");
-    let _operator = scene.operator();
+    let operator = scene.operator_with(&[LISTEN]);
+    let left_out =
+        |pods| format!("pods_left_out{{task_namespace=\"{}\"}} {pods}\n", scene.namespace.name());
     let job = with(disrupt("/drain"), json!({"finally": [get("/undrain")]}));
     scene.start("first", json!({"jobs": [job], "timeouts": {"cleanup": "1s"}})).await;
     scene.ends("first", Phase::Failed).await;
+    answer(&operator, "/metrics", 200, &[&left_out(1)]).await;
     scene.start("second", json!({"jobs": [only("db-1", disrupt("/drain"))]})).await;
     second_waits_for_a_person(&scene).await;
+    answer(&operator, "/metrics", 200, &[&left_out(0)]).await;
 }
 
 #[tokio::test]

@@ -49,18 +49,18 @@ async fn each_pod_of_a_deployment_or_a_daemon_set_is_replaced_once_and_awaited()
 #[tokio::test]
 async fn a_successor_that_cannot_be_created_costs_one_pod_even_across_a_crash() {
     let scene = Scene::new(0, &[]).await;
-    let web = Web::create(&scene, "Deployment", json!(3)).await;
-    web.pods(3).await;
+    let web = Web::create(&scene, "Deployment", json!(4)).await;
+    web.pods(4).await;
     forbid_new_pods(&scene).await;
     let (operator, mut spec) = (scene.operator(), restart(&web.target));
     spec["timeouts"] = json!({"attempt": "6s"});
     scene.submit("t", spec).await;
-    web.pods(2).await;
+    web.pods(3).await;
     operator.kill().unwrap();
     let _operator = scene.operator();
     let message = scene.ends("t", Phase::Failed).await;
     assert!(message.contains("its successor has not been created"), "{message}");
-    assert_eq!(scene.uids().await.len(), 2);
+    assert_eq!(scene.uids().await.len(), 3);
 }
 
 #[tokio::test]

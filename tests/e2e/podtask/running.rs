@@ -38,7 +38,8 @@ async fn a_sequence_drains_restarts_and_verifies_each_pod_behind_its_gate() {
 
     let mut lines = scene.web.lines();
     lines.dedup();
-    assert_eq!(lines, ["GET /healthy", "POST /drain?to=a%26b", "GET /verify"].repeat(2));
+    let each = ["GET /healthy", "POST /drain?to=a%26b", "GET /verify"];
+    assert_eq!(lines, [&each[..], &each, &["GET /healthy"]].concat());
     let drains: Vec<_> =
         scene.web.requests().into_iter().filter(|r| r.method() == "POST").collect();
     assert_eq!((drains.len(), &**drains[0].body()), (2, "now"));

@@ -49,8 +49,11 @@ async fn sets_share_one_budget_and_one_queue_and_leave_nothing_behind() {
     assert_eq!(["a-0", "b-0", "db-0"].map(|pod| before[pod] == after[pod]), [false, false, true]);
     assert_eq!(scene.tasks.get("first").await.unwrap().owner_references(), []);
     let leases = scene.namespace.api::<Lease>();
-    let gone =
-        || async { leases.list(&Default::default()).await.unwrap().items.is_empty().then_some(()) };
+    // The claim on a workload goes with that workload.
+    let gone = || async {
+        let leases = leases.list(&Default::default()).await.unwrap();
+        leases.iter().all(|lease| !lease.owner_references().is_empty()).then_some(())
+    };
     eventually("the claim to go", gone).await.unwrap();
 }
 

@@ -25,7 +25,10 @@ impl<'a, C: Deref<Target = Cluster>> Web<'a, C> {
         let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("apps", "v1", kind));
         let api = Api::namespaced_with(scene.namespace.client(), scene.namespace.name(), &resource);
         let (labels, port) = (json!({"app": "web"}), scene.web.port);
-        let container = json!({"name": "web", "image": "web", "ports": [{"name": "admin", "containerPort": port}]});
+        let container = json!({
+            "name": "web", "image": "web", "ports": [{"name": "admin", "containerPort": port}],
+            "readinessProbe": {"tcpSocket": {"port": port}, "periodSeconds": 1, "failureThreshold": 1},
+        });
         let spec = json!({
             "replicas": replicas,
             "selector": {"matchLabels": labels},

@@ -101,7 +101,7 @@ async fn readiness_names_a_watch_that_fails_and_returns_with_it_though_nothing_h
     let operator = scene.installed.spawn_with(|command| {
         command.arg(LISTEN).env("KUBECONFIG", proxy.kubeconfig());
     });
-    answer(&operator, "/readyz", 503, &["podtasks"]).await;
+    answer(&operator, "/readyz", 503, &["/apis/", "injected"]).await;
     answer(&operator, "/healthz", 200, &["ok"]).await;
     proxy.intercept(|_| Fault::pass());
     answer(&operator, "/readyz", 200, &["ok"]).await;

@@ -171,7 +171,14 @@ async fn a_kill_anywhere_in_a_roll_evicts_each_pod_once() {
             .writes()
             .into_iter()
             .filter(|it| it.verb == Verb::Create && it.code == Some(201));
-        assert_eq!(creations.filter(|it| it.body["metadata"]["labels"].is_object()).count(), 1);
+        assert_eq!(
+            creations
+                .filter(|it| it.body["metadata"]["labels"]
+                    .as_object()
+                    .is_some_and(|it| !it.is_empty()))
+                .count(),
+            1
+        );
         anyhow::Ok(promises.kept()?)
     });
     assert!(trials.await.unwrap().len() >= 24);

@@ -94,7 +94,8 @@ async fn a_cancel_takes_a_pod_back_only_before_the_lowering() {
             (rejoined.started_count(), scalings(&scene).len()),
             (usize::from(!lowered), usize::from(lowered))
         );
-        assert_eq!(kept_claims(&scene).await.len(), 5);
+        // A pod that comes back under this name must not find the data of one that has left.
+        assert_eq!(kept_claims(&scene).await.len(), 5 - usize::from(lowered));
     }
 }
 

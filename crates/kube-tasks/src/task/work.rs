@@ -57,7 +57,6 @@ pub(crate) struct Step {
 
 impl Work {
     pub(crate) fn new(scope: Scope, executor: impl PodExecutor) -> Self {
-        let ignores_budgets = executor.ignores_disruption_budgets();
         let step = Step {
             impact: executor.impact(),
             executor: Arc::new(executor),
@@ -68,7 +67,7 @@ impl Work {
             attempt_timeout_ms: None,
         };
         let limits = JobPlan { scope, ..JobPlan::default() };
-        let (cleanup, choosers, flaw) = Default::default();
+        let (cleanup, choosers, ignores_budgets, flaw) = Default::default();
         Self { steps: vec![step], cleanup, choosers, limits, ignores_budgets, flaw }
     }
 
@@ -389,7 +388,13 @@ impl Work {
         self
     }
 
+    /// Whether its pods go out without room in their budgets.
     pub(crate) fn ignores_disruption_budgets(&self) -> bool {
+        self.ignores_budgets || self.steps().any(|step| step.executor.ignores_disruption_budgets())
+    }
+
+    /// One executor that passes budgets does not make the others' evictions do so.
+    pub(crate) fn never_evicts(&self) -> bool {
         self.ignores_budgets
     }
 

@@ -141,8 +141,8 @@ async fn execute<T: Task>(
         output: Some(caller.outputs.sink(&call.plan, call.job, call.position, place.pod)),
         impact: step.impact,
         new_first: call.new_first,
-        is_in_budgets: caller.budget_entries.has(&packed),
-        ignores_budgets: work.ignores_disruption_budgets(),
+        has_room: caller.budget_entries.has_room_for(&packed),
+        never_evicts: work.never_evicts(),
         values: values.clone(),
         work_end: call.work_end.clone(),
         ..caller.attempt(place, &pod)

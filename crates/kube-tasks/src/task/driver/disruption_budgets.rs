@@ -48,6 +48,8 @@ struct State {
 struct Entry {
     uid: Option<String>,
     budgets: Vec<String>,
+    /// They could all spare it.
+    has_room: bool,
     written: Timestamp,
 }
 
@@ -110,6 +112,11 @@ impl Entries {
         entry.is_some_and(|entry| entry.uid == pod.metadata.uid && !entry.budgets.is_empty())
     }
 
+    /// The same, and its budgets could spare it.
+    pub fn has_room_for(&self, pod: &PackedPod) -> bool {
+        self.has(pod) && lock(&self.0).by_pod.get(pod.name()).is_some_and(|entry| entry.has_room)
+    }
+
     pub fn wake(&self, began: Timestamp) -> Option<Timestamp> {
         let state = lock(&self.0);
         let renewals = state.by_pod.values().map(|entry| after(entry.written, RENEWAL));
@@ -129,8 +136,9 @@ impl Entries {
                 return Ok(self.go_without("list"));
             };
             budgets.retain(|budget| covers(budget, pod));
-            let needs_room = room == Room::Needed && pod.health.ready_since.is_some();
-            if let Some(full) = budgets.iter().find(|it| needs_room && !has_room(it, pod.name())) {
+            let is_ready = pod.health.ready_since.is_some();
+            let full = budgets.iter().find(|it| is_ready && !has_room(it, pod.name()));
+            if let Some(full) = full.filter(|_| room == Room::Needed) {
                 let (healthy, needed) =
                     (count(full, "currentHealthy"), count(full, "desiredHealthy"));
                 let name = full.name_any();
@@ -140,7 +148,8 @@ impl Entries {
             }
             // They may be stored even if no reply comes.
             let names = budgets.iter().map(ResourceExt::name_any).collect();
-            let entry = Entry { uid: pod.metadata.uid.clone(), budgets: names, written: now() };
+            let (uid, has_room) = (pod.metadata.uid.clone(), full.is_none());
+            let entry = Entry { uid, budgets: names, has_room, written: now() };
             lock(&self.0).by_pod.insert(pod.name().to_owned(), entry);
             match write_entries(api, &budgets, pod).await? {
                 None => return Ok(None),
@@ -208,8 +217,8 @@ impl Entries {
             }
             for (pod, _) in due {
                 // A refusal to list is believed until the renewal.
-                let entry =
-                    Entry { uid: pod.metadata.uid.clone(), budgets: Vec::new(), written: now() };
+                let uid = pod.metadata.uid.clone();
+                let entry = Entry { uid, budgets: Vec::new(), has_room: false, written: now() };
                 self.enter(api, pod, Room::Needless).await?;
                 let mut state = lock(&self.0);
                 let known = state.by_pod.entry(pod.name().to_owned()).or_insert(entry.clone());

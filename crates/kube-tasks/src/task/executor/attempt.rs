@@ -45,8 +45,8 @@ pub struct Attempt {
     /// The pod's workload lets no pod be down, so its successor has to come first.
     pub(crate) new_first: bool,
     /// The engine has entered the pod in its PodDisruptionBudgets, which would refuse its eviction.
-    pub(crate) is_in_budgets: bool,
-    pub(crate) ignores_budgets: bool,
+    pub(crate) has_room: bool,
+    pub(crate) never_evicts: bool,
     pub(crate) target: Option<AttemptTarget>,
     pub(crate) values: CallValues,
     pub(crate) work_end: Option<WorkEnd>,
@@ -99,8 +99,8 @@ impl Attempt {
             scope: Scope::Pod,
             impact: Impact::Replaces,
             new_first: false,
-            is_in_budgets: false,
-            ignores_budgets: false,
+            has_room: false,
+            never_evicts: false,
             target: None,
             values: CallValues::new(Arc::default(), pod.metadata.name.as_deref(), Room::Any),
             work_end: None,

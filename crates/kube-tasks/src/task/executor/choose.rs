@@ -124,7 +124,7 @@ where
     }
 
     fn ignores_disruption_budgets(&self) -> bool {
-        self.yes.ignores_disruption_budgets() && self.no.ignores_disruption_budgets()
+        self.yes.ignores_disruption_budgets() || self.no.ignores_disruption_budgets()
     }
 
     fn rules(&self) -> Vec<PolicyRule> {

@@ -49,9 +49,9 @@ impl Restart {
         Self::default()
     }
 
-    /// Deletes the pod by its UID instead of evicting it. The whole job then [passes
-    /// PodDisruptionBudgets](Work::ignore_disruption_budgets), so one that allows no eviction cannot
-    /// keep a broken pod from being replaced. `maxUnavailable` still applies.
+    /// Deletes the pod by its UID instead of evicting it. No step of the job then waits for a
+    /// PodDisruptionBudget unless it evicts, so one that allows no eviction cannot keep a broken pod
+    /// from being replaced. `maxUnavailable` still applies.
     pub fn by_deletion(self) -> Self {
         Self { deletes: true }
     }
@@ -92,9 +92,9 @@ enum Removal {
 impl Restart {
     async fn remove(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
         let removal = async {
-            if self.deletes || attempt.ignores_budgets {
+            if self.deletes || attempt.never_evicts {
                 return request(Removal::Deletion, pod, attempt).await;
-            } else if !attempt.is_in_budgets {
+            } else if !attempt.has_room {
                 return request(Removal::Eviction, pod, attempt).await;
             }
             // The pod has its room in the budget already, and an eviction would ask for more.
