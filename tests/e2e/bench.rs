@@ -50,8 +50,8 @@ async fn the_benchmark_counts_the_requests_of_ours_the_floor_and_another_operato
         let counts = ["operator", "node_calls", "repeated_jobs", "conflicts"].map(|it| &row[it]);
         assert_eq!(json!(counts), json!([operator, 5 * 30, 0, 0]), "{row}");
         assert!(row["requests"]["patch cassandratasks"].as_u64().unwrap() <= patches, "{row}");
-        // The target is read again every two seconds.
-        let rereads = row["seconds"].as_f64().unwrap() as u64 / 2;
+        // The target and its workloads are read again every two seconds.
+        let rereads = 2 * (row["seconds"].as_f64().unwrap() as u64 / 2);
         assert!((1..=reads + rereads).contains(&row["reads"].as_u64().unwrap()), "{row}");
         assert!((4500..6000).contains(&row["pod_bytes"].as_u64().unwrap()), "{row}");
         assert!(plot.contains(operator));

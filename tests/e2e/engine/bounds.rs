@@ -9,7 +9,8 @@ use serde_json::json;
 
 use crate::harness::Scene;
 
-/// The writes other than to status of a polled task, and its reads other than of the target.
+/// The writes other than to status of a polled task, and its reads other than of the target and its
+/// workloads.
 async fn cost(pods: u16, spec: serde_json::Value, mark: fn(Work) -> Work) -> (usize, usize) {
     let scene = Scene::new(pods).await;
     let _operator = scene.run(mark(scene.receiver.polled()));
@@ -24,8 +25,9 @@ async fn cost(pods: u16, spec: serde_json::Value, mark: fn(Work) -> Work) -> (us
     assert!(to_status as u64 <= began.elapsed().as_secs() + 3, "{to_status} status writes");
     let reads =
         scene.proxy.requests().into_iter().filter(|r| matches!(r.verb, Verb::Get | Verb::List));
-    let (of_target, others): (Vec<_>, Vec<_>) = reads.partition(|read| read.resource == "fleets");
-    assert!(of_target.len() as u64 <= began.elapsed().as_secs() / 2 + 3, "{of_target:#?}");
+    let (of_target, others): (Vec<_>, Vec<_>) =
+        reads.partition(|read| ["fleets", "statefulsets"].contains(&&*read.resource));
+    assert!(of_target.len() as u64 <= 2 * (began.elapsed().as_secs() / 2 + 3), "{of_target:#?}");
     (writes.len() - to_status, others.len())
 }
 

@@ -7,7 +7,7 @@ use k8s_openapi::api::coordination::v1::Lease;
 use kube::ResourceExt;
 use kube::api::Patch;
 use kube_tasks::Phase;
-use kube_tasks_testkit::{Cluster, Fault, Verb};
+use kube_tasks_testkit::{Cluster, Fault, Verb, eventually};
 use serde_json::json;
 
 use crate::podtask::scene::{Scene, get};
@@ -34,15 +34,17 @@ async fn a_pod_whose_undrain_was_given_up_holds_later_work_until_it_is_put_back(
     let scene = Scene::with_db(3).await;
     scene.web.fail("db-0 /undrain");
     let operator = scene.operator_with(&[LISTEN]);
-    let left_out =
-        |pods| format!("pods_left_out{{task_namespace=\"{}\"}} {pods}\n", scene.namespace.name());
+    let series = format!(r#"pods_left_out{{task_namespace="{}"}} 1"#, scene.namespace.name());
     let job = with(disrupt("/drain"), json!({"finally": [get("/undrain")]}));
     scene.start("first", json!({"jobs": [job], "timeouts": {"cleanup": "1s"}})).await;
     scene.ends("first", Phase::Failed).await;
-    answer(&operator, "/metrics", 200, &[&left_out(1)]).await;
+    answer(&operator, "/metrics", 200, &[&series]).await;
     scene.start("second", json!({"jobs": [only("db-1", disrupt("/drain"))]})).await;
     second_waits_for_a_person(&scene).await;
-    answer(&operator, "/metrics", 200, &[&left_out(0)]).await;
+    let gone = || async {
+        (!answer(&operator, "/metrics", 200, &[]).await.contains(&series)).then_some(())
+    };
+    eventually("the series to go", gone).await.unwrap();
 }
 
 #[tokio::test]
