@@ -5,7 +5,9 @@ use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use anyhow::Result;
-use futures::future::join_all;
+use futures::StreamExt;
+use futures::future::{join_all, ready};
+use futures::stream::FuturesUnordered;
 use kube_tasks::Phase;
 use kube_tasks::http::PodHttp;
 use kube_tasks_testkit::{RealNode, eventually};
@@ -37,10 +39,15 @@ fn slow_server(seconds: u32) -> Value {
     json!({"image": RealNode::BUSYBOX, "command": ["sh", "-c", script], "ports": ports})
 }
 
-/// The address of a pod that has gone answers nothing, not even with a refusal.
+/// The address of a pod that has gone answers nothing, not even with a refusal. A busy server may
+/// drop the first packet, which is sent again after a second.
 async fn listens(address: Ipv4Addr) -> bool {
     let connect = TcpStream::connect((address, 8080));
-    matches!(tokio::time::timeout(Duration::from_secs(1), connect).await, Ok(Ok(_)))
+    matches!(tokio::time::timeout(Duration::from_secs(4), connect).await, Ok(Ok(_)))
+}
+
+async fn any_listens(addresses: impl IntoIterator<Item = Ipv4Addr>) -> bool {
+    FuturesUnordered::from_iter(addresses.into_iter().map(listens)).any(ready).await
 }
 
 pub async fn etcd_keeps_its_quorum(node: &RealNode) -> Result<()> {
@@ -111,7 +118,7 @@ pub async fn slow_pods_with_no_probe_settle(node: &RealNode) -> Result<()> {
         }
         scene.ends("t", Phase::Succeeded).await;
     };
-    checking(story, async || assert!(serving().await.contains(&true), "no pod serves")).await;
+    checking(story, async || assert!(any_listens(addresses).await, "no pod serves")).await;
     assert_eq!(serving().await, [true; 2]);
     Ok(())
 }
@@ -132,7 +139,7 @@ pub async fn a_single_replica_has_no_gap(node: &RealNode) -> Result<()> {
         let pods = web.pods().await;
         let ready = pods.iter().filter(|pod| kube_tasks::is_available(pod));
         let addresses = ready.filter_map(|pod| pod.status.as_ref()?.pod_ip.as_ref()?.parse().ok());
-        assert!(join_all(addresses.map(listens)).await.contains(&true), "no pod serves");
+        assert!(any_listens(addresses).await, "no pod serves");
     };
     checking(story, one_serves).await;
     Ok(())
