@@ -10,6 +10,8 @@ mod trace;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
+use jiff::Timestamp;
+
 pub(super) use self::gate::{ask_gate, await_last_gate, forgo_gate, gate_has_opened};
 pub(super) use self::settling::settle;
 pub(super) use self::trace::Trace;
@@ -22,6 +24,12 @@ use crate::{Reason, format, limits};
 /// How long the task or its work says that a pod has to settle, in place of the pod's probe.
 pub(super) fn stated_settle(job: &JobPlanner<'_, '_, '_>) -> Option<Duration> {
     job.task.policy.settle.or(job.plan.settle_ms.map(Duration::from_millis))
+}
+
+/// Since when the pod is sure to have been Ready. For the time before this process looked, there is
+/// only the word of its node, whose clock may be behind.
+pub(super) fn seen_ready_at(job: &JobPlanner<'_, '_, '_>, pod: &PodView) -> Option<Timestamp> {
+    Some(pod.ready_at?.max(job.task.memory.first_round.unwrap_or(job.task.now)))
 }
 
 /// A digest that changes if any of the pods falters or is replaced. If an upgrade changes the hash,
@@ -85,7 +93,7 @@ fn has_settled(job: &mut JobPlanner<'_, '_, '_>, position: usize, is_gone: bool)
     let ending = job.run.slots.get(&position).and_then(|slot| slot.work_end.as_ref()?.ending);
     let mut earlier = job.task.snapshot.claim.claims.left().filter(|(_, left)| left.pod == pod);
     let cures = ending == Some(Ending::Succeeded)
-        && earlier.next().is_some_and(|(_, left)| !left.undo || job.plan.undoes());
+        && earlier.next().is_some_and(|(_, left)| !left.undo || job.plan.undoes_on_success());
     if job.run.gated && !is_gone {
         job.run.outages.insert(pod.to_owned(), Outage::AwaitsGate { since, cures });
     } else if cures {
