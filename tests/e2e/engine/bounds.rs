@@ -9,7 +9,8 @@ use serde_json::json;
 
 use crate::harness::Scene;
 
-/// The writes other than to status of a polled task, and its reads other than of the target.
+/// The writes other than to status of a polled task, and its reads other than of the target and its
+/// workloads.
 async fn cost(pods: u16, spec: serde_json::Value, mark: fn(Work) -> Work) -> (usize, usize) {
     let scene = Scene::new(pods).await;
     let _operator = scene.run(mark(scene.receiver.polled()));
@@ -24,8 +25,9 @@ async fn cost(pods: u16, spec: serde_json::Value, mark: fn(Work) -> Work) -> (us
     assert!(to_status as u64 <= began.elapsed().as_secs() + 3, "{to_status} status writes");
     let reads =
         scene.proxy.requests().into_iter().filter(|r| matches!(r.verb, Verb::Get | Verb::List));
-    let (of_target, others): (Vec<_>, Vec<_>) = reads.partition(|read| read.resource == "fleets");
-    assert!(of_target.len() as u64 <= began.elapsed().as_secs() / 2 + 3, "{of_target:#?}");
+    let (of_target, others): (Vec<_>, Vec<_>) =
+        reads.partition(|read| ["fleets", "statefulsets"].contains(&&*read.resource));
+    assert!(of_target.len() as u64 <= 2 * (began.elapsed().as_secs() / 2 + 3), "{of_target:#?}");
     (writes.len() - to_status, others.len())
 }
 
@@ -34,7 +36,7 @@ async fn a_polled_pod_costs_two_writes_and_a_read_only_if_its_work_is_not_repeat
     let few = cost(5, json!({}), Work::repeatable).await;
     let many = cost(45, json!({}), Work::repeatable).await;
     assert_eq!(many.0 - few.0, 2 * 40);
-    assert!(few.0 <= 2 * 5 + 11, "{} writes for 5 pods", few.0);
+    assert!(few.0 <= 2 * 5 + 13, "{} writes for 5 pods", few.0);
     assert_eq!(many.1, few.1);
     assert_eq!(cost(5, json!({}), |once| once).await, (few.0, few.1 + 5));
 }

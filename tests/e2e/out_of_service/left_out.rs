@@ -7,11 +7,12 @@ use k8s_openapi::api::coordination::v1::Lease;
 use kube::ResourceExt;
 use kube::api::Patch;
 use kube_tasks::Phase;
-use kube_tasks_testkit::{Cluster, Fault, Verb};
+use kube_tasks_testkit::{Cluster, Fault, Verb, eventually};
 use serde_json::json;
 
 use crate::podtask::scene::{Scene, get};
 use crate::podtask::story::{disrupt, only, selecting, throughout, with};
+use crate::production::endpoints::{LISTEN, answer};
 
 /// The task `second` wants db-1, and gets it only once a person has put db-0 back.
 async fn second_waits_for_a_person(scene: &Scene) {
@@ -32,12 +33,18 @@ async fn second_waits_for_a_person(scene: &Scene) {
 async fn a_pod_whose_undrain_was_given_up_holds_later_work_until_it_is_put_back() {
     let scene = Scene::with_db(3).await;
     scene.web.fail("db-0 /undrain");
-    let _operator = scene.operator();
+    let operator = scene.operator_with(&[LISTEN]);
+    let series = format!(r#"pods_left_out{{task_namespace="{}"}} 1"#, scene.namespace.name());
     let job = with(disrupt("/drain"), json!({"finally": [get("/undrain")]}));
     scene.start("first", json!({"jobs": [job], "timeouts": {"cleanup": "1s"}})).await;
     scene.ends("first", Phase::Failed).await;
+    answer(&operator, "/metrics", 200, &[&series]).await;
     scene.start("second", json!({"jobs": [only("db-1", disrupt("/drain"))]})).await;
     second_waits_for_a_person(&scene).await;
+    let gone = || async {
+        (!answer(&operator, "/metrics", 200, &[]).await.contains(&series)).then_some(())
+    };
+    eventually("the series to go", gone).await.unwrap();
 }
 
 #[tokio::test]

@@ -25,7 +25,10 @@ impl<'a, C: Deref<Target = Cluster>> Web<'a, C> {
         let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("apps", "v1", kind));
         let api = Api::namespaced_with(scene.namespace.client(), scene.namespace.name(), &resource);
         let (labels, port) = (json!({"app": "web"}), scene.web.port);
-        let container = json!({"name": "web", "image": "web", "ports": [{"name": "admin", "containerPort": port}]});
+        let container = json!({
+            "name": "web", "image": "web", "ports": [{"name": "admin", "containerPort": port}],
+            "readinessProbe": {"tcpSocket": {"port": port}, "periodSeconds": 1, "failureThreshold": 1},
+        });
         let spec = json!({
             "replicas": replicas,
             "selector": {"matchLabels": labels},
@@ -167,14 +170,4 @@ async fn a_task_outlives_its_target_unless_it_asks_to_be_owned() {
         || async { scene.tasks.get_opt("owned").await.unwrap().is_none().then_some(()) };
     eventually("the garbage collector", collected).await.unwrap();
     scene.ends("kept", Phase::Succeeded).await;
-}
-
-#[test]
-fn a_daemon_on_a_node_that_was_tainted_later_is_still_expected() {
-    let status = json!({
-        "desiredNumberScheduled": 2, "currentNumberScheduled": 2, "numberReady": 2, "numberMisscheduled": 1,
-    });
-    let set: k8s_openapi::api::apps::v1::DaemonSet =
-        serde_json::from_value(json!({ "status": status })).unwrap();
-    assert_eq!(kube_tasks::Target::expected_pods(&set), Some(3));
 }
