@@ -174,7 +174,9 @@ impl Command {
         let name = |at: usize| place_of(&call.plan.job(call.job).unwrap().1.members()[at].name);
         let mut ranking = Ranking::default();
         for &at in call.pending.iter().rev() {
-            let is_alone = call.pending.len() + call.in_flight.len() == 1;
+            // A retired pod shares its place with its successor.
+            let is_alone =
+                call.in_flight.is_empty() && call.pending.iter().all(|&it| name(it) == name(at));
             if self.deferred.contains(&name(at)) {
                 ranking.deferred.insert(at, "it lags".to_owned());
             } else if self.leader == Some(name(at)) && !is_alone {

@@ -81,7 +81,8 @@ impl World {
         let seen = seen.and_then(|pods| pods.by_name.get(subject));
         let ready_since = self.cluster.ready_since(subject).map(|since| since + self.cluster.skew);
         let unchanged = seen.is_some_and(|seen| {
-            seen.uid.as_deref() == self.cluster.uid_of(subject)
+            seen.is_available(self.now)
+                && seen.uid.as_deref() == self.cluster.uid_of(subject)
                 && seen.health.ready_since == ready_since
         });
         if unchanged {
