@@ -96,11 +96,17 @@ impl Pods {
     /// their controller does not count as available start their time now.
     fn doubt_the_youngest(&mut self, now: Timestamp) {
         for workload in self.workloads.values().filter(|it| !it.min_ready.is_zero()) {
+            // Its count may include pods that the target does not select.
+            let members = Family { workload, pods: self }.members();
+            let seen =
+                members.filter(|(_, it)| it.uid.is_some() && it.standing == Standing::Member);
+            let unseen = workload.kind.kept().unwrap_or(0).saturating_sub(seen.count());
+            let available = workload.available.saturating_sub(unseen);
             let mut ready: Vec<_> = (self.by_name.values_mut())
                 .filter(|pod| pod.workload.as_ref() == Some(&workload.id.uid) && pod.is_ready())
                 .collect();
             ready.sort_by_key(|pod| Reverse(pod.health.ready_since));
-            ready.truncate(ready.len().saturating_sub(workload.available));
+            ready.truncate(ready.len().saturating_sub(available));
             for pod in ready {
                 pod.ready_at = Some(now);
             }
