@@ -9,7 +9,7 @@ use crate::ledger::{Scope, Slot};
 use crate::planner::holding;
 use crate::planner::job::JobPlanner;
 use crate::pods::Pods;
-use crate::workload::Replacement;
+use crate::workload::{Replacement, split_name};
 use crate::{Reason, format};
 
 /// The task's own `maxUnavailable`, in pods.
@@ -49,8 +49,13 @@ impl<'b, 't, 'r, 'a> Budget<'b, 't, 'r, 'a> {
         let wait = |why: String| {
             Some((Reason::PodsUnavailable, format!("{} has to wait: {why}", job.subject(position))))
         };
-        if let Some((_, by)) = self.taken().find(|(pod, _)| *pod == name) {
-            return Some((Reason::PodsUnavailable, format!("{by} is disrupting {name}")));
+        // Work on a set is listed under its last pod, which differs if the set was scaled between plans.
+        let begins_set = job.plan.scope == Scope::Set
+            && !job.run.slots.get(&position).is_some_and(Slot::occupies);
+        let is_in_set = |pod| split_name(pod).is_some_and(|(set, _)| set == job.group(position));
+        let overlaps = |pod| pod == name || (begins_set && is_in_set(pod));
+        if let Some((pod, by)) = self.taken().find(|(pod, _)| overlaps(*pod)) {
+            return Some((Reason::PodsUnavailable, format!("{by} is disrupting {pod}")));
         }
         let resumes = job.is_prepared(position);
         if job.plan.scope == Scope::Pod {
