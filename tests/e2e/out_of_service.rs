@@ -5,3 +5,4 @@ mod cleanup;
 mod identity;
 mod left_out;
 mod settling;
+mod successors;

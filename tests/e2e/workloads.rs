@@ -7,3 +7,4 @@ mod locks;
 mod scale_in;
 mod selectors;
 mod stateful_sets;
+mod surges;

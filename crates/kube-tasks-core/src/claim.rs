@@ -68,6 +68,9 @@ pub struct Left {
     /// It is back once it has been available and has settled, which any task can see.
     #[serde(default)]
     pub lapses: bool,
+    /// How long it has to settle, if its task or its work has said so.
+    #[serde(default, rename = "settleMs", skip_serializing_if = "Option::is_none")]
+    pub settle_ms: Option<u64>,
 }
 
 /// The claims on a target and on each of its workloads, by UID, which is the order to write them in.
@@ -87,7 +90,8 @@ impl Left {
     pub fn new(pod: &str, task: &TaskId, cause: Cause, since: Timestamp) -> Self {
         let (by, why) = (format!("{} {}", task.kind, task.name), cause.to_string());
         let undo = cause == Cause::Untold;
-        Self { pod: pod.to_owned(), by, task: task.uid.clone(), since, why, undo, lapses: false }
+        let (pod, task) = (pod.to_owned(), task.uid.clone());
+        Self { pod, by, task, since, why, undo, lapses: false, settle_ms: None }
     }
 
     /// The records in the annotations of a Lease. One that cannot be read still holds its pod.
@@ -102,6 +106,7 @@ impl Left {
                 why: format!("its record cannot be read: {error}"),
                 undo: true,
                 lapses: false,
+                settle_ms: None,
             });
             Some((key.as_str(), left))
         })
@@ -128,6 +133,14 @@ impl Claim {
         self.left.extend(attempted.left.clone());
     }
 
+    /// A later task's milder trouble must not hide what is still to be undone.
+    fn leave(&mut self, new: Left) {
+        let gravity = |left: &Left| (left.undo, !left.lapses);
+        if self.left.get(&new.pod).is_none_or(|old| gravity(old) <= gravity(&new)) {
+            self.left.insert(new.pod.clone(), new);
+        }
+    }
+
     /// Adds, replaces or removes the entry of a task. `fate` says what stays of each pod that it
     /// lets go of.
     fn put(&mut self, uid: &str, new: Option<Holder>, fate: impl Fn(&str) -> Fate) {
@@ -135,13 +148,10 @@ impl Claim {
         let old = index.map(|index| self.holders.remove(index));
         let kept = |pod: &String| new.as_ref().is_some_and(|new| new.pods.contains(pod));
         for pod in old.into_iter().flat_map(|old| old.pods).filter(|pod| !kept(pod)) {
-            match (fate(&pod), self.left.get(&pod)) {
-                (Fate::Back, _) => {}
-                (Fate::Cured, _) => drop(self.left.remove(&pod)),
-                // A later task's milder trouble must not hide what is still to be undone.
-                (Fate::Left(new), Some(old))
-                    if (old.undo, !old.lapses) > (new.undo, !new.lapses) => {}
-                (Fate::Left(new), _) => drop(self.left.insert(pod, new)),
+            match fate(&pod) {
+                Fate::Back => {}
+                Fate::Cured => drop(self.left.remove(&pod)),
+                Fate::Left(new) => self.leave(new),
             }
         }
         if let Some(new) = new {

@@ -255,7 +255,7 @@ impl Pods {
 }
 
 /// `name` without its last five characters, if the API server could have chosen those.
-fn generated_prefix(name: &str) -> Option<&str> {
+pub fn generated_prefix(name: &str) -> Option<&str> {
     let (prefix, random) = name.split_at_checked(name.len().checked_sub(5)?)?;
     random.chars().all(|c| "bcdfghjklmnpqrstvwxz2456789".contains(c)).then_some(prefix)
 }

@@ -91,7 +91,7 @@ pub fn disrupted_pods(run: &Run) -> impl Iterator<Item = (&str, bool)> {
         let pod = successor.or(run.pod_name(run.job(), at))?;
         (is_disrupted || (takes_room && !slot.rests())).then_some((pod, is_disrupted))
     });
-    slots.chain(run.awaiting_gate().map(|pod| (pod, true)))
+    slots.chain(run.awaiting_gate().map(|pod| (run.in_place_of(pod), true)))
 }
 
 /// The pods that `run` has to find even if they have lost the target's labels.

@@ -5,7 +5,7 @@ use kube_tasks_testkit::{Cluster, eventually};
 use serde_json::json;
 
 use crate::podtask::scene::Scene;
-use crate::podtask::story::{disrupt, with};
+use crate::podtask::story::{disrupt, only, with};
 
 #[tokio::test]
 async fn a_node_drain_waits_for_a_pod_that_is_ready_but_in_a_disruptive_call() {
@@ -51,4 +51,25 @@ async fn a_job_can_say_that_it_passes_a_closed_budget() {
     scene.ends("t", Phase::Succeeded).await;
     assert_eq!(scene.web.calls(), ["db-0 /work", "db-1 /work"]);
     assert!(scene.uids().await.iter().all(|(pod, uid)| before[pod] != *uid));
+}
+
+#[tokio::test]
+async fn a_drained_pod_that_is_not_ready_is_evicted_only_if_its_budget_allows_that() {
+    let scene = Scene::with_db(3).await;
+    let budgets = scene.add_budget("db", json!({"minAvailable": 2})).await;
+    scene.web.hold("db-0 /drain");
+    let (_operator, before) = (scene.operator(), scene.uids().await);
+    let steps = json!({"steps": [disrupt("/drain"), {"restart": {}}]});
+    scene.submit("t", json!({"jobs": [only("db-0", steps)]})).await;
+    scene.called("/drain").await;
+    for pod in ["db-0", "db-1"] {
+        scene.namespace.pod(pod).hold_unready().await.unwrap();
+    }
+    let is_short = || async {
+        (json!(budgets.get("quorum").await.unwrap().status)["currentHealthy"] == 1).then_some(())
+    };
+    kube_tasks_testkit::eventually("the budget to be short", is_short).await.unwrap();
+    scene.web.release("db-0 /drain");
+    scene.waits("t", "Refused", "disruption budget").await;
+    assert_eq!(scene.uids().await, before);
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::ResourceExt;
-use kube::api::Patch;
+use kube::api::{DeleteParams, Patch};
 use kube_tasks::Phase;
 use kube_tasks_testkit::{Cluster, Fault, Verb, eventually};
 use serde_json::json;
@@ -123,4 +123,33 @@ async fn a_mark_goes_although_its_first_removal_is_refused() {
     scene.ends("second", Phase::Succeeded).await;
     scene.until_unmarked("db-0").await;
     assert_eq!(proxy.writes().iter().filter(|it| it.code == Some(500)).count(), 1);
+}
+
+#[tokio::test]
+async fn a_pod_settles_for_as_long_as_the_task_that_left_it_has_said() {
+    let scene = Scene::with_db(3).await;
+    let _operator = scene.operator();
+    let spec = json!({"jobs": [disrupt("/kill")], "settle": "10m", "timeouts": {"grace": "1s"}});
+    scene.submit("first", spec).await;
+    scene.waits("first", "Settling", "db-0").await;
+    scene.submit("second", json!({"jobs": [only("db-1", disrupt("/kill"))], "settle": "0s"})).await;
+    scene.cancel("first", "true").await;
+    scene.waits("second", "PodLeftOut", "db-0").await;
+    throughout(3, async || assert_eq!(scene.web.calls(), ["db-0 /kill"])).await;
+}
+
+#[tokio::test]
+async fn a_pod_stays_out_when_its_set_is_made_anew_around_it() {
+    let scene = Scene::with_db(3).await;
+    scene.web.fail("db-0 /undrain");
+    let _operator = scene.operator();
+    let job = with(disrupt("/drain"), json!({"finally": [get("/undrain")]}));
+    scene.run("first", json!({"jobs": [job], "timeouts": {"cleanup": "1s"}}), Phase::Failed).await;
+    let sets = scene.namespace.api::<StatefulSet>();
+    sets.delete("db", &DeleteParams::orphan()).await.unwrap();
+    let gone = || async { sets.get_opt("db").await.unwrap().is_none().then_some(()) };
+    eventually("the set to go", gone).await.unwrap();
+    scene.workload("StatefulSet", "db", 3).create_as_it_is().await;
+    scene.start("second", json!({"jobs": [only("db-1", disrupt("/drain"))]})).await;
+    second_waits_for_a_person(&scene).await;
 }

@@ -77,6 +77,12 @@ impl<C: Deref<Target = Cluster>> Scene<C> {
         self.submit(name, with(json!({"settle": "0s"}), spec)).await;
     }
 
+    /// `how` is `true` or `abandon`.
+    pub async fn cancel(&self, name: &str, how: &str) {
+        let annotations = json!({kube_tasks::annotations::CANCEL: how});
+        self.patch(name, json!({"metadata": {"annotations": annotations}})).await;
+    }
+
     pub async fn patch(&self, name: &str, patch: Value) {
         self.tasks.patch(name, &Default::default(), &Patch::Merge(patch)).await.unwrap();
     }

@@ -25,8 +25,7 @@ async fn the_primary_goes_last_after_a_failover_between_pods() -> Result<()> {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL in POSTGRES_BIN"]
-async fn a_pod_that_becomes_the_primary_while_a_budget_holds_it_is_demoted_first()
--> Result<()> {
+async fn a_pod_that_becomes_the_primary_while_a_budget_holds_it_is_demoted_first() -> Result<()> {
     let scene = Scene::new().await?;
     let budgets = scene.namespace.api::<PodDisruptionBudget>();
     let budget = json!({"metadata": {"name": "db"}, "spec": {"maxUnavailable": 0, "selector": {}}});

@@ -57,6 +57,9 @@ pub struct Run {
     /// By pod.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub outages: BTreeMap<String, Outage>,
+    /// For those of them whose successor has another name, that name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub successors: BTreeMap<String, String>,
 }
 
 /// The canaries of the current job, until their soak is over.
@@ -337,6 +340,7 @@ impl Run {
             soak: Soak::default(),
             gated: false,
             outages: BTreeMap::new(),
+            successors: BTreeMap::new(),
         }
     }
 
@@ -364,6 +368,7 @@ impl Run {
             finished: std::mem::take(&mut self.finished),
             notes: std::mem::take(&mut self.notes),
             outages: std::mem::take(&mut self.outages),
+            successors: std::mem::take(&mut self.successors),
             resolved: self.resolved,
             values: self.values.clone(),
             ..Self::new(self.plan.clone(), self.started)
@@ -394,6 +399,11 @@ impl Run {
     pub fn awaiting_gate(&self) -> impl Iterator<Item = &str> {
         let waiting = self.outages.iter().filter(|(_, it)| matches!(it, Outage::AwaitsGate { .. }));
         waiting.map(|(pod, _)| pod.as_str())
+    }
+
+    /// The pod that has to prove itself for one with an outage.
+    pub fn in_place_of<'a>(&'a self, pod: &'a str) -> &'a str {
+        self.successors.get(pod).map_or(pod, String::as_str)
     }
 
     /// The pods that the run has lately left out.

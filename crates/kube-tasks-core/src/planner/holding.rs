@@ -3,6 +3,8 @@
 //! A pod enters its workload's claim before its first intent is stored. It leaves only once the
 //! stored ledger says that it is back. Otherwise the claim keeps it as left out, beyond the task.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 
 use super::job::JobPlanner;
@@ -12,7 +14,7 @@ use super::snapshot::TaskState;
 use super::waiting::Proceed;
 use crate::claim::{Fate, Left};
 use crate::ledger::{Cause, Outage, Run, Scope};
-use crate::pods::{Pods, Probe};
+use crate::pods::{Pods, Probe, Standing};
 use crate::time::after;
 use crate::workload::BARE;
 
@@ -97,19 +99,23 @@ fn record(task: &TaskState, run: &Run, pod: &str, cause: Cause, now: Timestamp) 
         Cause::Retired | Cause::Unavailable | Cause::Gate => false,
     };
     let lapses = cause == Cause::Unavailable && !run.gated;
-    Left { undo, lapses, ..Left::new(pod, &task.id, cause, now) }
+    let stated = task.policy.as_ref().ok().and_then(|policy| policy.settle);
+    let stated = stated.map(|time| time.as_millis().try_into().unwrap_or(u64::MAX));
+    let settle_ms = stated.or(job.and_then(|job| job.settle_ms));
+    Left { undo, lapses, settle_ms, ..Left::new(run.in_place_of(pod), &task.id, cause, now) }
 }
 
 /// Drops the outages that the claims have taken over, which keeps the ledger small.
 pub(super) fn forget_what_is_told(job: &mut JobPlanner<'_, '_, '_>) {
     let claim = job.task.snapshot.claim;
     let is_known = job.pods.is_some() && !claim.in_doubt && claim.unreadable.is_none();
-    if job.run.outages.is_empty() || !is_known {
+    if (job.run.outages.is_empty() && job.run.successors.is_empty()) || !is_known {
         return;
     }
     let Some(hold) = job.task.stored_hold() else { return };
     let is_open = |outage: &Outage| matches!(outage, Outage::AwaitsGate { .. });
     job.run.outages.retain(|pod, outage| is_open(outage) || hold.pods.contains_key(pod));
+    job.run.successors.retain(|pod, _| job.run.outages.contains_key(pod));
 }
 
 pub(super) fn is_member(job: &JobPlanner<'_, '_, '_>, pod: &str) -> bool {
@@ -133,7 +139,8 @@ fn end_of(job: &JobPlanner<'_, '_, '_>, left: &Left) -> Option<Timestamp> {
     let pod = pods.by_name.get(&left.pod);
     let available =
         pod.map_or(Some(left.since), |pod| pod.available_at.and(service::seen_ready_at(job, pod)))?;
-    let settle = job.task.policy.settle.unwrap_or(pod.map(|it| it.probe).unwrap_or_default().lag);
+    let by_probe = pod.map(|it| it.probe).unwrap_or_default().lag;
+    let settle = left.settle_ms.map_or(by_probe, Duration::from_millis);
     Some(after(available.max(left.since), settle))
 }
 
@@ -145,9 +152,10 @@ fn succeeded_at(job: &JobPlanner<'_, '_, '_>, pods: &Pods, left: &Left) -> Optio
     };
     let members = || family.members().map(|(_, pod)| pod);
     let by_probes = members().map(|pod| pod.probe.after_start()).max();
-    let settle = job.task.policy.settle.or(by_probes).unwrap_or(Probe::default().lag);
+    let stated = left.settle_ms.map(Duration::from_millis);
+    let settle = stated.or(by_probes).unwrap_or(Probe::default().lag);
     let size = family.workload.kind.size();
-    if by_probes.is_some_and(|time| time.is_zero()) || size == Some(0) {
+    if settle.is_zero() || size == Some(0) {
         return Some(Timestamp::MIN);
     } else if Some(members().count()) < size {
         return None;
@@ -184,7 +192,14 @@ pub(super) fn describe(job: &JobPlanner<'_, '_, '_>, left: &Left) -> String {
     } else {
         format!("'{}'", pod.replace('\'', ""))
     };
-    let command = format!("kubectl task put-back {word} -n {}", job.run.plan.target.key.namespace);
+    let namespace = &job.run.plan.target.key.namespace;
+    let view = job.pods.and_then(|pods| pods.by_name.get(pod));
+    if view.is_some_and(|pod| pod.standing == Standing::Retired) {
+        return format!(
+            "{by} has left {pod} running beside its successor; once that serves, run kubectl delete pod {word} -n {namespace}"
+        );
+    }
+    let command = format!("kubectl task put-back {word} -n {namespace}");
     let cure = if left.lapses {
         "it is back once it has settled, or after"
     } else {

@@ -52,7 +52,7 @@ pub(super) fn end_work(
         return;
     };
     if let Some(cause) = slot.unproven {
-        leave(job, job.pod(position), cause);
+        leave_slot(job, position, cause);
     } else if slot.disruption.is_some() {
         let (step, attempts) = match &slot.work_end {
             Some(end) => (end.step, end.attempts),
@@ -69,7 +69,7 @@ pub(super) fn end_work(
 
 /// Ends a pod that settles as its work has ended, without the proof.
 pub(super) fn give_up(job: &mut JobPlanner<'_, '_, '_>, position: usize) {
-    leave(job, job.pod(position), Cause::Unavailable);
+    leave_slot(job, position, Cause::Unavailable);
     finish(job, position);
 }
 
@@ -79,8 +79,22 @@ fn finish(job: &mut JobPlanner<'_, '_, '_>, position: usize) {
     job.finish(position, ending.unwrap_or(Ending::Failed), note);
 }
 
+/// The slot is about to go, and with it all that ties its pod to a successor of another name.
+fn note_successor(job: &mut JobPlanner<'_, '_, '_>, position: usize) {
+    let pod = job.pod(position);
+    let lineage = job.run.slots.get(&position).and_then(|slot| slot.lineage.as_ref());
+    let successor = lineage.and_then(|lineage| lineage.successor.clone());
+    job.run.successors.extend(successor.map(|name| (pod.to_owned(), name)));
+}
+
+fn leave_slot(job: &mut JobPlanner<'_, '_, '_>, position: usize, cause: Cause) {
+    note_successor(job, position);
+    leave(job, job.pod(position), cause);
+}
+
 fn leave(job: &mut JobPlanner<'_, '_, '_>, pod: &str, cause: Cause) {
     job.run.outages.insert(pod.to_owned(), Outage::Left(cause));
+    let pod = job.run.in_place_of(pod);
     if job.pods.is_some_and(|pods| pods.gone_for_good(pod).is_none()) {
         let event = Notice::warning(Reason::PodLeftOut, format!("{pod} is left out: {cause}"));
         job.task.decision.notices.push(event.about(pod));
@@ -95,6 +109,7 @@ fn has_settled(job: &mut JobPlanner<'_, '_, '_>, position: usize, is_gone: bool)
     let cures = ending == Some(Ending::Succeeded)
         && earlier.next().is_some_and(|(_, left)| !left.undo || job.plan.undoes_on_success());
     if job.run.gated && !is_gone {
+        note_successor(job, position);
         job.run.outages.insert(pod.to_owned(), Outage::AwaitsGate { since, cures });
     } else if cures {
         job.run.outages.insert(pod.to_owned(), Outage::Cured);

@@ -5,7 +5,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::job::JobPlanner;
+use super::scheduling::budget::max_unavailable;
 use super::service;
+use crate::format;
 use crate::ledger::{Impact, Lineage, Slot};
 use crate::pods::{PodView, Pods, Standing};
 use crate::time::after;
@@ -61,6 +63,9 @@ pub(super) fn successor(job: &JobPlanner<'_, '_, '_>, position: usize) -> Option
             {
                 Successor::Renamed(new)
             }
+            Successor::Replaced(_) if let Some(why) = still_needed(job, pods, name, lineage) => {
+                Successor::Outnumbered(why)
+            }
             successor => successor,
         }),
         _ => match (pods.gone_for_good(name), &slot.pod_uid) {
@@ -68,6 +73,21 @@ pub(super) fn successor(job: &JobPlanner<'_, '_, '_>, position: usize) -> Option
             (None, uid) => Some(pods.namesake(name, uid.as_ref()?, now)),
         },
     }
+}
+
+/// Why a pod that waits for its successor cannot go: others have gone down since it was let wait.
+fn still_needed(
+    job: &JobPlanner<'_, '_, '_>,
+    pods: &Pods,
+    name: &str,
+    lineage: &Lineage,
+) -> Option<String> {
+    let is_retired = |pod: &&PodView| pod.standing == Standing::Retired && pod.is_ready();
+    pods.by_name.get(name).filter(is_retired)?;
+    let older = pods.family(name)?.members().filter(|(_, pod)| pod.created < Some(lineage.newest));
+    let down: Vec<_> = older.filter(|(_, pod)| !pod.is_available(job.task.now)).collect();
+    let names = format::list(down.iter().map(|(name, _)| *name));
+    (down.len() >= max_unavailable(job)).then(|| format!("it is needed while down are {names}"))
 }
 
 pub(super) fn heir(

@@ -23,6 +23,8 @@ pub enum Successor {
     Renamed(String),
     /// The successor has this other name, and is available.
     Replaced(String),
+    /// The successor is available, but the old pod has to serve on, for the reason given.
+    Outnumbered(String),
     /// No pod will have the place again, for the reason given.
     Never(String),
 }
@@ -88,7 +90,10 @@ pub(super) fn by_count(family: Family<'_>, departure: Departure<'_>, now: Timest
         Some((name, _)) if has_new_pod || size >= lineage.size => {
             Successor::Replaced((*name).to_owned())
         }
-        _ if is_gone => Successor::Never("its workload wants fewer pods than before".to_owned()),
+        // A pod that waits for its successor does not go by itself.
+        _ if is_gone || (lineage.new_first && size < lineage.size) => {
+            Successor::Never("its workload wants fewer pods than before".to_owned())
+        }
         _ => missing,
     }
 }

@@ -51,6 +51,16 @@ pub enum Step {
     Restart,
 }
 
+/// What each step calls. A disruptive job does not count the steps after its restart as disruptive.
+pub fn with_paths(steps: &[Step], disruptive: bool) -> impl Iterator<Item = (Step, &'static str)> {
+    let restart = steps.iter().position(|step| matches!(step, Step::Restart));
+    let disrupts = move |index| disruptive && restart.is_none_or(|restart| index < restart);
+    steps
+        .iter()
+        .enumerate()
+        .map(move |(at, &step)| (step, if disrupts(at) { DISRUPT } else { "/" }))
+}
+
 #[derive(Deserialize)]
 struct Args {
     /// The job's index, which a hook is not told otherwise.
@@ -90,8 +100,8 @@ impl Command<Chore> for Steps {
     type Args = Args;
 
     async fn work(&self, cx: &Context<Chore>, args: Args) -> Result<Work> {
-        let path = if args.disruptive { DISRUPT } else { "/" };
-        let steps = args.steps.iter().map(|&step| self.step(cx.task().spec.port, path, step));
+        let steps = with_paths(&args.steps, args.disruptive);
+        let steps = steps.map(|(step, path)| self.step(cx.task().spec.port, path, step));
         let work = steps.reduce(Work::then).ok_or(kube_tasks::Error::terminal("no steps"))?;
         let work = if args.disruptive { work.disruptive() } else { work };
         Ok(if args.repair { work.repair() } else { work })

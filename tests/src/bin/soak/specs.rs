@@ -5,8 +5,8 @@ use std::ops::Range;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use crate::chore::Step;
-use crate::receiver::{DISRUPT, DRAIN, UNDRAIN};
+use crate::chore::{Step, with_paths};
+use crate::receiver::{DRAIN, UNDRAIN};
 use crate::site::{Kind, SETS, Site, TRAFFIC};
 
 /// The milliseconds of an outage, which is longer than every deadline below.
@@ -97,8 +97,7 @@ fn job(kind: Kind, pods: Pods, index: usize, is_last: bool, rng: &mut Rng) -> Va
         return json!({"command": "steps", "name": format!("job-{index}"), "args": args});
     }
     let post = |path| json!({"port": "admin", "method": "POST", "path": path});
-    let path = if disruptive { DISRUPT } else { "/" };
-    let steps = steps.into_iter().map(|step| match step {
+    let steps = with_paths(&steps, disruptive).map(|(step, path)| match step {
         Step::Call { repeatable } => json!({"http": post(path), "repeatable": repeatable}),
         Step::Restart => json!({"restart": {}}),
     });

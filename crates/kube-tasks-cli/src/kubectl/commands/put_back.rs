@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
-use kube::api::{Patch, PatchParams};
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::{ApiResource, Patch, PatchParams};
+use kube_tasks_core::workload::{WorkloadId, controller_of};
 use kube_tasks_core::{format, time};
 use serde_json::json;
 
@@ -31,6 +33,9 @@ pub async fn put_back(session: &Session, pods: &[String]) -> Result<()> {
             session.namespace()
         ));
     }
+    for pod in &wanted {
+        refuse_retired(session, pod).await?;
+    }
     all.retain(|record| wanted.contains(record.pod.as_str()));
     let mut said = BTreeSet::new();
     for records in all.chunk_by(|a, b| a.pod == b.pod) {
@@ -44,6 +49,22 @@ pub async fn put_back(session: &Session, pods: &[String]) -> Result<()> {
         }
     }
     session.flags.output.map_or(Ok(()), |format| print(format, &all))
+}
+
+/// Without its record, nothing would tell that the pod is one too many.
+async fn refuse_retired(session: &Session, pod: &str) -> Result<()> {
+    let pods = session.api(&ApiResource::erase::<Pod>(&()));
+    let found = match session.call(pods.get_metadata(pod)).await {
+        Err(failure) if matches!(failure.code, Some(403 | 404)) => return Ok(()),
+        found => found?.metadata,
+    };
+    if !controller_of(&found).is_some_and(|owner| WorkloadId::of_owner(owner).is("Deployment")) {
+        return Ok(());
+    }
+    fail(format!(
+        "{pod} runs beside its successor; once that serves, run kubectl delete pod {pod} -n {}",
+        session.namespace()
+    ))
 }
 
 fn bare_name(pod: &str) -> &str {

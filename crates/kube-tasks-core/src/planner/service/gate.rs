@@ -64,7 +64,7 @@ pub(in crate::planner) fn await_last_gate(job: &mut JobPlanner<'_, '_, '_>) -> P
         _ => policy.pod_timeout,
     };
     let deadline = after(since, patience);
-    let pods = format::list(job.run.awaiting_gate());
+    let pods = format::list(job.run.awaiting_gate().map(|pod| job.run.in_place_of(pod)));
     let (reason, message) = match job.task.memory.preflight.backoff_at(Lane::Return, 0) {
         Some(last) => {
             (last.reason, format!("the gate has not opened after {pods}: {}", last.message))

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{give_up, has_settled, health, leave, stated_settle};
+use super::{give_up, has_settled, health, leave_slot, stated_settle};
 use crate::ledger::{Cause, Disruption, Ending, Scope, Slot, Stage, Steady};
 use crate::planner::call::{Question, Verdict};
 use crate::planner::job::JobPlanner;
@@ -241,7 +241,7 @@ fn show_or_end(job: &mut JobPlanner<'_, '_, '_>, position: usize) {
         let end = job.run.slots.get(&position).and_then(|slot| slot.work_end.clone());
         let failure = end.filter(|end| end.ending.is_some_and(Ending::is_bad));
         let note = failure.and_then(|end| end.note).map(|note| format!("{note}; {why}"));
-        leave(job, job.pod(position), Cause::Unavailable);
+        leave_slot(job, position, Cause::Unavailable);
         job.finish(position, Ending::Failed, note.or(Some(why)));
     } else {
         let limit = interrupted.map_or(deadline, |at| at.min(deadline));

@@ -4,9 +4,12 @@ use std::sync::Arc;
 
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use kube::Api;
-use kube::api::{ApiResource, DeleteParams, DynamicObject, ObjectMeta, Patch, Preconditions};
+use kube::api::{
+    ApiResource, DeleteParams, DynamicObject, ListParams, ObjectMeta, Patch, Preconditions,
+};
+use kube::{Api, ResourceExt};
 use kube_tasks_core::claim::{Claim, LEFT_LABEL, LEFT_PREFIX, Left};
+use kube_tasks_core::workload::split_name;
 use serde_json::{Map, Value, json};
 use tokio::sync::Notify;
 
@@ -93,6 +96,9 @@ impl ClaimLease {
     }
 
     pub async fn store(&mut self, claim: &Claim) -> Result<()> {
+        let mut claim = claim.clone();
+        let orphans = self.inherit(&mut claim).await?;
+        let claim = &claim;
         match self.write(claim).await {
             Ok(lease) if self.owner.is_none() && claim.is_empty() => self.discard(lease).await,
             Ok(lease) => self.adopt(Some(lease)),
@@ -102,9 +108,33 @@ impl ClaimLease {
                 return Err(error);
             }
         }
+        for (lease, key) in orphans {
+            // A record that stays behind holds nothing, and `put-back` removes it.
+            let patch = Patch::Merge(json!({"metadata": {"annotations": {key: null}}}));
+            _ = timeout::api(self.api.patch_metadata(&lease, &Default::default(), &patch)).await;
+        }
         (self.claim == *claim)
             .then_some(())
             .ok_or_else(|| Error::terminal("the claim did not stick"))
+    }
+
+    /// A StatefulSet that was deleted without its pods has left its Lease behind too. Adds the records
+    /// of this set's pods to its first claim, and returns the Lease and the key of each.
+    async fn inherit(&self, claim: &mut Claim) -> Result<Vec<(String, String)>> {
+        let set = self.owner.as_ref().filter(|it| self.lease.is_none() && it.kind == "StatefulSet");
+        let Some(set) = set else { return Ok(Vec::new()) };
+        let labelled = ListParams::default().labels(LEFT_LABEL);
+        let mut found = Vec::new();
+        for lease in timeout::api(self.api.list_metadata(&labelled)).await? {
+            for (key, left) in Left::all_in(lease.annotations()) {
+                let is_ours = split_name(&left.pod).is_some_and(|(name, _)| name == set.name);
+                if is_ours && lease.owner_references().is_empty() {
+                    found.push((lease.name_any(), key.to_owned()));
+                    claim.left.insert(left.pod.clone(), left);
+                }
+            }
+        }
+        Ok(found)
     }
 
     /// An empty Lease that stays does no harm, so this is tried once.

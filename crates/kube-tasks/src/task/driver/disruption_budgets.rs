@@ -136,9 +136,9 @@ impl Entries {
                 return Ok(self.go_without("list"));
             };
             budgets.retain(|budget| covers(budget, pod));
-            let is_ready = pod.health.ready_since.is_some();
-            let full = budgets.iter().find(|it| is_ready && !has_room(it, pod.name()));
-            if let Some(full) = full.filter(|_| room == Room::Needed) {
+            let full = budgets.iter().find(|it| !has_room(it, pod.name()));
+            let needs_room = room == Room::Needed && pod.health.ready_since.is_some();
+            if let Some(full) = full.filter(|_| needs_room) {
                 let (healthy, needed) =
                     (count(full, "currentHealthy"), count(full, "desiredHealthy"));
                 let name = full.name_any();

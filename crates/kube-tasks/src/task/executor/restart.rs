@@ -7,6 +7,7 @@ use kube::core::{Request, Status};
 
 use super::pods::{beside, exactly, expired, require_removable, staying};
 use super::{Attempt, Outcome, PodExecutor, successor, surge};
+use crate::error::Kind;
 use crate::rbac::rule;
 use crate::runtime::send_once::unrepeatable;
 use crate::runtime::timeout;
@@ -111,9 +112,12 @@ impl Restart {
     async fn relieve(&self, pod: &Pod, attempt: &Attempt, stop: bool) -> Result<Outcome> {
         let Some(live) = staying(pod, attempt).await? else { return Ok(evicted()) };
         let outcome = match successor::outcome(pod, attempt, &retired()).await? {
-            Outcome::Succeeded => match self.remove(pod, attempt).await? {
-                Outcome::NotStarted(why) => Outcome::Stuck(retired(), why),
-                removed => return Ok(removed),
+            // Without a place, it is one pod too many.
+            Outcome::Succeeded | Outcome::Skipped(_) => match self.remove(pod, attempt).await {
+                Ok(Outcome::NotStarted(why)) => Outcome::Stuck(retired(), why),
+                Ok(removed) => return Ok(removed),
+                Err(error) if error.kind == Kind::Terminal => Outcome::Failed(error),
+                Err(error) => Outcome::Stuck(retired(), format!("it cannot be evicted: {error}")),
             },
             outcome => outcome,
         };

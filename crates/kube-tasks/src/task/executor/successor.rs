@@ -138,6 +138,7 @@ fn describe(successor: &Successor, pod: &Pod, began: Timestamp, now: Timestamp) 
         Successor::Missing { behind: Some(first) } => {
             return (format!("its StatefulSet does not create it while {first} is down"), true);
         }
+        Successor::Outnumbered(why) => return (why.clone(), true),
         Successor::Missing { behind: None } => ("its successor has not been created", long(None)),
         _ if containers.any(|container| container.restart_count > 0) => {
             ("its successor has crashed, and is not available", true)
