@@ -44,7 +44,7 @@ async fn the_benchmark_counts_the_requests_of_ours_the_floor_and_another_operato
     let flags = ["--only=serial-30", "--plot=plot.svg", "--operator=cassandra-operator"];
     let (directory, rows) = bench("bench", &flags).await;
     let plot = std::fs::read_to_string(directory.join("plot.svg")).unwrap();
-    let expected = [("kube-tasks", 69, 10), ("floor", 60, 1), ("cassandra-operator", 69, 10)];
+    let expected = [("kube-tasks", 69, 13), ("floor", 60, 1), ("cassandra-operator", 69, 13)];
     assert_eq!(rows.len(), expected.len());
     for (row, (operator, patches, reads)) in rows.iter().zip(expected) {
         let counts = ["operator", "node_calls", "repeated_jobs", "conflicts"].map(|it| &row[it]);

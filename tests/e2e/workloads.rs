@@ -4,7 +4,7 @@ mod clocks;
 mod daemon_sets;
 mod deployments;
 mod locks;
-mod scale_in;
+pub mod scale_in;
 mod selectors;
 mod stateful_sets;
 mod surges;

@@ -1,4 +1,3 @@
-use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kube::ResourceExt;
 use kube_tasks::annotations::{CANCEL, SKIP};
@@ -11,19 +10,7 @@ use crate::harness::{Receiver, Scene};
 
 /// Five pods with a volume each, whose owner wants three.
 async fn five() -> Scene {
-    let (scene, labels) = (Scene::empty().await, json!({"fleet": "db"}));
-    let claim =
-        json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
-    let set = json!({"metadata": {"name": "db"}, "spec": {
-        "replicas": 5,
-        "serviceName": "db",
-        "selector": {"matchLabels": labels},
-        "template": {"metadata": {"labels": labels}, "spec": {"containers": [{"name": "db", "image": "db"}]}},
-        "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": claim}],
-    }});
-    let set: StatefulSet = serde_json::from_value(set).unwrap();
-    scene.namespace.api().create(&Default::default(), &set).await.unwrap();
-    scene.namespace.pod("db-4").ready().await.unwrap();
+    let scene = crate::workloads::scale_in::five().await;
     scene.wish(json!({"key": "3", "replicas": "3"})).await;
     scene
 }

@@ -10,7 +10,7 @@ use crate::harness::Scene;
 use crate::podtask::story::throughout;
 
 /// An `OrderedReady` set of five pods with a volume each.
-async fn five() -> Scene {
+pub async fn five() -> Scene {
     let (scene, labels) = (Scene::empty().await, json!({"fleet": "db"}));
     let claim =
         json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});

@@ -132,6 +132,8 @@ impl Case {
         }
         if matches!(self.job, Job::DisruptiveCall | Job::Restart) {
             spec["maxUnavailable"] = json!(self.in_flight);
+            // Half a minute for each pod would hide the engine's own time.
+            spec["settle"] = json!("0s");
         }
         if self.in_flight > 1 && self.in_flight == self.pods_per_target() {
             spec["maxInFlight"] = json!("100%");
