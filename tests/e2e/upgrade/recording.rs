@@ -70,11 +70,16 @@ impl Recording {
     /// Goes past the API server, which would give each object a new UID.
     pub async fn load(&self, cluster: &Cluster, namespace: &Namespace, port: u16) -> Vec<Value> {
         let objects = moved(&self.read("objects.jsonl"), RECORDED, (namespace.name(), port));
-        // A ReplicaSet that is seen before its pods would make others.
-        let of_replica_sets =
-            |it: &&Value| it["metadata"]["ownerReferences"][0]["kind"] == "ReplicaSet";
-        let mut early = Vec::from_iter(objects.iter().filter(of_replica_sets).cloned());
-        early.iter_mut().for_each(|pod| pod["metadata"]["ownerReferences"] = json!([]));
+        // A ReplicaSet or a Job that is seen before its pods would make others.
+        let is_early = |it: &&Value| {
+            let owner = &it["metadata"]["ownerReferences"][0]["kind"];
+            it["kind"] == "Pod" && (owner == "ReplicaSet" || owner == "Job")
+        };
+        let mut early = Vec::from_iter(objects.iter().filter(is_early).cloned());
+        for pod in &mut early {
+            pod["metadata"]["ownerReferences"] = json!([]);
+            pod["metadata"]["finalizers"] = json!([]);
+        }
         store(cluster, namespace, &early).await;
         store(cluster, namespace, &objects).await;
         objects
