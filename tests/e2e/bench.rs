@@ -44,14 +44,14 @@ async fn the_benchmark_counts_the_requests_of_ours_the_floor_and_another_operato
     let flags = ["--only=serial-30", "--plot=plot.svg", "--operator=cassandra-operator"];
     let (directory, rows) = bench("bench", &flags).await;
     let plot = std::fs::read_to_string(directory.join("plot.svg")).unwrap();
-    let expected = [("kube-tasks", 69, 13), ("floor", 60, 1), ("cassandra-operator", 69, 13)];
+    let expected = [("kube-tasks", 69, 17), ("floor", 60, 1), ("cassandra-operator", 69, 17)];
     assert_eq!(rows.len(), expected.len());
     for (row, (operator, patches, reads)) in rows.iter().zip(expected) {
         let counts = ["operator", "node_calls", "repeated_jobs", "conflicts"].map(|it| &row[it]);
         assert_eq!(json!(counts), json!([operator, 5 * 30, 0, 0]), "{row}");
         assert!(row["requests"]["patch cassandratasks"].as_u64().unwrap() <= patches, "{row}");
-        // The target and its workloads are read again every two seconds.
-        let rereads = 2 * (row["seconds"].as_f64().unwrap() as u64 / 2);
+        // The target and its three workloads are read again every two seconds.
+        let rereads = 4 * (row["seconds"].as_f64().unwrap() as u64 / 2);
         assert!((1..=reads + rereads).contains(&row["reads"].as_u64().unwrap()), "{row}");
         assert!((4500..6000).contains(&row["pod_bytes"].as_u64().unwrap()), "{row}");
         assert!(plot.contains(operator));

@@ -17,7 +17,7 @@ use crate::runtime::clock::now;
 use crate::runtime::object::{by_name, parse_spec};
 use crate::runtime::{panics, timeout};
 use crate::task::packed_pod::PackedPod;
-use crate::task::workloads::{self, Owners, template_labels};
+use crate::task::workloads::{self, Owners, Reach, template_labels};
 use crate::{Error, Result, SelectedPods, Target};
 
 /// Bounds the size of a reply, which is held whole while it is parsed.
@@ -158,7 +158,7 @@ impl<G: Target> TargetSnapshot<G> {
         api: &Api<DynamicObject>,
         key: &TargetKey,
     ) -> Result<(Self, Timestamp)> {
-        self.reread_with(api, key, &BTreeSet::new(), async { Ok(None) }).await
+        self.reread_with(api, key, Reach::Known, &BTreeSet::new(), async { Ok(None) }).await
     }
 
     /// Like [`reread`](Self::reread). It finds the `followed` pods whatever their labels. `fresh` may
@@ -167,6 +167,7 @@ impl<G: Target> TargetSnapshot<G> {
         &self,
         api: &Api<DynamicObject>,
         key: &TargetKey,
+        reach: Reach,
         followed: &BTreeSet<String>,
         fresh: impl Future<Output = Result<Option<(Vec<Arc<PackedPod>>, Timestamp)>>>,
     ) -> Result<(Self, Timestamp)> {
@@ -178,8 +179,11 @@ impl<G: Target> TargetSnapshot<G> {
                 None => list_pods(&pods, &self.selector).await,
             }
         };
-        let (target, owners, (mut selected, mut read_at)) =
-            futures::try_join!(live_target(api, key), self.live_owners(&client, key), listing)?;
+        let (target, owners, (mut selected, mut read_at)) = futures::try_join!(
+            live_target(api, key),
+            self.live_owners(&client, key, reach),
+            listing
+        )?;
         let target = target.filter(|live| live.metadata.uid == self.target.meta().uid);
         let target = target.ok_or_else(|| Error::retryable("the target has just been deleted"))?;
         let target = ParsedTarget::new(&target, key)?;
@@ -195,12 +199,17 @@ impl<G: Target> TargetSnapshot<G> {
     }
 
     /// The workloads as the API server has them now, unless the target is the only one.
-    pub(super) async fn live_owners(&self, client: &Client, key: &TargetKey) -> Result<Owners> {
+    pub(super) async fn live_owners(
+        &self,
+        client: &Client,
+        key: &TargetKey,
+        reach: Reach,
+    ) -> Result<Owners> {
         if workloads::own_kind(key).is_some() {
             return Ok(Owners { workloads: BTreeMap::new(), ..self.owners.clone() });
         }
         let sets = panics::catch(|| self.target.stateful_sets())?;
-        self.owners.reread(client, &key.namespace, &self.selector, &sets).await
+        self.owners.reread(client, &key.namespace, &self.selector, &sets, reach).await
     }
 
     /// The pods that a new plan may include.

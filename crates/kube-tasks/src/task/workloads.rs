@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures::future::try_join_all;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
 use kube::core::{Selector, SelectorExt};
-use kube::{Api, Client};
+use kube::{Api, Client, ResourceExt};
 use kube_tasks_core::ledger::TargetKey;
 use kube_tasks_core::workload::ReplicaSet;
 use serde::Deserialize;
@@ -18,6 +18,18 @@ pub(crate) const STATEFUL_SET: &str = "StatefulSet";
 pub(crate) const REPLICA_SET: &str = "ReplicaSet";
 /// The kinds whose rules the engine knows.
 pub(crate) const KINDS: [&str; 3] = [STATEFUL_SET, "Deployment", "DaemonSet"];
+
+/// More workloads of one kind than this are cheaper to list than to read one by one.
+const FEW: usize = 8;
+
+/// Which workloads a live read looks at.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Reach {
+    /// Those that the cache has shown. A list would grow with the whole namespace.
+    Known,
+    /// Also one that has only just been created, whose missing pods count before a disruption.
+    All,
+}
 
 /// The objects that may own a target's pods.
 #[derive(Clone, Default)]
@@ -61,10 +73,21 @@ impl Owners {
         namespace: &str,
         selector: &Selector,
         sets: &ListParams,
+        reach: Reach,
     ) -> Result<Self> {
         let list = async |kind: &'static str| {
             let params = if kind == STATEFUL_SET { sets.clone() } else { ListParams::default() };
-            let all = timeout::api(api(client, namespace, kind).list(&params)).await?.into_iter();
+            let known = self.workloads.get(kind).map_or(&[][..], Vec::as_slice);
+            let by_name = |it: &Arc<DynamicObject>| {
+                params.clone().fields(&format!("metadata.name={}", it.name_any()))
+            };
+            let queries: Vec<_> = match reach == Reach::Known && known.len() <= FEW {
+                true => known.iter().map(by_name).collect(),
+                false => vec![params.clone()],
+            };
+            let api = api(client, namespace, kind);
+            let lists: Vec<_> = queries.iter().map(|query| timeout::api(api.list(query))).collect();
+            let all = try_join_all(lists).await?.into_iter().flatten();
             let own = all.filter(|workload| selector.matches(&template_labels(workload)));
             Ok::<_, crate::Error>((kind, own.map(Arc::new).collect()))
         };

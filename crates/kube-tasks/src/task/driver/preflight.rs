@@ -19,6 +19,7 @@ use crate::runtime::timeout;
 use crate::task::packed_pod::PackedPod;
 use crate::task::target_snapshot::{self, TargetSnapshot};
 use crate::task::values::{CallValues, Room};
+use crate::task::workloads::Reach;
 use crate::{Attempt, Candidates, Chooser, Context, Error, Result, Target, Task, Work, choosers};
 
 pub(super) async fn answer<T: Task>(caller: &Caller<T>, call: &PreflightCall) -> Result<Preflight> {
@@ -84,7 +85,8 @@ async fn read_pods<T: Task>(
         let asked = now();
         Ok(marker.current_pods(&snapshot.pod(name)).await?.map(|pods| (pods, asked)))
     };
-    let (live, read_at) = snapshot.reread_with(target_api, key, &caller.followed, by_mark).await?;
+    let (live, read_at) =
+        snapshot.reread_with(target_api, key, Reach::All, &caller.followed, by_mark).await?;
 
     let mut reading = LivePods { pods: live.view(), ..LivePods::default() };
     let pods: Vec<_> = live.members().collect();

@@ -23,6 +23,7 @@ use crate::runtime::object::{by_name, is_newer};
 use crate::runtime::panics;
 use crate::task::packed_pod::PackedPod;
 use crate::task::target_snapshot::{ParsedTarget, TargetSnapshot, live_target};
+use crate::task::workloads::Reach;
 use crate::{Result, SelectedPods, Target, Task};
 
 /// How long the caches may take to fill before status says so.
@@ -157,8 +158,10 @@ impl<T: Task> TargetWatch<T> {
         };
         let (asked, client, live) = (now(), &self.engine.client, &mut self.live);
         let api = target_api(client, key);
-        let read: Result<_> =
-            futures::try_join!(live_target(&api, key), snapshot.live_owners(client, key));
+        let read: Result<_> = futures::try_join!(
+            live_target(&api, key),
+            snapshot.live_owners(client, key, Reach::Known)
+        );
         live.backoff.note("read the target", &read);
         live.error = read.as_ref().err().map(ToString::to_string);
         if let Ok((found, owners)) = read {
