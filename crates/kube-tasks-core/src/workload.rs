@@ -240,6 +240,11 @@ pub fn controller_of(metadata: &ObjectMeta) -> Option<&OwnerReference> {
     metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true))
 }
 
+/// Whether the pod waits beside its successor, for which its Deployment controls it directly.
+pub fn is_retired(pod: &ObjectMeta) -> bool {
+    controller_of(pod).is_some_and(|owner| WorkloadId::of_owner(owner).is("Deployment"))
+}
+
 fn count(value: &Value) -> Option<usize> {
     value.as_u64()?.try_into().ok()
 }

@@ -10,7 +10,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use super::{Health, PodView, Pods, Probe, Standing, generated_prefix};
 use crate::mark::Mark;
 use crate::time::after;
-use crate::workload::{Family, REVISION, ReplicaSet, Workload, WorkloadId, controller_of};
+use crate::workload::{
+    Family, REVISION, ReplicaSet, Workload, WorkloadId, controller_of, is_retired,
+};
 
 /// A target, and what may own its pods.
 pub struct ObservedTarget<'a> {
@@ -175,7 +177,7 @@ impl Owners<'_> {
         }
         let standing = if metadata.deletion_timestamp.is_some() && wanted_by.is_none() {
             Standing::Leaving
-        } else if id.is("Deployment") && controller_of(metadata)?.uid == id.uid {
+        } else if is_retired(metadata) {
             Standing::Retired
         } else if pod.selected {
             Standing::Member

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{ApiResource, Patch, PatchParams};
-use kube_tasks_core::workload::{WorkloadId, controller_of};
+use kube_tasks_core::workload::is_retired;
 use kube_tasks_core::{format, time};
 use serde_json::json;
 
@@ -58,7 +58,7 @@ async fn refuse_retired(session: &Session, pod: &str) -> Result<()> {
         Err(failure) if matches!(failure.code, Some(403 | 404)) => return Ok(()),
         found => found?.metadata,
     };
-    if !controller_of(&found).is_some_and(|owner| WorkloadId::of_owner(owner).is("Deployment")) {
+    if !is_retired(&found) {
         return Ok(());
     }
     fail(format!(

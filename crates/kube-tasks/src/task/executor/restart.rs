@@ -4,6 +4,7 @@ use k8s_openapi::api::rbac::v1::PolicyRule;
 use kube::ResourceExt;
 use kube::api::{DeleteParams, EvictParams, PostParams};
 use kube::core::{Request, Status};
+use kube_tasks_core::workload::is_retired;
 
 use super::pods::{beside, exactly, expired, require_removable, staying};
 use super::{Attempt, Outcome, PodExecutor, successor, surge};
@@ -127,7 +128,7 @@ impl Restart {
             Outcome::Running(_) if stop => "its successor was not available yet".to_owned(),
             going_on => return Ok(going_on),
         };
-        if surge::is_retired(&live) && !surge::hand_back(pod, &live, attempt).await? {
+        if is_retired(&live) && !surge::hand_back(pod, &live, attempt).await? {
             return Err(Error::retryable("the pod has just changed"));
         }
         Ok(Outcome::Failed(Error::terminal(format!("{why}; the old pod was kept"))))
@@ -180,7 +181,7 @@ impl PodExecutor for Restart {
         let Some(live) = staying(pod, attempt).await.map_err(Error::before_effect)? else {
             return Ok(evicted());
         };
-        if surge::is_retired(&live) {
+        if is_retired(&live) {
             return Ok(Outcome::Running(retired()));
         } else if let Some(outcome) = expired(attempt) {
             return Ok(outcome);
@@ -211,7 +212,7 @@ impl PodExecutor for Restart {
     async fn recover(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
         Ok(match staying(pod, attempt).await? {
             None => evicted(),
-            Some(live) if surge::is_retired(&live) => Outcome::Running(retired()),
+            Some(live) if is_retired(&live) => Outcome::Running(retired()),
             Some(_) => Outcome::NotStarted("the pod was not evicted".to_owned()),
         })
     }

@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::ResourceExt;
 use kube::api::{ObjectMeta, Patch};
-use kube_tasks_core::workload::{WorkloadId, controller_of};
+use kube_tasks_core::workload::controller_of;
 use serde_json::json;
 
 use super::Attempt;
@@ -17,10 +17,6 @@ use super::pods::beside;
 use crate::runtime::object::at_version_of;
 use crate::runtime::timeout;
 use crate::{Error, Result};
-
-pub(super) fn is_retired(pod: &ObjectMeta) -> bool {
-    controller_of(pod).is_some_and(|owner| WorkloadId::of_owner(owner).is("Deployment"))
-}
 
 /// Takes the pod, as `live` has it, from its ReplicaSet. Returns `false` if it has changed since.
 pub(super) async fn retire(pod: &Pod, live: &ObjectMeta, attempt: &Attempt) -> Result<bool> {
