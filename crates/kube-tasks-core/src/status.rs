@@ -131,6 +131,7 @@ impl Recalled {
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("default" = crate::well_known::unobserved_status()))]
 #[non_exhaustive]
 pub struct TaskStatus {
     /// Where the task is in its life.

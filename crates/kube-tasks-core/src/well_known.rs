@@ -9,5 +9,19 @@ pub const OUTPUT_OF: &str = "kube-tasks.io/output-of";
 /// On a task that a schedule has created: the schedule's name, shortened to fit a label.
 pub const SCHEDULE: &str = "kube-tasks.io/schedule";
 
+/// On a leader's Lease: the namespaces that it serves, with commas between them. Absent for all.
+pub const NAMESPACES: &str = "kube-tasks.io/namespaces";
+
+/// How the line begins that says which container a command was given, when none was named.
+pub const DEFAULTED_CONTAINER: &str = "Defaulted container ";
+
+/// The `observedGeneration` of a task or a schedule that no operator has seen.
+pub const UNOBSERVED: i64 = -1;
+
+/// The default status in their CRDs. Flux takes a resource without any status for finished.
+pub fn unobserved_status() -> serde_json::Value {
+    serde_json::json!({"observedGeneration": UNOBSERVED})
+}
+
 /// What the key of every annotation that steers a task starts with.
 pub const PREFIX: &str = "kube-tasks.io/";

@@ -34,6 +34,7 @@ impl Task for CassandraTask {
             spec.max_concurrent_pods.filter(|&pods| pods != 0).map(IntOrString::Int);
         policy.retries = Some(retries.try_into().unwrap_or(0));
         policy.stop_after_failures = Some(0);
+        policy.owned_by_target = Some(true);
         policy.ttl_after_finished = (ttl > 0).then(|| format!("{ttl}s"));
         // A node that is drained or down is awaited as long as a pod that is not Ready. The same
         // timeout covers the waits of these three commands, which can rightly take hours.

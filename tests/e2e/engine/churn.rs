@@ -62,7 +62,6 @@ async fn paused_with_stalled_watches() -> (Scene, crate::harness::Operator) {
 #[tokio::test]
 async fn work_that_is_not_repeatable_never_reaches_the_pods_of_a_new_target() {
     let (scene, _operator) = paused_with_stalled_watches().await;
-    scene.patch("t", json!({"metadata": {"ownerReferences": null}})).await;
     scene.namespace.api::<Fleet>().delete("db", &Default::default()).await.unwrap();
     scene.namespace.api::<StatefulSet>().delete("db", &Default::default()).await.unwrap();
     eventually("the old pods' end", || async { scene.uids().await.is_empty().then_some(()) })

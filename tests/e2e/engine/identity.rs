@@ -102,10 +102,7 @@ async fn a_handle_is_void_once_its_pod_is_replaced() {
 #[tokio::test]
 async fn a_run_does_not_carry_on_against_a_new_target_of_the_same_name() {
     let (scene, _) = half_done().await;
-    // Without its owner reference, so that the garbage collector leaves the task alone.
-    let patch =
-        json!({"metadata": {"ownerReferences": null}, "spec": {"timeouts": {"grace": "0s"}}});
-    scene.patch("t", patch).await;
+    scene.patch("t", json!({"spec": {"timeouts": {"grace": "0s"}}})).await;
     scene.namespace.api::<Fleet>().delete("db", &Default::default()).await.unwrap();
     scene.add_fleet("db").await;
 
@@ -131,7 +128,8 @@ async fn a_stale_operator_writes_nothing_to_a_new_task_of_the_same_name() {
         || async { scene.proxy.writes().into_iter().find(|write| write.code == Some(409)) };
     kube_tasks_testkit::eventually("a refused write", refused).await.unwrap();
     let task = scene.task("t").await;
-    assert!(task.data["status"].is_null() && task.metadata.annotations.is_none(), "{task:?}");
+    let is_unobserved = task.data["status"] == json!({"observedGeneration": -1});
+    assert!(is_unobserved && task.metadata.annotations.is_none(), "{task:?}");
 
     scene.proxy.watches_of("chores").release();
     scene.succeeded("t").await;

@@ -18,7 +18,7 @@ async fn pods_run_by_zone_then_in_natural_order() {
     scene.add_set("a", 2, "rack10").await;
     scene.add_set("b", 11, "rack2").await;
     let _operator = scene.run(scene.receiver.polled());
-    scene.submit("t", json!({})).await;
+    scene.submit("t", json!({"ownedByTarget": true})).await;
 
     let status = scene.succeeded("t").await;
     let expected: Vec<_> =

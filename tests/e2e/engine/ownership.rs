@@ -12,7 +12,7 @@ use crate::harness::{Chore, Fleet, Scene, condition};
 async fn a_task_that_owns_its_target_is_not_owned_by_it() {
     for through_a_third in [false, true] {
         let scene = Scene::new(1).await;
-        scene.submit("t", json!({})).await;
+        scene.submit("t", json!({"ownedByTarget": true})).await;
         let task = scene.namespace.api::<Chore>().get("t").await.unwrap();
         let mut owner = task.owner_ref(&()).unwrap();
         if through_a_third {
@@ -31,10 +31,10 @@ async fn a_task_that_owns_its_target_is_not_owned_by_it() {
 }
 
 #[tokio::test]
-async fn the_target_owns_a_task_unless_the_policy_says_otherwise() {
+async fn the_target_owns_only_a_task_that_asks_for_it() {
     let scene = Scene::new(1).await;
     let _operator = scene.run(scene.receiver.blocking());
-    for (name, spec, owners) in [("a", json!({}), 1), ("b", json!({"ownedByTarget": false}), 0)] {
+    for (name, spec, owners) in [("a", json!({}), 0), ("b", json!({"ownedByTarget": true}), 1)] {
         scene.submit(name, spec).await;
         scene.succeeded(name).await;
         assert_eq!(scene.task(name).await.owner_references().len(), owners);

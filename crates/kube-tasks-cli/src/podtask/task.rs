@@ -31,10 +31,7 @@ impl Task for PodTask {
     }
 
     fn policy(&self) -> Policy {
-        // A task that is collected with its target would run again when GitOps applies it anew.
-        let mut policy = self.spec.policy.clone();
-        policy.owned_by_target.get_or_insert(false);
-        policy
+        self.spec.policy.clone()
     }
 }
 

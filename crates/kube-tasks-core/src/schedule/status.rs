@@ -15,6 +15,7 @@ const LISTED_TASKS: usize = 20;
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("default" = crate::well_known::unobserved_status()))]
 #[non_exhaustive]
 pub struct ScheduleStatus {
     /// The last tick for which a task was created.

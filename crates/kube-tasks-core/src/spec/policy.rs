@@ -62,7 +62,7 @@ pub struct Policy {
     /// or "never".
     pub ttl_after_failed: Option<String>,
     /// Whether the target owns the task, so that deleting the target deletes the task too. Defaults
-    /// to true, except in a PodTask.
+    /// to false, since a GitOps tool would apply the task again, and it would run again.
     pub owned_by_target: Option<bool>,
     /// Reports the pods, their order and what would block them today, and touches nothing.
     pub dry_run: Option<bool>,

@@ -79,7 +79,7 @@ impl Default for Rules {
             hook_timeout: Duration::from_mins(5),
             cleanup_timeout: Duration::from_mins(5),
             approval_timeout: None,
-            owned_by_target: true,
+            owned_by_target: false,
             ttl_after_success: None,
             ttl_after_failure: None,
             dry_run: false,

@@ -2,6 +2,7 @@
 
 use kube::Api;
 use kube::api::DynamicObject;
+use kube_tasks_core::well_known::UNOBSERVED;
 use serde_json::{Value, json};
 
 use super::{Schedule, ScheduleStatus};
@@ -10,7 +11,10 @@ use crate::runtime::{status, timeout};
 
 pub(super) fn read<S: Schedule>(schedule: &DynamicObject) -> ScheduleStatus {
     let names = S::STATUS_FIELDS.iter().map(|&(ours, its)| (its, ours));
-    serde_json::from_value(renamed(&schedule.data["status"], names)).unwrap_or_default()
+    let mut status: ScheduleStatus =
+        serde_json::from_value(renamed(&schedule.data["status"], names)).unwrap_or_default();
+    status.observed_generation.take_if(|seen| *seen == UNOBSERVED);
+    status
 }
 
 /// Writes the fields that differ from those stored, if any do.
