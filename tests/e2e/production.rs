@@ -2,4 +2,5 @@
 
 mod election;
 pub mod endpoints;
+mod namespaces;
 mod shutdown;

@@ -1,5 +1,6 @@
 //! What an operator's binary needs around its controllers: flags, logs, signals and manifests.
 
+mod default_status;
 mod endpoints;
 mod flags;
 mod manifests;
@@ -99,6 +100,7 @@ impl Operator {
     /// Runs `controller`, and adds the rights that it needs to `manifests`.
     pub fn controller(mut self, controller: impl Runnable) -> Self {
         self.installation.rules.extend(controller.rules());
+        self.installation.observed_crds.extend(controller.observed_crd());
         self.runners.push(Box::new(|environment| controller.serve(environment)));
         self
     }
@@ -143,7 +145,8 @@ impl Operator {
         self
     }
 
-    /// Keeps the leader's Lease in this namespace unless `--lease-namespace` is given.
+    /// Keeps the leader's Lease in this namespace, and not in the operator's own, unless
+    /// `--lease-namespace` is given.
     pub fn default_lease_namespace(mut self, namespace: impl Into<String>) -> Self {
         self.flags.lease_namespace.get_or_insert_with(|| namespace.into());
         self
@@ -169,12 +172,11 @@ impl Operator {
     pub fn main(self) -> ExitCode {
         let name = self.name;
         let printed = match &self.flags.action {
-            Some(Action::Crds) => print(&self.installation.crds),
+            Some(Action::Crds) => print(&self.installation.printed_crds()),
             Some(Action::Manifests(options)) => {
-                let lease = self.lease(&options.install_namespace);
-                self.installation
-                    .render(name, &self.flags, lease, options)
-                    .and_then(|it| print(&it))
+                let objects =
+                    self.installation.render(name, &self.flags, self.lease_name(), options);
+                objects.and_then(|it| print(&it))
             }
             None => return run(name, async |terminated| self.serve(terminated).await),
         };

@@ -141,6 +141,7 @@ impl Courier {
     /// moment.
     pub async fn run(self, environment: impl Into<Environment>) -> Result<(), ControllerError> {
         let (courier, environment) = (Arc::new(self), environment.into());
+        environment.check()?;
         let scopes = environment.apis().into_iter().zip(environment.apis());
         let scopes =
             scopes.map(|(jobs, pods)| controller::serve(&courier, &environment, jobs, pods));

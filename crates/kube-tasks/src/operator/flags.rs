@@ -3,6 +3,7 @@
 use std::net::{AddrParseError, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
+use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 
 use crate::runtime::election::LEASE_SECONDS;
@@ -14,6 +15,7 @@ use crate::runtime::election::LEASE_SECONDS;
 pub(super) struct Flags {
     /// Watch only this namespace; may be repeated [default: all]
     #[arg(short, long = "namespace", value_name = "NAME", value_delimiter = ',', global = true)]
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
     pub namespaces: Vec<String>,
     /// Serve /metrics, /healthz and /readyz here, as in 127.0.0.1:8080, or :8080 for all of IPv4 and IPv6
     #[arg(long, value_name = "ADDRESS", global = true)]
@@ -22,11 +24,13 @@ pub(super) struct Flags {
     #[arg(long, env = "KUBE_TASKS_LEADER_ELECTION", global = true, value_name = "BOOL")]
     #[arg(action = clap::ArgAction::Set, default_value_t = true)]
     pub leader_election: bool,
-    /// The Lease's namespace [default: the first that is watched, or else the operator's own]
+    /// The Lease's namespace [default: the operator's own]
     #[arg(long, value_name = "NAME", global = true)]
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
     pub lease_namespace: Option<String>,
     /// The Lease's name [default: one for this operator and the namespaces that it watches]
     #[arg(long, value_name = "NAME", global = true)]
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
     pub lease_name: Option<String>,
     /// How long a dead leader is waited for
     #[arg(long, value_name = "DURATION", global = true, default_value = "15s")]
@@ -52,9 +56,11 @@ pub(super) enum Action {
 pub(super) struct ManifestOptions {
     /// The operator's image [default: its name]
     #[arg(long)]
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
     pub image: Option<String>,
     /// The namespace that the operator runs in
     #[arg(long, value_name = "NAME", default_value = "default")]
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
     pub install_namespace: String,
     /// With --namespace, add a ClusterRole to get nodes, for pods whose zone only their node knows
     #[arg(long)]

@@ -3,6 +3,7 @@
 use k8s_openapi::api::core::v1::PodSpec;
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::flags::{Aggregate, Flags, Listen, ManifestOptions};
@@ -19,6 +20,8 @@ type PodEdit = Box<dyn Fn(&mut PodSpec) + Send>;
 #[derive(Default)]
 pub(super) struct Installation {
     pub crds: Vec<CustomResourceDefinition>,
+    /// The names of those that are of its tasks and schedules.
+    pub observed_crds: Vec<String>,
     pub rules: Vec<PolicyRule>,
     pub args: Vec<String>,
     pub edits: Vec<PodEdit>,
@@ -26,12 +29,19 @@ pub(super) struct Installation {
 }
 
 impl Installation {
+    pub fn printed_crds(&self) -> Vec<CustomResourceDefinition> {
+        let mut crds = self.crds.clone();
+        let observed = crds.iter_mut().filter(|crd| self.observed_crds.contains(&crd.name_any()));
+        observed.for_each(super::default_status::set);
+        crds
+    }
+
     /// If only some namespaces are watched, the rights are granted in those alone.
     pub fn render(
         &self,
         name: &str,
         flags: &Flags,
-        lease: Option<(String, String)>,
+        lease: Option<String>,
         options: &ManifestOptions,
     ) -> Result<Vec<Value>> {
         let home = &options.install_namespace;
@@ -57,14 +67,16 @@ impl Installation {
         let listen = flags.listen.unwrap_or(Listen::Port(PORT));
         let mut args = vec![format!("--listen={listen}")];
         args.extend(flags.namespaces.iter().map(|namespace| format!("--namespace={namespace}")));
-        if let Some((namespace, lease)) = &lease {
+        if let Some(lease) = &lease {
             // RBAC cannot tie a create to a name.
             let leases = |verbs| rule("coordination.k8s.io", &["leases"], verbs);
             let resource_names = Some(vec![lease.clone()]);
             let rules =
                 [leases(&["create"]), PolicyRule { resource_names, ..leases(&["get", "update"]) }];
+            let namespace = flags.lease_namespace.as_ref().unwrap_or(home);
             objects.extend(grant(&format!("{name}-leader"), Some(namespace), &rules, &account));
-            args.push(format!("--lease-namespace={namespace}"));
+            // The operator finds its own namespace, to which a tool such as kustomize may move it.
+            args.extend(flags.lease_namespace.iter().map(|it| format!("--lease-namespace={it}")));
             args.push(format!("--lease-name={lease}"));
             args.push(format!("--lease-duration={}s", flags.lease_duration.as_secs()));
         } else if !self.on_every_node {

@@ -33,9 +33,19 @@ pub trait Runnable: Send + 'static {
         Vec::new()
     }
 
+    /// The name of the CRD of the tasks or the schedules that it serves, whose status gets a default.
+    #[doc(hidden)]
+    fn observed_crd(&self) -> Option<String> {
+        None
+    }
+
     /// Runs it. An error ends the operator. After a [shutdown](Environment::shutting_down) it has
     /// `--shutdown-timeout`, by default 25 seconds, to return; a closure is dropped at once.
     async fn serve(self, environment: Environment) -> Result<()>;
+}
+
+fn crd_name<K: Resource<DynamicType = ()>>() -> String {
+    format!("{}.{}", K::plural(&()), K::group(&()))
 }
 
 /// The rights to watch and patch the resource that a controller serves, and to write its status.
@@ -91,6 +101,10 @@ fn finding_workloads(target: &ApiResource) -> Vec<PolicyRule> {
 
 #[async_trait]
 impl<T: Task> Runnable for Controller<T> {
+    fn observed_crd(&self) -> Option<String> {
+        Some(crd_name::<T>())
+    }
+
     fn rules(&self) -> Vec<PolicyRule> {
         let mut rules = serving::<T>(&["delete"]);
         rules.extend([
@@ -159,6 +173,11 @@ impl<O: OwnerStatus<D>, D: Send + Sync + 'static> Runnable for JobController<O, 
 #[cfg(feature = "schedule")]
 #[async_trait]
 impl<S: Schedule> Runnable for ScheduleController<S> {
+    fn observed_crd(&self) -> Option<String> {
+        let field = ("observedGeneration", "observedGeneration");
+        (S::STATUS_FIELDS.is_empty() || S::STATUS_FIELDS.contains(&field)).then(crd_name::<S>)
+    }
+
     fn rules(&self) -> Vec<PolicyRule> {
         let (task_group, tasks) = (S::Task::group(&()), S::Task::plural(&()));
         let mut rules = serving::<S>(&[]);

@@ -14,13 +14,15 @@ use crate::{Election, Environment, Error, Metrics, Result};
 impl Operator {
     pub(super) async fn serve(mut self, terminated: BoxFuture<'static, ()>) -> Result<()> {
         let client = Client::try_from(self.config().await?)?;
-        let election = self.lease(client.default_namespace()).map(|(namespace, name)| {
-            Election::new(namespace, name).lease_duration(self.flags.lease_duration)
+        let election = self.lease_name().map(|name| {
+            let home = self.flags.lease_namespace.as_deref().unwrap_or(client.default_namespace());
+            Election::new(home, name).lease_duration(self.flags.lease_duration)
         });
-        let environment = Environment::new(client)
-            .name(self.name)
-            .namespaces(self.flags.namespaces)
-            .metrics(Metrics::register(&mut self.registry));
+        let mut environment =
+            Environment::new(client).name(self.name).metrics(Metrics::register(&mut self.registry));
+        if !self.flags.namespaces.is_empty() {
+            environment = environment.namespaces(self.flags.namespaces);
+        }
 
         let mut background = JoinSet::new();
         if let Some(address) = self.flags.listen {
@@ -51,18 +53,17 @@ impl Operator {
         }
     }
 
-    /// The namespace and the name of the Lease, if there is an election.
-    pub(super) fn lease(&self, home: &str) -> Option<(String, String)> {
+    /// The name of the Lease, if there is an election.
+    pub(super) fn lease_name(&self) -> Option<String> {
         let mut watched = self.flags.namespaces.clone();
         watched.sort();
         watched.dedup();
-        let namespace = self.flags.lease_namespace.as_ref().or(watched.first());
         let name = self.flags.lease_name.clone().unwrap_or_else(|| match &watched[..] {
             [] => self.name.to_owned(),
             watched => format!("{}-{}", self.name, crate::names::digest(watched.join(","))),
         });
         let elects = self.flags.leader_election && !self.installation.on_every_node;
-        elects.then(|| (namespace.map_or(home, String::as_str).to_owned(), name))
+        elects.then_some(name)
     }
 
     async fn config(&self) -> Result<Config> {

@@ -13,6 +13,9 @@ pub enum ControllerError {
     /// A controller of runs was started by itself.
     #[error("a controller of runs has to be given to TaskSync::new")]
     RunsWithoutOwner,
+    /// [`Environment::namespaces`](crate::Environment::namespaces) was given none, or an empty name.
+    #[error("the list of namespaces is empty, or has an empty name; to watch all, give no list")]
+    EmptyNamespaces,
     /// A part of the engine died. All progress is stored, so a restart carries on.
     #[error("the engine failed: {cause}")]
     #[non_exhaustive]

@@ -13,11 +13,11 @@ use kube::{Api, Client, Resource};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
-use crate::Health;
 use crate::runtime::election::LeaderDeadline;
 use crate::runtime::health::{Failure, WATCH_SECONDS, failure};
 use crate::runtime::metrics::Recorder;
 use crate::runtime::object::Object;
+use crate::{ControllerError, Health};
 
 const DEFAULT_NAME: &str = "kube-tasks";
 
@@ -35,7 +35,8 @@ const DEFAULT_NAME: &str = "kube-tasks";
 pub struct Environment {
     client: Client,
     pub(crate) name: String,
-    namespaces: Vec<String>,
+    /// `None` is all.
+    pub(crate) namespaces: Option<Vec<String>>,
     health: Health,
     pub(crate) metrics: Recorder,
     shutdown: watch::Sender<bool>,
@@ -49,7 +50,7 @@ impl Environment {
         Self {
             client: layers::managed(layers::monitored(client, health.clone()), DEFAULT_NAME),
             name: DEFAULT_NAME.to_owned(),
-            namespaces: Vec::new(),
+            namespaces: None,
             health,
             metrics: Recorder::default(),
             shutdown: watch::Sender::new(false),
@@ -63,12 +64,22 @@ impl Environment {
         Self { client: layers::managed(self.client, &name), name, ..self }
     }
 
-    /// Watches only these namespaces, and needs no rights outside them. An empty list means all.
+    /// Watches only these namespaces, and needs no rights outside them. A controller refuses to run
+    /// if the list or one of its names is empty.
     pub fn namespaces(self, namespaces: impl IntoIterator<Item = impl Into<String>>) -> Self {
         let mut namespaces: Vec<String> = namespaces.into_iter().map(Into::into).collect();
         namespaces.sort();
         namespaces.dedup();
-        Self { namespaces, ..self }
+        Self { namespaces: Some(namespaces), ..self }
+    }
+
+    pub(crate) fn check(&self) -> Result<(), ControllerError> {
+        match &self.namespaces {
+            Some(names) if names.is_empty() || names.iter().any(String::is_empty) => {
+                Err(ControllerError::EmptyNamespaces)
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Counts what the controllers do.
@@ -145,15 +156,14 @@ impl Environment {
     /// The index of the API among [`apis`](Self::apis) that covers `namespace`.
     pub(crate) fn watch_of(&self, namespace: &str) -> Option<usize> {
         self.namespaces
-            .iter()
-            .position(|it| it == namespace)
-            .or(self.namespaces.is_empty().then_some(0))
+            .as_ref()
+            .map_or(Some(0), |names| names.iter().position(|it| it == namespace))
     }
 
     fn cover<A>(&self, all: impl Fn(Client) -> A, one: impl Fn(Client, &str) -> A) -> Vec<A> {
-        match &self.namespaces[..] {
-            [] => vec![all(self.client.clone())],
-            names => names.iter().map(|name| one(self.client.clone(), name)).collect(),
+        match &self.namespaces {
+            None => vec![all(self.client.clone())],
+            Some(names) => names.iter().map(|name| one(self.client.clone(), name)).collect(),
         }
     }
 
@@ -173,7 +183,9 @@ impl Environment {
         config: watcher::Config,
     ) -> impl Stream<Item = Result<Event<K>, String>> + Send + use<K> {
         let url = api.resource_url().to_owned();
-        let heartbeat = self.health.track(&url);
+        // With all namespaces the rights are the same in each, so no other can make up for one.
+        let namespace = api.namespace().filter(|_| self.namespaces.is_some());
+        let heartbeat = self.health.track(&url, namespace);
         let events = paced(relisting(api, config.timeout(WATCH_SECONDS)));
         events.modify(|object| object.meta_mut().managed_fields = None).map(move |event| {
             event.inspect(|_| heartbeat.beat()).map_err(|error| {

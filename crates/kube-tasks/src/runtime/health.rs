@@ -1,6 +1,6 @@
 //! Whether the watches of a process are alive.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
@@ -34,7 +34,11 @@ pub struct Unhealthy {
 
 /// The watches of one URL, which count for as long as this is kept.
 #[derive(Debug)]
-pub(crate) struct Heartbeat(Mutex<Signs>);
+pub(crate) struct Heartbeat {
+    /// For an environment that serves only some namespaces.
+    namespace: Option<String>,
+    signs: Mutex<Signs>,
+}
 
 #[derive(Debug)]
 struct Signs {
@@ -46,21 +50,39 @@ impl Health {
     /// An error, which names the watch, if one has been out of touch with the API server for 150
     /// seconds. A 403 or 404 does not count, because a restart would not fix it.
     pub fn live(&self) -> Result<(), Unhealthy> {
-        self.check(|_| None)
+        self.check(|_, _| None)
     }
 
     /// Like [`live`](Self::live), and also an error while the last try of a watch has failed.
+    ///
+    /// Of [several namespaces](crate::Environment::namespaces), one that is deleted or forbidden
+    /// does not count while all the watches of another work.
     pub fn ready(&self) -> Result<(), Unhealthy> {
-        self.check(|signs| signs.error.clone())
+        let serves_some = self.serves_a_namespace();
+        self.check(|heartbeat, signs| {
+            signs.error.clone().filter(|_| !(serves_some && heartbeat.namespace.is_some()))
+        })
     }
 
-    fn check(&self, also: impl Fn(&Signs) -> Option<String>) -> Result<(), Unhealthy> {
+    fn serves_a_namespace(&self) -> bool {
+        let heartbeats: Vec<_> = lock(&self.0).values().filter_map(Weak::upgrade).collect();
+        let (mut all, mut failing) = (BTreeSet::new(), BTreeSet::new());
+        for Heartbeat { namespace, signs } in heartbeats.iter().map(Arc::as_ref) {
+            all.extend(namespace);
+            failing.extend(namespace.iter().filter(|_| lock(signs).error.is_some()));
+        }
+        all.len() > failing.len()
+    }
+
+    fn check(&self, also: impl Fn(&Heartbeat, &Signs) -> Option<String>) -> Result<(), Unhealthy> {
         for (url, heartbeat) in &*lock(&self.0) {
             let Some(heartbeat) = heartbeat.upgrade() else { continue };
-            let signs = lock(&heartbeat.0);
+            let signs = lock(&heartbeat.signs);
             let silence = signs.heard.elapsed();
             let dead = || format!("not heard from for {}", format::duration(silence));
-            if let Some(problem) = (silence >= DEAD_AFTER).then(dead).or_else(|| also(&signs)) {
+            if let Some(problem) =
+                (silence >= DEAD_AFTER).then(dead).or_else(|| also(&heartbeat, &signs))
+            {
                 return Err(Unhealthy { url: url.clone(), problem });
             }
         }
@@ -71,12 +93,14 @@ impl Health {
         Self(Arc::default())
     }
 
-    pub(crate) fn track(&self, url: &str) -> Arc<Heartbeat> {
+    pub(crate) fn track(&self, url: &str, namespace: Option<&str>) -> Arc<Heartbeat> {
         let mut heartbeats = lock(&self.0);
         heartbeats.retain(|_, heartbeat| heartbeat.strong_count() > 0);
         let slot = heartbeats.entry(url.to_owned()).or_default();
-        let fresh =
-            || Arc::new(Heartbeat(Mutex::new(Signs { heard: Instant::now(), error: None })));
+        let fresh = || {
+            let signs = Mutex::new(Signs { heard: Instant::now(), error: None });
+            Arc::new(Heartbeat { namespace: namespace.map(str::to_owned), signs })
+        };
         let heartbeat = slot.upgrade().unwrap_or_else(fresh);
         *slot = Arc::downgrade(&heartbeat);
         heartbeat
@@ -99,12 +123,12 @@ pub(crate) fn failure(error: kube::Error) -> Failure {
 
 impl Heartbeat {
     pub fn beat(&self) {
-        *lock(&self.0) = Signs { heard: Instant::now(), error: None };
+        *lock(&self.signs) = Signs { heard: Instant::now(), error: None };
     }
 
     /// `code` is that of the API server's answer, if there was one.
     pub fn fail(&self, code: Option<u16>, error: String) {
-        let mut signs = lock(&self.0);
+        let mut signs = lock(&self.signs);
         if matches!(code, Some(403 | 404)) {
             signs.heard = Instant::now();
         }
@@ -116,11 +140,26 @@ impl Heartbeat {
 mod tests {
     use super::*;
 
+    #[test]
+    fn a_namespace_that_fails_counts_only_if_no_other_is_served() {
+        let health = Health::new();
+        let watches = [("/a/pods", "a"), ("/b/pods", "b"), ("/b/tasks", "b")];
+        let [a, b, _tasks] = watches.map(|(url, namespace)| health.track(url, Some(namespace)));
+        let lease = health.track("/lease", None);
+        a.fail(Some(403), "no".to_owned());
+        assert_eq!(health.ready(), Ok(()));
+        lease.fail(Some(403), "no".to_owned());
+        assert_eq!(health.ready().unwrap_err().to_string(), "/lease: no");
+        lease.beat();
+        b.fail(Some(403), "no".to_owned());
+        assert_eq!(health.ready().unwrap_err().to_string(), "/a/pods: no");
+    }
+
     #[tokio::test(start_paused = true)]
     async fn silence_and_failures_kill_a_watch_but_a_refusal_only_makes_it_unready() {
         for (code, survives) in [(None, false), (Some(500), false), (Some(403), true)] {
             let health = Health::new();
-            let heartbeat = health.track("/pods");
+            let heartbeat = health.track("/pods", None);
             tokio::time::advance(DEAD_AFTER / 2).await;
             assert_eq!(health.ready(), Ok(()));
             if code.is_some() {

@@ -55,6 +55,7 @@ pub(crate) async fn run<K: Resource + Send + Sync + 'static, R: Reconciler>(
     streams: impl IntoIterator<Item = impl Stream<Item = Change<K>>>,
     new: impl Fn(watch::Receiver<K>) -> R,
 ) -> Result<(), ControllerError> {
+    environment.check()?;
     let dispatchers = futures::future::try_join_all(streams.into_iter().map(|s| dispatch(s, &new)));
     environment.until_shutdown(async { dispatchers.await.map(drop) }).await
 }

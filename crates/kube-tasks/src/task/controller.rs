@@ -124,7 +124,9 @@ impl<T: Task> Controller<T> {
         if T::group(&()) == "coordination.k8s.io" && !self.source.has_runs() {
             return Err(ControllerError::RunsWithoutOwner);
         }
-        driver::run(self, environment.into()).await
+        let environment = environment.into();
+        environment.check()?;
+        driver::run(self, environment).await
     }
 }
 

@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::{Api, ResourceExt};
 use kube_tasks_core::time::{after, between};
+use kube_tasks_core::well_known::NAMESPACES;
 
 use super::kinds::pod_task;
 use super::session::Session;
@@ -65,10 +66,11 @@ async fn leases(session: &Session, task: &TaskSnapshot) -> Vec<Lease> {
     // Without the right to list them all, an operator elsewhere cannot be ruled out.
     let all =
         session.call(Api::<Lease>::all(session.client.clone()).list(&Default::default())).await;
-    let serves = |lease: &Lease| match lease.name_any().strip_prefix(&operator) {
-        Some("") => true,
-        Some(digest) => digest.starts_with('-') && lease.namespace().as_ref() == Some(&namespace),
-        None => false,
+    let serves = |lease: &Lease| match lease.annotations().get(NAMESPACES) {
+        Some(served) => {
+            lease.name_any().starts_with(&operator) && served.split(',').any(|it| it == namespace)
+        }
+        None => lease.name_any() == operator,
     };
     all.into_iter().flatten().filter(serves).collect()
 }

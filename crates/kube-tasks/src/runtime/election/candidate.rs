@@ -6,7 +6,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
-use kube::Api;
+use kube::{Api, ResourceExt};
+use kube_tasks_core::well_known::NAMESPACES;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{Election, LeaderDeadline};
@@ -17,6 +18,8 @@ pub(super) struct Candidate {
     api: Api<Lease>,
     name: String,
     identity: String,
+    /// Those that it serves, by which `kubectl task` tells whose Lease this is.
+    namespaces: Option<String>,
     duration: Duration,
     heartbeat: Arc<Heartbeat>,
     /// As last read or written, and since when it has been like that.
@@ -33,10 +36,11 @@ impl Candidate {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| environment.name.clone());
         let url = format!("{}/{}", api.resource_url(), election.name);
         Self {
-            heartbeat: environment.health().track(&url),
+            heartbeat: environment.health().track(&url, None),
             api,
             name: election.name.clone(),
             identity: format!("{host}_{}", crate::store::nonce()),
+            namespaces: environment.namespaces.as_ref().map(|names| names.join(",")),
             duration: election.duration,
             known: None,
             in_doubt: true,
@@ -140,6 +144,10 @@ impl Candidate {
     async fn write(&mut self) -> kube::Result<()> {
         let known = self.known.as_ref().filter(|_| !self.vanished);
         let mut lease = known.map(|(lease, _)| lease.clone()).unwrap_or_default();
+        match &self.namespaces {
+            Some(names) => lease.annotations_mut().insert(NAMESPACES.to_owned(), names.clone()),
+            None => lease.annotations_mut().remove(NAMESPACES),
+        };
         let (old, now) = (lease.spec.unwrap_or_default(), Some(MicroTime(Timestamp::now())));
         let ours = self.is_ours();
         lease.metadata.name = Some(self.name.clone());
