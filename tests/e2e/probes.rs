@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::Patch;
+use kube_tasks::http::PodHttp;
 use kube_tasks::{Attempt, Error, Handle, Outcome, PodExecutor, Probe, ReadyAction, async_trait};
 use kube_tasks_testkit::{Fault, free_ports};
 use serde_json::{Value, json};
@@ -20,6 +21,23 @@ fn probe(spec: Value) -> kube_tasks::Result<Probe> {
 
 async fn db_0(scene: &Scene) -> Pod {
     scene.namespace.api::<Pod>().get("db-0").await.unwrap()
+}
+
+#[tokio::test]
+async fn nothing_dials_the_address_of_a_pod_that_has_ended() {
+    let (scene, web) = (Scene::empty().await, Web::start().await);
+    scene.namespace.stateful_set("db", 1).port("rest", web.port).create().await.unwrap();
+    let (client, mut pod) = (scene.namespace.client(), db_0(&scene).await);
+    pod.status.as_mut().unwrap().phase = Some("Failed".into());
+    let mut errors = vec![kube_tasks::pod_address(&pod, "rest").err().map(|it| it.to_string())];
+    for action in ["httpGet", "tcpSocket"] {
+        let verdict = probe(json!({action: {"port": "rest"}})).unwrap().check(&client, &pod).await;
+        errors.push(verdict.err().map(|it| it.to_string()));
+    }
+    let proxied = PodHttp::builder().port("rest").via_api_server(client).build().unwrap();
+    errors.push(proxied.get(&pod, "/").send().await.err().map(|it| it.to_string()));
+    let is_refused = |it: &Option<String>| it.iter().any(|it| it.ends_with("the pod has ended"));
+    assert!(errors.iter().all(is_refused) && web.lines().is_empty(), "{errors:?}");
 }
 
 #[tokio::test]

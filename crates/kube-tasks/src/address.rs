@@ -1,14 +1,16 @@
 //! Where a pod listens.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use k8s_openapi::api::core::v1::Pod;
+use kube_tasks_core::jobs::is_active;
 
 use crate::{Error, Result, text};
 
 /// The IP of `pod` with its TCP port of this name or number, to dial with a client of your own.
 ///
-/// A pod without an IP gives a retryable error, and one without the port a terminal error.
+/// A pod that has no IP or has ended gives a retryable error, and one without the port a terminal
+/// error.
 ///
 /// ```
 /// # fn example(pod: &k8s_openapi::api::core::v1::Pod) -> kube_tasks::Result<()> {
@@ -16,12 +18,26 @@ use crate::{Error, Result, text};
 /// # Ok(()) }
 /// ```
 pub fn pod_address(pod: &Pod, port: &str) -> Result<SocketAddr> {
-    let ip = pod.status.as_ref().and_then(|status| status.pod_ip.as_ref()?.parse().ok());
-    let ip = ip.ok_or_else(|| Error::retryable("the pod has no IP").for_lack_of_pod())?;
+    let ip = pod_ip(pod).map_err(unreachable)?;
     let number = port.parse().or_else(|_| named_port(pod, port, None).map_err(Error::terminal))?;
     let valid = u16::try_from(number).ok().filter(|&number| number != 0);
     let invalid = || Error::terminal(format!("port {number} is not between 1 and 65535"));
     Ok(SocketAddr::new(ip, valid.ok_or_else(invalid)?))
+}
+
+/// The status of a pod that has ended keeps its IP, which by now may be another pod's.
+pub(crate) fn refuse_ended(pod: &Pod) -> Result<(), &'static str> {
+    is_active(pod).then_some(()).ok_or("the pod has ended")
+}
+
+pub(crate) fn pod_ip(pod: &Pod) -> Result<IpAddr, &'static str> {
+    refuse_ended(pod)?;
+    let ip = pod.status.as_ref().and_then(|status| status.pod_ip.as_ref()?.parse().ok());
+    ip.ok_or("the pod has no IP")
+}
+
+pub(crate) fn unreachable(why: &str) -> Error {
+    Error::retryable(why).for_lack_of_pod()
 }
 
 /// Looks in `container`, or else in all containers and sidecars.

@@ -152,12 +152,12 @@ impl Steps {
 
     fn check(&self, cx: &Context<PodTask>, gate: &HealthGate) -> Result<Check> {
         let check = match (gate.exec.clone(), gate.http.clone()) {
-            (Some(exec), None) => {
+            // Its last line goes into the status, and may echo a Secret.
+            (Some(exec), None) if exec.stdin_from.is_some() => {
                 self.exec(cx, exec).map(ExecCall::discard_output).map(Check::Exec)
             }
-            (None, Some(http)) => {
-                self.http(cx, http).map(HttpCall::discard_output).map(Check::Http)
-            }
+            (Some(exec), None) => self.exec(cx, exec).map(Check::Exec),
+            (None, Some(http)) => self.http(cx, http).map(Check::Http),
             _ => Err(Error::terminal("it needs one of exec and http")),
         };
         check.map_err(|error| error.context("gate"))

@@ -65,10 +65,7 @@ impl Probe<'_> {
                 let response = if headers.is_empty() { response } else { response.without_body() };
                 Ok(response.error_for_status().map(drop)?)
             }
-            Self::Exec(exec) => match exec.run(client, pod, TIMEOUT).await?.code {
-                0 => Ok(()),
-                code => Err(Error::transient(format!("exit code {code}"))),
-            },
+            Self::Exec(exec) => exec.run(client, pod, TIMEOUT).await?.error_for_status().map(drop),
         }
     }
 }

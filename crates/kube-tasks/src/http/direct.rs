@@ -12,7 +12,6 @@ use hyper_util::client::legacy::connect::{Connect, HttpConnector, capture_connec
 use hyper_util::client::legacy::{self, Client, ResponseFuture};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use k8s_openapi::api::core::v1::Pod;
-use kube_tasks_core::jobs::is_active;
 use rustls::AlertDescription as Alert;
 use tokio::time::{sleep, timeout};
 
@@ -134,13 +133,7 @@ fn tcp() -> HttpConnector {
 }
 
 pub(super) fn pod_address(pod: &Pod, port: &Port) -> Result<String, Error> {
-    let missing = |message| Error::unsent(ErrorKind::NoAddress, message);
-    // The status of such a pod keeps its IP, which by now may be another pod's.
-    if !is_active(pod) {
-        return Err(missing("the pod has ended"));
-    }
-    let ip = pod.status.as_ref().and_then(|status| status.pod_ip.as_deref()?.parse().ok());
-    let ip = ip.ok_or_else(|| missing("the pod has no IP"))?;
+    let ip = crate::address::pod_ip(pod).map_err(Error::no_address)?;
     Ok(SocketAddr::new(ip, port.resolve(pod)?).to_string())
 }
 

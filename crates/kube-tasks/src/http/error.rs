@@ -79,6 +79,10 @@ impl Error {
         Self::unsent(ErrorKind::Invalid, message)
     }
 
+    pub(super) fn no_address(why: &str) -> Self {
+        Self::unsent(ErrorKind::NoAddress, why)
+    }
+
     pub(super) fn interrupted(cause: &(dyn StdError + 'static)) -> Self {
         Self::sent(ErrorKind::Interrupted, format!("the connection broke: {}", root_cause(cause)))
     }

@@ -40,6 +40,7 @@ impl Proxy {
         listener: Listener<'_>,
     ) -> Result<Response, Error> {
         refuse_what_would_be_altered(request)?;
+        crate::address::refuse_ended(pod).map_err(Error::no_address)?;
         let namespace = object_name("namespace", &pod.metadata.namespace)?;
         let name = object_name("name", &pod.metadata.name)?;
         let (scheme, port) = (self.scheme, port.resolve(pod)?);

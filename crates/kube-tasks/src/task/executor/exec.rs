@@ -23,6 +23,7 @@ use crate::task::output::output_rule;
 use crate::{Error, Result, text};
 
 const TAIL_BYTES: usize = 16 << 10;
+const QUOTED_BYTES: usize = 200;
 
 /// Runs a command in a container, with no shell or terminal.
 ///
@@ -73,6 +74,23 @@ pub struct ExecOutput {
     pub stdout: String,
     /// The end of standard error.
     pub stderr: String,
+    defaulted: Option<String>,
+}
+
+impl ExecOutput {
+    /// Passes an exit code of 0 on.
+    ///
+    /// Any other is an [`Error::transient`] that quotes the last line of standard error, or else of
+    /// standard output. It also names the container, if that was the first of several by default.
+    pub fn error_for_status(self) -> Result<Self> {
+        let mut lines = self.stdout.lines().chain(self.stderr.lines()).map(str::trim);
+        require_success(
+            self.code,
+            lines.rfind(|line| !line.is_empty()),
+            self.defaulted.as_deref(),
+        )?;
+        Ok(self)
+    }
 }
 
 impl Exec {
@@ -83,7 +101,8 @@ impl Exec {
     }
 
     /// Runs in this container. The default is kubectl's: the one that the annotation
-    /// `kubectl.kubernetes.io/default-container` names, or else the first.
+    /// `kubectl.kubernetes.io/default-container` names, or else the first. Where that is the first
+    /// of several, standard error begins with a line that says so, and a failure names it too.
     pub fn container(self, name: impl Into<String>) -> Self {
         Self { container: Some(name.into()), ..self }
     }
@@ -130,7 +149,7 @@ impl Exec {
             let connection = connect::open(self, client, pod).await?;
             let code = self.listen(connection, keep_stdout, keep_stderr).await?;
             let [stdout, stderr] = [stdout, stderr].map(|kept| text::tail(&kept, TAIL_BYTES));
-            Ok(ExecOutput { code, stdout, stderr })
+            Ok(ExecOutput { code, stdout, stderr, defaulted: connect::defaulted(self, pod) })
         })
         .await
     }
@@ -176,9 +195,13 @@ impl PodExecutor for Exec {
         }
         let connecting = connect::open(self, attempt.client(), &pod);
         let connection = timeout::within(attempt.call_timeout, connecting).await?;
+        let defaulted = connect::defaulted(self, &pod);
+        if let Some(note) = defaulted.as_ref().filter(|_| self.keeps_output) {
+            attempt.stderr(format!("{note}\n"));
+        }
         // Hanging up on a request to stop would lose the exit code and stop nothing.
         let code = self.listen(connection, |out| attempt.stdout(out), |err| attempt.stderr(err));
-        require_success(code.await?).map(|()| Outcome::Succeeded)
+        require_success(code.await?, None, defaulted.as_deref()).map(|()| Outcome::Succeeded)
     }
 
     fn rules(&self) -> Vec<PolicyRule> {
@@ -187,11 +210,14 @@ impl PodExecutor for Exec {
     }
 }
 
-pub(super) fn require_success(code: i32) -> Result<()> {
-    match code {
-        0 => Ok(()),
-        code => Err(Error::transient(format!("the command exited with code {code}"))),
+fn require_success(code: i32, last_line: Option<&str>, defaulted: Option<&str>) -> Result<()> {
+    if code == 0 {
+        return Ok(());
     }
+    let words = last_line.map(|line| format!(": {}", text::cut(line, QUOTED_BYTES)));
+    let note = defaulted.map(|note| format!(" ({note})"));
+    let (words, note) = (words.unwrap_or_default(), note.unwrap_or_default());
+    Err(Error::transient(format!("the command exited with code {code}{words}{note}")))
 }
 
 crate::runtime::debug_fields!(Exec, |it| { container: it.container });

@@ -1,3 +1,4 @@
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -7,6 +8,7 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::Client;
 
 use super::{Attempt, Outcome, PodExecutor};
+use crate::address::{pod_ip, unreachable};
 use crate::http::{ErrorKind, Port, Request, Tls, UrlHttp};
 use crate::runtime::timeout;
 use crate::{Error, Result};
@@ -57,11 +59,11 @@ impl Probe {
         Self { action, container: None, timeout: Duration::from_secs(10) }
     }
 
-    /// Runs a program, with the rights that [`Exec`](crate::Exec) needs. A failure quotes none of
-    /// its output.
+    /// Runs a program, with the rights that [`Exec`](crate::Exec) needs. A failure
+    /// [quotes its last line](crate::ExecOutput::error_for_status).
     #[cfg(feature = "exec")]
     pub fn exec(argv: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self::new(Action::Exec(crate::Exec::new(argv).discard_output()))
+        Self::new(Action::Exec(crate::Exec::new(argv)))
     }
 
     /// Sends a GET. Its path may carry a query.
@@ -109,7 +111,7 @@ impl Probe {
             #[cfg(feature = "exec")]
             Action::Exec(exec) => {
                 let exec = self.container.iter().fold(exec.clone(), crate::Exec::container);
-                super::exec::require_success(exec.run(client, pod, self.timeout).await?.code)
+                exec.run(client, pod, self.timeout).await?.error_for_status().map(drop)
             }
             Action::Http(action) => self.get(action, pod, |get| get.status_only()).await,
             Action::Tcp(action) => self.connect(action, pod).await,
@@ -154,12 +156,11 @@ impl Probe {
             ErrorKind::NoPort => Error::terminal(error),
             _ => error.into(),
         })?;
-        let pod_ip = pod.status.as_ref().and_then(|status| status.pod_ip.as_deref());
-        match host.filter(|host| !host.is_empty()).or(pod_ip) {
-            Some(host) if host.contains(':') => Ok(format!("[{host}]:{port}")),
-            Some(host) => Ok(format!("{host}:{port}")),
-            None => Err(Error::retryable("the pod has no IP").for_lack_of_pod()),
-        }
+        Ok(match host.filter(|host| !host.is_empty()) {
+            Some(host) if host.contains(':') => format!("[{host}]:{port}"),
+            Some(host) => format!("{host}:{port}"),
+            None => SocketAddr::new(pod_ip(pod).map_err(unreachable)?, port).to_string(),
+        })
     }
 }
 
@@ -176,7 +177,7 @@ impl PodExecutor for Probe {
     fn rules(&self) -> Vec<PolicyRule> {
         match &self.action {
             #[cfg(feature = "exec")]
-            Action::Exec(exec) => exec.rules(),
+            Action::Exec(exec) => exec.clone().discard_output().rules(),
             _ => Vec::new(),
         }
     }

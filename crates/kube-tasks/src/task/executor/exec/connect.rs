@@ -6,6 +6,7 @@ use kube::api::AttachParams;
 use kube::client::Connection;
 use kube::core::Request;
 use kube::{Client, Resource, ResourceExt};
+use kube_tasks_core::well_known::DEFAULTED_CONTAINER;
 
 use super::Exec;
 use super::ending::redact;
@@ -33,7 +34,7 @@ pub(super) async fn open(exec: &Exec, client: &Client, pod: &Pod) -> Result<Conn
     connecting.await.map_err(|error| classify(error, argv))
 }
 
-pub(super) fn choose_container<'a>(pod: &'a Pod, wanted: Option<&str>) -> Result<&'a str> {
+fn containers(pod: &Pod) -> Vec<&str> {
     let mut names = Vec::new();
     if let Some(spec) = &pod.spec {
         // Sidecars are init containers.
@@ -41,6 +42,19 @@ pub(super) fn choose_container<'a>(pod: &'a Pod, wanted: Option<&str>) -> Result
         names.extend(containers.map(|container| container.name.as_str()));
         names.extend(spec.ephemeral_containers.iter().flatten().map(|debug| debug.name.as_str()));
     }
+    names
+}
+
+/// What kubectl says when it takes the first of several containers.
+pub(super) fn defaulted(exec: &Exec, pod: &Pod) -> Option<String> {
+    let is_named = exec.container.is_some() || pod.annotations().contains_key(DEFAULT_CONTAINER);
+    let names = containers(pod);
+    let first = names.first().filter(|_| !is_named && names.len() > 1)?;
+    Some(format!("{DEFAULTED_CONTAINER}{first:?} out of: {}", names.join(", ")))
+}
+
+pub(super) fn choose_container<'a>(pod: &'a Pod, wanted: Option<&str>) -> Result<&'a str> {
+    let names = containers(pod);
     // kubectl passes over a wrong annotation with a warning, which nobody would read here.
     let Some(wanted) = wanted.or(pod.annotations().get(DEFAULT_CONTAINER).map(String::as_str))
     else {

@@ -31,6 +31,9 @@ pub(super) async fn follow(
         }
         loop {
             tokio::time::sleep(PING_INTERVAL).await;
+            // The runtime's idle limit counts only messages, and it drops an empty one. The answer to
+            // a ping is for the gateways that watch the other direction.
+            sink.feed(Message::binary(Vec::new())).await.ok()?;
             sink.send(Message::Ping(Default::default())).await.ok()?;
         }
     };

@@ -1,5 +1,6 @@
 //! What a real node cannot be made to do, or only slowly.
 
+use std::future::ready;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
@@ -60,7 +61,10 @@ async fn serve(stream: DuplexStream, silence: Duration, status: Value) {
         Ok(response)
     };
     let mut socket = tokio_tungstenite::accept_hdr_async(stream, agree).await.unwrap();
-    let until_idle = async { while let Ok(Some(_)) = timeout(IDLE_LIMIT, socket.next()).await {} };
+    // Kubernetes' server answers a ping without counting it as a sign of life.
+    let mut messages = (&mut socket).filter(|it| ready(!matches!(it, Ok(Message::Ping(_)))));
+    let until_idle =
+        async { while let Ok(Some(_)) = timeout(IDLE_LIMIT, messages.next()).await {} };
     if timeout(silence, until_idle).await.is_err() && !status.is_null() {
         socket.send(Message::binary(format!("\x03{status}"))).await.unwrap();
         // Unlike TCP, a closed pipe would fail a ping that crosses the status.
