@@ -172,9 +172,8 @@ spec:
                         - message: must be one of GET, POST, PUT, PATCH, DELETE
                           rule: self.upperAscii() in ["GET", "POST", "PUT", "PATCH", "DELETE"]
                       path:
-                        description: The path, without a query. Defaults to /.
+                        description: The path, which may end in a query as in a URL. Defaults to /.
                         nullable: true
-                        pattern: ^[^?#]*$
                         type: string
                       port:
                         description: The number or the name of the pod's port.
@@ -375,9 +374,8 @@ spec:
                                 - message: must be one of GET, POST, PUT, PATCH, DELETE
                                   rule: self.upperAscii() in ["GET", "POST", "PUT", "PATCH", "DELETE"]
                               path:
-                                description: The path, without a query. Defaults to /.
+                                description: The path, which may end in a query as in a URL. Defaults to /.
                                 nullable: true
-                                pattern: ^[^?#]*$
                                 type: string
                               port:
                                 description: The number or the name of the pod's port.
@@ -488,9 +486,8 @@ spec:
                           - message: must be one of GET, POST, PUT, PATCH, DELETE
                             rule: self.upperAscii() in ["GET", "POST", "PUT", "PATCH", "DELETE"]
                         path:
-                          description: The path, without a query. Defaults to /.
+                          description: The path, which may end in a query as in a URL. Defaults to /.
                           nullable: true
-                          pattern: ^[^?#]*$
                           type: string
                         port:
                           description: The number or the name of the pod's port.
@@ -592,10 +589,17 @@ spec:
                                 requirements are ANDed.
                               type: object
                           type: object
+                          x-kubernetes-validations:
+                          - message: must be a selector that is not empty
+                            rule: >-
+                              has(self.matchLabels) && size(self.matchLabels) > 0 ||
+                              has(self.matchExpressions) && size(self.matchExpressions) > 0
                         names:
                           description: Only these pods. Each must belong to the target.
                           items:
+                            minLength: 1
                             type: string
+                          minItems: 1
                           nullable: true
                           type: array
                         selector:
@@ -642,10 +646,17 @@ spec:
                                 requirements are ANDed.
                               type: object
                           type: object
+                          x-kubernetes-validations:
+                          - message: must be a selector that is not empty
+                            rule: >-
+                              has(self.matchLabels) && size(self.matchLabels) > 0 ||
+                              has(self.matchExpressions) && size(self.matchExpressions) > 0
                         zones:
                           description: Only the pods of these zones. Each must have a pod.
                           items:
+                            minLength: 1
                             type: string
+                          minItems: 1
                           nullable: true
                           type: array
                       type: object
@@ -770,9 +781,8 @@ spec:
                                 - message: must be one of GET, POST, PUT, PATCH, DELETE
                                   rule: self.upperAscii() in ["GET", "POST", "PUT", "PATCH", "DELETE"]
                               path:
-                                description: The path, without a query. Defaults to /.
+                                description: The path, which may end in a query as in a URL. Defaults to /.
                                 nullable: true
-                                pattern: ^[^?#]*$
                                 type: string
                               port:
                                 description: The number or the name of the pod's port.
@@ -873,7 +883,7 @@ spec:
               ownedByTarget:
                 description: |-
                   Whether the target owns the task, so that deleting the target deletes the task too. Defaults
-                  to true, except in a PodTask.
+                  to false, since a GitOps tool would apply the task again, and it would run again.
                 nullable: true
                 type: boolean
               pauseBetweenPods:
@@ -996,15 +1006,17 @@ spec:
                           requirements are ANDed.
                         type: object
                     type: object
+                    x-kubernetes-validations:
+                    - message: must be a selector that is not empty
+                      rule: >-
+                        has(self.matchLabels) && size(self.matchLabels) > 0 ||
+                        has(self.matchExpressions) && size(self.matchExpressions) > 0
                 type: object
                 x-kubernetes-validations:
                 - message: needs both kind and name, or neither
                   rule: has(self.kind) == has(self.name)
                 - message: needs a kind and a name, or a selector that is not empty
-                  rule: >-
-                    has(self.name) || has(self.selector) && (has(self.selector.matchLabels) &&
-                    size(self.selector.matchLabels) > 0 || has(self.selector.matchExpressions) &&
-                    size(self.selector.matchExpressions) > 0)
+                  rule: has(self.name) || has(self.selector)
               timeouts:
                 description: How long each kind of wait may last.
                 nullable: true
@@ -1675,9 +1687,8 @@ spec:
                             - message: must be one of GET, POST, PUT, PATCH, DELETE
                               rule: self.upperAscii() in ["GET", "POST", "PUT", "PATCH", "DELETE"]
                           path:
-                            description: The path, without a query. Defaults to /.
+                            description: The path, which may end in a query as in a URL. Defaults to /.
                             nullable: true
-                            pattern: ^[^?#]*$
                             type: string
                           port:
                             description: The number or the name of the pod's port.
@@ -1878,9 +1889,8 @@ spec:
                                     - message: must be one of GET, POST, PUT, PATCH, DELETE
                                       rule: self.upperAscii() in ["GET", "POST", "PUT", "PATCH", "DELETE"]
                                   path:
-                                    description: The path, without a query. Defaults to /.
+                                    description: The path, which may end in a query as in a URL. Defaults to /.
                                     nullable: true
-                                    pattern: ^[^?#]*$
                                     type: string
                                   port:
                                     description: The number or the name of the pod's port.
@@ -1991,9 +2001,8 @@ spec:
                               - message: must be one of GET, POST, PUT, PATCH, DELETE
                                 rule: self.upperAscii() in ["GET", "POST", "PUT", "PATCH", "DELETE"]
                             path:
-                              description: The path, without a query. Defaults to /.
+                              description: The path, which may end in a query as in a URL. Defaults to /.
                               nullable: true
-                              pattern: ^[^?#]*$
                               type: string
                             port:
                               description: The number or the name of the pod's port.
@@ -2095,10 +2104,17 @@ spec:
                                     requirements are ANDed.
                                   type: object
                               type: object
+                              x-kubernetes-validations:
+                              - message: must be a selector that is not empty
+                                rule: >-
+                                  has(self.matchLabels) && size(self.matchLabels) > 0 ||
+                                  has(self.matchExpressions) && size(self.matchExpressions) > 0
                             names:
                               description: Only these pods. Each must belong to the target.
                               items:
+                                minLength: 1
                                 type: string
+                              minItems: 1
                               nullable: true
                               type: array
                             selector:
@@ -2145,10 +2161,17 @@ spec:
                                     requirements are ANDed.
                                   type: object
                               type: object
+                              x-kubernetes-validations:
+                              - message: must be a selector that is not empty
+                                rule: >-
+                                  has(self.matchLabels) && size(self.matchLabels) > 0 ||
+                                  has(self.matchExpressions) && size(self.matchExpressions) > 0
                             zones:
                               description: Only the pods of these zones. Each must have a pod.
                               items:
+                                minLength: 1
                                 type: string
+                              minItems: 1
                               nullable: true
                               type: array
                           type: object
@@ -2273,9 +2296,8 @@ spec:
                                     - message: must be one of GET, POST, PUT, PATCH, DELETE
                                       rule: self.upperAscii() in ["GET", "POST", "PUT", "PATCH", "DELETE"]
                                   path:
-                                    description: The path, without a query. Defaults to /.
+                                    description: The path, which may end in a query as in a URL. Defaults to /.
                                     nullable: true
-                                    pattern: ^[^?#]*$
                                     type: string
                                   port:
                                     description: The number or the name of the pod's port.
@@ -2376,7 +2398,7 @@ spec:
                   ownedByTarget:
                     description: |-
                       Whether the target owns the task, so that deleting the target deletes the task too. Defaults
-                      to true, except in a PodTask.
+                      to false, since a GitOps tool would apply the task again, and it would run again.
                     nullable: true
                     type: boolean
                   pauseBetweenPods:
@@ -2499,15 +2521,17 @@ spec:
                               requirements are ANDed.
                             type: object
                         type: object
+                        x-kubernetes-validations:
+                        - message: must be a selector that is not empty
+                          rule: >-
+                            has(self.matchLabels) && size(self.matchLabels) > 0 ||
+                            has(self.matchExpressions) && size(self.matchExpressions) > 0
                     type: object
                     x-kubernetes-validations:
                     - message: needs both kind and name, or neither
                       rule: has(self.kind) == has(self.name)
                     - message: needs a kind and a name, or a selector that is not empty
-                      rule: >-
-                        has(self.name) || has(self.selector) && (has(self.selector.matchLabels) &&
-                        size(self.selector.matchLabels) > 0 || has(self.selector.matchExpressions) &&
-                        size(self.selector.matchExpressions) > 0)
+                      rule: has(self.name) || has(self.selector)
                   timeouts:
                     description: How long each kind of wait may last.
                     nullable: true
@@ -2716,6 +2740,8 @@ spec:
             - template
             type: object
           status:
+            default:
+              observedGeneration: -1
             description: >-
               A ready-made status of a schedule, to use as it is or to flatten into that of a
               new CRD.

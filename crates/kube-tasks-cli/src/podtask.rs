@@ -4,7 +4,7 @@ mod command;
 pub mod constraints;
 pub mod crd;
 mod gate;
-mod http;
+pub mod http;
 mod job;
 pub mod schedule;
 mod secrets;
@@ -45,7 +45,7 @@ pub fn main() -> std::process::ExitCode {
         tasks = tasks.command(name, command::Steps(allowed));
     }
     operator
-        .crd(constraints::unobserved_by_default(PodTask::crd()))
+        .crd(PodTask::crd())
         .crd(PodTaskSchedule::crd())
         .controller(tasks)
         .controller(ScheduleController::<PodTaskSchedule>::new())

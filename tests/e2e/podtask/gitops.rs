@@ -112,3 +112,21 @@ async fn flux_sees_how_tasks_and_schedules_stand() {
 async fn argo_cd_sees_how_tasks_and_schedules_stand() {
     health_follows_the_truth(argo, "Suspended").await;
 }
+
+#[tokio::test]
+async fn flux_waits_for_a_schedule_that_no_operator_has_seen() {
+    let scene = Scene::new(0, &[]).await;
+    let spec = json!({"schedule": "@daily", "template": {"jobs": [get("/")]}});
+    let schedules = schedule::submit(&scene, spec).await.unwrap();
+    assert_eq!(flux(&json!(schedules.get("s").await.unwrap())), "Progressing");
+}
+
+#[tokio::test]
+async fn flux_waits_for_a_task_of_an_authors_kind_that_no_operator_has_seen() {
+    let scene = crate::harness::Scene::new(1).await;
+    scene.submit("t", json!({})).await;
+    assert_eq!(flux(&json!(scene.task("t").await)), "Progressing");
+    let _operator = scene.run(scene.receiver.blocking());
+    scene.succeeded("t").await;
+    assert_eq!(flux(&json!(scene.task("t").await)), "Healthy");
+}

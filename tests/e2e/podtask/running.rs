@@ -54,7 +54,18 @@ async fn a_failing_gate_names_the_pod_and_touches_nothing() {
     scene.submit("t", json!({"gate": get("/503"), "jobs": [get("/work")]})).await;
     let waiting = scene.until("t", |status| waits_for(status, "GateClosed")).await.waiting.unwrap();
     assert!(waiting.message.contains("db-0 fails the gate") && waiting.message.contains("503"));
+    assert!(waiting.message.contains("this is 503"), "{}", waiting.message);
     assert!(scene.web.lines().iter().all(|line| line == "GET /503"));
+}
+
+#[tokio::test]
+async fn a_path_may_carry_a_query() {
+    let scene = Scene::new(1, &[]).await;
+    let _operator = scene.operator();
+    let mut both = get("/b?tag=x%26y&tag=z");
+    both["http"]["query"] = json!({"more": "1"});
+    scene.run("t", json!({"jobs": [get("/_flush?pretty"), both]}), Phase::Succeeded).await;
+    assert_eq!(scene.web.lines(), ["GET /_flush?pretty=", "GET /b?tag=x%26y&tag=z&more=1"]);
 }
 
 #[tokio::test]

@@ -21,7 +21,6 @@ async fn bad_input_is_refused_at_apply_time() {
         (json!({"jobs": [{"steps": [restart], "repeatable": true}]}), "on each step"),
         (json!({"jobs": [{"exec": {"command": []}}]}), "spec.jobs[0].exec.command"),
         (json!({"jobs": [{"steps": [{"http": {"port": 70000}}]}]}), "less than or equal to 65535"),
-        (json!({"jobs": [get("/a?b")]}), "spec.jobs[0].http.path"),
         (json!({"target": {"kind": "Deployment"}}), "both kind and name"),
         (json!({"target": {}}), "a selector that is not empty"),
         (json!({"target": {"selector": {"matchLabels": {}}}}), "a selector that is not empty"),
@@ -50,6 +49,24 @@ async fn bad_input_is_refused_at_apply_time() {
     let good = json!({"jobs": [restart], "maxInFlight": "10%", "maxUnavailable": 2, "retryDelay": "1m30s",
         "ttlAfterFailed": "never", "windows": window("22:00", "24:00")});
     scene.submit("good", good).await;
+}
+
+#[tokio::test]
+async fn a_filter_that_is_empty_is_refused_and_not_taken_for_all_pods() {
+    let scene = Scene::on(Cluster::shared().await.unwrap(), &[]).await;
+    let narrowed = |pods| json!({"jobs": [{"restart": {}, "pods": pods}]});
+    let target = json!({"kind": "StatefulSet", "name": "db", "selector": {"matchLabels": {}}});
+    for (spec, field) in [
+        (json!({"target": target, "jobs": [{"restart": {}}]}), "spec.target.selector"),
+        (narrowed(json!({"selector": {}})), "spec.jobs[0].pods.selector"),
+        (narrowed(json!({"last": {"matchExpressions": []}})), "spec.jobs[0].pods.last"),
+        (narrowed(json!({"names": []})), "spec.jobs[0].pods.names"),
+        (narrowed(json!({"zones": []})), "spec.jobs[0].pods.zones"),
+        (narrowed(json!({"zones": [""]})), "spec.jobs[0].pods.zones[0]"),
+    ] {
+        let error = scene.try_submit("bad", spec.clone()).await.expect_err(&spec.to_string());
+        assert!(error.to_string().contains(field), "{spec} gave {error}");
+    }
 }
 
 #[tokio::test]

@@ -14,7 +14,6 @@ use kube_tasks_core::{runs, selector, time, well_known};
 use serde::Deserialize;
 
 use crate::kubectl::output::terminal;
-use crate::podtask::constraints::unobserved_status;
 
 #[derive(Clone)]
 pub struct TaskSnapshot {
@@ -122,7 +121,8 @@ impl TaskSnapshot {
     /// Whether any operator has reacted to it.
     pub fn is_picked_up(&self) -> bool {
         let status = &self.object.data["status"];
-        is_marked(&self.object.metadata) || !(status.is_null() || *status == unobserved_status())
+        is_marked(&self.object.metadata)
+            || !(status.is_null() || status["observedGeneration"] == well_known::UNOBSERVED)
     }
 
     pub fn elapsed(&self, now: Timestamp) -> Option<Duration> {

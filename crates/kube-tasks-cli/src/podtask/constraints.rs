@@ -2,9 +2,6 @@
 
 mod grammar;
 
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
-    CustomResourceDefinition, JSON,
-};
 use kube::core::Rule;
 use schemars::{Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
@@ -24,19 +21,6 @@ pub fn free_form_object(_: &mut SchemaGenerator) -> Schema {
     json_schema!({ "type": "object", "x-kubernetes-preserve-unknown-fields": true })
 }
 
-/// The status of a task that no operator has seen. Without any, Flux would take it for finished.
-pub fn unobserved_status() -> Value {
-    json!({"observedGeneration": -1})
-}
-
-pub fn unobserved_by_default(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
-    let statuses = crd.spec.versions.iter_mut().filter_map(|version| {
-        version.schema.as_mut()?.open_api_v3_schema.as_mut()?.properties.as_mut()?.get_mut("status")
-    });
-    statuses.for_each(|status| status.default = Some(JSON(unobserved_status())));
-    crd
-}
-
 /// Adds to the schema of a PodTask's spec.
 pub fn add(schema: &mut Schema) {
     let mut spec = Spec(schema);
@@ -47,12 +31,21 @@ pub fn add(schema: &mut Schema) {
 fn constrain_jobs(spec: &mut Spec<'_>) {
     spec.set("target.name", json!({"minLength": 1}));
     spec.rule("target", "has(self.kind) == has(self.name)", "needs both kind and name, or neither");
-    spec.rule(
-        "target",
-        "has(self.name) || has(self.selector) && (has(self.selector.matchLabels) && size(self.selector.matchLabels) > 0 \
-         || has(self.selector.matchExpressions) && size(self.selector.matchExpressions) > 0)",
-        "needs a kind and a name, or a selector that is not empty",
-    );
+    let one_of_them = "needs a kind and a name, or a selector that is not empty";
+    spec.rule("target", "has(self.name) || has(self.selector)", one_of_them);
+    // To Kubernetes an empty selector means every pod, but here it is likelier a template's mistake.
+    for selector in ["target.selector", "jobs.*.pods.selector", "jobs.*.pods.last"] {
+        spec.rule(
+            selector,
+            "has(self.matchLabels) && size(self.matchLabels) > 0 \
+             || has(self.matchExpressions) && size(self.matchExpressions) > 0",
+            "must be a selector that is not empty",
+        );
+    }
+    for list in ["jobs.*.pods.names", "jobs.*.pods.zones"] {
+        spec.set(list, json!({"minItems": 1}));
+        spec.set(&format!("{list}.*"), json!({"minLength": 1}));
+    }
     spec.set("jobs", json!({"minItems": 1, "maxItems": 100}));
     spec.set("jobs.*.name", json!({"maxLength": 63}));
     spec.set("jobs.*.steps", json!({"minItems": 1, "maxItems": 16}));
@@ -80,7 +73,6 @@ fn constrain_jobs(spec: &mut Spec<'_>) {
         );
         grammar::word::<HttpMethod>(spec, &format!("{place}.http.method"));
         grammar::word::<Scheme>(spec, &format!("{place}.http.scheme"));
-        spec.set(&format!("{place}.http.path"), json!({"pattern": "^[^?#]*$"}));
         spec.set(&format!("{place}.http.port"), json!({"minimum": 1, "maximum": 65535}));
     }
 }

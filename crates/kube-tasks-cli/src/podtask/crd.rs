@@ -145,7 +145,7 @@ pub struct SecretHeader {
 pub struct HttpAction {
     /// The number or the name of the pod's port.
     pub port: IntOrString,
-    /// The path, without a query. Defaults to /.
+    /// The path, which may end in a query as in a URL. Defaults to /.
     pub path: Option<String>,
     /// GET, the default, POST, PUT, PATCH or DELETE.
     #[schemars(with = "Option<String>")]

@@ -5,12 +5,22 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::Pod;
 use kube_tasks::http::{ErrorKind, Method, PodHttp, Response, Tls};
 use kube_tasks::{Attempt, Error, Outcome, PodExecutor, Result, async_trait};
+use percent_encoding::percent_decode_str;
 
 use super::crd::{HttpAction, HttpMethod, Scheme};
 use super::secrets::SecretValue;
 
 /// Not `Idempotency-Key`, which tells some proxies that they may send a request twice.
 const KEY_HEADER: &str = "kube-tasks-attempt";
+
+/// What comes before the `?`, and the decoded names and values after it.
+pub fn split_query(url: &str) -> (&str, Vec<(String, String)>) {
+    let (start, query) = url.split_once('?').unwrap_or((url, ""));
+    let decode =
+        |it: &str| percent_decode_str(&it.replace('+', " ")).decode_utf8_lossy().into_owned();
+    let pairs = query.split_terminator('&').map(|pair| pair.split_once('=').unwrap_or((pair, "")));
+    (start, pairs.map(|(name, value)| (decode(name), decode(value))).collect())
+}
 
 pub struct HttpCall {
     client: PodHttp,
@@ -82,8 +92,9 @@ impl HttpCall {
             HttpMethod::Patch => Method::PATCH,
             HttpMethod::Delete => Method::DELETE,
         };
-        let mut request = self.client.request(method, pod, path.as_deref().unwrap_or("/"));
-        for (name, value) in query.iter().flatten() {
+        let (path, inline) = split_query(path.as_deref().unwrap_or("/"));
+        let mut request = self.client.request(method, pod, path);
+        for (name, value) in inline.into_iter().chain(query.clone().into_iter().flatten()) {
             request = request.query(name, value);
         }
         for (name, value) in secret_headers {

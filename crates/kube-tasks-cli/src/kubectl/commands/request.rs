@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
 use crate::podtask::crd::{SecretHeader, SecretKey};
+use crate::podtask::http::split_query;
 
 type Parsed<T> = Result<T, String>;
 
@@ -13,17 +13,14 @@ type Parsed<T> = Result<T, String>;
 pub fn url(text: &str) -> Parsed<Value> {
     let secure = text.strip_prefix("https://");
     let rest = secure.or(text.strip_prefix("http://")).unwrap_or(text).trim_start_matches(':');
-    let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
+    let (rest, query) = split_query(rest);
     let (port, path) = rest.split_once('/').unwrap_or((rest, ""));
     if port.is_empty() || !port.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
         return Err("begin with the number or name of the pod's port, as in 8080/flush".to_owned());
     }
     let mut pairs = BTreeMap::new();
-    for pair in query.split_terminator('&') {
-        let decode =
-            |it: &str| percent_decode_str(&it.replace('+', " ")).decode_utf8_lossy().into_owned();
-        let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
-        if pairs.insert(decode(name), decode(value)).is_some() {
+    for (name, value) in query {
+        if pairs.insert(name.clone(), value).is_some() {
             return Err(format!("the query can have {name} only once"));
         }
     }
