@@ -120,6 +120,68 @@ async fn a_proxy_is_used_unless_no_proxy_or_loopback_rules_it_out() {
 }
 
 #[tokio::test]
+async fn the_proxy_variables_are_read_as_kubectl_reads_them() {
+    let (mut client, mut tasks) = (Client::new().await, JoinSet::new());
+    let server = client.config["clusters"][0]["cluster"]["server"].as_str().unwrap().to_owned();
+    let address = server.trim_start_matches("https://").trim_end_matches('/').to_owned();
+    let (url, count) = proxy(address, &mut tasks).await;
+    let cluster = &mut client.config["clusters"][0]["cluster"];
+    cluster["server"] = json!(server.replace("127.0.0.1", "0.0.0.0"));
+    cluster["tls-server-name"] = json!("127.0.0.1");
+    let mut wrong = Vec::new();
+    for (own, ambient, exempt, is_proxied) in [
+        (None, &*url, ",localhost", true),
+        (None, url.trim_start_matches("http://"), "", true),
+        (None, &url, "*", false),
+        (Some(&url), "", "0.0.0.0", true),
+    ] {
+        client.config["clusters"][0]["cluster"]["proxy-url"] = json!(own);
+        let said = client.list("", &[("HTTPS_PROXY", ambient), ("NO_PROXY", exempt)]).await;
+        if (said.code, count.swap(0, Ordering::SeqCst) > 0) != (0, is_proxied) {
+            wrong.push(format!("{own:?} {ambient:?} {exempt:?}: {}", said.err));
+        }
+    }
+
+    // Nothing is dialled: the proxy is of no known kind, and the token's file is missing.
+    let cluster = &mut client.config["clusters"][0]["cluster"];
+    (cluster["server"], cluster["proxy-url"]) = (json!("https://api.example.test"), Value::Null);
+    client.config["users"][0]["user"] = json!({"tokenFile": "absent"});
+    let environment = [("HTTPS_PROXY", "socks4://127.0.0.1:1"), ("NO_PROXY", "example.test")];
+    wrong.extend(Some(client.list("", &environment).await.err).filter(|it| !it.contains("absent")));
+    assert!(wrong.is_empty(), "{wrong:#?}");
+}
+
+#[tokio::test]
+async fn a_credential_plugin_runs_once_and_again_only_when_its_answer_expires() {
+    let mut client = Client::new().await;
+    let token = client.config["users"][0]["user"]["token"].take();
+    let version = "client.authentication.k8s.io/v1";
+    let script = r#"echo "$KUBERNETES_EXEC_INFO" >>runs; printf %s "$ANSWER""#;
+    let mut runs = async |status: Value| {
+        let answer = json!({"apiVersion": version, "kind": "ExecCredential", "status": status});
+        client.config["users"][0]["user"] = json!({"exec": {
+            "apiVersion": version, "command": "sh", "args": ["-c", script],
+            "env": [{"name": "ANSWER", "value": answer.to_string()}], "provideClusterInfo": true,
+        }});
+        let (said, file) = (client.list("", &[]).await, client.dir.path().join("runs"));
+        let runs = std::fs::read_to_string(&file).unwrap();
+        std::fs::remove_file(file).unwrap();
+        assert!(runs.lines().all(|info| info.contains(r#""server":"https://127."#)), "{runs}");
+        (said.code, runs.lines().count())
+    };
+    assert_eq!(runs(json!({"token": token})).await, (0, 1));
+    let until = |time| json!({"token": token, "expirationTimestamp": time});
+    assert_eq!(runs(until("2999-01-01T00:00:00Z")).await, (0, 1));
+    assert!(matches!(runs(until("2001-01-01T00:00:00Z")).await, (0, 2..)));
+
+    // The API server knows no such certificate, so it goes by the token that comes with it.
+    let identity = rcgen::generate_simple_self_signed(["jo".to_owned()]).unwrap();
+    let (certificate, key) = (identity.cert.pem(), identity.signing_key.serialize_pem());
+    let both = json!({"clientCertificateData": certificate, "clientKeyData": key, "token": token});
+    assert_eq!(runs(both).await, (0, 1));
+}
+
+#[tokio::test]
 #[allow(deprecated, reason = "the process has only one provider")]
 async fn an_expired_oidc_token_is_refreshed() {
     let (mut client, cluster) = (Client::new().await, Cluster::shared().await.unwrap());

@@ -1,12 +1,10 @@
 //! The connection to a cluster.
 
-use std::net::IpAddr;
-
 use kube::api::{ApiResource, DynamicObject, Patch, PatchParams};
-use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::{Api, Client, Config, ResourceExt};
+use kube::{Api, Client, ResourceExt};
 use serde_json::json;
 
+use super::{credentials, kubeconfig};
 use crate::kubectl::failure::{Failure, Result, fail};
 use crate::kubectl::flags::Globals;
 use crate::kubectl::output::terminal::{self, Line, Stream};
@@ -27,7 +25,7 @@ pub struct Session {
 
 impl Session {
     pub async fn connect(flags: &Globals) -> Result<Self> {
-        let mut config = configure(flags).await.map_err(|cause| {
+        let mut config = kubeconfig::load(flags).map_err(|cause| {
             Failure::new(format!("no usable kubeconfig: {cause}; see --kubeconfig and --context"))
         })?;
         if let Some(namespace) = &flags.namespace {
@@ -37,18 +35,10 @@ impl Session {
             config.auth_info.impersonate.clone_from(&flags.impersonate);
             config.auth_info.impersonate_groups = Some(flags.as_group.clone());
         }
-        // Like kubectl, and unlike kube, keep loopback away from the environment's proxy.
-        let host = config.cluster_url.host().unwrap_or_default().trim_matches(['[', ']']);
-        let loopback = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
-        let ambient =
-            ["HTTPS_PROXY", "https_proxy"].map(|name| std::env::var(name).ok()?.parse().ok());
-        if loopback && ambient.contains(&config.proxy_url) {
-            config.proxy_url = None;
-        }
         // The client would repeat a create, and so could make two tasks.
         config.default_retry = false;
         let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
-        Ok(Self { client: Client::try_from(config)?, flags: flags.clone(), server })
+        Ok(Self { client: credentials::client(config).await?, flags: flags.clone(), server })
     }
 
     pub fn namespace(&self) -> &str {
@@ -125,26 +115,3 @@ impl Session {
 }
 
 pub const FIELD_MANAGER: &str = "kubectl-task";
-
-async fn configure(flags: &Globals) -> Result<Config> {
-    let Globals { context, cluster, user, .. } = flags.clone();
-    let listed = std::env::var_os("KUBECONFIG").filter(|list| !list.is_empty());
-    let chosen = flags.kubeconfig.is_some()
-        || listed.is_some()
-        || [&context, &cluster, &user].iter().any(|it| it.is_some());
-    let present = listed.iter().flat_map(std::env::split_paths).filter(|path| path.exists());
-    let file = match (&flags.kubeconfig, &present.collect::<Vec<_>>()[..]) {
-        (Some(path), _) => Kubeconfig::read_from(path),
-        (None, []) => Kubeconfig::read(),
-        // Like kubectl, and unlike kube, pass over the files that are missing.
-        (None, paths) => paths
-            .iter()
-            .try_fold(Kubeconfig::default(), |all, path| all.merge(Kubeconfig::read_from(path)?)),
-    };
-    let options = KubeConfigOptions { context, cluster, user };
-    match file {
-        Ok(file) => Ok(Config::from_custom_kubeconfig(file, &options).await?),
-        Err(error) if chosen => Err(error.into()),
-        Err(error) => Config::incluster().map_err(|_| error.into()),
-    }
-}
