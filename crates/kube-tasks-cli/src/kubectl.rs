@@ -9,8 +9,6 @@ mod snapshot;
 
 use std::process::ExitCode;
 
-use clap::Parser;
-
 use cluster::find;
 use cluster::session::Session;
 use commands::args::{Cli, Verb};
@@ -34,7 +32,7 @@ pub fn main() -> ExitCode {
 }
 
 async fn obey() -> Result<Exit, Failure> {
-    let Cli { globals, verb } = Cli::parse();
+    let Cli { globals, verb } = Cli::read()?;
     let connect = || Session::connect(&globals);
     let steer = async |task: &str, order| steer::apply(&connect().await?, task, order).await;
     match verb {

@@ -7,10 +7,12 @@ use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::runtime::watcher;
+use kube_tasks::Probe;
 use kube_tasks_testkit::{Cluster, RealNode, eventually};
 use serde_json::json;
 
 use super::plugin::{Plugin, Said, exit_code, prints};
+use crate::harness::waits_for;
 use crate::podtask::scene::Scene;
 
 #[tokio::test]
@@ -39,6 +41,51 @@ async fn run_execs_across_a_stateful_set_and_logs_shows_each_pod() -> anyhow::Re
         assert!(said.code == 1 && said.out.contains("28"), "{said:#?}");
         assert!(said.out.contains("db-0:\n  disk is full\n"), "{said:#?}");
         assert_eq!(plugin.ok("logs bad").await, "[db-0] disk is full\n");
+        Ok(())
+    })
+    .await
+}
+
+#[tokio::test]
+#[ignore = "needs Linux and root"]
+async fn a_defaulted_container_and_the_words_of_a_failing_check_are_shown() -> anyhow::Result<()> {
+    RealNode::run(async |node| {
+        let scene = Scene::on(node.cluster(), &["--allow-exec", "--allow-secrets"]).await;
+        let container = |name| json!({"name": name, "image": RealNode::BUSYBOX});
+        let containers = json!({"containers": [container("proxy"), container("db")]});
+        let set = scene.workload("StatefulSet", "db", 2);
+        let set = set.spec(json!({"template": {"spec": containers}})).create_as_it_is().await;
+        let _operator = scene.operator();
+        let plugin = Plugin::new(node.cluster(), &scene.namespace);
+
+        let note = "Defaulted container \"proxy\" out of: proxy, db";
+        let defaulted = plugin.ask("run sts/db -- true").await;
+        let named = plugin.ask("run sts/db -c db -- true").await;
+
+        let script = "echo noise; echo early >&2; echo no quorum $(cat) >&2; exit 3";
+        let closed_by = async |name: &str, exec: serde_json::Value| {
+            let work = json!({"exec": {"command": ["true"]}});
+            let spec =
+                json!({"gate": {"exec": exec}, "jobs": [work], "concurrencyPolicy": "Allow"});
+            scene.submit(name, spec).await;
+            scene.until(name, |it| waits_for(it, "GateClosed")).await.waiting.unwrap().message
+        };
+        let gate = closed_by("plain", json!({"command": ["sh", "-c", script]})).await;
+        scene.set_secret("hunter2").await;
+        let secret = json!({"secret": "db", "key": "token"});
+        let exec = json!({"command": ["sh", "-c", script], "stdinFrom": secret});
+        let secretive = closed_by("secretive", exec).await;
+        let probe = Probe::exec(["sh", "-c", "echo no response; exit 2"]).container("db");
+        let probe = probe.check(&scene.namespace.client(), &set.pods().await[0]).await.unwrap_err();
+
+        let shown = [
+            defaulted.code == 0 && defaulted.err == format!("{note}\n"),
+            named.code == 0 && named.err.is_empty(),
+            gate.contains("code 3") && gate.contains("no quorum") && gate.contains("\"proxy\""),
+            secretive.contains("code 3") && !secretive.contains("hunter"),
+            probe.to_string() == "the command exited with code 2: no response",
+        ];
+        assert_eq!(shown, [true; 5], "{defaulted:#?} {named:#?}\n{gate}\n{secretive}\n{probe}");
         Ok(())
     })
     .await

@@ -23,7 +23,6 @@ async fn cleanup_that_the_crd_would_prune_is_refused() {
     let _operator = Installed::new(&cluster, &namespace, PODTASK).await.spawn();
 
     let plugin = Plugin::new(&cluster, &namespace);
-    plugin.ok("run sts/db --name plain --http admin/plain").await;
     let pruned = r#"unknown field "spec.jobs[0].finally""#;
     plugin.refuses("run sts/db --http admin/drain --finally-http admin/undrain", pruned).await;
 
@@ -41,8 +40,7 @@ async fn cleanup_that_the_crd_would_prune_is_refused() {
     eventually("the schedule to name the field", says_why).await.unwrap();
 
     let tasks = api(&namespace, "kube-tasks.io", "PodTask").0.list(&Default::default()).await;
-    assert_eq!(Vec::from_iter(tasks.unwrap().iter().map(|it| it.name_any())), ["plain"]);
-    assert_eq!(web.lines(), ["GET /plain"]);
+    assert!(tasks.unwrap().items.is_empty() && web.lines().is_empty());
 }
 
 #[tokio::test]

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 use kube_tasks_core::time::parse_duration;
 
 use super::run_args::RunArgs;
+use crate::kubectl::failure::{self, fail};
 use crate::kubectl::flags::Globals;
 
 const EXAMPLES: &str = "\
@@ -27,6 +28,31 @@ pub struct Cli {
     pub verb: Verb,
     #[command(flatten)]
     pub globals: Globals,
+}
+
+/// The arguments that are passed on as they are.
+const MAY_BE_EMPTY: [&str; 4] = ["command", "data", "data_raw", "words"];
+
+impl Cli {
+    /// An empty argument is most often a variable that was not set. It would select every pod, pass
+    /// every gate, or act in another namespace or as another user.
+    pub fn read() -> failure::Result<Self> {
+        let mut command = Self::command();
+        let matches = command.get_matches_mut();
+        if let Some((name, given)) = matches.subcommand()
+            && let Some(verb) = command.find_subcommand(name)
+        {
+            for arg in verb.get_arguments() {
+                let id = arg.get_id().as_str();
+                let mut values = given.try_get_raw(id).ok().flatten().into_iter().flatten();
+                if !MAY_BE_EMPTY.contains(&id) && values.any(|value| value.is_empty()) {
+                    let name = arg.get_long().map_or(id.to_uppercase(), |long| format!("--{long}"));
+                    return fail(format!("a value of {name} is empty"));
+                }
+            }
+        }
+        Ok(Self::from_arg_matches(&matches)?)
+    }
 }
 
 #[derive(Subcommand)]
@@ -146,7 +172,7 @@ pub enum Verb {
 
 #[derive(Args)]
 pub struct Follow {
-    /// Return once an operator has picked the task up
+    /// Return once an operator has picked the task up, and leave the task if none does
     #[arg(long)]
     pub detach: bool,
 }

@@ -24,23 +24,26 @@ pub async fn release(session: &Session, tasks: &str, namespaces: Namespaces) -> 
     if tasks.is_empty() {
         session.say("No task is held by its operator");
     }
+    let mut held = Vec::new();
     for task in tasks {
-        let task = free(session, task).await?;
+        let (name, namespace) = (task.reference(), task.object.namespace().unwrap_or_default());
+        let task = match free(session, task).await {
+            Ok(task) => task,
+            Err(failure) => {
+                held.push(format!("{name} in {namespace} is not released: {failure}"));
+                continue;
+            }
+        };
         let pods = task.progress().pods();
         let open: Vec<_> =
             pods.iter().filter(|pod| pod.since.is_some()).map(|pod| pod.name).collect();
         let warning = (!open.is_empty()).then(|| {
             format!("; work may go on, and nothing will be cleaned up, on {}", format::list(open))
         });
-        let namespace = task.object.namespace().unwrap_or_default();
-        session.say(format!(
-            "{} in {namespace} released{}",
-            task.reference(),
-            warning.unwrap_or_default()
-        ));
+        session.say(format!("{name} in {namespace} released{}", warning.unwrap_or_default()));
         session.show(&task.object)?;
     }
-    Ok(())
+    if held.is_empty() { Ok(()) } else { fail(held.join("; ")) }
 }
 
 fn is_ours(finalizer: &str) -> bool {
@@ -75,8 +78,5 @@ async fn free(session: &Session, mut task: TaskSnapshot) -> Result<TaskSnapshot>
             None => return Ok(task),
         }
     }
-    fail(format!(
-        "{} keeps changing, so its operator still runs; cancel it instead",
-        task.reference()
-    ))
+    fail("it keeps changing, so its operator still runs; cancel it instead")
 }

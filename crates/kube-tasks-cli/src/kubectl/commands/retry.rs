@@ -24,8 +24,7 @@ pub async fn retry(session: &Session, name: &str, rerun: Rerun, follow: &Follow)
     let old = find::one(session, name).await?;
     let scope = scope(&old, rerun)?;
     let new = run::create(session, &old.kind, &successor(&old, rerun)).await?;
-    session.say(format!("{} created for {scope}", new.reference()));
-    run::see_through(session, new, follow).await
+    run::see_through(session, new, &format!("created for {scope}"), follow).await
 }
 
 /// The pods that will run, in words.

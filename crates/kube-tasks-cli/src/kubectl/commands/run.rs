@@ -11,14 +11,15 @@ use super::run_args::RunArgs;
 use super::watch;
 use crate::kubectl::cluster::kinds::{self, pod_task};
 use crate::kubectl::cluster::session::{FIELD_MANAGER, Session};
-use crate::kubectl::failure::{Exit, Failure, Result, fail};
+use crate::kubectl::failure::{Exit, Result, fail};
 use crate::kubectl::flags::{Format, Globals};
 use crate::kubectl::output::panel;
-use crate::kubectl::output::terminal::{self, Line, Tone};
+use crate::kubectl::output::terminal::{self, Line, Stream, Tone};
 use crate::kubectl::snapshot::TaskSnapshot;
 
 /// Has the operator remove a plan whose `kubectl task` was killed.
 const PLAN_TTL: &str = "1m";
+const NOT_WITHDRAWN: &str = "the task could not be withdrawn, so it may run";
 const UNKNOWN: &str = "strict decoding error: unknown field";
 
 pub async fn print(run_args: &RunArgs, flags: &Globals) -> Result<Exit> {
@@ -33,34 +34,80 @@ pub async fn print(run_args: &RunArgs, flags: &Globals) -> Result<Exit> {
 }
 
 pub async fn run(session: &Session, run_args: &RunArgs, follow: &Follow) -> Result<Exit> {
-    let plain = run_args.task(run_args.live_target(session).await?)?;
+    let mut task = run_args.task(run_args.live_target(session).await?)?;
     // Nothing applies such a task again, so it can safely go when its target does.
-    let mut owned = plain.clone();
-    owned.data["spec"]["ownedByTarget"] = json!(true);
-    let task = match submit(session, owned).await {
-        // The CRD of 0.1.0 lacks the field, and nobody has asked for it.
-        Err(failure) if failure.to_string().contains(r#"unknown field "spec.ownedByTarget""#) => {
-            submit(session, plain).await?
-        }
-        result => result?,
-    };
-    session.say(format!("{} created", task.reference()));
-    see_through(session, task, follow).await
+    task.data["spec"]["ownedByTarget"] = json!(true);
+    see_through(session, submit(session, task).await?, "created", follow).await
 }
 
-/// Watches a task that has just been created.
-pub async fn see_through(session: &Session, task: TaskSnapshot, follow: &Follow) -> Result<Exit> {
+/// Says that a task was just `created`, and watches it.
+pub async fn see_through(
+    session: &Session,
+    task: TaskSnapshot,
+    created: &str,
+    follow: &Follow,
+) -> Result<Exit> {
     let name = task.reference();
-    let stays =
-        |failure| Failure::new(format!("{failure}; the task stays until it runs or is deleted"));
-    let task = watch::until(session, task, |task, _| task.is_picked_up());
-    let task = task.await.map_err(stays)?;
+    let waiting = async {
+        session.say(format!("{name} {created}"));
+        watch::until(session, task.clone(), |task, _| task.is_picked_up()).await
+    };
+    let seen = tokio::select! {
+        biased;
+        Ok(()) = tokio::signal::ctrl_c() => None,
+        seen = waiting => Some(seen),
+    };
+    let task = match seen {
+        Some(Ok(task)) => task,
+        Some(Err(failure)) if follow.detach => {
+            return fail(format!("{failure}; the task stays until it runs or is deleted"));
+        }
+        None if follow.detach => return Ok(Exit::Interrupted),
+        // Nobody would be watching, or expect it, when an operator comes.
+        Some(Err(failure)) => match withdraw(session, &task).await {
+            Ok(Some(picked_up)) => picked_up,
+            Ok(None) => {
+                return fail(format!("{failure}; the task was withdrawn, and will not run"));
+            }
+            Err(why) => return fail(format!("{failure}; {NOT_WITHDRAWN}: {why}")),
+        },
+        None => {
+            Stream::Err.line(match withdraw(session, &task).await {
+                Ok(Some(_)) => watch::goes_on(&name),
+                Ok(None) => Line::new(Tone::Plain, format!(" {name} was withdrawn")),
+                Err(why) => Line::new(Tone::Notice, format!(" {NOT_WITHDRAWN}: {why}")),
+            });
+            return Ok(Exit::Interrupted);
+        }
+    };
     if !follow.detach || task.end.is_some() {
         return watch::with_output(session, task).await;
     }
     session.say(format!("To follow it: kubectl task -n {} watch {name}", session.namespace()));
     session.show(&task.object)?;
     Ok(Exit::Success)
+}
+
+/// Deletes the task, or returns it if an operator has picked it up after all.
+async fn withdraw(session: &Session, task: &TaskSnapshot) -> Result<Option<TaskSnapshot>> {
+    let (api, name) = (session.api(&task.kind), task.object.name_any());
+    loop {
+        let live = session.call(api.get(&name)).await?;
+        if live.uid() != task.object.uid() {
+            return fail("another task has taken its name");
+        }
+        let live = TaskSnapshot::new(&task.kind, live);
+        if live.is_picked_up() {
+            return Ok(Some(live));
+        }
+        // An operator writes to a task before it does any work.
+        let (uid, resource_version) = (live.object.uid(), live.object.resource_version());
+        let params = DeleteParams::default().preconditions(Preconditions { uid, resource_version });
+        match session.call(api.delete(&name, &params)).await {
+            Err(failure) if failure.code == Some(409) => {}
+            deleted => return deleted.map(|_| None),
+        }
+    }
 }
 
 pub async fn plan(session: &Session, run_args: &RunArgs) -> Result<Exit> {

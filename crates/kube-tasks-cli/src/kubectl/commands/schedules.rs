@@ -58,8 +58,7 @@ pub async fn trigger(session: &Session, reference: &str, follow: &Follow) -> Res
     task.metadata.generate_name = Some(format!("{}-manual-", schedule.name_any()));
     task.owner_references_mut().extend(schedule.owner_ref(&kinds::schedule()));
     let task = run::create(session, &kinds::pod_task(), &task).await?;
-    session.say(format!("{} created", task.reference()));
-    run::see_through(session, task, follow).await
+    run::see_through(session, task, "created", follow).await
 }
 
 pub async fn list(session: &Session, flags: &ListFlags) -> Result<()> {

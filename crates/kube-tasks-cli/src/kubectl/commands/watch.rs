@@ -40,6 +40,7 @@ pub async fn with_output(session: &Session, task: TaskSnapshot) -> Result<Exit> 
         (RefCell::new(Transcript::default()), watch::channel(None));
     let print = async |task: &TaskSnapshot, ended: &EndedPods| -> Result<()> {
         let outputs = outputs::read(session, task).await?;
+        screen.borrow_mut().note_above(&transcript.borrow_mut().notes(&outputs));
         screen.borrow_mut().print_above(&transcript.borrow_mut().lines(ended, &outputs));
         Ok(())
     };
@@ -96,8 +97,7 @@ async fn show(
     let task = tokio::select! {
         task = watching => task?,
         Ok(()) = tokio::signal::ctrl_c() => {
-            let text = format!(" {name} goes on; `kubectl task cancel {name}` stops it");
-            Stream::Err.line(Line::new(Tone::Plain, text));
+            Stream::Err.line(goes_on(&name));
             return Ok(None);
         }
     };
@@ -105,6 +105,11 @@ async fn show(
         return fail(format!("{name} has not ended after {}; it goes on", brief(began.elapsed())));
     }
     Ok(Some(task))
+}
+
+/// What to say after Ctrl-C.
+pub fn goes_on(name: &str) -> Line {
+    Line::new(Tone::Plain, format!(" {name} goes on; `kubectl task cancel {name}` stops it"))
 }
 
 /// Follows the task until it has ended or is `enough`, which is also told what is amiss.

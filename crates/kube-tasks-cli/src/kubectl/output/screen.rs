@@ -22,10 +22,20 @@ impl Screen {
 
     /// Prints lines that stay. The panel comes back below them with the next frame.
     pub fn print_above(&mut self, lines: &[Line]) {
+        self.make_room(lines);
+        self.stream.lines(lines);
+    }
+
+    /// Like [`print_above`](Self::print_above), on stderr.
+    pub fn note_above(&mut self, lines: &[Line]) {
+        self.make_room(lines);
+        Stream::Err.lines(lines);
+    }
+
+    fn make_room(&mut self, lines: &[Line]) {
         if self.drawn > 0 && !lines.is_empty() {
             self.drawn = self.stream.redraw(self.drawn, &[]);
         }
-        self.stream.lines(lines);
     }
 
     pub fn show(&mut self, task: &TaskSnapshot, trouble: Option<&str>) {

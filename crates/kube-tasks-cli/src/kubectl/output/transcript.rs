@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use kube_tasks::PodState;
 use kube_tasks_core::ledger::Part;
+use kube_tasks_core::well_known::DEFAULTED_CONTAINER;
 
 use super::terminal::{Line, Tone};
 use crate::kubectl::cluster::outputs::{self, Output};
@@ -51,6 +52,7 @@ pub struct Transcript {
     latest: (usize, usize),
     /// By job and by pod, and whether that was stderr.
     printed: BTreeSet<(usize, String, bool)>,
+    noted: BTreeSet<String>,
 }
 
 impl Transcript {
@@ -61,6 +63,18 @@ impl Transcript {
             self.unsaved.push_back(ended);
         }
         std::iter::from_fn(|| self.unsaved.pop_front_if(|ended| ended.is_saved_by(task))).last()
+    }
+
+    /// Each new line that says which container was taken, since a success shows no stderr.
+    pub fn notes(&mut self, outputs: &[Output]) -> Vec<Line> {
+        let firsts =
+            outputs.iter().filter(|it| it.is_stderr()).filter_map(|it| it.text.lines().next());
+        firsts
+            .filter(|line| {
+                line.starts_with(DEFAULTED_CONTAINER) && self.noted.insert((*line).into())
+            })
+            .map(|line| Line::new(Tone::Notice, line))
+            .collect()
     }
 
     /// What has not been printed of the `ended` pods: stdout, and stderr with a failure.
