@@ -14,7 +14,11 @@ use crate::podtask::scene::{Scene, get};
 fn replica(scene: &Scene, proxy: Option<&Proxy>, lease: &str) -> Arc<Process> {
     Arc::new(scene.installed.spawn_with(|command| {
         command.env_remove(ELECTION).args(["--lease-duration", lease]);
-        command.envs(proxy.map(|proxy| ("KUBECONFIG", proxy.kubeconfig())));
+        if let Some(proxy) = proxy {
+            // Its kubeconfig names no namespace.
+            command.args(["--lease-namespace", scene.namespace.name()]);
+            command.env("KUBECONFIG", proxy.kubeconfig());
+        }
     }))
 }
 

@@ -108,7 +108,7 @@ impl Site<'_> {
         let (mut command, name) =
             (self.proxy.command(std::env::current_exe()?), self.namespace.name());
         command.env(ROLE, self.resource().kind).args(["-n", name, "--lease-duration=3s"]);
-        command.arg(format!("--leader-election={elects}"));
+        command.arg(format!("--leader-election={elects}")).args(["--lease-namespace", name]);
         Ok(Process::spawn(&mut command, self.cluster.dir().join(format!("{name}.log")))?)
     }
 
