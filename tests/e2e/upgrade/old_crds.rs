@@ -1,12 +1,13 @@
-//! An old CRD never takes a field from a new task in silence.
+//! An old CRD never takes a field from a new task in silence, and a new one keeps old tasks.
 
 use kube::ResourceExt;
+use kube::api::{Patch, PostParams};
 use kube_tasks_testkit::{Cluster, Fault, Process, eventually};
 use serde_json::json;
 
 use super::recorder::{api, create};
 use super::recording::{PODTASK, Recording};
-use crate::harness::{Installed, Web, example, printed_crds};
+use crate::harness::{Installed, Web, example, install_crds, printed_crds};
 use crate::kubectl::plugin::{Plugin, prints};
 
 #[tokio::test]
@@ -60,4 +61,27 @@ async fn the_warning_comes_even_if_the_schema_is_not_served_at_first() {
     for plural in ["podtasks", "podtaskschedules"] {
         prints(&operator, &format!("{plural}.kube-tasks.io is older than this operator")).await;
     }
+}
+
+#[tokio::test]
+async fn a_stored_task_with_a_filter_that_is_now_refused_can_still_be_written() {
+    let cluster = Cluster::builder().start().await.unwrap();
+    for crd in Recording::of("0.2.0").crds() {
+        cluster.install_crd(crd).await.unwrap();
+    }
+    let namespace = cluster.namespace("old").await.unwrap();
+    let target = json!({"kind": "StatefulSet", "name": "db", "selector": {}});
+    let job = json!({"restart": {}, "pods": {"selector": {}, "zones": [""]}});
+    let spec = json!({"target": target, "jobs": [job]});
+    create(&namespace, "kube-tasks.io", "PodTask", "t", spec.clone()).await;
+
+    install_crds(&cluster, PODTASK).await;
+    let (tasks, kind) = api(&namespace, "kube-tasks.io", "PodTask");
+    let copy = kube::api::DynamicObject::new("copy", &kind).data(json!({"spec": spec}));
+    let trial = PostParams { dry_run: true, ..Default::default() };
+    eventually("the new CRD", || async { tasks.create(&trial, &copy).await.err() }).await.unwrap();
+    let edit = json!({"metadata": {"annotations": {"a": "b"}}, "spec": {"maxInFlight": 2}});
+    tasks.patch("t", &Default::default(), &Patch::Merge(edit)).await.unwrap();
+    let status = Patch::Merge(json!({"status": {"phase": "Running"}}));
+    tasks.patch_status("t", &Default::default(), &status).await.unwrap();
 }
