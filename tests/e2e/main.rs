@@ -4,6 +4,8 @@
 
 mod bench;
 mod cassandra;
+mod causes;
+mod checked_success;
 mod coherence;
 mod dismas;
 mod eirini;
@@ -18,6 +20,7 @@ mod podtask;
 mod postgres;
 mod probes;
 mod production;
+mod progress;
 mod real_node;
 mod runs;
 mod schedules;

@@ -39,6 +39,9 @@ pub struct Holder {
     /// Its own limit on unavailable pods, which binds the other holders too.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_unavailable: Option<usize>,
+    /// It waits for a pod or a gate and starts nothing, so a repair may pass it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub yields: bool,
 }
 
 /// Enough to find a task of any kind, and to notice that it is gone.
@@ -84,6 +87,8 @@ pub struct Hold {
     /// Each with the UID of its workload, or `None` if it stands for the whole target.
     pub pods: BTreeMap<String, Option<String>>,
     pub max_unavailable: Option<usize>,
+    /// In any of the claims.
+    pub yields: bool,
 }
 
 impl Left {
@@ -128,6 +133,7 @@ impl Claim {
             let Some(kept) = attempted.holder(&holder.task.uid) else { return false };
             holder.pods.retain(|pod| kept.pods.contains(pod));
             holder.elsewhere.retain(|pod| kept.elsewhere.contains(pod));
+            holder.yields |= kept.yields;
             true
         });
         self.left.extend(attempted.left.clone());
@@ -194,6 +200,7 @@ impl Claims {
         for (uid, holder) in self.0.iter().filter_map(|(uid, it)| Some((uid, it.holder(task)?))) {
             let Holder { exclusive, max_unavailable, .. } = *holder;
             let hold = hold.get_or_insert(Hold { exclusive, max_unavailable, ..Hold::default() });
+            hold.yields |= holder.yields;
             for pod in &holder.pods {
                 let home = hold.pods.entry(pod.clone());
                 home.and_modify(|home| *home = None).or_insert(Some(uid.clone()));
@@ -241,6 +248,7 @@ impl Claims {
                     pods: pods(Listing::Home),
                     elsewhere: pods(Listing::Elsewhere),
                     max_unavailable: hold.max_unavailable,
+                    yields: hold.yields,
                 }
             });
             claim.put(&task.uid, holder.filter(|it| uid != BARE || !it.pods.is_empty()), fate);

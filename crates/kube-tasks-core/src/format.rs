@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::text;
 
-const LISTED: usize = 12;
+pub(crate) const LISTED: usize = 12;
 
 /// `a, b, c`, or the first dozen and a count of the rest.
 pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {

@@ -150,8 +150,7 @@ impl History {
 
     pub fn add_attempts(&mut self, task: &str, ends: &[AttemptEnd]) {
         for end in ends {
-            let (start, took) =
-                (self.offset(task, end.began), end.took.as_millis().try_into().unwrap_or(u64::MAX));
+            let (start, took) = (self.offset(task, end.began), crate::time::millis(end.took));
             self.push(Entry::Attempt(Attempt(
                 end.job,
                 end.place,

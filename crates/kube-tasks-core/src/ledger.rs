@@ -9,6 +9,7 @@ mod plan;
 mod roster;
 mod run;
 mod states;
+mod upgrade;
 mod values;
 
 use std::collections::BTreeSet;
@@ -20,7 +21,7 @@ use serde_with::skip_serializing_none;
 pub use lineage::Lineage;
 pub use outage::{Cause, Disruption, Outage, Steady};
 pub use plan::{
-    Impact, JobPlan, Plan, PlannedWorkload, Role, Scope, StepPlan, TargetId, TargetKey,
+    Goal, Impact, JobPlan, Plan, PlannedWorkload, Role, Scope, StepPlan, TargetId, TargetKey,
 };
 pub use roster::{Member, Roster};
 pub use run::{Handle, Note, Part, Run, Slot, Soak, Stage, Stop, WorkEnd};

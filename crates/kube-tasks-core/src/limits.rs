@@ -42,5 +42,9 @@ pub const VALUE_BYTES: usize = 4096;
 pub const LABEL_BYTES: usize = 63;
 /// How often a guard may send one pod back to its first step.
 pub const REWINDS: u32 = 10;
+/// How often a roll goes over its pods, if its template changes meanwhile.
+pub const PASSES: u32 = 3;
+/// Bytes of all annotations of one object, which the API server sets.
+pub const ANNOTATION_BYTES: usize = 256 * 1024;
 /// Tasks in the policy's `after`.
 pub const PREREQUISITES: usize = 50;

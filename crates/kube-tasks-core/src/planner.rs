@@ -8,11 +8,14 @@ mod admission;
 mod attempt;
 mod call;
 mod decision;
+pub mod draft;
 mod handover;
 mod holding;
 mod job;
 mod memory;
+mod passing;
 mod prerequisites;
+mod queue;
 mod run;
 mod scheduling;
 pub mod selection;
@@ -26,13 +29,13 @@ mod waiting;
 
 pub use attempt::{ErrorKind, Failure};
 pub use call::{
-    AttemptCall, Call, CallId, LivePods, Preflight, PreflightCall, Proposal, Question, Ranking,
-    Refusal, Reply, Report, Request, Verb, Verdict, Written,
+    AttemptCall, Blame, Call, CallId, Deferral, LivePods, Outdated, Preflight, PreflightCall,
+    Proposal, Question, Ranking, Refusal, Reply, Report, Request, Verb, Verdict, Written,
 };
 pub use decision::{AttemptEnd, AttemptOutcome, Decision, Notice, TaskDecision};
 pub use handover::Handover;
 pub use memory::Memory;
-pub use prerequisites::{Directory, Prerequisites, TaskEnd};
+pub use prerequisites::{Directory, Listed, Prerequisites};
 pub use snapshot::{
     ClaimView, Foreign, Inherited, Snapshot, Stored, TargetState, TargetView, TaskState,
 };
@@ -43,7 +46,8 @@ use crate::Recalled;
 use crate::claim::{Fate, Left};
 use crate::ledger::{Cause, Ledger};
 use crate::time::after;
-use task::{QueuedAhead, TaskPlanner};
+use queue::QueuedAhead;
+use task::TaskPlanner;
 
 /// How often a holder of another kind is looked up. No watch tells us that it has vanished.
 const VERIFY_INTERVAL: Duration = Duration::from_secs(30);
@@ -101,6 +105,7 @@ fn plan_task(task: &mut TaskPlanner<'_, '_>) -> Option<Ledger> {
         || state.ledger().is_some_and(|ledger| ledger.end.is_some())
     {
         task.memory = Memory::default();
+        queue::await_successor(task);
         return None;
     }
     task.memory.first_round.get_or_insert(task.now);

@@ -2,6 +2,7 @@
 
 mod membership;
 mod probe;
+mod trouble;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -10,6 +11,7 @@ use jiff::Timestamp;
 
 pub use membership::{ObservedPod, ObservedTarget};
 pub use probe::Probe;
+pub use trouble::trouble;
 
 use crate::ledger::{Lineage, PlannedWorkload};
 use crate::mark::Mark;
@@ -50,6 +52,8 @@ pub struct PodView {
     pub termination: Duration,
     pub node: Option<String>,
     pub revision: Option<String>,
+    /// What keeps it from running, in the words of the scheduler or the kubelet.
+    pub trouble: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -99,6 +103,12 @@ impl Pods {
 
     pub fn is_ready(&self, name: &str) -> bool {
         self.by_name.get(name).is_some_and(PodView::is_ready)
+    }
+
+    /// ` (why)` for a pod that is in trouble, and otherwise nothing.
+    pub fn cause(&self, name: &str) -> String {
+        let trouble = self.by_name.get(name).and_then(|pod| pod.trouble.as_ref());
+        trouble.map(|why| format!(" ({why})")).unwrap_or_default()
     }
 
     /// The workload that has the pod, or else whose pods have such names.

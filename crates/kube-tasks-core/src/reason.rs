@@ -104,6 +104,10 @@ pub enum Reason {
     PodLeftOut,
     /// A canary was deleted or replaced before its soak was over.
     CanaryLost,
+    /// A job has run on no pod, since the cluster took its pods away.
+    PodsGone,
+    /// A roll could not leave every pod current.
+    PodsOutdated,
 }
 
 impl fmt::Display for Reason {

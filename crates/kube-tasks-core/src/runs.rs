@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 /// Marks the Lease. Its value names the kind of the run's owner.
@@ -16,4 +17,17 @@ pub fn as_task(annotations: &BTreeMap<String, String>) -> Value {
     let read = |key| serde_json::from_str::<Value>(annotations.get(key)?).ok();
     let spec = read(SPEC).filter(|record| record["version"] == 1);
     json!({ "spec": spec.as_ref().map(|record| &record["value"]), "status": read(STATUS) })
+}
+
+/// The JSON of each value that a ledger of any format holds for its whole task.
+pub fn values(ledger: &str) -> Option<BTreeMap<String, String>> {
+    #[derive(Deserialize)]
+    struct Ledger {
+        run: Run,
+    }
+    #[derive(Deserialize)]
+    struct Run {
+        values: crate::ledger::Values,
+    }
+    Some(serde_json::from_str::<Ledger>(ledger).ok()?.run.values.task)
 }

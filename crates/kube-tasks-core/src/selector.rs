@@ -36,13 +36,34 @@ fn requirement(term: &str) -> Option<LabelSelectorRequirement> {
     let values: Vec<_> = values.into_iter().map(|value| value.trim().to_owned()).collect();
     let (key, operator) = (key.trim().to_owned(), operator.to_owned());
     let values = Some(values).filter(|values| !values.is_empty());
-    Some(LabelSelectorRequirement { key, operator, values }).filter(is_plain)
+    Some(LabelSelectorRequirement { key, operator, values }).filter(|it| check(it).is_ok())
 }
 
-fn is_plain(LabelSelectorRequirement { key, values, .. }: &LabelSelectorRequirement) -> bool {
-    let plain =
-        |text: &String| text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
-    !key.is_empty() && plain(key) && values.iter().flatten().all(plain)
+/// By the API server's rules, since a watch that it refuses would never work.
+fn check(
+    LabelSelectorRequirement { key, values, .. }: &LabelSelectorRequirement,
+) -> Result<(), String> {
+    let is_word = |text: &str, marks: &str| {
+        let is_plain = |c: char| c.is_ascii_alphanumeric();
+        text.starts_with(is_plain)
+            && text.ends_with(is_plain)
+            && text.chars().all(|c| is_plain(c) || marks.contains(c))
+    };
+    let is_name = |text: &str| text.len() <= 63 && is_word(text, "-_.");
+    let is_domain = |text: &str| {
+        text.len() <= 253
+            && text == text.to_lowercase()
+            && text.split('.').all(|it| is_word(it, "-"))
+    };
+    let is_key = key
+        .split_once('/')
+        .map_or(is_name(key), |(domain, name)| is_domain(domain) && is_name(name));
+    let rule = "use up to 63 letters, digits and -_. that begin and end with a letter or a digit";
+    match values.iter().flatten().find(|value| !value.is_empty() && !is_name(value)) {
+        _ if !is_key => Err(format!("{key:?} cannot be the key of a label; {rule}")),
+        Some(value) => Err(format!("{value:?} cannot be the value of a label; {rule}")),
+        None => Ok(()),
+    }
 }
 
 pub fn of(requirements: Vec<LabelSelectorRequirement>) -> LabelSelector {
@@ -75,9 +96,7 @@ pub fn text(selector: &LabelSelector) -> Result<String, String> {
 }
 
 fn term(requirement: LabelSelectorRequirement) -> Result<String, String> {
-    if !is_plain(&requirement) {
-        return Err(format!("{:?} or a value of it cannot be in a label", requirement.key));
-    }
+    check(&requirement)?;
     let LabelSelectorRequirement { key, operator, values } = requirement;
     let mut values = values.unwrap_or_default();
     values.sort();
@@ -110,7 +129,10 @@ mod tests {
             text(&parse("j==k, c!=d,e,!f,g notin (i, h),a in (b),a=b").unwrap()).unwrap();
         assert_eq!(canonical, "!f,a=b,c!=d,e,g notin (h,i),j=k");
         assert_eq!(text(&parse(&canonical).unwrap()).unwrap(), canonical);
-        for bad in ["", "a=b,", "=b", "a b", "a in (b", "a on (b)", "a>1"] {
+        for bad in [
+            "", "a=b,", "=b", "a b", "a in (b", "a on (b)", "a>1", "app=db-", "a/b/c", "-a",
+            "a=b/c",
+        ] {
             assert!(parse(bad).is_err(), "{bad:?}");
         }
     }

@@ -1,6 +1,7 @@
 //! What a person asks of a task: its jobs, its policy and its brakes.
 
 mod brakes;
+mod jobs;
 mod policy;
 mod rules;
 mod window;
@@ -12,7 +13,8 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-pub use brakes::{Brakes, Cancel, Rerun, Resolution};
+pub use brakes::{Brakes, Cancel, Predecessor, Rerun, Resolution};
+pub use jobs::{check_jobs, name_jobs};
 pub use policy::{Canary, Concurrency, Policy, Timeouts, ZonePolicy};
 pub use rules::{Amount, Rules};
 pub use window::Window;
@@ -99,21 +101,19 @@ impl TaskJob {
         self
     }
 
-    /// Narrows the job to these pods, unless there are none.
+    /// Narrows the job to these pods. With none at all, the task fails and nothing runs.
     #[must_use]
     pub fn on_pods(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        for name in names {
-            self.pods.get_or_insert_default().names.get_or_insert_default().push(name.into());
-        }
+        let all = self.pods.get_or_insert_default().names.get_or_insert_default();
+        all.extend(names.into_iter().map(Into::into));
         self
     }
 
-    /// Narrows the job to these zones, unless there are none.
+    /// Narrows the job to these zones. With none at all, the task fails and nothing runs.
     #[must_use]
     pub fn in_zones(mut self, zones: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        for zone in zones {
-            self.pods.get_or_insert_default().zones.get_or_insert_default().push(zone.into());
-        }
+        let all = self.pods.get_or_insert_default().zones.get_or_insert_default();
+        all.extend(zones.into_iter().map(Into::into));
         self
     }
 
@@ -139,7 +139,7 @@ pub struct PodFilter {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub selector: Option<LabelSelector>,
     /// Pods with these labels wait until all others have ended. The labels are read anew before
-    /// each pod.
+    /// each pod, and some pod of the target must have them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last: Option<LabelSelector>,
     /// Takes the pods in the order of `names`, and not by zone and name. It is no field of a CRD.

@@ -115,6 +115,21 @@ impl StoredProgress {
     }
 }
 
+/// Why a task has ended, by the conditions of its `status` or else by its ledger.
+pub fn end_reason(status: &Value, ledger: Option<&str>) -> Option<Reason> {
+    #[derive(Deserialize)]
+    struct Ending {
+        end: Option<End>,
+    }
+    let ends = |it: &&Value| {
+        it["status"] == "True"
+            && (it["type"] == conditions::COMPLETE || it["type"] == conditions::FAILED)
+    };
+    let shown = status["conditions"].as_array().into_iter().flatten().filter(ends);
+    let stored = || Some(serde_json::from_str::<Ending>(ledger?).ok()?.end?.reason);
+    shown.filter_map(|it| Reason::deserialize(&it["reason"]).ok()).next().or_else(stored)
+}
+
 /// The end and the wait that status shows.
 fn shown(status: &Value, listed: &[Condition]) -> (Option<End>, Option<Wait>) {
     let holding = |type_| conditions::find(listed, type_).filter(|it| it.status == "True");

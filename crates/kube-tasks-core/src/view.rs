@@ -8,7 +8,7 @@ use crate::history::Place;
 use crate::ledger::{End, Ending, Impact, Part, Plan, Run, Scope, Stage};
 use crate::planner::{Stored, TaskDecision, TaskState};
 use crate::progress::covered;
-pub use crate::stored_progress::StoredParts;
+pub use crate::stored_progress::{StoredParts, end_reason};
 use crate::{AttemptOutcome, Counts, PodState, Progress, Reason, Recalled, StoredProgress, Wait};
 
 /// The progress of `task` once `step` is committed.

@@ -26,8 +26,8 @@ pub fn last(selector: impl Into<Selector>) -> impl Chooser {
     move |pods: Candidates| ready(Ok(pods.put_last(|pod| selector.matches(pod.labels()), &why)))
 }
 
-/// Ranks the pods that are not Ready first. Unless the work is a [repair](crate::Work::repair),
-/// such a pod takes a slot and is waited for, so that no healthy pod is touched in its place.
+/// Ranks the pods that are not Ready first. In disruptive work that is no
+/// [repair](crate::Work::repair), such a pod is waited for, so that no healthy pod is touched in its place.
 pub fn unready_first() -> impl Chooser {
     |pods: Candidates| ready(Ok(pods.sort_by_key(is_available)))
 }

@@ -51,12 +51,14 @@ pub const ALL: [(&str, Kind); 12] = [
 pub fn task_job(job: &Job) -> TaskJob {
     let args = job.args.clone().unwrap_or_default();
     let spec = TaskJob::new(&job.command).named(&job.name).with_args(&args);
-    let rack = given(&args.rack).map(clean);
-    match job.command.as_str() {
-        "refresh" => spec,
-        "move" => spec.on_pods(args.new_tokens.unwrap_or_default().into_keys()),
-        "restart" => spec.in_zones(rack),
-        _ => spec.in_zones(rack).on_pods(given(&args.pod_name)),
+    let in_rack = |spec| {
+        given(&args.rack).into_iter().fold(spec, |it: TaskJob, rack| it.in_zones([clean(rack)]))
+    };
+    match (job.command.as_str(), given(&args.pod_name)) {
+        ("refresh", _) => spec,
+        ("move", _) => spec.on_pods(args.new_tokens.iter().flat_map(|tokens| tokens.keys())),
+        ("restart", _) | (_, None) => in_rack(spec),
+        (_, Some(pod)) => in_rack(spec).on_pods([pod]),
     }
 }
 

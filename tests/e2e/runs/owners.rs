@@ -53,7 +53,7 @@ async fn deleting_the_owner_cancels_its_run_and_pays_the_cleanup() {
 }
 
 /// Makes the owner and its run anew, with other UIDs and no owner references.
-async fn restore(scene: &Scene, key: &str) {
+pub async fn restore(scene: &Scene, key: &str) {
     let (leases, fleets) = (scene.namespace.api::<Lease>(), scene.namespace.api::<Fleet>());
     let saved = scene.runs().await;
     for run in &saved {

@@ -11,7 +11,7 @@ use serde_json::json;
 use super::reconciler::Reconciler;
 use crate::harness::{Fleet, Operator, Receiver, Scene, condition, is_eviction};
 
-async fn on_delete(replicas: u16) -> Scene {
+pub async fn on_delete(replicas: u16) -> Scene {
     let scene = Scene::empty().await;
     let set = scene.namespace.stateful_set("db", replicas).label("fleet", "db");
     set.on_delete().ordered_ready().create().await.unwrap();
@@ -19,7 +19,7 @@ async fn on_delete(replicas: u16) -> Scene {
 }
 
 /// Each pod that the operator has evicted or deleted, in order.
-fn removed(scene: &Scene) -> Vec<String> {
+pub fn removed(scene: &Scene) -> Vec<String> {
     let writes = scene.proxy.writes().into_iter().filter(|it| {
         it.resource == "pods" && it.verb != Verb::Patch && matches!(it.code, Some(200 | 201))
     });
@@ -27,7 +27,7 @@ fn removed(scene: &Scene) -> Vec<String> {
     writes.map(|it| format!("{} {}", how(&it), it.name.clone().unwrap())).collect()
 }
 
-async fn revisions(scene: &Scene) -> Vec<String> {
+pub async fn revisions(scene: &Scene) -> Vec<String> {
     let pods = scene.namespace.api::<Pod>().list(&Default::default()).await.unwrap();
     pods.iter().map(|pod| pod.annotations().get("revision").cloned().unwrap_or_default()).collect()
 }

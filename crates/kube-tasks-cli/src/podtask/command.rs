@@ -70,7 +70,7 @@ impl Command<PodTask> for Steps {
     }
 
     async fn validate(&self, cx: &Context<PodTask>, args: &Args) -> Result<()> {
-        args.gate.iter().try_for_each(|gate| self.check(cx, gate).map(drop))?;
+        args.gate.iter().try_for_each(|gate| self.check(cx, gate)?.validate(cx))?;
         // A Secret that is wrong should not be found out after a drain.
         for place in args.secrets() {
             self.secret(cx, place)?.read().await?;

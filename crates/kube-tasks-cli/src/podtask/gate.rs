@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Client, ResourceExt};
-use kube_tasks::{Context, Error, Exec, Gate, Result};
+use kube_tasks::{Context, Error, Exec, Gate, PodExecutor, Result};
 
 use super::crd::{GatePods, PodTask};
 use super::http::HttpCall;
@@ -26,6 +26,21 @@ enum Probe<'a> {
 }
 
 impl Check {
+    /// Refuses a check that no pod could answer.
+    pub fn validate(&self, cx: &Context<PodTask>) -> Result<()> {
+        let mut verdict = Ok(());
+        for pod in cx.pods().filter(|pod| pod.metadata.uid.is_some()) {
+            verdict = match self {
+                Self::Exec(call) => call.validate(&pod),
+                Self::Http(call) => call.validate(&pod),
+            };
+            if verdict.is_ok() {
+                break;
+            }
+        }
+        verdict.map_err(|error| error.context("gate"))
+    }
+
     pub async fn ask(
         &self,
         cx: &Context<PodTask>,

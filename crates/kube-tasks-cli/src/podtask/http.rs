@@ -129,4 +129,9 @@ impl PodExecutor for HttpCall {
         response.error_for_status()?;
         Ok(Outcome::Succeeded)
     }
+
+    fn validate(&self, pod: &Pod) -> Result<()> {
+        let (path, _) = split_query(self.action.path.as_deref().unwrap_or("/"));
+        self.client.request(Method::GET, pod, path).validate().map_err(Error::terminal)
+    }
 }

@@ -60,4 +60,8 @@ impl PodExecutor for ExecCall {
     async fn start(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
         self.resolve().await?.start(pod, attempt).await
     }
+
+    fn validate(&self, pod: &Pod) -> Result<()> {
+        self.exec.validate(pod)
+    }
 }

@@ -80,13 +80,38 @@ fn format_2_opens_with_nothing_lost_and_keeps_its_meaning() {
     let end = slot.work_end.as_ref().unwrap();
     assert_eq!((end.ending, slot.rewinds), (Some(Ending::Failed), 1));
     assert_eq!(
-        (job.steps[slot.step].role, job.next_cleanup(slot.step, end.ending)),
+        (job.steps[slot.step].role, job.next_cleanup(slot.step, end.ending, slot.reached)),
         (Role::OnFailure, Some(3))
     );
     assert_eq!(run.values.get(&job.values[0], Some("db-2")), Some(r#""12""#));
     assert!(job.live_order && job.one_pod && job.approval && job.steps[1].guarded);
     for reason in read("2/reasons.txt").lines() {
         assert_eq!(serde_json::from_value::<Reason>(json!(reason)).unwrap().to_string(), reason);
+    }
+}
+
+#[test]
+fn format_2_opens_with_work_on_a_selector_that_reads_back_as_several_members() {
+    let key = json!({"apiVersion": "kube-tasks.io/v1", "kind": "Selector", "plural": "selectors",
+        "namespace": "db", "name": "app=db,tier=backend", "uid": "selector-1"});
+    let job = |name| json!({"name": name, "command": name, "roster": 0, "scope": "Target", "repeatable": [false]});
+    let running = json!({"1": {"since": "2026-01-01T00:00:00Z", "attempts": 1,
+        "stage": {"running": {"deadline": "2026-01-01T01:00:00Z", "handle": {"id": "job-17"}}}}});
+    for (finished, states, slots, ending) in [
+        (1, "p", json!({}), None),
+        (1, "sp", json!({}), Some(Ending::Succeeded)),
+        (2, "sf", json!({}), Some(Ending::Failed)),
+        (2, "sp", running, None),
+    ] {
+        let plan = json!({"target": key, "exclusive": true, "slots": 1, "jobs": [job("a"), job("b")],
+            "rosters": [[["", ["{app=db,tier=backend}"]]]]});
+        let run = json!({"plan": plan, "started": "2026-01-01T00:00:00Z", "part": "Work",
+            "finished": [{"succeeded": finished}], "states": states, "slots": slots});
+        let old = json!({"format": 2, "task": "t", "sequence": 9, "writer": "w", "ticket": 1, "run": run});
+        let run = Ledger::decode(old.to_string().as_bytes()).unwrap().run.unwrap();
+        assert_eq!((run.finished[0].succeeded, run.states.as_slice()), (1, &[ending][..]));
+        assert_eq!(run.pod_name(1, 0), Some("selected-pods"));
+        assert_eq!(run.slots.contains_key(&0), slots != json!({}));
     }
 }
 

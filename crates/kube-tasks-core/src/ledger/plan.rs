@@ -11,13 +11,13 @@ use crate::workload::WorkloadId;
 use crate::{RetryPolicy, limits};
 
 /// Room for the ledger's own fields, a stop and an end.
-const FIXED_BYTES: usize = 1024 + 2 * limits::MESSAGE_BYTES;
+const FIXED_BYTES: usize = 1280 + 2 * limits::MESSAGE_BYTES;
 /// Room for the tally of a finished job.
 const TALLY_BYTES: usize = 40;
 /// Room for a finished pod's note.
 const NOTE_BYTES: usize = limits::NOTE_BYTES + 96;
 /// Room for the end of a pod's work, while its cleanup runs.
-pub(super) const WORK_END_BYTES: usize = limits::NOTE_BYTES + 192;
+pub(super) const WORK_END_BYTES: usize = limits::NOTE_BYTES + 208;
 /// Room for the lineage of a pod that gets another name.
 pub(super) const LINEAGE_BYTES: usize = 576;
 /// Room for what a disrupted pod has beside its name, in its slot and as an outage.
@@ -26,6 +26,10 @@ pub(super) const OUTAGE_BYTES: usize = 176;
 const CANARY_BYTES: usize = 20;
 /// Room for a pod in flight.
 pub(super) const SLOT_BYTES: usize = limits::HANDLE_BYTES + limits::NOTE_BYTES + 384;
+
+pub(super) const SELECTED_PODS: &str = "selected-pods";
+
+const PASS: &str = "-pass-";
 
 /// What a run will do, fixed at admission.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -75,6 +79,12 @@ impl TargetKey {
     pub fn is_selector(&self) -> bool {
         let group = self.api_version.split('/').next();
         self.kind == crate::selector::KIND && group == Some(crate::selector::GROUP)
+    }
+
+    /// What work on the whole target is listed as. It goes into patterns and annotations, where the
+    /// text of a selector would not be one name.
+    pub fn subject(&self) -> &str {
+        if self.is_selector() { SELECTED_PODS } else { &self.name }
     }
 }
 
@@ -137,6 +147,25 @@ pub struct JobPlan {
     /// Its last step replaces pods whose successors get other names.
     #[serde(default, skip_serializing_if = "is_default")]
     pub renames: bool,
+    /// It is not for every pod, so one that comes later is not missed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub narrowed: bool,
+    /// Set if the work picks its own pods.
+    pub goal: Option<Goal>,
+    /// For a roll: the job's `pods`, by which it picks them again at its end.
+    pub filter: Option<Value>,
+    /// How many passes of the same roll have come before it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub repeats: u32,
+}
+
+/// What work that picks its own pods is after.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Goal {
+    /// No pod is outdated. This is a digest of the revisions that its pods were picked for.
+    Revision(String),
+    /// The sets have shrunk.
+    Size,
 }
 
 #[skip_serializing_none]
@@ -155,8 +184,14 @@ pub struct StepPlan {
     pub role: Role,
     #[serde(default, skip_serializing_if = "is_default")]
     pub guarded: bool,
-    /// For cleanup with a timeout of its own.
+    /// Where these differ from the job's.
     pub attempt_timeout_ms: Option<u64>,
+    pub retry: Option<RetryPolicy>,
+    /// For cleanup: the step of the work from which on it is owed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub undoes: usize,
+    /// A digest of its executor's type, which tells steps without a name apart.
+    pub executor: Option<u32>,
 }
 
 /// What one step does to its pod, from the mildest to the most drastic.
@@ -232,14 +267,26 @@ impl JobPlan {
         Some(self.steps.get(step)?.name.as_str()).filter(|name| !name.is_empty())
     }
 
-    /// The first cleanup step after `step` that is due when the work has ended so.
-    pub fn next_cleanup(&self, step: usize, ending: Option<Ending>) -> Option<usize> {
+    /// The first cleanup step after `step` that is due when the work has ended so, and has begun the
+    /// steps up to `reached`.
+    pub fn next_cleanup(
+        &self,
+        step: usize,
+        ending: Option<Ending>,
+        reached: usize,
+    ) -> Option<usize> {
         let is_due = |it: &StepPlan| match it.role {
             Role::Work => false,
-            Role::Finally => true,
-            Role::OnFailure => ending != Some(Ending::Succeeded),
+            Role::Finally => it.undoes <= reached,
+            Role::OnFailure => it.undoes <= reached && ending != Some(Ending::Succeeded),
         };
         (step + 1..self.steps.len()).find(|&next| is_due(&self.steps[next]))
+    }
+
+    /// The name of the job that the task's spec has, of which this may be a later pass.
+    pub fn origin(&self) -> &str {
+        let origin = self.name.rsplit_once(PASS).filter(|_| self.repeats > 0);
+        origin.map_or(&self.name, |(origin, _)| origin)
     }
 
     /// The room that the values of this lifetime take for one of `pods`, or for the task.
@@ -310,6 +357,7 @@ impl JobPlan {
         }
         self.values.extend(next.values);
         self.settle_ms = self.settle_ms.max(next.settle_ms);
+        self.repair |= next.repair;
         self.one_pod |= next.one_pod;
         self.stop_on_failure |= next.stop_on_failure;
         self.max_in_flight = self.max_in_flight.into_iter().chain(next.max_in_flight).min();
@@ -321,17 +369,21 @@ fn longest_name(pods: &Roster) -> usize {
 }
 
 impl Plan {
-    /// Refuses a plan whose ledger could outgrow its limit later, when effects have been made.
+    /// Refuses a plan whose ledger could outgrow `room` later, when effects have been made.
     pub fn new(
         target: TargetId,
         workloads: Vec<PlannedWorkload>,
         exclusive: bool,
         jobs: Vec<(JobPlan, Roster)>,
+        room: usize,
     ) -> Result<Self, Invalid> {
         let renames = workloads.iter().any(|workload| workload.renames);
         let slots = limits::IN_FLIGHT;
         let mut plan = Self { target, workloads, exclusive, slots, rosters: vec![], jobs: vec![] };
         for (job, roster) in jobs {
+            if !roster.reads_back() {
+                return Err(Invalid::new("target", "it has a name that cannot be stored"));
+            }
             let known = plan.rosters.iter().position(|known| *known == roster);
             plan.jobs.push(JobPlan { roster: known.unwrap_or(plan.rosters.len()), ..job });
             if known.is_none() {
@@ -342,16 +394,50 @@ impl Plan {
         let slots = plan.jobs().map(|(job, pods)| job.slot_bytes(pods, renames));
         let slot = slots.max().unwrap_or(SLOT_BYTES);
         let needed = plan.worst_case_without_slots() + slot;
-        let Some(room) = limits::LEDGER_BYTES.checked_sub(needed) else {
-            let problem = format!(
-                "the task's record could grow to {needed} bytes and may have {}; \
-                 split the task, or shorten its arguments and values",
-                limits::LEDGER_BYTES
-            );
+        let Some(spare) = room.min(limits::LEDGER_BYTES).checked_sub(needed) else {
+            let limit = match needed <= limits::LEDGER_BYTES {
+                true => format!(
+                    "its other annotations leave {room}; remove some, as kubectl apply \
+                     --server-side does without its copy of the task"
+                ),
+                false => format!(
+                    "may have {}; split the task, or shorten its arguments and values",
+                    limits::LEDGER_BYTES
+                ),
+            };
+            let problem = format!("the task's record could grow to {needed} bytes and {limit}");
             return Err(Invalid::new("jobs", problem));
         };
-        plan.slots = plan.slots.min(1 + room / slot);
+        plan.slots = plan.slots.min(1 + spare / slot);
         Ok(plan)
+    }
+
+    /// This plan with another pass of the roll at `index`, directly after that.
+    pub(crate) fn with_pass(
+        &self,
+        index: usize,
+        revision: &str,
+        pods: Roster,
+    ) -> Result<Self, Invalid> {
+        let mut jobs: Vec<_> = self.jobs().map(|(job, pods)| (job.clone(), pods.clone())).collect();
+        if let Some((last, _)) = self.job(index) {
+            let pass = JobPlan {
+                name: format!("{}{PASS}{}", last.origin(), last.repeats + 2),
+                goal: Some(Goal::Revision(revision.to_owned())),
+                repeats: last.repeats + 1,
+                approval: false,
+                ..last.clone()
+            };
+            jobs.insert(index + 1, (pass, pods));
+        }
+        let (target, workloads) = (self.target.clone(), self.workloads.clone());
+        let plan = Self::new(target, workloads, self.exclusive, jobs, limits::LEDGER_BYTES)?;
+        Ok(Self { slots: plan.slots.min(self.slots), ..plan })
+    }
+
+    /// Whether it begins with a repair, and so may pass a task that waits for one.
+    pub fn repairs(&self) -> bool {
+        self.jobs.first().is_some_and(|job| job.repair)
     }
 
     fn worst_case_without_slots(&self) -> usize {

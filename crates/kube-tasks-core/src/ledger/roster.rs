@@ -43,6 +43,12 @@ impl Roster {
         index - before..index + (index..self.members.len()).take_while(same).count()
     }
 
+    /// Whether its stored form gives the same members again.
+    pub(super) fn reads_back(&self) -> bool {
+        let too_many = self.members.len() > limits::PODS;
+        too_many || Self::unpack(self.packed.clone(), limits::PODS).is_ok_and(|it| it == *self)
+    }
+
     fn unpack(packed: Packed, mut room: usize) -> Result<Self, String> {
         let mut members = Vec::new();
         room = room.min(limits::PODS);

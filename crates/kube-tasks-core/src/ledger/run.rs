@@ -60,6 +60,15 @@ pub struct Run {
     /// For those of them whose successor has another name, that name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub successors: BTreeMap<String, String>,
+    /// The job and the position of the first pods that should have had the work and were skipped.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub missed: Vec<(usize, usize)>,
+    /// The cluster has taken a pod of the current job away.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lost_pods: bool,
+    /// No pod of the current job has failed, and its result is wrong all the same.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fell_short: bool,
 }
 
 /// The canaries of the current job, until their soak is over.
@@ -173,6 +182,9 @@ pub struct Slot {
     /// The seconds that the attempt has on top of its timeout, for the pod to shut down.
     #[serde(default, skip_serializing_if = "is_default")]
     pub allowance: u32,
+    /// The last step of the work that has had an intent, if that decides which cleanup is owed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reached: usize,
 }
 
 /// Where a slot's current attempt stands.
@@ -262,6 +274,7 @@ impl Slot {
             disruption: None,
             unproven: None,
             allowance: 0,
+            reached: 0,
         }
     }
 
@@ -341,6 +354,9 @@ impl Run {
             gated: false,
             outages: BTreeMap::new(),
             successors: BTreeMap::new(),
+            missed: Vec::new(),
+            lost_pods: false,
+            fell_short: false,
         }
     }
 
@@ -369,11 +385,24 @@ impl Run {
             notes: std::mem::take(&mut self.notes),
             outages: std::mem::take(&mut self.outages),
             successors: std::mem::take(&mut self.successors),
+            missed: std::mem::take(&mut self.missed),
             resolved: self.resolved,
             values: self.values.clone(),
             ..Self::new(self.plan.clone(), self.started)
         };
         true
+    }
+
+    /// Notes that the pod at `position` goes without the current job's work. One more is kept than a
+    /// message lists.
+    pub(crate) fn miss(&mut self, position: usize) {
+        let new = (self.job(), position);
+        let name = |&(job, position): &(usize, usize)| self.pod_name(job, position);
+        if self.missed.len() <= format::LISTED
+            && self.missed.iter().all(|it| name(it) != name(&new))
+        {
+            self.missed.push(new);
+        }
     }
 
     /// What the approve annotation calls the next stop for approval in the current job.
@@ -417,7 +446,14 @@ impl Run {
     /// The pods on which the job called `name` failed or is in doubt, and if asked for, those
     /// that it never reached. `None` if there is no such job.
     pub fn leftovers(&self, name: &str, unreached: bool) -> Option<BTreeSet<&str>> {
-        let index = self.plan.jobs().position(|(job, _)| job.name == name)?;
+        // Of a roll's passes, the first that is not over has what is left.
+        let passes = self.plan.jobs().enumerate().filter(|(_, (job, _))| job.origin() == name);
+        let passes: Vec<usize> = passes.map(|(index, _)| index).collect();
+        let is_open = |&&index: &&usize| {
+            let has_work = self.states.as_slice().iter().any(|it| it.is_none_or(Ending::is_bad));
+            index > self.job() || (index == self.job() && has_work)
+        };
+        let index = *passes.iter().find(is_open).or(passes.last())?;
         let left = |position: usize| match self.states.as_slice().get(position) {
             _ if index != self.job() => unreached && index > self.job(),
             Some(Some(ending)) => ending.is_bad(),
@@ -496,7 +532,7 @@ mod tests {
         assert!(bytes(slot.clone()) <= SLOT_BYTES);
         let (ending, note) = (Some(Ending::Succeeded), slot.note.clone());
         let work_end = Some(WorkEnd { at: time, ending, note, step: 32, attempts: u32::MAX });
-        let slot = Slot { prepared: true, rewinds: limits::REWINDS, work_end, ..slot };
+        let slot = Slot { prepared: true, rewinds: limits::REWINDS, work_end, reached: 32, ..slot };
         assert!(bytes(slot.clone()) <= SLOT_BYTES + WORK_END_BYTES);
 
         let (disruption, unproven) = (Some(Disruption::Relieved), Some(Cause::Unavailable));

@@ -6,12 +6,12 @@ pub(super) mod untrusted;
 
 use std::time::Duration;
 
-use super::call::{Proposal, Reply, Request};
+use super::call::{Blame, Proposal, Reply, Request};
 use super::decision::Notice;
 use super::memory::{Backoff, Preparation};
-use super::prerequisites;
 use super::snapshot::{TargetState, TargetView};
 use super::task::TaskPlanner;
+use super::{prerequisites, queue};
 use crate::ledger::{End, Ledger, Run};
 use crate::time::after;
 use crate::{Reason, format};
@@ -24,6 +24,8 @@ const NEEDLESS: &str = "no pod needs the work";
 enum Place {
     /// Nothing keeps it from starting.
     First,
+    /// It starts if it is a repair, since the holders wait for one.
+    Passing,
     Queued,
     /// It could not start anyway, and lets others pass.
     Aside,
@@ -87,9 +89,10 @@ fn try_admit(task: &mut TaskPlanner<'_, '_>, ledger: &mut Ledger) -> Result<Opti
         task.show_wait(Reason::AwaitingTasks, &format!("waiting for {tasks} to succeed"), None);
     }
     task.in_line = task.obey_brakes().is_ok() && early.is_none() && awaited.is_none();
-    let blocker = task.blocker();
+    let blocker = queue::blocker(task);
     let place = match blocker {
         _ if !task.in_line => Place::Aside,
+        Some(_) if queue::may_be_passed(task) => Place::Passing,
         Some(_) => Place::Queued,
         None => Place::First,
     };
@@ -98,12 +101,12 @@ fn try_admit(task: &mut TaskPlanner<'_, '_>, ledger: &mut Ledger) -> Result<Opti
         task.show_wait(Reason::Queued, &format!("waiting for {blocker}"), None);
     }
     let proposal = prepare(task, target, place)?;
-    // What it waits for may yet give it something to do.
-    let is_due = early.is_none() && awaited.is_none() && (blocker.is_none() || state.is_run);
+    // It may have something to do by the time that it starts. A run would then have another key.
+    let is_due = place == Place::First || (state.is_run && early.is_none() && awaited.is_none());
     if task.memory.preparation.needless && is_due {
         return Err(task.end(Reason::Succeeded, NEEDLESS));
     }
-    if place == Place::First {
+    if place == Place::First || proposal.is_some() {
         task.keep_place();
     }
     let Some(proposal) = proposal else { return Ok(None) };
@@ -146,7 +149,8 @@ fn wait_or_end(task: &mut TaskPlanner<'_, '_>, reason: Reason, message: &str) ->
 }
 
 /// Has the handlers check the task at once, so that bad input fails even in the queue, and again
-/// when it is first, so that the plan is fresh. Only then is there a proposal.
+/// when it may start, so that the plan is fresh. Only then is there a proposal, and only when it is
+/// first does the state of the cluster count against it.
 fn prepare(
     task: &mut TaskPlanner<'_, '_>,
     target: &TargetView,
@@ -158,30 +162,43 @@ fn prepare(
     if state.basis != basis {
         state = Preparation { basis, ..Preparation::default() };
     }
+    // What was asked or found out on the way to the head of the line is asked anew there.
+    if !std::mem::replace(&mut state.was_first, first) && first {
+        (state.call, state.backoff) = (None, None);
+    }
     if let Some((reply, at)) = state.call.and_then(|call| task.memory.take_reply(call)) {
         (state.call, state.checked) = (None, true);
+        let again =
+            |last: Option<&Backoff>, why| Backoff::after(last, Reason::PreparationFailed, why, at);
         match reply {
             Reply::Prepared(Ok(proposal)) => {
+                state.is_routine = !proposal.plan.repairs();
                 (state.proposal, state.backoff) = (Some((proposal, at)), None)
             }
-            Reply::Prepared(Err(refusal)) if refusal.retry => {
-                let (last, reason) = (state.backoff.as_ref(), Reason::PreparationFailed);
-                state.backoff = Some(Backoff::after(last, reason, refusal.message, at));
+            Reply::Prepared(Err(refusal)) => match refusal.blame {
+                Blame::Spec => return Err(task.end(Reason::InvalidSpec, &refusal.message)),
+                Blame::Cluster if first => {
+                    return Err(task.end(Reason::InvalidSpec, &refusal.message));
+                }
+                _ => state.backoff = Some(again(state.backoff.as_ref(), refusal.message)),
+            },
+            Reply::Needless => {
+                (state.needless, state.backoff) =
+                    (true, Some(again(state.backoff.as_ref(), String::new())));
             }
-            Reply::Prepared(Err(refusal)) => {
-                return Err(task.end(Reason::InvalidSpec, &refusal.message));
-            }
-            Reply::Needless => state.needless = true,
             Reply::Checked(_) | Reply::Attempted(..) => {}
         }
     }
+    let may_start = first || (place == Place::Passing && !state.is_routine);
     state.proposal =
-        state.proposal.filter(|(_, made)| first && task.now < after(*made, PLAN_LIFETIME));
-    state.backoff = state.backoff.filter(|_| first);
+        state.proposal.filter(|(_, made)| may_start && task.now < after(*made, PLAN_LIFETIME));
+    state.backoff = state.backoff.filter(|_| may_start);
 
-    let mut due = state.proposal.is_none() && (first || !state.checked);
+    let mut due = state.proposal.is_none() && (may_start || !state.checked);
     if let Some(backoff) = &state.backoff {
-        wait_or_end(task, backoff.reason, &backoff.message)?;
+        if first && !state.needless {
+            wait_or_end(task, backoff.reason, &backoff.message)?;
+        }
         task.wake_at(backoff.retry_at);
         due &= backoff.retry_at <= task.now;
     }

@@ -93,6 +93,9 @@ pub(super) fn start(job: &mut JobPlanner<'_, '_, '_>, position: usize, checked: 
     let lineage = disrupted.and_then(|_| succession::lineage(job, position));
     let slot = job.run.slots.entry(position).or_insert_with(|| Slot::new(now));
     slot.lineage = lineage.or(slot.lineage.take());
+    if slot.work_end.is_none() && job.plan.steps.iter().any(|step| step.undoes > 0) {
+        slot.reached = slot.reached.max(slot.step);
+    }
     let termination = disrupted.map_or(0, |pod| pod.termination.as_secs());
     slot.allowance = termination.try_into().unwrap_or(u32::MAX);
     // A pod that somebody else has replaced has had its restart.
@@ -311,6 +314,8 @@ fn ending(
     let began = began(job, position, slot.under_way()?.0);
     let (outcome, message) = match signal {
         Signal::NotCalled => return None,
+        // The command has no such hook.
+        Signal::Skipped(_) if cx.part != Part::Work => return None,
         Signal::Succeeded => (AttemptOutcome::Succeeded, ""),
         Signal::Skipped(why) => (AttemptOutcome::Skipped, &**why),
         Signal::Refused(why) => (AttemptOutcome::Refused, &**why),

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::Counts;
 use crate::event::Notice;
-use crate::ledger::{Handle, Part, Plan, Values, WorkEnd};
+use crate::ledger::{Handle, Member, Part, Plan, Values, WorkEnd};
 use crate::pods::Pods;
 use crate::workload::Successor;
+use crate::{Counts, format, limits};
 
 /// How long a check is trusted for, from the moment that it was made to the effect that it allows.
 pub(super) const FRESH: Duration = Duration::from_secs(5);
@@ -51,6 +51,8 @@ pub struct PreflightCall {
     /// For a ranking: the positions to rank, and those in flight.
     pub pending: Vec<usize>,
     pub in_flight: Vec<usize>,
+    /// For a ranking in a repair: those of the pending pods that are broken.
+    pub broken: Vec<usize>,
     /// For a reading: the pods that may be disrupted on the strength of it.
     pub batch: Vec<usize>,
 }
@@ -66,6 +68,8 @@ pub struct Question {
     pub guard: bool,
     /// Read the pods live.
     pub pods: bool,
+    /// Find the outdated pods of a roll. It comes alone.
+    pub outdated: bool,
 }
 
 /// The pending pods of a job with a live order, by position.
@@ -75,6 +79,45 @@ pub struct Ranking {
     pub order: Vec<usize>,
     /// The others, each with its reason.
     pub deferred: BTreeMap<usize, String>,
+}
+
+/// Why a chooser holds a pod back.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Deferral {
+    /// It waits for the other pods.
+    Last(String),
+    Other(String),
+}
+
+impl Ranking {
+    /// From the pods in a chooser's order. One that is `broken` waits for no other, since they may be
+    /// waiting for it.
+    pub fn new(
+        ranked: impl IntoIterator<Item = (usize, Option<Deferral>)>,
+        broken: &[usize],
+    ) -> Self {
+        let (mut ranking, broken) = (Self::default(), BTreeSet::from_iter(broken));
+        for (position, deferral) in ranked {
+            match deferral {
+                Some(Deferral::Last(_)) if broken.contains(&position) => {
+                    ranking.order.push(position)
+                }
+                Some(Deferral::Last(why) | Deferral::Other(why)) => {
+                    ranking.deferred.insert(position, format::fit(&why, limits::NOTE_BYTES));
+                }
+                None => ranking.order.push(position),
+            }
+        }
+        ranking
+    }
+}
+
+/// The pods that a roll would take if it began now.
+#[derive(Clone, Debug)]
+pub struct Outdated {
+    /// As in [`Goal::Revision`](crate::ledger::Goal::Revision).
+    pub revision: String,
+    pub pods: Vec<Member>,
 }
 
 /// The names and the JSON of the values that a handler has set.
@@ -141,7 +184,36 @@ pub struct Proposal {
 #[derive(Clone, Debug)]
 pub struct Refusal {
     pub message: String,
-    pub retry: bool,
+    pub blame: Blame,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Blame {
+    /// The task can never run, so it fails even in the queue.
+    Spec,
+    /// It does not fit the cluster as that is now, and fails if that is so when it is due.
+    Cluster,
+    /// It is asked again, until the target timeout.
+    Moment,
+}
+
+impl Refusal {
+    pub fn of_spec(why: impl ToString) -> Self {
+        Self { message: why.to_string(), blame: Blame::Spec }
+    }
+
+    pub fn of_cluster(why: impl ToString) -> Self {
+        Self { message: why.to_string(), blame: Blame::Cluster }
+    }
+
+    pub fn for_now(why: impl ToString) -> Self {
+        Self { message: why.to_string(), blame: Blame::Moment }
+    }
+
+    #[must_use]
+    pub fn context(self, what: impl std::fmt::Display) -> Self {
+        Self { message: format!("{what}: {}", self.message), ..self }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -150,6 +222,7 @@ pub struct Preflight {
     /// Taken after the gate had answered.
     pub reading: Option<Arc<LivePods>>,
     pub ranking: Option<Arc<Ranking>>,
+    pub outdated: Option<Arc<Outdated>>,
     /// When the answer was true, which may be long before the planner sees it.
     pub given: Timestamp,
 }
@@ -208,6 +281,12 @@ pub enum Report {
     GaveUp(String),
     /// The driver recorded the intent but did not call the handler.
     NotCalled,
+}
+
+impl Preflight {
+    pub fn new(verdict: Verdict, given: Timestamp) -> Self {
+        Self { verdict, reading: None, ranking: None, outdated: None, given }
+    }
 }
 
 impl Verdict {

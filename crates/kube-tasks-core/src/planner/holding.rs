@@ -15,7 +15,7 @@ use super::waiting::Proceed;
 use crate::claim::{Fate, Left};
 use crate::ledger::{Cause, Outage, Run, Scope};
 use crate::pods::{Pods, Probe, Standing};
-use crate::time::after;
+use crate::time::{after, millis};
 use crate::workload::BARE;
 
 /// Asks for the pods in the claims, and waits until the stored ones have the first.
@@ -100,8 +100,7 @@ fn record(task: &TaskState, run: &Run, pod: &str, cause: Cause, now: Timestamp) 
     };
     let lapses = cause == Cause::Unavailable && !run.gated;
     let stated = task.policy.as_ref().ok().and_then(|policy| policy.settle);
-    let stated = stated.map(|time| time.as_millis().try_into().unwrap_or(u64::MAX));
-    let settle_ms = stated.or(job.and_then(|job| job.settle_ms));
+    let settle_ms = stated.map(millis).or(job.and_then(|job| job.settle_ms));
     Left { undo, lapses, settle_ms, ..Left::new(run.in_place_of(pod), &task.id, cause, now) }
 }
 

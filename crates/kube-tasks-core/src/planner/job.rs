@@ -41,6 +41,12 @@ impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
         (plan, roster): (&'t JobPlan, &'t Roster),
     ) -> Self {
         let target = task.target().filter(|target| target.uid == run.plan.target.uid);
+        // A selector never goes, but all that it stood for can, as with its namespace.
+        let is_ending = task.state.deleted.is_some()
+            || run.stop.as_ref().is_some_and(|stop| stop.reason == Reason::TargetGone);
+        let is_void = |pods: &Pods| pods.workloads.is_empty() && pods.by_name.is_empty();
+        let target = target
+            .filter(|it| !(run.plan.target.key.is_selector() && is_ending && is_void(&it.pods)));
         Self { pods: target.map(|target| &*target.pods), task, run, plan, roster, after_hook: None }
     }
 
@@ -62,7 +68,8 @@ impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
 
     /// Only the default timeout grows by the time that the pod may take to shut down.
     pub fn attempt_timeout(&self, position: usize) -> Duration {
-        let own = self.plan.steps.get(self.step(position)).and_then(|step| step.attempt_timeout_ms);
+        let step = self.plan.steps.get(self.step(position)).filter(|_| self.run.part == Part::Work);
+        let own = step.and_then(|step| step.attempt_timeout_ms);
         let allowance = self.run.slots.get(&position).map_or(0, |slot| slot.allowance);
         let default = self.plan.attempt_timeout() + Duration::from_secs(allowance.into());
         let planned = own.or(self.plan.attempt_timeout_ms).map_or(default, Duration::from_millis);
@@ -92,9 +99,11 @@ impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
             let delay = delay.clamp(Duration::from_secs(1), Duration::from_secs(10));
             (!left.is_zero()).then_some(delay.min(left))
         };
+        let own = self.plan.steps.get(slot.step).filter(|_| self.run.part == Part::Work);
+        let retry = own.and_then(|step| step.retry.as_ref()).unwrap_or(&self.plan.retry);
         match &slot.work_end {
             Some(end) => until_deadline(end.at).filter(|_| !self.target_is_gone()),
-            None => self.plan.retry.delay(slot.retries).or_else(|| until_deadline(slot.since)),
+            None => retry.delay(slot.retries).or_else(|| until_deadline(slot.since)),
         }
     }
 
@@ -133,12 +142,23 @@ impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
     /// Whether the job is a repair, and the pod at `position` is in need of one.
     pub fn is_broken(&self, position: usize) -> bool {
         let name = self.pod(position);
-        let is_left = || self.task.snapshot.claim.claims.left().any(|(_, left)| left.pod == name);
+        let claims = &self.task.snapshot.claim.claims;
+        let is_left =
+            || claims.left().any(|(_, left)| left.pod == name) || self.may_cure(name).is_some();
         let broken = |pod: &PodView| {
             pod.uid.is_some() && !pod.is_leaving() && (!pod.is_ready() || is_left())
         };
         let pod = || self.pods?.by_name.get(name);
         self.plan.repair && self.plan.scope == Scope::Pod && pod().is_some_and(broken)
+    }
+
+    /// The UID of a task that has let this repair pass, and has the pod out behind its closed gate.
+    pub fn may_cure(&self, pod: &str) -> Option<&'a str> {
+        let mut holders = self.task.snapshot.claim.claims.holders().filter(|_| self.plan.repair);
+        let own = &self.task.state.id.uid;
+        let holder =
+            holders.find(|it| it.yields && it.task.uid != *own && it.pods.contains(pod))?;
+        Some(&holder.task.uid)
     }
 
     /// The pending pods that a repair takes first.
@@ -233,8 +253,7 @@ impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
     fn with_first_error(&self, position: usize, step: usize, last: String) -> String {
         let first =
             self.task.state.history.first_error((self.run.job(), self.place(position), step));
-        let Some(first) = first.filter(|first| !last.contains(first.trim_end_matches('…')))
-        else {
+        let Some(first) = first.filter(|first| !last.contains(first.trim_end_matches('.'))) else {
             return last;
         };
         let first =
@@ -323,6 +342,24 @@ impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
         (ending, note)
     }
 
+    fn is_gone(&self, position: usize) -> bool {
+        let is_gone = |pods: &Pods| pods.gone_for_good(self.pod(position)).is_some();
+        self.plan.scope != Scope::Target && self.pods.is_some_and(is_gone)
+    }
+
+    /// Notes that the pods at `position` should have had the work, and go without it.
+    pub fn miss(&mut self, position: usize) {
+        self.span(position).filter(|_| !self.plan.one_pod).for_each(|at| self.run.miss(at));
+    }
+
+    /// The same for a pod that the cluster has taken away. Work with a goal has no more use for it.
+    pub fn lose(&mut self, position: usize) {
+        if self.plan.goal.is_none() {
+            self.run.lost_pods = true;
+            self.miss(position);
+        }
+    }
+
     /// Records how the pod or the hook at `position` has ended, and frees its slot for good.
     pub fn finish(&mut self, position: usize, mut ending: Ending, mut note: Option<String>) {
         let slot = self.free_slot(position);
@@ -343,6 +380,11 @@ impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
             (ending, note) = self.settle_choice(position, ending, note);
         }
         self.run.states.set(self.span(position), ending);
+        if ending == Ending::Skipped && self.is_skipped(position) {
+            self.miss(position);
+        } else if ending == Ending::Skipped && self.is_gone(position) {
+            self.lose(position);
+        }
         if let Some(slot) = slot.as_ref().filter(|_| ending == Ending::Succeeded) {
             canary::enlist(self, position, slot);
         }

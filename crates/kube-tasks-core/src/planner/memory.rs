@@ -22,6 +22,8 @@ pub struct Memory {
     /// Since when the target or its pods cannot be read.
     pub(super) blind_since: Option<Timestamp>,
     pub(super) wait: Option<Wait>,
+    /// When the task last stopped yielding, in order to start some work.
+    pub(super) resumed: Option<Timestamp>,
     pub(super) preparation: Preparation,
     pub(super) preflight: PreflightMemory,
     pub(super) contacts: BTreeMap<usize, Contact>,
@@ -42,8 +44,11 @@ pub(super) struct Preparation {
     pub basis: (u64, String),
     pub call: Option<CallId>,
     pub checked: bool,
+    pub was_first: bool,
     /// This round has heard that no pod needs the work.
     pub needless: bool,
+    /// It is known not to begin with a repair.
+    pub is_routine: bool,
     pub proposal: Option<(Proposal, Timestamp)>,
     pub backoff: Option<Backoff>,
 }
@@ -85,6 +90,8 @@ pub(super) enum Lane {
     Return,
     /// The reading that shows a workload to be gone.
     Workloads,
+    /// The look at what a job has achieved.
+    Result,
 }
 
 /// The job, the pods that have ended and those in flight.

@@ -4,14 +4,46 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::task::TaskPlanner;
 use crate::ledger::{End, Ledger};
-use crate::{Reason, format};
+use crate::spec::Rules;
+use crate::{Reason, Recalled, format};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum TaskEnd {
+enum TaskEnd {
     Succeeded,
     /// It failed or was cancelled.
     Failed,
     DryRun,
+}
+
+/// A task as a watch shows it.
+#[derive(Clone, Debug)]
+pub struct Listed<'a> {
+    pub uid: String,
+    pub recalled: Recalled,
+    /// The reason of its end, if its ledger or its conditions give that.
+    pub end: Option<Reason>,
+    /// Its policy as it is now, if that is valid.
+    pub rules: Option<&'a Rules>,
+}
+
+impl Listed<'_> {
+    fn end(&self) -> Option<TaskEnd> {
+        let Recalled::Ended { succeeded, .. } = self.recalled else { return None };
+        // The spec may have been edited since, so it is asked last.
+        let by_spec = || self.rules.is_some_and(|rules| rules.dry_run);
+        Some(match self.end.map_or_else(by_spec, |reason| reason == Reason::DryRun) {
+            _ if !succeeded => TaskEnd::Failed,
+            true => TaskEnd::DryRun,
+            false => TaskEnd::Succeeded,
+        })
+    }
+
+    /// What it waits for.
+    fn after(&self) -> Vec<String> {
+        let is_waiting =
+            !matches!(self.recalled, Recalled::Ended { .. } | Recalled::Started { .. });
+        self.rules.filter(|_| is_waiting).map(|rules| rules.after.clone()).unwrap_or_default()
+    }
 }
 
 /// What one task's `after` refers to.
@@ -36,17 +68,14 @@ struct Dependent {
     after: Vec<String>,
     /// The ends of those that were deleted while it waited, perhaps before it had looked.
     departed: BTreeMap<String, TaskEnd>,
+    /// Those whose success is in its stored ledger.
+    stored: BTreeSet<String>,
 }
 
 impl Directory {
-    /// Notes a task. `after` is empty once it has started. Returns whether a waiting task may care.
-    pub fn put(
-        &mut self,
-        key: (String, String),
-        uid: String,
-        end: Option<TaskEnd>,
-        after: Vec<String>,
-    ) -> bool {
+    /// Notes a task. Returns whether a waiting task may care.
+    pub fn put(&mut self, key: (String, String), task: Listed<'_>) -> bool {
+        let (end, after, uid) = (task.end(), task.after(), task.uid);
         if self.tasks.get(&key).is_some_and(|(old, _)| *old != uid) {
             self.remove(&key);
         }
@@ -70,6 +99,20 @@ impl Directory {
             }
         }
         !self.waiting.is_empty()
+    }
+
+    /// Notes the successes that a waiting task has in its stored ledger.
+    pub fn acknowledge(&mut self, namespace: &str, name: &str, ledger: &Ledger) {
+        if let Some(dependent) = self.waiting.get_mut(&(namespace.to_owned(), name.to_owned())) {
+            dependent.stored.clone_from(&ledger.succeeded_before);
+        }
+    }
+
+    /// Whether a waiting task has yet to store how this one has ended. A crash would then lose that,
+    /// if this one were deleted.
+    pub fn is_awaited(&self, namespace: &str, name: &str) -> bool {
+        let mut neighbours = self.waiting.iter().filter(|(other, _)| other.0 == namespace);
+        neighbours.any(|(_, it)| it.after.iter().any(|it| it == name) && !it.stored.contains(name))
     }
 
     /// The key and the UID of each task.

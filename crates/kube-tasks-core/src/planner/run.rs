@@ -1,12 +1,13 @@
 //! An admitted task's way through its jobs.
 
+mod result;
 mod stop;
 mod summary;
 
 use super::job::JobPlanner;
 use super::snapshot::TargetState;
 use super::task::TaskPlanner;
-use super::{attempt, holding, scheduling, service};
+use super::{attempt, holding, passing, scheduling, service};
 use crate::Reason;
 use crate::ledger::{End, Part, Run};
 use crate::spec::Cancel;
@@ -38,8 +39,8 @@ pub(super) fn advance(task: &mut TaskPlanner<'_, '_>, run: &mut Run) -> Option<E
         }
         _ => task.memory.blind_since = None,
     }
-    let plan = run.plan.clone();
     loop {
+        let plan = run.plan.clone();
         let current = plan.job(run.job())?;
         let job = &mut JobPlanner::new(task, run, current);
         stop::notice_interruptions(job);
@@ -57,12 +58,13 @@ pub(super) fn advance(task: &mut TaskPlanner<'_, '_>, run: &mut Run) -> Option<E
             proceed(job)
         };
         holding::declare(job);
+        passing::declare(job);
         let Some(end) = end else {
             stop::show(job);
             return None;
         };
         let (pods, left) = (job.pods, holding::left_pods(job));
-        let is_last = plan.job(run.job() + 1).is_none();
+        let is_last = run.plan.job(run.job() + 1).is_none();
         let (reason, message) = match end {
             // A stop that came too late to keep anything from succeeding is no failure.
             JobEnd::Complete if is_last => (Reason::Succeeded, summary::of_success(run, pods)),
@@ -87,6 +89,7 @@ fn proceed(job: &mut JobPlanner<'_, '_, '_>) -> Option<JobEnd> {
         if let Some(hook) = job.after_hook {
             let complete = !hook.is_bad()
                 && all_ended(job.run)
+                && !job.run.fell_short
                 && job.run.states.tally().bad() == 0
                 && holding::left_pods(job).is_empty();
             return Some(if complete { JobEnd::Complete } else { JobEnd::Incomplete });
@@ -101,7 +104,7 @@ fn proceed(job: &mut JobPlanner<'_, '_, '_>) -> Option<JobEnd> {
             Part::Work if idle && (stopped || all_ended(job.run)) => {
                 job.run.blocked = None;
                 job.run.awaited.clear();
-                if service::await_last_gate(job).is_ok() {
+                if service::await_last_gate(job).is_ok() && result::check(job).is_ok() {
                     job.run.part = Part::After;
                 }
             }

@@ -13,8 +13,8 @@ use self::preflight::Checks;
 use self::presence::{Awaited, Presence};
 use super::attempt::{self, SKIPPED, Signal};
 use super::job::JobPlanner;
-use super::service;
 use super::waiting::{Held, Proceed};
+use super::{passing, queue, service};
 use crate::ledger::{Ending, Part, Slot, Stage};
 use crate::time::after;
 use crate::{Reason, Recalled, format};
@@ -47,6 +47,9 @@ enum Purpose {
 
 /// Asks for all that must be stored before an effect: finalizer, claim and the mark in status.
 fn hold_target(job: &mut JobPlanner<'_, '_, '_>, purpose: Purpose) -> Proceed {
+    if purpose == Purpose::Work {
+        passing::stand_aside(job)?;
+    }
     let (task, cleans_up) = (&mut *job.task, purpose == Purpose::Cleanup);
     let target = job.pods.and(task.target()).ok_or(Held)?;
     let readable = task.snapshot.claim.unreadable.is_none();
@@ -56,7 +59,7 @@ fn hold_target(job: &mut JobPlanner<'_, '_, '_>, purpose: Purpose) -> Proceed {
     }
     // One that holds a part joins the rest, since a rival there may be waiting for its pod.
     if let Some(other) =
-        task.conflicting_holder().filter(|_| readable && task.stored_hold().is_none())
+        queue::active_rival(task).filter(|_| readable && task.stored_hold().is_none())
     {
         return task.wait(Reason::Queued, &format!("lost the target to {other}"), None);
     }
@@ -86,6 +89,7 @@ fn launch_before_hook(job: &mut JobPlanner<'_, '_, '_>) {
         && job.run.stop.is_none()
         && (!fresh || !job.plan.approval || approval::await_approval(job).is_ok())
         && job.task.obey_brakes().is_ok()
+        && passing::resume(job).is_ok()
     {
         attempt::start(job, 0, job.task.now);
     }
@@ -215,20 +219,40 @@ impl Scheduler<'_, '_, '_, '_> {
         Ok(())
     }
 
+    /// Work that disrupts nothing passes the pods that are not there, and returns to them when no
+    /// other is left. Only then do their clocks start. Work that its author has made serial keeps
+    /// its order.
     fn start_pending_pods(&mut self, mut order: Order) -> Proceed {
+        let passes = !self.job.plan.is_disruptive() && self.job.plan.max_in_flight != Some(1);
+        let mut passed = Vec::new();
         while let Some(position) = order.next(self.job) {
-            let (job, run) = (&*self.job, &*self.job.run);
-            if job.is_broken(position) {
-                continue;
+            let job = &*self.job;
+            if passes && presence::absence(job, position).is_some() && !job.is_skipped(position) {
+                passed.push(position);
+            } else {
+                self.offer(position)?;
             }
-            let waiting = run.awaited.keys().filter(|at| !run.slots.contains_key(at));
-            let taken: Vec<usize> = run.slots.keys().chain(waiting).copied().collect();
-            if !job.is_skipped(position) && !self.fits(position, &taken) {
-                break;
+        }
+        for position in passed {
+            if self.job.next_pending(position) == Some(position) {
+                self.offer(position)?;
             }
-            self.start_pod(position)?;
         }
         Ok(())
+    }
+
+    /// Ends the pass if there is no room for the pod.
+    fn offer(&mut self, position: usize) -> Proceed {
+        let (job, run) = (&*self.job, &*self.job.run);
+        if job.is_broken(position) {
+            return Ok(());
+        }
+        let waiting = run.awaited.keys().filter(|at| !run.slots.contains_key(at));
+        let taken: Vec<usize> = run.slots.keys().chain(waiting).copied().collect();
+        if !job.is_skipped(position) && !self.fits(position, &taken) {
+            return Err(Held);
+        }
+        self.start_pod(position)
     }
 
     /// Starts a pod that has had no attempt yet, or skips it on request.
@@ -255,6 +279,7 @@ impl Scheduler<'_, '_, '_, '_> {
             == Presence::There
         {
             self.checks.clear(self.job, position)?;
+            passing::resume(self.job)?;
             self.job.run.gated = self.job.plan.is_disruptive() && preflight::is_gated(self.job);
             attempt::start(self.job, position, self.checks.oldest());
         }

@@ -15,10 +15,10 @@ pub struct Candidate<'a> {
     /// Empty if it has none.
     pub zone: &'a str,
     pub has_node: bool,
-}
-
-fn invalid(message: String) -> Refusal {
-    Refusal { message, retry: false }
+    /// It has the labels of the job's `pods.selector`, if there is one.
+    pub is_matched: bool,
+    /// It has those of the job's `pods.last`.
+    pub is_last: bool,
 }
 
 fn choices<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
@@ -29,53 +29,69 @@ fn choices<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
 }
 
 /// The refusal for a job of whose pods `what` has left none.
-pub fn nothing_matches(all: &[Candidate<'_>], what: &str) -> Refusal {
-    invalid(format!("{what} no pod; there are {}", choices(all.iter().map(|pod| pod.name))))
+pub(super) fn nothing_matches(all: &[Candidate<'_>], what: &str) -> Refusal {
+    Refusal::of_cluster(format!(
+        "{what} no pod; there are {}",
+        choices(all.iter().map(|pod| pod.name))
+    ))
 }
 
-/// The pods that pass the filter's names and zones. One that does not exist is an error.
-pub fn filter<'a>(
+/// Tells whether a pod passes the filter.
+pub fn passes(filter: &PodFilter) -> impl Fn(&Candidate<'_>) -> bool {
+    let (names, zones) = (set_of(&filter.names), set_of(&filter.zones));
+    move |pod| {
+        pod.is_matched
+            && names.iter().all(|names| names.contains(pod.name))
+            && zones.iter().all(|zones| zones.contains(pod.zone))
+    }
+}
+
+fn set_of(list: &Option<Vec<String>>) -> Option<BTreeSet<&str>> {
+    Some(list.as_ref()?.iter().map(String::as_str).collect())
+}
+
+/// The pods that pass the filter. A name or a zone that does not exist is an error.
+pub(super) fn filter<'a>(
     all: &[Candidate<'a>],
     filter: &PodFilter,
 ) -> Result<Vec<Candidate<'a>>, Refusal> {
-    let is_named = |name| filter.names.iter().all(|names| names.iter().any(|it| it == name));
+    if all.is_empty() {
+        return Err(Refusal::of_cluster("the target has no pods"));
+    }
+    let (names, zones) = (set_of(&filter.names), set_of(&filter.zones));
+    let is_named = |name| names.iter().all(|names| names.contains(name));
     let unplaced =
         all.iter().find(|pod| !pod.has_node && pod.zone.is_empty() && is_named(pod.name));
-    if let Some(pod) = unplaced.filter(|_| filter.zones.is_some()) {
+    if let Some(pod) = unplaced.filter(|_| zones.is_some()) {
         let message = format!("pods.zones: {} has no node yet, so its zone is not known", pod.name);
-        return Err(Refusal { message, retry: true });
+        return Err(Refusal::for_now(message));
     }
-    let mut pods = all.to_vec();
-    let keep =
-        |pods: &mut Vec<_>, what: &str, wanted: &Vec<String>, of: fn(&Candidate<'a>) -> &'a str| {
-            let wanted: BTreeSet<&str> = wanted.iter().map(String::as_str).collect();
-            let known: BTreeSet<&str> = all.iter().map(of).collect();
-            if let Some(unknown) = wanted.difference(&known).next() {
-                let known = choices(known.iter().copied());
-                return Err(invalid(format!("{what} {unknown} does not exist; there are {known}")));
-            }
-            pods.retain(|pod| wanted.contains(of(pod)));
-            Ok(())
-        };
-    if let Some(names) = &filter.names {
-        keep(&mut pods, "pods.names: pod", names, |pod| pod.name)?;
-    }
-    if let Some(zones) = &filter.zones {
-        keep(&mut pods, "pods.zones: the zone or rack", zones, |pod| pod.zone)?;
-    }
-    Ok(pods)
+    let require = |what: &str, wanted: &Option<BTreeSet<&str>>, known: BTreeSet<&str>| {
+        let unknown = wanted.iter().flatten().find(|it| !known.contains(**it));
+        unknown.map_or(Ok(()), |unknown| {
+            let known = choices(known);
+            Err(Refusal::of_cluster(format!("{what} {unknown} does not exist; there are {known}")))
+        })
+    };
+    require("pods.names: pod", &names, all.iter().map(|pod| pod.name).collect())?;
+    require(
+        "pods.zones: the zone or rack",
+        &zones,
+        all.iter().map(|pod| pod.zone).filter(|zone| !zone.is_empty()).collect(),
+    )?;
+    let pods: Vec<_> = all.iter().copied().filter(passes(filter)).collect();
+    if pods.is_empty() { Err(nothing_matches(all, "pods: the filter matches")) } else { Ok(pods) }
 }
 
-/// The names of `pods` by zone, then in natural order.
-pub fn default_order(pods: &[Candidate<'_>]) -> Result<Vec<String>, Refusal> {
+/// By zone, then in natural order.
+pub fn sort(pods: &mut [Candidate<'_>]) -> Result<(), Refusal> {
     if pods.len() > limits::PODS {
-        return Err(invalid(format!("a job may have at most {} pods", limits::PODS)));
+        return Err(Refusal::of_cluster(format!("a job may have at most {} pods", limits::PODS)));
     }
-    let mut pods = pods.to_vec();
     pods.sort_by(|a, b| {
         order::natural(a.zone, b.zone).then_with(|| order::natural(a.name, b.name))
     });
-    Ok(pods.iter().map(|pod| pod.name.to_owned()).collect())
+    Ok(())
 }
 
 /// The roster of `pods` in the order that a command has put their `names` in.
@@ -83,7 +99,7 @@ pub fn by_pod(pods: &[Candidate<'_>], names: &[String]) -> Result<Vec<Member>, R
     let mut zones: BTreeMap<_, _> = pods.iter().map(|pod| (pod.name, pod.zone)).collect();
     let member = |name: &String| {
         let changed =
-            || invalid(format!("the command's order repeats or invents the pod {name:?}"));
+            || Refusal::of_spec(format!("the command's order repeats or invents the pod {name:?}"));
         Ok(Member {
             name: name.clone(),
             group: zones.remove(name.as_str()).ok_or_else(changed)?.into(),
@@ -93,7 +109,7 @@ pub fn by_pod(pods: &[Candidate<'_>], names: &[String]) -> Result<Vec<Member>, R
 }
 
 /// Groups `selected` by StatefulSet, each set where its first pod stood and in the order of a rollout.
-pub fn by_set(all: &Pods, selected: &[Member]) -> Result<Vec<Member>, Refusal> {
+pub(super) fn by_set(all: &Pods, selected: &[Member]) -> Result<Vec<Member>, Refusal> {
     let names: BTreeSet<&str> = selected.iter().map(|pod| pod.name.as_str()).collect();
     let mut sets: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
     for pod in all.by_name.keys() {
@@ -101,13 +117,13 @@ pub fn by_set(all: &Pods, selected: &[Member]) -> Result<Vec<Member>, Refusal> {
     }
     let mut members = Vec::new();
     for Member { name: pod, .. } in selected {
-        let stray = || invalid(format!("pod {pod} does not belong to a StatefulSet"));
+        let stray = || Refusal::of_cluster(format!("pod {pod} does not belong to a StatefulSet"));
         let set = all.wanted_by(pod).ok_or_else(stray)?.name.as_str();
         let Some(mut siblings) = sets.remove(set) else { continue };
         if let Some(left_out) = siblings.iter().find(|sibling| !names.contains(*sibling)) {
             let why =
                 format!("a rollout restarts all of StatefulSet {set}, but {left_out} is left out");
-            return Err(invalid(why));
+            return Err(Refusal::of_cluster(why));
         }
         siblings.sort_by(|a, b| order::natural(b, a));
         let group: Arc<str> = set.into();
@@ -118,7 +134,7 @@ pub fn by_set(all: &Pods, selected: &[Member]) -> Result<Vec<Member>, Refusal> {
 }
 
 /// What a plan has to remember of the target's workloads.
-pub fn workloads(pods: &Pods, jobs: &[(JobPlan, Roster)]) -> Vec<PlannedWorkload> {
+pub(super) fn workloads(pods: &Pods, jobs: &[(JobPlan, Roster)]) -> Vec<PlannedWorkload> {
     let on_pods = jobs.iter().filter(|(job, _)| job.scope != Scope::Target);
     let members = on_pods.flat_map(|(_, roster)| roster.members());
     let bound: BTreeSet<&String> =
@@ -139,7 +155,7 @@ pub fn workloads(pods: &Pods, jobs: &[(JobPlan, Roster)]) -> Vec<PlannedWorkload
 
 /// Whether `job` gives pods other names. Refuses a restart that their workload's strategy forbids,
 /// and work on a pod after its restart, here or in a job that has added it to `renamed`.
-pub fn renames(
+pub(super) fn renames(
     pods: &Pods,
     job: &JobPlan,
     members: &[Member],
@@ -147,7 +163,9 @@ pub fn renames(
 ) -> Result<bool, Refusal> {
     let refuse = |pod: &str| {
         let cure = "make the restart the last step, and do the rest in a second task";
-        Err(invalid(format!("pod {pod} comes back from its restart under another name; {cure}")))
+        Err(Refusal::of_spec(format!(
+            "pod {pod} comes back from its restart under another name; {cure}"
+        )))
     };
     let names = members.iter().map(|pod| &pod.name).filter(|_| job.scope == Scope::Pod);
     if let Some(pod) = names.clone().find(|&pod| renamed.contains(pod)) {
@@ -161,7 +179,7 @@ pub fn renames(
         return refuse(pod);
     }
     if let Some(why) = generated.iter().find_map(|pod| pods.family(pod)?.workload.refusal()) {
-        return Err(invalid(why));
+        return Err(Refusal::of_cluster(why));
     }
     renamed.extend(generated.iter().copied().cloned());
     Ok(!generated.is_empty())

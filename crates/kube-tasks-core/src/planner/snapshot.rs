@@ -13,7 +13,7 @@ use crate::claim::{Claims, TaskId};
 use crate::history::History;
 use crate::ledger::{DecodeError, Handle, Ledger, Part, Run};
 use crate::pods::Pods;
-use crate::spec::{Brakes, Invalid, Rules};
+use crate::spec::{Brakes, Invalid, Predecessor, Rules};
 
 /// All that the planner knows.
 #[derive(Debug)]
@@ -187,14 +187,21 @@ impl TaskState {
         }
     }
 
+    /// The run whose place it takes.
+    pub(super) fn predecessor(&self) -> Option<&Predecessor> {
+        self.brakes.follows.as_ref().filter(|_| self.is_run)
+    }
+
     /// Holders first, then started tasks, then by priority and arrival.
     pub(super) fn place_in_line(&self, claims: &Claims) -> impl Ord + use<'_> {
-        let policy = self.policy.as_ref().ok();
+        let (policy, predecessor) = (self.policy.as_ref().ok(), self.predecessor());
+        let arrival = predecessor.map_or(self.created, |it| it.since);
         (
             claims.holders().all(|holder| holder.task.uid != self.id.uid),
             self.run().is_none() && !matches!(self.recalled, Recalled::Foreign { .. }),
             Reverse(policy.map_or(0, |policy| policy.priority)),
-            policy.and_then(|policy| policy.not_before).max(Some(self.created)),
+            policy.and_then(|policy| policy.not_before).max(Some(arrival)),
+            predecessor.is_none(),
             self.ledger().map_or(self.ticket, |ledger| ledger.ticket),
             &self.id.name,
         )

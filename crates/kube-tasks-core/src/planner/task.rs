@@ -8,9 +8,10 @@ use jiff::Timestamp;
 use super::call::{Call, CallId, Request, Verb};
 use super::decision::{Notice, TaskDecision};
 use super::memory::{Lane, Memory};
+use super::queue::QueuedAhead;
 use super::snapshot::{Snapshot, TargetState, TargetView, TaskState};
 use super::waiting::{Held, Proceed, Waits};
-use crate::claim::{Claims, Hold, Holder};
+use crate::claim::{Claims, Hold};
 use crate::ledger::{End, Ledger, Waiting};
 use crate::spec::Rules;
 use crate::time::after;
@@ -20,12 +21,6 @@ use crate::{Reason, annotations, format, limits};
 /// How long the record of a polled success may wait for the gate, to share a write with the next
 /// pod's intent. A crash in that time costs one more poll.
 const GATE_PATIENCE: Duration = Duration::from_millis(500);
-
-/// A task that is further ahead in line, whether it runs or waits.
-pub(super) struct QueuedAhead<'a> {
-    pub name: &'a str,
-    pub exclusive: bool,
-}
 
 pub(super) struct TaskPlanner<'r, 'a> {
     pub now: Timestamp,
@@ -222,24 +217,6 @@ impl<'r, 'a> TaskPlanner<'r, 'a> {
         (!stored).then_some(("claim the target", claim.error.as_ref()))
     }
 
-    /// A holder of the claim that this task cannot run beside.
-    pub fn conflicting_holder(&self) -> Option<String> {
-        let mut others = self.next_claims.holders().filter(|it| it.task.uid != self.state.id.uid);
-        let Holder { task, .. } = others.find(|holder| holder.exclusive || self.is_exclusive())?;
-        Some(match self.snapshot.claim.unverified.get(&task.uid) {
-            Some(why) => format!("{} {}, which cannot be looked up; {why}", task.kind, task.name),
-            None => format!("{} {}", task.kind, task.name),
-        })
-    }
-
-    /// The nearest task ahead that this one cannot run beside. Naming the nearest, and not the
-    /// head, keeps the rest of a long queue's messages as they are when the head ends.
-    pub fn blocker(&self) -> Option<String> {
-        let ahead = self.ahead.iter().rev().find(|other| other.exclusive || self.is_exclusive());
-        let ahead = ahead.map(|other| format!("{} {}", self.state.id.kind, other.name));
-        ahead.or_else(|| self.conflicting_holder())
-    }
-
     pub fn finish(mut self, ledger: Option<Ledger>) -> Planned<'a> {
         let state = self.state;
         self.settle_wait(ledger.as_ref());
@@ -264,7 +241,11 @@ impl<'r, 'a> TaskPlanner<'r, 'a> {
             // Nobody can be taken off a claim that cannot be read.
             _ => self.snapshot.claim.unreadable.is_none() && self.stored_hold().is_some(),
         };
-        let in_line = QueuedAhead { name: &state.id.name, exclusive: self.is_exclusive() };
+        let in_line = QueuedAhead {
+            name: &state.id.name,
+            uid: &state.id.uid,
+            exclusive: self.is_exclusive(),
+        };
         let decision = TaskDecision {
             ledger,
             wait: self.memory.wait.clone(),

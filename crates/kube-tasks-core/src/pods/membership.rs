@@ -38,6 +38,7 @@ pub struct ObservedPod<'a> {
     pub node: Option<&'a str>,
     pub probe: Probe,
     pub termination: Duration,
+    pub trouble: Option<&'a str>,
 }
 
 impl Pods {
@@ -195,6 +196,7 @@ impl Owners<'_> {
             termination: pod.termination,
             node: pod.node.map(str::to_owned),
             revision: label(REVISION),
+            trouble: pod.trouble.map(str::to_owned),
             ..PodView::default()
         })
     }

@@ -1,8 +1,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
+
 use super::Invalid;
 use crate::annotations::{
-    APPROVE, CANCEL, PAUSED, RERUN_FAILED, RERUN_UNFINISHED, RESOLVE, SKIP, SUPERSEDED,
+    APPROVE, CANCEL, FOLLOWS, PAUSED, RERUN_FAILED, RERUN_UNFINISHED, RESOLVE, SKIP, SUPERSEDED,
 };
 
 /// What a task's annotations ask for.
@@ -11,6 +13,7 @@ pub struct Brakes {
     pub paused: bool,
     pub cancel: Option<Cancel>,
     pub superseded: bool,
+    pub follows: Option<Predecessor>,
     pub skip: BTreeSet<String>,
     pub resolve: BTreeMap<String, Resolution>,
     /// The stops for approval that are released.
@@ -42,6 +45,26 @@ pub struct Rerun {
     pub include_unreached: bool,
 }
 
+/// The run whose place in line this one takes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Predecessor {
+    pub name: String,
+    pub since: Timestamp,
+}
+
+impl Predecessor {
+    pub fn parse(text: &str) -> Option<Self> {
+        let (name, since) = text.split_once(' ')?;
+        Some(Self { name: name.to_owned(), since: since.parse().ok()? })
+    }
+}
+
+impl std::fmt::Display for Predecessor {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} {}", self.name, self.since)
+    }
+}
+
 impl Brakes {
     /// Reads a task's annotations.
     pub fn new(annotations: &BTreeMap<String, String>) -> Self {
@@ -64,10 +87,8 @@ impl Brakes {
             (CANCEL, _) => return Err(format!("{value:?} is not one of true, abandon, false")),
             (SUPERSEDED, _) => self.superseded = true,
             (SKIP, _) => self.skip = items(value).map(str::to_owned).collect(),
-            // A job's name may have a comma in it.
-            (APPROVE, _) => {
-                self.approved = items(value).chain([value]).map(str::to_owned).collect()
-            }
+            (FOLLOWS, _) => self.follows = Predecessor::parse(value),
+            (APPROVE, _) => self.approved = items(value).map(str::to_owned).collect(),
             (RESOLVE, _) => {
                 self.resolve = items(value).map(resolution).collect::<Result<_, _>>()?
             }

@@ -117,7 +117,7 @@ impl Rules {
             canary_approval: canary.approval == Some(true),
             pause_between_pods: duration("pauseBetweenPods", &policy.pause_between_pods)?
                 .unwrap_or_default(),
-            windows: Windows::new(policy.windows.as_deref().unwrap_or_default())?,
+            windows: Windows::new(policy.windows.as_deref())?,
             retries: policy.retries,
             retry_delay: duration("retryDelay", &policy.retry_delay)?,
             call_timeout: limit("timeouts.call", &timeouts.call)?.unwrap_or(default.call_timeout),

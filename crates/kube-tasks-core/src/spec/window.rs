@@ -15,7 +15,7 @@ const DAYS: [&str; 7] = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"];
 #[non_exhaustive]
 pub struct Window {
     /// The days on which the window opens, such as Sat, Saturday or Mon-Fri. Defaults to every day.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default = "every_day", skip_serializing_if = "is_every_day")]
     pub days: Vec<String>,
     /// When it opens, as HH:MM on the wall clock.
     pub start: String,
@@ -32,8 +32,21 @@ impl Window {
         end: impl Into<String>,
         time_zone: impl Into<String>,
     ) -> Self {
-        Self { days: Vec::new(), start: start.into(), end: end.into(), time_zone: time_zone.into() }
+        Self {
+            days: every_day(),
+            start: start.into(),
+            end: end.into(),
+            time_zone: time_zone.into(),
+        }
     }
+}
+
+fn every_day() -> Vec<String> {
+    vec!["Mon-Sun".to_owned()]
+}
+
+fn is_every_day(days: &Vec<String>) -> bool {
+    *days == every_day()
 }
 
 /// Valid windows. With none, every moment is open.
@@ -49,9 +62,15 @@ struct Hours {
 }
 
 impl Windows {
-    pub fn new(windows: &[Window]) -> Result<Self, Invalid> {
-        let hours = windows.iter().enumerate().map(|(index, window)| {
+    pub fn new(windows: Option<&[Window]>) -> Result<Self, Invalid> {
+        if windows.is_some_and(<[_]>::is_empty) {
+            return Err(Invalid::new("windows", "it is empty; leave it out to allow any time"));
+        }
+        let hours = windows.into_iter().flatten().enumerate().map(|(index, window)| {
             let blame = |field, problem| Invalid::new(format!("windows[{index}].{field}"), problem);
+            if window.days.is_empty() {
+                return Err(blame("days", "it is empty; leave it out to allow every day".into()));
+            }
             let days = window.days.iter().map(|days| weekdays(days)).collect::<Result<Vec<_>, _>>();
             Ok(Hours {
                 days: days.map_err(|problem| blame("days", problem))?.concat(),
@@ -82,7 +101,7 @@ impl Hours {
         let yesterday = self.zone.to_datetime(now).date().yesterday().ok()?;
         // Two weeks, because a change of clocks can swallow one week's occurrence.
         (yesterday.series(1.day()).take(16))
-            .filter(|date| self.days.is_empty() || self.days.contains(&date.weekday()))
+            .filter(|date| self.days.contains(&date.weekday()))
             .filter_map(|date| self.on(date))
             .find(|&(opens, closes)| opens < closes && now < closes)
     }
@@ -126,7 +145,7 @@ mod tests {
     use super::*;
 
     fn closed_until(window: &Window, now: &str) -> Option<String> {
-        let windows = Windows::new(std::slice::from_ref(window)).unwrap();
+        let windows = Windows::new(Some(std::slice::from_ref(window))).unwrap();
         windows.closed_until(now.parse().unwrap()).map(|opening| opening.to_string())
     }
 

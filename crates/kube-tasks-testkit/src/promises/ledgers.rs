@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
-use kube_tasks_core::ledger::{Ending, Ledger, Part, Run, Stage};
+use kube_tasks_core::ledger::{Ending, JobPlan, Ledger, Part, Plan, Roster, Run, Slot, Stage};
 use kube_tasks_core::spec::Rules;
 use kube_tasks_core::{Reason, annotations, limits, runs};
 use serde_json::Value;
@@ -143,7 +143,7 @@ impl State {
             "an outcome is unknown, and it does not say so",
         );
         if let Some(old) = &old {
-            require(Promise::PlanIsFixed, old.plan == run.plan, "its plan changed");
+            require(Promise::PlanIsFixed, keeps_plan(&old.plan, &run.plan), "its plan changed");
             require(
                 Promise::FinishedStaysFinished,
                 keeps_endings(old, run),
@@ -194,7 +194,7 @@ impl State {
         let mut beside = others.filter(|(_, other)| {
             (&other.plan.target.uid, &other.plan.target.key.namespace) == (uid, namespace)
         });
-        let rival = beside.find(|(_, other)| other.plan.exclusive || run.plan.exclusive);
+        let rival = beside.find(|(_, other)| excludes(run, other));
         let clash = rival.map(|(rival, _)| format!("{} runs beside {rival}", history.name));
         self.require(Promise::LimitsHold, clash.is_none(), || clash.unwrap_or_default());
 
@@ -222,4 +222,22 @@ fn keeps_endings(old: &Run, new: &Run) -> bool {
     let mut pairs = old.states.as_slice().iter().zip(new.states.as_slice());
     new.finished.starts_with(&old.finished)
         && (new.job() > old.job() || pairs.all(|(old, new)| old.is_none() || old == new))
+}
+
+/// A roll may gain a pass.
+fn keeps_plan(old: &Plan, new: &Plan) -> bool {
+    let is_known = |name: &str| old.jobs().any(|(job, _)| job.name == name);
+    let kept = new.jobs().filter(|(job, _)| job.repeats == 0 || is_known(&job.name));
+    let sight =
+        |(job, pods): (&JobPlan, &Roster)| (JobPlan { roster: 0, ..job.clone() }, pods.clone());
+    old == new
+        || ((&old.target, old.exclusive) == (&new.target, new.exclusive)
+            && old.jobs().map(sight).eq(kept.map(sight)))
+}
+
+/// Whether the two cannot have the same workload. A repair may pass a task with no work under way.
+pub(super) fn excludes(one: &Run, other: &Run) -> bool {
+    let is_idle = |run: &Run| run.part != Part::Work || run.slots.values().all(Slot::is_untouched);
+    let passes = (one.plan.repairs() || other.plan.repairs()) && (is_idle(one) || is_idle(other));
+    (one.plan.exclusive || other.plan.exclusive) && !passes
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use kube_tasks_core::ledger::{Plan, Run};
 
-use super::ledgers::History;
+use super::ledgers::{History, excludes};
 use super::workloads::{self, Kind, Moment};
 use super::world::{Source, World};
 use super::{Promise, State};
@@ -28,7 +28,7 @@ impl State {
             let theirs = &beside.plan.target;
             if ours.key.namespace == theirs.key.namespace
                 && ours.uid != theirs.uid
-                && (run.plan.exclusive || beside.plan.exclusive)
+                && excludes(run, beside)
                 && !(Kind::of(ours).is_workload() && Kind::of(theirs).is_workload())
             {
                 self.pairs.push(Pair([(history, run), (other, beside)].map(|(history, run)| {

@@ -184,6 +184,17 @@ impl<'a> Request<'a> {
         self.try_send(&mut listener).await.map_err(|error| error.context(&self.label()))
     }
 
+    /// Sends nothing, and returns the error of a request that could never be sent: one with a bad
+    /// path or header, or to a port that its pod does not have. That serves
+    /// [`PodExecutor::validate`](crate::PodExecutor::validate).
+    pub fn validate(&self) -> Result<(), Error> {
+        self.error.clone().map_or(Ok(()), Err)?;
+        match &self.target {
+            Target::Pod { pod, port, .. } => port.resolve(pod).map(drop),
+            Target::Url { origin, .. } => origin.as_ref().map(drop).map_err(Error::clone),
+        }
+    }
+
     async fn try_send(&mut self, listener: Listener<'_>) -> Result<Response, Error> {
         if let Some(error) = self.error.take() {
             return Err(error);

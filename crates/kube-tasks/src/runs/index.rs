@@ -21,6 +21,8 @@ pub(super) struct SeenRun {
     pub metadata: ObjectMeta,
     pub spec: RunSpec,
     pub status: TaskStatus,
+    /// The JSON of the values in its status, which shows text without its quotes.
+    pub values: BTreeMap<String, String>,
 }
 
 impl SeenRun {
@@ -29,11 +31,17 @@ impl SeenRun {
         let mut metadata = lease.clone();
         let all = metadata.annotations.as_mut()?;
         let task = runs::as_task(all);
+        let values = all.get(annotations::LEDGER).and_then(|ledger| runs::values(ledger));
         all.retain(|key, _| ![annotations::LEDGER, runs::SPEC, runs::STATUS].contains(&&**key));
         let mut status = TaskStatus::deserialize(&task["status"]).unwrap_or_default();
         // It moves with each write of the ledger, which is no news to an owner.
         status.ledger_sequence = None;
-        Some(Self { metadata, spec: RunSpec::deserialize(&task["spec"]).ok()?, status })
+        Some(Self {
+            metadata,
+            spec: RunSpec::deserialize(&task["spec"]).ok()?,
+            status,
+            values: values.unwrap_or_default(),
+        })
     }
 
     pub fn name(&self) -> &str {

@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use k8s_openapi::api::apps::v1::{StatefulSet, StatefulSetSpec};
@@ -22,6 +23,7 @@ pub struct RunReport {
     pub error: Option<String>,
     /// When to sync again, even if nothing is seen to change.
     pub requeue_after: Option<Duration>,
+    pub(super) values: BTreeMap<String, String>,
     pub(super) name: String,
     pub(super) generation: Option<i64>,
 }
@@ -39,9 +41,13 @@ impl RunReport {
 
     /// The value that the run has stored for a key made by [`ValueKey::per_task`].
     pub fn value<T: DeserializeOwned>(&self, key: ValueKey<T>) -> Option<T> {
-        let shown = self.status.values.get(&value_key::plan(key).name)?;
-        // Status shows text without its quotes.
-        serde_json::from_value(shown.as_str().into()).or_else(|_| serde_json::from_str(shown)).ok()
+        let name = value_key::plan(key).name;
+        if let Some(json) = self.values.get(&name) {
+            return serde_json::from_str(json).ok();
+        }
+        // The ledger is in another store, and status shows text without its quotes.
+        let shown = self.status.values.get(&name)?;
+        serde_json::from_str(shown).or_else(|_| serde_json::from_value(shown.as_str().into())).ok()
     }
 
     /// The `replicas` that a reconciler may apply to `set`, if this run is a

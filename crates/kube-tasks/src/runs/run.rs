@@ -8,6 +8,7 @@ use kube::api::ObjectMeta;
 use kube::{Resource, ResourceExt};
 use kube_tasks_core::runs;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::DesiredRun;
 use crate::{
@@ -40,6 +41,9 @@ pub(super) struct RunSpec {
     pub target: StoredTarget,
     #[serde(flatten)]
     pub task: TaskSpec,
+    /// The jobs that take their pods in the given order, which their own fields do not store.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    in_given_order: Vec<usize>,
     /// The keys that ended before this run, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ended: Vec<EndedKey>,
@@ -68,7 +72,7 @@ pub(super) struct EndedKey(pub String, pub Phase);
 
 impl RunSpec {
     /// As the first run of its name.
-    pub fn new(owner: &ObjectMeta, DesiredRun { name, key, target, task }: DesiredRun) -> Self {
+    pub fn new(owner: &ObjectMeta, DesiredRun { name, key, target, mut task }: DesiredRun) -> Self {
         let owner = Owner {
             name: owner.name.clone().unwrap_or_default(),
             uid: owner.uid.clone().unwrap_or_default(),
@@ -77,7 +81,24 @@ impl RunSpec {
         let target = target.unwrap_or_else(|| TargetRef::named(&owner.name));
         let target =
             StoredTarget { name: target.name, namespace: target.namespace, kind: target.kind };
-        Self { name, key, number: 1, owner, target, task, ended: Vec::new() }
+        let filters = task.jobs.iter_mut().enumerate();
+        let in_given_order = filters
+            .filter_map(|(index, job)| {
+                std::mem::take(&mut job.pods.as_mut()?.in_given_order).then_some(index)
+            })
+            .collect();
+        Self { name, key, number: 1, owner, target, task, in_given_order, ended: Vec::new() }
+    }
+
+    /// This wish as a later run.
+    pub fn following(self, number: u64, ended: Vec<EndedKey>) -> Self {
+        Self { number, ended, ..self }
+    }
+
+    /// Whether both ask for the same jobs on the same target, once they are stored.
+    pub fn has_work_of(&self, other: &Self) -> bool {
+        let work = |it: &Self| json!([it.task.jobs, it.in_given_order, it.target]);
+        work(self) == work(other)
     }
 
     pub fn lease_name(&self) -> String {
@@ -142,7 +163,12 @@ impl<G: Target> Task for Run<G> {
     }
 
     fn jobs(&self) -> Vec<TaskJob> {
-        self.spec.task.jobs.clone()
+        let mut jobs = self.spec.task.jobs.clone();
+        for (index, pods) in jobs.iter_mut().map(|job| &mut job.pods).enumerate() {
+            pods.iter_mut()
+                .for_each(|it| it.in_given_order = self.spec.in_given_order.contains(&index));
+        }
+        jobs
     }
 
     fn policy(&self) -> Policy {

@@ -2,9 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use kube_tasks_core::spec::Predecessor;
+use serde_json::json;
+
 use super::index::SeenRun;
 use super::run::{EndedKey, RunSpec};
-use crate::annotations::{PAUSED, SKIP, SUPERSEDED};
+use crate::annotations::{FOLLOWS, PAUSED, SKIP, SUPERSEDED};
 use crate::{Phase, Reason, conditions, names};
 
 /// How many ended keys a run remembers.
@@ -37,13 +40,18 @@ pub(super) fn next_step<'a>(runs: &[&'a SeenRun], wanted: RunSpec) -> Step<'a> {
     if asked.uid == asks.uid && asked.generation > asks.generation {
         return Step::Stale;
     }
+    // A restored owner counts its generations anew, so its keys may mean other things than before.
+    // Only the run that it has asked for last is still its own.
+    let is_restored = asked.uid != asks.uid;
     let (number, mut ended) = (last.spec.number, last.spec.ended.clone());
-    let same_wish = (&last.spec.task, &last.spec.target) == (&wanted.task, &wanted.target);
+    ended.retain(|_| !is_restored);
+    let same_work = last.spec.has_work_of(&wanted);
+    let same_wish = same_work && json!(last.spec.task.policy) == json!(wanted.task.policy);
     let Some(end) = last.end() else {
         return match last.spec.key == wanted.key {
             _ if last.annotation(SUPERSEDED).is_some() => Step::Report(last),
             true if same_wish => Step::Report(last),
-            true => Step::Update(last, RunSpec { number, ended, ..wanted }),
+            true => Step::Update(last, wanted.following(number, ended)),
             false => Step::Supersede(last),
         };
     };
@@ -53,8 +61,10 @@ pub(super) fn next_step<'a>(runs: &[&'a SeenRun], wanted: RunSpec) -> Step<'a> {
     if never_began && same_wish && last.spec.key == wanted.key {
         return Step::Report(last);
     }
+    let is_remembered = !is_restored || (same_work && last.spec.key == wanted.key);
     ended.extend(
-        (!gave_way(last) && !never_began).then(|| EndedKey(names::digest(&last.spec.key), end)),
+        (is_remembered && !gave_way(last) && !never_began)
+            .then(|| EndedKey(names::digest(&last.spec.key), end)),
     );
     let digest = names::digest(&wanted.key);
     if let Some(EndedKey(_, end)) = ended.iter().find(|it| it.0 == digest) {
@@ -67,10 +77,17 @@ pub(super) fn next_step<'a>(runs: &[&'a SeenRun], wanted: RunSpec) -> Step<'a> {
     let inherited = brakes.into_iter().filter_map(|(key, holds)| {
         Some((key.to_owned(), last.annotation(key).filter(|_| holds)?.clone()))
     });
-    Step::Create(
-        RunSpec { number: wanted.number.max(number.saturating_add(1)), ended, ..wanted },
-        inherited.collect(),
-    )
+    let place = last.annotation(SUPERSEDED).and_then(|_| place_of(last));
+    let place = place.map(|it| (FOLLOWS.to_owned(), it.to_string()));
+    let number = wanted.number.max(number.saturating_add(1));
+    Step::Create(wanted.following(number, ended), inherited.chain(place).collect())
+}
+
+fn place_of(run: &SeenRun) -> Option<Predecessor> {
+    let inherited = run.annotation(FOLLOWS).and_then(|text| Predecessor::parse(text));
+    let since =
+        inherited.map(|it| it.since).or(run.metadata.creation_timestamp.as_ref().map(|it| it.0))?;
+    Some(Predecessor { name: run.name().to_owned(), since })
 }
 
 #[cfg(test)]
@@ -93,7 +110,7 @@ mod tests {
             json!({"phase": phase, "startTime": "2026-01-01T00:00:00Z", "conditions": [failed]}),
         )
         .unwrap();
-        SeenRun { metadata: ObjectMeta::default(), spec, status }
+        SeenRun { metadata: ObjectMeta::default(), spec, status, values: Default::default() }
     }
 
     fn created(last: &SeenRun, wanted: RunSpec) -> RunSpec {

@@ -196,6 +196,7 @@ where
             Step::Create(..) | Step::Stale => return Ok(()),
         };
         (report.lease, report.status) = (Some(shown.name().to_owned()), shown.status.clone());
+        report.values = shown.values.clone();
         for (run, metadata) in edits {
             if !edit(&api, run, metadata).await? {
                 report.requeue_after = Some(AFTER_A_CONFLICT);

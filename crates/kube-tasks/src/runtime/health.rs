@@ -128,6 +128,10 @@ impl Heartbeat {
 
     /// `code` is that of the API server's answer, if there was one.
     pub fn fail(&self, code: Option<u16>, error: String) {
+        // The selector of one task's target is at fault, and that task says so.
+        if matches!(code, Some(400 | 422)) {
+            return self.beat();
+        }
         let mut signs = lock(&self.signs);
         if matches!(code, Some(403 | 404)) {
             signs.heard = Instant::now();
@@ -153,6 +157,15 @@ mod tests {
         lease.beat();
         b.fail(Some(403), "no".to_owned());
         assert_eq!(health.ready().unwrap_err().to_string(), "/a/pods: no");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_selector_that_is_refused_leaves_the_operator_live_and_ready() {
+        let health = Health::new();
+        let heartbeat = health.track("/pods?labelSelector=app=db-", None);
+        tokio::time::advance(DEAD_AFTER).await;
+        heartbeat.fail(Some(400), "invalid label value".to_owned());
+        assert_eq!(health.ready(), Ok(()));
     }
 
     #[tokio::test(start_paused = true)]

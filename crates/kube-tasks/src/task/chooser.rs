@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use k8s_openapi::api::core::v1::Pod;
+use kube_tasks_core::planner::Deferral;
 
 use crate::Result;
 use crate::task::packed_pod::PackedPod;
@@ -57,15 +58,23 @@ pub struct Candidates {
 #[derive(Clone)]
 pub(crate) struct Candidate {
     pub position: usize,
-    pub deferred: Option<String>,
     pod: Arc<PackedPod>,
-    /// It was put last, so it keeps no other pod that goes last waiting.
-    last: bool,
+    deferred: Option<String>,
+    /// Why it was put last. It then keeps no other pod that goes last waiting.
+    last: Option<String>,
 }
 
 impl Candidate {
     pub fn name(&self) -> &str {
         self.pod.name()
+    }
+
+    fn reason(&self) -> Option<&str> {
+        self.deferred.as_deref().or(self.last.as_deref())
+    }
+
+    pub fn deferral(self) -> Option<Deferral> {
+        self.deferred.map(Deferral::Other).or(self.last.map(Deferral::Last))
     }
 }
 
@@ -75,18 +84,18 @@ impl Candidates {
         pending: impl IntoIterator<Item = (usize, Arc<PackedPod>)>,
         in_flight: Vec<Arc<PackedPod>>,
     ) -> Self {
-        let candidate = |(position, pod)| Candidate { position, deferred: None, pod, last: false };
+        let candidate = |(position, pod)| Candidate { position, deferred: None, pod, last: None };
         Self { pending: pending.into_iter().map(candidate).collect(), in_flight }
     }
 
     /// The pods that may start, best first.
     pub fn ranked(&self) -> impl Iterator<Item = Pod> {
-        self.pending.iter().filter(|it| it.deferred.is_none()).map(|it| it.pod.unpack())
+        self.pending.iter().filter(|it| it.reason().is_none()).map(|it| it.pod.unpack())
     }
 
     /// The names of the pods that are deferred, each with its reason.
     pub fn deferred(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.pending.iter().filter_map(|it| Some((it.pod.name(), it.deferred.as_deref()?)))
+        self.pending.iter().filter_map(|it| Some((it.pod.name(), it.reason()?)))
     }
 
     /// The pods on which this job's work or cleanup has begun and not ended.
@@ -96,8 +105,8 @@ impl Candidates {
 
     /// Puts the pod with the lowest key first. Pods with equal keys keep their order.
     ///
-    /// A rank is a preference: a later pod starts first if it finds a free slot while an earlier
-    /// one is not Ready. To rule that out, defer it.
+    /// A rank is a preference: a later pod may start first while an earlier one is not Ready.
+    /// To rule that out, defer it.
     pub fn sort_by_key<K: Ord>(mut self, mut key: impl FnMut(&Pod) -> K) -> Self {
         self.pending.sort_by_cached_key(|it| key(&it.pod.unpack()));
         self
@@ -113,14 +122,13 @@ impl Candidates {
     }
 
     /// Defers the pods that `is_last` picks, for the reason `why`, until all others have ended.
-    /// Pods that an earlier call has put last go later still.
+    /// Pods that an earlier call has put last go later still. In a [repair](crate::Work::repair),
+    /// a pod that is broken goes first all the same.
     pub fn put_last(mut self, mut is_last: impl FnMut(&Pod) -> bool, why: &str) -> Self {
-        let open = self.pending.iter_mut().filter(|it| !it.last);
+        let open = self.pending.iter_mut().filter(|it| it.last.is_none());
         let (last, others): (Vec<_>, Vec<_>) = open.partition(|it| is_last(&it.pod.unpack()));
         if !others.is_empty() || self.in_flight.iter().any(|pod| !is_last(&pod.unpack())) {
-            for candidate in last {
-                (candidate.last, candidate.deferred) = (true, Some(why.to_owned()));
-            }
+            last.into_iter().for_each(|candidate| candidate.last = Some(why.to_owned()));
         }
         self
     }
@@ -128,6 +136,6 @@ impl Candidates {
 
 impl fmt::Debug for Candidates {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_map().entries(self.pending.iter().map(|it| (it.pod.name(), &it.deferred))).finish()
+        f.debug_map().entries(self.pending.iter().map(|it| (it.pod.name(), it.reason()))).finish()
     }
 }

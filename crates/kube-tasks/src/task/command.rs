@@ -52,8 +52,9 @@ pub trait Command<T: Task>: Send + Sync + 'static {
 
     /// What the job does, and how it may be treated.
     ///
-    /// Called at admission, when the job begins, and again after a restart or an error. The shape
-    /// and the properties of the first answer are the ones that count.
+    /// Called at admission, when the job begins, and again after a restart or an error. The steps
+    /// and the properties of the first answer are the ones that count, and a later answer is matched
+    /// to them by [name](Work::named).
     async fn work(&self, cx: &Context<T>, args: Self::Args) -> Result<Work>;
 
     /// Checks the job before any job of the task starts. A terminal error fails the task; after
@@ -72,7 +73,7 @@ pub trait Command<T: Task>: Send + Sync + 'static {
     /// order, and [`Context::pod`] has each pod.
     ///
     /// That is before any job of the task has run, so no later failover is seen. For an order that
-    /// depends on roles, use [`Work::choose_with`]. With several pods in flight, later pods pass one
+    /// depends on roles, use [`Work::choose_with`]. Later pods may pass one
     /// that is not Ready: to be strict, add [`Work::max_in_flight`] of 1.
     async fn order(&self, cx: &Context<T>, args: &Self::Args, pods: &mut [String]) -> Result<()> {
         Ok(())
@@ -93,6 +94,7 @@ pub trait Command<T: Task>: Send + Sync + 'static {
 
     /// Runs before the job's first pod. It must be safe to repeat.
     async fn before(&self, cx: &Context<T>, args: &Self::Args) -> Result<()> {
+        cx.values.mark_void();
         Ok(())
     }
 
@@ -101,6 +103,7 @@ pub trait Command<T: Task>: Send + Sync + 'static {
     /// An abandoned task and a deleted target go without it. If it is given up for any other
     /// reason, a `HookFailed` warning says so.
     async fn after(&self, cx: &Context<T>, args: &Self::Args, pods: Counts) -> Result<()> {
+        cx.values.mark_void();
         Ok(())
     }
 

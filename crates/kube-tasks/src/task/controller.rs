@@ -37,6 +37,8 @@ pub struct Controller<T: Task> {
     pub(crate) commands: Registry<T>,
     pub(crate) source: Source,
     pub(crate) store: Arc<dyn LedgerStore>,
+    /// The ledger shares its room with the task's other annotations.
+    pub(crate) has_annotation_store: bool,
     pub(crate) other_namespaces: bool,
     pub(crate) classifiers: Classifiers,
     pub(crate) around: Option<Box<Around>>,
@@ -50,6 +52,7 @@ impl<T: Task> Controller<T> {
             commands: Registry::new(),
             source: Source::Resources,
             store: Arc::new(AnnotationLedger),
+            has_annotation_store: true,
             other_namespaces: false,
             classifiers: Classifiers::default(),
             around: None,
@@ -78,7 +81,8 @@ impl<T: Task> Controller<T> {
 
     /// Keeps ledgers somewhere other than in an annotation of their task.
     pub fn store(self, store: impl LedgerStore) -> Self {
-        Self { store: Arc::new(store), ..self }
+        let has_annotation_store = (&store as &dyn std::any::Any).is::<AnnotationLedger>();
+        Self { store: Arc::new(store), has_annotation_store, ..self }
     }
 
     /// Says once what the errors of your database's driver mean, so that `?` gives them their kind

@@ -138,6 +138,13 @@ pub trait PodExecutor: Send + Sync + 'static {
         Ok(cannot_recover())
     }
 
+    /// Returns an error if the work cannot be done on `pod`, judged by that object alone, as when it
+    /// lacks a port. The task is then refused before its first effect. An executor that wraps another
+    /// passes this on.
+    fn validate(&self, pod: &Pod) -> Result<()> {
+        Ok(())
+    }
+
     /// What it does to its pod. An executor that wraps another passes this on.
     fn impact(&self) -> Impact {
         Impact::Harmless

@@ -5,7 +5,7 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::Pod;
 use kube::Resource;
 use kube::api::ObjectMeta;
-use kube_tasks_core::pods::{Health, Probe};
+use kube_tasks_core::pods::{Health, Probe, trouble};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
@@ -25,6 +25,7 @@ pub(crate) struct PackedPod {
     pub wanted_node: Option<Box<str>>,
     /// Its phase is `Succeeded` or `Failed`.
     pub ended: bool,
+    pub trouble: Option<Box<str>>,
     spec_and_status: Box<[u8]>,
 }
 
@@ -65,6 +66,7 @@ impl<'de> Deserialize<'de> for PackedPod {
             wanted_node: wanted_node(&pod).map(Into::into),
             node: pod.spec.as_ref().and_then(|spec| spec.node_name.as_deref()).map(Into::into),
             ended: matches!(phase, Some("Succeeded" | "Failed")),
+            trouble: trouble(&pod).map(Into::into),
             spec_and_status: json.as_slice().into(),
             metadata: ObjectMeta { managed_fields: None, ..pod.metadata },
         })

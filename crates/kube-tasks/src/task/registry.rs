@@ -10,10 +10,11 @@ use kube_tasks_core::format;
 use serde_json::{Map, Value};
 
 use crate::task::args;
-use crate::task::packed_pod::PackedPod;
 use crate::{Command, Context, Counts, Error, Gate, Result, Task, Work};
 
 type Args = Map<String, Value>;
+/// Whether the command covers the pod of a name.
+type Selector<'a> = Box<dyn Fn(&str) -> bool + Send + 'a>;
 
 pub(crate) struct Registry<T>(BTreeMap<String, Arc<dyn Handler<T>>>);
 
@@ -50,7 +51,7 @@ impl<T: Task> Registry<T> {
 pub(crate) trait Handler<T: Task>: Send + Sync {
     fn rules(&self) -> Vec<PolicyRule>;
     fn check(&self, args: &Args) -> Result<()>;
-    fn select(&self, cx: &Context<T>, args: &Args, pods: &mut Vec<&PackedPod>) -> Result<()>;
+    fn selector<'a>(&'a self, cx: &'a Context<T>, args: &Args) -> Result<Selector<'a>>;
     async fn work(&self, cx: &Context<T>, args: &Args) -> Result<Work>;
     async fn validate(&self, cx: &Context<T>, args: &Args) -> Result<()>;
     async fn order(&self, cx: &Context<T>, args: &Args, pods: &mut [String]) -> Result<()>;
@@ -73,10 +74,9 @@ impl<T: Task, C: Command<T>> Handler<T> for C {
         typed::<C::Args>(args).map(drop)
     }
 
-    fn select(&self, cx: &Context<T>, args: &Args, pods: &mut Vec<&PackedPod>) -> Result<()> {
+    fn selector<'a>(&'a self, cx: &'a Context<T>, args: &Args) -> Result<Selector<'a>> {
         let args = typed(args)?;
-        pods.retain(|pod| Command::select(self, cx, &args, &pod.unpack()));
-        Ok(())
+        Ok(Box::new(move |name| cx.pod(name).is_some_and(|pod| self.select(cx, &args, &pod))))
     }
 
     async fn work(&self, cx: &Context<T>, args: &Args) -> Result<Work> {

@@ -7,7 +7,6 @@ use kube::api::{ApiResource, DynamicObject, ObjectMeta};
 use kube::core::Selector;
 use kube::{Resource, ResourceExt};
 use kube_tasks_core::ledger::TargetKey;
-use kube_tasks_core::pods::Pods;
 use kube_tasks_core::selector;
 use serde::Deserialize;
 use serde_json::json;
@@ -55,19 +54,6 @@ impl SelectedPods {
         let mut object = object.within(&key.namespace).data(json!({}));
         object.metadata.uid = Some(format!("selector-{}", names::digest(&key.name)));
         object
-    }
-
-    /// Refuses a pod whose workload the selector does not match, since that workload's missing pods,
-    /// rollout and freeze would not hold the pod's disruption.
-    pub(crate) fn require_workload(pods: &Pods, name: &str) -> Result<()> {
-        let workload = pods.family(name).map(|family| family.workload);
-        if workload.is_some_and(|it| it.id.is_built_in() && it.kind.size().is_none()) {
-            return Err(Error::terminal(format!(
-                "pod {name} has the target's labels, but its workload's template does not; \
-                 target the workload or labels of its template, and narrow the job with a selector"
-            )));
-        }
-        Ok(())
     }
 }
 

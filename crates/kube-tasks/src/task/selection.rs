@@ -1,36 +1,26 @@
 //! Work that knows by itself which pods need it.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use async_trait::async_trait;
 use k8s_openapi::api::core::v1::Pod;
 use kube::Client;
+use kube_tasks_core::ledger::Goal;
+use kube_tasks_core::planner::draft::Needy;
 
 use crate::task::executor::AttemptTarget;
-use crate::{Attempt, Error, Guard, Result};
+use crate::{Attempt, Guard, Result};
 
-#[derive(Default)]
-pub(crate) struct Needy {
-    /// The names of the pods that need the work now.
-    pub pods: BTreeSet<String>,
-    /// The pods that cannot have it, which matters only if the job covers them.
-    pub unfit: BTreeMap<String, Error>,
+pub(crate) fn nothing_needed(goal: Goal) -> Needy {
+    Needy { goal, pods: Default::default(), unfit: Default::default() }
 }
 
-impl Needy {
-    pub fn is_empty(&self) -> bool {
-        self.pods.is_empty() && self.unfit.is_empty()
-    }
-
-    /// Keeps an error that is about the pod alone.
-    pub fn excuse<T>(&mut self, pod: String, result: Result<T>) -> Result<Option<T>> {
-        match result {
-            Err(error) if error.kind == crate::ErrorKind::Terminal => {
-                self.unfit.insert(pod, error);
-                Ok(None)
-            }
-            result => result.map(Some),
+/// Keeps an error that is about the pod alone.
+pub(crate) fn excuse<T>(needy: &mut Needy, pod: String, result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if error.kind == crate::ErrorKind::Terminal => {
+            needy.unfit.insert(pod, error.to_string());
+            Ok(None)
         }
+        result => result.map(Some),
     }
 }
 

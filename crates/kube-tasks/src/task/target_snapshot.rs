@@ -287,6 +287,7 @@ fn observe<'a>(target: &impl Target, pod: &'a PackedPod, selected: bool) -> Obse
         node: pod.node.as_deref().or(pod.wanted_node.as_deref()),
         probe: pod.probe,
         termination: pod.termination,
+        trouble: pod.trouble.as_deref(),
     }
 }
 

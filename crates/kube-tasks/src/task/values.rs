@@ -22,6 +22,8 @@ struct State {
     room: Room,
     written: Written,
     refused: Option<Error>,
+    /// The call has gone to a hook that its command does not have.
+    is_void: bool,
 }
 
 #[derive(Default)]
@@ -55,7 +57,7 @@ impl CallValues {
 
     pub fn set<T: Serialize>(&self, key: ValueKey<T>, value: &T) -> Result<()> {
         let (plan, json) = ([value_key::plan(key)], serde_json::to_string(value));
-        let State { values, pod, room, written, refused } = &mut *lock(&self.0);
+        let State { values, pod, room, written, refused, .. } = &mut *lock(&self.0);
         let declared = match room {
             Room::ReadOnly => {
                 return Err(Error::terminal(
@@ -73,6 +75,14 @@ impl CallValues {
             Ok(())
         });
         stored.map_err(|why| refused.insert(Error::terminal(why)).clone())
+    }
+
+    pub fn mark_void(&self) {
+        lock(&self.0).is_void = true;
+    }
+
+    pub fn is_void(&self) -> bool {
+        lock(&self.0).is_void
     }
 
     /// Ends the call. Returns what was set, and the error of a value that could not be.

@@ -1,15 +1,22 @@
+mod step;
+#[cfg(test)]
+mod tests;
+mod upgrade;
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use kube::Client;
-use kube_tasks_core::ledger::{JobPlan, Role, Scope, StepPlan};
+use kube_tasks_core::ledger::{JobPlan, Role, Scope};
+use kube_tasks_core::planner::draft::Needy;
+use kube_tasks_core::time::millis;
 use kube_tasks_core::value_key;
 
+use self::step::Step;
 use crate::task::executor::{AttemptTarget, AwaitSuccessor, OnTarget};
-use crate::task::guard::Guards;
-use crate::task::selection::{Needy, Selection};
+use crate::task::selection::Selection;
 use crate::{
     Attempt, Candidates, Chooser, Error, Guard, Impact, PodExecutor, Result, RetryPolicy,
     TargetExecutor, ValueKey,
@@ -43,32 +50,11 @@ pub struct Work {
     flaw: Option<&'static str>,
 }
 
-#[derive(Clone)]
-pub(crate) struct Step {
-    pub executor: Arc<dyn PodExecutor>,
-    pub impact: Impact,
-    pub guards: Guards,
-    repeatable: bool,
-    name: Option<String>,
-    role: Role,
-    /// For cleanup with a timeout of its own.
-    attempt_timeout_ms: Option<u64>,
-}
-
 impl Work {
     pub(crate) fn new(scope: Scope, executor: impl PodExecutor) -> Self {
-        let step = Step {
-            impact: executor.impact(),
-            executor: Arc::new(executor),
-            guards: Guards::default(),
-            repeatable: false,
-            name: None,
-            role: Role::Work,
-            attempt_timeout_ms: None,
-        };
         let limits = JobPlan { scope, ..JobPlan::default() };
         let (cleanup, choosers, ignores_budgets, flaw) = Default::default();
-        Self { steps: vec![step], cleanup, choosers, limits, ignores_budgets, flaw }
+        Self { steps: vec![Step::new(executor)], cleanup, choosers, limits, ignores_budgets, flaw }
     }
 
     /// The steps of the work, then those of its cleanup.
@@ -81,30 +67,22 @@ impl Work {
         if let Some(flaw) = self.flaw {
             return Err(Error::terminal(flaw));
         }
-        let plain = |step: &Step| step.name.is_none() && step.guards.is_empty();
-        let plain = self.steps.iter().all(plain) && !self.has_cleanup() && !self.limits.one_pod;
-        let name = |index: usize| match index.checked_sub(self.steps.len()) {
-            _ if plain => String::new(),
-            Some(index) => format!("cleanup step {}", index + 1),
-            None => format!("step {}", index + 1),
-        };
-        let step_plan = |(index, step): (usize, &Step)| StepPlan {
-            name: step.name.clone().unwrap_or_else(|| name(index)),
-            repeatable: step.repeatable || step.role != Role::Work,
-            impact: step.impact,
-            role: step.role,
-            guarded: !step.guards.is_empty(),
-            attempt_timeout_ms: step.attempt_timeout_ms,
-        };
-        let mut values = self.limits.values.clone();
-        values.sort_by(|a, b| (&a.name, b.max_bytes).cmp(&(&b.name, a.max_bytes)));
-        values.dedup_by(|a, b| (&a.name, a.lifetime) == (&b.name, b.lifetime));
-        Ok(JobPlan {
-            steps: self.steps().enumerate().map(step_plan).collect(),
-            live_order: !self.choosers.is_empty(),
-            values,
-            ..self.limits.clone()
-        })
+        let is_alone = self.steps().count() == 1;
+        let steps = self.steps().map(|step| step.plan(is_alone)).collect();
+        let mut job =
+            JobPlan { steps, live_order: !self.choosers.is_empty(), ..self.limits.clone() };
+        job.values.sort_by(|a, b| (&a.name, b.max_bytes).cmp(&(&b.name, a.max_bytes)));
+        job.values.dedup_by(|a, b| (&a.name, a.lifetime) == (&b.name, b.lifetime));
+        let is_plain = is_alone && !job.one_pod && job.steps.iter().all(|step| !step.guarded);
+        let names = Vec::from_iter((0..job.steps.len()).map(|it| job.default_step_name(it)));
+        for (step, name) in job.steps.iter_mut().zip(names) {
+            if step.name.is_empty() && !is_plain {
+                step.name = name;
+            }
+            step.attempt_timeout_ms.take_if(|own| Some(*own) == job.attempt_timeout_ms);
+            step.retry.take_if(|own| *own == job.retry);
+        }
+        Ok(job)
     }
 
     pub(crate) async fn rank(&self, mut pods: Candidates) -> Result<Candidates> {
@@ -162,9 +140,8 @@ impl Work {
             self.flaw = Some("cleanup cannot be disruptive, or have a guard or cleanup of its own");
         }
         self.limits.values.append(&mut cleanup.limits.values);
-        let attempt_timeout_ms = cleanup.limits.attempt_timeout_ms;
-        let steps = cleanup.steps.into_iter();
-        self.cleanup.extend(steps.map(|step| Step { role, attempt_timeout_ms, ..step }));
+        cleanup.steps.iter_mut().for_each(|step| step.role = role);
+        self.cleanup.extend(cleanup.steps);
         self
     }
 
@@ -191,11 +168,13 @@ impl Work {
     /// The steps are bound to the pod that the first ran on. If somebody else replaces it, they start
     /// over if all that have run are repeatable, and otherwise the pod fails.
     ///
-    /// Each step keeps its own repeatability. If any is disruptive, `maxUnavailable` is checked
-    /// before the first step, and again before each disruptive one while the pod is Ready. The
-    /// sequence stops on a failure if either part does. It takes the lower `max_in_flight`, the
-    /// longer timeout and the first retry policy that is not the default. It is a repair if its
-    /// first step is, or if it has a [`Roll`](crate::Roll). A pause lets a pod finish its sequence; a cancel does not.
+    /// Each step keeps its own repeatability, timeout and retry policy. One that has no timeout gets
+    /// the longest of the sequence or an hour, and one that has no retry policy gets the first.
+    ///
+    /// If any step is disruptive, `maxUnavailable` is checked before the first step, and again before
+    /// each disruptive one while the pod is Ready. The sequence is a repair if either part is, and
+    /// stops on a failure if either part does. It takes the lower `max_in_flight`. A pause lets a pod
+    /// finish its sequence; a cancel does not.
     ///
     /// ```
     /// # use k8s_openapi::api::core::v1::Pod;
@@ -209,9 +188,9 @@ impl Work {
     pub fn then(mut self, mut next: Self) -> Self {
         self.join(&mut next);
         if let Some(selection) = next.steps.first_mut().and_then(|it| it.guards.selection.take()) {
-            self.limits.repair |= next.limits.repair;
             self = self.selecting(selection);
         }
+        next.cleanup.iter_mut().for_each(|step| step.undoes += self.steps.len());
         self.steps.extend(next.steps);
         // What was prepared last is undone first.
         self.cleanup.splice(..0, next.cleanup);
@@ -219,7 +198,7 @@ impl Work {
         self
     }
 
-    /// Runs `cleanup` on each pod whose work has begun, however that work ends: in success, failure,
+    /// Runs `cleanup` on each pod where this work has begun, however the pod's work ends: in success, failure,
     /// a timeout, a skip, a cancel or the task's deletion, and across any crash.
     ///
     /// The pod keeps its slot until then, and counts as down if the work is disruptive. While the
@@ -231,8 +210,8 @@ impl Work {
     /// again after any error, each step for `timeouts.cleanup`. If it is given up, the task stops, and status
     /// and a warning name the pod that still owes it. After disruptive work that pod is left out.
     ///
-    /// All cleanup runs after the last step of the whole sequence, that of later steps first. Its
-    /// attempts have the work's timeout unless it sets one. Its other limits are ignored.
+    /// All cleanup runs after the last step of the whole sequence, that of later steps first. In
+    /// `a.then(b.finally(c))`, a pod that fails in `a` is not owed `c`. Its attempts have the work's timeout unless it sets one. Its other limits are ignored.
     ///
     /// ```
     /// # use k8s_openapi::api::core::v1::Pod;
@@ -282,6 +261,8 @@ impl Work {
 
     /// Gives the steps that have no name yet this one, of at most 63 bytes. Status shows it for a pod
     /// that is in that step, or has failed in it.
+    ///
+    /// A task finds its steps by their names after an upgrade of your operator, so keep the names.
     pub fn named(mut self, name: &str) -> Self {
         self.steps.iter_mut().for_each(|step| _ = step.name.get_or_insert(name.to_owned()));
         self
@@ -376,7 +357,7 @@ impl Work {
     ///     .settle(std::time::Duration::ZERO);
     /// ```
     pub fn settle(mut self, time: Duration) -> Self {
-        self.limits.settle_ms = Some(time.as_millis().try_into().unwrap_or(u64::MAX));
+        self.limits.settle_ms = Some(millis(time));
         self
     }
 
@@ -413,7 +394,8 @@ impl Work {
     }
 
     /// The work may start on a pod that is not Ready, and such a pod needs no room in
-    /// `maxUnavailable`. Such pods go first, whatever the order. The gate is still asked.
+    /// `maxUnavailable`. Such pods go first, whatever the order and whichever are put last. The gate
+    /// is still asked. A task that begins with a repair passes one that is waiting for a pod or a gate.
     pub fn repair(mut self) -> Self {
         self.limits.repair = true;
         self
@@ -425,21 +407,25 @@ impl Work {
         self
     }
 
-    /// Caps the task's `maxInFlight`.
+    /// Caps the task's `maxInFlight`. With 1, the pods keep their order even if one is not Ready.
     pub fn max_in_flight(mut self, pods: usize) -> Self {
         self.limits.max_in_flight = Some(pods.max(1));
         self
     }
 
     /// How long one attempt may take, unless the task says otherwise. The default is an hour.
+    /// On a sequence this holds for every step so far.
     pub fn attempt_timeout(mut self, timeout: Duration) -> Self {
-        self.limits.attempt_timeout_ms = Some(timeout.as_millis().try_into().unwrap_or(u64::MAX));
+        self.limits.attempt_timeout_ms = Some(millis(timeout));
+        self.steps.iter_mut().for_each(|step| step.attempt_timeout_ms = Some(millis(timeout)));
         self
     }
 
-    /// How failed attempts are retried, unless the task says otherwise.
+    /// How failed attempts are retried, unless the task says otherwise. On a sequence this holds for
+    /// every step so far.
     pub fn retry(mut self, policy: impl Into<RetryPolicy>) -> Self {
         self.limits.retry = policy.into();
+        self.steps.iter_mut().for_each(|step| step.retry = Some(self.limits.retry.clone()));
         self
     }
 
@@ -476,40 +462,3 @@ impl Work {
 }
 
 crate::runtime::debug_fields!(Work, |it| { steps: it.steps.len() });
-
-#[test]
-fn a_sequence_keeps_the_limits_of_every_step() {
-    let step = || crate::Restart::work();
-    let strict = || step().max_in_flight(1).stop_on_failure().retry(RetryPolicy::never());
-    let slow = || step().max_in_flight(5).attempt_timeout(Duration::from_hours(4));
-    for work in [step().then(slow()).then(strict()), strict().then(slow()).then(step())] {
-        let plan = work.plan().unwrap();
-        assert_eq!((plan.max_in_flight, plan.stop_on_failure), (Some(1), true));
-        assert_eq!((plan.attempt_timeout_ms, plan.retry.retries()), (Some(4 * 3_600_000), 0));
-    }
-    let hasty = step().attempt_timeout(Duration::from_secs(1));
-    assert_eq!(hasty.then(step()).limits.attempt_timeout_ms, None);
-}
-
-#[test]
-fn a_sequence_is_marked_disruptive_up_to_its_restart() {
-    let call = || Work::per_pod(|_, _| async { Ok(()) });
-    let around = call().then(crate::Restart::work()).then(call()).disruptive();
-    let impacts = |work: Work| work.steps().map(|step| step.impact).collect::<Vec<_>>();
-    assert_eq!(impacts(around), [Impact::Disrupts, Impact::Restarts, Impact::Harmless]);
-    assert_eq!(impacts(call().then(call()).disruptive()), [Impact::Disrupts; 2]);
-}
-
-#[test]
-fn cleanup_undoes_the_last_preparation_first() {
-    let step = |name| Work::per_pod(|_, _| async { Ok(()) }).named(name);
-    let inner = step("stop").on_failure(step("repair")).finally(step("start"));
-    let work = step("drain").finally(step("undrain")).then(inner).finally(step("report"));
-    let names: Vec<_> = work.plan().unwrap().steps.into_iter().map(|step| step.name).collect();
-    assert_eq!(names, ["drain", "stop", "repair", "start", "undrain", "report"]);
-    let slow = step("undrain").attempt_timeout(Duration::from_secs(9));
-    let plan = step("drain").finally(slow).plan().unwrap();
-    assert_eq!((plan.attempt_timeout_ms, plan.steps[1].attempt_timeout_ms), (None, Some(9000)));
-    let error = step("drain").finally(crate::Restart::work()).plan().unwrap_err();
-    assert!(error.to_string().starts_with("cleanup cannot be disruptive"));
-}

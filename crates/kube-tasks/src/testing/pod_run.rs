@@ -77,7 +77,7 @@ pub async fn run<T: Task>(work: &Work, cx: &Context<T>, pod: &str) -> Result<Pod
         attempt.values.close().1.map_or(result, Err)
     };
 
-    let (mut index, mut rewinds) = (0, 0);
+    let (mut index, mut rewinds, mut reached) = (0, 0, 0);
     let ending = loop {
         let Some(step) = steps.get(index).filter(|_| index < plan.work_steps()) else {
             break Ending::Succeeded;
@@ -95,7 +95,10 @@ pub async fn run<T: Task>(work: &Work, cx: &Context<T>, pod: &str) -> Result<Pod
                 Some(Verdict::Guarded(why) | Verdict::StartOver(why)) => {
                     return Ok(PodRun { message: Some(why), ..run });
                 }
-                _ => start(&mut run, index, None).await,
+                _ => {
+                    reached = reached.max(index);
+                    start(&mut run, index, None).await
+                }
             };
         match result {
             Ok(None) => index += 1,
@@ -114,16 +117,16 @@ pub async fn run<T: Task>(work: &Work, cx: &Context<T>, pod: &str) -> Result<Pod
     let note = run.error.as_ref().map(Error::to_string).or(run.message.clone());
     let end =
         WorkEnd { at: Timestamp::now(), ending: Some(ending), note, step: index, attempts: 1 };
-    let mut next = plan.next_cleanup(0, end.ending).filter(|_| !run.steps.is_empty());
+    let mut next = plan.next_cleanup(0, end.ending, reached).filter(|_| !run.steps.is_empty());
     while let Some(index) = next.filter(|_| run.cleanup_error.is_none()) {
         run.cleanup_error = start(&mut run, index, Some(end.clone())).await.err();
-        next = plan.next_cleanup(index, end.ending);
+        next = plan.next_cleanup(index, end.ending, reached);
     }
     Ok(run)
 }
 
 fn step_name(plan: &JobPlan, index: usize) -> String {
-    plan.step_name(index).map_or_else(|| format!("step {}", index + 1), str::to_owned)
+    plan.step_name(index).map_or_else(|| plan.default_step_name(index), str::to_owned)
 }
 
 /// Asks the choosers of `work` about the pods of the context, of which those named are in flight

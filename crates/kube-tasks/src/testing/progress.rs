@@ -50,8 +50,9 @@ impl SampleProgress {
             ..JobPlan::default()
         };
         let target = TargetId { key: TargetKey::default(), uid: String::new() };
-        let plan = Plan::new(target, Vec::new(), true, vec![(job, Roster::new(members))])
-            .map_err(Error::terminal)?;
+        let plan =
+            Plan::new(target, Vec::new(), true, vec![(job, Roster::new(members))], usize::MAX)
+                .map_err(Error::terminal)?;
         let mut run = Run { part: Part::Work, ..Run::new(Arc::new(plan), NOW) };
         for (position, state) in states.into_iter().enumerate() {
             let endings = [Ending::Succeeded, Ending::Failed, Ending::Skipped];

@@ -109,7 +109,9 @@ fn window(text: &str) -> std::result::Result<Window, &'static str> {
     let [days @ .., hours, zone] = &words[..] else { return Err(form) };
     let (start, end) = hours.split_once('-').ok_or(form)?;
     let mut window = Window::daily(start, end, *zone);
-    window.days = days.join(" ").split_terminator(',').map(|it| it.trim().to_owned()).collect();
+    if !days.is_empty() {
+        window.days = days.join(" ").split_terminator(',').map(|it| it.trim().to_owned()).collect();
+    }
     Ok(window)
 }
 

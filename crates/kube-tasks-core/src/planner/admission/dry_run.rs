@@ -4,10 +4,10 @@ use crate::ledger::{End, Ledger, Part, Run, Scope};
 use crate::planner::call::{Proposal, Question, Verdict};
 use crate::planner::job::JobPlanner;
 use crate::planner::memory::Lane;
-use crate::planner::prerequisites;
 use crate::planner::scheduling::budget::{Budget, max_unavailable};
 use crate::planner::scheduling::{preflight, presence};
 use crate::planner::task::TaskPlanner;
+use crate::planner::{prerequisites, queue};
 use crate::{Reason, format, limits};
 
 /// How many batches of a job are spelt out.
@@ -30,7 +30,7 @@ pub(super) fn report(
         Err(end) => blockers.push(end.message),
     }
     blockers.extend(task.brakes().into_iter().map(|(_, message, _)| message));
-    blockers.extend(task.blocker().map(|blocker| format!("it would wait for {blocker}")));
+    blockers.extend(queue::blocker(task).map(|blocker| format!("it would wait for {blocker}")));
 
     let mut lines: Vec<String> = warnings.into_iter().map(|warning| warning.message).collect();
     for (index, planned) in plan.jobs().enumerate() {

@@ -26,7 +26,9 @@ fn during_work(slot: &mut Slot, signal: Signal, work: &JobPlan, cx: &Context<'_>
         return consequences;
     }
     let ending = consequences.end.as_ref().map(|(ending, _)| *ending);
-    let Some(step) = work.next_cleanup(slot.step, ending) else { return consequences };
+    let Some(step) = work.next_cleanup(slot.step, ending, slot.reached) else {
+        return consequences;
+    };
     let note = consequences.end.and_then(|(_, note)| Some(format::fit(&note?, limits::NOTE_BYTES)));
     slot.work_end =
         Some(WorkEnd { at: cx.now, ending, note, step: slot.step, attempts: slot.attempts });
@@ -43,7 +45,7 @@ fn during_cleanup(
 ) -> Consequences {
     let signal = match signal {
         Signal::Succeeded | Signal::Skipped(_) => {
-            return match (work.next_cleanup(slot.step, end.ending), end.ending) {
+            return match (work.next_cleanup(slot.step, end.ending, slot.reached), end.ending) {
                 (Some(step), _) => {
                     slot.work_end = Some(WorkEnd { at: cx.now, ..end });
                     state::go_to(slot, step, cx.now);

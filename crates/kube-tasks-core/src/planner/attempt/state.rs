@@ -197,7 +197,7 @@ fn complete_step(slot: &mut Slot, note: Option<String>, cx: &Context<'_>) -> Con
 
 /// Makes the first attempt of `step` due.
 pub(super) fn go_to(slot: &mut Slot, step: usize, now: Timestamp) {
-    let Slot { since, rewinds, disruption, unproven, .. } = *slot;
+    let Slot { since, rewinds, disruption, unproven, reached, .. } = *slot;
     let round = rewinds.saturating_mul(ROUNDS_PER_REWIND);
     let (work_end, lineage) = (slot.work_end.take(), slot.lineage.take());
     *slot = Slot {
@@ -209,6 +209,7 @@ pub(super) fn go_to(slot: &mut Slot, step: usize, now: Timestamp) {
         lineage,
         disruption,
         unproven,
+        reached,
         ..Slot::new(now)
     };
 }

@@ -1,7 +1,6 @@
 //! The last word on a run.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use crate::ledger::{Ending, Note, Run, Scope};
 use crate::pods::{Pods, Standing};
@@ -13,6 +12,10 @@ const QUOTED: usize = 3;
 pub(super) fn of_success(run: &Run, pods: Option<&Pods>) -> String {
     match &uncovered(run, pods)[..] {
         [] => counts(run),
+        left if run.missed.len() > format::LISTED => {
+            let first = format::list(left.iter().take(format::LISTED));
+            format!("{}; not covered: {first} and more", counts(run))
+        }
         left => format!("{}; not covered: {}", counts(run), format::list(left)),
     }
 }
@@ -49,42 +52,30 @@ pub(super) fn of_failure(run: &Run, left: &[String]) -> (Reason, String) {
     (reason, parts.join("; "))
 }
 
-/// The pods that a job skipped, then those that no job had with newcomers first, then those missing.
+/// The pods that should have had the work: those that were skipped against their job's will, those
+/// that came after a job on all pods was planned, and those that are missing.
 fn uncovered(run: &Run, pods: Option<&Pods>) -> Vec<String> {
-    let earlier = run.notes.iter().filter(|n| n.job < run.job() && n.ending == Ending::Skipped);
-    let last = (run.states.as_slice().iter().enumerate())
-        .filter(|(_, state)| **state == Some(Ending::Skipped))
-        .map(|(position, _)| (run.job(), position));
-    let on_all = |&(job, _): &(usize, usize)| run.plan.job(job).is_some_and(|(it, _)| !it.one_pod);
-    let skipped = earlier.map(|note| (note.job, note.pod)).chain(last).filter(on_all);
-    let mut seen = BTreeSet::new();
-    let skipped = skipped.filter_map(|(job, position)| run.pod_name(job, position));
-    let mut left: Vec<String> = skipped.filter(|&name| seen.insert(name)).map(Into::into).collect();
+    let is_wanted = |name: &&str| pods.is_none_or(|pods| pods.shrunk_set(name).is_none());
+    let missed = run.missed.iter().filter_map(|&(job, position)| run.pod_name(job, position));
+    let mut left: Vec<String> = missed.filter(is_wanted).map(Into::into).collect();
 
-    let rosters = run.plan.jobs().filter(|(job, _)| job.scope != Scope::Target && !job.one_pod);
-    let planned: BTreeSet<&String> =
-        rosters.flat_map(|(_, roster)| roster.members()).map(|member| &member.name).collect();
-    let Some(pods) = pods.filter(|_| !planned.is_empty()) else { return left };
-    let restarts = run.plan.jobs().filter(|(job, _)| job.renames);
-    let restarted = (restarts.flat_map(|(_, roster)| roster.members()))
-        .filter(|pod| !seen.contains(pod.name.as_str()) && pods.is_generated(&pod.name));
-    let mut successors: BTreeMap<&str, usize> = BTreeMap::new();
-    for family in restarted.filter_map(|pod| pods.family(&pod.name)) {
-        *successors.entry(&family.workload.id.uid).or_default() += 1;
-    }
-    let unplanned = pods.by_name.iter().filter(|(_, pod)| pod.standing == Standing::Member);
-    let mut unplanned: Vec<_> = unplanned.filter(|(name, _)| !planned.contains(name)).collect();
-    unplanned.sort_by_key(|(_, pod)| Reverse(pod.created));
-    // The youngest of each workload have taken the places of those that were restarted.
-    unplanned.retain(|(_, pod)| {
-        let owed = pod.workload.as_deref().and_then(|uid| successors.get_mut(uid));
-        owed.filter(|owed| **owed > 0).map(|owed| *owed -= 1).is_none()
+    // A new pod is what a restart would have made.
+    let on_all = run.plan.jobs().find(|(job, _)| {
+        job.scope == Scope::Pod && !job.one_pod && !job.narrowed && !job.replaces_from(0)
     });
-    let planned_pods = planned.iter().filter_map(|name| pods.by_name.get(*name)?.created);
-    let oldest = planned_pods.min();
-    unplanned
-        .sort_by_key(|(name, pod)| (Reverse(pod.created.filter(|&at| Some(at) > oldest)), *name));
-    left.extend(unplanned.into_iter().map(|(name, _)| name.clone()));
+    let Some(((_, roster), pods)) = on_all.zip(pods) else { return left };
+    let planned: BTreeSet<&str> = roster.members().iter().map(|pod| pod.name.as_str()).collect();
+    let restarted = run.plan.jobs().filter(|(job, _)| job.renames).flat_map(|it| it.1.members());
+    let renewed: BTreeSet<&str> = (restarted.filter_map(|pod| pods.family(&pod.name)))
+        .filter(|family| family.workload.renames())
+        .map(|family| family.workload.id.uid.as_str())
+        .collect();
+    let newcomers = pods.by_name.iter().filter(|(name, pod)| {
+        pod.standing == Standing::Member
+            && !planned.contains(name.as_str())
+            && !pod.workload.as_deref().is_some_and(|uid| renewed.contains(uid))
+    });
+    left.extend(newcomers.map(|(name, _)| name.clone()));
     let missing = pods.missing_count(&[]);
     left.extend((missing > 0).then(|| format::count(missing, "missing pod")));
     left

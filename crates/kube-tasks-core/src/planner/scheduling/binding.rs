@@ -72,6 +72,9 @@ pub(super) fn require_return(
         (None, Some(why)) => (Ending::Failed, why),
         (None, None) => return Ok(()),
     };
+    if ending == Ending::Skipped {
+        job.miss(position);
+    }
     attempt::end(job, position, ending, why);
     Err(Held)
 }

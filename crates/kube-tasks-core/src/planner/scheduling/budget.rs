@@ -54,7 +54,8 @@ impl<'b, 't, 'r, 'a> Budget<'b, 't, 'r, 'a> {
             && !job.run.slots.get(&position).is_some_and(Slot::occupies);
         let is_in_set = |pod| split_name(pod).is_some_and(|(set, _)| set == job.group(position));
         let overlaps = |pod| pod == name || (begins_set && is_in_set(pod));
-        if let Some((pod, by)) = self.taken().find(|(pod, _)| overlaps(*pod)) {
+        let is_rival = |pod, uid| overlaps(pod) && job.may_cure(pod) != Some(uid);
+        if let Some((pod, _, by)) = self.taken().find(|&(pod, uid, _)| is_rival(pod, uid)) {
             return Some((Reason::PodsUnavailable, format!("{by} is disrupting {pod}")));
         }
         let resumes = job.is_prepared(position);
@@ -144,8 +145,8 @@ impl<'b, 't, 'r, 'a> Budget<'b, 't, 'r, 'a> {
         holders.filter(|other| other.task.uid != task.state.id.uid)
     }
 
-    /// The pods that other tasks have out, each with what messages call that task.
-    fn taken(&self) -> impl Iterator<Item = (&str, String)> {
+    /// The pods that other tasks have out, each with that task's UID and what messages call it.
+    fn taken(&self) -> impl Iterator<Item = (&str, &str, String)> {
         let (job, task) = (self.job, &*self.job.task);
         let by = |holder: &Holder| format!("{} {}", holder.task.kind, holder.task.name);
         let claims = [&task.snapshot.claim.claims, task.next_claims].into_iter();
@@ -154,13 +155,13 @@ impl<'b, 't, 'r, 'a> Budget<'b, 't, 'r, 'a> {
             others.flat_map(move |other| {
                 let own = other.pods.iter().filter(move |pod| holding::concerns(job, uid, pod));
                 let shared = other.elsewhere.iter().filter(move |pod| holding::is_member(job, pod));
-                own.chain(shared).map(move |pod| (pod.as_str(), by(other)))
+                own.chain(shared).map(move |pod| (pod.as_str(), other.task.uid.as_str(), by(other)))
             })
         });
         let views = job.pods.into_iter().chain(self.live.map(|(live, _)| live));
         let marks = views.flat_map(|pods| &pods.marks);
         let marks = marks.filter(|(_, mark)| mark.bars(&task.state.id.uid, task.now));
-        claimed.chain(marks.map(|(pod, mark)| (pod.as_str(), mark.by.clone())))
+        claimed.chain(marks.map(|(pod, mark)| (pod.as_str(), mark.task.as_str(), mark.by.clone())))
     }
 
     /// The pods that tasks are disrupting, and that may look healthy all the same.
@@ -168,7 +169,7 @@ impl<'b, 't, 'r, 'a> Budget<'b, 't, 'r, 'a> {
         // A repeat is in everybody's count already. If it waited for pods that merely may be down,
         // two repeats would wait for each other.
         let (job, repeat) = (self.job, self.job.is_in_doubt(self.position));
-        let theirs = self.taken().map(|(pod, _)| pod).filter(move |_| !repeat);
+        let theirs = self.taken().map(|(pod, ..)| pod).filter(move |_| !repeat);
         let ours = job.slots(|slot| if repeat { slot.is_busy() } else { slot.occupies() });
         theirs.chain(ours.into_iter().map(|at| job.pod(at)))
     }
@@ -202,8 +203,9 @@ impl<'b, 't, 'r, 'a> Budget<'b, 't, 'r, 'a> {
     fn too_many(&self, down: &BTreeSet<&str>, missing: &(usize, Vec<String>)) -> Option<String> {
         let (limit, rule) = self.limit();
         (down.len() + missing.0 >= limit).then(|| {
-            let nameless = missing.1.iter().map(String::as_str);
-            format!("{rule}, and down are {}", format::list(nameless.chain(down.iter().copied())))
+            let cause = |pod| self.job.pods.map(|pods| pods.cause(pod)).unwrap_or_default();
+            let named = down.iter().map(|pod| format!("{pod}{}", cause(pod)));
+            format!("{rule}, and down are {}", format::list(missing.1.iter().cloned().chain(named)))
         })
     }
 

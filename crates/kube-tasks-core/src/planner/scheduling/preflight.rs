@@ -76,6 +76,7 @@ impl Checks {
                 && job.run.slots.get(&position).is_none_or(Slot::is_untouched),
             guard: job.is_guarded(position),
             pods: needs_room,
+            outdated: false,
         };
         let asks_command = (question.gate && !self.gate_is_open) || question.rank || question.guard;
         let covers = |reading: &LivePods| reading.batch.contains(job.pod(position));
@@ -301,7 +302,8 @@ pub(in crate::planner) fn ask(
 ) -> Option<Preflight> {
     let queue = question.rank.then(|| job.queue());
     let pending = question.rank.then(|| job.pending(0).chain(position).collect::<BTreeSet<_>>());
-    let pending = pending.into_iter().flatten().collect();
+    let pending: Vec<usize> = pending.into_iter().flatten().collect();
+    let broken = pending.iter().copied().filter(|&at| job.is_broken(at)).collect();
     let disrupts = job.plan.is_disruptive() && !job.task.policy.dry_run;
     let batch = position.filter(|_| question.pods && disrupts).map(|at| batch(job, at));
     // An answer speaks only for the pods that had ended before it was asked for.
@@ -349,6 +351,7 @@ pub(in crate::planner) fn ask(
             resumes: slot.is_some_and(|slot| slot.doubt),
             values: run.values.clone(),
             pending,
+            broken,
             batch: batch.unwrap_or_default(),
             in_flight: run.slots.keys().copied().filter(|&at| Some(at) != position).collect(),
         }));

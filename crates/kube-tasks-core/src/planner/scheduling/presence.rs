@@ -57,14 +57,15 @@ pub(super) fn await_pod(
         let _ = skip_gone_pods(job, position, checks);
     } else {
         let Some((reason, state)) = absence(job, position) else { return Ok(Presence::There) };
+        let cause = job.pods.map(|pods| pods.cause(name)).unwrap_or_default();
         let since = awaited.get(&position).copied().unwrap_or(job.task.now);
         let deadline = after(since, timeout);
         if job.task.now < deadline {
             job.run.awaited.insert(position, since);
-            job.task.show_wait(reason, &format!("pod {name} is {state}"), Some(deadline));
+            job.task.show_wait(reason, &format!("pod {name} is {state}{cause}"), Some(deadline));
             return Ok(Presence::Awaited);
         }
-        let why = format!("{state} for {}", format::duration(timeout));
+        let why = format!("{state} for {}{cause}", format::duration(timeout));
         attempt::end(job, position, Ending::Failed, why);
     }
     // The pods behind it have waited too, and keep their clocks.
@@ -88,6 +89,9 @@ fn skip_gone_pods(job: &mut JobPlanner<'_, '_, '_>, first: usize, checks: &mut C
         let message = format!("the operator's watch has yet to show pod {}", job.pod(first));
         return checks.back_off(job, first, Reason::PodMissing, message);
     }
-    gone.into_iter().for_each(|(at, why)| attempt::end(job, at, Ending::Skipped, why));
+    for (position, why) in gone {
+        job.lose(position);
+        attempt::end(job, position, Ending::Skipped, why);
+    }
     Ok(())
 }

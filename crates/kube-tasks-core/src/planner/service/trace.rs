@@ -70,7 +70,8 @@ impl Trace {
         let prepared = (0..reached).any(|step| job.plan.impact(step) == Impact::Disrupts);
         let is_through = is_last && matches!(signal, Signal::Skipped(_));
         let pod = job.pods.and_then(|pods| pods.by_name.get(job.pod(position)));
-        let is_finished = job.plan.has_cleanup() || is_last;
+        let cleans_up = job.plan.next_cleanup(slot.step, None, slot.reached).is_some();
+        let is_finished = cleans_up || is_last;
         let lack = if is_unseen && pod.is_some_and(|pod| pod.standing == Standing::Retired) {
             Some(Cause::Retired)
         } else if !has_effect {
@@ -80,7 +81,7 @@ impl Trace {
             Some(Cause::Unavailable)
         } else if is_unseen {
             Some(Cause::Unseen)
-        } else if prepared && !job.plan.has_cleanup() && !is_through {
+        } else if prepared && !cleans_up && !is_through {
             Some(Cause::Unfinished)
         } else {
             // A repair that has failed need not wait for a pod that may have been broken all along.

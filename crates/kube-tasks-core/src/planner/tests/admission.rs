@@ -146,7 +146,7 @@ fn a_scheduled_task_lets_others_pass_and_starts_on_time() {
 #[test]
 fn bad_input_fails_at_once_even_in_the_queue_and_holds_nobody_up() {
     let mut world = World::new(1);
-    let refusal = Refusal { message: "jobs[0].args.keyspace: missing".to_owned(), retry: false };
+    let refusal = Refusal::of_spec("jobs[0].args.keyspace: missing");
     world.register("rebuild", &[Mode::Polled]).refusal = Some(refusal);
     let first = world.submit(&["flush", "flsuh"], json!({}));
     let good = world.submit(&["flush"], json!({}));
@@ -172,7 +172,7 @@ fn bad_input_fails_at_once_even_in_the_queue_and_holds_nobody_up() {
 #[test]
 fn a_failing_preparation_is_repeated_until_its_deadline() {
     let mut world = World::new(1);
-    let refusal = Refusal { message: "no leader".to_owned(), retry: true };
+    let refusal = Refusal::for_now("no leader");
     world.register("defrag", &[Mode::Polled]).refusal = Some(refusal);
     let task = world.submit(&["defrag"], json!({}));
     let next = world.submit(&["defrag"], json!({}));

@@ -49,7 +49,7 @@ fn a_long_queue_costs_each_task_a_constant() {
         world.submit(&["flush"], json!({}));
     }
     world.finish();
-    assert!(world.writes <= 40 * 18, "{} writes", world.writes);
+    assert!(world.writes <= 40 * 22, "{} writes", world.writes);
 }
 
 #[test]

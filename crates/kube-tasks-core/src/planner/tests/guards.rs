@@ -59,7 +59,7 @@ fn a_skip_by_a_guard_or_a_person_pays_the_cleanup_only_of_a_pod_that_has_begun()
     world.annotate(0, SKIP, "db-2");
     world.finish();
     assert_eq!(world.steps(), ["db-0 step 1", "db-0 cleanup 1", "db-2 step 1", "db-2 cleanup 1"]);
-    world.assert_ended(0, Reason::Succeeded, "not covered: db-0, db-1, db-2");
+    world.assert_ended(0, Reason::Succeeded, "3 skipped; not covered: db-2");
 }
 
 #[test]

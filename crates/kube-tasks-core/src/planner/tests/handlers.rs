@@ -11,16 +11,16 @@ use super::driver::OUTAGE;
 use super::effects::Effect;
 use super::world::{World, secs};
 use crate::ledger::{
-    Handle, Impact, JobPlan, Lifetime, Part, Plan, Role, Roster, Scope, StepPlan, TargetId,
-    TargetKey, ValuePlan,
+    Handle, Impact, JobPlan, Lifetime, Part, Role, Scope, StepPlan, TargetId, TargetKey, ValuePlan,
 };
 use crate::planner::{
-    AttemptCall, Call, ErrorKind, Failure, LivePods, Preflight, PreflightCall, Proposal, Ranking,
-    Refusal, Reply, Report, Request, Verb, Verdict, Written,
-    selection::{self, Candidate},
+    AttemptCall, Call, Deferral, ErrorKind, Failure, LivePods, Preflight, PreflightCall, Proposal,
+    Ranking, Refusal, Reply, Report, Request, Verb, Verdict, Written, draft::Draft,
+    selection::Candidate,
 };
 use crate::pods::{PodView, Pods, Standing};
 use crate::workload::Successor;
+use crate::{PodFilter, TaskJob};
 
 /// How long a short call takes.
 pub const LATENCY: Duration = Duration::from_millis(10);
@@ -172,20 +172,15 @@ impl Command {
     /// Ranks in descending order, so that the live order differs from the planned one.
     fn rank(&self, call: &PreflightCall) -> Ranking {
         let name = |at: usize| place_of(&call.plan.job(call.job).unwrap().1.members()[at].name);
-        let mut ranking = Ranking::default();
-        for &at in call.pending.iter().rev() {
+        let deferral = |at: usize| {
             // A retired pod shares its place with its successor.
             let is_alone =
                 call.in_flight.is_empty() && call.pending.iter().all(|&it| name(it) == name(at));
-            if self.deferred.contains(&name(at)) {
-                ranking.deferred.insert(at, "it lags".to_owned());
-            } else if self.leader == Some(name(at)) && !is_alone {
-                ranking.deferred.insert(at, "it leads".to_owned());
-            } else {
-                ranking.order.push(at);
-            }
-        }
-        ranking
+            let lags = self.deferred.contains(&name(at)).then(|| Deferral::Other("it lags".into()));
+            let leads = self.leader == Some(name(at)) && !is_alone;
+            lags.or(leads.then(|| Deferral::Last("it leads".into())))
+        };
+        Ranking::new(call.pending.iter().rev().map(|&at| (at, deferral(at))), &call.broken)
     }
 }
 
@@ -254,7 +249,7 @@ impl World {
                 _ => (verdict.clone(), None),
             };
             let ranking = ranking.clone().filter(|_| !matches!(verdict, Verdict::Error(_)));
-            let answer = Preflight { verdict, reading, ranking, given: *given };
+            let answer = Preflight { reading, ranking, ..Preflight::new(verdict, *given) };
             self.calls[index].answer = Answer::At(*given, Reply::Checked(answer));
         }
     }
@@ -274,7 +269,7 @@ impl World {
     }
 
     pub fn prepare(&self, task: usize) -> Result<Proposal, Refusal> {
-        let gone = || Refusal { message: "the target has just been deleted".into(), retry: true };
+        let gone = || Refusal::for_now("the target has just been deleted");
         let view = self.live_pods(task).ok_or_else(gone)?;
         let is_member = |(name, pod): &(&String, &PodView)| {
             pod.standing != Standing::Stray || view.wanted_by(name).is_some()
@@ -282,38 +277,7 @@ impl World {
         let wanted: Vec<_> = view.by_name.iter().filter(is_member).map(|it| it.0.clone()).collect();
         let task = &self.tasks[task];
         // As in the driver, an edit may have spoiled the policy since the call was planned.
-        let spoiled = |_| Refusal { message: "the policy is invalid".to_owned(), retry: true };
-        let rules = task.state.policy.as_ref().map_err(spoiled)?;
-        let invalid = |message: String| Refusal { message, retry: false };
-        let (mut jobs, mut renamed) = (Vec::new(), BTreeSet::new());
-        for (index, name) in task.jobs.iter().enumerate() {
-            let unknown = || invalid(format!("jobs[{index}].command: {name} is not known"));
-            let command = self.commands.get(name).ok_or_else(unknown)?;
-            command.refusal.clone().map_or(Ok(()), Err)?;
-            let names = match (&command.only, command.job.scope) {
-                (_, Scope::Target) => &["db".to_owned()][..],
-                (Some(only), _) => only,
-                (None, _) => &wanted,
-            };
-            let pods =
-                names.iter().map(|name| Candidate { name, zone: set_of(name), has_node: true });
-            let pods: Vec<_> = pods.collect();
-            let mut order = selection::default_order(&pods)?;
-            if command.descending {
-                order.reverse();
-            }
-            let mut members = selection::by_pod(&pods, &order)?;
-            if command.job.scope == Scope::Set {
-                members = selection::by_set(&view, &members)?;
-            }
-            let (retry, job) = (rules.retry(command.job.retry.clone()), command.job.clone());
-            let mut job = JobPlan { name: name.clone(), command: name.clone(), retry, ..job };
-            for step in job.steps.iter_mut().filter(|_| job.scope != Scope::Pod) {
-                step.impact = step.impact.min(Impact::Disrupts);
-            }
-            job.renames = selection::renames(&view, &job, &members, &mut renamed)?;
-            jobs.push((job, Roster::new(members)));
-        }
+        let rules = task.state.policy.as_ref().map_err(Refusal::for_now)?;
         let key = TargetKey {
             api_version: "apps/v1".to_owned(),
             kind: "StatefulSet".to_owned(),
@@ -322,9 +286,40 @@ impl World {
             name: "db".to_owned(),
         };
         let target = TargetId { key, uid: self.target_uid(task.operator).unwrap_or_default() };
-        let workloads = selection::workloads(&view, &jobs);
-        let plan = Plan::new(target, workloads, rules.exclusive, jobs)
-            .map_err(|e| invalid(e.to_string()))?;
+        if task.jobs.is_empty() {
+            return Err(Refusal::of_spec("jobs: the list is empty"));
+        }
+        let mut draft = Draft::new(target, &view, rules, None);
+        for (index, name) in task.jobs.iter().enumerate() {
+            let unknown =
+                || Refusal::of_spec(format!("jobs[{index}].command: {name} is not known"));
+            let command = self.commands.get(name).ok_or_else(unknown)?;
+            command.refusal.clone().map_or(Ok(()), Err)?;
+            let mut job = draft.job(&TaskJob::new(name).named(name), command.job.clone())?;
+            (job.approval, job.args) = (command.job.approval, command.job.args.clone());
+            for step in job.steps.iter_mut().filter(|_| job.scope != Scope::Pod) {
+                step.impact = step.impact.min(Impact::Disrupts);
+            }
+            let names = command.only.as_ref().unwrap_or(&wanted).iter();
+            let mut pods = Vec::from_iter(names.map(|name| Candidate {
+                name,
+                zone: set_of(name),
+                has_node: true,
+                is_matched: true,
+                is_last: false,
+            }));
+            if job.scope != Scope::Target {
+                pods = draft.choose(&mut job, &PodFilter::default(), &pods, None, |_| true)?;
+                job.narrowed |= command.only.is_some();
+            }
+            let mut order = Vec::from_iter(pods.iter().map(|pod| pod.name.to_owned()));
+            if command.descending {
+                order.reverse();
+            }
+            let members = draft.members(&mut job, &pods, &order)?;
+            draft.add(job, members);
+        }
+        let plan = draft.finish(usize::MAX)?.expect("a job without a goal has pods");
         Ok(Proposal { plan: Arc::new(plan), owned: true, warnings: vec![], blockers: vec![] })
     }
 

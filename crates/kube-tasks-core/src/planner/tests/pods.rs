@@ -36,33 +36,43 @@ fn a_pod_that_stays_away_fails_on_time_despite_a_restart() {
             world.set_ready("db-0", false)
         }
         let task = world.submit(&["flush"], json!({}));
-        world.run_for(mins(9));
+        world.run_for(mins(9) + secs(11));
         world.crash();
         world.run_for(mins(1) + secs(1));
         world.assert_ended(task, Reason::WorkFailed, text);
-        assert!(world.touched().is_empty());
+        assert_eq!(world.touched(), ["db-1"]);
     }
 }
 
 #[test]
-fn pods_that_their_set_has_shed_are_skipped_at_once_and_named() {
+fn pods_that_their_set_has_shed_are_skipped_at_once_and_are_not_missed() {
     let mut world = World::new(20);
     let task = world.submit(&["flush"], json!({}));
     world.run_for(secs(5));
     world.scale("db", 2);
     world.run_for(secs(20));
-    world.assert_ended(task, Reason::Succeeded, "2 succeeded, 18 skipped; not covered: db-2, db-3");
+    world.assert_ended(task, Reason::Succeeded, "2 succeeded, 18 skipped");
+    assert!(
+        !world.tasks[task].state.ledger().unwrap().end.as_ref().unwrap().message.contains("cover")
+    );
     let pod = world.pod_status(task, "db-19");
     assert_eq!(pod.message.as_deref(), Some("StatefulSet db has shrunk"));
 }
 
 #[test]
-fn a_missing_pod_takes_a_slot_and_leaves_the_others_to_the_rest() {
+fn harmless_work_passes_a_missing_pod_unless_its_author_has_made_it_serial() {
     let mut world = World::new(4);
     world.delete_pod("db-0");
     world.submit(&["flush"], json!({"maxInFlight": 2}));
     world.run_for(mins(2));
-    assert_eq!((world.touched(), world.peak()), (vec!["db-1", "db-2", "db-3"], 1));
+    assert_eq!((world.touched(), world.peak()), (vec!["db-1", "db-2", "db-3"], 2));
+
+    let mut world = World::new(2);
+    world.delete_pod("db-0");
+    world.command("flush").job.max_in_flight = Some(1);
+    world.submit(&["flush"], json!({}));
+    world.run_for(mins(2));
+    assert!(world.touched().is_empty());
 }
 
 #[test]

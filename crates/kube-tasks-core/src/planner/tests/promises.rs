@@ -50,7 +50,8 @@ impl World {
             let ledger = other.state.ledger().filter(|ledger| ledger.end.is_none());
             let Some(rival) = ledger.and_then(|ledger| ledger.run.as_ref()) else { continue };
             let shared = !rival.plan.exclusive && !run.plan.exclusive;
-            assert!(shared || !other.is_active(), "t{task} was admitted beside a rival");
+            let passes = run.plan.repairs() && rival.slots.values().all(|slot| slot.is_untouched());
+            assert!(shared || passes || !other.is_active(), "t{task} was admitted beside a rival");
         }
     }
 

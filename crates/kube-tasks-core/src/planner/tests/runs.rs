@@ -22,7 +22,6 @@ fn a_task_with_nothing_to_do_succeeds_at_once_unless_its_time_has_not_come() {
     let mut world = World::new(1);
     world.command("flush").needless = true;
     world.submit(&["flush"], json!({}));
-    world.annotate(0, PAUSED, "true");
     world.submit(&["flush"], json!({"dryRun": true}));
     world.submit(&["flush"], json!({"notBefore": "2026-01-05T13:00:00Z"}));
     world.run_for(secs(5));

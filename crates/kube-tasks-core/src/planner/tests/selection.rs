@@ -4,6 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::json;
 
 use crate::PodFilter;
+use crate::planner::Blame;
 use crate::planner::selection::{self, Candidate};
 use crate::pods::{ObservedPod, ObservedTarget, Pods};
 use crate::workload::Workload;
@@ -11,16 +12,16 @@ use crate::workload::Workload;
 #[test]
 fn a_zone_filter_waits_for_a_named_pod_without_a_node_before_it_judges_the_names() {
     let all = [
-        Candidate { name: "db-0", zone: "a", has_node: true },
-        Candidate { name: "db-1", zone: "", has_node: false },
+        Candidate { name: "db-0", zone: "a", has_node: true, is_matched: true, is_last: false },
+        Candidate { name: "db-1", zone: "", has_node: false, is_matched: true, is_last: false },
     ];
     let refusal = |names: [&str; 2]| {
         let filter: PodFilter =
             serde_json::from_value(json!({"names": names, "zones": ["a"]})).unwrap();
         selection::filter(&all, &filter).err().unwrap()
     };
-    assert!(refusal(["db-1", "db-2"]).retry);
-    assert!(!refusal(["db-0", "db-2"]).retry);
+    assert_eq!(refusal(["db-1", "db-2"]).blame, Blame::Moment);
+    assert_eq!(refusal(["db-0", "db-2"]).blame, Blame::Cluster);
 }
 
 #[test]
@@ -31,6 +32,7 @@ fn only_a_pod_of_another_revision_shows_a_rollout() {
         let labels = BTreeMap::from([("controller-revision-hash".into(), revision.into())]);
         let metadata = &ObjectMeta { labels: Some(labels), ..named("db-0") };
         let pod = ObservedPod {
+            trouble: None,
             metadata,
             selected: true,
             health: Default::default(),

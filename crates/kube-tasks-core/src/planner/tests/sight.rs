@@ -53,6 +53,7 @@ impl Sight {
             pod.selected || pod.metadata.name.as_ref().is_some_and(|name| followed.contains(name))
         };
         let pods = self.pods.iter().filter(is_found).map(|pod| ObservedPod {
+            trouble: None,
             metadata: &pod.metadata,
             selected: pod.selected,
             health: pod.health,

@@ -90,6 +90,7 @@ fn plan_some_rounds(world: &mut World, task: usize, reports: &[Report]) {
                             verdict,
                             reading: None,
                             ranking: None,
+                            outdated: None,
                             given,
                         })
                     }

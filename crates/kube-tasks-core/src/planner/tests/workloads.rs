@@ -69,7 +69,7 @@ fn a_restart_does_not_wait_for_a_pod_that_was_missing_before() {
     world.delete_pod("web-2");
     world.submit(&["restart"], json!({"maxUnavailable": 2}));
     world.finish();
-    world.assert_ended(0, Reason::Succeeded, "2 succeeded; not covered: 1 missing pod");
+    world.assert_ended(0, Reason::Succeeded, "2 succeeded");
 }
 
 #[test]

@@ -17,7 +17,7 @@ use super::sight::Sight;
 use crate::claim::{Claim, Left, TaskId};
 use crate::conditions;
 use crate::ledger::{Ledger, Part};
-use crate::planner::{Directory, Memory, Notice, Stored, TaskEnd, TaskState};
+use crate::planner::{Directory, Listed, Memory, Notice, Stored, TaskState};
 use crate::spec::{Brakes, Cancel, Rules};
 use crate::{Phase, Reason, Recalled, TaskPodStatus, TaskStatus};
 
@@ -279,16 +279,13 @@ impl World {
     pub fn update_directory(&mut self) {
         for Task { state, status, removed, .. } in &self.tasks {
             let key = (state.id.namespace.clone(), state.id.name.clone());
-            let end = status.phase.filter(|phase| phase.is_final()).map(|phase| match phase {
-                Phase::Succeeded => TaskEnd::Succeeded,
-                Phase::Planned => TaskEnd::DryRun,
-                _ => TaskEnd::Failed,
-            });
-            let policy = state.policy.iter().filter(|_| state.recalled == Recalled::Fresh);
-            let after = policy.flat_map(|policy| policy.after.clone()).collect();
+            let (uid, end) =
+                (state.id.uid.clone(), crate::view::end_reason(&serde_json::json!(status), None));
+            let listed =
+                Listed { uid, recalled: state.recalled, end, rules: state.policy.as_ref().ok() };
             match removed {
                 true => self.directory.remove(&key),
-                false => self.directory.put(key, state.id.uid.clone(), end, after),
+                false => self.directory.put(key, listed),
             };
         }
         for Task { state, operator, .. } in &mut self.tasks {

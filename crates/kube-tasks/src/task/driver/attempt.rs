@@ -96,7 +96,9 @@ async fn make<T: Task>(
         (Part::After, Verb::Start) => command.after(&cx, &place.job.args, call.counts),
         _ => return Ok(Some(Outcome::Lost("a hook cannot be looked up".to_owned()))),
     };
-    let hook = panics::catch_async(hook).map(|result| result.map(|()| Outcome::Succeeded));
+    let outcome =
+        |()| if values.is_void() { Outcome::Skipped(String::new()) } else { Outcome::Succeeded };
+    let hook = panics::catch_async(hook).map(|result| result.map(outcome));
     call_handler(caller, call, hook).await
 }
 
@@ -143,6 +145,7 @@ async fn execute<T: Task>(
         new_first: call.new_first,
         has_room: caller.budget_entries.has_room_for(&packed),
         never_evicts: work.never_evicts(),
+        repairs: place.job.repair,
         values: values.clone(),
         work_end: call.work_end.clone(),
         ..caller.attempt(place, &pod)

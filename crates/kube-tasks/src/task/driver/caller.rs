@@ -74,17 +74,7 @@ impl<T: Task> Caller<T> {
                 return Ok(work.clone());
             }
             let work = self.command(place)?.work(&self.cx, &place.job.args).await?;
-            // An upgrade of the operator may add cleanup, which a task in mid-run goes without.
-            let shape = |job: &JobPlan| {
-                let cleanup = job.steps.iter().skip(job.work_steps()).map(|step| step.role);
-                let cleanup: Vec<_> = cleanup.filter(|_| place.job.has_cleanup()).collect();
-                (job.scope, job.work_steps(), cleanup)
-            };
-            if shape(&work.plan()?) != shape(place.job) {
-                return Err(Error::terminal(
-                    "the command's work has changed shape since admission",
-                ));
-            }
+            let work = work.into_planned(place.job)?;
             *cached = Some((place.index, work.clone()));
             Ok(work)
         })

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use kube::Api;
-use kube_tasks_core::planner::{Call, CallId, Preflight, Refusal, Reply, Request, Verdict};
+use kube_tasks_core::planner::{Call, CallId, Preflight, Reply, Request, Verdict};
 use kube_tasks_core::view;
 use tokio::sync::{mpsc, watch};
 use tokio::task::AbortHandle;
@@ -12,11 +12,10 @@ use tracing::Instrument;
 use super::caller::{Caller, WorkCache};
 use super::disruption_budgets::Entries;
 use super::marks::{Marker, Marks};
-use super::prepare::Preparer;
+use super::prepare::{Preparer, refusal};
 use super::target_watch::{TargetWatch, target_api};
 use super::task_handle::TaskHandle;
 use super::{attempt, preflight};
-use crate::error::Kind;
 use crate::runtime::clock::now;
 use crate::runtime::panics;
 use crate::task::output::Outputs;
@@ -154,22 +153,18 @@ async fn answer<T: Task>(
         Request::Prepare => {
             let plan = panics::catch_async(async {
                 let (caller, preparer) = (caller?, preparer.ok_or(Error::retryable("no target"))?);
-                preparer.prepare(&caller.engine, caller.cx, caller.timeout).await
+                Ok(preparer.prepare(caller).await)
             });
-            let refusal = |error: Error| Refusal {
-                retry: error.kind != Kind::Terminal,
-                message: error.to_string(),
-            };
-            plan.await.map_err(refusal).transpose().map_or(Reply::Needless, Reply::Prepared)
+            plan.await
+                .map_err(refusal)
+                .flatten()
+                .transpose()
+                .map_or(Reply::Needless, Reply::Prepared)
         }
         Request::Preflight(call) => {
             let checked = async { preflight::answer(&caller?, &call).await };
-            Reply::Checked(checked.await.unwrap_or_else(|error| Preflight {
-                verdict: Verdict::Error(error.to_string()),
-                reading: None,
-                ranking: None,
-                given: now(),
-            }))
+            let failed = |error: Error| Preflight::new(Verdict::Error(error.to_string()), now());
+            Reply::Checked(checked.await.unwrap_or_else(failed))
         }
         Request::Attempt(call) => attempt::answer(caller, &call).await,
     }

@@ -5,12 +5,13 @@ use std::collections::HashSet;
 use kube::ResourceExt;
 use kube::api::DynamicObject;
 use kube::runtime::watcher::Event;
-use kube_tasks_core::planner::TaskEnd;
+use kube_tasks_core::planner::Listed;
 use kube_tasks_core::spec::Rules;
+use kube_tasks_core::view;
 
 use super::engine::Engine;
 use super::parsed_spec::{self, recall};
-use crate::{Recalled, Task};
+use crate::{Recalled, Task, annotations};
 
 type Key = (String, String);
 
@@ -27,11 +28,20 @@ impl DirectoryFeed {
         let gone = match event {
             Event::Init => return self.unlisted.clone_from(&self.known),
             Event::InitApply(task) | Event::Apply(task) => {
-                let (end, after) = standing::<T>(task);
                 self.unlisted.remove(&key(task));
                 self.known.insert(key(task));
+                let (recalled, ledger) =
+                    (recall::<T>(task), task.annotations().get(annotations::LEDGER));
+                let is_over = matches!(recalled, Recalled::Ended { .. });
+                let end = is_over
+                    .then(|| view::end_reason(&task.data["status"], ledger.map(String::as_str)));
+                let needs_policy =
+                    end.flatten().is_none() && !matches!(recalled, Recalled::Started { .. });
+                let policy = needs_policy.then(|| parsed_spec::policy_of::<T>(task)).flatten();
+                let rules = policy.and_then(|policy| Rules::new(&policy).ok());
                 let uid = task.uid().unwrap_or_default();
-                engine.directory.send_if_modified(|all| all.put(key(task), uid, end, after));
+                let listed = Listed { uid, recalled, end: end.flatten(), rules: rules.as_ref() };
+                engine.directory.send_if_modified(|all| all.put(key(task), listed));
                 return;
             }
             Event::Delete(task) => HashSet::from([key(task)]),
@@ -41,19 +51,5 @@ impl DirectoryFeed {
             self.known.remove(&key);
             engine.directory.send_if_modified(|all| all.remove(&key));
         }
-    }
-}
-
-/// How the task has ended, and what it waits for.
-fn standing<T: Task>(task: &DynamicObject) -> (Option<TaskEnd>, Vec<String>) {
-    let policy = || parsed_spec::policy_of::<T>(task);
-    match recall::<T>(task) {
-        Recalled::Ended { succeeded: false, .. } => (Some(TaskEnd::Failed), Vec::new()),
-        Recalled::Ended { .. } if parsed_spec::is_dry_run::<T>(task) => {
-            (Some(TaskEnd::DryRun), Vec::new())
-        }
-        Recalled::Ended { .. } => (Some(TaskEnd::Succeeded), Vec::new()),
-        Recalled::Started { .. } => (None, Vec::new()),
-        _ => (None, policy().and_then(|it| Rules::new(&it).ok()).unwrap_or_default().after),
     }
 }

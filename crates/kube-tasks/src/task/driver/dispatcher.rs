@@ -98,6 +98,7 @@ impl<T: Task> Dispatcher<T> {
         match event {
             Event::Init => {
                 listing.clear();
+                self.ttl_queue.begin_list(source);
                 for (uid, _) in self.finished.extract_if(|_, from| *from == source) {
                     self.engine.environment.metrics.record(Metric::Gone { uid: &uid });
                 }
@@ -105,6 +106,7 @@ impl<T: Task> Dispatcher<T> {
             Event::InitApply(object) if self.retire(source, &object) => {}
             Event::InitApply(object) => drop(listing.insert(uid(&object), object)),
             Event::InitDone => {
+                self.ttl_queue.end_list(source);
                 let routes = self.routes.iter().filter(|(_, route)| route.source == source);
                 let vanished = routes.map(|(uid, _)| uid).filter(|uid| !listing.contains_key(*uid));
                 vanished.cloned().collect::<Vec<_>>().iter().for_each(|uid| self.unroute(uid));
@@ -113,7 +115,7 @@ impl<T: Task> Dispatcher<T> {
             Event::Apply(object) if self.retire(source, &object) => self.unroute(&uid(&object)),
             Event::Apply(object) => self.route(source, object, Change::Seen),
             Event::Delete(object) => {
-                self.ttl_queue.forget(&object);
+                self.ttl_queue.forget(source, &object);
                 self.finished.remove(&uid(&object));
                 self.engine.environment.metrics.record(Metric::Gone { uid: &uid(&object) });
                 self.unroute(&uid(&object));
@@ -127,7 +129,7 @@ impl<T: Task> Dispatcher<T> {
             Recalled::Ended { at, succeeded, .. } if !FINALIZER.is_on(&object.metadata) => {
                 // A run that is deleted would be asked for again.
                 if !self.engine.controller.source.has_runs() {
-                    self.ttl_queue.consider::<T>(object, at, succeeded);
+                    self.ttl_queue.consider::<T>(source, object, at, succeeded);
                 }
                 metrics::record_finished(&self.engine, object, at, succeeded);
                 self.finished.insert(uid(object), source);

@@ -57,6 +57,12 @@ impl<T: Task> Entry<T> {
         self.ledger.catch_up(&mut self.task).await;
         self.task.state.write_error = self.metadata.error().or(self.status.error());
         let TaskHandle { state, engine, .. } = &mut self.task;
+        if let Some(ledger) = state.ledger().filter(|it| !it.succeeded_before.is_empty()) {
+            engine.directory.send_if_modified(|all| {
+                all.acknowledge(&state.id.namespace, &state.id.name, ledger);
+                false
+            });
+        }
         state.prerequisites =
             engine.directory.borrow().prerequisites(&state.id.namespace, &state.id.name);
         self.hand_over();

@@ -24,7 +24,8 @@ const INTERVAL: Duration = Duration::from_secs(1);
 /// How long an entry waits for such a ride before it gets a write of its own.
 const PATIENCE: Duration = Duration::from_secs(2);
 /// What Kubernetes allows all annotations of an object, less the largest ledger and history.
-const ROOM_FOR_OTHERS: usize = 256 * 1024 - limits::LEDGER_BYTES - limits::HISTORY_BYTES - 4096;
+const ROOM_FOR_OTHERS: usize =
+    limits::ANNOTATION_BYTES - limits::LEDGER_BYTES - limits::HISTORY_BYTES - 4096;
 
 #[derive(Default)]
 pub(super) struct HistoryWriter {
@@ -147,12 +148,17 @@ fn has_ended<T: Task>(task: &TaskHandle<T>) -> bool {
 
 /// The history must never be what keeps the ledger from being stored.
 fn has_room<T: Task>(task: &TaskHandle<T>) -> bool {
+    bytes_of_others(task) <= ROOM_FOR_OTHERS
+}
+
+/// The size of the annotations beside the ledger and the history.
+pub(super) fn bytes_of_others<T: Task>(task: &TaskHandle<T>) -> usize {
     let others = task
         .object()
         .annotations()
         .iter()
         .filter(|(key, _)| ![LEDGER, HISTORY].contains(&key.as_str()));
-    others.map(|(key, value)| key.len() + value.len()).sum::<usize>() <= ROOM_FOR_OTHERS
+    others.map(|(key, value)| key.len() + value.len()).sum()
 }
 
 fn manager_of<'a>(object: &'a ObjectMeta, annotation: &str) -> Option<&'a str> {

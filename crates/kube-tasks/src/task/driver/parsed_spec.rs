@@ -1,13 +1,12 @@
 //! Makes sense of a raw task. Tasks are watched raw, so that a malformed one harms only itself.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use kube::ResourceExt;
 use kube::api::DynamicObject;
+use kube_tasks_core::format;
 use kube_tasks_core::ledger::TargetKey;
-use kube_tasks_core::spec::{Invalid, Rules};
-use kube_tasks_core::{format, limits};
+use kube_tasks_core::spec::{self, Invalid, Rules};
 
 use crate::runtime::object::parse_spec;
 use crate::runtime::panics;
@@ -49,7 +48,7 @@ impl<T: Task> ParsedSpec<T> {
     fn read(controller: &Controller<T>, object: &DynamicObject) -> Result<Self, String> {
         let task: T = parse_spec(object)?;
         let key = locate(controller, &task.target(), &object.namespace().unwrap_or_default());
-        let jobs = name_jobs(task.jobs());
+        let jobs = spec::name_jobs(task.jobs());
         let validation_error = key.clone().err().or_else(|| check_jobs(controller, &jobs).err());
         let rules =
             policy::in_force(&task, object.annotations()).and_then(|policy| Rules::new(&policy));
@@ -107,47 +106,16 @@ pub(super) fn locate<T: Task>(
     })
 }
 
-/// Names each job that has no name after its command, and its place if that name is taken.
-fn name_jobs(mut jobs: Vec<TaskJob>) -> Vec<TaskJob> {
-    jobs.iter_mut().for_each(|job| drop(job.name.take_if(|name| name.is_empty())));
-    let mut taken: BTreeSet<String> = jobs.iter().filter_map(|job| job.name.clone()).collect();
-    for (index, job) in jobs.iter_mut().enumerate().filter(|(_, job)| job.name.is_none()) {
-        let free = taken.insert(job.command.clone());
-        job.name =
-            Some(if free { job.command.clone() } else { format!("{}-{}", job.command, index + 1) });
-    }
-    jobs
-}
-
 fn check_jobs<T: Task>(controller: &Controller<T>, jobs: &[TaskJob]) -> Result<(), Invalid> {
     if jobs.is_empty() {
         let known = format::list(controller.commands.names());
         return Err(Invalid::new("jobs", format!("the list is empty; the commands are {known}")));
     }
-    if jobs.len() > limits::JOBS {
-        let problem = format!("there are {}, and there may be {}", jobs.len(), limits::JOBS);
-        return Err(Invalid::new("jobs", problem));
-    }
-    let mut names = BTreeSet::new();
+    spec::check_jobs(jobs)?;
     for (index, job) in jobs.iter().enumerate() {
         let field = |name| format!("jobs[{index}]{name}");
         let command = controller.commands.get(&job.command);
         let command = command.map_err(|error| Invalid::new(field(".command"), error))?;
-        let name = job.name.as_deref().unwrap_or_default();
-        if name.len() > limits::NAME_BYTES {
-            let problem = format!("it is over {} bytes", limits::NAME_BYTES);
-            return Err(Invalid::new(field(".name"), problem));
-        }
-        if !names.insert(name) {
-            return Err(Invalid::new(
-                field(".name"),
-                format!("an earlier job is called {name} too"),
-            ));
-        }
-        if serde_json::to_vec(&job.args).is_ok_and(|args| args.len() > limits::ARGS_BYTES) {
-            let problem = format!("they are over {} bytes", limits::ARGS_BYTES);
-            return Err(Invalid::new(field(".args"), problem));
-        }
         command.check(&job.args).map_err(|error| Invalid::new(field(""), error))?;
     }
     Ok(())

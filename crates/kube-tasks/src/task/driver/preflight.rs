@@ -5,15 +5,15 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use kube::core::Selector;
+use kube::ResourceExt;
+use kube::core::{Selector, SelectorExt};
 use kube_tasks_core::ledger::{JobPlan, Roster, Scope};
-use kube_tasks_core::planner::{LivePods, Preflight, PreflightCall, Ranking, Verdict};
-use kube_tasks_core::{format, limits};
+use kube_tasks_core::planner::{Deferral, LivePods, Preflight, PreflightCall, Ranking, Verdict};
 use serde::Deserialize;
 use tracing::Instrument;
 
 use super::caller::{Caller, Place};
-use super::daemon_nodes;
+use super::{daemon_nodes, prepare};
 use crate::runtime::clock::now;
 use crate::runtime::timeout;
 use crate::task::packed_pod::PackedPod;
@@ -25,8 +25,11 @@ use crate::{Attempt, Candidates, Chooser, Context, Error, Result, Target, Task, 
 pub(super) async fn answer<T: Task>(caller: &Caller<T>, call: &PreflightCall) -> Result<Preflight> {
     let place = Place::new(&call.plan, call.job, call.position.unwrap_or(0))?;
     let (Context { snapshot, target_api, .. }, question) = (&caller.cx, call.question);
-    let mut answer =
-        Preflight { verdict: Verdict::Ungated, reading: None, ranking: None, given: now() };
+    let mut answer = Preflight::new(Verdict::Ungated, now());
+    if question.outdated {
+        answer.outdated =
+            Some(prepare::outdated(caller, &call.plan.target.key, place).await?.into());
+    }
 
     if question.gate {
         let next = call.position.filter(|_| place.job.scope != Scope::Target).map(|_| place.pod);
@@ -40,9 +43,10 @@ pub(super) async fn answer<T: Task>(caller: &Caller<T>, call: &PreflightCall) ->
     if question.rank && answer.verdict.is_open() {
         let work = caller.work(place).await?;
         let (listed, _) = snapshot.reread(target_api, &call.plan.target.key).await?;
-        let pods = candidates(live.insert(listed), place.roster, &call.pending, &call.in_flight);
-        let ranking = timeout::within(caller.timeout, rank(&work, place.job, pods)).await?;
-        answer.ranking = Some(Arc::new(ranking));
+        let pods = (&call.pending[..], &call.in_flight[..]);
+        let ranking = rank(&work, place.job, live.insert(listed), place.roster, pods);
+        let ranked = timeout::within(caller.timeout, ranking).await?;
+        answer.ranking = Some(Arc::new(Ranking::new(ranked, &call.broken)));
     }
     let is_deferred = |at| answer.ranking.iter().any(|it| it.deferred.contains_key(&at));
     let deferred = call.position.is_some_and(is_deferred);
@@ -125,32 +129,26 @@ pub(super) async fn live_pod<T: Task>(cx: &Context<T>, place: Place<'_>) -> Resu
     Ok(found.unwrap_or_else(|| cx.snapshot.absent(place.pod)).unpack())
 }
 
-pub(super) fn candidates<G: Target>(
+/// The job's `pods.last` comes first, so that its pods go after those that the command puts last.
+pub(super) async fn rank<G: Target>(
+    work: &Work,
+    job: &JobPlan,
     snapshot: &TargetSnapshot<G>,
     roster: &Roster,
-    pending: &[usize],
-    in_flight: &[usize],
-) -> Candidates {
+    (pending, in_flight): (&[usize], &[usize]),
+) -> Result<Vec<(usize, Option<Deferral>)>> {
     let pod = |&at: &usize| Some((at, snapshot.pod(&roster.members().get(at)?.name)));
     let in_flight = in_flight.iter().filter_map(pod).map(|(_, pod)| pod).collect();
-    Candidates::new(pending.iter().filter_map(pod), in_flight)
-}
-
-/// The job's `pods.last` comes first, so that its pods go after those that the command puts last.
-pub(super) async fn rank(work: &Work, job: &JobPlan, mut pods: Candidates) -> Result<Ranking> {
+    let (mut pods, mut unseen) = (Candidates::new(pending.iter().filter_map(pod), in_flight), None);
     if let Some(last) = &job.last {
         let selector = Selector::try_from(LabelSelector::deserialize(last)?);
         let selector = selector.map_err(|error| Error::terminal(error).context("pods.last"))?;
+        // Any pod may be about to get the labels.
+        if !snapshot.members().any(|pod| selector.matches(pod.labels())) {
+            unseen = Some(Deferral::Last(format!("no pod has the labels {selector} of pods.last")));
+        }
         pods = choosers::last(selector).choose(pods).await?;
     }
-    let mut ranking = Ranking::default();
-    for pod in work.rank(pods).await?.pending {
-        match pod.deferred {
-            Some(why) => {
-                _ = ranking.deferred.insert(pod.position, format::fit(&why, limits::NOTE_BYTES))
-            }
-            None => ranking.order.push(pod.position),
-        }
-    }
-    Ok(ranking)
+    let ranked = work.rank(pods).await?.pending.into_iter();
+    Ok(ranked.map(|pod| (pod.position, pod.deferral().or(unseen.clone()))).collect())
 }

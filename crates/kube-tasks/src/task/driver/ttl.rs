@@ -1,5 +1,6 @@
 //! Looks after finished tasks: shows their edits as seen, and deletes them when their TTL has passed.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,14 +22,39 @@ use crate::runtime::reconcile::{self, Action, Change, Reconciler};
 use crate::runtime::{status, timeout};
 use crate::{ControllerError, Policy, Result, Task};
 
-pub(super) struct TtlQueue(mpsc::UnboundedSender<Change<Expiry>>);
+/// How often a deletion is looked at again that another task has yet to prepare for.
+const AWAITED: Duration = Duration::from_secs(1);
+
+pub(super) struct TtlQueue {
+    sender: mpsc::UnboundedSender<Change<Expiry>>,
+    /// By watch, what a list under way has shown. The rest of it may have a task that waits for those.
+    listed: HashMap<usize, Vec<Event<Expiry>>>,
+}
 
 /// All that is kept of a finished task: its identity and version, when to delete it, and the patch
 /// that its status needs.
 type Expiry = Object<Option<Timestamp>, Value>;
 
 impl TtlQueue {
-    pub fn consider<T: Task>(&self, object: &DynamicObject, ended: Timestamp, succeeded: bool) {
+    pub fn begin_list(&mut self, source: usize) {
+        self.listed.insert(source, Vec::new());
+    }
+
+    pub fn end_list(&mut self, source: usize) {
+        self.listed
+            .remove(&source)
+            .into_iter()
+            .flatten()
+            .for_each(|it| _ = self.sender.send(Ok(it)));
+    }
+
+    pub fn consider<T: Task>(
+        &mut self,
+        source: usize,
+        object: &DynamicObject,
+        ended: Timestamp,
+        succeeded: bool,
+    ) {
         let at = parsed_spec::policy_of::<T>(object).and_then(|policy| {
             // The task may have failed on another field of its policy.
             let mut retention = Policy::default();
@@ -37,23 +63,32 @@ impl TtlQueue {
             Rules::new(&retention).ok()?.expiry(ended, succeeded)
         });
         match object.metadata.deletion_timestamp {
-            None => self.send(object, at, late_generation(object)),
-            Some(_) => self.forget(object),
+            None => self.send(source, object, at, late_generation(object)),
+            Some(_) => self.forget(source, object),
         }
     }
 
-    pub fn forget(&self, object: &DynamicObject) {
-        self.send(object, None, None);
+    pub fn forget(&mut self, source: usize, object: &DynamicObject) {
+        self.send(source, object, None, None);
     }
 
-    fn send(&self, task: &DynamicObject, at: Option<Timestamp>, status: Option<Value>) {
+    fn send(
+        &mut self,
+        source: usize,
+        task: &DynamicObject,
+        at: Option<Timestamp>,
+        status: Option<Value>,
+    ) {
         let (name, namespace) = (task.metadata.name.clone(), task.namespace());
         let (uid, resource_version) = (task.uid(), task.resource_version());
         let metadata = ObjectMeta { name, namespace, uid, resource_version, ..Default::default() };
         let event = if at.is_some() || status.is_some() { Event::Apply } else { Event::Delete };
         let expiry = Expiry { types: None, metadata, spec: at, status };
-        // The receiver lives until a shutdown.
-        let _ = self.0.send(Ok(event(expiry)));
+        match (self.listed.get_mut(&source), event(expiry)) {
+            (Some(listed), event @ Event::Apply(_)) => listed.push(event),
+            // The receiver lives until a shutdown.
+            (_, event) => _ = self.sender.send(Ok(event)),
+        }
     }
 }
 
@@ -66,7 +101,7 @@ pub(super) fn channel<T: Task>(
         let new = |expiry| Expiring { engine: engine.clone(), expiry };
         reconcile::run(&engine.environment, [updates], new).await
     };
-    (TtlQueue(sender), expiring)
+    (TtlQueue { sender, listed: HashMap::new() }, expiring)
 }
 
 struct Expiring<T: Task> {
@@ -81,9 +116,14 @@ impl<T: Task> Reconciler for Expiring<T> {
 
     async fn reconcile(&mut self, _: &mut Backoff) -> Result<Action> {
         let task = self.expiry.borrow().clone();
-        let api = self.engine.tasks(&task.namespace().unwrap_or_default());
+        let namespace = task.namespace().unwrap_or_default();
+        let api = self.engine.tasks(&namespace);
+        let is_awaited = || self.engine.directory.borrow().is_awaited(&namespace, &task.name_any());
         match (task.spec, task.status.clone()) {
-            (Some(at), _) if at <= now() => timeout::api(delete(&api, &task)).await?,
+            (Some(at), None) if at <= now() && is_awaited() => return Ok(Action::Requeue(AWAITED)),
+            (Some(at), _) if at <= now() && !is_awaited() => {
+                timeout::api(delete(&api, &task)).await?
+            }
             // Whether it is written or loses to an edit, the watch brings the next version.
             (_, Some(patch)) => {
                 timeout::api_unless(&[404, 409], status::write(&api, &task.metadata, patch))

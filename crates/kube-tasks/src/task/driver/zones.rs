@@ -8,7 +8,6 @@ use std::time::Duration;
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::core::v1::Node;
 use kube::{Api, Client, ResourceExt};
-use kube_tasks_core::planner::selection::Candidate;
 use tokio::time::Instant;
 
 use crate::Result;
@@ -31,10 +30,6 @@ pub(super) struct Zones {
 }
 
 impl Zones {
-    pub fn candidate<'a>(&'a self, pod: &'a PackedPod) -> Candidate<'a> {
-        Candidate { name: pod.name(), zone: self.of(pod), has_node: pod.node.is_some() }
-    }
-
     pub fn of(&self, pod: &PackedPod) -> &str {
         self.by_pod.get(pod.name()).map_or("", String::as_str)
     }

@@ -47,6 +47,7 @@ pub struct Attempt {
     /// The engine has entered the pod in its PodDisruptionBudgets, which would refuse its eviction.
     pub(crate) has_room: bool,
     pub(crate) never_evicts: bool,
+    pub(crate) repairs: bool,
     pub(crate) target: Option<AttemptTarget>,
     pub(crate) values: CallValues,
     pub(crate) work_end: Option<WorkEnd>,
@@ -101,6 +102,7 @@ impl Attempt {
             new_first: false,
             has_room: false,
             never_evicts: false,
+            repairs: false,
             target: None,
             values: CallValues::new(Arc::default(), pod.metadata.name.as_deref(), Room::Any),
             work_end: None,

@@ -11,7 +11,8 @@ use crate::{Error, Handle, Impact, Result, Work};
 ///
 /// The question is asked before each start and must have no effect. Its errors are retried, unless
 /// they are terminal. A handle records which of the two executors made it. The step is as
-/// disruptive as the more disruptive of the two.
+/// disruptive as the more disruptive of the two. After a crash during a start, the work counts as not
+/// begun only if both executors say so.
 ///
 /// ```
 /// use k8s_openapi::api::core::v1::Pod;
@@ -56,8 +57,11 @@ where
 
     async fn ask(&self, pod: &Pod, attempt: &Attempt) -> Result<Arm<'_>> {
         let answer = timeout::within(attempt.call_timeout, (self.question)(pod.clone())).await;
-        let yes = answer.map_err(Error::before_effect)?;
-        Ok(if yes { Arm(&*self.yes, "") } else { Arm(&*self.no, SECOND) })
+        Ok(self.arm(answer.map_err(Error::before_effect)?))
+    }
+
+    fn arm(&self, yes: bool) -> Arm<'_> {
+        if yes { Arm(&*self.yes, "") } else { Arm(&*self.no, SECOND) }
     }
 
     fn maker(&self, handle: &Handle) -> (Arm<'_>, Handle) {
@@ -112,7 +116,18 @@ where
 
     async fn recover(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
         let arm = self.ask(pod, attempt).await?;
-        Ok(arm.mark(arm.0.recover(pod, attempt).await?))
+        let found = arm.0.recover(pod, attempt).await?;
+        if !matches!(found, Outcome::NotStarted(_)) {
+            return Ok(arm.mark(found));
+        }
+        // The question may have had another answer at the start.
+        let other = self.arm(!arm.1.is_empty());
+        let found = other.0.recover(pod, attempt).await;
+        Ok(other.mark(found.unwrap_or_else(|error| Outcome::Lost(error.to_string()))))
+    }
+
+    fn validate(&self, pod: &Pod) -> Result<()> {
+        self.yes.validate(pod).or_else(|_| self.no.validate(pod))
     }
 
     fn impact(&self) -> Impact {

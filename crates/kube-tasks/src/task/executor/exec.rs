@@ -204,6 +204,10 @@ impl PodExecutor for Exec {
         require_success(code.await?, None, defaulted.as_deref()).map(|()| Outcome::Succeeded)
     }
 
+    fn validate(&self, pod: &Pod) -> Result<()> {
+        connect::choose_container(pod, self.container.as_deref()).map(drop)
+    }
+
     fn rules(&self) -> Vec<PolicyRule> {
         let rules = [rule("", &["pods"], &["get"]), rule("", &["pods/exec"], &["get", "create"])];
         rules.into_iter().chain(self.keeps_output.then(output_rule)).collect()

@@ -46,6 +46,10 @@ pub(super) fn require_removable(pod: &Pod, attempt: &Attempt) -> Result<()> {
             "the step does not say that it removes its pod; {cure}"
         )));
     }
+    require_controller(pod)
+}
+
+pub(super) fn require_controller(pod: &Pod) -> Result<()> {
     match controller_of(&pod.metadata).map(|owner| owner.kind.as_str()) {
         Some("Job") => Err(Error::terminal("the pod's Job would count its removal as a failure")),
         Some("Node") => Err(Error::terminal("only its kubelet can restart a static pod")),

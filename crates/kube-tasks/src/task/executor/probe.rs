@@ -150,12 +150,16 @@ impl Probe {
         connected.map(drop).map_err(|error| Error::before_effect(error).context(&address))
     }
 
-    fn address(&self, host: Option<&str>, port: &IntOrString, pod: &Pod) -> Result<String> {
+    fn port(&self, port: &IntOrString, pod: &Pod) -> Result<u16> {
         let port = self.container.iter().fold(Port::from(port.clone()), Port::in_container);
-        let port = port.resolve(pod).map_err(|error| match error.kind() {
+        port.resolve(pod).map_err(|error| match error.kind() {
             ErrorKind::NoPort => Error::terminal(error),
             _ => error.into(),
-        })?;
+        })
+    }
+
+    fn address(&self, host: Option<&str>, port: &IntOrString, pod: &Pod) -> Result<String> {
+        let port = self.port(port, pod)?;
         Ok(match host.filter(|host| !host.is_empty()) {
             Some(host) if host.contains(':') => format!("[{host}]:{port}"),
             Some(host) => format!("{host}:{port}"),
@@ -172,6 +176,17 @@ impl PodExecutor for Probe {
             _ => self.check(attempt.client(), pod).await?,
         }
         Ok(Outcome::Succeeded)
+    }
+
+    fn validate(&self, pod: &Pod) -> Result<()> {
+        match &self.action {
+            #[cfg(feature = "exec")]
+            Action::Exec(exec) => {
+                self.container.iter().fold(exec.clone(), crate::Exec::container).validate(pod)
+            }
+            Action::Http(HTTPGetAction { port, .. })
+            | Action::Tcp(TCPSocketAction { port, .. }) => self.port(port, pod).map(drop),
+        }
     }
 
     fn rules(&self) -> Vec<PolicyRule> {

@@ -72,9 +72,7 @@ impl PodExecutor for Replace {
     // This only looks. The deletions are in `poll`, which comes after the handle is stored.
     async fn start(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
         require_removable(pod, attempt)?;
-        if controller_of(&pod.metadata).is_none_or(|owner| owner.kind != "StatefulSet") {
-            return Err(Error::terminal("no StatefulSet would bring the pod and its volumes back"));
-        }
+        self.validate(pod)?;
         record_claims(pod, attempt).await.map(Outcome::Running)
     }
 
@@ -114,6 +112,13 @@ impl PodExecutor for Replace {
 
     async fn recover(&self, _: &Pod, _: &Attempt) -> Result<Outcome> {
         Ok(Outcome::NotStarted("nothing has been deleted".to_owned()))
+    }
+
+    fn validate(&self, pod: &Pod) -> Result<()> {
+        if controller_of(&pod.metadata).is_none_or(|owner| owner.kind != "StatefulSet") {
+            return Err(Error::terminal("no StatefulSet would bring the pod and its volumes back"));
+        }
+        Ok(())
     }
 
     fn impact(&self) -> Impact {

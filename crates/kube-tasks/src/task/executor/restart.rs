@@ -6,13 +6,13 @@ use kube::api::{DeleteParams, EvictParams, PostParams};
 use kube::core::{Request, Status};
 use kube_tasks_core::workload::is_retired;
 
-use super::pods::{beside, exactly, expired, require_removable, staying};
+use super::pods::{beside, exactly, expired, require_controller, require_removable, staying};
 use super::{Attempt, Outcome, PodExecutor, successor, surge};
 use crate::error::Kind;
 use crate::rbac::rule;
 use crate::runtime::send_once::unrepeatable;
 use crate::runtime::timeout;
-use crate::{Error, Handle, Impact, Result, Work};
+use crate::{Error, Handle, Impact, Result, Work, is_available};
 
 /// Restarts a pod through the Eviction API, and is done when its successor is available: Ready for
 /// the workload's `minReadySeconds`.
@@ -24,6 +24,8 @@ use crate::{Error, Handle, Impact, Result, Work};
 /// replicas, the new pod comes first, and the old one is evicted once that has settled. The strategy
 /// `Recreate` and a DaemonSet's `maxSurge` are refused. A daemon that its node would not take again
 /// is skipped.
+///
+/// In a [repair](Work::repair), a pod that is not Ready is deleted, since a budget may refuse just that.
 ///
 /// Only the pod that was there at the first try can be evicted, and if somebody else replaces it,
 /// that counts as its restart. A refusal by a PodDisruptionBudget or an admission webhook shows as
@@ -94,7 +96,8 @@ enum Removal {
 impl Restart {
     async fn remove(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
         let removal = async {
-            if self.deletes || attempt.never_evicts {
+            // A budget may refuse the very pod that is broken.
+            if self.deletes || attempt.never_evicts || (attempt.repairs && !is_available(pod)) {
                 return request(Removal::Deletion, pod, attempt).await;
             } else if !attempt.has_room {
                 return request(Removal::Eviction, pod, attempt).await;
@@ -215,6 +218,10 @@ impl PodExecutor for Restart {
             Some(live) if is_retired(&live) => Outcome::Running(retired()),
             Some(_) => Outcome::NotStarted("the pod was not evicted".to_owned()),
         })
+    }
+
+    fn validate(&self, pod: &Pod) -> Result<()> {
+        require_controller(pod)
     }
 
     fn ignores_disruption_budgets(&self) -> bool {

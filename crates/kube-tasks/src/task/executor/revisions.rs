@@ -23,6 +23,13 @@ const LOOKS: (usize, Duration) = (10, Duration::from_millis(200));
 pub(super) struct Revisions(HashMap<String, Result<(ObjectMeta, String)>>);
 
 impl Revisions {
+    /// Changes with the current revision of any workload that has been asked about.
+    pub fn digest(&self) -> String {
+        let mut hashes = Vec::from_iter(self.0.values().flatten().map(|(_, hash)| hash.as_str()));
+        hashes.sort_unstable();
+        crate::names::digest(hashes.join(","))
+    }
+
     /// A pod that is missing or leaving is not: its successor gets the current revision.
     pub async fn is_outdated(&mut self, client: &Client, pod: &Pod) -> Result<bool> {
         let owner = controller_of(&pod.metadata).ok_or_else(|| unrollable(pod))?;

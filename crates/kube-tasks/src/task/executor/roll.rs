@@ -4,19 +4,24 @@ use async_trait::async_trait;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use kube::{Client, Resource, ResourceExt};
+use kube_tasks_core::ledger::Goal;
+use kube_tasks_core::planner::draft::Needy;
 use kube_tasks_core::workload::Successor;
 
 use super::revisions::Revisions;
 use super::{Attempt, AttemptTarget, Outcome, PodExecutor, Restart, successor};
 use crate::rbac::rule;
-use crate::task::selection::{Needy, Selection};
-use crate::{Error, Guard, Handle, Impact, Result, Work, is_available};
+use crate::task::selection::{Selection, excuse, nothing_needed};
+use crate::{Error, Guard, Handle, Impact, Result, Work};
 
 /// Brings the pods of an `OnDelete` StatefulSet or DaemonSet to its current revision.
 ///
-/// The job takes only the pods that are outdated when its task is admitted, and skips one that is
-/// current by its turn. If there are none, it succeeds at once. Outdated pods that are not Ready go
-/// first, and are deleted. The others are evicted, as in a [`Restart`].
+/// The job takes the pods that are outdated when its task starts, and skips one that is current by
+/// its turn. If there are none, it succeeds at once. Outdated pods that are not Ready go first, and are
+/// deleted. The others are evicted, as in a [`Restart`].
+///
+/// The job looks again at its end. If the template has changed meanwhile, another pass takes the pods
+/// that are outdated by then, as the job `NAME-pass-2`. After three passes the task fails.
 ///
 /// A successor that does not become available holds the roll, so a bad revision costs one pod. If
 /// the template then changes, that pod fails at once, and the next roll replaces it first.
@@ -62,12 +67,6 @@ impl Roll {
             workload.meta().generation.unwrap_or(0)
         )
     }
-
-    /// A budget may refuse the very pod that is broken.
-    fn restart(&self, pod: &Pod) -> Restart {
-        let deletes = self.deletes || !is_available(pod);
-        if deletes { Restart::new().by_deletion() } else { Restart::new() }
-    }
 }
 
 struct Outdated;
@@ -75,19 +74,21 @@ struct Outdated;
 #[async_trait]
 impl Selection for Outdated {
     async fn pods(&self, client: &Client, target: &AttemptTarget) -> Result<Needy> {
-        let (mut revisions, mut outdated) = (Revisions::default(), Needy::default());
-        // Until its controller has seen a change, a workload makes old pods. So the list that counts
-        // is the one after the revisions are known.
-        for _ in 0..2 {
-            outdated = Needy::default();
+        let mut revisions = Revisions::default();
+        let mut look = async || {
+            let mut outdated = nothing_needed(Goal::Revision(String::new()));
             for pod in (target.pods)().await? {
                 let answer = revisions.is_outdated(client, &pod).await;
-                if outdated.excuse(pod.name_any(), answer)? == Some(true) {
+                if excuse(&mut outdated, pod.name_any(), answer)? == Some(true) {
                     outdated.pods.insert(pod.name_any());
                 }
             }
-        }
-        Ok(outdated)
+            Ok::<_, Error>(Needy { goal: Goal::Revision(revisions.digest()), ..outdated })
+        };
+        // Until its controller has seen a change, a workload makes old pods. So the list that counts
+        // is the one after the revisions are known.
+        look().await?;
+        look().await
     }
 
     async fn guard(&self, pod: &Pod, attempt: &Attempt) -> Result<Guard> {
@@ -113,7 +114,8 @@ impl PodExecutor for Replacement {
         if stays && !outdated.await.map_err(Error::before_effect)? {
             return Ok(Outcome::Succeeded);
         }
-        self.0.restart(pod).start(pod, attempt).await
+        let restart = if self.0.deletes { Restart::new().by_deletion() } else { Restart::new() };
+        restart.start(pod, attempt).await
     }
 
     async fn poll(&self, pod: &Pod, attempt: &Attempt, handle: &Handle) -> Result<Outcome> {
@@ -135,6 +137,10 @@ impl PodExecutor for Replacement {
 
     async fn recover(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
         Restart::new().recover(pod, attempt).await
+    }
+
+    fn validate(&self, pod: &Pod) -> Result<()> {
+        Restart::new().validate(pod)
     }
 
     fn impact(&self) -> Impact {

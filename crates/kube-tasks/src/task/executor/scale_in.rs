@@ -7,11 +7,13 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Client, ResourceExt};
+use kube_tasks_core::ledger::Goal;
+use kube_tasks_core::planner::draft::Needy;
 use kube_tasks_core::workload::split_name;
 
 use self::lowering::{Lowering, Membership, UnlessLowered};
 use super::AttemptTarget;
-use crate::task::selection::{Needy, Selection};
+use crate::task::selection::{Selection, excuse, nothing_needed};
 use crate::{Attempt, Candidates, Guard, Result, Work};
 
 /// Shrinks a StatefulSet one pod at a time, from the highest ordinal down.
@@ -73,14 +75,14 @@ async fn highest_first(pods: Candidates) -> Result<Candidates> {
 #[async_trait]
 impl Selection for ScaleIn {
     async fn pods(&self, client: &Client, target: &AttemptTarget) -> Result<Needy> {
-        let (mut sets, mut surplus) = (BTreeSet::new(), Needy::default());
+        let (mut sets, mut surplus) = (BTreeSet::new(), nothing_needed(Goal::Size));
         for pod in (target.pods)().await? {
             let set = split_name(&pod.name_any()).map(|(set, _)| set.to_owned());
             if set.as_ref().is_some_and(|set| sets.contains(set)) {
                 continue;
             }
             let member = Membership::read(client, &pod).await;
-            if let Some(Membership { wanted, .. }) = surplus.excuse(pod.name_any(), member)? {
+            if let Some(Membership { wanted, .. }) = excuse(&mut surplus, pod.name_any(), member)? {
                 let (set, ordinals) = (
                     set.unwrap_or_default(),
                     wanted.start.saturating_add(self.replicas)..wanted.end,

@@ -9,6 +9,7 @@ use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
+use kube_tasks_core::pods::trouble;
 use kube_tasks_core::time::between;
 use kube_tasks_core::workload::Successor;
 
@@ -71,6 +72,10 @@ impl PodExecutor for AwaitSuccessor {
         unless_lost(self.0.recover(pod, attempt).await?, pod, attempt).await
     }
 
+    fn validate(&self, pod: &Pod) -> Result<()> {
+        self.0.validate(pod)
+    }
+
     fn impact(&self) -> Impact {
         Some(self.0.impact()).filter(|&it| it >= Impact::Restarts).unwrap_or(Impact::Replaces)
     }
@@ -131,6 +136,7 @@ async fn is_unchanged(pod: &Pod, attempt: &Attempt) -> Result<bool> {
 fn describe(successor: &Successor, pod: &Pod, began: Timestamp, now: Timestamp) -> (String, bool) {
     let long = |since: Option<&Time>| between(since.map_or(began, |time| time.0), now) > PATIENCE;
     let mut containers = pod.status.iter().flat_map(|s| s.container_statuses.iter().flatten());
+    let trouble = trouble(pod).map(|why| format!("its successor does not run: {why}"));
     let (state, unusual) = match successor {
         Successor::NotYet => {
             ("it is still shutting down", long(pod.metadata.deletion_timestamp.as_ref()))
@@ -140,6 +146,7 @@ fn describe(successor: &Successor, pod: &Pod, began: Timestamp, now: Timestamp) 
         }
         Successor::Outnumbered(why) => return (why.clone(), true),
         Successor::Missing { behind: None } => ("its successor has not been created", long(None)),
+        _ if let Some(trouble) = &trouble => (trouble.as_str(), true),
         _ if containers.any(|container| container.restart_count > 0) => {
             ("its successor has crashed, and is not available", true)
         }

@@ -200,6 +200,10 @@ impl PodExecutor for UnlessLowered {
         self.0.recover(pod, attempt).await
     }
 
+    fn validate(&self, pod: &Pod) -> Result<()> {
+        self.0.validate(pod)
+    }
+
     fn rules(&self) -> Vec<PolicyRule> {
         self.0.rules()
     }

@@ -1,0 +1,93 @@
+//! A success is checked: the job has had some pod, and a roll has left none outdated.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use crate::ledger::{Ending, Goal, Roster};
+use crate::planner::call::{Outdated, Question, Verdict};
+use crate::planner::job::JobPlanner;
+use crate::planner::memory::Lane;
+use crate::planner::scheduling::preflight;
+use crate::planner::waiting::{Held, Proceed};
+use crate::time::after;
+use crate::{Reason, format, limits};
+
+/// Looks at the result of a job whose pods have all ended well.
+pub(super) fn check(job: &mut JobPlanner<'_, '_, '_>) -> Proceed {
+    let (tally, name) = (job.run.states.tally(), &job.plan.name);
+    if tally.bad() > 0 || tally.ended() < job.roster.members().len() {
+        return Ok(());
+    }
+    match &job.plan.goal {
+        None if job.run.lost_pods && tally.succeeded == 0 => {
+            let why = format!("job {name} has run on no pod, since its pods were taken away");
+            fail(job, Reason::PodsGone, &why);
+        }
+        Some(Goal::Revision(revision)) => {
+            if let Some(outdated) = find_outdated(job)? {
+                take_again(job, revision, &outdated);
+            }
+        }
+        None | Some(Goal::Size) => {}
+    }
+    Ok(())
+}
+
+fn fail(job: &mut JobPlanner<'_, '_, '_>, reason: Reason, why: &str) {
+    job.stop(reason, why);
+    job.run.fell_short = true;
+}
+
+/// `None` if that cannot be found out, which has failed the job.
+fn find_outdated(job: &mut JobPlanner<'_, '_, '_>) -> Result<Option<Arc<Outdated>>, Held> {
+    let question = Question { outdated: true, ..Question::default() };
+    if let Some(answer) = preflight::ask_when_due(job, Lane::Result, question) {
+        if answer.outdated.is_some() {
+            job.task.memory.preflight.backoffs.remove(&Lane::Result);
+            return Ok(answer.outdated);
+        }
+        let why = if let Verdict::Error(why) = answer.verdict { why } else { String::new() };
+        preflight::ask_later(job, Lane::Result, Reason::ApiError, why);
+    }
+    let last = job.task.memory.preflight.backoff_at(Lane::Result, 0).ok_or(Held)?;
+    let why = format!("cannot confirm that no pod is outdated: {}", last.message);
+    let deadline = after(job.task.waits.since(Reason::ApiError), job.task.policy.pod_timeout);
+    if job.task.now < deadline && job.run.stop.is_none() {
+        job.task.wait(Reason::ApiError, &why, Some(deadline))?;
+    }
+    fail(job, Reason::PodsOutdated, &why);
+    Ok(None)
+}
+
+/// Plans another pass of the job, unless each outdated pod was skipped on purpose.
+fn take_again(job: &mut JobPlanner<'_, '_, '_>, revision: &str, outdated: &Outdated) {
+    let pods = job.roster.members().iter().zip(job.run.states.as_slice()).enumerate();
+    let skipped = pods.filter(|(_, (_, state))| **state == Some(Ending::Skipped));
+    // For another revision, a skip may have meant no more than that the pod was current.
+    let excused: HashMap<&str, usize> = skipped
+        .filter(|&(at, _)| revision == outdated.revision || job.is_skipped(at))
+        .map(|(at, (pod, _))| (pod.name.as_str(), at))
+        .collect();
+    let positions = outdated.pods.iter().map(|pod| excused.get(pod.name.as_str()).copied());
+    if let Some(positions) = positions.collect::<Option<Vec<_>>>() {
+        return positions.into_iter().for_each(|at| job.run.miss(at));
+    }
+    let (index, roster) = (job.run.job(), Roster::new(outdated.pods.clone()));
+    let plan = match job.plan.repeats + 1 < limits::PASSES {
+        true => {
+            job.run.plan.with_pass(index, &outdated.revision, roster).map_err(|e| e.to_string())
+        }
+        false => Err(format!("its template has changed in each of {} passes", limits::PASSES)),
+    };
+    match plan {
+        Ok(plan) => {
+            job.run.plan = Arc::new(plan);
+            job.run.missed.retain(|&(earlier, _)| earlier != index);
+        }
+        Err(why) => {
+            let (name, pods) =
+                (&job.plan.name, format::list(outdated.pods.iter().map(|it| &it.name)));
+            fail(job, Reason::PodsOutdated, &format!("job {name} has left {pods} outdated: {why}"));
+        }
+    }
+}

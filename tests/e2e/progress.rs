@@ -1,0 +1,5 @@
+//! Nothing waits for what waits for it, and one task's trouble stops no other.
+
+mod prerequisites;
+mod repairs;
+mod stragglers;
