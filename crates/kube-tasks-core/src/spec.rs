@@ -92,12 +92,15 @@ impl TaskJob {
         self
     }
 
-    /// Takes the arguments from a struct's fields. Anything that is no JSON object gives none.
+    /// Takes the arguments from a struct's fields. `()` and `None` give none. Anything else that is no
+    /// JSON object gives one argument that no command has, so the task fails.
     #[must_use]
     pub fn with_args(mut self, args: &impl Serialize) -> Self {
-        if let Ok(Value::Object(args)) = serde_json::to_value(args) {
-            self.args = args;
-        }
+        self.args = match serde_json::to_value(args).unwrap_or_else(|e| e.to_string().into()) {
+            Value::Object(args) => args,
+            Value::Null => Map::new(),
+            other => Map::from_iter([("(not an object)".to_owned(), other)]),
+        };
         self
     }
 
@@ -164,4 +167,10 @@ impl Invalid {
     pub fn new(field: impl Into<String>, problem: impl Display) -> Self {
         Self { field: field.into(), problem: problem.to_string() }
     }
+}
+
+#[test]
+fn arguments_that_are_no_object_are_not_dropped() {
+    assert!(TaskJob::new("wipe").with_args(&()).args.is_empty());
+    assert_eq!(TaskJob::new("wipe").with_args(&["orders"]).args["(not an object)"][0], "orders");
 }
