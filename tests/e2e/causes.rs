@@ -69,3 +69,22 @@ async fn a_long_error_that_repeats_is_shown_once() {
     let message = scene.failed("t", "WorkFailed").await;
     assert!(message.contains("disk is full") && !message.contains("first error"), "{message}");
 }
+
+#[tokio::test]
+async fn a_rollout_shows_at_once_that_its_new_pod_fits_no_node() {
+    let scene = Scene::new(1).await;
+    scene.namespace.pod("db-0").hold_future_unready().await.unwrap();
+    let (old, _operator) = (scene.uids().await, scene.run(kube_tasks::Rollout::new().work()));
+    scene.submit("t", json!({})).await;
+    scene.until_replaced("db-0", &old["db-0"]).await;
+    let pods = scene.namespace.api::<k8s_openapi::api::core::v1::Pod>();
+    let unscheduled = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "0/1 nodes are available"});
+    let patch = kube::api::Patch::Strategic(json!({"status": {"conditions": [unscheduled]}}));
+    // The simulated kubelet may write its own status over it.
+    let shown = || async {
+        pods.patch_status("db-0", &Default::default(), &patch).await.unwrap();
+        scene.status("t").await.waiting
+    };
+    let wait = kube_tasks_testkit::eventually("the cause", shown).await.unwrap();
+    assert!(wait.message.ends_with("Unschedulable: 0/1 nodes are available"), "{wait:?}");
+}

@@ -87,7 +87,10 @@ async fn a_cleanup_or_a_later_step_that_cannot_work_is_refused_before_the_drain(
     let cases = [
         ("admn", json!({"steps": [disrupt("/drain")], "finally": [no_port]})),
         ("admn", json!({"steps": [disrupt("/drain"), {"restart": {}}, no_port]})),
-        ("path segment", json!({"steps": [disrupt("/drain")], "finally": [get("/admin//undrain")]})),
+        (
+            "path segment",
+            json!({"steps": [disrupt("/drain")], "finally": [get("/admin//undrain")]}),
+        ),
     ];
     for (index, (culprit, job)) in cases.into_iter().enumerate() {
         let (name, spec) =

@@ -20,10 +20,8 @@ async fn tasks_of_one_second_run_in_the_order_they_came_even_across_a_restart() 
         scene.submit(name, json!({"jobs": [job]})).await;
     }
     for pair in names.windows(2) {
-        assert_eq!(
-            scene.until_waiting(pair[1], "Queued").await,
-            format!("waiting for Chore {}", pair[0])
-        );
+        let message = scene.until_waiting(pair[1], "Queued").await;
+        assert!(message.starts_with(&format!("waiting for Chore {}", pair[0])), "{message}");
     }
     operator.kill();
     scene.annotate("c", "touched", "last").await;

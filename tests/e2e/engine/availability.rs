@@ -155,7 +155,7 @@ async fn a_repair_takes_the_broken_pod_first() {
         let _operator = scene.run(Restart::work().repair());
         scene.submit("t", json!({})).await;
         scene.succeeded("t").await;
-        assert_eq!(scene.evicted(), ["db-2", "db-0", "db-1"]);
+        assert_eq!(crate::runs::roll::removed(&scene), ["delete db-2", "evict db-0", "evict db-1"]);
     }))
     .await;
 }

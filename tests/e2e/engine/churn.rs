@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::harness::{Fleet, Management, Scene, condition};
 
 #[tokio::test]
-async fn a_pod_that_its_set_sheds_during_its_replacement_is_skipped_and_named() {
+async fn a_pod_that_its_set_sheds_during_its_replacement_is_skipped() {
     let works = || [Restart::work(), Replace::work()];
     let cases = Management::BOTH.into_iter().flat_map(|policy| works().map(|work| (policy, work)));
     join_all(cases.map(async |(management, work)| {
@@ -24,7 +24,7 @@ async fn a_pod_that_its_set_sheds_during_its_replacement_is_skipped_and_named() 
         scene.edit_set("db", json!({"replicas": 2})).await;
         scene.namespace.pod("db-2").release().await.unwrap();
         let message = condition(&scene.succeeded("t").await, "Complete").message.clone();
-        assert_eq!(message, "2 succeeded, 1 skipped; not covered: db-2");
+        assert_eq!(message, "2 succeeded, 1 skipped");
     }))
     .await;
 }

@@ -84,7 +84,7 @@ async fn a_repair_restarts_the_pod_that_is_down_and_no_other_beside_it() {
 
     scene.succeeded("broken").await;
     scene.succeeded("healthy").await;
-    assert_eq!(scene.evicted(), ["db-1", "db-0"]);
+    assert_eq!(crate::runs::roll::removed(&scene), ["delete db-1", "evict db-0"]);
 }
 
 #[tokio::test]

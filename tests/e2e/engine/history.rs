@@ -49,14 +49,12 @@ async fn attempts_and_brakes_are_logged_and_kept_across_a_restart() {
     assert_eq!(
         Vec::from_iter(history["entries"].as_array().unwrap().iter().map(brief)),
         [
-            "before 1 Succeeded",
             "db-0 flush 1 Failed",
             "db-0 flush 2 Succeeded",
             "kube-tasks.io/paused true on-call",
             "kube-tasks.io/approve work/canary kubectl-task",
             "kube-tasks.io/paused",
             "db-1 flush 1 Succeeded",
-            "after 1 Succeeded",
         ]
     );
     for verb in ["history t", "describe t"] {

@@ -60,16 +60,7 @@ async fn bad_input_fails_at_once_even_behind_a_running_task() {
         ),
         (flush(json!({"table": "system"})), "jobs[1]: args.table: not that one"),
         (flush(json!({"table": "t".repeat(70_000)})), "jobs[1].args: they are over 65536 bytes"),
-        (
-            on(json!({"zones": ["b"]})),
-            "jobs[1]: pods.zones: the zone or rack b does not exist; there are a",
-        ),
-        (
-            on(json!({"names": ["db-7"]})),
-            "pods.names: pod db-7 does not exist; there are db-0, db-1",
-        ),
-        (on(json!({"names": []})), "pods: the filter matches no pod; there are db-0, db-1"),
-        (on(json!({"selector": {"matchLabels": {"x": "y"}}})), "pods: the filter matches no pod"),
+        (on(json!({"names": []})), "jobs[1].pods.names: it is empty"),
         (
             json!({"jobs": vec![json!({"command": "work"}); 101]}),
             "jobs: there are 101, and there may be 100",
@@ -92,6 +83,22 @@ async fn bad_input_fails_at_once_even_behind_a_running_task() {
         scene.submit(&name, spec).await;
         let message = scene.failed(&name, "InvalidSpec").await;
         assert!(message.contains(expected), "{message}");
+    }
+    // The cluster may yet change, so these only say what they would fail on.
+    let misfits = [
+        (
+            json!({"zones": ["b"]}),
+            "jobs[1]: pods.zones: the zone or rack b does not exist; there are a",
+        ),
+        (json!({"names": ["db-7"]}), "pods.names: pod db-7 does not exist; there are db-0, db-1"),
+        (json!({"selector": {"matchLabels": {"x": "y"}}}), "pods: the filter matches no pod"),
+    ];
+    for (index, (pods, expected)) in misfits.into_iter().enumerate() {
+        let name = format!("misfit-{index}");
+        scene.submit(&name, on(pods)).await;
+        scene
+            .until(&name, |it| it.waiting.iter().any(|wait| wait.message.contains(expected)))
+            .await;
     }
     let policy = json!({ annotations::POLICY: r#"{"maxInflight": 2}"# });
     scene.submit_annotated("bad-annotation", json!({}), policy).await;

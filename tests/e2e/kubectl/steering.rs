@@ -144,9 +144,9 @@ async fn a_rollback_neither_lifts_a_freeze_nor_brings_one_back() {
 #[tokio::test]
 async fn approve_releases_one_stop_at_a_time() {
     let (scene, plugin, _operator) = running(2).await;
-    let job = serde_json::json!({"name": "a, b", "http": {"port": "admin"}, "approval": true});
+    let job = serde_json::json!({"name": "a b", "http": {"port": "admin"}, "approval": true});
     scene.submit("t", serde_json::json!({"jobs": [job], "canary": {"approval": true}})).await;
-    for (stop, done) in [("a, b", 0), ("a, b/canary", 1)] {
+    for (stop, done) in [("a b", 0), ("a b/canary", 1)] {
         let waits = |it: &kube_tasks::WaitStatus| it.message.ends_with(stop);
         scene
             .until("t", |it| it.phase == Some(Phase::Blocked) && it.waiting.iter().any(waits))

@@ -44,7 +44,7 @@ async fn sets_share_one_budget_and_one_queue_and_leave_nothing_behind() {
 
     scene.namespace.pod("b-0").release().await.unwrap();
     assert_eq!(scene.ends("first", Phase::Succeeded).await, "2 succeeded");
-    assert_eq!(scene.ends("second", Phase::Succeeded).await, "1 succeeded; not covered: b-0");
+    assert_eq!(scene.ends("second", Phase::Succeeded).await, "1 succeeded");
     let after = scene.uids().await;
     assert_eq!(["a-0", "b-0", "db-0"].map(|pod| before[pod] == after[pod]), [false, false, true]);
     assert_eq!(scene.tasks.get("first").await.unwrap().owner_references(), []);

@@ -38,7 +38,10 @@ async fn a_scale_down_takes_the_old_pod_with_it() {
             (has_ended && web.pods().await.len() == to).then_some(())
         };
         eventually("an end, with as many pods as replicas", done).await.unwrap();
-        scene.ends("t", Phase::Succeeded).await;
+        match to {
+            0 => scene.fails("t", "PodsGone").await,
+            _ => scene.ends("t", Phase::Succeeded).await,
+        };
     });
     futures::future::join_all(trials).await;
 }

@@ -168,6 +168,10 @@ fn prepare(
     }
     if let Some((reply, at)) = state.call.and_then(|call| task.memory.take_reply(call)) {
         (state.call, state.checked) = (None, true);
+        state.misfit = match &reply {
+            Reply::Prepared(Err(it)) if it.blame == Blame::Cluster => Some(it.message.clone()),
+            _ => None,
+        };
         let again =
             |last: Option<&Backoff>, why| Backoff::after(last, Reason::PreparationFailed, why, at);
         match reply {
@@ -188,6 +192,9 @@ fn prepare(
             }
             Reply::Checked(_) | Reply::Attempted(..) => {}
         }
+    }
+    if let Some(why) = state.misfit.as_ref().filter(|_| !first) {
+        task.waits.append(&format!("it will fail if this is still so at its turn: {why}"));
     }
     let may_start = first || (place == Place::Passing && !state.is_routine);
     state.proposal =

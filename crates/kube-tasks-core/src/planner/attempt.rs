@@ -244,7 +244,7 @@ fn poll(job: &mut JobPlanner<'_, '_, '_>, position: usize, contact: &mut Contact
     } else if let Some(error) = &contact.last_error {
         let message = format!("no news of {}: {error}", activity(slot, subject));
         job.task.show_wait(Reason::PollFailing, &message, Some(deadline));
-    } else if let Some(obstacle) = &contact.obstacle {
+    } else if let Some(obstacle) = trouble_in_set(job, position).or(contact.obstacle.clone()) {
         let message = format!("{} is stuck: {obstacle}", activity(slot, subject));
         job.task.show_wait(Reason::WorkStuck, &message, Some(deadline));
     }
@@ -258,6 +258,14 @@ fn poll(job: &mut JobPlanner<'_, '_, '_>, position: usize, contact: &mut Contact
         None => job.task.wake_at(contact.next_call),
         Some(_) => {}
     }
+}
+
+/// In a rollout Kubernetes replaces the pods, and only they show what holds it up.
+fn trouble_in_set(job: &JobPlanner<'_, '_, '_>, position: usize) -> Option<String> {
+    let pods = job.pods.filter(|_| job.plan.scope == Scope::Set && job.run.part == Part::Work)?;
+    job.span(position).map(|at| job.pod(at)).find_map(|name| {
+        Some(format!("pod {name} does not run: {}", pods.by_name.get(name)?.trouble.as_ref()?))
+    })
 }
 
 /// What the attempts of `slot` are for, in a message.

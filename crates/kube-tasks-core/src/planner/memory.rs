@@ -45,6 +45,8 @@ pub(super) struct Preparation {
     pub call: Option<CallId>,
     pub checked: bool,
     pub was_first: bool,
+    /// Why it did not fit the cluster when that was last checked.
+    pub misfit: Option<String>,
     /// This round has heard that no pod needs the work.
     pub needless: bool,
     /// It is known not to begin with a repair.

@@ -43,6 +43,13 @@ impl Waits {
         }
     }
 
+    /// Puts `remark` after it.
+    pub fn append(&mut self, remark: &str) {
+        if let Some(Wait { message, .. }) = &mut self.shown {
+            *message = format::fit(&format!("{message}; {remark}"), limits::MESSAGE_BYTES);
+        }
+    }
+
     pub fn keep_last(&mut self) {
         self.keeps_last = true;
     }

@@ -206,12 +206,14 @@ impl Work {
     ///
     /// **Cleanup must be safe to repeat**, and safe when there is nothing to undo. It may find its
     /// pod gone or not Ready. If the pod is gone for good, an error that says so waives the cleanup, as
-    /// those of the built-in executors and of [`pod_address`](crate::pod_address) do. [`Attempt::work_outcome`] tells it how the work ended. It is tried
-    /// again after any error, each step for `timeouts.cleanup`. If it is given up, the task stops, and status
-    /// and a warning name the pod that still owes it. After disruptive work that pod is left out.
+    /// those of the built-in executors and of [`pod_address`](crate::pod_address) do.
+    /// [`Attempt::work_outcome`] tells it how the work ended. It is tried again after any error, each
+    /// step for `timeouts.cleanup`. If it is given up, the task stops, and status and a warning name the
+    /// pod that still owes it. After disruptive work that pod is left out.
     ///
     /// All cleanup runs after the last step of the whole sequence, that of later steps first. In
-    /// `a.then(b.finally(c))`, a pod that fails in `a` is not owed `c`. Its attempts have the work's timeout unless it sets one. Its other limits are ignored.
+    /// `a.then(b.finally(c))`, a pod that fails in `a` does not owe `c`. Its attempts have the work's
+    /// timeout unless it sets one. No other limit applies to it.
     ///
     /// ```
     /// # use k8s_openapi::api::core::v1::Pod;

@@ -193,7 +193,7 @@ fn look<'p>(job: &JobPlanner<'_, '_, '_>, pods: &'p Pods, position: usize) -> Lo
             Some(_) => "is not Ready",
             None => "is missing",
         };
-        return Look::Down(format!("{name} {state}"));
+        return Look::Down(format!("{name} {state}{}", pods.cause(name)));
     }
     Look::Up(up)
 }
