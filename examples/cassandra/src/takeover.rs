@@ -2,10 +2,13 @@
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
-use kube_tasks::{Handle, Inherited};
+use kube::api::ObjectMeta;
+use kube_tasks::{Handle, Inherited, Recalled, annotations};
 use serde::Deserialize;
 
 use crate::crd::{CassandraTask, PodStatus, given};
+
+pub const STATUS_LABEL: &str = "control.k8ssandra.io/status";
 
 /// The pod annotation that cass-operator used before v1.29.
 #[derive(Deserialize)]
@@ -28,10 +31,30 @@ impl From<OldRecord> for PodStatus {
     }
 }
 
+/// What cass-operator's label says of a task whose status says less, as after a restore.
+pub fn recall(metadata: &ObjectMeta, from_status: Recalled) -> Option<Recalled> {
+    let created = metadata.creation_timestamp.as_ref()?.0;
+    // This operator sets the label too, and then the ledger knows more.
+    let is_ours =
+        metadata.annotations.as_ref().is_some_and(|it| it.contains_key(annotations::LEDGER));
+    match (metadata.labels.as_ref()?.get(STATUS_LABEL)?.as_str(), from_status) {
+        // How it ended is not known, so nothing may build on it.
+        ("completed", Recalled::Fresh | Recalled::Foreign { .. }) if !is_ours => {
+            Some(Recalled::ended(created, false))
+        }
+        ("active", Recalled::Fresh) => Some(Recalled::foreign(created)),
+        _ => None,
+    }
+}
+
 pub fn inherit(task: &CassandraTask, pod: &Pod) -> Option<Inherited> {
     let command = task.spec.jobs.as_ref()?.first()?.command.as_str();
+    let Some(started) = task.status.as_ref().and_then(|status| status.start_time.as_ref()) else {
+        // Its progress is lost, so any pod may have had its turn.
+        return matches!(command, "replacenode" | "move" | "rebuild").then_some(Inherited::Unknown);
+    };
     // A replaced pod takes its annotation with it, and may be gone before any status is written.
-    let is_younger = pod.metadata.creation_timestamp >= task.status.as_ref()?.start_time;
+    let is_younger = pod.metadata.creation_timestamp.as_ref() >= Some(started);
     let may_be_successor = command == "replacenode" && is_younger;
     recorded(task, command, pod).or(may_be_successor.then_some(Inherited::Unknown))
 }

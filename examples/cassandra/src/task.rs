@@ -3,9 +3,11 @@
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::ResourceExt;
-use kube_tasks::{Concurrency, Inherited, Phase, Policy, TargetRef, Task, TaskJob};
+use kube::api::ObjectMeta;
+use kube_tasks::{Concurrency, Inherited, Phase, Policy, Recalled, TargetRef, Task, TaskJob};
 
 use crate::crd::{CassandraDatacenter, CassandraTask, CassandraTaskStatus, Job, given};
+use crate::takeover::{self, STATUS_LABEL};
 
 impl Task for CassandraTask {
     type Target = CassandraDatacenter;
@@ -50,7 +52,7 @@ impl Task for CassandraTask {
             return;
         }
         let state = if phase.is_final() { "completed" } else { "active" };
-        self.labels_mut().insert("control.k8ssandra.io/status".into(), state.into());
+        self.labels_mut().insert(STATUS_LABEL.into(), state.into());
         let Some(datacenter) = datacenter else { return };
         self.labels_mut().extend(datacenter.member_labels());
         self.annotations_mut().extend(datacenter.spec.additional_annotations.clone());
@@ -63,7 +65,11 @@ impl Task for CassandraTask {
         self.spec.concurrency_policy.get_or_insert_with(|| "Forbid".into());
     }
 
+    fn recall(metadata: &ObjectMeta, from_status: Recalled) -> Recalled {
+        takeover::recall(metadata, from_status).unwrap_or(from_status)
+    }
+
     fn inherit(&self, pod: &Pod) -> Option<Inherited> {
-        crate::takeover::inherit(self, pod)
+        takeover::inherit(self, pod)
     }
 }

@@ -197,3 +197,30 @@ async fn our_task_stops_when_another_controller_advances_it() {
     assert!(task.failed().await.contains("controller"));
     assert_eq!(dc.posted(), [0]);
 }
+
+/// A `replacenode` as a restore leaves it: with its label and no status.
+async fn restored(scene: &Scene, label: &str) -> (Datacenter, Vec<Option<String>>, Task) {
+    let dc = scene.datacenter_with_volumes("dc1", &[("r1", 1)]).await;
+    let identity = scene.identity(&dc.nodes[0]).await;
+    let task = scene.task(&dc, "replacenode", json!({"pod_name": dc.nodes[0].name()}));
+    (dc, identity, task.label(STATUS_LABEL, label).submit().await)
+}
+
+#[tokio::test]
+async fn a_completed_task_that_is_restored_without_its_status_does_not_run() {
+    let scene = Scene::new().await;
+    let _operator = scene.operator();
+    let (dc, identity, _) = restored(&scene, "completed").await;
+    // It would be ahead of this one in the queue.
+    scene.task(&dc, "cleanup", json!({})).submit().await.succeeded(1).await;
+    assert_eq!(scene.identity(&dc.nodes[0]).await, identity);
+}
+
+#[tokio::test]
+async fn an_active_replacement_that_is_restored_without_its_status_waits_for_a_person() {
+    let scene = Scene::new().await;
+    let _operator = scene.operator();
+    let (dc, identity, task) = restored(&scene, "active").await;
+    task.waiting("OutcomeUnknown").await;
+    assert_eq!(scene.identity(&dc.nodes[0]).await, identity);
+}

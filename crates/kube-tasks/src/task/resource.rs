@@ -2,11 +2,12 @@ use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::Resource;
+use kube::api::ObjectMeta;
 use kube_tasks_core::selector;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{Inherited, Phase, Policy, Status, Target, TaskJob};
+use crate::{Inherited, Phase, Policy, Recalled, Status, Target, TaskJob};
 
 /// A custom resource that asks for jobs to be run on a target's pods.
 ///
@@ -70,6 +71,12 @@ pub trait Task:
     /// Edits the task's labels, annotations, owner references or spec, for a CRD whose users
     /// expect that. Called whenever the phase changes; what differs afterwards is written.
     fn decorate(&mut self, target: Option<&Self::Target>, phase: Phase) {}
+
+    /// Corrects what the [`Status`] recalls, for a CRD whose earlier controller also marked its
+    /// tasks with a label or an annotation. A restore from a backup keeps those, and drops status.
+    fn recall(metadata: &ObjectMeta, from_status: Recalled) -> Recalled {
+        from_status
+    }
 
     /// What another controller did to `pod`, when status recalls the task as
     /// [`Foreign`](crate::Recalled::Foreign) and the engine takes it over.

@@ -32,7 +32,8 @@ pub(super) fn footprint<T: Task>(object: &DynamicObject) -> Option<serde_json::V
 }
 
 pub(super) fn recall<T: Task>(object: &DynamicObject) -> Recalled {
-    panics::catch(|| stored_status::<T::Status>(object).recall()).unwrap_or(Recalled::Fresh)
+    let recall = || T::recall(&object.metadata, stored_status::<T::Status>(object).recall());
+    panics::catch(recall).unwrap_or(Recalled::Fresh)
 }
 
 impl<T: Task> ParsedSpec<T> {
