@@ -1,5 +1,6 @@
 //! The Coherence example, under the rights of its own manifests.
 
+mod foreign_crd;
 mod lifecycle;
 mod ready_action;
 mod scene;

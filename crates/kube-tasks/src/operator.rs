@@ -53,6 +53,8 @@ pub struct Operator {
     own_arguments: Vec<String>,
     kubeconfig: Option<PathBuf>,
     installation: Installation,
+    /// The names of the CRDs that are another project's.
+    foreign_crds: Vec<String>,
     runners: Vec<Runner>,
     registry: Registry,
 }
@@ -86,8 +88,20 @@ impl Operator {
     /// ```
     pub fn with_flags<F: clap::Args>(name: &'static str) -> (Self, F) {
         let (flags, own, own_arguments) = flags::parse(name);
-        let (kubeconfig, runners, installation, registry) = Default::default();
-        (Self { name, flags, own_arguments, kubeconfig, installation, runners, registry }, own)
+        let (kubeconfig, runners, installation, foreign_crds, registry) = Default::default();
+        (
+            Self {
+                name,
+                flags,
+                own_arguments,
+                kubeconfig,
+                installation,
+                foreign_crds,
+                runners,
+                registry,
+            },
+            own,
+        )
     }
 
     /// Adds to what `crds` prints. At its start, the operator logs a warning if the cluster's CRD
@@ -95,6 +109,13 @@ impl Operator {
     pub fn crd(mut self, crd: CustomResourceDefinition) -> Self {
         self.installation.crds.push(crd);
         self
+    }
+
+    /// Like [`crd`](Self::crd), for a stand-in of another project's CRD, which is only for a
+    /// cluster that has none. The warning then never advises to apply it.
+    pub fn foreign_crd(mut self, crd: CustomResourceDefinition) -> Self {
+        self.foreign_crds.extend(crd.metadata.name.clone());
+        self.crd(crd)
     }
 
     /// Runs `controller`, and adds the rights that it needs to `manifests`.

@@ -20,7 +20,7 @@ use crd::{CassandraTask, ScheduledTask};
 /// Runs the operator.
 pub fn main() -> std::process::ExitCode {
     Operator::new("cassandra-operator")
-        .crd(CassandraTask::crd())
+        .foreign_crd(CassandraTask::crd())
         .controller(Controller::<CassandraTask>::new().commands(commands::ALL))
         .controller(ScheduleController::<ScheduledTask>::new())
         .allow("", &["secrets"], &["get"])

@@ -42,6 +42,7 @@ pub struct CoherenceJobSpec {
     pub env: Option<Vec<EnvVar>>,
     pub env_from: Option<Vec<EnvFromSource>>,
     pub ports: Option<Vec<NamedPort>>,
+    pub coherence: Option<Endpoints>,
     /// Without a handler, it asks Coherence's health endpoint.
     pub readiness_probe: Option<Probe>,
     /// Defaults to the resource's name.
@@ -58,10 +59,26 @@ fn one() -> i32 {
     1
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct NamedPort {
     pub name: String,
-    pub port: i32,
+    /// Only metrics and management have a default.
+    pub port: Option<i32>,
+}
+
+/// Where Coherence serves its well-known ports.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Endpoints {
+    pub metrics: Option<Endpoint>,
+    pub management: Option<Endpoint>,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Endpoint {
+    pub port: Option<i32>,
 }
 
 #[skip_serializing_none]

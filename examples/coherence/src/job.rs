@@ -7,15 +7,17 @@ use k8s_openapi::api::core::v1::{HTTPGetAction, Probe};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::ResourceExt;
 use kube_tasks::jobs::{DesiredJob, JobContext, JobOwner, JobPolicy, OnChange};
-use kube_tasks::{Gate, Result, async_trait, names};
-use serde_json::json;
+use kube_tasks::{Error, Gate, Result, async_trait, names};
+use serde_json::{Value, json};
 
-use crate::crd::CoherenceJob;
+use crate::crd::{CoherenceJob, NamedPort};
 use crate::{Settings, quorum};
 
 pub const CONTAINER: &str = "coherence";
 pub const HASH_LABEL: &str = "coherence-hash";
 const HEALTH_PORT: i32 = 6676;
+const METRICS_PORT: i32 = 9612;
+const MANAGEMENT_PORT: i32 = 30000;
 /// What Kubernetes gives a Job that sets none.
 const BACKOFF_LIMIT: i32 = 6;
 
@@ -74,18 +76,30 @@ impl CoherenceJob {
         ])
     }
 
+    fn container_port(&self, NamedPort { name, port }: &NamedPort) -> Result<Value> {
+        let endpoints = self.spec.coherence.clone().unwrap_or_default();
+        let number = match (port.filter(|&port| port != 0), name.as_str()) {
+            (Some(port), _) => port,
+            (_, "metrics") => endpoints.metrics.and_then(|it| it.port).unwrap_or(METRICS_PORT),
+            (_, "management") => {
+                endpoints.management.and_then(|it| it.port).unwrap_or(MANAGEMENT_PORT)
+            }
+            _ => return Err(Error::terminal(format!("spec.ports: {name} needs a port"))),
+        };
+        Ok(json!({"name": name, "containerPort": number}))
+    }
+
     fn job(&self, image: &str) -> Result<Job> {
         let (spec, mut labels) = (&self.spec, self.labels_of("coherence"));
         labels.insert(HASH_LABEL, self.hash());
         let synced = spec.sync_completions_to_replicas == Some(true);
-        let ports = spec.ports.iter().flatten();
-        let ports = ports.map(|port| json!({"name": port.name, "containerPort": port.port}));
+        let ports = spec.ports.iter().flatten().map(|port| self.container_port(port));
         let container = json!({
             "name": CONTAINER,
             "image": image,
             "env": spec.env,
             "envFrom": spec.env_from,
-            "ports": ports.collect::<Vec<_>>(),
+            "ports": ports.collect::<Result<Vec<_>>>()?,
             "readinessProbe": spec.readiness_probe.clone().map(with_handler),
         });
         Ok(serde_json::from_value(json!({

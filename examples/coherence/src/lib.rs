@@ -25,8 +25,8 @@ pub fn main() -> std::process::ExitCode {
     let (operator, settings) = Operator::with_flags::<Settings>("coherence-operator");
     operator
         .forward_flags()
-        .crd(CoherenceJob::crd())
-        .crd(Coherence::crd())
+        .foreign_crd(CoherenceJob::crd())
+        .foreign_crd(Coherence::crd())
         .controller(JobController::<CoherenceJob, _>::with_data(settings).reads::<Coherence>())
         .allow("", &["pods"], &["get", "patch"])
         .allow("", &["pods/exec"], &["get", "create"])

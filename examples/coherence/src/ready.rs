@@ -6,7 +6,7 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::{Client, ResourceExt};
-use kube_tasks::{Probe, ReadyAction, Result};
+use kube_tasks::{Probe, ReadyAction};
 
 use crate::crd::{JobProbe, ReadyActionSpec};
 use crate::job::CONTAINER;
@@ -21,9 +21,9 @@ pub async fn probe(
     spec: &ReadyActionSpec,
     pods: &[Arc<Pod>],
     may_run: bool,
-) -> Result<Vec<JobProbe>> {
+) -> Vec<JobProbe> {
     // A probe without a handler passes, and does nothing.
-    let Ok(probe) = Probe::from_spec(&spec.probe) else { return Ok(Vec::new()) };
+    let Ok(probe) = Probe::from_spec(&spec.probe) else { return Vec::new() };
     let least = if spec.probe.exec.is_some() { 10 } else { 1 };
     let seconds = spec.probe.timeout_seconds.unwrap_or(0).clamp(least, MAX_SECONDS);
     let timeout = Duration::from_secs(seconds.unsigned_abs().into());
@@ -31,16 +31,18 @@ pub async fn probe(
     let action = &action.timeout(timeout + Duration::from_secs(1));
     let entries = pods.iter().map(|pod| async move {
         let verdict = if may_run { action.run(client, pod).await } else { action.verdict(pod) };
-        verdict.map(|verdict| {
-            verdict.map(|verdict| JobProbe {
-                pod: pod.name_any(),
-                last_ready_time: Some(Time(verdict.ready_since)),
-                last_probe_time: Some(Time(verdict.started)),
-                success: Some(verdict.error.is_none()),
-                error: verdict.error,
-            })
+        // One pod's error must hide neither the others' verdicts nor the Job's phase.
+        let (ready, probed, error) = match verdict.transpose()? {
+            Ok(it) => (Some(Time(it.ready_since)), Some(Time(it.started)), it.error),
+            Err(error) => (None, None, Some(error.to_string())),
+        };
+        Some(JobProbe {
+            pod: pod.name_any(),
+            last_ready_time: ready,
+            last_probe_time: probed,
+            success: Some(error.is_none()),
+            error,
         })
     });
-    // One pod's error must not cut short the action on another.
-    futures::future::join_all(entries).await.into_iter().filter_map(Result::transpose).collect()
+    futures::future::join_all(entries).await.into_iter().flatten().collect()
 }

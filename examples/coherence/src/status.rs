@@ -41,7 +41,7 @@ impl OwnerStatus<Settings> for CoherenceJob {
         if let Some((action, view)) = self.spec.ready_action.as_ref().zip(view) {
             let may_run = view.state == JobState::Running
                 && succeeded + ready >= action.ready_count.unwrap_or(replicas);
-            let probes = ready::probe(cx.client(), action, &view.pods, may_run).await?;
+            let probes = ready::probe(cx.client(), action, &view.pods, may_run).await;
             status.job_probes = Some(probes).filter(|probes| !probes.is_empty());
         }
         let executed = status.job_probes.is_some() || status.actions_executed == Some(true);

@@ -62,7 +62,7 @@ pub fn main() -> std::process::ExitCode {
     }
     let agent = AgentController::new(runner, name.unwrap_or_default());
     operator
-        .crd(Job::crd())
+        .foreign_crd(Job::crd())
         .controller(agent)
         .on_every_node()
         .forward_flags()

@@ -97,3 +97,22 @@ async fn real_node_runs_a_ready_action_in_the_pod() -> anyhow::Result<()> {
     })
     .await
 }
+
+#[tokio::test]
+async fn one_pods_unreadable_record_hides_nothing_else() {
+    let scene = Scene::new().await;
+    scene.submit(json!({"replicas": 2})).await;
+    scene.phase("Ready").await;
+    let bad = scene.pods().await.remove(0);
+    let garble = json!({"metadata": {"annotations": {"coherence.oracle.com/ready-action": "{"}}});
+    let pods = scene.namespace.api::<Pod>();
+    pods.patch(&bad, &Default::default(), &Patch::Merge(garble)).await.unwrap();
+    let web = Web::start().await;
+    scene.edit(json!({"readyAction": {"tcpSocket": {"port": web.port}}})).await;
+    let malformed = |status: &Value| status["jobProbes"].to_string().contains("is malformed");
+    let status = scene.until(malformed).await;
+    for probe in status["jobProbes"].as_array().unwrap() {
+        assert_eq!(probe["success"], probe["pod"] != *bad, "{probe}");
+    }
+    assert_eq!(status["jobProbes"].as_array().unwrap().len(), 2);
+}

@@ -14,33 +14,58 @@ use crate::{Error, Result};
 /// tried again after each of these many seconds.
 const DELAYS: [u64; 7] = [1, 1, 2, 5, 15, 60, 240];
 
-pub(super) async fn warn(client: Client, operator: &str, crds: Vec<CustomResourceDefinition>) {
-    join_all(crds.iter().map(|crd| warn_of(&client, operator, crd))).await;
+/// The paths of the fields that only one of two CRDs has.
+#[derive(Default)]
+struct Difference {
+    only_ours: Vec<String>,
+    only_served: Vec<String>,
 }
 
-async fn warn_of(client: &Client, operator: &str, crd: &CustomResourceDefinition) {
+pub(super) async fn warn(
+    client: Client,
+    operator: &str,
+    crds: Vec<CustomResourceDefinition>,
+    foreign: Vec<String>,
+) {
+    let warn = |crd| warn_of(&client, operator, crd, &foreign);
+    join_all(crds.iter().map(warn)).await;
+}
+
+async fn warn_of(
+    client: &Client,
+    operator: &str,
+    crd: &CustomResourceDefinition,
+    foreign: &[String],
+) {
     let (name, mut delays) = (crd.name_any(), DELAYS.into_iter());
-    let fields = loop {
-        match (lacking(client, crd).await, delays.next()) {
-            (Ok(fields), _) => break fields,
+    let Difference { only_ours, only_served } = loop {
+        match (difference(client, crd).await, delays.next()) {
+            (Ok(difference), _) => break difference,
             (Err(_), Some(delay)) => tokio::time::sleep(Duration::from_secs(delay)).await,
             (Err(error), None) => {
                 return tracing::info!("cannot tell whether the CRD {name} is old: {error}");
             }
         }
     };
-    if !fields.is_empty() {
+    if only_ours.is_empty() {
+        return;
+    }
+    let loss = format!("the API server drops or refuses {}", only_ours.join(", "));
+    if foreign.contains(&name) || !only_served.is_empty() {
         tracing::warn!(
-            "the CRD {name} is older than this operator, so the API server drops or refuses {}; \
-             apply what `{operator} crds` prints",
-            fields.join(", ")
+            "the CRD {name} is not this operator's own, and {loss}; do not replace it with what \
+             `{operator} crds` prints, which could erase fields of its resources"
+        );
+    } else {
+        tracing::warn!(
+            "the CRD {name} is older than this operator, so {loss}; apply what `{operator} crds` prints"
         );
     }
 }
 
 /// Reads the OpenAPI document and not the CRD, because every account may.
-async fn lacking(client: &Client, crd: &CustomResourceDefinition) -> Result<Vec<String>> {
-    let (group, mut fields) = (&crd.spec.group, Vec::new());
+async fn difference(client: &Client, crd: &CustomResourceDefinition) -> Result<Difference> {
+    let (group, mut fields) = (&crd.spec.group, Difference::default());
     for version in crd.spec.versions.iter().filter(|version| version.served) {
         let request = http::Request::get(format!("/openapi/v3/apis/{group}/{}", version.name));
         let document: Value = timeout::api(client.request(request.body(Vec::new())?)).await?;
@@ -49,8 +74,14 @@ async fn lacking(client: &Client, crd: &CustomResourceDefinition) -> Result<Vec<
         let mut schemas = schemas.into_iter().flat_map(|all| all.values());
         let served = schemas.find(|it| it["x-kubernetes-group-version-kind"] == kind);
         let served = served.ok_or_else(|| Error::retryable("its schema is not published"))?;
-        compare(&json!(version.schema)["openAPIV3Schema"], served, "", &mut fields);
+        let ours = &json!(version.schema)["openAPIV3Schema"];
+        compare(ours, served, "", &mut fields.only_ours);
+        compare(served, ours, "", &mut fields.only_served);
     }
+    // The API server adds these to what it publishes.
+    let is_added =
+        |path: &str| matches!(path.rsplit('.').next(), Some("apiVersion" | "kind" | "metadata"));
+    fields.only_served.retain(|path| !is_added(path));
     Ok(fields)
 }
 

@@ -44,7 +44,12 @@ impl Operator {
         let timeout = self.flags.shutdown_timeout;
         let work = |environment: Environment| {
             let client = environment.client().clone();
-            background.spawn(old_crds::warn(client, self.name, self.installation.crds));
+            background.spawn(old_crds::warn(
+                client,
+                self.name,
+                self.installation.crds,
+                self.foreign_crds,
+            ));
             work(self.runners, environment, timeout)
         };
         match election {
