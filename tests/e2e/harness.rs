@@ -1,6 +1,7 @@
 mod chore;
 mod containers;
 mod installed;
+mod job_pods;
 mod logs;
 mod operator;
 mod pods;
@@ -14,6 +15,7 @@ mod webhook;
 pub use chore::{Chore, ChoreSpec, Fleet};
 pub use containers::set_containers;
 pub use installed::{ELECTION, Installed, example, install_crds, printed_crds};
+pub use job_pods::{as_restored, evict_gracefully, let_go, runs_when_restored};
 pub use logs::logged;
 pub use operator::Operator;
 pub use pods::{Management, is_eviction};

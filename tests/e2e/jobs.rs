@@ -4,6 +4,7 @@ mod applying;
 mod batch;
 mod courier;
 mod crashes;
+mod finished;
 mod limits;
 mod ownership;
 mod restore;

@@ -47,12 +47,16 @@ pub fn culprit<'a>(spec: &JobSpec, pod: &'a Pod) -> Option<Exit<'a>> {
     if exits.peek().is_some() {
         return exits.filter(is_failure).min_by_key(|(name, _)| own(spec).all(|own| own != *name));
     }
-    let is_native_sidecar = |name: &str| {
-        (spec.template.spec.iter().flat_map(|pod| pod.init_containers.iter().flatten()))
-            .any(|it| it.name == name && it.restart_policy.as_deref() == Some("Always"))
-    };
+    let is_native_sidecar = |name| restart_policy(spec, name) == Some("Always");
     // They start in order, and none after one that fails.
     init(pod).iter().filter_map(exit).rfind(|it| is_failure(it) && !is_native_sidecar(it.0))
+}
+
+/// The container's own restart policy, which overrides that of its pod.
+pub fn restart_policy<'a>(spec: &'a JobSpec, name: &str) -> Option<&'a str> {
+    let pod = spec.template.spec.as_ref()?;
+    let mut containers = pod.containers.iter().chain(pod.init_containers.iter().flatten());
+    containers.find(|it| it.name == name)?.restart_policy.as_deref()
 }
 
 pub fn is_failure((_, end): &Exit<'_>) -> bool {

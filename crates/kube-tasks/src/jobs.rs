@@ -19,6 +19,7 @@ mod observed;
 mod orphan_finalizers;
 mod owner;
 mod pass;
+mod record;
 mod refusal;
 mod report;
 mod standalone;

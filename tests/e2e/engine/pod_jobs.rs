@@ -7,10 +7,10 @@ use k8s_openapi::api::core::v1::{Pod, ResourceQuota};
 use kube::ResourceExt;
 use kube::api::{DeleteParams, ListParams, Patch};
 use kube_tasks::{Attempt, Outcome, PodExecutor, PodState, RunJob, Work, annotations};
-use kube_tasks_testkit::{Fault, eventually};
+use kube_tasks_testkit::{Cluster, Fault, Verb, eventually};
 use serde_json::{Value, json};
 
-use crate::harness::{Scene, set_containers};
+use crate::harness::{Scene, evict_gracefully, let_go, runs_when_restored, set_containers};
 
 fn work(node: Option<&'static str>) -> Work {
     Work::per_pod(executor(node))
@@ -124,8 +124,9 @@ async fn a_job_whose_pod_is_refused_says_why_at_its_deadline() {
 #[tokio::test]
 async fn a_create_that_may_still_land_is_repeated_under_the_same_name() {
     let scene = Scene::new(1).await;
-    let creates =
-        |request: &kube_tasks_testkit::Request| request.is_write() && request.resource == "jobs";
+    let creates = |request: &kube_tasks_testkit::Request| {
+        request.verb == Verb::Create && request.resource == "jobs"
+    };
     let mut first = true;
     scene.proxy.intercept(move |request| {
         if creates(request) && std::mem::take(&mut first) { Fault::cut() } else { Fault::pass() }
@@ -254,4 +255,67 @@ async fn a_native_sidecar_is_not_blamed_for_a_failure() {
     .await;
     let message = scene.failed("t", "WorkFailed").await;
     assert!(message.contains("container work exited with code 7"), "{message}");
+}
+
+#[tokio::test]
+async fn an_evicted_worker_that_exits_with_zero_has_not_succeeded() {
+    let scene = Scene::new(1).await;
+    let _operator = scene.run(work(None));
+    scene.submit("t", json!({})).await;
+    evict_gracefully(&scene.namespace, &worker(&scene, &[]).await.name_any()).await;
+    let message = scene.failed("t", "WorkFailed").await;
+    assert!(message.contains("Eviction API: evicting"), "{message}");
+}
+
+#[tokio::test]
+async fn a_worker_that_is_gone_unseen_has_an_unknown_outcome_and_a_seen_success_stays() {
+    let scene = Scene::new(1).await;
+    let pod = json!({"containers": [{"name": "work", "image": "work"}]});
+    let spec = json!({"backoffLimit": 1, "template": {"spec": pod}});
+    let run = RunJob::new(move |_| serde_json::from_value(spec.clone()).unwrap());
+    let target = scene.namespace.api::<Pod>().get("db-0").await.unwrap();
+    let client = scene.namespace.client();
+    let attempt = |key| Attempt::standalone(&client, key, &target, Duration::from_secs(600));
+    let end = async |key| {
+        let over = || async {
+            let outcome = run.recover(&target, &attempt(key)).await.unwrap();
+            (!matches!(outcome, Outcome::Running(_) | Outcome::Stuck(..))).then_some(outcome)
+        };
+        eventually("its end", over).await.unwrap()
+    };
+
+    run.start(&target, &attempt("evicted")).await.unwrap();
+    let name = worker(&scene, &[]).await.name_any();
+    evict_gracefully(&scene.namespace, &name).await;
+    let_go(&scene.namespace, &name).await;
+    let outcome = end("evicted").await;
+    assert!(matches!(outcome, Outcome::Lost(_)), "{outcome:?}");
+
+    run.start(&target, &attempt("done")).await.unwrap();
+    let done = worker(&scene, &[]).await;
+    finish(&scene, &done, 0).await;
+    assert!(matches!(end("done").await, Outcome::Succeeded));
+    scene.namespace.api::<Pod>().delete(&done.name_any(), &Default::default()).await.unwrap();
+    let_go(&scene.namespace, &done.name_any()).await;
+    assert!(matches!(end("done").await, Outcome::Succeeded));
+}
+
+#[tokio::test]
+async fn a_tasks_failed_job_does_not_run_when_it_is_restored() {
+    let scene = Scene::new(1).await;
+    let _operator = scene.run(work(None));
+    scene.submit("t", json!({})).await;
+    finish(&scene, &worker(&scene, &[]).await, 3).await;
+    scene.failed("t", "WorkFailed").await;
+    let into = Cluster::shared().await.unwrap().namespace("restored").await.unwrap();
+    assert!(!runs_when_restored(jobs(&scene).await.remove(0), &into).await);
+}
+
+#[tokio::test]
+async fn a_job_of_no_completions_is_no_success() {
+    let scene = Scene::new(1).await;
+    let pod = json!({"containers": [{"name": "work", "image": "work"}]});
+    let _operator = scene.run(with_spec(json!({"completions": 0, "template": {"spec": pod}})));
+    scene.submit("t", json!({})).await;
+    assert!(scene.failed("t", "WorkFailed").await.contains("completions is 0"));
 }

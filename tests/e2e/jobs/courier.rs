@@ -2,12 +2,12 @@
 
 use k8s_openapi::api::batch::v1::Job;
 use kube::ResourceExt;
-use kube_tasks::completion::{CompletionReport, Courier, FINALIZER, Reporter};
+use kube_tasks::completion::{CompletionReport, Courier, DELIVERY, FINALIZER, Reporter};
 use kube_tasks::{Result, async_trait};
 use serde_json::{Value, json};
 
 use super::scene::Scene;
-use crate::harness::{Operator, Receiver};
+use crate::harness::{Operator, Receiver, evict_gracefully, let_go};
 
 struct Callback(Receiver);
 
@@ -53,4 +53,27 @@ async fn each_run_reaches_its_owner_and_its_courier_once() {
     assert_eq!(receiver.started(), ["a failed=false", "a failed=true"]);
     let keys = ["a failed=false", "a failed=true"].map(|what| receiver.keys(what));
     assert_eq!(json!(keys), json!([[first], [second["metadata"]["uid"]]]));
+}
+
+#[tokio::test]
+async fn a_courier_reports_no_success_for_an_evicted_pod_that_exits_with_zero() {
+    let job = |name| json!({"name": name, "repeatable": true});
+    let (scene, _owner) = Scene::running(json!([job("seen"), job("unseen")])).await;
+    let receiver = Receiver::default();
+    let start = || {
+        let courier = Courier::new(Callback(receiver.clone()));
+        Operator::start(courier, scene.namespace.name(), scene.proxy.config())
+    };
+    let courier = start();
+    scene.job("unseen", is_watched).await;
+    evict_gracefully(&scene.namespace, &scene.pod("seen").await).await;
+    scene.job("seen", |job| job["metadata"]["labels"][DELIVERY] == "delivered").await;
+
+    courier.kill();
+    let pod = scene.pod("unseen").await;
+    evict_gracefully(&scene.namespace, &pod).await;
+    let_go(&scene.namespace, &pod).await;
+    let _courier = start();
+    receiver.until_started(2).await;
+    assert_eq!(receiver.started(), ["seen failed=true", "unseen failed=true"]);
 }

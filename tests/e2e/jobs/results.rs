@@ -2,23 +2,23 @@
 
 use std::time::Duration;
 
+use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::events::v1::Event;
 use kube::ResourceExt;
 use kube::api::ListParams;
 use kube_tasks::RetryPolicy;
 use kube_tasks::jobs::JobPolicy;
 use kube_tasks_testkit::eventually;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::scene::Scene;
-use crate::harness::set_containers;
+use crate::harness::{evict_gracefully, let_go, set_containers};
 
 #[tokio::test]
 async fn a_key_runs_once_and_a_new_key_runs_again() {
     let (scene, _operator) = Scene::running(json!([{"name": "a"}])).await;
     let job = scene.job("a", |_| true).await;
     assert_eq!(job["spec"]["backoffLimit"], 0);
-    assert_eq!(job["spec"]["podReplacementPolicy"], "Failed");
     scene.exit("a", 0).await;
     scene.until_job("a", "Succeeded").await;
 
@@ -122,7 +122,8 @@ async fn a_job_is_kept_until_a_panicking_hook_has_taken_its_result() {
 
 #[tokio::test]
 async fn a_job_that_cannot_end_by_itself_says_what_holds_it() {
-    let jobs = json!([{"name": "a"}, {"name": "idle", "spec": {"suspend": true}}]);
+    let containers = ["work", "proxy"].map(|name| json!({"name": name, "image": name}));
+    let jobs = json!([{"name": "a", "pod": {"containers": containers}}, {"name": "idle", "spec": {"suspend": true}}]);
     let (scene, _operator) = Scene::running(jobs).await;
     let containers = [("proxy", None), ("work", Some(0))];
     set_containers(&scene.namespace, &scene.pod("a").await, "Running", &[], &containers).await;
@@ -152,4 +153,64 @@ async fn each_failure_has_an_event_of_its_own_and_a_repeat_is_counted() {
         (told == ["Job a x2", "Job c x1"]).then_some(())
     };
     eventually("an event for each Job", told).await.unwrap();
+}
+
+#[tokio::test]
+async fn an_owners_evicted_pod_that_exits_with_zero_has_not_succeeded() {
+    let jobs = json!([{"name": "once"}, {"name": "seen", "repeatable": true}, {"name": "unseen", "repeatable": true}]);
+    let (scene, operator) = Scene::running(jobs).await;
+    for name in ["once", "seen"] {
+        evict_gracefully(&scene.namespace, &scene.pod(name).await).await;
+    }
+    let status = scene.until(|it| it.jobs.get("seen").is_some_and(|it| !it.starts_with("Running")));
+    assert_eq!(status.await.jobs["seen"], "Failed PodStopped");
+    scene.until_said("JobsDegraded", "Eviction API: evicting").await;
+
+    operator.kill();
+    let pod = scene.pod("unseen").await;
+    evict_gracefully(&scene.namespace, &pod).await;
+    let_go(&scene.namespace, &pod).await;
+    scene.job("unseen", |job| job["status"]["completionTime"].is_string()).await;
+    let _operator = scene.start();
+    scene.until_job("unseen", "Lost PodVanished").await;
+    assert!(scene.results().iter().all(|it| !it.ends_with("Succeeded")), "{:?}", scene.results());
+}
+
+#[tokio::test]
+async fn an_evicted_pod_of_several_fails_its_job() {
+    let spec = json!({"completions": 2, "parallelism": 1});
+    let (scene, _operator) = Scene::running(json!([{"name": "a", "spec": spec}])).await;
+    let name = scene.pod("a").await;
+    scene.namespace.pod(&name).linger().await.unwrap();
+    scene.namespace.api::<Pod>().evict(&name, &Default::default()).await.unwrap();
+    scene.job("a", |job| job["status"]["terminating"] == 1).await;
+    scene.namespace.pod(&name).exit(0).await.unwrap();
+    let counted = |job: &Value| job["status"]["failed"] == 1 || job["status"]["succeeded"] == 1;
+    assert_eq!(scene.job("a", counted).await["status"]["failed"], 1);
+    scene.until_job("a", "Failed").await;
+}
+
+#[tokio::test]
+async fn an_owners_failure_names_the_container_and_its_exit_code() {
+    let (scene, _operator) = Scene::running(json!([{"name": "a"}])).await;
+    scene.exit("a", 3).await;
+    let status =
+        scene.until(|it| it.jobs.get("a").is_some_and(|it| it.starts_with("Failed"))).await;
+    let said = json!(status.conditions).to_string();
+    assert!(said.contains("container work exited with code 3"), "{said}");
+}
+
+#[tokio::test]
+async fn an_owners_job_ends_with_its_own_container_and_an_injected_sidecar_is_stopped() {
+    let (scene, _operator) = Scene::running(json!([{"name": "a"}])).await;
+    let containers = [("proxy", None), ("work", Some(0))];
+    set_containers(&scene.namespace, &scene.pod("a").await, "Running", &[], &containers).await;
+    let status = scene.until(|it| it.jobs.get("a").is_some_and(|it| it != "Running Running")).await;
+    assert_eq!(status.jobs["a"], "Succeeded Succeeded");
+    scene.until_gone("a").await;
+    scene.sync().await;
+    assert_eq!(
+        (scene.created(), scene.results()),
+        (vec!["a".into()], vec!["a 1 1 Succeeded".into()])
+    );
 }

@@ -144,7 +144,10 @@ async fn a_job_runs_beside_the_pod_and_a_misspelt_template_is_refused() {
         json!({"jobs": [{"job": {"template": {"spec": {"containers": containers}}}}]})
     };
     let message = scene.run("typo", spec("argz"), Phase::Failed).await;
-    assert!(message.contains("job.template.spec.containers.0.argz: unknown field"), "{message}");
+    assert!(
+        message.contains(r#"unknown field "job.template.spec.containers[0].argz""#),
+        "{message}"
+    );
 
     scene.submit("t", spec("args")).await;
     let (pods, workers) = (scene.namespace.api::<Pod>(), ListParams::default().labels("job-name"));
@@ -172,4 +175,28 @@ async fn finally_follows_a_failure_and_the_labelled_pod_goes_last() {
     let job = json!({"restart": {}, "finally": [{"restart": {}}]});
     let refusal = scene.try_submit("bad", json!({"jobs": [job]})).await.unwrap_err();
     assert!(refusal.to_string().contains("cleanup cannot restart"), "{refusal}");
+}
+
+#[tokio::test]
+async fn a_template_may_have_any_field_that_the_cluster_knows() {
+    let scene = Scene::new(1, &["--allow-jobs"]).await;
+    let proxy = Cluster::shared().await.unwrap().proxy().await.unwrap();
+    let _operator = scene.installed.spawn_with(|command| {
+        command.env("KUBECONFIG", proxy.kubeconfig());
+    });
+    let rules = json!([{"action": "Restart", "exitCodes": {"operator": "In", "values": [42]}}]);
+    let container = json!({"name": "backup", "image": "backup", "restartPolicyRules": rules});
+    let job = json!({"template": {"spec": {"containers": [container]}}});
+    scene.submit("t", json!({"jobs": [{ "job": job }]})).await;
+    let status = scene.until("t", |it| it.phase.is_some_and(|it| it != Phase::Pending)).await;
+    assert_eq!(status.phase, Some(Phase::Running), "{status:?}");
+
+    // The test's cluster knows the field, but has its feature turned off and so does not store it.
+    let sent = || async {
+        let mut writes = proxy.writes().into_iter();
+        writes
+            .find(|it| it.resource == "jobs" && it.code == Some(201) && !it.uri.contains("dryRun"))
+    };
+    let sent = eventually("the Job", sent).await.unwrap();
+    assert_eq!(sent.body["spec"]["template"]["spec"]["containers"][0]["restartPolicyRules"], rules);
 }

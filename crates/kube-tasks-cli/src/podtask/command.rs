@@ -75,6 +75,10 @@ impl Command<PodTask> for Steps {
         for place in args.secrets() {
             self.secret(cx, place)?.read().await?;
         }
+        let steps = args.steps.iter().chain(args.finally.iter().flatten());
+        for action in steps.filter_map(|step| step.job.as_ref()).filter(|_| self.0.allow_jobs) {
+            job::check_fields(cx.api(), action).await?;
+        }
         Ok(())
     }
 

@@ -1,31 +1,53 @@
 //! The `job` step.
 
-use k8s_openapi::api::batch::v1::JobSpec;
+use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::PodTemplateSpec;
+use kube::Api;
+use kube::api::PostParams;
+use kube::core::Request;
 use kube_tasks::{Error, Result, RunJob};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::crd::JobAction;
 
 pub fn executor(action: JobAction) -> Result<RunJob> {
-    let template = template(action.template.into()).map_err(Error::terminal)?;
-    let job = RunJob::new(move |_| JobSpec { template: template.clone(), ..JobSpec::default() });
+    has_unknown_fields(&action)?;
+    let job = RunJob::from_json(move |_| json!({"template": action.template}));
     Ok(if action.any_node == Some(true) { job.on_any_node() } else { job })
 }
 
-/// The CRD takes any object here, so a misspelt field would otherwise be dropped in silence.
-fn template(written: Value) -> Result<PodTemplateSpec, String> {
-    let mut unknown = None;
-    let mut note =
-        |path: serde_ignored::Path<'_>| unknown = Some(path.to_string().replace(".?", ""));
+/// The CRD takes any object as a template. Only the API server can tell a misspelt field from one
+/// that is newer than this program, so a dry run asks it before any job of the task starts.
+pub async fn check_fields(jobs: Api<Job>, action: &JobAction) -> Result<()> {
+    if !has_unknown_fields(action)? {
+        return Ok(());
+    }
+    let job =
+        json!({"metadata": {"generateName": "check-"}, "spec": {"template": action.template}});
+    let params = PostParams { dry_run: true, ..PostParams::default() };
+    let mut request = Request::new(jobs.resource_url()).create(&params, job.to_string().into())?;
+    *request.uri_mut() = format!("{}&fieldValidation=Strict", request.uri()).parse()?;
+    match jobs.into_client().request::<Value>(request).await {
+        // Any other complaint may be about what is added for each pod.
+        Err(kube::Error::Api(status)) if matches!(status.code, 400 | 403 | 422) => {
+            let unknown = status.message.split_once("strict decoding error: ");
+            let refuse = |(_, why): (_, &str)| Error::terminal(why.replace("\"spec.", "\"job."));
+            unknown.map(refuse).map_or(Ok(()), Err)
+        }
+        answer => Ok(answer.map(drop)?),
+    }
+}
+
+/// An error if the template is malformed.
+fn has_unknown_fields(action: &JobAction) -> Result<bool> {
+    let (written, mut has_unknown) = (Value::from(action.template.clone()), false);
+    let mut note = |_: serde_ignored::Path<'_>| has_unknown = true;
     let template: PodTemplateSpec =
         serde_path_to_error::deserialize(serde_ignored::Deserializer::new(written, &mut note))
-            .map_err(|error| format!("job.template.{}: {}", error.path(), error.inner()))?;
-    if let Some(field) = unknown {
-        return Err(format!("job.template.{field}: unknown field"));
+            .map_err(|it| Error::terminal(format!("job.template.{}: {}", it.path(), it.inner())))?;
+    // An unknown field is often why the list is missing, and is the better complaint.
+    if !has_unknown && template.spec.is_none_or(|pod| pod.containers.is_empty()) {
+        return Err(Error::terminal("job.template.spec.containers: the list is empty"));
     }
-    if template.spec.as_ref().is_none_or(|pod| pod.containers.is_empty()) {
-        return Err("job.template.spec.containers: the list is empty".to_owned());
-    }
-    Ok(template)
+    Ok(has_unknown)
 }

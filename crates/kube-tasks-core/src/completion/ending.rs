@@ -2,15 +2,16 @@
 
 use std::time::Duration;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use k8s_openapi::api::batch::v1::{Job, JobCondition, JobSpec};
 use k8s_openapi::api::core::v1::{ContainerStateTerminated, Pod};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde::{Deserialize, Serialize};
 
-use crate::containers::{culprit, exit_of, has_injected, is_failure, own_exit};
+use super::{DELIVERY, State};
+use crate::containers::{culprit, exit_of, has_injected, is_failure, own_exit, restart_policy};
 use crate::format::fit;
-use crate::jobs::{condition, is_active};
+use crate::jobs::proof::{UNSEEN, gave_up, needs_one_pod, stop_message, was_stopped};
+use crate::jobs::{Doubt, condition, doubt, is_active};
 use crate::time::after;
 
 /// How long past its grace period a pod may take to show that it has stopped.
@@ -40,14 +41,21 @@ pub struct Completion {
 }
 
 impl Completion {
-    /// The reason when the Job failed, and its pod went before its end was seen.
+    /// The reason when the Job's pod went before its end was seen.
     pub const POD_VANISHED: &str = "PodVanished";
+    /// The reason when the pod exited with 0, but only after it was evicted or deleted.
+    pub const POD_STOPPED: &str = "PodStopped";
     /// The reason when the Job was deleted before it ended.
     pub const JOB_DELETED: &str = "JobDeleted";
 
     fn failure(reason: &str, message: Option<&str>, finished_at: Timestamp) -> Self {
         let (reason, message) = (fit(reason, 128), message.map(|text| fit(text, 512)));
         Self { failed: true, reason, message, exit_code: None, pod: None, finished_at }
+    }
+
+    fn of_stopped(pod: &Pod, at: Timestamp) -> Self {
+        let failure = Self::failure(Self::POD_STOPPED, Some(&stop_message(pod)), at);
+        Self { pod: pod.metadata.name.clone(), ..failure }
     }
 
     fn of_container(pod: &Pod, end: &ContainerStateTerminated, now: Timestamp) -> Self {
@@ -72,7 +80,7 @@ pub enum Ending {
 }
 
 /// `pods` are the Job's own, and may include the last state of deleted ones. A pod's absence
-/// decides nothing: the Job controller knows better whether there is to be another.
+/// ends nothing: the Job controller knows better whether there is to be another.
 pub fn ending(job: &Job, pods: &[&Pod], container: Option<&str>, now: Timestamp) -> Ending {
     let Some(spec) = &job.spec else { return Ending::Open(None) };
     let candidates =
@@ -103,28 +111,32 @@ fn followed(
     container: Option<&str>,
     now: Timestamp,
 ) -> Option<(Timestamp, Completion)> {
-    if spec.completions.or(spec.parallelism).is_some_and(|count| count > 1) {
+    if !needs_one_pod(spec) {
         return None;
     }
     let mut ends = pods.iter().filter_map(|&pod| {
-        let (_, end) = match container {
+        let (name, end) = match container {
             Some(name) => exit_of(pod, name),
             None => own_exit(spec, pod).filter(|_| has_injected(spec, pod)),
         }?;
-        Some((pod, Completion::of_container(pod, end, now)))
+        Some((pod, restart_policy(spec, name), Completion::of_container(pod, end, now)))
     });
-    let success = ends.clone().find(|(pod, end)| !end.failed && !was_stopped(spec, pod, end));
-    if let Some((_, success)) = success {
+    let success =
+        ends.clone().find(|(pod, _, end)| !end.failed && !was_stopped(job, pod, end.finished_at));
+    if let Some((.., success)) = success {
         return Some((now, success));
     }
     // The Job controller judges a pod that has ended or is being deleted, but never one that a
     // sidecar keeps running.
-    let (_, failure) = ends.find(|(pod, end)| {
-        end.failed && is_active(pod) && pod.metadata.deletion_timestamp.is_none() && !restarts(spec)
+    let (_, own_policy, failure) = ends.find(|(pod, own_policy, end)| {
+        let restarts = own_policy.map_or(restarts(spec), |policy| policy != "Never");
+        end.failed && is_active(pod) && pod.metadata.deletion_timestamp.is_none() && !restarts
     })?;
     let failed_pods = job.status.as_ref().and_then(|status| status.failed).unwrap_or(0);
+    // A policy of its own may come with restart rules, which the types of older APIs do not show.
     let is_last_try = failed_pods >= spec.backoff_limit.unwrap_or(DEFAULT_BACKOFF_LIMIT)
-        && spec.pod_failure_policy.is_none();
+        && spec.pod_failure_policy.is_none()
+        && own_policy.is_none();
     Some((if is_last_try { now } else { settled(spec, failure.finished_at) }, failure))
 }
 
@@ -138,8 +150,16 @@ fn whole(
 ) -> Option<(Timestamp, Completion)> {
     let since = |end: &JobCondition| end.last_transition_time.as_ref().map_or(now, |at| at.0);
     if let Some(end) = condition(job, "Complete") {
-        let completed = Completion::failure("Completed", None, since(end));
-        return Some((now, Completion { failed: false, ..completed }));
+        // The pods of a Job that ended before a courier saw it may be long gone.
+        let state = job.metadata.labels.as_ref().and_then(|labels| labels.get(DELIVERY));
+        let completion = match doubt(job, pods) {
+            Some(Doubt::Stopped(pod)) => Completion::of_stopped(pod, since(end)),
+            Some(Doubt::Unseen) if state.is_some_and(|it| it == State::Pending.label()) => {
+                Completion::failure(Completion::POD_VANISHED, Some(UNSEEN), since(end))
+            }
+            _ => Completion { failed: false, ..Completion::failure("Completed", None, since(end)) },
+        };
+        return Some((now, completion));
     }
     // `Failed` waits for every pod to stop, which one on a dead node never does.
     let doomed = || condition(job, "FailureTarget").map(|end| (settled(spec, since(end)), end));
@@ -151,7 +171,10 @@ fn whole(
     }
     let mut newest_first = pods.to_vec();
     newest_first.sort_by_key(|pod| std::cmp::Reverse(pod.metadata.creation_timestamp.clone()));
-    let cause = newest_first.iter().find_map(|pod| failure_of(spec, pod, container, since(end)));
+    let cause = newest_first.iter().find_map(|pod| match gave_up(job, pod) {
+        true => Some(Completion::of_stopped(pod, since(end))),
+        false => failure_of(spec, pod, container, since(end)),
+    });
     let vanished = || Completion { reason: Completion::POD_VANISHED.to_owned(), ..of_job };
     Some((final_at, cause.unwrap_or_else(vanished)))
 }
@@ -170,26 +193,6 @@ fn failure_of(
     let reason = status.reason.as_deref().unwrap_or("PodFailed");
     let failure = Completion::failure(reason, status.message.as_deref(), at);
     Some(Completion { pod: pod.metadata.name.clone(), ..failure })
-}
-
-/// A program that is told to stop may exit with 0, and not have done its work. Times are in whole
-/// seconds, so a tie proves nothing.
-fn was_stopped(spec: &JobSpec, pod: &Pod, end: &Completion) -> bool {
-    let shifted =
-        |time: &Time, seconds| time.0.checked_add(SignedDuration::from_secs(seconds)).ok();
-    // A pod that has ended is deleted with no grace, so there the end wins a tie.
-    let grace = pod.metadata.deletion_grace_period_seconds.filter(|&grace| grace > 0).unwrap_or(-1);
-    let deleted = pod.metadata.deletion_timestamp.as_ref();
-    let conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
-    let disruptions = conditions.filter(|it| it.type_ == "DisruptionTarget" && it.status == "True");
-    let overdue = || {
-        let allowed = spec.template.spec.as_ref()?.active_deadline_seconds?;
-        shifted(pod.status.as_ref()?.start_time.as_ref()?, allowed)
-    };
-    let mut told = (disruptions.filter_map(|it| Some(it.last_transition_time.as_ref()?.0)))
-        .chain(deleted.and_then(|deadline| shifted(deadline, grace.saturating_neg())))
-        .chain(overdue());
-    (deleted.is_some() && spec.suspend == Some(true)) || told.any(|at| at <= end.finished_at)
 }
 
 fn restarts(spec: &JobSpec) -> bool {

@@ -46,7 +46,10 @@ pub fn is_working(job: &Job, pod: &Pod) -> bool {
 /// Which container failed the pod, and how.
 pub fn failed_container(job: &Job, pod: &Pod) -> Option<String> {
     let (name, end) = culprit(job.spec.as_ref()?, pod)?;
-    Some(format!("container {name} exited with code {}", end.exit_code))
+    let reason = end.reason.as_deref().filter(|reason| *reason != "Error");
+    let words = reason.into_iter().chain(end.message.as_deref()).map(str::trim);
+    let exit = format!("container {name} exited with code {}", end.exit_code);
+    Some(words.filter(|it| !it.is_empty()).fold(exit, |text, more| format!("{text}: {more}")))
 }
 
 /// Why a pending pod does not start, in the scheduler's or the kubelet's words.

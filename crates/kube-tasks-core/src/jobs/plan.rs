@@ -26,7 +26,7 @@ pub enum JobAction {
     Update,
     /// Calls the owner's hook.
     Report(Run),
-    /// Removes our finalizer and sets the TTL.
+    /// Removes our finalizer, sets the TTL, and suspends a Job that has ended.
     Release { ttl: Option<i32> },
     /// Deletes the Job and its pods.
     Delete,
@@ -51,7 +51,8 @@ pub fn plan(record: &Record, snapshot: &Snapshot) -> Plan {
     let retries = (snapshot.wanted.iter())
         .filter_map(|wanted| plan.record.find(&wanted.name, &wanted.key)?.retry_at(wanted, policy));
     let deadlines = snapshot.jobs.values().filter_map(|job| Some(job.start_deadline(policy)?.0));
-    plan.wake = retries.chain(deadlines).filter(|at| *at > snapshot.now).min();
+    let sidecars = snapshot.jobs.values().filter_map(Seen::sidecar_deadline);
+    plan.wake = retries.chain(deadlines).chain(sidecars).filter(|at| *at > snapshot.now).min();
     plan
 }
 
@@ -84,6 +85,7 @@ fn observe(run: &mut Run, snapshot: &Snapshot) -> bool {
         }
         // A pod that we stop may exit with 0, which proves nothing.
         (Stage::Stopping, Some(job)) if job.terminating => return true,
+        (_, Some(job)) if job.work_end.is_some() => job.work_end.clone(),
         (_, Some(job)) if job.end.is_some() => job.end.clone(),
         (_, Some(job)) if job.terminating => {
             Some(lost("Deleted", "the Job was deleted before it ended"))
@@ -122,8 +124,10 @@ impl Plan {
                 let rejected = outdated && on_change == OnChange::Reject;
                 (same_key?.settings != job.settings && !rejected).then_some(JobAction::Update)
             }
-            // Its run is over, so it must not start after all.
-            _ if job.end.is_none() && !job.terminating => Some(JobAction::Delete),
+            // Its run is over, so it must not start after all, nor a sidecar keep it for ever.
+            _ if job.end.is_none() && !job.terminating => {
+                (job.sidecar_deadline() <= Some(snapshot.now)).then_some(JobAction::Delete)
+            }
             Some(run) if run.stage == Stage::Ended => None,
             _ if job.held => {
                 Some(JobAction::Release { ttl: same_key.and_then(|wanted| wanted.ttl) })

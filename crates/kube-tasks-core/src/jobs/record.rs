@@ -18,8 +18,18 @@ const RUN_BYTES: usize = 185;
 pub struct Record {
     /// The owner's UID.
     pub owner: String,
+    /// The owner's namespace and name, which a restore keeps and a copy does not.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub place: String,
+    /// Counts the writes.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub sequence: u64,
     /// One for each name and key, oldest first.
     pub runs: Vec<Run>,
+}
+
+fn is_zero(number: &u64) -> bool {
+    *number == 0
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -65,7 +75,7 @@ pub enum JobOutcome {
     Succeeded,
     /// It was seen to fail, or could not start in time.
     Failed,
-    /// Someone else removed it before it ended, so it may have done any part of its work.
+    /// Someone else removed it or its pod before its end was seen, so it may have done any part of its work.
     Lost,
 }
 
@@ -106,6 +116,24 @@ impl Run {
 }
 
 impl Record {
+    /// The record to go by, of that `on_owner` and its `spare`. `self` is the owner's blank one.
+    /// `None` if there is only that of another object.
+    pub fn resume(self, on_owner: Option<Self>, spare: Option<Self>) -> Option<Self> {
+        let is_restored = |record: &Self| record.place == self.place;
+        let newest = match (on_owner, spare.filter(|spare| spare.owner == self.owner)) {
+            (Some(own), Some(spare))
+                if own.owner == self.owner && own.sequence >= spare.sequence =>
+            {
+                own
+            }
+            (_, Some(spare)) => spare,
+            (Some(own), None) if own.owner == self.owner || is_restored(&own) => own,
+            (Some(_), None) => return None,
+            (None, None) => return Some(self),
+        };
+        Some(Self { runs: newest.runs, sequence: newest.sequence, ..self })
+    }
+
     pub fn find(&self, name: &str, key: &str) -> Option<&Run> {
         self.runs.iter().find(|run| run.name == name && run.key == key)
     }

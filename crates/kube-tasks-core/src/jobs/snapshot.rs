@@ -1,10 +1,14 @@
 //! What the planner is told.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use jiff::Timestamp;
 
 use super::{Ending, Holdup, JobPolicy, Obstacle, Run, Stage};
+
+/// How long an injected sidecar may take to end by itself.
+const SIDECAR_GRACE: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {
@@ -52,6 +56,8 @@ pub struct Seen {
     pub held: bool,
     pub terminating: bool,
     pub end: Option<Ending>,
+    /// How its own containers ended beside an injected sidecar, which may keep it from ending.
+    pub work_end: Option<Ending>,
     pub obstacle: Option<Obstacle>,
     pub holdup: Option<Holdup>,
     pub has_running_pod: bool,
@@ -68,6 +74,10 @@ impl Seen {
     /// Nothing is left to do but wait for it to go.
     pub(super) fn is_discarded(&self) -> bool {
         self.terminating && !self.held
+    }
+
+    pub(super) fn sidecar_deadline(&self) -> Option<Timestamp> {
+        Some(crate::time::after(self.work_end.as_ref()?.at, SIDECAR_GRACE))
     }
 
     pub(super) fn start_deadline(&self, policy: &JobPolicy) -> Option<(Timestamp, &Obstacle)> {

@@ -23,7 +23,7 @@ pub enum JobState {
     Succeeded,
     /// It failed for good.
     Failed,
-    /// It was removed before it ended, and is not run again.
+    /// It or its pod was removed before its end was seen, and is not run again.
     Lost,
 }
 

@@ -22,7 +22,7 @@ fn job(end: Option<JobOutcome>) -> Seen {
 
 fn record(stage: Stage, end: Option<JobOutcome>) -> Record {
     let run = Run { end: job(end).end, ..Run::new("a", "1", 1, "", stage) };
-    Record { owner: String::new(), runs: vec![run] }
+    Record { runs: vec![run], ..Record::default() }
 }
 
 #[test]
@@ -103,4 +103,31 @@ fn a_new_key_shows_why_an_earlier_job_is_stuck_and_replaces_a_paused_one() {
     assert!(waiting.steps.is_empty() && status.message.ends_with("no node fits"), "{status:?}");
     snapshot.jobs.insert("a".into(), Seen { paused: true, ..job(None) });
     assert_eq!(plan(&record(Stage::Started, None), &snapshot).steps["a"], JobAction::Delete);
+}
+
+#[test]
+fn the_newest_record_of_the_same_owner_or_place_counts() {
+    let of = |owner: &str, place: &str, sequence| {
+        Some(Record { owner: owner.into(), place: place.into(), sequence, runs: Vec::new() })
+    };
+    let counts = |on_owner, spare| Some(of("uid", "ns/a", 0)?.resume(on_owner, spare)?.sequence);
+    assert_eq!(counts(None, of("uid", "ns/a", 5)), Some(5));
+    assert_eq!(counts(of("uid", "ns/a", 3), of("uid", "ns/a", 5)), Some(5));
+    assert_eq!(counts(of("uid", "ns/a", 6), of("uid", "ns/a", 5)), Some(6));
+    assert_eq!(counts(of("old", "ns/a", 9), of("uid", "ns/a", 5)), Some(5));
+    assert_eq!(counts(of("old", "ns/a", 9), None), Some(9));
+    assert_eq!(counts(of("other", "ns/b", 9), None), None);
+    assert_eq!(counts(of("uid", "", 0), of("other", "ns/b", 9)), Some(0));
+}
+
+#[test]
+fn work_that_ends_beside_a_sidecar_is_reported_at_once_and_its_job_deleted_later() {
+    let mut snapshot = wanting(&["a"]);
+    let work_end = job(Some(JobOutcome::Succeeded)).end;
+    snapshot.jobs.insert("a".into(), Seen { work_end, ..job(None) });
+    let ended = plan(&record(Stage::Started, None), &snapshot);
+    assert!(matches!(ended.steps["a"], JobAction::Report(_)));
+    snapshot.now = ended.wake.unwrap();
+    assert_eq!(snapshot.now.as_second(), 30);
+    assert_eq!(plan(&ended.record, &snapshot).steps["a"], JobAction::Delete);
 }

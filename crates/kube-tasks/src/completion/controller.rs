@@ -93,7 +93,7 @@ impl Pods {
         let (mut pod, is_deleted) = match event {
             Event::Apply(pod) | Event::InitApply(pod) => (pod, false),
             Event::Delete(pod) => (pod, true),
-            // Harmless, since no decision rests on a pod's absence from here.
+            // Harmless, since the pods are listed live before a result is recorded.
             Event::Init => {
                 self.live.clear();
                 return None;

@@ -22,9 +22,8 @@ impl DesiredJob {
     /// Runs `job` once under `key`, which is any text of at most 256 bytes.
     ///
     /// The Job needs a name: see [`names`](crate::names). It gets the owner's namespace and a
-    /// reference to it. Unless it says otherwise, it also gets `restartPolicy: Never`,
-    /// `podReplacementPolicy: Failed` and `backoffLimit: 0`. Its TTL is set only once its result is
-    /// recorded.
+    /// reference to it. Unless it says otherwise, it also gets `restartPolicy: Never` and
+    /// `backoffLimit: 0`. Its TTL is set only once its result is recorded.
     pub fn new(job: Job, key: impl Into<String>) -> Self {
         Self { job, key: key.into(), zone: String::new(), repeatable: false, undecided: None }
     }

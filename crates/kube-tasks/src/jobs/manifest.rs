@@ -4,7 +4,7 @@ use k8s_openapi::api::batch::v1::{Job, JobSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::ResourceExt;
 use kube::api::ObjectMeta;
-use kube_tasks_core::jobs::{MAX_KEY_BYTES, Run, Wanted};
+use kube_tasks_core::jobs::{MAX_KEY_BYTES, Run, Wanted, replacement_policy};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -79,6 +79,8 @@ impl Manifest {
         let mut spec = spec.ok_or("spec is missing")?;
         let pod = spec.template.spec.as_mut().ok_or("spec.template.spec is missing")?;
         pod.restart_policy.get_or_insert_with(|| "Never".into());
+        // The default follows from the other fields, so a constant stands for it in the hash.
+        let chosen = spec.pod_replacement_policy.clone();
         spec.pod_replacement_policy.get_or_insert_with(|| "Failed".into());
         if !repeatable && spec.backoff_limit_per_index.is_none() {
             spec.backoff_limit.get_or_insert(0);
@@ -89,6 +91,7 @@ impl Manifest {
         }
         let ttl = spec.ttl_seconds_after_finished.take();
         let (shape, settings) = hashes(&metadata, &spec);
+        spec.pod_replacement_policy = chosen.or(Some(replacement_policy(&spec).into()));
         let wanted = Wanted { name, key, zone, repeatable, shape, settings, ttl };
         Ok(Self { wanted, metadata, spec })
     }

@@ -34,6 +34,8 @@ pub(super) struct Memory {
     pub reads: Reads,
     /// The owner's version before an unbroken series of our writes, and its metadata after it.
     pub written: Option<(Reply, ObjectMeta, Reply)>,
+    /// The sequence number of the spare record, once it has been read.
+    pub spare: Option<u64>,
     fresh: BTreeMap<String, Fresh>,
     /// The names for which `fresh` overruled the cache in this sync.
     pub ahead_of_cache: Vec<(String, Reply)>,
@@ -80,6 +82,7 @@ impl Memory {
             wake,
             reads: Reads::new(),
             written: None,
+            spare: None,
             fresh: BTreeMap::new(),
             ahead_of_cache: Vec::new(),
             failed_steps: BTreeMap::new(),

@@ -9,15 +9,16 @@ use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::api::ListParams;
-use kube_tasks_core::jobs::{self, JobState, JobStatus, Run, Seen, Snapshot};
+use kube_tasks_core::completion::ending_despite_sidecar;
+use kube_tasks_core::jobs::{self, Ending, JobOutcome, JobState, JobStatus, Run, Seen, Snapshot};
 use kube_tasks_core::time;
 
 use super::manifest::{self, Manifest, Stamp};
 use super::memory::Memory;
 use super::{DesiredJob, JobContext, JobView, awaits_first_pod, refusal};
-use crate::Result;
-use crate::runtime::object::{JOB_NAME_LABEL, JOB_UID_LABEL, controller_of};
+use crate::runtime::object::{JOB_NAME_LABEL, controller_of};
 use crate::runtime::timeout;
+use crate::{Error, Result};
 
 /// How long a Job may lack its first pod before its events are read, and between two reads.
 const FIRST_POD: Duration = Duration::from_secs(3);
@@ -32,6 +33,8 @@ pub(super) struct Observed {
     pub jobs: BTreeMap<String, Arc<Job>>,
     /// By the name of their Job.
     pods: BTreeMap<String, Vec<Arc<Pod>>>,
+    /// The UIDs of the Jobs whose pods were listed live after their end.
+    examined: BTreeSet<Option<String>>,
 }
 
 impl Observed {
@@ -77,17 +80,31 @@ impl Observed {
 
     /// The pods of unfinished Jobs that were adopted. They lack the label that the watch selects.
     pub async fn unwatched_pods<D>(&self, context: &JobContext<D>) -> Result<Vec<Arc<Pod>>> {
-        let (api, mut pods) = (context.api::<Pod>(), Vec::new());
+        let mut pods = Vec::new();
         for job in self.jobs.values().filter(|job| jobs::ending(job, Timestamp::now()).is_none()) {
-            let labels =
-                job.spec.as_ref().and_then(|it| it.template.metadata.as_ref()?.labels.as_ref());
-            if labels.is_none_or(|labels| !labels.contains_key(manifest::OWNER_LABEL)) {
-                let of_job = format!("{JOB_UID_LABEL}={}", job.uid().unwrap_or_default());
-                let listed = timeout::api(api.list(&ListParams::default().labels(&of_job))).await?;
-                pods.extend(listed.into_iter().map(Arc::new));
+            if !has_watched_pods(job) {
+                pods.extend(live_pods(job, context).await?);
             }
         }
         Ok(pods)
+    }
+
+    /// Lists the pods of each Job whose end the cached ones do not explain, since they may lag.
+    pub async fn examine_ends<D>(&mut self, context: &JobContext<D>) -> Result<()> {
+        for (name, job) in &self.jobs {
+            let pods = self.undisturbed_pods(job);
+            let is_explained = match jobs::ending(job, Timestamp::now()).map(|end| end.outcome) {
+                Some(JobOutcome::Succeeded) => jobs::doubt(job, &pods).is_none(),
+                Some(_) => jobs::cause(job, &pods).is_some(),
+                None => true,
+            };
+            let is_open = manifest::FINALIZER.is_on(&job.metadata);
+            if is_open && !is_explained && !self.examined.contains(&job.metadata.uid) {
+                self.pods.insert(name.clone(), live_pods(job, context).await?);
+                self.examined.insert(job.uid());
+            }
+        }
+        Ok(())
     }
 
     pub fn job_of(&self, run: &Run) -> Option<&Arc<Job>> {
@@ -140,20 +157,40 @@ impl Observed {
         let needs_replacing = manifest.is_some_and(|it| it.cannot_resize(job));
         let refused = || memory.refusals.get(job.metadata.uid.as_ref()?)?.0.clone();
         let phase = |pod: &Arc<Pod>| pod.status.as_ref().and_then(|status| status.phase.clone());
+        let held = manifest::FINALIZER.is_on(&job.metadata);
+        let pods: Vec<_> = self.pods_of(job).map(Arc::as_ref).collect();
         Seen {
             key,
             attempt,
             shape: if needs_replacing { "of another size".to_owned() } else { shape },
             settings,
             ttl: job.spec.as_ref().and_then(|spec| spec.ttl_seconds_after_finished),
-            held: manifest::FINALIZER.is_on(&job.metadata),
+            held,
             terminating: job.metadata.deletion_timestamp.is_some(),
-            end: jobs::ending(job, now),
+            // The pods of a Job that was released or adopted may be long gone.
+            end: jobs::proven_ending(job, &pods, held && has_watched_pods(job), now),
+            work_end: self.work_end(job, now),
             obstacle: self.pods_of(job).find_map(|pod| jobs::obstacle(pod)).or_else(refused),
-            holdup: jobs::holdup(job, self.pods_of(job).map(Arc::as_ref), now),
+            holdup: jobs::holdup(job, pods, now),
             paused: job.spec.as_ref().is_some_and(jobs::is_paused),
             has_running_pod: self.pods_of(job).filter_map(phase).any(|phase| phase == "Running"),
         }
+    }
+
+    fn work_end(&self, job: &Job, now: Timestamp) -> Option<Ending> {
+        let pods = self.undisturbed_pods(job);
+        let end = ending_despite_sidecar(job, &pods, now)?;
+        let cause = jobs::cause(job, &pods).unwrap_or_default();
+        Some(match end.failed {
+            true => Ending::new(JobOutcome::Failed, &end.reason, &cause, end.finished_at),
+            false => Ending::new(JobOutcome::Succeeded, "", "", end.finished_at),
+        })
+    }
+
+    /// A pod that is being deleted may no longer show when it was told to stop.
+    fn undisturbed_pods<'a>(&'a self, job: &'a Job) -> Vec<&'a Pod> {
+        let pods = self.pods_of(job).map(Arc::as_ref);
+        pods.filter(|pod| pod.metadata.deletion_timestamp.is_none()).collect()
     }
 
     fn pods_of<'a>(&'a self, job: &'a Job) -> impl Iterator<Item = &'a Arc<Pod>> {
@@ -174,4 +211,18 @@ impl Observed {
         };
         statuses.into_iter().map(view).collect()
     }
+}
+
+fn has_watched_pods(job: &Job) -> bool {
+    let labels = job.spec.as_ref().and_then(|it| it.template.metadata.as_ref()?.labels.as_ref());
+    labels
+        .is_some_and(|it| it.get(manifest::OWNER_LABEL) == job.labels().get(manifest::OWNER_LABEL))
+}
+
+async fn live_pods<D>(job: &Job, context: &JobContext<D>) -> Result<Vec<Arc<Pod>>> {
+    let selector = job.spec.as_ref().and_then(|spec| spec.selector.clone());
+    let selector = selector.ok_or_else(|| Error::terminal("the Job has no selector"))?;
+    let (api, params) =
+        (context.api::<Pod>(), ListParams::default().labels_from(&selector.try_into()?));
+    Ok(timeout::api(api.list(&params)).await?.into_iter().map(Arc::new).collect())
 }

@@ -14,15 +14,14 @@ use kube_tasks_core::planner::Verdict;
 use super::engine::{DELAYS, HOOK_TIMEOUT};
 use super::memory::{FailedStep, Memory};
 use super::observed::Observed;
+use super::record::{self, RECORD};
 use super::steps::{Effect, Subject, is_ours};
 use super::{JobContext, JobOwner, JobReport};
 use crate::runtime::backoff::Backoff;
 use crate::runtime::own_writes::LAG;
 use crate::runtime::{panics, timeout};
-use crate::{AnnotationStore, Error, Result, StoreError};
+use crate::{Error, Result, StoreError};
 
-const RECORD_KEY: &str = "kube-tasks.io/jobs";
-static RECORD: AnnotationStore<Record> = AnnotationStore::new(RECORD_KEY);
 const ROUNDS: usize = 10;
 const REQUESTS_AT_ONCE: usize = 8;
 /// A gate may depend on what no watch shows, and a caller may watch nothing.
@@ -37,6 +36,8 @@ struct Pass<'a, O, D> {
     observed: Observed,
     /// The record as it is stored.
     record: Record,
+    /// The owner lacks `record`, which came from the spare, a restore or an earlier release.
+    is_unstored: bool,
     report: JobReport,
     /// Names that this sync has looked up live.
     verified: BTreeSet<String>,
@@ -53,9 +54,11 @@ pub(super) async fn sync<O: JobOwner<D>, D: Send + Sync + 'static>(
 ) -> (JobReport, bool) {
     let metadata = memory.owner(owner.meta());
     let reference = owner.controller_owner_ref(&()).unwrap_or_default();
+    let place = format!("{}/{}", context.namespace(), reference.name);
     let mut pass = Pass {
         owner,
-        record: Record { owner: reference.uid.clone(), runs: Vec::new() },
+        record: Record { owner: reference.uid.clone(), place, ..Record::default() },
+        is_unstored: false,
         reference: OwnerReference { block_owner_deletion: Some(true), ..reference },
         context,
         report: JobReport { owner: metadata.clone(), ..JobReport::default() },
@@ -95,7 +98,7 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
         self.load().await?;
         let current = self.converge().await;
         // Planned afresh, so that it shows only what is stored or seen.
-        let plan = self.plan().await;
+        let plan = self.plan().await?;
         let statuses = jobs::statuses(&plan, &self.observed.snapshot);
         self.report.jobs = self.observed.views(statuses, self.memory);
         self.report.gate = self.observed.snapshot.gate.clone();
@@ -108,14 +111,7 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
         if self.reference.uid.is_empty() {
             return Err(Error::terminal("the owner has no UID; it must come from the API server"));
         }
-        if let Some(record) = RECORD.read(&self.report.owner)? {
-            if record.owner != self.reference.uid {
-                return Err(Error::terminal(format!(
-                    "annotation {RECORD_KEY} was copied from another object; remove it to run the Jobs anew"
-                )));
-            }
-            self.record = record;
-        }
+        self.load_record().await?;
         self.observed.jobs = self.memory.jobs().await?;
         self.observed.jobs.retain(|_, job| is_ours(job, &self.reference));
         let unwatched = self.observed.unwatched_pods(context).await?;
@@ -128,6 +124,25 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
         }
         let failed = &mut self.memory.failed_steps;
         failed.retain(|name, step| step.desired == self.observed.fingerprint(name));
+        Ok(())
+    }
+
+    async fn load_record(&mut self) -> Result<()> {
+        let stored = RECORD.read(&self.report.owner)?;
+        let own = stored.as_ref().filter(|record| record.owner == self.reference.uid);
+        let mut spare = None;
+        if self.memory.spare != Some(own.map_or(0, |record| record.sequence)) {
+            spare = record::read_spare(&self.context.api(), &self.reference).await?;
+            self.memory.spare = Some(spare.as_ref().map_or(0, |spare| spare.sequence));
+        }
+        let blank = self.record.clone();
+        self.record = blank.clone().resume(stored.clone(), spare).ok_or_else(|| {
+            let key = record::KEY;
+            Error::terminal(format!(
+                "annotation {key} was copied from another object; remove it to run the Jobs anew"
+            ))
+        })?;
+        self.is_unstored = self.record != stored.unwrap_or(blank);
         Ok(())
     }
 
@@ -144,7 +159,7 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
             let looks = unsure.filter(|name| is_due(self.memory, name)).map(|name| (name, None));
             self.take(looks.collect()).await;
 
-            let Plan { record, mut steps, wake, .. } = self.plan().await;
+            let Plan { record, mut steps, wake, .. } = self.plan().await?;
             let Observed { snapshot, manifests, jobs, .. } = &self.observed;
             self.memory.failed_steps.retain(|name, step| {
                 // A refusal is still the last word on a Job whose next try waits for its turn.
@@ -155,9 +170,15 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
             });
             steps.retain(|name, _| is_due(self.memory, name));
             let must_fence = !steps.is_empty() && !self.fenced;
-            if (record != self.record || must_fence) && !self.commit(record).await? {
+            let is_new = record != self.record || self.is_unstored;
+            let is_current = match is_new {
+                true => self.commit(record).await?,
+                false => !must_fence || self.fence().await?,
+            };
+            if !is_current {
                 return Ok(false);
             }
+            self.keep_spare().await?;
             if steps.is_empty() {
                 // It may have passed by the next plan, which would then ask for no sync.
                 wake.into_iter().for_each(|at| self.context.sync_at(at));
@@ -208,14 +229,15 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
             .collect()
     }
 
-    async fn plan(&mut self) -> Plan {
+    async fn plan(&mut self) -> Result<Plan> {
+        self.observed.examine_ends(self.context).await?;
         self.observed.refresh(self.memory, self.missing(), &self.verified);
         let plan = jobs::plan(&self.record, &self.observed.snapshot);
         if !plan.passes_gate || std::mem::replace(&mut self.gate_asked, true) {
-            return plan;
+            return Ok(plan);
         }
         self.observed.snapshot.gate = self.ask_gate().await;
-        jobs::plan(&self.record, &self.observed.snapshot)
+        Ok(jobs::plan(&self.record, &self.observed.snapshot))
     }
 
     async fn ask_gate(&mut self) -> Option<String> {
@@ -232,15 +254,19 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
         }
     }
 
-    /// Stores the record if it has changed. Either way, says whether the owner is current.
-    async fn commit(&mut self, record: Record) -> Result<bool> {
+    /// Says whether the owner is current.
+    async fn fence(&mut self) -> Result<bool> {
         let (api, seen) = (self.context.api::<O>(), &self.report.owner);
-        if record == self.record {
-            let live = timeout::api(api.get_metadata_opt(&self.reference.name)).await?;
-            self.fenced =
-                live.is_some_and(|live| live.metadata.resource_version == seen.resource_version);
-            return Ok(self.fenced);
-        }
+        let live = timeout::api(api.get_metadata_opt(&self.reference.name)).await?;
+        self.fenced =
+            live.is_some_and(|live| live.metadata.resource_version == seen.resource_version);
+        Ok(self.fenced)
+    }
+
+    /// Stores the record, and says whether the owner is current.
+    async fn commit(&mut self, mut record: Record) -> Result<bool> {
+        let (api, seen) = (self.context.api::<O>(), &self.report.owner);
+        record.sequence = record.sequence.saturating_add(1);
         // After an unclear reply nothing is done, and the next sync goes by what it reads.
         let stored = match RECORD.swap(&api, seen, Some(&RECORD.encode(&record)?)).await {
             Ok(stored) => ObjectMeta { managed_fields: None, ..stored },
@@ -250,8 +276,19 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
         self.memory.note_write(seen, &stored);
         self.report.owner = stored;
         self.memory.reported.clear();
-        (self.record, self.fenced) = (record, true);
+        (self.record, self.fenced, self.is_unstored) = (record, true, false);
         Ok(true)
+    }
+
+    /// Brings the spare up to date, before a step can remove the Job that shows a result.
+    async fn keep_spare(&mut self) -> Result<()> {
+        let sequence = Some(self.record.sequence);
+        // Nothing starts for an owner that is being deleted, and its namespace may take no Lease.
+        if self.memory.spare < sequence && self.report.owner.deletion_timestamp.is_none() {
+            record::write_spare(&self.context.api(), &self.reference, &self.record).await?;
+            self.memory.spare = sequence;
+        }
+        Ok(())
     }
 
     /// Takes each step, or looks at the Job where there is none.
@@ -311,9 +348,4 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
             }
         }
     }
-}
-
-#[test]
-fn stored_records_still_open() {
-    crate::store::golden::assert_opens(&RECORD, "kube-tasks.io/jobs", "jobs");
 }

@@ -8,7 +8,7 @@ use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
 use kube::runtime::reflector::ObjectRef;
 use kube::{Api, ResourceExt};
 use kube_tasks_core::event::Notice;
-use kube_tasks_core::jobs::{JobAction, Run};
+use kube_tasks_core::jobs::{JobAction, Run, ending};
 use serde_json::Value;
 
 use super::engine::HOOK_TIMEOUT;
@@ -19,7 +19,7 @@ use crate::runtime::timeout;
 use crate::{Error, Result};
 
 /// Fixed, so that an operator that is renamed still owns its fields.
-const FIELD_MANAGER: &str = "kube-tasks";
+pub(super) const FIELD_MANAGER: &str = "kube-tasks";
 
 /// What a step came to.
 pub(super) enum Effect {
@@ -63,6 +63,10 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Subject<'_, O, D> {
                 let mut patch = FINALIZER.remove(&live.metadata);
                 if let Some(ttl) = ttl {
                     patch["spec"]["ttlSecondsAfterFinished"] = (*ttl).into();
+                }
+                // A restore drops the status, and Kubernetes would then run it again.
+                if ending(live, jiff::Timestamp::now()).is_some() {
+                    patch["spec"]["suspend"] = true.into();
                 }
                 self.write("Release", self.merge(patch)).await
             }

@@ -157,6 +157,7 @@ impl<O: OwnerStatus<D>, D: Send + Sync + 'static> Runnable for JobController<O, 
             rule(&O::group(&()), &[&format!("{}/finalizers", O::plural(&()))], &["update"]),
             rule("batch", &["jobs"], &["get", "list", "watch", "create", "patch", "delete"]),
             rule("", &["pods"], &["list", "watch"]),
+            rule("coordination.k8s.io", &["leases"], &["get", "create", "patch"]),
             rule("events.k8s.io", &["events"], &["list", "create", "patch"]),
         ]);
         for kind in &self.read_kinds {

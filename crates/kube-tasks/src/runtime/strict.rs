@@ -1,5 +1,7 @@
 //! Parses what a person wrote, so that a misspelt field is not dropped in silence.
 
+use http::header::CONTENT_TYPE;
+use kube::Api;
 use serde::de::{self, DeserializeOwned, Visitor};
 use serde_json::Value;
 
@@ -24,6 +26,16 @@ pub(crate) fn parse<T: DeserializeOwned>(written: &Value) -> Result<T, Mistake> 
         Some(field) => Err(Mistake::Unknown(field)),
         None => parsed.map_err(|failure| Mistake::Malformed(explain::<T>(written, &failure))),
     }
+}
+
+/// Creates `object`, unless the API server would drop a field. kube's `PostParams` cannot ask that.
+pub(crate) async fn create<K: kube::Resource + Clone + DeserializeOwned>(
+    api: &Api<K>,
+    object: &Value,
+) -> kube::Result<K> {
+    let request = http::Request::post(format!("{}?fieldValidation=Strict", api.resource_url()));
+    let request = request.header(CONTENT_TYPE, "application/json").body(object.to_string().into());
+    api.clone().into_client().request(request.map_err(kube::Error::HttpError)?).await
 }
 
 /// The fields that a derived `Deserialize` asks for.

@@ -176,3 +176,33 @@ fn a_sidecar_is_not_blamed_for_a_failure() {
     assert_eq!(with_init(&[injected, mesh], &[("main", 0, "")]), None);
     assert_eq!(with_init(&[mesh], &[]), None);
 }
+
+#[test]
+fn a_container_with_a_restart_policy_of_its_own_is_left_to_restart() {
+    let with = |own: &str, of_pod: &str| {
+        let pod = json!({"containers": [{"name": "main", "restartPolicy": own}], "restartPolicy": of_pod});
+        job(json!({"backoffLimit": 0, "template": {"spec": pod}}), &[])
+    };
+    let failed = pod("Running", &[("main", 1, "Error")]);
+    assert_eq!(read(&with("OnFailure", "Never"), &[&failed], 600), "open");
+    // Its rules may restart it all the same.
+    assert_eq!(read(&with("Never", "Never"), &[&failed], 1), "open until 60");
+    assert_eq!(read(&with("Never", "OnFailure"), &[&failed], 60), "failed Error");
+}
+
+#[test]
+fn a_complete_job_whose_pod_was_stopped_has_not_succeeded() {
+    let (done, mut complete) =
+        (pod("Succeeded", &[("main", 0, "Completed")]), job_of(&["main"], &[("Complete", "")]));
+    assert_eq!(read(&complete, &[&deleted(done.clone(), -5)], 9), "failed PodStopped");
+    assert_eq!(read(&complete, &[&deleted(done.clone(), -5), &done], 9), "ok Completed");
+
+    // Only of a Job that was followed from before its end is a pod expected.
+    complete.status.as_mut().unwrap().succeeded = Some(1);
+    assert_eq!(read(&complete, &[], 9), "ok Completed");
+    complete.metadata.labels =
+        Some([(crate::completion::DELIVERY.into(), "pending".into())].into());
+    assert_eq!(read(&complete, &[], 9), "failed PodVanished");
+    complete.metadata.deletion_timestamp = Some(Time(at(0)));
+    assert_eq!(read(&complete, &[], 9), "ok Completed");
+}

@@ -12,35 +12,41 @@ use k8s_openapi::api::rbac::v1::PolicyRule;
 use kube::ResourceExt;
 use kube::api::{ListParams, LogParams, Patch};
 use kube_tasks_core::completion::ending_despite_sidecar;
-use kube_tasks_core::jobs::{ending, failed_container, holdup, is_active, is_working, obstacle};
+use kube_tasks_core::jobs::{cause, holdup, is_active, is_working, obstacle, proven_ending};
 use serde_json::{Value, json};
 
 use super::pods::beside;
 use super::{Attempt, Outcome, PodExecutor};
+use crate::error::Kind;
 use crate::jobs::{JobOutcome, awaits_first_pod, refusal};
 use crate::rbac::rule;
-use crate::runtime::timeout;
+use crate::runtime::{strict, timeout};
 use crate::task::output::output_rule;
-use crate::{Error, Handle, Result, names};
+use crate::{Error, Handle, Result, names, text};
 
 /// On the Job and its pods. The value stands for the attempt's key.
 const ATTEMPT: &str = "kube-tasks.io/attempt";
 /// On a Job that was told to stop, with what it was stuck on.
 const STOPPED: &str = "kube-tasks.io/stopped";
-/// On a Job that is suspended to stop a sidecar, with the pod whose work succeeded.
+/// On a Job whose work succeeded, with the pod that showed it.
 const SUCCEEDED: &str = "kube-tasks.io/succeeded";
+/// On a Job whose work failed, with the cause.
+const FAILED: &str = "kube-tasks.io/failed";
+const CAUSE_BYTES: usize = 1024;
 
-type MakeSpec = dyn Fn(&Pod) -> JobSpec + Send + Sync;
+type MakeSpec = dyn Fn(&Pod) -> Value + Send + Sync;
 
 /// Runs one batch Job for each pod, on that pod's node and with its tolerations.
 ///
 /// The containers get `TARGET_POD_NAME`, `TARGET_POD_IP` and `TARGET_NODE_NAME`. Unless the spec
 /// says otherwise the Job makes one try, and the engine decides on retries. A Job that cannot start
 /// shows why. One that is cancelled or overdue is stopped, and keeps its slot until its pod has
-/// ended. A crash never makes the outcome unknown.
+/// ended.
 ///
-/// The containers of the spec decide the result. If a sidecar that a webhook injected outlives
-/// them, the Job is stopped: suspended after a success, and failed otherwise.
+/// The containers of the spec decide the result. An exit with 0 after the pod was evicted or
+/// deleted is a failure, and the outcome is unknown if the pod went before its end was seen. The Job
+/// is then suspended, which stops a sidecar that a webhook injected and keeps a restored copy of the
+/// Job from running.
 ///
 /// A TTL could remove a result before it is seen, so the spec's is ignored. The Jobs go when their
 /// task does, or with their pod if the task is in another namespace or there is none.
@@ -66,6 +72,12 @@ pub struct RunJob {
 impl RunJob {
     /// `spec` makes the Job for a pod.
     pub fn new(spec: impl Fn(&Pod) -> JobSpec + Send + Sync + 'static) -> Self {
+        Self::from_json(move |pod| json!(spec(pod)))
+    }
+
+    /// Like [`new`](Self::new), for a spec that a person wrote. It may have fields that the cluster
+    /// knows and your version of `k8s-openapi` does not. The API server refuses any others.
+    pub fn from_json(spec: impl Fn(&Pod) -> Value + Send + Sync + 'static) -> Self {
         Self { spec: Arc::new(spec), same_node: true, keeps_output: true }
     }
 
@@ -80,35 +92,80 @@ impl RunJob {
         Self { keeps_output: false, ..self }
     }
 
-    /// The result of work that has ended beside an injected sidecar. It is stored on the Job in the
-    /// write that stops the sidecar, since the pod that shows it is then deleted.
+    /// `None` if there is neither a Job nor a pod of it that runs.
+    async fn look(&self, pod: &Pod, attempt: &Attempt) -> Result<Option<Outcome>> {
+        let job =
+            timeout::api(beside::<Job>(pod, attempt).get_opt(&job_name(pod, attempt))).await?;
+        let selector = format!("{ATTEMPT}={}", names::label_value(attempt.key()));
+        let (pods, selector) =
+            (beside::<Pod>(pod, attempt), ListParams::default().labels(&selector));
+        let workers = timeout::api(pods.list(&selector)).await?.items;
+        let workers: Vec<_> = workers.iter().collect();
+        let busy = workers.iter().copied().any(is_active);
+        let Some(job) = job else { return Ok(busy.then(running)) };
+        let now = Timestamp::now();
+        if let Some(outcome) = self.despite_sidecar(pod, attempt, &job, &workers, now).await? {
+            let is_over = !workers.iter().any(|worker| is_working(&job, worker));
+            return Ok(Some(if is_over { outcome } else { running() }));
+        }
+        let Some(ending) = proven_ending(&job, &workers, true, now).filter(|_| !busy) else {
+            let stuck = match workers.iter().copied().find_map(obstacle) {
+                None if awaits_first_pod(&job) => refusal(attempt.client(), &job).await?,
+                stuck => stuck,
+            };
+            let held = || holdup(&job, workers, now).map(|holdup| holdup.message);
+            let why = stuck.map(|obstacle| obstacle.message).or_else(held);
+            return Ok(Some(why.map_or_else(running, |why| Outcome::Stuck(handle(), why))));
+        };
+        let last = workers.iter().max_by_key(|worker| worker.creation_timestamp());
+        if let Some(last) = last {
+            self.keep_output(&job, last, attempt).await;
+        }
+        let verdict = match ending.outcome {
+            JobOutcome::Succeeded => Ok(last.map(|it| it.name_any()).unwrap_or_default()),
+            JobOutcome::Lost => return Ok(Some(Outcome::Lost(ending.message))),
+            _ => {
+                let stopped = job.annotations().get(STOPPED).cloned();
+                Err(stopped.or_else(|| cause(&job, &workers)).unwrap_or(ending.message))
+            }
+        };
+        match amend(attempt, pod, seal(&verdict)).await {
+            // A webhook that refuses the write must not hold back the result.
+            Err(error) if error.kind == Kind::Terminal => {
+                tracing::warn!(%error, "cannot suspend the Job {}", job.name_any());
+            }
+            written => written?,
+        }
+        Ok(Some(outcome(&job, verdict)))
+    }
+
+    /// The result that the Job carries, or that of work which has ended beside an injected sidecar.
     async fn despite_sidecar(
         &self,
+        pod: &Pod,
         attempt: &Attempt,
         job: &Job,
-        workers: &[Pod],
+        workers: &[&Pod],
         now: Timestamp,
     ) -> Result<Option<Outcome>> {
-        if job.annotations().contains_key(SUCCEEDED) {
-            return Ok(Some(Outcome::Succeeded));
+        let sealed = |key| job.annotations().get(key).cloned();
+        if let Some(verdict) = sealed(SUCCEEDED).map(Ok).or(sealed(FAILED).map(Err)) {
+            return Ok(Some(outcome(job, verdict)));
         }
         // A program that is told to stop may exit with 0, and not have done its work.
-        let undisturbed: Vec<_> =
-            workers.iter().filter(|it| it.metadata.deletion_timestamp.is_none()).collect();
+        let mut undisturbed = workers.to_vec();
+        undisturbed.retain(|it| it.metadata.deletion_timestamp.is_none());
         let Some(end) = ending_despite_sidecar(job, &undisturbed, now) else { return Ok(None) };
         let Some(worker) = workers.iter().find(|it| it.metadata.name == end.pod) else {
             return Ok(None);
         };
         self.keep_output(job, worker, attempt).await;
-        if end.failed {
-            let why = failed_container(job, worker).unwrap_or(end.reason);
-            amend(attempt, worker, &job.name_any(), stop(&why)).await?;
-            return Ok(Some(failed(job, why)));
-        }
-        let patch =
-            json!({"metadata": {"annotations": {SUCCEEDED: end.pod}}, "spec": {"suspend": true}});
-        amend(attempt, worker, &job.name_any(), patch).await?;
-        Ok(Some(Outcome::Succeeded))
+        let verdict = match end.failed {
+            true => Err(cause(job, &[worker]).unwrap_or(end.reason)),
+            false => Ok(worker.name_any()),
+        };
+        amend(attempt, pod, seal(&verdict)).await?;
+        Ok(Some(outcome(job, verdict)))
     }
 
     async fn keep_output(&self, job: &Job, worker: &Pod, attempt: &Attempt) {
@@ -131,8 +188,22 @@ impl RunJob {
     }
 }
 
-fn failed(job: &Job, why: String) -> Outcome {
-    Outcome::Failed(Error::transient(why).context(job.name_any()))
+/// The pod that succeeded, or the cause of the failure.
+type Verdict = std::result::Result<String, String>;
+
+fn outcome(job: &Job, verdict: Verdict) -> Outcome {
+    let failed = |why| Outcome::Failed(Error::transient(why).context(job.name_any()));
+    verdict.map_or_else(failed, |_| Outcome::Succeeded)
+}
+
+/// Stores the result on the Job, since the pod that shows it may go. Suspending the Job stops a
+/// sidecar, and keeps it from running again if it is restored without its status.
+fn seal(verdict: &Verdict) -> Value {
+    let annotations = match verdict {
+        Ok(pod) => json!({SUCCEEDED: pod}),
+        Err(why) => json!({FAILED: text::cut(why, CAUSE_BYTES)}),
+    };
+    json!({"metadata": {"annotations": annotations}, "spec": {"suspend": true}})
 }
 
 /// A deadline that has passed ends the Job's pods and leaves the Job as a record.
@@ -140,9 +211,11 @@ fn stop(why: &str) -> Value {
     json!({"metadata": {"annotations": {STOPPED: why}}, "spec": {"activeDeadlineSeconds": 1}})
 }
 
-async fn amend(attempt: &Attempt, pod: &Pod, job: &str, patch: Value) -> Result<()> {
+async fn amend(attempt: &Attempt, pod: &Pod, patch: Value) -> Result<()> {
     let (jobs, patch) = (beside::<Job>(pod, attempt), Patch::Merge(patch));
-    timeout::api(jobs.patch_metadata(job, &Default::default(), &patch)).await.map(drop)
+    timeout::api(jobs.patch_metadata(&job_name(pod, attempt), &Default::default(), &patch))
+        .await
+        .map(drop)
 }
 
 fn handle() -> Handle {
@@ -163,7 +236,7 @@ impl PodExecutor for RunJob {
         let job = manifest::build(self, pod, attempt)?;
         let jobs = beside::<Job>(pod, attempt);
         let creating = async {
-            match jobs.create(&Default::default(), &job).await {
+            match strict::create(&jobs, &job).await {
                 Err(kube::Error::Api(status)) if status.is_already_exists() => Ok(()),
                 created => created.map(drop),
             }
@@ -173,40 +246,8 @@ impl PodExecutor for RunJob {
     }
 
     async fn poll(&self, pod: &Pod, attempt: &Attempt, _: &Handle) -> Result<Outcome> {
-        let job =
-            timeout::api(beside::<Job>(pod, attempt).get_opt(&job_name(pod, attempt))).await?;
-        let selector = format!("{ATTEMPT}={}", names::label_value(attempt.key()));
-        let (pods, selector) =
-            (beside::<Pod>(pod, attempt), ListParams::default().labels(&selector));
-        let workers = timeout::api(pods.list(&selector)).await?.items;
-        let busy = workers.iter().any(is_active);
-        let Some(job) = job else {
-            return Ok(if busy { running() } else { Outcome::Lost("its Job was deleted".into()) });
-        };
-        let now = Timestamp::now();
-        if let Some(outcome) = self.despite_sidecar(attempt, &job, &workers, now).await? {
-            let is_over = !workers.iter().any(|worker| is_working(&job, worker));
-            return Ok(if is_over { outcome } else { running() });
-        }
-        let Some(ending) = ending(&job, now).filter(|_| !busy) else {
-            let stuck = match workers.iter().find_map(obstacle) {
-                None if awaits_first_pod(&job) => refusal(attempt.client(), &job).await?,
-                stuck => stuck,
-            };
-            let held = || holdup(&job, &workers, now).map(|holdup| holdup.message);
-            let why = stuck.map(|obstacle| obstacle.message).or_else(held);
-            return Ok(why.map_or_else(running, |why| Outcome::Stuck(handle(), why)));
-        };
-        let last = workers.iter().max_by_key(|worker| worker.creation_timestamp());
-        if let Some(last) = last {
-            self.keep_output(&job, last, attempt).await;
-        }
-        if ending.outcome == JobOutcome::Succeeded {
-            return Ok(Outcome::Succeeded);
-        }
-        let cause = last.into_iter().chain(&workers).find_map(|it| failed_container(&job, it));
-        let why = job.annotations().get(STOPPED).cloned().or(cause);
-        Ok(failed(&job, why.unwrap_or(ending.message)))
+        let found = self.look(pod, attempt).await?;
+        Ok(found.unwrap_or_else(|| Outcome::Lost("its Job was deleted".to_owned())))
     }
 
     async fn cancel(&self, pod: &Pod, attempt: &Attempt, handle: &Handle) -> Result<Outcome> {
@@ -215,15 +256,13 @@ impl PodExecutor for RunJob {
             Outcome::Stuck(_, why) => why,
             over => return Ok(over),
         };
-        amend(attempt, pod, &job_name(pod, attempt), stop(&why)).await?;
+        amend(attempt, pod, stop(&why)).await?;
         Ok(running())
     }
 
     async fn recover(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
-        Ok(match self.poll(pod, attempt, &handle()).await? {
-            Outcome::Lost(_) => Outcome::NotStarted("its Job was not created".to_owned()),
-            found => found,
-        })
+        let found = self.look(pod, attempt).await?;
+        Ok(found.unwrap_or_else(|| Outcome::NotStarted("its Job was not created".to_owned())))
     }
 
     fn rules(&self) -> Vec<PolicyRule> {
