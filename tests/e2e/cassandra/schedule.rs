@@ -48,6 +48,26 @@ async fn a_scheduled_task_ticks_and_belongs_to_its_datacenter() {
 }
 
 #[tokio::test]
+async fn a_scheduled_task_takes_a_time_zone_and_an_interval() {
+    let (scene, dc, _operator) = Scene::running(&[("r1", 1)]).await;
+    let kind = GroupVersionKind::gvk("control.k8ssandra.io", "v1alpha1", "ScheduledTask");
+    let kind = ApiResource::from_gvk(&kind);
+    let api = Api::default_namespaced_with(scene.namespace.client(), &kind);
+    let jobs = json!([{"name": "job", "command": "cleanup"}]);
+    let details = json!({"datacenter": {"name": dc.name}, "jobs": jobs});
+    for (name, line) in [("zoned", "CRON_TZ=Asia/Tokyo 0 3 1 1 *"), ("often", "@every 2s")] {
+        let spec = json!({"spec": {"schedule": line, "taskDetails": details}});
+        api.create(&Default::default(), &DynamicObject::new(name, &kind).data(spec)).await.unwrap();
+    }
+    let next = || async {
+        let zoned = api.get("zoned").await.unwrap();
+        zoned.data["status"]["nextSchedule"].as_str().map(str::to_owned)
+    };
+    assert!(eventually("its next tick", next).await.unwrap().ends_with("-12-31T18:00:00Z"));
+    until_posted(&dc, 2).await;
+}
+
+#[tokio::test]
 async fn tasks_run_without_the_crd_of_scheduled_tasks() {
     let scene = Scene::new().await;
     let dc = scene.datacenter("dc1", &[("r1", 1)]).await;

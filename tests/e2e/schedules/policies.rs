@@ -140,3 +140,21 @@ async fn a_schedule_whose_tasks_cannot_be_listed_says_so() {
     proxy.pass_all();
     planned.until_reason("Overlapping").await;
 }
+
+#[tokio::test]
+async fn a_task_that_cannot_be_deleted_keeps_no_other_from_going() {
+    let planned = Planned::new(1, json!({"successfulHistoryLimit": 100})).await;
+    let _both = (planned.scheduler(), planned.engine(planned.scene.receiver.blocking()));
+    planned.until_created(3).await;
+    planned.edit(json!({"suspend": true})).await;
+    planned.until_reason("Suspended").await;
+    planned.until(|status| status.active.is_empty()).await;
+    let oldest = planned.created().remove(0);
+    let kept = oldest.clone();
+    planned.scene.proxy.intercept(move |request| {
+        let is_refused = request.verb == Verb::Delete && request.name.as_ref() == Some(&kept);
+        if is_refused { Fault::refuse(403) } else { Fault::pass() }
+    });
+    planned.edit(json!({"successfulHistoryLimit": 0})).await;
+    planned.until_tasks(&[oldest]).await;
+}

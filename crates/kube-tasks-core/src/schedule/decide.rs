@@ -7,11 +7,11 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::calendar::{Calendar, MOST_COUNTED, as_in_cron_job};
+use super::calendar::{Calendar, MOST_COUNTED, as_in_cron_job, split_zone};
 use super::{Overlap, ScheduleResult, ScheduleSpec};
 use crate::format;
 use crate::planner::Notice;
-use crate::spec::Invalid;
+use crate::spec::{Invalid, time_zone};
 use crate::time::{after, between, parse_duration};
 
 const HISTORY: u32 = 3;
@@ -92,11 +92,19 @@ struct Timing {
 
 impl Timing {
     fn new(spec: &ScheduleSpec, record: &mut Record, now: Timestamp) -> Result<Self, Invalid> {
-        let (zone, line) =
-            (spec.time_zone.as_deref().unwrap_or("UTC"), as_in_cron_job(&spec.schedule));
-        let is_plain = line.split(' ').eq(spec.schedule.split_whitespace());
+        let (in_line, written) = split_zone(&spec.schedule);
+        let (field, zone) = match (in_line, spec.time_zone.as_deref()) {
+            (Some(one), Some(other)) if one != other => {
+                return Err(Invalid::new("timeZone", format!("the schedule names another, {one}")));
+            }
+            (Some(zone), _) => ("schedule", zone),
+            (None, zone) => ("timeZone", zone.unwrap_or("UTC")),
+        };
+        let clock = time_zone(zone).map_err(|problem| Invalid::new(field, problem))?;
+        let line = as_in_cron_job(written);
+        let is_plain = line.split(' ').eq(written.split_whitespace());
         let calendar =
-            Calendar::new(if record.like_cron_job { &line } else { &spec.schedule }, zone, now)?;
+            Calendar::new(if record.like_cron_job { &line } else { written }, clock, now)?;
         record.like_cron_job |= is_plain;
         let deadline = spec.starting_deadline.as_deref().map(parse_duration).transpose();
         let deadline = deadline.map_err(|problem| Invalid::new("startingDeadline", problem))?;
@@ -144,9 +152,11 @@ pub fn decide(snapshot: Snapshot, now: Timestamp) -> Decision {
             decision.reason = "Suspended";
             decision.rebase("suspended".to_owned(), now);
         }
-        Ok(timing) => {
+        Ok(mut timing) => {
             decision.reason = "Scheduled";
             decision.rebase(timing.basis.clone(), now);
+            // It is the latest tick, or the time from which this line holds.
+            timing.calendar.start_at(decision.record.through);
             decision.tick(&timing, now);
             decision.next_tick = timing.calendar.next(now.max(decision.record.through));
             decision.wake = decision.wake.into_iter().chain(decision.next_tick).min();

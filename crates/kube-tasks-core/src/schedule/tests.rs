@@ -202,6 +202,10 @@ fn bad_input_names_its_field_once() {
         (json!({"schedule": "61 * * * *"}), "schedule"),
         (json!({"schedule": "*/0 * * * *"}), "schedule"),
         (json!({"schedule": "0 0 30 2 *"}), "schedule"),
+        (json!({"schedule": "@every 0s"}), "schedule"),
+        (json!({"schedule": "@every day"}), "schedule"),
+        (json!({"schedule": "TZ=Mars/Olympus @daily"}), "schedule"),
+        (json!({"schedule": "TZ=UTC"}), "schedule"),
         (json!({"schedule": "@daily", "timeZone": "Mars/Olympus"}), "timeZone"),
         (json!({"schedule": "@daily", "startingDeadline": "soon"}), "startingDeadline"),
         (json!({"schedule": "@daily", "startingDeadline": "soon"}), "startingDeadline"),
@@ -245,6 +249,39 @@ fn only_a_schedule_of_the_first_release_keeps_its_reading_of_a_step_of_one() {
     assert_eq!(old.edit(spec.clone()).next_tick, Some(at("01-02T00:00")));
     old.edit(json!({"schedule": "@daily"}));
     assert_eq!(old.edit(spec).next_tick, Some(at("01-05T00:00")));
+}
+
+#[test]
+fn a_range_from_sunday_to_sunday_is_one_day() {
+    for days in ["SUN-SUN", "sun-sun/2", "0-SUN", "0-0", "SUN-0", "7-SUN"] {
+        let world = World::new("01-01T12:00", json!({"schedule": format!("0 0 * * {days}")}));
+        assert_eq!(world.run_until("01-12T01:00"), ["01-04T00:00", "01-11T00:00"], "{days}");
+    }
+    let weekend = World::new("01-01T12:00", json!({"schedule": "0 0 * * SAT-SUN"}));
+    assert_eq!(weekend.run_until("01-06T01:00"), ["01-03T00:00", "01-04T00:00"]);
+}
+
+#[test]
+fn a_line_may_name_its_time_zone() {
+    for line in ["CRON_TZ=Europe/Berlin 0 3 * * *", " TZ=Europe/Berlin  0 3 ? * *"] {
+        let world = World::new("01-01T00:00", json!({ "schedule": line }));
+        assert_eq!(world.run_until("01-01T09:00"), ["01-01T02:00"], "{line}");
+        assert_eq!(in_berlin(line, "01-01T00:00", "01-01T09:00"), ["01-01T02:00"]);
+    }
+    let torn = json!({"schedule": "TZ=Asia/Tokyo @daily", "timeZone": "Europe/Berlin"});
+    assert!(World::new("01-01T00:00", torn).settle().message.starts_with("timeZone: "));
+}
+
+#[test]
+fn an_interval_counts_from_the_start_and_keeps_its_rhythm() {
+    let mut world = World::new("01-01T00:10", json!({"schedule": "@every 1h30m"}));
+    assert_eq!(world.jump_to("01-01T01:00").next_tick, Some(at("01-01T01:40")));
+    world.jump_to("01-01T05:00");
+    assert_eq!(world.stored.record.skipped, 2);
+    world.notices.clear();
+    world.end_tasks(true);
+    assert_eq!(world.edit(json!({"schedule": "@every 2h"})).next_tick, Some(at("01-01T07:00")));
+    assert_eq!(world.run_until("01-01T09:30"), ["01-01T04:40", "01-01T07:00", "01-01T09:00"]);
 }
 
 /// The values that a CronJob reads in `field`, and whether it counts as a star.

@@ -44,8 +44,8 @@ fn name(schedule: &str, tick: Timestamp) -> String {
 
 /// Whether the task succeeded, once it has ended.
 fn outcome<T: Task>(task: &DynamicObject) -> Option<bool> {
-    let status = || Some(T::Status::deserialize(task.data.get("status")?).ok()?.recall());
-    match panics::catch(status).ok()?? {
+    let status = task.data.get("status").and_then(|status| T::Status::deserialize(status).ok());
+    match panics::catch(|| T::recall(&task.metadata, status.unwrap_or_default().recall())).ok()? {
         Recalled::Ended { succeeded, .. } => Some(succeeded),
         _ => None,
     }
@@ -160,14 +160,16 @@ impl Children {
         Ok(name)
     }
 
+    /// Tries each task, whatever becomes of the others.
     pub async fn release(&self) -> Result<()> {
+        let mut result = Ok(());
         for task in &self.tasks {
             // A running task keeps changing its resourceVersion.
             if let Some(patch) = FINALIZER.remove_at_any_version(&task.metadata)? {
-                self.patch("release", task, patch).await?;
+                result = result.and(self.patch("release", task, patch).await);
             }
         }
-        Ok(())
+        result
     }
 
     pub async fn cancel(&self, names: &[String]) -> Result<()> {
@@ -179,14 +181,17 @@ impl Children {
         Ok(())
     }
 
+    /// Tries each task, whatever becomes of the others.
     pub async fn delete(&self, names: &[String]) -> Result<()> {
+        let mut result = Ok(());
         for task in self.named(names).filter(|task| task.metadata.deletion_timestamp.is_none()) {
             let only = Preconditions { uid: task.metadata.uid.clone(), resource_version: None };
             let (name, params) = (&task.name, DeleteParams::background().preconditions(only));
             let deleted = timeout::api(self.api.delete_opt(name, &params)).await;
-            deleted.map_err(|error| error.context(format!("cannot delete {name}")))?;
+            let deleted = deleted.map_err(|error| error.context(format!("cannot delete {name}")));
+            result = result.and(deleted.map(drop));
         }
-        Ok(())
+        result
     }
 
     async fn patch(&self, verb: &str, task: &Summary, patch: Patch<Value>) -> Result<()> {
