@@ -140,3 +140,21 @@ async fn the_agent_may_die_before_or_after_each_write() {
         assert_eq!(seen, (runs, known, known), "write {write}, applied: {applied}");
     }
 }
+
+#[tokio::test]
+async fn an_agent_that_is_down_while_its_job_is_replaced_does_not_run_it_again() {
+    let scene = Scene::new(&[]).await;
+    let (_stays, down) = (scene.agent("stays"), scene.agent("down"));
+    scene.submit("j", counted("j", "echo hello")).await;
+    for node in ["stays", "down"] {
+        scene.until_stdout("j", node, "hello\n").await;
+    }
+    down.kill().unwrap();
+    scene.patch("j", json!({"metadata": {"annotations": null}})).await;
+    let recorded = || async { scene.jobs.get("j").await.unwrap().metadata.annotations };
+    eventually("the other agent's record", recorded).await.unwrap();
+    assert_eq!(scene.output("j").await["stdouts"]["down"], "hello\n");
+    let _back = scene.agent("down");
+    scene.sync(2).await;
+    assert_eq!(scene.runs(), ["j", "j"]);
+}

@@ -93,7 +93,10 @@ impl Replica {
         edit.expect(&path(["metadata", "generation"]));
         edit.expect(&annotation(&self.key));
 
-        if !Intent::is_in(metadata, &self.key) {
+        let entries: Vec<_> = maps::<A>().map(|map| field(map, Some(&self.name))).collect();
+        let has_entry = entries.iter().any(|entry| !get(&whole, entry).is_null());
+        let is_done = is_first_spec(metadata) && has_entry && self.report.is_none();
+        if !Intent::is_in(metadata, &self.key) && !is_done {
             // Old results go before the intent comes, so an entry beside an intent is its result.
             let (action, outdated): (fn(Edit) -> ReplicaAction, _) =
                 match outdated_results::<A>(metadata, &whole) {
@@ -112,9 +115,7 @@ impl Replica {
             return action(edit);
         }
 
-        let entries: Vec<_> = maps::<A>().map(|map| field(map, Some(&self.name))).collect();
         let is_ours = *get(&whole, &annotation(&self.key)) == self.intent;
-        let has_entry = entries.iter().any(|entry| !get(&whole, entry).is_null());
         let report = match &self.report {
             None if is_ours => return ReplicaAction::Run,
             None if has_entry => {
@@ -160,6 +161,11 @@ impl Replica {
     }
 }
 
+/// There was no earlier spec, so an entry is this one's result even if its intent was erased.
+fn is_first_spec(metadata: &ObjectMeta) -> bool {
+    metadata.generation == Some(1)
+}
+
 /// The entries of replicas that have not begun this generation.
 fn outdated_results<A: Agent>(metadata: &ObjectMeta, whole: &Value) -> Vec<Path> {
     let outdated = |map| {
@@ -168,7 +174,7 @@ fn outdated_results<A: Agent>(metadata: &ObjectMeta, whole: &Value) -> Vec<Path>
         let replicas = replicas.filter(|replica| !Intent::is_in(metadata, &key(replica)));
         replicas.map(move |replica| field(map, Some(replica)))
     };
-    maps::<A>().flat_map(outdated).collect()
+    maps::<A>().filter(|_| !is_first_spec(metadata)).flat_map(outdated).collect()
 }
 
 fn outdated_intents(metadata: &ObjectMeta) -> Vec<Path> {
