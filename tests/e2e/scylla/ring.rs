@@ -145,3 +145,21 @@ async fn a_rival_status_writer_loses_nothing() {
     types.sort_unstable();
     assert_eq!(types, ["Available", "Degraded", DEGRADED, PROGRESSING, "RivalProgressing"]);
 }
+
+#[tokio::test]
+async fn a_cleanup_pod_keeps_no_member_off_its_node() {
+    let selector = json!({"matchLabels": {"scylla/cluster": "db"}});
+    let term = json!({"labelSelector": selector, "topologyKey": "kubernetes.io/hostname"});
+    let apart = json!({"requiredDuringSchedulingIgnoredDuringExecution": [term]});
+    let scene = Scene::of(manifest("db", 1, json!({"podAntiAffinity": apart}))).await;
+    scene.dirty(0).await;
+    let _operator = scene.installed.spawn();
+
+    // The scheduler obeys the terms of both pods, so this one may neither have any nor match any.
+    let job = scene.job(0).await;
+    let pod = &job["spec"]["template"];
+    assert_eq!(pod["spec"]["affinity"]["podAntiAffinity"], json!(null));
+    assert_eq!(pod["metadata"]["labels"]["scylla/cluster"], json!(null));
+    scene.finish(0).await;
+    scene.until_cleaned(0, "new").await;
+}
