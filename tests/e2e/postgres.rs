@@ -2,5 +2,6 @@
 
 mod backup;
 mod kubelet;
+mod refusals;
 mod roll;
 mod scene;

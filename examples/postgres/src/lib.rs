@@ -5,13 +5,15 @@ mod backup;
 mod objects;
 mod roll;
 mod server;
+mod settings;
 
 use std::{collections::BTreeMap, process::ExitCode, sync::Arc, time::Duration};
 
 use futures::{StreamExt, future::join_all};
-use k8s_openapi::api::{apps::v1::StatefulSet, core::v1::Service};
+use k8s_openapi::api::apps::v1::StatefulSet;
+use k8s_openapi::api::core::v1::{ConfigMap, Pod, Service};
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Condition, jiff::Timestamp};
-use kube::api::{Patch, PatchParams};
+use kube::api::{ListParams, Patch, PatchParams};
 use kube::runtime::{self, controller::Action, watcher::Config};
 use kube::{Api, Client, CustomResource, CustomResourceExt, ResourceExt};
 use kube_tasks::runs::{DesiredRun, TaskSync};
@@ -55,13 +57,29 @@ async fn reconcile(db: Arc<Postgres>, shared: Arc<Shared>) -> kube::Result<Actio
     let (namespace, apply) = (db.namespace().unwrap_or_default(), PatchParams::apply(NAME).force());
     let services = Api::<Service>::namespaced(client.clone(), &namespace);
     services.patch(&name, &apply, &Patch::Apply(objects::service(&db))).await?;
-    let sets = Api::<StatefulSet>::namespaced(client.clone(), &namespace);
-    let set = sets.patch(&name, &apply, &Patch::Apply(objects::stateful_set(&db))).await?;
+    let members = ListParams::default().labels(&format!("{}={name}", objects::CLUSTER_LABEL));
+    let pods = Api::<Pod>::namespaced(client.clone(), &namespace).list(&members).await?.items;
+    if pods.iter().any(is_available) {
+        let maps = Api::<ConfigMap>::namespaced(client.clone(), &namespace);
+        maps.patch(&objects::founded_name(&db), &apply, &Patch::Apply(objects::founded(&db)))
+            .await?;
+    }
 
-    let mut status = db.status.clone().unwrap_or_default();
+    let (mut status, mut reports) = (db.status.clone().unwrap_or_default(), Vec::new());
     let wish = |name, key| DesiredRun::new(name, key).job(TaskJob::new(name));
-    let roll = wish("roll", Roll::key(&set)).policy(db.spec.rollout.clone());
-    let mut reports = vec![runs.sync(&db, roll).await];
+    // The template stays as it is, or any replica that restarted would stay down.
+    if let Some(why) = settings::refusal(&objects::arguments(&db), &pods) {
+        for (type_, holds) in [("RollProgressing", false), ("RollDegraded", true)] {
+            let draft = conditions::Draft::new(type_, holds, "SettingRefused").message(&why);
+            let draft = draft.observed_generation(db.metadata.generation);
+            conditions::set(&mut status.conditions, draft, Timestamp::now());
+        }
+    } else {
+        let sets = Api::<StatefulSet>::namespaced(client.clone(), &namespace);
+        let set = sets.patch(&name, &apply, &Patch::Apply(objects::stateful_set(&db))).await?;
+        let roll = wish("roll", Roll::key(&set)).policy(db.spec.rollout.clone());
+        reports.push(runs.sync(&db, roll).await);
+    }
     if let Some(key) = &db.spec.backup {
         let report = runs.sync(&db, wish("backup", key.clone())).await;
         let verified = report.value(backup::RESULT).filter(|_| report.phase() == Phase::Succeeded);
@@ -107,7 +125,7 @@ pub fn main() -> ExitCode {
         .allow("postgres.kube-tasks.io", &["postgreses"], &["list", "watch"])
         .allow("postgres.kube-tasks.io", &["postgreses/status"], &["patch"])
         .allow("apps", &["statefulsets"], &["create", "patch"])
-        .allow("", &["services"], &["create", "patch"])
+        .allow("", &["configmaps", "services"], &["create", "patch"])
         .allow("", &["secrets"], &["get"])
         .main()
 }

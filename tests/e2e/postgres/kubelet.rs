@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::Result;
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{ConfigMap, Pod};
 use kube::api::Patch;
 use kube::{Api, ResourceExt};
 use kube_tasks_testkit::{Process, Signal, SimulatedPod};
@@ -88,6 +88,7 @@ impl Member {
 pub struct Kubelet {
     pub member: Member,
     pub pods: Api<Pod>,
+    pub config_maps: Api<ConfigMap>,
     pub node: SimulatedPod,
     pub peers: String,
     pub deletions: Deletions,
@@ -128,7 +129,7 @@ impl Kubelet {
     /// Returns whether the container ended by itself, and not because its pod was deleted.
     async fn run_container(&self, pod: &Pod) -> Result<bool> {
         let log = self.member.volume.join(format!("{}.log", jiff::Timestamp::now()));
-        let (server, mut ready) = (Process::spawn(&mut self.command(pod), log)?, false);
+        let (server, mut ready) = (Process::spawn(&mut self.command(pod).await?, log)?, false);
         loop {
             if self.pods.get(&self.member.name).await?.metadata.deletion_timestamp.is_some() {
                 let was_primary = self.member.is_primary().await == Some(true);
@@ -150,7 +151,7 @@ impl Kubelet {
         }
     }
 
-    fn command(&self, pod: &Pod) -> Command {
+    async fn command(&self, pod: &Pod) -> Result<Command> {
         let container = &pod.spec.as_ref().unwrap().containers[0];
         let words = container.command.iter().chain(&container.args).flatten();
         let words: Vec<String> = words.map(|word| word.replace("$$", "$")).collect();
@@ -162,6 +163,12 @@ impl Kubelet {
         let path = format!("{}:{programs}:/usr/bin:/bin", self.member.volume.display());
         command.args(words).current_dir(&self.member.volume).env_clear().env("PATH", path);
         for variable in container.env.iter().flatten() {
+            if let Some(from) = variable.value_from.clone().and_then(|it| it.config_map_key_ref) {
+                let map = self.config_maps.get_opt(&from.name).await?;
+                command
+                    .envs(map.and_then(|it| Some((&variable.name, it.data?.remove(&from.key)?))));
+                continue;
+            }
             command.env(
                 &variable.name,
                 match &*variable.name {
@@ -178,6 +185,6 @@ impl Kubelet {
         if rustix::process::geteuid().is_root() {
             command.uid(NOBODY).gid(NOBODY);
         }
-        command
+        Ok(command)
     }
 }

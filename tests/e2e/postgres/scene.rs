@@ -56,6 +56,7 @@ impl Scene {
             let kubelet = Kubelet {
                 member,
                 pods: namespace.api(),
+                config_maps: namespace.api(),
                 node,
                 peers: peers.clone(),
                 deletions: deletions.clone(),
