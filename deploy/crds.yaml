@@ -546,7 +546,7 @@ spec:
                         last:
                           description: |-
                             Pods with these labels wait until all others have ended. The labels are read anew before
-                            each pod.
+                            each pod, and some pod of the target must have them.
                           nullable: true
                           properties:
                             matchExpressions:
@@ -2061,7 +2061,7 @@ spec:
                             last:
                               description: |-
                                 Pods with these labels wait until all others have ended. The labels are read anew before
-                                each pod.
+                                each pod, and some pod of the target must have them.
                               nullable: true
                               properties:
                                 matchExpressions:
