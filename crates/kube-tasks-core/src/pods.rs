@@ -11,6 +11,7 @@ use jiff::Timestamp;
 
 pub use membership::{ObservedPod, ObservedTarget};
 pub use probe::Probe;
+pub(crate) use trouble::hindrance;
 pub use trouble::trouble;
 
 use crate::ledger::{Lineage, PlannedWorkload};

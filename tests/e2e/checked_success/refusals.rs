@@ -1,8 +1,8 @@
 //! Input that would do harm, or is certain to fail, has no effect at all.
 
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
-use kube_tasks::annotations::PAUSED;
 use kube_tasks::{Phase, ScaleIn, TaskJob};
+use kube_tasks_testkit::Cluster;
 use serde_json::json;
 
 use crate::harness::Scene;
@@ -119,16 +119,18 @@ async fn a_selector_that_the_api_server_would_refuse_is_an_invalid_spec() {
 async fn a_task_whose_annotations_leave_its_ledger_no_room_is_refused_at_once() {
     let scene = PodTasks::with_db(1).await;
     let _operator = scene.operator();
-    let post = |letter: &str| {
-        with(get("/work"), json!({"http": {"method": "POST", "body": letter.repeat(60_000)}}))
-    };
-    let spec = json!({"jobs": [post("a"), post("b")]});
-    let task = json!({"apiVersion": "kube-tasks.io/v1", "kind": "PodTask", "metadata": {"name": "t", "annotations": {
-        "kubectl.kubernetes.io/last-applied-configuration": spec.to_string(),
-        "example.com/notes": "n".repeat(20_000),
-        PAUSED: "false",
-    }}, "spec": with(spec, json!({"target": {"kind": "StatefulSet", "name": "db"}}))});
-    scene.tasks.create(&Default::default(), &serde_json::from_value(task).unwrap()).await.unwrap();
+    // In its copy of the task, kubectl writes each > and & as six bytes.
+    let script = "rsync -a /var/lib/db/ /backup/ >/dev/null 2>&1; ".repeat(1250);
+    let post = with(get("/work"), json!({"http": {"method": "POST", "body": script}}));
+    let spec = json!({"target": {"kind": "StatefulSet", "name": "db"}, "jobs": [post, post]});
+    let metadata = json!({"name": "t", "namespace": scene.namespace.name()});
+    let task = json!({"apiVersion": "kube-tasks.io/v1", "kind": "PodTask", "metadata": metadata, "spec": spec});
+    let cluster = Cluster::shared().await.unwrap();
+    let file = cluster.dir().join(format!("{}.json", scene.namespace.name()));
+    std::fs::write(&file, task.to_string()).unwrap();
+    assert!(
+        cluster.kubectl().args(["apply", "-f"]).arg(file).output().await.unwrap().status.success()
+    );
     let message = scene.ends("t", Phase::Failed).await;
     assert!(
         message.contains("other annotations") && message.contains("--server-side"),

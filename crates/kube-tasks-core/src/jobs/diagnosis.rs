@@ -6,6 +6,7 @@ use k8s_openapi::api::core::v1::Pod;
 
 use super::{Ending, JobOutcome};
 use crate::containers::{culprit, exit, exit_of, own, own_exit, regular};
+use crate::pods::hindrance;
 
 /// What keeps a pod from starting.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -54,16 +55,8 @@ pub fn failed_container(job: &Job, pod: &Pod) -> Option<String> {
 
 /// Why a pending pod does not start, in the scheduler's or the kubelet's words.
 pub fn obstacle(pod: &Pod) -> Option<Obstacle> {
-    let status = pod.status.as_ref().filter(|status| status.phase.as_deref() == Some("Pending"))?;
-    let unscheduled = (status.conditions.iter().flatten())
-        .filter(|condition| condition.type_ == "PodScheduled" && condition.status == "False")
-        .map(|condition| (condition.reason.as_deref(), condition.message.as_deref()));
-    let waiting = (status.init_container_statuses.iter().chain(&status.container_statuses))
-        .flatten()
-        .filter_map(|container| container.state.as_ref()?.waiting.as_ref())
-        .map(|waiting| (waiting.reason.as_deref(), waiting.message.as_deref()))
-        .filter(|(reason, _)| !matches!(reason, Some("ContainerCreating" | "PodInitializing")));
-    let (reason, message) = unscheduled.chain(waiting).next()?;
+    pod.status.as_ref().filter(|status| status.phase.as_deref() == Some("Pending"))?;
+    let (reason, message) = hindrance(pod)?;
     let (name, reason) = (pod.metadata.name.as_deref()?, reason.unwrap_or("Pending"));
     Some(Obstacle {
         reason: reason.to_owned(),

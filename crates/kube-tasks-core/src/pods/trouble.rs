@@ -8,7 +8,7 @@ use crate::format;
 const BYTES: usize = 180;
 
 /// The reason and the message of the scheduler or the kubelet, if either is holding the pod up.
-pub fn trouble(pod: &Pod) -> Option<String> {
+pub(crate) fn hindrance(pod: &Pod) -> Option<(Option<&str>, Option<&str>)> {
     let status = pod.status.as_ref()?;
     let unscheduled = (status.conditions.iter().flatten())
         .filter(|condition| condition.type_ == "PodScheduled" && condition.status == "False")
@@ -18,7 +18,12 @@ pub fn trouble(pod: &Pod) -> Option<String> {
         .filter_map(|container| container.state.as_ref()?.waiting.as_ref())
         .map(|waiting| (waiting.reason.as_deref(), waiting.message.as_deref()))
         .filter(|(reason, _)| !matches!(reason, Some("ContainerCreating" | "PodInitializing")));
-    let (reason, message) = unscheduled.chain(waiting).next()?;
+    unscheduled.chain(waiting).next()
+}
+
+/// The same as one short text.
+pub fn trouble(pod: &Pod) -> Option<String> {
+    let (reason, message) = hindrance(pod)?;
     let words: Vec<&str> = reason.into_iter().chain(message).collect();
     (!words.is_empty()).then(|| format::fit(&words.join(": "), BYTES))
 }
