@@ -7,7 +7,11 @@ mod migration;
 mod outage;
 mod plan;
 mod roster;
+#[cfg(test)]
+mod round_trip;
 mod run;
+#[cfg(test)]
+mod size;
 mod states;
 mod upgrade;
 mod values;

@@ -14,6 +14,8 @@ pub const IN_FLIGHT: usize = 200;
 pub const NAME_BYTES: usize = 253;
 /// Bytes of one job's arguments, as JSON.
 pub const ARGS_BYTES: usize = 64 * 1024;
+/// How deep one argument may be nested. The JSON of a ledger is read to a depth of 128.
+pub const ARGS_DEPTH: usize = 100;
 /// Bytes of an executor's handle, as JSON.
 pub const HANDLE_BYTES: usize = 256;
 /// Bytes of the text kept for one pod, as JSON.

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Cause, Disruption, Ending, FORMAT, Impact, Ledger, Role, Stage};
+use super::{Cause, Disruption, Ending, FORMAT, Goal, Impact, Ledger, Role, Stage};
 use crate::Reason;
 use crate::claim::Left;
 
@@ -92,26 +92,17 @@ fn format_2_opens_with_nothing_lost_and_keeps_its_meaning() {
 
 #[test]
 fn format_2_opens_with_work_on_a_selector_that_reads_back_as_several_members() {
-    let key = json!({"apiVersion": "kube-tasks.io/v1", "kind": "Selector", "plural": "selectors",
-        "namespace": "db", "name": "app=db,tier=backend", "uid": "selector-1"});
-    let job = |name| json!({"name": name, "command": name, "roster": 0, "scope": "Target", "repeatable": [false]});
-    let running = json!({"1": {"since": "2026-01-01T00:00:00Z", "attempts": 1,
-        "stage": {"running": {"deadline": "2026-01-01T01:00:00Z", "handle": {"id": "job-17"}}}}});
-    for (finished, states, slots, ending) in [
-        (1, "p", json!({}), None),
-        (1, "sp", json!({}), Some(Ending::Succeeded)),
-        (2, "sf", json!({}), Some(Ending::Failed)),
-        (2, "sp", running, None),
+    for (name, ending) in [
+        ("pending", None),
+        ("succeeded", Some(Ending::Succeeded)),
+        ("failed", Some(Ending::Failed)),
+        ("running", None),
     ] {
-        let plan = json!({"target": key, "exclusive": true, "slots": 1, "jobs": [job("a"), job("b")],
-            "rosters": [[["", ["{app=db,tier=backend}"]]]]});
-        let run = json!({"plan": plan, "started": "2026-01-01T00:00:00Z", "part": "Work",
-            "finished": [{"succeeded": finished}], "states": states, "slots": slots});
-        let old = json!({"format": 2, "task": "t", "sequence": 9, "writer": "w", "ticket": 1, "run": run});
-        let run = Ledger::decode(old.to_string().as_bytes()).unwrap().run.unwrap();
+        let old = read(&format!("2/split-{name}.json"));
+        let run = Ledger::decode(old.as_bytes()).unwrap().run.unwrap();
         assert_eq!((run.finished[0].succeeded, run.states.as_slice()), (1, &[ending][..]));
         assert_eq!(run.pod_name(1, 0), Some("selected-pods"));
-        assert_eq!(run.slots.contains_key(&0), slots != json!({}));
+        assert_eq!(run.slots.contains_key(&0), name == "running");
     }
 }
 
@@ -138,6 +129,16 @@ fn format_3_opens_with_nothing_lost_and_keeps_its_meaning() {
     assert!(open("surging").slots[&2].lineage.as_ref().unwrap().new_first);
     assert!(open("gated").out_pods().eq(["web-bbbbb"]));
     assert!(open("left").left_out().eq([("web-bbbbb", Cause::Gate)]));
+
+    let run = open("second-pass");
+    let ((pass, _), slot) = (run.plan.job(1).unwrap(), &run.slots[&0]);
+    assert_eq!((pass.origin(), &pass.goal), ("roll", &Some(Goal::Revision("7d2f".into()))));
+    assert_eq!((&pass.filter, pass.steps[1].executor), (&Some(json!({"zones": ["a"]})), Some(77)));
+    assert_eq!([0, slot.reached].map(|it| pass.next_cleanup(1, None, it)), [None, Some(2)]);
+    assert_eq!(pass.steps[1].retry.as_ref().unwrap().retries(), 5);
+    assert_eq!(run.pod_name(run.missed[0].0, run.missed[0].1), Some("db-2"));
+    let run = open("pods-gone");
+    assert!(run.lost_pods && run.fell_short && run.plan.job(0).unwrap().0.goal == Some(Goal::Size));
     for reason in read("3/reasons.txt").lines() {
         assert_eq!(serde_json::from_value::<Reason>(json!(reason)).unwrap().to_string(), reason);
     }

@@ -42,6 +42,9 @@ pub struct Plan {
     pub exclusive: bool,
     /// How many pods in flight the ledger has room for.
     pub slots: usize,
+    /// The bytes that the ledger may take, if the task's other annotations leave fewer than usual.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    room: Option<usize>,
     #[serde(deserialize_with = "roster::deserialize_all")]
     rosters: Vec<Roster>,
     jobs: Vec<JobPlan>,
@@ -368,6 +371,14 @@ fn longest_name(pods: &Roster) -> usize {
     pods.members().iter().map(|pod| pod.name.len()).max().unwrap_or(0)
 }
 
+fn depth(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+        Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
+        _ => 0,
+    }
+}
+
 impl Plan {
     /// Refuses a plan whose ledger could outgrow `room` later, when effects have been made.
     pub fn new(
@@ -378,11 +389,22 @@ impl Plan {
         room: usize,
     ) -> Result<Self, Invalid> {
         let renames = workloads.iter().any(|workload| workload.renames);
-        let slots = limits::IN_FLIGHT;
-        let mut plan = Self { target, workloads, exclusive, slots, rosters: vec![], jobs: vec![] };
+        let mut plan = Self {
+            target,
+            workloads,
+            exclusive,
+            slots: limits::IN_FLIGHT,
+            room: Some(room).filter(|&room| room < limits::LEDGER_BYTES),
+            rosters: Vec::new(),
+            jobs: Vec::new(),
+        };
         for (job, roster) in jobs {
             if !roster.reads_back() {
                 return Err(Invalid::new("target", "it has a name that cannot be stored"));
+            }
+            if job.args.values().any(|arg| depth(arg) > limits::ARGS_DEPTH) {
+                let problem = format!("arguments may be nested {} deep", limits::ARGS_DEPTH);
+                return Err(Invalid::new("jobs", problem));
             }
             let known = plan.rosters.iter().position(|known| *known == roster);
             plan.jobs.push(JobPlan { roster: known.unwrap_or(plan.rosters.len()), ..job });
@@ -431,7 +453,8 @@ impl Plan {
             jobs.insert(index + 1, (pass, pods));
         }
         let (target, workloads) = (self.target.clone(), self.workloads.clone());
-        let plan = Self::new(target, workloads, self.exclusive, jobs, limits::LEDGER_BYTES)?;
+        let room = self.room.unwrap_or(limits::LEDGER_BYTES);
+        let plan = Self::new(target, workloads, self.exclusive, jobs, room)?;
         Ok(Self { slots: plan.slots.min(self.slots), ..plan })
     }
 
@@ -440,7 +463,7 @@ impl Plan {
         self.jobs.first().is_some_and(|job| job.repair)
     }
 
-    fn worst_case_without_slots(&self) -> usize {
+    pub(super) fn worst_case_without_slots(&self) -> usize {
         let largest = self.rosters.iter().map(|roster| roster.members().len()).max().unwrap_or(0);
         serde_json::to_vec(self).map_or(limits::LEDGER_BYTES, |plan| plan.len())
             + FIXED_BYTES
