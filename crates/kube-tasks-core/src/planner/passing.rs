@@ -16,7 +16,7 @@ use crate::{Reason, Wait};
 /// A shorter wait is just the pace of the task, and not worth two writes of its claim.
 const PATIENCE: Duration = Duration::from_secs(10);
 
-fn yields(job: &JobPlanner<'_, '_, '_>) -> bool {
+pub(super) fn yields(job: &JobPlanner<'_, '_, '_>) -> bool {
     job.task.stored_hold().is_some_and(|hold| hold.yields)
 }
 
@@ -41,22 +41,30 @@ pub(super) fn resume(job: &mut JobPlanner<'_, '_, '_>) -> Proceed {
     job.task.await_write("take the target back", job.task.snapshot.claim.error.as_ref())
 }
 
-/// Has the claims say whether the task yields.
+/// Has the claims say whether the task yields. It then reserves no pod, since a repair takes those
+/// in its claim to be out of service.
 pub(super) fn declare(job: &mut JobPlanner<'_, '_, '_>) {
     let is_idle = |run: &Run| run.part == Part::Work && run.slots.values().all(Slot::is_untouched);
     let is_idle = is_idle(job.run) && job.task.state.run().is_some_and(is_idle);
     let (waits, memory) = (&job.task.waits, &job.task.memory);
-    let wait = match yields(job) {
-        true => waits.shown().cloned().or(waits.carried_over()),
+    let shown = waits.shown();
+    let from = match yields(job) {
+        // Were it to start its patience anew, two that yield would take the target in turns for ever.
+        true => shown
+            .is_none_or(may_need_repair)
+            .then(|| memory.resumed.map_or(job.task.now, |at| after(at, PATIENCE))),
         // The answer may let it go on.
-        false => {
-            waits.shown().cloned().filter(|_| !job.task.wanted_questions.contains(&Lane::Shared))
-        }
+        false if job.task.wanted_questions.contains(&Lane::Shared) => None,
+        false => shown.filter(|wait| may_need_repair(wait)).map(|wait| {
+            after(memory.resumed.map_or(wait.since, |at| at.max(wait.since)), PATIENCE)
+        }),
     };
-    let since = wait.filter(|wait| is_idle && may_need_repair(wait)).map(|wait| wait.since);
-    let from = since.map(|since| after(since.max(memory.resumed.unwrap_or(since)), PATIENCE));
+    let from = from.filter(|_| is_idle);
     let yields = from.is_some_and(|from| from <= job.task.now) || passer(job).is_some();
     job.task.wake_at(from);
+    if yields {
+        job.task.reserved.clear();
+    }
     if let Some(hold) = &mut job.task.hold {
         hold.yields = yields;
     }

@@ -65,9 +65,10 @@ pub(super) fn active_rival(task: &TaskPlanner<'_, '_>) -> Option<String> {
     rivals(task).find(|holder| !holder.yields).map(|holder| describe(task, holder))
 }
 
-/// Whether the target is held only by tasks that yield, so that a repair can pass the whole line.
+/// Whether a holder yields and no other is in the way, so that a repair can pass the whole line.
 pub(super) fn may_be_passed(task: &TaskPlanner<'_, '_>) -> bool {
-    rivals(task).next().is_some() && rivals(task).all(|holder| holder.yields)
+    task.next_claims.holders().any(|holder| holder.yields)
+        && rivals(task).all(|holder| holder.yields)
 }
 
 /// What a task that has not started waits for: the nearest one ahead that it cannot run beside,

@@ -57,8 +57,8 @@ pub(super) fn advance(task: &mut TaskPlanner<'_, '_>, run: &mut Run) -> Option<E
         } else {
             proceed(job)
         };
-        holding::declare(job);
         passing::declare(job);
+        holding::declare(job);
         let Some(end) = end else {
             stop::show(job);
             return None;

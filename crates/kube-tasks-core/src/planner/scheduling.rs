@@ -126,8 +126,11 @@ struct Scheduler<'s, 't, 'r, 'a> {
 impl Scheduler<'_, '_, '_, '_> {
     fn run(mut self) -> Proceed {
         // Without cleanup, only the rest of its steps can put a pod that has begun back in service.
-        let undoes = self.job.plan.has_cleanup();
-        for position in self.job.slots(|slot| !slot.is_busy() && (undoes || !slot.has_begun())) {
+        let plan = self.job.plan;
+        let undoes = |slot: &Slot| plan.next_cleanup(slot.step, None, slot.reached).is_some();
+        for position in
+            self.job.slots(|slot| !slot.is_busy() && (!slot.has_begun() || undoes(slot)))
+        {
             if self.job.is_skipped(position) {
                 attempt::signal(self.job, position, Signal::Skip(SKIPPED.to_owned()));
             }
@@ -165,9 +168,15 @@ impl Scheduler<'_, '_, '_, '_> {
         let job = &*self.job;
         let (urgent, others): (Vec<_>, Vec<_>) =
             retries.into_iter().partition(|&at| job.is_in_doubt(at) || job.is_broken(at));
-        urgent.into_iter().try_for_each(|position| self.retry(position))?;
+        let repeats = urgent.into_iter().try_for_each(|position| self.retry(position));
+        // A repeat may be waiting for a broken pod in turn.
+        self.job.enforce_failure_budget();
+        if self.job.run.stop.is_some() || (repeats.is_err() && self.job.broken_pods().is_empty()) {
+            return Err(Held);
+        }
         let order = self.order();
         order.iter().try_for_each(|order| self.start_broken_pods(order))?;
+        repeats?;
         others.into_iter().try_for_each(|position| self.retry(position))?;
         self.start_pending_pods(order?)
     }
@@ -190,13 +199,28 @@ impl Scheduler<'_, '_, '_, '_> {
             && (!job.task.policy.one_zone || taken.iter().all(same_zone))
     }
 
+    /// The slots that a broken pod waits for. A try whose end was not seen counts until its repeat has
+    /// been held back for the grace.
+    fn may_be_running(&mut self) -> Vec<usize> {
+        let (job, mut running) = (&mut *self.job, Vec::new());
+        for (&position, slot) in &job.run.slots {
+            let doubted = match slot.stage {
+                Stage::Resting { until } if slot.doubt => Some(after(until, job.task.policy.grace)),
+                _ => None,
+            };
+            job.task.wake_at(doubted);
+            running.extend((slot.is_busy() || doubted > Some(job.task.now)).then_some(position));
+        }
+        running
+    }
+
     fn retry(&mut self, position: usize) -> Proceed {
         // The policy may have been tightened since this slot was taken. Pods that hold room between
         // their attempts do not wait for each other, or none would ever go on.
         let holds_room = self.job.run.slots.get(&position).is_some_and(Slot::occupies);
         let taken = match (holds_room, self.job.is_broken(position)) {
             (true, _) => self.job.slots(Slot::is_busy),
-            (false, true) => self.job.slots(|slot| slot.is_busy() || slot.doubt),
+            (false, true) => self.may_be_running(),
             (false, false) => self.job.slots(Slot::occupies),
         };
         if self.fits(position, &taken) { self.start(position) } else { Ok(()) }
@@ -204,12 +228,10 @@ impl Scheduler<'_, '_, '_, '_> {
 
     fn start_broken_pods(&mut self, order: &Order) -> Proceed {
         for position in self.job.broken_pods().into_iter().filter(|&at| order.allows(at)) {
-            let job = &*self.job;
             // A healthy pod that is between attempts, or a missing one, may wait for this very pod.
-            let slots = job.run.slots.iter();
-            let taken =
-                slots.filter(|(at, slot)| slot.is_busy() || slot.doubt || job.is_broken(**at));
-            let taken: Vec<usize> = taken.map(|(&at, _)| at).collect();
+            let (running, job) = (self.may_be_running(), &*self.job);
+            let mut taken = job.slots(|_| true);
+            taken.retain(|at| running.contains(at) || job.is_broken(*at));
             let has_room = job.run.slots.len() < job.run.plan.slots && self.fits(position, &taken);
             if !has_room && !job.is_skipped(position) {
                 break;

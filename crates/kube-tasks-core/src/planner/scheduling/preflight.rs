@@ -16,7 +16,7 @@ use crate::planner::call::{
 use crate::planner::job::JobPlanner;
 use crate::planner::memory::{Backoff, Basis, Lane, OpenQuestion};
 use crate::planner::waiting::{Held, Proceed};
-use crate::planner::{holding, service};
+use crate::planner::{holding, passing, service};
 use crate::pods::Pods;
 use crate::time::after;
 use crate::{Reason, format, view};
@@ -64,6 +64,9 @@ impl Checks {
         let (needs_room, mut reserved) = (needs_room(job, position), Ok(()));
         if needs_room {
             self.await_room(job, position)?;
+        }
+        // It takes the target back before it starts, and then clears the pod anew.
+        if needs_room && !passing::yields(job) {
             reserved = holding::reserve(job, &batch(job, position));
             // A task that is alone need not wait for the write before it asks.
             if job.task.shares_pods() || job.task.snapshot.claim.error.is_some() {
@@ -304,7 +307,9 @@ pub(in crate::planner) fn ask(
     let pending = question.rank.then(|| job.pending(0).chain(position).collect::<BTreeSet<_>>());
     let pending: Vec<usize> = pending.into_iter().flatten().collect();
     let broken = pending.iter().copied().filter(|&at| job.is_broken(at)).collect();
-    let disrupts = job.plan.is_disruptive() && !job.task.policy.dry_run;
+    // An edit cannot make a dry run of a task that has started.
+    let is_dry = job.task.policy.dry_run && job.task.state.run().is_none();
+    let disrupts = job.plan.is_disruptive() && !is_dry;
     let batch = position.filter(|_| question.pods && disrupts).map(|at| batch(job, at));
     // An answer speaks only for the pods that had ended before it was asked for.
     let counts_pods = (question.pods && position.is_some()) || (question.gate && disrupts);

@@ -31,6 +31,9 @@ impl Trace {
             _ => impact >= Impact::Restarts,
         };
         let new_first = slot.lineage.as_ref().is_some_and(|lineage| lineage.new_first);
+        let is_same_pod =
+            job.pods.and_then(|it| it.uid(job.pod(position))) == slot.pod_uid.as_deref();
+        let has_to_settle = slot.disruption == Some(Disruption::InPlace) && is_same_pod;
         let disruption = match signal {
             _ if impact == Impact::Harmless || slot.rests() => None,
             Signal::NotCalled | Signal::Refused(_) | Signal::Running(_) | Signal::Skipped(_) => {
@@ -40,6 +43,8 @@ impl Trace {
             Signal::Failed { .. } if impact == Impact::Restarts && (!is_polled || new_first) => {
                 None
             }
+            // A roll has found the pod current, so what an earlier step did to it still counts.
+            Signal::Succeeded if has_to_settle && !is_polled => slot.disruption,
             Signal::Succeeded if new_first => Some(Disruption::Relieved),
             Signal::Succeeded if replaces => Some(Disruption::Replaced),
             _ => Some(Disruption::InPlace),

@@ -240,3 +240,16 @@ fn a_cleanup_that_is_overdue_is_not_taken_for_the_work() {
         world.assert_waits(0, Reason::AttemptOverdue, "the cleanup of db-0 ");
     }
 }
+
+#[test]
+fn a_skip_does_not_cut_a_sequence_short_whose_cleanup_belongs_to_a_later_step() {
+    let mut world = World::new(1);
+    let cycle = world.register("cycle", &[Mode::Drain, Mode::Blocking]);
+    cycle.cleans_up(Role::Finally, Mode::Blocking).job.steps[2].undoes = 1;
+    world.submit(&["cycle"], json!({}));
+    world.run_for(secs(5));
+    world.annotate(0, SKIP, "db-0");
+    world.finish();
+    assert_eq!(world.steps(), ["db-0 step 1", "db-0 step 2", "db-0 cleanup 1"]);
+    assert_eq!(world.left().count(), 0);
+}

@@ -10,6 +10,11 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 
+/// What stands for the place of work on the whole target.
+pub const TARGET: &str = "db";
+/// The template whose pods never start.
+pub const BAD_TEMPLATE: u32 = 9;
+
 /// Those that the API server generates names from.
 const LETTERS: &[u8] = b"bcdfghjklmnpqrstvwxz";
 
@@ -43,6 +48,10 @@ pub struct Cluster {
     pub doomed: BTreeMap<String, Duration>,
     /// The places that their set is to fill as soon as its policy lets it.
     pub owed: BTreeSet<String>,
+    /// The places that were ever shed, and the pods that have left with no namesake to follow.
+    pub taken_away: BTreeSet<String>,
+    /// The places whose node has been tainted, at any time.
+    pub ever_tainted: BTreeSet<String>,
     pub version: usize,
 }
 
@@ -62,6 +71,8 @@ pub struct Set {
     pub replicas: u32,
     /// When its template last changed. Older pods are replaced.
     pub revised: Timestamp,
+    /// The template of its new pods, which only a roll brings to the others, and since when.
+    pub template: (u32, Timestamp),
     /// How often it has been deleted and created again.
     pub incarnation: usize,
 }
@@ -77,7 +88,7 @@ pub enum Kind {
 }
 
 /// Its times are true ones.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Pod {
     pub uid: String,
     pub created: Timestamp,
@@ -85,6 +96,7 @@ pub struct Pod {
     /// From when its server runs. `None` if that has crashed for good.
     pub up_at: Option<Timestamp>,
     pub restarts: u32,
+    pub template: u32,
     /// It has the label that a target of several workloads selects.
     pub labelled: bool,
     /// Its ReplicaSet has let go of it.
@@ -94,7 +106,16 @@ pub struct Pod {
 impl Pod {
     pub fn new(uid: String, now: Timestamp) -> Self {
         let (ready_since, up_at) = (Some(now), Some(now));
-        Self { uid, created: now, ready_since, up_at, restarts: 0, labelled: true, retired: false }
+        Self {
+            uid,
+            created: now,
+            ready_since,
+            up_at,
+            restarts: 0,
+            template: 0,
+            labelled: true,
+            retired: false,
+        }
     }
 }
 
@@ -102,7 +123,13 @@ impl Cluster {
     /// Each set is a zone too.
     pub fn new(sets: &[(&str, Kind)], replicas: u32) -> Self {
         let long_ago = Timestamp::UNIX_EPOCH;
-        let set = |kind| Set { kind, replicas, revised: long_ago, incarnation: 0 };
+        let set = |kind| Set {
+            kind,
+            replicas,
+            revised: long_ago,
+            template: (0, long_ago),
+            incarnation: 0,
+        };
         let sets = sets.iter().map(|&(name, kind)| (name.to_owned(), set(kind))).collect();
         let mut cluster = Self { uid: Some(uid("target")), sets, ..Self::default() };
         let pod = |place: String| (cluster.new_name(&place), Pod::new(uid(place), long_ago));
@@ -179,6 +206,21 @@ impl Cluster {
         self.pods_in(place).any(|(name, _)| self.is_available(name, now) && self.serves(name, now))
     }
 
+    /// Whether the pod exists, and a roll would replace it.
+    pub fn is_behind(&self, name: &str) -> bool {
+        let is_old = |pod: &Pod| pod.template != self.sets[set_of(name)].template.0;
+        self.pods.get(name).is_some_and(is_old) && self.can_roll(name)
+    }
+
+    pub fn can_roll(&self, pod: &str) -> bool {
+        matches!(self.kind(pod), Kind::StatefulSet | Kind::DaemonSet)
+    }
+
+    /// The pods whose servers have crashed for good.
+    pub fn broken(&self) -> impl Iterator<Item = &str> {
+        self.pods.iter().filter(|(_, pod)| pod.up_at.is_none()).map(|(name, _)| name.as_str())
+    }
+
     /// The pod of `set` that its controller would replace next.
     pub fn outdated(&self, set: &str) -> Option<&str> {
         let Set { replicas, revised, .. } = &self.sets[set];
@@ -204,5 +246,6 @@ pub fn ordinal(pod: &str) -> u32 {
 
 /// What is no pod's name stays as it is.
 pub fn place_of(pod: &str) -> String {
-    if pod.contains('-') { format!("{}-{}", set_of(pod), ordinal(pod)) } else { pod.to_owned() }
+    let is_pod = pod.contains('-') && pod != "selected-pods";
+    if is_pod { format!("{}-{}", set_of(pod), ordinal(pod)) } else { pod.to_owned() }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::cluster::{Cluster, Kind, Pod, Readiness, ordinal, place_of, set_of, uid};
+use super::cluster::{BAD_TEMPLATE, Cluster, Kind, Pod, Readiness, ordinal, place_of, set_of, uid};
 use super::world::{Event, World, secs};
 use crate::planner::Report;
 
@@ -92,9 +92,12 @@ impl World {
         if let Some(lifetime) = self.cluster.doomed.remove(place) {
             self.schedule(up_at + lifetime, Event::PodCrashes(name.clone(), uid.clone()));
         }
-        let is_ready = up_at == now || self.cluster.readiness == Readiness::Unprobed;
-        let ready_since = is_ready.then_some(now);
-        self.put_pod(&name, Some(Pod { ready_since, up_at: Some(up_at), ..Pod::new(uid, now) }));
+        let template = self.cluster.sets[set_of(place)].template.0;
+        let starts = template != BAD_TEMPLATE;
+        let is_ready = starts && (up_at == now || self.cluster.readiness == Readiness::Unprobed);
+        let (ready_since, runs_from) = (is_ready.then_some(now), starts.then_some(up_at));
+        let pod = Pod { ready_since, up_at: runs_from, template, ..Pod::new(uid, now) };
+        self.put_pod(&name, Some(pod));
         if !is_ready {
             self.schedule(up_at, Event::Probe(name));
         }
@@ -109,6 +112,7 @@ impl World {
             cluster.sets.get_mut(set).unwrap().replicas = replicas;
             cluster.falls.extend((old..replicas).map(|ordinal| (place(ordinal), now)));
             (replicas..old).for_each(|ordinal| _ = cluster.drained.remove(&place(ordinal)));
+            cluster.taken_away.extend((replicas..old).map(place));
         });
         self.cluster.owed.extend((old..replicas).map(place));
         self.reconcile_sets();
@@ -123,6 +127,7 @@ impl World {
         self.change(|cluster| {
             if tainted {
                 cluster.tainted.insert(place.to_owned(), now);
+                cluster.ever_tainted.insert(place.to_owned());
             } else {
                 cluster.falls.extend((!cluster.wants(place)).then(|| (place.to_owned(), now)));
                 cluster.tainted.remove(place);
@@ -136,6 +141,14 @@ impl World {
         let now = self.now;
         self.change(|cluster| cluster.sets.get_mut(set).unwrap().revised = now);
         self.reconcile_sets();
+    }
+
+    /// Changes the template as under `OnDelete`, so that no pod is replaced for it.
+    pub fn set_template(&mut self, set: &str, template: u32) {
+        let now = self.now;
+        if self.cluster.can_roll(set) && self.cluster.sets[set].template.0 != template {
+            self.change(|cluster| cluster.sets.get_mut(set).unwrap().template = (template, now));
+        }
     }
 
     pub fn owe_pod(&mut self, place: String) {
@@ -173,6 +186,7 @@ impl World {
         if self.cluster.pods.get(name) == pod.as_ref() {
             return;
         }
+        self.tell(|| format!("pod {name} is {pod:?}"));
         let uid = pod.as_ref().map(|pod| &pod.uid);
         for effect in self.effects.iter_mut().filter(|e| e.subject == name && e.ends > now) {
             if effect.host.is_some() && effect.host.as_ref() != uid {
@@ -185,6 +199,10 @@ impl World {
         self.change(|cluster| {
             if cluster.looks_up(&place, now) {
                 cluster.falls.insert(place, now);
+            }
+            if pod.as_ref().is_none_or(|it| !it.labelled) && cluster.kind(name) != Kind::StatefulSet
+            {
+                cluster.taken_away.insert(name.to_owned());
             }
             match pod {
                 Some(pod) => cluster.pods.insert(name.to_owned(), pod),

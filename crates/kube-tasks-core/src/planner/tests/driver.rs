@@ -79,11 +79,15 @@ impl World {
 
     /// Loses memory and calls. The next process plans once before its caches are filled.
     pub fn crash_for(&mut self, operator: usize, downtime: Duration) {
+        self.tell(|| format!("operator {operator} crashes"));
         self.draining = false;
         for task in self.tasks.iter_mut().filter(|task| task.operator == operator) {
             (task.state.memory, task.state.write_error) = (Memory::default(), None);
             (task.throttled, task.state.deletion_seen) = (None, None);
+            task.reload();
         }
+        self.directory = Default::default();
+        self.update_directory();
         self.calls.retain(|call| self.tasks[call.task].operator != operator);
         let back = self.now + downtime;
         self.operators[operator] = Operator::new();
@@ -98,6 +102,10 @@ impl World {
     }
 
     pub fn set_claim(&mut self, uid: &str, claim: Claim) {
+        self.tell(|| {
+            let holders = claim.holders.iter().map(|it| (&it.task.name, &it.pods, it.yields));
+            format!("claim {uid}: {:?}, left {:?}", Vec::from_iter(holders), claim.left.keys())
+        });
         self.claim_writes += 1;
         let lease = (self.claim_writes, claim);
         self.leases.insert(uid.to_owned(), lease.clone());
@@ -326,7 +334,11 @@ impl World {
             }
             return Ok(());
         }
+        let reloads = step.ledger.is_some() && self.keeps.pop_front() != Some(true);
         self.tasks[task].state.commit(&mut step);
+        if reloads {
+            self.tasks[task].reload();
+        }
         self.attempts.append(&mut step.attempts);
         self.tasks[task].notices.append(&mut step.notices);
         for call in std::mem::take(&mut step.calls) {
@@ -393,22 +405,26 @@ impl World {
         Ok(())
     }
 
-    fn store_status(&mut self, task: usize, status: TaskStatus) {
-        let task = &mut self.tasks[task];
+    fn store_status(&mut self, index: usize, status: TaskStatus) {
+        let task = &mut self.tasks[index];
         (task.state.recalled, task.status_written) = (status.recall(), self.now);
         task.status = status;
+        if task.status.completion_time.is_some() && std::mem::take(&mut task.has_successor) {
+            self.schedule(self.now + secs(1), Event::Act(Box::new(move |it| it.follow(index))));
+        }
         self.update_directory();
     }
 
     fn store_ledger(&mut self, task: usize, ledger: &Ledger) {
         let bytes = ledger.encode().unwrap();
-        let decoded = Ledger::decode(&bytes).unwrap();
-        assert_eq!(decoded, *ledger);
+        self.tell(|| format!("t{task} stores {}", String::from_utf8_lossy(&bytes)));
         self.check_ledger(task, ledger);
         let task = &mut self.tasks[task];
-        task.state.stored = Stored::Ledger(Box::new(decoded));
+        self.directory.acknowledge(&task.state.id.namespace, &task.state.id.name, ledger);
+        task.state.stored = Stored::Ledger(Box::new(ledger.clone()));
         task.ledger_writes += 1;
         task.largest_ledger = task.largest_ledger.max(bytes.len());
+        task.bytes = Some(bytes);
     }
 
     /// Returns whether the write was applied.

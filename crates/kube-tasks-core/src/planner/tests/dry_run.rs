@@ -51,3 +51,14 @@ fn a_dry_run_of_bad_input_fails_as_the_real_one_would() {
     world.finish();
     world.assert_ended(task, Reason::InvalidSpec, "jobs[0].command");
 }
+
+#[test]
+fn a_task_that_is_edited_to_be_dry_after_its_start_keeps_its_checks() {
+    let mut world = World::of(&[("log", Kind::DaemonSet)], 2);
+    world.submit(&["restart"], json!({}));
+    world.run_for(secs(1));
+    world.taint("log-1", true);
+    world.set_policy(0, json!({"dryRun": true}));
+    world.finish();
+    world.assert_ended(0, Reason::Succeeded, "1 succeeded, 1 skipped");
+}

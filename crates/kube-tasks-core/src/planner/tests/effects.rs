@@ -82,7 +82,9 @@ impl World {
     pub fn begin_effect(&mut self, unlabels: bool) {
         let (new, earlier) = self.effects.split_last_mut().unwrap();
         let acts = new.impact > Impact::Harmless && !new.is_skipped();
-        for effect in earlier.iter_mut().filter(|it| acts && it.place == new.place) {
+        // Even with a skip, a repeat answers for the try that it stands for.
+        let stands_for = |it: &&mut Effect| (acts && it.place == new.place) || it.key == new.key;
+        for effect in earlier.iter_mut().filter(stands_for) {
             effect.overtaken = true;
         }
         let Effect { subject, place, mode, undrains, host, .. } = new.clone();

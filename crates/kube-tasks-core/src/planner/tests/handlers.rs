@@ -6,21 +6,17 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::cluster::{place_of, set_of};
+use super::cluster::{TARGET, place_of, set_of};
 use super::driver::OUTAGE;
 use super::effects::Effect;
 use super::world::{World, secs};
-use crate::ledger::{
-    Handle, Impact, JobPlan, Lifetime, Part, Role, Scope, StepPlan, TargetId, TargetKey, ValuePlan,
-};
+use crate::ledger::{Handle, Impact, JobPlan, Lifetime, Part, Role, Scope, StepPlan, ValuePlan};
 use crate::planner::{
-    AttemptCall, Call, Deferral, ErrorKind, Failure, LivePods, Preflight, PreflightCall, Proposal,
-    Ranking, Refusal, Reply, Report, Request, Verb, Verdict, Written, draft::Draft,
-    selection::Candidate,
+    AttemptCall, Call, Deferral, ErrorKind, Failure, LivePods, Preflight, PreflightCall, Ranking,
+    Refusal, Reply, Report, Request, Verb, Verdict, Written,
 };
-use crate::pods::{PodView, Pods, Standing};
+use crate::pods::Pods;
 use crate::workload::Successor;
-use crate::{PodFilter, TaskJob};
 
 /// How long a short call takes.
 pub const LATENCY: Duration = Duration::from_millis(10);
@@ -70,6 +66,8 @@ pub struct Command {
     pub descending: bool,
     pub refusal: Option<Refusal>,
     pub gate: Verdict,
+    /// Its gate is closed too while any pod is broken.
+    pub needs_health: bool,
     pub gate_takes: Duration,
     /// The pods that the gate was asked about, with `none` for a question about no pod.
     pub asked: Vec<String>,
@@ -92,6 +90,8 @@ pub struct Command {
     pub chooser_fails: bool,
     /// It picks its own pods, and finds none.
     pub needless: bool,
+    /// It picks the outdated pods.
+    pub rolls: bool,
     /// Every question that was put to the gate, the chooser or a guard.
     pub questions: Vec<PreflightCall>,
 }
@@ -115,6 +115,7 @@ impl Command {
             descending: false,
             refusal: None,
             gate: Verdict::Ungated,
+            needs_health: false,
             gate_takes: LATENCY,
             asked: Vec::new(),
             broken_polls: None,
@@ -129,6 +130,7 @@ impl Command {
             deferred: BTreeSet::new(),
             chooser_fails: false,
             needless: false,
+            rolls: false,
             questions: Vec::new(),
         }
     }
@@ -140,6 +142,12 @@ impl Command {
 
     pub fn repeatable(&mut self) -> &mut Self {
         self.job.steps.iter_mut().for_each(|step| step.repeatable = true);
+        self
+    }
+
+    /// Makes it a roll, whose first step is guarded against pods that are current.
+    pub fn roll(&mut self) -> &mut Self {
+        (self.rolls, self.job.repair, self.job.steps[0].guarded) = (true, true, true);
         self
     }
 
@@ -197,10 +205,16 @@ impl World {
             Request::Prepare if self.commands.values().any(|command| command.needless) => {
                 Answer::At(self.now + LATENCY, Reply::Needless)
             }
-            Request::Prepare => Answer::At(self.now + LATENCY, Reply::Prepared(self.prepare(task))),
+            Request::Prepare => {
+                let reply = self.prepare(task).transpose().map_or(Reply::Needless, Reply::Prepared);
+                Answer::At(self.now + LATENCY, reply)
+            }
+            Request::Preflight(asked) if asked.question.outdated => {
+                Answer::At(self.now + LATENCY, Reply::Checked(self.find_outdated(task, asked)))
+            }
             Request::Preflight(asked @ PreflightCall { plan, job, position, question, .. }) => {
                 let (job, roster) = plan.job(*job).unwrap();
-                let command = self.command(&job.command);
+                let command = self.commands.get_mut(&job.command).unwrap();
                 let name = |at: &usize| roster.members()[*at].name.clone();
                 let batch = question.pods.then(|| asked.batch.iter().map(name).collect());
                 let pod = position.as_ref().map_or("none".to_owned(), name);
@@ -208,6 +222,9 @@ impl World {
                 if question.gate {
                     command.asked.push(pod.clone());
                     (verdict, takes) = (command.gate.clone(), command.gate_takes);
+                    if let Some(pod) = self.cluster.broken().find(|_| command.needs_health) {
+                        verdict = Verdict::Closed(format!("{pod} is sick"));
+                    }
                 }
                 command.questions.push(asked.clone());
                 if question.rank && command.chooser_fails {
@@ -215,12 +232,18 @@ impl World {
                 }
                 let ranking =
                     (question.rank && verdict.is_open()).then(|| command.rank(asked).into());
-                if question.guard && verdict.is_open() {
+                let picks = command.rolls && question.guard && asked.step == 0;
+                if picks && verdict.is_open() && !self.cluster.is_behind(&pod) {
+                    verdict = Verdict::Skip("it has the current revision".to_owned());
+                } else if question.guard && verdict.is_open() {
                     let pod = &place_of(&pod);
                     let scripted = command.guard.get_mut(pod).and_then(VecDeque::pop_front);
                     let held =
                         command.guarded.contains(pod).then(|| Verdict::Guarded("it lags".into()));
                     verdict = scripted.or(held).unwrap_or(verdict);
+                    if let (Verdict::Skip(_), Some(at)) = (&verdict, position) {
+                        self.tasks[task].guarded_off.insert((asked.job, *at));
+                    }
                 }
                 Answer::Preflight(self.now + takes, verdict, batch, ranking)
             }
@@ -254,7 +277,7 @@ impl World {
         }
     }
 
-    fn live_pods(&self, task: usize) -> Option<Pods> {
+    pub fn live_pods(&self, task: usize) -> Option<Pods> {
         let index = self.tasks[task].operator;
         let operator = &self.operators[index];
         Some(self.sight(index)?.pods(&operator.followed, operator.pods(), self.now))
@@ -266,61 +289,6 @@ impl World {
         let tainted = batch.iter().filter(|pod| self.cluster.tainted.contains_key(&place_of(pod)));
         let barred = tainted.map(|pod| (pod.clone(), "its node is tainted".to_owned())).collect();
         Some(Arc::new(LivePods { pods, zones, batch: batch.iter().cloned().collect(), barred }))
-    }
-
-    pub fn prepare(&self, task: usize) -> Result<Proposal, Refusal> {
-        let gone = || Refusal::for_now("the target has just been deleted");
-        let view = self.live_pods(task).ok_or_else(gone)?;
-        let is_member = |(name, pod): &(&String, &PodView)| {
-            pod.standing != Standing::Stray || view.wanted_by(name).is_some()
-        };
-        let wanted: Vec<_> = view.by_name.iter().filter(is_member).map(|it| it.0.clone()).collect();
-        let task = &self.tasks[task];
-        // As in the driver, an edit may have spoiled the policy since the call was planned.
-        let rules = task.state.policy.as_ref().map_err(Refusal::for_now)?;
-        let key = TargetKey {
-            api_version: "apps/v1".to_owned(),
-            kind: "StatefulSet".to_owned(),
-            plural: "statefulsets".to_owned(),
-            namespace: "default".to_owned(),
-            name: "db".to_owned(),
-        };
-        let target = TargetId { key, uid: self.target_uid(task.operator).unwrap_or_default() };
-        if task.jobs.is_empty() {
-            return Err(Refusal::of_spec("jobs: the list is empty"));
-        }
-        let mut draft = Draft::new(target, &view, rules, None);
-        for (index, name) in task.jobs.iter().enumerate() {
-            let unknown =
-                || Refusal::of_spec(format!("jobs[{index}].command: {name} is not known"));
-            let command = self.commands.get(name).ok_or_else(unknown)?;
-            command.refusal.clone().map_or(Ok(()), Err)?;
-            let mut job = draft.job(&TaskJob::new(name).named(name), command.job.clone())?;
-            (job.approval, job.args) = (command.job.approval, command.job.args.clone());
-            for step in job.steps.iter_mut().filter(|_| job.scope != Scope::Pod) {
-                step.impact = step.impact.min(Impact::Disrupts);
-            }
-            let names = command.only.as_ref().unwrap_or(&wanted).iter();
-            let mut pods = Vec::from_iter(names.map(|name| Candidate {
-                name,
-                zone: set_of(name),
-                has_node: true,
-                is_matched: true,
-                is_last: false,
-            }));
-            if job.scope != Scope::Target {
-                pods = draft.choose(&mut job, &PodFilter::default(), &pods, None, |_| true)?;
-                job.narrowed |= command.only.is_some();
-            }
-            let mut order = Vec::from_iter(pods.iter().map(|pod| pod.name.to_owned()));
-            if command.descending {
-                order.reverse();
-            }
-            let members = draft.members(&mut job, &pods, &order)?;
-            draft.add(job, members);
-        }
-        let plan = draft.finish(usize::MAX)?.expect("a job without a goal has pods");
-        Ok(Proposal { plan: Arc::new(plan), owned: true, warnings: vec![], blockers: vec![] })
     }
 
     fn start(&mut self, task: usize, call: &AttemptCall) -> Answer {
@@ -336,6 +304,13 @@ impl World {
         if call.part == Part::After {
             self.tasks[task].cleaned_up.insert(call.job);
         }
+        // A roll leaves a pod alone that an edit of the template has made current.
+        let spares = command.rolls
+            && mode == Mode::Restart
+            && call.pod_uid.is_some()
+            && call.pod_uid.as_deref() == self.cluster.uid_of(subject)
+            && !self.cluster.is_behind(subject);
+        let mode = if spares { Mode::Blocking } else { mode };
         let restart = mode == Mode::Restart && job.scope == Scope::Pod;
         let cleanup = call.step.checked_sub(job.work_steps());
         let impact = if call.part == Part::Work { job.impact(call.step) } else { Impact::Harmless };
@@ -367,7 +342,7 @@ impl World {
         if replaced && !restart {
             return at_once(Report::NotStarted("the pod was replaced".to_owned()));
         }
-        let outcome = match replaced {
+        let outcome = match replaced || spares {
             true => Some(Outcome::SucceedAfter(Duration::ZERO)),
             false => command.script.get_mut(&scripted).and_then(VecDeque::pop_front),
         };
@@ -405,11 +380,11 @@ impl World {
             values: call.values.clone(),
             written: written.clone(),
             subject: subject.to_owned(),
-            place: place_of(&member.name),
+            place: if job.scope == Scope::Target { TARGET.into() } else { place_of(&member.name) },
             key: call.key.clone(),
             host: host.clone().filter(|_| !restart),
             evicts: host.filter(|_| restart),
-            needless: replaced,
+            needless: replaced || spares,
             timed_out,
             started: now,
             ends,
@@ -418,7 +393,7 @@ impl World {
             impact,
             disruptive,
             undrains: disruptive && impact == Impact::Harmless && call.step + 1 >= job.work_steps(),
-            half_way: job.has_cleanup(),
+            half_way: job.steps.iter().any(|it| it.role != Role::Work && it.undoes <= call.step),
             new_first: call.new_first,
             overtaken: false,
             cancellable: command.cancellable && !restart,
@@ -426,6 +401,8 @@ impl World {
         };
         let (index, lingers, unlabels) = (self.effects.len(), command.lingers, command.unlabels);
         let handle = handle(command, index, restart);
+        let Effect { part, step, result, .. } = &effect;
+        self.tell(|| format!("t{task} starts {part:?} {step} on {subject}: {mode:?}, {result:?}"));
         self.check_start(&effect);
         self.effects.push(effect);
         self.begin_effect(unlabels);

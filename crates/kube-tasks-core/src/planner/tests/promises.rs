@@ -3,7 +3,6 @@
 //! The truth comes from the cluster and the effects, never from what an operator has seen.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -11,7 +10,7 @@ use jiff::Timestamp;
 use super::cluster::set_of;
 use super::effects::Effect;
 use super::world::{World, secs};
-use crate::ledger::{Ending, Impact, Ledger, Part, Role, Run, Scope, Stage};
+use crate::ledger::{Ending, Impact, JobPlan, Ledger, Part, Role, Run, Scope, Slot, Stage};
 use crate::planner::{Report, Stored};
 use crate::spec::Resolution;
 use crate::{Reason, Recalled};
@@ -27,31 +26,29 @@ impl World {
         assert!(old.is_some() || matches!(state.stored, Stored::Nothing), "evidence overwritten");
         assert!(old.is_none_or(|old| old.end.is_none()), "a finished task reopened");
         assert_eq!(new.sequence, old.map_or(0, |old| old.sequence) + 1);
+        let end = new.end.as_ref().map(|end| end.reason);
+        if state.run().is_none() {
+            self.check_prerequisites(task, new.run.is_some(), end);
+        }
         let Some(run) = &new.run else { return assert!(state.run().is_none(), "the run is lost") };
         let Some(old) = state.run().cloned() else { return self.check_admission(task, run) };
 
-        assert!(Arc::ptr_eq(&old.plan, &run.plan) || old.plan == run.plan, "the plan changed");
+        check_plan(&old, run);
         assert!(run.finished.starts_with(&old.finished), "a finished job changed");
         if run.job() == old.job() {
             self.heed_resolutions(task, &old, run);
             self.check_endings(task, &old, run);
+            if old.part != Part::After && run.part == Part::After {
+                self.note_outdated(task, run);
+            }
         } else {
             assert_eq!(run.finished[old.job()..], [old.states.tally()]);
             assert_eq!(old.states.tally().bad(), 0, "a job followed a failure");
         }
-        if new.end.as_ref().is_some_and(|end| end.reason == Reason::Succeeded) {
+        if let Some(end) = new.end.as_ref().filter(|end| end.reason == Reason::Succeeded) {
             let total = run.total();
             assert_eq!((total.succeeded + total.skipped) as usize, run.plan.pods());
-        }
-    }
-
-    fn check_admission(&self, task: usize, run: &Run) {
-        for other in self.tasks.iter().filter(|other| !other.removed) {
-            let ledger = other.state.ledger().filter(|ledger| ledger.end.is_none());
-            let Some(rival) = ledger.and_then(|ledger| ledger.run.as_ref()) else { continue };
-            let shared = !rival.plan.exclusive && !run.plan.exclusive;
-            let passes = run.plan.repairs() && rival.slots.values().all(|slot| slot.is_untouched());
-            assert!(shared || passes || !other.is_active(), "t{task} was admitted beside a rival");
+            self.check_success(task, run, &end.message);
         }
     }
 
@@ -85,17 +82,16 @@ impl World {
             let at =
                 if job.scope == Scope::Set { roster.group_at(position).start } else { position };
             for step in 0..job.work_steps() {
-                let seen = self.effects.iter().rev().any(|e| {
-                    e.is_at(task, index, at)
-                        && e.step == step
-                        && e.ends <= self.now
-                        && e.result == Report::Succeeded
-                });
-                let word =
-                    Word { task, job: index, position: at, step, word: Resolution::Succeeded };
-                assert!(seen || self.words.contains(&word), "success was invented at {at}");
+                assert!(self.has_done(task, index, at, step), "success was invented at {at}");
             }
         }
+    }
+
+    /// Whether the step has succeeded, by its receiver or by a person's word.
+    pub fn has_done(&self, task: usize, job: usize, position: usize, step: usize) -> bool {
+        let mut own = self.effects.iter().rev().filter(|e| e.is_at(task, job, position));
+        own.any(|e| e.step == step && e.ends <= self.now && e.result == Report::Succeeded)
+            || self.words.contains(&Word { task, job, position, step, word: Resolution::Succeeded })
     }
 
     /// Judges an effect that is about to reach its receiver.
@@ -114,11 +110,15 @@ impl World {
             return;
         }
         self.check_repeat(new, run);
+        self.check_exclusion(new, run);
         let earlier = || self.effects.iter().filter(|e| e.is_at(new.task, new.job, new.position));
         if new.cleanup.is_some() {
             let given_up = new.work_end.as_ref().unwrap().ending != Some(Ending::Succeeded);
             let running = |e: &Effect| e.cleanup.is_none() && e.ends > self.now && !e.written_off;
             assert!(given_up || !earlier().any(running), "cleanup began during the work");
+            let undoes = run.plan.job(new.job).unwrap().0.steps[new.step].undoes;
+            let is_owed = (0..undoes).all(|it| self.has_done(new.task, new.job, new.position, it));
+            assert!(is_owed, "a cleanup ran for a step that {} never reached", new.subject);
             return self.write_off(new);
         }
         assert!(earlier().all(|effect| effect.cleanup.is_none()), "work began after its cleanup");
@@ -149,15 +149,19 @@ impl World {
         let Some(run) = self.tasks[task].state.run().filter(has_cleanup) else { return Vec::new() };
         let is_paid = |work: &Effect| {
             let steps = run.plan.job(work.job).unwrap().0.steps.iter().enumerate();
-            steps.filter(|(_, step)| step.role == Role::Finally).all(|(step, _)| {
-                self.work().any(|e| {
-                    let worked = matches!(e.result, Report::Succeeded | Report::Skipped(_));
-                    e.is_at(task, work.job, work.position)
-                        && e.step == step
-                        && worked
-                        && e.ends <= self.now
-                })
-            })
+            let own = self.work().filter(|e| e.is_at(task, work.job, work.position));
+            let reached = own.filter(|e| e.cleanup.is_none()).map(|e| e.step).max().unwrap_or(0);
+            steps.filter(|(_, it)| it.role == Role::Finally && it.undoes <= reached).all(
+                |(step, _)| {
+                    self.work().any(|e| {
+                        let worked = matches!(e.result, Report::Succeeded | Report::Skipped(_));
+                        e.is_at(task, work.job, work.position)
+                            && e.step == step
+                            && worked
+                            && e.ends <= self.now
+                    })
+                },
+            )
         };
         let mut seen = BTreeSet::new();
         let first = self.work().filter(|e| e.task == task && seen.insert((e.job, e.position)));
@@ -188,7 +192,10 @@ impl World {
 
     fn check_repeat(&self, new: &Effect, run: &Run) {
         let Effect { task, job, position, step, .. } = *new;
-        let last = self.effects.iter().rfind(|e| e.is_at(task, job, position) && e.step == step);
+        // There is one target, however its ledger lists it.
+        let is_once = run.plan.job(job).unwrap().0.scope == Scope::Target;
+        let same = |e: &&Effect| e.is_at(task, job, if is_once { e.position } else { position });
+        let last = self.effects.iter().filter(same).rfind(|e| e.step == step);
         let Some(last) = last else { return };
         let failed = last.ends <= self.now && matches!(last.result, Report::Failed { .. });
         let retry = Word { task, job, position, step, word: Resolution::Retry };
@@ -236,17 +243,20 @@ impl World {
     fn check_pace(&self, new: &Effect, run: &Run) {
         let rules = self.tasks[new.task].state.policy.as_ref().unwrap();
         let limit = rules.max_in_flight.of(run.states.as_slice().len());
-        let own = || self.beside(new).filter(|effect| effect.task == new.task);
+        // A broken pod does not wait for ever for a try that was lost from sight.
+        let repair = run.plan.job(new.job).unwrap().0.repair;
+        let grace = self.tasks[new.task].shortest_grace;
+        let is_lost = |e: &Effect| {
+            repair
+                && e.started + grace <= self.now
+                && run.slots.get(&e.position).is_some_and(Slot::rests)
+        };
+        let own = || self.beside(new).filter(|e| e.task == new.task && !is_lost(e));
         assert!(own().count() < limit, "more than {limit} pods are in flight");
         let others = self.prepared(new.task).into_iter().filter(|it| it.position != new.position);
-        let repair = run.plan.job(new.job).unwrap().0.repair;
         assert!(repair || others.count() < limit, "more than {limit} pods are prepared");
         let zone = set_of(&new.subject);
         assert!(!rules.one_zone || own().all(|e| set_of(&e.subject) == zone), "two zones at once");
-        for other in self.beside(new).filter(|effect| effect.task != new.task) {
-            let rival = self.tasks[other.task].state.run();
-            assert!(!run.plan.exclusive && rival.is_none_or(|rival| !rival.plan.exclusive));
-        }
     }
 
     /// Judges a task whose finalizer has just been added or removed.
@@ -297,6 +307,21 @@ impl World {
         let excused = task.operator != operator || over || busy;
         assert!(excused || status.waiting.is_some(), "t{number} is silent: {status:#?}");
     }
+}
+
+/// A plan only ever gains a pass of a roll, directly after the current job.
+fn check_plan(old: &Run, new: &Run) {
+    if old.plan == new.plan {
+        return;
+    }
+    let jobs = |run: &Run| {
+        let jobs =
+            run.plan.jobs().map(|(job, pods)| (JobPlan { roster: 0, ..job.clone() }, pods.clone()));
+        jobs.collect::<Vec<_>>()
+    };
+    let mut kept = jobs(new);
+    let (pass, _) = kept.remove(old.job() + 1);
+    assert!(pass.goal.is_some() && kept == jobs(old), "the plan changed");
 }
 
 /// A person's word on one unknown outcome.

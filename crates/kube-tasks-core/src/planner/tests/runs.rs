@@ -80,3 +80,18 @@ fn a_superseded_run_says_so_whatever_else_it_waits_for() {
         world.assert_waits(0, reason, "db-0");
     }
 }
+
+#[test]
+fn the_next_run_has_the_place_of_one_that_was_superseded_if_it_comes_in_time() {
+    for (is_followed, turns) in [(true, &[0, 2, 1][..]), (false, &[0, 1])] {
+        let mut world = World::new(2);
+        world.submit(&["flush"], json!({}));
+        world.edit(0, |task| task.state.is_run = true);
+        world.run_for(secs(2));
+        world.submit(&["flush"], json!({}));
+        world.supersede(0);
+        world.tasks[0].has_successor = is_followed;
+        world.finish();
+        assert_eq!(world.turns(), turns);
+    }
+}

@@ -63,7 +63,13 @@ impl World {
             && self.cluster.kind(name) == Kind::StatefulSet
         {
             let lower = |pod: &&str| set_of(pod) == set_of(name) && ordinal(pod) < ordinal(name);
-            let awaited = |pod: &&str| lower(pod) && !self.cluster.looks_up(pod, self.now);
+            // Two tasks that share the budget may each take a pod at the same moment.
+            let is_rivals = |pod: &str| {
+                self.beside(new)
+                    .any(|e| e.task != new.task && e.place == pod && self.now <= e.started + UNSEEN)
+            };
+            let awaited =
+                |pod: &&str| lower(pod) && !self.cluster.looks_up(pod, self.now) && !is_rivals(pod);
             assert!(!down.iter().any(awaited), "{name} cannot return while {down:?} are down");
         }
         // A pod that has begun was in everybody's count, and waits only for what has gone wrong.

@@ -14,11 +14,12 @@ use super::handlers::{Answer, Command, Mode};
 use super::operator::{Leases, Operator};
 use super::promises::Word;
 use super::sight::Sight;
+use crate::annotations::{FOLLOWS, SUPERSEDED};
 use crate::claim::{Claim, Left, TaskId};
 use crate::conditions;
 use crate::ledger::{Ledger, Part};
 use crate::planner::{Directory, Listed, Memory, Notice, Stored, TaskState};
-use crate::spec::{Brakes, Cancel, Rules};
+use crate::spec::{Brakes, Cancel, Predecessor, Rules};
 use crate::{Phase, Reason, Recalled, TaskPodStatus, TaskStatus};
 
 pub const KINDS: [&str; 2] = ["PodTask", "Backup"];
@@ -41,6 +42,8 @@ pub struct World {
     pub operators: [Operator; 2],
     /// For each operator whose tasks do not name the whole target: the set that they name.
     pub only: [Option<String>; 2],
+    /// The whole target is a selector, and no object.
+    pub selects: bool,
     pub calls: Vec<OpenCall>,
     pub commands: BTreeMap<String, Command>,
     pub effects: Vec<Effect>,
@@ -53,6 +56,8 @@ pub struct World {
     pub lag: Duration,
     /// What becomes of each of the next writes.
     pub faults: VecDeque<Option<Fault>>,
+    /// Whether each of the next ledgers is kept in memory once it is written, and not read back.
+    pub keeps: VecDeque<bool>,
     /// A kind of write that always fails.
     pub refused: Option<Write>,
     /// Until when the API server answers no operator.
@@ -91,7 +96,20 @@ pub struct Task {
     pub state: TaskState,
     pub operator: usize,
     pub jobs: Vec<String>,
+    pub policy: Value,
     pub annotations: BTreeMap<String, String>,
+    /// Its stored ledger.
+    pub bytes: Option<Vec<u8>>,
+    /// Its owner follows it with another run, once it has ended.
+    pub has_successor: bool,
+    /// The task that its present policy waits for has reached its TTL meanwhile.
+    pub outlived_prerequisite: bool,
+    /// All that a person has ever asked it to skip.
+    pub ever_skipped: BTreeSet<String>,
+    /// The job and the position of each pod that a guard of its author's has said to skip.
+    pub guarded_off: BTreeSet<(usize, usize)>,
+    /// The pods that were outdated when a roll of its was over.
+    pub left_behind: Vec<String>,
     pub removed: bool,
     /// A person has, at some time, cancelled it without waiting.
     pub abandoned: bool,
@@ -114,6 +132,19 @@ impl Task {
         !self.removed
             && (self.state.has_finalizer || !matches!(self.state.recalled, Recalled::Ended { .. }))
     }
+
+    /// Takes its ledger from the stored bytes.
+    pub fn reload(&mut self) {
+        let Some(bytes) = &self.bytes else { return };
+        let decoded = Ledger::decode(bytes).expect("the ledger does not read back");
+        assert!(self.state.ledger() == Some(&decoded), "the ledger reads back as another");
+        self.state.stored = Stored::Ledger(Box::new(decoded));
+    }
+
+    /// How it has ended, by its stored ledger.
+    pub fn end(&self) -> Option<Reason> {
+        Some(self.state.ledger()?.end.as_ref()?.reason)
+    }
 }
 
 impl World {
@@ -134,6 +165,7 @@ impl World {
             now: "2026-01-05T12:00:00Z".parse().unwrap(),
             operators: [Operator::new(), Operator::new()],
             only: [None, None],
+            selects: false,
             cluster,
             leases: Leases::new(),
             claim_writes: 0,
@@ -146,6 +178,7 @@ impl World {
             words: Vec::new(),
             lag: Duration::ZERO,
             faults: VecDeque::new(),
+            keeps: VecDeque::new(),
             refused: None,
             outage_until: Timestamp::MIN,
             troubled_until: Timestamp::MIN,
@@ -247,7 +280,14 @@ impl World {
             state,
             operator,
             jobs: jobs.iter().map(|&job| job.to_owned()).collect(),
+            policy: Value::Null,
             annotations: BTreeMap::new(),
+            bytes: None,
+            has_successor: false,
+            outlived_prerequisite: false,
+            ever_skipped: BTreeSet::new(),
+            guarded_off: BTreeSet::new(),
+            left_behind: Vec::new(),
             removed: false,
             abandoned: false,
             cleaned_up: BTreeSet::new(),
@@ -264,11 +304,29 @@ impl World {
         task
     }
 
+    /// As the owner of a run does that wants another.
+    pub fn supersede(&mut self, task: usize) {
+        self.tasks[task].has_successor = true;
+        self.annotate(task, SUPERSEDED, "true");
+    }
+
+    /// Creates the run that follows one which has ended.
+    pub fn follow(&mut self, task: usize) {
+        let Task { operator, jobs, policy, state, .. } = &self.tasks[task];
+        let since = state.brakes.follows.as_ref().map_or(state.created, |it| it.since);
+        let (place, jobs) = (Predecessor { name: state.id.name.clone(), since }, jobs.clone());
+        let jobs = Vec::from_iter(jobs.iter().map(String::as_str));
+        let next = self.submit_to(*operator, &jobs, policy.clone());
+        self.tasks[next].state.is_run = true;
+        self.annotate(next, FOLLOWS, &place.to_string());
+    }
+
     pub fn edit(&mut self, task: usize, edit: impl FnOnce(&mut Task)) {
         let task = &mut self.tasks[task];
         edit(task);
         task.state.brakes = Brakes::new(&task.annotations);
         task.abandoned |= task.state.brakes.cancel == Some(Cancel::Abandon);
+        task.ever_skipped.extend(task.state.brakes.skip.iter().cloned());
         task.state.revision += 1;
         task.removed |= task.state.deleted.is_some() && !task.state.has_finalizer;
         self.operators[task.operator].wake = Some(self.now);
@@ -279,14 +337,18 @@ impl World {
     pub fn update_directory(&mut self) {
         for Task { state, status, removed, .. } in &self.tasks {
             let key = (state.id.namespace.clone(), state.id.name.clone());
-            let (uid, end) =
-                (state.id.uid.clone(), crate::view::end_reason(&serde_json::json!(status), None));
+            let shown = status.completion_time.as_ref().map(|_| serde_json::json!(status));
+            let end = shown.and_then(|status| crate::view::end_reason(&status, None));
+            let uid = state.id.uid.clone();
             let listed =
                 Listed { uid, recalled: state.recalled, end, rules: state.policy.as_ref().ok() };
             match removed {
                 true => self.directory.remove(&key),
                 false => self.directory.put(key, listed),
             };
+            if let Some(ledger) = state.ledger() {
+                self.directory.acknowledge(&state.id.namespace, &state.id.name, ledger);
+            }
         }
         for Task { state, operator, .. } in &mut self.tasks {
             let known = self.directory.prerequisites(&state.id.namespace, &state.id.name);
@@ -297,11 +359,12 @@ impl World {
     }
 
     pub fn set_policy(&mut self, task: usize, policy: Value) {
-        let rules = Rules::new(&serde_json::from_value(policy).unwrap());
+        let rules = Rules::new(&serde_json::from_value(policy.clone()).unwrap());
         self.edit(task, |task| {
             task.shortest_grace =
                 rules.iter().fold(task.shortest_grace, |old, new| old.min(new.grace));
-            task.state.policy = rules;
+            (task.state.policy, task.policy) = (rules, policy);
+            task.outlived_prerequisite = false;
         });
     }
 
@@ -318,8 +381,22 @@ impl World {
         self.edit(task, |task| task.state.deleted = task.state.deleted.or(Some(now)));
     }
 
+    /// Removes a task that has ended, as its TTL does.
+    pub fn expire(&mut self, task: usize) {
+        let (id, is_over) = (self.tasks[task].state.id.clone(), !self.tasks[task].is_active());
+        if is_over
+            && !self.tasks[task].removed
+            && !self.directory.is_awaited(&id.namespace, &id.name)
+        {
+            for other in self.tasks.iter_mut().filter(|other| other.policy["after"][0] == id.name) {
+                other.outlived_prerequisite = true;
+            }
+            self.delete(task);
+        }
+    }
+
     pub fn tamper(&mut self, task: usize, stored: Stored) {
-        self.edit(task, |task| task.state.stored = stored);
+        self.edit(task, |task| (task.state.stored, task.bytes) = (stored, None));
     }
 
     pub fn schedule(&mut self, at: Timestamp, event: Event) {

@@ -1,0 +1,91 @@
+use super::prelude::*;
+
+/// db-2 is broken. `restart` waits for it, and `mend` is a repair.
+fn broken() -> World {
+    let mut world = World::new(3);
+    world.set_ready("db-2", false);
+    world.register("mend", &[Mode::Restart]).job.repair = true;
+    world
+}
+
+fn work_of(world: &World) -> Vec<String> {
+    world.work().map(|effect| format!("t{} {}", effect.task, effect.subject)).collect()
+}
+
+#[test]
+fn only_a_repair_passes_a_task_that_waits_for_a_pod_and_that_task_then_goes_on() {
+    let mut world = broken();
+    world.command("mend").only = Some(vec!["db-2".to_owned()]);
+    world.submit(&["restart"], json!({}));
+    world.submit(&["flush"], json!({}));
+    world.run_for(mins(5));
+    world.assert_waits(1, Reason::Queued, "t0");
+    world.submit_to(1, &["mend"], json!({}));
+    world.run_for(secs(5));
+    world.assert_waits(0, Reason::Queued, "letting Backup t2 pass");
+    world.finish();
+    assert_eq!(work_of(&world)[..5], ["t2 db-2", "t0 db-0", "t0 db-1", "t0 db-2", "t1 db-0"]);
+}
+
+#[test]
+fn a_task_that_has_a_pod_half_way_lets_nothing_pass() {
+    let mut world = broken();
+    world.set_ready("db-2", true);
+    world.register("cycle", &[Mode::Drain, Mode::Restart, Mode::Blocking]);
+    world.submit(&["cycle"], json!({}));
+    world.run_for(secs(5));
+    world.set_ready("db-2", false);
+    world.submit(&["mend"], json!({}));
+    world.run_for(mins(5));
+    world.assert_waits(1, Reason::Queued, "t0");
+    assert_eq!(work_of(&world), ["t0 db-0"]);
+}
+
+#[test]
+fn two_tasks_that_yield_keep_still_and_their_timeouts_run() {
+    let mut world = broken();
+    world.command("mend").only = Some(vec!["db-0".to_owned()]);
+    world.submit(&["restart"], json!({"timeouts": {"gate": "10m"}}));
+    world.submit(&["mend"], json!({}));
+    world.run_for(mins(1));
+    let writes = world.writes;
+    world.run_for(mins(5));
+    assert_eq!(world.writes, writes);
+    world.run_for(mins(5));
+    world.assert_ended(0, Reason::GateTimeout, "db-2");
+}
+
+#[test]
+fn a_repair_that_could_share_the_target_passes_the_line_too() {
+    let mut world = broken();
+    world.submit(&["restart"], json!({"concurrencyPolicy": "Allow"}));
+    world.submit(&["flush"], json!({}));
+    world.submit(&["mend"], json!({"concurrencyPolicy": "Allow"}));
+    world.run_for(secs(15));
+    assert_eq!(work_of(&world), ["t2 db-2"]);
+}
+
+#[test]
+fn a_task_that_yields_has_no_healthy_pod_in_its_claim() {
+    let mut world = World::new(2);
+    world.command("restart").gate = Verdict::Closed("no quorum".to_owned());
+    world.submit(&["restart"], json!({"concurrencyPolicy": "Allow"}));
+    world.run_for(mins(1));
+    let mend = world.register("mend", &[Mode::Restart]);
+    (mend.job.repair, mend.job.live_order, mend.leader) = (true, true, Some("db-0".to_owned()));
+    world.submit(&["mend"], json!({"concurrencyPolicy": "Allow"}));
+    world.run_for(mins(5));
+    assert_eq!(work_of(&world), ["t1 db-1", "t1 db-0"]);
+}
+
+#[test]
+fn a_repeat_that_waits_for_a_broken_pod_lets_its_repair_take_that_first() {
+    let mut world = World::new(2);
+    world.register("mend", &[Mode::Kill, Mode::Restart]).repeatable().job.repair = true;
+    world.submit(&["mend"], json!({}));
+    world.run_for(secs(5));
+    world.set_ready("db-1", false);
+    world.crash();
+    world.finish();
+    assert_eq!(world.touched(), ["db-0", "db-1", "db-1", "db-0", "db-0"]);
+}
