@@ -20,7 +20,8 @@ pub(super) fn yields(job: &JobPlanner<'_, '_, '_>) -> bool {
     job.task.stored_hold().is_some_and(|hold| hold.yields)
 }
 
-fn passer(job: &JobPlanner<'_, '_, '_>) -> Option<String> {
+/// The task that has passed this one.
+pub(super) fn passer(job: &JobPlanner<'_, '_, '_>) -> Option<String> {
     queue::active_rival(job.task).filter(|_| yields(job))
 }
 

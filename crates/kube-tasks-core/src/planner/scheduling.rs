@@ -97,9 +97,17 @@ fn launch_before_hook(job: &mut JobPlanner<'_, '_, '_>) {
 
 /// Starts the after hook or a pod's cleanup, if it is due. No brake, gate or budget holds it.
 fn launch_cleanup(job: &mut JobPlanner<'_, '_, '_>, position: usize) {
-    let (now, free) = (job.task.now, hold_target(job, Purpose::Cleanup));
+    let (now, mut free) = (job.task.now, hold_target(job, Purpose::Cleanup));
     if job.run.slots.contains_key(&position) && !take_due(job).contains(&position) {
         return;
+    }
+    if job.run.part == Part::Work {
+        // A task yields only while every try was turned away. So there is nothing of its own to undo,
+        // and it must not undo what the repair is doing.
+        if let Some(other) = passing::passer(job) {
+            return attempt::signal(job, position, Signal::Skipped(format!("{other} has passed")));
+        }
+        free = free.and_then(|()| passing::resume(job));
     }
     if free.is_ok() {
         attempt::start(job, position, now);

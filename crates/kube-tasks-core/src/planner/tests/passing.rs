@@ -89,3 +89,18 @@ fn a_repeat_that_waits_for_a_broken_pod_lets_its_repair_take_that_first() {
     world.finish();
     assert_eq!(world.touched(), ["db-0", "db-1", "db-1", "db-0", "db-0"]);
 }
+
+#[test]
+fn a_task_that_was_passed_sends_no_cleanup_into_the_repair() {
+    let mut world = World::new(1);
+    let cycle = world.register("cycle", &[Mode::Drain]).cleans_up(Role::Finally, Mode::Blocking);
+    cycle.on("db-0", &[Outcome::Refuse; 99]);
+    world.register("mend", &[Mode::Drain, Mode::Restart, Mode::Blocking]).job.repair = true;
+    world.submit(&["cycle"], json!({}));
+    world.submit(&["mend"], json!({}));
+    world.run_until(|world| world.work().count() == 1);
+    world.annotate(0, CANCEL, "true");
+    world.finish();
+    assert_eq!(work_of(&world), ["t1 db-0"; 3]);
+    world.assert_ended(0, Reason::Cancelled, "1 not started");
+}

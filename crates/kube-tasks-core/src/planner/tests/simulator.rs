@@ -114,6 +114,9 @@ fn simulate(operators: usize) {
             heal(&mut world);
             world.run_for(mins(2));
             assert!(world.rounds < 20_000, "the planner is busy for ever: {:#?}", world.statuses());
+            if world.is_done() && world.now > world.troubled_until + mins(2) {
+                break;
+            }
         }
         assert!(world.is_done(), "a task hangs: {:#?}", world.statuses());
         world.faults.clear();
