@@ -1527,7 +1527,8 @@ spec:
                 type: string
                 x-kubernetes-validations:
                 - message: must be a cron line such as 0 2 * * *, or @daily
-                  rule: self.matches(r'^\s*(@[a-z]+|\S+(\s+\S+){4,5})\s*$')
+                  rule: >-
+                    self.matches(r'^\s*((CRON_)?TZ=\S+\s+)?(@every\s+\S.*|@[a-z]+|\S+(\s+\S+){4,5})\s*$')
               startingDeadline:
                 description: >-
                   How late a tick may be, such as 30m, before it is skipped. Defaults to 0, which

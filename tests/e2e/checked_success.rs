@@ -5,4 +5,5 @@ mod keys;
 mod refusals;
 mod rolls;
 mod sequences;
+mod swept_pods;
 mod upgrades;

@@ -9,7 +9,7 @@ mod limits;
 mod ownership;
 mod restore;
 mod results;
-mod scene;
+pub mod scene;
 mod standalone;
 
 pub use batch::{Batch, BatchSpec, Hooks};

@@ -74,6 +74,11 @@ pub trait Kind: fmt::Debug + Send + Sync {
         false
     }
 
+    /// Whether a successor of the same name would have another template.
+    fn is_behind(&self, _pod: &PodView) -> bool {
+        false
+    }
+
     /// The pod that has to be available before the one called `name` would be created.
     fn awaited<'a>(&self, _family: Family<'a>, _name: &str, _now: Timestamp) -> Option<&'a str> {
         None

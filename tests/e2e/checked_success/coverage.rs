@@ -1,7 +1,9 @@
 //! A success names the pods that should have had the work and did not, and no others.
 
+use kube::ResourceExt;
 use kube_tasks::annotations::{PAUSED, SKIP};
 use kube_tasks::{Outcome, Work, executor_fn};
+use kube_tasks_testkit::eventually;
 use serde_json::json;
 
 use crate::harness::{Scene, condition};
@@ -19,7 +21,7 @@ async fn a_job_whose_pods_the_cluster_has_all_taken_away_fails() {
     scene.until("t", |status| status.counts.is_some_and(|it| it.succeeded == 2)).await;
     scene.edit_set("db", json!({"replicas": 0})).await;
     let gone = || async { scene.uids().await.is_empty().then_some(()) };
-    kube_tasks_testkit::eventually("the pods to go", gone).await.unwrap();
+    eventually("the pods to go", gone).await.unwrap();
     scene.annotate("t", PAUSED, "false").await;
     let message = scene.failed("t", "PodsGone").await;
     assert!(message.starts_with("job copy has run on no pod"), "{message}");
@@ -53,4 +55,42 @@ async fn a_dry_run_that_is_edited_afterwards_is_still_no_success() {
     scene.submit("wipe", json!({"after": ["backup"]})).await;
     assert!(scene.failed("wipe", "PrerequisiteFailed").await.contains("only a dry run"));
     assert_eq!(scene.receiver.started_count(), 0);
+}
+
+#[tokio::test]
+async fn a_job_that_had_nothing_to_do_on_its_pods_outlives_a_scale_down_by_one() {
+    let scene = Scene::new(3).await;
+    scene.receiver.hold(&["db-0"]);
+    let receiver = scene.receiver.clone();
+    let vacuum = executor_fn(move |pod, _| {
+        let receiver = receiver.clone();
+        async move {
+            receiver.run(&pod.name_any(), "").await?;
+            Ok(Outcome::Skipped("nothing to vacuum".into()))
+        }
+    });
+    let _operator = scene.run(Work::per_pod(vacuum));
+    scene.submit("t", json!({})).await;
+    scene.receiver.until_started(1).await;
+    scene.edit_set("db", json!({"replicas": 2})).await;
+    let gone = || async { (scene.uids().await.len() == 2).then_some(()) };
+    eventually("the pod to go", gone).await.unwrap();
+    scene.receiver.release("db-0");
+    scene.succeeded("t").await;
+}
+
+#[tokio::test]
+async fn a_newcomer_that_the_filter_leaves_out_is_not_named() {
+    let scene = Scene::new(1).await;
+    scene.namespace.pod("db-0").set_label("role", Some("primary")).await.unwrap();
+    scene.receiver.hold(&["db-0"]);
+    let _operator = scene.run(scene.receiver.polled());
+    let primary = json!({"selector": {"matchLabels": {"role": "primary"}}});
+    scene.submit("t", json!({"jobs": [{"command": "work", "pods": primary}]})).await;
+    scene.receiver.until_started(1).await;
+    scene.edit_set("db", json!({"replicas": 2})).await;
+    scene.namespace.pod("db-1").ready().await.unwrap();
+    scene.receiver.release("db-0");
+    let status = scene.succeeded("t").await;
+    assert_eq!(condition(&status, "Complete").message, "1 succeeded");
 }

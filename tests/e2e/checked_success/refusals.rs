@@ -1,9 +1,13 @@
 //! Input that would do harm, or is certain to fail, has no effect at all.
 
+use std::time::Duration;
+
+use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
+use kube::api::Patch;
 use kube_tasks::{Phase, ScaleIn, TaskJob};
 use kube_tasks_testkit::Cluster;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::harness::Scene;
 use crate::podtask::scene::{Scene as PodTasks, get};
@@ -13,7 +17,7 @@ use crate::workloads::scale_in::five;
 #[tokio::test]
 async fn an_empty_list_of_pods_or_zones_removes_no_member() {
     let scene = five().await;
-    let leave = scene.receiver.blocking().settle(std::time::Duration::ZERO);
+    let leave = scene.receiver.blocking().settle(Duration::ZERO);
     let _operator = scene.run(ScaleIn::to(0).delete_claims().work(leave));
     let (job, none) = (TaskJob::new("work"), Vec::<String>::new());
     for (field, job) in [("names", job.clone().on_pods(&none)), ("zones", job.in_zones(&none))] {
@@ -137,4 +141,44 @@ async fn a_task_whose_annotations_leave_its_ledger_no_room_is_refused_at_once() 
         "{message}"
     );
     assert_eq!(scene.web.calls(), [""; 0]);
+}
+
+async fn edit_db(scene: &PodTasks, spec: Value) {
+    let patch = Patch::Strategic(json!({ "spec": spec }));
+    scene.namespace.api::<StatefulSet>().patch("db", &Default::default(), &patch).await.unwrap();
+}
+
+/// The set's template gains the port `metrics`, which its pods do not have yet.
+async fn with_new_port() -> PodTasks {
+    let scene = PodTasks::with_db(2).await;
+    let strategy = json!({"type": "OnDelete", "rollingUpdate": null});
+    edit_db(&scene, json!({ "updateStrategy": strategy })).await;
+    let port = json!({"name": "metrics", "containerPort": scene.web.port});
+    let sidecar = json!({"name": "exporter", "image": "exporter", "ports": [port]});
+    edit_db(&scene, json!({"template": {"spec": {"containers": [sidecar]}}})).await;
+    scene
+}
+
+fn metrics() -> Value {
+    json!({"http": {"port": "metrics", "path": "/metrics"}})
+}
+
+#[tokio::test]
+async fn a_step_after_a_restart_may_use_a_port_of_the_new_template() {
+    let scene = with_new_port().await;
+    let _operator = scene.operator();
+    scene.start("t", json!({"jobs": [{"steps": [{"restart": {}}, metrics()]}]})).await;
+    scene.ends("t", Phase::Succeeded).await;
+}
+
+#[tokio::test]
+async fn a_gate_that_fits_only_after_its_prerequisite_does_not_fail_the_waiting_task() {
+    let scene = with_new_port().await;
+    let _operator = scene.operator();
+    let spec = json!({"after": ["upgrade"], "jobs": [get("/work")], "gate": metrics()});
+    scene.start("t", spec).await;
+    scene.until("t", |status| status.phase.is_some()).await;
+    tokio::time::sleep(Duration::from_secs(2)).await;
+    scene.start("upgrade", json!({"jobs": [{"restart": {"outdated": true}}]})).await;
+    scene.ends("t", Phase::Succeeded).await;
 }

@@ -1,7 +1,7 @@
 //! An upgrade of the author's operator changes a command while a pod is in mid-sequence.
 
 use k8s_openapi::api::core::v1::Pod;
-use kube_tasks::{Attempt, Phase, Work};
+use kube_tasks::{Attempt, Error, Phase, Work};
 use serde_json::json;
 
 use crate::harness::{Receiver, Scene, condition};
@@ -66,4 +66,36 @@ async fn a_step_that_is_gone_fails_its_pod_and_a_cleanup_runs_under_any_name() {
     .await;
     assert_eq!((phase, steps), (Phase::Failed, vec!["reweigh".into(), "rejoin".into()]));
     assert!(message.contains("no longer has the step verify"), "{message}");
+}
+
+#[tokio::test]
+async fn a_lone_step_outlives_an_upgrade_that_adds_a_step() {
+    let (scene, log) = (Scene::new(2).await, Receiver::default());
+    scene.receiver.hold(&["db-0"]);
+    let operator = scene.run(scene.receiver.polled());
+    scene.submit("t", json!({"timeouts": {"unknown": "3s", "grace": "1s"}})).await;
+    scene.receiver.until_started(1).await;
+    scene.until("t", |_| scene.receiver.polls() > 1).await;
+    operator.kill();
+    scene.receiver.release("db-0");
+    let _operator = scene.run(scene.receiver.polled().then(step(&log, "verify")));
+    scene.succeeded("t").await;
+    assert_eq!(scene.receiver.started(), ["db-0", "db-1"]);
+}
+
+#[tokio::test]
+async fn a_named_cleanup_runs_after_an_upgrade_from_on_failure_to_finally() {
+    let (scene, log) = (Scene::new(1).await, Receiver::default());
+    let copy = || step(&log, "drain").named("drain").then(scene.receiver.polled().named("copy"));
+    let undrain = || step(&log, "undrain").named("undrain");
+    scene.receiver.hold(&["db-0"]);
+    scene.receiver.fail("db-0", Error::terminal("the disk is full"));
+    let operator = scene.run(copy().on_failure(undrain()));
+    scene.submit("t", json!({"timeouts": {"cleanup": "3s", "grace": "1s"}})).await;
+    scene.receiver.until_started(1).await;
+    operator.kill();
+    scene.receiver.release("db-0");
+    let _operator = scene.run(copy().finally(undrain()));
+    let status = scene.ended("t").await;
+    assert_eq!(log.started(), ["drain", "undrain"], "{:?}", status.conditions);
 }

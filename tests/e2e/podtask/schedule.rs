@@ -97,3 +97,15 @@ async fn metrics_name_the_schedule_whose_task_failed_and_follow_its_ticks() {
         || async { (!answer(&operator, "/metrics", 200, &[]).await.contains(&tick)).then_some(()) };
     eventually("the series to go", gone).await.unwrap();
 }
+
+#[tokio::test]
+async fn a_pod_task_schedule_takes_an_interval_and_a_zone() {
+    let mut refused = Vec::new();
+    for line in ["@every 90m", "CRON_TZ=UTC 0 2 * * *", "CRON_TZ=UTC @daily", "TZ=UTC 0 0 2 * * *"]
+    {
+        let scene = Scene::empty(&[]).await;
+        let spec = json!({"schedule": line, "template": {"jobs": [get("/work")]}});
+        refused.extend(submit(&scene, spec).await.err().map(|_| line));
+    }
+    assert_eq!(refused, [""; 0]);
+}

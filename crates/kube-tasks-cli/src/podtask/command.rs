@@ -70,7 +70,7 @@ impl Command<PodTask> for Steps {
     }
 
     async fn validate(&self, cx: &Context<PodTask>, args: &Args) -> Result<()> {
-        args.gate.iter().try_for_each(|gate| self.check(cx, gate)?.validate(cx))?;
+        args.gate.iter().try_for_each(|gate| self.check(cx, gate).map(drop))?;
         // A Secret that is wrong should not be found out after a drain.
         for place in args.secrets() {
             self.secret(cx, place)?.read().await?;
@@ -82,8 +82,9 @@ impl Command<PodTask> for Steps {
         Ok(())
     }
 
-    /// Only here are the job's own pods known.
+    /// Only here are the job's own pods known, and an error fails no task that is not yet due.
     async fn order(&self, cx: &Context<PodTask>, args: &Args, pods: &mut [String]) -> Result<()> {
+        args.gate.iter().try_for_each(|gate| self.check(cx, gate)?.validate(cx))?;
         let undoes = args.finally.is_some() && args.steps.iter().any(|it| it.restart.is_some());
         let mut pods = pods.iter().filter(|_| undoes).filter_map(|name| cx.pod(name));
         if let Some(pod) = pods.find(gets_a_new_name) {

@@ -51,7 +51,10 @@ impl PodTask {
         let given =
             [step.exec.is_some(), step.http.is_some(), step.restart.is_some(), step.job.is_some()];
         let kind = COMMANDS.into_iter().zip(given).find(|(_, given)| *given);
-        if let Some(narrowing) = self.spec.target.selector.clone() {
+        let narrows = |labels: &LabelSelector| {
+            !selector::requirements(labels.clone()).all(|it| selector::includes(&it))
+        };
+        if let Some(narrowing) = self.spec.target.selector.clone().filter(narrows) {
             let own = pods.get_or_insert_default().selector.get_or_insert_default();
             // Both may ask for the same label, so these become expressions.
             own.match_expressions.get_or_insert_default().extend(selector::requirements(narrowing));

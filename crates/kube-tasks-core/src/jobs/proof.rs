@@ -100,6 +100,12 @@ fn has_succeeded(pod: &Pod) -> bool {
     pod.status.as_ref().and_then(|status| status.phase.as_deref()) == Some("Succeeded")
 }
 
+/// Whether the pod has succeeded and nobody has deleted it yet. That is worth remembering, since a
+/// pod that is deleted no longer shows which of the two came first.
+pub fn has_exited_undisturbed(pod: &Pod) -> bool {
+    has_succeeded(pod) && pod.metadata.deletion_timestamp.is_none()
+}
+
 /// Whether the pod's phase is `Succeeded` although it was told to stop.
 pub(crate) fn gave_up(job: &Job, pod: &Pod) -> bool {
     let exited = job.spec.as_ref().and_then(|spec| own_exit(spec, pod)?.1.finished_at.as_ref());

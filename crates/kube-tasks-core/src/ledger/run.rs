@@ -66,6 +66,12 @@ pub struct Run {
     /// The cluster has taken a pod of the current job away.
     #[serde(default, skip_serializing_if = "is_default")]
     pub lost_pods: bool,
+    /// A handler has looked at a pod of the current job, and skipped it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reached_pods: bool,
+    /// Another task has worked since the current job's before hook, and may have undone that.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub passed: bool,
     /// No pod of the current job has failed, and its result is wrong all the same.
     #[serde(default, skip_serializing_if = "is_default")]
     pub fell_short: bool,
@@ -356,6 +362,8 @@ impl Run {
             successors: BTreeMap::new(),
             missed: Vec::new(),
             lost_pods: false,
+            reached_pods: false,
+            passed: false,
             fell_short: false,
         }
     }

@@ -29,18 +29,18 @@ impl JobPlan {
         self.given_name(step).map_or(unnamed, Identity::Name)
     }
 
-    fn steps_in(&self, role: Role) -> Vec<usize> {
-        (0..self.steps.len()).filter(|&step| self.steps[step].role == role).collect()
+    /// The steps of the work, or else those of the cleanup.
+    fn part(&self, role: Role) -> Vec<usize> {
+        let is_in = |step: &usize| (self.steps[*step].role == Role::Work) == (role == Role::Work);
+        (0..self.steps.len()).filter(is_in).collect()
     }
 
-    /// The step of `other` that has the role and the identity of `step`. Several of one identity
+    /// The step of `other` that has the identity of `step`, in the same part. Several of one identity
     /// correspond in their order, as long as they are as many.
     fn twin(&self, step: usize, other: &Self) -> Option<usize> {
         let (role, identity) = (self.steps.get(step)?.role, self.identity(step));
         let alike = |job: &Self| {
-            Vec::from_iter(
-                job.steps_in(role).into_iter().filter(|&it| job.identity(it) == identity),
-            )
+            Vec::from_iter(job.part(role).into_iter().filter(|&it| job.identity(it) == identity))
         };
         let (ours, theirs) = (alike(self), alike(other));
         let place = ours.iter().position(|&it| it == step)?;
@@ -51,13 +51,13 @@ impl JobPlan {
     ///
     /// A step of the work is found by its name, or without one by its executor's type and then by its
     /// place. Cleanup is owed whatever has changed, and is safe when there is nothing to undo. So one
-    /// that is not found stands for all cleanup of its role that the plan does not know.
+    /// that is not found stands for all cleanup that the plan does not know.
     pub fn locate(&self, step: usize, current: &Self) -> Result<Vec<usize>, String> {
         let name = self.step_name(step).map_or_else(|| self.default_step_name(step), Into::into);
         let name = if self.given_name(step).is_some() { format!("the step {name}") } else { name };
         let gone = || format!("since an upgrade, the command no longer has {name}");
         let StepPlan { role, impact, .. } = *self.steps.get(step).ok_or_else(gone)?;
-        let (planned, offered) = (self.steps_in(role), current.steps_in(role));
+        let (planned, offered) = (self.part(role), current.part(role));
         let is_new = |other: &usize| current.twin(*other, self).is_none();
         let found: Vec<usize> = match self.twin(step, current) {
             _ if self.scope != current.scope => Vec::new(),
@@ -68,7 +68,9 @@ impl JobPlan {
                 Vec::from_iter(Some(step).filter(|step| in_place && is_new(step)))
             }
             None => {
-                let new: Vec<usize> = offered.into_iter().filter(is_new).collect();
+                // What is meant for a failure must not follow a success.
+                let fits = |&it: &usize| role == Role::OnFailure || current.steps[it].role == role;
+                let new: Vec<usize> = offered.into_iter().filter(is_new).filter(fits).collect();
                 let lost: Vec<usize> =
                     planned.into_iter().filter(|&it| self.twin(it, current).is_none()).collect();
                 match lost.iter().position(|&it| it == step).filter(|_| lost.len() == new.len()) {

@@ -176,8 +176,12 @@ fn prepare(
             |last: Option<&Backoff>, why| Backoff::after(last, Reason::PreparationFailed, why, at);
         match reply {
             Reply::Prepared(Ok(proposal)) => {
-                state.is_routine = !proposal.plan.repairs();
-                (state.proposal, state.backoff) = (Some((proposal, at)), None)
+                let repairs = proposal.plan.repairs();
+                // The job that was left out may yet be a repair.
+                state.is_routine = !repairs && !proposal.is_partial;
+                state.backoff =
+                    (!repairs && !first).then(|| again(state.backoff.as_ref(), String::new()));
+                state.proposal = Some((proposal, at));
             }
             Reply::Prepared(Err(refusal)) => match refusal.blame {
                 Blame::Spec => return Err(task.end(Reason::InvalidSpec, &refusal.message)),
@@ -197,8 +201,9 @@ fn prepare(
         task.waits.append(&format!("it will fail if this is still so at its turn: {why}"));
     }
     let may_start = first || (place == Place::Passing && !state.is_routine);
-    state.proposal =
-        state.proposal.filter(|(_, made)| may_start && task.now < after(*made, PLAN_LIFETIME));
+    state.proposal = state.proposal.filter(|(proposal, made)| {
+        may_start && (first || proposal.plan.repairs()) && task.now < after(*made, PLAN_LIFETIME)
+    });
     state.backoff = state.backoff.filter(|_| may_start);
 
     let mut due = state.proposal.is_none() && (may_start || !state.checked);

@@ -172,6 +172,8 @@ pub enum Reply {
 #[derive(Clone, Debug)]
 pub struct Proposal {
     pub plan: Arc<Plan>,
+    /// A job was left out, since no pod needs it now.
+    pub is_partial: bool,
     /// The target is to own the task.
     pub owned: bool,
     /// What the operator could not check.

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::call::Refusal;
@@ -32,6 +33,16 @@ pub struct Needy {
     pub pods: BTreeSet<String>,
     /// The pods that cannot have it, each with the reason. That matters only if the job covers them.
     pub unfit: BTreeMap<String, String>,
+}
+
+/// The pods that a roll is for, as its plan stores that.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct RollFilter {
+    #[serde(flatten)]
+    pub pods: PodFilter,
+    /// Those of the daemons that it names, whose successors have other names.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub nodes: BTreeSet<String>,
 }
 
 /// What an earlier task left undone.
@@ -143,7 +154,9 @@ impl<'a> Draft<'a> {
             return Err(selection::nothing_matches(all, "the command's arguments match"));
         }
         self.require_last(filter, all)?;
-        job.narrowed = filter.names.is_some() || pods.len() < all.len() || needy.is_some();
+        let own = PodFilter { last: None, in_given_order: false, ..filter.clone() };
+        let is_filtered = own != PodFilter::default();
+        job.narrowed = is_filtered || pods.len() < all.len();
         if let Some(needy) = needy {
             if let Some(why) = pods.iter().find_map(|pod| needy.unfit.get(pod.name)) {
                 return Err(Refusal::of_cluster(why));
@@ -151,9 +164,8 @@ impl<'a> Draft<'a> {
             if pods.iter().any(|pod| needy.pods.contains(pod.name)) || !may_grow(&needy) {
                 pods.retain(|pod| needy.pods.contains(pod.name));
             }
-            let own = PodFilter { last: None, in_given_order: false, ..filter.clone() };
-            let is_kept = matches!(needy.goal, Goal::Revision(_)) && own != PodFilter::default();
-            (job.filter, job.goal) = (is_kept.then(|| json!(own)), Some(needy.goal));
+            job.goal = Some(needy.goal);
+            job.filter = self.roll_filter(job, own).filter(|_| is_filtered);
         }
         selection::sort(&mut pods)?;
         if let Some(given) = filter.names.as_ref().filter(|_| filter.in_given_order) {
@@ -161,6 +173,12 @@ impl<'a> Draft<'a> {
             pods.sort_by_key(|pod| places.get(pod.name));
         }
         Ok(pods)
+    }
+
+    fn roll_filter(&self, job: &JobPlan, pods: PodFilter) -> Option<serde_json::Value> {
+        let renamed = pods.names.iter().flatten().filter(|name| self.pods.is_generated(name));
+        let nodes = renamed.filter_map(|name| self.pods.by_name.get(name)?.node.clone()).collect();
+        matches!(job.goal, Some(Goal::Revision(_))).then(|| json!(RollFilter { pods, nodes }))
     }
 
     /// The pod that the job is after may be the one that is on its way.
@@ -185,7 +203,11 @@ impl<'a> Draft<'a> {
     /// Where a step of `job` has to look possible, judged by the pods as they are now. It need not if
     /// its failure has had no effect before it, or if the pods may have another template by then.
     pub fn feasible(&self, job: &JobPlan, step: usize) -> Feasible {
-        let is_roll = matches!(job.goal, Some(Goal::Revision(_)));
+        let is_behind = |(name, pod): (&String, _)| {
+            self.pods.family(name).is_some_and(|it| it.workload.kind.is_behind(pod))
+        };
+        let renews =
+            matches!(job.goal, Some(Goal::Revision(_))) || self.pods.by_name.iter().any(is_behind);
         let is_work = job.steps.get(step).is_some_and(|step| step.role == Role::Work);
         let has_replaced = (0..step).any(|earlier| job.impact(earlier) >= Impact::Restarts);
         let may_change = |(earlier, _): &(JobPlan, Roster)| {
@@ -193,7 +215,7 @@ impl<'a> Draft<'a> {
         };
         if job.scope != Scope::Pod
             || (self.jobs.is_empty() && step == 0 && !job.has_cleanup())
-            || (is_roll && is_work && has_replaced)
+            || (renews && is_work && has_replaced)
             || self.jobs.iter().any(may_change)
         {
             Feasible::OnNone
@@ -220,9 +242,9 @@ impl<'a> Draft<'a> {
         };
         if let Some(leftovers) = self.leftovers {
             leftovers.narrow(&job.name, &mut members)?;
-            let names = Vec::from_iter(members.iter().map(|pod| &pod.name));
-            let is_roll = matches!(job.goal, Some(Goal::Revision(_)));
-            (job.narrowed, job.filter) = (true, is_roll.then(|| json!({ "names": names })));
+            let names = Some(members.iter().map(|pod| pod.name.clone()).collect());
+            let filter = self.roll_filter(job, PodFilter { names, ..PodFilter::default() });
+            (job.narrowed, job.filter) = (true, filter);
         }
         if job.is_disruptive() && self.target.key.is_selector() {
             members.iter().try_for_each(|pod| self.require_workload(&pod.name))?;

@@ -32,6 +32,8 @@ pub(super) struct JobPlanner<'t, 'r, 'a> {
     pub pods: Option<&'a Pods>,
     /// How the after hook has ended in this round, if it has.
     pub after_hook: Option<Ending>,
+    /// A pod could start, if the before hook had run since the task was passed.
+    pub lacks_hook: bool,
 }
 
 impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
@@ -47,7 +49,15 @@ impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
         let is_void = |pods: &Pods| pods.workloads.is_empty() && pods.by_name.is_empty();
         let target = target
             .filter(|it| !(run.plan.target.key.is_selector() && is_ending && is_void(&it.pods)));
-        Self { pods: target.map(|target| &*target.pods), task, run, plan, roster, after_hook: None }
+        Self {
+            pods: target.map(|target| &*target.pods),
+            task,
+            run,
+            plan,
+            roster,
+            after_hook: None,
+            lacks_hook: false,
+        }
     }
 
     pub fn target_is_gone(&self) -> bool {
@@ -342,6 +352,12 @@ impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
         (ending, note)
     }
 
+    /// Notes that a handler has said to skip the pod at `position`.
+    pub fn excuse(&mut self, position: usize) {
+        let is_work = self.run.part == Part::Work && !self.cleans_up(position);
+        self.run.reached_pods |= is_work && !self.is_gone(position);
+    }
+
     fn is_gone(&self, position: usize) -> bool {
         let is_gone = |pods: &Pods| pods.gone_for_good(self.pod(position)).is_some();
         self.plan.scope != Scope::Target && self.pods.is_some_and(is_gone)
@@ -412,7 +428,7 @@ impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
         let hook = self.subject(0);
         match self.run.part {
             Part::Before if ending.is_bad() => self.run.part = Part::After,
-            Part::Before => self.run.part = Part::Work,
+            Part::Before => (self.run.part, self.run.passed) = (Part::Work, false),
             _ => self.after_hook = Some(ending),
         }
         if !ending.is_bad() {

@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use super::job::JobPlanner;
 use super::memory::Lane;
-use super::queue;
-use super::waiting::Proceed;
-use crate::ledger::{Part, Run, Slot};
+use super::waiting::{Held, Proceed};
+use super::{queue, service};
+use crate::ledger::{Outage, Part, Run, Slot};
 use crate::time::after;
 use crate::{Reason, Wait};
 
@@ -28,13 +28,50 @@ pub(super) fn passer(job: &JobPlanner<'_, '_, '_>) -> Option<String> {
 /// Holds all work while another task has passed this one. Its clocks start anew afterwards.
 pub(super) fn stand_aside(job: &mut JobPlanner<'_, '_, '_>) -> Proceed {
     let Some(other) = passer(job) else { return Ok(()) };
+    job.run.passed |= job.run.part == Part::Work;
     job.run.awaited.clear();
     (job.run.blocked, job.run.soaking) = (None, None);
     job.task.wait(Reason::Queued, &format!("letting {other} pass"), None)
 }
 
-/// Before work starts: waits until the stored claims say that the task does not yield.
+/// Before a pod's work starts. The after hook of a task that has passed may have undone our before
+/// hook, so that runs again first.
 pub(super) fn resume(job: &mut JobPlanner<'_, '_, '_>) -> Proceed {
+    job.lacks_hook = job.run.passed;
+    if job.lacks_hook { Err(Held) } else { take_back(job) }
+}
+
+/// Goes back to the before hook, if [`resume`] has asked for that and no cleanup is under way.
+pub(super) fn repeat_hook(job: &mut JobPlanner<'_, '_, '_>) {
+    if std::mem::take(&mut job.lacks_hook) && job.run.slots.values().all(Slot::is_untouched) {
+        job.slots(|_| true).into_iter().for_each(|position| _ = job.free_slot(position));
+        job.run.awaited.clear();
+        (job.run.part, job.run.blocked) = (Part::Before, None);
+    }
+}
+
+/// The same as [`stand_aside`], for a job that has only its last gate and its after hook left.
+pub(super) fn await_end(job: &mut JobPlanner<'_, '_, '_>) -> Proceed {
+    if job.run.stop.is_some() {
+        return Ok(());
+    }
+    if stand_aside(job).is_err() {
+        // The repair may be waiting for that pod.
+        service::ask_gate(job);
+        return Err(Held);
+    }
+    if std::mem::take(&mut job.run.passed) {
+        for outage in job.run.outages.values_mut() {
+            if let Outage::AwaitsGate { since, .. } = outage {
+                *since = job.task.now;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Before anything starts: waits until the stored claims say that the task does not yield.
+pub(super) fn take_back(job: &mut JobPlanner<'_, '_, '_>) -> Proceed {
     if !yields(job) {
         return Ok(());
     }

@@ -100,11 +100,17 @@ fn proceed(job: &mut JobPlanner<'_, '_, '_>) -> Option<JobEnd> {
         stop::release_slots(job);
         let (idle, stopped) = (job.run.slots.is_empty(), job.run.stop.is_some());
         match job.run.part {
+            // Its first before hook has run, so the after hook is owed.
+            Part::Before if idle && stopped && job.run.passed => job.run.part = Part::Work,
             Part::Before if idle && stopped => return Some(JobEnd::Incomplete),
             Part::Work if idle && (stopped || all_ended(job.run)) => {
                 job.run.blocked = None;
                 job.run.awaited.clear();
-                if service::await_last_gate(job).is_ok() && result::check(job).is_ok() {
+                if passing::await_end(job).is_ok()
+                    && service::await_last_gate(job).is_ok()
+                    && (stopped || passing::take_back(job).is_ok())
+                    && result::check(job).is_ok()
+                {
                     job.run.part = Part::After;
                 }
             }

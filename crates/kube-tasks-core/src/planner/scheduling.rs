@@ -37,6 +37,7 @@ pub(super) fn launch(job: &mut JobPlanner<'_, '_, '_>) {
         let _ = Scheduler { job, awaited, checks }.run();
     }
     service::ask_gate(job);
+    passing::repeat_hook(job);
 }
 
 #[derive(PartialEq, Eq)]
@@ -87,9 +88,9 @@ fn launch_before_hook(job: &mut JobPlanner<'_, '_, '_>) {
     if (fresh || !take_due(job).is_empty())
         && free.is_ok()
         && job.run.stop.is_none()
-        && (!fresh || !job.plan.approval || approval::await_approval(job).is_ok())
+        && (!fresh || job.run.passed || !job.plan.approval || approval::await_approval(job).is_ok())
         && job.task.obey_brakes().is_ok()
-        && passing::resume(job).is_ok()
+        && passing::take_back(job).is_ok()
     {
         attempt::start(job, 0, job.task.now);
     }
@@ -107,7 +108,7 @@ fn launch_cleanup(job: &mut JobPlanner<'_, '_, '_>, position: usize) {
         if let Some(other) = passing::passer(job) {
             return attempt::signal(job, position, Signal::Skipped(format!("{other} has passed")));
         }
-        free = free.and_then(|()| passing::resume(job));
+        free = free.and_then(|()| passing::take_back(job));
     }
     if free.is_ok() {
         attempt::start(job, position, now);

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{Family, Kind};
+use crate::pods::PodView;
 
 #[derive(Debug)]
 pub(super) struct StatefulSet {
@@ -14,6 +15,8 @@ pub(super) struct StatefulSet {
     ordered: bool,
     /// The revision that its controller rolls its pods to, and how many of the first it leaves out.
     rolls_to: Option<(String, u32)>,
+    /// The revision of its next pod.
+    next: Option<String>,
     unobserved: bool,
 }
 
@@ -47,6 +50,7 @@ impl StatefulSet {
             ordinals: ordinals(data),
             ordered: is_ordered(data),
             rolls_to: revision.map(|revision| (revision.to_owned(), partition)),
+            next: data["status"]["updateRevision"].as_str().map(str::to_owned),
             unobserved: rolls && unobserved,
         }
     }
@@ -69,6 +73,10 @@ impl Kind for StatefulSet {
                 pod.revision.as_deref().is_some_and(|revision| revision != new)
                     && split_name(name).is_some_and(|(_, ordinal)| rolled.contains(&ordinal))
             })
+    }
+
+    fn is_behind(&self, pod: &PodView) -> bool {
+        pod.revision.as_ref().zip(self.next.as_ref()).is_some_and(|(own, next)| own != next)
     }
 
     fn awaited<'a>(&self, family: Family<'a>, name: &str, now: Timestamp) -> Option<&'a str> {

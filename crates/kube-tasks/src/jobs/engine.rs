@@ -45,7 +45,8 @@ impl<D> Engine<D> {
         let ours = Config::default().labels(OWNER_LABEL);
         Self {
             jobs: Caches::selecting(environment.clone(), ours.clone()),
-            pods: Caches::selecting(environment.clone(), ours),
+            pods: Caches::selecting(environment.clone(), ours)
+                .remembering(kube_tasks_core::jobs::has_exited_undisturbed),
             others: Caches::new(environment.clone()),
             environment,
             data,

@@ -122,6 +122,11 @@ impl Memory {
         loaded(|| self.pods.list()).await
     }
 
+    /// The pods that had done their work when somebody deleted them.
+    pub fn swept_pods(&self) -> Vec<Arc<Pod>> {
+        self.pods.past()
+    }
+
     /// The cached Jobs, none older than what we have seen of it. One that the cache lacks is left
     /// out, because it may have been deleted since.
     pub async fn jobs(&mut self) -> Result<BTreeMap<String, Arc<Job>>> {

@@ -33,6 +33,10 @@ pub(super) struct Observed {
     pub jobs: BTreeMap<String, Arc<Job>>,
     /// By the name of their Job.
     pods: BTreeMap<String, Vec<Arc<Pod>>>,
+    /// By the UID of their Job, the pods that had done their work when somebody deleted them.
+    swept: BTreeMap<Option<String>, Vec<Arc<Pod>>>,
+    /// The UIDs of the Jobs that have lost a pod which the watch still shows, and will tell more of.
+    lagging: BTreeSet<Option<String>>,
     /// The UIDs of the Jobs whose pods were listed live after their end.
     examined: BTreeSet<Option<String>>,
 }
@@ -78,6 +82,13 @@ impl Observed {
         }
     }
 
+    pub fn set_swept_pods(&mut self, pods: Vec<Arc<Pod>>) {
+        for pod in pods {
+            let job = controller_of(&pod.metadata).map(|owner| owner.uid.clone());
+            self.swept.entry(job).or_default().push(pod);
+        }
+    }
+
     /// The pods of unfinished Jobs that were adopted. They lack the label that the watch selects.
     pub async fn unwatched_pods<D>(&self, context: &JobContext<D>) -> Result<Vec<Arc<Pod>>> {
         let mut pods = Vec::new();
@@ -94,13 +105,20 @@ impl Observed {
         for (name, job) in &self.jobs {
             let pods = self.undisturbed_pods(job);
             let is_explained = match jobs::ending(job, Timestamp::now()).map(|end| end.outcome) {
-                Some(JobOutcome::Succeeded) => jobs::doubt(job, &pods).is_none(),
+                Some(JobOutcome::Succeeded) => {
+                    jobs::doubt(job, &Vec::from_iter(pods.into_iter().chain(self.swept_of(job))))
+                        .is_none()
+                }
                 Some(_) => jobs::cause(job, &pods).is_some(),
                 None => true,
             };
             let is_open = manifest::FINALIZER.is_on(&job.metadata);
             if is_open && !is_explained && !self.examined.contains(&job.metadata.uid) {
-                self.pods.insert(name.clone(), live_pods(job, context).await?);
+                let live = live_pods(job, context).await?;
+                if self.pods_of(job).any(|cached| live.iter().all(|it| it.uid() != cached.uid())) {
+                    self.lagging.insert(job.uid());
+                }
+                self.pods.insert(name.clone(), live);
                 self.examined.insert(job.uid());
             }
         }
@@ -159,6 +177,12 @@ impl Observed {
         let phase = |pod: &Arc<Pod>| pod.status.as_ref().and_then(|status| status.phase.clone());
         let held = manifest::FINALIZER.is_on(&job.metadata);
         let pods: Vec<_> = self.pods_of(job).map(Arc::as_ref).collect();
+        let witnesses = Vec::from_iter(pods.iter().copied().chain(self.swept_of(job)));
+        // The pods of a Job that was released or adopted may be long gone.
+        let end = jobs::proven_ending(job, &witnesses, held && has_watched_pods(job), now);
+        let is_early = |end: &Ending| {
+            end.outcome == JobOutcome::Lost && self.lagging.contains(&job.metadata.uid)
+        };
         Seen {
             key,
             attempt,
@@ -167,8 +191,7 @@ impl Observed {
             ttl: job.spec.as_ref().and_then(|spec| spec.ttl_seconds_after_finished),
             held,
             terminating: job.metadata.deletion_timestamp.is_some(),
-            // The pods of a Job that was released or adopted may be long gone.
-            end: jobs::proven_ending(job, &pods, held && has_watched_pods(job), now),
+            end: end.filter(|end| !is_early(end)),
             work_end: self.work_end(job, now),
             obstacle: self.pods_of(job).find_map(|pod| jobs::obstacle(pod)).or_else(refused),
             holdup: jobs::holdup(job, pods, now),
@@ -191,6 +214,10 @@ impl Observed {
     fn undisturbed_pods<'a>(&'a self, job: &'a Job) -> Vec<&'a Pod> {
         let pods = self.pods_of(job).map(Arc::as_ref);
         pods.filter(|pod| pod.metadata.deletion_timestamp.is_none()).collect()
+    }
+
+    fn swept_of(&self, job: &Job) -> impl Iterator<Item = &Pod> {
+        self.swept.get(&job.metadata.uid).into_iter().flatten().map(Arc::as_ref)
     }
 
     fn pods_of<'a>(&'a self, job: &'a Job) -> impl Iterator<Item = &'a Arc<Pod>> {

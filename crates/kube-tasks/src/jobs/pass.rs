@@ -116,6 +116,7 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
         self.observed.jobs.retain(|_, job| is_ours(job, &self.reference));
         let unwatched = self.observed.unwatched_pods(context).await?;
         self.observed.set_pods([self.memory.pods().await?, unwatched].concat());
+        self.observed.set_swept_pods(self.memory.swept_pods());
         self.observed.explain_missing_pods(self.memory, context).await;
         self.observed.snapshot.policy = panics::catch(|| owner.policy(context))?;
         match timeout::within(HOOK_TIMEOUT, async { owner.jobs(context).await }).await {

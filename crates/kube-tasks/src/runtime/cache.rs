@@ -1,8 +1,9 @@
 //! Watches that workers share, for as long as one of them needs it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak};
+use std::time::{Duration, Instant};
 
 use futures::{Stream, StreamExt};
 use kube::api::ListParams;
@@ -18,6 +19,9 @@ use crate::runtime::object::Object;
 /// With more watches on parts of one kind and namespace, one on the whole is cheaper.
 const NARROW_WATCHES: usize = 8;
 
+/// How long a state that is worth remembering outlasts its object.
+const REMEMBERED: Duration = Duration::from_mins(10);
+
 /// The label selector and the field selector of a narrow watch.
 type Selectors = (Option<String>, Option<String>);
 /// With its URL.
@@ -26,6 +30,7 @@ type Key = (String, Selectors);
 pub(crate) struct Caches<K> {
     environment: Environment,
     config: Config,
+    is_memorable: fn(&K) -> bool,
     by_url: Mutex<HashMap<Key, Weak<Cache<K>>>>,
 }
 
@@ -38,6 +43,9 @@ struct Cache<K> {
 struct State<K> {
     /// `None` until the first list is complete.
     objects: Option<BTreeMap<String, Arc<K>>>,
+    is_memorable: fn(&K) -> bool,
+    /// The memorable states that objects have left, oldest first.
+    past: VecDeque<(Instant, Arc<K>)>,
     error: Option<String>,
     interests: Vec<Weak<Interest<K>>>,
     changes: watch::Sender<()>,
@@ -69,7 +77,12 @@ impl<K: Object + Send + Sync + 'static> Caches<K> {
 
     /// Caches only the objects that `config` selects.
     pub fn selecting(environment: Environment, config: Config) -> Self {
-        Self { environment, config, by_url: Mutex::default() }
+        Self { environment, config, is_memorable: |_| false, by_url: Mutex::default() }
+    }
+
+    /// Keeps such states of objects for a while, as their [`past`](Subscription::past).
+    pub fn remembering(self, is_memorable: fn(&K) -> bool) -> Self {
+        Self { is_memorable, ..self }
     }
 
     /// `wake` is notified whenever an object that passes `filter` comes, changes or goes.
@@ -104,8 +117,16 @@ impl<K: Object + Send + Sync + 'static> Caches<K> {
         config.field_selector = key.1.1.clone().or(config.field_selector);
         let slot = caches.entry(key).or_default();
         let cache = slot.upgrade().unwrap_or_else(|| {
-            let (objects, error, interests, changes) = Default::default();
-            let state = Arc::new(Mutex::new(State { objects, error, interests, changes }));
+            let (objects, past, error, interests, changes) = Default::default();
+            let is_memorable = self.is_memorable;
+            let state = Arc::new(Mutex::new(State {
+                objects,
+                is_memorable,
+                past,
+                error,
+                interests,
+                changes,
+            }));
             let mut watch = JoinSet::new();
             watch.spawn(reflect(self.environment.watch(api, config), state.clone()));
             Arc::new(Cache { state, _watch: watch })
@@ -137,6 +158,17 @@ impl<K> Subscription<K> {
         self.read(|objects| {
             objects.values().filter(|o| (self.interest.filter)(o)).cloned().collect()
         })
+    }
+
+    pub fn past(&self) -> Vec<Arc<K>> {
+        let state = lock(&self.cache.state);
+        state
+            .past
+            .iter()
+            .map(|(_, it)| it)
+            .filter(|it| (self.interest.filter)(it))
+            .cloned()
+            .collect()
     }
 
     pub fn get(&self, name: &str) -> Result<Option<Arc<K>>, NotReady> {
@@ -196,6 +228,11 @@ impl<K> State<K> {
             Some(object) => objects.insert(name, object.clone()),
             None => objects.remove(&name),
         };
+        while self.past.pop_front_if(|(since, _)| since.elapsed() > REMEMBERED).is_some() {}
+        let is_memorable = |object: &&Arc<K>| (self.is_memorable)(object);
+        let left =
+            old.as_ref().filter(|old| is_memorable(old) && !new.iter().any(|it| is_memorable(&it)));
+        self.past.extend(left.map(|old| (Instant::now(), old.clone())));
         self.notify(|interest| old.iter().chain(&new).any(|object| (interest.filter)(object)));
     }
 

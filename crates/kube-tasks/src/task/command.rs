@@ -70,7 +70,7 @@ pub trait Command<T: Task>: Send + Sync + 'static {
     }
 
     /// Rearranges the names of the selected pods at admission. They come by zone, then in natural
-    /// order, and [`Context::pod`] has each pod.
+    /// order, and [`Context::pod`] has each pod. A terminal error fails the task once that is due.
     ///
     /// That is before any job of the task has run, so no later failover is seen. For an order that
     /// depends on roles, use [`Work::choose_with`]. Later pods may pass one

@@ -68,7 +68,7 @@ impl Work {
             return Err(Error::terminal(flaw));
         }
         let is_alone = self.steps().count() == 1;
-        let steps = self.steps().map(|step| step.plan(is_alone)).collect();
+        let steps = self.steps().map(Step::plan).collect();
         let mut job =
             JobPlan { steps, live_order: !self.choosers.is_empty(), ..self.limits.clone() };
         job.values.sort_by(|a, b| (&a.name, b.max_bytes).cmp(&(&b.name, a.max_bytes)));

@@ -11,7 +11,8 @@ use super::Spec;
 pub fn add_to_schedule(schema: &mut Schema) {
     let mut spec = Spec(schema);
     spec.set("schedule", json!({"maxLength": 256}));
-    let line = r"self.matches(r'^\s*(@[a-z]+|\S+(\s+\S+){4,5})\s*$')";
+    let line =
+        r"self.matches(r'^\s*((CRON_)?TZ=\S+\s+)?(@every\s+\S.*|@[a-z]+|\S+(\s+\S+){4,5})\s*$')";
     spec.rule("schedule", line, "must be a cron line such as 0 2 * * *, or @daily");
     spec.set("timeZone", json!({"minLength": 1, "maxLength": 64}));
     text(&mut spec, "startingDeadline", &DURATION);

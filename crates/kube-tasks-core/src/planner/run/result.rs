@@ -1,6 +1,6 @@
 //! A success is checked: the job has had some pod, and a roll has left none outdated.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use crate::ledger::{Ending, Goal, Roster};
@@ -19,7 +19,7 @@ pub(super) fn check(job: &mut JobPlanner<'_, '_, '_>) -> Proceed {
         return Ok(());
     }
     match &job.plan.goal {
-        None if job.run.lost_pods && tally.succeeded == 0 => {
+        None if job.run.lost_pods && !job.run.reached_pods && tally.succeeded == 0 => {
             let why = format!("job {name} has run on no pod, since its pods were taken away");
             fail(job, Reason::PodsGone, &why);
         }
@@ -68,6 +68,13 @@ fn take_again(job: &mut JobPlanner<'_, '_, '_>, revision: &str, outdated: &Outda
         .filter(|&(at, _)| revision == outdated.revision || job.is_skipped(at))
         .map(|(at, (pod, _))| (pod.name.as_str(), at))
         .collect();
+    // A filter may match other pods by now, as when a role has moved. Only a new revision is for those.
+    let planned: HashSet<&str> = job.roster.members().iter().map(|pod| pod.name.as_str()).collect();
+    let mut pods = outdated.pods.clone();
+    if job.plan.narrowed && revision == outdated.revision {
+        pods.retain(|pod| planned.contains(pod.name.as_str()));
+    }
+    let outdated = &Outdated { pods, revision: outdated.revision.clone() };
     let positions = outdated.pods.iter().map(|pod| excused.get(pod.name.as_str()).copied());
     if let Some(positions) = positions.collect::<Option<Vec<_>>>() {
         return positions.into_iter().for_each(|at| job.run.miss(at));
@@ -77,7 +84,9 @@ fn take_again(job: &mut JobPlanner<'_, '_, '_>, revision: &str, outdated: &Outda
         true => {
             job.run.plan.with_pass(index, &outdated.revision, roster).map_err(|e| e.to_string())
         }
-        false => Err(format!("its template has changed in each of {} passes", limits::PASSES)),
+        false => {
+            Err(format!("its template has kept changing, and it has had {} passes", limits::PASSES))
+        }
     };
     match plan {
         Ok(plan) => {

@@ -44,7 +44,7 @@ pub(super) fn abandon(job: &mut JobPlanner<'_, '_, '_>) {
         attempt::signal(job, position, Signal::Abandoned);
     }
     service::forgo_gate(job);
-    let owed = job.run.part != Part::Before && job.after_hook.is_none();
+    let owed = (job.run.part != Part::Before || job.run.passed) && job.after_hook.is_none();
     let waived = job.task.state.brakes.cancel == Some(Cancel::Abandon) || job.target_is_gone();
     if owed && !waived {
         job.run.part = Part::After;

@@ -61,7 +61,11 @@ fn uncovered(run: &Run, pods: Option<&Pods>) -> Vec<String> {
 
     // A new pod is what a restart would have made.
     let on_all = run.plan.jobs().find(|(job, _)| {
-        job.scope == Scope::Pod && !job.one_pod && !job.narrowed && !job.replaces_from(0)
+        job.scope == Scope::Pod
+            && !job.one_pod
+            && !job.narrowed
+            && job.goal.is_none()
+            && !job.replaces_from(0)
     });
     let Some(((_, roster), pods)) = on_all.zip(pods) else { return left };
     let planned: BTreeSet<&str> = roster.members().iter().map(|pod| pod.name.as_str()).collect();

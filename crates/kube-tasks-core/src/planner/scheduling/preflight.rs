@@ -150,6 +150,9 @@ impl Checks {
         if question.gate && !is_shut && !job.is_in_doubt(position) {
             service::gate_has_opened(job);
         }
+        if matches!(answer.verdict, Verdict::Skip(_)) {
+            job.excuse(position);
+        }
         let subject = job.subject(position);
         let deferred = answer.ranking.as_ref().and_then(|it| it.deferred.get(&position));
         answer.ranking.iter().for_each(|ranking| order::remember(job, ranking.clone()));
@@ -306,7 +309,14 @@ pub(in crate::planner) fn ask(
     let queue = question.rank.then(|| job.queue());
     let pending = question.rank.then(|| job.pending(0).chain(position).collect::<BTreeSet<_>>());
     let pending: Vec<usize> = pending.into_iter().flatten().collect();
-    let broken = pending.iter().copied().filter(|&at| job.is_broken(at)).collect();
+    // A pod that is only waiting for another task's gate may be well on its way back.
+    let catches_up =
+        |pod| job.may_cure(pod).is_some() && job.pods.is_some_and(|it| it.is_ready(pod));
+    let broken = pending
+        .iter()
+        .copied()
+        .filter(|&at| job.is_broken(at) && !catches_up(job.pod(at)))
+        .collect();
     // An edit cannot make a dry run of a task that has started.
     let is_dry = job.task.policy.dry_run && job.task.state.run().is_none();
     let disrupts = job.plan.is_disruptive() && !is_dry;

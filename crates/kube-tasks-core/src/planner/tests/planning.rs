@@ -100,7 +100,13 @@ impl World {
             draft.add(job, members);
         }
         let plan = draft.finish(usize::MAX)?.map(Arc::new);
-        Ok(plan.map(|plan| Proposal { plan, owned: true, warnings: vec![], blockers: vec![] }))
+        Ok(plan.map(|plan| Proposal {
+            plan,
+            is_partial: false,
+            owned: true,
+            warnings: vec![],
+            blockers: vec![],
+        }))
     }
 
     pub fn find_outdated(&mut self, task: usize, asked: &PreflightCall) -> Preflight {

@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::{Selector, SelectorExt};
 use kube::{Resource, ResourceExt};
 use kube_tasks_core::ledger::{Goal, JobPlan, Ledger, Member, Roster, Scope, TargetId, TargetKey};
-use kube_tasks_core::planner::draft::{Draft, Feasible, Leftovers};
+use kube_tasks_core::planner::draft::{Draft, Feasible, Leftovers, RollFilter};
 use kube_tasks_core::planner::selection::{self, Candidate};
 use kube_tasks_core::planner::{Blame, Notice, Outdated, Proposal, Ranking, Refusal};
 use kube_tasks_core::spec::{Amount, Brakes, Rules};
@@ -39,6 +39,11 @@ pub(super) struct Preparer {
 /// A handler's terminal error is its word on the spec.
 pub(super) fn refusal(error: Error) -> Refusal {
     if error.kind == Kind::Terminal { Refusal::of_spec(error) } else { Refusal::for_now(error) }
+}
+
+/// The same for a handler that judges the pods as they are now.
+fn misfit(error: Error) -> Refusal {
+    if error.kind == Kind::Terminal { Refusal::of_cluster(error) } else { Refusal::for_now(error) }
 }
 
 impl Preparer {
@@ -131,7 +136,8 @@ impl Preparer {
             && !rules.dry_run
             && !self.key.is_selector()
             && !cycle.await.map_err(Refusal::for_now)?;
-        Ok(Some(Proposal { plan: Arc::new(plan), owned, warnings, blockers }))
+        let is_partial = plan.jobs().count() < self.jobs.len();
+        Ok(Some(Proposal { plan: Arc::new(plan), is_partial, owned, warnings, blockers }))
     }
 
     async fn plan_job<T: Task>(
@@ -158,9 +164,7 @@ impl Preparer {
             names.extend(pods.iter().map(|pod| pod.name.to_owned()));
         }
         if !names.is_empty() {
-            timeout::within(*timeout, command.order(cx, args, &mut names))
-                .await
-                .map_err(refusal)?;
+            timeout::within(*timeout, command.order(cx, args, &mut names)).await.map_err(misfit)?;
         }
         let members = draft.members(&mut job, &pods, &names)?;
         let skipped = &self.brakes.skip;
@@ -213,12 +217,21 @@ pub(super) async fn outdated<T: Task>(
     }
     let (snapshot, _) = cx.snapshot.reread(&cx.target_api, key).await?;
     let cx = &Context { snapshot: Arc::new(snapshot), ..cx.clone() };
-    let filter = place.job.filter.as_ref().map(PodFilter::deserialize).transpose()?;
-    let (filter, zones) = (filter.unwrap_or_default(), zones_of(caller, cx).await?);
+    let RollFilter { pods: filter, nodes } =
+        place.job.filter.as_ref().map(RollFilter::deserialize).transpose()?.unwrap_or_default();
+    let zones = zones_of(caller, cx).await?;
     let (command, mut pods) = (caller.command(place)?, candidates(cx, &filter, &zones)?);
     let (passes, is_selected) = (selection::passes(&filter), command.selector(cx, args)?);
+    let is_heir = |pod: &Candidate<'_>| {
+        cx.snapshot
+            .member(pod.name)
+            .and_then(|it| it.node.as_deref())
+            .is_some_and(|node| nodes.contains(node))
+    };
     panics::catch(|| {
-        pods.retain(|pod| needy.contains(pod.name) && passes(pod) && is_selected(pod.name))
+        pods.retain(|pod| {
+            needy.contains(pod.name) && (passes(pod) || is_heir(pod)) && is_selected(pod.name)
+        })
     })?;
     let failed = |refusal: Refusal| Error::terminal(refusal.message);
     selection::sort(&mut pods).map_err(failed)?;

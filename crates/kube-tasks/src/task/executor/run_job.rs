@@ -1,6 +1,7 @@
 //! One batch Job for each pod.
 
 mod manifest;
+mod witness;
 
 use std::sync::Arc;
 
@@ -12,7 +13,9 @@ use k8s_openapi::api::rbac::v1::PolicyRule;
 use kube::ResourceExt;
 use kube::api::{ListParams, LogParams, Patch};
 use kube_tasks_core::completion::ending_despite_sidecar;
-use kube_tasks_core::jobs::{cause, holdup, is_active, is_working, obstacle, proven_ending};
+use kube_tasks_core::jobs::{
+    Doubt, cause, doubt, holdup, is_active, is_working, obstacle, proven_ending,
+};
 use serde_json::{Value, json};
 
 use super::pods::beside;
@@ -67,6 +70,7 @@ pub struct RunJob {
     spec: Arc<MakeSpec>,
     same_node: bool,
     keeps_output: bool,
+    witness: witness::Witness,
 }
 
 impl RunJob {
@@ -78,7 +82,12 @@ impl RunJob {
     /// Like [`new`](Self::new), for a spec that a person wrote. It may have fields that the cluster
     /// knows and your version of `k8s-openapi` does not. The API server refuses any others.
     pub fn from_json(spec: impl Fn(&Pod) -> Value + Send + Sync + 'static) -> Self {
-        Self { spec: Arc::new(spec), same_node: true, keeps_output: true }
+        Self {
+            spec: Arc::new(spec),
+            same_node: true,
+            keeps_output: true,
+            witness: Default::default(),
+        }
     }
 
     /// Runs on any node that the pod's tolerations, node selector and node affinity allow.
@@ -94,13 +103,26 @@ impl RunJob {
 
     /// `None` if there is neither a Job nor a pod of it that runs.
     async fn look(&self, pod: &Pod, attempt: &Attempt) -> Result<Option<Outcome>> {
+        let selector = format!("{ATTEMPT}={}", names::label_value(attempt.key()));
+        let outcome = self.judge(pod, attempt, &selector).await?;
+        if !matches!(outcome, Some(Outcome::Running(_) | Outcome::Stuck(..))) {
+            self.witness.forget(&selector);
+        }
+        Ok(outcome)
+    }
+
+    async fn judge(&self, pod: &Pod, attempt: &Attempt, selector: &str) -> Result<Option<Outcome>> {
         let job =
             timeout::api(beside::<Job>(pod, attempt).get_opt(&job_name(pod, attempt))).await?;
-        let selector = format!("{ATTEMPT}={}", names::label_value(attempt.key()));
-        let (pods, selector) =
-            (beside::<Pod>(pod, attempt), ListParams::default().labels(&selector));
-        let workers = timeout::api(pods.list(&selector)).await?.items;
-        let workers: Vec<_> = workers.iter().collect();
+        let pods = beside::<Pod>(pod, attempt);
+        let listed = timeout::api(pods.list(&ListParams::default().labels(selector))).await?;
+        self.witness.note(selector, &listed);
+        let mut workers = Vec::from_iter(&listed.items);
+        let swept = match job.as_ref().and_then(|job| doubt(job, &workers)) {
+            Some(Doubt::Unseen) => self.witness.recall(&pods, selector).await,
+            _ => None,
+        };
+        workers.extend(&swept);
         let busy = workers.iter().copied().any(is_active);
         let Some(job) = job else { return Ok(busy.then(running)) };
         let now = Timestamp::now();

@@ -40,8 +40,7 @@ impl Step {
         }
     }
 
-    /// The only step of a job needs nothing to be told from others.
-    pub(super) fn plan(&self, is_alone: bool) -> StepPlan {
+    pub(super) fn plan(&self) -> StepPlan {
         let digest = names::digest(self.executor_type);
         let executor =
             digest.bytes().fold(0, |sum: u32, byte| sum.wrapping_mul(31).wrapping_add(byte.into()));
@@ -54,7 +53,7 @@ impl Step {
             attempt_timeout_ms: self.attempt_timeout_ms,
             retry: self.retry.clone(),
             undoes: self.undoes,
-            executor: (!is_alone && self.name.is_none()).then_some(executor),
+            executor: self.name.is_none().then_some(executor),
         }
     }
 }
