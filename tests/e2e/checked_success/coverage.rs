@@ -1,6 +1,5 @@
 //! A success names the pods that should have had the work and did not, and no others.
 
-use kube::ResourceExt;
 use kube_tasks::annotations::{PAUSED, SKIP};
 use kube_tasks::{Outcome, Work, executor_fn};
 use kube_tasks_testkit::eventually;
@@ -55,28 +54,6 @@ async fn a_dry_run_that_is_edited_afterwards_is_still_no_success() {
     scene.submit("wipe", json!({"after": ["backup"]})).await;
     assert!(scene.failed("wipe", "PrerequisiteFailed").await.contains("only a dry run"));
     assert_eq!(scene.receiver.started_count(), 0);
-}
-
-#[tokio::test]
-async fn a_job_that_had_nothing_to_do_on_its_pods_outlives_a_scale_down_by_one() {
-    let scene = Scene::new(3).await;
-    scene.receiver.hold(&["db-0"]);
-    let receiver = scene.receiver.clone();
-    let vacuum = executor_fn(move |pod, _| {
-        let receiver = receiver.clone();
-        async move {
-            receiver.run(&pod.name_any(), "").await?;
-            Ok(Outcome::Skipped("nothing to vacuum".into()))
-        }
-    });
-    let _operator = scene.run(Work::per_pod(vacuum));
-    scene.submit("t", json!({})).await;
-    scene.receiver.until_started(1).await;
-    scene.edit_set("db", json!({"replicas": 2})).await;
-    let gone = || async { (scene.uids().await.len() == 2).then_some(()) };
-    eventually("the pod to go", gone).await.unwrap();
-    scene.receiver.release("db-0");
-    scene.succeeded("t").await;
 }
 
 #[tokio::test]

@@ -312,7 +312,6 @@ impl Dice {
             missed: self.some(|dice| (dice.index(), dice.index())),
             lost_pods: self.flag(),
             fell_short: self.flag(),
-            reached_pods: self.flag(),
             passed: self.flag(),
             plan: Arc::new(plan),
         }

@@ -66,9 +66,6 @@ pub struct Run {
     /// The cluster has taken a pod of the current job away.
     #[serde(default, skip_serializing_if = "is_default")]
     pub lost_pods: bool,
-    /// A handler has looked at a pod of the current job, and skipped it.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub reached_pods: bool,
     /// Another task has worked since the current job's before hook, and may have undone that.
     #[serde(default, skip_serializing_if = "is_default")]
     pub passed: bool,
@@ -362,7 +359,6 @@ impl Run {
             successors: BTreeMap::new(),
             missed: Vec::new(),
             lost_pods: false,
-            reached_pods: false,
             passed: false,
             fell_short: false,
         }

@@ -192,9 +192,6 @@ fn take_reply(job: &mut JobPlanner<'_, '_, '_>, position: usize, contact: &mut C
         let _ = Arc::make_mut(&mut job.run.values).set(&job.plan.values, pod, value);
     }
     job.task.replayable &= verb == Verb::Poll || report == Report::NotCalled;
-    if matches!(report, Report::Skipped(_)) {
-        job.excuse(position);
-    }
     if report == Report::NotCalled {
         let stored = job.run.slots.get(&position).and_then(Slot::under_way);
         job.task.unused_intents.extend(stored.map(|(deadline, _)| (position, deadline)));

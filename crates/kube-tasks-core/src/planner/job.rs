@@ -352,12 +352,6 @@ impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
         (ending, note)
     }
 
-    /// Notes that a handler has said to skip the pod at `position`.
-    pub fn excuse(&mut self, position: usize) {
-        let is_work = self.run.part == Part::Work && !self.cleans_up(position);
-        self.run.reached_pods |= is_work && !self.is_gone(position);
-    }
-
     fn is_gone(&self, position: usize) -> bool {
         let is_gone = |pods: &Pods| pods.gone_for_good(self.pod(position)).is_some();
         self.plan.scope != Scope::Target && self.pods.is_some_and(is_gone)

@@ -19,8 +19,8 @@ pub(super) fn check(job: &mut JobPlanner<'_, '_, '_>) -> Proceed {
         return Ok(());
     }
     match &job.plan.goal {
-        None if job.run.lost_pods && !job.run.reached_pods && tally.succeeded == 0 => {
-            let why = format!("job {name} has run on no pod, since its pods were taken away");
+        None if job.run.lost_pods && tally.succeeded == 0 => {
+            let why = format!("job {name} has run on no pod, and some were taken away");
             fail(job, Reason::PodsGone, &why);
         }
         Some(Goal::Revision(revision)) => {

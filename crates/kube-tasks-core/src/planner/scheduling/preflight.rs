@@ -150,9 +150,6 @@ impl Checks {
         if question.gate && !is_shut && !job.is_in_doubt(position) {
             service::gate_has_opened(job);
         }
-        if matches!(answer.verdict, Verdict::Skip(_)) {
-            job.excuse(position);
-        }
         let subject = job.subject(position);
         let deferred = answer.ranking.as_ref().and_then(|it| it.deferred.get(&position));
         answer.ranking.iter().for_each(|ranking| order::remember(job, ranking.clone()));

@@ -34,7 +34,7 @@ fn a_roll_whose_template_keeps_changing_fails_after_three_passes() {
         world.set_template("db", 2 + pass as u32);
     }
     world.finish();
-    let text = "has left db-0 outdated: its template has changed in each of 3 passes";
+    let text = "has left db-0 outdated: its template has kept changing";
     world.assert_ended(0, Reason::PodsOutdated, text);
 }
 
