@@ -175,11 +175,14 @@ impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
     pub fn broken_pods(&self) -> Vec<usize> {
         let pending = self.pending(0).take_while(|_| self.plan.repair);
         let mut broken: Vec<usize> = pending.filter(|&at| self.is_broken(at)).collect();
-        if let Some(pods) = self.pods.filter(|_| self.plan.is_disruptive()) {
-            // An ordered set would not bring a later one back.
-            broken.sort_by_cached_key(|&at| pods.awaited(self.pod(at), self.task.now).is_some());
-        }
+        broken.sort_by_cached_key(|&at| self.is_behind_another(at));
         broken
+    }
+
+    /// Whether an ordered set would not bring the pod back before another that is down.
+    pub fn is_behind_another(&self, position: usize) -> bool {
+        let pods = self.pods.filter(|_| self.plan.is_disruptive());
+        pods.is_some_and(|pods| pods.awaited(self.pod(position), self.task.now).is_some())
     }
 
     /// Whether a person has asked to leave the work at `position` out.

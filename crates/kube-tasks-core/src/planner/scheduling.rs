@@ -175,8 +175,9 @@ impl Scheduler<'_, '_, '_, '_> {
 
         // Repeats and broken pods go first, since the others may have to wait for them.
         let job = &*self.job;
-        let (urgent, others): (Vec<_>, Vec<_>) =
+        let (mut urgent, others): (Vec<_>, Vec<_>) =
             retries.into_iter().partition(|&at| job.is_in_doubt(at) || job.is_broken(at));
+        urgent.sort_by_key(|&at| (!job.is_broken(at), job.is_behind_another(at)));
         let repeats = urgent.into_iter().try_for_each(|position| self.retry(position));
         // A repeat may be waiting for a broken pod in turn.
         self.job.enforce_failure_budget();

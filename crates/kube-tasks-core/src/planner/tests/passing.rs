@@ -69,13 +69,18 @@ fn a_repair_that_could_share_the_target_passes_the_line_too() {
 fn a_task_that_yields_has_no_healthy_pod_in_its_claim() {
     let mut world = World::new(2);
     world.command("restart").gate = Verdict::Closed("no quorum".to_owned());
-    world.submit(&["restart"], json!({"concurrencyPolicy": "Allow"}));
+    world.submit(&["restart"], json!({}));
+    let held = |world: &World| {
+        let holder = &world.leases.values().next().unwrap().1.holders[0];
+        (holder.yields, holder.pods.len())
+    };
+    world.run_for(secs(5));
+    assert_eq!(held(&world), (false, 1));
     world.run_for(mins(1));
-    let mend = world.register("mend", &[Mode::Restart]);
-    (mend.job.repair, mend.job.live_order, mend.leader) = (true, true, Some("db-0".to_owned()));
-    world.submit(&["mend"], json!({"concurrencyPolicy": "Allow"}));
-    world.run_for(mins(5));
-    assert_eq!(work_of(&world), ["t1 db-1", "t1 db-0"]);
+    assert_eq!(held(&world), (true, 0));
+    world.command("restart").gate = Verdict::Open;
+    world.finish();
+    assert_eq!(world.touched(), ["db-0", "db-1"]);
 }
 
 #[test]
@@ -103,4 +108,17 @@ fn a_task_that_was_passed_sends_no_cleanup_into_the_repair() {
     world.finish();
     assert_eq!(work_of(&world), ["t1 db-0"; 3]);
     world.assert_ended(0, Reason::Cancelled, "1 not started");
+}
+
+#[test]
+fn of_two_repeats_that_of_the_broken_pod_goes_first() {
+    let mut world = World::new(2);
+    world.register("mend", &[Mode::Blocking, Mode::Restart]).repeatable().job.repair = true;
+    world.submit(&["mend"], json!({"maxInFlight": 2}));
+    world.run_for(secs(1));
+    world.set_ready("db-1", false);
+    world.run_for(secs(1));
+    world.crash();
+    world.finish();
+    assert_eq!(world.touched()[..3], ["db-0", "db-1", "db-1"]);
 }

@@ -282,8 +282,10 @@ impl World {
         for (index, operator) in self.operators.iter().enumerate().filter(|(_, o)| !o.writing) {
             let Some(idle) = self.decide(index, next - Duration::from_nanos(1)) else { continue };
             // A planner that would act now has forgotten to ask for a wake-up.
-            let quiet =
-                idle.tasks.iter().all(|step| step.ledger.is_none() && step.calls.is_empty());
+            let quiet = idle.tasks.iter().all(|step| {
+                step.ledger.as_ref().is_none_or(|it| self.only_ends_slowness(it))
+                    && step.calls.is_empty()
+            });
             assert!(
                 quiet && idle.claims.is_none(),
                 "a wake-up is missing before {next}: {idle:#?}"
@@ -292,6 +294,19 @@ impl World {
                 (0..self.tasks.len()).for_each(|task| self.check_not_silent(task, index));
             }
         }
+    }
+
+    /// An intent that is used again starts without a write, so the wait for a slow API server may stay
+    /// in the ledger until the next.
+    fn only_ends_slowness(&self, new: &Ledger) -> bool {
+        let mut stored = self.tasks.iter().filter_map(|task| task.state.ledger());
+        stored.find(|old| old.task == new.task).is_some_and(|old| {
+            let starts =
+                |run: &Run| run.slots.values().any(|it| matches!(it.stage, Stage::Starting { .. }));
+            old.waiting.is_some_and(|wait| wait.reason == Reason::ApiError)
+                && old.run.as_ref().is_some_and(starts)
+                && (&old.run, &old.end) == (&new.run, &new.end)
+        })
     }
 
     /// A task that has not ended, with no call out and no work to poll, shows a wait.

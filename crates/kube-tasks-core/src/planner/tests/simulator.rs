@@ -118,7 +118,8 @@ fn simulate(operators: usize) {
                 break;
             }
         }
-        assert!(world.is_done(), "a task hangs: {:#?}", world.statuses());
+        let waits = world.statuses().into_iter().flat_map(|it| &it.waiting).map(|it| &it.message);
+        assert!(world.is_done(), "a task hangs: {:?}", Vec::from_iter(waits));
         world.faults.clear();
         let writes = world.writes;
         (0..2).for_each(|operator| world.crash_for(operator, secs(1)));

@@ -13,7 +13,8 @@ fn put_pods_back(world: &mut World) {
     let now = world.now;
     for pod in world.left().map(|left| left.pod.clone()).collect::<Vec<_>>() {
         let (place, holders) = (place_of(&pod), world.leases.values().flat_map(|it| &it.1.holders));
-        if holders.into_iter().any(|holder| holder.pods.contains(&pod)) {
+        let is_active = |uid| world.tasks.iter().any(|it| it.state.id.uid == uid && it.is_active());
+        if holders.into_iter().any(|it| it.pods.contains(&pod) && is_active(&*it.task.uid)) {
             continue;
         }
         for effect in world.effects.iter_mut().filter(|e| e.place == place && e.disruptive) {
@@ -54,7 +55,7 @@ fn would_mend(world: &World, number: usize, pod: &str) -> bool {
             position.is_some_and(|at| run.states.as_slice()[at].is_none())
         }
         // Whoever has it wait for another task has put that one first.
-        None => task.policy["after"].is_null(),
+        None => task.is_active() && task.policy["after"].is_null() && world.prepare(number).is_ok(),
     };
     mends
         && is_next
