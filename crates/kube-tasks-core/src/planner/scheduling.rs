@@ -238,10 +238,13 @@ impl Scheduler<'_, '_, '_, '_> {
 
     fn start_broken_pods(&mut self, order: &Order) -> Proceed {
         for position in self.job.broken_pods().into_iter().filter(|&at| order.allows(at)) {
-            // A healthy pod that is between attempts, or a missing one, may wait for this very pod.
+            // A pod that is between attempts may wait for this very pod, unless it is broken itself
+            // and next in its set.
             let (running, job) = (self.may_be_running(), &*self.job);
             let mut taken = job.slots(|_| true);
-            taken.retain(|at| running.contains(at) || job.is_broken(*at));
+            taken.retain(|at| {
+                running.contains(at) || (job.is_broken(*at) && !job.is_behind_another(*at))
+            });
             let has_room = job.run.slots.len() < job.run.plan.slots && self.fits(position, &taken);
             if !has_room && !job.is_skipped(position) {
                 break;

@@ -47,7 +47,7 @@ pub struct Effect {
     pub new_first: bool,
     /// Somebody else had evicted that pod already.
     pub needless: bool,
-    /// When its start gave up waiting for it.
+    /// When its start gave up waiting for it, or else was overdue.
     pub timed_out: Option<Timestamp>,
     pub cancellable: bool,
     /// The ledger has given up on it, or it has been repeated.

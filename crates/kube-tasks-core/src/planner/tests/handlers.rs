@@ -385,7 +385,7 @@ impl World {
             host: host.clone().filter(|_| !restart),
             evicts: host.filter(|_| restart),
             needless: replaced || spares,
-            timed_out,
+            timed_out: timed_out.map(|at| at.min(call.deadline)),
             started: now,
             ends,
             result,

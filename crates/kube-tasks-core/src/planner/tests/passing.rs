@@ -122,3 +122,16 @@ fn of_two_repeats_that_of_the_broken_pod_goes_first() {
     world.finish();
     assert_eq!(world.touched()[..3], ["db-0", "db-1", "db-1"]);
 }
+
+#[test]
+fn a_broken_pod_that_has_begun_makes_room_for_one_before_it_in_an_ordered_set() {
+    let mut world = World::new(2);
+    world.cluster.ordered = true;
+    world.set_ready("db-1", false);
+    world.register("mend", &[Mode::Blocking, Mode::Restart]).job.repair = true;
+    world.submit(&["mend"], json!({}));
+    world.run_for(secs(1));
+    world.set_ready("db-0", false);
+    world.finish();
+    assert_eq!(world.touched(), ["db-1", "db-0", "db-0", "db-1"]);
+}

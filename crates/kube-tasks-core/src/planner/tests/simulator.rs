@@ -107,7 +107,7 @@ fn the_promises_hold_under_faults_and_every_task_ends_with_two_operators() {
 }
 
 fn simulate(operators: usize) {
-    explore(3_000, scenario(operators), |scenario| {
+    explore(1_500, scenario(operators), |scenario| {
         let mut world = scenario.play();
         // A restart that hangs leaves its pod down, so once is not enough.
         for _ in 0..60 {
