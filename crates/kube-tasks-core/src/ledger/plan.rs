@@ -292,6 +292,17 @@ impl JobPlan {
         origin.map_or(&self.name, |(origin, _)| origin)
     }
 
+    /// The pass of a roll that follows this one.
+    pub(crate) fn next_pass(&self, revision: &str) -> Self {
+        Self {
+            name: format!("{}{PASS}{}", self.origin(), self.repeats + 2),
+            goal: Some(Goal::Revision(revision.to_owned())),
+            repeats: self.repeats + 1,
+            approval: false,
+            ..self.clone()
+        }
+    }
+
     /// The room that the values of this lifetime take for one of `pods`, or for the task.
     fn value_bytes(&self, pods: &Roster, lifetime: Lifetime) -> usize {
         let values = self.values.iter().filter(|value| value.lifetime == lifetime);
@@ -434,25 +445,18 @@ impl Plan {
         Ok(plan)
     }
 
-    /// This plan with another pass of the roll at `index`, directly after that.
+    /// This plan with another pass of the roll at `index` directly after that, and with those of the
+    /// pass's `workloads` that it lacks.
     pub(crate) fn with_pass(
         &self,
         index: usize,
-        revision: &str,
-        pods: Roster,
+        pass: (JobPlan, Roster),
+        mut workloads: Vec<PlannedWorkload>,
     ) -> Result<Self, Invalid> {
         let mut jobs: Vec<_> = self.jobs().map(|(job, pods)| (job.clone(), pods.clone())).collect();
-        if let Some((last, _)) = self.job(index) {
-            let pass = JobPlan {
-                name: format!("{}{PASS}{}", last.origin(), last.repeats + 2),
-                goal: Some(Goal::Revision(revision.to_owned())),
-                repeats: last.repeats + 1,
-                approval: false,
-                ..last.clone()
-            };
-            jobs.insert(index + 1, (pass, pods));
-        }
-        let (target, workloads) = (self.target.clone(), self.workloads.clone());
+        jobs.insert(jobs.len().min(index + 1), pass);
+        workloads.retain(|new| new.bound && self.workloads.iter().all(|old| old.id != new.id));
+        let (target, workloads) = (self.target.clone(), [&self.workloads[..], &workloads].concat());
         let room = self.room.unwrap_or(limits::LEDGER_BYTES);
         let plan = Self::new(target, workloads, self.exclusive, jobs, room)?;
         Ok(Self { slots: plan.slots.min(self.slots), ..plan })

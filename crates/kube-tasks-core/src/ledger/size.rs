@@ -72,6 +72,8 @@ fn a_run_with_every_field_at_its_longest_fits_the_room_that_admission_reserves()
 #[test]
 fn another_pass_of_a_roll_has_no_more_room_than_the_first() {
     for (room, fits) in [(usize::MAX, true), (30_000, false)] {
-        assert_eq!(roll(20_000, room).unwrap().with_pass(0, "2", pods()).is_ok(), fits);
+        let plan = roll(20_000, room).unwrap();
+        let pass = plan.job(0).unwrap().0.next_pass("2");
+        assert_eq!(plan.with_pass(0, (pass, pods()), Vec::new()).is_ok(), fits);
     }
 }

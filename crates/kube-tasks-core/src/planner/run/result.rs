@@ -3,11 +3,12 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use crate::ledger::{Ending, Goal, Roster};
+use crate::ledger::{Ending, Goal, Plan, Roster};
 use crate::planner::call::{Outdated, Question, Verdict};
 use crate::planner::job::JobPlanner;
 use crate::planner::memory::Lane;
 use crate::planner::scheduling::preflight;
+use crate::planner::selection;
 use crate::planner::waiting::{Held, Proceed};
 use crate::time::after;
 use crate::{Reason, format, limits};
@@ -79,11 +80,9 @@ fn take_again(job: &mut JobPlanner<'_, '_, '_>, revision: &str, outdated: &Outda
     if let Some(positions) = positions.collect::<Option<Vec<_>>>() {
         return positions.into_iter().for_each(|at| job.run.miss(at));
     }
-    let (index, roster) = (job.run.job(), Roster::new(outdated.pods.clone()));
+    let index = job.run.job();
     let plan = match job.plan.repeats + 1 < limits::PASSES {
-        true => {
-            job.run.plan.with_pass(index, &outdated.revision, roster).map_err(|e| e.to_string())
-        }
+        true => plan_pass(job, outdated),
         false => {
             Err(format!("its template has kept changing, and it has had {} passes", limits::PASSES))
         }
@@ -99,4 +98,15 @@ fn take_again(job: &mut JobPlanner<'_, '_, '_>, revision: &str, outdated: &Outda
             fail(job, Reason::PodsOutdated, &format!("job {name} has left {pods} outdated: {why}"));
         }
     }
+}
+
+/// The outdated pods may be of a workload that had none at admission, so they get its checks now.
+fn plan_pass(job: &JobPlanner<'_, '_, '_>, outdated: &Outdated) -> Result<Plan, String> {
+    let pods = job.pods.ok_or("the target cannot be read")?;
+    let mut pass = job.plan.next_pass(&outdated.revision);
+    let renames = selection::renames(pods, &pass, &outdated.pods, &mut Default::default());
+    pass.renames = renames.map_err(|refusal| refusal.message)?;
+    let pass = (pass, Roster::new(outdated.pods.clone()));
+    let workloads = selection::workloads(pods, std::slice::from_ref(&pass));
+    job.run.plan.with_pass(job.run.job(), pass, workloads).map_err(|error| error.to_string())
 }

@@ -55,3 +55,16 @@ fn a_pod_that_turns_out_current_still_settles_from_an_earlier_step() {
     world.run_for(secs(10));
     world.assert_waits(0, Reason::Settling, "db-0");
 }
+
+#[test]
+fn another_pass_takes_no_daemon_whose_later_steps_could_not_run() {
+    let mut world = World::of(&[("db", Kind::StatefulSet), ("log", Kind::DaemonSet)], 1);
+    world.register("roll", &[Mode::Restart, Mode::Blocking]).roll();
+    world.set_template("db", 1);
+    world.submit(&["roll"], json!({}));
+    world.run_for(secs(5));
+    world.set_template("log", 1);
+    world.finish();
+    assert_eq!(world.touched(), ["db-0"; 2]);
+    world.assert_ended(0, Reason::PodsOutdated, "comes back from its restart under another name");
+}
