@@ -178,6 +178,9 @@ pub(super) fn follow(job: &mut JobPlanner<'_, '_, '_>, position: usize) {
             job.task.memory.contacts.insert(position, contact);
         }
     }
+    if let Some((cx, slot)) = context(job, position).zip(job.run.slots.get_mut(&position)) {
+        state::limit_rest(slot, &cx);
+    }
     await_next_signal(job, position);
 }
 

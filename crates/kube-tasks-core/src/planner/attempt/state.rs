@@ -180,6 +180,14 @@ pub(super) fn expiry(slot: &Slot, cx: &Context<'_>) -> Option<Timestamp> {
     grace.into_iter().chain([own]).min()
 }
 
+/// While the policy has a typo the grace has no end. A rest that began then ends a grace after the
+/// correction.
+pub(super) fn limit_rest(slot: &mut Slot, cx: &Context<'_>) {
+    if slot.stage == (Stage::Resting { until: Timestamp::MAX }) {
+        slot.stage = Stage::Resting { until: after(cx.now, cx.policy.grace) };
+    }
+}
+
 /// A sequence that has begun and the after hook do, so that no pod is left drained.
 fn goes_on_after_a_stop(slot: &Slot, cx: &Context<'_>) -> bool {
     (slot.has_begun() || cx.part == Part::After) && cx.interrupted.is_none()

@@ -221,7 +221,14 @@ impl<'b, 't, 'r, 'a> Budget<'b, 't, 'r, 'a> {
         };
         let own = zone(job.pod(self.position));
         let mut known = zones.values().map(String::as_str).chain(planned().map(|pod| &*pod.group));
-        if missing > 0 && known.any(|zone| zone != own) {
+        // No pod tells the zone of a workload that has lost them all.
+        let is_emptied = |pods: &Pods| {
+            let census = pods.census();
+            pods.missing(&[]).iter().flat_map(|it| it.0).any(|id| !census.contains_key(&*id.uid))
+        };
+        let mut views = job.pods.into_iter().chain(self.live.map(|(live, _)| live));
+        let mut is_unknown = || !own.is_empty() && views.any(is_emptied);
+        if missing > 0 && (known.any(|zone| zone != own) || is_unknown()) {
             return Some(
                 "a missing pod may be of another zone, and zonePolicy is OneAtATime".into(),
             );

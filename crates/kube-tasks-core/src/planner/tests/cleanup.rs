@@ -253,3 +253,17 @@ fn a_skip_does_not_cut_a_sequence_short_whose_cleanup_belongs_to_a_later_step() 
     assert_eq!(world.steps(), ["db-0 step 1", "db-0 step 2", "db-0 cleanup 1"]);
     assert_eq!(world.left().count(), 0);
 }
+
+#[test]
+fn a_cleanup_that_timed_out_during_a_typo_in_the_policy_is_repeated_after_the_correction() {
+    let mut world = World::new(1);
+    let flush = world.command("flush").cleans_up(Role::Finally, Mode::Blocking);
+    flush.on("db-0 cleanup", &[Outcome::TimeOut(secs(3))]);
+    world.submit(&["flush"], json!({}));
+    world.run_for(secs(1));
+    world.set_policy(0, json!({"maxInFlight": "typo"}));
+    world.run_for(secs(30));
+    world.set_policy(0, json!({}));
+    world.finish();
+    assert_eq!(world.steps(), ["db-0 step 1", "db-0 cleanup 1", "db-0 cleanup 1"]);
+}

@@ -141,3 +141,12 @@ fn a_daemon_that_its_node_would_not_take_again_is_left_alone_and_named() {
     world.assert_ended(0, Reason::Succeeded, "2 succeeded, 1 skipped; not covered: log-bbbbc");
     assert!(world.cluster.is_up("log-1", world.now));
 }
+
+#[test]
+fn a_workload_that_has_lost_every_pod_may_be_down_in_another_zone() {
+    let mut world = World::of(&[("db", Kind::StatefulSet), ("web", Kind::Deployment(1))], 1);
+    world.delete_pod("web-0");
+    world.submit(&["restart"], json!({"maxUnavailable": 2}));
+    world.run_for(mins(1));
+    world.assert_waits(0, Reason::PodsUnavailable, "a missing pod may be of another zone");
+}
