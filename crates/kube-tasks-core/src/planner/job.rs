@@ -175,14 +175,16 @@ impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
     pub fn broken_pods(&self) -> Vec<usize> {
         let pending = self.pending(0).take_while(|_| self.plan.repair);
         let mut broken: Vec<usize> = pending.filter(|&at| self.is_broken(at)).collect();
-        broken.sort_by_cached_key(|&at| self.is_behind_another(at));
+        broken.sort_by_cached_key(|&at| self.may_wait_for_another(at));
         broken
     }
 
-    /// Whether an ordered set would not bring the pod back before another that is down.
-    pub fn is_behind_another(&self, position: usize) -> bool {
+    /// Whether a broken pod may have to wait for another: it is Ready and so needs room, or its
+    /// ordered set would not bring it back yet.
+    pub fn may_wait_for_another(&self, position: usize) -> bool {
         let pods = self.pods.filter(|_| self.plan.is_disruptive());
-        pods.is_some_and(|pods| pods.awaited(self.pod(position), self.task.now).is_some())
+        let name = self.pod(position);
+        pods.is_some_and(|pods| pods.is_ready(name) || pods.awaited(name, self.task.now).is_some())
     }
 
     /// Whether a person has asked to leave the work at `position` out.

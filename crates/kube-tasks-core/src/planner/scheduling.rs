@@ -177,7 +177,7 @@ impl Scheduler<'_, '_, '_, '_> {
         let job = &*self.job;
         let (mut urgent, others): (Vec<_>, Vec<_>) =
             retries.into_iter().partition(|&at| job.is_in_doubt(at) || job.is_broken(at));
-        urgent.sort_by_key(|&at| (!job.is_broken(at), job.is_behind_another(at)));
+        urgent.sort_by_key(|&at| (!job.is_broken(at), job.may_wait_for_another(at)));
         let repeats = urgent.into_iter().try_for_each(|position| self.retry(position));
         // A repeat may be waiting for a broken pod in turn.
         self.job.enforce_failure_budget();
@@ -238,12 +238,11 @@ impl Scheduler<'_, '_, '_, '_> {
 
     fn start_broken_pods(&mut self, order: &Order) -> Proceed {
         for position in self.job.broken_pods().into_iter().filter(|&at| order.allows(at)) {
-            // A pod that is between attempts may wait for this very pod, unless it is broken itself
-            // and next in its set.
+            // A pod that is between attempts may wait for this very pod.
             let (running, job) = (self.may_be_running(), &*self.job);
             let mut taken = job.slots(|_| true);
             taken.retain(|at| {
-                running.contains(at) || (job.is_broken(*at) && !job.is_behind_another(*at))
+                running.contains(at) || (job.is_broken(*at) && !job.may_wait_for_another(*at))
             });
             let has_room = job.run.slots.len() < job.run.plan.slots && self.fits(position, &taken);
             if !has_room && !job.is_skipped(position) {

@@ -112,3 +112,14 @@ fn work_that_outlasts_its_grace_holds_the_next_task() {
     world.run_for(mins(120));
     world.assert_waits(1, Reason::PodLeftOut, "db-0 out of service, since its work was not seen");
 }
+
+#[test]
+fn a_repair_takes_a_pod_that_is_down_before_one_that_was_left_out_and_needs_room() {
+    let mut world = left_drained();
+    world.set_ready("db-1", false);
+    world.register("mend", &[Mode::Restart, Mode::Blocking]).job.repair = true;
+    let mend = world.submit(&["mend"], json!({}));
+    world.finish();
+    let pods = world.work().filter(|it| it.task == mend).map(|it| &*it.subject);
+    assert_eq!(Vec::from_iter(pods), ["db-1", "db-1", "db-0", "db-0"]);
+}
