@@ -80,7 +80,8 @@ pub(super) fn by_count(family: Family<'_>, departure: Departure<'_>, now: Timest
     let (available, starting): (Vec<_>, Vec<_>) =
         young.into_iter().partition(|(_, pod)| pod.is_available(now));
 
-    let vacancies = family.vacancies(size, lineage.newest, now).saturating_sub(lineage.vacant);
+    let all_vacancies = family.vacancies(size, lineage.newest, now);
+    let vacancies = all_vacancies.saturating_sub(lineage.vacant);
     let missing = Successor::Missing { behind: None };
     // The youngest are left to the later restarts that are over too.
     let Some(younger) = later.checked_sub(vacancies) else {
@@ -90,6 +91,8 @@ pub(super) fn by_count(family: Family<'_>, departure: Departure<'_>, now: Timest
         Some((name, _)) if has_new_pod || size >= lineage.size => {
             Successor::Replaced((*name).to_owned())
         }
+        // The workload has not shrunk, so a pod is still to come.
+        _ if all_vacancies > 0 && size >= lineage.size => missing,
         // A pod that waits for its successor does not go by itself.
         _ if is_gone || (lineage.new_first && size < lineage.size) => {
             Successor::Never("its workload wants fewer pods than before".to_owned())

@@ -150,3 +150,13 @@ fn a_workload_that_has_lost_every_pod_may_be_down_in_another_zone() {
     world.run_for(mins(1));
     world.assert_waits(0, Reason::PodsUnavailable, "a missing pod may be of another zone");
 }
+
+#[test]
+fn the_repair_of_a_deployment_with_no_ready_pod_waits_for_each_successor() {
+    let mut world = World::of(&[("web", Kind::Deployment(2))], 3);
+    ["web-0", "web-1", "web-2"].iter().for_each(|pod| world.set_ready(pod, false));
+    world.command("restart").job.repair = true;
+    world.submit(&["restart"], json!({"maxInFlight": 2, "maxUnavailable": 2}));
+    world.finish();
+    world.assert_ended(0, Reason::Succeeded, "3 succeeded");
+}
