@@ -369,8 +369,8 @@ impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
 
     /// The same for a pod that the cluster has taken away. Work with a goal has no more use for it.
     pub fn lose(&mut self, position: usize) {
+        self.run.lost_pods = true;
         if self.plan.goal.is_none() {
-            self.run.lost_pods = true;
             self.miss(position);
         }
     }

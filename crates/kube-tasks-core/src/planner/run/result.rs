@@ -64,9 +64,11 @@ fn find_outdated(job: &mut JobPlanner<'_, '_, '_>) -> Result<Option<Arc<Outdated
 fn take_again(job: &mut JobPlanner<'_, '_, '_>, revision: &str, outdated: &Outdated) {
     let pods = job.roster.members().iter().zip(job.run.states.as_slice()).enumerate();
     let skipped = pods.filter(|(_, (_, state))| **state == Some(Ending::Skipped));
-    // For another revision, a skip may have meant no more than that the pod was current.
+    // For another revision, a skip may have meant no more than that the pod was current. And a pod
+    // that was skipped as gone may have returned to the target.
+    let is_on_purpose = revision == outdated.revision && !job.run.lost_pods;
     let excused: HashMap<&str, usize> = skipped
-        .filter(|&(at, _)| revision == outdated.revision || job.is_skipped(at))
+        .filter(|&(at, _)| is_on_purpose || job.is_skipped(at))
         .map(|(at, (pod, _))| (pod.name.as_str(), at))
         .collect();
     // A filter may match other pods by now, as when a role has moved. Only a new revision is for those.

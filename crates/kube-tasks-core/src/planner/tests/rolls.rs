@@ -68,3 +68,18 @@ fn another_pass_takes_no_daemon_whose_later_steps_could_not_run() {
     assert_eq!(world.touched(), ["db-0"; 2]);
     world.assert_ended(0, Reason::PodsOutdated, "comes back from its restart under another name");
 }
+
+#[test]
+fn a_pod_that_left_the_target_for_its_turn_and_has_returned_gets_another_pass() {
+    let mut world = World::of(&[("log", Kind::DaemonSet)], 3);
+    world.register("roll", &[Mode::Restart]).roll();
+    world.set_template("log", 1);
+    world.submit(&["roll"], json!({"maxUnavailable": 2}));
+    world.run_for(secs(5));
+    for labelled in [false, true] {
+        world.edit_pod("log-bbbbc", |pod| pod.labelled = labelled);
+        world.run_for(secs(10));
+    }
+    world.finish();
+    assert_eq!(world.touched(), ["log-bbbbb", "log-bbbbd", "log-bbbbc"]);
+}
