@@ -101,11 +101,14 @@ impl World {
                 );
                 continue;
             }
+            let has_reached_a_pod = !done.is_empty()
+                || self.tasks[task].guarded_off.iter().any(|&(job, _)| job == index)
+                || self.work().any(|e| (e.task, e.job) == (task, index) && e.is_skipped());
             // What a roll has passed over is judged by the pods that are outdated.
             for position in others.into_iter().filter(|_| !self.commands[&job.command].rolls) {
                 let pod = &roster.members()[position].name;
                 let is_excused = self.was_skipped(task, run, index, position)
-                    || (self.was_taken_away(pod) && !done.is_empty())
+                    || (self.was_taken_away(pod) && has_reached_a_pod)
                     || (self.was_spared(run, index, pod) && message.contains("not covered"));
                 assert!(is_excused, "t{task} succeeded without {pod} in job {index}: {message}");
             }
