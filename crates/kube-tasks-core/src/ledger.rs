@@ -12,6 +12,7 @@ mod round_trip;
 mod run;
 #[cfg(test)]
 mod size;
+mod slot;
 mod states;
 mod upgrade;
 mod values;
@@ -28,7 +29,8 @@ pub use plan::{
     Goal, Impact, JobPlan, Plan, PlannedWorkload, Role, Scope, StepPlan, TargetId, TargetKey,
 };
 pub use roster::{Member, Roster};
-pub use run::{Handle, Note, Part, Run, Slot, Soak, Stage, Stop, WorkEnd};
+pub use run::{Note, Part, Run, Soak, Stop};
+pub use slot::{Handle, Slot, Stage, WorkEnd};
 pub use states::{Ending, States, Tally};
 pub use values::{Lifetime, ValuePlan, Values};
 

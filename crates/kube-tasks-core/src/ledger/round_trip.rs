@@ -96,8 +96,7 @@ impl Dice {
             8..16 => Value::Object(self.some(|dice| (dice.text(), dice.json()))),
             16..24 => self.number().into(),
             24..32 => (self.bits() as i64).into(),
-            // serde_json reads a float of more digits only to within its last bit.
-            32..40 => (f64::from(self.bits() as i32) / 1000.0).into(),
+            32..40 => f64::from_bits(self.bits()).into(),
             40..48 => self.maybe(Self::flag).into(),
             _ => self.text().into(),
         }

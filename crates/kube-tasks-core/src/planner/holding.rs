@@ -117,7 +117,7 @@ pub(super) fn forget_what_is_told(job: &mut JobPlanner<'_, '_, '_>) {
     job.run.successors.retain(|pod, _| job.run.outages.contains_key(pod));
 }
 
-pub(super) fn is_member(job: &JobPlanner<'_, '_, '_>, pod: &str) -> bool {
+fn is_member(job: &JobPlanner<'_, '_, '_>, pod: &str) -> bool {
     job.pods.is_some_and(|pods| pods.by_name.get(pod).is_some_and(|it| it.workload.is_some()))
 }
 

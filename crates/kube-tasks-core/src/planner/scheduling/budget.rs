@@ -154,8 +154,9 @@ impl<'b, 't, 'r, 'a> Budget<'b, 't, 'r, 'a> {
             let others = claim.holders.iter().filter(|it| it.task.uid != task.state.id.uid);
             others.flat_map(move |other| {
                 let own = other.pods.iter().filter(move |pod| holding::concerns(job, uid, pod));
-                let shared = other.elsewhere.iter().filter(move |pod| holding::is_member(job, pod));
-                own.chain(shared).map(move |pod| (pod.as_str(), other.task.uid.as_str(), by(other)))
+                // Its limit is on all of its pods, and binds this task too.
+                own.chain(&other.elsewhere)
+                    .map(move |pod| (pod.as_str(), other.task.uid.as_str(), by(other)))
             })
         });
         let views = job.pods.into_iter().chain(self.live.map(|(live, _)| live));

@@ -53,11 +53,11 @@ impl World {
         self.cluster.pods.get(pod).is_some_and(|pod| is_selected(pod.labelled))
     }
 
-    /// It is the same again when a template is reverted.
+    /// It is new after each change of a template, even one that is reverted.
     fn revision(&self, task: usize) -> String {
         let only = self.only[self.tasks[task].operator].as_deref();
         let sets = self.cluster.sets.iter().filter(|(name, _)| only.is_none_or(|it| it == *name));
-        sets.map(|(_, set)| set.template.0.to_string()).collect()
+        sets.map(|(_, set)| format!("{:?}", set.template)).collect()
     }
 
     /// `None` if no pod needs the work.

@@ -83,3 +83,15 @@ fn a_pod_that_left_the_target_for_its_turn_and_has_returned_gets_another_pass() 
     world.finish();
     assert_eq!(world.touched(), ["log-bbbbb", "log-bbbbd", "log-bbbbc"]);
 }
+
+#[test]
+fn a_pod_that_was_current_only_for_its_turn_gets_another_pass() {
+    let mut world = rolling(&[Mode::Restart], json!({"pauseBetweenPods": "1m"}));
+    world.run_for(secs(30));
+    world.set_template("db", 0);
+    let first = world.cluster.pods["db-0"].template;
+    world.run_until(|world| world.ledger(0).run.as_ref().unwrap().total().skipped > 0);
+    world.set_template("db", first);
+    world.finish();
+    assert!(world.cluster.pods.values().all(|pod| pod.template == first));
+}

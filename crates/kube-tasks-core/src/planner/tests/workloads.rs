@@ -160,3 +160,17 @@ fn the_repair_of_a_deployment_with_no_ready_pod_waits_for_each_successor() {
     world.finish();
     world.assert_ended(0, Reason::Succeeded, "3 succeeded");
 }
+
+#[test]
+fn a_task_on_one_workload_keeps_to_the_budget_of_a_wider_one_beside_it() {
+    let mut world = World::of(&[("a", Kind::StatefulSet), ("b", Kind::StatefulSet)], 1);
+    world.only[1] = Some("b".to_owned());
+    world.cluster.boot = mins(1);
+    world.submit_to(0, &["restart"], json!({"concurrencyPolicy": "Allow"}));
+    world.run_for(secs(5));
+    world.submit_to(1, &["restart"], json!({"concurrencyPolicy": "Allow"}));
+    world.run_for(secs(20));
+    assert_eq!(world.touched(), ["a-0"]);
+    world.finish();
+    assert_eq!(world.touched(), ["a-0", "b-0", "b-0"]);
+}

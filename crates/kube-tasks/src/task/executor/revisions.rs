@@ -23,9 +23,12 @@ const LOOKS: (usize, Duration) = (10, Duration::from_millis(200));
 pub(super) struct Revisions(HashMap<String, Result<(ObjectMeta, String)>>);
 
 impl Revisions {
-    /// Changes with the current revision of any workload that has been asked about.
+    /// Changes with the spec of any workload that has been asked about. The revision alone would
+    /// hide a change that was reverted, during which pods were skipped as current.
     pub fn digest(&self) -> String {
-        let mut hashes = Vec::from_iter(self.0.values().flatten().map(|(_, hash)| hash.as_str()));
+        let version =
+            |(set, hash): &(ObjectMeta, String)| format!("{hash}/{}", set.generation.unwrap_or(0));
+        let mut hashes = Vec::from_iter(self.0.values().flatten().map(version));
         hashes.sort_unstable();
         crate::names::digest(hashes.join(","))
     }
