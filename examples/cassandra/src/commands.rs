@@ -56,7 +56,11 @@ pub fn task_job(job: &Job) -> TaskJob {
     };
     match (job.command.as_str(), given(&args.pod_name)) {
         ("refresh", _) => spec,
-        ("move", _) => spec.on_pods(args.new_tokens.iter().flat_map(|tokens| tokens.keys())),
+        // Without tokens the command refuses the job, and names the argument.
+        ("move", _) => match args.new_tokens.as_ref().filter(|tokens| !tokens.is_empty()) {
+            Some(tokens) => spec.on_pods(tokens.keys()),
+            None => spec,
+        },
         ("restart", _) | (_, None) => in_rack(spec),
         (_, Some(pod)) => in_rack(spec).on_pods([pod]),
     }

@@ -126,7 +126,9 @@ async fn a_pod_of_no_stateful_set_is_neither_marked_nor_drained() {
         || async { is_true(&json!(pods.get("stray").await.unwrap()), "Ready").then_some(()) };
     eventually("the stray pod", ready).await.unwrap();
     let _operator = scene.operator();
-    is_refused_untouched(&scene, &dc, "stray", "no StatefulSet").await;
+    let task = scene.task(&dc, "replacenode", json!({"pod_name": "stray"})).submit().await;
+    assert!(task.counted(0, 1).await.to_string().contains("no StatefulSet"));
+    is_untouched(&scene, &dc, "stray").await;
 }
 
 #[tokio::test]
