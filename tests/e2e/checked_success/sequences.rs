@@ -90,13 +90,13 @@ async fn work_that_a_crash_hides_is_unknown_even_if_the_question_then_picks_the_
 #[derive(
     CustomResource, Clone, Debug, serde::Serialize, serde::Deserialize, schemars::JsonSchema,
 )]
-#[kube(group = "test.kube-tasks.io", version = "v1", kind = "Errand", namespaced)]
+#[kube(group = "test.kube-tasks.io", version = "v1", kind = "Sortie", namespaced)]
 #[kube(status = "TaskStatus")]
-struct ErrandSpec {
+struct SortieSpec {
     pods: LabelSelector,
 }
 
-impl Task for Errand {
+impl Task for Sortie {
     type Target = SelectedPods;
     type Status = TaskStatus;
 
@@ -112,14 +112,14 @@ impl Task for Errand {
 #[tokio::test]
 async fn work_on_a_selector_with_a_comma_runs_once_across_a_restart() {
     let (scene, snapshots) = (Scene::new(1).await, Receiver::default());
-    scene.cluster.install_crd(Errand::crd()).await.unwrap();
+    scene.cluster.install_crd(Sortie::crd()).await.unwrap();
     let start = || {
         let taken = snapshots.clone();
         let snapshot = Work::once(move |_| {
             taken.record("snapshot");
             async { Ok(()) }
         });
-        let commands = Controller::<Errand>::new().command("flush", scene.receiver.polled());
+        let commands = Controller::<Sortie>::new().command("flush", scene.receiver.polled());
         let commands = commands.command("snapshot", snapshot);
         Operator::start(commands, scene.namespace.name(), scene.proxy.config())
     };
@@ -127,14 +127,14 @@ async fn work_on_a_selector_with_a_comma_runs_once_across_a_restart() {
     let operator = start();
     let pods =
         serde_json::from_value(json!({"matchLabels": {"fleet": "db", "rack": "a"}})).unwrap();
-    let errands = scene.namespace.api::<Errand>();
-    errands.create(&Default::default(), &Errand::new("t", ErrandSpec { pods })).await.unwrap();
+    let sorties = scene.namespace.api::<Sortie>();
+    sorties.create(&Default::default(), &Sortie::new("t", SortieSpec { pods })).await.unwrap();
     scene.receiver.until_started(1).await;
     operator.kill();
     scene.receiver.release("db-0");
     let _operator = start();
     let ended =
-        || async { errands.get("t").await.unwrap().status?.phase.filter(|it| it.is_final()) };
+        || async { sorties.get("t").await.unwrap().status?.phase.filter(|it| it.is_final()) };
     let phase = eventually("the end", ended).await.unwrap();
     assert_eq!((phase, snapshots.started_count()), (Phase::Succeeded, 1));
 }

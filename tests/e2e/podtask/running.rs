@@ -92,13 +92,14 @@ async fn a_deployment_a_daemon_set_and_a_selector_choose_their_own_pods() {
     let scene = Scene::new(3, &[]).await;
     for (kind, replicas) in [("Deployment", json!(2)), ("DaemonSet", Value::Null)] {
         let labels = json!({"app": kind});
-        let container = json!({"name": "app", "image": "app"});
+        // Other tests add nodes to the shared cluster.
+        let pod = json!({"nodeName": "testkit", "containers": [{"name": "app", "image": "app"}]});
         let workload = json!({
             "apiVersion": "apps/v1", "kind": kind, "metadata": {"name": "db"},
             "spec": {
                 "replicas": replicas,
                 "selector": {"matchLabels": labels},
-                "template": {"metadata": {"labels": labels}, "spec": {"containers": [container]}},
+                "template": {"metadata": {"labels": labels}, "spec": pod},
             },
         });
         let resource =

@@ -130,7 +130,7 @@ async fn the_pods_of_another_operator_are_restarted_in_turn_and_a_bare_one_is_no
     assert_eq!(scene.uids().await["bare"], before["bare"]);
     let message =
         scene.run("none", restart(json!({"matchLabels": {"app": "a,b"}})), Phase::Failed).await;
-    assert!(message.contains("cannot be in a label"), "{message}");
+    assert!(message.contains("cannot be the value of a label"), "{message}");
 }
 
 #[tokio::test]

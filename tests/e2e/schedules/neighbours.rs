@@ -16,11 +16,11 @@ use crate::harness::{Fleet, Operator, Scene};
 struct OpenStatus {}
 
 #[derive(CustomResource, Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[kube(group = "test.kube-tasks.io", version = "v1", kind = "Errand", namespaced)]
+#[kube(group = "test.kube-tasks.io", version = "v1", kind = "Outing", namespaced)]
 #[kube(status = "OpenStatus")]
-struct ErrandSpec {}
+struct OutingSpec {}
 
-impl Task for Errand {
+impl Task for Outing {
     type Target = Fleet;
     type Status = TaskStatus;
 
@@ -39,21 +39,21 @@ impl Task for Errand {
 struct RoundSpec {}
 
 impl Schedule for Round {
-    type Task = Errand;
+    type Task = Outing;
 
     fn timing(&self) -> ScheduleSpec {
         ScheduleSpec::new("@yearly")
     }
 
-    fn task(&self) -> Errand {
-        Errand::new("", ErrandSpec {})
+    fn task(&self) -> Outing {
+        Outing::new("", OutingSpec {})
     }
 }
 
 /// Gives an object of kind `K` a foreign condition, and checks it once `ours` stands beside it.
 async fn keeps_the_condition<K: CustomResourceExt>(start: fn(&Scene) -> Operator, ours: &str) {
     let scene = Scene::new(1).await;
-    for crd in [Errand::crd(), Round::crd()] {
+    for crd in [Outing::crd(), Round::crd()] {
         scene.cluster.install_crd(crd).await.unwrap();
     }
     let kind: ApiResource = K::api_resource();
@@ -79,10 +79,10 @@ async fn keeps_the_condition<K: CustomResourceExt>(start: fn(&Scene) -> Operator
 #[tokio::test]
 async fn a_task_keeps_the_unknown_fields_of_a_foreign_condition() {
     let start = |scene: &Scene| {
-        let tasks = Controller::<Errand>::new().command("work", scene.receiver.polled());
+        let tasks = Controller::<Outing>::new().command("work", scene.receiver.polled());
         Operator::start(tasks, scene.namespace.name(), scene.proxy.config())
     };
-    keeps_the_condition::<Errand>(start, "Complete").await;
+    keeps_the_condition::<Outing>(start, "Complete").await;
 }
 
 #[tokio::test]
