@@ -51,8 +51,10 @@ impl PodTask {
         let given =
             [step.exec.is_some(), step.http.is_some(), step.restart.is_some(), step.job.is_some()];
         let kind = COMMANDS.into_iter().zip(given).find(|(_, given)| *given);
+        // Without a workload, the terms that include are the target itself.
         let narrows = |labels: &LabelSelector| {
-            !selector::requirements(labels.clone()).all(|it| selector::includes(&it))
+            self.spec.target.kind.is_some()
+                || !selector::requirements(labels.clone()).all(|it| selector::includes(&it))
         };
         if let Some(narrowing) = self.spec.target.selector.clone().filter(narrows) {
             let own = pods.get_or_insert_default().selector.get_or_insert_default();
