@@ -187,13 +187,61 @@ spec:
                         nullable: true
                         type: object
                       scheme:
-                        description: HTTP, the default, or HTTPS, whose certificate is not checked.
+                        description: HTTP, the default, or HTTPS, which needs tls.
                         maxLength: 16
                         nullable: true
                         type: string
                         x-kubernetes-validations:
                         - message: must be one of HTTP, HTTPS
                           rule: self.upperAscii() in ["HTTP", "HTTPS"]
+                      tls:
+                        description: How HTTPS verifies the pod. It needs ca or insecureSkipVerify.
+                        nullable: true
+                        properties:
+                          ca:
+                            description: >-
+                              The PEM certificates of the CAs to trust. No others are. The operator needs
+                              --allow-secrets.
+                            nullable: true
+                            properties:
+                              key:
+                                description: The key of the value in it.
+                                type: string
+                              secret:
+                                description: The name of a Secret in the task's own namespace.
+                                type: string
+                            required:
+                            - key
+                            - secret
+                            type: object
+                          clientCertificate:
+                            description: >-
+                              A Secret whose tls.crt and tls.key are shown to the pod. The operator needs
+                              --allow-secrets.
+                            nullable: true
+                            properties:
+                              secret:
+                                description: The name of a Secret in the task's own namespace.
+                                type: string
+                            required:
+                            - secret
+                            type: object
+                          insecureSkipVerify:
+                            description: >-
+                              Accepts any certificate, so whoever is on the path can pose as the pod and read
+                              the request.
+                            nullable: true
+                            type: boolean
+                          serverName:
+                            description: |-
+                              The name that the pod's certificate must have, in which $(POD_NAME) stands for the pod's.
+                              Defaults to the pod's IP.
+                            nullable: true
+                            type: string
+                        type: object
+                        x-kubernetes-validations:
+                        - message: takes only one of ca and insecureSkipVerify
+                          rule: "!has(self.ca) || !has(self.insecureSkipVerify) || !self.insecureSkipVerify"
                     required:
                     - port
                     type: object
@@ -389,13 +437,61 @@ spec:
                                 nullable: true
                                 type: object
                               scheme:
-                                description: HTTP, the default, or HTTPS, whose certificate is not checked.
+                                description: HTTP, the default, or HTTPS, which needs tls.
                                 maxLength: 16
                                 nullable: true
                                 type: string
                                 x-kubernetes-validations:
                                 - message: must be one of HTTP, HTTPS
                                   rule: self.upperAscii() in ["HTTP", "HTTPS"]
+                              tls:
+                                description: How HTTPS verifies the pod. It needs ca or insecureSkipVerify.
+                                nullable: true
+                                properties:
+                                  ca:
+                                    description: >-
+                                      The PEM certificates of the CAs to trust. No others are. The operator needs
+                                      --allow-secrets.
+                                    nullable: true
+                                    properties:
+                                      key:
+                                        description: The key of the value in it.
+                                        type: string
+                                      secret:
+                                        description: The name of a Secret in the task's own namespace.
+                                        type: string
+                                    required:
+                                    - key
+                                    - secret
+                                    type: object
+                                  clientCertificate:
+                                    description: >-
+                                      A Secret whose tls.crt and tls.key are shown to the pod. The operator needs
+                                      --allow-secrets.
+                                    nullable: true
+                                    properties:
+                                      secret:
+                                        description: The name of a Secret in the task's own namespace.
+                                        type: string
+                                    required:
+                                    - secret
+                                    type: object
+                                  insecureSkipVerify:
+                                    description: >-
+                                      Accepts any certificate, so whoever is on the path can pose as the pod and read
+                                      the request.
+                                    nullable: true
+                                    type: boolean
+                                  serverName:
+                                    description: |-
+                                      The name that the pod's certificate must have, in which $(POD_NAME) stands for the pod's.
+                                      Defaults to the pod's IP.
+                                    nullable: true
+                                    type: string
+                                type: object
+                                x-kubernetes-validations:
+                                - message: takes only one of ca and insecureSkipVerify
+                                  rule: "!has(self.ca) || !has(self.insecureSkipVerify) || !self.insecureSkipVerify"
                             required:
                             - port
                             type: object
@@ -501,13 +597,61 @@ spec:
                           nullable: true
                           type: object
                         scheme:
-                          description: HTTP, the default, or HTTPS, whose certificate is not checked.
+                          description: HTTP, the default, or HTTPS, which needs tls.
                           maxLength: 16
                           nullable: true
                           type: string
                           x-kubernetes-validations:
                           - message: must be one of HTTP, HTTPS
                             rule: self.upperAscii() in ["HTTP", "HTTPS"]
+                        tls:
+                          description: How HTTPS verifies the pod. It needs ca or insecureSkipVerify.
+                          nullable: true
+                          properties:
+                            ca:
+                              description: >-
+                                The PEM certificates of the CAs to trust. No others are. The operator needs
+                                --allow-secrets.
+                              nullable: true
+                              properties:
+                                key:
+                                  description: The key of the value in it.
+                                  type: string
+                                secret:
+                                  description: The name of a Secret in the task's own namespace.
+                                  type: string
+                              required:
+                              - key
+                              - secret
+                              type: object
+                            clientCertificate:
+                              description: >-
+                                A Secret whose tls.crt and tls.key are shown to the pod. The operator needs
+                                --allow-secrets.
+                              nullable: true
+                              properties:
+                                secret:
+                                  description: The name of a Secret in the task's own namespace.
+                                  type: string
+                              required:
+                              - secret
+                              type: object
+                            insecureSkipVerify:
+                              description: >-
+                                Accepts any certificate, so whoever is on the path can pose as the pod and read
+                                the request.
+                              nullable: true
+                              type: boolean
+                            serverName:
+                              description: |-
+                                The name that the pod's certificate must have, in which $(POD_NAME) stands for the pod's.
+                                Defaults to the pod's IP.
+                              nullable: true
+                              type: string
+                          type: object
+                          x-kubernetes-validations:
+                          - message: takes only one of ca and insecureSkipVerify
+                            rule: "!has(self.ca) || !has(self.insecureSkipVerify) || !self.insecureSkipVerify"
                       required:
                       - port
                       type: object
@@ -796,13 +940,61 @@ spec:
                                 nullable: true
                                 type: object
                               scheme:
-                                description: HTTP, the default, or HTTPS, whose certificate is not checked.
+                                description: HTTP, the default, or HTTPS, which needs tls.
                                 maxLength: 16
                                 nullable: true
                                 type: string
                                 x-kubernetes-validations:
                                 - message: must be one of HTTP, HTTPS
                                   rule: self.upperAscii() in ["HTTP", "HTTPS"]
+                              tls:
+                                description: How HTTPS verifies the pod. It needs ca or insecureSkipVerify.
+                                nullable: true
+                                properties:
+                                  ca:
+                                    description: >-
+                                      The PEM certificates of the CAs to trust. No others are. The operator needs
+                                      --allow-secrets.
+                                    nullable: true
+                                    properties:
+                                      key:
+                                        description: The key of the value in it.
+                                        type: string
+                                      secret:
+                                        description: The name of a Secret in the task's own namespace.
+                                        type: string
+                                    required:
+                                    - key
+                                    - secret
+                                    type: object
+                                  clientCertificate:
+                                    description: >-
+                                      A Secret whose tls.crt and tls.key are shown to the pod. The operator needs
+                                      --allow-secrets.
+                                    nullable: true
+                                    properties:
+                                      secret:
+                                        description: The name of a Secret in the task's own namespace.
+                                        type: string
+                                    required:
+                                    - secret
+                                    type: object
+                                  insecureSkipVerify:
+                                    description: >-
+                                      Accepts any certificate, so whoever is on the path can pose as the pod and read
+                                      the request.
+                                    nullable: true
+                                    type: boolean
+                                  serverName:
+                                    description: |-
+                                      The name that the pod's certificate must have, in which $(POD_NAME) stands for the pod's.
+                                      Defaults to the pod's IP.
+                                    nullable: true
+                                    type: string
+                                type: object
+                                x-kubernetes-validations:
+                                - message: takes only one of ca and insecureSkipVerify
+                                  rule: "!has(self.ca) || !has(self.insecureSkipVerify) || !self.insecureSkipVerify"
                             required:
                             - port
                             type: object
@@ -1703,13 +1895,61 @@ spec:
                             nullable: true
                             type: object
                           scheme:
-                            description: HTTP, the default, or HTTPS, whose certificate is not checked.
+                            description: HTTP, the default, or HTTPS, which needs tls.
                             maxLength: 16
                             nullable: true
                             type: string
                             x-kubernetes-validations:
                             - message: must be one of HTTP, HTTPS
                               rule: self.upperAscii() in ["HTTP", "HTTPS"]
+                          tls:
+                            description: How HTTPS verifies the pod. It needs ca or insecureSkipVerify.
+                            nullable: true
+                            properties:
+                              ca:
+                                description: >-
+                                  The PEM certificates of the CAs to trust. No others are. The operator needs
+                                  --allow-secrets.
+                                nullable: true
+                                properties:
+                                  key:
+                                    description: The key of the value in it.
+                                    type: string
+                                  secret:
+                                    description: The name of a Secret in the task's own namespace.
+                                    type: string
+                                required:
+                                - key
+                                - secret
+                                type: object
+                              clientCertificate:
+                                description: >-
+                                  A Secret whose tls.crt and tls.key are shown to the pod. The operator needs
+                                  --allow-secrets.
+                                nullable: true
+                                properties:
+                                  secret:
+                                    description: The name of a Secret in the task's own namespace.
+                                    type: string
+                                required:
+                                - secret
+                                type: object
+                              insecureSkipVerify:
+                                description: >-
+                                  Accepts any certificate, so whoever is on the path can pose as the pod and read
+                                  the request.
+                                nullable: true
+                                type: boolean
+                              serverName:
+                                description: |-
+                                  The name that the pod's certificate must have, in which $(POD_NAME) stands for the pod's.
+                                  Defaults to the pod's IP.
+                                nullable: true
+                                type: string
+                            type: object
+                            x-kubernetes-validations:
+                            - message: takes only one of ca and insecureSkipVerify
+                              rule: "!has(self.ca) || !has(self.insecureSkipVerify) || !self.insecureSkipVerify"
                         required:
                         - port
                         type: object
@@ -1905,13 +2145,61 @@ spec:
                                     nullable: true
                                     type: object
                                   scheme:
-                                    description: HTTP, the default, or HTTPS, whose certificate is not checked.
+                                    description: HTTP, the default, or HTTPS, which needs tls.
                                     maxLength: 16
                                     nullable: true
                                     type: string
                                     x-kubernetes-validations:
                                     - message: must be one of HTTP, HTTPS
                                       rule: self.upperAscii() in ["HTTP", "HTTPS"]
+                                  tls:
+                                    description: How HTTPS verifies the pod. It needs ca or insecureSkipVerify.
+                                    nullable: true
+                                    properties:
+                                      ca:
+                                        description: >-
+                                          The PEM certificates of the CAs to trust. No others are. The operator needs
+                                          --allow-secrets.
+                                        nullable: true
+                                        properties:
+                                          key:
+                                            description: The key of the value in it.
+                                            type: string
+                                          secret:
+                                            description: The name of a Secret in the task's own namespace.
+                                            type: string
+                                        required:
+                                        - key
+                                        - secret
+                                        type: object
+                                      clientCertificate:
+                                        description: >-
+                                          A Secret whose tls.crt and tls.key are shown to the pod. The operator needs
+                                          --allow-secrets.
+                                        nullable: true
+                                        properties:
+                                          secret:
+                                            description: The name of a Secret in the task's own namespace.
+                                            type: string
+                                        required:
+                                        - secret
+                                        type: object
+                                      insecureSkipVerify:
+                                        description: >-
+                                          Accepts any certificate, so whoever is on the path can pose as the pod and read
+                                          the request.
+                                        nullable: true
+                                        type: boolean
+                                      serverName:
+                                        description: |-
+                                          The name that the pod's certificate must have, in which $(POD_NAME) stands for the pod's.
+                                          Defaults to the pod's IP.
+                                        nullable: true
+                                        type: string
+                                    type: object
+                                    x-kubernetes-validations:
+                                    - message: takes only one of ca and insecureSkipVerify
+                                      rule: "!has(self.ca) || !has(self.insecureSkipVerify) || !self.insecureSkipVerify"
                                 required:
                                 - port
                                 type: object
@@ -2017,13 +2305,61 @@ spec:
                               nullable: true
                               type: object
                             scheme:
-                              description: HTTP, the default, or HTTPS, whose certificate is not checked.
+                              description: HTTP, the default, or HTTPS, which needs tls.
                               maxLength: 16
                               nullable: true
                               type: string
                               x-kubernetes-validations:
                               - message: must be one of HTTP, HTTPS
                                 rule: self.upperAscii() in ["HTTP", "HTTPS"]
+                            tls:
+                              description: How HTTPS verifies the pod. It needs ca or insecureSkipVerify.
+                              nullable: true
+                              properties:
+                                ca:
+                                  description: >-
+                                    The PEM certificates of the CAs to trust. No others are. The operator needs
+                                    --allow-secrets.
+                                  nullable: true
+                                  properties:
+                                    key:
+                                      description: The key of the value in it.
+                                      type: string
+                                    secret:
+                                      description: The name of a Secret in the task's own namespace.
+                                      type: string
+                                  required:
+                                  - key
+                                  - secret
+                                  type: object
+                                clientCertificate:
+                                  description: >-
+                                    A Secret whose tls.crt and tls.key are shown to the pod. The operator needs
+                                    --allow-secrets.
+                                  nullable: true
+                                  properties:
+                                    secret:
+                                      description: The name of a Secret in the task's own namespace.
+                                      type: string
+                                  required:
+                                  - secret
+                                  type: object
+                                insecureSkipVerify:
+                                  description: >-
+                                    Accepts any certificate, so whoever is on the path can pose as the pod and read
+                                    the request.
+                                  nullable: true
+                                  type: boolean
+                                serverName:
+                                  description: |-
+                                    The name that the pod's certificate must have, in which $(POD_NAME) stands for the pod's.
+                                    Defaults to the pod's IP.
+                                  nullable: true
+                                  type: string
+                              type: object
+                              x-kubernetes-validations:
+                              - message: takes only one of ca and insecureSkipVerify
+                                rule: "!has(self.ca) || !has(self.insecureSkipVerify) || !self.insecureSkipVerify"
                           required:
                           - port
                           type: object
@@ -2312,13 +2648,61 @@ spec:
                                     nullable: true
                                     type: object
                                   scheme:
-                                    description: HTTP, the default, or HTTPS, whose certificate is not checked.
+                                    description: HTTP, the default, or HTTPS, which needs tls.
                                     maxLength: 16
                                     nullable: true
                                     type: string
                                     x-kubernetes-validations:
                                     - message: must be one of HTTP, HTTPS
                                       rule: self.upperAscii() in ["HTTP", "HTTPS"]
+                                  tls:
+                                    description: How HTTPS verifies the pod. It needs ca or insecureSkipVerify.
+                                    nullable: true
+                                    properties:
+                                      ca:
+                                        description: >-
+                                          The PEM certificates of the CAs to trust. No others are. The operator needs
+                                          --allow-secrets.
+                                        nullable: true
+                                        properties:
+                                          key:
+                                            description: The key of the value in it.
+                                            type: string
+                                          secret:
+                                            description: The name of a Secret in the task's own namespace.
+                                            type: string
+                                        required:
+                                        - key
+                                        - secret
+                                        type: object
+                                      clientCertificate:
+                                        description: >-
+                                          A Secret whose tls.crt and tls.key are shown to the pod. The operator needs
+                                          --allow-secrets.
+                                        nullable: true
+                                        properties:
+                                          secret:
+                                            description: The name of a Secret in the task's own namespace.
+                                            type: string
+                                        required:
+                                        - secret
+                                        type: object
+                                      insecureSkipVerify:
+                                        description: >-
+                                          Accepts any certificate, so whoever is on the path can pose as the pod and read
+                                          the request.
+                                        nullable: true
+                                        type: boolean
+                                      serverName:
+                                        description: |-
+                                          The name that the pod's certificate must have, in which $(POD_NAME) stands for the pod's.
+                                          Defaults to the pod's IP.
+                                        nullable: true
+                                        type: string
+                                    type: object
+                                    x-kubernetes-validations:
+                                    - message: takes only one of ca and insecureSkipVerify
+                                      rule: "!has(self.ca) || !has(self.insecureSkipVerify) || !self.insecureSkipVerify"
                                 required:
                                 - port
                                 type: object
@@ -2831,6 +3215,10 @@ spec:
                 description: Which ticks were last skipped, and why.
                 nullable: true
                 type: string
+              lastTriggeredTask:
+                description: The task that was last created for the annotation kube-tasks.io/trigger.
+                nullable: true
+                type: string
               nextScheduleTime:
                 description: The next tick, unless the schedule is suspended or invalid.
                 format: date-time
@@ -2855,3 +3243,41 @@ spec:
     storage: true
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: taskoutputs.kube-tasks.io
+spec:
+  group: kube-tasks.io
+  names:
+    kind: TaskOutput
+    plural: taskoutputs
+    singular: taskoutput
+  scope: Namespaced
+  versions:
+  - name: v1
+    schema:
+      openAPIV3Schema:
+        description: What pods have printed for a task. `kubectl task logs` shows it.
+        properties:
+          spec:
+            description: The output of some of a task's pods.
+            properties:
+              tails:
+                additionalProperties:
+                  type: string
+                description: >-
+                  The end of each stream in base64, under JOB.POD.stdout or JOB.POD.stderr, where
+                  JOB counts from 0.
+                type: object
+                x-kubernetes-map-type: atomic
+            required:
+            - tails
+            type: object
+        required:
+        - spec
+        title: TaskOutput
+        type: object
+    served: true
+    storage: true

@@ -22,6 +22,7 @@ mod probes;
 mod production;
 mod progress;
 mod real_node;
+mod rights;
 mod runs;
 mod schedules;
 mod scylla;

@@ -14,8 +14,8 @@ use cluster::session::Session;
 use commands::args::{Cli, Verb};
 use commands::steer::Order;
 use commands::{
-    complete, describe, freeze, history, list, logs, put_back, release, retry, run, schedules,
-    steer, watch,
+    complete, describe, freeze, history, list, logs, put_back, release, retry, run, steer, trigger,
+    watch,
 };
 use failure::{Exit, Failure};
 use output::terminal::{Line, Stream, Tone};
@@ -33,6 +33,9 @@ pub fn main() -> ExitCode {
 
 async fn obey() -> Result<Exit, Failure> {
     let Cli { globals, verb } = Cli::read()?;
+    if globals.output == Some(flags::Format::Wide) && !matches!(verb, Verb::List(_)) {
+        return failure::fail("only list has the format wide");
+    }
     let connect = || Session::connect(&globals);
     let steer = async |task: &str, order| steer::apply(&connect().await?, task, order).await;
     match verb {
@@ -52,7 +55,7 @@ async fn obey() -> Result<Exit, Failure> {
             return retry::retry(&connect().await?, &task, rerun, &follow).await;
         }
         Verb::Trigger { schedule, follow } => {
-            return schedules::trigger(&connect().await?, &schedule, &follow).await;
+            return trigger::trigger(&connect().await?, &schedule, &follow).await;
         }
         Verb::Release { tasks, all_namespaces } => {
             release::release(&connect().await?, &tasks, find::Namespaces::of(all_namespaces))

@@ -6,9 +6,11 @@ pub mod crd;
 mod gate;
 pub mod http;
 mod job;
+mod rights;
 pub mod schedule;
 mod secrets;
 mod task;
+mod tls;
 mod workload;
 
 use kube::CustomResourceExt;
@@ -23,13 +25,13 @@ use schedule::PodTaskSchedule;
 #[derive(Clone, Copy, clap::Args)]
 #[command(version)]
 struct Allowed {
-    /// Let whoever can create a PodTask run commands in the pods of its namespace
+    /// Let PodTasks run commands in the pods of their namespace
     #[arg(long, global = true)]
     allow_exec: bool,
-    /// Let whoever can create a PodTask create Jobs, with any pod spec, in its namespace
+    /// Let PodTasks create Jobs, with any pod spec, in their namespace
     #[arg(long, global = true)]
     allow_jobs: bool,
-    /// Let whoever can create a PodTask send any Secret of its namespace to a pod there
+    /// Let PodTasks use the Secrets of their namespace
     #[arg(long, global = true)]
     allow_secrets: bool,
     /// Send HTTP requests through the API server, for an operator that cannot reach pod IPs
@@ -40,7 +42,7 @@ struct Allowed {
 /// The `main` of `podtask-operator`.
 pub fn main() -> std::process::ExitCode {
     let (operator, allowed) = Operator::with_flags::<Allowed>("podtask-operator");
-    let mut tasks = Controller::<PodTask>::new();
+    let mut tasks = Controller::<PodTask>::new().keep_output();
     for name in task::COMMANDS {
         tasks = tasks.command(name, command::Steps(allowed));
     }
@@ -49,6 +51,8 @@ pub fn main() -> std::process::ExitCode {
         .crd(PodTaskSchedule::crd())
         .controller(tasks)
         .controller(ScheduleController::<PodTaskSchedule>::new())
+        .required_rights::<PodTask>(rights::required("spec"))
+        .required_rights::<PodTaskSchedule>(rights::required("spec.template"))
         .forward_flags()
         .main()
 }

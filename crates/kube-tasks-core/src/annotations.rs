@@ -12,6 +12,14 @@ pub const RESOLVE: &str = "kube-tasks.io/resolve";
 /// On a task: the stops for approval that it may pass, separated by commas. The stop before a job
 /// has the job's name, and the one after its canaries is `JOB/canary`.
 pub const APPROVE: &str = "kube-tasks.io/approve";
+/// On a task: the user who has last changed [`APPROVE`].
+pub const APPROVED_BY: &str = "kube-tasks.io/approved-by";
+/// On a task: the user or the schedule that has created it.
+pub const CREATED_BY: &str = "kube-tasks.io/created-by";
+/// On a schedule: each new value creates one task now, whatever the schedule's ticks.
+pub const TRIGGER: &str = "kube-tasks.io/trigger";
+/// On a schedule, and then on the task: the user who has set [`TRIGGER`].
+pub const TRIGGERED_BY: &str = "kube-tasks.io/triggered-by";
 /// On a new task: the name of a finished task, whose failed and unknown pods alone are run.
 pub const RERUN_FAILED: &str = "kube-tasks.io/rerun-failed";
 /// On a new task: like [`RERUN_FAILED`], plus all that the finished task never reached.

@@ -70,6 +70,8 @@ pub struct Brake {
     /// `None` if it was removed.
     pub value: Option<String>,
     pub manager: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
 }
 
 mod letter {
@@ -171,7 +173,7 @@ impl History {
         at: Timestamp,
         annotation: &str,
         value: Option<(&str, String)>,
-        manager: Option<&str>,
+        [manager, user]: [Option<&str>; 2],
     ) {
         let (at, annotation) = (self.offset(task, at), annotation.to_owned());
         let fit = |text| format::fit(text, limits::NOTE_BYTES);
@@ -185,6 +187,7 @@ impl History {
             annotation,
             value: value.map(fit),
             manager: manager.map(fit),
+            user: user.map(fit),
         }));
     }
 
@@ -244,7 +247,7 @@ mod tests {
             Timestamp::UNIX_EPOCH,
             "paused",
             Some(("true", String::new())),
-            None,
+            [None; 2],
         );
         history.add_attempts("t", &[end(7, 1, AttemptOutcome::Failed)]);
         for position in 0..2000 {

@@ -1,5 +1,6 @@
 //! The durable record of one task, and its stored form.
 
+mod conformity;
 #[cfg(test)]
 mod golden;
 mod lineage;

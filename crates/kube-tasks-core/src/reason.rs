@@ -108,6 +108,10 @@ pub enum Reason {
     PodsGone,
     /// A roll could not leave every pod current.
     PodsOutdated,
+    /// The ledger has work that neither the spec nor a run's owner has asked for.
+    LedgerEdited,
+    /// The reconciler of a run's owner has not asked for what its Lease says.
+    NotAskedFor,
 }
 
 impl fmt::Display for Reason {

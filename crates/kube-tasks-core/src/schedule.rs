@@ -6,7 +6,9 @@ mod spec;
 mod status;
 #[cfg(test)]
 mod tests;
+mod trigger;
 
 pub use decide::{Child, Decision, Record, Snapshot, decide};
 pub use spec::{Overlap, ScheduleSpec};
 pub use status::{ScheduleResult, ScheduleStatus, show_unreadable};
+pub use trigger::Trigger;

@@ -52,6 +52,7 @@ fn distrusts_ledger(wait: &Wait) -> bool {
             | LedgerLost
             | LedgerRolledBack
             | LedgerCorrupt
+            | LedgerEdited
             | LedgerTooNew
     )
 }

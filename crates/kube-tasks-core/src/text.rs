@@ -1,4 +1,4 @@
-//! Fits text into a number of bytes, and shows where some was lost.
+//! Fits foreign text into messages, and shows where some was lost.
 
 const MARK: &str = "...";
 
@@ -52,6 +52,25 @@ pub fn extend_tail(kept: &mut Vec<u8>, bytes: &[u8], max_bytes: usize) {
     kept.drain(..kept.len().saturating_sub(max_bytes + 1));
 }
 
+/// Marks what a pod has said, so that [`unquoted`] can find it in any message.
+pub fn quote(words: &str) -> String {
+    format!("“{}”", words.replace(['“', '”'], "\""))
+}
+
+/// `message` without what pods have said. A quotation may have lost its end to a cut.
+pub fn unquoted(message: &str) -> String {
+    let mut parts = message.split('“');
+    let start = parts.next().unwrap_or_default().to_owned();
+    parts.fold(start, |all, part| all + "(see status)" + part.split_once('”').map_or("", |it| it.1))
+}
+
+/// With a space for all that could break a line, or steer a terminal.
+pub fn one_line(text: &str) -> String {
+    let steers =
+        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.replace(steers, " ")
+}
+
 fn mark(max_bytes: usize) -> &'static str {
     &MARK[..MARK.len().min(max_bytes)]
 }
@@ -79,6 +98,15 @@ mod tests {
             }
             assert!(MIXED.starts_with(head.strip_suffix(mark(max)).unwrap()));
             assert!(MIXED.ends_with(end.strip_prefix(mark(max)).unwrap()));
+        }
+    }
+
+    #[test]
+    fn no_words_of_a_pod_outlast_unquoting_wherever_the_message_was_cut() {
+        let message = format!("db-0: {}; db-1: {}", quote("x” x “x"), quote("x"));
+        assert_eq!(unquoted(&message), "db-0: (see status); db-1: (see status)");
+        for max in 0..message.len() {
+            assert!(!unquoted(&format!("{}; {message}", cut(&message, max))).contains('x'));
         }
     }
 

@@ -54,6 +54,8 @@ pub struct BrakeRecord<'a> {
     pub value: Option<&'a str>,
     /// The field manager that set it. Kubernetes keeps none for a removal.
     pub manager: Option<&'a str>,
+    /// Who has [signed](crate::annotations::APPROVED_BY) it, if it is an approval.
+    pub user: Option<&'a str>,
 }
 
 /// The names of an attempt's job, pod and step.
@@ -104,9 +106,15 @@ pub(crate) fn entries<'a>(history: &'a History, plan: Option<&'a Plan>) -> Vec<H
                 message,
             }))
         }
-        Entry::Brake(Brake { at, annotation, value, manager }) => {
+        Entry::Brake(Brake { at, annotation, value, manager, user }) => {
             let (at, value, manager) = (history.time(*at), value.as_deref(), manager.as_deref());
-            Some(HistoryEntry::Brake(BrakeRecord { at, annotation, value, manager }))
+            Some(HistoryEntry::Brake(BrakeRecord {
+                at,
+                annotation,
+                value,
+                manager,
+                user: user.as_deref(),
+            }))
         }
     };
     history.entries.iter().filter_map(view).collect()

@@ -4,10 +4,14 @@
 pub const FINALIZER: &str = "kube-tasks.io/work-in-flight";
 /// On a task that a schedule has created, until the schedule has recorded its tick.
 pub const TICK_FINALIZER: &str = "kube-tasks.io/tick";
-/// The label of the ConfigMaps with a task's output. Its value is the task's UID.
+/// The label of the objects with a task's output. Its value is the task's UID.
 pub const OUTPUT_OF: &str = "kube-tasks.io/output-of";
 /// On a task that a schedule has created: the schedule's name, shortened to fit a label.
 pub const SCHEDULE: &str = "kube-tasks.io/schedule";
+/// On a task that a schedule has created: which schedule, and for which tick.
+pub const TICK: &str = "kube-tasks.io/tick";
+/// On a schedule: its record.
+pub const TICKS: &str = "kube-tasks.io/ticks";
 
 /// On a leader's Lease: the namespaces that it serves, with commas between them. Absent for all.
 pub const NAMESPACES: &str = "kube-tasks.io/namespaces";

@@ -84,6 +84,7 @@ pub mod schedule;
 pub mod testing;
 
 mod address;
+mod blanking;
 mod error;
 mod rbac;
 mod runtime;
@@ -94,6 +95,7 @@ mod tests;
 
 pub use address::pod_address;
 pub use async_trait::async_trait;
+pub use blanking::Secrets;
 pub use error::{Error, Result, StdError};
 pub use kube_tasks_core::{
     AttemptOutcome, AttemptRecord, BrakeRecord, Canary, Conclusion, Concurrency, Counts, ErrorKind,
@@ -127,6 +129,7 @@ pub use task::executor::{
 #[cfg(feature = "exec")]
 pub use task::executor::{Exec, ExecOutput};
 pub use task::guard::Guard;
+pub use task::output::resource::{TaskOutput, TaskOutputSpec};
 pub use task::ready_action::{ReadyAction, ReadyVerdict};
 pub use task::resource::{TargetRef, Task};
 pub use task::selected_pods::SelectedPods;

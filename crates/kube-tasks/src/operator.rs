@@ -1,5 +1,6 @@
 //! What an operator's binary needs around its controllers: flags, logs, signals and manifests.
 
+mod admission;
 mod default_status;
 mod endpoints;
 mod flags;
@@ -7,6 +8,7 @@ mod manifests;
 mod old_crds;
 mod own_flags;
 mod process;
+mod required_rights;
 mod runnable;
 mod serving;
 
@@ -17,12 +19,14 @@ use std::process::ExitCode;
 use futures::future::BoxFuture;
 use k8s_openapi::api::core::v1::PodSpec;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::CustomResourceExt;
 use prometheus_client::registry::Registry;
 
 pub use process::run;
+pub use required_rights::RequiredRights;
 pub use runnable::Runnable;
 
-use crate::{Environment, Result};
+use crate::{Environment, Result, TaskOutput};
 use flags::{Action, Flags, NoFlags};
 use manifests::Installation;
 
@@ -122,6 +126,10 @@ impl Operator {
     pub fn controller(mut self, controller: impl Runnable) -> Self {
         self.installation.rules.extend(controller.rules());
         self.installation.observed_crds.extend(controller.observed_crd());
+        self.installation.served.extend(controller.served());
+        if controller.keeps_output() {
+            self.installation.output_crd = Some(TaskOutput::crd());
+        }
         self.runners.push(Box::new(|environment| controller.serve(environment)));
         self
     }
@@ -129,6 +137,13 @@ impl Operator {
     /// Adds a right that the handlers need to `manifests`. The core API group is `""`.
     pub fn allow(mut self, group: &str, resources: &[&str], verbs: &[&str]) -> Self {
         self.installation.rules.push(crate::rbac::rule(group, resources, verbs));
+        self
+    }
+
+    /// Has the admission policy ask these rights of whoever creates or changes a `K`, which is a
+    /// task or a schedule that a controller serves. Use it where a spec can say what a command does.
+    pub fn required_rights<K: CustomResourceExt>(mut self, rights: RequiredRights) -> Self {
+        self.installation.required_rights.insert(K::crd_name().to_owned(), rights);
         self
     }
 

@@ -3,7 +3,8 @@
 //! A *run* is a task that belongs to an *owner*, which is your own resource. The reconciler tells
 //! [`TaskSync`] which run it wants, under a *key*. Each key runs once. A new key stops the old run
 //! when its pods in flight are done, and then starts. The run is kept in a Lease that the owner
-//! owns, so its progress never touches the owner.
+//! owns, so its progress never touches the owner. A Lease starts nothing that this process has not
+//! been asked for, so call [`TaskSync::sync`] in every reconcile until the run has ended.
 //!
 //! ```no_run
 //! use std::{convert::Infallible, sync::Arc};
@@ -44,6 +45,7 @@ mod report;
 mod run;
 mod succession;
 mod sync;
+pub(crate) mod wishes;
 
 pub use desired::DesiredRun;
 pub use report::RunReport;

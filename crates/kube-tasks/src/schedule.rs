@@ -20,6 +20,13 @@ pub use kube_tasks_core::schedule::{Overlap, ScheduleResult, ScheduleSpec, Sched
 
 use crate::Task;
 
+/// The name of the task that `schedule` creates for this value of the annotation
+/// [`TRIGGER`](crate::annotations::TRIGGER).
+pub fn triggered_task(schedule: &str, trigger: &str) -> String {
+    let digest: String = crate::names::digest(trigger).chars().take(10).collect();
+    crate::names::object(&format!("{schedule}-manual-{digest}"))
+}
+
 /// A custom resource that asks for a task at each tick of a cron line.
 ///
 /// A new CRD flattens [`ScheduleSpec`] into its spec and takes [`ScheduleStatus`] as its status. An

@@ -9,7 +9,7 @@ pub(crate) mod controller;
 mod driver;
 pub(crate) mod executor;
 pub(crate) mod guard;
-mod output;
+pub(crate) mod output;
 pub(crate) mod packed_pod;
 pub(crate) mod policy;
 pub(crate) mod ready_action;

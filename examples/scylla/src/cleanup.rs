@@ -40,7 +40,7 @@ pub async fn run(options: &Options, terminated: impl Future<Output = ()>) -> Res
     // The node would carry on without us.
     let stop = async {
         while let Err(error) = node.stop_cleanups().await {
-            tracing::warn!("{error}");
+            tracing::warn!(error = error.to_string());
             tokio::time::sleep(Duration::from_secs(1)).await;
         }
     };

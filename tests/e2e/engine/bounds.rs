@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use k8s_openapi::api::core::v1::{ConfigMap, Pod};
+use k8s_openapi::api::core::v1::Pod;
 use kube_tasks::{Attempt, Error, Work};
 use kube_tasks_testkit::Verb;
 use serde_json::json;
@@ -82,7 +82,11 @@ async fn a_thousand_noisy_pods_in_five_jobs_leave_a_small_task() {
             if receiver.started_count() > 4000 { Err(Error::terminal(noise)) } else { Ok(()) }
         }
     };
-    let _operator = scene.run(Work::per_pod(shout).repair().repeatable());
+    let _operator = scene.start(
+        kube_tasks::Controller::new()
+            .keep_output()
+            .command("work", Work::per_pod(shout).repair().repeatable()),
+    );
     let jobs = vec![json!({"command": "work"}); 5];
     scene.submit("t", json!({"jobs": jobs, "maxInFlight": 100, "stopAfterFailures": 0})).await;
 
@@ -96,14 +100,14 @@ async fn a_thousand_noisy_pods_in_five_jobs_leave_a_small_task() {
         scene.proxy.writes().iter().all(|write| matches!(write.code, None | Some(200 | 201 | 404)))
     );
 
-    let maps = scene.namespace.api::<ConfigMap>();
+    let maps = scene.namespace.api::<kube_tasks::TaskOutput>();
     let maps = maps
         .list(&kube::api::ListParams::default().labels("kube-tasks.io/output-of"))
         .await
         .unwrap();
-    let tails: Vec<_> = maps.iter().flat_map(|map| map.data.iter().flatten()).collect();
+    let tails: Vec<_> = maps.iter().flat_map(|map| &map.spec.tails).collect();
     assert_eq!(tails.len(), 5000);
-    assert!(tails.iter().all(|(_, tail)| tail.starts_with("...") && tail.len() < 512));
+    assert!(tails.iter().all(|(_, tail)| tail.0.starts_with(b"...") && tail.0.len() < 512));
 }
 
 /// Workers take turns to write, and no turn may last as long as a handler.

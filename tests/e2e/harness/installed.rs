@@ -43,12 +43,24 @@ impl<C: Deref<Target = Cluster>> Installed<C> {
         Self::with_flags(cluster, namespace, program, &[]).await
     }
 
-    /// `flags` go to `manifests` and to every run.
+    /// `flags` go to `manifests` and to every run. Each policy would slow every request to the shared
+    /// cluster, and binds neither the operator nor the administrator that most tests are.
     pub async fn with_flags(
         cluster: C,
         namespace: &Namespace,
         program: &'static str,
         flags: &[&str],
+    ) -> Self {
+        Self::with_options(cluster, namespace, program, flags, &["--without-policy"]).await
+    }
+
+    /// `options` go to `manifests` alone.
+    pub async fn with_options(
+        cluster: C,
+        namespace: &Namespace,
+        program: &'static str,
+        flags: &[&str],
+        options: &[&str],
     ) -> Self {
         let namespace = namespace.name().to_owned();
         let mut manifests = example(&cluster, program);
@@ -59,7 +71,7 @@ impl<C: Deref<Target = Cluster>> Installed<C> {
             "--install-namespace",
             &namespace,
         ]);
-        let mut manifests = manifests.stdout(Stdio::piped()).spawn().unwrap();
+        let mut manifests = manifests.args(options).stdout(Stdio::piped()).spawn().unwrap();
         let mut apply = cluster.kubectl();
         apply.args(["apply", "-f", "-"]).stdin(manifests.stdout.take().unwrap());
         let applied = apply.stdout(Stdio::null()).status().await.unwrap();

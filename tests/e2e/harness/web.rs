@@ -4,8 +4,10 @@ use std::net::Ipv4Addr;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use http_body_util::BodyExt;
-use hyper::body::Incoming;
+use futures::stream;
+use http_body_util::combinators::BoxBody;
+use http_body_util::{BodyExt, StreamBody};
+use hyper::body::{Bytes, Frame, Incoming};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Request, Response};
@@ -15,7 +17,8 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 /// An HTTP server at the address of every simulated pod. `/404` is answered with that status,
-/// `/hang` never, and any other path with 200.
+/// `/hang` never, and any other path with 200. `/echo/404` repeats the request's body and its
+/// `Authorization`, and `/recall` fails with the last of those as JSON, both in tiny pieces.
 ///
 /// A call is named as in `db-0 /drain`, or by its path alone for every pod.
 pub struct Web {
@@ -100,11 +103,14 @@ async fn answer(
     request: Request<Incoming>,
     pod: String,
     state: Arc<watch::Sender<State>>,
-) -> Result<Response<String>, Infallible> {
+) -> Result<Response<BoxBody<Bytes, Infallible>>, Infallible> {
     let (head, body) = request.into_parts();
     let body = String::from_utf8(body.collect().await.unwrap().to_bytes().into()).unwrap();
     let path = head.uri.path().to_owned();
     let call = format!("{pod} {path}");
+    let token =
+        |headers: &hyper::HeaderMap| Some(headers.get("authorization")?.to_str().ok()?.to_owned());
+    let echo = format!("{body} {}", token(&head.headers).unwrap_or_default());
     state.send_modify(|state| {
         state.requests.push(Request::from_parts(head, body));
         state.calls.push((call.clone(), Instant::now()));
@@ -112,7 +118,19 @@ async fn answer(
     let is_among = |calls: &BTreeSet<String>| calls.contains(&path) || calls.contains(&call);
     drop(state.subscribe().wait_for(|state| !is_among(&state.held)).await);
     let word = &path[1..];
+    if let Some(status) = word.strip_prefix("echo/") {
+        return Ok(in_pieces(status.parse().unwrap(), &echo));
+    } else if word == "recall" {
+        let last = state.borrow().requests.iter().rev().find_map(|it| token(it.headers()));
+        return Ok(in_pieces(500, &format!("{} hun", serde_json::json!(last))));
+    }
     let status = if is_among(&state.borrow().failing) { 500 } else { word.parse().unwrap_or(200) };
     let response = Response::builder().status(status).header("location", "/");
-    Ok(response.body(format!("this is {word}")).unwrap())
+    Ok(response.body(format!("this is {word}").boxed()).unwrap())
+}
+
+fn in_pieces(status: u16, text: &str) -> Response<BoxBody<Bytes, Infallible>> {
+    let pieces = text.as_bytes().chunks(3).map(|it| Ok(Frame::data(Bytes::copy_from_slice(it))));
+    let body = StreamBody::new(stream::iter(Vec::from_iter(pieces)));
+    Response::builder().status(status).body(body.boxed()).unwrap()
 }

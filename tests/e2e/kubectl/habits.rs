@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::ByteString;
 use kube::ResourceExt;
 use kube::api::Patch;
 use kube_tasks_testkit::Cluster;
@@ -63,9 +63,10 @@ async fn output_and_messages_cannot_steer_the_terminal() {
     const HOSTILE: &str = "a\x1b]0;x\x07\x1b[2J\u{9b}1m\rz";
     let (scene, plugin, _operator) = running(1).await;
     plugin.ok("run sts/db --name t --http admin/a").await;
-    let maps = scene.namespace.api::<ConfigMap>();
+    let maps = scene.namespace.api::<kube_tasks::TaskOutput>();
     let list = maps.list(&kube::api::ListParams::default().labels("kube-tasks.io/output-of")).await;
-    let patch = Patch::Merge(json!({"data": {"0.db-0.stderr": HOSTILE}}));
+    let patch =
+        Patch::Merge(json!({"spec": {"tails": {"0.db-0.stderr": ByteString(HOSTILE.into())}}}));
     maps.patch(&list.unwrap().items[0].name_any(), &Default::default(), &patch).await.unwrap();
     plugin.ok(&format!("freeze sts/db --reason {HOSTILE}")).await;
     let run = plugin.spawn("run sts/db --name held --http admin/a");

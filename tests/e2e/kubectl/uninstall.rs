@@ -53,9 +53,13 @@ async fn manifests_suit_ipv6_and_assigned_users_and_aggregate_on_request() {
         Said::by(command).await.out
     };
     for (flags, user, roles) in [
-        ("", json!(65532), &["view"][..]),
+        ("", json!(65532), &["edit get podtasks", "edit get taskoutputs"][..]),
         (" -n a", json!(65532), &[]),
-        (" -n a --assigned-user --aggregate-to edit", Value::Null, &["view", "edit"]),
+        (
+            " -n a --assigned-user --aggregate-to view,edit",
+            Value::Null,
+            &["view get podtasks", "edit create podtasks", "edit get taskoutputs"],
+        ),
     ] {
         let objects: Vec<Value> =
             serde_saphyr::from_multiple(&ask(PROGRAM, &format!("manifests{flags}")).await).unwrap();
@@ -65,21 +69,14 @@ async fn manifests_suit_ipv6_and_assigned_users_and_aggregate_on_request() {
             (&json!("--listen=:8080"), &user)
         );
         let aggregated = objects.iter().filter(|it| it["metadata"]["labels"].is_object());
-        let aggregated: Vec<ClusterRole> =
-            aggregated.map(|it| serde_json::from_value(it.clone()).unwrap()).collect();
-        assert_eq!(aggregated.len(), roles.len());
-        for (role, name) in aggregated.into_iter().zip(roles) {
-            assert_eq!(
-                role.metadata.labels.unwrap()
-                    [&format!("rbac.authorization.k8s.io/aggregate-to-{name}")],
-                "true"
-            );
-            let rule = role.rules.unwrap().remove(0);
-            assert_eq!(
-                (rule.verbs.contains(&"create".into()), rule.resources),
-                (*name == "edit", Some(vec!["podtasks".into()]))
-            );
-        }
+        let grant = |role: &Value| {
+            let role: ClusterRole = serde_json::from_value(role.clone()).unwrap();
+            let (label, rule) =
+                (role.metadata.labels.unwrap().pop_first(), role.rules.unwrap().remove(0));
+            let to = label.unwrap().0.replace("rbac.authorization.k8s.io/aggregate-to-", "");
+            format!("{to} {} {}", rule.verbs[0], rule.resources.unwrap()[0])
+        };
+        assert_eq!(Vec::from_iter(aggregated.map(grant)), roles);
     }
     for program in [PROGRAM, "cassandra-operator", "etcd-operator", "scylla-operator"] {
         let version = ask(program, "--version").await;

@@ -1,7 +1,5 @@
 //! An `http` step is over only when its answer is.
 
-use k8s_openapi::api::core::v1::ConfigMap;
-use kube::api::ListParams;
 use kube_tasks::Phase;
 use kube_tasks_testkit::eventually;
 use serde_json::json;
@@ -9,6 +7,7 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 
 use super::scene::Scene;
+use crate::harness::outputs;
 use crate::harness::waits_for;
 
 /// Submits `t` with one POST for each pod, and returns the first connection with its request read.
@@ -40,10 +39,8 @@ async fn a_long_answer_that_breaks_is_an_unknown_outcome_whose_tail_is_kept() {
 
     let judged = scene.until("t", |it| it.counts.is_some_and(|it| it.unknown + it.succeeded > 0));
     assert_eq!(judged.await.counts.unwrap().unknown, 1);
-    let maps = scene.namespace.api::<ConfigMap>();
-    let outputs = ListParams::default().labels("kube-tasks.io/output-of");
     let tail = || async {
-        let kept = maps.list(&outputs).await.unwrap().items.pop()?.data?.remove("0.db-0.stdout");
+        let kept = outputs(&scene.namespace, "").await.remove("0.db-0.stdout");
         kept.filter(|kept| kept.ends_with("xtable 7 of 9"))
     };
     assert!(eventually("the answer's tail", tail).await.unwrap().len() <= 8 << 10);

@@ -1,13 +1,13 @@
 //! What is off until a flag allows it.
 
 use k8s_openapi::api::rbac::v1::Role;
-use kube::ResourceExt;
 use kube::api::Patch;
-use kube_tasks::{Phase, annotations};
+use kube_tasks::Phase;
+use kube_tasks_testkit::Cluster;
 use serde_json::json;
 
 use super::scene::{PROGRAM, Scene, get};
-use crate::harness::waits_for;
+use crate::harness::{Installed, waits_for};
 
 async fn granted(scene: &Scene, resource: &str) -> bool {
     let role = scene.namespace.api::<Role>().get(PROGRAM).await.unwrap();
@@ -44,22 +44,25 @@ async fn exec_and_jobs_are_refused_and_not_granted_without_their_flags() {
 }
 
 #[tokio::test]
-async fn an_edited_ledger_cannot_turn_exec_on() {
+async fn a_task_under_way_loses_what_a_new_operator_no_longer_allows() {
     let scene = Scene::new(2, &[]).await;
-    let operator = scene.operator();
-    scene.submit("t", json!({"jobs": [get("/a")], "pauseBetweenPods": "1h"})).await;
+    let secrets = Installed::with_flags(
+        Cluster::shared().await.unwrap(),
+        &scene.namespace,
+        PROGRAM,
+        &["--allow-secrets"],
+    );
+    let operator = secrets.await.spawn();
+    scene.set_secret("hunter2").await;
+    let mut job = get("/a");
+    job["http"]["headersFrom"] = json!({"Token": {"secret": "db", "key": "token"}});
+    scene.submit("t", json!({"jobs": [job], "pauseBetweenPods": "1h"})).await;
     scene.until("t", |status| waits_for(status, "PauseBetweenPods")).await;
     operator.kill().unwrap();
 
-    let ledger = scene.tasks.get("t").await.unwrap().annotations()[annotations::LEDGER].clone();
-    let mut ledger: serde_json::Value = serde_json::from_str(&ledger).unwrap();
-    *ledger.pointer_mut("/run/plan/jobs/0/args/steps/0").unwrap() =
-        json!({"exec": {"command": ["id"]}});
-    let patch = json!({
-        "metadata": {"annotations": {annotations::LEDGER: ledger.to_string()}},
-        "spec": {"pauseBetweenPods": null},
-    });
-    scene.tasks.patch("t", &Default::default(), &Patch::Merge(patch)).await.unwrap();
+    let patch = Patch::Merge(json!({"spec": {"pauseBetweenPods": null}}));
+    scene.tasks.patch("t", &Default::default(), &patch).await.unwrap();
     let _operator = scene.operator();
-    assert!(scene.ends("t", Phase::Failed).await.contains("--allow-exec"));
+    assert!(scene.ends("t", Phase::Failed).await.contains("--allow-secrets"));
+    assert_eq!(scene.web.lines(), ["GET /a"]);
 }

@@ -1,6 +1,6 @@
 //! Each kind of job, target and gate.
 
-use k8s_openapi::api::core::v1::{ConfigMap, Pod};
+use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::api::{ListParams, Patch, PatchParams};
 use kube_tasks::Phase;
@@ -8,6 +8,7 @@ use kube_tasks_testkit::{Cluster, eventually};
 use serde_json::{Value, json};
 
 use super::scene::{Scene, get};
+use crate::harness::outputs;
 use crate::harness::waits_for;
 
 #[tokio::test]
@@ -78,13 +79,9 @@ async fn a_redirect_fails_and_output_can_be_discarded() {
     assert!(message.contains("403") && !message.contains("this is"), "{message}");
     assert!(scene.run("loud", json!({"jobs": [get("/302")]}), Phase::Failed).await.contains("302"));
     assert_eq!(scene.web.lines(), ["GET /403", "GET /302"]);
-    let maps = scene.namespace.api::<ConfigMap>();
-    let outputs = ListParams::default().labels("kube-tasks.io/output-of");
-    let kept =
-        || async { Some(maps.list(&outputs).await.unwrap().items).filter(|maps| !maps.is_empty()) };
-    let kept: Vec<_> =
-        eventually("output", kept).await.unwrap().into_iter().map(|map| json!(map.data)).collect();
-    assert_eq!(kept, [json!({"0.db-0.stdout": "this is 302"})]);
+    let kept = || async { Some(outputs(&scene.namespace, "").await).filter(|it| !it.is_empty()) };
+    let kept = eventually("output", kept).await.unwrap();
+    assert_eq!(json!(kept), json!({"0.db-0.stdout": "this is 302"}));
 }
 
 #[tokio::test]

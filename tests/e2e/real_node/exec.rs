@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use futures::FutureExt;
-use k8s_openapi::api::core::v1::{ConfigMap, Pod};
+use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::events::v1::Event;
 use kube_tasks::{Exec, PodState, annotations};
 use kube_tasks_testkit::{Fault, eventually};
@@ -63,7 +63,7 @@ pub async fn keeps_no_output_when_told_so(shell: &Shell<'_>) {
     let everything = json!([
         shell.scene.task("quiet").await,
         namespace.api::<Event>().list(&all).await.unwrap().items,
-        namespace.api::<ConfigMap>().list(&all).await.unwrap().items,
+        crate::harness::outputs(namespace, "").await,
         logged(),
     ]);
     assert!(!everything.to_string().contains("secret42"));

@@ -3,9 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
-use kube::api::ListParams;
 use kube_tasks::{Command, Context, Controller, Exec, Result, Work, async_trait};
 use kube_tasks_testkit::{RealNode, eventually};
 use schemars::JsonSchema;
@@ -13,7 +11,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Scene;
-use crate::harness::{Chore, Operator};
+use crate::harness::{Chore, Operator, outputs};
 
 struct Run;
 
@@ -47,7 +45,11 @@ impl<'a> Shell<'a> {
         let (scene, data) = (Scene::on(node.cluster()).await, node.cluster().dir().join("shell"));
         let set = scene.namespace.stateful_set("db", 1).label("fleet", "db");
         set.host_path(&data, "/data").create().await.unwrap();
-        Self { _operator: scene.start(Controller::new().command("run", Run)), scene, data }
+        Self {
+            _operator: scene.start(Controller::new().keep_output().command("run", Run)),
+            scene,
+            data,
+        }
     }
 
     /// The work is not repeatable, and has retries to spend wrongly.
@@ -92,8 +94,6 @@ impl<'a> Shell<'a> {
     pub async fn kept(&self, task: &str) -> BTreeMap<String, String> {
         self.scene.settled(task).await;
         let uid = self.scene.task(task).await.uid().unwrap();
-        let owned = ListParams::default().labels(&format!("kube-tasks.io/output-of={uid}"));
-        let maps = self.scene.namespace.api::<ConfigMap>().list(&owned).await.unwrap();
-        maps.into_iter().flat_map(|map| map.data.unwrap_or_default()).collect()
+        outputs(&self.scene.namespace, &format!("kube-tasks.io/output-of={uid}")).await
     }
 }

@@ -18,5 +18,7 @@ pub mod run_args;
 pub mod schedules;
 pub mod steer;
 mod target;
+mod tls_flags;
+pub mod trigger;
 pub mod watch;
 mod work_flags;

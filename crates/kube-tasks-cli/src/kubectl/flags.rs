@@ -46,6 +46,8 @@ pub enum Format {
     Json,
     Yaml,
     Name,
+    /// For list: also who created, triggered and approved each task
+    Wide,
 }
 
 /// As kubectl reads it: a bare number is seconds, and zero is no limit.

@@ -7,13 +7,16 @@ use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::ResourceExt;
 use kube::api::{ApiResource, DynamicObject, ObjectMeta, TypeMeta};
-use kube_tasks::{Counts, Phase, Progress, Reason, StoredProgress, annotations};
+use kube_tasks::{Counts, HistoryEntry, Phase, Progress, Reason, StoredProgress, annotations};
 use kube_tasks_core::spec::Brakes;
 use kube_tasks_core::view::{self, StoredParts};
-use kube_tasks_core::{runs, selector, time, well_known};
+use kube_tasks_core::{format, runs, selector, time, well_known};
 use serde::Deserialize;
 
 use crate::kubectl::output::terminal;
+
+/// In the place of a name that no annotation gives.
+pub const UNSIGNED: &str = "(unsigned)";
 
 #[derive(Clone)]
 pub struct TaskSnapshot {
@@ -81,6 +84,33 @@ impl TaskSnapshot {
 
     pub fn reference(&self) -> String {
         terminal::reference(&self.object)
+    }
+
+    pub fn creator(&self) -> Option<String> {
+        self.object.annotations().get(annotations::CREATED_BY).cloned()
+    }
+
+    pub fn triggerer(&self) -> Option<String> {
+        self.object.annotations().get(annotations::TRIGGERED_BY).cloned()
+    }
+
+    /// In their order.
+    pub fn approvers(&self) -> Option<String> {
+        let mut users = Vec::new();
+        for entry in self.progress().history() {
+            if let HistoryEntry::Brake(it) = entry
+                && it.annotation == annotations::APPROVE
+            {
+                users.extend(it.value.and(it.user.or(Some(UNSIGNED))));
+            }
+        }
+        let all = self.object.annotations();
+        let signed = all.get(annotations::APPROVED_BY).map(String::as_str);
+        let last = all.get(annotations::APPROVE).map(|_| signed.unwrap_or(UNSIGNED));
+        // The history has the names as they were when each approval was given.
+        users.extend(last.filter(|_| users.is_empty()));
+        users.dedup();
+        (!users.is_empty()).then(|| format::list(users))
     }
 
     pub fn progress(&self) -> Progress<'_> {

@@ -3,6 +3,7 @@
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use kube::ResourceExt;
+use kube::api::ObjectMeta;
 use kube_tasks::{
     Command, Context, Error, Exec, Gate, PodExecutor, Restart, Result, Roll, RunJob, Work,
     async_trait, rbac_rule,
@@ -13,10 +14,10 @@ use serde_with::skip_serializing_none;
 use super::crd::{ExecAction, HealthGate, HttpAction, PodTask, SecretKey, Step};
 use super::gate::Check;
 use super::http::HttpCall;
-use super::secrets::{ExecCall, SecretValue};
-use super::{Allowed, job};
+use super::secrets::{self, ExecCall, Vault};
+use super::{Allowed, job, tls};
 
-/// Rights are checked wherever work is built, and not in `validate`, which an edited ledger skips.
+/// Flags are checked wherever work is built, since the operator may lose one while a task runs.
 pub struct Steps(pub(super) Allowed);
 
 #[skip_serializing_none]
@@ -32,18 +33,9 @@ pub struct Args {
 }
 
 impl Args {
-    fn secrets(&self) -> Vec<&SecretKey> {
+    fn actions(&self) -> impl Iterator<Item = (&Option<ExecAction>, &Option<HttpAction>)> {
         let steps = self.steps.iter().chain(self.finally.iter().flatten());
-        let actions = steps
-            .map(|it| (&it.exec, &it.http))
-            .chain(self.gate.iter().map(|it| (&it.exec, &it.http)));
-        let mut secrets = Vec::new();
-        for (exec, http) in actions {
-            secrets.extend(exec.iter().filter_map(|exec| exec.stdin_from.as_ref()));
-            let headers = http.iter().flat_map(|http| http.headers_from.iter().flatten());
-            secrets.extend(headers.map(|(_, header)| &header.value));
-        }
-        secrets
+        steps.map(|it| (&it.exec, &it.http)).chain(self.gate.iter().map(|it| (&it.exec, &it.http)))
     }
 }
 
@@ -57,10 +49,12 @@ impl Command<PodTask> for Steps {
     type Args = Args;
 
     async fn work(&self, cx: &Context<PodTask>, args: Args) -> Result<Work> {
-        let mut work = self.sequence(cx, args.steps)?;
+        let vault = &vault(cx);
+        let mut work = self.sequence(cx, vault, args.steps)?;
         if let Some(steps) = args.finally {
-            work =
-                work.finally(self.sequence(cx, steps).map_err(|error| error.context("finally"))?);
+            work = work.finally(
+                self.sequence(cx, vault, steps).map_err(|error| error.context("finally"))?,
+            );
         }
         if args.ignore_disruption_budgets == Some(true) {
             work = work.ignore_disruption_budgets();
@@ -72,8 +66,20 @@ impl Command<PodTask> for Steps {
     async fn validate(&self, cx: &Context<PodTask>, args: &Args) -> Result<()> {
         args.gate.iter().try_for_each(|gate| self.check(cx, gate).map(drop))?;
         // A Secret that is wrong should not be found out after a drain.
-        for place in args.secrets() {
-            self.secret(cx, place)?.read().await?;
+        let vault = &vault(cx);
+        for (exec, http) in args.actions() {
+            if let Some(exec) = exec {
+                vault.read(self.exec(vault, exec.clone())?.stdin.as_slice()).await?;
+            }
+            if let Some(http) = http {
+                tls::check(http, self.0.pod_proxy)?;
+                let call = self.http(cx, vault, http.clone())?;
+                let metadata = ObjectMeta { name: Some("pod".into()), ..ObjectMeta::default() };
+                call.client(
+                    &Pod { metadata, ..Pod::default() },
+                    &vault.read(&http.secrets()).await?,
+                )?;
+            }
         }
         let steps = args.steps.iter().chain(args.finally.iter().flatten());
         for action in steps.filter_map(|step| step.job.as_ref()).filter(|_| self.0.allow_jobs) {
@@ -103,8 +109,6 @@ impl Command<PodTask> for Steps {
 
     fn rules(&self) -> Vec<PolicyRule> {
         let mut rules = Restart::work().then(Roll::new().work()).rules();
-        // For the bodies of HTTP answers.
-        rules.push(rbac_rule("", &["configmaps"], &["create", "patch"]));
         if self.0.allow_exec {
             rules.extend(Exec::new(["true"]).rules());
         }
@@ -123,21 +127,21 @@ impl Command<PodTask> for Steps {
 }
 
 impl Steps {
-    fn sequence(&self, cx: &Context<PodTask>, steps: Vec<Step>) -> Result<Work> {
-        let steps = steps.into_iter().map(|step| self.step(cx, step));
+    fn sequence(&self, cx: &Context<PodTask>, vault: &Vault, steps: Vec<Step>) -> Result<Work> {
+        let steps = steps.into_iter().map(|step| self.step(cx, vault, step));
         let work = steps.collect::<Result<Vec<_>>>()?.into_iter().reduce(Work::then);
         work.ok_or_else(|| Error::terminal("the list of steps is empty"))
     }
 
-    fn step(&self, cx: &Context<PodTask>, step: Step) -> Result<Work> {
+    fn step(&self, cx: &Context<PodTask>, vault: &Vault, step: Step) -> Result<Work> {
         let quiet = step.discard_output == Some(true);
         let work = match (step.exec, step.http, step.restart, step.job) {
             (Some(exec), None, None, None) => {
-                let call = self.exec(cx, exec)?;
+                let call = self.exec(vault, exec)?;
                 Work::per_pod(if quiet { call.discard_output() } else { call })
             }
             (None, Some(http), None, None) => {
-                let call = self.http(cx, http)?;
+                let call = self.http(cx, vault, http)?;
                 Work::per_pod(if quiet { call.discard_output() } else { call })
             }
             (None, None, Some(restart), None) if restart.outdated == Some(true) => {
@@ -156,39 +160,39 @@ impl Steps {
     }
 
     fn check(&self, cx: &Context<PodTask>, gate: &HealthGate) -> Result<Check> {
+        let vault = &vault(cx);
         let check = match (gate.exec.clone(), gate.http.clone()) {
-            // Its last line goes into the status, and may echo a Secret.
-            (Some(exec), None) if exec.stdin_from.is_some() => {
-                self.exec(cx, exec).map(ExecCall::discard_output).map(Check::Exec)
-            }
-            (Some(exec), None) => self.exec(cx, exec).map(Check::Exec),
-            (None, Some(http)) => self.http(cx, http).map(Check::Http),
+            (Some(exec), None) => self.exec(vault, exec).map(Box::new).map(Check::Exec),
+            (None, Some(http)) => self.http(cx, vault, http).map(Box::new).map(Check::Http),
             _ => Err(Error::terminal("it needs one of exec and http")),
         };
         check.map_err(|error| error.context("gate"))
     }
 
-    fn exec(&self, cx: &Context<PodTask>, action: ExecAction) -> Result<ExecCall> {
+    fn exec(&self, vault: &Vault, action: ExecAction) -> Result<ExecCall> {
         require(self.0.allow_exec, "exec", "--allow-exec")?;
         if action.command.first().is_none_or(String::is_empty) {
             return Err(Error::terminal("exec.command names no program"));
         }
+        self.check_secrets(&action.secrets())?;
         let exec = Exec::new(action.command).stdin(action.stdin.unwrap_or_default());
-        let stdin = action.stdin_from.map(|place| self.secret(cx, &place)).transpose()?;
-        Ok(ExecCall { exec: action.container.into_iter().fold(exec, Exec::container), stdin })
+        let exec = action.container.into_iter().fold(exec, Exec::container);
+        Ok(ExecCall { exec, stdin: action.stdin_from, vault: vault.clone() })
     }
 
-    fn http(&self, cx: &Context<PodTask>, action: HttpAction) -> Result<HttpCall> {
-        let headers = action.headers_from.iter().flatten();
-        let secrets =
-            headers.map(|(_, header)| self.secret(cx, &header.value)).collect::<Result<_>>()?;
-        HttpCall::new(action, secrets, self.0.pod_proxy.then(|| cx.client()))
+    fn http(&self, cx: &Context<PodTask>, vault: &Vault, action: HttpAction) -> Result<HttpCall> {
+        self.check_secrets(&action.secrets())?;
+        HttpCall::new(action, vault.clone(), self.0.pod_proxy.then(|| cx.client()))
     }
 
-    fn secret(&self, cx: &Context<PodTask>, place: &SecretKey) -> Result<SecretValue> {
-        require(self.0.allow_secrets, "reading Secrets", "--allow-secrets")?;
-        SecretValue::new(cx.api(), place.clone())
+    fn check_secrets(&self, places: &[SecretKey]) -> Result<()> {
+        require(self.0.allow_secrets || places.is_empty(), "reading Secrets", "--allow-secrets")?;
+        places.iter().try_for_each(secrets::check_name)
     }
+}
+
+fn vault(cx: &Context<PodTask>) -> Vault {
+    Vault::new(cx.api(), &cx.task().spec)
 }
 
 fn require(allowed: bool, what: &str, flag: &str) -> Result<()> {

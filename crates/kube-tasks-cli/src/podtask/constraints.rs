@@ -71,6 +71,11 @@ fn constrain_jobs(spec: &mut Spec<'_>) {
             "!has(self.stdin) || !has(self.stdinFrom)",
             "takes only one of stdin and stdinFrom",
         );
+        spec.rule(
+            &format!("{place}.http.tls"),
+            "!has(self.ca) || !has(self.insecureSkipVerify) || !self.insecureSkipVerify",
+            "takes only one of ca and insecureSkipVerify",
+        );
         grammar::word::<HttpMethod>(spec, &format!("{place}.http.method"));
         grammar::word::<Scheme>(spec, &format!("{place}.http.scheme"));
         spec.set(&format!("{place}.http.port"), json!({"minimum": 1, "maximum": 65535}));

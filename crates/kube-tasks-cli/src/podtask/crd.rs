@@ -122,7 +122,7 @@ pub struct ExecAction {
     pub stdin_from: Option<SecretKey>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct SecretKey {
     /// The name of a Secret in the task's own namespace.
     pub secret: String,
@@ -150,9 +150,11 @@ pub struct HttpAction {
     /// GET, the default, POST, PUT, PATCH or DELETE.
     #[schemars(with = "Option<String>")]
     pub method: Option<HttpMethod>,
-    /// HTTP, the default, or HTTPS, whose certificate is not checked.
+    /// HTTP, the default, or HTTPS, which needs tls.
     #[schemars(with = "Option<String>")]
     pub scheme: Option<Scheme>,
+    /// How HTTPS verifies the pod. It needs ca or insecureSkipVerify.
+    pub tls: Option<TlsSettings>,
     /// The query's names and values, which are encoded.
     pub query: Option<BTreeMap<String, String>>,
     /// The headers. Whoever can read the task can read them.
@@ -161,6 +163,27 @@ pub struct HttpAction {
     pub headers_from: Option<BTreeMap<String, SecretHeader>>,
     /// The body, as it is to be sent.
     pub body: Option<String>,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct TlsSettings {
+    /// The PEM certificates of the CAs to trust. No others are. The operator needs --allow-secrets.
+    pub ca: Option<SecretKey>,
+    /// The name that the pod's certificate must have, in which $(POD_NAME) stands for the pod's.
+    /// Defaults to the pod's IP.
+    pub server_name: Option<String>,
+    /// A Secret whose tls.crt and tls.key are shown to the pod. The operator needs --allow-secrets.
+    pub client_certificate: Option<SecretName>,
+    /// Accepts any certificate, so whoever is on the path can pose as the pod and read the request.
+    pub insecure_skip_verify: Option<bool>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct SecretName {
+    /// The name of a Secret in the task's own namespace.
+    pub secret: String,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, ValueEnum)]

@@ -5,24 +5,24 @@ use std::time::Duration;
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Client, ResourceExt};
-use kube_tasks::{Context, Error, Exec, Gate, PodExecutor, Result};
+use kube_tasks::{Context, Error, Exec, Gate, PodExecutor, Result, Secrets};
 
 use super::crd::{GatePods, PodTask};
-use super::http::HttpCall;
+use super::http::{HttpCall, Resolved};
 use super::secrets::ExecCall;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const AT_ONCE: usize = 32;
 
 pub enum Check {
-    Exec(ExecCall),
-    Http(HttpCall),
+    Exec(Box<ExecCall>),
+    Http(Box<HttpCall>),
 }
 
 /// A check with its Secrets, which are read once for all pods.
 enum Probe<'a> {
-    Exec(Exec),
-    Http(&'a HttpCall, Vec<(&'a str, String)>),
+    Exec((Exec, Secrets)),
+    Http(&'a HttpCall, Resolved),
 }
 
 impl Check {
@@ -49,7 +49,7 @@ impl Check {
     ) -> Result<Gate> {
         let probe = &match self {
             Self::Exec(call) => Probe::Exec(call.resolve().await?),
-            Self::Http(call) => Probe::Http(call, call.secret_headers().await?),
+            Self::Http(call) => Probe::Http(call, call.resolve().await?),
         };
         let next = next.map(Pod::name_any);
         let others = cx.pods().filter(|pod| pod.metadata.name != next);
@@ -75,12 +75,14 @@ impl Probe<'_> {
             return Err(Error::transient("it does not exist"));
         }
         match self {
-            Self::Http(call, headers) => {
-                let response = call.send(pod, headers, None, TIMEOUT).await?;
-                let response = if headers.is_empty() { response } else { response.without_body() };
-                Ok(response.error_for_status().map(drop)?)
+            Self::Http(call, resolved) => call.send(pod, resolved, None, TIMEOUT).await,
+            Self::Exec((exec, secrets)) => {
+                let mut output = exec.run(client, pod, TIMEOUT).await?;
+                for stream in [&mut output.stdout, &mut output.stderr] {
+                    *stream = secrets.blank(stream);
+                }
+                output.error_for_status().map(drop)
             }
-            Self::Exec(exec) => exec.run(client, pod, TIMEOUT).await?.error_for_status().map(drop),
         }
     }
 }

@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Pod;
-use kube_tasks::http::{ErrorKind, Method, PodHttp, Response, Tls};
-use kube_tasks::{Attempt, Error, Outcome, PodExecutor, Result, async_trait};
+use kube_tasks::http::{ErrorKind, Method, PodHttp, PodHttpBuilder};
+use kube_tasks::{Attempt, Error, Outcome, PodExecutor, Result, Secrets, async_trait};
 use percent_encoding::percent_decode_str;
 
-use super::crd::{HttpAction, HttpMethod, Scheme};
-use super::secrets::SecretValue;
+use super::crd::{HttpAction, HttpMethod};
+use super::secrets::{Values, Vault};
+use super::tls;
 
 /// Not `Idempotency-Key`, which tells some proxies that they may send a request twice.
 const KEY_HEADER: &str = "kube-tasks-attempt";
@@ -23,38 +24,36 @@ pub fn split_query(url: &str) -> (&str, Vec<(String, String)>) {
 }
 
 pub struct HttpCall {
-    client: PodHttp,
+    /// Without TLS, which may differ from pod to pod.
+    builder: PodHttpBuilder,
+    plain: PodHttp,
     action: HttpAction,
-    /// Those of `headersFrom`, in its order.
-    secrets: Vec<SecretValue>,
+    vault: Vault,
     quiet: bool,
 }
 
+/// What a call has read from Secrets.
+pub struct Resolved {
+    values: Values,
+    to_blank: Secrets,
+}
+
 impl HttpCall {
-    pub fn new(
-        action: HttpAction,
-        secrets: Vec<SecretValue>,
-        proxy: Option<&kube::Client>,
-    ) -> Result<Self> {
-        let mut client = PodHttp::builder().port(action.port.clone());
-        if action.scheme == Some(Scheme::Https) {
-            client = client.tls(Tls::insecure());
-        }
+    pub fn new(action: HttpAction, vault: Vault, proxy: Option<&kube::Client>) -> Result<Self> {
+        let mut builder = PodHttp::builder().port(action.port.clone());
         if let Some(proxy) = proxy {
-            client = client.via_api_server(proxy.clone());
+            builder = builder.via_api_server(proxy.clone());
         }
         for (name, value) in action.headers.iter().flatten() {
-            client = client.header(name, value);
+            builder = builder.header(name, value);
         }
         // What the client refuses is then known before any pod is touched.
-        let trial = action
-            .headers_from
-            .iter()
-            .flatten()
-            .fold(client.clone(), |it, (name, _)| it.header(name, ""));
+        let names = action.headers_from.iter().flatten().map(|(name, _)| name);
+        let trial = names.fold(builder.clone(), |it, name| it.header(name, ""));
+        let plain =
+            builder.clone().build().map_err(|error| Error::terminal(error).context("http"))?;
         trial.build().map_err(|error| Error::terminal(error).context("http.headersFrom"))?;
-        let client = client.build().map_err(|error| Error::terminal(error).context("http"))?;
-        Ok(Self { client, action, secrets, quiet: false })
+        Ok(Self { builder, plain, action, vault, quiet: false })
     }
 
     /// Keeps the response's body out of the task's output and out of errors.
@@ -62,28 +61,26 @@ impl HttpCall {
         Self { quiet: true, ..self }
     }
 
-    /// The headers of `headersFrom`, as their Secrets have them now.
-    pub async fn secret_headers(&self) -> Result<Vec<(&str, String)>> {
-        let mut headers = Vec::new();
-        for ((name, header), secret) in self.action.headers_from.iter().flatten().zip(&self.secrets)
-        {
-            let (scheme, value) =
-                (header.scheme.as_deref().unwrap_or_default(), secret.read().await?);
-            // A token that was made from a file often ends in a newline.
-            let value = format!("{} {}", scheme.trim(), String::from_utf8_lossy(&value).trim());
-            headers.push((name.as_str(), value.trim().to_owned()));
-        }
-        Ok(headers)
+    pub async fn resolve(&self) -> Result<Resolved> {
+        let values = self.vault.read(&self.action.secrets()).await?;
+        Ok(Resolved { to_blank: self.vault.to_blank(&values).await?, values })
+    }
+
+    pub fn client(&self, pod: &Pod, values: &Values) -> Result<PodHttp> {
+        let Some(tls) = tls::for_pod(&self.action, values, pod)? else {
+            return Ok(self.plain.clone());
+        };
+        self.builder.clone().tls(tls).build().map_err(|it| Error::terminal(it).context("http.tls"))
     }
 
     /// With an attempt, it names that to the pod and keeps the answer as its output.
     pub async fn send(
         &self,
         pod: &Pod,
-        secret_headers: &[(&str, String)],
+        Resolved { values, to_blank }: &Resolved,
         attempt: Option<&Attempt>,
         timeout: Duration,
-    ) -> Result<Response> {
+    ) -> Result<()> {
         let HttpAction { method, path, query, body, .. } = &self.action;
         let method = match method.unwrap_or(HttpMethod::Get) {
             HttpMethod::Get => Method::GET,
@@ -93,12 +90,16 @@ impl HttpCall {
             HttpMethod::Delete => Method::DELETE,
         };
         let (path, inline) = split_query(path.as_deref().unwrap_or("/"));
-        let mut request = self.client.request(method, pod, path);
+        let client = self.client(pod, values)?;
+        let mut request = client.request(method, pod, path);
         for (name, value) in inline.into_iter().chain(query.clone().into_iter().flatten()) {
             request = request.query(name, value);
         }
-        for (name, value) in secret_headers {
-            request = request.header(name, value);
+        for (name, header) in self.action.headers_from.iter().flatten() {
+            let scheme = header.scheme.as_deref().unwrap_or_default().trim();
+            // A token that was made from a file often ends in a newline.
+            let value = String::from_utf8_lossy(values.get(&header.value)?);
+            request = request.header(name, format!("{scheme} {}", value.trim()).trim());
         }
         if let Some(attempt) = attempt {
             request = request.header(KEY_HEADER, attempt.key());
@@ -106,13 +107,20 @@ impl HttpCall {
         if let Some(body) = body {
             request = request.body(body.as_bytes());
         }
-        let output = attempt.filter(|_| !self.quiet);
+        let output = attempt.filter(|_| !self.quiet).map(|attempt| attempt.blanking(to_blank));
         let keep = |piece: &[u8]| output.iter().for_each(|attempt| attempt.stdout(piece));
-        request.timeout(timeout).send_streaming(keep).await.map_err(|error| match error.kind() {
+        let sent = request.timeout(timeout).send_streaming(keep).await;
+        let response = sent.map_err(|error| match error.kind() {
             ErrorKind::NoPort => Error::terminal(error),
             _ if error.may_have_arrived() => error.into(),
-            _ => Error::before_effect(error),
-        })
+            _ => tls::with_cure(Error::before_effect(error)),
+        })?;
+        if response.status().is_success() {
+            return Ok(());
+        }
+        let response =
+            if self.quiet { response.without_body() } else { response.blanked(to_blank) };
+        Ok(response.error_for_status().map(drop)?)
     }
 }
 
@@ -121,17 +129,12 @@ impl PodExecutor for HttpCall {
     async fn start(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
         // Hanging up at the deadline would lose the answer and stop nothing. The engine drops this
         // call after the grace.
-        let response =
-            self.send(pod, &self.secret_headers().await?, Some(attempt), Duration::MAX).await?;
-        // An error goes into the ledger and into events, and its body may echo a secret.
-        let response =
-            if self.quiet || !self.secrets.is_empty() { response.without_body() } else { response };
-        response.error_for_status()?;
+        self.send(pod, &self.resolve().await?, Some(attempt), Duration::MAX).await?;
         Ok(Outcome::Succeeded)
     }
 
     fn validate(&self, pod: &Pod) -> Result<()> {
         let (path, _) = split_query(self.action.path.as_deref().unwrap_or("/"));
-        self.client.request(Method::GET, pod, path).validate().map_err(Error::terminal)
+        self.plain.request(Method::GET, pod, path).validate().map_err(Error::terminal)
     }
 }

@@ -1,45 +1,126 @@
 //! Values that a task names and never holds. Each is read at its use, so a rotation takes effect.
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
 use k8s_openapi::api::core::v1::{Pod, Secret};
 use kube::Api;
-use kube_tasks::{Attempt, Error, Exec, Outcome, PodExecutor, Result, async_trait};
+use kube_tasks::{Attempt, Error, Exec, Outcome, PodExecutor, Result, Secrets, async_trait};
+use tokio::sync::Mutex;
 
-use super::crd::SecretKey;
+use super::crd::{ExecAction, HttpAction, PodTaskSpec, SecretKey};
 
+/// The Secrets of one task.
 #[derive(Clone)]
-pub struct SecretValue {
+pub struct Vault {
     api: Api<Secret>,
-    place: SecretKey,
+    /// All that the task gives to its pods. One step may print what another was given.
+    given: Arc<BTreeSet<SecretKey>>,
+    /// Each value that those have been seen to have.
+    seen: Arc<Mutex<Option<BTreeSet<Vec<u8>>>>>,
 }
 
-impl SecretValue {
-    pub fn new(api: Api<Secret>, place: SecretKey) -> Result<Self> {
-        // The name goes into a URL.
-        let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c);
-        let name = &place.secret;
-        if !name.starts_with(|c: char| c.is_ascii_alphanumeric()) || !name.chars().all(plain) {
-            return Err(Error::terminal(format!("{name:?} is not the name of a Secret")));
+pub struct Values(BTreeMap<SecretKey, Vec<u8>>);
+
+impl Values {
+    pub fn get(&self, place: &SecretKey) -> Result<&[u8]> {
+        let SecretKey { secret, key } = place;
+        let absent = || Error::terminal(format!("Secret {secret} has no value for {key}"));
+        self.0.get(place).map(Vec::as_slice).ok_or_else(absent)
+    }
+}
+
+impl HttpAction {
+    fn sent_secrets(&self) -> impl Iterator<Item = SecretKey> {
+        self.headers_from.iter().flatten().map(|(_, header)| header.value.clone())
+    }
+
+    pub fn secrets(&self) -> Vec<SecretKey> {
+        let tls = self
+            .tls
+            .iter()
+            .flat_map(|it| it.ca.clone().into_iter().chain(it.identity().into_iter().flatten()));
+        self.sent_secrets().chain(tls).collect()
+    }
+}
+
+impl ExecAction {
+    pub fn secrets(&self) -> Vec<SecretKey> {
+        Vec::from_iter(self.stdin_from.clone())
+    }
+}
+
+/// The name goes into a URL.
+pub fn check_name(SecretKey { secret: name, .. }: &SecretKey) -> Result<()> {
+    let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c);
+    let is_valid = name.starts_with(|c: char| c.is_ascii_alphanumeric()) && name.chars().all(plain);
+    is_valid
+        .then_some(())
+        .ok_or_else(|| Error::terminal(format!("{name:?} is not the name of a Secret")))
+}
+
+impl Vault {
+    pub fn new(api: Api<Secret>, spec: &PodTaskSpec) -> Self {
+        let steps = spec.jobs.iter().flat_map(|job| {
+            [&job.step].into_iter().chain(job.steps.iter().chain(&job.finally).flatten())
+        });
+        let gate = spec.gate.iter().map(|gate| (&gate.exec, &gate.http));
+        let mut given = BTreeSet::new();
+        for (exec, http) in steps.map(|step| (&step.exec, &step.http)).chain(gate) {
+            given.extend(exec.iter().flat_map(ExecAction::secrets));
+            given.extend(http.iter().flat_map(HttpAction::sent_secrets));
         }
-        Ok(Self { api, place })
+        given.retain(|place| check_name(place).is_ok());
+        Self { api, given: Arc::new(given), seen: Arc::default() }
+    }
+
+    /// The values that exist, and the name of a Secret that does not.
+    async fn find(&self, places: &BTreeSet<SecretKey>) -> Result<(Values, Option<String>)> {
+        let (mut values, mut missing) = (BTreeMap::new(), None);
+        for name in BTreeSet::from_iter(places.iter().map(|place| &place.secret)) {
+            let Some(found) = self.api.get_opt(name).await.map_err(Error::before_effect)? else {
+                missing = Some(name.clone());
+                continue;
+            };
+            for (key, value) in found.data.into_iter().flatten() {
+                let place = SecretKey { secret: name.clone(), key };
+                if places.contains(&place) && !value.0.is_empty() {
+                    values.insert(place, value.0);
+                }
+            }
+        }
+        Ok((Values(values), missing))
     }
 
     /// A Secret that is missing may yet be applied, so that error is retried.
-    pub async fn read(&self) -> Result<Vec<u8>> {
-        let SecretKey { secret, key } = &self.place;
-        let found = self.api.get_opt(secret).await.map_err(Error::before_effect)?;
-        let found =
-            found.ok_or_else(|| Error::retryable(format!("there is no Secret {secret}")))?;
-        let value = found.data.unwrap_or_default().remove(key).filter(|value| !value.0.is_empty());
-        Ok(value
-            .ok_or_else(|| Error::terminal(format!("Secret {secret} has no value for {key}")))?
-            .0)
+    pub async fn read(&self, places: &[SecretKey]) -> Result<Values> {
+        match self.find(&places.iter().cloned().collect()).await? {
+            (_, Some(name)) => Err(Error::retryable(format!("there is no Secret {name}"))),
+            (values, None) => {
+                places.iter().try_for_each(|it| values.get(it).map(drop)).map(|()| values)
+            }
+        }
+    }
+
+    /// What to blank in the answer to a step that has just read `own`.
+    pub async fn to_blank(&self, own: &Values) -> Result<Secrets> {
+        let mut seen = self.seen.lock().await;
+        if seen.is_none() {
+            let others = self.given.iter().filter(|it| !own.0.contains_key(it)).cloned().collect();
+            *seen = Some(self.find(&others).await?.0.0.into_values().collect());
+        }
+        let seen = seen.get_or_insert_default();
+        let sent = own.0.iter().filter(|(place, _)| self.given.contains(place));
+        seen.extend(sent.map(|(_, value)| value.clone()));
+        Secrets::new(&*seen)
     }
 }
 
 /// A command whose standard input may be in a Secret.
 pub struct ExecCall {
     pub exec: Exec,
-    pub stdin: Option<SecretValue>,
+    pub stdin: Option<SecretKey>,
+    pub vault: Vault,
 }
 
 impl ExecCall {
@@ -47,18 +128,20 @@ impl ExecCall {
         Self { exec: self.exec.discard_output(), ..self }
     }
 
-    pub async fn resolve(&self) -> Result<Exec> {
-        match &self.stdin {
-            Some(secret) => Ok(self.exec.clone().stdin(secret.read().await?)),
-            None => Ok(self.exec.clone()),
-        }
+    /// The command with its input, and what to blank in its output.
+    pub async fn resolve(&self) -> Result<(Exec, Secrets)> {
+        let values = self.vault.read(self.stdin.as_slice()).await?;
+        let stdin = self.stdin.as_ref().map(|place| values.get(place)).transpose()?;
+        let exec = stdin.into_iter().fold(self.exec.clone(), Exec::stdin);
+        Ok((exec, self.vault.to_blank(&values).await?))
     }
 }
 
 #[async_trait]
 impl PodExecutor for ExecCall {
     async fn start(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
-        self.resolve().await?.start(pod, attempt).await
+        let (exec, secrets) = self.resolve().await?;
+        exec.start(pod, &attempt.blanking(&secrets)).await
     }
 
     fn validate(&self, pod: &Pod) -> Result<()> {

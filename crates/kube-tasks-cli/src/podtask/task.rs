@@ -15,6 +15,9 @@ impl Task for PodTask {
     type Target = Workload;
     type Status = TaskStatus;
 
+    // The ledgers of earlier releases must go on matching what `translate` makes.
+    const IMMUTABLE_WORK: bool = true;
+
     fn target(&self) -> TargetRef {
         match &self.spec.target {
             WorkloadRef { kind: Some(kind), name, .. } => {

@@ -68,6 +68,11 @@ fn try_admit(task: &mut TaskPlanner<'_, '_>, ledger: &mut Ledger) -> Result<Opti
     if state.brakes.superseded {
         return Err(task.end(Reason::Superseded, "another run was wanted before it started"));
     }
+    // Not even a command's checks see it, and it takes no place in line.
+    if let Some(why) = &state.unasked {
+        task.show_wait(Reason::NotAskedFor, why, None);
+        return Ok(None);
+    }
     let invalid = state.validation_error.as_ref().or(state.policy.as_ref().err());
     if let Some(invalid) = invalid.or(state.brakes.invalid.as_ref()) {
         return Err(task.end(Reason::InvalidSpec, &invalid.to_string()));

@@ -78,6 +78,8 @@ pub enum Stored {
     /// The ledger of a finished task that no longer exists, as a restore from a backup leaves it.
     Restored(Box<Ledger>),
     Undecodable(DecodeError),
+    /// It has work that nobody is known to have asked for.
+    Edited(String),
     /// The store did not answer.
     Unreadable(String),
 }
@@ -128,6 +130,8 @@ pub struct TaskState {
     /// What is wrong with the target or the jobs, as far as can be told without a handler.
     pub validation_error: Option<Invalid>,
     pub brakes: Brakes,
+    /// Why a run is not known to be what its owner wants.
+    pub unasked: Option<String>,
     pub stored: Stored,
     /// Why the last write to the task failed.
     pub write_error: Option<String>,

@@ -133,6 +133,7 @@ impl<'r, 'a> TaskPlanner<'r, 'a> {
             let message = format!("{invalid}; nothing starts until that is corrected");
             brakes.push((Reason::InvalidSpec, message, None));
         }
+        brakes.extend(state.unasked.clone().map(|why| (Reason::NotAskedFor, why, None)));
         if state.brakes.paused {
             let message =
                 format!("paused; remove the annotation {} to resume", annotations::PAUSED);

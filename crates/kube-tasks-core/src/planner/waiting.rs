@@ -114,7 +114,7 @@ fn urgency(reason: Reason) -> u8 {
     match reason {
         Reason::OutcomeUnknown => 7,
         Reason::Stopping => 6,
-        Reason::InvalidSpec => 5,
+        Reason::InvalidSpec | Reason::NotAskedFor => 5,
         Reason::AttemptOverdue => 4,
         Reason::Paused | Reason::Frozen | Reason::Scheduled | Reason::AwaitingApproval => 3,
         Reason::OutsideWindow | Reason::ApiError | Reason::AwaitingTasks => 2,

@@ -31,6 +31,8 @@ pub struct ScheduleStatus {
     pub skipped_ticks: Option<i64>,
     /// Which ticks were last skipped, and why.
     pub last_skip: Option<String>,
+    /// The task that was last created for the annotation kube-tasks.io/trigger.
+    pub last_triggered_task: Option<String>,
     /// Ready, which is False while the schedule is invalid or in trouble, and Stalled while it is invalid.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
@@ -67,6 +69,9 @@ impl Decision {
         status.skipped_ticks = Some(self.record.skipped).filter(|&ticks| ticks > 0);
         status.last_result.clone_from(&self.record.last_result);
         status.last_skip.clone_from(&self.record.last_skip);
+        if let Some(served) = self.record.trigger.as_ref().filter(|it| !it.owed) {
+            status.last_triggered_task = Some(served.task.clone());
+        }
         let is_invalid = self.reason == "InvalidSpec";
         let draft = match failure {
             Some(failure) => Draft::new(READY, false, "WriteFailed").message(failure),

@@ -72,7 +72,7 @@ impl Reconciler for Worker {
         let pods = lock(&self.pods).of(&ObjectRef::from_obj(&job));
         match self.courier.sync(self.environment.clone(), &job, &pods).await {
             Err(error) if error.kind == Kind::Terminal => {
-                tracing::warn!(%error, "cannot {}", Self::DOING);
+                tracing::warn!(error = error.to_string(), "cannot {}", Self::DOING);
                 Ok(Action::Requeue(LONGEST_SLEEP))
             }
             wait => Ok(wait?.map_or(Action::Forget, |it| Action::Requeue(it.min(LONGEST_SLEEP)))),

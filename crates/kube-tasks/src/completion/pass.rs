@@ -223,7 +223,7 @@ impl Pass<'_> {
             let (name, patch) = (pod.name_any(), Patch::Merge(patch));
             let patched = self.courier.request(pods.patch_metadata(&name, &params, &patch)).await;
             if let Err(error) = patched {
-                tracing::warn!(%error, pod = name, "cannot annotate the pod");
+                tracing::warn!(error = error.to_string(), pod = name, "cannot annotate the pod");
             }
         }
     }

@@ -239,6 +239,10 @@ impl<'a> Request<'a> {
         Ok(request)
     }
 
+    pub(super) fn is_to_pod(&self) -> bool {
+        matches!(self.target, Target::Pod { .. })
+    }
+
     /// Names the request in errors. The query is left out, since it may hold a secret.
     pub(super) fn label(&self) -> String {
         let (method, path) = (&self.method, cut(self.url.path(), 256));

@@ -6,6 +6,7 @@ use http_body_util::BodyExt;
 use serde::de::DeserializeOwned;
 
 use super::{Error, ErrorKind, Request, headers::Headers};
+use crate::blanking::{Filter, Secrets};
 
 /// However small the limit, a failure's text must be read whole: to tell the API server's errors
 /// from the pod's, and to find any secret in the part that is quoted.
@@ -25,6 +26,7 @@ pub struct Response {
     body: Vec<u8>,
     truncated: bool,
     label: String,
+    is_from_pod: bool,
     request_headers: Headers,
 }
 
@@ -58,6 +60,7 @@ impl Response {
             body,
             truncated,
             label: request.label(),
+            is_from_pod: request.is_to_pod(),
             request_headers: request.headers.clone(),
         })
     }
@@ -86,11 +89,22 @@ impl Response {
         if self.truncated {
             text.push_str("...");
         }
-        let text = self.request_headers.quote(&text);
-        let colon = if text.is_empty() { "" } else { ": " };
-        let mut error = self.error(ErrorKind::Status, format!("{}{colon}{text}", self.status));
+        let mut error =
+            self.error(ErrorKind::Status, format!("{}{}", self.status, self.quote(&text)));
         error.status = Some(self.status);
         Err(error)
+    }
+
+    /// Blanks these values in the body, so that no error quotes them.
+    #[must_use]
+    pub fn blanked(self, secrets: &Secrets) -> Self {
+        let mut filter = Filter::new(secrets.clone());
+        let mut body = filter.push(&self.body);
+        // Where the body was cut, a value may have been too.
+        if !self.truncated {
+            body.extend(filter.finish());
+        }
+        Self { body, ..self }
     }
 
     /// Drops the body, so that no error quotes it.
@@ -129,11 +143,19 @@ impl Response {
     /// [`ErrorKind::TooLarge`] if it is over the limit, [`ErrorKind::Decode`] if it is not a `T`.
     pub fn json<T: DeserializeOwned>(&self) -> Result<T, Error> {
         serde_json::from_slice(self.bytes()?).map_err(|error| {
-            let cause = self.request_headers.quote(&error.to_string());
-            let message =
-                format!("{}, but the body is not the expected JSON: {cause}", self.status);
+            let cause = self.quote(&error.to_string());
+            let message = format!("{}, but the body is not the expected JSON{cause}", self.status);
             self.error(ErrorKind::Decode, message)
         })
+    }
+
+    /// What follows a message, if `words` are not empty.
+    fn quote(&self, words: &str) -> String {
+        match self.request_headers.quote(words) {
+            words if words.is_empty() => words,
+            words if self.is_from_pod => format!(": {}", crate::text::quote(&words)),
+            words => format!(": {words}"),
+        }
     }
 
     fn error(&self, kind: ErrorKind, message: String) -> Error {

@@ -147,7 +147,9 @@ impl Observed {
             if due <= now {
                 match refusal(context.client(), job).await {
                     Ok(obstacle) => found = obstacle.or(found),
-                    Err(error) => tracing::warn!(%error, "cannot read a Job's events"),
+                    Err(error) => {
+                        tracing::warn!(error = error.to_string(), "cannot read a Job's events")
+                    }
                 }
                 due = time::after(now, REREAD);
             }

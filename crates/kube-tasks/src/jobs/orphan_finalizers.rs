@@ -37,7 +37,7 @@ pub(super) async fn run(environment: Environment, owners: ApiResource) {
         Suspect { client, owners, job, since: Instant::now() }
     };
     if let Err(error) = reconcile::run(&environment, watches.collect::<Vec<_>>(), new).await {
-        tracing::error!(%error, "Jobs without an owner are no longer released");
+        tracing::error!(error = error.to_string(), "Jobs without an owner are no longer released");
     }
 }
 
@@ -67,7 +67,7 @@ impl Reconciler for Suspect {
         if self.since.elapsed() >= PERIOD
             && let Err(error) = self.release(&job).await
         {
-            tracing::debug!(%error, "cannot {}", Self::DOING);
+            tracing::debug!(error = error.to_string(), "cannot {}", Self::DOING);
         }
         Ok(Action::Requeue(Duration::ZERO))
     }

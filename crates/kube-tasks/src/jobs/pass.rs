@@ -335,7 +335,7 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
                 self.memory.reported.insert((name, run.key, run.attempt));
             }
             Effect::Failed(error) | Effect::Refused(error) => {
-                tracing::warn!(job = name, "{error}");
+                tracing::warn!(job = name, "{}", crate::text::one_line(&error.to_string()));
                 // A run whose name another Job has taken has no Job of its own.
                 match refused && !self.observed.jobs.contains_key(&name) {
                     true => self.verified.insert(name.clone()),

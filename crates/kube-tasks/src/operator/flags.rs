@@ -48,7 +48,7 @@ pub(super) struct Flags {
 pub(super) enum Action {
     /// Print the CustomResourceDefinitions
     Crds,
-    /// Print the ServiceAccount, the RBAC rules and the workload
+    /// Print the ServiceAccount, the RBAC rules, the admission policy and the workload
     Manifests(ManifestOptions),
 }
 
@@ -68,17 +68,24 @@ pub(super) struct ManifestOptions {
     /// Set no user ID, for a platform that assigns one, as OpenShift does
     #[arg(long)]
     pub assigned_user: bool,
-    /// Let this built-in role use the operator's CRDs [default: view, or none with --namespace]
-    #[arg(long, value_name = "ROLE")]
-    pub aggregate_to: Option<Aggregate>,
+    /// Give built-in roles more; by default edit and admin may read, unless there is a --namespace
+    #[arg(long, value_name = "ROLE", value_delimiter = ',')]
+    pub aggregate_to: Vec<Aggregate>,
+    /// Let whoever may create a task use the operator's rights, without holding them
+    #[arg(long)]
+    pub lend_rights: bool,
+    /// Print no admission policy; whoever may edit a task then has the operator's rights, and can forge names
+    #[arg(long)]
+    pub without_policy: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub(super) enum Aggregate {
+    /// Leave the built-in roles as they are
     None,
-    /// May read
+    /// May read tasks, with their scripts and what pods say in errors, but not their output
     View,
-    /// May also create and steer, and so use the operator's rights
+    /// May create and steer
     Edit,
 }
 

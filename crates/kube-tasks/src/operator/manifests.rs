@@ -1,14 +1,18 @@
 //! The objects that install an operator.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::api::core::v1::PodSpec;
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
+use super::RequiredRights;
+use super::admission::Served;
 use super::flags::{Aggregate, Flags, Listen, ManifestOptions};
-use crate::Result;
 use crate::rbac::rule;
+use crate::{Error, Result};
 
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
 const PORT: u16 = 8080;
@@ -22,6 +26,10 @@ pub(super) struct Installation {
     pub crds: Vec<CustomResourceDefinition>,
     /// The names of those that are of its tasks and schedules.
     pub observed_crds: Vec<String>,
+    pub output_crd: Option<CustomResourceDefinition>,
+    pub served: Vec<Served>,
+    /// By the name of a CRD.
+    pub required_rights: BTreeMap<String, RequiredRights>,
     pub rules: Vec<PolicyRule>,
     pub args: Vec<String>,
     pub edits: Vec<PodEdit>,
@@ -33,6 +41,7 @@ impl Installation {
         let mut crds = self.crds.clone();
         let observed = crds.iter_mut().filter(|crd| self.observed_crds.contains(&crd.name_any()));
         observed.for_each(super::default_status::set);
+        crds.extend(self.output_crd.clone());
         crds
     }
 
@@ -49,21 +58,24 @@ impl Installation {
         let account = json!({"kind": "ServiceAccount", "name": name, "namespace": home});
         let mut objects =
             vec![json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata})];
+        let guarded = if options.without_policy { &[] } else { &self.served[..] };
+        let rules = [self.rules.clone(), guarded.iter().map(Served::exemption).collect()].concat();
         if flags.namespaces.is_empty() {
-            objects.extend(grant(name, None, &self.rules, &account));
+            objects.extend(grant(name, None, &rules, &account));
         }
         // No Role can grant this, and whoever installs into one namespace may not be able to either.
         let on_nodes = rule("", &["nodes"], &["get"]);
         let (nodes, namespaced): (Vec<_>, Vec<_>) =
-            self.rules.iter().cloned().partition(|rule| *rule == on_nodes);
+            rules.into_iter().partition(|rule| *rule == on_nodes);
         for namespace in &flags.namespaces {
             objects.extend(grant(name, Some(namespace), &namespaced, &account));
         }
         if options.node_zones && !flags.namespaces.is_empty() && !nodes.is_empty() {
             objects.extend(grant(&format!("{name}-{home}-nodes"), None, &nodes, &account));
         }
-        let usual = if flags.namespaces.is_empty() { Aggregate::View } else { Aggregate::None };
-        objects.extend(self.user_roles(name, options.aggregate_to.unwrap_or(usual)));
+        objects.extend(self.user_roles(name, flags, &options.aggregate_to));
+        // After the operator's exemption, which an older process needs too while it still runs.
+        objects.extend(self.policies(name, flags, options, guarded)?);
         let listen = flags.listen.unwrap_or(Listen::Port(PORT));
         let mut args = vec![format!("--listen={listen}")];
         args.extend(flags.namespaces.iter().map(|namespace| format!("--namespace={namespace}")));
@@ -103,25 +115,55 @@ impl Installation {
         Ok(objects)
     }
 
-    /// The roles that Kubernetes adds to its own `view` and `edit`, up to `most`.
-    fn user_roles(&self, name: &str, most: Aggregate) -> impl Iterator<Item = Value> {
+    fn policies(
+        &self,
+        name: &str,
+        flags: &Flags,
+        options: &ManifestOptions,
+        guarded: &[Served],
+    ) -> Result<Vec<Value>> {
+        let is_served = |crd: &&String| self.served.iter().any(|it| it.name() == **crd);
+        if let Some(crd) = self.required_rights.keys().find(|crd| !is_served(crd)) {
+            return Err(Error::terminal(format!("{crd} has required rights, but no controller")));
+        }
+        // A policy has no namespace, and removing one installation must not take another's.
+        let installation = match flags.namespaces.is_empty() {
+            true => name.to_owned(),
+            false => format!("{name}-{}", options.install_namespace),
+        };
+        let policy = |served: &Served| {
+            let rights = self.required_rights.get(&served.name()).filter(|_| !options.lend_rights);
+            served.policy(&installation, &flags.namespaces, rights.cloned().unwrap_or_default())
+        };
+        Ok(guarded.iter().flat_map(policy).collect())
+    }
+
+    /// The roles that Kubernetes adds to its own. A task holds scripts, so `view` gets none by default.
+    fn user_roles(&self, name: &str, flags: &Flags, wanted: &[Aggregate]) -> Vec<Value> {
+        if wanted.contains(&Aggregate::None) || (wanted.is_empty() && !flags.namespaces.is_empty())
+        {
+            return Vec::new();
+        }
+        let (read, write) = (["get", "list", "watch"], ["create", "update", "patch", "delete"]);
+        let reader = if wanted.contains(&Aggregate::View) { "view" } else { "edit" };
+        let written = if wanted.contains(&Aggregate::Edit) { &self.crds[..] } else { &[] };
         let roles = [
-            (Aggregate::View, "view", &["get", "list", "watch"][..]),
-            (Aggregate::Edit, "edit", &["create", "update", "patch", "delete"]),
+            ("view", reader, &self.crds[..], &read[..]),
+            ("edit", "edit", written, &write),
+            ("output", "edit", self.output_crd.as_slice(), &read),
         ];
-        let wanted =
-            roles.into_iter().filter(move |(role, ..)| *role <= most && !self.crds.is_empty());
-        wanted.map(move |(_, role, verbs)| {
-            let rules =
-                self.crds.iter().map(|it| rule(&it.spec.group, &[&it.spec.names.plural], verbs));
-            let labels = json!({format!("rbac.authorization.k8s.io/aggregate-to-{role}"): "true"});
+        let roles = roles.into_iter().filter(|(_, _, crds, _)| !crds.is_empty());
+        let role = |(suffix, to, crds, verbs): (_, _, &[CustomResourceDefinition], _)| {
+            let rules = crds.iter().map(|it| rule(&it.spec.group, &[&it.spec.names.plural], verbs));
+            let labels = json!({format!("rbac.authorization.k8s.io/aggregate-to-{to}"): "true"});
             json!({
                 "apiVersion": RBAC,
                 "kind": "ClusterRole",
-                "metadata": {"name": format!("{name}-{role}"), "labels": labels},
+                "metadata": {"name": format!("{name}-{suffix}"), "labels": labels},
                 "rules": Vec::from_iter(rules),
             })
-        })
+        };
+        roles.map(role).collect()
     }
 
     fn pod(

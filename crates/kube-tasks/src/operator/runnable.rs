@@ -5,6 +5,7 @@ use k8s_openapi::api::rbac::v1::PolicyRule;
 use kube::Resource;
 use kube::api::ApiResource;
 
+use super::admission::Served;
 use crate::agent::{Agent, AgentController};
 use crate::completion::Courier;
 use crate::jobs::{JobController, OwnerStatus};
@@ -12,6 +13,7 @@ use crate::rbac::{TARGET, rule};
 use crate::runs::RunController;
 #[cfg(feature = "schedule")]
 use crate::schedule::{Schedule, ScheduleController};
+use crate::task::source::Source;
 use crate::{Controller, Environment, Result, SelectedPods, Target, Task};
 
 /// Something that an [`Operator`](super::Operator) runs: a controller of this library, or an async
@@ -37,6 +39,17 @@ pub trait Runnable: Send + 'static {
     #[doc(hidden)]
     fn observed_crd(&self) -> Option<String> {
         None
+    }
+
+    /// What the admission policy is for.
+    #[doc(hidden)]
+    fn served(&self) -> Option<Served> {
+        None
+    }
+
+    #[doc(hidden)]
+    fn keeps_output(&self) -> bool {
+        false
     }
 
     /// Runs it. An error ends the operator. After a [shutdown](Environment::shutting_down) it has
@@ -105,6 +118,17 @@ impl<T: Task> Runnable for Controller<T> {
         Some(crd_name::<T>())
     }
 
+    fn served(&self) -> Option<Served> {
+        Some(match &self.source {
+            Source::Resources => Served::Tasks(ApiResource::erase::<T>(&())),
+            Source::Leases { label, .. } => Served::Runs(label.clone()),
+        })
+    }
+
+    fn keeps_output(&self) -> bool {
+        self.keeps_output
+    }
+
     fn rules(&self) -> Vec<PolicyRule> {
         let mut rules = serving::<T>(&["delete"]);
         rules.extend([
@@ -115,6 +139,9 @@ impl<T: Task> Runnable for Controller<T> {
             rule("coordination.k8s.io", &["leases"], &["get", "list", "watch", "create", "patch"]),
             rule("events.k8s.io", &["events"], &["create", "patch"]),
         ]);
+        if self.keeps_output {
+            rules.push(rule("kube-tasks.io", &["taskoutputs"], &["create", "patch"]));
+        }
         let on_target = |it: &PolicyRule| it.resources.iter().flatten().eq([TARGET]);
         let (on_target, others): (Vec<_>, Vec<_>) = self.commands.rules().partition(on_target);
         for kind in T::Target::kinds() {
@@ -137,9 +164,19 @@ impl<T: Task> Runnable for Controller<T> {
 
 #[async_trait]
 impl<G: Target> Runnable for RunController<G> {
+    fn served(&self) -> Option<Served> {
+        self.controller.served()
+    }
+
+    fn keeps_output(&self) -> bool {
+        self.controller.keeps_output
+    }
+
     fn rules(&self) -> Vec<PolicyRule> {
         let mut rules = self.controller.rules();
         rules.retain(|rule| rule.resources.iter().flatten().ne(["leases/status"]));
+        // Some clusters ask for `delete` of whoever changes an object's owners.
+        rules.push(rule("apps", &["controllerrevisions"], &["get", "create", "patch", "delete"]));
         rules
     }
 
@@ -174,6 +211,11 @@ impl<O: OwnerStatus<D>, D: Send + Sync + 'static> Runnable for JobController<O, 
 #[cfg(feature = "schedule")]
 #[async_trait]
 impl<S: Schedule> Runnable for ScheduleController<S> {
+    fn served(&self) -> Option<Served> {
+        let (kind, tasks) = (ApiResource::erase::<S>(&()), ApiResource::erase::<S::Task>(&()));
+        Some(Served::Schedules { kind, tasks })
+    }
+
     fn observed_crd(&self) -> Option<String> {
         let field = ("observedGeneration", "observedGeneration");
         (S::STATUS_FIELDS.is_empty() || S::STATUS_FIELDS.contains(&field)).then(crd_name::<S>)

@@ -47,7 +47,7 @@ impl Operator {
             background.spawn(old_crds::warn(
                 client,
                 self.name,
-                self.installation.crds,
+                self.installation.printed_crds(),
                 self.foreign_crds,
             ));
             work(self.runners, environment, timeout)

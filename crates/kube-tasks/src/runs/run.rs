@@ -101,6 +101,12 @@ impl RunSpec {
         work(self) == work(other)
     }
 
+    /// Whether both ask for the same work, under the same key and policy.
+    pub fn is_wish_of(&self, other: &Self) -> bool {
+        let terms = |it: &Self| json!([it.name, it.key, it.owner.name, it.task.policy]);
+        self.has_work_of(other) && terms(self) == terms(other)
+    }
+
     pub fn lease_name(&self) -> String {
         crate::names::object(&format!("{}-{}-{}", self.owner.name, self.name, self.number))
     }
@@ -111,11 +117,11 @@ impl<G> Run<G> {
     pub fn new(owner: &impl Resource, desired: DesiredRun) -> Self {
         let spec = RunSpec::new(owner.meta(), desired);
         let (name, namespace) = (Some(spec.lease_name()), owner.namespace());
-        Self {
-            metadata: ObjectMeta { name, namespace, ..ObjectMeta::default() },
-            spec,
-            target: PhantomData,
-        }
+        Self { metadata: ObjectMeta { name, namespace, ..ObjectMeta::default() }, ..Self::of(spec) }
+    }
+
+    pub(super) fn of(spec: RunSpec) -> Self {
+        Self { metadata: ObjectMeta::default(), spec, target: PhantomData }
     }
 
     /// The key that it was asked for under.

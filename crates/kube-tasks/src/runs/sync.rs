@@ -5,8 +5,9 @@ use std::time::Duration;
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::coordination::v1::Lease;
-use kube::api::{DeleteParams, ObjectMeta, Patch, Preconditions};
+use kube::api::{DeleteParams, DynamicObject, ObjectMeta, Patch, Preconditions};
 use kube::runtime::reflector::ObjectRef;
+use kube::runtime::watcher::Event;
 use kube::{Api, Resource, ResourceExt};
 use kube_tasks_core::runs;
 use serde::de::DeserializeOwned;
@@ -16,6 +17,7 @@ use tokio::sync::{mpsc, watch};
 use super::index::{Index, OwnerKey, SeenRun};
 use super::run::{RECORD, RunSpec};
 use super::succession::{Step, next_step};
+use super::wishes::Wishes;
 use super::{DesiredRun, Run, RunReport};
 use crate::annotations::SUPERSEDED;
 use crate::runtime::lock::lock;
@@ -37,6 +39,7 @@ const AFTER_AN_ERROR: Duration = Duration::from_secs(5);
 #[derive(Clone)]
 pub struct TaskSync<O: Resource<DynamicType = ()>> {
     shared: watch::Receiver<Shared>,
+    wishes: Wishes,
     listeners: Arc<Mutex<Vec<mpsc::UnboundedSender<ObjectRef<O>>>>>,
 }
 
@@ -71,9 +74,13 @@ where
     /// Takes a controller that has the commands. Make only one for each kind of owner.
     pub fn new<G: Target>(mut controller: Controller<Run<G>>) -> (Self, RunController<G>) {
         let (sender, shared) = watch::channel(Shared::default());
-        let this = Self { shared, listeners: Arc::default() };
-        let (feed, listeners) = (sender.clone(), this.listeners.clone());
-        let listener = move |watch: usize, event: &Result<_, String>| {
+        let this = Self { shared, wishes: Wishes::default(), listeners: Arc::default() };
+        let (feed, listeners, wishes) =
+            (sender.clone(), this.listeners.clone(), this.wishes.clone());
+        let listener = move |watch: usize, event: &Result<Event<DynamicObject>, String>| {
+            if let Ok(Event::Delete(lease)) = event {
+                wishes.forget(&lease.namespace().unwrap_or_default(), &lease.name_any());
+            }
             let mut changed = Vec::new();
             feed.send_modify(|Shared { index, .. }| match event {
                 Ok(event) => changed = index.take_in(watch, event),
@@ -84,7 +91,8 @@ where
                     .retain(|it| it.send(ObjectRef::new(&name).within(&namespace)).is_ok());
             }
         };
-        controller.source = Source::Leases { label: Self::label(), listener: Box::new(listener) };
+        let (listener, wishes) = (Box::new(listener), this.wishes.clone());
+        controller.source = Source::Leases { label: Self::label(), listener, wishes };
         (this, RunController { controller, shared: sender })
     }
 
@@ -149,8 +157,8 @@ where
     }
 
     async fn advance(&self, owner: &O, desired: DesiredRun, report: &mut RunReport) -> Result<()> {
-        let (api, all) =
-            self.look_up(&(owner.namespace().unwrap_or_default(), owner.name_any())).await?;
+        let namespace = owner.namespace().unwrap_or_default();
+        let (api, all) = self.look_up(&(namespace.clone(), owner.name_any())).await?;
         let mut wanted = RunSpec::new(owner.meta(), desired);
         // The name of an earlier owner's run may be free again by the next sync.
         let numbers =
@@ -169,7 +177,14 @@ where
         let mut edits: Vec<_> = orphans
             .map(|&run| (run, json!({"ownerReferences": owners_with(&run.metadata, &reference)})))
             .collect();
-        let shown = match next_step(&runs, wanted) {
+        let step = next_step(&runs, wanted.clone());
+        for (at, run) in runs.iter().enumerate().filter(|_| !matches!(step, Step::Stale)) {
+            match run.end() {
+                None if at + 1 == runs.len() => self.wishes.set(&namespace, run.name(), &wanted),
+                _ => self.wishes.forget(&namespace, run.name()),
+            }
+        }
+        let shown = match step {
             Step::Report(run) => run,
             Step::Update(run, spec) => {
                 edits.push((run, json!({"annotations": { runs::SPEC: RECORD.encode(&spec)? }})));
@@ -190,7 +205,8 @@ where
                     owner_references: Some(vec![reference]),
                     ..ObjectMeta::default()
                 };
-                report.lease = Some(create(&api, metadata, spec).await?);
+                let announce = |lease: &str| self.wishes.set(&namespace, lease, &wanted);
+                report.lease = Some(create(&api, metadata, spec, announce).await?);
                 return prune(&api, &runs[..runs.len().saturating_sub(KEPT - 1)]).await;
             }
             Step::Create(..) | Step::Stale => return Ok(()),
@@ -213,8 +229,13 @@ fn belongs(run: &SeenRun, wanted: &RunSpec) -> bool {
 }
 
 /// Returns the Lease's name. That follows from the runs before it, so a sync on a cache that lags
-/// cannot make a second one.
-async fn create(api: &Api<Lease>, metadata: ObjectMeta, mut spec: RunSpec) -> Result<String> {
+/// cannot make a second one. The engine must be told of each name before it can see the Lease.
+async fn create(
+    api: &Api<Lease>,
+    metadata: ObjectMeta,
+    mut spec: RunSpec,
+    announce: impl Fn(&str),
+) -> Result<String> {
     for _ in 0..TAKEN_NAMES {
         let name = spec.lease_name();
         let mut lease = Lease {
@@ -222,6 +243,7 @@ async fn create(api: &Api<Lease>, metadata: ObjectMeta, mut spec: RunSpec) -> Re
             spec: None,
         };
         RECORD.attach(&mut lease.metadata, &spec)?;
+        announce(&name);
         if timeout::api_unless(&[409], api.create(&Default::default(), &lease)).await?.is_some() {
             return Ok(name);
         }

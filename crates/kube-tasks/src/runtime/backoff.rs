@@ -102,8 +102,8 @@ impl Backoff {
     pub fn fail(&mut self, doing: &str, error: &Error) {
         self.count(error);
         match self.last_error() {
-            None => tracing::debug!(%error, "cannot {doing}"),
-            Some(_) => tracing::warn!(%error, "cannot {doing}"),
+            None => tracing::debug!(error = error.to_string(), "cannot {doing}"),
+            Some(_) => tracing::warn!(error = error.to_string(), "cannot {doing}"),
         }
     }
 

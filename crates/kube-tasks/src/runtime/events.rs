@@ -37,7 +37,7 @@ pub(crate) fn channel(environment: &Environment) -> (Events, impl Future<Output 
     let publisher = async move {
         while let Some((regarding, notice)) = backlog.recv().await {
             if let Err(error) = timeout::api(recorder.record(regarding, &notice)).await {
-                tracing::warn!(%error, notice.reason, "cannot publish an event");
+                tracing::warn!(error = error.to_string(), notice.reason, "cannot publish an event");
             }
         }
     };
@@ -46,7 +46,8 @@ pub(crate) fn channel(environment: &Environment) -> (Events, impl Future<Output 
 
 impl Events {
     /// Logs the notice and queues it as an event, unless the backlog is full.
-    pub fn publish(&self, regarding: ObjectReference, notice: Notice) {
+    pub fn publish(&self, regarding: ObjectReference, mut notice: Notice) {
+        notice.message = text::one_line(&notice.message);
         let Notice { reason, message, .. } = &notice;
         if notice.warning {
             tracing::warn!(reason, "{message}");

@@ -70,6 +70,20 @@ pub(crate) fn parse_spec<K: DeserializeOwned>(object: &DynamicObject) -> Result<
     })
 }
 
+/// Merges `object` into the one of its name, or else creates it.
+pub(crate) async fn upsert<K>(api: &kube::Api<K>, object: &K) -> kube::Result<()>
+where
+    K: kube::Resource + Clone + std::fmt::Debug + serde::Serialize + serde::de::DeserializeOwned,
+{
+    let name = object.meta().name.as_deref().unwrap_or_default();
+    match api.patch_metadata(name, &Default::default(), &kube::api::Patch::Merge(object)).await {
+        Err(kube::Error::Api(status)) if status.code == 404 => {
+            api.create(&Default::default(), object).await.map(drop)
+        }
+        patched => patched.map(drop),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

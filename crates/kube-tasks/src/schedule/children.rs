@@ -6,22 +6,24 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::{DeleteParams, DynamicObject, ListParams, ObjectMeta, Patch, Preconditions};
 use kube::{Api, Resource, ResourceExt};
-use kube_tasks_core::schedule::Child;
+use kube_tasks_core::schedule::{Child, Trigger};
+use kube_tasks_core::well_known;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::index::Name;
 use super::{Schedule, creation};
+use crate::annotations::{APPROVED_BY, CREATED_BY, TRIGGERED_BY};
 use crate::runtime::finalizers::Finalizer;
 use crate::runtime::lock::lock;
 use crate::runtime::object::version;
 use crate::runtime::{panics, timeout};
 use crate::{AnnotationStore, Recalled, Result, Status, Task, annotations, names};
 
-pub(super) const LABEL: &str = kube_tasks_core::well_known::SCHEDULE;
+pub(super) const LABEL: &str = well_known::SCHEDULE;
 /// Keeps a task, as the proof of its tick, until the schedule's record covers it.
-pub(super) const FINALIZER: Finalizer = Finalizer(kube_tasks_core::well_known::TICK_FINALIZER);
-static ORIGIN: AnnotationStore<Origin> = AnnotationStore::new("kube-tasks.io/tick");
+pub(super) const FINALIZER: Finalizer = Finalizer(well_known::TICK_FINALIZER);
+static ORIGIN: AnnotationStore<Origin> = AnnotationStore::new(well_known::TICK);
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Origin {
@@ -29,12 +31,21 @@ struct Origin {
     name: String,
     uid: String,
     tick: Timestamp,
+    /// The task's name, if it is for a trigger. The tick is then only the time of its creation.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    triggered: Option<String>,
+}
+
+impl Origin {
+    fn task(&self) -> String {
+        self.triggered.clone().unwrap_or_else(|| name(&self.name, self.tick))
+    }
 }
 
 fn origin<S: Schedule>(task: &DynamicObject) -> Option<Origin> {
     let origin = ORIGIN.read(&task.metadata).ok()??;
     // A copy of a task, as for a rerun, has its annotations under another name.
-    let is_original = task.name_any() == name(&origin.name, origin.tick);
+    let is_original = task.name_any() == origin.task();
     (is_original && origin.kind == S::kind(&())).then_some(origin)
 }
 
@@ -118,9 +129,14 @@ impl Children {
     }
 
     pub fn of(&self, uid: &str) -> Vec<Child> {
-        let own = self.tasks.iter().filter(|task| task.origin.uid == uid);
+        let own =
+            self.tasks.iter().filter(|it| it.origin.uid == uid && it.origin.triggered.is_none());
         own.map(|it| Child { name: it.name.clone(), tick: it.origin.tick, succeeded: it.succeeded })
             .collect()
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.tasks.iter().any(|task| task.name == name)
     }
 
     /// The latest version that a create or a patch was answered with.
@@ -138,12 +154,19 @@ impl Children {
     }
 
     /// Returns the task's name.
-    pub async fn create<S: Schedule>(&self, schedule: &S, tick: Timestamp) -> Result<String> {
+    pub async fn create<S: Schedule>(
+        &self,
+        schedule: &S,
+        tick: Timestamp,
+        trigger: Option<&Trigger>,
+    ) -> Result<String> {
         let mut task = panics::catch(|| schedule.task())?;
         let (of, uid) = (schedule.name_any(), schedule.uid().unwrap_or_default());
         let ObjectMeta { labels, annotations, .. } = std::mem::take(task.meta_mut());
         let owner = schedule.owner_ref(&()).filter(|_| !S::OWNED_BY_TARGET);
-        let name = name(&of, tick);
+        let (kind, triggered) = (S::kind(&()).into_owned(), trigger.map(|it| it.task.clone()));
+        let origin = Origin { kind, name: of.clone(), uid, tick, triggered };
+        let name = origin.task();
         *task.meta_mut() = ObjectMeta {
             name: Some(name.clone()),
             labels,
@@ -153,8 +176,12 @@ impl Children {
             ..ObjectMeta::default()
         };
         task.labels_mut().insert(LABEL.to_owned(), names::label_value(&of));
-        ORIGIN
-            .attach(task.meta_mut(), &Origin { kind: S::kind(&()).into(), name: of, uid, tick })?;
+        ORIGIN.attach(task.meta_mut(), &origin)?;
+        // No admission policy checks the names that the operator passes on.
+        let all = task.annotations_mut();
+        all.retain(|key, _| ![APPROVED_BY, TRIGGERED_BY].contains(&key.as_str()));
+        all.insert(CREATED_BY.to_owned(), format!("{} {of}", origin.kind));
+        all.extend(trigger.and_then(|it| Some((TRIGGERED_BY.to_owned(), it.by.clone()?))));
         let created = timeout::api(creation::create(&self.api, serde_json::to_value(task)?)).await;
         self.note(&created.map_err(|error| error.context(format!("cannot create {name}")))?);
         Ok(name)

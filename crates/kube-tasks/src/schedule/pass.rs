@@ -6,15 +6,17 @@ use jiff::Timestamp;
 use kube::api::{ApiResource, DynamicObject, Patch};
 use kube::{Api, Client, Resource, ResourceExt};
 use kube_tasks_core::event::Notice;
-use kube_tasks_core::schedule::{Decision, Record, Snapshot, decide, show_unreadable};
+use kube_tasks_core::schedule::{Decision, Record, Snapshot, Trigger, decide, show_unreadable};
 use kube_tasks_core::spec::{Invalid, Rules};
+use kube_tasks_core::well_known;
 use serde_json::json;
 use tokio::sync::watch;
 
 use super::children::Children;
 use super::index::Index;
 use super::trust::{Source, Trust, needs_a_live_list};
-use super::{Schedule, status};
+use super::{Schedule, status, triggered_task};
+use crate::annotations::{TRIGGER, TRIGGERED_BY};
 use crate::runtime::backoff::Backoff;
 use crate::runtime::clock::sleep_towards;
 use crate::runtime::events::Events;
@@ -25,7 +27,7 @@ use crate::runtime::{panics, timeout};
 use crate::task::policy;
 use crate::{AnnotationStore, Environment, Error, Result, Target, Task};
 
-static RECORD: AnnotationStore<Record> = AnnotationStore::new("kube-tasks.io/ticks");
+static RECORD: AnnotationStore<Record> = AnnotationStore::new(well_known::TICKS);
 
 pub(super) struct Pass<S> {
     client: Client,
@@ -139,6 +141,9 @@ impl<S: Schedule> Pass<S> {
         let spec =
             schedule.as_ref().map_err(Error::clone).and_then(|it| panics::catch(|| it.timing()));
         let (mut shown, now) = (status::read::<S>(&stored), Timestamp::now());
+        let record = RECORD.read(&stored.metadata).map_err(Error::from);
+        // A copy of a schedule, as from a backup, has its last trigger too.
+        let copied = record.clone().ok().flatten().and_then(|record| Some(record.trigger?.task));
         // Status outlives `kubectl replace`, which the record does not.
         let recalled = || {
             let last_tick = shown.last_schedule_time.as_ref().map(|time| time.0);
@@ -154,17 +159,22 @@ impl<S: Schedule> Pass<S> {
                 skipped: shown.skipped_ticks.unwrap_or(0),
                 last_skip: shown.last_skip.clone(),
                 last_result: shown.last_result.clone(),
+                trigger: (copied.or(shown.last_triggered_task.clone())).map(|task| Trigger {
+                    task,
+                    by: None,
+                    owed: false,
+                }),
                 like_cron_job: true,
             }
         };
-        let record = RECORD.read(&stored.metadata).map_err(Error::from);
         let record = record.map(|record| record.filter(|record| record.schedule == uid));
-        let snapshot = Snapshot {
+        let mut snapshot = Snapshot {
             spec: spec.map_err(|error| error.to_string()),
             template_error: schedule.as_ref().ok().and_then(template_error),
             record: record.clone().ok().flatten().unwrap_or_else(recalled),
             children: children.of(&uid),
         };
+        snapshot.record.take_trigger(trigger_of(&stored), |task| children.has(task));
         let skipped_before = snapshot.record.skipped;
         let misses_a_task = self.trust.misses_a_task(&snapshot);
         let decision = panics::catch(|| decide(snapshot, now))?;
@@ -232,13 +242,22 @@ impl<S: Schedule> Pass<S> {
         decision: &Decision,
     ) -> Result<()> {
         let tidied = children.release().await.and(children.delete(&decision.delete).await);
-        if let Some((schedule, tick)) = schedule.zip(decision.create) {
-            children.cancel(&decision.cancel).await?;
-            let name = children.create(schedule, tick).await?;
-            self.metrics.record(Metric::Ticks { kind: &S::kind(&()), created: 1, skipped: 0 });
+        let Some(schedule) = schedule else { return tidied };
+        let create = async |tick, trigger| {
+            let name = children.create(schedule, tick, trigger).await?;
             self.tell(stored, Notice::normal("TaskCreated", format!("created {name}")));
+            Ok(())
+        };
+        let triggered = match decision.record.trigger.as_ref().filter(|it| it.owed) {
+            None => Ok(()),
+            owed => create(Timestamp::now(), owed).await,
+        };
+        if let Some(tick) = decision.create {
+            children.cancel(&decision.cancel).await?;
+            create(tick, None).await?;
+            self.metrics.record(Metric::Ticks { kind: &S::kind(&()), created: 1, skipped: 0 });
         }
-        tidied
+        triggered.and(tidied)
     }
 
     /// Has the template's target own the schedule, unless something else controls it.
@@ -271,6 +290,11 @@ impl<S: Schedule> Pass<S> {
     fn tell(&self, schedule: &DynamicObject, notice: Notice) {
         self.events.publish(schedule.object_ref(&ApiResource::erase::<S>(&())), notice);
     }
+}
+
+fn trigger_of(schedule: &DynamicObject) -> Option<Trigger> {
+    let task = triggered_task(&schedule.name_any(), schedule.annotations().get(TRIGGER)?);
+    Some(Trigger { task, by: schedule.annotations().get(TRIGGERED_BY).cloned(), owed: true })
 }
 
 /// What is wrong with the template, as far as that shows without the tasks' controller. A panic is

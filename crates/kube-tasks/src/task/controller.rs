@@ -40,6 +40,7 @@ pub struct Controller<T: Task> {
     /// The ledger shares its room with the task's other annotations.
     pub(crate) has_annotation_store: bool,
     pub(crate) other_namespaces: bool,
+    pub(crate) keeps_output: bool,
     pub(crate) classifiers: Classifiers,
     pub(crate) around: Option<Box<Around>>,
     duplicate: Option<String>,
@@ -54,6 +55,7 @@ impl<T: Task> Controller<T> {
             store: Arc::new(AnnotationLedger),
             has_annotation_store: true,
             other_namespaces: false,
+            keeps_output: false,
             classifiers: Classifiers::default(),
             around: None,
             duplicate: None,
@@ -77,6 +79,14 @@ impl<T: Task> Controller<T> {
     /// can then run the commands on every target that the operator can reach.
     pub fn allow_other_namespaces(self) -> Self {
         Self { other_namespaces: true, ..self }
+    }
+
+    /// Keeps the end of what each pod prints, for `kubectl task logs`. By default none is kept.
+    ///
+    /// It goes to [`TaskOutput`](crate::TaskOutput)s that the task owns. An `Operator` prints their
+    /// CRD and grants the rights. Without one, install the CRD, and grant `create` and `patch`.
+    pub fn keep_output(self) -> Self {
+        Self { keeps_output: true, ..self }
     }
 
     /// Keeps ledgers somewhere other than in an annotation of their task.

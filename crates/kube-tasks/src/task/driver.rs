@@ -22,6 +22,8 @@ mod ownership;
 mod parsed_spec;
 mod preflight;
 mod prepare;
+mod provenance;
+mod receipt;
 mod scales;
 mod status_writer;
 mod target_watch;

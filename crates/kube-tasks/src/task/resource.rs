@@ -56,6 +56,11 @@ pub trait Task:
     /// The part of the resource's status that the engine writes.
     type Status: Status;
 
+    /// Says that the CRD keeps [`target`](Self::target) and [`jobs`](Self::jobs) from changing, and
+    /// that every version of your operator makes the same of them. A task whose ledger has other work
+    /// then stops with [`LedgerEdited`](crate::Reason::LedgerEdited).
+    const IMMUTABLE_WORK: bool = false;
+
     /// Which target the jobs run on. Fixed at admission.
     fn target(&self) -> TargetRef;
 

@@ -5,6 +5,8 @@ use kube::api::DynamicObject;
 use kube::runtime::watcher::{Config, Event};
 use kube_tasks_core::runs;
 
+use crate::runs::wishes::Wishes;
+
 /// Hears each event of a controller's watches, with the index of the watch.
 pub(crate) type Listener = dyn Fn(usize, &Result<Event<DynamicObject>, String>) + Send + Sync;
 
@@ -12,12 +14,16 @@ pub(crate) enum Source {
     /// Each task is an object of its own kind, with a status subresource.
     Resources,
     /// Each task is a run, whose spec and status are annotations of a Lease.
-    Leases { label: String, listener: Box<Listener> },
+    Leases { label: String, listener: Box<Listener>, wishes: Wishes },
 }
 
 impl Source {
     pub fn has_runs(&self) -> bool {
         matches!(self, Self::Leases { .. })
+    }
+
+    pub fn wishes(&self) -> Option<&Wishes> {
+        if let Self::Leases { wishes, .. } = self { Some(wishes) } else { None }
     }
 
     pub fn watch_config(&self) -> Config {

@@ -1,13 +1,17 @@
-//! What the pods of a task have printed, from the ConfigMaps that hold it.
+//! What the pods of a task have printed.
+
+use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::ListParams;
 use kube::{Api, ResourceExt};
+use kube_tasks::TaskOutput;
 use kube_tasks_core::{order, well_known};
 use serde::Serialize;
 
 use super::session::Session;
 use crate::kubectl::failure::Result;
+use crate::kubectl::output::terminal;
 use crate::kubectl::snapshot::TaskSnapshot;
 
 /// The tail of one stream of one pod in one job.
@@ -33,14 +37,34 @@ pub fn lines(text: &str) -> impl Iterator<Item = &str> {
     text.lines().flat_map(|line| line.split('\r'))
 }
 
+/// By key. Releases up to 0.2.0 kept output in ConfigMaps, so a task may have some of each.
+async fn tails(session: &Session, task: &TaskSnapshot) -> Result<BTreeMap<String, String>> {
+    let label = format!("{}={}", well_known::OUTPUT_OF, task.object.uid().unwrap_or_default());
+    let (params, client) = (ListParams::default().labels(&label), &session.client);
+    let old = Api::<ConfigMap>::default_namespaced(client.clone());
+    let new = Api::<TaskOutput>::default_namespaced(client.clone());
+    let (old, new) = tokio::join!(session.call(old.list(&params)), session.call(new.list(&params)));
+    let old = match old {
+        Err(failure) if failure.code == Some(403) => Vec::new(),
+        old => old?.items,
+    };
+    let new = match new {
+        // The CRD is there only if some operator keeps output.
+        Err(failure) if failure.code == Some(404) => Vec::new(),
+        Err(failure) if failure.code == Some(403) && !old.is_empty() => {
+            terminal::warn(format!("this may not be all of the output: {failure}"));
+            Vec::new()
+        }
+        new => new?.items,
+    };
+    let new = new.into_iter().flat_map(|output| output.spec.tails);
+    let new = new.map(|(key, tail)| (key, String::from_utf8_lossy(&tail.0).into_owned()));
+    Ok(old.into_iter().flat_map(|map| map.data).flatten().chain(new).collect())
+}
+
 /// By job and by pod, with stdout before stderr.
 pub async fn read(session: &Session, task: &TaskSnapshot) -> Result<Vec<Output>> {
-    let api = Api::<ConfigMap>::default_namespaced(session.client.clone());
-    let label = format!("{}={}", well_known::OUTPUT_OF, task.object.uid().unwrap_or_default());
-    let maps = session.call(api.list(&ListParams::default().labels(&label))).await?;
-
-    let jobs = task.progress().jobs();
-    let entries = maps.items.into_iter().flat_map(|map| map.data).flatten();
+    let (jobs, entries) = (task.progress().jobs(), tails(session, task).await?.into_iter());
     let outputs = entries.filter_map(|(key, text)| {
         let (index, rest) = key.split_once('.')?;
         let ((pod, stream), index) = (rest.rsplit_once('.')?, index.parse::<usize>().ok()?);

@@ -1,5 +1,8 @@
 //! The connection to a cluster.
 
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use kube::api::{ApiResource, DynamicObject, Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
 use serde_json::json;
@@ -58,24 +61,38 @@ impl Session {
         }
     }
 
+    /// The user's name as the API server has it. `None` if the cluster does not tell.
+    pub async fn user(&self) -> Result<Option<String>> {
+        let (api, question) = (Api::all(self.client.clone()), SelfSubjectReview::default());
+        match self.call(api.create(&Default::default(), &question)).await {
+            Err(failure) if matches!(failure.code, Some(403 | 404)) => Ok(None),
+            answer => Ok(answer?.status.and_then(|status| status.user_info?.username)),
+        }
+    }
+
     pub fn explain(&self, error: kube::Error) -> Failure {
         Failure::of_api(error, &self.server)
     }
 
-    /// Sets or removes an annotation, unless it has changed since `object` was read.
+    /// Sets or removes annotations, unless one has changed since `object` was read.
     pub async fn annotate(
         &self,
         kind: &ApiResource,
         object: &DynamicObject,
-        (key, value): (&str, Option<&str>),
+        changes: &BTreeMap<&str, Option<String>>,
         precondition: Precondition,
     ) -> Result<Option<DynamicObject>> {
-        let path = format!("/metadata/annotations/{}", key.replace('/', "~1"));
-        let guarded = serde_json::from_value(json!([
-            {"op": "test", "path": "/metadata/uid", "value": object.uid()},
-            {"op": "test", "path": path, "value": object.annotations().get(key)},
-            {"op": if value.is_some() { "add" } else { "remove" }, "path": path, "value": value},
-        ]));
+        let mut steps = vec![json!({"op": "test", "path": "/metadata/uid", "value": object.uid()})];
+        for (&key, value) in changes {
+            let path = format!("/metadata/annotations/{}", key.replace('/', "~1"));
+            let old = object.annotations().get(key);
+            steps.push(json!({"op": "test", "path": path, "value": old}));
+            steps.extend(match value {
+                Some(value) => Some(json!({"op": "add", "path": path, "value": value})),
+                None => old.map(|_| json!({"op": "remove", "path": path})),
+            });
+        }
+        let guarded = serde_json::from_value(steps.into());
         let version = object.resource_version();
         // A JSON patch cannot add to a map that is absent.
         let (patch, outdated) = match guarded {
@@ -86,7 +103,7 @@ impl Session {
                 (Patch::Json(guarded), 422)
             }
             _ => {
-                let metadata = json!({"resourceVersion": version, "annotations": {key: value}});
+                let metadata = json!({"resourceVersion": version, "annotations": changes});
                 (Patch::Merge(json!({ "metadata": metadata })), 409)
             }
         };

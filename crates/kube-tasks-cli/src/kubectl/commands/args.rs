@@ -250,10 +250,11 @@ mod tests {
         );
         let line = "ds/web --http https://8443/a/b?q=x%26y -d {} -H A:_b --zones a,b --repeatable \
                     --gate-http admin --max-in-flight 20% --max-unavailable 2 --soak 1m \
-                    --window Sat,Sun_22:00-04:00_UTC --deadline 2h";
+                    --window Sat,Sun_22:00-04:00_UTC --deadline 2h --pod-ca tls/ca.crt";
         let http = json!({
             "port": 8443, "path": "/a/b", "scheme": "HTTPS", "query": {"q": "x&y"},
             "method": "POST", "body": "{}", "headers": {"A": "b"},
+            "tls": {"ca": {"secret": "tls", "key": "ca.crt"}},
         });
         assert_eq!(
             spec(line).unwrap(),

@@ -17,7 +17,14 @@ pub async fn history(session: &Session, reference: &str) -> Result<()> {
     let task = find::one(session, reference).await?;
     let (entries, dropped) = (task.progress().history(), task.progress().dropped_history());
     if let Some(format) = session.flags.output {
-        return terminal::data(format, &json!({"entries": entries, "dropped": dropped}));
+        return terminal::data(
+            format,
+            &json!({"createdBy": task.creator(), "triggeredBy": task.triggerer(), "entries": entries, "dropped": dropped}),
+        );
+    }
+    for (what, who) in [("Created", task.creator()), ("Triggered", task.triggerer())] {
+        Stream::Out
+            .lines(who.map(|who| Line::new(Tone::Plain, format!("{what} by {who}"))).as_slice());
     }
     if entries.is_empty() {
         Stream::Err.line(Line::new(Tone::Plain, format!("{} has no history", task.reference())));
@@ -59,7 +66,10 @@ fn row(entry: &HistoryEntry<'_>) -> Option<Vec<Line>> {
             let change = it
                 .value
                 .map_or_else(|| format!("{name} removed"), |value| format!("{name}={value}"));
-            let by = it.manager.map(|manager| format!(", by {manager}")).unwrap_or_default();
+            let by = it.user.map(|user| format!(", by {user}"));
+            // A client chooses that name freely.
+            let by =
+                by.or(it.manager.map(|manager| format!(", with {manager}"))).unwrap_or_default();
             (it.at, [None; 5].map(plain), Line::new(Tone::Notice, "Brake"), change + &by)
         }
         _ => return None,

@@ -7,6 +7,7 @@ use super::schedules;
 use crate::kubectl::cluster::session::Session;
 use crate::kubectl::cluster::{find, liveness};
 use crate::kubectl::failure::Result;
+use crate::kubectl::flags::Format;
 use crate::kubectl::output::panel;
 use crate::kubectl::output::terminal::{self, Line, Stream, Tone, brief};
 use crate::kubectl::snapshot::{TaskSnapshot, age};
@@ -23,7 +24,8 @@ pub async fn list(session: &Session, flags: &ListFlags) -> Result<()> {
     if let Some(task) = suspect {
         liveness::warn(session, task).await;
     }
-    match session.flags.output {
+    let format = session.flags.output.filter(|&format| format != Format::Wide);
+    match format {
         Some(format) => terminal::objects(format, tasks.iter().map(|task| &task.object))?,
         None if tasks.is_empty() => {
             let place = format!(" in namespace {}", session.namespace());
@@ -31,17 +33,29 @@ pub async fn list(session: &Session, flags: &ListFlags) -> Result<()> {
             Stream::Err.line(Line::new(Tone::Plain, format!("No tasks found{place}{caveat}")));
         }
         None => {
-            let headings = ["NAMESPACE", "NAME", "TARGET", "PHASE", "PROGRESS", "REASON", "AGE"];
+            let headings = [
+                "NAMESPACE",
+                "NAME",
+                "TARGET",
+                "PHASE",
+                "PROGRESS",
+                "REASON",
+                "AGE",
+                "CREATED BY",
+                "TRIGGERED BY",
+                "APPROVED BY",
+            ];
             let headings = headings.map(|heading| Line::new(Tone::Plain, heading));
             let rows =
                 (!flags.no_headers).then_some(headings).into_iter().chain(tasks.iter().map(row));
             let first = usize::from(!flags.all_namespaces);
-            Stream::Out.lines(&terminal::table(rows.map(|row| row[first..].to_vec()).collect()));
+            let end = if session.flags.output == Some(Format::Wide) { 10 } else { 7 };
+            Stream::Out.lines(&terminal::table(rows.map(|row| row[first..end].to_vec()).collect()));
         }
     }
     // A script reads one table, and whoever may not read schedules has not asked for them.
     if kind.is_none()
-        && session.flags.output.is_none()
+        && format.is_none()
         && !flags.no_headers
         && let Ok(all @ [_, ..]) = schedules::all(session, flags).await.as_deref()
     {
@@ -50,7 +64,7 @@ pub async fn list(session: &Session, flags: &ListFlags) -> Result<()> {
     Ok(())
 }
 
-fn row(task: &TaskSnapshot) -> [Line; 7] {
+fn row(task: &TaskSnapshot) -> [Line; 10] {
     let cell = |text: Option<String>| Line::new(Tone::Plain, text.unwrap_or_else(|| "-".into()));
     let failure = task.end.as_ref().filter(|_| task.phase() == kube_tasks::Phase::Failed);
     let reason = task.wait.as_ref().map(|wait| wait.reason).or(failure.map(|end| end.reason));
@@ -62,5 +76,8 @@ fn row(task: &TaskSnapshot) -> [Line; 7] {
         cell(task.fraction()),
         cell(reason.map(|reason| reason.to_string())),
         cell(Some(brief(age(&task.object)))),
+        cell(task.creator()),
+        cell(task.triggerer()),
+        cell(task.approvers()),
     ]
 }

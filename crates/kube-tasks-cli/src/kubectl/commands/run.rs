@@ -4,6 +4,7 @@ use kube::ResourceExt;
 use kube::api::{ApiResource, DeleteParams, DynamicObject, PostParams, Preconditions};
 use kube::core::Request;
 use kube_tasks::Phase;
+use kube_tasks::annotations::CREATED_BY;
 use serde_json::json;
 
 use super::args::Follow;
@@ -152,7 +153,7 @@ async fn discard(session: &Session, task: &TaskSnapshot) {
 }
 
 async fn submit(session: &Session, task: DynamicObject) -> Result<TaskSnapshot> {
-    match create(session, &pod_task(), &task).await {
+    match create(session, &pod_task(), task).await {
         Err(failure) if matches!(failure.code, Some(403 | 404)) => {
             kinds::named(session, "podtasks.kube-tasks.io").await.and(Err(failure))
         }
@@ -164,11 +165,12 @@ async fn submit(session: &Session, task: DynamicObject) -> Result<TaskSnapshot> 
 pub async fn create(
     session: &Session,
     kind: &ApiResource,
-    task: &DynamicObject,
+    mut task: DynamicObject,
 ) -> Result<TaskSnapshot> {
+    task.annotations_mut().extend(session.user().await?.map(|user| (CREATED_BY.to_owned(), user)));
     let params = PostParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..Default::default() };
     let collection = Request::new(session.api(kind).resource_url());
-    let mut request = collection.create(&params, serde_json::to_vec(task)?)?;
+    let mut request = collection.create(&params, serde_json::to_vec(&task)?)?;
     *request.uri_mut() = format!("{}&fieldValidation=Strict", request.uri()).parse()?;
     match session.call(session.client.request(request)).await {
         Ok(created) => Ok(TaskSnapshot::new(kind, created)),

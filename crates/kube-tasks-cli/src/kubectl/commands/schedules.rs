@@ -1,20 +1,19 @@
-//! `trigger`, and `list` and `describe` for PodTaskSchedules.
+//! `list` and `describe` for PodTaskSchedules.
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::ResourceExt;
 use kube::api::{DynamicObject, ListParams};
-use kube::{Resource, ResourceExt};
 use kube_tasks::conditions;
 use kube_tasks::schedule::ScheduleStatus;
 use kube_tasks_core::{format, time};
 use serde::Deserialize;
-use serde_json::json;
 
-use super::args::{Follow, ListFlags};
-use super::run;
+use super::args::ListFlags;
 use crate::kubectl::cluster::session::Session;
 use crate::kubectl::cluster::{find, kinds};
-use crate::kubectl::failure::{Exit, Failure, Result, fail};
+use crate::kubectl::failure::{Failure, Result, fail};
+use crate::kubectl::flags::Format;
 use crate::kubectl::output::terminal::{self, Line, Stream, Tone, brief};
 use crate::kubectl::snapshot::target_of;
 
@@ -24,20 +23,24 @@ pub fn is_their_kind(word: &str) -> bool {
 }
 
 /// `reference` is `NAME` or `KIND/NAME`.
-pub async fn one(session: &Session, reference: &str) -> Result<DynamicObject> {
+pub fn name_in(reference: &str) -> Result<&str> {
     let name = match reference.split_once('/') {
         Some((word, name)) if is_their_kind(word) => name,
         Some(_) => return fail(format!("{reference} is not a PodTaskSchedule")),
         None => reference,
     };
     find::check_name(name)?;
+    Ok(name)
+}
+
+pub fn absent(session: &Session, name: &str) -> Failure {
+    Failure::new(format!("there is no PodTaskSchedule {name} in namespace {}", session.namespace()))
+}
+
+pub async fn one(session: &Session, reference: &str) -> Result<DynamicObject> {
+    let name = name_in(reference)?;
     let found = session.call(session.api(&kinds::schedule()).get_opt(name)).await?;
-    found.ok_or_else(|| {
-        Failure::new(format!(
-            "there is no PodTaskSchedule {name} in namespace {}",
-            session.namespace()
-        ))
-    })
+    found.ok_or_else(|| absent(session, name))
 }
 
 pub async fn all(session: &Session, flags: &ListFlags) -> Result<Vec<DynamicObject>> {
@@ -49,21 +52,9 @@ pub async fn all(session: &Session, flags: &ListFlags) -> Result<Vec<DynamicObje
     }
 }
 
-/// The task is no tick: the schedule owns it, but neither counts it nor waits for it.
-pub async fn trigger(session: &Session, reference: &str, follow: &Follow) -> Result<Exit> {
-    let schedule = one(session, reference).await?;
-    let spec = json!({"spec": schedule.data["spec"]["template"]});
-    let mut task = DynamicObject::new("", &kinds::pod_task()).data(spec);
-    task.metadata.name = None;
-    task.metadata.generate_name = Some(format!("{}-manual-", schedule.name_any()));
-    task.owner_references_mut().extend(schedule.owner_ref(&kinds::schedule()));
-    let task = run::create(session, &kinds::pod_task(), &task).await?;
-    run::see_through(session, task, "created", follow).await
-}
-
 pub async fn list(session: &Session, flags: &ListFlags) -> Result<()> {
     let all = all(session, flags).await?;
-    match session.flags.output {
+    match session.flags.output.filter(|&format| format != Format::Wide) {
         Some(format) => terminal::objects(format, &all)?,
         None if all.is_empty() => Stream::Err.line(Line::new(Tone::Plain, "No schedules found")),
         None => Stream::Out.lines(&table(&all, flags)),
@@ -129,7 +120,7 @@ pub fn describe(session: &Session, schedule: &DynamicObject) -> Result<()> {
     Ok(())
 }
 
-fn status(schedule: &DynamicObject) -> ScheduleStatus {
+pub fn status(schedule: &DynamicObject) -> ScheduleStatus {
     ScheduleStatus::deserialize(&schedule.data["status"]).unwrap_or_default()
 }
 

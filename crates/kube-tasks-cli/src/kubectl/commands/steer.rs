@@ -1,10 +1,11 @@
 //! `pause`, `resume`, `cancel`, `skip`, `resolve` and `approve`
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Api, ResourceExt};
-use kube_tasks::annotations::{APPROVE, CANCEL, PAUSED, RESOLVE, SKIP};
+use kube_tasks::annotations::{APPROVE, APPROVED_BY, CANCEL, PAUSED, RESOLVE, SKIP};
 use kube_tasks::{PodState, Reason};
 use kube_tasks_core::format;
 use kube_tasks_core::ledger::{Run, Scope, Slot, Stage};
@@ -49,11 +50,15 @@ pub async fn apply(session: &Session, reference: &str, order: Order) -> Result<(
         match decide(&task, &order)? {
             Edit::Needless(why) => break (task.object.clone(), why.to_owned()),
             Edit::Write(key, value, said) => {
+                let mut changes = BTreeMap::from([(key, value)]);
+                if key == APPROVE {
+                    changes.insert(APPROVED_BY, session.user().await?);
+                }
                 // A verdict is about one doubt, and must not settle a later one.
                 let write = session.annotate(
                     &task.kind,
                     &task.object,
-                    (key, value.as_deref()),
+                    &changes,
                     if key == RESOLVE {
                         Precondition::SameObject
                     } else {

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::input::{self, Script};
 use super::request;
+use super::tls_flags::TlsFlags;
 use crate::kubectl::failure::{Failure, Result, fail};
 use crate::podtask::crd::{HttpMethod, SecretHeader, SecretKey};
 
@@ -91,11 +92,15 @@ pub struct WorkFlags {
     /// Keep no output
     #[arg(long)]
     discard_output: bool,
+
+    #[command(flatten)]
+    tls: TlsFlags,
 }
 
 impl WorkFlags {
     /// The job, and the name of its kind.
     pub fn job(&self) -> Result<(&'static str, Value)> {
+        self.tls.check([&self.http, &self.gate_http, &self.finally_http].into_iter().flatten())?;
         let (kind, action) = match &self.http {
             Some(url) => ("http", self.request(url)?),
             None if self.restart || self.outdated => {
@@ -133,7 +138,7 @@ impl WorkFlags {
 
     fn with_secrets(&self, url: &Value) -> Value {
         let mut http = url.clone();
-        http["headersFrom"] = map(&self.secret_header);
+        (http["headersFrom"], http["tls"]) = (map(&self.secret_header), self.tls.settings(url));
         http
     }
 

@@ -35,6 +35,7 @@ fn distrust(task: &TaskState) -> Option<(Reason, String)> {
             (Reason::LedgerTooNew, format!("{error}; upgrade the operator"))
         }
         (Stored::Undecodable(error), _) => (Reason::LedgerCorrupt, format!("{error}; {advice}")),
+        (Stored::Edited(sign), _) => (Reason::LedgerEdited, format!("{sign}; {advice}")),
         (Stored::Ledger(ledger), _) if ledger.task != task.id.uid => (
             Reason::ForeignLedger,
             format!(

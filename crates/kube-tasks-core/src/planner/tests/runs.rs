@@ -95,3 +95,17 @@ fn the_next_run_has_the_place_of_one_that_was_superseded_if_it_comes_in_time() {
         assert_eq!(world.turns(), turns);
     }
 }
+
+#[test]
+fn a_run_that_is_not_asked_for_takes_no_place_in_line_and_starts_no_further_pod() {
+    let mut world = World::new(2);
+    let (forged, real) = (world.submit(&["flush"], json!({})), world.submit(&["flush"], json!({})));
+    world.tasks[forged].state.unasked = Some("no word of the owner".into());
+    world.run_until(|world| world.work().count() == 1);
+    world.tasks[real].state.unasked = Some("no word of the owner".into());
+    world.run_for(mins(5));
+    for task in [forged, real] {
+        world.assert_waits(task, Reason::NotAskedFor, "no word");
+    }
+    assert_eq!(Vec::from_iter(world.work().map(|it| it.task)), [real]);
+}

@@ -259,6 +259,7 @@ impl World {
         let state = TaskState {
             id,
             is_run: false,
+            unasked: None,
             created: Timestamp::from_second(self.now.as_second()).unwrap(),
             ticket: task as u64,
             revision: 0,

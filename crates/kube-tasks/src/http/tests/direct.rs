@@ -90,7 +90,7 @@ async fn a_failure_is_sent_once_and_quoted_briefly() {
 
         let text = assert_sent::<()>(Err(error), ErrorKind::Status);
         assert!(text.starts_with(&format!("POST /op on pod db-0: {code} ")), "{text}");
-        assert!(text.contains(": busy busy") && text.ends_with("...") && text.len() < 600);
+        assert!(text.contains(": “busy busy") && text.ends_with("...”") && text.len() < 600);
         assert_eq!(server.requests().len(), 1);
     }
 }

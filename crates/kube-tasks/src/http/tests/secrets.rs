@@ -13,7 +13,7 @@ async fn no_debug_or_error_text_shows_a_secret() {
     };
     let response = request().send().await.unwrap();
     let refused = response.clone().error_for_status().unwrap_err();
-    assert!(refused.to_string().ends_with(r#""bad token ***, bad key ***""#), "{refused}");
+    assert!(refused.to_string().ends_with(r#""bad token ***, bad key ***"”"#), "{refused}");
 
     super::install_provider();
     let tls = Tls::insecure().identity("-----BEGIN SECRET", "-----BEGIN SECRET");

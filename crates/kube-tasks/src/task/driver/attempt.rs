@@ -140,7 +140,8 @@ async fn execute<T: Task>(
         deadline: call.deadline,
         pod_uid: call.pod_uid.clone(),
         successor: call.successor.clone(),
-        output: Some(caller.outputs.sink(&call.plan, call.job, call.position, place.pod)),
+        output: (caller.engine.controller.keeps_output)
+            .then(|| caller.outputs.sink(&call.plan, call.job, call.position, place.pod)),
         impact: step.impact,
         new_first: call.new_first,
         has_room: caller.budget_entries.has_room_for(&packed),

@@ -171,6 +171,11 @@ impl<T: Task> Entry<T> {
         state.run().is_none() && state.policy.as_ref().is_ok_and(|policy| !policy.after.is_empty())
     }
 
+    /// Whether a word of a run's owner may release it.
+    pub fn awaits_owner(&self) -> bool {
+        self.task.state.unasked.is_some() || matches!(self.task.state.stored, Stored::Edited(_))
+    }
+
     pub fn is_driven(&self) -> bool {
         !self.task.deleted && self.ledger.handover.is_ours()
     }

@@ -12,11 +12,11 @@ use serde_json::json;
 
 use super::task_handle::TaskHandle;
 use crate::annotations::{
-    APPROVE, CANCEL, HISTORY, LEDGER, PAUSED, POLICY, RESOLVE, SKIP, SUPERSEDED,
+    APPROVE, APPROVED_BY, CANCEL, HISTORY, LEDGER, PAUSED, POLICY, RESOLVE, SKIP, SUPERSEDED,
 };
 use crate::runtime::clock::now;
 use crate::runtime::timeout;
-use crate::{AttemptOutcome, Recalled, Task, names};
+use crate::{AttemptOutcome, Task, names, text};
 
 const BRAKES: [&str; 7] = [PAUSED, CANCEL, SKIP, RESOLVE, APPROVE, POLICY, SUPERSEDED];
 /// Attempts that went well ride on the ledger at most this often.
@@ -45,7 +45,8 @@ impl HistoryWriter {
         let changed =
             BRAKES.into_iter().filter(|&key| set.get(key).map(names::digest).as_ref() != seen(key));
         let changed: Vec<_> = changed.map(|key| (key, set.get(key).cloned())).collect();
-        if changed.is_empty() || has_ended(task) {
+        let approver = set.get(APPROVED_BY).cloned();
+        if changed.is_empty() || task.has_ended() {
             return;
         }
         // The watch leaves the field managers out.
@@ -63,9 +64,10 @@ impl HistoryWriter {
                 task.state.history.brakes.remove(key);
                 continue;
             }
-            tracing::info!(annotation = key, value, manager, "a brake has changed");
+            let user = approver.as_deref().filter(|_| key == APPROVE && value.is_some());
+            tracing::info!(annotation = key, value, manager, user, "a brake has changed");
             let value = value.as_deref().map(|value| (value, names::digest(value)));
-            task.state.history.add_brake(&uid, now(), key, value, manager);
+            task.state.history.add_brake(&uid, now(), key, value, [manager, user]);
         }
     }
 
@@ -99,7 +101,7 @@ impl HistoryWriter {
     /// Stores what has found no ride. Returns whether a write was tried.
     pub async fn write<T: Task>(&mut self, task: &mut TaskHandle<T>) -> bool {
         let recorded = task.state.history.recorded();
-        if is_saved(task) || self.tried == recorded || has_ended(task) || !has_room(task) {
+        if is_saved(task) || self.tried == recorded || task.has_ended() || !has_room(task) {
             self.unsaved = None;
             return false;
         }
@@ -116,7 +118,7 @@ impl HistoryWriter {
             if task.read_live().await.is_ok() && task.object().resource_version() != version {
                 self.tried = 0;
             } else {
-                tracing::warn!(%error, "cannot save the task's history");
+                tracing::warn!(error = error.to_string(), "cannot save the task's history");
             }
         }
         true
@@ -132,7 +134,7 @@ impl HistoryWriter {
 pub(super) fn log_attempts<T: Task>(task: &TaskHandle<T>, decision: &TaskDecision) {
     for (end, run) in decision.attempts.iter().zip(task.state.run().into_iter().cycle()) {
         let (job, pod, step) = view::attempt_names(&run.plan, end.job, end.place, end.step);
-        let error = Some(&end.message).filter(|message| !message.is_empty());
+        let error = Some(text::unquoted(&end.message)).filter(|message| !message.is_empty());
         let AttemptEnd { number: attempt, outcome, took: duration, .. } = end;
         tracing::info!(job, pod, step, attempt, ?outcome, ?duration, error, "an attempt has ended");
     }
@@ -140,10 +142,6 @@ pub(super) fn log_attempts<T: Task>(task: &TaskHandle<T>, decision: &TaskDecisio
 
 fn is_saved<T: Task>(task: &TaskHandle<T>) -> bool {
     task.state.history.recorded() <= task.saved_entries()
-}
-
-fn has_ended<T: Task>(task: &TaskHandle<T>) -> bool {
-    matches!(task.state.recalled, Recalled::Ended { .. })
 }
 
 /// The history must never be what keeps the ledger from being stored.

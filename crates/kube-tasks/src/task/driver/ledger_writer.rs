@@ -4,18 +4,19 @@ use jiff::Timestamp;
 use kube_tasks_core::ledger::{DecodeError, Ledger};
 use kube_tasks_core::planner::{CallId, Handover, Reply, Report, Stored, TaskDecision, TaskState};
 
-use super::parsed_spec::locate;
+use super::provenance::{Provenance, overreaches};
 use super::task_handle::TaskHandle;
 use crate::error::Kind;
 use crate::runtime::backoff::Backoff;
 use crate::runtime::clock::now;
 use crate::runtime::timeout;
-use crate::{Error, Result, StoredLedger, TargetRef, Task, TaskObject};
+use crate::{Error, Result, StoredLedger, Task, TaskObject};
 
 #[derive(Default)]
 pub(super) struct LedgerWriter {
     /// Whether the last writer of the ledger is this process or another.
     pub handover: Handover,
+    provenance: Provenance,
     record: Option<StoredLedger>,
     unconfirmed: Option<Unconfirmed>,
     backoff: Backoff,
@@ -30,6 +31,8 @@ struct Unconfirmed {
     /// Replies that came since the decision was planned.
     replies: Vec<(CallId, Reply, Timestamp)>,
 }
+
+type Found = (Option<StoredLedger>, Stored);
 
 enum Fate {
     Stored,
@@ -51,9 +54,24 @@ impl LedgerWriter {
         self.backoff.wake(began).into_iter().chain(self.load_backoff.wake(began)).min()
     }
 
-    async fn load<T: Task>(task: &TaskHandle<T>) -> Result<Option<StoredLedger>> {
-        let store = &task.engine.controller.store;
-        timeout::within(timeout::API_TIMEOUT, store.load(&task.task_object())).await
+    /// The stored ledger, and what the planner is to make of it.
+    async fn load<T: Task>(&mut self, task: &TaskHandle<T>) -> Result<Found> {
+        let (store, object) = (&task.engine.controller.store, task.task_object());
+        let record = timeout::within(timeout::API_TIMEOUT, store.load(&object)).await?;
+        let stored = match record.as_ref().map(|record| Ledger::decode(&record.bytes)) {
+            None => Stored::Nothing,
+            Some(Ok(ledger)) if overreaches(task, &ledger) => {
+                let problem = "its target is out of the task's reach".to_owned();
+                Stored::Undecodable(DecodeError::Corrupt(problem))
+            }
+            Some(Ok(ledger)) if is_restored(task, &ledger) => Stored::Restored(Box::new(ledger)),
+            Some(Ok(ledger)) => match self.provenance.edit_of(task, &ledger).await? {
+                Some(sign) => Stored::Edited(sign),
+                None => Stored::Ledger(Box::new(ledger)),
+            },
+            Some(Err(error)) => Stored::Undecodable(error),
+        };
+        Ok((record, stored))
     }
 
     /// Loads the ledger if someone else may have changed it.
@@ -62,27 +80,19 @@ impl LedgerWriter {
             self.load_backoff.note("read the task", &task.read_live().await);
         }
         while task.needs_reload && self.unconfirmed.is_none() && self.load_backoff.is_due() {
-            match Self::load(task).await {
-                Ok(record) => self.adopt(task, record),
+            match self.load(task).await {
+                Ok(found) => self.adopt(task, found),
                 Err(error) => {
                     self.load_backoff.fail("load the ledger", &error);
                     task.state.stored = Stored::Unreadable(error.to_string());
                 }
             }
         }
+        task.state.unasked = self.provenance.objection(task).await;
     }
 
-    fn adopt<T: Task>(&mut self, task: &mut TaskHandle<T>, record: Option<StoredLedger>) {
-        task.state.stored = match record.as_ref().map(|record| Ledger::decode(&record.bytes)) {
-            None => Stored::Nothing,
-            Some(Ok(ledger)) if overreaches(task, &ledger) => {
-                let problem = "its target is out of the task's reach".to_owned();
-                Stored::Undecodable(DecodeError::Corrupt(problem))
-            }
-            Some(Ok(ledger)) if is_restored(task, &ledger) => Stored::Restored(Box::new(ledger)),
-            Some(Ok(ledger)) => Stored::Ledger(Box::new(ledger)),
-            Some(Err(error)) => Stored::Undecodable(error),
-        };
+    fn adopt<T: Task>(&mut self, task: &mut TaskHandle<T>, (record, stored): Found) {
+        task.state.stored = stored;
         (self.record, task.needs_reload) = (record, false);
         self.load_backoff.reset();
     }
@@ -122,6 +132,10 @@ impl LedgerWriter {
             task.state.commit(&mut decision);
             return Some(decision);
         };
+        if let Some(run) = ledger.run.as_ref().filter(|_| task.state.run().is_none()) {
+            let admitted = self.provenance.admit(task, &run.plan).await;
+            admitted.map_err(|error| self.backoff.fail("store the run's receipt", &error)).ok()?;
+        }
         let failed = |error| self.backoff.fail("encode the ledger", &Error::from(error));
         let bytes = ledger.encode().map_err(failed).ok()?;
         self.conclude(task, Unconfirmed { decision, bytes, history, replies: Vec::new() }).await
@@ -160,7 +174,7 @@ impl LedgerWriter {
         };
         let tried = (task.object().metadata.resource_version.clone(), self.record.clone());
         let found = match task.read_live().await {
-            Ok(()) => Self::load(task).await,
+            Ok(()) => self.load(task).await,
             Err(error) => Err(error),
         };
         let Ok(found) = found else {
@@ -168,8 +182,8 @@ impl LedgerWriter {
             return Fate::Unclear;
         };
         // The bytes hold the writer and the sequence number, so nobody else writes the same.
-        let stored = found.as_ref().is_some_and(|found| found.bytes == write.bytes);
-        let same_ledger = found.as_ref().map(|l| &l.bytes) == tried.1.as_ref().map(|l| &l.bytes);
+        let stored = found.0.as_ref().is_some_and(|found| found.bytes == write.bytes);
+        let same_ledger = found.0.as_ref().map(|l| &l.bytes) == tried.1.as_ref().map(|l| &l.bytes);
         let unmoved = same_ledger && task.object().metadata.resource_version == tried.0;
         self.adopt(task, found);
         if stored {
@@ -205,16 +219,6 @@ fn is_current<T: Task>(task: &TaskHandle<T>) -> bool {
 fn is_restored<T: Task>(task: &TaskHandle<T>, ledger: &Ledger) -> bool {
     let exists = || task.engine.directory.borrow().tasks().any(|(_, uid)| uid == ledger.task);
     ledger.end.is_some() && ledger.task != task.state.id.uid && !exists()
-}
-
-/// Whoever can edit a task can edit its ledger, so that may name only what a spec could.
-fn overreaches<T: Task>(task: &TaskHandle<T>, ledger: &Ledger) -> bool {
-    let Some(run) = ledger.run.as_ref().filter(|_| ledger.task == task.state.id.uid) else {
-        return false;
-    };
-    let key = &run.plan.target.key;
-    let target = TargetRef::named(&key.name).in_namespace(&key.namespace).of_kind(&key.kind);
-    locate(&task.engine.controller, &target, &task.state.id.namespace).as_ref() != Ok(key)
 }
 
 /// Their checks are too old by the time that a repeated write is confirmed.

@@ -51,8 +51,11 @@ impl<T: Task> ParsedSpec<T> {
         let key = locate(controller, &task.target(), &object.namespace().unwrap_or_default());
         let jobs = spec::name_jobs(task.jobs());
         let validation_error = key.clone().err().or_else(|| check_jobs(controller, &jobs).err());
-        let rules =
-            policy::in_force(&task, object.annotations()).and_then(|policy| Rules::new(&policy));
+        let policy = match controller.source.has_runs() {
+            true => Ok(task.policy()),
+            false => policy::in_force(&task, object.annotations()),
+        };
+        let rules = policy.and_then(|policy| Rules::new(&policy));
         Ok(Self {
             task: Some(Arc::new(task)),
             key: key.ok(),

@@ -23,7 +23,7 @@ use crate::runtime::object::{
 };
 use crate::runtime::{panics, status, timeout};
 use crate::task::target_snapshot::TargetSnapshot;
-use crate::{Recalled, Result, Task, TaskObject, annotations};
+use crate::{Recalled, Result, Task, TaskObject, annotations, text};
 
 pub(super) struct TaskHandle<T: Task> {
     pub engine: Arc<Engine<T>>,
@@ -70,6 +70,7 @@ impl<T: Task> TaskHandle<T> {
                 policy: parsed.rules.clone(),
                 validation_error: parsed.validation_error.clone(),
                 brakes: Brakes::default(),
+                unasked: None,
                 stored: Stored::Nothing,
                 write_error: None,
                 foreign: Foreign::default(),
@@ -93,6 +94,11 @@ impl<T: Task> TaskHandle<T> {
 
     pub fn object(&self) -> &DynamicObject {
         &self.object
+    }
+
+    /// Whether its status says so.
+    pub fn has_ended(&self) -> bool {
+        matches!(self.state.recalled, Recalled::Ended { .. })
     }
 
     /// Takes in a version from the watch, unless a later one is known.
@@ -197,6 +203,8 @@ impl<T: Task> TaskHandle<T> {
 
     pub fn publish_event(&self, mut notice: Notice) {
         let mut object = self.object.object_ref(&self.engine.resource);
+        // The role `view` reads events and logs.
+        notice.message = text::unquoted(&notice.message);
         // People look for a run's events on its owner.
         let has_runs = self.engine.controller.source.has_runs();
         if let Some(owner) = controller_of(&self.object.metadata).filter(|_| has_runs).cloned() {

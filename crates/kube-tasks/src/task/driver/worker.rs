@@ -72,6 +72,8 @@ impl<T: Task> Worker<T> {
     pub async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<Vec<Change>>) {
         let engine = self.engine.clone();
         let mut directory = engine.directory.subscribe();
+        let wishes = engine.controller.source.wishes().cloned().unwrap_or_default();
+        let mut news = wishes.subscribe();
         loop {
             directory.mark_unchanged();
             if let Ok(answer) = self.answers.1.try_recv() {
@@ -104,6 +106,10 @@ impl<T: Task> Worker<T> {
                 Some(answer) = self.answers.1.recv() => self.gather(answer).await,
                 () = self.changed.notified() => {}
                 _ = directory.changed(), if self.entries.values().any(Entry::follows_others) => {}
+                _ = news.changed(), if self.entries.values().any(Entry::awaits_owner) => {
+                    let doubted = self.entries.values_mut().filter(|entry| entry.awaits_owner());
+                    doubted.for_each(|entry| entry.task.needs_reload = true);
+                }
                 () = sleep_towards(wake) => {}
             }
         }

@@ -16,7 +16,7 @@ use tokio::sync::watch;
 
 use crate::task::output::{OutputSink, Stream};
 use crate::task::values::{CallValues, Room};
-use crate::{Error, Impact, PodState, Result, ValueKey};
+use crate::{Error, Impact, PodState, Result, Secrets, ValueKey};
 
 /// One try of one step, as an executor sees it.
 #[derive(Clone)]
@@ -180,8 +180,15 @@ impl Attempt {
         }
     }
 
-    /// Appends to the pod's standard output, of which a tail is kept in a ConfigMap that the task
-    /// owns, as far as that is possible.
+    /// This attempt, with `secrets` blanked in all that it appends to the pod's output, wherever the
+    /// pieces are cut. What could be the start of a value is held back until the result is dropped.
+    #[must_use]
+    pub fn blanking(&self, secrets: &Secrets) -> Self {
+        Self { output: self.output.clone().map(|sink| sink.blanking(secrets)), ..self.clone() }
+    }
+
+    /// Appends to the pod's standard output. It is dropped, unless the controller
+    /// [keeps output](crate::Controller::keep_output).
     pub fn stdout(&self, bytes: impl AsRef<[u8]>) {
         self.output.iter().for_each(|output| output.append(Stream::Out, bytes.as_ref()));
     }

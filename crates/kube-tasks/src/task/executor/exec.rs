@@ -19,7 +19,6 @@ use super::pods::beside;
 use super::{Attempt, Outcome, PodExecutor};
 use crate::rbac::rule;
 use crate::runtime::timeout;
-use crate::task::output::output_rule;
 use crate::{Error, Result, text};
 
 const TAIL_BYTES: usize = 16 << 10;
@@ -43,8 +42,7 @@ const QUOTED_BYTES: usize = 200;
 /// travel in a URL, which the API server's audit log and kube's debug logs show, so pass secrets
 /// through [`stdin`](Self::stdin).
 ///
-/// The operator needs `get` on `pods`, and `get` and `create` on `pods/exec`. To keep output, it
-/// needs `create` and `patch` on `configmaps`.
+/// The operator needs `get` on `pods`, and `get` and `create` on `pods/exec`.
 ///
 /// ```
 /// use kube_tasks::{Exec, Work};
@@ -119,7 +117,7 @@ impl Exec {
         Self { stdin: bytes.into(), ..self }
     }
 
-    /// Keeps none of the output, for commands that may print secrets. By default its tails go to
+    /// Keeps none of the output, for commands that may print secrets. Otherwise it goes to
     /// [`Attempt::stdout`] and [`Attempt::stderr`].
     pub fn discard_output(self) -> Self {
         Self { keeps_output: false, ..self }
@@ -209,8 +207,7 @@ impl PodExecutor for Exec {
     }
 
     fn rules(&self) -> Vec<PolicyRule> {
-        let rules = [rule("", &["pods"], &["get"]), rule("", &["pods/exec"], &["get", "create"])];
-        rules.into_iter().chain(self.keeps_output.then(output_rule)).collect()
+        vec![rule("", &["pods"], &["get"]), rule("", &["pods/exec"], &["get", "create"])]
     }
 }
 
@@ -218,7 +215,7 @@ fn require_success(code: i32, last_line: Option<&str>, defaulted: Option<&str>) 
     if code == 0 {
         return Ok(());
     }
-    let words = last_line.map(|line| format!(": {}", text::cut(line, QUOTED_BYTES)));
+    let words = last_line.map(|line| format!(": {}", text::quote(&text::cut(line, QUOTED_BYTES))));
     let note = defaulted.map(|note| format!(" ({note})"));
     let (words, note) = (words.unwrap_or_default(), note.unwrap_or_default());
     Err(Error::transient(format!("the command exited with code {code}{words}{note}")))

@@ -192,7 +192,7 @@ impl PodExecutor for Probe {
     fn rules(&self) -> Vec<PolicyRule> {
         match &self.action {
             #[cfg(feature = "exec")]
-            Action::Exec(exec) => exec.clone().discard_output().rules(),
+            Action::Exec(exec) => exec.rules(),
             _ => Vec::new(),
         }
     }

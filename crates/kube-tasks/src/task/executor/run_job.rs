@@ -24,7 +24,6 @@ use crate::error::Kind;
 use crate::jobs::{JobOutcome, awaits_first_pod, refusal};
 use crate::rbac::rule;
 use crate::runtime::{strict, timeout};
-use crate::task::output::output_rule;
 use crate::{Error, Handle, Result, names, text};
 
 /// On the Job and its pods. The value stands for the attempt's key.
@@ -154,7 +153,11 @@ impl RunJob {
         match amend(attempt, pod, seal(&verdict)).await {
             // A webhook that refuses the write must not hold back the result.
             Err(error) if error.kind == Kind::Terminal => {
-                tracing::warn!(%error, "cannot suspend the Job {}", job.name_any());
+                tracing::warn!(
+                    error = error.to_string(),
+                    "cannot suspend the Job {}",
+                    job.name_any()
+                );
             }
             written => written?,
         }
@@ -193,7 +196,9 @@ impl RunJob {
     async fn keep_output(&self, job: &Job, worker: &Pod, attempt: &Attempt) {
         // Of the template, since a sidecar may be injected in front.
         let first = job.spec.as_ref().and_then(|it| it.template.spec.as_ref()?.containers.first());
-        let Some(first) = first.filter(|_| self.keeps_output) else { return };
+        let Some(first) = first.filter(|_| self.keeps_output && attempt.output.is_some()) else {
+            return;
+        };
         let params = LogParams {
             container: Some(first.name.clone()),
             tail_lines: Some(200),
@@ -205,7 +210,9 @@ impl RunJob {
         let reading = timeout::api(pods.logs(&name, &params));
         match timeout::within(attempt.call_timeout / 3, reading).await {
             Ok(log) => attempt.stdout(log),
-            Err(error) => tracing::debug!(%error, "cannot read the log of {name}"),
+            Err(error) => {
+                tracing::debug!(error = error.to_string(), "cannot read the log of {name}")
+            }
         }
     }
 }
@@ -293,7 +300,7 @@ impl PodExecutor for RunJob {
             rule("events.k8s.io", &["events"], &["list"]),
         ];
         if self.keeps_output {
-            rules.extend([rule("", &["pods/log"], &["get"]), output_rule()]);
+            rules.push(rule("", &["pods/log"], &["get"]));
         }
         rules
     }

@@ -1,0 +1,200 @@
+//! The ValidatingAdmissionPolicies by which nobody gains a right through the operator.
+
+use k8s_openapi::api::rbac::v1::PolicyRule;
+use kube::api::ApiResource;
+use kube_tasks_core::{runs, well_known};
+use serde_json::{Value, json};
+
+use super::required_rights::{RequiredRights, Right, refusal};
+use crate::annotations::{
+    APPROVE, APPROVED_BY, CREATED_BY, FOLLOWS, HISTORY, LEDGER, POLICY, RERUN_FAILED,
+    RERUN_UNFINISHED, SUPERSEDED, TRIGGER, TRIGGERED_BY,
+};
+use crate::rbac::rule;
+
+const API_VERSION: &str = "admissionregistration.k8s.io/v1";
+/// No server has this group, so no role has it by accident, short of a role that has everything.
+/// Unlike the name of an account, a right survives a move to another namespace.
+const OPERATOR_GROUP: &str = "operator.kube-tasks.io";
+/// The annotations that change what a task does.
+const OVERRIDES: [&str; 3] = [POLICY, RERUN_FAILED, RERUN_UNFINISHED];
+
+/// What a controller takes its work from.
+#[doc(hidden)]
+#[derive(Clone, Debug, PartialEq)]
+pub enum Served {
+    Tasks(ApiResource),
+    Schedules {
+        kind: ApiResource,
+        tasks: ApiResource,
+    },
+    /// With the value of their label.
+    Runs(String),
+}
+
+fn full_name(kind: &ApiResource) -> String {
+    format!("{}.{}", kind.plural, kind.group)
+}
+
+impl Served {
+    pub(super) fn name(&self) -> String {
+        match self {
+            Self::Tasks(kind) | Self::Schedules { kind, .. } => full_name(kind),
+            Self::Runs(owners) => format!("runs.{owners}"),
+        }
+    }
+
+    /// The right that exempts the operator.
+    pub(super) fn exemption(&self) -> PolicyRule {
+        let mut names = vec![self.name()];
+        if let Self::Schedules { tasks, .. } = self {
+            names.push(full_name(tasks));
+        }
+        PolicyRule { resources: Some(names), ..rule(OPERATOR_GROUP, &[], &["operate"]) }
+    }
+
+    /// The policy and its binding. No `namespaces` means all.
+    pub(super) fn policy(
+        &self,
+        installation: &str,
+        namespaces: &[String],
+        rights: RequiredRights,
+    ) -> [Value; 2] {
+        let name = format!("{installation}.{}", self.name());
+        let (group, resource) = (OPERATOR_GROUP.to_owned(), self.name());
+        let is_operator = Right { group, resource, verb: "operate".to_owned() }.is_held("''");
+        let policy = json!({
+            "failurePolicy": "Fail",
+            "matchConstraints": self.constraints(),
+            "matchConditions": [{"name": "not-the-operator", "expression": format!("!{is_operator}")}],
+            "variables": ([self.variables(), rights.variables].concat()),
+            "validations": ([self.validations(), rights.validations].concat()),
+        });
+        let mut binding = json!({"policyName": name, "validationActions": ["Deny"]});
+        if !namespaces.is_empty() {
+            let served = json!({"key": "kubernetes.io/metadata.name", "operator": "In", "values": namespaces});
+            binding["matchResources"] =
+                json!({"namespaceSelector": {"matchExpressions": [served]}});
+        }
+        [("ValidatingAdmissionPolicy", policy), ("ValidatingAdmissionPolicyBinding", binding)].map(
+            |(kind, spec)| json!({"apiVersion": API_VERSION, "kind": kind, "metadata": {"name": name}, "spec": spec}),
+        )
+    }
+
+    fn constraints(&self) -> Value {
+        let (group, plural, labels) = match self {
+            Self::Tasks(kind) | Self::Schedules { kind, .. } => {
+                (&*kind.group, &*kind.plural, json!({}))
+            }
+            Self::Runs(owners) => {
+                ("coordination.k8s.io", "leases", json!({"matchLabels": {runs::LABEL: owners}}))
+            }
+        };
+        let rule = json!({
+            "apiGroups": [group], "apiVersions": ["*"], "resources": [plural],
+            "operations": ["CREATE", "UPDATE"],
+        });
+        json!({"resourceRules": [rule], "objectSelector": labels})
+    }
+
+    /// The annotations that only the operator may write.
+    fn records(&self) -> &'static [&'static str] {
+        match self {
+            Self::Tasks(_) => &[LEDGER, HISTORY, well_known::TICK, CREATED_BY, TRIGGERED_BY],
+            Self::Schedules { .. } => &[well_known::TICKS],
+            Self::Runs(_) => &[LEDGER, HISTORY, runs::SPEC, runs::STATUS, SUPERSEDED, FOLLOWS],
+        }
+    }
+
+    /// `isEdit` says that the request does more than steer.
+    fn variables(&self) -> Vec<Value> {
+        let substance = match self {
+            Self::Tasks(_) => "object.?spec != oldObject.?spec".to_owned(),
+            Self::Schedules { .. } => {
+                "[object.spec, oldObject.spec].exists(spec, dyn(spec).exists(field, \
+                field != 'suspend' && dyn(object.spec)[?field] != dyn(oldObject.spec)[?field]))"
+                    .to_owned()
+            }
+            Self::Runs(_) => {
+                format!(
+                    "object.metadata.?labels[?'{0}'] != oldObject.metadata.?labels[?'{0}']",
+                    runs::LABEL
+                )
+            }
+        };
+        // Whoever could have created it may drop its records, as `kubectl replace` does.
+        let guarded = json!([&OVERRIDES, self.records()].concat());
+        let is_edit = format!(
+            "oldObject == null || {substance} \
+             || {guarded}.exists(key, variables.now[?key] != variables.before[?key])"
+        );
+        [
+            ("now", "dyn(object.metadata).?annotations.orValue({})"),
+            (
+                "before",
+                "oldObject == null ? dyn({}) : dyn(oldObject.metadata).?annotations.orValue({})",
+            ),
+            ("isEdit", &is_edit),
+        ]
+        .map(|(name, expression)| json!({"name": name, "expression": expression}))
+        .into()
+    }
+
+    /// The API server shows the first that fails.
+    fn validations(&self) -> Vec<Value> {
+        let mut all = Vec::from_iter(self.records().iter().map(|&key| left_to_the_operator(key)));
+        all.push(match self {
+            Self::Schedules { .. } => signed(TRIGGER, TRIGGERED_BY),
+            _ => signed(APPROVE, APPROVED_BY),
+        });
+        all.push(match self {
+            Self::Tasks(kind) | Self::Schedules { kind, .. } => {
+                let (group, resource) = (kind.group.clone(), kind.plural.clone());
+                Right { group, resource, verb: "create".to_owned() }.required("variables.isEdit")
+            }
+            Self::Runs(_) => refusal("!variables.isEdit", "only its owner says what a run does"),
+        });
+        all
+    }
+}
+
+fn is_unchanged(key: &str) -> String {
+    format!("variables.now[?'{key}'] == variables.before[?'{key}']")
+}
+
+fn is_own_name(key: &str) -> String {
+    format!("variables.now['{key}'] == request.userInfo.username")
+}
+
+fn left_to_the_operator(key: &str) -> Value {
+    let is_left = format!("!('{key}' in variables.now) || {}", is_unchanged(key));
+    match key {
+        CREATED_BY => refusal(
+            &format!("{is_left} || oldObject == null && {}", is_own_name(key)),
+            &format!("the annotation {key} can only be your own user name, on a new task"),
+        ),
+        // These name the UID of their object, so on a new one they run nothing. To refuse them would
+        // tempt people to strip a finished task, which would then run again.
+        LEDGER | well_known::TICKS => refusal(
+            &format!("{is_left} || oldObject == null"),
+            &format!("only the operator or an administrator may change the annotation {key}"),
+        ),
+        _ => refusal(
+            &is_left,
+            &format!("only the operator or an administrator may write the annotation {key}"),
+        ),
+    }
+}
+
+/// A name may be left out, but one that is there is of whoever last gave the `order`.
+fn signed(order: &str, name: &str) -> Value {
+    let is_old = format!(
+        "{} && (!('{order}' in variables.now) || {})",
+        is_unchanged(name),
+        is_unchanged(order)
+    );
+    refusal(
+        &format!("!('{name}' in variables.now) || {is_old} || {}", is_own_name(name)),
+        &format!("with a change of {order}, set {name} to your own user name, or remove it"),
+    )
+}
