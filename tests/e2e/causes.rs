@@ -1,6 +1,7 @@
 //! The cause is shown where people look first, in the words of whoever gave it.
 
-use kube_tasks::{Error, Phase, RetryPolicy, StoredProgress};
+use kube_tasks::status::StoredProgress;
+use kube_tasks::{Error, Phase, RetryPolicy};
 use serde_json::json;
 
 use crate::harness::Scene;
@@ -61,7 +62,7 @@ async fn a_queued_task_names_the_holder_too() {
 async fn a_long_error_that_repeats_is_shown_once() {
     let scene = Scene::new(1).await;
     for _ in 0..2 {
-        scene.receiver.fail("db-0", Error::retryable("the disk is full. ".repeat(30)));
+        scene.receiver.fail("db-0", Error::no_effect("the disk is full. ".repeat(30)));
     }
     let once_more = RetryPolicy::exponential(1, std::time::Duration::ZERO);
     let _operator = scene.run(scene.receiver.blocking().retry(once_more));
@@ -74,7 +75,8 @@ async fn a_long_error_that_repeats_is_shown_once() {
 async fn a_rollout_shows_at_once_that_its_new_pod_fits_no_node() {
     let scene = Scene::new(1).await;
     scene.namespace.pod("db-0").hold_future_unready().await.unwrap();
-    let (old, _operator) = (scene.uids().await, scene.run(kube_tasks::Rollout::new().work()));
+    let (old, _operator) =
+        (scene.uids().await, scene.run(kube_tasks::executors::RestartStatefulSet::new().work()));
     scene.submit("t", json!({})).await;
     scene.until_replaced("db-0", &old["db-0"]).await;
     let pods = scene.namespace.api::<k8s_openapi::api::core::v1::Pod>();

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::Patch;
+use kube_tasks::executors::{Handle, Probe, ReadyAction};
 use kube_tasks::http::PodHttp;
-use kube_tasks::{Attempt, Error, Handle, Outcome, PodExecutor, Probe, ReadyAction, async_trait};
+use kube_tasks::{Attempt, Error, Outcome, PodExecutor, async_trait};
 use kube_tasks_testkit::{Fault, free_ports};
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -29,7 +30,8 @@ async fn nothing_dials_the_address_of_a_pod_that_has_ended() {
     scene.namespace.stateful_set("db", 1).port("rest", web.port).create().await.unwrap();
     let (client, mut pod) = (scene.namespace.client(), db_0(&scene).await);
     pod.status.as_mut().unwrap().phase = Some("Failed".into());
-    let mut errors = vec![kube_tasks::pod_address(&pod, "rest").err().map(|it| it.to_string())];
+    let mut errors =
+        vec![kube_tasks::pods::pod_address(&pod, "rest").err().map(|it| it.to_string())];
     for action in ["httpGet", "tcpSocket"] {
         let verdict = probe(json!({action: {"port": "rest"}})).unwrap().check(&client, &pod).await;
         errors.push(verdict.err().map(|it| it.to_string()));
@@ -185,7 +187,7 @@ impl PodExecutor for Unanswered {
     }
 
     async fn recover(&self, _: &Pod, _: &Attempt) -> kube_tasks::Result<Outcome> {
-        Ok(if self.arrived { Outcome::Succeeded } else { Outcome::Lost("no trace".to_owned()) })
+        Ok(if self.arrived { Outcome::Succeeded } else { Outcome::Unknown("no trace".to_owned()) })
     }
 }
 

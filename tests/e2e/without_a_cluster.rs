@@ -3,10 +3,13 @@
 use k8s_openapi::api::core::v1::{Pod, Secret};
 use kube::core::{Expression, Selector};
 use kube::{Api, ResourceExt};
+use kube_tasks::error::ErrorKind;
+use kube_tasks::executors::Impact;
+use kube_tasks::status::{PodState, Reason};
 use kube_tasks::testing::{self, Objects, SampleProgress};
 use kube_tasks::{
-    Attempt, Context, Error, ErrorKind, Guard, Impact, Phase, PodState, Reason, Restart, Roll,
-    Status, TaskStatus, ValueKey, Work, choosers,
+    Attempt, Context, Error, Guard, Phase, Restart, Roll, Status, TaskStatus, ValueKey, Work,
+    choosers,
 };
 use serde_json::{Value, from_value, json};
 
@@ -70,10 +73,16 @@ async fn work_runs_on_a_pod_through_its_guards_and_its_cleanup() {
         })
     };
     let undrain = |_: Pod, attempt: Attempt| async move {
-        Err(Error::terminal(format!("{:?} {:?}", attempt.value(WEIGHT)?, attempt.work_outcome())))
+        Err::<(), _>(Error::terminal(format!(
+            "{:?} {:?}",
+            attempt.value(WEIGHT)?,
+            attempt.work_outcome()
+        )))
     };
-    let work =
-        Work::per_pod(drain).stores(WEIGHT).repeatable().then(Restart::work().guard(no_primary));
+    let work = Work::per_pod(drain)
+        .stores(WEIGHT)
+        .repeatable()
+        .then(Restart::new().work().guard(no_primary));
     let work = work.on_failure(Work::per_pod(undrain));
     assert_eq!(
         (work.is_repeatable(), work.impact(), work.has_cleanup()),
@@ -98,7 +107,7 @@ async fn the_ready_made_choosers_rank_and_defer() {
         let pods = testing::rank(work, &cx, in_flight).await.unwrap();
         pods.ranked().map(|pod| pod.name_any()).collect::<Vec<_>>().join(" ")
     };
-    let last = Restart::work().choose_with(choosers::last(label("role")));
+    let last = Restart::new().work().choose_with(choosers::last(label("role")));
     assert_eq!(ranked(&last, &[]).await, "db-1 db-2 db-10");
     assert_eq!(ranked(&last, &["db-1", "db-2", "db-10"]).await, "");
     // The second must not wait for the pod that the first has put last.
@@ -106,7 +115,7 @@ async fn the_ready_made_choosers_rank_and_defer() {
     assert_eq!(ranked(&both, &[]).await, "db-1 db-2 db-10");
 
     let apart = choosers::apart(|pod| pod.labels().get("shard").cloned());
-    let work = Restart::work().choose_with(choosers::unready_first()).choose_with(apart);
+    let work = Restart::new().work().choose_with(choosers::unready_first()).choose_with(apart);
     assert_eq!(ranked(&work, &["db-1"]).await, "db-10 db-0");
     assert_eq!(ranked(&work, &["db-7"]).await, "db-10");
 }

@@ -1,5 +1,6 @@
 //! The operator of PodTasks.
 
+mod cleanup;
 mod command;
 pub mod constraints;
 pub mod crd;

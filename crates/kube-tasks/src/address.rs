@@ -14,7 +14,7 @@ use crate::{Error, Result, text};
 ///
 /// ```
 /// # fn example(pod: &k8s_openapi::api::core::v1::Pod) -> kube_tasks::Result<()> {
-/// let connection = std::net::TcpStream::connect(kube_tasks::pod_address(pod, "sql")?)?;
+/// let connection = std::net::TcpStream::connect(kube_tasks::pods::pod_address(pod, "sql")?)?;
 /// # Ok(()) }
 /// ```
 pub fn pod_address(pod: &Pod, port: &str) -> Result<SocketAddr> {
@@ -37,7 +37,7 @@ pub(crate) fn pod_ip(pod: &Pod) -> Result<IpAddr, &'static str> {
 }
 
 pub(crate) fn unreachable(why: &str) -> Error {
-    Error::retryable(why).for_lack_of_pod()
+    Error::no_effect(why).for_lack_of_pod()
 }
 
 /// Looks in `container`, or else in all containers and sidecars.
@@ -62,7 +62,7 @@ pub(crate) fn named_port(pod: &Pod, name: &str, container: Option<&str>) -> Resu
 
 #[test]
 fn an_address_has_the_pods_ip_and_a_port_by_name_or_number() {
-    use crate::ErrorKind;
+    use crate::error::ErrorKind;
     let container =
         serde_json::json!({"name": "db", "ports": [{"name": "sql", "containerPort": 5432}]});
     let pod =
@@ -73,5 +73,5 @@ fn an_address_has_the_pods_ip_and_a_port_by_name_or_number() {
     for port in ["admin", "0", "70000"] {
         assert_eq!(pod_address(&pod, port).unwrap_err().kind(), ErrorKind::Terminal);
     }
-    assert_eq!(pod_address(&Pod::default(), "sql").unwrap_err().kind(), ErrorKind::Retryable);
+    assert_eq!(pod_address(&Pod::default(), "sql").unwrap_err().kind(), ErrorKind::NoEffect);
 }

@@ -15,7 +15,7 @@ const BLANK: &[u8] = b"***";
 /// such as base64, are not recognised.
 ///
 /// ```
-/// let secrets = kube_tasks::Secrets::new(["hunter2\n"])?;
+/// let secrets = kube_tasks::executors::Secrets::new(["hunter2\n"])?;
 /// assert_eq!(secrets.blank("wrong password hunter2"), "wrong password ***");
 /// # Ok::<(), kube_tasks::Error>(())
 /// ```

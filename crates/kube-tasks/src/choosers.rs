@@ -4,7 +4,7 @@
 //! use kube::{ResourceExt, core::Expression};
 //! use kube_tasks::{Restart, choosers};
 //!
-//! let work = Restart::work()
+//! let work = Restart::new().work()
 //!     .choose_with(choosers::last(Expression::Equal("role".into(), "primary".into())))
 //!     .choose_with(choosers::apart(|pod| pod.labels().get("shard").cloned()));
 //! ```
@@ -17,7 +17,9 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::core::{Selector, SelectorExt};
 
-use crate::{Candidates, Chooser, is_available};
+use crate::Candidates;
+use crate::pods::is_ready;
+pub use crate::task::chooser::Chooser;
 
 /// Defers the pods whose labels match `selector` until all others have ended.
 pub fn last(selector: impl Into<Selector>) -> impl Chooser {
@@ -29,7 +31,7 @@ pub fn last(selector: impl Into<Selector>) -> impl Chooser {
 /// Ranks the pods that are not Ready first. In disruptive work that is no
 /// [repair](crate::Work::repair), such a pod is waited for, so that no healthy pod is touched in its place.
 pub fn unready_first() -> impl Chooser {
-    |pods: Candidates| ready(Ok(pods.sort_by_key(is_available)))
+    |pods: Candidates| ready(Ok(pods.sort_by_key(is_ready)))
 }
 
 /// Defers a pod while another with the same key is in flight, such as a replica of the same shard.

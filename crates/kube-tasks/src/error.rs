@@ -1,9 +1,10 @@
+//! Errors.
+
 use std::fmt::{self, Display};
 use std::io;
 use std::sync::Arc;
 
-use crate::ErrorKind;
-pub(crate) use crate::ErrorKind as Kind;
+pub use kube_tasks_core::ErrorKind;
 
 type Cause<'a> = &'a (dyn std::error::Error + 'static);
 
@@ -15,21 +16,21 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// | Made by | Means | A repeatable command | Any other |
 /// |---|---|---|---|
 /// | [`terminal`](Self::terminal) | It failed, and would again | fails | fails |
-/// | [`transient`](Self::transient) | It failed, perhaps half-way | is retried | fails |
-/// | [`retryable`](Self::retryable) | It failed, and a repeat is harmless | is retried | is retried |
+/// | [`possible_effect`](Self::possible_effect) | It failed, and may have had an effect | is retried | fails |
+/// | [`no_effect`](Self::no_effect) | It failed, and has left no effect | is retried | is retried |
 /// | [`unknown`](Self::unknown) | It may have worked, or may still run | is retried | waits for a person |
 ///
 /// `?` converts any [`std::error::Error`], and keeps its whole chain of causes in the text. The
 /// first cause that it knows decides the [kind](Self::kind):
 ///
 /// - One that you have [classified](crate::Controller::classify).
-/// - A refusal by the API server or by a pod's HTTP server is terminal or transient by its status
+/// - A refusal by the API server or by a pod's HTTP server is terminal or a possible effect, by its status
 ///   code, unless an error of your own wraps it.
-/// - A refused connection is transient, however it is wrapped. So is a request that `PodHttp` never
+/// - A refused connection is a possible effect, however it is wrapped. So is a request that `PodHttp` never
 ///   sent.
 /// - A timeout of `PodHttp`, of I/O or of tokio is unknown and [`timed_out`](Self::timed_out).
 ///
-/// All else is unknown. By itself `?` never yields `retryable`, because it cannot see what the
+/// All else is unknown. By itself `?` never yields `no_effect`, because it cannot see what the
 /// handler did before.
 ///
 /// That conversion keeps this type from being a `std::error::Error` itself. [`StdError`] is one,
@@ -47,17 +48,24 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// ```
 #[derive(Clone, Debug)]
 pub struct Error {
-    pub(crate) kind: Kind,
+    pub(crate) kind: ErrorKind,
     /// The caller gave up waiting, so the work is likely to be running.
     pub(crate) timed_out: bool,
     /// It comes of a pod that cannot be reached because it is not there.
     pub(crate) lacks_pod: bool,
+    pub(crate) is_of_cluster: bool,
     message: String,
 }
 
 impl Error {
-    fn new(kind: Kind, message: impl Display) -> Self {
-        Self { kind, timed_out: false, lacks_pod: false, message: message.to_string() }
+    fn new(kind: ErrorKind, message: impl Display) -> Self {
+        Self {
+            kind,
+            timed_out: false,
+            lacks_pod: false,
+            is_of_cluster: false,
+            message: message.to_string(),
+        }
     }
 
     pub(crate) fn for_lack_of_pod(self) -> Self {
@@ -66,22 +74,23 @@ impl Error {
 
     /// The work failed, and trying again cannot help.
     pub fn terminal(message: impl Display) -> Self {
-        Self::new(Kind::Terminal, message)
+        Self::new(ErrorKind::Terminal, message)
     }
 
-    /// The work failed and is not running. It is tried again only if it is repeatable.
-    pub fn transient(message: impl Display) -> Self {
-        Self::new(Kind::Transient, message)
+    /// The work failed and is not running, but may have had an effect. It is tried again only if it is
+    /// repeatable.
+    pub fn possible_effect(message: impl Display) -> Self {
+        Self::new(ErrorKind::PossibleEffect, message)
     }
 
-    /// The work failed and is not running, and trying again is safe, repeatable or not.
-    pub fn retryable(message: impl Display) -> Self {
-        Self::new(Kind::Retryable, message)
+    /// The work failed and has left no effect, so it is tried again, repeatable or not.
+    pub fn no_effect(message: impl Display) -> Self {
+        Self::new(ErrorKind::NoEffect, message)
     }
 
     /// The work may have happened, or may still be running.
     pub fn unknown(message: impl Display) -> Self {
-        Self::new(Kind::Unknown, message)
+        Self::new(ErrorKind::Unknown, message)
     }
 
     /// Says that the handler gave up waiting, and that its work is likely to be running still. The
@@ -93,8 +102,16 @@ impl Error {
     /// ```
     #[must_use]
     pub fn timed_out(self) -> Self {
-        let kind = if self.kind == Kind::Terminal { Kind::Terminal } else { Kind::Unknown };
+        let kind =
+            if self.kind == ErrorKind::Terminal { ErrorKind::Terminal } else { ErrorKind::Unknown };
         Self { kind, timed_out: true, ..self }
+    }
+
+    /// In [`validate`](crate::Command::validate): the fault is in the cluster as it is now, and not in
+    /// the spec. So it fails no task that is not yet due.
+    #[must_use]
+    pub fn once_due(self) -> Self {
+        Self { is_of_cluster: true, ..self }
     }
 
     /// Puts what was being done in front of the text.
@@ -114,8 +131,8 @@ impl Error {
     pub fn before_effect(error: impl Into<Self>) -> Self {
         let error = error.into();
         match error.kind {
-            Kind::Terminal => error,
-            _ => Self { kind: Kind::Retryable, ..error },
+            ErrorKind::Terminal => error,
+            _ => Self { kind: ErrorKind::NoEffect, ..error },
         }
     }
 
@@ -128,7 +145,8 @@ impl Error {
     /// a chain of causes, this keeps all of it.
     ///
     /// ```
-    /// use kube_tasks::{Error, ErrorKind};
+    /// use kube_tasks::error::ErrorKind;
+    /// use kube_tasks::Error;
     ///
     /// let parsed = "x".parse::<u8>().map_err(|e| Error::from(e).with_kind(ErrorKind::Terminal));
     /// ```
@@ -158,7 +176,7 @@ impl Error {
             known = Self::of_known(cause);
             // A wrapper may stand for much more than the one request that was answered.
             if !texts.is_empty() && !cause.is::<StdError>() && !chain(cause).any(is_refusal) {
-                known = known.map(|error| error.with_kind(Kind::Unknown));
+                known = known.map(|error| error.with_kind(ErrorKind::Unknown));
             }
             if known.is_some() {
                 break;
@@ -179,12 +197,14 @@ impl Error {
         let timed_out = cause.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::TimedOut);
         Some(match (cause.downcast_ref(), cause.downcast_ref(), cause.downcast_ref()) {
             (Some(StdError(error)), ..) => error.clone(),
-            (_, Some(_), _) if chain(cause).any(is_refusal) => Self::transient(text()),
-            (_, Some(error), _) | (.., Some(crate::StoreError::Api(error))) => Self::of_kube(error),
-            (.., Some(crate::StoreError::Conflict)) => Self::transient(cause),
-            (.., Some(crate::StoreError::TimedOut)) => Self::unknown(text()),
+            (_, Some(_), _) if chain(cause).any(is_refusal) => Self::possible_effect(text()),
+            (_, Some(error), _) | (.., Some(crate::store::StoreError::Api(error))) => {
+                Self::of_kube(error)
+            }
+            (.., Some(crate::store::StoreError::Conflict)) => Self::possible_effect(cause),
+            (.., Some(crate::store::StoreError::TimedOut)) => Self::unknown(text()),
             (.., Some(_)) => Self::terminal(text()),
-            _ if is_refusal(cause) => Self::transient(text()),
+            _ if is_refusal(cause) => Self::possible_effect(text()),
             _ if timed_out || cause.is::<tokio::time::error::Elapsed>() => {
                 Self::unknown(text()).timed_out()
             }
@@ -194,12 +214,12 @@ impl Error {
 
     fn of_status(code: u16, message: impl Display) -> Self {
         match code {
-            408 | 409 | 425 | 429 => Self::transient(message),
+            408 | 409 | 425 | 429 => Self::possible_effect(message),
             300..500 => Self::terminal(message),
             // A gateway gave up, which says nothing about the server behind it.
             502 => Self::unknown(message),
             504 => Self::unknown(message).timed_out(),
-            _ => Self::transient(message),
+            _ => Self::possible_effect(message),
         }
     }
 
@@ -221,7 +241,7 @@ impl Error {
             None if !error.may_have_arrived() => {
                 use crate::http::ErrorKind::{NoAddress, NoPort, Proxy};
                 let lacks_pod = matches!(error.kind(), NoAddress | NoPort | Proxy);
-                Self { lacks_pod, ..Self::transient(error) }
+                Self { lacks_pod, ..Self::possible_effect(error) }
             }
             None if error.kind() == crate::http::ErrorKind::Timeout => {
                 Self::unknown(error).timed_out()
@@ -259,12 +279,13 @@ impl From<Error> for Box<dyn std::error::Error> {
 /// converts both ways, and keeps the kind. It also converts from `kube::Error`.
 ///
 /// ```
-/// use kube_tasks::{Error, ErrorKind, StdError};
+/// use kube_tasks::error::{ErrorKind, StdError};
+/// use kube_tasks::Error;
 ///
 /// fn reconcile() -> Result<(), StdError> {
-///     Err(Error::transient("the primary is busy"))?
+///     Err(Error::possible_effect("the primary is busy"))?
 /// }
-/// assert_eq!(Error::from(reconcile().unwrap_err()).kind(), ErrorKind::Transient);
+/// assert_eq!(Error::from(reconcile().unwrap_err()).kind(), ErrorKind::PossibleEffect);
 /// ```
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
@@ -342,13 +363,13 @@ mod tests {
             ))
         };
         let kinds = [403, 409, 500].map(|code| api(code).kind);
-        assert_eq!(kinds, [Kind::Terminal, Kind::Transient, Kind::Unknown]);
+        assert_eq!(kinds, [ErrorKind::Terminal, ErrorKind::PossibleEffect, ErrorKind::Unknown]);
         assert_eq!(api(403).to_string(), "no");
         let gone = kube::Error::Api(kube::core::Status::failure("no", "").with_code(404).boxed());
-        assert_eq!(Error::from(Driver(io::Error::other(gone))).kind, Kind::Unknown);
+        assert_eq!(Error::from(Driver(io::Error::other(gone))).kind, ErrorKind::Unknown);
         let io = |kind| Error::from(io::Error::from(kind)).kind;
-        assert_eq!(io(io::ErrorKind::ConnectionReset), Kind::Unknown);
-        assert_eq!(io(io::ErrorKind::ConnectionRefused), Kind::Transient);
+        assert_eq!(io(io::ErrorKind::ConnectionReset), ErrorKind::Unknown);
+        assert_eq!(io(io::ErrorKind::ConnectionRefused), ErrorKind::PossibleEffect);
     }
 
     #[derive(Debug, thiserror::Error)]
@@ -362,29 +383,33 @@ mod tests {
         let by_io = Error::from(io::Error::other(refused()));
         let by_kube = Error::from(kube::Error::Service(refused().into()));
         for error in [refused().into(), by_anyhow.clone(), by_io, by_kube] {
-            assert_eq!(error.kind(), Kind::Transient, "{error}");
+            assert_eq!(error.kind(), ErrorKind::PossibleEffect, "{error}");
             assert!(error.to_string().ends_with("db error: no listener"), "{error}");
         }
         assert_eq!(by_anyhow.to_string(), "promote: db error: no listener");
         let slow = Error::from(Driver(io::ErrorKind::TimedOut.into()));
-        assert_eq!((slow.kind(), slow.timed_out), (Kind::Unknown, true));
-        let through_anyhow = anyhow::Error::new(StdError::from(Error::retryable("busy")));
-        assert_eq!(Error::from_dyn(through_anyhow).kind(), Kind::Retryable);
+        assert_eq!((slow.kind(), slow.timed_out), (ErrorKind::Unknown, true));
+        let through_anyhow = anyhow::Error::new(StdError::from(Error::no_effect("busy")));
+        assert_eq!(Error::from_dyn(through_anyhow).kind(), ErrorKind::NoEffect);
     }
 
     #[tokio::test]
     async fn a_classifier_decides_only_within_its_scope_and_only_what_it_answers() {
         let mut classifiers = Classifiers::default();
-        classifiers.push(|Driver(cause)| (cause.to_string() == "syntax").then_some(Kind::Terminal));
+        classifiers
+            .push(|Driver(cause)| (cause.to_string() == "syntax").then_some(ErrorKind::Terminal));
         let convert = |text| Error::from(Driver(io::Error::other(text)));
         let [known, other] = classifiers.scope(async { ["syntax", "cut"].map(convert) }).await;
-        assert_eq!((known.kind(), known.to_string()), (Kind::Terminal, "db error: syntax".into()));
-        assert_eq!([other.kind(), convert("syntax").kind()], [Kind::Unknown; 2]);
+        assert_eq!(
+            (known.kind(), known.to_string()),
+            (ErrorKind::Terminal, "db error: syntax".into())
+        );
+        assert_eq!([other.kind(), convert("syntax").kind()], [ErrorKind::Unknown; 2]);
     }
 
     #[test]
     fn any_error_before_an_effect_is_retried_unless_it_is_terminal() {
-        assert_eq!(Error::before_effect(io::Error::other("cut")).kind, Kind::Retryable);
-        assert_eq!(Error::before_effect(Error::terminal("no")).kind, Kind::Terminal);
+        assert_eq!(Error::before_effect(io::Error::other("cut")).kind, ErrorKind::NoEffect);
+        assert_eq!(Error::before_effect(Error::terminal("no")).kind, ErrorKind::Terminal);
     }
 }

@@ -4,7 +4,7 @@
 //! add [`OwnerStatus`] and let a [`JobController`] do the rest.
 //!
 //! These are Kubernetes Jobs, and have nothing to do with a task's [jobs](crate::TaskJob). To run
-//! one beside each pod of a task, use [`RunJob`](crate::RunJob).
+//! one beside each pod of a task, use [`RunJob`](crate::executors::RunJob).
 //!
 //! Each Job has a name and a run key. Its result is recorded on the owner before a TTL or pruning
 //! can remove it, and that key does not run again.

@@ -30,7 +30,7 @@
 //! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
 //! Controller::<Chore>::new()
 //!     .command("flush", Work::per_pod(flush).repeatable())
-//!     .command("restart", Restart::work())
+//!     .command("restart", Restart::new().work())
 //!     .run(kube::Client::try_default().await?)
 //!     .await?;
 //! # Ok(())
@@ -72,68 +72,49 @@
 pub mod agent;
 pub mod choosers;
 pub mod completion;
+pub mod error;
+pub mod executors;
 #[cfg(feature = "http")]
 pub mod http;
 pub mod jobs;
 pub mod names;
 #[cfg(feature = "operator")]
 pub mod operator;
+pub mod pods;
+pub mod rbac;
 pub mod runs;
+pub mod runtime;
 #[cfg(feature = "schedule")]
 pub mod schedule;
+pub mod spec;
+pub mod status;
+pub mod store;
 pub mod testing;
 
 mod address;
 mod blanking;
-mod error;
-mod rbac;
-mod runtime;
-mod store;
 mod task;
 #[cfg(test)]
 mod tests;
 
-pub use address::pod_address;
 pub use async_trait::async_trait;
-pub use blanking::Secrets;
-pub use error::{Error, Result, StdError};
+#[doc(inline)]
+pub use error::{Error, Result};
+#[doc(inline)]
+pub use executors::{Restart, Roll, ScaleIn};
 pub use kube_tasks_core::{
-    AttemptOutcome, AttemptRecord, BrakeRecord, Canary, Conclusion, Concurrency, Counts, ErrorKind,
-    Handle, HistoryEntry, Impact, Inherited, Phase, PodFilter, PodProgress, PodState, Policy,
-    Progress, Reason, Recalled, RetryPolicy, Status, StoredProgress, TaskJob, TaskJobProgress,
-    TaskPodStatus, TaskSpec, TaskStatus, Timeouts, ValueKey, Wait, WaitStatus, Window, ZonePolicy,
-    annotations, backon, conditions,
+    Phase, Policy, Progress, Recalled, RetryPolicy, Status, TaskJob, TaskSpec, TaskStatus,
+    ValueKey, annotations, conditions,
 };
-#[cfg(feature = "metrics")]
-pub use prometheus_client;
-pub use rbac::rule as rbac_rule;
-pub use runtime::controller_error::ControllerError;
-pub use runtime::election::Election;
 pub use runtime::environment::Environment;
-pub use runtime::health::{Health, Unhealthy};
-#[cfg(feature = "metrics")]
-pub use runtime::metrics::Metrics;
-pub use store::{
-    AnnotationLedger, AnnotationStore, LedgerStore, Saved, StoreError, StoredLedger, TaskObject,
-};
-pub use task::chooser::{Candidates, Chooser};
+pub use task::chooser::Candidates;
 pub use task::command::{Command, Gate};
 pub use task::context::Context;
 pub use task::controller::Controller;
-#[cfg(feature = "http")]
-pub use task::executor::Probe;
-pub use task::executor::{
-    Attempt, Choose, Delegate, Outcome, PodExecutor, Replace, Restart, Roll, Rollout, RunJob,
-    ScaleIn, TargetExecutor, executor_fn,
-};
-#[cfg(feature = "exec")]
-pub use task::executor::{Exec, ExecOutput};
+pub use task::executor::{Attempt, Outcome, PodExecutor};
 pub use task::guard::Guard;
-pub use task::output::resource::{TaskOutput, TaskOutputSpec};
-pub use task::ready_action::{ReadyAction, ReadyVerdict};
 pub use task::resource::{TargetRef, Task};
-pub use task::selected_pods::SelectedPods;
-pub use task::target::{Target, is_available};
+pub use task::target::Target;
 pub use task::work::Work;
 
 use kube_tasks_core::text;

@@ -26,7 +26,8 @@ pub use process::run;
 pub use required_rights::RequiredRights;
 pub use runnable::Runnable;
 
-use crate::{Environment, Result, TaskOutput};
+use crate::status::TaskOutput;
+use crate::{Environment, Result};
 use flags::{Action, Flags, NoFlags};
 use manifests::Installation;
 

@@ -8,7 +8,7 @@ pub(crate) const TARGET: &str = "{target}";
 /// An RBAC rule, for the `rules` of an executor or a command. The core group is `""`.
 ///
 /// ```
-/// let reads_secrets = kube_tasks::rbac_rule("", &["secrets"], &["get"]);
+/// let reads_secrets = kube_tasks::rbac::rule("", &["secrets"], &["get"]);
 /// ```
 pub fn rule(group: &str, resources: &[&str], verbs: &[&str]) -> PolicyRule {
     let owned = |items: &[&str]| items.iter().map(|&item| item.to_owned()).collect::<Vec<_>>();

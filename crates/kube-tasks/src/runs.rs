@@ -28,7 +28,7 @@
 //!     Ok(report.action())
 //! }
 //!
-//! # async fn example(client: kube::Client) -> Result<(), kube_tasks::ControllerError> {
+//! # async fn example(client: kube::Client) -> Result<(), kube_tasks::runtime::ControllerError> {
 //! let (runs, engine) = TaskSync::new(Controller::<Run>::new().command("roll", Roll::new().work()));
 //! let databases = runtime::Controller::new(Api::all(client.clone()), Default::default());
 //! let reconciler = runs.wake(databases).run(reconcile, |_, _, _| Action::await_change(), Arc::new(runs));

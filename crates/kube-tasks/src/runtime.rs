@@ -23,4 +23,11 @@ pub(crate) mod strict;
 pub(crate) mod timeout;
 pub(crate) mod wake;
 
+pub use controller_error::ControllerError;
 pub(crate) use debug::debug_fields;
+pub use election::Election;
+pub use health::{Health, Unhealthy};
+#[cfg(feature = "metrics")]
+pub use metrics::Metrics;
+#[cfg(feature = "metrics")]
+pub use prometheus_client;

@@ -8,7 +8,8 @@
 //! ```
 //! use k8s_openapi::api::{apps::v1::StatefulSet, core::v1::Pod};
 //! use kube_tasks::testing::{self, Objects};
-//! use kube_tasks::{Attempt, Error, PodState, Work};
+//! use kube_tasks::status::PodState;
+//! use kube_tasks::{Attempt, Error, Work};
 //! # use kube_tasks::{TargetRef, Task, TaskJob, TaskStatus};
 //! # #[derive(kube::CustomResource, Clone, Debug, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
 //! # #[kube(group = "example.com", version = "v1", kind = "Chore", namespaced)]

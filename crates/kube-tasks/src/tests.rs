@@ -2,6 +2,9 @@
 
 use std::fmt::Debug;
 
+use crate::executors::*;
+use crate::runtime::*;
+use crate::store::*;
 use crate::*;
 
 fn shared<T: Debug + Send + Sync + 'static>() {}
@@ -14,7 +17,15 @@ fn public_types_keep_their_traits<T: Task, O: jobs::OwnerStatus, A: agent::Agent
     shared::<(jobs::JobController<O>, jobs::JobSync<O>, jobs::JobContext)>();
     shared::<agent::AgentController<A>>();
     cloned::<(Context<T>, Work, Gate, Attempt, Outcome, Error, Environment, Election, Health)>();
-    cloned::<(Delegate, Rollout, RunJob, ReadyAction, AnnotationStore<()>, StoredLedger, Saved)>();
+    cloned::<(
+        Delegate,
+        RestartStatefulSet,
+        RunJob,
+        ReadyAction,
+        AnnotationStore<()>,
+        StoredLedger,
+        Saved,
+    )>();
     cloned::<(jobs::DesiredJob, jobs::JobReport, jobs::JobResult, agent::AgentReport)>();
     #[cfg(feature = "exec")]
     cloned::<(Exec, ExecOutput)>();

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use k8s_openapi::api::rbac::v1::PolicyRule;
-use kube_tasks::{Command, Context, Delegate, Error, Result, Rollout, TaskJob, Work, async_trait};
+use kube_tasks::executors::{Delegate, RestartStatefulSet};
+use kube_tasks::{Command, Context, Error, Result, TaskJob, Work, async_trait};
 
 use crate::crd::{Args, CassandraTask, Job, given};
 use crate::datacenter::clean;
@@ -90,7 +91,7 @@ impl Command<CassandraTask> for Kind {
             }
             Self::Replace => replace::work(cx, http().await?),
             Self::Refresh => refresh().repeatable().attempt_timeout(Duration::from_hours(72)),
-            Self::Restart => Rollout::new()
+            Self::Restart => RestartStatefulSet::new()
                 .annotation("control.k8ssandra.io/restartedAt")
                 .all_at_once(args.fast == Some(true))
                 .forced(args.force == Some(true))
@@ -106,7 +107,7 @@ impl Command<CassandraTask> for Kind {
     fn rules(&self) -> Vec<PolicyRule> {
         match self {
             Self::Node(_) => Vec::new(),
-            Self::Restart => Rollout::new().all_at_once(true).work().rules(),
+            Self::Restart => RestartStatefulSet::new().all_at_once(true).work().rules(),
             Self::Replace => replace::rules(),
             Self::Refresh => refresh().rules(),
         }

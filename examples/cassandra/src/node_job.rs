@@ -4,8 +4,9 @@ use std::time::{Duration, Instant};
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
+use kube_tasks::executors::Handle;
 use kube_tasks::http::{ErrorKind, PodHttp, Request};
-use kube_tasks::{Attempt, Error, Handle, Outcome, PodExecutor, Result, Work, async_trait};
+use kube_tasks::{Attempt, Error, Outcome, PodExecutor, Result, Work, async_trait};
 use serde_json::{Value, json};
 
 use crate::crd::{Args, given};
@@ -95,7 +96,7 @@ impl Call {
     async fn look(&self, pod: &Pod) -> Result<bool> {
         let has_feature = has_feature(&self.http, pod, self.operation.feature).await?;
         if is_drained(&self.http, pod).await? {
-            return Err(Error::transient(DRAINED));
+            return Err(Error::possible_effect(DRAINED));
         }
         Ok(has_feature)
     }
@@ -103,7 +104,7 @@ impl Call {
     /// What the node's word that it has done the work is worth.
     async fn confirm(&self, pod: &Pod) -> Result<Outcome> {
         Ok(if is_drained(&self.http, pod).await? {
-            Outcome::Lost(format!("the work may not have been done: {DRAINED}"))
+            Outcome::Unknown(format!("the work may not have been done: {DRAINED}"))
         } else {
             Outcome::Succeeded
         })
@@ -121,7 +122,7 @@ impl PodExecutor for Call {
             (Ok(false), None) => {
                 return Err(Error::terminal(format!("the node lacks the feature {feature}")));
             }
-            (Err(error), _) if error.kind() == kube_tasks::ErrorKind::Terminal => {
+            (Err(error), _) if error.kind() == kube_tasks::error::ErrorKind::Terminal => {
                 return Err(error);
             }
             (Err(error), _) => return Ok(Outcome::NotStarted(error.to_string())),
@@ -149,7 +150,7 @@ impl PodExecutor for Call {
         match job.trim() {
             // A cleanup of a system keyspace is done at once, with no job.
             job if submits && job != "OK" => Ok(Outcome::Running(Handle::new(job))),
-            _ => self.confirm(pod).await.or_else(|error| Ok(Outcome::Lost(error.to_string()))),
+            _ => self.confirm(pod).await.or_else(|error| Ok(Outcome::Unknown(error.to_string()))),
         }
     }
 
@@ -157,14 +158,14 @@ impl PodExecutor for Call {
         let request = self.http.get(pod, "/api/v0/ops/executor/job").query("job_id", job.id());
         let reply = request.send().await?;
         if reply.status() == 404 {
-            return Ok(Outcome::Lost(format!("the node has forgotten job {}", job.id())));
+            return Ok(Outcome::Unknown(format!("the node has forgotten job {}", job.id())));
         }
         let details: Value = reply.error_for_status()?.json()?;
         let error = details["error"].as_str().unwrap_or("the job failed");
         match details["status"].as_str() {
             Some("WAITING") => Ok(Outcome::Running(job.clone())),
             Some("COMPLETED") => self.confirm(pod).await,
-            Some("ERROR") => Ok(Outcome::Failed(Error::transient(error))),
+            Some("ERROR") => Ok(Outcome::Failed(Error::possible_effect(error))),
             other => Err(Error::unknown(format!("job {} has the status {other:?}", job.id()))),
         }
     }

@@ -7,27 +7,29 @@ use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
+use kube_tasks::executors::DeletePodAndVolumes;
 use kube_tasks::http::PodHttp;
-use kube_tasks::{
-    Attempt, Context, Error, Outcome, PodExecutor, Replace, Result, Work, async_trait, rbac_rule,
-};
+use kube_tasks::rbac::rule;
+use kube_tasks::{Attempt, Context, Error, Outcome, PodExecutor, Result, Work, async_trait};
 use serde_json::{Value, json};
 
 use crate::crd::{CassandraDatacenter, CassandraTask};
 
-/// As many as a [`Replace`] deletes.
+/// As many as a [`DeletePodAndVolumes`] deletes.
 const MOST_CLAIMS: usize = 6;
 
 pub fn rules() -> Vec<PolicyRule> {
     let own = [
-        rbac_rule("apps", &["statefulsets"], &["get"]),
-        rbac_rule("cassandra.datastax.com", &["cassandradatacenters/status"], &["patch"]),
+        rule("apps", &["statefulsets"], &["get"]),
+        rule("cassandra.datastax.com", &["cassandradatacenters/status"], &["patch"]),
     ];
-    Replace::work().rules().into_iter().chain(own).collect()
+    DeletePodAndVolumes::new().work().rules().into_iter().chain(own).collect()
 }
 
 pub fn work(cx: &Context<CassandraTask>, http: PodHttp) -> Work {
-    let work = Work::per_pod(Retire(cx.clone(), http)).repeatable().then(Replace::work());
+    let work = Work::per_pod(Retire(cx.clone(), http))
+        .repeatable()
+        .then(DeletePodAndVolumes::new().work());
     // A new pod is Ready only once its node has joined the ring, whatever its sidecars lack.
     let work = work.settle(Duration::ZERO);
     work.repair().max_in_flight(1).stop_on_failure().attempt_timeout(Duration::from_hours(72))

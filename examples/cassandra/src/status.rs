@@ -2,7 +2,8 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube_tasks::conditions::{self, COMPLETE, Draft, FAILED, RUNNING};
-use kube_tasks::{Conclusion, PodProgress, PodState, Progress, Reason, Recalled, Status};
+use kube_tasks::status::{Conclusion, PodProgress, PodState, Reason};
+use kube_tasks::{Progress, Recalled, Status};
 use serde_json::{Value, json};
 
 use crate::arguments::NO_FILTER;
@@ -26,7 +27,7 @@ impl CassandraTaskStatus {
         let failed = on_pods().map(|pods| pods.failed + if over { pods.unknown } else { 0 });
         self.failed = Some(failed.sum()).filter(|&n| n > 0);
         self.set(progress, RUNNING, !over, "");
-        let refreshing = |job: &kube_tasks::TaskJobProgress<'_>| {
+        let refreshing = |job: &kube_tasks::status::TaskJobProgress<'_>| {
             let asked = job.current && pods.iter().any(|pod| pod.state == PodState::Running);
             job.command == "refresh" && (asked || job.counts.succeeded > 0)
         };

@@ -3,7 +3,9 @@
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::api::ObjectMeta;
-use kube_tasks::{Handle, Inherited, Recalled, annotations};
+use kube_tasks::executors::Handle;
+use kube_tasks::status::Inherited;
+use kube_tasks::{Recalled, annotations};
 use serde::Deserialize;
 
 use crate::crd::{CassandraTask, PodStatus, given};

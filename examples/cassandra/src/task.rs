@@ -4,7 +4,9 @@ use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::ResourceExt;
 use kube::api::ObjectMeta;
-use kube_tasks::{Concurrency, Inherited, Phase, Policy, Recalled, TargetRef, Task, TaskJob};
+use kube_tasks::spec::Concurrency;
+use kube_tasks::status::Inherited;
+use kube_tasks::{Phase, Policy, Recalled, TargetRef, Task, TaskJob};
 
 use crate::crd::{CassandraDatacenter, CassandraTask, CassandraTaskStatus, Job, given};
 use crate::takeover::{self, STATUS_LABEL};

@@ -6,7 +6,7 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::{Client, ResourceExt};
-use kube_tasks::{Probe, ReadyAction};
+use kube_tasks::executors::{Probe, ReadyAction};
 
 use crate::crd::{JobProbe, ReadyActionSpec};
 use crate::job::CONTAINER;

@@ -85,7 +85,7 @@ impl CoherenceJob {
         let phase = match view.state {
             JobState::Gated => return (Phase::Waiting, "StatusQuorum", view.message.clone()),
             JobState::Succeeded => Phase::Completed,
-            JobState::Failed | JobState::Lost => Phase::Failed,
+            JobState::Failed | JobState::Unknown => Phase::Failed,
             JobState::Running if all_ready => Phase::Ready,
             JobState::Running if edited => Phase::RollingUpgrade,
             JobState::Running => Phase::Created,

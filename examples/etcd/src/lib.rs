@@ -7,10 +7,10 @@ use std::{collections::BTreeMap, process::ExitCode, time::Duration};
 
 use k8s_openapi::api::{apps::v1::StatefulSet, core::v1::Pod};
 use kube::{CustomResource, CustomResourceExt, ResourceExt};
+use kube_tasks::choosers::Chooser;
 use kube_tasks::{
-    Attempt, Candidates, Chooser, Command, Context, Controller, Error, Gate, Policy, Result,
-    TargetRef, Task, TaskJob, TaskSpec, TaskStatus, Work, async_trait, http::PodHttp,
-    operator::Operator,
+    Attempt, Candidates, Command, Context, Controller, Error, Gate, Policy, Result, TargetRef,
+    Task, TaskJob, TaskSpec, TaskStatus, Work, async_trait, http::PodHttp, operator::Operator,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -55,7 +55,7 @@ impl Defrag {
         let reply = self.0.post(member, "/v3/maintenance/status").json(&json!({})).send().await?;
         let status: Value = reply.error_for_status()?.json()?;
         if status["leader"].as_str().is_none_or(|leader| leader == "0") {
-            return Err(Error::transient("it has no leader"));
+            return Err(Error::possible_effect("it has no leader"));
         }
         Ok(status)
     }

@@ -17,7 +17,7 @@ use kube::api::{ListParams, Patch, PatchParams};
 use kube::runtime::{self, controller::Action, watcher::Config};
 use kube::{Api, Client, CustomResource, CustomResourceExt, ResourceExt};
 use kube_tasks::runs::{DesiredRun, TaskSync};
-use kube_tasks::{operator::Operator, *};
+use kube_tasks::{error::ErrorKind, operator::Operator, pods::is_ready, *};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -59,7 +59,7 @@ async fn reconcile(db: Arc<Postgres>, shared: Arc<Shared>) -> kube::Result<Actio
     services.patch(&name, &apply, &Patch::Apply(objects::service(&db))).await?;
     let members = ListParams::default().labels(&format!("{}={name}", objects::CLUSTER_LABEL));
     let pods = Api::<Pod>::namespaced(client.clone(), &namespace).list(&members).await?.items;
-    if pods.iter().any(is_available) {
+    if pods.iter().any(is_ready) {
         let maps = Api::<ConfigMap>::namespaced(client.clone(), &namespace);
         maps.patch(&objects::founded_name(&db), &apply, &Patch::Apply(objects::founded(&db)))
             .await?;
@@ -115,7 +115,7 @@ async fn reconcile_all(environment: Environment, runs: TaskSync<Postgres>) -> Re
 /// Runs the operator.
 pub fn main() -> ExitCode {
     // An error with a code is the server's answer, so the statement is not running any more.
-    let answered = |error: &tokio_postgres::Error| error.code().map(|_| ErrorKind::Transient);
+    let answered = |error: &tokio_postgres::Error| error.code().map(|_| ErrorKind::PossibleEffect);
     let commands = Controller::new().classify(answered).command("roll", roll::RollOut);
     let (runs, engine) = TaskSync::new(commands.command("backup", backup::BackUp));
     Operator::new(NAME)

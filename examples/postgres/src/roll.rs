@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::{core::v1::Pod, rbac::v1::PolicyRule};
 use kube::ResourceExt;
-use kube_tasks::{runs::Run, *};
+use kube_tasks::{executors::Handle, pods::is_ready, runs::Run, *};
 
 use crate::server::{Servers, Survey, primary};
 
@@ -20,7 +20,7 @@ impl Command<Run> for RollOut {
 
     async fn work(&self, cx: &Context<Run>, (): ()) -> Result<Work> {
         let db = Servers::of(cx).await?;
-        let promote = Work::per_pod(executor_fn(db.with(promote))).named("promote");
+        let promote = Work::per_pod(db.with(promote)).named("promote");
         let note_role = Work::per_pod(db.with(note_role)).named("note role").stores(LEADS);
         let demote = Work::per_pod(Demote(db.clone())).named("demote").disruptive();
         let switchover = note_role.then(demote).then(promote.clone()).repeatable();
@@ -32,7 +32,7 @@ impl Command<Run> for RollOut {
 
     async fn gate(&self, cx: &Context<Run>, (): &(), next: Option<&Pod>) -> Result<Gate> {
         // A pod that is broken serves nobody, and may be what the others wait for.
-        if next.is_some_and(|pod| !is_available(pod)) {
+        if next.is_some_and(|pod| !is_ready(pod)) {
             return Ok(Gate::open());
         }
         let survey = Servers::of(cx).await?.survey(cx.pods()).await;
@@ -65,7 +65,7 @@ async fn primary_last(db: Servers, pods: Candidates) -> Result<Candidates> {
 /// A pod that is not Ready and does not answer leads nobody.
 async fn leads(db: &Servers, pod: &Pod) -> Result<bool> {
     let state = db.state(pod).await.map(|state| state.is_primary);
-    state.or_else(|error| if is_available(pod) { Err(error) } else { Ok(false) })
+    state.or_else(|error| if is_ready(pod) { Err(error) } else { Ok(false) })
 }
 
 async fn note_role(db: Servers, pod: Pod, attempt: Attempt) -> Result<()> {
@@ -118,5 +118,9 @@ async fn promote(db: Servers, old: Pod, attempt: Attempt) -> Result<Outcome> {
     let heir = pods.iter().max_by_key(|pod| (lsn(pod), pod.name_any() != old.name_any()));
     let done =
         db.connect(heir.unwrap_or(&old)).await?.query_one("SELECT pg_promote()", &[]).await?;
-    if done.try_get(0)? { Ok(Outcome::Succeeded) } else { Err(Error::transient("it is slow")) }
+    if done.try_get(0)? {
+        Ok(Outcome::Succeeded)
+    } else {
+        Err(Error::possible_effect("it is slow"))
+    }
 }

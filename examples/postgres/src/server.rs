@@ -5,7 +5,8 @@ use std::{collections::BTreeMap, time::Duration};
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::{Pod, Secret};
 use kube::ResourceExt;
-use kube_tasks::{Attempt, Context, Error, Result, pod_address, runs::Run};
+use kube_tasks::pods::pod_address;
+use kube_tasks::{Attempt, Context, Error, Result, runs::Run};
 use tokio_postgres::{Client, Config, NoTls, types::PgLsn};
 
 #[derive(Clone)]

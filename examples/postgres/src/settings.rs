@@ -1,7 +1,7 @@
 //! Settings that a roll cannot apply.
 
 use k8s_openapi::api::core::v1::Pod;
-use kube_tasks::is_available;
+use kube_tasks::pods::is_ready;
 
 /// A replica does not start with less of these than its primary has. With their defaults.
 const SIZES: [(&str, u32); 5] = [
@@ -14,7 +14,7 @@ const SIZES: [(&str, u32); 5] = [
 
 /// Why the replicas could not start with the server arguments `wanted`.
 pub fn refusal(wanted: &[String], pods: &[Pod]) -> Option<String> {
-    let serving = pods.iter().filter(|pod| is_available(pod));
+    let serving = pods.iter().filter(|pod| is_ready(pod));
     let running = serving.filter_map(|pod| pod.spec.as_ref()?.containers.first());
     SIZES.into_iter().find_map(|size| {
         // No member that serves has less than the primary, so a raise that failed can be undone.

@@ -1,7 +1,7 @@
 //! A success names the pods that should have had the work and did not, and no others.
 
 use kube_tasks::annotations::{PAUSED, SKIP};
-use kube_tasks::{Outcome, Work, executor_fn};
+use kube_tasks::{Outcome, Work};
 use kube_tasks_testkit::eventually;
 use serde_json::json;
 
@@ -29,14 +29,14 @@ async fn a_job_whose_pods_the_cluster_has_all_taken_away_fails() {
 #[tokio::test]
 async fn pods_that_a_filter_or_a_handler_leaves_out_are_not_named_and_one_that_a_person_skips_is() {
     let scene = Scene::new(4).await;
-    let witness = executor_fn(|pod, _| async move {
+    let witness = |pod: k8s_openapi::api::core::v1::Pod, _: kube_tasks::Attempt| async move {
         let is_witness = pod.metadata.name.as_deref() == Some("db-1");
         Ok(if is_witness {
             Outcome::Skipped("it holds no data".into())
         } else {
             Outcome::Succeeded
         })
-    });
+    };
     let _operator = scene.run(Work::per_pod(witness));
     let job = json!({"command": "work", "pods": {"names": ["db-0", "db-1", "db-2"]}});
     scene.submit_annotated("t", json!({"jobs": [job]}), json!({SKIP: "db-2"})).await;

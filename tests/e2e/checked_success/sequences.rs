@@ -1,14 +1,12 @@
 //! What is said of one part of a sequence holds for that part, and work runs once.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::{CustomResource, CustomResourceExt};
+use kube_tasks::pods::SelectedPods;
 use kube_tasks::{
-    Attempt, Choose, Controller, Error, Phase, RetryPolicy, SelectedPods, TargetRef, Task, TaskJob,
-    TaskStatus, Work,
+    Attempt, Controller, Error, Phase, RetryPolicy, TargetRef, Task, TaskJob, TaskStatus, Work,
 };
 use kube_tasks_testkit::eventually;
 use serde_json::json;
@@ -48,7 +46,7 @@ async fn each_step_keeps_its_own_timeout() {
     let scene = Scene::new(1).await;
     let hangs = Work::per_pod(|_, attempt: Attempt| async move {
         attempt.stop_requested().await;
-        Err(Error::terminal("stopped"))
+        Err::<(), _>(Error::terminal("stopped"))
     });
     let _operator =
         scene.run(hangs.attempt_timeout(Duration::from_secs(1)).then(scene.receiver.blocking()));
@@ -59,32 +57,12 @@ async fn each_step_keeps_its_own_timeout() {
 #[tokio::test]
 async fn each_step_keeps_its_own_retry_policy() {
     let (scene, once) = (Scene::new(1).await, Receiver::default());
-    once.fail("db-0", Error::retryable("no"));
+    once.fail("db-0", Error::no_effect("no"));
     let eager = scene.receiver.blocking().retry(RetryPolicy::exponential(5, Duration::ZERO));
     let _operator = scene.run(eager.then(once.blocking().retry(RetryPolicy::never())));
     scene.submit("t", json!({})).await;
     scene.failed("t", "WorkFailed").await;
     assert_eq!(once.started_count(), 1);
-}
-
-#[tokio::test]
-async fn work_that_a_crash_hides_is_unknown_even_if_the_question_then_picks_the_other_executor() {
-    let (scene, polled) = (Scene::new(1).await, Receiver::default());
-    let upgraded = Arc::new(AtomicBool::new(false));
-    let has_jobs = upgraded.clone();
-    let question = move |_| std::future::ready(Ok(has_jobs.load(Ordering::SeqCst)));
-    let work =
-        Work::per_pod(Choose::new(question, polled.clone(), scene.receiver.blocking_executor()));
-    scene.receiver.hold(&["db-0"]);
-    let operator = scene.run(work.clone());
-    scene.submit("t", json!({})).await;
-    scene.receiver.until_started(1).await;
-    operator.kill();
-    upgraded.store(true, Ordering::SeqCst);
-    let _operator = scene.run(work);
-    let status =
-        scene.until("t", |it| matches!(it.phase, Some(Phase::Blocked | Phase::Succeeded))).await;
-    assert_eq!((status.phase, polled.started_count()), (Some(Phase::Blocked), 0));
 }
 
 #[derive(

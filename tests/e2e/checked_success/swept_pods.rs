@@ -33,7 +33,8 @@ async fn a_job_whose_succeeded_pod_is_swept_away_at_once_has_succeeded() {
 async fn a_pods_job_whose_succeeded_pod_is_swept_away_at_once_has_succeeded() {
     let scene = Scene::new(3).await;
     let spec = json!({"template": {"spec": {"containers": [{"name": "work", "image": "work"}]}}});
-    let run = kube_tasks::RunJob::new(move |_| serde_json::from_value(spec.clone()).unwrap());
+    let run =
+        kube_tasks::executors::RunJob::new(move |_| serde_json::from_value(spec.clone()).unwrap());
     let _operator = scene.run(Work::per_pod(run));
     scene.submit("t", json!({"timeouts": {"unknown": "2s"}})).await;
     let pods = scene.namespace.api::<Pod>();

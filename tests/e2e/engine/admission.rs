@@ -3,7 +3,8 @@
 use k8s_openapi::api::apps::v1::StatefulSet;
 use kube::api::Patch;
 use kube::{CustomResource, CustomResourceExt};
-use kube_tasks::{Controller, PodState, TargetRef, Task, TaskJob, TaskStatus};
+use kube_tasks::status::PodState;
+use kube_tasks::{Controller, TargetRef, Task, TaskJob, TaskStatus};
 use kube_tasks_testkit::{Fault, eventually};
 use serde_json::json;
 

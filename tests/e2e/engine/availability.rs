@@ -5,7 +5,8 @@ use std::time::Duration;
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
-use kube_tasks::{Replace, Restart, Rollout};
+use kube_tasks::Restart;
+use kube_tasks::executors::{DeletePodAndVolumes, RestartStatefulSet};
 use kube_tasks_testkit::{Fault, Request, Verb};
 use serde_json::{Value, json};
 
@@ -27,7 +28,7 @@ async fn slow_to_trust(management: Management) -> Scene {
 
 #[tokio::test]
 async fn a_successor_that_crashes_within_min_ready_seconds_is_the_only_pod_lost() {
-    let works = || [Restart::work(), Replace::work()];
+    let works = || [Restart::new().work(), DeletePodAndVolumes::new().work()];
     let cases = Management::BOTH.into_iter().flat_map(|policy| works().map(|work| (policy, work)));
     join_all(cases.map(async |(management, work)| {
         let scene = slow_to_trust(management).await;
@@ -55,7 +56,7 @@ async fn a_restart_gives_each_successor_its_min_ready_seconds() {
     join_all(Management::BOTH.map(async |management| {
         let scene = Scene::managed(2, management).await;
         scene.edit_set("db", json!({"minReadySeconds": 3})).await;
-        let _operator = scene.run(Restart::work());
+        let _operator = scene.run(Restart::new().work());
         scene.submit("t", json!({})).await;
         let ended = scene.succeeded("t").await.completion_time.unwrap().0;
 
@@ -76,7 +77,7 @@ async fn a_rollout_is_not_done_before_its_last_pod_is_available() {
     let scene = Scene::managed(1, Management::OrderedReady).await;
     scene.mark_long_ready("db-0").await;
     scene.edit_set("db", json!({"minReadySeconds": 3600})).await;
-    let _operator = scene.run(Rollout::new().work());
+    let _operator = scene.run(RestartStatefulSet::new().work());
     scene.submit("t", json!({"timeouts": {"attempt": "3s", "grace": "0s"}})).await;
     assert!(scene.until_waiting("t", "OutcomeUnknown").await.contains("timed out"));
 }
@@ -87,7 +88,7 @@ async fn the_budget_is_checked_again_before_a_later_step_that_disrupts_and_befor
         let scene = Scene::managed(3, management).await;
         let (call, successor) = (|| scene.receiver.blocking(), scene.namespace.pod("db-0"));
         scene.receiver.hold(&["db-0"]);
-        let _operator = scene.run(call().then(Restart::work()).then(call()));
+        let _operator = scene.run(call().then(Restart::new().work()).then(call()));
         scene.submit("t", json!({"jobs": on("db-0")})).await;
         scene.receiver.until_started(1).await;
         scene.namespace.pod("db-1").hold_unready().await.unwrap();
@@ -108,7 +109,7 @@ async fn the_budget_is_checked_again_before_a_later_step_that_disrupts_and_befor
 
 #[tokio::test]
 async fn a_pod_that_an_ordered_set_would_not_bring_back_is_left_alone() {
-    join_all([Restart::work(), Replace::work()].map(async |work| {
+    join_all([Restart::new().work(), DeletePodAndVolumes::new().work()].map(async |work| {
         let scene = Scene::managed(3, Management::OrderedReady).await;
         let before = scene.uids().await;
         scene.namespace.pod("db-0").hold_unready().await.unwrap();
@@ -127,7 +128,7 @@ async fn a_pod_that_an_ordered_set_would_not_bring_back_is_left_alone() {
 async fn a_parallel_set_may_lose_a_pod_beside_a_lower_one_within_the_budget() {
     let scene = Scene::managed(3, Management::Parallel).await;
     scene.namespace.pod("db-0").hold_unready().await.unwrap();
-    let _operator = scene.run(Restart::work());
+    let _operator = scene.run(Restart::new().work());
     scene.submit("t", json!({"maxUnavailable": 2, "jobs": on("db-2")})).await;
     scene.succeeded("t").await;
     assert_eq!(scene.evicted(), ["db-2"]);
@@ -137,7 +138,7 @@ async fn a_parallel_set_may_lose_a_pod_beside_a_lower_one_within_the_budget() {
 async fn a_successor_that_is_not_created_shows_as_stuck() {
     let scene = Scene::managed(3, Management::OrderedReady).await;
     scene.namespace.pod("db-2").linger().await.unwrap();
-    let _operator = scene.run(Restart::work());
+    let _operator = scene.run(Restart::new().work());
     scene.submit("t", json!({"jobs": on("db-2")})).await;
     scene.until_evicted(1).await;
     scene.namespace.pod("db-0").hold_unready().await.unwrap();
@@ -152,7 +153,7 @@ async fn a_repair_takes_the_broken_pod_first() {
     join_all(Management::BOTH.map(async |management| {
         let scene = Scene::managed(3, management).await;
         scene.namespace.pod("db-2").hold_unready().await.unwrap();
-        let _operator = scene.run(Restart::work().repair());
+        let _operator = scene.run(Restart::new().work().repair());
         scene.submit("t", json!({})).await;
         scene.succeeded("t").await;
         assert_eq!(crate::runs::roll::removed(&scene), ["delete db-2", "evict db-0", "evict db-1"]);
@@ -167,7 +168,7 @@ async fn a_restart_waits_while_the_sets_own_controller_rolls_it() {
         scene.namespace.pod("db-4").hold_future_unready().await.unwrap();
         let stamp = json!({"annotations": {"kubectl.kubernetes.io/restartedAt": "now"}});
         scene.edit_set("db", json!({"template": {"metadata": stamp}})).await;
-        let _operator = scene.run(Restart::work());
+        let _operator = scene.run(Restart::new().work());
         // The budget alone would allow it.
         scene.submit("t", json!({"maxUnavailable": 2, "jobs": on("db-0")})).await;
         let why = scene.until_waiting("t", "PodsUnavailable").await;
@@ -183,7 +184,7 @@ async fn a_webhooks_denial_is_a_wait_and_the_pod_that_it_replaces_counts_as_rest
     join_all([500, 429, 400].map(async |code| {
         let scene = Scene::managed(1, Management::OrderedReady).await;
         let _webhook = Webhook::deny_evictions(&scene.namespace, "db-0", code).await;
-        let _operator = scene.run(Restart::work());
+        let _operator = scene.run(Restart::new().work());
         scene.submit("t", json!({"retries": 0})).await;
         assert!(scene.until_waiting("t", "Refused").await.contains("will move this pod"));
         scene.replace_pod("db-0").await;
@@ -205,7 +206,7 @@ async fn two_budgets_on_one_pod_fail_its_restart_at_once() {
     let scene = Scene::new(1).await;
     add_budget(&scene, "a", 0).await;
     add_budget(&scene, "b", 0).await;
-    let _operator = scene.run(Restart::work());
+    let _operator = scene.run(Restart::new().work());
     scene.submit("t", json!({})).await;
     assert!(scene.failed("t", "WorkFailed").await.contains("more than one PodDisruptionBudget"));
 }
@@ -214,7 +215,7 @@ async fn two_budgets_on_one_pod_fail_its_restart_at_once() {
 async fn a_dry_run_names_a_budget_that_allows_no_eviction() {
     let scene = Scene::new(2).await;
     add_budget(&scene, "keep-all", 2).await;
-    let _operator = scene.run(Restart::work());
+    let _operator = scene.run(Restart::new().work());
     scene.submit("t", json!({"dryRun": true})).await;
     let report = condition(&scene.ended("t").await, "Complete").message.clone();
     assert!(report.contains("blocked now") && report.contains("Budget keep-all"), "{report}");
@@ -227,14 +228,14 @@ async fn a_replacement_that_a_crash_held_up_checks_the_budget_again_before_it_de
     // The handle is stored, and no poll gets to read the pod.
     let reads_a_pod = |request: &Request| request.resource == "pods" && request.verb == Verb::Get;
     scene.proxy.intercept(move |r| if reads_a_pod(r) { Fault::refuse(500) } else { Fault::pass() });
-    let operator = scene.run(Replace::work());
+    let operator = scene.run(DeletePodAndVolumes::new().work());
     scene.submit("t", json!({})).await;
     scene.until_waiting("t", "PollFailing").await;
     operator.kill();
     scene.proxy.pass_all();
     scene.namespace.pod("db-1").hold_unready().await.unwrap();
 
-    let _operator = scene.run(Replace::work());
+    let _operator = scene.run(DeletePodAndVolumes::new().work());
     assert!(scene.until_waiting("t", "PodsUnavailable").await.contains("db-1"));
     assert_eq!(scene.uids().await, before);
     scene.namespace.pod("db-1").release().await.unwrap();

@@ -2,9 +2,10 @@
 
 use k8s_openapi::api::core::v1::{Namespace, Pod};
 use kube::{Api, ResourceExt};
+use kube_tasks::executors::Handle;
+use kube_tasks::status::PodState;
 use kube_tasks::{
-    Attempt, Error, Handle, Outcome, Phase, PodExecutor, PodState, Result, Work, annotations,
-    async_trait,
+    Attempt, Error, Outcome, Phase, PodExecutor, Result, Work, annotations, async_trait,
 };
 use kube_tasks_testkit::{Verb, eventually};
 use serde_json::json;
@@ -103,7 +104,7 @@ impl PodExecutor for Cancellable {
 
     async fn cancel(&self, _: &Pod, _: &Attempt, _: &Handle) -> Result<Outcome> {
         self.0.record("cancel");
-        Ok(Outcome::Failed(Error::retryable("stopped")))
+        Ok(Outcome::Failed(Error::no_effect("stopped")))
     }
 }
 
@@ -116,7 +117,7 @@ async fn deleting_a_task_cancels_what_its_executor_can_cancel() {
                 receiver.record("start");
                 attempt.stop_requested().await;
                 receiver.record("cancel");
-                Err(Error::retryable("stopped"))
+                Err::<(), _>(Error::no_effect("stopped"))
             }
         })
     };

@@ -3,7 +3,8 @@
 use futures::future::join_all;
 use k8s_openapi::api::apps::v1::StatefulSet;
 use kube::api::Patch;
-use kube_tasks::{Replace, Restart, Rollout, annotations};
+use kube_tasks::executors::{DeletePodAndVolumes, RestartStatefulSet};
+use kube_tasks::{Restart, annotations};
 use kube_tasks_testkit::eventually;
 use serde_json::json;
 
@@ -11,7 +12,7 @@ use crate::harness::{Fleet, Management, Scene, condition};
 
 #[tokio::test]
 async fn a_pod_that_its_set_sheds_during_its_replacement_is_skipped() {
-    let works = || [Restart::work(), Replace::work()];
+    let works = || [Restart::new().work(), DeletePodAndVolumes::new().work()];
     let cases = Management::BOTH.into_iter().flat_map(|policy| works().map(|work| (policy, work)));
     join_all(cases.map(async |(management, work)| {
         let scene = Scene::managed(3, management).await;
@@ -36,7 +37,7 @@ async fn a_rollout_goes_on_when_a_set_that_is_still_to_come_shrinks() {
     scene.add_set("y", 2, "b").await;
     let before = scene.uids().await;
     scene.namespace.pod("x-0").hold_future_unready().await.unwrap();
-    let _operator = scene.run(Rollout::new().work());
+    let _operator = scene.run(RestartStatefulSet::new().work());
     scene.submit("t", json!({})).await;
     scene.until_replaced("x-0", &before["x-0"]).await;
     scene.edit_set("y", json!({"replicas": 1})).await;

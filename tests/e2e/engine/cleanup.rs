@@ -6,9 +6,11 @@ use std::sync::{Arc, Mutex};
 use futures::FutureExt;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
+use kube_tasks::executors::Handle;
+use kube_tasks::status::PodState;
 use kube_tasks::{
-    Attempt, Controller, Error, Handle, Outcome, PodExecutor, PodState, Result, ValueKey, Work,
-    annotations, async_trait,
+    Attempt, Controller, Error, Outcome, PodExecutor, Result, ValueKey, Work, annotations,
+    async_trait,
 };
 use kube_tasks_testkit::{CrashSweep, Promises};
 use serde_json::json;
@@ -100,7 +102,7 @@ async fn sweep(pods: u16, work: impl Fn(&Scene) -> Work, story: impl AsyncFn(&Sc
 
 #[tokio::test]
 async fn work_that_always_fails_has_one_pod_drained_at_a_time_and_none_in_the_end() {
-    let fails = |_: Pod, _: Attempt| async { Err(Error::terminal("disk is full")) };
+    let fails = |_: Pod, _: Attempt| async { Err::<(), _>(Error::terminal("disk is full")) };
     let story = async |scene: &Scene| {
         scene.submit("t", json!({"stopAfterFailures": 0, "maxInFlight": 2})).await;
         let message = scene.failed("t", "WorkFailed").await;
@@ -143,7 +145,7 @@ async fn a_deletion_undrains() {
 async fn cleanup_that_is_given_up_is_named_in_status_and_in_a_warning() {
     let scene = Scene::new(2).await;
     let promises = Promises::check(&scene.proxy, [&scene.namespace]);
-    let undrain = |_: Pod, _: Attempt| async { Err(Error::terminal("no route")) };
+    let undrain = |_: Pod, _: Attempt| async { Err::<(), _>(Error::terminal("no route")) };
     let _operator =
         scene.run(scene.receiver.blocking().finally(Work::per_pod(undrain).named("undrain")));
     scene.submit("t", json!({"stopAfterFailures": 0, "timeouts": {"cleanup": "1s"}})).await;

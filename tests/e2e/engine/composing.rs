@@ -3,15 +3,18 @@
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::{Api, ResourceExt};
+use kube_tasks::error::ErrorKind;
+use kube_tasks::executors::{Delegate, Handle, RestartStatefulSet};
 use kube_tasks::operator::Runnable;
+use kube_tasks::rbac::rule;
+use kube_tasks::store::{AnnotationLedger, LedgerStore, Saved, StoredLedger, TaskObject};
 use kube_tasks::{
-    AnnotationLedger, Attempt, Choose, Command, Context, Controller, Delegate, Error, ErrorKind,
-    Handle, LedgerStore, Outcome, PodExecutor, Restart, Result, Rollout, Saved, StoredLedger,
-    TaskObject, ValueKey, Work, annotations, async_trait, executor_fn, rbac_rule,
+    Attempt, Command, Context, Controller, Error, Outcome, PodExecutor, Restart, Result, ValueKey,
+    Work, annotations, async_trait,
 };
 use serde_json::json;
 
-use crate::harness::{Chore, Receiver, Scene};
+use crate::harness::{Chore, Scene};
 
 const EPOCH: ValueKey<u32> = ValueKey::per_task("epoch");
 const CHECKSUM: ValueKey<String> = ValueKey::per_pod("checksum").kept().max_bytes(16);
@@ -103,26 +106,24 @@ async fn assert_replaces_within_the_budget(scene: &Scene, work: Work) {
     scene.namespace.pod("db-1").release().await.unwrap();
     scene.succeeded("t").await;
     for pod in scene.namespace.api::<Pod>().list(&Default::default()).await.unwrap() {
-        assert!(kube_tasks::is_available(&pod) && pod.uid().unwrap() != before[&pod.name_any()]);
+        assert!(kube_tasks::pods::is_ready(&pod) && pod.uid().unwrap() != before[&pod.name_any()]);
     }
 }
 
 #[tokio::test]
-async fn a_chosen_restart_is_disruptive_and_by_deletion_passes_a_budget_of_zero() {
+async fn a_restart_is_disruptive_and_by_deletion_passes_a_budget_of_zero() {
     let scene = Scene::new(2).await;
     forbid_evictions(&scene).await;
-    let restart =
-        Choose::new(|_| async { Ok(true) }, Restart::new().by_deletion(), Receiver::default());
-    assert_replaces_within_the_budget(&scene, Work::per_pod(restart)).await;
+    assert_replaces_within_the_budget(&scene, Restart::new().by_deletion().work()).await;
 }
 
 #[tokio::test]
-async fn a_chosen_eviction_obeys_the_budget_that_the_other_choice_would_pass() {
+async fn an_eviction_obeys_the_budget_that_a_later_deletion_would_pass() {
     let scene = Scene::new(2).await;
     forbid_evictions(&scene).await;
     let passing = Restart::new().by_deletion();
     let drain = scene.receiver.blocking().disruptive();
-    let restart = Work::per_pod(Choose::new(|_| async { Ok(false) }, passing, Restart::new()));
+    let restart = Restart::new().work().then(passing.work());
     let _operator = scene.run(drain.then(restart));
     scene.submit("t", json!({})).await;
     assert!(scene.until_waiting("t", "Refused").await.contains("disruption budget"));
@@ -133,10 +134,10 @@ async fn a_chosen_eviction_obeys_the_budget_that_the_other_choice_would_pass() {
 async fn work_of_ones_own_that_replaces_its_pod_waits_for_the_successor() {
     let scene = Scene::new(2).await;
     let shut_down = |pod: Pod, attempt: Attempt| async move {
-        assert!(attempt.pods().await?.iter().all(kube_tasks::is_available));
+        assert!(attempt.pods().await?.iter().all(kube_tasks::pods::is_ready));
         let pods = Api::<Pod>::namespaced(attempt.client().clone(), &pod.namespace().unwrap());
         pods.delete(&pod.name_any(), &Default::default()).await?;
-        Err(Error::unknown("the connection was reset"))
+        Err::<(), _>(Error::unknown("the connection was reset"))
     };
     assert_replaces_within_the_budget(&scene, Work::per_pod(shut_down).replaces_pod()).await;
 }
@@ -159,7 +160,8 @@ impl PodExecutor for Forgetful {
 async fn a_built_in_refuses_to_run_where_the_engine_has_made_no_room_for_it() {
     let scene = Scene::new(1).await;
     let controller = Controller::new().command("restart", Work::per_pod(Forgetful(Restart::new())));
-    let _operator = scene.start(controller.command("roll", Work::per_pod(Rollout::new())));
+    let _operator =
+        scene.start(controller.command("roll", Work::per_pod(RestartStatefulSet::new())));
     for (job, cure) in [("restart", "PodExecutor::impact"), ("roll", "Work::per_set")] {
         scene.submit(job, json!({"jobs": [{"command": job}]})).await;
         assert!(scene.failed(job, "WorkFailed").await.contains(cure));
@@ -181,13 +183,13 @@ impl std::error::Error for DriverError {}
 #[tokio::test]
 async fn an_error_that_is_classified_once_is_retried_and_a_closure_can_skip() {
     let scene = Scene::new(1).await;
-    let work = Work::per_pod(executor_fn(|_, attempt| async move {
+    let work = Work::per_pod(|_: Pod, attempt: Attempt| async move {
         if attempt.number() == 1 {
             Err(DriverError)?;
         }
         Ok(Outcome::Skipped("nothing to do".into()))
-    }));
-    let controller = Controller::new().classify(|DriverError| Some(ErrorKind::Retryable));
+    });
+    let controller = Controller::new().classify(|DriverError| Some(ErrorKind::NoEffect));
     let _operator = scene.start(controller.command("work", work));
     scene.submit("t", json!({"retryDelay": "10ms"})).await;
     let pod = scene.succeeded("t").await.pods.remove(0);
@@ -237,10 +239,10 @@ async fn a_store_can_wrap_the_default_one() {
 #[test]
 fn a_controller_gathers_the_rights_of_its_executors() {
     let plain = Controller::<Chore>::new().rules();
-    let controller = Controller::<Chore>::new().command("restart", Restart::work());
+    let controller = Controller::<Chore>::new().command("restart", Restart::new().work());
     let mut rules = controller.command("rotate", Work::once(Delegate::new("a", "b"))).rules();
     rules.retain(|rule| !plain.contains(rule));
-    let on_target = rbac_rule("test.kube-tasks.io", &["fleets"], &["patch"]);
-    let evicts = rbac_rule("", &["pods/eviction"], &["create"]);
-    assert_eq!(rules, [on_target, rbac_rule("", &["pods"], &["get", "patch", "delete"]), evicts]);
+    let on_target = rule("test.kube-tasks.io", &["fleets"], &["patch"]);
+    let evicts = rule("", &["pods/eviction"], &["create"]);
+    assert_eq!(rules, [on_target, rule("", &["pods"], &["get", "patch", "delete"]), evicts]);
 }

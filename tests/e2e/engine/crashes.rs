@@ -166,7 +166,7 @@ async fn the_first_process_carries_on_when_the_second_has_gone() {
     scene.submit("t", json!({})).await;
     scene
         .until("t", |status| {
-            status.pods.iter().any(|pod| pod.state == kube_tasks::PodState::Running)
+            status.pods.iter().any(|pod| pod.state == kube_tasks::status::PodState::Running)
         })
         .await;
     let stored =

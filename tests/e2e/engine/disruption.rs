@@ -5,7 +5,8 @@ use std::time::Duration;
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::api::Patch;
-use kube_tasks::{Restart, Rollout};
+use kube_tasks::Restart;
+use kube_tasks::executors::RestartStatefulSet;
 use kube_tasks_testkit::{Fault, eventually};
 use serde_json::json;
 
@@ -16,7 +17,7 @@ async fn no_second_pod_is_touched_while_the_evicted_one_still_looks_ready() {
     let scene = Scene::new(3).await;
     let before = scene.uids().await;
     scene.namespace.pod("db-0").linger().await.unwrap();
-    let _operator = scene.run(Restart::work());
+    let _operator = scene.run(Restart::new().work());
     let greedy = |pod| json!({"concurrencyPolicy": "Allow", "jobs": [{"command": "work", "pods": {"names": pod}}], "maxInFlight": 3});
     scene.submit("a", greedy(json!(["db-0", "db-1"]))).await;
     scene.until_evicted(1).await;
@@ -39,7 +40,7 @@ async fn no_second_pod_is_touched_while_the_evicted_one_still_looks_ready() {
 #[tokio::test]
 async fn an_unrelated_pod_that_is_down_spends_the_budget_whatever_the_cache_says() {
     let scene = Scene::new(3).await;
-    let _operator = scene.run(Restart::work());
+    let _operator = scene.run(Restart::new().work());
     scene
         .submit_annotated("t", json!({}), json!({ kube_tasks::annotations::PAUSED: "true" }))
         .await;
@@ -64,7 +65,7 @@ async fn an_unrelated_pod_that_is_down_spends_the_budget_whatever_the_cache_says
 async fn a_pod_that_recovers_slowly_is_evicted_once_and_stops_the_task() {
     let scene = Scene::new(3).await;
     scene.namespace.pod("db-0").hold_future_unready().await.unwrap();
-    let _operator = scene.run(Restart::work().attempt_timeout(Duration::from_secs(3)));
+    let _operator = scene.run(Restart::new().work().attempt_timeout(Duration::from_secs(3)));
     scene.submit("t", json!({})).await;
 
     let message = scene.failed("t", "WorkFailed").await;
@@ -76,7 +77,7 @@ async fn a_pod_that_recovers_slowly_is_evicted_once_and_stops_the_task() {
 async fn a_repair_restarts_the_pod_that_is_down_and_no_other_beside_it() {
     let scene = Scene::new(3).await;
     scene.namespace.pod("db-1").hold_unready().await.unwrap();
-    let _operator = scene.run(Restart::work().repair());
+    let _operator = scene.run(Restart::new().work().repair());
     let on = |pod| json!({"concurrencyPolicy": "Allow", "jobs": [{"command": "work", "pods": {"names": [pod]}}]});
     scene.submit("healthy", on("db-0")).await;
     scene.until_waiting("healthy", "PodsUnavailable").await;
@@ -93,7 +94,7 @@ async fn a_disruption_budgets_refusal_shows_as_a_wait_and_spends_no_retry() {
     let budgets = scene.namespace.api::<PodDisruptionBudget>();
     let budget = json!({"metadata": {"name": "db"}, "spec": {"minAvailable": 2, "selector": {}}});
     budgets.create(&Default::default(), &serde_json::from_value(budget).unwrap()).await.unwrap();
-    let _operator = scene.run(Restart::work());
+    let _operator = scene.run(Restart::new().work());
     scene.submit("t", json!({"retries": 0})).await;
     assert!(scene.until_waiting("t", "Refused").await.contains("disruption budget"));
     assert!(scene.evicted().is_empty());
@@ -113,7 +114,7 @@ async fn an_eviction_whose_reply_is_lost_is_not_repeated() {
     scene.proxy.intercept(
         |request| if is_eviction(request) { Fault::lose_reply() } else { Fault::pass() },
     );
-    let _operator = scene.run(Restart::work());
+    let _operator = scene.run(Restart::new().work());
     scene.submit("t", json!({})).await;
 
     scene.succeeded("t").await;
@@ -125,7 +126,7 @@ async fn an_eviction_whose_reply_is_lost_is_not_repeated() {
 async fn a_sequence_resumes_at_its_step_after_a_crash() {
     let scene = Scene::new(2).await;
     let (drain, verify) = (Receiver::default(), Receiver::default());
-    let sequence = || drain.blocking().then(Restart::work()).then(verify.polled());
+    let sequence = || drain.blocking().then(Restart::new().work()).then(verify.polled());
     scene.namespace.pod("db-0").linger().await.unwrap();
     let operator = scene.run(sequence());
     scene.submit("t", json!({})).await;
@@ -148,7 +149,7 @@ async fn sets_roll_one_at_a_time_and_once_each_across_a_crash() {
     scene.add_set("y", 2, "b").await;
     let (before, sets) = (scene.uids().await, scene.namespace.api::<StatefulSet>());
     scene.namespace.pod("x-0").hold_future_unready().await.unwrap();
-    let operator = scene.run(Rollout::new().work());
+    let operator = scene.run(RestartStatefulSet::new().work());
     scene.submit("dry", json!({"dryRun": true})).await;
     let report = crate::harness::condition(&scene.ended("dry").await, "Complete").message.clone();
     assert!(
@@ -163,7 +164,7 @@ async fn sets_roll_one_at_a_time_and_once_each_across_a_crash() {
     operator.kill();
     assert_eq!(sets.get("y").await.unwrap().metadata.generation, Some(1));
 
-    let _operator = scene.run(Rollout::new().work());
+    let _operator = scene.run(RestartStatefulSet::new().work());
     scene.namespace.pod("x-0").release().await.unwrap();
     assert_eq!(scene.succeeded("t").await.progress.as_deref(), Some("4/4"));
     assert!(scene.uids().await.iter().all(|(name, uid)| before[name] != *uid));
@@ -177,7 +178,7 @@ async fn a_rollout_that_is_undone_is_no_success() {
     let scene = Scene::new(2).await;
     let (before, sets) = (scene.uids().await, scene.namespace.api::<StatefulSet>());
     scene.namespace.pod("db-1").hold_future_unready().await.unwrap();
-    let _operator = scene.run(Rollout::new().work());
+    let _operator = scene.run(RestartStatefulSet::new().work());
     scene.submit("t", json!({})).await;
     let replaced =
         || async { scene.uids().await.remove("db-1").filter(|uid| *uid != before["db-1"]) };
@@ -211,7 +212,7 @@ async fn replacing_a_pod_spares_a_claim_that_the_set_shares() {
     let set = serde_json::from_value::<StatefulSet>(set).unwrap();
     scene.namespace.api().create(&Default::default(), &set).await.unwrap();
     scene.namespace.pod("db-0").ready().await.unwrap();
-    let _operator = scene.run(kube_tasks::Replace::work());
+    let _operator = scene.run(kube_tasks::executors::DeletePodAndVolumes::new().work());
     scene.submit("t", json!({})).await;
     scene.succeeded("t").await;
     let deletions = scene
@@ -226,7 +227,7 @@ async fn replacing_a_pod_spares_a_claim_that_the_set_shares() {
 async fn a_rollout_that_could_not_do_what_was_asked_is_refused() {
     let scene = Scene::empty().await;
     scene.namespace.stateful_set("db", 2).label("fleet", "db").on_delete().create().await.unwrap();
-    let _operator = scene.run(Rollout::new().work());
+    let _operator = scene.run(RestartStatefulSet::new().work());
     scene.submit("part", json!({"jobs": [{"command": "work", "pods": {"names": ["db-0"]}}]})).await;
     assert!(scene.failed("part", "InvalidSpec").await.contains("db-1 is left out"));
     scene.submit("whole", json!({})).await;

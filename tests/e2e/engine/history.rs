@@ -3,7 +3,8 @@
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::api::{Patch, PatchParams};
-use kube_tasks::{Attempt, Error, StoredProgress, Work, annotations};
+use kube_tasks::status::StoredProgress;
+use kube_tasks::{Attempt, Error, Work, annotations};
 use kube_tasks_testkit::{Verb, eventually};
 use serde_json::{Value, json};
 
@@ -12,7 +13,7 @@ use crate::kubectl::plugin::Plugin;
 
 async fn flaky(pod: Pod, attempt: Attempt) -> kube_tasks::Result<()> {
     match (pod.name_any().as_str(), attempt.number()) {
-        ("db-0", 1) => Err(Error::retryable("the \u{1b}[31mlock is taken")),
+        ("db-0", 1) => Err(Error::no_effect("the \u{1b}[31mlock is taken")),
         _ => Ok(()),
     }
 }
@@ -97,7 +98,9 @@ async fn attempts_and_brakes_are_logged_and_kept_across_a_restart() {
 async fn the_history_costs_no_write_of_its_own_and_says_when_it_is_cut() {
     let scene = Scene::empty().await;
     scene.add_idle_pods(120).await;
-    let fail = |pod: Pod, _| async move { Err(Error::terminal(pod.name_any() + &"!".repeat(300))) };
+    let fail = |pod: Pod, _| async move {
+        Err::<(), _>(Error::terminal(pod.name_any() + &"!".repeat(300)))
+    };
     let _operator = scene.run(Work::per_pod(fail).repeatable().repair());
     scene.submit("t", json!({"stopAfterFailures": 0, "maxInFlight": 10})).await;
     scene.settled("t").await;

@@ -1,9 +1,11 @@
 //! The after hook and the executor's cancel are owed, whatever happens to the operator.
 
 use k8s_openapi::api::core::v1::Pod;
+use kube_tasks::executors::Handle;
+use kube_tasks::status::Counts;
 use kube_tasks::{
-    Attempt, Command, Context, Controller, Counts, Error, Handle, Outcome, PodExecutor, Result,
-    Work, annotations, async_trait,
+    Attempt, Command, Context, Controller, Error, Outcome, PodExecutor, Result, Work, annotations,
+    async_trait,
 };
 use kube_tasks_testkit::eventually;
 use serde_json::json;
@@ -49,7 +51,9 @@ fn start(scene: &Scene) -> Operator {
 }
 
 async fn until_running(scene: &Scene) {
-    let running = |pod: &kube_tasks::TaskPodStatus| pod.state == kube_tasks::PodState::Running;
+    let running = |pod: &kube_tasks::status::TaskPodStatus| {
+        pod.state == kube_tasks::status::PodState::Running
+    };
     scene.until("t", |status| status.pods.iter().any(running)).await;
 }
 
@@ -74,7 +78,7 @@ async fn a_task_that_was_deleted_during_a_long_downtime_is_cancelled_and_cleaned
 #[tokio::test]
 async fn an_after_hook_outlasts_the_retries_of_the_work() {
     let scene = Scene::new(1).await;
-    (0..2).for_each(|_| scene.receiver.fail("after", Error::transient("no leader")));
+    (0..2).for_each(|_| scene.receiver.fail("after", Error::possible_effect("no leader")));
     let _operator = start(&scene);
     scene.submit("t", json!({"retries": 0})).await;
     until_running(&scene).await;
@@ -86,7 +90,7 @@ async fn an_after_hook_outlasts_the_retries_of_the_work() {
 #[tokio::test]
 async fn an_after_hook_that_is_given_up_is_a_warning_of_its_own() {
     let scene = Scene::new(1).await;
-    (0..100).for_each(|_| scene.receiver.fail("after", Error::transient("no leader")));
+    (0..100).for_each(|_| scene.receiver.fail("after", Error::possible_effect("no leader")));
     let _operator = start(&scene);
     scene.submit("t", json!({"retries": 0, "timeouts": {"hook": "1s"}})).await;
     until_running(&scene).await;

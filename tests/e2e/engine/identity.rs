@@ -90,7 +90,7 @@ async fn a_handle_is_void_once_its_pod_is_replaced() {
     let _operator = scene.run(scene.receiver.polled());
     scene
         .until("t", |status| {
-            status.pods.iter().any(|pod| pod.state == kube_tasks::PodState::Running)
+            status.pods.iter().any(|pod| pod.state == kube_tasks::status::PodState::Running)
         })
         .await;
     scene.replace_pod("db-1").await;

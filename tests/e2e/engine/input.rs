@@ -168,35 +168,6 @@ async fn what_is_over_a_stated_limit_is_refused_with_the_limit() {
     assert_eq!(scene.receiver.started_count(), 0);
 }
 
-/// Puts its argument in the place of the first pod.
-struct Misordered(Receiver);
-
-#[async_trait]
-impl Command<Chore> for Misordered {
-    type Args = FlushArgs;
-
-    async fn work(&self, _: &Context<Chore>, _: FlushArgs) -> Result<Work> {
-        Ok(self.0.blocking())
-    }
-
-    async fn order(&self, _: &Context<Chore>, args: &FlushArgs, pods: &mut [String]) -> Result<()> {
-        pods[0].clone_from(&args.table);
-        Ok(())
-    }
-}
-
-#[tokio::test]
-async fn an_order_that_repeats_or_invents_a_pod_touches_none() {
-    let scene = Scene::new(2).await;
-    let _operator = scene.start(Controller::new().command("m", Misordered(scene.receiver.clone())));
-    for pod in ["db-1", "stranger"] {
-        scene.submit(pod, json!({"jobs": [{"command": "m", "args": {"table": pod}}]})).await;
-        let message = scene.failed(pod, "InvalidSpec").await;
-        assert!(message.contains(&format!("repeats or invents the pod {pod:?}")), "{message}");
-    }
-    assert_eq!(scene.receiver.started_count(), 0);
-}
-
 #[tokio::test]
 async fn a_malformed_field_is_named_though_it_is_flattened() {
     let scene = Scene::empty().await;

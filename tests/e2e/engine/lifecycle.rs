@@ -1,12 +1,15 @@
 //! A task's ordinary life.
 
+use std::cmp::Reverse;
+use std::future::ready;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
+use kube_tasks::status::{Counts, PodState};
 use kube_tasks::{
-    Attempt, Choose, Command, Context, Controller, Counts, Error, PodState, Result, RetryPolicy,
-    Work, async_trait,
+    Attempt, Candidates, Command, Context, Controller, Error, Guard, Result, RetryPolicy, Work,
+    async_trait,
 };
 use serde_json::json;
 
@@ -45,17 +48,17 @@ struct HookedArgs {
 impl Command<Chore> for Hooked {
     type Args = HookedArgs;
 
-    async fn work(&self, _: &Context<Chore>, _: HookedArgs) -> Result<Work> {
-        Ok(self.0.blocking())
-    }
-
-    fn select(&self, _: &Context<Chore>, args: &HookedArgs, pod: &Pod) -> bool {
-        pod.name_any() != args.except
-    }
-
-    async fn order(&self, _: &Context<Chore>, _: &HookedArgs, pods: &mut [String]) -> Result<()> {
-        pods.reverse();
-        Ok(())
+    async fn work(&self, _: &Context<Chore>, args: HookedArgs) -> Result<Work> {
+        let unless_excepted = move |pod: Pod, _| {
+            ready(Ok(if pod.name_any() == args.except {
+                Guard::skip("excepted")
+            } else {
+                Guard::go()
+            }))
+        };
+        let descending =
+            |pods: Candidates| ready(Ok(pods.sort_by_key(|pod| Reverse(pod.name_any()))));
+        Ok(self.0.blocking().guard(unless_excepted).choose_with(descending))
     }
 
     async fn before(&self, _: &Context<Chore>, _: &HookedArgs) -> Result<()> {
@@ -92,7 +95,7 @@ async fn jobs_run_in_order_with_their_hooks_filters_and_own_order() {
     scene.submit("t", json!({ "jobs": jobs })).await;
 
     scene.succeeded("t").await;
-    assert_eq!(scene.receiver.started(), ["before", "db-2", "db-0", "after 2/2", "target", "db-1"]);
+    assert_eq!(scene.receiver.started(), ["before", "db-2", "db-0", "after 2/3", "target", "db-1"]);
 }
 
 #[tokio::test]
@@ -105,7 +108,7 @@ async fn one_failed_pod_fails_the_task_and_no_later_job_starts() {
 
     let message = scene.failed("t", "WorkFailed").await;
     assert!(message.contains("db-1: disk full"), "{message}");
-    assert_eq!(scene.receiver.started(), ["before", "db-2", "db-1", "after 1/3"]);
+    assert_eq!(scene.receiver.started(), ["before", "db-2", "db-1", "after 1/4"]);
     let pod = &scene.status("t").await.pods[0];
     assert_eq!((&*pod.name, pod.state, pod.attempts), ("db-1", PodState::Failed, Some(1)));
     assert_eq!(scene.event("t", "PodFailed").await.type_.as_deref(), Some("Warning"));
@@ -134,11 +137,11 @@ async fn kubectl_waits_for_either_end() {
 async fn retries_follow_the_kind_of_error_and_get_new_keys() {
     let scene = Scene::new(3).await;
     for _ in 0..2 {
-        scene.receiver.fail("db-0", Error::retryable("busy"));
+        scene.receiver.fail("db-0", Error::no_effect("busy"));
     }
-    scene.receiver.fail("db-1", Error::transient("half done"));
+    scene.receiver.fail("db-1", Error::possible_effect("half done"));
     for _ in 0..3 {
-        scene.receiver.fail("db-2", Error::retryable("busy"));
+        scene.receiver.fail("db-2", Error::no_effect("busy"));
     }
     let retry = RetryPolicy::exponential(2, Duration::from_millis(10));
     let _operator = scene.run(scene.receiver.polled().retry(retry));
@@ -150,20 +153,6 @@ async fn retries_follow_the_kind_of_error_and_get_new_keys() {
     assert_ne!(keys[0][0], keys[0][1]);
     let counts = scene.status("t").await.counts.unwrap();
     assert_eq!((counts.succeeded, counts.failed), (1, 2));
-}
-
-#[tokio::test]
-async fn each_pod_gets_the_executor_that_suits_it() {
-    let scene = Scene::new(4).await;
-    let (new, old) = (Receiver::default(), Receiver::default());
-    let is_new = |pod: Pod| async move { Ok(pod.name_any().as_str() < "db-2") };
-    let _operator =
-        scene.run(Work::per_pod(Choose::new(is_new, new.clone(), old.blocking_executor())));
-    scene.submit("t", json!({})).await;
-
-    scene.succeeded("t").await;
-    assert_eq!((new.started(), new.polls()), (vec!["db-0".into(), "db-1".into()], 2));
-    assert_eq!((old.started(), old.polls()), (vec!["db-2".into(), "db-3".into()], 0));
 }
 
 #[tokio::test]

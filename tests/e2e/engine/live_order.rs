@@ -73,7 +73,7 @@ async fn a_job_on_the_best_pod_names_that_pod_and_the_step_that_failed() {
     let no_witness = |pod: Pod, _| async move {
         Ok(if pod.name_any() == "db-2" { Guard::skip("it is a witness") } else { Guard::go() })
     };
-    let verify = |_: Pod, _: Attempt| async { Err(Error::terminal("the copy is torn")) };
+    let verify = |_: Pod, _: Attempt| async { Err::<(), _>(Error::terminal("the copy is torn")) };
     let backup =
         scene.receiver.polled().guard(no_witness).then(Work::per_pod(verify).named("verify"));
     let _operator = scene.run(backup.choose_with(highest).on_one_pod());

@@ -45,7 +45,7 @@ async fn disruptions_list_no_pods_unless_marks_are_forbidden() {
             if forbidden && marks(it) { Fault::refuse(403) } else { Fault::pass() }
         });
         let call = scene.receiver.polled().repeatable().disruptive();
-        let _operator = scene.run(if restarts { Restart::work() } else { call });
+        let _operator = scene.run(if restarts { Restart::new().work() } else { call });
         scene.submit("t", json!({})).await;
         scene.succeeded("t").await;
         let count = |passes: &dyn Fn(&Request) -> bool| {
@@ -70,7 +70,7 @@ async fn tasks_on_two_targets_count_each_others_pods_across_a_restart() {
     scene.submit("first", json!({"jobs": jobs, "concurrencyPolicy": "Allow"})).await;
     scene
         .until("first", |status| {
-            status.pods.iter().any(|it| it.state == kube_tasks::PodState::Running)
+            status.pods.iter().any(|it| it.state == kube_tasks::status::PodState::Running)
         })
         .await;
     operator.kill();

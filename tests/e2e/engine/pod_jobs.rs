@@ -6,7 +6,9 @@ use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{Pod, ResourceQuota};
 use kube::ResourceExt;
 use kube::api::{DeleteParams, ListParams, Patch};
-use kube_tasks::{Attempt, Outcome, PodExecutor, PodState, RunJob, Work, annotations};
+use kube_tasks::executors::RunJob;
+use kube_tasks::status::PodState;
+use kube_tasks::{Attempt, Outcome, PodExecutor, Work, annotations};
 use kube_tasks_testkit::{Cluster, Fault, Verb, eventually};
 use serde_json::{Value, json};
 
@@ -289,7 +291,7 @@ async fn a_worker_that_is_gone_unseen_has_an_unknown_outcome_and_a_seen_success_
     evict_gracefully(&scene.namespace, &name).await;
     let_go(&scene.namespace, &name).await;
     let outcome = end("evicted").await;
-    assert!(matches!(outcome, Outcome::Lost(_)), "{outcome:?}");
+    assert!(matches!(outcome, Outcome::Unknown(_)), "{outcome:?}");
 
     run.start(&target, &attempt("done")).await.unwrap();
     let done = worker(&scene, &[]).await;

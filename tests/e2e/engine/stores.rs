@@ -6,10 +6,10 @@ use std::sync::{Arc, Mutex};
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::api::Patch;
-use kube_tasks::{
-    AnnotationStore, Controller, Error, LedgerStore, Result, Saved, StoreError, StoredLedger,
-    TaskObject, annotations, async_trait,
+use kube_tasks::store::{
+    AnnotationStore, LedgerStore, Saved, StoreError, StoredLedger, TaskObject,
 };
+use kube_tasks::{Controller, Error, Result, annotations, async_trait};
 use kube_tasks_testkit::Fault;
 use serde_json::json;
 
@@ -80,7 +80,7 @@ impl LedgerStore for InMemory {
         let mut ledgers = self.0.lock().unwrap();
         let version = ledgers.get(task.uid()).map(|stored| stored.1);
         if version.map(|version| version.to_string()).as_deref() != over {
-            return Err(Error::transient("conflict"));
+            return Err(Error::possible_effect("conflict"));
         }
         let version = version.unwrap_or(0) + 1;
         ledgers.insert(task.uid().to_owned(), (ledger.to_vec(), version));

@@ -4,8 +4,9 @@ use std::sync::{Arc, Mutex};
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
+use kube_tasks::executors::Handle;
 use kube_tasks::{
-    Attempt, Handle, Outcome, Phase, PodExecutor, Restart, Result, Work, annotations, async_trait,
+    Attempt, Outcome, Phase, PodExecutor, Restart, Result, Work, annotations, async_trait,
 };
 use kube_tasks_testkit::{CrashSweep, Promises, Trial, eventually};
 use serde_json::json;
@@ -40,7 +41,7 @@ impl Kit {
     }
 
     fn sequence(&self) -> Work {
-        self.blocking().then(Restart::work()).then(self.polled())
+        self.blocking().then(Restart::new().work()).then(self.polled())
     }
 }
 
@@ -159,12 +160,12 @@ async fn repeatable_blocking_work_runs_again_under_the_same_key() {
 
 #[tokio::test]
 async fn a_restart_evicts_each_pod_once() {
-    assert_eq!(sweep(1, |_| Restart::work()).await, Cost::default());
+    assert_eq!(sweep(1, |_| Restart::new().work()).await, Cost::default());
 }
 
 #[tokio::test]
 async fn a_repeatable_restart_evicts_each_pod_once() {
-    assert_eq!(sweep(1, |_| Restart::work().repeatable()).await, Cost::default());
+    assert_eq!(sweep(1, |_| Restart::new().work().repeatable()).await, Cost::default());
 }
 
 #[tokio::test]

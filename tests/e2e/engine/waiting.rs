@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
+use kube_tasks::executors::Handle;
 use kube_tasks::http::PodHttp;
-use kube_tasks::{Attempt, Controller, Handle, Outcome, PodExecutor, Result, Work, async_trait};
+use kube_tasks::{Attempt, Controller, Outcome, PodExecutor, Result, Work, async_trait};
 use kube_tasks_testkit::Fault;
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -109,7 +110,9 @@ async fn deadlines_and_the_start_of_a_wait_survive_a_restart() {
 async fn a_handler_that_hangs_or_panics_affects_only_its_own_task() {
     let scene = Scene::new(1).await;
     let hang = |_: Pod, _: Attempt| std::future::pending::<Result<()>>();
-    let explode = |_: Pod, _: Attempt| async { panic!("boom") };
+    async fn explode(_: Pod, _: Attempt) -> kube_tasks::Result<()> {
+        panic!("boom")
+    }
     let controller = Controller::new().command("hang", Work::per_pod(hang));
     let controller = controller.command("explode", Work::per_pod(explode));
     let _operator = scene.start(controller.command("work", scene.receiver.blocking()));

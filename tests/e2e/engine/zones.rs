@@ -15,7 +15,7 @@ async fn a_pod_that_is_down_keeps_the_other_zones_untouched() {
     scene.add_set("a", 2, "a").await;
     scene.add_set("c", 1, "c").await;
     scene.namespace.pod("c-0").hold_unready().await.unwrap();
-    let _operator = scene.run(Restart::work());
+    let _operator = scene.run(Restart::new().work());
     let jobs = json!([{"command": "work", "pods": {"zones": ["a"]}}]);
     scene.submit("t", json!({"maxInFlight": 2, "maxUnavailable": 2, "jobs": jobs})).await;
     let why = scene.until_waiting("t", "PodsUnavailable").await;

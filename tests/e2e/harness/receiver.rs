@@ -3,7 +3,8 @@ use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
-use kube_tasks::{Attempt, Error, Handle, Outcome, PodExecutor, Result, Work, async_trait};
+use kube_tasks::executors::Handle;
+use kube_tasks::{Attempt, Error, Outcome, PodExecutor, Result, Work, async_trait};
 use kube_tasks_testkit::eventually;
 use tokio::sync::watch;
 

@@ -129,7 +129,7 @@ async fn bad_jobs_name_their_fault_and_hold_no_other() {
         {"name": "refused", "container": {"image": null}},
         {"name": "good"},
     ]);
-    let scene = Scene::new(JobPolicy::new().max_running(1), jobs).await;
+    let scene = Scene::new(JobPolicy::new().max_in_flight(1), jobs).await;
     let _operator = scene.start();
     scene.until_job("good", "Running").await;
     // Its next try is due, but has no place.

@@ -32,7 +32,7 @@ async fn the_gate_holds_only_creation() {
 async fn the_cap_and_the_zone_hold_while_the_cache_lags() {
     let jobs = [("a1", "a"), ("b1", "b"), ("a2", "a"), ("a3", "a")];
     let jobs = json!(jobs.map(|(name, zone)| json!({"name": name, "zone": zone})));
-    let scene = Scene::new(JobPolicy::new().max_running(2).one_zone_at_a_time(), jobs).await;
+    let scene = Scene::new(JobPolicy::new().max_in_flight(2).one_zone_at_a_time(), jobs).await;
     let watches = [scene.proxy.watches_of("jobs"), scene.proxy.watches_of("pods")];
     watches.iter().for_each(|watch| watch.hold());
     let _operator = scene.start();
@@ -56,7 +56,7 @@ async fn the_cap_and_the_zone_hold_while_the_cache_lags() {
 async fn a_worker_that_is_shutting_down_has_no_double_and_keeps_its_place() {
     let pod = json!({"terminationGracePeriodSeconds": 60});
     let jobs = json!([{"name": "a", "repeatable": true, "pod": pod}, {"name": "next"}]);
-    let scene = Scene::new(JobPolicy::new().max_running(1), jobs).await;
+    let scene = Scene::new(JobPolicy::new().max_in_flight(1), jobs).await;
     let _operator = scene.start();
     let name = scene.pod("a").await;
     scene.namespace.pod(&name).linger().await.unwrap();

@@ -25,7 +25,7 @@ fn sync_for(scene: &Scene) -> Sync {
 #[tokio::test]
 async fn it_runs_inside_a_reconciler_that_watches_no_job() {
     let jobs = json!([{"name": "a"}, {"name": "c"}]);
-    let scene = Scene::new(JobPolicy::new().max_running(1), jobs).await;
+    let scene = Scene::new(JobPolicy::new().max_in_flight(1), jobs).await;
     let sync = Arc::new(sync_for(&scene));
     let reconcile = async |owner: Arc<Batch>, sync: Arc<Sync>| {
         Ok::<_, Infallible>(sync.sync(&owner).await.action())

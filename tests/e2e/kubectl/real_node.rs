@@ -7,7 +7,7 @@ use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::runtime::watcher;
-use kube_tasks::Probe;
+use kube_tasks::executors::Probe;
 use kube_tasks_testkit::{Cluster, RealNode, eventually};
 use serde_json::json;
 
@@ -217,7 +217,7 @@ impl Runbook<'_> {
         let watching = async {
             while let Some(event) = events.next().await {
                 match event.unwrap() {
-                    watcher::Event::Apply(pod) if kube_tasks::is_available(&pod) => {
+                    watcher::Event::Apply(pod) if kube_tasks::pods::is_ready(&pod) => {
                         down.remove(&pod.name_any())
                     }
                     watcher::Event::Apply(pod) | watcher::Event::Delete(pod) => {

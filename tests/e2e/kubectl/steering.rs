@@ -147,7 +147,7 @@ async fn approve_releases_one_stop_at_a_time() {
     let job = serde_json::json!({"name": "a b", "http": {"port": "admin"}, "approval": true});
     scene.submit("t", serde_json::json!({"jobs": [job], "canary": {"approval": true}})).await;
     for (stop, done) in [("a b", 0), ("a b/canary", 1)] {
-        let waits = |it: &kube_tasks::WaitStatus| it.message.ends_with(stop);
+        let waits = |it: &kube_tasks::status::WaitStatus| it.message.ends_with(stop);
         scene
             .until("t", |it| it.phase == Some(Phase::Blocked) && it.waiting.iter().any(waits))
             .await;

@@ -19,7 +19,7 @@ impl<T: Task> Command<T> for RollingRestart {
     async fn work(&self, _: &Context<T>, _: Args) -> Result<Work> {
         Ok(Work::per_pod(step_down)
             .repeatable()
-            .then(Restart::work().guard(still_a_replica))
+            .then(Restart::new().work().guard(still_a_replica))
             .finally(Work::per_pod(allow_election))
             .choose_with(primary_last)
             .max_in_flight(1))
@@ -35,7 +35,7 @@ impl<T: Task> Command<T> for RollingRestart {
     }
 
     fn rules(&self) -> Vec<PolicyRule> {
-        Restart::work().rules()
+        Restart::new().work().rules()
     }
 }
 

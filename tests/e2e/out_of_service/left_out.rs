@@ -79,7 +79,7 @@ async fn a_drained_pod_stays_out_although_it_was_replaced_while_the_operator_was
         operator.kill().unwrap();
         db_0.release().await.unwrap();
         scene
-            .until_pod("db-0", "return", |it| it.uid() != old && kube_tasks::is_available(it))
+            .until_pod("db-0", "return", |it| it.uid() != old && kube_tasks::pods::is_ready(it))
             .await;
 
         // The selector's task needs this list, so the other one has a head start.

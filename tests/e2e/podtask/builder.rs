@@ -109,7 +109,7 @@ impl<C: Deref<Target = Cluster>> Workload<'_, C> {
         let are_up = || async {
             self.let_in().await;
             let pods = self.pods().await;
-            (pods.len() == count && pods.iter().all(kube_tasks::is_available)).then_some(pods)
+            (pods.len() == count && pods.iter().all(kube_tasks::pods::is_ready)).then_some(pods)
         };
         eventually("the pods", are_up).await.unwrap().iter().map(Pod::name_any).collect()
     }
@@ -132,8 +132,9 @@ impl<C: Deref<Target = Cluster>> Workload<'_, C> {
     /// The pods that a Service would send requests to.
     pub async fn serving(&self) -> Vec<String> {
         let pods = self.pods().await;
-        let serves =
-            |pod: &&Pod| kube_tasks::is_available(pod) && pod.metadata.deletion_timestamp.is_none();
+        let serves = |pod: &&Pod| {
+            kube_tasks::pods::is_ready(pod) && pod.metadata.deletion_timestamp.is_none()
+        };
         pods.iter().filter(serves).map(Pod::name_any).collect()
     }
 

@@ -20,7 +20,8 @@ async fn the_gate_and_the_work_get_the_current_value_and_nothing_else_does() {
     let spec =
         json!({"gate": with_token("/gate", "token"), "jobs": [with_token("/work", "token")]});
     scene.submit("early", spec.clone()).await;
-    let lacks_it = |wait: &kube_tasks::WaitStatus| wait.message.contains("there is no Secret db");
+    let lacks_it =
+        |wait: &kube_tasks::status::WaitStatus| wait.message.contains("there is no Secret db");
     scene.until("early", |status| status.waiting.iter().any(lacks_it)).await;
     scene.set_secret("hunter2\n").await;
     scene.ends("early", Phase::Succeeded).await;

@@ -88,7 +88,7 @@ async fn a_pod_that_a_deployment_among_them_lacks_spends_the_budget() {
     scene
         .submit("t", restart(json!({"matchExpressions": [{"key": "app", "operator": "Exists"}]})))
         .await;
-    let is_missed = |wait: &kube_tasks::WaitStatus| wait.message.contains("1 missing pod");
+    let is_missed = |wait: &kube_tasks::status::WaitStatus| wait.message.contains("1 missing pod");
     scene.until("t", |status| status.waiting.iter().any(is_missed)).await;
     assert_eq!(scene.uids().await, before);
 }

@@ -45,7 +45,7 @@ impl<'a, C: Deref<Target = Cluster>> Web<'a, C> {
             (self.scene.namespace.api::<Pod>(), ListParams::default().labels("app=web"));
         let ready = || async {
             let pods = api.list(&own).await.unwrap().items;
-            (pods.len() == count && pods.iter().all(kube_tasks::is_available)).then_some(pods)
+            (pods.len() == count && pods.iter().all(kube_tasks::pods::is_ready)).then_some(pods)
         };
         eventually("the pods", ready).await.unwrap().iter().map(Pod::name_any).collect()
     }
@@ -131,7 +131,7 @@ async fn a_deployments_min_ready_seconds_and_its_own_rollout_hold_disruptive_wor
     held_back(&scene, "t").await;
 
     web.edit(json!({"template": {"metadata": {"annotations": {"restarted": "now"}}}})).await;
-    let rolling = |wait: &kube_tasks::WaitStatus| wait.message.contains("rolling");
+    let rolling = |wait: &kube_tasks::status::WaitStatus| wait.message.contains("rolling");
     scene.until("t", |status| status.waiting.iter().any(rolling)).await;
     assert_eq!(scene.web.lines(), [""; 0]);
 }

@@ -1,6 +1,6 @@
 use anyhow::Result;
 use k8s_openapi::api::{core::v1::Pod, policy::v1::PodDisruptionBudget};
-use kube_tasks::is_available;
+use kube_tasks::pods::is_ready;
 use serde_json::json;
 
 use super::scene::Scene;
@@ -45,7 +45,7 @@ async fn a_replica_that_is_down_is_replaced_first() -> Result<()> {
     let (replica, pods) = (&scene.members[2], scene.namespace.api::<Pod>());
     replica.held_down.send_replace(true);
     replica.shell("pg_ctl stop -W").await?;
-    let unready = || async { pods.get("db-2").await.ok().filter(|pod| !is_available(pod)) };
+    let unready = || async { pods.get("db-2").await.ok().filter(|pod| !is_ready(pod)) };
     scene.eventually("db-2 to be down", unready).await?;
     scene.edit(json!({"settings": {"work_mem": "5MB"}})).await?;
     let evicted = || async { pods.get("db-2").await.ok()?.metadata.deletion_timestamp };

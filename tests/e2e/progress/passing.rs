@@ -5,8 +5,9 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Pod;
+use kube_tasks::status::Counts;
 use kube_tasks::{
-    Command, Context, Controller, Counts, Gate, Phase, Restart, Result, Roll, Work, async_trait,
+    Command, Context, Controller, Gate, Phase, Restart, Result, Roll, Work, async_trait,
 };
 use kube_tasks_testkit::Promises;
 use serde_json::{Value, json};
@@ -71,7 +72,7 @@ async fn a_passed_task_does_no_work_after_the_repairs_after_hook_has_undone_its_
     let log = scene.receiver.clone();
     scene.namespace.pod("db-1").hold_unready().await.unwrap();
     let hooked = |work| Gated { hooks: Some(log.clone()), ..Gated::new(work) };
-    let mend = Restart::work().settle(Duration::ZERO).repair();
+    let mend = Restart::new().work().settle(Duration::ZERO).repair();
     let commands = Controller::new().command("work", hooked(log.polled()));
     let _operator = scene.start(commands.command("mend", hooked(mend)));
     scene.submit("backup", json!({})).await;

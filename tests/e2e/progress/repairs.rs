@@ -33,7 +33,7 @@ async fn a_repair_passes_a_restart_that_waits_for_room_and_the_tasks_in_line_beh
     let scene = on_delete(2).await;
     let promises = Promises::check(&scene.proxy, [&scene.namespace]);
     scene.namespace.pod("db-1").hold_unready().await.unwrap();
-    let restart = || Restart::work().settle(Duration::ZERO);
+    let restart = || Restart::new().work().settle(Duration::ZERO);
     let commands = Controller::new().command("work", scene.receiver.polled());
     let _operator =
         scene.start(commands.command("restart", restart()).command("mend", restart().repair()));

@@ -20,13 +20,13 @@ pub async fn stops_a_restart(node: &RealNode) -> Result<()> {
     set.container("command", ["sh", "-c", script]).host_path(&data, "/data").create().await?;
     std::fs::write(data.join("broken"), "")?;
 
-    let _operator = scene.run(Restart::work().attempt_timeout(Duration::from_secs(25)));
+    let _operator = scene.run(Restart::new().work().attempt_timeout(Duration::from_secs(25)));
     scene.submit("t", json!({})).await;
     let message = scene.failed("t", "WorkFailed").await;
     assert!(message.contains("0 succeeded") && message.contains("db-0: timed out"), "{message}");
     assert_eq!(scene.evicted(), ["db-0"]);
     for name in ["db-1", "db-2"] {
-        assert!(kube_tasks::is_available(&scene.namespace.api::<Pod>().get(name).await?));
+        assert!(kube_tasks::pods::is_ready(&scene.namespace.api::<Pod>().get(name).await?));
     }
     Ok(())
 }
@@ -51,7 +51,7 @@ pub async fn heals_after_a_revert(node: &RealNode) -> Result<()> {
     reconciler.ends(&key().await, Phase::Succeeded).await;
     for pod in pods.list(&Default::default()).await? {
         let kept = pod.metadata.uid.as_ref() == before.get(&pod.name_any());
-        assert!(kube_tasks::is_available(&pod) && kept == (pod.name_any() != "db-0"), "{pod:?}");
+        assert!(kube_tasks::pods::is_ready(&pod) && kept == (pod.name_any() != "db-0"), "{pod:?}");
     }
     Ok(())
 }

@@ -28,13 +28,13 @@ pub async fn loses_no_write(node: &RealNode) -> Result<()> {
     let (written, downs) = (RefCell::default(), Cell::new(0));
 
     let restart = async {
-        let operator = scene.run(Restart::work());
+        let operator = scene.run(Restart::new().work());
         kill_once_evicted(&scene, &operator, &before.items[1]);
         scene.submit("t", json!({})).await;
         eventually("the kill", || async { operator.is_dead().then_some(()) }).await?;
         let written_at_kill = Vec::len(&written.borrow());
         scene.proxy.pass_all();
-        let _operator = scene.run(Restart::work());
+        let _operator = scene.run(Restart::new().work());
         scene.succeeded("t").await;
         assert!(0 < written_at_kill && written_at_kill < Vec::len(&written.borrow()));
         eventually("the watch to see three returns", || async { (downs.get() >= 3).then_some(()) })

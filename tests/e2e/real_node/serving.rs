@@ -137,7 +137,7 @@ pub async fn a_single_replica_has_no_gap(node: &RealNode) -> Result<()> {
     // As a Service would: any pod that has the labels, is Ready and is not going.
     let one_serves = async || {
         let pods = web.pods().await;
-        let ready = pods.iter().filter(|pod| kube_tasks::is_available(pod));
+        let ready = pods.iter().filter(|pod| kube_tasks::pods::is_ready(pod));
         let addresses = ready.filter_map(|pod| pod.status.as_ref()?.pod_ip.as_ref()?.parse().ok());
         assert!(any_listens(addresses).await, "no pod serves");
     };

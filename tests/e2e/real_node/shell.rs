@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use kube::ResourceExt;
-use kube_tasks::{Command, Context, Controller, Exec, Result, Work, async_trait};
+use kube_tasks::executors::Exec;
+use kube_tasks::{Command, Context, Controller, Result, Work, async_trait};
 use kube_tasks_testkit::{RealNode, eventually};
 use schemars::JsonSchema;
 use serde::Deserialize;

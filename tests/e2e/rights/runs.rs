@@ -4,7 +4,8 @@ use k8s_openapi::api::coordination::v1::Lease;
 use kube::ResourceExt;
 use kube::api::{ApiResource, DynamicObject, ObjectMeta, Patch};
 use kube_tasks::runs::{DesiredRun, Run, TaskSync};
-use kube_tasks::{Controller, Phase, StoredProgress, TaskJob, annotations};
+use kube_tasks::status::StoredProgress;
+use kube_tasks::{Controller, Phase, TaskJob, annotations};
 use kube_tasks_testkit::{Cluster, eventually};
 use serde_json::{Value, json};
 

@@ -2,9 +2,8 @@ use k8s_openapi::api::coordination::v1::Lease;
 use kube::ResourceExt;
 use kube_tasks::annotations::PAUSED;
 use kube_tasks::runs::{DesiredRun, Run, TaskSync};
-use kube_tasks::{
-    Attempt, Controller, ControllerError, Environment, Error, Phase, ValueKey, Work, conditions,
-};
+use kube_tasks::runtime::ControllerError;
+use kube_tasks::{Attempt, Controller, Environment, Error, Phase, ValueKey, Work, conditions};
 use kube_tasks_testkit::{Promises, eventually};
 use serde_json::json;
 
@@ -133,7 +132,7 @@ async fn the_plugin_lists_watches_and_steers_a_run_and_a_change_of_policy_reache
 async fn a_failed_run_degrades_its_owner_until_its_lease_is_deleted() {
     let (scene, reconciler) = (Scene::new(1).await, Reconciler::default());
     scene.wish(json!({"key": "a"})).await;
-    let failing = Work::per_pod(|_, _| async { Err(Error::terminal("disk is full")) });
+    let failing = Work::per_pod(|_, _| async { Err::<(), _>(Error::terminal("disk is full")) });
     let operator = reconciler.run(&scene, failing);
     let [_, degraded] = reconciler.ends("a", Phase::Failed).await.conditions();
     let mut shown = Vec::new();

@@ -8,10 +8,13 @@ use kube::api::{Patch, PatchParams};
 use kube::config::Kubeconfig;
 use kube::{Config, CustomResource, CustomResourceExt, ResourceExt};
 use kube_tasks::completion::{CompletionReport, Courier, Reporter};
+use kube_tasks::executors::Delegate;
+use kube_tasks::executors::{DeletePodAndVolumes, RestartStatefulSet};
 use kube_tasks::jobs::JobController;
 use kube_tasks::operator::Runnable;
-use kube_tasks::{Attempt, Command, Context, Controller, Counts, Delegate, Error, Policy};
-use kube_tasks::{Replace, Result, Rollout, TargetRef, Task, TaskJob, TaskSpec, TaskStatus};
+use kube_tasks::status::Counts;
+use kube_tasks::{Attempt, Command, Context, Controller, Error, Policy};
+use kube_tasks::{Result, TargetRef, Task, TaskJob, TaskSpec, TaskStatus};
 use kube_tasks::{Work, async_trait};
 use kube_tasks_testkit::{Cluster, Namespace};
 use schemars::JsonSchema;
@@ -77,8 +80,8 @@ struct Delegated;
 impl Command<Errand> for Delegated {
     type Args = ();
 
-    async fn work(&self, cx: &Context<Errand>, _: ()) -> Result<Work> {
-        Ok(Delegate::new(REQUEST, "now").work(cx))
+    async fn work(&self, _: &Context<Errand>, _: ()) -> Result<Work> {
+        Ok(Delegate::new(REQUEST, "now").work())
     }
 }
 
@@ -99,7 +102,7 @@ impl Reporter for Program {
     async fn report(&self, report: CompletionReport<'_>) -> Result<()> {
         let name = report.job.name_any();
         self.receiver.record(&name);
-        if name == self.refused { Err(Error::retryable("not now")) } else { Ok(()) }
+        if name == self.refused { Err(Error::no_effect("not now")) } else { Ok(()) }
     }
 }
 
@@ -118,8 +121,8 @@ impl Program {
             .command("blocking", self.receiver.blocking().repeatable())
             .command("polled", Hooked(self.receiver.clone()))
             .command("once", Work::once(once))
-            .command("rollout", Rollout::new().work())
-            .command("replace", Replace::work())
+            .command("rollout", RestartStatefulSet::new().work())
+            .command("replace", DeletePodAndVolumes::new().work())
             .command("delegate", Delegated);
         (tasks, JobController::with_data(self.hooks.clone()), Courier::new(self.clone()))
     }

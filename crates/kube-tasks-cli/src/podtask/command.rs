@@ -2,15 +2,16 @@
 
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::rbac::v1::PolicyRule;
-use kube::ResourceExt;
 use kube::api::ObjectMeta;
+use kube_tasks::executors::{Exec, RunJob};
+use kube_tasks::rbac::rule;
 use kube_tasks::{
-    Command, Context, Error, Exec, Gate, PodExecutor, Restart, Result, Roll, RunJob, Work,
-    async_trait, rbac_rule,
+    Command, Context, Error, Gate, PodExecutor, Restart, Result, Roll, Work, async_trait,
 };
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
+use super::cleanup::Pods;
 use super::crd::{ExecAction, HealthGate, HttpAction, PodTask, SecretKey, Step};
 use super::gate::Check;
 use super::http::HttpCall;
@@ -39,22 +40,18 @@ impl Args {
     }
 }
 
-fn gets_a_new_name(pod: &Pod) -> bool {
-    pod.metadata.generate_name.is_some()
-        && pod.owner_references().iter().all(|it| it.kind != "StatefulSet")
-}
-
 #[async_trait]
 impl Command<PodTask> for Steps {
     type Args = Args;
 
     async fn work(&self, cx: &Context<PodTask>, args: Args) -> Result<Work> {
         let vault = &vault(cx);
-        let mut work = self.sequence(cx, vault, args.steps)?;
+        let restarts = args.steps.iter().any(|step| step.restart.is_some());
+        let mut work = self.sequence(cx, vault, args.steps, Pods::Any)?;
         if let Some(steps) = args.finally {
-            work = work.finally(
-                self.sequence(cx, vault, steps).map_err(|error| error.context("finally"))?,
-            );
+            let pods = if restarts { Pods::KeepingTheirNames } else { Pods::Any };
+            let cleanup = self.sequence(cx, vault, steps, pods);
+            work = work.finally(cleanup.map_err(|error| error.context("finally"))?);
         }
         if args.ignore_disruption_budgets == Some(true) {
             work = work.ignore_disruption_budgets();
@@ -64,7 +61,9 @@ impl Command<PodTask> for Steps {
     }
 
     async fn validate(&self, cx: &Context<PodTask>, args: &Args) -> Result<()> {
-        args.gate.iter().try_for_each(|gate| self.check(cx, gate).map(drop))?;
+        if let Some(gate) = &args.gate {
+            self.check(cx, gate)?.validate(cx).map_err(Error::once_due)?;
+        }
         // A Secret that is wrong should not be found out after a drain.
         let vault = &vault(cx);
         for (exec, http) in args.actions() {
@@ -88,27 +87,13 @@ impl Command<PodTask> for Steps {
         Ok(())
     }
 
-    /// Only here are the job's own pods known, and an error fails no task that is not yet due.
-    async fn order(&self, cx: &Context<PodTask>, args: &Args, pods: &mut [String]) -> Result<()> {
-        args.gate.iter().try_for_each(|gate| self.check(cx, gate)?.validate(cx))?;
-        let undoes = args.finally.is_some() && args.steps.iter().any(|it| it.restart.is_some());
-        let mut pods = pods.iter().filter(|_| undoes).filter_map(|name| cx.pod(name));
-        if let Some(pod) = pods.find(gets_a_new_name) {
-            let pod = pod.name_any();
-            return Err(Error::terminal(format!(
-                "finally: pod {pod} comes back from its restart under another name"
-            )));
-        }
-        Ok(())
-    }
-
     async fn gate(&self, cx: &Context<PodTask>, args: &Args, next: Option<&Pod>) -> Result<Gate> {
         let Some(gate) = &args.gate else { return Ok(Gate::none()) };
         self.check(cx, gate)?.ask(cx, gate.pods.unwrap_or_default(), next).await
     }
 
     fn rules(&self) -> Vec<PolicyRule> {
-        let mut rules = Restart::work().then(Roll::new().work()).rules();
+        let mut rules = Restart::new().work().then(Roll::new().work()).rules();
         if self.0.allow_exec {
             rules.extend(Exec::new(["true"]).rules());
         }
@@ -116,42 +101,48 @@ impl Command<PodTask> for Steps {
             rules.extend(RunJob::new(|_| Default::default()).rules());
         }
         if self.0.allow_secrets {
-            rules.push(rbac_rule("", &["secrets"], &["get"]));
+            rules.push(rule("", &["secrets"], &["get"]));
         }
         if self.0.pod_proxy {
             let verbs = ["get", "create", "update", "patch", "delete"];
-            rules.push(rbac_rule("", &["pods/proxy"], &verbs));
+            rules.push(rule("", &["pods/proxy"], &verbs));
         }
         rules
     }
 }
 
 impl Steps {
-    fn sequence(&self, cx: &Context<PodTask>, vault: &Vault, steps: Vec<Step>) -> Result<Work> {
-        let steps = steps.into_iter().map(|step| self.step(cx, vault, step));
+    fn sequence(
+        &self,
+        cx: &Context<PodTask>,
+        vault: &Vault,
+        steps: Vec<Step>,
+        pods: Pods,
+    ) -> Result<Work> {
+        let steps = steps.into_iter().map(|step| self.step(cx, vault, step, pods));
         let work = steps.collect::<Result<Vec<_>>>()?.into_iter().reduce(Work::then);
         work.ok_or_else(|| Error::terminal("the list of steps is empty"))
     }
 
-    fn step(&self, cx: &Context<PodTask>, vault: &Vault, step: Step) -> Result<Work> {
+    fn step(&self, cx: &Context<PodTask>, vault: &Vault, step: Step, pods: Pods) -> Result<Work> {
         let quiet = step.discard_output == Some(true);
         let work = match (step.exec, step.http, step.restart, step.job) {
             (Some(exec), None, None, None) => {
                 let call = self.exec(vault, exec)?;
-                Work::per_pod(if quiet { call.discard_output() } else { call })
+                pods.work(if quiet { call.discard_output() } else { call })
             }
             (None, Some(http), None, None) => {
                 let call = self.http(cx, vault, http)?;
-                Work::per_pod(if quiet { call.discard_output() } else { call })
+                pods.work(if quiet { call.discard_output() } else { call })
             }
             (None, None, Some(restart), None) if restart.outdated == Some(true) => {
                 Roll::new().work()
             }
-            (None, None, Some(_), None) => Restart::work(),
+            (None, None, Some(_), None) => Restart::new().work(),
             (None, None, None, Some(action)) => {
                 require(self.0.allow_jobs, "job", "--allow-jobs")?;
                 let job = job::executor(action)?;
-                Work::per_pod(if quiet { job.discard_output() } else { job })
+                pods.work(if quiet { job.discard_output() } else { job })
             }
             _ => return Err(Error::terminal("a step needs one of exec, http, restart and job")),
         };

@@ -5,7 +5,8 @@ use std::time::Duration;
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Client, ResourceExt};
-use kube_tasks::{Context, Error, Exec, Gate, PodExecutor, Result, Secrets};
+use kube_tasks::executors::{Exec, Secrets};
+use kube_tasks::{Context, Error, Gate, PodExecutor, Result};
 
 use super::crd::{GatePods, PodTask};
 use super::http::{HttpCall, Resolved};
@@ -72,7 +73,7 @@ impl Check {
 impl Probe<'_> {
     async fn on(&self, client: &Client, pod: &Pod) -> Result<()> {
         if pod.metadata.uid.is_none() {
-            return Err(Error::transient("it does not exist"));
+            return Err(Error::possible_effect("it does not exist"));
         }
         match self {
             Self::Http(call, resolved) => call.send(pod, resolved, None, TIMEOUT).await,

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Pod;
+use kube_tasks::executors::Secrets;
 use kube_tasks::http::{ErrorKind, Method, PodHttp, PodHttpBuilder};
-use kube_tasks::{Attempt, Error, Outcome, PodExecutor, Result, Secrets, async_trait};
+use kube_tasks::{Attempt, Error, Outcome, PodExecutor, Result, async_trait};
 use percent_encoding::percent_decode_str;
 
 use super::crd::{HttpAction, HttpMethod};

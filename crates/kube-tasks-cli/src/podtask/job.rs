@@ -5,7 +5,8 @@ use k8s_openapi::api::core::v1::PodTemplateSpec;
 use kube::Api;
 use kube::api::PostParams;
 use kube::core::Request;
-use kube_tasks::{Error, Result, RunJob};
+use kube_tasks::executors::RunJob;
+use kube_tasks::{Error, Result};
 use serde_json::{Value, json};
 
 use super::crd::JobAction;

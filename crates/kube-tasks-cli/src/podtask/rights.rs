@@ -1,7 +1,7 @@
 //! The rights that the author of a PodTask or a schedule needs, for the admission policy.
 
 use kube_tasks::operator::RequiredRights;
-use kube_tasks::rbac_rule;
+use kube_tasks::rbac::rule;
 
 /// Each method with the verb that the API server's proxy takes it for.
 const VERBS: [(&str, &str); 5] = [
@@ -25,7 +25,7 @@ const SECRETS: &str = "step.?exec.?stdinFrom.?secret.orValue('') + (!has(step.ht
 
 /// For the spec of a PodTask, which is at `path` in the object.
 pub fn required(path: &str) -> RequiredRights {
-    let in_pods = |resource, verb| rbac_rule("", &[resource], &[verb]);
+    let in_pods = |resource, verb| rule("", &[resource], &[verb]);
     let any_step =
         |test: &str| format!("variables.steps.exists(steps, steps.exists(step, {test}))");
     // CEL can flatten a list of lists only from Kubernetes 1.34 on.
@@ -48,8 +48,8 @@ pub fn required(path: &str) -> RequiredRights {
         rights = rights.when(&any_step(&uses), in_pods("pods/proxy", verb));
     }
     rights
-        .when(&any_step("has(step.job)"), rbac_rule("batch", &["jobs"], &["create"]))
+        .when(&any_step("has(step.job)"), rule("batch", &["jobs"], &["create"]))
         .when(&any_step("has(step.restart)"), in_pods("pods/eviction", "create"))
         .when(DELETES, in_pods("pods", "delete"))
-        .for_each_name(&secrets, rbac_rule("", &["secrets"], &["get"]))
+        .for_each_name(&secrets, rule("", &["secrets"], &["get"]))
 }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::{Pod, Secret};
 use kube::Api;
-use kube_tasks::{Attempt, Error, Exec, Outcome, PodExecutor, Result, Secrets, async_trait};
+use kube_tasks::executors::{Exec, Secrets};
+use kube_tasks::{Attempt, Error, Outcome, PodExecutor, Result, async_trait};
 use tokio::sync::Mutex;
 
 use super::crd::{ExecAction, HttpAction, PodTaskSpec, SecretKey};
@@ -95,7 +96,7 @@ impl Vault {
     /// A Secret that is missing may yet be applied, so that error is retried.
     pub async fn read(&self, places: &[SecretKey]) -> Result<Values> {
         match self.find(&places.iter().cloned().collect()).await? {
-            (_, Some(name)) => Err(Error::retryable(format!("there is no Secret {name}"))),
+            (_, Some(name)) => Err(Error::no_effect(format!("there is no Secret {name}"))),
             (values, None) => {
                 places.iter().try_for_each(|it| values.get(it).map(drop)).map(|()| values)
             }

@@ -7,7 +7,8 @@ use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, StatefulSet};
 use kube::Resource;
 use kube::api::{ApiResource, ObjectMeta};
 use kube::core::Selector;
-use kube_tasks::{Result, SelectedPods, Target};
+use kube_tasks::pods::SelectedPods;
+use kube_tasks::{Result, Target};
 use serde::Deserialize;
 
 #[derive(Deserialize)]

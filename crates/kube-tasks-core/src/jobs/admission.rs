@@ -18,7 +18,7 @@ pub(super) fn admit(plan: &mut Plan, snapshot: &Snapshot) {
         .collect();
     let mut zones: BTreeSet<String> =
         running.iter().map(|name| zone_of(name, &plan.record, snapshot)).collect();
-    let mut free = policy.max_running.saturating_sub(running.len());
+    let mut free = policy.max_in_flight.saturating_sub(running.len());
     let kept = plan.record.runs.iter().filter(|run| !snapshot.has_retired(run));
     let mut room = MAX_BYTES.saturating_sub(kept.map(Run::reserved_bytes).sum());
 

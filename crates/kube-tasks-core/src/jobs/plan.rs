@@ -68,7 +68,7 @@ fn recover(record: &mut Record, snapshot: &Snapshot) {
 
 /// Moves a run on by what became of its Job, and says whether to keep it.
 fn observe(run: &mut Run, snapshot: &Snapshot) -> bool {
-    let lost = |reason, message| Ending::new(JobOutcome::Lost, reason, message, snapshot.now);
+    let lost = |reason, message| Ending::new(JobOutcome::Unknown, reason, message, snapshot.now);
     let end = match (run.stage, snapshot.job_of(run)) {
         (Stage::Ended | Stage::Reported, _) => {
             if snapshot.reported.contains(&(run.name.clone(), run.key.clone(), run.attempt)) {

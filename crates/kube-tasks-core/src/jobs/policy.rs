@@ -11,7 +11,7 @@ use crate::RetryPolicy;
 /// use kube_tasks::jobs::{JobPolicy, OnChange};
 ///
 /// let policy = JobPolicy::new()
-///     .max_running(2)
+///     .max_in_flight(2)
 ///     .one_zone_at_a_time()
 ///     .retry(RetryPolicy::default())
 ///     .on_change(OnChange::Replace);
@@ -19,7 +19,7 @@ use crate::RetryPolicy;
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct JobPolicy {
-    pub(super) max_running: usize,
+    pub(super) max_in_flight: usize,
     pub(super) one_zone: bool,
     pub(super) retry: RetryPolicy,
     pub(super) on_change: OnChange,
@@ -46,7 +46,7 @@ impl JobPolicy {
     /// The defaults.
     pub fn new() -> Self {
         Self {
-            max_running: usize::MAX,
+            max_in_flight: usize::MAX,
             one_zone: false,
             retry: RetryPolicy::never(),
             on_change: OnChange::default(),
@@ -56,8 +56,8 @@ impl JobPolicy {
     }
 
     /// At most so many Jobs at once. A Job keeps its place until its last pod has stopped.
-    pub fn max_running(self, max_running: usize) -> Self {
-        Self { max_running, ..self }
+    pub fn max_in_flight(self, max_in_flight: usize) -> Self {
+        Self { max_in_flight, ..self }
     }
 
     /// Starts no Job while one of another zone runs. Zones go in alphabetical order.

@@ -60,7 +60,7 @@ pub fn proven_ending(
             (JobOutcome::Failed, Completion::POD_STOPPED, stop_message(pod))
         }
         (Some(Doubt::Unseen), _) if expects_pod => {
-            (JobOutcome::Lost, Completion::POD_VANISHED, UNSEEN.to_owned())
+            (JobOutcome::Unknown, Completion::POD_VANISHED, UNSEEN.to_owned())
         }
         (_, Some(cause)) if end.reason == "BackoffLimitExceeded" => {
             (end.outcome, &*end.reason, format!("{}: {cause}", end.message))

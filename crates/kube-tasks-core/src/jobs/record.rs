@@ -76,7 +76,8 @@ pub enum JobOutcome {
     /// It was seen to fail, or could not start in time.
     Failed,
     /// Someone else removed it or its pod before its end was seen, so it may have done any part of its work.
-    Lost,
+    #[serde(rename = "Lost")]
+    Unknown,
 }
 
 impl Ending {
@@ -104,7 +105,7 @@ impl Run {
         let end = self.end.as_ref().filter(|end| match end.outcome {
             JobOutcome::Succeeded => false,
             JobOutcome::Failed => true,
-            JobOutcome::Lost => wanted.repeatable,
+            JobOutcome::Unknown => wanted.repeatable,
         })?;
         Some(time::after(end.at, policy.retry.delay(self.attempt.saturating_sub(1))?))
     }

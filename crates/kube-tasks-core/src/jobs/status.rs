@@ -24,13 +24,13 @@ pub enum JobState {
     /// It failed for good.
     Failed,
     /// It or its pod was removed before its end was seen, and is not run again.
-    Lost,
+    Unknown,
 }
 
 impl JobState {
     /// Whether the run of its key has ended and will not be retried.
     pub fn is_final(self) -> bool {
-        matches!(self, Self::Succeeded | Self::Failed | Self::Lost)
+        matches!(self, Self::Succeeded | Self::Failed | Self::Unknown)
     }
 }
 
@@ -84,7 +84,7 @@ fn describe<'a>(wanted: &Wanted, run: Option<&'a Run>, snapshot: &'a Snapshot) -
             }
             (JobOutcome::Succeeded, _) => (JobState::Succeeded, "Succeeded", message),
             (JobOutcome::Failed, _) => (JobState::Failed, &end.reason, message),
-            (JobOutcome::Lost, _) => (JobState::Lost, &end.reason, message),
+            (JobOutcome::Unknown, _) => (JobState::Unknown, &end.reason, message),
         };
     }
     let job = snapshot.jobs.get(&wanted.name);

@@ -50,7 +50,8 @@ fn a_job_that_completes_because_we_stop_it_has_not_succeeded() {
 
 #[test]
 fn a_job_that_may_exist_is_not_lost_and_keeps_its_place() {
-    let mut snapshot = Snapshot { policy: JobPolicy::new().max_running(1), ..wanting(&["a", "b"]) };
+    let mut snapshot =
+        Snapshot { policy: JobPolicy::new().max_in_flight(1), ..wanting(&["a", "b"]) };
     snapshot.unsure.insert("a".into());
     for stage in [Stage::Intended, Stage::Started] {
         let plan = plan(&record(stage, None), &snapshot);

@@ -6,13 +6,14 @@ use kube::api::ApiResource;
 
 use super::Agent;
 use super::replica::{Replica, ReplicaAction, checked, failure};
+use crate::runtime::ControllerError;
 use crate::runtime::backoff::{Backoff, Delays};
 use crate::runtime::metrics::{Metric, Recorder};
 use crate::runtime::object::{is_newer, parse};
 use crate::runtime::own_writes::Tracked;
 use crate::runtime::reconcile::{self, Action, Reconciler};
 use crate::runtime::{panics, timeout};
-use crate::{ControllerError, Environment, Error, Result};
+use crate::{Environment, Error, Result};
 
 /// Runs an [`Agent`] as one replica. Resources do not wait for each other.
 ///
@@ -136,7 +137,7 @@ impl<A: Agent> Worker<A> {
         };
         // A write that changed nothing, as when the schema prunes it, is no progress.
         if !is_newer(&written.metadata, &object.metadata) {
-            return Err(Error::transient("it was not kept"));
+            return Err(Error::possible_effect("it was not kept"));
         }
         self.object.set(written);
         Ok(Action::Requeue(Duration::ZERO))

@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use super::patch::{Edit, Path, get, path};
 use super::{Agent, AgentReport};
-use crate::{AnnotationStore, Error, Result, names, text};
+use crate::store::AnnotationStore;
+use crate::{Error, Result, names, text};
 
 const PREFIX: &str = "replica.kube-tasks.io/";
 /// Half of what etcd takes, which leaves room for the errors of the replicas that come later.

@@ -14,13 +14,14 @@ use kube::{Api, ResourceExt};
 use tokio::sync::watch;
 
 use super::{Courier, record};
-use crate::error::Kind;
+use crate::error::ErrorKind;
+use crate::runtime::ControllerError;
 use crate::runtime::backoff::{Backoff, Delays};
 use crate::runtime::clock::LONGEST_SLEEP;
 use crate::runtime::lock::lock;
 use crate::runtime::object::{JOB_NAME_LABEL, JOB_UID_LABEL};
 use crate::runtime::reconcile::{self, Action, Reconciler};
-use crate::{ControllerError, Environment, Result};
+use crate::{Environment, Result};
 
 /// Serves one namespace, or all of them.
 pub(super) async fn serve(
@@ -71,7 +72,7 @@ impl Reconciler for Worker {
         let job = self.job.borrow().clone();
         let pods = lock(&self.pods).of(&ObjectRef::from_obj(&job));
         match self.courier.sync(self.environment.clone(), &job, &pods).await {
-            Err(error) if error.kind == Kind::Terminal => {
+            Err(error) if error.kind == ErrorKind::Terminal => {
                 tracing::warn!(error = error.to_string(), "cannot {}", Self::DOING);
                 Ok(Action::Requeue(LONGEST_SLEEP))
             }

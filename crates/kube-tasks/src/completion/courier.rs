@@ -9,9 +9,10 @@ use tokio::sync::Semaphore;
 
 use super::mirror::Mirror;
 use super::{Reporter, controller, pass};
+use crate::runtime::ControllerError;
 use crate::runtime::lock::lock;
 use crate::runtime::timeout;
-use crate::{ControllerError, Environment, Result, RetryPolicy};
+use crate::{Environment, Result, RetryPolicy};
 
 /// After a restart, thousands of Jobs may be due at once.
 const API_REQUESTS_AT_ONCE: usize = 16;

@@ -92,7 +92,7 @@ impl Reporter for HttpReporter {
                 None => return response.error_for_status().map(drop).map_err(failure),
             }
         }
-        Err(Error::transient(format!("more than {MAX_REDIRECTS} redirects")))
+        Err(Error::possible_effect(format!("more than {MAX_REDIRECTS} redirects")))
     }
 }
 
@@ -106,7 +106,8 @@ fn default_body(report: CompletionReport<'_>) -> Result<Value> {
 }
 
 fn failure(error: http::Error) -> Error {
-    let class = if error.kind() == ErrorKind::Invalid { Error::terminal } else { Error::transient };
+    let class =
+        if error.kind() == ErrorKind::Invalid { Error::terminal } else { Error::possible_effect };
     class(error)
 }
 

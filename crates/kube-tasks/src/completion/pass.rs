@@ -19,7 +19,7 @@ use serde_json::Value;
 
 use super::record::{self, FINALIZER};
 use super::{CompletionReport, Courier, announce};
-use crate::error::Kind;
+use crate::error::ErrorKind;
 use crate::runtime::{panics, timeout};
 use crate::{Environment, Error, Result};
 
@@ -163,7 +163,7 @@ impl Pass<'_> {
         let call = async { self.courier.reporter.report(report).await };
         let verdict = match timeout::within(self.courier.rules.timeout, call).await {
             Ok(()) => Verdict::Acknowledged,
-            Err(error) if error.kind == Kind::Terminal => Verdict::Hopeless(error.to_string()),
+            Err(error) if error.kind == ErrorKind::Terminal => Verdict::Hopeless(error.to_string()),
             Err(error) => Verdict::Failed(error.to_string()),
         };
         let (attempted_at, ended_at) = (delivery.attempted_at, Timestamp::now());

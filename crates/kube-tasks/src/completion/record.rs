@@ -6,7 +6,8 @@ use kube_tasks_core::completion::{self, DELIVERY, Delivery, REDELIVER, State};
 use serde_json::{Value, json};
 
 use crate::runtime::finalizers::Finalizer;
-use crate::{AnnotationStore, Error, Result};
+use crate::store::AnnotationStore;
+use crate::{Error, Result};
 
 /// Keeps a Job until its completion is delivered or given up.
 pub(super) const FINALIZER: Finalizer = Finalizer(completion::FINALIZER);

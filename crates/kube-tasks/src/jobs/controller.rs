@@ -9,11 +9,12 @@ use kube_tasks_core::event::Notice;
 use super::engine::{DELAYS, Engine};
 use super::memory::Memory;
 use super::{OwnerStatus, pass, status};
+use crate::Environment;
+use crate::runtime::ControllerError;
 use crate::runtime::backoff::{Backoff, Delays};
 use crate::runtime::object::parse;
 use crate::runtime::own_writes::Tracked;
 use crate::runtime::reconcile::{self, Action, Reconciler};
-use crate::{ControllerError, Environment};
 
 /// Syncs the Jobs of every owner of one kind, and writes the owners' status.
 ///

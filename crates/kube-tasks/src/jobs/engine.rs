@@ -62,7 +62,7 @@ pub(super) async fn loaded<V>(read: impl Fn() -> Result<V, NotReady>) -> Result<
         loop {
             match read() {
                 Ok(value) => return Ok(value),
-                Err(NotReady::Failed(why)) => return Err(Error::transient(why)),
+                Err(NotReady::Failed(why)) => return Err(Error::possible_effect(why)),
                 Err(NotReady::Loading) => tokio::time::sleep(Duration::from_millis(10)).await,
             }
         }

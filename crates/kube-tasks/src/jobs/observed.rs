@@ -183,7 +183,7 @@ impl Observed {
         // The pods of a Job that was released or adopted may be long gone.
         let end = jobs::proven_ending(job, &witnesses, held && has_watched_pods(job), now);
         let is_early = |end: &Ending| {
-            end.outcome == JobOutcome::Lost && self.lagging.contains(&job.metadata.uid)
+            end.outcome == JobOutcome::Unknown && self.lagging.contains(&job.metadata.uid)
         };
         Seen {
             key,

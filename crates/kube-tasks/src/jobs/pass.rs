@@ -20,7 +20,8 @@ use super::{JobContext, JobOwner, JobReport};
 use crate::runtime::backoff::Backoff;
 use crate::runtime::own_writes::LAG;
 use crate::runtime::{panics, timeout};
-use crate::{Error, Result, StoreError};
+use crate::store::StoreError;
+use crate::{Error, Result};
 
 const ROUNDS: usize = 10;
 const REQUESTS_AT_ONCE: usize = 8;

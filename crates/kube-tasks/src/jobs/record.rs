@@ -10,8 +10,9 @@ use kube::api::{ObjectMeta, Patch, PatchParams};
 use kube_tasks_core::jobs::Record;
 
 use super::steps::FIELD_MANAGER;
+use crate::Result;
 use crate::runtime::timeout;
-use crate::{AnnotationStore, Result};
+use crate::store::AnnotationStore;
 
 pub(super) const KEY: &str = "kube-tasks.io/jobs";
 pub(super) static RECORD: AnnotationStore<Record> = AnnotationStore::new(KEY);

@@ -79,7 +79,7 @@ impl JobReport {
         // What is stuck comes first.
         open.sort_by_key(|job| (job.reason == "Queued", job.reason == "Running"));
         let failed = (self.jobs.iter()).filter(|job| {
-            matches!(job.state, JobState::Retrying | JobState::Failed | JobState::Lost)
+            matches!(job.state, JobState::Retrying | JobState::Failed | JobState::Unknown)
         });
         let errors = self.errors().into_iter().map(|error| ("Error".to_owned(), error));
         [

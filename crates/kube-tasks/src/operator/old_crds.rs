@@ -73,7 +73,7 @@ async fn difference(client: &Client, crd: &CustomResourceDefinition) -> Result<D
         let schemas = document["components"]["schemas"].as_object();
         let mut schemas = schemas.into_iter().flat_map(|all| all.values());
         let served = schemas.find(|it| it["x-kubernetes-group-version-kind"] == kind);
-        let served = served.ok_or_else(|| Error::retryable("its schema is not published"))?;
+        let served = served.ok_or_else(|| Error::no_effect("its schema is not published"))?;
         let ours = &json!(version.schema)["openAPIV3Schema"];
         compare(ours, served, "", &mut fields.only_ours);
         compare(served, ours, "", &mut fields.only_served);

@@ -13,11 +13,12 @@ const NAMES: usize = 10;
 /// may run out of its budget and refuse the resource.
 ///
 /// ```
-/// use kube_tasks::{operator::RequiredRights, rbac_rule};
+/// use kube_tasks::rbac::rule;
+/// use kube_tasks::operator::RequiredRights;
 ///
 /// let rights = RequiredRights::new()
-///     .when("has(object.spec.script)", rbac_rule("", &["pods/exec"], &["create"]))
-///     .for_each_name("[object.spec.credentials]", rbac_rule("", &["secrets"], &["get"]));
+///     .when("has(object.spec.script)", rule("", &["pods/exec"], &["create"]))
+///     .for_each_name("[object.spec.credentials]", rule("", &["secrets"], &["get"]));
 /// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]

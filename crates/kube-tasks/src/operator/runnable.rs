@@ -9,12 +9,13 @@ use super::admission::Served;
 use crate::agent::{Agent, AgentController};
 use crate::completion::Courier;
 use crate::jobs::{JobController, OwnerStatus};
+use crate::pods::SelectedPods;
 use crate::rbac::{TARGET, rule};
 use crate::runs::RunController;
 #[cfg(feature = "schedule")]
 use crate::schedule::{Schedule, ScheduleController};
 use crate::task::source::Source;
-use crate::{Controller, Environment, Result, SelectedPods, Target, Task};
+use crate::{Controller, Environment, Result, Target, Task};
 
 /// Something that an [`Operator`](super::Operator) runs: a controller of this library, or an async
 /// closure that takes an [`Environment`].

@@ -9,7 +9,8 @@ use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
 use super::{Operator, Runner, endpoints, old_crds};
-use crate::{Election, Environment, Error, Metrics, Result};
+use crate::runtime::{Election, Metrics};
+use crate::{Environment, Error, Result};
 
 impl Operator {
     pub(super) async fn serve(mut self, terminated: BoxFuture<'static, ()>) -> Result<()> {

@@ -7,8 +7,9 @@ use kube_tasks_core::value_key;
 use serde::de::DeserializeOwned;
 
 use crate::conditions::{self, Draft};
+use crate::status::Reason;
 use crate::task::target::workload_spec;
-use crate::{Phase, Reason, TaskStatus, ValueKey};
+use crate::{Phase, TaskStatus, ValueKey};
 
 /// Where an owner's run stands after a sync.
 #[derive(Clone, Debug, Default)]

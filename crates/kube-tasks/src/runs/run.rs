@@ -11,9 +11,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::DesiredRun;
-use crate::{
-    AnnotationStore, Phase, Policy, Target, TargetRef, Task, TaskJob, TaskSpec, TaskStatus,
-};
+use crate::store::AnnotationStore;
+use crate::{Phase, Policy, Target, TargetRef, Task, TaskJob, TaskSpec, TaskStatus};
 
 pub(super) const RECORD: AnnotationStore<RunSpec> = AnnotationStore::new(runs::SPEC);
 

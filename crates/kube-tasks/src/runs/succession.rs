@@ -8,7 +8,8 @@ use serde_json::json;
 use super::index::SeenRun;
 use super::run::{EndedKey, RunSpec};
 use crate::annotations::{FOLLOWS, PAUSED, SKIP, SUPERSEDED};
-use crate::{Phase, Reason, conditions, names};
+use crate::status::Reason;
+use crate::{Phase, conditions, names};
 
 /// How many ended keys a run remembers.
 const KEYS: usize = 100;

@@ -20,11 +20,12 @@ use super::succession::{Step, next_step};
 use super::wishes::Wishes;
 use super::{DesiredRun, Run, RunReport};
 use crate::annotations::SUPERSEDED;
+use crate::runtime::ControllerError;
 use crate::runtime::lock::lock;
 use crate::runtime::object::{at_version_of, controller_of, owners_with};
 use crate::runtime::{timeout, wake};
 use crate::task::source::Source;
-use crate::{Controller, ControllerError, Environment, Error, Result, Target, names};
+use crate::{Controller, Environment, Error, Result, Target, names};
 
 /// How many runs of one owner and name are kept.
 const KEPT: usize = 3;
@@ -140,13 +141,13 @@ where
         let Shared { environment, index } = &*shared.borrow();
         let environment = environment
             .as_ref()
-            .ok_or_else(|| Error::retryable("the RunController is not running"))?;
+            .ok_or_else(|| Error::no_effect("the RunController is not running"))?;
         match environment.watch_of(&owner.0) {
             None => Err(Error::terminal(format!(
                 "the RunController does not watch namespace {}",
                 owner.0
             ))),
-            Some(watch) if !index.has_listed(watch) => Err(Error::retryable(
+            Some(watch) if !index.has_listed(watch) => Err(Error::no_effect(
                 index.error.as_deref().unwrap_or("the runs have not been listed yet"),
             )),
             Some(_) => Ok((
@@ -247,7 +248,7 @@ async fn create(
         if timeout::api_unless(&[409], api.create(&Default::default(), &lease)).await?.is_some() {
             return Ok(name);
         }
-        let found = timeout::api(api.get_metadata(&name)).await.map_err(Error::retryable)?;
+        let found = timeout::api(api.get_metadata(&name)).await.map_err(Error::no_effect)?;
         let of_our_kind = found.labels().get(runs::LABEL) == lease.labels().get(runs::LABEL);
         match SeenRun::read(&found.metadata).filter(|_| of_our_kind) {
             Some(run) if belongs(&run, &spec) => return Ok(name),

@@ -26,7 +26,7 @@ pub(crate) const LEASE_SECONDS: RangeInclusive<u64> = 1..=3600;
 ///
 /// ```no_run
 /// # async fn example<Chore: kube_tasks::Task>(chores: kube_tasks::Controller<Chore>) -> kube_tasks::Result<()> {
-/// use kube_tasks::Election;
+/// use kube_tasks::runtime::Election;
 ///
 /// let client = kube::Client::try_default().await?;
 /// let election = Election::new("chore-system", "chore-operator");

@@ -17,7 +17,7 @@ use crate::runtime::election::LeaderDeadline;
 use crate::runtime::health::{Failure, WATCH_SECONDS, failure};
 use crate::runtime::metrics::Recorder;
 use crate::runtime::object::Object;
-use crate::{ControllerError, Health};
+use crate::runtime::{ControllerError, Health};
 
 const DEFAULT_NAME: &str = "kube-tasks";
 
@@ -84,7 +84,7 @@ impl Environment {
 
     /// Counts what the controllers do.
     #[cfg(feature = "metrics")]
-    pub fn metrics(self, metrics: crate::Metrics) -> Self {
+    pub fn metrics(self, metrics: crate::runtime::Metrics) -> Self {
         Self { metrics: Recorder(Some(metrics)), ..self }
     }
 
@@ -134,7 +134,7 @@ impl Environment {
         }
     }
 
-    /// The client. Under an [`Election`](crate::Election) it stops sending when the Lease is lost.
+    /// The client. Under an [`Election`](crate::runtime::Election) it stops sending when the Lease is lost.
     pub fn client(&self) -> &Client {
         &self.client
     }

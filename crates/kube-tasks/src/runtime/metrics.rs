@@ -12,7 +12,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use kube_tasks_core::planner::AttemptEnd;
 
-use crate::{Phase, Reason};
+use crate::Phase;
+use crate::status::Reason;
 #[cfg(feature = "metrics")]
 pub use families::Metrics;
 

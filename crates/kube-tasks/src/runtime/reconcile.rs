@@ -15,7 +15,8 @@ use tracing::Instrument;
 
 use super::backoff::{Backoff, Delays};
 use super::panics;
-use crate::{ControllerError, Environment, Result};
+use crate::runtime::ControllerError;
+use crate::{Environment, Result};
 
 /// Reconciles one object, and holds what is kept from one reconcile to the next.
 pub(crate) trait Reconciler: Send + 'static {

@@ -18,7 +18,8 @@ use crate::runtime::finalizers::Finalizer;
 use crate::runtime::lock::lock;
 use crate::runtime::object::version;
 use crate::runtime::{panics, timeout};
-use crate::{AnnotationStore, Recalled, Result, Status, Task, annotations, names};
+use crate::store::AnnotationStore;
+use crate::{Recalled, Result, Status, Task, annotations, names};
 
 pub(super) const LABEL: &str = well_known::SCHEDULE;
 /// Keeps a task, as the proof of its tick, until the schedule's record covers it.

@@ -13,9 +13,10 @@ use tokio::sync::watch;
 use super::index::{Index, Name};
 use super::pass::Pass;
 use super::{Schedule, children};
+use crate::Environment;
+use crate::runtime::ControllerError;
 use crate::runtime::reconcile::{self, Change};
 use crate::runtime::{events, timeout};
-use crate::{ControllerError, Environment};
 
 const LOOK_FOR_CRD: Duration = Duration::from_secs(30);
 

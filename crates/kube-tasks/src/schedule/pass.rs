@@ -24,8 +24,9 @@ use crate::runtime::metrics::{Metric, Recorder};
 use crate::runtime::object::{controller_of, owners_with, parse};
 use crate::runtime::reconcile::{Action, Reconciler};
 use crate::runtime::{panics, timeout};
+use crate::store::AnnotationStore;
 use crate::task::policy;
-use crate::{AnnotationStore, Environment, Error, Result, Target, Task};
+use crate::{Environment, Error, Result, Target, Task};
 
 static RECORD: AnnotationStore<Record> = AnnotationStore::new(well_known::TICKS);
 

@@ -23,7 +23,8 @@ type Migration<T> = fn(u32, Value) -> Result<T, serde_json::Error>;
 /// ```
 /// use k8s_openapi::api::core::v1::Pod;
 /// use kube::{Api, ResourceExt};
-/// use kube_tasks::{AnnotationStore, Attempt, Result};
+/// use kube_tasks::store::AnnotationStore;
+/// use kube_tasks::{Attempt, Result};
 ///
 /// #[derive(Default, serde::Serialize, serde::Deserialize)]
 /// struct Snapshots {

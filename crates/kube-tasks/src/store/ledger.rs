@@ -14,7 +14,8 @@ use crate::{Error, Result, annotations};
 /// ```
 /// use k8s_openapi::{ByteString, api::core::v1::ConfigMap};
 /// use kube::{Api, ResourceExt};
-/// use kube_tasks::{Result, Saved, LedgerStore, StoredLedger, TaskObject, async_trait};
+/// use kube_tasks::store::{Saved, LedgerStore, StoredLedger, TaskObject};
+/// use kube_tasks::{Result, async_trait};
 ///
 /// struct InConfigMaps;
 ///
@@ -144,7 +145,8 @@ impl Saved {
 /// and the wrapper must return the very [`Saved`] that it gets.
 ///
 /// ```
-/// use kube_tasks::{AnnotationLedger, LedgerStore, Result, Saved, StoredLedger, TaskObject};
+/// use kube_tasks::store::{AnnotationLedger, LedgerStore, Saved, StoredLedger, TaskObject};
+/// use kube_tasks::Result;
 ///
 /// #[derive(Default)]
 /// struct Audited(AnnotationLedger);

@@ -26,7 +26,7 @@ use crate::task::packed_pod::PackedPod;
 ///     Ok(pods.put_last(|pod| pod.name_any() == leader, "it is the leader"))
 /// }
 ///
-/// let work = Restart::work().choose_with(leader_last);
+/// let work = Restart::new().work().choose_with(leader_last);
 /// ```
 #[async_trait]
 pub trait Chooser: Send + Sync + 'static {

@@ -4,7 +4,8 @@ use k8s_openapi::api::rbac::v1::PolicyRule;
 use kube_tasks_core::planner::Verdict;
 use serde::de::DeserializeOwned;
 
-use crate::{Context, Counts, Result, Task, Work};
+use crate::status::Counts;
+use crate::{Context, Result, Task, Work};
 
 /// The handler of one named kind of job.
 ///
@@ -60,22 +61,6 @@ pub trait Command<T: Task>: Send + Sync + 'static {
     /// Checks the job before any job of the task starts. A terminal error fails the task; after
     /// any other, the check is repeated until the target timeout.
     async fn validate(&self, cx: &Context<T>, args: &Self::Args) -> Result<()> {
-        Ok(())
-    }
-
-    /// Whether the job covers `pod`, on top of the job's own filter. If no pod is left, the task
-    /// fails.
-    fn select(&self, cx: &Context<T>, args: &Self::Args, pod: &Pod) -> bool {
-        true
-    }
-
-    /// Rearranges the names of the selected pods at admission. They come by zone, then in natural
-    /// order, and [`Context::pod`] has each pod. A terminal error fails the task once that is due.
-    ///
-    /// That is before any job of the task has run, so no later failover is seen. For an order that
-    /// depends on roles, use [`Work::choose_with`]. Later pods may pass one
-    /// that is not Ready: to be strict, add [`Work::max_in_flight`] of 1.
-    async fn order(&self, cx: &Context<T>, args: &Self::Args, pods: &mut [String]) -> Result<()> {
         Ok(())
     }
 

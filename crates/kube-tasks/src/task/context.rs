@@ -8,11 +8,12 @@ use kube_tasks_core::ledger::TargetKey;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::status::Counts;
 use crate::task::executor::AttemptTarget;
 use crate::task::packed_pod::PackedPod;
 use crate::task::target_snapshot::TargetSnapshot;
 use crate::task::values::CallValues;
-use crate::{Counts, Result, Task, ValueKey};
+use crate::{Result, Task, ValueKey};
 
 /// What a command can see of its task and its target.
 ///

@@ -3,18 +3,19 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 
 use crate::error::Classifiers;
+use crate::error::ErrorKind;
+use crate::runtime::ControllerError;
+use crate::store::{AnnotationLedger, LedgerStore};
 use crate::task::driver;
 use crate::task::registry::Registry;
 use crate::task::source::Source;
-use crate::{
-    AnnotationLedger, Command, ControllerError, Environment, ErrorKind, LedgerStore, Task,
-};
+use crate::{Command, Environment, Task};
 
 type Around = dyn Fn(BoxFuture<'_, ()>) -> BoxFuture<'_, ()> + Send + Sync;
 
 /// Runs every task of one kind.
 ///
-/// Run one process at a time for a given kind and namespace, as an [`Election`](crate::Election)
+/// Run one process at a time for a given kind and namespace, as an [`Election`](crate::runtime::Election)
 /// does. If a second one takes a task over, the first lets go of it, and no limit is broken.
 ///
 /// ```no_run
@@ -83,7 +84,7 @@ impl<T: Task> Controller<T> {
 
     /// Keeps the end of what each pod prints, for `kubectl task logs`. By default none is kept.
     ///
-    /// It goes to [`TaskOutput`](crate::TaskOutput)s that the task owns. An `Operator` prints their
+    /// It goes to [`TaskOutput`](crate::status::TaskOutput)s that the task owns. An `Operator` prints their
     /// CRD and grants the rights. Without one, install the CRD, and grant `create` and `patch`.
     pub fn keep_output(self) -> Self {
         Self { keeps_output: true, ..self }
@@ -103,11 +104,12 @@ impl<T: Task> Controller<T> {
     /// ```
     /// # #[derive(Debug, thiserror::Error)] #[error("")] struct SqlError { code: Option<String> }
     /// # fn example<T: kube_tasks::Task>() {
-    /// use kube_tasks::{Controller, ErrorKind};
+    /// use kube_tasks::error::ErrorKind;
+    /// use kube_tasks::Controller;
     ///
     /// // An error with a code is the server's answer, so the statement is not running any more.
     /// let controller = Controller::<T>::new()
-    ///     .classify(|error: &SqlError| error.code.as_ref().map(|_| ErrorKind::Transient));
+    ///     .classify(|error: &SqlError| error.code.as_ref().map(|_| ErrorKind::PossibleEffect));
     /// # }
     /// ```
     pub fn classify<E: std::error::Error + 'static>(

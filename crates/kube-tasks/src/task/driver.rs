@@ -36,9 +36,10 @@ use std::sync::Arc;
 
 use tokio::task::JoinSet;
 
+use crate::runtime::ControllerError;
 use crate::runtime::events;
 use crate::runtime::metrics::Metric;
-use crate::{Controller, ControllerError, Environment, Task};
+use crate::{Controller, Environment, Task};
 use engine::Engine;
 
 pub(crate) async fn run<T: Task>(

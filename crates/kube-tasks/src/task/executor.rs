@@ -2,14 +2,13 @@
 
 mod attempt;
 pub(crate) mod call;
-mod choose;
 mod delegate;
+mod delete_volumes;
 #[cfg(feature = "exec")]
 mod exec;
 mod pods;
 #[cfg(feature = "http")]
 mod probe;
-mod replace;
 mod restart;
 mod revisions;
 mod roll;
@@ -25,21 +24,21 @@ use k8s_openapi::api::rbac::v1::PolicyRule;
 
 pub use attempt::Attempt;
 pub(crate) use attempt::AttemptTarget;
-pub use choose::Choose;
 pub use delegate::Delegate;
+pub use delete_volumes::DeletePodAndVolumes;
 #[cfg(feature = "exec")]
 pub use exec::{Exec, ExecOutput};
 #[cfg(feature = "http")]
 pub use probe::Probe;
-pub use replace::Replace;
 pub use restart::Restart;
 pub use roll::Roll;
-pub use rollout::Rollout;
+pub use rollout::RestartStatefulSet;
 pub use run_job::RunJob;
 pub use scale_in::ScaleIn;
 pub(crate) use successor::AwaitSuccessor;
 
-use crate::{Error, Handle, Impact, Result};
+use crate::executors::{Handle, Impact};
+use crate::{Error, Result};
 
 /// What an executor has found out about an attempt.
 #[derive(Clone, Debug)]
@@ -60,14 +59,20 @@ pub enum Outcome {
     NotStarted(String),
     /// The work is over, and nobody can tell how it ended, as when a server has forgotten it.
     /// Repeatable work runs again; any other waits for a person.
-    Lost(String),
+    Unknown(String),
+}
+
+impl From<()> for Outcome {
+    fn from((): ()) -> Self {
+        Self::Succeeded
+    }
 }
 
 /// Does one thing to one pod.
 ///
-/// A *blocking* executor does all of its work in [`start`](Self::start). Any async closure that
-/// takes `(Pod, Attempt)` and returns `Result<()>` is one. With [`executor_fn`] it can return
-/// an [`Outcome`].
+/// A *blocking* executor does all of its work in [`start`](Self::start). Any async function or
+/// closure that takes `(Pod, Attempt)` is one. It returns `Result<()>`, or `Result<Outcome>` to say
+/// more, such as that it skips the pod.
 ///
 /// A *polled* executor returns a [`Handle`] from `start`, and is then polled: at once, then
 /// quickly, and in the end every ten seconds. Prefer that for long work, because a handle survives
@@ -75,7 +80,8 @@ pub enum Outcome {
 ///
 /// ```
 /// use k8s_openapi::api::core::v1::Pod;
-/// use kube_tasks::{Attempt, Error, Handle, Outcome, PodExecutor, Result, async_trait};
+/// use kube_tasks::executors::Handle;
+/// use kube_tasks::{Attempt, Error, Outcome, PodExecutor, Result, async_trait};
 /// # async fn submit(_: &Pod, _: &str) -> Result<String> { Ok(String::new()) }
 /// # async fn find(_: &Pod, _: &str) -> Result<Option<String>> { Ok(None) }
 /// # async fn state(_: &Pod, _: &str) -> Result<String> { Ok(String::new()) }
@@ -91,7 +97,7 @@ pub enum Outcome {
 ///     async fn poll(&self, pod: &Pod, _: &Attempt, job: &Handle) -> Result<Outcome> {
 ///         Ok(match state(pod, job.id()).await?.as_str() {
 ///             "done" => Outcome::Succeeded,
-///             "failed" => Outcome::Failed(Error::transient("the cleanup failed")),
+///             "failed" => Outcome::Failed(Error::possible_effect("the cleanup failed")),
 ///             _ => Outcome::Running(job.clone()),
 ///         })
 ///     }
@@ -131,7 +137,7 @@ pub trait PodExecutor: Send + Sync + 'static {
     /// |---|---|
     /// | Is found | What `poll` would |
     /// | Certainly never began | [`Outcome::NotStarted`], and it is started again under its key |
-    /// | Cannot be looked up, which is the default | [`Outcome::Lost`] |
+    /// | Cannot be looked up, which is the default | [`Outcome::Unknown`] |
     ///
     /// After an `Err`, repeatable work runs again. Any other is looked up again until its deadline.
     async fn recover(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
@@ -164,7 +170,7 @@ pub trait PodExecutor: Send + Sync + 'static {
 }
 
 /// Does one thing to a whole target. The methods are those of [`PodExecutor`], and any async
-/// closure that takes an `Attempt` and returns `Result<()>` is one.
+/// function or closure that takes an `Attempt` is one.
 ///
 /// ```
 /// use kube_tasks::{Attempt, Work};
@@ -206,74 +212,30 @@ fn cannot_poll() -> Error {
 }
 
 fn cannot_recover() -> Outcome {
-    Outcome::Lost("the executor cannot look the work up".to_owned())
+    Outcome::Unknown("the executor cannot look the work up".to_owned())
 }
 
 #[async_trait]
-impl<F, Fut> PodExecutor for F
+impl<F, Fut, R> PodExecutor for F
 where
     F: Fn(Pod, Attempt) -> Fut + Send + Sync + 'static,
-    Fut: Future<Output = Result<()>> + Send,
+    Fut: Future<Output = Result<R>> + Send,
+    R: Into<Outcome>,
 {
     async fn start(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
-        self(pod.clone(), attempt.clone()).await.map(|()| Outcome::Succeeded)
+        self(pod.clone(), attempt.clone()).await.map(Into::into)
     }
 }
 
 #[async_trait]
-impl<F, Fut> TargetExecutor for F
+impl<F, Fut, R> TargetExecutor for F
 where
     F: Fn(Attempt) -> Fut + Send + Sync + 'static,
-    Fut: Future<Output = Result<()>> + Send,
+    Fut: Future<Output = Result<R>> + Send,
+    R: Into<Outcome>,
 {
     async fn start(&self, attempt: &Attempt) -> Result<Outcome> {
-        self(attempt.clone()).await.map(|()| Outcome::Succeeded)
-    }
-}
-
-/// Makes a blocking executor of a closure that returns an [`Outcome`]. In [`Work::once`](crate::Work::once)
-/// it gets an empty pod.
-///
-/// ```
-/// use kube::ResourceExt;
-/// use kube_tasks::{Outcome, Work, executor_fn};
-///
-/// let work = Work::per_pod(executor_fn(|pod, _attempt| async move {
-///     if pod.labels().contains_key("witness") {
-///         return Ok(Outcome::Skipped("it holds no data".into()));
-///     }
-///     Ok(Outcome::Succeeded)
-/// }));
-/// ```
-pub fn executor_fn<Fut>(
-    start: impl Fn(Pod, Attempt) -> Fut + Send + Sync + 'static,
-) -> impl PodExecutor + TargetExecutor
-where
-    Fut: Future<Output = Result<Outcome>> + Send,
-{
-    ExecutorFn(start)
-}
-
-struct ExecutorFn<F>(F);
-
-#[async_trait]
-impl<F, Fut> PodExecutor for ExecutorFn<F>
-where
-    F: Fn(Pod, Attempt) -> Fut + Send + Sync + 'static,
-    Fut: Future<Output = Result<Outcome>> + Send,
-{
-    async fn start(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
-        self.0(pod.clone(), attempt.clone()).await
-    }
-}
-
-#[async_trait]
-impl<F> TargetExecutor for ExecutorFn<F>
-where
-    Self: PodExecutor,
-{
-    async fn start(&self, attempt: &Attempt) -> Result<Outcome> {
-        PodExecutor::start(self, &Pod::default(), attempt).await
+        self(attempt.clone()).await.map(Into::into)
     }
 }
 

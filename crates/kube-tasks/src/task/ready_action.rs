@@ -9,9 +9,10 @@ use kube_tasks_core::time::{after, between};
 use serde::{Deserialize, Serialize};
 
 use crate::runtime::timeout;
+use crate::store::{AnnotationStore, StoreError};
 use crate::task::executor::call::{POLL_INTERVAL, Unended, call, run_to_end};
 use crate::task::target::ready_since;
-use crate::{AnnotationStore, Attempt, Error, PodExecutor, Result, StoreError, text};
+use crate::{Attempt, Error, PodExecutor, Result, text};
 
 const ERROR_BYTES: usize = 512;
 /// How often a pod that keeps changing is read again.
@@ -30,7 +31,8 @@ const CONFLICTS: usize = 20;
 ///
 /// ```
 /// use k8s_openapi::api::core::v1::Pod;
-/// use kube_tasks::{Attempt, ReadyAction, Result};
+/// use kube_tasks::executors::ReadyAction;
+/// use kube_tasks::{Attempt, Result};
 /// # async fn warm_caches(_: Pod, _: Attempt) -> Result<()> { Ok(()) }
 ///
 /// async fn reconcile(client: &kube::Client, pod: &Pod) -> Result<()> {

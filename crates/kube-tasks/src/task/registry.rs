@@ -9,12 +9,11 @@ use k8s_openapi::api::rbac::v1::PolicyRule;
 use kube_tasks_core::format;
 use serde_json::{Map, Value};
 
+use crate::status::Counts;
 use crate::task::args;
-use crate::{Command, Context, Counts, Error, Gate, Result, Task, Work};
+use crate::{Command, Context, Error, Gate, Result, Task, Work};
 
 type Args = Map<String, Value>;
-/// Whether the command covers the pod of a name.
-type Selector<'a> = Box<dyn Fn(&str) -> bool + Send + 'a>;
 
 pub(crate) struct Registry<T>(BTreeMap<String, Arc<dyn Handler<T>>>);
 
@@ -51,10 +50,8 @@ impl<T: Task> Registry<T> {
 pub(crate) trait Handler<T: Task>: Send + Sync {
     fn rules(&self) -> Vec<PolicyRule>;
     fn check(&self, args: &Args) -> Result<()>;
-    fn selector<'a>(&'a self, cx: &'a Context<T>, args: &Args) -> Result<Selector<'a>>;
     async fn work(&self, cx: &Context<T>, args: &Args) -> Result<Work>;
     async fn validate(&self, cx: &Context<T>, args: &Args) -> Result<()>;
-    async fn order(&self, cx: &Context<T>, args: &Args, pods: &mut [String]) -> Result<()>;
     async fn gate(&self, cx: &Context<T>, args: &Args, next: Option<&Pod>) -> Result<Gate>;
     async fn before(&self, cx: &Context<T>, args: &Args) -> Result<()>;
     async fn after(&self, cx: &Context<T>, args: &Args, pods: Counts) -> Result<()>;
@@ -74,21 +71,12 @@ impl<T: Task, C: Command<T>> Handler<T> for C {
         typed::<C::Args>(args).map(drop)
     }
 
-    fn selector<'a>(&'a self, cx: &'a Context<T>, args: &Args) -> Result<Selector<'a>> {
-        let args = typed(args)?;
-        Ok(Box::new(move |name| cx.pod(name).is_some_and(|pod| self.select(cx, &args, &pod))))
-    }
-
     async fn work(&self, cx: &Context<T>, args: &Args) -> Result<Work> {
         Command::work(self, cx, typed(args)?).await
     }
 
     async fn validate(&self, cx: &Context<T>, args: &Args) -> Result<()> {
         Command::validate(self, cx, &typed(args)?).await
-    }
-
-    async fn order(&self, cx: &Context<T>, args: &Args, pods: &mut [String]) -> Result<()> {
-        Command::order(self, cx, &typed(args)?, pods).await
     }
 
     async fn gate(&self, cx: &Context<T>, args: &Args, next: Option<&Pod>) -> Result<Gate> {

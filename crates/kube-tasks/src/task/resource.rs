@@ -7,7 +7,8 @@ use kube_tasks_core::selector;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{Inherited, Phase, Policy, Recalled, Status, Target, TaskJob};
+use crate::status::Inherited;
+use crate::{Phase, Policy, Recalled, Status, Target, TaskJob};
 
 /// A custom resource that asks for jobs to be run on a target's pods.
 ///
@@ -58,7 +59,7 @@ pub trait Task:
 
     /// Says that the CRD keeps [`target`](Self::target) and [`jobs`](Self::jobs) from changing, and
     /// that every version of your operator makes the same of them. A task whose ledger has other work
-    /// then stops with [`LedgerEdited`](crate::Reason::LedgerEdited).
+    /// then stops with [`LedgerEdited`](crate::status::Reason::LedgerEdited).
     const IMMUTABLE_WORK: bool = false;
 
     /// Which target the jobs run on. Fixed at admission.
@@ -111,7 +112,7 @@ impl TargetRef {
     }
 
     /// The pods of the task's own namespace that have these labels, for a task whose target is
-    /// [`SelectedPods`](crate::SelectedPods). A selector that is empty, or only excludes, fails the task.
+    /// [`SelectedPods`](crate::pods::SelectedPods). A selector that is empty, or only excludes, fails the task.
     pub fn selecting(labels: &LabelSelector) -> Self {
         let text = selector::text(labels);
         let asks_for_one = selector::requirements(labels.clone()).any(|it| selector::includes(&it));

@@ -22,7 +22,8 @@ use crate::{Error, Result, Target, names};
 ///
 /// ```
 /// use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-/// use kube_tasks::{SelectedPods, TargetRef, Task, TaskJob, TaskStatus};
+/// use kube_tasks::pods::SelectedPods;
+/// use kube_tasks::{TargetRef, Task, TaskJob, TaskStatus};
 ///
 /// #[derive(kube::CustomResource, Clone, Debug, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
 /// #[kube(group = "example.com", version = "v1", kind = "Bounce", namespaced, status = "TaskStatus")]

@@ -16,7 +16,7 @@ pub(crate) fn nothing_needed(goal: Goal) -> Needy {
 /// Keeps an error that is about the pod alone.
 pub(crate) fn excuse<T>(needy: &mut Needy, pod: String, result: Result<T>) -> Result<Option<T>> {
     match result {
-        Err(error) if error.kind == crate::ErrorKind::Terminal => {
+        Err(error) if error.kind == crate::error::ErrorKind::Terminal => {
             needy.unfit.insert(pod, error.to_string());
             Ok(None)
         }

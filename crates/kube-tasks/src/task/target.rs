@@ -91,11 +91,11 @@ pub trait Target: Resource<DynamicType = ()> + DeserializeOwned + Send + Sync + 
 
 /// Whether the pod is Ready and is not being deleted. Before the engine counts such a pod as
 /// available, it also waits for the workload's `minReadySeconds` and [`Target::available_at`].
-pub fn is_available(pod: &Pod) -> bool {
+pub fn is_ready(pod: &Pod) -> bool {
     ready_since(pod).is_some()
 }
 
-/// When the pod became Ready, if it [is available](is_available).
+/// When the pod became Ready, if it [is available](is_ready).
 pub(crate) fn ready_since(pod: &Pod) -> Option<Timestamp> {
     let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
     let ready = conditions.find(|c| c.type_ == "Ready" && c.status == "True")?;

@@ -13,12 +13,13 @@ use kube_tasks_core::pods::{ObservedPod, ObservedTarget, Pods, Standing};
 use kube_tasks_core::time::between;
 use kube_tasks_core::workload::{Workload, controller_of, split_name};
 
+use crate::pods::SelectedPods;
 use crate::runtime::clock::now;
 use crate::runtime::object::{by_name, parse_spec};
 use crate::runtime::{panics, timeout};
 use crate::task::packed_pod::PackedPod;
 use crate::task::workloads::{self, Owners, Reach, template_labels};
-use crate::{Error, Result, SelectedPods, Target};
+use crate::{Error, Result, Target};
 
 /// Bounds the size of a reply, which is held whole while it is parsed.
 const PODS_PER_PAGE: u32 = 500;
@@ -185,7 +186,7 @@ impl<G: Target> TargetSnapshot<G> {
             listing
         )?;
         let target = target.filter(|live| live.metadata.uid == self.target.meta().uid);
-        let target = target.ok_or_else(|| Error::retryable("the target has just been deleted"))?;
+        let target = target.ok_or_else(|| Error::no_effect("the target has just been deleted"))?;
         let target = ParsedTarget::new(&target, key)?;
         if target.selector != self.selector {
             (selected, read_at) = list_pods(&pods, &target.selector).await?;

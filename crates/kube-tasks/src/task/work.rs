@@ -15,12 +15,11 @@ use kube_tasks_core::time::millis;
 use kube_tasks_core::value_key;
 
 use self::step::Step;
+use crate::choosers::Chooser;
+use crate::executors::{Impact, TargetExecutor};
 use crate::task::executor::{AttemptTarget, AwaitSuccessor, OnTarget};
 use crate::task::selection::Selection;
-use crate::{
-    Attempt, Candidates, Chooser, Error, Guard, Impact, PodExecutor, Result, RetryPolicy,
-    TargetExecutor, ValueKey,
-};
+use crate::{Attempt, Candidates, Error, Guard, PodExecutor, Result, RetryPolicy, ValueKey};
 
 /// What a job does, and how the engine may treat it.
 ///
@@ -152,7 +151,7 @@ impl Work {
     }
 
     /// Runs `executor` on one StatefulSet at a time, and gives it the set's pod with the highest
-    /// ordinal. That is for a [`Rollout`](crate::Rollout) that is wrapped or chosen.
+    /// ordinal. That is for a [`RestartStatefulSet`](crate::executors::RestartStatefulSet) that is wrapped.
     pub fn per_set(executor: impl PodExecutor) -> Self {
         Self::new(Scope::Set, executor)
     }
@@ -206,7 +205,7 @@ impl Work {
     ///
     /// **Cleanup must be safe to repeat**, and safe when there is nothing to undo. It may find its
     /// pod gone or not Ready. If the pod is gone for good, an error that says so waives the cleanup, as
-    /// those of the built-in executors and of [`pod_address`](crate::pod_address) do.
+    /// those of the built-in executors and of [`pod_address`](crate::pods::pod_address) do.
     /// [`Attempt::work_outcome`] tells it how the work ended. It is tried again after any error, each
     /// step for `timeouts.cleanup`. If it is given up, the task stops, and status and a warning name the
     /// pod that still owes it. After disruptive work that pod is left out.
@@ -221,7 +220,7 @@ impl Work {
     /// # let drain = |_: Pod, _: Attempt| async { Ok(()) };
     /// # let undrain = drain;
     /// let work = Work::per_pod(drain).repeatable().disruptive()
-    ///     .then(Restart::work())
+    ///     .then(Restart::new().work())
     ///     .finally(Work::per_pod(undrain));
     /// ```
     pub fn finally(self, cleanup: Self) -> Self {
@@ -249,7 +248,7 @@ impl Work {
     ///     Ok(if is_primary(&pod).await? { Guard::start_over("it is the primary") } else { Guard::go() })
     /// }
     ///
-    /// let work = Work::per_pod(step_down).repeatable().then(Restart::work().guard(still_a_replica));
+    /// let work = Work::per_pod(step_down).repeatable().then(Restart::new().work().guard(still_a_replica));
     /// ```
     pub fn guard<Fut>(mut self, guard: impl Fn(Pod, Attempt) -> Fut + Send + Sync + 'static) -> Self
     where

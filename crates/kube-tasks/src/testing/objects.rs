@@ -14,11 +14,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::jobs::JobContext;
+use crate::status::Counts;
 use crate::task::packed_pod::PackedPod;
 use crate::task::target_snapshot::{FoundPods, ParsedTarget, TargetSnapshot};
 use crate::task::values::{CallValues, Room};
 use crate::task::workloads::Owners;
-use crate::{Context, Counts, Error, Result, Target, Task, ValueKey};
+use crate::{Context, Error, Result, Target, Task, ValueKey};
 
 /// The objects of an imagined cluster, and the state of a task in it.
 ///

@@ -8,9 +8,11 @@ use kube_tasks_core::planner::Verdict;
 use kube_tasks_core::{limits, order, value_key, view};
 use serde::de::DeserializeOwned;
 
+use crate::executors::Impact;
+use crate::status::PodState;
 use crate::task::executor::call::run_to_end;
 use crate::task::values::{CallValues, Room};
-use crate::{Attempt, Candidates, Context, Error, Impact, PodState, Result, Task, ValueKey, Work};
+use crate::{Attempt, Candidates, Context, Error, Result, Task, ValueKey, Work};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 

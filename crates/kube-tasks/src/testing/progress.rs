@@ -7,13 +7,16 @@ use kube_tasks_core::ledger::{
 use kube_tasks_core::view;
 use serde::Serialize;
 
-use crate::{Error, Handle, PodState, Progress, Reason, Result, ValueKey, Wait};
+use crate::executors::Handle;
+use crate::status::{PodState, Reason, Wait};
+use crate::{Error, Progress, Result, ValueKey};
 
 /// A made-up state of a task, to test a [`Status`](crate::Status) with. The default has not started.
 ///
 /// ```
 /// use kube_tasks::testing::SampleProgress;
-/// use kube_tasks::{Phase, PodState, Reason, Status, TaskStatus};
+/// use kube_tasks::status::{PodState, Reason};
+/// use kube_tasks::{Phase, Status, TaskStatus};
 ///
 /// let pods = [("db-0", PodState::Succeeded), ("db-1", PodState::Failed)];
 /// let sample = SampleProgress::started("flush", pods)?.ended(Reason::WorkFailed, "disk is full");

@@ -8,9 +8,10 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::{CustomResource, CustomResourceExt, ResourceExt};
 use kube_tasks::http::UrlHttp;
 use kube_tasks::operator::Operator;
+use kube_tasks::status::Counts;
 use kube_tasks::{
-    Attempt, Command, Context, Controller, Counts, Policy, Restart, Result, TargetRef, Task,
-    TaskJob, TaskSpec, TaskStatus, Work, async_trait,
+    Attempt, Command, Context, Controller, Policy, Restart, Result, TargetRef, Task, TaskJob,
+    TaskSpec, TaskStatus, Work, async_trait,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -74,7 +75,7 @@ struct Steps(UrlHttp);
 
 impl Steps {
     fn step(&self, port: u16, path: &'static str, step: Step) -> Work {
-        let Step::Call { repeatable } = step else { return Restart::work() };
+        let Step::Call { repeatable } = step else { return Restart::new().work() };
         let http = self.0.clone();
         let work = Work::per_pod(move |_: Pod, attempt: Attempt| {
             let http = http.clone();

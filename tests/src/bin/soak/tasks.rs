@@ -7,7 +7,8 @@ use fastrand::Rng;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::api::{DynamicObject, Patch};
-use kube_tasks::{Phase, PodState, TaskStatus, annotations};
+use kube_tasks::status::PodState;
+use kube_tasks::{Phase, TaskStatus, annotations};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout};
 
@@ -49,7 +50,7 @@ pub async fn feed(site: &Site<'_>, end: Instant, mut rng: Rng, tally: &Tally, ho
     }
     // The cause may be the cluster's and not the operator's.
     let pods = site.namespace.api::<Pod>().list(&Default::default()).await;
-    for pod in pods.into_iter().flatten().filter(|pod| !kube_tasks::is_available(pod)) {
+    for pod in pods.into_iter().flatten().filter(|pod| !kube_tasks::pods::is_ready(pod)) {
         eprintln!("down: {}", json!(pod));
     }
 }

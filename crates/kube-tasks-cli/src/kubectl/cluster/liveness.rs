@@ -93,7 +93,7 @@ fn abandoned(leases: &[Lease], now: Timestamp) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use crate::kubectl::snapshot::sample;
-    use kube_tasks::Reason;
+    use kube_tasks::status::Reason;
     use serde_json::json;
 
     use super::*;

@@ -2,7 +2,8 @@
 
 use jiff::Timestamp;
 use kube::ResourceExt;
-use kube_tasks::{AttemptOutcome, HistoryEntry, PodProgress, PodState, annotations};
+use kube_tasks::annotations;
+use kube_tasks::status::{AttemptOutcome, HistoryEntry, PodProgress, PodState};
 use kube_tasks_core::{format, time};
 
 use super::schedules;

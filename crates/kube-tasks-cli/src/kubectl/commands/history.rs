@@ -1,6 +1,6 @@
 //! `history`
 
-use kube_tasks::{AttemptOutcome, HistoryEntry};
+use kube_tasks::status::{AttemptOutcome, HistoryEntry};
 use kube_tasks_core::{format, time, well_known};
 use serde_json::json;
 

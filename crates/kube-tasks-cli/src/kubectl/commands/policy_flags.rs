@@ -2,7 +2,8 @@
 
 use clap::Args;
 use jiff::Timestamp;
-use kube_tasks::{Policy, Window};
+use kube_tasks::Policy;
+use kube_tasks::spec::Window;
 use kube_tasks_core::spec::Rules;
 use kube_tasks_core::time::{after, parse_duration};
 use serde_json::{Value, json};

@@ -3,7 +3,7 @@
 use clap::Args;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::api::DynamicObject;
-use kube_tasks::PodFilter;
+use kube_tasks::spec::PodFilter;
 use kube_tasks_core::selector;
 use serde_json::json;
 

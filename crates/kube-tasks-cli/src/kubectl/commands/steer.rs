@@ -6,7 +6,7 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Api, ResourceExt};
 use kube_tasks::annotations::{APPROVE, APPROVED_BY, CANCEL, PAUSED, RESOLVE, SKIP};
-use kube_tasks::{PodState, Reason};
+use kube_tasks::status::{PodState, Reason};
 use kube_tasks_core::format;
 use kube_tasks_core::ledger::{Run, Scope, Slot, Stage};
 use kube_tasks_core::spec::Cancel;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use kube_tasks::PodState;
+use kube_tasks::status::PodState;
 use kube_tasks_core::format;
 
 use super::panel;
@@ -34,7 +34,7 @@ pub fn changes(
         for job in jobs.iter().take(current).skip(before.unwrap_or(0)) {
             lines.push(plain(format!("job {} is done: {}", job.name, panel::tally(job.counts))));
         }
-        let begun = |job: &kube_tasks::TaskJobProgress<'_>| {
+        let begun = |job: &kube_tasks::status::TaskJobProgress<'_>| {
             plain(format!(
                 "job {} has {}",
                 job.name,

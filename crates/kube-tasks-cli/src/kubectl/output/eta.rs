@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use kube_tasks::Reason;
+use kube_tasks::status::Reason;
 use kube_tasks_core::time::between;
 
 use crate::kubectl::snapshot::{TaskSnapshot, done};

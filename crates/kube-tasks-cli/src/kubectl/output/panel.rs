@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use kube_tasks::{Phase, PodProgress, PodState, Reason, Wait};
+use kube_tasks::Phase;
+use kube_tasks::status::{PodProgress, PodState, Reason, Wait};
 use kube_tasks_core::format;
 use kube_tasks_core::time::between;
 
@@ -174,7 +175,7 @@ pub fn advice(task: &TaskSnapshot) -> Vec<Line> {
 }
 
 /// `3 succeeded, 1 failed`
-pub fn tally(counts: kube_tasks::Counts) -> String {
+pub fn tally(counts: kube_tasks::status::Counts) -> String {
     let parts =
         [(counts.succeeded, "succeeded"), (counts.failed, "failed"), (counts.skipped, "skipped")];
     format::list(parts.iter().filter(|(n, _)| *n > 0).map(|(n, word)| format!("{n} {word}")))

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use kube_tasks::PodState;
+use kube_tasks::status::PodState;
 use kube_tasks_core::ledger::Part;
 use kube_tasks_core::well_known::DEFAULTED_CONTAINER;
 

@@ -8,10 +8,10 @@ use crate::planner::call::{AttemptCall, Report, Verb};
 pub enum ErrorKind {
     /// It failed, and trying again cannot help.
     Terminal,
-    /// It failed and is not running. It is tried again only if it is repeatable.
-    Transient,
-    /// It failed and is not running, and trying again is safe, repeatable or not.
-    Retryable,
+    /// It failed and is not running, but may have had an effect. It is tried again only if it is repeatable.
+    PossibleEffect,
+    /// It failed and has left no effect, so it is tried again, repeatable or not.
+    NoEffect,
     /// It may have happened, or may still be running.
     Unknown,
 }
@@ -36,8 +36,8 @@ impl Failure {
         match class {
             ErrorKind::Terminal if starting && timed_out => Report::GaveUp(message),
             ErrorKind::Terminal => Report::Failed { message, retry: false },
-            ErrorKind::Transient => Report::Failed { message, retry: call.repeatable },
-            ErrorKind::Retryable => Report::Failed { message, retry: true },
+            ErrorKind::PossibleEffect => Report::Failed { message, retry: call.repeatable },
+            ErrorKind::NoEffect => Report::Failed { message, retry: true },
             ErrorKind::Unknown if starting && timed_out => Report::TimedOut(message),
             ErrorKind::Unknown if starting => Report::Unclear(message),
             ErrorKind::Unknown => Report::Lost(message),

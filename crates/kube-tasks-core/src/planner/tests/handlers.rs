@@ -353,8 +353,8 @@ impl World {
             Outcome::SucceedAfter(takes) => (now + takes, Report::Succeeded),
             Outcome::TimeOut(_) => (now + secs(60), Report::Succeeded),
             Outcome::Skip => (now + takes, Report::Skipped("nothing to do".to_owned())),
-            Outcome::Flake => (now + takes, failure(ErrorKind::Retryable)),
-            Outcome::Falter => (now + takes, failure(ErrorKind::Transient)),
+            Outcome::Flake => (now + takes, failure(ErrorKind::NoEffect)),
+            Outcome::Falter => (now + takes, failure(ErrorKind::PossibleEffect)),
             Outcome::Fail => (now + takes, failure(ErrorKind::Terminal)),
             Outcome::Hang => (Timestamp::MAX, Report::Succeeded),
             Outcome::Refuse => {

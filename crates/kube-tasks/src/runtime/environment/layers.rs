@@ -8,7 +8,7 @@ use kube::Client;
 use kube::client::Body;
 use tower::BoxError;
 
-use crate::Health;
+use crate::runtime::Health;
 use crate::runtime::election::LeaderDeadline;
 
 /// Tells `health` of every sign of life on a watch. The watcher itself shows neither bookmarks nor

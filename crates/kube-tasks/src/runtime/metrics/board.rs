@@ -12,8 +12,8 @@ use prometheus_client::metrics::MetricType;
 
 use super::families::{Labels, of_kind, of_phase};
 use crate::Phase::{self, *};
-use crate::Reason;
 use crate::runtime::lock::lock;
+use crate::status::Reason;
 
 pub(super) const PHASES: [Phase; 8] =
     [Pending, Running, Blocked, Stopping, Succeeded, Failed, Cancelled, Planned];

@@ -12,7 +12,7 @@ use prometheus_client::registry::{self, Registry};
 use super::Metric;
 use super::board::{Board, Shelf};
 use super::origins::Origins;
-use crate::AttemptOutcome;
+use crate::status::AttemptOutcome;
 
 pub(super) type Labels = Vec<(&'static str, String)>;
 
@@ -22,7 +22,8 @@ pub(super) type Labels = Vec<(&'static str, String)>;
 ///
 /// ```
 /// # fn example(client: kube::Client) {
-/// use kube_tasks::{Environment, Metrics, prometheus_client};
+/// use kube_tasks::runtime::{Metrics, prometheus_client};
+/// use kube_tasks::Environment;
 ///
 /// let mut registry = prometheus_client::registry::Registry::default();
 /// let environment = Environment::new(client).metrics(Metrics::register(&mut registry));

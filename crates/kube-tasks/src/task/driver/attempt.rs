@@ -11,12 +11,13 @@ use tracing::Instrument;
 use super::caller::{Caller, Place, unplanned};
 use super::disruption_budgets::Room;
 use super::preflight::live_pod;
-use crate::error::Kind;
+use crate::error::ErrorKind;
+use crate::executors::Impact;
 use crate::runtime::clock::now;
 use crate::runtime::panics;
 use crate::task::executor::call;
 use crate::task::values::{self, CallValues};
-use crate::{Attempt, Context, Error, Impact, Outcome, Result, Task, Work};
+use crate::{Attempt, Context, Error, Outcome, Result, Task, Work};
 
 pub(super) async fn answer<T: Task>(caller: Result<Caller<T>>, call: &AttemptCall) -> Reply {
     let place = Place::new(&call.plan, call.job, call.position);
@@ -38,7 +39,7 @@ pub(super) async fn answer<T: Task>(caller: Result<Caller<T>>, call: &AttemptCal
         }
         // The error of a poll says nothing about the work, which may be running.
         (Some(Err(own)), Some(error))
-            if call.verb != Verb::Start || own.kind == Kind::Unknown || own.timed_out =>
+            if call.verb != Verb::Start || own.kind == ErrorKind::Unknown || own.timed_out =>
         {
             Report::GaveUp(error.to_string())
         }
@@ -61,7 +62,7 @@ fn report(call: &AttemptCall, result: Result<Outcome>) -> Report {
         Ok(Outcome::Running(handle)) => Report::Running(handle),
         Ok(Outcome::Stuck(handle, why)) => Report::Stuck(handle, why),
         Ok(Outcome::NotStarted(why)) => Report::NotStarted(why),
-        Ok(Outcome::Lost(why)) => failure(Error::unknown(why)).of_work(call),
+        Ok(Outcome::Unknown(why)) => failure(Error::unknown(why)).of_work(call),
         Ok(Outcome::Failed(error)) => failure(error).of_work(call),
         Err(error) => failure(error).of_call(call),
     }
@@ -94,7 +95,7 @@ async fn make<T: Task>(
         }
         (Part::Before, Verb::Start) => command.before(&cx, &place.job.args),
         (Part::After, Verb::Start) => command.after(&cx, &place.job.args, call.counts),
-        _ => return Ok(Some(Outcome::Lost("a hook cannot be looked up".to_owned()))),
+        _ => return Ok(Some(Outcome::Unknown("a hook cannot be looked up".to_owned()))),
     };
     let outcome =
         |()| if values.is_void() { Outcome::Skipped(String::new()) } else { Outcome::Succeeded };
@@ -221,7 +222,7 @@ async fn call_handler<T: Task>(
     }
     match result {
         // Only a start can be taken back.
-        None if call.verb != Verb::Start => Err(Error::retryable("the handler was not called")),
+        None if call.verb != Verb::Start => Err(Error::no_effect("the handler was not called")),
         result => result.transpose(),
     }
 }

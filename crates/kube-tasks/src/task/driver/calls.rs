@@ -148,11 +148,11 @@ async fn answer<T: Task>(
     preparer: Option<Preparer>,
     request: Request,
 ) -> Reply {
-    let caller = caller.ok_or_else(|| Error::retryable("the task or its target cannot be read"));
+    let caller = caller.ok_or_else(|| Error::no_effect("the task or its target cannot be read"));
     match request {
         Request::Prepare => {
             let plan = panics::catch_async(async {
-                let (caller, preparer) = (caller?, preparer.ok_or(Error::retryable("no target"))?);
+                let (caller, preparer) = (caller?, preparer.ok_or(Error::no_effect("no target"))?);
                 Ok(preparer.prepare(caller).await)
             });
             plan.await

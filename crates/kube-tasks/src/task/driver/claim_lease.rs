@@ -17,7 +17,8 @@ use crate::runtime::backoff::Backoff;
 use crate::runtime::cache::{Caches, NotReady, Subscription};
 use crate::runtime::object::{at_version_of, by_name, is_newer};
 use crate::runtime::timeout;
-use crate::{AnnotationStore, Error, Result, names};
+use crate::store::AnnotationStore;
+use crate::{Error, Result, names};
 
 const KEY: &str = "kube-tasks.io/claim";
 const CLAIM: AnnotationStore<Claim> = AnnotationStore::new(KEY);

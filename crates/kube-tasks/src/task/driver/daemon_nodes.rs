@@ -72,7 +72,7 @@ async fn are_all_misscheduled(
     match live.and_then(|live| live.data["status"]["numberMisscheduled"].as_u64()).unwrap_or(0) {
         0 => Ok(false),
         count if count >= family.members().count() as u64 => Ok(true),
-        count => Err(Error::retryable(format!(
+        count => Err(Error::no_effect(format!(
             "{count} of the pods of {} would not come back, and the operator may not get nodes to \
              tell which; install it with --node-zones, or lift the taint",
             family.workload.id

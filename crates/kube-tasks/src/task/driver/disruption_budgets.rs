@@ -163,7 +163,7 @@ impl Entries {
                 Some(_) => {}
             }
         }
-        Err(Error::retryable("the PodDisruptionBudget keeps changing"))
+        Err(Error::no_effect("the PodDisruptionBudget keeps changing"))
     }
 
     fn go_without(&self, right: &str) -> Option<String> {

@@ -18,8 +18,9 @@ use super::metrics::{self, Milestones};
 use super::status_writer::StatusWriter;
 use super::target_watch::TargetWatch;
 use super::task_handle::TaskHandle;
+use crate::Task;
 use crate::runtime::clock::now;
-use crate::{Reason, Task};
+use crate::status::Reason;
 
 pub(super) struct Entry<T: Task> {
     pub task: TaskHandle<T>,

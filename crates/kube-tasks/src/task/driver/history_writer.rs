@@ -16,7 +16,8 @@ use crate::annotations::{
 };
 use crate::runtime::clock::now;
 use crate::runtime::timeout;
-use crate::{AttemptOutcome, Task, names, text};
+use crate::status::AttemptOutcome;
+use crate::{Task, names, text};
 
 const BRAKES: [&str; 7] = [PAUSED, CANCEL, SKIP, RESOLVE, APPROVE, POLICY, SUPERSEDED];
 /// Attempts that went well ride on the ledger at most this often.

@@ -6,11 +6,12 @@ use kube_tasks_core::planner::{CallId, Handover, Reply, Report, Stored, TaskDeci
 
 use super::provenance::{Provenance, overreaches};
 use super::task_handle::TaskHandle;
-use crate::error::Kind;
+use crate::error::ErrorKind;
 use crate::runtime::backoff::Backoff;
 use crate::runtime::clock::now;
 use crate::runtime::timeout;
-use crate::{Error, Result, StoredLedger, Task, TaskObject};
+use crate::store::{StoredLedger, TaskObject};
+use crate::{Error, Result, Task};
 
 #[derive(Default)]
 pub(super) struct LedgerWriter {
@@ -170,7 +171,7 @@ impl LedgerWriter {
                 Err(error) => error,
             }
         } else {
-            Error::transient("the task has changed")
+            Error::possible_effect("the task has changed")
         };
         let tried = (task.object().metadata.resource_version.clone(), self.record.clone());
         let found = match task.read_live().await {
@@ -190,7 +191,7 @@ impl LedgerWriter {
             return Fate::Stored;
         }
         self.backoff.fail("store the ledger", &failure);
-        if failure.kind == Kind::Unknown && unmoved { Fate::Unclear } else { Fate::Rejected }
+        if failure.kind == ErrorKind::Unknown && unmoved { Fate::Unclear } else { Fate::Rejected }
     }
 
     async fn write<T: Task>(

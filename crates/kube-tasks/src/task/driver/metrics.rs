@@ -13,7 +13,8 @@ use super::parsed_spec::is_dry_run;
 use super::task_handle::TaskHandle;
 use crate::runtime::clock::now;
 use crate::runtime::metrics::Metric;
-use crate::{Phase, Reason, Task};
+use crate::status::Reason;
+use crate::{Phase, Task};
 
 /// How far a task's stored ledger has come.
 #[derive(Clone, Copy)]

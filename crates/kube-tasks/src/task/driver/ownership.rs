@@ -6,7 +6,7 @@ use kube::discovery::{Scope, pinned_kind};
 use kube::{Api, Client};
 
 use crate::Result;
-use crate::error::Kind;
+use crate::error::ErrorKind;
 use crate::runtime::timeout;
 
 /// Bounds the search, since other objects may own each other in a circle.
@@ -24,7 +24,7 @@ pub(super) async fn owns(client: &Client, task: &ObjectMeta, target: &ObjectMeta
         match timeout::api(owners_of(client, namespace, &owner)).await {
             Ok(more) => owners.extend(more),
             // The owner may not be read. What a task has created is younger than the task.
-            Err(error) if error.kind == Kind::Terminal => {
+            Err(error) if error.kind == ErrorKind::Terminal => {
                 if target.creation_timestamp > task.creation_timestamp {
                     return Ok(true);
                 }

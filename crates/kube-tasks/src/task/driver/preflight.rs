@@ -14,13 +14,14 @@ use tracing::Instrument;
 
 use super::caller::{Caller, Place};
 use super::{daemon_nodes, prepare};
+use crate::choosers::Chooser;
 use crate::runtime::clock::now;
 use crate::runtime::timeout;
 use crate::task::packed_pod::PackedPod;
 use crate::task::target_snapshot::{self, TargetSnapshot};
 use crate::task::values::{CallValues, Room};
 use crate::task::workloads::Reach;
-use crate::{Attempt, Candidates, Chooser, Context, Error, Result, Target, Task, Work, choosers};
+use crate::{Attempt, Candidates, Context, Error, Result, Target, Task, Work, choosers};
 
 pub(super) async fn answer<T: Task>(caller: &Caller<T>, call: &PreflightCall) -> Result<Preflight> {
     let place = Place::new(&call.plan, call.job, call.position.unwrap_or(0))?;

@@ -19,10 +19,13 @@ use super::caller::{Caller, Place};
 use super::task_handle::TaskHandle;
 use super::zones::{self, Zones};
 use super::{disruption_budgets, history_writer, ownership, preflight};
-use crate::error::Kind;
+use crate::error::ErrorKind;
 use crate::runtime::{panics, timeout};
+use crate::spec::PodFilter;
+use crate::status::Reason;
+use crate::store::TaskObject;
 use crate::task::target_snapshot::live_target;
-use crate::{Context, Error, PodFilter, Reason, Result, Task, TaskJob, TaskObject, Work};
+use crate::{Context, Error, Result, Task, TaskJob, Work};
 
 /// What stays free in a task's annotations, for its brakes.
 const SPARE_BYTES: usize = 4096;
@@ -38,12 +41,11 @@ pub(super) struct Preparer {
 
 /// A handler's terminal error is its word on the spec.
 pub(super) fn refusal(error: Error) -> Refusal {
-    if error.kind == Kind::Terminal { Refusal::of_spec(error) } else { Refusal::for_now(error) }
-}
-
-/// The same for a handler that judges the pods as they are now.
-fn misfit(error: Error) -> Refusal {
-    if error.kind == Kind::Terminal { Refusal::of_cluster(error) } else { Refusal::for_now(error) }
+    match error.kind {
+        ErrorKind::Terminal if error.is_of_cluster => Refusal::of_cluster(error),
+        ErrorKind::Terminal => Refusal::of_spec(error),
+        _ => Refusal::for_now(error),
+    }
 }
 
 impl Preparer {
@@ -158,13 +160,10 @@ impl Preparer {
             let (needy, filter) =
                 (needy.await.map_err(refusal)?, spec.pods.clone().unwrap_or_default());
             let all = candidates(cx, &filter, zones).map_err(refusal)?;
-            let selector = command.selector(cx, args).map_err(refusal)?;
-            let chosen = panics::catch(|| draft.choose(&mut job, &filter, &all, needy, selector));
-            pods = chosen.map_err(Refusal::of_spec)?.map_err(|it| explain(it, cx, zones))?;
+            pods = draft
+                .choose(&mut job, &filter, &all, needy, |_| true)
+                .map_err(|it| explain(it, cx, zones))?;
             names.extend(pods.iter().map(|pod| pod.name.to_owned()));
-        }
-        if !names.is_empty() {
-            timeout::within(*timeout, command.order(cx, args, &mut names)).await.map_err(misfit)?;
         }
         let members = draft.members(&mut job, &pods, &names)?;
         let skipped = &self.brakes.skip;
@@ -206,7 +205,7 @@ pub(super) async fn outdated<T: Task>(
     key: &TargetKey,
     place: Place<'_>,
 ) -> Result<Outdated> {
-    let (cx, args, work) = (&caller.cx, &place.job.args, caller.work(place).await?);
+    let (cx, work) = (&caller.cx, caller.work(place).await?);
     let needy = timeout::within(caller.timeout, work.needy_pods(&cx.client, cx.attempt_target()));
     let needy = needy.await?.map(|needy| (needy.goal, needy.pods));
     let Some((Goal::Revision(revision), needy)) = needy else {
@@ -220,23 +219,18 @@ pub(super) async fn outdated<T: Task>(
     let RollFilter { pods: filter, nodes } =
         place.job.filter.as_ref().map(RollFilter::deserialize).transpose()?.unwrap_or_default();
     let zones = zones_of(caller, cx).await?;
-    let (command, mut pods) = (caller.command(place)?, candidates(cx, &filter, &zones)?);
-    let (passes, is_selected) = (selection::passes(&filter), command.selector(cx, args)?);
+    let mut pods = candidates(cx, &filter, &zones)?;
+    let passes = selection::passes(&filter);
     let is_heir = |pod: &Candidate<'_>| {
         cx.snapshot
             .member(pod.name)
             .and_then(|it| it.node.as_deref())
             .is_some_and(|node| nodes.contains(node))
     };
-    panics::catch(|| {
-        pods.retain(|pod| {
-            needy.contains(pod.name) && (passes(pod) || is_heir(pod)) && is_selected(pod.name)
-        })
-    })?;
+    pods.retain(|pod| needy.contains(pod.name) && (passes(pod) || is_heir(pod)));
     let failed = |refusal: Refusal| Error::terminal(refusal.message);
     selection::sort(&mut pods).map_err(failed)?;
-    let mut names = Vec::from_iter(pods.iter().map(|pod| pod.name.to_owned()));
-    timeout::within(caller.timeout, command.order(cx, args, &mut names)).await?;
+    let names = Vec::from_iter(pods.iter().map(|pod| pod.name.to_owned()));
     Ok(Outdated { revision, pods: selection::by_pod(&pods, &names).map_err(failed)? })
 }
 

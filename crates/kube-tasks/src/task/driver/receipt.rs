@@ -45,7 +45,7 @@ pub(super) async fn write<T: Task>(task: &TaskHandle<T>, seal: &str) -> Result<(
         "revision": 0,
     }))?;
     let written = timeout::api_unless(&[403], upsert(&api, &receipt)).await;
-    if written.map_err(Error::retryable)?.is_none() {
+    if written.map_err(Error::no_effect)?.is_none() {
         tracing::warn!(
             "without rights on controllerrevisions, this run stops in mid-pod if the operator \
              restarts and its owner then wants other work"

@@ -15,8 +15,9 @@ use super::task_handle::TaskHandle;
 use crate::runtime::backoff::Backoff;
 use crate::runtime::clock::now;
 use crate::runtime::{panics, status};
+use crate::status::Reason;
 use crate::task::output::Outputs;
-use crate::{Error, Phase, Progress, Reason, Recalled, Result, Status, Task, conditions};
+use crate::{Error, Phase, Progress, Recalled, Result, Status, Task, conditions};
 
 /// Status is written at most this often, unless the phase changes.
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -36,7 +37,7 @@ pub(super) struct StatusWriter {
 }
 
 /// The task's version, the ledger's sequence number, the wait and the pods that are deferred.
-type Shown = (Option<String>, Option<u64>, Option<crate::Wait>, Option<Arc<Ranking>>);
+type Shown = (Option<String>, Option<u64>, Option<crate::status::Wait>, Option<Arc<Ranking>>);
 
 impl StatusWriter {
     pub fn new(recalled: Recalled) -> Self {

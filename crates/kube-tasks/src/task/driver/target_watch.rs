@@ -16,6 +16,7 @@ use tokio::sync::Notify;
 use super::claims::ClaimKeeper;
 use super::engine::{Engine, api_resource};
 use super::member_watch::MemberWatch;
+use crate::pods::SelectedPods;
 use crate::runtime::backoff::Backoff;
 use crate::runtime::cache::{NotReady, Subscription};
 use crate::runtime::clock::now;
@@ -24,7 +25,7 @@ use crate::runtime::panics;
 use crate::task::packed_pod::PackedPod;
 use crate::task::target_snapshot::{ParsedTarget, TargetSnapshot, live_target};
 use crate::task::workloads::Reach;
-use crate::{Result, SelectedPods, Target, Task};
+use crate::{Result, Target, Task};
 
 /// How long the caches may take to fill before status says so.
 const LOADING_PATIENCE: Duration = Duration::from_secs(10);

@@ -22,8 +22,9 @@ use crate::runtime::object::{
     at_version_of, controller_of, is_newer, is_older, parse_spec, version,
 };
 use crate::runtime::{panics, status, timeout};
+use crate::store::TaskObject;
 use crate::task::target_snapshot::TargetSnapshot;
-use crate::{Recalled, Result, Task, TaskObject, annotations, text};
+use crate::{Recalled, Result, Task, annotations, text};
 
 pub(super) struct TaskHandle<T: Task> {
     pub engine: Arc<Engine<T>>,

@@ -16,11 +16,12 @@ use tokio::sync::{mpsc, watch};
 use super::engine::Engine;
 use super::parsed_spec;
 use super::status_writer::late_generation;
+use crate::runtime::ControllerError;
 use crate::runtime::backoff::{Backoff, Delays};
 use crate::runtime::clock::{LONGEST_SLEEP, now};
 use crate::runtime::reconcile::{self, Action, Change, Reconciler};
 use crate::runtime::{status, timeout};
-use crate::{ControllerError, Policy, Result, Task};
+use crate::{Policy, Result, Task};
 
 /// How often a deletion is looked at again that another task has yet to prepare for.
 const AWAITED: Duration = Duration::from_secs(1);

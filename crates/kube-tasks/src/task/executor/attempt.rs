@@ -14,9 +14,11 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
+use crate::executors::{Impact, Secrets};
+use crate::status::PodState;
 use crate::task::output::{OutputSink, Stream};
 use crate::task::values::{CallValues, Room};
-use crate::{Error, Impact, PodState, Result, Secrets, ValueKey};
+use crate::{Error, Result, ValueKey};
 
 /// One try of one step, as an executor sees it.
 #[derive(Clone)]
@@ -67,7 +69,8 @@ impl Attempt {
     /// is dropped, and it is asked to stop at its deadline.
     ///
     /// ```
-    /// use kube_tasks::{Attempt, Outcome, PodExecutor, Result, RunJob};
+    /// use kube_tasks::executors::RunJob;
+    /// use kube_tasks::{Attempt, Outcome, PodExecutor, Result};
     ///
     /// async fn back_up(job: &RunJob, client: &kube::Client, pod: &k8s_openapi::api::core::v1::Pod) -> Result<Outcome> {
     ///     let attempt = Attempt::standalone(client, "backup-2026-01", pod, std::time::Duration::from_secs(3600));

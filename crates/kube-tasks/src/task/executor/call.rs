@@ -6,8 +6,10 @@ use k8s_openapi::api::core::v1::Pod;
 use kube_tasks_core::planner::Verb;
 
 use super::{Attempt, Outcome, PodExecutor};
+use crate::error::ErrorKind;
+use crate::executors::Handle;
 use crate::runtime::{panics, timeout};
-use crate::{Error, ErrorKind, Handle, Result};
+use crate::{Error, Result};
 
 pub(crate) const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
@@ -51,7 +53,7 @@ pub(crate) async fn run_to_end(
     if matches!(&outcome, Outcome::Failed(error) if error.kind == ErrorKind::Unknown) {
         match call(executor, pod, attempt, Verb::Recover, None, limit).await {
             // The error of the start says more than that nothing was found.
-            Err(_) | Ok(Outcome::Lost(_) | Outcome::NotStarted(_)) => {}
+            Err(_) | Ok(Outcome::Unknown(_) | Outcome::NotStarted(_)) => {}
             Ok(found) => outcome = found,
         }
     }
@@ -61,8 +63,8 @@ pub(crate) async fn run_to_end(
             Outcome::Succeeded => return Ok(None),
             Outcome::Skipped(why) => return Ok(Some(why)),
             Outcome::Failed(error) => return Err(error),
-            Outcome::NotStarted(why) => return Err(Error::retryable(why)),
-            Outcome::Lost(why) => return Err(Error::unknown(why)),
+            Outcome::NotStarted(why) => return Err(Error::no_effect(why)),
+            Outcome::Unknown(why) => return Err(Error::unknown(why)),
             Outcome::Running(handle) => (handle, None),
             Outcome::Stuck(handle, why) => (handle, Some(why)),
         };

@@ -5,9 +5,10 @@ use kube::api::{ObjectMeta, Patch};
 use serde_json::json;
 
 use super::{Attempt, AttemptTarget, Outcome, TargetExecutor};
+use crate::executors::Handle;
 use crate::rbac::{TARGET, rule};
 use crate::runtime::timeout;
-use crate::{Context, Error, Handle, Result, Task, Work};
+use crate::{Error, Result, Work};
 
 /// Asks the target's own controller for something, by an annotation that it removes when done.
 ///
@@ -16,7 +17,7 @@ use crate::{Context, Error, Handle, Result, Task, Work};
 ///
 /// ```
 /// # fn example<T: kube_tasks::Task>(cx: &kube_tasks::Context<T>) {
-/// let work = kube_tasks::Delegate::new("example.com/rotate-keys", "now").work(cx);
+/// let work = kube_tasks::executors::Delegate::new("example.com/rotate-keys", "now").work();
 /// # }
 /// ```
 #[derive(Clone, Debug)]
@@ -40,7 +41,7 @@ impl Delegate {
 
     /// The same as [`Work::once`] of it. Declare it repeatable if asking twice is harmless, since
     /// after a crash a request that was served looks like one that was never made.
-    pub fn work<T: Task>(self, _cx: &Context<T>) -> Work {
+    pub fn work(self) -> Work {
         Work::once(self)
     }
 

@@ -19,7 +19,7 @@ use super::pods::beside;
 use super::{Attempt, Outcome, PodExecutor};
 use crate::rbac::rule;
 use crate::runtime::timeout;
-use crate::{Error, Result, text};
+use crate::{Error, Result, Work, text};
 
 const TAIL_BYTES: usize = 16 << 10;
 const QUOTED_BYTES: usize = 200;
@@ -29,9 +29,9 @@ const QUOTED_BYTES: usize = 200;
 /// | What happens | Result |
 /// |---|---|
 /// | It exits with 0 | success |
-/// | It exits with another code | [`Error::transient`], with the code in the text |
+/// | It exits with another code | [`Error::possible_effect`], with the code in the text |
 /// | No such container or program, or exec is forbidden | [`Error::terminal`] |
-/// | It surely did not start, as when the container is not running | [`Error::retryable`] |
+/// | It surely did not start, as when the container is not running | [`Error::no_effect`] |
 /// | Anything else, such as a stream that ends with no exit code | [`Error::unknown`] |
 ///
 /// **Kubernetes cannot stop the command**, and it outlives its connection. After a timeout or a
@@ -45,7 +45,8 @@ const QUOTED_BYTES: usize = 200;
 /// The operator needs `get` on `pods`, and `get` and `create` on `pods/exec`.
 ///
 /// ```
-/// use kube_tasks::{Exec, Work};
+/// use kube_tasks::executors::Exec;
+/// use kube_tasks::Work;
 ///
 /// let flush = Exec::new(["nodetool", "flush", "my keyspace"]).container("cassandra");
 /// let work = Work::per_pod(flush).repeatable();
@@ -78,7 +79,7 @@ pub struct ExecOutput {
 impl ExecOutput {
     /// Passes an exit code of 0 on.
     ///
-    /// Any other is an [`Error::transient`] that quotes the last line of standard error, or else of
+    /// Any other is an [`Error::possible_effect`] that quotes the last line of standard error, or else of
     /// standard output. It also names the container, if that was the first of several by default.
     pub fn error_for_status(self) -> Result<Self> {
         let mut lines = self.stdout.lines().chain(self.stderr.lines()).map(str::trim);
@@ -111,7 +112,7 @@ impl Exec {
     /// reports success when a kubelet dies.
     ///
     /// ```
-    /// let vacuum = kube_tasks::Exec::new(["psql"]).stdin("VACUUM ANALYZE;");
+    /// let vacuum = kube_tasks::executors::Exec::new(["psql"]).stdin("VACUUM ANALYZE;");
     /// ```
     pub fn stdin(self, bytes: impl Into<Vec<u8>>) -> Self {
         Self { stdin: bytes.into(), ..self }
@@ -123,6 +124,11 @@ impl Exec {
         Self { keeps_output: false, ..self }
     }
 
+    /// Work that runs the command in each pod.
+    pub fn work(self) -> Work {
+        Work::per_pod(self)
+    }
+
     /// Runs the command outside the engine, as for a health gate or a probe.
     ///
     /// Any exit code is `Ok`. The `timeout` covers the connection too, and does not stop the
@@ -132,7 +138,8 @@ impl Exec {
     /// use std::time::Duration;
     ///
     /// use k8s_openapi::api::core::v1::Pod;
-    /// use kube_tasks::{Exec, Gate, Result};
+    /// use kube_tasks::executors::Exec;
+    /// use kube_tasks::{Gate, Result};
     ///
     /// async fn gate(client: &kube::Client, pod: &Pod) -> Result<Gate> {
     ///     let output = Exec::new(["pg_isready"]).run(client, pod, Duration::from_secs(10)).await?;
@@ -218,7 +225,7 @@ fn require_success(code: i32, last_line: Option<&str>, defaulted: Option<&str>) 
     let words = last_line.map(|line| format!(": {}", text::quote(&text::cut(line, QUOTED_BYTES))));
     let note = defaulted.map(|note| format!(" ({note})"));
     let (words, note) = (words.unwrap_or_default(), note.unwrap_or_default());
-    Err(Error::transient(format!("the command exited with code {code}{words}{note}")))
+    Err(Error::possible_effect(format!("the command exited with code {code}{words}{note}")))
 }
 
 crate::runtime::debug_fields!(Exec, |it| { container: it.container });

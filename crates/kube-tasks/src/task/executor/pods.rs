@@ -7,9 +7,10 @@ use kube::api::{DeleteParams, ObjectMeta, Preconditions};
 use kube::{Api, Resource, ResourceExt};
 
 use super::{Attempt, Outcome};
+use crate::executors::Impact;
 use crate::runtime::object::controller_of;
 use crate::runtime::timeout;
-use crate::{Error, Impact, Result};
+use crate::{Error, Result};
 
 /// The objects of kind `K` in the namespace of `pod`.
 pub(super) fn beside<K>(pod: &Pod, attempt: &Attempt) -> Api<K>

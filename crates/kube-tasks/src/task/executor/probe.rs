@@ -11,7 +11,7 @@ use super::{Attempt, Outcome, PodExecutor};
 use crate::address::{pod_ip, unreachable};
 use crate::http::{ErrorKind, Port, Request, Tls, UrlHttp};
 use crate::runtime::timeout;
-use crate::{Error, Result};
+use crate::{Error, Result, Work};
 
 /// One check of a pod, judged as the kubelet would judge it.
 ///
@@ -30,7 +30,8 @@ use crate::{Error, Result};
 /// ```
 /// use k8s_openapi::api::core::v1::{Pod, TCPSocketAction};
 /// use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-/// use kube_tasks::{Gate, Probe, Result};
+/// use kube_tasks::executors::Probe;
+/// use kube_tasks::{Gate, Result};
 ///
 /// async fn gate(client: &kube::Client, pod: &Pod) -> Result<Gate> {
 ///     let port = IntOrString::String("sql".into());
@@ -49,7 +50,7 @@ pub struct Probe {
 #[derive(Clone)]
 enum Action {
     #[cfg(feature = "exec")]
-    Exec(crate::Exec),
+    Exec(crate::executors::Exec),
     Http(HTTPGetAction),
     Tcp(TCPSocketAction),
 }
@@ -59,11 +60,11 @@ impl Probe {
         Self { action, container: None, timeout: Duration::from_secs(10) }
     }
 
-    /// Runs a program, with the rights that [`Exec`](crate::Exec) needs. A failure
-    /// [quotes its last line](crate::ExecOutput::error_for_status).
+    /// Runs a program, with the rights that [`Exec`](crate::executors::Exec) needs. A failure
+    /// [quotes its last line](crate::executors::ExecOutput::error_for_status).
     #[cfg(feature = "exec")]
     pub fn exec(argv: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self::new(Action::Exec(crate::Exec::new(argv)))
+        Self::new(Action::Exec(crate::executors::Exec::new(argv)))
     }
 
     /// Sends a GET. Its path may carry a query.
@@ -96,6 +97,11 @@ impl Probe {
         Self { container: Some(name.into()), ..self }
     }
 
+    /// Work that probes each pod once.
+    pub fn work(self) -> Work {
+        Work::per_pod(self)
+    }
+
     /// The default is 10 seconds.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
@@ -110,7 +116,8 @@ impl Probe {
         match &self.action {
             #[cfg(feature = "exec")]
             Action::Exec(exec) => {
-                let exec = self.container.iter().fold(exec.clone(), crate::Exec::container);
+                let exec =
+                    self.container.iter().fold(exec.clone(), crate::executors::Exec::container);
                 exec.run(client, pod, self.timeout).await?.error_for_status().map(drop)
             }
             Action::Http(action) => self.get(action, pod, |get| get.status_only()).await,
@@ -181,9 +188,11 @@ impl PodExecutor for Probe {
     fn validate(&self, pod: &Pod) -> Result<()> {
         match &self.action {
             #[cfg(feature = "exec")]
-            Action::Exec(exec) => {
-                self.container.iter().fold(exec.clone(), crate::Exec::container).validate(pod)
-            }
+            Action::Exec(exec) => self
+                .container
+                .iter()
+                .fold(exec.clone(), crate::executors::Exec::container)
+                .validate(pod),
             Action::Http(HTTPGetAction { port, .. })
             | Action::Tcp(TCPSocketAction { port, .. }) => self.port(port, pod).map(drop),
         }

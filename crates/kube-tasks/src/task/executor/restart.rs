@@ -8,11 +8,13 @@ use kube_tasks_core::workload::is_retired;
 
 use super::pods::{beside, exactly, expired, require_controller, require_removable, staying};
 use super::{Attempt, Outcome, PodExecutor, successor, surge};
-use crate::error::Kind;
+use crate::error::ErrorKind;
+use crate::executors::{Handle, Impact};
+use crate::pods::is_ready;
 use crate::rbac::rule;
 use crate::runtime::send_once::unrepeatable;
 use crate::runtime::timeout;
-use crate::{Error, Handle, Impact, Result, Work, is_available};
+use crate::{Error, Result, Work};
 
 /// Restarts a pod through the Eviction API, and is done when its successor is available: Ready for
 /// the workload's `minReadySeconds`.
@@ -37,7 +39,7 @@ use crate::{Error, Handle, Impact, Result, Work, is_available};
 /// # fn example<T: kube_tasks::Task>() {
 /// use kube_tasks::{Controller, Restart};
 ///
-/// let controller = Controller::<T>::new().command("restart", Restart::work());
+/// let controller = Controller::<T>::new().command("restart", Restart::new().work());
 /// # }
 /// ```
 #[derive(Clone, Debug, Default)]
@@ -48,7 +50,7 @@ pub struct Restart {
 }
 
 impl Restart {
-    /// The executor, to wrap or to put into a [`Choose`](super::Choose).
+    /// Evicts each pod.
     pub fn new() -> Self {
         Self::default()
     }
@@ -61,8 +63,8 @@ impl Restart {
     }
 
     /// Disruptive work that restarts each pod once. A crash never makes its outcome unknown.
-    pub fn work() -> Work {
-        Work::per_pod(Self::new())
+    pub fn work(self) -> Work {
+        Work::per_pod(self)
     }
 }
 
@@ -97,7 +99,7 @@ impl Restart {
     async fn remove(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
         let removal = async {
             // A budget may refuse the very pod that is broken.
-            if self.deletes || attempt.never_evicts || (attempt.repairs && !is_available(pod)) {
+            if self.deletes || attempt.never_evicts || (attempt.repairs && !is_ready(pod)) {
                 return request(Removal::Deletion, pod, attempt).await;
             } else if !attempt.has_room {
                 return request(Removal::Eviction, pod, attempt).await;
@@ -120,7 +122,7 @@ impl Restart {
             Outcome::Succeeded | Outcome::Skipped(_) => match self.remove(pod, attempt).await {
                 Ok(Outcome::NotStarted(why)) => Outcome::Stuck(retired(), why),
                 Ok(removed) => return Ok(removed),
-                Err(error) if error.kind == Kind::Terminal => Outcome::Failed(error),
+                Err(error) if error.kind == ErrorKind::Terminal => Outcome::Failed(error),
                 Err(error) => Outcome::Stuck(retired(), format!("it cannot be evicted: {error}")),
             },
             outcome => outcome,
@@ -132,7 +134,7 @@ impl Restart {
             going_on => return Ok(going_on),
         };
         if is_retired(&live) && !surge::hand_back(pod, &live, attempt).await? {
-            return Err(Error::retryable("the pod has just changed"));
+            return Err(Error::no_effect("the pod has just changed"));
         }
         Ok(Outcome::Failed(Error::terminal(format!("{why}; the old pod was kept"))))
     }

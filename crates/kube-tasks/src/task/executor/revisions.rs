@@ -76,7 +76,7 @@ async fn current(
         }
         tokio::time::sleep(LOOKS.1).await;
     }
-    Err(Error::retryable(format!("the controller of {name} has yet to see its last change")))
+    Err(Error::no_effect(format!("the controller of {name} has yet to see its last change")))
 }
 
 /// A DaemonSet's status has no revision. A rollback gives an old one the highest number.
@@ -90,6 +90,6 @@ async fn latest(client: &Client, set: &DaemonSet) -> Result<String> {
     let latest = all.iter().filter(is_own).max_by_key(|it| it.revision);
     let hash = latest.and_then(|latest| latest.labels().get(REVISION).cloned());
     hash.ok_or_else(|| {
-        Error::retryable(format!("DaemonSet {} has no revision yet", set.name_any()))
+        Error::no_effect(format!("DaemonSet {} has no revision yet", set.name_any()))
     })
 }

@@ -10,9 +10,10 @@ use kube_tasks_core::workload::Successor;
 
 use super::revisions::Revisions;
 use super::{Attempt, AttemptTarget, Outcome, PodExecutor, Restart, successor};
+use crate::executors::{Handle, Impact};
 use crate::rbac::rule;
 use crate::task::selection::{Selection, excuse, nothing_needed};
-use crate::{Error, Guard, Handle, Impact, Result, Work};
+use crate::{Error, Guard, Result, Work};
 
 /// Brings the pods of an `OnDelete` StatefulSet or DaemonSet to its current revision.
 ///

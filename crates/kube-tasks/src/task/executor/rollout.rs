@@ -15,10 +15,12 @@ use serde_json::json;
 use super::pods::{beside, exactly, expired};
 use super::successor::PATIENCE;
 use super::{Attempt, Outcome, PodExecutor};
+use crate::executors::{Handle, Impact};
+use crate::pods::is_ready;
 use crate::rbac::rule;
 use crate::runtime::timeout;
 use crate::task::target::workload_spec;
-use crate::{Error, Handle, Impact, Result, Target, Work, is_available};
+use crate::{Error, Result, Target, Work};
 
 /// Rolls the target's StatefulSets one at a time, by stamping their pod templates.
 ///
@@ -30,20 +32,21 @@ use crate::{Error, Handle, Impact, Result, Target, Work, is_available};
 ///
 /// ```
 /// # fn example<T: kube_tasks::Task>() {
-/// use kube_tasks::{Controller, Rollout};
+/// use kube_tasks::executors::RestartStatefulSet;
+/// use kube_tasks::Controller;
 ///
-/// let controller = Controller::<T>::new().command("roll", Rollout::new().work());
+/// let controller = Controller::<T>::new().command("roll", RestartStatefulSet::new().work());
 /// # }
 /// ```
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct Rollout {
+pub struct RestartStatefulSet {
     annotation: String,
     all_at_once: bool,
     forced: bool,
 }
 
-impl Rollout {
+impl RestartStatefulSet {
     /// Stamps the annotation that `kubectl rollout restart` does.
     pub fn new() -> Self {
         let annotation = "kubectl.kubernetes.io/restartedAt".to_owned();
@@ -103,7 +106,7 @@ impl Rollout {
     }
 }
 
-impl Default for Rollout {
+impl Default for RestartStatefulSet {
     fn default() -> Self {
         Self::new()
     }
@@ -155,7 +158,7 @@ async fn laggard(set: &StatefulSet, pods: Api<Pod>, attempt: &Attempt) -> Result
         return Ok(None);
     }
     let wanted = spec_of(set).and_then(|spec| spec.replicas).unwrap_or(1);
-    Ok(match pods.iter().find(|pod| !is_available(pod)) {
+    Ok(match pods.iter().find(|pod| !is_ready(pod)) {
         Some(pod) => Some(format!("pod {} is not Ready", pod.name_any())),
         None => (i32::try_from(pods.len()).is_ok_and(|count| count < wanted))
             .then(|| format!("only {} of its {wanted} pods exist", pods.len())),
@@ -188,7 +191,7 @@ fn is_rolled(set: &StatefulSet) -> bool {
 }
 
 #[async_trait]
-impl PodExecutor for Rollout {
+impl PodExecutor for RestartStatefulSet {
     async fn start(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
         let (api, set) = self.read(pod, attempt).await.map_err(Error::before_effect)?;
         if let Some(stamp) = self.own_stamp(&set, attempt) {
@@ -220,7 +223,7 @@ impl PodExecutor for Rollout {
         };
         let (uid, stamp) = handle.id().split_once(' ').unwrap_or_default();
         Ok(if set.metadata.uid.as_deref() != Some(uid) {
-            Outcome::Lost("the StatefulSet was replaced".to_owned())
+            Outcome::Unknown("the StatefulSet was replaced".to_owned())
         } else if !self.still_has(&set, stamp) {
             Outcome::Failed(Error::terminal("the stamp on its template was reverted"))
         } else if is_rolled(&set) {

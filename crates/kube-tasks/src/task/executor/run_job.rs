@@ -20,11 +20,12 @@ use serde_json::{Value, json};
 
 use super::pods::beside;
 use super::{Attempt, Outcome, PodExecutor};
-use crate::error::Kind;
+use crate::error::ErrorKind;
+use crate::executors::Handle;
 use crate::jobs::{JobOutcome, awaits_first_pod, refusal};
 use crate::rbac::rule;
 use crate::runtime::{strict, timeout};
-use crate::{Error, Handle, Result, names, text};
+use crate::{Error, Result, Work, names, text};
 
 /// On the Job and its pods. The value stands for the attempt's key.
 const ATTEMPT: &str = "kube-tasks.io/attempt";
@@ -58,7 +59,8 @@ type MakeSpec = dyn Fn(&Pod) -> Value + Send + Sync;
 ///
 /// ```
 /// # fn example(spec: k8s_openapi::api::batch::v1::JobSpec) {
-/// use kube_tasks::{RunJob, Work};
+/// use kube_tasks::executors::RunJob;
+/// use kube_tasks::Work;
 ///
 /// let work = Work::per_pod(RunJob::new(move |_pod| spec.clone()));
 /// # }
@@ -92,6 +94,11 @@ impl RunJob {
     /// Runs on any node that the pod's tolerations, node selector and node affinity allow.
     pub fn on_any_node(self) -> Self {
         Self { same_node: false, ..self }
+    }
+
+    /// Work that runs a Job beside each pod.
+    pub fn work(self) -> Work {
+        Work::per_pod(self)
     }
 
     /// Keeps none of the output. By default the tail of the first container's log goes to
@@ -144,7 +151,7 @@ impl RunJob {
         }
         let verdict = match ending.outcome {
             JobOutcome::Succeeded => Ok(last.map(|it| it.name_any()).unwrap_or_default()),
-            JobOutcome::Lost => return Ok(Some(Outcome::Lost(ending.message))),
+            JobOutcome::Unknown => return Ok(Some(Outcome::Unknown(ending.message))),
             _ => {
                 let stopped = job.annotations().get(STOPPED).cloned();
                 Err(stopped.or_else(|| cause(&job, &workers)).unwrap_or(ending.message))
@@ -152,7 +159,7 @@ impl RunJob {
         };
         match amend(attempt, pod, seal(&verdict)).await {
             // A webhook that refuses the write must not hold back the result.
-            Err(error) if error.kind == Kind::Terminal => {
+            Err(error) if error.kind == ErrorKind::Terminal => {
                 tracing::warn!(
                     error = error.to_string(),
                     "cannot suspend the Job {}",
@@ -221,7 +228,7 @@ impl RunJob {
 type Verdict = std::result::Result<String, String>;
 
 fn outcome(job: &Job, verdict: Verdict) -> Outcome {
-    let failed = |why| Outcome::Failed(Error::transient(why).context(job.name_any()));
+    let failed = |why| Outcome::Failed(Error::possible_effect(why).context(job.name_any()));
     verdict.map_or_else(failed, |_| Outcome::Succeeded)
 }
 
@@ -276,7 +283,7 @@ impl PodExecutor for RunJob {
 
     async fn poll(&self, pod: &Pod, attempt: &Attempt, _: &Handle) -> Result<Outcome> {
         let found = self.look(pod, attempt).await?;
-        Ok(found.unwrap_or_else(|| Outcome::Lost("its Job was deleted".to_owned())))
+        Ok(found.unwrap_or_else(|| Outcome::Unknown("its Job was deleted".to_owned())))
     }
 
     async fn cancel(&self, pod: &Pod, attempt: &Attempt, handle: &Handle) -> Result<Outcome> {

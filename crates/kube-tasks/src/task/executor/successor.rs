@@ -15,9 +15,11 @@ use kube_tasks_core::workload::Successor;
 
 use super::pods::{beside, staying};
 use super::{Attempt, Outcome, PodExecutor};
+use crate::executors::{Handle, Impact};
+use crate::pods::is_ready;
 use crate::rbac::rule;
 use crate::task::target::ready_since;
-use crate::{Error, Handle, Impact, Result, is_available};
+use crate::{Error, Result};
 
 /// How long a pod may take to go, to come or to become Ready before status remarks on it.
 pub(super) const PATIENCE: Duration = Duration::from_mins(2);
@@ -39,7 +41,7 @@ fn go_on(outcome: Outcome) -> Outcome {
 
 /// Work that takes its pod with it often cannot say so.
 async fn unless_lost(outcome: Outcome, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
-    let worked = matches!(outcome, Outcome::Lost(_)) && staying(pod, attempt).await?.is_none();
+    let worked = matches!(outcome, Outcome::Unknown(_)) && staying(pod, attempt).await?.is_none();
     Ok(go_on(if worked { Outcome::Succeeded } else { outcome }))
 }
 
@@ -56,7 +58,9 @@ impl PodExecutor for AwaitSuccessor {
         // A poll of a pod that is gone fails for good.
         let gone = attempt.successor.as_ref().is_some_and(|it| *it != Successor::NotYet);
         match self.0.poll(pod, attempt, handle).await {
-            Err(error) if gone => unless_lost(Outcome::Lost(error.to_string()), pod, attempt).await,
+            Err(error) if gone => {
+                unless_lost(Outcome::Unknown(error.to_string()), pod, attempt).await
+            }
             polled => unless_lost(polled?, pod, attempt).await,
         }
     }
@@ -98,7 +102,7 @@ pub(super) async fn outcome(pod: &Pod, attempt: &Attempt, handle: &Handle) -> Re
         Successor::Replaced(_) | Successor::Renamed(_) => self::pod(pod, attempt).await?,
         _ => None,
     };
-    if matches!(successor, Successor::Replaced(_)) && renamed.as_ref().is_some_and(is_available) {
+    if matches!(successor, Successor::Replaced(_)) && renamed.as_ref().is_some_and(is_ready) {
         return Ok(Outcome::Succeeded);
     }
     Ok(waiting(successor, renamed.as_ref().unwrap_or(pod), attempt, handle))

@@ -20,7 +20,7 @@ use crate::{Error, Result};
 
 /// Takes the pod, as `live` has it, from its ReplicaSet. Returns `false` if it has changed since.
 pub(super) async fn retire(pod: &Pod, live: &ObjectMeta, attempt: &Attempt) -> Result<bool> {
-    let lost = || Error::retryable("the pod no longer belongs to a Deployment");
+    let lost = || Error::no_effect("the pod no longer belongs to a Deployment");
     let set = controller_of(live).ok_or_else(lost)?;
     let by_name = crate::runtime::object::by_name(&set.name);
     let sets = timeout::api(beside::<ReplicaSet>(pod, attempt).list_metadata(&by_name)).await;

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use kube_tasks_core::ledger::{Role, StepPlan};
 
+use crate::executors::Impact;
 use crate::task::guard::Guards;
-use crate::{Impact, PodExecutor, RetryPolicy, names};
+use crate::{PodExecutor, RetryPolicy, names};
 
 #[derive(Clone)]
 pub(crate) struct Step {

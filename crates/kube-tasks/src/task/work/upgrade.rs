@@ -7,8 +7,9 @@ use k8s_openapi::api::core::v1::Pod;
 use kube_tasks_core::ledger::{JobPlan, Role};
 
 use super::{Step, Work};
+use crate::executors::Handle;
 use crate::task::executor::call::run_to_end;
-use crate::{Attempt, Error, Handle, Outcome, PodExecutor, Result};
+use crate::{Attempt, Error, Outcome, PodExecutor, Result};
 
 impl Work {
     /// This work with the steps of `planned`, in their order. If one of those is gone, no pod begins.
@@ -57,7 +58,7 @@ impl PodExecutor for Series {
     }
 
     async fn poll(&self, _: &Pod, _: &Attempt, _: &Handle) -> Result<Outcome> {
-        Ok(Outcome::Lost("an upgrade has changed the cleanup".to_owned()))
+        Ok(Outcome::Unknown("an upgrade has changed the cleanup".to_owned()))
     }
 }
 
@@ -74,17 +75,17 @@ impl PodExecutor for Barred {
     }
 
     async fn poll(&self, pod: &Pod, attempt: &Attempt, handle: &Handle) -> Result<Outcome> {
-        let Some(executor) = &self.begun else { return Ok(Outcome::Lost(self.why.clone())) };
+        let Some(executor) = &self.begun else { return Ok(Outcome::Unknown(self.why.clone())) };
         executor.poll(pod, attempt, handle).await
     }
 
     async fn cancel(&self, pod: &Pod, attempt: &Attempt, handle: &Handle) -> Result<Outcome> {
-        let Some(executor) = &self.begun else { return Ok(Outcome::Lost(self.why.clone())) };
+        let Some(executor) = &self.begun else { return Ok(Outcome::Unknown(self.why.clone())) };
         executor.cancel(pod, attempt, handle).await
     }
 
     async fn recover(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
-        let Some(executor) = &self.begun else { return Ok(Outcome::Lost(self.why.clone())) };
+        let Some(executor) = &self.begun else { return Ok(Outcome::Unknown(self.why.clone())) };
         executor.recover(pod, attempt).await
     }
 }

@@ -78,14 +78,14 @@ fn guarded(client: &Client) -> Client {
 fn classify(error: kube::Error, argv: &[String]) -> Error {
     let class = match &error {
         kube::Error::Api(status) => match status.code {
-            401 | 404 | 408 | 409 | 429 => Error::retryable,
+            401 | 404 | 408 | 409 | 429 => Error::no_effect,
             400..499 => Error::terminal,
-            _ if never_reached_runtime(&status.message) => Error::retryable,
+            _ if never_reached_runtime(&status.message) => Error::no_effect,
             _ => Error::unknown,
         },
         kube::Error::BuildRequest(_) => Error::terminal,
-        kube::Error::Auth(_) => Error::retryable,
-        error if never_connected(error) => Error::retryable,
+        kube::Error::Auth(_) => Error::no_effect,
+        error if never_connected(error) => Error::no_effect,
         _ => Error::unknown,
     };
     class(redact(&Error::from(error).to_string(), argv)).context("exec")

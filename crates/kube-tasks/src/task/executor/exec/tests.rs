@@ -18,7 +18,7 @@ use tokio_tungstenite::tungstenite::handshake::server::{Request, Response};
 
 use super::{Exec, ExecOutput, connect, ending::redact};
 use crate::Result;
-use crate::error::Kind;
+use crate::error::ErrorKind;
 
 const HOUR: Duration = Duration::from_hours(1);
 const IDLE_LIMIT: Duration = Duration::from_secs(20);
@@ -89,10 +89,10 @@ async fn an_end_with_no_exit_code_is_unknown() {
     let lost = json!({"status": "Failure", "message": "lost hunter2"});
     for status in [Value::Null, json!({}), json!("garbage"), exited("0"), exited("x"), lost] {
         let error = run(&runtime(Duration::ZERO, status.clone())).await.unwrap_err();
-        assert_eq!(error.kind, Kind::Unknown, "{status}");
+        assert_eq!(error.kind, ErrorKind::Unknown, "{status}");
         assert!(!error.to_string().contains("hunter2"));
     }
-    assert_eq!(run(&runtime(2 * HOUR, exited("3"))).await.unwrap_err().kind, Kind::Unknown);
+    assert_eq!(run(&runtime(2 * HOUR, exited("3"))).await.unwrap_err().kind, ErrorKind::Unknown);
 }
 
 #[tokio::test(start_paused = true)]
@@ -113,7 +113,7 @@ async fn a_program_that_runc_or_crun_cannot_start_is_named() {
             format!("failed to start exec \"1\": OCI runtime exec failed: {cause}: unknown");
         let error = run(&runtime(Duration::ZERO, json!({"message": message}))).await.unwrap_err();
         let expected = format!("the program \"login\" is {why} in the container");
-        assert_eq!((error.kind, error.to_string()), (Kind::Terminal, expected));
+        assert_eq!((error.kind, error.to_string()), (ErrorKind::Terminal, expected));
     }
 }
 
@@ -137,14 +137,14 @@ async fn refuse(listener: TcpListener, code: u16, body: &str, requests: Arc<Atom
 #[tokio::test]
 async fn a_refused_upgrade_is_sent_once_and_retryable_only_if_nothing_started() {
     for (code, body, kind) in [
-        (403, "hunter2 is denied", Kind::Terminal),
-        (404, "pod does not exist", Kind::Retryable),
-        (429, "", Kind::Retryable),
-        (500, "error dialing backend: refused", Kind::Retryable),
-        (500, "container not found (\"a\")", Kind::Retryable),
-        (500, "unexpected EOF", Kind::Unknown),
-        (503, "upstream reset", Kind::Unknown),
-        (504, "", Kind::Unknown),
+        (403, "hunter2 is denied", ErrorKind::Terminal),
+        (404, "pod does not exist", ErrorKind::NoEffect),
+        (429, "", ErrorKind::NoEffect),
+        (500, "error dialing backend: refused", ErrorKind::NoEffect),
+        (500, "container not found (\"a\")", ErrorKind::NoEffect),
+        (500, "unexpected EOF", ErrorKind::Unknown),
+        (503, "upstream reset", ErrorKind::Unknown),
+        (504, "", ErrorKind::Unknown),
     ] {
         let ((listener, client), requests) = (loopback().await, Arc::default());
         tokio::spawn(refuse(listener, code, body, Arc::clone(&requests)));
@@ -160,14 +160,14 @@ async fn a_connection_that_was_never_made_is_retryable() {
     let socket = tokio::net::TcpSocket::new_v4().unwrap();
     socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
     let config = Config::new(format!("http://{}", socket.local_addr().unwrap()).parse().unwrap());
-    assert_eq!(run(&config.try_into().unwrap()).await.unwrap_err().kind, Kind::Retryable);
+    assert_eq!(run(&config.try_into().unwrap()).await.unwrap_err().kind, ErrorKind::NoEffect);
 }
 
 #[tokio::test]
 async fn an_unanswered_upgrade_times_out_as_unknown() {
     let (_listener, client) = loopback().await;
     let error = Exec::new(["true"]).run(&client, &pod(), Duration::from_millis(50)).await;
-    assert_eq!(error.unwrap_err().kind, Kind::Unknown);
+    assert_eq!(error.unwrap_err().kind, ErrorKind::Unknown);
 }
 
 #[test]
@@ -178,7 +178,7 @@ fn the_container_is_the_named_one_or_the_default_or_the_first() {
     assert_eq!(connect::choose_container(&pod, None).unwrap(), "b");
     assert_eq!(connect::choose_container(&pod, Some("c")).unwrap(), "c");
     let error = connect::choose_container(&pod, Some("d")).unwrap_err();
-    assert_eq!(error.kind, Kind::Terminal);
+    assert_eq!(error.kind, ErrorKind::Terminal);
     assert_eq!(error.to_string(), "the pod has no container \"d\", only a, b, c");
 }
 

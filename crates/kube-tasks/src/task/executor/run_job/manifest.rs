@@ -76,7 +76,7 @@ fn keep_unknown(written: &Value, understood: &Value, built: &mut Value) {
 /// The pod's anti-affinity is left out, since it usually forbids the very node that it runs on.
 fn place(worker: &mut PodSpec, pod: &Pod, same_node: bool) -> Result<()> {
     let target =
-        pod.spec.as_ref().ok_or_else(|| Error::retryable("the pod is gone").for_lack_of_pod())?;
+        pod.spec.as_ref().ok_or_else(|| Error::no_effect("the pod is gone").for_lack_of_pod())?;
     let is_daemon = controller_of(&pod.metadata).is_some_and(|owner| owner.kind == "DaemonSet");
     let tolerations = worker.tolerations.get_or_insert_default();
     tolerations.extend(target.tolerations.iter().flatten().cloned());
@@ -92,7 +92,7 @@ fn place(worker: &mut PodSpec, pod: &Pod, same_node: bool) -> Result<()> {
         return Ok(());
     }
     // `nodeName` would bypass the scheduler, which says why a pod does not fit.
-    let node = target.node_name.clone().ok_or_else(|| Error::retryable("the pod has no node"))?;
+    let node = target.node_name.clone().ok_or_else(|| Error::no_effect("the pod has no node"))?;
     let is_node = NodeSelectorRequirement {
         key: "metadata.name".to_owned(),
         operator: "In".to_owned(),

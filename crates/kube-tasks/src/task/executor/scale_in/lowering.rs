@@ -14,14 +14,16 @@ use kube_tasks_core::time::between;
 use kube_tasks_core::workload::{is_ordered, ordinals, split_name};
 use serde_json::json;
 
+use crate::executors::{Handle, Impact};
+use crate::pods::is_ready;
 use crate::rbac::rule;
 use crate::runtime::object::{at_version_of, controller_of};
 use crate::runtime::timeout;
+use crate::task::executor::delete_volumes::record_claims;
 use crate::task::executor::pods::{beside, exactly, expired};
-use crate::task::executor::replace::record_claims;
 use crate::task::executor::successor::PATIENCE;
 use crate::task::workloads::{self, STATEFUL_SET};
-use crate::{Attempt, Error, Handle, Impact, Outcome, PodExecutor, Result, is_available};
+use crate::{Attempt, Error, Outcome, PodExecutor, Result};
 
 /// A pod's place in its StatefulSet, by a live read. The pod need not exist.
 pub(super) struct Membership {
@@ -62,8 +64,7 @@ impl Membership {
             let name = pod.name_any();
             split_name(&name).is_some_and(|(set, n)| set == self.set.name_any() && n < self.ordinal)
         };
-        let down =
-            attempt.pods().await?.into_iter().find(|pod| is_lower(pod) && !is_available(pod));
+        let down = attempt.pods().await?.into_iter().find(|pod| is_lower(pod) && !is_ready(pod));
         Ok(down.map(|down| {
             format!(
                 "its StatefulSet is OrderedReady, and would not remove it while {} is down",

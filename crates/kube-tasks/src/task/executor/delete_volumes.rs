@@ -5,10 +5,11 @@ use kube::ResourceExt;
 
 use super::pods::{beside, exactly, expired, require_removable};
 use super::{Attempt, Outcome, PodExecutor, successor};
+use crate::executors::{Handle, Impact};
 use crate::rbac::rule;
 use crate::runtime::object::controller_of;
 use crate::runtime::timeout;
-use crate::{Error, Handle, Impact, Result, Work};
+use crate::{Error, Result, Work};
 
 /// How many UIDs fit a handle.
 const MOST_CLAIMS: usize = 6;
@@ -24,24 +25,26 @@ const MOST_CLAIMS: usize = 6;
 ///
 /// ```
 /// # fn example<T: kube_tasks::Task>() {
-/// use kube_tasks::{Controller, Replace};
+/// use kube_tasks::executors::DeletePodAndVolumes;
+/// use kube_tasks::Controller;
 ///
-/// let controller = Controller::<T>::new().command("wipe", Replace::work());
+/// let controller = Controller::<T>::new().command("wipe", DeletePodAndVolumes::new().work());
 /// # }
 /// ```
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
-pub struct Replace;
+#[must_use]
+pub struct DeletePodAndVolumes;
 
-impl Replace {
-    /// The executor, to wrap or to put into a [`Choose`](super::Choose).
+impl DeletePodAndVolumes {
+    /// Deletes each pod with its volumes.
     pub fn new() -> Self {
         Self
     }
 
     /// Disruptive work that replaces each pod once. A crash never makes its outcome unknown.
-    pub fn work() -> Work {
-        Work::per_pod(Self)
+    pub fn work(self) -> Work {
+        Work::per_pod(self)
     }
 }
 
@@ -68,7 +71,7 @@ pub(super) async fn record_claims(pod: &Pod, attempt: &Attempt) -> Result<Handle
 }
 
 #[async_trait]
-impl PodExecutor for Replace {
+impl PodExecutor for DeletePodAndVolumes {
     // This only looks. The deletions are in `poll`, which comes after the handle is stored.
     async fn start(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
         require_removable(pod, attempt)?;
