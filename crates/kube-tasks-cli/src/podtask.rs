@@ -44,8 +44,9 @@ struct Allowed {
 pub fn main() -> std::process::ExitCode {
     let (operator, allowed) = Operator::with_flags::<Allowed>("podtask-operator");
     let mut tasks = Controller::<PodTask>::new().keep_output();
+    let given = secrets::Given::default();
     for name in task::COMMANDS {
-        tasks = tasks.command(name, command::Steps(allowed));
+        tasks = tasks.command(name, command::Steps(allowed, given.clone()));
     }
     operator
         .crd(PodTask::crd())

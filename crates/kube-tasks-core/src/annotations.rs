@@ -1,4 +1,12 @@
 //! The annotations that steer a task. They work on any CRD, whatever its schema.
+//!
+//! ```
+//! # use kube_tasks_core as kube_tasks;
+//! use kube_tasks::annotations::PAUSED;
+//!
+//! // A merge patch that pauses a task.
+//! let pause = serde_json::json!({"metadata": {"annotations": {PAUSED: "true"}}});
+//! ```
 
 /// On a task: `true` lets the pods in flight finish and starts no more until it is removed.
 pub const PAUSED: &str = "kube-tasks.io/paused";
@@ -12,13 +20,13 @@ pub const RESOLVE: &str = "kube-tasks.io/resolve";
 /// On a task: the stops for approval that it may pass, separated by commas. The stop before a job
 /// has the job's name, and the one after its canaries is `JOB/canary`.
 pub const APPROVE: &str = "kube-tasks.io/approve";
-/// On a task: the user who has last changed [`APPROVE`].
+/// On a task: `VALUE by USER`, where the value is that of [`APPROVE`]. With another, it means nothing.
 pub const APPROVED_BY: &str = "kube-tasks.io/approved-by";
 /// On a task: the user or the schedule that has created it.
 pub const CREATED_BY: &str = "kube-tasks.io/created-by";
 /// On a schedule: each new value creates one task now, whatever the schedule's ticks.
 pub const TRIGGER: &str = "kube-tasks.io/trigger";
-/// On a schedule, and then on the task: the user who has set [`TRIGGER`].
+/// On a schedule: `VALUE by USER`, for the value of [`TRIGGER`]. On the task of that trigger: the user.
 pub const TRIGGERED_BY: &str = "kube-tasks.io/triggered-by";
 /// On a new task: the name of a finished task, whose failed and unknown pods alone are run.
 pub const RERUN_FAILED: &str = "kube-tasks.io/rerun-failed";

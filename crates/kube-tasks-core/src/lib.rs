@@ -1,7 +1,7 @@
 //! The client-free half of kube-tasks: types, conditions, the ledger and the planner.
 //!
-//! Depend on `kube-tasks`, which re-exports all that is stable. The rest of this crate is internal
-//! and may change in any release.
+//! Depend on `kube-tasks`. This crate promises nothing of its own: any path in it may change in any
+//! release, even that of a type which `kube-tasks` re-exports.
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
@@ -43,6 +43,8 @@ pub mod runs;
 pub mod schedule;
 #[doc(hidden)]
 pub mod selector;
+#[doc(hidden)]
+pub mod signature;
 #[doc(hidden)]
 pub mod spec;
 #[doc(hidden)]

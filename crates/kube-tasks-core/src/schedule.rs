@@ -11,4 +11,4 @@ mod trigger;
 pub use decide::{Child, Decision, Record, Snapshot, decide};
 pub use spec::{Overlap, ScheduleSpec};
 pub use status::{ScheduleResult, ScheduleStatus, show_unreadable};
-pub use trigger::Trigger;
+pub use trigger::{Trigger, Triggers};

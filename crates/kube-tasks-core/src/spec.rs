@@ -1,6 +1,7 @@
 //! What a person asks of a task: its jobs, its policy and its brakes.
 
 mod brakes;
+mod builder;
 mod jobs;
 mod policy;
 mod rules;
@@ -79,6 +80,13 @@ pub struct TaskJob {
     pub approval: Option<bool>,
 }
 
+/// The job that runs the command of this name.
+impl From<&str> for TaskJob {
+    fn from(command: &str) -> Self {
+        Self::new(command)
+    }
+}
+
 impl TaskJob {
     /// A job that runs `command` on every pod, without arguments.
     pub fn new(command: impl Into<String>) -> Self {
@@ -117,6 +125,13 @@ impl TaskJob {
     pub fn in_zones(mut self, zones: impl IntoIterator<Item = impl Into<String>>) -> Self {
         let all = self.pods.get_or_insert_default().zones.get_or_insert_default();
         all.extend(zones.into_iter().map(Into::into));
+        self
+    }
+
+    /// Narrows the job to the pods that have these labels. An empty selector fails the task.
+    #[must_use]
+    pub fn selecting(mut self, labels: LabelSelector) -> Self {
+        self.pods.get_or_insert_default().selector = Some(labels);
         self
     }
 

@@ -11,12 +11,6 @@ use crate::{Error, Result, text};
 ///
 /// A pod that has no IP or has ended gives a retryable error, and one without the port a terminal
 /// error.
-///
-/// ```
-/// # fn example(pod: &k8s_openapi::api::core::v1::Pod) -> kube_tasks::Result<()> {
-/// let connection = std::net::TcpStream::connect(kube_tasks::pods::pod_address(pod, "sql")?)?;
-/// # Ok(()) }
-/// ```
 pub fn pod_address(pod: &Pod, port: &str) -> Result<SocketAddr> {
     let ip = pod_ip(pod).map_err(unreachable)?;
     let number = port.parse().or_else(|_| named_port(pod, port, None).map_err(Error::terminal))?;

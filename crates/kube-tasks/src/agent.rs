@@ -1,5 +1,25 @@
 //! Runs something on every replica of an agent, once for each generation of a resource.
 //!
+//! ```
+//! use kube_tasks::agent::{Agent, AgentReport};
+//! # #[derive(kube::CustomResource, Clone, Debug, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+//! # #[kube(group = "example.com", version = "v1", kind = "Survey", namespaced)]
+//! # struct SurveySpec { file: String }
+//!
+//! struct Sizes;
+//!
+//! #[kube_tasks::async_trait]
+//! impl Agent for Sizes {
+//!     type Resource = Survey;
+//!     const RESULTS: &[&str] = &["bytes"];
+//!     const ERRORS: &str = "errors";
+//!
+//!     async fn run(&self, survey: Survey) -> kube_tasks::Result<AgentReport> {
+//!         Ok(AgentReport::new().with("bytes", std::fs::metadata(&survey.spec.file)?.len()))
+//!     }
+//! }
+//! ```
+//!
 //! Implement [`Agent`], and run an [`AgentController`] in each replica. A replica records its intent
 //! before it runs, so a restart repeats nothing. It writes only its own entries, without a
 //! resourceVersion, so replicas do not contend.
@@ -19,26 +39,6 @@ pub use controller::AgentController;
 use crate::Result;
 
 /// What one replica does about a resource, whose status has maps from replica to result.
-///
-/// ```
-/// use kube_tasks::agent::{Agent, AgentReport};
-/// # #[derive(kube::CustomResource, Clone, Debug, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
-/// # #[kube(group = "example.com", version = "v1", kind = "Survey", namespaced)]
-/// # struct SurveySpec { file: String }
-///
-/// struct Sizes;
-///
-/// #[kube_tasks::async_trait]
-/// impl Agent for Sizes {
-///     type Resource = Survey;
-///     const RESULTS: &[&str] = &["bytes"];
-///     const ERRORS: &str = "errors";
-///
-///     async fn run(&self, survey: Survey) -> kube_tasks::Result<AgentReport> {
-///         Ok(AgentReport::new().with("bytes", std::fs::metadata(&survey.spec.file)?.len()))
-///     }
-/// }
-/// ```
 #[async_trait]
 pub trait Agent: Send + Sync + 'static {
     /// What asks for a run. It needs the status subresource.

@@ -1,4 +1,13 @@
-//! Errors.
+//! How a handler fails, and what the engine may conclude from that. [`Error`] has the rules.
+//!
+//! ```
+//! use kube_tasks::{Error, Result};
+//!
+//! fn threads(text: &str) -> Result<u8> {
+//!     text.parse().map_err(|error| Error::terminal(error).context("args.threads"))
+//! }
+//! assert_eq!(threads("x").unwrap_err().to_string(), "args.threads: invalid digit found in string");
+//! ```
 
 use std::fmt::{self, Display};
 use std::io;
@@ -37,15 +46,6 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// and [`from_dyn`](Self::from_dyn) converts from anyhow.
 ///
 /// The text appears in status and events, so keep secrets out of it.
-///
-/// ```
-/// use kube_tasks::{Error, Result};
-///
-/// fn threads(text: &str) -> Result<u8> {
-///     text.parse().map_err(|error| Error::terminal(error).context("args.threads"))
-/// }
-/// assert_eq!(threads("x").unwrap_err().to_string(), "args.threads: invalid digit found in string");
-/// ```
 #[derive(Clone, Debug)]
 pub struct Error {
     pub(crate) kind: ErrorKind,
@@ -293,6 +293,12 @@ pub struct StdError(Error);
 
 impl From<kube::Error> for StdError {
     fn from(error: kube::Error) -> Self {
+        Self(error.into())
+    }
+}
+
+impl From<crate::store::StoreError> for StdError {
+    fn from(error: crate::store::StoreError) -> Self {
         Self(error.into())
     }
 }

@@ -1,5 +1,28 @@
 //! Owns `batch/v1` Jobs: creates, gates, updates and prunes them, and records each result.
 //!
+//! ```
+//! # #[derive(kube::CustomResource, Clone, Debug, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+//! # #[kube(group = "example.com", version = "v1", kind = "Schema", namespaced)]
+//! # struct SchemaSpec { version: String }
+//! use kube::ResourceExt;
+//! use kube_tasks::jobs::{DesiredJob, JobContext, JobOwner};
+//! use kube_tasks::{Result, async_trait, names};
+//!
+//! #[async_trait]
+//! impl JobOwner for Schema {
+//!     async fn jobs(&self, _: &JobContext) -> Result<Vec<DesiredJob>> {
+//!         let job = serde_json::from_value(serde_json::json!({
+//!             "metadata": {"name": names::object(&format!("migrate-{}", self.name_any()))},
+//!             "spec": {"template": {"spec": {
+//!                 "containers": [{"name": "migrate", "image": "migrate", "args": [self.spec.version]}],
+//!             }}},
+//!         }))?;
+//!         // Runs once for each version.
+//!         Ok(vec![DesiredJob::new(job, &self.spec.version)])
+//!     }
+//! }
+//! ```
+//!
 //! Implement [`JobOwner`] on your resource. Then call [`JobSync::sync`] from your own reconciler, or
 //! add [`OwnerStatus`] and let a [`JobController`] do the rest.
 //!

@@ -1,4 +1,16 @@
 //! What an operator's binary needs around its controllers: flags, logs, signals and manifests.
+//!
+//! ```no_run
+//! # fn example<Chore: kube_tasks::Task + kube::CustomResourceExt>(flush: kube_tasks::Work) -> std::process::ExitCode {
+//! use kube_tasks::{Controller, operator::Operator};
+//!
+//! Operator::new("chore-operator")
+//!     .crd(Chore::crd())
+//!     .controller(Controller::<Chore>::new().command("flush", flush))
+//!     .allow("", &["secrets"], &["get"])
+//!     .main()
+//! # }
+//! ```
 
 mod admission;
 mod default_status;
@@ -39,18 +51,6 @@ type Runner = Box<dyn FnOnce(Environment) -> BoxFuture<'static, Result<()>> + Se
 /// `--namespace` is given. Its subcommands `crds` and `manifests` print what installs it. `RUST_LOG`
 /// sets the level of its logs. It elects a leader, shuts down in order on SIGTERM, and with `--listen`
 /// serves metrics and health. TLS comes from the features that the binary enables on `kube`.
-///
-/// ```no_run
-/// # fn example<Chore: kube_tasks::Task + kube::CustomResourceExt>(flush: kube_tasks::Work) -> std::process::ExitCode {
-/// use kube_tasks::{Controller, operator::Operator};
-///
-/// Operator::new("chore-operator")
-///     .crd(Chore::crd())
-///     .controller(Controller::<Chore>::new().command("flush", flush))
-///     .allow("", &["secrets"], &["get"])
-///     .main()
-/// # }
-/// ```
 #[must_use = "an operator does nothing until its main is called"]
 pub struct Operator {
     name: &'static str,

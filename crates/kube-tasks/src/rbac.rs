@@ -1,4 +1,8 @@
 //! The rights that executors, commands and controllers declare.
+//!
+//! ```
+//! let reads_secrets = kube_tasks::rbac::rule("", &["secrets"], &["get"]);
+//! ```
 
 use k8s_openapi::api::rbac::v1::PolicyRule;
 
@@ -6,10 +10,6 @@ use k8s_openapi::api::rbac::v1::PolicyRule;
 pub(crate) const TARGET: &str = "{target}";
 
 /// An RBAC rule, for the `rules` of an executor or a command. The core group is `""`.
-///
-/// ```
-/// let reads_secrets = kube_tasks::rbac::rule("", &["secrets"], &["get"]);
-/// ```
 pub fn rule(group: &str, resources: &[&str], verbs: &[&str]) -> PolicyRule {
     let owned = |items: &[&str]| items.iter().map(|&item| item.to_owned()).collect::<Vec<_>>();
     PolicyRule {

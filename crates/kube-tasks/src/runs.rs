@@ -7,40 +7,44 @@
 //! been asked for, so call [`TaskSync::sync`] in every reconcile until the run has ended.
 //!
 //! ```no_run
-//! use std::{convert::Infallible, sync::Arc};
+//! use std::sync::Arc;
 //!
-//! use futures::StreamExt;
 //! use k8s_openapi::api::apps::v1::StatefulSet;
-//! use kube::{Api, ResourceExt, runtime::{self, controller::Action}};
-//! use kube_tasks::runs::{DesiredRun, Run, TaskSync};
-//! use kube_tasks::{Controller, Roll, TaskJob};
-//! # use {kube::CustomResource, schemars::JsonSchema, serde::{Deserialize, Serialize}};
-//! # #[derive(CustomResource, Clone, Debug, Serialize, Deserialize, JsonSchema)]
-//! # #[kube(group = "example.com", version = "v1", kind = "Database", namespaced)]
-//! # struct DatabaseSpec {}
-//! # async fn apply_stateful_set(_: &Database) -> StatefulSet { StatefulSet::default() }
+//! use kube::{Client, CustomResourceExt, runtime::controller::Action};
+//! use kube_tasks::runs::{DesiredRun, Reconciler, Run, TaskSync};
+//! use kube_tasks::{Controller, Result, Roll, operator::Operator};
 //!
-//! async fn reconcile(db: Arc<Database>, runs: Arc<TaskSync<Database>>) -> Result<Action, Infallible> {
-//!     let set = apply_stateful_set(&db).await;
-//!     let roll = DesiredRun::new("roll", Roll::key(&set)).job(TaskJob::new("roll"));
-//!     let report = runs.sync(&db, roll).await;
-//!     // Put `report.conditions()` into the status here.
+//! #[derive(kube::CustomResource, Clone, Debug, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+//! #[kube(group = "example.com", version = "v1", kind = "Database", namespaced)]
+//! struct DatabaseSpec { image: String }
+//!
+//! async fn reconcile(db: Arc<Database>, runs: TaskSync<Database>, client: Client) -> Result<Action> {
+//!     // Your own code. The set has the owner's name, and the update strategy OnDelete.
+//!     let set = apply_stateful_set(&db, client).await?;
+//!     let report = runs.sync(&db, DesiredRun::new("roll", Roll::key(&set)).job("roll")).await;
+//!     // `Reports` puts the conditions of one report or of several into your status.
 //!     Ok(report.action())
 //! }
 //!
-//! # async fn example(client: kube::Client) -> Result<(), kube_tasks::runtime::ControllerError> {
-//! let (runs, engine) = TaskSync::new(Controller::<Run>::new().command("roll", Roll::new().work()));
-//! let databases = runtime::Controller::new(Api::all(client.clone()), Default::default());
-//! let reconciler = runs.wake(databases).run(reconcile, |_, _, _| Action::await_change(), Arc::new(runs));
-//! tokio::select! {
-//!     stopped = engine.run(client) => stopped,
-//!     () = reconciler.for_each(async |_| {}) => Ok(()),
+//! fn main() -> std::process::ExitCode {
+//!     let commands = Controller::<Run>::new().command("roll", Roll::new().work());
+//!     let (runs, engine) = TaskSync::new(commands);
+//!     Operator::new("database-operator")
+//!         .crd(Database::crd())
+//!         .controller(engine)
+//!         .controller(Reconciler::new(runs, reconcile).owns::<StatefulSet>())
+//!         .allow("apps", &["statefulsets"], &["create", "patch"])
+//!         .main()
 //! }
-//! # }
+//! # async fn apply_stateful_set(_: &Database, _: Client) -> Result<StatefulSet> { Ok(Default::default()) }
 //! ```
+//!
+//! A command of a run gets a `Context<Run>`. If you have a kube `Controller` already, keep it, and
+//! pass it through [`TaskSync::wake`] in the place of a [`Reconciler`].
 
 mod desired;
 mod index;
+pub(crate) mod reconciler;
 mod report;
 mod run;
 mod succession;
@@ -48,6 +52,7 @@ mod sync;
 pub(crate) mod wishes;
 
 pub use desired::DesiredRun;
-pub use report::RunReport;
+pub use reconciler::Reconciler;
+pub use report::{Reports, RunReport};
 pub use run::Run;
 pub use sync::{RunController, TaskSync};

@@ -1,4 +1,16 @@
-//! What all controllers share. Nothing here knows any one of them.
+//! Leader election, health and metrics, for a binary that has a `main` of its own.
+//!
+//! ```no_run
+//! # async fn example<Chore: kube_tasks::Task>(chores: kube_tasks::Controller<Chore>) -> kube_tasks::Result<()> {
+//! use kube_tasks::runtime::Election;
+//!
+//! let client = kube::Client::try_default().await?;
+//! let election = Election::new("chore-system", "chore-operator");
+//! election.lead(client, async |environment| Ok(chores.run(environment).await?)).await
+//! # }
+//! ```
+//!
+//! An `operator::Operator` sets all of these up by itself.
 
 pub(crate) mod backoff;
 pub(crate) mod cache;

@@ -1,5 +1,38 @@
 //! Creates tasks from a template on a cron line.
 //!
+//! ```
+//! # use kube_tasks::{TaskJob, TargetRef, Task, TaskStatus};
+//! # #[derive(kube::CustomResource, Clone, Debug, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+//! # #[kube(group = "example.com", version = "v1", kind = "Chore", namespaced)]
+//! # struct ChoreSpec {}
+//! # impl Task for Chore {
+//! #     type Target = k8s_openapi::api::apps::v1::StatefulSet;
+//! #     type Status = TaskStatus;
+//! #     fn target(&self) -> TargetRef { TargetRef::named("db") }
+//! #     fn jobs(&self) -> Vec<TaskJob> { Vec::new() }
+//! # }
+//! use kube_tasks::schedule::{Schedule, ScheduleSpec, ScheduleStatus};
+//!
+//! #[derive(kube::CustomResource, Clone, Debug, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+//! #[kube(group = "example.com", version = "v1", kind = "Routine", namespaced, status = "ScheduleStatus")]
+//! struct RoutineSpec {
+//!     template: ChoreSpec,
+//!     #[serde(flatten)]
+//!     timing: ScheduleSpec,
+//! }
+//!
+//! impl Schedule for Routine {
+//!     type Task = Chore;
+//!
+//!     fn timing(&self) -> ScheduleSpec {
+//!         self.spec.timing.clone()
+//!     }
+//!     fn task(&self) -> Chore {
+//!         Chore::new("", self.spec.template.clone())
+//!     }
+//! }
+//! ```
+//!
 //! Implement [`Schedule`] on your resource, and run a [`ScheduleController`] beside the tasks' own
 //! [`Controller`](crate::Controller).
 
@@ -31,39 +64,6 @@ pub fn triggered_task(schedule: &str, trigger: &str) -> String {
 ///
 /// A new CRD flattens [`ScheduleSpec`] into its spec and takes [`ScheduleStatus`] as its status. An
 /// existing CRD translates. Either way it needs the status subresource.
-///
-/// ```
-/// # use kube_tasks::{TaskJob, TargetRef, Task, TaskStatus};
-/// # #[derive(kube::CustomResource, Clone, Debug, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
-/// # #[kube(group = "example.com", version = "v1", kind = "Chore", namespaced)]
-/// # struct ChoreSpec {}
-/// # impl Task for Chore {
-/// #     type Target = k8s_openapi::api::apps::v1::StatefulSet;
-/// #     type Status = TaskStatus;
-/// #     fn target(&self) -> TargetRef { TargetRef::named("db") }
-/// #     fn jobs(&self) -> Vec<TaskJob> { Vec::new() }
-/// # }
-/// use kube_tasks::schedule::{Schedule, ScheduleSpec, ScheduleStatus};
-///
-/// #[derive(kube::CustomResource, Clone, Debug, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
-/// #[kube(group = "example.com", version = "v1", kind = "Routine", namespaced, status = "ScheduleStatus")]
-/// struct RoutineSpec {
-///     template: ChoreSpec,
-///     #[serde(flatten)]
-///     timing: ScheduleSpec,
-/// }
-///
-/// impl Schedule for Routine {
-///     type Task = Chore;
-///
-///     fn timing(&self) -> ScheduleSpec {
-///         self.spec.timing.clone()
-///     }
-///     fn task(&self) -> Chore {
-///         Chore::new("", self.spec.template.clone())
-///     }
-/// }
-/// ```
 pub trait Schedule:
     Resource<DynamicType = (), Scope = NamespaceResourceScope>
     + DeserializeOwned

@@ -7,11 +7,7 @@ use std::{collections::BTreeMap, process::ExitCode, time::Duration};
 
 use k8s_openapi::api::{apps::v1::StatefulSet, core::v1::Pod};
 use kube::{CustomResource, CustomResourceExt, ResourceExt};
-use kube_tasks::choosers::Chooser;
-use kube_tasks::{
-    Attempt, Candidates, Command, Context, Controller, Error, Gate, Policy, Result, TargetRef,
-    Task, TaskJob, TaskSpec, TaskStatus, Work, async_trait, http::PodHttp, operator::Operator,
-};
+use kube_tasks::{http::PodHttp, operator::Operator, *};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -44,86 +40,60 @@ impl Task for EtcdTask {
     }
 }
 
-#[derive(Clone)]
-struct Defrag(PodHttp);
+/// A call that should answer at once.
+async fn ask(http: &PodHttp, member: &Pod, path: &str, body: Value) -> Result<Value> {
+    let request = http.post(member, path).json(&body).timeout(Duration::from_secs(5));
+    Ok(request.send().await?.error_for_status()?.json()?)
+}
 
-const DEFRAG_TIMEOUT: Duration = Duration::from_mins(30);
-
-impl Defrag {
-    /// What a member says of itself. It is an error if it has no leader.
-    async fn status(&self, member: &Pod) -> Result<Value> {
-        let reply = self.0.post(member, "/v3/maintenance/status").json(&json!({})).send().await?;
-        let status: Value = reply.error_for_status()?.json()?;
-        if status["leader"].as_str().is_none_or(|leader| leader == "0") {
-            return Err(Error::possible_effect("it has no leader"));
-        }
-        Ok(status)
+/// What a member says of itself. It is an error if it has no leader.
+async fn status(http: &PodHttp, member: &Pod) -> Result<Value> {
+    let status = ask(http, member, "/v3/maintenance/status", json!({})).await?;
+    if status["leader"].as_str().is_none_or(|leader| leader == "0") {
+        return Err(Error::no_effect("it has no leader"));
     }
+    Ok(status)
+}
+
+async fn defragment(http: PodHttp, member: Pod, _: Attempt) -> Result<()> {
+    let request = http.post(&member, "/v3/maintenance/defragment").json(&json!({}));
+    request.timeout(Duration::from_mins(30)).send().await?.error_for_status()?;
+    Ok(())
 }
 
 /// Asked before each member, so the leader goes last even if that role moves during the run.
-#[async_trait]
-impl Chooser for Defrag {
-    async fn choose(&self, members: Candidates) -> Result<Candidates> {
-        let mut leads = BTreeMap::new();
-        for member in members.ranked() {
-            let status = self.status(&member).await;
-            leads.insert(
-                member.name_any(),
-                status.map(|it| it["leader"] == it["header"]["member_id"]),
-            );
-        }
-        let answer = |member: &Pod| leads.get(&member.name_any());
-        Ok(members
-            .put_last(|member| matches!(answer(member), Some(Ok(true))), "it is the leader")
-            .defer(|member| {
-                Some(format!("it is not healthy: {}", answer(member)?.as_ref().err()?))
-            }))
+async fn leader_last(http: PodHttp, members: Candidates) -> Result<Candidates> {
+    let mut leads = BTreeMap::new();
+    for member in members.ranked() {
+        let status = status(&http, &member).await;
+        leads.insert(member.name_any(), status.map(|it| it["leader"] == it["header"]["member_id"]));
     }
+    let answer = |member: &Pod| leads.get(&member.name_any());
+    Ok(members
+        .put_last(|member| matches!(answer(member), Some(Ok(true))), "it is the leader")
+        .defer(|member| Some(format!("it is not healthy: {}", answer(member)?.as_ref().err()?))))
 }
 
-#[async_trait]
-impl Command<EtcdTask> for Defrag {
-    type Args = ();
-
-    async fn work(&self, _: &Context<EtcdTask>, (): ()) -> Result<Work> {
-        let http = self.0.clone();
-        let defrag = move |member: Pod, _: Attempt| {
-            let http = http.clone();
-            async move {
-                let request = http.post(&member, "/v3/maintenance/defragment").json(&json!({}));
-                request.timeout(DEFRAG_TIMEOUT).send().await?.error_for_status()?;
-                Ok(())
-            }
-        };
-        // A member serves no requests while it is defragmented.
-        let work = Work::per_pod(defrag).repeatable().disruptive().max_in_flight(1);
-        // The gate asks every member, which is better proof than Ready.
-        Ok(work.settle(Duration::ZERO).choose_with(self.clone()))
-    }
-
-    async fn gate(&self, cx: &Context<EtcdTask>, (): &(), _: Option<&Pod>) -> Result<Gate> {
-        // An alarm is no obstacle: defragmenting is the cure for a full database.
-        for member in cx.pods() {
-            if let Err(error) = self.status(&member).await {
-                return Ok(Gate::wait(format!("{} is not healthy: {error}", member.name_any())));
-            }
+/// An alarm is no obstacle: defragmenting is the cure for a full database.
+async fn all_healthy(http: PodHttp, cx: Context<EtcdTask>, (): (), _: Option<Pod>) -> Result<Gate> {
+    for member in cx.pods() {
+        if let Err(error) = status(&http, &member).await {
+            return Ok(Gate::wait(format!("{} is not healthy: {error}", member.name_any())));
         }
-        Ok(Gate::open())
     }
+    Ok(Gate::open())
 }
 
 /// Runs the operator.
 pub fn main() -> ExitCode {
-    let http = match PodHttp::builder().port("client").timeout(Duration::from_secs(5)).build() {
-        Ok(http) => http,
-        Err(error) => {
-            eprintln!("etcd-operator: {error}");
-            return ExitCode::FAILURE;
-        }
-    };
-    let controller = Controller::<EtcdTask>::new()
-        .command("defrag", Defrag(http.clone()))
-        .command("scale-in", scale_in::RemoveMembers(http));
+    let http = &PodHttp::new("client");
+    // A member serves no requests while it is defragmented.
+    let defrag = Work::per_pod(with_state(http, defragment)).repeatable().disruptive();
+    // The gate asks every member, which is better proof than Ready.
+    let defrag = defrag.settle(Duration::ZERO).max_in_flight(1);
+    let defrag = defrag.choose_with(with_state(http, leader_last));
+    let controller = Controller::new()
+        .command("defrag", defrag.with_gate(with_state(http, all_healthy)))
+        .command("scale-in", scale_in::command(http));
     Operator::new("etcd-operator").crd(EtcdTask::crd()).controller(controller).main()
 }

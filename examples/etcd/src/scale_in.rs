@@ -2,37 +2,33 @@
 
 use std::num::NonZeroU32;
 
-use k8s_openapi::api::{core::v1::Pod, rbac::v1::PolicyRule};
+use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
-use kube_tasks::{
-    Attempt, Command, Context, Error, Gate, Result, ScaleIn, Work, async_trait, http::PodHttp,
-};
+use kube_tasks::{http::PodHttp, *};
 use serde_json::{Value, json};
 
-use crate::EtcdTask;
+use crate::{EtcdTask, ask};
 
-pub struct RemoveMembers(pub PodHttp);
-
-#[derive(serde::Deserialize)]
-pub struct Args {
+#[derive(Clone, serde::Deserialize)]
+struct Args {
     replicas: NonZeroU32,
 }
 
-impl RemoveMembers {
-    fn down_to(&self, replicas: u32) -> Work {
-        let http = self.0.clone();
-        let remove = Work::per_pod(move |member, attempt| remove(http.clone(), member, attempt));
-        // A member that is dead can be removed too.
-        ScaleIn::to(replicas).delete_claims().work(remove.named("remove").repeatable().repair())
-    }
+pub fn command(http: &PodHttp) -> impl Command<EtcdTask> + use<> {
+    let work =
+        async |http, _: Context<EtcdTask>, args: Args| Ok(down_to(&http, args.replicas.get()));
+    let command = with_state(http, work).with_gate(with_state(http, has_a_leader));
+    command.with_rules(down_to(http, 1).rules())
 }
 
-async fn call(http: &PodHttp, member: &Pod, path: &str, body: Value) -> Result<Value> {
-    Ok(http.post(member, path).json(&body).send().await?.error_for_status()?.json()?)
+fn down_to(http: &PodHttp, replicas: u32) -> Work {
+    let remove = Work::per_pod(with_state(http, remove)).named("remove").repeatable();
+    // A member that is dead can be removed too.
+    ScaleIn::to(replicas).delete_claims().work(remove.repair())
 }
 
 async fn members(http: &PodHttp, asked: &Pod) -> Result<Vec<Value>> {
-    let mut list = call(http, asked, "/v3/cluster/member/list", json!({})).await?;
+    let mut list = ask(http, asked, "/v3/cluster/member/list", json!({})).await?;
     Ok(serde_json::from_value(list["members"].take())?)
 }
 
@@ -42,28 +38,20 @@ async fn remove(http: PodHttp, member: Pod, attempt: Attempt) -> Result<()> {
     let first = pods.first().ok_or_else(|| Error::terminal("the cluster has no pods"))?;
     let all = members(&http, first).await?;
     if let Some(found) = all.iter().find(|it| it["name"] == member.name_any()) {
-        call(&http, first, "/v3/cluster/member/remove", json!({"ID": found["ID"]})).await?;
+        ask(&http, first, "/v3/cluster/member/remove", json!({"ID": found["ID"]})).await?;
     }
     Ok(())
 }
 
-#[async_trait]
-impl Command<EtcdTask> for RemoveMembers {
-    type Args = Args;
-
-    async fn work(&self, _: &Context<EtcdTask>, args: Args) -> Result<Work> {
-        Ok(self.down_to(args.replicas.get()))
-    }
-
-    async fn gate(&self, cx: &Context<EtcdTask>, _: &Args, _: Option<&Pod>) -> Result<Gate> {
-        let first = cx.pods().next().unwrap_or_default();
-        let status = call(&self.0, &first, "/v3/maintenance/status", json!({})).await?;
-        // After the leader's removal the others go on naming it, until their election.
-        let led = members(&self.0, &first).await?.iter().any(|it| it["ID"] == status["leader"]);
-        Ok(if led { Gate::open() } else { Gate::wait("the cluster has no leader") })
-    }
-
-    fn rules(&self) -> Vec<PolicyRule> {
-        self.down_to(1).rules()
-    }
+async fn has_a_leader(
+    http: PodHttp,
+    cx: Context<EtcdTask>,
+    _: Args,
+    _: Option<Pod>,
+) -> Result<Gate> {
+    let first = cx.pods().next().unwrap_or_default();
+    let status = ask(&http, &first, "/v3/maintenance/status", json!({})).await?;
+    // After the leader's removal the others go on naming it, until their election.
+    let led = members(&http, &first).await?.iter().any(|it| it["ID"] == status["leader"]);
+    Ok(if led { Gate::open() } else { Gate::wait("the cluster has no leader") })
 }

@@ -20,28 +20,24 @@ pub struct Backup {
     pub lsn: String,
 }
 
-pub struct BackUp;
+pub async fn command(cx: Context<Run>, (): ()) -> Result<Work> {
+    let (db, uid) = (&Servers::of(&cx).await?, cx.task().uid().unwrap_or_default());
+    // Only letters, digits and dashes get into the shell.
+    let directory = names::object(&format!("backup-{}-{uid}", cx.task().key()));
+    // A repeat waits for a try that a crash has left running.
+    let locked = |command: &str| {
+        let line = format!("cd .. && export D={directory} && (flock 9 && {command}) 9>lock");
+        Work::per_pod(with_state(&(db.clone(), line), shell))
+    };
+    let copy = locked("rm -rf $D && pg_basebackup --pgdata=$D --checkpoint=fast").named("copy");
+    let verify = locked("pg_verifybackup $D").named("verify").on_failure(locked("rm -rf $D"));
+    let record = Work::per_pod(with_state(&(db.clone(), directory), record)).named("record");
+    let work = copy.then(verify).then(record).stores(RESULT).repeatable();
+    Ok(work.retry(RetryPolicy::never()).on_one_pod().choose_with(with_state(db, least_lag)))
+}
 
-#[async_trait]
-impl Command<Run> for BackUp {
-    type Args = ();
-
-    async fn work(&self, cx: &Context<Run>, (): ()) -> Result<Work> {
-        let (db, uid) = (Servers::of(cx).await?, cx.task().uid().unwrap_or_default());
-        // Only letters, digits and dashes get into the shell.
-        let directory = names::object(&format!("backup-{}-{uid}", cx.task().key()));
-        // A repeat waits for a try that a crash has left running.
-        let locked = |command: &str| {
-            let line = format!("cd .. && export D={directory} && (flock 9 && {command}) 9>lock");
-            Work::per_pod(db.with(move |db, pod, _| db.shell(pod, line.clone())))
-        };
-        let copy = locked("rm -rf $D && pg_basebackup --pgdata=$D --checkpoint=fast").named("copy");
-        let verify = locked("pg_verifybackup $D").named("verify").on_failure(locked("rm -rf $D"));
-        let record = db.with(move |db, pod, attempt| record(db, pod, attempt, directory.clone()));
-        let work = copy.then(verify).then(Work::per_pod(record).named("record").stores(RESULT));
-        let work = work.repeatable().retry(RetryPolicy::never()).on_one_pod();
-        Ok(work.choose_with(move |pods| least_lag(db.clone(), pods)))
-    }
+async fn shell((db, line): (Servers, String), pod: Pod, _: Attempt) -> Result<()> {
+    db.shell(&pod, &line).await
 }
 
 async fn least_lag(db: Servers, pods: Candidates) -> Result<Candidates> {
@@ -51,7 +47,7 @@ async fn least_lag(db: Servers, pods: Candidates) -> Result<Candidates> {
     Ok(pods.defer(|pod| state(pod).is_none().then(|| "it is no streaming replica".to_owned())))
 }
 
-async fn record(db: Servers, pod: Pod, attempt: Attempt, directory: String) -> Result<()> {
+async fn record((db, directory): (Servers, String), pod: Pod, attempt: Attempt) -> Result<()> {
     let query = "SELECT pg_read_file($1)::json -> 'WAL-Ranges' -> -1 ->> 'End-LSN'";
     let manifest = format!("../{directory}/backup_manifest");
     let lsn = db.connect(&pod).await?.query_one(query, &[&manifest]).await?.try_get(0)?;

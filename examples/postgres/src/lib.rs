@@ -7,16 +7,15 @@ mod roll;
 mod server;
 mod settings;
 
-use std::{collections::BTreeMap, process::ExitCode, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, process::ExitCode, sync::Arc};
 
-use futures::{StreamExt, future::join_all};
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::{ConfigMap, Pod, Service};
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Condition, jiff::Timestamp};
 use kube::api::{ListParams, Patch, PatchParams};
-use kube::runtime::{self, controller::Action, watcher::Config};
+use kube::runtime::controller::Action;
 use kube::{Api, Client, CustomResource, CustomResourceExt, ResourceExt};
-use kube_tasks::runs::{DesiredRun, TaskSync};
+use kube_tasks::runs::{DesiredRun, Reconciler, Reports, TaskSync};
 use kube_tasks::{error::ErrorKind, operator::Operator, pods::is_ready, *};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -50,10 +49,8 @@ pub struct PostgresStatus {
     pub backup: Option<backup::Backup>,
 }
 
-type Shared = (Client, TaskSync<Postgres>);
-
-async fn reconcile(db: Arc<Postgres>, shared: Arc<Shared>) -> kube::Result<Action> {
-    let ((client, runs), name) = (&*shared, db.name_any());
+async fn reconcile(db: Arc<Postgres>, runs: TaskSync<Postgres>, client: Client) -> Result<Action> {
+    let name = db.name_any();
     let (namespace, apply) = (db.namespace().unwrap_or_default(), PatchParams::apply(NAME).force());
     let services = Api::<Service>::namespaced(client.clone(), &namespace);
     services.patch(&name, &apply, &Patch::Apply(objects::service(&db))).await?;
@@ -65,8 +62,7 @@ async fn reconcile(db: Arc<Postgres>, shared: Arc<Shared>) -> kube::Result<Actio
             .await?;
     }
 
-    let (mut status, mut reports) = (db.status.clone().unwrap_or_default(), Vec::new());
-    let wish = |name, key| DesiredRun::new(name, key).job(TaskJob::new(name));
+    let (mut status, mut reports) = (db.status.clone().unwrap_or_default(), Reports::default());
     // The template stays as it is, or any replica that restarted would stay down.
     if let Some(why) = settings::refusal(&objects::arguments(&db), &pods) {
         for (type_, holds) in [("RollProgressing", false), ("RollDegraded", true)] {
@@ -77,53 +73,35 @@ async fn reconcile(db: Arc<Postgres>, shared: Arc<Shared>) -> kube::Result<Actio
     } else {
         let sets = Api::<StatefulSet>::namespaced(client.clone(), &namespace);
         let set = sets.patch(&name, &apply, &Patch::Apply(objects::stateful_set(&db))).await?;
-        let roll = wish("roll", Roll::key(&set)).policy(db.spec.rollout.clone());
-        reports.push(runs.sync(&db, roll).await);
+        let roll = DesiredRun::new("roll", Roll::key(&set)).job("roll");
+        reports = reports.and(&runs.sync(&db, roll.policy(db.spec.rollout.clone())).await);
     }
     if let Some(key) = &db.spec.backup {
-        let report = runs.sync(&db, wish("backup", key.clone())).await;
+        let report = runs.sync(&db, DesiredRun::new("backup", key).job("backup")).await;
         let verified = report.value(backup::RESULT).filter(|_| report.phase() == Phase::Succeeded);
         status.backup = verified.or(status.backup);
-        reports.push(report);
+        reports = reports.and(&report);
     }
-    for condition in reports.iter().flat_map(|report| report.conditions()) {
-        conditions::set(&mut status.conditions, condition, Timestamp::now());
-    }
+    reports.set_conditions(&mut status.conditions);
     if db.status.as_ref() != Some(&status) {
         let patch =
             json!({"metadata": {"resourceVersion": db.resource_version()}, "status": status});
         let all = Api::<Postgres>::namespaced(client.clone(), &namespace);
         all.patch_status(&name, &Default::default(), &Patch::Merge(patch)).await?;
     }
-    let soonest = reports.iter().filter_map(|report| report.requeue_after).min();
-    Ok(soonest.map_or_else(Action::await_change, Action::requeue))
-}
-
-async fn reconcile_all(environment: Environment, runs: TaskSync<Postgres>) -> Result<()> {
-    let shared = Arc::new((environment.client().clone(), runs.clone()));
-    let apis = environment.apis::<Postgres>().into_iter().zip(environment.apis::<StatefulSet>());
-    let loops = apis.map(|(all, sets)| {
-        let own = runtime::Controller::new(all, Config::default()).owns(sets, Config::default());
-        let on_error = |_, _: &_, _| Action::requeue(Duration::from_secs(5));
-        let results = runs.wake(own).run(reconcile, on_error, shared.clone());
-        results.for_each(async |result| _ = result.map_err(|error| eprintln!("{error:?}")))
-    });
-    join_all(loops).await;
-    Ok(())
+    Ok(reports.action())
 }
 
 /// Runs the operator.
 pub fn main() -> ExitCode {
     // An error with a code is the server's answer, so the statement is not running any more.
     let answered = |error: &tokio_postgres::Error| error.code().map(|_| ErrorKind::PossibleEffect);
-    let commands = Controller::new().classify(answered).command("roll", roll::RollOut);
-    let (runs, engine) = TaskSync::new(commands.command("backup", backup::BackUp));
+    let commands = Controller::new().classify(answered).command("roll", roll::command());
+    let (runs, engine) = TaskSync::new(commands.command("backup", backup::command));
     Operator::new(NAME)
         .crd(Postgres::crd())
         .controller(engine)
-        .controller(|environment| reconcile_all(environment, runs))
-        .allow("postgres.kube-tasks.io", &["postgreses"], &["list", "watch"])
-        .allow("postgres.kube-tasks.io", &["postgreses/status"], &["patch"])
+        .controller(Reconciler::new(runs, reconcile).owns::<StatefulSet>())
         .allow("apps", &["statefulsets"], &["create", "patch"])
         .allow("", &["configmaps", "services"], &["create", "patch"])
         .allow("", &["secrets"], &["get"])

@@ -1,6 +1,6 @@
 //! Replaces the replicas as their lag allows, switches over, and replaces the old primary.
 
-use k8s_openapi::api::{core::v1::Pod, rbac::v1::PolicyRule};
+use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube_tasks::{executors::Handle, pods::is_ready, runs::Run, *};
 
@@ -12,36 +12,29 @@ const STEP_DOWN: &str = "touch standby.signal && pg_ctl stop --mode=fast --no-wa
 /// The pod is the primary, so the switchover is ours to begin and to finish.
 const LEADS: ValueKey<bool> = ValueKey::per_pod("leads");
 
-pub struct RollOut;
+pub fn command() -> impl Command<Run> {
+    work.with_gate(others_are_well).with_rules(Roll::new().work().rules())
+}
 
-#[async_trait]
-impl Command<Run> for RollOut {
-    type Args = ();
+async fn work(cx: Context<Run>, (): ()) -> Result<Work> {
+    let db = &Servers::of(&cx).await?;
+    let promote = Work::per_pod(with_state(db, promote)).named("promote");
+    let note_role = Work::per_pod(with_state(db, note_role)).named("note role").stores(LEADS);
+    let demote = Work::per_pod(Demote(db.clone())).named("demote").disruptive();
+    let switchover = note_role.then(demote).then(promote.clone()).repeatable();
+    let replace = Roll::new().work().named("replace").guard(with_state(db, still_a_replica));
+    let work = switchover.then(replace).on_failure(promote).max_in_flight(1);
+    let work = work.retry(RetryPolicy::default().with_retries(8));
+    Ok(work.choose_with(with_state(db, primary_last)))
+}
 
-    async fn work(&self, cx: &Context<Run>, (): ()) -> Result<Work> {
-        let db = Servers::of(cx).await?;
-        let promote = Work::per_pod(db.with(promote)).named("promote");
-        let note_role = Work::per_pod(db.with(note_role)).named("note role").stores(LEADS);
-        let demote = Work::per_pod(Demote(db.clone())).named("demote").disruptive();
-        let switchover = note_role.then(demote).then(promote.clone()).repeatable();
-        let replace = Roll::new().work().named("replace").guard(db.with(still_a_replica));
-        let work = switchover.then(replace).on_failure(promote).max_in_flight(1);
-        let work = work.retry(RetryPolicy::default().with_retries(8));
-        Ok(work.choose_with(move |pods| primary_last(db.clone(), pods)))
+async fn others_are_well(cx: Context<Run>, (): (), next: Option<Pod>) -> Result<Gate> {
+    // A pod that is broken serves nobody, and may be what the others wait for.
+    if next.as_ref().is_some_and(|pod| !is_ready(pod)) {
+        return Ok(Gate::open());
     }
-
-    async fn gate(&self, cx: &Context<Run>, (): &(), next: Option<&Pod>) -> Result<Gate> {
-        // A pod that is broken serves nobody, and may be what the others wait for.
-        if next.is_some_and(|pod| !is_ready(pod)) {
-            return Ok(Gate::open());
-        }
-        let survey = Servers::of(cx).await?.survey(cx.pods()).await;
-        Ok(trouble(&survey, next).map_or_else(Gate::open, Gate::wait))
-    }
-
-    fn rules(&self) -> Vec<PolicyRule> {
-        Roll::new().work().rules()
-    }
+    let survey = Servers::of(&cx).await?.survey(cx.pods()).await;
+    Ok(trouble(&survey, next.as_ref()).map_or_else(Gate::open, Gate::wait))
 }
 
 /// Why the other members cannot do without `pod` now. After the last pod, all have to be well.
@@ -90,7 +83,7 @@ impl PodExecutor for Demote {
             if let Some(why) = trouble(&self.0.survey(attempt.pods().await?).await, Some(pod)) {
                 return Ok(Outcome::NotStarted(why));
             }
-            let asked = self.0.clone().shell(pod.clone(), STEP_DOWN.to_owned()).await;
+            let asked = self.0.shell(pod, STEP_DOWN).await;
             // The shutdown can end its own command, so an error counts only if the pod still leads.
             if asked.is_err() && self.0.state(pod).await.is_ok_and(|state| state.is_primary) {
                 asked?;

@@ -6,7 +6,7 @@ use futures::future::join_all;
 use k8s_openapi::api::core::v1::{Pod, Secret};
 use kube::ResourceExt;
 use kube_tasks::pods::pod_address;
-use kube_tasks::{Attempt, Context, Error, Result, runs::Run};
+use kube_tasks::{Context, Error, Result, runs::Run};
 use tokio_postgres::{Client, Config, NoTls, types::PgLsn};
 
 #[derive(Clone)]
@@ -40,15 +40,6 @@ impl Servers {
         Ok(Self(config))
     }
 
-    /// Makes a step or a guard of a function that also takes the servers.
-    pub fn with<R, F: Fn(Self, Pod, Attempt) -> R>(
-        &self,
-        step: F,
-    ) -> impl Fn(Pod, Attempt) -> R + use<R, F> {
-        let servers = self.clone();
-        move |pod, attempt| step(servers.clone(), pod, attempt)
-    }
-
     pub async fn connect(&self, pod: &Pod) -> Result<Client> {
         let (address, mut config) = (pod_address(pod, "postgres")?, self.0.clone());
         config.hostaddr(address.ip()).port(address.port());
@@ -58,9 +49,9 @@ impl Servers {
     }
 
     /// Runs a shell command beside the server, in its data directory. It must have no `'`.
-    pub async fn shell(self, pod: Pod, command: String) -> Result<()> {
+    pub async fn shell(&self, pod: &Pod, command: &str) -> Result<()> {
         let statement = format!("COPY (SELECT WHERE false) TO PROGRAM '{command}'");
-        Ok(self.connect(&pod).await?.batch_execute(&statement).await?)
+        Ok(self.connect(pod).await?.batch_execute(&statement).await?)
     }
 
     pub async fn state(&self, pod: &Pod) -> Result<State> {

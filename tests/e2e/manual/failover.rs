@@ -3,7 +3,6 @@
 include!("rolling_restart.rs");
 
 use futures::{StreamExt, stream};
-use kube_tasks::Controller;
 use kube_tasks_testkit::Fault;
 use serde_json::json;
 
@@ -93,8 +92,8 @@ async fn roll(fails_over_at: usize, mut forced: bool) -> usize {
             Fault::pass()
         })
     });
-    let _operator = scene.start(Controller::new().command("roll", RollingRestart));
-    scene.submit("t", json!({"jobs": [{"command": "roll", "args": {"maxLag": 0}}]})).await;
+    let _operator = scene.start(controller());
+    scene.submit("t", json!({"jobs": [{"command": "restart", "args": {"maxLag": 0}}]})).await;
     scene.succeeded("t").await;
     assert_eq!(scene.evicted().len(), 2);
     db::with(scene.namespace.name(), |db| {

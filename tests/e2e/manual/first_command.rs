@@ -1,9 +1,6 @@
 use k8s_openapi::api::{apps::v1::StatefulSet, core::v1::Pod};
 use kube::{CustomResource, CustomResourceExt, ResourceExt};
-use kube_tasks::{
-    Attempt, Command, Context, Controller, Gate, Policy, Result, TargetRef, Task, TaskJob,
-    TaskSpec, TaskStatus, Work, async_trait, http::PodHttp, operator::Operator,
-};
+use kube_tasks::{http::PodHttp, operator::Operator, *};
 use serde::{Deserialize, Serialize};
 
 #[derive(CustomResource, Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
@@ -30,35 +27,25 @@ impl Task for Chore {
 }
 
 async fn defragment(pod: Pod, _: Attempt) -> Result<()> {
-    let etcd = PodHttp::builder().port("client").build()?;
+    let etcd = PodHttp::new("client");
     let request = etcd.post(&pod, "/v3/maintenance/defragment").json(&serde_json::json!({}));
     request.send().await?.error_for_status()?;
     Ok(())
 }
 
-struct Defrag;
-
-#[async_trait]
-impl Command<Chore> for Defrag {
-    type Args = ();
-
-    async fn work(&self, _: &Context<Chore>, (): ()) -> Result<Work> {
-        Ok(Work::per_pod(defragment).repeatable().disruptive())
-    }
-
-    async fn gate(&self, cx: &Context<Chore>, (): &(), _next: Option<&Pod>) -> Result<Gate> {
-        let etcd = PodHttp::builder().port("client").build()?;
-        for pod in cx.pods() {
-            if !etcd.get(&pod, "/health").send().await?.status().is_success() {
-                return Ok(Gate::wait(format!("{} is not healthy", pod.name_any())));
-            }
+async fn all_healthy(cx: Context<Chore>, _args: (), _next: Option<Pod>) -> Result<Gate> {
+    let etcd = PodHttp::new("client");
+    for pod in cx.pods() {
+        if !etcd.get(&pod, "/health").send().await?.status().is_success() {
+            return Ok(Gate::wait(format!("{} is not healthy", pod.name_any())));
         }
-        Ok(Gate::open())
     }
+    Ok(Gate::open())
 }
 
 fn controller() -> Controller<Chore> {
-    Controller::new().command("defrag", Defrag)
+    let defrag = Work::per_pod(defragment).repeatable().disruptive();
+    Controller::new().command("defrag", defrag.with_gate(all_healthy))
 }
 
 fn main() -> std::process::ExitCode {
@@ -67,7 +54,6 @@ fn main() -> std::process::ExitCode {
 
 #[cfg(test)]
 mod tests {
-    use kube_tasks::{Environment, Phase};
     use kube_tasks_testkit::{Binary, Cluster, LocalOperator, Process, eventually, free_ports};
 
     use super::*;

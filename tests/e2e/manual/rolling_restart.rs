@@ -1,42 +1,30 @@
-use k8s_openapi::api::{core::v1::Pod, rbac::v1::PolicyRule};
+use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
-use kube_tasks::{
-    Attempt, Candidates, Command, Context, Gate, Guard, Restart, Result, Task, Work, async_trait,
-};
+use kube_tasks::*;
 
-struct RollingRestart;
-
-#[derive(serde::Deserialize)]
+#[derive(Clone, serde::Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Args {
     max_lag: u64,
 }
 
-#[async_trait]
-impl<T: Task> Command<T> for RollingRestart {
-    type Args = Args;
+fn controller<T: Task>() -> Controller<T> {
+    let restart = Work::per_pod(step_down)
+        .repeatable()
+        .then(Restart::new().work().guard(still_a_replica))
+        .finally(Work::per_pod(allow_election))
+        .choose_with(primary_last)
+        .max_in_flight(1);
+    Controller::new().command("restart", restart.with_args().with_gate(caught_up))
+}
 
-    async fn work(&self, _: &Context<T>, _: Args) -> Result<Work> {
-        Ok(Work::per_pod(step_down)
-            .repeatable()
-            .then(Restart::new().work().guard(still_a_replica))
-            .finally(Work::per_pod(allow_election))
-            .choose_with(primary_last)
-            .max_in_flight(1))
-    }
-
-    async fn gate(&self, cx: &Context<T>, args: &Args, _next: Option<&Pod>) -> Result<Gate> {
-        for pod in cx.pods() {
-            if db::lag(&pod).await? > args.max_lag {
-                return Ok(Gate::wait(format!("{} is catching up", pod.name_any())));
-            }
+async fn caught_up<T: Task>(cx: Context<T>, args: Args, _next: Option<Pod>) -> Result<Gate> {
+    for pod in cx.pods() {
+        if db::lag(&pod).await? > args.max_lag {
+            return Ok(Gate::wait(format!("{} is catching up", pod.name_any())));
         }
-        Ok(Gate::open())
     }
-
-    fn rules(&self) -> Vec<PolicyRule> {
-        Restart::new().work().rules()
-    }
+    Ok(Gate::open())
 }
 
 async fn primary_last(pods: Candidates) -> Result<Candidates> {

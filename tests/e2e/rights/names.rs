@@ -30,23 +30,36 @@ async fn the_plugin_shows_each_person_and_nobody_can_sign_for_another() {
     first.create(&schedule("s", json!({"jobs": [job("one"), job("two")]}))).await.unwrap();
     let said = first.plugin(&site.namespace).await.ok("trigger s --detach").await;
     let name = said.split(['/', ' ']).nth(1).unwrap();
-    // The name that is there would stand for this trigger too.
-    refused(
-        second.patch(&schedules, "s", annotating(json!({"trigger": "1"}))).await,
-        "triggered-by",
-    );
+    let forged = json!({"trigger": "1", "triggered-by": format!("1 by {}", first.name)});
+    refused(second.patch(&schedules, "s", annotating(forged)).await, "triggered-by");
 
     let awaits = async |job: &str| {
         let is_due = |it: &kube_tasks::TaskStatus| it.job.as_deref() == Some(job);
         site.until(name, |status| waits_for(status, "AwaitingApproval") && is_due(status)).await
     };
     awaits("one").await;
-    let forged = annotating(json!({"approve": "one", "approved-by": second.name}));
+    let forged =
+        annotating(json!({"approve": "one", "approved-by": format!("one by {}", second.name)}));
     refused(first.patch(&tasks, name, forged).await, "approved-by");
     second.plugin(&site.namespace).await.ok(&format!("approve podtask/{name}")).await;
     awaits("two").await;
-    let unsigned = annotating(json!({"approve": "one,two"}));
-    refused(first.patch(&tasks, name, unsigned).await, "approved-by");
+    // The signature that is there must not come to stand for somebody else's approval.
+    let mut waiting =
+        task("waiting", json!({"jobs": [job("one")], "notBefore": "2100-01-01T00:00:00Z"}));
+    waiting.metadata =
+        serde_json::from_value(
+            annotating(json!({"approve": "one", "approved-by": format!("one by {}", second.name)}))
+                ["metadata"]
+                .take(),
+        )
+        .unwrap();
+    waiting.metadata.name = Some("waiting".into());
+    second.create(&waiting).await.unwrap();
+    first.patch(&tasks, "waiting", annotating(json!({"approve": null}))).await.unwrap();
+    refused(
+        first.patch(&tasks, "waiting", annotating(json!({"approve": "one"}))).await,
+        "approved-by",
+    );
     first.plugin(&site.namespace).await.ok(&format!("approve podtask/{name}")).await;
     site.ends(name, Phase::Succeeded).await;
 

@@ -5,17 +5,13 @@ use kube::api::{ApiResource, GroupVersionKind};
 use kube::{Discovery, ResourceExt};
 use kube_tasks::Phase;
 use kube_tasks_testkit::{Cluster, eventually};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::site::User;
+use super::fixtures::{echo, merge};
+use super::site::{User, annotating};
 use crate::harness::{example, waits_for};
 use crate::kubectl::plugin::Plugin;
 use crate::podtask::scene::{PROGRAM, Scene, get};
-
-/// A request that is answered with `status` and its own body, in pieces of three bytes.
-fn echo(status: u16, body: &str) -> Value {
-    json!({"http": {"port": "admin", "method": "POST", "path": format!("/echo/{status}"), "body": body}})
-}
 
 /// Every object of the namespace that `user` can list.
 async fn readable_by(user: &User) -> String {
@@ -64,7 +60,13 @@ async fn output_that_is_in_a_config_map_still_shows() {
     let mut quiet = get("/a");
     quiet["discardOutput"] = json!(true);
     scene.run("t", json!({"jobs": [quiet, get("/new")]}), Phase::Succeeded).await;
-    let uid = scene.tasks.get("t").await.unwrap().uid().unwrap();
+    let task = scene.tasks.get("t").await.unwrap();
+    // As in a ledger that was migrated.
+    let mut ledger: serde_json::Value =
+        serde_json::from_str(&task.annotations()["kube-tasks.io/ledger"]).unwrap();
+    ledger["run"]["plan"]["workloads"] = json!([]);
+    merge(&scene.tasks, "t", annotating(json!({"ledger": ledger.to_string()}))).await;
+    let uid = task.uid().unwrap();
     let map: ConfigMap = serde_json::from_value(json!({
         "metadata": {"name": format!("task-output-{uid}-0"), "labels": {"kube-tasks.io/output-of": uid}},
         "data": {"0.db-0.stdout": "this is old", "1.db-0.stdout": "this is outdated"},

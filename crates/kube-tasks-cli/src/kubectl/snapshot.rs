@@ -11,7 +11,7 @@ use kube_tasks::status::{Counts, HistoryEntry, Reason, StoredProgress};
 use kube_tasks::{Phase, Progress, annotations};
 use kube_tasks_core::spec::Brakes;
 use kube_tasks_core::view::{self, StoredParts};
-use kube_tasks_core::{format, runs, selector, time, well_known};
+use kube_tasks_core::{format, runs, selector, signature, time, well_known};
 use serde::Deserialize;
 
 use crate::kubectl::output::terminal;
@@ -106,7 +106,7 @@ impl TaskSnapshot {
             }
         }
         let all = self.object.annotations();
-        let signed = all.get(annotations::APPROVED_BY).map(String::as_str);
+        let signed = signature::signer(all, annotations::APPROVE, annotations::APPROVED_BY);
         let last = all.get(annotations::APPROVE).map(|_| signed.unwrap_or(UNSIGNED));
         // The history has the names as they were when each approval was given.
         users.extend(last.filter(|_| users.is_empty()));

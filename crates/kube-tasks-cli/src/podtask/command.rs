@@ -15,11 +15,11 @@ use super::cleanup::Pods;
 use super::crd::{ExecAction, HealthGate, HttpAction, PodTask, SecretKey, Step};
 use super::gate::Check;
 use super::http::HttpCall;
-use super::secrets::{self, ExecCall, Vault};
+use super::secrets::{self, ExecCall, Given, Vault};
 use super::{Allowed, job, tls};
 
 /// Flags are checked wherever work is built, since the operator may lose one while a task runs.
-pub struct Steps(pub(super) Allowed);
+pub struct Steps(pub(super) Allowed, pub(super) Given);
 
 #[skip_serializing_none]
 #[derive(Serialize, Deserialize)]
@@ -45,7 +45,7 @@ impl Command<PodTask> for Steps {
     type Args = Args;
 
     async fn work(&self, cx: &Context<PodTask>, args: Args) -> Result<Work> {
-        let vault = &vault(cx);
+        let vault = &self.vault(cx);
         let restarts = args.steps.iter().any(|step| step.restart.is_some());
         let mut work = self.sequence(cx, vault, args.steps, Pods::Any)?;
         if let Some(steps) = args.finally {
@@ -65,7 +65,7 @@ impl Command<PodTask> for Steps {
             self.check(cx, gate)?.validate(cx).map_err(Error::once_due)?;
         }
         // A Secret that is wrong should not be found out after a drain.
-        let vault = &vault(cx);
+        let vault = &self.vault(cx);
         for (exec, http) in args.actions() {
             if let Some(exec) = exec {
                 vault.read(self.exec(vault, exec.clone())?.stdin.as_slice()).await?;
@@ -142,7 +142,8 @@ impl Steps {
             (None, None, None, Some(action)) => {
                 require(self.0.allow_jobs, "job", "--allow-jobs")?;
                 let job = job::executor(action)?;
-                pods.work(if quiet { job.discard_output() } else { job })
+                let job = if quiet { job.discard_output() } else { job };
+                pods.work(job::JobCall { job, vault: vault.clone() })
             }
             _ => return Err(Error::terminal("a step needs one of exec, http, restart and job")),
         };
@@ -151,7 +152,7 @@ impl Steps {
     }
 
     fn check(&self, cx: &Context<PodTask>, gate: &HealthGate) -> Result<Check> {
-        let vault = &vault(cx);
+        let vault = &self.vault(cx);
         let check = match (gate.exec.clone(), gate.http.clone()) {
             (Some(exec), None) => self.exec(vault, exec).map(Box::new).map(Check::Exec),
             (None, Some(http)) => self.http(cx, vault, http).map(Box::new).map(Check::Http),
@@ -176,14 +177,14 @@ impl Steps {
         HttpCall::new(action, vault.clone(), self.0.pod_proxy.then(|| cx.client()))
     }
 
+    fn vault(&self, cx: &Context<PodTask>) -> Vault {
+        Vault::new(cx.api(), &cx.task().spec, self.1.clone())
+    }
+
     fn check_secrets(&self, places: &[SecretKey]) -> Result<()> {
         require(self.0.allow_secrets || places.is_empty(), "reading Secrets", "--allow-secrets")?;
         places.iter().try_for_each(secrets::check_name)
     }
-}
-
-fn vault(cx: &Context<PodTask>) -> Vault {
-    Vault::new(cx.api(), &cx.task().spec)
 }
 
 fn require(allowed: bool, what: &str, flag: &str) -> Result<()> {

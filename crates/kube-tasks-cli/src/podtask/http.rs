@@ -113,6 +113,13 @@ impl HttpCall {
         let sent = request.timeout(timeout).send_streaming(keep).await;
         let response = sent.map_err(|error| match error.kind() {
             ErrorKind::NoPort => Error::terminal(error),
+            // What passes for the API server's answer may be the pod's.
+            ErrorKind::Proxy if error.may_have_arrived() && self.quiet => {
+                Error::unknown("the API server's proxy answered with an error")
+            }
+            ErrorKind::Proxy if error.may_have_arrived() => {
+                Error::unknown(to_blank.blank(&error.to_string()))
+            }
             _ if error.may_have_arrived() => error.into(),
             _ => tls::with_cure(Error::before_effect(error)),
         })?;

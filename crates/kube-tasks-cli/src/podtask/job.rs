@@ -1,15 +1,47 @@
 //! The `job` step.
 
 use k8s_openapi::api::batch::v1::Job;
-use k8s_openapi::api::core::v1::PodTemplateSpec;
+use k8s_openapi::api::core::v1::{Pod, PodTemplateSpec};
 use kube::Api;
 use kube::api::PostParams;
 use kube::core::Request;
-use kube_tasks::executors::RunJob;
-use kube_tasks::{Error, Result};
+use kube_tasks::executors::{Handle, RunJob};
+use kube_tasks::{Attempt, Error, Outcome, PodExecutor, Result, async_trait};
 use serde_json::{Value, json};
 
 use super::crd::JobAction;
+use super::secrets::{Values, Vault};
+
+/// A Job whose log may have the values of the task's Secrets in it.
+pub struct JobCall {
+    pub job: RunJob,
+    pub vault: Vault,
+}
+
+impl JobCall {
+    async fn blanking(&self, attempt: &Attempt) -> Result<Attempt> {
+        Ok(attempt.blanking(&self.vault.to_blank(&Values::default()).await?))
+    }
+}
+
+#[async_trait]
+impl PodExecutor for JobCall {
+    async fn start(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
+        self.job.start(pod, &self.blanking(attempt).await?).await
+    }
+
+    async fn poll(&self, pod: &Pod, attempt: &Attempt, handle: &Handle) -> Result<Outcome> {
+        self.job.poll(pod, &self.blanking(attempt).await?, handle).await
+    }
+
+    async fn cancel(&self, pod: &Pod, attempt: &Attempt, handle: &Handle) -> Result<Outcome> {
+        self.job.cancel(pod, &self.blanking(attempt).await?, handle).await
+    }
+
+    async fn recover(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
+        self.job.recover(pod, &self.blanking(attempt).await?).await
+    }
+}
 
 pub fn executor(action: JobAction) -> Result<RunJob> {
     has_unknown_fields(&action)?;

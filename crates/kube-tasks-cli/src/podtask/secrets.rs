@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use k8s_openapi::api::core::v1::{Pod, Secret};
 use kube::Api;
@@ -11,16 +13,30 @@ use tokio::sync::Mutex;
 
 use super::crd::{ExecAction, HttpAction, PodTaskSpec, SecretKey};
 
+/// How long the values of a Secret that no task uses are remembered.
+const MEMORY: Duration = Duration::from_hours(7 * 24);
+const VALUES_OF_ONE_KEY: usize = 16;
+
+/// By namespace and place, the values that were given to pods, which may print them after a rotation.
+#[derive(Clone, Default)]
+pub struct Given(Arc<Mutex<BTreeMap<(String, SecretKey), Versions>>>);
+
+struct Versions {
+    last_read: Instant,
+    values: Vec<Vec<u8>>,
+}
+
 /// The Secrets of one task.
 #[derive(Clone)]
 pub struct Vault {
     api: Api<Secret>,
     /// All that the task gives to its pods. One step may print what another was given.
-    given: Arc<BTreeSet<SecretKey>>,
-    /// Each value that those have been seen to have.
-    seen: Arc<Mutex<Option<BTreeSet<Vec<u8>>>>>,
+    places: Arc<BTreeSet<SecretKey>>,
+    has_read_all: Arc<AtomicBool>,
+    given: Given,
 }
 
+#[derive(Default)]
 pub struct Values(BTreeMap<SecretKey, Vec<u8>>);
 
 impl Values {
@@ -61,18 +77,18 @@ pub fn check_name(SecretKey { secret: name, .. }: &SecretKey) -> Result<()> {
 }
 
 impl Vault {
-    pub fn new(api: Api<Secret>, spec: &PodTaskSpec) -> Self {
+    pub fn new(api: Api<Secret>, spec: &PodTaskSpec, given: Given) -> Self {
         let steps = spec.jobs.iter().flat_map(|job| {
             [&job.step].into_iter().chain(job.steps.iter().chain(&job.finally).flatten())
         });
         let gate = spec.gate.iter().map(|gate| (&gate.exec, &gate.http));
-        let mut given = BTreeSet::new();
+        let mut places = BTreeSet::new();
         for (exec, http) in steps.map(|step| (&step.exec, &step.http)).chain(gate) {
-            given.extend(exec.iter().flat_map(ExecAction::secrets));
-            given.extend(http.iter().flat_map(HttpAction::sent_secrets));
+            places.extend(exec.iter().flat_map(ExecAction::secrets));
+            places.extend(http.iter().flat_map(HttpAction::sent_secrets));
         }
-        given.retain(|place| check_name(place).is_ok());
-        Self { api, given: Arc::new(given), seen: Arc::default() }
+        places.retain(|place| check_name(place).is_ok());
+        Self { api, places: Arc::new(places), has_read_all: Arc::default(), given }
     }
 
     /// The values that exist, and the name of a Secret that does not.
@@ -105,15 +121,30 @@ impl Vault {
 
     /// What to blank in the answer to a step that has just read `own`.
     pub async fn to_blank(&self, own: &Values) -> Result<Secrets> {
-        let mut seen = self.seen.lock().await;
-        if seen.is_none() {
-            let others = self.given.iter().filter(|it| !own.0.contains_key(it)).cloned().collect();
-            *seen = Some(self.find(&others).await?.0.0.into_values().collect());
+        let mut others = Values::default();
+        if !self.has_read_all.load(Ordering::Acquire) {
+            let unread = self.places.iter().filter(|it| !own.0.contains_key(it)).cloned().collect();
+            others = self.find(&unread).await?.0;
         }
-        let seen = seen.get_or_insert_default();
-        let sent = own.0.iter().filter(|(place, _)| self.given.contains(place));
-        seen.extend(sent.map(|(_, value)| value.clone()));
-        Secrets::new(&*seen)
+        let key = |place: &SecretKey| {
+            (self.api.namespace().unwrap_or_default().to_owned(), place.clone())
+        };
+        let mut given = self.given.0.lock().await;
+        for (place, value) in own.0.iter().chain(&others.0).filter(|it| self.places.contains(it.0))
+        {
+            if !given.contains_key(&key(place)) {
+                given.retain(|_, versions| versions.last_read.elapsed() < MEMORY);
+            }
+            let mut values = given.remove(&key(place)).map(|it| it.values).unwrap_or_default();
+            values.retain(|old| old != value);
+            values.insert(0, value.clone());
+            values.truncate(VALUES_OF_ONE_KEY);
+            given.insert(key(place), Versions { last_read: Instant::now(), values });
+        }
+        self.has_read_all.store(true, Ordering::Release);
+        Secrets::new(
+            self.places.iter().filter_map(|it| given.get(&key(it))).flat_map(|it| &it.values),
+        )
     }
 }
 

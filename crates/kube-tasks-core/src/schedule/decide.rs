@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use super::calendar::{Calendar, MOST_COUNTED, as_in_cron_job, split_zone};
-use super::{Overlap, ScheduleResult, ScheduleSpec, Trigger};
+use super::{Overlap, ScheduleResult, ScheduleSpec, Triggers};
 use crate::format;
 use crate::planner::Notice;
 use crate::spec::{Invalid, time_zone};
@@ -34,7 +34,8 @@ pub struct Record {
     pub skipped: i64,
     pub last_skip: Option<String>,
     pub last_result: Option<ScheduleResult>,
-    pub trigger: Option<Trigger>,
+    #[serde(default, skip_serializing_if = "Triggers::is_empty")]
+    pub triggers: Triggers,
     /// The line means what it does in a CronJob. A record of release 0.1.0 lacks this for as long as
     /// that could move its ticks.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]

@@ -69,9 +69,7 @@ impl Decision {
         status.skipped_ticks = Some(self.record.skipped).filter(|&ticks| ticks > 0);
         status.last_result.clone_from(&self.record.last_result);
         status.last_skip.clone_from(&self.record.last_skip);
-        if let Some(served) = self.record.trigger.as_ref().filter(|it| !it.owed) {
-            status.last_triggered_task = Some(served.task.clone());
-        }
+        status.last_triggered_task.clone_from(&self.record.triggers.last_task);
         let is_invalid = self.reason == "InvalidSpec";
         let draft = match failure {
             Some(failure) => Draft::new(READY, false, "WriteFailed").message(failure),

@@ -3,46 +3,74 @@
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::Record;
+/// How many requests are remembered.
+const SERVED: usize = 100;
 
-/// The last request that a schedule has taken.
+/// One request.
 #[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Trigger {
-    /// The name of its task, which follows from the request.
+    /// A digest of the annotation's value.
+    pub id: String,
     pub task: String,
     pub by: Option<String>,
-    /// The task has yet to be seen.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub owed: bool,
 }
 
-impl Record {
+/// What a schedule remembers of its requests.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Triggers {
+    /// The one that was taken, and whose task has yet to be seen.
+    pub owed: Option<Trigger>,
+    /// The ids of those that have had their task. The one that was last asked for comes last, so a
+    /// value that a GitOps tool keeps applying is never forgotten.
+    pub served: Vec<String>,
+    pub last_task: Option<String>,
+}
+
+impl Triggers {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
     /// Takes a request that is new, once the one before it has its task.
-    pub fn take_trigger(&mut self, asked: Option<Trigger>, exists: impl Fn(&str) -> bool) {
-        if let Some(last) = &mut self.trigger {
-            last.owed &= !exists(&last.task);
+    pub fn take(&mut self, asked: Option<Trigger>, exists: impl Fn(&str) -> bool) {
+        if let Some(done) = self.owed.take_if(|owed| exists(&owed.task)) {
+            self.served.push(done.id);
+            self.last_task = Some(done.task);
         }
-        let is_next = |asked: &Trigger| {
-            self.trigger.as_ref().is_none_or(|last| !last.owed && last.task != asked.task)
-        };
-        self.trigger = asked.filter(is_next).or(self.trigger.take());
+        if let Some(asked) = asked {
+            if self.served.contains(&asked.id) || self.last_task.as_ref() == Some(&asked.task) {
+                self.served.retain(|id| *id != asked.id);
+                self.served.push(asked.id);
+            } else if self.owed.is_none() {
+                self.owed = Some(asked);
+            }
+        }
+        self.served.drain(..self.served.len().saturating_sub(SERVED));
+    }
+
+    /// What a copy of the schedule keeps, as from a backup. It owes nothing of the original's.
+    pub fn copied(mut self) -> Self {
+        self.served.extend(self.owed.take().map(|owed| owed.id));
+        self
     }
 }
 
 #[test]
 fn a_request_is_owed_until_its_task_is_seen_and_never_again() {
-    let asking = |task: &str| Some(Trigger { task: task.into(), by: None, owed: true });
-    let mut record = Record::default();
-    record.take_trigger(asking("a"), |_| false);
-    for later in [None, asking("b")] {
-        record.take_trigger(later, |_| false);
-        assert_eq!(record.trigger, asking("a"));
+    let asking = |id: &str| Some(Trigger { id: id.into(), task: id.into(), by: None });
+    let mut triggers = Triggers::default();
+    for asked in [asking("a"), None, asking("b")] {
+        triggers.take(asked, |_| false);
+        assert_eq!(triggers.owed, asking("a"));
     }
-    record.take_trigger(asking("b"), |task| task == "a");
-    assert_eq!(record.trigger, asking("b"));
-    for exists in [true, false] {
-        record.take_trigger(asking("b"), |_| exists);
-        assert!(record.trigger.as_ref().is_some_and(|it| it.task == "b" && !it.owed));
+    for number in 0..2 * SERVED {
+        triggers.take(asking(&number.to_string()), |_| true);
+        assert_eq!(triggers.owed, asking(&number.to_string()));
+        triggers.take(asking("a"), |_| true);
+        assert_eq!(triggers.owed, None);
     }
+    assert_eq!(triggers.served.len(), SERVED);
 }

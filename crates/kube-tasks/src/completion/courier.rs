@@ -20,18 +20,6 @@ const API_REQUESTS_AT_ONCE: usize = 16;
 const WARN_AGAIN: Duration = Duration::from_mins(30);
 
 /// Delivers the completions of Jobs to a [`Reporter`], at least once.
-///
-/// ```no_run
-/// # async fn example(reporter: impl kube_tasks::completion::Reporter) -> kube_tasks::Result<()> {
-/// use std::time::Duration;
-///
-/// use kube_tasks::completion::Courier;
-///
-/// let courier = Courier::new(reporter).attempts(20).delete_after(Duration::from_secs(600));
-/// courier.run(kube::Client::try_default().await?).await?;
-/// # Ok(())
-/// # }
-/// ```
 #[must_use = "a courier does nothing until it is run or synced"]
 pub struct Courier {
     pub(super) reporter: Box<dyn Reporter>,

@@ -30,7 +30,18 @@ pub(super) enum Route {
 }
 
 impl PodHttp {
-    /// Starts with plain HTTP to the pod's IP.
+    /// Plain HTTP to this port of each pod, by its number or its name.
+    pub fn new(port: impl Into<Port>) -> Self {
+        Self(Arc::new(Settings {
+            route: Route::Direct(Direct::plain()),
+            port: port.into(),
+            timeout: DEFAULT_TIMEOUT,
+            max_response_bytes: DEFAULT_MAX_RESPONSE_BYTES,
+            headers: Headers::default(),
+        }))
+    }
+
+    /// For TLS, headers or other limits. It starts with plain HTTP to the pod's IP.
     pub fn builder() -> PodHttpBuilder {
         PodHttpBuilder {
             port: None,

@@ -135,7 +135,11 @@ fn own_failure(response: &Response, request: &Request<'_>, pod: &str) -> Option<
         }
         _ => false,
     };
-    let message = format!("the API server answered {code}: {}", request.headers.quote(&text));
+    let mut words = request.headers.quote(&text);
+    if !surely_unsent {
+        words = crate::text::quote(&words);
+    }
+    let message = format!("the API server answered {code}: {words}");
     let error = if surely_unsent { Error::unsent } else { Error::sent };
     Some(error(ErrorKind::Proxy, message))
 }

@@ -16,29 +16,6 @@ use crate::{Gate, Result};
 /// [`JobContext::data`].
 ///
 /// Each hook has a minute to answer. One that fails, hangs or panics is reported and called again.
-///
-/// ```
-/// # #[derive(kube::CustomResource, Clone, Debug, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
-/// # #[kube(group = "example.com", version = "v1", kind = "Schema", namespaced)]
-/// # struct SchemaSpec { version: String }
-/// use kube::ResourceExt;
-/// use kube_tasks::jobs::{DesiredJob, JobContext, JobOwner};
-/// use kube_tasks::{Result, async_trait, names};
-///
-/// #[async_trait]
-/// impl JobOwner for Schema {
-///     async fn jobs(&self, _: &JobContext) -> Result<Vec<DesiredJob>> {
-///         let job = serde_json::from_value(serde_json::json!({
-///             "metadata": {"name": names::object(&format!("migrate-{}", self.name_any()))},
-///             "spec": {"template": {"spec": {
-///                 "containers": [{"name": "migrate", "image": "migrate", "args": [self.spec.version]}],
-///             }}},
-///         }))?;
-///         // Runs once for each version.
-///         Ok(vec![DesiredJob::new(job, &self.spec.version)])
-///     }
-/// }
-/// ```
 #[async_trait]
 #[allow(unused_variables, reason = "the default bodies name their parameters for the docs")]
 pub trait JobOwner<D: Send + Sync + 'static = ()>:

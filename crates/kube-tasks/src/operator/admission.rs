@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use kube::api::ApiResource;
-use kube_tasks_core::{runs, well_known};
+use kube_tasks_core::{runs, signature, well_known};
 use serde_json::{Value, json};
 
 use super::required_rights::{RequiredRights, Right, refusal};
@@ -109,24 +109,29 @@ impl Served {
     /// `isEdit` says that the request does more than steer.
     fn variables(&self) -> Vec<Value> {
         let substance = match self {
-            Self::Tasks(_) => "object.?spec != oldObject.?spec".to_owned(),
+            Self::Tasks(_) => format!(
+                "object.?spec != oldObject.?spec || {}",
+                is_relabelled(well_known::SCHEDULE)
+            ),
             Self::Schedules { .. } => {
                 "[object.spec, oldObject.spec].exists(spec, dyn(spec).exists(field, \
                 field != 'suspend' && dyn(object.spec)[?field] != dyn(oldObject.spec)[?field]))"
                     .to_owned()
             }
-            Self::Runs(_) => {
-                format!(
-                    "object.metadata.?labels[?'{0}'] != oldObject.metadata.?labels[?'{0}']",
-                    runs::LABEL
-                )
-            }
+            Self::Runs(_) => is_relabelled(runs::LABEL),
         };
         // Whoever could have created it may drop its records, as `kubectl replace` does.
         let guarded = json!([&OVERRIDES, self.records()].concat());
+        let mut counts = "variables.now[?key] != variables.before[?key]".to_owned();
+        if let Self::Runs(_) = self {
+            // An override only holds a run, so anybody may take it off.
+            counts += &format!(" && (key in variables.now || !(key in {}))", json!(OVERRIDES));
+        }
+        // An owner that does not exist has the object deleted. The garbage collector only removes owners.
+        let has_new_owner = "dyn(object.metadata).?ownerReferences.orValue([]).exists(new, \
+            !dyn(oldObject.metadata).?ownerReferences.orValue([]).exists(old, old.uid == new.uid))";
         let is_edit = format!(
-            "oldObject == null || {substance} \
-             || {guarded}.exists(key, variables.now[?key] != variables.before[?key])"
+            "oldObject == null || {substance} || {has_new_owner} || {guarded}.exists(key, {counts})"
         );
         [
             ("now", "dyn(object.metadata).?annotations.orValue({})"),
@@ -158,19 +163,21 @@ impl Served {
     }
 }
 
-fn is_unchanged(key: &str) -> String {
-    format!("variables.now[?'{key}'] == variables.before[?'{key}']")
+fn is_relabelled(key: &str) -> String {
+    format!("dyn(object.metadata).?labels[?'{key}'] != dyn(oldObject.metadata).?labels[?'{key}']")
 }
 
-fn is_own_name(key: &str) -> String {
-    format!("variables.now['{key}'] == request.userInfo.username")
+fn is_unchanged(key: &str) -> String {
+    format!("variables.now[?'{key}'] == variables.before[?'{key}']")
 }
 
 fn left_to_the_operator(key: &str) -> Value {
     let is_left = format!("!('{key}' in variables.now) || {}", is_unchanged(key));
     match key {
         CREATED_BY => refusal(
-            &format!("{is_left} || oldObject == null && {}", is_own_name(key)),
+            &format!(
+                "{is_left} || oldObject == null && variables.now['{key}'] == request.userInfo.username"
+            ),
             &format!("the annotation {key} can only be your own user name, on a new task"),
         ),
         // These name the UID of their object, so on a new one they run nothing. To refuse them would
@@ -181,20 +188,23 @@ fn left_to_the_operator(key: &str) -> Value {
         ),
         _ => refusal(
             &is_left,
-            &format!("only the operator or an administrator may write the annotation {key}"),
+            &format!(
+                "only the operator or an administrator may write the annotation {key}; leave it as it is, or on a copy leave it out"
+            ),
         ),
     }
 }
 
-/// A name may be left out, but one that is there is of whoever last gave the `order`.
+/// A signature may be left out, but one that counts for the `order` is of whoever gave that.
 fn signed(order: &str, name: &str) -> Value {
-    let is_old = format!(
-        "{} && (!('{order}' in variables.now) || {})",
-        is_unchanged(name),
-        is_unchanged(order)
-    );
+    let start = format!("variables.now[?'{order}'].orValue('') + '{}'", signature::BY);
+    let is_own = format!("variables.now['{name}'] == {start} + request.userInfo.username");
+    let is_outdated = format!("!variables.now['{name}'].startsWith({start})");
+    let is_old = format!("{} && ({} || {is_outdated})", is_unchanged(name), is_unchanged(order));
     refusal(
-        &format!("!('{name}' in variables.now) || {is_old} || {}", is_own_name(name)),
-        &format!("with a change of {order}, set {name} to your own user name, or remove it"),
+        &format!("!('{name}' in variables.now) || {is_old} || {is_own}"),
+        &format!(
+            "set {name} to the value of {order}, then by and your own user name, or remove it"
+        ),
     )
 }

@@ -11,7 +11,8 @@ use crate::completion::Courier;
 use crate::jobs::{JobController, OwnerStatus};
 use crate::pods::SelectedPods;
 use crate::rbac::{TARGET, rule};
-use crate::runs::RunController;
+use crate::runs::reconciler::Watched;
+use crate::runs::{Reconciler, RunController};
 #[cfg(feature = "schedule")]
 use crate::schedule::{Schedule, ScheduleController};
 use crate::task::source::Source;
@@ -178,6 +179,23 @@ impl<G: Target> Runnable for RunController<G> {
         rules.retain(|rule| rule.resources.iter().flatten().ne(["leases/status"]));
         // Some clusters ask for `delete` of whoever changes an object's owners.
         rules.push(rule("apps", &["controllerrevisions"], &["get", "create", "patch", "delete"]));
+        rules
+    }
+
+    async fn serve(self, environment: Environment) -> Result<()> {
+        Ok(self.run(environment).await?)
+    }
+}
+
+#[async_trait]
+impl<O: Watched> Runnable for Reconciler<O> {
+    fn rules(&self) -> Vec<PolicyRule> {
+        let owners = ApiResource::erase::<O>(&());
+        let mut rules =
+            vec![rule(&owners.group, &[&format!("{}/status", owners.plural)], &["patch"])];
+        for kind in self.owned.iter().map(|(kind, _)| kind).chain([&owners]) {
+            rules.push(rule(&kind.group, &[&kind.plural], &["list", "watch"]));
+        }
         rules
     }
 

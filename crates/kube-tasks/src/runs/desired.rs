@@ -10,11 +10,11 @@ const SPEC_BYTES: usize = 32 * 1024;
 /// The run that an owner wants.
 ///
 /// ```
-/// use kube_tasks::{TargetRef, TaskJob, runs::DesiredRun};
+/// use kube_tasks::{TargetRef, runs::DesiredRun};
 ///
 /// let run = DesiredRun::new("backup", "2026-01-31")
 ///     .target(TargetRef::named("db-replicas"))
-///     .job(TaskJob::new("back-up"));
+///     .job("back-up");
 /// ```
 #[derive(Clone, Debug)]
 #[must_use]
@@ -33,9 +33,9 @@ impl DesiredRun {
         Self { name: name.into(), key: key.to_string(), target: None, task: TaskSpec::default() }
     }
 
-    /// Adds a job. The jobs are fixed when the run is admitted.
-    pub fn job(mut self, job: TaskJob) -> Self {
-        self.task.jobs.push(job);
+    /// Adds a job, which may be just the name of a command. The jobs are fixed when the run is admitted.
+    pub fn job(mut self, job: impl Into<TaskJob>) -> Self {
+        self.task.jobs.push(job.into());
         self
     }
 

@@ -2,11 +2,14 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use k8s_openapi::api::apps::v1::{StatefulSet, StatefulSetSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::runtime::controller::Action;
 use kube_tasks_core::value_key;
 use serde::de::DeserializeOwned;
 
+use super::index::SeenRun;
 use crate::conditions::{self, Draft};
+use crate::jobs::JobReport;
 use crate::status::Reason;
 use crate::task::target::workload_spec;
 use crate::{Phase, TaskStatus, ValueKey};
@@ -30,6 +33,12 @@ pub struct RunReport {
 }
 
 impl RunReport {
+    pub(super) fn show(&mut self, run: &SeenRun) {
+        self.lease = Some(run.name().to_owned());
+        self.status = run.status.clone();
+        self.values = run.values.clone();
+    }
+
     /// Where the run is in its life.
     pub fn phase(&self) -> Phase {
         self.status.phase.unwrap_or(Phase::Pending)
@@ -99,5 +108,59 @@ impl RunReport {
             self.name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
         let name: String = words.map(|word| word[..1].to_uppercase() + &word[1..]).collect();
         Draft::new(name + suffix, holds, reason).observed_generation(self.generation)
+    }
+}
+
+/// What several syncs of one owner have to say, of runs and of [Jobs](crate::jobs).
+///
+/// ```
+/// use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+/// use kube::runtime::controller::Action;
+/// use kube_tasks::runs::{Reports, RunReport};
+///
+/// fn conclude(roll: &RunReport, backup: &RunReport, shown: &mut Vec<Condition>) -> Action {
+///     let reports = Reports::from(roll).and(backup);
+///     reports.set_conditions(shown);
+///     reports.action()
+/// }
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Reports {
+    conditions: Vec<Draft>,
+    requeue_after: Option<Duration>,
+}
+
+impl Reports {
+    /// Adds a `&RunReport` or a `&JobReport`.
+    pub fn and(mut self, report: impl Into<Self>) -> Self {
+        let other = report.into();
+        self.conditions.extend(other.conditions);
+        self.requeue_after = self.requeue_after.into_iter().chain(other.requeue_after).min();
+        self
+    }
+
+    /// Puts the conditions of all reports into `list`.
+    pub fn set_conditions(&self, list: &mut Vec<Condition>) {
+        for draft in &self.conditions {
+            conditions::set(list, draft.clone(), jiff::Timestamp::now());
+        }
+    }
+
+    /// Has the owner reconciled again as soon as any report asks for that.
+    pub fn action(&self) -> Action {
+        self.requeue_after.map_or_else(Action::await_change, Action::requeue)
+    }
+}
+
+impl From<&RunReport> for Reports {
+    fn from(report: &RunReport) -> Self {
+        Self { conditions: report.conditions().into(), requeue_after: report.requeue_after }
+    }
+}
+
+impl From<&JobReport> for Reports {
+    fn from(report: &JobReport) -> Self {
+        Self { conditions: report.conditions().into(), requeue_after: report.requeue_after }
     }
 }

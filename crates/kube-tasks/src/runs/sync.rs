@@ -19,7 +19,7 @@ use super::run::{RECORD, RunSpec};
 use super::succession::{Step, next_step};
 use super::wishes::Wishes;
 use super::{DesiredRun, Run, RunReport};
-use crate::annotations::SUPERSEDED;
+use crate::annotations::{CANCEL, SUPERSEDED};
 use crate::runtime::ControllerError;
 use crate::runtime::lock::lock;
 use crate::runtime::object::{at_version_of, controller_of, owners_with};
@@ -127,6 +127,36 @@ where
         report
     }
 
+    /// Reports on the owner's latest run of this name, whatever its key, and asks for nothing.
+    pub async fn report(&self, owner: &O, name: &str) -> Result<Option<RunReport>> {
+        let Some((_, run)) = self.latest(owner, name).await? else { return Ok(None) };
+        let generation = owner.meta().generation;
+        let mut report = RunReport { name: name.to_owned(), generation, ..RunReport::default() };
+        report.show(&run);
+        Ok(Some(report))
+    }
+
+    /// Cancels the owner's run of this name, unless it has ended. Its cleanup still runs, and its key
+    /// does not run again. A run that has only just been asked for may not be seen yet; its news brings
+    /// another reconcile, so call this in each.
+    pub async fn cancel(&self, owner: &O, name: &str) -> Result<()> {
+        let Some((api, run)) = self.latest(owner, name).await? else { return Ok(()) };
+        if run.end().is_some() || run.annotation(CANCEL).is_some_and(|it| it != "false") {
+            return Ok(());
+        }
+        let metadata = json!({"uid": run.metadata.uid, "annotations": {CANCEL: "true"}});
+        let (params, patch) = (Default::default(), Patch::Merge(json!({ "metadata": metadata })));
+        timeout::api_unless(&[404], api.patch_metadata(run.name(), &params, &patch)).await.map(drop)
+    }
+
+    async fn latest(&self, owner: &O, name: &str) -> Result<Option<(Api<Lease>, Arc<SeenRun>)>> {
+        let (api, all) =
+            self.look_up(&(owner.namespace().unwrap_or_default(), owner.name_any())).await?;
+        let any = RunSpec::new(owner.meta(), DesiredRun::new(name, ""));
+        let own = all.into_iter().filter(|run| belongs(run, &any));
+        Ok(own.max_by_key(|run| run.spec.number).map(|run| (api, run)))
+    }
+
     /// The Leases of the owner's namespace, and all runs that name the owner.
     async fn look_up(&self, owner: &OwnerKey) -> Result<(Api<Lease>, Vec<Arc<SeenRun>>)> {
         let mut shared = self.shared.clone();
@@ -212,8 +242,7 @@ where
             }
             Step::Create(..) | Step::Stale => return Ok(()),
         };
-        (report.lease, report.status) = (Some(shown.name().to_owned()), shown.status.clone());
-        report.values = shown.values.clone();
+        report.show(shown);
         for (run, metadata) in edits {
             if !edit(&api, run, metadata).await? {
                 report.requeue_after = Some(AFTER_A_CONFLICT);

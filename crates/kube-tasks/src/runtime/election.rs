@@ -23,16 +23,6 @@ pub(crate) const LEASE_SECONDS: RangeInclusive<u64> = 1..=3600;
 /// request and the engine calls no handler.
 ///
 /// It needs `get`, `create` and `update` on `leases`.
-///
-/// ```no_run
-/// # async fn example<Chore: kube_tasks::Task>(chores: kube_tasks::Controller<Chore>) -> kube_tasks::Result<()> {
-/// use kube_tasks::runtime::Election;
-///
-/// let client = kube::Client::try_default().await?;
-/// let election = Election::new("chore-system", "chore-operator");
-/// election.lead(client, async |environment| Ok(chores.run(environment).await?)).await
-/// # }
-/// ```
 #[derive(Clone, Debug)]
 #[must_use = "an election does nothing until `lead` is called"]
 pub struct Election {

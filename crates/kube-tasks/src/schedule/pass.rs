@@ -6,7 +6,10 @@ use jiff::Timestamp;
 use kube::api::{ApiResource, DynamicObject, Patch};
 use kube::{Api, Client, Resource, ResourceExt};
 use kube_tasks_core::event::Notice;
-use kube_tasks_core::schedule::{Decision, Record, Snapshot, Trigger, decide, show_unreadable};
+use kube_tasks_core::schedule::{
+    Decision, Record, Snapshot, Trigger, Triggers, decide, show_unreadable,
+};
+use kube_tasks_core::signature::signer;
 use kube_tasks_core::spec::{Invalid, Rules};
 use kube_tasks_core::well_known;
 use serde_json::json;
@@ -143,8 +146,7 @@ impl<S: Schedule> Pass<S> {
             schedule.as_ref().map_err(Error::clone).and_then(|it| panics::catch(|| it.timing()));
         let (mut shown, now) = (status::read::<S>(&stored), Timestamp::now());
         let record = RECORD.read(&stored.metadata).map_err(Error::from);
-        // A copy of a schedule, as from a backup, has its last trigger too.
-        let copied = record.clone().ok().flatten().and_then(|record| Some(record.trigger?.task));
+        let copied = record.clone().ok().flatten().map(|record| record.triggers.copied());
         // Status outlives `kubectl replace`, which the record does not.
         let recalled = || {
             let last_tick = shown.last_schedule_time.as_ref().map(|time| time.0);
@@ -160,11 +162,10 @@ impl<S: Schedule> Pass<S> {
                 skipped: shown.skipped_ticks.unwrap_or(0),
                 last_skip: shown.last_skip.clone(),
                 last_result: shown.last_result.clone(),
-                trigger: (copied.or(shown.last_triggered_task.clone())).map(|task| Trigger {
-                    task,
-                    by: None,
-                    owed: false,
-                }),
+                triggers: Triggers {
+                    last_task: shown.last_triggered_task.clone(),
+                    ..copied.unwrap_or_default()
+                },
                 like_cron_job: true,
             }
         };
@@ -175,7 +176,7 @@ impl<S: Schedule> Pass<S> {
             record: record.clone().ok().flatten().unwrap_or_else(recalled),
             children: children.of(&uid),
         };
-        snapshot.record.take_trigger(trigger_of(&stored), |task| children.has(task));
+        snapshot.record.triggers.take(trigger_of(&stored), |task| children.has(task));
         let skipped_before = snapshot.record.skipped;
         let misses_a_task = self.trust.misses_a_task(&snapshot);
         let decision = panics::catch(|| decide(snapshot, now))?;
@@ -249,7 +250,7 @@ impl<S: Schedule> Pass<S> {
             self.tell(stored, Notice::normal("TaskCreated", format!("created {name}")));
             Ok(())
         };
-        let triggered = match decision.record.trigger.as_ref().filter(|it| it.owed) {
+        let triggered = match decision.record.triggers.owed.as_ref() {
             None => Ok(()),
             owed => create(Timestamp::now(), owed).await,
         };
@@ -294,8 +295,12 @@ impl<S: Schedule> Pass<S> {
 }
 
 fn trigger_of(schedule: &DynamicObject) -> Option<Trigger> {
-    let task = triggered_task(&schedule.name_any(), schedule.annotations().get(TRIGGER)?);
-    Some(Trigger { task, by: schedule.annotations().get(TRIGGERED_BY).cloned(), owed: true })
+    let value = schedule.annotations().get(TRIGGER)?;
+    Some(Trigger {
+        id: crate::names::digest(value),
+        task: triggered_task(&schedule.name_any(), value),
+        by: signer(schedule.annotations(), TRIGGER, TRIGGERED_BY).map(str::to_owned),
+    })
 }
 
 /// What is wrong with the template, as far as that shows without the tasks' controller. A panic is

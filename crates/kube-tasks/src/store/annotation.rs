@@ -20,34 +20,6 @@ type Migration<T> = fn(u32, Value) -> Result<T, serde_json::Error>;
 /// The record lives and dies with its object. That suits facts about one incarnation of a pod,
 /// such as what has already been done to it:
 ///
-/// ```
-/// use k8s_openapi::api::core::v1::Pod;
-/// use kube::{Api, ResourceExt};
-/// use kube_tasks::store::AnnotationStore;
-/// use kube_tasks::{Attempt, Result};
-///
-/// #[derive(Default, serde::Serialize, serde::Deserialize)]
-/// struct Snapshots {
-///     taken: Vec<String>,
-/// }
-///
-/// static SNAPSHOTS: AnnotationStore<Snapshots> = AnnotationStore::new("example.com/snapshots");
-///
-/// async fn note_snapshot(pod: Pod, attempt: Attempt) -> Result<()> {
-///     let pods = Api::<Pod>::namespaced(attempt.client().clone(), &pod.namespace().unwrap_or_default());
-///     SNAPSHOTS
-///         .update(&pods, &pod.metadata, |record| {
-///             let mut record = record.unwrap_or_default();
-///             if !record.taken.iter().any(|key| key == attempt.key()) {
-///                 record.taken.push(attempt.key().to_owned());
-///             }
-///             record
-///         })
-///         .await?;
-///     Ok(())
-/// }
-/// ```
-///
 /// The annotation holds `{"version":1,"write":"<nonce>","value":<the record>}`.
 pub struct AnnotationStore<T> {
     key: Cow<'static, str>,

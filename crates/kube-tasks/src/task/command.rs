@@ -1,48 +1,44 @@
+mod function;
+
 use async_trait::async_trait;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use kube_tasks_core::planner::Verdict;
 use serde::de::DeserializeOwned;
 
+pub use self::function::IntoCommand;
 use crate::status::Counts;
 use crate::{Context, Result, Task, Work};
 
 /// The handler of one named kind of job.
 ///
-/// Only [`work`](Self::work) is required. A command without arguments or hooks needs no type of
-/// its own, because a [`Work`] is a command too.
+/// Implement this only for hooks or for `validate`. A [`Work`] is a command too, and so is [an async
+/// function](IntoCommand) that makes one.
 ///
 /// All methods but the hooks and the executors must be free of effects: they are called in dry
 /// runs and for queued tasks, any number of times.
 ///
 /// ```
-/// use k8s_openapi::api::core::v1::Pod;
-/// use kube_tasks::{Attempt, Command, Context, Error, Result, Task, Work, async_trait};
+/// use kube_tasks::status::Counts;
+/// use kube_tasks::{Command, Context, Restart, Result, Task, Work, async_trait};
+/// # async fn set_balancer(_: bool) -> Result<()> { Ok(()) }
 ///
-/// struct Flush;
-///
-/// #[derive(serde::Deserialize)]
-/// struct FlushArgs {
-///     table: String,
-/// }
+/// struct QuietRestart;
 ///
 /// #[async_trait]
-/// impl<T: Task> Command<T> for Flush {
-///     type Args = FlushArgs;
+/// impl<T: Task> Command<T> for QuietRestart {
+///     type Args = ();
 ///
-///     async fn validate(&self, _: &Context<T>, args: &FlushArgs) -> Result<()> {
-///         if args.table.is_empty() {
-///             return Err(Error::terminal("args.table must not be empty"));
-///         }
-///         Ok(())
+///     async fn before(&self, _: &Context<T>, (): &()) -> Result<()> {
+///         set_balancer(false).await
 ///     }
-///
-///     async fn work(&self, _: &Context<T>, args: FlushArgs) -> Result<Work> {
-///         let flush = move |pod: Pod, _: Attempt| flush(pod, args.table.clone());
-///         Ok(Work::per_pod(flush).repeatable())
+///     async fn work(&self, _: &Context<T>, (): ()) -> Result<Work> {
+///         Ok(Restart::new().work())
+///     }
+///     async fn after(&self, _: &Context<T>, (): &(), _: Counts) -> Result<()> {
+///         set_balancer(true).await
 ///     }
 /// }
-/// # async fn flush(_: Pod, _: String) -> Result<()> { Ok(()) }
 /// ```
 #[async_trait]
 #[allow(unused_variables, reason = "the default bodies name their parameters for the docs")]

@@ -92,6 +92,13 @@ impl<T: Task> Context<T> {
         self.snapshot.member(name).map(PackedPod::unpack)
     }
 
+    /// Whether `pod` counts as up: it has been Ready for its workload's `minReadySeconds`, the
+    /// [target](crate::Target::available_at) agrees, and it is not being deleted.
+    pub fn is_available(&self, pod: &Pod) -> bool {
+        let view = self.snapshot.view();
+        view.by_name.get(&pod.name_any()).is_some_and(|it| it.is_available(jiff::Timestamp::now()))
+    }
+
     /// The zone or rack in the label of `pod`. It is empty if only the pod's node has the label.
     pub fn zone<'p>(&self, pod: &'p Pod) -> &'p str {
         pod.labels().get(self.zone_label()).map_or("", String::as_str)

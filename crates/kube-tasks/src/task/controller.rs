@@ -9,7 +9,7 @@ use crate::store::{AnnotationLedger, LedgerStore};
 use crate::task::driver;
 use crate::task::registry::Registry;
 use crate::task::source::Source;
-use crate::{Command, Environment, Task};
+use crate::{Command, Environment, IntoCommand, Task};
 
 type Around = dyn Fn(BoxFuture<'_, ()>) -> BoxFuture<'_, ()> + Send + Sync;
 
@@ -63,9 +63,10 @@ impl<T: Task> Controller<T> {
         }
     }
 
-    /// Runs the jobs that name the command `name` with `command`.
-    pub fn command(mut self, name: &str, command: impl Command<T>) -> Self {
-        if !self.commands.insert(name, command) {
+    /// Runs the jobs that name the command `name` with `command`, which is a [`Work`](crate::Work), an
+    /// [async function](IntoCommand) that makes one, or a [`Command`].
+    pub fn command<Kind>(mut self, name: &str, command: impl IntoCommand<T, Kind>) -> Self {
+        if !self.commands.insert(name, command.into_command()) {
             self.duplicate = Some(name.to_owned());
         }
         self

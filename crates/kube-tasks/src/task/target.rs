@@ -89,13 +89,13 @@ pub trait Target: Resource<DynamicType = ()> + DeserializeOwned + Send + Sync + 
     }
 }
 
-/// Whether the pod is Ready and is not being deleted. Before the engine counts such a pod as
-/// available, it also waits for the workload's `minReadySeconds` and [`Target::available_at`].
+/// Whether the pod is Ready and is not being deleted. To be
+/// [available](crate::Context::is_available), it must also have been so for long enough.
 pub fn is_ready(pod: &Pod) -> bool {
     ready_since(pod).is_some()
 }
 
-/// When the pod became Ready, if it [is available](is_ready).
+/// When the pod became Ready, if it [is so](is_ready).
 pub(crate) fn ready_since(pod: &Pod) -> Option<Timestamp> {
     let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
     let ready = conditions.find(|c| c.type_ == "Ready" && c.status == "True")?;

@@ -49,11 +49,338 @@ pub struct Work {
     flaw: Option<&'static str>,
 }
 
+/// # Steps and their order
+impl Work {
+    /// Runs `executor` on each pod. The work is as disruptive as [the executor
+    /// says](PodExecutor::impact).
+    pub fn per_pod(executor: impl PodExecutor) -> Self {
+        Self::new(Scope::Pod, executor)
+    }
+
+    /// Runs `executor` on one StatefulSet at a time, and gives it the set's pod with the highest
+    /// ordinal. That is for a [`RestartStatefulSet`](crate::executors::RestartStatefulSet) that is wrapped.
+    pub fn per_set(executor: impl PodExecutor) -> Self {
+        Self::new(Scope::Set, executor)
+    }
+
+    /// Runs `executor` once, for the whole target.
+    pub fn once(executor: impl TargetExecutor) -> Self {
+        Self::new(Scope::Target, OnTarget(executor))
+    }
+
+    /// Follows this work with `next` on each pod before the pod counts as done, as in drain,
+    /// restart, verify. After a crash or a failure the sequence resumes at the step that it was in.
+    ///
+    /// The steps are bound to the pod that the first ran on. If somebody else replaces it, they start
+    /// over if all that have run are repeatable, and otherwise the pod fails.
+    ///
+    /// Each step keeps its own repeatability, timeout and retry policy. One that has no timeout gets
+    /// the longest of the sequence or an hour, and one that has no retry policy gets the first.
+    ///
+    /// If any step is disruptive, `maxUnavailable` is checked before the first step, and again before
+    /// each disruptive one while the pod is Ready. The sequence is a repair if either part is, and
+    /// stops on a failure if either part does. It takes the lower `max_in_flight`. A pause lets a pod
+    /// finish its sequence; a cancel does not.
+    ///
+    /// ```
+    /// # use k8s_openapi::api::core::v1::Pod;
+    /// # use kube_tasks::{Attempt, Work};
+    /// # let drain = |_: Pod, _: Attempt| async { Ok(()) };
+    /// # let (upgrade, verify) = (drain, drain);
+    /// let work = Work::per_pod(drain).repeatable()
+    ///     .then(Work::per_pod(upgrade).disruptive())
+    ///     .then(Work::per_pod(verify).repeatable());
+    /// ```
+    pub fn then(mut self, mut next: Self) -> Self {
+        self.join(&mut next);
+        if let Some(selection) = next.steps.first_mut().and_then(|it| it.guards.selection.take()) {
+            self = self.selecting(selection);
+        }
+        next.cleanup.iter_mut().for_each(|step| step.undoes += self.steps.len());
+        self.steps.extend(next.steps);
+        // What was prepared last is undone first.
+        self.cleanup.splice(..0, next.cleanup);
+        self.limits.merge_limits(next.limits);
+        self
+    }
+
+    /// Runs `cleanup` on each pod where the steps so far have begun, however the pod's work ends: in success, failure,
+    /// a timeout, a skip, a cancel or the task's deletion, and across any crash.
+    ///
+    /// The pod keeps its slot until then, and counts as down if the work is disruptive. While the
+    /// outcome of the work is unknown the cleanup waits, since the work may still run.
+    ///
+    /// **Cleanup must be safe to repeat**, and safe when there is nothing to undo. It may find its
+    /// pod gone or not Ready. If the pod is gone for good, an error that says so waives the cleanup, as
+    /// those of the built-in executors and of [`pod_address`](crate::pods::pod_address) do.
+    /// [`Attempt::work_outcome`] tells it how the work ended. It is tried again after any error, each
+    /// step for `timeouts.cleanup`. If it is given up, the task stops, and status and a warning name the
+    /// pod that still owes it. After disruptive work that pod is left out.
+    ///
+    /// All cleanup runs after the last step of the whole sequence, that of later steps first. In
+    /// `a.then(b.finally(c))`, a pod that fails in `a` does not owe `c`. Its attempts have the work's
+    /// timeout unless it sets one. No other limit applies to it.
+    ///
+    /// ```
+    /// # use k8s_openapi::api::core::v1::Pod;
+    /// # use kube_tasks::{Attempt, Restart, Work};
+    /// # let drain = |_: Pod, _: Attempt| async { Ok(()) };
+    /// # let undrain = drain;
+    /// let work = Work::per_pod(drain).repeatable().disruptive()
+    ///     .then(Restart::new().work())
+    ///     .finally(Work::per_pod(undrain));
+    /// ```
+    pub fn finally(self, cleanup: Self) -> Self {
+        self.with_cleanup(cleanup, Role::Finally)
+    }
+
+    /// Like [`finally`](Self::finally), but not after a success.
+    pub fn on_failure(self, cleanup: Self) -> Self {
+        self.with_cleanup(cleanup, Role::OnFailure)
+    }
+}
+
+/// # One step, or every step so far
+///
+/// Call these on a step before you join it with [`then`](Self::then), to leave the others as they are.
+impl Work {
+    /// Guards the first step: asks `guard` before every try of it, also after a refusal or a crash.
+    ///
+    /// It gets the pod as the API server has it now, and must have no effect. Its [`Attempt`] serves
+    /// only to read values and pods. An error makes the pod wait. If the step cannot start within
+    /// five seconds of the answer, the guard is asked again. With several guards, all must say go.
+    ///
+    /// ```
+    /// use k8s_openapi::api::core::v1::Pod;
+    /// use kube_tasks::{Attempt, Guard, Restart, Result, Work};
+    /// # async fn is_primary(_: &Pod) -> Result<bool> { Ok(false) }
+    /// # async fn step_down(_: Pod, _: Attempt) -> Result<()> { Ok(()) }
+    ///
+    /// async fn still_a_replica(pod: Pod, _: Attempt) -> Result<Guard> {
+    ///     Ok(if is_primary(&pod).await? { Guard::start_over("it is the primary") } else { Guard::go() })
+    /// }
+    ///
+    /// let work = Work::per_pod(step_down).repeatable().then(Restart::new().work().guard(still_a_replica));
+    /// ```
+    pub fn guard<Fut>(mut self, guard: impl Fn(Pod, Attempt) -> Fut + Send + Sync + 'static) -> Self
+    where
+        Fut: Future<Output = Result<Guard>> + Send + 'static,
+    {
+        if let Some(first) = self.steps.first_mut() {
+            first.guards.push(guard);
+        }
+        self
+    }
+
+    /// Marks the last step as one that makes its pod go. A StatefulSet or your own controller creates a
+    /// successor of the same name.
+    ///
+    /// The step is then treated as a [`Restart`](crate::Restart) is. It is disruptive, its handle
+    /// outlives the pod, and after its executor has succeeded it is not over until the successor is
+    /// available. If its end was not seen and the pod is gone, it counts as having worked.
+    pub fn replaces_pod(mut self) -> Self {
+        if let Some(last) = self.steps.last_mut() {
+            last.executor = Arc::new(AwaitSuccessor(last.executor.clone()));
+            last.impact = last.executor.impact();
+        }
+        self
+    }
+
+    /// Names every step so far that has no name yet, in at most 63 bytes. Status shows it for a pod
+    /// that is in that step, or has failed in it.
+    ///
+    /// A task finds its steps by their names after an upgrade of your operator, so keep the names.
+    pub fn named(mut self, name: &str) -> Self {
+        for step in &mut self.steps {
+            step.name.get_or_insert_with(|| name.to_owned());
+        }
+        self
+    }
+
+    /// Marks every step so far as idempotent: running it twice, even concurrently, does no harm. If
+    /// its result was not seen, as after a crash, it runs again instead of waiting for a person.
+    pub fn repeatable(mut self) -> Self {
+        self.steps.iter_mut().for_each(|step| step.repeatable = true);
+        self
+    }
+
+    /// Marks every step so far as taking its pod out of service, except those that follow a restart.
+    ///
+    /// Such a step starts only within `maxUnavailable` and the pod's PodDisruptionBudget.
+    /// The pod is out until it has [settled](Self::settle) and the gate is open.
+    ///
+    /// Leave out a step that puts the pod back into service, or it will wait while another pod is down.
+    pub fn disruptive(mut self) -> Self {
+        let last = self.steps.iter().rposition(|step| step.impact >= Impact::Restarts);
+        for step in self.steps.iter_mut().take(last.map_or(usize::MAX, |last| last + 1)) {
+            step.impact = step.impact.max(Impact::Disrupts);
+        }
+        self
+    }
+
+    /// Limits each attempt of every step so far, unless the task says otherwise. The default is an hour.
+    pub fn attempt_timeout(mut self, timeout: Duration) -> Self {
+        self.limits.attempt_timeout_ms = Some(millis(timeout));
+        self.steps.iter_mut().for_each(|step| step.attempt_timeout_ms = Some(millis(timeout)));
+        self
+    }
+
+    /// Says how every step so far is retried, unless the task says otherwise.
+    pub fn retry(mut self, policy: impl Into<RetryPolicy>) -> Self {
+        self.limits.retry = policy.into();
+        self.steps.iter_mut().for_each(|step| step.retry = Some(self.limits.retry.clone()));
+        self
+    }
+}
+
+/// # The whole job
+///
+/// These hold for the whole sequence, on whichever of its parts you call them.
+impl Work {
+    /// Has `chooser` pick the whole job's next pod whenever a slot is free. The job's pods stay those that were
+    /// planned, and zones, `maxUnavailable` and the gate still apply. Several choosers are asked in
+    /// turn, each on the result of the one before.
+    ///
+    /// The canaries are the first pods that are picked. A dry run shows the order of that moment.
+    pub fn choose_with(mut self, chooser: impl Chooser) -> Self {
+        self.choosers.push(Arc::new(chooser));
+        self
+    }
+
+    /// Runs the whole job on one pod only: the first in the order that is Ready and not deferred. If a guard or a
+    /// step skips it, the next is taken, and if all are skipped the job fails. Status counts the job
+    /// as one pod, and names that pod.
+    pub fn on_one_pod(mut self) -> Self {
+        self.limits.one_pod = true;
+        self
+    }
+
+    /// Caps the task's `maxInFlight` for the whole job. With 1, the pods keep their order even if one is not Ready.
+    pub fn max_in_flight(mut self, pods: usize) -> Self {
+        self.limits.max_in_flight = Some(pods.max(1));
+        self
+    }
+
+    /// Stops the whole job at the first failed pod, whatever the task's `stopAfterFailures`.
+    pub fn stop_on_failure(mut self) -> Self {
+        self.limits.stop_on_failure = true;
+        self
+    }
+
+    /// Lets the whole job start on a pod that is not Ready. Such a pod needs no room in
+    /// `maxUnavailable`. Such pods go first, whatever the order and whichever are put last. The gate
+    /// is still asked. A task that begins with a repair passes one that is waiting for a pod or a gate.
+    pub fn repair(mut self) -> Self {
+        self.limits.repair = true;
+        self
+    }
+
+    /// Says, for the whole job, how long a pod must stay available after disruptive work before the next may go, unless the
+    /// task's `settle` says otherwise.
+    ///
+    /// Ready lags the truth, so the default is the time that the pod's readiness probe can take to
+    /// notice a failure, or 30 seconds without a probe. Pass zero if the work has better proof, such
+    /// as a last step or a gate that asks the server itself.
+    ///
+    /// ```
+    /// # use k8s_openapi::api::core::v1::Pod;
+    /// # use kube_tasks::{Attempt, Work};
+    /// # let restart_server = |_: Pod, _: Attempt| async { Ok(()) };
+    /// # let await_first_query = restart_server;
+    /// let work = Work::per_pod(restart_server).disruptive()
+    ///     .then(Work::per_pod(await_first_query).repeatable())
+    ///     .settle(std::time::Duration::ZERO);
+    /// ```
+    pub fn settle(mut self, time: Duration) -> Self {
+        self.limits.settle_ms = Some(millis(time));
+        self
+    }
+
+    /// Lets the whole job pass PodDisruptionBudgets, so that its restarts delete their pods. That is
+    /// for an operator which keeps a budget closed to hold node drains off. `maxUnavailable` still
+    /// applies, and the budget still counts the pods that are out.
+    pub fn ignore_disruption_budgets(mut self) -> Self {
+        self.ignores_budgets = true;
+        self
+    }
+
+    /// Reserves room for a value that any step or hook of the whole job may set. A job may
+    /// have 16. Reading needs no declaration.
+    ///
+    /// ```
+    /// use k8s_openapi::api::core::v1::Pod;
+    /// use kube_tasks::{Attempt, Result, ValueKey, Work};
+    /// # async fn weight_of(_: &Pod) -> Result<u32> { Ok(1) }
+    /// # async fn set_weight(_: &Pod, _: u32) -> Result<()> { Ok(()) }
+    ///
+    /// const WEIGHT: ValueKey<u32> = ValueKey::per_pod("weight");
+    ///
+    /// // A step of its own, so that the weight is stored before the drain changes it.
+    /// async fn remember(pod: Pod, attempt: Attempt) -> Result<()> {
+    ///     attempt.set_value(WEIGHT, &weight_of(&pod).await?)
+    /// }
+    /// async fn drain(pod: Pod, _: Attempt) -> Result<()> {
+    ///     set_weight(&pod, 0).await
+    /// }
+    /// async fn restore(pod: Pod, attempt: Attempt) -> Result<()> {
+    ///     let Some(weight) = attempt.value(WEIGHT)? else { return Ok(()) };
+    ///     set_weight(&pod, weight).await
+    /// }
+    ///
+    /// let work = Work::per_pod(remember).stores(WEIGHT).then(Work::per_pod(drain)).repeatable()
+    ///     .finally(Work::per_pod(restore));
+    /// ```
+    pub fn stores<T>(mut self, key: ValueKey<T>) -> Self {
+        self.limits.values.push(value_key::plan(key));
+        self
+    }
+}
+
+/// # What it declares
+impl Work {
+    /// Whether every step may run again after an end that was not seen. A restart or a roll is
+    /// not repeatable: it looks up what has happened instead.
+    pub fn is_repeatable(&self) -> bool {
+        self.steps.iter().all(|step| step.repeatable)
+    }
+
+    /// The most that any step does to its pod.
+    pub fn impact(&self) -> Impact {
+        self.steps.iter().map(|step| step.impact).max().unwrap_or(Impact::Harmless)
+    }
+
+    /// Whether it may start on a pod that is not Ready.
+    pub fn is_repair(&self) -> bool {
+        self.limits.repair
+    }
+
+    /// Whether it has a `finally` or an `on_failure`.
+    pub fn has_cleanup(&self) -> bool {
+        !self.cleanup.is_empty()
+    }
+
+    /// Its own cap on the pods in flight.
+    pub fn in_flight_limit(&self) -> Option<usize> {
+        self.limits.max_in_flight
+    }
+
+    /// The rights that its executors declare.
+    pub fn rules(&self) -> Vec<PolicyRule> {
+        self.steps().flat_map(|step| step.executor.rules()).collect()
+    }
+}
+
 impl Work {
     pub(crate) fn new(scope: Scope, executor: impl PodExecutor) -> Self {
         let limits = JobPlan { scope, ..JobPlan::default() };
-        let (cleanup, choosers, ignores_budgets, flaw) = Default::default();
-        Self { steps: vec![Step::new(executor)], cleanup, choosers, limits, ignores_budgets, flaw }
+        Self {
+            steps: vec![Step::new(executor)],
+            cleanup: Vec::new(),
+            choosers: Vec::new(),
+            limits,
+            ignores_budgets: false,
+            flaw: None,
+        }
     }
 
     /// The steps of the work, then those of its cleanup.
@@ -144,232 +471,6 @@ impl Work {
         self
     }
 
-    /// Runs `executor` on each pod. The work is as disruptive as [the executor
-    /// says](PodExecutor::impact).
-    pub fn per_pod(executor: impl PodExecutor) -> Self {
-        Self::new(Scope::Pod, executor)
-    }
-
-    /// Runs `executor` on one StatefulSet at a time, and gives it the set's pod with the highest
-    /// ordinal. That is for a [`RestartStatefulSet`](crate::executors::RestartStatefulSet) that is wrapped.
-    pub fn per_set(executor: impl PodExecutor) -> Self {
-        Self::new(Scope::Set, executor)
-    }
-
-    /// Runs `executor` once, for the whole target.
-    pub fn once(executor: impl TargetExecutor) -> Self {
-        Self::new(Scope::Target, OnTarget(executor))
-    }
-
-    /// Follows this work with `next` on each pod before the pod counts as done, as in drain,
-    /// restart, verify. After a crash or a failure the sequence resumes at the step that it was in.
-    ///
-    /// The steps are bound to the pod that the first ran on. If somebody else replaces it, they start
-    /// over if all that have run are repeatable, and otherwise the pod fails.
-    ///
-    /// Each step keeps its own repeatability, timeout and retry policy. One that has no timeout gets
-    /// the longest of the sequence or an hour, and one that has no retry policy gets the first.
-    ///
-    /// If any step is disruptive, `maxUnavailable` is checked before the first step, and again before
-    /// each disruptive one while the pod is Ready. The sequence is a repair if either part is, and
-    /// stops on a failure if either part does. It takes the lower `max_in_flight`. A pause lets a pod
-    /// finish its sequence; a cancel does not.
-    ///
-    /// ```
-    /// # use k8s_openapi::api::core::v1::Pod;
-    /// # use kube_tasks::{Attempt, Work};
-    /// # let drain = |_: Pod, _: Attempt| async { Ok(()) };
-    /// # let (upgrade, verify) = (drain, drain);
-    /// let work = Work::per_pod(drain).repeatable()
-    ///     .then(Work::per_pod(upgrade).disruptive())
-    ///     .then(Work::per_pod(verify).repeatable());
-    /// ```
-    pub fn then(mut self, mut next: Self) -> Self {
-        self.join(&mut next);
-        if let Some(selection) = next.steps.first_mut().and_then(|it| it.guards.selection.take()) {
-            self = self.selecting(selection);
-        }
-        next.cleanup.iter_mut().for_each(|step| step.undoes += self.steps.len());
-        self.steps.extend(next.steps);
-        // What was prepared last is undone first.
-        self.cleanup.splice(..0, next.cleanup);
-        self.limits.merge_limits(next.limits);
-        self
-    }
-
-    /// Runs `cleanup` on each pod where this work has begun, however the pod's work ends: in success, failure,
-    /// a timeout, a skip, a cancel or the task's deletion, and across any crash.
-    ///
-    /// The pod keeps its slot until then, and counts as down if the work is disruptive. While the
-    /// outcome of the work is unknown the cleanup waits, since the work may still run.
-    ///
-    /// **Cleanup must be safe to repeat**, and safe when there is nothing to undo. It may find its
-    /// pod gone or not Ready. If the pod is gone for good, an error that says so waives the cleanup, as
-    /// those of the built-in executors and of [`pod_address`](crate::pods::pod_address) do.
-    /// [`Attempt::work_outcome`] tells it how the work ended. It is tried again after any error, each
-    /// step for `timeouts.cleanup`. If it is given up, the task stops, and status and a warning name the
-    /// pod that still owes it. After disruptive work that pod is left out.
-    ///
-    /// All cleanup runs after the last step of the whole sequence, that of later steps first. In
-    /// `a.then(b.finally(c))`, a pod that fails in `a` does not owe `c`. Its attempts have the work's
-    /// timeout unless it sets one. No other limit applies to it.
-    ///
-    /// ```
-    /// # use k8s_openapi::api::core::v1::Pod;
-    /// # use kube_tasks::{Attempt, Restart, Work};
-    /// # let drain = |_: Pod, _: Attempt| async { Ok(()) };
-    /// # let undrain = drain;
-    /// let work = Work::per_pod(drain).repeatable().disruptive()
-    ///     .then(Restart::new().work())
-    ///     .finally(Work::per_pod(undrain));
-    /// ```
-    pub fn finally(self, cleanup: Self) -> Self {
-        self.with_cleanup(cleanup, Role::Finally)
-    }
-
-    /// Like [`finally`](Self::finally), but not after a success.
-    pub fn on_failure(self, cleanup: Self) -> Self {
-        self.with_cleanup(cleanup, Role::OnFailure)
-    }
-
-    /// Asks `guard` before every try of this work's first step, also after a refusal or a crash.
-    ///
-    /// It gets the pod as the API server has it now, and must have no effect. Its [`Attempt`] serves
-    /// only to read values and pods. An error makes the pod wait. If the step cannot start within
-    /// five seconds of the answer, the guard is asked again. With several guards, all must say go.
-    ///
-    /// ```
-    /// use k8s_openapi::api::core::v1::Pod;
-    /// use kube_tasks::{Attempt, Guard, Restart, Result, Work};
-    /// # async fn is_primary(_: &Pod) -> Result<bool> { Ok(false) }
-    /// # async fn step_down(_: Pod, _: Attempt) -> Result<()> { Ok(()) }
-    ///
-    /// async fn still_a_replica(pod: Pod, _: Attempt) -> Result<Guard> {
-    ///     Ok(if is_primary(&pod).await? { Guard::start_over("it is the primary") } else { Guard::go() })
-    /// }
-    ///
-    /// let work = Work::per_pod(step_down).repeatable().then(Restart::new().work().guard(still_a_replica));
-    /// ```
-    pub fn guard<Fut>(mut self, guard: impl Fn(Pod, Attempt) -> Fut + Send + Sync + 'static) -> Self
-    where
-        Fut: Future<Output = Result<Guard>> + Send + 'static,
-    {
-        if let Some(first) = self.steps.first_mut() {
-            first.guards.push(guard);
-        }
-        self
-    }
-
-    /// Gives the steps that have no name yet this one, of at most 63 bytes. Status shows it for a pod
-    /// that is in that step, or has failed in it.
-    ///
-    /// A task finds its steps by their names after an upgrade of your operator, so keep the names.
-    pub fn named(mut self, name: &str) -> Self {
-        self.steps.iter_mut().for_each(|step| _ = step.name.get_or_insert(name.to_owned()));
-        self
-    }
-
-    /// Reserves room in the ledger for a value that a step or a hook of this job sets. A job may
-    /// have 16. Reading needs no declaration.
-    ///
-    /// ```
-    /// use k8s_openapi::api::core::v1::Pod;
-    /// use kube_tasks::{Attempt, Result, ValueKey, Work};
-    /// # async fn weight_of(_: &Pod) -> Result<u32> { Ok(1) }
-    /// # async fn set_weight(_: &Pod, _: u32) -> Result<()> { Ok(()) }
-    ///
-    /// const WEIGHT: ValueKey<u32> = ValueKey::per_pod("weight");
-    ///
-    /// // A step of its own, so that the weight is stored before the drain changes it.
-    /// async fn remember(pod: Pod, attempt: Attempt) -> Result<()> {
-    ///     attempt.set_value(WEIGHT, &weight_of(&pod).await?)
-    /// }
-    /// async fn drain(pod: Pod, _: Attempt) -> Result<()> {
-    ///     set_weight(&pod, 0).await
-    /// }
-    /// async fn restore(pod: Pod, attempt: Attempt) -> Result<()> {
-    ///     let Some(weight) = attempt.value(WEIGHT)? else { return Ok(()) };
-    ///     set_weight(&pod, weight).await
-    /// }
-    ///
-    /// let work = Work::per_pod(remember).stores(WEIGHT).then(Work::per_pod(drain)).repeatable()
-    ///     .finally(Work::per_pod(restore));
-    /// ```
-    pub fn stores<T>(mut self, key: ValueKey<T>) -> Self {
-        self.limits.values.push(value_key::plan(key));
-        self
-    }
-
-    /// Has `chooser` pick the next pod whenever a slot is free. The job's pods stay those that were
-    /// planned, and zones, `maxUnavailable` and the gate still apply. Several choosers are asked in
-    /// turn, each on the result of the one before.
-    ///
-    /// The canaries are the first pods that are picked. A dry run shows the order of that moment.
-    pub fn choose_with(mut self, chooser: impl Chooser) -> Self {
-        self.choosers.push(Arc::new(chooser));
-        self
-    }
-
-    /// Runs on one pod only: the first in the order that is Ready and not deferred. If a guard or a
-    /// step skips it, the next is taken, and if all are skipped the job fails. Status counts the job
-    /// as one pod, and names that pod.
-    pub fn on_one_pod(mut self) -> Self {
-        self.limits.one_pod = true;
-        self
-    }
-
-    /// Declares the work idempotent: running it twice, even concurrently, does no harm. If its
-    /// result was not seen, as after a crash, it runs again instead of waiting for a person.
-    ///
-    /// On a sequence this marks every step so far.
-    pub fn repeatable(mut self) -> Self {
-        self.steps.iter_mut().for_each(|step| step.repeatable = true);
-        self
-    }
-
-    /// The work takes its pod out of service, so it starts only within `maxUnavailable` and the pod's
-    /// PodDisruptionBudget. The pod is out until it has [settled](Self::settle) and the gate is open.
-    ///
-    /// On a sequence this marks every step so far, except those that follow a restart or a
-    /// replacement. Leave out one that puts the pod back into service, or it will wait while
-    /// another pod is down.
-    pub fn disruptive(mut self) -> Self {
-        let last = self.steps.iter().rposition(|step| step.impact >= Impact::Restarts);
-        for step in self.steps.iter_mut().take(last.map_or(usize::MAX, |last| last + 1)) {
-            step.impact = step.impact.max(Impact::Disrupts);
-        }
-        self
-    }
-
-    /// How long a pod must stay available after disruptive work before the next may go, unless the
-    /// task's `settle` says otherwise.
-    ///
-    /// Ready lags the truth, so the default is the time that the pod's readiness probe can take to
-    /// notice a failure, or 30 seconds without a probe. Pass zero if the work has better proof, such
-    /// as a last step or a gate that asks the server itself.
-    ///
-    /// ```
-    /// # use k8s_openapi::api::core::v1::Pod;
-    /// # use kube_tasks::{Attempt, Work};
-    /// # let restart_server = |_: Pod, _: Attempt| async { Ok(()) };
-    /// # let await_first_query = restart_server;
-    /// let work = Work::per_pod(restart_server).disruptive()
-    ///     .then(Work::per_pod(await_first_query).repeatable())
-    ///     .settle(std::time::Duration::ZERO);
-    /// ```
-    pub fn settle(mut self, time: Duration) -> Self {
-        self.limits.settle_ms = Some(millis(time));
-        self
-    }
-
-    /// The job does not wait for a PodDisruptionBudget, and its restarts delete their pods. That is
-    /// for an operator which keeps a budget closed to hold node drains off. `maxUnavailable` still
-    /// applies, and the budget still counts the pods that are out.
-    pub fn ignore_disruption_budgets(mut self) -> Self {
-        self.ignores_budgets = true;
-        self
-    }
-
     /// Whether its pods go out without room in their budgets.
     pub(crate) fn ignores_disruption_budgets(&self) -> bool {
         self.ignores_budgets || self.steps().any(|step| step.executor.ignores_disruption_budgets())
@@ -378,87 +479,6 @@ impl Work {
     /// One executor that passes budgets does not make the others' evictions do so.
     pub(crate) fn never_evicts(&self) -> bool {
         self.ignores_budgets
-    }
-
-    /// The last step so far makes its pod go, and a StatefulSet or your own controller creates a
-    /// successor of the same name.
-    ///
-    /// The step is then treated as a [`Restart`](crate::Restart) is. It is disruptive, its handle
-    /// outlives the pod, and after its executor has succeeded it is not over until the successor is
-    /// available. If its end was not seen and the pod is gone, it counts as having worked.
-    pub fn replaces_pod(mut self) -> Self {
-        if let Some(last) = self.steps.last_mut() {
-            last.executor = Arc::new(AwaitSuccessor(last.executor.clone()));
-            last.impact = last.executor.impact();
-        }
-        self
-    }
-
-    /// The work may start on a pod that is not Ready, and such a pod needs no room in
-    /// `maxUnavailable`. Such pods go first, whatever the order and whichever are put last. The gate
-    /// is still asked. A task that begins with a repair passes one that is waiting for a pod or a gate.
-    pub fn repair(mut self) -> Self {
-        self.limits.repair = true;
-        self
-    }
-
-    /// The first failed pod stops the job, whatever the task's `stopAfterFailures`.
-    pub fn stop_on_failure(mut self) -> Self {
-        self.limits.stop_on_failure = true;
-        self
-    }
-
-    /// Caps the task's `maxInFlight`. With 1, the pods keep their order even if one is not Ready.
-    pub fn max_in_flight(mut self, pods: usize) -> Self {
-        self.limits.max_in_flight = Some(pods.max(1));
-        self
-    }
-
-    /// How long one attempt may take, unless the task says otherwise. The default is an hour.
-    /// On a sequence this holds for every step so far.
-    pub fn attempt_timeout(mut self, timeout: Duration) -> Self {
-        self.limits.attempt_timeout_ms = Some(millis(timeout));
-        self.steps.iter_mut().for_each(|step| step.attempt_timeout_ms = Some(millis(timeout)));
-        self
-    }
-
-    /// How failed attempts are retried, unless the task says otherwise. On a sequence this holds for
-    /// every step so far.
-    pub fn retry(mut self, policy: impl Into<RetryPolicy>) -> Self {
-        self.limits.retry = policy.into();
-        self.steps.iter_mut().for_each(|step| step.retry = Some(self.limits.retry.clone()));
-        self
-    }
-
-    /// Whether every step may run again after an end that was not seen. A restart or a roll is
-    /// not repeatable: it looks up what has happened instead.
-    pub fn is_repeatable(&self) -> bool {
-        self.steps.iter().all(|step| step.repeatable)
-    }
-
-    /// The most that any step does to its pod.
-    pub fn impact(&self) -> Impact {
-        self.steps.iter().map(|step| step.impact).max().unwrap_or(Impact::Harmless)
-    }
-
-    /// Whether it may start on a pod that is not Ready.
-    pub fn is_repair(&self) -> bool {
-        self.limits.repair
-    }
-
-    /// Whether it has a `finally` or an `on_failure`.
-    pub fn has_cleanup(&self) -> bool {
-        !self.cleanup.is_empty()
-    }
-
-    /// Its own cap on the pods in flight.
-    pub fn in_flight_limit(&self) -> Option<usize> {
-        self.limits.max_in_flight
-    }
-
-    /// The rights that its executors declare.
-    pub fn rules(&self) -> Vec<PolicyRule> {
-        self.steps().flat_map(|step| step.executor.rules()).collect()
     }
 }
 

@@ -43,10 +43,15 @@ async fn tails(session: &Session, task: &TaskSnapshot) -> Result<BTreeMap<String
     let (params, client) = (ListParams::default().labels(&label), &session.client);
     let old = Api::<ConfigMap>::default_namespaced(client.clone());
     let new = Api::<TaskOutput>::default_namespaced(client.clone());
-    let (old, new) = tokio::join!(session.call(old.list(&params)), session.call(new.list(&params)));
+    // More people may write ConfigMaps, so those count only for a plan that may have been migrated.
+    let may_be_old = task.run.as_ref().is_none_or(|run| run.plan.workloads.is_empty());
+    let old = session.call(async {
+        if may_be_old { Ok(old.list(&params).await?.items) } else { Ok(Vec::new()) }
+    });
+    let (old, new) = tokio::join!(old, session.call(new.list(&params)));
     let old = match old {
         Err(failure) if failure.code == Some(403) => Vec::new(),
-        old => old?.items,
+        old => old?,
     };
     let new = match new {
         // The CRD is there only if some operator keeps output.

@@ -9,6 +9,7 @@ use kube_tasks::annotations::{APPROVE, APPROVED_BY, CANCEL, PAUSED, RESOLVE, SKI
 use kube_tasks::status::{PodState, Reason};
 use kube_tasks_core::format;
 use kube_tasks_core::ledger::{Run, Scope, Slot, Stage};
+use kube_tasks_core::signature::sign;
 use kube_tasks_core::spec::Cancel;
 use tokio::time::{Instant, sleep};
 
@@ -50,9 +51,10 @@ pub async fn apply(session: &Session, reference: &str, order: Order) -> Result<(
         match decide(&task, &order)? {
             Edit::Needless(why) => break (task.object.clone(), why.to_owned()),
             Edit::Write(key, value, said) => {
-                let mut changes = BTreeMap::from([(key, value)]);
+                let mut changes = BTreeMap::from([(key, value.clone())]);
                 if key == APPROVE {
-                    changes.insert(APPROVED_BY, session.user().await?);
+                    let signed = value.zip(session.user().await?);
+                    changes.insert(APPROVED_BY, signed.map(|(value, user)| sign(&value, &user)));
                 }
                 // A verdict is about one doubt, and must not settle a later one.
                 let write = session.annotate(

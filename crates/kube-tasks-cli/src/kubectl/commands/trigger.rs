@@ -6,10 +6,11 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use kube::api::{DynamicObject, Patch, PatchParams};
 use kube_tasks::annotations::{TRIGGER, TRIGGERED_BY};
-use kube_tasks::conditions;
 use kube_tasks::schedule::triggered_task;
 use kube_tasks::store::AnnotationStore;
-use kube_tasks_core::schedule::{Record, Trigger};
+use kube_tasks::{conditions, names};
+use kube_tasks_core::schedule::Record;
+use kube_tasks_core::signature::sign;
 use kube_tasks_core::well_known;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
@@ -73,16 +74,33 @@ pub async fn trigger(session: &Session, reference: &str, follow: &Follow) -> Res
     }
 }
 
-fn last_taken(schedule: &DynamicObject) -> Option<Trigger> {
-    RECORD.read(&schedule.metadata).ok()??.trigger
+/// How far a request has come.
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    /// It was overwritten or removed.
+    Lost,
+    Asked,
+    Taken,
+    Served,
+}
+
+fn stage(schedule: &DynamicObject, value: &str) -> Stage {
+    let record = RECORD.read(&schedule.metadata).ok().flatten();
+    let (triggers, id) = (record.unwrap_or_default().triggers, names::digest(value));
+    if triggers.served.contains(&id) {
+        Stage::Served
+    } else if triggers.owed.is_some_and(|owed| owed.id == id) {
+        Stage::Taken
+    } else if schedule.annotations().get(TRIGGER).is_some_and(|asked| asked == value) {
+        Stage::Asked
+    } else {
+        Stage::Lost
+    }
 }
 
 /// Whether the schedule has a request that has no task yet.
 fn is_busy(schedule: &DynamicObject) -> bool {
-    schedule.annotations().get(TRIGGER).is_some_and(|value| {
-        let task = triggered_task(&schedule.name_any(), value);
-        last_taken(schedule).is_none_or(|last| last.owed || last.task != task)
-    })
+    schedule.annotations().get(TRIGGER).is_some_and(|value| stage(schedule, value) != Stage::Served)
 }
 
 impl Request<'_> {
@@ -110,9 +128,9 @@ impl Request<'_> {
     async fn annotate(
         &self,
         seen: &DynamicObject,
-        [value, user]: [Option<&str>; 2],
+        [value, signature]: [Option<&str>; 2],
     ) -> Result<bool> {
-        let annotations = json!({TRIGGER: value, TRIGGERED_BY: user});
+        let annotations = json!({TRIGGER: value, TRIGGERED_BY: signature});
         let metadata =
             json!({"resourceVersion": seen.resource_version(), "annotations": annotations});
         match self.patch(json!({ "metadata": metadata }), false).await {
@@ -123,15 +141,16 @@ impl Request<'_> {
 
     /// It waits its turn, since a request that is overwritten would be lost.
     async fn submit(&self) -> Result<()> {
-        let (user, unsure) = (self.session.user().await?, |failure: Failure| match failure.code {
+        let signature = self.session.user().await?.map(|user| sign(&self.value, &user));
+        let unsure = |failure: Failure| match failure.code {
             Some(400..500) => failure,
             _ => Failure::new(format!(
                 "{failure}; it may run all the same, so see `kubectl task list` first"
             )),
-        });
+        };
         loop {
             let seen = self.read().await?;
-            let asking = [Some(&*self.value), user.as_deref()];
+            let asking = [Some(&*self.value), signature.as_deref()];
             if !is_busy(&seen) && self.annotate(&seen, asking).await.map_err(unsure)? {
                 return Ok(());
             } else if self.deadline < Instant::now() {
@@ -144,11 +163,11 @@ impl Request<'_> {
     async fn await_task(&self) -> Result<()> {
         loop {
             let seen = self.read().await?;
-            let (taken, value) = (last_taken(&seen), seen.annotations().get(TRIGGER));
-            // Another request takes the place of this one only once it has its task.
-            let is_followed = value.is_some_and(|value| *value != self.value);
-            if is_followed || taken.is_some_and(|it| it.task == self.task && !it.owed) {
+            let stage = stage(&seen, &self.value);
+            if stage == Stage::Served {
                 return Ok(());
+            } else if stage == Stage::Lost {
+                return fail("somebody has changed the annotation");
             } else if self.deadline < Instant::now() {
                 let status = schedules::status(&seen);
                 let ready = conditions::find(&status.conditions, "Ready");
@@ -166,18 +185,26 @@ impl Request<'_> {
 
     /// Returns what has become of the request.
     async fn give_up(&self, follow: &Follow) -> String {
-        let withdraw = async || loop {
-            let seen = self.read().await?;
-            let is_open = seen.annotations().get(TRIGGER) == Some(&self.value)
-                && last_taken(&seen).is_none_or(|it| it.task != self.task);
-            if !is_open || self.annotate(&seen, [None; 2]).await? {
-                return Ok::<_, Failure>(is_open);
+        match self.withdraw(follow).await {
+            Ok(None) => "the trigger was withdrawn, and will not run".to_owned(),
+            Ok(Some(Stage::Lost)) => {
+                "no operator was seen to take the trigger, so it is lost".to_owned()
             }
-        };
-        match if follow.detach { Ok(false) } else { withdraw().await } {
-            Ok(true) => "the trigger was withdrawn, and will not run".to_owned(),
-            Ok(false) => format!("the trigger stands, and will run as podtask/{}", self.task),
+            Ok(Some(_)) => format!("the trigger stands, and will run as podtask/{}", self.task),
             Err(why) => format!("the trigger could not be withdrawn, so it may run: {why}"),
+        }
+    }
+
+    /// Returns the request's stage, if it stays as it is.
+    async fn withdraw(&self, follow: &Follow) -> Result<Option<Stage>> {
+        loop {
+            let seen = self.read().await?;
+            let stage = stage(&seen, &self.value);
+            if follow.detach || stage != Stage::Asked {
+                return Ok(Some(stage));
+            } else if self.annotate(&seen, [None; 2]).await? {
+                return Ok(None);
+            }
         }
     }
 }

@@ -7,7 +7,7 @@ use kube::ResourceExt;
 use kube::api::ObjectMeta;
 use kube_tasks_core::planner::{AttemptEnd, TaskDecision};
 use kube_tasks_core::time::after;
-use kube_tasks_core::{limits, view};
+use kube_tasks_core::{limits, signature, view};
 use serde_json::json;
 
 use super::task_handle::TaskHandle;
@@ -46,7 +46,7 @@ impl HistoryWriter {
         let changed =
             BRAKES.into_iter().filter(|&key| set.get(key).map(names::digest).as_ref() != seen(key));
         let changed: Vec<_> = changed.map(|key| (key, set.get(key).cloned())).collect();
-        let approver = set.get(APPROVED_BY).cloned();
+        let approver = signature::signer(set, APPROVE, APPROVED_BY).map(str::to_owned);
         if changed.is_empty() || task.has_ended() {
             return;
         }

@@ -42,7 +42,7 @@ impl Provenance {
         }
         let seal = receipt::seal(task.object(), plan);
         if self.seal.as_ref() != Some(&seal) {
-            receipt::write(task, &seal).await?;
+            receipt::write(task, plan, &seal).await?;
             self.seal = Some(seal);
         }
         Ok(())

@@ -37,10 +37,15 @@ pub(super) async fn read<T: Task>(task: &TaskHandle<T>) -> Result<Option<String>
     Ok(found.and_then(|found| found.annotations().get(SEAL).cloned()))
 }
 
-pub(super) async fn write<T: Task>(task: &TaskHandle<T>, seal: &str) -> Result<()> {
-    let ((api, name), owner) = (place(task), task.object().owner_ref(&task.engine.resource));
+pub(super) async fn write<T: Task>(task: &TaskHandle<T>, plan: &Plan, seal: &str) -> Result<()> {
+    let (api, name) = place(task);
+    let mut owners = vec![json!(task.object().owner_ref(&task.engine.resource))];
+    // A deletion in the foreground would take it before the run's cleanup, but for a second owner.
+    let workload =
+        plan.workloads.first().filter(|_| plan.target.key.namespace == task.state.id.namespace);
+    owners.extend(workload.map(|workload| json!(workload.id)));
     let receipt: ControllerRevision = serde_json::from_value(json!({
-        "metadata": {"name": name, "annotations": {SEAL: seal}, "ownerReferences": [owner]},
+        "metadata": {"name": name, "annotations": {SEAL: seal}, "ownerReferences": owners},
         "data": {},
         "revision": 0,
     }))?;

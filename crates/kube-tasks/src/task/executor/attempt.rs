@@ -3,10 +3,11 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 use jiff::Timestamp;
+use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::DynamicObject;
-use kube::{Api, Client};
+use kube::{Api, Client, Resource};
 use kube_tasks_core::ledger::{Scope, WorkEnd};
 use kube_tasks_core::workload::Successor;
 use kube_tasks_core::{time, view};
@@ -24,6 +25,7 @@ use crate::{Error, Result, ValueKey};
 #[derive(Clone)]
 pub struct Attempt {
     pub(crate) client: Client,
+    pub(crate) namespace: String,
     pub(crate) key: String,
     pub(crate) number: u32,
     /// When the checks that allowed the attempt expire.
@@ -88,6 +90,7 @@ impl Attempt {
                 "{}-{key}",
                 pod.metadata.uid.as_deref().unwrap_or_default()
             )),
+            namespace: pod.metadata.namespace.clone().unwrap_or_default(),
             number: 1,
             cleared_until: Timestamp::MAX,
             began: now,
@@ -115,6 +118,11 @@ impl Attempt {
     /// The controller's client.
     pub fn client(&self) -> &Client {
         &self.client
+    }
+
+    /// The API for objects of kind `K` in the pod's namespace.
+    pub fn api<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(&self) -> Api<K> {
+        Api::namespaced(self.client.clone(), &self.namespace)
     }
 
     /// Names this piece of work for good, in at most 63 characters that suit a URL or a label.
