@@ -107,7 +107,7 @@ async fn one_failed_pod_fails_the_task_and_no_later_job_starts() {
     scene.submit("t", json!({ "jobs": jobs })).await;
 
     let message = scene.failed("t", "WorkFailed").await;
-    assert!(message.contains("db-1: disk full"), "{message}");
+    assert!(message.contains("db-1, in step 1: disk full"), "{message}");
     assert_eq!(scene.receiver.started(), ["before", "db-2", "db-1", "after 1/4"]);
     let pod = &scene.status("t").await.pods[0];
     assert_eq!((&*pod.name, pod.state, pod.attempts), ("db-1", PodState::Failed, Some(1)));
