@@ -32,7 +32,6 @@ tests:
       - {series: 'kube_tasks_leader{job="db"}', values: 1x60}
       - {series: 'kube_tasks_tasks{kind="Chore", phase="Running"}', values: 1x60}
       - {series: 'kube_tasks_tasks{kind="Chore", phase="Blocked"}', values: 0x60}
-      - {series: 'kube_tasks_seconds_since_progress{kind="Chore"}', values: 864000+60x60}
       - {series: 'kube_tasks_seconds_stalled{kind="Chore"}', values: 0x60}
       - {series: 'kube_tasks_last_success_timestamp_seconds{kind="Chore"}', values: -2000000+0x60}
       - {series: 'kube_tasks_schedule_next_tick_timestamp_seconds{schedule="monthly"}', values: 600000x60}

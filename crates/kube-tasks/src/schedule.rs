@@ -38,7 +38,6 @@
 
 mod children;
 mod controller;
-mod creation;
 mod index;
 mod pass;
 mod status;

@@ -36,10 +36,6 @@ pub struct Record {
     pub last_result: Option<ScheduleResult>,
     #[serde(default, skip_serializing_if = "Triggers::is_empty")]
     pub triggers: Triggers,
-    /// The line means what it does in a CronJob. A record of release 0.1.0 lacks this for as long as
-    /// that could move its ticks.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub like_cron_job: bool,
 }
 
 /// A task of the schedule.
@@ -93,8 +89,8 @@ struct Timing {
 }
 
 impl Timing {
-    fn new(spec: &ScheduleSpec, record: &mut Record, now: Timestamp) -> Result<Self, Invalid> {
-        let (in_line, written) = split_zone(&spec.schedule);
+    fn new(spec: &ScheduleSpec, now: Timestamp) -> Result<Self, Invalid> {
+        let (in_line, line) = split_zone(&spec.schedule);
         let (field, zone) = match (in_line, spec.time_zone.as_deref()) {
             (Some(one), Some(other)) if one != other => {
                 return Err(Invalid::new("timeZone", format!("the schedule names another, {one}")));
@@ -103,11 +99,7 @@ impl Timing {
             (None, zone) => ("timeZone", zone.unwrap_or("UTC")),
         };
         let clock = time_zone(zone).map_err(|problem| Invalid::new(field, problem))?;
-        let line = as_in_cron_job(written);
-        let is_plain = line.split(' ').eq(written.split_whitespace());
-        let calendar =
-            Calendar::new(if record.like_cron_job { &line } else { written }, clock, now)?;
-        record.like_cron_job |= is_plain;
+        let calendar = Calendar::new(&as_in_cron_job(line), clock, now)?;
         let deadline = spec.starting_deadline.as_deref().map(parse_duration).transpose();
         let deadline = deadline.map_err(|problem| Invalid::new("startingDeadline", problem))?;
         // No tick is on time to less than a second.
@@ -137,9 +129,7 @@ pub fn decide(snapshot: Snapshot, now: Timestamp) -> Decision {
         ..Decision::default()
     };
     let suspended = spec.as_ref().is_ok_and(|spec| spec.suspend == Some(true));
-    let timing = spec.and_then(|spec| {
-        Timing::new(&spec, &mut decision.record, now).map_err(|invalid| invalid.to_string())
-    });
+    let timing = spec.and_then(|spec| Timing::new(&spec, now).map_err(|it| it.to_string()));
     let template_error =
         template_error.map(|template_error| format!("the template is invalid: {template_error}"));
     match timing.and_then(|timing| template_error.map_or(Ok(timing), Err)) {

@@ -20,7 +20,7 @@ fn at(time: &str) -> Timestamp {
 
 impl World {
     fn new(start: &str, spec: Value) -> Self {
-        let record = Record { through: at(start), like_cron_job: true, ..Record::default() };
+        let record = Record { through: at(start), ..Record::default() };
         let stored = Snapshot {
             spec: Err(String::new()),
             template_error: None,
@@ -239,16 +239,22 @@ fn the_last_result_is_of_the_latest_tick_whose_task_has_ended() {
 }
 
 #[test]
-fn only_a_schedule_of_the_first_release_keeps_its_reading_of_a_step_of_one() {
+fn a_step_of_one_is_a_star_whichever_release_has_stored_the_record() {
     let spec = json!({"schedule": "0 0 */1 * MON"});
     assert_eq!(World::new("01-01T12:00", spec.clone()).run_until("01-06T01:00"), ["01-05T00:00"]);
 
-    let mut old = World::new("01-01T12:00", spec.clone());
-    old.stored.record.like_cron_job = false;
-    old.edit(json!({"schedule": "0 0 */1 * MON", "suspend": true}));
-    assert_eq!(old.edit(spec.clone()).next_tick, Some(at("01-02T00:00")));
-    old.edit(json!({"schedule": "@daily"}));
-    assert_eq!(old.edit(spec).next_tick, Some(at("01-05T00:00")));
+    // Release 0.1.0 ticked on each day, and 0.2.0 stored that it did not.
+    for more in [json!({}), json!({"likeCronJob": true})] {
+        let mut stored = json!({
+            "schedule": "", "basis": "UTC 0 0 */1 * MON", "skipped": 0,
+            "through": at("01-05T00:00"), "lastTick": at("01-05T00:00"),
+        });
+        stored.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+        let mut old = World::new("01-08T12:00", spec.clone());
+        old.stored.record = serde_json::from_value(stored).unwrap();
+        assert_eq!(old.settle().record.skipped, 0);
+        assert_eq!(old.run_until("01-13T01:00"), ["01-12T00:00"]);
+    }
 }
 
 #[test]

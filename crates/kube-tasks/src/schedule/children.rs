@@ -11,13 +11,13 @@ use kube_tasks_core::well_known;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::Schedule;
 use super::index::Name;
-use super::{Schedule, creation};
 use crate::annotations::{APPROVED_BY, CREATED_BY, TRIGGERED_BY};
 use crate::runtime::finalizers::Finalizer;
 use crate::runtime::lock::lock;
 use crate::runtime::object::version;
-use crate::runtime::{panics, timeout};
+use crate::runtime::{panics, strict, timeout};
 use crate::store::AnnotationStore;
 use crate::{Recalled, Result, Status, Task, annotations, names};
 
@@ -183,7 +183,8 @@ impl Children {
         all.retain(|key, _| ![APPROVED_BY, TRIGGERED_BY].contains(&key.as_str()));
         all.insert(CREATED_BY.to_owned(), format!("{} {of}", origin.kind));
         all.extend(trigger.and_then(|it| Some((TRIGGERED_BY.to_owned(), it.by.clone()?))));
-        let created = timeout::api(creation::create(&self.api, serde_json::to_value(task)?)).await;
+        // An older CRD would drop fields in silence, and a drain would run without its cleanup.
+        let created = timeout::api(strict::create(&self.api, &serde_json::to_value(task)?)).await;
         self.note(&created.map_err(|error| error.context(format!("cannot create {name}")))?);
         Ok(name)
     }

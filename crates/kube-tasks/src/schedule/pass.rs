@@ -166,7 +166,6 @@ impl<S: Schedule> Pass<S> {
                     last_task: shown.last_triggered_task.clone(),
                     ..copied.unwrap_or_default()
                 },
-                like_cron_job: true,
             }
         };
         let record = record.map(|record| record.filter(|record| record.schedule == uid));

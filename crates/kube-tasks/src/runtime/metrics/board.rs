@@ -79,7 +79,7 @@ impl Board {
 
 impl Collector for Board {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
-        let [mut tasks, mut pauses, mut stalls, mut successes] = [const { Vec::new() }; 4];
+        let [mut tasks, mut stalls, mut successes] = [const { Vec::new() }; 3];
         let state = lock(&self.0);
         let [driven, finished] = &state.shelves;
         let driven = driven.iter().filter(|(uid, _)| !finished.contains_key(*uid));
@@ -88,13 +88,10 @@ impl Collector for Board {
             let rows = || all.clone().filter(|row| row.kind == *kind);
             let count = |phase| rows().filter(|row| row.phase == phase).count() as i64;
             tasks.extend(PHASES.map(|phase| (of_phase(kind, phase), count(phase))));
-            let longest = |since: fn(&Row) -> Option<Timestamp>| {
-                let oldest = rows().filter(|row| !row.phase.is_final()).filter_map(since).min();
-                let age = oldest.map_or(0, |since| between(since, Timestamp::now()).as_secs());
-                (of_kind(kind), age.cast_signed())
-            };
-            pauses.push(longest(|row| row.since));
-            stalls.push(longest(|row| Some(row.since?.max(row.free?))));
+            let unfinished = rows().filter(|row| !row.phase.is_final());
+            let oldest = unfinished.filter_map(|row| Some(row.since?.max(row.free?))).min();
+            let age = oldest.map_or(0, |since| between(since, Timestamp::now()).as_secs());
+            stalls.push((of_kind(kind), age.cast_signed()));
             successes.extend(last_success.map(|at| (of_kind(kind), at.as_second())));
         }
         let mut gauge = |name, help, series: Vec<(Labels, i64)>| {
@@ -103,13 +100,8 @@ impl Collector for Board {
         };
         gauge("tasks", "Tasks that exist, by phase.", tasks)?;
         gauge(
-            "seconds_since_progress",
-            "The longest that a started task has finished no pod.",
-            pauses,
-        )?;
-        gauge(
             "seconds_stalled",
-            "The same, without the waits that people have asked for.",
+            "The longest that a started task has finished no pod, without waits that were asked for.",
             stalls,
         )?;
         gauge("last_success_timestamp_seconds", "When a task last succeeded.", successes)
