@@ -8,7 +8,7 @@ mod status;
 mod tests;
 mod trigger;
 
-pub use decide::{Child, Decision, Record, Snapshot, decide};
+pub use decide::{Child, Decision, Record, ScheduleState, Snapshot, decide};
 pub use spec::{Overlap, ScheduleSpec};
 pub use status::{ScheduleResult, ScheduleStatus, show_unreadable};
 pub use trigger::{Trigger, Triggers};

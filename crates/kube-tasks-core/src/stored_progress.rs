@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::history::History;
-use crate::ledger::{End, Ledger, Run, Waiting};
+use crate::ledger::{DecodeError, End, FORMAT, Ledger, Run, Waiting};
 use crate::{Progress, Reason, Wait, annotations, conditions, runs, view};
 
 /// The progress of a task, for a reader other than its controller.
@@ -152,8 +152,12 @@ fn shown(status: &Value, listed: &[Condition]) -> (Option<End>, Option<Wait>) {
 }
 
 fn read_ledger(text: &str, uid: &str, shown_end: Option<&End>) -> Result<Ledger, String> {
-    let ledger = Ledger::decode(text.as_bytes())
-        .map_err(|error| error.to_string().replace("this operator", "this program"))?;
+    let ledger = Ledger::decode(text.as_bytes()).map_err(|error| match error {
+        DecodeError::TooNew(format) => {
+            format!("the ledger has format {format}, and this program reads only up to {FORMAT}")
+        }
+        DecodeError::Corrupt(_) => error.to_string(),
+    })?;
     // The operator has found it to be restored from a backup, and shows its end.
     let restored =
         ledger.end.as_ref().zip(shown_end).is_some_and(|(end, shown)| end.message == shown.message);

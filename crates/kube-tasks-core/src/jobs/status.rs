@@ -40,17 +40,18 @@ pub struct JobStatus {
     pub key: String,
     pub attempt: u32,
     pub state: JobState,
-    pub reason: String,
+    /// `None` if the state says it all.
+    pub reason: Option<String>,
     pub message: String,
     pub error: Option<String>,
 }
 
 /// A state, its reason and its message.
-type Standing<'a> = (JobState, &'a str, String);
+type Standing<'a> = (JobState, Option<&'a str>, String);
 
 impl JobStatus {
     fn new(name: &str, key: &str, attempt: u32, (state, reason, message): Standing<'_>) -> Self {
-        let (name, key, reason) = (name.to_owned(), key.to_owned(), reason.to_owned());
+        let (name, key, reason) = (name.to_owned(), key.to_owned(), reason.map(str::to_owned));
         Self { name, key, attempt, state, reason, message, error: None }
     }
 }
@@ -66,8 +67,8 @@ pub fn statuses(plan: &Plan, snapshot: &Snapshot) -> Vec<JobStatus> {
     let others = snapshot.jobs.iter().filter(|(name, _)| snapshot.wanted(name).is_none());
     let others = others.map(|(name, job)| {
         let standing = match snapshot.is_undecided(name) {
-            true => (JobState::Undecided, "Undecided", "it is left as it is".to_owned()),
-            false => (JobState::Stopping, "Pruned", "it is no longer desired".to_owned()),
+            true => (JobState::Undecided, None, "it is left as it is".to_owned()),
+            false => (JobState::Stopping, Some("Pruned"), "it is no longer desired".to_owned()),
         };
         JobStatus::new(name, &job.key, job.attempt, standing)
     });
@@ -80,11 +81,11 @@ fn describe<'a>(wanted: &Wanted, run: Option<&'a Run>, snapshot: &'a Snapshot) -
         return match (end.outcome, run.retry_at(wanted, &snapshot.policy)) {
             (_, Some(at)) => {
                 let next = format!("{message}; the next attempt is due at {}", format::time(at));
-                (JobState::Retrying, &end.reason, next)
+                (JobState::Retrying, Some(&end.reason), next)
             }
-            (JobOutcome::Succeeded, _) => (JobState::Succeeded, "Succeeded", message),
-            (JobOutcome::Failed, _) => (JobState::Failed, &end.reason, message),
-            (JobOutcome::Unknown, _) => (JobState::Unknown, &end.reason, message),
+            (JobOutcome::Succeeded, _) => (JobState::Succeeded, None, message),
+            (JobOutcome::Failed, _) => (JobState::Failed, Some(&end.reason), message),
+            (JobOutcome::Unknown, _) => (JobState::Unknown, Some(&end.reason), message),
         };
     }
     let job = snapshot.jobs.get(&wanted.name);
@@ -92,30 +93,38 @@ fn describe<'a>(wanted: &Wanted, run: Option<&'a Run>, snapshot: &'a Snapshot) -
     let earlier = job.filter(|job| job.key != wanted.key && job.end.is_none());
     if let Some(obstacle) = earlier.and_then(|job| job.obstacle.as_ref()) {
         let message = format!("an earlier Job cannot start: {}", obstacle.message);
-        return (JobState::Queued, &obstacle.reason, message);
+        return (JobState::Queued, Some(&obstacle.reason), message);
     }
     if let Some(holdup) = earlier
         .and_then(|job| job.holdup.as_ref())
         .filter(|_| run.is_none() && snapshot.gate.is_none())
     {
         let message = format!("an earlier Job has yet to end: {}", holdup.message);
-        return (JobState::Queued, holdup.reason, message);
+        return (JobState::Queued, Some(holdup.reason), message);
     }
-    let (state, reason, message): (_, &str, &str) = match (run.map(|run| run.stage), &snapshot.gate)
-    {
-        (Some(Stage::Started), _) => match job.map(|job| (&job.obstacle, &job.holdup)) {
-            Some((Some(obstacle), _)) => (JobState::Running, &obstacle.reason, &obstacle.message),
-            Some((_, Some(holdup))) => (JobState::Running, holdup.reason, &holdup.message),
-            _ => (JobState::Running, "Running", ""),
-        },
-        (Some(Stage::Stopping), _) => (JobState::Stopping, "Replaced", "its pods are stopping"),
-        (_, Some(why)) => (JobState::Gated, "Gated", why),
-        _ if snapshot.refused.contains(&wanted.name) => {
-            (JobState::Queued, "Error", "it cannot be created")
-        }
-        _ if name_is_taken => (JobState::Queued, "EarlierRun", "an earlier Job has yet to end"),
-        _ => (JobState::Queued, "Queued", "it waits for its turn"),
-    };
+    let (state, reason, message): (_, Option<&str>, &str) =
+        match (run.map(|run| run.stage), &snapshot.gate) {
+            (Some(Stage::Started), _) => match job.map(|job| (&job.obstacle, &job.holdup)) {
+                Some((Some(obstacle), _)) => {
+                    (JobState::Running, Some(&obstacle.reason), &obstacle.message)
+                }
+                Some((_, Some(holdup))) => {
+                    (JobState::Running, Some(holdup.reason), &holdup.message)
+                }
+                _ => (JobState::Running, None, ""),
+            },
+            (Some(Stage::Stopping), _) => {
+                (JobState::Stopping, Some("Replaced"), "its pods are stopping")
+            }
+            (_, Some(why)) => (JobState::Gated, None, why),
+            _ if snapshot.refused.contains(&wanted.name) => {
+                (JobState::Queued, Some("Error"), "it cannot be created")
+            }
+            _ if name_is_taken => {
+                (JobState::Queued, Some("EarlierRun"), "an earlier Job has yet to end")
+            }
+            _ => (JobState::Queued, None, "it waits for its turn"),
+        };
     (state, reason, message.to_owned())
 }
 

@@ -187,6 +187,8 @@ pub struct Proposal {
 pub struct Refusal {
     pub message: String,
     pub blame: Blame,
+    /// The job names a zone that no pod is known to be in.
+    pub lacks_zone: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -201,15 +203,15 @@ pub enum Blame {
 
 impl Refusal {
     pub fn of_spec(why: impl ToString) -> Self {
-        Self { message: why.to_string(), blame: Blame::Spec }
+        Self { message: why.to_string(), blame: Blame::Spec, lacks_zone: false }
     }
 
     pub fn of_cluster(why: impl ToString) -> Self {
-        Self { message: why.to_string(), blame: Blame::Cluster }
+        Self { blame: Blame::Cluster, ..Self::of_spec(why) }
     }
 
     pub fn for_now(why: impl ToString) -> Self {
-        Self { message: why.to_string(), blame: Blame::Moment }
+        Self { blame: Blame::Moment, ..Self::of_spec(why) }
     }
 
     #[must_use]

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::call::Refusal;
+use super::call::{Blame, Refusal};
 use super::selection::{self, Candidate};
 use crate::ledger::{
     Goal, Impact, JobPlan, Ledger, Member, Plan, Role, Roster, Run, Scope, TargetId, TargetKey,
@@ -125,15 +125,13 @@ impl<'a> Draft<'a> {
         })
     }
 
-    /// The pods of `job`, in their order unless the command changes it. `is_selected` is the
-    /// command's own filter.
+    /// The pods of `job`, in their order.
     pub fn choose<'p>(
         &self,
         job: &mut JobPlan,
         filter: &PodFilter,
         all: &[Candidate<'p>],
         needy: Option<Needy>,
-        mut is_selected: impl FnMut(&str) -> bool,
     ) -> Result<Vec<Candidate<'p>>, Refusal> {
         // A job before it may yet change the template.
         let may_grow = |it: &Needy| matches!(it.goal, Goal::Revision(_)) && !self.jobs.is_empty();
@@ -149,14 +147,10 @@ impl<'a> Draft<'a> {
             )));
         }
         let mut pods = selection::filter(all, filter).map_err(|it| self.unless_in_flux(it))?;
-        pods.retain(|pod| is_selected(pod.name));
-        if pods.is_empty() {
-            return Err(selection::nothing_matches(all, "the command's arguments match"));
-        }
         self.require_last(filter, all)?;
         let own = PodFilter { last: None, in_given_order: false, ..filter.clone() };
         let is_filtered = own != PodFilter::default();
-        job.narrowed = is_filtered || pods.len() < all.len();
+        job.narrowed = is_filtered;
         if let Some(needy) = needy {
             if let Some(why) = pods.iter().find_map(|pod| needy.unfit.get(pod.name)) {
                 return Err(Refusal::of_cluster(why));
@@ -185,7 +179,7 @@ impl<'a> Draft<'a> {
     fn unless_in_flux(&self, refusal: Refusal) -> Refusal {
         let is_leaving = self.pods.by_name.values().any(|pod| pod.is_leaving());
         let in_flux = is_leaving || self.pods.missing_count(&[]) > 0;
-        if in_flux { Refusal::for_now(refusal.message) } else { refusal }
+        if in_flux { Refusal { blame: Blame::Moment, ..refusal } } else { refusal }
     }
 
     /// While a pod is down its labels may be on their way to another, so the job waits for them.
@@ -226,16 +220,15 @@ impl<'a> Draft<'a> {
         }
     }
 
-    /// The members of `job`, from `pods` in the order that its command has put their `names` in.
+    /// The members of `job`, from the `pods` that were chosen for it.
     pub fn members(
         &mut self,
         job: &mut JobPlan,
         pods: &[Candidate<'_>],
-        names: &[String],
     ) -> Result<Vec<Member>, Refusal> {
         let mut members = match job.scope {
-            Scope::Pod => selection::by_pod(pods, names)?,
-            Scope::Set => selection::by_set(self.pods, &selection::by_pod(pods, names)?)?,
+            Scope::Pod => selection::by_pod(pods),
+            Scope::Set => selection::by_set(self.pods, pods)?,
             Scope::Target => {
                 vec![Member { name: self.target.key.subject().into(), group: "".into() }]
             }

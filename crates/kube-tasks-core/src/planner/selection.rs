@@ -28,14 +28,6 @@ fn choices<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
     format::list(names)
 }
 
-/// The refusal for a job of whose pods `what` has left none.
-pub(super) fn nothing_matches(all: &[Candidate<'_>], what: &str) -> Refusal {
-    Refusal::of_cluster(format!(
-        "{what} no pod; there are {}",
-        choices(all.iter().map(|pod| pod.name))
-    ))
-}
-
 /// Tells whether a pod passes the filter.
 pub fn passes(filter: &PodFilter) -> impl Fn(&Candidate<'_>) -> bool {
     let (names, zones) = (set_of(&filter.names), set_of(&filter.zones));
@@ -74,13 +66,17 @@ pub(super) fn filter<'a>(
         })
     };
     require("pods.names: pod", &names, all.iter().map(|pod| pod.name).collect())?;
-    require(
-        "pods.zones: the zone or rack",
-        &zones,
-        all.iter().map(|pod| pod.zone).filter(|zone| !zone.is_empty()).collect(),
-    )?;
+    let known_zones = all.iter().map(|pod| pod.zone).filter(|zone| !zone.is_empty());
+    require("pods.zones: the zone or rack", &zones, known_zones.collect())
+        .map_err(|refusal| Refusal { lacks_zone: true, ..refusal })?;
     let pods: Vec<_> = all.iter().copied().filter(passes(filter)).collect();
-    if pods.is_empty() { Err(nothing_matches(all, "pods: the filter matches")) } else { Ok(pods) }
+    if pods.is_empty() {
+        let known = choices(all.iter().map(|pod| pod.name));
+        return Err(Refusal::of_cluster(format!(
+            "pods: the filter matches no pod; there are {known}"
+        )));
+    }
+    Ok(pods)
 }
 
 /// By zone, then in natural order.
@@ -94,29 +90,20 @@ pub fn sort(pods: &mut [Candidate<'_>]) -> Result<(), Refusal> {
     Ok(())
 }
 
-/// The roster of `pods` in the order that a command has put their `names` in.
-pub fn by_pod(pods: &[Candidate<'_>], names: &[String]) -> Result<Vec<Member>, Refusal> {
-    let mut zones: BTreeMap<_, _> = pods.iter().map(|pod| (pod.name, pod.zone)).collect();
-    let member = |name: &String| {
-        let changed =
-            || Refusal::of_spec(format!("the command's order repeats or invents the pod {name:?}"));
-        Ok(Member {
-            name: name.clone(),
-            group: zones.remove(name.as_str()).ok_or_else(changed)?.into(),
-        })
-    };
-    names.iter().map(member).collect()
+/// The roster of `pods`, grouped by zone.
+pub fn by_pod(pods: &[Candidate<'_>]) -> Vec<Member> {
+    pods.iter().map(|pod| Member { name: pod.name.into(), group: pod.zone.into() }).collect()
 }
 
 /// Groups `selected` by StatefulSet, each set where its first pod stood and in the order of a rollout.
-pub(super) fn by_set(all: &Pods, selected: &[Member]) -> Result<Vec<Member>, Refusal> {
-    let names: BTreeSet<&str> = selected.iter().map(|pod| pod.name.as_str()).collect();
+pub(super) fn by_set(all: &Pods, selected: &[Candidate<'_>]) -> Result<Vec<Member>, Refusal> {
+    let names: BTreeSet<&str> = selected.iter().map(|pod| pod.name).collect();
     let mut sets: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
     for pod in all.by_name.keys() {
         all.wanted_by(pod).into_iter().for_each(|set| sets.entry(&set.name).or_default().push(pod));
     }
     let mut members = Vec::new();
-    for Member { name: pod, .. } in selected {
+    for Candidate { name: pod, .. } in selected {
         let stray = || Refusal::of_cluster(format!("pod {pod} does not belong to a StatefulSet"));
         let set = all.wanted_by(pod).ok_or_else(stray)?.name.as_str();
         let Some(mut siblings) = sets.remove(set) else { continue };

@@ -9,8 +9,8 @@ use serde_with::skip_serializing_none;
 
 use super::calendar::{Calendar, MOST_COUNTED, as_in_cron_job, split_zone};
 use super::{Overlap, ScheduleResult, ScheduleSpec, Triggers};
+use crate::event::Notice;
 use crate::format;
-use crate::planner::Notice;
 use crate::spec::{Invalid, time_zone};
 use crate::time::{after, between, parse_duration};
 
@@ -77,8 +77,24 @@ pub struct Decision {
     pub next_tick: Option<Timestamp>,
     /// When to decide again, if nothing changes before.
     pub wake: Option<Timestamp>,
-    pub reason: &'static str,
+    pub state: ScheduleState,
     pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ScheduleState {
+    #[default]
+    Scheduled,
+    /// A tick waits for an earlier task.
+    Overlapping,
+    Suspended,
+    InvalidSpec,
+}
+
+impl ScheduleState {
+    pub(super) fn reason(self) -> String {
+        format!("{self:?}")
+    }
 }
 
 struct Timing {
@@ -134,18 +150,17 @@ pub fn decide(snapshot: Snapshot, now: Timestamp) -> Decision {
         template_error.map(|template_error| format!("the template is invalid: {template_error}"));
     match timing.and_then(|timing| template_error.map_or(Ok(timing), Err)) {
         Err(problem) => {
-            (decision.reason, decision.message) =
-                ("InvalidSpec", format::fit(&problem, MESSAGE_BYTES));
+            decision.state = ScheduleState::InvalidSpec;
+            decision.message = format::fit(&problem, MESSAGE_BYTES);
             if decision.rebase(decision.message.clone(), now) {
-                decision.notices.push(Notice::warning(decision.reason, &decision.message));
+                decision.notices.push(Notice::warning(decision.state.reason(), &decision.message));
             }
         }
         Ok(_) if suspended => {
-            decision.reason = "Suspended";
+            decision.state = ScheduleState::Suspended;
             decision.rebase("suspended".to_owned(), now);
         }
         Ok(mut timing) => {
-            decision.reason = "Scheduled";
             decision.rebase(timing.basis.clone(), now);
             // It is the latest tick, or the time from which this line holds.
             timing.calendar.start_at(decision.record.through);
@@ -182,7 +197,8 @@ impl Decision {
             self.skip(timing, before, unended.as_deref().unwrap_or("a later tick is due"));
         }
         if let Some(why) = unended {
-            (self.reason, self.wake) = ("Overlapping", Some(after(now, RECHECK)));
+            self.state = ScheduleState::Overlapping;
+            self.wake = Some(after(now, RECHECK));
             self.message = format!("the tick of {} waits: {why}", format::time(tick));
             return;
         }

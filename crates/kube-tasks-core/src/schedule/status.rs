@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::Decision;
+use super::{Decision, ScheduleState};
 use crate::conditions::{self, Draft};
 use crate::status::STALLED;
 
@@ -70,20 +70,17 @@ impl Decision {
         status.last_result.clone_from(&self.record.last_result);
         status.last_skip.clone_from(&self.record.last_skip);
         status.last_triggered_task.clone_from(&self.record.triggers.last_task);
-        let is_invalid = self.reason == "InvalidSpec";
+        let is_invalid = self.state == ScheduleState::InvalidSpec;
         let draft = match failure {
             Some(failure) => Draft::new(READY, false, "WriteFailed").message(failure),
-            None => Draft::new(READY, !is_invalid, self.reason).message(&self.message),
+            None => Draft::new(READY, !is_invalid, self.state.reason()).message(&self.message),
         };
         let draft = draft.observed_generation(status.observed_generation);
         conditions::set(&mut status.conditions, draft, now);
         if is_invalid {
-            let draft = Draft::new(STALLED, true, self.reason).message(&self.message);
-            conditions::set(
-                &mut status.conditions,
-                draft.observed_generation(status.observed_generation),
-                now,
-            );
+            let draft = Draft::new(STALLED, true, self.state.reason()).message(&self.message);
+            let draft = draft.observed_generation(status.observed_generation);
+            conditions::set(&mut status.conditions, draft, now);
         } else {
             conditions::remove(&mut status.conditions, STALLED);
         }

@@ -221,9 +221,9 @@ fn bad_input_names_its_field_once() {
 fn a_flawed_template_gets_no_task_and_mending_it_makes_up_for_nothing() {
     let mut world = World::new("01-01T00:00", json!({"schedule": "@daily"}));
     world.stored.template_error = Some(crate::spec::Invalid::new("retryDelay", "no"));
-    assert_eq!(world.jump_to("01-03T01:00").reason, "InvalidSpec");
+    assert_eq!(world.jump_to("01-03T01:00").state, ScheduleState::InvalidSpec);
     world.stored.template_error = None;
-    assert_eq!((world.settle().reason, world.created.len()), ("Scheduled", 0));
+    assert_eq!((world.settle().state, world.created.len()), (ScheduleState::Scheduled, 0));
 }
 
 #[test]

@@ -62,7 +62,7 @@ impl Observed {
                     }
                 },
             };
-            let state = JobState::Undecided;
+            let (state, reason) = (JobState::Undecided, Some(reason));
             let status =
                 JobStatus { name: name.clone(), key, attempt: 0, state, reason, message, error };
             self.set_aside.insert(name, status);
@@ -236,7 +236,9 @@ impl Observed {
             let job = self.jobs.get(&name).cloned();
             let pods = job.iter().flat_map(|job| self.pods_of(job)).cloned().collect();
             let error = error.or_else(|| memory.failed_steps.get(&name)?.backoff.error());
-            JobView { name, key, attempt, state, reason, message, error, job, pods }
+            let is_routine = reason.is_none();
+            let reason = reason.unwrap_or_else(|| format!("{state:?}"));
+            JobView { name, key, attempt, state, reason, message, error, job, pods, is_routine }
         };
         statuses.into_iter().map(view).collect()
     }

@@ -49,6 +49,8 @@ pub struct JobView {
     pub job: Option<Arc<Job>>,
     /// That Job's pods.
     pub pods: Vec<Arc<Pod>>,
+    /// Its reason only repeats its state.
+    pub(super) is_routine: bool,
 }
 
 impl JobReport {
@@ -77,7 +79,11 @@ impl JobReport {
         };
         let mut open: Vec<_> = self.jobs.iter().filter(|job| !job.state.is_final()).collect();
         // What is stuck comes first.
-        open.sort_by_key(|job| (job.reason == "Queued", job.reason == "Running"));
+        open.sort_by_key(|job| match job.state {
+            JobState::Running if job.is_routine => 1,
+            JobState::Queued if job.is_routine => 2,
+            _ => 0,
+        });
         let failed = (self.jobs.iter()).filter(|job| {
             matches!(job.state, JobState::Retrying | JobState::Failed | JobState::Unknown)
         });

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use kube_tasks_core::schedule::{Decision, Snapshot};
+use kube_tasks_core::schedule::{Decision, ScheduleState, Snapshot};
 use kube_tasks_core::time::after;
 use tokio::sync::watch;
 
@@ -81,7 +81,7 @@ impl Trust {
 
 /// Whether it holds back or skips a tick, or cancels a task. The index may have missed a task's end.
 pub(super) fn needs_a_live_list(decision: &Decision, skipped_before: i64) -> bool {
-    decision.reason == "Overlapping"
+    decision.state == ScheduleState::Overlapping
         || decision.record.skipped != skipped_before
         || !decision.cancel.is_empty()
 }

@@ -83,20 +83,26 @@ impl World {
             }
             let mut pods = candidates(command.only.as_ref().unwrap_or(&wanted));
             if job.scope != Scope::Target {
+                let can_roll = |pod: &str| !command.rolls || self.cluster.can_roll(pod);
+                let behind = wanted.iter().filter(|it| self.cluster.is_behind(it));
                 let needy = command.rolls.then(|| Needy {
                     goal: Goal::Revision(self.revision(number)),
-                    pods: wanted.iter().filter(|it| self.cluster.is_behind(it)).cloned().collect(),
+                    pods: behind.clone().filter(|it| can_roll(it)).cloned().collect(),
                     unfit: Default::default(),
                 });
-                let is_selected = |pod: &str| !command.rolls || self.cluster.can_roll(pod);
-                pods = draft.choose(&mut job, &PodFilter::default(), &pods, needy, is_selected)?;
-                job.narrowed |= command.only.is_some();
+                let count = pods.len();
+                pods.retain(|pod| can_roll(pod.name));
+                if command.rolls && pods.is_empty() && behind.count() > 0 {
+                    return Err(Refusal::of_cluster("no pod can be rolled"));
+                }
+                let is_narrowed = command.only.is_some() || pods.len() < count;
+                pods = draft.choose(&mut job, &PodFilter::default(), &pods, needy)?;
+                job.narrowed |= is_narrowed;
             }
-            let mut order = Vec::from_iter(pods.iter().map(|pod| pod.name.to_owned()));
             if command.descending {
-                order.reverse();
+                pods.reverse();
             }
-            let members = draft.members(&mut job, &pods, &order)?;
+            let members = draft.members(&mut job, &pods)?;
             draft.add(job, members);
         }
         let plan = draft.finish(usize::MAX)?.map(Arc::new);
@@ -117,7 +123,7 @@ impl World {
         };
         let mut names = members(&view);
         names.retain(|name| self.cluster.is_behind(name));
-        let pods = selection::by_pod(&candidates(&names), &names).unwrap();
+        let pods = selection::by_pod(&candidates(&names));
         let outdated = Some(Arc::new(Outdated { revision: self.revision(task), pods }));
         Preflight { outdated, ..Preflight::new(Verdict::Open, self.now) }
     }

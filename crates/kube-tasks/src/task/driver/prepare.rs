@@ -154,18 +154,17 @@ impl Preparer {
         timeout::within(*timeout, command.validate(cx, args)).await.map_err(refusal)?;
         let work = timeout::within(*timeout, command.work(cx, args)).await.map_err(refusal)?;
         let mut job = draft.job(spec, work.plan().map_err(refusal)?)?;
-        let (mut pods, mut names) = (Vec::new(), Vec::new());
+        let mut pods = Vec::new();
         if job.scope != Scope::Target {
             let needy = timeout::within(*timeout, work.needy_pods(&cx.client, cx.attempt_target()));
             let (needy, filter) =
                 (needy.await.map_err(refusal)?, spec.pods.clone().unwrap_or_default());
             let all = candidates(cx, &filter, zones).map_err(refusal)?;
             pods = draft
-                .choose(&mut job, &filter, &all, needy, |_| true)
+                .choose(&mut job, &filter, &all, needy)
                 .map_err(|it| explain(it, cx, zones))?;
-            names.extend(pods.iter().map(|pod| pod.name.to_owned()));
         }
-        let members = draft.members(&mut job, &pods, &names)?;
+        let members = draft.members(&mut job, &pods)?;
         let skipped = &self.brakes.skip;
         panics::catch(|| check_steps(cx, draft, (&job, &work), &members, skipped))
             .map_err(Refusal::of_spec)??;
@@ -228,10 +227,8 @@ pub(super) async fn outdated<T: Task>(
             .is_some_and(|node| nodes.contains(node))
     };
     pods.retain(|pod| needy.contains(pod.name) && (passes(pod) || is_heir(pod)));
-    let failed = |refusal: Refusal| Error::terminal(refusal.message);
-    selection::sort(&mut pods).map_err(failed)?;
-    let names = Vec::from_iter(pods.iter().map(|pod| pod.name.to_owned()));
-    Ok(Outdated { revision, pods: selection::by_pod(&pods, &names).map_err(failed)? })
+    selection::sort(&mut pods).map_err(|refusal| Error::terminal(refusal.message))?;
+    Ok(Outdated { revision, pods: selection::by_pod(&pods) })
 }
 
 async fn zones_of<T: Task>(caller: &Caller<T>, cx: &Context<T>) -> Result<Zones> {
@@ -263,7 +260,7 @@ fn candidates<'a, T: Task>(
 fn explain<T: Task>(refusal: Refusal, cx: &Context<T>, zones: &Zones) -> Refusal {
     if cx.snapshot.members().next().is_none() {
         Refusal { message: format!("{} ({})", refusal.message, cx.snapshot.selector), ..refusal }
-    } else if zones.forbidden && refusal.message.starts_with("pods.zones: the zone") {
+    } else if zones.forbidden && refusal.lacks_zone {
         refusal.context("nodes may not be read")
     } else {
         refusal
