@@ -1,12 +1,12 @@
 //! A bounded record of a task's attempts, and of what people have asked of it.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::ledger::Part;
-use crate::planner::{AttemptEnd, AttemptOutcome};
 use crate::{format, limits};
 
 /// The stored form. Attempts are tuples, since hundreds of them share one annotation.
@@ -60,6 +60,44 @@ pub enum Place {
 impl Place {
     pub fn of(part: Part, position: usize) -> Self {
         if part == Part::Work { Self::Position(position) } else { Self::Hook(part) }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct AttemptEnd {
+    pub command: String,
+    pub job: usize,
+    pub place: Place,
+    pub step: usize,
+    pub number: u32,
+    pub began: Timestamp,
+    pub took: Duration,
+    pub outcome: AttemptOutcome,
+    pub message: String,
+}
+
+/// How one attempt has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub enum AttemptOutcome {
+    /// It worked.
+    Succeeded,
+    /// It did not work.
+    Failed,
+    /// The work did not apply to the pod.
+    Skipped,
+    /// It was turned away before it had any effect.
+    Refused,
+    /// It was not seen to end.
+    Unknown,
+}
+
+impl AttemptOutcome {
+    pub(crate) const ALL: [Self; 5] =
+        [Self::Succeeded, Self::Failed, Self::Skipped, Self::Refused, Self::Unknown];
+
+    pub(crate) fn is_bad(self) -> bool {
+        matches!(self, Self::Failed | Self::Unknown)
     }
 }
 
@@ -221,7 +259,6 @@ impl History {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
 
     use super::*;
 

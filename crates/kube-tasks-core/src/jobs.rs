@@ -17,6 +17,6 @@ pub use diagnosis::{Obstacle, ending, failed_container, is_active, is_working, o
 pub use plan::{JobAction, Plan, plan};
 pub use policy::{JobPolicy, OnChange};
 pub use proof::{Doubt, cause, doubt, has_exited_undisturbed, proven_ending, replacement_policy};
-pub use record::{Ending, JobOutcome, MAX_KEY_BYTES, Record, Run, Stage};
+pub use record::{Ending, Execution, JobOutcome, MAX_KEY_BYTES, Record, Stage};
 pub use snapshot::{Seen, Snapshot, Wanted};
 pub use status::{JobState, JobStatus, statuses};

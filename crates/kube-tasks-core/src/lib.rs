@@ -59,6 +59,8 @@ pub mod view;
 pub mod well_known;
 #[doc(hidden)]
 pub mod workload;
+#[doc(hidden)]
+pub mod workload_id;
 
 mod containers;
 mod progress;
@@ -69,8 +71,9 @@ mod stored_progress;
 mod timeline;
 
 pub use backon;
+pub use history::AttemptOutcome;
 pub use ledger::{Handle, Impact};
-pub use planner::{AttemptOutcome, ErrorKind, Inherited};
+pub use planner::{ErrorKind, Inherited};
 pub use progress::{
     Conclusion, Counts, Phase, PodProgress, PodState, Progress, TaskJobProgress, Wait,
 };

@@ -15,6 +15,7 @@ mod job;
 mod memory;
 mod passing;
 mod prerequisites;
+mod questions;
 mod queue;
 mod run;
 mod scheduling;
@@ -32,7 +33,7 @@ pub use call::{
     AttemptCall, Blame, Call, CallId, Deferral, LivePods, Outdated, Preflight, PreflightCall,
     Proposal, Question, Ranking, Refusal, Reply, Report, Request, Verb, Verdict, Written,
 };
-pub use decision::{AttemptEnd, AttemptOutcome, Decision, Notice, TaskDecision};
+pub use decision::{Decision, Notice, TaskDecision};
 pub use handover::Handover;
 pub use memory::Memory;
 pub use prerequisites::{Directory, Listed, Prerequisites};
@@ -46,8 +47,7 @@ use crate::Recalled;
 use crate::claim::{Fate, Left};
 use crate::ledger::{Cause, Ledger};
 use crate::time::after;
-use queue::QueuedAhead;
-use task::TaskPlanner;
+use task::{QueuedAhead, TaskPlanner};
 
 /// How often a holder of another kind is looked up. No watch tells us that it has vanished.
 const VERIFY_INTERVAL: Duration = Duration::from_secs(30);

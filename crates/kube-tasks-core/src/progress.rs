@@ -1,5 +1,7 @@
 //! A task's state as status shows it.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -7,9 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::history::{Attempt, History, Place};
 use crate::ledger::{End, Ending, JobPlan, Member, Note, Part, Run, Scope, Slot, Stage};
-use crate::planner::Ranking;
 use crate::{AttemptOutcome, HistoryEntry, timeline};
-use crate::{Reason, ValueKey, value_key, view};
+use crate::{Reason, ValueKey, value_key};
 
 /// Where a task is in its life.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -173,7 +174,7 @@ impl<'a> PodProgress<'a> {
         Self {
             name: &member.name,
             zone: &member.group,
-            state: view::pod_state(ending),
+            state: pod_state(ending),
             attempts: 0,
             since: None,
             started: None,
@@ -215,7 +216,8 @@ pub struct Progress<'a> {
     pub(crate) generation: Option<i64>,
     pub(crate) sequence: Option<u64>,
     pub(crate) run: Option<&'a Run>,
-    pub(crate) ranking: Option<&'a Ranking>,
+    /// By position, the pods that the chooser has put off, and why.
+    pub(crate) deferred: Option<&'a BTreeMap<usize, String>>,
     pub(crate) wait: Option<&'a Wait>,
     pub(crate) end: Option<&'a End>,
     pub(crate) halted: bool,
@@ -283,14 +285,14 @@ impl<'a> Progress<'a> {
             command: &job.command,
             on_pods: job.scope != Scope::Target,
             current: index == run.job(),
-            counts: view::job_counts(run, index),
+            counts: job_counts(run, index),
         });
         jobs.collect()
     }
 
     /// The counts over all jobs. `None` whenever [`started`](Self::started) is.
     pub fn counts(&self) -> Option<Counts> {
-        self.run.map(view::total_counts)
+        self.run.map(total_counts)
     }
 
     /// The pods of the current job, in their planned order. There may be thousands. A job on one
@@ -323,7 +325,7 @@ impl<'a> Progress<'a> {
         for &position in &run.owed {
             pods.get_mut(position).into_iter().for_each(|pod| pod.cleanup_owed = true);
         }
-        for (&position, why) in self.ranking.iter().flat_map(|ranking| &ranking.deferred) {
+        for (&position, why) in self.deferred.into_iter().flatten() {
             if let Some(pod) = pods.get_mut(position).filter(|pod| pod.state == PodState::Pending) {
                 (pod.deferred, pod.message) = (true, Some(why.as_str()));
             }
@@ -381,7 +383,7 @@ impl<'a> Progress<'a> {
 }
 
 /// Each pod that a slot covers.
-pub(crate) fn covered(run: &Run) -> impl Iterator<Item = (usize, &Slot)> {
+fn covered(run: &Run) -> impl Iterator<Item = (usize, &Slot)> {
     let current = run.plan.job(run.job()).filter(|_| run.part == Part::Work);
     run.slots.iter().flat_map(move |(&position, slot)| {
         let end = match current {
@@ -391,4 +393,78 @@ pub(crate) fn covered(run: &Run) -> impl Iterator<Item = (usize, &Slot)> {
         };
         (position..end).map(move |position| (position, slot))
     })
+}
+
+/// The progress that a stored ledger shows to a reader other than the engine.
+pub fn stored_progress<'a>(
+    run: Option<&'a Run>,
+    wait: Option<&'a Wait>,
+    end: Option<&'a End>,
+    now: Timestamp,
+) -> Progress<'a> {
+    let sequence = run.map(|_| 0);
+    Progress {
+        now,
+        generation: None,
+        sequence,
+        run,
+        deferred: None,
+        wait,
+        end,
+        halted: false,
+        history: None,
+    }
+}
+
+/// Makes a [`Wait`], which no other crate can.
+pub fn wait(reason: Reason, message: String, since: Timestamp, until: Option<Timestamp>) -> Wait {
+    Wait { reason, message, since, until }
+}
+
+/// The pods of the job at `index` by state.
+pub(crate) fn job_counts(run: &Run, index: usize) -> Counts {
+    let Some((job, roster)) = run.plan.job(index) else { return Counts::default() };
+    let current = index == run.job();
+    let tally = run.finished.get(index).copied().or(current.then(|| run.states.tally()));
+    let tally = tally.unwrap_or_default();
+    let mut counts = Counts {
+        total: u32::try_from(roster.members().len()).unwrap_or(u32::MAX),
+        active: 0,
+        succeeded: tally.succeeded,
+        failed: tally.failed,
+        skipped: tally.skipped,
+        unknown: tally.unknown,
+    };
+    if job.one_pod {
+        (counts.total, counts.skipped) = (1, 0);
+    }
+    for (_, slot) in covered(run).filter(|_| current) {
+        let unknown = matches!(slot.stage, Stage::Unknown { .. });
+        *if unknown { &mut counts.unknown } else { &mut counts.active } += 1;
+    }
+    counts
+}
+
+/// The pods of all jobs by state.
+pub(crate) fn total_counts(run: &Run) -> Counts {
+    let jobs = (0..run.plan.jobs().count()).map(|index| job_counts(run, index));
+    jobs.fold(Counts::default(), |a, b| Counts {
+        total: a.total + b.total,
+        active: a.active + b.active,
+        succeeded: a.succeeded + b.succeeded,
+        failed: a.failed + b.failed,
+        skipped: a.skipped + b.skipped,
+        unknown: a.unknown + b.unknown,
+    })
+}
+
+/// The state of a pod that is not in flight.
+pub fn pod_state(ending: Option<Ending>) -> PodState {
+    match ending {
+        None => PodState::Pending,
+        Some(Ending::Succeeded) => PodState::Succeeded,
+        Some(Ending::Failed) => PodState::Failed,
+        Some(Ending::Skipped) => PodState::Skipped,
+        Some(Ending::Unknown) => PodState::Unknown,
+    }
 }

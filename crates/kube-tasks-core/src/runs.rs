@@ -23,10 +23,10 @@ pub fn as_task(annotations: &BTreeMap<String, String>) -> Value {
 pub fn values(ledger: &str) -> Option<BTreeMap<String, String>> {
     #[derive(Deserialize)]
     struct Ledger {
-        run: Run,
+        run: ValuesOnly,
     }
     #[derive(Deserialize)]
-    struct Run {
+    struct ValuesOnly {
         values: crate::ledger::Values,
     }
     Some(serde_json::from_str::<Ledger>(ledger).ok()?.run.values.task)

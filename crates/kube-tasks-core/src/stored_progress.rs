@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::history::History;
 use crate::ledger::{DecodeError, End, FORMAT, Ledger, Run, Waiting};
-use crate::{Progress, Reason, Wait, annotations, conditions, runs, view};
+use crate::{Progress, Reason, Wait, annotations, conditions, progress, runs};
 
 /// The progress of a task, for a reader other than its controller.
 ///
@@ -93,7 +93,8 @@ impl StoredProgress {
         });
         let (settled, end) = (shown_end.is_some(), stored_end.or(shown_end));
         // A status without conditions leaves only the ledger's word for it.
-        let stored_wait = waiting.map(|it| view::wait(it.reason, String::new(), it.since, None));
+        let stored_wait =
+            waiting.map(|it| progress::wait(it.reason, String::new(), it.since, None));
         let wait =
             shown_wait.or(stored_wait.filter(|_| listed.is_empty())).filter(|_| end.is_none());
         Self(StoredParts { run, wait, end, waiting, settled, sequence, history, flaw })
@@ -106,7 +107,7 @@ impl StoredProgress {
             sequence: *sequence,
             halted: wait.as_ref().is_some_and(distrusts_ledger),
             history: history.as_ref(),
-            ..view::stored_progress(run.as_ref(), wait.as_ref(), end.as_ref(), now)
+            ..progress::stored_progress(run.as_ref(), wait.as_ref(), end.as_ref(), now)
         }
     }
 
@@ -146,7 +147,7 @@ fn shown(status: &Value, listed: &[Condition]) -> (Option<End>, Option<Wait>) {
     });
     let wait = holding("Waiting").and_then(|it| {
         let until = Timestamp::deserialize(&status["waiting"]["until"]).ok();
-        Some(view::wait(reason(it)?, it.message.clone(), it.last_transition_time.0, until))
+        Some(progress::wait(reason(it)?, it.message.clone(), it.last_transition_time.0, until))
     });
     (end, wait)
 }

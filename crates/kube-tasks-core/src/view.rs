@@ -5,11 +5,11 @@
 use jiff::Timestamp;
 
 use crate::history::Place;
-use crate::ledger::{End, Ending, Impact, Part, Plan, Run, Scope, Stage};
+use crate::ledger::{Impact, Part, Plan, Run, Scope, Stage};
 use crate::planner::{Stored, TaskDecision, TaskState};
-use crate::progress::covered;
+pub use crate::progress::{pod_state, stored_progress, wait};
 pub use crate::stored_progress::{StoredParts, end_reason};
-use crate::{AttemptOutcome, Counts, PodState, Progress, Reason, Recalled, StoredProgress, Wait};
+use crate::{AttemptOutcome, Progress, Recalled, StoredProgress};
 
 /// The progress of `task` once `step` is committed.
 pub fn progress<'a>(
@@ -33,33 +33,12 @@ pub fn progress<'a>(
         generation,
         sequence: started.map(|l| l.sequence).max(marked).max(task.memory.high_water()),
         run,
-        ranking: run.and_then(|run| task.memory.ranking(run.job())).map(AsRef::as_ref),
+        deferred: run.and_then(|run| task.memory.ranking(run.job())).map(|it| &it.deferred),
         wait: step.wait.as_ref(),
         end: ledger.and_then(|ledger| ledger.end.as_ref()).or(step.halted_end.as_ref()),
         halted: step.halted,
         history: Some(&task.history)
             .filter(|it| it.is_of(ledger.map_or(&task.id.uid, |it| &it.task))),
-    }
-}
-
-/// The progress that a stored ledger shows to a reader other than the engine.
-pub fn stored_progress<'a>(
-    run: Option<&'a Run>,
-    wait: Option<&'a Wait>,
-    end: Option<&'a End>,
-    now: Timestamp,
-) -> Progress<'a> {
-    let sequence = run.map(|_| 0);
-    Progress {
-        now,
-        generation: None,
-        sequence,
-        run,
-        ranking: None,
-        wait,
-        end,
-        halted: false,
-        history: None,
     }
 }
 
@@ -107,54 +86,3 @@ pub fn followed_pods(run: &Run) -> impl Iterator<Item = &str> {
 }
 
 pub const ATTEMPT_OUTCOMES: [AttemptOutcome; 5] = AttemptOutcome::ALL;
-
-pub fn wait(reason: Reason, message: String, since: Timestamp, until: Option<Timestamp>) -> Wait {
-    Wait { reason, message, since, until }
-}
-
-/// The pods of the job at `index` by state.
-pub fn job_counts(run: &Run, index: usize) -> Counts {
-    let Some((job, roster)) = run.plan.job(index) else { return Counts::default() };
-    let current = index == run.job();
-    let tally = run.finished.get(index).copied().or(current.then(|| run.states.tally()));
-    let tally = tally.unwrap_or_default();
-    let mut counts = Counts {
-        total: u32::try_from(roster.members().len()).unwrap_or(u32::MAX),
-        active: 0,
-        succeeded: tally.succeeded,
-        failed: tally.failed,
-        skipped: tally.skipped,
-        unknown: tally.unknown,
-    };
-    if job.one_pod {
-        (counts.total, counts.skipped) = (1, 0);
-    }
-    for (_, slot) in covered(run).filter(|_| current) {
-        let unknown = matches!(slot.stage, Stage::Unknown { .. });
-        *if unknown { &mut counts.unknown } else { &mut counts.active } += 1;
-    }
-    counts
-}
-
-/// The pods of all jobs by state.
-pub(crate) fn total_counts(run: &Run) -> Counts {
-    let jobs = (0..run.plan.jobs().count()).map(|index| job_counts(run, index));
-    jobs.fold(Counts::default(), |a, b| Counts {
-        total: a.total + b.total,
-        active: a.active + b.active,
-        succeeded: a.succeeded + b.succeeded,
-        failed: a.failed + b.failed,
-        skipped: a.skipped + b.skipped,
-        unknown: a.unknown + b.unknown,
-    })
-}
-
-pub fn pod_state(ending: Option<Ending>) -> PodState {
-    match ending {
-        None => PodState::Pending,
-        Some(Ending::Succeeded) => PodState::Succeeded,
-        Some(Ending::Failed) => PodState::Failed,
-        Some(Ending::Skipped) => PodState::Skipped,
-        Some(Ending::Unknown) => PodState::Unknown,
-    }
-}

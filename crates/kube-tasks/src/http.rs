@@ -32,6 +32,7 @@ mod port;
 mod proxy;
 mod request;
 mod response;
+mod settings;
 #[cfg(test)]
 mod tests;
 mod tls;

@@ -22,9 +22,11 @@ pub(crate) mod environment;
 pub(crate) mod events;
 pub(crate) mod finalizers;
 pub(crate) mod health;
+mod leader_deadline;
 pub(crate) mod lock;
 pub(crate) mod malformed;
 pub(crate) mod metrics;
+mod nonce;
 pub(crate) mod object;
 pub(crate) mod own_writes;
 pub(crate) mod panics;
@@ -41,5 +43,6 @@ pub use election::Election;
 pub use health::{Health, Unhealthy};
 #[cfg(feature = "metrics")]
 pub use metrics::Metrics;
+pub(crate) use nonce::nonce;
 #[cfg(feature = "metrics")]
 pub use prometheus_client;

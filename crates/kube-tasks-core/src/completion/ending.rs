@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::{DELIVERY, State};
 use crate::containers::{culprit, exit_of, has_injected, is_failure, own_exit, restart_policy};
 use crate::format::fit;
-use crate::jobs::proof::{UNSEEN, gave_up, needs_one_pod, stop_message, was_stopped};
+use crate::jobs::proof::{self, UNSEEN, gave_up, needs_one_pod, stop_message, was_stopped};
 use crate::jobs::{Doubt, condition, doubt, is_active};
 use crate::time::after;
 
@@ -41,10 +41,10 @@ pub struct Completion {
 }
 
 impl Completion {
-    /// The reason when the Job's pod went before its end was seen.
-    pub const POD_VANISHED: &str = "PodVanished";
-    /// The reason when the pod exited with 0, but only after it was evicted or deleted.
-    pub const POD_STOPPED: &str = "PodStopped";
+    /// `PodVanished`: the reason when the Job's pod went before its end was seen.
+    pub const POD_VANISHED: &str = proof::POD_VANISHED;
+    /// `PodStopped`: the reason when the pod exited with 0, but only after it was evicted or deleted.
+    pub const POD_STOPPED: &str = proof::POD_STOPPED;
     /// The reason when the Job was deleted before it ended.
     pub const JOB_DELETED: &str = "JobDeleted";
 

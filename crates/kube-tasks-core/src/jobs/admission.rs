@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::record::MAX_BYTES;
-use super::{JobAction, Plan, Record, Run, Snapshot, Stage, Wanted};
+use super::{Execution, JobAction, Plan, Record, Snapshot, Stage, Wanted};
 
 pub(super) fn admit(plan: &mut Plan, snapshot: &Snapshot) {
     if snapshot.gate.is_some() {
@@ -20,7 +20,7 @@ pub(super) fn admit(plan: &mut Plan, snapshot: &Snapshot) {
         running.iter().map(|name| zone_of(name, &plan.record, snapshot)).collect();
     let mut free = policy.max_in_flight.saturating_sub(running.len());
     let kept = plan.record.runs.iter().filter(|run| !snapshot.has_retired(run));
-    let mut room = MAX_BYTES.saturating_sub(kept.map(Run::reserved_bytes).sum());
+    let mut room = MAX_BYTES.saturating_sub(kept.map(Execution::reserved_bytes).sum());
 
     let mut queue: Vec<&Wanted> = snapshot.wanted.iter().collect();
     if policy.one_zone {
@@ -43,8 +43,9 @@ pub(super) fn admit(plan: &mut Plan, snapshot: &Snapshot) {
             Some(run) if snapshot.is_retry_due(run, wanted) => run.attempt.saturating_add(1),
             Some(_) => continue,
         };
-        let run = Run::new(name, key, attempt, zone, Stage::Intended);
-        let needed = run.reserved_bytes().saturating_sub(earlier.map_or(0, Run::reserved_bytes));
+        let run = Execution::new(name, key, attempt, zone, Stage::Intended);
+        let needed =
+            run.reserved_bytes().saturating_sub(earlier.map_or(0, Execution::reserved_bytes));
         let Some(left) = room.checked_sub(needed) else {
             plan.overflow.insert(name.clone());
             continue;

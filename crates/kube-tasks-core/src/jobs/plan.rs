@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::{Ending, JobOutcome, OnChange, Record, Run, Seen, Snapshot, Stage, admission};
+use super::{Ending, Execution, JobOutcome, OnChange, Record, Seen, Snapshot, Stage, admission};
 
 /// The record must be stored before any step is taken.
 #[derive(Clone, Debug, Default)]
@@ -25,7 +25,7 @@ pub enum JobAction {
     /// Applies the mutable fields.
     Update,
     /// Calls the owner's hook.
-    Report(Run),
+    Report(Execution),
     /// Removes our finalizer, sets the TTL, and suspends a Job that has ended.
     Release { ttl: Option<i32> },
     /// Deletes the Job and its pods.
@@ -61,13 +61,13 @@ fn recover(record: &mut Record, snapshot: &Snapshot) {
     for (name, job) in snapshot.jobs.iter().filter(|(_, job)| !job.is_discarded()) {
         if record.find(name, &job.key).is_none_or(|run| run.attempt < job.attempt) {
             let zone = snapshot.wanted(name).map_or("", |wanted| &wanted.zone);
-            record.put(Run::new(name, &job.key, job.attempt, zone, Stage::Started));
+            record.put(Execution::new(name, &job.key, job.attempt, zone, Stage::Started));
         }
     }
 }
 
 /// Moves a run on by what became of its Job, and says whether to keep it.
-fn observe(run: &mut Run, snapshot: &Snapshot) -> bool {
+fn observe(run: &mut Execution, snapshot: &Snapshot) -> bool {
     let lost = |reason, message| Ending::new(JobOutcome::Unknown, reason, message, snapshot.now);
     let end = match (run.stage, snapshot.job_of(run)) {
         (Stage::Ended | Stage::Reported, _) => {

@@ -7,8 +7,10 @@ use k8s_openapi::api::core::v1::{Pod, PodCondition};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::{Ending, JobOutcome, condition, ending, failed_container};
-use crate::completion::Completion;
 use crate::containers::own_exit;
+
+pub(crate) const POD_STOPPED: &str = "PodStopped";
+pub(crate) const POD_VANISHED: &str = "PodVanished";
 
 /// Why a Job that is `Complete` is not known to have done its work.
 #[derive(Clone, Copy, Debug)]
@@ -56,11 +58,9 @@ pub fn proven_ending(
 ) -> Option<Ending> {
     let end = ending(job, now)?;
     let (outcome, reason, message) = match (doubt(job, pods), cause(job, pods)) {
-        (Some(Doubt::Stopped(pod)), _) => {
-            (JobOutcome::Failed, Completion::POD_STOPPED, stop_message(pod))
-        }
+        (Some(Doubt::Stopped(pod)), _) => (JobOutcome::Failed, POD_STOPPED, stop_message(pod)),
         (Some(Doubt::Unseen), _) if expects_pod => {
-            (JobOutcome::Unknown, Completion::POD_VANISHED, UNSEEN.to_owned())
+            (JobOutcome::Unknown, POD_VANISHED, UNSEEN.to_owned())
         }
         (_, Some(cause)) if end.reason == "BackoffLimitExceeded" => {
             (end.outcome, &*end.reason, format!("{}: {cause}", end.message))

@@ -25,7 +25,7 @@ pub struct Record {
     #[serde(default, skip_serializing_if = "is_zero")]
     pub sequence: u64,
     /// One for each name and key, oldest first.
-    pub runs: Vec<Run>,
+    pub runs: Vec<Execution>,
 }
 
 fn is_zero(number: &u64) -> bool {
@@ -33,7 +33,7 @@ fn is_zero(number: &u64) -> bool {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Run {
+pub struct Execution {
     pub name: String,
     pub key: String,
     /// Counts from 1.
@@ -91,7 +91,7 @@ impl Ending {
     }
 }
 
-impl Run {
+impl Execution {
     pub(super) fn new(name: &str, key: &str, attempt: u32, zone: &str, stage: Stage) -> Self {
         Self { name: name.into(), key: key.into(), attempt, zone: zone.into(), stage, end: None }
     }
@@ -135,12 +135,12 @@ impl Record {
         Some(Self { runs: newest.runs, sequence: newest.sequence, ..self })
     }
 
-    pub fn find(&self, name: &str, key: &str) -> Option<&Run> {
+    pub fn find(&self, name: &str, key: &str) -> Option<&Execution> {
         self.runs.iter().find(|run| run.name == name && run.key == key)
     }
 
     /// Replaces the run of the same name and key.
-    pub(super) fn put(&mut self, new: Run) {
+    pub(super) fn put(&mut self, new: Execution) {
         match self.runs.iter_mut().find(|run| run.name == new.name && run.key == new.key) {
             Some(run) => *run = new,
             None => self.runs.push(new),
@@ -148,8 +148,8 @@ impl Record {
     }
 
     /// Forgets the oldest retired runs beyond `remember` or the size limit, then messages.
-    pub(super) fn trim(&mut self, remember: usize, is_retired: impl Fn(&Run) -> bool) {
-        let mut bytes: usize = self.runs.iter().map(Run::reserved_bytes).sum();
+    pub(super) fn trim(&mut self, remember: usize, is_retired: impl Fn(&Execution) -> bool) {
+        let mut bytes: usize = self.runs.iter().map(Execution::reserved_bytes).sum();
         let mut retired = self.runs.iter().filter(|run| is_retired(run)).count();
         self.runs.retain(|run| {
             let forget = (retired > remember || bytes > MAX_BYTES) && is_retired(run);

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Ending, Holdup, JobPolicy, Obstacle, Run, Stage};
+use super::{Ending, Execution, Holdup, JobPolicy, Obstacle, Stage};
 
 /// How long an injected sidecar may take to end by itself.
 const SIDECAR_GRACE: Duration = Duration::from_secs(30);
@@ -95,22 +95,22 @@ impl Snapshot {
         self.undecided.as_ref().is_none_or(|names| names.contains(name))
     }
 
-    pub(super) fn job_of(&self, run: &Run) -> Option<&Seen> {
+    pub(super) fn job_of(&self, run: &Execution) -> Option<&Seen> {
         self.jobs.get(&run.name).filter(|job| run.is_of(job))
     }
 
-    pub(super) fn wants(&self, run: &Run) -> bool {
+    pub(super) fn wants(&self, run: &Execution) -> bool {
         self.is_undecided(&run.name) || self.wanted(&run.name).is_some_and(|w| w.key == run.key)
     }
 
     /// Whether the run is kept only to be remembered.
-    pub(super) fn has_retired(&self, run: &Run) -> bool {
+    pub(super) fn has_retired(&self, run: &Execution) -> bool {
         run.stage == Stage::Reported
             && !self.wants(run)
             && self.job_of(run).is_none_or(Seen::is_discarded)
     }
 
-    pub(super) fn is_retry_due(&self, run: &Run, wanted: &Wanted) -> bool {
+    pub(super) fn is_retry_due(&self, run: &Execution, wanted: &Wanted) -> bool {
         run.retry_at(wanted, &self.policy).is_some_and(|at| at <= self.now)
     }
 }

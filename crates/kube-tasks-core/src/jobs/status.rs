@@ -1,6 +1,6 @@
 //! Says where each Job stands, and why.
 
-use super::{JobOutcome, OnChange, Plan, Run, Snapshot, Stage, Wanted};
+use super::{Execution, JobOutcome, OnChange, Plan, Snapshot, Stage, Wanted};
 use crate::format;
 
 /// Where a Job stands.
@@ -75,7 +75,11 @@ pub fn statuses(plan: &Plan, snapshot: &Snapshot) -> Vec<JobStatus> {
     desired.chain(others).collect()
 }
 
-fn describe<'a>(wanted: &Wanted, run: Option<&'a Run>, snapshot: &'a Snapshot) -> Standing<'a> {
+fn describe<'a>(
+    wanted: &Wanted,
+    run: Option<&'a Execution>,
+    snapshot: &'a Snapshot,
+) -> Standing<'a> {
     if let Some((run, end)) = run.and_then(|run| Some((run, run.end.as_ref()?))) {
         let message = end.message.clone();
         return match (end.outcome, run.retry_at(wanted, &snapshot.policy)) {

@@ -21,7 +21,7 @@ fn job(end: Option<JobOutcome>) -> Seen {
 }
 
 fn record(stage: Stage, end: Option<JobOutcome>) -> Record {
-    let run = Run { end: job(end).end, ..Run::new("a", "1", 1, "", stage) };
+    let run = Execution { end: job(end).end, ..Execution::new("a", "1", 1, "", stage) };
     Record { runs: vec![run], ..Record::default() }
 }
 

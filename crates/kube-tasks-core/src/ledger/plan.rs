@@ -7,7 +7,7 @@ use serde_with::skip_serializing_none;
 
 use super::{Ending, Lifetime, Roster, ValuePlan, is_default, roster};
 use crate::spec::Invalid;
-use crate::workload::WorkloadId;
+use crate::workload_id::WorkloadId;
 use crate::{RetryPolicy, limits};
 
 /// Room for the ledger's own fields, a stop and an end.

@@ -82,6 +82,12 @@ pub struct Soak {
     pub health: Option<u32>,
 }
 
+impl Soak {
+    pub(crate) fn uid_end(uid: &str) -> &str {
+        uid.get(uid.len().saturating_sub(8)..).unwrap_or(uid)
+    }
+}
+
 /// The parts of a job, in order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Part {

@@ -9,9 +9,10 @@ use std::time::Duration;
 use super::call::{Blame, Proposal, Reply, Request};
 use super::decision::Notice;
 use super::memory::{Backoff, Preparation};
+use super::prerequisites::{Prerequisites, TaskEnd};
+use super::queue;
 use super::snapshot::{TargetState, TargetView};
 use super::task::TaskPlanner;
-use super::{prerequisites, queue};
 use crate::ledger::{End, Ledger, Run};
 use crate::time::after;
 use crate::{Reason, format};
@@ -21,7 +22,7 @@ const PLAN_LIFETIME: Duration = Duration::from_mins(1);
 const NEEDLESS: &str = "no pod needs the work";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Place {
+enum Turn {
     /// Nothing keeps it from starting.
     First,
     /// It starts if it is a repair, since the holders wait for one.
@@ -78,8 +79,8 @@ fn try_admit(task: &mut TaskPlanner<'_, '_>, ledger: &mut Ledger) -> Result<Opti
         return Err(task.end(Reason::InvalidSpec, &invalid.to_string()));
     }
     if task.policy.dry_run {
-        let Some(target) = await_target(task, Place::First)? else { return Ok(None) };
-        let proposal = prepare(task, target, Place::First)?;
+        let Some(target) = await_target(task, Turn::First)? else { return Ok(None) };
+        let proposal = prepare(task, target, Turn::First)?;
         let needless = task.memory.preparation.needless;
         return if needless { Err(task.end(Reason::DryRun, NEEDLESS)) } else { Ok(proposal) };
     }
@@ -89,29 +90,29 @@ fn try_admit(task: &mut TaskPlanner<'_, '_>, ledger: &mut Ledger) -> Result<Opti
         let message = format!("starts no earlier than {}", format::time(start));
         task.show_wait(Reason::Scheduled, &message, early);
     }
-    let awaited = prerequisites::pending(task, ledger)?;
+    let awaited = pending_prerequisites(task, ledger)?;
     if let Some(tasks) = &awaited {
         task.show_wait(Reason::AwaitingTasks, &format!("waiting for {tasks} to succeed"), None);
     }
     task.in_line = task.obey_brakes().is_ok() && early.is_none() && awaited.is_none();
     let blocker = queue::blocker(task);
-    let place = match blocker {
-        _ if !task.in_line => Place::Aside,
-        Some(_) if queue::may_be_passed(task) => Place::Passing,
-        Some(_) => Place::Queued,
-        None => Place::First,
+    let turn = match blocker {
+        _ if !task.in_line => Turn::Aside,
+        Some(_) if queue::may_be_passed(task) => Turn::Passing,
+        Some(_) => Turn::Queued,
+        None => Turn::First,
     };
-    let Some(target) = await_target(task, place)? else { return Ok(None) };
+    let Some(target) = await_target(task, turn)? else { return Ok(None) };
     if let Some(blocker) = &blocker {
         task.show_wait(Reason::Queued, &format!("waiting for {blocker}"), None);
     }
-    let proposal = prepare(task, target, place)?;
+    let proposal = prepare(task, target, turn)?;
     // It may have something to do by the time that it starts. A run would then have another key.
-    let is_due = place == Place::First || (state.is_run && early.is_none() && awaited.is_none());
+    let is_due = turn == Turn::First || (state.is_run && early.is_none() && awaited.is_none());
     if task.memory.preparation.needless && is_due {
         return Err(task.end(Reason::Succeeded, NEEDLESS));
     }
-    if place == Place::First || proposal.is_some() {
+    if turn == Turn::First || proposal.is_some() {
         task.keep_place();
     }
     let Some(proposal) = proposal else { return Ok(None) };
@@ -128,12 +129,12 @@ fn try_admit(task: &mut TaskPlanner<'_, '_>, ledger: &mut Ledger) -> Result<Opti
 
 fn await_target<'a>(
     task: &mut TaskPlanner<'_, 'a>,
-    place: Place,
+    turn: Turn,
 ) -> Result<Option<&'a TargetView>, End> {
     match task.snapshot.target {
         TargetState::Present(target) => return Ok(Some(target)),
         TargetState::Loading => task.waits.keep_last(),
-        _ if place == Place::Aside => {}
+        _ if turn == Turn::Aside => {}
         TargetState::Unreadable(error) => wait_or_end(task, Reason::ApiError, error)?,
         TargetState::Missing => {
             let message = format!("{} does not exist", task.snapshot.target_name);
@@ -159,9 +160,9 @@ fn wait_or_end(task: &mut TaskPlanner<'_, '_>, reason: Reason, message: &str) ->
 fn prepare(
     task: &mut TaskPlanner<'_, '_>,
     target: &TargetView,
-    place: Place,
+    turn: Turn,
 ) -> Result<Option<Proposal>, End> {
-    let (mut state, first) = (std::mem::take(&mut task.memory.preparation), place == Place::First);
+    let (mut state, first) = (std::mem::take(&mut task.memory.preparation), turn == Turn::First);
     state.needless = false;
     let basis = (task.state.revision, target.uid.clone());
     if state.basis != basis {
@@ -205,7 +206,7 @@ fn prepare(
     if let Some(why) = state.misfit.as_ref().filter(|_| !first) {
         task.waits.append(&format!("it will fail if this is still so at its turn: {why}"));
     }
-    let may_start = first || (place == Place::Passing && !state.is_routine);
+    let may_start = first || (turn == Turn::Passing && !state.is_routine);
     state.proposal = state.proposal.filter(|(proposal, made)| {
         may_start && (first || proposal.plan.repairs()) && task.now < after(*made, PLAN_LIFETIME)
     });
@@ -228,4 +229,35 @@ fn prepare(
     }
     task.memory.preparation = state;
     Ok(proposal)
+}
+
+/// What the task still waits for, in words. The ledger remembers those that have succeeded.
+fn pending_prerequisites(
+    task: &TaskPlanner<'_, '_>,
+    ledger: &mut Ledger,
+) -> Result<Option<String>, End> {
+    // The task that it runs again has had them, and they may be deleted by now.
+    if task.state.brakes.rerun.is_some() {
+        return Ok(None);
+    }
+    let Prerequisites { known, cycle } = &task.state.prerequisites;
+    if let Some(cycle) = cycle {
+        let message = format!("after: these tasks wait for each other: {}", cycle.join(" -> "));
+        return Err(task.end(Reason::InvalidSpec, &message));
+    }
+    let failed = |why: String| Err(task.end(Reason::PrerequisiteFailed, &why));
+    let mut pending = Vec::new();
+    for name in &task.policy.after {
+        match known.get(name) {
+            _ if ledger.succeeded_before.contains(name) => {}
+            Some(Some(TaskEnd::Succeeded)) => _ = ledger.succeeded_before.insert(name.clone()),
+            Some(Some(TaskEnd::Failed)) => return failed(format!("task {name} did not succeed")),
+            Some(Some(TaskEnd::DryRun)) => {
+                return failed(format!("task {name} was only a dry run"));
+            }
+            Some(None) => pending.push(name.clone()),
+            None => pending.push(format!("{name} (which does not exist)")),
+        }
+    }
+    Ok((!pending.is_empty()).then(|| format::list(pending)))
 }

@@ -5,6 +5,7 @@ mod cleanup;
 mod errors;
 mod polling;
 mod state;
+mod trace;
 
 use std::sync::Arc;
 
@@ -13,16 +14,17 @@ use jiff::Timestamp;
 pub use self::errors::{ErrorKind, Failure};
 use self::state::{Context, Loss};
 pub(super) use self::state::{SKIPPED, Signal};
+use self::trace::Trace;
 use super::call::{AttemptCall, FRESH, Reply, Report, Request, Verb};
-use super::decision::{AttemptEnd, AttemptOutcome, Notice};
+use super::decision::Notice;
 use super::job::JobPlanner;
 use super::memory::Contact;
-use super::service::{self, Trace};
-use super::succession;
+use super::{service, succession};
 use crate::annotations::RESOLVE;
+use crate::history::{AttemptEnd, AttemptOutcome};
 use crate::ledger::{Ending, Impact, Part, Scope, Slot, Stage};
 use crate::time::{after, between};
-use crate::{Reason, format, limits, view};
+use crate::{Reason, format, limits, progress};
 
 fn context<'c, 't: 'c, 'r: 'c>(
     job: &JobPlanner<'t, 'r, '_>,
@@ -159,7 +161,7 @@ fn call(job: &mut JobPlanner<'_, '_, '_>, position: usize, verb: Verb, contact: 
         began: began(job, position, deadline),
         deadline,
         handle: handle.cloned(),
-        counts: view::job_counts(job.run, index),
+        counts: progress::job_counts(job.run, index),
         values: job.run.values.clone(),
         work_end: slot.work_end.clone(),
     };

@@ -1,5 +1,3 @@
-use std::time::Duration;
-
 use jiff::Timestamp;
 
 use super::call::Call;
@@ -7,7 +5,7 @@ use super::memory::Memory;
 use crate::Wait;
 use crate::claim::{Claims, TaskId};
 pub use crate::event::Notice;
-use crate::history::Place;
+use crate::history::AttemptEnd;
 use crate::ledger::{End, Ledger};
 
 /// What should happen next on one target.
@@ -52,43 +50,5 @@ pub struct TaskDecision {
 impl TaskDecision {
     pub fn starts_work(&self) -> bool {
         self.calls.iter().any(|call| call.request.starts())
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct AttemptEnd {
-    pub command: String,
-    pub job: usize,
-    pub place: Place,
-    pub step: usize,
-    pub number: u32,
-    pub began: Timestamp,
-    pub took: Duration,
-    pub outcome: AttemptOutcome,
-    pub message: String,
-}
-
-/// How one attempt has ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
-#[non_exhaustive]
-pub enum AttemptOutcome {
-    /// It worked.
-    Succeeded,
-    /// It did not work.
-    Failed,
-    /// The work did not apply to the pod.
-    Skipped,
-    /// It was turned away before it had any effect.
-    Refused,
-    /// It was not seen to end.
-    Unknown,
-}
-
-impl AttemptOutcome {
-    pub(crate) const ALL: [Self; 5] =
-        [Self::Succeeded, Self::Failed, Self::Skipped, Self::Refused, Self::Unknown];
-
-    pub(crate) fn is_bad(self) -> bool {
-        matches!(self, Self::Failed | Self::Unknown)
     }
 }

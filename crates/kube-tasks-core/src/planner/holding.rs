@@ -8,8 +8,6 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::job::JobPlanner;
-use super::scheduling::budget::max_unavailable;
-use super::service;
 use super::snapshot::TaskState;
 use super::waiting::Proceed;
 use crate::claim::{Fate, Left};
@@ -61,7 +59,7 @@ pub(super) fn declare(job: &mut JobPlanner<'_, '_, '_>) {
     let mut pods = job.task.reserved.clone();
     pods.extend(out.map(|name| (name.to_owned(), home(job, name))));
     let shares = job.plan.is_disruptive() && !job.run.plan.exclusive;
-    let limit = shares.then(|| max_unavailable(job));
+    let limit = shares.then(|| job.max_unavailable());
     if let Some(hold) = &mut job.task.hold {
         (hold.pods, hold.max_unavailable) = (pods, limit);
     }
@@ -137,7 +135,7 @@ fn end_of(job: &JobPlanner<'_, '_, '_>, left: &Left) -> Option<Timestamp> {
     // Work on the whole target names no pod, and the budget has those that are really down.
     let pod = pods.by_name.get(&left.pod);
     let available =
-        pod.map_or(Some(left.since), |pod| pod.available_at.and(service::seen_ready_at(job, pod)))?;
+        pod.map_or(Some(left.since), |pod| pod.available_at.and(job.seen_ready_at(pod)))?;
     let by_probe = pod.map(|it| it.probe).unwrap_or_default().lag;
     let settle = left.settle_ms.map_or(by_probe, Duration::from_millis);
     Some(after(available.max(left.since), settle))
@@ -159,7 +157,7 @@ fn succeeded_at(job: &JobPlanner<'_, '_, '_>, pods: &Pods, left: &Left) -> Optio
     } else if Some(members().count()) < size {
         return None;
     }
-    let later = |last: Timestamp, pod| Some(last.max(service::seen_ready_at(job, pod)?));
+    let later = |last: Timestamp, pod| Some(last.max(job.seen_ready_at(pod)?));
     Some(after(members().try_fold(left.since, later)?, settle))
 }
 

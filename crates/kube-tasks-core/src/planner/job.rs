@@ -9,12 +9,11 @@ use jiff::Timestamp;
 use super::call::LivePods;
 use super::decision::Notice;
 use super::memory::{Lane, Queue};
-use super::scheduling::canary;
 use super::snapshot::TargetState;
 use super::task::TaskPlanner;
 use crate::history::Place;
 use crate::ledger::{
-    Ending, Impact, JobPlan, Lifetime, Note, Part, Roster, Run, Scope, Slot, Stop,
+    Ending, Impact, JobPlan, Lifetime, Note, Part, Roster, Run, Scope, Slot, Soak, Stop,
 };
 use crate::pods::{PodView, Pods};
 use crate::time::{after, between};
@@ -125,6 +124,36 @@ impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
         let limits = [self.plan.max_in_flight, canaries, serial].into_iter().flatten();
         let wanted = policy.max_in_flight.of(self.roster.members().len());
         limits.fold(wanted.min(self.run.plan.slots), usize::min)
+    }
+
+    /// The task's own `maxUnavailable`, in pods.
+    pub fn max_unavailable(&self) -> usize {
+        self.task.policy.max_unavailable.of(self.pods.map_or(0, Pods::size))
+    }
+
+    /// How many more pods may start beside those that have `taken` room.
+    pub fn room(&self, taken: usize) -> usize {
+        self.limit(self.run.states.tally().succeeded as usize).saturating_sub(taken)
+    }
+
+    /// Whether the zone policy lets the pods at these positions be in flight together.
+    pub fn may_overlap(&self, one: usize, other: usize) -> bool {
+        !self.task.policy.one_zone || self.group(one) == self.group(other)
+    }
+
+    /// How long the task or its work says that a pod has to settle, in place of the pod's probe.
+    pub fn stated_settle(&self) -> Option<Duration> {
+        self.task.policy.settle.or(self.plan.settle_ms.map(Duration::from_millis))
+    }
+
+    /// Since when the pod is sure to have been Ready. For the time before this process looked, there is
+    /// only the word of its node, whose clock may be behind.
+    pub fn seen_ready_at(&self, pod: &PodView) -> Option<Timestamp> {
+        Some(pod.ready_at?.max(self.task.memory.first_round.unwrap_or(self.task.now)))
+    }
+
+    pub fn is_gated(&self) -> bool {
+        self.task.memory.preflight.ungated != Some(self.run.job())
     }
 
     /// The positions of the slots that pass `filter`.
@@ -401,7 +430,7 @@ impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
             self.lose(position);
         }
         if let Some(slot) = slot.as_ref().filter(|_| ending == Ending::Succeeded) {
-            canary::enlist(self, position, slot);
+            self.enlist_canary(position, slot);
         }
         self.run.last_end = slot.as_ref().map(|_| self.task.now).or(self.run.last_end);
         let Some(text) = note.map(|note| format::fit(&note, limits::NOTE_BYTES)) else { return };
@@ -421,6 +450,22 @@ impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
         let event = event(format!("Pod{ending:?}"), note.describe(self.plan, subject));
         self.task.decision.notices.push(event.about(subject));
         self.run.notes.push(note);
+    }
+
+    /// Notes which pod has had the work that has just succeeded at `position`, if it is a canary.
+    fn enlist_canary(&mut self, position: usize, slot: &Slot) {
+        let Some(pods) = self.pods else { return };
+        let successor = slot.lineage.as_ref().and_then(|lineage| lineage.successor.as_deref());
+        let name = successor.unwrap_or(self.pod(position));
+        let is_canary = self.task.policy.canary_pods > 0
+            && !self.run.soaked
+            && self.plan.scope == Scope::Pod
+            && self.run.soak.canaries.len() < limits::CANARIES
+            && pods.shrunk_set(name).is_none();
+        let current = pods.uid(name).filter(|_| slot.disruption.is_some());
+        if let Some(uid) = current.or(slot.pod_uid.as_deref()).filter(|_| is_canary) {
+            self.run.soak.canaries.insert(position, Soak::uid_end(uid).to_owned());
+        }
     }
 
     fn finish_hook(&mut self, ending: Ending, why: &str) {

@@ -2,13 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::task::TaskPlanner;
-use crate::ledger::{End, Ledger};
+use crate::ledger::Ledger;
 use crate::spec::Rules;
-use crate::{Reason, Recalled, format};
+use crate::{Reason, Recalled};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum TaskEnd {
+pub(super) enum TaskEnd {
     Succeeded,
     /// It failed or was cancelled.
     Failed,
@@ -50,9 +49,9 @@ impl Listed<'_> {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Prerequisites {
     /// Those that exist, each with its end if it has one.
-    known: BTreeMap<String, Option<TaskEnd>>,
+    pub(super) known: BTreeMap<String, Option<TaskEnd>>,
     /// The names along a chain of waits that leads back to the task.
-    cycle: Option<Vec<String>>,
+    pub(super) cycle: Option<Vec<String>>,
 }
 
 /// All tasks of one kind, by namespace and name.
@@ -141,35 +140,4 @@ impl Directory {
         }
         Prerequisites { known: known.collect(), cycle }
     }
-}
-
-/// What the task still waits for, in words. The ledger remembers those that have succeeded.
-pub(super) fn pending(
-    task: &TaskPlanner<'_, '_>,
-    ledger: &mut Ledger,
-) -> Result<Option<String>, End> {
-    // The task that it runs again has had them, and they may be deleted by now.
-    if task.state.brakes.rerun.is_some() {
-        return Ok(None);
-    }
-    let Prerequisites { known, cycle } = &task.state.prerequisites;
-    if let Some(cycle) = cycle {
-        let message = format!("after: these tasks wait for each other: {}", cycle.join(" -> "));
-        return Err(task.end(Reason::InvalidSpec, &message));
-    }
-    let failed = |why: String| Err(task.end(Reason::PrerequisiteFailed, &why));
-    let mut pending = Vec::new();
-    for name in &task.policy.after {
-        match known.get(name) {
-            _ if ledger.succeeded_before.contains(name) => {}
-            Some(Some(TaskEnd::Succeeded)) => _ = ledger.succeeded_before.insert(name.clone()),
-            Some(Some(TaskEnd::Failed)) => return failed(format!("task {name} did not succeed")),
-            Some(Some(TaskEnd::DryRun)) => {
-                return failed(format!("task {name} was only a dry run"));
-            }
-            Some(None) => pending.push(name.clone()),
-            None => pending.push(format!("{name} (which does not exist)")),
-        }
-    }
-    Ok((!pending.is_empty()).then(|| format::list(pending)))
 }

@@ -11,13 +11,6 @@ const HANDOVER: Duration = Duration::from_secs(5);
 /// How far down the line the holder is named. Each change of it rewrites the status of these tasks.
 const NEAR: usize = 5;
 
-/// A task that is further ahead in line, whether it runs or waits.
-pub(super) struct QueuedAhead<'a> {
-    pub name: &'a str,
-    pub uid: &'a str,
-    pub exclusive: bool,
-}
-
 /// The UID of the run that has ended, and keeps its place for this one.
 fn predecessor<'a>(task: &TaskPlanner<'_, 'a>) -> Option<&'a str> {
     let (name, own) = (&task.state.predecessor()?.name, &task.state.id);

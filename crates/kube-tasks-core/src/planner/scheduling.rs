@@ -3,9 +3,9 @@
 mod approval;
 mod binding;
 pub(super) mod budget;
-pub(super) mod canary;
+mod canary;
 mod order;
-pub(super) mod preflight;
+mod preflight;
 pub(super) mod presence;
 
 use self::order::Order;
@@ -203,10 +203,7 @@ impl Scheduler<'_, '_, '_, '_> {
     }
 
     fn fits(&self, position: usize, taken: &[usize]) -> bool {
-        let job = &*self.job;
-        let same_zone = |&at: &usize| job.group(at) == job.group(position);
-        taken.len() < job.limit(job.run.states.tally().succeeded as usize)
-            && (!job.task.policy.one_zone || taken.iter().all(same_zone))
+        self.job.room(taken.len()) > 0 && taken.iter().all(|&at| self.job.may_overlap(at, position))
     }
 
     /// The slots that a broken pod waits for. A try whose end was not seen counts until its repeat has
@@ -314,7 +311,7 @@ impl Scheduler<'_, '_, '_, '_> {
         {
             self.checks.clear(self.job, position)?;
             passing::resume(self.job)?;
-            self.job.run.gated = self.job.plan.is_disruptive() && preflight::is_gated(self.job);
+            self.job.run.gated = self.job.plan.is_disruptive() && self.job.is_gated();
             attempt::start(self.job, position, self.checks.oldest());
         }
         Ok(())

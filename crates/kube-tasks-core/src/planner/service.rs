@@ -5,32 +5,16 @@
 
 mod gate;
 mod settling;
-mod trace;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::time::Duration;
-
-use jiff::Timestamp;
 
 pub(super) use self::gate::{ask_gate, await_last_gate, forgo_gate, gate_has_opened};
 pub(super) use self::settling::settle;
-pub(super) use self::trace::Trace;
 use super::decision::Notice;
 use super::job::JobPlanner;
 use crate::ledger::{Cause, Ending, Outage, Stage, WorkEnd};
 use crate::pods::PodView;
 use crate::{Reason, format, limits};
-
-/// How long the task or its work says that a pod has to settle, in place of the pod's probe.
-pub(super) fn stated_settle(job: &JobPlanner<'_, '_, '_>) -> Option<Duration> {
-    job.task.policy.settle.or(job.plan.settle_ms.map(Duration::from_millis))
-}
-
-/// Since when the pod is sure to have been Ready. For the time before this process looked, there is
-/// only the word of its node, whose clock may be behind.
-pub(super) fn seen_ready_at(job: &JobPlanner<'_, '_, '_>, pod: &PodView) -> Option<Timestamp> {
-    Some(pod.ready_at?.max(job.task.memory.first_round.unwrap_or(job.task.now)))
-}
 
 /// A digest that changes if any of the pods falters or is replaced. If an upgrade changes the hash,
 /// that only restarts a wait.

@@ -5,8 +5,6 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::job::JobPlanner;
-use super::scheduling::budget::max_unavailable;
-use super::service;
 use crate::format;
 use crate::ledger::{Impact, Lineage, Slot};
 use crate::pods::{PodView, Pods, Standing};
@@ -87,7 +85,7 @@ fn still_needed(
     let older = pods.family(name)?.members().filter(|(_, pod)| pod.created < Some(lineage.newest));
     let down: Vec<_> = older.filter(|(_, pod)| !pod.is_available(job.task.now)).collect();
     let names = format::list(down.iter().map(|(name, _)| *name));
-    (down.len() >= max_unavailable(job)).then(|| format!("it is needed while down are {names}"))
+    (down.len() >= job.max_unavailable()).then(|| format!("it is needed while down are {names}"))
 }
 
 pub(super) fn heir(
@@ -104,8 +102,8 @@ pub(super) fn heir(
 
 fn settled_at(job: &JobPlanner<'_, '_, '_>, pods: &Pods, name: &str) -> Option<Timestamp> {
     let pod = pods.by_name.get(name)?;
-    let time: Duration = service::stated_settle(job).unwrap_or(pod.probe.after_start());
-    Some(after(service::seen_ready_at(job, pod)?, time))
+    let time: Duration = job.stated_settle().unwrap_or(pod.probe.after_start());
+    Some(after(job.seen_ready_at(pod)?, time))
 }
 
 /// When the successor at `position` may change by the passing of time alone.

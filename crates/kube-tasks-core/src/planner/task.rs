@@ -8,7 +8,6 @@ use jiff::Timestamp;
 use super::call::{Call, CallId, Request, Verb};
 use super::decision::{Notice, TaskDecision};
 use super::memory::{Lane, Memory};
-use super::queue::QueuedAhead;
 use super::snapshot::{Snapshot, TargetState, TargetView, TaskState};
 use super::waiting::{Held, Proceed, Waits};
 use crate::claim::{Claims, Hold};
@@ -50,6 +49,13 @@ pub(super) struct TaskPlanner<'r, 'a> {
     /// the checks pass again, such an intent serves without another write.
     pub unused_intents: BTreeMap<usize, Timestamp>,
     wake: Option<Timestamp>,
+}
+
+/// A task that is further ahead in line, whether it runs or waits.
+pub(super) struct QueuedAhead<'a> {
+    pub name: &'a str,
+    pub uid: &'a str,
+    pub exclusive: bool,
 }
 
 pub(super) struct Planned<'a> {

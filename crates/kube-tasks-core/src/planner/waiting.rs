@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::decision::Notice;
 use crate::ledger::Waiting;
-use crate::{Reason, Wait, format, limits, view};
+use crate::{Reason, Wait, format, limits, progress};
 
 /// The task cannot go on for now. It shows a wait, or an answer is on its way.
 pub(super) struct Held;
@@ -32,7 +32,7 @@ impl Waits {
         if self.shown.as_ref().is_none_or(|wait| urgency(reason) > urgency(wait.reason)) {
             let message = format::fit(message, limits::MESSAGE_BYTES);
             let until = until.filter(|&until| until < Timestamp::MAX);
-            self.shown = Some(view::wait(reason, message, self.since(reason), until));
+            self.shown = Some(progress::wait(reason, message, self.since(reason), until));
         }
     }
 
@@ -74,7 +74,7 @@ impl Waits {
     /// The last round's wait, if nothing has replaced it and it is to stand.
     pub fn carried_over(&self) -> Option<Wait> {
         let recalled =
-            |it: Waiting| view::wait(it.reason, "being checked again".into(), it.since, None);
+            |it: Waiting| progress::wait(it.reason, "being checked again".into(), it.since, None);
         self.last.clone().or(self.stored.map(recalled)).filter(|_| self.keeps_last)
     }
 

@@ -141,7 +141,10 @@ fn forbid_holds_the_latest_tick_until_the_task_ends() {
     let mut world = World::new("01-01T00:00", json!({"schedule": "@hourly"}));
     world.jump_to("01-01T01:00");
     let waiting = world.jump_to("01-01T02:00");
-    assert_eq!((waiting.reason, waiting.wake), ("Overlapping", Some(at("01-01T02:01"))));
+    assert_eq!(
+        (waiting.state, waiting.wake),
+        (ScheduleState::Overlapping, Some(at("01-01T02:01")))
+    );
     world.jump_to("01-01T03:30");
     let report = "skipped 1 tick up to 2026-01-01T02:00:00Z: 01-01T01:00 has not ended";
     assert_eq!((world.created.len(), &world.notices[..]), (1, &[report.to_owned()][..]));

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::Pod;
 use super::direct::Direct;
 use super::headers::Headers;
 use super::proxy::Proxy;
-use super::request::{DEFAULT_MAX_RESPONSE_BYTES, DEFAULT_TIMEOUT};
+use super::settings::{DEFAULT_MAX_RESPONSE_BYTES, DEFAULT_TIMEOUT, Route, Settings};
 use super::{Error, Port, Request, Tls};
 
 /// An HTTP client for any number of pods. Clones are cheap, and share their connections.
@@ -15,19 +15,6 @@ use super::{Error, Port, Request, Tls};
 /// The [module](super) has an example.
 #[derive(Clone)]
 pub struct PodHttp(pub(super) Arc<Settings>);
-
-pub(super) struct Settings {
-    pub(super) route: Route,
-    pub(super) port: Port,
-    pub(super) timeout: Duration,
-    pub(super) max_response_bytes: usize,
-    pub(super) headers: Headers,
-}
-
-pub(super) enum Route {
-    Direct(Direct),
-    Proxy(Proxy),
-}
 
 impl PodHttp {
     /// Plain HTTP to this port of each pod, by its number or its name.

@@ -6,15 +6,12 @@ use k8s_openapi::api::core::v1::Pod;
 use kube_tasks_core::text::cut;
 use serde::Serialize;
 
-use super::client::{Route, Settings};
 use super::direct::pod_address;
 use super::headers::Headers;
 use super::response::Listener;
+use super::settings::{DEFAULT_MAX_RESPONSE_BYTES, DEFAULT_TIMEOUT, Route, Settings};
 use super::url::{self, Origin, PathAndQuery};
 use super::{Error, Port, Response, UrlHttp};
-
-pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
-pub(super) const DEFAULT_MAX_RESPONSE_BYTES: usize = 1024 * 1024;
 
 /// One request to one pod or URL. An unusable part is reported by [`send`](Self::send).
 ///

@@ -4,7 +4,7 @@ use k8s_openapi::api::batch::v1::{Job, JobSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::ResourceExt;
 use kube::api::ObjectMeta;
-use kube_tasks_core::jobs::{MAX_KEY_BYTES, Run, Wanted, replacement_policy};
+use kube_tasks_core::jobs::{Execution, MAX_KEY_BYTES, Wanted, replacement_policy};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -33,7 +33,7 @@ impl Stamp {
         serde_json::from_str(job.annotations().get(STAMP)?).ok()
     }
 
-    pub fn is_on(job: &Job, run: &Run) -> bool {
+    pub fn is_on(job: &Job, run: &Execution) -> bool {
         Self::of(job).is_some_and(|stamp| stamp.key == run.key && stamp.attempt == run.attempt)
     }
 

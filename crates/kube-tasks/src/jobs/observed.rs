@@ -10,7 +10,9 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::api::ListParams;
 use kube_tasks_core::completion::ending_despite_sidecar;
-use kube_tasks_core::jobs::{self, Ending, JobOutcome, JobState, JobStatus, Run, Seen, Snapshot};
+use kube_tasks_core::jobs::{
+    self, Ending, Execution, JobOutcome, JobState, JobStatus, Seen, Snapshot,
+};
 use kube_tasks_core::time;
 
 use super::manifest::{self, Manifest, Stamp};
@@ -125,7 +127,7 @@ impl Observed {
         Ok(())
     }
 
-    pub fn job_of(&self, run: &Run) -> Option<&Arc<Job>> {
+    pub fn job_of(&self, run: &Execution) -> Option<&Arc<Job>> {
         self.jobs.get(&run.name).filter(|job| Stamp::is_on(job, run))
     }
 

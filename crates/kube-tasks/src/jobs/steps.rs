@@ -8,7 +8,7 @@ use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
 use kube::runtime::reflector::ObjectRef;
 use kube::{Api, ResourceExt};
 use kube_tasks_core::event::Notice;
-use kube_tasks_core::jobs::{JobAction, Run, ending};
+use kube_tasks_core::jobs::{Execution, JobAction, ending};
 use serde_json::Value;
 
 use super::engine::HOOK_TIMEOUT;
@@ -25,7 +25,7 @@ pub(super) const FIELD_MANAGER: &str = "kube-tasks";
 pub(super) enum Effect {
     /// The Job as it is now, or its absence.
     Job(Option<Box<Job>>),
-    Reported(Run),
+    Reported(Execution),
     /// The step failed, and is known to have had no effect.
     Refused(Error),
     Failed(Error),
@@ -112,7 +112,7 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Subject<'_, O, D> {
         timeout::api(self.merge(patch)).await
     }
 
-    async fn report(&self, run: &Run) -> Effect {
+    async fn report(&self, run: &Execution) -> Effect {
         let Some(end) = run.end.clone() else { return Effect::Reported(run.clone()) };
         let result = JobResult {
             name: run.name.clone(),

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::runtime::lock::lock;
+use crate::runtime::leader_deadline::LeaderDeadline;
 use crate::runtime::metrics::Metric;
 use crate::{Environment, Error, Result};
 use candidate::Candidate;
@@ -29,28 +29,6 @@ pub struct Election {
     namespace: String,
     name: String,
     duration: Duration,
-}
-
-/// Until when this process is surely the leader.
-#[derive(Debug)]
-pub(crate) struct LeaderDeadline(Mutex<Instant>);
-
-impl LeaderDeadline {
-    pub fn holds(&self) -> bool {
-        Instant::now() < self.end()
-    }
-
-    fn end(&self) -> Instant {
-        *lock(&self.0)
-    }
-
-    /// A deadline that has passed is never extended, since requests may have been refused.
-    fn set_end(&self, end: Instant) {
-        let mut current = lock(&self.0);
-        if Instant::now() < *current {
-            *current = end;
-        }
-    }
 }
 
 impl Election {

@@ -13,8 +13,8 @@ use kube::{Api, Client, Resource};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
-use crate::runtime::election::LeaderDeadline;
 use crate::runtime::health::{Failure, WATCH_SECONDS, failure};
+use crate::runtime::leader_deadline::LeaderDeadline;
 use crate::runtime::metrics::Recorder;
 use crate::runtime::object::Object;
 use crate::runtime::{ControllerError, Health};

@@ -10,7 +10,7 @@ mod origins;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use kube_tasks_core::planner::AttemptEnd;
+use kube_tasks_core::history::AttemptEnd;
 
 use crate::Phase;
 use crate::status::Reason;

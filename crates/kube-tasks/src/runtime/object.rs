@@ -37,21 +37,6 @@ pub(crate) fn at_version_of(seen: &ObjectMeta, mut patch: Value) -> Value {
     patch
 }
 
-/// Versions of one resource type rise with time, so this tells our own writes from a lagging watch.
-pub(crate) fn version(metadata: &ObjectMeta) -> Option<u128> {
-    metadata.resource_version.as_ref()?.parse().ok()
-}
-
-/// Whether `seen` is news. If the versions are not numbers, any other one is.
-pub(crate) fn is_newer(seen: &ObjectMeta, known: &ObjectMeta) -> bool {
-    seen.resource_version != known.resource_version && !is_older(seen, known)
-}
-
-/// Whether `seen` surely lags behind `known`.
-pub(crate) fn is_older(seen: &ObjectMeta, known: &ObjectMeta) -> bool {
-    version(seen).zip(version(known)).is_some_and(|(seen, known)| seen < known)
-}
-
 pub(crate) fn parse<K>(object: &DynamicObject) -> Result<K>
 where
     K: Resource<DynamicType = ()> + DeserializeOwned,
@@ -81,28 +66,5 @@ where
             api.create(&Default::default(), object).await.map(drop)
         }
         patched => patched.map(drop),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn versions_compare_as_numbers_and_otherwise_the_watch_is_believed() {
-        let at = |version: &str| ObjectMeta {
-            resource_version: Some(version.to_owned()),
-            ..ObjectMeta::default()
-        };
-        for (seen, known, newer, older) in [
-            ("10", "9", true, false),
-            ("9", "10", false, true),
-            ("9", "9", false, false),
-            ("a", "b", true, false),
-            ("a", "a", false, false),
-        ] {
-            let (seen, known) = (at(seen), at(known));
-            assert_eq!((is_newer(&seen, &known), is_older(&seen, &known)), (newer, older));
-        }
     }
 }

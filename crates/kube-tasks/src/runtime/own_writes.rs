@@ -10,10 +10,24 @@ use kube::{Api, Client, ResourceExt};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
-use super::object::version;
 use super::timeout;
 
 pub(crate) const LAG: Duration = Duration::from_secs(10);
+
+/// Versions of one resource type rise with time, so this tells our own writes from a lagging watch.
+pub(crate) fn version(metadata: &ObjectMeta) -> Option<u128> {
+    metadata.resource_version.as_ref()?.parse().ok()
+}
+
+/// Whether `seen` is news. If the versions are not numbers, any other one is.
+pub(crate) fn is_newer(seen: &ObjectMeta, known: &ObjectMeta) -> bool {
+    seen.resource_version != known.resource_version && !is_older(seen, known)
+}
+
+/// Whether `seen` surely lags behind `known`.
+pub(crate) fn is_older(seen: &ObjectMeta, known: &ObjectMeta) -> bool {
+    Reply::of(known).is_ahead_of(seen)
+}
 
 /// Which version of an object the API server showed us, and when.
 #[derive(Clone, Copy)]
@@ -90,5 +104,28 @@ impl Tracked {
             return std::future::pending().await;
         }
         sleep_until(self.reply.at + LAG).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn versions_compare_as_numbers_and_otherwise_the_watch_is_believed() {
+        let at = |version: &str| ObjectMeta {
+            resource_version: Some(version.to_owned()),
+            ..ObjectMeta::default()
+        };
+        for (seen, known, newer, older) in [
+            ("10", "9", true, false),
+            ("9", "10", false, true),
+            ("9", "9", false, false),
+            ("a", "b", true, false),
+            ("a", "a", false, false),
+        ] {
+            let (seen, known) = (at(seen), at(known));
+            assert_eq!((is_newer(&seen, &known), is_older(&seen, &known)), (newer, older));
+        }
     }
 }

@@ -12,11 +12,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Schedule;
-use super::index::Name;
 use crate::annotations::{APPROVED_BY, CREATED_BY, TRIGGERED_BY};
 use crate::runtime::finalizers::Finalizer;
 use crate::runtime::lock::lock;
-use crate::runtime::object::version;
+use crate::runtime::own_writes::version;
 use crate::runtime::{panics, strict, timeout};
 use crate::store::AnnotationStore;
 use crate::{Recalled, Result, Status, Task, annotations, names};
@@ -25,6 +24,9 @@ pub(super) const LABEL: &str = well_known::SCHEDULE;
 /// Keeps a task, as the proof of its tick, until the schedule's record covers it.
 pub(super) const FINALIZER: Finalizer = Finalizer(well_known::TICK_FINALIZER);
 static ORIGIN: AnnotationStore<Origin> = AnnotationStore::new(well_known::TICK);
+
+/// A namespace, and a name in it.
+pub(super) type Name = (String, String);
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Origin {

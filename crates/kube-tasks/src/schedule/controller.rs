@@ -10,7 +10,8 @@ use kube::runtime::watcher::{Config, Event};
 use kube::{Api, ResourceExt};
 use tokio::sync::watch;
 
-use super::index::{Index, Name};
+use super::children::Name;
+use super::index::Index;
 use super::pass::Pass;
 use super::{Schedule, children};
 use crate::Environment;

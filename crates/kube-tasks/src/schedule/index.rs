@@ -7,13 +7,10 @@ use kube::api::DynamicObject;
 use kube::runtime::watcher::Event;
 
 use super::Schedule;
-use super::children::{FINALIZER, LABEL, Summary};
+use super::children::{FINALIZER, LABEL, Name, Summary};
 use crate::names;
-use crate::runtime::object::version;
+use crate::runtime::own_writes::version;
 use crate::runtime::reconcile::Change;
-
-/// A namespace, and a name in it.
-pub(super) type Name = (String, String);
 
 #[derive(Default)]
 pub(super) struct Index {

@@ -236,7 +236,7 @@ impl<T: Serialize + DeserializeOwned> AnnotationStore<T> {
 
     /// The text of the annotation, with a new nonce.
     pub(crate) fn encode(&self, value: &T) -> Result<String, StoreError> {
-        let envelope = Envelope { version: self.version, write: super::nonce(), value };
+        let envelope = Envelope { version: self.version, write: crate::runtime::nonce(), value };
         serde_json::to_string(&envelope).map_err(|error| self.malformed(error))
     }
 }

@@ -23,6 +23,7 @@ mod parsed_spec;
 mod preflight;
 mod prepare;
 mod provenance;
+mod ranking;
 mod receipt;
 mod scales;
 mod status_writer;

@@ -33,11 +33,11 @@ pub(crate) enum Stream {
 
 /// The output of one task that is unsaved, or may still grow.
 #[derive(Clone, Default)]
-pub(super) struct Outputs(Arc<Mutex<BTreeMap<(Place, Stream), Tail>>>);
+pub(super) struct Outputs(Arc<Mutex<BTreeMap<(Destination, Stream), Tail>>>);
 
 /// Where the output of one pod in one job goes.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-struct Place {
+struct Destination {
     shard: usize,
     job: usize,
     position: usize,
@@ -89,7 +89,7 @@ impl OutputSink {
 }
 
 impl Outputs {
-    fn append(&self, place: &Place, stream: Stream, bytes: &[u8]) {
+    fn append(&self, place: &Destination, stream: Stream, bytes: &[u8]) {
         if bytes.is_empty() || place.stream_bytes == 0 {
             return;
         }
@@ -103,7 +103,7 @@ impl Outputs {
         let pod_bytes = (TASK_BYTES / plan.pods().max(1)).min(POD_BYTES);
         let earlier: usize = plan.jobs().take(job).map(|(_, pods)| pods.members().len()).sum();
         let key_bytes = pod.len() + "100..stdout".len();
-        let place = Place {
+        let place = Destination {
             shard: (earlier + position) * pod_bytes / OBJECT_BYTES,
             job,
             position,

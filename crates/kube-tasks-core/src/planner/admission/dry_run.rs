@@ -4,10 +4,11 @@ use crate::ledger::{End, Ledger, Part, Run, Scope};
 use crate::planner::call::{Proposal, Question, Verdict};
 use crate::planner::job::JobPlanner;
 use crate::planner::memory::Lane;
-use crate::planner::scheduling::budget::{Budget, max_unavailable};
-use crate::planner::scheduling::{preflight, presence};
+use crate::planner::questions;
+use crate::planner::queue;
+use crate::planner::scheduling::budget::Budget;
+use crate::planner::scheduling::presence;
 use crate::planner::task::TaskPlanner;
-use crate::planner::{prerequisites, queue};
 use crate::{Reason, format, limits};
 
 /// How many batches of a job are spelt out.
@@ -25,7 +26,7 @@ pub(super) fn report(
     if let Some(start) = task.policy.not_before.filter(|&start| start > task.now) {
         blockers.push(format!("it starts no earlier than {}", format::time(start)));
     }
-    match prerequisites::pending(task, &mut ledger.clone()) {
+    match super::pending_prerequisites(task, &mut ledger.clone()) {
         Ok(tasks) => blockers.extend(tasks.map(|tasks| format!("it would wait for {tasks}"))),
         Err(end) => blockers.push(end.message),
     }
@@ -42,7 +43,7 @@ pub(super) fn report(
                 Question { gate: true, pods: job.plan.is_disruptive(), ..Question::default() };
             if index == 0
                 && let Verdict::Closed(why) | Verdict::Error(why) =
-                    preflight::ask(job, Lane::Shared, Some(first), question)?.verdict
+                    questions::ask(job, Lane::Shared, Some(first), question)?.verdict
             {
                 blockers.push(format!("the gate holds {}: {why}", job.subject(first)));
             }
@@ -68,7 +69,7 @@ pub(super) fn report(
 
 /// The positions that would be in flight together, if all took equally long.
 fn batches(job: &JobPlanner<'_, '_, '_>) -> Vec<Vec<usize>> {
-    let budget = if job.plan.is_disruptive() { max_unavailable(job) } else { usize::MAX };
+    let budget = if job.plan.is_disruptive() { job.max_unavailable() } else { usize::MAX };
     let mut batches: Vec<Vec<usize>> = Vec::new();
     let mut order = job.broken_pods();
     order.extend(job.pending(0).filter(|&position| !job.is_broken(position)));

@@ -7,7 +7,7 @@ use crate::ledger::{Ending, Goal, Plan, Roster};
 use crate::planner::call::{Outdated, Question, Verdict};
 use crate::planner::job::JobPlanner;
 use crate::planner::memory::Lane;
-use crate::planner::scheduling::preflight;
+use crate::planner::questions;
 use crate::planner::selection;
 use crate::planner::waiting::{Held, Proceed};
 use crate::time::after;
@@ -42,13 +42,13 @@ fn fail(job: &mut JobPlanner<'_, '_, '_>, reason: Reason, why: &str) {
 /// `None` if that cannot be found out, which has failed the job.
 fn find_outdated(job: &mut JobPlanner<'_, '_, '_>) -> Result<Option<Arc<Outdated>>, Held> {
     let question = Question { outdated: true, ..Question::default() };
-    if let Some(answer) = preflight::ask_when_due(job, Lane::Result, question) {
+    if let Some(answer) = questions::ask_when_due(job, Lane::Result, question) {
         if answer.outdated.is_some() {
             job.task.memory.preflight.backoffs.remove(&Lane::Result);
             return Ok(answer.outdated);
         }
         let why = if let Verdict::Error(why) = answer.verdict { why } else { String::new() };
-        preflight::ask_later(job, Lane::Result, Reason::ApiError, why);
+        questions::back_off(job, Lane::Result, 0, Reason::ApiError, why);
     }
     let last = job.task.memory.preflight.backoff_at(Lane::Result, 0).ok_or(Held)?;
     let why = format!("cannot confirm that no pod is outdated: {}", last.message);

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::ledger::{Ending, Note, Run, Scope};
 use crate::pods::{Pods, Standing};
-use crate::{Reason, format, view};
+use crate::{Reason, format, progress};
 
 /// How many failures the message spells out. Status lists more.
 const QUOTED: usize = 3;
@@ -87,7 +87,7 @@ fn uncovered(run: &Run, pods: Option<&Pods>) -> Vec<String> {
 
 /// `3 succeeded, 1 failed, 2 not started`, over all jobs.
 fn counts(run: &Run) -> String {
-    let total = view::total_counts(run);
+    let total = progress::total_counts(run);
     let ended = total.succeeded + total.failed + total.unknown + total.skipped;
     let mut parts = vec![format!("{} succeeded", total.succeeded)];
     for (count, word) in [

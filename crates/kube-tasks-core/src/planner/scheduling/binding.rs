@@ -1,12 +1,12 @@
 //! A task is bound to its workloads, and a sequence to its pod, each by UID.
 
-use super::preflight;
 use crate::Reason;
 use crate::ledger::{Ending, Impact, Scope};
 use crate::planner::attempt::{self, Signal};
 use crate::planner::call::{LivePods, Question};
 use crate::planner::job::JobPlanner;
 use crate::planner::memory::Lane;
+use crate::planner::questions;
 use crate::planner::waiting::{Held, Proceed};
 use crate::pods::Pods;
 
@@ -40,11 +40,11 @@ pub(super) fn await_workloads(job: &mut JobPlanner<'_, '_, '_>) -> Proceed {
         return Ok(());
     }
     let question = Question { pods: true, ..Question::default() };
-    if let Some(answer) = preflight::ask_when_due(job, Lane::Workloads, question) {
+    if let Some(answer) = questions::ask_when_due(job, Lane::Workloads, question) {
         if let Some(why) = answer.reading.and_then(|live| lost_workload(job, &live.pods)) {
             return stop(job, &why);
         }
-        preflight::ask_later(job, Lane::Workloads, Reason::ApiError, String::new());
+        questions::back_off(job, Lane::Workloads, 0, Reason::ApiError, String::new());
     }
     if job.task.memory.preflight.backoff_at(Lane::Workloads, 0).is_some() {
         job.task.show_wait(Reason::ApiError, "cannot confirm that the workloads still exist", None);

@@ -12,11 +12,6 @@ use crate::pods::Pods;
 use crate::workload::{Replacement, split_name};
 use crate::{Reason, format};
 
-/// The task's own `maxUnavailable`, in pods.
-pub(in crate::planner) fn max_unavailable(job: &JobPlanner<'_, '_, '_>) -> usize {
-    job.task.policy.max_unavailable.of(job.pods.map_or(0, Pods::size))
-}
-
 /// The question whether the pod at `position` may be disrupted now.
 #[derive(Clone, Copy)]
 pub(in crate::planner) struct Budget<'b, 't, 'r, 'a> {
@@ -188,7 +183,7 @@ impl<'b, 't, 'r, 'a> Budget<'b, 't, 'r, 'a> {
         let job = self.job;
         let budgets = self.other_holders().filter(|_| !job.run.plan.exclusive);
         let budgets = budgets.filter_map(|other| other.max_unavailable);
-        let budget = budgets.fold(max_unavailable(job), usize::min);
+        let budget = budgets.fold(job.max_unavailable(), usize::min);
         let family =
             job.pods.filter(|_| job.plan.renames).and_then(|it| it.family(job.pod(self.position)));
         match family.map(|family| (family.workload.kind.replacement(), &family.workload.id)) {

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use super::approval;
-use super::preflight::{Checks, is_gated};
-use crate::ledger::{Ending, Scope, Slot, Soak};
+use super::preflight::Checks;
+use crate::ledger::{Ending, Soak};
 use crate::planner::call::{FRESH, Question};
 use crate::planner::job::JobPlanner;
 use crate::planner::memory::Lane;
@@ -13,7 +13,7 @@ use crate::planner::service;
 use crate::planner::waiting::{Held, Proceed};
 use crate::pods::PodView;
 use crate::time::{after, between};
-use crate::{Reason, format, limits};
+use crate::{Reason, format};
 
 /// Waits until the canaries have been healthy for long enough, and then for approval. A relapse
 /// resets the clock.
@@ -36,7 +36,7 @@ pub(super) fn soak(job: &mut JobPlanner<'_, '_, '_>, next: usize, checks: &mut C
     }
     let look = job.task.memory.preflight.next_look.filter(|_| job.run.soaking.is_some());
     let mut healthy = true;
-    if is_gated(job) && look <= Some(now) {
+    if job.is_gated() && look <= Some(now) {
         healthy = checks.consult(job, next, Question { gate: true, ..Question::default() }).is_ok();
         let memory = &mut job.task.memory.preflight;
         if healthy {
@@ -48,7 +48,7 @@ pub(super) fn soak(job: &mut JobPlanner<'_, '_, '_>, next: usize, checks: &mut C
         } else if memory.backoff_at(Lane::Shared, next).is_some() {
             job.run.soaking = None;
         }
-    } else if is_gated(job) {
+    } else if job.is_gated() {
         job.task.wake_at(look);
     }
     if healthy {
@@ -79,26 +79,6 @@ pub(super) fn notice_relapse(job: &mut JobPlanner<'_, '_, '_>) {
     }
 }
 
-/// Notes which pod has had the work that has just succeeded at `position`, if it is a canary.
-pub(in crate::planner) fn enlist(job: &mut JobPlanner<'_, '_, '_>, position: usize, slot: &Slot) {
-    let Some(pods) = job.pods else { return };
-    let successor = slot.lineage.as_ref().and_then(|lineage| lineage.successor.as_deref());
-    let name = successor.unwrap_or(job.pod(position));
-    let is_canary = job.task.policy.canary_pods > 0
-        && !job.run.soaked
-        && job.plan.scope == Scope::Pod
-        && job.run.soak.canaries.len() < limits::CANARIES
-        && pods.shrunk_set(name).is_none();
-    let current = pods.uid(name).filter(|_| slot.disruption.is_some());
-    if let Some(uid) = current.or(slot.pod_uid.as_deref()).filter(|_| is_canary) {
-        job.run.soak.canaries.insert(position, uid_end(uid).to_owned());
-    }
-}
-
-fn uid_end(uid: &str) -> &str {
-    uid.get(uid.len().saturating_sub(8)..).unwrap_or(uid)
-}
-
 enum Finding<'a> {
     /// With a digest that changes if any of them falters.
     Healthy(u32),
@@ -109,7 +89,7 @@ enum Finding<'a> {
 fn examine<'s>(job: &'s JobPlanner<'_, '_, '_>) -> Finding<'s> {
     let staying = job.pods.iter().flat_map(|pods| &pods.by_name).filter(|(_, it)| !it.is_leaving());
     let by_uid: HashMap<&str, (&String, &PodView)> =
-        staying.filter_map(|pod| Some((uid_end(pod.1.uid.as_ref()?), pod))).collect();
+        staying.filter_map(|pod| Some((Soak::uid_end(pod.1.uid.as_ref()?), pod))).collect();
     let (mut canaries, states) = (Vec::new(), job.run.states.as_slice().iter().enumerate());
     for (position, _) in states.filter(|(_, state)| **state == Some(Ending::Succeeded)) {
         let name = job.pod(position);

@@ -1,12 +1,11 @@
 //! The order in which pending pods are offered a slot: as planned, or as the command ranks them now.
 
-use std::sync::Arc;
-
-use super::preflight::{self, Checks};
+use super::preflight::Checks;
 use super::presence;
-use crate::planner::call::{Question, Ranking, Verdict};
+use crate::planner::call::{Question, Verdict};
 use crate::planner::job::JobPlanner;
-use crate::planner::memory::{Backoff, Lane, LastRanking};
+use crate::planner::memory::{Backoff, Lane};
+use crate::planner::questions;
 use crate::planner::waiting::Held;
 use crate::{Reason, format};
 
@@ -24,7 +23,7 @@ impl Order {
         }
         // A person can skip a pod that is deferred, or that the chooser fails on.
         let mut order: Vec<usize> = job.pending(0).filter(|&at| job.is_skipped(at)).collect();
-        let is_full = job.run.slots.len() >= job.limit(job.run.states.tally().succeeded as usize);
+        let is_full = job.room(job.run.slots.len()) == 0;
         let repairs = || !job.plan.one_pod && !job.broken_pods().is_empty();
         let wanted = order.is_empty() && (!is_full || repairs());
         if let Some(first) = job.next_pending(0).filter(|_| wanted) {
@@ -98,12 +97,12 @@ fn refresh(job: &mut JobPlanner<'_, '_, '_>, first: usize) {
     // A ranking that keeps changing must not take every question back before its answer is in.
     let is_open = |lane| memory.questions.contains_key(&lane);
     if let Some(last) = current.filter(|_| is_open(Lane::Shared) && !is_open(Lane::Ranking)) {
-        return remember(job, last.ranking.clone());
+        return questions::remember_ranking(job, last.ranking.clone());
     }
     let question = Question { rank: true, ..Question::default() };
-    let Some(answer) = preflight::ask(job, Lane::Ranking, Some(first), question) else { return };
+    let Some(answer) = questions::ask(job, Lane::Ranking, Some(first), question) else { return };
     match (answer.ranking, answer.verdict) {
-        (Some(ranking), _) => remember(job, ranking),
+        (Some(ranking), _) => questions::remember_ranking(job, ranking),
         (None, verdict) => {
             let why = if let Verdict::Error(why) = verdict { why } else { String::new() };
             let message = format!("cannot choose the next pod: {why}");
@@ -112,14 +111,4 @@ fn refresh(job: &mut JobPlanner<'_, '_, '_>, first: usize) {
             job.task.memory.preflight.backoffs.insert(Lane::Ranking, (first, backoff));
         }
     }
-}
-
-pub(super) fn remember(job: &mut JobPlanner<'_, '_, '_>, ranking: Arc<Ranking>) {
-    let (queue, memory) = (job.queue(), &mut job.task.memory.preflight);
-    let last = memory.ranking.as_ref().filter(|last| last.queue == queue).map(|last| &last.backoff);
-    let backoff = Backoff::after(last, Reason::PodsDeferred, String::new(), job.task.now);
-    let due = backoff.retry_at;
-    memory.ranking = Some(LastRanking { ranking, queue, backoff });
-    memory.backoffs.remove(&Lane::Ranking);
-    job.task.wake_at(due);
 }

@@ -1,28 +1,23 @@
 //! The last checks before a step: the command's gate and chooser, the step's guard, and a live
 //! reading of the pods.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::budget::{self, Budget};
-use super::{binding, order};
+use super::binding;
+use super::budget::Budget;
 use crate::ledger::{Ending, Impact, Slot, Stage};
 use crate::planner::attempt::{self, Signal};
-use crate::planner::call::{
-    FRESH, LivePods, Preflight, PreflightCall, Question, Reply, Request, Verdict,
-};
+use crate::planner::call::{FRESH, LivePods, Question, Verdict};
 use crate::planner::job::JobPlanner;
-use crate::planner::memory::{Backoff, Basis, Lane, OpenQuestion};
+use crate::planner::memory::Lane;
+use crate::planner::questions::{self, ask, batch, is_late};
 use crate::planner::waiting::{Held, Proceed};
 use crate::planner::{holding, passing, service};
 use crate::pods::Pods;
 use crate::time::after;
-use crate::{Reason, format, view};
-
-/// How often in a row an answer may come too late before status says so.
-const LATE_ANSWERS: u32 = 3;
+use crate::{Reason, format};
 
 /// What one pass over the next pods has found out.
 pub(super) struct Checks {
@@ -74,7 +69,7 @@ impl Checks {
             }
         }
         let question = Question {
-            gate: first && is_gated(job),
+            gate: first && job.is_gated(),
             rank: job.plan.live_order
                 && job.run.slots.get(&position).is_none_or(Slot::is_untouched),
             guard: job.is_guarded(position),
@@ -152,7 +147,7 @@ impl Checks {
         }
         let subject = job.subject(position);
         let deferred = answer.ranking.as_ref().and_then(|it| it.deferred.get(&position));
-        answer.ranking.iter().for_each(|ranking| order::remember(job, ranking.clone()));
+        answer.ranking.iter().for_each(|ranking| questions::remember_ranking(job, ranking.clone()));
         let (reason, message) = match &answer.verdict {
             // It has had no effect, so it goes back among the pending pods with nothing to undo.
             _ if deferred.is_some() && job.free_slot(position).is_some() => {
@@ -204,10 +199,7 @@ impl Checks {
         message: String,
     ) -> Proceed {
         let lane = job.lane(position);
-        let last = job.task.memory.preflight.backoff_at(lane, position);
-        let backoff = Backoff::after(last, reason, message.clone(), job.task.now);
-        job.task.wake_at(backoff.retry_at);
-        job.task.memory.preflight.backoffs.insert(lane, (position, backoff));
+        questions::back_off(job, lane, position, reason, message.clone());
         self.asking |= lane == Lane::Shared;
         self.hold_back(job, position, reason, &message)
     }
@@ -266,138 +258,4 @@ fn divert(job: &mut JobPlanner<'_, '_, '_>, position: usize, signal: Signal) -> 
 /// A disruptive job needs room for its first step, and again for each that disrupts.
 fn needs_room(job: &JobPlanner<'_, '_, '_>, position: usize) -> bool {
     job.plan.is_disruptive() && (job.step(position) == 0 || job.impact(position) > Impact::Harmless)
-}
-
-pub(in crate::planner) fn is_gated(job: &JobPlanner<'_, '_, '_>) -> bool {
-    job.task.memory.preflight.ungated != Some(job.run.job())
-}
-
-fn is_late(answer: &Preflight, now: Timestamp) -> bool {
-    after(answer.given, FRESH) <= now
-}
-
-/// The pod at `position`, and those that could start on the same reading.
-fn batch(job: &JobPlanner<'_, '_, '_>, position: usize) -> Vec<usize> {
-    let stays = |&at: &usize| {
-        job.pods.is_some_and(|it| {
-            it.uid(job.pod(at)).is_some() && it.gone_for_good(job.pod(at)).is_none()
-        })
-    };
-    let limit =
-        job.limit(job.run.states.tally().succeeded as usize).min(budget::max_unavailable(job));
-    let alone = job.plan.live_order
-        || job.is_guarded(position)
-        || job.run.slots.contains_key(&position)
-        || !job.run.plan.exclusive;
-    let room = if alone { 0 } else { limit.saturating_sub(job.run.slots.len() + 1) };
-    let same_zone = |&at: &usize| !job.task.policy.one_zone || job.group(at) == job.group(position);
-    let others = job.pending(position + 1).take(room).take_while(same_zone).filter(stays);
-    [position].into_iter().chain(others).collect()
-}
-
-/// Takes the answer to `question`, which is put now if it has not been. It is about the pod at
-/// `position`, or else about pods whose work is over.
-pub(in crate::planner) fn ask(
-    job: &mut JobPlanner<'_, '_, '_>,
-    lane: Lane,
-    position: Option<usize>,
-    question: Question,
-) -> Option<Preflight> {
-    let queue = question.rank.then(|| job.queue());
-    let pending = question.rank.then(|| job.pending(0).chain(position).collect::<BTreeSet<_>>());
-    let pending: Vec<usize> = pending.into_iter().flatten().collect();
-    // A pod that is only waiting for another task's gate may be well on its way back.
-    let catches_up =
-        |pod| job.may_cure(pod).is_some() && job.pods.is_some_and(|it| it.is_ready(pod));
-    let broken = pending
-        .iter()
-        .copied()
-        .filter(|&at| job.is_broken(at) && !catches_up(job.pod(at)))
-        .collect();
-    // An edit cannot make a dry run of a task that has started.
-    let is_dry = job.task.policy.dry_run && job.task.state.run().is_none();
-    let disrupts = job.plan.is_disruptive() && !is_dry;
-    let batch = position.filter(|_| question.pods && disrupts).map(|at| batch(job, at));
-    // An answer speaks only for the pods that had ended before it was asked for.
-    let counts_pods = (question.pods && position.is_some()) || (question.gate && disrupts);
-    let disruptions = counts_pods.then(|| {
-        let in_flight = job.slots(|slot| position.is_some() && slot.occupies());
-        let is_shared = question.pods && job.task.shares_pods();
-        let version =
-            if is_shared { job.task.snapshot.claim.version.clone() } else { String::new() };
-        (job.run.states.tally(), in_flight, version)
-    });
-    let (task, run, index) = (&mut *job.task, &*job.run, job.run.job());
-    let slot = position.and_then(|position| run.slots.get(&position));
-    let step = slot.filter(|_| question.guard).map(|slot| (slot.step, slot.rewinds));
-    let basis = Basis { job: index, position, question, step, queue, disruptions };
-    let mut open = task.memory.preflight.questions.remove(&lane);
-    if let Some(outdated) = open.take_if(|open| open.basis != basis) {
-        // Planned again, this round would again drop its question before the answer is in.
-        task.replayable &= task.decision.calls.iter().all(|call| call.id != outdated.call);
-    }
-    let mut late = 0;
-    if let Some(asked) = &open
-        && let Some((Reply::Checked(answer), _)) = task.memory.take_reply(asked.call)
-    {
-        late = asked.late + 1;
-        if !is_late(&answer, task.now) || late == LATE_ANSWERS {
-            let memory = &mut task.memory.preflight;
-            if question.gate && answer.verdict == Verdict::Ungated {
-                memory.ungated = Some(index);
-            }
-            memory.reading = answer.reading.clone().map(|it| (index, it)).or(memory.reading.take());
-            task.replayable = false;
-            return Some(answer);
-        }
-        open = None;
-    }
-    let open = open.unwrap_or_else(|| {
-        let call = task.call(Request::Preflight(PreflightCall {
-            plan: run.plan.clone(),
-            job: index,
-            position,
-            step: slot.map_or(0, |slot| slot.step),
-            question,
-            counts: view::job_counts(run, index),
-            resumes: slot.is_some_and(|slot| slot.doubt),
-            values: run.values.clone(),
-            pending,
-            broken,
-            batch: batch.unwrap_or_default(),
-            in_flight: run.slots.keys().copied().filter(|&at| Some(at) != position).collect(),
-        }));
-        OpenQuestion { call, asked: task.now, basis, late }
-    });
-    task.memory.preflight.questions.insert(lane, open);
-    task.wanted_questions.insert(lane);
-    task.waits.keep_last();
-    None
-}
-
-/// Like [`ask`] for pods whose work is over, but not while the lane backs off.
-pub(in crate::planner) fn ask_when_due(
-    job: &mut JobPlanner<'_, '_, '_>,
-    lane: Lane,
-    question: Question,
-) -> Option<Preflight> {
-    let retry_at = job.task.memory.preflight.backoff_at(lane, 0).map(|backoff| backoff.retry_at);
-    job.task.wake_at(retry_at);
-    if retry_at > Some(job.task.now) || job.task.snapshot.draining {
-        return None;
-    }
-    ask(job, lane, None, question)
-}
-
-/// Has [`ask_when_due`] wait for a growing delay.
-pub(in crate::planner) fn ask_later(
-    job: &mut JobPlanner<'_, '_, '_>,
-    lane: Lane,
-    reason: Reason,
-    message: String,
-) {
-    let last = job.task.memory.preflight.backoff_at(lane, 0);
-    let backoff = Backoff::after(last, reason, message, job.task.now);
-    job.task.wake_at(backoff.retry_at);
-    job.task.memory.preflight.backoffs.insert(lane, (0, backoff));
 }

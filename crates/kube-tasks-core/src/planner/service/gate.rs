@@ -6,7 +6,7 @@ use crate::ledger::{Cause, Outage};
 use crate::planner::call::{Question, Verdict};
 use crate::planner::job::JobPlanner;
 use crate::planner::memory::Lane;
-use crate::planner::scheduling::preflight;
+use crate::planner::questions;
 use crate::planner::waiting::{Held, Proceed};
 use crate::time::after;
 use crate::{Reason, format};
@@ -40,13 +40,13 @@ pub(in crate::planner) fn ask_gate(job: &mut JobPlanner<'_, '_, '_>) {
     }
     let question = Question { gate: true, ..Question::default() };
     let (reason, why) =
-        match preflight::ask_when_due(job, Lane::Return, question).map(|it| it.verdict) {
+        match questions::ask_when_due(job, Lane::Return, question).map(|it| it.verdict) {
             None => return,
             Some(Verdict::Closed(why)) => (Reason::GateClosed, why),
             Some(Verdict::Error(why)) => (Reason::GateError, why),
             Some(_) => return gate_has_opened(job),
         };
-    preflight::ask_later(job, Lane::Return, reason, why);
+    questions::back_off(job, Lane::Return, 0, reason, why);
 }
 
 /// Keeps a job that will start nothing more from ending, until its pods are back or are given up.

@@ -4,13 +4,12 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{give_up, has_settled, health, leave_slot, stated_settle};
+use super::{give_up, has_settled, health, leave_slot};
 use crate::ledger::{Cause, Disruption, Ending, Scope, Slot, Stage, Steady};
 use crate::planner::call::{Question, Verdict};
 use crate::planner::job::JobPlanner;
 use crate::planner::memory::Lane;
-use crate::planner::scheduling::budget::max_unavailable;
-use crate::planner::scheduling::preflight;
+use crate::planner::questions;
 use crate::planner::succession;
 use crate::pods::{PodView, Pods, Standing};
 use crate::time::after;
@@ -39,7 +38,7 @@ pub(in crate::planner) fn settle(job: &mut JobPlanner<'_, '_, '_>) {
     };
     let question = Question { pods: true, ..Question::default() };
     if waiting(job, None)
-        && let Some(answer) = preflight::ask_when_due(job, Lane::Settling, question)
+        && let Some(answer) = questions::ask_when_due(job, Lane::Settling, question)
     {
         let live = answer.reading.as_ref().map(|reading| (&*reading.pods, answer.given));
         if waiting(job, live) {
@@ -47,7 +46,7 @@ pub(in crate::planner) fn settle(job: &mut JobPlanner<'_, '_, '_>) {
                 Verdict::Error(why) => why,
                 _ => String::new(),
             };
-            preflight::ask_later(job, Lane::Settling, Reason::Settling, why);
+            questions::back_off(job, Lane::Settling, 0, Reason::Settling, why);
         } else {
             job.task.memory.preflight.backoffs.remove(&Lane::Settling);
         }
@@ -112,7 +111,7 @@ fn has_returned(
     let pod = job.pods.and_then(|pods| pods.by_name.get(name)).filter(|pod| pod.probe.proves_start);
     let is_stored =
         job.task.state.run().and_then(|run| run.slots.get(&position)).is_some_and(Slot::settles);
-    let counts = job.plan.scope == Scope::Pod && stated_settle(job).is_none() && is_stored;
+    let counts = job.plan.scope == Scope::Pod && job.stated_settle().is_none() && is_stored;
     let Some(pod) = pod.filter(|_| counts) else { return Some(false) };
     let baselines = &mut job.task.memory.preflight.baselines;
     if let Some((live, _)) = live {
@@ -175,7 +174,7 @@ fn look<'p>(job: &JobPlanner<'_, '_, '_>, pods: &'p Pods, position: usize) -> Lo
     if job.plan.scope == Scope::Target {
         // As many may be down as when the work was allowed to start.
         let down = pods.down(now).count() + pods.missing_count(&[]);
-        if down >= max_unavailable(job) {
+        if down >= job.max_unavailable() {
             return Look::Down(format!("{subject} has {} down", format::count(down, "pod")));
         }
     } else if names.is_empty() {
@@ -209,7 +208,7 @@ fn settle_time(job: &JobPlanner<'_, '_, '_>, position: usize) -> Duration {
     };
     match disruption {
         Some(Disruption::Relieved) => Duration::ZERO,
-        _ => stated_settle(job).or_else(by_probes).unwrap_or_default(),
+        _ => job.stated_settle().or_else(by_probes).unwrap_or_default(),
     }
 }
 

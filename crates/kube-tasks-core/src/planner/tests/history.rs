@@ -1,7 +1,7 @@
 use super::prelude::*;
+use crate::AttemptOutcome;
 use crate::history::Place;
 use crate::ledger::Part;
-use crate::planner::AttemptOutcome;
 
 #[test]
 fn every_attempt_is_recorded_once_though_writes_fail() {

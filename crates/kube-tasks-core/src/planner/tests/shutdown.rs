@@ -1,6 +1,6 @@
 use super::prelude::*;
+use crate::AttemptOutcome;
 use crate::history::Place;
-use crate::planner::AttemptOutcome;
 
 #[test]
 fn a_draining_operator_records_the_work_in_flight_and_starts_nothing() {

@@ -66,7 +66,7 @@ pub struct World {
     pub troubled_until: Timestamp,
     /// The operators are shutting down, until they crash.
     pub draining: bool,
-    pub attempts: Vec<crate::planner::AttemptEnd>,
+    pub attempts: Vec<crate::history::AttemptEnd>,
     /// Writes of any kind that were tried.
     pub writes: usize,
     pub rounds: usize,

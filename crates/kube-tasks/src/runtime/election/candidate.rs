@@ -10,8 +10,9 @@ use kube::{Api, ResourceExt};
 use kube_tasks_core::well_known::NAMESPACES;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{Election, LeaderDeadline};
+use super::Election;
 use crate::runtime::health::{Failure, Heartbeat, failure};
+use crate::runtime::leader_deadline::LeaderDeadline;
 use crate::{Environment, Error, Result};
 
 pub(super) struct Candidate {
@@ -39,7 +40,7 @@ impl Candidate {
             heartbeat: environment.health().track(&url, None),
             api,
             name: election.name.clone(),
-            identity: format!("{host}_{}", crate::store::nonce()),
+            identity: format!("{host}_{}", crate::runtime::nonce()),
             namespaces: environment.namespaces.as_ref().map(|names| names.join(",")),
             duration: election.duration,
             known: None,

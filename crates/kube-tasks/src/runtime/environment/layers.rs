@@ -9,7 +9,7 @@ use kube::client::Body;
 use tower::BoxError;
 
 use crate::runtime::Health;
-use crate::runtime::election::LeaderDeadline;
+use crate::runtime::leader_deadline::LeaderDeadline;
 
 /// Tells `health` of every sign of life on a watch. The watcher itself shows neither bookmarks nor
 /// reconnections, so to it a quiet watch looks like a dead one.

@@ -10,10 +10,11 @@ use prometheus_client::collector::Collector;
 use prometheus_client::encoding::DescriptorEncoder;
 use prometheus_client::metrics::MetricType;
 
-use super::families::{Labels, of_kind, of_phase};
 use crate::Phase::{self, *};
 use crate::runtime::lock::lock;
 use crate::status::Reason;
+
+pub(super) type Labels = Vec<(&'static str, String)>;
 
 pub(super) const PHASES: [Phase; 8] =
     [Pending, Running, Blocked, Stopping, Succeeded, Failed, Cancelled, Planned];
@@ -106,6 +107,14 @@ impl Collector for Board {
         )?;
         gauge("last_success_timestamp_seconds", "When a task last succeeded.", successes)
     }
+}
+
+pub(super) fn of_kind(kind: &str) -> Labels {
+    vec![("kind", kind.to_owned())]
+}
+
+pub(super) fn of_phase(kind: &str, phase: Phase) -> Labels {
+    vec![("kind", kind.to_owned()), ("phase", format!("{phase:?}"))]
 }
 
 #[test]

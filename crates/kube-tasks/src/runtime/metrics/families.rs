@@ -10,11 +10,9 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{self, Registry};
 
 use super::Metric;
-use super::board::{Board, Shelf};
+use super::board::{Board, Labels, PHASES, Shelf, of_kind, of_phase};
 use super::origins::Origins;
 use crate::status::AttemptOutcome;
-
-pub(super) type Labels = Vec<(&'static str, String)>;
 
 /// The library's Prometheus metrics, all named `kube_tasks_*`. No label holds the name of a task or
 /// a pod. Two gauges name namespaces and schedules, in at most 500 series each, and one names the
@@ -101,7 +99,7 @@ impl Metrics {
                 for outcome in ATTEMPT_OUTCOMES {
                     drop(self.attempts.get_or_create(&of_attempt(kind, command, outcome)));
                 }
-                for phase in super::board::PHASES.into_iter().filter(|phase| phase.is_final()) {
+                for phase in PHASES.into_iter().filter(|phase| phase.is_final()) {
                     drop(self.ended.get_or_create(&of_phase(kind, phase)));
                 }
             }
@@ -162,14 +160,6 @@ fn add<M: registry::Metric + Clone + Default>(to: &mut Registry, name: &str, hel
     let metric = M::default();
     to.register(name, help, metric.clone());
     metric
-}
-
-pub(super) fn of_kind(kind: &str) -> Labels {
-    vec![("kind", kind.to_owned())]
-}
-
-pub(super) fn of_phase(kind: &str, phase: crate::Phase) -> Labels {
-    vec![("kind", kind.to_owned()), ("phase", format!("{phase:?}"))]
 }
 
 fn of_outcome(kind: &str, outcome: &str) -> Labels {

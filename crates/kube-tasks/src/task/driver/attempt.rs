@@ -8,7 +8,7 @@ use kube_tasks_core::workload::Successor;
 use kube_tasks_core::{history, view};
 use tracing::Instrument;
 
-use super::caller::{Caller, Place, unplanned};
+use super::caller::{Assignment, Caller, unplanned};
 use super::disruption_budgets::Room;
 use super::preflight::live_pod;
 use crate::error::ErrorKind;
@@ -20,16 +20,17 @@ use crate::task::values::{self, CallValues};
 use crate::{Attempt, Context, Error, Outcome, Result, Task, Work};
 
 pub(super) async fn answer<T: Task>(caller: Result<Caller<T>>, call: &AttemptCall) -> Reply {
-    let place = Place::new(&call.plan, call.job, call.position);
+    let assignment = Assignment::new(&call.plan, call.job, call.position);
     let (job, on_pod) =
-        (place.clone().ok(), place.clone().ok().filter(|_| call.part == Part::Work));
-    let room = job
-        .map_or(values::Room::ReadOnly, |place| values::Room::Declared(place.job.values.clone()));
+        (assignment.clone().ok(), assignment.clone().ok().filter(|_| call.part == Part::Work));
+    let room = job.map_or(values::Room::ReadOnly, |assignment| {
+        values::Room::Declared(assignment.job.values.clone())
+    });
     let values = CallValues::new(call.values.clone(), on_pod.map(|it| it.subject()), room);
     let (job, pod) = (job.map(|it| &*it.job.name), on_pod.map(|it| it.pod));
     let span = tracing::info_span!("attempt", job, pod, attempt = call.number);
 
-    let making = async { make(&caller?, call, place?, &values).await };
+    let making = async { make(&caller?, call, assignment?, &values).await };
     let result = making.instrument(span.clone()).await.transpose();
     let (written, refused) = values.close();
     let report = match (result, refused) {
@@ -72,7 +73,7 @@ fn report(call: &AttemptCall, result: Result<Outcome>) -> Report {
 async fn make<T: Task>(
     caller: &Caller<T>,
     call: &AttemptCall,
-    place: Place<'_>,
+    assignment: Assignment<'_>,
     values: &CallValues,
 ) -> Result<Option<Outcome>> {
     let target = caller.cx.target();
@@ -80,10 +81,10 @@ async fn make<T: Task>(
         return Err(Error::terminal(format!("{} was replaced", target.name_any())));
     }
     let (command, cx) =
-        (caller.command(place)?, Context { values: values.clone(), ..caller.cx.clone() });
+        (caller.command(assignment)?, Context { values: values.clone(), ..caller.cx.clone() });
     let hook = match (call.part, call.verb) {
         (Part::Work, _) => {
-            let outcome = execute(caller, call, place, values).await;
+            let outcome = execute(caller, call, assignment, values).await;
             if !matches!(
                 outcome,
                 Ok(None | Some(Outcome::Succeeded | Outcome::Running(_) | Outcome::Stuck(..)))
@@ -93,8 +94,8 @@ async fn make<T: Task>(
             }
             return outcome;
         }
-        (Part::Before, Verb::Start) => command.before(&cx, &place.job.args),
-        (Part::After, Verb::Start) => command.after(&cx, &place.job.args, call.counts),
+        (Part::Before, Verb::Start) => command.before(&cx, &assignment.job.args),
+        (Part::After, Verb::Start) => command.after(&cx, &assignment.job.args, call.counts),
         _ => return Ok(Some(Outcome::Unknown("a hook cannot be looked up".to_owned()))),
     };
     let outcome =
@@ -106,17 +107,17 @@ async fn make<T: Task>(
 async fn execute<T: Task>(
     caller: &Caller<T>,
     call: &AttemptCall,
-    place: Place<'_>,
+    assignment: Assignment<'_>,
     values: &CallValues,
 ) -> Result<Option<Outcome>> {
-    let work = caller.work(place).await.map_err(Error::before_effect)?;
+    let work = caller.work(assignment).await.map_err(Error::before_effect)?;
     let step = work.steps().nth(call.step).ok_or_else(unplanned)?;
     // The cache may have an address that is another pod's by now. A disruptive step has just had
     // its pods read live.
     let is_bound = !call.repeatable || (call.step > 0 && call.work_end.is_none());
     let starts = call.verb == Verb::Start;
     if starts && is_bound && step.impact == Impact::Harmless && call.pod_uid.is_some() {
-        let why = match live_pod(&caller.cx, place).await {
+        let why = match live_pod(&caller.cx, assignment).await {
             Ok(live) if live.metadata.uid == call.pod_uid => None,
             Ok(_) => Some("the pod has just been deleted or replaced".to_owned()),
             Err(error) => Some(format!("cannot confirm that the pod is still there: {error}")),
@@ -125,10 +126,10 @@ async fn execute<T: Task>(
             return Ok(Some(Outcome::NotStarted(why)));
         }
     }
-    let packed = caller.cx.snapshot.pod(place.pod);
+    let packed = caller.cx.snapshot.pod(assignment.pod);
     if starts
         && let Some(why) =
-            take_room(caller, place, &work, step.impact).await.map_err(Error::before_effect)?
+            take_room(caller, assignment, &work, step.impact).await.map_err(Error::before_effect)?
     {
         return Ok(Some(Outcome::NotStarted(why)));
     }
@@ -142,15 +143,15 @@ async fn execute<T: Task>(
         pod_uid: call.pod_uid.clone(),
         successor: call.successor.clone(),
         output: (caller.engine.controller.keeps_output)
-            .then(|| caller.outputs.sink(&call.plan, call.job, call.position, place.pod)),
+            .then(|| caller.outputs.sink(&call.plan, call.job, call.position, assignment.pod)),
         impact: step.impact,
         new_first: call.new_first,
         has_room: caller.budget_entries.has_room_for(&packed),
         never_evicts: work.never_evicts(),
-        repairs: place.job.repair,
+        repairs: assignment.job.repair,
         values: values.clone(),
         work_end: call.work_end.clone(),
-        ..caller.attempt(place, &pod)
+        ..caller.attempt(assignment, &pod)
     };
     let (executor, handle) = (&*step.executor, call.handle.as_ref());
     let calling = call::call(executor, &pod, &attempt, call.verb, handle, caller.timeout);
@@ -173,23 +174,24 @@ async fn execute<T: Task>(
 /// of one. An eviction does that by itself.
 async fn take_room<T: Task>(
     caller: &Caller<T>,
-    place: Place<'_>,
+    assignment: Assignment<'_>,
     work: &Work,
     impact: Impact,
 ) -> Result<Option<String>> {
     let (snapshot, entries) = (&caller.cx.snapshot, &caller.budget_entries);
-    if impact == Impact::Harmless || place.job.scope == Scope::Target {
+    if impact == Impact::Harmless || assignment.job.scope == Scope::Target {
         return Ok(None);
     }
-    let (api, pod) = (caller.cx.api(), snapshot.pod(place.pod));
+    let (api, pod) = (caller.cx.api(), snapshot.pod(assignment.pod));
     entries.await_recount(&api).await;
     if pod.metadata.uid.is_none() || (impact == Impact::Restarts && !entries.has(&pod)) {
         return Ok(None);
     }
     // The rollout of a set may be the very repair of what fills its budget.
-    let mut set = place.roster.members().iter().filter(|member| *member.group == *place.group);
-    let repairs = place.job.scope == Scope::Set
-        && place.job.repair
+    let mut set =
+        assignment.roster.members().iter().filter(|member| *member.group == *assignment.group);
+    let repairs = assignment.job.scope == Scope::Set
+        && assignment.job.repair
         && set.any(|member| snapshot.pod(&member.name).health.ready_since.is_none());
     let room =
         if repairs || work.ignores_disruption_budgets() { Room::Needless } else { Room::Needed };

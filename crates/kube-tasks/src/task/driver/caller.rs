@@ -37,7 +37,7 @@ pub(super) struct Caller<T: Task> {
 
 /// The job and the pod that a call is about.
 #[derive(Clone, Copy)]
-pub(super) struct Place<'a> {
+pub(super) struct Assignment<'a> {
     pub index: usize,
     pub job: &'a JobPlan,
     pub roster: &'a Roster,
@@ -45,7 +45,7 @@ pub(super) struct Place<'a> {
     pub group: &'a str,
 }
 
-impl<'a> Place<'a> {
+impl<'a> Assignment<'a> {
     pub fn new(plan: &'a Plan, index: usize, position: usize) -> Result<Self> {
         let (job, roster) = plan.job(index).ok_or_else(unplanned)?;
         let member = roster.members().get(position).ok_or_else(unplanned)?;
@@ -63,34 +63,34 @@ pub(super) fn unplanned() -> Error {
 }
 
 impl<T: Task> Caller<T> {
-    pub fn command(&self, place: Place<'_>) -> Result<&dyn Handler<T>> {
-        self.engine.controller.commands.get(&place.job.command)
+    pub fn command(&self, assignment: Assignment<'_>) -> Result<&dyn Handler<T>> {
+        self.engine.controller.commands.get(&assignment.job.command)
     }
 
-    pub async fn work(&self, place: Place<'_>) -> Result<Work> {
+    pub async fn work(&self, assignment: Assignment<'_>) -> Result<Work> {
         timeout::within(self.timeout, async {
             let mut cached = self.work.lock().await;
-            if let Some((_, work)) = cached.as_ref().filter(|(job, _)| *job == place.index) {
+            if let Some((_, work)) = cached.as_ref().filter(|(job, _)| *job == assignment.index) {
                 return Ok(work.clone());
             }
-            let work = self.command(place)?.work(&self.cx, &place.job.args).await?;
-            let work = work.into_planned(place.job)?;
-            *cached = Some((place.index, work.clone()));
+            let work = self.command(assignment)?.work(&self.cx, &assignment.job.args).await?;
+            let work = work.into_planned(assignment.job)?;
+            *cached = Some((assignment.index, work.clone()));
             Ok(work)
         })
         .await
     }
 
     /// The part of an attempt that a guard's has too.
-    pub fn attempt(&self, place: Place<'_>, pod: &Pod) -> Attempt {
+    pub fn attempt(&self, assignment: Assignment<'_>, pod: &Pod) -> Attempt {
         let task = &self.cx.task;
         Attempt {
             call_timeout: self.timeout,
-            group: place.group.to_owned(),
+            group: assignment.group.to_owned(),
             task_started: self.task_started,
             stop: Some(self.stop.clone()),
             owner: task.owner_ref(&()).filter(|_| task.namespace() == pod.namespace()),
-            scope: place.job.scope,
+            scope: assignment.job.scope,
             target: Some(self.cx.attempt_target()),
             ..Attempt::standalone(&self.cx.client, "guard", pod, self.timeout)
         }

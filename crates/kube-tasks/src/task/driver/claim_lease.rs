@@ -15,7 +15,8 @@ use tokio::sync::Notify;
 
 use crate::runtime::backoff::Backoff;
 use crate::runtime::cache::{Caches, NotReady, Subscription};
-use crate::runtime::object::{at_version_of, by_name, is_newer};
+use crate::runtime::object::{at_version_of, by_name};
+use crate::runtime::own_writes::is_newer;
 use crate::runtime::timeout;
 use crate::store::AnnotationStore;
 use crate::{Error, Result, names};

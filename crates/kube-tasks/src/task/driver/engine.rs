@@ -42,7 +42,7 @@ impl<T: Task> Engine<T> {
             controller,
             client: environment.client().clone(),
             resource: ApiResource::erase::<T>(&()),
-            writer: crate::store::nonce(),
+            writer: crate::runtime::nonce(),
             events,
             pods: Caches::new(environment.clone()),
             objects: Caches::new(environment.clone()),

@@ -19,7 +19,7 @@ use crate::runtime::backoff::Backoff;
 use crate::runtime::cache::Subscription;
 use crate::runtime::clock::now;
 use crate::runtime::lock::lock;
-use crate::runtime::object::is_older;
+use crate::runtime::own_writes::is_older;
 use crate::runtime::timeout;
 use crate::task::packed_pod::PackedPod;
 
@@ -78,7 +78,7 @@ impl Marker {
         let Some(uid) = pod.metadata.uid.as_ref().filter(|_| is_wanted) else { return Ok(None) };
         // It may be stored even if no reply comes.
         lock(&self.marks.0).marked.insert(pod.name().to_owned(), uid.clone());
-        let text = mark::text(&self.task, &crate::store::nonce());
+        let text = mark::text(&self.task, &crate::runtime::nonce());
         let writing =
             tokio::time::timeout(WRITE_PATIENCE, self.patch(pod.name(), uid, text.into()));
         let written = match writing.await.map_err(|_| AFTER_DELAY) {

@@ -4,67 +4,65 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use kube::ResourceExt;
-use kube::core::{Selector, SelectorExt};
-use kube_tasks_core::ledger::{JobPlan, Roster, Scope};
-use kube_tasks_core::planner::{Deferral, LivePods, Preflight, PreflightCall, Ranking, Verdict};
-use serde::Deserialize;
+use kube_tasks_core::ledger::Scope;
+use kube_tasks_core::planner::{LivePods, Preflight, PreflightCall, Ranking, Verdict};
 use tracing::Instrument;
 
-use super::caller::{Caller, Place};
+use super::caller::{Assignment, Caller};
+use super::ranking::rank;
 use super::{daemon_nodes, prepare};
-use crate::choosers::Chooser;
 use crate::runtime::clock::now;
 use crate::runtime::timeout;
 use crate::task::packed_pod::PackedPod;
-use crate::task::target_snapshot::{self, TargetSnapshot};
+use crate::task::target_snapshot;
 use crate::task::values::{CallValues, Room};
 use crate::task::workloads::Reach;
-use crate::{Attempt, Candidates, Context, Error, Result, Target, Task, Work, choosers};
+use crate::{Attempt, Context, Result, Task, Work};
 
 pub(super) async fn answer<T: Task>(caller: &Caller<T>, call: &PreflightCall) -> Result<Preflight> {
-    let place = Place::new(&call.plan, call.job, call.position.unwrap_or(0))?;
+    let assignment = Assignment::new(&call.plan, call.job, call.position.unwrap_or(0))?;
     let (Context { snapshot, target_api, .. }, question) = (&caller.cx, call.question);
     let mut answer = Preflight::new(Verdict::Ungated, now());
     if question.outdated {
         answer.outdated =
-            Some(prepare::outdated(caller, &call.plan.target.key, place).await?.into());
+            Some(prepare::outdated(caller, &call.plan.target.key, assignment).await?.into());
     }
 
     if question.gate {
-        let next = call.position.filter(|_| place.job.scope != Scope::Target).map(|_| place.pod);
+        let next =
+            call.position.filter(|_| assignment.job.scope != Scope::Target).map(|_| assignment.pod);
         let pod = next.map(|name| snapshot.pod(name).unpack());
-        let asking = caller.command(place)?.gate(&caller.cx, &place.job.args, pod.as_ref());
-        let span = tracing::info_span!("gate", job = place.job.name, pod = next);
+        let asking =
+            caller.command(assignment)?.gate(&caller.cx, &assignment.job.args, pod.as_ref());
+        let span = tracing::info_span!("gate", job = assignment.job.name, pod = next);
         let gate = timeout::within(caller.timeout, asking).instrument(span).await;
         answer.verdict = gate.map_err(|error| error.context("the gate has failed"))?.0;
     }
     let mut live = None;
     if question.rank && answer.verdict.is_open() {
-        let work = caller.work(place).await?;
+        let work = caller.work(assignment).await?;
         let (listed, _) = snapshot.reread(target_api, &call.plan.target.key).await?;
         let pods = (&call.pending[..], &call.in_flight[..]);
-        let ranking = rank(&work, place.job, live.insert(listed), place.roster, pods);
+        let ranking = rank(&work, assignment.job, live.insert(listed), assignment.roster, pods);
         let ranked = timeout::within(caller.timeout, ranking).await?;
         answer.ranking = Some(Arc::new(Ranking::new(ranked, &call.broken)));
     }
     let is_deferred = |at| answer.ranking.iter().any(|it| it.deferred.contains_key(&at));
     let deferred = call.position.is_some_and(is_deferred);
     if question.guard && answer.verdict.is_open() && !deferred {
-        let work = caller.work(place).await?;
-        let pod = match live.as_ref().filter(|live| live.is_selected(place.pod)) {
-            Some(live) => live.pod(place.pod).unpack(),
-            None => live_pod(&caller.cx, place).await?,
+        let work = caller.work(assignment).await?;
+        let pod = match live.as_ref().filter(|live| live.is_selected(assignment.pod)) {
+            Some(live) => live.pod(assignment.pod).unpack(),
+            None => live_pod(&caller.cx, assignment).await?,
         };
-        let objection = guard(caller, call, &work, place, &pod).await?;
+        let objection = guard(caller, call, &work, assignment, &pod).await?;
         answer.verdict = objection.unwrap_or(answer.verdict);
     }
     answer.given = now();
     if !question.pods || !answer.verdict.is_open() || deferred {
         return Ok(answer);
     }
-    let (reading, read_at) = read_pods(caller, call, place).await?;
+    let (reading, read_at) = read_pods(caller, call, assignment).await?;
     Ok(Preflight { reading: Some(Arc::new(reading)), given: read_at.min(answer.given), ..answer })
 }
 
@@ -72,13 +70,13 @@ pub(super) async fn answer<T: Task>(caller: &Caller<T>, call: &PreflightCall) ->
 async fn read_pods<T: Task>(
     caller: &Caller<T>,
     call: &PreflightCall,
-    place: Place<'_>,
+    assignment: Assignment<'_>,
 ) -> Result<(LivePods, Timestamp)> {
     let (Context { client, snapshot, target_api, .. }, key) = (&caller.cx, &call.plan.target.key);
-    let batch = call.batch.iter().filter_map(|&at| place.roster.members().get(at));
+    let batch = call.batch.iter().filter_map(|&at| assignment.roster.members().get(at));
     let batch: Vec<&str> = batch.map(|member| member.name.as_str()).collect();
     let by_mark = async {
-        let in_flight = call.in_flight.iter().filter_map(|&at| place.roster.members().get(at));
+        let in_flight = call.in_flight.iter().filter_map(|&at| assignment.roster.members().get(at));
         let own = batch.iter().copied().chain(in_flight.map(|member| member.name.as_str()));
         let mut names = own.chain(snapshot.members().map(PackedPod::name));
         let stays = |name: &&str| {
@@ -97,7 +95,7 @@ async fn read_pods<T: Task>(
     let pods: Vec<_> = live.members().collect();
     reading.zones =
         caller.engine.node_zones.of(client, &pods, caller.cx.zone_label()).await?.by_pod;
-    if place.job.scope == Scope::Pod && place.job.replaces_from(call.step) {
+    if assignment.job.scope == Scope::Pod && assignment.job.replaces_from(call.step) {
         reading.barred = daemon_nodes::barred(client, &live, &batch).await?;
     }
     reading.batch = batch.into_iter().map(str::to_owned).collect();
@@ -110,46 +108,22 @@ async fn guard<T: Task>(
     caller: &Caller<T>,
     call: &PreflightCall,
     work: &Work,
-    place: Place<'_>,
+    assignment: Assignment<'_>,
     pod: &Pod,
 ) -> Result<Option<Verdict>> {
     let Some(step) = work.steps().nth(call.step) else { return Ok(None) };
-    let values = CallValues::new(call.values.clone(), Some(place.subject()), Room::ReadOnly);
-    let attempt = Attempt { values, ..caller.attempt(place, pod) };
-    let span = tracing::info_span!("guard", job = place.job.name, pod = place.pod);
+    let values = CallValues::new(call.values.clone(), Some(assignment.subject()), Room::ReadOnly);
+    let attempt = Attempt { values, ..caller.attempt(assignment, pod) };
+    let span = tracing::info_span!("guard", job = assignment.job.name, pod = assignment.pod);
     let asking = timeout::within(caller.timeout, step.guards.objection(pod, &attempt));
     asking.instrument(span).await.map_err(|error| error.context("a guard has failed"))
 }
 
 /// The pod past the cache, or a stand-in.
-pub(super) async fn live_pod<T: Task>(cx: &Context<T>, place: Place<'_>) -> Result<Pod> {
+pub(super) async fn live_pod<T: Task>(cx: &Context<T>, assignment: Assignment<'_>) -> Result<Pod> {
     let mut found = None;
-    if place.job.scope != Scope::Target {
-        found = target_snapshot::live_pod(&cx.api(), place.pod).await?;
+    if assignment.job.scope != Scope::Target {
+        found = target_snapshot::live_pod(&cx.api(), assignment.pod).await?;
     }
-    Ok(found.unwrap_or_else(|| cx.snapshot.absent(place.pod)).unpack())
-}
-
-/// The job's `pods.last` comes first, so that its pods go after those that the command puts last.
-pub(super) async fn rank<G: Target>(
-    work: &Work,
-    job: &JobPlan,
-    snapshot: &TargetSnapshot<G>,
-    roster: &Roster,
-    (pending, in_flight): (&[usize], &[usize]),
-) -> Result<Vec<(usize, Option<Deferral>)>> {
-    let pod = |&at: &usize| Some((at, snapshot.pod(&roster.members().get(at)?.name)));
-    let in_flight = in_flight.iter().filter_map(pod).map(|(_, pod)| pod).collect();
-    let (mut pods, mut unseen) = (Candidates::new(pending.iter().filter_map(pod), in_flight), None);
-    if let Some(last) = &job.last {
-        let selector = Selector::try_from(LabelSelector::deserialize(last)?);
-        let selector = selector.map_err(|error| Error::terminal(error).context("pods.last"))?;
-        // Any pod may be about to get the labels.
-        if !snapshot.members().any(|pod| selector.matches(pod.labels())) {
-            unseen = Some(Deferral::Last(format!("no pod has the labels {selector} of pods.last")));
-        }
-        pods = choosers::last(selector).choose(pods).await?;
-    }
-    let ranked = work.rank(pods).await?.pending.into_iter();
-    Ok(ranked.map(|pod| (pod.position, pod.deferral().or(unseen.clone()))).collect())
+    Ok(found.unwrap_or_else(|| cx.snapshot.absent(assignment.pod)).unpack())
 }

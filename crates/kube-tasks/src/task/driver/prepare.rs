@@ -15,10 +15,10 @@ use kube_tasks_core::workload::Replacement;
 use kube_tasks_core::{format, limits};
 use serde::Deserialize;
 
-use super::caller::{Caller, Place};
+use super::caller::{Assignment, Caller};
 use super::task_handle::TaskHandle;
 use super::zones::{self, Zones};
-use super::{disruption_budgets, history_writer, ownership, preflight};
+use super::{disruption_budgets, history_writer, ownership, ranking};
 use crate::error::ErrorKind;
 use crate::runtime::{panics, timeout};
 use crate::spec::PodFilter;
@@ -198,13 +198,13 @@ impl Preparer {
     }
 }
 
-/// The pods that the roll at `place` would take if it began now.
+/// The pods that the roll at `assignment` would take if it began now.
 pub(super) async fn outdated<T: Task>(
     caller: &Caller<T>,
     key: &TargetKey,
-    place: Place<'_>,
+    assignment: Assignment<'_>,
 ) -> Result<Outdated> {
-    let (cx, work) = (&caller.cx, caller.work(place).await?);
+    let (cx, work) = (&caller.cx, caller.work(assignment).await?);
     let needy = timeout::within(caller.timeout, work.needy_pods(&cx.client, cx.attempt_target()));
     let needy = needy.await?.map(|needy| (needy.goal, needy.pods));
     let Some((Goal::Revision(revision), needy)) = needy else {
@@ -215,8 +215,13 @@ pub(super) async fn outdated<T: Task>(
     }
     let (snapshot, _) = cx.snapshot.reread(&cx.target_api, key).await?;
     let cx = &Context { snapshot: Arc::new(snapshot), ..cx.clone() };
-    let RollFilter { pods: filter, nodes } =
-        place.job.filter.as_ref().map(RollFilter::deserialize).transpose()?.unwrap_or_default();
+    let RollFilter { pods: filter, nodes } = assignment
+        .job
+        .filter
+        .as_ref()
+        .map(RollFilter::deserialize)
+        .transpose()?
+        .unwrap_or_default();
     let zones = zones_of(caller, cx).await?;
     let mut pods = candidates(cx, &filter, &zones)?;
     let passes = selection::passes(&filter);
@@ -314,7 +319,7 @@ async fn preview_order<T: Task>(
     members: &mut Vec<Member>,
 ) -> Notice {
     let (roster, all) = (Roster::new(members.clone()), Vec::from_iter(0..members.len()));
-    let ranking = preflight::rank(work, job, &cx.snapshot, &roster, (&all, &[]));
+    let ranking = ranking::rank(work, job, &cx.snapshot, &roster, (&all, &[]));
     let remark = match timeout::within(*timeout, ranking).await {
         Err(error) => format!("that fails now: {error}"),
         Ok(ranked) => {

@@ -18,9 +18,8 @@ use super::engine::{Engine, FINALIZER};
 use super::parsed_spec::{ParsedSpec, footprint, recall};
 use crate::runtime::clock::now;
 use crate::runtime::metrics::Metric;
-use crate::runtime::object::{
-    at_version_of, controller_of, is_newer, is_older, parse_spec, version,
-};
+use crate::runtime::object::{at_version_of, controller_of, parse_spec};
+use crate::runtime::own_writes::{is_newer, is_older, version};
 use crate::runtime::{panics, status, timeout};
 use crate::store::TaskObject;
 use crate::task::target_snapshot::TargetSnapshot;

@@ -1,7 +1,7 @@
 //! What the end of each attempt says about its pod's service.
 
+use super::Signal;
 use crate::ledger::{Cause, Disruption, Ending, Impact, JobPlan, Part, Scope, Slot, Stage};
-use crate::planner::attempt::Signal;
 use crate::planner::job::JobPlanner;
 use crate::planner::succession;
 use crate::pods::Standing;
@@ -9,7 +9,7 @@ use crate::workload::Successor;
 
 /// What a signal tells, taken before the state machine has it.
 #[derive(Default)]
-pub(in crate::planner) struct Trace {
+pub(super) struct Trace {
     /// The signal is about the work of a disruptive job, and not about a hook or cleanup.
     at_work: bool,
     disruption: Option<Disruption>,
