@@ -209,7 +209,7 @@ impl Claims {
         hold
     }
 
-    pub fn is_held_by(&self, task: &str, exclusive: bool) -> bool {
+    pub(crate) fn is_held_by(&self, task: &str, exclusive: bool) -> bool {
         self.locks().all(|claim| claim.holder(task).is_some_and(|it| it.exclusive == exclusive))
     }
 

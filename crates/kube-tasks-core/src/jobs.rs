@@ -11,9 +11,9 @@ mod status;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use diagnosis::condition;
 pub use diagnosis::{Holdup, holdup, is_paused};
-pub use diagnosis::{Obstacle, ending, failed_container, is_active, is_working, obstacle};
+pub use diagnosis::{Obstacle, ending, is_active, is_working, obstacle};
+pub(crate) use diagnosis::{condition, failed_container};
 pub use plan::{JobAction, Plan, plan};
 pub use policy::{JobPolicy, OnChange};
 pub use proof::{Doubt, cause, doubt, has_exited_undisturbed, proven_ending, replacement_policy};

@@ -87,12 +87,12 @@ impl PodView {
         self.ready_at.is_some() && self.standing != Standing::Stray
     }
 
-    pub fn is_leaving(&self) -> bool {
+    pub(crate) fn is_leaving(&self) -> bool {
         self.standing == Standing::Leaving
     }
 
     /// Whether its place is free for a successor.
-    pub fn has_left(&self) -> bool {
+    pub(crate) fn has_left(&self) -> bool {
         matches!(self.standing, Standing::Leaving | Standing::Retired)
     }
 }
@@ -181,7 +181,7 @@ impl Pods {
         missing
     }
 
-    pub fn missing_count(&self, planned: &[PlannedWorkload]) -> usize {
+    pub(crate) fn missing_count(&self, planned: &[PlannedWorkload]) -> usize {
         self.missing(planned).iter().map(|(_, count)| count).sum()
     }
 
@@ -193,7 +193,7 @@ impl Pods {
     }
 
     /// When the next pod becomes available by the passing of time alone.
-    pub fn next_available(&self, now: Timestamp) -> Option<Timestamp> {
+    pub(crate) fn next_available(&self, now: Timestamp) -> Option<Timestamp> {
         self.by_name.values().filter_map(|pod| pod.available_at).filter(|&at| at > now).min()
     }
 
@@ -210,17 +210,17 @@ impl Pods {
     }
 
     /// The StatefulSet that no longer wants a pod of this name.
-    pub fn shrunk_set(&self, name: &str) -> Option<&WorkloadId> {
+    pub(crate) fn shrunk_set(&self, name: &str) -> Option<&WorkloadId> {
         self.set_of(name).filter(|(_, wants)| !*wants).map(|(set, _)| &set.id)
     }
 
     /// Whether the successor of this pod gets another name.
-    pub fn is_generated(&self, name: &str) -> bool {
+    pub(crate) fn is_generated(&self, name: &str) -> bool {
         self.family(name).is_some_and(|family| family.workload.renames())
     }
 
     /// Why no pod of this name will be there to work on again.
-    pub fn gone_for_good(&self, name: &str) -> Option<String> {
+    pub(crate) fn gone_for_good(&self, name: &str) -> Option<String> {
         let pod = self.by_name.get(name);
         match self.shrunk_set(name) {
             Some(set) => pod.is_none().then(|| format!("{set} has shrunk")),
@@ -236,7 +236,7 @@ impl Pods {
     }
 
     /// What has taken the place of a pod that keeps its name.
-    pub fn namesake(&self, name: &str, old_uid: &str, now: Timestamp) -> Successor {
+    pub(crate) fn namesake(&self, name: &str, old_uid: &str, now: Timestamp) -> Successor {
         match self.by_name.get(name).filter(|pod| pod.uid.is_some()) {
             Some(pod) if pod.uid.as_deref() == Some(old_uid) => Successor::NotYet,
             Some(pod) if pod.is_available(now) => Successor::Available,

@@ -113,13 +113,6 @@ pub struct Counts {
     pub unknown: u32,
 }
 
-impl Counts {
-    /// Whether every pod succeeded or was skipped.
-    pub fn all_done(&self) -> bool {
-        self.succeeded.saturating_add(self.skipped) == self.total
-    }
-}
-
 /// One job of a task.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -439,8 +432,10 @@ pub(crate) fn job_counts(run: &Run, index: usize) -> Counts {
         (counts.total, counts.skipped) = (1, 0);
     }
     for (_, slot) in covered(run).filter(|_| current) {
-        let unknown = matches!(slot.stage, Stage::Unknown { .. });
-        *if unknown { &mut counts.unknown } else { &mut counts.active } += 1;
+        match slot.stage {
+            Stage::Unknown { .. } => counts.unknown += 1,
+            _ => counts.active += 1,
+        }
     }
     counts
 }

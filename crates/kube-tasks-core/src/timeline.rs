@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::AttemptOutcome;
 use crate::history::{Attempt, Brake, Entry, History, Place};
-use crate::ledger::{Part, Plan, Scope};
+use crate::ledger::{Part, Plan};
 
 /// One thing that has happened to a task.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -71,12 +71,7 @@ pub(crate) fn names(
             (&job.name, None, Some(if part == Part::Before { "before" } else { "after" }))
         }
         Place::Position(at) => {
-            let member = roster.members().get(at)?;
-            (
-                &job.name,
-                Some(if job.scope == Scope::Set { &member.group } else { &member.name }),
-                job.step_name(step),
-            )
+            (&job.name, Some(job.subject(roster.members().get(at)?)), job.step_name(step))
         }
     })
 }

@@ -9,7 +9,7 @@ use crate::ledger::{Impact, Part, Plan, Run, Scope, Stage};
 use crate::planner::{Stored, TaskDecision, TaskState};
 pub use crate::progress::{pod_state, stored_progress, wait};
 pub use crate::stored_progress::{StoredParts, end_reason};
-use crate::{AttemptOutcome, Progress, Recalled, StoredProgress};
+use crate::{AttemptOutcome, Progress, StoredProgress};
 
 /// The progress of `task` once `step` is committed.
 pub fn progress<'a>(
@@ -22,16 +22,12 @@ pub fn progress<'a>(
         Stored::Restored(ledger) => Some(&**ledger),
         _ => task.ledger().filter(|_| !step.halted),
     };
-    let marked = match task.recalled {
-        Recalled::Started { sequence } => Some(sequence),
-        _ => None,
-    };
     let started = ledger.filter(|ledger| ledger.run.is_some());
     let run = ledger.and_then(|ledger| ledger.run.as_ref());
     Progress {
         now,
         generation,
-        sequence: started.map(|l| l.sequence).max(marked).max(task.memory.high_water()),
+        sequence: started.map(|l| l.sequence).max(task.known_sequence()),
         run,
         deferred: run.and_then(|run| task.memory.ranking(run.job())).map(|it| &it.deferred),
         wait: step.wait.as_ref(),

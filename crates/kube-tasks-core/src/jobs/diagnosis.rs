@@ -45,7 +45,7 @@ pub fn is_working(job: &Job, pod: &Pod) -> bool {
 }
 
 /// Which container failed the pod, and how.
-pub fn failed_container(job: &Job, pod: &Pod) -> Option<String> {
+pub(crate) fn failed_container(job: &Job, pod: &Pod) -> Option<String> {
     let (name, end) = culprit(job.spec.as_ref()?, pod)?;
     let reason = end.reason.as_deref().filter(|reason| *reason != "Error");
     let words = reason.into_iter().chain(end.message.as_deref()).map(str::trim);

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use serde_with::skip_serializing_none;
 
-use super::{Ending, Lifetime, Roster, ValuePlan, is_default, roster};
+use super::{Ending, Lifetime, Member, Roster, ValuePlan, is_default, roster};
 use crate::spec::Invalid;
 use crate::workload_id::WorkloadId;
 use crate::{RetryPolicy, limits};
@@ -264,6 +264,11 @@ impl JobPlan {
     pub(crate) fn undoes_on_success(&self) -> bool {
         let last = self.steps.iter().rfind(|step| step.role != Role::OnFailure);
         last.is_some_and(|step| step.impact == Impact::Harmless)
+    }
+
+    /// What an attempt on `member` is for: the pod, or in a rollout its StatefulSet.
+    pub fn subject<'a>(&self, member: &'a Member) -> &'a str {
+        if self.scope == Scope::Set { &member.group } else { &member.name }
     }
 
     pub fn step_name(&self, step: usize) -> Option<&str> {

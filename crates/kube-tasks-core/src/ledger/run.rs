@@ -165,16 +165,6 @@ impl Run {
         self.finished.len()
     }
 
-    /// How the pods of all jobs have ended so far.
-    pub fn total(&self) -> Tally {
-        self.finished.iter().fold(self.states.tally(), |sum, job| Tally {
-            succeeded: sum.succeeded + job.succeeded,
-            failed: sum.failed + job.failed,
-            skipped: sum.skipped + job.skipped,
-            unknown: sum.unknown + job.unknown,
-        })
-    }
-
     /// Moves to the next job, if there is one.
     pub(crate) fn begin_next_job(&mut self) -> bool {
         let Some((_, roster)) = self.plan.job(self.job() + 1) else { return false };
@@ -225,13 +215,13 @@ impl Run {
     }
 
     /// The pods that are back once the gate is seen open.
-    pub fn awaiting_gate(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn awaiting_gate(&self) -> impl Iterator<Item = &str> {
         let waiting = self.outages.iter().filter(|(_, it)| matches!(it, Outage::AwaitsGate { .. }));
         waiting.map(|(pod, _)| pod.as_str())
     }
 
     /// The pod that has to prove itself for one with an outage.
-    pub fn in_place_of<'a>(&'a self, pod: &'a str) -> &'a str {
+    pub(crate) fn in_place_of<'a>(&'a self, pod: &'a str) -> &'a str {
         self.successors.get(pod).map_or(pod, String::as_str)
     }
 

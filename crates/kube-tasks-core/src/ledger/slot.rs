@@ -121,12 +121,6 @@ impl Handle {
         Self { outlives_pod: true, ..self }
     }
 
-    /// The same kind of handle under another id.
-    #[must_use]
-    pub fn with_id(&self, id: impl Into<String>) -> Self {
-        Self { id: id.into(), outlives_pod: self.outlives_pod }
-    }
-
     /// What the executor called the work.
     pub fn id(&self) -> &str {
         &self.id
@@ -186,7 +180,7 @@ impl Slot {
         self.work_end.is_some() && !self.settles()
     }
 
-    pub fn settles(&self) -> bool {
+    pub(crate) fn settles(&self) -> bool {
         matches!(self.stage, Stage::Settling { .. })
     }
 

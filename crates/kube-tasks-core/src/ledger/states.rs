@@ -78,12 +78,12 @@ impl States {
     pub fn tally(&self) -> Tally {
         let mut tally = Tally::default();
         for ending in self.0.iter().flatten() {
-            *match ending {
-                Ending::Succeeded => &mut tally.succeeded,
-                Ending::Failed => &mut tally.failed,
-                Ending::Skipped => &mut tally.skipped,
-                Ending::Unknown => &mut tally.unknown,
-            } += 1;
+            match ending {
+                Ending::Succeeded => tally.succeeded += 1,
+                Ending::Failed => tally.failed += 1,
+                Ending::Skipped => tally.skipped += 1,
+                Ending::Unknown => tally.unknown += 1,
+            }
         }
         tally
     }

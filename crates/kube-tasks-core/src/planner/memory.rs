@@ -214,11 +214,6 @@ impl Memory {
         self.preflight.questions.values().any(|open| open.basis.question.pods)
     }
 
-    /// The highest sequence number that the ledger has had since the task started.
-    pub(crate) fn high_water(&self) -> Option<u64> {
-        self.high_water
-    }
-
     /// The last ranking of the pods of the job at `index`, if that has a live order.
     pub fn ranking(&self, index: usize) -> Option<&Arc<Ranking>> {
         let last = self.preflight.ranking.as_ref()?;

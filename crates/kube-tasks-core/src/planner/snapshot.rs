@@ -167,11 +167,15 @@ impl TaskState {
 
     /// Whether the stored ledger is as late as any that the task is known to have had.
     pub(super) fn is_trusted(&self) -> bool {
-        let marked = match self.recalled {
-            Recalled::Started { sequence } => Some(sequence),
-            _ => None,
-        };
-        self.ledger().map(|ledger| ledger.sequence) >= marked.max(self.memory.high_water)
+        self.ledger().map(|ledger| ledger.sequence) >= self.known_sequence()
+    }
+
+    /// The latest write of the ledger that status or memory knows of.
+    pub(crate) fn known_sequence(&self) -> Option<u64> {
+        match self.recalled {
+            Recalled::Started { sequence } => self.memory.high_water.max(Some(sequence)),
+            _ => self.memory.high_water,
+        }
     }
 
     pub fn run(&self) -> Option<&Run> {

@@ -34,7 +34,7 @@ impl Probe {
     }
 
     /// How long a pod that has only just become Ready has to stay so.
-    pub fn after_start(self) -> Duration {
+    pub(crate) fn after_start(self) -> Duration {
         if self.proves_start { Duration::ZERO } else { self.lag }
     }
 }

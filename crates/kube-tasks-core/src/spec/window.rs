@@ -83,14 +83,14 @@ impl Windows {
     }
 
     /// The next opening, or `None` while a window is open.
-    pub fn closed_until(&self, now: Timestamp) -> Option<Timestamp> {
+    pub(crate) fn closed_until(&self, now: Timestamp) -> Option<Timestamp> {
         let openings =
             self.0.iter().map(|hours| hours.next(now).map_or(Timestamp::MAX, |next| next.0));
         openings.min().filter(|&opening| opening > now)
     }
 
     /// When a window next closes.
-    pub fn next_closing(&self, now: Timestamp) -> Option<Timestamp> {
+    pub(crate) fn next_closing(&self, now: Timestamp) -> Option<Timestamp> {
         self.0.iter().filter_map(|hours| Some(hours.next(now)?.1)).min()
     }
 }

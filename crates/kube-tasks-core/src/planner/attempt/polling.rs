@@ -57,11 +57,11 @@ pub(super) fn hear(
             return None;
         }
         (Report::Unclear(error), _) => {
-            *if verb == Verb::Start {
-                &mut contact.unclear_start
+            if verb == Verb::Start {
+                contact.unclear_start = Some(error);
             } else {
-                &mut contact.last_error
-            } = Some(error);
+                contact.last_error = Some(error);
+            }
             return None;
         }
     })

@@ -31,7 +31,7 @@ pub(super) fn of_failure(run: &Run, left: &[String]) -> (Reason, String) {
 
     let subject = |position: usize| {
         let member = run.plan.job(run.job())?.1.members().get(position)?;
-        Some(if current?.scope == Scope::Set { &*member.group } else { &member.name })
+        Some(current?.subject(member))
     };
     if !run.owed.is_empty() {
         let pods = format::list(run.owed.iter().filter_map(|&position| subject(position)));

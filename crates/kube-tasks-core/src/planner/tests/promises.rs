@@ -46,8 +46,9 @@ impl World {
             assert_eq!(old.states.tally().bad(), 0, "a job followed a failure");
         }
         if let Some(end) = new.end.as_ref().filter(|end| end.reason == Reason::Succeeded) {
-            let total = run.total();
-            assert_eq!((total.succeeded + total.skipped) as usize, run.plan.pods());
+            let tallies = run.finished.iter().copied().chain([run.states.tally()]);
+            let done: u32 = tallies.map(|tally| tally.succeeded + tally.skipped).sum();
+            assert_eq!(done as usize, run.plan.pods());
             self.check_success(task, run, &end.message);
         }
     }

@@ -90,7 +90,9 @@ fn a_pod_that_was_current_only_for_its_turn_gets_another_pass() {
     world.run_for(secs(30));
     world.set_template("db", 0);
     let first = world.cluster.pods["db-0"].template;
-    world.run_until(|world| world.ledger(0).run.as_ref().unwrap().total().skipped > 0);
+    world.run_until(|world| {
+        crate::progress::total_counts(world.ledger(0).run.as_ref().unwrap()).skipped > 0
+    });
     world.set_template("db", first);
     world.finish();
     assert!(world.cluster.pods.values().all(|pod| pod.template == first));

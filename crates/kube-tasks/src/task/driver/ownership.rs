@@ -1,10 +1,10 @@
 //! Keeps a target from becoming the owner of a task that owns it.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use kube::api::{DynamicObject, GroupVersionKind, ObjectMeta};
-use kube::discovery::{Scope, pinned_kind};
+use kube::api::{DynamicObject, ObjectMeta};
 use kube::{Api, Client};
 
+use super::engine::discover;
 use crate::Result;
 use crate::error::ErrorKind;
 use crate::runtime::timeout;
@@ -40,13 +40,9 @@ async fn owners_of(
     namespace: &str,
     object: &OwnerReference,
 ) -> kube::Result<Vec<OwnerReference>> {
-    let (group, version) = object.api_version.split_once('/').unwrap_or(("", &object.api_version));
-    let kind = GroupVersionKind::gvk(group, version, &object.kind);
-    let resource = match pinned_kind(client, &kind).await {
-        Ok((resource, capabilities)) if capabilities.scope == Scope::Namespaced => resource,
-        // Nothing in a namespace can own such an object, or one whose kind is gone.
-        Ok(_) | Err(kube::Error::Discovery(_)) => return Ok(Vec::new()),
-        Err(error) => return Err(error),
+    // Nothing in a namespace can own an object that is in none, or one whose kind is gone.
+    let Some((resource, _)) = discover(client, &object.api_version, &object.kind).await? else {
+        return Ok(Vec::new());
     };
     let api = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &resource);
     let found = api.get_metadata_opt(&object.name).await?;

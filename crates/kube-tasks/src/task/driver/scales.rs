@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 use std::sync::Mutex;
 
-use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
-use kube::discovery::{Scope, pinned_kind};
+use kube::api::{ApiResource, DynamicObject};
 use kube::{Api, Client};
 use kube_tasks_core::pods::Pods;
 use kube_tasks_core::workload::{Workload, WorkloadId};
 
+use super::engine::discover;
 use crate::Result;
 use crate::runtime::lock::lock;
 use crate::runtime::timeout;
@@ -50,18 +50,10 @@ impl Scales {
         if let Some(known) = lock(&self.0).get(&key) {
             return Ok(known.clone());
         }
-        let (group, version) = id.api_version.split_once('/').unwrap_or(("", &id.api_version));
-        let discovery = async {
-            match pinned_kind(client, &GroupVersionKind::gvk(group, version, &id.kind)).await {
-                Err(kube::Error::Discovery(_)) => Ok(None),
-                found => found.map(Some),
-            }
-        };
+        let discovery = discover(client, &id.api_version, &id.kind);
         let found = timeout::api_unless(&[403, 404], discovery).await?.flatten();
-        let resource = found.filter(|(_, can)| {
-            can.scope == Scope::Namespaced
-                && can.subresources.iter().any(|(it, _)| it.plural == "scale")
-        });
+        let resource =
+            found.filter(|(_, can)| can.subresources.iter().any(|(it, _)| it.plural == "scale"));
         let resource = resource.map(|(resource, _)| resource);
         lock(&self.0).insert(key, resource.clone());
         Ok(resource)

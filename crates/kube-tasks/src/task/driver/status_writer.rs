@@ -84,7 +84,7 @@ impl StatusWriter {
         outputs: &Outputs,
         decision: &TaskDecision,
     ) -> bool {
-        if matches!(task.state.recalled, Recalled::Ended { .. }) {
+        if task.has_ended() {
             self.behind = false;
             return false;
         }
