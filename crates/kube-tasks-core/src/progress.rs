@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::history::{Attempt, History, Place};
-use crate::ledger::{End, Ending, JobPlan, Member, Note, Part, Run, Scope, Slot, Stage};
+use crate::ledger::{End, Ending, Handle, JobPlan, Member, Note, Part, Run, Scope, Slot, Stage};
 use crate::{AttemptOutcome, HistoryEntry, timeline};
 use crate::{Reason, ValueKey, value_key};
 
@@ -313,28 +313,35 @@ impl<'a> Progress<'a> {
             }
         }
         for note in run.notes.iter().filter(|note| note.job == run.job()) {
-            pods.get_mut(note.pod).into_iter().for_each(|pod| *pod = pod.with_note(job, note));
+            if let Some(pod) = pods.get_mut(note.pod) {
+                *pod = pod.with_note(job, note);
+            }
         }
         for &position in &run.owed {
-            pods.get_mut(position).into_iter().for_each(|pod| pod.cleanup_owed = true);
+            if let Some(pod) = pods.get_mut(position) {
+                pod.cleanup_owed = true;
+            }
         }
         for (&position, why) in self.deferred.into_iter().flatten() {
             if let Some(pod) = pods.get_mut(position).filter(|pod| pod.state == PodState::Pending) {
-                (pod.deferred, pod.message) = (true, Some(why.as_str()));
+                pod.deferred = true;
+                pod.message = Some(why.as_str());
             }
         }
         for (position, slot) in covered(run) {
             let Some(pod) = pods.get_mut(position) else { continue };
-            (pod.state, pod.handle) = match &slot.stage {
-                Stage::Starting { .. } | Stage::Lingering { .. } => (PodState::Starting, None),
-                Stage::Running { handle, .. } => (PodState::Running, Some(handle.id())),
-                Stage::Settling { .. } => (PodState::Running, None),
-                Stage::Resting { .. } => (PodState::Pending, None),
-                Stage::Unknown { .. } => (PodState::Unknown, None),
+            pod.state = match &slot.stage {
+                Stage::Starting { .. } | Stage::Lingering { .. } => PodState::Starting,
+                Stage::Running { .. } | Stage::Settling { .. } => PodState::Running,
+                Stage::Resting { .. } => PodState::Pending,
+                Stage::Unknown { .. } => PodState::Unknown,
             };
-            (pod.attempts, pod.since, pod.started) =
-                (slot.attempts, Some(slot.since), Some(slot.since));
-            (pod.step, pod.deferred) = (job.step_name(slot.step), false);
+            pod.handle = slot.under_way().and_then(|(_, handle)| handle).map(Handle::id);
+            pod.attempts = slot.attempts;
+            pod.since = Some(slot.since);
+            pod.started = Some(slot.since);
+            pod.step = job.step_name(slot.step);
+            pod.deferred = false;
             pod.message = slot.note.as_deref().or_else(|| slot.work_end.as_ref()?.note.as_deref());
         }
         pods.retain(|pod| !job.one_pod || pod.state != PodState::Skipped || pod.message.is_some());
@@ -429,7 +436,8 @@ pub(crate) fn job_counts(run: &Run, index: usize) -> Counts {
         unknown: tally.unknown,
     };
     if job.one_pod {
-        (counts.total, counts.skipped) = (1, 0);
+        counts.total = 1;
+        counts.skipped = 0;
     }
     for (_, slot) in covered(run).filter(|_| current) {
         match slot.stage {

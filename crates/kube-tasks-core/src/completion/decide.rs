@@ -75,7 +75,8 @@ pub fn decide(rules: &Rules, facts: Facts<'_>) -> DeliveryAction {
         _ if next.completion.is_some() => {}
         Ending::Open(recheck) => wake = recheck,
         Ending::Ended(completion) => {
-            (next.completion, next.attempts) = (Some(completion), earlier.attempts);
+            next.completion = Some(completion);
+            next.attempts = earlier.attempts;
             if earlier.delivered {
                 next.state = State::Delivered;
             }

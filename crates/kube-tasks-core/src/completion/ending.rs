@@ -171,9 +171,12 @@ fn whole(
     }
     let mut newest_first = pods.to_vec();
     newest_first.sort_by_key(|pod| std::cmp::Reverse(pod.metadata.creation_timestamp.clone()));
-    let cause = newest_first.iter().find_map(|pod| match gave_up(job, pod) {
-        true => Some(Completion::of_stopped(pod, since(end))),
-        false => failure_of(spec, pod, container, since(end)),
+    let cause = newest_first.iter().find_map(|pod| {
+        if gave_up(job, pod) {
+            Some(Completion::of_stopped(pod, since(end)))
+        } else {
+            failure_of(spec, pod, container, since(end))
+        }
     });
     let vanished = || Completion { reason: Completion::POD_VANISHED.to_owned(), ..of_job };
     Some((final_at, cause.unwrap_or_else(vanished)))

@@ -50,7 +50,9 @@ pub(super) fn admit(plan: &mut Plan, snapshot: &Snapshot) {
             plan.overflow.insert(name.clone());
             continue;
         };
-        (room, free, plan.passes_gate) = (left, free - 1, true);
+        room = left;
+        free -= 1;
+        plan.passes_gate = true;
         zones.insert(zone.clone());
         plan.record.put(run);
         plan.steps.insert(name.clone(), JobAction::Create { attempt });

@@ -66,9 +66,10 @@ pub fn statuses(plan: &Plan, snapshot: &Snapshot) -> Vec<JobStatus> {
     });
     let others = snapshot.jobs.iter().filter(|(name, _)| snapshot.wanted(name).is_none());
     let others = others.map(|(name, job)| {
-        let standing = match snapshot.is_undecided(name) {
-            true => (JobState::Undecided, None, "it is left as it is".to_owned()),
-            false => (JobState::Stopping, Some("Pruned"), "it is no longer desired".to_owned()),
+        let standing = if snapshot.is_undecided(name) {
+            (JobState::Undecided, None, "it is left as it is".to_owned())
+        } else {
+            (JobState::Stopping, Some("Pruned"), "it is no longer desired".to_owned())
         };
         JobStatus::new(name, &job.key, job.attempt, standing)
     });

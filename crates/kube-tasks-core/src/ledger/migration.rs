@@ -74,7 +74,9 @@ fn merge_members(run: &mut Map<String, Value>) -> Option<()> {
     }
     run.insert("states".to_owned(), state.into());
     run.remove("awaited");
-    run.get_mut("owed").into_iter().for_each(|owed| *owed = json!([0]));
+    if let Some(owed) = run.get_mut("owed") {
+        *owed = json!([0]);
+    }
     Some(())
 }
 

@@ -433,15 +433,16 @@ impl Plan {
         let slot = slots.max().unwrap_or(SLOT_BYTES);
         let needed = plan.worst_case_without_slots() + slot;
         let Some(spare) = room.min(limits::LEDGER_BYTES).checked_sub(needed) else {
-            let limit = match needed <= limits::LEDGER_BYTES {
-                true => format!(
+            let limit = if needed <= limits::LEDGER_BYTES {
+                format!(
                     "its other annotations leave {room}; remove some, as kubectl apply \
                      --server-side does without its copy of the task"
-                ),
-                false => format!(
+                )
+            } else {
+                format!(
                     "may have {}; split the task, or shorten its arguments and values",
                     limits::LEDGER_BYTES
-                ),
+                )
             };
             let problem = format!("the task's record could grow to {needed} bytes and {limit}");
             return Err(Invalid::new("jobs", problem));

@@ -170,10 +170,12 @@ fn prepare(
     }
     // What was asked or found out on the way to the head of the line is asked anew there.
     if !std::mem::replace(&mut state.was_first, first) && first {
-        (state.call, state.backoff) = (None, None);
+        state.call = None;
+        state.backoff = None;
     }
     if let Some((reply, at)) = state.call.and_then(|call| task.memory.take_reply(call)) {
-        (state.call, state.checked) = (None, true);
+        state.call = None;
+        state.checked = true;
         state.misfit = match &reply {
             Reply::Prepared(Err(it)) if it.blame == Blame::Cluster => Some(it.message.clone()),
             _ => None,
@@ -197,8 +199,8 @@ fn prepare(
                 _ => state.backoff = Some(again(state.backoff.as_ref(), refusal.message)),
             },
             Reply::Needless => {
-                (state.needless, state.backoff) =
-                    (true, Some(again(state.backoff.as_ref(), String::new())));
+                state.needless = true;
+                state.backoff = Some(again(state.backoff.as_ref(), String::new()));
             }
             Reply::Checked(_) | Reply::Attempted(..) => {}
         }

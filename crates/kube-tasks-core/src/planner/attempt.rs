@@ -240,7 +240,9 @@ fn poll(job: &mut JobPlanner<'_, '_, '_>, position: usize, contact: &mut Contact
         let (give_up, why) =
             polling::wind_down(contact, stop_at, is_patient.then_some(deadline), &cx);
         contact.gives_up = Some(give_up);
-        contact.call.iter().for_each(|&(_, call)| job.task.memory.interrupt(call));
+        if let Some((_, call)) = contact.call {
+            job.task.memory.interrupt(call);
+        }
         if give_up <= now {
             return apply(job, position, Signal::GraceOver(why));
         }

@@ -236,8 +236,8 @@ impl<'a> Draft<'a> {
         if let Some(leftovers) = self.leftovers {
             leftovers.narrow(&job.name, &mut members)?;
             let names = Some(members.iter().map(|pod| pod.name.clone()).collect());
-            let filter = self.roll_filter(job, PodFilter { names, ..PodFilter::default() });
-            (job.narrowed, job.filter) = (true, filter);
+            job.filter = self.roll_filter(job, PodFilter { names, ..PodFilter::default() });
+            job.narrowed = true;
         }
         if job.is_disruptive() && self.target.key.is_selector() {
             members.iter().try_for_each(|pod| self.require_workload(&pod.name))?;

@@ -61,7 +61,8 @@ pub(super) fn declare(job: &mut JobPlanner<'_, '_, '_>) {
     let shares = job.plan.is_disruptive() && !job.run.plan.exclusive;
     let limit = shares.then(|| job.max_unavailable());
     if let Some(hold) = &mut job.task.hold {
-        (hold.pods, hold.max_unavailable) = (pods, limit);
+        hold.pods = pods;
+        hold.max_unavailable = limit;
     }
     if job.plan.is_disruptive() {
         let (now, claims) = (job.task.now, &job.task.snapshot.claim.claims);

@@ -472,7 +472,10 @@ impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
         let hook = self.subject(0);
         match self.run.part {
             Part::Before if ending.is_bad() => self.run.part = Part::After,
-            Part::Before => (self.run.part, self.run.passed) = (Part::Work, false),
+            Part::Before => {
+                self.run.part = Part::Work;
+                self.run.passed = false;
+            }
             _ => self.after_hook = Some(ending),
         }
         if !ending.is_bad() {

@@ -30,7 +30,8 @@ pub(super) fn stand_aside(job: &mut JobPlanner<'_, '_, '_>) -> Proceed {
     let Some(other) = passer(job) else { return Ok(()) };
     job.run.passed |= job.run.part == Part::Work;
     job.run.awaited.clear();
-    (job.run.blocked, job.run.soaking) = (None, None);
+    job.run.blocked = None;
+    job.run.soaking = None;
     job.task.wait(Reason::Queued, &format!("letting {other} pass"), None)
 }
 
@@ -46,7 +47,8 @@ pub(super) fn repeat_hook(job: &mut JobPlanner<'_, '_, '_>) {
     if std::mem::take(&mut job.lacks_hook) && job.run.slots.values().all(Slot::is_untouched) {
         job.slots(|_| true).into_iter().for_each(|position| _ = job.free_slot(position));
         job.run.awaited.clear();
-        (job.run.part, job.run.blocked) = (Part::Before, None);
+        job.run.part = Part::Before;
+        job.run.blocked = None;
     }
 }
 
@@ -86,16 +88,18 @@ pub(super) fn declare(job: &mut JobPlanner<'_, '_, '_>) {
     let is_idle = is_idle(job.run) && job.task.state.run().is_some_and(is_idle);
     let (waits, memory) = (&job.task.waits, &job.task.memory);
     let shown = waits.shown();
-    let from = match yields(job) {
+    let from = if yields(job) {
         // Were it to start its patience anew, two that yield would take the target in turns for ever.
-        true => shown
+        shown
             .is_none_or(may_need_repair)
-            .then(|| memory.resumed.map_or(job.task.now, |at| after(at, PATIENCE))),
+            .then(|| memory.resumed.map_or(job.task.now, |at| after(at, PATIENCE)))
+    } else if job.task.wanted_questions.contains(&Lane::Shared) {
         // The answer may let it go on.
-        false if job.task.wanted_questions.contains(&Lane::Shared) => None,
-        false => shown.filter(|wait| may_need_repair(wait)).map(|wait| {
-            after(memory.resumed.map_or(wait.since, |at| at.max(wait.since)), PATIENCE)
-        }),
+        None
+    } else {
+        shown
+            .filter(|wait| may_need_repair(wait))
+            .map(|wait| after(memory.resumed.map_or(wait.since, |at| at.max(wait.since)), PATIENCE))
     };
     let from = from.filter(|_| is_idle);
     let yields = from.is_some_and(|from| from <= job.task.now) || passer(job).is_some();

@@ -30,10 +30,13 @@ impl Listed<'_> {
         let Recalled::Ended { succeeded, .. } = self.recalled else { return None };
         // The spec may have been edited since, so it is asked last.
         let by_spec = || self.rules.is_some_and(|rules| rules.dry_run);
-        Some(match self.end.map_or_else(by_spec, |reason| reason == Reason::DryRun) {
-            _ if !succeeded => TaskEnd::Failed,
-            true => TaskEnd::DryRun,
-            false => TaskEnd::Succeeded,
+        let is_dry = self.end.map_or_else(by_spec, |reason| reason == Reason::DryRun);
+        Some(if !succeeded {
+            TaskEnd::Failed
+        } else if is_dry {
+            TaskEnd::DryRun
+        } else {
+            TaskEnd::Succeeded
         })
     }
 

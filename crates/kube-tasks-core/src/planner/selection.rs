@@ -100,7 +100,9 @@ pub(super) fn by_set(all: &Pods, selected: &[Candidate<'_>]) -> Result<Vec<Membe
     let names: BTreeSet<&str> = selected.iter().map(|pod| pod.name).collect();
     let mut sets: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
     for pod in all.by_name.keys() {
-        all.wanted_by(pod).into_iter().for_each(|set| sets.entry(&set.name).or_default().push(pod));
+        if let Some(set) = all.wanted_by(pod) {
+            sets.entry(&set.name).or_default().push(pod);
+        }
     }
     let mut members = Vec::new();
     for Candidate { name: pod, .. } in selected {

@@ -44,8 +44,9 @@ pub(super) fn end_work(
         };
         let note = note.map(|note| format::fit(&note, limits::NOTE_BYTES));
         slot.work_end = Some(WorkEnd { at: now, ending: Some(ending), note, step, attempts });
-        (slot.stage, slot.note, slot.refused) =
-            (Stage::Settling { since: now, steady: None }, None, None);
+        slot.stage = Stage::Settling { since: now, steady: None };
+        slot.note = None;
+        slot.refused = None;
         return;
     }
     job.finish(position, ending, note);

@@ -42,7 +42,8 @@ pub(super) fn lineage(job: &JobPlanner<'_, '_, '_>, position: usize) -> Option<L
     let mut others = others.filter_map(|(_, slot)| slot.lineage.as_ref());
     if let Some(first) = others.find(|it| it.workload == lineage.workload && it.successor.is_none())
     {
-        (lineage.newest, lineage.vacant) = (first.newest, first.vacant);
+        lineage.newest = first.newest;
+        lineage.vacant = first.vacant;
     }
     let surges = matches!(family.workload.kind.replacement(), Replacement::NewFirst { .. });
     lineage.new_first =

@@ -197,7 +197,8 @@ impl Pass<'_> {
             self.courier.answers().remove(&self.uid);
             return Ok(Break(None));
         };
-        (self.job, self.has_live_pods) = (Cow::Owned(live), false);
+        self.job = Cow::Owned(live);
+        self.has_live_pods = false;
         Ok(Continue(()))
     }
 

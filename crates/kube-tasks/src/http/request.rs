@@ -104,7 +104,10 @@ impl<'a> Request<'a> {
     /// Sends `body` as JSON, with `Content-Type: application/json` unless a header says otherwise.
     pub fn json(mut self, body: &(impl Serialize + ?Sized)) -> Self {
         match serde_json::to_vec(body) {
-            Ok(json) => (self.body, self.is_json) = (json.into(), true),
+            Ok(json) => {
+                self.body = json.into();
+                self.is_json = true;
+            }
             Err(error) => {
                 self.error.get_or_insert(Error::invalid(format!("the body is not JSON: {error}")));
             }
@@ -114,7 +117,8 @@ impl<'a> Request<'a> {
 
     /// Sends `body` as it is.
     pub fn body(mut self, body: impl Into<Vec<u8>>) -> Self {
-        (self.body, self.is_json) = (body.into().into(), false);
+        self.body = body.into().into();
+        self.is_json = false;
         self
     }
 

@@ -87,7 +87,8 @@ impl Manifest {
         }
         // The server's own defaults. Left to it, dropping one field would change an immutable one.
         if spec.parallelism.is_none() {
-            (spec.parallelism, spec.completions) = (Some(1), spec.completions.or(Some(1)));
+            spec.parallelism = Some(1);
+            spec.completions = spec.completions.or(Some(1));
         }
         let ttl = spec.ttl_seconds_after_finished.take();
         let (shape, settings) = hashes(&metadata, &spec);
@@ -115,7 +116,8 @@ impl Manifest {
         let settings = self.wanted.settings.clone();
         let stamp = Stamp { settings, ..Stamp::of(live).unwrap_or_default() };
         let mut job = self.job(spec, &stamp, owner);
-        (job.metadata.uid, job.metadata.resource_version) = (live.uid(), live.resource_version());
+        job.metadata.uid = live.uid();
+        job.metadata.resource_version = live.resource_version();
         job
     }
 
@@ -138,9 +140,12 @@ impl Manifest {
             }
             _ => {}
         }
-        let stamp = Stamp::of(live).unwrap_or_else(|| match labelled && annotated {
-            true => Stamp { settings: String::new(), ..self.stamp(1) },
-            false => Stamp { attempt: 1, ..Stamp::default() },
+        let stamp = Stamp::of(live).unwrap_or_else(|| {
+            if labelled && annotated {
+                Stamp { settings: String::new(), ..self.stamp(1) }
+            } else {
+                Stamp { attempt: 1, ..Stamp::default() }
+            }
         });
         let mut metadata = ObjectMeta {
             resource_version: live.resource_version(),
@@ -202,11 +207,14 @@ fn hashes(metadata: &ObjectMeta, spec: &JobSpec) -> (String, String) {
     swap_settings(&mut settings, &mut shape);
     // Whether they may change depends on the new parallelism, which a hash cannot tell.
     if is_indexed(spec) {
-        (settings.completions, shape.completions) = (spec.completions, None);
+        settings.completions = spec.completions;
+        shape.completions = None;
     }
     if let Some(pod) = &mut shape.template.spec {
         for container in pod.containers.iter_mut().chain(pod.init_containers.iter_mut().flatten()) {
-            container.env.iter_mut().for_each(|env| env.sort_by(|a, b| a.name.cmp(&b.name)));
+            if let Some(env) = &mut container.env {
+                env.sort_by(|a, b| a.name.cmp(&b.name));
+            }
         }
     }
     let hash = |mut value: Value| {

@@ -155,7 +155,8 @@ impl Memory {
 
     pub fn note_absent(&mut self, name: &str) {
         if let Some(fresh) = self.fresh.get_mut(name) {
-            (fresh.gone, fresh.reply) = (true, Reply::of(&fresh.job.metadata));
+            fresh.gone = true;
+            fresh.reply = Reply::of(&fresh.job.metadata);
         }
     }
 }

@@ -208,9 +208,10 @@ impl Observed {
         let pods = self.undisturbed_pods(job);
         let end = ending_despite_sidecar(job, &pods, now)?;
         let cause = jobs::cause(job, &pods).unwrap_or_default();
-        Some(match end.failed {
-            true => Ending::new(JobOutcome::Failed, &end.reason, &cause, end.finished_at),
-            false => Ending::new(JobOutcome::Succeeded, "", "", end.finished_at),
+        Some(if end.failed {
+            Ending::new(JobOutcome::Failed, &end.reason, &cause, end.finished_at)
+        } else {
+            Ending::new(JobOutcome::Succeeded, "", "", end.finished_at)
         })
     }
 

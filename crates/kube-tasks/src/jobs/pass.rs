@@ -103,7 +103,9 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
         let statuses = jobs::statuses(&plan, &self.observed.snapshot);
         self.report.jobs = self.observed.views(statuses, self.memory);
         self.report.gate = self.observed.snapshot.gate.clone();
-        plan.wake.into_iter().for_each(|at| self.context.sync_at(at));
+        if let Some(at) = plan.wake {
+            self.context.sync_at(at);
+        }
         current
     }
 
@@ -173,9 +175,10 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
             steps.retain(|name, _| is_due(self.memory, name));
             let must_fence = !steps.is_empty() && !self.fenced;
             let is_new = record != self.record || self.is_unstored;
-            let is_current = match is_new {
-                true => self.commit(record).await?,
-                false => !must_fence || self.fence().await?,
+            let is_current = if is_new {
+                self.commit(record).await?
+            } else {
+                !must_fence || self.fence().await?
             };
             if !is_current {
                 return Ok(false);
@@ -183,7 +186,9 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
             self.keep_spare().await?;
             if steps.is_empty() {
                 // It may have passed by the next plan, which would then ask for no sync.
-                wake.into_iter().for_each(|at| self.context.sync_at(at));
+                if let Some(at) = wake {
+                    self.context.sync_at(at);
+                }
                 let failed = self.memory.failed_steps.values();
                 let retries = failed.filter_map(|step| step.backoff.wake(started));
                 retries.for_each(|at| self.context.sync_at(at));
@@ -278,7 +283,9 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
         self.memory.note_write(seen, &stored);
         self.report.owner = stored;
         self.memory.reported.clear();
-        (self.record, self.fenced, self.is_unstored) = (record, true, false);
+        self.record = record;
+        self.fenced = true;
+        self.is_unstored = false;
         Ok(true)
     }
 
@@ -328,7 +335,9 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
                 self.observed.jobs.insert(name, job);
             }
             Effect::Job(None) => {
-                self.observed.jobs.remove(&name).into_iter().for_each(|job| self.memory.note(job));
+                if let Some(job) = self.observed.jobs.remove(&name) {
+                    self.memory.note(job);
+                }
                 self.memory.note_absent(&name);
                 self.verified.insert(name);
             }
@@ -338,10 +347,11 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
             Effect::Failed(error) | Effect::Refused(error) => {
                 tracing::warn!(job = name, "{}", crate::text::one_line(&error.to_string()));
                 // A run whose name another Job has taken has no Job of its own.
-                match refused && !self.observed.jobs.contains_key(&name) {
-                    true => self.verified.insert(name.clone()),
-                    false => self.verified.remove(&name),
-                };
+                if refused && !self.observed.jobs.contains_key(&name) {
+                    self.verified.insert(name.clone());
+                } else {
+                    self.verified.remove(&name);
+                }
                 let earlier = self.memory.failed_steps.remove(&name);
                 let mut backoff = earlier.map_or(Backoff::new(DELAYS), |step| step.backoff);
                 backoff.count(&error);

@@ -42,7 +42,9 @@ pub(super) async fn publish<O: OwnerStatus<D>, D: Send + Sync + 'static>(
         let patch = at_version_of(&stored.get().metadata, json!({"metadata": {"labels": labels}}));
         let (name, params, patch) = (owner.name_any(), Default::default(), Patch::Merge(patch));
         let written = timeout::api_unless(&[409], stored.api.patch(&name, &params, &patch)).await?;
-        written.into_iter().for_each(|written| stored.set(written));
+        if let Some(written) = written {
+            stored.set(written);
+        }
     }
     Ok(())
 }

@@ -83,7 +83,8 @@ impl Recorder {
         let key = names::digest(json!(event).to_string());
 
         if let Some(series) = self.recent.get_mut(&key) {
-            (series.count, series.last) = (series.count.saturating_add(1), now);
+            series.count = series.count.saturating_add(1);
+            series.last = now;
             let patch =
                 json!({"series": {"count": series.count, "lastObservedTime": MicroTime(now)}});
             match api.patch(&series.name, &Default::default(), &Patch::Merge(patch)).await {

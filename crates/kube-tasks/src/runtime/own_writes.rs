@@ -77,7 +77,8 @@ impl Tracked {
 
     /// Takes in the reply to a write.
     pub fn set(&mut self, object: DynamicObject) {
-        (self.reply, self.object) = (Reply::of(&object.metadata), object);
+        self.reply = Reply::of(&object.metadata);
+        self.object = object;
     }
 
     /// Takes in what the watch has, unless that is older.

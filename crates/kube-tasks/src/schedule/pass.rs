@@ -60,7 +60,8 @@ impl<S: Schedule> Reconciler for Pass<S> {
     const AT_ONCE: usize = 16;
 
     async fn reconcile(&mut self, backoff: &mut Backoff) -> Result<Action> {
-        (self.wake, self.is_deferred) = (None, false);
+        self.wake = None;
+        self.is_deferred = false;
         let tasks = self.api(&ApiResource::erase::<S::Task>(&()));
         let mut served = Served::Unsure;
         // A write that failed may have been applied, at a version that we do not know.
@@ -70,7 +71,8 @@ impl<S: Schedule> Reconciler for Pass<S> {
                     served = self.run(Children::new(tasks.clone(), known), backoff).await?;
                 }
                 Source::NotBefore(time) => {
-                    (self.wake, self.is_deferred) = (Some(time), true);
+                    self.wake = Some(time);
+                    self.is_deferred = true;
                     return Ok(Action::AwaitChange);
                 }
                 Source::Live => {}
@@ -79,7 +81,9 @@ impl<S: Schedule> Reconciler for Pass<S> {
         if let Served::Unsure = served {
             let children = Children::list::<S>(tasks, &self.name).await;
             let children = children.map_err(|error| error.context("cannot list its tasks"));
-            if let (Err(error), true) = (&children, backoff.is_failing()) {
+            if let Err(error) = &children
+                && backoff.is_failing()
+            {
                 self.show_unreadable(error).await?;
             }
             served = self.run(children?, backoff).await?;
@@ -217,7 +221,9 @@ impl<S: Schedule> Pass<S> {
                 acted.and(status::write::<S>(&api, &stored, &shown).await)?;
             }
         }
-        if let (Ok(schedule), true) = (&schedule, S::OWNED_BY_TARGET) {
+        if let Ok(schedule) = &schedule
+            && S::OWNED_BY_TARGET
+        {
             self.adopt(&api, schedule).await?;
         }
         Ok(Served::Done)

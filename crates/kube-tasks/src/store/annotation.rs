@@ -99,7 +99,8 @@ impl<T> AnnotationStore<T> {
     /// newer one is always an error.
     #[must_use]
     pub const fn version(mut self, version: u32, migrate: Migration<T>) -> Self {
-        (self.version, self.migrate) = (version, Some(migrate));
+        self.version = version;
+        self.migrate = Some(migrate);
         self
     }
 
@@ -127,7 +128,9 @@ impl<T> AnnotationStore<T> {
     ) -> Result<ObjectMeta, StoreError> {
         let (name, version) = identity(object)?;
         let mut annotations = json!({ &*self.key: text });
-        another.into_iter().for_each(|(key, value)| annotations[key] = value.into());
+        if let Some((key, value)) = another {
+            annotations[key] = value.into();
+        }
         let patch = json!({"metadata": {"resourceVersion": version, "annotations": annotations}});
         // The patch can hold no unknown field, so the server need not search the object for one.
         let (params, patch) = (PatchParams::default().validation_ignore(), Patch::Merge(patch));

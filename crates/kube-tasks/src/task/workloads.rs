@@ -81,9 +81,10 @@ impl Owners {
             let by_name = |it: &Arc<DynamicObject>| {
                 params.clone().fields(&format!("metadata.name={}", it.name_any()))
             };
-            let queries: Vec<_> = match reach == Reach::Known && known.len() <= FEW {
-                true => known.iter().map(by_name).collect(),
-                false => vec![params.clone()],
+            let queries: Vec<_> = if reach == Reach::Known && known.len() <= FEW {
+                known.iter().map(by_name).collect()
+            } else {
+                vec![params.clone()]
             };
             let api = api(client, namespace, kind);
             let lists: Vec<_> = queries.iter().map(|query| timeout::api(api.list(query))).collect();

@@ -34,7 +34,9 @@ pub fn not_picked_up(task: &TaskSnapshot) -> String {
 }
 
 pub async fn warn(session: &Session, task: &TaskSnapshot) {
-    suspicion(session, task).await.into_iter().for_each(terminal::warn);
+    if let Some(warning) = suspicion(session, task).await {
+        terminal::warn(warning);
+    }
 }
 
 pub async fn suspicion(session: &Session, task: &TaskSnapshot) -> Option<String> {

@@ -17,11 +17,10 @@ pub fn read(path: &Path) -> Result<String> {
     let unreadable =
         |error: &dyn std::fmt::Display| Failure::new(format!("cannot read {name}: {error}"));
     let mut bytes = Vec::new();
-    let result = match path == "-" {
-        true => std::io::stdin().take(MOST_BYTES + 1).read_to_end(&mut bytes),
-        false => {
-            File::open(path).and_then(|file| file.take(MOST_BYTES + 1).read_to_end(&mut bytes))
-        }
+    let result = if path == "-" {
+        std::io::stdin().take(MOST_BYTES + 1).read_to_end(&mut bytes)
+    } else {
+        File::open(path).and_then(|file| file.take(MOST_BYTES + 1).read_to_end(&mut bytes))
     };
     if result.map_err(|error| unreadable(&error))? as u64 > MOST_BYTES {
         return fail(format!(

@@ -69,8 +69,10 @@ async fn follow(session: &Session, task: TaskSnapshot, flags: &LogFlags) -> Resu
     let mut warned = false;
     let watching = watch::until(session, task, |task, trouble| {
         latest.replace(task.clone());
-        if !std::mem::replace(&mut warned, trouble.is_some()) {
-            trouble.into_iter().for_each(terminal::warn);
+        if !std::mem::replace(&mut warned, trouble.is_some())
+            && let Some(warning) = trouble
+        {
+            terminal::warn(warning);
         }
         task.settled
     });

@@ -24,9 +24,10 @@ pub async fn put_back(session: &Session, pods: &[String]) -> Result<()> {
     let wanted: BTreeSet<_> = pods.iter().map(|pod| bare_name(pod)).collect();
     let known = names(&all);
     if let Some(pod) = wanted.difference(&known).next() {
-        let others = match known.is_empty() {
-            true => "nor is any other pod".to_owned(),
-            false => format!("these are: {}", format::list(known.iter().copied())),
+        let others = if known.is_empty() {
+            "nor is any other pod".to_owned()
+        } else {
+            format!("these are: {}", format::list(known.iter().copied()))
         };
         return fail(format!(
             "{pod} is not left out in namespace {}; {others}",

@@ -16,9 +16,10 @@ const TRIES: usize = 5;
 
 /// `tasks` is `KIND` or `KIND/NAME`. The tasks of other kinds may have operators that still run.
 pub async fn release(session: &Session, tasks: &str, namespaces: Namespaces) -> Result<()> {
-    let mut tasks = match tasks.contains('/') {
-        true => vec![find::one(session, tasks).await?],
-        false => find::all(session, Some(tasks), namespaces, None).await?.0,
+    let mut tasks = if tasks.contains('/') {
+        vec![find::one(session, tasks).await?]
+    } else {
+        find::all(session, Some(tasks), namespaces, None).await?.0
     };
     tasks.retain(|task| task.object.finalizers().iter().any(|name| is_ours(name)));
     if tasks.is_empty() {

@@ -59,7 +59,8 @@ fn successor(old: &TaskSnapshot, rerun: Rerun) -> DynamicObject {
     let name = old.object.name_any();
     let mut new = DynamicObject::new("", &old.kind).data(json!({"spec": old.object.data["spec"]}));
     let stem = name.rsplit_once("-retry-").map_or(&*name, |(stem, _)| stem);
-    (new.metadata.name, new.metadata.generate_name) = (None, Some(format!("{stem}-retry-")));
+    new.metadata.name = None;
+    new.metadata.generate_name = Some(format!("{stem}-retry-"));
     let kept =
         old.object.annotations().iter().filter(|(key, _)| [POLICY, SKIP].contains(&key.as_str()));
     new.annotations_mut().extend(kept.map(|(key, value)| (key.clone(), value.clone())));

@@ -63,8 +63,9 @@ impl RunArgs {
 
     pub fn task(&self, mut target: WorkloadRef) -> Result<DynamicObject> {
         let mut pods = PodFilter::default();
-        (pods.names, pods.zones, pods.last) =
-            (self.pods.clone(), self.zones.clone(), self.last.clone());
+        pods.names = self.pods.clone();
+        pods.zones = self.zones.clone();
+        pods.last = self.last.clone();
         if let Some(pod) = self.target.as_ref().filter(|target| target.kind == Kind::Pod)
             && pods.names.replace(vec![pod.name.clone()]).is_some()
         {

@@ -110,7 +110,8 @@ impl WorkFlags {
         };
         let mut cleanup = self.step(self.finally.as_ref(), self.finally_http.as_ref());
         if let Some(http) = cleanup.as_mut().and_then(|step| step.get_mut("http")) {
-            (http["method"], http["headers"]) = (json!(HttpMethod::Post), map(&self.header));
+            http["method"] = json!(HttpMethod::Post);
+            http["headers"] = map(&self.header);
         }
         cleanup
             .iter_mut()
@@ -138,7 +139,8 @@ impl WorkFlags {
 
     fn with_secrets(&self, url: &Value) -> Value {
         let mut http = url.clone();
-        (http["headersFrom"], http["tls"]) = (map(&self.secret_header), self.tls.settings(url));
+        http["headersFrom"] = map(&self.secret_header);
+        http["tls"] = self.tls.settings(url);
         http
     }
 
@@ -149,7 +151,8 @@ impl WorkFlags {
         };
         let mut http = self.with_secrets(url);
         http["method"] = json!(self.method.or(body.as_ref().map(|_| HttpMethod::Post)));
-        (http["body"], http["headers"]) = (json!(body), map(&self.header));
+        http["body"] = json!(body);
+        http["headers"] = map(&self.header);
         Ok(http)
     }
 

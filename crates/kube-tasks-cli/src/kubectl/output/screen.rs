@@ -56,8 +56,10 @@ impl Screen {
             }
             self.told = Some(task.clone());
         }
-        if !std::mem::replace(&mut self.warned, trouble.is_some()) {
-            trouble.into_iter().for_each(terminal::warn);
+        if !std::mem::replace(&mut self.warned, trouble.is_some())
+            && let Some(warning) = trouble
+        {
+            terminal::warn(warning);
         }
     }
 }

@@ -21,7 +21,8 @@ pub(super) fn await_quiet(task: &mut TaskPlanner<'_, '_>, ledger: &mut Ledger) -
         return Ok(());
     }
     if ledger.contested {
-        (task.memory.foreign_since, task.in_line) = (None, true);
+        task.memory.foreign_since = None;
+        task.in_line = true;
         let message = format!(
             "another controller is advancing this task; to have it taken over, stop that \
              controller and remove the annotation {}",
@@ -53,7 +54,8 @@ pub(in crate::planner) fn stop_if_contested(state: &TaskState, ledger: &mut Ledg
 /// Enters the other controller's progress into a new run.
 pub(super) fn inherit(task: &TaskPlanner<'_, '_>, run: &mut Run) -> Result<(), String> {
     let Recalled::Foreign { started } = task.state.recalled else { return Ok(()) };
-    (run.started, run.part) = (started, Part::Work);
+    run.started = started;
+    run.part = Part::Work;
     let plan = run.plan.clone();
     let Some((job, roster)) = plan.job(0).filter(|(job, _)| job.scope == Scope::Pod) else {
         return Ok(());

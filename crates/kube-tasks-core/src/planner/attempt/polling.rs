@@ -26,10 +26,13 @@ pub(super) fn hear(
     report: Report,
     cx: &Context<'_>,
 ) -> Option<Signal> {
-    (contact.call, contact.informed, contact.last_error) = (None, true, None);
+    contact.call = None;
+    contact.informed = true;
+    contact.last_error = None;
     contact.next_call = after(cx.now, poll_delay(between(contact.since, cx.now)));
     if verb == Verb::Start {
-        (contact.since, contact.next_call) = (cx.now, cx.now);
+        contact.since = cx.now;
+        contact.next_call = cx.now;
     }
     if matches!(report, Report::Running(_) | Report::Stuck(..)) {
         contact.seen_running = Some(cx.now);
@@ -53,7 +56,8 @@ pub(super) fn hear(
         (Report::Unclear(_), Verb::Recover) if cx.repeatable => lost_start(contact),
         (Report::Lost(why), _) => Signal::Lost(why, Loss::Over),
         (Report::TimedOut(error), _) => {
-            (contact.unclear_start, contact.timed_out) = (Some(error), true);
+            contact.unclear_start = Some(error);
+            contact.timed_out = true;
             return None;
         }
         (Report::Unclear(error), _) => {
@@ -86,7 +90,9 @@ pub(super) fn wind_down(
     let (now, policy) = (cx.now, cx.policy);
     if contact.stopping.is_none() && contact.has_handle {
         // The end is near, so polls become quick again.
-        (contact.call, contact.since, contact.next_call) = (None, now, now);
+        contact.call = None;
+        contact.since = now;
+        contact.next_call = now;
     }
     let asked = *contact.stopping.get_or_insert(now);
     // The grace may have passed while no operator ran, and the cancel is owed all the same.

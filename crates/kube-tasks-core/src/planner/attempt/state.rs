@@ -112,7 +112,8 @@ pub(super) fn transition(slot: &mut Slot, signal: Signal, cx: &Context<'_>) -> C
     let now = cx.now;
     match signal {
         Signal::Intent { deadline, pod_uid } => {
-            (slot.attempts, slot.pod_uid) = (slot.attempts.saturating_add(1), pod_uid);
+            slot.attempts = slot.attempts.saturating_add(1);
+            slot.pod_uid = pod_uid;
             moves(slot, Stage::Starting { deadline })
         }
         Signal::NotCalled => {
@@ -139,7 +140,8 @@ pub(super) fn transition(slot: &mut Slot, signal: Signal, cx: &Context<'_>) -> C
         Signal::NotFound(message) => fail(slot, message, cx.retry_delay, now),
         Signal::Lost(why, loss) => lose(slot, why, loss, cx),
         Signal::GaveUp(why) => {
-            (slot.refused, slot.doubt) = (None, true);
+            slot.refused = None;
+            slot.doubt = true;
             slot.set_note(&why);
             moves(slot, Stage::Lingering { since: now })
         }
@@ -232,7 +234,8 @@ fn rewind(slot: &mut Slot, step: usize, why: &str, cx: &Context<'_>) -> Conseque
     let bound = slot.pod_uid.take();
     slot.rewinds += 1;
     go_to(slot, step, cx.now);
-    (slot.doubt, slot.pod_uid) = (doubt, bound);
+    slot.doubt = doubt;
+    slot.pod_uid = bound;
     slot.set_note(why);
     moves(slot, Stage::Resting { until })
 }
@@ -248,7 +251,8 @@ fn refuse(slot: &mut Slot, why: &str, cx: &Context<'_>) -> Consequences {
     if verdict.is_some() && (slot.has_begun() || cx.part == Part::After) {
         return Consequences { stop, ..ends(Ending::Failed, verdict) };
     }
-    (slot.attempts, slot.refused) = (slot.attempts.saturating_sub(1), Some(since));
+    slot.attempts = slot.attempts.saturating_sub(1);
+    slot.refused = Some(since);
     slot.set_note(why);
     // Each try costs two writes, so they come more slowly than polls.
     let delay = (refused_for / 2).clamp(Duration::from_millis(500), Duration::from_secs(30));
@@ -264,14 +268,17 @@ pub(super) fn fail(
     let overdue = slot.under_way().is_some_and(|(deadline, _)| deadline <= now);
     let message = if overdue { format!("timed out: {message}") } else { message };
     let Some(delay) = delay else { return ends(Ending::Failed, message) };
-    (slot.retries, slot.doubt, slot.refused) = (slot.retries.saturating_add(1), false, None);
+    slot.retries = slot.retries.saturating_add(1);
+    slot.doubt = false;
+    slot.refused = None;
     slot.set_note(&message);
     moves(slot, Stage::Resting { until: after(now, delay) })
 }
 
 fn lose(slot: &mut Slot, why: String, loss: Loss, cx: &Context<'_>) -> Consequences {
     let now = cx.now;
-    (slot.refused, slot.doubt) = (None, loss != Loss::Over);
+    slot.refused = None;
+    slot.doubt = loss != Loss::Over;
     slot.set_note(&why);
     let free = matches!(loss, Loss::Over | Loss::Crash)
         && slot.attempts.saturating_sub(slot.retries) <= FREE_REPEATS;
@@ -313,7 +320,8 @@ fn resolve(slot: &mut Slot, resolution: Resolution, cx: &Context<'_>) -> Consequ
         Resolution::Succeeded => complete_step(slot, Some(note), cx),
         Resolution::Failed => ends(Ending::Failed, note),
         Resolution::Retry => {
-            (slot.doubt, slot.round) = (false, slot.round.saturating_add(1));
+            slot.doubt = false;
+            slot.round = slot.round.saturating_add(1);
             moves(slot, Stage::Resting { until: cx.now })
         }
     }

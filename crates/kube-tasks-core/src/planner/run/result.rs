@@ -83,11 +83,10 @@ fn take_again(job: &mut JobPlanner<'_, '_, '_>, revision: &str, outdated: &Outda
         return positions.into_iter().for_each(|at| job.run.miss(at));
     }
     let index = job.run.job();
-    let plan = match job.plan.repeats + 1 < limits::PASSES {
-        true => plan_pass(job, outdated),
-        false => {
-            Err(format!("its template has kept changing, and it has had {} passes", limits::PASSES))
-        }
+    let plan = if job.plan.repeats + 1 < limits::PASSES {
+        plan_pass(job, outdated)
+    } else {
+        Err(format!("its template has kept changing, and it has had {} passes", limits::PASSES))
     };
     match plan {
         Ok(plan) => {

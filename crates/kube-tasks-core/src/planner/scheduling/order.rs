@@ -27,9 +27,10 @@ impl Order {
         let repairs = || !job.plan.one_pod && !job.broken_pods().is_empty();
         let wanted = order.is_empty() && (!is_full || repairs());
         if let Some(first) = job.next_pending(0).filter(|_| wanted) {
-            order = match job.plan.live_order {
-                true => ranked(job, first, checks)?,
-                false => job.pending(0).collect(),
+            order = if job.plan.live_order {
+                ranked(job, first, checks)?
+            } else {
+                job.pending(0).collect()
             };
             if job.plan.one_pod {
                 // The best pod is waited for only if no other can serve.

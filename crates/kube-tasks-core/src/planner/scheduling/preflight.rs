@@ -147,7 +147,9 @@ impl Checks {
         }
         let subject = job.subject(position);
         let deferred = answer.ranking.as_ref().and_then(|it| it.deferred.get(&position));
-        answer.ranking.iter().for_each(|ranking| questions::remember_ranking(job, ranking.clone()));
+        if let Some(ranking) = &answer.ranking {
+            questions::remember_ranking(job, ranking.clone());
+        }
         let (reason, message) = match &answer.verdict {
             // It has had no effect, so it goes back among the pending pods with nothing to undo.
             _ if deferred.is_some() && job.free_slot(position).is_some() => {

@@ -32,9 +32,10 @@ fn candidates(names: &[String]) -> Vec<Candidate<'_>> {
 
 impl World {
     fn target(&self, operator: usize) -> TargetId {
-        let (api_version, kind, name) = match self.selects && self.only[operator].is_none() {
-            true => (format!("{}/v1", selector::GROUP), selector::KIND, "app=db,tier in (a,b)"),
-            false => ("apps/v1".to_owned(), "StatefulSet", TARGET),
+        let (api_version, kind, name) = if self.selects && self.only[operator].is_none() {
+            (format!("{}/v1", selector::GROUP), selector::KIND, "app=db,tier in (a,b)")
+        } else {
+            ("apps/v1".to_owned(), "StatefulSet", TARGET)
         };
         let key = TargetKey {
             api_version,
@@ -77,7 +78,8 @@ impl World {
             let command = self.commands.get(name).ok_or_else(unknown)?;
             command.refusal.clone().map_or(Ok(()), Err)?;
             let mut job = draft.job(&TaskJob::new(name).named(name), command.job.clone())?;
-            (job.approval, job.args) = (command.job.approval, command.job.args.clone());
+            job.approval = command.job.approval;
+            job.args = command.job.args.clone();
             for step in job.steps.iter_mut().filter(|_| job.scope != Scope::Pod) {
                 step.impact = step.impact.min(Impact::Disrupts);
             }

@@ -167,7 +167,9 @@ impl Candidate {
             Some(_) => self.api.replace(&self.name, &Default::default(), &lease).await?,
             None => self.api.create(&Default::default(), &lease).await?,
         };
-        (self.known, self.in_doubt, self.vanished) = (Some((stored, Instant::now())), false, false);
+        self.known = Some((stored, Instant::now()));
+        self.in_doubt = false;
+        self.vanished = false;
         Ok(())
     }
 

@@ -20,7 +20,11 @@ pub(super) fn monitored(client: Client, health: Health) -> Client {
         async move {
             let response = client.send(request).await?;
             let heartbeat = heartbeat.filter(|_| response.status().is_success());
-            let beat = move || heartbeat.iter().for_each(|heartbeat| heartbeat.beat());
+            let beat = move || {
+                if let Some(heartbeat) = &heartbeat {
+                    heartbeat.beat();
+                }
+            };
             beat();
             Ok(response.map(|body| {
                 body.map_frame(move |frame| {

@@ -88,13 +88,18 @@ impl ClaimLease {
 
     fn adopt(&mut self, lease: Option<ObjectMeta>) {
         match lease.as_ref().map_or(Ok(Claim::default()), read) {
-            Ok(claim) => (self.claim, self.unreadable) = (claim, None),
+            Ok(claim) => {
+                self.claim = claim;
+                self.unreadable = None;
+            }
             Err(error) => {
                 let advice = "delete it, and it is made anew";
                 self.unreadable = Some(format!("Lease {}: {error}; {advice}", self.name));
             }
         }
-        (self.lease, self.loaded, self.in_doubt) = (lease, true, false);
+        self.lease = lease;
+        self.loaded = true;
+        self.in_doubt = false;
     }
 
     pub async fn store(&mut self, claim: &Claim) -> Result<()> {

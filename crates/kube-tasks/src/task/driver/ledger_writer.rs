@@ -94,7 +94,8 @@ impl LedgerWriter {
 
     fn adopt<T: Task>(&mut self, task: &mut TaskHandle<T>, (record, stored): Found) {
         task.state.stored = stored;
-        (self.record, task.needs_reload) = (record, false);
+        self.record = record;
+        task.needs_reload = false;
         self.load_backoff.reset();
     }
 

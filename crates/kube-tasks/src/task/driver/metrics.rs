@@ -72,12 +72,14 @@ pub(super) fn record_finished<T: Task>(
         let reason = reason.to_string();
         conditions.into_iter().flatten().any(|condition| condition["reason"] == reason)
     };
-    let phase = match succeeded {
-        true if ended_by(Reason::DryRun) => Phase::Planned,
-        true => Phase::Succeeded,
-        false if ended_by(Reason::Cancelled) || ended_by(Reason::Superseded) => Phase::Cancelled,
-        false if is_dry_run::<T>(task) => Phase::Planned,
-        false => Phase::Failed,
+    let phase = if succeeded {
+        if ended_by(Reason::DryRun) { Phase::Planned } else { Phase::Succeeded }
+    } else if ended_by(Reason::Cancelled) || ended_by(Reason::Superseded) {
+        Phase::Cancelled
+    } else if is_dry_run::<T>(task) {
+        Phase::Planned
+    } else {
+        Phase::Failed
     };
     let (kind, uid) = (&engine.resource.kind, &task.uid().unwrap_or_default());
     engine.environment.metrics.record(Metric::Finished { kind, uid, phase, at });

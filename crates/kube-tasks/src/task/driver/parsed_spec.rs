@@ -51,9 +51,10 @@ impl<T: Task> ParsedSpec<T> {
         let key = locate(controller, &task.target(), &object.namespace().unwrap_or_default());
         let jobs = spec::name_jobs(task.jobs());
         let validation_error = key.clone().err().or_else(|| check_jobs(controller, &jobs).err());
-        let policy = match controller.source.has_runs() {
-            true => Ok(task.policy()),
-            false => policy::in_force(&task, object.annotations()),
+        let policy = if controller.source.has_runs() {
+            Ok(task.policy())
+        } else {
+            policy::in_force(&task, object.annotations())
         };
         let rules = policy.and_then(|policy| Rules::new(&policy));
         Ok(Self {

@@ -122,7 +122,9 @@ impl StatusWriter {
         match result.and_then(|wrote| if kept { Ok(wrote) } else { Err(lost()) }) {
             Ok(wrote) => {
                 shown.0.clone_from(&task.object().metadata.resource_version);
-                (self.shown, self.phase, self.behind) = (Some(shown), phase, false);
+                self.shown = Some(shown);
+                self.phase = phase;
+                self.behind = false;
                 self.backoff.reset();
                 if wrote {
                     let crowded = task.engine.write_permits.available_permits() == 0;
@@ -161,7 +163,9 @@ pub(super) fn late_generation(task: &DynamicObject) -> Option<Value> {
     let catch_up = |part: &mut Value| {
         let seen =
             part.get_mut("observedGeneration").filter(|seen| seen.as_i64() < Some(generation));
-        seen.into_iter().for_each(|seen| *seen = generation.into());
+        if let Some(seen) = seen {
+            *seen = generation.into();
+        }
     };
     let mut status = before.clone();
     catch_up(&mut status);

@@ -105,7 +105,8 @@ impl<T: Task> TargetWatch<T> {
         let mut changed = self.object.as_ref().is_some_and(Subscription::take_change);
         // Versions may have gone back, so a live read can no longer be compared with the watch.
         if self.object.as_ref().is_some_and(Subscription::take_relist) {
-            (self.live.object, self.live.gone) = (None, None);
+            self.live.object = None;
+            self.live.gone = None;
         }
         let (pods, owners) =
             self.members.as_ref().map(MemberWatch::take_changes).unwrap_or_default();

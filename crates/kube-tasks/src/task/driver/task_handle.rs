@@ -131,8 +131,8 @@ impl<T: Task> TaskHandle<T> {
             let mut parsed = ParsedSpec::new(&self.engine.controller, &self.object);
             // Work in flight can still be followed when an edit makes the task unreadable.
             parsed.task = parsed.task.or(self.parsed.task.take());
-            (self.state.policy, self.state.validation_error) =
-                (parsed.rules.clone(), parsed.validation_error.clone());
+            self.state.policy = parsed.rules.clone();
+            self.state.validation_error = parsed.validation_error.clone();
             self.state.revision += 1;
             self.parsed = parsed;
         }
@@ -208,8 +208,10 @@ impl<T: Task> TaskHandle<T> {
         // People look for a run's events on its owner.
         let has_runs = self.engine.controller.source.has_runs();
         if let Some(owner) = controller_of(&self.object.metadata).filter(|_| has_runs).cloned() {
-            (object.api_version, object.kind) = (Some(owner.api_version), Some(owner.kind));
-            (object.name, object.uid) = (Some(owner.name), Some(owner.uid));
+            object.api_version = Some(owner.api_version);
+            object.kind = Some(owner.kind);
+            object.name = Some(owner.name);
+            object.uid = Some(owner.uid);
             notice.message = format!("{}: {}", self.object.name_any(), notice.message);
         }
         self.engine.events.publish(ObjectReference { resource_version: None, ..object }, notice);

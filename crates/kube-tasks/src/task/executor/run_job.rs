@@ -192,9 +192,10 @@ impl RunJob {
             return Ok(None);
         };
         self.keep_output(job, worker, attempt).await;
-        let verdict = match end.failed {
-            true => Err(cause(job, &[worker]).unwrap_or(end.reason)),
-            false => Ok(worker.name_any()),
+        let verdict = if end.failed {
+            Err(cause(job, &[worker]).unwrap_or(end.reason))
+        } else {
+            Ok(worker.name_any())
         };
         amend(attempt, pod, seal(&verdict)).await?;
         Ok(Some(outcome(job, verdict)))

@@ -41,8 +41,16 @@ pub(super) async fn follow(
         loop {
             let Message::Binary(bytes) = messages.next().await?.ok()? else { continue };
             match bytes.split_first() {
-                Some((&STDOUT, piece)) => stdout.iter_mut().for_each(|keep| keep(piece)),
-                Some((&STDERR, piece)) => stderr.iter_mut().for_each(|keep| keep(piece)),
+                Some((&STDOUT, piece)) => {
+                    if let Some(keep) = &mut stdout {
+                        keep(piece);
+                    }
+                }
+                Some((&STDERR, piece)) => {
+                    if let Some(keep) = &mut stderr {
+                        keep(piece);
+                    }
+                }
                 Some((&STATUS, json @ [_, ..])) => return serde_json::from_slice(json).ok(),
                 _ => {}
             }

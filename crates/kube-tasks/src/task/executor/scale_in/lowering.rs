@@ -136,9 +136,10 @@ async fn await_removal(
 #[async_trait]
 impl PodExecutor for Lowering {
     async fn start(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
-        Ok(Outcome::Running(match self.deletes_claims {
-            true => record_claims(pod, attempt).await?,
-            false => Handle::new("").outliving_pod(),
+        Ok(Outcome::Running(if self.deletes_claims {
+            record_claims(pod, attempt).await?
+        } else {
+            Handle::new("").outliving_pod()
         }))
     }
 
