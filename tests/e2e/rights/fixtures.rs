@@ -1,7 +1,7 @@
 //! Objects and waits that several of these tests use.
 
-use kube::api::{DynamicObject, Patch};
 use kube::Api;
+use kube::api::{DynamicObject, Patch};
 use kube_tasks::TaskStatus;
 use kube_tasks_testkit::eventually;
 use serde_json::{Value, json};

@@ -14,7 +14,7 @@ use tokio::task::JoinSet;
 
 use crate::Environment;
 use crate::runtime::lock::lock;
-use crate::runtime::object::Object;
+use crate::runtime::object::{Object, by_name};
 
 /// With more watches on parts of one kind and namespace, one on the whole is cheaper.
 const NARROW_WATCHES: usize = 8;
@@ -93,6 +93,12 @@ impl<K: Object + Send + Sync + 'static> Caches<K> {
         filter: impl Fn(&K) -> bool + Send + Sync + 'static,
     ) -> Subscription<K> {
         self.subscribe_within(api, &ListParams::default(), wake, filter)
+    }
+
+    /// Watches the one object of this name.
+    pub fn subscribe_to(&self, api: Api<K>, name: &str, wake: &Arc<Notify>) -> Subscription<K> {
+        let wanted = Some(name.to_owned());
+        self.subscribe_within(api, &by_name(name), wake, move |it| it.meta().name == wanted)
     }
 
     /// Like [`subscribe`](Self::subscribe), if all that pass `filter` pass the selectors of `part` too.

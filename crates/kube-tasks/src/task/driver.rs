@@ -7,6 +7,7 @@ mod claim_lease;
 mod claims;
 mod daemon_nodes;
 mod directory;
+mod discovery;
 mod dispatcher;
 mod disruption_budgets;
 mod engine;

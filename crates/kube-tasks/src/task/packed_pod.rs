@@ -5,6 +5,7 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::Pod;
 use kube::Resource;
 use kube::api::ObjectMeta;
+use kube_tasks_core::jobs::is_active;
 use kube_tasks_core::pods::{Health, Probe, trouble};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
@@ -53,7 +54,6 @@ impl PackedPod {
 impl<'de> Deserialize<'de> for PackedPod {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let pod = Pod::deserialize(deserializer)?;
-        let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
         let json = serde_json::to_vec(&(&pod.spec, &pod.status)).map_err(D::Error::custom)?;
         let statuses = pod.status.iter().flat_map(|it| it.container_statuses.iter().flatten());
         let restarts =
@@ -65,7 +65,7 @@ impl<'de> Deserialize<'de> for PackedPod {
             termination: Duration::from_secs(termination.unwrap_or(0).unsigned_abs()),
             wanted_node: wanted_node(&pod).map(Into::into),
             node: pod.spec.as_ref().and_then(|spec| spec.node_name.as_deref()).map(Into::into),
-            ended: matches!(phase, Some("Succeeded" | "Failed")),
+            ended: !is_active(&pod),
             trouble: trouble(&pod).map(Into::into),
             spec_and_status: json.as_slice().into(),
             metadata: ObjectMeta { managed_fields: None, ..pod.metadata },

@@ -15,7 +15,7 @@ use tokio::sync::Notify;
 
 use crate::runtime::backoff::Backoff;
 use crate::runtime::cache::{Caches, NotReady, Subscription};
-use crate::runtime::object::{at_version_of, by_name};
+use crate::runtime::object::at_version_of;
 use crate::runtime::own_writes::is_newer;
 use crate::runtime::timeout;
 use crate::store::AnnotationStore;
@@ -49,9 +49,7 @@ impl ClaimLease {
         wake: &Arc<Notify>,
     ) -> Self {
         let name = format!("kube-tasks-{uid}");
-        let wanted = Some(name.clone());
-        let is_it = move |lease: &DynamicObject| lease.metadata.name == wanted;
-        let watch = caches.subscribe_within(api.clone(), &by_name(&name), wake, is_it);
+        let watch = caches.subscribe_to(api.clone(), &name, wake);
         // The cache may be filled already, and then tells nobody.
         wake.notify_one();
         let (lease, claim, unreadable) = Default::default();

@@ -1,7 +1,6 @@
 //! What all parts of one running controller share.
 
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
-use kube::discovery::{ApiCapabilities, Scope, pinned_kind};
 use kube::{Api, Client};
 use kube_tasks_core::planner::Directory;
 use kube_tasks_core::well_known;
@@ -63,18 +62,4 @@ impl<T: Task> Engine<T> {
 pub(super) fn api_resource(api_version: &str, kind: &str, plural: &str) -> ApiResource {
     let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
     ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, kind), plural)
-}
-
-/// The resource of a kind, if the cluster has that in namespaces.
-pub(super) async fn discover(
-    client: &Client,
-    api_version: &str,
-    kind: &str,
-) -> kube::Result<Option<(ApiResource, ApiCapabilities)>> {
-    let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
-    match pinned_kind(client, &GroupVersionKind::gvk(group, version, kind)).await {
-        Ok(found) if found.1.scope == Scope::Namespaced => Ok(Some(found)),
-        Ok(_) | Err(kube::Error::Discovery(_)) => Ok(None),
-        Err(error) => Err(error),
-    }
 }

@@ -14,7 +14,6 @@ use tokio::sync::Notify;
 use super::engine::Engine;
 use crate::Task;
 use crate::runtime::cache::{NotReady, Subscription};
-use crate::runtime::object::by_name;
 use crate::task::packed_pod::PackedPod;
 use crate::task::target_snapshot::FoundPods;
 use crate::task::workloads::{self, KINDS, Owners, REPLICA_SET, STATEFUL_SET, template_labels};
@@ -92,9 +91,7 @@ impl<T: Task> MemberWatch<T> {
         for name in lacking {
             self.strays.entry(name.clone()).or_insert_with(|| {
                 let api = Api::namespaced(self.engine.client.clone(), &self.key.namespace);
-                let wanted = name.clone();
-                let is_it = move |pod: &PackedPod| pod.name() == wanted;
-                self.engine.pods.subscribe_within(api, &by_name(name), &self.wake, is_it)
+                self.engine.pods.subscribe_to(api, name, &self.wake)
             });
         }
         let strays = self.strays.iter().filter_map(|(name, watch)| watch.get(name).transpose());

@@ -4,7 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::{DynamicObject, ObjectMeta};
 use kube::{Api, Client};
 
-use super::engine::discover;
+use super::discovery::discover;
 use crate::Result;
 use crate::error::ErrorKind;
 use crate::runtime::timeout;

@@ -8,7 +8,7 @@ use kube::{Api, Client};
 use kube_tasks_core::pods::Pods;
 use kube_tasks_core::workload::{Workload, WorkloadId};
 
-use super::engine::discover;
+use super::discovery::discover;
 use crate::Result;
 use crate::runtime::lock::lock;
 use crate::runtime::timeout;

@@ -20,7 +20,6 @@ use crate::pods::SelectedPods;
 use crate::runtime::backoff::Backoff;
 use crate::runtime::cache::{NotReady, Subscription};
 use crate::runtime::clock::now;
-use crate::runtime::object::by_name;
 use crate::runtime::own_writes::is_newer;
 use crate::runtime::panics;
 use crate::task::packed_pod::PackedPod;
@@ -70,9 +69,7 @@ pub(super) fn target_api(client: &Client, key: &TargetKey) -> Api<DynamicObject>
 impl<T: Task> TargetWatch<T> {
     pub fn new(engine: Arc<Engine<T>>, key: Option<TargetKey>, wake: Arc<Notify>) -> Self {
         let object = key.as_ref().filter(|key| !key.is_selector()).map(|key| {
-            let (api, name) = (target_api(&engine.client, key), Some(key.name.clone()));
-            let is_it = move |object: &DynamicObject| object.metadata.name == name;
-            engine.objects.subscribe_within(api, &by_name(&key.name), &wake, is_it)
+            engine.objects.subscribe_to(target_api(&engine.client, key), &key.name, &wake)
         });
         let state = if key.is_some() { TargetState::Loading } else { TargetState::Missing };
         let (members, followed, live, loading_since, claim, snapshot) = Default::default();

@@ -42,11 +42,9 @@ impl TtlQueue {
     }
 
     pub fn end_list(&mut self, source: usize) {
-        self.listed
-            .remove(&source)
-            .into_iter()
-            .flatten()
-            .for_each(|it| _ = self.sender.send(Ok(it)));
+        for event in self.listed.remove(&source).unwrap_or_default() {
+            _ = self.sender.send(Ok(event));
+        }
     }
 
     pub fn consider<T: Task>(
