@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::{DELIVERY, State};
 use crate::containers::{culprit, exit_of, has_injected, is_failure, own_exit, restart_policy};
 use crate::format::fit;
-use crate::jobs::proof::{UNSEEN, gave_up, needs_one_pod, stop_message, was_stopped};
+use crate::jobs::proof::{self, UNSEEN, gave_up, needs_one_pod, stop_message, was_stopped};
 use crate::jobs::{Doubt, condition, doubt, is_active};
 use crate::time::after;
 
@@ -41,10 +41,10 @@ pub struct Completion {
 }
 
 impl Completion {
-    /// The reason when the Job's pod went before its end was seen.
-    pub const POD_VANISHED: &str = "PodVanished";
-    /// The reason when the pod exited with 0, but only after it was evicted or deleted.
-    pub const POD_STOPPED: &str = "PodStopped";
+    /// `PodVanished`: the reason when the Job's pod went before its end was seen.
+    pub const POD_VANISHED: &str = proof::POD_VANISHED;
+    /// `PodStopped`: the reason when the pod exited with 0, but only after it was evicted or deleted.
+    pub const POD_STOPPED: &str = proof::POD_STOPPED;
     /// The reason when the Job was deleted before it ended.
     pub const JOB_DELETED: &str = "JobDeleted";
 
@@ -171,9 +171,12 @@ fn whole(
     }
     let mut newest_first = pods.to_vec();
     newest_first.sort_by_key(|pod| std::cmp::Reverse(pod.metadata.creation_timestamp.clone()));
-    let cause = newest_first.iter().find_map(|pod| match gave_up(job, pod) {
-        true => Some(Completion::of_stopped(pod, since(end))),
-        false => failure_of(spec, pod, container, since(end)),
+    let cause = newest_first.iter().find_map(|pod| {
+        if gave_up(job, pod) {
+            Some(Completion::of_stopped(pod, since(end)))
+        } else {
+            failure_of(spec, pod, container, since(end))
+        }
     });
     let vanished = || Completion { reason: Completion::POD_VANISHED.to_owned(), ..of_job };
     Some((final_at, cause.unwrap_or_else(vanished)))

@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use serde_with::skip_serializing_none;
 
-use super::{Ending, Lifetime, Roster, ValuePlan, is_default, roster};
+use super::{Ending, Lifetime, Member, Roster, ValuePlan, is_default, roster};
 use crate::spec::Invalid;
-use crate::workload::WorkloadId;
+use crate::workload_id::WorkloadId;
 use crate::{RetryPolicy, limits};
 
 /// Room for the ledger's own fields, a stop and an end.
@@ -266,6 +266,11 @@ impl JobPlan {
         last.is_some_and(|step| step.impact == Impact::Harmless)
     }
 
+    /// What an attempt on `member` is for: the pod, or in a rollout its StatefulSet.
+    pub fn subject<'a>(&self, member: &'a Member) -> &'a str {
+        if self.scope == Scope::Set { &member.group } else { &member.name }
+    }
+
     pub fn step_name(&self, step: usize) -> Option<&str> {
         Some(self.steps.get(step)?.name.as_str()).filter(|name| !name.is_empty())
     }
@@ -428,15 +433,16 @@ impl Plan {
         let slot = slots.max().unwrap_or(SLOT_BYTES);
         let needed = plan.worst_case_without_slots() + slot;
         let Some(spare) = room.min(limits::LEDGER_BYTES).checked_sub(needed) else {
-            let limit = match needed <= limits::LEDGER_BYTES {
-                true => format!(
+            let limit = if needed <= limits::LEDGER_BYTES {
+                format!(
                     "its other annotations leave {room}; remove some, as kubectl apply \
                      --server-side does without its copy of the task"
-                ),
-                false => format!(
+                )
+            } else {
+                format!(
                     "may have {}; split the task, or shorten its arguments and values",
                     limits::LEDGER_BYTES
-                ),
+                )
             };
             let problem = format!("the task's record could grow to {needed} bytes and {limit}");
             return Err(Invalid::new("jobs", problem));

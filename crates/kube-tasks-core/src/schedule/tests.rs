@@ -20,7 +20,7 @@ fn at(time: &str) -> Timestamp {
 
 impl World {
     fn new(start: &str, spec: Value) -> Self {
-        let record = Record { through: at(start), like_cron_job: true, ..Record::default() };
+        let record = Record { through: at(start), ..Record::default() };
         let stored = Snapshot {
             spec: Err(String::new()),
             template_error: None,
@@ -141,7 +141,10 @@ fn forbid_holds_the_latest_tick_until_the_task_ends() {
     let mut world = World::new("01-01T00:00", json!({"schedule": "@hourly"}));
     world.jump_to("01-01T01:00");
     let waiting = world.jump_to("01-01T02:00");
-    assert_eq!((waiting.reason, waiting.wake), ("Overlapping", Some(at("01-01T02:01"))));
+    assert_eq!(
+        (waiting.state, waiting.wake),
+        (ScheduleState::Overlapping, Some(at("01-01T02:01")))
+    );
     world.jump_to("01-01T03:30");
     let report = "skipped 1 tick up to 2026-01-01T02:00:00Z: 01-01T01:00 has not ended";
     assert_eq!((world.created.len(), &world.notices[..]), (1, &[report.to_owned()][..]));
@@ -221,9 +224,9 @@ fn bad_input_names_its_field_once() {
 fn a_flawed_template_gets_no_task_and_mending_it_makes_up_for_nothing() {
     let mut world = World::new("01-01T00:00", json!({"schedule": "@daily"}));
     world.stored.template_error = Some(crate::spec::Invalid::new("retryDelay", "no"));
-    assert_eq!(world.jump_to("01-03T01:00").reason, "InvalidSpec");
+    assert_eq!(world.jump_to("01-03T01:00").state, ScheduleState::InvalidSpec);
     world.stored.template_error = None;
-    assert_eq!((world.settle().reason, world.created.len()), ("Scheduled", 0));
+    assert_eq!((world.settle().state, world.created.len()), (ScheduleState::Scheduled, 0));
 }
 
 #[test]
@@ -239,16 +242,22 @@ fn the_last_result_is_of_the_latest_tick_whose_task_has_ended() {
 }
 
 #[test]
-fn only_a_schedule_of_the_first_release_keeps_its_reading_of_a_step_of_one() {
+fn a_step_of_one_is_a_star_whichever_release_has_stored_the_record() {
     let spec = json!({"schedule": "0 0 */1 * MON"});
     assert_eq!(World::new("01-01T12:00", spec.clone()).run_until("01-06T01:00"), ["01-05T00:00"]);
 
-    let mut old = World::new("01-01T12:00", spec.clone());
-    old.stored.record.like_cron_job = false;
-    old.edit(json!({"schedule": "0 0 */1 * MON", "suspend": true}));
-    assert_eq!(old.edit(spec.clone()).next_tick, Some(at("01-02T00:00")));
-    old.edit(json!({"schedule": "@daily"}));
-    assert_eq!(old.edit(spec).next_tick, Some(at("01-05T00:00")));
+    // Release 0.1.0 ticked on each day, and 0.2.0 stored that it did not.
+    for more in [json!({}), json!({"likeCronJob": true})] {
+        let mut stored = json!({
+            "schedule": "", "basis": "UTC 0 0 */1 * MON", "skipped": 0,
+            "through": at("01-05T00:00"), "lastTick": at("01-05T00:00"),
+        });
+        stored.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+        let mut old = World::new("01-08T12:00", spec.clone());
+        old.stored.record = serde_json::from_value(stored).unwrap();
+        assert_eq!(old.settle().record.skipped, 0);
+        assert_eq!(old.run_until("01-13T01:00"), ["01-12T00:00"]);
+    }
 }
 
 #[test]

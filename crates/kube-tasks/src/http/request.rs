@@ -6,15 +6,12 @@ use k8s_openapi::api::core::v1::Pod;
 use kube_tasks_core::text::cut;
 use serde::Serialize;
 
-use super::client::{Route, Settings};
 use super::direct::pod_address;
 use super::headers::Headers;
 use super::response::Listener;
+use super::settings::{DEFAULT_MAX_RESPONSE_BYTES, DEFAULT_TIMEOUT, Route, Settings};
 use super::url::{self, Origin, PathAndQuery};
 use super::{Error, Port, Response, UrlHttp};
-
-pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
-pub(super) const DEFAULT_MAX_RESPONSE_BYTES: usize = 1024 * 1024;
 
 /// One request to one pod or URL. An unusable part is reported by [`send`](Self::send).
 ///
@@ -107,7 +104,10 @@ impl<'a> Request<'a> {
     /// Sends `body` as JSON, with `Content-Type: application/json` unless a header says otherwise.
     pub fn json(mut self, body: &(impl Serialize + ?Sized)) -> Self {
         match serde_json::to_vec(body) {
-            Ok(json) => (self.body, self.is_json) = (json.into(), true),
+            Ok(json) => {
+                self.body = json.into();
+                self.is_json = true;
+            }
             Err(error) => {
                 self.error.get_or_insert(Error::invalid(format!("the body is not JSON: {error}")));
             }
@@ -117,7 +117,8 @@ impl<'a> Request<'a> {
 
     /// Sends `body` as it is.
     pub fn body(mut self, body: impl Into<Vec<u8>>) -> Self {
-        (self.body, self.is_json) = (body.into().into(), false);
+        self.body = body.into().into();
+        self.is_json = false;
         self
     }
 

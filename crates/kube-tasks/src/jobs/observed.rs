@@ -10,7 +10,9 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::api::ListParams;
 use kube_tasks_core::completion::ending_despite_sidecar;
-use kube_tasks_core::jobs::{self, Ending, JobOutcome, JobState, JobStatus, Run, Seen, Snapshot};
+use kube_tasks_core::jobs::{
+    self, Ending, Execution, JobOutcome, JobState, JobStatus, Seen, Snapshot,
+};
 use kube_tasks_core::time;
 
 use super::manifest::{self, Manifest, Stamp};
@@ -62,7 +64,7 @@ impl Observed {
                     }
                 },
             };
-            let state = JobState::Undecided;
+            let (state, reason) = (JobState::Undecided, Some(reason));
             let status =
                 JobStatus { name: name.clone(), key, attempt: 0, state, reason, message, error };
             self.set_aside.insert(name, status);
@@ -125,7 +127,7 @@ impl Observed {
         Ok(())
     }
 
-    pub fn job_of(&self, run: &Run) -> Option<&Arc<Job>> {
+    pub fn job_of(&self, run: &Execution) -> Option<&Arc<Job>> {
         self.jobs.get(&run.name).filter(|job| Stamp::is_on(job, run))
     }
 
@@ -206,9 +208,10 @@ impl Observed {
         let pods = self.undisturbed_pods(job);
         let end = ending_despite_sidecar(job, &pods, now)?;
         let cause = jobs::cause(job, &pods).unwrap_or_default();
-        Some(match end.failed {
-            true => Ending::new(JobOutcome::Failed, &end.reason, &cause, end.finished_at),
-            false => Ending::new(JobOutcome::Succeeded, "", "", end.finished_at),
+        Some(if end.failed {
+            Ending::new(JobOutcome::Failed, &end.reason, &cause, end.finished_at)
+        } else {
+            Ending::new(JobOutcome::Succeeded, "", "", end.finished_at)
         })
     }
 
@@ -236,7 +239,9 @@ impl Observed {
             let job = self.jobs.get(&name).cloned();
             let pods = job.iter().flat_map(|job| self.pods_of(job)).cloned().collect();
             let error = error.or_else(|| memory.failed_steps.get(&name)?.backoff.error());
-            JobView { name, key, attempt, state, reason, message, error, job, pods }
+            let is_routine = reason.is_none();
+            let reason = reason.unwrap_or_else(|| format!("{state:?}"));
+            JobView { name, key, attempt, state, reason, message, error, job, pods, is_routine }
         };
         statuses.into_iter().map(view).collect()
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::ledger::{Ending, Note, Run, Scope};
 use crate::pods::{Pods, Standing};
-use crate::{Reason, format, view};
+use crate::{Reason, format, progress};
 
 /// How many failures the message spells out. Status lists more.
 const QUOTED: usize = 3;
@@ -31,7 +31,7 @@ pub(super) fn of_failure(run: &Run, left: &[String]) -> (Reason, String) {
 
     let subject = |position: usize| {
         let member = run.plan.job(run.job())?.1.members().get(position)?;
-        Some(if current?.scope == Scope::Set { &*member.group } else { &member.name })
+        Some(current?.subject(member))
     };
     if !run.owed.is_empty() {
         let pods = format::list(run.owed.iter().filter_map(|&position| subject(position)));
@@ -87,7 +87,7 @@ fn uncovered(run: &Run, pods: Option<&Pods>) -> Vec<String> {
 
 /// `3 succeeded, 1 failed, 2 not started`, over all jobs.
 fn counts(run: &Run) -> String {
-    let total = view::total_counts(run);
+    let total = progress::total_counts(run);
     let ended = total.succeeded + total.failed + total.unknown + total.skipped;
     let mut parts = vec![format!("{} succeeded", total.succeeded)];
     for (count, word) in [

@@ -15,7 +15,8 @@ use tokio::sync::Notify;
 
 use crate::runtime::backoff::Backoff;
 use crate::runtime::cache::{Caches, NotReady, Subscription};
-use crate::runtime::object::{at_version_of, by_name, is_newer};
+use crate::runtime::object::at_version_of;
+use crate::runtime::own_writes::is_newer;
 use crate::runtime::timeout;
 use crate::store::AnnotationStore;
 use crate::{Error, Result, names};
@@ -48,9 +49,7 @@ impl ClaimLease {
         wake: &Arc<Notify>,
     ) -> Self {
         let name = format!("kube-tasks-{uid}");
-        let wanted = Some(name.clone());
-        let is_it = move |lease: &DynamicObject| lease.metadata.name == wanted;
-        let watch = caches.subscribe_within(api.clone(), &by_name(&name), wake, is_it);
+        let watch = caches.subscribe_to(api.clone(), &name, wake);
         // The cache may be filled already, and then tells nobody.
         wake.notify_one();
         let (lease, claim, unreadable) = Default::default();
@@ -87,13 +86,18 @@ impl ClaimLease {
 
     fn adopt(&mut self, lease: Option<ObjectMeta>) {
         match lease.as_ref().map_or(Ok(Claim::default()), read) {
-            Ok(claim) => (self.claim, self.unreadable) = (claim, None),
+            Ok(claim) => {
+                self.claim = claim;
+                self.unreadable = None;
+            }
             Err(error) => {
                 let advice = "delete it, and it is made anew";
                 self.unreadable = Some(format!("Lease {}: {error}; {advice}", self.name));
             }
         }
-        (self.lease, self.loaded, self.in_doubt) = (lease, true, false);
+        self.lease = lease;
+        self.loaded = true;
+        self.in_doubt = false;
     }
 
     pub async fn store(&mut self, claim: &Claim) -> Result<()> {

@@ -15,10 +15,10 @@ use kube_tasks_core::workload::Replacement;
 use kube_tasks_core::{format, limits};
 use serde::Deserialize;
 
-use super::caller::{Caller, Place};
+use super::caller::{Assignment, Caller};
 use super::task_handle::TaskHandle;
 use super::zones::{self, Zones};
-use super::{disruption_budgets, history_writer, ownership, preflight};
+use super::{disruption_budgets, history_writer, ownership, ranking};
 use crate::error::ErrorKind;
 use crate::runtime::{panics, timeout};
 use crate::spec::PodFilter;
@@ -154,18 +154,17 @@ impl Preparer {
         timeout::within(*timeout, command.validate(cx, args)).await.map_err(refusal)?;
         let work = timeout::within(*timeout, command.work(cx, args)).await.map_err(refusal)?;
         let mut job = draft.job(spec, work.plan().map_err(refusal)?)?;
-        let (mut pods, mut names) = (Vec::new(), Vec::new());
+        let mut pods = Vec::new();
         if job.scope != Scope::Target {
             let needy = timeout::within(*timeout, work.needy_pods(&cx.client, cx.attempt_target()));
             let (needy, filter) =
                 (needy.await.map_err(refusal)?, spec.pods.clone().unwrap_or_default());
             let all = candidates(cx, &filter, zones).map_err(refusal)?;
             pods = draft
-                .choose(&mut job, &filter, &all, needy, |_| true)
+                .choose(&mut job, &filter, &all, needy)
                 .map_err(|it| explain(it, cx, zones))?;
-            names.extend(pods.iter().map(|pod| pod.name.to_owned()));
         }
-        let members = draft.members(&mut job, &pods, &names)?;
+        let members = draft.members(&mut job, &pods)?;
         let skipped = &self.brakes.skip;
         panics::catch(|| check_steps(cx, draft, (&job, &work), &members, skipped))
             .map_err(Refusal::of_spec)??;
@@ -199,13 +198,13 @@ impl Preparer {
     }
 }
 
-/// The pods that the roll at `place` would take if it began now.
+/// The pods that the roll at `assignment` would take if it began now.
 pub(super) async fn outdated<T: Task>(
     caller: &Caller<T>,
     key: &TargetKey,
-    place: Place<'_>,
+    assignment: Assignment<'_>,
 ) -> Result<Outdated> {
-    let (cx, work) = (&caller.cx, caller.work(place).await?);
+    let (cx, work) = (&caller.cx, caller.work(assignment).await?);
     let needy = timeout::within(caller.timeout, work.needy_pods(&cx.client, cx.attempt_target()));
     let needy = needy.await?.map(|needy| (needy.goal, needy.pods));
     let Some((Goal::Revision(revision), needy)) = needy else {
@@ -216,8 +215,13 @@ pub(super) async fn outdated<T: Task>(
     }
     let (snapshot, _) = cx.snapshot.reread(&cx.target_api, key).await?;
     let cx = &Context { snapshot: Arc::new(snapshot), ..cx.clone() };
-    let RollFilter { pods: filter, nodes } =
-        place.job.filter.as_ref().map(RollFilter::deserialize).transpose()?.unwrap_or_default();
+    let RollFilter { pods: filter, nodes } = assignment
+        .job
+        .filter
+        .as_ref()
+        .map(RollFilter::deserialize)
+        .transpose()?
+        .unwrap_or_default();
     let zones = zones_of(caller, cx).await?;
     let mut pods = candidates(cx, &filter, &zones)?;
     let passes = selection::passes(&filter);
@@ -228,10 +232,8 @@ pub(super) async fn outdated<T: Task>(
             .is_some_and(|node| nodes.contains(node))
     };
     pods.retain(|pod| needy.contains(pod.name) && (passes(pod) || is_heir(pod)));
-    let failed = |refusal: Refusal| Error::terminal(refusal.message);
-    selection::sort(&mut pods).map_err(failed)?;
-    let names = Vec::from_iter(pods.iter().map(|pod| pod.name.to_owned()));
-    Ok(Outdated { revision, pods: selection::by_pod(&pods, &names).map_err(failed)? })
+    selection::sort(&mut pods).map_err(|refusal| Error::terminal(refusal.message))?;
+    Ok(Outdated { revision, pods: selection::by_pod(&pods) })
 }
 
 async fn zones_of<T: Task>(caller: &Caller<T>, cx: &Context<T>) -> Result<Zones> {
@@ -263,7 +265,7 @@ fn candidates<'a, T: Task>(
 fn explain<T: Task>(refusal: Refusal, cx: &Context<T>, zones: &Zones) -> Refusal {
     if cx.snapshot.members().next().is_none() {
         Refusal { message: format!("{} ({})", refusal.message, cx.snapshot.selector), ..refusal }
-    } else if zones.forbidden && refusal.message.starts_with("pods.zones: the zone") {
+    } else if zones.forbidden && refusal.lacks_zone {
         refusal.context("nodes may not be read")
     } else {
         refusal
@@ -317,7 +319,7 @@ async fn preview_order<T: Task>(
     members: &mut Vec<Member>,
 ) -> Notice {
     let (roster, all) = (Roster::new(members.clone()), Vec::from_iter(0..members.len()));
-    let ranking = preflight::rank(work, job, &cx.snapshot, &roster, (&all, &[]));
+    let ranking = ranking::rank(work, job, &cx.snapshot, &roster, (&all, &[]));
     let remark = match timeout::within(*timeout, ranking).await {
         Err(error) => format!("that fails now: {error}"),
         Ok(ranked) => {
