@@ -3,7 +3,6 @@
 use etcd_operator::EtcdTask;
 use k8s_openapi::api::core::v1::Pod;
 use kube::CustomResourceExt;
-use kube::api::DeleteParams;
 use kube_tasks::Phase;
 use kube_tasks_testkit::{Cluster, Signal, eventually};
 use kube_tasks_tests::LocalEtcd;
@@ -31,7 +30,7 @@ async fn defrag_waits_for_a_healthy_cluster_under_the_rights_that_it_asks_for() 
         status().await.filter(|s| waits_for(s, "PauseBetweenPods"))
     })
     .await?;
-    etcd.members()[1].process().signal(Signal::Stop)?;
+    etcd.members()[1].process()?.signal(Signal::Stop)?;
     let no_pause = kube::api::Patch::Merge(json!({"spec": {"pauseBetweenPods": null}}));
     tasks.patch("t", &Default::default(), &no_pause).await?;
     let held =
@@ -43,7 +42,7 @@ async fn defrag_waits_for_a_healthy_cluster_under_the_rights_that_it_asks_for() 
     };
     assert_eq!(runs(), [0, 1, 0]);
 
-    etcd.members()[1].process().signal(Signal::Cont)?;
+    etcd.members()[1].process()?.signal(Signal::Cont)?;
     eventually("the end", || async {
         status().await.filter(|s| s.phase == Some(Phase::Succeeded))
     })
@@ -87,6 +86,9 @@ async fn a_scale_in_removes_each_member_before_its_pod_even_the_leader() -> anyh
     let namespace = cluster.namespace("etcd").await?;
     let etcd = LocalEtcd::start(cluster, &namespace, "etcd").await?;
     etcd.make_leader(2).await?;
+    for pod in ["etcd-1", "etcd-2"] {
+        namespace.pod(pod).linger().await?;
+    }
     let _operator = Installed::new(cluster, &namespace, "etcd-operator").await.spawn();
 
     let (tasks, pods) = (namespace.api::<EtcdTask>(), namespace.api::<Pod>());
@@ -99,8 +101,7 @@ async fn a_scale_in_removes_each_member_before_its_pod_even_the_leader() -> anyh
         let lowered = eventually("the lowering", lowered).await;
         assert!(lowered.is_ok(), "{:#?}", tasks.get("t").await?.status);
         assert_eq!(etcd.members()[0].member_names().await?, left);
-        // No kubelet runs these pods.
-        pods.delete(pod, &DeleteParams::default().grace_period(0)).await?;
+        namespace.pod(pod).release().await?;
     }
     let ended = || async { tasks.get("t").await.ok()?.status?.phase.filter(|it| it.is_final()) };
     assert_eq!(eventually("the end", ended).await?, Phase::Succeeded);

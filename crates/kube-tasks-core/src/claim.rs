@@ -45,7 +45,7 @@ pub struct Holder {
 }
 
 /// Enough to find a task of any kind, and to notice that it is gone.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct TaskId {
     pub api_version: String,

@@ -16,6 +16,7 @@ mod memory;
 mod passing;
 mod prerequisites;
 mod queue;
+mod rehearsal;
 mod run;
 mod scheduling;
 pub mod selection;
@@ -36,6 +37,7 @@ pub use decision::{AttemptEnd, AttemptOutcome, Decision, Notice, TaskDecision};
 pub use handover::Handover;
 pub use memory::Memory;
 pub use prerequisites::{Directory, Listed, Prerequisites};
+pub use rehearsal::Rehearsal;
 pub use snapshot::{
     ClaimView, Foreign, Inherited, Snapshot, Stored, TargetState, TargetView, TaskState,
 };

@@ -6,6 +6,8 @@
 //!
 //! A [`CrashSweep`] kills your operator at every write, and [`Promises`] checks what it does.
 //!
+//! A [`PodServer`] keeps a real process behind a simulated pod, and restarts it with the pod.
+//!
 //! For tests that need containers there is a [`RealNode`], which does need Linux and root.
 //!
 //! The control plane's binaries come from the directory in `KUBEBUILDER_ASSETS`. Without that, the
@@ -40,11 +42,11 @@ mod wait;
 mod workload;
 
 pub use binaries::Binary;
-pub use cluster::{Cluster, ClusterBuilder, free_ports};
+pub use cluster::{Cluster, ClusterBuilder, free_addresses, free_ports};
 pub use error::{Error, Result};
 pub use local_operator::LocalOperator;
 pub use namespace::Namespace;
-pub use node::{SimulatedNode, SimulatedPod};
+pub use node::{PodServer, ServerProgram, SimulatedNode, SimulatedPod};
 pub use process::{Process, Signal};
 pub use promises::{Effect, Promise, Promises, Violation};
 pub use proxy::{Fault, Proxy, Request, Tunnels, Verb, Watches};

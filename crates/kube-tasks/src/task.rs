@@ -6,7 +6,7 @@ pub(crate) mod chooser;
 pub(crate) mod command;
 pub(crate) mod context;
 pub(crate) mod controller;
-mod driver;
+pub(crate) mod driver;
 pub(crate) mod executor;
 pub(crate) mod guard;
 pub(crate) mod output;

@@ -2,8 +2,8 @@
 //!
 //! [`Objects`] stands for the cluster. From it comes the [`Context`](crate::Context) to call a
 //! command's methods with. [`run`] then takes the command's work through one pod, [`rank`] asks its
-//! choosers, and [`SampleProgress`] feeds a status. Retries, limits and crashes need the engine, and
-//! so the testkit.
+//! choosers, and [`SampleProgress`] feeds a status. Limits across pods, evictions and crashes need
+//! the testkit.
 //!
 //! ```
 //! use k8s_openapi::api::{apps::v1::StatefulSet, core::v1::Pod};
@@ -42,6 +42,32 @@ mod objects;
 mod pod_run;
 mod progress;
 
+use kube_tasks_core::order;
+
+use crate::{Candidates, Context, Controller, Result, Task, Work};
 pub use objects::Objects;
-pub use pod_run::{PodRun, rank, run};
+pub use pod_run::{PodRun, run};
 pub use progress::SampleProgress;
+
+/// Asks the choosers of `work` about the pods of the context, of which those named are in flight
+/// and all others pending.
+pub async fn rank<T: Task>(work: &Work, cx: &Context<T>, in_flight: &[&str]) -> Result<Candidates> {
+    let mut names: Vec<&str> = cx.snapshot.members().map(|pod| pod.name()).collect();
+    names.retain(|name| !in_flight.contains(name));
+    names.sort_by(|a, b| order::natural(a, b));
+    let pod = |name: &&str| cx.snapshot.pod(name);
+    let in_flight = in_flight.iter().map(pod).collect();
+    work.rank(Candidates::new(names.iter().map(pod).enumerate(), in_flight)).await
+}
+
+/// Awaits `calls` with the errors in it [classified](Controller::classify) as by `controller`.
+///
+/// ```
+/// # use kube_tasks::{Context, Controller, Result, Task, Work, testing};
+/// # async fn example<T: Task>(controller: Controller<T>, work: Work, cx: Context<T>) -> Result<()> {
+/// let run = testing::classifying(&controller, testing::run(&work, &cx, "db-0")).await?;
+/// # Ok(()) }
+/// ```
+pub async fn classifying<T: Task, F: Future>(controller: &Controller<T>, calls: F) -> F::Output {
+    controller.classifiers.scope(calls).await
+}

@@ -23,7 +23,7 @@ async fn a_first_member_that_has_lost_its_volume_starts_no_empty_database() -> R
     std::fs::remove_dir_all(&data)?;
 
     first.held_down.send_replace(false);
-    let waits = || first.logs().is_ok_and(|log| log.contains("promote one of the others"));
+    let waits = || scene.log(0).is_ok_and(|log| log.contains("promote one of the others"));
     scene.eventually("its start", || async { (waits() || data.exists()).then_some(()) }).await?;
     assert!(!data.exists(), "it has founded a new cluster");
 

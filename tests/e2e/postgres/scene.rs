@@ -1,6 +1,5 @@
 use std::collections::BTreeSet;
 use std::fs::Permissions;
-use std::net::Ipv4Addr;
 use std::os::unix::fs::PermissionsExt;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -10,12 +9,12 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::api::Patch;
 use kube::{Api, CustomResourceExt};
 use kube_tasks::conditions;
-use kube_tasks_testkit::{Cluster, Namespace, Process, eventually};
+use kube_tasks_testkit::{Cluster, Namespace, PodServer, Process, eventually, free_addresses};
 use postgres_operator::{Postgres, PostgresStatus};
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
 
-use super::kubelet::{Deletions, Kubelet, Member, PASSWORD};
+use super::kubelet::{Container, Deletions, Member, PASSWORD};
 use crate::harness::Installed;
 
 /// The cluster `db` with `db-0` as its primary, and a client that writes all the time.
@@ -24,6 +23,7 @@ pub struct Scene {
     pub members: Vec<Member>,
     pub installed: Installed,
     pub operator: Process,
+    servers: Vec<PodServer>,
     deletions: Deletions,
     acknowledged: Arc<Mutex<BTreeSet<i32>>>,
     _background: JoinSet<()>,
@@ -35,33 +35,28 @@ impl Scene {
         let cluster = Cluster::shared().await?;
         cluster.install_crd(Postgres::crd()).await?;
         let (namespace, volumes) = (cluster.namespace("postgres").await?, tempfile::tempdir()?);
-        let (subnet, deletions) = ([fastrand::u8(2..255), fastrand::u8(..)], Deletions::default());
+        let (addresses, deletions) = (free_addresses::<3>(), Deletions::default());
         let members: Vec<_> = (0..3)
             .map(|n| Member {
                 name: format!("db-{n}"),
-                ip: Ipv4Addr::new(127, subnet[0], subnet[1], n + 1),
+                ip: addresses[n],
                 volume: volumes.path().join(n.to_string()),
                 held_down: Default::default(),
             })
             .collect();
         let peers = Vec::from_iter(members.iter().map(|it| it.ip.to_string())).join(",");
-        let mut background = JoinSet::new();
+        let (mut servers, mut background) = (Vec::new(), JoinSet::new());
         std::fs::set_permissions(volumes.path(), Permissions::from_mode(0o755))?;
-        for member in members.clone() {
-            std::fs::create_dir(&member.volume)?;
-            std::fs::set_permissions(&member.volume, Permissions::from_mode(0o777))?;
-            let node = namespace.pod(&member.name);
-            node.reserve_address(member.ip).await?;
-            node.hold_future_unready().await?;
-            let kubelet = Kubelet {
-                member,
-                pods: namespace.api(),
+        for member in &members {
+            let container = Container {
+                member: member.clone(),
                 config_maps: namespace.api(),
-                node,
                 peers: peers.clone(),
                 deletions: deletions.clone(),
             };
-            background.spawn(async { kubelet.run().await.unwrap() });
+            let pod = namespace.pod(&member.name);
+            servers.push(pod.serve(member.ip, &member.volume, container).await?);
+            std::fs::set_permissions(&member.volume, Permissions::from_mode(0o777))?;
         }
 
         let secret = json!({"metadata": {"name": "db"}, "stringData": {"password": PASSWORD}});
@@ -88,6 +83,7 @@ impl Scene {
             members,
             installed,
             operator,
+            servers,
             deletions,
             acknowledged,
             _background,
@@ -129,8 +125,16 @@ impl Scene {
             Err(error) => error,
         };
         let status = self.api().get("db").await?.status;
-        let servers = self.members.iter().map(Member::logs).collect::<Result<String>>()?;
+        let servers = (0..3).map(|n| self.log(n)).collect::<Result<String>>()?;
         anyhow::bail!("{error}: {status:#?}\n{}\n{servers}", self.operator.log()?)
+    }
+
+    /// The last lines of a member's containers.
+    pub fn log(&self, member: usize) -> Result<String> {
+        let log = self.servers[member].log()?;
+        // The client that writes all the time tries replicas too.
+        let lines = Vec::from_iter(log.lines().filter(|line| !line.contains("INSERT")));
+        Ok(format!("== db-{member}\n{}\n", lines[lines.len().saturating_sub(80)..].join("\n")))
     }
 
     pub async fn primaries(&self) -> Vec<usize> {

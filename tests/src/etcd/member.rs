@@ -1,23 +1,28 @@
-use std::path::Path;
+use std::io;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
 use kube_tasks::http::PodHttp;
-use kube_tasks_testkit::{Binary, Cluster, Process, eventually, free_ports};
+use kube_tasks_testkit::{
+    Binary, Cluster, Namespace, PodServer, Process, ServerProgram, eventually, free_addresses,
+    free_ports,
+};
 use serde_json::{Value, json};
 
-use super::{DefragRun, log, objects};
-
-/// Nothing reserves a port between its choice and etcd's bind.
-const PORT_TRIES: usize = 5;
+use super::{DefragRun, log};
 
 /// One process of a [`LocalEtcd`](crate::LocalEtcd).
 #[derive(Debug)]
 pub struct Member {
     name: String,
-    pub(super) pod: Pod,
-    process: Process,
+    pod: Pod,
+    server: PodServer,
     http: PodHttp,
 }
 
@@ -35,9 +40,9 @@ impl Member {
         &self.name
     }
 
-    /// Its process, to freeze or kill. The Pod stays Ready regardless.
-    pub fn process(&self) -> &Process {
-        &self.process
+    /// Its process, to freeze or kill. The Pod of a frozen one stays Ready.
+    pub fn process(&self) -> Result<Arc<Process>> {
+        self.server.process().with_context(|| format!("{} is not running", self.name))
     }
 
     /// The bytes of its database, as it reports them.
@@ -57,7 +62,7 @@ impl Member {
 
     /// Every defrag that its own log shows.
     pub fn defrag_runs(&self) -> Result<Vec<DefragRun>> {
-        log::defrag_runs(&self.process.log()?)
+        log::defrag_runs(&self.server.log()?)
     }
 
     pub(super) async fn status(&self) -> Result<Status> {
@@ -86,56 +91,68 @@ impl Member {
     }
 }
 
-/// Returns once every member knows a leader.
-pub(super) async fn start_all(cluster: &Cluster, dir: &Path, set: &str) -> Result<Vec<Member>> {
-    let mut tries = 1;
-    loop {
-        let members = spawn_all(cluster, &dir.join(tries.to_string()), set).await?;
-        let dead = eventually("etcd's members to elect a leader", || async {
-            let dead = members.iter().find(|member| !matches!(member.process.try_wait(), Ok(None)));
-            if dead.is_none() {
-                for member in &members {
-                    member.status().await.ok().filter(|status| status.has_leader)?;
-                }
-            }
-            Some(dead)
-        });
-        let Some(dead) = dead.await? else { return Ok(members) };
-        let log = dead.process.log()?;
-        if tries == PORT_TRIES || !log.contains("address already in use") {
-            bail!("{} stopped; its log ends: {}", dead.name, log.lines().last().unwrap_or(""));
-        }
-        tries += 1;
-    }
+struct Etcd {
+    program: PathBuf,
+    clients: SocketAddr,
+    peers: SocketAddr,
+    everyone: String,
 }
 
-async fn spawn_all(cluster: &Cluster, dir: &Path, set: &str) -> Result<Vec<Member>> {
-    std::fs::create_dir(dir).with_context(|| format!("create {}", dir.display()))?;
-    let program = Binary::Etcd.path().await?;
-    let http = PodHttp::builder().port("client").build()?;
-    let ports = free_ports::<6>()?;
-    let (clients, peers) = ports.split_at(3);
-    let url = |port: u16| format!("http://127.0.0.1:{port}");
-    let everyone: Vec<_> = (0..3).map(|n| format!("{set}-{n}={}", url(peers[n]))).collect();
-
-    let spawn = |n: usize| {
-        let name = format!("{set}-{n}");
-        let mut command = cluster.command(&program);
+impl ServerProgram for Etcd {
+    async fn command(&self, pod: &Pod) -> io::Result<Command> {
+        let mut command = Command::new(&self.program);
         // etcd reads variables as flags.
-        command.env_clear().arg("--data-dir").arg(dir.join(&name)).args([
-            &format!("--name={name}"),
-            &format!("--listen-client-urls={}", url(clients[n])),
-            &format!("--advertise-client-urls={}", url(clients[n])),
-            &format!("--listen-peer-urls={}", url(peers[n])),
-            &format!("--initial-advertise-peer-urls={}", url(peers[n])),
-            &format!("--initial-cluster={}", everyone.join(",")),
+        command.env_clear().args([
+            &format!("--name={}", pod.name_any()),
+            &format!("--listen-client-urls=http://{}", self.clients),
+            &format!("--advertise-client-urls=http://{}", self.clients),
+            &format!("--listen-peer-urls=http://{}", self.peers),
+            &format!("--initial-advertise-peer-urls=http://{}", self.peers),
+            &format!("--initial-cluster={}", self.everyone),
             // A busy machine must not cause an election.
             "--election-timeout=3000",
             "--logger=zap",
             "--unsafe-no-fsync",
         ]);
-        let process = Process::spawn(&mut command, dir.join(format!("{name}.log")))?;
-        Ok(Member { pod: objects::pod(set, &name, clients[n])?, name, process, http: http.clone() })
-    };
-    (0..3).map(spawn).collect()
+        Ok(command)
+    }
+
+    async fn is_ready(&self, _: &Pod) -> bool {
+        tokio::net::TcpStream::connect(self.clients).await.is_ok()
+    }
+}
+
+/// Returns once every member knows a leader.
+pub(super) async fn start_all(
+    cluster: &Cluster,
+    namespace: &Namespace,
+    set: &str,
+) -> Result<Vec<Member>> {
+    let (addresses, [client, peer]) = (free_addresses::<3>(), free_ports()?);
+    let everyone = [0, 1, 2].map(|n| format!("{set}-{n}=http://{}:{peer}", addresses[n])).join(",");
+    let mut servers = Vec::new();
+    for (n, ip) in addresses.into_iter().enumerate() {
+        let etcd = Etcd {
+            program: Binary::Etcd.path().await?,
+            clients: (ip, client).into(),
+            peers: (ip, peer).into(),
+            everyone: everyone.clone(),
+        };
+        let name = format!("{set}-{n}");
+        let dir = cluster.dir().join(namespace.name()).join(&name);
+        servers.push((namespace.pod(&name).serve(ip, dir, etcd).await?, name));
+    }
+    let created = namespace.stateful_set(set, 3).on_delete().port("client", client).create().await;
+    let logs = || servers.iter().flat_map(|(server, _)| server.log()).collect::<String>();
+    created.with_context(logs)?;
+
+    let (http, mut members) = (PodHttp::builder().port("client").build()?, Vec::new());
+    for (server, name) in servers {
+        let pod = namespace.pod(&name).ready().await?;
+        let member = Member { name, pod, server, http: http.clone() };
+        let led = || async { member.status().await.ok().filter(|status| status.has_leader) };
+        eventually(&format!("{} to know a leader", member.name), led).await?;
+        members.push(member);
+    }
+    Ok(members)
 }

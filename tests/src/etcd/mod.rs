@@ -2,7 +2,6 @@
 
 mod log;
 mod member;
-mod objects;
 
 use anyhow::{Context, Result};
 use futures::future::try_join_all;
@@ -12,10 +11,9 @@ use serde_json::json;
 pub use self::log::DefragRun;
 pub use self::member::Member;
 
-/// Three etcd members on loopback ports, with a StatefulSet and Ready Pods that stand for them.
+/// Three etcd members, each behind a simulated pod of one StatefulSet.
 ///
-/// The cluster needs neither controller manager nor node, and may have both. The members end when
-/// this is dropped.
+/// The cluster needs a controller manager and a node. The members end when this is dropped.
 #[derive(Debug)]
 pub struct LocalEtcd {
     members: Vec<Member>,
@@ -25,10 +23,7 @@ impl LocalEtcd {
     /// Starts the members `<name>-0` to `<name>-2`. The first is made leader, so that "leader last"
     /// differs from the order of names.
     pub async fn start(cluster: &Cluster, namespace: &Namespace, name: &str) -> Result<Self> {
-        let dir = cluster.dir().join(format!("{}-{name}", namespace.name()));
-        std::fs::create_dir(&dir).with_context(|| format!("create {}", dir.display()))?;
-        let etcd = Self { members: member::start_all(cluster, &dir, name).await? };
-        objects::create(namespace, name, &etcd.members).await?;
+        let etcd = Self { members: member::start_all(cluster, namespace, name).await? };
         etcd.make_leader(0).await?;
         Ok(etcd)
     }

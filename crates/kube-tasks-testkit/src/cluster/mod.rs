@@ -22,7 +22,7 @@ use tokio::sync::OnceCell;
 pub use self::builder::ClusterBuilder;
 pub(crate) use self::component::Component;
 use self::control_plane::ControlPlane;
-pub use self::ports::free_ports;
+pub use self::ports::{free_addresses, free_ports};
 use crate::node::Node;
 use crate::proxy::lock;
 use crate::{Error, Namespace, Proxy, Result, SimulatedNode, background};

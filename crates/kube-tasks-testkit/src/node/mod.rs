@@ -3,11 +3,13 @@
 mod kubelet;
 mod machine;
 mod pod;
+mod pod_server;
 mod rules;
 mod scheduler;
 mod servers;
 mod serving;
 mod status;
+mod supervisor;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,6 +24,7 @@ pub(crate) use self::kubelet::Kubelet;
 use self::kubelet::Step;
 pub use self::machine::SimulatedNode;
 pub use self::pod::SimulatedPod;
+pub use self::pod_server::{PodServer, ServerProgram};
 pub(crate) use self::rules::StartUp;
 pub(crate) use self::scheduler::admits;
 pub(crate) use self::servers::{Outage, Server, Servers, later};

@@ -14,6 +14,15 @@ pub(super) struct Rules {
     pub(super) exempt: Option<String>,
     pub(super) address: Option<Ipv4Addr>,
     pub(super) start_up: Option<Duration>,
+    pub(super) backing: Option<Backing>,
+}
+
+/// The state of the real server behind these pods, with the UID of the one that it runs in.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Backing {
+    Down,
+    Unready(String),
+    Ready(String),
 }
 
 /// How long the later pods with one label take to serve.
@@ -34,15 +43,21 @@ impl StartUp {
 impl Rules {
     /// Without the holds.
     pub(super) fn released(&self) -> Self {
-        Self { address: self.address, start_up: self.start_up, ..Self::default() }
+        let backing = self.backing.clone();
+        Self { address: self.address, start_up: self.start_up, backing, ..Self::default() }
     }
 
     pub(super) fn allow_ready(&self, pod: &Pod) -> bool {
         let uid = &pod.metadata.uid;
-        *uid != self.unready && (!self.future_unready || *uid == self.exempt)
+        let answers = |it: &Backing| matches!(it, Backing::Ready(own) if Some(own) == uid.as_ref());
+        self.backing.as_ref().is_none_or(answers)
+            && *uid != self.unready
+            && (!self.future_unready || *uid == self.exempt)
     }
 
     pub(super) fn allow_deletion(&self, pod: &Pod) -> bool {
-        pod.metadata.uid != self.lingering
+        let runs = matches!(&self.backing, Some(Backing::Unready(own) | Backing::Ready(own))
+            if Some(own) == pod.metadata.uid.as_ref());
+        !runs && pod.metadata.uid != self.lingering
     }
 }

@@ -84,9 +84,7 @@ impl Process {
 
     /// Everything in the log file so far.
     pub fn log(&self) -> Result<String> {
-        let bytes =
-            std::fs::read(&self.log).map_err(Error::io(format!("read {}", self.log.display())))?;
-        Ok(String::from_utf8_lossy(&bytes).into_owned())
+        read_log(&self.log)
     }
 
     /// Sends `SIGKILL` and returns once the process is dead. One that had ended keeps its status.
@@ -134,6 +132,11 @@ impl Process {
     fn failed_to(&self, verb: &str) -> impl FnOnce(std::io::Error) -> Error + use<> {
         Error::io(format!("{verb} process {}", self.id))
     }
+}
+
+pub(crate) fn read_log(log: &Path) -> Result<String> {
+    let bytes = std::fs::read(log).map_err(Error::io(format!("read {}", log.display())))?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
 impl Drop for Process {

@@ -9,6 +9,7 @@ mod faults;
 mod leftovers;
 mod node;
 mod process;
+mod servers;
 mod serving;
 mod watches;
 mod workloads;

@@ -1,6 +1,6 @@
 //! Carries out the planner's decisions. It makes none of its own.
 
-mod attempt;
+pub(crate) mod attempt;
 mod caller;
 mod calls;
 mod claim_lease;

@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::sync::Arc;
 
@@ -5,11 +6,11 @@ use http::{Method, Request, Response, StatusCode};
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{ApiResource, DynamicObject};
 use kube::client::Body;
-use kube::core::{SelectorExt, Status};
+use kube::core::{Selector, SelectorExt, Status};
 use kube::{Api, Client, Resource, ResourceExt};
 use kube_tasks_core::ledger::{TargetKey, Values};
-use kube_tasks_core::value_key;
 use kube_tasks_core::workload::{ReplicaSet, WorkloadId, controller_of};
+use kube_tasks_core::{selector, value_key};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -24,7 +25,8 @@ use crate::{Context, Error, Result, Target, Task, ValueKey};
 /// The objects of an imagined cluster, and the state of a task in it.
 ///
 /// An object without a namespace is in `default`. The client that comes with a context can get and
-/// list the objects. It refuses selectors and writes, for which a test needs a real API server.
+/// list the objects. It knows label selectors, and refuses field selectors and writes, for which a
+/// test needs a real API server.
 ///
 /// The [module](super) has an example.
 #[derive(Clone, Debug, Default)]
@@ -157,18 +159,34 @@ fn listed<'a>(objects: &'a [(String, Value)], url: &'a str) -> impl Iterator<Ite
     objects.iter().filter(move |(list, _)| list == url).map(|(_, object)| object)
 }
 
+fn parse(labels: &str) -> Result<Selector, String> {
+    Selector::try_from(selector::parse(labels)?).map_err(|error| error.to_string())
+}
+
 fn answer(objects: &[(String, Value)], request: &Request<Body>) -> (StatusCode, Value) {
     let refusal = |code: StatusCode, reason, message: &str| {
         (code, json!(Status::failure(message, reason).with_code(code.as_u16())))
     };
     let (method, uri) = (request.method(), request.uri());
-    if method != Method::GET || uri.query().is_some_and(|query| query.contains("Selector=")) {
-        let message = format!("{method} {uri}: a test without a cluster can only get and list");
+    let parameter = |name: &str| {
+        let mut query = form_urlencoded::parse(uri.query()?.as_bytes());
+        query.find(|(key, value)| key == name && !value.is_empty()).map(|(_, value)| value)
+    };
+    if method != Method::GET || parameter("fieldSelector").is_some() {
+        let message = format!(
+            "{method} {uri}: a test without a cluster can only get and list, by name or label"
+        );
         return refusal(StatusCode::METHOD_NOT_ALLOWED, "MethodNotAllowed", &message);
     }
     let (list, name) = uri.path().rsplit_once('/').unwrap_or_default();
     if list.rsplit('/').nth(1) == Some("namespaces") {
-        let items: Vec<_> = listed(objects, uri.path()).collect();
+        let wanted = match parameter("labelSelector").map(|text| parse(&text)).transpose() {
+            Ok(wanted) => wanted.unwrap_or_default(),
+            Err(why) => return refusal(StatusCode::BAD_REQUEST, "BadRequest", &why),
+        };
+        let labels = |object: &Value| BTreeMap::deserialize(&object["metadata"]["labels"]);
+        let mut items: Vec<_> = listed(objects, uri.path()).collect();
+        items.retain(|object| wanted.matches(&labels(object).unwrap_or_default()));
         return (StatusCode::OK, json!({"metadata": {"resourceVersion": "1"}, "items": items}));
     }
     match listed(objects, list).find(|object| object["metadata"]["name"] == name) {

@@ -1,35 +1,45 @@
+//! Answers the planner's calls for one pod, as the driver would.
+
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
-use kube_tasks_core::ledger::{Ending, JobPlan, Scope, Values, WorkEnd};
-use kube_tasks_core::planner::Verdict;
-use kube_tasks_core::{limits, order, value_key, view};
+use kube_tasks_core::ledger::{Ending, JobPlan, Scope, Values};
+use kube_tasks_core::planner::{
+    AttemptCall, Preflight, PreflightCall, Rehearsal, Reply, Report, Request, Verb, Verdict,
+};
+use kube_tasks_core::spec::Rules;
+use kube_tasks_core::{time, value_key, view};
 use serde::de::DeserializeOwned;
+use tokio::sync::watch;
 
 use crate::executors::Impact;
+use crate::runtime::timeout;
 use crate::status::PodState;
-use crate::task::executor::call::run_to_end;
+use crate::task::driver::attempt::reply;
+use crate::task::executor::call::call;
 use crate::task::values::{CallValues, Room};
-use crate::{Attempt, Candidates, Context, Error, Result, Task, ValueKey, Work};
+use crate::{Attempt, Context, Error, Outcome, Result, Task, ValueKey, Work};
 
-const CALL_TIMEOUT: Duration = Duration::from_secs(30);
+/// The real time that a blocking `start` has to return once it is asked to stop.
+const GRACE: Duration = Duration::from_secs(1);
 
 /// What [`run`] has done to a pod.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct PodRun {
-    /// How the work ended. It is `Pending` if a guard said to wait, and no cleanup has run then.
+    /// How the pod has ended. It is `Pending` if a guard or a step holds it for good, and no cleanup
+    /// has run then.
     pub state: PodState,
-    /// The error of the step that failed.
+    /// The last error of the step that failed, or whose outcome is unknown.
     pub error: Option<Error>,
-    /// Why the pod was skipped or has to wait.
+    /// Why the pod did not succeed, or has to wait.
     pub message: Option<String>,
-    /// The error of the cleanup.
+    /// The last error of a cleanup that never worked.
     pub cleanup_error: Option<Error>,
-    /// The names of the steps that were started, cleanup included. One without a name is `step 1`
-    /// or `cleanup step 1`, and so on.
+    /// The names of the steps that were started, cleanup included. A retry adds none. One without a
+    /// name is `step 1` or `cleanup step 1`, and so on.
     pub steps: Vec<String>,
     pod: String,
     values: Arc<Values>,
@@ -42,18 +52,26 @@ impl PodRun {
     }
 }
 
-/// Takes the pod called `pod` through the guards, steps and cleanup of `work`.
+/// Has the engine's planner take the pod called `pod` through the guards, steps and cleanup of
+/// `work`, with the task's retries and timeouts.
 ///
-/// Each step gets one try, and polled work is followed to its end. A step that removes its pod is
-/// not called, and counts as a success; later steps get the same pod. A [`Roll`](crate::Roll) or a
-/// [`ScaleIn`](crate::ScaleIn) takes the pod, whatever its revision or ordinal. An `Err` means that
-/// the work is invalid, that the pod is not in the context, or that a guard has failed.
+/// The planner's clock jumps over every backoff and every pause between polls. Nobody settles an
+/// unknown outcome, so it times out, and the cleanup follows. Only the handlers take real time: a
+/// `start` that blocks for longer than `timeouts.call` is treated as having reached its deadline.
+///
+/// The pod counts as Ready throughout. A step that removes it is not called, and counts as a
+/// success; later steps get the same pod. A [`Roll`](crate::Roll) or a [`ScaleIn`](crate::ScaleIn)
+/// takes the pod, whatever its revision or ordinal. An `Err` means that the work or the task's policy
+/// is invalid, or that the pod is not in the context.
 pub async fn run<T: Task>(work: &Work, cx: &Context<T>, pod: &str) -> Result<PodRun> {
-    let (plan, steps) = (work.plan()?, work.steps().collect::<Vec<_>>());
+    let plan = work.plan()?;
     let missing = || Error::terminal(format!("the target has no pod {pod}"));
     let object =
         cx.pod(pod).or((plan.scope == Scope::Target).then(Pod::default)).ok_or_else(missing)?;
-    let mut run = PodRun {
+    let rehearsal = Rules::new(&cx.task.policy())
+        .and_then(|rules| Rehearsal::new(plan.clone(), pod, rules, cx.values.all()))
+        .map_err(Error::terminal)?;
+    let run = PodRun {
         state: PodState::Pending,
         error: None,
         message: None,
@@ -62,85 +80,129 @@ pub async fn run<T: Task>(work: &Work, cx: &Context<T>, pod: &str) -> Result<Pod
         pod: pod.to_owned(),
         values: cx.values.all(),
     };
-    let attempt = |run: &PodRun, room| Attempt {
-        scope: plan.scope,
-        target: Some(cx.attempt_target()),
-        values: CallValues::new(run.values.clone(), Some(pod), room),
-        ..Attempt::standalone(cx.client(), &run.steps.len().to_string(), &object, CALL_TIMEOUT)
-    };
-    let start = async |run: &mut PodRun, index: usize, work_end| {
-        run.steps.push(step_name(&plan, index));
-        let Some(step) = steps.get(index).filter(|step| step.impact < Impact::Restarts) else {
-            return Ok(None);
+    let mut runner = Runner { work, plan, cx, pod: object, rehearsal, run, step: None };
+    while let Some(call) = runner.rehearsal.next_call() {
+        let reply = match &call.request {
+            Request::Preflight(question) => Some(runner.guard(question, call.timeout).await),
+            Request::Attempt(attempt) => runner.execute(attempt, call.timeout).await,
+            Request::Prepare => None,
         };
-        let attempt = Attempt { work_end, ..attempt(run, Room::Declared(plan.values.clone())) };
-        let result = run_to_end(&*step.executor, &object, &attempt, CALL_TIMEOUT, &mut None).await;
-        run.values = attempt.values.all();
-        attempt.values.close().1.map_or(result, Err)
-    };
-
-    let (mut index, mut rewinds, mut reached) = (0, 0, 0);
-    let ending = loop {
-        let Some(step) = steps.get(index).filter(|_| index < plan.work_steps()) else {
-            break Ending::Succeeded;
-        };
-        let result =
-            match step.guards.own_objection(&object, &attempt(&run, Room::ReadOnly)).await? {
-                Some(Verdict::Skip(why)) => Ok(Some(why)),
-                Some(Verdict::StartOver(why)) if rewinds == limits::REWINDS => {
-                    Err(Error::terminal(why))
-                }
-                Some(Verdict::StartOver(_)) if index > 0 => {
-                    (index, rewinds) = (0, rewinds + 1);
-                    continue;
-                }
-                Some(Verdict::Guarded(why) | Verdict::StartOver(why)) => {
-                    return Ok(PodRun { message: Some(why), ..run });
-                }
-                _ => {
-                    reached = reached.max(index);
-                    start(&mut run, index, None).await
-                }
-            };
-        match result {
-            Ok(None) => index += 1,
-            Ok(why) => {
-                run.message = why;
-                break Ending::Skipped;
-            }
-            Err(error) => {
-                run.error = Some(error);
-                break Ending::Failed;
-            }
+        if let Some(reply) = reply {
+            runner.rehearsal.deliver(call.id, reply);
         }
-    };
-    run.state = view::pod_state(Some(ending));
-
-    let note = run.error.as_ref().map(Error::to_string).or(run.message.clone());
-    let end =
-        WorkEnd { at: Timestamp::now(), ending: Some(ending), note, step: index, attempts: 1 };
-    let mut next = plan.next_cleanup(0, end.ending, reached).filter(|_| !run.steps.is_empty());
-    while let Some(index) = next.filter(|_| run.cleanup_error.is_none()) {
-        run.cleanup_error = start(&mut run, index, Some(end.clone())).await.err();
-        next = plan.next_cleanup(index, end.ending, reached);
+        tokio::task::yield_now().await;
     }
-    Ok(run)
+    Ok(runner.finish())
 }
 
-fn step_name(plan: &JobPlan, index: usize) -> String {
-    plan.step_name(index).map_or_else(|| plan.default_step_name(index), str::to_owned)
+struct Runner<'a, T: Task> {
+    work: &'a Work,
+    plan: JobPlan,
+    cx: &'a Context<T>,
+    pod: Pod,
+    rehearsal: Rehearsal,
+    run: PodRun,
+    /// The step that a start would only try again.
+    step: Option<usize>,
 }
 
-/// Asks the choosers of `work` about the pods of the context, of which those named are in flight
-/// and all others pending.
-pub async fn rank<T: Task>(work: &Work, cx: &Context<T>, in_flight: &[&str]) -> Result<Candidates> {
-    let mut names: Vec<&str> = cx.snapshot.members().map(|pod| pod.name()).collect();
-    names.retain(|name| !in_flight.contains(name));
-    names.sort_by(|a, b| order::natural(a, b));
-    let pod = |name: &&str| cx.snapshot.pod(name);
-    work.rank(Candidates::new(
-        names.iter().map(pod).enumerate(),
-        in_flight.iter().map(pod).collect(),
-    ))
-    .await
+impl<T: Task> Runner<'_, T> {
+    fn attempt(&self, key: &str, room: Room, limit: Duration) -> Attempt {
+        Attempt {
+            scope: self.plan.scope,
+            target: Some(self.cx.attempt_target()),
+            values: CallValues::new(self.run.values.clone(), Some(&self.run.pod), room),
+            ..Attempt::standalone(self.cx.client(), key, &self.pod, limit)
+        }
+    }
+
+    async fn guard(&mut self, question: &PreflightCall, limit: Duration) -> Reply {
+        let mut verdict = Verdict::Ungated;
+        if let Some(step) = self.work.steps().nth(question.step) {
+            let attempt = self.attempt("guard", Room::ReadOnly, limit);
+            let answer = timeout::within(limit, step.guards.own_objection(&self.pod, &attempt));
+            verdict = match answer.await {
+                Ok(objection) => objection.unwrap_or(verdict),
+                Err(error) => Verdict::Error(error.context("a guard has failed").to_string()),
+            };
+        }
+        if let Verdict::Guarded(why) | Verdict::StartOver(why) | Verdict::Error(why) = &verdict {
+            self.run.message = Some(why.clone());
+        }
+        self.step.take_if(|_| matches!(verdict, Verdict::StartOver(_)) && question.step > 0);
+        Reply::Checked(Preflight::new(verdict, self.rehearsal.now))
+    }
+
+    /// `None` if the handler does not answer.
+    async fn execute(&mut self, asked: &AttemptCall, limit: Duration) -> Option<Reply> {
+        if self.step.replace(asked.step) != Some(asked.step) {
+            let name = self.plan.step_name(asked.step).map(str::to_owned);
+            self.run.steps.push(name.unwrap_or_else(|| self.plan.default_step_name(asked.step)));
+        }
+        let Some(step) =
+            self.work.steps().nth(asked.step).filter(|it| it.impact < Impact::Restarts)
+        else {
+            return Some(Reply::Attempted(Report::Succeeded, Vec::new()));
+        };
+        let (stop, stopped) = watch::channel(false);
+        let attempt = Attempt {
+            number: asked.number,
+            began: asked.began,
+            deadline: asked.deadline,
+            stop: Some(stopped),
+            work_end: asked.work_end.clone(),
+            ..self.attempt(&asked.key, Room::Declared(self.plan.values.clone()), limit)
+        };
+        let error = match &asked.work_end {
+            Some(end) => {
+                self.run.error = explain(self.run.error.take(), end.ending, end.note.as_ref());
+                &mut self.run.cleanup_error
+            }
+            None => &mut self.run.error,
+        };
+        error.take_if(|_| asked.verb == Verb::Start);
+
+        let handle = asked.handle.as_ref();
+        let mut calling =
+            pin!(call(&*step.executor, &self.pod, &attempt, asked.verb, handle, limit));
+        let patience = time::between(asked.began, asked.deadline).min(limit);
+        let mut result = tokio::time::timeout(patience, &mut calling).await;
+        if result.is_err() {
+            self.rehearsal.now = self.rehearsal.now.max(asked.deadline);
+            stop.send_replace(true);
+            result = tokio::time::timeout(GRACE, calling).await;
+        }
+        let result = result.ok()?;
+        match &result {
+            Ok(Outcome::Failed(new)) | Err(new) => *error = Some(new.clone()),
+            Ok(Outcome::NotStarted(why)) => self.run.message = Some(why.clone()),
+            _ => {}
+        }
+        self.run.values = attempt.values.all();
+        Some(reply(asked, Some(result), &attempt.values))
+    }
+
+    fn finish(self) -> PodRun {
+        let mut run = self.run;
+        let Some(record) = self.rehearsal.run() else { return run };
+        let Some(&ending @ Some(_)) = record.states.as_slice().first() else { return run };
+        run.state = view::pod_state(ending);
+        run.message = record.notes.first().map(|note| note.text.clone());
+        if record.owed.is_empty() {
+            run.error = explain(run.error, ending, run.message.as_ref());
+            run.cleanup_error = None;
+        } else {
+            run.cleanup_error = explain(run.cleanup_error, ending, run.message.as_ref());
+        }
+        run
+    }
+}
+
+/// The error behind a bad ending: the handler's own, or else the planner's note.
+fn explain(own: Option<Error>, ending: Option<Ending>, note: Option<&String>) -> Option<Error> {
+    match ending {
+        Some(Ending::Failed) => own.or(note.map(Error::terminal)),
+        Some(Ending::Unknown) => own.or(note.map(Error::unknown)),
+        _ => None,
+    }
 }

@@ -34,11 +34,15 @@ pub struct Stage {
 
 pub async fn play(screen: &mut Screen, flags: &Flags) -> Result<(Evidence, Stage)> {
     // A first download draws bars of its own, so it comes before ours.
-    tokio::try_join!(Binary::Etcd.path(), Binary::ApiServer.path(), Binary::Kubectl.path())?;
+    tokio::try_join!(
+        Binary::Etcd.path(),
+        Binary::ApiServer.path(),
+        Binary::ControllerManager.path(),
+        Binary::Kubectl.path()
+    )?;
 
     screen.step("Starting a Kubernetes control plane");
-    let cluster =
-        Cluster::builder().controller_manager(flags.keep).node(flags.keep).start().await?;
+    let cluster = Cluster::builder().controller_manager(true).node(true).start().await?;
     cluster.install_crd(EtcdTask::crd()).await?;
     let namespace = cluster.namespace("demo").await?;
     let tasks = namespace.api::<EtcdTask>();

@@ -31,6 +31,15 @@ pub(super) async fn answer<T: Task>(caller: Result<Caller<T>>, call: &AttemptCal
 
     let making = async { make(&caller?, call, place?, &values).await };
     let result = making.instrument(span.clone()).await.transpose();
+    span.in_scope(|| reply(call, result, &values))
+}
+
+/// Ends a call with the handler's result, or with `None` if that was not called.
+pub(crate) fn reply(
+    call: &AttemptCall,
+    result: Option<Result<Outcome>>,
+    values: &CallValues,
+) -> Reply {
     let (written, refused) = values.close();
     let report = match (result, refused) {
         (None, _) => Report::NotCalled,
@@ -46,7 +55,7 @@ pub(super) async fn answer<T: Task>(caller: Result<Caller<T>>, call: &AttemptCal
         (Some(_), Some(error)) => report(call, Ok(Outcome::Failed(error))),
         (Some(result), None) => report(call, result),
     };
-    tracing::debug!(parent: &span, part = ?call.part, step = call.step, verb = ?call.verb, ?report);
+    tracing::debug!(part = ?call.part, step = call.step, verb = ?call.verb, ?report);
     Reply::Attempted(report, written)
 }
 
