@@ -17,6 +17,7 @@ mod passing;
 mod prerequisites;
 mod questions;
 mod queue;
+mod rehearsal;
 mod run;
 mod scheduling;
 pub mod selection;
@@ -37,6 +38,7 @@ pub use decision::{Decision, Notice, TaskDecision};
 pub use handover::Handover;
 pub use memory::Memory;
 pub use prerequisites::{Directory, Listed, Prerequisites};
+pub use rehearsal::Rehearsal;
 pub use snapshot::{
     ClaimView, Foreign, Inherited, Snapshot, Stored, TargetState, TargetView, TaskState,
 };
