@@ -14,12 +14,11 @@ mod task;
 mod tls;
 mod workload;
 
+use crd::PodTask;
 use kube::CustomResourceExt;
 use kube_tasks::Controller;
 use kube_tasks::operator::Operator;
 use kube_tasks::schedule::ScheduleController;
-
-use crd::PodTask;
 use schedule::PodTaskSchedule;
 
 /// Runs PodTasks: commands, requests, restarts and Jobs across the pods of a workload.

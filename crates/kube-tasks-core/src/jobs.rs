@@ -11,8 +11,7 @@ mod status;
 #[cfg(test)]
 mod tests;
 
-pub use diagnosis::{Holdup, holdup, is_paused};
-pub use diagnosis::{Obstacle, ending, is_active, is_working, obstacle};
+pub use diagnosis::{Holdup, Obstacle, ending, holdup, is_active, is_paused, is_working, obstacle};
 pub(crate) use diagnosis::{condition, failed_container};
 pub use plan::{JobAction, Plan, plan};
 pub use policy::{JobPolicy, OnChange};

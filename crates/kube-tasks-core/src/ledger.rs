@@ -21,9 +21,6 @@ mod values;
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
-use serde_with::skip_serializing_none;
-
 pub use lineage::Lineage;
 pub use outage::{Cause, Disruption, Outage, Steady};
 pub use plan::{
@@ -31,6 +28,8 @@ pub use plan::{
 };
 pub use roster::{Member, Roster};
 pub use run::{Note, Part, Run, Soak, Stop};
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 pub use slot::{Handle, Slot, Stage, WorkEnd};
 pub use states::{Ending, States, Tally};
 pub use values::{Lifetime, ValuePlan, Values};
@@ -42,7 +41,7 @@ pub const FORMAT: u32 = 3;
 
 /// All that must survive the operator.
 #[skip_serializing_none]
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Ledger {
     format: u32,
@@ -92,18 +91,7 @@ pub enum DecodeError {
 impl Ledger {
     /// The ledger of a task that nothing has happened to.
     pub fn blank(task: &str, ticket: u64) -> Self {
-        Self {
-            format: FORMAT,
-            task: task.to_owned(),
-            sequence: 0,
-            writer: String::new(),
-            ticket,
-            contested: false,
-            succeeded_before: BTreeSet::new(),
-            waiting: None,
-            run: None,
-            end: None,
-        }
+        Self { format: FORMAT, task: task.to_owned(), ticket, ..Self::default() }
     }
 
     /// The stored form, which is JSON.

@@ -29,6 +29,8 @@ mod task;
 mod tests;
 mod waiting;
 
+use std::time::Duration;
+
 pub use attempt::{ErrorKind, Failure};
 pub use call::{
     AttemptCall, Blame, Call, CallId, Deferral, LivePods, Outdated, Preflight, PreflightCall,
@@ -42,14 +44,12 @@ pub use rehearsal::Rehearsal;
 pub use snapshot::{
     ClaimView, Foreign, Inherited, Snapshot, Stored, TargetState, TargetView, TaskState,
 };
-
-use std::time::Duration;
+use task::{QueuedAhead, TaskPlanner};
 
 use crate::Recalled;
 use crate::claim::{Fate, Left};
 use crate::ledger::{Cause, Ledger};
 use crate::time::after;
-use task::{QueuedAhead, TaskPlanner};
 
 /// How often a holder of another kind is looked up. No watch tells us that it has vanished.
 const VERIFY_INTERVAL: Duration = Duration::from_secs(30);
@@ -100,7 +100,7 @@ pub fn plan(snapshot: &Snapshot<'_>) -> Decision {
 }
 
 /// Returns the ledger as it should be, or `None` if the stored one is to be left alone.
-fn plan_task(task: &mut TaskPlanner<'_, '_>) -> Option<Ledger> {
+fn plan_task(task: &mut TaskPlanner) -> Option<Ledger> {
     let state = task.state;
     if matches!(state.recalled, Recalled::Ended { .. })
         || matches!(state.stored, Stored::Restored(_))

@@ -8,7 +8,6 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
-
 pub use membership::{ObservedPod, ObservedTarget};
 pub use probe::Probe;
 pub(crate) use trouble::hindrance;

@@ -9,8 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::history::{Attempt, History, Place};
 use crate::ledger::{End, Ending, Handle, JobPlan, Member, Note, Part, Run, Scope, Slot, Stage};
-use crate::{AttemptOutcome, HistoryEntry, timeline};
-use crate::{Reason, ValueKey, value_key};
+use crate::{AttemptOutcome, HistoryEntry, Reason, ValueKey, timeline, value_key};
 
 /// Where a task is in its life.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]

@@ -9,15 +9,15 @@ mod window;
 
 use std::fmt::Display;
 
+pub use brakes::{Brakes, Cancel, Predecessor, Rerun, Resolution};
+pub use jobs::{check_jobs, name_jobs};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+pub use policy::{Canary, Concurrency, Policy, Timeouts, ZonePolicy};
+pub use rules::{Amount, Rules};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-
-pub use brakes::{Brakes, Cancel, Predecessor, Rerun, Resolution};
-pub use jobs::{check_jobs, name_jobs};
-pub use policy::{Canary, Concurrency, Policy, Timeouts, ZonePolicy};
-pub use rules::{Amount, Rules};
+use serde_with::skip_serializing_none;
 pub use window::Window;
 #[cfg(feature = "schedule")]
 pub(crate) use window::time_zone;
@@ -36,15 +36,6 @@ pub struct TaskSpec {
 
 impl TaskSpec {
     /// These jobs under the default policy.
-    ///
-    /// ```
-    /// # use kube_tasks_core as kube_tasks;
-    /// use kube_tasks::{Canary, TaskJob, TaskSpec, Window};
-    ///
-    /// let mut spec = TaskSpec::new([TaskJob::new("flush"), TaskJob::new("restart")]);
-    /// spec.policy.windows = Some(vec![Window::daily("22:00", "04:00", "Europe/Berlin")]);
-    /// spec.policy.canary.insert(Canary::default()).soak = Some("10m".into());
-    /// ```
     pub fn new(jobs: impl IntoIterator<Item = TaskJob>) -> Self {
         Self { jobs: jobs.into_iter().collect(), policy: Policy::default() }
     }
@@ -58,13 +49,13 @@ impl TaskSpec {
 ///
 /// let job = TaskJob::new("compact").named("big").arg("table", "orders").in_zones(["rack-a"]);
 /// ```
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 // Keeps the example out of CRDs.
 #[schemars(description = "One command with its arguments, and the pods to run it on.")]
 #[non_exhaustive]
 pub struct TaskJob {
     /// What status and events call this job. Defaults to the command.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
     /// The name under which the operator registered the command.
     pub command: String,
@@ -73,10 +64,8 @@ pub struct TaskJob {
     #[schemars(schema_with = "free_form_object")]
     pub args: Map<String, Value>,
     /// Narrows the job to some of the target's pods.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pods: Option<PodFilter>,
     /// The task stops before this job until a person approves it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub approval: Option<bool>,
 }
 
@@ -144,21 +133,18 @@ impl TaskJob {
 }
 
 /// Which pods a job runs on. A pod must match each of names, zones and selector that is set.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct PodFilter {
     /// Only these pods. Each must belong to the target.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub names: Option<Vec<String>>,
     /// Only the pods of these zones. Each must have a pod.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub zones: Option<Vec<String>>,
     /// Only pods with these labels.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub selector: Option<LabelSelector>,
     /// Pods with these labels wait until all others have ended. The labels are read anew before
     /// each pod, and some pod of the target must have them.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last: Option<LabelSelector>,
     /// Takes the pods in the order of `names`, and not by zone and name. It is no field of a CRD.
     #[serde(skip)]

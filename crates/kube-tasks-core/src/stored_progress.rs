@@ -15,16 +15,6 @@ use crate::{Progress, Reason, Wait, annotations, conditions, progress, runs};
 ///
 /// It comes from the task's annotations, and from its conditions for what those lack. So it knows
 /// no pods of a task whose ledger is in another store.
-///
-/// ```
-/// # use kube_tasks_core as kube_tasks;
-/// # fn example(task: serde_json::Value) {
-/// let stored = kube_tasks::StoredProgress::read(&task);
-/// for pod in stored.at(k8s_openapi::jiff::Timestamp::now()).pods() {
-///     println!("{}: {:?} after {} attempts", pod.name, pod.state, pod.attempts);
-/// }
-/// # }
-/// ```
 #[derive(Clone, Debug)]
 pub struct StoredProgress(pub(crate) StoredParts);
 

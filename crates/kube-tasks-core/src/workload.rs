@@ -12,12 +12,11 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use daemon_set::{is_current, repelling_taint};
+pub use deployment::ReplicaSet;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use serde_json::Value;
-
-pub use daemon_set::{is_current, repelling_taint};
-pub use deployment::ReplicaSet;
 pub use stateful_set::{is_ordered, ordinals, split_name};
 pub use successor::{Departure, Successor};
 

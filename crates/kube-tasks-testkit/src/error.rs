@@ -1,4 +1,6 @@
-use std::{io, path::PathBuf, time::Duration};
+use std::io;
+use std::path::PathBuf;
+use std::time::Duration;
 
 /// The result of a testkit call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -21,21 +21,21 @@ use std::fmt;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use cleanup::Debt;
+use disruptions::Disruption;
+pub use effects::Effect;
 use futures::FutureExt;
 use jiff::Timestamp;
 use kube::Client;
+use ledgers::History;
+use overlap::Pair;
 use serde_json::Value;
+use world::World;
 
 use crate::background::Service;
 use crate::node::{Kubelet, Servers};
 use crate::proxy::lock;
 use crate::{Error, Namespace, Proxy, Request, Result};
-use cleanup::Debt;
-use disruptions::Disruption;
-pub use effects::Effect;
-use ledgers::History;
-use overlap::Pair;
-use world::World;
 
 /// The engine acts on live reads for five seconds, so it may miss what is younger than this.
 const EXCUSE: Duration = Duration::from_secs(6);

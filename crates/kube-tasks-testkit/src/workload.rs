@@ -4,7 +4,8 @@ use std::path::Path;
 
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, StatefulSet};
-use k8s_openapi::serde::{Serialize, de::DeserializeOwned};
+use k8s_openapi::serde::Serialize;
+use k8s_openapi::serde::de::DeserializeOwned;
 use kube::api::PostParams;
 use kube::{Api, Resource};
 use serde_json::{Value, json};

@@ -29,12 +29,11 @@ mod patch;
 mod replica;
 
 use async_trait::async_trait;
+pub use controller::AgentController;
 use k8s_openapi::NamespaceResourceScope;
 use kube::Resource;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-
-pub use controller::AgentController;
 
 use crate::Result;
 

@@ -59,13 +59,8 @@ pub struct Error {
 
 impl Error {
     fn new(kind: ErrorKind, message: impl Display) -> Self {
-        Self {
-            kind,
-            timed_out: false,
-            lacks_pod: false,
-            is_of_cluster: false,
-            message: message.to_string(),
-        }
+        let message = message.to_string();
+        Self { kind, timed_out: false, lacks_pod: false, is_of_cluster: false, message }
     }
 
     pub(crate) fn for_lack_of_pod(self) -> Self {
@@ -350,10 +345,10 @@ fn is_refusal(cause: Cause<'_>) -> bool {
 
 /// Many errors quote their cause already.
 fn join(texts: impl Iterator<Item = String>) -> String {
-    let joined = texts.reduce(|text, cause| match text.contains(&cause) {
-        true => text,
-        false => format!("{text}: {cause}"),
-    });
+    let joined =
+        texts.reduce(
+            |text, cause| if text.contains(&cause) { text } else { format!("{text}: {cause}") },
+        );
     joined.unwrap_or_default()
 }
 

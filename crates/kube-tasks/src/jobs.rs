@@ -54,7 +54,6 @@ pub use controller::JobController;
 pub use desired::DesiredJob;
 pub use kube_tasks_core::jobs::{JobOutcome, JobPolicy, JobState, OnChange};
 pub use owner::{JobOwner, JobResult, OwnerStatus};
+pub(crate) use refusal::{awaits_first_pod, refusal};
 pub use report::{JobReport, JobView};
 pub use standalone::JobSync;
-
-pub(crate) use refusal::{awaits_first_pod, refusal};

@@ -169,6 +169,7 @@ pub use async_trait::async_trait;
 pub use error::{Error, Result};
 #[doc(inline)]
 pub use executors::{Restart, Roll, ScaleIn};
+use kube_tasks_core::text;
 pub use kube_tasks_core::{
     Phase, Policy, Progress, Recalled, RetryPolicy, Status, TaskJob, TaskSpec, TaskStatus,
     ValueKey, annotations, conditions,
@@ -184,5 +185,3 @@ pub use task::guard::Guard;
 pub use task::resource::{TargetRef, Task};
 pub use task::target::Target;
 pub use task::work::Work;
-
-use kube_tasks_core::text;

@@ -28,20 +28,19 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use flags::{Action, Flags, NoFlags};
 use futures::future::BoxFuture;
 use k8s_openapi::api::core::v1::PodSpec;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
-use prometheus_client::registry::Registry;
-
+use manifests::Installation;
 pub use process::run;
+use prometheus_client::registry::Registry;
 pub use required_rights::RequiredRights;
 pub use runnable::Runnable;
 
 use crate::status::TaskOutput;
 use crate::{Environment, Result};
-use flags::{Action, Flags, NoFlags};
-use manifests::Installation;
 
 type Runner = Box<dyn FnOnce(Environment) -> BoxFuture<'static, Result<()>> + Send>;
 

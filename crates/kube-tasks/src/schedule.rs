@@ -43,12 +43,11 @@ mod pass;
 mod status;
 mod trust;
 
+pub use controller::ScheduleController;
 use k8s_openapi::NamespaceResourceScope;
 use kube::Resource;
-use serde::de::DeserializeOwned;
-
-pub use controller::ScheduleController;
 pub use kube_tasks_core::schedule::{Overlap, ScheduleResult, ScheduleSpec, ScheduleStatus};
+use serde::de::DeserializeOwned;
 
 use crate::Task;
 

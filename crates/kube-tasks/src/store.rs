@@ -2,7 +2,6 @@
 //!
 //! ```
 //! use k8s_openapi::api::core::v1::Pod;
-//! use kube::{Api, ResourceExt};
 //! use kube_tasks::store::AnnotationStore;
 //! use kube_tasks::{Attempt, Result};
 //!
@@ -14,9 +13,8 @@
 //! static SNAPSHOTS: AnnotationStore<Snapshots> = AnnotationStore::new("example.com/snapshots");
 //!
 //! async fn note_snapshot(pod: Pod, attempt: Attempt) -> Result<()> {
-//!     let pods = Api::<Pod>::namespaced(attempt.client().clone(), &pod.namespace().unwrap_or_default());
 //!     SNAPSHOTS
-//!         .update(&pods, &pod.metadata, |record| {
+//!         .update(&attempt.api::<Pod>(), &pod.metadata, |record| {
 //!             let mut record = record.unwrap_or_default();
 //!             if !record.taken.iter().any(|key| key == attempt.key()) {
 //!                 record.taken.push(attempt.key().to_owned());

@@ -43,11 +43,11 @@ mod pod_run;
 mod progress;
 
 use kube_tasks_core::order;
-
-use crate::{Candidates, Context, Controller, Result, Task, Work};
 pub use objects::Objects;
 pub use pod_run::{PodRun, run};
 pub use progress::SampleProgress;
+
+use crate::{Candidates, Context, Controller, Result, Task, Work};
 
 /// Asks the choosers of `work` about the pods of the context, of which those named are in flight
 /// and all others pending.

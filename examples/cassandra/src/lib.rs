@@ -12,10 +12,11 @@ mod status;
 mod takeover;
 mod task;
 
-use kube::CustomResourceExt;
-use kube_tasks::{Controller, operator::Operator, schedule::ScheduleController};
-
 use crd::{CassandraTask, ScheduledTask};
+use kube::CustomResourceExt;
+use kube_tasks::Controller;
+use kube_tasks::operator::Operator;
+use kube_tasks::schedule::ScheduleController;
 
 /// Runs the operator.
 pub fn main() -> std::process::ExitCode {

@@ -6,11 +6,10 @@ mod quorum;
 mod ready;
 mod status;
 
+use crd::{Coherence, CoherenceJob};
 use kube::CustomResourceExt;
 use kube_tasks::jobs::JobController;
 use kube_tasks::operator::Operator;
-
-use crd::{Coherence, CoherenceJob};
 
 /// Runs a batch Job for each CoherenceJob.
 #[derive(clap::Args)]

@@ -3,13 +3,12 @@
 mod crd;
 mod process;
 
+use crd::Job;
 use k8s_openapi::api::core::v1::{EnvVar, EnvVarSource, ObjectFieldSelector, PodSpec};
 use kube::CustomResourceExt;
 use kube_tasks::agent::{Agent, AgentController, AgentReport};
 use kube_tasks::operator::Operator;
 use kube_tasks::{Environment, Error, Result, async_trait};
-
-use crd::Job;
 use process::Limits;
 
 /// What names a replica, best first, and the pod's fields that give it.

@@ -7,15 +7,14 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use cloud_controller::{ACKED, CERTS_DIR, COMPLETED, COUNTER, CloudController};
+use config::Config;
 use k8s_openapi::api::core::v1::{
     ConfigMapVolumeSource, PodSpec, SecretVolumeSource, Volume, VolumeMount,
 };
 use kube_tasks::completion::Courier;
 use kube_tasks::operator::Operator;
 use kube_tasks::{Environment, Result};
-
-use cloud_controller::{ACKED, CERTS_DIR, COMPLETED, COUNTER, CloudController};
-use config::Config;
 
 const NAME: &str = "eirini-reporter";
 const CONFIG_DIR: &str = "/etc/eirini";

@@ -3,11 +3,16 @@
 
 mod scale_in;
 
-use std::{collections::BTreeMap, process::ExitCode, time::Duration};
+use std::collections::BTreeMap;
+use std::process::ExitCode;
+use std::time::Duration;
 
-use k8s_openapi::api::{apps::v1::StatefulSet, core::v1::Pod};
+use k8s_openapi::api::apps::v1::StatefulSet;
+use k8s_openapi::api::core::v1::Pod;
 use kube::{CustomResource, CustomResourceExt, ResourceExt};
-use kube_tasks::{http::PodHttp, operator::Operator, *};
+use kube_tasks::http::PodHttp;
+use kube_tasks::operator::Operator;
+use kube_tasks::*;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 

@@ -4,7 +4,8 @@ use std::num::NonZeroU32;
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
-use kube_tasks::{http::PodHttp, *};
+use kube_tasks::http::PodHttp;
+use kube_tasks::*;
 use serde_json::{Value, json};
 
 use crate::{EtcdTask, ask};

@@ -2,7 +2,8 @@
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
-use kube_tasks::{runs::Run, *};
+use kube_tasks::runs::Run;
+use kube_tasks::*;
 use serde::{Deserialize, Serialize};
 
 use crate::server::Servers;

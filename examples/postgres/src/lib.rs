@@ -7,16 +7,22 @@ mod roll;
 mod server;
 mod settings;
 
-use std::{collections::BTreeMap, process::ExitCode, sync::Arc};
+use std::collections::BTreeMap;
+use std::process::ExitCode;
+use std::sync::Arc;
 
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::{ConfigMap, Pod, Service};
-use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Condition, jiff::Timestamp};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use k8s_openapi::jiff::Timestamp;
 use kube::api::{ListParams, Patch, PatchParams};
 use kube::runtime::controller::Action;
 use kube::{Api, Client, CustomResource, CustomResourceExt, ResourceExt};
+use kube_tasks::error::ErrorKind;
+use kube_tasks::operator::Operator;
+use kube_tasks::pods::is_ready;
 use kube_tasks::runs::{DesiredRun, Reconciler, Reports, TaskSync};
-use kube_tasks::{error::ErrorKind, operator::Operator, pods::is_ready, *};
+use kube_tasks::*;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 

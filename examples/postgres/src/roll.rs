@@ -2,7 +2,10 @@
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
-use kube_tasks::{executors::Handle, pods::is_ready, runs::Run, *};
+use kube_tasks::executors::Handle;
+use kube_tasks::pods::is_ready;
+use kube_tasks::runs::Run;
+use kube_tasks::*;
 
 use crate::server::{Servers, Survey, primary};
 

@@ -1,13 +1,16 @@
 //! Talks to the servers of one cluster.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
+use std::time::Duration;
 
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::{Pod, Secret};
 use kube::ResourceExt;
 use kube_tasks::pods::pod_address;
-use kube_tasks::{Context, Error, Result, runs::Run};
-use tokio_postgres::{Client, Config, NoTls, types::PgLsn};
+use kube_tasks::runs::Run;
+use kube_tasks::{Context, Error, Result};
+use tokio_postgres::types::PgLsn;
+use tokio_postgres::{Client, Config, NoTls};
 
 #[derive(Clone)]
 pub struct Servers(Config);

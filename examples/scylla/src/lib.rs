@@ -6,11 +6,10 @@ mod job;
 mod owner;
 mod status;
 
+use crd::ScyllaCluster;
 use k8s_openapi::api::core::v1::Service;
 use kube_tasks::jobs::JobController;
 use kube_tasks::operator::{self, Operator};
-
-use crd::ScyllaCluster;
 
 const NAME: &str = "scylla-operator";
 

@@ -1,6 +1,9 @@
-use k8s_openapi::api::{apps::v1::StatefulSet, core::v1::Pod};
+use k8s_openapi::api::apps::v1::StatefulSet;
+use k8s_openapi::api::core::v1::Pod;
 use kube::{CustomResource, CustomResourceExt, ResourceExt};
-use kube_tasks::{http::PodHttp, operator::Operator, *};
+use kube_tasks::http::PodHttp;
+use kube_tasks::operator::Operator;
+use kube_tasks::*;
 use serde::{Deserialize, Serialize};
 
 #[derive(CustomResource, Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]

@@ -7,8 +7,7 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 
 use super::scene::Scene;
-use crate::harness::outputs;
-use crate::harness::waits_for;
+use crate::harness::{outputs, waits_for};
 
 /// Submits `t` with one POST for each pod, and returns the first connection with its request read.
 async fn first_request(scene: &Scene, repeatable: bool, attempt: &str) -> (TcpListener, TcpStream) {

@@ -8,8 +8,7 @@ use kube_tasks_testkit::{Cluster, eventually};
 use serde_json::{Value, json};
 
 use super::scene::{Scene, get};
-use crate::harness::outputs;
-use crate::harness::waits_for;
+use crate::harness::{outputs, waits_for};
 
 #[tokio::test]
 async fn the_manuals_task_is_accepted() {

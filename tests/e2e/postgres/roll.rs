@@ -1,5 +1,6 @@
 use anyhow::Result;
-use k8s_openapi::api::{core::v1::Pod, policy::v1::PodDisruptionBudget};
+use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube_tasks::pods::is_ready;
 use serde_json::json;
 

@@ -1,7 +1,8 @@
 //! A task and the repair that passes it each keep their hooks, their clocks and their limits.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Pod;

@@ -10,7 +10,8 @@ use kube_tasks_testkit::{Fault, eventually};
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
-use super::{process, shell::Shell};
+use super::process;
+use super::shell::Shell;
 use crate::harness::logged;
 
 const STDOUT: &str = "0.db-0.stdout";

@@ -8,12 +8,11 @@ use kube_tasks::Phase;
 use kube_tasks_testkit::{Cluster, eventually};
 use serde_json::json;
 
+use super::fixtures::{awaits, created, merge, remove, runbook, schedules, stop};
 use super::site::{Site, User, annotating, kind, schedule, task};
 use crate::harness::Installed;
 use crate::kubectl::plugin::Plugin;
 use crate::podtask::scene::get;
-
-use super::fixtures::{awaits, created, merge, remove, runbook, schedules, stop};
 
 #[tokio::test]
 async fn an_administrators_approval_does_not_get_the_last_persons_name() {

@@ -8,12 +8,11 @@ use kube_tasks_testkit::eventually;
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
+use super::fixtures::{awaits, echo, merge, schedules};
 use super::site::{User, schedule};
 use crate::harness::waits_for;
 use crate::kubectl::plugin::Plugin;
 use crate::podtask::scene::{Scene, get};
-
-use super::fixtures::{awaits, echo, merge, schedules};
 
 #[tokio::test]
 async fn a_value_that_was_rotated_between_two_jobs_is_still_blanked() {

@@ -7,11 +7,10 @@ use kube_tasks::schedule::triggered_task;
 use kube_tasks_testkit::eventually;
 use serde_json::{Value, json};
 
+use super::fixtures::{appears, created, merge, remove, runbook, schedules};
 use super::site::{Site, User, annotating, kind};
 use crate::kubectl::plugin::{Plugin, exit_code};
 use crate::podtask::scene::Scene;
-
-use super::fixtures::{appears, created, merge, remove, runbook, schedules};
 
 const TRIGGER: &str = "kube-tasks.io/trigger";
 

@@ -8,14 +8,14 @@ use kube::api::{Patch, PatchParams};
 use kube::config::Kubeconfig;
 use kube::{Config, CustomResource, CustomResourceExt, ResourceExt};
 use kube_tasks::completion::{CompletionReport, Courier, Reporter};
-use kube_tasks::executors::Delegate;
-use kube_tasks::executors::{DeletePodAndVolumes, RestartStatefulSet};
+use kube_tasks::executors::{Delegate, DeletePodAndVolumes, RestartStatefulSet};
 use kube_tasks::jobs::JobController;
 use kube_tasks::operator::Runnable;
 use kube_tasks::status::Counts;
-use kube_tasks::{Attempt, Command, Context, Controller, Error, Policy};
-use kube_tasks::{Result, TargetRef, Task, TaskJob, TaskSpec, TaskStatus};
-use kube_tasks::{Work, async_trait};
+use kube_tasks::{
+    Attempt, Command, Context, Controller, Error, Policy, Result, TargetRef, Task, TaskJob,
+    TaskSpec, TaskStatus, Work, async_trait,
+};
 use kube_tasks_testkit::{Cluster, Namespace};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -2,12 +2,12 @@
 
 mod grammar;
 
+pub use grammar::add_to_schedule;
 use kube::core::Rule;
 use schemars::{Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
 
 use super::crd::{HttpMethod, Scheme};
-pub use grammar::add_to_schedule;
 
 const ACTIONS: [&str; 4] = ["exec", "http", "restart", "job"];
 

@@ -32,7 +32,7 @@ pub(super) const SELECTED_PODS: &str = "selected-pods";
 const PASS: &str = "-pass-";
 
 /// What a run will do, fixed at admission.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Plan {
     pub target: TargetId,
@@ -92,7 +92,7 @@ impl TargetKey {
 }
 
 /// One incarnation of a target.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TargetId {
     #[serde(flatten)]
     pub key: TargetKey,
@@ -111,54 +111,46 @@ pub enum Scope {
 }
 
 /// One job of a plan.
-#[skip_serializing_none]
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct JobPlan {
+    #[serde_with(skip_apply)]
     pub name: String,
+    #[serde_with(skip_apply)]
     pub command: String,
-    #[serde(default, skip_serializing_if = "Map::is_empty")]
     pub args: Map<String, Value>,
     /// An index into the plan's rosters, set by [`Plan::new`].
+    #[serde_with(skip_apply)]
     pub roster: usize,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub scope: Scope,
     /// The steps of the work, and then those of its cleanup.
+    #[serde_with(skip_apply)]
     pub steps: Vec<StepPlan>,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub repair: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub stop_on_failure: bool,
     pub max_in_flight: Option<usize>,
     pub attempt_timeout_ms: Option<u64>,
     /// How long a pod has to settle, if the work knows better than the pod's probe.
     pub settle_ms: Option<u64>,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub retry: RetryPolicy,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub values: Vec<ValuePlan>,
     /// The pending pods are ranked whenever a slot is free.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub live_order: bool,
     /// The job's `pods.last`.
     pub last: Option<Value>,
     /// The job ends with the first pod that is not skipped.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub one_pod: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub approval: bool,
     /// Its last step replaces pods whose successors get other names.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub renames: bool,
     /// It is not for every pod, so one that comes later is not missed.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub narrowed: bool,
     /// Set if the work picks its own pods.
     pub goal: Option<Goal>,
     /// For a roll: the job's `pods`, by which it picks them again at its end.
     pub filter: Option<Value>,
     /// How many passes of the same roll have come before it.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub repeats: u32,
 }
 
@@ -171,27 +163,21 @@ pub enum Goal {
     Size,
 }
 
-#[skip_serializing_none]
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct StepPlan {
     /// Empty if status is not to name it.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub name: String,
     /// It may run again after an unclear end.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub repeatable: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub impact: Impact,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub role: Role,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub guarded: bool,
     /// Where these differ from the job's.
     pub attempt_timeout_ms: Option<u64>,
     pub retry: Option<RetryPolicy>,
     /// For cleanup: the step of the work from which on it is owed.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub undoes: usize,
     /// A digest of its executor's type, which tells steps without a name apart.
     pub executor: Option<u32>,
@@ -405,15 +391,9 @@ impl Plan {
         room: usize,
     ) -> Result<Self, Invalid> {
         let renames = workloads.iter().any(|workload| workload.renames);
-        let mut plan = Self {
-            target,
-            workloads,
-            exclusive,
-            slots: limits::IN_FLIGHT,
-            room: Some(room).filter(|&room| room < limits::LEDGER_BYTES),
-            rosters: Vec::new(),
-            jobs: Vec::new(),
-        };
+        let mut plan = Self { target, workloads, exclusive, ..Self::default() };
+        plan.slots = limits::IN_FLIGHT;
+        plan.room = Some(room).filter(|&room| room < limits::LEDGER_BYTES);
         for (job, roster) in jobs {
             if !roster.reads_back() {
                 return Err(Invalid::new("target", "it has a name that cannot be stored"));

@@ -9,25 +9,25 @@ use super::{Cause, Ending, JobPlan, Outage, Plan, Slot, States, Tally, Values, i
 use crate::{Reason, format};
 
 /// How far an admitted task has come.
-#[skip_serializing_none]
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Run {
+    #[serde_with(skip_apply)]
     pub plan: Arc<Plan>,
+    #[serde_with(skip_apply)]
     pub started: Timestamp,
     /// The jobs before the current one, whose index is therefore this list's length.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub finished: Vec<Tally>,
+    #[serde_with(skip_apply)]
     pub part: Part,
     /// The current job's pods.
+    #[serde_with(skip_apply)]
     pub states: States,
     /// The work in flight, by position in the roster. A hook has position 0.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub slots: BTreeMap<usize, Slot>,
     /// Since when each pod that is next has been missing or not Ready.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub awaited: BTreeMap<usize, Timestamp>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<Note>,
     /// When work last ended on a pod of the current job.
     pub last_end: Option<Timestamp>,
@@ -35,39 +35,27 @@ pub struct Run {
     pub blocked: Option<Timestamp>,
     /// Since when the canaries have been healthy.
     pub soaking: Option<Timestamp>,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub soak: Soak,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub soaked: bool,
     /// The resolve annotation has been acted on and is yet to be removed.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub resolved: bool,
     pub stop: Option<Stop>,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub values: Arc<Values>,
     /// The positions in the current job whose cleanup has been given up.
-    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub owed: BTreeSet<usize>,
     /// The current job is disruptive and has a gate, which has to be open after each pod.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub gated: bool,
     /// By pod.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub outages: BTreeMap<String, Outage>,
     /// For those of them whose successor has another name, that name.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub successors: BTreeMap<String, String>,
     /// The job and the position of the first pods that should have had the work and were skipped.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub missed: Vec<(usize, usize)>,
     /// The cluster has taken a pod of the current job away.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub lost_pods: bool,
     /// Another task has worked since the current job's before hook, and may have undone that.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub passed: bool,
     /// No pod of the current job has failed, and its result is wrong all the same.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub fell_short: bool,
 }
 
@@ -89,8 +77,9 @@ impl Soak {
 }
 
 /// The parts of a job, in order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Part {
+    #[default]
     Before,
     Work,
     After,
@@ -132,32 +121,8 @@ impl Note {
 impl Run {
     /// A run that stands before its first job.
     pub fn new(plan: Arc<Plan>, started: Timestamp) -> Self {
-        Self {
-            states: States::pending(plan.job(0).map_or(0, |(_, roster)| roster.members().len())),
-            plan,
-            started,
-            finished: Vec::new(),
-            part: Part::Before,
-            slots: BTreeMap::new(),
-            awaited: BTreeMap::new(),
-            notes: Vec::new(),
-            last_end: None,
-            blocked: None,
-            soaking: None,
-            soaked: false,
-            resolved: false,
-            stop: None,
-            values: Arc::default(),
-            owed: BTreeSet::new(),
-            soak: Soak::default(),
-            gated: false,
-            outages: BTreeMap::new(),
-            successors: BTreeMap::new(),
-            missed: Vec::new(),
-            lost_pods: false,
-            passed: false,
-            fell_short: false,
-        }
+        let states = States::pending(plan.job(0).map_or(0, |(_, roster)| roster.members().len()));
+        Self { plan, started, states, ..Self::default() }
     }
 
     /// The index of the current job, which stays the last one's when all are done.

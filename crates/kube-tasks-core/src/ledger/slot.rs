@@ -23,37 +23,34 @@ pub struct WorkEnd {
 }
 
 /// One pod's work, from its first intent to its ending.
-#[skip_serializing_none]
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Slot {
+    #[serde_with(skip_apply)]
     pub since: Timestamp,
+    #[serde_with(skip_apply)]
     pub stage: Stage,
     /// The pod that the steps are bound to, until one of them replaces it.
     pub pod_uid: Option<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub step: usize,
     /// Starts of this step. An unknown outcome without any was inherited from another controller.
+    #[serde_with(skip_apply)]
     pub attempts: u32,
     /// Those that the retry policy paid for.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub retries: u32,
     /// Part of the attempt's key. It moves only after a clear failure, so that a receiver can
     /// recognise the repeat of an attempt whose end was not seen.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub round: u32,
     /// An earlier attempt may still be running.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub doubt: bool,
     /// Since when the executor has been turned away.
     pub refused: Option<Timestamp>,
     /// The last thing that went wrong.
     pub note: Option<String>,
     /// The first step has failed, and may have left something for the cleanup to undo.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub prepared: bool,
     /// How often a guard has sent the work back to its first step.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub rewinds: u32,
     /// Set while the cleanup runs or the pod settles.
     pub work_end: Option<WorkEnd>,
@@ -64,10 +61,8 @@ pub struct Slot {
     /// Why the pod will be left out, however its cleanup goes.
     pub unproven: Option<Cause>,
     /// The seconds that the attempt has on top of its timeout, for the pod to shut down.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub allowance: u32,
     /// The last step of the work that has had an intent, if that decides which cleanup is owed.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub reached: usize,
 }
 
@@ -93,14 +88,14 @@ pub enum Stage {
     },
 }
 
+impl Default for Stage {
+    fn default() -> Self {
+        Self::Resting { until: Timestamp::default() }
+    }
+}
+
 /// Names work that goes on after `start` has returned. It is stored, so any later operator
 /// process can poll it.
-///
-/// ```
-/// # use kube_tasks_core as kube_tasks;
-/// let handle = kube_tasks::Handle::new("snapshot-17").outliving_pod();
-/// assert_eq!(handle.id(), "snapshot-17");
-/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Handle {
@@ -134,26 +129,7 @@ impl Handle {
 impl Slot {
     /// A slot whose first attempt is due.
     pub fn new(now: Timestamp) -> Self {
-        Self {
-            since: now,
-            stage: Stage::Resting { until: now },
-            pod_uid: None,
-            lineage: None,
-            step: 0,
-            attempts: 0,
-            retries: 0,
-            round: 0,
-            doubt: false,
-            refused: None,
-            note: None,
-            prepared: false,
-            rewinds: 0,
-            work_end: None,
-            disruption: None,
-            unproven: None,
-            allowance: 0,
-            reached: 0,
-        }
+        Self { since: now, stage: Stage::Resting { until: now }, ..Self::default() }
     }
 
     /// Whether it waits for its next attempt.

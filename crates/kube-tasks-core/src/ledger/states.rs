@@ -36,16 +36,12 @@ const LETTERS: [(char, Option<Ending>); 5] = [
 pub struct States(Vec<Option<Ending>>);
 
 /// How many pods ended in each way.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
 pub struct Tally {
-    #[serde(skip_serializing_if = "is_default")]
     pub succeeded: u32,
-    #[serde(skip_serializing_if = "is_default")]
     pub failed: u32,
-    #[serde(skip_serializing_if = "is_default")]
     pub skipped: u32,
-    #[serde(skip_serializing_if = "is_default")]
     pub unknown: u32,
 }
 

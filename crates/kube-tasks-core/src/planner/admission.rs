@@ -33,7 +33,7 @@ enum Turn {
 }
 
 /// Gives the ledger a run or an end, or leaves the task waiting.
-pub(super) fn admit(task: &mut TaskPlanner<'_, '_>, ledger: &mut Ledger) {
+pub(super) fn admit(task: &mut TaskPlanner, ledger: &mut Ledger) {
     if takeover::await_quiet(task, ledger).is_err() {
         return;
     }
@@ -61,7 +61,7 @@ pub(super) fn admit(task: &mut TaskPlanner<'_, '_>, ledger: &mut Ledger) {
     }
 }
 
-fn try_admit(task: &mut TaskPlanner<'_, '_>, ledger: &mut Ledger) -> Result<Option<Proposal>, End> {
+fn try_admit(task: &mut TaskPlanner, ledger: &mut Ledger) -> Result<Option<Proposal>, End> {
     let state = task.state;
     if state.is_cancelled() {
         return Err(task.end(Reason::Cancelled, "cancelled before it started"));
@@ -144,7 +144,7 @@ fn await_target<'a>(
     Ok(None)
 }
 
-fn wait_or_end(task: &mut TaskPlanner<'_, '_>, reason: Reason, message: &str) -> Result<(), End> {
+fn wait_or_end(task: &mut TaskPlanner, reason: Reason, message: &str) -> Result<(), End> {
     let deadline = after(task.waits.since(reason), task.policy.target_timeout);
     if deadline <= task.now {
         let waited = format::duration(task.policy.target_timeout);
@@ -158,7 +158,7 @@ fn wait_or_end(task: &mut TaskPlanner<'_, '_>, reason: Reason, message: &str) ->
 /// when it may start, so that the plan is fresh. Only then is there a proposal, and only when it is
 /// first does the state of the cluster count against it.
 fn prepare(
-    task: &mut TaskPlanner<'_, '_>,
+    task: &mut TaskPlanner,
     target: &TargetView,
     turn: Turn,
 ) -> Result<Option<Proposal>, End> {
@@ -234,10 +234,7 @@ fn prepare(
 }
 
 /// What the task still waits for, in words. The ledger remembers those that have succeeded.
-fn pending_prerequisites(
-    task: &TaskPlanner<'_, '_>,
-    ledger: &mut Ledger,
-) -> Result<Option<String>, End> {
+fn pending_prerequisites(task: &TaskPlanner, ledger: &mut Ledger) -> Result<Option<String>, End> {
     // The task that it runs again has had them, and they may be deleted by now.
     if task.state.brakes.rerun.is_some() {
         return Ok(None);

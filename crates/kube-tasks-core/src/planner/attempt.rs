@@ -44,7 +44,7 @@ fn context<'c, 't: 'c, 'r: 'c>(
 }
 
 /// Moves the slot at `position` on, and shows what it then waits for.
-pub(super) fn signal(job: &mut JobPlanner<'_, '_, '_>, position: usize, signal: Signal) {
+pub(super) fn signal(job: &mut JobPlanner, position: usize, signal: Signal) {
     let rested = job.run.slots.get(&position).is_some_and(Slot::rests);
     apply(job, position, signal);
     if rested && job.run.slots.get(&position).is_some_and(|slot| !slot.rests()) {
@@ -53,7 +53,7 @@ pub(super) fn signal(job: &mut JobPlanner<'_, '_, '_>, position: usize, signal: 
 }
 
 /// Ends the work at `position`, which has no attempt under way. Cleanup that it owes follows.
-pub(super) fn end(job: &mut JobPlanner<'_, '_, '_>, position: usize, ending: Ending, note: String) {
+pub(super) fn end(job: &mut JobPlanner, position: usize, ending: Ending, note: String) {
     if job.run.slots.contains_key(&position) {
         signal(job, position, Signal::Ended(ending, note));
     } else {
@@ -61,7 +61,7 @@ pub(super) fn end(job: &mut JobPlanner<'_, '_, '_>, position: usize, ending: End
     }
 }
 
-fn apply(job: &mut JobPlanner<'_, '_, '_>, position: usize, signal: Signal) {
+fn apply(job: &mut JobPlanner, position: usize, signal: Signal) {
     let Some((cx, slot)) = context(job, position).zip(job.run.slots.get(&position)) else { return };
     if slot.settles() {
         return service::give_up(job, position);
@@ -87,7 +87,7 @@ fn apply(job: &mut JobPlanner<'_, '_, '_>, position: usize, signal: Signal) {
 
 /// Records the intent of the next attempt at `position`, and asks for its handler. `checked` is the
 /// time of the oldest answer that allows it.
-pub(super) fn start(job: &mut JobPlanner<'_, '_, '_>, position: usize, checked: Timestamp) {
+pub(super) fn start(job: &mut JobPlanner, position: usize, checked: Timestamp) {
     let (now, impact) = (job.task.now, job.impact(position));
     let on_pod = job.run.part == Part::Work && job.plan.scope == Scope::Pod;
     let pod = job.pods.filter(|_| on_pod).and_then(|pods| pods.by_name.get(job.pod(position)));
@@ -122,7 +122,7 @@ pub(super) fn start(job: &mut JobPlanner<'_, '_, '_>, position: usize, checked: 
     follow(job, position);
 }
 
-fn blame_slow_api(job: &mut JobPlanner<'_, '_, '_>, position: usize) {
+fn blame_slow_api(job: &mut JobPlanner, position: usize) {
     let subject = job.subject(position);
     let message = format!(
         "the API server is too slow: the checks for {subject} expire before its work can start"
@@ -130,11 +130,11 @@ fn blame_slow_api(job: &mut JobPlanner<'_, '_, '_>, position: usize) {
     job.task.show_wait(Reason::ApiError, &message, None);
 }
 
-fn began(job: &JobPlanner<'_, '_, '_>, position: usize, deadline: Timestamp) -> Timestamp {
+fn began(job: &JobPlanner, position: usize, deadline: Timestamp) -> Timestamp {
     deadline.checked_sub(job.attempt_timeout(position)).unwrap_or(deadline)
 }
 
-fn call(job: &mut JobPlanner<'_, '_, '_>, position: usize, verb: Verb, contact: &mut Contact) {
+fn call(job: &mut JobPlanner, position: usize, verb: Verb, contact: &mut Contact) {
     let Some((cx, slot)) = context(job, position).zip(job.run.slots.get(&position)) else { return };
     let Some((deadline, handle)) = slot.under_way() else { return };
     let (index, part, step, round) = (job.run.job(), job.run.part, slot.step, slot.round);
@@ -170,7 +170,7 @@ fn call(job: &mut JobPlanner<'_, '_, '_>, position: usize, verb: Verb, contact: 
 }
 
 /// Takes in what has been heard of the slot at `position`, and keeps its clocks.
-pub(super) fn follow(job: &mut JobPlanner<'_, '_, '_>, position: usize) {
+pub(super) fn follow(job: &mut JobPlanner, position: usize) {
     if job.run.slots.get(&position).and_then(Slot::under_way).is_some() {
         let known = job.task.memory.contacts.remove(&position);
         let mut contact = known.unwrap_or(Contact::new(job.task.now));
@@ -186,7 +186,7 @@ pub(super) fn follow(job: &mut JobPlanner<'_, '_, '_>, position: usize) {
     await_next_signal(job, position);
 }
 
-fn take_reply(job: &mut JobPlanner<'_, '_, '_>, position: usize, contact: &mut Contact) {
+fn take_reply(job: &mut JobPlanner, position: usize, contact: &mut Contact) {
     let Some(((verb, id), cx)) = contact.call.zip(context(job, position)) else { return };
     let Some((Reply::Attempted(report, written), _)) = job.task.memory.take_reply(id) else {
         return;
@@ -210,7 +210,7 @@ fn take_reply(job: &mut JobPlanner<'_, '_, '_>, position: usize, contact: &mut C
 }
 
 /// Polls, recovers, cancels or gives up, as the clocks say.
-fn poll(job: &mut JobPlanner<'_, '_, '_>, position: usize, contact: &mut Contact) {
+fn poll(job: &mut JobPlanner, position: usize, contact: &mut Contact) {
     let Some((cx, slot)) = context(job, position).zip(job.run.slots.get(&position)) else { return };
     let Some((deadline, handle)) = slot.under_way() else { return };
     let (now, name, subject) = (cx.now, job.pod(position), cx.subject);
@@ -268,7 +268,7 @@ fn poll(job: &mut JobPlanner<'_, '_, '_>, position: usize, contact: &mut Contact
 }
 
 /// In a rollout Kubernetes replaces the pods, and only they show what holds it up.
-fn trouble_in_set(job: &JobPlanner<'_, '_, '_>, position: usize) -> Option<String> {
+fn trouble_in_set(job: &JobPlanner, position: usize) -> Option<String> {
     let pods = job.pods.filter(|_| job.plan.scope == Scope::Set && job.run.part == Part::Work)?;
     job.span(position).map(|at| job.pod(at)).find_map(|name| {
         Some(format!("pod {name} does not run: {}", pods.by_name.get(name)?.trouble.as_ref()?))
@@ -282,7 +282,7 @@ fn activity(slot: &Slot, subject: &str) -> String {
 }
 
 /// Shows what a slot waits for that has no attempt under way, until its time is up.
-fn await_next_signal(job: &mut JobPlanner<'_, '_, '_>, position: usize) {
+fn await_next_signal(job: &mut JobPlanner, position: usize) {
     let Some((cx, slot)) = context(job, position).zip(job.run.slots.get(&position)) else { return };
     let (subject, why) = (cx.subject, slot.note.as_deref().unwrap_or_default());
     let expiry = state::expiry(slot, &cx);
@@ -320,7 +320,7 @@ fn await_next_signal(job: &mut JobPlanner<'_, '_, '_>, position: usize) {
 
 /// What `signal` says of the attempt that is under way at `position`, if it ends that.
 fn ending(
-    job: &JobPlanner<'_, '_, '_>,
+    job: &JobPlanner,
     position: usize,
     signal: &Signal,
     cx: &Context<'_>,
@@ -360,7 +360,7 @@ fn ending(
 }
 
 /// Acts on the resolve annotation once, so that it cannot settle a later doubt by accident.
-pub(super) fn apply_resolutions(job: &mut JobPlanner<'_, '_, '_>) {
+pub(super) fn apply_resolutions(job: &mut JobPlanner) {
     let resolutions = &job.task.state.brakes.resolve;
     let handled = std::mem::replace(&mut job.run.resolved, !resolutions.is_empty());
     for (name, &resolution) in resolutions.iter().filter(|_| !handled) {

@@ -17,7 +17,7 @@ use crate::time::{after, millis};
 use crate::workload::BARE;
 
 /// Asks for the pods in the claims, and waits until the stored ones have the first.
-pub(super) fn reserve(job: &mut JobPlanner<'_, '_, '_>, positions: &[usize]) -> Proceed {
+pub(super) fn reserve(job: &mut JobPlanner, positions: &[usize]) -> Proceed {
     let names: Vec<&str> = positions.iter().map(|&position| job.pod(position)).collect();
     for name in &names {
         let home = home(job, name);
@@ -36,7 +36,7 @@ pub(super) fn reserve(job: &mut JobPlanner<'_, '_, '_>, positions: &[usize]) -> 
 }
 
 /// The UID of the workload whose claim lists the pod. Work on the whole target is listed in all.
-fn home(job: &JobPlanner<'_, '_, '_>, name: &str) -> Option<String> {
+fn home(job: &JobPlanner, name: &str) -> Option<String> {
     let claims = &job.task.snapshot.claim.claims;
     if job.plan.scope == Scope::Target {
         return None;
@@ -51,7 +51,7 @@ fn home(job: &JobPlanner<'_, '_, '_>, name: &str) -> Option<String> {
 }
 
 /// Lists the pods that are out by the stored ledger or by the next, and those that are reserved.
-pub(super) fn declare(job: &mut JobPlanner<'_, '_, '_>) {
+pub(super) fn declare(job: &mut JobPlanner) {
     if job.pods.is_none() {
         return;
     }
@@ -104,7 +104,7 @@ fn record(task: &TaskState, run: &Run, pod: &str, cause: Cause, now: Timestamp) 
 }
 
 /// Drops the outages that the claims have taken over, which keeps the ledger small.
-pub(super) fn forget_what_is_told(job: &mut JobPlanner<'_, '_, '_>) {
+pub(super) fn forget_what_is_told(job: &mut JobPlanner) {
     let claim = job.task.snapshot.claim;
     let is_known = job.pods.is_some() && !claim.in_doubt && claim.unreadable.is_none();
     if (job.run.outages.is_empty() && job.run.successors.is_empty()) || !is_known {
@@ -116,17 +116,17 @@ pub(super) fn forget_what_is_told(job: &mut JobPlanner<'_, '_, '_>) {
     job.run.successors.retain(|pod, _| job.run.outages.contains_key(pod));
 }
 
-fn is_member(job: &JobPlanner<'_, '_, '_>, pod: &str) -> bool {
+fn is_member(job: &JobPlanner, pod: &str) -> bool {
     job.pods.is_some_and(|pods| pods.by_name.get(pod).is_some_and(|it| it.workload.is_some()))
 }
 
 /// Whether a pod in the claim with this UID counts for the job. Bare pods may be anybody's.
-pub(super) fn concerns(job: &JobPlanner<'_, '_, '_>, claim: &str, pod: &str) -> bool {
+pub(super) fn concerns(job: &JobPlanner, claim: &str, pod: &str) -> bool {
     claim != BARE || is_member(job, pod)
 }
 
 /// When a pod that was left out is back or gone without a person's word, if it stays as it is.
-fn end_of(job: &JobPlanner<'_, '_, '_>, left: &Left) -> Option<Timestamp> {
+fn end_of(job: &JobPlanner, left: &Left) -> Option<Timestamp> {
     let pods = job.pods?;
     if pods.gone_for_good(&left.pod).is_some() {
         return succeeded_at(job, pods, left);
@@ -144,7 +144,7 @@ fn end_of(job: &JobPlanner<'_, '_, '_>, left: &Left) -> Option<Timestamp> {
 
 /// When the record of a pod that is gone for good ends. No name ties it to its successor, so if Ready
 /// proves no start, every pod of the workload has to be there and to settle.
-fn succeeded_at(job: &JobPlanner<'_, '_, '_>, pods: &Pods, left: &Left) -> Option<Timestamp> {
+fn succeeded_at(job: &JobPlanner, pods: &Pods, left: &Left) -> Option<Timestamp> {
     let Some(family) = pods.family(&left.pod).filter(|it| it.workload.renames()) else {
         return Some(Timestamp::MIN);
     };
@@ -163,7 +163,7 @@ fn succeeded_at(job: &JobPlanner<'_, '_, '_>, pods: &Pods, left: &Left) -> Optio
 }
 
 /// The pods that tasks have left out and that are not known to be back, the job's own included.
-pub(super) fn left_out(job: &JobPlanner<'_, '_, '_>) -> Vec<Left> {
+pub(super) fn left_out(job: &JobPlanner) -> Vec<Left> {
     let task = &*job.task;
     let told = task.snapshot.claim.claims.left().chain(task.next_claims.left());
     let told = told.filter(|(uid, left)| concerns(job, uid, &left.pod)).map(|(_, it)| it.clone());
@@ -177,12 +177,12 @@ pub(super) fn left_out(job: &JobPlanner<'_, '_, '_>) -> Vec<Left> {
 }
 
 /// What there is to say of each pod that the task itself has left out.
-pub(super) fn left_pods(job: &JobPlanner<'_, '_, '_>) -> Vec<String> {
+pub(super) fn left_pods(job: &JobPlanner) -> Vec<String> {
     let own = left_out(job).into_iter().filter(|left| left.task == job.task.state.id.uid);
     own.map(|left| describe(job, &left)).collect()
 }
 
-pub(super) fn describe(job: &JobPlanner<'_, '_, '_>, left: &Left) -> String {
+pub(super) fn describe(job: &JobPlanner, left: &Left) -> String {
     let Left { pod, by, why, .. } = left;
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "-.".contains(c);
     let word = if pod.chars().all(is_plain) {

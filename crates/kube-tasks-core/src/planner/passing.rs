@@ -16,17 +16,17 @@ use crate::{Reason, Wait};
 /// A shorter wait is just the pace of the task, and not worth two writes of its claim.
 const PATIENCE: Duration = Duration::from_secs(10);
 
-pub(super) fn yields(job: &JobPlanner<'_, '_, '_>) -> bool {
+pub(super) fn yields(job: &JobPlanner) -> bool {
     job.task.stored_hold().is_some_and(|hold| hold.yields)
 }
 
 /// The task that has passed this one.
-pub(super) fn passer(job: &JobPlanner<'_, '_, '_>) -> Option<String> {
+pub(super) fn passer(job: &JobPlanner) -> Option<String> {
     queue::active_rival(job.task).filter(|_| yields(job))
 }
 
 /// Holds all work while another task has passed this one. Its clocks start anew afterwards.
-pub(super) fn stand_aside(job: &mut JobPlanner<'_, '_, '_>) -> Proceed {
+pub(super) fn stand_aside(job: &mut JobPlanner) -> Proceed {
     let Some(other) = passer(job) else { return Ok(()) };
     job.run.passed |= job.run.part == Part::Work;
     job.run.awaited.clear();
@@ -37,13 +37,13 @@ pub(super) fn stand_aside(job: &mut JobPlanner<'_, '_, '_>) -> Proceed {
 
 /// Before a pod's work starts. The after hook of a task that has passed may have undone our before
 /// hook, so that runs again first.
-pub(super) fn resume(job: &mut JobPlanner<'_, '_, '_>) -> Proceed {
+pub(super) fn resume(job: &mut JobPlanner) -> Proceed {
     job.lacks_hook = job.run.passed;
     if job.lacks_hook { Err(Held) } else { take_back(job) }
 }
 
 /// Goes back to the before hook, if [`resume`] has asked for that and no cleanup is under way.
-pub(super) fn repeat_hook(job: &mut JobPlanner<'_, '_, '_>) {
+pub(super) fn repeat_hook(job: &mut JobPlanner) {
     if std::mem::take(&mut job.lacks_hook) && job.run.slots.values().all(Slot::is_untouched) {
         job.slots(|_| true).into_iter().for_each(|position| _ = job.free_slot(position));
         job.run.awaited.clear();
@@ -53,7 +53,7 @@ pub(super) fn repeat_hook(job: &mut JobPlanner<'_, '_, '_>) {
 }
 
 /// The same as [`stand_aside`], for a job that has only its last gate and its after hook left.
-pub(super) fn await_end(job: &mut JobPlanner<'_, '_, '_>) -> Proceed {
+pub(super) fn await_end(job: &mut JobPlanner) -> Proceed {
     if job.run.stop.is_some() {
         return Ok(());
     }
@@ -73,7 +73,7 @@ pub(super) fn await_end(job: &mut JobPlanner<'_, '_, '_>) -> Proceed {
 }
 
 /// Before anything starts: waits until the stored claims say that the task does not yield.
-pub(super) fn take_back(job: &mut JobPlanner<'_, '_, '_>) -> Proceed {
+pub(super) fn take_back(job: &mut JobPlanner) -> Proceed {
     if !yields(job) {
         return Ok(());
     }
@@ -83,7 +83,7 @@ pub(super) fn take_back(job: &mut JobPlanner<'_, '_, '_>) -> Proceed {
 
 /// Has the claims say whether the task yields. It then reserves no pod, since a repair takes those
 /// in its claim to be out of service.
-pub(super) fn declare(job: &mut JobPlanner<'_, '_, '_>) {
+pub(super) fn declare(job: &mut JobPlanner) {
     let is_idle = |run: &Run| run.part == Part::Work && run.slots.values().all(Slot::is_untouched);
     let is_idle = is_idle(job.run) && job.task.state.run().is_some_and(is_idle);
     let (waits, memory) = (&job.task.waits, &job.task.memory);

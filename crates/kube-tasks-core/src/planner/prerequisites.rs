@@ -103,6 +103,12 @@ impl Directory {
         !self.waiting.is_empty()
     }
 
+    /// The same, unless another task has taken its name.
+    pub fn remove_exactly(&mut self, (namespace, name, uid): (String, String, String)) -> bool {
+        let key = (namespace, name);
+        self.tasks.get(&key).is_some_and(|(known, _)| *known == uid) && self.remove(&key)
+    }
+
     /// Notes the successes that a waiting task has in its stored ledger.
     pub fn acknowledge(&mut self, namespace: &str, name: &str, ledger: &Ledger) {
         if let Some(dependent) = self.waiting.get_mut(&(namespace.to_owned(), name.to_owned())) {

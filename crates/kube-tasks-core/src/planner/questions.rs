@@ -19,7 +19,7 @@ pub(super) fn is_late(answer: &Preflight, now: Timestamp) -> bool {
 }
 
 /// The pod at `position`, and those that could start on the same reading.
-pub(super) fn batch(job: &JobPlanner<'_, '_, '_>, position: usize) -> Vec<usize> {
+pub(super) fn batch(job: &JobPlanner, position: usize) -> Vec<usize> {
     let stays = |&at: &usize| {
         job.pods.is_some_and(|it| {
             it.uid(job.pod(at)).is_some() && it.gone_for_good(job.pod(at)).is_none()
@@ -40,7 +40,7 @@ pub(super) fn batch(job: &JobPlanner<'_, '_, '_>, position: usize) -> Vec<usize>
 /// Takes the answer to `question`, which is put now if it has not been. It is about the pod at
 /// `position`, or else about pods whose work is over.
 pub(super) fn ask(
-    job: &mut JobPlanner<'_, '_, '_>,
+    job: &mut JobPlanner,
     lane: Lane,
     position: Option<usize>,
     question: Question,
@@ -119,7 +119,7 @@ pub(super) fn ask(
 
 /// Like [`ask`] for pods whose work is over, but not while the lane backs off.
 pub(super) fn ask_when_due(
-    job: &mut JobPlanner<'_, '_, '_>,
+    job: &mut JobPlanner,
     lane: Lane,
     question: Question,
 ) -> Option<Preflight> {
@@ -131,7 +131,7 @@ pub(super) fn ask_when_due(
     ask(job, lane, None, question)
 }
 
-pub(super) fn remember_ranking(job: &mut JobPlanner<'_, '_, '_>, ranking: Arc<Ranking>) {
+pub(super) fn remember_ranking(job: &mut JobPlanner, ranking: Arc<Ranking>) {
     let (queue, memory) = (job.queue(), &mut job.task.memory.preflight);
     let last = memory.ranking.as_ref().filter(|last| last.queue == queue).map(|last| &last.backoff);
     let backoff = Backoff::after(last, Reason::PodsDeferred, String::new(), job.task.now);
@@ -143,7 +143,7 @@ pub(super) fn remember_ranking(job: &mut JobPlanner<'_, '_, '_>, ranking: Arc<Ra
 
 /// Has `lane` wait for a growing delay. A question about no pod has position 0.
 pub(super) fn back_off(
-    job: &mut JobPlanner<'_, '_, '_>,
+    job: &mut JobPlanner,
     lane: Lane,
     position: usize,
     reason: Reason,

@@ -20,7 +20,7 @@ fn predecessor<'a>(task: &TaskPlanner<'_, 'a>) -> Option<&'a str> {
 }
 
 /// For a task that has ended: keeps the place of a superseded run until the next has taken it.
-pub(super) fn await_successor(task: &mut TaskPlanner<'_, '_>) {
+pub(super) fn await_successor(task: &mut TaskPlanner) {
     let (state, claims) = (task.state, &task.snapshot.claim.claims);
     let is_superseded = state.is_run && state.brakes.superseded && !state.is_cancelled();
     let end = state.ledger().and_then(|ledger| ledger.end.as_ref());
@@ -46,7 +46,7 @@ fn rivals<'r>(task: &TaskPlanner<'r, '_>) -> impl Iterator<Item = &'r Holder> {
     others.filter(move |it| (it.exclusive || exclusive) && predecessor != Some(&it.task.uid))
 }
 
-fn describe(task: &TaskPlanner<'_, '_>, Holder { task: holder, .. }: &Holder) -> String {
+fn describe(task: &TaskPlanner, Holder { task: holder, .. }: &Holder) -> String {
     match task.snapshot.claim.unverified.get(&holder.uid) {
         Some(why) => format!("{} {}, which cannot be looked up; {why}", holder.kind, holder.name),
         None => format!("{} {}", holder.kind, holder.name),
@@ -54,19 +54,19 @@ fn describe(task: &TaskPlanner<'_, '_>, Holder { task: holder, .. }: &Holder) ->
 }
 
 /// A holder that this task cannot run beside, and that does not yield.
-pub(super) fn active_rival(task: &TaskPlanner<'_, '_>) -> Option<String> {
+pub(super) fn active_rival(task: &TaskPlanner) -> Option<String> {
     rivals(task).find(|holder| !holder.yields).map(|holder| describe(task, holder))
 }
 
 /// Whether a holder yields and no other is in the way, so that a repair can pass the whole line.
-pub(super) fn may_be_passed(task: &TaskPlanner<'_, '_>) -> bool {
+pub(super) fn may_be_passed(task: &TaskPlanner) -> bool {
     task.next_claims.holders().any(|holder| holder.yields)
         && rivals(task).all(|holder| holder.yields)
 }
 
 /// What a task that has not started waits for: the nearest one ahead that it cannot run beside,
 /// and the holder.
-pub(super) fn blocker(task: &TaskPlanner<'_, '_>) -> Option<String> {
+pub(super) fn blocker(task: &TaskPlanner) -> Option<String> {
     let (predecessor, holder) =
         (predecessor(task), rivals(task).min_by_key(|holder| holder.yields));
     let mut ahead = task.ahead.iter().rev().filter(|other| predecessor != Some(other.uid));

@@ -56,25 +56,10 @@ impl Rehearsal {
         let mut ledger = Ledger::blank(pod, 0);
         ledger.run = Some(Run { part: Part::Work, values, ..Run::new(Arc::new(plan), now) });
         let task = TaskState {
-            id: TaskId { uid: pod.to_owned(), ..TaskId::default() },
-            is_run: false,
-            created: now,
-            ticket: 0,
-            revision: 0,
-            deleted: None,
-            deletion_seen: None,
             has_finalizer: true,
             recalled: Recalled::Started { sequence: 0 },
-            policy: Ok(rules),
-            validation_error: None,
-            brakes: Default::default(),
-            unasked: None,
             stored: Stored::Ledger(Box::new(ledger)),
-            write_error: None,
-            foreign: Default::default(),
-            prerequisites: Default::default(),
-            memory: Default::default(),
-            history: Default::default(),
+            ..TaskState::new(TaskId { uid: pod.to_owned(), ..TaskId::default() }, now, Ok(rules))
         };
         Ok(Self { now, task, rounds: 0 })
     }

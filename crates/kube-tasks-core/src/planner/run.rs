@@ -20,7 +20,7 @@ enum JobEnd {
 }
 
 /// Takes the run as far as it can go now.
-pub(super) fn advance(task: &mut TaskPlanner<'_, '_>, run: &mut Run) -> Option<End> {
+pub(super) fn advance(task: &mut TaskPlanner, run: &mut Run) -> Option<End> {
     task.keep_place();
     task.decision.wants_finalizer = true;
     let abandoned =
@@ -76,7 +76,7 @@ pub(super) fn advance(task: &mut TaskPlanner<'_, '_>, run: &mut Run) -> Option<E
 }
 
 /// Starts what may start, and says so if the job is over.
-fn proceed(job: &mut JobPlanner<'_, '_, '_>) -> Option<JobEnd> {
+fn proceed(job: &mut JobPlanner) -> Option<JobEnd> {
     let all_ended = |run: &Run| run.states.as_slice().iter().all(Option::is_some);
     let cleanups = |run: &Run| run.slots.values().filter(|slot| slot.cleans_up()).count();
     let unproven = |run: &Run| {

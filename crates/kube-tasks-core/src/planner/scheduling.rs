@@ -20,7 +20,7 @@ use crate::time::after;
 use crate::{Reason, Recalled, format};
 
 /// Starts every attempt that may start now.
-pub(super) fn launch(job: &mut JobPlanner<'_, '_, '_>) {
+pub(super) fn launch(job: &mut JobPlanner) {
     if job.task.snapshot.draining {
         return job.task.waits.keep_last();
     }
@@ -47,7 +47,7 @@ enum Purpose {
 }
 
 /// Asks for all that must be stored before an effect: finalizer, claim and the mark in status.
-fn hold_target(job: &mut JobPlanner<'_, '_, '_>, purpose: Purpose) -> Proceed {
+fn hold_target(job: &mut JobPlanner, purpose: Purpose) -> Proceed {
     if purpose == Purpose::Work {
         passing::stand_aside(job)?;
     }
@@ -73,7 +73,7 @@ fn hold_target(job: &mut JobPlanner<'_, '_, '_>, purpose: Purpose) -> Proceed {
 }
 
 /// The positions whose next attempt is due. Sets a timer for the others.
-fn take_due(job: &mut JobPlanner<'_, '_, '_>) -> Vec<usize> {
+fn take_due(job: &mut JobPlanner) -> Vec<usize> {
     for slot in job.run.slots.values() {
         if let Stage::Resting { until } = slot.stage {
             job.task.wake_at(until);
@@ -82,7 +82,7 @@ fn take_due(job: &mut JobPlanner<'_, '_, '_>) -> Vec<usize> {
     job.slots(|slot| matches!(slot.stage, Stage::Resting { until } if until <= job.task.now))
 }
 
-fn launch_before_hook(job: &mut JobPlanner<'_, '_, '_>) {
+fn launch_before_hook(job: &mut JobPlanner) {
     job.give_way();
     let (free, fresh) = (hold_target(job, Purpose::Work), job.run.slots.is_empty());
     if (fresh || !take_due(job).is_empty())
@@ -97,7 +97,7 @@ fn launch_before_hook(job: &mut JobPlanner<'_, '_, '_>) {
 }
 
 /// Starts the after hook or a pod's cleanup, if it is due. No brake, gate or budget holds it.
-fn launch_cleanup(job: &mut JobPlanner<'_, '_, '_>, position: usize) {
+fn launch_cleanup(job: &mut JobPlanner, position: usize) {
     let (now, mut free) = (job.task.now, hold_target(job, Purpose::Cleanup));
     if job.run.slots.contains_key(&position) && !take_due(job).contains(&position) {
         return;

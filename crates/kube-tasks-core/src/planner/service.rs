@@ -26,7 +26,7 @@ pub(super) fn health<'p>(pods: impl Iterator<Item = &'p PodView>) -> u32 {
 
 /// Goes on once the work at `position` and its cleanup are over. `end` is `None` if it had no effect.
 pub(super) fn end_work(
-    job: &mut JobPlanner<'_, '_, '_>,
+    job: &mut JobPlanner,
     position: usize,
     end: Option<(Ending, Option<String>)>,
 ) {
@@ -53,31 +53,31 @@ pub(super) fn end_work(
 }
 
 /// Ends a pod that settles as its work has ended, without the proof.
-pub(super) fn give_up(job: &mut JobPlanner<'_, '_, '_>, position: usize) {
+pub(super) fn give_up(job: &mut JobPlanner, position: usize) {
     leave_slot(job, position, Cause::Unavailable);
     finish(job, position);
 }
 
-fn finish(job: &mut JobPlanner<'_, '_, '_>, position: usize) {
+fn finish(job: &mut JobPlanner, position: usize) {
     let end = job.run.slots.get(&position).and_then(|slot| slot.work_end.clone());
     let (ending, note) = end.map_or((None, None), |end| (end.ending, end.note));
     job.finish(position, ending.unwrap_or(Ending::Failed), note);
 }
 
 /// The slot is about to go, and with it all that ties its pod to a successor of another name.
-fn note_successor(job: &mut JobPlanner<'_, '_, '_>, position: usize) {
+fn note_successor(job: &mut JobPlanner, position: usize) {
     let pod = job.pod(position);
     let lineage = job.run.slots.get(&position).and_then(|slot| slot.lineage.as_ref());
     let successor = lineage.and_then(|lineage| lineage.successor.clone());
     job.run.successors.extend(successor.map(|name| (pod.to_owned(), name)));
 }
 
-fn leave_slot(job: &mut JobPlanner<'_, '_, '_>, position: usize, cause: Cause) {
+fn leave_slot(job: &mut JobPlanner, position: usize, cause: Cause) {
     note_successor(job, position);
     leave(job, job.pod(position), cause);
 }
 
-fn leave(job: &mut JobPlanner<'_, '_, '_>, pod: &str, cause: Cause) {
+fn leave(job: &mut JobPlanner, pod: &str, cause: Cause) {
     job.run.outages.insert(pod.to_owned(), Outage::Left(cause));
     let pod = job.run.in_place_of(pod);
     if job.pods.is_some_and(|pods| pods.gone_for_good(pod).is_none()) {
@@ -87,7 +87,7 @@ fn leave(job: &mut JobPlanner<'_, '_, '_>, pod: &str, cause: Cause) {
 }
 
 /// Ends a pod that has settled. Unless its place is gone, the gate has the last word.
-fn has_settled(job: &mut JobPlanner<'_, '_, '_>, position: usize, is_gone: bool) {
+fn has_settled(job: &mut JobPlanner, position: usize, is_gone: bool) {
     let (pod, since) = (job.pod(position), job.task.now);
     let ending = job.run.slots.get(&position).and_then(|slot| slot.work_end.as_ref()?.ending);
     let mut earlier = job.task.snapshot.claim.claims.left().filter(|(_, left)| left.pod == pod);

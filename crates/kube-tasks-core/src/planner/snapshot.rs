@@ -143,6 +143,31 @@ pub struct TaskState {
 }
 
 impl TaskState {
+    /// A task that nothing has happened to.
+    pub fn new(id: TaskId, created: Timestamp, policy: Result<Rules, Invalid>) -> Self {
+        Self {
+            id,
+            is_run: false,
+            created,
+            ticket: 0,
+            revision: 0,
+            deleted: None,
+            deletion_seen: None,
+            has_finalizer: false,
+            recalled: Recalled::Fresh,
+            policy,
+            validation_error: None,
+            brakes: Brakes::default(),
+            unasked: None,
+            stored: Stored::Nothing,
+            write_error: None,
+            foreign: Foreign::default(),
+            prerequisites: Prerequisites::default(),
+            memory: Memory::default(),
+            history: History::default(),
+        }
+    }
+
     /// Takes over a decision whose ledger, if it has one, is stored.
     pub fn commit(&mut self, decision: &mut TaskDecision) {
         if let Some(ledger) = decision.ledger.take() {

@@ -27,7 +27,7 @@ fn vacated<'s>(
 }
 
 /// The lineage to store with an intent at `position`, if the pod's successor gets another name.
-pub(super) fn lineage(job: &JobPlanner<'_, '_, '_>, position: usize) -> Option<Lineage> {
+pub(super) fn lineage(job: &JobPlanner, position: usize) -> Option<Lineage> {
     let (pods, name) = (job.pods?, job.pod(position));
     let pod = pods.by_name.get(name).filter(|pod| !pod.is_leaving())?;
     let family = pods.family(name).filter(|family| family.workload.renames())?;
@@ -52,7 +52,7 @@ pub(super) fn lineage(job: &JobPlanner<'_, '_, '_>, position: usize) -> Option<L
 }
 
 /// What has taken the place of the pod that the work at `position` began on.
-pub(super) fn successor(job: &JobPlanner<'_, '_, '_>, position: usize) -> Option<Successor> {
+pub(super) fn successor(job: &JobPlanner, position: usize) -> Option<Successor> {
     let (pods, slot, name) = (job.pods?, job.run.slots.get(&position)?, job.pod(position));
     let now = job.task.now;
     match &slot.lineage {
@@ -75,12 +75,7 @@ pub(super) fn successor(job: &JobPlanner<'_, '_, '_>, position: usize) -> Option
 }
 
 /// Why a pod that waits for its successor cannot go: others have gone down since it was let wait.
-fn still_needed(
-    job: &JobPlanner<'_, '_, '_>,
-    pods: &Pods,
-    name: &str,
-    lineage: &Lineage,
-) -> Option<String> {
+fn still_needed(job: &JobPlanner, pods: &Pods, name: &str, lineage: &Lineage) -> Option<String> {
     let is_retired = |pod: &&PodView| pod.standing == Standing::Retired && pod.is_ready();
     pods.by_name.get(name).filter(is_retired)?;
     let older = pods.family(name)?.members().filter(|(_, pod)| pod.created < Some(lineage.newest));
@@ -89,26 +84,21 @@ fn still_needed(
     (down.len() >= job.max_unavailable()).then(|| format!("it is needed while down are {names}"))
 }
 
-pub(super) fn heir(
-    job: &JobPlanner<'_, '_, '_>,
-    pods: &Pods,
-    position: usize,
-    lineage: &Lineage,
-) -> Successor {
+pub(super) fn heir(job: &JobPlanner, pods: &Pods, position: usize, lineage: &Lineage) -> Successor {
     let since = job.run.slots.get(&position).map(|slot| slot.since);
     let others = vacated(job, pods, position, &lineage.workload);
     let later = others.filter(|(at, other)| (Some(other.since), *at) > (since, position));
     pods.heir(job.pod(position), lineage, later.count(), job.task.now)
 }
 
-fn settled_at(job: &JobPlanner<'_, '_, '_>, pods: &Pods, name: &str) -> Option<Timestamp> {
+fn settled_at(job: &JobPlanner, pods: &Pods, name: &str) -> Option<Timestamp> {
     let pod = pods.by_name.get(name)?;
     let time: Duration = job.stated_settle().unwrap_or(pod.probe.after_start());
     Some(after(job.seen_ready_at(pod)?, time))
 }
 
 /// When the successor at `position` may change by the passing of time alone.
-pub(super) fn next_change(job: &JobPlanner<'_, '_, '_>, position: usize) -> Option<Timestamp> {
+pub(super) fn next_change(job: &JobPlanner, position: usize) -> Option<Timestamp> {
     let (pods, now) = (job.pods?, job.task.now);
     let Some(lineage) = &job.run.slots.get(&position)?.lineage else {
         // An absent pod may be waiting for another to become available.

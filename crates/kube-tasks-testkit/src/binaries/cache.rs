@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 
 use rattler_conda_types::ChannelConfig;
 
-use super::{Binary, download::download, package::Package, path_variable};
+use super::download::download;
+use super::package::Package;
+use super::{Binary, path_variable};
 use crate::{Error, Result};
 
 pub(super) fn path(binary: Binary) -> Result<PathBuf> {

@@ -9,7 +9,8 @@ use ring::digest::{Context, SHA256};
 use ureq::tls::{RootCerts, TlsConfig};
 
 use super::package::Package;
-use crate::{Error, Result, endpoint::ensure_tls_provider};
+use crate::endpoint::ensure_tls_provider;
+use crate::{Error, Result};
 
 /// Saves the package from `channel` as `target`, and checks its digest.
 pub(super) fn download(channel: &str, package: &Package, target: &Path) -> Result<()> {

@@ -7,7 +7,9 @@ use kube::{Api, Client};
 use tokio::net::TcpStream;
 use tokio::sync::Mutex;
 
-use super::{commands, component::Component, credentials::Credentials, free_ports};
+use super::component::Component;
+use super::credentials::Credentials;
+use super::{commands, free_ports};
 use crate::endpoint::Endpoint;
 use crate::process::TempDir;
 use crate::{Binary, Error, Result};

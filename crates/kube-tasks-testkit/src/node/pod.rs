@@ -7,7 +7,8 @@ use kube::api::{Patch, PatchParams};
 use serde_json::json;
 
 use super::kubelet::{Kubelet, is_stale};
-use super::{rules::Rules, status};
+use super::rules::Rules;
+use super::status;
 use crate::{Error, Result, background, eventually};
 
 /// Steers the pods of one name, from [`Namespace::pod`](crate::Namespace::pod).

@@ -10,9 +10,8 @@ use serde_json::Value;
 
 use super::effects::Place;
 use super::ledgers::History;
-use super::workloads;
 use super::world::{MEMORY, earlier};
-use super::{Promise, Promises, State};
+use super::{Promise, Promises, State, workloads};
 use crate::proxy::lock;
 use crate::{Request, Verb};
 

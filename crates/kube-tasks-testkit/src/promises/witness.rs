@@ -13,9 +13,8 @@ use kube::{Api, Client};
 use serde_json::Value;
 
 use super::overlap::Pair;
-use super::workloads;
 use super::world::{Record, Source};
-use super::{Promises, State};
+use super::{Promises, State, workloads};
 use crate::eventually_within;
 use crate::proxy::lock;
 

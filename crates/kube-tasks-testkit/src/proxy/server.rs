@@ -8,11 +8,13 @@ use futures::future::{BoxFuture, OptionFuture};
 use http::header::{
     ACCEPT_ENCODING, AUTHORIZATION, CONNECTION, CONTENT_TYPE, HOST, TRANSFER_ENCODING, UPGRADE,
 };
-use http::{HeaderValue, Response, StatusCode, request::Parts};
+use http::request::Parts;
+use http::{HeaderValue, Response, StatusCode};
 use http_body_util::BodyExt;
-use hyper::body::Frame;
+use hyper::body::{Frame, Incoming};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
 use hyper::upgrade::OnUpgrade;
-use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use jiff::Timestamp;
 use tokio::net::TcpListener;
@@ -21,8 +23,10 @@ use tokio::task::JoinSet;
 
 use super::fault::Action;
 use super::line::{Line, Visit};
+use super::relay::Relay;
 use super::reply::{self, Body};
-use super::{Fault, Request, Tunnels, Verb, relay::Relay, watches::Orders};
+use super::watches::Orders;
+use super::{Fault, Request, Tunnels, Verb};
 
 pub(super) type Chooser = Box<dyn FnMut(&Request) -> Fault + Send>;
 

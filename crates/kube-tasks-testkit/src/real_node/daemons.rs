@@ -6,7 +6,8 @@ use serde_json::json;
 use tokio::process::Command;
 
 use super::image::Contents;
-use super::{RealNode, image, network, runtime::Runtime, state, write};
+use super::runtime::Runtime;
+use super::{RealNode, image, network, state, write};
 use crate::cluster::Component;
 use crate::endpoint::direct_command;
 use crate::{Binary, Cluster, Error, Result};

@@ -13,7 +13,10 @@ use std::path::{Path, PathBuf};
 
 use futures::FutureExt;
 
-use self::{daemons::Daemons, network::Network, relaunch::Inside, runtime::Runtime};
+use self::daemons::Daemons;
+use self::network::Network;
+use self::relaunch::Inside;
+use self::runtime::Runtime;
 use crate::{Cluster, Error, Namespace, Result};
 
 /// Exists only inside the namespaces, on a file system in memory that ends with them.

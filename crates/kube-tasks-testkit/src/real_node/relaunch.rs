@@ -5,7 +5,9 @@ use std::process::ExitStatus;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use super::{STATE, cgroups::Cgroups, network, runtime::Runtime, write};
+use super::cgroups::Cgroups;
+use super::runtime::Runtime;
+use super::{STATE, network, write};
 use crate::endpoint::direct_command;
 use crate::process::TempDir;
 use crate::{Binary, Error, Process, Result};

@@ -1,8 +1,9 @@
 //! Runs this test binary again as a process that starts a cluster, and ends it in several ways.
 
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{Command, ExitStatus};
-use std::{env, fs, os::unix::process::ExitStatusExt};
+use std::{env, fs};
 
 use anyhow::Result;
 use kube_tasks_testkit::{Binary, Cluster, Process, Signal, eventually};

@@ -1,7 +1,8 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use futures::{FutureExt, StreamExt, stream::BoxStream};
+use futures::stream::BoxStream;
+use futures::{FutureExt, StreamExt};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{Patch, PatchParams, WatchEvent, WatchParams};
 use kube::{Api, ResourceExt};

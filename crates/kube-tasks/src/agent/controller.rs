@@ -6,25 +6,15 @@ use kube::api::ApiResource;
 
 use super::Agent;
 use super::replica::{Replica, ReplicaAction, checked, failure};
-use crate::runtime::ControllerError;
 use crate::runtime::backoff::{Backoff, Delays};
 use crate::runtime::metrics::{Metric, Recorder};
 use crate::runtime::object::parse;
 use crate::runtime::own_writes::{Tracked, is_newer};
 use crate::runtime::reconcile::{self, Action, Reconciler};
-use crate::runtime::{panics, timeout};
+use crate::runtime::{ControllerError, panics, timeout};
 use crate::{Environment, Error, Result};
 
 /// Runs an [`Agent`] as one replica. Resources do not wait for each other.
-///
-/// ```no_run
-/// # async fn example(sizes: impl kube_tasks::agent::Agent) -> kube_tasks::Result<()> {
-/// use kube_tasks::agent::AgentController;
-///
-/// let node = std::env::var("NODE_NAME")?;
-/// AgentController::new(sizes, node).run(kube::Client::try_default().await?).await?;
-/// # Ok(()) }
-/// ```
 #[must_use = "a controller does nothing until it is run"]
 pub struct AgentController<A> {
     agent: A,

@@ -9,9 +9,8 @@ use tokio::sync::Semaphore;
 
 use super::mirror::Mirror;
 use super::{Reporter, controller, pass};
-use crate::runtime::ControllerError;
 use crate::runtime::lock::lock;
-use crate::runtime::timeout;
+use crate::runtime::{ControllerError, timeout};
 use crate::{Environment, Result, RetryPolicy};
 
 /// After a restart, thousands of Jobs may be due at once.

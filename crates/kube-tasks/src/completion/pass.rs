@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::{DeleteParams, ListParams, Patch, PatchParams, Preconditions};
+use kube::api::{ListParams, Patch, PatchParams};
 use kube::core::Selector;
 use kube::{Api, Resource, ResourceExt};
 use kube_tasks_core::completion::{
@@ -20,6 +20,7 @@ use serde_json::Value;
 use super::record::{self, FINALIZER};
 use super::{CompletionReport, Courier, announce};
 use crate::error::ErrorKind;
+use crate::runtime::object::{as_seen, merge};
 use crate::runtime::{panics, timeout};
 use crate::{Environment, Error, Result};
 
@@ -182,10 +183,8 @@ impl Pass<'_> {
 
     async fn delete(&mut self) -> Result<Flow> {
         let (jobs, name) = (self.api::<Job>(), self.job.name_any());
-        let (uid, resource_version) = (self.job.uid(), self.job.resource_version());
-        let params =
-            DeleteParams::background().preconditions(Preconditions { uid, resource_version });
-        match self.courier.request(jobs.delete(&name, &params)).await? {
+
+        match self.courier.request(jobs.delete(&name, &as_seen(&self.job.metadata))).await? {
             Some(_) => Ok(Break(None)),
             None => self.reload().await,
         }
@@ -218,12 +217,11 @@ impl Pass<'_> {
     /// A failure is only logged, since the Job holds the truth.
     async fn mirror(&self, delivery: Option<&Delivery>) {
         let (Some(mirror), Some(delivery)) = (&self.courier.mirror, delivery) else { return };
-        let (pods, params) = (self.api::<Pod>(), PatchParams::default());
+        let pods = self.api::<Pod>();
         for pod in &self.pods {
             let Some(patch) = mirror.patch(pod, delivery) else { continue };
-            let (name, patch) = (pod.name_any(), Patch::Merge(patch));
-            let patched = self.courier.request(pods.patch_metadata(&name, &params, &patch)).await;
-            if let Err(error) = patched {
+            let name = pod.name_any();
+            if let Err(error) = self.courier.request(merge(&pods, &name, patch)).await {
                 tracing::warn!(error = error.to_string(), pod = name, "cannot annotate the pod");
             }
         }

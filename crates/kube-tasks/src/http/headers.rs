@@ -1,4 +1,5 @@
-use std::{cmp::Reverse, fmt};
+use std::cmp::Reverse;
+use std::fmt;
 
 use http::{HeaderMap, HeaderName, HeaderValue, header};
 

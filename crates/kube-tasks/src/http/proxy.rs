@@ -1,7 +1,9 @@
 //! The route through the API server's pod proxy.
 
-use http::{HeaderMap, StatusCode, header::AUTHORIZATION};
-use k8s_openapi::{api::core::v1::Pod, apimachinery::pkg::apis::meta::v1::Status};
+use http::header::AUTHORIZATION;
+use http::{HeaderMap, StatusCode};
+use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
 use kube::client::AuthError;
 use tokio::time::timeout;
 

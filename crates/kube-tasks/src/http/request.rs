@@ -1,7 +1,9 @@
-use std::{fmt, time::Duration};
+use std::fmt;
+use std::time::Duration;
 
 use bytes::Bytes;
-use http::{HeaderValue, Method, header::CONTENT_LENGTH, header::CONTENT_TYPE};
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use http::{HeaderValue, Method};
 use k8s_openapi::api::core::v1::Pod;
 use kube_tasks_core::text::cut;
 use serde::Serialize;

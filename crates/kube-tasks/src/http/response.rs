@@ -5,7 +5,8 @@ use http::{HeaderMap, StatusCode};
 use http_body_util::BodyExt;
 use serde::de::DeserializeOwned;
 
-use super::{Error, ErrorKind, Request, headers::Headers};
+use super::headers::Headers;
+use super::{Error, ErrorKind, Request};
 use crate::blanking::{Filter, Secrets};
 
 /// However small the limit, a failure's text must be read whole: to tell the API server's errors

@@ -1,6 +1,8 @@
 use http::Method;
 
-use super::{Error, Request, Tls, direct::Direct, url::Origin};
+use super::direct::Direct;
+use super::url::Origin;
+use super::{Error, Request, Tls};
 
 /// An HTTP client for servers that are not pods. Clones are cheap, and share their connections.
 ///

@@ -57,10 +57,7 @@ impl<D> JobContext<D> {
     }
 
     /// The API for objects of kind `K` in the owner's namespace.
-    pub fn api<K>(&self) -> Api<K>
-    where
-        K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
-    {
+    pub fn api<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(&self) -> Api<K> {
         Api::namespaced(self.client().clone(), self.namespace())
     }
 

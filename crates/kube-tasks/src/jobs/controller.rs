@@ -17,16 +17,6 @@ use crate::runtime::own_writes::Tracked;
 use crate::runtime::reconcile::{self, Action, Reconciler};
 
 /// Syncs the Jobs of every owner of one kind, and writes the owners' status.
-///
-/// ```no_run
-/// # async fn example<Schema: kube_tasks::jobs::OwnerStatus>() -> kube_tasks::Result<()> {
-/// use k8s_openapi::api::core::v1::Service;
-/// use kube_tasks::jobs::JobController;
-///
-/// let client = kube::Client::try_default().await?;
-/// JobController::<Schema>::new().reads::<Service>().run(client).await?;
-/// # Ok(()) }
-/// ```
 #[must_use = "a controller does nothing until it is run"]
 pub struct JobController<O, D = ()> {
     data: D,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures::TryStreamExt;
 use k8s_openapi::api::batch::v1::Job;
-use kube::api::{ApiResource, DynamicObject, ObjectMeta, Patch};
+use kube::api::{ApiResource, DynamicObject, ObjectMeta};
 use kube::core::PartialObjectMeta;
 use kube::runtime::watcher::{Config, Event};
 use kube::{Api, Client};
@@ -13,7 +13,7 @@ use tokio::time::Instant;
 
 use super::manifest::{FINALIZER, OWNER_LABEL};
 use crate::runtime::backoff::Backoff;
-use crate::runtime::object::controller_of;
+use crate::runtime::object::{controller_of, merge};
 use crate::runtime::reconcile::{self, Action, Reconciler};
 use crate::runtime::timeout;
 use crate::{Environment, Result};
@@ -87,7 +87,6 @@ impl Suspect {
             }
         }
         let jobs = Api::<Job>::namespaced(self.client.clone(), namespace);
-        let patch = Patch::Merge(FINALIZER.remove(job));
-        timeout::api(jobs.patch_metadata(name, &Default::default(), &patch)).await.map(drop)
+        timeout::api(merge(&jobs, name, FINALIZER.remove(job))).await.map(drop)
     }
 }

@@ -127,10 +127,9 @@ impl Installation {
             return Err(Error::terminal(format!("{crd} has required rights, but no controller")));
         }
         // A policy has no namespace, and removing one installation must not take another's.
-        let installation = match flags.namespaces.is_empty() {
-            true => name.to_owned(),
-            false => format!("{name}-{}", options.install_namespace),
-        };
+        let home = &options.install_namespace;
+        let installation =
+            if flags.namespaces.is_empty() { name.to_owned() } else { format!("{name}-{home}") };
         let policy = |served: &Served| {
             let rights = self.required_rights.get(&served.name()).filter(|_| !options.lend_rights);
             served.policy(&installation, &flags.namespaces, rights.cloned().unwrap_or_default())

@@ -1,6 +1,6 @@
 //! The runs of each owner, as the engine's own watches show them.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use kube::ResourceExt;
@@ -10,6 +10,7 @@ use kube_tasks_core::runs;
 use serde::Deserialize;
 
 use super::run::RunSpec;
+use crate::runtime::vanished::Census;
 use crate::{Phase, TaskStatus, annotations};
 
 /// An owner's namespace and name.
@@ -68,10 +69,11 @@ impl SeenRun {
 
 #[derive(Default)]
 pub(super) struct Index {
-    /// Each with the watch that delivers it, by its UID.
-    runs: BTreeMap<OwnerKey, BTreeMap<String, (usize, Arc<SeenRun>)>>,
-    /// What each list under way has shown.
-    listing: BTreeMap<usize, HashSet<String>>,
+    /// By UID.
+    runs: BTreeMap<OwnerKey, BTreeMap<String, Arc<SeenRun>>>,
+    /// The owner of each run, by the run's UID.
+    owners: HashMap<String, OwnerKey>,
+    censuses: HashMap<usize, Census>,
     /// The watches that have listed once.
     listed: HashSet<usize>,
     /// Why the last try at a watch failed.
@@ -84,46 +86,38 @@ impl Index {
     }
 
     pub fn of(&self, owner: &OwnerKey) -> impl Iterator<Item = &Arc<SeenRun>> {
-        self.runs.get(owner).into_iter().flat_map(|runs| runs.values().map(|(_, run)| run))
+        self.runs.get(owner).into_iter().flat_map(BTreeMap::values)
     }
 
     /// Returns the owners for which something has changed.
     pub fn take_in(&mut self, watch: usize, event: &Event<DynamicObject>) -> Vec<OwnerKey> {
-        let uid = |lease: &DynamicObject| lease.uid().unwrap_or_default();
+        let gone = self.censuses.entry(watch).or_default().departures(event);
+        let mut changed: Vec<_> = gone.iter().filter_map(|(.., uid)| self.forget(uid)).collect();
         match event {
-            Event::Init => _ = self.listing.insert(watch, HashSet::new()),
-            Event::InitApply(lease) | Event::Apply(lease) => {
-                self.listing.entry(watch).and_modify(|listed| _ = listed.insert(uid(lease)));
-                let Some(run) = SeenRun::read(&lease.metadata).map(Arc::new) else {
-                    return Vec::new();
-                };
-                let old = self
-                    .runs
-                    .entry(run.owner())
-                    .or_default()
-                    .insert(uid(lease), (watch, run.clone()));
-                return Vec::from_iter(
-                    old.is_none_or(|(_, old)| run.is_news_after(&old)).then(|| run.owner()),
-                );
-            }
-            Event::Delete(lease) => return self.forget(|other, _| *other == uid(lease)),
-            Event::InitDone => {
-                let listed = self.listing.remove(&watch).unwrap_or_default();
-                self.listed.insert(watch);
-                return self.forget(|uid, from| from == watch && !listed.contains(uid));
-            }
+            Event::InitApply(lease) | Event::Apply(lease) => changed.extend(self.put(lease)),
+            Event::InitDone => _ = self.listed.insert(watch),
+            Event::Init | Event::Delete(_) => {}
         }
-        Vec::new()
+        changed
     }
 
-    fn forget(&mut self, is_gone: impl Fn(&String, usize) -> bool) -> Vec<OwnerKey> {
-        let mut changed = Vec::new();
-        self.runs.retain(|owner, runs| {
-            if runs.extract_if(.., |uid, (watch, _)| is_gone(uid, *watch)).count() > 0 {
-                changed.push(owner.clone());
-            }
-            !runs.is_empty()
-        });
-        changed
+    fn put(&mut self, lease: &DynamicObject) -> Option<OwnerKey> {
+        let (run, uid) = (Arc::new(SeenRun::read(&lease.metadata)?), lease.uid()?);
+        if self.owners.get(&uid) != Some(&run.owner()) {
+            self.forget(&uid);
+            self.owners.insert(uid.clone(), run.owner());
+        }
+        let old = self.runs.entry(run.owner()).or_default().insert(uid, run.clone());
+        old.is_none_or(|old| run.is_news_after(&old)).then(|| run.owner())
+    }
+
+    fn forget(&mut self, uid: &str) -> Option<OwnerKey> {
+        let owner = self.owners.remove(uid)?;
+        let runs = self.runs.get_mut(&owner)?;
+        runs.remove(uid);
+        if runs.is_empty() {
+            self.runs.remove(&owner);
+        }
+        Some(owner)
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::coordination::v1::Lease;
-use kube::api::{DeleteParams, DynamicObject, ObjectMeta, Patch, Preconditions};
+use kube::api::{DynamicObject, ObjectMeta};
 use kube::runtime::reflector::ObjectRef;
 use kube::runtime::watcher::Event;
 use kube::{Api, Resource, ResourceExt};
@@ -20,10 +20,9 @@ use super::succession::{Step, next_step};
 use super::wishes::Wishes;
 use super::{DesiredRun, Run, RunReport};
 use crate::annotations::{CANCEL, SUPERSEDED};
-use crate::runtime::ControllerError;
 use crate::runtime::lock::lock;
-use crate::runtime::object::{at_version_of, controller_of, owners_with};
-use crate::runtime::{timeout, wake};
+use crate::runtime::object::{at_version_of, controller_of, exactly, merge, owners_with};
+use crate::runtime::{ControllerError, timeout, wake};
 use crate::task::source::Source;
 use crate::{Controller, Environment, Error, Result, Target, names};
 
@@ -145,8 +144,9 @@ where
             return Ok(());
         }
         let metadata = json!({"uid": run.metadata.uid, "annotations": {CANCEL: "true"}});
-        let (params, patch) = (Default::default(), Patch::Merge(json!({ "metadata": metadata })));
-        timeout::api_unless(&[404], api.patch_metadata(run.name(), &params, &patch)).await.map(drop)
+        timeout::api_unless(&[404], merge(&api, run.name(), json!({ "metadata": metadata })))
+            .await
+            .map(drop)
     }
 
     async fn latest(&self, owner: &O, name: &str) -> Result<Option<(Api<Lease>, Arc<SeenRun>)>> {
@@ -292,21 +292,14 @@ async fn create(
 
 /// Returns `false` if the run has changed since it was seen.
 async fn edit(api: &Api<Lease>, run: &SeenRun, metadata: Value) -> Result<bool> {
-    let patch = Patch::Merge(at_version_of(&run.metadata, json!({ "metadata": metadata })));
-    let params = Default::default();
-    Ok(timeout::api_unless(&[404, 409], api.patch_metadata(run.name(), &params, &patch))
-        .await?
-        .is_some())
+    let patch = at_version_of(&run.metadata, json!({ "metadata": metadata }));
+    Ok(timeout::api_unless(&[404, 409], merge(api, run.name(), patch)).await?.is_some())
 }
 
 async fn prune(api: &Api<Lease>, runs: &[&SeenRun]) -> Result<()> {
     for run in runs {
-        let seen = Preconditions { uid: run.metadata.uid.clone(), resource_version: None };
-        timeout::api_unless(
-            &[404, 409],
-            api.delete(run.name(), &DeleteParams::background().preconditions(seen)),
-        )
-        .await?;
+        let only = exactly(run.metadata.uid.clone());
+        timeout::api_unless(&[404, 409], api.delete(run.name(), &only)).await?;
     }
     Ok(())
 }

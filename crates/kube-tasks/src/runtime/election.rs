@@ -6,12 +6,12 @@ use std::ops::RangeInclusive;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use candidate::Candidate;
 use tokio::time::Instant;
 
 use crate::runtime::leader_deadline::LeaderDeadline;
 use crate::runtime::metrics::Metric;
 use crate::{Environment, Error, Result};
-use candidate::Candidate;
 
 pub(crate) const LEASE_SECONDS: RangeInclusive<u64> = 1..=3600;
 

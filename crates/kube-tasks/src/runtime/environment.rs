@@ -140,10 +140,9 @@ impl Environment {
     }
 
     /// The APIs that together cover kind `K` in the watched namespaces.
-    pub fn apis<K>(&self) -> Vec<Api<K>>
-    where
-        K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
-    {
+    pub fn apis<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(
+        &self,
+    ) -> Vec<Api<K>> {
         self.cover(Api::all, Api::namespaced)
     }
 

@@ -9,13 +9,13 @@ mod origins;
 
 use std::time::Duration;
 
+#[cfg(feature = "metrics")]
+pub use families::Metrics;
 use jiff::Timestamp;
 use kube_tasks_core::history::AttemptEnd;
 
 use crate::Phase;
 use crate::status::Reason;
-#[cfg(feature = "metrics")]
-pub use families::Metrics;
 
 /// Something that the metrics count.
 #[cfg_attr(not(feature = "metrics"), expect(dead_code, reason = "only the metrics read it"))]

@@ -1,7 +1,7 @@
 //! Reads objects of any kind: their owner, their version and their typed form.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use kube::api::{DynamicObject, ListParams, ObjectMeta};
+use kube::api::{DeleteParams, DynamicObject, ListParams, ObjectMeta, Patch, Preconditions};
 use kube::{Resource, ResourceExt};
 pub(crate) use kube_tasks_core::workload::controller_of;
 use serde::de::DeserializeOwned;
@@ -61,10 +61,30 @@ where
     K: kube::Resource + Clone + std::fmt::Debug + serde::Serialize + serde::de::DeserializeOwned,
 {
     let name = object.meta().name.as_deref().unwrap_or_default();
-    match api.patch_metadata(name, &Default::default(), &kube::api::Patch::Merge(object)).await {
+    match api.patch_metadata(name, &Default::default(), &Patch::Merge(object)).await {
         Err(kube::Error::Api(status)) if status.code == 404 => {
             api.create(&Default::default(), object).await.map(drop)
         }
         patched => patched.map(drop),
     }
+}
+
+/// Applies a merge patch, and returns only the metadata.
+pub(crate) async fn merge<K: Object>(
+    api: &kube::Api<K>,
+    name: &str,
+    patch: Value,
+) -> kube::Result<ObjectMeta> {
+    Ok(api.patch_metadata(name, &Default::default(), &Patch::Merge(patch)).await?.metadata)
+}
+
+/// A deletion that fails if the object is another by now, or has changed.
+pub(crate) fn as_seen(object: &ObjectMeta) -> DeleteParams {
+    let (uid, resource_version) = (object.uid.clone(), object.resource_version.clone());
+    DeleteParams::background().preconditions(Preconditions { uid, resource_version })
+}
+
+/// A deletion that cannot hit a successor of the same name.
+pub(crate) fn exactly(uid: Option<String>) -> DeleteParams {
+    DeleteParams::default().preconditions(Preconditions { uid, resource_version: None })
 }

@@ -1,13 +1,14 @@
 //! The reconcile loop of every controller whose unit of work is one object.
 
-use std::collections::{HashMap, HashSet, hash_map::Entry};
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{FutureExt, Stream, StreamExt};
+use kube::Resource;
 use kube::runtime::watcher::Event;
-use kube::{Resource, ResourceExt};
 use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
@@ -15,6 +16,7 @@ use tracing::Instrument;
 
 use super::backoff::{Backoff, Delays};
 use super::panics;
+use super::vanished::{Census, identity};
 use crate::runtime::ControllerError;
 use crate::{Environment, Result};
 
@@ -65,11 +67,10 @@ async fn dispatch<K: Resource + Send + Sync + 'static, R: Reconciler>(
     changes: impl Stream<Item = Change<K>>,
     new: &impl Fn(watch::Receiver<K>) -> R,
 ) -> Result<(), ControllerError> {
-    let key = |object: &K| (object.namespace(), object.name_any(), object.uid());
+    let key = |object: &K| identity(object.meta());
     let (mut changes, permits) = (std::pin::pin!(changes), Arc::new(Semaphore::new(R::AT_ONCE)));
     let mut inboxes = HashMap::<_, watch::Sender<K>>::new();
-    // The objects that the list under way has not shown yet.
-    let mut unlisted = HashSet::new();
+    let mut census = Census::default();
     let mut workers = JoinSet::new();
     let start = |latest: watch::Receiver<K>| {
         let (namespace, name, _) = key(&latest.borrow());
@@ -79,11 +80,9 @@ async fn dispatch<K: Resource + Send + Sync + 'static, R: Reconciler>(
     loop {
         tokio::select! {
             change = changes.next() => match change {
-                Some(Ok(Event::Init)) => unlisted = inboxes.keys().cloned().collect(),
-                Some(Ok(Event::InitDone)) => inboxes.retain(|key, _| !unlisted.remove(key)),
-                Some(Ok(Event::Delete(object))) => drop(inboxes.remove(&key(&object))),
-                Some(Ok(Event::Apply(object) | Event::InitApply(object))) => {
-                    unlisted.remove(&key(&object));
+                Some(Ok(event)) => {
+                    census.departures(&event).iter().for_each(|gone| _ = inboxes.remove(gone));
+                    let (Event::Apply(object) | Event::InitApply(object)) = event else { continue };
                     match inboxes.entry(key(&object)) {
                         Entry::Occupied(inbox) => drop(inbox.get().send_replace(object)),
                         Entry::Vacant(slot) => {

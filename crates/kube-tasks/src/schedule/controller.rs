@@ -15,21 +15,12 @@ use super::index::Index;
 use super::pass::Pass;
 use super::{Schedule, children};
 use crate::Environment;
-use crate::runtime::ControllerError;
 use crate::runtime::reconcile::{self, Change};
-use crate::runtime::{events, timeout};
+use crate::runtime::{ControllerError, events, timeout};
 
 const LOOK_FOR_CRD: Duration = Duration::from_secs(30);
 
 /// Creates the tasks of every schedule of one kind. It idles while that CRD is not installed.
-///
-/// ```no_run
-/// # async fn example<Routine: kube_tasks::schedule::Schedule>() -> kube_tasks::Result<()> {
-/// use kube_tasks::schedule::ScheduleController;
-///
-/// ScheduleController::<Routine>::new().run(kube::Client::try_default().await?).await?;
-/// # Ok(()) }
-/// ```
 #[must_use = "a controller does nothing until it is run"]
 pub struct ScheduleController<S>(PhantomData<fn(S)>);
 

@@ -16,18 +16,7 @@ use crate::task::packed_pod::PackedPod;
 /// effect. An error makes the task wait. Any async closure that takes [`Candidates`] and returns them
 /// is one, and [`choosers`](crate::choosers) has ready-made ones.
 ///
-/// ```
-/// use kube::ResourceExt;
-/// use kube_tasks::{Candidates, Restart, Result};
-/// # async fn find_leader() -> Result<String> { Ok(String::new()) }
-///
-/// async fn leader_last(pods: Candidates) -> Result<Candidates> {
-///     let leader = find_leader().await?;
-///     Ok(pods.put_last(|pod| pod.name_any() == leader, "it is the leader"))
-/// }
-///
-/// let work = Restart::new().work().choose_with(leader_last);
-/// ```
+/// The [front page](crate) has an example.
 #[async_trait]
 pub trait Chooser: Send + Sync + 'static {
     /// Returns `pods`, rearranged.

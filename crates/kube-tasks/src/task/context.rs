@@ -49,10 +49,7 @@ impl<T: Task> Context<T> {
     }
 
     /// The API for objects of kind `K` in the target's namespace.
-    pub fn api<K>(&self) -> Api<K>
-    where
-        K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
-    {
+    pub fn api<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(&self) -> Api<K> {
         Api::namespaced(self.client.clone(), &self.target().namespace().unwrap_or_default())
     }
 

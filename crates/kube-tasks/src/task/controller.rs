@@ -2,8 +2,7 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 
-use crate::error::Classifiers;
-use crate::error::ErrorKind;
+use crate::error::{Classifiers, ErrorKind};
 use crate::runtime::ControllerError;
 use crate::store::{AnnotationLedger, LedgerStore};
 use crate::task::driver;
@@ -18,21 +17,7 @@ type Around = dyn Fn(BoxFuture<'_, ()>) -> BoxFuture<'_, ()> + Send + Sync;
 /// Run one process at a time for a given kind and namespace, as an [`Election`](crate::runtime::Election)
 /// does. If a second one takes a task over, the first lets go of it, and no limit is broken.
 ///
-/// ```no_run
-/// # async fn example<Chore: kube_tasks::Task>() -> Result<(), Box<dyn std::error::Error>> {
-/// use k8s_openapi::api::core::v1::Pod;
-/// use kube_tasks::{Attempt, Controller, Work};
-///
-/// async fn flush(pod: Pod, attempt: Attempt) -> kube_tasks::Result<()> {
-///     Ok(())
-/// }
-///
-/// Controller::<Chore>::new()
-///     .command("flush", Work::per_pod(flush).repeatable())
-///     .run(kube::Client::try_default().await?)
-///     .await?;
-/// # Ok(()) }
-/// ```
+/// The [front page](crate) has an example.
 #[must_use = "a controller does nothing until it is run"]
 pub struct Controller<T: Task> {
     pub(crate) commands: Registry<T>,

@@ -36,13 +36,12 @@ mod zones;
 
 use std::sync::Arc;
 
+use engine::Engine;
 use tokio::task::JoinSet;
 
-use crate::runtime::ControllerError;
-use crate::runtime::events;
 use crate::runtime::metrics::Metric;
+use crate::runtime::{ControllerError, events};
 use crate::{Controller, Environment, Task};
-use engine::Engine;
 
 pub(crate) async fn run<T: Task>(
     controller: Controller<T>,

@@ -19,15 +19,14 @@ mod successor;
 mod surge;
 
 use async_trait::async_trait;
-use k8s_openapi::api::core::v1::Pod;
-use k8s_openapi::api::rbac::v1::PolicyRule;
-
 pub use attempt::Attempt;
 pub(crate) use attempt::AttemptTarget;
 pub use delegate::Delegate;
 pub use delete_volumes::DeletePodAndVolumes;
 #[cfg(feature = "exec")]
 pub use exec::{Exec, ExecOutput};
+use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::rbac::v1::PolicyRule;
 #[cfg(feature = "http")]
 pub use probe::Probe;
 pub use restart::Restart;

@@ -16,33 +16,7 @@ use crate::{Phase, Policy, Recalled, Status, Target, TaskJob};
 /// [`TaskStatus`](crate::TaskStatus) as its status. An existing CRD keeps its schema and translates.
 /// Either way it needs the status subresource.
 ///
-/// ```
-/// use k8s_openapi::api::apps::v1::StatefulSet;
-/// use kube_tasks::{TaskJob, Policy, TargetRef, Task, TaskSpec, TaskStatus};
-///
-/// #[derive(kube::CustomResource, Clone, Debug, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
-/// #[kube(group = "example.com", version = "v1", kind = "Chore", namespaced, status = "TaskStatus")]
-/// struct ChoreSpec {
-///     database: String,
-///     #[serde(flatten)]
-///     task: TaskSpec,
-/// }
-///
-/// impl Task for Chore {
-///     type Target = StatefulSet;
-///     type Status = TaskStatus;
-///
-///     fn target(&self) -> TargetRef {
-///         TargetRef::named(&self.spec.database)
-///     }
-///     fn jobs(&self) -> Vec<TaskJob> {
-///         self.spec.task.jobs.clone()
-///     }
-///     fn policy(&self) -> Policy {
-///         self.spec.task.policy.clone()
-///     }
-/// }
-/// ```
+/// The [front page](crate) has an example.
 #[allow(unused_variables, reason = "the default bodies name their parameters for the docs")]
 pub trait Task:
     Resource<DynamicType = (), Scope = NamespaceResourceScope>

@@ -81,16 +81,6 @@ impl Work {
     /// each disruptive one while the pod is Ready. The sequence is a repair if either part is, and
     /// stops on a failure if either part does. It takes the lower `max_in_flight`. A pause lets a pod
     /// finish its sequence; a cancel does not.
-    ///
-    /// ```
-    /// # use k8s_openapi::api::core::v1::Pod;
-    /// # use kube_tasks::{Attempt, Work};
-    /// # let drain = |_: Pod, _: Attempt| async { Ok(()) };
-    /// # let (upgrade, verify) = (drain, drain);
-    /// let work = Work::per_pod(drain).repeatable()
-    ///     .then(Work::per_pod(upgrade).disruptive())
-    ///     .then(Work::per_pod(verify).repeatable());
-    /// ```
     pub fn then(mut self, mut next: Self) -> Self {
         self.join(&mut next);
         if let Some(selection) = next.steps.first_mut().and_then(|it| it.guards.selection.take()) {
@@ -120,16 +110,6 @@ impl Work {
     /// All cleanup runs after the last step of the whole sequence, that of later steps first. In
     /// `a.then(b.finally(c))`, a pod that fails in `a` does not owe `c`. Its attempts have the work's
     /// timeout unless it sets one. No other limit applies to it.
-    ///
-    /// ```
-    /// # use k8s_openapi::api::core::v1::Pod;
-    /// # use kube_tasks::{Attempt, Restart, Work};
-    /// # let drain = |_: Pod, _: Attempt| async { Ok(()) };
-    /// # let undrain = drain;
-    /// let work = Work::per_pod(drain).repeatable().disruptive()
-    ///     .then(Restart::new().work())
-    ///     .finally(Work::per_pod(undrain));
-    /// ```
     pub fn finally(self, cleanup: Self) -> Self {
         self.with_cleanup(cleanup, Role::Finally)
     }
@@ -150,18 +130,7 @@ impl Work {
     /// only to read values and pods. An error makes the pod wait. If the step cannot start within
     /// five seconds of the answer, the guard is asked again. With several guards, all must say go.
     ///
-    /// ```
-    /// use k8s_openapi::api::core::v1::Pod;
-    /// use kube_tasks::{Attempt, Guard, Restart, Result, Work};
-    /// # async fn is_primary(_: &Pod) -> Result<bool> { Ok(false) }
-    /// # async fn step_down(_: Pod, _: Attempt) -> Result<()> { Ok(()) }
-    ///
-    /// async fn still_a_replica(pod: Pod, _: Attempt) -> Result<Guard> {
-    ///     Ok(if is_primary(&pod).await? { Guard::start_over("it is the primary") } else { Guard::go() })
-    /// }
-    ///
-    /// let work = Work::per_pod(step_down).repeatable().then(Restart::new().work().guard(still_a_replica));
-    /// ```
+    /// The [front page](crate) has an example.
     pub fn guard<Fut>(mut self, guard: impl Fn(Pod, Attempt) -> Fut + Send + Sync + 'static) -> Self
     where
         Fut: Future<Output = Result<Guard>> + Send + 'static,

@@ -14,15 +14,14 @@ mod trial;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use case::{CASES, Case};
 use clap::Parser;
 use clap::builder::PossibleValuesParser;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::time::error::Elapsed;
-
-use case::{CASES, Case};
 use contender::Contenders;
 use fleet::Fleet;
 use report::Row;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::time::error::Elapsed;
 use trial::Figures;
 
 /// A contender is not run again once it has taken this many seconds over a case.

@@ -14,7 +14,8 @@ use kube_tasks_tests::{Evidence, LocalEtcd, MemberEvidence};
 use serde_json::json;
 use tokio::time::Instant;
 
-use crate::{Flags, roles, screen::Screen};
+use crate::screen::Screen;
+use crate::{Flags, roles};
 
 const TASK: &str = "defrag";
 const BLOAT_MB: usize = 30;

@@ -22,12 +22,11 @@ use clap::Parser;
 use fastrand::Rng;
 use futures::future::{join_all, maybe_done, try_join_all};
 use kube_tasks_testkit::{Cluster, Promises};
-use tokio::time::Instant;
-
 use operators::Replicas;
 use receiver::Receiver;
 use report::Report;
 use site::{Kind, Site};
+use tokio::time::Instant;
 
 /// Runs real operator processes under random kills, faults and outages, in a cluster that moves.
 #[derive(Parser)]

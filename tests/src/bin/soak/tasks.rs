@@ -12,11 +12,10 @@ use kube_tasks::{Phase, TaskStatus, annotations};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::Count;
 use crate::hooks::Hooks;
 use crate::left_out::LeftOut;
 use crate::site::{Kind, Site};
-use crate::specs;
+use crate::{Count, specs};
 
 const AT_ONCE: usize = 3;
 /// How long tasks have to end once the faults have stopped.

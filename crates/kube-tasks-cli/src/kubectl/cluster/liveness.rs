@@ -94,11 +94,11 @@ fn abandoned(leases: &[Lease], now: Timestamp) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
-    use crate::kubectl::snapshot::sample;
     use kube_tasks::status::Reason;
     use serde_json::json;
 
     use super::*;
+    use crate::kubectl::snapshot::sample;
     use crate::kubectl::snapshot::sample::{at, task};
 
     #[test]

@@ -53,10 +53,10 @@ impl Eta {
 
 #[cfg(test)]
 mod tests {
-    use crate::kubectl::snapshot::sample;
     use serde_json::json;
 
     use super::*;
+    use crate::kubectl::snapshot::sample;
     use crate::kubectl::snapshot::sample::{at, task};
 
     #[test]

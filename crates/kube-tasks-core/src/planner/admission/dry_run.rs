@@ -4,22 +4,17 @@ use crate::ledger::{End, Ledger, Part, Run, Scope};
 use crate::planner::call::{Proposal, Question, Verdict};
 use crate::planner::job::JobPlanner;
 use crate::planner::memory::Lane;
-use crate::planner::questions;
-use crate::planner::queue;
 use crate::planner::scheduling::budget::Budget;
 use crate::planner::scheduling::presence;
 use crate::planner::task::TaskPlanner;
+use crate::planner::{questions, queue};
 use crate::{Reason, format, limits};
 
 /// How many batches of a job are spelt out.
 const BATCHES: usize = 100;
 
 /// The end of the task with its report, once the first gate has answered.
-pub(super) fn report(
-    task: &mut TaskPlanner<'_, '_>,
-    ledger: &Ledger,
-    proposal: Proposal,
-) -> Option<End> {
+pub(super) fn report(task: &mut TaskPlanner, ledger: &Ledger, proposal: Proposal) -> Option<End> {
     let Proposal { plan, warnings, blockers: refusals, .. } = proposal;
     let mut run = Run::new(plan.clone(), task.now);
     let mut blockers = Vec::new();
@@ -68,7 +63,7 @@ pub(super) fn report(
 }
 
 /// The positions that would be in flight together, if all took equally long.
-fn batches(job: &JobPlanner<'_, '_, '_>) -> Vec<Vec<usize>> {
+fn batches(job: &JobPlanner) -> Vec<Vec<usize>> {
     let budget = if job.plan.is_disruptive() { job.max_unavailable() } else { usize::MAX };
     let mut batches: Vec<Vec<usize>> = Vec::new();
     let mut order = job.broken_pods();
@@ -93,7 +88,7 @@ fn batches(job: &JobPlanner<'_, '_, '_>) -> Vec<Vec<usize>> {
     batches
 }
 
-fn absentees(job: &JobPlanner<'_, '_, '_>, batches: &[Vec<usize>]) -> Option<String> {
+fn absentees(job: &JobPlanner, batches: &[Vec<usize>]) -> Option<String> {
     let absent: Vec<String> = (batches.iter().flatten())
         .filter_map(|&position| {
             let (_, state) = presence::absence(job, position)?;
@@ -103,7 +98,7 @@ fn absentees(job: &JobPlanner<'_, '_, '_>, batches: &[Vec<usize>]) -> Option<Str
     (!absent.is_empty()).then(|| format::list(absent))
 }
 
-fn describe(job: &JobPlanner<'_, '_, '_>, batches: &[Vec<usize>]) -> Vec<String> {
+fn describe(job: &JobPlanner, batches: &[Vec<usize>]) -> Vec<String> {
     let (plan, policy) = (job.plan, job.task.policy);
     let how = match plan.scope {
         Scope::Pod => format!("on {}", format::count(batches.concat().len(), "pod")),

@@ -15,7 +15,7 @@ use crate::{Reason, Recalled, annotations, format, limits};
 const QUIET: Duration = Duration::from_secs(12);
 
 /// Leaves a task that we have not started to another controller, for as long as that is at work.
-pub(super) fn await_quiet(task: &mut TaskPlanner<'_, '_>, ledger: &mut Ledger) -> Proceed {
+pub(super) fn await_quiet(task: &mut TaskPlanner, ledger: &mut Ledger) -> Proceed {
     ledger.contested |= task.state.foreign.advancing;
     if task.state.is_cancelled() {
         return Ok(());
@@ -52,7 +52,7 @@ pub(in crate::planner) fn stop_if_contested(state: &TaskState, ledger: &mut Ledg
 }
 
 /// Enters the other controller's progress into a new run.
-pub(super) fn inherit(task: &TaskPlanner<'_, '_>, run: &mut Run) -> Result<(), String> {
+pub(super) fn inherit(task: &TaskPlanner, run: &mut Run) -> Result<(), String> {
     let Recalled::Foreign { started } = task.state.recalled else { return Ok(()) };
     run.started = started;
     run.part = Part::Work;

@@ -9,7 +9,7 @@ use crate::spec::Cancel;
 use crate::time::after;
 use crate::{Reason, Recalled};
 
-pub(in crate::planner) fn check_ledger(task: &mut TaskPlanner<'_, '_>) -> Proceed {
+pub(in crate::planner) fn check_ledger(task: &mut TaskPlanner) -> Proceed {
     let Stored::Unreadable(error) = &task.state.stored else {
         return distrust(task.state)
             .map_or(Ok(()), |(reason, message)| halt(task, reason, &message));
@@ -56,7 +56,7 @@ fn distrust(task: &TaskState) -> Option<(Reason, String)> {
 }
 
 /// Keeps the claim, since work may be in flight, until a person repairs or ends the task.
-fn halt(task: &mut TaskPlanner<'_, '_>, reason: Reason, message: &str) -> Proceed {
+fn halt(task: &mut TaskPlanner, reason: Reason, message: &str) -> Proceed {
     let state = task.state;
     task.decision.halted = true;
     task.hold = task.stored_hold();

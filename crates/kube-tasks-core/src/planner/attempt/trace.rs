@@ -19,7 +19,7 @@ pub(super) struct Trace {
 }
 
 impl Trace {
-    pub fn of(job: &JobPlanner<'_, '_, '_>, position: usize, signal: &Signal) -> Self {
+    pub fn of(job: &JobPlanner, position: usize, signal: &Signal) -> Self {
         let is_work = job.run.part == Part::Work && job.plan.is_disruptive();
         let slot = job.run.slots.get(&position).filter(|slot| is_work && slot.work_end.is_none());
         let Some(slot) = slot else { return Self::default() };

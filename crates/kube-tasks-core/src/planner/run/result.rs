@@ -7,14 +7,13 @@ use crate::ledger::{Ending, Goal, Plan, Roster};
 use crate::planner::call::{Outdated, Question, Verdict};
 use crate::planner::job::JobPlanner;
 use crate::planner::memory::Lane;
-use crate::planner::questions;
-use crate::planner::selection;
 use crate::planner::waiting::{Held, Proceed};
+use crate::planner::{questions, selection};
 use crate::time::after;
 use crate::{Reason, format, limits};
 
 /// Looks at the result of a job whose pods have all ended well.
-pub(super) fn check(job: &mut JobPlanner<'_, '_, '_>) -> Proceed {
+pub(super) fn check(job: &mut JobPlanner) -> Proceed {
     let (tally, name) = (job.run.states.tally(), &job.plan.name);
     if tally.bad() > 0 || tally.ended() < job.roster.members().len() {
         return Ok(());
@@ -34,13 +33,13 @@ pub(super) fn check(job: &mut JobPlanner<'_, '_, '_>) -> Proceed {
     Ok(())
 }
 
-fn fail(job: &mut JobPlanner<'_, '_, '_>, reason: Reason, why: &str) {
+fn fail(job: &mut JobPlanner, reason: Reason, why: &str) {
     job.stop(reason, why);
     job.run.fell_short = true;
 }
 
 /// `None` if that cannot be found out, which has failed the job.
-fn find_outdated(job: &mut JobPlanner<'_, '_, '_>) -> Result<Option<Arc<Outdated>>, Held> {
+fn find_outdated(job: &mut JobPlanner) -> Result<Option<Arc<Outdated>>, Held> {
     let question = Question { outdated: true, ..Question::default() };
     if let Some(answer) = questions::ask_when_due(job, Lane::Result, question) {
         if answer.outdated.is_some() {
@@ -61,7 +60,7 @@ fn find_outdated(job: &mut JobPlanner<'_, '_, '_>) -> Result<Option<Arc<Outdated
 }
 
 /// Plans another pass of the job, unless each outdated pod was skipped on purpose.
-fn take_again(job: &mut JobPlanner<'_, '_, '_>, revision: &str, outdated: &Outdated) {
+fn take_again(job: &mut JobPlanner, revision: &str, outdated: &Outdated) {
     let pods = job.roster.members().iter().zip(job.run.states.as_slice()).enumerate();
     let skipped = pods.filter(|(_, (_, state))| **state == Some(Ending::Skipped));
     // For another revision, a skip may have meant no more than that the pod was current. And a pod
@@ -102,7 +101,7 @@ fn take_again(job: &mut JobPlanner<'_, '_, '_>, revision: &str, outdated: &Outda
 }
 
 /// The outdated pods may be of a workload that had none at admission, so they get its checks now.
-fn plan_pass(job: &JobPlanner<'_, '_, '_>, outdated: &Outdated) -> Result<Plan, String> {
+fn plan_pass(job: &JobPlanner, outdated: &Outdated) -> Result<Plan, String> {
     let pods = job.pods.ok_or("the target cannot be read")?;
     let mut pass = job.plan.next_pass(&outdated.revision);
     let renames = selection::renames(pods, &pass, &outdated.pods, &mut Default::default());

@@ -8,7 +8,7 @@ use crate::spec::Cancel;
 use crate::time::after;
 use crate::{Reason, Wait, format};
 
-pub(super) fn notice_interruptions(job: &mut JobPlanner<'_, '_, '_>) {
+pub(super) fn notice_interruptions(job: &mut JobPlanner) {
     let (state, now, timeout) = (job.task.state, job.task.now, job.task.policy.task_timeout);
     let deadline = timeout.map(|timeout| after(job.run.started, timeout));
     let (reason, message) = if state.deleted.is_some() {
@@ -29,7 +29,7 @@ pub(super) fn notice_interruptions(job: &mut JobPlanner<'_, '_, '_>) {
 }
 
 /// Ends the slots that wait for an attempt which will not come.
-pub(super) fn release_slots(job: &mut JobPlanner<'_, '_, '_>) {
+pub(super) fn release_slots(job: &mut JobPlanner) {
     if job.run.stop.is_some() {
         job.slots(Slot::rests)
             .into_iter()
@@ -38,7 +38,7 @@ pub(super) fn release_slots(job: &mut JobPlanner<'_, '_, '_>) {
 }
 
 /// Gives up on all work in flight, on its cleanup, and on the after hook.
-pub(super) fn abandon(job: &mut JobPlanner<'_, '_, '_>) {
+pub(super) fn abandon(job: &mut JobPlanner) {
     release_slots(job);
     while let Some(&position) = job.run.slots.keys().next() {
         attempt::signal(job, position, Signal::Abandoned);
@@ -58,7 +58,7 @@ pub(super) fn abandon(job: &mut JobPlanner<'_, '_, '_>) {
 }
 
 /// Says what a run that has stopped is still waiting for.
-pub(super) fn show(job: &mut JobPlanner<'_, '_, '_>) {
+pub(super) fn show(job: &mut JobPlanner) {
     if job.task.state.brakes.superseded && job.run.stop.is_none() {
         if job.task.waits.shown().is_none() && !job.run.slots.is_empty() {
             let subjects = format::list(job.run.slots.keys().map(|&at| job.subject(at)));

@@ -8,7 +8,7 @@ use crate::time::after;
 use crate::{Reason, format};
 
 /// Waits at the job's next stop until the annotation names that very stop.
-pub(super) fn await_approval(job: &mut JobPlanner<'_, '_, '_>) -> Proceed {
+pub(super) fn await_approval(job: &mut JobPlanner) -> Proceed {
     let (stop, task) = (job.run.approval_stop(), &mut *job.task);
     if task.state.brakes.approved.contains(&stop) {
         return Ok(());

@@ -11,7 +11,7 @@ use crate::planner::waiting::{Held, Proceed};
 use crate::pods::Pods;
 
 /// What has become of a workload that the job can no longer work on.
-fn lost_workload(job: &JobPlanner<'_, '_, '_>, pods: &Pods) -> Option<String> {
+fn lost_workload(job: &JobPlanner, pods: &Pods) -> Option<String> {
     job.run.plan.workloads.iter().filter(|planned| planned.bound).find_map(|planned| {
         let id = &planned.id;
         let Some(workload) = pods.workloads.get(&id.uid) else {
@@ -26,7 +26,7 @@ fn lost_workload(job: &JobPlanner<'_, '_, '_>, pods: &Pods) -> Option<String> {
     })
 }
 
-fn stop(job: &mut JobPlanner<'_, '_, '_>, why: &str) -> Proceed {
+fn stop(job: &mut JobPlanner, why: &str) -> Proceed {
     let now = job.task.now;
     job.stop(Reason::TargetGone, why).interrupted.get_or_insert(now);
     Err(Held)
@@ -34,7 +34,7 @@ fn stop(job: &mut JobPlanner<'_, '_, '_>, why: &str) -> Proceed {
 
 /// Holds all work while a workload seems to be lost. A cache that is older than the plan lacks
 /// workloads too, so only a live reading stops the task.
-pub(super) fn await_workloads(job: &mut JobPlanner<'_, '_, '_>) -> Proceed {
+pub(super) fn await_workloads(job: &mut JobPlanner) -> Proceed {
     let is_interrupted = job.run.stop.as_ref().is_some_and(|stop| stop.interrupted.is_some());
     if is_interrupted || job.pods.and_then(|pods| lost_workload(job, pods)).is_none() {
         return Ok(());
@@ -53,11 +53,7 @@ pub(super) fn await_workloads(job: &mut JobPlanner<'_, '_, '_>) -> Proceed {
 }
 
 /// Never takes a pod that nothing would bring back.
-pub(super) fn require_return(
-    job: &mut JobPlanner<'_, '_, '_>,
-    position: usize,
-    live: &LivePods,
-) -> Proceed {
+pub(super) fn require_return(job: &mut JobPlanner, position: usize, live: &LivePods) -> Proceed {
     if let Some(why) = lost_workload(job, &live.pods) {
         return stop(job, &why);
     }
@@ -80,7 +76,7 @@ pub(super) fn require_return(
 }
 
 /// The steps that ran on a pod do not hold for one that somebody else has put in its place.
-pub(super) fn keep_to_pod(job: &mut JobPlanner<'_, '_, '_>, position: usize) -> Proceed {
+pub(super) fn keep_to_pod(job: &mut JobPlanner, position: usize) -> Proceed {
     let (plan, current) = (job.plan, job.pods.and_then(|pods| pods.uid(job.pod(position))));
     let Some(slot) = job.run.slots.get_mut(&position) else { return Ok(()) };
     let is_replaced = slot.pod_uid.as_deref().zip(current).is_some_and(|(old, new)| old != new);

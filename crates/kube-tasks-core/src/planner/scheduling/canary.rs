@@ -17,7 +17,7 @@ use crate::{Reason, format};
 
 /// Waits until the canaries have been healthy for long enough, and then for approval. A relapse
 /// resets the clock.
-pub(super) fn soak(job: &mut JobPlanner<'_, '_, '_>, next: usize, checks: &mut Checks) -> Proceed {
+pub(super) fn soak(job: &mut JobPlanner, next: usize, checks: &mut Checks) -> Proceed {
     let (now, policy) = (job.task.now, job.task.policy);
     let succeeded = || job.run.states.tally().succeeded as usize;
     if job.run.soaked || policy.canary_pods == 0 || succeeded() < policy.canary_pods {
@@ -69,7 +69,7 @@ pub(super) fn soak(job: &mut JobPlanner<'_, '_, '_>, next: usize, checks: &mut C
 }
 
 /// Resets the soak's clock, even while a pause or a window keeps us from the next pod.
-pub(super) fn notice_relapse(job: &mut JobPlanner<'_, '_, '_>) {
+pub(super) fn notice_relapse(job: &mut JobPlanner) {
     let is_steady = || match examine(job) {
         Finding::Healthy(health) => job.run.soak.health.is_none_or(|before| before == health),
         _ => false,

@@ -17,7 +17,7 @@ pub(super) enum Order {
 }
 
 impl Order {
-    pub fn of(job: &mut JobPlanner<'_, '_, '_>, checks: &mut Checks) -> Result<Self, Held> {
+    pub fn of(job: &mut JobPlanner, checks: &mut Checks) -> Result<Self, Held> {
         if !job.plan.live_order && !job.plan.one_pod {
             return Ok(Self::Planned(0));
         }
@@ -49,7 +49,7 @@ impl Order {
         }
     }
 
-    pub fn next(&mut self, job: &JobPlanner<'_, '_, '_>) -> Option<usize> {
+    pub fn next(&mut self, job: &JobPlanner) -> Option<usize> {
         match self {
             Self::Planned(from) => {
                 job.next_pending(*from).inspect(|&next| *from = job.span(next).end)
@@ -62,11 +62,7 @@ impl Order {
 }
 
 /// The pods that may start, best first. `first` is any pending pod, and keeps the clock of a wait.
-fn ranked(
-    job: &mut JobPlanner<'_, '_, '_>,
-    first: usize,
-    checks: &mut Checks,
-) -> Result<Vec<usize>, Held> {
+fn ranked(job: &mut JobPlanner, first: usize, checks: &mut Checks) -> Result<Vec<usize>, Held> {
     refresh(job, first);
     let (memory, queue) = (&job.task.memory.preflight, job.queue());
     if let Some(Backoff { message, .. }) = memory.backoff_at(Lane::Ranking, first).cloned() {
@@ -87,7 +83,7 @@ fn ranked(
 }
 
 /// Asks for a ranking if the pods in flight have changed, and else ever more slowly.
-fn refresh(job: &mut JobPlanner<'_, '_, '_>, first: usize) {
+fn refresh(job: &mut JobPlanner, first: usize) {
     let (memory, queue, now) = (&job.task.memory.preflight, job.queue(), job.task.now);
     let current = memory.ranking.as_ref().filter(|last| last.queue == queue);
     let backoff = memory.backoff_at(Lane::Ranking, first).or(current.map(|last| &last.backoff));

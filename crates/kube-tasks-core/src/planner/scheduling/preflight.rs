@@ -54,7 +54,7 @@ impl Checks {
     ///
     /// Disruptive work first reserves the pod in the claim, so that other tasks count it, and then
     /// reads the pods live, so that it counts theirs whatever the cache says.
-    pub fn clear(&mut self, job: &mut JobPlanner<'_, '_, '_>, position: usize) -> Proceed {
+    pub fn clear(&mut self, job: &mut JobPlanner, position: usize) -> Proceed {
         let (first, lane) = (!job.has_begun(position), job.lane(position));
         let (needs_room, mut reserved) = (needs_room(job, position), Ok(()));
         if needs_room {
@@ -104,7 +104,7 @@ impl Checks {
         Ok(())
     }
 
-    fn await_room(&self, job: &mut JobPlanner<'_, '_, '_>, position: usize) -> Proceed {
+    fn await_room(&self, job: &mut JobPlanner, position: usize) -> Proceed {
         let (now, cached) = (job.task.now, Budget::new(job, position));
         let budget = cached.with_live(self.live());
         let Some((reason, why)) = budget.violation() else { return Ok(()) };
@@ -121,7 +121,7 @@ impl Checks {
     /// Waits for a fresh "open" for the pod at `position`, and keeps its live reading.
     pub fn consult(
         &mut self,
-        job: &mut JobPlanner<'_, '_, '_>,
+        job: &mut JobPlanner,
         position: usize,
         question: Question,
     ) -> Proceed {
@@ -195,7 +195,7 @@ impl Checks {
     /// Waits, and asks again after a growing delay.
     pub fn back_off(
         &mut self,
-        job: &mut JobPlanner<'_, '_, '_>,
+        job: &mut JobPlanner,
         position: usize,
         reason: Reason,
         message: String,
@@ -207,7 +207,7 @@ impl Checks {
     }
 
     /// Lets the clock of a pod that was held back run on while nothing new is known.
-    pub fn keep_clock(&self, job: &mut JobPlanner<'_, '_, '_>, position: usize) -> Proceed {
+    pub fn keep_clock(&self, job: &mut JobPlanner, position: usize) -> Proceed {
         if !job.has_begun(position) {
             job.run.blocked = self.blocked;
         }
@@ -217,7 +217,7 @@ impl Checks {
     /// Waits, and stops the task if that has gone on for too long with nothing in flight.
     pub fn hold_back(
         &self,
-        job: &mut JobPlanner<'_, '_, '_>,
+        job: &mut JobPlanner,
         position: usize,
         reason: Reason,
         message: &str,
@@ -248,7 +248,7 @@ impl Checks {
 }
 
 /// Acts on a guard's word that the step is not to be tried.
-fn divert(job: &mut JobPlanner<'_, '_, '_>, position: usize, signal: Signal) -> Proceed {
+fn divert(job: &mut JobPlanner, position: usize, signal: Signal) -> Proceed {
     let lane = job.lane(position);
     job.task.memory.preflight.backoffs.remove(&lane);
     attempt::signal(job, position, signal);
@@ -258,6 +258,6 @@ fn divert(job: &mut JobPlanner<'_, '_, '_>, position: usize, signal: Signal) -> 
 }
 
 /// A disruptive job needs room for its first step, and again for each that disrupts.
-fn needs_room(job: &JobPlanner<'_, '_, '_>, position: usize) -> bool {
+fn needs_room(job: &JobPlanner, position: usize) -> bool {
     job.plan.is_disruptive() && (job.step(position) == 0 || job.impact(position) > Impact::Harmless)
 }

@@ -24,7 +24,7 @@ pub(super) enum Presence {
 
 /// What keeps the next step off the pod at `position`, if anything.
 pub(in crate::planner) fn absence(
-    job: &JobPlanner<'_, '_, '_>,
+    job: &JobPlanner,
     position: usize,
 ) -> Option<(Reason, &'static str)> {
     let (pods, name) = (job.pods?, job.pod(position));
@@ -44,7 +44,7 @@ pub(in crate::planner) fn absence(
 
 /// A pod that is given up ends the pass, since its failure has to meet the failure budget first.
 pub(super) fn await_pod(
-    job: &mut JobPlanner<'_, '_, '_>,
+    job: &mut JobPlanner,
     position: usize,
     awaited: &Awaited,
     checks: &mut Checks,
@@ -77,7 +77,7 @@ pub(super) fn await_pod(
 
 /// Skips `first` and all pending pods that are gone for good. A cache that is older than the plan
 /// lacks pods too, so only a live reading is believed.
-fn skip_gone_pods(job: &mut JobPlanner<'_, '_, '_>, first: usize, checks: &mut Checks) -> Proceed {
+fn skip_gone_pods(job: &mut JobPlanner, first: usize, checks: &mut Checks) -> Proceed {
     if checks.live().is_none() {
         checks.consult(job, first, Question { pods: true, ..Question::default() })?;
     }

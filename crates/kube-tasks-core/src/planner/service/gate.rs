@@ -12,7 +12,7 @@ use crate::time::after;
 use crate::{Reason, format};
 
 /// Every pod that has settled is back.
-pub(in crate::planner) fn gate_has_opened(job: &mut JobPlanner<'_, '_, '_>) {
+pub(in crate::planner) fn gate_has_opened(job: &mut JobPlanner) {
     job.task.memory.preflight.backoffs.remove(&Lane::Return);
     job.run.outages.retain(|_, outage| match *outage {
         Outage::AwaitsGate { cures, .. } => {
@@ -24,13 +24,13 @@ pub(in crate::planner) fn gate_has_opened(job: &mut JobPlanner<'_, '_, '_>) {
 }
 
 /// Leaves out every pod that has settled.
-pub(in crate::planner) fn forgo_gate(job: &mut JobPlanner<'_, '_, '_>) {
+pub(in crate::planner) fn forgo_gate(job: &mut JobPlanner) {
     let pods: Vec<String> = job.run.awaiting_gate().map(str::to_owned).collect();
     pods.iter().for_each(|pod| leave(job, pod, Cause::Gate));
 }
 
 /// Asks for the pods that have settled, unless the answer for a next pod is on its way.
-pub(in crate::planner) fn ask_gate(job: &mut JobPlanner<'_, '_, '_>) {
+pub(in crate::planner) fn ask_gate(job: &mut JobPlanner) {
     let memory = &job.task.memory.preflight;
     let next_asks = job.task.wanted_questions.contains(&Lane::Shared)
         && memory.questions.get(&Lane::Shared).is_some_and(|open| open.basis.question.gate)
@@ -50,7 +50,7 @@ pub(in crate::planner) fn ask_gate(job: &mut JobPlanner<'_, '_, '_>) {
 }
 
 /// Keeps a job that will start nothing more from ending, until its pods are back or are given up.
-pub(in crate::planner) fn await_last_gate(job: &mut JobPlanner<'_, '_, '_>) -> Proceed {
+pub(in crate::planner) fn await_last_gate(job: &mut JobPlanner) -> Proceed {
     ask_gate(job);
     let times = job.run.outages.values().filter_map(|outage| match outage {
         Outage::AwaitsGate { since, .. } => Some(*since),

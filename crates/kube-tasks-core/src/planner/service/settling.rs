@@ -9,8 +9,7 @@ use crate::ledger::{Cause, Disruption, Ending, Scope, Slot, Stage, Steady};
 use crate::planner::call::{Question, Verdict};
 use crate::planner::job::JobPlanner;
 use crate::planner::memory::Lane;
-use crate::planner::questions;
-use crate::planner::succession;
+use crate::planner::{questions, succession};
 use crate::pods::{PodView, Pods, Standing};
 use crate::time::after;
 use crate::workload::Successor;
@@ -28,8 +27,8 @@ enum Look<'p> {
 type Reading<'p> = Option<(&'p Pods, Timestamp)>;
 
 /// Moves on every pod that settles. One live reading serves them all.
-pub(in crate::planner) fn settle(job: &mut JobPlanner<'_, '_, '_>) {
-    let waiting = |job: &mut JobPlanner<'_, '_, '_>, live: Reading<'_>| {
+pub(in crate::planner) fn settle(job: &mut JobPlanner) {
+    let waiting = |job: &mut JobPlanner, live: Reading<'_>| {
         let mut wants_reading = false;
         for position in job.slots(Slot::settles) {
             wants_reading |= follow(job, position, live);
@@ -55,7 +54,7 @@ pub(in crate::planner) fn settle(job: &mut JobPlanner<'_, '_, '_>) {
 }
 
 /// Returns whether the pod needs a live reading.
-fn follow(job: &mut JobPlanner<'_, '_, '_>, position: usize, live: Reading<'_>) -> bool {
+fn follow(job: &mut JobPlanner, position: usize, live: Reading<'_>) -> bool {
     let (now, Some(cached)) = (job.task.now, job.pods) else { return false };
     name_successor(job, cached, position);
     let pods = match look(job, cached, position) {
@@ -102,11 +101,7 @@ fn follow(job: &mut JobPlanner<'_, '_, '_>, position: usize, live: Reading<'_>) 
 
 /// Whether a probe has found the pod serving since its work. `None` until a live reading has shown
 /// how it stood then, since the cache may be behind a falter during the work.
-fn has_returned(
-    job: &mut JobPlanner<'_, '_, '_>,
-    position: usize,
-    live: Reading<'_>,
-) -> Option<bool> {
+fn has_returned(job: &mut JobPlanner, position: usize, live: Reading<'_>) -> Option<bool> {
     let name = job.pod(position);
     let pod = job.pods.and_then(|pods| pods.by_name.get(name)).filter(|pod| pod.probe.proves_start);
     let is_stored =
@@ -122,7 +117,7 @@ fn has_returned(
 }
 
 /// Keeps the name of a successor that has another up to date.
-fn name_successor(job: &mut JobPlanner<'_, '_, '_>, pods: &Pods, position: usize) {
+fn name_successor(job: &mut JobPlanner, pods: &Pods, position: usize) {
     let Some(mut lineage) = job.run.slots.get(&position).and_then(|slot| slot.lineage.clone())
     else {
         return;
@@ -166,7 +161,7 @@ fn subjects<'s>(
     })
 }
 
-fn look<'p>(job: &JobPlanner<'_, '_, '_>, pods: &'p Pods, position: usize) -> Look<'p> {
+fn look<'p>(job: &JobPlanner, pods: &'p Pods, position: usize) -> Look<'p> {
     let (now, subject) = (job.task.now, job.subject(position));
     let Some(names) = subjects(job, pods, position) else {
         return Look::Down(format!("{subject} has no available successor"));
@@ -197,7 +192,7 @@ fn look<'p>(job: &JobPlanner<'_, '_, '_>, pods: &'p Pods, position: usize) -> Lo
     Look::Up(up)
 }
 
-fn settle_time(job: &JobPlanner<'_, '_, '_>, position: usize) -> Duration {
+fn settle_time(job: &JobPlanner, position: usize) -> Duration {
     let disruption = job.run.slots.get(&position).and_then(|slot| slot.disruption);
     let by_probes = || {
         let pods = job.pods?;
@@ -213,7 +208,7 @@ fn settle_time(job: &JobPlanner<'_, '_, '_>, position: usize) -> Duration {
 }
 
 /// Shows what the pod waits for, or ends it if its time is up.
-fn show_or_end(job: &mut JobPlanner<'_, '_, '_>, position: usize) {
+fn show_or_end(job: &mut JobPlanner, position: usize) {
     let Some(&Stage::Settling { since, steady }) = job.run.slots.get(&position).map(|it| &it.stage)
     else {
         return;

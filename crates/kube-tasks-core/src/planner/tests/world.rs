@@ -16,11 +16,10 @@ use super::promises::Word;
 use super::sight::Sight;
 use crate::annotations::{FOLLOWS, SUPERSEDED};
 use crate::claim::{Claim, Left, TaskId};
-use crate::conditions;
 use crate::ledger::{Ledger, Part};
 use crate::planner::{Directory, Listed, Memory, Notice, Stored, TaskState};
 use crate::spec::{Brakes, Cancel, Predecessor, Rules};
-use crate::{Phase, Reason, Recalled, TaskPodStatus, TaskStatus};
+use crate::{Phase, Reason, Recalled, TaskPodStatus, TaskStatus, conditions};
 
 pub const KINDS: [&str; 2] = ["PodTask", "Backup"];
 

@@ -2,16 +2,12 @@
 //! it answers by itself.
 
 use k8s_openapi::api::core::v1::{Pod, ServiceAccount};
-use kube::{
-    api::PostParams,
-    config::{KubeConfigOptions, Kubeconfig},
-};
+use kube::api::PostParams;
+use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube_tasks_testkit::{Cluster, Namespace};
 
-use super::{
-    assert_unsent,
-    server::{Server, reply},
-};
+use super::assert_unsent;
+use super::server::{Server, reply};
 use crate::http::{Error, ErrorKind, PodHttp, Response};
 
 async fn pod_for(server: &Server) -> (Namespace, Pod) {

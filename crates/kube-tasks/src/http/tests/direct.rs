@@ -3,10 +3,8 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
-use super::{
-    assert_sent, assert_unsent,
-    server::{Reply, Server, closed_port, pod_at, reply},
-};
+use super::server::{Reply, Server, closed_port, pod_at, reply};
+use super::{assert_sent, assert_unsent};
 use crate::http::{ErrorKind, Method, PodHttp, StatusCode};
 
 const HALF_AN_ANSWER: &str = "HTTP/1.1 200 OK\r\ncontent-length: 9\r\n\r\nhalf";

@@ -1,14 +1,13 @@
 //! The proxy route, with a real `kube::Client` and a stand-in for the API server. The real one
 //! does not proxy to loopback.
 
-use std::{net::SocketAddr, time::Duration};
+use std::net::SocketAddr;
+use std::time::Duration;
 
 use serde_json::json;
 
-use super::{
-    assert_sent, assert_unsent, install_provider,
-    server::{Reply, Server, closed_port, pod_at, reply},
-};
+use super::server::{Reply, Server, closed_port, pod_at, reply};
+use super::{assert_sent, assert_unsent, install_provider};
 use crate::http::{ErrorKind, Method, PodHttp, PodHttpBuilder, StatusCode, Tls};
 
 fn kube_client(api_server: SocketAddr) -> kube::Client {
@@ -83,7 +82,7 @@ async fn the_api_servers_failures_are_not_the_pods() {
         let error = http.request(method, &server.pod(), "/").send().await.unwrap_err();
         assert_eq!((error.kind(), error.status()), (ErrorKind::Proxy, None));
         assert_eq!(error.may_have_arrived(), may_have_arrived, "{error}");
-        assert!(error.to_string().ends_with(message));
+        assert!(error.to_string().trim_end_matches('”').ends_with(message));
         assert_eq!(server.requests().len(), 1);
     }
 }

@@ -1,19 +1,15 @@
 //! A server that records what it receives, and can misbehave as no real HTTP library would.
 
-use std::{
-    future::pending,
-    io,
-    net::SocketAddr,
-    sync::{Arc, Mutex},
-};
+use std::future::pending;
+use std::io;
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex};
 
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::json;
-use tokio::{
-    io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader},
-    net::{TcpListener, TcpSocket},
-    task::{JoinHandle, JoinSet},
-};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::task::{JoinHandle, JoinSet};
 use tokio_rustls::TlsAcceptor;
 
 #[derive(Clone)]

@@ -1,9 +1,7 @@
 use std::time::Duration;
 
-use super::{
-    assert_sent, assert_unsent,
-    server::{Reply, Server, closed_port, reply},
-};
+use super::server::{Reply, Server, closed_port, reply};
+use super::{assert_sent, assert_unsent};
 use crate::http::{ErrorKind, UrlHttp};
 
 #[tokio::test]

@@ -4,9 +4,7 @@ use std::sync::Arc;
 
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use kube::api::{
-    ApiResource, DeleteParams, DynamicObject, ListParams, ObjectMeta, Patch, Preconditions,
-};
+use kube::api::{ApiResource, DynamicObject, ListParams, ObjectMeta};
 use kube::{Api, ResourceExt};
 use kube_tasks_core::claim::{Claim, LEFT_LABEL, LEFT_PREFIX, Left};
 use kube_tasks_core::workload::split_name;
@@ -15,7 +13,7 @@ use tokio::sync::Notify;
 
 use crate::runtime::backoff::Backoff;
 use crate::runtime::cache::{Caches, NotReady, Subscription};
-use crate::runtime::object::at_version_of;
+use crate::runtime::object::{as_seen, at_version_of, merge};
 use crate::runtime::own_writes::is_newer;
 use crate::runtime::timeout;
 use crate::store::AnnotationStore;
@@ -115,8 +113,8 @@ impl ClaimLease {
         }
         for (lease, key) in orphans {
             // A record that stays behind holds nothing, and `put-back` removes it.
-            let patch = Patch::Merge(json!({"metadata": {"annotations": {key: null}}}));
-            _ = timeout::api(self.api.patch_metadata(&lease, &Default::default(), &patch)).await;
+            let patch = json!({"metadata": {"annotations": {key: null}}});
+            _ = timeout::api(merge(&self.api, &lease, patch)).await;
         }
         (self.claim == *claim)
             .then_some(())
@@ -144,10 +142,7 @@ impl ClaimLease {
 
     /// An empty Lease that stays does no harm, so this is tried once.
     async fn discard(&mut self, lease: ObjectMeta) {
-        let (uid, resource_version) = (lease.uid.clone(), lease.resource_version.clone());
-        let unchanged =
-            DeleteParams::default().preconditions(Preconditions { uid, resource_version });
-        let deleted = timeout::api(self.api.delete(&self.name, &unchanged)).await;
+        let deleted = timeout::api(self.api.delete(&self.name, &as_seen(&lease))).await;
         self.adopt(deleted.is_err().then_some(lease));
     }
 
@@ -167,11 +162,7 @@ impl ClaimLease {
         let labels = json!({LEFT_LABEL: (!claim.left.is_empty()).then_some("true")});
         let changes = json!({"metadata": {"annotations": annotations, "labels": labels}});
         if let Some(lease) = &self.lease {
-            let patch = Patch::Merge(at_version_of(lease, changes));
-            let params = Default::default();
-            return Ok(timeout::api(self.api.patch_metadata(&self.name, &params, &patch))
-                .await?
-                .metadata);
+            return timeout::api(merge(&self.api, &self.name, at_version_of(lease, changes))).await;
         }
         let mut lease = DynamicObject::new(&self.name, &ApiResource::erase::<Lease>(&()));
         lease.metadata.owner_references = self.owner.clone().map(|owner| vec![owner]);

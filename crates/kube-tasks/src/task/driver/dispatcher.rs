@@ -10,13 +10,13 @@ use kube_tasks_core::ledger::TargetKey;
 use tokio::sync::mpsc;
 use tokio::task::{JoinError, JoinSet};
 
-use super::directory::DirectoryFeed;
 use super::engine::{Engine, FINALIZER};
-use super::metrics;
 use super::parsed_spec::{ParsedSpec, recall};
 use super::ttl::TtlQueue;
 use super::worker::{Change, Transfer, Worker, uid};
+use super::{directory, metrics};
 use crate::runtime::metrics::Metric;
+use crate::runtime::vanished::{Census, Identity};
 use crate::{Recalled, Task};
 
 struct Dispatcher<T: Task> {
@@ -28,16 +28,13 @@ struct Dispatcher<T: Task> {
     unsent: HashMap<Option<TargetKey>, Vec<Change>>,
     workers: JoinSet<()>,
     transfers: mpsc::UnboundedSender<Transfer>,
-    /// The watch that delivers each finished task, which the metrics count.
-    finished: HashMap<String, usize>,
 }
 
 type News = fn(Box<DynamicObject>) -> Change;
 
 struct Route {
     key: Option<TargetKey>,
-    /// The watch that delivers the task.
-    source: usize,
+
     /// The task as last seen, for a transfer. As JSON it takes a fraction of the room.
     latest: Box<[u8]>,
 }
@@ -56,11 +53,10 @@ pub(super) async fn dispatch<T: Task>(
     let environment = engine.environment.clone();
     let apis = environment.dynamic_apis(&engine.resource);
     let (transfers, mut requests) = mpsc::unbounded_channel();
-    let (routes, handles, unsent, finished, workers) = Default::default();
-    let mut this =
-        Dispatcher { engine, ttl_queue, routes, handles, unsent, workers, transfers, finished };
+    let (routes, handles, unsent, workers) = Default::default();
+    let mut this = Dispatcher { engine, ttl_queue, routes, handles, unsent, workers, transfers };
     let mut listings: Vec<HashMap<String, DynamicObject>> = vec![HashMap::new(); apis.len()];
-    let mut feeds = vec![DirectoryFeed::default(); apis.len()];
+    let mut censuses = vec![Census::default(); apis.len()];
     let watch = |(source, api)| {
         let engine = this.engine.clone();
         let events = environment.watch(api, engine.controller.source.watch_config());
@@ -74,7 +70,7 @@ pub(super) async fn dispatch<T: Task>(
             Some((source, event)) = events.next() => {
                 this.engine.controller.source.announce(source, &event);
                 if let Ok(event) = event {
-                    feeds[source].take_in(&this.engine, &event);
+                    censuses[source].departures(&event).into_iter().for_each(|it| this.forget(it));
                     this.on_event(source, event, &mut listings[source]);
                 }
             }
@@ -95,32 +91,35 @@ impl<T: Task> Dispatcher<T> {
         event: Event<DynamicObject>,
         listing: &mut HashMap<String, DynamicObject>,
     ) {
+        if let Event::InitApply(object) | Event::Apply(object) = &event {
+            directory::put(&self.engine, object);
+        }
         match event {
             Event::Init => {
                 listing.clear();
                 self.ttl_queue.begin_list(source);
-                for (uid, _) in self.finished.extract_if(|_, from| *from == source) {
-                    self.engine.environment.metrics.record(Metric::Gone { uid: &uid });
-                }
             }
-            Event::InitApply(object) if self.retire(source, &object) => {}
-            Event::InitApply(object) => drop(listing.insert(uid(&object), object)),
+            Event::InitApply(object) | Event::Apply(object) if self.retire(source, &object) => {
+                self.unroute(&uid(&object))
+            }
+            Event::InitApply(object) => {
+                // After a restore of etcd, it may have been counted as finished.
+                self.engine.environment.metrics.record(Metric::Gone { uid: &uid(&object) });
+                listing.insert(uid(&object), object);
+            }
             Event::InitDone => {
                 self.ttl_queue.end_list(source);
-                let routes = self.routes.iter().filter(|(_, route)| route.source == source);
-                let vanished = routes.map(|(uid, _)| uid).filter(|uid| !listing.contains_key(*uid));
-                vanished.cloned().collect::<Vec<_>>().iter().for_each(|uid| self.unroute(uid));
-                listing.drain().for_each(|(_, object)| self.route(source, object, Change::Listed));
+                listing.drain().for_each(|(_, object)| self.route(object, Change::Listed));
             }
-            Event::Apply(object) if self.retire(source, &object) => self.unroute(&uid(&object)),
-            Event::Apply(object) => self.route(source, object, Change::Seen),
-            Event::Delete(object) => {
-                self.ttl_queue.forget(source, &object);
-                self.finished.remove(&uid(&object));
-                self.engine.environment.metrics.record(Metric::Gone { uid: &uid(&object) });
-                self.unroute(&uid(&object));
-            }
+            Event::Apply(object) => self.route(object, Change::Seen),
+            Event::Delete(object) => self.ttl_queue.forget(source, &object),
         }
+    }
+
+    fn forget(&mut self, task: Identity) {
+        self.engine.environment.metrics.record(Metric::Gone { uid: &task.2 });
+        self.unroute(&task.2);
+        self.engine.directory.send_if_modified(|all| all.remove_exactly(task));
     }
 
     /// Hands a task that needs no worker any more to the TTL queue.
@@ -132,25 +131,25 @@ impl<T: Task> Dispatcher<T> {
                     self.ttl_queue.consider::<T>(source, object, at, succeeded);
                 }
                 metrics::record_finished(&self.engine, object, at, succeeded);
-                self.finished.insert(uid(object), source);
+
                 true
             }
             _ => false,
         }
     }
 
-    fn route(&mut self, source: usize, object: DynamicObject, news: News) {
+    fn route(&mut self, object: DynamicObject, news: News) {
         let key = match self.routes.get(&uid(&object)) {
             Some(route) => route.key.clone(),
             None => ParsedSpec::new(&self.engine.controller, &object).key,
         };
-        self.deliver(key, source, object, news);
+        self.deliver(key, object, news);
     }
 
-    fn deliver(&mut self, key: Option<TargetKey>, source: usize, task: DynamicObject, news: News) {
+    fn deliver(&mut self, key: Option<TargetKey>, task: DynamicObject, news: News) {
         // What was read from JSON can be written as JSON.
         let latest = serde_json::to_vec(&task).unwrap_or_default().as_slice().into();
-        let (uid, route) = (uid(&task), Route { key, source, latest });
+        let (uid, route) = (uid(&task), Route { key, latest });
         let handle = self.handles.entry(route.key.clone()).or_insert_with(|| {
             let (inbox, changes) = mpsc::unbounded_channel();
             let worker =
@@ -169,10 +168,12 @@ impl<T: Task> Dispatcher<T> {
     }
 
     fn transfer(&mut self, Transfer { uid, to }: Transfer) {
-        let Some(Route { source, latest, .. }) = self.routes.get(&uid) else { return };
-        let (source, Ok(task)) = (*source, serde_json::from_slice(latest)) else { return };
+        let Some(Ok(task)) = self.routes.get(&uid).map(|it| serde_json::from_slice(&it.latest))
+        else {
+            return;
+        };
         self.unroute(&uid);
-        self.deliver(to, source, task, Change::Seen);
+        self.deliver(to, task, Change::Seen);
     }
 
     fn flush(&mut self) {

@@ -16,33 +16,29 @@ use crate::Environment;
 use crate::runtime::metrics::Metric;
 use crate::runtime::object::by_name;
 use crate::runtime::timeout;
+use crate::runtime::vanished::{Census, Identity, identity};
 
 const RECOUNT: Duration = Duration::from_secs(15);
 
-/// The pods that wait for a person, by namespace and Lease.
-type Records = BTreeMap<(String, String), BTreeSet<String>>;
+/// The pods that wait for a person, by Lease.
+type Records = BTreeMap<Identity, BTreeSet<String>>;
 
 pub(super) async fn count(environment: Environment) {
     let apis = environment.dynamic_apis(&ApiResource::erase::<Lease>(&()));
     let watches = apis.into_iter().map(async |api| {
         let mut events = environment.watch(api, Config::default().labels(LEFT_LABEL)).boxed();
-        let (mut records, mut listed) = (Records::new(), Records::new());
+        let (mut records, mut census) = (Records::new(), Census::default());
         let mut shown = BTreeSet::new();
         loop {
-            match tokio::time::timeout(RECOUNT, events.next()).await {
-                Ok(Some(Ok(Event::Init))) => listed.clear(),
-                Ok(Some(Ok(Event::InitApply(lease)))) => {
-                    _ = listed.insert(key(&lease), pods(&lease))
+            if let Ok(Some(Ok(event))) = tokio::time::timeout(RECOUNT, events.next()).await {
+                census.departures(&event).iter().for_each(|lease| _ = records.remove(lease));
+                if let Event::InitApply(lease) | Event::Apply(lease) = event {
+                    records.insert(identity(&lease.metadata), pods(&lease));
                 }
-                Ok(Some(Ok(Event::InitDone))) => records = std::mem::take(&mut listed),
-                Ok(Some(Ok(Event::Apply(lease)))) => _ = records.insert(key(&lease), pods(&lease)),
-                Ok(Some(Ok(Event::Delete(lease)))) => _ = records.remove(&key(&lease)),
-                Ok(None) => return,
-                Ok(Some(Err(_))) | Err(_) => {}
             }
             let mut out: BTreeMap<String, BTreeSet<&str>> =
                 shown.into_iter().map(|namespace| (namespace, BTreeSet::new())).collect();
-            for ((namespace, _), pods) in &records {
+            for ((namespace, ..), pods) in &records {
                 for pod in pods {
                     if !is_gone_for_good(&environment, namespace, pod).await {
                         out.entry(namespace.clone()).or_default().insert(pod);
@@ -63,10 +59,6 @@ async fn is_gone_for_good(environment: &Environment, namespace: &str, pod: &str)
     let pods = Api::<Pod>::namespaced(environment.client().clone(), namespace);
     generated_prefix(pod).is_some()
         && timeout::api(pods.list_metadata(&by_name(pod))).await.is_ok_and(|it| it.items.is_empty())
-}
-
-fn key(lease: &DynamicObject) -> (String, String) {
-    (lease.namespace().unwrap_or_default(), lease.name_any())
 }
 
 fn pods(lease: &DynamicObject) -> BTreeSet<String> {

@@ -3,10 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
-use kube::Api;
-use kube::ResourceExt;
 use kube::api::{DynamicObject, ListParams};
 use kube::core::{Selector, SelectorExt};
+use kube::{Api, ResourceExt};
 use kube_tasks_core::ledger::TargetKey;
 use kube_tasks_core::workload::{ReplicaSet, WorkloadId, controller_of};
 use tokio::sync::Notify;

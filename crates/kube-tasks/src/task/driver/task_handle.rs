@@ -9,7 +9,7 @@ use kube::{Api, Resource, ResourceExt};
 use kube_tasks_core::claim::TaskId;
 use kube_tasks_core::history::History;
 use kube_tasks_core::ledger::TargetKey;
-use kube_tasks_core::planner::{Foreign, Memory, Notice, Stored, TaskState};
+use kube_tasks_core::planner::{Notice, TaskState};
 use kube_tasks_core::spec::Brakes;
 use kube_tasks_core::{runs, well_known};
 use serde_json::{Value, json};
@@ -53,30 +53,16 @@ impl<T: Task> TaskHandle<T> {
             (object.namespace().unwrap_or_default(), object.uid().unwrap_or_default());
         let id = TaskId { api_version, kind, plural, namespace, name: object.name_any(), uid };
         let parsed = ParsedSpec::new(&engine.controller, &object);
-        let recalled = recall::<T>(&object);
+        let created = object.creation_timestamp().map_or_else(now, |time| time.0);
         let mut task = Self {
             api: engine.tasks(&id.namespace),
             span: tracing::info_span!("task", task = %format_args!("{}/{}", id.namespace, id.name)),
             state: TaskState {
-                id,
                 is_run: engine.controller.source.has_runs(),
-                created: object.creation_timestamp().map_or_else(now, |time| time.0),
                 ticket: version(&object.metadata).and_then(|n| n.try_into().ok()).unwrap_or(0),
-                revision: 0,
-                deleted: None,
-                deletion_seen: None,
-                has_finalizer: false,
-                recalled,
-                policy: parsed.rules.clone(),
+                recalled: recall::<T>(&object),
                 validation_error: parsed.validation_error.clone(),
-                brakes: Brakes::default(),
-                unasked: None,
-                stored: Stored::Nothing,
-                write_error: None,
-                foreign: Foreign::default(),
-                prerequisites: Default::default(),
-                memory: Memory::default(),
-                history: History::default(),
+                ..TaskState::new(id, created, parsed.rules.clone())
             },
             engine,
             parsed,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use kube::api::{DeleteParams, DynamicObject, Object, ObjectMeta, Preconditions};
+use kube::api::{DynamicObject, Object, ObjectMeta};
 use kube::runtime::watcher::Event;
 use kube::{Api, ResourceExt};
 use kube_tasks_core::spec::Rules;
@@ -16,11 +16,11 @@ use tokio::sync::{mpsc, watch};
 use super::engine::Engine;
 use super::parsed_spec;
 use super::status_writer::late_generation;
-use crate::runtime::ControllerError;
 use crate::runtime::backoff::{Backoff, Delays};
 use crate::runtime::clock::{LONGEST_SLEEP, now};
+use crate::runtime::object::as_seen;
 use crate::runtime::reconcile::{self, Action, Change, Reconciler};
-use crate::runtime::{status, timeout};
+use crate::runtime::{ControllerError, status, timeout};
 use crate::{Policy, Result, Task};
 
 /// How often a deletion is looked at again that another task has yet to prepare for.
@@ -143,8 +143,8 @@ async fn delete(api: &Api<DynamicObject>, task: &Expiry) -> kube::Result<()> {
         let live = api.get_metadata_opt(&name).await;
         live.is_ok_and(|live| live.and_then(|live| live.resource_version()) != version)
     };
-    let seen = Preconditions { uid: task.uid(), resource_version: version.clone() };
-    match api.delete_opt(&name, &DeleteParams::background().preconditions(seen)).await {
+
+    match api.delete_opt(&name, &as_seen(&task.metadata)).await {
         Err(kube::Error::Api(status)) if status.is_conflict() && is_edited().await => Ok(()),
         result => result.map(drop),
     }

@@ -3,11 +3,11 @@ use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use kube::ResourceExt;
 
-use super::pods::{beside, exactly, expired, require_removable};
+use super::pods::{expired, require_removable};
 use super::{Attempt, Outcome, PodExecutor, successor};
 use crate::executors::{Handle, Impact};
 use crate::rbac::rule;
-use crate::runtime::object::controller_of;
+use crate::runtime::object::{controller_of, exactly};
 use crate::runtime::timeout;
 use crate::{Error, Result, Work};
 
@@ -22,15 +22,6 @@ const MOST_CLAIMS: usize = 6;
 /// anything is deleted, and only those UIDs are deleted. So no crash or retry harms the successor.
 /// A cancel does not stop a replacement that has begun. The operator
 /// needs `get` and `delete` on `pods` and `persistentvolumeclaims`.
-///
-/// ```
-/// # fn example<T: kube_tasks::Task>() {
-/// use kube_tasks::executors::DeletePodAndVolumes;
-/// use kube_tasks::Controller;
-///
-/// let controller = Controller::<T>::new().command("wipe", DeletePodAndVolumes::new().work());
-/// # }
-/// ```
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 #[must_use]
@@ -59,7 +50,7 @@ fn claim_names(pod: &Pod) -> impl Iterator<Item = &String> {
 
 /// A handle with the UIDs of the pod's claims, separated by commas.
 pub(super) async fn record_claims(pod: &Pod, attempt: &Attempt) -> Result<Handle> {
-    let claims = beside::<PersistentVolumeClaim>(pod, attempt);
+    let claims = attempt.api::<PersistentVolumeClaim>();
     let mut uids = Vec::new();
     for name in claim_names(pod) {
         uids.extend(timeout::api(claims.get(name)).await.map_err(Error::before_effect)?.uid());
@@ -80,8 +71,8 @@ impl PodExecutor for DeletePodAndVolumes {
     }
 
     async fn poll(&self, cached: &Pod, attempt: &Attempt, recorded: &Handle) -> Result<Outcome> {
-        let pods = beside::<Pod>(cached, attempt);
-        let claims = beside::<PersistentVolumeClaim>(cached, attempt);
+        let pods = attempt.api::<Pod>();
+        let claims = attempt.api::<PersistentVolumeClaim>();
         let Some(pod) = pods.get_opt(&cached.name_any()).await? else {
             return successor::outcome(cached, attempt, recorded).await;
         };

@@ -15,7 +15,6 @@ use k8s_openapi::api::rbac::v1::PolicyRule;
 use kube::client::Connection;
 use kube::{Client, ResourceExt};
 
-use super::pods::beside;
 use super::{Attempt, Outcome, PodExecutor};
 use crate::rbac::rule;
 use crate::runtime::timeout;
@@ -43,14 +42,6 @@ const QUOTED_BYTES: usize = 200;
 /// through [`stdin`](Self::stdin).
 ///
 /// The operator needs `get` on `pods`, and `get` and `create` on `pods/exec`.
-///
-/// ```
-/// use kube_tasks::executors::Exec;
-/// use kube_tasks::Work;
-///
-/// let flush = Exec::new(["nodetool", "flush", "my keyspace"]).container("cassandra");
-/// let work = Work::per_pod(flush).repeatable();
-/// ```
 #[derive(Clone)]
 #[must_use]
 pub struct Exec {
@@ -190,7 +181,7 @@ impl Exec {
 impl PodExecutor for Exec {
     async fn start(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
         // Exec takes no UID, so a live read is the closest thing to a precondition.
-        let live = timeout::api(beside::<Pod>(pod, attempt).get_opt(&pod.name_any())).await;
+        let live = timeout::api(attempt.api::<Pod>().get_opt(&pod.name_any())).await;
         let live = live.map_err(Error::before_effect)?;
         let Some(pod) = live.filter(|pod| pod.metadata.uid.as_deref() == attempt.pod_uid()) else {
             return Ok(Outcome::NotStarted("the pod is gone".to_owned()));

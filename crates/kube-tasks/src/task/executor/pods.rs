@@ -1,29 +1,15 @@
 //! What the executors that delete pods have in common.
 
 use jiff::Timestamp;
-use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::{DeleteParams, ObjectMeta, Preconditions};
-use kube::{Api, Resource, ResourceExt};
+use kube::api::ObjectMeta;
+use kube::{Resource, ResourceExt};
 
 use super::{Attempt, Outcome};
 use crate::executors::Impact;
 use crate::runtime::object::controller_of;
 use crate::runtime::timeout;
 use crate::{Error, Result};
-
-/// The objects of kind `K` in the namespace of `pod`.
-pub(super) fn beside<K>(pod: &Pod, attempt: &Attempt) -> Api<K>
-where
-    K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
-{
-    Api::namespaced(attempt.client().clone(), &pod.namespace().unwrap_or_default())
-}
-
-/// A deletion that cannot hit a successor of the same name.
-pub(super) fn exactly(uid: Option<String>) -> DeleteParams {
-    DeleteParams::default().preconditions(Preconditions { uid, resource_version: None })
-}
 
 /// The outcome for an executor that was about to take its pod down on checks that are too old.
 pub(super) fn expired(attempt: &Attempt) -> Option<Outcome> {
@@ -33,7 +19,7 @@ pub(super) fn expired(attempt: &Attempt) -> Option<Outcome> {
 
 /// The recorded pod by a live read, unless it is gone or going.
 pub(super) async fn staying(pod: &Pod, attempt: &Attempt) -> Result<Option<ObjectMeta>> {
-    let live = timeout::api(beside::<Pod>(pod, attempt).get_metadata_opt(&pod.name_any())).await?;
+    let live = timeout::api(attempt.api::<Pod>().get_metadata_opt(&pod.name_any())).await?;
     let stays =
         |it: &ObjectMeta| it.uid.as_deref() == attempt.pod_uid() && it.deletion_timestamp.is_none();
     Ok(live.map(|live| live.metadata).filter(stays))

@@ -6,12 +6,13 @@ use kube::api::{DeleteParams, EvictParams, PostParams};
 use kube::core::{Request, Status};
 use kube_tasks_core::workload::is_retired;
 
-use super::pods::{beside, exactly, expired, require_controller, require_removable, staying};
+use super::pods::{expired, require_controller, require_removable, staying};
 use super::{Attempt, Outcome, PodExecutor, successor, surge};
 use crate::error::ErrorKind;
 use crate::executors::{Handle, Impact};
 use crate::pods::is_ready;
 use crate::rbac::rule;
+use crate::runtime::object::exactly;
 use crate::runtime::send_once::unrepeatable;
 use crate::runtime::timeout;
 use crate::{Error, Result, Work};
@@ -34,14 +35,6 @@ use crate::{Error, Result, Work};
 /// a wait. A successor that is not available by the attempt's deadline fails the pod, and is left
 /// alone. A pod that is removed by a scale-down meanwhile is skipped. The operator needs `get`,
 /// `patch` and `delete` on `pods`, and `create` on `pods/eviction`.
-///
-/// ```
-/// # fn example<T: kube_tasks::Task>() {
-/// use kube_tasks::{Controller, Restart};
-///
-/// let controller = Controller::<T>::new().command("restart", Restart::new().work());
-/// # }
-/// ```
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 #[must_use]
@@ -142,7 +135,7 @@ impl Restart {
 
 /// Sent once: kube would otherwise retry a budget's refusal for minutes.
 async fn request(removal: Removal, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
-    let pods = Request::new(beside::<Pod>(pod, attempt).resource_url());
+    let pods = Request::new(attempt.api::<Pod>().resource_url());
     let (name, options) = (pod.name_any(), exactly(attempt.pod_uid().map(str::to_owned)));
     let request = if removal == Removal::Deletion {
         pods.delete(&name, &options)

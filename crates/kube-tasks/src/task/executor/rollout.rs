@@ -12,12 +12,13 @@ use kube_tasks_core::ledger::Scope;
 use kube_tasks_core::time::between;
 use serde_json::json;
 
-use super::pods::{beside, exactly, expired};
+use super::pods::expired;
 use super::successor::PATIENCE;
 use super::{Attempt, Outcome, PodExecutor};
 use crate::executors::{Handle, Impact};
 use crate::pods::is_ready;
 use crate::rbac::rule;
+use crate::runtime::object::exactly;
 use crate::runtime::timeout;
 use crate::task::target::workload_spec;
 use crate::{Error, Result, Target, Work};
@@ -96,11 +97,11 @@ impl RestartStatefulSet {
         self.stamp_of(set).is_some_and(|stamp| stamp == ours || time(stamp) > time(ours))
     }
 
-    async fn read(&self, pod: &Pod, attempt: &Attempt) -> Result<(Api<StatefulSet>, StatefulSet)> {
+    async fn read(&self, attempt: &Attempt) -> Result<(Api<StatefulSet>, StatefulSet)> {
         if attempt.scope != Scope::Set {
             return Err(Error::terminal("a rollout runs only in Work::per_set"));
         }
-        let api = beside(pod, attempt);
+        let api = attempt.api();
         let set = timeout::api(api.get(&attempt.group)).await?;
         Ok((api, set))
     }
@@ -192,8 +193,8 @@ fn is_rolled(set: &StatefulSet) -> bool {
 
 #[async_trait]
 impl PodExecutor for RestartStatefulSet {
-    async fn start(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
-        let (api, set) = self.read(pod, attempt).await.map_err(Error::before_effect)?;
+    async fn start(&self, _: &Pod, attempt: &Attempt) -> Result<Outcome> {
+        let (api, set) = self.read(attempt).await.map_err(Error::before_effect)?;
         if let Some(stamp) = self.own_stamp(&set, attempt) {
             return Ok(rolling(&set, stamp));
         }
@@ -217,8 +218,8 @@ impl PodExecutor for RestartStatefulSet {
         Ok(rolling(&set, &stamp))
     }
 
-    async fn poll(&self, pod: &Pod, attempt: &Attempt, handle: &Handle) -> Result<Outcome> {
-        let Some(set) = beside::<StatefulSet>(pod, attempt).get_opt(&attempt.group).await? else {
+    async fn poll(&self, _: &Pod, attempt: &Attempt, handle: &Handle) -> Result<Outcome> {
+        let Some(set) = attempt.api::<StatefulSet>().get_opt(&attempt.group).await? else {
             return Ok(Outcome::Failed(Error::terminal("the StatefulSet was deleted")));
         };
         let (uid, stamp) = handle.id().split_once(' ').unwrap_or_default();
@@ -230,17 +231,17 @@ impl PodExecutor for RestartStatefulSet {
             Outcome::Succeeded
         } else {
             if self.all_at_once {
-                delete_old_pods(&set, beside(pod, attempt)).await?;
+                delete_old_pods(&set, attempt.api()).await?;
             }
-            match laggard(&set, beside(pod, attempt), attempt).await? {
+            match laggard(&set, attempt.api(), attempt).await? {
                 Some(why) => Outcome::Stuck(handle.clone(), why),
                 None => Outcome::Running(handle.clone()),
             }
         })
     }
 
-    async fn recover(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
-        let (_, set) = self.read(pod, attempt).await?;
+    async fn recover(&self, _: &Pod, attempt: &Attempt) -> Result<Outcome> {
+        let (_, set) = self.read(attempt).await?;
         let unstamped = || Outcome::NotStarted("the set was not stamped".to_owned());
         Ok(self.own_stamp(&set, attempt).map_or_else(unstamped, |stamp| rolling(&set, stamp)))
     }

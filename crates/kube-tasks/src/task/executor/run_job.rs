@@ -11,19 +11,19 @@ use k8s_openapi::api::batch::v1::{Job, JobSpec};
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use kube::ResourceExt;
-use kube::api::{ListParams, LogParams, Patch};
+use kube::api::{ListParams, LogParams};
 use kube_tasks_core::completion::ending_despite_sidecar;
 use kube_tasks_core::jobs::{
     Doubt, cause, doubt, holdup, is_active, is_working, obstacle, proven_ending,
 };
 use serde_json::{Value, json};
 
-use super::pods::beside;
 use super::{Attempt, Outcome, PodExecutor};
 use crate::error::ErrorKind;
 use crate::executors::Handle;
 use crate::jobs::{JobOutcome, awaits_first_pod, refusal};
 use crate::rbac::rule;
+use crate::runtime::object::merge;
 use crate::runtime::{strict, timeout};
 use crate::{Error, Result, Work, names, text};
 
@@ -55,16 +55,7 @@ type MakeSpec = dyn Fn(&Pod) -> Value + Send + Sync;
 /// task does, or with their pod if the task is in another namespace or there is none.
 ///
 /// The operator needs `get`, `create` and `patch` on `jobs`, `list` on `pods` and `events`, and to
-/// keep output, `get` on `pods/log` and `create` and `patch` on `configmaps`.
-///
-/// ```
-/// # fn example(spec: k8s_openapi::api::batch::v1::JobSpec) {
-/// use kube_tasks::executors::RunJob;
-/// use kube_tasks::Work;
-///
-/// let work = Work::per_pod(RunJob::new(move |_pod| spec.clone()));
-/// # }
-/// ```
+/// keep output, `get` on `pods/log`.
 #[derive(Clone)]
 #[must_use]
 pub struct RunJob {
@@ -118,9 +109,8 @@ impl RunJob {
     }
 
     async fn judge(&self, pod: &Pod, attempt: &Attempt, selector: &str) -> Result<Option<Outcome>> {
-        let job =
-            timeout::api(beside::<Job>(pod, attempt).get_opt(&job_name(pod, attempt))).await?;
-        let pods = beside::<Pod>(pod, attempt);
+        let job = timeout::api(attempt.api::<Job>().get_opt(&job_name(pod, attempt))).await?;
+        let pods = attempt.api::<Pod>();
         let listed = timeout::api(pods.list(&ListParams::default().labels(selector))).await?;
         self.witness.note(selector, &listed);
         let mut workers = Vec::from_iter(&listed.items);
@@ -213,7 +203,7 @@ impl RunJob {
             limit_bytes: Some(1 << 20),
             ..LogParams::default()
         };
-        let (pods, name) = (beside::<Pod>(worker, attempt), worker.name_any());
+        let (pods, name) = (attempt.api::<Pod>(), worker.name_any());
         // The result must get through even if the kubelet is silent.
         let reading = timeout::api(pods.logs(&name, &params));
         match timeout::within(attempt.call_timeout / 3, reading).await {
@@ -249,10 +239,7 @@ fn stop(why: &str) -> Value {
 }
 
 async fn amend(attempt: &Attempt, pod: &Pod, patch: Value) -> Result<()> {
-    let (jobs, patch) = (beside::<Job>(pod, attempt), Patch::Merge(patch));
-    timeout::api(jobs.patch_metadata(&job_name(pod, attempt), &Default::default(), &patch))
-        .await
-        .map(drop)
+    timeout::api(merge(&attempt.api::<Job>(), &job_name(pod, attempt), patch)).await.map(drop)
 }
 
 fn handle() -> Handle {
@@ -271,7 +258,7 @@ fn job_name(pod: &Pod, attempt: &Attempt) -> String {
 impl PodExecutor for RunJob {
     async fn start(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
         let job = manifest::build(self, pod, attempt)?;
-        let jobs = beside::<Job>(pod, attempt);
+        let jobs = attempt.api::<Job>();
         let creating = async {
             match strict::create(&jobs, &job).await {
                 Err(kube::Error::Api(status)) if status.is_already_exists() => Ok(()),

@@ -13,7 +13,7 @@ use kube_tasks_core::pods::trouble;
 use kube_tasks_core::time::between;
 use kube_tasks_core::workload::Successor;
 
-use super::pods::{beside, staying};
+use super::pods::staying;
 use super::{Attempt, Outcome, PodExecutor};
 use crate::executors::{Handle, Impact};
 use crate::pods::is_ready;
@@ -112,7 +112,7 @@ pub(super) async fn outcome(pod: &Pod, attempt: &Attempt, handle: &Handle) -> Re
 pub(super) async fn pod(cached: &Pod, attempt: &Attempt) -> Result<Option<Pod>> {
     match &attempt.successor {
         Some(Successor::Renamed(name) | Successor::Replaced(name)) => {
-            Ok(beside::<Pod>(cached, attempt).get_opt(name).await?)
+            Ok(attempt.api::<Pod>().get_opt(name).await?)
         }
         _ => Ok(Some(cached.clone())),
     }
@@ -132,7 +132,7 @@ fn waiting(successor: &Successor, pod: &Pod, attempt: &Attempt, handle: &Handle)
 
 /// A cache that lags shows a pod as available that has crashed since.
 async fn is_unchanged(pod: &Pod, attempt: &Attempt) -> Result<bool> {
-    let live = beside::<Pod>(pod, attempt).get_opt(&pod.name_any()).await?;
+    let live = attempt.api::<Pod>().get_opt(&pod.name_any()).await?;
     Ok(live.is_some_and(|live| live.uid() == pod.uid() && ready_since(&live) == ready_since(pod)))
 }
 

@@ -8,13 +8,12 @@ use k8s_openapi::api::apps::v1::ReplicaSet;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::ResourceExt;
-use kube::api::{ObjectMeta, Patch};
+use kube::api::ObjectMeta;
 use kube_tasks_core::workload::controller_of;
 use serde_json::json;
 
 use super::Attempt;
-use super::pods::beside;
-use crate::runtime::object::at_version_of;
+use crate::runtime::object::{at_version_of, merge};
 use crate::runtime::timeout;
 use crate::{Error, Result};
 
@@ -23,7 +22,7 @@ pub(super) async fn retire(pod: &Pod, live: &ObjectMeta, attempt: &Attempt) -> R
     let lost = || Error::no_effect("the pod no longer belongs to a Deployment");
     let set = controller_of(live).ok_or_else(lost)?;
     let by_name = crate::runtime::object::by_name(&set.name);
-    let sets = timeout::api(beside::<ReplicaSet>(pod, attempt).list_metadata(&by_name)).await;
+    let sets = timeout::api(attempt.api::<ReplicaSet>().list_metadata(&by_name)).await;
     let found = sets.map_err(Error::before_effect)?.items.pop().ok_or_else(lost)?;
     let deployment = controller_of(&found.metadata).ok_or_else(lost)?;
     let mut owners = without_controller(live);
@@ -52,9 +51,7 @@ async fn set_owners(
     owners: Vec<OwnerReference>,
     attempt: &Attempt,
 ) -> Result<bool> {
-    let patch = Patch::Merge(at_version_of(live, json!({"metadata": {"ownerReferences": owners}})));
-    let (api, name, params) = (beside::<Pod>(pod, attempt), pod.name_any(), Default::default());
-    Ok(timeout::api_unless(&[404, 409], api.patch_metadata(&name, &params, &patch))
-        .await?
-        .is_some())
+    let patch = at_version_of(live, json!({"metadata": {"ownerReferences": owners}}));
+    let (api, name) = (attempt.api::<Pod>(), pod.name_any());
+    Ok(timeout::api_unless(&[404, 409], merge(&api, &name, patch)).await?.is_some())
 }

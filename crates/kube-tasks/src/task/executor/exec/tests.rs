@@ -16,7 +16,8 @@ use tokio::time::{Instant, timeout};
 use tokio_tungstenite::tungstenite::Message;
 use tokio_tungstenite::tungstenite::handshake::server::{Request, Response};
 
-use super::{Exec, ExecOutput, connect, ending::redact};
+use super::ending::redact;
+use super::{Exec, ExecOutput, connect};
 use crate::Result;
 use crate::error::ErrorKind;
 

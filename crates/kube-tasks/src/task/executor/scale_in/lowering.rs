@@ -17,10 +17,10 @@ use serde_json::json;
 use crate::executors::{Handle, Impact};
 use crate::pods::is_ready;
 use crate::rbac::rule;
-use crate::runtime::object::{at_version_of, controller_of};
+use crate::runtime::object::{at_version_of, controller_of, exactly};
 use crate::runtime::timeout;
 use crate::task::executor::delete_volumes::record_claims;
-use crate::task::executor::pods::{beside, exactly, expired};
+use crate::task::executor::pods::expired;
 use crate::task::executor::successor::PATIENCE;
 use crate::task::workloads::{self, STATEFUL_SET};
 use crate::{Attempt, Error, Outcome, PodExecutor, Result};
@@ -86,7 +86,7 @@ pub(super) struct Lowering {
     pub deletes_claims: bool,
 }
 
-async fn lower(member: &Membership, pod: &Pod, attempt: &Attempt) -> Result<Option<Outcome>> {
+async fn lower(member: &Membership, attempt: &Attempt) -> Result<Option<Outcome>> {
     if let Some(why) = member.obstacle() {
         return Ok(Some(Outcome::Failed(Error::terminal(format!("the set has grown, so {why}")))));
     }
@@ -96,7 +96,7 @@ async fn lower(member: &Membership, pod: &Pod, attempt: &Attempt) -> Result<Opti
     let replicas = member.ordinal - member.wanted.start;
     let patch =
         Patch::Merge(at_version_of(&member.set.metadata, json!({"spec": {"replicas": replicas}})));
-    let sets: Api<StatefulSet> = beside(pod, attempt);
+    let sets: Api<StatefulSet> = attempt.api();
     // After a conflict the next poll reads the set again.
     timeout::api_unless(&[409], sets.patch(&member.set.name_any(), &Default::default(), &patch))
         .await?;
@@ -110,7 +110,7 @@ async fn await_removal(
     recorded: &Handle,
 ) -> Result<Outcome> {
     // Kubernetes keeps a claim until its pod is gone, which this attempt may not live to see.
-    let (claims, doomed) = (beside::<PersistentVolumeClaim>(pod, attempt), recorded.id());
+    let (claims, doomed) = (attempt.api::<PersistentVolumeClaim>(), recorded.id());
     for name in member.claim_names().filter(|_| !doomed.is_empty()) {
         let claim = claims.get_metadata_opt(&name).await?.map(|claim| claim.metadata);
         let uid =
@@ -119,7 +119,7 @@ async fn await_removal(
             claims.delete_opt(&name, &exactly(uid)).await?;
         }
     }
-    if beside::<Pod>(pod, attempt).get_metadata_opt(&pod.name_any()).await?.is_some() {
+    if attempt.api::<Pod>().get_metadata_opt(&pod.name_any()).await?.is_some() {
         let (why, now) =
             ("the set has shrunk, but the pod is still there".to_owned(), Timestamp::now());
         return Ok(if attempt.deadline() <= now {
@@ -148,9 +148,7 @@ impl PodExecutor for Lowering {
         if !member.is_wanted() {
             return await_removal(&member, pod, attempt, recorded).await;
         }
-        Ok(lower(&member, pod, attempt)
-            .await?
-            .unwrap_or_else(|| Outcome::Running(recorded.clone())))
+        Ok(lower(&member, attempt).await?.unwrap_or_else(|| Outcome::Running(recorded.clone())))
     }
 
     async fn cancel(&self, pod: &Pod, attempt: &Attempt, recorded: &Handle) -> Result<Outcome> {
