@@ -88,7 +88,7 @@ pub enum Kind {
 }
 
 /// Its times are true ones.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Pod {
     pub uid: String,
     pub created: Timestamp,
@@ -106,16 +106,7 @@ pub struct Pod {
 impl Pod {
     pub fn new(uid: String, now: Timestamp) -> Self {
         let (ready_since, up_at) = (Some(now), Some(now));
-        Self {
-            uid,
-            created: now,
-            ready_since,
-            up_at,
-            restarts: 0,
-            template: 0,
-            labelled: true,
-            retired: false,
-        }
+        Self { uid, created: now, ready_since, up_at, labelled: true, ..Self::default() }
     }
 }
 

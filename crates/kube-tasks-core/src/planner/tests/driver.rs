@@ -90,7 +90,7 @@ impl World {
         self.update_directory();
         self.calls.retain(|call| self.tasks[call.task].operator != operator);
         let back = self.now + downtime;
-        self.operators[operator] = Operator::new();
+        self.operators[operator] = Operator::default();
         (self.operators[operator].wake, self.operators[operator].down_until) = (Some(back), back);
         self.schedule(back + LATENCY, Event::OperatorReady(operator));
     }
@@ -316,12 +316,9 @@ impl World {
         self.tasks[task].planned_at = revision;
         let unclear = step.ledger.is_some() && self.faults.front() == Some(&Some(Fault::Unclear));
         let set_finalizer = |world: &mut Self| {
-            let task = &mut world.tasks[task];
-            task.state.has_finalizer = finalizer;
-            task.removed |= !finalizer && task.state.deleted.is_some();
-        };
-        let set_finalizer = |world: &mut Self| {
-            set_finalizer(world);
+            let object = &mut world.tasks[task];
+            object.state.has_finalizer = finalizer;
+            object.removed |= !finalizer && object.state.deleted.is_some();
             world.check_hooks(task);
         };
         if let Some(ledger) = &step.ledger

@@ -144,10 +144,6 @@ fn drain_restart_verify(pods: u32) -> World {
     world
 }
 
-fn steps(world: &World) -> Vec<(&str, usize)> {
-    world.work().map(|effect| (effect.subject.as_str(), effect.step)).collect()
-}
-
 #[test]
 fn a_sequence_resumes_and_retries_at_the_step_that_it_had_reached() {
     let mut world = drain_restart_verify(1);
@@ -156,7 +152,7 @@ fn a_sequence_resumes_and_retries_at_the_step_that_it_had_reached() {
     world.run_for(secs(15));
     world.crash();
     world.finish();
-    assert_eq!(steps(&world), [("db-0", 0), ("db-0", 1), ("db-0", 2), ("db-0", 2)]);
+    assert_eq!(world.steps(), ["db-0 step 1", "db-0 step 2", "db-0 step 3", "db-0 step 3"]);
     world.assert_ended(task, Reason::Succeeded, "");
 }
 
@@ -167,7 +163,7 @@ fn a_pause_leaves_no_pod_half_way_through_its_sequence() {
     world.run_for(secs(5));
     world.annotate(task, PAUSED, "true");
     world.run_for(mins(10));
-    assert_eq!(steps(&world), [("db-0", 0), ("db-0", 1), ("db-0", 2)]);
+    assert_eq!(world.steps(), ["db-0 step 1", "db-0 step 2", "db-0 step 3"]);
 }
 
 #[test]
@@ -177,7 +173,7 @@ fn a_cancelled_sequence_says_that_it_was_cut_short() {
     world.run_for(secs(5));
     world.annotate(task, CANCEL, "true");
     world.finish();
-    assert_eq!(steps(&world), [("db-0", 0)]);
+    assert_eq!(world.steps(), ["db-0 step 1"]);
     world.assert_ended(task, Reason::Cancelled, "db-0: stopped before the end of its sequence");
 }
 

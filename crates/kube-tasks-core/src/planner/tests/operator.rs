@@ -34,9 +34,9 @@ pub struct Operator {
     pub rounds: (Timestamp, usize),
 }
 
-impl Operator {
+impl Default for Operator {
     /// It hears of no change until its caches are filled.
-    pub fn new() -> Self {
+    fn default() -> Self {
         let never = Timestamp::MIN;
         Self {
             target: TargetState::Loading,
@@ -53,7 +53,9 @@ impl Operator {
             rounds: (never, 0),
         }
     }
+}
 
+impl Operator {
     pub fn pods(&self) -> Option<&Pods> {
         match &self.target {
             TargetState::Present(target) => Some(&target.pods),

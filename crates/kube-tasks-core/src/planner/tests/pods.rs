@@ -52,9 +52,7 @@ fn pods_that_their_set_has_shed_are_skipped_at_once_and_are_not_missed() {
     world.scale("db", 2);
     world.run_for(secs(20));
     world.assert_ended(task, Reason::Succeeded, "2 succeeded, 18 skipped");
-    assert!(
-        !world.tasks[task].state.ledger().unwrap().end.as_ref().unwrap().message.contains("cover")
-    );
+    assert!(!world.ledger(task).end.as_ref().unwrap().message.contains("cover"));
     let pod = world.pod_status(task, "db-19");
     assert_eq!(pod.message.as_deref(), Some("StatefulSet db has shrunk"));
 }

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::prelude::*;
 use super::simulator::{explore, scenario};
 use crate::ledger::{DecodeError, Ledger};
-use crate::planner::{Reply, Request, Stored};
+use crate::planner::{Preflight, Reply, Request, Stored};
 use crate::{Recalled, Status, TaskStatus, view};
 
 #[derive(Clone, Debug)]
@@ -85,14 +85,7 @@ fn plan_some_rounds(world: &mut World, task: usize, reports: &[Report]) {
             for call in step.calls {
                 let reply = match call.request {
                     Request::Preflight { .. } => {
-                        let (verdict, given) = (Verdict::Open, world.now);
-                        Reply::Checked(crate::planner::Preflight {
-                            verdict,
-                            reading: None,
-                            ranking: None,
-                            outdated: None,
-                            given,
-                        })
+                        Reply::Checked(Preflight::new(Verdict::Open, world.now))
                     }
                     _ => Reply::Attempted(report.clone(), Vec::new()),
                 };

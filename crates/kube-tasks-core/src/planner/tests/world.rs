@@ -32,6 +32,7 @@ pub const fn mins(minutes: u64) -> Duration {
     Duration::from_mins(minutes)
 }
 
+#[derive(Default)]
 pub struct World {
     pub now: Timestamp,
     pub cluster: Cluster,
@@ -159,35 +160,12 @@ impl World {
 
     /// Starts on a Monday at noon, with the commands `flush` and `restart`.
     pub fn of(sets: &[(&str, Kind)], pods_each: u32) -> Self {
-        let cluster = Cluster::new(sets, pods_each);
         let commands = [("flush", Mode::Polled), ("restart", Mode::Restart)];
         let mut world = Self {
             now: "2026-01-05T12:00:00Z".parse().unwrap(),
-            operators: [Operator::new(), Operator::new()],
-            only: [None, None],
-            selects: false,
-            cluster,
-            leases: Leases::new(),
-            claim_writes: 0,
-            tasks: Vec::new(),
-            calls: Vec::new(),
+            cluster: Cluster::new(sets, pods_each),
             commands: commands.map(|(name, mode)| (name.to_owned(), Command::new(&[mode]))).into(),
-            effects: Vec::new(),
-            unfinished: Vec::new(),
-            forgiven: BTreeSet::new(),
-            words: Vec::new(),
-            lag: Duration::ZERO,
-            faults: VecDeque::new(),
-            keeps: VecDeque::new(),
-            refused: None,
-            outage_until: Timestamp::MIN,
-            troubled_until: Timestamp::MIN,
-            draining: false,
-            attempts: Vec::new(),
-            writes: 0,
-            rounds: 0,
-            directory: Directory::default(),
-            events: BTreeMap::new(),
+            ..Self::default()
         };
         world.start_operators();
         world
@@ -195,7 +173,7 @@ impl World {
 
     /// Has them take their first look at the cluster as it is.
     pub fn start_operators(&mut self) {
-        self.operators = [Operator::new(), Operator::new()];
+        self.operators = Default::default();
         (0..KINDS.len()).for_each(|operator| self.fill_caches(operator));
     }
 
