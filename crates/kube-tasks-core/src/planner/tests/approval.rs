@@ -8,12 +8,8 @@ fn an_approval_releases_only_the_stop_that_it_names() {
     world.submit(&["flush", "restart"], json!({"canary": {"soak": "1m", "approval": true}}));
     for (stop, touched) in [("flush/canary", 1), ("restart", 2), ("restart/canary", 3)] {
         world.run_for(mins(5));
-        let writes = world.writes;
-        world.run_for(mins(60));
-        assert_eq!(
-            (world.phase(0), world.touched().len(), world.writes),
-            (Phase::Blocked, touched, writes)
-        );
+        world.run_without_writes(mins(60));
+        assert_eq!((world.phase(0), world.touched().len()), (Phase::Blocked, touched));
         world.crash();
         world.run_for(mins(1));
         world.assert_waits(0, Reason::AwaitingApproval, &format!("approve={stop}"));

@@ -32,9 +32,7 @@ fn polling_and_queueing_write_nothing_even_after_a_restart() {
     world.submit(&["flush"], json!({}));
     world.submit(&["flush"], json!({}));
     world.run_for(secs(5));
-    let writes = world.writes;
-    world.run_for(mins(20));
-    assert_eq!(world.writes, writes);
+    world.run_without_writes(mins(20));
     let ledger_writes = |world: &World| world.tasks.iter().map(|t| t.ledger_writes).sum::<usize>();
     let before = ledger_writes(&world);
     world.crash();

@@ -18,10 +18,8 @@ fn forty_minutes_of_not_yet_are_shown_cost_nothing_and_lose_no_progress() {
     world.run_for(secs(5));
     world.command("restart").gate = closed();
     world.run_for(mins(1));
-    let writes = world.writes;
-    world.run_for(mins(39));
+    world.run_without_writes(mins(39));
     world.assert_waits(task, Reason::GateClosed, "db-1 has to wait: replicas are catching up");
-    assert_eq!(world.writes, writes);
     world.command("restart").gate = Verdict::Open;
     world.run_for(secs(35));
     world.assert_ended(task, Reason::Succeeded, "");
@@ -64,10 +62,8 @@ fn a_slow_gate_that_stays_closed_is_one_unbroken_wait() {
     world.run_for(secs(1));
     world.unannotate(task, PAUSED);
     world.run_for(mins(1));
-    let writes = world.writes;
-    world.run_for(mins(10));
+    world.run_without_writes(mins(10));
     world.assert_waits(task, Reason::GateClosed, "db-1");
-    assert_eq!(world.writes, writes);
 }
 
 #[test]

@@ -32,9 +32,8 @@ fn a_deferred_pod_shows_its_reason_and_holds_no_other() {
     assert_eq!((pod.deferred, pod.message.as_deref()), (Some(true), Some("it lags")));
     world.run_for(mins(10));
     world.assert_waits(0, Reason::PodsDeferred, "deferred: db-2 (it lags)");
-    let writes = world.writes;
-    world.run_for(mins(10));
-    assert_eq!((world.touched(), world.writes), (vec!["db-1", "db-0"], writes));
+    world.run_without_writes(mins(10));
+    assert_eq!(world.touched(), ["db-1", "db-0"]);
     world.command("flush").deferred.clear();
     world.finish();
     assert_eq!(world.phase(0), Phase::Succeeded);

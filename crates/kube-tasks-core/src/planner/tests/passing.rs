@@ -48,9 +48,7 @@ fn two_tasks_that_yield_keep_still_and_their_timeouts_run() {
     world.submit(&["restart"], json!({"timeouts": {"gate": "10m"}}));
     world.submit(&["mend"], json!({}));
     world.run_for(mins(1));
-    let writes = world.writes;
-    world.run_for(mins(5));
-    assert_eq!(world.writes, writes);
+    world.run_without_writes(mins(5));
     world.run_for(mins(5));
     world.assert_ended(0, Reason::GateTimeout, "db-2");
 }

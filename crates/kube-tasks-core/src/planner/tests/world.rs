@@ -412,6 +412,14 @@ impl World {
         self.now = self.now.max(end);
     }
 
+    /// Lets `time` pass, in which no operator may try to write.
+    #[track_caller]
+    pub fn run_without_writes(&mut self, time: Duration) {
+        let writes = self.writes;
+        self.run_for(time);
+        assert_eq!(self.writes, writes, "an operator has tried to write");
+    }
+
     #[track_caller]
     pub fn run_until(&mut self, done: impl Fn(&Self) -> bool) {
         let limit = self.now + Duration::from_hours(72);
