@@ -42,8 +42,7 @@ fn an_urgent_task_goes_to_the_head_of_the_queue_but_displaces_nobody() {
     world.submit(&["flush"], json!({}));
     world.submit(&["flush"], json!({}));
     world.run_for(secs(5));
-    world.submit(&["flush"], json!({"priority": 10}));
-    world.finish();
+    world.submit_and_finish(&["flush"], json!({"priority": 10}));
     assert_eq!(world.turns(), [0, 2, 1]);
 }
 
@@ -81,8 +80,7 @@ fn a_holder_of_another_kind_that_vanishes_is_noticed() {
     let task = world.submit(&["flush"], json!({}));
     world.run_for(secs(2));
     world.edit(backup, |backup| backup.removed = true);
-    world.finish();
-    world.assert_ended(task, Reason::Succeeded, "");
+    world.finish_as(task, Reason::Succeeded, "");
 }
 
 #[test]
@@ -115,8 +113,7 @@ fn a_missing_target_is_awaited() {
     world.run_for(mins(4));
     world.assert_waits(task, Reason::TargetMissing, "StatefulSet db does not exist");
     world.change(|cluster| cluster.uid = uid);
-    world.finish();
-    world.assert_ended(task, Reason::Succeeded, "");
+    world.finish_as(task, Reason::Succeeded, "");
 }
 
 #[test]
@@ -181,8 +178,7 @@ fn a_failing_preparation_is_repeated_until_its_deadline() {
     world.run_for(mins(2));
     world.assert_ended(task, Reason::PreparationFailed, "no leader");
     world.command("defrag").refusal = None;
-    world.finish();
-    world.assert_ended(next, Reason::Succeeded, "");
+    world.finish_as(next, Reason::Succeeded, "");
 }
 
 #[test]
@@ -192,8 +188,7 @@ fn a_queued_task_plans_the_pods_that_there_are_at_its_turn() {
     let queued = world.submit(&["flush"], json!({}));
     world.run_for(secs(5));
     world.scale("db", 3);
-    world.finish();
-    world.assert_ended(0, Reason::Succeeded, "1 succeeded");
+    world.finish_as(0, Reason::Succeeded, "1 succeeded");
     world.assert_ended(queued, Reason::Succeeded, "3 succeeded");
 }
 
@@ -222,7 +217,6 @@ fn nothing_is_touched_until_finalizer_claim_ledger_and_mark_are_stored() {
         text.inspect(|text| world.assert_waits(task, Reason::ApiError, text));
         assert!(world.tasks[task].ledger_writes <= 2, "{write:?}");
         world.refused = None;
-        world.finish();
-        world.assert_ended(task, Reason::Succeeded, "");
+        world.finish_as(task, Reason::Succeeded, "");
     }
 }

@@ -47,8 +47,7 @@ fn a_later_step_that_disrupts_waits_for_the_budget_despite_a_restart() {
     world.assert_waits(0, Reason::PodsUnavailable, "db-2");
     assert_eq!(world.touched(), ["db-0"]);
     world.set_ready("db-2", true);
-    world.finish();
-    world.assert_ended(0, Reason::Succeeded, "3 succeeded");
+    world.finish_as(0, Reason::Succeeded, "3 succeeded");
 }
 
 #[test]
@@ -81,8 +80,7 @@ fn the_gate_is_not_asked_between_steps() {
     world.run_for(secs(30));
     assert_eq!(world.steps(), ["db-0 step 1", "db-0 step 2"]);
     world.command("cycle").gate = Verdict::Open;
-    world.finish();
-    world.assert_ended(task, Reason::Succeeded, "");
+    world.finish_as(task, Reason::Succeeded, "");
 }
 
 #[test]
@@ -92,8 +90,7 @@ fn sequences_that_began_under_a_larger_budget_do_not_wait_for_each_other() {
     let task = world.submit(&["cycle"], json!({"maxInFlight": 2, "maxUnavailable": 2}));
     world.run_for(secs(5));
     world.set_policy(task, json!({"maxInFlight": 2}));
-    world.finish();
-    world.assert_ended(task, Reason::Succeeded, "2 succeeded");
+    world.finish_as(task, Reason::Succeeded, "2 succeeded");
 }
 
 #[test]
@@ -115,8 +112,7 @@ fn a_repair_takes_a_pod_that_breaks_while_a_healthy_one_is_being_refused() {
     let task = world.submit(&["restart"], json!({}));
     world.run_for(secs(2));
     world.set_ready("db-2", false);
-    world.finish();
-    world.assert_ended(task, Reason::Succeeded, "");
+    world.finish_as(task, Reason::Succeeded, "");
     assert_eq!(world.touched(), ["db-2", "db-0", "db-1"]);
 }
 
@@ -142,8 +138,7 @@ fn a_rollout_of_the_sets_own_holds_all_but_the_repair_of_a_broken_pod() {
     world.run_for(secs(13));
     world.assert_waits(task, Reason::PodsUnavailable, "StatefulSet db is rolling");
     assert_eq!(world.touched(), ["db-1"]);
-    world.finish();
-    world.assert_ended(task, Reason::Succeeded, "3 succeeded");
+    world.finish_as(task, Reason::Succeeded, "3 succeeded");
 }
 
 #[test]

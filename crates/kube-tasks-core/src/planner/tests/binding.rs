@@ -27,8 +27,7 @@ fn cleanup_follows_a_pod_that_its_drain_has_taken_out_of_the_selector() {
         let mut world = World::of(&[("db", kind)], 2);
         world.register("cycle", &[Mode::Drain]).cleans_up(Role::Finally, Mode::Polled).unlabels =
             true;
-        world.submit(&["cycle"], json!({}));
-        world.finish();
+        world.submit_and_finish(&["cycle"], json!({}));
         world.assert_ended(0, Reason::Succeeded, "2 succeeded");
         assert!(world.cluster.drained.is_empty() && world.left().next().is_none());
     }
@@ -41,8 +40,7 @@ fn a_canary_that_is_replaced_during_its_soak_proves_nothing() {
         world.submit(&["restart"], json!({"canary": {"soak": "10m"}}));
         world.run_for(mins(5));
         world.evict("db-0");
-        world.finish();
-        world.assert_ended(0, Reason::CanaryLost, "did not outlast its soak");
+        world.finish_as(0, Reason::CanaryLost, "did not outlast its soak");
         assert_eq!(world.touched().len(), 1);
     }
 }
@@ -56,8 +54,7 @@ fn a_workload_that_is_created_again_is_not_the_one_that_was_planned() {
     world.run_for(mins(1));
     world.change(|cluster| cluster.sets.get_mut("b").unwrap().incarnation += 1);
     world.unannotate(0, PAUSED);
-    world.finish();
-    world.assert_ended(0, Reason::TargetGone, "StatefulSet b was deleted");
+    world.finish_as(0, Reason::TargetGone, "StatefulSet b was deleted");
     assert_eq!(world.touched(), ["a-0"]);
 }
 

@@ -95,8 +95,7 @@ fn a_cancelled_task_holds_its_target_until_the_work_in_flight_ends() {
     world.assert_waits(0, Reason::Stopping, "waiting for the work on db-0");
     assert_eq!(world.turns(), [0]);
     world.unannotate(0, CANCEL);
-    world.finish();
-    world.assert_ended(0, Reason::Cancelled, "1 succeeded, 2 not started");
+    world.finish_as(0, Reason::Cancelled, "1 succeeded, 2 not started");
 }
 
 #[test]
@@ -120,8 +119,7 @@ fn work_that_outlasts_the_grace_or_is_abandoned_is_named() {
         world.run_for(takes);
         world.assert_ended(0, Reason::Cancelled, "work may still be running on db-0");
         assert_eq!(world.pod_status(0, "db-0").state, PodState::Unknown);
-        world.finish();
-        world.assert_ended(1, Reason::Succeeded, "");
+        world.finish_as(1, Reason::Succeeded, "");
     }
 }
 
@@ -176,7 +174,6 @@ fn a_typo_in_the_policy_holds_the_task_and_brings_no_default_into_force() {
         world.run_for(mins(30));
         world.assert_waits(task, Reason::InvalidSpec, "maxInFlight");
         world.set_policy(task, policy("2"));
-        world.finish();
-        world.assert_ended(task, Reason::WorkFailed, "2 succeeded, 1 failed;");
+        world.finish_as(task, Reason::WorkFailed, "2 succeeded, 1 failed;");
     }
 }

@@ -29,8 +29,7 @@ fn cleanup_follows_every_end_of_the_work_and_is_told_which() {
     ] {
         let mut world = drained(1);
         on_work(&mut world, "db-0", outcome);
-        world.submit(&["roll"], json!({"retries": 0}));
-        world.finish();
+        world.submit_and_finish(&["roll"], json!({"retries": 0}));
         assert_eq!(world.steps(), ["db-0 step 1", "db-0 step 2", "db-0 cleanup 1"], "{outcome:?}");
         assert_eq!(told(&world), [Some(ending)]);
         assert_eq!(world.ledger(0).run.as_ref().unwrap().states.as_slice(), [Some(ending)]);
@@ -63,8 +62,7 @@ fn on_failure_does_not_follow_a_success() {
     let mut world = drained(2);
     world.command("roll").job.steps[2].role = Role::OnFailure;
     on_work(&mut world, "db-1", Outcome::Fail);
-    world.submit(&["roll"], json!({}));
-    world.finish();
+    world.submit_and_finish(&["roll"], json!({}));
     assert_eq!(world.steps()[2..], ["db-1 step 1", "db-1 step 2", "db-1 cleanup 1"]);
     world.assert_ended(0, Reason::WorkFailed, "db-1, in step 2: disk is full");
     assert_eq!(world.pod_status(0, "db-1").step.as_deref(), Some("step 2"));
@@ -78,8 +76,7 @@ fn work_that_always_fails_never_has_two_pods_drained() {
         world.command("roll").on(pod, &[Outcome::Flake]);
         on_work(&mut world, pod, Outcome::Fail);
     }
-    world.submit(&["roll"], json!({"stopAfterFailures": 0, "maxInFlight": 3}));
-    world.finish();
+    world.submit_and_finish(&["roll"], json!({"stopAfterFailures": 0, "maxInFlight": 3}));
     assert_eq!(world.touched(), [["db-0"; 4], ["db-1"; 4], ["db-2"; 4]].concat());
 }
 
@@ -141,8 +138,7 @@ fn an_abandon_and_a_deleted_target_name_the_pod_that_is_left_drained() {
             Reason::Cancelled => world.annotate(0, CANCEL, "abandon"),
             _ => world.change(|cluster| cluster.uid = None),
         }
-        world.finish();
-        world.assert_ended(0, reason, "cleanup is still owed on db-0");
+        world.finish_as(0, reason, "cleanup is still owed on db-0");
         assert_eq!((told(&world), world.warnings(0, "CleanupOwed").len()), (vec![], 1));
     }
 }
@@ -160,8 +156,7 @@ fn a_value_survives_a_crash_at_any_write_and_lives_as_long_as_declared() {
             [("pod", Lifetime::Pod), ("kept", Lifetime::Kept), ("task", Lifetime::Task)];
         roll.job.values = lifetimes.map(|(name, lifetime)| value(name, lifetime, 4)).into();
         world.faults = [vec![None; writes], vec![Some(Fault::CrashAfter)]].concat().into();
-        world.submit(&["roll", "flush"], json!({}));
-        world.finish();
+        world.submit_and_finish(&["roll", "flush"], json!({}));
 
         for undo in world.work().filter(|effect| effect.cleanup.is_some()) {
             let drains = world.work().filter(|it| (it.job, it.step) == (0, 0));
@@ -180,8 +175,7 @@ fn admission_counts_the_room_for_values() {
     for (lifetime, fits) in [(Lifetime::Pod, true), (Lifetime::Kept, false)] {
         let mut world = drained(40);
         world.command("roll").job.values = vec![value("large", lifetime, 4096)];
-        world.submit(&["roll"], json!({"maxInFlight": 40, "maxUnavailable": 40}));
-        world.finish();
+        world.submit_and_finish(&["roll"], json!({"maxInFlight": 40, "maxUnavailable": 40}));
         assert_eq!(world.phase(0) == Phase::Succeeded, fits);
         assert!(world.peak() < 40 && world.tasks[0].largest_ledger <= crate::limits::LEDGER_BYTES);
     }
@@ -211,8 +205,7 @@ fn each_cleanup_step_has_its_own_time_to_be_retried() {
     let mut world = drained(1);
     let roll = world.command("roll").cleans_up(Role::Finally, Mode::Blocking);
     roll.on("db-0 cleanup", &[Outcome::SucceedAfter(mins(10)), Outcome::Fail]);
-    world.submit(&["roll"], json!({}));
-    world.finish();
+    world.submit_and_finish(&["roll"], json!({}));
     assert_eq!(world.steps()[2..], ["db-0 cleanup 1", "db-0 cleanup 2", "db-0 cleanup 2"]);
 }
 

@@ -108,8 +108,7 @@ fn an_unknown_outcome_holds_the_task_and_its_target_until_the_deadline() {
     assert_eq!((world.phase(0), world.touched()), (Phase::Blocked, vec!["db-0"]));
     world.assert_waits(0, Reason::OutcomeUnknown, "db-0 is unknown: connection reset");
     world.assert_waits(next, Reason::Queued, "t0");
-    world.finish();
-    world.assert_ended(0, Reason::OutcomeUnknown, "work may still be running on db-0");
+    world.finish_as(0, Reason::OutcomeUnknown, "work may still be running on db-0");
 }
 
 #[test]
@@ -155,8 +154,7 @@ fn a_handle_that_cannot_be_stored_starts_no_second_copy() {
         let mut world = World::new(1);
         let flush = world.command("flush");
         (flush.handle_bytes, flush.job.steps[0].repeatable) = (1000, repeatable);
-        let task = world.submit(&["flush"], json!({}));
-        world.finish();
+        let task = world.submit_and_finish(&["flush"], json!({}));
         world.assert_ended(task, reason, "handle is over 256 bytes");
         assert_eq!(world.touched(), ["db-0"]);
     }

@@ -74,8 +74,7 @@ fn an_attempt_that_is_seen_to_stop_is_retried_before_the_grace_is_over() {
 fn a_success_late_in_the_grace_still_counts() {
     let mut world = World::new(1);
     world.command("flush").takes = mins(5) + secs(58);
-    let task = world.submit(&["flush"], short());
-    world.finish();
+    let task = world.submit_and_finish(&["flush"], short());
     world.assert_ended(task, Reason::Succeeded, "");
 }
 
@@ -85,8 +84,7 @@ fn work_that_ended_during_a_long_outage_is_asked_about_before_it_is_judged() {
     let task = world.submit(&["flush"], short());
     world.run_for(secs(5));
     world.crash_for(0, mins(120));
-    world.finish();
-    world.assert_ended(task, Reason::Succeeded, "");
+    world.finish_as(task, Reason::Succeeded, "");
 }
 
 #[test]
@@ -107,8 +105,7 @@ fn a_paused_task_still_meets_its_deadline() {
     let task = world.submit(&["flush"], json!({"timeouts": {"task": "10m"}}));
     world.run_for(secs(5));
     world.annotate(task, PAUSED, "true");
-    world.finish();
-    world.assert_ended(task, Reason::DeadlineExceeded, "more than 10m");
+    world.finish_as(task, Reason::DeadlineExceeded, "more than 10m");
 }
 
 #[test]
@@ -118,8 +115,7 @@ fn a_target_that_is_deleted_or_replaced_ends_the_run() {
         let task = world.submit(&["flush"], json!({}));
         world.run_for(secs(5));
         world.change(|cluster| cluster.uid = successor);
-        world.finish();
-        world.assert_ended(task, Reason::TargetGone, "StatefulSet db was deleted");
+        world.finish_as(task, Reason::TargetGone, "StatefulSet db was deleted");
         assert_eq!(world.effects.last().unwrap().subject, "db-0");
     }
 }
@@ -134,6 +130,5 @@ fn a_target_that_cannot_be_read_is_not_taken_for_gone() {
     world.run_for(mins(30));
     world.assert_waits(task, Reason::ApiError, "pods is forbidden");
     world.change(|_| {});
-    world.finish();
-    world.assert_ended(task, Reason::Succeeded, "2 succeeded");
+    world.finish_as(task, Reason::Succeeded, "2 succeeded");
 }

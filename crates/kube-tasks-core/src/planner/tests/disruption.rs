@@ -5,8 +5,7 @@ fn no_second_pod_is_touched_until_the_successor_of_the_first_is_ready() {
     let mut world = World::new(3);
     let restart = world.command("restart");
     (restart.lingers, restart.takes) = (secs(10), secs(30));
-    world.submit(&["restart"], json!({"maxInFlight": 3}));
-    world.finish();
+    world.submit_and_finish(&["restart"], json!({"maxInFlight": 3}));
     assert_eq!((world.touched().len(), world.peak()), (3, 1));
 }
 
@@ -23,16 +22,14 @@ fn an_unrelated_pod_that_is_down_uses_up_the_budget_even_if_the_cache_says_other
         world.assert_waits(task, Reason::PodsUnavailable, "db-2");
         assert_eq!(world.touched(), ["db-0"]);
         world.set_ready("db-2", true);
-        world.finish();
-        world.assert_ended(task, Reason::Succeeded, "");
+        world.finish_as(task, Reason::Succeeded, "");
     }
 }
 
 #[test]
 fn a_larger_budget_is_used() {
     let mut world = World::new(8);
-    world.submit(&["restart"], json!({"maxInFlight": "100%", "maxUnavailable": "25%"}));
-    world.finish();
+    world.submit_and_finish(&["restart"], json!({"maxInFlight": "100%", "maxUnavailable": "25%"}));
     assert_eq!((world.touched().len(), world.peak()), (8, 2));
 }
 
@@ -57,8 +54,7 @@ fn a_pod_that_is_slow_to_recover_is_deleted_once_and_stops_the_rollout() {
         let mut world = World::new(3);
         let restart = world.command("restart").on("db-0", &[Outcome::SucceedAfter(mins(30))]);
         restart.job.steps[0].repeatable = repeatable;
-        let task = world.submit(&["restart"], json!({"timeouts": {"attempt": "10m"}}));
-        world.finish();
+        let task = world.submit_and_finish(&["restart"], json!({"timeouts": {"attempt": "10m"}}));
         assert_eq!((world.touched(), world.phase(task)), (vec!["db-0"], Phase::Failed));
         let message = world.pod_status(task, "db-0").message.as_ref().unwrap();
         assert!(message.contains("timed out"), "{message}");
@@ -92,8 +88,7 @@ fn a_refused_eviction_is_a_wait_and_spends_no_retries() {
     let task = world.submit(&["restart"], json!({"retries": 0}));
     world.run_for(mins(2));
     world.assert_waits(task, Reason::Refused, "db-0: a budget forbids it");
-    world.finish();
-    world.assert_ended(task, Reason::Succeeded, "");
+    world.finish_as(task, Reason::Succeeded, "");
 }
 
 #[test]

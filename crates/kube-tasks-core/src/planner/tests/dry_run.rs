@@ -47,8 +47,7 @@ fn a_dry_run_names_every_blocker_and_waits_for_none() {
 #[test]
 fn a_dry_run_of_bad_input_fails_as_the_real_one_would() {
     let mut world = World::new(1);
-    let task = world.submit(&["flsuh"], json!({"dryRun": true}));
-    world.finish();
+    let task = world.submit_and_finish(&["flsuh"], json!({"dryRun": true}));
     world.assert_ended(task, Reason::InvalidSpec, "jobs[0].command");
 }
 
@@ -59,6 +58,5 @@ fn a_task_that_is_edited_to_be_dry_after_its_start_keeps_its_checks() {
     world.run_for(secs(1));
     world.taint("log-1", true);
     world.set_policy(0, json!({"dryRun": true}));
-    world.finish();
-    world.assert_ended(0, Reason::Succeeded, "1 succeeded, 1 skipped");
+    world.finish_as(0, Reason::Succeeded, "1 succeeded, 1 skipped");
 }

@@ -83,8 +83,7 @@ fn an_answer_that_has_grown_old_is_not_acted_on() {
 #[test]
 fn a_command_without_a_gate_is_asked_once() {
     let mut world = World::new(5);
-    world.submit(&["restart"], json!({}));
-    world.finish();
+    world.submit_and_finish(&["restart"], json!({}));
     assert_eq!(world.command("restart").asked, ["db-0"]);
 }
 
@@ -122,8 +121,7 @@ fn a_relapse_in_the_eighth_minute_starts_no_second_pod_and_the_soak_anew() {
         set_health(&mut world, true);
         world.run_for(mins(9));
         assert_eq!(world.touched(), ["db-0"]);
-        world.finish();
-        world.assert_ended(0, Reason::Succeeded, "");
+        world.finish_as(0, Reason::Succeeded, "");
     }
 }
 
@@ -155,8 +153,7 @@ fn a_failed_canary_stops_the_task_whatever_the_failure_budget() {
     let mut world = World::new(5);
     world.command("flush").on("db-1", &[Outcome::Fail]);
     let policy = json!({"canary": {"pods": 2}, "stopAfterFailures": 0, "maxInFlight": 5});
-    let task = world.submit(&["flush"], policy);
-    world.finish();
+    let task = world.submit_and_finish(&["flush"], policy);
     world.assert_ended(task, Reason::WorkFailed, "1 succeeded, 1 failed, 3 not started");
 }
 
@@ -165,8 +162,7 @@ fn a_gate_that_opens_to_all_is_asked_once_for_each_batch() {
     for (verdict, questions) in [(Verdict::Open, 6), (Verdict::OpenToAll, 2)] {
         let mut world = World::new(6);
         world.register("flush", &[Mode::Blocking]).gate = verdict;
-        world.submit(&["flush"], json!({"maxInFlight": 3}));
-        world.finish();
+        world.submit_and_finish(&["flush"], json!({"maxInFlight": 3}));
         assert_eq!((world.command("flush").asked.len(), world.peak()), (questions, 3));
     }
 }

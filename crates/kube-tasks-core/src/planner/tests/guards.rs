@@ -19,8 +19,7 @@ fn guard_questions(world: &mut World) -> usize {
 fn a_guard_is_asked_again_after_each_refusal_and_can_send_the_pod_back() {
     let mut world = guarded(1, &[Verdict::Open, why(Verdict::StartOver)]);
     world.command("roll").on("db-0", &[Outcome::Succeed, Outcome::Refuse]);
-    world.submit(&["roll"], json!({}));
-    world.finish();
+    world.submit_and_finish(&["roll"], json!({}));
     assert_eq!(world.steps(), ["db-0 step 1", "db-0 step 1", "db-0 step 2"]);
     assert_ne!(world.effects[1].key, world.effects[2].key);
     assert_eq!((world.phase(0), guard_questions(&mut world)), (Phase::Succeeded, 3));
@@ -29,8 +28,7 @@ fn a_guard_is_asked_again_after_each_refusal_and_can_send_the_pod_back() {
 #[test]
 fn a_pod_that_is_sent_back_for_ever_fails() {
     let mut world = guarded(1, &vec![why(Verdict::StartOver); 99]);
-    world.submit(&["roll"], json!({}));
-    world.finish();
+    world.submit_and_finish(&["roll"], json!({}));
     world.assert_ended(0, Reason::WorkFailed, "started over 10 times: it leads");
     assert_eq!(world.steps(), ["db-0 step 1"; 11]);
 }

@@ -75,8 +75,7 @@ fn a_halted_task_that_is_cancelled_gives_its_work_the_grace() {
     world.annotate(0, CANCEL, "true");
     world.run_for(secs(59));
     assert_eq!((world.phase(0), world.holders().len()), (Phase::Stopping, 1));
-    world.finish();
-    world.assert_ended(0, Reason::Cancelled, "which pods were done is not known");
+    world.finish_as(0, Reason::Cancelled, "which pods were done is not known");
     assert!(world.holders().is_empty());
 }
 

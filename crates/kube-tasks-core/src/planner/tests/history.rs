@@ -9,8 +9,7 @@ fn every_attempt_is_recorded_once_though_writes_fail() {
         let mut world = World::new(2);
         world.command("flush").on("db-1", &[Outcome::Refuse, Outcome::Flake]);
         world.faults = [vec![None; writes], vec![Some(Fault::Refuse)]].concat().into();
-        world.submit(&["flush"], json!({}));
-        world.finish();
+        world.submit_and_finish(&["flush"], json!({}));
         let attempts = world.tasks[0].state.history.attempts();
         let seen: Vec<_> = attempts.map(|it| (it.1, it.3, it.6, &*it.7)).collect();
         assert_eq!(
@@ -34,6 +33,5 @@ fn a_failure_has_its_first_error_beside_its_last() {
     world.submit(&["flush"], json!({}));
     world.run_for(secs(5));
     world.command("flush").error = "x".repeat(300);
-    world.finish();
-    world.assert_ended(0, Reason::WorkFailed, "; the first error was: disk is full");
+    world.finish_as(0, Reason::WorkFailed, "; the first error was: disk is full");
 }

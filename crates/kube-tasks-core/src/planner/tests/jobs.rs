@@ -9,8 +9,7 @@ fn everything(world: &World) -> Vec<String> {
 fn jobs_run_in_order_each_between_its_hooks() {
     let mut world = World::new(2);
     world.register("snapshot", &[Mode::Blocking]).job.scope = Scope::Target;
-    let task = world.submit(&["flush", "snapshot"], json!({}));
-    world.finish();
+    let task = world.submit_and_finish(&["flush", "snapshot"], json!({}));
     let expected = ["0:before", "0:db-0", "0:db-1", "0:after", "1:before", "1:db", "1:after"];
     assert_eq!(everything(&world), expected);
     world.assert_ended(task, Reason::Succeeded, "3 succeeded");
@@ -32,8 +31,7 @@ fn the_last_pod_ends_the_task_and_starts_the_next_with_no_further_event() {
 fn one_failed_pod_fails_the_task_and_no_later_job_starts() {
     let mut world = World::new(3);
     world.command("flush").on("db-1", &[Outcome::Fail]);
-    let task = world.submit(&["flush", "restart"], json!({}));
-    world.finish();
+    let task = world.submit_and_finish(&["flush", "restart"], json!({}));
     assert_eq!(everything(&world), ["0:before", "0:db-0", "0:db-1", "0:after"]);
     let message = "1 succeeded, 1 failed, 4 not started; db-1: disk is full";
     world.assert_ended(task, Reason::WorkFailed, message);
@@ -45,8 +43,7 @@ fn status_names_two_failures_of_three_hundred_with_error_and_attempts() {
     let mut world = World::new(300);
     world.command("flush").on("db-17", &[Outcome::Flake; 4]).on("db-250", &[Outcome::Fail]);
     let policy = json!({"stopAfterFailures": 0, "maxInFlight": 10});
-    let task = world.submit(&["flush", "restart"], policy);
-    world.finish();
+    let task = world.submit_and_finish(&["flush", "restart"], policy);
     world.assert_ended(task, Reason::WorkFailed, "298 succeeded, 2 failed, 300 not started");
     let listed = world.status(task).pods.iter();
     let listed: Vec<_> = listed.map(|p| (&*p.name, p.attempts, p.message.as_deref())).collect();
@@ -66,8 +63,7 @@ fn the_failure_budget_lets_work_in_flight_finish() {
     let task = world.submit(&["flush"], json!({"stopAfterFailures": 2, "maxInFlight": 2}));
     world.run_for(mins(2));
     world.assert_waits(task, Reason::Stopping, "waiting for the work on db-0");
-    world.finish();
-    world.assert_ended(task, Reason::WorkFailed, "1 succeeded, 2 failed, 3 not started");
+    world.finish_as(task, Reason::WorkFailed, "1 succeeded, 2 failed, 3 not started");
 }
 
 #[test]
@@ -91,8 +87,7 @@ fn retries_back_off_through_a_restart_and_each_has_its_own_key() {
 fn a_failed_before_hook_touches_no_pod_and_is_cleaned_up_after() {
     let mut world = World::new(2);
     world.command("flush").on("before", &[Outcome::Flake, Outcome::Fail]);
-    let task = world.submit(&["flush"], json!({}));
-    world.finish();
+    let task = world.submit_and_finish(&["flush"], json!({}));
     assert_eq!(everything(&world), ["0:before", "0:before", "0:after"]);
     world.assert_ended(task, Reason::HookFailed, "the before hook of job flush failed");
 }
@@ -101,8 +96,7 @@ fn a_failed_before_hook_touches_no_pod_and_is_cleaned_up_after() {
 fn a_failed_after_hook_fails_the_task() {
     let mut world = World::new(1);
     world.command("flush").on("after", &[Outcome::Fail]);
-    let task = world.submit(&["flush", "restart"], json!({}));
-    world.finish();
+    let task = world.submit_and_finish(&["flush", "restart"], json!({}));
     assert_eq!(world.touched(), ["db-0"]);
     world.assert_ended(task, Reason::HookFailed, "the after hook of job flush failed");
 }
@@ -120,8 +114,7 @@ fn an_after_hook_that_is_always_refused_meets_the_gate_timeout() {
 fn a_pod_that_its_handler_skips_is_no_failure() {
     let mut world = World::new(2);
     world.command("flush").on("db-0", &[Outcome::Skip]);
-    let task = world.submit(&["flush"], json!({}));
-    world.finish();
+    let task = world.submit_and_finish(&["flush"], json!({}));
     world.assert_ended(task, Reason::Succeeded, "1 succeeded, 1 skipped");
     assert_eq!(world.pod_status(task, "db-0").message.as_deref(), Some("nothing to do"));
 }
@@ -133,8 +126,7 @@ fn edits_to_the_jobs_do_not_change_the_run() {
     world.run_for(secs(5));
     world.edit(task, |task| task.jobs = vec!["restart".to_owned(), "nonsense".to_owned()]);
     world.crash();
-    world.finish();
-    world.assert_ended(task, Reason::Succeeded, "2 succeeded");
+    world.finish_as(task, Reason::Succeeded, "2 succeeded");
     assert!(world.effects.iter().all(|effect| !effect.disruptive));
 }
 
@@ -195,8 +187,7 @@ fn a_rollout_takes_one_set_at_a_time_and_counts_its_pods() {
 fn a_failed_rollout_names_its_set() {
     let mut world = World::zoned(&["a", "b", "c"], 2);
     world.register("roll", &[Mode::Polled]).on("b", &[Outcome::Fail]).job.scope = Scope::Set;
-    let task = world.submit(&["roll"], json!({}));
-    world.finish();
+    let task = world.submit_and_finish(&["roll"], json!({}));
     let message = "2 succeeded, 2 failed, 2 not started; b: disk is full";
     world.assert_ended(task, Reason::WorkFailed, message);
 }

@@ -10,8 +10,7 @@ fn left_drained() -> World {
     let cycle = world.register("cycle", &[Mode::Drain]).cleans_up(Role::Finally, Mode::Blocking);
     cycle.on("db-0 cleanup", &[Outcome::Fail; 99]);
     world.command("restart").only = Some(vec!["db-1".to_owned()]);
-    world.submit(&["cycle"], json!({}));
-    world.finish();
+    world.submit_and_finish(&["cycle"], json!({}));
     world.assert_ended(0, Reason::CleanupFailed, "kubectl task put-back db-0");
     world.command("cycle").script.clear();
     world
@@ -21,8 +20,7 @@ fn left_drained() -> World {
 fn a_pod_that_is_left_out_holds_disruptive_work_until_a_person_puts_it_back() {
     let mut world = left_drained();
     world.delete(0);
-    let harmless = world.submit(&["flush"], json!({}));
-    world.finish();
+    let harmless = world.submit_and_finish(&["flush"], json!({}));
     world.assert_ended(harmless, Reason::Succeeded, "2 succeeded");
     let next = world.submit_to(1, &["restart"], json!({}));
     world.recreate_pod("db-0");
@@ -31,8 +29,7 @@ fn a_pod_that_is_left_out_holds_disruptive_work_until_a_person_puts_it_back() {
     world.assert_waits(next, Reason::PodLeftOut, "kubectl task put-back db-0 -n default");
     world.undrain("db-0");
     world.put_back("db-0");
-    world.finish();
-    world.assert_ended(next, Reason::Succeeded, "1 succeeded");
+    world.finish_as(next, Reason::Succeeded, "1 succeeded");
 }
 
 #[test]
@@ -44,8 +41,7 @@ fn only_work_that_undoes_something_cures_a_pod_that_is_left_drained() {
         let cure = world.register("cure", &[Mode::Restart]);
         cure.only = Some(vec!["db-0".to_owned()]);
         cleanup.into_iter().for_each(|role| _ = cure.cleans_up(role, Mode::Blocking));
-        let task = world.submit(&["cure"], json!({}));
-        world.finish();
+        let task = world.submit_and_finish(&["cure"], json!({}));
         world.assert_ended(task, Reason::Succeeded, "");
         assert_eq!(left(&world).is_empty(), is_cured, "{cleanup:?}");
     }
@@ -57,8 +53,7 @@ fn a_repair_takes_the_pod_that_is_left_out_first() {
     let cycle = world.command("cycle");
     (cycle.job.repair, cycle.descending) = (true, true);
     let before = world.touched().len();
-    world.submit(&["cycle"], json!({}));
-    world.finish();
+    world.submit_and_finish(&["cycle"], json!({}));
     assert_eq!(world.touched()[before..], ["db-0", "db-0", "db-1", "db-1"]);
 }
 
@@ -67,8 +62,7 @@ fn the_record_of_a_pod_that_is_gone_for_good_is_dropped() {
     let mut world = left_drained();
     world.scale("db", 0);
     world.command("restart").job.scope = Scope::Target;
-    world.submit(&["restart"], json!({}));
-    world.finish();
+    world.submit_and_finish(&["restart"], json!({}));
     assert_eq!((world.phase(1), left(&world)), (Phase::Succeeded, vec![]));
 }
 
@@ -78,8 +72,7 @@ fn the_record_of_a_pod_that_was_late_lapses_unless_its_task_had_a_gate() {
         let mut world = World::new(2);
         world.change(|cluster| cluster.readiness = Readiness::Lags(secs(20)));
         world.command("restart").on("db-0", &[Outcome::Hang]).repeatable().gate = gate;
-        world.submit(&["restart"], json!({}));
-        world.finish();
+        world.submit_and_finish(&["restart"], json!({}));
         world.command("restart").only = Some(vec!["db-1".to_owned()]);
         world.submit(&["restart"], json!({}));
         world.run_for(mins(1));
@@ -118,8 +111,7 @@ fn a_repair_takes_a_pod_that_is_down_before_one_that_was_left_out_and_needs_room
     let mut world = left_drained();
     world.set_ready("db-1", false);
     world.register("mend", &[Mode::Restart, Mode::Blocking]).job.repair = true;
-    let mend = world.submit(&["mend"], json!({}));
-    world.finish();
+    let mend = world.submit_and_finish(&["mend"], json!({}));
     let pods = world.work().filter(|it| it.task == mend).map(|it| &*it.subject);
     assert_eq!(Vec::from_iter(pods), ["db-1", "db-1", "db-0", "db-0"]);
 }

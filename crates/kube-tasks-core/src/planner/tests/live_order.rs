@@ -51,8 +51,7 @@ fn a_chooser_that_fails_or_defers_all_is_a_wait_that_ends_by_a_skip_or_the_gate_
 
     let flush = world.command("flush");
     (flush.chooser_fails, flush.deferred) = (false, ["db-0".to_owned()].into());
-    world.submit(&["flush"], json!({"timeouts": {"gate": "1m"}}));
-    world.finish();
+    world.submit_and_finish(&["flush"], json!({"timeouts": {"gate": "1m"}}));
     world.assert_ended(1, Reason::GateTimeout, "db-0 (it lags)");
 }
 
@@ -72,8 +71,7 @@ fn a_job_on_one_pod_takes_the_best_that_can_serve_and_counts_as_one() {
     let mut world = chosen(4, "none");
     world.command("flush").on("db-2", &[Outcome::Skip]).job.one_pod = true;
     world.set_ready("db-3", false);
-    world.submit(&["flush"], json!({"maxInFlight": 4}));
-    world.finish();
+    world.submit_and_finish(&["flush"], json!({"maxInFlight": 4}));
     assert_eq!(world.touched(), ["db-2", "db-1"]);
     assert_eq!(world.status(0).progress.as_deref(), Some("1/1"));
     assert_eq!(world.pod_status(0, "db-1").state, PodState::Succeeded);
@@ -91,8 +89,7 @@ fn a_job_on_one_pod_names_the_step_that_failed_and_fails_if_all_are_skipped() {
         backup.on("db-0", &[Outcome::Succeed, outcome]).on("db-1", &[Outcome::Succeed, outcome]);
         backup.job.one_pod = true;
         backup.named_steps();
-        world.submit(&["backup"], json!({}));
-        world.finish();
+        world.submit_and_finish(&["backup"], json!({}));
         world.assert_ended(0, Reason::WorkFailed, text);
     }
 }

@@ -15,8 +15,7 @@ fn fifty_eligible_pods_never_overshoot_a_limit_of_two_under_write_conflicts() {
             let takes = Outcome::SucceedAfter(secs(seconds) / 4);
             world.command("flush").on(&format!("db-{pod}"), &[takes]);
         }
-        world.submit(&["flush"], json!({"maxInFlight": 2}));
-        world.finish();
+        world.submit_and_finish(&["flush"], json!({"maxInFlight": 2}));
         assert_eq!((world.touched().len(), world.peak()), (50, 2));
     });
 }
@@ -36,8 +35,7 @@ fn three_racks_run_one_at_a_time_six_pods_wide_and_a_freed_slot_refills_at_once(
 #[test]
 fn pods_of_several_zones_run_together_if_the_policy_says_so() {
     let mut world = World::zoned(&["a", "b"], 2);
-    world.submit(&["flush"], json!({"maxInFlight": "100%", "zonePolicy": "Across"}));
-    world.finish();
+    world.submit_and_finish(&["flush"], json!({"maxInFlight": "100%", "zonePolicy": "Across"}));
     assert_eq!(world.peak(), 4);
 }
 

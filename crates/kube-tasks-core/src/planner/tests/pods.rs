@@ -105,6 +105,5 @@ fn a_pod_that_vanishes_between_its_steps_counts_against_the_failure_budget_at_on
     let task = world.submit(&["cycle"], json!({"retryDelay": "1m"}));
     world.run_for(secs(30));
     world.delete_pod("db-0");
-    world.finish();
-    world.assert_ended(task, Reason::WorkFailed, "1 failed, 1 not started");
+    world.finish_as(task, Reason::WorkFailed, "1 failed, 1 not started");
 }

@@ -16,8 +16,7 @@ fn a_task_waits_for_others_to_exist_and_succeed_without_holding_its_target() {
     world.delete(1);
     world.directory = Default::default();
     world.crash();
-    world.submit(&["flush"], json!({}));
-    world.finish();
+    world.submit_and_finish(&["flush"], json!({}));
     assert_eq!((world.turns(), world.phase(0)), (vec![1, 2, 0], Phase::Succeeded));
 }
 
@@ -31,8 +30,7 @@ fn a_failure_or_a_dry_run_fails_the_tasks_after_it() {
         world.submit(&["flush"], policy);
         world.submit(&["flush"], json!({"after": ["t0"]}));
         world.submit(&["flush"], json!({"after": ["t1"]}));
-        world.finish();
-        world.assert_ended(1, Reason::PrerequisiteFailed, text);
+        world.finish_as(1, Reason::PrerequisiteFailed, text);
         world.assert_ended(2, Reason::PrerequisiteFailed, "t1 did not succeed");
     }
 }
@@ -43,8 +41,7 @@ fn a_cycle_is_an_error_of_the_tasks_in_it() {
     for after in ["t1", "t2", "t1", "t3"] {
         world.submit(&["flush"], json!({"after": [after]}));
     }
-    world.finish();
-    world.assert_ended(0, Reason::PrerequisiteFailed, "t1");
+    world.finish_as(0, Reason::PrerequisiteFailed, "t1");
     world.assert_ended(1, Reason::InvalidSpec, "t1 -> t2 -> t1");
     world.assert_ended(3, Reason::InvalidSpec, "t3 -> t3");
     assert!(world.effects.is_empty());
@@ -54,8 +51,7 @@ fn a_cycle_is_an_error_of_the_tasks_in_it() {
 fn a_dry_run_names_what_it_would_wait_for() {
     let mut world = World::new(2);
     world.command("flush").cleans_up(Role::Finally, Mode::Blocking).job.approval = true;
-    world.submit(&["flush"], json!({"after": ["other"], "dryRun": true}));
-    world.finish();
+    world.submit_and_finish(&["flush"], json!({"after": ["other"], "dryRun": true}));
     for text in ["it would wait for other", "it waits for approval first", "its cleanup is undo"] {
         world.assert_ended(0, Reason::DryRun, text);
     }

@@ -11,8 +11,7 @@ fn probed(readiness: Readiness) -> World {
 
 /// The seconds from the end of the work on the first pod to the start on the second.
 fn gap(world: &mut World) -> u64 {
-    world.finish();
-    world.assert_ended(0, Reason::Succeeded, "2 succeeded");
+    world.finish_as(0, Reason::Succeeded, "2 succeeded");
     let work: Vec<_> = world.work().collect();
     between(work[0].ends, work[1].started).as_secs()
 }
@@ -57,8 +56,7 @@ fn a_pod_that_falters_while_it_settles_starts_its_time_anew() {
 fn a_pod_that_waits_for_a_retry_is_still_out() {
     let mut world = probed(Readiness::Unprobed);
     world.command("kill").on("db-0", &[Outcome::Flake]);
-    world.submit(&["kill"], json!({"maxInFlight": 2}));
-    world.finish();
+    world.submit_and_finish(&["kill"], json!({"maxInFlight": 2}));
     assert_eq!(world.touched(), ["db-0", "db-0", "db-1"]);
 }
 
@@ -75,8 +73,7 @@ fn the_gate_has_to_open_after_the_last_pod_too() {
         if opens {
             world.command("restart").gate = Verdict::Open;
         }
-        world.finish();
-        world.assert_ended(0, if opens { Reason::Succeeded } else { Reason::GateTimeout }, "");
+        world.finish_as(0, if opens { Reason::Succeeded } else { Reason::GateTimeout }, "");
         assert_eq!(world.left().count(), usize::from(!opens));
     }
 }

@@ -64,8 +64,7 @@ fn the_worst_run_that_admission_accepts_fits_the_ledger() {
         assert_eq!(world.touched().len(), 1200);
     }
     let mut world = hostile(refused);
-    world.finish();
-    world.assert_ended(0, Reason::InvalidSpec, "split the task");
+    world.finish_as(0, Reason::InvalidSpec, "split the task");
     assert!(world.effects.is_empty());
 }
 
@@ -73,8 +72,7 @@ fn the_worst_run_that_admission_accepts_fits_the_ledger() {
 fn too_many_pods_or_jobs_are_refused() {
     for (pods, jobs, text) in [(10_001, 1, "at most 10000 pods"), (1, 101, "101 jobs")] {
         let mut world = World::new(pods);
-        let task = world.submit(&vec!["flush"; jobs], json!({}));
-        world.finish();
+        let task = world.submit_and_finish(&vec!["flush"; jobs], json!({}));
         world.assert_ended(task, Reason::InvalidSpec, text);
     }
 }

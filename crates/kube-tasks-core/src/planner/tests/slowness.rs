@@ -28,8 +28,7 @@ fn a_task_that_cannot_outrun_its_writes_says_so() {
     world.assert_waits(task, Reason::ApiError, "the API server is too slow");
     world.faults.clear();
     world.command("flush").takes = secs(1);
-    world.finish();
-    world.assert_ended(task, Reason::Succeeded, "");
+    world.finish_as(task, Reason::Succeeded, "");
 }
 
 #[test]

@@ -67,8 +67,7 @@ fn no_pod_of_another_workload_and_none_that_was_there_before_is_a_successor() {
 fn a_restart_does_not_wait_for_a_pod_that_was_missing_before() {
     let mut world = World::of(&[("web", Kind::Deployment(2))], 3);
     world.delete_pod("web-2");
-    world.submit(&["restart"], json!({"maxUnavailable": 2}));
-    world.finish();
+    world.submit_and_finish(&["restart"], json!({"maxUnavailable": 2}));
     world.assert_ended(0, Reason::Succeeded, "2 succeeded");
 }
 
@@ -80,8 +79,7 @@ fn a_workload_that_has_shrunk_owes_no_successor() {
         world.submit(&["restart"], json!({}));
         world.run_for(secs(5));
         world.scale("web", 1);
-        world.finish();
-        world.assert_ended(0, Reason::Succeeded, "1 succeeded, 1 skipped");
+        world.finish_as(0, Reason::Succeeded, "1 succeeded, 1 skipped");
     }
 }
 
@@ -127,8 +125,7 @@ fn the_next_task_waits_for_the_unprobed_successor_of_a_restart_that_was_abandone
 #[test]
 fn a_restart_is_refused_if_old_and_new_pods_must_not_overlap() {
     let mut world = World::of(&[("web", Kind::Recreate)], 2);
-    world.submit(&["restart"], json!({}));
-    world.finish();
+    world.submit_and_finish(&["restart"], json!({}));
     world.assert_ended(0, Reason::InvalidSpec, "Deployment web has the strategy Recreate");
 }
 
@@ -136,8 +133,7 @@ fn a_restart_is_refused_if_old_and_new_pods_must_not_overlap() {
 fn a_daemon_that_its_node_would_not_take_again_is_left_alone_and_named() {
     let mut world = World::of(&[("log", Kind::DaemonSet)], 3);
     world.taint("log-1", true);
-    world.submit(&["restart"], json!({}));
-    world.finish();
+    world.submit_and_finish(&["restart"], json!({}));
     world.assert_ended(0, Reason::Succeeded, "2 succeeded, 1 skipped; not covered: log-bbbbc");
     assert!(world.cluster.is_up("log-1", world.now));
 }
@@ -156,8 +152,7 @@ fn the_repair_of_a_deployment_with_no_ready_pod_waits_for_each_successor() {
     let mut world = World::of(&[("web", Kind::Deployment(2))], 3);
     ["web-0", "web-1", "web-2"].iter().for_each(|pod| world.set_ready(pod, false));
     world.command("restart").job.repair = true;
-    world.submit(&["restart"], json!({"maxInFlight": 2, "maxUnavailable": 2}));
-    world.finish();
+    world.submit_and_finish(&["restart"], json!({"maxInFlight": 2, "maxUnavailable": 2}));
     world.assert_ended(0, Reason::Succeeded, "3 succeeded");
 }
 

@@ -437,6 +437,20 @@ impl World {
         assert!(self.operators.iter().all(|operator| operator.wake.is_none()));
     }
 
+    /// Finishes, and asserts how `task` has ended.
+    #[track_caller]
+    pub fn finish_as(&mut self, task: usize, reason: Reason, text: &str) {
+        self.finish();
+        self.assert_ended(task, reason, text);
+    }
+
+    #[track_caller]
+    pub fn submit_and_finish(&mut self, jobs: &[&str], policy: Value) -> usize {
+        let task = self.submit(jobs, policy);
+        self.finish();
+        task
+    }
+
     pub fn is_done(&self) -> bool {
         !self.tasks.iter().any(Task::is_active)
     }
