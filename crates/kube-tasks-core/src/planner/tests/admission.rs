@@ -11,8 +11,7 @@ fn allow() -> serde_json::Value {
 fn tasks_run_in_order_of_arrival_and_each_names_the_one_ahead() {
     let mut world = World::new(2);
     for _ in 0..3 {
-        world.submit(&["flush"], json!({}));
-        world.run_for(secs(2));
+        world.submit_and_run(&["flush"], json!({}), secs(2));
     }
     world.assert_waits(1, Reason::Queued, "waiting for PodTask t0");
     world.assert_waits(2, Reason::Queued, "waiting for PodTask t1");
@@ -77,8 +76,7 @@ fn a_holder_of_another_kind_that_vanishes_is_noticed() {
     let mut world = World::new(2);
     let backup = world.submit_to(1, &["flush"], json!({}));
     world.run_for(secs(2));
-    let task = world.submit(&["flush"], json!({}));
-    world.run_for(secs(2));
+    let task = world.submit_and_run(&["flush"], json!({}), secs(2));
     world.edit(backup, |backup| backup.removed = true);
     world.finish_as(task, Reason::Succeeded, "");
 }
@@ -109,8 +107,7 @@ fn a_missing_target_is_awaited() {
     let mut world = World::new(1);
     let uid = world.cluster.uid.clone();
     world.change(|cluster| cluster.uid = None);
-    let task = world.submit(&["flush"], json!({}));
-    world.run_for(mins(4));
+    let task = world.submit_and_run(&["flush"], json!({}), mins(4));
     world.assert_waits(task, Reason::TargetMissing, "StatefulSet db does not exist");
     world.change(|cluster| cluster.uid = uid);
     world.finish_as(task, Reason::Succeeded, "");
@@ -120,8 +117,7 @@ fn a_missing_target_is_awaited() {
 fn the_wait_for_a_target_ends_on_time_despite_a_restart() {
     let mut world = World::new(1);
     world.change(|cluster| cluster.uid = None);
-    let task = world.submit(&["flush"], json!({}));
-    world.run_for(mins(4));
+    let task = world.submit_and_run(&["flush"], json!({}), mins(4));
     world.crash();
     world.run_for(mins(1));
     world.assert_ended(task, Reason::TargetMissing, "gave up after 5m");
@@ -211,8 +207,7 @@ fn nothing_is_touched_until_finalizer_claim_ledger_and_mark_are_stored() {
     ] {
         let mut world = World::new(1);
         world.refused = Some(write);
-        let task = world.submit(&["flush"], json!({}));
-        world.run_for(mins(3));
+        let task = world.submit_and_run(&["flush"], json!({}), mins(3));
         assert!(world.effects.is_empty(), "{write:?}");
         text.inspect(|text| world.assert_waits(task, Reason::ApiError, text));
         assert!(world.tasks[task].ledger_writes <= 2, "{write:?}");

@@ -23,8 +23,7 @@ fn an_approval_releases_only_the_stop_that_it_names() {
 fn the_deadline_of_an_approval_survives_a_restart() {
     let mut world = World::new(2);
     world.command("flush").job.approval = true;
-    world.submit(&["flush"], json!({"timeouts": {"approval": "1h"}}));
-    world.run_for(mins(40));
+    world.submit_and_run(&["flush"], json!({"timeouts": {"approval": "1h"}}), mins(40));
     world.crash();
     world.run_for(mins(21));
     world.assert_ended(0, Reason::ApprovalTimeout, "nobody approved job flush within 1h");
@@ -34,8 +33,7 @@ fn the_deadline_of_an_approval_survives_a_restart() {
 #[test]
 fn an_approval_does_not_make_up_for_a_sick_canary() {
     let mut world = World::new(2);
-    world.submit(&["flush"], json!({"canary": {"approval": true}}));
-    world.run_for(mins(1));
+    world.submit_and_run(&["flush"], json!({"canary": {"approval": true}}), mins(1));
     world.set_ready("db-0", false);
     world.annotate(0, APPROVE, "flush/canary");
     world.run_for(mins(1));

@@ -12,8 +12,7 @@ fn a_successor_that_crashes_before_it_is_available_is_the_only_pod_lost() {
         let mut world = with_policy(3, ordered, 30);
         world.lag = secs(lag);
         world.cluster.doomed.insert("db-0".to_owned(), secs(20));
-        let task = world.submit(&["restart"], json!({}));
-        world.run_for(mins(30));
+        let task = world.submit_and_run(&["restart"], json!({}), mins(30));
         assert_eq!(world.touched(), ["db-0"]);
         assert_eq!(world.status(task).counts.unwrap().succeeded, 0);
     }
@@ -23,8 +22,7 @@ fn a_successor_that_crashes_before_it_is_available_is_the_only_pod_lost() {
 fn a_pod_that_has_only_just_become_ready_holds_the_next_disruption() {
     let mut world = with_policy(2, false, 30);
     world.recreate_pod("db-1");
-    let task = world.submit(&["restart"], json!({}));
-    world.run_for(secs(29));
+    let task = world.submit_and_run(&["restart"], json!({}), secs(29));
     world.assert_waits(task, Reason::PodsUnavailable, "down are db-1");
     world.run_for(secs(2));
     assert_eq!(world.touched(), ["db-0"]);
@@ -33,8 +31,7 @@ fn a_pod_that_has_only_just_become_ready_holds_the_next_disruption() {
 fn halfway_with_a_crash(policy: serde_json::Value) -> World {
     let mut world = World::new(3);
     world.register("cycle", &[Mode::Polled, Mode::Restart, Mode::Polled]);
-    world.submit(&["cycle"], policy);
-    world.run_for(secs(5));
+    world.submit_and_run(&["cycle"], policy, secs(5));
     world.set_ready("db-2", false);
     world
 }
@@ -62,8 +59,7 @@ fn a_later_step_that_was_refused_checks_the_budget_again() {
     let mut world = World::new(2);
     let cycle = world.register("cycle", &[Mode::Polled, Mode::Restart]);
     cycle.on("db-0", &[Outcome::Succeed]).on("db-0", &[Outcome::Refuse; 12]);
-    let task = world.submit(&["cycle"], json!({}));
-    world.run_for(secs(20));
+    let task = world.submit_and_run(&["cycle"], json!({}), secs(20));
     world.set_ready("db-1", false);
     world.run_for(mins(10));
     world.assert_waits(task, Reason::PodsUnavailable, "db-1");
@@ -74,8 +70,7 @@ fn a_later_step_that_was_refused_checks_the_budget_again() {
 fn the_gate_is_not_asked_between_steps() {
     let mut world = World::new(1);
     world.register("cycle", &[Mode::Polled, Mode::Restart]).gate = Verdict::Open;
-    let task = world.submit(&["cycle"], json!({}));
-    world.run_for(secs(5));
+    let task = world.submit_and_run(&["cycle"], json!({}), secs(5));
     world.command("cycle").gate = Verdict::Closed("a pod is drained".to_owned());
     world.run_for(secs(30));
     assert_eq!(world.steps(), ["db-0 step 1", "db-0 step 2"]);
@@ -99,8 +94,7 @@ fn only_an_ordered_set_keeps_a_pod_from_being_evicted_behind_one_that_is_down() 
         let mut world = with_policy(3, ordered, 0);
         world.command("restart").only = Some(vec!["db-2".to_owned()]);
         world.set_ready("db-0", false);
-        world.submit(&["restart"], json!({"maxUnavailable": 2}));
-        world.run_for(mins(5));
+        world.submit_and_run(&["restart"], json!({"maxUnavailable": 2}), mins(5));
         assert_eq!(world.touched().len(), touched);
     }
 }
@@ -109,8 +103,7 @@ fn only_an_ordered_set_keeps_a_pod_from_being_evicted_behind_one_that_is_down() 
 fn a_repair_takes_a_pod_that_breaks_while_a_healthy_one_is_being_refused() {
     let mut world = World::new(3);
     world.command("restart").on("db-0", &[Outcome::Refuse; 8]).job.repair = true;
-    let task = world.submit(&["restart"], json!({}));
-    world.run_for(secs(2));
+    let task = world.submit_and_run(&["restart"], json!({}), secs(2));
     world.set_ready("db-2", false);
     world.finish_as(task, Reason::Succeeded, "");
     assert_eq!(world.touched(), ["db-2", "db-0", "db-1"]);
@@ -134,8 +127,7 @@ fn a_rollout_of_the_sets_own_holds_all_but_the_repair_of_a_broken_pod() {
     world.command("restart").job.repair = true;
     world.set_ready("db-1", false);
     world.revise("db");
-    let task = world.submit(&["restart"], json!({"maxUnavailable": 3}));
-    world.run_for(secs(13));
+    let task = world.submit_and_run(&["restart"], json!({"maxUnavailable": 3}), secs(13));
     world.assert_waits(task, Reason::PodsUnavailable, "StatefulSet db is rolling");
     assert_eq!(world.touched(), ["db-1"]);
     world.finish_as(task, Reason::Succeeded, "3 succeeded");
@@ -145,8 +137,7 @@ fn a_rollout_of_the_sets_own_holds_all_but_the_repair_of_a_broken_pod() {
 fn a_repair_takes_a_pod_that_breaks_while_a_healthy_one_is_half_way() {
     let mut world = World::new(3);
     world.register("cycle", &[Mode::Polled, Mode::Restart, Mode::Polled]).job.repair = true;
-    let task = world.submit(&["cycle"], json!({}));
-    world.run_for(secs(5));
+    let task = world.submit_and_run(&["cycle"], json!({}), secs(5));
     world.set_ready("db-2", false);
     world.run_for(mins(5));
     world.assert_ended(task, Reason::Succeeded, "3 succeeded");
@@ -160,8 +151,7 @@ fn a_repair_takes_the_broken_pods_of_an_ordered_set_from_the_lowest() {
     (restart.job.repair, restart.descending) = (true, true);
     world.set_ready("db-0", false);
     world.set_ready("db-2", false);
-    world.submit(&["restart"], json!({}));
-    world.run_for(mins(5));
+    world.submit_and_run(&["restart"], json!({}), mins(5));
     assert_eq!(world.touched(), ["db-0", "db-2", "db-1"]);
 }
 
@@ -172,8 +162,7 @@ fn a_task_that_has_failed_does_not_wait_for_ever_to_finish_a_sequence() {
     cycle.on("db-0", &[Outcome::Succeed, Outcome::Hang]).repeatable();
     cycle.on("db-1", &[Outcome::SucceedAfter(secs(30))]);
     let policy = json!({"maxInFlight": 2, "maxUnavailable": 2, "timeouts": {"attempt": "1m"}});
-    let task = world.submit(&["cycle"], policy);
-    world.run_for(mins(5));
+    let task = world.submit_and_run(&["cycle"], policy, mins(5));
     world.assert_waits(task, Reason::Stopping, "while db-0 is down");
     world.run_for(mins(6));
     world.assert_ended(task, Reason::WorkFailed, "db-1: gave up after 10m");
@@ -200,8 +189,7 @@ fn a_missing_pod_without_a_name_may_be_of_any_zone() {
     for (zones, touched) in [(&["a", "b"][..], 0), (&["a"], 1)] {
         let mut world = World::zoned(zones, 1);
         world.change(|cluster| cluster.expected = Some(zones.len() + 1));
-        world.submit(&["restart"], json!({"maxUnavailable": 2}));
-        world.run_for(mins(1));
+        world.submit_and_run(&["restart"], json!({"maxUnavailable": 2}), mins(1));
         assert_eq!(world.touched().len(), touched);
     }
 }

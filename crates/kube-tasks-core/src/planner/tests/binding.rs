@@ -7,8 +7,7 @@ fn a_pod_that_is_replaced_between_two_steps_starts_over_or_fails() {
         let backup = world.register("backup", &[Mode::Polled, Mode::Polled]);
         backup.job.steps[0].repeatable = repeatable;
         backup.guards(1, "db-0", &[]).guarded.insert("db-0".to_owned());
-        world.submit(&["backup"], json!({}));
-        world.run_for(secs(15));
+        world.submit_and_run(&["backup"], json!({}), secs(15));
         world.recreate_pod("db-0");
         world.command("backup").guarded.clear();
         world.finish();
@@ -37,8 +36,7 @@ fn cleanup_follows_a_pod_that_its_drain_has_taken_out_of_the_selector() {
 fn a_canary_that_is_replaced_during_its_soak_proves_nothing() {
     for kind in [Kind::StatefulSet, Kind::Deployment(1)] {
         let mut world = World::of(&[("db", kind)], 3);
-        world.submit(&["restart"], json!({"canary": {"soak": "10m"}}));
-        world.run_for(mins(5));
+        world.submit_and_run(&["restart"], json!({"canary": {"soak": "10m"}}), mins(5));
         world.evict("db-0");
         world.finish_as(0, Reason::CanaryLost, "did not outlast its soak");
         assert_eq!(world.touched().len(), 1);
@@ -48,8 +46,7 @@ fn a_canary_that_is_replaced_during_its_soak_proves_nothing() {
 #[test]
 fn a_workload_that_is_created_again_is_not_the_one_that_was_planned() {
     let mut world = World::zoned(&["a", "b"], 1);
-    world.submit(&["restart"], json!({}));
-    world.run_for(secs(5));
+    world.submit_and_run(&["restart"], json!({}), secs(5));
     world.annotate(0, PAUSED, "true");
     world.run_for(mins(1));
     world.change(|cluster| cluster.sets.get_mut("b").unwrap().incarnation += 1);

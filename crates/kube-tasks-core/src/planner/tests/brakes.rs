@@ -26,8 +26,7 @@ fn a_paused_task_finishes_its_pod_keeps_its_target_and_resumes() {
 fn a_task_that_is_paused_in_the_queue_lets_others_pass() {
     let mut world = busy(Outcome::Succeed);
     world.annotate(1, PAUSED, "true");
-    world.submit(&["flush"], json!({}));
-    world.run_for(mins(10));
+    world.submit_and_run(&["flush"], json!({}), mins(10));
     assert_eq!(world.turns(), [0, 2]);
 }
 
@@ -57,8 +56,7 @@ fn a_skip_leaves_out_pods_that_have_not_started() {
 fn a_skip_does_not_wait_for_the_next_retry() {
     let mut world = World::new(2);
     world.command("flush").on("db-0", &[Outcome::Flake]);
-    let task = world.submit(&["flush"], json!({"retryDelay": "1h"}));
-    world.run_for(mins(1));
+    let task = world.submit_and_run(&["flush"], json!({"retryDelay": "1h"}), mins(1));
     world.annotate(task, SKIP, "db-0");
     world.run_for(mins(1));
     world.assert_ended(task, Reason::Succeeded, "1 succeeded, 1 skipped");
@@ -103,8 +101,7 @@ fn a_cancel_stops_what_the_executor_can_stop() {
     for mode in [Mode::Polled, Mode::Blocking] {
         let mut world = World::new(2);
         world.register("compact", &[mode]).on("db-0", &[Outcome::Hang]).cancellable = true;
-        let task = world.submit(&["compact"], json!({}));
-        world.run_for(mins(10));
+        let task = world.submit_and_run(&["compact"], json!({}), mins(10));
         world.annotate(task, CANCEL, "true");
         world.run_for(secs(4));
         world.assert_ended(task, Reason::Cancelled, "db-0: stopped");
@@ -165,8 +162,7 @@ fn a_typo_in_the_policy_holds_the_task_and_brings_no_default_into_force() {
             let timeouts = json!({"attempt": "5m", "grace": "1h"});
             json!({"stopAfterFailures": 0, "maxInFlight": most, "timeouts": timeouts})
         };
-        let task = world.submit(&["flush"], policy("1"));
-        world.run_for(mins(1));
+        let task = world.submit_and_run(&["flush"], policy("1"), mins(1));
         world.set_policy(task, policy("two"));
         if crash {
             world.crash();

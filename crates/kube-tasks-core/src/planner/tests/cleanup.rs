@@ -42,8 +42,7 @@ fn a_cancel_and_a_deletion_pay_the_cleanup_even_after_a_long_downtime() {
         let mut world = drained(2);
         on_work(&mut world, "db-0", Outcome::Hang);
         world.command("roll").on("db-0 cleanup", &[Outcome::Fail, Outcome::Refuse]);
-        world.submit(&["roll"], json!({}));
-        world.run_for(secs(15));
+        world.submit_and_run(&["roll"], json!({}), secs(15));
         if deletes {
             world.delete(0)
         } else {
@@ -84,8 +83,7 @@ fn work_that_always_fails_never_has_two_pods_drained() {
 fn cleanup_waits_while_the_outcome_is_unknown() {
     let mut world = drained(1);
     on_work(&mut world, "db-0", Outcome::LoseReply);
-    world.submit(&["roll"], json!({}));
-    world.run_for(mins(60));
+    world.submit_and_run(&["roll"], json!({}), mins(60));
     assert_eq!((world.phase(0), told(&world)), (Phase::Blocked, vec![]));
     world.annotate(0, RESOLVE, "db-0=succeeded");
     world.finish();
@@ -95,8 +93,7 @@ fn cleanup_waits_while_the_outcome_is_unknown() {
 #[test]
 fn cleanup_runs_on_a_pod_that_is_gone_and_through_a_pause() {
     let mut world = drained(2);
-    world.submit(&["roll"], json!({"retries": 0}));
-    world.run_for(secs(15));
+    world.submit_and_run(&["roll"], json!({"retries": 0}), secs(15));
     world.annotate(0, PAUSED, "true");
     world.scale("db", 0);
     world.command("roll").recoverable = true;
@@ -132,8 +129,7 @@ fn cleanup_that_never_works_stops_the_task_and_names_its_pod() {
 fn an_abandon_and_a_deleted_target_name_the_pod_that_is_left_drained() {
     for reason in [Reason::Cancelled, Reason::TargetGone] {
         let mut world = drained(2);
-        world.submit(&["roll"], json!({}));
-        world.run_for(secs(15));
+        world.submit_and_run(&["roll"], json!({}), secs(15));
         match reason {
             Reason::Cancelled => world.annotate(0, CANCEL, "abandon"),
             _ => world.change(|cluster| cluster.uid = None),
@@ -186,8 +182,7 @@ fn cleanup_does_not_exempt_the_retry_of_a_first_step_from_the_gate_or_a_pause() 
     for reason in [Reason::GateClosed, Reason::Paused] {
         let mut world = drained(2);
         world.command("roll").on("db-0", &[Outcome::Flake]).gate = Verdict::Open;
-        world.submit(&["roll"], json!({"maxInFlight": 2}));
-        world.run_for(secs(5));
+        world.submit_and_run(&["roll"], json!({"maxInFlight": 2}), secs(5));
         match reason {
             Reason::Paused => world.annotate(0, PAUSED, "true"),
             _ => world.command("roll").gate = Verdict::Closed("no quorum".to_owned()),
@@ -214,8 +209,7 @@ fn cleanup_leaves_the_grace_to_a_try_that_is_given_up_unseen() {
     let mut world = drained(1);
     world.command("roll").repeatable().gate = Verdict::Open;
     world.command("roll").guards(1, "db-0", &[]).steps[1] = Mode::Blocking;
-    world.submit(&["roll"], json!({"timeouts": {"gate": "1s", "grace": "1m"}}));
-    world.run_for(secs(12));
+    world.submit_and_run(&["roll"], json!({"timeouts": {"gate": "1s", "grace": "1m"}}), secs(12));
     world.command("roll").guarded.insert("db-0".to_owned());
     world.crash();
     world.finish();
@@ -239,8 +233,7 @@ fn a_skip_does_not_cut_a_sequence_short_whose_cleanup_belongs_to_a_later_step() 
     let mut world = World::new(1);
     let cycle = world.register("cycle", &[Mode::Drain, Mode::Blocking]);
     cycle.cleans_up(Role::Finally, Mode::Blocking).job.steps[2].undoes = 1;
-    world.submit(&["cycle"], json!({}));
-    world.run_for(secs(5));
+    world.submit_and_run(&["cycle"], json!({}), secs(5));
     world.annotate(0, SKIP, "db-0");
     world.finish();
     assert_eq!(world.steps(), ["db-0 step 1", "db-0 step 2", "db-0 cleanup 1"]);
@@ -252,8 +245,7 @@ fn a_cleanup_that_timed_out_during_a_typo_in_the_policy_is_repeated_after_the_co
     let mut world = World::new(1);
     let flush = world.command("flush").cleans_up(Role::Finally, Mode::Blocking);
     flush.on("db-0 cleanup", &[Outcome::TimeOut(secs(3))]);
-    world.submit(&["flush"], json!({}));
-    world.run_for(secs(1));
+    world.submit_and_run(&["flush"], json!({}), secs(1));
     world.set_policy(0, json!({"maxInFlight": "typo"}));
     world.run_for(secs(30));
     world.set_policy(0, json!({}));

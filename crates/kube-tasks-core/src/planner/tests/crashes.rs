@@ -70,8 +70,7 @@ fn other_work_succeeds_or_is_unknown_and_never_runs_twice() {
 fn a_repeat_after_a_crash_has_the_same_key_and_spends_no_retry() {
     let mut world = World::new(1);
     world.register("compact", &[Mode::Blocking]).repeatable();
-    let task = world.submit(&["compact"], json!({"retries": 0}));
-    world.run_for(secs(5));
+    let task = world.submit_and_run(&["compact"], json!({"retries": 0}), secs(5));
     world.crash();
     world.finish();
     let keys: Vec<_> = world.work().map(|effect| &effect.key).collect();
@@ -95,16 +94,14 @@ fn work_that_keeps_crashing_the_operator_is_given_up() {
 fn unknown_on_the_first_pod() -> World {
     let mut world = World::new(2);
     world.command("flush").on("db-0", &[Outcome::LoseReply]);
-    world.submit(&["flush"], json!({"stopAfterFailures": 0}));
-    world.run_for(mins(60));
+    world.submit_and_run(&["flush"], json!({"stopAfterFailures": 0}), mins(60));
     world
 }
 
 #[test]
 fn an_unknown_outcome_holds_the_task_and_its_target_until_the_deadline() {
     let mut world = unknown_on_the_first_pod();
-    let next = world.submit(&["restart"], json!({}));
-    world.run_for(mins(22 * 60));
+    let next = world.submit_and_run(&["restart"], json!({}), mins(22 * 60));
     assert_eq!((world.phase(0), world.touched()), (Phase::Blocked, vec!["db-0"]));
     world.assert_waits(0, Reason::OutcomeUnknown, "db-0 is unknown: connection reset");
     world.assert_waits(next, Reason::Queued, "t0");

@@ -15,8 +15,7 @@ fn polls_that_never_tell_end_the_attempt_with_their_cause_and_start_no_second_co
             let flush = world.command("flush");
             flush.broken_polls = Some((Report::Unclear(cause.to_owned()), takes));
             flush.job.steps[0].repeatable = repeatable;
-            let task = world.submit(&["flush"], short());
-            world.run_for(mins(4));
+            let task = world.submit_and_run(&["flush"], short(), mins(4));
             world.assert_waits(task, Reason::PollFailing, cause);
             world.run_for(mins(2) + secs(2));
             let pod = world.pod_status(task, "db-0");
@@ -33,8 +32,7 @@ fn stuck_work_shows_its_obstacle_and_is_polled_on() {
     let mut world = World::new(1);
     let stuck = Report::Stuck(crate::Handle::new("job"), "no node fits".to_owned());
     world.command("flush").broken_polls = Some((stuck, secs(1)));
-    let task = world.submit(&["flush"], short());
-    world.run_for(mins(4));
+    let task = world.submit_and_run(&["flush"], short(), mins(4));
     world.assert_waits(task, Reason::WorkStuck, "no node fits");
     assert_eq!(world.touched(), ["db-0"]);
 }
@@ -44,8 +42,7 @@ fn an_attempt_that_timed_out_keeps_its_slot_for_the_grace_despite_a_restart() {
     for mode in [Mode::Polled, Mode::Blocking] {
         let mut world = World::new(2);
         world.register("compact", &[mode]).repeatable().on("db-0", &[Outcome::Hang]);
-        let task = world.submit(&["compact"], short());
-        world.run_for(mins(2));
+        let task = world.submit_and_run(&["compact"], short(), mins(2));
         if mode == Mode::Polled {
             world.crash();
         }
@@ -81,8 +78,7 @@ fn a_success_late_in_the_grace_still_counts() {
 #[test]
 fn work_that_ended_during_a_long_outage_is_asked_about_before_it_is_judged() {
     let mut world = World::new(1);
-    let task = world.submit(&["flush"], short());
-    world.run_for(secs(5));
+    let task = world.submit_and_run(&["flush"], short(), secs(5));
     world.crash_for(0, mins(120));
     world.finish_as(task, Reason::Succeeded, "");
 }
@@ -91,8 +87,7 @@ fn work_that_ended_during_a_long_outage_is_asked_about_before_it_is_judged() {
 fn the_task_deadline_counts_from_admission_and_stops_the_work_in_flight() {
     let mut world = World::new(3);
     world.command("flush").on("db-1", &[Outcome::Hang]).cancellable = true;
-    let task = world.submit(&["flush"], json!({"timeouts": {"task": "10m"}}));
-    world.run_for(mins(9));
+    let task = world.submit_and_run(&["flush"], json!({"timeouts": {"task": "10m"}}), mins(9));
     world.crash();
     world.run_for(mins(1) + secs(15));
     world.assert_ended(task, Reason::DeadlineExceeded, "1 succeeded, 1 failed, 1 not started");
@@ -102,8 +97,7 @@ fn the_task_deadline_counts_from_admission_and_stops_the_work_in_flight() {
 #[test]
 fn a_paused_task_still_meets_its_deadline() {
     let mut world = World::new(2);
-    let task = world.submit(&["flush"], json!({"timeouts": {"task": "10m"}}));
-    world.run_for(secs(5));
+    let task = world.submit_and_run(&["flush"], json!({"timeouts": {"task": "10m"}}), secs(5));
     world.annotate(task, PAUSED, "true");
     world.finish_as(task, Reason::DeadlineExceeded, "more than 10m");
 }
@@ -112,8 +106,7 @@ fn a_paused_task_still_meets_its_deadline() {
 fn a_target_that_is_deleted_or_replaced_ends_the_run() {
     for successor in [None, Some("another".to_owned())] {
         let mut world = World::new(3);
-        let task = world.submit(&["flush"], json!({}));
-        world.run_for(secs(5));
+        let task = world.submit_and_run(&["flush"], json!({}), secs(5));
         world.change(|cluster| cluster.uid = successor);
         world.finish_as(task, Reason::TargetGone, "StatefulSet db was deleted");
         assert_eq!(world.effects.last().unwrap().subject, "db-0");
@@ -123,8 +116,7 @@ fn a_target_that_is_deleted_or_replaced_ends_the_run() {
 #[test]
 fn a_target_that_cannot_be_read_is_not_taken_for_gone() {
     let mut world = World::new(2);
-    let task = world.submit(&["flush"], json!({}));
-    world.run_for(secs(5));
+    let task = world.submit_and_run(&["flush"], json!({}), secs(5));
     world.operators[0].target = TargetState::Unreadable("pods is forbidden".to_owned());
     world.edit(task, |_| {});
     world.run_for(mins(30));

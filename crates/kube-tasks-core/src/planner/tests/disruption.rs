@@ -15,8 +15,7 @@ fn an_unrelated_pod_that_is_down_uses_up_the_budget_even_if_the_cache_says_other
         let mut world = World::new(3);
         world.lag = lag;
         world.command("flush").disrupts();
-        let task = world.submit(&["flush"], json!({}));
-        world.run_for(secs(2));
+        let task = world.submit_and_run(&["flush"], json!({}), secs(2));
         world.set_ready("db-2", false);
         world.run_for(mins(5));
         world.assert_waits(task, Reason::PodsUnavailable, "db-2");
@@ -40,8 +39,7 @@ fn the_smallest_budget_binds_all_tasks_of_all_kinds_on_a_target() {
         world.lag = secs(3);
         let policy = |most| json!({"concurrencyPolicy": "Allow", "maxUnavailable": most});
         world.command("restart").lingers = secs(5);
-        world.submit(&["restart"], policy(1));
-        world.run_for(secs(1));
+        world.submit_and_run(&["restart"], policy(1), secs(1));
         world.submit_to(operator, &["restart"], policy(3));
         world.finish();
         assert_eq!((world.touched().len(), world.peak()), (8, 1));
@@ -69,8 +67,7 @@ fn a_repair_acts_on_a_pod_that_is_down_while_the_others_stay_protected() {
     replace.only = Some(vec!["db-0".to_owned(), "db-1".to_owned()]);
     world.set_ready("db-0", false);
     world.set_ready("db-2", false);
-    let task = world.submit(&["replace"], json!({}));
-    world.run_for(mins(5));
+    let task = world.submit_and_run(&["replace"], json!({}), mins(5));
     assert_eq!(world.touched(), ["db-0"]);
     assert_eq!(world.command("replace").asked, ["db-0", "none"]);
     world.assert_waits(task, Reason::PodsUnavailable, "db-1 has to wait");
@@ -85,8 +82,7 @@ fn a_repair_acts_on_a_pod_that_is_down_while_the_others_stay_protected() {
 fn a_refused_eviction_is_a_wait_and_spends_no_retries() {
     let mut world = World::new(1);
     world.command("restart").on("db-0", &[Outcome::Refuse; 20]);
-    let task = world.submit(&["restart"], json!({"retries": 0}));
-    world.run_for(mins(2));
+    let task = world.submit_and_run(&["restart"], json!({"retries": 0}), mins(2));
     world.assert_waits(task, Reason::Refused, "db-0: a budget forbids it");
     world.finish_as(task, Reason::Succeeded, "");
 }
@@ -95,8 +91,7 @@ fn a_refused_eviction_is_a_wait_and_spends_no_retries() {
 fn an_eviction_that_is_refused_for_too_long_stops_the_task_with_the_pod_untouched() {
     let mut world = World::new(1);
     world.command("restart").on("db-0", &[Outcome::Refuse; 100]);
-    let task = world.submit(&["restart"], json!({"timeouts": {"gate": "5m"}}));
-    world.run_for(mins(6));
+    let task = world.submit_and_run(&["restart"], json!({"timeouts": {"gate": "5m"}}), mins(6));
     world.assert_ended(task, Reason::GateTimeout, "0 succeeded, 1 not started");
 }
 

@@ -24,8 +24,7 @@ job roll runs roll on one StatefulSet at a time; gates and brakes apply only bet
 #[test]
 fn a_dry_run_names_every_blocker_and_waits_for_none() {
     let mut world = World::new(3);
-    world.submit(&["flush"], json!({}));
-    world.run_for(secs(1));
+    world.submit_and_run(&["flush"], json!({}), secs(1));
     world.command("restart").gate = Verdict::Closed("no quorum".to_owned());
     world.set_ready("db-2", false);
     world.change(|cluster| cluster.frozen = Some("incident".to_owned()));
@@ -54,8 +53,7 @@ fn a_dry_run_of_bad_input_fails_as_the_real_one_would() {
 #[test]
 fn a_task_that_is_edited_to_be_dry_after_its_start_keeps_its_checks() {
     let mut world = World::of(&[("log", Kind::DaemonSet)], 2);
-    world.submit(&["restart"], json!({}));
-    world.run_for(secs(1));
+    world.submit_and_run(&["restart"], json!({}), secs(1));
     world.taint("log-1", true);
     world.set_policy(0, json!({"dryRun": true}));
     world.finish_as(0, Reason::Succeeded, "1 succeeded, 1 skipped");

@@ -55,7 +55,6 @@ fn a_slow_gate_delays_the_record_of_a_success_by_no_more_than_a_moment() {
     let mut world = World::new(2);
     let flush = world.command("flush");
     (flush.gate, flush.gate_takes) = (Verdict::Open, secs(20));
-    let task = world.submit(&["flush"], json!({}));
-    world.run_for(secs(35));
+    let task = world.submit_and_run(&["flush"], json!({}), secs(35));
     assert_eq!(world.status(task).progress.as_deref(), Some("1/2"));
 }

@@ -14,8 +14,7 @@ fn closed() -> Verdict {
 #[test]
 fn forty_minutes_of_not_yet_are_shown_cost_nothing_and_lose_no_progress() {
     let mut world = gated(3);
-    let task = world.submit(&["restart"], json!({"retries": 0}));
-    world.run_for(secs(5));
+    let task = world.submit_and_run(&["restart"], json!({"retries": 0}), secs(5));
     world.command("restart").gate = closed();
     world.run_for(mins(1));
     world.run_without_writes(mins(39));
@@ -69,8 +68,7 @@ fn a_slow_gate_that_stays_closed_is_one_unbroken_wait() {
 #[test]
 fn an_answer_that_has_grown_old_is_not_acted_on() {
     let mut world = gated(2);
-    world.submit(&["flush"], json!({}));
-    world.run_for(secs(5));
+    world.submit_and_run(&["flush"], json!({}), secs(5));
     world.refused = Some(Write::Ledger);
     world.run_for(secs(30));
     world.command("flush").gate = closed();
@@ -142,8 +140,7 @@ fn a_relapse_during_a_pause_starts_the_soak_anew() {
 fn a_gated_canary_needs_no_soak_time() {
     for command in ["flush", "restart"] {
         let mut world = gated(3);
-        let task = world.submit(&[command], json!({"canary": {}}));
-        world.run_for(mins(1));
+        let task = world.submit_and_run(&[command], json!({"canary": {}}), mins(1));
         world.assert_ended(task, Reason::Succeeded, "3 succeeded");
     }
 }

@@ -37,8 +37,7 @@ fn a_pod_that_is_sent_back_for_ever_fails() {
 fn a_guard_that_waits_says_why_and_holds_no_other_pod_that_has_begun() {
     let mut world = guarded(2, &[]);
     world.command("roll").guarded.insert("db-0".to_owned());
-    world.submit(&["roll"], json!({"maxInFlight": 2, "maxUnavailable": 2}));
-    world.run_for(mins(10));
+    world.submit_and_run(&["roll"], json!({"maxInFlight": 2, "maxUnavailable": 2}), mins(10));
     world.assert_waits(0, Reason::GuardClosed, "db-0 has to wait: it lags");
     assert_eq!(world.steps(), ["db-0 step 1", "db-1 step 1", "db-1 step 2"]);
     world.command("roll").guarded.clear();
@@ -52,8 +51,7 @@ fn a_skip_by_a_guard_or_a_person_pays_the_cleanup_only_of_a_pod_that_has_begun()
     let roll = world.command("roll").cleans_up(Role::Finally, Mode::Blocking);
     roll.guards(0, "db-1", &[why(Verdict::Skip)]).guards(1, "db-2", &[Verdict::Open]);
     roll.guarded.insert("db-2".to_owned());
-    world.submit(&["roll"], json!({}));
-    world.run_for(mins(10));
+    world.submit_and_run(&["roll"], json!({}), mins(10));
     world.annotate(0, SKIP, "db-2");
     world.finish();
     assert_eq!(world.steps(), ["db-0 step 1", "db-0 cleanup 1", "db-2 step 1", "db-2 cleanup 1"]);
@@ -75,8 +73,7 @@ fn a_guard_is_asked_again_if_the_intent_was_slow_to_store() {
 fn a_gate_learns_how_far_the_job_is_and_which_attempt_a_crash_cut_short() {
     let mut world = World::new(2);
     world.register("promote", &[Mode::Blocking]).repeatable().gate = Verdict::Open;
-    world.submit(&["promote"], json!({}));
-    world.run_for(secs(15));
+    world.submit_and_run(&["promote"], json!({}), secs(15));
     world.crash();
     world.finish();
     let questions = world.command("promote").questions.iter();

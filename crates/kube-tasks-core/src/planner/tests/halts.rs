@@ -9,8 +9,7 @@ fn undecodable(bytes: &[u8]) -> Stored {
 /// A task on its second pod, and its ledger as it was on the first.
 fn midway() -> (World, Stored) {
     let mut world = World::new(3);
-    world.submit(&["flush"], json!({}));
-    world.run_for(secs(5));
+    world.submit_and_run(&["flush"], json!({}), secs(5));
     let early = world.tasks[0].state.stored.clone();
     world.run_for(secs(10));
     (world, early)
@@ -31,8 +30,7 @@ fn a_started_task_with_a_damaged_ledger_holds_its_target_until_that_is_restored(
             if crash {
                 world.crash();
             }
-            let next = world.submit(&["flush"], json!({"priority": 1}));
-            world.run_for(mins(30));
+            let next = world.submit_and_run(&["flush"], json!({"priority": 1}), mins(30));
             world.assert_waits(0, reason, "");
             world.assert_waits(next, Reason::Queued, "t0");
             assert_eq!((world.phase(0), world.touched().len()), (Phase::Blocked, 2));
@@ -60,8 +58,7 @@ fn a_copy_does_nothing_and_blocks_nobody_until_its_ledger_is_removed() {
     let (mut world, original) = midway();
     let copy = world.submit(&["flush"], json!({}));
     world.tamper(copy, original);
-    let other = world.submit(&["flush"], json!({}));
-    world.run_for(mins(10));
+    let other = world.submit_and_run(&["flush"], json!({}), mins(10));
     world.assert_waits(copy, Reason::ForeignLedger, "remove its ledger");
     world.tamper(copy, Stored::Nothing);
     world.finish();
@@ -93,8 +90,7 @@ fn a_store_that_does_not_answer_keeps_the_task_in_its_place() {
     let (mut world, _) = midway();
     let intact = world.tasks[0].state.stored.clone();
     world.tamper(0, Stored::Unreadable("timeout".to_owned()));
-    world.submit(&["flush"], json!({}));
-    world.run_for(mins(5));
+    world.submit_and_run(&["flush"], json!({}), mins(5));
     world.assert_waits(0, Reason::ApiError, "the ledger cannot be read: timeout");
     world.tamper(0, intact);
     world.finish();

@@ -30,8 +30,7 @@ fn every_attempt_is_recorded_once_though_writes_fail() {
 fn a_failure_has_its_first_error_beside_its_last() {
     let mut world = World::new(1);
     world.command("flush").on("db-0", &[Outcome::Flake, Outcome::Flake, Outcome::Fail]);
-    world.submit(&["flush"], json!({}));
-    world.run_for(secs(5));
+    world.submit_and_run(&["flush"], json!({}), secs(5));
     world.command("flush").error = "x".repeat(300);
     world.finish_as(0, Reason::WorkFailed, "; the first error was: disk is full");
 }

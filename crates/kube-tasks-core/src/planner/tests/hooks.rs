@@ -8,8 +8,7 @@ fn after_hooks(world: &World) -> usize {
 fn running() -> World {
     let mut world = World::new(2);
     world.command("flush").on("db-0", &[Outcome::Hang]).cancellable = true;
-    world.submit(&["flush"], json!({}));
-    world.run_for(secs(5));
+    world.submit_and_run(&["flush"], json!({}), secs(5));
     world
 }
 
@@ -82,8 +81,7 @@ fn each_unknown_outcome_has_an_event_of_its_own() {
         .command("flush")
         .on("db-0", &[Outcome::LoseReply])
         .on("db-1", &[Outcome::TimeOut(secs(9))]);
-    world.submit(&["flush"], json!({"maxInFlight": 2}));
-    world.run_for(mins(1));
+    world.submit_and_run(&["flush"], json!({"maxInFlight": 2}), mins(1));
     let events = world.warnings(0, "OutcomeUnknown");
     assert!(
         matches!(&events[..], [a, b] if a.contains("db-0") && b.contains("db-1")),

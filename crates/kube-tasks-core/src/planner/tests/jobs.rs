@@ -70,8 +70,7 @@ fn the_failure_budget_lets_work_in_flight_finish() {
 fn retries_back_off_through_a_restart_and_each_has_its_own_key() {
     let mut world = World::new(1);
     world.register("compact", &[Mode::Blocking]).on("db-0", &[Outcome::Flake; 2]);
-    let task = world.submit(&["compact"], json!({"retryDelay": "1m"}));
-    world.run_for(secs(30));
+    let task = world.submit_and_run(&["compact"], json!({"retryDelay": "1m"}), secs(30));
     world.assert_waits(task, Reason::RetryBackoff, "attempt 1 on db-0 failed: disk is full");
     world.crash();
     world.finish();
@@ -105,8 +104,7 @@ fn a_failed_after_hook_fails_the_task() {
 fn an_after_hook_that_is_always_refused_meets_the_gate_timeout() {
     let mut world = World::new(1);
     world.command("flush").on("after", &[Outcome::Refuse; 100]);
-    let task = world.submit(&["flush"], json!({"timeouts": {"gate": "1m"}}));
-    world.run_for(mins(3));
+    let task = world.submit_and_run(&["flush"], json!({"timeouts": {"gate": "1m"}}), mins(3));
     world.assert_ended(task, Reason::GateTimeout, "the after hook");
 }
 
@@ -122,8 +120,7 @@ fn a_pod_that_its_handler_skips_is_no_failure() {
 #[test]
 fn edits_to_the_jobs_do_not_change_the_run() {
     let mut world = World::new(2);
-    let task = world.submit(&["flush"], json!({}));
-    world.run_for(secs(5));
+    let task = world.submit_and_run(&["flush"], json!({}), secs(5));
     world.edit(task, |task| task.jobs = vec!["restart".to_owned(), "nonsense".to_owned()]);
     world.crash();
     world.finish_as(task, Reason::Succeeded, "2 succeeded");
@@ -140,8 +137,7 @@ fn drain_restart_verify(pods: u32) -> World {
 fn a_sequence_resumes_and_retries_at_the_step_that_it_had_reached() {
     let mut world = drain_restart_verify(1);
     world.command("cycle").on("db-0", &[Outcome::Succeed, Outcome::Succeed, Outcome::Flake]);
-    let task = world.submit(&["cycle"], json!({}));
-    world.run_for(secs(15));
+    let task = world.submit_and_run(&["cycle"], json!({}), secs(15));
     world.crash();
     world.finish();
     assert_eq!(world.steps(), ["db-0 step 1", "db-0 step 2", "db-0 step 3", "db-0 step 3"]);
@@ -151,8 +147,7 @@ fn a_sequence_resumes_and_retries_at_the_step_that_it_had_reached() {
 #[test]
 fn a_pause_leaves_no_pod_half_way_through_its_sequence() {
     let mut world = drain_restart_verify(2);
-    let task = world.submit(&["cycle"], json!({}));
-    world.run_for(secs(5));
+    let task = world.submit_and_run(&["cycle"], json!({}), secs(5));
     world.annotate(task, PAUSED, "true");
     world.run_for(mins(10));
     assert_eq!(world.steps(), ["db-0 step 1", "db-0 step 2", "db-0 step 3"]);
@@ -161,8 +156,7 @@ fn a_pause_leaves_no_pod_half_way_through_its_sequence() {
 #[test]
 fn a_cancelled_sequence_says_that_it_was_cut_short() {
     let mut world = drain_restart_verify(2);
-    let task = world.submit(&["cycle"], json!({}));
-    world.run_for(secs(5));
+    let task = world.submit_and_run(&["cycle"], json!({}), secs(5));
     world.annotate(task, CANCEL, "true");
     world.finish();
     assert_eq!(world.steps(), ["db-0 step 1"]);

@@ -74,8 +74,7 @@ fn the_record_of_a_pod_that_was_late_lapses_unless_its_task_had_a_gate() {
         world.command("restart").on("db-0", &[Outcome::Hang]).repeatable().gate = gate;
         world.submit_and_finish(&["restart"], json!({}));
         world.command("restart").only = Some(vec!["db-1".to_owned()]);
-        world.submit(&["restart"], json!({}));
-        world.run_for(mins(1));
+        world.submit_and_run(&["restart"], json!({}), mins(1));
         world.recreate_pod("db-0");
         world.run_for(secs(19));
         assert_eq!((world.touched(), left(&world)), (vec!["db-0"], vec!["db-0"]));
@@ -89,8 +88,7 @@ fn a_pod_that_is_skipped_between_its_drain_and_its_undrain_is_left_out() {
     let mut world = World::new(2);
     let cycle = world.register("cycle", &[Mode::Drain, Mode::Polled, Mode::Polled]);
     cycle.guards(1, "db-0", &[Verdict::Skip("it leads".to_owned())]);
-    world.submit(&["cycle"], json!({}));
-    world.run_for(mins(5));
+    world.submit_and_run(&["cycle"], json!({}), mins(5));
     world.assert_waits(0, Reason::PodLeftOut, "its work stopped between two steps");
     assert_eq!(world.touched(), ["db-0"]);
 }

@@ -12,8 +12,7 @@ fn chosen(pods: u32, leader: &str) -> World {
 fn the_leader_goes_last_even_if_it_changes_while_the_gate_is_asked() {
     let mut world = chosen(4, "db-0");
     world.command("flush").gate = Verdict::Open;
-    world.submit(&["flush"], json!({}));
-    world.run_for(secs(5));
+    world.submit_and_run(&["flush"], json!({}), secs(5));
     world.command("flush").gate = Verdict::Closed("electing".to_owned());
     world.run_for(mins(1));
     let flush = world.command("flush");
@@ -26,8 +25,7 @@ fn the_leader_goes_last_even_if_it_changes_while_the_gate_is_asked() {
 fn a_deferred_pod_shows_its_reason_and_holds_no_other() {
     let mut world = chosen(3, "none");
     world.command("flush").deferred.insert("db-2".to_owned());
-    world.submit(&["flush"], json!({}));
-    world.run_for(secs(5));
+    world.submit_and_run(&["flush"], json!({}), secs(5));
     let pod = world.pod_status(0, "db-2");
     assert_eq!((pod.deferred, pod.message.as_deref()), (Some(true), Some("it lags")));
     world.run_for(mins(10));
@@ -43,8 +41,7 @@ fn a_deferred_pod_shows_its_reason_and_holds_no_other() {
 fn a_chooser_that_fails_or_defers_all_is_a_wait_that_ends_by_a_skip_or_the_gate_timeout() {
     let mut world = chosen(1, "none");
     world.command("flush").chooser_fails = true;
-    world.submit(&["flush"], json!({}));
-    world.run_for(mins(1));
+    world.submit_and_run(&["flush"], json!({}), mins(1));
     world.assert_waits(0, Reason::GateError, "cannot choose the next pod: no quorum");
     world.annotate(0, SKIP, "db-0");
     world.finish();
@@ -58,8 +55,7 @@ fn a_chooser_that_fails_or_defers_all_is_a_wait_that_ends_by_a_skip_or_the_gate_
 #[test]
 fn the_canaries_are_the_first_pods_that_are_picked() {
     let mut world = chosen(3, "db-2");
-    world.submit(&["flush"], json!({"maxInFlight": 3, "canary": {"soak": "10m"}}));
-    world.run_for(mins(5));
+    world.submit_and_run(&["flush"], json!({"maxInFlight": 3, "canary": {"soak": "10m"}}), mins(5));
     world.assert_waits(0, Reason::Soaking, "");
     assert_eq!(world.touched(), ["db-1"]);
     world.finish();
@@ -109,8 +105,7 @@ fn a_pod_that_becomes_the_leader_while_it_is_refused_gives_its_slot_up() {
 fn skipping_the_others_does_not_fail_the_one_pod_that_is_at_work() {
     let mut world = chosen(3, "none");
     world.command("flush").job.one_pod = true;
-    world.submit(&["flush"], json!({}));
-    world.run_for(secs(5));
+    world.submit_and_run(&["flush"], json!({}), secs(5));
     world.annotate(0, SKIP, "db-0,db-1");
     world.finish();
     assert_eq!((world.phase(0), world.touched()), (Phase::Succeeded, vec!["db-2"]));
@@ -122,8 +117,7 @@ fn a_repair_on_one_pod_takes_no_second_between_two_steps() {
     let mend = world.register("mend", &[Mode::Blocking; 2]);
     (mend.job.one_pod, mend.job.repair) = (true, true);
     mend.guards(1, "db-0", &[]).guarded.insert("db-0".to_owned());
-    world.submit(&["mend"], json!({}));
-    world.run_for(secs(15));
+    world.submit_and_run(&["mend"], json!({}), secs(15));
     world.set_ready("db-1", false);
     world.run_for(mins(1));
     assert_eq!(world.steps(), ["db-0 step 1"]);

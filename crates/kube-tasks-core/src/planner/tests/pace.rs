@@ -24,8 +24,7 @@ fn fifty_eligible_pods_never_overshoot_a_limit_of_two_under_write_conflicts() {
 fn three_racks_run_one_at_a_time_six_pods_wide_and_a_freed_slot_refills_at_once() {
     let mut world = World::zoned(&["a", "b", "c"], 100);
     world.command("flush").on("a-0", &[Outcome::SucceedAfter(mins(30))]);
-    let task = world.submit(&["flush"], json!({"maxInFlight": 6}));
-    world.run_for(mins(29));
+    let task = world.submit_and_run(&["flush"], json!({"maxInFlight": 6}), mins(29));
     assert_eq!(world.touched().len(), 100, "the rest of the rack passes its slowest pod");
     world.finish();
     assert_eq!(world.peak(), 6);
@@ -43,8 +42,7 @@ fn pods_of_several_zones_run_together_if_the_policy_says_so() {
 fn the_limit_can_be_changed_during_the_run_but_not_beyond_that_of_the_command() {
     let mut world = World::new(20);
     world.command("flush").job.max_in_flight = Some(4);
-    let task = world.submit(&["flush"], json!({}));
-    world.run_for(secs(5));
+    let task = world.submit_and_run(&["flush"], json!({}), secs(5));
     world.set_policy(task, json!({"maxInFlight": 10}));
     world.run_for(secs(1));
     assert_eq!(world.touched().len(), 4);
@@ -59,8 +57,7 @@ fn retries_obey_a_policy_that_was_tightened_while_they_rested() {
         let mut world = World::zoned(&["a", "b"], 1);
         world.command("flush").on("a-0", &[Outcome::Flake]).on("b-0", &[Outcome::Flake]);
         let policy = json!({"maxInFlight": 2, "zonePolicy": "Across", "retryDelay": "1m"});
-        let task = world.submit(&["flush"], policy);
-        world.run_for(secs(30));
+        let task = world.submit_and_run(&["flush"], policy, secs(30));
         world.set_policy(task, tighter);
         world.finish();
         let work: Vec<_> = world.work().collect();
@@ -72,8 +69,7 @@ fn retries_obey_a_policy_that_was_tightened_while_they_rested() {
 fn the_pause_between_pods_survives_a_restart_and_does_not_follow_the_last() {
     let mut world = World::new(2);
     world.register("compact", &[Mode::Blocking]);
-    let task = world.submit(&["compact"], json!({"pauseBetweenPods": "5m"}));
-    world.run_for(mins(3));
+    let task = world.submit_and_run(&["compact"], json!({"pauseBetweenPods": "5m"}), mins(3));
     world.assert_waits(task, Reason::PauseBetweenPods, "5m");
     world.crash();
     world.run_for(mins(2) + secs(21));
@@ -88,8 +84,7 @@ fn a_closing_window_lets_its_pod_finish_and_status_gives_the_next_opening() {
     // 120 pods start within six hours, and the last of them ends after those.
     world.register("compact", &[Mode::Blocking]).takes = secs(181);
     let window = json!({"start": "22:00", "end": "04:00", "timeZone": "Europe/Berlin"});
-    let task = world.submit(&["compact"], json!({"windows": [window]}));
-    world.run_for(mins(60));
+    let task = world.submit_and_run(&["compact"], json!({"windows": [window]}), mins(60));
     world.assert_waits(task, Reason::OutsideWindow, "opens at 2026-01-05T21:00:00Z");
     world.run_for(mins(23 * 60));
     world.assert_waits(task, Reason::OutsideWindow, "opens at 2026-01-06T21:00:00Z");

@@ -32,11 +32,9 @@ fn a_task_that_has_a_pod_half_way_lets_nothing_pass() {
     let mut world = broken();
     world.set_ready("db-2", true);
     world.register("cycle", &[Mode::Drain, Mode::Restart, Mode::Blocking]);
-    world.submit(&["cycle"], json!({}));
-    world.run_for(secs(5));
+    world.submit_and_run(&["cycle"], json!({}), secs(5));
     world.set_ready("db-2", false);
-    world.submit(&["mend"], json!({}));
-    world.run_for(mins(5));
+    world.submit_and_run(&["mend"], json!({}), mins(5));
     world.assert_waits(1, Reason::Queued, "t0");
     assert_eq!(work_of(&world), ["t0 db-0"]);
 }
@@ -85,8 +83,7 @@ fn a_task_that_yields_has_no_healthy_pod_in_its_claim() {
 fn a_repeat_that_waits_for_a_broken_pod_lets_its_repair_take_that_first() {
     let mut world = World::new(2);
     world.register("mend", &[Mode::Kill, Mode::Restart]).repeatable().job.repair = true;
-    world.submit(&["mend"], json!({}));
-    world.run_for(secs(5));
+    world.submit_and_run(&["mend"], json!({}), secs(5));
     world.set_ready("db-1", false);
     world.crash();
     world.finish();
@@ -112,8 +109,7 @@ fn a_task_that_was_passed_sends_no_cleanup_into_the_repair() {
 fn of_two_repeats_that_of_the_broken_pod_goes_first() {
     let mut world = World::new(2);
     world.register("mend", &[Mode::Blocking, Mode::Restart]).repeatable().job.repair = true;
-    world.submit(&["mend"], json!({"maxInFlight": 2}));
-    world.run_for(secs(1));
+    world.submit_and_run(&["mend"], json!({"maxInFlight": 2}), secs(1));
     world.set_ready("db-1", false);
     world.run_for(secs(1));
     world.crash();
@@ -127,8 +123,7 @@ fn a_broken_pod_that_has_begun_makes_room_for_one_before_it_in_an_ordered_set() 
     world.cluster.ordered = true;
     world.set_ready("db-1", false);
     world.register("mend", &[Mode::Blocking, Mode::Restart]).job.repair = true;
-    world.submit(&["mend"], json!({}));
-    world.run_for(secs(1));
+    world.submit_and_run(&["mend"], json!({}), secs(1));
     world.set_ready("db-0", false);
     world.finish();
     assert_eq!(world.touched(), ["db-1", "db-0", "db-0", "db-1"]);

@@ -5,8 +5,7 @@ fn rolling(steps: &[Mode], policy: serde_json::Value) -> World {
     let mut world = World::new(3);
     world.register("roll", steps).roll();
     world.set_template("db", 1);
-    world.submit(&["roll"], policy);
-    world.run_for(secs(5));
+    world.submit_and_run(&["roll"], policy, secs(5));
     world
 }
 
@@ -61,8 +60,7 @@ fn another_pass_takes_no_daemon_whose_later_steps_could_not_run() {
     let mut world = World::of(&[("db", Kind::StatefulSet), ("log", Kind::DaemonSet)], 1);
     world.register("roll", &[Mode::Restart, Mode::Blocking]).roll();
     world.set_template("db", 1);
-    world.submit(&["roll"], json!({}));
-    world.run_for(secs(5));
+    world.submit_and_run(&["roll"], json!({}), secs(5));
     world.set_template("log", 1);
     world.finish();
     assert_eq!(world.touched(), ["db-0"; 2]);
@@ -74,8 +72,7 @@ fn a_pod_that_left_the_target_for_its_turn_and_has_returned_gets_another_pass() 
     let mut world = World::of(&[("log", Kind::DaemonSet)], 3);
     world.register("roll", &[Mode::Restart]).roll();
     world.set_template("log", 1);
-    world.submit(&["roll"], json!({"maxUnavailable": 2}));
-    world.run_for(secs(5));
+    world.submit_and_run(&["roll"], json!({"maxUnavailable": 2}), secs(5));
     for labelled in [false, true] {
         world.edit_pod("log-bbbbc", |pod| pod.labelled = labelled);
         world.run_for(secs(10));

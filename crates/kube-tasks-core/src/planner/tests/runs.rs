@@ -36,8 +36,7 @@ fn a_task_with_nothing_to_do_succeeds_at_once_unless_its_time_has_not_come() {
 #[test]
 fn only_a_run_is_told_in_the_queue_that_it_has_nothing_to_do() {
     let mut world = World::new(1);
-    world.submit(&["flush"], json!({}));
-    world.run_for(secs(1));
+    world.submit_and_run(&["flush"], json!({}), secs(1));
     world.command("flush").needless = true;
     world.submit(&["flush"], json!({}));
     world.submit(&["flush"], json!({}));
@@ -53,8 +52,7 @@ fn a_superseded_run_retries_a_first_step_and_does_not_hide_its_failure() {
     {
         let mut world = World::new(2);
         world.command("flush").on("db-0", &[Outcome::Flake, second]);
-        world.submit(&["flush"], json!({}));
-        world.run_for(secs(2));
+        world.submit_and_run(&["flush"], json!({}), secs(2));
         world.annotate(0, SUPERSEDED, "true");
         world.run_for(secs(2));
         world.assert_waits(0, Reason::Stopping, "waiting for the work on db-0");
@@ -72,8 +70,7 @@ fn a_superseded_run_says_so_whatever_else_it_waits_for() {
         let mut world = World::new(2);
         let roll = world.register("roll", &[Mode::Blocking, Mode::Blocking]);
         roll.on("db-0", &[Outcome::Succeed]).on("db-0", &[outcome; 20]);
-        world.submit(&["roll"], json!({}));
-        world.run_for(secs(15));
+        world.submit_and_run(&["roll"], json!({}), secs(15));
         world.annotate(0, SUPERSEDED, "true");
         world.run_for(secs(6));
         world.assert_waits(0, reason, "another run is wanted; ");

@@ -44,8 +44,7 @@ fn the_policy_overrides_the_works_time_to_settle_and_that_overrides_the_probes()
 #[test]
 fn a_pod_that_falters_while_it_settles_starts_its_time_anew() {
     let mut world = probed(Readiness::Unprobed);
-    world.submit(&["kill"], json!({}));
-    world.run_for(secs(35));
+    world.submit_and_run(&["kill"], json!({}), secs(35));
     world.assert_waits(0, Reason::Settling, "db-0 has to stay available for 30s");
     world.crash();
     world.restart_in_place("db-0", true);
@@ -65,8 +64,7 @@ fn the_gate_has_to_open_after_the_last_pod_too() {
     for opens in [true, false] {
         let mut world = World::new(1);
         world.command("restart").gate = Verdict::Open;
-        world.submit(&["restart"], json!({}));
-        world.run_for(secs(5));
+        world.submit_and_run(&["restart"], json!({}), secs(5));
         world.command("restart").gate = Verdict::Closed("no quorum".to_owned());
         world.run_for(mins(9));
         world.assert_waits(0, Reason::GateClosed, "has not opened after db-0: no quorum");

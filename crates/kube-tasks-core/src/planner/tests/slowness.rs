@@ -11,8 +11,7 @@ fn a_task_whose_every_write_takes_six_seconds_still_gets_done() {
             let mut world = World::new(3);
             world.command(command).gate = gate;
             slow_writes(&mut world, fault);
-            let task = world.submit(&[command], json!({"maxInFlight": 2}));
-            world.run_for(mins(10));
+            let task = world.submit_and_run(&[command], json!({"maxInFlight": 2}), mins(10));
             world.assert_ended(task, Reason::Succeeded, "3 succeeded");
             assert_eq!(world.touched().len(), 3);
         }
@@ -23,8 +22,7 @@ fn a_task_whose_every_write_takes_six_seconds_still_gets_done() {
 fn a_task_that_cannot_outrun_its_writes_says_so() {
     let mut world = World::new(1);
     slow_writes(&mut world, Fault::Slow(secs(6)));
-    let task = world.submit(&["flush"], json!({"timeouts": {"attempt": "3s"}}));
-    world.run_for(mins(5));
+    let task = world.submit_and_run(&["flush"], json!({"timeouts": {"attempt": "3s"}}), mins(5));
     world.assert_waits(task, Reason::ApiError, "the API server is too slow");
     world.faults.clear();
     world.command("flush").takes = secs(1);
@@ -35,8 +33,7 @@ fn a_task_that_cannot_outrun_its_writes_says_so() {
 fn a_freeze_counts_from_when_it_was_stored() {
     let mut world = World::new(2);
     world.lag = mins(10);
-    let task = world.submit(&["flush"], json!({}));
-    world.run_for(secs(1));
+    let task = world.submit_and_run(&["flush"], json!({}), secs(1));
     world.change(|cluster| cluster.frozen = Some("incident".to_owned()));
     world.run_for(mins(1));
     world.assert_waits(task, Reason::Frozen, "incident");
@@ -51,8 +48,7 @@ fn work_whose_start_timed_out_has_no_second_copy_within_the_grace() {
         let mut world = World::new(1);
         let compact = world.register("compact", &[Mode::Blocking]).repeatable();
         compact.on("db-0", &[Outcome::TimeOut(secs(patience))]);
-        world.submit(&["compact"], policy.clone());
-        world.run_for(mins(10));
+        world.submit_and_run(&["compact"], policy.clone(), mins(10));
         assert_eq!(world.touched().len(), 1);
         world.finish();
         assert_eq!(world.touched().len(), starts);

@@ -145,8 +145,7 @@ fn arbitrary_bytes_are_refused() {
 #[test]
 fn a_small_ledger_that_claims_a_billion_pods_is_refused() {
     let mut world = World::new(3);
-    world.submit(&["flush"], json!({}));
-    world.run_for(secs(1));
+    world.submit_and_run(&["flush"], json!({}), secs(1));
     let intact = String::from_utf8(world.ledger(0).encode().unwrap()).unwrap();
     let many_rosters = format!("\"rosters\":[{}", "[[\"\",[\"p-{1..10000}\"]]],".repeat(4000));
     for (honest, forged) in [

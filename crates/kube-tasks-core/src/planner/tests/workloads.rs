@@ -13,8 +13,7 @@ fn two_restarts(kind: Kind) -> World {
     restart.only = Some(["web-bbbbb", "web-bbbbc"].map(str::to_owned).into());
     restart.takes = secs(1);
     world.change(|cluster| cluster.boot = mins(30));
-    world.submit(&["restart"], json!({"maxInFlight": 2, "maxUnavailable": 2}));
-    world.run_for(mins(1));
+    world.submit_and_run(&["restart"], json!({"maxInFlight": 2, "maxUnavailable": 2}), mins(1));
     assert_eq!((world.touched().len(), done(&world)), (2, 0));
     world
 }
@@ -76,8 +75,7 @@ fn a_workload_that_has_shrunk_owes_no_successor() {
     for kind in [Kind::StatefulSet, Kind::Deployment(1), Kind::DaemonSet] {
         let mut world = World::of(&[("web", kind)], 2);
         world.command("restart").descending = true;
-        world.submit(&["restart"], json!({}));
-        world.run_for(secs(5));
+        world.submit_and_run(&["restart"], json!({}), secs(5));
         world.scale("web", 1);
         world.finish_as(0, Reason::Succeeded, "1 succeeded, 1 skipped");
     }
@@ -102,8 +100,7 @@ fn a_nodes_clock_does_not_settle_a_successor_for_an_operator_that_has_just_start
     let behind = SignedDuration::from_mins(-3);
     world.change(|it| (it.readiness, it.boot, it.skew) = (Readiness::Unprobed, secs(25), behind));
     world.start_operators();
-    world.submit(&["restart"], json!({}));
-    world.run_for(secs(12));
+    world.submit_and_run(&["restart"], json!({}), secs(12));
     world.crash();
     world.run_for(secs(25));
     assert_eq!(world.cluster.pods.len(), 2);
@@ -142,8 +139,7 @@ fn a_daemon_that_its_node_would_not_take_again_is_left_alone_and_named() {
 fn a_workload_that_has_lost_every_pod_may_be_down_in_another_zone() {
     let mut world = World::of(&[("db", Kind::StatefulSet), ("web", Kind::Deployment(1))], 1);
     world.delete_pod("web-0");
-    world.submit(&["restart"], json!({"maxUnavailable": 2}));
-    world.run_for(mins(1));
+    world.submit_and_run(&["restart"], json!({"maxUnavailable": 2}), mins(1));
     world.assert_waits(0, Reason::PodsUnavailable, "a missing pod may be of another zone");
 }
 

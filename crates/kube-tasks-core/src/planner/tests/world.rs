@@ -412,6 +412,12 @@ impl World {
         self.now = self.now.max(end);
     }
 
+    pub fn submit_and_run(&mut self, jobs: &[&str], policy: Value, time: Duration) -> usize {
+        let task = self.submit(jobs, policy);
+        self.run_for(time);
+        task
+    }
+
     /// Lets `time` pass, in which no operator may try to write.
     #[track_caller]
     pub fn run_without_writes(&mut self, time: Duration) {
