@@ -11,8 +11,7 @@ fn allow() -> serde_json::Value {
 fn tasks_run_in_order_of_arrival_and_each_names_the_one_ahead() {
     let mut world = World::new(2);
     for _ in 0..3 {
-        world.submit(&["flush"], json!({}));
-        world.run_for(secs(2));
+        world.submit_and_run(&["flush"], json!({}), secs(2));
     }
     world.assert_waits(1, Reason::Queued, "waiting for PodTask t0");
     world.assert_waits(2, Reason::Queued, "waiting for PodTask t1");
@@ -42,8 +41,7 @@ fn an_urgent_task_goes_to_the_head_of_the_queue_but_displaces_nobody() {
     world.submit(&["flush"], json!({}));
     world.submit(&["flush"], json!({}));
     world.run_for(secs(5));
-    world.submit(&["flush"], json!({"priority": 10}));
-    world.finish();
+    world.submit_and_finish(&["flush"], json!({"priority": 10}));
     assert_eq!(world.turns(), [0, 2, 1]);
 }
 
@@ -78,11 +76,9 @@ fn a_holder_of_another_kind_that_vanishes_is_noticed() {
     let mut world = World::new(2);
     let backup = world.submit_to(1, &["flush"], json!({}));
     world.run_for(secs(2));
-    let task = world.submit(&["flush"], json!({}));
-    world.run_for(secs(2));
+    let task = world.submit_and_run(&["flush"], json!({}), secs(2));
     world.edit(backup, |backup| backup.removed = true);
-    world.finish();
-    world.assert_ended(task, Reason::Succeeded, "");
+    world.finish_as(task, Reason::Succeeded, "");
 }
 
 #[test]
@@ -111,20 +107,17 @@ fn a_missing_target_is_awaited() {
     let mut world = World::new(1);
     let uid = world.cluster.uid.clone();
     world.change(|cluster| cluster.uid = None);
-    let task = world.submit(&["flush"], json!({}));
-    world.run_for(mins(4));
+    let task = world.submit_and_run(&["flush"], json!({}), mins(4));
     world.assert_waits(task, Reason::TargetMissing, "StatefulSet db does not exist");
     world.change(|cluster| cluster.uid = uid);
-    world.finish();
-    world.assert_ended(task, Reason::Succeeded, "");
+    world.finish_as(task, Reason::Succeeded, "");
 }
 
 #[test]
 fn the_wait_for_a_target_ends_on_time_despite_a_restart() {
     let mut world = World::new(1);
     world.change(|cluster| cluster.uid = None);
-    let task = world.submit(&["flush"], json!({}));
-    world.run_for(mins(4));
+    let task = world.submit_and_run(&["flush"], json!({}), mins(4));
     world.crash();
     world.run_for(mins(1));
     world.assert_ended(task, Reason::TargetMissing, "gave up after 5m");
@@ -181,8 +174,7 @@ fn a_failing_preparation_is_repeated_until_its_deadline() {
     world.run_for(mins(2));
     world.assert_ended(task, Reason::PreparationFailed, "no leader");
     world.command("defrag").refusal = None;
-    world.finish();
-    world.assert_ended(next, Reason::Succeeded, "");
+    world.finish_as(next, Reason::Succeeded, "");
 }
 
 #[test]
@@ -192,8 +184,7 @@ fn a_queued_task_plans_the_pods_that_there_are_at_its_turn() {
     let queued = world.submit(&["flush"], json!({}));
     world.run_for(secs(5));
     world.scale("db", 3);
-    world.finish();
-    world.assert_ended(0, Reason::Succeeded, "1 succeeded");
+    world.finish_as(0, Reason::Succeeded, "1 succeeded");
     world.assert_ended(queued, Reason::Succeeded, "3 succeeded");
 }
 
@@ -216,13 +207,11 @@ fn nothing_is_touched_until_finalizer_claim_ledger_and_mark_are_stored() {
     ] {
         let mut world = World::new(1);
         world.refused = Some(write);
-        let task = world.submit(&["flush"], json!({}));
-        world.run_for(mins(3));
+        let task = world.submit_and_run(&["flush"], json!({}), mins(3));
         assert!(world.effects.is_empty(), "{write:?}");
         text.inspect(|text| world.assert_waits(task, Reason::ApiError, text));
         assert!(world.tasks[task].ledger_writes <= 2, "{write:?}");
         world.refused = None;
-        world.finish();
-        world.assert_ended(task, Reason::Succeeded, "");
+        world.finish_as(task, Reason::Succeeded, "");
     }
 }

@@ -32,9 +32,7 @@ fn polling_and_queueing_write_nothing_even_after_a_restart() {
     world.submit(&["flush"], json!({}));
     world.submit(&["flush"], json!({}));
     world.run_for(secs(5));
-    let writes = world.writes;
-    world.run_for(mins(20));
-    assert_eq!(world.writes, writes);
+    world.run_without_writes(mins(20));
     let ledger_writes = |world: &World| world.tasks.iter().map(|t| t.ledger_writes).sum::<usize>();
     let before = ledger_writes(&world);
     world.crash();
@@ -57,7 +55,6 @@ fn a_slow_gate_delays_the_record_of_a_success_by_no_more_than_a_moment() {
     let mut world = World::new(2);
     let flush = world.command("flush");
     (flush.gate, flush.gate_takes) = (Verdict::Open, secs(20));
-    let task = world.submit(&["flush"], json!({}));
-    world.run_for(secs(35));
+    let task = world.submit_and_run(&["flush"], json!({}), secs(35));
     assert_eq!(world.status(task).progress.as_deref(), Some("1/2"));
 }

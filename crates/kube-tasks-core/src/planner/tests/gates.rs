@@ -14,14 +14,11 @@ fn closed() -> Verdict {
 #[test]
 fn forty_minutes_of_not_yet_are_shown_cost_nothing_and_lose_no_progress() {
     let mut world = gated(3);
-    let task = world.submit(&["restart"], json!({"retries": 0}));
-    world.run_for(secs(5));
+    let task = world.submit_and_run(&["restart"], json!({"retries": 0}), secs(5));
     world.command("restart").gate = closed();
     world.run_for(mins(1));
-    let writes = world.writes;
-    world.run_for(mins(39));
+    world.run_without_writes(mins(39));
     world.assert_waits(task, Reason::GateClosed, "db-1 has to wait: replicas are catching up");
-    assert_eq!(world.writes, writes);
     world.command("restart").gate = Verdict::Open;
     world.run_for(secs(35));
     world.assert_ended(task, Reason::Succeeded, "");
@@ -64,17 +61,14 @@ fn a_slow_gate_that_stays_closed_is_one_unbroken_wait() {
     world.run_for(secs(1));
     world.unannotate(task, PAUSED);
     world.run_for(mins(1));
-    let writes = world.writes;
-    world.run_for(mins(10));
+    world.run_without_writes(mins(10));
     world.assert_waits(task, Reason::GateClosed, "db-1");
-    assert_eq!(world.writes, writes);
 }
 
 #[test]
 fn an_answer_that_has_grown_old_is_not_acted_on() {
     let mut world = gated(2);
-    world.submit(&["flush"], json!({}));
-    world.run_for(secs(5));
+    world.submit_and_run(&["flush"], json!({}), secs(5));
     world.refused = Some(Write::Ledger);
     world.run_for(secs(30));
     world.command("flush").gate = closed();
@@ -87,8 +81,7 @@ fn an_answer_that_has_grown_old_is_not_acted_on() {
 #[test]
 fn a_command_without_a_gate_is_asked_once() {
     let mut world = World::new(5);
-    world.submit(&["restart"], json!({}));
-    world.finish();
+    world.submit_and_finish(&["restart"], json!({}));
     assert_eq!(world.command("restart").asked, ["db-0"]);
 }
 
@@ -126,8 +119,7 @@ fn a_relapse_in_the_eighth_minute_starts_no_second_pod_and_the_soak_anew() {
         set_health(&mut world, true);
         world.run_for(mins(9));
         assert_eq!(world.touched(), ["db-0"]);
-        world.finish();
-        world.assert_ended(0, Reason::Succeeded, "");
+        world.finish_as(0, Reason::Succeeded, "");
     }
 }
 
@@ -148,8 +140,7 @@ fn a_relapse_during_a_pause_starts_the_soak_anew() {
 fn a_gated_canary_needs_no_soak_time() {
     for command in ["flush", "restart"] {
         let mut world = gated(3);
-        let task = world.submit(&[command], json!({"canary": {}}));
-        world.run_for(mins(1));
+        let task = world.submit_and_run(&[command], json!({"canary": {}}), mins(1));
         world.assert_ended(task, Reason::Succeeded, "3 succeeded");
     }
 }
@@ -159,8 +150,7 @@ fn a_failed_canary_stops_the_task_whatever_the_failure_budget() {
     let mut world = World::new(5);
     world.command("flush").on("db-1", &[Outcome::Fail]);
     let policy = json!({"canary": {"pods": 2}, "stopAfterFailures": 0, "maxInFlight": 5});
-    let task = world.submit(&["flush"], policy);
-    world.finish();
+    let task = world.submit_and_finish(&["flush"], policy);
     world.assert_ended(task, Reason::WorkFailed, "1 succeeded, 1 failed, 3 not started");
 }
 
@@ -169,8 +159,7 @@ fn a_gate_that_opens_to_all_is_asked_once_for_each_batch() {
     for (verdict, questions) in [(Verdict::Open, 6), (Verdict::OpenToAll, 2)] {
         let mut world = World::new(6);
         world.register("flush", &[Mode::Blocking]).gate = verdict;
-        world.submit(&["flush"], json!({"maxInFlight": 3}));
-        world.finish();
+        world.submit_and_finish(&["flush"], json!({"maxInFlight": 3}));
         assert_eq!((world.command("flush").asked.len(), world.peak()), (questions, 3));
     }
 }

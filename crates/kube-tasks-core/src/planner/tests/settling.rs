@@ -11,8 +11,7 @@ fn probed(readiness: Readiness) -> World {
 
 /// The seconds from the end of the work on the first pod to the start on the second.
 fn gap(world: &mut World) -> u64 {
-    world.finish();
-    world.assert_ended(0, Reason::Succeeded, "2 succeeded");
+    world.finish_as(0, Reason::Succeeded, "2 succeeded");
     let work: Vec<_> = world.work().collect();
     between(work[0].ends, work[1].started).as_secs()
 }
@@ -45,8 +44,7 @@ fn the_policy_overrides_the_works_time_to_settle_and_that_overrides_the_probes()
 #[test]
 fn a_pod_that_falters_while_it_settles_starts_its_time_anew() {
     let mut world = probed(Readiness::Unprobed);
-    world.submit(&["kill"], json!({}));
-    world.run_for(secs(35));
+    world.submit_and_run(&["kill"], json!({}), secs(35));
     world.assert_waits(0, Reason::Settling, "db-0 has to stay available for 30s");
     world.crash();
     world.restart_in_place("db-0", true);
@@ -57,8 +55,7 @@ fn a_pod_that_falters_while_it_settles_starts_its_time_anew() {
 fn a_pod_that_waits_for_a_retry_is_still_out() {
     let mut world = probed(Readiness::Unprobed);
     world.command("kill").on("db-0", &[Outcome::Flake]);
-    world.submit(&["kill"], json!({"maxInFlight": 2}));
-    world.finish();
+    world.submit_and_finish(&["kill"], json!({"maxInFlight": 2}));
     assert_eq!(world.touched(), ["db-0", "db-0", "db-1"]);
 }
 
@@ -67,16 +64,14 @@ fn the_gate_has_to_open_after_the_last_pod_too() {
     for opens in [true, false] {
         let mut world = World::new(1);
         world.command("restart").gate = Verdict::Open;
-        world.submit(&["restart"], json!({}));
-        world.run_for(secs(5));
+        world.submit_and_run(&["restart"], json!({}), secs(5));
         world.command("restart").gate = Verdict::Closed("no quorum".to_owned());
         world.run_for(mins(9));
         world.assert_waits(0, Reason::GateClosed, "has not opened after db-0: no quorum");
         if opens {
             world.command("restart").gate = Verdict::Open;
         }
-        world.finish();
-        world.assert_ended(0, if opens { Reason::Succeeded } else { Reason::GateTimeout }, "");
+        world.finish_as(0, if opens { Reason::Succeeded } else { Reason::GateTimeout }, "");
         assert_eq!(world.left().count(), usize::from(!opens));
     }
 }

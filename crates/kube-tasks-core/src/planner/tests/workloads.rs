@@ -13,8 +13,7 @@ fn two_restarts(kind: Kind) -> World {
     restart.only = Some(["web-bbbbb", "web-bbbbc"].map(str::to_owned).into());
     restart.takes = secs(1);
     world.change(|cluster| cluster.boot = mins(30));
-    world.submit(&["restart"], json!({"maxInFlight": 2, "maxUnavailable": 2}));
-    world.run_for(mins(1));
+    world.submit_and_run(&["restart"], json!({"maxInFlight": 2, "maxUnavailable": 2}), mins(1));
     assert_eq!((world.touched().len(), done(&world)), (2, 0));
     world
 }
@@ -67,8 +66,7 @@ fn no_pod_of_another_workload_and_none_that_was_there_before_is_a_successor() {
 fn a_restart_does_not_wait_for_a_pod_that_was_missing_before() {
     let mut world = World::of(&[("web", Kind::Deployment(2))], 3);
     world.delete_pod("web-2");
-    world.submit(&["restart"], json!({"maxUnavailable": 2}));
-    world.finish();
+    world.submit_and_finish(&["restart"], json!({"maxUnavailable": 2}));
     world.assert_ended(0, Reason::Succeeded, "2 succeeded");
 }
 
@@ -77,11 +75,9 @@ fn a_workload_that_has_shrunk_owes_no_successor() {
     for kind in [Kind::StatefulSet, Kind::Deployment(1), Kind::DaemonSet] {
         let mut world = World::of(&[("web", kind)], 2);
         world.command("restart").descending = true;
-        world.submit(&["restart"], json!({}));
-        world.run_for(secs(5));
+        world.submit_and_run(&["restart"], json!({}), secs(5));
         world.scale("web", 1);
-        world.finish();
-        world.assert_ended(0, Reason::Succeeded, "1 succeeded, 1 skipped");
+        world.finish_as(0, Reason::Succeeded, "1 succeeded, 1 skipped");
     }
 }
 
@@ -104,8 +100,7 @@ fn a_nodes_clock_does_not_settle_a_successor_for_an_operator_that_has_just_start
     let behind = SignedDuration::from_mins(-3);
     world.change(|it| (it.readiness, it.boot, it.skew) = (Readiness::Unprobed, secs(25), behind));
     world.start_operators();
-    world.submit(&["restart"], json!({}));
-    world.run_for(secs(12));
+    world.submit_and_run(&["restart"], json!({}), secs(12));
     world.crash();
     world.run_for(secs(25));
     assert_eq!(world.cluster.pods.len(), 2);
@@ -127,8 +122,7 @@ fn the_next_task_waits_for_the_unprobed_successor_of_a_restart_that_was_abandone
 #[test]
 fn a_restart_is_refused_if_old_and_new_pods_must_not_overlap() {
     let mut world = World::of(&[("web", Kind::Recreate)], 2);
-    world.submit(&["restart"], json!({}));
-    world.finish();
+    world.submit_and_finish(&["restart"], json!({}));
     world.assert_ended(0, Reason::InvalidSpec, "Deployment web has the strategy Recreate");
 }
 
@@ -136,8 +130,7 @@ fn a_restart_is_refused_if_old_and_new_pods_must_not_overlap() {
 fn a_daemon_that_its_node_would_not_take_again_is_left_alone_and_named() {
     let mut world = World::of(&[("log", Kind::DaemonSet)], 3);
     world.taint("log-1", true);
-    world.submit(&["restart"], json!({}));
-    world.finish();
+    world.submit_and_finish(&["restart"], json!({}));
     world.assert_ended(0, Reason::Succeeded, "2 succeeded, 1 skipped; not covered: log-bbbbc");
     assert!(world.cluster.is_up("log-1", world.now));
 }
@@ -146,8 +139,7 @@ fn a_daemon_that_its_node_would_not_take_again_is_left_alone_and_named() {
 fn a_workload_that_has_lost_every_pod_may_be_down_in_another_zone() {
     let mut world = World::of(&[("db", Kind::StatefulSet), ("web", Kind::Deployment(1))], 1);
     world.delete_pod("web-0");
-    world.submit(&["restart"], json!({"maxUnavailable": 2}));
-    world.run_for(mins(1));
+    world.submit_and_run(&["restart"], json!({"maxUnavailable": 2}), mins(1));
     world.assert_waits(0, Reason::PodsUnavailable, "a missing pod may be of another zone");
 }
 
@@ -156,8 +148,7 @@ fn the_repair_of_a_deployment_with_no_ready_pod_waits_for_each_successor() {
     let mut world = World::of(&[("web", Kind::Deployment(2))], 3);
     ["web-0", "web-1", "web-2"].iter().for_each(|pod| world.set_ready(pod, false));
     world.command("restart").job.repair = true;
-    world.submit(&["restart"], json!({"maxInFlight": 2, "maxUnavailable": 2}));
-    world.finish();
+    world.submit_and_finish(&["restart"], json!({"maxInFlight": 2, "maxUnavailable": 2}));
     world.assert_ended(0, Reason::Succeeded, "3 succeeded");
 }
 

@@ -31,6 +31,7 @@ pub const fn mins(minutes: u64) -> Duration {
     Duration::from_mins(minutes)
 }
 
+#[derive(Default)]
 pub struct World {
     pub now: Timestamp,
     pub cluster: Cluster,
@@ -158,35 +159,12 @@ impl World {
 
     /// Starts on a Monday at noon, with the commands `flush` and `restart`.
     pub fn of(sets: &[(&str, Kind)], pods_each: u32) -> Self {
-        let cluster = Cluster::new(sets, pods_each);
         let commands = [("flush", Mode::Polled), ("restart", Mode::Restart)];
         let mut world = Self {
             now: "2026-01-05T12:00:00Z".parse().unwrap(),
-            operators: [Operator::new(), Operator::new()],
-            only: [None, None],
-            selects: false,
-            cluster,
-            leases: Leases::new(),
-            claim_writes: 0,
-            tasks: Vec::new(),
-            calls: Vec::new(),
+            cluster: Cluster::new(sets, pods_each),
             commands: commands.map(|(name, mode)| (name.to_owned(), Command::new(&[mode]))).into(),
-            effects: Vec::new(),
-            unfinished: Vec::new(),
-            forgiven: BTreeSet::new(),
-            words: Vec::new(),
-            lag: Duration::ZERO,
-            faults: VecDeque::new(),
-            keeps: VecDeque::new(),
-            refused: None,
-            outage_until: Timestamp::MIN,
-            troubled_until: Timestamp::MIN,
-            draining: false,
-            attempts: Vec::new(),
-            writes: 0,
-            rounds: 0,
-            directory: Directory::default(),
-            events: BTreeMap::new(),
+            ..Self::default()
         };
         world.start_operators();
         world
@@ -194,7 +172,7 @@ impl World {
 
     /// Has them take their first look at the cluster as it is.
     pub fn start_operators(&mut self) {
-        self.operators = [Operator::new(), Operator::new()];
+        self.operators = Default::default();
         (0..KINDS.len()).for_each(|operator| self.fill_caches(operator));
     }
 
@@ -433,6 +411,20 @@ impl World {
         self.now = self.now.max(end);
     }
 
+    pub fn submit_and_run(&mut self, jobs: &[&str], policy: Value, time: Duration) -> usize {
+        let task = self.submit(jobs, policy);
+        self.run_for(time);
+        task
+    }
+
+    /// Lets `time` pass, in which no operator may try to write.
+    #[track_caller]
+    pub fn run_without_writes(&mut self, time: Duration) {
+        let writes = self.writes;
+        self.run_for(time);
+        assert_eq!(self.writes, writes, "an operator has tried to write");
+    }
+
     #[track_caller]
     pub fn run_until(&mut self, done: impl Fn(&Self) -> bool) {
         let limit = self.now + Duration::from_hours(72);
@@ -448,6 +440,20 @@ impl World {
         while self.tick(limit) {}
         assert!(self.is_done(), "a task hangs: {:#?}", self.statuses());
         assert!(self.operators.iter().all(|operator| operator.wake.is_none()));
+    }
+
+    /// Finishes, and asserts how `task` has ended.
+    #[track_caller]
+    pub fn finish_as(&mut self, task: usize, reason: Reason, text: &str) {
+        self.finish();
+        self.assert_ended(task, reason, text);
+    }
+
+    #[track_caller]
+    pub fn submit_and_finish(&mut self, jobs: &[&str], policy: Value) -> usize {
+        let task = self.submit(jobs, policy);
+        self.finish();
+        task
     }
 
     pub fn is_done(&self) -> bool {
