@@ -80,13 +80,13 @@ async fn a_job_that_vanishes_or_is_deleted_is_lost_unless_it_is_repeatable() {
     }
 
     let _operator = scene.start();
-    scene.until_job("vanished", "Lost Vanished").await;
-    scene.until_job("deleted", "Lost Deleted").await;
+    scene.until_job("vanished", "Unknown Vanished").await;
+    scene.until_job("deleted", "Unknown Deleted").await;
     scene.until_gone("deleted").await;
     scene.until_job("again", "Running").await;
     scene.sync().await;
     assert_eq!(scene.created()[3..], ["again"]);
-    assert!(scene.results().contains(&"vanished 1 1 Lost".to_owned()));
+    assert!(scene.results().contains(&"vanished 1 1 Unknown".to_owned()));
 }
 
 #[tokio::test]
@@ -172,7 +172,7 @@ async fn an_owners_evicted_pod_that_exits_with_zero_has_not_succeeded() {
     let_go(&scene.namespace, &pod).await;
     scene.job("unseen", |job| job["status"]["completionTime"].is_string()).await;
     let _operator = scene.start();
-    scene.until_job("unseen", "Lost PodVanished").await;
+    scene.until_job("unseen", "Unknown PodVanished").await;
     assert!(scene.results().iter().all(|it| !it.ends_with("Succeeded")), "{:?}", scene.results());
 }
 

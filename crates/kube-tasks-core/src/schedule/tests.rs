@@ -211,7 +211,6 @@ fn bad_input_names_its_field_once() {
         (json!({"schedule": "TZ=UTC"}), "schedule"),
         (json!({"schedule": "@daily", "timeZone": "Mars/Olympus"}), "timeZone"),
         (json!({"schedule": "@daily", "startingDeadline": "soon"}), "startingDeadline"),
-        (json!({"schedule": "@daily", "startingDeadline": "soon"}), "startingDeadline"),
     ] {
         let mut world = World::new("01-01T00:00", spec);
         let decision = world.jump_to("01-03T00:00");
