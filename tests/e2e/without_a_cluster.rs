@@ -119,10 +119,8 @@ async fn the_ready_made_choosers_rank_and_defer() {
     let both = last.choose_with(choosers::last(label("fleet")));
     assert_eq!(ranked(&both, &[]).await, "db-1 db-2 db-10");
 
-    let apart = choosers::apart(|pod| pod.labels().get("shard").cloned());
-    let work = Restart::new().work().choose_with(choosers::unready_first()).choose_with(apart);
-    assert_eq!(ranked(&work, &["db-1"]).await, "db-10 db-0");
-    assert_eq!(ranked(&work, &["db-7"]).await, "db-10");
+    let work = Restart::new().work().choose_with(choosers::unready_first());
+    assert_eq!(ranked(&work, &["db-1"]).await, "db-10 db-0 db-2");
 }
 
 #[test]

@@ -30,7 +30,7 @@ pub use roster::{Member, Roster};
 pub use run::{Note, Part, Run, Soak, Stop};
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
-pub use slot::{Handle, Slot, Stage, WorkEnd};
+pub use slot::{Handle, Headway, Slot, Stage, WorkEnd};
 pub use states::{Ending, States, Tally};
 pub use values::{Lifetime, ValuePlan, Values};
 
@@ -60,6 +60,7 @@ pub struct Ledger {
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub succeeded_before: BTreeSet<String>,
     pub waiting: Option<Waiting>,
+    pub pool: Option<crate::pool::Ticket>,
     pub run: Option<Run>,
     pub end: Option<End>,
 }

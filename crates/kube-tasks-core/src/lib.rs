@@ -37,6 +37,8 @@ pub mod planner;
 #[doc(hidden)]
 pub mod pods;
 #[doc(hidden)]
+pub mod pool;
+#[doc(hidden)]
 pub mod runs;
 #[cfg(feature = "schedule")]
 #[doc(hidden)]
@@ -75,14 +77,15 @@ pub use history::AttemptOutcome;
 pub use ledger::{Handle, Impact};
 pub use planner::{ErrorKind, Inherited};
 pub use progress::{
-    Conclusion, Counts, Phase, PodProgress, PodState, Progress, TaskJobProgress, Wait,
+    Conclusion, Counts, Phase, PodProgress, PodState, Progress, ShardProgress, TaskJobProgress,
+    Wait,
 };
 pub use reason::Reason;
 pub use retry::RetryPolicy;
 pub use spec::{
-    Canary, Concurrency, PodFilter, Policy, TaskJob, TaskSpec, Timeouts, Window, ZonePolicy,
+    Canary, Concurrency, PodFilter, Policy, Pool, TaskJob, TaskSpec, Timeouts, Window, ZonePolicy,
 };
-pub use status::{Recalled, Status, TaskPodStatus, TaskStatus, WaitStatus};
+pub use status::{Recalled, ShardStatus, Status, TaskPodStatus, TaskStatus, WaitStatus};
 pub use stored_progress::StoredProgress;
 pub use timeline::{AttemptRecord, BrakeRecord, HistoryEntry};
 pub use value_key::ValueKey;

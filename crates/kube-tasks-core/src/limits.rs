@@ -36,6 +36,8 @@ pub(crate) const CANARIES: usize = 200;
 pub const HISTORY_BYTES: usize = 24 * 1024;
 /// Those of them that tell of no failure and no brake. Every write of the task sends them back twice.
 pub(crate) const ROUTINE_HISTORY_BYTES: usize = 3 * 1024;
+/// Bytes of a checkpoint, as JSON.
+pub const CHECKPOINT_BYTES: usize = 1024;
 /// Values that one job declares.
 pub const VALUES: usize = 16;
 /// Bytes of one value, as JSON.

@@ -14,6 +14,7 @@ mod holding;
 mod job;
 mod memory;
 mod passing;
+mod pool;
 mod prerequisites;
 mod questions;
 mod queue;
@@ -38,7 +39,7 @@ pub use call::{
 };
 pub use decision::{Decision, Notice, TaskDecision};
 pub use handover::Handover;
-pub use memory::Memory;
+pub use memory::{Memory, ShardWaits};
 pub use prerequisites::{Directory, Listed, Prerequisites};
 pub use rehearsal::Rehearsal;
 pub use snapshot::{
@@ -126,5 +127,6 @@ fn plan_task(task: &mut TaskPlanner) -> Option<Ledger> {
     if let Some(run) = ledger.run.as_mut().filter(|_| ledger.end.is_none()) {
         ledger.end = run::advance(task, run);
     }
+    pool::settle(task, &mut ledger);
     Some(ledger)
 }

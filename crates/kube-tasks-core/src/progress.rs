@@ -1,5 +1,7 @@
 //! A task's state as status shows it.
 
+mod shards;
+
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
@@ -9,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::history::{Attempt, History, Place};
 use crate::ledger::{End, Ending, Handle, JobPlan, Member, Note, Part, Run, Scope, Slot, Stage};
+use crate::planner::Memory;
 use crate::{AttemptOutcome, HistoryEntry, Reason, ValueKey, timeline, value_key};
 
 /// Where a task is in its life.
@@ -159,6 +162,25 @@ pub struct PodProgress<'a> {
     pub deferred: bool,
     /// Its cleanup was given up, so a person has to undo what was prepared.
     pub cleanup_owed: bool,
+    /// Its shard, which is empty if the job has none.
+    pub shard: &'a str,
+    /// The units that its step says it has done, and all units.
+    pub units: Option<(u64, u64)>,
+}
+
+/// One shard of the current job, or one for which an earlier job has stored values.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ShardProgress<'a> {
+    /// The value of its pods' label.
+    pub name: &'a str,
+    /// Its pods in the current job, by state.
+    pub counts: Counts,
+    /// Why a pod of it has failed, or what its next pod waits for.
+    pub message: Option<String>,
+    /// The values that are [per shard](ValueKey::per_shard), by name. Text is shown as it is, and anything
+    /// else as JSON.
+    pub values: BTreeMap<String, String>,
 }
 
 impl<'a> PodProgress<'a> {
@@ -176,6 +198,8 @@ impl<'a> PodProgress<'a> {
             step: None,
             deferred: false,
             cleanup_owed: false,
+            shard: &member.shard,
+            units: None,
         }
     }
 
@@ -208,8 +232,8 @@ pub struct Progress<'a> {
     pub(crate) generation: Option<i64>,
     pub(crate) sequence: Option<u64>,
     pub(crate) run: Option<&'a Run>,
-    /// By position, the pods that the chooser has put off, and why.
-    pub(crate) deferred: Option<&'a BTreeMap<usize, String>>,
+    /// It knows why pods are deferred and what shards wait for.
+    pub(crate) memory: Option<&'a Memory>,
     pub(crate) wait: Option<&'a Wait>,
     pub(crate) end: Option<&'a End>,
     pub(crate) halted: bool,
@@ -321,7 +345,8 @@ impl<'a> Progress<'a> {
                 pod.cleanup_owed = true;
             }
         }
-        for (&position, why) in self.deferred.into_iter().flatten() {
+        let rankings = self.memory.into_iter().flat_map(|memory| memory.rankings(run.job()));
+        for (&position, why) in rankings.flat_map(|ranking| &ranking.deferred) {
             if let Some(pod) = pods.get_mut(position).filter(|pod| pod.state == PodState::Pending) {
                 pod.deferred = true;
                 pod.message = Some(why.as_str());
@@ -337,6 +362,7 @@ impl<'a> Progress<'a> {
             };
             pod.handle = slot.under_way().and_then(|(_, handle)| handle).map(Handle::id);
             pod.attempts = slot.attempts;
+            pod.units = slot.headway.units;
             pod.since = Some(slot.since);
             pod.started = Some(slot.since);
             pod.step = job.step_name(slot.step);
@@ -345,6 +371,18 @@ impl<'a> Progress<'a> {
         }
         pods.retain(|pod| !job.one_pod || pod.state != PodState::Skipped || pod.message.is_some());
         pods
+    }
+
+    /// The shards, in their planned order. It is empty if no job so far has had any.
+    pub fn shards(&self) -> Vec<ShardProgress<'a>> {
+        self.run
+            .map(|run| shards::of(run, self.memory.filter(|_| self.end.is_none())))
+            .unwrap_or_default()
+    }
+
+    /// The value for a `key` that is [per shard](ValueKey::per_shard).
+    pub fn shard_value<T: DeserializeOwned>(&self, key: ValueKey<T>, shard: &str) -> Option<T> {
+        self.pod_value(key, shard)
     }
 
     /// The pods of earlier jobs that have a message, each with the name of its job.
@@ -407,7 +445,7 @@ pub fn stored_progress<'a>(
         generation: None,
         sequence,
         run,
-        deferred: None,
+        memory: None,
         wait,
         end,
         halted: false,
@@ -435,7 +473,8 @@ pub(crate) fn job_counts(run: &Run, index: usize) -> Counts {
         unknown: tally.unknown,
     };
     if job.one_pod {
-        counts.total = 1;
+        counts.total =
+            u32::try_from(roster.shards().len() + job.empty_shards.len()).unwrap_or(u32::MAX);
         counts.skipped = 0;
     }
     for (_, slot) in covered(run).filter(|_| current) {
@@ -469,4 +508,12 @@ pub fn pod_state(ending: Option<Ending>) -> PodState {
         Some(Ending::Skipped) => PodState::Skipped,
         Some(Ending::Unknown) => PodState::Unknown,
     }
+}
+
+/// Values as status has them: text as it is, and anything else as JSON.
+pub(crate) fn shown<'a>(
+    values: impl IntoIterator<Item = (&'a String, &'a String)>,
+) -> BTreeMap<String, String> {
+    let text = |json: &String| serde_json::from_str(json).unwrap_or_else(|_| json.clone());
+    values.into_iter().map(|(name, json)| (name.clone(), text(json))).collect()
 }

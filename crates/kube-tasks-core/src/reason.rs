@@ -112,6 +112,12 @@ pub enum Reason {
     LedgerEdited,
     /// The reconciler of a run's owner has not asked for what its Lease says.
     NotAskedFor,
+    /// The task's pool has no place for it yet, or an earlier wave has yet to succeed.
+    AwaitingPool,
+    /// The task's pool has stopped, and waits for a person to resume it.
+    PoolStopped,
+    /// A job on one pod of each shard had no pod to choose from in some shard.
+    ShardsMissed,
 }
 
 impl fmt::Display for Reason {

@@ -19,8 +19,8 @@ pub fn as_task(annotations: &BTreeMap<String, String>) -> Value {
     json!({ "spec": spec.as_ref().map(|record| &record["value"]), "status": read(STATUS) })
 }
 
-/// The JSON of each value that a ledger of any format holds for its whole task.
-pub fn values(ledger: &str) -> Option<BTreeMap<String, String>> {
+/// The values that a ledger of any format holds.
+pub fn values(ledger: &str) -> Option<crate::ledger::Values> {
     #[derive(Deserialize)]
     struct Ledger {
         run: ValuesOnly,
@@ -29,5 +29,5 @@ pub fn values(ledger: &str) -> Option<BTreeMap<String, String>> {
     struct ValuesOnly {
         values: crate::ledger::Values,
     }
-    Some(serde_json::from_str::<Ledger>(ledger).ok()?.run.values.task)
+    Some(serde_json::from_str::<Ledger>(ledger).ok()?.run.values)
 }

@@ -21,6 +21,7 @@ pub(crate) const STALLED: &str = "Stalled";
 const ADMITTED: (&str, &str) = ("Admitted", "kube-tasks ledger write ");
 /// How many pods [`TaskStatus`] lists.
 const LISTED_PODS: usize = 60;
+const LISTED_SHARDS: usize = 100;
 
 /// The part of a task's status that the engine writes.
 ///
@@ -136,7 +137,8 @@ impl Recalled {
 pub struct TaskStatus {
     /// Where the task is in its life.
     pub phase: Option<Phase>,
-    /// Finished pods over planned pods, such as 12/300.
+    /// Finished pods over planned pods, such as 12/300. While a step on the whole target counts its own
+    /// units, it is those.
     pub progress: Option<String>,
     /// The current job, or the last that was begun.
     pub job: Option<String>,
@@ -151,6 +153,9 @@ pub struct TaskStatus {
     /// Up to 60 pods that need attention, are in flight, are deferred or were skipped, in that order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pods: Vec<TaskPodStatus>,
+    /// Up to 100 shards. If there are more, those with a message or with pods in flight come first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub shards: Vec<ShardStatus>,
     /// What the task's steps and hooks have stored for the whole task. Text is shown as it is, and
     /// anything else as JSON.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -201,6 +206,24 @@ pub struct TaskPodStatus {
     pub deferred: Option<bool>,
     /// The pod's cleanup was given up, so a person has to undo what was prepared.
     pub cleanup_owed: Option<bool>,
+    /// How far its step says that it has come, such as 131/256.
+    pub progress: Option<String>,
+}
+
+/// One shard of a task.
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct ShardStatus {
+    /// The value of its pods' label.
+    pub name: String,
+    /// Its pods in the current job, by state.
+    pub counts: Counts,
+    /// Why a pod of it has failed, or what its next pod waits for.
+    pub message: Option<String>,
+    /// What steps have stored for the shard. Text is shown as it is, and anything else as JSON.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub values: BTreeMap<String, String>,
 }
 
 impl Status for TaskStatus {
@@ -223,9 +246,17 @@ impl Status for TaskStatus {
             self.job = progress.job().map(str::to_owned);
             self.start_time = progress.started().map(Time);
             self.pods = notable_pods(progress);
-            let values = progress.run.iter().flat_map(|run| run.values.task.clone());
-            let shown = |json: String| serde_json::from_str(&json).unwrap_or(json);
-            self.values = values.map(|(name, json)| (name, shown(json))).collect();
+            if progress.jobs().iter().any(|job| job.current && !job.on_pods) {
+                let own = self.pods.iter().find_map(|pod| pod.progress.clone());
+                self.progress = own.or(self.progress.take());
+            }
+            self.shards = notable_shards(progress);
+            // Without shards, the whole target is one.
+            let values = progress
+                .run
+                .iter()
+                .flat_map(|run| [Some(&run.values.task), run.values.shards.get("")]);
+            self.values = crate::progress::shown(values.flatten().flatten());
         }
         progress.set_conditions(&mut self.conditions);
         progress.set_health_conditions(&mut self.conditions);
@@ -241,6 +272,22 @@ impl Status for TaskStatus {
             (None, None) => Recalled::Fresh,
         }
     }
+}
+
+fn notable_shards(progress: &Progress<'_>) -> Vec<ShardStatus> {
+    let mut shards = progress.shards();
+    if shards.len() > LISTED_SHARDS {
+        shards.sort_by_key(|shard| (shard.message.is_none(), shard.counts.active == 0));
+    }
+    let listed = shards.into_iter().take(LISTED_SHARDS);
+    listed
+        .map(|it| ShardStatus {
+            name: it.name.to_owned(),
+            counts: it.counts,
+            message: it.message,
+            values: it.values,
+        })
+        .collect()
 }
 
 fn notable_pods(progress: &Progress<'_>) -> Vec<TaskPodStatus> {
@@ -268,6 +315,7 @@ fn notable_pods(progress: &Progress<'_>) -> Vec<TaskPodStatus> {
         step: pod.step.map(str::to_owned),
         deferred: pod.deferred.then_some(true),
         cleanup_owed: pod.cleanup_owed.then_some(true),
+        progress: pod.units.map(|(done, all)| format!("{done}/{all}")),
     });
     listed.collect()
 }

@@ -40,6 +40,12 @@ impl<T> ValueKey<T> {
         Self { lifetime: Lifetime::Task, ..Self::per_pod(name) }
     }
 
+    /// Each shard has one value, which the last step on one of its pods to set it decides. It is never
+    /// dropped, and status shows it with its shard.
+    pub const fn per_shard(name: &'static str) -> Self {
+        Self { lifetime: Lifetime::Shard, ..Self::per_pod(name) }
+    }
+
     /// Keeps each pod's value after the pod has ended. That takes room for every pod of the job.
     #[must_use]
     pub const fn kept(mut self) -> Self {

@@ -29,7 +29,7 @@ pub fn progress<'a>(
         generation,
         sequence: started.map(|l| l.sequence).max(task.known_sequence()),
         run,
-        deferred: run.and_then(|run| task.memory.ranking(run.job())).map(|it| &it.deferred),
+        memory: Some(&task.memory),
         wait: step.wait.as_ref(),
         end: ledger.and_then(|ledger| ledger.end.as_ref()).or(step.halted_end.as_ref()),
         halted: step.halted,

@@ -14,4 +14,6 @@
 //! assert_eq!(spec.policy.canary.unwrap().soak.unwrap(), "10m");
 //! ```
 
-pub use kube_tasks_core::{Canary, Concurrency, PodFilter, Timeouts, Window, ZonePolicy, backon};
+pub use kube_tasks_core::{
+    Canary, Concurrency, PodFilter, Pool, Timeouts, Window, ZonePolicy, backon,
+};

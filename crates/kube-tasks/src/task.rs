@@ -9,6 +9,7 @@ pub(crate) mod controller;
 pub(crate) mod driver;
 pub(crate) mod executor;
 pub(crate) mod guard;
+pub(crate) mod headway;
 pub(crate) mod output;
 pub(crate) mod packed_pod;
 pub(crate) mod policy;

@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::api::Patch;
-use kube_tasks::{Attempt, Candidates, Error, Guard, Work, choosers};
+use kube_tasks::{Attempt, Candidates, Error, Guard, Work};
 use serde_json::{Value, json};
 
 use crate::harness::{Scene, condition};
@@ -49,17 +49,17 @@ async fn a_dry_run_shows_the_order_of_the_moment() {
 }
 
 #[tokio::test]
-async fn no_two_pods_that_share_a_key_are_in_flight() {
+async fn no_two_pods_of_a_shard_are_in_flight() {
     let scene = Scene::new(3).await;
     for (pod, shard) in [("db-0", "a"), ("db-1", "a"), ("db-2", "b")] {
         label(&scene, pod, json!({"shard": shard})).await;
     }
     scene.receiver.hold(&["db-0"]);
-    let by_shard = choosers::apart(|pod| pod.labels().get("shard").cloned());
-    let _operator = scene.run(scene.receiver.polled().choose_with(by_shard));
+    let work = scene.receiver.polled().disruptive().settle(std::time::Duration::ZERO);
+    let _operator = scene.run(work.shard_label("shard"));
     scene.submit("t", json!({"maxInFlight": 3})).await;
     scene.until("t", |status| status.progress.as_deref() == Some("1/3")).await;
-    assert!(scene.until_waiting("t", "PodsDeferred").await.contains("db-0 has the same key"));
+    assert_eq!(scene.status("t").await.shards[0].counts.active, 1);
     assert_eq!(scene.receiver.started_together(0), ["db-0", "db-2"]);
     scene.receiver.release("db-0");
     scene.succeeded("t").await;

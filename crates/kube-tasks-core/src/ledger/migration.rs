@@ -34,7 +34,7 @@ fn mend_split_selector(run: &mut Map<String, Value>) -> Option<()> {
     let current = run.get("finished").and_then(Value::as_array).map_or(0, Vec::len);
     let plan = run.get_mut("plan")?;
     let text = plan.pointer("/target/name")?.as_str()?;
-    let member = super::Member { name: text.to_owned(), group: "".into() };
+    let member = super::Member::new(text, "");
     if super::Roster::new(vec![member]).reads_back() {
         return None;
     }

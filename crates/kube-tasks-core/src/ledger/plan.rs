@@ -11,7 +11,7 @@ use crate::workload_id::WorkloadId;
 use crate::{RetryPolicy, limits};
 
 /// Room for the ledger's own fields, a stop and an end.
-const FIXED_BYTES: usize = 1280 + 2 * limits::MESSAGE_BYTES;
+const FIXED_BYTES: usize = 1408 + 2 * limits::MESSAGE_BYTES;
 /// Room for the tally of a finished job.
 const TALLY_BYTES: usize = 40;
 /// Room for a finished pod's note.
@@ -24,8 +24,10 @@ pub(super) const LINEAGE_BYTES: usize = 576;
 pub(super) const OUTAGE_BYTES: usize = 176;
 /// Room for the identity of a canary.
 const CANARY_BYTES: usize = 20;
+/// Room for a checkpoint, which is JSON inside a JSON string.
+pub(super) const CHECKPOINT_BYTES: usize = 2 * limits::CHECKPOINT_BYTES + 112;
 /// Room for a pod in flight.
-pub(super) const SLOT_BYTES: usize = limits::HANDLE_BYTES + limits::NOTE_BYTES + 384;
+pub(super) const SLOT_BYTES: usize = limits::HANDLE_BYTES + limits::NOTE_BYTES + 440;
 
 pub(super) const SELECTED_PODS: &str = "selected-pods";
 
@@ -139,8 +141,12 @@ pub struct JobPlan {
     pub live_order: bool,
     /// The job's `pods.last`.
     pub last: Option<Value>,
-    /// The job ends with the first pod that is not skipped.
+    /// Each shard ends with its first pod that is not skipped.
     pub one_pod: bool,
+    /// The label whose values are the shards in its roster.
+    pub shard_label: Option<String>,
+    /// For a job on one pod of each shard: the shards of which its filter has left no pod.
+    pub empty_shards: Vec<String>,
     pub approval: bool,
     /// Its last step replaces pods whose successors get other names.
     pub renames: bool,
@@ -171,6 +177,8 @@ pub struct StepPlan {
     pub name: String,
     /// It may run again after an unclear end.
     pub repeatable: bool,
+    /// It has room for a checkpoint, and stops there for a brake.
+    pub resumable: bool,
     pub impact: Impact,
     pub role: Role,
     pub guarded: bool,
@@ -217,6 +225,10 @@ impl JobPlan {
     /// How many steps the work has, without its cleanup.
     pub fn work_steps(&self) -> usize {
         self.steps.iter().take_while(|step| step.role == Role::Work).count()
+    }
+
+    pub fn is_resumable(&self, step: usize) -> bool {
+        self.steps.get(step).is_some_and(|step| step.resumable && step.role == Role::Work)
     }
 
     pub fn has_cleanup(&self) -> bool {
@@ -306,6 +318,9 @@ impl JobPlan {
         if self.has_cleanup() {
             bytes += WORK_END_BYTES;
         }
+        if self.steps.iter().any(|step| step.resumable) {
+            bytes += CHECKPOINT_BYTES;
+        }
         if self.is_disruptive() {
             bytes += OUTAGE_BYTES + longest_name(pods) + if renames { LINEAGE_BYTES } else { 0 };
         }
@@ -313,8 +328,11 @@ impl JobPlan {
     }
 
     fn lasting_value_bytes(&self, pods: &Roster) -> usize {
-        let keepers = if self.one_pod { 1 } else { pods.members().len() };
-        self.value_bytes(pods, Lifetime::Task) + keepers * self.value_bytes(pods, Lifetime::Kept)
+        let shards = pods.shards().len();
+        let keepers = if self.one_pod { shards } else { pods.members().len() };
+        self.value_bytes(pods, Lifetime::Task)
+            + shards * self.value_bytes(pods, Lifetime::Shard)
+            + keepers * self.value_bytes(pods, Lifetime::Kept)
     }
 
     fn check_steps(&self) -> Result<(), String> {
@@ -364,13 +382,14 @@ impl JobPlan {
         self.settle_ms = self.settle_ms.max(next.settle_ms);
         self.repair |= next.repair;
         self.one_pod |= next.one_pod;
+        self.shard_label = self.shard_label.take().or(next.shard_label);
         self.stop_on_failure |= next.stop_on_failure;
         self.max_in_flight = self.max_in_flight.into_iter().chain(next.max_in_flight).min();
     }
 }
 
 fn longest_name(pods: &Roster) -> usize {
-    pods.members().iter().map(|pod| pod.name.len()).max().unwrap_or(0)
+    pods.members().iter().map(|pod| pod.name.len().max(pod.shard.len())).max().unwrap_or(0)
 }
 
 fn depth(value: &Value) -> usize {

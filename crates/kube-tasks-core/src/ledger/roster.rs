@@ -8,27 +8,70 @@ use crate::limits;
 /// The pods of a job, in the order in which they run.
 ///
 /// Stored as groups of patterns: `[["zone-a", ["db-{0..99,101}"]], ["zone-b", ["web-{x7k2p}"]]]`.
+/// A group that is part of a shard has the shard's name as a third entry.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Roster {
     members: Vec<Member>,
     packed: Packed,
+    /// The positions of each shard. A job without shards is one.
+    shards: Vec<Range<usize>>,
 }
 
-type Packed = Vec<(String, Vec<String>)>;
+type Packed = Vec<Group>;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct Group(
+    String,
+    Vec<String>,
+    #[serde(default, skip_serializing_if = "String::is_empty")] String,
+);
 
 /// A pod, with its zone or, in a rollout, its StatefulSet.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Member {
     pub name: String,
     pub group: Arc<str>,
+    /// Empty if the job has no shards.
+    pub shard: Arc<str>,
+}
+
+impl Member {
+    pub fn new(name: &str, group: &str) -> Self {
+        Self { name: name.into(), group: group.into(), shard: Arc::default() }
+    }
 }
 
 impl Roster {
     /// Keeps `members` in the order given.
     pub fn new(members: Vec<Member>) -> Self {
-        let groups = members.chunk_by(|a, b| a.group == b.group);
-        let packed = groups.map(|group| (group[0].group.to_string(), pack(group))).collect();
-        Self { members, packed }
+        let groups = members.chunk_by(|a, b| (&a.group, &a.shard) == (&b.group, &b.shard));
+        let packed = groups
+            .map(|it| Group(it[0].group.to_string(), pack(it), it[0].shard.to_string()))
+            .collect();
+        Self::of(members, packed)
+    }
+
+    fn of(members: Vec<Member>, packed: Packed) -> Self {
+        let mut shards: Vec<Range<usize>> = Vec::new();
+        for shard in members.chunk_by(|a, b| a.shard == b.shard) {
+            let start = shards.last().map_or(0, |last| last.end);
+            shards.push(start..start + shard.len());
+        }
+        Self { members, packed, shards }
+    }
+
+    pub fn shards(&self) -> &[Range<usize>] {
+        &self.shards
+    }
+
+    /// The index of the shard that has this position.
+    pub fn shard_at(&self, position: usize) -> usize {
+        self.shards.partition_point(|shard| shard.end <= position)
+    }
+
+    /// The positions of that shard.
+    pub fn around(&self, position: usize) -> Range<usize> {
+        self.shards.get(self.shard_at(position)).cloned().unwrap_or_default()
     }
 
     pub fn members(&self) -> &[Member] {
@@ -52,14 +95,16 @@ impl Roster {
     fn unpack(packed: Packed, mut room: usize) -> Result<Self, String> {
         let mut members = Vec::new();
         room = room.min(limits::PODS);
-        for (group, patterns) in &packed {
-            let group: Arc<str> = group.as_str().into();
+        for Group(group, patterns, shard) in &packed {
+            let (group, shard): (Arc<str>, Arc<str>) =
+                (group.as_str().into(), shard.as_str().into());
             for pattern in patterns {
                 let names = expand(pattern, room - members.len())?;
-                members.extend(names.into_iter().map(|name| Member { name, group: group.clone() }));
+                let member = |name| Member { name, group: group.clone(), shard: shard.clone() };
+                members.extend(names.into_iter().map(member));
             }
         }
-        Ok(Self { members, packed })
+        Ok(Self::of(members, packed))
     }
 }
 
@@ -142,6 +187,7 @@ mod tests {
     fn names_pack_into_ranges_and_come_back_in_order() {
         let names = ["db-0", "db-1", "db-2", "db-9", "db-8", "db-07", "web-x7k", "solo", "a.b-1"];
         let member = |(i, name): (usize, &&str)| Member {
+            shard: Arc::default(),
             name: (*name).to_owned(),
             group: if i < 6 { "a" } else { "" }.into(),
         };

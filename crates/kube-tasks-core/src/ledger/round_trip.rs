@@ -9,8 +9,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::*;
+use super::{Headway, *};
 use crate::RetryPolicy;
+use crate::pool::Ticket;
 use crate::workload::WorkloadId;
 
 const PIECES: [&str; 20] = [
@@ -126,6 +127,7 @@ impl Dice {
         StepPlan {
             name: self.text(),
             repeatable: self.flag(),
+            resumable: self.flag(),
             impact: self.pick(&[Harmless, Disrupts, Restarts, Replaces]),
             role,
             guarded: self.flag(),
@@ -160,6 +162,8 @@ impl Dice {
             values: self.some(value),
             live_order: scope == Scope::Pod && self.flag(),
             last: self.maybe(labels),
+            shard_label: self.maybe(Self::text),
+            empty_shards: self.some(Self::text),
             one_pod: scope == Scope::Pod && self.flag(),
             approval: self.flag(),
             renames: self.flag(),
@@ -173,6 +177,7 @@ impl Dice {
     fn roster(&mut self) -> Roster {
         let mut seen = BTreeSet::new();
         let members = (0..=self.below(6)).map(|_| Member {
+            shard: if self.flag() { self.text().into() } else { "".into() },
             name: if self.below(4) == 0 { self.text() } else { format!("db-{}", self.below(6)) },
             group: if self.below(4) == 0 { self.text().into() } else { "a".into() },
         });
@@ -224,6 +229,13 @@ impl Dice {
             note: self.maybe(Self::text),
             prepared: self.flag(),
             rewinds: self.count(),
+            headway: Headway {
+                checkpoint: self.maybe(Self::text),
+                units: self.maybe(|dice| (dice.number(), dice.number())),
+            },
+            excused: self.count(),
+            began: self.maybe(Self::time),
+            suspended: self.flag(),
             work_end: has_ended.then(|| WorkEnd {
                 at: self.time(),
                 ending: self.maybe(Self::ending),
@@ -298,6 +310,7 @@ impl Dice {
             }),
             values: Arc::new(Values {
                 task: self.texts(),
+                shards: self.some(|dice| (dice.text(), dice.texts())),
                 pods: self.some(|dice| (dice.text(), dice.texts())),
             }),
             owed: self.some(Self::index),
@@ -324,6 +337,11 @@ impl Dice {
             writer: self.text(),
             ticket: self.number(),
             contested: self.flag(),
+            pool: self.maybe(|dice| Ticket {
+                pool: dice.text(),
+                number: dice.count(),
+                wanted: dice.flag(),
+            }),
             succeeded_before: self.some(Self::text),
             waiting: self.maybe(|dice| Waiting { reason: dice.reason(), since: dice.time() }),
             run: self.plan().map(|plan| self.run(plan)),

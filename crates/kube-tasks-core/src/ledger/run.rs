@@ -216,12 +216,16 @@ impl Run {
         };
         let (job, roster) = self.plan.job(index)?;
         // Another pod may be the best by now.
-        let all = job.one_pod && (0..roster.members().len()).any(left);
-        let members = roster.members().iter().enumerate();
+        let of_shard = |shard: &std::ops::Range<usize>| {
+            let all = job.one_pod && shard.clone().any(left);
+            shard.clone().filter(move |&at| all || left(at))
+        };
         Some(
-            members
-                .filter(|(at, _)| all || left(*at))
-                .map(|(_, member)| member.name.as_str())
+            roster
+                .shards()
+                .iter()
+                .flat_map(of_shard)
+                .filter_map(|at| self.pod_name(index, at))
                 .collect(),
         )
     }

@@ -12,7 +12,7 @@ use crate::spec::Invalid;
 use crate::{Reason, format, limits};
 
 fn pods() -> Roster {
-    Roster::new(vec![Member { name: "db-0".into(), group: "".into() }])
+    Roster::new(vec![Member::new("db-0", "")])
 }
 
 fn roll(padding: usize, room: usize) -> Result<Plan, Invalid> {

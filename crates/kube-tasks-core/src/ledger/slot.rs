@@ -64,6 +64,24 @@ pub struct Slot {
     pub allowance: u32,
     /// The last step of the work that has had an intent, if that decides which cleanup is owed.
     pub reached: usize,
+    pub headway: Headway,
+    /// The starts of this step that spend nothing, since they came before its checkpoint last moved.
+    pub excused: u32,
+    /// When the attempt began, if a checkpoint has moved its deadline.
+    pub began: Option<Timestamp>,
+    /// A brake has stopped the step at its checkpoint.
+    pub suspended: bool,
+}
+
+/// How far a step says that it has come.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Headway {
+    /// As JSON.
+    pub checkpoint: Option<String>,
+    /// The units that are done, and all units.
+    pub units: Option<(u64, u64)>,
 }
 
 /// Where a slot's current attempt stands.
@@ -150,6 +168,11 @@ impl Slot {
     /// Whether every try so far was turned away or never made.
     pub fn is_untouched(&self) -> bool {
         self.rests() && !self.occupies() && (self.attempts, self.round) == (0, 0)
+    }
+
+    /// Whether another run may take over without this pod being finished.
+    pub(crate) fn can_be_left(&self) -> bool {
+        self.is_untouched() || self.suspended
     }
 
     pub fn cleans_up(&self) -> bool {

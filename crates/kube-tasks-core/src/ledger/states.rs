@@ -72,8 +72,12 @@ impl States {
     }
 
     pub fn tally(&self) -> Tally {
+        self.tally_of(0..self.0.len())
+    }
+
+    pub fn tally_of(&self, pods: Range<usize>) -> Tally {
         let mut tally = Tally::default();
-        for ending in self.0.iter().flatten() {
+        for ending in self.0.get(pods).unwrap_or_default().iter().flatten() {
             match ending {
                 Ending::Succeeded => tally.succeeded += 1,
                 Ending::Failed => tally.failed += 1,

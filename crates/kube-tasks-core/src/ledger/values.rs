@@ -13,6 +13,8 @@ pub enum Lifetime {
     Kept,
     /// One for the task.
     Task,
+    /// One for each shard, for the rest of the task.
+    Shard,
 }
 
 /// The room that a job has for one value.
@@ -25,6 +27,11 @@ pub struct ValuePlan {
 }
 
 impl ValuePlan {
+    /// Whose it is in a call about this pod and shard, unless it is the task's.
+    pub fn owner<'a>(&self, pod: Option<&'a str>, shard: &'a str) -> Option<&'a str> {
+        if self.lifetime == Lifetime::Shard { pod.and(Some(shard)) } else { pod }
+    }
+
     /// The most that it adds to a ledger. JSON inside a JSON string is at most twice as long.
     pub(super) fn room(&self) -> usize {
         self.name.len() + 2 * self.max_bytes + r#""":"","#.len()
@@ -41,13 +48,19 @@ pub struct Values {
     /// By pod, then by name.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub pods: BTreeMap<String, BTreeMap<String, String>>,
+    /// By shard, then by name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub shards: BTreeMap<String, BTreeMap<String, String>>,
 }
 
 impl Values {
-    /// `pod` is `None` in a hook or a gate.
+    /// `pod` is its [owner](ValuePlan::owner).
     pub fn get(&self, value: &ValuePlan, pod: Option<&str>) -> Option<&str> {
-        let values =
-            if value.lifetime == Lifetime::Task { &self.task } else { self.pods.get(pod?)? };
+        let values = match value.lifetime {
+            Lifetime::Task => &self.task,
+            Lifetime::Shard => self.shards.get(pod?)?,
+            Lifetime::Pod | Lifetime::Kept => self.pods.get(pod?)?,
+        };
         values.get(&value.name).map(String::as_str)
     }
 
@@ -69,8 +82,13 @@ impl Values {
         }
         let values = match (plan.lifetime, pod) {
             (Lifetime::Task, _) => &mut self.task,
+            (Lifetime::Shard, Some(shard)) => self.shards.entry(shard.to_owned()).or_default(),
             (_, Some(pod)) => self.pods.entry(pod.to_owned()).or_default(),
-            (_, None) => return Err(format!("the value {name} is a pod's, and a hook has no pod")),
+            (_, None) => {
+                return Err(format!(
+                    "the value {name} is a pod's or a shard's, and a hook has neither"
+                ));
+            }
         };
         values.insert(name, json);
         Ok(())

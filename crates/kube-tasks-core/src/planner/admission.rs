@@ -10,9 +10,9 @@ use super::call::{Blame, Proposal, Reply, Request};
 use super::decision::Notice;
 use super::memory::{Backoff, Preparation};
 use super::prerequisites::{Prerequisites, TaskEnd};
-use super::queue;
 use super::snapshot::{TargetState, TargetView};
 use super::task::TaskPlanner;
+use super::{pool, queue};
 use crate::ledger::{End, Ledger, Run};
 use crate::time::after;
 use crate::{Reason, format};
@@ -96,6 +96,11 @@ fn try_admit(task: &mut TaskPlanner, ledger: &mut Ledger) -> Result<Option<Propo
     }
     task.in_line = task.obey_brakes().is_ok() && early.is_none() && awaited.is_none();
     let blocker = queue::blocker(task);
+    // It asks its pool only when it could start, and lets others pass until it has a place.
+    let has_asked = task.ticket.as_ref().is_some_and(|ticket| ticket.wanted);
+    if task.in_line && (blocker.is_none() || (has_asked && queue::may_be_passed(task))) {
+        task.in_line = pool::await_place(task).is_ok();
+    }
     let turn = match blocker {
         _ if !task.in_line => Turn::Aside,
         Some(_) if queue::may_be_passed(task) => Turn::Passing,
@@ -115,7 +120,9 @@ fn try_admit(task: &mut TaskPlanner, ledger: &mut Ledger) -> Result<Option<Propo
     if turn == Turn::First || proposal.is_some() {
         task.keep_place();
     }
-    let Some(proposal) = proposal else { return Ok(None) };
+    let Some(proposal) = proposal.filter(|_| pool::await_place(task).is_ok()) else {
+        return Ok(None);
+    };
     task.decision.owned = proposal.owned;
     match task.claim_target() {
         None => return Ok(Some(proposal)),
@@ -202,7 +209,7 @@ fn prepare(
                 state.needless = true;
                 state.backoff = Some(again(state.backoff.as_ref(), String::new()));
             }
-            Reply::Checked(_) | Reply::Attempted(..) => {}
+            Reply::Checked(_) | Reply::Attempted(..) | Reply::Advanced(_) => {}
         }
     }
     if let Some(why) = state.misfit.as_ref().filter(|_| !first) {

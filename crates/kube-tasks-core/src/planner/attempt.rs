@@ -131,7 +131,8 @@ fn blame_slow_api(job: &mut JobPlanner, position: usize) {
 }
 
 fn began(job: &JobPlanner, position: usize, deadline: Timestamp) -> Timestamp {
-    deadline.checked_sub(job.attempt_timeout(position)).unwrap_or(deadline)
+    let stored = job.run.slots.get(&position).and_then(|slot| slot.began);
+    stored.or(deadline.checked_sub(job.attempt_timeout(position)).ok()).unwrap_or(deadline)
 }
 
 fn call(job: &mut JobPlanner, position: usize, verb: Verb, contact: &mut Contact) {
@@ -161,6 +162,7 @@ fn call(job: &mut JobPlanner, position: usize, verb: Verb, contact: &mut Contact
         began: began(job, position, deadline),
         deadline,
         handle: handle.cloned(),
+        checkpoint: slot.headway.checkpoint.clone(),
         counts: progress::job_counts(job.run, index),
         values: job.run.values.clone(),
         work_end: slot.work_end.clone(),
@@ -174,6 +176,7 @@ pub(super) fn follow(job: &mut JobPlanner, position: usize) {
     if job.run.slots.get(&position).and_then(Slot::under_way).is_some() {
         let known = job.task.memory.contacts.remove(&position);
         let mut contact = known.unwrap_or(Contact::new(job.task.now));
+        take_headway(job, position, &contact);
         take_reply(job, position, &mut contact);
         poll(job, position, &mut contact);
         if job.run.slots.get(&position).and_then(Slot::under_way).is_some() {
@@ -186,6 +189,19 @@ pub(super) fn follow(job: &mut JobPlanner, position: usize) {
     await_next_signal(job, position);
 }
 
+fn take_headway(job: &mut JobPlanner, position: usize, contact: &Contact) {
+    let Some(headway) = contact.call.and_then(|(_, id)| job.task.memory.headway(id)) else {
+        return;
+    };
+    let Some((deadline, _)) = job.run.slots.get(&position).and_then(Slot::under_way) else {
+        return;
+    };
+    let began = began(job, position, deadline);
+    let renewed =
+        contact.stopping.is_none().then(|| after(job.task.now, job.attempt_timeout(position)));
+    job.run.slots.entry(position).and_modify(|slot| state::advance(slot, headway, began, renewed));
+}
+
 fn take_reply(job: &mut JobPlanner, position: usize, contact: &mut Contact) {
     let Some(((verb, id), cx)) = contact.call.zip(context(job, position)) else { return };
     let Some((Reply::Attempted(report, written), _)) = job.task.memory.take_reply(id) else {
@@ -193,8 +209,10 @@ fn take_reply(job: &mut JobPlanner, position: usize, contact: &mut Contact) {
     };
     let pod = (job.run.part == Part::Work).then_some(cx.subject);
     for value in written {
+        let declared = job.plan.values.iter().find(|it| it.name == value.0);
+        let owner = declared.and_then(|it| it.owner(pod, job.shard_of(position)));
         // The driver has failed the step over a value that does not fit.
-        let _ = Arc::make_mut(&mut job.run.values).set(&job.plan.values, pod, value);
+        let _ = Arc::make_mut(&mut job.run.values).set(&job.plan.values, owner, value);
     }
     job.task.replayable &= verb == Verb::Poll || report == Report::NotCalled;
     if report == Report::NotCalled {
@@ -225,6 +243,16 @@ fn poll(job: &mut JobPlanner, position: usize, contact: &mut Contact) {
             let why = "the pod was deleted during the work".to_owned();
             return apply(job, position, Signal::Lost(why, Loss::Over));
         }
+    }
+
+    let is_braked = || job.task.state.brakes.superseded || !job.task.brakes().is_empty();
+    if let Some((Verb::Start, call)) = contact.call
+        && cx.part == Part::Work
+        && job.plan.is_resumable(slot.step)
+        && is_braked()
+    {
+        contact.suspending = true;
+        job.task.memory.interrupt(call);
     }
 
     let stop_at = cx.interrupted.map_or(deadline, |since| since.min(deadline));
@@ -334,6 +362,7 @@ fn ending(
         Signal::Succeeded => (AttemptOutcome::Succeeded, ""),
         Signal::Skipped(why) => (AttemptOutcome::Skipped, &**why),
         Signal::Refused(why) => (AttemptOutcome::Refused, &**why),
+        Signal::Suspended => (AttemptOutcome::Refused, state::SUSPENDED),
         Signal::Failed { message, .. } | Signal::NotFound(message) => {
             (AttemptOutcome::Failed, &**message)
         }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::event::Notice;
-use crate::ledger::{Handle, Member, Part, Plan, Values, WorkEnd};
+use crate::ledger::{Handle, Headway, Member, Part, Plan, Values, WorkEnd};
 use crate::pods::Pods;
 use crate::workload::Successor;
 use crate::{Counts, format, limits};
@@ -41,6 +41,8 @@ pub struct PreflightCall {
     pub job: usize,
     /// `None` for a question that comes after the pods' work.
     pub position: Option<usize>,
+    /// The shard that it is about. Empty for the whole target.
+    pub shard: Arc<str>,
     pub step: usize,
     pub question: Question,
     /// The job's pods by state.
@@ -144,6 +146,8 @@ pub struct AttemptCall {
     pub began: Timestamp,
     pub deadline: Timestamp,
     pub handle: Option<Handle>,
+    /// As JSON, where an earlier attempt of this step has come to.
+    pub checkpoint: Option<String>,
     /// The job's pods by state.
     pub counts: Counts,
     pub values: Arc<Values>,
@@ -166,6 +170,8 @@ pub enum Reply {
     Needless,
     Checked(Preflight),
     Attempted(Report, Written),
+    /// The call goes on.
+    Advanced(Headway),
 }
 
 /// A plan that may be admitted, and what was found out while it was made.
@@ -237,6 +243,8 @@ pub struct LivePods {
     pub pods: Arc<Pods>,
     /// The zone of each pod that has one.
     pub zones: BTreeMap<String, String>,
+    /// The shard of each pod that has one, if the job has shards.
+    pub shards: BTreeMap<String, String>,
     /// The pods whose nodes were looked at.
     pub batch: BTreeSet<String>,
     /// Those of them that their node would not take again, each with the reason.

@@ -113,7 +113,10 @@ impl<'a> Draft<'a> {
             step.retry = step.retry.take().map(|own| self.rules.retry(own));
         }
         let last = spec.pods.as_ref().and_then(|pods| pods.last.as_ref());
+        let label = self.rules.shard_label.as_deref().or(work.shard_label.as_deref());
+        let label = label.filter(|_| work.scope == Scope::Pod).map(crate::spec::shard_label);
         Ok(JobPlan {
+            shard_label: label.transpose().map_err(Refusal::of_spec)?,
             name: spec.name.clone().unwrap_or_default(),
             command: spec.command.clone(),
             args: spec.args.clone(),
@@ -161,10 +164,19 @@ impl<'a> Draft<'a> {
             job.goal = Some(needy.goal);
             job.filter = self.roll_filter(job, own).filter(|_| is_filtered);
         }
-        selection::sort(&mut pods)?;
+        selection::sort(job, &mut pods)?;
+        if let Some(label) = job
+            .shard_label
+            .as_ref()
+            .filter(|_| job.one_pod && job.goal.is_none() && self.leftovers.is_none())
+        {
+            job.empty_shards = selection::empty_shards(label, filter, all, &pods);
+        }
         if let Some(given) = filter.names.as_ref().filter(|_| filter.in_given_order) {
             let places: HashMap<&str, usize> = given.iter().map(String::as_str).zip(0..).collect();
-            pods.sort_by_key(|pod| places.get(pod.name));
+            for shard in pods.chunk_by_mut(|a, b| a.shard == b.shard) {
+                shard.sort_by_key(|pod| places.get(pod.name));
+            }
         }
         Ok(pods)
     }
@@ -230,7 +242,7 @@ impl<'a> Draft<'a> {
             Scope::Pod => selection::by_pod(pods),
             Scope::Set => selection::by_set(self.pods, pods)?,
             Scope::Target => {
-                vec![Member { name: self.target.key.subject().into(), group: "".into() }]
+                vec![Member::new(self.target.key.subject(), "")]
             }
         };
         if let Some(leftovers) = self.leftovers {

@@ -33,6 +33,10 @@ pub(super) struct JobPlanner<'t, 'r, 'a> {
     pub after_hook: Option<Ending>,
     /// A pod could start, if the before hook had run since the task was passed.
     pub lacks_hook: bool,
+    /// The index of the shard that is being looked at. Pending pods and questions are then only its own.
+    pub shard: Option<usize>,
+    /// How many places other shards have taken beside their slots.
+    pub elsewhere: usize,
 }
 
 impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
@@ -56,7 +60,42 @@ impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
             roster,
             after_hook: None,
             lacks_hook: false,
+            shard: None,
+            elsewhere: 0,
         }
+    }
+
+    /// Has `look` see only that shard, or with `None` all.
+    pub fn in_shard<T>(&mut self, shard: Option<usize>, look: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = std::mem::replace(&mut self.shard, shard);
+        let result = look(self);
+        self.shard = outer;
+        result
+    }
+
+    /// The positions that are being looked at.
+    pub fn within(&self) -> Range<usize> {
+        let shard = self.shard.and_then(|index| self.roster.shards().get(index));
+        shard.cloned().unwrap_or(0..self.roster.members().len())
+    }
+
+    /// What tells this shard's lanes from the others'.
+    pub fn turn(&self) -> usize {
+        self.shard.unwrap_or(0)
+    }
+
+    pub fn shard_of(&self, position: usize) -> &'t str {
+        self.roster.members().get(position).map_or("", |member| &member.shard)
+    }
+
+    /// Like [`slots`](Self::slots), of the shard that is being looked at.
+    pub fn own_slots(&self, filter: impl Fn(&Slot) -> bool) -> Vec<usize> {
+        self.run
+            .slots
+            .range(self.within())
+            .filter(|(_, slot)| filter(slot))
+            .map(|(&at, _)| at)
+            .collect()
     }
 
     pub fn target_is_gone(&self) -> bool {
@@ -120,7 +159,8 @@ impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
     pub fn limit(&self, succeeded: usize) -> usize {
         let policy = self.task.policy;
         let canaries = policy.canary_pods.checked_sub(succeeded).filter(|&left| left > 0);
-        let serial = (self.plan.scope != Scope::Pod || self.plan.one_pod).then_some(1);
+        let serial = (self.plan.scope != Scope::Pod || self.plan.one_pod)
+            .then_some(self.roster.shards().len());
         let limits = [self.plan.max_in_flight, canaries, serial].into_iter().flatten();
         let wanted = policy.max_in_flight.of(self.roster.members().len());
         limits.fold(wanted.min(self.run.plan.slots), usize::min)
@@ -128,12 +168,18 @@ impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
 
     /// The task's own `maxUnavailable`, in pods.
     pub fn max_unavailable(&self) -> usize {
-        self.task.policy.max_unavailable.of(self.pods.map_or(0, Pods::size))
+        let of_shard =
+            (self.shard.and(self.plan.shard_label.as_ref())).map(|_| self.within().len());
+        self.task
+            .policy
+            .max_unavailable
+            .of(of_shard.unwrap_or_else(|| self.pods.map_or(0, Pods::size)))
     }
 
     /// How many more pods may start beside those that have `taken` room.
     pub fn room(&self, taken: usize) -> usize {
-        self.limit(self.run.states.tally().succeeded as usize).saturating_sub(taken)
+        self.limit(self.run.states.tally().succeeded as usize)
+            .saturating_sub(taken + self.elsewhere)
     }
 
     /// Whether the zone policy lets the pods at these positions be in flight together.
@@ -163,8 +209,10 @@ impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
 
     /// The first position at or after `from` that has neither begun nor ended.
     pub fn next_pending(&self, mut from: usize) -> Option<usize> {
+        let within = self.within();
+        from = from.max(within.start);
         loop {
-            if self.run.states.as_slice().get(from)?.is_some() {
+            if self.run.states.as_slice().get(..within.end)?.get(from)?.is_some() {
                 from += 1;
             } else if self.run.slots.contains_key(&from) {
                 from = self.span(from).end;
@@ -249,12 +297,12 @@ impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
     /// Where the questions about `position` are asked.
     pub fn lane(&self, position: usize) -> Lane {
         let own = self.has_begun(position) && self.is_guarded(position);
-        if own { Lane::Guard(position) } else { Lane::Shared }
+        if own { Lane::Guard(position) } else { Lane::Shared(self.turn()) }
     }
 
     /// What a ranking is good for.
     pub fn queue(&self) -> Queue {
-        (self.run.job(), self.run.states.tally(), self.slots(|_| true))
+        (self.run.job(), self.run.states.tally_of(self.within()), self.own_slots(|_| true))
     }
 
     /// This job's last live reading, for the zones, which no cache has.
@@ -324,7 +372,7 @@ impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
     /// A run that is superseded starts no pod, and stops once it has finished those that it has
     /// touched. Until then they are retried as usual, and their failure is the run's.
     pub fn give_way(&mut self) {
-        if self.task.state.brakes.superseded && self.run.slots.values().all(Slot::is_untouched) {
+        if self.task.state.brakes.superseded && self.run.slots.values().all(Slot::can_be_left) {
             self.stop(Reason::Superseded, SUPERSEDED);
         }
     }
@@ -332,7 +380,11 @@ impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
     pub fn enforce_failure_budget(&mut self) {
         let policy = self.task.policy;
         let strict = self.plan.stop_on_failure || (policy.canary_pods > 0 && !self.run.soaked);
-        let budget = if strict { Some(1) } else { policy.stop_after_failures };
+        // One shard's failed backup must not cost the others theirs.
+        let is_per_shard =
+            self.plan.one_pod && !self.plan.is_disruptive() && self.plan.shard_label.is_some();
+        let budget =
+            if strict { Some(1) } else { policy.stop_after_failures.filter(|_| !is_per_shard) };
         let ends = self.run.slots.values().filter_map(|slot| slot.work_end.as_ref()?.ending);
         let bad = self.run.states.tally().bad() + ends.filter(|ending| ending.is_bad()).count();
         if budget.is_some_and(|budget| bad >= budget) {
@@ -367,21 +419,28 @@ impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
         }
     }
 
-    /// In a job on one pod: ends all others, unless the one at `position` has passed its turn on.
+    /// In a job on one pod: ends all others of its shard, unless the one at `position` has passed its turn on.
     fn settle_choice(
         &mut self,
         position: usize,
         ending: Ending,
         note: Option<String>,
     ) -> (Ending, Option<String>) {
-        let others: Vec<usize> = self.pending(0).filter(|&other| other != position).collect();
+        let shard = Some(self.roster.shard_at(position));
+        let (mut others, slots) =
+            self.in_shard(shard, |job| (Vec::from_iter(job.pending(0)), job.own_slots(|_| true)));
+        others.retain(|&other| other != position);
         if ending != Ending::Skipped {
             others.into_iter().for_each(|at| self.run.states.set(at..at + 1, Ending::Skipped));
             return (ending, note.or(Some("chosen for this job".to_owned())));
         }
         self.release_values(position, &[Lifetime::Kept]);
-        if others.is_empty() && self.run.slots.is_empty() {
-            return (Ending::Failed, note.map(|why| format!("every pod was skipped: {why}")));
+        if others.is_empty() && slots.is_empty() {
+            let of = match self.shard_of(position) {
+                "" => String::new(),
+                shard => format!(" of shard {shard}"),
+            };
+            return (Ending::Failed, note.map(|why| format!("every pod{of} was skipped: {why}")));
         }
         (ending, note)
     }

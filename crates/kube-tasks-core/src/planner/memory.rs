@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::call::{CallId, LivePods, Proposal, Question, Ranking, Reply, Verb};
-use crate::ledger::Tally;
+use crate::ledger::{Headway, Tally};
 use crate::time::after;
 use crate::workload::Successor;
 use crate::{Reason, Wait};
@@ -36,6 +36,7 @@ pub struct Memory {
 struct OpenCall {
     reply: Option<(Reply, Timestamp)>,
     interrupted: bool,
+    headway: Option<Headway>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -62,7 +63,10 @@ pub(super) struct PreflightMemory {
     pub questions: BTreeMap<Lane, OpenQuestion>,
     /// Each with the position that it is about.
     pub backoffs: BTreeMap<Lane, (usize, Backoff)>,
-    pub ranking: Option<LastRanking>,
+    /// By shard.
+    pub rankings: BTreeMap<usize, LastRanking>,
+    /// By job and shard, what holds its next pod.
+    pub shard_waits: Arc<ShardWaits>,
     /// The last live reading, with its job.
     pub reading: Option<(usize, Arc<LivePods>)>,
     /// When a soak next looks at the gate.
@@ -81,22 +85,24 @@ impl PreflightMemory {
 /// A task has one open question in each lane.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Lane {
-    /// Pods wait in line for this one.
-    Shared,
+    /// The pods of the shard with this index wait in line for this one.
+    Shared(usize),
     /// The guard of a pod that has begun. It may be waiting for another pod to go on.
     Guard(usize),
-    Ranking,
+    Ranking(usize),
     /// The reading that shows pods to have settled.
     Settling,
-    /// The gate, when no next pod asks it.
-    Return,
+    /// A shard's gate, when no next pod asks it.
+    Return(usize),
     /// The reading that shows a workload to be gone.
     Workloads,
     /// The look at what a job has achieved.
     Result,
 }
 
-/// The job, the pods that have ended and those in flight.
+pub type ShardWaits = BTreeMap<(usize, usize), String>;
+
+/// The job, and of one shard the pods that have ended and those in flight.
 pub(super) type Queue = (usize, Tally, Vec<usize>);
 
 #[derive(Clone, Debug)]
@@ -161,6 +167,8 @@ pub(super) struct Contact {
     /// Since when the attempt is being asked to stop.
     pub stopping: Option<Timestamp>,
     pub gives_up: Option<Timestamp>,
+    /// It has been asked to stop at its checkpoint.
+    pub suspending: bool,
     pub cancel_delivered: bool,
     /// Why the start's outcome is unclear, if it is not because of a crash.
     pub unclear_start: Option<String>,
@@ -194,8 +202,10 @@ impl Memory {
 
     /// Hands in the reply to a call. One that is no longer wanted is dropped.
     pub fn deliver(&mut self, id: CallId, reply: Reply, now: Timestamp) {
-        if let Some(call) = self.calls.get_mut(&id) {
-            call.reply = Some((reply, now));
+        let Some(call) = self.calls.get_mut(&id) else { return };
+        match reply {
+            Reply::Advanced(headway) => call.headway = Some(headway),
+            reply => call.reply = Some((reply, now)),
         }
     }
 
@@ -214,10 +224,22 @@ impl Memory {
         self.preflight.questions.values().any(|open| open.basis.question.pods)
     }
 
-    /// The last ranking of the pods of the job at `index`, if that has a live order.
-    pub fn ranking(&self, index: usize) -> Option<&Arc<Ranking>> {
-        let last = self.preflight.ranking.as_ref()?;
-        (last.queue.0 == index).then_some(&last.ranking)
+    /// The last ranking of each shard of the job at `index`, if that has a live order.
+    pub fn rankings(&self, index: usize) -> impl Iterator<Item = &Arc<Ranking>> {
+        self.preflight
+            .rankings
+            .values()
+            .filter(move |last| last.queue.0 == index)
+            .map(|last| &last.ranking)
+    }
+
+    pub fn shard_waits(&self) -> &Arc<ShardWaits> {
+        &self.preflight.shard_waits
+    }
+
+    /// How far the call has said that it has come.
+    pub(super) fn headway(&self, id: CallId) -> Option<&Headway> {
+        self.calls.get(&id)?.headway.as_ref()
     }
 
     pub(super) fn open_call(&mut self) -> CallId {

@@ -93,7 +93,7 @@ pub(super) fn declare(job: &mut JobPlanner) {
         shown
             .is_none_or(may_need_repair)
             .then(|| memory.resumed.map_or(job.task.now, |at| after(at, PATIENCE)))
-    } else if job.task.wanted_questions.contains(&Lane::Shared) {
+    } else if job.task.wanted_questions.iter().any(|lane| matches!(lane, Lane::Shared(_))) {
         // The answer may let it go on.
         None
     } else {

@@ -30,8 +30,11 @@ pub(super) fn batch(job: &JobPlanner, position: usize) -> Vec<usize> {
         || job.run.slots.contains_key(&position)
         || !job.run.plan.exclusive;
     let taken = job.run.slots.len() + 1;
-    let room =
-        if alone { 0 } else { job.room(taken).min(job.max_unavailable().saturating_sub(taken)) };
+    let room = if alone {
+        0
+    } else {
+        job.room(taken).min(job.max_unavailable().saturating_sub(job.own_slots(|_| true).len() + 1))
+    };
     let same_zone = |&at: &usize| job.may_overlap(at, position);
     let others = job.pending(position + 1).take(room).take_while(same_zone).filter(stays);
     [position].into_iter().chain(others).collect()
@@ -63,12 +66,16 @@ pub(super) fn ask(
     // An answer speaks only for the pods that had ended before it was asked for.
     let counts_pods = (question.pods && position.is_some()) || (question.gate && disrupts);
     let disruptions = counts_pods.then(|| {
-        let in_flight = job.slots(|slot| position.is_some() && slot.occupies());
+        let in_flight = job.own_slots(|slot| position.is_some() && slot.occupies());
         let is_shared = question.pods && job.task.shares_pods();
         let version =
             if is_shared { job.task.snapshot.claim.version.clone() } else { String::new() };
-        (job.run.states.tally(), in_flight, version)
+        (job.run.states.tally_of(job.within()), in_flight, version)
     });
+    let shard = job.shard.map_or("", |_| job.shard_of(job.within().start));
+    let mut in_flight = job.own_slots(|_| true);
+    in_flight.retain(|&at| Some(at) != position);
+
     let (task, run, index) = (&mut *job.task, &*job.run, job.run.job());
     let slot = position.and_then(|position| run.slots.get(&position));
     let step = slot.filter(|_| question.guard).map(|slot| (slot.step, slot.rewinds));
@@ -107,7 +114,8 @@ pub(super) fn ask(
             pending,
             broken,
             batch: batch.unwrap_or_default(),
-            in_flight: run.slots.keys().copied().filter(|&at| Some(at) != position).collect(),
+            in_flight,
+            shard: shard.into(),
         }));
         OpenQuestion { call, asked: task.now, basis, late }
     });
@@ -132,12 +140,13 @@ pub(super) fn ask_when_due(
 }
 
 pub(super) fn remember_ranking(job: &mut JobPlanner, ranking: Arc<Ranking>) {
-    let (queue, memory) = (job.queue(), &mut job.task.memory.preflight);
-    let last = memory.ranking.as_ref().filter(|last| last.queue == queue).map(|last| &last.backoff);
+    let (queue, turn, memory) = (job.queue(), job.turn(), &mut job.task.memory.preflight);
+    let last =
+        memory.rankings.get(&turn).filter(|last| last.queue == queue).map(|last| &last.backoff);
     let backoff = Backoff::after(last, Reason::PodsDeferred, String::new(), job.task.now);
     let due = backoff.retry_at;
-    memory.ranking = Some(LastRanking { ranking, queue, backoff });
-    memory.backoffs.remove(&Lane::Ranking);
+    memory.rankings.insert(turn, LastRanking { ranking, queue, backoff });
+    memory.backoffs.remove(&Lane::Ranking(turn));
     job.task.wake_at(due);
 }
 

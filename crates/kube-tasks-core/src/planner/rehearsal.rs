@@ -49,7 +49,7 @@ impl Rehearsal {
             step.impact = Impact::Harmless;
             step.retry = step.retry.take().map(|own| rules.retry(own));
         }
-        let roster = Roster::new(vec![Member { name: pod.into(), group: "".into() }]);
+        let roster = Roster::new(vec![Member::new(pod, "")]);
         let target = TargetId { key: TargetKey::default(), uid: String::new() };
         let plan = Plan::new(target, Vec::new(), true, vec![(job, roster)], usize::MAX)?;
         let now = Timestamp::now();

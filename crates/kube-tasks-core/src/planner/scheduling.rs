@@ -7,6 +7,7 @@ mod canary;
 mod order;
 mod preflight;
 pub(super) mod presence;
+mod shards;
 
 use self::order::Order;
 use self::preflight::Checks;
@@ -14,7 +15,7 @@ use self::presence::{Awaited, Presence};
 use super::attempt::{self, SKIPPED, Signal};
 use super::job::JobPlanner;
 use super::waiting::{Held, Proceed};
-use super::{passing, queue, service};
+use super::{passing, pool, queue, service};
 use crate::ledger::{Ending, Part, Slot, Stage};
 use crate::time::after;
 use crate::{Reason, Recalled, format};
@@ -30,11 +31,7 @@ pub(super) fn launch(job: &mut JobPlanner) {
         Part::Work => job.slots(Slot::cleans_up).into_iter().for_each(|at| launch_cleanup(job, at)),
     }
     if hold_target(job, Purpose::Work).is_ok() && binding::await_workloads(job).is_ok() {
-        // These clocks go on only for as long as their cause is met again.
-        let awaited = std::mem::take(&mut job.run.awaited);
-        let checks = Checks::new(job.run.blocked.take(), job.task.now);
-        // Whatever holds the pass up has said so.
-        let _ = Scheduler { job, awaited, checks }.run();
+        shards::take_turns(job);
     }
     service::ask_gate(job);
     passing::repeat_hook(job);
@@ -79,7 +76,7 @@ fn take_due(job: &mut JobPlanner) -> Vec<usize> {
             job.task.wake_at(until);
         }
     }
-    job.slots(|slot| matches!(slot.stage, Stage::Resting { until } if until <= job.task.now))
+    job.own_slots(|slot| matches!(slot.stage, Stage::Resting { until } if until <= job.task.now))
 }
 
 fn launch_before_hook(job: &mut JobPlanner) {
@@ -90,6 +87,7 @@ fn launch_before_hook(job: &mut JobPlanner) {
         && job.run.stop.is_none()
         && (!fresh || job.run.passed || !job.plan.approval || approval::await_approval(job).is_ok())
         && job.task.obey_brakes().is_ok()
+        && pool::await_place(job.task).is_ok()
         && passing::take_back(job).is_ok()
     {
         attempt::start(job, 0, job.task.now);
@@ -124,21 +122,23 @@ fn launch_cleanup(job: &mut JobPlanner, position: usize) {
     }
 }
 
-/// One pass over the pods of a job. A method that gives [`Held`] ends it.
+/// One pass over the pods of a shard. A method that gives [`Held`] ends it.
 struct Scheduler<'s, 't, 'r, 'a> {
     job: &'s mut JobPlanner<'t, 'r, 'a>,
     /// The clocks of the pods that the last pass awaited.
-    awaited: Awaited,
+    awaited: &'s Awaited,
     checks: Checks,
+    /// The places that other shards have taken beside their slots. They hold only pods that have not begun.
+    elsewhere: usize,
 }
 
 impl Scheduler<'_, '_, '_, '_> {
-    fn run(mut self) -> Proceed {
+    fn run(&mut self) -> Proceed {
         // Without cleanup, only the rest of its steps can put a pod that has begun back in service.
         let plan = self.job.plan;
         let undoes = |slot: &Slot| plan.next_cleanup(slot.step, None, slot.reached).is_some();
         for position in
-            self.job.slots(|slot| !slot.is_busy() && (!slot.has_begun() || undoes(slot)))
+            self.job.own_slots(|slot| !slot.is_busy() && (!slot.has_begun() || undoes(slot)))
         {
             if self.job.is_skipped(position) {
                 attempt::signal(self.job, position, Signal::Skip(SKIPPED.to_owned()));
@@ -148,8 +148,12 @@ impl Scheduler<'_, '_, '_, '_> {
         let (later_steps, mut retries): (Vec<_>, Vec<_>) =
             due.partition(|&at| self.job.has_begun(at));
         for position in later_steps {
+            let job = &mut *self.job;
+            let is_suspended = job.run.slots.get(&position).is_some_and(|slot| slot.suspended);
+            let is_held = is_suspended
+                && (job.task.state.brakes.superseded || job.task.obey_brakes().is_err());
             // A repair may have taken the room while this pod was waiting.
-            if self.fits(position, &self.job.slots(Slot::is_busy)) {
+            if !is_held && self.fits(position, &self.job.slots(Slot::is_busy)) {
                 // No pod holds another's later step back.
                 let _ = self.start(position);
             }
@@ -157,7 +161,7 @@ impl Scheduler<'_, '_, '_, '_> {
         self.job.enforce_failure_budget();
         self.job.give_way();
         canary::notice_relapse(self.job);
-        let unknown = self.job.slots(|slot| matches!(slot.stage, Stage::Unknown { .. }));
+        let unknown = self.job.own_slots(|slot| matches!(slot.stage, Stage::Unknown { .. }));
         if self.job.run.stop.is_some() || !unknown.is_empty() {
             return Err(Held);
         }
@@ -165,7 +169,7 @@ impl Scheduler<'_, '_, '_, '_> {
         let holds_room = |at| job.run.slots.get(&at).is_some_and(Slot::occupies);
         retries.sort_by_key(|&at| (!job.is_in_doubt(at), !job.is_prepared(at), !holds_room(at)));
         if job.task.state.brakes.superseded {
-            retries.retain(|at| !job.run.slots.get(at).is_some_and(Slot::is_untouched));
+            retries.retain(|at| !job.run.slots.get(at).is_some_and(Slot::can_be_left));
             return retries.into_iter().try_for_each(|position| {
                 self.job.task.obey_brakes()?;
                 self.retry(position)
@@ -188,6 +192,7 @@ impl Scheduler<'_, '_, '_, '_> {
         order.iter().try_for_each(|order| self.start_broken_pods(order))?;
         repeats?;
         others.into_iter().try_for_each(|position| self.retry(position))?;
+        self.job.elsewhere = self.elsewhere;
         self.start_pending_pods(order?)
     }
 
@@ -278,7 +283,11 @@ impl Scheduler<'_, '_, '_, '_> {
         if job.is_broken(position) {
             return Ok(());
         }
-        let waiting = run.awaited.keys().filter(|at| !run.slots.contains_key(at));
+        let waiting = run
+            .awaited
+            .range(job.within())
+            .map(|(at, _)| at)
+            .filter(|at| !run.slots.contains_key(at));
         let taken: Vec<usize> = run.slots.keys().chain(waiting).copied().collect();
         if !job.is_skipped(position) && !self.fits(position, &taken) {
             return Err(Held);
@@ -305,8 +314,9 @@ impl Scheduler<'_, '_, '_, '_> {
 
     /// Starts the next attempt at `position`. A pod that is awaited lets those behind it pass.
     fn start(&mut self, position: usize) -> Proceed {
+        pool::await_place(self.job.task)?;
         binding::keep_to_pod(self.job, position)?;
-        if presence::await_pod(self.job, position, &self.awaited, &mut self.checks)?
+        if presence::await_pod(self.job, position, self.awaited, &mut self.checks)?
             == Presence::There
         {
             self.checks.clear(self.job, position)?;

@@ -1,12 +1,11 @@
 //! Which pods a job covers and in what order, with errors that list the valid choices.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use super::call::Refusal;
 use crate::ledger::{Impact, JobPlan, Member, PlannedWorkload, Roster, Scope};
 use crate::pods::Pods;
-use crate::{PodFilter, format, limits, order};
+use crate::{PodFilter, format, limits, order, selector};
 
 /// A member of the target.
 #[derive(Clone, Copy)]
@@ -14,6 +13,9 @@ pub struct Candidate<'a> {
     pub name: &'a str,
     /// Empty if it has none.
     pub zone: &'a str,
+    /// Empty if it has none, or the job has no shards.
+    pub shard: &'a str,
+    pub exists: bool,
     pub has_node: bool,
     /// It has the labels of the job's `pods.selector`, if there is one.
     pub is_matched: bool,
@@ -79,20 +81,55 @@ pub(super) fn filter<'a>(
     Ok(pods)
 }
 
-/// By zone, then in natural order.
-pub fn sort(pods: &mut [Candidate<'_>]) -> Result<(), Refusal> {
+/// By shard and zone, then in natural order. Where the job has shards, each pod must be in one.
+pub fn sort(job: &JobPlan, pods: &mut [Candidate<'_>]) -> Result<(), Refusal> {
+    let stray = pods.iter().filter(|pod| pod.shard.is_empty()).max_by_key(|pod| pod.exists);
+    if let Some((label, pod)) = job.shard_label.as_ref().zip(stray) {
+        return Err(if pod.exists {
+            Refusal::of_cluster(format!(
+                "shardLabel: pod {} has no label {label}; label it, or leave it out of the job",
+                pod.name
+            ))
+        } else {
+            Refusal::for_now(format!(
+                "shardLabel: pod {} is missing, and its template has no label {label}",
+                pod.name
+            ))
+        });
+    }
     if pods.len() > limits::PODS {
         return Err(Refusal::of_cluster(format!("a job may have at most {} pods", limits::PODS)));
     }
     pods.sort_by(|a, b| {
-        order::natural(a.zone, b.zone).then_with(|| order::natural(a.name, b.name))
+        order::natural(a.shard, b.shard)
+            .then_with(|| order::natural(a.zone, b.zone))
+            .then_with(|| order::natural(a.name, b.name))
     });
     Ok(())
 }
 
-/// The roster of `pods`, grouped by zone.
+/// The shards of which `filter` has left no pod, unless it picks its shards on purpose.
+pub(super) fn empty_shards(
+    label: &str,
+    filter: &PodFilter,
+    all: &[Candidate<'_>],
+    chosen: &[Candidate<'_>],
+) -> Vec<String> {
+    let mut terms = filter.selector.iter().cloned().flat_map(selector::requirements);
+    if filter.names.is_some() || terms.any(|term| term.key == label) {
+        return Vec::new();
+    }
+    let mut empty: BTreeSet<&str> =
+        all.iter().map(|pod| pod.shard).filter(|shard| !shard.is_empty()).collect();
+    chosen.iter().for_each(|pod| _ = empty.remove(pod.shard));
+    empty.into_iter().map(str::to_owned).collect()
+}
+
+/// The roster of `pods`, grouped by shard and zone.
 pub fn by_pod(pods: &[Candidate<'_>]) -> Vec<Member> {
-    pods.iter().map(|pod| Member { name: pod.name.into(), group: pod.zone.into() }).collect()
+    pods.iter()
+        .map(|pod| Member { shard: pod.shard.into(), ..Member::new(pod.name, pod.zone) })
+        .collect()
 }
 
 /// Groups `selected` by StatefulSet, each set where its first pod stood and in the order of a rollout.
@@ -115,9 +152,8 @@ pub(super) fn by_set(all: &Pods, selected: &[Candidate<'_>]) -> Result<Vec<Membe
             return Err(Refusal::of_cluster(why));
         }
         siblings.sort_by(|a, b| order::natural(b, a));
-        let group: Arc<str> = set.into();
-        members
-            .extend(siblings.iter().map(|&pod| Member { name: pod.into(), group: group.clone() }));
+
+        members.extend(siblings.iter().map(|&pod| Member::new(pod, set)));
     }
     Ok(members)
 }

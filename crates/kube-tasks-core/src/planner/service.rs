@@ -8,7 +8,9 @@ mod settling;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-pub(super) use self::gate::{ask_gate, await_last_gate, forgo_gate, gate_has_opened};
+pub(super) use self::gate::{
+    ask_gate, await_last_gate, awaiting_gate, closed_gate, forgo_gate, gate_has_opened,
+};
 pub(super) use self::settling::settle;
 use super::decision::Notice;
 use super::job::JobPlanner;

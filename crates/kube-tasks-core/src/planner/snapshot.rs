@@ -137,6 +137,8 @@ pub struct TaskState {
     pub write_error: Option<String>,
     pub foreign: Foreign,
     pub prerequisites: Prerequisites,
+    /// What its pool has last said of it.
+    pub pool: Option<crate::pool::Standing>,
     pub memory: Memory,
     /// It may be ahead of what is stored.
     pub history: History,
@@ -163,6 +165,7 @@ impl TaskState {
             write_error: None,
             foreign: Foreign::default(),
             prerequisites: Prerequisites::default(),
+            pool: None,
             memory: Memory::default(),
             history: History::default(),
         }

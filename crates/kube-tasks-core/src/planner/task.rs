@@ -12,6 +12,7 @@ use super::snapshot::{Snapshot, TargetState, TargetView, TaskState};
 use super::waiting::{Held, Proceed, Waits};
 use crate::claim::{Claims, Hold};
 use crate::ledger::{End, Ledger, Waiting};
+use crate::pool::Ticket;
 use crate::spec::Rules;
 use crate::time::after;
 use crate::workload::BARE;
@@ -48,6 +49,9 @@ pub(super) struct TaskPlanner<'r, 'a> {
     /// The deadlines of the stored intents whose checks expired before the handler was called. If
     /// the checks pass again, such an intent serves without another write.
     pub unused_intents: BTreeMap<usize, Timestamp>,
+    /// Its ticket for its pool, and whether this round has needed the place.
+    pub ticket: Option<Ticket>,
+    pub needs_place: bool,
     wake: Option<Timestamp>,
 }
 
@@ -92,6 +96,8 @@ impl<'r, 'a> TaskPlanner<'r, 'a> {
             wanted_questions: BTreeSet::new(),
             replayable: true,
             unused_intents: BTreeMap::new(),
+            ticket: state.ledger().and_then(|ledger| ledger.pool.clone()),
+            needs_place: false,
             wake: None,
         }
     }

@@ -21,14 +21,17 @@ pub(super) struct Waits {
     shown: Option<Wait>,
     /// An answer is on its way, so the last wait stands unless there is a new one.
     keeps_last: bool,
+    /// The message that was added last, whether or not it is shown.
+    pub latest: Option<String>,
 }
 
 impl Waits {
     pub fn new(now: Timestamp, stored: Option<Waiting>, last: Option<Wait>) -> Self {
-        Self { now, stored, last, shown: None, keeps_last: false }
+        Self { now, stored, last, shown: None, keeps_last: false, latest: None }
     }
 
     pub fn add(&mut self, reason: Reason, message: &str, until: Option<Timestamp>) {
+        self.latest = Some(format::fit(message, limits::NOTE_BYTES));
         if self.shown.as_ref().is_none_or(|wait| urgency(reason) > urgency(wait.reason)) {
             let message = format::fit(message, limits::MESSAGE_BYTES);
             let until = until.filter(|&until| until < Timestamp::MAX);
@@ -100,6 +103,7 @@ impl Waits {
             | Reason::Refused
             | Reason::Soaking
             | Reason::AwaitingTasks
+            | Reason::AwaitingPool
             | Reason::AwaitingApproval
             | Reason::GuardClosed
             | Reason::PodsDeferred
@@ -117,7 +121,11 @@ fn urgency(reason: Reason) -> u8 {
         Reason::InvalidSpec | Reason::NotAskedFor => 5,
         Reason::AttemptOverdue => 4,
         Reason::Paused | Reason::Frozen | Reason::Scheduled | Reason::AwaitingApproval => 3,
-        Reason::OutsideWindow | Reason::ApiError | Reason::AwaitingTasks => 2,
+        Reason::OutsideWindow
+        | Reason::ApiError
+        | Reason::AwaitingTasks
+        | Reason::AwaitingPool
+        | Reason::PoolStopped => 2,
         Reason::RetryBackoff | Reason::Refused | Reason::PauseBetweenPods => 0,
         _ => 1,
     }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
-use super::{Canary, Concurrency, Policy, Timeouts, Window, ZonePolicy};
+use super::{Canary, Concurrency, Policy, Pool, Timeouts, Window, ZonePolicy};
 use crate::format::duration;
 
 /// Each method sets the field of its name.
@@ -32,6 +32,8 @@ setters!(Policy {
     priority: i32 => Into::into,
     max_in_flight: u16 => pods,
     zone_policy: ZonePolicy => Into::into,
+    shard_label: &str => Into::into,
+    pool: Pool => Into::into,
     max_unavailable: u16 => pods,
     settle: Duration => duration,
     stop_after_failures: u32 => Into::into,
@@ -43,6 +45,19 @@ setters!(Policy {
     timeouts: Timeouts => Into::into,
     ttl_after_finished: Duration => duration,
     ttl_after_failed: Duration => duration,
+});
+
+impl Pool {
+    /// The pool of this name, with the default limits.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self { name: name.into(), ..Self::default() }
+    }
+}
+
+setters!(Pool {
+    max_running: u32 => Into::into,
+    stop_after_failures: u32 => Into::into,
+    wave: i32 => Into::into,
 });
 
 setters!(Canary {

@@ -9,7 +9,7 @@ use super::Window;
 /// When, how fast and how carefully a task runs.
 ///
 /// Durations are text such as `90s`, `1h30m` or `7d`. Edits take effect during the run, except to
-/// `concurrencyPolicy`, `zoneLabel`, `retries`, `retryDelay`, `ownedByTarget` and `dryRun`.
+/// `concurrencyPolicy`, `zoneLabel`, `shardLabel`, `retries`, `retryDelay`, `ownedByTarget` and `dryRun`.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -33,6 +33,12 @@ pub struct Policy {
     /// The label that names a zone or rack, on a pod or else on its node. Defaults to the target's
     /// own.
     pub zone_label: Option<String>,
+    /// The label of a pod that names its shard. maxUnavailable, the gate, `last` and "one pod" then
+    /// hold within each shard, and shards go in parallel up to maxInFlight. Defaults to the command's
+    /// choice, or else the target is one shard.
+    pub shard_label: Option<String>,
+    /// Shares a limit with other tasks, in any namespace.
+    pub pool: Option<Pool>,
     /// How many of the target's pods may be down, for any reason, when a disruptive command takes
     /// one down: a number or a percentage. Defaults to 1.
     pub max_unavailable: Option<IntOrString>,
@@ -66,6 +72,23 @@ pub struct Policy {
     pub owned_by_target: Option<bool>,
     /// Reports the pods, their order and what would block them today, and touches nothing.
     pub dry_run: Option<bool>,
+}
+
+/// Tasks and runs that name one pool share its limits. If they differ, the strictest holds.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Pool {
+    /// Up to 63 lower-case letters, digits and dashes. It means the same pool in every namespace.
+    pub name: String,
+    /// How many members run at once. Defaults to 1.
+    pub max_running: Option<u32>,
+    /// No further member starts once this many have failed, until a person resumes the pool. It may
+    /// be up to 100, and 0 means never stop. Defaults to 1.
+    pub stop_after_failures: Option<u32>,
+    /// This member starts only when all of a lower wave have succeeded. Defaults to 0.
+    pub wave: Option<i32>,
 }
 
 /// Whether a task shares its target. Two tasks run together only if both allow it.

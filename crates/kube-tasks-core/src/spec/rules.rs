@@ -5,6 +5,7 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 use super::window::Windows;
 use super::{Concurrency, Invalid, Policy, ZonePolicy};
+use crate::pool::Terms;
 use crate::time::{after, parse_duration};
 use crate::{RetryPolicy, grammar, limits};
 
@@ -21,6 +22,8 @@ pub struct Rules {
     pub max_in_flight: Amount,
     pub one_zone: bool,
     pub zone_label: Option<String>,
+    pub shard_label: Option<String>,
+    pub pool: Option<Terms>,
     pub max_unavailable: Amount,
     pub settle: Option<Duration>,
     pub stop_after_failures: Option<usize>,
@@ -58,6 +61,8 @@ impl Default for Rules {
             max_in_flight: Amount::Count(1),
             one_zone: true,
             zone_label: None,
+            shard_label: None,
+            pool: None,
             max_unavailable: Amount::Count(1),
             settle: None,
             stop_after_failures: Some(1),
@@ -105,6 +110,8 @@ impl Rules {
             max_in_flight: Amount::new("maxInFlight", &policy.max_in_flight)?,
             one_zone: policy.zone_policy != Some(ZonePolicy::Across),
             zone_label: policy.zone_label.clone(),
+            shard_label: policy.shard_label.as_deref().map(shard_label).transpose()?,
+            pool: policy.pool.as_ref().map(Terms::new).transpose()?,
             max_unavailable: Amount::new("maxUnavailable", &policy.max_unavailable)?,
             settle: duration("settle", &policy.settle)?,
             stop_after_failures: match policy.stop_after_failures {
@@ -172,6 +179,17 @@ impl Rules {
         let ttl = if succeeded { self.ttl_after_success } else { self.ttl_after_failure };
         ttl.map(|ttl| after(ended, ttl))
     }
+}
+
+pub(crate) fn shard_label(text: &str) -> Result<String, Invalid> {
+    let (key, plain) = (text.trim(), |c: char| c.is_ascii_alphanumeric() || "-_./".contains(c));
+    if key.is_empty()
+        || key.len() > limits::NAME_BYTES + 1 + limits::LABEL_BYTES
+        || !key.chars().all(plain)
+    {
+        return Err(Invalid::new("shardLabel", format!("{text:?} is not the key of a label")));
+    }
+    Ok(key.to_owned())
 }
 
 /// A name that no task can have would be waited for without end.

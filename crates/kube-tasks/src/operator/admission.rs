@@ -146,8 +146,48 @@ impl Served {
     }
 
     /// The API server shows the first that fails.
+    /// A pool spans namespaces, so naming one needs a right that no namespace can grant.
+    fn pool_validations(&self) -> Vec<Value> {
+        let pool = match self {
+            Self::Tasks(_) => "dyn(object).?spec.?pool",
+            Self::Schedules { .. } => "dyn(object).?spec.?template.?pool",
+            // Its owner's reconciler names it.
+            Self::Runs(_) => return Vec::new(),
+        };
+        let may_join = |name: &str| {
+            format!(
+                "authorizer.group('kube-tasks.io').resource('pools').name({name}).check('join').allowed()"
+            )
+        };
+        let is_new = "oldObject == null || object.?spec != oldObject.?spec";
+        let by_name = format!(
+            "!({is_new}) || !{pool}.?name.hasValue() || {}",
+            may_join(&format!("string({pool}.?name.value()).trim()"))
+        );
+        // CEL cannot read JSON, in which an escape may spell any key.
+        let text = format!("variables.now[?'{POLICY}'].orValue('')");
+        let by_annotation = format!(
+            r"{} || !({text}.contains('pool') || {text}.contains('\\u')) || {}",
+            is_unchanged(POLICY),
+            may_join("''")
+        );
+        vec![
+            refusal(
+                &by_name,
+                "naming a pool needs the right to join it, on pools.kube-tasks.io in all namespaces",
+            ),
+            refusal(
+                &by_annotation,
+                &format!(
+                    "a pool in the annotation {POLICY} needs the right to join all pools.kube-tasks.io"
+                ),
+            ),
+        ]
+    }
+
     fn validations(&self) -> Vec<Value> {
         let mut all = Vec::from_iter(self.records().iter().map(|&key| left_to_the_operator(key)));
+        all.extend(self.pool_validations());
         all.push(match self {
             Self::Schedules { .. } => signed(TRIGGER, TRIGGERED_BY),
             _ => signed(APPROVE, APPROVED_BY),

@@ -24,7 +24,7 @@ pub(super) struct Flags {
     #[arg(long, env = "KUBE_TASKS_LEADER_ELECTION", global = true, value_name = "BOOL")]
     #[arg(action = clap::ArgAction::Set, default_value_t = true)]
     pub leader_election: bool,
-    /// The Lease's namespace [default: the operator's own]
+    /// The namespace of the Leases of the leader and of pools [default: the operator's own]
     #[arg(long, value_name = "NAME", global = true)]
     #[arg(value_parser = NonEmptyStringValueParser::new())]
     pub lease_namespace: Option<String>,

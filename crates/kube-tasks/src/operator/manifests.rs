@@ -73,12 +73,24 @@ impl Installation {
         if options.node_zones && !flags.namespaces.is_empty() && !nodes.is_empty() {
             objects.extend(grant(&format!("{name}-{home}-nodes"), None, &nodes, &account));
         }
+        let pools = flags.lease_namespace.as_ref().unwrap_or(home);
+        if self.served.iter().any(|it| !matches!(it, Served::Schedules { .. })) {
+            let verbs = ["get", "list", "watch", "create", "patch", "delete"];
+            objects.extend(grant(
+                &format!("{name}-pools"),
+                Some(pools),
+                &[rule("coordination.k8s.io", &["leases"], &verbs)],
+                &account,
+            ));
+        }
         objects.extend(self.user_roles(name, flags, &options.aggregate_to));
         // After the operator's exemption, which an older process needs too while it still runs.
         objects.extend(self.policies(name, flags, options, guarded)?);
         let listen = flags.listen.unwrap_or(Listen::Port(PORT));
         let mut args = vec![format!("--listen={listen}")];
         args.extend(flags.namespaces.iter().map(|namespace| format!("--namespace={namespace}")));
+        // The operator finds its own namespace, to which a tool such as kustomize may move it.
+        args.extend(flags.lease_namespace.iter().map(|it| format!("--lease-namespace={it}")));
         if let Some(lease) = &lease {
             // RBAC cannot tie a create to a name.
             let leases = |verbs| rule("coordination.k8s.io", &["leases"], verbs);
@@ -87,8 +99,7 @@ impl Installation {
                 [leases(&["create"]), PolicyRule { resource_names, ..leases(&["get", "update"]) }];
             let namespace = flags.lease_namespace.as_ref().unwrap_or(home);
             objects.extend(grant(&format!("{name}-leader"), Some(namespace), &rules, &account));
-            // The operator finds its own namespace, to which a tool such as kustomize may move it.
-            args.extend(flags.lease_namespace.iter().map(|it| format!("--lease-namespace={it}")));
+
             args.push(format!("--lease-name={lease}"));
             args.push(format!("--lease-duration={}s", flags.lease_duration.as_secs()));
         } else if !self.on_every_node {

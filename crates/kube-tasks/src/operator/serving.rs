@@ -21,6 +21,9 @@ impl Operator {
         });
         let mut environment =
             Environment::new(client).name(self.name).metrics(Metrics::register(&mut self.registry));
+        if let Some(namespace) = &self.flags.lease_namespace {
+            environment = environment.pool_namespace(namespace);
+        }
         if !self.flags.namespaces.is_empty() {
             environment = environment.namespaces(self.flags.namespaces);
         }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use kube::ResourceExt;
 use kube::api::{DynamicObject, ObjectMeta};
 use kube::runtime::watcher::Event;
+use kube_tasks_core::ledger::Values;
 use kube_tasks_core::runs;
 use serde::Deserialize;
 
@@ -22,8 +23,8 @@ pub(super) struct SeenRun {
     pub metadata: ObjectMeta,
     pub spec: RunSpec,
     pub status: TaskStatus,
-    /// The JSON of the values in its status, which shows text without its quotes.
-    pub values: BTreeMap<String, String>,
+    /// As JSON. Status shows text without its quotes, and not every shard.
+    pub values: Values,
 }
 
 impl SeenRun {

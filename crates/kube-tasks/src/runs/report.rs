@@ -4,6 +4,7 @@ use std::time::Duration;
 use k8s_openapi::api::apps::v1::{StatefulSet, StatefulSetSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::runtime::controller::Action;
+use kube_tasks_core::ledger::Values;
 use kube_tasks_core::value_key;
 use serde::de::DeserializeOwned;
 
@@ -27,7 +28,7 @@ pub struct RunReport {
     pub error: Option<String>,
     /// When to sync again, even if nothing is seen to change.
     pub requeue_after: Option<Duration>,
-    pub(super) values: BTreeMap<String, String>,
+    pub(super) values: Values,
     pub(super) name: String,
     pub(super) generation: Option<i64>,
 }
@@ -51,12 +52,27 @@ impl RunReport {
 
     /// The value that the run has stored for a key made by [`ValueKey::per_task`].
     pub fn value<T: DeserializeOwned>(&self, key: ValueKey<T>) -> Option<T> {
-        let name = value_key::plan(key).name;
-        if let Some(json) = self.values.get(&name) {
+        self.read(key, "", Some(&self.status.values))
+    }
+
+    /// The same for a key made by [`ValueKey::per_shard`]. `status.shards` lists the shards.
+    pub fn shard_value<T: DeserializeOwned>(&self, key: ValueKey<T>, shard: &str) -> Option<T> {
+        let shown = self.status.shards.iter().find(|it| it.name == shard);
+        self.read(key, shard, shown.map(|it| &it.values))
+    }
+
+    fn read<T: DeserializeOwned>(
+        &self,
+        key: ValueKey<T>,
+        shard: &str,
+        shown: Option<&BTreeMap<String, String>>,
+    ) -> Option<T> {
+        let plan = value_key::plan(key);
+        if let Some(json) = self.values.get(&plan, Some(shard)) {
             return serde_json::from_str(json).ok();
         }
         // The ledger is in another store, and status shows text without its quotes.
-        let shown = self.status.values.get(&name)?;
+        let shown = shown?.get(&plan.name)?;
         serde_json::from_str(shown).or_else(|_| serde_json::from_value(shown.as_str().into())).ok()
     }
 
@@ -74,13 +90,16 @@ impl RunReport {
 
     /// Two conditions that are named after the run. For `roll`, `RollProgressing` is true until it
     /// has ended, and says what it waits for. `RollDegraded` is true if it has failed, if it is
-    /// blocked by anything but an approval, or if the sync had an error.
+    /// blocked by anything but an approval, if its pool has stopped, or if the sync had an error.
     pub fn conditions(&self) -> [Draft; 2] {
         let (phase, (reason, message)) = (self.phase(), self.explanation());
         let blocked = phase == Phase::Blocked && reason != Reason::AwaitingApproval.to_string();
         let degraded = match &self.error {
             Some(error) => self.condition("Degraded", true, "Error").message(error),
-            None if blocked || phase == Phase::Failed => {
+            None if blocked
+                || reason == Reason::PoolStopped.to_string()
+                || phase == Phase::Failed =>
+            {
                 self.condition("Degraded", true, &reason).message(&message)
             }
             None => self.condition("Degraded", false, "AsExpected"),
@@ -92,7 +111,9 @@ impl RunReport {
         let TaskStatus { waiting, progress, conditions: all, .. } = &self.status;
         let ends = [conditions::COMPLETE, conditions::FAILED];
         let end = all.iter().find(|it| ends.contains(&&*it.type_) && it.status == "True");
-        let pods = progress.as_ref().map(|pods| format!("{pods} pods"));
+        let is_own = self.status.pods.iter().any(|pod| pod.progress == *progress);
+        let pods =
+            progress.as_ref().map(|it| if is_own { it.clone() } else { format!("{it} pods") });
         let (reason, details) = match (end, waiting) {
             (Some(end), _) => (end.reason.clone(), [None, Some(end.message.clone())]),
             (None, Some(wait)) => (wait.reason.clone(), [pods, Some(wait.message.clone())]),

@@ -37,6 +37,7 @@ pub struct Environment {
     pub(crate) name: String,
     /// `None` is all.
     pub(crate) namespaces: Option<Vec<String>>,
+    home: String,
     health: Health,
     pub(crate) metrics: Recorder,
     shutdown: watch::Sender<bool>,
@@ -48,6 +49,7 @@ impl Environment {
     pub fn new(client: Client) -> Self {
         let health = Health::new();
         Self {
+            home: client.default_namespace().to_owned(),
             client: layers::managed(layers::monitored(client, health.clone()), DEFAULT_NAME),
             name: DEFAULT_NAME.to_owned(),
             namespaces: None,
@@ -71,6 +73,16 @@ impl Environment {
         namespaces.sort();
         namespaces.dedup();
         Self { namespaces: Some(namespaces), ..self }
+    }
+
+    /// Keeps the Leases of [pools](crate::spec::Pool) in this namespace, and not in the client's default one,
+    /// which in a cluster is the operator's own. Operators share a pool only if they keep it in one place.
+    pub fn pool_namespace(self, namespace: impl Into<String>) -> Self {
+        Self { home: namespace.into(), ..self }
+    }
+
+    pub(crate) fn home(&self) -> &str {
+        &self.home
     }
 
     pub(crate) fn check(&self) -> Result<(), ControllerError> {

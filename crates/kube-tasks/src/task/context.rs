@@ -11,6 +11,7 @@ use serde::de::DeserializeOwned;
 use crate::status::Counts;
 use crate::task::executor::AttemptTarget;
 use crate::task::packed_pod::PackedPod;
+use crate::task::target::is_in_shard;
 use crate::task::target_snapshot::TargetSnapshot;
 use crate::task::values::CallValues;
 use crate::{Result, Task, ValueKey};
@@ -27,6 +28,8 @@ pub struct Context<T: Task> {
     /// `None` in a test without a cluster, where the snapshot is all that there is.
     pub(crate) target_key: Option<TargetKey>,
     pub(crate) zone_label: Option<String>,
+    /// The label and the value of the shard that the call is about.
+    pub(crate) shard: Option<(String, String)>,
     pub(crate) counts: Counts,
     pub(crate) resumes: bool,
     pub(crate) values: CallValues,
@@ -82,6 +85,30 @@ impl<T: Task> Context<T> {
     /// namespace, the template's labels and its owner, and with no UID, spec or status.
     pub fn pods(&self) -> impl Iterator<Item = Pod> {
         self.snapshot.members().map(PackedPod::unpack)
+    }
+
+    /// In a gate: the [shard](crate::Work::shard_label) that it is asked about, if it is not asked about
+    /// the whole target.
+    pub fn shard(&self) -> Option<&str> {
+        self.shard.as_ref().map(|(_, name)| name.as_str())
+    }
+
+    /// The [`pods`](Self::pods) of that shard, or all of them without one. A pod whose shard cannot be
+    /// told is in every shard.
+    pub fn shard_pods(&self) -> impl Iterator<Item = Pod> {
+        self.snapshot
+            .members()
+            .filter(|pod| is_in_shard(&pod.metadata, self.shard.as_ref()))
+            .map(PackedPod::unpack)
+    }
+
+    /// The value for a `key` that is [per shard](ValueKey::per_shard).
+    pub fn shard_value<V: DeserializeOwned>(
+        &self,
+        key: ValueKey<V>,
+        shard: &str,
+    ) -> Result<Option<V>> {
+        self.values.get(key, Some(shard))
     }
 
     /// The one of the [`pods`](Self::pods) that has this name.
@@ -158,6 +185,7 @@ impl<T: Task> Clone for Context<T> {
             target_api: self.target_api.clone(),
             target_key: self.target_key.clone(),
             zone_label: self.zone_label.clone(),
+            shard: self.shard.clone(),
             counts: self.counts,
             resumes: self.resumes,
             values: self.values.clone(),

@@ -21,6 +21,8 @@ mod metadata_writer;
 mod metrics;
 mod ownership;
 mod parsed_spec;
+mod pool_keeper;
+mod pools;
 mod preflight;
 mod prepare;
 mod provenance;
@@ -58,6 +60,7 @@ pub(crate) async fn run<T: Task>(
     for command in engine.controller.commands.names() {
         metrics.record(Metric::Registered { kind, command });
     }
+    parts.spawn(pool_keeper::run(engine.clone()));
     let (ttl_queue, expiring) = ttl::channel(engine.clone());
     tokio::select! {
         biased;

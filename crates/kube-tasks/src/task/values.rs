@@ -19,6 +19,7 @@ pub(crate) struct CallValues(Arc<Mutex<State>>);
 struct State {
     values: Arc<Values>,
     pod: Option<String>,
+    shard: String,
     room: Room,
     written: Written,
     refused: Option<Error>,
@@ -41,23 +42,29 @@ impl CallValues {
         Self(Arc::new(Mutex::new(State { values, pod, room, ..State::default() })))
     }
 
+    pub fn in_shard(self, shard: &str) -> Self {
+        shard.clone_into(&mut lock(&self.0).shard);
+        self
+    }
+
     pub fn all(&self) -> Arc<Values> {
         lock(&self.0).values.clone()
     }
 
-    /// `pod` defaults to the call's own.
+    /// `pod` is the owner, which defaults to the call's own pod or shard.
     pub fn get<T: DeserializeOwned>(
         &self,
         key: ValueKey<T>,
         pod: Option<&str>,
     ) -> Result<Option<T>> {
         let state = lock(&self.0);
-        value_key::read(&state.values, key, pod.or(state.pod.as_deref())).map_err(Error::terminal)
+        let own = value_key::plan(key).owner(state.pod.as_deref(), &state.shard);
+        value_key::read(&state.values, key, pod.or(own)).map_err(Error::terminal)
     }
 
     pub fn set<T: Serialize>(&self, key: ValueKey<T>, value: &T) -> Result<()> {
         let (plan, json) = ([value_key::plan(key)], serde_json::to_string(value));
-        let State { values, pod, room, written, refused, .. } = &mut *lock(&self.0);
+        let State { values, pod, shard, room, written, refused, .. } = &mut *lock(&self.0);
         let declared = match room {
             Room::ReadOnly => {
                 return Err(Error::terminal(
@@ -69,7 +76,11 @@ impl CallValues {
         };
         let stored = json.map_err(|error| error.to_string()).and_then(|json| {
             let value = (plan[0].name.clone(), json);
-            Arc::make_mut(values).set(declared, pod.as_deref(), value.clone())?;
+            Arc::make_mut(values).set(
+                declared,
+                plan[0].owner(pod.as_deref(), shard),
+                value.clone(),
+            )?;
             written.retain(|(name, _)| *name != value.0);
             written.push(value);
             Ok(())

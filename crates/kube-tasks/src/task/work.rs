@@ -173,6 +173,34 @@ impl Work {
         self
     }
 
+    /// Marks every step so far as long work, which stores [checkpoints](Attempt::checkpoint) and goes on
+    /// from the last. That makes it [repeatable](Self::repeatable), since what came after the last
+    /// checkpoint that was stored is done again.
+    ///
+    /// A checkpoint that has moved restarts the attempt's timeout, and gives the step all its retries back.
+    /// A pause, a freeze or the end of a window stops the step at its next checkpoint, and it goes on
+    /// afterwards. A run's new key ends it there.
+    ///
+    /// ```
+    /// use kube_tasks::{Attempt, Result, Work};
+    /// # async fn move_slot(_: u64) -> Result<()> { Ok(()) }
+    ///
+    /// async fn rebalance(attempt: Attempt) -> Result<()> {
+    ///     for slot in attempt.last_checkpoint()?.unwrap_or(0)..256 {
+    ///         move_slot(slot).await?;
+    ///         attempt.progress(slot + 1, 256);
+    ///         attempt.checkpoint(&(slot + 1))?;
+    ///     }
+    ///     Ok(())
+    /// }
+    ///
+    /// let work = Work::once(rebalance).resumable();
+    /// ```
+    pub fn resumable(mut self) -> Self {
+        self.steps.iter_mut().for_each(|step| step.resumable = true);
+        self.repeatable()
+    }
+
     /// Marks every step so far as taking its pod out of service, except those that follow a restart.
     ///
     /// Such a step starts only within `maxUnavailable` and the pod's PodDisruptionBudget.
@@ -219,8 +247,42 @@ impl Work {
     /// Runs the whole job on one pod only: the first in the order that is Ready and not deferred. If a guard or a
     /// step skips it, the next is taken, and if all are skipped the job fails. Status counts the job
     /// as one pod, and names that pod.
+    ///
+    /// With [shards](Self::shard_label) it runs on one pod of each, and fails if any got none. Unless the
+    /// work is disruptive or [stops on a failure](Self::stop_on_failure), the others still get theirs.
     pub fn on_one_pod(mut self) -> Self {
         self.limits.one_pod = true;
+        self
+    }
+
+    /// Splits the whole job into shards: the pods that have one value of this label. The task's
+    /// `shardLabel` overrides it, and a pod of the job that lacks the label fails the task.
+    ///
+    /// `maxUnavailable`, the gate's answer, choosers and [`on_one_pod`](Self::on_one_pod) then hold within
+    /// each shard, so a shard that is sick holds only itself. Shards go in parallel up to the task's
+    /// `maxInFlight`, in which a disrupted pod counts until the gate has opened for its shard.
+    ///
+    /// ```
+    /// use k8s_openapi::api::core::v1::Pod;
+    /// use kube_tasks::{Context, Gate, IntoCommand, Result, Roll, Task};
+    /// # async fn is_in_sync(_: &Pod) -> Result<bool> { Ok(true) }
+    ///
+    /// async fn shard_is_in_sync<T: Task>(cx: Context<T>, _: (), _: Option<Pod>) -> Result<Gate> {
+    ///     for pod in cx.shard_pods() {
+    ///         if !is_in_sync(&pod).await? {
+    ///             return Ok(Gate::wait("a replica is catching up"));
+    ///         }
+    ///     }
+    ///     Ok(Gate::open())
+    /// }
+    ///
+    /// # fn example<T: Task>(controller: kube_tasks::Controller<T>) {
+    /// let roll = Roll::new().work().shard_label("example.com/shard");
+    /// let controller = controller.command("roll", roll.with_gate(shard_is_in_sync));
+    /// # }
+    /// ```
+    pub fn shard_label(mut self, label: &str) -> Self {
+        self.limits.shard_label = Some(label.to_owned());
         self
     }
 

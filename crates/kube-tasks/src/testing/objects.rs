@@ -36,6 +36,7 @@ pub struct Objects {
     objects: Vec<(String, Value)>,
     counts: Counts,
     resumes: bool,
+    shard: Option<(String, String)>,
     values: Values,
     error: Option<Error>,
 }
@@ -62,6 +63,11 @@ impl Objects {
     /// Sets what [`Context::counts`] says.
     pub fn counts(self, counts: Counts) -> Self {
         Self { counts, ..self }
+    }
+
+    /// Has the context be about the shard whose pods have `name` as the value of `label`.
+    pub fn shard(self, label: &str, name: &str) -> Self {
+        Self { shard: Some((label.to_owned(), name.to_owned())), ..self }
     }
 
     /// Has [`Context::resumes_attempt`] say yes.
@@ -106,6 +112,7 @@ impl Objects {
             target_api,
             target_key: None,
             zone_label: None,
+            shard: self.shard.clone(),
             counts: self.counts,
             resumes: self.resumes,
             values: CallValues::new(Arc::new(self.values.clone()), None, Room::Any),

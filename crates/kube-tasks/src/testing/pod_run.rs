@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
 use kube_tasks_core::ledger::{Ending, JobPlan, Scope, Values};
 use kube_tasks_core::planner::{
-    AttemptCall, Preflight, PreflightCall, Rehearsal, Reply, Report, Request, Verb, Verdict,
+    AttemptCall, CallId, Preflight, PreflightCall, Rehearsal, Reply, Report, Request, Verb, Verdict,
 };
 use kube_tasks_core::spec::Rules;
 use kube_tasks_core::{time, value_key, view};
@@ -19,6 +20,7 @@ use crate::runtime::timeout;
 use crate::status::PodState;
 use crate::task::driver::attempt::reply;
 use crate::task::executor::call::call;
+use crate::task::headway::CallHeadway;
 use crate::task::values::{CallValues, Room};
 use crate::{Attempt, Context, Error, Outcome, Result, Task, ValueKey, Work};
 
@@ -48,7 +50,7 @@ pub struct PodRun {
 impl PodRun {
     /// The value for `key` that the pod or the task had in the end.
     pub fn value<T: DeserializeOwned>(&self, key: ValueKey<T>) -> Option<T> {
-        value_key::read(&self.values, key, Some(&self.pod)).ok()?
+        value_key::read(&self.values, key, value_key::plan(key).owner(Some(&self.pod), "")).ok()?
     }
 }
 
@@ -84,7 +86,7 @@ pub async fn run<T: Task>(work: &Work, cx: &Context<T>, pod: &str) -> Result<Pod
     while let Some(call) = runner.rehearsal.next_call() {
         let reply = match &call.request {
             Request::Preflight(question) => Some(runner.guard(question, call.timeout).await),
-            Request::Attempt(attempt) => runner.execute(attempt, call.timeout).await,
+            Request::Attempt(attempt) => runner.execute(call.id, attempt, call.timeout).await,
             Request::Prepare => None,
         };
         if let Some(reply) = reply {
@@ -110,6 +112,11 @@ impl<T: Task> Runner<'_, T> {
     fn attempt(&self, key: &str, room: Room, limit: Duration) -> Attempt {
         Attempt {
             scope: self.plan.scope,
+            shard: self
+                .plan
+                .shard_label
+                .as_ref()
+                .and_then(|label| Some((label.clone(), self.pod.labels().get(label)?.clone()))),
             target: Some(self.cx.attempt_target()),
             values: CallValues::new(self.run.values.clone(), Some(&self.run.pod), room),
             ..Attempt::standalone(self.cx.client(), key, &self.pod, limit)
@@ -134,7 +141,7 @@ impl<T: Task> Runner<'_, T> {
     }
 
     /// `None` if the handler does not answer.
-    async fn execute(&mut self, asked: &AttemptCall, limit: Duration) -> Option<Reply> {
+    async fn execute(&mut self, id: CallId, asked: &AttemptCall, limit: Duration) -> Option<Reply> {
         if self.step.replace(asked.step) != Some(asked.step) {
             let name = self.plan.step_name(asked.step).map(str::to_owned);
             self.run.steps.push(name.unwrap_or_else(|| self.plan.default_step_name(asked.step)));
@@ -151,6 +158,11 @@ impl<T: Task> Runner<'_, T> {
             deadline: asked.deadline,
             stop: Some(stopped),
             work_end: asked.work_end.clone(),
+            headway: CallHeadway {
+                stored: asked.checkpoint.clone(),
+                lacks_room: !self.plan.is_resumable(asked.step),
+                ..CallHeadway::default()
+            },
             ..self.attempt(&asked.key, Room::Declared(self.plan.values.clone()), limit)
         };
         let error = match &asked.work_end {
@@ -172,6 +184,7 @@ impl<T: Task> Runner<'_, T> {
             stop.send_replace(true);
             result = tokio::time::timeout(GRACE, calling).await;
         }
+        self.rehearsal.deliver(id, Reply::Advanced(attempt.headway.latest.borrow().clone()));
         let result = result.ok()?;
         match &result {
             Ok(Outcome::Failed(new)) | Err(new) => *error = Some(new.clone()),

@@ -43,8 +43,7 @@ impl SampleProgress {
         job: &str,
         pods: impl IntoIterator<Item = (&'a str, PodState)>,
     ) -> Result<Self> {
-        let member =
-            |(name, state): (&str, _)| (Member { name: name.into(), group: "".into() }, state);
+        let member = |(name, state): (&str, _)| (Member::new(name, ""), state);
         let (members, states): (Vec<_>, Vec<_>) = pods.into_iter().map(member).unzip();
         let job = JobPlan {
             name: job.into(),

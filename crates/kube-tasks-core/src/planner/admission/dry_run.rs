@@ -34,11 +34,12 @@ pub(super) fn report(task: &mut TaskPlanner, ledger: &Ledger, proposal: Proposal
         let job = &mut JobPlanner::new(task, &mut run, planned);
         let batches = batches(job);
         if let Some(&first) = batches.iter().flatten().next() {
+            job.shard = Some(job.roster.shard_at(first));
             let question =
                 Question { gate: true, pods: job.plan.is_disruptive(), ..Question::default() };
             if index == 0
                 && let Verdict::Closed(why) | Verdict::Error(why) =
-                    questions::ask(job, Lane::Shared, Some(first), question)?.verdict
+                    questions::ask(job, Lane::Shared(0), Some(first), question)?.verdict
             {
                 blockers.push(format!("the gate holds {}: {why}", job.subject(first)));
             }
@@ -46,6 +47,9 @@ pub(super) fn report(task: &mut TaskPlanner, ledger: &Ledger, proposal: Proposal
             blockers.extend(violation.filter(|_| job.plan.is_disruptive()).map(|(_, why)| why));
         }
         blockers.extend(absentees(job, &batches));
+        blockers.extend(
+            job.plan.empty_shards.iter().map(|shard| format!("no pod of shard {shard} matches")),
+        );
         lines.extend(describe(job, &batches));
         run.begin_next_job();
     }
@@ -63,7 +67,35 @@ pub(super) fn report(task: &mut TaskPlanner, ledger: &Ledger, proposal: Proposal
 }
 
 /// The positions that would be in flight together, if all took equally long.
-fn batches(job: &JobPlanner) -> Vec<Vec<usize>> {
+fn batches(job: &mut JobPlanner) -> Vec<Vec<usize>> {
+    let (mut batches, mut planned) = (Vec::<Vec<usize>>::new(), 0);
+    // The first batch that may have room, and how many pods come before it.
+    let (mut open, mut before) = (0, 0);
+    for shard in 0..job.roster.shards().len() {
+        let mut next = open;
+        for batch in job.in_shard(Some(shard), |job| batches_of_shard(job, planned)) {
+            let fits = |other: &Vec<usize>| {
+                other.len() + batch.len() <= job.limit(before)
+                    && job.may_overlap(other[0], batch[0])
+            };
+            next += batches[next..].iter().position(fits).unwrap_or(batches.len() - next);
+            planned += batch.len();
+            match batches.get_mut(next) {
+                Some(other) => other.extend(batch),
+                None => batches.push(batch),
+            }
+            next += 1;
+        }
+        while let Some(full) = batches.get(open).filter(|it| it.len() >= job.limit(before)) {
+            before += full.len();
+            open += 1;
+        }
+    }
+    batches
+}
+
+/// The same for one shard, which comes after so many `earlier` pods.
+fn batches_of_shard(job: &JobPlanner, earlier: usize) -> Vec<Vec<usize>> {
     let budget = if job.plan.is_disruptive() { job.max_unavailable() } else { usize::MAX };
     let mut batches: Vec<Vec<usize>> = Vec::new();
     let mut order = job.broken_pods();
@@ -76,7 +108,7 @@ fn batches(job: &JobPlanner) -> Vec<Vec<usize>> {
     for (planned, position) in order.into_iter().enumerate() {
         match batches.last_mut() {
             Some(batch)
-                if batch.len() < job.limit(planned - batch.len()).min(budget)
+                if batch.len() < job.limit(earlier + planned - batch.len()).min(budget)
                     && (!job.task.policy.one_zone
                         || job.group(batch[0]) == job.group(position)) =>
             {
@@ -108,6 +140,12 @@ fn describe(job: &JobPlanner, batches: &[Vec<usize>]) -> Vec<String> {
         Scope::Target => "once, on the target".to_owned(),
     };
     let mut lines = vec![format!("job {} runs {} {how}", plan.name, plan.command)];
+    if let Some(label) = &plan.shard_label {
+        lines.push(format!(
+            "  it has {} by the label {label}",
+            format::count(job.roster.shards().len(), "shard")
+        ));
+    }
     if plan.approval {
         lines.push("  it waits for approval first".to_owned());
     }

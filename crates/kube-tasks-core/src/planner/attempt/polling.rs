@@ -45,6 +45,11 @@ pub(super) fn hear(
             contact.cancel_delivered |= verb == Verb::Cancel;
             Signal::Running(handle)
         }
+        (Report::Failed { retry: true, .. }, _)
+            if contact.suspending && contact.stopping.is_none() =>
+        {
+            Signal::Suspended
+        }
         (Report::Failed { message, retry }, _) => Signal::Failed { message, retry },
         (Report::GaveUp(why), _) => Signal::GaveUp(why),
         (Report::NotCalled, _) => Signal::NotCalled,

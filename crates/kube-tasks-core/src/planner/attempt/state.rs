@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::ledger::{Ending, Handle, Impact, JobPlan, Part, Slot, Stage};
+use crate::ledger::{Ending, Handle, Headway, Impact, JobPlan, Part, Slot, Stage};
 use crate::spec::{Resolution, Rules};
 use crate::time::{after, between};
 use crate::{Reason, format, limits};
@@ -40,6 +40,8 @@ pub(in crate::planner) enum Signal {
     NotFound(String),
     /// Nobody will see how the attempt ends.
     Lost(String, Loss),
+    /// The attempt has stopped at its checkpoint, as it was asked to.
+    Suspended,
     /// The attempt has failed for good, and may be running all the same.
     GaveUp(String),
     /// The attempt was told to stop, and was not seen to within the grace.
@@ -114,6 +116,10 @@ pub(super) fn transition(slot: &mut Slot, signal: Signal, cx: &Context<'_>) -> C
         Signal::Intent { deadline, pod_uid } => {
             slot.attempts = slot.attempts.saturating_add(1);
             slot.pod_uid = pod_uid;
+            slot.began = None;
+            if std::mem::take(&mut slot.suspended) {
+                slot.note = None;
+            }
             moves(slot, Stage::Starting { deadline })
         }
         Signal::NotCalled => {
@@ -136,6 +142,14 @@ pub(super) fn transition(slot: &mut Slot, signal: Signal, cx: &Context<'_>) -> C
             // After a clear failure the next attempt has a new key.
             slot.round = slot.round.saturating_add(1);
             fail(slot, message, cx.retry_delay.filter(|_| retry), now)
+        }
+        Signal::Suspended => {
+            slot.round = slot.round.saturating_add(1);
+            slot.excused = slot.attempts.saturating_sub(slot.retries);
+            slot.suspended = true;
+            slot.doubt = false;
+            slot.set_note(SUSPENDED);
+            moves(slot, Stage::Resting { until: now })
         }
         Signal::NotFound(message) => fail(slot, message, cx.retry_delay, now),
         Signal::Lost(why, loss) => lose(slot, why, loss, cx),
@@ -170,6 +184,30 @@ pub(super) fn transition(slot: &mut Slot, signal: Signal, cx: &Context<'_>) -> C
 }
 
 pub(in crate::planner) const SKIPPED: &str = "skipped on request";
+pub(super) const SUSPENDED: &str = "stopped at its checkpoint";
+
+/// Takes in how far the attempt that `began` then has come. A checkpoint that has moved gives the step
+/// all its retries back, and the attempt until `deadline`.
+pub(super) fn advance(
+    slot: &mut Slot,
+    headway: &Headway,
+    began: Timestamp,
+    deadline: Option<Timestamp>,
+) {
+    slot.headway.units = headway.units.or(slot.headway.units);
+    if headway.checkpoint.is_none() || headway.checkpoint == slot.headway.checkpoint {
+        return;
+    }
+    slot.headway.checkpoint.clone_from(&headway.checkpoint);
+    slot.excused = slot.attempts;
+    slot.retries = 0;
+    if let (Stage::Starting { deadline: old } | Stage::Running { deadline: old, .. }, Some(new)) =
+        (&mut slot.stage, deadline)
+    {
+        *old = new.max(*old);
+        slot.began = Some(began);
+    }
+}
 
 /// When a slot that lingers, or waits for a person, is given up.
 pub(super) fn expiry(slot: &Slot, cx: &Context<'_>) -> Option<Timestamp> {
@@ -192,7 +230,7 @@ pub(super) fn limit_rest(slot: &mut Slot, cx: &Context<'_>) {
 
 /// A sequence that has begun and the after hook do, so that no pod is left drained.
 fn goes_on_after_a_stop(slot: &Slot, cx: &Context<'_>) -> bool {
-    (slot.has_begun() || cx.part == Part::After) && cx.interrupted.is_none()
+    (slot.has_begun() || cx.part == Part::After) && cx.interrupted.is_none() && !slot.suspended
 }
 
 fn complete_step(slot: &mut Slot, note: Option<String>, cx: &Context<'_>) -> Consequences {
@@ -281,7 +319,7 @@ fn lose(slot: &mut Slot, why: String, loss: Loss, cx: &Context<'_>) -> Consequen
     slot.doubt = loss != Loss::Over;
     slot.set_note(&why);
     let free = matches!(loss, Loss::Over | Loss::Crash)
-        && slot.attempts.saturating_sub(slot.retries) <= FREE_REPEATS;
+        && slot.attempts.saturating_sub(slot.excused).saturating_sub(slot.retries) <= FREE_REPEATS;
     // No second copy of work that timed out starts within the grace.
     let may_run = slot.doubt && cx.part == Part::Work;
     let overdue = slot.under_way().map(|(deadline, _)| deadline).filter(|&at| may_run && at <= now);

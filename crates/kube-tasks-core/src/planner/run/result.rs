@@ -19,6 +19,14 @@ pub(super) fn check(job: &mut JobPlanner) -> Proceed {
         return Ok(());
     }
     match &job.plan.goal {
+        None if !job.plan.empty_shards.is_empty() => {
+            let shards = format::list(&job.plan.empty_shards);
+            fail(
+                job,
+                Reason::ShardsMissed,
+                &format!("job {name} matches no pod of shard {shards}"),
+            );
+        }
         None if job.run.lost_pods && tally.succeeded == 0 => {
             let why = format!("job {name} has run on no pod, and some were taken away");
             fail(job, Reason::PodsGone, &why);

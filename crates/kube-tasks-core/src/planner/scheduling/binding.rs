@@ -85,6 +85,8 @@ pub(super) fn keep_to_pod(job: &mut JobPlanner, position: usize) -> Proceed {
         return Ok(());
     }
     slot.pod_uid = None;
+    // What was done to the old pod may have gone with it.
+    slot.headway = Default::default();
     let own_replacement = (0..slot.step).rfind(|&step| plan.impact(step) >= Impact::Restarts);
     let mut void = own_replacement.map_or(0, |step| step + 1)..slot.step;
     let (first, why) = (void.start, "the pod was replaced between two steps".to_owned());

@@ -9,7 +9,7 @@ use crate::ledger::{Scope, Slot};
 use crate::planner::holding;
 use crate::planner::job::JobPlanner;
 use crate::pods::Pods;
-use crate::workload::{Replacement, split_name};
+use crate::workload::{Replacement, WorkloadId, split_name};
 use crate::{Reason, format};
 
 /// The question whether the pod at `position` may be disrupted now.
@@ -115,8 +115,13 @@ impl<'b, 't, 'r, 'a> Budget<'b, 't, 'r, 'a> {
     fn missing(&self, cached: &Pods) -> (usize, Vec<String>) {
         let planned = &self.job.run.plan.workloads;
         let views = [Some(cached.missing(&[])), self.live.map(|(live, _)| live.missing(planned))];
+        let views = views.map(|view| {
+            let mut missing = view.unwrap_or_default();
+            missing.retain(|&(workload, _)| !self.is_sharded() || self.may_have_shard(workload));
+            missing
+        });
         let total = |missing: &Vec<(_, usize)>| missing.iter().map(|(_, count)| count).sum();
-        let missing = views.into_iter().flatten().max_by_key::<usize, _>(total).unwrap_or_default();
+        let missing = views.into_iter().max_by_key::<usize, _>(total).unwrap_or_default();
         let named = missing.iter().map(|&(workload, count)| {
             let whose = workload.map(|workload| format!(" of {workload}")).unwrap_or_default();
             format::count(count, "missing pod") + &whose
@@ -176,6 +181,57 @@ impl<'b, 't, 'r, 'a> Budget<'b, 't, 'r, 'a> {
         let own = job.slots(|slot| !self.counts_own_work && slot.is_busy());
         let itself = job.span(self.position).filter(|_| plan.scope == Scope::Pod || plan.repair);
         own.into_iter().chain(itself).for_each(|at| _ = down.remove(job.pod(at)));
+        if self.is_sharded() {
+            down.retain(|pod| self.shares_shard(pod));
+        }
+    }
+
+    /// A task that shares the target may have a limit on all of it, which binds this one too.
+    fn is_sharded(&self) -> bool {
+        self.job.plan.shard_label.is_some()
+            && self.other_holders().all(|other| other.max_unavailable.is_none() || other.yields)
+    }
+
+    /// Whether `pod` is of this pod's shard, or may be, by the plan or by the labels as last read.
+    fn shares_shard(&self, pod: &str) -> bool {
+        let job = self.job;
+        let workload_of = |pod| job.pods?.family(pod).map(|family| &family.workload.id);
+        // The strategy of a Deployment or a DaemonSet counts all of its pods.
+        if job.plan.renames && workload_of(pod) == workload_of(job.pod(self.position)) {
+            return true;
+        }
+        if job.roster.around(self.position).any(|at| job.pod(at) == pod) {
+            return true;
+        }
+        // No pod starts before the first reading, which tells of the others.
+        let Some(reading) = job.last_reading() else { return false };
+        match reading.shards.get(pod) {
+            Some(shard) => self.is_own_shard(shard),
+            None if let Some(planned) = job.roster.members().iter().find(|it| it.name == pod) => {
+                self.is_own_shard(&planned.shard)
+            }
+            None => self.may_have_shard(workload_of(pod)),
+        }
+    }
+
+    fn is_own_shard(&self, shard: &str) -> bool {
+        let job = self.job;
+        let labelled = job.last_reading().and_then(|it| it.shards.get(job.pod(self.position)));
+        shard == job.shard_of(self.position) || labelled.is_some_and(|own| own == shard)
+    }
+
+    /// Whether a pod of `workload` whose labels are not known may be of this pod's shard.
+    fn may_have_shard(&self, workload: Option<&WorkloadId>) -> bool {
+        let Some(reading) = self.job.last_reading() else { return false };
+        let Some(workload) = workload else { return true };
+        let pods = reading
+            .pods
+            .by_name
+            .iter()
+            .filter(|(_, pod)| pod.workload.as_ref() == Some(&workload.uid));
+        let shards: BTreeSet<&String> =
+            pods.filter_map(|(name, _)| reading.shards.get(name)).collect();
+        shards.len() != 1 || shards.iter().any(|shard| self.is_own_shard(shard))
     }
 
     /// The lowest limit of the tasks that share the pods, and of the strategy that a restart follows.
@@ -192,6 +248,10 @@ impl<'b, 't, 'r, 'a> Budget<'b, 't, 'r, 'a> {
             {
                 (at_once, format!("the strategy of {id} allows {at_once}"))
             }
+            _ if self.is_sharded() => (
+                budget,
+                format!("maxUnavailable is {budget} in shard {}", job.shard_of(self.position)),
+            ),
             _ => (budget, format!("maxUnavailable is {budget}")),
         }
     }

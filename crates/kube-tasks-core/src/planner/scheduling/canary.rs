@@ -19,8 +19,7 @@ use crate::{Reason, format};
 /// resets the clock.
 pub(super) fn soak(job: &mut JobPlanner, next: usize, checks: &mut Checks) -> Proceed {
     let (now, policy) = (job.task.now, job.task.policy);
-    let succeeded = || job.run.states.tally().succeeded as usize;
-    if job.run.soaked || policy.canary_pods == 0 || succeeded() < policy.canary_pods {
+    if !is_due(job) {
         return Ok(());
     }
     match examine(job) {
@@ -37,15 +36,18 @@ pub(super) fn soak(job: &mut JobPlanner, next: usize, checks: &mut Checks) -> Pr
     let look = job.task.memory.preflight.next_look.filter(|_| job.run.soaking.is_some());
     let mut healthy = true;
     if job.is_gated() && look <= Some(now) {
-        healthy = checks.consult(job, next, Question { gate: true, ..Question::default() }).is_ok();
+        let (shard, question) =
+            (shard_of_canaries(job), Question { gate: true, ..Question::default() });
+        healthy = job.in_shard(shard, |job| checks.consult(job, next, question)).is_ok();
+        let lane = Lane::Shared(shard.unwrap_or(0));
         let memory = &mut job.task.memory.preflight;
         if healthy {
             let length = policy.soak.max(between(job.run.soaking.unwrap_or(now), now));
             let interval = (length / 10).clamp(Duration::from_millis(100), FRESH);
-            memory.backoffs.remove(&Lane::Shared);
+            memory.backoffs.remove(&lane);
             memory.next_look = Some(after(now, interval));
             job.task.wake_at(after(now, interval));
-        } else if memory.backoff_at(Lane::Shared, next).is_some() {
+        } else if memory.backoff_at(lane, next).is_some() {
             job.run.soaking = None;
         }
     } else if job.is_gated() {
@@ -66,6 +68,21 @@ pub(super) fn soak(job: &mut JobPlanner, next: usize, checks: &mut Checks) -> Pr
     }
     let message = format!("watching the canaries until {}", format::time(until));
     job.task.wait(Reason::Soaking, &message, Some(until))
+}
+
+/// Whose gate speaks for the canaries. If they are of several shards, that is the whole target's.
+fn shard_of_canaries(job: &JobPlanner) -> Option<usize> {
+    let states = job.run.states.as_slice().iter().enumerate();
+    let mut shards = states
+        .filter(|(_, state)| **state == Some(Ending::Succeeded))
+        .map(|(at, _)| job.roster.shard_at(at));
+    shards.next().filter(|&first| shards.all(|other| other == first))
+}
+
+/// Whether the rest of the job waits for the soak.
+pub(super) fn is_due(job: &JobPlanner) -> bool {
+    let canaries = job.task.policy.canary_pods;
+    !job.run.soaked && canaries > 0 && job.run.states.tally().succeeded as usize >= canaries
 }
 
 /// Resets the soak's clock, even while a pause or a window keeps us from the next pod.

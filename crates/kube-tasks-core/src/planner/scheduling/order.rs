@@ -23,7 +23,8 @@ impl Order {
         }
         // A person can skip a pod that is deferred, or that the chooser fails on.
         let mut order: Vec<usize> = job.pending(0).filter(|&at| job.is_skipped(at)).collect();
-        let is_full = job.room(job.run.slots.len()) == 0;
+        let is_taken = job.plan.one_pod && !job.own_slots(|_| true).is_empty();
+        let is_full = is_taken || job.room(job.run.slots.len()) == 0;
         let repairs = || !job.plan.one_pod && !job.broken_pods().is_empty();
         let wanted = order.is_empty() && (!is_full || repairs());
         if let Some(first) = job.next_pending(0).filter(|_| wanted) {
@@ -64,12 +65,12 @@ impl Order {
 /// The pods that may start, best first. `first` is any pending pod, and keeps the clock of a wait.
 fn ranked(job: &mut JobPlanner, first: usize, checks: &mut Checks) -> Result<Vec<usize>, Held> {
     refresh(job, first);
-    let (memory, queue) = (&job.task.memory.preflight, job.queue());
-    if let Some(Backoff { message, .. }) = memory.backoff_at(Lane::Ranking, first).cloned() {
+    let (memory, queue, turn) = (&job.task.memory.preflight, job.queue(), job.turn());
+    if let Some(Backoff { message, .. }) = memory.backoff_at(Lane::Ranking(turn), first).cloned() {
         checks.hold_back(job, first, Reason::GateError, &message)?;
         return Err(Held);
     }
-    let Some(last) = memory.ranking.as_ref().filter(|last| last.queue == queue) else {
+    let Some(last) = memory.rankings.get(&turn).filter(|last| last.queue == queue) else {
         checks.keep_clock(job, first)?;
         return Err(Held);
     };
@@ -85,19 +86,25 @@ fn ranked(job: &mut JobPlanner, first: usize, checks: &mut Checks) -> Result<Vec
 /// Asks for a ranking if the pods in flight have changed, and else ever more slowly.
 fn refresh(job: &mut JobPlanner, first: usize) {
     let (memory, queue, now) = (&job.task.memory.preflight, job.queue(), job.task.now);
-    let current = memory.ranking.as_ref().filter(|last| last.queue == queue);
-    let backoff = memory.backoff_at(Lane::Ranking, first).or(current.map(|last| &last.backoff));
+    let turn = job.turn();
+    let current = memory.rankings.get(&turn).filter(|last| last.queue == queue);
+    let backoff =
+        memory.backoff_at(Lane::Ranking(turn), first).or(current.map(|last| &last.backoff));
     let backoff = backoff.cloned();
     if let Some(due) = backoff.as_ref().map(|backoff| backoff.retry_at).filter(|&due| due > now) {
         return job.task.wake_at(due);
     }
     // A ranking that keeps changing must not take every question back before its answer is in.
     let is_open = |lane| memory.questions.contains_key(&lane);
-    if let Some(last) = current.filter(|_| is_open(Lane::Shared) && !is_open(Lane::Ranking)) {
+    if let Some(last) =
+        current.filter(|_| is_open(Lane::Shared(turn)) && !is_open(Lane::Ranking(turn)))
+    {
         return questions::remember_ranking(job, last.ranking.clone());
     }
     let question = Question { rank: true, ..Question::default() };
-    let Some(answer) = questions::ask(job, Lane::Ranking, Some(first), question) else { return };
+    let Some(answer) = questions::ask(job, Lane::Ranking(turn), Some(first), question) else {
+        return;
+    };
     match (answer.ranking, answer.verdict) {
         (Some(ranking), _) => questions::remember_ranking(job, ranking),
         (None, verdict) => {
@@ -105,7 +112,7 @@ fn refresh(job: &mut JobPlanner, first: usize) {
             let message = format!("cannot choose the next pod: {why}");
             let backoff = Backoff::after(backoff.as_ref(), Reason::GateError, message, now);
             job.task.wake_at(backoff.retry_at);
-            job.task.memory.preflight.backoffs.insert(Lane::Ranking, (first, backoff));
+            job.task.memory.preflight.backoffs.insert(Lane::Ranking(turn), (first, backoff));
         }
     }
 }

@@ -30,11 +30,20 @@ pub(super) struct Checks {
     reading: Option<Arc<LivePods>>,
     /// The gate has answered for every start of the pass.
     gate_is_open: bool,
+    /// The next pod waits only for an answer or a write.
+    pub is_expectant: bool,
 }
 
 impl Checks {
     pub fn new(blocked: Option<Timestamp>, now: Timestamp) -> Self {
-        Self { blocked, oldest: now, asking: false, reading: None, gate_is_open: false }
+        Self {
+            blocked,
+            oldest: now,
+            asking: false,
+            reading: None,
+            gate_is_open: false,
+            is_expectant: false,
+        }
     }
 
     /// The time of the oldest answer that the pass relies on.
@@ -126,7 +135,8 @@ impl Checks {
         question: Question,
     ) -> Proceed {
         let lane = job.lane(position);
-        if lane == Lane::Shared && std::mem::replace(&mut self.asking, true) {
+        let is_shared = matches!(lane, Lane::Shared(_));
+        if is_shared && std::mem::replace(&mut self.asking, true) {
             return self.keep_clock(job, position);
         }
         let backoff = job.task.memory.preflight.backoff_at(lane, position).cloned();
@@ -185,7 +195,7 @@ impl Checks {
                     answer.verdict == Verdict::OpenToAll && !job.is_in_doubt(position);
                 self.oldest = self.oldest.min(answer.given);
                 self.reading = answer.reading.or(self.reading.take());
-                self.asking &= lane != Lane::Shared;
+                self.asking &= !is_shared;
                 return Ok(());
             }
         };
@@ -202,14 +212,15 @@ impl Checks {
     ) -> Proceed {
         let lane = job.lane(position);
         questions::back_off(job, lane, position, reason, message.clone());
-        self.asking |= lane == Lane::Shared;
+        self.asking |= matches!(lane, Lane::Shared(_));
         self.hold_back(job, position, reason, &message)
     }
 
     /// Lets the clock of a pod that was held back run on while nothing new is known.
-    pub fn keep_clock(&self, job: &mut JobPlanner, position: usize) -> Proceed {
+    pub fn keep_clock(&mut self, job: &mut JobPlanner, position: usize) -> Proceed {
         if !job.has_begun(position) {
-            job.run.blocked = self.blocked;
+            job.run.blocked = self.blocked.or(job.run.blocked);
+            self.is_expectant = true;
         }
         Err(Held)
     }

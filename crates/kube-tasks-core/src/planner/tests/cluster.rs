@@ -229,6 +229,15 @@ pub fn set_of(pod: &str) -> &str {
     pod.rsplit_once('-').map_or(pod, |(set, _)| set)
 }
 
+/// Each pod has the labels `set`, and `row`, which cuts across sets and zones.
+pub fn shard_of<'a>(label: Option<&str>, pod: &'a str) -> &'a str {
+    match label {
+        Some("set") => set_of(pod),
+        Some("row") => ["even", "odd"][ordinal(pod) as usize % 2],
+        _ => "",
+    }
+}
+
 pub fn ordinal(pod: &str) -> u32 {
     let end = pod.rsplit_once('-').unwrap().1;
     let letter = || LETTERS.iter().position(|&letter| end.ends_with(char::from(letter)));

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::cluster::{TARGET, place_of, set_of};
+use super::cluster::{TARGET, place_of, set_of, shard_of};
 use super::driver::OUTAGE;
 use super::effects::Effect;
 use super::world::{World, secs};
@@ -219,10 +219,16 @@ impl World {
                 let batch = question.pods.then(|| asked.batch.iter().map(name).collect());
                 let pod = position.as_ref().map_or("none".to_owned(), name);
                 let (mut verdict, mut takes) = (Verdict::Ungated, LATENCY);
+                let is_asked = |pod: &str| {
+                    asked.shard.is_empty()
+                        || shard_of(job.shard_label.as_deref(), pod) == &*asked.shard
+                };
                 if question.gate {
                     command.asked.push(pod.clone());
                     (verdict, takes) = (command.gate.clone(), command.gate_takes);
-                    if let Some(pod) = self.cluster.broken().find(|_| command.needs_health) {
+                    if let Some(pod) =
+                        self.cluster.broken().find(|pod| command.needs_health && is_asked(pod))
+                    {
                         verdict = Verdict::Closed(format!("{pod} is sick"));
                     }
                 }
@@ -288,7 +294,17 @@ impl World {
         let zones = pods.by_name.keys().map(|pod| (pod.clone(), set_of(pod).to_owned())).collect();
         let tainted = batch.iter().filter(|pod| self.cluster.tainted.contains_key(&place_of(pod)));
         let barred = tainted.map(|pod| (pod.clone(), "its node is tainted".to_owned())).collect();
-        Some(Arc::new(LivePods { pods, zones, batch: batch.iter().cloned().collect(), barred }))
+        let job = self.tasks[task].state.run().and_then(|run| run.plan.job(run.job()));
+        let label = job.and_then(|(job, _)| job.shard_label.as_deref());
+        let shards =
+            pods.by_name.keys().map(|pod| (pod.clone(), shard_of(label, pod).to_owned())).collect();
+        Some(Arc::new(LivePods {
+            pods,
+            zones,
+            shards,
+            batch: batch.iter().cloned().collect(),
+            barred,
+        }))
     }
 
     fn start(&mut self, task: usize, call: &AttemptCall) -> Answer {

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::cluster::{TARGET, set_of};
+use super::cluster::{TARGET, set_of, shard_of};
 use super::driver::OUTAGE;
 use super::world::World;
-use crate::ledger::{Goal, Impact, Scope, TargetId, TargetKey};
+use crate::ledger::{Goal, Impact, JobPlan, Scope, TargetId, TargetKey};
 use crate::planner::draft::{Draft, Needy};
 use crate::planner::selection::{self, Candidate};
 use crate::planner::{Outdated, Preflight, PreflightCall, Proposal, Refusal, Verdict};
@@ -19,10 +19,12 @@ fn members(view: &Pods) -> Vec<String> {
     view.by_name.iter().filter(is_member).map(|it| it.0.clone()).collect()
 }
 
-fn candidates(names: &[String]) -> Vec<Candidate<'_>> {
+fn candidates<'a>(job: &JobPlan, names: &'a [String]) -> Vec<Candidate<'a>> {
     let pods = names.iter().map(|name| Candidate {
         name,
         zone: set_of(name),
+        shard: shard_of(job.shard_label.as_deref(), name),
+        exists: true,
         has_node: true,
         is_matched: true,
         is_last: false,
@@ -83,7 +85,7 @@ impl World {
             for step in job.steps.iter_mut().filter(|_| job.scope != Scope::Pod) {
                 step.impact = step.impact.min(Impact::Disrupts);
             }
-            let mut pods = candidates(command.only.as_ref().unwrap_or(&wanted));
+            let mut pods = candidates(&job, command.only.as_ref().unwrap_or(&wanted));
             if job.scope != Scope::Target {
                 let can_roll = |pod: &str| !command.rolls || self.cluster.can_roll(pod);
                 let behind = wanted.iter().filter(|it| self.cluster.is_behind(it));
@@ -102,7 +104,7 @@ impl World {
                 job.narrowed |= is_narrowed;
             }
             if command.descending {
-                pods.reverse();
+                pods.chunk_by_mut(|a, b| a.shard == b.shard).for_each(<[_]>::reverse);
             }
             let members = draft.members(&mut job, &pods)?;
             draft.add(job, members);
@@ -118,14 +120,16 @@ impl World {
     }
 
     pub fn find_outdated(&mut self, task: usize, asked: &PreflightCall) -> Preflight {
-        let command = &asked.plan.job(asked.job).unwrap().0.command;
-        self.command(command).questions.push(asked.clone());
+        let job = asked.plan.job(asked.job).unwrap().0;
+        self.command(&job.command).questions.push(asked.clone());
         let Some(view) = self.live_pods(task).filter(|_| self.outage_until <= self.now) else {
             return Preflight::new(Verdict::Error(OUTAGE.into()), self.now);
         };
         let mut names = members(&view);
         names.retain(|name| self.cluster.is_behind(name));
-        let pods = selection::by_pod(&candidates(&names));
+        let mut pods = candidates(job, &names);
+        selection::sort(job, &mut pods).unwrap();
+        let pods = selection::by_pod(&pods);
         let outdated = Some(Arc::new(Outdated { revision: self.revision(task), pods }));
         Preflight { outdated, ..Preflight::new(Verdict::Open, self.now) }
     }

@@ -12,8 +12,24 @@ use crate::workload::Workload;
 #[test]
 fn a_zone_filter_waits_for_a_named_pod_without_a_node_before_it_judges_the_names() {
     let all = [
-        Candidate { name: "db-0", zone: "a", has_node: true, is_matched: true, is_last: false },
-        Candidate { name: "db-1", zone: "", has_node: false, is_matched: true, is_last: false },
+        Candidate {
+            name: "db-0",
+            zone: "a",
+            shard: "",
+            exists: true,
+            has_node: true,
+            is_matched: true,
+            is_last: false,
+        },
+        Candidate {
+            name: "db-1",
+            zone: "",
+            shard: "",
+            exists: true,
+            has_node: false,
+            is_matched: true,
+            is_last: false,
+        },
     ];
     let refusal = |names: [&str; 2]| {
         let filter: PodFilter =

@@ -17,7 +17,7 @@ use super::sight::Sight;
 use crate::annotations::{FOLLOWS, SUPERSEDED};
 use crate::claim::{Claim, Left, TaskId};
 use crate::ledger::{Ledger, Part};
-use crate::planner::{Directory, Listed, Memory, Notice, Stored, TaskState};
+use crate::planner::{Directory, Listed, Notice, Stored, TaskState};
 use crate::spec::{Brakes, Cancel, Predecessor, Rules};
 use crate::{Phase, Reason, Recalled, TaskPodStatus, TaskStatus, conditions};
 
@@ -233,27 +233,9 @@ impl World {
             name: format!("t{task}"),
             uid: uid(task),
         };
-        let state = TaskState {
-            id,
-            is_run: false,
-            unasked: None,
-            created: Timestamp::from_second(self.now.as_second()).unwrap(),
-            ticket: task as u64,
-            revision: 0,
-            deleted: None,
-            deletion_seen: None,
-            has_finalizer: false,
-            recalled: Recalled::Fresh,
-            policy: Ok(Rules::default()),
-            validation_error: None,
-            brakes: Brakes::default(),
-            stored: Stored::Nothing,
-            write_error: None,
-            foreign: Default::default(),
-            prerequisites: Default::default(),
-            memory: Memory::default(),
-            history: Default::default(),
-        };
+        let created = Timestamp::from_second(self.now.as_second()).unwrap();
+        let state =
+            TaskState { ticket: task as u64, ..TaskState::new(id, created, Ok(Rules::default())) };
         self.tasks.push(Task {
             state,
             operator,

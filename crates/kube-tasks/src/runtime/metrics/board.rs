@@ -62,7 +62,15 @@ impl Board {
         let mut state = lock(&self.0);
         let on_purpose = matches!(
             wait,
-            Some(OutsideWindow | Paused | Frozen | Soaking | PauseBetweenPods | AwaitingApproval)
+            Some(
+                OutsideWindow
+                    | Paused
+                    | Frozen
+                    | Soaking
+                    | PauseBetweenPods
+                    | AwaitingApproval
+                    | Reason::AwaitingPool
+            )
         );
         let freed = state.shelves[Shelf::Driven as usize].get(uid).and_then(|row| row.free);
         let free = (!on_purpose).then(|| freed.unwrap_or_else(Timestamp::now));

@@ -16,6 +16,7 @@ use crate::executors::Impact;
 use crate::runtime::clock::now;
 use crate::runtime::panics;
 use crate::task::executor::call;
+use crate::task::headway::CallHeadway;
 use crate::task::values::{self, CallValues};
 use crate::{Attempt, Context, Error, Outcome, Result, Task, Work};
 
@@ -26,7 +27,8 @@ pub(super) async fn answer<T: Task>(caller: Result<Caller<T>>, call: &AttemptCal
     let room = job.map_or(values::Room::ReadOnly, |assignment| {
         values::Room::Declared(assignment.job.values.clone())
     });
-    let values = CallValues::new(call.values.clone(), on_pod.map(|it| it.subject()), room);
+    let values = CallValues::new(call.values.clone(), on_pod.map(|it| it.subject()), room)
+        .in_shard(on_pod.map_or("", |it| it.shard));
     let (job, pod) = (job.map(|it| &*it.job.name), on_pod.map(|it| it.pod));
     let span = tracing::info_span!("attempt", job, pod, attempt = call.number);
 
@@ -160,6 +162,11 @@ async fn execute<T: Task>(
         repairs: assignment.job.repair,
         values: values.clone(),
         work_end: call.work_end.clone(),
+        headway: CallHeadway {
+            latest: caller.headway.clone(),
+            stored: call.checkpoint.clone(),
+            lacks_room: !assignment.job.is_resumable(call.step),
+        },
         ..caller.attempt(assignment, &pod)
     };
     let (executor, handle) = (&*step.executor, call.handle.as_ref());

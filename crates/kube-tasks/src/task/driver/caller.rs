@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
-use kube_tasks_core::ledger::{JobPlan, Plan, Roster, Scope};
+use kube_tasks_core::ledger::{Headway, JobPlan, Plan, Roster, Scope};
 use tokio::sync::{Mutex, watch};
 
 use super::disruption_budgets::Entries;
@@ -33,6 +33,7 @@ pub(super) struct Caller<T: Task> {
     /// The pods to find even if they have lost the target's labels.
     pub followed: BTreeSet<String>,
     pub stop: watch::Receiver<bool>,
+    pub headway: watch::Sender<Headway>,
 }
 
 /// The job and the pod that a call is about.
@@ -43,13 +44,21 @@ pub(super) struct Assignment<'a> {
     pub roster: &'a Roster,
     pub pod: &'a str,
     pub group: &'a str,
+    pub shard: &'a str,
 }
 
 impl<'a> Assignment<'a> {
     pub fn new(plan: &'a Plan, index: usize, position: usize) -> Result<Self> {
         let (job, roster) = plan.job(index).ok_or_else(unplanned)?;
         let member = roster.members().get(position).ok_or_else(unplanned)?;
-        Ok(Self { index, job, roster, pod: &member.name, group: &member.group })
+        Ok(Self {
+            index,
+            job,
+            roster,
+            pod: &member.name,
+            group: &member.group,
+            shard: &member.shard,
+        })
     }
 
     /// Whom the values of a step belong to.
@@ -91,6 +100,11 @@ impl<T: Task> Caller<T> {
             stop: Some(self.stop.clone()),
             owner: task.owner_ref(&()).filter(|_| task.namespace() == pod.namespace()),
             scope: assignment.job.scope,
+            shard: assignment
+                .job
+                .shard_label
+                .clone()
+                .map(|label| (label, assignment.shard.to_owned())),
             target: Some(self.cx.attempt_target()),
             ..Attempt::standalone(&self.cx.client, "guard", pod, self.timeout)
         }

@@ -1,8 +1,11 @@
 //! Runs handlers beside the worker.
 
 use std::collections::HashMap;
+use std::convert::Infallible;
+use std::time::Duration;
 
 use kube::Api;
+use kube_tasks_core::ledger::Headway;
 use kube_tasks_core::planner::{Call, CallId, Preflight, Reply, Request, Verdict};
 use kube_tasks_core::view;
 use tokio::sync::{mpsc, watch};
@@ -21,6 +24,8 @@ use crate::runtime::panics;
 use crate::task::output::Outputs;
 use crate::task::values::{CallValues, Room};
 use crate::{Context, Error, Task};
+
+const HEADWAY_INTERVAL: Duration = Duration::from_secs(1);
 
 /// The task's UID, the call and its reply.
 pub(super) type Answer = (String, CallId, Reply);
@@ -93,12 +98,22 @@ impl Calls {
                 Request::Preflight(call) => (call.counts, call.resumes, call.values.clone()),
                 Request::Attempt(call) => (call.counts, false, call.values.clone()),
             };
+            let (headway, made) = watch::channel(Headway::default());
+            let shard = match &call.request {
+                Request::Preflight(call) if !call.shard.is_empty() => {
+                    let label =
+                        call.plan.job(call.job).and_then(|(job, _)| job.shard_label.clone());
+                    label.map(|label| (label, call.shard.to_string()))
+                }
+                _ => None,
+            };
             let cx = known.map(|((typed, snapshot), key)| Context {
                 target_api: target_api(&task.engine.client, key),
                 client: task.engine.client.clone(),
                 task: typed,
                 snapshot,
                 target_key: Some(key.clone()),
+                shard,
                 counts,
                 resumes,
                 values: CallValues::new(values, None, Room::ReadOnly),
@@ -115,13 +130,21 @@ impl Calls {
                 budget_entries: self.budget_entries.clone(),
                 followed: target.followed().clone(),
                 stop: stopped,
+                headway: headway.clone(),
             });
             let preparer = matches!(call.request, Request::Prepare).then(|| Preparer::new(task));
             let (uid, answers) = (task.state.id.uid.clone(), answers.clone());
             let answering = async move {
-                let reply = answer(caller, preparer.flatten(), call.request).await;
                 // The worker is gone only if nobody wants the reply.
-                let _ = answers.send((uid, call.id, reply));
+                let send = |reply| _ = answers.send((uid.clone(), call.id, reply));
+                let reply = tokio::select! {
+                    reply = answer(caller, preparer.flatten(), call.request) => reply,
+                    never = relay(made, &send) => match never {},
+                };
+                if *headway.borrow() != Headway::default() {
+                    send(Reply::Advanced(headway.borrow().clone()));
+                }
+                send(reply);
             };
             let answering = task.engine.controller.classifiers.scope(answering);
             let abort = tokio::spawn(answering.instrument(task.span.clone())).abort_handle();
@@ -135,6 +158,15 @@ impl Calls {
             memory.wants(id)
         });
     }
+}
+
+/// Passes on how far a call has come. What it says in between is merged into the next message.
+async fn relay(mut made: watch::Receiver<Headway>, send: &impl Fn(Reply)) -> Infallible {
+    while made.changed().await.is_ok() {
+        send(Reply::Advanced(made.borrow_and_update().clone()));
+        tokio::time::sleep(HEADWAY_INTERVAL).await;
+    }
+    std::future::pending().await
 }
 
 impl Drop for Running {

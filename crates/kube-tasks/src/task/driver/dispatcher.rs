@@ -1,6 +1,6 @@
 //! Watches the tasks, and hands each unfinished one to the worker of its target.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
@@ -57,6 +57,8 @@ pub(super) async fn dispatch<T: Task>(
     let mut this = Dispatcher { engine, ttl_queue, routes, handles, unsent, workers, transfers };
     let mut listings: Vec<HashMap<String, DynamicObject>> = vec![HashMap::new(); apis.len()];
     let mut censuses = vec![Census::default(); apis.len()];
+    let mut loading: BTreeSet<usize> = (0..apis.len()).collect();
+    this.engine.pools.set_loading(true);
     let watch = |(source, api)| {
         let engine = this.engine.clone();
         let events = environment.watch(api, engine.controller.source.watch_config());
@@ -69,6 +71,10 @@ pub(super) async fn dispatch<T: Task>(
         tokio::select! {
             Some((source, event)) = events.next() => {
                 this.engine.controller.source.announce(source, &event);
+                // A namespace that cannot be listed holds no pool up.
+                if matches!(event, Ok(Event::InitDone) | Err(_)) && loading.remove(&source) {
+                    this.engine.pools.set_loading(!loading.is_empty());
+                }
                 if let Ok(event) = event {
                     censuses[source].departures(&event).into_iter().for_each(|it| this.forget(it));
                     this.on_event(source, event, &mut listings[source]);
@@ -93,6 +99,11 @@ impl<T: Task> Dispatcher<T> {
     ) {
         if let Event::InitApply(object) | Event::Apply(object) = &event {
             directory::put(&self.engine, object);
+            if !self.routes.contains_key(&uid(object))
+                || matches!(recall::<T>(object), Recalled::Ended { .. })
+            {
+                self.engine.pools.observe::<T>(self.engine.id_of(object), object);
+            }
         }
         match event {
             Event::Init => {
@@ -119,6 +130,7 @@ impl<T: Task> Dispatcher<T> {
     fn forget(&mut self, task: Identity) {
         self.engine.environment.metrics.record(Metric::Gone { uid: &task.2 });
         self.unroute(&task.2);
+        self.engine.pools.forget(&task.2);
         self.engine.directory.send_if_modified(|all| all.remove_exactly(task));
     }
 

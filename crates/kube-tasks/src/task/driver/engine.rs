@@ -2,16 +2,20 @@
 
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::{Api, Client};
+use kube_tasks_core::claim::TaskId;
 use kube_tasks_core::planner::Directory;
 use kube_tasks_core::well_known;
 use tokio::sync::{Semaphore, watch};
 
+use super::pools::Pools;
 use super::scales::Scales;
 use super::zones::NodeZones;
 use crate::runtime::cache::Caches;
 use crate::runtime::events::Events;
 use crate::runtime::finalizers::Finalizer;
+use crate::runtime::vanished::identity;
 use crate::task::packed_pod::PackedPod;
+use crate::task::source::Source;
 use crate::{Controller, Environment, Task};
 
 pub(super) const FINALIZER: Finalizer = Finalizer(well_known::FINALIZER);
@@ -30,6 +34,7 @@ pub(super) struct Engine<T: Task> {
     pub objects: Caches<DynamicObject>,
     pub node_zones: NodeZones,
     pub scales: Scales,
+    pub pools: Pools,
     /// The tasks that exist. It announces a change only if a task may be waiting for it.
     pub directory: watch::Sender<Directory>,
     /// A worker needs one to plan and write. They are given in order of arrival.
@@ -48,10 +53,29 @@ impl<T: Task> Engine<T> {
             objects: Caches::new(environment.clone()),
             node_zones: Default::default(),
             scales: Scales::default(),
+            pools: Pools::default(),
             directory: Default::default(),
             write_permits: Semaphore::new(ROUNDS_AT_ONCE),
             environment,
         }
+    }
+
+    /// Tells this controller from the others that may share a pool with it.
+    pub fn name(&self) -> String {
+        let kind = match &self.controller.source {
+            Source::Resources => format!("{}.{}", self.resource.plural, self.resource.group),
+            Source::Leases { label, .. } => format!("runs.{label}"),
+        };
+        match &self.environment.namespaces {
+            Some(names) => format!("{kind}/{}", crate::names::digest(names.join(","))),
+            None => kind,
+        }
+    }
+
+    pub fn id_of(&self, task: &DynamicObject) -> TaskId {
+        let ApiResource { api_version, kind, plural, .. } = self.resource.clone();
+        let (namespace, name, uid) = identity(&task.metadata);
+        TaskId { api_version, kind, plural, namespace, name, uid }
     }
 
     pub fn tasks(&self, namespace: &str) -> Api<DynamicObject> {

@@ -49,7 +49,9 @@ impl<T: Task> Entry<T> {
     }
 
     pub fn deliver(&mut self, id: CallId, reply: Reply) {
-        self.calls.note_answer(id);
+        if !matches!(reply, Reply::Advanced(_)) {
+            self.calls.note_answer(id);
+        }
         self.ledger.deliver(&mut self.task, id, reply);
     }
 
@@ -66,6 +68,7 @@ impl<T: Task> Entry<T> {
         }
         state.prerequisites =
             engine.directory.borrow().prerequisites(&state.id.namespace, &state.id.name);
+        state.pool = engine.pools.report(state, target.notifier());
         self.hand_over();
         if self.is_driven() && !self.ledger.is_unconfirmed() {
             self.task.catch_up_on_history();
@@ -109,6 +112,7 @@ impl<T: Task> Entry<T> {
             return true;
         };
 
+        self.task.engine.pools.report(&self.task.state, target.notifier());
         let (task, calls) = (&mut self.task, std::mem::take(&mut decision.calls));
         // A pod that is back gives up its room in a budget before the next asks for that.
         self.calls.tend_budgets(task, target).await;

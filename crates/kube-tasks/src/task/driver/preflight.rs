@@ -29,8 +29,10 @@ pub(super) async fn answer<T: Task>(caller: &Caller<T>, call: &PreflightCall) ->
     }
 
     if question.gate {
-        let next =
-            call.position.filter(|_| assignment.job.scope != Scope::Target).map(|_| assignment.pod);
+        let next = call
+            .position
+            .filter(|_| assignment.job.scope != Scope::Target && *call.shard == *assignment.shard)
+            .map(|_| assignment.pod);
         let pod = next.map(|name| snapshot.pod(name).unpack());
         let asking =
             caller.command(assignment)?.gate(&caller.cx, &assignment.job.args, pod.as_ref());
@@ -43,7 +45,14 @@ pub(super) async fn answer<T: Task>(caller: &Caller<T>, call: &PreflightCall) ->
         let work = caller.work(assignment).await?;
         let (listed, _) = snapshot.reread(target_api, &call.plan.target.key).await?;
         let pods = (&call.pending[..], &call.in_flight[..]);
-        let ranking = rank(&work, assignment.job, live.insert(listed), assignment.roster, pods);
+        let ranking = rank(
+            &work,
+            assignment.job,
+            live.insert(listed),
+            assignment.roster,
+            pods,
+            caller.cx.shard.as_ref(),
+        );
         let ranked = timeout::within(caller.timeout, ranking).await?;
         answer.ranking = Some(Arc::new(Ranking::new(ranked, &call.broken)));
     }
@@ -95,6 +104,11 @@ async fn read_pods<T: Task>(
     let pods: Vec<_> = live.members().collect();
     reading.zones =
         caller.engine.node_zones.of(client, &pods, caller.cx.zone_label()).await?.by_pod;
+    if let Some(label) = &assignment.job.shard_label {
+        let labelled = pods.iter().filter(|pod| !pod.label(label).is_empty());
+        reading.shards =
+            labelled.map(|pod| (pod.name().to_owned(), pod.label(label).to_owned())).collect();
+    }
     if assignment.job.scope == Scope::Pod && assignment.job.replaces_from(call.step) {
         reading.barred = daemon_nodes::barred(client, &live, &batch).await?;
     }
@@ -112,7 +126,8 @@ async fn guard<T: Task>(
     pod: &Pod,
 ) -> Result<Option<Verdict>> {
     let Some(step) = work.steps().nth(call.step) else { return Ok(None) };
-    let values = CallValues::new(call.values.clone(), Some(assignment.subject()), Room::ReadOnly);
+    let values = CallValues::new(call.values.clone(), Some(assignment.subject()), Room::ReadOnly)
+        .in_shard(assignment.shard);
     let attempt = Attempt { values, ..caller.attempt(assignment, pod) };
     let span = tracing::info_span!("guard", job = assignment.job.name, pod = assignment.pod);
     let asking = timeout::within(caller.timeout, step.guards.objection(pod, &attempt));

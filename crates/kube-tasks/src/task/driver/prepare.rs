@@ -159,7 +159,7 @@ impl Preparer {
             let needy = timeout::within(*timeout, work.needy_pods(&cx.client, cx.attempt_target()));
             let (needy, filter) =
                 (needy.await.map_err(refusal)?, spec.pods.clone().unwrap_or_default());
-            let all = candidates(cx, &filter, zones).map_err(refusal)?;
+            let all = candidates(cx, &job, &filter, zones).map_err(refusal)?;
             pods = draft
                 .choose(&mut job, &filter, &all, needy)
                 .map_err(|it| explain(it, cx, zones))?;
@@ -223,7 +223,7 @@ pub(super) async fn outdated<T: Task>(
         .transpose()?
         .unwrap_or_default();
     let zones = zones_of(caller, cx).await?;
-    let mut pods = candidates(cx, &filter, &zones)?;
+    let mut pods = candidates(cx, assignment.job, &filter, &zones)?;
     let passes = selection::passes(&filter);
     let is_heir = |pod: &Candidate<'_>| {
         cx.snapshot
@@ -232,7 +232,8 @@ pub(super) async fn outdated<T: Task>(
             .is_some_and(|node| nodes.contains(node))
     };
     pods.retain(|pod| needy.contains(pod.name) && (passes(pod) || is_heir(pod)));
-    selection::sort(&mut pods).map_err(|refusal| Error::terminal(refusal.message))?;
+    selection::sort(assignment.job, &mut pods)
+        .map_err(|refusal| Error::terminal(refusal.message))?;
     Ok(Outdated { revision, pods: selection::by_pod(&pods) })
 }
 
@@ -244,6 +245,7 @@ async fn zones_of<T: Task>(caller: &Caller<T>, cx: &Context<T>) -> Result<Zones>
 /// The target's pods. Labels are matched here, since only kube has selectors.
 fn candidates<'a, T: Task>(
     cx: &'a Context<T>,
+    job: &JobPlan,
     filter: &PodFilter,
     zones: &'a Zones,
 ) -> Result<Vec<Candidate<'a>>> {
@@ -254,6 +256,8 @@ fn candidates<'a, T: Task>(
     let pods = cx.snapshot.members().map(|pod| Candidate {
         name: pod.name(),
         zone: zones.of(pod),
+        shard: job.shard_label.as_ref().map_or("", |label| pod.label(label)),
+        exists: pod.metadata.uid.is_some(),
         has_node: pod.node.is_some(),
         is_matched: selector.iter().all(|it| it.matches(pod.labels())),
         is_last: last.iter().any(|it| it.matches(pod.labels())),
@@ -318,14 +322,24 @@ async fn preview_order<T: Task>(
     work: &Work,
     members: &mut Vec<Member>,
 ) -> Notice {
-    let (roster, all) = (Roster::new(members.clone()), Vec::from_iter(0..members.len()));
-    let ranking = ranking::rank(work, job, &cx.snapshot, &roster, (&all, &[]));
+    let roster = Roster::new(members.clone());
+    let ranking = async {
+        let mut ranked = Vec::new();
+        for shard in roster.shards() {
+            let all = Vec::from_iter(shard.clone());
+            ranked
+                .extend(ranking::rank(work, job, &cx.snapshot, &roster, (&all, &[]), None).await?);
+        }
+        Ok(ranked)
+    };
     let remark = match timeout::within(*timeout, ranking).await {
         Err(error) => format!("that fails now: {error}"),
         Ok(ranked) => {
-            let Ranking { order, deferred } = Ranking::new(ranked, &[]);
+            let Ranking { mut order, deferred } = Ranking::new(ranked, &[]);
             let member = |&at: &usize| roster.members().get(at);
-            *members = order.iter().chain(deferred.keys()).filter_map(member).cloned().collect();
+            order.extend(deferred.keys());
+            order.sort_by_key(|&at| roster.shard_at(at));
+            *members = order.iter().filter_map(member).cloned().collect();
             let deferred = deferred
                 .iter()
                 .filter_map(|(at, why)| Some(format!("{} ({why})", member(at)?.name)));

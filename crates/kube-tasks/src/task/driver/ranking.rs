@@ -8,6 +8,7 @@ use kube_tasks_core::planner::Deferral;
 use serde::Deserialize;
 
 use crate::choosers::Chooser;
+use crate::task::target::is_in_shard;
 use crate::task::target_snapshot::TargetSnapshot;
 use crate::{Candidates, Error, Result, Target, Work, choosers};
 
@@ -18,6 +19,7 @@ pub(super) async fn rank<G: Target>(
     snapshot: &TargetSnapshot<G>,
     roster: &Roster,
     (pending, in_flight): (&[usize], &[usize]),
+    shard: Option<&(String, String)>,
 ) -> Result<Vec<(usize, Option<Deferral>)>> {
     let pod = |&at: &usize| Some((at, snapshot.pod(&roster.members().get(at)?.name)));
     let in_flight = in_flight.iter().filter_map(pod).map(|(_, pod)| pod).collect();
@@ -26,7 +28,10 @@ pub(super) async fn rank<G: Target>(
         let selector = Selector::try_from(LabelSelector::deserialize(last)?);
         let selector = selector.map_err(|error| Error::terminal(error).context("pods.last"))?;
         // Any pod may be about to get the labels.
-        if !snapshot.members().any(|pod| selector.matches(pod.labels())) {
+        if !snapshot
+            .members()
+            .any(|pod| selector.matches(pod.labels()) && is_in_shard(&pod.metadata, shard))
+        {
             unseen = Some(Deferral::Last(format!("no pod has the labels {selector} of pods.last")));
         }
         pods = choosers::last(selector).choose(pods).await?;

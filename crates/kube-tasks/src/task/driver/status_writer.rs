@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use kube::api::DynamicObject;
-use kube_tasks_core::planner::{Notice, Ranking, TaskDecision};
+use kube_tasks_core::planner::{Notice, Ranking, ShardWaits, TaskDecision};
 use kube_tasks_core::time::after;
 use kube_tasks_core::view;
 use serde_json::Value;
@@ -36,8 +36,10 @@ pub(super) struct StatusWriter {
     behind: bool,
 }
 
-/// The task's version, the ledger's sequence number, the wait and the pods that are deferred.
-type Shown = (Option<String>, Option<u64>, Option<crate::status::Wait>, Option<Arc<Ranking>>);
+/// The task's version, the ledger's sequence number, the wait, the pods that are deferred and
+/// the waits of shards.
+type Shown =
+    (Option<String>, Option<u64>, Option<crate::status::Wait>, Vec<Arc<Ranking>>, Arc<ShardWaits>);
 
 impl StatusWriter {
     pub fn new(recalled: Recalled) -> Self {
@@ -95,7 +97,13 @@ impl StatusWriter {
             task.object().metadata.resource_version.clone(),
             progress.sequence(),
             decision.wait.clone(),
-            task.state.run().and_then(|run| task.state.memory.ranking(run.job())).cloned(),
+            task.state
+                .run()
+                .iter()
+                .flat_map(|run| task.state.memory.rankings(run.job()))
+                .cloned()
+                .collect(),
+            task.state.memory.shard_waits().clone(),
         );
         self.behind = self.shown.as_ref() != Some(&shown) || self.phase != phase;
         let marked = matches!(task.state.recalled, Recalled::Started { .. });

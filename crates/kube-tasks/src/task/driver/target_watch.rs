@@ -92,6 +92,11 @@ impl<T: Task> TargetWatch<T> {
         self.key.as_ref()
     }
 
+    /// It wakes the worker.
+    pub fn notifier(&self) -> &Arc<Notify> {
+        &self.wake
+    }
+
     /// The watch on the target's pods.
     pub fn pods(&self) -> Option<Arc<Subscription<PackedPod>>> {
         Some(self.members.as_ref()?.pods.clone())

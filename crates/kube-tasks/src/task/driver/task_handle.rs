@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::ObjectReference;
-use kube::api::{ApiResource, DynamicObject, ObjectMeta, Patch};
+use kube::api::{DynamicObject, ObjectMeta, Patch};
 use kube::{Api, Resource, ResourceExt};
-use kube_tasks_core::claim::TaskId;
 use kube_tasks_core::history::History;
 use kube_tasks_core::ledger::TargetKey;
 use kube_tasks_core::planner::{Notice, TaskState};
@@ -48,10 +47,7 @@ pub(super) struct TaskHandle<T: Task> {
 
 impl<T: Task> TaskHandle<T> {
     pub fn new(engine: Arc<Engine<T>>, object: DynamicObject) -> Self {
-        let ApiResource { api_version, kind, plural, .. } = engine.resource.clone();
-        let (namespace, uid) =
-            (object.namespace().unwrap_or_default(), object.uid().unwrap_or_default());
-        let id = TaskId { api_version, kind, plural, namespace, name: object.name_any(), uid };
+        let id = engine.id_of(&object);
         let parsed = ParsedSpec::new(&engine.controller, &object);
         let created = object.creation_timestamp().map_or_else(now, |time| time.0);
         let mut task = Self {

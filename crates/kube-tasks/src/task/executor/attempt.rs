@@ -17,7 +17,9 @@ use tokio::sync::watch;
 
 use crate::executors::{Impact, Secrets};
 use crate::status::PodState;
+use crate::task::headway::CallHeadway;
 use crate::task::output::{OutputSink, Stream};
+use crate::task::target::is_in_shard;
 use crate::task::values::{CallValues, Room};
 use crate::{Error, Result, ValueKey};
 
@@ -55,6 +57,9 @@ pub struct Attempt {
     pub(crate) target: Option<AttemptTarget>,
     pub(crate) values: CallValues,
     pub(crate) work_end: Option<WorkEnd>,
+    /// The label and the value of the pod's shard.
+    pub(crate) shard: Option<(String, String)>,
+    pub(crate) headway: CallHeadway,
 }
 
 #[derive(Clone)]
@@ -112,6 +117,8 @@ impl Attempt {
             target: None,
             values: CallValues::new(Arc::default(), pod.metadata.name.as_deref(), Room::Any),
             work_end: None,
+            shard: None,
+            headway: CallHeadway::default(),
         }
     }
 
@@ -138,7 +145,7 @@ impl Attempt {
         self.number
     }
 
-    /// When the attempt times out.
+    /// When the attempt times out, unless a [checkpoint](Self::checkpoint) gives it longer.
     pub fn deadline(&self) -> Timestamp {
         self.deadline
     }
@@ -152,6 +159,46 @@ impl Attempt {
     /// and does not has a name, and no UID, spec or status. An error is safe to retry.
     pub async fn pods(&self) -> Result<Vec<Pod>> {
         (self.target()?.pods)().await.map_err(Error::before_effect)
+    }
+
+    /// The pod's [shard](crate::Work::shard_label), if the job has shards.
+    pub fn shard(&self) -> Option<&str> {
+        self.shard.as_ref().map(|(_, name)| name.as_str())
+    }
+
+    /// The [`pods`](Self::pods) of that shard, or all of them without one. A pod whose shard cannot be
+    /// told is in every shard.
+    pub async fn shard_pods(&self) -> Result<Vec<Pod>> {
+        let mut pods = self.pods().await?;
+        pods.retain(|pod| is_in_shard(&pod.metadata, self.shard.as_ref()));
+        Ok(pods)
+    }
+
+    /// Says how far a [resumable](crate::Work::resumable) step has come, in up to 1,024 bytes of JSON.
+    ///
+    /// It returns at once. The latest checkpoint is stored about once a second and when the call ends,
+    /// so a crash loses those of the last second.
+    ///
+    /// **Pass its error on.** It fails when the step is to stop here, as for a pause or a cancel, and the
+    /// checkpoint is then kept. It also fails for a checkpoint that is too large.
+    pub fn checkpoint(&self, checkpoint: &impl Serialize) -> Result<()> {
+        self.headway.set(checkpoint)?;
+        if self.stop.as_ref().is_some_and(|stop| *stop.borrow()) {
+            return Err(Error::no_effect("stopped at its checkpoint"));
+        }
+        Ok(())
+    }
+
+    /// The last [checkpoint](Self::checkpoint) of this step on this pod. A pod that has been replaced,
+    /// or that a guard has sent back, has none.
+    pub fn last_checkpoint<T: DeserializeOwned>(&self) -> Result<Option<T>> {
+        self.headway.last()
+    }
+
+    /// Has status show that `done` of `total` units are done, as in `131/256`. Any step may call it, as
+    /// often as it likes.
+    pub fn progress(&self, done: u64, total: u64) {
+        self.headway.latest.send_modify(|headway| headway.units = Some((done, total)));
     }
 
     pub(crate) fn target(&self) -> Result<&AttemptTarget> {
@@ -181,7 +228,8 @@ impl Attempt {
         self.work_end.as_ref().map(|end| (view::pod_state(end.ending), end.note.as_deref()))
     }
 
-    /// Completes when a blocking `start` is asked to stop, by a timeout or a cancel. Returning an
+    /// Completes when a blocking `start` is asked to stop, by a timeout or a cancel, or if it is
+    /// [resumable](crate::Work::resumable), by a pause or a new key. Returning an
     /// error once the work has really stopped frees its slot without waiting for the grace.
     pub async fn stop_requested(&self) {
         match self.stop.clone() {

@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -67,6 +68,13 @@ impl Roll {
             workload.uid().unwrap_or_default(),
             workload.meta().generation.unwrap_or(0)
         )
+    }
+
+    /// The same for one run that rolls several workloads, in any order. It is also new when one is added
+    /// or removed.
+    pub fn key_of_all<'a, K: Resource + 'a>(workloads: impl IntoIterator<Item = &'a K>) -> String {
+        let keys: BTreeSet<String> = workloads.into_iter().map(Self::key).collect();
+        crate::names::digest(Vec::from_iter(keys).join(","))
     }
 }
 

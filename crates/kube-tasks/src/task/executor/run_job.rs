@@ -16,6 +16,7 @@ use kube_tasks_core::completion::ending_despite_sidecar;
 use kube_tasks_core::jobs::{
     Doubt, cause, doubt, holdup, is_active, is_working, obstacle, proven_ending,
 };
+use kube_tasks_core::ledger::Scope;
 use serde_json::{Value, json};
 
 use super::{Attempt, Outcome, PodExecutor};
@@ -80,6 +81,12 @@ impl RunJob {
             keeps_output: true,
             witness: Default::default(),
         }
+    }
+
+    /// Work that runs one Job for the whole target, as on the volumes of a set that is stopped. The target
+    /// need have no pod. The Job gets no placement and no variables but those of `spec`.
+    pub fn once(spec: JobSpec) -> Work {
+        Work::new(Scope::Target, Self::new(move |_| spec.clone()))
     }
 
     /// Runs on any node that the pod's tolerations, node selector and node affinity allow.

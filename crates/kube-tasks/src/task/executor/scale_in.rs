@@ -7,14 +7,18 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Client, ResourceExt};
+use kube_tasks_core::format;
 use kube_tasks_core::ledger::Goal;
 use kube_tasks_core::planner::draft::Needy;
-use kube_tasks_core::workload::split_name;
+use kube_tasks_core::workload::{ordinals, split_name};
 
 use self::lowering::{Lowering, Membership, UnlessLowered};
 use super::AttemptTarget;
+use crate::runtime::object::by_name;
+use crate::runtime::timeout;
 use crate::task::selection::{Selection, excuse, nothing_needed};
-use crate::{Attempt, Candidates, Guard, Result, Work};
+use crate::task::workloads::{self, STATEFUL_SET};
+use crate::{Attempt, Candidates, Error, Guard, Result, Work};
 
 /// Shrinks a StatefulSet one pod at a time, from the highest ordinal down.
 ///
@@ -39,13 +43,19 @@ use crate::{Attempt, Candidates, Guard, Result, Work};
 #[must_use]
 pub struct ScaleIn {
     replicas: u32,
+    set: Option<String>,
     deletes_claims: bool,
 }
 
 impl ScaleIn {
-    /// Leaves this many pods in each of the target's StatefulSets.
+    /// Leaves this many pods in the StatefulSet.
     pub fn to(replicas: u32) -> Self {
-        Self { replicas, deletes_claims: false }
+        Self { replicas, set: None, deletes_claims: false }
+    }
+
+    /// Names the StatefulSet. A target that has several needs this, and the task fails without it.
+    pub fn of(self, set: impl Into<String>) -> Self {
+        Self { set: Some(set.into()), ..self }
     }
 
     /// Once the set has let a pod go, also **deletes the claims of its `volumeClaimTemplates`**, of which there
@@ -78,7 +88,9 @@ impl Selection for ScaleIn {
         let (mut sets, mut surplus) = (BTreeSet::new(), nothing_needed(Goal::Size));
         for pod in (target.pods)().await? {
             let set = split_name(&pod.name_any()).map(|(set, _)| set.to_owned());
-            if set.as_ref().is_some_and(|set| sets.contains(set)) {
+            if set.as_ref().is_some_and(|set| sets.contains(set))
+                || (self.set.is_some() && set != self.set)
+            {
                 continue;
             }
             let member = Membership::read(client, &pod).await;
@@ -89,6 +101,24 @@ impl Selection for ScaleIn {
                 );
                 surplus.pods.extend(ordinals.map(|ordinal| format!("{set}-{ordinal}")));
                 sets.insert(set);
+            }
+        }
+        if sets.len() > 1 {
+            let why = format!(
+                "the target has the StatefulSets {}; name the one to shrink with ScaleIn::of",
+                format::list(sets)
+            );
+            return Err(Error::terminal(why).once_due());
+        }
+        // A set that has shrunk to nothing has no pod to be found by.
+        if let Some(set) = self.set.as_ref().filter(|_| sets.is_empty()) {
+            let api =
+                workloads::api(client, target.api.namespace().unwrap_or_default(), STATEFUL_SET);
+            let found = timeout::api(api.list(&by_name(set))).await?;
+            if found.iter().all(|set| !ordinals(&set.data).is_empty()) {
+                return Err(
+                    Error::terminal(format!("the target has no StatefulSet {set}")).once_due()
+                );
             }
         }
         Ok(surplus)

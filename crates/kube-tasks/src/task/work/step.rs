@@ -15,6 +15,7 @@ pub(crate) struct Step {
     pub impact: Impact,
     pub guards: Guards,
     pub(super) repeatable: bool,
+    pub(super) resumable: bool,
     pub(super) name: Option<String>,
     pub(super) role: Role,
     /// For cleanup: the step of the work from which on it is owed.
@@ -32,6 +33,7 @@ impl Step {
             executor: Arc::new(executor),
             guards: Guards::default(),
             repeatable: false,
+            resumable: false,
             name: None,
             role: Role::Work,
             undoes: 0,
@@ -48,6 +50,7 @@ impl Step {
         StepPlan {
             name: self.name.clone().unwrap_or_default(),
             repeatable: self.repeatable || self.role != Role::Work,
+            resumable: self.resumable,
             impact: self.impact,
             role: self.role,
             guarded: !self.guards.is_empty(),

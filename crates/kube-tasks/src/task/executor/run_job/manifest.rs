@@ -8,6 +8,7 @@ use k8s_openapi::api::core::v1::{
 use kube::api::ObjectMeta;
 use kube::{Resource, ResourceExt};
 use kube_tasks_core::jobs::replacement_policy;
+use kube_tasks_core::ledger::Scope;
 use serde_json::{Value, json};
 
 use super::{ATTEMPT, RunJob, job_name};
@@ -32,7 +33,10 @@ pub(super) fn build(executor: &RunJob, pod: &Pod, attempt: &Attempt) -> Result<V
 
     let worker = spec.template.spec.get_or_insert_default();
     worker.restart_policy.get_or_insert_with(|| "Never".to_owned());
-    place(worker, pod, executor.same_node)?;
+    let has_pod = attempt.scope != Scope::Target;
+    if has_pod {
+        place(worker, pod, executor.same_node)?;
+    }
 
     spec.backoff_limit.get_or_insert(0);
     spec.pod_replacement_policy = Some(replacement_policy(&spec).to_owned());
@@ -48,7 +52,9 @@ pub(super) fn build(executor: &RunJob, pod: &Pod, attempt: &Attempt) -> Result<V
     };
     let mut job = json!(Job { metadata, spec: Some(spec), status: None });
     keep_unknown(&written, &understood, &mut job["spec"]);
-    describe_target(&mut job["spec"]["template"]["spec"], pod);
+    if has_pod {
+        describe_target(&mut job["spec"]["template"]["spec"], pod);
+    }
     Ok(job)
 }
 
