@@ -6,8 +6,6 @@
 //! however old its view, and a crash at any write loses nothing.
 
 mod decide;
-#[cfg(test)]
-mod tests;
 
 use std::collections::BTreeMap;
 

@@ -8,6 +8,7 @@ use super::{
     End, Goal, JobPlan, Ledger, Member, Part, Plan, Roster, Run, Soak, StepPlan, Stop, TargetId,
     Waiting,
 };
+use crate::pool::Ticket;
 use crate::spec::Invalid;
 use crate::{Reason, format, limits};
 
@@ -60,6 +61,11 @@ fn a_run_with_every_field_at_its_longest_fits_the_room_that_admission_reserves()
         sequence: u64::MAX,
         writer: "w".repeat(limits::NAME_BYTES),
         contested: true,
+        pool: Some(Ticket {
+            pool: "p".repeat(limits::LABEL_BYTES),
+            number: u32::MAX,
+            wanted: false,
+        }),
         waiting: Some(Waiting { reason, since: time }),
         run: Some(run),
         end: Some(End { at: time, reason, message }),

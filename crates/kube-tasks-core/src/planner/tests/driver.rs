@@ -12,6 +12,7 @@ use super::operator::Operator;
 use super::world::{Event, World, secs};
 use crate::annotations::RESOLVE;
 use crate::claim::{Claim, Claims};
+use crate::ledger::Headway;
 use crate::ledger::Ledger;
 use crate::planner::{
     CallId, Decision, Memory, Reply, Report, Request, Snapshot, Stored, TargetState, TaskDecision,
@@ -177,6 +178,23 @@ impl World {
 
     pub fn is_writing(&self, task: usize) -> bool {
         self.operators[self.tasks[task].operator].writing
+    }
+
+    /// Has the blocking calls of `task` say how far they have come. Those that are asked to stop do.
+    pub fn reach_checkpoint(&mut self, task: usize, done: u64) {
+        for call in self.calls.iter().filter(|call| call.task == task) {
+            let Answer::WhenDone(effect) = call.answer else { continue };
+            let memory = &mut self.tasks[task].state.memory;
+            let headway = Headway { checkpoint: Some(done.to_string()), units: Some((done, 256)) };
+            memory.deliver(call.id, Reply::Advanced(headway), self.now);
+            if memory.interrupts(call.id) {
+                self.effects[effect].ends = self.now;
+                self.effects[effect].result =
+                    Report::Failed { message: "stopped".to_owned(), retry: true };
+            }
+        }
+        self.operators[self.tasks[task].operator].wake_by(self.now);
+        self.run_for(Duration::from_secs(2));
     }
 
     pub fn deliver_replies(&mut self) {

@@ -21,6 +21,7 @@ pub struct Effect {
     pub cleanup: Option<usize>,
     pub work_end: Option<WorkEnd>,
     pub rewinds: u32,
+    pub checkpoint: Option<String>,
     /// The values that it was given, and those that it sets.
     pub values: Arc<Values>,
     pub written: Written,

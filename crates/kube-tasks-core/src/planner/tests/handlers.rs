@@ -68,6 +68,8 @@ pub struct Command {
     pub gate: Verdict,
     /// Its gate is closed too while any pod is broken.
     pub needs_health: bool,
+    /// Its gate is closed too when it is asked about this shard.
+    pub closed_shard: Option<&'static str>,
     pub gate_takes: Duration,
     /// The pods that the gate was asked about, with `none` for a question about no pod.
     pub asked: Vec<String>,
@@ -116,6 +118,7 @@ impl Command {
             refusal: None,
             gate: Verdict::Ungated,
             needs_health: false,
+            closed_shard: None,
             gate_takes: LATENCY,
             asked: Vec::new(),
             broken_polls: None,
@@ -206,6 +209,10 @@ impl World {
                 Answer::At(self.now + LATENCY, Reply::Needless)
             }
             Request::Prepare => {
+                if self.tasks[task].state.run().is_none() {
+                    self.tasks[task].shard_label =
+                        self.tasks[task].policy["shardLabel"].as_str().map(Into::into);
+                }
                 let reply = self.prepare(task).transpose().map_or(Reply::Needless, Reply::Prepared);
                 Answer::At(self.now + LATENCY, reply)
             }
@@ -226,6 +233,9 @@ impl World {
                 if question.gate {
                     command.asked.push(pod.clone());
                     (verdict, takes) = (command.gate.clone(), command.gate_takes);
+                    if command.closed_shard == Some(&asked.shard) {
+                        verdict = Verdict::Closed("it lags".to_owned());
+                    }
                     if let Some(pod) =
                         self.cluster.broken().find(|pod| command.needs_health && is_asked(pod))
                     {
@@ -393,6 +403,7 @@ impl World {
                 .state
                 .run()
                 .map_or(0, |run| run.slots[&call.position].rewinds),
+            checkpoint: call.checkpoint.clone(),
             values: call.values.clone(),
             written: written.clone(),
             subject: subject.to_owned(),

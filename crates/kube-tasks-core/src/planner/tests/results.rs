@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::cluster::shard_of;
 use super::cluster::{place_of, set_of};
 use super::world::{World, mins};
 use crate::Reason;
@@ -92,13 +93,19 @@ impl World {
             let (done, others): (Vec<_>, Vec<_>) =
                 (0..roster.members().len()).partition(has_had_work);
             if job.one_pod {
-                let chosen = done.iter().filter(|&&at| !self.was_skipped(task, run, index, at));
-                let staying =
-                    chosen.filter(|&&at| !self.was_taken_away(&roster.members()[at].name));
-                assert!(
-                    !done.is_empty() && staying.count() < 2,
-                    "t{task} ran on {done:?}, not one pod"
-                );
+                let shard =
+                    |at: &usize| shard_of(self.shard_label(task, job), &roster.members()[*at].name);
+                for own in done.iter().chain(&others).map(shard) {
+                    let done = Vec::from_iter(done.iter().filter(|at| shard(at) == own));
+                    let chosen =
+                        done.iter().filter(|&&&at| !self.was_skipped(task, run, index, at));
+                    let staying =
+                        chosen.filter(|&&&at| !self.was_taken_away(&roster.members()[at].name));
+                    assert!(
+                        !done.is_empty() && staying.count() < 2,
+                        "t{task} ran on {done:?}, not one pod of shard {own:?}"
+                    );
+                }
                 continue;
             }
             let has_reached_a_pod = !done.is_empty()

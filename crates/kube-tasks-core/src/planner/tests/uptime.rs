@@ -5,10 +5,12 @@
 
 use std::collections::BTreeSet;
 
+use super::cluster::shard_of;
 use super::cluster::{Kind, ordinal, set_of};
 use super::effects::Effect;
 use super::promises::UNSEEN;
 use super::world::World;
+use crate::ledger::JobPlan;
 use crate::ledger::{Impact, Run, Scope};
 use crate::planner::AttemptCall;
 use crate::workload::Successor;
@@ -75,8 +77,14 @@ impl World {
         // A pod that has begun was in everybody's count, and waits only for what has gone wrong.
         let is_fresh = !begun && !slot.doubt && slot.disruption.is_none();
         down.retain(|place| is_fresh || !self.is_under_way(place));
+        // The test's own policy says whether there are shards, and the world which pod is in which.
+        let label = self.shard_label(new.task, job);
+        let is_near = |place: &&str| shard_of(label, place) == shard_of(label, name);
         if on_pod && rules.one_zone {
-            assert!(down.iter().all(|pod| set_of(pod) == set_of(name)), "{name} beside {down:?}");
+            assert!(
+                down.iter().copied().filter(is_near).all(|pod| set_of(pod) == set_of(name)),
+                "{name} beside {down:?}"
+            );
         }
         if is_fresh {
             let prepared =
@@ -89,11 +97,19 @@ impl World {
         }
         let size = self.cluster.wanted().filter(|place| self.concerns(new, place)).count();
         let budget = rules.max_unavailable.of(size);
-        assert!(down.len() < budget, "{name} was disrupted while {down:?} were down");
+        assert!(
+            down.iter().copied().filter(is_near).count() < budget,
+            "{name} was disrupted while {down:?} were down"
+        );
         if let Some(Kind::Deployment(most)) = new.evicts.as_ref().map(|_| self.cluster.kind(name)) {
             let own = down.iter().filter(|place| set_of(place) == set_of(name)).count();
             assert!(own < most.max(1), "{name} went against its strategy, beside {down:?}");
         }
+    }
+
+    pub fn shard_label<'a>(&'a self, task: usize, job: &JobPlan) -> Option<&'a str> {
+        let own = self.commands[&job.command].job.shard_label.as_deref();
+        own.or(self.tasks[task].shard_label.as_deref()).filter(|_| job.scope == Scope::Pod)
     }
 
     /// Whether a running task still has the pod in `place` in hand.

@@ -97,6 +97,8 @@ pub struct Task {
     pub operator: usize,
     pub jobs: Vec<String>,
     pub policy: Value,
+    /// That of its policy, when it was last planned.
+    pub shard_label: Option<String>,
     pub annotations: BTreeMap<String, String>,
     /// Its stored ledger.
     pub bytes: Option<Vec<u8>>,
@@ -241,6 +243,7 @@ impl World {
             operator,
             jobs: jobs.iter().map(|&job| job.to_owned()).collect(),
             policy: Value::Null,
+            shard_label: None,
             annotations: BTreeMap::new(),
             bytes: None,
             has_successor: false,

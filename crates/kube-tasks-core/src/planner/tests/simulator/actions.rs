@@ -82,14 +82,15 @@ fn policy() -> impl Strategy<Value = Value> {
         select(&["20s", "20s", "50s"][..]),
     );
     let after = weighted(0.15, select(&["t0", "t0", "t1", "t2"][..]).prop_map(|task| [task]));
-    (limits, options, after).prop_map(|(limits, options, after)| {
+    let shards = weighted(0.4, select(&["set", "row"][..]));
+    (limits, options, after, shards).prop_map(|(limits, options, after, shards)| {
         let (in_flight, unavailable, failures, retries, priority) = limits;
         let (concurrency, zones, canary, pause, gate, task, dry_run, settle, attempt) = options;
         json!({
             "maxInFlight": in_flight, "maxUnavailable": unavailable, "stopAfterFailures": failures,
             "retries": retries, "priority": priority, "concurrencyPolicy": concurrency,
             "zonePolicy": zones, "canary": canary, "pauseBetweenPods": pause, "dryRun": dry_run,
-            "settle": settle, "after": after,
+            "settle": settle, "after": after, "shardLabel": shards,
             "timeouts": {
                 "attempt": attempt, "grace": "10s", "pod": "30s", "unknown": "1m", "cleanup": "40s",
                 "gate": gate, "task": task,

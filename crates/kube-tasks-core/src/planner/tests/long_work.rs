@@ -1,0 +1,91 @@
+use super::prelude::*;
+
+/// One pod, whose last step is resumable and never ends by itself.
+fn resumable(steps: usize, policy: serde_json::Value) -> World {
+    let mut world = World::new(1);
+    let command = world.register("move", &vec![Mode::Blocking; steps]).repeatable();
+    command.on("db-0", &vec![Outcome::Succeed; steps - 1]).on("db-0", &[Outcome::Hang; 30]);
+    command.job.steps[steps - 1].resumable = true;
+    world.submit_and_run(&["move"], policy, secs(15));
+    world
+}
+
+fn checkpoints(world: &World) -> Vec<Option<&str>> {
+    world.work().map(|effect| effect.checkpoint.as_deref()).collect()
+}
+
+#[test]
+fn a_step_resumes_from_its_checkpoint_after_any_number_of_crashes() {
+    let mut world = resumable(1, json!({"retries": 0}));
+    for done in 1..=20 {
+        world.reach_checkpoint(0, done);
+        assert_eq!(world.pod_status(0, "db-0").progress, Some(format!("{done}/256")));
+        world.crash();
+        world.run_for(secs(20));
+        assert_eq!(checkpoints(&world).last(), Some(&Some(&*done.to_string())));
+    }
+    assert_eq!((world.phase(0), world.work().count()), (Phase::Running, 21));
+}
+
+#[test]
+fn crashes_are_not_free_while_the_checkpoint_stands_still() {
+    let mut world = resumable(1, json!({"retries": 0}));
+    for _ in 0..10 {
+        world.reach_checkpoint(0, 7);
+        world.crash();
+        world.run_for(secs(20));
+    }
+    world.finish_as(0, Reason::WorkFailed, "");
+}
+
+#[test]
+fn the_timeout_counts_from_the_last_checkpoint_that_moved() {
+    let mut world = resumable(1, json!({"timeouts": {"attempt": "1m"}}));
+    for done in 1..10 {
+        world.reach_checkpoint(0, done);
+        world.run_for(secs(40));
+    }
+    assert_eq!((world.status(0).waiting.as_ref(), world.work().count()), (None, 1));
+    world.run_for(secs(30));
+    world.assert_waits(0, Reason::AttemptOverdue, "timed out");
+}
+
+#[test]
+fn a_pause_stops_a_step_at_its_checkpoint_and_spends_nothing() {
+    for steps in [1, 2] {
+        let mut world = resumable(steps, json!({"retries": 0}));
+        for done in 1..4 {
+            world.annotate(0, PAUSED, "true");
+            world.run_for(secs(5));
+            world.reach_checkpoint(0, done);
+            world.run_for(mins(90));
+            world.assert_waits(0, Reason::Paused, "");
+            assert!(world.work().all(|effect| effect.ends <= world.now));
+            world.unannotate(0, PAUSED);
+            world.run_for(secs(5));
+        }
+        assert_eq!(checkpoints(&world)[steps..], [Some("1"), Some("2"), Some("3")]);
+    }
+}
+
+#[test]
+fn a_new_key_ends_a_step_at_its_checkpoint_and_is_no_success() {
+    for steps in [1, 2] {
+        let mut world = resumable(steps, json!({}));
+        world.annotate(0, crate::annotations::SUPERSEDED, "true");
+        world.run_for(secs(5));
+        world.reach_checkpoint(0, 131);
+        world.finish_as(0, Reason::Superseded, "stopped at its checkpoint");
+        assert_eq!(world.work().count(), steps);
+    }
+}
+
+#[test]
+fn a_pod_that_was_replaced_has_no_checkpoint() {
+    let mut world = resumable(1, json!({}));
+    world.reach_checkpoint(0, 131);
+    world.recreate_pod("db-0");
+    world.crash();
+    world.run_for(mins(2));
+    assert_eq!(checkpoints(&world), [None, None]);
+}
