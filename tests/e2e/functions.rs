@@ -3,12 +3,13 @@
 use std::sync::{Arc, Mutex};
 
 use k8s_openapi::api::apps::v1::StatefulSet;
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::core::v1::{ConfigMap, Pod};
 use kube::runtime::controller::Action;
 use kube::{Client, ResourceExt};
 use kube_tasks::executors::Exec;
 use kube_tasks::operator::Runnable;
-use kube_tasks::runs::{DesiredRun, Reconciler, Reports, Run, TaskSync};
+use kube_tasks::runs::{DesiredRun, Reconciler, Reports, Run, RunReport, TaskSync};
 use kube_tasks::*;
 use kube_tasks_testkit::{LocalOperator, eventually};
 use serde_json::json;
@@ -122,4 +123,98 @@ async fn a_run_is_looked_at_and_cancelled_without_being_asked_for() {
         || async { runs.report(&owner, "roll").await.unwrap().filter(|it| it.phase().is_final()) };
     assert_eq!(eventually("the end", ended).await.unwrap().phase(), Phase::Cancelled);
     assert_eq!([scene.receiver.started(), undone.started()], [["db-0"]; 2]);
+}
+
+#[tokio::test]
+async fn an_owner_that_is_older_than_a_run_does_not_cancel_it() {
+    let scene = Scene::new(1).await;
+    let commands = Controller::<Run>::new().command("work", scene.receiver.polled());
+    let (runs, engine) = TaskSync::new(commands);
+    let _operator = Operator::start(engine, scene.namespace.name(), scene.proxy.config());
+    let stale = scene.namespace.api::<Fleet>().get("db").await.unwrap();
+    let mut owner = stale.clone();
+    owner.metadata.generation = Some(2);
+    scene.receiver.hold(&["db-0"]);
+    runs.sync(&owner, DesiredRun::new("roll", "a").job("work")).await;
+    scene.receiver.until_started(1).await;
+
+    runs.cancel(&stale, "roll").await.unwrap();
+    assert!(!scene.runs().await[0].annotations().contains_key(annotations::CANCEL));
+}
+
+/// The owners are ConfigMaps. The one called `bad` must not keep the others from their turn.
+async fn others_are_reconciled_beside(bad: Option<bool>) {
+    #[derive(Clone, Debug, serde::Deserialize, kube::Resource)]
+    #[resource(inherit = ConfigMap)]
+    struct Owner {
+        metadata: kube::api::ObjectMeta,
+        immutable: bool,
+    }
+    let (scene, seen) = (Scene::empty().await, Done::default());
+    let create = async |name: &str, immutable: Option<bool>| {
+        let map = json!({"metadata": {"name": name}, "immutable": immutable});
+        let map: ConfigMap = serde_json::from_value(map).unwrap();
+        scene.namespace.api().create(&Default::default(), &map).await.unwrap();
+    };
+    let note = |seen: Done, owner: Arc<Owner>, _, _| async move {
+        assert!(owner.immutable, "on purpose");
+        seen.lock().unwrap().push(owner.name_any());
+        Ok(Action::await_change())
+    };
+    create("bad", bad).await;
+    let (runs, _) = TaskSync::new(Controller::<Run>::new());
+    let reconciler = Reconciler::new(runs, with_state(&seen, note)).owns::<Owner>();
+    let _operator = Operator::start(reconciler, scene.namespace.name(), scene.proxy.config());
+    for name in ["first", "second"] {
+        create(name, Some(true)).await;
+        let is_seen = || async { seen.lock().unwrap().contains(&name.into()).then_some(()) };
+        eventually(name, is_seen).await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn an_owner_that_cannot_be_read_holds_up_no_other() {
+    others_are_reconciled_beside(None).await;
+}
+
+#[tokio::test]
+async fn a_reconcile_that_panics_holds_up_no_other_owner() {
+    others_are_reconciled_beside(Some(false)).await;
+}
+
+#[tokio::test]
+async fn the_wish_for_a_run_goes_with_its_lease_even_if_the_watch_is_down() {
+    for is_down in [false, true] {
+        let scene = Scene::new(1).await;
+        let commands = Controller::<Run>::new().command("work", scene.receiver.polled());
+        let (runs, engine) = TaskSync::new(commands);
+        let _operator = Operator::start(engine, scene.namespace.name(), scene.proxy.config());
+        let owner = scene.namespace.api::<Fleet>().get("db").await.unwrap();
+        let report = || async { runs.report(&owner, "roll").await.unwrap() };
+        runs.sync(&owner, DesiredRun::new("roll", "a").job("work")).await;
+        let ended = || async { report().await.filter(|it| it.phase().is_final()) };
+        let name = eventually("the end", ended).await.unwrap().lease.unwrap();
+
+        let (leases, watches) = (scene.namespace.api::<Lease>(), scene.proxy.watches_of("leases"));
+        let mut copy = leases.get(&name).await.unwrap();
+        if is_down {
+            watches.drop_events();
+        }
+        leases.delete(&name, &Default::default()).await.unwrap();
+        let is_gone = || async { leases.get_opt(&name).await.unwrap().is_none().then_some(()) };
+        eventually("the deletion", is_gone).await.unwrap();
+        if is_down {
+            watches.expire();
+            watches.release();
+        }
+        eventually("the news", || async { report().await.is_none().then_some(()) }).await.unwrap();
+
+        (copy.metadata.uid, copy.metadata.resource_version) = (None, None);
+        copy.annotations_mut().retain(|key, _| key == "kube-tasks.io/spec");
+        leases.create(&Default::default(), &copy).await.unwrap();
+        let is_judged =
+            |it: &RunReport| it.phase().is_final() || format!("{it:?}").contains("not asked");
+        eventually("a verdict", || async { report().await.filter(is_judged) }).await.unwrap();
+        assert_eq!(scene.receiver.started(), ["db-0"], "with the watch down: {is_down}");
+    }
 }

@@ -1,9 +1,13 @@
 //! Tasks, ledgers, targets and handles are bound to UIDs.
 
-use kube_tasks::{Phase, annotations};
+use kube_tasks::runtime::Metrics;
+use kube_tasks::runtime::prometheus_client::encoding::text::encode;
+use kube_tasks::runtime::prometheus_client::registry::Registry;
+use kube_tasks::{Controller, Environment, Phase, annotations};
+use kube_tasks_testkit::eventually;
 use serde_json::json;
 
-use crate::harness::{Fleet, Operator, Scene};
+use crate::harness::{Chore, Fleet, Operator, Scene};
 
 /// A task whose operator has been killed with `db-0` done and `db-1` running.
 async fn half_done() -> (Scene, String) {
@@ -59,7 +63,7 @@ async fn a_replaced_task_does_not_start_over() {
     let mut task = scene.task("t").await;
     (task.metadata.annotations, task.metadata.finalizers) = (None, None);
     task.data["status"].take();
-    let task: crate::harness::Chore = task.try_parse().unwrap();
+    let task: Chore = task.try_parse().unwrap();
     scene.namespace.api().replace("t", &Default::default(), &task).await.unwrap();
 
     let _operator = resume(&scene);
@@ -126,7 +130,7 @@ async fn a_stale_operator_writes_nothing_to_a_new_task_of_the_same_name() {
     scene.receiver.release("db-0");
     let refused =
         || async { scene.proxy.writes().into_iter().find(|write| write.code == Some(409)) };
-    kube_tasks_testkit::eventually("a refused write", refused).await.unwrap();
+    eventually("a refused write", refused).await.unwrap();
     let task = scene.task("t").await;
     let is_unobserved = task.data["status"] == json!({"observedGeneration": -1});
     assert!(is_unobserved && task.metadata.annotations.is_none(), "{task:?}");
@@ -134,4 +138,47 @@ async fn a_stale_operator_writes_nothing_to_a_new_task_of_the_same_name() {
     scene.proxy.watches_of("chores").release();
     scene.succeeded("t").await;
     assert_eq!(scene.receiver.started(), ["db-0", "db-0", "db-1"]);
+}
+
+#[tokio::test]
+async fn a_new_list_forgets_the_tasks_that_were_deleted_or_replaced_and_keeps_their_successors() {
+    let scene = Scene::new(1).await;
+    let mut registry = Registry::default();
+    let metrics = Metrics::register(&mut registry);
+    let controller = Controller::<Chore>::new().command("work", scene.receiver.polled());
+    let main = async move |environment: Environment| {
+        Ok(controller.run(environment.metrics(metrics)).await?)
+    };
+    let _operator = Operator::start(main, scene.namespace.name(), scene.proxy.config());
+    let succeeded = async |count: usize| {
+        let line = format!("tasks{{kind=\"Chore\",phase=\"Succeeded\"}} {count}\n");
+        let is_shown = || async {
+            let mut text = String::new();
+            encode(&mut text, &registry).unwrap();
+            text.contains(&line).then_some(())
+        };
+        eventually(&line, is_shown).await.unwrap();
+    };
+    for name in ["deleted", "replaced"] {
+        scene.submit(name, json!({})).await;
+        scene.succeeded(name).await;
+        scene.settled(name).await;
+    }
+    succeeded(2).await;
+
+    let watches = scene.proxy.watches_of("chores");
+    watches.drop_events();
+    for name in ["deleted", "replaced"] {
+        scene.delete(name).await;
+        scene.until_gone(name).await;
+    }
+    scene.submit("replaced", json!({"jobs": [{"command": "misspelt"}]})).await;
+    watches.expire();
+    watches.release();
+    succeeded(0).await;
+    scene.submit("after-replaced", json!({"after": ["replaced"]})).await;
+    assert_eq!(scene.ended("after-replaced").await.phase, Some(Phase::Failed));
+    scene.submit("after-deleted", json!({"after": ["deleted"]})).await;
+    scene.until("after-deleted", |status| status.waiting.is_some()).await;
+    assert_eq!(scene.receiver.started_count(), 2);
 }

@@ -10,6 +10,7 @@ use kube_tasks_core::runs;
 use serde::Deserialize;
 
 use super::run::RunSpec;
+use super::wishes::Wishes;
 use crate::runtime::vanished::Census;
 use crate::{Phase, TaskStatus, annotations};
 
@@ -89,9 +90,15 @@ impl Index {
         self.runs.get(owner).into_iter().flat_map(BTreeMap::values)
     }
 
-    /// Returns the owners for which something has changed.
-    pub fn take_in(&mut self, watch: usize, event: &Event<DynamicObject>) -> Vec<OwnerKey> {
+    /// Returns the owners for which something has changed. A Lease that is gone takes its wish along.
+    pub fn take_in(
+        &mut self,
+        watch: usize,
+        event: &Event<DynamicObject>,
+        wishes: &Wishes,
+    ) -> Vec<OwnerKey> {
         let gone = self.censuses.entry(watch).or_default().departures(event);
+        gone.iter().for_each(|(namespace, name, _)| wishes.forget(namespace, name));
         let mut changed: Vec<_> = gone.iter().filter_map(|(.., uid)| self.forget(uid)).collect();
         match event {
             Event::InitApply(lease) | Event::Apply(lease) => changed.extend(self.put(lease)),

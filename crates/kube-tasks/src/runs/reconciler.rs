@@ -8,18 +8,20 @@ use futures::future::{BoxFuture, join_all};
 use futures::{FutureExt, StreamExt};
 use k8s_openapi::NamespaceResourceScope;
 use kube::api::ApiResource;
+use kube::core::DeserializeGuard;
 use kube::runtime::controller::{self, Action};
 use kube::{Client, Resource};
 use serde::de::DeserializeOwned;
 
 use super::TaskSync;
 use crate::error::StdError;
-use crate::runtime::ControllerError;
-use crate::{Environment, Result};
+use crate::runtime::{ControllerError, panics, wake};
+use crate::{Environment, Error, Result};
 
 const AFTER_AN_ERROR: Duration = Duration::from_secs(5);
 
-type Loop<O> = kube::runtime::Controller<O>;
+/// The guard keeps an object that cannot be parsed from breaking the list of all.
+type Loop<O> = kube::runtime::Controller<DeserializeGuard<O>>;
 type Reconcile<O> =
     dyn Fn(Arc<O>, TaskSync<O>, Client) -> BoxFuture<'static, Result<Action>> + Send + Sync;
 /// Adds a watch to the loop that has this place among the environment's namespaces.
@@ -51,8 +53,9 @@ impl<K> Watched for K where
 /// Calls your function for an owner when that owner, one of its runs or an object that it
 /// [owns](Self::owns) changes, in every namespace that is watched.
 ///
-/// An error is logged, and the owner is reconciled again after five seconds. `manifests` grants the
-/// rights to watch, and to patch the owner's status. The [module](super) has an example.
+/// An error, a panic or an owner that cannot be parsed is logged, and that owner is tried again after
+/// five seconds. `manifests` grants the rights to watch, and to patch the owner's status. The watches
+/// are kube's own, and do not count for [`Environment::health`]. The [module](super) has an example.
 #[must_use = "nothing is reconciled until this is run"]
 pub struct Reconciler<O: Watched> {
     runs: TaskSync<O>,
@@ -74,7 +77,10 @@ impl<O: Watched> Reconciler<O> {
     /// Also watches the objects of kind `K` that have an owner reference to an `O`.
     pub fn owns<K: Watched>(mut self) -> Self {
         let add: AddWatch<O> = |owners, environment, place| {
-            owners.owns(environment.apis::<K>().swap_remove(place), Default::default())
+            owners.owns(
+                environment.apis::<DeserializeGuard<K>>().swap_remove(place),
+                Default::default(),
+            )
         };
         self.owned.push((ApiResource::erase::<K>(&()), add));
         self
@@ -85,15 +91,19 @@ impl<O: Watched> Reconciler<O> {
         let environment = environment.into();
         environment.check()?;
         let mut loops = Vec::new();
-        for (place, api) in environment.apis::<O>().into_iter().enumerate() {
-            let mut owners = self.runs.wake(Loop::new(api, Default::default()));
+        for (place, api) in environment.apis().into_iter().enumerate() {
+            let mut owners = wake::on(Loop::new(api, Default::default()), self.runs.news());
             for (_, add_watch) in &self.owned {
                 owners = add_watch(owners, &environment, place);
             }
             let (reconcile, runs) = (self.reconcile.clone(), self.runs.clone());
-            let reconcile = move |owner, client: Arc<Client>| {
-                reconcile(owner, runs.clone(), Client::clone(&client))
-                    .map(|it| it.map_err(StdError::from))
+            let reconcile = move |owner: Arc<DeserializeGuard<O>>, client: Arc<Client>| {
+                let (reconcile, runs) = (reconcile.clone(), runs.clone());
+                let calling = async move {
+                    let owner = owner.0.clone().map_err(Error::terminal)?;
+                    reconcile(Arc::new(owner), runs, Client::clone(&client)).await
+                };
+                panics::catch_async(calling).map(|it| it.map_err(StdError::from))
             };
             let again = |_, _: &_, _| Action::requeue(AFTER_AN_ERROR);
             let results = owners.run(reconcile, again, Arc::new(environment.client().clone()));
@@ -108,7 +118,7 @@ fn log(error: Option<controller::Error<StdError, kube::runtime::watcher::Error>>
         // The news of a run may outlive its owner.
         None | Some(controller::Error::ObjectNotFound(_)) => {}
         Some(error) => {
-            tracing::warn!(error = crate::Error::from(error).to_string(), "cannot reconcile")
+            tracing::warn!(error = Error::from(error).to_string(), "cannot reconcile")
         }
     }
 }

@@ -2,6 +2,7 @@ use std::fmt::Debug;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use futures::Stream;
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::coordination::v1::Lease;
@@ -78,12 +79,9 @@ where
         let (feed, listeners, wishes) =
             (sender.clone(), this.listeners.clone(), this.wishes.clone());
         let listener = move |watch: usize, event: &Result<Event<DynamicObject>, String>| {
-            if let Ok(Event::Delete(lease)) = event {
-                wishes.forget(&lease.namespace().unwrap_or_default(), &lease.name_any());
-            }
             let mut changed = Vec::new();
             feed.send_modify(|Shared { index, .. }| match event {
-                Ok(event) => changed = index.take_in(watch, event),
+                Ok(event) => changed = index.take_in(watch, event, &wishes),
                 Err(error) => index.error = Some(error.clone()),
             });
             for (namespace, name) in changed {
@@ -106,9 +104,14 @@ where
     where
         O: Clone + Debug + DeserializeOwned,
     {
+        wake::on(controller, self.news())
+    }
+
+    /// The owners whose runs have news.
+    pub(super) fn news(&self) -> impl Stream<Item = ObjectRef<O>> + use<O> {
         let (listener, mut changes) = mpsc::unbounded_channel();
         lock(&self.listeners).push(listener);
-        wake::on(controller, futures::stream::poll_fn(move |context| changes.poll_recv(context)))
+        futures::stream::poll_fn(move |context| changes.poll_recv(context))
     }
 
     /// Moves `owner` towards the run that it wants, and reports on that run. Errors are in the report.
@@ -137,10 +140,14 @@ where
 
     /// Cancels the owner's run of this name, unless it has ended. Its cleanup still runs, and its key
     /// does not run again. A run that has only just been asked for may not be seen yet; its news brings
-    /// another reconcile, so call this in each.
+    /// another reconcile, so call this in each. An `owner` that is older than the run cancels nothing.
     pub async fn cancel(&self, owner: &O, name: &str) -> Result<()> {
         let Some((api, run)) = self.latest(owner, name).await? else { return Ok(()) };
-        if run.end().is_some() || run.annotation(CANCEL).is_some_and(|it| it != "false") {
+        let (asked, asks) =
+            (&run.spec.owner, RunSpec::new(owner.meta(), DesiredRun::new(name, "")).owner);
+        let is_stale = asked.uid == asks.uid && asked.generation > asks.generation;
+        if is_stale || run.end().is_some() || run.annotation(CANCEL).is_some_and(|it| it != "false")
+        {
             return Ok(());
         }
         let metadata = json!({"uid": run.metadata.uid, "annotations": {CANCEL: "true"}});

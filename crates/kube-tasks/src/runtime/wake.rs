@@ -19,12 +19,13 @@ use tokio::sync::Mutex;
 
 use super::object::Object;
 
-pub(crate) fn on<K>(
+pub(crate) fn on<K, O>(
     controller: Controller<K>,
-    changes: impl Stream<Item = ObjectRef<K>> + Send + 'static,
+    changes: impl Stream<Item = ObjectRef<O>> + Send + 'static,
 ) -> Controller<K>
 where
     K: Object + Resource<DynamicType = ()> + Send + Sync + 'static,
+    O: Resource<DynamicType = ()> + 'static,
 {
     // kube renews its watches, and each goes on where the last one stopped.
     let changes = Arc::new(Mutex::new(changes.boxed()));
