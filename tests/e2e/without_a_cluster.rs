@@ -316,3 +316,13 @@ async fn errors_are_classified_as_by_the_controller() {
     let work = Script::new(&[|| Err(std::fmt::Error.into()), DONE]).work();
     assert_eq!(run(work).await.state, PodState::Unknown);
 }
+
+#[tokio::test]
+async fn work_on_the_target_reads_in_the_namespace_of_the_target() {
+    let read = |attempt: Attempt| async move {
+        attempt.api::<Secret>().get("token").await?;
+        Ok(())
+    };
+    let run = testing::run(&Work::once(read), &context(&objects()), "db").await.unwrap();
+    assert_eq!(run.state, PodState::Succeeded, "{run:?}");
+}

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
 use kube_tasks_core::ledger::{Ending, JobPlan, Scope, Values};
 use kube_tasks_core::planner::{
     AttemptCall, Preflight, PreflightCall, Rehearsal, Reply, Report, Request, Verb, Verdict,
@@ -63,6 +64,9 @@ impl PodRun {
 /// success; later steps get the same pod. A [`Roll`](crate::Roll) or a [`ScaleIn`](crate::ScaleIn)
 /// takes the pod, whatever its revision or ordinal. An `Err` means that the work or the task's policy
 /// is invalid, or that the pod is not in the context.
+///
+/// The gate, the hooks and [`PodExecutor::validate`](crate::PodExecutor::validate) are not called.
+/// For [`Work::once`], `pod` may be any name.
 pub async fn run<T: Task>(work: &Work, cx: &Context<T>, pod: &str) -> Result<PodRun> {
     let plan = work.plan()?;
     let missing = || Error::terminal(format!("the target has no pod {pod}"));
@@ -109,6 +113,7 @@ struct Runner<'a, T: Task> {
 impl<T: Task> Runner<'_, T> {
     fn attempt(&self, key: &str, room: Room, limit: Duration) -> Attempt {
         Attempt {
+            namespace: self.cx.target().namespace().unwrap_or_default(),
             scope: self.plan.scope,
             target: Some(self.cx.attempt_target()),
             values: CallValues::new(self.run.values.clone(), Some(&self.run.pod), room),
