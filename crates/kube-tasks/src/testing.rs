@@ -1,9 +1,10 @@
 //! Unit tests of commands, with no cluster.
 //!
-//! [`Objects`] stands for the cluster. From it comes the [`Context`](crate::Context) to call a
+//! [`Objects`] stands for the cluster. From it comes the [`Context`] to call a
 //! command's methods with. [`run`] then takes the command's work through one pod, [`rank`] asks its
 //! choosers, and [`SampleProgress`] feeds a status. Limits across pods, evictions and crashes need
-//! the testkit.
+//! the testkit. A command or a gate that is a function is simply called, with a clone of the context.
+//! For a command of a run, the task is a [`Run::new`](crate::runs::Run::new).
 //!
 //! ```
 //! use k8s_openapi::api::{apps::v1::StatefulSet, core::v1::Pod};
@@ -29,7 +30,7 @@
 //! let pod: Pod = from_value(json!({"metadata": {"name": "db-0", "labels": labels}}))?;
 //! let cx = Objects::new().with(&pod).context(Chore::new("t", ChoreSpec {}), set)?;
 //!
-//! let upgrade = |_: Pod, _: Attempt| async { Err(Error::terminal("disk is full")) };
+//! let upgrade = |_: Pod, _: Attempt| async { Err::<(), _>(Error::terminal("disk is full")) };
 //! let undrain = |_: Pod, _: Attempt| async { Ok(()) };
 //! let work = Work::per_pod(upgrade).named("upgrade").finally(Work::per_pod(undrain).named("undrain"));
 //!
@@ -50,7 +51,7 @@ pub use progress::SampleProgress;
 use crate::{Candidates, Context, Controller, Result, Task, Work};
 
 /// Asks the choosers of `work` about the pods of the context, of which those named are in flight
-/// and all others pending.
+/// and all others pending. A pod that is put last is among the [deferred](Candidates::deferred).
 pub async fn rank<T: Task>(work: &Work, cx: &Context<T>, in_flight: &[&str]) -> Result<Candidates> {
     let mut names: Vec<&str> = cx.snapshot.members().map(|pod| pod.name()).collect();
     names.retain(|name| !in_flight.contains(name));

@@ -10,11 +10,12 @@ const SPEC_BYTES: usize = 32 * 1024;
 /// The run that an owner wants.
 ///
 /// ```
-/// use kube_tasks::{TargetRef, runs::DesiredRun};
+/// use kube_tasks::{Policy, TargetRef, TaskJob, runs::DesiredRun};
 ///
 /// let run = DesiredRun::new("backup", "2026-01-31")
 ///     .target(TargetRef::named("db-replicas"))
-///     .job("back-up");
+///     .job(TaskJob::new("back-up").arg("bucket", "nightly"))
+///     .policy(Policy::default().max_in_flight(2));
 /// ```
 #[derive(Clone, Debug)]
 #[must_use]

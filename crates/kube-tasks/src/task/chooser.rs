@@ -77,7 +77,7 @@ impl Candidates {
         Self { pending: pending.into_iter().map(candidate).collect(), in_flight }
     }
 
-    /// The pods that may start, best first.
+    /// The pods that may start, best first. Those that are put last are [deferred](Self::deferred).
     pub fn ranked(&self) -> impl Iterator<Item = Pod> {
         self.pending.iter().filter(|it| it.reason().is_none()).map(|it| it.pod.unpack())
     }

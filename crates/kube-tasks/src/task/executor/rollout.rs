@@ -28,8 +28,8 @@ use crate::{Error, Result, Target, Work};
 /// Kubernetes does the rolling, so **gates, brakes and budgets apply only between sets**. That holds
 /// for PodDisruptionBudgets too. Prefer [`Restart`](super::Restart) unless the stamp
 /// is wanted. A set is done when all its pods are of the new revision and available. The operator
-/// needs `get` and `patch` on `statefulsets`. To wrap it, or to put it into a
-/// [`Choose`](super::Choose), run the result with [`Work::per_set`].
+/// needs `get` and `patch` on `statefulsets`. If you wrap it in an executor of your own, run that
+/// with [`Work::per_set`].
 ///
 /// ```
 /// # fn example<T: kube_tasks::Task>() {
