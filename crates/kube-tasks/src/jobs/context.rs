@@ -84,7 +84,7 @@ impl<D> JobContext<D> {
     }
 
     /// Asks for another sync after `delay` at the latest.
-    pub fn sync_after(&self, delay: Duration) {
+    pub(crate) fn sync_after(&self, delay: Duration) {
         self.sync_at(time::after(Timestamp::now(), delay));
     }
 

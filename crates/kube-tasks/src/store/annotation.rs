@@ -91,7 +91,7 @@ impl<T> AnnotationStore<T> {
     }
 
     /// Like [`new`](Self::new), for a key that is made at run time.
-    pub fn with_key(key: impl Into<String>) -> Self {
+    pub(crate) fn with_key(key: impl Into<String>) -> Self {
         Self { key: Cow::Owned(key.into()), version: 1, migrate: None }
     }
 
