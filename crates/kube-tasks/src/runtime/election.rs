@@ -39,8 +39,7 @@ impl Election {
 
     /// How long a dead leader is waited for, in whole seconds from 1 to 3600. Any other is cut to
     /// fit. The default is 15.
-    #[cfg_attr(not(feature = "operator"), expect(dead_code, reason = "only a flag sets it"))]
-    pub(crate) fn lease_duration(self, duration: Duration) -> Self {
+    pub fn lease_duration(self, duration: Duration) -> Self {
         let seconds = duration.as_secs().clamp(*LEASE_SECONDS.start(), *LEASE_SECONDS.end());
         Self { duration: Duration::from_secs(seconds), ..self }
     }
