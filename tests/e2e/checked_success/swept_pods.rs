@@ -24,7 +24,8 @@ async fn a_job_whose_succeeded_pod_is_swept_away_at_once_has_succeeded() {
         eventually("the pod's end", ended).await.unwrap();
         pods.delete(&pod, &Default::default()).await.unwrap();
     }
-    let is_over = |state: &String| ["Succ", "Lost", "Fail"].iter().any(|it| state.starts_with(it));
+    let is_over =
+        |state: &String| ["Succ", "Unknown", "Fail"].iter().any(|it| state.starts_with(it));
     let status = scene.until(|it| it.jobs.len() == 6 && it.jobs.values().all(is_over)).await;
     assert!(status.jobs.values().all(|it| it.starts_with("Succeeded")), "{:?}", status.jobs);
 }

@@ -83,7 +83,7 @@ async fn a_defaulted_container_and_the_words_of_a_failing_check_are_shown() -> a
             named.code == 0 && named.err.is_empty(),
             gate.contains("code 3") && gate.contains("no quorum") && gate.contains("\"proxy\""),
             secretive.contains("code 3") && !secretive.contains("hunter"),
-            probe.to_string() == "the command exited with code 2: no response",
+            probe.to_string() == "the command exited with code 2: “no response”",
         ];
         assert_eq!(shown, [true; 5], "{defaulted:#?} {named:#?}\n{gate}\n{secretive}\n{probe}");
         Ok(())
