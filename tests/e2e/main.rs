@@ -11,6 +11,7 @@ mod dismas;
 mod eirini;
 mod engine;
 mod etcd;
+mod fleets;
 mod functions;
 mod harness;
 mod jobs;

@@ -6,6 +6,7 @@ mod fixtures;
 mod leaks;
 mod names;
 mod policy;
+mod pools;
 mod receipts;
 mod runs;
 mod secrecy;

@@ -7,6 +7,7 @@ mod effects;
 mod ledgers;
 mod outages;
 mod overlap;
+mod pools;
 mod requests;
 mod silence;
 #[cfg(test)]
@@ -73,6 +74,7 @@ struct State {
     expects_effects: bool,
     /// By UID.
     tasks: HashMap<String, History>,
+    pools: pools::Pools,
     violations: Vec<Violation>,
     excuse: Duration,
     status_lag: Duration,
@@ -102,8 +104,8 @@ pub enum Promise {
     FinishedStaysFinished,
     /// The plan never changes.
     PlanIsFixed,
-    /// Exclusivity, pods in flight, one zone at a time, `maxUnavailable`, a target's freeze, and each
-    /// workload's own rules for replacing a pod.
+    /// Exclusivity, pods in flight, one zone at a time, `maxUnavailable` in each shard, a target's
+    /// freeze, each workload's own rules for replacing a pod, and a pool's size, waves and stop.
     LimitsHold,
     /// A ledger is its task's own, writes are conditional, and deletions name a UID.
     IdentityIsTheUid,
@@ -113,7 +115,7 @@ pub enum Promise {
     BadInputFailsAtOnce,
     /// The ledger and the status stay within their sizes.
     Bounded,
-    /// Nothing is written outside the given namespaces, but the leader's Lease.
+    /// Nothing is written outside the given namespaces, but the Leases of the leader and of pools.
     LeastPrivilege,
     /// A pod whose work has begun gets its cleanup, or the task's end names it as still owing that.
     PreparedIsUndone,
@@ -181,6 +183,7 @@ impl Promises {
         state.check_task(&ledgers::as_task(stored));
         state.check_request(request, stored);
         state.note_address(request, stored);
+        state.note_resumption(stored);
     }
 
     /// The checks of a write that need the cluster. Its reply waits for them.

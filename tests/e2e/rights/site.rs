@@ -79,7 +79,7 @@ fn rule(right: &str) -> Value {
         "jobs" => "batch",
         "leases" => "coordination.k8s.io",
         "chores" => "test.kube-tasks.io",
-        "podtasks" | "podtaskschedules" | "taskoutputs" => "kube-tasks.io",
+        "podtasks" | "podtaskschedules" | "pools" | "taskoutputs" => "kube-tasks.io",
         _ => "",
     };
     let verbs: Vec<_> = words[0].split(',').collect();

@@ -229,12 +229,18 @@ mod tests {
             round: u32::MAX,
             doubt: true,
             refused: Some(time),
+            headway: Headway { checkpoint: None, units: Some((u64::MAX, u64::MAX)) },
             note: Some("n".repeat(limits::NOTE_BYTES)),
             ..Slot::new(time)
         };
         let bytes =
             |slot| serde_json::to_vec(&BTreeMap::from([(limits::PODS, slot)])).unwrap().len();
         assert!(bytes(slot.clone()) <= SLOT_BYTES);
+        let checkpoint = Some("\"".repeat(limits::CHECKPOINT_BYTES));
+        let headway = Headway { checkpoint, ..slot.headway.clone() };
+        let long =
+            Slot { headway, excused: u32::MAX, began: Some(time), suspended: true, ..slot.clone() };
+        assert!(bytes(long) <= SLOT_BYTES + crate::ledger::plan::CHECKPOINT_BYTES);
         let (ending, note) = (Some(Ending::Succeeded), slot.note.clone());
         let work_end = Some(WorkEnd { at: time, ending, note, step: 32, attempts: u32::MAX });
         let slot = Slot { prepared: true, rewinds: limits::REWINDS, work_end, reached: 32, ..slot };

@@ -377,17 +377,20 @@ impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
         }
     }
 
-    pub fn enforce_failure_budget(&mut self) {
+    /// How many pods may end badly before the job stops.
+    pub fn failure_budget(&self) -> Option<usize> {
         let policy = self.task.policy;
         let strict = self.plan.stop_on_failure || (policy.canary_pods > 0 && !self.run.soaked);
         // One shard's failed backup must not cost the others theirs.
         let is_per_shard =
             self.plan.one_pod && !self.plan.is_disruptive() && self.plan.shard_label.is_some();
-        let budget =
-            if strict { Some(1) } else { policy.stop_after_failures.filter(|_| !is_per_shard) };
+        if strict { Some(1) } else { policy.stop_after_failures.filter(|_| !is_per_shard) }
+    }
+
+    pub fn enforce_failure_budget(&mut self) {
         let ends = self.run.slots.values().filter_map(|slot| slot.work_end.as_ref()?.ending);
         let bad = self.run.states.tally().bad() + ends.filter(|ending| ending.is_bad()).count();
-        if budget.is_some_and(|budget| bad >= budget) {
+        if self.failure_budget().is_some_and(|budget| bad >= budget) {
             self.stop(Reason::WorkFailed, &format!("job {} failed", self.plan.name));
         }
     }

@@ -161,7 +161,12 @@ impl Scheduler<'_, '_, '_, '_> {
         self.job.enforce_failure_budget();
         self.job.give_way();
         canary::notice_relapse(self.job);
-        let unknown = self.job.own_slots(|slot| matches!(slot.stage, Stage::Unknown { .. }));
+        let is_unknown = |slot: &Slot| matches!(slot.stage, Stage::Unknown { .. });
+        // It may turn out to be the failure that stops all shards.
+        let unknown = match self.job.failure_budget() {
+            Some(_) => self.job.slots(is_unknown),
+            None => self.job.own_slots(is_unknown),
+        };
         if self.job.run.stop.is_some() || !unknown.is_empty() {
             return Err(Held);
         }

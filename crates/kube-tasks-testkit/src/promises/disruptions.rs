@@ -31,6 +31,8 @@ pub(super) struct Disruption {
     pub removes: bool,
     /// `maxUnavailable`, if it is known.
     pub budget: Option<Amount>,
+    /// That holds within each value of this label.
+    pub shard_label: Option<String>,
     /// The pods that its task had in flight.
     pub in_flight: BTreeSet<String>,
     /// The reads that allowed it can be no older than this.
@@ -101,6 +103,7 @@ impl State {
             repair: job.repair,
             removes: false,
             budget: history.rules.as_ref().map(|rules| rules.max_unavailable),
+            shard_label: job.shard_label.clone(),
             in_flight: run.slots.keys().copied().filter_map(name).collect(),
             since: earlier(started, self.excuse),
             arrived,

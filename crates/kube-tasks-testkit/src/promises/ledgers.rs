@@ -19,6 +19,8 @@ const STATUS_BYTES: usize = 256 * 1024;
 #[derive(Default)]
 pub(super) struct History {
     pub name: String,
+    /// As the API server writes it, which sorts by time.
+    pub created: String,
     version: u64,
     pub ledger: Option<Ledger>,
     /// The policy, and the generation that it is of.
@@ -88,6 +90,7 @@ impl State {
         if version > history.version {
             history.version = version;
             history.name = format!("{}/{}", text("namespace"), text("name"));
+            text("creationTimestamp").clone_into(&mut history.created);
             history.note_policy(task);
             self.check_status(&history.name, &task["status"]);
             let fits = stored.len() <= limits::LEDGER_BYTES;
@@ -99,6 +102,7 @@ impl State {
             {
                 let steering = metadata["annotations"][annotations::RESOLVE].is_string();
                 self.check_ledger(&mut history, &ledger, text("uid"), steering);
+                self.check_pool(&history, &ledger);
                 history.ledger = Some(ledger);
             }
             history.note_status(task);

@@ -1,6 +1,7 @@
 //! What a write must look like, whatever it stores.
 
 use kube_tasks_core::annotations::LEDGER;
+use kube_tasks_core::pool;
 use serde_json::Value;
 
 use super::{Promise, State};
@@ -12,7 +13,11 @@ impl State {
         let is_lease = request.resource == "leases";
         let elects = is_lease && body["spec"]["renewTime"].is_string();
         let within = request.namespace.as_ref().is_some_and(|name| self.namespaces.contains(name));
-        self.require(Promise::LeastPrivilege, within || elects, || format!("{verb:?} {uri}"));
+        let name = request.name.as_deref().or(body["metadata"]["name"].as_str());
+        let is_pool = is_lease && name.is_some_and(|it| it.starts_with(&pool::lease_name("")));
+        self.require(Promise::LeastPrivilege, within || elects || is_pool, || {
+            format!("{verb:?} {uri}")
+        });
 
         let is_task = stored["metadata"]["annotations"][LEDGER].is_string();
         let evicts = request.subresource.as_deref() == Some("eviction");

@@ -148,3 +148,41 @@ fn a_pod_is_not_let_go_without_its_cleanup_unless_it_is_named() {
     assert_eq!(story(false, |run| run["owed"] = json!([0])), []);
     assert_eq!(story(false, |_| {}), [PreparedIsUndone]);
 }
+
+#[test]
+fn a_pool_is_held_to_its_size_its_waves_and_its_stop() {
+    let member = |name: &str, wave: i32, sequence, stage: &str| {
+        task(sequence, "2p", &[], |task| {
+            for place in ["/metadata/uid", "/ledger/task", "/ledger/run/plan/target/uid"] {
+                *task.pointer_mut(place).unwrap() = json!(name);
+            }
+            task["spec"]["pool"] = json!({"name": "fleet", "wave": wave});
+            match stage {
+                "waits" => task["ledger"]["run"] = Value::Null,
+                "runs" => {}
+                reason => {
+                    let at = &task["ledger"]["run"]["started"];
+                    task["ledger"]["end"] = json!({"at": at, "reason": reason, "message": ""});
+                }
+            }
+        })
+    };
+    let after = |first: &str, wave, resumes: bool| {
+        broken(|promises, store| {
+            store(member("a", 0, 1, first));
+            let metadata = json!({
+                "labels": {"kube-tasks.io/pool": "fleet"},
+                "annotations": {"kube-tasks.io/pool": r#"{"resumed": "2026-01-01T00:00:00Z"}"#},
+            });
+            resumes.then(|| lock(&promises.0).note_resumption(&json!({"metadata": metadata})));
+            store(member("b", wave, 1, "runs"));
+        })
+    };
+    for (first, wave) in [("runs", 0), ("waits", 1), ("WorkFailed", 0)] {
+        assert_eq!(after(first, wave, false), [LimitsHold], "{first}");
+    }
+    assert_eq!(
+        [after("waits", 0, false), after("Succeeded", 1, false), after("WorkFailed", 0, true)],
+        [[]; 3]
+    );
+}

@@ -37,7 +37,9 @@ impl State {
         out.extend(self.taken_out(it, latest));
         let victim = (it.pod.as_str(), self.victim(it));
         let over_budget = |moment: &Moment<'a>| {
-            let census = moment.census(victim, &out, &named).filter(|census| !census.spare)?;
+            let census = moment
+                .census(victim, &out, &named, it.shard_label.as_deref())
+                .filter(|census| !census.spare)?;
             let most = match it.budget? {
                 Amount::Count(count) => count,
                 Amount::Percent(share) => (census.total * share / 100).max(1),
@@ -47,7 +49,8 @@ impl State {
                 .then(|| format!("{short} were down {down:?}, and maxUnavailable is {most}"))
         };
         let leaves_gap = |moment: &Moment<'a>| {
-            let census = moment.census(victim, &out, &named).filter(|census| !census.spare)?;
+            let census =
+                moment.census(victim, &out, &named, None).filter(|census| !census.spare)?;
             let name = census.home.filter(|home| home.object.gapless)?.name;
             Some(format!("no new pod served in its place, and Deployment {name} lets none be down"))
         };
@@ -56,7 +59,7 @@ impl State {
                 || before.clone().any(|other| other.task == it.task && other.pod == *pod)
         };
         let out_of_order = |moment: &Moment<'a>| {
-            let census = moment.census(victim, &[], &named)?;
+            let census = moment.census(victim, &[], &named, None)?;
             let set = census.home.filter(|home| home.object.ordered)?;
             let mut lower = moment.members(&set).into_iter().take_while(|pod| *pod != it.pod);
             let lower = lower.find(|pod| census.down.contains(pod) && !own(pod))?;

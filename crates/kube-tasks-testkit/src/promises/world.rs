@@ -52,6 +52,7 @@ pub(super) struct Object {
     pub ready_since: Option<Timestamp>,
     /// That time by its node's clock.
     ready_stamp: Option<Timestamp>,
+    pub labels: BTreeMap<String, String>,
     pub node: Option<String>,
     pub tolerations: Vec<Toleration>,
     pub taints: Vec<Taint>,
@@ -143,6 +144,7 @@ impl Object {
                 .annotations()
                 .get(FROZEN)
                 .is_some_and(|why| why.to_lowercase() != "false"),
+            labels: object.labels().clone(),
             node: spec["nodeName"].as_str().map(str::to_owned),
             tolerations: parsed(&spec["tolerations"]),
             taints: parsed(&spec["taints"]),

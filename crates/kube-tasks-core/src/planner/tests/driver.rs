@@ -12,8 +12,7 @@ use super::operator::Operator;
 use super::world::{Event, World, secs};
 use crate::annotations::RESOLVE;
 use crate::claim::{Claim, Claims};
-use crate::ledger::Headway;
-use crate::ledger::Ledger;
+use crate::ledger::{Headway, Ledger};
 use crate::planner::{
     CallId, Decision, Memory, Reply, Report, Request, Snapshot, Stored, TargetState, TaskDecision,
     plan,

@@ -225,10 +225,15 @@ impl World {
         let frozen = self.cluster.frozen_since.is_some_and(|since| since + UNSEEN < self.now);
         assert!(!frozen, "a start on a frozen target");
         assert_eq!(rules.windows.closed_until(self.now), None);
-        let unknown = run.slots.values().any(|slot| matches!(slot.stage, Stage::Unknown { .. }));
+        let (job, roster) = run.plan.job(new.job).unwrap();
+        let is_per_shard = job.one_pod && !job.is_disruptive() && job.shard_label.is_some();
+        let budget = rules.stop_after_failures.filter(|_| !is_per_shard);
+        let unknown = run.slots.iter().any(|(&at, slot)| {
+            matches!(slot.stage, Stage::Unknown { .. })
+                && (budget.is_some() || roster.shard_at(at) == roster.shard_at(new.position))
+        });
         assert!(!unknown, "a start beside an unknown outcome");
-        let bad = run.states.tally().bad();
-        assert!(rules.stop_after_failures.is_none_or(|most| bad < most), "too many failures");
+        assert!(budget.is_none_or(|most| run.states.tally().bad() < most), "too many failures");
     }
 
     /// The work that is running beside `new`.

@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use super::cluster::shard_of;
-use super::cluster::{place_of, set_of};
+use super::cluster::{place_of, set_of, shard_of};
 use super::world::{World, mins};
 use crate::Reason;
 use crate::ledger::{Run, Scope};

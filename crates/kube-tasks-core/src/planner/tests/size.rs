@@ -57,7 +57,7 @@ fn the_worst_run_that_admission_accepts_fits_the_ledger() {
         world.finish();
         let largest = world.tasks[0].largest_ledger;
         assert!(
-            (limits::LEDGER_BYTES * 3 / 4..=limits::LEDGER_BYTES).contains(&largest),
+            (limits::LEDGER_BYTES * 2 / 3..=limits::LEDGER_BYTES).contains(&largest),
             "{largest}"
         );
         world.assert_ended(0, Reason::HookFailed, "");

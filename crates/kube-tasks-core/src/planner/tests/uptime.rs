@@ -5,13 +5,11 @@
 
 use std::collections::BTreeSet;
 
-use super::cluster::shard_of;
-use super::cluster::{Kind, ordinal, set_of};
+use super::cluster::{Kind, ordinal, set_of, shard_of};
 use super::effects::Effect;
 use super::promises::UNSEEN;
 use super::world::World;
-use crate::ledger::JobPlan;
-use crate::ledger::{Impact, Run, Scope};
+use crate::ledger::{Impact, JobPlan, Run, Scope};
 use crate::planner::AttemptCall;
 use crate::workload::Successor;
 

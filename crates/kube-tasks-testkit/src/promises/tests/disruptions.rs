@@ -55,6 +55,7 @@ impl Story {
             repair: false,
             removes: true,
             budget: Some(Amount::Count(1)),
+            shard_label: None,
             in_flight: BTreeSet::new(),
             since: earlier_by_the_excuse(100),
             arrived: at(100),
@@ -262,4 +263,21 @@ fn a_custom_target_has_the_pods_that_its_task_names() {
     };
     blames(without("db-0"), "db-0");
     assert_eq!(without("db-2"), "");
+}
+
+#[test]
+fn only_the_pods_of_its_own_shard_count_against_a_pod() {
+    let with_db_2_gone_from = |shard: &'static str| {
+        verdict(|story| {
+            story.eviction.shard_label = Some("shard".to_owned());
+            for (name, shard) in [("db-0", "b"), ("db-1", "a"), ("db-2", shard)] {
+                let mut pod = pod(0, name, true);
+                pod["metadata"]["labels"] = json!({"shard": shard});
+                story.store(1, "pods", name, pod);
+            }
+            story.store(50, "pods", "db-2", Value::Null);
+        })
+    };
+    blames(with_db_2_gone_from("a"), "1 were down");
+    assert_eq!(with_db_2_gone_from("b"), "");
 }
