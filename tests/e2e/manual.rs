@@ -23,7 +23,8 @@ fn every_reason_of_a_task_is_explained() {
     let page = include_str!("../../docs/troubleshooting.md");
     let reasons = include_str!("../../crates/kube-tasks-core/src/ledger/golden/1/reasons.txt");
     let more = include_str!("../../crates/kube-tasks-core/src/ledger/golden/2/reasons.txt");
-    for reason in reasons.lines().chain(more.lines()) {
+    let latest = include_str!("../../crates/kube-tasks-core/src/ledger/golden/3/reasons.txt");
+    for reason in [reasons, more, latest].into_iter().flat_map(str::lines) {
         assert!(page.contains(&format!("`{reason}`")), "{reason} is missing");
     }
 }

@@ -17,7 +17,10 @@ pub use usage::Usage;
 #[doc = include_str!("../../docs/existing-crd.md")]
 #[doc = include_str!("../../docs/first-command.md")]
 #[doc = include_str!("../../docs/jobs.md")]
+#[doc = include_str!("../../docs/long-work.md")]
+#[doc = include_str!("../../docs/pools.md")]
 #[doc = include_str!("../../docs/reconciler.md")]
+#[doc = include_str!("../../docs/shards.md")]
 #[doc = include_str!("../../docs/steps.md")]
 #[doc = include_str!("../../docs/testing.md")]
 struct Manual;

@@ -97,7 +97,7 @@ fn backup(receiver: &Receiver) -> Work {
 async fn one_failed_backup_fails_the_run_and_costs_the_other_shards_nothing() {
     let scene = sharded().await;
     scene.receiver.fail("a-0", Error::terminal("the disk is full"));
-    let commands = Controller::<Run>::new().command("work", backup(&scene.receiver));
+    let commands = Controller::<Run<Fleet>>::new().command("work", backup(&scene.receiver));
     let (runs, engine) = TaskSync::new(commands);
     let _operator = Operator::start(engine, scene.namespace.name(), scene.proxy.config());
     let owner = scene.namespace.api::<Fleet>().get("db").await.unwrap();
@@ -134,7 +134,7 @@ async fn one_roll_with_one_key_covers_all_sets() {
     let scene = sharded().await;
     let promises = Promises::check(&scene.proxy, [&scene.namespace]);
     let roll = Roll::new().work().shard_label("shard");
-    let (runs, engine) = TaskSync::new(Controller::<Run>::new().command("roll", roll));
+    let (runs, engine) = TaskSync::new(Controller::<Run<Fleet>>::new().command("roll", roll));
     let _operator = Operator::start(engine, scene.namespace.name(), scene.proxy.config());
     let owner = scene.namespace.api::<Fleet>().get("db").await.unwrap();
     let policy: Policy = serde_json::from_value(json!({"maxInFlight": 3, "settle": "0s"})).unwrap();

@@ -244,3 +244,16 @@ fn no_more_run_than_the_pool_allows_under_crashes_pauses_and_stale_views() {
         assert!(fleet.record.unwrap().places.is_empty());
     });
 }
+
+#[test]
+fn a_stored_record_reads_back_as_it_was_written() {
+    let task = json!({"apiVersion": "v1", "kind": "Chore", "plural": "chores", "namespace": "db", "name": "a", "uid": "1"});
+    let stored = json!({
+        "places": {"1": {"task": task, "ticket": 2, "maxRunning": 3, "wave": -1}},
+        "failures": {"2": {"task": "db/b", "wave": 0, "cancelled": false}},
+        "resumed": "2026-01-01T00:00:00Z",
+        "controllers": {"chores": -1, "runs": null},
+    });
+    let record: crate::pool::Record = serde_json::from_value(stored.clone()).unwrap();
+    assert_eq!(json!(record), stored);
+}
