@@ -23,6 +23,7 @@ pub struct DesiredRun {
     pub(super) key: String,
     pub(super) target: Option<TargetRef>,
     pub(super) task: TaskSpec,
+    pub(super) recurs: bool,
 }
 
 impl DesiredRun {
@@ -30,7 +31,14 @@ impl DesiredRun {
     /// has one run of each name at a time. `key` is any text of up to 253 bytes that changes when
     /// the work has to be done again.
     pub fn new(name: impl Into<String>, key: impl ToString) -> Self {
-        Self { name: name.into(), key: key.to_string(), target: None, task: TaskSpec::default() }
+        let (name, key) = (name.into(), key.to_string());
+        Self { name, key, target: None, task: TaskSpec::default(), recurs: false }
+    }
+
+    /// Lets a key run again once another has come between. That is for a key which names a state to
+    /// reach, such as a number of shards, since the same state may be wanted again later.
+    pub fn recurring(self) -> Self {
+        Self { recurs: true, ..self }
     }
 
     /// Adds a job, which may be just the name of a command. The jobs are fixed when the run is admitted.

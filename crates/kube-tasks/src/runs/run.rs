@@ -46,6 +46,9 @@ pub(super) struct RunSpec {
     /// The keys that ended before this run, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ended: Vec<EndedKey>,
+    /// Those keys may run again. Only the wish of the moment says so.
+    #[serde(skip)]
+    pub recurs: bool,
 }
 
 /// The version of the owner that asked.
@@ -71,7 +74,8 @@ pub(super) struct EndedKey(pub String, pub Phase);
 
 impl RunSpec {
     /// As the first run of its name.
-    pub fn new(owner: &ObjectMeta, DesiredRun { name, key, target, mut task }: DesiredRun) -> Self {
+    pub fn new(owner: &ObjectMeta, desired: DesiredRun) -> Self {
+        let DesiredRun { name, key, target, mut task, recurs } = desired;
         let owner = Owner {
             name: owner.name.clone().unwrap_or_default(),
             uid: owner.uid.clone().unwrap_or_default(),
@@ -86,7 +90,17 @@ impl RunSpec {
                 std::mem::take(&mut job.pods.as_mut()?.in_given_order).then_some(index)
             })
             .collect();
-        Self { name, key, number: 1, owner, target, task, in_given_order, ended: Vec::new() }
+        Self {
+            name,
+            key,
+            number: 1,
+            owner,
+            target,
+            task,
+            in_given_order,
+            ended: Vec::new(),
+            recurs,
+        }
     }
 
     /// This wish as a later run.

@@ -45,7 +45,7 @@ pub(super) fn next_step<'a>(runs: &[&'a SeenRun], wanted: RunSpec) -> Step<'a> {
     // Only the run that it has asked for last is still its own.
     let is_restored = asked.uid != asks.uid;
     let (number, mut ended) = (last.spec.number, last.spec.ended.clone());
-    ended.retain(|_| !is_restored);
+    ended.retain(|_| !is_restored && !wanted.recurs);
     let same_work = last.spec.has_work_of(&wanted);
     let same_wish = same_work && json!(last.spec.task.policy) == json!(wanted.task.policy);
     let Some(end) = last.end() else {
@@ -138,6 +138,18 @@ mod tests {
         assert_eq!(created(&superseded, wish("a", 3)).ended, []);
         let cancelled = run(wish("a", 1), "Cancelled", "Cancelled");
         assert!(matches!(next_step(&[&cancelled], wish("a", 3)), Step::Report(_)));
+    }
+
+    #[test]
+    fn a_recurring_key_runs_again_only_after_another() {
+        let wish =
+            |key| RunSpec::new(&ObjectMeta::default(), DesiredRun::new("size", key).recurring());
+        let first = run(wish(3), "Succeeded", "");
+        assert!(matches!(next_step(&[&first], wish(3)), Step::Report(_)));
+        for (phase, reason) in [("Succeeded", ""), ("Cancelled", "Superseded")] {
+            let second = run(created(&first, wish(2)), phase, reason);
+            assert!(matches!(next_step(&[&first, &second], wish(3)), Step::Create(..)));
+        }
     }
 
     #[test]
