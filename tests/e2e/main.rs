@@ -29,5 +29,6 @@ mod schedules;
 mod scylla;
 mod snapshots;
 mod upgrade;
+mod valkey;
 mod without_a_cluster;
 mod workloads;

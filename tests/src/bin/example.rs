@@ -12,6 +12,7 @@ fn main() -> ExitCode {
         Ok("eirini-reporter") => eirini_reporter::main(),
         Ok("postgres-operator") => postgres_operator::main(),
         Ok("scylla-operator") => scylla_operator::main(),
+        Ok("valkey-operator") => valkey_operator::main(),
         Ok("podtask-operator") => kube_tasks_cli::podtask_operator(),
         Ok("kubectl-task") => kube_tasks_cli::kubectl_task(),
         other => {

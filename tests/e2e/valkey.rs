@@ -1,0 +1,9 @@
+//! The Valkey example, as a process with its own rights, against real servers.
+
+mod backup;
+mod kubelet;
+mod member;
+mod roll;
+mod scene;
+mod shards;
+mod writers;
