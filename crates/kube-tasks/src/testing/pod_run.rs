@@ -65,6 +65,9 @@ impl PodRun {
 /// success; later steps get the same pod. A [`Roll`](crate::Roll) or a [`ScaleIn`](crate::ScaleIn)
 /// takes the pod, whatever its revision or ordinal. An `Err` means that the work or the task's policy
 /// is invalid, or that the pod is not in the context.
+///
+/// The gate, the hooks and [`PodExecutor::validate`](crate::PodExecutor::validate) are not called.
+/// For [`Work::once`], `pod` may be any name.
 pub async fn run<T: Task>(work: &Work, cx: &Context<T>, pod: &str) -> Result<PodRun> {
     let plan = work.plan()?;
     let missing = || Error::terminal(format!("the target has no pod {pod}"));
@@ -111,6 +114,7 @@ struct Runner<'a, T: Task> {
 impl<T: Task> Runner<'_, T> {
     fn attempt(&self, key: &str, room: Room, limit: Duration) -> Attempt {
         Attempt {
+            namespace: self.cx.target().namespace().unwrap_or_default(),
             scope: self.plan.scope,
             shard: self
                 .plan
