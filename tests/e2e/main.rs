@@ -30,5 +30,6 @@ mod schedules;
 mod scylla;
 mod snapshots;
 mod upgrade;
+mod valkey;
 mod without_a_cluster;
 mod workloads;
