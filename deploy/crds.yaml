@@ -248,7 +248,8 @@ spec:
                   pods:
                     description: |-
                       Which of the target's pods must pass, each within 10 seconds: All, the default; Others, which
-                      leaves out the pod that is next; or Next.
+                      leaves out the pod that is next; or Next. With shardLabel, All and Others mean the pods of that
+                      pod's shard.
                     enum:
                     - All
                     - Others
@@ -1087,6 +1088,39 @@ spec:
                 - message: must be a duration such as 90s, 1h30m or 7d
                   rule: >-
                     self.matches(r'^[[:space:]]*([+]?(0+|([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?),?[[:space:]]*)*([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?)|[0-9]+:[0-9]{2}:[0-9]{2}([.,][0-9]+)?)|(?i:p([0-9]+([.,][0-9]+)?[wd])+|p([0-9]+([.,][0-9]+)?[wd])*t([0-9]+([.,][0-9]+)?[hms])+)))[[:space:]]*$')
+              pool:
+                description: Shares a limit with other tasks, in any namespace.
+                nullable: true
+                properties:
+                  maxRunning:
+                    description: How many members run at once. Defaults to 1.
+                    format: uint32
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  name:
+                    description: >-
+                      Up to 63 lower-case letters, digits and dashes. It means the same pool in every
+                      namespace.
+                    pattern: ^\s*[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?\s*$
+                    type: string
+                  stopAfterFailures:
+                    description: |-
+                      No further member starts once this many have failed, until a person resumes the pool. It may
+                      be up to 100, and 0 means never stop. Defaults to 1.
+                    format: uint32
+                    maximum: 100.0
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  wave:
+                    description: This member starts only when all of a lower wave have succeeded. Defaults to 0.
+                    format: int32
+                    nullable: true
+                    type: integer
+                required:
+                - name
+                type: object
               priority:
                 description: |-
                   Queued tasks with a higher priority start first. A running task is never displaced.
@@ -1125,6 +1159,13 @@ spec:
                 - message: must be a duration such as 90s, 1h30m or 7d
                   rule: >-
                     self.matches(r'^[[:space:]]*([+]?(0+|([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?),?[[:space:]]*)*([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?)|[0-9]+:[0-9]{2}:[0-9]{2}([.,][0-9]+)?)|(?i:p([0-9]+([.,][0-9]+)?[wd])+|p([0-9]+([.,][0-9]+)?[wd])*t([0-9]+([.,][0-9]+)?[hms])+)))[[:space:]]*$')
+              shardLabel:
+                description: |-
+                  The label of a pod that names its shard. maxUnavailable, the gate, `last` and "one pod" then
+                  hold within each shard, and shards go in parallel up to maxInFlight. Defaults to the command's
+                  choice, or else the target is one shard.
+                nullable: true
+                type: string
               stopAfterFailures:
                 description: |-
                   No further pod starts once this many have failed; 0 means never stop. Defaults to 1. A job
@@ -1566,6 +1607,10 @@ spec:
                     name:
                       description: The pod, or the target for a job that runs once.
                       type: string
+                    progress:
+                      description: How far its step says that it has come, such as 131/256.
+                      nullable: true
+                      type: string
                     state:
                       description: Where the work stands.
                       enum:
@@ -1588,9 +1633,77 @@ spec:
                   type: object
                 type: array
               progress:
-                description: Finished pods over planned pods, such as 12/300.
+                description: |-
+                  Finished pods over planned pods, such as 12/300. While a step on the whole target counts its own
+                  units, it is those.
                 nullable: true
                 type: string
+              shards:
+                description: >-
+                  Up to 100 shards. If there are more, those with a message or with pods in
+                  flight come first.
+                items:
+                  description: One shard of a task.
+                  properties:
+                    counts:
+                      description: Its pods in the current job, by state.
+                      properties:
+                        active:
+                          default: 0
+                          description: Those in flight or between attempts.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        failed:
+                          default: 0
+                          description: Those that failed for good.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        skipped:
+                          default: 0
+                          description: Those that were left out.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        succeeded:
+                          default: 0
+                          description: Those whose success was observed.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        total:
+                          default: 0
+                          description: All that were planned.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        unknown:
+                          default: 0
+                          description: Those on which the work may or may not have happened.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                      type: object
+                    message:
+                      description: Why a pod of it has failed, or what its next pod waits for.
+                      nullable: true
+                      type: string
+                    name:
+                      description: The value of its pods' label.
+                      type: string
+                    values:
+                      additionalProperties:
+                        type: string
+                      description: >-
+                        What steps have stored for the shard. Text is shown as it is, and anything else
+                        as JSON.
+                      type: object
+                  required:
+                  - counts
+                  - name
+                  type: object
+                type: array
               startTime:
                 description: When the task was admitted.
                 format: date-time
@@ -1956,7 +2069,8 @@ spec:
                       pods:
                         description: |-
                           Which of the target's pods must pass, each within 10 seconds: All, the default; Others, which
-                          leaves out the pod that is next; or Next.
+                          leaves out the pod that is next; or Next. With shardLabel, All and Others mean the pods of that
+                          pod's shard.
                         enum:
                         - All
                         - Others
@@ -2795,6 +2909,39 @@ spec:
                     - message: must be a duration such as 90s, 1h30m or 7d
                       rule: >-
                         self.matches(r'^[[:space:]]*([+]?(0+|([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?),?[[:space:]]*)*([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?)|[0-9]+:[0-9]{2}:[0-9]{2}([.,][0-9]+)?)|(?i:p([0-9]+([.,][0-9]+)?[wd])+|p([0-9]+([.,][0-9]+)?[wd])*t([0-9]+([.,][0-9]+)?[hms])+)))[[:space:]]*$')
+                  pool:
+                    description: Shares a limit with other tasks, in any namespace.
+                    nullable: true
+                    properties:
+                      maxRunning:
+                        description: How many members run at once. Defaults to 1.
+                        format: uint32
+                        minimum: 1.0
+                        nullable: true
+                        type: integer
+                      name:
+                        description: >-
+                          Up to 63 lower-case letters, digits and dashes. It means the same pool in every
+                          namespace.
+                        pattern: ^\s*[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?\s*$
+                        type: string
+                      stopAfterFailures:
+                        description: |-
+                          No further member starts once this many have failed, until a person resumes the pool. It may
+                          be up to 100, and 0 means never stop. Defaults to 1.
+                        format: uint32
+                        maximum: 100.0
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                      wave:
+                        description: This member starts only when all of a lower wave have succeeded. Defaults to 0.
+                        format: int32
+                        nullable: true
+                        type: integer
+                    required:
+                    - name
+                    type: object
                   priority:
                     description: |-
                       Queued tasks with a higher priority start first. A running task is never displaced.
@@ -2833,6 +2980,13 @@ spec:
                     - message: must be a duration such as 90s, 1h30m or 7d
                       rule: >-
                         self.matches(r'^[[:space:]]*([+]?(0+|([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?),?[[:space:]]*)*([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?)|[0-9]+:[0-9]{2}:[0-9]{2}([.,][0-9]+)?)|(?i:p([0-9]+([.,][0-9]+)?[wd])+|p([0-9]+([.,][0-9]+)?[wd])*t([0-9]+([.,][0-9]+)?[hms])+)))[[:space:]]*$')
+                  shardLabel:
+                    description: |-
+                      The label of a pod that names its shard. maxUnavailable, the gate, `last` and "one pod" then
+                      hold within each shard, and shards go in parallel up to maxInFlight. Defaults to the command's
+                      choice, or else the target is one shard.
+                    nullable: true
+                    type: string
                   stopAfterFailures:
                     description: |-
                       No further pod starts once this many have failed; 0 means never stop. Defaults to 1. A job

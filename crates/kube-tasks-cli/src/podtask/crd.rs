@@ -251,7 +251,8 @@ pub struct HealthGate {
     /// Passes on a status from 200 to 299.
     pub http: Option<HttpAction>,
     /// Which of the target's pods must pass, each within 10 seconds: All, the default; Others, which
-    /// leaves out the pod that is next; or Next.
+    /// leaves out the pod that is next; or Next. With shardLabel, All and Others mean the pods of that
+    /// pod's shard.
     pub pods: Option<GatePods>,
 }
 

@@ -42,6 +42,7 @@ impl Check {
         verdict.map_err(|error| error.context("gate"))
     }
 
+    /// Only the shard in question is asked, so that a sick one holds no other.
     pub async fn ask(
         &self,
         cx: &Context<PodTask>,
@@ -53,9 +54,9 @@ impl Check {
             Self::Http(call) => Probe::Http(call, call.resolve().await?),
         };
         let next = next.map(Pod::name_any);
-        let others = cx.pods().filter(|pod| pod.metadata.name != next);
+        let others = cx.shard_pods().filter(|pod| pod.metadata.name != next);
         let pods: Box<dyn Iterator<Item = Pod> + Send> = match which {
-            GatePods::All => Box::new(cx.pods()),
+            GatePods::All => Box::new(cx.shard_pods()),
             GatePods::Next => Box::new(next.iter().filter_map(|name| cx.pod(name))),
             GatePods::Others => Box::new(others),
         };

@@ -45,6 +45,10 @@ pub(super) fn constrain_policy(spec: &mut Spec<'_>) {
     }
     spec.set("after", json!({"maxItems": 50}));
     spec.set("canary.pods", json!({"minimum": 1}));
+    let name = r"^\s*[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?\s*$";
+    spec.set("pool.name", json!({"pattern": name}));
+    spec.set("pool.maxRunning", json!({"minimum": 1}));
+    spec.set("pool.stopAfterFailures", json!({"maximum": 100}));
     spec.set("windows", json!({"maxItems": 50}));
     spec.set("windows.*.days", json!({"maxItems": 21}));
 }
