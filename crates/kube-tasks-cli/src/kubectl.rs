@@ -9,13 +9,13 @@ mod snapshot;
 
 use std::process::ExitCode;
 
-use cluster::find;
 use cluster::session::Session;
+use cluster::{find, pools};
 use commands::args::{Cli, Verb};
 use commands::steer::Order;
 use commands::{
-    complete, describe, freeze, history, list, logs, put_back, release, retry, run, steer, trigger,
-    watch,
+    complete, describe, freeze, history, list, logs, pool, put_back, release, resume_pool, retry,
+    run, steer, trigger, watch,
 };
 use failure::{Exit, Failure};
 use output::terminal::{Line, Stream, Tone};
@@ -37,8 +37,25 @@ async fn obey() -> Result<Exit, Failure> {
         return failure::fail("only list has the format wide");
     }
     let connect = || Session::connect(&globals);
-    let steer = async |task: &str, order| steer::apply(&connect().await?, task, order).await;
+    let steer = async |task: &str, order| match (pools::named_by(task), &order) {
+        (Some(name), Order::Pause | Order::Resume | Order::Cancel { .. }) => {
+            pool::steer::apply(&connect().await?, name, &order).await
+        }
+        _ => steer::apply(&connect().await?, task, order).await,
+    };
     match verb {
+        Verb::Run { run_args, pool_flags, dry_run, follow } if pool_flags.want_pool(&globals) => {
+            let session = connect().await?;
+            let draft = pool::run::Draft::new(&session, &run_args, &pool_flags).await?;
+            return match dry_run {
+                Some(_) => draft.print(&session),
+                None => draft.run(&session, &follow).await,
+            };
+        }
+        Verb::Watch { ref task, timeout } if let Some(name) = pools::named_by(task) => {
+            return pool::watch::again(&connect().await?, name, timeout).await;
+        }
+        Verb::ResumePool { pool } => resume_pool::resume(&connect().await?, &pool).await?,
         Verb::Run { run_args, dry_run: Some(_), .. } => {
             return run::print(&run_args, &globals).await;
         }

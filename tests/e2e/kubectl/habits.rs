@@ -1,7 +1,5 @@
 //! What a user of kubectl takes for granted.
 
-use std::process::Command;
-
 use k8s_openapi::ByteString;
 use kube::ResourceExt;
 use kube::api::Patch;
@@ -89,19 +87,8 @@ async fn output_and_messages_cannot_steer_the_terminal() {
 async fn a_terminal_gets_a_panel_whose_colour_can_be_turned_off() {
     let (_scene, plugin, _operator) = running(2).await;
     for no_color in ["", "1"] {
-        let inner = plugin.command("run sts/db --http admin/a");
-        let words = [inner.get_program()].into_iter().chain(inner.get_args());
-        let words: Vec<_> = words.map(|word| format!("'{}'", word.display())).collect();
-        // util-linux's `script` lends a pseudo-terminal.
-        let mut script = Command::new("script");
-        script.args(["-qec", &words.join(" "), "/dev/null"]);
-        for (name, value) in inner.get_envs() {
-            match value {
-                Some(value) => script.env(name, value),
-                None => script.env_remove(name),
-            };
-        }
-        script.env("TERM", "xterm").env("NO_COLOR", no_color);
+        let mut script = plugin.on_terminal("run sts/db --http admin/a");
+        script.env("NO_COLOR", no_color);
         let run = plugin.spawn_command(script);
         assert_eq!(exit_code(&run).await, Some(0));
         let screen = run.log().unwrap();

@@ -10,7 +10,7 @@ use crate::podtask::scene::Scene;
 /// `kubectl task` in one namespace. Its arguments are split at spaces.
 pub struct Plugin<'a> {
     cluster: &'a Cluster,
-    namespace: String,
+    namespaces: Option<String>,
     kubeconfig: PathBuf,
 }
 
@@ -30,8 +30,13 @@ pub async fn running(replicas: u16) -> (Scene, Plugin<'static>, Process) {
 
 impl<'a> Plugin<'a> {
     pub fn new(cluster: &'a Cluster, namespace: &Namespace) -> Self {
-        let (namespace, kubeconfig) = (namespace.name().to_owned(), cluster.kubeconfig().into());
-        Self { cluster, namespace, kubeconfig }
+        let namespaces = Some(namespace.name().to_owned());
+        Self { cluster, namespaces, kubeconfig: cluster.kubeconfig().into() }
+    }
+
+    /// With this `-n`, or with none.
+    pub fn in_namespaces(self, namespaces: Option<String>) -> Self {
+        Self { namespaces, ..self }
     }
 
     pub async fn shared(namespace: &Namespace) -> Self {
@@ -45,7 +50,9 @@ impl<'a> Plugin<'a> {
     pub fn command(&self, line: &str) -> Command {
         let mut command = example(self.cluster, "kubectl-task");
         // A line that has its own value for these overrides them.
-        command.args(["-n", &self.namespace, "--operator-timeout=60s"]);
+        command
+            .args(self.namespaces.iter().flat_map(|it| ["-n", it]))
+            .arg("--operator-timeout=60s");
         command.stdin(Stdio::null()).env("KUBECONFIG", &self.kubeconfig).args(line.split(' '));
         command
     }
@@ -70,6 +77,23 @@ impl<'a> Plugin<'a> {
 
     pub fn spawn(&self, line: &str) -> Process {
         self.spawn_command(self.command(line))
+    }
+
+    /// util-linux's `script` lends it a pseudo-terminal.
+    pub fn on_terminal(&self, line: &str) -> Command {
+        let inner = self.command(line);
+        let words = [inner.get_program()].into_iter().chain(inner.get_args());
+        let words: Vec<_> = words.map(|word| format!("'{}'", word.display())).collect();
+        let mut script = Command::new("script");
+        script.args(["-qec", &words.join(" "), "/dev/null"]);
+        for (name, value) in inner.get_envs() {
+            match value {
+                Some(value) => script.env(name, value),
+                None => script.env_remove(name),
+            };
+        }
+        script.env("TERM", "xterm");
+        script
     }
 
     pub fn spawn_command(&self, mut command: Command) -> Process {

@@ -9,9 +9,15 @@ use kube_tasks_core::time::parse_duration;
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Global options")]
 pub struct Globals {
-    /// The namespace [default: the context's]
-    #[arg(short, long, global = true)]
-    pub namespace: Option<String>,
+    /// The namespace [default: the context's]; run and pool/NAME take several, as in a,b
+    #[arg(
+        short,
+        long = "namespace",
+        global = true,
+        value_name = "NAMESPACE",
+        value_delimiter = ','
+    )]
+    pub namespaces: Vec<String>,
     /// The kubeconfig context
     #[arg(long, global = true)]
     pub context: Option<String>,

@@ -3,7 +3,9 @@
 pub mod change_log;
 pub mod eta;
 pub mod panel;
+pub mod pool_panel;
 pub mod screen;
+pub mod shards;
 pub mod tail;
 pub mod terminal;
 pub mod transcript;

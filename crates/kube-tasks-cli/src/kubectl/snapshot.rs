@@ -9,6 +9,7 @@ use kube::ResourceExt;
 use kube::api::{ApiResource, DynamicObject, ObjectMeta, TypeMeta};
 use kube_tasks::status::{Counts, HistoryEntry, Reason, StoredProgress};
 use kube_tasks::{Phase, Progress, annotations};
+use kube_tasks_core::ledger::Ledger;
 use kube_tasks_core::spec::Brakes;
 use kube_tasks_core::view::{self, StoredParts};
 use kube_tasks_core::{format, runs, selector, signature, time, well_known};
@@ -147,6 +148,26 @@ impl TaskSnapshot {
         let planned = self.run.as_ref().map(|run| &run.plan.target.key);
         let planned = planned.map(|key| format!("{}/{}", key.kind.to_lowercase(), key.name));
         planned.or_else(|| target_of(&self.object.data["spec"]))
+    }
+
+    /// The pool that it names. Where a kind keeps its policy elsewhere, only its ledger tells.
+    pub fn pool(&self) -> Option<String> {
+        let (all, spec) = (self.object.annotations(), &self.object.data["spec"]);
+        let overrides = all.get(annotations::POLICY).and_then(|it| serde_json::from_str(it).ok());
+        let policies = [&overrides.unwrap_or_default(), spec, &spec["policy"]];
+        let named = policies.iter().find_map(|policy| policy["pool"]["name"].as_str());
+        let asked =
+            || Some(Ledger::decode(all.get(annotations::LEDGER)?.as_bytes()).ok()?.pool?.pool);
+        named.map(|name| name.trim().to_owned()).or_else(asked)
+    }
+
+    pub fn waits_for(&self, reason: Reason) -> bool {
+        self.wait.as_ref().is_some_and(|wait| wait.reason == reason)
+    }
+
+    /// `podtask/flush in shop`
+    pub fn full_reference(&self) -> String {
+        format!("{} in {}", self.reference(), self.object.namespace().unwrap_or_default())
     }
 
     /// Whether any operator has reacted to it.

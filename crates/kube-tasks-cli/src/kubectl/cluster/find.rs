@@ -9,13 +9,14 @@ use kube_tasks_core::{format, runs};
 use tokio::time::{Instant, sleep};
 
 use super::kinds::{self, lease, pod_task};
+use super::pools;
 use super::session::Session;
 use crate::kubectl::failure::{Failure, Result, fail};
 use crate::kubectl::output::terminal::warn;
 use crate::kubectl::snapshot::{TaskSnapshot, age, is_marked};
 
 const KINDS_AT_ONCE: usize = 16;
-const PAGE: u32 = 500;
+pub const PAGE: u32 = 500;
 
 /// What the kinds that were asked had to say.
 struct Harvest<T> {
@@ -160,6 +161,9 @@ pub async fn all(
 pub async fn one(session: &Session, reference: &str) -> Result<TaskSnapshot> {
     let (word, name) = reference.split_once('/').map_or((None, reference), |(k, n)| (Some(k), n));
     check_name(name)?;
+    if pools::named_by(reference).is_some() {
+        return fail("only watch, pause, resume and cancel take a pool; name one of its tasks");
+    }
     let (mut kinds, began) = (candidates(session, word).await?, Instant::now());
     loop {
         let mut harvest = Harvest::gather(kinds, async |kind| {

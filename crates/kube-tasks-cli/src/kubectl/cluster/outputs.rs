@@ -41,8 +41,8 @@ pub fn lines(text: &str) -> impl Iterator<Item = &str> {
 async fn tails(session: &Session, task: &TaskSnapshot) -> Result<BTreeMap<String, String>> {
     let label = format!("{}={}", well_known::OUTPUT_OF, task.object.uid().unwrap_or_default());
     let (params, client) = (ListParams::default().labels(&label), &session.client);
-    let old = Api::<ConfigMap>::default_namespaced(client.clone());
-    let new = Api::<TaskOutput>::default_namespaced(client.clone());
+    let old = Api::<ConfigMap>::namespaced(client.clone(), session.namespace());
+    let new = Api::<TaskOutput>::namespaced(client.clone(), session.namespace());
     // More people may write ConfigMaps, so those count only for a plan that may have been migrated.
     let may_be_old = task.run.as_ref().is_none_or(|run| run.plan.workloads.is_empty());
     let old = session.call(async {

@@ -1,11 +1,13 @@
 //! The connection to a cluster.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use kube::api::{ApiResource, DynamicObject, Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
 use serde_json::json;
+use tokio::sync::OnceCell;
 
 use super::{credentials, kubeconfig};
 use crate::kubectl::failure::{Failure, Result, fail};
@@ -20,10 +22,13 @@ pub enum Precondition {
     SameObject,
 }
 
+#[derive(Clone)]
 pub struct Session {
     pub client: Client,
     pub flags: Globals,
     server: String,
+    namespace: String,
+    user: Arc<OnceCell<Option<String>>>,
 }
 
 impl Session {
@@ -31,9 +36,7 @@ impl Session {
         let mut config = kubeconfig::load(flags).map_err(|cause| {
             Failure::new(format!("no usable kubeconfig: {cause}; see --kubeconfig and --context"))
         })?;
-        if let Some(namespace) = &flags.namespace {
-            config.default_namespace.clone_from(namespace);
-        }
+        let namespace = flags.namespaces.first().unwrap_or(&config.default_namespace).clone();
         if flags.impersonate.is_some() {
             config.auth_info.impersonate.clone_from(&flags.impersonate);
             config.auth_info.impersonate_groups = Some(flags.as_group.clone());
@@ -41,15 +44,26 @@ impl Session {
         // The client would repeat a create, and so could make two tasks.
         config.default_retry = false;
         let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
-        Ok(Self { client: credentials::client(config).await?, flags: flags.clone(), server })
+        let client = credentials::client(config).await?;
+        Ok(Self { client, flags: flags.clone(), server, namespace, user: Arc::default() })
+    }
+
+    /// The same connection, for another namespace.
+    pub fn within(&self, namespace: &str) -> Self {
+        Self { namespace: namespace.to_owned(), ..self.clone() }
+    }
+
+    /// The same connection, for the namespace of `object`.
+    pub fn beside(&self, object: &DynamicObject) -> Self {
+        self.within(object.metadata.namespace.as_deref().unwrap_or(&self.namespace))
     }
 
     pub fn namespace(&self) -> &str {
-        self.client.default_namespace()
+        &self.namespace
     }
 
     pub fn api(&self, kind: &ApiResource) -> Api<DynamicObject> {
-        Api::default_namespaced_with(self.client.clone(), kind)
+        Api::namespaced_with(self.client.clone(), &self.namespace, kind)
     }
 
     pub async fn call<T>(&self, request: impl Future<Output = kube::Result<T>>) -> Result<T> {
@@ -63,6 +77,10 @@ impl Session {
 
     /// The user's name as the API server has it. `None` if the cluster does not tell.
     pub async fn user(&self) -> Result<Option<String>> {
+        self.user.get_or_try_init(|| self.ask_for_user()).await.cloned()
+    }
+
+    async fn ask_for_user(&self) -> Result<Option<String>> {
         let (api, question) = (Api::all(self.client.clone()), SelfSubjectReview::default());
         match self.call(api.create(&Default::default(), &question)).await {
             Err(failure) if matches!(failure.code, Some(403 | 404)) => Ok(None),

@@ -1,11 +1,11 @@
-//! Every version of one task, across broken connections.
+//! Every version of some tasks, across broken connections.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures::StreamExt;
-use kube::ResourceExt;
-use kube::api::{DynamicObject, WatchEvent, WatchParams};
-use tokio::sync::mpsc::UnboundedSender;
+use kube::api::{ApiResource, DynamicObject, ListParams, WatchEvent, WatchParams};
+use kube::{Api, ResourceExt};
 use tokio::time::{sleep, timeout};
 
 use super::session::Session;
@@ -18,63 +18,67 @@ const SILENCE: Duration = Duration::from_mins(1);
 
 pub enum News {
     Changed(Box<TaskSnapshot>),
-    Deleted,
+    /// Its UID.
+    Deleted(String),
     Connected,
     Disconnected(Failure),
 }
 
-/// Returns only when trying again would not help.
-pub async fn follow(session: &Session, task: TaskSnapshot, news: UnboundedSender<News>) -> Failure {
-    let version = task.object.resource_version();
-    let mut watch_stream = WatchStream { session, task, version, news };
-    loop {
-        match watch_stream.listen().await {
-            Err(failure) if failure.is_denial() => return failure,
-            Err(failure) => watch_stream.send(News::Disconnected(failure)),
-            Ok(()) => {}
-        }
-        sleep(Duration::from_millis(500)).await;
-    }
-}
-
-struct WatchStream<'a> {
-    session: &'a Session,
-    task: TaskSnapshot,
+/// One watch, on tasks of one kind.
+pub struct WatchStream {
+    pub api: Api<DynamicObject>,
+    pub kind: ApiResource,
+    /// Its selectors spare us some of the other objects.
+    pub narrowing: ListParams,
+    pub uids: BTreeSet<String>,
     /// Going on from here misses nothing, not even a task that ends and is deleted at once.
-    version: Option<String>,
-    news: UnboundedSender<News>,
+    pub version: Option<String>,
 }
 
-impl WatchStream<'_> {
-    async fn listen(&mut self) -> Result<()> {
-        let (api, name) = (self.session.api(&self.task.kind), self.task.object.name_any());
-        let only = format!("metadata.name={name}");
-        let Some(version) = self.version.clone() else {
-            let params = kube::api::ListParams::default().fields(&only);
-            let list = self.session.call(api.list(&params)).await?;
-            match list.items.into_iter().next() {
-                Some(object) => self.update(object),
-                None => self.send(News::Deleted),
+impl WatchStream {
+    /// Returns only when trying again would not help.
+    pub async fn follow(mut self, session: &Session, send: impl Fn(News)) -> Failure {
+        loop {
+            match self.listen(session, &send).await {
+                Err(failure) if failure.is_denial() => return failure,
+                Err(failure) => send(News::Disconnected(failure)),
+                Ok(()) => {}
             }
+            sleep(Duration::from_millis(500)).await;
+        }
+    }
+
+    async fn listen(&mut self, session: &Session, send: &impl Fn(News)) -> Result<()> {
+        let api = self.api.clone();
+        let Some(version) = self.version.clone() else {
+            let list = session.call(api.list(&self.narrowing)).await?;
+            let present: BTreeSet<_> = list.iter().filter_map(ResourceExt::uid).collect();
+            list.items.into_iter().for_each(|object| self.update(object, send));
+            self.uids.difference(&present).for_each(|uid| send(News::Deleted(uid.clone())));
             self.version = list.metadata.resource_version;
             return Ok(());
         };
-        let params = WatchParams::default().fields(&only).timeout(WATCH_SECONDS);
-        let mut events = std::pin::pin!(self.session.call(api.watch(&params, &version)).await?);
-        self.send(News::Connected);
+        let ListParams { label_selector, field_selector, .. } = self.narrowing.clone();
+        let params = WatchParams { label_selector, field_selector, ..WatchParams::default() };
+        let params = params.timeout(WATCH_SECONDS);
+        let mut events = std::pin::pin!(session.call(api.watch(&params, &version)).await?);
+        send(News::Connected);
         while let Ok(Some(event)) = timeout(SILENCE, events.next()).await {
-            match event.map_err(|error| self.session.explain(error))? {
-                WatchEvent::Added(object) | WatchEvent::Modified(object) => self.update(object),
+            match event.map_err(|error| session.explain(error))? {
+                WatchEvent::Added(object) | WatchEvent::Modified(object) => {
+                    self.update(object, send)
+                }
                 WatchEvent::Deleted(object) => {
-                    self.update(object);
-                    self.send(News::Deleted);
+                    let uid = object.uid().unwrap_or_default();
+                    self.update(object, send);
+                    send(News::Deleted(uid));
                 }
                 WatchEvent::Bookmark(mark) => self.version = Some(mark.metadata.resource_version),
                 WatchEvent::Error(status) => {
                     self.version = None;
                     return match status.code {
                         410 => Ok(()),
-                        _ => Err(self.session.explain(kube::Error::Api(status))),
+                        _ => Err(session.explain(kube::Error::Api(status))),
                     };
                 }
             }
@@ -82,17 +86,10 @@ impl WatchStream<'_> {
         Ok(())
     }
 
-    fn update(&mut self, object: DynamicObject) {
+    fn update(&mut self, object: DynamicObject, send: &impl Fn(News)) {
         self.version = object.resource_version();
-        if object.uid() == self.task.object.uid() {
-            self.send(News::Changed(Box::new(TaskSnapshot::new(&self.task.kind, object))));
-        } else {
-            self.send(News::Deleted);
+        if object.uid().is_some_and(|uid| self.uids.contains(&uid)) {
+            send(News::Changed(Box::new(TaskSnapshot::new(&self.kind, object))));
         }
-    }
-
-    fn send(&self, news: News) {
-        // The reader outlives the stream.
-        let _ = self.news.send(news);
     }
 }

@@ -5,7 +5,9 @@ use std::time::Duration;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 use kube_tasks_core::time::parse_duration;
 
+use super::pool::flags::PoolFlags;
 use super::run_args::RunArgs;
+use crate::kubectl::cluster::{find, pools};
 use crate::kubectl::failure::{self, fail};
 use crate::kubectl::flags::Globals;
 
@@ -15,9 +17,11 @@ Examples:
   kubectl task run sts/db -- nodetool flush
   kubectl task run ds/cache --http admin/purge -X POST --max-in-flight 20%
   kubectl task run -l app=db -f fix.sh --last role=primary
+  kubectl task run sts/db -n shop,blog,wiki --max-targets 2 --restart
   kubectl task pause cassandratask/cleanup
 
 A TASK is NAME, or KIND/NAME for one kind alone.
+watch, pause, resume and cancel also take pool/NAME, for its tasks in all namespaces or in those of -n.
 Exit codes: 0 success, 1 the task failed, 2 the command failed, 3 the task was cancelled.";
 
 /// Run maintenance across pods, and watch and steer it
@@ -51,7 +55,29 @@ impl Cli {
                 }
             }
         }
-        Ok(Self::from_arg_matches(&matches)?)
+        let mut cli = Self::from_arg_matches(&matches)?;
+        cli.globals.namespaces.sort();
+        cli.globals.namespaces.dedup();
+        cli.globals.namespaces.iter().try_for_each(|name| find::check_name(name))?;
+        if cli.globals.namespaces.len() > 1 && !cli.verb.spans_namespaces() {
+            let verb = matches.subcommand_name().unwrap_or_default();
+            return fail(format!(
+                "{verb} takes one namespace here; several are for run, and for watch, pause, resume and cancel of pool/NAME"
+            ));
+        }
+        Ok(cli)
+    }
+}
+
+impl Verb {
+    fn spans_namespaces(&self) -> bool {
+        match self {
+            Self::Watch { task, .. }
+            | Self::Pause { task }
+            | Self::Resume { task }
+            | Self::Cancel { task, .. } => pools::named_by(task).is_some(),
+            verb => matches!(verb, Self::Run { .. }),
+        }
     }
 }
 
@@ -64,12 +90,14 @@ pub enum Verb {
     Run {
         #[command(flatten)]
         follow: Follow,
-        /// Print the PodTask and create nothing; `plan` says what it would do
+        /// Print the PodTasks and create nothing; `plan` says what one would do
         #[arg(long, num_args = 0..=1, require_equals = true, value_name = "client")]
         #[arg(default_missing_value = "client", value_parser = ["client"], hide_possible_values = true)]
         dry_run: Option<String>,
         #[command(flatten)]
         run_args: RunArgs,
+        #[command(flatten)]
+        pool_flags: PoolFlags,
     },
     /// Show the pods, their order and today's blockers for the same arguments as `run`
     #[command(
@@ -82,14 +110,14 @@ pub enum Verb {
     /// List the tasks of every kind, and the schedules
     #[command(visible_aliases = ["ls", "get"])]
     List(ListFlags),
-    /// Follow a task to its end, and exit with its result
+    /// Follow a task or a pool to its end, and exit with its result
     Watch {
         task: String,
         /// Stop watching after this long; the task goes on
         #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
         timeout: Option<Duration>,
     },
-    /// Show a task's jobs, pods and brakes, or a schedule's last result and next tick
+    /// Show a task's jobs, shards, pods and brakes, or a schedule's last result and next tick
     Describe { task: String },
     /// Show each attempt with its time and its error, and each use of a brake
     History { task: String },
@@ -99,7 +127,12 @@ pub enum Verb {
     Pause { task: String },
     /// Go on after a pause
     Resume { task: String },
-    /// End a task once its work in flight has stopped
+    /// Let a pool go on that has stopped since a task did not succeed
+    ResumePool {
+        /// NAME or pool/NAME; -n is the operator's namespace, which is otherwise searched for
+        pool: String,
+    },
+    /// End a task, or all tasks of a pool, once the work in flight has stopped
     Cancel {
         task: String,
         /// Wait for nothing, though work may go on in the pods

@@ -10,8 +10,8 @@ use super::schedules;
 use crate::kubectl::cluster::session::Session;
 use crate::kubectl::cluster::{find, liveness};
 use crate::kubectl::failure::Result;
-use crate::kubectl::output::panel;
 use crate::kubectl::output::terminal::{Line, Stream, Tone, brief, precise, table};
+use crate::kubectl::output::{panel, shards};
 use crate::kubectl::snapshot::{TaskSnapshot, done};
 
 /// Above this, only the pods with something to say are listed.
@@ -37,6 +37,7 @@ pub async fn describe(session: &Session, reference: &str) -> Result<()> {
     for section in [
         panel::verdict(&task),
         jobs(&task),
+        shards::in_full(&task),
         pods(&task),
         earlier_errors(&task),
         panel::advice(&task),
@@ -61,6 +62,7 @@ fn facts(task: &TaskSnapshot, now: Timestamp) -> Vec<Vec<Line>> {
         ("Name:", plain(Some(task.reference()))),
         ("Namespace:", plain(task.object.namespace())),
         ("Target:", plain(task.target())),
+        ("Pool:", plain(task.pool())),
         ("Created by:", plain(task.creator())),
         ("Triggered by:", plain(task.triggerer())),
         ("Phase:", Some(panel::phase(task))),

@@ -28,6 +28,9 @@ pub struct PolicyFlags {
     /// The pod label that names a zone [default: topology.kubernetes.io/zone]
     #[arg(long, value_name = "LABEL")]
     zone_label: Option<String>,
+    /// The pod label that names a shard; --max-unavailable, the gate and --last then hold within each
+    #[arg(long, value_name = "LABEL")]
+    shard_label: Option<String>,
     /// Stop when this many pods have failed; 0 never stops [default: 1]
     #[arg(long, value_name = "N")]
     stop_after_failures: Option<u32>,
@@ -86,6 +89,7 @@ impl PolicyFlags {
             "maxUnavailable": amount(&self.max_unavailable),
             "zonePolicy": self.across_zones.then_some("Across"),
             "zoneLabel": self.zone_label,
+            "shardLabel": self.shard_label,
             "stopAfterFailures": self.stop_after_failures,
             "canary": unless_empty(json!({"pods": self.canary, "soak": self.soak})),
             "settle": self.settle,

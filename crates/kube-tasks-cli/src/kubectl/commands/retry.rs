@@ -23,7 +23,7 @@ pub enum Rerun {
 pub async fn retry(session: &Session, name: &str, rerun: Rerun, follow: &Follow) -> Result<Exit> {
     let old = find::one(session, name).await?;
     let scope = scope(&old, rerun)?;
-    let new = run::create(session, &old.kind, successor(&old, rerun)).await?;
+    let new = run::create(session, &old.kind, successor(&old, rerun), run::Write::Real).await?;
     run::see_through(session, new, &format!("created for {scope}"), follow).await
 }
 

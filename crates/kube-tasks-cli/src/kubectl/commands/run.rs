@@ -29,16 +29,20 @@ pub async fn print(run_args: &RunArgs, flags: &Globals) -> Result<Exit> {
         None => run_args.live_target(&Session::connect(flags).await?).await?,
     };
     let mut task = run_args.task(target)?;
-    task.metadata.namespace.clone_from(&flags.namespace);
+    task.metadata.namespace = flags.namespaces.first().cloned();
     terminal::object(flags.output.unwrap_or(Format::Yaml), &task)?;
     Ok(Exit::Success)
 }
 
 pub async fn run(session: &Session, run_args: &RunArgs, follow: &Follow) -> Result<Exit> {
-    let mut task = run_args.task(run_args.live_target(session).await?)?;
-    // Nothing applies such a task again, so it can safely go when its target does.
+    let task = owned_by_target(run_args.task(run_args.live_target(session).await?)?);
+    see_through(session, submit(session, task, Write::Real).await?, "created", follow).await
+}
+
+/// Nothing applies such a task again, so it can safely go when its target does.
+pub fn owned_by_target(mut task: DynamicObject) -> DynamicObject {
     task.data["spec"]["ownedByTarget"] = json!(true);
-    see_through(session, submit(session, task).await?, "created", follow).await
+    task
 }
 
 /// Says that a task was just `created`, and watches it.
@@ -90,7 +94,7 @@ pub async fn see_through(
 }
 
 /// Deletes the task, or returns it if an operator has picked it up after all.
-async fn withdraw(session: &Session, task: &TaskSnapshot) -> Result<Option<TaskSnapshot>> {
+pub async fn withdraw(session: &Session, task: &TaskSnapshot) -> Result<Option<TaskSnapshot>> {
     let (api, name) = (session.api(&task.kind), task.object.name_any());
     loop {
         let live = session.call(api.get(&name)).await?;
@@ -118,7 +122,7 @@ pub async fn plan(session: &Session, run_args: &RunArgs) -> Result<Exit> {
     for (field, value) in [("dryRun", json!(true)), ("ttlAfterFinished", json!(PLAN_TTL))] {
         draft.data["spec"][field] = value;
     }
-    let task = submit(session, draft).await?;
+    let task = submit(session, draft, Write::Real).await?;
     let waiting = watch::until(session, task.clone(), |it, _| it.settled || it.wait.is_some());
     let result = tokio::select! {
         result = waiting => Some(result),
@@ -152,8 +156,15 @@ async fn discard(session: &Session, task: &TaskSnapshot) {
     }
 }
 
-async fn submit(session: &Session, task: DynamicObject) -> Result<TaskSnapshot> {
-    match create(session, &pod_task(), task).await {
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Write {
+    Real,
+    /// The API server checks it, and stores nothing.
+    DryRun,
+}
+
+pub async fn submit(session: &Session, task: DynamicObject, write: Write) -> Result<TaskSnapshot> {
+    match create(session, &pod_task(), task, write).await {
         Err(failure) if matches!(failure.code, Some(403 | 404)) => {
             kinds::named(session, "podtasks.kube-tasks.io").await.and(Err(failure))
         }
@@ -166,9 +177,13 @@ pub async fn create(
     session: &Session,
     kind: &ApiResource,
     mut task: DynamicObject,
+    write: Write,
 ) -> Result<TaskSnapshot> {
     task.annotations_mut().extend(session.user().await?.map(|user| (CREATED_BY.to_owned(), user)));
-    let params = PostParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..Default::default() };
+    let params = PostParams {
+        field_manager: Some(FIELD_MANAGER.to_owned()),
+        dry_run: write == Write::DryRun,
+    };
     let collection = Request::new(session.api(kind).resource_url());
     let mut request = collection.create(&params, serde_json::to_vec(&task)?)?;
     *request.uri_mut() = format!("{}&fieldValidation=Strict", request.uri()).parse()?;
@@ -177,9 +192,11 @@ pub async fn create(
         Err(failure) if failure.code == Some(400) && failure.to_string().contains(UNKNOWN) => {
             fail(format!("{failure}; the cluster's CRD is older than this plugin, so upgrade it"))
         }
-        Err(failure) if failure.code.is_none_or(|code| code >= 500) => fail(format!(
-            "{failure}; the task may exist all the same, so see `kubectl task list` first"
-        )),
+        Err(failure) if write == Write::Real && failure.code.is_none_or(|code| code >= 500) => {
+            fail(format!(
+                "{failure}; the task may exist all the same, so see `kubectl task list` first"
+            ))
+        }
         Err(failure) => Err(failure),
     }
 }

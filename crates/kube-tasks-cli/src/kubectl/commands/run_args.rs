@@ -5,7 +5,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::api::DynamicObject;
 use kube_tasks::spec::PodFilter;
 use kube_tasks_core::selector;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::policy_flags::PolicyFlags;
 use super::target::{Kind, Target};
@@ -21,14 +21,14 @@ const BY_LABELS: WorkloadRef = WorkloadRef { kind: None, name: None, selector: N
 pub struct RunArgs {
     /// sts/NAME, ds/NAME, deploy/NAME, svc/NAME or pod/NAME; leave it out to go by -l alone
     #[arg(value_parser = Target::parse, required_unless_present = "selector")]
-    target: Option<Target>,
+    pub target: Option<Target>,
     /// The task's name [default: a new one]
     #[arg(long)]
     name: Option<String>,
 
     /// Only pods with these labels
     #[arg(short = 'l', long, value_parser = selector::parse, help_heading = "Pods")]
-    selector: Option<LabelSelector>,
+    pub selector: Option<LabelSelector>,
     /// Only these pods, in this order
     #[arg(long, value_delimiter = ',', value_name = "POD,...", help_heading = "Pods")]
     pods: Option<Vec<String>>,
@@ -61,7 +61,21 @@ impl RunArgs {
         }
     }
 
-    pub fn task(&self, mut target: WorkloadRef) -> Result<DynamicObject> {
+    pub fn task(&self, target: WorkloadRef) -> Result<DynamicObject> {
+        self.aim(self.work.job()?, target)
+    }
+
+    /// Standard input can be read only once, so all share one job.
+    pub fn tasks(&self, targets: impl Iterator<Item = WorkloadRef>) -> Result<Vec<DynamicObject>> {
+        let job = self.work.job()?;
+        targets.map(|target| self.aim(job.clone(), target)).collect()
+    }
+
+    fn aim(
+        &self,
+        (kind, mut job): (&str, Value),
+        mut target: WorkloadRef,
+    ) -> Result<DynamicObject> {
         let mut pods = PodFilter::default();
         pods.names = self.pods.clone();
         pods.zones = self.zones.clone();
@@ -76,7 +90,7 @@ impl RunArgs {
             if target.selector.is_some() { &mut pods.selector } else { &mut target.selector };
         place.clone_from(&self.selector);
 
-        let ((kind, mut job), mut policy) = (self.work.job()?, self.policy.policy()?);
+        let mut policy = self.policy.policy()?;
         job["pods"] = json!((pods != PodFilter::default()).then_some(pods));
         match &mut policy.canary {
             Some(canary) => canary.approval = self.approval.then_some(true),

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Pod;
+use kube::api::DynamicObject;
 use kube::{Api, ResourceExt};
 use kube_tasks::annotations::{APPROVE, APPROVED_BY, CANCEL, PAUSED, RESOLVE, SKIP};
 use kube_tasks::status::{PodState, Reason};
@@ -38,18 +39,30 @@ enum Edit {
 }
 
 pub async fn apply(session: &Session, reference: &str, order: Order) -> Result<()> {
-    let mut task = find::one(session, reference).await?;
+    let task = find::one(session, reference).await?;
+    let (object, said) = carry_out(session, task.clone(), &order).await?;
+    session.say(format!("{} {said}", task.reference()));
+    liveness::warn(session, &task).await;
+    session.show(&object)
+}
+
+/// Returns the task as it is then, and what to say of it.
+pub async fn carry_out(
+    session: &Session,
+    mut task: TaskSnapshot,
+    order: &Order,
+) -> Result<(DynamicObject, String)> {
     let (name, began) = (task.reference(), Instant::now());
-    if let (Order::Skip(pods), None, None) = (&order, &task.run, &task.end) {
+    if let (Order::Skip(pods), None, None) = (order, &task.run, &task.end) {
         check_pods_exist(session, pods).await?;
     }
     let stop = task.run.as_ref().map(Run::approval_stop);
-    let (object, said) = loop {
+    loop {
         if matches!(order, Order::Approve) && task.run.as_ref().map(Run::approval_stop) != stop {
             return fail(format!("{name} has just moved on; nothing was approved"));
         }
-        match decide(&task, &order)? {
-            Edit::Needless(why) => break (task.object.clone(), why.to_owned()),
+        match decide(&task, order)? {
+            Edit::Needless(why) => return Ok((task.object, why.to_owned())),
             Edit::Write(key, value, said) => {
                 let mut changes = BTreeMap::from([(key, value.clone())]);
                 if key == APPROVE {
@@ -68,7 +81,7 @@ pub async fn apply(session: &Session, reference: &str, order: Order) -> Result<(
                     },
                 );
                 if let Some(object) = write.await? {
-                    break (object, said);
+                    return Ok((object, said));
                 }
             }
             Edit::TooSoon => sleep(Duration::from_millis(200)).await,
@@ -83,15 +96,12 @@ pub async fn apply(session: &Session, reference: &str, order: Order) -> Result<(
             return fail(format!("{name} has just been replaced; nothing was done"));
         }
         task = TaskSnapshot::new(&task.kind, object);
-    };
-    session.say(format!("{name} {said}"));
-    liveness::warn(session, &task).await;
-    session.show(&object)
+    }
 }
 
 /// A task that has not started has no pod list to check against.
 async fn check_pods_exist(session: &Session, pods: &[String]) -> Result<()> {
-    let api = Api::<Pod>::default_namespaced(session.client.clone());
+    let api = Api::<Pod>::namespaced(session.client.clone(), session.namespace());
     for pod in pods {
         find::check_name(pod)?;
         if let Ok(None) = session.call(api.get_metadata_opt(pod)).await {

@@ -45,7 +45,7 @@ impl Target {
         Ok(Self { kind, name: name.to_owned() })
     }
 
-    fn resource(&self) -> ApiResource {
+    pub fn resource(&self) -> ApiResource {
         match self.kind {
             Kind::Workload(WorkloadKind::StatefulSet) => ApiResource::erase::<StatefulSet>(&()),
             Kind::Workload(WorkloadKind::DaemonSet) => ApiResource::erase::<DaemonSet>(&()),

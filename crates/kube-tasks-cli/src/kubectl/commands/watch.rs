@@ -4,25 +4,19 @@ use std::cell::RefCell;
 use std::future::pending;
 use std::time::Duration;
 
-use tokio::sync::{mpsc, watch};
-use tokio::time::{Instant, interval, sleep};
+use tokio::sync::watch;
+use tokio::time::Instant;
 
+use crate::kubectl::cluster::find::Namespaces;
+use crate::kubectl::cluster::following::{self, Followed};
+use crate::kubectl::cluster::outputs;
 use crate::kubectl::cluster::session::Session;
-use crate::kubectl::cluster::watch_stream::{self, News};
-use crate::kubectl::cluster::{liveness, outputs};
 use crate::kubectl::failure::{Exit, Result, fail};
 use crate::kubectl::output::panel;
 use crate::kubectl::output::screen::Screen;
 use crate::kubectl::output::terminal::{self, Line, Stream, Tone, brief};
 use crate::kubectl::output::transcript::{EndedPods, Transcript};
 use crate::kubectl::snapshot::TaskSnapshot;
-
-const FRAME: Duration = Duration::from_millis(250);
-/// How long status is waited for once the ledger has ended. Some kinds have no conditions.
-const SETTLING: Duration = Duration::from_secs(10);
-/// How long a task is quiet before its operator is looked for, and how often after that.
-const QUIET: Duration = Duration::from_secs(5);
-const LOOK_AGAIN: Duration = Duration::from_secs(30);
 
 pub async fn to_the_end(
     session: &Session,
@@ -115,61 +109,17 @@ pub fn goes_on(name: &str) -> Line {
 /// Follows the task until it has ended or is `enough`, which is also told what is amiss.
 pub async fn until(
     session: &Session,
-    mut task: TaskSnapshot,
+    task: TaskSnapshot,
     mut enough: impl FnMut(&TaskSnapshot, Option<&str>) -> bool,
 ) -> Result<TaskSnapshot> {
-    let (sender, mut news) = mpsc::unbounded_channel();
-    let mut watch_stream = std::pin::pin!(watch_stream::follow(session, task.clone(), sender));
-    let (latest, suspicion) = (watch::Sender::new(task.clone()), watch::Sender::new(None));
-    let mut lookout = std::pin::pin!(look_out(session, latest.subscribe(), &suspicion));
-    let (mut frames, began) = (interval(FRAME), Instant::now());
-    let (mut outage, mut ended) = (None::<String>, None);
-    loop {
-        let trouble = outage.clone().or_else(|| suspicion.borrow().clone());
-        ended = ended.or(task.end.as_ref().map(|_| Instant::now()));
-        if enough(&task, trouble.as_deref()) || ended.is_some_and(|at| at.elapsed() > SETTLING) {
-            return Ok(task);
-        }
-        if !task.is_picked_up()
-            && outage.is_none()
-            && began.elapsed() > session.flags.operator_timeout
-        {
-            return fail(liveness::not_picked_up(&task));
-        }
-        tokio::select! {
-            failure = &mut watch_stream => return Err(failure),
-            () = &mut lookout => {}
-            _ = frames.tick() => {}
-            Some(news) = news.recv() => match news {
-                News::Changed(changed) => {
-                    task = *changed;
-                    latest.send_replace(task.clone());
-                    suspicion.send_replace(None);
-                }
-                News::Deleted if task.end.is_some() => return Ok(task),
-                News::Deleted => {
-                    return fail(format!("{} was deleted before its end was seen", task.reference()));
-                }
-                News::Connected => outage = None,
-                News::Disconnected(failure) => outage = Some(format!("{failure}; trying again")),
-            },
-        }
+    let mut one = [Followed::from(task)];
+    following::until(session, Namespaces::Current, &mut one, |all, trouble| {
+        all.iter().all(|it| enough(&it.task, trouble))
+    })
+    .await?;
+    let [Followed { task, is_deleted }] = one;
+    if is_deleted && task.end.is_none() {
+        return fail(format!("{} was deleted before its end was seen", task.reference()));
     }
-}
-
-/// Never returns.
-async fn look_out(
-    session: &Session,
-    mut task: watch::Receiver<TaskSnapshot>,
-    suspicion: &watch::Sender<Option<String>>,
-) {
-    loop {
-        sleep(QUIET).await;
-        let quiet = !task.has_changed().unwrap_or(false);
-        let seen = task.borrow_and_update().clone();
-        if quiet && seen.is_picked_up() {
-            suspicion.send_replace(liveness::suspicion(session, &seen).await);
-            sleep(LOOK_AGAIN).await;
-        }
-    }
+    Ok(task)
 }

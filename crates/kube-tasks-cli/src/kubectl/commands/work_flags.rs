@@ -70,10 +70,10 @@ pub struct WorkFlags {
     /// However the work on a pod ends, send it this POST; it must be safe to repeat
     #[arg(long, value_name = "PORT/PATH", value_parser = request::url, conflicts_with = "finally")]
     finally_http: Option<Value>,
-    /// Before each pod, every pod must answer this GET with a 2xx
+    /// Before each pod, every pod of its shard or target must answer this GET with a 2xx
     #[arg(long, value_name = "PORT/PATH", value_parser = request::url)]
     gate_http: Option<Value>,
-    /// Before each pod, this must exit with 0 in every pod, under sh -c
+    /// Before each pod, this must exit with 0 in every pod of its shard or target, under sh -c
     #[arg(long, value_name = "SCRIPT", conflicts_with = "gate_http")]
     gate_exec: Option<String>,
 

@@ -5,8 +5,8 @@ use std::time::Duration;
 use kube_tasks::status::PodState;
 use kube_tasks_core::format;
 
-use super::panel;
 use super::terminal::{Line, Tone, brief};
+use super::{panel, shards};
 use crate::kubectl::snapshot::TaskSnapshot;
 
 /// The lines that take a reader from `old` to `new`. Without `old`, they say where things stand.
@@ -62,6 +62,7 @@ pub fn changes(
         }
     }
     lines.extend(ended.into_iter().chain(begun));
+    lines.extend(shards::changes(old, new));
 
     let words = |task: &TaskSnapshot| {
         task.wait.as_ref().map(|wait| (wait.reason, panel::particulars(wait)))

@@ -8,6 +8,7 @@ use kube_tasks::status::{PodProgress, PodState, Reason, Wait};
 use kube_tasks_core::format;
 use kube_tasks_core::time::between;
 
+use super::shards;
 use super::terminal::{Line, Tone, brief, table};
 use crate::kubectl::snapshot::{TaskSnapshot, done};
 
@@ -36,6 +37,7 @@ pub fn draw(task: &TaskSnapshot, left: Option<Duration>, now: Timestamp) -> Vec<
     }
     let pods = progress.pods();
     lines.extend(zones(&pods, now));
+    lines.extend(shards::for_panel(task));
     lines
         .extend(task.wait.iter().map(|it| Line::new(Tone::Plain, "Waiting: ").then(wait(it, now))));
     lines.extend(task.stored.flaw().map(|flaw| Line::new(Tone::Notice, flaw)));
@@ -50,7 +52,7 @@ pub fn draw(task: &TaskSnapshot, left: Option<Duration>, now: Timestamp) -> Vec<
     lines
 }
 
-fn bar(done: usize, total: usize) -> Line {
+pub fn bar(done: usize, total: usize) -> Line {
     let full = (done * BAR).checked_div(total).unwrap_or(0).min(BAR);
     Line::new(Tone::Busy, "█".repeat(full)).and(Tone::Faint, "░".repeat(BAR - full))
 }
@@ -72,9 +74,9 @@ fn zones(pods: &[PodProgress<'_>], now: Timestamp) -> Vec<Line> {
     let rows = zones.iter().skip(first).take(ZONES).map(|(name, pods)| {
         let done = pods.iter().filter(is_done).count();
         let marks = pods.iter().map(|pod| look(pod)).map(|(tone, mark, _)| Line::new(tone, mark));
-        let active = pods
-            .iter()
-            .filter_map(|pod| Some(format!("{} ({})", pod.name, brief(between(pod.since?, now)))));
+        let active = pods.iter().filter_map(|pod| {
+            Some(format!("{}{} ({})", pod.name, units(pod), brief(between(pod.since?, now))))
+        });
         let unnamed = if zones.len() == 1 { "pods" } else { "no zone" };
         vec![
             Line::new(Tone::Plain, format!("  {}", if name.is_empty() { unnamed } else { name })),
@@ -109,7 +111,12 @@ fn look(pod: &PodProgress<'_>) -> (Tone, &'static str, &'static str) {
 pub fn state(pod: &PodProgress<'_>) -> Line {
     let (tone, _, word) = look(pod);
     let attempts = (pod.attempts > 1).then(|| format!(" (attempt {})", pod.attempts));
-    Line::new(tone, word).plain(attempts.unwrap_or_default())
+    Line::new(tone, word).plain(units(pod)).plain(attempts.unwrap_or_default())
+}
+
+/// How far the pod's own step says that it has come.
+fn units(pod: &PodProgress<'_>) -> String {
+    pod.units.map(|(done, all)| format!(" {done}/{all}")).unwrap_or_default()
 }
 
 pub fn phase(task: &TaskSnapshot) -> Line {
@@ -183,6 +190,8 @@ pub fn tally(counts: kube_tasks::status::Counts) -> String {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
     use crate::kubectl::output::terminal::Colour;
     use crate::kubectl::snapshot::sample::{at, slot, task, waiting};
@@ -199,6 +208,28 @@ mod tests {
                 "  a   ✓✗   2/2",
                 "  b   ●·   0/2   db-2 (4s)",
                 "Waiting: GateClosed (for 9s): db-1 is ill",
+            ]
+        );
+    }
+
+    #[test]
+    fn it_shows_a_pods_own_progress_and_the_shards_that_status_lists() {
+        let mut run = slot("2", "starting");
+        run["slots"]["2"]["headway"] = json!({"units": [131, 256]});
+        let mut task = task("2s2p", run);
+        let paint = |lines: Vec<Line>| Vec::from_iter(lines.iter().map(|it| it.paint(Colour::Off)));
+        assert_eq!(paint(draw(&task, None, at(14)))[3], "  b   ●·   0/2   db-2 131/256 (4s)");
+        assert_eq!(state(&task.progress().pods()[2]).paint(Colour::Off), "running 131/256");
+
+        let (counts, values) = (json!({"total": 2, "failed": 1}), json!({"backup": "s3://\u{7}a"}));
+        let shard = json!({"name": "a", "counts": counts, "message": "ill", "values": values});
+        task.object.metadata.annotations = None;
+        task.object.data = json!({"status": {"shards": [shard]}});
+        assert_eq!(
+            paint(draw(&TaskSnapshot::new(&task.kind, task.object), None, at(14)))[1..],
+            [
+                "  SHARD   DONE   PODS       VALUES                MESSAGE",
+                "  a       1/2    1 failed   backup=s3://\\u0007a   ill"
             ]
         );
     }

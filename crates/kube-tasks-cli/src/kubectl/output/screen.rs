@@ -41,20 +41,31 @@ impl Screen {
     pub fn show(&mut self, task: &TaskSnapshot, trouble: Option<&str>) {
         let now = Timestamp::now();
         let left = self.eta.observe(task, now);
-        if self.stream.is_live() {
-            let mut lines = panel::draw(task, left, now);
-            lines.extend(
-                trouble.iter().flat_map(|it| it.split("; ")).map(|it| Line::new(Tone::Notice, it)),
-            );
-            self.drawn = self.stream.redraw(self.drawn, &lines);
-            return;
-        }
         let version = |task: &TaskSnapshot| task.object.metadata.resource_version.clone();
+        if self.stream.is_live() {
+            return self.draw(panel::draw(task, left, now), trouble);
+        }
+        let mut changes = Vec::new();
         if self.told.as_ref().map(version) != Some(version(task)) {
-            for line in change_log::changes(self.told.as_ref(), task, left) {
-                self.stream.line(Line::new(Tone::Faint, format!("{now:.0} ")).then(line));
-            }
+            changes = change_log::changes(self.told.as_ref(), task, left);
             self.told = Some(task.clone());
+        }
+        self.log(changes, trouble);
+    }
+
+    /// Replaces the panel on a terminal.
+    pub fn draw(&mut self, mut lines: Vec<Line>, trouble: Option<&str>) {
+        lines.extend(
+            trouble.iter().flat_map(|it| it.split("; ")).map(|it| Line::new(Tone::Notice, it)),
+        );
+        self.drawn = self.stream.redraw(self.drawn, &lines);
+    }
+
+    /// Adds to the log that takes the panel's place elsewhere.
+    pub fn log(&mut self, changes: Vec<Line>, trouble: Option<&str>) {
+        let now = Timestamp::now();
+        for line in changes {
+            self.stream.line(Line::new(Tone::Faint, format!("{now:.0} ")).then(line));
         }
         if !std::mem::replace(&mut self.warned, trouble.is_some())
             && let Some(warning) = trouble
