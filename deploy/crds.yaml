@@ -248,7 +248,8 @@ spec:
                   pods:
                     description: |-
                       Which of the target's pods must pass, each within 10 seconds: All, the default; Others, which
-                      leaves out the pod that is next; or Next.
+                      leaves out the pod that is next; or Next. With shardLabel, All and Others mean the pods of that
+                      pod's shard.
                     enum:
                     - All
                     - Others
@@ -1094,19 +1095,21 @@ spec:
                   maxRunning:
                     description: How many members run at once. Defaults to 1.
                     format: uint32
-                    minimum: 0.0
+                    minimum: 1.0
                     nullable: true
                     type: integer
                   name:
                     description: >-
                       Up to 63 lower-case letters, digits and dashes. It means the same pool in every
                       namespace.
+                    pattern: ^\s*[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?\s*$
                     type: string
                   stopAfterFailures:
                     description: |-
                       No further member starts once this many have failed, until a person resumes the pool. It may
                       be up to 100, and 0 means never stop. Defaults to 1.
                     format: uint32
+                    maximum: 100.0
                     minimum: 0.0
                     nullable: true
                     type: integer
@@ -2066,7 +2069,8 @@ spec:
                       pods:
                         description: |-
                           Which of the target's pods must pass, each within 10 seconds: All, the default; Others, which
-                          leaves out the pod that is next; or Next.
+                          leaves out the pod that is next; or Next. With shardLabel, All and Others mean the pods of that
+                          pod's shard.
                         enum:
                         - All
                         - Others
@@ -2912,19 +2916,21 @@ spec:
                       maxRunning:
                         description: How many members run at once. Defaults to 1.
                         format: uint32
-                        minimum: 0.0
+                        minimum: 1.0
                         nullable: true
                         type: integer
                       name:
                         description: >-
                           Up to 63 lower-case letters, digits and dashes. It means the same pool in every
                           namespace.
+                        pattern: ^\s*[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?\s*$
                         type: string
                       stopAfterFailures:
                         description: |-
                           No further member starts once this many have failed, until a person resumes the pool. It may
                           be up to 100, and 0 means never stop. Defaults to 1.
                         format: uint32
+                        maximum: 100.0
                         minimum: 0.0
                         nullable: true
                         type: integer
