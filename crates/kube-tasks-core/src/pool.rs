@@ -24,6 +24,8 @@ pub const KEY: &str = "kube-tasks.io/pool";
 pub const RESUME: &str = "kube-tasks.io/resume";
 /// How many failures a record holds.
 const FAILURES: usize = 100;
+/// How long a pool that has stopped outlives its members.
+const MEMORY: std::time::Duration = std::time::Duration::from_hours(30 * 24);
 
 pub fn lease_name(pool: &str) -> String {
     format!("kube-tasks-pool-{pool}")
@@ -97,6 +99,15 @@ pub struct Record {
     pub resumed: Option<Timestamp>,
     /// Each controller that has members, with the lowest wave that one of them has yet to finish.
     pub controllers: BTreeMap<String, Option<i32>>,
+    /// Since when it has had no member.
+    pub vacated: Option<Timestamp>,
+}
+
+impl Record {
+    /// Whether no member has come for so long that its failures are forgotten.
+    pub fn is_expired(&self, now: Timestamp) -> bool {
+        self.vacated.is_some_and(|at| crate::time::after(at, MEMORY) < now)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Context;
 use crate::objects::SHARD_LABEL;
-use crate::server::{Node, Servers, until};
+use crate::server::{Node, Servers};
 
 const SNAPSHOT: ValueKey<Snapshot> = ValueKey::per_shard("snapshot").max_bytes(256);
 
@@ -68,13 +68,13 @@ async fn has_the_data(db: Servers, pod: Pod, _: Attempt) -> Result<Guard> {
 async fn save((db, file): (Servers, String), pod: Pod, attempt: Attempt) -> Result<()> {
     let node = db.node(&pod).await?;
     // A crash may have left a save running.
-    until(&attempt, "an earlier save", || last_save(&node)).await?;
+    attempt.until("an earlier save", || last_save(&node)).await?;
     // The fork keeps the name, and the server has its own back before anything else can use it.
     let mut commands = redis::pipe();
     commands.cmd("CONFIG").arg(&["SET", "dbfilename", &file]).cmd("BGSAVE");
     commands.cmd("CONFIG").arg(&["SET", "dbfilename", "dump.rdb"]);
     commands.exec_async(&mut node.connection.clone()).await?;
-    if until(&attempt, "the save", || last_save(&node)).await? != "ok" {
+    if attempt.until("the save", || last_save(&node)).await? != "ok" {
         return Err(Error::possible_effect(format!("cannot write {file}; see the pod's log")));
     }
     attempt.set_value(SNAPSHOT, &Snapshot { pod: pod.name_any(), file })

@@ -5,7 +5,7 @@ use kube_tasks::pods::pod_address;
 use kube_tasks::{Attempt, Result};
 
 use crate::objects::shard_of;
-use crate::server::{Node, Servers, until};
+use crate::server::{Node, Servers};
 use crate::topology::share;
 
 pub async fn join((db, shards): (Servers, u16), attempt: Attempt) -> Result<()> {
@@ -26,7 +26,7 @@ pub async fn join((db, shards): (Servers, u16), attempt: Attempt) -> Result<()> 
         node.cluster(("MEET", address.ip().to_string(), address.port())).await?;
     }
     let met = || async { Ok(Some(db.nodes(&pods).await?).filter(|all| strangers(all).is_empty())) };
-    let nodes = until(&attempt, "the nodes to meet", met).await?;
+    let nodes = attempt.until("the nodes to meet", met).await?;
 
     for node in &nodes {
         if let Some(primary) = primary_for(&nodes, node) {

@@ -9,7 +9,7 @@ use kube_tasks::runs::Run;
 use kube_tasks::*;
 
 use crate::objects::SHARD_LABEL;
-use crate::server::{Node, Servers, until};
+use crate::server::{Node, Servers};
 use crate::{Context, Valkey};
 
 /// Valkey gives a failover up after five seconds, and tells nobody.
@@ -73,6 +73,6 @@ async fn fail_over(db: Servers, pod: Pod, attempt: Attempt) -> Result<Outcome> {
     };
     heir.cluster("FAILOVER").await?;
     let follows = || async { Ok(db.node(&pod).await?.follows(heir).then_some(Outcome::Succeeded)) };
-    let outcome = tokio::time::timeout(FAILOVER, until(&attempt, "the failover", follows)).await;
+    let outcome = tokio::time::timeout(FAILOVER, attempt.until("the failover", follows)).await;
     outcome.map_err(|_| Error::possible_effect("the replica has not taken over"))?
 }

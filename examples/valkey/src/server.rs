@@ -6,7 +6,7 @@ use futures::future::{join_all, try_join_all};
 use k8s_openapi::api::core::v1::{Pod, Secret};
 use kube::ResourceExt;
 use kube_tasks::pods::pod_address;
-use kube_tasks::{Attempt, Error, Result};
+use kube_tasks::{Error, Result};
 use redis::aio::MultiplexedConnection;
 use redis::{AsyncConnectionConfig, Client, FromRedisValue, InfoDict, ToRedisArgs};
 
@@ -85,22 +85,5 @@ impl Servers {
         let own = topology.get(&id).ok_or_else(|| Error::no_effect("it does not list itself"))?;
         let streams = info.get::<String>("master_link_status").as_deref() == Some("up");
         Ok(Node { pod: pod.clone(), id, own: own.clone(), topology, streams, connection })
-    }
-}
-
-/// Asks until there is an answer or an error, or until the attempt is told to stop.
-pub async fn until<T, F: Future<Output = Result<Option<T>>>>(
-    attempt: &Attempt,
-    what: &str,
-    ask: impl Fn() -> F,
-) -> Result<T> {
-    loop {
-        if let Some(answer) = ask().await? {
-            return Ok(answer);
-        }
-        if tokio::time::timeout(Duration::from_millis(100), attempt.stop_requested()).await.is_ok()
-        {
-            return Err(Error::possible_effect(format!("stopped while waiting for {what}")));
-        }
     }
 }

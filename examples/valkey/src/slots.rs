@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::join::join;
 use crate::objects::{MEMBERS, shard_of};
-use crate::server::{Node, Servers, until};
+use crate::server::{Node, Servers};
 use crate::topology::{SLOTS, share};
 use crate::{Context, Valkey};
 
@@ -55,7 +55,7 @@ async fn rebalance((db, shards): (Servers, u16), attempt: Attempt) -> Result<()>
     let mut total = attempt.last_checkpoint()?.map_or(0, |it: Checkpoint| it.total);
     loop {
         let pods = attempt.pods().await?;
-        let primaries = until(&attempt, "the nodes to agree", || at_rest(&db, &pods)).await?;
+        let primaries = attempt.until("the nodes to agree", || at_rest(&db, &pods)).await?;
         if primaries.iter().map(|node| node.own.slot_count()).sum::<usize>() != SLOTS {
             return Err(Error::possible_effect("some slots belong to none of the pods"));
         }
@@ -97,7 +97,7 @@ async fn migrate(from: &Node, to: &Node, slots: Range<usize>, attempt: &Attempt)
     from.cluster(("MIGRATESLOTS", "SLOTSRANGE", slots.start, slots.end - 1, "NODE", &to.id))
         .await?;
     let ended = || async { Ok(moves(from).await?.into_iter().next().filter(has_ended)) };
-    let end = until(attempt, "slots to move", ended).await?;
+    let end = attempt.until("slots to move", ended).await?;
     if field(&end, "state") == "success" {
         return Ok(());
     }

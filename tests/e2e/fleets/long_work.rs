@@ -134,6 +134,16 @@ async fn a_checkpoint_that_is_too_large_or_not_expected_fails_its_step() {
 }
 
 #[tokio::test]
+async fn a_wait_for_the_server_ends_with_its_attempt_and_says_for_what() {
+    let scene = Scene::new(1).await;
+    let waits = async |attempt: Attempt| attempt.until("the save", async || Ok(None::<()>)).await;
+    let _operator = scene.run(Work::once(waits));
+    scene.submit("t", json!({"retries": 0, "timeouts": {"attempt": "1s"}})).await;
+    let why = scene.failed("t", "WorkFailed").await;
+    assert!(why.contains("stopped while waiting for the save"), "{why}");
+}
+
+#[tokio::test]
 async fn one_job_runs_for_a_set_that_is_stopped() {
     let scene = Scene::new(0).await;
     let spec = json!({"template": {"spec": {"containers": [{"name": "fsck", "image": "fsck"}]}}});

@@ -131,9 +131,20 @@ async fn a_run_and_a_task_share_a_pool_whose_lease_goes_with_its_last_member() {
     let scene = Scene::new(1).await;
     add_target(&scene, "other").await;
     scene.receiver.hold(&["other-0"]);
+    let leases = scene.namespace.api::<Lease>();
+    for (name, vacated) in
+        [("old", jiff::Timestamp::UNIX_EPOCH), ("recent", jiff::Timestamp::now())]
+    {
+        let [labels, annotations] = [name.to_owned(), json!({"vacated": vacated}).to_string()]
+            .map(|it| json!({"kube-tasks.io/pool": it}));
+        let lease =
+            json!({"metadata": {"name": name, "labels": labels, "annotations": annotations}});
+        leases.create(&Default::default(), &serde_json::from_value(lease).unwrap()).await.unwrap();
+    }
     let (runs, _operator) = both_kinds(&scene, Receiver::polled);
     join(&scene, "other", json!({"name": "fleet"})).await;
     scene.receiver.until_started(1).await;
+    assert!(leases.get("old").await.is_err() && leases.get("recent").await.is_ok());
 
     let owner = scene.namespace.api::<Fleet>().get("db").await.unwrap();
     let policy: Policy = serde_json::from_value(json!({"pool": {"name": "fleet"}})).unwrap();
@@ -147,8 +158,7 @@ async fn a_run_and_a_task_share_a_pool_whose_lease_goes_with_its_last_member() {
     assert_eq!((scene.receiver.started_count(), scene.receiver.peak()), (2, 1));
 
     scene.delete("other").await;
-    let (leases, runs) = (scene.namespace.api::<Lease>(), scene.runs().await);
-    for run in runs {
+    for run in scene.runs().await {
         leases.delete(&kube::ResourceExt::name_any(&run), &Default::default()).await.unwrap();
     }
     let gone = || async { leases.get_opt(LEASE).await.unwrap().is_none().then_some(()) };

@@ -227,6 +227,11 @@ impl JobPlan {
         self.steps.iter().take_while(|step| step.role == Role::Work).count()
     }
 
+    /// Whether no step follows that might put the pod back in service, but for cleanup.
+    pub fn is_last_work(&self, step: usize) -> bool {
+        step + 1 == self.work_steps()
+    }
+
     pub fn is_resumable(&self, step: usize) -> bool {
         self.steps.get(step).is_some_and(|step| step.resumable && step.role == Role::Work)
     }

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::{Cause, Disruption, Ending, Lineage, Steady, is_default};
+use super::{Cause, Disruption, Ending, JobPlan, Lineage, Steady, is_default};
 use crate::{format, limits};
 
 /// How the work on a pod has ended. It becomes the pod's ending once the cleanup is done and
@@ -171,8 +171,8 @@ impl Slot {
     }
 
     /// Whether another run may take over without this pod being finished.
-    pub(crate) fn can_be_left(&self) -> bool {
-        self.is_untouched() || self.suspended
+    pub(crate) fn can_be_left(&self, job: &JobPlan) -> bool {
+        self.is_untouched() || (self.suspended && job.is_last_work(self.step))
     }
 
     pub fn cleans_up(&self) -> bool {

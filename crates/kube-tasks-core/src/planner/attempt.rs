@@ -40,6 +40,7 @@ fn context<'c, 't: 'c, 'r: 'c>(
         repeatable: part != Part::Work || job.plan.is_repeatable(slot.step),
         retry_delay: job.retry_delay(position),
         interrupted: job.interrupted(position),
+        superseded: job.run.stop.as_ref().is_some_and(|stop| stop.reason == Reason::Superseded),
     })
 }
 
@@ -245,7 +246,8 @@ fn poll(job: &mut JobPlanner, position: usize, contact: &mut Contact) {
         }
     }
 
-    let is_braked = || job.task.state.brakes.superseded || !job.task.brakes().is_empty();
+    let gives_way = job.task.state.brakes.superseded && job.plan.is_last_work(slot.step);
+    let is_braked = || gives_way || !job.task.brakes().is_empty();
     if let Some((Verb::Start, call)) = contact.call
         && cx.part == Part::Work
         && job.plan.is_resumable(slot.step)

@@ -372,7 +372,8 @@ impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
     /// A run that is superseded starts no pod, and stops once it has finished those that it has
     /// touched. Until then they are retried as usual, and their failure is the run's.
     pub fn give_way(&mut self) {
-        if self.task.state.brakes.superseded && self.run.slots.values().all(Slot::can_be_left) {
+        let can_be_left = |slot: &Slot| slot.can_be_left(self.plan);
+        if self.task.state.brakes.superseded && self.run.slots.values().all(can_be_left) {
             self.stop(Reason::Superseded, SUPERSEDED);
         }
     }

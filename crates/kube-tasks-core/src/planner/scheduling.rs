@@ -149,9 +149,10 @@ impl Scheduler<'_, '_, '_, '_> {
             due.partition(|&at| self.job.has_begun(at));
         for position in later_steps {
             let job = &mut *self.job;
-            let is_suspended = job.run.slots.get(&position).is_some_and(|slot| slot.suspended);
-            let is_held = is_suspended
-                && (job.task.state.brakes.superseded || job.task.obey_brakes().is_err());
+            let suspended = job.run.slots.get(&position).filter(|slot| slot.suspended);
+            let gives_way = suspended.is_some_and(|slot| slot.can_be_left(plan))
+                && job.task.state.brakes.superseded;
+            let is_held = gives_way || (suspended.is_some() && job.task.obey_brakes().is_err());
             // A repair may have taken the room while this pod was waiting.
             if !is_held && self.fits(position, &self.job.slots(Slot::is_busy)) {
                 // No pod holds another's later step back.
@@ -174,7 +175,7 @@ impl Scheduler<'_, '_, '_, '_> {
         let holds_room = |at| job.run.slots.get(&at).is_some_and(Slot::occupies);
         retries.sort_by_key(|&at| (!job.is_in_doubt(at), !job.is_prepared(at), !holds_room(at)));
         if job.task.state.brakes.superseded {
-            retries.retain(|at| !job.run.slots.get(at).is_some_and(Slot::can_be_left));
+            retries.retain(|at| !job.run.slots.get(at).is_some_and(|slot| slot.can_be_left(plan)));
             return retries.into_iter().try_for_each(|position| {
                 self.job.task.obey_brakes()?;
                 self.retry(position)

@@ -83,8 +83,9 @@ pub fn decide(stored: &Record, facts: &Facts<'_>) -> Decision {
 
     let strangers = record.places.iter().filter(|(uid, _)| !facts.members.contains_key(*uid));
     let verify = strangers.map(|(_, place)| place.task.clone()).collect();
-    let is_void =
-        record.places.is_empty() && record.failures.is_empty() && record.controllers.is_empty();
+    let is_vacant = record.places.is_empty() && record.controllers.is_empty();
+    record.vacated = is_vacant.then_some(record.vacated.unwrap_or(facts.now));
+    let is_void = is_vacant && record.failures.is_empty();
     Decision { record: (!is_void).then_some(record), verify, wake: wake.into_iter().min() }
 }
 

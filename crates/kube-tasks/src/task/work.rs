@@ -179,7 +179,7 @@ impl Work {
     ///
     /// A checkpoint that has moved restarts the attempt's timeout, and gives the step all its retries back.
     /// A pause, a freeze or the end of a window stops the step at its next checkpoint, and it goes on
-    /// afterwards. A run's new key ends it there.
+    /// afterwards. A run's new key ends it there, unless other steps follow.
     ///
     /// ```
     /// use kube_tasks::{Attempt, Result, Work};

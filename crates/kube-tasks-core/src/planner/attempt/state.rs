@@ -88,6 +88,8 @@ pub(super) struct Context<'a> {
     pub retry_delay: Option<Duration>,
     /// Since when the work in flight is asked to stop.
     pub interrupted: Option<Timestamp>,
+    /// The run has given way to another.
+    pub superseded: bool,
 }
 
 /// What follows from a transition for the job. By default the slot stays.
@@ -172,6 +174,9 @@ pub(super) fn transition(slot: &mut Slot, signal: Signal, cx: &Context<'_>) -> C
         Signal::Skip(why) => ends(Ending::Skipped, why),
         Signal::StartOver(step, why) => rewind(slot, step, &why, cx),
         Signal::Ended(ending, why) => ends(ending, why),
+        Signal::RunStopped if slot.suspended && cx.superseded => {
+            ends(Ending::Skipped, SUSPENDED.to_owned())
+        }
         Signal::RunStopped if !slot.has_begun() && slot.attempts == 0 => {
             Consequences { withdrawn: true, ..Consequences::default() }
         }
@@ -230,7 +235,8 @@ pub(super) fn limit_rest(slot: &mut Slot, cx: &Context<'_>) {
 
 /// A sequence that has begun and the after hook do, so that no pod is left drained.
 fn goes_on_after_a_stop(slot: &Slot, cx: &Context<'_>) -> bool {
-    (slot.has_begun() || cx.part == Part::After) && cx.interrupted.is_none() && !slot.suspended
+    let is_left = slot.suspended && cx.work.is_some_and(|work| slot.can_be_left(work));
+    (slot.has_begun() || cx.part == Part::After) && cx.interrupted.is_none() && !is_left
 }
 
 fn complete_step(slot: &mut Slot, note: Option<String>, cx: &Context<'_>) -> Consequences {

@@ -31,6 +31,9 @@ pub(super) fn notice_interruptions(job: &mut JobPlanner) {
 /// Ends the slots that wait for an attempt which will not come.
 pub(super) fn release_slots(job: &mut JobPlanner) {
     if job.run.stop.is_some() {
+        // A step that is left at its checkpoint may be no failure, but neither is it done.
+        job.run.fell_short |=
+            job.run.slots.values().any(|it| it.suspended && it.can_be_left(job.plan));
         job.slots(Slot::rests)
             .into_iter()
             .for_each(|at| attempt::signal(job, at, Signal::RunStopped));

@@ -77,7 +77,26 @@ fn a_new_key_ends_a_step_at_its_checkpoint_and_is_no_success() {
         world.reach_checkpoint(0, 131);
         world.finish_as(0, Reason::Superseded, "stopped at its checkpoint");
         assert_eq!(world.work().count(), steps);
+        assert_eq!(world.status(0).counts.map(|it| (it.failed, it.skipped)), Some((0, 1)));
+        assert!(world.warnings(0, "PodFailed").is_empty());
     }
+}
+
+#[test]
+fn a_new_key_does_not_cost_a_pod_the_steps_that_come_after_a_long_one() {
+    let mut world = World::new(1);
+    let command = world.register("move", &[Mode::Blocking; 2]).repeatable();
+    command.on("db-0", &[Outcome::Hang, Outcome::Succeed, Outcome::Succeed]);
+    command.job.steps[0].resumable = true;
+    world.submit_and_run(&["move"], json!({}), secs(15));
+    world.annotate(0, PAUSED, "true");
+    world.run_for(secs(5));
+    world.reach_checkpoint(0, 131);
+    world.annotate(0, crate::annotations::SUPERSEDED, "true");
+    world.run_for(secs(5));
+    world.unannotate(0, PAUSED);
+    world.finish();
+    assert_eq!(Vec::from_iter(world.work().map(|it| it.step)), [0, 0, 1]);
 }
 
 #[test]

@@ -257,3 +257,18 @@ fn a_stored_record_reads_back_as_it_was_written() {
     let record: crate::pool::Record = serde_json::from_value(stored.clone()).unwrap();
     assert_eq!(json!(record), stored);
 }
+
+#[test]
+fn a_stopped_pool_without_members_is_remembered_for_thirty_days() {
+    let failure = pool::Failure { task: "db/a".to_owned(), wave: 0, cancelled: false };
+    let stored = Record { failures: [("1".to_owned(), failure)].into(), ..Record::default() };
+    let (now, members, over) = (Timestamp::UNIX_EPOCH, &Members::new(), &BTreeMap::new());
+    let facts =
+        Facts { now, pool: "p", namespace: "n", controller: "c", members, over, resume: false };
+    let record = pool::decide(&stored, &facts).record.unwrap();
+    let is_expired = |days: u32| record.is_expired(now + mins(24 * 60) * days);
+    assert_eq!(
+        [is_expired(29), is_expired(31), stored.is_expired(Timestamp::MAX)],
+        [false, true, false]
+    );
+}

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
-use kube::Api;
-use kube::api::{DynamicObject, ObjectMeta};
+use kube::api::{DynamicObject, ListParams, ObjectMeta};
+use kube::{Api, ResourceExt};
 use kube_tasks_core::claim::TaskId;
 use kube_tasks_core::pool::{self, Facts, Member, Record, Standing};
 use kube_tasks_core::time::after;
@@ -182,6 +182,9 @@ impl Keeper {
                 Some(timeout::api(merge(&self.api, &name, patch)).await?)
             }
             (None, Some(record)) => {
+                if let Err(error) = delete_expired(&self.api).await {
+                    tracing::warn!(%error, "cannot delete the Leases of old pools");
+                }
                 let labels = Some([(pool::KEY.to_owned(), self.name.clone())].into());
                 let mut metadata = ObjectMeta { name: Some(name), labels, ..ObjectMeta::default() };
                 RECORD.attach(&mut metadata, record)?;
@@ -193,6 +196,17 @@ impl Keeper {
             .then_some(())
             .ok_or_else(|| Error::terminal("its record did not stick"))
     }
+}
+
+/// Nothing watches a pool that has no member, so each new pool clears such Leases away.
+async fn delete_expired(api: &Api<Lease>) -> Result<()> {
+    let pools = ListParams::default().labels(pool::KEY);
+    for lease in timeout::api(api.list_metadata(&pools)).await? {
+        if RECORD.read(&lease.metadata).ok().flatten().is_some_and(|it| it.is_expired(now())) {
+            timeout::api(api.delete(&lease.name_any(), &as_seen(&lease.metadata))).await?;
+        }
+    }
+    Ok(())
 }
 
 /// How a holder has ended, if it is over. One that is deleted has no reason.

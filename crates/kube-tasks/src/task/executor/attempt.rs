@@ -239,6 +239,26 @@ impl Attempt {
         }
     }
 
+    /// Asks until there is an answer or an error: ten times a second at first, and in the end every five
+    /// seconds. If the attempt is [told to stop](Self::stop_requested) first, the error names `what`
+    /// was awaited, and says that the work may have had an effect.
+    pub async fn until<T, F>(&self, what: &str, mut ask: impl FnMut() -> F) -> Result<T>
+    where
+        F: Future<Output = Result<Option<T>>>,
+    {
+        let began = tokio::time::Instant::now();
+        loop {
+            if let Some(answer) = ask().await? {
+                return Ok(answer);
+            }
+            let pause =
+                (began.elapsed() / 10).clamp(Duration::from_millis(100), Duration::from_secs(5));
+            if tokio::time::timeout(pause, self.stop_requested()).await.is_ok() {
+                return Err(Error::possible_effect(format!("stopped while waiting for {what}")));
+            }
+        }
+    }
+
     /// This attempt, with `secrets` blanked in all that it appends to the pod's output, wherever the
     /// pieces are cut. What could be the start of a value is held back until the result is dropped.
     #[must_use]
