@@ -75,7 +75,7 @@ fn a_new_key_ends_a_step_at_its_checkpoint_and_is_no_success() {
         world.annotate(0, crate::annotations::SUPERSEDED, "true");
         world.run_for(secs(5));
         world.reach_checkpoint(0, 131);
-        world.finish_as(0, Reason::Superseded, "stopped at its checkpoint");
+        world.finish_as(0, Reason::Superseded, "1 skipped");
         assert_eq!(world.work().count(), steps);
         assert_eq!(world.status(0).counts.map(|it| (it.failed, it.skipped)), Some((0, 1)));
         assert!(world.warnings(0, "PodFailed").is_empty());
