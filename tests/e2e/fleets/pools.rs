@@ -135,8 +135,11 @@ async fn a_run_and_a_task_share_a_pool_whose_lease_goes_with_its_last_member() {
     for (name, vacated) in
         [("old", jiff::Timestamp::UNIX_EPOCH), ("recent", jiff::Timestamp::now())]
     {
-        let [labels, annotations] = [name.to_owned(), json!({"version": 1, "write": "w", "value": {"vacated": vacated}}).to_string()]
-            .map(|it| json!({"kube-tasks.io/pool": it}));
+        let [labels, annotations] = [
+            name.to_owned(),
+            json!({"version": 1, "write": "w", "value": {"vacated": vacated}}).to_string(),
+        ]
+        .map(|it| json!({"kube-tasks.io/pool": it}));
         let lease =
             json!({"metadata": {"name": name, "labels": labels, "annotations": annotations}});
         leases.create(&Default::default(), &serde_json::from_value(lease).unwrap()).await.unwrap();

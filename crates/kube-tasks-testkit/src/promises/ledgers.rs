@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use kube_tasks_core::ledger::{Ending, JobPlan, Ledger, Part, Plan, Roster, Run, Slot, Stage};
+use kube_tasks_core::pool::Terms;
 use kube_tasks_core::spec::Rules;
 use kube_tasks_core::{Reason, annotations, limits, runs};
 use serde_json::Value;
@@ -27,6 +28,7 @@ pub(super) struct History {
     spec: Option<(Rules, Value)>,
     /// That policy, if it is sure to be in force.
     pub rules: Option<Rules>,
+    pub pool: Option<Terms>,
     /// The task has been let go, and holds nothing.
     pub gone: bool,
     /// The numbers of the attempts that were recorded, by place and round.
@@ -92,6 +94,7 @@ impl State {
             history.name = format!("{}/{}", text("namespace"), text("name"));
             text("creationTimestamp").clone_into(&mut history.created);
             history.note_policy(task);
+            history.note_pool(task);
             self.check_status(&history.name, &task["status"]);
             let fits = stored.len() <= limits::LEDGER_BYTES;
             self.require(Promise::Bounded, fits, || {

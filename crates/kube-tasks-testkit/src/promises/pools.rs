@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use kube_tasks_core::Reason;
+use kube_tasks_core::annotations::POLICY;
 use kube_tasks_core::ledger::{Ledger, Run, Stage};
 use kube_tasks_core::pool::{self, Terms};
 use serde_json::Value;
@@ -22,8 +23,15 @@ pub(super) struct Pool {
 pub(super) type Pools = BTreeMap<String, Pool>;
 
 impl History {
+    /// Unlike the other limits, a pool matters before the task has a status.
+    pub(super) fn note_pool(&mut self, task: &Value) {
+        let pool = serde_json::from_value(task["spec"]["pool"].clone()).ok();
+        let is_overridden = task["metadata"]["annotations"][POLICY].is_string();
+        self.pool = pool.filter(|_| !is_overridden).and_then(|pool| Terms::new(&pool).ok());
+    }
+
     fn terms(&self) -> Option<&Terms> {
-        self.rules.as_ref()?.pool.as_ref()
+        self.pool.as_ref()
     }
 
     /// Whether it has work under way, or is only between two pods.
@@ -43,7 +51,8 @@ impl State {
         let [name, record] =
             ["labels", "annotations"].map(|field| lease["metadata"][field][pool::KEY].as_str());
         let (Some(name), Some(record)) = (name, record) else { return };
-        let resumed = serde_json::from_str::<Value>(record).unwrap_or_default()["resumed"].take();
+        let resumed =
+            serde_json::from_str::<Value>(record).unwrap_or_default()["value"]["resumed"].take();
         let known = self.pools.entry(name.to_owned()).or_default();
         if known.resumed != resumed {
             *known = Pool { resumed, ..Pool::default() };

@@ -156,6 +156,7 @@ fn a_pool_is_held_to_its_size_its_waves_and_its_stop() {
             for place in ["/metadata/uid", "/ledger/task", "/ledger/run/plan/target/uid"] {
                 *task.pointer_mut(place).unwrap() = json!(name);
             }
+            task["status"] = Value::Null;
             task["spec"]["pool"] = json!({"name": "fleet", "wave": wave});
             match stage {
                 "waits" => task["ledger"]["run"] = Value::Null,
@@ -172,7 +173,7 @@ fn a_pool_is_held_to_its_size_its_waves_and_its_stop() {
             store(member("a", 0, 1, first));
             let metadata = json!({
                 "labels": {"kube-tasks.io/pool": "fleet"},
-                "annotations": {"kube-tasks.io/pool": r#"{"resumed": "2026-01-01T00:00:00Z"}"#},
+                "annotations": {"kube-tasks.io/pool": r#"{"value": {"resumed": "2026-01-01T00:00:00Z"}}"#},
             });
             resumes.then(|| lock(&promises.0).note_resumption(&json!({"metadata": metadata})));
             store(member("b", wave, 1, "runs"));

@@ -246,19 +246,6 @@ fn no_more_run_than_the_pool_allows_under_crashes_pauses_and_stale_views() {
 }
 
 #[test]
-fn a_stored_record_reads_back_as_it_was_written() {
-    let task = json!({"apiVersion": "v1", "kind": "Chore", "plural": "chores", "namespace": "db", "name": "a", "uid": "1"});
-    let stored = json!({
-        "places": {"1": {"task": task, "ticket": 2, "maxRunning": 3, "wave": -1}},
-        "failures": {"2": {"task": "db/b", "wave": 0, "cancelled": false}},
-        "resumed": "2026-01-01T00:00:00Z",
-        "controllers": {"chores": -1, "runs": null},
-    });
-    let record: crate::pool::Record = serde_json::from_value(stored.clone()).unwrap();
-    assert_eq!(json!(record), stored);
-}
-
-#[test]
 fn a_stopped_pool_without_members_is_remembered_for_thirty_days() {
     let failure = pool::Failure { task: "db/a".to_owned(), wave: 0, cancelled: false };
     let stored = Record { failures: [("1".to_owned(), failure)].into(), ..Record::default() };

@@ -220,3 +220,11 @@ async fn look_up<T: Task>(engine: &Engine<T>, task: &TaskId) -> Option<Option<Re
         None => Some(None),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn stored_records_open() {
+        crate::store::golden::assert_opens(&super::RECORD, "kube-tasks.io/pool", "pool");
+    }
+}
