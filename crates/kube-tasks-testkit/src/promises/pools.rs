@@ -27,7 +27,10 @@ impl History {
     pub(super) fn note_pool(&mut self, task: &Value) {
         let pool = serde_json::from_value(task["spec"]["pool"].clone()).ok();
         let is_overridden = task["metadata"]["annotations"][POLICY].is_string();
-        self.pool = pool.filter(|_| !is_overridden).and_then(|pool| Terms::new(&pool).ok());
+        // The reply to a write of the ledger has only the metadata.
+        if task["spec"].is_object() || is_overridden {
+            self.pool = pool.filter(|_| !is_overridden).and_then(|pool| Terms::new(&pool).ok());
+        }
     }
 
     fn terms(&self) -> Option<&Terms> {
