@@ -22,6 +22,7 @@ pub(super) fn soak(job: &mut JobPlanner, next: usize, checks: &mut Checks) -> Pr
     if !is_due(job) {
         return Ok(());
     }
+    checks.has_soaked = true;
     match examine(job) {
         Finding::Lost(canary) => {
             job.stop(Reason::CanaryLost, &format!("canary {canary} did not outlast its soak"));

@@ -32,6 +32,8 @@ pub(super) struct Checks {
     gate_is_open: bool,
     /// The next pod waits only for an answer or a write.
     pub is_expectant: bool,
+    /// The pass has come as far as the watch on the canaries.
+    pub has_soaked: bool,
 }
 
 impl Checks {
@@ -43,6 +45,7 @@ impl Checks {
             reading: None,
             gate_is_open: false,
             is_expectant: false,
+            has_soaked: false,
         }
     }
 

@@ -40,14 +40,14 @@ pub(super) fn take_turns(job: &mut JobPlanner) {
             let mut scheduler = Scheduler { job, awaited: &awaited, checks, elsewhere };
             // Whatever holds the pass up has said so.
             let _ = scheduler.run();
-            let is_expectant = scheduler.checks.is_expectant;
+            let Checks { is_expectant, has_soaked, .. } = scheduler.checks;
             job.elsewhere = 0;
             if is_expectant {
                 places.entry(shard).or_insert(1);
             }
             note_wait(job, is_expectant);
             // One watch on the canaries serves all shards.
-            is_soaking |= canary::is_due(job) && job.next_pending(0).is_some();
+            is_soaking |= has_soaked && canary::is_due(job);
             room = job.room(job.run.slots.len());
         });
     }

@@ -151,3 +151,16 @@ fn a_dry_run_shows_the_shards_side_by_side_and_a_pod_without_the_label_is_refuse
     world.finish_as(task, Reason::InvalidSpec, "has no label typo");
     assert!(world.effects.is_empty());
 }
+
+#[test]
+fn a_shard_whose_pods_are_all_deferred_does_not_hold_the_soak() {
+    let mut world = sharded();
+    let restart = world.command("restart");
+    (restart.job.live_order, restart.deferred) = (true, ["a-0", "a-1"].map(str::to_owned).into());
+    let mut policy = policy(1);
+    policy["canary"] = json!({"soak": "1m"});
+    let task = world.submit_and_run(&["restart"], policy, mins(10));
+    assert_eq!(touched(&world), ["b-0", "b-1", "c-0", "c-1"]);
+    world.command("restart").deferred.clear();
+    world.finish_as(task, Reason::Succeeded, "6 succeeded");
+}
