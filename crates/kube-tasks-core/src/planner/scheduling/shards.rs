@@ -52,10 +52,13 @@ pub(super) fn take_turns(job: &mut JobPlanner) {
         });
     }
 
-    // The places may all be taken by shards that have no next pod to say why.
+    // The places may all be taken by shards that have no next pod, so that none has had a pass.
+    job.give_way();
     if let Some(next) =
         job.next_pending(0).filter(|_| !places.is_empty() && job.task.waits.shown().is_none())
         && let Some((reason, why)) = service::closed_gate(job)
+        && job.run.stop.is_none()
+        && job.task.obey_brakes().is_ok()
     {
         let _ = Checks::new(blocked, job.task.now).hold_back(job, next, reason, &why);
     }

@@ -164,3 +164,18 @@ fn a_shard_whose_pods_are_all_deferred_does_not_hold_the_soak() {
     world.command("restart").deferred.clear();
     world.finish_as(task, Reason::Succeeded, "6 succeeded");
 }
+
+#[test]
+fn a_run_gives_way_while_a_closed_gate_keeps_every_shard_from_its_turn() {
+    let mut world = sharded();
+    let restart = world.command("restart");
+    (restart.gate, restart.only) = (Verdict::Open, Some(["a-0", "b-0"].map(str::to_owned).into()));
+    let task = world.submit_and_run(&["restart"], policy(1), secs(3));
+    world.command("restart").closed_shard = Some("a");
+    world.run_for(mins(30));
+    world.annotate(task, PAUSED, "true");
+    world.run_for(secs(5));
+    world.assert_waits(task, Reason::Paused, "");
+    world.annotate(task, crate::annotations::SUPERSEDED, "true");
+    world.finish_as(task, Reason::Superseded, "");
+}
