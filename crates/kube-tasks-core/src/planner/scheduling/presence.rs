@@ -58,11 +58,15 @@ pub(super) fn await_pod(
     } else {
         let Some((reason, state)) = absence(job, position) else { return Ok(Presence::There) };
         let cause = job.pods.map(|pods| pods.cause(name)).unwrap_or_default();
+        let message = format!("pod {name} is {state}{cause}");
+        if would_stop_other_shards(job, position) {
+            job.task.wait(reason, &message, None)?;
+        }
         let since = awaited.get(&position).copied().unwrap_or(job.task.now);
         let deadline = after(since, timeout);
         if job.task.now < deadline {
             job.run.awaited.insert(position, since);
-            job.task.show_wait(reason, &format!("pod {name} is {state}{cause}"), Some(deadline));
+            job.task.show_wait(reason, &message, Some(deadline));
             return Ok(Presence::Awaited);
         }
         let why = format!("{state} for {}{cause}", format::duration(timeout));
@@ -73,6 +77,15 @@ pub(super) fn await_pod(
     let behind: Vec<_> = awaited.range(position + 1..).filter(|(at, _)| open(**at)).collect();
     job.run.awaited.extend(behind);
     Err(Held)
+}
+
+/// Whether to give this pod up could stop shards that are at work. Its clock then waits for them.
+fn would_stop_other_shards(job: &JobPlanner, position: usize) -> bool {
+    // A try that keeps being turned away may be waiting for this very pod.
+    let at_work = job.slots(|slot| slot.is_busy() && slot.refused.is_none());
+    job.failure_budget().is_some()
+        && !job.run.slots.contains_key(&position)
+        && at_work.iter().any(|at| !job.within().contains(at))
 }
 
 /// Skips `first` and all pending pods that are gone for good. A cache that is older than the plan

@@ -179,3 +179,18 @@ fn a_run_gives_way_while_a_closed_gate_keeps_every_shard_from_its_turn() {
     world.annotate(task, crate::annotations::SUPERSEDED, "true");
     world.finish_as(task, Reason::Superseded, "");
 }
+
+#[test]
+fn a_pod_that_is_not_ready_is_given_up_only_when_the_other_shards_are_done() {
+    for in_flight in [1, 3] {
+        let mut world = sharded();
+        let restart = world.command("restart");
+        restart.on("b-0", &[Outcome::SucceedAfter(mins(12))]);
+        world.set_ready("a-0", false);
+        let mut policy = policy(in_flight);
+        policy["timeouts"] = json!({"attempt": "1h"});
+        let task = world.submit(&["restart"], policy);
+        world.finish_as(task, Reason::WorkFailed, "a-0: not Ready for 10m");
+        assert_eq!(touched(&world), ["b-0", "b-1", "c-0", "c-1"], "{in_flight}");
+    }
+}
