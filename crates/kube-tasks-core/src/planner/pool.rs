@@ -3,7 +3,7 @@
 use super::task::TaskPlanner;
 use super::waiting::{Held, Proceed};
 use crate::Reason;
-use crate::ledger::{Ledger, Part, Run, Slot};
+use crate::ledger::{Ledger, Part, Run};
 use crate::pool::{Standing, Ticket};
 
 /// Asks for a place, and waits until the pool has given one to the ticket that is stored.
@@ -58,6 +58,6 @@ fn parks(reason: Reason) -> bool {
 
 fn is_idle(run: &Run) -> bool {
     run.part != Part::After
-        && run.slots.values().all(Slot::can_be_left)
+        && run.slots.values().all(|slot| slot.can_be_left() || !slot.occupies())
         && run.out_pods().next().is_none()
 }

@@ -257,3 +257,40 @@ fn a_stored_record_reads_back_as_it_was_written() {
     let record: crate::pool::Record = serde_json::from_value(stored.clone()).unwrap();
     assert_eq!(json!(record), stored);
 }
+
+#[test]
+fn a_member_that_is_paused_before_a_retry_frees_its_place() {
+    let mut fleet = Fleet::default();
+    let first = fleet.add(json!({"pool": pool(1, 0), "retryDelay": "1m"}));
+    first.register("restart", &[Mode::Polled]).on("db-0", &[Outcome::Flake]);
+    fleet.add(json!({"pool": pool(1, 0)}));
+    fleet.run_for(secs(30));
+    fleet.worlds[0].assert_waits(0, Reason::RetryBackoff, "");
+    fleet.worlds[0].annotate(0, PAUSED, "true");
+    fleet.run_for(mins(3));
+    fleet.worlds[1].assert_ended(0, Reason::Succeeded, "");
+    fleet.worlds[0].unannotate(0, PAUSED);
+    fleet.run_for(mins(2));
+    fleet.worlds[0].assert_ended(0, Reason::Succeeded, "");
+}
+
+#[test]
+fn a_member_that_waits_for_its_place_again_keeps_its_checkpoint() {
+    let mut fleet = Fleet::default();
+    let command = fleet.add(json!({"pool": pool(1, 0)})).register("restart", &[Mode::Blocking]);
+    command.repeatable().on("db-0", &[Outcome::Hang]).job.steps[0].resumable = true;
+    fleet.add(json!({"pool": pool(1, 0)}));
+    fleet.run_for(secs(10));
+    fleet.worlds[0].annotate(0, PAUSED, "true");
+    fleet.run_for(secs(1));
+    fleet.worlds[0].reach_checkpoint(0, 131);
+    fleet.worlds[1].run_for(secs(2));
+    fleet.run_for(secs(5));
+    fleet.worlds[0].unannotate(0, PAUSED);
+    fleet.run_for(secs(5));
+    fleet.worlds[0].assert_waits(0, Reason::AwaitingPool, "01/t0");
+    fleet.run_for(mins(3));
+    fleet.worlds[0].assert_ended(0, Reason::Succeeded, "");
+    assert_eq!(fleet.worlds[0].work().nth(1).unwrap().checkpoint.as_deref(), Some("131"));
+    assert_eq!(fleet.peak(), 1);
+}
