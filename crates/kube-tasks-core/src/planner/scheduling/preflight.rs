@@ -221,10 +221,10 @@ impl Checks {
 
     /// Lets the clock of a pod that was held back run on while nothing new is known.
     pub fn keep_clock(&mut self, job: &mut JobPlanner, position: usize) -> Proceed {
-        if !job.has_begun(position) {
+        if due_since(job, position).is_none() {
             job.run.blocked = self.blocked.or(job.run.blocked);
-            self.is_expectant = true;
         }
+        self.is_expectant |= !job.has_begun(position);
         Err(Held)
     }
 
@@ -240,10 +240,8 @@ impl Checks {
             return job.task.wait(reason, message, None);
         }
         let (policy, begun) = (job.task.policy, job.has_begun(position));
-        let since = match job.run.slots.get(&position).map(|slot| &slot.stage) {
-            Some(&Stage::Resting { until }) if begun => until,
-            _ => *job.run.blocked.insert(self.blocked.unwrap_or(job.task.now)),
-        };
+        let since = due_since(job, position)
+            .unwrap_or_else(|| *job.run.blocked.insert(self.blocked.unwrap_or(job.task.now)));
         // A run that has stopped holds its target, which the repair of the cause may need.
         let is_ending = job.task.state.brakes.superseded || (job.run.stop.is_some() && begun);
         let last = is_ending.then_some(policy.pod_timeout);
@@ -259,6 +257,12 @@ impl Checks {
         }
         Err(Held)
     }
+}
+
+/// Since when a later step has been due. One that a brake has stopped was not due all that time.
+fn due_since(job: &JobPlanner, position: usize) -> Option<Timestamp> {
+    let slot = job.run.slots.get(&position).filter(|slot| slot.has_begun() && !slot.suspended)?;
+    if let Stage::Resting { until } = slot.stage { Some(until) } else { None }
 }
 
 /// Acts on a guard's word that the step is not to be tried.

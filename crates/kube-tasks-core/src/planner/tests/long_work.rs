@@ -89,3 +89,21 @@ fn a_pod_that_was_replaced_has_no_checkpoint() {
     world.run_for(mins(2));
     assert_eq!(checkpoints(&world), [None, None]);
 }
+
+#[test]
+fn a_pause_does_not_count_towards_the_timeout_of_a_guard() {
+    let mut world = World::new(1);
+    let command = world.register("move", &[Mode::Blocking; 2]).repeatable().guards(1, "db-0", &[]);
+    command.on("db-0", &[Outcome::Succeed, Outcome::Hang]).job.steps[1].resumable = true;
+    world.submit_and_run(&["move"], json!({"timeouts": {"gate": "10m"}}), secs(15));
+    world.annotate(0, PAUSED, "true");
+    world.run_for(secs(5));
+    world.reach_checkpoint(0, 131);
+    world.run_for(mins(90));
+    world.command("move").guarded.insert("db-0".to_owned());
+    world.unannotate(0, PAUSED);
+    world.run_for(mins(9));
+    world.assert_waits(0, Reason::GuardClosed, "it lags");
+    world.run_for(mins(2));
+    world.assert_ended(0, Reason::GateTimeout, "gave up after 10m");
+}
