@@ -246,10 +246,15 @@ fn poll(job: &mut JobPlanner, position: usize, contact: &mut Contact) {
     }
 
     let is_braked = || job.task.state.brakes.superseded || !job.task.brakes().is_empty();
+    // The handler may go on by name, as if the new pod had had the units so far.
+    let current = job.pods.and_then(|pods| pods.uid(name));
+    let is_void = slot.headway.checkpoint.is_some()
+        && job.impact(position) < Impact::Restarts
+        && slot.pod_uid.as_deref().zip(current).is_some_and(|(old, new)| old != new);
     if let Some((Verb::Start, call)) = contact.call
         && cx.part == Part::Work
         && job.plan.is_resumable(slot.step)
-        && is_braked()
+        && (is_void || is_braked())
     {
         contact.suspending = true;
         job.task.memory.interrupt(call);

@@ -107,3 +107,16 @@ fn a_pause_does_not_count_towards_the_timeout_of_a_guard() {
     world.run_for(mins(2));
     world.assert_ended(0, Reason::GateTimeout, "gave up after 10m");
 }
+
+#[test]
+fn a_step_that_outlives_its_pod_starts_from_no_checkpoint() {
+    let mut world = resumable(1, json!({}));
+    world.reach_checkpoint(0, 131);
+    // A handler that reaches its pod by name notices nothing.
+    world.effects.last_mut().unwrap().host = None;
+    world.recreate_pod("db-0");
+    world.run_for(secs(30));
+    world.reach_checkpoint(0, 132);
+    world.run_for(secs(10));
+    assert_eq!(checkpoints(&world), [None, None]);
+}
