@@ -31,7 +31,7 @@ impl CallHeadway {
         let json = serde_json::to_string(checkpoint).map_err(Error::terminal)?;
         if self.lacks_room {
             return Err(Error::terminal(
-                "the step has no room for a checkpoint; mark it with Work::resumable",
+                "the step has no room for a checkpoint; mark it with Work::resumable, unless it is a cleanup",
             ));
         } else if json.len() > CHECKPOINT_BYTES {
             let bytes = json.len();
