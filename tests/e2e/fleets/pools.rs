@@ -9,7 +9,7 @@ use kube_tasks::operator::Runnable;
 use kube_tasks::runs::{DesiredRun, Run, TaskSync};
 use kube_tasks::runtime::Election;
 use kube_tasks::*;
-use kube_tasks_testkit::{LocalOperator, Promises, eventually};
+use kube_tasks_testkit::{Fault, LocalOperator, Promises, eventually};
 use serde_json::{Value, json};
 
 use crate::harness::{Chore, Fleet, Receiver, Scene};
@@ -175,4 +175,40 @@ async fn a_member_that_waits_for_a_person_frees_its_place_and_then_waits_for_ano
     assert_eq!(scene.receiver.started(), ["db-0", "other-0", "db-0"]);
     assert_eq!(scene.receiver.peak(), 1);
     promises.kept().unwrap();
+}
+
+#[tokio::test]
+async fn no_wave_starts_before_one_whose_namespace_cannot_be_listed_for_a_while() {
+    let (production, staging) = tokio::join!(Scene::empty(), Scene::empty());
+    for (scene, name, wave) in [(&staging, "early", 0), (&production, "late", 1)] {
+        add_target(scene, name).await;
+        join(scene, name, json!({"name": "fleet", "wave": wave})).await;
+    }
+    let namespace = Some(staging.namespace.name().to_owned());
+    production.proxy.intercept(move |it| match (&*it.resource, it.namespace == namespace) {
+        ("chores", true) => Fault::refuse(500),
+        _ => Fault::pass(),
+    });
+    let _operator = replica([&production, &staging]);
+    let is_held = |it: &TaskStatus| it.waiting.as_ref().is_some_and(|it| it.reason == "ApiError");
+    production.until("late", |it| is_held(it) || it.start_time.is_some()).await;
+    assert_eq!(production.receiver.started_count(), 0);
+    assert!(production.until_waiting("late", "ApiError").await.contains("cannot list"));
+
+    production.proxy.pass_all();
+    production.succeeded("late").await;
+    assert_eq!(production.receiver.started(), ["early-0", "late-0"]);
+}
+
+#[tokio::test]
+async fn a_namespace_that_is_forbidden_holds_no_pool_up() {
+    let (scene, other) = tokio::join!(Scene::new(1), Scene::empty());
+    let namespace = Some(other.namespace.name().to_owned());
+    scene.proxy.intercept(move |it| match it.namespace == namespace {
+        true => Fault::refuse(403),
+        false => Fault::pass(),
+    });
+    let _operator = replica([&scene, &other]);
+    join(&scene, "db", json!({"name": "fleet"})).await;
+    scene.succeeded("db").await;
 }

@@ -44,6 +44,8 @@ pub(crate) struct Heartbeat {
 struct Signs {
     heard: Instant,
     error: Option<String>,
+    /// The last try was answered with 403 or 404, which no further try will change.
+    is_refused: bool,
 }
 
 impl Health {
@@ -98,7 +100,7 @@ impl Health {
         heartbeats.retain(|_, heartbeat| heartbeat.strong_count() > 0);
         let slot = heartbeats.entry(url.to_owned()).or_default();
         let fresh = || {
-            let signs = Mutex::new(Signs { heard: Instant::now(), error: None });
+            let signs = Mutex::new(Signs { heard: Instant::now(), error: None, is_refused: false });
             Arc::new(Heartbeat { namespace: namespace.map(str::to_owned), signs })
         };
         let heartbeat = slot.upgrade().unwrap_or_else(fresh);
@@ -123,7 +125,11 @@ pub(crate) fn failure(error: kube::Error) -> Failure {
 
 impl Heartbeat {
     pub fn beat(&self) {
-        *lock(&self.signs) = Signs { heard: Instant::now(), error: None };
+        *lock(&self.signs) = Signs { heard: Instant::now(), error: None, is_refused: false };
+    }
+
+    pub fn is_refused(&self) -> bool {
+        lock(&self.signs).is_refused
     }
 
     /// `code` is that of the API server's answer, if there was one.
@@ -133,7 +139,8 @@ impl Heartbeat {
             return self.beat();
         }
         let mut signs = lock(&self.signs);
-        if matches!(code, Some(403 | 404)) {
+        signs.is_refused = matches!(code, Some(403 | 404));
+        if signs.is_refused {
             signs.heard = Instant::now();
         }
         signs.error = Some(error);

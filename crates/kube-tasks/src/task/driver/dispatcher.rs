@@ -59,6 +59,10 @@ pub(super) async fn dispatch<T: Task>(
     let mut censuses = vec![Census::default(); apis.len()];
     let mut loading: BTreeSet<usize> = (0..apis.len()).collect();
     this.engine.pools.set_loading(true);
+    let urls: Vec<String> = apis.iter().map(|api| api.resource_url().to_owned()).collect();
+    let is_refused = |source: usize| {
+        environment.health().tracked(&urls[source]).is_some_and(|it| it.is_refused())
+    };
     let watch = |(source, api)| {
         let engine = this.engine.clone();
         let events = environment.watch(api, engine.controller.source.watch_config());
@@ -71,9 +75,15 @@ pub(super) async fn dispatch<T: Task>(
         tokio::select! {
             Some((source, event)) = events.next() => {
                 this.engine.controller.source.announce(source, &event);
-                // A namespace that cannot be listed holds no pool up.
-                if matches!(event, Ok(Event::InitDone) | Err(_)) && loading.remove(&source) {
-                    this.engine.pools.set_loading(!loading.is_empty());
+                // A namespace that is forbidden holds no pool up. Any other may have an earlier wave.
+                match &event {
+                    _ if !loading.contains(&source) => {}
+                    Err(error) if !is_refused(source) => this.engine.pools.blame_listing(error),
+                    Ok(Event::InitDone) | Err(_) => {
+                        loading.remove(&source);
+                        this.engine.pools.set_loading(!loading.is_empty());
+                    }
+                    Ok(_) => {}
                 }
                 if let Ok(event) = event {
                     censuses[source].departures(&event).into_iter().for_each(|it| this.forget(it));

@@ -32,6 +32,8 @@ struct Table {
     seats: HashMap<String, Seat>,
     /// Some watch has yet to list its tasks, among which an earlier wave may be.
     is_loading: bool,
+    /// The last error of such a watch.
+    listing_error: Option<String>,
 }
 
 #[derive(Default)]
@@ -86,6 +88,17 @@ impl Pools {
 
     pub fn set_loading(&self, is_loading: bool) {
         self.change(|table| std::mem::replace(&mut table.is_loading, is_loading) != is_loading);
+    }
+
+    /// Has the members say why their pools are not kept yet.
+    pub fn blame_listing(&self, error: &str) {
+        let mut table = lock(&self.table);
+        table.listing_error = Some(format!("the members of its pool are not all known: {error}"));
+        table
+            .seats
+            .values()
+            .filter_map(|seat| seat.worker.upgrade())
+            .for_each(|it| it.notify_one());
     }
 
     /// Notes a task that no worker has: a new one, or one that has finished.
@@ -152,9 +165,10 @@ impl Pools {
             table.put(Member { id, terms, created, arrived: now(), ticket, has_started, end })
         });
         let mut table = lock(&self.table);
+        let error = table.listing_error.clone().filter(|_| table.is_loading);
         let seat = table.seats.get_mut(uid)?;
         seat.worker = Arc::downgrade(worker);
-        seat.standing.clone()
+        seat.standing.clone().or(error.map(|why| Standing::Waiting(Reason::ApiError, why)))
     }
 
     /// Notes that a task is deleted. One that had not ended has been called off.
