@@ -243,10 +243,14 @@ impl Limits {
                 format!("pool {pool} has stopped, since {failed} did not succeed; {cure}"),
             ))
         } else if is_after(self.open_wave) {
-            Some((
-                Reason::AwaitingPool,
-                format!("waiting for wave {} of pool {pool} to succeed", self.open_wave),
-            ))
+            let mut why = format!("waiting for wave {} of pool {pool} to succeed", self.open_wave);
+            // A controller whose members went while it was down never takes its entry back.
+            if facts.open().all(|it| it.terms.wave != self.open_wave) {
+                why += &format!(
+                    "; if none of its members is left, run kubectl task resume-pool {pool} -n {namespace}"
+                );
+            }
+            Some((Reason::AwaitingPool, why))
         } else {
             None
         }

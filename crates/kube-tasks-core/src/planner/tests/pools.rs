@@ -294,3 +294,15 @@ fn a_member_that_waits_for_its_place_again_keeps_its_checkpoint() {
     assert_eq!(fleet.worlds[0].work().nth(1).unwrap().checkpoint.as_deref(), Some("131"));
     assert_eq!(fleet.peak(), 1);
 }
+
+#[test]
+fn a_wave_that_another_controller_has_left_behind_names_its_cure() {
+    let mut fleet = Fleet::of([pool(1, 1)]);
+    let controllers = [("runs".to_owned(), Some(0))].into();
+    fleet.record = Some(Record { controllers, ..Record::default() });
+    fleet.run_for(mins(1));
+    fleet.worlds[0].assert_waits(0, Reason::AwaitingPool, "kubectl task resume-pool p -n ops");
+    fleet.resume = true;
+    fleet.run_for(mins(2));
+    fleet.worlds[0].assert_ended(0, Reason::Succeeded, "");
+}
