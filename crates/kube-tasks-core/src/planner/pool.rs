@@ -58,6 +58,6 @@ fn parks(reason: Reason) -> bool {
 
 fn is_idle(run: &Run) -> bool {
     run.part != Part::After
-        && run.slots.values().all(|slot| slot.is_untouched() || slot.suspended)
+        && run.slots.values().all(|slot| slot.is_untouched() || slot.suspended || !slot.occupies())
         && run.out_pods().next().is_none()
 }

@@ -40,22 +40,25 @@ pub(super) fn take_turns(job: &mut JobPlanner) {
             let mut scheduler = Scheduler { job, awaited: &awaited, checks, elsewhere };
             // Whatever holds the pass up has said so.
             let _ = scheduler.run();
-            let is_expectant = scheduler.checks.is_expectant;
+            let Checks { is_expectant, has_soaked, .. } = scheduler.checks;
             job.elsewhere = 0;
             if is_expectant {
                 places.entry(shard).or_insert(1);
             }
             note_wait(job, is_expectant);
             // One watch on the canaries serves all shards.
-            is_soaking |= canary::is_due(job) && job.next_pending(0).is_some();
+            is_soaking |= has_soaked && canary::is_due(job);
             room = job.room(job.run.slots.len());
         });
     }
 
-    // The places may all be taken by shards that have no next pod to say why.
+    // The places may all be taken by shards that have no next pod, so that none has had a pass.
+    job.give_way();
     if let Some(next) =
         job.next_pending(0).filter(|_| !places.is_empty() && job.task.waits.shown().is_none())
         && let Some((reason, why)) = service::closed_gate(job)
+        && job.run.stop.is_none()
+        && job.task.obey_brakes().is_ok()
     {
         let _ = Checks::new(blocked, job.task.now).hold_back(job, next, reason, &why);
     }

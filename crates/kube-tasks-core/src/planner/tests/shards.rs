@@ -151,3 +151,46 @@ fn a_dry_run_shows_the_shards_side_by_side_and_a_pod_without_the_label_is_refuse
     world.finish_as(task, Reason::InvalidSpec, "has no label typo");
     assert!(world.effects.is_empty());
 }
+
+#[test]
+fn a_shard_whose_pods_are_all_deferred_does_not_hold_the_soak() {
+    let mut world = sharded();
+    let restart = world.command("restart");
+    (restart.job.live_order, restart.deferred) = (true, ["a-0", "a-1"].map(str::to_owned).into());
+    let mut policy = policy(1);
+    policy["canary"] = json!({"soak": "1m"});
+    let task = world.submit_and_run(&["restart"], policy, mins(10));
+    assert_eq!(touched(&world), ["b-0", "b-1", "c-0", "c-1"]);
+    world.command("restart").deferred.clear();
+    world.finish_as(task, Reason::Succeeded, "6 succeeded");
+}
+
+#[test]
+fn a_run_gives_way_while_a_closed_gate_keeps_every_shard_from_its_turn() {
+    let mut world = sharded();
+    let restart = world.command("restart");
+    (restart.gate, restart.only) = (Verdict::Open, Some(["a-0", "b-0"].map(str::to_owned).into()));
+    let task = world.submit_and_run(&["restart"], policy(1), secs(3));
+    world.command("restart").closed_shard = Some("a");
+    world.run_for(mins(30));
+    world.annotate(task, PAUSED, "true");
+    world.run_for(secs(5));
+    world.assert_waits(task, Reason::Paused, "");
+    world.annotate(task, crate::annotations::SUPERSEDED, "true");
+    world.finish_as(task, Reason::Superseded, "");
+}
+
+#[test]
+fn a_pod_that_is_not_ready_is_given_up_only_when_the_other_shards_are_done() {
+    for in_flight in [1, 3] {
+        let mut world = sharded();
+        let restart = world.command("restart");
+        restart.on("b-0", &[Outcome::SucceedAfter(mins(12))]);
+        world.set_ready("a-0", false);
+        let mut policy = policy(in_flight);
+        policy["timeouts"] = json!({"attempt": "1h"});
+        let task = world.submit(&["restart"], policy);
+        world.finish_as(task, Reason::WorkFailed, "a-0: not Ready for 10m");
+        assert_eq!(touched(&world), ["b-0", "b-1", "c-0", "c-1"], "{in_flight}");
+    }
+}
