@@ -12,7 +12,7 @@ use kube_tasks::*;
 use kube_tasks_testkit::{Fault, LocalOperator, Promises, eventually};
 use serde_json::{Value, json};
 
-use crate::harness::{Chore, Fleet, Receiver, Scene};
+use crate::harness::{Chore, Fleet, Receiver, Scene, waits_for};
 
 const LEASE: &str = "kube-tasks-pool-fleet";
 
@@ -223,5 +223,28 @@ async fn a_namespace_that_is_forbidden_holds_no_pool_up() {
     });
     let _operator = replica([&scene, &other]);
     join(&scene, "db", json!({"name": "fleet"})).await;
+    scene.succeeded("db").await;
+}
+
+#[tokio::test]
+async fn a_wave_that_is_deleted_while_the_operator_is_down_holds_the_next() {
+    let scene = Scene::new(1).await;
+    let staging = json!({"pool": {"name": "fleet"}, "notBefore": "2999-01-01T00:00:00Z"});
+    scene.submit("staging", staging).await;
+    join(&scene, "db", json!({"name": "fleet", "wave": 1})).await;
+    let operator = both_kinds(&scene, Receiver::polled);
+    scene
+        .until("db", |it| it.waiting.as_ref().is_some_and(|it| it.message.contains("wave 0")))
+        .await;
+    drop(operator);
+    scene.delete("staging").await;
+    scene.until_gone("staging").await;
+
+    let _operator = both_kinds(&scene, Receiver::polled);
+    scene
+        .until("db", |it| waits_for(it, "PoolStopped") || scene.receiver.started_count() > 0)
+        .await;
+    assert_eq!(scene.receiver.started_count(), 0);
+    resume(&scene).await;
     scene.succeeded("db").await;
 }

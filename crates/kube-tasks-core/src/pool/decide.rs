@@ -33,6 +33,8 @@ pub struct Facts<'a> {
     pub over: &'a BTreeMap<String, Option<Reason>>,
     /// A person has asked it to go on.
     pub resume: bool,
+    /// This is the controller's first look since it started, so members may have gone unseen.
+    pub is_first: bool,
 }
 
 #[derive(Debug, Default)]
@@ -48,6 +50,7 @@ pub struct Decision {
 pub fn decide(stored: &Record, facts: &Facts<'_>) -> Decision {
     let mut record = stored.clone();
     release(&mut record, facts);
+    note_lost_wave(&mut record, facts);
     if facts.resume {
         let ends = facts.members.values().filter_map(|member| Some(member.end?.0));
         record.resumed = ends.chain([facts.now]).max();
@@ -106,6 +109,18 @@ fn release(record: &mut Record, facts: &Facts<'_>) {
         if let Some(place) = record.places.remove(uid) {
             note_end(record, &place.task, place.wave, reason);
         }
+    }
+}
+
+/// A wave that was deleted while the operator was down has not succeeded.
+fn note_lost_wave(record: &mut Record, facts: &Facts<'_>) {
+    if let Some(&Some(wave)) = record.controllers.get(facts.controller)
+        && facts.is_first
+        && facts.members.values().all(|member| member.terms.wave > wave)
+    {
+        let failure =
+            Failure { task: format!("a deleted member of wave {wave}"), wave, cancelled: true };
+        record.failures.insert(facts.controller.to_owned(), failure);
     }
 }
 

@@ -69,6 +69,7 @@ impl Fleet {
         self.views.push_front(self.members());
         self.views.truncate(8);
         let facts = Facts {
+            is_first: false,
             now: self.worlds[0].now,
             pool: "p",
             namespace: "ops",
@@ -250,8 +251,16 @@ fn a_stopped_pool_without_members_is_remembered_for_thirty_days() {
     let failure = pool::Failure { task: "db/a".to_owned(), wave: 0, cancelled: false };
     let stored = Record { failures: [("1".to_owned(), failure)].into(), ..Record::default() };
     let (now, members, over) = (Timestamp::UNIX_EPOCH, &Members::new(), &BTreeMap::new());
-    let facts =
-        Facts { now, pool: "p", namespace: "n", controller: "c", members, over, resume: false };
+    let facts = Facts {
+        is_first: false,
+        now,
+        pool: "p",
+        namespace: "n",
+        controller: "c",
+        members,
+        over,
+        resume: false,
+    };
     let record = pool::decide(&stored, &facts).record.unwrap();
     let is_expired = |days: u32| record.is_expired(now + mins(24 * 60) * days);
     assert_eq!(

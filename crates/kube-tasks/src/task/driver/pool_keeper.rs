@@ -48,6 +48,7 @@ pub(super) async fn run<T: Task>(engine: Arc<Engine<T>>) {
                 name: name.clone(),
                 lease: None,
                 is_current: false,
+                is_first: true,
                 next_look: Timestamp::MIN,
                 backoff: Backoff::default(),
             });
@@ -67,6 +68,7 @@ struct Keeper {
     watch: Subscription<Lease>,
     lease: Option<ObjectMeta>,
     is_current: bool,
+    is_first: bool,
     next_look: Timestamp,
     backoff: Backoff,
 }
@@ -151,9 +153,11 @@ impl Keeper {
             members,
             over: &over,
             resume,
+            is_first: self.is_first,
         };
         let decision = pool::decide(&stored, &facts);
         self.store(&stored, decision.record.as_ref(), resume).await?;
+        self.is_first = false;
         let standings = pool::standings(&decision.record.unwrap_or_default(), &facts);
         engine.pools.tell(&pool, members.keys(), |uid| standings.get(uid).cloned());
         engine.pools.prune(&pool, members);
