@@ -18,6 +18,7 @@ mod registry;
 pub(crate) mod resource;
 pub(crate) mod selected_pods;
 pub(crate) mod selection;
+pub(crate) mod shard;
 pub(crate) mod source;
 pub(crate) mod target;
 pub(crate) mod target_snapshot;

@@ -70,3 +70,24 @@ async fn the_others_of_a_gate_are_those_of_the_pods_own_shard() {
         assert!(refused.unwrap_err().to_string().contains("spec.pool."));
     }
 }
+
+#[tokio::test]
+async fn the_gate_still_sees_pods_that_were_relabelled_during_the_task() {
+    let scene = with_a_sick_shard().await;
+    let (plugin, _operator) = (Plugin::shared(&scene.namespace).await, scene.operator());
+    let work = "--gate-http admin/ok --http admin/x";
+    let run = plugin.spawn(&format!("run sts/db --name t --shard-label shard --approval {work}"));
+    prints(&run, "AwaitingApproval").await;
+    for pod in ["db-2", "db-3"] {
+        scene.namespace.pod(pod).set_label("shard", Some("c")).await.unwrap();
+    }
+    scene.web.fail("db-3 /ok");
+    plugin.ok("approve t").await;
+    let is_held_or_done = |status: &TaskStatus| {
+        matches!(&status.shards[..], [a, b]
+            if a.counts.succeeded == 2 && (b.message.is_some() || b.counts.succeeded > 0))
+    };
+    let status = scene.until("t", is_held_or_done).await;
+    assert_eq!(worked_on(&scene), ["db-0", "db-1"]);
+    assert!(status.shards[1].message.as_ref().unwrap().contains("db-3 fails the gate"));
+}

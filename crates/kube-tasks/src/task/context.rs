@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use crate::status::Counts;
 use crate::task::executor::AttemptTarget;
 use crate::task::packed_pod::PackedPod;
-use crate::task::target::is_in_shard;
+use crate::task::shard::{self, Shard};
 use crate::task::target_snapshot::TargetSnapshot;
 use crate::task::values::CallValues;
 use crate::{Result, Task, ValueKey};
@@ -28,8 +28,8 @@ pub struct Context<T: Task> {
     /// `None` in a test without a cluster, where the snapshot is all that there is.
     pub(crate) target_key: Option<TargetKey>,
     pub(crate) zone_label: Option<String>,
-    /// The label and the value of the shard that the call is about.
-    pub(crate) shard: Option<(String, String)>,
+    /// The shard that the call is about.
+    pub(crate) shard: Option<Shard>,
     pub(crate) counts: Counts,
     pub(crate) resumes: bool,
     pub(crate) values: CallValues,
@@ -90,16 +90,15 @@ impl<T: Task> Context<T> {
     /// In a gate: the [shard](crate::Work::shard_label) that it is asked about, if it is not asked about
     /// the whole target.
     pub fn shard(&self) -> Option<&str> {
-        self.shard.as_ref().map(|(_, name)| name.as_str())
+        self.shard.as_ref().map(|shard| shard.name.as_str())
     }
 
     /// The [`pods`](Self::pods) of that shard, or all of them without one. A pod whose shard cannot be
-    /// told is in every shard.
+    /// told is in every shard. If one of its pods was relabelled, the pods of the new shard are included.
     pub fn shard_pods(&self) -> impl Iterator<Item = Pod> {
-        self.snapshot
-            .members()
-            .filter(|pod| is_in_shard(&pod.metadata, self.shard.as_ref()))
-            .map(PackedPod::unpack)
+        let mut all = self.snapshot.members().map(|pod| &pod.metadata);
+        let is_in = shard::membership(self.shard.as_ref(), &mut all);
+        self.snapshot.members().filter(move |pod| is_in(&pod.metadata)).map(PackedPod::unpack)
     }
 
     /// The value for a `key` that is [per shard](ValueKey::per_shard).

@@ -95,13 +95,6 @@ pub fn is_ready(pod: &Pod) -> bool {
     ready_since(pod).is_some()
 }
 
-/// `shard` is a label and its value. A pod that lacks the label may be of any shard.
-pub(crate) fn is_in_shard(pod: &ObjectMeta, shard: Option<&(String, String)>) -> bool {
-    shard.is_none_or(|(label, name)| {
-        pod.labels.as_ref().and_then(|all| all.get(label)).is_none_or(|own| own == name)
-    })
-}
-
 /// When the pod became Ready, if it [is so](is_ready).
 pub(crate) fn ready_since(pod: &Pod) -> Option<Timestamp> {
     let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());

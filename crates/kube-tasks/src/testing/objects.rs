@@ -17,6 +17,7 @@ use serde_json::{Value, json};
 use crate::jobs::JobContext;
 use crate::status::Counts;
 use crate::task::packed_pod::PackedPod;
+use crate::task::shard::Shard;
 use crate::task::target_snapshot::{FoundPods, ParsedTarget, TargetSnapshot};
 use crate::task::values::{CallValues, Room};
 use crate::task::workloads::Owners;
@@ -36,7 +37,7 @@ pub struct Objects {
     objects: Vec<(String, Value)>,
     counts: Counts,
     resumes: bool,
-    shard: Option<(String, String)>,
+    shard: Option<Shard>,
     values: Values,
     error: Option<Error>,
 }
@@ -67,7 +68,7 @@ impl Objects {
 
     /// Has the context be about the shard whose pods have `name` as the value of `label`.
     pub fn shard(self, label: &str, name: &str) -> Self {
-        Self { shard: Some((label.to_owned(), name.to_owned())), ..self }
+        Self { shard: Some(Shard::new(label, name)), ..self }
     }
 
     /// Has [`Context::resumes_attempt`] say yes.

@@ -21,6 +21,7 @@ use crate::status::PodState;
 use crate::task::driver::attempt::reply;
 use crate::task::executor::call::call;
 use crate::task::headway::CallHeadway;
+use crate::task::shard::Shard;
 use crate::task::values::{CallValues, Room};
 use crate::{Attempt, Context, Error, Outcome, Result, Task, ValueKey, Work};
 
@@ -120,7 +121,7 @@ impl<T: Task> Runner<'_, T> {
                 .plan
                 .shard_label
                 .as_ref()
-                .and_then(|label| Some((label.clone(), self.pod.labels().get(label)?.clone()))),
+                .and_then(|label| Some(Shard::new(label, self.pod.labels().get(label)?))),
             target: Some(self.cx.attempt_target()),
             values: CallValues::new(self.run.values.clone(), Some(&self.run.pod), room),
             ..Attempt::standalone(self.cx.client(), key, &self.pod, limit)

@@ -15,6 +15,7 @@ use super::marks::Marker;
 use crate::runtime::timeout;
 use crate::task::output::Outputs;
 use crate::task::registry::Handler;
+use crate::task::shard::Shard;
 use crate::{Attempt, Context, Error, Result, Task, Work};
 
 /// The current job's work, by the job's index.
@@ -100,11 +101,7 @@ impl<T: Task> Caller<T> {
             stop: Some(self.stop.clone()),
             owner: task.owner_ref(&()).filter(|_| task.namespace() == pod.namespace()),
             scope: assignment.job.scope,
-            shard: assignment
-                .job
-                .shard_label
-                .clone()
-                .map(|label| (label, assignment.shard.to_owned())),
+            shard: Shard::planned(assignment.job, assignment.roster, assignment.shard),
             target: Some(self.cx.attempt_target()),
             ..Attempt::standalone(&self.cx.client, "guard", pod, self.timeout)
         }

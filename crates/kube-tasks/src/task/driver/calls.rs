@@ -22,6 +22,7 @@ use super::{attempt, preflight};
 use crate::runtime::clock::now;
 use crate::runtime::panics;
 use crate::task::output::Outputs;
+use crate::task::shard::Shard;
 use crate::task::values::{CallValues, Room};
 use crate::{Context, Error, Task};
 
@@ -100,11 +101,10 @@ impl Calls {
             };
             let (headway, made) = watch::channel(Headway::default());
             let shard = match &call.request {
-                Request::Preflight(call) if !call.shard.is_empty() => {
-                    let label =
-                        call.plan.job(call.job).and_then(|(job, _)| job.shard_label.clone());
-                    label.map(|label| (label, call.shard.to_string()))
-                }
+                Request::Preflight(call) if !call.shard.is_empty() => call
+                    .plan
+                    .job(call.job)
+                    .and_then(|(job, roster)| Shard::planned(job, roster, &call.shard)),
                 _ => None,
             };
             let cx = known.map(|((typed, snapshot), key)| Context {

@@ -8,7 +8,7 @@ use kube_tasks_core::planner::Deferral;
 use serde::Deserialize;
 
 use crate::choosers::Chooser;
-use crate::task::target::is_in_shard;
+use crate::task::shard::{self, Shard};
 use crate::task::target_snapshot::TargetSnapshot;
 use crate::{Candidates, Error, Result, Target, Work, choosers};
 
@@ -19,7 +19,7 @@ pub(super) async fn rank<G: Target>(
     snapshot: &TargetSnapshot<G>,
     roster: &Roster,
     (pending, in_flight): (&[usize], &[usize]),
-    shard: Option<&(String, String)>,
+    shard: Option<&Shard>,
 ) -> Result<Vec<(usize, Option<Deferral>)>> {
     let pod = |&at: &usize| Some((at, snapshot.pod(&roster.members().get(at)?.name)));
     let in_flight = in_flight.iter().filter_map(pod).map(|(_, pod)| pod).collect();
@@ -27,11 +27,9 @@ pub(super) async fn rank<G: Target>(
     if let Some(last) = &job.last {
         let selector = Selector::try_from(LabelSelector::deserialize(last)?);
         let selector = selector.map_err(|error| Error::terminal(error).context("pods.last"))?;
+        let is_in = shard::membership(shard, &mut snapshot.members().map(|pod| &pod.metadata));
         // Any pod may be about to get the labels.
-        if !snapshot
-            .members()
-            .any(|pod| selector.matches(pod.labels()) && is_in_shard(&pod.metadata, shard))
-        {
+        if !snapshot.members().any(|pod| selector.matches(pod.labels()) && is_in(&pod.metadata)) {
             unseen = Some(Deferral::Last(format!("no pod has the labels {selector} of pods.last")));
         }
         pods = choosers::last(selector).choose(pods).await?;

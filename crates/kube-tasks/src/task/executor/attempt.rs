@@ -19,7 +19,7 @@ use crate::executors::{Impact, Secrets};
 use crate::status::PodState;
 use crate::task::headway::CallHeadway;
 use crate::task::output::{OutputSink, Stream};
-use crate::task::target::is_in_shard;
+use crate::task::shard::{self, Shard};
 use crate::task::values::{CallValues, Room};
 use crate::{Error, Result, ValueKey};
 
@@ -57,8 +57,7 @@ pub struct Attempt {
     pub(crate) target: Option<AttemptTarget>,
     pub(crate) values: CallValues,
     pub(crate) work_end: Option<WorkEnd>,
-    /// The label and the value of the pod's shard.
-    pub(crate) shard: Option<(String, String)>,
+    pub(crate) shard: Option<Shard>,
     pub(crate) headway: CallHeadway,
 }
 
@@ -163,14 +162,16 @@ impl Attempt {
 
     /// The pod's [shard](crate::Work::shard_label), if the job has shards.
     pub fn shard(&self) -> Option<&str> {
-        self.shard.as_ref().map(|(_, name)| name.as_str())
+        self.shard.as_ref().map(|shard| shard.name.as_str())
     }
 
     /// The [`pods`](Self::pods) of that shard, or all of them without one. A pod whose shard cannot be
-    /// told is in every shard.
+    /// told is in every shard. If one of its pods was relabelled, the pods of the new shard are included.
     pub async fn shard_pods(&self) -> Result<Vec<Pod>> {
         let mut pods = self.pods().await?;
-        pods.retain(|pod| is_in_shard(&pod.metadata, self.shard.as_ref()));
+        let is_in =
+            shard::membership(self.shard.as_ref(), &mut pods.iter().map(|pod| &pod.metadata));
+        pods.retain(|pod| is_in(&pod.metadata));
         Ok(pods)
     }
 
