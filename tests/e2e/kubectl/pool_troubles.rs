@@ -1,9 +1,11 @@
 //! What `run` refuses in many namespaces, and what it leaves when it fails half-way.
 
-use kube_tasks_testkit::{Cluster, Fault, Verb};
+use kube::api::Patch;
+use kube_tasks_testkit::{Cluster, Fault, Verb, eventually};
+use serde_json::json;
 
 use super::fleet::Fleet;
-use super::plugin::has_row;
+use super::plugin::{exit_code, has_row, prints};
 
 #[tokio::test]
 async fn what_is_certain_to_fail_creates_no_task() {
@@ -74,4 +76,27 @@ async fn a_task_that_no_operator_serves_is_withdrawn_and_the_others_go_on() {
     assert!(Fleet::api(&unserved).list(&Default::default()).await.unwrap().items.is_empty());
     fleet.reaches(&["Succeeded"]).await;
     assert_eq!(fleet.web.calls(), ["a /x"]);
+}
+
+#[tokio::test]
+async fn a_task_that_ran_and_expired_unseen_is_not_reported_as_cancelled() {
+    let fleet = Fleet::new(1).await;
+    let proxy = Cluster::shared().await.unwrap().proxy().await.unwrap();
+    let (plugin, _operator, pool) = (fleet.plugin().await, fleet.operator(), &fleet.set);
+    let run = format!("run sts/{pool} -n {} --pool {pool} --name t --http admin/x", fleet.name(0));
+    plugin.ok(&format!("{run} --detach --ttl 0s --not-before 1h")).await;
+    let watch = plugin.through(proxy.kubeconfig()).spawn(&format!("watch pool/{pool}"));
+    prints(&watch, "Scheduled").await;
+    let is_watching = || async { proxy.requests().into_iter().find(|it| it.verb == Verb::Watch) };
+    eventually("a watch", is_watching).await.unwrap();
+
+    let watches = proxy.watches();
+    watches.drop_events();
+    let now = Patch::Merge(json!({"spec": {"notBefore": null}}));
+    Fleet::api(&fleet.namespaces[0]).patch("t", &Default::default(), &now).await.unwrap();
+    fleet.reaches(&[]).await;
+    watches.expire();
+    watches.release();
+    assert_eq!(fleet.web.calls(), ["a /x"]);
+    assert_eq!(exit_code(&watch).await, Some(2));
 }

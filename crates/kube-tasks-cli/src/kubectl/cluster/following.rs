@@ -29,11 +29,13 @@ const LOOK_AGAIN: Duration = Duration::from_secs(30);
 pub struct Followed {
     pub task: TaskSnapshot,
     pub is_deleted: bool,
+    /// It was deleted while no watch was open, so it may have run since it was last seen.
+    pub went_unseen: bool,
 }
 
 impl From<TaskSnapshot> for Followed {
     fn from(task: TaskSnapshot) -> Self {
-        Self { task, is_deleted: false }
+        Self { task, is_deleted: false, went_unseen: false }
     }
 }
 
@@ -102,6 +104,11 @@ pub async fn until(
             }
             News::Deleted(uid) => {
                 position(Some(uid)).into_iter().for_each(|at| all[at].is_deleted = true)
+            }
+            News::Missing(uid) => {
+                if let Some(at) = position(Some(uid)).filter(|&at| !all[at].is_deleted) {
+                    (all[at].is_deleted, all[at].went_unseen) = (true, true);
+                }
             }
             News::Connected => drop(outages.remove(&stream)),
             News::Disconnected(failure) => {

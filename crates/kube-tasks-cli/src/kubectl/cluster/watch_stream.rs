@@ -20,6 +20,8 @@ pub enum News {
     Changed(Box<TaskSnapshot>),
     /// Its UID.
     Deleted(String),
+    /// The UID of one that a list lacks, so its last versions may have been missed.
+    Missing(String),
     Connected,
     Disconnected(Failure),
 }
@@ -54,7 +56,7 @@ impl WatchStream {
             let list = session.call(api.list(&self.narrowing)).await?;
             let present: BTreeSet<_> = list.iter().filter_map(ResourceExt::uid).collect();
             list.items.into_iter().for_each(|object| self.update(object, send));
-            self.uids.difference(&present).for_each(|uid| send(News::Deleted(uid.clone())));
+            self.uids.difference(&present).for_each(|uid| send(News::Missing(uid.clone())));
             self.version = list.metadata.resource_version;
             return Ok(());
         };

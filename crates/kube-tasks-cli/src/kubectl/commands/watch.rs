@@ -117,7 +117,7 @@ pub async fn until(
         all.iter().all(|it| enough(&it.task, trouble))
     })
     .await?;
-    let [Followed { task, is_deleted }] = one;
+    let [Followed { task, is_deleted, .. }] = one;
     if is_deleted && task.end.is_none() {
         return fail(format!("{} was deleted before its end was seen", task.reference()));
     }

@@ -173,7 +173,7 @@ async fn pick_up(session: &Session, members: &mut Members) -> std::result::Resul
 async fn withdraw_ignored(session: &Session, members: &mut Members) -> String {
     let (mut withdrawn, mut fates) = (Vec::new(), Vec::new());
     for member in members.all.iter_mut().filter(|it| it.awaits_operator()) {
-        let Followed { task, is_deleted } = member;
+        let Followed { task, is_deleted, .. } = member;
         match run::withdraw(&session.beside(&task.object), task).await {
             Ok(Some(_)) => {}
             Ok(None) => {

@@ -79,7 +79,7 @@ fn has_stopped(all: &[Followed]) -> bool {
 fn exit(all: &[Followed]) -> Exit {
     let end = |member: &Followed| match (member.task.phase(), member.is_deleted) {
         (phase, _) if phase.is_final() => Some(Exit::from(phase)),
-        (Phase::Pending, true) => Some(Exit::TaskCancelled),
+        (Phase::Pending, true) if !member.went_unseen => Some(Exit::TaskCancelled),
         (_, true) => Some(Exit::Trouble),
         (_, false) => None,
     };
