@@ -100,3 +100,18 @@ async fn a_task_that_ran_and_expired_unseen_is_not_reported_as_cancelled() {
     assert_eq!(fleet.web.calls(), ["a /x"]);
     assert_eq!(exit_code(&watch).await, Some(2));
 }
+
+#[tokio::test]
+async fn a_dry_run_that_names_a_pool_does_not_count_in_its_result() {
+    let fleet = Fleet::new(1).await;
+    let (plugin, _operator, pool) = (fleet.plugin().await, fleet.operator(), &fleet.set);
+    let run = format!("run sts/{pool} -n {} --pool {pool} --http admin/x", fleet.name(0));
+    let printed = plugin.ok(&format!("{run} --shard-label none --dry-run -o json")).await;
+    let mut dry = serde_json::from_str::<serde_json::Value>(&printed).unwrap()["items"][0].take();
+    dry["spec"]["dryRun"] = json!(true);
+    let dry = serde_json::from_value(dry).unwrap();
+    Fleet::api(&fleet.namespaces[0]).create(&Default::default(), &dry).await.unwrap();
+    fleet.reaches(&["Failed"]).await;
+    plugin.ok(&run).await;
+    has_row(&plugin.ok(&format!("watch pool/{pool}")).await, &format!("{pool}: 1 succeeded"));
+}

@@ -155,6 +155,11 @@ impl TaskSnapshot {
         let (all, spec) = (self.object.annotations(), &self.object.data["spec"]);
         let overrides = all.get(annotations::POLICY).and_then(|it| serde_json::from_str(it).ok());
         let policies = [&overrides.unwrap_or_default(), spec, &spec["policy"]];
+        // A dry run is no member, and an edit cannot make one of a task that has started.
+        if self.run.is_none() && policies.iter().find_map(|it| it["dryRun"].as_bool()) == Some(true)
+        {
+            return None;
+        }
         let named = policies.iter().find_map(|policy| policy["pool"]["name"].as_str());
         let asked =
             || Some(Ledger::decode(all.get(annotations::LEDGER)?.as_bytes()).ok()?.pool?.pool);
