@@ -153,7 +153,11 @@ async fn the_limit_in_flight_holds_under_conflicts() {
         if unlucky { Fault::refuse(409) } else { Fault::pass() }
     });
     let _operator = scene.run(scene.receiver.polled());
+    // Instant work need never overlap.
+    scene.receiver.hold(&["db-0"]);
     scene.submit("t", json!({"maxInFlight": 2})).await;
+    scene.receiver.until_started(25).await;
+    scene.receiver.release("db-0");
 
     scene.succeeded("t").await;
     assert_eq!((scene.receiver.started().len(), scene.receiver.peak()), (50, 2));

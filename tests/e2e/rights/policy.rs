@@ -110,7 +110,7 @@ async fn the_largest_task_is_checked_to_its_last_secret() {
 /// The fields that only say where, when or how carefully an action runs.
 const INERT: &str = "target after canary concurrencyPolicy dryRun maxInFlight maxUnavailable \
     notBefore ownedByTarget pauseBetweenPods priority retries retryDelay settle stopAfterFailures \
-    timeouts ttlAfterFailed ttlAfterFinished windows zoneLabel zonePolicy \
+    timeouts ttlAfterFailed ttlAfterFinished windows zoneLabel zonePolicy pool shardLabel \
     name pods approval repair ignoreDisruptionBudgets repeatable disruptive discardOutput";
 /// The fields that hold actions.
 const PLACES: [&str; 4] = ["jobs", "steps", "finally", "gate"];
