@@ -42,6 +42,9 @@ pub struct Holder {
     /// It waits for a pod or a gate and starts nothing, so a repair may pass it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub yields: bool,
+    /// It wants the workload now, so other holders begin no further pod, and yield.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub urgent: bool,
 }
 
 /// Enough to find a task of any kind, and to notice that it is gone.
@@ -89,6 +92,7 @@ pub struct Hold {
     pub max_unavailable: Option<usize>,
     /// In any of the claims.
     pub yields: bool,
+    pub urgent: bool,
 }
 
 impl Left {
@@ -201,6 +205,7 @@ impl Claims {
             let Holder { exclusive, max_unavailable, .. } = *holder;
             let hold = hold.get_or_insert(Hold { exclusive, max_unavailable, ..Hold::default() });
             hold.yields |= holder.yields;
+            hold.urgent |= holder.urgent;
             for pod in &holder.pods {
                 let home = hold.pods.entry(pod.clone());
                 home.and_modify(|home| *home = None).or_insert(Some(uid.clone()));
@@ -249,6 +254,7 @@ impl Claims {
                     elsewhere: pods(Listing::Elsewhere),
                     max_unavailable: hold.max_unavailable,
                     yields: hold.yields,
+                    urgent: hold.urgent,
                 }
             });
             claim.put(&task.uid, holder.filter(|it| uid != BARE || !it.pods.is_empty()), fate);

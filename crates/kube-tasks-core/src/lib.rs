@@ -13,6 +13,8 @@ pub mod claim;
 #[doc(hidden)]
 pub mod completion;
 #[doc(hidden)]
+pub mod drain;
+#[doc(hidden)]
 pub mod event;
 #[doc(hidden)]
 pub mod format;

@@ -192,7 +192,7 @@ impl Pods {
     }
 
     /// When the next pod becomes available by the passing of time alone.
-    pub(crate) fn next_available(&self, now: Timestamp) -> Option<Timestamp> {
+    pub fn next_available(&self, now: Timestamp) -> Option<Timestamp> {
         self.by_name.values().filter_map(|pod| pod.available_at).filter(|&at| at > now).min()
     }
 

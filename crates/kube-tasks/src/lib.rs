@@ -90,6 +90,7 @@
 //! | To | See |
 //! |---|---|
 //! | Roll whenever your own resource changes, with no second CRD | [`runs`] |
+//! | Hand over before a node drain evicts a primary | [`drains`] |
 //! | Compose steps, and set their limits | [`Work`] |
 //! | Take arguments | [`IntoCommand`] |
 //! | Give a client or a password to your functions | [`with_state`] |
@@ -138,6 +139,7 @@
 pub mod agent;
 pub mod choosers;
 pub mod completion;
+pub mod drains;
 pub mod error;
 pub mod executors;
 #[cfg(feature = "http")]

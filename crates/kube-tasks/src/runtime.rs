@@ -26,6 +26,7 @@ mod leader_deadline;
 pub(crate) mod lock;
 pub(crate) mod malformed;
 pub(crate) mod metrics;
+pub(crate) mod nodes;
 mod nonce;
 pub(crate) mod object;
 pub(crate) mod own_writes;

@@ -1,5 +1,5 @@
 //! An operator for a PostgreSQL primary with two replicas. Its own reconciler asks for a roll when
-//! the spec changes, and for a backup when one is named.
+//! the spec changes and for a backup when one is named, and holds the primary against node drains.
 
 mod backup;
 mod objects;
@@ -18,6 +18,7 @@ use k8s_openapi::jiff::Timestamp;
 use kube::api::{ListParams, Patch, PatchParams};
 use kube::runtime::controller::Action;
 use kube::{Api, Client, CustomResource, CustomResourceExt, ResourceExt};
+use kube_tasks::drains::Hold;
 use kube_tasks::error::ErrorKind;
 use kube_tasks::operator::Operator;
 use kube_tasks::pods::is_ready;
@@ -25,6 +26,8 @@ use kube_tasks::runs::{DesiredRun, Reconciler, Reports, TaskSync};
 use kube_tasks::*;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+
+use crate::server::Servers;
 
 const NAME: &str = "postgres-operator";
 
@@ -48,7 +51,7 @@ pub struct PostgresSpec {
 /// What the operator reports.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct PostgresStatus {
-    /// RollProgressing and RollDegraded, and the same for Backup.
+    /// RollProgressing and RollDegraded, and the same for Backup and NodeDrain.
     #[serde(default)]
     pub conditions: Vec<Condition>,
     /// The last backup that was verified.
@@ -58,6 +61,13 @@ pub struct PostgresStatus {
 async fn reconcile(db: Arc<Postgres>, runs: TaskSync<Postgres>, client: Client) -> Result<Action> {
     let name = db.name_any();
     let (namespace, apply) = (db.namespace().unwrap_or_default(), PatchParams::apply(NAME).force());
+    let servers = Servers::named(Api::namespaced(client.clone(), &namespace), &name).await;
+    // Without the password no pod can be asked, so all are held and status says why.
+    let leads = move |pod| {
+        let servers = servers.clone();
+        async move { roll::leads(servers?, pod).await }
+    };
+    let drains = runs.hold(&db, Hold::asking(leads).policy(db.spec.rollout.clone()));
     let services = Api::<Service>::namespaced(client.clone(), &namespace);
     services.patch(&name, &apply, &Patch::Apply(objects::service(&db))).await?;
     let members = ListParams::default().labels(&format!("{}={name}", objects::CLUSTER_LABEL));
@@ -68,7 +78,7 @@ async fn reconcile(db: Arc<Postgres>, runs: TaskSync<Postgres>, client: Client) 
             .await?;
     }
 
-    let (mut status, mut reports) = (db.status.clone().unwrap_or_default(), Reports::default());
+    let (mut status, mut reports) = (db.status.clone().unwrap_or_default(), Reports::from(&drains));
     // The template stays as it is, or any replica that restarted would stay down.
     if let Some(why) = settings::refusal(&objects::arguments(&db), &pods) {
         for (type_, holds) in [("RollProgressing", false), ("RollDegraded", true)] {
@@ -103,7 +113,8 @@ pub fn main() -> ExitCode {
     // An error with a code is the server's answer, so the statement is not running any more.
     let answered = |error: &tokio_postgres::Error| error.code().map(|_| ErrorKind::PossibleEffect);
     let commands = Controller::new().classify(answered).command("roll", roll::command());
-    let (runs, engine) = TaskSync::new(commands.command("backup", backup::command));
+    let (runs, engine) =
+        TaskSync::new(commands.command("backup", backup::command).on_drain(roll::for_drain()));
     Operator::new(NAME)
         .crd(Postgres::crd())
         .controller(engine)

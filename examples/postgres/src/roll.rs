@@ -1,4 +1,5 @@
-//! Replaces the replicas as their lag allows, switches over, and replaces the old primary.
+//! Replaces the replicas as their lag allows, switches over, and replaces the old primary. A node drain
+//! gets the same switchover.
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
@@ -19,16 +20,32 @@ pub fn command() -> impl Command<Run> {
     work.with_gate(others_are_well).with_rules(Roll::new().work().rules())
 }
 
+pub fn for_drain() -> impl Command<Run, Args = ()> {
+    let work = async |cx: Context<Run>, (): ()| Ok(switchover(&Servers::of(&cx).await?));
+    work.with_gate(has_an_heir)
+}
+
 async fn work(cx: Context<Run>, (): ()) -> Result<Work> {
     let db = &Servers::of(&cx).await?;
+    let replace = Roll::new().work().named("replace").guard(with_state(db, still_a_replica));
+    Ok(switchover(db).then(replace).choose_with(with_state(db, primary_last)))
+}
+
+fn switchover(db: &Servers) -> Work {
     let promote = Work::per_pod(with_state(db, promote)).named("promote");
     let note_role = Work::per_pod(with_state(db, note_role)).named("note role").stores(LEADS);
     let demote = Work::per_pod(Demote(db.clone())).named("demote").disruptive();
-    let switchover = note_role.then(demote).then(promote.clone()).repeatable();
-    let replace = Roll::new().work().named("replace").guard(with_state(db, still_a_replica));
-    let work = switchover.then(replace).on_failure(promote).max_in_flight(1);
-    let work = work.retry(RetryPolicy::default().with_retries(8));
-    Ok(work.choose_with(with_state(db, primary_last)))
+    let work = note_role.then(demote).then(promote.clone()).repeatable();
+    work.on_failure(promote).max_in_flight(1).retry(RetryPolicy::default().with_retries(8))
+}
+
+async fn has_an_heir(cx: Context<Run>, (): (), next: Option<Pod>) -> Result<Gate> {
+    if let Some(pod) = next.clone().filter(|_| cx.pods().all(|pod| cx.is_draining(&pod)))
+        && leads(Servers::of(&cx).await?, pod).await?
+    {
+        return Ok(Gate::wait("every replica is on a node that is being drained"));
+    }
+    others_are_well(cx, (), next).await
 }
 
 async fn others_are_well(cx: Context<Run>, (): (), next: Option<Pod>) -> Result<Gate> {
@@ -59,17 +76,17 @@ async fn primary_last(db: Servers, pods: Candidates) -> Result<Candidates> {
 }
 
 /// A pod that is not Ready and does not answer leads nobody.
-async fn leads(db: &Servers, pod: &Pod) -> Result<bool> {
-    let state = db.state(pod).await.map(|state| state.is_primary);
-    state.or_else(|error| if is_ready(pod) { Err(error) } else { Ok(false) })
+pub async fn leads(db: Servers, pod: Pod) -> Result<bool> {
+    let state = db.state(&pod).await.map(|state| state.is_primary);
+    state.or_else(|error| if is_ready(&pod) { Err(error) } else { Ok(false) })
 }
 
 async fn note_role(db: Servers, pod: Pod, attempt: Attempt) -> Result<()> {
-    attempt.set_value(LEADS, &leads(&db, &pod).await?)
+    attempt.set_value(LEADS, &leads(db, pod).await?)
 }
 
 async fn still_a_replica(db: Servers, pod: Pod, _: Attempt) -> Result<Guard> {
-    Ok(if leads(&db, &pod).await? { Guard::start_over("it is the primary") } else { Guard::go() })
+    Ok(if leads(db, pod).await? { Guard::start_over("it is the primary") } else { Guard::go() })
 }
 
 /// Shuts the primary down cleanly, which hands all its WAL over. It comes back as a replica.
@@ -101,7 +118,7 @@ impl PodExecutor for Demote {
     }
 }
 
-/// Promotes the member with the most WAL. A repeat picks the same one, since no WAL is written.
+/// Promotes the member with the most WAL, and of those one whose node stays.
 async fn promote(db: Servers, old: Pod, attempt: Attempt) -> Result<Outcome> {
     let pods = attempt.pods().await?;
     let survey = db.survey(pods.clone()).await;
@@ -111,7 +128,9 @@ async fn promote(db: Servers, old: Pod, attempt: Attempt) -> Result<Outcome> {
         return Ok(Outcome::NotStarted(format!("{name} does not answer, and may be a primary")));
     }
     let lsn = |pod: &Pod| Some(survey.get(&pod.name_any())?.as_ref().ok()?.lsn);
-    let heir = pods.iter().max_by_key(|pod| (lsn(pod), pod.name_any() != old.name_any()));
+    let heir = pods
+        .iter()
+        .max_by_key(|pod| (lsn(pod), !attempt.is_draining(pod), pod.name_any() != old.name_any()));
     let done =
         db.connect(heir.unwrap_or(&old)).await?.query_one("SELECT pg_promote()", &[]).await?;
     if done.try_get(0)? {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::{Pod, Secret};
-use kube::ResourceExt;
+use kube::{Api, ResourceExt};
 use kube_tasks::pods::pod_address;
 use kube_tasks::runs::Run;
 use kube_tasks::{Context, Error, Result};
@@ -35,7 +35,11 @@ pub fn primary(survey: &Survey) -> Option<(&String, &State)> {
 
 impl Servers {
     pub async fn of(cx: &Context<Run>) -> Result<Self> {
-        let secret = cx.api::<Secret>().get(cx.task().owner()).await?;
+        Self::named(cx.api(), cx.task().owner()).await
+    }
+
+    pub async fn named(secrets: Api<Secret>, cluster: &str) -> Result<Self> {
+        let secret = secrets.get(cluster).await?;
         let password = secret.data.unwrap_or_default().remove("password");
         let password = password.ok_or_else(|| Error::terminal("the Secret has no password"))?;
         let mut config = Config::new();

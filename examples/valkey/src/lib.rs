@@ -1,5 +1,5 @@
 //! An operator for Valkey Cluster, with one StatefulSet for each shard. Its own reconciler asks for
-//! rolls, backups and moves of slots.
+//! rolls, backups and moves of slots, and holds the primaries against node drains.
 
 mod backup;
 mod join;
@@ -52,7 +52,7 @@ pub struct ValkeySpec {
 /// What the operator reports.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct ValkeyStatus {
-    /// RollProgressing and RollDegraded, and the same for Slots, Remove and Backup.
+    /// RollProgressing and RollDegraded, and the same for Slots, Remove, Backup and NodeDrain.
     #[serde(default)]
     pub conditions: Vec<Condition>,
     /// The latest backup, by shard.
@@ -85,7 +85,8 @@ pub fn main() -> ExitCode {
         .command("roll", roll::command())
         .command("backup", backup::command)
         .command("slots", slots::command())
-        .command("remove", remove::command());
+        .command("remove", remove::command())
+        .on_drain(roll::for_drain());
     let (runs, engine) = TaskSync::new(commands);
     Operator::new(NAME)
         .crd(Valkey::crd())

@@ -8,15 +8,25 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::api::{Patch, PatchParams};
 use kube::runtime::controller::Action;
 use kube::{Api, Client, ResourceExt};
+use kube_tasks::drains::Hold;
 use kube_tasks::runs::{DesiredRun, Reports, RunReport, TaskSync};
 use kube_tasks::{Phase, Policy, Result, Roll, Target, TaskJob};
 use serde_json::json;
 
-use crate::objects::{self, MEMBERS, shard_of};
-use crate::{NAME, Valkey, backup, remove, slots};
+use crate::objects::{self, MEMBERS, SHARD_LABEL, shard_of};
+use crate::server::Servers;
+use crate::{NAME, Valkey, backup, remove, roll, slots};
 
 pub async fn reconcile(db: Arc<Valkey>, runs: TaskSync<Valkey>, client: Client) -> Result<Action> {
     let (namespace, shards) = (db.namespace().unwrap_or_default(), db.spec.shards);
+    let servers = Servers::named(Api::namespaced(client.clone(), &namespace), &db.name_any()).await;
+    // Without the password no pod can be asked, so all are held and status says why.
+    let leads = move |pod| {
+        let servers = servers.clone();
+        async move { roll::leads(servers?, pod).await }
+    };
+    let drains = runs
+        .hold(&db, Hold::asking(leads).policy(db.spec.rollout.clone().shard_label(SHARD_LABEL)));
     let mut removal = runs.report(&db, "remove").await?;
     let sets =
         apply_sets(&db, Api::namespaced(client.clone(), &namespace), removal.as_ref()).await?;
@@ -38,7 +48,8 @@ pub async fn reconcile(db: Arc<Valkey>, runs: TaskSync<Valkey>, client: Client) 
 
     let roll = DesiredRun::new("roll", Roll::key_of_all(&sets)).job("roll");
     let roll = runs.sync(&db, roll.policy(in_parallel(db.spec.rollout.clone()))).await;
-    let mut reports = removal.iter().fold(Reports::from(&slots).and(&roll), Reports::and);
+    let mut reports =
+        removal.iter().fold(Reports::from(&slots).and(&roll).and(&drains), Reports::and);
 
     let mut status = db.status.clone().unwrap_or_default();
     if let Some(key) = &db.spec.backup {

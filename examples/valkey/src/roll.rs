@@ -1,4 +1,5 @@
-//! In each shard, replaces the replica, fails over to it, and replaces the old primary.
+//! In each shard, replaces the replica, fails over to it, and replaces the old primary. A node drain gets
+//! the same failover.
 
 use std::time::Duration;
 
@@ -19,14 +20,31 @@ pub fn command() -> impl Command<Run<Valkey>> {
     work.with_gate(shard_is_in_sync).with_rules(Roll::new().work().rules())
 }
 
+pub fn for_drain() -> impl Command<Run<Valkey>, Args = ()> {
+    let work = async |cx: Context, (): ()| Ok(failover(&Servers::of(&cx).await?));
+    work.with_gate(has_an_heir)
+}
+
 async fn work(cx: Context, (): ()) -> Result<Work> {
     let db = &Servers::of(&cx).await?;
-    let fail_over = Work::per_pod(with_state(db, fail_over)).named("fail over").repeatable();
-    let fail_over = fail_over.retry(RetryPolicy::default().with_retries(8));
     let replace = Roll::new().work().named("replace").guard(with_state(db, still_a_replica));
-    let work = fail_over.then(replace).shard_label(SHARD_LABEL);
+    Ok(failover(db).then(replace).choose_with(with_state(db, primary_last)))
+}
+
+fn failover(db: &Servers) -> Work {
+    let work = Work::per_pod(with_state(db, fail_over)).named("fail over").repeatable();
+    let work = work.retry(RetryPolicy::default().with_retries(8)).shard_label(SHARD_LABEL);
     // The gate asks the servers, which is better proof than a wait.
-    Ok(work.settle(Duration::ZERO).choose_with(with_state(db, primary_last)))
+    work.settle(Duration::ZERO)
+}
+
+async fn has_an_heir(cx: Context, (): (), next: Option<Pod>) -> Result<Gate> {
+    if let Some(pod) = next.clone().filter(|_| cx.shard_pods().all(|pod| cx.is_draining(&pod)))
+        && leads(Servers::of(&cx).await?, pod).await?
+    {
+        return Ok(Gate::wait("its replica is on a node that is being drained"));
+    }
+    shard_is_in_sync(cx, (), next).await
 }
 
 async fn shard_is_in_sync(cx: Context, (): (), next: Option<Pod>) -> Result<Gate> {
@@ -53,18 +71,18 @@ async fn primary_last(db: Servers, pods: Candidates) -> Result<Candidates> {
 }
 
 /// A pod that is not Ready and does not answer leads nobody.
-async fn leads(db: &Servers, pod: &Pod) -> Result<bool> {
-    let leads = db.node(pod).await.map(|node| node.own.leads());
-    leads.or_else(|error| if is_ready(pod) { Err(error) } else { Ok(false) })
+pub async fn leads(db: Servers, pod: Pod) -> Result<bool> {
+    let leads = db.node(&pod).await.map(|node| node.own.leads());
+    leads.or_else(|error| if is_ready(&pod) { Err(error) } else { Ok(false) })
 }
 
 async fn still_a_replica(db: Servers, pod: Pod, _: Attempt) -> Result<Guard> {
-    Ok(if leads(&db, &pod).await? { Guard::start_over("it is the primary") } else { Guard::go() })
+    Ok(if leads(db, pod).await? { Guard::start_over("it is the primary") } else { Guard::go() })
 }
 
 /// The primary holds its clients until the replica has caught up, so no write is lost.
 async fn fail_over(db: Servers, pod: Pod, attempt: Attempt) -> Result<Outcome> {
-    if !leads(&db, &pod).await? {
+    if !leads(db.clone(), pod.clone()).await? {
         return Ok(Outcome::Succeeded);
     }
     let nodes = db.nodes(&attempt.shard_pods().await?).await?;

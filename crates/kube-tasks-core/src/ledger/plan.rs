@@ -167,6 +167,8 @@ pub enum Goal {
     Revision(String),
     /// The sets have shrunk.
     Size,
+    /// The pods that held a node's drain do so no more.
+    Drain,
 }
 
 #[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]

@@ -95,7 +95,7 @@ fn try_admit(task: &mut TaskPlanner, ledger: &mut Ledger) -> Result<Option<Propo
         task.show_wait(Reason::AwaitingTasks, &format!("waiting for {tasks} to succeed"), None);
     }
     task.in_line = task.obey_brakes().is_ok() && early.is_none() && awaited.is_none();
-    let blocker = queue::blocker(task);
+    let blocker = queue::blocker(task).filter(|_| !state.is_urgent);
     // It asks its pool only when it could start, and lets others pass until it has a place.
     let has_asked = task.ticket.as_ref().is_some_and(|ticket| ticket.wanted);
     if task.in_line && (blocker.is_none() || (has_asked && queue::may_be_passed(task))) {
@@ -124,7 +124,12 @@ fn try_admit(task: &mut TaskPlanner, ledger: &mut Ledger) -> Result<Option<Propo
         return Ok(None);
     };
     task.decision.owned = proposal.owned;
-    match task.claim_target() {
+    let unclaimed = task.claim_target();
+    // It joins the other holders without a turn, and takes the target once they have yielded.
+    if let Some(hold) = task.hold.as_mut().filter(|_| state.is_urgent) {
+        (hold.yields, hold.urgent) = (true, true);
+    }
+    match unclaimed {
         None => return Ok(Some(proposal)),
         Some((_, None)) => task.waits.keep_last(),
         Some((what, Some(error))) => {

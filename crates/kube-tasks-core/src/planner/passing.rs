@@ -1,6 +1,8 @@
 //! Nothing waits for what waits for it: a task that waits for a pod or a gate, with nothing in
 //! flight, *yields*. Its claim then says so, and a repair may start beside it.
 //!
+//! An *urgent* task asks for that: the others then yield as soon as they are between pods.
+//!
 //! Of the exclusive holders of a workload, only one does not yield. It alone starts work.
 
 use std::time::Duration;
@@ -32,6 +34,12 @@ pub(super) fn stand_aside(job: &mut JobPlanner) -> Proceed {
     job.run.awaited.clear();
     job.run.blocked = None;
     job.run.soaking = None;
+    job.task.wait(Reason::Queued, &format!("letting {other} pass"), None)
+}
+
+/// Before a hook or a pod begins: leaves the next turn to an urgent task.
+pub(super) fn make_way(job: &mut JobPlanner) -> Proceed {
+    let Some(other) = queue::urgent_rival(job.task) else { return Ok(()) };
     job.task.wait(Reason::Queued, &format!("letting {other} pass"), None)
 }
 
@@ -84,8 +92,14 @@ pub(super) fn take_back(job: &mut JobPlanner) -> Proceed {
 /// Has the claims say whether the task yields. It then reserves no pod, since a repair takes those
 /// in its claim to be out of service.
 pub(super) fn declare(job: &mut JobPlanner) {
-    let is_idle = |run: &Run| run.part == Part::Work && run.slots.values().all(Slot::is_untouched);
-    let is_idle = is_idle(job.run) && job.task.state.run().is_some_and(is_idle);
+    let rests_in = |parts: &[Part]| {
+        let rests =
+            |run: &Run| parts.contains(&run.part) && run.slots.values().all(Slot::is_untouched);
+        rests(job.run) && job.task.state.run().is_some_and(rests)
+    };
+    let is_idle = rests_in(&[Part::Work]);
+    let makes_way =
+        queue::urgent_rival(job.task).is_some() && rests_in(&[Part::Before, Part::Work]);
     let (waits, memory) = (&job.task.waits, &job.task.memory);
     let shown = waits.shown();
     let from = if yields(job) {
@@ -102,14 +116,30 @@ pub(super) fn declare(job: &mut JobPlanner) {
             .map(|wait| after(memory.resumed.map_or(wait.since, |at| at.max(wait.since)), PATIENCE))
     };
     let from = from.filter(|_| is_idle);
-    let yields = from.is_some_and(|from| from <= job.task.now) || passer(job).is_some();
+    let yields =
+        from.is_some_and(|from| from <= job.task.now) || passer(job).is_some() || makes_way;
+    let urgent = is_urgent(job);
     job.task.wake_at(from);
     if yields {
         job.task.reserved.clear();
     }
     if let Some(hold) = &mut job.task.hold {
         hold.yields = yields;
+        hold.urgent = urgent;
     }
+}
+
+/// An urgent task that cannot use its turn stops asking, since it may be waiting for the work that it
+/// holds up. It asks again once another task has had the time to begin a pod.
+fn is_urgent(job: &mut JobPlanner) -> bool {
+    if !job.task.state.is_urgent || job.run.stop.is_some() {
+        return false;
+    }
+    let was_urgent = job.task.stored_hold().is_some_and(|hold| hold.urgent);
+    let Some(wait) = job.task.waits.shown() else { return was_urgent };
+    let (is_stuck, until) = (may_need_repair(wait), after(wait.since, PATIENCE));
+    job.task.wake_at(until);
+    if job.task.now < until { was_urgent } else { !is_stuck }
 }
 
 fn may_need_repair(wait: &Wait) -> bool {

@@ -58,10 +58,16 @@ pub(super) fn active_rival(task: &TaskPlanner) -> Option<String> {
     rivals(task).find(|holder| !holder.yields).map(|holder| describe(task, holder))
 }
 
+/// A holder that wants to go ahead of this task.
+pub(super) fn urgent_rival(task: &TaskPlanner) -> Option<String> {
+    let urgent = rivals(task).find(|holder| holder.urgent && !task.state.is_urgent);
+    urgent.map(|holder| describe(task, holder))
+}
+
 /// Whether a holder yields and no other is in the way, so that a repair can pass the whole line.
 pub(super) fn may_be_passed(task: &TaskPlanner) -> bool {
     task.next_claims.holders().any(|holder| holder.yields)
-        && rivals(task).all(|holder| holder.yields)
+        && rivals(task).all(|holder| holder.yields && !holder.urgent)
 }
 
 /// What a task that has not started waits for: the nearest one ahead that it cannot run beside,

@@ -87,6 +87,7 @@ fn launch_before_hook(job: &mut JobPlanner) {
         && job.run.stop.is_none()
         && (!fresh || job.run.passed || !job.plan.approval || approval::await_approval(job).is_ok())
         && job.task.obey_brakes().is_ok()
+        && (!fresh || passing::make_way(job).is_ok())
         && pool::await_place(job.task).is_ok()
         && passing::take_back(job).is_ok()
     {
@@ -320,6 +321,11 @@ impl Scheduler<'_, '_, '_, '_> {
 
     /// Starts the next attempt at `position`. A pod that is awaited lets those behind it pass.
     fn start(&mut self, position: usize) -> Proceed {
+        // A pod that has begun may be waiting for a broken one.
+        let is_new = self.job.run.slots.get(&position).is_none_or(Slot::is_untouched);
+        if is_new && !self.job.is_broken(position) {
+            passing::make_way(self.job)?;
+        }
         pool::await_place(self.job.task)?;
         binding::keep_to_pod(self.job, position)?;
         if presence::await_pod(self.job, position, self.awaited, &mut self.checks)?

@@ -115,6 +115,8 @@ pub struct TaskState {
     pub id: TaskId,
     /// An owner has asked for it, and waits to hear whether there is anything to do.
     pub is_run: bool,
+    /// A node drain waits for it, so it goes ahead of other tasks at their next pod.
+    pub is_urgent: bool,
     pub created: Timestamp,
     /// Orders tasks of the same second, until a ledger holds it.
     pub ticket: u64,
@@ -150,6 +152,7 @@ impl TaskState {
         Self {
             id,
             is_run: false,
+            is_urgent: false,
             created,
             ticket: 0,
             revision: 0,

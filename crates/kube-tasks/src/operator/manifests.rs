@@ -16,6 +16,8 @@ use crate::{Error, Result};
 
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
 const PORT: u16 = 8080;
+/// No Role can grant these.
+const GLOBAL: [&str; 2] = ["nodes", "persistentvolumes"];
 /// What a pod needs after the wait for blocking calls, to release the Lease and exit.
 const EXIT_SECONDS: u64 = 5;
 
@@ -63,14 +65,15 @@ impl Installation {
         if flags.namespaces.is_empty() {
             objects.extend(grant(name, None, &rules, &account));
         }
-        // No Role can grant this, and whoever installs into one namespace may not be able to either.
-        let on_nodes = rule("", &["nodes"], &["get"]);
-        let (nodes, namespaced): (Vec<_>, Vec<_>) =
-            rules.into_iter().partition(|rule| *rule == on_nodes);
+        let is_global =
+            |it: &PolicyRule| it.resources.iter().flatten().any(|it| GLOBAL.contains(&&**it));
+        let (mut nodes, namespaced): (Vec<_>, Vec<_>) = rules.into_iter().partition(is_global);
+        // Whoever installs into one namespace may not be able to grant this, and can do without.
+        nodes.retain(|it| options.node_zones || *it != rule("", &["nodes"], &["get"]));
         for namespace in &flags.namespaces {
             objects.extend(grant(name, Some(namespace), &namespaced, &account));
         }
-        if options.node_zones && !flags.namespaces.is_empty() && !nodes.is_empty() {
+        if !flags.namespaces.is_empty() && !nodes.is_empty() {
             objects.extend(grant(&format!("{name}-{home}-nodes"), None, &nodes, &account));
         }
         let pools = flags.lease_namespace.as_ref().unwrap_or(home);

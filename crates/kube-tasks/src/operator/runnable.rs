@@ -177,6 +177,8 @@ impl<G: Target> Runnable for RunController<G> {
     fn rules(&self) -> Vec<PolicyRule> {
         let mut rules = self.controller.rules();
         rules.retain(|rule| rule.resources.iter().flatten().ne(["leases/status"]));
+        let watches_owners = rule(&self.owner.group, &[&self.owner.plural], &["list", "watch"]);
+        rules.extend(self.controller.drains.as_ref().map(|_| watches_owners));
         // Some clusters ask for `delete` of whoever changes an object's owners.
         rules.push(rule("apps", &["controllerrevisions"], &["get", "create", "patch", "delete"]));
         rules

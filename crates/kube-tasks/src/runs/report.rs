@@ -4,14 +4,16 @@ use std::time::Duration;
 use k8s_openapi::api::apps::v1::{StatefulSet, StatefulSetSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::runtime::controller::Action;
+use kube_tasks_core::drain::{LastRun, Remark, RunEnd};
 use kube_tasks_core::ledger::Values;
 use kube_tasks_core::value_key;
 use serde::de::DeserializeOwned;
 
 use super::index::SeenRun;
 use crate::conditions::{self, Draft};
+use crate::drains::DrainReport;
 use crate::jobs::JobReport;
-use crate::status::Reason;
+use crate::status::{Counts, Reason};
 use crate::task::target::workload_spec;
 use crate::{Phase, TaskStatus, ValueKey};
 
@@ -30,6 +32,7 @@ pub struct RunReport {
     pub requeue_after: Option<Duration>,
     pub(super) values: Values,
     pub(super) name: String,
+    pub(super) key: String,
     pub(super) generation: Option<i64>,
 }
 
@@ -37,6 +40,7 @@ impl RunReport {
     pub(super) fn show(&mut self, run: &SeenRun) {
         self.lease = Some(run.name().to_owned());
         self.status = run.status.clone();
+        self.key = run.spec.key.clone();
         self.values = run.values.clone();
     }
 
@@ -93,18 +97,46 @@ impl RunReport {
     /// blocked by anything but an approval, if its pool has stopped, or if the sync had an error.
     pub fn conditions(&self) -> [Draft; 2] {
         let (phase, (reason, message)) = (self.phase(), self.explanation());
-        let blocked = phase == Phase::Blocked && reason != Reason::AwaitingApproval.to_string();
+
         let degraded = match &self.error {
             Some(error) => self.condition("Degraded", true, "Error").message(error),
-            None if blocked
-                || reason == Reason::PoolStopped.to_string()
-                || phase == Phase::Failed =>
-            {
+            None if self.needs_a_person(&reason) => {
                 self.condition("Degraded", true, &reason).message(&message)
             }
             None => self.condition("Degraded", false, "AsExpected"),
         };
         [self.condition("Progressing", !phase.is_final(), &reason).message(message), degraded]
+    }
+
+    /// This run as the decisions about a drain see it.
+    pub(super) fn as_last_run(&self) -> LastRun {
+        let (status, (reason, message)) = (&self.status, self.explanation());
+        let end = match self.phase() {
+            phase if !phase.is_final() => None,
+            Phase::Succeeded => Some(RunEnd::Succeeded),
+            _ if reason == Reason::Superseded.to_string() => Some(RunEnd::Superseded),
+            Phase::Cancelled => Some(RunEnd::Cancelled),
+            _ => Some(RunEnd::Failed),
+        };
+        let begun = |it: Counts| it.active + it.succeeded + it.failed + it.skipped + it.unknown;
+        let failed = status.pods.iter().filter(|pod| pod.state.is_trouble());
+        LastRun {
+            key: self.key.clone(),
+            has_started: status.start_time.is_some(),
+            has_pending_pods: status.counts.is_none_or(|it| begun(it) < it.total),
+            end: end.map(|end| {
+                (end, status.completion_time.as_ref().map(|it| it.0).unwrap_or_default())
+            }),
+            failed: failed.map(|pod| pod.name.clone()).collect(),
+            is_degraded: self.needs_a_person(&reason),
+            remark: Remark::new(&reason, &message),
+        }
+    }
+
+    fn needs_a_person(&self, reason: &str) -> bool {
+        (self.phase() == Phase::Blocked && reason != Reason::AwaitingApproval.to_string())
+            || reason == Reason::PoolStopped.to_string()
+            || self.phase() == Phase::Failed
     }
 
     fn explanation(&self) -> (String, String) {
@@ -132,7 +164,7 @@ impl RunReport {
     }
 }
 
-/// What several syncs of one owner have to say, of runs and of [Jobs](crate::jobs).
+/// What several syncs of one owner have to say, of runs, [drains](crate::drains) and [Jobs](crate::jobs).
 ///
 /// ```
 /// use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
@@ -153,7 +185,7 @@ pub struct Reports {
 }
 
 impl Reports {
-    /// Adds a `&RunReport` or a `&JobReport`.
+    /// Adds a `&RunReport`, a `&DrainReport` or a `&JobReport`.
     pub fn and(mut self, report: impl Into<Self>) -> Self {
         let other = report.into();
         self.conditions.extend(other.conditions);
@@ -177,6 +209,12 @@ impl Reports {
 impl From<&RunReport> for Reports {
     fn from(report: &RunReport) -> Self {
         Self { conditions: report.conditions().into(), requeue_after: report.requeue_after }
+    }
+}
+
+impl From<&DrainReport> for Reports {
+    fn from(report: &DrainReport) -> Self {
+        Self { conditions: report.conditions(), requeue_after: None }
     }
 }
 

@@ -1,15 +1,18 @@
+use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use async_trait::async_trait;
 use futures::Stream;
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::coordination::v1::Lease;
-use kube::api::{DynamicObject, ObjectMeta};
+use kube::api::{ApiResource, DynamicObject, ObjectMeta};
 use kube::runtime::reflector::ObjectRef;
 use kube::runtime::watcher::Event;
 use kube::{Api, Resource, ResourceExt};
+use kube_tasks_core::drain::{LastRun, RUN, Standing};
 use kube_tasks_core::runs;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -21,6 +24,8 @@ use super::succession::{Step, next_step};
 use super::wishes::Wishes;
 use super::{DesiredRun, Run, RunReport};
 use crate::annotations::{CANCEL, SUPERSEDED};
+use crate::drains::owners::{OwnRuns, Owners, Wish};
+use crate::drains::{DrainReport, Hold};
 use crate::runtime::lock::lock;
 use crate::runtime::object::{at_version_of, controller_of, exactly, merge, owners_with};
 use crate::runtime::{ControllerError, timeout, wake};
@@ -41,8 +46,11 @@ const AFTER_AN_ERROR: Duration = Duration::from_secs(5);
 pub struct TaskSync<O: Resource<DynamicType = ()>> {
     shared: watch::Receiver<Shared>,
     wishes: Wishes,
-    listeners: Arc<Mutex<Vec<mpsc::UnboundedSender<ObjectRef<O>>>>>,
+    drains: Option<Arc<Owners>>,
+    listeners: Arc<Listeners<O>>,
 }
+
+type Listeners<O> = Mutex<Vec<mpsc::UnboundedSender<ObjectRef<O>>>>;
 
 #[derive(Default)]
 struct Shared {
@@ -56,6 +64,8 @@ struct Shared {
 #[must_use = "no run starts until this is run"]
 pub struct RunController<G: Target = StatefulSet> {
     pub(crate) controller: Controller<Run<G>>,
+    #[cfg_attr(not(feature = "operator"), expect(dead_code, reason = "only manifests need it"))]
+    pub(crate) owner: ApiResource,
     shared: watch::Sender<Shared>,
 }
 
@@ -75,7 +85,13 @@ where
     /// Takes a controller that has the commands. Make only one for each kind of owner.
     pub fn new<G: Target>(mut controller: Controller<Run<G>>) -> (Self, RunController<G>) {
         let (sender, shared) = watch::channel(Shared::default());
-        let this = Self { shared, wishes: Wishes::default(), listeners: Arc::default() };
+        let drains = controller.drains.clone();
+        let this = Self {
+            shared,
+            wishes: Wishes::default(),
+            drains: drains.clone(),
+            listeners: Arc::default(),
+        };
         let (feed, listeners, wishes) =
             (sender.clone(), this.listeners.clone(), this.wishes.clone());
         let listener = move |watch: usize, event: &Result<Event<DynamicObject>, String>| {
@@ -84,14 +100,16 @@ where
                 Ok(event) => changed = index.take_in(watch, event, &wishes),
                 Err(error) => index.error = Some(error.clone()),
             });
-            for (namespace, name) in changed {
-                lock(&listeners)
-                    .retain(|it| it.send(ObjectRef::new(&name).within(&namespace)).is_ok());
+            for key in changed {
+                if let Some(owner) = drains.as_ref().and_then(|owners| owners.get(&key)) {
+                    owner.wake.notify_one();
+                }
+                announce(&listeners, &key);
             }
         };
         let (listener, wishes) = (Box::new(listener), this.wishes.clone());
         controller.source = Source::Leases { label: Self::label(), listener, wishes };
-        (this, RunController { controller, shared: sender })
+        (this, RunController { controller, owner: ApiResource::erase::<O>(&()), shared: sender })
     }
 
     fn label() -> String {
@@ -119,6 +137,14 @@ where
     /// A sync with nothing to do makes no request. `owner` may come from a cache: one that is older
     /// than the last to ask for a run changes nothing. It is safe to drop this at any moment.
     pub async fn sync(&self, owner: &O, desired: DesiredRun) -> RunReport {
+        if self.drains.is_some() && desired.name == RUN {
+            let error = Some(format!("the name {RUN} is taken by the run that on_drain makes"));
+            return RunReport { name: "reserved".to_owned(), error, ..RunReport::default() };
+        }
+        self.ask_for(owner, desired).await
+    }
+
+    async fn ask_for(&self, owner: &O, desired: DesiredRun) -> RunReport {
         let (name, generation) = (desired.name.clone(), owner.meta().generation);
         let mut report = RunReport { name, generation, ..RunReport::default() };
         if let Err(mistake) = desired.check() {
@@ -127,6 +153,29 @@ where
             (report.error, report.requeue_after) = (Some(error.to_string()), Some(AFTER_AN_ERROR));
         }
         report
+    }
+
+    /// Holds the owner's pods against [node drains](crate::drains), and reports on what holds one now.
+    ///
+    /// It makes no request and returns at once. The engine keeps the hold up until the owner is deleted,
+    /// and has the owner reconciled when the report changes. A new process knows of no hold, so call this
+    /// in every reconcile, before anything that can keep failing.
+    pub fn hold(&self, owner: &O, hold: Hold) -> DrainReport
+    where
+        O: Clone,
+    {
+        let generation = owner.meta().generation;
+        let standing = match (&self.drains, owner.controller_owner_ref(&())) {
+            (None, _) => {
+                Some(Standing::failure("the controller has no steps for a drain; call on_drain"))
+            }
+            (_, None) => Some(Standing::failure("the owner has no UID")),
+            (Some(owners), Some(reference)) => {
+                let wish = Wish { hold, generation, runs: Arc::new((self.clone(), owner.clone())) };
+                owners.put(key_of(owner), ApiResource::erase::<O>(&()), reference, wish)
+            }
+        };
+        DrainReport { standing, generation }
     }
 
     /// Reports on the owner's latest run of this name, whatever its key, and asks for nothing.
@@ -157,8 +206,7 @@ where
     }
 
     async fn latest(&self, owner: &O, name: &str) -> Result<Option<(Api<Lease>, Arc<SeenRun>)>> {
-        let (api, all) =
-            self.look_up(&(owner.namespace().unwrap_or_default(), owner.name_any())).await?;
+        let (api, all) = self.look_up(&key_of(owner)).await?;
         let any = RunSpec::new(owner.meta(), DesiredRun::new(name, ""));
         let own = all.into_iter().filter(|run| belongs(run, &any));
         Ok(own.max_by_key(|run| run.spec.number).map(|run| (api, run)))
@@ -257,6 +305,41 @@ where
         }
         Ok(())
     }
+}
+
+#[async_trait]
+impl<O> OwnRuns for (TaskSync<O>, O)
+where
+    O: Resource<DynamicType = (), Scope = NamespaceResourceScope> + Send + Sync + 'static,
+{
+    async fn look(&self) -> Result<(Option<LastRun>, BTreeMap<String, String>)> {
+        let (runs, owner) = self;
+        let (_, all) = runs.look_up(&key_of(owner)).await?;
+        let last = runs.report(owner, RUN).await?.map(|report| report.as_last_run());
+        Ok((
+            last,
+            all.iter()
+                .filter_map(|run| Some((run.metadata.uid.clone()?, run.spec.name.clone())))
+                .collect(),
+        ))
+    }
+
+    async fn ask_for(&self, run: DesiredRun) -> Result<()> {
+        let report = self.0.ask_for(&self.1, run).await;
+        report.error.map_or(Ok(()), |error| Err(Error::no_effect(error)))
+    }
+
+    fn announce(&self) {
+        announce(&self.0.listeners, &key_of(&self.1));
+    }
+}
+
+fn key_of(owner: &impl Resource) -> OwnerKey {
+    (owner.namespace().unwrap_or_default(), owner.name_any())
+}
+
+fn announce<O: Resource<DynamicType = ()>>(listeners: &Listeners<O>, (namespace, name): &OwnerKey) {
+    lock(listeners).retain(|it| it.send(ObjectRef::new(name).within(namespace)).is_ok());
 }
 
 /// A run of an earlier owner of the same name is about to be collected.

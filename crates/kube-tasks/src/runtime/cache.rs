@@ -65,6 +65,7 @@ pub(crate) struct Subscription<K> {
 }
 
 /// Why a cache has nothing to show.
+#[derive(Clone)]
 pub(crate) enum NotReady {
     Loading,
     Failed(String),

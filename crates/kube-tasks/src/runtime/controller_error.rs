@@ -16,6 +16,9 @@ pub enum ControllerError {
     /// [`Environment::namespaces`](crate::Environment::namespaces) was given none, or an empty name.
     #[error("the list of namespaces is empty, or has an empty name; to watch all, give no list")]
     EmptyNamespaces,
+    /// No drain would be noticed, so each would be held for ever.
+    #[error("the list of drain signs is empty, or has an empty key")]
+    EmptyDrainSigns,
     /// A part of the engine died. All progress is stored, so a restart carries on.
     #[error("the engine failed: {cause}")]
     #[non_exhaustive]

@@ -16,6 +16,7 @@ use tokio::time::{Instant, sleep_until};
 use crate::runtime::health::{Failure, WATCH_SECONDS, failure};
 use crate::runtime::leader_deadline::LeaderDeadline;
 use crate::runtime::metrics::Recorder;
+use crate::runtime::nodes::SharedWatch;
 use crate::runtime::object::Object;
 use crate::runtime::{ControllerError, Health};
 
@@ -40,6 +41,7 @@ pub struct Environment {
     home: String,
     health: Health,
     pub(crate) metrics: Recorder,
+    pub(crate) nodes: SharedWatch,
     shutdown: watch::Sender<bool>,
     deadline: Option<Arc<LeaderDeadline>>,
 }
@@ -55,6 +57,7 @@ impl Environment {
             namespaces: None,
             health,
             metrics: Recorder::default(),
+            nodes: SharedWatch::default(),
             shutdown: watch::Sender::new(false),
             deadline: None,
         }

@@ -56,13 +56,15 @@ pub(crate) enum Metric<'a> {
     AgentRun { kind: &'a str, succeeded: bool, took: Duration },
     /// So many pods of a namespace are left out of service until a person puts them back.
     LeftOut { namespace: &'a str, pods: usize },
+    /// Since when an owner's pods have held a node's drain, if they do.
+    DrainHeld { origin: Origin<'a>, since: Option<Timestamp> },
     /// A completion will never be delivered.
     CallbackGivenUp,
     /// Whether this process holds the Lease.
     Leader(bool),
 }
 
-/// A kind, a namespace, and the name of a schedule or nothing.
+/// A kind, a namespace, and the name of a schedule or an owner, or nothing.
 pub(crate) type Origin<'a> = [&'a str; 3];
 
 #[derive(Clone, Default)]

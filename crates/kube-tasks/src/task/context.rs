@@ -8,6 +8,7 @@ use kube_tasks_core::ledger::TargetKey;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::runtime::nodes::Nodes;
 use crate::status::Counts;
 use crate::task::executor::AttemptTarget;
 use crate::task::packed_pod::PackedPod;
@@ -33,6 +34,7 @@ pub struct Context<T: Task> {
     pub(crate) counts: Counts,
     pub(crate) resumes: bool,
     pub(crate) values: CallValues,
+    pub(crate) nodes: Option<Arc<Nodes>>,
 }
 
 impl<T: Task> Context<T> {
@@ -122,6 +124,11 @@ impl<T: Task> Context<T> {
         view.by_name.get(&pod.name_any()).is_some_and(|it| it.is_available(jiff::Timestamp::now()))
     }
 
+    /// The same as [`Attempt::is_draining`](crate::Attempt::is_draining).
+    pub fn is_draining(&self, pod: &Pod) -> bool {
+        self.nodes.as_ref().is_some_and(|nodes| nodes.draining(pod).is_some())
+    }
+
     /// The zone or rack in the label of `pod`. It is empty if only the pod's node has the label.
     pub fn zone<'p>(&self, pod: &'p Pod) -> &'p str {
         pod.labels().get(self.zone_label()).map_or("", String::as_str)
@@ -188,6 +195,7 @@ impl<T: Task> Clone for Context<T> {
             counts: self.counts,
             resumes: self.resumes,
             values: self.values.clone(),
+            nodes: self.nodes.clone(),
         }
     }
 }

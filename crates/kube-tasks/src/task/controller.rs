@@ -1,14 +1,18 @@
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
+use kube_tasks_core::drain::RUN;
 
+use crate::drains::command::HandOver;
+use crate::drains::owners::Owners;
 use crate::error::{Classifiers, ErrorKind};
+use crate::runs::Run;
 use crate::runtime::ControllerError;
 use crate::store::{AnnotationLedger, LedgerStore};
 use crate::task::driver;
 use crate::task::registry::Registry;
 use crate::task::source::Source;
-use crate::{Command, Environment, IntoCommand, Task};
+use crate::{Command, Environment, IntoCommand, Target, Task, drains};
 
 type Around = dyn Fn(BoxFuture<'_, ()>) -> BoxFuture<'_, ()> + Send + Sync;
 
@@ -29,6 +33,9 @@ pub struct Controller<T: Task> {
     pub(crate) keeps_output: bool,
     pub(crate) classifiers: Classifiers,
     pub(crate) around: Option<Box<Around>>,
+    /// Set if it hands over for node drains.
+    pub(crate) drains: Option<Arc<Owners>>,
+    pub(crate) drain_signs: Arc<[String]>,
     duplicate: Option<String>,
 }
 
@@ -44,6 +51,8 @@ impl<T: Task> Controller<T> {
             keeps_output: false,
             classifiers: Classifiers::default(),
             around: None,
+            drains: None,
+            drain_signs: drains::SIGNS.map(str::to_owned).into(),
             duplicate: None,
         }
     }
@@ -128,7 +137,34 @@ impl<T: Task> Controller<T> {
         }
         let environment = environment.into();
         environment.check()?;
+        if self.drains.is_some()
+            && (self.drain_signs.is_empty() || self.drain_signs.iter().any(String::is_empty))
+        {
+            return Err(ControllerError::EmptyDrainSigns);
+        }
         driver::run(self, environment).await
+    }
+}
+
+impl<G: Target> Controller<Run<G>> {
+    /// Says which steps hand a pod over when its [node is drained](crate::drains). The engine follows them
+    /// with the pod's restart. They may have a gate, guards, cleanup and hooks, as any command may.
+    ///
+    /// The steps also get pods that are not Ready, and pods that need no hand-over and only have to leave
+    /// their node. After a failure they run again only if they are all [repeatable](crate::Work::repeatable).
+    /// They take the name `node-drain`, for the command and for the run.
+    pub fn on_drain<Kind>(mut self, steps: impl IntoCommand<Run<G>, Kind, Args = ()>) -> Self {
+        let owners = self.drains.get_or_insert_default().clone();
+        self.command(RUN, HandOver { steps: steps.into_command(), owners })
+    }
+
+    /// Takes a node with a taint of one of these keys to be draining, in the place of
+    /// [the usual ones](drains::SIGNS). A cordon counts as `node.kubernetes.io/unschedulable`.
+    pub fn drain_signs(self, keys: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self {
+            drain_signs: keys.into_iter().map(|key| key.into().trim().to_owned()).collect(),
+            ..self
+        }
     }
 }
 

@@ -10,6 +10,7 @@ mod directory;
 mod discovery;
 mod dispatcher;
 mod disruption_budgets;
+mod drains;
 mod engine;
 mod entry;
 mod history_writer;
@@ -61,6 +62,11 @@ pub(crate) async fn run<T: Task>(
         metrics.record(Metric::Registered { kind, command });
     }
     parts.spawn(pool_keeper::run(engine.clone()));
+    if let Some((owners, nodes)) = engine.controller.drains.clone().zip(engine.nodes.clone()) {
+        // A hand-over that resumes has to know which nodes are draining.
+        nodes.load().await;
+        parts.spawn(drains::run(engine.clone(), owners, nodes));
+    }
     let (ttl_queue, expiring) = ttl::channel(engine.clone());
     tokio::select! {
         biased;

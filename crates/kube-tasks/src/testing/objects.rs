@@ -107,6 +107,7 @@ impl Objects {
         };
         let target = ParsedTarget { target: Arc::new(target), selector, workload: None };
         Ok(Context {
+            nodes: None,
             client,
             task: Arc::new(task),
             snapshot: Arc::new(TargetSnapshot::new(&key, target, pods, owners, None)?),

@@ -36,7 +36,7 @@ pub(super) fn check(job: &mut JobPlanner) -> Proceed {
                 take_again(job, revision, &outdated);
             }
         }
-        None | Some(Goal::Size) => {}
+        None | Some(Goal::Size | Goal::Drain) => {}
     }
     Ok(())
 }

@@ -15,8 +15,8 @@ use super::origins::Origins;
 use crate::status::AttemptOutcome;
 
 /// The library's Prometheus metrics, all named `kube_tasks_*`. No label holds the name of a task or
-/// a pod. Two gauges name namespaces and schedules, in at most 500 series each, and one names the
-/// namespaces that have pods left out.
+/// a pod. Two gauges name namespaces and schedules, in at most 500 series each, one names the
+/// namespaces that have pods left out, and one the owners that hold a node's drain.
 ///
 /// ```
 /// # fn example(client: kube::Client) {
@@ -40,6 +40,7 @@ pub struct Metrics {
     queue_wait: Family<Labels, Histogram>,
     ended: Family<Labels, Counter>,
     left_out: Family<Labels, Gauge>,
+    drains: Family<Labels, Gauge>,
     given_up: Counter,
     leader: Gauge,
 }
@@ -58,6 +59,11 @@ impl Metrics {
         let ended = add(registry, "ended", "Tasks by the phase that they ended in");
         let left_out =
             add(registry, "pods_left_out", "Pods that wait for a person to put them back");
+        let drains = add(
+            registry,
+            "drain_held_since_timestamp_seconds",
+            "Since when an owner's pods have held a node's drain",
+        );
         let given_up = add(registry, "callbacks_given_up", "Completions never delivered");
         let leader: Gauge = add(registry, "leader", "1 if this process does the work");
         // Without an election, the process works.
@@ -87,6 +93,7 @@ impl Metrics {
             queue_wait,
             ended,
             left_out,
+            drains,
             given_up,
             leader,
         }
@@ -148,6 +155,16 @@ impl Metrics {
                     self.left_out.remove(&labels);
                 } else {
                     self.left_out.get_or_create(&labels).set(pods as i64);
+                }
+            }
+            Metric::DrainHeld { origin, since } => {
+                let labels = ["kind", "task_namespace", "owner"]
+                    .into_iter()
+                    .zip(origin.map(str::to_owned))
+                    .collect();
+                match since {
+                    Some(since) => _ = self.drains.get_or_create(&labels).set(since.as_second()),
+                    None => _ = self.drains.remove(&labels),
                 }
             }
             Metric::CallbackGivenUp => drop(self.given_up.inc()),

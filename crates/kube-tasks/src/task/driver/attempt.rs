@@ -138,7 +138,11 @@ async fn execute<T: Task>(
         }
     }
     let packed = caller.cx.snapshot.pod(assignment.pod);
+    let passes = starts
+        && step.impact >= Impact::Restarts
+        && caller.budgets().are_passed(&packed).await.map_err(Error::before_effect)?;
     if starts
+        && !passes
         && let Some(why) =
             take_room(caller, assignment, &work, step.impact).await.map_err(Error::before_effect)?
     {
@@ -157,7 +161,7 @@ async fn execute<T: Task>(
             .then(|| caller.outputs.sink(&call.plan, call.job, call.position, assignment.pod)),
         impact: step.impact,
         new_first: call.new_first,
-        has_room: caller.budget_entries.has_room_for(&packed),
+        has_room: passes || caller.budget_entries.has_room_for(&packed),
         never_evicts: work.never_evicts(),
         repairs: assignment.job.repair,
         values: values.clone(),
@@ -198,7 +202,7 @@ async fn take_room<T: Task>(
     if impact == Impact::Harmless || assignment.job.scope == Scope::Target {
         return Ok(None);
     }
-    let (api, pod) = (caller.cx.api(), snapshot.pod(assignment.pod));
+    let (api, pod) = (caller.budgets(), snapshot.pod(assignment.pod));
     entries.await_recount(&api).await;
     if pod.metadata.uid.is_none() || (impact == Impact::Restarts && !entries.has(&pod)) {
         return Ok(None);

@@ -9,7 +9,7 @@ use kube::ResourceExt;
 use kube_tasks_core::ledger::{Headway, JobPlan, Plan, Roster, Scope};
 use tokio::sync::{Mutex, watch};
 
-use super::disruption_budgets::Entries;
+use super::disruption_budgets::{Budgets, Entries};
 use super::engine::Engine;
 use super::marks::Marker;
 use crate::runtime::timeout;
@@ -91,6 +91,14 @@ impl<T: Task> Caller<T> {
         .await
     }
 
+    pub fn budgets(&self) -> Budgets {
+        Budgets::new(
+            &self.engine,
+            self.cx.task.meta(),
+            &self.cx.target().namespace().unwrap_or_default(),
+        )
+    }
+
     /// The part of an attempt that a guard's has too.
     pub fn attempt(&self, assignment: Assignment<'_>, pod: &Pod) -> Attempt {
         let task = &self.cx.task;
@@ -103,6 +111,7 @@ impl<T: Task> Caller<T> {
             scope: assignment.job.scope,
             shard: Shard::planned(assignment.job, assignment.roster, assignment.shard),
             target: Some(self.cx.attempt_target()),
+            nodes: self.cx.nodes.clone(),
             ..Attempt::standalone(&self.cx.client, "guard", pod, self.timeout)
         }
     }

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::convert::Infallible;
 use std::time::Duration;
 
-use kube::Api;
 use kube_tasks_core::ledger::Headway;
 use kube_tasks_core::planner::{Call, CallId, Preflight, Reply, Request, Verdict};
 use kube_tasks_core::view;
@@ -13,7 +12,7 @@ use tokio::task::AbortHandle;
 use tracing::Instrument;
 
 use super::caller::{Caller, WorkCache};
-use super::disruption_budgets::Entries;
+use super::disruption_budgets::{Budgets, Entries};
 use super::marks::{Marker, Marks};
 use super::prepare::{Preparer, refusal};
 use super::target_watch::{TargetWatch, target_api};
@@ -77,7 +76,8 @@ impl Calls {
         let out = view::disrupted_pods(run).filter(|_| is_running);
         let out: Vec<_> =
             out.map(|(name, is_disrupted)| (snapshot.pod(name), is_disrupted)).collect();
-        let api = Api::namespaced(task.engine.client.clone(), &run.plan.target.key.namespace);
+        let api =
+            Budgets::new(&task.engine, &task.object().metadata, &run.plan.target.key.namespace);
         self.budget_entries.tend(&api, &out).await;
     }
 
@@ -113,6 +113,7 @@ impl Calls {
                 task: typed,
                 snapshot,
                 target_key: Some(key.clone()),
+                nodes: task.engine.nodes.clone(),
                 shard,
                 counts,
                 resumes,

@@ -118,6 +118,11 @@ impl ClaimKeeper {
         self.update_view();
     }
 
+    /// Has the next refresh read them past the watch.
+    pub fn doubt(&mut self) {
+        self.leases.values_mut().for_each(|lease| lease.in_doubt = true);
+    }
+
     fn update_view(&mut self) {
         let (leases, view) = (|| self.leases.values(), &mut self.view);
         view.claims.0 =

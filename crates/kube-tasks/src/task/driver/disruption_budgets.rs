@@ -9,27 +9,67 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
-use kube::api::Patch;
-use kube::core::{Selector, SelectorExt};
+use kube::api::{ObjectMeta, Patch};
+
 use kube::{Api, ResourceExt};
 use kube_tasks_core::format;
 use kube_tasks_core::time::after;
 use serde_json::json;
 
+use super::drains::budgets::{self, covers};
+use super::engine::Engine;
 use crate::runtime::backoff::Backoff;
 use crate::runtime::clock::now;
 use crate::runtime::lock::lock;
-use crate::runtime::object::at_version_of;
+use crate::runtime::object::{at_version_of, controller_of};
 use crate::runtime::timeout;
 use crate::task::packed_pod::PackedPod;
-use crate::{Error, Result};
+use crate::{Error, Result, Task};
 
 const RENEWAL: Duration = Duration::from_secs(30);
 const CONFLICTS: usize = 5;
 /// The controller usually counts a pod again within these looks, which spares the next a refusal.
 const LOOKS: (usize, Duration) = (20, Duration::from_millis(50));
 
-type Budgets = Api<PodDisruptionBudget>;
+/// The budgets of a namespace, as one task meets them.
+pub(super) struct Budgets {
+    api: Api<PodDisruptionBudget>,
+    /// The UID of the run's owner, if that may hold its pods against drains.
+    holder: Option<String>,
+}
+
+impl Budgets {
+    pub fn new<T: Task>(engine: &Engine<T>, task: &ObjectMeta, namespace: &str) -> Self {
+        let owner = controller_of(task).filter(|_| engine.controller.drains.is_some());
+        let api = Api::namespaced(engine.client.clone(), namespace);
+        Self { api, holder: owner.map(|owner| owner.uid.clone()) }
+    }
+
+    /// Whether it is the owner's own, which its runs close and then pass.
+    fn is_passed(&self, budget: &PodDisruptionBudget) -> bool {
+        self.holder.as_ref().is_some_and(|uid| budgets::is_of(budget, uid))
+    }
+
+    /// Whether only budgets that the run passes have the pod.
+    pub async fn are_passed(&self, pod: &PackedPod) -> Result<bool> {
+        if self.holder.is_none() {
+            return Ok(false);
+        }
+        let all = timeout::api(self.api.list(&Default::default())).await?;
+        let covering = Vec::from_iter(all.iter().filter(|budget| covers(budget, pod)));
+        Ok(!covering.is_empty() && covering.iter().all(|budget| self.is_passed(budget)))
+    }
+
+    /// Stops evictions in the shards of `pods`, or with `None` in all.
+    pub async fn close(
+        &self,
+        pods: Option<&[Arc<PackedPod>]>,
+        is_ready: impl Fn(&str) -> bool,
+    ) -> Result<()> {
+        let Some(owner) = &self.holder else { return Ok(()) };
+        budgets::close(&self.api, owner, pods, is_ready).await
+    }
+}
 
 /// The entries of one task. Clones share them.
 #[derive(Clone, Default)]
@@ -60,11 +100,6 @@ pub(super) enum Room {
     Needless,
 }
 
-fn covers(budget: &PodDisruptionBudget, pod: &PackedPod) -> bool {
-    let selector = budget.spec.as_ref().and_then(|spec| spec.selector.clone());
-    selector.and_then(|it| Selector::try_from(it).ok()).is_some_and(|it| it.matches(pod.labels()))
-}
-
 /// A field of the budget's status. Some are optional only in later versions of the API.
 fn count(budget: &PodDisruptionBudget, field: &str) -> i64 {
     json!(budget.status)[field].as_i64().unwrap_or(0)
@@ -83,8 +118,9 @@ fn has_room(budget: &PodDisruptionBudget, pod: &str) -> bool {
 }
 
 /// Why the budgets would hold some of `pods` now, for a dry run.
-pub(super) async fn refusals(api: Budgets, pods: &[&PackedPod]) -> Result<Vec<String>> {
-    let budgets = timeout::api(api.list(&Default::default())).await?.items;
+pub(super) async fn refusals(all: Budgets, pods: &[&PackedPod]) -> Result<Vec<String>> {
+    let mut budgets = timeout::api(all.api.list(&Default::default())).await?.items;
+    budgets.retain(|budget| !all.is_passed(budget));
     let mut refusals = Vec::new();
     for pod in pods {
         let covering: Vec<_> = budgets.iter().filter(|budget| covers(budget, pod)).collect();
@@ -126,16 +162,16 @@ impl Entries {
     /// Enters the pod in its budgets. Returns the refusal of one that has no room.
     pub async fn enter(
         &self,
-        api: &Budgets,
+        all: &Budgets,
         pod: &PackedPod,
         room: Room,
     ) -> Result<Option<String>> {
         for _ in 0..CONFLICTS {
-            let all = timeout::api_unless(&[403], api.list(&Default::default())).await?;
-            let Some(mut budgets) = all.map(|all| all.items) else {
+            let listed = timeout::api_unless(&[403], all.api.list(&Default::default())).await?;
+            let Some(mut budgets) = listed.map(|list| list.items) else {
                 return Ok(self.go_without("list"));
             };
-            budgets.retain(|budget| covers(budget, pod));
+            budgets.retain(|budget| covers(budget, pod) && !all.is_passed(budget));
             let full = budgets.iter().find(|it| !has_room(it, pod.name()));
             let needs_room = room == Room::Needed && pod.health.ready_since.is_some();
             if let Some(full) = full.filter(|_| needs_room) {
@@ -151,7 +187,7 @@ impl Entries {
             let (uid, has_room) = (pod.metadata.uid.clone(), full.is_none());
             let entry = Entry { uid, budgets: names, has_room, written: now() };
             lock(&self.0).by_pod.insert(pod.name().to_owned(), entry);
-            match write_entries(api, &budgets, pod).await? {
+            match write_entries(&all.api, &budgets, pod).await? {
                 None => return Ok(None),
                 Some(403) => {
                     lock(&self.0)
@@ -177,12 +213,12 @@ impl Entries {
     }
 
     /// Gives the controller a moment to count the pods that have just been released.
-    pub async fn await_recount(&self, api: &Budgets) {
+    pub async fn await_recount(&self, all: &Budgets) {
         let released = std::mem::take(&mut lock(&self.0).released);
         for (name, version) in released {
             for _ in 0..LOOKS.0 {
                 let params = crate::runtime::object::by_name(&name);
-                let Ok(found) = timeout::api(api.list(&params)).await else { return };
+                let Ok(found) = timeout::api(all.api.list(&params)).await else { return };
                 if found.iter().all(|budget| budget.resource_version() != version) {
                     break;
                 }
@@ -193,7 +229,7 @@ impl Entries {
 
     /// Renews the entries of the pods that are `out`, and removes the others. One that is only about
     /// to be disrupted, which its flag says, is entered by its attempt if there is room.
-    pub async fn tend(&self, api: &Budgets, out: &[(Arc<PackedPod>, bool)]) {
+    pub async fn tend(&self, all: &Budgets, out: &[(Arc<PackedPod>, bool)]) {
         let (stale, due): (Vec<_>, Vec<_>) = {
             let state = lock(&self.0);
             if !state.backoff.is_due() {
@@ -213,13 +249,13 @@ impl Entries {
         };
         let tending = async {
             for (name, entry) in stale {
-                self.release(api, &name, entry).await?;
+                self.release(all, &name, entry).await?;
             }
             for (pod, _) in due {
                 // A refusal to list is believed until the renewal.
                 let uid = pod.metadata.uid.clone();
                 let entry = Entry { uid, budgets: Vec::new(), has_room: false, written: now() };
-                self.enter(api, pod, Room::Needless).await?;
+                self.enter(all, pod, Room::Needless).await?;
                 let mut state = lock(&self.0);
                 let known = state.by_pod.entry(pod.name().to_owned()).or_insert(entry.clone());
                 if known.written < entry.written {
@@ -232,12 +268,13 @@ impl Entries {
         lock(&self.0).backoff.note("update a PodDisruptionBudget", &result);
     }
 
-    async fn release(&self, api: &Budgets, pod: &str, entry: Entry) -> Result<()> {
+    async fn release(&self, all: &Budgets, pod: &str, entry: Entry) -> Result<()> {
         let patch = Patch::Merge(json!({"status": {"disruptedPods": {pod: null}}}));
         for name in entry.budgets {
             let params = Default::default();
             let budget =
-                timeout::api_unless(&[403, 404], api.patch_status(&name, &params, &patch)).await?;
+                timeout::api_unless(&[403, 404], all.api.patch_status(&name, &params, &patch))
+                    .await?;
             if let Some(budget) = budget.filter(|budget| !has_room(budget, pod)) {
                 lock(&self.0).released.insert(name, budget.resource_version());
             }
@@ -249,7 +286,7 @@ impl Entries {
 
 /// Returns the status code of a conflict or a refusal.
 async fn write_entries(
-    api: &Budgets,
+    api: &Api<PodDisruptionBudget>,
     budgets: &[PodDisruptionBudget],
     pod: &PackedPod,
 ) -> Result<Option<u16>> {

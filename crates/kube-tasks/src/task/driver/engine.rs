@@ -1,5 +1,7 @@
 //! What all parts of one running controller share.
 
+use std::sync::Arc;
+
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::{Api, Client};
 use kube_tasks_core::claim::TaskId;
@@ -13,6 +15,7 @@ use super::zones::NodeZones;
 use crate::runtime::cache::Caches;
 use crate::runtime::events::Events;
 use crate::runtime::finalizers::Finalizer;
+use crate::runtime::nodes::Nodes;
 use crate::runtime::vanished::identity;
 use crate::task::packed_pod::PackedPod;
 use crate::task::source::Source;
@@ -33,6 +36,8 @@ pub(super) struct Engine<T: Task> {
     pub pods: Caches<PackedPod>,
     pub objects: Caches<DynamicObject>,
     pub node_zones: NodeZones,
+    /// Watched only for drains.
+    pub nodes: Option<Arc<Nodes>>,
     pub scales: Scales,
     pub pools: Pools,
     /// The tasks that exist. It announces a change only if a task may be waiting for it.
@@ -43,7 +48,9 @@ pub(super) struct Engine<T: Task> {
 
 impl<T: Task> Engine<T> {
     pub fn new(controller: Controller<T>, environment: Environment, events: Events) -> Self {
+        let watch_nodes = |_| Arc::new(Nodes::watch(&environment, controller.drain_signs.clone()));
         Self {
+            nodes: controller.drains.as_ref().map(watch_nodes),
             controller,
             client: environment.client().clone(),
             resource: ApiResource::erase::<T>(&()),

@@ -123,6 +123,6 @@ impl<T: Task> MemberWatch<T> {
         }
         let watches = self.owners.iter().filter(|(kind, _)| **kind != REPLICA_SET);
         let lists = watches.map(|(kind, watch)| Ok((*kind, watch.list()?)));
-        Ok(Owners { workloads: lists.collect::<Result<_, _>>()?, replica_sets })
+        Ok(Owners { workloads: lists.collect::<Result<_, NotReady>>()?, replica_sets })
     }
 }

@@ -84,6 +84,15 @@ async fn read_pods<T: Task>(
     let (Context { client, snapshot, target_api, .. }, key) = (&caller.cx, &call.plan.target.key);
     let batch = call.batch.iter().filter_map(|&at| assignment.roster.members().get(at));
     let batch: Vec<&str> = batch.map(|member| member.name.as_str()).collect();
+    if assignment.job.is_disruptive() && !batch.is_empty() {
+        let pods = Vec::from_iter(batch.iter().map(|name| snapshot.pod(name)));
+        let is_up =
+            |name: &str| snapshot.pod(name).health.ready_since.is_some() && !batch.contains(&name);
+        caller
+            .budgets()
+            .close((assignment.job.scope == Scope::Pod).then_some(&pods), is_up)
+            .await?;
+    }
     let by_mark = async {
         let in_flight = call.in_flight.iter().filter_map(|&at| assignment.roster.members().get(at));
         let own = batch.iter().copied().chain(in_flight.map(|member| member.name.as_str()));

@@ -125,7 +125,7 @@ impl Preparer {
             warnings.push(Notice::warning("ZonesUnknown", zones::UNKNOWN));
         }
         if !evicted.is_empty() {
-            match disruption_budgets::refusals(cx.api(), &evicted).await {
+            match disruption_budgets::refusals(caller.budgets(), &evicted).await {
                 Ok(refusals) => blockers = refusals,
                 Err(error) => {
                     let message = format!("PodDisruptionBudgets were not checked: {error}");

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::api::{DynamicObject, ObjectMeta, Patch};
 use kube::{Api, Resource, ResourceExt};
+use kube_tasks_core::drain::RUN;
 use kube_tasks_core::history::History;
 use kube_tasks_core::ledger::TargetKey;
 use kube_tasks_core::planner::{Notice, TaskState};
@@ -55,6 +56,7 @@ impl<T: Task> TaskHandle<T> {
             span: tracing::info_span!("task", task = %format_args!("{}/{}", id.namespace, id.name)),
             state: TaskState {
                 is_run: engine.controller.source.has_runs(),
+                is_urgent: engine.controller.drains.is_some() && object.data["spec"]["name"] == RUN,
                 ticket: version(&object.metadata).and_then(|n| n.try_into().ok()).unwrap_or(0),
                 recalled: recall::<T>(&object),
                 validation_error: parsed.validation_error.clone(),

@@ -16,6 +16,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
 use crate::executors::{Impact, Secrets};
+use crate::runtime::nodes::Nodes;
 use crate::status::PodState;
 use crate::task::headway::CallHeadway;
 use crate::task::output::{OutputSink, Stream};
@@ -59,6 +60,7 @@ pub struct Attempt {
     pub(crate) work_end: Option<WorkEnd>,
     pub(crate) shard: Option<Shard>,
     pub(crate) headway: CallHeadway,
+    pub(crate) nodes: Option<Arc<Nodes>>,
 }
 
 #[derive(Clone)]
@@ -118,6 +120,7 @@ impl Attempt {
             work_end: None,
             shard: None,
             headway: CallHeadway::default(),
+            nodes: None,
         }
     }
 
@@ -173,6 +176,12 @@ impl Attempt {
             shard::membership(self.shard.as_ref(), &mut pods.iter().map(|pod| &pod.metadata));
         pods.retain(|pod| is_in(&pod.metadata));
         Ok(pods)
+    }
+
+    /// Whether the node of `pod` is being drained, so that it is no heir for a hand-over. Nodes are watched
+    /// only by a controller with [`on_drain`](crate::Controller::on_drain), in all of its commands.
+    pub fn is_draining(&self, pod: &Pod) -> bool {
+        self.nodes.as_ref().is_some_and(|nodes| nodes.draining(pod).is_some())
     }
 
     /// Says how far a [resumable](crate::Work::resumable) step has come, in up to 1,024 bytes of JSON.

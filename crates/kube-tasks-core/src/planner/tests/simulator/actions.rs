@@ -21,6 +21,7 @@ pub struct Submission {
     jobs: Vec<&'static str>,
     policy: Value,
     is_run: bool,
+    is_urgent: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -101,8 +102,16 @@ fn policy() -> impl Strategy<Value = Value> {
 
 pub fn submission(operators: usize) -> impl Strategy<Value = Submission> {
     let jobs = |count| vec(select(&COMMANDS[..]), count);
-    (0..operators, prop_oneof![4 => jobs(1), 1 => jobs(2)], policy(), prop::bool::weighted(0.3))
-        .prop_map(|(operator, jobs, policy, is_run)| Submission { operator, jobs, policy, is_run })
+    let kind = (prop::bool::weighted(0.3), prop::bool::weighted(0.2));
+    (0..operators, prop_oneof![4 => jobs(1), 1 => jobs(2)], policy(), kind).prop_map(
+        |(operator, jobs, policy, (is_run, is_urgent))| Submission {
+            operator,
+            jobs,
+            policy,
+            is_run,
+            is_urgent,
+        },
+    )
 }
 
 pub fn fault() -> impl Strategy<Value = Fault> {
@@ -166,6 +175,7 @@ pub fn act(world: &mut World, action: Action) {
         Action::Submit(task) => {
             let number = world.submit_to(task.operator, &task.jobs, task.policy);
             world.tasks[number].state.is_run = task.is_run;
+            world.tasks[number].state.is_urgent = task.is_urgent;
         }
         Action::Crash { operator, seconds } => world.crash_for(operator, secs(seconds)),
         Action::FailWrites(faults) => world.faults.extend(faults),
