@@ -8,6 +8,7 @@ mod causes;
 mod checked_success;
 mod coherence;
 mod dismas;
+mod drains;
 mod eirini;
 mod engine;
 mod etcd;

@@ -2,6 +2,7 @@
 
 mod backup;
 mod kubelet;
+mod node_drain;
 mod refusals;
 mod roll;
 mod scene;

@@ -3,6 +3,7 @@
 mod backup;
 mod kubelet;
 mod member;
+mod node_drain;
 mod roll;
 mod scene;
 mod shards;

@@ -62,7 +62,7 @@
 pub(crate) mod command;
 mod hold;
 pub(crate) mod owners;
-mod relocate;
+pub(crate) mod relocate;
 mod report;
 
 pub use hold::Hold;

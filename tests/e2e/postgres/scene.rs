@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use tokio::task::JoinSet;
 
 use super::kubelet::{Container, Deletions, Member, PASSWORD};
-use crate::harness::Installed;
+use crate::harness::{Installed, Machines, cluster_with_machines};
 
 /// The cluster `db` with `db-0` as its primary, and a client that writes all the time.
 pub struct Scene {
@@ -33,8 +33,22 @@ pub struct Scene {
 impl Scene {
     pub async fn new() -> Result<Self> {
         let cluster = Cluster::shared().await?;
+        Self::on(cluster, cluster.namespace("postgres").await?).await
+    }
+
+    /// With each member on a node of its own.
+    pub async fn on_machines() -> Result<(Self, Machines)> {
+        let cluster = cluster_with_machines().await;
+        let namespace = cluster.namespace("postgres").await?;
+        let machines = Machines::new(&namespace, &["db-0", "db-1", "db-2"]).await;
+        let scene = Self::on(cluster, namespace).await?;
+        scene.until("NodeDrainDegraded", "AsExpected").await?;
+        Ok((scene, machines))
+    }
+
+    async fn on(cluster: &'static Cluster, namespace: Namespace) -> Result<Self> {
         cluster.install_crd(Postgres::crd()).await?;
-        let (namespace, volumes) = (cluster.namespace("postgres").await?, tempfile::tempdir()?);
+        let volumes = tempfile::tempdir()?;
         let (addresses, deletions) = (free_addresses::<3>(), Deletions::default());
         let members: Vec<_> = (0..3)
             .map(|n| Member {

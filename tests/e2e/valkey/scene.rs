@@ -13,7 +13,7 @@ use valkey_operator::{Valkey, ValkeyStatus};
 use super::kubelet::{Container, Stop, Stops};
 use super::member::{Member, PASSWORD};
 use super::writers::Writers;
-use crate::harness::Installed;
+use crate::harness::{Installed, Machines, cluster_with_machines};
 
 /// The cluster `db` with servers for up to three shards, and clients that write all the time.
 pub struct Scene {
@@ -31,8 +31,31 @@ pub struct Scene {
 impl Scene {
     pub async fn new(shards: usize) -> Result<Self> {
         let cluster = Cluster::shared().await?;
+        Self::on(cluster, cluster.namespace("valkey").await?, shards).await
+    }
+
+    /// Three shards. Each node has the primary of one, and the replica of another.
+    pub async fn on_machines() -> Result<(Self, Machines)> {
+        let cluster = cluster_with_machines().await;
+        let namespace = cluster.namespace("valkey").await?;
+        let pods = ["db-0-0", "db-0-1", "db-1-0", "db-1-1", "db-2-0", "db-2-1"];
+        let machines = Machines::new(&namespace, &pods).await;
+        let scene = Self::on(cluster, namespace, 3).await?;
+        // A node that has just joined has no slots, so it was free.
+        let primaries_are_held = || async {
+            for pod in pods {
+                (machines.evicts(&scene.namespace, pod, true).await == pod.ends_with('1'))
+                    .then_some(())?;
+            }
+            Some(())
+        };
+        scene.eventually("the hold", primaries_are_held).await?;
+        Ok((scene, machines))
+    }
+
+    async fn on(cluster: &'static Cluster, namespace: Namespace, shards: usize) -> Result<Self> {
         cluster.install_crd(Valkey::crd()).await?;
-        let (namespace, volumes) = (cluster.namespace("valkey").await?, tempfile::tempdir()?);
+        let volumes = tempfile::tempdir()?;
         let member = |(n, ip)| {
             let name = format!("db-{}-{}", n / 2, n % 2);
             Member { volume: volumes.path().join(&name), name, ip, held_down: Default::default() }

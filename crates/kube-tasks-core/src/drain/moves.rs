@@ -68,17 +68,19 @@ impl Moves {
 
     /// Whether to remove a pod that has had its steps. One that would come back to its node is left
     /// to the drain. If its label stays even so, only a removal can free the node.
-    pub fn removes(&mut self, node: &str, uid: &str, is_pinned: bool, is_labelled: bool) -> bool {
+    pub fn removes(&self, node: &str, uid: &str, is_pinned: bool, is_labelled: bool) -> bool {
+        let Some(visit) = self.nodes.get(node) else { return !is_pinned };
+        !visit.has_come_back(uid) && (!is_pinned || (is_labelled && visit.kept.contains(uid)))
+    }
+
+    pub fn note_removal(&mut self, node: &str, uid: &str) {
         let visit = self.nodes.entry(node.to_owned()).or_default();
-        let insists = is_labelled && visit.kept.contains(uid);
-        let removes = !visit.has_come_back(uid) && (!is_pinned || insists);
-        visit.has_moved |= removes;
-        if removes {
-            visit.residents.insert(uid.to_owned());
-        } else {
-            visit.kept.insert(uid.to_owned());
-        }
-        removes
+        visit.has_moved = true;
+        visit.residents.insert(uid.to_owned());
+    }
+
+    pub fn note_stay(&mut self, node: &str, uid: &str) {
+        self.nodes.entry(node.to_owned()).or_default().kept.insert(uid.to_owned());
     }
 }
 
@@ -252,7 +254,9 @@ pub(super) fn next_run(
         let planned = moves.planned.get_or_insert_with(|| moves.due.keys().cloned().collect());
         let is_planned = |pod: &&Pod| pod.uid.as_ref().is_some_and(|uid| planned.contains(uid));
         let is_lifted = observed.pods.iter().filter(is_planned).any(|pod| pod.draining.is_none());
-        let is_needless = moves.due.is_empty() && (run.has_pending_pods || is_lifted);
+        let is_at_work = observed.pods.iter().any(|pod| matches!(pod.out, Some(Out::Drain(_))));
+        let is_needless =
+            moves.due.is_empty() && (is_lifted || (run.has_pending_pods && !is_at_work));
         let lacks_pods = moves.due.keys().any(|uid| !planned.contains(uid));
         return Some(if is_needless || lacks_pods { next } else { run.key.clone() });
     };

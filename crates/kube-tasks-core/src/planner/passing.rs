@@ -34,7 +34,11 @@ pub(super) fn stand_aside(job: &mut JobPlanner) -> Proceed {
     job.run.awaited.clear();
     job.run.blocked = None;
     job.run.soaking = None;
-    job.task.wait(Reason::Queued, &format!("letting {other} pass"), None)
+    let message = match job.task.state.is_urgent {
+        true => format!("waiting for {other} to finish the pods that it has begun"),
+        false => format!("letting {other} pass"),
+    };
+    job.task.wait(Reason::Queued, &message, None)
 }
 
 /// Before a hook or a pod begins: leaves the next turn to an urgent task.

@@ -71,7 +71,7 @@ impl Kubelet {
         let gated = spec.scheduling_gates.as_ref().is_some_and(|gates| !gates.is_empty());
 
         match spec.node_name.as_ref().map(|node| lock(&self.clocks).contains_key(node)) {
-            None if !deleted && !gated => self.bind(pod).await,
+            None if !deleted && !gated => self.bind(pod, rules).await,
             Some(true) if deleted && rules.allow_deletion(pod) => self.finish_deletion(pod).await,
             Some(true) if !status::is_finished(pod) => self.run(pod, &rules).await,
             _ => Ok(Step::Idle(None)),
@@ -125,10 +125,12 @@ impl Kubelet {
         Ok(Step::Wrote)
     }
 
-    async fn bind(&self, pod: &Pod) -> kube::Result<Step> {
+    async fn bind(&self, pod: &Pod, rules: Rules) -> kube::Result<Step> {
         let mut nodes: Vec<_> = lock(&self.clocks).keys().cloned().collect();
         nodes.sort_by_key(|node| node != SimulatedNode::FIRST);
-        let Some(node) = scheduler::choose(&self.nodes(), nodes, pod).await? else {
+        let Some(node) =
+            scheduler::choose(&self.nodes(), rules.nodes.unwrap_or(nodes), pod).await?
+        else {
             if let Some(status) = status::unschedulable(pod, &self.clock(pod)) {
                 self.write_status(pod, status).await?;
             }

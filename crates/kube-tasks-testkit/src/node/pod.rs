@@ -84,6 +84,13 @@ impl SimulatedPod {
         self.steer(move |rules| rules.address = Some(address)).await
     }
 
+    /// Puts every later pod of this name on the first of these [nodes](crate::Cluster::node) that is not
+    /// cordoned or tainted against it. With none left, it stays Pending.
+    pub async fn place_on(&self, nodes: impl IntoIterator<Item = impl Into<String>>) -> Result<()> {
+        let nodes = nodes.into_iter().map(Into::into).collect();
+        self.steer(move |rules| rules.nodes = Some(nodes)).await
+    }
+
     /// Lifts every hold on this name.
     pub async fn release(&self) -> Result<()> {
         self.steer(|rules| *rules = rules.released()).await

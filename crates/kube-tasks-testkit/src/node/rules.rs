@@ -15,6 +15,7 @@ pub(super) struct Rules {
     pub(super) address: Option<Ipv4Addr>,
     pub(super) start_up: Option<Duration>,
     pub(super) backing: Option<Backing>,
+    pub(super) nodes: Option<Vec<String>>,
 }
 
 /// The state of the real server behind these pods, with the UID of the one that it runs in.
@@ -43,8 +44,8 @@ impl StartUp {
 impl Rules {
     /// Without the holds.
     pub(super) fn released(&self) -> Self {
-        let backing = self.backing.clone();
-        Self { address: self.address, start_up: self.start_up, backing, ..Self::default() }
+        let (backing, nodes) = (self.backing.clone(), self.nodes.clone());
+        Self { address: self.address, start_up: self.start_up, backing, nodes, ..Self::default() }
     }
 
     pub(super) fn allow_ready(&self, pod: &Pod) -> bool {

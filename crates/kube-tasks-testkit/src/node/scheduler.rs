@@ -3,6 +3,8 @@
 use k8s_openapi::api::core::v1::{Node, Pod, Taint, Toleration};
 use kube::Api;
 
+const CORDON: &str = "node.kubernetes.io/unschedulable";
+
 /// The node that the pod's affinity names, or else the first of `names` whose taints it tolerates.
 pub(super) async fn choose(
     nodes: &Api<Node>,
@@ -15,7 +17,15 @@ pub(super) async fn choose(
     let tolerations = pod.spec.as_ref().and_then(|spec| spec.tolerations.as_deref());
     for name in names {
         let Some(node) = nodes.get_opt(&name).await? else { continue };
-        let taints = node.spec.and_then(|spec| spec.taints).unwrap_or_default();
+        let spec = node.spec.unwrap_or_default();
+        let mut taints = spec.taints.unwrap_or_default();
+        if spec.unschedulable == Some(true) {
+            taints.push(Taint {
+                key: CORDON.into(),
+                effect: "NoSchedule".into(),
+                ..Taint::default()
+            });
+        }
         if admits(&taints, tolerations.unwrap_or_default()) {
             return Ok(Some(name));
         }

@@ -11,7 +11,7 @@ use kube_tasks_core::planner::draft::Needy;
 
 use super::Roles;
 use super::owners::{Key, Owners};
-use super::relocate::Relocate;
+use super::relocate::{Relocate, release};
 use crate::pods::is_ready;
 use crate::rbac::rule;
 use crate::runs::Run;
@@ -21,6 +21,7 @@ use crate::task::executor::AttemptTarget;
 use crate::task::selection::{Selection, nothing_needed};
 use crate::{
     Attempt, Command, Context, Error, Gate, Guard, PodExecutor, Restart, Result, Target, Work,
+    with_state,
 };
 
 pub(crate) struct HandOver<C> {
@@ -58,9 +59,11 @@ impl<G: Target, C: Command<Run<G>, Args = ()>> Command<Run<G>> for HandOver<C> {
         if let Ok(owner) = lookup.owner() {
             lock(&owner.memory).moves.is_repeatable = steps.is_repeatable();
         }
+        let guarded = |step: Work| step.guard(with_state(&lookup, has_handed_over));
+        let release =
+            Work::per_pod(with_state(&lookup, release)).named("release").repeatable().disruptive();
         let relocate = Work::per_pod(Relocate(lookup.clone())).named("move").repair();
-        let work = steps.then(relocate.guard(crate::with_state(&lookup, has_handed_over)));
-        Ok(work.selecting(Arc::new(lookup)))
+        Ok(steps.then(guarded(release)).then(guarded(relocate)).selecting(Arc::new(lookup)))
     }
 
     async fn validate(&self, cx: &Context<Run<G>>, (): &()) -> Result<()> {

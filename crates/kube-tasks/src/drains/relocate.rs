@@ -1,39 +1,80 @@
-//! The last step of a hand-over: a restart, unless the pod would not leave its node by that.
+//! The steps that follow a hand-over. They take the pod off its node, unless it would come back there.
+
+use std::time::Duration;
 
 use async_trait::async_trait;
 use k8s_openapi::api::core::v1::{NodeSelector, PersistentVolume, PersistentVolumeClaim, Pod};
 use kube::{Api, ResourceExt};
+use kube_tasks_core::time::after;
+use serde_json::json;
 
 use super::Roles;
 use super::command::Lookup;
 use crate::executors::{Handle, Impact};
+use crate::runtime::clock::now;
 use crate::runtime::lock::lock;
+use crate::runtime::object::{controller_of, merge};
 use crate::runtime::timeout;
+use crate::task::executor::pods::staying;
 use crate::{Attempt, Error, Outcome, PodExecutor, Restart, Result};
 
 const HOSTNAME: &str = "kubernetes.io/hostname";
 
-pub(super) struct Relocate(pub Lookup);
+/// The label of a pod that is in no budget. Its value is the Unix time at which that ends.
+pub(crate) const RELEASED: &str = "kube-tasks.io/released";
+/// kubectl tries an eviction every five seconds, and the cluster autoscaler every ten.
+const OFFER: Duration = Duration::from_secs(12);
 
-impl Relocate {
-    async fn removes(&self, pod: &Pod, attempt: &Attempt) -> Result<bool> {
-        let Some(node) = attempt.nodes.as_ref().and_then(|nodes| nodes.draining(pod)) else {
-            return Ok(false);
-        };
-        let is_labelled = matches!(self.0.roles()?, Some(Roles::Label(key, value)) if pod.labels().get(&key) == Some(&value));
-        let (is_pinned, uid) =
-            (is_pinned(pod, node, attempt).await?, pod.uid().unwrap_or_default());
-        Ok(lock(&self.0.owner()?.memory).moves.removes(node, &uid, is_pinned, is_labelled))
+/// Lets the drain evict the pod. Drains evict by name until that works, so one that found the pod
+/// replaced would evict its successor too.
+pub(super) async fn release(lookup: Lookup, pod: Pod, attempt: Attempt) -> Result<()> {
+    let keeps_name = controller_of(&pod.metadata).is_some_and(|it| it.kind != "ReplicaSet");
+    let Some(node) = draining(&pod, &attempt).filter(|_| keeps_name) else { return Ok(()) };
+    if !removes(&lookup, &pod, node, &attempt).await.map_err(Error::before_effect)? {
+        return Ok(());
     }
+    lock(&lookup.owner()?.memory).moves.note_removal(node, &pod.uid().unwrap_or_default());
+    let label = async |value: Option<String>| {
+        let patch = json!({"metadata": {"uid": pod.uid(), "labels": {RELEASED: value}}});
+        // The last two say that the pod is another by now.
+        timeout::api_unless(&[404, 409, 422], merge(&attempt.api::<Pod>(), &pod.name_any(), patch))
+            .await
+    };
+    let until = after(now(), OFFER);
+    label(Some((until.as_second() + 1).to_string())).await?;
+    let is_over =
+        || async { Ok((until <= now() || staying(&pod, &attempt).await?.is_none()).then_some(())) };
+    let waited = attempt.until("the drain's eviction", is_over).await;
+    label(None).await?;
+    waited
 }
+
+fn draining<'p>(pod: &'p Pod, attempt: &Attempt) -> Option<&'p str> {
+    attempt.nodes.as_ref()?.draining(pod)
+}
+
+async fn removes(lookup: &Lookup, pod: &Pod, node: &str, attempt: &Attempt) -> Result<bool> {
+    let is_labelled = matches!(lookup.roles()?, Some(Roles::Label(key, value)) if pod.labels().get(&key) == Some(&value));
+    let (is_pinned, uid) = (is_pinned(pod, node, attempt).await?, pod.uid().unwrap_or_default());
+    Ok(lock(&lookup.owner()?.memory).moves.removes(node, &uid, is_pinned, is_labelled))
+}
+
+/// Restarts a pod that no drain has taken.
+pub(super) struct Relocate(pub Lookup);
 
 #[async_trait]
 impl PodExecutor for Relocate {
     async fn start(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
-        let stays =
-            pod.uid().as_deref() == attempt.pod_uid() && pod.metadata.deletion_timestamp.is_none();
-        if stays && !self.removes(pod, attempt).await.map_err(Error::before_effect)? {
-            return Ok(Outcome::Succeeded);
+        if staying(pod, attempt).await.map_err(Error::before_effect)?.is_some() {
+            let Some(node) = draining(pod, attempt) else { return Ok(Outcome::Succeeded) };
+            let removes =
+                removes(&self.0, pod, node, attempt).await.map_err(Error::before_effect)?;
+            let (owner, uid) = (self.0.owner()?, pod.uid().unwrap_or_default());
+            if !removes {
+                lock(&owner.memory).moves.note_stay(node, &uid);
+                return Ok(Outcome::Succeeded);
+            }
+            lock(&owner.memory).moves.note_removal(node, &uid);
         }
         Restart::new().start(pod, attempt).await
     }

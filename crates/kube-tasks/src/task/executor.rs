@@ -6,7 +6,7 @@ mod delegate;
 mod delete_volumes;
 #[cfg(feature = "exec")]
 mod exec;
-mod pods;
+pub(crate) mod pods;
 #[cfg(feature = "http")]
 mod probe;
 mod restart;

@@ -128,3 +128,49 @@ fn a_broken_pod_that_has_begun_makes_room_for_one_before_it_in_an_ordered_set() 
     world.finish();
     assert_eq!(world.touched(), ["db-1", "db-0", "db-0", "db-1"]);
 }
+
+/// `move` is for db-2 alone.
+fn submit_urgent(world: &mut World, operator: usize) -> usize {
+    world.register("move", &[Mode::Restart]).only = Some(vec!["db-2".to_owned()]);
+    let task = world.submit_to(operator, &["move"], json!({}));
+    world.tasks[task].state.is_urgent = true;
+    task
+}
+
+#[test]
+fn an_urgent_task_goes_at_the_next_pod_of_any_operators_task_and_ahead_of_the_line() {
+    for operator in 0..2 {
+        let mut world = World::new(3);
+        world.submit(&["restart"], json!({}));
+        world.submit(&["flush"], json!({}));
+        world.run_until(|world| world.work().count() == 1);
+        submit_urgent(&mut world, operator);
+        world.finish();
+        assert_eq!(work_of(&world)[..3], ["t0 db-0", "t2 db-2", "t0 db-1"]);
+    }
+}
+
+#[test]
+fn an_urgent_task_passes_one_that_waits_for_a_person() {
+    for policy in [json!({"canary": {"approval": true}}), json!({"pauseBetweenPods": "1h"})] {
+        let mut world = World::new(3);
+        world.submit_and_run(&["restart"], policy, mins(5));
+        let urgent = submit_urgent(&mut world, 1);
+        world.run_for(mins(5));
+        world.assert_ended(urgent, Reason::Succeeded, "");
+        assert_eq!(work_of(&world), ["t0 db-0", "t1 db-2"]);
+    }
+}
+
+#[test]
+fn an_urgent_task_that_is_stuck_holds_nothing_up_and_goes_once_it_can() {
+    let mut world = World::new(3);
+    world.submit(&["restart"], json!({"pauseBetweenPods": "2m"}));
+    world.run_until(|world| world.work().count() == 1);
+    submit_urgent(&mut world, 0);
+    world.command("move").gate = Verdict::Closed("no heir".to_owned());
+    world.run_until(|world| world.work().count() == 2);
+    world.command("move").gate = Verdict::Open;
+    world.finish();
+    assert_eq!(work_of(&world), ["t0 db-0", "t0 db-1", "t1 db-2", "t0 db-2"]);
+}

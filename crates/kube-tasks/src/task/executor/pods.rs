@@ -18,7 +18,7 @@ pub(super) fn expired(attempt: &Attempt) -> Option<Outcome> {
 }
 
 /// The recorded pod by a live read, unless it is gone or going.
-pub(super) async fn staying(pod: &Pod, attempt: &Attempt) -> Result<Option<ObjectMeta>> {
+pub(crate) async fn staying(pod: &Pod, attempt: &Attempt) -> Result<Option<ObjectMeta>> {
     let live = timeout::api(attempt.api::<Pod>().get_metadata_opt(&pod.name_any())).await?;
     let stays =
         |it: &ObjectMeta| it.uid.as_deref() == attempt.pod_uid() && it.deletion_timestamp.is_none();

@@ -19,6 +19,7 @@ use serde_json::json;
 
 use crate::drains::Roles;
 use crate::drains::owners::Owner;
+use crate::drains::relocate::RELEASED;
 use crate::runtime::clock::now;
 use crate::runtime::object::controller_of;
 use crate::runtime::timeout;
@@ -75,6 +76,15 @@ pub(super) fn closing(budget: &PodDisruptionBudget) -> Option<(&String, Timestam
     // One from the future would close the shard for good.
     let at = at.filter(|&at| at < after(now(), CLOSING)).unwrap_or_default();
     Some((budget.annotations().get(SHARD)?, after(at, CLOSING)))
+}
+
+/// Until when a run has taken the pod out of all budgets.
+pub(super) fn released_until(pod: &PackedPod) -> Option<Timestamp> {
+    let seconds = pod.labels().get(RELEASED)?.parse().unwrap_or_default();
+    let until = Timestamp::from_second(seconds)
+        .ok()
+        .filter(|&it| it < after(now(), Duration::from_mins(1)));
+    Some(until.unwrap_or_default())
 }
 
 pub(super) fn held_since(budget: &PodDisruptionBudget) -> Option<BTreeMap<String, Timestamp>> {
@@ -187,6 +197,11 @@ impl Layout<'_> {
         let ((key, value, frees), mut selector) =
             (self.mark(), LabelSelector::from(self.selector.clone()));
         let requirements = selector.match_expressions.get_or_insert_default();
+        requirements.push(LabelSelectorRequirement {
+            key: RELEASED.to_owned(),
+            operator: "DoesNotExist".to_owned(),
+            values: None,
+        });
         requirements.push(require(key, value, shard.is_some() == frees));
         requirements
             .extend(self.shard_label.zip(shard).map(|(key, shard)| require(key, shard, true)));

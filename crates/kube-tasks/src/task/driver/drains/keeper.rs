@@ -295,6 +295,11 @@ impl<T: Task> Keeper<T> {
             (drain::decide(&observed, &mut memory), memory.since.clone())
         };
         let times = closing.iter().map(|(_, until)| *until).chain(decision.wake);
+        let times = times.chain(
+            pods.iter()
+                .filter_map(|pod| budgets::released_until(pod))
+                .filter(|&at| at > observed.now),
+        );
         next.at = times.chain(view.next_available(observed.now)).min();
         next.wants_answers = decision.wants_answers;
 

@@ -7,8 +7,10 @@ use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::{Api, Client, ResourceExt};
 use serde_json::json;
 
-use super::budgets::{EVICTABLE, min_available};
+use super::budgets::{EVICTABLE, min_available, released_until};
 use crate::Result;
+use crate::drains::relocate::RELEASED;
+use crate::runtime::clock::now;
 use crate::runtime::object::{at_version_of, exactly, merge};
 use crate::runtime::timeout;
 use crate::task::packed_pod::PackedPod;
@@ -52,6 +54,13 @@ impl Store {
         for (name, old) in stored {
             let only = exactly(old.uid());
             timeout::api_unless(&[404, 409], self.budgets.delete(&name, &only)).await?;
+        }
+        // The run removes this label itself, unless it has crashed.
+        for pod in pods.iter().filter(|pod| released_until(pod).is_some_and(|until| until <= now()))
+        {
+            let patch =
+                at_version_of(&pod.metadata, json!({"metadata": {"labels": {RELEASED: null}}}));
+            timeout::api_unless(&[404, 409], merge(&self.pods, pod.name(), patch)).await?;
         }
         let mut is_current = true;
         for pod in held {

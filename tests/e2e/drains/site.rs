@@ -1,0 +1,182 @@
+use std::collections::BTreeSet;
+use std::ops::Deref;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use kube::ResourceExt;
+use kube::api::Patch;
+use kube_tasks::drains::Hold;
+use kube_tasks::pods::is_ready;
+use kube_tasks::runs::{DesiredRun, Reconciler, Reports, Run, TaskSync};
+use kube_tasks::{
+    Attempt, Controller, Environment, Outcome, Restart, Result, Work, conditions, with_state,
+};
+use kube_tasks_testkit::{Verb, eventually};
+use serde_json::json;
+
+use crate::harness::{Fleet, Machines, Operator, Receiver, Scene, cluster_with_machines};
+
+/// The fleet `db`, whose pods are spread over three nodes.
+pub struct Site {
+    scene: Scene,
+    pub machines: Machines,
+    pub db: Database,
+    wish: Arc<Mutex<(Hold, Option<DesiredRun>)>>,
+    conditions: Arc<Mutex<Vec<Condition>>>,
+}
+
+#[derive(Clone, Default)]
+pub struct Database {
+    pub primaries: Arc<Mutex<BTreeSet<String>>>,
+    /// It gets each hand-over when the role has moved.
+    pub receiver: Receiver,
+}
+
+impl Database {
+    pub fn lead(&self, pods: &[&str]) {
+        *self.primaries.lock().unwrap() = pods.iter().map(|&pod| pod.to_owned()).collect();
+    }
+
+    pub fn primaries(&self) -> Vec<String> {
+        Vec::from_iter(self.primaries.lock().unwrap().clone())
+    }
+
+    pub fn hold(&self) -> Hold {
+        let leads = async |db: Self, pod: Pod| Ok(db.primaries().contains(&pod.name_any()));
+        Hold::asking(with_state(self, leads)).delay(Duration::ZERO).interval(Duration::from_secs(1))
+    }
+
+    pub fn work(&self) -> Work {
+        Work::per_pod(with_state(self, hand_over)).repeatable().settle(Duration::ZERO)
+    }
+}
+
+async fn hand_over(db: Database, pod: Pod, attempt: Attempt) -> Result<Outcome> {
+    if db.primaries().contains(&pod.name_any()) {
+        let mut pods = attempt.shard_pods().await?.into_iter();
+        let is_heir =
+            |it: &Pod| it.name_any() != pod.name_any() && is_ready(it) && !attempt.is_draining(it);
+        let Some(heir) = pods.find(is_heir) else {
+            return Ok(Outcome::NotStarted("no heir".into()));
+        };
+        {
+            let mut primaries = db.primaries.lock().unwrap();
+            primaries.remove(&pod.name_any());
+            primaries.insert(heir.name_any());
+        }
+        db.receiver.run(&pod.name_any(), attempt.key()).await?;
+    }
+    Ok(Outcome::Succeeded)
+}
+
+impl Deref for Site {
+    type Target = Scene;
+
+    fn deref(&self) -> &Scene {
+        &self.scene
+    }
+}
+
+impl Site {
+    /// `db-0` leads.
+    pub async fn new(replicas: u16) -> Self {
+        let site = Self::for_pods(&Vec::from_iter((0..replicas).map(|n| format!("db-{n}")))).await;
+        site.add_set("db", replicas, "a").await;
+        site
+    }
+
+    pub async fn for_pods(pods: &[impl AsRef<str>]) -> Self {
+        let (scene, db) = (Scene::on(cluster_with_machines().await).await, Database::default());
+        db.lead(&["db-0"]);
+        let (machines, wish) = (Machines::new(&scene.namespace, pods).await, (db.hold(), None));
+        Self { scene, machines, db, wish: Arc::new(Mutex::new(wish)), conditions: Arc::default() }
+    }
+
+    pub async fn wish(&self, hold: Hold, run: Option<DesiredRun>) {
+        *self.wish.lock().unwrap() = (hold, run);
+        let patch =
+            Patch::Merge(json!({"metadata": {"annotations": {"at": jiff::Timestamp::now()}}}));
+        self.namespace.api::<Fleet>().patch("db", &Default::default(), &patch).await.unwrap();
+    }
+
+    /// Returns once the pods are sorted. The command `restart` hands over too.
+    pub async fn operate(&self) -> Operator {
+        let restart =
+            self.db.work().then(self.receiver.blocking().repeatable()).then(Restart::new().work());
+        self.operate_with(Controller::new().command("restart", restart).on_drain(self.db.work()))
+            .await
+    }
+
+    pub async fn operate_with(&self, commands: Controller<Run<Fleet>>) -> Operator {
+        self.conditions.lock().unwrap().clear();
+        let (wish, shown) = (self.wish.clone(), self.conditions.clone());
+        let reconcile = move |fleet: Arc<Fleet>, runs: TaskSync<Fleet>, _| {
+            let ((hold, run), shown) = (wish.lock().unwrap().clone(), shown.clone());
+            async move {
+                let mut reports = Reports::from(&runs.hold(&fleet, hold));
+                if let Some(run) = run {
+                    reports = reports.and(&runs.sync(&fleet, run).await);
+                }
+                reports.set_conditions(&mut shown.lock().unwrap());
+                Ok(reports.action())
+            }
+        };
+        let main = async move |environment: Environment| {
+            let (runs, engine) = TaskSync::new(commands);
+            let reconciler = Reconciler::new(runs, reconcile).run(environment.clone());
+            Ok(tokio::try_join!(engine.run(environment), reconciler).map(drop)?)
+        };
+        let operator = Operator::start(main, self.namespace.name(), self.proxy.config());
+        self.until_condition("NodeDrainProgressing", "").await;
+        operator
+    }
+
+    /// Returns its message. An empty `reason` stands for any.
+    pub async fn until_condition(&self, type_: &str, reason: &str) -> String {
+        let found = || async {
+            let all = self.conditions.lock().unwrap();
+            let found =
+                conditions::find(&all, type_).filter(|it| reason.is_empty() || it.reason == reason);
+            found.map(|it| it.message.clone())
+        };
+        let message = eventually("", found).await;
+        message.unwrap_or_else(|_| {
+            panic!("no {type_} {reason}: {:#?}", self.conditions.lock().unwrap())
+        })
+    }
+
+    /// The pods that the operator has deleted, in order.
+    pub fn removed(&self) -> Vec<String> {
+        let writes = self.proxy.writes().into_iter();
+        writes
+            .filter(|it| it.verb == Verb::Delete && it.resource == "pods")
+            .filter_map(|it| it.name)
+            .collect()
+    }
+
+    pub async fn budgets(&self) -> Vec<String> {
+        let all = self.namespace.api::<PodDisruptionBudget>().list(&Default::default()).await;
+        all.unwrap().iter().map(ResourceExt::name_any).collect()
+    }
+
+    /// The pods whose eviction the API server would allow now.
+    pub async fn evictable(&self) -> Vec<String> {
+        let mut allowed = Vec::new();
+        for pod in self.namespace.api::<Pod>().list(&Default::default()).await.unwrap() {
+            if self.machines.evicts(&self.namespace, &pod.name_any(), true).await {
+                allowed.push(pod.name_any());
+            }
+        }
+        allowed
+    }
+
+    pub async fn until_evictable(&self, pods: &[&str]) {
+        let fits = || async { (self.evictable().await == pods).then_some(()) };
+        if eventually("", fits).await.is_err() {
+            panic!("{:?} can be evicted, and not {pods:?}", self.evictable().await);
+        }
+    }
+}
