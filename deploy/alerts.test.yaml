@@ -79,3 +79,18 @@ tests:
                 List the pods with `kubectl task put-back -n shop`,
                 and follow "A pod is left out" in docs/troubleshooting.md.
       - {eval_time: 22m, alertname: PodLeftOut}
+
+  - name: a drain that is held for ten minutes raises an alert, until it ends
+    interval: 1m
+    input_series:
+      - {series: 'kube_tasks_drain_held_since_timestamp_seconds{kind="Db", task_namespace="shop", owner="db"}', values: _x4 300x20 stale}
+    alert_rule_test:
+      - {eval_time: 14m, alertname: NodeDrainHeld}
+      - eval_time: 16m
+        alertname: NodeDrainHeld
+        exp_alerts:
+          - exp_labels: {kind: Db, task_namespace: shop, owner: db, severity: warning}
+            exp_annotations:
+              summary: A pod of Db shop/db has held a node's drain for ten minutes.
+              description: Its condition NodeDrainProgressing says why. Follow "A drain that is held" in docs/node-drains.md.
+      - {eval_time: 27m, alertname: NodeDrainHeld}

@@ -18,6 +18,12 @@ groups:
           description: >-
             List the pods with `kubectl task put-back -n {{ $labels.task_namespace }}`,
             and follow "A pod is left out" in docs/troubleshooting.md.
+      - alert: NodeDrainHeld
+        expr: time() - kube_tasks_drain_held_since_timestamp_seconds > 10 * 60
+        labels: {severity: warning}
+        annotations:
+          summary: A pod of {{ $labels.kind }} {{ $labels.task_namespace }}/{{ $labels.owner }} has held a node's drain for ten minutes.
+          description: Its condition NodeDrainProgressing says why. Follow "A drain that is held" in docs/node-drains.md.
       - alert: TaskFailed
         expr: time() - kube_tasks_last_failure_timestamp_seconds < 30 * 60
         labels: {severity: warning}

@@ -18,6 +18,7 @@ pub use usage::Usage;
 #[doc = include_str!("../../docs/first-command.md")]
 #[doc = include_str!("../../docs/jobs.md")]
 #[doc = include_str!("../../docs/long-work.md")]
+#[doc = include_str!("../../docs/node-drains.md")]
 #[doc = include_str!("../../docs/pools.md")]
 #[doc = include_str!("../../docs/reconciler.md")]
 #[doc = include_str!("../../docs/shards.md")]

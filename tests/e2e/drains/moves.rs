@@ -25,9 +25,11 @@ async fn a_cordon_that_is_lifted_in_time_moves_nothing() {
     operator.kill();
     let _operator = site.operate().await;
     assert_eq!(site.until_condition("NodeDrainProgressing", "Delaying").await, message);
+    assert!(message.contains(&format!("since {}:", site.held_since().unwrap())), "{message}");
     site.machines.kubectl("uncordon", 0).await;
     site.until_condition("NodeDrainProgressing", "NothingHeld").await;
     assert_eq!((site.uids().await, site.db.receiver.started_count()), (before, 0));
+    assert_eq!(site.held_since(), None);
 }
 
 #[tokio::test]

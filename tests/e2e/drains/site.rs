@@ -11,6 +11,9 @@ use kube::api::Patch;
 use kube_tasks::drains::Hold;
 use kube_tasks::pods::is_ready;
 use kube_tasks::runs::{DesiredRun, Reconciler, Reports, Run, TaskSync};
+use kube_tasks::runtime::Metrics;
+use kube_tasks::runtime::prometheus_client::encoding::text::encode;
+use kube_tasks::runtime::prometheus_client::registry::Registry;
 use kube_tasks::{
     Attempt, Controller, Environment, Outcome, Restart, Result, Work, conditions, with_state,
 };
@@ -26,6 +29,7 @@ pub struct Site {
     pub db: Database,
     wish: Arc<Mutex<(Hold, Option<DesiredRun>)>>,
     conditions: Arc<Mutex<Vec<Condition>>>,
+    registry: Arc<Mutex<Registry>>,
 }
 
 #[derive(Clone, Default)]
@@ -92,7 +96,14 @@ impl Site {
         let (scene, db) = (Scene::on(cluster_with_machines().await).await, Database::default());
         db.lead(&["db-0"]);
         let (machines, wish) = (Machines::new(&scene.namespace, pods).await, (db.hold(), None));
-        Self { scene, machines, db, wish: Arc::new(Mutex::new(wish)), conditions: Arc::default() }
+        Self {
+            scene,
+            machines,
+            db,
+            wish: Arc::new(Mutex::new(wish)),
+            conditions: Arc::default(),
+            registry: Arc::default(),
+        }
     }
 
     pub async fn wish(&self, hold: Hold, run: Option<DesiredRun>) {
@@ -124,7 +135,11 @@ impl Site {
                 Ok(reports.action())
             }
         };
+        let mut registry = Registry::default();
+        let metrics = Metrics::register(&mut registry);
+        *self.registry.lock().unwrap() = registry;
         let main = async move |environment: Environment| {
+            let environment = environment.metrics(metrics);
             let (runs, engine) = TaskSync::new(commands);
             let reconciler = Reconciler::new(runs, reconcile).run(environment.clone());
             Ok(tokio::try_join!(engine.run(environment), reconciler).map(drop)?)
@@ -146,6 +161,17 @@ impl Site {
         message.unwrap_or_else(|_| {
             panic!("no {type_} {reason}: {:#?}", self.conditions.lock().unwrap())
         })
+    }
+
+    /// What the metric of the alert `NodeDrainHeld` says.
+    pub fn held_since(&self) -> Option<jiff::Timestamp> {
+        let mut text = String::new();
+        encode(&mut text, &self.registry.lock().unwrap()).unwrap();
+        let labels =
+            format!(r#"kind="Fleet",task_namespace="{}",owner="db""#, self.namespace.name());
+        let series = format!("kube_tasks_drain_held_since_timestamp_seconds{{{labels}}} ");
+        let seconds = text.lines().find_map(|line| line.strip_prefix(&series))?;
+        jiff::Timestamp::from_second(seconds.parse().unwrap()).ok()
     }
 
     /// The pods that the operator has deleted, in order.

@@ -72,9 +72,9 @@ async fn metrics_count_what_happened_and_survive_a_restart_where_tasks_show_it()
     eventually("time without progress", stalled).await.unwrap();
 
     let rules: Value = serde_saphyr::from_str(include_str!("../../../deploy/alerts.yaml")).unwrap();
-    // The tests of schedules, of agents and of pods that are left out have these.
+    // The tests of schedules, of agents, of drains and of pods that are left out have these.
     let is_elsewhere = |metric: &str| {
-        ["ticks_total", "agent", "pods_left_out"].iter().any(|it| metric.contains(it))
+        ["ticks_total", "agent", "drain_held", "pods_left_out"].iter().any(|it| metric.contains(it))
     };
     for rule in rules["groups"][0]["rules"].as_array().unwrap() {
         let mut words =

@@ -168,7 +168,10 @@ impl Dice {
             approval: self.flag(),
             renames: self.flag(),
             narrowed: self.flag(),
-            goal: self.maybe(|dice| dice.maybe(Self::text).map_or(Goal::Size, Goal::Revision)),
+            goal: self.maybe(|dice| {
+                let plain = dice.maybe(|_| Goal::Drain).unwrap_or(Goal::Size);
+                dice.maybe(Self::text).map_or(plain, Goal::Revision)
+            }),
             filter: self.maybe(labels),
             repeats: self.count(),
         }
