@@ -245,6 +245,8 @@ pub struct LivePods {
     pub zones: BTreeMap<String, String>,
     /// The shard of each pod that has one, if the job has shards.
     pub shards: BTreeMap<String, String>,
+    /// By UID, the shard of each workload whose template has the label.
+    pub template_shards: BTreeMap<String, String>,
     /// The pods whose nodes were looked at.
     pub batch: BTreeSet<String>,
     /// Those of them that their node would not take again, each with the reason.

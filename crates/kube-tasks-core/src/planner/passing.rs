@@ -89,6 +89,7 @@ pub(super) fn take_back(job: &mut JobPlanner) -> Proceed {
     if !yields(job) {
         return Ok(());
     }
+    make_way(job)?;
     job.task.memory.resumed = Some(job.task.now);
     job.task.await_write("take the target back", job.task.snapshot.claim.error.as_ref())
 }

@@ -321,9 +321,11 @@ impl Scheduler<'_, '_, '_, '_> {
 
     /// Starts the next attempt at `position`. A pod that is awaited lets those behind it pass.
     fn start(&mut self, position: usize) -> Proceed {
-        // A pod that has begun may be waiting for a broken one.
         let is_new = self.job.run.slots.get(&position).is_none_or(Slot::is_untouched);
-        if is_new && !self.job.is_broken(position) {
+        // A pod that has begun may be waiting for a broken one.
+        let is_needed =
+            self.job.is_broken(position) && !self.job.run.slots.values().all(Slot::is_untouched);
+        if is_new && !is_needed {
             passing::make_way(self.job)?;
         }
         pool::await_place(self.job.task)?;

@@ -243,6 +243,13 @@ impl<G: Target> TargetSnapshot<G> {
         Arc::new(PackedPod::absent(ObjectMeta { name, namespace, ..ObjectMeta::default() }))
     }
 
+    /// By the workload's UID, the value of `label` in each template that has one.
+    pub(super) fn template_values(&self, label: &str) -> BTreeMap<String, String> {
+        let value =
+            |(_, it): (_, &DynamicObject)| Some((it.uid()?, template_labels(it).remove(label)?));
+        self.owners.iter().filter_map(value).collect()
+    }
+
     pub(super) fn view(&self) -> Arc<Pods> {
         self.view.clone()
     }

@@ -223,15 +223,8 @@ impl<'b, 't, 'r, 'a> Budget<'b, 't, 'r, 'a> {
     /// Whether a pod of `workload` whose labels are not known may be of this pod's shard.
     fn may_have_shard(&self, workload: Option<&WorkloadId>) -> bool {
         let Some(reading) = self.job.last_reading() else { return false };
-        let Some(workload) = workload else { return true };
-        let pods = reading
-            .pods
-            .by_name
-            .iter()
-            .filter(|(_, pod)| pod.workload.as_ref() == Some(&workload.uid));
-        let shards: BTreeSet<&String> =
-            pods.filter_map(|(name, _)| reading.shards.get(name)).collect();
-        shards.len() != 1 || shards.iter().any(|shard| self.is_own_shard(shard))
+        let shard = workload.and_then(|workload| reading.template_shards.get(&workload.uid));
+        shard.is_none_or(|shard| self.is_own_shard(shard))
     }
 
     /// The lowest limit of the tasks that share the pods, and of the strategy that a restart follows.

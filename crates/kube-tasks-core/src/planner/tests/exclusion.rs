@@ -27,7 +27,8 @@ impl World {
     pub fn check_admission(&self, task: usize, run: &Run) {
         let repairs = self.commands[&run.plan.job(0).unwrap().0.command].job.repair;
         // An urgent task is admitted at once, and only its work waits.
-        for other in self.rivals(task, run).filter(|_| !self.tasks[task].state.is_urgent) {
+        let is_routine = |task: usize| !self.tasks[task].state.is_urgent;
+        for other in self.rivals(task, run).filter(|&other| is_routine(task) && is_routine(other)) {
             assert!(repairs, "t{task} is no repair, and was admitted beside t{other}");
             assert!(!self.has_pod_in_hand(other), "t{task} was admitted while t{other} worked");
         }

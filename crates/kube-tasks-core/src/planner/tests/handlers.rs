@@ -308,7 +308,10 @@ impl World {
         let label = job.and_then(|(job, _)| job.shard_label.as_deref());
         let shards =
             pods.by_name.keys().map(|pod| (pod.clone(), shard_of(label, pod).to_owned())).collect();
+        let sets = pods.workloads.values().filter(|_| label == Some("set"));
+        let template_shards = sets.map(|it| (it.id.uid.clone(), it.id.name.clone())).collect();
         Some(Arc::new(LivePods {
+            template_shards,
             pods,
             zones,
             shards,

@@ -194,3 +194,18 @@ fn a_pod_that_is_not_ready_is_given_up_only_when_the_other_shards_are_done() {
         assert_eq!(touched(&world), ["b-0", "b-1", "c-0", "c-1"], "{in_flight}");
     }
 }
+
+#[test]
+fn a_missing_pod_counts_in_every_shard_unless_its_template_names_one() {
+    for (label, worked) in [("row", 0), ("set", 2)] {
+        let mut world = World::of(&[("a", Kind::Deployment(1)), ("b", Kind::Deployment(1))], 2);
+        world.register("drain", &[Mode::Kill]);
+        world.delete_pod("a-1");
+        world.submit_and_run(
+            &["drain"],
+            json!({"shardLabel": label, "zonePolicy": "Across"}),
+            mins(5),
+        );
+        assert_eq!(world.touched().len(), worked, "{label}");
+    }
+}

@@ -117,6 +117,7 @@ async fn read_pods<T: Task>(
         let labelled = pods.iter().filter(|pod| !pod.label(label).is_empty());
         reading.shards =
             labelled.map(|pod| (pod.name().to_owned(), pod.label(label).to_owned())).collect();
+        reading.template_shards = live.template_values(label);
     }
     if assignment.job.scope == Scope::Pod && assignment.job.replaces_from(call.step) {
         reading.barred = daemon_nodes::barred(client, &live, &batch).await?;
