@@ -94,3 +94,18 @@ tests:
               summary: A pod of Db shop/db has held a node's drain for ten minutes.
               description: Its condition NodeDrainProgressing says why. Follow "A drain that is held" in docs/node-drains.md.
       - {eval_time: 27m, alertname: NodeDrainHeld}
+
+  - name: a schedule whose success is overdue raises an alert, until it has one
+    interval: 1m
+    input_series:
+      - {series: 'kube_tasks_schedule_success_due_timestamp_seconds{kind="Nightly", task_namespace="shop", schedule="backup"}', values: 600x39 90000x20}
+    alert_rule_test:
+      - {eval_time: 24m, alertname: ScheduleMissesSuccess}
+      - eval_time: 26m
+        alertname: ScheduleMissesSuccess
+        exp_alerts:
+          - exp_labels: {kind: Nightly, task_namespace: shop, schedule: backup, severity: warning}
+            exp_annotations:
+              summary: The schedule shop/backup has not succeeded when it should have.
+              description: Its last task has failed or has not ended, or the schedule is invalid. kubectl task describe says which.
+      - {eval_time: 42m, alertname: ScheduleMissesSuccess}

@@ -39,6 +39,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The schedule {{ $labels.task_namespace }}/{{ $labels.schedule }} has not created its task.
+      - alert: ScheduleMissesSuccess
+        expr: time() - kube_tasks_schedule_success_due_timestamp_seconds > 15 * 60
+        labels: {severity: warning}
+        annotations:
+          summary: The schedule {{ $labels.task_namespace }}/{{ $labels.schedule }} has not succeeded when it should have.
+          description: Its last task has failed or has not ended, or the schedule is invalid. kubectl task describe says which.
       - alert: ScheduleSkipsTicks
         expr: increase(kube_tasks_schedule_ticks_total{outcome="skipped"}[30m]) > 0
         labels: {severity: info}

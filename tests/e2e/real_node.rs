@@ -4,7 +4,7 @@ mod crash_loop;
 mod exec;
 mod process;
 mod proxy;
-mod restart;
+pub mod restart;
 mod serving;
 mod shell;
 
@@ -32,6 +32,7 @@ async fn real_node_runs_commands_and_proxies_requests() -> Result<()> {
         // These measure or disturb what the others share.
         exec::takes_a_flood_in_bounded_memory(&shell).await;
         exec::runs_once_if_the_upgrade_goes_unanswered(&shell).await;
+        exec::a_durable_one_is_found_if_its_start_goes_unanswered(&shell).await;
         exec::runs_once_if_the_connection_is_cut(&shell).await;
         exec::is_unknown_if_the_kubelet_dies(&shell).await;
         Ok(())

@@ -36,6 +36,7 @@ async fn obey() -> Result<Exit, Failure> {
     if globals.output == Some(flags::Format::Wide) && !matches!(verb, Verb::List(_)) {
         return failure::fail("only list has the format wide");
     }
+    output::hints::remember(&globals);
     let connect = || Session::connect(&globals);
     let steer = async |task: &str, order| match (pools::named_by(task), &order) {
         (Some(name), Order::Pause | Order::Resume | Order::Cancel { .. }) => {
@@ -81,7 +82,7 @@ async fn obey() -> Result<Exit, Failure> {
         Verb::List(flags) => list::list(&connect().await?, &flags).await?,
         Verb::Describe { task } => describe::describe(&connect().await?, &task).await?,
         Verb::History { task } => history::history(&connect().await?, &task).await?,
-        Verb::Logs(flags) => logs::logs(&connect().await?, &flags).await?,
+        Verb::Logs(flags) => return logs::logs(&connect().await?, &flags).await,
         Verb::Pause { task } => steer(&task, Order::Pause).await?,
         Verb::Resume { task } => steer(&task, Order::Resume).await?,
         Verb::Cancel { task, abandon } => steer(&task, Order::Cancel { abandon }).await?,

@@ -28,5 +28,7 @@ pub use merge::{aggregate, merge};
 pub const COMPLETE: &str = "Complete";
 /// The type of the condition that is true once work has ended badly.
 pub const FAILED: &str = "Failed";
+/// The type of the condition that is true once some pod's output was cut or lost.
+pub const OUTPUT_TRUNCATED: &str = "OutputTruncated";
 /// The type of the condition that is true while work is under way.
 pub const RUNNING: &str = "Running";

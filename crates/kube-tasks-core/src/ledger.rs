@@ -27,7 +27,7 @@ pub use plan::{
     Goal, Impact, JobPlan, Plan, PlannedWorkload, Role, Scope, StepPlan, TargetId, TargetKey,
 };
 pub use roster::{Member, Roster};
-pub use run::{Note, Part, Run, Soak, Stop};
+pub use run::{Gap, Note, Part, Run, Soak, Stop};
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 pub use slot::{Handle, Headway, Slot, Stage, WorkEnd};

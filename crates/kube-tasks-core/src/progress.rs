@@ -12,7 +12,9 @@ use serde::{Deserialize, Serialize};
 use crate::history::{Attempt, History, Place};
 use crate::ledger::{End, Ending, Handle, JobPlan, Member, Note, Part, Run, Scope, Slot, Stage};
 use crate::planner::Memory;
-use crate::{AttemptOutcome, HistoryEntry, Reason, ValueKey, timeline, value_key};
+use crate::{
+    AttemptOutcome, HistoryEntry, Reason, ValueKey, format, timeline, value_key, well_known,
+};
 
 /// Where a task is in its life.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -411,6 +413,17 @@ impl<'a> Progress<'a> {
     /// The task's value for `key`, if one of that type has been stored.
     pub fn value<T: DeserializeOwned>(&self, key: ValueKey<T>) -> Option<T> {
         value_key::read(&self.run?.values, key, None).ok()?
+    }
+
+    /// The last line of output that a step has kept as the task's result. With shards it is a list, such as
+    /// `a: first.db, b: second.db`.
+    pub fn result(&self) -> Option<String> {
+        let results = self.run?.values.shards.iter().filter_map(|(shard, values)| {
+            let line: String = serde_json::from_str(values.get(well_known::RESULT)?).ok()?;
+            Some(if shard.is_empty() { line } else { format!("{shard}: {line}") })
+        });
+        let results = Vec::from_iter(results);
+        (!results.is_empty()).then(|| format::list(results))
     }
 
     /// The value for `key` of a pod that is in flight, or whose value is kept.

@@ -118,6 +118,8 @@ pub enum Reason {
     PoolStopped,
     /// A job on one pod of each shard had no pod to choose from in some shard.
     ShardsMissed,
+    /// A job that is only for some pods has found none of them.
+    NoPodMatched,
 }
 
 impl fmt::Display for Reason {

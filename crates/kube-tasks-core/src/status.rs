@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use crate::conditions::{self, Draft};
-use crate::{Counts, Phase, PodProgress, PodState, Progress};
+use crate::ledger::Gap;
+use crate::{Counts, Phase, PodProgress, PodState, Progress, format};
 
 /// The type of the condition that says what a task waits for.
 const WAITING: &str = "Waiting";
@@ -161,6 +162,7 @@ pub struct TaskStatus {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub values: BTreeMap<String, String>,
     /// Running, Waiting and Reconciling, and at the end either Complete, or Failed and Stalled.
+    /// OutputTruncated names the pods whose output was cut or lost.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
     /// The generation of the task that this status is about.
@@ -322,7 +324,8 @@ fn notable_pods(progress: &Progress<'_>) -> Vec<TaskPodStatus> {
 
 impl Progress<'_> {
     /// Sets the default conditions and leaves all others alone: `Running`, `Waiting` while the
-    /// task waits, and at its end exactly one of `Complete` and `Failed`.
+    /// task waits, `OutputTruncated` once output was cut or lost, and at its end exactly one of
+    /// `Complete` and `Failed`.
     pub fn set_conditions(&self, list: &mut Vec<Condition>) {
         let (phase, now) = (self.phase(), self.now());
         let observed = |draft: Draft| draft.observed_generation(self.generation());
@@ -330,6 +333,9 @@ impl Progress<'_> {
         let draft = Draft::new(conditions::RUNNING, running, format!("{phase:?}"));
         conditions::set(list, observed(draft), now);
         self.set_waiting_condition(list);
+        if let Some(draft) = self.truncation() {
+            conditions::set(list, observed(draft), now);
+        }
         if let Some(end) = self.conclusion() {
             let draft = match phase {
                 Phase::Succeeded | Phase::Planned => Draft::complete(end.reason.to_string()),
@@ -337,6 +343,22 @@ impl Progress<'_> {
             };
             conditions::finish(list, observed(draft.message(end.message)), end.at);
         }
+    }
+
+    fn truncation(&self) -> Option<Draft> {
+        let run = self.run.filter(|run| !run.gaps.is_empty())?;
+        let kinds =
+            [(Gap::Lost, "could not all be read or stored"), (Gap::Cut, "was cut to its end")];
+        let parts = kinds.into_iter().filter_map(|(kind, fate)| {
+            let gaps = run.gaps.iter().take(format::LISTED).filter(|(.., gap)| *gap == kind);
+            let pods = Vec::from_iter(gaps.filter_map(|&(job, at, _)| run.pod_name(job, at)));
+            (!pods.is_empty()).then(|| format!("the output of {} {fate}", format::list(pods)))
+        });
+        let more = (run.gaps.len() > format::LISTED).then(|| "other pods have gaps too".to_owned());
+        let is_lost = run.gaps.iter().any(|(.., gap)| *gap == Gap::Lost);
+        let draft =
+            Draft::new(conditions::OUTPUT_TRUNCATED, true, if is_lost { "Lost" } else { "Cut" });
+        Some(draft.message(Vec::from_iter(parts.chain(more)).join("; ")))
     }
 
     /// Sets the conditions that GitOps tools read: `Reconciling` until the task ends, and `Stalled`

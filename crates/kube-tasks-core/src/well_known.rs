@@ -19,6 +19,9 @@ pub const NAMESPACES: &str = "kube-tasks.io/namespaces";
 /// How the line begins that says which container a command was given, when none was named.
 pub const DEFAULTED_CONTAINER: &str = "Defaulted container ";
 
+/// The name of the value that holds the last line of a step's output.
+pub const RESULT: &str = "result";
+
 /// The `observedGeneration` of a task or a schedule that no operator has seen.
 pub const UNOBSERVED: i64 = -1;
 

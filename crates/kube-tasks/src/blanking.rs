@@ -92,6 +92,12 @@ impl Filter {
         self.release(whole_lines.max(self.held.len().saturating_sub(longest - 1)))
     }
 
+    /// Drops as much of what follows as could be the rest of a value.
+    pub fn resume_after_a_cut(&mut self) {
+        self.held.clear();
+        self.covered = self.secrets.0.as_ref().map_or(1, AhoCorasick::max_pattern_len) - 1;
+    }
+
     pub fn finish(&mut self) -> Vec<u8> {
         self.release(self.held.len())
     }

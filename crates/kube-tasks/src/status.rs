@@ -20,4 +20,4 @@ pub use kube_tasks_core::{
     TaskPodStatus, Wait, WaitStatus,
 };
 
-pub use crate::task::output::resource::{TaskOutput, TaskOutputSpec};
+pub use crate::task::output::resource::{Tail, TaskOutput, TaskOutputSpec};

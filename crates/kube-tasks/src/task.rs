@@ -16,6 +16,7 @@ pub(crate) mod policy;
 pub(crate) mod ready_action;
 mod registry;
 pub(crate) mod resource;
+mod roles;
 pub(crate) mod selected_pods;
 pub(crate) mod selection;
 pub(crate) mod shard;

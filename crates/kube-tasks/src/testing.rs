@@ -43,6 +43,7 @@ mod objects;
 mod pod_run;
 mod progress;
 
+use crate::task::chooser::Setting;
 use kube_tasks_core::order;
 pub use objects::Objects;
 pub use pod_run::{PodRun, run};
@@ -58,7 +59,9 @@ pub async fn rank<T: Task>(work: &Work, cx: &Context<T>, in_flight: &[&str]) -> 
     names.sort_by(|a, b| order::natural(a, b));
     let pod = |name: &&str| cx.snapshot.pod(name);
     let in_flight = in_flight.iter().map(pod).collect();
-    work.rank(Candidates::new(names.iter().map(pod).enumerate(), in_flight)).await
+    let shard = cx.snapshot.members().map(|it| pod(&it.name())).collect();
+    let setting = Setting { client: cx.client.clone(), shard, next: None };
+    work.rank(Candidates::new(names.iter().map(pod).enumerate(), in_flight, setting)).await
 }
 
 /// Awaits `calls` with the errors in it [classified](Controller::classify) as by `controller`.

@@ -107,7 +107,9 @@ async fn a_thousand_noisy_pods_in_five_jobs_leave_a_small_task() {
         .unwrap();
     let tails: Vec<_> = maps.iter().flat_map(|map| &map.spec.tails).collect();
     assert_eq!(tails.len(), 5000);
-    assert!(tails.iter().all(|(_, tail)| tail.0.starts_with(b"...") && tail.0.len() < 512));
+    assert!(tails.iter().all(|(_, tail)| tail.end() == 1 << 20 && tail.bytes.0.len() == 419));
+    let gaps = crate::harness::condition(&status, "OutputTruncated");
+    assert!(gaps.reason == "Cut" && gaps.message.ends_with("other pods have gaps too"), "{gaps:?}");
 }
 
 /// Workers take turns to write, and no turn may last as long as a handler.

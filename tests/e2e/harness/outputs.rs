@@ -8,5 +8,5 @@ use kube_tasks_testkit::Namespace;
 pub async fn outputs(namespace: &Namespace, labels: &str) -> BTreeMap<String, String> {
     let all = namespace.api::<TaskOutput>().list(&ListParams::default().labels(labels)).await;
     let tails = all.unwrap().into_iter().flat_map(|output| output.spec.tails);
-    tails.map(|(key, tail)| (key, String::from_utf8(tail.0).unwrap())).collect()
+    tails.map(|(key, tail)| (key, String::from_utf8(tail.bytes.0).unwrap())).collect()
 }

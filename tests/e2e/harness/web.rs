@@ -1,4 +1,4 @@
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::net::Ipv4Addr;
 use std::sync::{Arc, Mutex};
@@ -32,7 +32,7 @@ struct State {
     requests: Vec<Request<String>>,
     calls: Vec<(String, Instant)>,
     held: BTreeSet<String>,
-    failing: BTreeSet<String>,
+    statuses: BTreeMap<String, u16>,
 }
 
 impl Web {
@@ -73,7 +73,11 @@ impl Web {
 
     /// Answers such calls with 500.
     pub fn fail(&self, call: &str) {
-        self.state.send_modify(|state| state.failing.extend([call.to_owned()]));
+        self.answer(call, 500);
+    }
+
+    pub fn answer(&self, call: &str, status: u16) {
+        self.state.send_modify(|state| state.statuses.extend([(call.to_owned(), status)]));
     }
 
     pub fn release(&self, call: &str) {
@@ -124,7 +128,8 @@ async fn answer(
         let last = state.borrow().requests.iter().rev().find_map(|it| token(it.headers()));
         return Ok(in_pieces(500, &format!("{} hun", serde_json::json!(last))));
     }
-    let status = if is_among(&state.borrow().failing) { 500 } else { word.parse().unwrap_or(200) };
+    let set = [&call, &path].into_iter().find_map(|it| state.borrow().statuses.get(it).copied());
+    let status = set.unwrap_or(word.parse().unwrap_or(200));
     let response = Response::builder().status(status).header("location", "/");
     Ok(response.body(format!("this is {word}").boxed()).unwrap())
 }

@@ -63,8 +63,9 @@ async fn output_and_messages_cannot_steer_the_terminal() {
     plugin.ok("run sts/db --name t --http admin/a").await;
     let maps = scene.namespace.api::<kube_tasks::status::TaskOutput>();
     let list = maps.list(&kube::api::ListParams::default().labels("kube-tasks.io/output-of")).await;
-    let patch =
-        Patch::Merge(json!({"spec": {"tails": {"0.db-0.stderr": ByteString(HOSTILE.into())}}}));
+    let patch = Patch::Merge(
+        json!({"spec": {"tails": {"0.db-0.stderr": {"bytes": ByteString(HOSTILE.into())}}}}),
+    );
     maps.patch(&list.unwrap().items[0].name_any(), &Default::default(), &patch).await.unwrap();
     plugin.ok(&format!("freeze sts/db --reason {HOSTILE}")).await;
     let run = plugin.spawn("run sts/db --name held --http admin/a");

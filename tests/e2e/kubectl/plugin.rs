@@ -68,6 +68,13 @@ impl<'a> Plugin<'a> {
         said.out
     }
 
+    /// Its stderr, after an exit code of 0. That is where a piped `run` tells how its task goes.
+    pub async fn tells(&self, line: &str) -> String {
+        let said = self.ask(line).await;
+        assert_eq!(said.code, 0, "{line}: {said:#?}");
+        said.err
+    }
+
     /// Checks that it fails with one line that has `cause` in it.
     pub async fn refuses(&self, line: &str, cause: &str) {
         let said = self.ask(line).await;

@@ -56,7 +56,7 @@ async fn a_failure_stops_the_pool_until_it_is_resumed() {
     assert_eq!(said.code, 1, "{said:#?}");
     let resume = format!("resume-pool {pool} -n {}", fleet.home.name());
     for row in ["Failed (WorkFailed)", "1 succeeded, 1 failed, 1 waiting", &resume] {
-        has_row(&said.out, row);
+        has_row(&said.err, row);
     }
     assert_eq!(fleet.web.calls(), ["a /x", "b /x"]);
 
@@ -71,7 +71,7 @@ async fn a_failure_stops_the_pool_until_it_is_resumed() {
 
     let said = plugin.ask(&format!("watch pool/{pool}")).await;
     assert_eq!(said.code, 1, "{said:#?}");
-    has_row(&said.out, "2 succeeded, 1 failed");
+    has_row(&said.err, "2 succeeded, 1 failed");
     assert_eq!(fleet.web.calls(), ["a /x", "b /x", "c /x"]);
     has_row(&plugin.ok(&resume).await, "has not stopped");
 }

@@ -50,7 +50,7 @@ async fn labels_services_and_pods_are_targets_and_pods_keep_their_order() {
     }
     plugin.refuses("run svc/external --restart", "gives no labels").await;
     plugin.refuses("run pod/db-7 --restart --dry-run", "there is no Pod db-7").await;
-    has_row(&plugin.ask("run -l app=typo --restart").await.out, "the target has no pods");
+    has_row(&plugin.ask("run -l app=typo --restart").await.err, "the target has no pods");
 }
 
 #[tokio::test]

@@ -38,8 +38,8 @@ async fn run_execs_across_a_stateful_set_and_logs_shows_each_pod() -> anyhow::Re
         assert_eq!(plugin.ok("logs t").await, each.concat());
 
         let said = run("--name bad", "echo disk is full >&2; exit 28").await;
-        assert!(said.code == 1 && said.out.contains("28"), "{said:#?}");
-        assert!(said.out.contains("db-0:\n  disk is full\n"), "{said:#?}");
+        assert!(said.code == 1 && said.err.contains("28"), "{said:#?}");
+        assert!(said.err.contains("db-0:\n  disk is full\n"), "{said:#?}");
         assert_eq!(plugin.ok("logs bad").await, "[db-0] disk is full\n");
         Ok(())
     })
@@ -79,8 +79,8 @@ async fn a_defaulted_container_and_the_words_of_a_failing_check_are_shown() -> a
         let probe = probe.check(&scene.namespace.client(), &set.pods().await[0]).await.unwrap_err();
 
         let shown = [
-            defaulted.code == 0 && defaulted.err == format!("{note}\n"),
-            named.code == 0 && named.err.is_empty(),
+            defaulted.code == 0 && defaulted.err.matches(note).count() == 1,
+            named.code == 0 && !named.err.contains("Defaulted"),
             gate.contains("code 3") && gate.contains("no quorum") && gate.contains("\"proxy\""),
             secretive.contains("code 3") && !secretive.contains("hunter"),
             probe.to_string() == "the command exited with code 2: “no response”",
@@ -161,25 +161,25 @@ impl Runbook<'_> {
         let pods = self.scene.uids().await;
         assert_eq!(ran.lines().count(), 2);
         for pod in pods.keys() {
-            assert!(ran.contains(pod) && out.contains(&format!("{pod}:\n  on {pod}\n")), "{out}");
+            assert!(ran.contains(pod) && out.contains(&format!("on {pod}\n")), "{out}");
         }
 
         let mut redirected = self.plugin.command("run deploy/web -- sh");
         redirected.stdin(std::fs::File::open(self.script("echo broken >&2; exit 9")).unwrap());
         let said = Said::by(redirected).await;
         assert!(
-            said.code == 1 && said.out.contains("code 9") && said.out.contains("  broken"),
+            said.code == 1 && said.err.contains("code 9") && said.err.contains("  broken"),
             "{said:#?}"
         );
     }
 
     async fn calls_with_a_token(&self) {
-        assert!(self.plugin.ask("run deploy/web --http 8080/page").await.out.contains("401"));
+        assert!(self.plugin.ask("run deploy/web --http 8080/page").await.err.contains("401"));
         self.scene.set_secret("YTpodW50ZXIy").await;
         let mut call = self.plugin.command("run deploy/web --http 8080/page --gate-http 8080/page");
         call.args(["--secret-header", "Authorization: Basic db/token"]);
         let said = Said::by(call).await;
-        assert!(said.code == 0 && said.out.matches("  welcome").count() == 2, "{said:#?}");
+        assert!(said.code == 0 && said.out == "welcome\nwelcome", "{said:#?}");
 
         self.scene.set_secret("hunter2").await;
         let script = self.script("cat >/data/given");

@@ -10,7 +10,7 @@ use crate::podtask::scene::get;
 #[tokio::test]
 async fn run_exits_with_the_result_and_logs_has_each_answer() {
     let (scene, plugin, _operator) = running(2).await;
-    let out = plugin.ok("run sts/db --name t --http admin/flush?all=1 -d x").await;
+    let out = plugin.tells("run sts/db --name t --http admin/flush?all=1 -d x").await;
     for row in ["podtask/t created", "db-0 succeeded 1/2", "db-1 succeeded 2/2", "Succeeded: 2"] {
         has_row(&out, row);
     }
@@ -22,11 +22,11 @@ async fn run_exits_with_the_result_and_logs_has_each_answer() {
 
     let failed = plugin.ask("run sts/db --http admin/404").await;
     assert_eq!(failed.code, 1, "{failed:#?}");
-    has_row(&failed.out, "Failed (WorkFailed)");
+    has_row(&failed.err, "Failed (WorkFailed)");
     let off = plugin.ask("run sts/db -- id").await;
-    assert!(off.code == 1 && off.out.contains("--allow-exec"), "{off:#?}");
-    // It is deleted in the moment that it ends.
-    has_row(&plugin.ok("run sts/db --http admin/a --ttl 0s").await, "Succeeded: 2");
+    assert!(off.code == 1 && off.err.contains("--allow-exec"), "{off:#?}");
+    // It would be deleted with its output in the moment that it ends.
+    assert_eq!(plugin.ok("run sts/db --http admin/a --ttl 0s").await, "this is a\nthis is a");
 }
 
 #[tokio::test]

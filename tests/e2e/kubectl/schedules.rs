@@ -33,7 +33,7 @@ async fn a_schedule_shows_its_last_result_and_next_tick_and_can_be_run_now() {
     }
 
     let said = plugin.ask("trigger s").await;
-    assert!(said.code == 1 && said.out.starts_with("podtask/s-manual-"), "{said:#?}");
+    assert!(said.code == 1 && said.err.starts_with("podtask/s-manual-"), "{said:#?}");
     assert_eq!(scene.web.lines().iter().filter(|line| *line == "GET /404").count(), 1);
     plugin.refuses("trigger t", "there is no PodTaskSchedule t").await;
     plugin.refuses("describe t", "there is no task t").await;

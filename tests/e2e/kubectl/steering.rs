@@ -73,7 +73,7 @@ async fn a_cancelled_task_exits_with_3_and_its_rest_can_be_retried() {
     assert_eq!(exit_code(&run).await, Some(3));
 
     plugin.refuses("retry t", "--unfinished").await;
-    has_row(&plugin.ok("retry t --unfinished").await, "created for db-1");
+    has_row(&plugin.tells("retry t --unfinished").await, "created for db-1");
     assert_eq!(scene.web.lines().len(), 2);
 }
 

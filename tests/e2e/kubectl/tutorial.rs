@@ -31,7 +31,7 @@ async fn the_tutorial_works_as_written() {
     let shell = async |script: &str| {
         let mut shell = Command::new("sh");
         shell.env_clear().envs([("PATH", "/usr/bin:/bin"), ("KUBERC", "off")]);
-        shell.arg("-ec").arg(format!("{exports}\n{script}"));
+        shell.arg("-ec").arg(format!("{exports}\nexec 2>&1\n{script}"));
         let said = Said::by(shell).await;
         assert_eq!(said.code, 0, "{script}{said:#?}");
         said.out

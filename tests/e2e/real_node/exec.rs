@@ -122,7 +122,7 @@ pub async fn takes_a_flood_in_bounded_memory(shell: &Shell<'_>) {
     assert!(peak < before + (16 << 10));
     let kept = shell.kept("flood").await;
     for (tail, end) in [(&kept[STDOUT], "\0out\n"), (&kept[STDERR], "\0err\n")] {
-        assert!(tail.starts_with("...\0") && tail.ends_with(end) && tail.len() <= 8 << 10);
+        assert!(tail.ends_with(end) && tail.len() == 1 << 20);
     }
 }
 
@@ -136,6 +136,40 @@ pub async fn runs_once_if_the_upgrade_goes_unanswered(shell: &Shell<'_>) {
     shell.submit_held("unanswered", 0, json!({})).await;
     drop(started);
     settle_unknown(shell, "unanswered").await;
+    shell.scene.proxy.pass_all();
+}
+
+pub async fn a_durable_one_is_found_if_its_start_goes_unanswered(shell: &Shell<'_>) {
+    for (task, fault) in [("arrived", Fault::lose_reply as fn() -> Fault), ("lost", Fault::cut)] {
+        let is_first = std::sync::atomic::AtomicBool::new(true);
+        let (ran, begun) = oneshot::channel::<()>();
+        let begun = begun.map(drop).shared();
+        shell.scene.proxy.intercept(move |request| {
+            let starts = request.uri.contains("command=start&");
+            if starts && is_first.swap(false, std::sync::atomic::Ordering::SeqCst) {
+                fault().after(begun.clone())
+            } else {
+                Fault::pass()
+            }
+        });
+        let mut args = script(&format!("echo ran | tee -a /data/{task}"));
+        args["durable"] = true.into();
+        shell.submit(task, args, json!({})).await;
+        if task == "arrived" {
+            eventually("the start", || async { shell.noted(task).pop() }).await.unwrap();
+        }
+        drop(ran);
+        shell.scene.succeeded(task).await;
+        assert_eq!([&shell.kept(task).await[STDOUT], &shell.noted(task)], ["ran\n"; 2]);
+        let attempts = shell
+            .scene
+            .proxy
+            .requests()
+            .iter()
+            .filter(|it| it.uri.contains("command=start&") && it.uri.contains(task))
+            .count();
+        assert_eq!(attempts, if task == "lost" { 2 } else { 1 });
+    }
     shell.scene.proxy.pass_all();
 }
 

@@ -22,6 +22,8 @@ struct Args {
     container: Option<String>,
     #[serde(default)]
     discard: bool,
+    #[serde(default)]
+    durable: bool,
 }
 
 #[async_trait]
@@ -30,6 +32,7 @@ impl Command<Chore> for Run {
 
     async fn work(&self, _: &Context<Chore>, args: Args) -> Result<Work> {
         let exec = args.container.into_iter().fold(Exec::new(args.argv), Exec::container);
+        let exec = if args.durable { exec.durable() } else { exec };
         Ok(Work::per_pod(if args.discard { exec.discard_output() } else { exec }))
     }
 }

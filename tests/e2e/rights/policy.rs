@@ -111,9 +111,10 @@ async fn the_largest_task_is_checked_to_its_last_secret() {
 const INERT: &str = "target after canary concurrencyPolicy dryRun maxInFlight maxUnavailable \
     notBefore ownedByTarget pauseBetweenPods priority retries retryDelay settle stopAfterFailures \
     timeouts ttlAfterFailed ttlAfterFinished windows zoneLabel zonePolicy pool shardLabel \
-    name pods approval repair ignoreDisruptionBudgets repeatable disruptive discardOutput";
+    name names zones selector last one readOnly result \
+    approval repair ignoreDisruptionBudgets repeatable disruptive discardOutput";
 /// The fields that hold actions.
-const PLACES: [&str; 4] = ["jobs", "steps", "finally", "gate"];
+const PLACES: [&str; 7] = ["jobs", "steps", "finally", "gate", "pods", "lastIf", "onlyIf"];
 
 /// The least value that `schema` takes, with the fields of `path` in it.
 fn sample(schema: &Value, path: &[&str]) -> Value {
@@ -128,7 +129,7 @@ fn sample(schema: &Value, path: &[&str]) -> Value {
                 required.map(|name| field(name.as_str().unwrap(), &[])).collect();
             fields.extend(path.split_first().map(|(name, rest)| field(name, rest)));
             // The CRD's own rules.
-            if fields.contains_key("finally") {
+            if fields.contains_key("finally") || fields.get("pods").is_some_and(Value::is_object) {
                 fields.insert("restart".into(), json!({}));
             }
             if fields.contains_key("tls") {
@@ -146,7 +147,10 @@ fn acting<'a>(schema: &'a Value, path: &[&'a str], found: &mut Vec<Vec<&'a str>>
     let schema = inner.into_iter().find(|it| it.is_object()).unwrap_or(schema);
     let is_in_action = path.iter().any(|name| !PLACES.contains(name));
     for (name, field) in schema["properties"].as_object().into_iter().flatten() {
-        if !is_in_action && INERT.split_whitespace().any(|it| it == name) {
+        if !is_in_action
+            && (INERT.split_whitespace().any(|it| it == name)
+                || (path, &**name) == (&["gate"], "pods"))
+        {
             continue;
         }
         let path = [path, &[name]].concat();

@@ -81,7 +81,7 @@ async fn a_runbook_is_run_by_somebody_who_cannot_change_it() {
     plugin.refuses("trigger s --operator-timeout=1s", "withdrawn").await;
 
     let operator = site.operator();
-    let said = plugin.ok("trigger s").await;
+    let said = plugin.tells("trigger s").await;
     let name = said.split(['/', ' ']).nth(1).unwrap();
     site.ends(name, Phase::Succeeded).await;
     let patch = async |spec| user.patch(&schedules, "s", json!({ "spec": spec })).await;
@@ -106,7 +106,7 @@ async fn a_runbook_is_run_by_somebody_who_cannot_change_it() {
     eventually("the restored schedule", served).await.unwrap();
     assert_eq!(site.tasks.list(&Default::default()).await.unwrap().items.len(), 0);
 
-    let twice = tokio::join!(plugin.ok("trigger s"), plugin.ok("trigger s"));
+    let twice = tokio::join!(plugin.tells("trigger s"), plugin.tells("trigger s"));
     for said in [twice.0, twice.1] {
         site.ends(said.split(['/', ' ']).nth(1).unwrap(), Phase::Succeeded).await;
     }

@@ -20,7 +20,7 @@ async fn triggered_by_alice() -> (Site, kube_tasks_testkit::Process, User, Strin
     let operator = site.operator();
     schedules(&site).create(&Default::default(), &runbook()).await.unwrap();
     let alice = site.user("alice", &["patch podtaskschedules"]).await;
-    let name = created(&alice.plugin(&site.namespace).await.ok("trigger s").await).to_owned();
+    let name = created(&alice.plugin(&site.namespace).await.tells("trigger s").await).to_owned();
     site.ends(&name, Phase::Succeeded).await;
     (site, operator, alice, name)
 }
@@ -70,14 +70,14 @@ async fn a_re_apply_of_an_old_trigger_does_not_run_it_again() {
     site.ends(&first, Phase::Succeeded).await;
     remove(&site, &first).await;
     let plugin = Plugin::shared(&site.namespace).await;
-    plugin.ok("trigger s").await;
+    plugin.tells("trigger s").await;
 
     let rights = ["create,get,patch podtaskschedules", "get pods/proxy"];
     let gitops = site.user("gitops", &rights).await.api(&kind("PodTaskSchedule"));
     let limited = gitops.patch("s", &params, &patch).await.map(drop).map_err(|it| it.to_string());
     api.patch("s", &params, &patch).await.unwrap();
     // It waits for the request before it.
-    plugin.ok("trigger s").await;
+    plugin.tells("trigger s").await;
     let again = site.tasks.get_opt(&first).await.unwrap().is_some();
     assert_eq!((limited, again), (Ok(()), false));
 }

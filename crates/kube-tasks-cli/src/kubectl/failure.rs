@@ -11,6 +11,8 @@ pub enum Exit {
     /// As for a mistake on the command line.
     Trouble = 2,
     TaskCancelled = 3,
+    /// The task has succeeded, but a program has been given only a part of its output.
+    OutputIncomplete = 4,
     Interrupted = 130,
 }
 

@@ -45,11 +45,16 @@ pub struct Globals {
     /// How long an operator may take to pick a new task up
     #[arg(long, global = true, value_name = "DURATION", default_value = "20s", value_parser = parse_duration)]
     pub operator_timeout: Duration,
+    /// The verb prints the pods' output, and stdout is no terminal.
+    #[arg(skip)]
+    pub pipes_output: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Format {
     Json,
+    /// For run, retry, trigger and logs: one object for each pod, with its output
+    Jsonl,
     Yaml,
     Name,
     /// For list: also who created, triggered and approved each task

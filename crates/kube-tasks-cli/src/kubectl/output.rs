@@ -2,8 +2,10 @@
 
 pub mod change_log;
 pub mod eta;
+pub mod hints;
 pub mod panel;
 pub mod pool_panel;
+pub mod printer;
 pub mod screen;
 pub mod shards;
 pub mod tail;

@@ -138,6 +138,12 @@ impl TaskSnapshot {
         pods.find(|it| it["name"] == pod && it["deferred"] == true)?["message"].as_str()
     }
 
+    /// The pods that have failed or are in doubt, and if asked for, those that it never reached.
+    pub fn leftovers(&self, unreached: bool) -> Vec<&str> {
+        let Some(run) = &self.run else { return Vec::new() };
+        run.plan.jobs().flat_map(|(job, _)| run.leftovers(&job.name, unreached)).flatten().collect()
+    }
+
     /// `3/9`
     pub fn fraction(&self) -> Option<String> {
         self.counts().map(|counts| format!("{}/{}", done(counts), counts.total))

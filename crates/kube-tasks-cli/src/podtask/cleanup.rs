@@ -41,6 +41,10 @@ impl<E: PodExecutor> PodExecutor for AfterRestart<E> {
         self.0.recover(pod, attempt).await
     }
 
+    async fn check(&self, pod: &Pod, client: &kube::Client) -> Result<()> {
+        self.0.check(pod, client).await
+    }
+
     fn validate(&self, pod: &Pod) -> Result<()> {
         let has_own_name = pod.owner_references().iter().any(|it| it.kind == "StatefulSet");
         if pod.metadata.generate_name.is_some() && !has_own_name {

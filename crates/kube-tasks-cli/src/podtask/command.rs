@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use super::cleanup::Pods;
-use super::crd::{ExecAction, HealthGate, HttpAction, PodTask, SecretKey, Step};
+use super::crd::{ExecAction, HealthGate, HttpAction, PodQuestion, PodTask, SecretKey, Step};
 use super::gate::Check;
 use super::http::HttpCall;
 use super::secrets::{self, ExecCall, Given, Vault};
@@ -23,20 +23,35 @@ pub struct Steps(pub(super) Allowed, pub(super) Given);
 
 #[skip_serializing_none]
 #[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Args {
     pub steps: Vec<Step>,
     pub finally: Option<Vec<Step>>,
     pub disruptive: Option<bool>,
     pub repair: Option<bool>,
-    #[serde(rename = "ignoreDisruptionBudgets")]
+
     pub ignore_disruption_budgets: Option<bool>,
     pub gate: Option<HealthGate>,
+    pub last_if: Option<PodQuestion>,
+    pub only_if: Option<PodQuestion>,
+    pub one: Option<bool>,
+    pub read_only: Option<bool>,
 }
 
+type Actions<'a> = (&'a Option<ExecAction>, &'a Option<HttpAction>);
+
 impl Args {
-    fn actions(&self) -> impl Iterator<Item = (&Option<ExecAction>, &Option<HttpAction>)> {
+    fn actions(&self) -> impl Iterator<Item = Actions<'_>> {
         let steps = self.steps.iter().chain(self.finally.iter().flatten());
-        steps.map(|it| (&it.exec, &it.http)).chain(self.gate.iter().map(|it| (&it.exec, &it.http)))
+        steps.map(|it| (&it.exec, &it.http)).chain(self.checks().map(|(_, check)| check))
+    }
+
+    /// Each with the name of its field.
+    fn checks(&self) -> impl Iterator<Item = (&'static str, Actions<'_>)> {
+        let questions = [("pods.lastIf", &self.last_if), ("pods.onlyIf", &self.only_if)];
+        let questions = questions.into_iter().filter_map(|(field, it)| Some((field, it.as_ref()?)));
+        let gate = self.gate.iter().map(|it| ("gate", (&it.exec, &it.http)));
+        questions.map(|(field, it)| (field, (&it.exec, &it.http))).chain(gate)
     }
 }
 
@@ -56,13 +71,25 @@ impl Command<PodTask> for Steps {
         if args.ignore_disruption_budgets == Some(true) {
             work = work.ignore_disruption_budgets();
         }
+        if let Some(it) = &args.last_if {
+            work =
+                work.last_if(self.check(cx, "pods.lastIf", (&it.exec, &it.http))?.into_question());
+        }
+        if let Some(it) = &args.only_if {
+            work =
+                work.only_if(self.check(cx, "pods.onlyIf", (&it.exec, &it.http))?.into_question());
+        }
+        let work = if args.one == Some(true) { work.on_one_pod() } else { work };
+        let work = if args.read_only == Some(true) { work.read_only() } else { work };
         let work = if args.disruptive == Some(true) { work.disruptive() } else { work };
         Ok(if args.repair == Some(true) { work.repair() } else { work })
     }
 
     async fn validate(&self, cx: &Context<PodTask>, args: &Args) -> Result<()> {
-        if let Some(gate) = &args.gate {
-            self.check(cx, gate)?.validate(cx).map_err(Error::once_due)?;
+        for (field, actions) in args.checks() {
+            self.check(cx, field, actions)?
+                .validate(cx)
+                .map_err(|error| error.context(field).once_due())?;
         }
         // A Secret that is wrong should not be found out after a drain.
         let vault = &self.vault(cx);
@@ -89,7 +116,9 @@ impl Command<PodTask> for Steps {
 
     async fn gate(&self, cx: &Context<PodTask>, args: &Args, next: Option<&Pod>) -> Result<Gate> {
         let Some(gate) = &args.gate else { return Ok(Gate::none()) };
-        self.check(cx, gate)?.ask(cx, gate.pods.unwrap_or_default(), next).await
+        self.check(cx, "gate", (&gate.exec, &gate.http))?
+            .ask(cx, gate.pods.unwrap_or_default(), next)
+            .await
     }
 
     fn rules(&self) -> Vec<PolicyRule> {
@@ -126,6 +155,10 @@ impl Steps {
 
     fn step(&self, cx: &Context<PodTask>, vault: &Vault, step: Step, pods: Pods) -> Result<Work> {
         let quiet = step.discard_output == Some(true);
+        let has_result = step.result == Some(true);
+        if has_result && (quiet || step.restart.is_some()) {
+            return Err(Error::terminal("result needs a step whose output is kept"));
+        }
         let work = match (step.exec, step.http, step.restart, step.job) {
             (Some(exec), None, None, None) => {
                 let call = self.exec(vault, exec)?;
@@ -147,18 +180,27 @@ impl Steps {
             }
             _ => return Err(Error::terminal("a step needs one of exec, http, restart and job")),
         };
+        let work = if has_result { work.last_line_as_result() } else { work };
         let work = if step.disruptive == Some(true) { work.disruptive() } else { work };
         Ok(if step.repeatable == Some(true) { work.repeatable() } else { work })
     }
 
-    fn check(&self, cx: &Context<PodTask>, gate: &HealthGate) -> Result<Check> {
+    fn check(
+        &self,
+        cx: &Context<PodTask>,
+        field: &str,
+        (exec, http): Actions<'_>,
+    ) -> Result<Check> {
         let vault = &self.vault(cx);
-        let check = match (gate.exec.clone(), gate.http.clone()) {
+        let check = match (exec.clone(), http.clone()) {
+            (Some(exec), None) if exec.durable == Some(true) => {
+                Err(Error::terminal("only a step can be durable"))
+            }
             (Some(exec), None) => self.exec(vault, exec).map(Box::new).map(Check::Exec),
             (None, Some(http)) => self.http(cx, vault, http).map(Box::new).map(Check::Http),
             _ => Err(Error::terminal("it needs one of exec and http")),
         };
-        check.map_err(|error| error.context("gate"))
+        check.map_err(|error| error.context(field))
     }
 
     fn exec(&self, vault: &Vault, action: ExecAction) -> Result<ExecCall> {
@@ -169,6 +211,7 @@ impl Steps {
         self.check_secrets(&action.secrets())?;
         let exec = Exec::new(action.command).stdin(action.stdin.unwrap_or_default());
         let exec = action.container.into_iter().fold(exec, Exec::container);
+        let exec = if action.durable == Some(true) { exec.durable() } else { exec };
         Ok(ExecCall { exec, stdin: action.stdin_from, vault: vault.clone() })
     }
 

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::crd::{HttpMethod, Scheme};
 
 const ACTIONS: [&str; 4] = ["exec", "http", "restart", "job"];
+const CHECKS: [&str; 3] = ["gate", "jobs.*.pods.lastIf", "jobs.*.pods.onlyIf"];
 
 pub fn frozen(field: &str) -> Rule {
     let (new, old) = (format!("self.spec.{field}"), format!("oldSelf.spec.{field}"));
@@ -58,13 +59,21 @@ fn constrain_jobs(spec: &mut Spec<'_>) {
         "!has(self.restart) && !(has(self.disruptive) && self.disruptive)",
         "cleanup cannot restart or disrupt its pod",
     );
-    spec.one_of("gate", &ACTIONS[..2]);
+    for check in CHECKS {
+        spec.one_of(check, &ACTIONS[..2]);
+        spec.rule(
+            &format!("{check}.exec"),
+            "!has(self.durable) || !self.durable",
+            "only a step can be durable",
+        );
+    }
     spec.rule(
         "jobs.*",
         "!has(self.steps) || !has(self.repeatable) && !has(self.discardOutput)",
         "set repeatable and discardOutput on each step",
     );
-    for place in ["jobs.*", "jobs.*.steps.*", "jobs.*.finally.*", "gate"] {
+    spec.rule("jobs.*", "!has(self.steps) || !has(self.result)", "set result on one step");
+    for place in ["jobs.*", "jobs.*.steps.*", "jobs.*.finally.*"].into_iter().chain(CHECKS) {
         spec.set(&format!("{place}.exec.command"), json!({"minItems": 1}));
         spec.rule(
             &format!("{place}.exec"),

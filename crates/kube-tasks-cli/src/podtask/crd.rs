@@ -68,7 +68,7 @@ pub struct PodJob {
     /// What status and events call this job. Defaults to its kind, such as exec.
     pub name: Option<String>,
     /// Narrows this job to some of the pods.
-    pub pods: Option<PodFilter>,
+    pub pods: Option<JobPods>,
     /// Several things to do to one pod before the next pod starts, such as drain, restart, verify.
     pub steps: Option<Vec<Step>>,
     /// Steps that undo what the job has prepared, such as an undrain. They run on each pod that has
@@ -82,8 +82,36 @@ pub struct PodJob {
     /// The job does not wait for a PodDisruptionBudget, and a restart deletes its pod. That is for a
     /// budget which is kept closed on purpose. maxUnavailable still applies.
     pub ignore_disruption_budgets: Option<bool>,
+    /// The job changes nothing. It takes pods that are not Ready too, and by default goes on after a failure.
+    /// A task whose jobs are all read-only waits for no other task and no freeze.
+    pub read_only: Option<bool>,
     #[serde(flatten)]
     pub step: Step,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct JobPods {
+    #[serde(flatten)]
+    pub filter: PodFilter,
+    /// Pods that say yes to this wait until all others have ended. They are asked anew before each pod, and
+    /// some pod of the target or shard must say yes.
+    pub last_if: Option<PodQuestion>,
+    /// Pods that say no to this when their turn comes are skipped. The job fails if all are.
+    pub only_if: Option<PodQuestion>,
+    /// Runs on one pod only, or on one of each shard.
+    pub one: Option<bool>,
+}
+
+/// One of exec and http. A pod that gives no answer within 10 seconds has not said no, and waits.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct PodQuestion {
+    /// Exit code 0 is yes, 1 is no, and any other is no answer. The operator needs --allow-exec.
+    pub exec: Option<ExecAction>,
+    /// A status from 200 to 299 is yes. 401, 403, 407, 408, 500, 502 and 504 are no answer, and any other is no.
+    pub http: Option<HttpAction>,
 }
 
 /// One of exec, http, restart and job.
@@ -107,6 +135,9 @@ pub struct Step {
     pub disruptive: Option<bool>,
     /// Keeps none of the output, for work that may print secrets.
     pub discard_output: Option<bool>,
+    /// Shows the last line of its standard output in status, and in a schedule's lastResult, as for a backup's
+    /// name. Whoever can read the task can read that line.
+    pub result: Option<bool>,
 }
 
 #[skip_serializing_none]
@@ -117,10 +148,13 @@ pub struct ExecAction {
     pub command: Vec<String>,
     /// Defaults to the container that kubectl exec would choose.
     pub container: Option<String>,
-    /// The standard input. The container needs sh and head for it.
+    /// The standard input.
     pub stdin: Option<String>,
     /// Takes the standard input from a Secret. The operator needs --allow-secrets.
     pub stdin_from: Option<SecretKey>,
+    /// Starts the command apart from the connection, so that it survives a restart of the operator, and a
+    /// cancel or a timeout can end it. The container needs a shell and a writable /tmp or /dev/shm.
+    pub durable: Option<bool>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]

@@ -1,11 +1,13 @@
-//! The health gate of a PodTask.
+//! What a PodTask asks its pods: the health gate, and their roles.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Client, ResourceExt};
-use kube_tasks::executors::{Exec, Secrets};
+use kube_tasks::executors::{Exec, ExecOutput, Secrets};
 use kube_tasks::{Context, Error, Gate, PodExecutor, Result};
 
 use super::crd::{GatePods, PodTask};
@@ -39,7 +41,23 @@ impl Check {
                 break;
             }
         }
-        verdict.map_err(|error| error.context("gate"))
+        verdict
+    }
+
+    pub fn into_question(
+        self,
+    ) -> impl Fn(Pod, Client) -> BoxFuture<'static, Result<bool>> + Send + Sync {
+        let check = Arc::new(self);
+        move |pod, client| {
+            let check = check.clone();
+            async move {
+                match &*check {
+                    Self::Exec(call) => run(&call.resolve().await?, &client, &pod).await?.answer(),
+                    Self::Http(call) => call.ask(&pod, TIMEOUT).await,
+                }
+            }
+            .boxed()
+        }
     }
 
     /// Only the shard in question is asked, so that a sick one holds no other.
@@ -78,13 +96,15 @@ impl Probe<'_> {
         }
         match self {
             Self::Http(call, resolved) => call.send(pod, resolved, None, TIMEOUT).await,
-            Self::Exec((exec, secrets)) => {
-                let mut output = exec.run(client, pod, TIMEOUT).await?;
-                for stream in [&mut output.stdout, &mut output.stderr] {
-                    *stream = secrets.blank(stream);
-                }
-                output.error_for_status().map(drop)
-            }
+            Self::Exec(exec) => run(exec, client, pod).await?.error_for_status().map(drop),
         }
     }
+}
+
+async fn run((exec, secrets): &(Exec, Secrets), client: &Client, pod: &Pod) -> Result<ExecOutput> {
+    let mut output = exec.run(client, pod, TIMEOUT).await?;
+    for stream in [&mut output.stdout, &mut output.stderr] {
+        *stream = secrets.blank(stream);
+    }
+    Ok(output)
 }

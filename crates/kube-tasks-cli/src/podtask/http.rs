@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Pod;
 use kube_tasks::executors::Secrets;
-use kube_tasks::http::{ErrorKind, Method, PodHttp, PodHttpBuilder};
+use kube_tasks::http::{ErrorKind, Method, PodHttp, PodHttpBuilder, Response};
 use kube_tasks::{Attempt, Error, Outcome, PodExecutor, Result, async_trait};
 use percent_encoding::percent_decode_str;
 
@@ -14,6 +14,9 @@ use super::tls;
 
 /// Not `Idempotency-Key`, which tells some proxies that they may send a request twice.
 const KEY_HEADER: &str = "kube-tasks-attempt";
+
+/// The statuses which say that the question has not reached whoever knows the answer.
+const NO_ANSWER: [u16; 7] = [401, 403, 407, 408, 500, 502, 504];
 
 /// What comes before the `?`, and the decoded names and values after it.
 pub fn split_query(url: &str) -> (&str, Vec<(String, String)>) {
@@ -78,10 +81,30 @@ impl HttpCall {
     pub async fn send(
         &self,
         pod: &Pod,
-        Resolved { values, to_blank }: &Resolved,
+        resolved: &Resolved,
         attempt: Option<&Attempt>,
         timeout: Duration,
     ) -> Result<()> {
+        let response = self.exchange(pod, resolved, attempt, timeout).await?;
+        Ok(response.error_for_status().map(drop)?)
+    }
+
+    /// Whether the pod says yes. Servers say no in many ways, as with 503, 429 or 307.
+    pub async fn ask(&self, pod: &Pod, timeout: Duration) -> Result<bool> {
+        let response = self.exchange(pod, &self.resolve().await?, None, timeout).await?;
+        if NO_ANSWER.contains(&response.status().as_u16()) {
+            return Ok(response.error_for_status().map(|_| false)?);
+        }
+        Ok(response.status().is_success())
+    }
+
+    async fn exchange(
+        &self,
+        pod: &Pod,
+        Resolved { values, to_blank }: &Resolved,
+        attempt: Option<&Attempt>,
+        timeout: Duration,
+    ) -> Result<Response> {
         let HttpAction { method, path, query, body, .. } = &self.action;
         let method = match method.unwrap_or(HttpMethod::Get) {
             HttpMethod::Get => Method::GET,
@@ -123,12 +146,7 @@ impl HttpCall {
             _ if error.may_have_arrived() => error.into(),
             _ => tls::with_cure(Error::before_effect(error)),
         })?;
-        if response.status().is_success() {
-            return Ok(());
-        }
-        let response =
-            if self.quiet { response.without_body() } else { response.blanked(to_blank) };
-        Ok(response.error_for_status().map(drop)?)
+        Ok(if self.quiet { response.without_body() } else { response.blanked(to_blank) })
     }
 }
 

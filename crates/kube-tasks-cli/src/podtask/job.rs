@@ -10,7 +10,7 @@ use kube_tasks::{Attempt, Error, Outcome, PodExecutor, Result, async_trait};
 use serde_json::{Value, json};
 
 use super::crd::JobAction;
-use super::secrets::{Values, Vault};
+use super::secrets::Vault;
 
 /// A Job whose log may have the values of the task's Secrets in it.
 pub struct JobCall {
@@ -18,28 +18,22 @@ pub struct JobCall {
     pub vault: Vault,
 }
 
-impl JobCall {
-    async fn blanking(&self, attempt: &Attempt) -> Result<Attempt> {
-        Ok(attempt.blanking(&self.vault.to_blank(&Values::default()).await?))
-    }
-}
-
 #[async_trait]
 impl PodExecutor for JobCall {
     async fn start(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
-        self.job.start(pod, &self.blanking(attempt).await?).await
+        self.job.start(pod, &self.vault.blanking(attempt).await?).await
     }
 
     async fn poll(&self, pod: &Pod, attempt: &Attempt, handle: &Handle) -> Result<Outcome> {
-        self.job.poll(pod, &self.blanking(attempt).await?, handle).await
+        self.job.poll(pod, &self.vault.blanking(attempt).await?, handle).await
     }
 
     async fn cancel(&self, pod: &Pod, attempt: &Attempt, handle: &Handle) -> Result<Outcome> {
-        self.job.cancel(pod, &self.blanking(attempt).await?, handle).await
+        self.job.cancel(pod, &self.vault.blanking(attempt).await?, handle).await
     }
 
     async fn recover(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
-        self.job.recover(pod, &self.blanking(attempt).await?).await
+        self.job.recover(pod, &self.vault.blanking(attempt).await?).await
     }
 }
 

@@ -37,7 +37,8 @@ pub fn required(path: &str) -> RequiredRights {
         .variable("task", &format!("dyn(object.{path})"))
         .variable(
             "steps",
-            "variables.task.jobs.map(job, [job] + job.?steps.orValue([]) + job.?finally.orValue([])) \
+            "variables.task.jobs.map(job, [job] + job.?steps.orValue([]) + job.?finally.orValue([]) \
+             + [job.?pods.?lastIf.orValue({}), job.?pods.?onlyIf.orValue({})]) \
              + [[variables.task.?gate.orValue({})]]",
         )
         .when(&any_step("has(step.exec)"), in_pods("pods/exec", "create"));

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use k8s_openapi::api::core::v1::{Pod, Secret};
 use kube::Api;
-use kube_tasks::executors::{Exec, Secrets};
+use kube_tasks::executors::{Exec, Handle, Secrets};
 use kube_tasks::{Attempt, Error, Outcome, PodExecutor, Result, async_trait};
 use tokio::sync::Mutex;
 
@@ -82,8 +82,11 @@ impl Vault {
             [&job.step].into_iter().chain(job.steps.iter().chain(&job.finally).flatten())
         });
         let gate = spec.gate.iter().map(|gate| (&gate.exec, &gate.http));
+        let pods = spec.jobs.iter().flat_map(|job| &job.pods);
+        let questions = pods.flat_map(|pods| pods.last_if.iter().chain(&pods.only_if));
+        let checks = questions.map(|it| (&it.exec, &it.http)).chain(gate);
         let mut places = BTreeSet::new();
-        for (exec, http) in steps.map(|step| (&step.exec, &step.http)).chain(gate) {
+        for (exec, http) in steps.map(|step| (&step.exec, &step.http)).chain(checks) {
             places.extend(exec.iter().flat_map(ExecAction::secrets));
             places.extend(http.iter().flat_map(HttpAction::sent_secrets));
         }
@@ -117,6 +120,11 @@ impl Vault {
                 places.iter().try_for_each(|it| values.get(it).map(drop)).map(|()| values)
             }
         }
+    }
+
+    /// `attempt`, with all of the task's values blanked in its output.
+    pub async fn blanking(&self, attempt: &Attempt) -> Result<Attempt> {
+        Ok(attempt.blanking(&self.to_blank(&Values::default()).await?))
     }
 
     /// What to blank in the answer to a step that has just read `own`.
@@ -174,6 +182,22 @@ impl PodExecutor for ExecCall {
     async fn start(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
         let (exec, secrets) = self.resolve().await?;
         exec.start(pod, &attempt.blanking(&secrets)).await
+    }
+
+    async fn poll(&self, pod: &Pod, attempt: &Attempt, handle: &Handle) -> Result<Outcome> {
+        self.exec.poll(pod, &self.vault.blanking(attempt).await?, handle).await
+    }
+
+    async fn cancel(&self, pod: &Pod, attempt: &Attempt, handle: &Handle) -> Result<Outcome> {
+        self.exec.cancel(pod, &self.vault.blanking(attempt).await?, handle).await
+    }
+
+    async fn recover(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
+        self.exec.recover(pod, attempt).await
+    }
+
+    async fn check(&self, pod: &Pod, client: &kube::Client) -> Result<()> {
+        self.exec.check(pod, client).await
     }
 
     fn validate(&self, pod: &Pod) -> Result<()> {

@@ -5,7 +5,7 @@ use kube_tasks::{Policy, TargetRef, Task, TaskJob, TaskStatus};
 use kube_tasks_core::selector;
 
 use super::command::Args;
-use super::crd::{PodJob, PodTask, WorkloadRef};
+use super::crd::{JobPods, PodJob, PodTask, WorkloadRef};
 use super::workload::Workload;
 
 /// One command serves under all of these names, so that a job is called after its kind.
@@ -42,14 +42,17 @@ impl PodTask {
     fn translate(&self, job: PodJob) -> TaskJob {
         let PodJob {
             name,
-            mut pods,
+            pods,
             steps,
             finally,
             approval,
             repair,
             ignore_disruption_budgets,
+            read_only,
             mut step,
         } = job;
+        let JobPods { last_if, only_if, one, .. } = pods.clone().unwrap_or_default();
+        let mut pods = pods.map(|pods| pods.filter);
         let disruptive = step.disruptive.take();
         let given =
             [step.exec.is_some(), step.http.is_some(), step.restart.is_some(), step.job.is_some()];
@@ -73,6 +76,10 @@ impl PodTask {
             repair,
             ignore_disruption_budgets,
             gate: self.spec.gate.clone(),
+            last_if,
+            only_if,
+            one,
+            read_only,
         };
         let mut spec = TaskJob::new(kind.map_or("steps", |(kind, _)| kind)).with_args(&args);
         (spec.name, spec.pods, spec.approval) = (name, pods, approval);

@@ -11,7 +11,7 @@ use crate::workload_id::WorkloadId;
 use crate::{RetryPolicy, limits};
 
 /// Room for the ledger's own fields, a stop and an end.
-const FIXED_BYTES: usize = 1408 + 2 * limits::MESSAGE_BYTES;
+const FIXED_BYTES: usize = 1728 + 2 * limits::MESSAGE_BYTES;
 /// Room for the tally of a finished job.
 const TALLY_BYTES: usize = 40;
 /// Room for a finished pod's note.
@@ -131,6 +131,10 @@ pub struct JobPlan {
     pub steps: Vec<StepPlan>,
     pub repair: bool,
     pub stop_on_failure: bool,
+    /// It changes nothing.
+    pub read_only: bool,
+    /// A question picks its pods, and it fails if that picks none.
+    pub conditional: bool,
     pub max_in_flight: Option<usize>,
     pub attempt_timeout_ms: Option<u64>,
     /// How long a pod has to settle, if the work knows better than the pod's probe.
@@ -355,6 +359,9 @@ impl JobPlan {
         if self.scope != Scope::Pod && (self.live_order || self.one_pod) {
             return Err("only work on single pods can choose its pods".to_owned());
         }
+        if self.read_only && self.is_disruptive() {
+            return Err("work that is read-only cannot be disruptive".to_owned());
+        }
         if self.values.len() > limits::VALUES {
             return Err(format!("a job may store {} values", limits::VALUES));
         }
@@ -388,6 +395,7 @@ impl JobPlan {
         self.values.extend(next.values);
         self.settle_ms = self.settle_ms.max(next.settle_ms);
         self.repair |= next.repair;
+        self.read_only &= next.read_only;
         self.one_pod |= next.one_pod;
         self.shard_label = self.shard_label.take().or(next.shard_label);
         self.stop_on_failure |= next.stop_on_failure;
@@ -477,6 +485,11 @@ impl Plan {
     /// Whether it begins with a repair, and so may pass a task that waits for one.
     pub fn repairs(&self) -> bool {
         self.jobs.first().is_some_and(|job| job.repair)
+    }
+
+    /// Whether it changes nothing, and so needs no turn on its target.
+    pub fn is_read_only(&self) -> bool {
+        self.jobs.iter().all(|job| job.read_only)
     }
 
     pub(super) fn worst_case_without_slots(&self) -> usize {

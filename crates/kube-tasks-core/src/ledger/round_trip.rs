@@ -155,6 +155,8 @@ impl Dice {
             steps: roles[..=self.below(4)].iter().map(|&role| self.step(role)).collect(),
             repair: self.flag(),
             stop_on_failure: self.flag(),
+            read_only: self.flag(),
+            conditional: self.flag(),
             max_in_flight: self.maybe(|dice| dice.index().max(1)),
             attempt_timeout_ms: self.maybe(Self::number),
             settle_ms: self.maybe(Self::number),
@@ -235,6 +237,7 @@ impl Dice {
             headway: Headway {
                 checkpoint: self.maybe(Self::text),
                 units: self.maybe(|dice| (dice.number(), dice.number())),
+                gap: None,
             },
             excused: self.count(),
             began: self.maybe(Self::time),
@@ -318,6 +321,9 @@ impl Dice {
             }),
             owed: self.some(Self::index),
             gated: self.flag(),
+            gaps: self.some(|dice| {
+                (dice.index(), dice.index(), dice.pick(&[super::Gap::Cut, super::Gap::Lost]))
+            }),
             outages: self.some(|dice| {
                 let awaits = Outage::AwaitsGate { since: dice.time(), cures: dice.flag() };
                 let left = Outage::Left(dice.cause());

@@ -57,6 +57,17 @@ pub struct Run {
     pub passed: bool,
     /// No pod of the current job has failed, and its result is wrong all the same.
     pub fell_short: bool,
+    /// The job and the position of the first pods whose stored output is not all that they printed.
+    pub gaps: Vec<(usize, usize, Gap)>,
+}
+
+/// Why a pod's stored output is not all that it printed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Gap {
+    /// It was over the pod's share, and its start was dropped.
+    Cut,
+    /// Some of it could not be read or stored.
+    Lost,
 }
 
 /// The canaries of the current job, until their soak is over.
@@ -141,6 +152,7 @@ impl Run {
             outages: std::mem::take(&mut self.outages),
             successors: std::mem::take(&mut self.successors),
             missed: std::mem::take(&mut self.missed),
+            gaps: std::mem::take(&mut self.gaps),
             resolved: self.resolved,
             values: self.values.clone(),
             ..Self::new(self.plan.clone(), self.started)
@@ -158,6 +170,24 @@ impl Run {
         {
             self.missed.push(new);
         }
+    }
+
+    /// Notes a gap in the output at `position`. One more is kept than a message lists.
+    pub(crate) fn note_gap(&mut self, position: usize, gap: Gap) {
+        let (job, has_room) = (self.job(), self.gaps.len() <= format::LISTED);
+        match self.gaps.iter_mut().find(|it| (it.0, it.1) == (job, position)) {
+            Some((.., known)) if gap == Gap::Lost => *known = gap,
+            None if has_room => self.gaps.push((job, position, gap)),
+            None if gap == Gap::Lost => {
+                self.gaps.last_mut().into_iter().for_each(|last| *last = (job, position, gap))
+            }
+            _ => {}
+        }
+    }
+
+    /// Whether output was lost, and the list of gaps is too full to name every pod.
+    pub fn may_have_unlisted_losses(&self) -> bool {
+        self.gaps.len() > format::LISTED && self.gaps.iter().any(|(.., gap)| *gap == Gap::Lost)
     }
 
     /// What the approve annotation calls the next stop for approval in the current job.

@@ -54,6 +54,7 @@ fn a_run_with_every_field_at_its_longest_fits_the_room_that_admission_reserves()
         gated: true,
         missed: vec![(limits::JOBS, limits::PODS); format::LISTED + 1],
         lost_pods: true,
+        gaps: vec![(limits::JOBS, limits::PODS, super::Gap::Lost); format::LISTED + 1],
         fell_short: true,
         ..Run::new(Arc::new(plan), time)
     };

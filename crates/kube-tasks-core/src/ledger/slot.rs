@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::{Cause, Disruption, Ending, JobPlan, Lineage, Steady, is_default};
+use super::{Cause, Disruption, Ending, Gap, JobPlan, Lineage, Steady, is_default};
 use crate::{format, limits};
 
 /// How the work on a pod has ended. It becomes the pod's ending once the cleanup is done and
@@ -82,6 +82,9 @@ pub struct Headway {
     pub checkpoint: Option<String>,
     /// The units that are done, and all units.
     pub units: Option<(u64, u64)>,
+    /// The run keeps it, and the slot does not.
+    #[serde(skip)]
+    pub gap: Option<Gap>,
 }
 
 /// Where a slot's current attempt stands.
@@ -229,7 +232,7 @@ mod tests {
             round: u32::MAX,
             doubt: true,
             refused: Some(time),
-            headway: Headway { checkpoint: None, units: Some((u64::MAX, u64::MAX)) },
+            headway: Headway { checkpoint: None, units: Some((u64::MAX, u64::MAX)), gap: None },
             note: Some("n".repeat(limits::NOTE_BYTES)),
             ..Slot::new(time)
         };

@@ -42,6 +42,7 @@ pub(super) fn admit(task: &mut TaskPlanner, ledger: &mut Ledger) {
             ledger.end = dry_run::report(task, ledger, proposal)
         }
         Ok(Some(Proposal { plan, warnings, .. })) => {
+            task.is_read_only = plan.is_read_only();
             let mut run = Run::new(plan.clone(), task.now);
             if let Err(problem) = takeover::inherit(task, &mut run) {
                 ledger.end = Some(task.end(Reason::InvalidSpec, &problem));
@@ -112,6 +113,14 @@ fn try_admit(task: &mut TaskPlanner, ledger: &mut Ledger) -> Result<Option<Propo
         task.show_wait(Reason::Queued, &format!("waiting for {blocker}"), None);
     }
     let proposal = prepare(task, target, turn)?;
+    // The turn was judged by what the task was taken for before.
+    let is_read_only = task.memory.preparation.is_read_only;
+    if std::mem::replace(&mut task.is_read_only, is_read_only) != is_read_only {
+        task.wake_at(after(task.now, Duration::from_millis(1)));
+        if turn != Turn::First || !is_read_only {
+            return Ok(None);
+        }
+    }
     // It may have something to do by the time that it starts. A run would then have another key.
     let is_due = turn == Turn::First || (state.is_run && early.is_none() && awaited.is_none());
     if task.memory.preparation.needless && is_due {
@@ -199,6 +208,7 @@ fn prepare(
                 let repairs = proposal.plan.repairs();
                 // The job that was left out may yet be a repair.
                 state.is_routine = !repairs && !proposal.is_partial;
+                state.is_read_only = proposal.plan.is_read_only() && !proposal.is_partial;
                 state.backoff =
                     (!repairs && !first).then(|| again(state.backoff.as_ref(), String::new()));
                 state.proposal = Some((proposal, at));

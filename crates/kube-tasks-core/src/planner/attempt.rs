@@ -194,6 +194,7 @@ fn take_headway(job: &mut JobPlanner, position: usize, contact: &Contact) {
     let Some(headway) = contact.call.and_then(|(_, id)| job.task.memory.headway(id)) else {
         return;
     };
+    headway.gap.into_iter().for_each(|gap| job.run.note_gap(position, gap));
     let Some((deadline, _)) = job.run.slots.get(&position).and_then(Slot::under_way) else {
         return;
     };

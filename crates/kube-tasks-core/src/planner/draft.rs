@@ -153,7 +153,7 @@ impl<'a> Draft<'a> {
         self.require_last(filter, all)?;
         let own = PodFilter { last: None, in_given_order: false, ..filter.clone() };
         let is_filtered = own != PodFilter::default();
-        job.narrowed = is_filtered;
+        job.narrowed = is_filtered || job.conditional;
         if let Some(needy) = needy {
             if let Some(why) = pods.iter().find_map(|pod| needy.unfit.get(pod.name)) {
                 return Err(Refusal::of_cluster(why));
@@ -209,6 +209,12 @@ impl<'a> Draft<'a> {
     /// Where a step of `job` has to look possible, judged by the pods as they are now. It need not if
     /// its failure has had no effect before it, or if the pods may have another template by then.
     pub fn feasible(&self, job: &JobPlan, step: usize) -> Feasible {
+        let is_first = self.jobs.is_empty() && step == 0 && !job.has_cleanup();
+        if is_first { Feasible::OnNone } else { self.reach(job, step) }
+    }
+
+    /// The same for a step whose failure would come after its effect on other pods.
+    pub fn reach(&self, job: &JobPlan, step: usize) -> Feasible {
         let is_behind = |(name, pod): (&String, _)| {
             self.pods.family(name).is_some_and(|it| it.workload.kind.is_behind(pod))
         };
@@ -220,7 +226,6 @@ impl<'a> Draft<'a> {
             earlier.scope != Scope::Pod || earlier.replaces_from(0)
         };
         if job.scope != Scope::Pod
-            || (self.jobs.is_empty() && step == 0 && !job.has_cleanup())
             || (renews && is_work && has_replaced)
             || self.jobs.iter().any(may_change)
         {

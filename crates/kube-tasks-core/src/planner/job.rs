@@ -385,7 +385,8 @@ impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
         // One shard's failed backup must not cost the others theirs.
         let is_per_shard =
             self.plan.one_pod && !self.plan.is_disruptive() && self.plan.shard_label.is_some();
-        if strict { Some(1) } else { policy.stop_after_failures.filter(|_| !is_per_shard) }
+        let goes_on = is_per_shard || (self.plan.read_only && policy.stops_by_default);
+        if strict { Some(1) } else { policy.stop_after_failures.filter(|_| !goes_on) }
     }
 
     pub fn enforce_failure_budget(&mut self) {

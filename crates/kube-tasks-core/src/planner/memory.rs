@@ -52,6 +52,8 @@ pub(super) struct Preparation {
     pub needless: bool,
     /// It is known not to begin with a repair.
     pub is_routine: bool,
+    /// Its last plan changed nothing.
+    pub is_read_only: bool,
     pub proposal: Option<(Proposal, Timestamp)>,
     pub backoff: Option<Backoff>,
 }

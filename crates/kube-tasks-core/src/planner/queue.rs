@@ -42,7 +42,8 @@ pub(super) fn await_successor(task: &mut TaskPlanner) {
 fn rivals<'r>(task: &TaskPlanner<'r, '_>) -> impl Iterator<Item = &'r Holder> {
     let (own, predecessor, exclusive) =
         (&task.state.id.uid, predecessor(task), task.is_exclusive());
-    let others = task.next_claims.holders().filter(move |it| it.task.uid != *own);
+    let competes = !task.is_read_only;
+    let others = task.next_claims.holders().filter(move |it| competes && it.task.uid != *own);
     others.filter(move |it| (it.exclusive || exclusive) && predecessor != Some(&it.task.uid))
 }
 
@@ -76,7 +77,8 @@ pub(super) fn blocker(task: &TaskPlanner) -> Option<String> {
     let (predecessor, holder) =
         (predecessor(task), rivals(task).min_by_key(|holder| holder.yields));
     let mut ahead = task.ahead.iter().rev().filter(|other| predecessor != Some(other.uid));
-    let nearest = ahead.find(|other| other.exclusive || task.is_exclusive());
+    let nearest =
+        ahead.find(|other| !task.is_read_only && (other.exclusive || task.is_exclusive()));
     let Some(nearest) = nearest.filter(|it| holder.is_none_or(|holder| holder.task.uid != it.uid))
     else {
         return holder.map(|holder| describe(task, holder));

@@ -42,6 +42,8 @@ pub(super) struct TaskPlanner<'r, 'a> {
     pub put_back: Vec<String>,
     /// Tasks behind this one have to reckon with it.
     pub in_line: bool,
+    /// It changes nothing, so it takes no claim, and neither waits for other tasks nor holds them.
+    pub is_read_only: bool,
     /// The open preflight questions that are still of use.
     pub wanted_questions: BTreeSet<Lane>,
     /// Every reply that was used can be had again by polling.
@@ -79,6 +81,7 @@ impl<'r, 'a> TaskPlanner<'r, 'a> {
         ahead: &'r [QueuedAhead<'a>],
     ) -> Self {
         let waiting = state.ledger().and_then(|ledger| ledger.waiting);
+        let proposed = state.memory.preparation.is_read_only;
         Self {
             now: snapshot.now,
             snapshot,
@@ -93,6 +96,7 @@ impl<'r, 'a> TaskPlanner<'r, 'a> {
             reserved: BTreeMap::new(),
             put_back: Vec::new(),
             in_line: false,
+            is_read_only: state.run().map_or(proposed, |run| run.plan.is_read_only()),
             wanted_questions: BTreeSet::new(),
             replayable: true,
             unused_intents: BTreeMap::new(),
@@ -151,7 +155,8 @@ impl<'r, 'a> TaskPlanner<'r, 'a> {
                 format!("paused; remove the annotation {} to resume", annotations::PAUSED);
             brakes.push((Reason::Paused, message, None));
         }
-        if let Some(why) = self.target().and_then(|target| target.frozen.as_ref()) {
+        let frozen = self.target().and_then(|target| target.frozen.as_ref());
+        if let Some(why) = frozen.filter(|_| !self.is_read_only) {
             let (target, key) = (self.snapshot.target_name, annotations::FROZEN);
             brakes.push((Reason::Frozen, format!("{target} is marked {key}={why}"), None));
         }
@@ -217,12 +222,15 @@ impl<'r, 'a> TaskPlanner<'r, 'a> {
     /// with its last error.
     pub fn claim_target(&mut self) -> Option<(&'static str, Option<&'a String>)> {
         let (state, claim) = (self.state, self.snapshot.claim);
-        if claim.unreadable.is_some() {
+        if claim.unreadable.is_some() && !self.is_read_only {
             return Some(("read the claim on the target", claim.unreadable.as_ref()));
         }
         self.decision.wants_finalizer = true;
         if !state.has_finalizer {
             return Some(("add the task's finalizer", state.write_error.as_ref()));
+        }
+        if self.is_read_only {
+            return None;
         }
         let exclusive = self.is_exclusive();
         self.hold = Some(Hold { exclusive, ..self.hold.take().unwrap_or_default() });
@@ -272,7 +280,7 @@ impl<'r, 'a> TaskPlanner<'r, 'a> {
             decision,
             hold: self.hold,
             put_back: self.put_back,
-            in_line: self.in_line.then_some(in_line),
+            in_line: (self.in_line && !self.is_read_only).then_some(in_line),
             wake: self.wake,
         }
     }

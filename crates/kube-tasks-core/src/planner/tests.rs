@@ -44,6 +44,7 @@ mod passing;
 mod pods;
 mod pools;
 mod prerequisites;
+mod read_only;
 mod rolls;
 mod runs;
 mod selection;

@@ -15,6 +15,7 @@ use crate::spec::{Invalid, time_zone};
 use crate::time::{after, between, parse_duration};
 
 const HISTORY: u32 = 3;
+const FAILED: &str = "Failed";
 /// A waiting tick can pass its deadline, and a broken watch can miss a deletion.
 const RECHECK: Duration = Duration::from_mins(1);
 const MESSAGE_BYTES: usize = 512;
@@ -34,6 +35,10 @@ pub struct Record {
     pub skipped: i64,
     pub last_skip: Option<String>,
     pub last_result: Option<ScheduleResult>,
+    /// When a task of a tick last ended well.
+    pub last_success: Option<Timestamp>,
+    /// Since when the basis holds.
+    pub since: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "Triggers::is_empty")]
     pub triggers: Triggers,
 }
@@ -45,12 +50,16 @@ pub struct Child {
     pub tick: Timestamp,
     /// Whether it succeeded, once it has ended.
     pub succeeded: Option<bool>,
+    pub ended: Option<Timestamp>,
+    /// What it has kept as its result.
+    pub output: Option<String>,
 }
 
 impl Child {
     fn result(&self) -> Option<ScheduleResult> {
-        let outcome = if self.succeeded? { "Succeeded" } else { "Failed" }.to_owned();
-        Some(ScheduleResult { task: self.name.clone(), schedule_time: Time(self.tick), outcome })
+        let outcome = if self.succeeded? { "Succeeded" } else { FAILED }.to_owned();
+        let (task, output) = (self.name.clone(), self.output.clone());
+        Some(ScheduleResult { task, schedule_time: Time(self.tick), outcome, output })
     }
 }
 
@@ -75,6 +84,8 @@ pub struct Decision {
     pub delete: Vec<String>,
     pub active: Vec<String>,
     pub next_tick: Option<Timestamp>,
+    /// By when a task has to succeed, or the schedule has missed a success. `None` while it is suspended.
+    pub success_due: Option<Timestamp>,
     /// When to decide again, if nothing changes before.
     pub wake: Option<Timestamp>,
     pub state: ScheduleState,
@@ -130,6 +141,10 @@ impl Timing {
 pub fn decide(snapshot: Snapshot, now: Timestamp) -> Decision {
     let Snapshot { spec, template_error, mut record, mut children } = snapshot;
     children.sort_by_key(|child| child.tick);
+    record.since.get_or_insert(record.through);
+    let successes = children.iter().filter(|child| child.succeeded == Some(true));
+    record.last_success =
+        successes.filter_map(|child| child.ended).chain(record.last_success).max();
     if let Some(newest) = children.last() {
         record.through = record.through.max(newest.tick);
         record.last_tick = record.last_tick.max(Some(newest.tick));
@@ -155,6 +170,7 @@ pub fn decide(snapshot: Snapshot, now: Timestamp) -> Decision {
             if decision.rebase(decision.message.clone(), now) {
                 decision.notices.push(Notice::warning(decision.state.reason(), &decision.message));
             }
+            decision.success_due = decision.failed_tick().or(decision.record.since);
         }
         Ok(_) if suspended => {
             decision.state = ScheduleState::Suspended;
@@ -167,18 +183,29 @@ pub fn decide(snapshot: Snapshot, now: Timestamp) -> Decision {
             decision.tick(&timing, now);
             decision.next_tick = timing.calendar.next(now.max(decision.record.through));
             decision.wake = decision.wake.into_iter().chain(decision.next_tick).min();
+            // A tick's task has until the tick after it.
+            let Record { since, last_success, .. } = decision.record;
+            let first = since.max(last_success).and_then(|clear| timing.calendar.next(clear));
+            let second = first.and_then(|tick| timing.calendar.next(tick));
+            decision.success_due = decision.failed_tick().or(second);
         }
     }
     decision
 }
 
 impl Decision {
+    fn failed_tick(&self) -> Option<Timestamp> {
+        let last = self.record.last_result.as_ref().filter(|last| last.outcome == FAILED)?;
+        Some(last.schedule_time.0)
+    }
+
     /// Says whether the basis is new.
     fn rebase(&mut self, basis: String, now: Timestamp) -> bool {
         let record = &mut self.record;
         let is_new = record.basis.as_ref() != Some(&basis);
         if record.basis.replace(basis).is_some() && is_new {
             record.through = record.through.max(now);
+            record.since = Some(now);
         }
         is_new
     }

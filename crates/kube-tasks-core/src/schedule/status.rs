@@ -27,6 +27,8 @@ pub struct ScheduleStatus {
     pub active: Vec<String>,
     /// How the latest task that has ended went. It outlives that task.
     pub last_result: Option<ScheduleResult>,
+    /// When the task of a tick last succeeded.
+    pub last_success_time: Option<Time>,
     /// How many ticks have got no task, apart from those of a suspension.
     pub skipped_ticks: Option<i64>,
     /// Which ticks were last skipped, and why.
@@ -41,6 +43,7 @@ pub struct ScheduleStatus {
 }
 
 /// How the task of one tick ended.
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -51,6 +54,8 @@ pub struct ScheduleResult {
     pub schedule_time: Time,
     /// Succeeded or Failed. A task that was cancelled counts as failed.
     pub outcome: String,
+    /// The last line of output of a step that keeps that as its result, such as a backup's name.
+    pub output: Option<String>,
 }
 
 /// Says that nothing could be decided, and leaves the rest of `status` as it is.
@@ -68,6 +73,7 @@ impl Decision {
         status.active = self.active.iter().take(LISTED_TASKS).cloned().collect();
         status.skipped_ticks = Some(self.record.skipped).filter(|&ticks| ticks > 0);
         status.last_result.clone_from(&self.record.last_result);
+        status.last_success_time = self.record.last_success.map(Time);
         status.last_skip.clone_from(&self.record.last_skip);
         status.last_triggered_task.clone_from(&self.record.triggers.last_task);
         let is_invalid = self.state == ScheduleState::InvalidSpec;

@@ -47,7 +47,7 @@ impl World {
         let Some(tick) = decision.create else { return decision };
         let name = tick.strftime("%m-%dT%H:%M").to_string();
         self.created.push(name.clone());
-        self.stored.children.push(Child { name, tick, succeeded: None });
+        self.stored.children.push(Child { name, tick, succeeded: None, ended: None, output: None });
         self.settle()
     }
 
@@ -59,6 +59,7 @@ impl World {
     fn end_tasks(&mut self, succeeded: bool) {
         for child in &mut self.stored.children {
             child.succeeded.get_or_insert(succeeded);
+            child.ended.get_or_insert(self.now);
         }
         self.settle();
     }
@@ -328,4 +329,30 @@ proptest::proptest! {
             world.stored.children.clear();
         }
     }
+}
+
+#[test]
+fn a_success_is_missed_whether_a_task_fails_or_queues_or_no_tick_comes() {
+    let hourly = json!({"schedule": "0 * * * *"});
+    let mut world = World::new("01-01T00:30", hourly.clone());
+    assert_eq!(world.jump_to("01-01T01:10").success_due, Some(at("01-01T02:00")));
+    world.end_tasks(true);
+    assert_eq!(world.stored.record.last_success, Some(at("01-01T01:10")));
+
+    world.jump_to("01-01T02:00");
+    assert_eq!(world.jump_to("01-01T02:50").success_due, Some(at("01-01T03:00")));
+    world.end_tasks(false);
+    assert_eq!(world.settle().success_due, Some(at("01-01T02:00")));
+    world.jump_to("01-01T03:05");
+    world.end_tasks(true);
+    world.stored.children.clear();
+    world.jump_to("01-01T04:00");
+    assert_eq!(world.jump_to("01-01T09:00").success_due, Some(at("01-01T05:00")));
+
+    assert_eq!(world.edit(json!({"schedule": "0 * * * *", "suspend": true})).success_due, None);
+    world.jump_to("01-05T00:30");
+    assert_eq!(world.edit(hourly).success_due, Some(at("01-05T02:00")));
+    world.edit(json!({"schedule": "never"}));
+    assert_eq!(world.jump_to("01-06T00:00").success_due, Some(at("01-05T00:30")));
+    assert_eq!(world.stored.record.last_success, Some(at("01-01T03:05")));
 }

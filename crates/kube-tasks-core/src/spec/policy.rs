@@ -46,8 +46,8 @@ pub struct Policy {
     /// to the command's choice, or else to the time by which its readiness probe can lag, or 30s
     /// without a probe.
     pub settle: Option<String>,
-    /// No further pod starts once this many have failed; 0 means never stop. Defaults to 1. A job
-    /// with a failed pod is always the last to run.
+    /// No further pod starts once this many have failed; 0 means never stop. Defaults to 1, and for
+    /// a read-only job to 0. A job with a failed pod is always the last to run.
     pub stop_after_failures: Option<u32>,
     /// Runs each job on a few pods first, then waits.
     pub canary: Option<Canary>,

@@ -27,6 +27,8 @@ pub struct Rules {
     pub max_unavailable: Amount,
     pub settle: Option<Duration>,
     pub stop_after_failures: Option<usize>,
+    /// That is only the default.
+    pub stops_by_default: bool,
     pub canary_pods: usize,
     pub soak: Duration,
     pub canary_approval: bool,
@@ -66,6 +68,7 @@ impl Default for Rules {
             max_unavailable: Amount::Count(1),
             settle: None,
             stop_after_failures: Some(1),
+            stops_by_default: true,
             canary_pods: 0,
             soak: Duration::ZERO,
             canary_approval: false,
@@ -114,6 +117,7 @@ impl Rules {
             pool: policy.pool.as_ref().map(Terms::new).transpose()?,
             max_unavailable: Amount::new("maxUnavailable", &policy.max_unavailable)?,
             settle: duration("settle", &policy.settle)?,
+            stops_by_default: policy.stop_after_failures.is_none(),
             stop_after_failures: match policy.stop_after_failures {
                 None => default.stop_after_failures,
                 Some(0) => None,

@@ -246,5 +246,6 @@ fn keeps_plan(old: &Plan, new: &Plan) -> bool {
 pub(super) fn excludes(one: &Run, other: &Run) -> bool {
     let is_idle = |run: &Run| run.part != Part::Work || run.slots.values().all(Slot::is_untouched);
     let passes = (one.plan.repairs() || other.plan.repairs()) && (is_idle(one) || is_idle(other));
-    (one.plan.exclusive || other.plan.exclusive) && !passes
+    let only_looks = one.plan.is_read_only() || other.plan.is_read_only();
+    (one.plan.exclusive || other.plan.exclusive) && !passes && !only_looks
 }

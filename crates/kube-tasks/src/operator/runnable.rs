@@ -142,7 +142,7 @@ impl<T: Task> Runnable for Controller<T> {
             rule("events.k8s.io", &["events"], &["create", "patch"]),
         ]);
         if self.keeps_output {
-            rules.push(rule("kube-tasks.io", &["taskoutputs"], &["create", "patch"]));
+            rules.push(rule("kube-tasks.io", &["taskoutputs"], &["get", "create", "patch"]));
         }
         let on_target = |it: &PolicyRule| it.resources.iter().flatten().eq([TARGET]);
         let (on_target, others): (Vec<_>, Vec<_>) = self.commands.rules().partition(on_target);

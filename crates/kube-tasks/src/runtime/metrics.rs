@@ -47,9 +47,14 @@ pub(crate) enum Metric<'a> {
     /// A schedule has created tasks and skipped ticks, this many of each.
     #[cfg_attr(not(feature = "schedule"), allow(dead_code, reason = "only schedules tick"))]
     Ticks { kind: &'a str, created: u64, skipped: u64 },
-    /// A schedule has been served. `None` if it has no next tick, or is gone.
+    /// A schedule has been served. One that is gone has none of the times.
     #[cfg_attr(not(feature = "schedule"), allow(dead_code, reason = "only schedules tick"))]
-    NextTick { origin: Origin<'a>, at: Option<Timestamp> },
+    Schedule {
+        origin: Origin<'a>,
+        next_tick: Option<Timestamp>,
+        last_success: Option<Timestamp>,
+        success_due: Option<Timestamp>,
+    },
     /// An agent has started, so its counters start from zero.
     AgentStarted { kind: &'a str },
     /// An agent's run has ended on this replica.

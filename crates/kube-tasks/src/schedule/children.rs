@@ -1,5 +1,6 @@
 //! The tasks of one schedule.
 
+use crate::status::StoredProgress;
 use std::sync::Mutex;
 
 use jiff::Timestamp;
@@ -56,13 +57,19 @@ fn name(schedule: &str, tick: Timestamp) -> String {
     names::object(&format!("{schedule}-{}", tick.as_second()))
 }
 
-/// Whether the task succeeded, once it has ended.
-fn outcome<T: Task>(task: &DynamicObject) -> Option<bool> {
+/// Whether the task succeeded and when, once it has ended.
+fn outcome<T: Task>(task: &DynamicObject) -> Option<(bool, Timestamp)> {
     let status = task.data.get("status").and_then(|status| T::Status::deserialize(status).ok());
     match panics::catch(|| T::recall(&task.metadata, status.unwrap_or_default().recall())).ok()? {
-        Recalled::Ended { succeeded, .. } => Some(succeeded),
+        Recalled::Ended { succeeded, at, .. } => Some((succeeded, at)),
         _ => None,
     }
+}
+
+fn output(task: &DynamicObject) -> Option<String> {
+    // Most ledgers have none, and are not worth decoding.
+    task.annotations().get(annotations::LEDGER).filter(|text| text.contains(well_known::RESULT))?;
+    StoredProgress::read(task).at(Timestamp::now()).result()
 }
 
 /// All that a schedule needs to know of a task.
@@ -72,7 +79,8 @@ pub(super) struct Summary {
     pub metadata: ObjectMeta,
     name: String,
     origin: Origin,
-    succeeded: Option<bool>,
+    outcome: Option<(bool, Timestamp)>,
+    output: Option<String>,
     is_cancelled: bool,
 }
 
@@ -80,8 +88,9 @@ impl Summary {
     /// `None` unless a schedule of kind `S` created it.
     pub fn of<S: Schedule>(task: &DynamicObject) -> Option<Self> {
         let cancel = task.annotations().get(annotations::CANCEL);
+        let (origin, outcome) = (origin::<S>(task)?, outcome::<S::Task>(task));
         Some(Self {
-            origin: origin::<S>(task)?,
+            origin,
             metadata: ObjectMeta {
                 uid: task.uid(),
                 finalizers: task.metadata.finalizers.clone(),
@@ -89,7 +98,8 @@ impl Summary {
                 ..ObjectMeta::default()
             },
             name: task.name_any(),
-            succeeded: outcome::<S::Task>(task),
+            outcome,
+            output: outcome.and_then(|_| output(task)),
             is_cancelled: cancel.is_some_and(|value| value != "false"),
         })
     }
@@ -99,7 +109,7 @@ impl Summary {
     }
 
     pub fn has_ended(&self) -> bool {
-        self.succeeded.is_some()
+        self.outcome.is_some()
     }
 }
 
@@ -134,8 +144,11 @@ impl Children {
     pub fn of(&self, uid: &str) -> Vec<Child> {
         let own =
             self.tasks.iter().filter(|it| it.origin.uid == uid && it.origin.triggered.is_none());
-        own.map(|it| Child { name: it.name.clone(), tick: it.origin.tick, succeeded: it.succeeded })
-            .collect()
+        let child = |it: &Summary| {
+            let ((succeeded, ended), output) = (it.outcome.unzip(), it.output.clone());
+            Child { name: it.name.clone(), tick: it.origin.tick, succeeded, ended, output }
+        };
+        own.map(child).collect()
     }
 
     pub fn has(&self, name: &str) -> bool {

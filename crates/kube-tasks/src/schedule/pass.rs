@@ -141,7 +141,7 @@ impl<S: Schedule> Pass<S> {
         let api = self.api(&ApiResource::erase::<S>(&()));
         let live = timeout::api(api.get_opt(&self.name)).await?;
         let Some(mut stored) = live.filter(|it| it.metadata.deletion_timestamp.is_none()) else {
-            self.note_next_tick(None);
+            self.note_times(&Decision::default());
             return children.release().await.map(|()| Served::Gone);
         };
 
@@ -166,6 +166,8 @@ impl<S: Schedule> Pass<S> {
                 skipped: shown.skipped_ticks.unwrap_or(0),
                 last_skip: shown.last_skip.clone(),
                 last_result: shown.last_result.clone(),
+                last_success: shown.last_success_time.as_ref().map(|time| time.0),
+                since: None,
                 triggers: Triggers {
                     last_task: shown.last_triggered_task.clone(),
                     ..copied.unwrap_or_default()
@@ -210,8 +212,7 @@ impl<S: Schedule> Pass<S> {
             }
             Err(error) if !backoff.is_failing() => return Err(error),
             acted => {
-                // A tick whose task cannot be created goes overdue.
-                self.note_next_tick(decision.create.or(decision.next_tick));
+                self.note_times(&decision);
                 let failure = acted.as_ref().err().map(Error::to_string);
                 shown.observed_generation = stored.metadata.generation;
                 decision.show(&mut shown, failure.as_deref(), now);
@@ -288,10 +289,16 @@ impl<S: Schedule> Pass<S> {
         timeout::api(api.patch_metadata(&self.name, &Default::default(), &patch)).await.map(drop)
     }
 
-    fn note_next_tick(&self, at: Option<Timestamp>) {
+    fn note_times(&self, decision: &Decision) {
         let (kind, name) = (S::kind(&()), crate::names::label_value(&self.name));
         self.metrics.record(Metric::Ticks { kind: &kind, created: 0, skipped: 0 });
-        self.metrics.record(Metric::NextTick { origin: [&kind, &self.namespace, &name], at });
+        self.metrics.record(Metric::Schedule {
+            origin: [&kind, &self.namespace, &name],
+            // A tick whose task cannot be created goes overdue.
+            next_tick: decision.create.or(decision.next_tick),
+            last_success: decision.record.last_success,
+            success_due: decision.success_due,
+        });
     }
 
     fn tell(&self, schedule: &DynamicObject, notice: Notice) {

@@ -1,5 +1,6 @@
 //! The live choice of the next pod.
 
+use kube::Client;
 use std::fmt;
 use std::sync::Arc;
 
@@ -42,15 +43,26 @@ where
 pub struct Candidates {
     pub(crate) pending: Vec<Candidate>,
     in_flight: Vec<Arc<PackedPod>>,
+    pub(crate) setting: Setting,
+}
+
+/// What it takes to ask pods for their roles.
+#[derive(Clone)]
+pub(crate) struct Setting {
+    pub client: Client,
+    /// All pods of the shard, whether or not they are the job's.
+    pub shard: Vec<Arc<PackedPod>>,
+    /// The position of the pod that starts if it is not deferred.
+    pub next: Option<usize>,
 }
 
 #[derive(Clone)]
 pub(crate) struct Candidate {
     pub position: usize,
-    pod: Arc<PackedPod>,
+    pub pod: Arc<PackedPod>,
     deferred: Option<String>,
     /// Why it was put last. It then keeps no other pod that goes last waiting.
-    last: Option<String>,
+    pub last: Option<String>,
 }
 
 impl Candidate {
@@ -58,7 +70,7 @@ impl Candidate {
         self.pod.name()
     }
 
-    fn reason(&self) -> Option<&str> {
+    pub fn reason(&self) -> Option<&str> {
         self.deferred.as_deref().or(self.last.as_deref())
     }
 
@@ -72,9 +84,10 @@ impl Candidates {
     pub(crate) fn new(
         pending: impl IntoIterator<Item = (usize, Arc<PackedPod>)>,
         in_flight: Vec<Arc<PackedPod>>,
+        setting: Setting,
     ) -> Self {
         let candidate = |(position, pod)| Candidate { position, deferred: None, pod, last: None };
-        Self { pending: pending.into_iter().map(candidate).collect(), in_flight }
+        Self { pending: pending.into_iter().map(candidate).collect(), in_flight, setting }
     }
 
     /// The pods that may start, best first. Those that are put last are [deferred](Self::deferred).

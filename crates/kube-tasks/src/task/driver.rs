@@ -13,6 +13,7 @@ mod disruption_budgets;
 mod drains;
 mod engine;
 mod entry;
+mod feasibility;
 mod history_writer;
 mod ledger_writer;
 mod left_out;

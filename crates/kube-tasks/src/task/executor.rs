@@ -150,6 +150,13 @@ pub trait PodExecutor: Send + Sync + 'static {
         Ok(())
     }
 
+    /// Like [`validate`](Self::validate), for what only the pod itself can tell, as whether it has a shell. Each
+    /// pod that is Ready is asked, also in a dry run, so this must leave no effect. Only a
+    /// [terminal](Error::terminal) error refuses the task. An executor that wraps another passes this on.
+    async fn check(&self, pod: &Pod, client: &kube::Client) -> Result<()> {
+        Ok(())
+    }
+
     /// What it does to its pod. An executor that wraps another passes this on.
     fn impact(&self) -> Impact {
         Impact::Harmless

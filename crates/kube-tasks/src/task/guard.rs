@@ -1,5 +1,6 @@
 //! The last word before each try of a step.
 
+use crate::task::roles;
 use std::sync::Arc;
 
 use futures::FutureExt;
@@ -45,6 +46,8 @@ type Question = dyn Fn(Pod, Attempt) -> BoxFuture<'static, Result<Guard>> + Send
 pub(crate) struct Guards {
     /// Asked first. Only the first step of a job has one.
     pub selection: Option<Arc<dyn Selection>>,
+    /// A pod is skipped unless it meets all of them. Only the first step of a job has any.
+    pub conditions: Vec<roles::Question>,
     own: Vec<Arc<Question>>,
 }
 
@@ -57,7 +60,7 @@ impl Guards {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.own.is_empty() && self.selection.is_none()
+        self.own.is_empty() && self.conditions.is_empty() && self.selection.is_none()
     }
 
     /// The first answer that is not "go".
@@ -73,6 +76,9 @@ impl Guards {
 
     /// The same, of the author's guards alone.
     pub async fn own_objection(&self, pod: &Pod, attempt: &Attempt) -> Result<Option<Verdict>> {
+        if !roles::all(&self.conditions, pod, attempt.client()).await? {
+            return Ok(Some(Verdict::Skip(roles::UNWANTED.to_owned())));
+        }
         for guard in &self.own {
             match guard(pod.clone(), attempt.clone()).await?.0 {
                 Verdict::Open => {}

@@ -3,6 +3,8 @@ mod step;
 mod tests;
 mod upgrade;
 
+use crate::task::output::RESULT_BYTES;
+use crate::task::roles::{self, LastIf, Question};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,7 +14,7 @@ use kube::Client;
 use kube_tasks_core::ledger::{JobPlan, Role, Scope};
 use kube_tasks_core::planner::draft::Needy;
 use kube_tasks_core::time::millis;
-use kube_tasks_core::value_key;
+use kube_tasks_core::{value_key, well_known};
 
 use self::step::Step;
 use crate::choosers::Chooser;
@@ -20,6 +22,9 @@ use crate::executors::{Impact, TargetExecutor};
 use crate::task::executor::{AttemptTarget, AwaitSuccessor, OnTarget};
 use crate::task::selection::Selection;
 use crate::{Attempt, Candidates, Error, Guard, PodExecutor, Result, RetryPolicy, ValueKey};
+
+pub(crate) const RESULT: ValueKey<String> =
+    ValueKey::per_shard(well_known::RESULT).max_bytes(RESULT_BYTES);
 
 /// What a job does, and how the engine may treat it.
 ///
@@ -85,6 +90,9 @@ impl Work {
         self.join(&mut next);
         if let Some(selection) = next.steps.first_mut().and_then(|it| it.guards.selection.take()) {
             self = self.selecting(selection);
+        }
+        if let Some((first, later)) = self.steps.first_mut().zip(next.steps.first_mut()) {
+            first.guards.conditions.append(&mut later.guards.conditions);
         }
         next.cleanup.iter_mut().for_each(|step| step.undoes += self.steps.len());
         self.steps.extend(next.steps);
@@ -153,6 +161,18 @@ impl Work {
             last.impact = last.executor.impact();
         }
         self
+    }
+
+    /// Keeps the last line of the last step's standard output as the task's [result](crate::Progress::result),
+    /// such as a backup's name. Status shows it among the values, and a schedule in its `lastResult`.
+    ///
+    /// Only a success sets it, blank lines do not count, and it is cut to 254 bytes. Each shard has one, which
+    /// its last pod decides. Whoever can read the task can read it.
+    pub fn last_line_as_result(mut self) -> Self {
+        if let Some(last) = self.steps.last_mut() {
+            last.keeps_last_line = true;
+        }
+        self.stores(RESULT)
     }
 
     /// Names every step so far that has no name yet, in at most 63 bytes. Status shows it for a pod
@@ -241,6 +261,55 @@ impl Work {
     /// The canaries are the first pods that are picked. A dry run shows the order of that moment.
     pub fn choose_with(mut self, chooser: impl Chooser) -> Self {
         self.choosers.push(Arc::new(chooser));
+        self
+    }
+
+    /// Takes the pods of which `is_last` says yes after all others of the whole job, as for a leader. Pods
+    /// are asked before each start, so the order follows a role that moves.
+    ///
+    /// An error is not a "no": the pod waits, and so do those that go last. All pods wait while no pod of
+    /// their shard says yes, since any of them may be about to. Each question has ten seconds.
+    ///
+    /// ```
+    /// use k8s_openapi::api::core::v1::Pod;
+    /// use kube_tasks::{Restart, Result};
+    /// # async fn is_leader(_: Pod, _: kube::Client) -> Result<bool> { Ok(true) }
+    ///
+    /// let work = Restart::new().work().last_if(is_leader);
+    /// ```
+    pub fn last_if<Fut>(self, is_last: impl Fn(Pod, Client) -> Fut + Send + Sync + 'static) -> Self
+    where
+        Fut: Future<Output = Result<bool>> + Send + 'static,
+    {
+        self.choose_with(LastIf::new(Question::new(is_last)))
+    }
+
+    /// Runs the whole job only on the pods of which `is_wanted` says yes when their turn comes, and skips
+    /// the others. The job fails if that leaves none.
+    ///
+    /// An error is not a "no": the pod waits. With [`on_one_pod`](Self::on_one_pod), another pod that says
+    /// yes is taken in its place. Each question has ten seconds.
+    pub fn only_if<Fut>(
+        mut self,
+        is_wanted: impl Fn(Pod, Client) -> Fut + Send + Sync + 'static,
+    ) -> Self
+    where
+        Fut: Future<Output = Result<bool>> + Send + 'static,
+    {
+        if let Some(first) = self.steps.first_mut() {
+            first.guards.conditions.push(Question::new(is_wanted));
+        }
+        self
+    }
+
+    /// Says that the whole job changes nothing, as a query does. Call it last, since a sequence is read-only
+    /// only if all of its parts and its cleanup are. Disruptive work is then refused.
+    ///
+    /// The job takes pods that are not Ready too, and goes on after a pod has failed, unless the task has a
+    /// `stopAfterFailures`. A task whose jobs are all read-only waits for no other task and no freeze, and
+    /// holds up none.
+    pub fn read_only(mut self) -> Self {
+        self.limits.read_only = true;
         self
     }
 
@@ -426,8 +495,12 @@ impl Work {
         }
         let is_alone = self.steps().count() == 1;
         let steps = self.steps().map(Step::plan).collect();
-        let mut job =
-            JobPlan { steps, live_order: !self.choosers.is_empty(), ..self.limits.clone() };
+        let conditional = !self.conditions().is_empty();
+        let live_order = !self.choosers.is_empty() || (conditional && self.limits.one_pod);
+        let mut job = JobPlan { steps, live_order, conditional, ..self.limits.clone() };
+        if conditional && job.scope != Scope::Pod {
+            return Err(Error::terminal("only work on single pods can have a condition"));
+        }
         job.values.sort_by(|a, b| (&a.name, b.max_bytes).cmp(&(&b.name, a.max_bytes)));
         job.values.dedup_by(|a, b| (&a.name, a.lifetime) == (&b.name, b.lifetime));
         let is_plain = is_alone && !job.one_pod && job.steps.iter().all(|step| !step.guarded);
@@ -446,7 +519,14 @@ impl Work {
         for chooser in &self.choosers {
             pods = chooser.choose(pods).await?;
         }
+        if self.limits.one_pod && !self.conditions().is_empty() {
+            pods = roles::first_willing(pods, self.conditions()).await;
+        }
         Ok(pods)
+    }
+
+    fn conditions(&self) -> &[Question] {
+        self.steps.first().map_or(&[], |first| &first.guards.conditions)
     }
 
     /// Narrows the whole job to the pods that `selection` finds.
@@ -497,6 +577,7 @@ impl Work {
             self.flaw = Some("cleanup cannot be disruptive, or have a guard or cleanup of its own");
         }
         self.limits.values.append(&mut cleanup.limits.values);
+        self.limits.read_only &= cleanup.limits.read_only;
         cleanup.steps.iter_mut().for_each(|step| step.role = role);
         self.cleanup.extend(cleanup.steps);
         self

@@ -12,6 +12,7 @@ use super::kinds::{self, lease, pod_task};
 use super::pools;
 use super::session::Session;
 use crate::kubectl::failure::{Failure, Result, fail};
+use crate::kubectl::output::hints;
 use crate::kubectl::output::terminal::warn;
 use crate::kubectl::snapshot::{TaskSnapshot, age, is_marked};
 
@@ -79,7 +80,10 @@ async fn candidates(session: &Session, word: Option<&str>) -> Result<Vec<ApiReso
     };
     match kinds::named(session, word).await? {
         kind if kind.may_be_task() => Ok(vec![kind.resource]),
-        kind => fail(format!("a {} is not a task; see `kubectl task list`", kind.resource.kind)),
+        kind => {
+            let list = hints::task(session.namespace(), "list");
+            fail(format!("a {} is not a task; see `{list}`", kind.resource.kind))
+        }
     }
 }
 

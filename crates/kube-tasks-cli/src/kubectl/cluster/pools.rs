@@ -10,6 +10,7 @@ use super::following::Followed;
 use super::kinds;
 use super::session::Session;
 use crate::kubectl::failure::{Failure, Result, fail};
+use crate::kubectl::output::hints;
 
 /// The name in `pool/NAME`.
 pub fn named_by(reference: &str) -> Option<&str> {
@@ -59,7 +60,12 @@ impl Members {
     /// The command line that applies `verb` to them.
     pub fn command(&self, verb: &str) -> String {
         let namespaces = self.namespaces.as_ref().map(|all| format!(" -n {}", all.join(",")));
-        format!("kubectl task {verb} pool/{}{}", self.pool, namespaces.unwrap_or_default())
+        format!(
+            "{} {verb} pool/{}{}",
+            hints::kubectl("task"),
+            self.pool,
+            namespaces.unwrap_or_default()
+        )
     }
 
     /// How to get back to them.

@@ -11,7 +11,7 @@ use tokio::sync::OnceCell;
 
 use super::{credentials, kubeconfig};
 use crate::kubectl::failure::{Failure, Result, fail};
-use crate::kubectl::flags::Globals;
+use crate::kubectl::flags::{Format, Globals};
 use crate::kubectl::output::terminal::{self, Line, Stream};
 
 /// What must be unchanged for a write to apply.
@@ -134,9 +134,13 @@ impl Session {
         }
     }
 
-    /// Where text for people goes: `-o` keeps stdout for itself.
+    /// Where text for people goes: `-o` and the pods' output keep stdout for themselves.
     pub fn prose(&self) -> Stream {
-        if self.flags.output.is_some() { Stream::Err } else { Stream::Out }
+        if self.flags.output.is_some() || self.flags.pipes_output {
+            Stream::Err
+        } else {
+            Stream::Out
+        }
     }
 
     pub fn say(&self, text: impl Into<String>) {
@@ -145,7 +149,11 @@ impl Session {
 
     /// Prints `object` if `-o` asks for that.
     pub fn show(&self, object: &DynamicObject) -> Result<()> {
-        self.flags.output.map_or(Ok(()), |format| terminal::object(format, object))
+        self.object_format().map_or(Ok(()), |format| terminal::object(format, object))
+    }
+
+    pub fn object_format(&self) -> Option<Format> {
+        self.flags.output.filter(|&format| format != Format::Jsonl)
     }
 }
 

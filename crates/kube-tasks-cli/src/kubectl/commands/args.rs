@@ -1,5 +1,6 @@
 //! The command line.
 
+use std::io::IsTerminal;
 use std::time::Duration;
 
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
@@ -9,7 +10,7 @@ use super::pool::flags::PoolFlags;
 use super::run_args::RunArgs;
 use crate::kubectl::cluster::{find, pools};
 use crate::kubectl::failure::{self, fail};
-use crate::kubectl::flags::Globals;
+use crate::kubectl::flags::{Format, Globals};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -17,12 +18,15 @@ Examples:
   kubectl task run sts/db -- nodetool flush
   kubectl task run ds/cache --http admin/purge -X POST --max-in-flight 20%
   kubectl task run -l app=db -f fix.sh --last role=primary
+  kubectl task run sts/db --only-if is-replica --one --durable -- backup
+  kubectl task run sts/db --read-only -o jsonl -- df /data | jq .stdout
   kubectl task run sts/db -n shop,blog,wiki --max-targets 2 --restart
   kubectl task pause cassandratask/cleanup
 
 A TASK is NAME, or KIND/NAME for one kind alone.
 watch, pause, resume and cancel also take pool/NAME, for its tasks in all namespaces or in those of -n.
-Exit codes: 0 success, 1 the task failed, 2 the command failed, 3 the task was cancelled.";
+Exit codes: 0 success, 1 the task failed, 2 the command failed, 3 the task was cancelled,
+4 the task succeeded, but the output that went to a pipe is not whole.";
 
 /// Run maintenance across pods, and watch and steer it
 #[derive(Parser)]
@@ -65,11 +69,30 @@ impl Cli {
                 "{verb} takes one namespace here; several are for run, and for watch, pause, resume and cancel of pool/NAME"
             ));
         }
+        let prints_output = cli.verb.prints_output();
+        cli.globals.pipes_output = prints_output && !std::io::stdout().is_terminal();
+        if cli.globals.output == Some(Format::Jsonl)
+            && !prints_output
+            && !matches!(cli.verb, Verb::Logs(_))
+        {
+            return fail(
+                "the format jsonl is for logs, and for run, retry and trigger when they follow their task",
+            );
+        }
         Ok(cli)
     }
 }
 
 impl Verb {
+    fn prints_output(&self) -> bool {
+        match self {
+            Self::Run { follow, dry_run: None, .. }
+            | Self::Retry { follow, .. }
+            | Self::Trigger { follow, .. } => !follow.detach,
+            _ => false,
+        }
+    }
+
     fn spans_namespaces(&self) -> bool {
         match self {
             Self::Watch { task, .. }
@@ -121,7 +144,7 @@ pub enum Verb {
     Describe { task: String },
     /// Show each attempt with its time and its error, and each use of a brake
     History { task: String },
-    /// Show what the pods printed or answered
+    /// Show what the pods printed or answered in a task, or in a schedule's latest
     Logs(LogFlags),
     /// Let the pods in flight finish, and start no more
     Pause { task: String },
@@ -236,6 +259,9 @@ pub struct LogFlags {
     /// Go on printing until the task has ended
     #[arg(short, long)]
     pub follow: bool,
+    /// Print only standard output, byte for byte
+    #[arg(long, conflicts_with_all = ["follow", "output"])]
+    pub raw: bool,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -328,16 +354,33 @@ mod tests {
     }
 
     #[test]
+    fn a_restart_follows_a_command_and_roles_are_asked_for() {
+        let line = "sts/db --restart --repeatable --durable --last-if lead --only-if-http 80/up --one --zones a -- yield";
+        let first = json!({"exec": {"command": ["yield"], "durable": true}, "repeatable": true});
+        let pods = json!({
+            "zones": ["a"], "one": true,
+            "lastIf": {"exec": {"command": ["sh", "-c", "lead"]}},
+            "onlyIf": {"http": {"port": 80, "path": "/up"}},
+        });
+        assert_eq!(
+            spec(line).unwrap()["jobs"],
+            json!([{"steps": [first, {"restart": {}}], "pods": pods}])
+        );
+    }
+
+    #[test]
     fn nonsense_is_refused_by_name() {
         for (line, cause) in [
             ("sts/db", "--restart"),
-            ("sts/db --restart -- ls", "cannot be used with"),
+            ("sts/db --restart --read-only", "cannot be used with"),
+            ("sts/db --restart --durable", "COMMAND"),
+            ("sts/db --restart -X POST", "--http"),
             ("sts/db -X POST -- ls", "cannot be used with"),
             ("db --restart", "sts/NAME"),
             ("--restart", "TARGET"),
             ("-l= --restart", "is not like a=b"),
-            ("sts/db --restart -f a.sh", "cannot be used with"),
-            ("sts/db --restart -i", "cannot be used with"),
+            ("sts/db --http 80/a -f a.sh", "cannot be used with"),
+            ("sts/db --restart -i", "COMMAND"),
             ("sts/db -f /no/such.sh", "cannot read /no/such.sh"),
             ("sts/db --restart --secret-header A:_s/k", "--gate-http"),
             ("sts/db --http a/b --secret-header A:_Bearer_t0ken", "SECRET/KEY"),

@@ -11,7 +11,7 @@ use crate::kubectl::cluster::session::Session;
 use crate::kubectl::cluster::{find, liveness};
 use crate::kubectl::failure::Result;
 use crate::kubectl::output::terminal::{Line, Stream, Tone, brief, precise, table};
-use crate::kubectl::output::{panel, shards};
+use crate::kubectl::output::{hints, panel, shards};
 use crate::kubectl::snapshot::{TaskSnapshot, done};
 
 /// Above this, only the pods with something to say are listed.
@@ -162,7 +162,9 @@ fn earlier_errors(task: &TaskSnapshot) -> Vec<Line> {
         .collect();
     if lines.len() > EARLIER_ERRORS {
         lines.truncate(EARLIER_ERRORS);
-        lines.push(Line::new(Tone::Faint, "  and more; see kubectl task history"));
+        let namespace = task.object.metadata.namespace.as_deref().unwrap_or_default();
+        let history = hints::task(namespace, &format!("history {}", task.reference()));
+        lines.push(Line::new(Tone::Faint, format!("  and more; see {history}")));
     }
     lines.splice(..0, (!lines.is_empty()).then(|| Line::new(Tone::Strong, "Earlier errors:")));
     lines

@@ -13,6 +13,7 @@ use crate::kubectl::cluster::left_out::{self, LeftOut};
 use crate::kubectl::cluster::session::{FIELD_MANAGER, Session};
 use crate::kubectl::failure::{Result, fail};
 use crate::kubectl::flags::Format;
+use crate::kubectl::output::hints;
 use crate::kubectl::output::terminal::{self, Line, Stream, Tone, brief};
 
 /// Without `pods`, it only lists those that are left out.
@@ -63,7 +64,8 @@ async fn refuse_retired(session: &Session, pod: &str) -> Result<()> {
         return Ok(());
     }
     fail(format!(
-        "{pod} runs beside its successor; once that serves, run kubectl delete pod {pod} -n {}",
+        "{pod} runs beside its successor; once that serves, run {} pod {pod} -n {}",
+        hints::kubectl("delete"),
         session.namespace()
     ))
 }

@@ -12,6 +12,7 @@ use tokio::time::{Instant, sleep};
 use crate::kubectl::cluster::session::{Precondition, Session};
 use crate::kubectl::cluster::{kinds, pools};
 use crate::kubectl::failure::{Result, fail};
+use crate::kubectl::output::hints;
 
 const RECORD: AnnotationStore<Record> = AnnotationStore::new(pool::KEY);
 const POLL: Duration = Duration::from_millis(250);
@@ -50,7 +51,7 @@ pub async fn resume(session: &Session, reference: &str) -> Result<()> {
     }
     let lease = taken_up(session, name, asked).await?;
     session.say(format!("pool/{name} resumed"));
-    session.say(format!("To follow it: kubectl task watch pool/{name}"));
+    session.say(format!("To follow it: {} watch pool/{name}", hints::kubectl("task")));
     session.show(&lease)
 }
 

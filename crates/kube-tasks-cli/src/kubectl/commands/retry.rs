@@ -11,6 +11,7 @@ use super::run;
 use crate::kubectl::cluster::session::Session;
 use crate::kubectl::cluster::{find, kinds};
 use crate::kubectl::failure::{Exit, Result, fail};
+use crate::kubectl::output::hints;
 use crate::kubectl::snapshot::TaskSnapshot;
 
 /// Which pods of the old task run again.
@@ -34,17 +35,16 @@ fn scope(task: &TaskSnapshot, rerun: Rerun) -> Result<String> {
         return fail(format!("{name} has not ended; wait for it, or cancel it"));
     }
     if task.kind == kinds::lease() {
+        let (delete, namespace) =
+            (hints::kubectl("delete"), task.object.namespace().unwrap_or_default());
         return fail(format!(
-            "{name} is a run; `kubectl delete {name}`, and its owner asks for it again"
+            "{name} is a run; `{delete} -n {namespace} {name}`, and its owner asks for it again"
         ));
     }
-    let Some(run) = &task.run else {
+    if task.run.is_none() {
         return fail(format!("{name} has no record of a run; create it anew"));
-    };
-    let left = |unreached| -> Vec<&str> {
-        run.plan.jobs().flat_map(|(job, _)| run.leftovers(&job.name, unreached)).flatten().collect()
-    };
-    let (chosen, all) = (left(rerun == Rerun::Unfinished), left(true));
+    }
+    let (chosen, all) = (task.leftovers(rerun == Rerun::Unfinished), task.leftovers(true));
     let rest = format!("--unfinished also runs the {} it never reached", all.len() - chosen.len());
     match (chosen.len(), all.len()) {
         (_, 0) => fail(format!("{name} left nothing to retry")),

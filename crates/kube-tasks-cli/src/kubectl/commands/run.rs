@@ -5,7 +5,8 @@ use kube::api::{ApiResource, DeleteParams, DynamicObject, PostParams, Preconditi
 use kube::core::Request;
 use kube_tasks::Phase;
 use kube_tasks::annotations::CREATED_BY;
-use serde_json::json;
+use kube_tasks_core::time::parse_duration;
+use serde_json::{Value, json};
 
 use super::args::Follow;
 use super::run_args::RunArgs;
@@ -14,8 +15,8 @@ use crate::kubectl::cluster::kinds::{self, pod_task};
 use crate::kubectl::cluster::session::{FIELD_MANAGER, Session};
 use crate::kubectl::failure::{Exit, Result, fail};
 use crate::kubectl::flags::{Format, Globals};
-use crate::kubectl::output::panel;
 use crate::kubectl::output::terminal::{self, Line, Stream, Tone};
+use crate::kubectl::output::{hints, panel};
 use crate::kubectl::snapshot::TaskSnapshot;
 
 /// Has the operator remove a plan whose `kubectl task` was killed.
@@ -35,8 +36,20 @@ pub async fn print(run_args: &RunArgs, flags: &Globals) -> Result<Exit> {
 }
 
 pub async fn run(session: &Session, run_args: &RunArgs, follow: &Follow) -> Result<Exit> {
-    let task = owned_by_target(run_args.task(run_args.live_target(session).await?)?);
+    let mut task = owned_by_target(run_args.task(run_args.live_target(session).await?)?);
+    outlast_reading(&mut task, follow);
     see_through(session, submit(session, task, Write::Real).await?, "created", follow).await
+}
+
+/// A task's output goes with it, and is read after its end.
+fn outlast_reading(task: &mut DynamicObject, follow: &Follow) {
+    let ttl = task.data["spec"].get_mut("ttlAfterFinished").filter(|_| !follow.detach);
+    let is_brief = |ttl: &&mut Value| {
+        ttl.as_str().and_then(|it| parse_duration(it).ok()).is_some_and(|it| it.as_secs() < 10)
+    };
+    if let Some(ttl) = ttl.filter(is_brief) {
+        *ttl = json!("10s");
+    }
 }
 
 /// Nothing applies such a task again, so it can safely go when its target does.
@@ -78,7 +91,7 @@ pub async fn see_through(
         },
         None => {
             Stream::Err.line(match withdraw(session, &task).await {
-                Ok(Some(_)) => watch::goes_on(&name),
+                Ok(Some(_)) => watch::goes_on(&task),
                 Ok(None) => Line::new(Tone::Plain, format!(" {name} was withdrawn")),
                 Err(why) => Line::new(Tone::Notice, format!(" {NOT_WITHDRAWN}: {why}")),
             });
@@ -88,7 +101,10 @@ pub async fn see_through(
     if !follow.detach || task.end.is_some() {
         return watch::with_output(session, task).await;
     }
-    session.say(format!("To follow it: kubectl task -n {} watch {name}", session.namespace()));
+    session.say(format!(
+        "To follow it: {}",
+        hints::task(session.namespace(), &format!("watch {name}"))
+    ));
     session.show(&task.object)?;
     Ok(Exit::Success)
 }
@@ -194,7 +210,8 @@ pub async fn create(
         }
         Err(failure) if write == Write::Real && failure.code.is_none_or(|code| code >= 500) => {
             fail(format!(
-                "{failure}; the task may exist all the same, so see `kubectl task list` first"
+                "{failure}; the task may exist all the same, so see `{}` first",
+                hints::task(session.namespace(), "list")
             ))
         }
         Err(failure) => Err(failure),

@@ -91,7 +91,9 @@ impl RunArgs {
         place.clone_from(&self.selector);
 
         let mut policy = self.policy.policy()?;
-        job["pods"] = json!((pods != PodFilter::default()).then_some(pods));
+        for (field, value) in json!(pods).as_object().into_iter().flatten() {
+            job["pods"][field] = value.clone();
+        }
         match &mut policy.canary {
             Some(canary) => canary.approval = self.approval.then_some(true),
             None => job["approval"] = json!(self.approval.then_some(true)),

@@ -4,8 +4,9 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 use kube::api::{DynamicObject, ListParams};
-use kube_tasks::conditions;
 use kube_tasks::schedule::ScheduleStatus;
+use kube_tasks::{conditions, names};
+use kube_tasks_core::well_known::SCHEDULE;
 use kube_tasks_core::{format, time};
 use serde::Deserialize;
 
@@ -15,7 +16,7 @@ use crate::kubectl::cluster::{find, kinds};
 use crate::kubectl::failure::{Failure, Result, fail};
 use crate::kubectl::flags::Format;
 use crate::kubectl::output::terminal::{self, Line, Stream, Tone, brief};
-use crate::kubectl::snapshot::target_of;
+use crate::kubectl::snapshot::{TaskSnapshot, target_of};
 
 pub fn is_their_kind(word: &str) -> bool {
     let names = ["pts", "schedule", "schedules", "podtaskschedule", "podtaskschedules"];
@@ -41,6 +42,19 @@ pub async fn one(session: &Session, reference: &str) -> Result<DynamicObject> {
     let name = name_in(reference)?;
     let found = session.call(session.api(&kinds::schedule()).get_opt(name)).await?;
     found.ok_or_else(|| absent(session, name))
+}
+
+/// The newest task that the schedule has created, for a tick or a trigger.
+pub async fn latest_task(session: &Session, schedule: &DynamicObject) -> Result<TaskSnapshot> {
+    let (name, api) = (schedule.name_any(), session.api(&kinds::pod_task()));
+    let ours = ListParams::default().labels(&format!("{SCHEDULE}={}", names::label_value(&name)));
+    let tasks = session.call(api.list(&ours)).await?.items.into_iter();
+    let tasks = tasks.map(|task| TaskSnapshot::new(&kinds::pod_task(), task));
+    // One that waits in the queue has printed nothing.
+    let latest = tasks.max_by_key(|task| {
+        (task.run.as_ref().map(|run| run.started), task.object.creation_timestamp())
+    });
+    latest.ok_or_else(|| Failure::new(format!("the schedule {name} has no task now")))
 }
 
 pub async fn all(session: &Session, flags: &ListFlags) -> Result<Vec<DynamicObject>> {
@@ -110,6 +124,8 @@ pub fn describe(session: &Session, schedule: &DynamicObject) -> Result<()> {
                 .as_ref()
                 .map(|it| format!("{}, by {} at {}", it.outcome, it.task, when(&it.schedule_time))),
         ),
+        ("Its output:", status.last_result.as_ref().and_then(|it| it.output.clone())),
+        ("Last success:", status.last_success_time.as_ref().map(when)),
         ("Next tick:", status.next_schedule_time.as_ref().map(when)),
         ("Skipped:", status.last_skip.clone()),
     ];

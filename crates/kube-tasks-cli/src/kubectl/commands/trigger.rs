@@ -20,7 +20,7 @@ use super::{run, schedules};
 use crate::kubectl::cluster::kinds;
 use crate::kubectl::cluster::session::{FIELD_MANAGER, Session};
 use crate::kubectl::failure::{Exit, Failure, Result, fail};
-use crate::kubectl::output::terminal;
+use crate::kubectl::output::{hints, terminal};
 use crate::kubectl::snapshot::TaskSnapshot;
 
 const POLL: Duration = Duration::from_millis(100);
@@ -145,7 +145,8 @@ impl Request<'_> {
         let unsure = |failure: Failure| match failure.code {
             Some(400..500) => failure,
             _ => Failure::new(format!(
-                "{failure}; it may run all the same, so see `kubectl task list` first"
+                "{failure}; it may run all the same, so see `{}` first",
+                hints::task(self.session.namespace(), "list")
             )),
         };
         loop {

@@ -4,18 +4,22 @@ use std::cell::RefCell;
 use std::future::pending;
 use std::time::Duration;
 
+use kube::ResourceExt;
+use kube_tasks_core::well_known::SCHEDULE;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
 use crate::kubectl::cluster::find::Namespaces;
 use crate::kubectl::cluster::following::{self, Followed};
-use crate::kubectl::cluster::outputs;
+use crate::kubectl::cluster::kinds;
+use crate::kubectl::cluster::outputs::Reader;
 use crate::kubectl::cluster::session::Session;
-use crate::kubectl::failure::{Exit, Result, fail};
-use crate::kubectl::output::panel;
+use crate::kubectl::failure::{Exit, Failure, Result, fail};
+use crate::kubectl::output::printer::{Printer, Style};
 use crate::kubectl::output::screen::Screen;
 use crate::kubectl::output::terminal::{self, Line, Stream, Tone, brief};
 use crate::kubectl::output::transcript::{EndedPods, Transcript};
+use crate::kubectl::output::{hints, panel};
 use crate::kubectl::snapshot::TaskSnapshot;
 
 pub async fn to_the_end(
@@ -29,21 +33,20 @@ pub async fn to_the_end(
 
 /// Like [`to_the_end`], and prints each pod's output as that pod ends.
 pub async fn with_output(session: &Session, task: TaskSnapshot) -> Result<Exit> {
-    let screen = RefCell::new(Screen::new(session.prose()));
+    let (style, mut reader) = (Style::of(session), Reader::default());
+    let mut printer = Printer::new(session, style);
+    let screen = RefCell::new(Screen::new(session.prose()).beside_a_pipe(style != Style::Prose));
     let (transcript, (news, mut whole)) =
         (RefCell::new(Transcript::default()), watch::channel(None));
-    let print = async |task: &TaskSnapshot, ended: &EndedPods| -> Result<()> {
-        let outputs = outputs::read(session, task).await?;
-        screen.borrow_mut().note_above(&transcript.borrow_mut().notes(&outputs));
-        screen.borrow_mut().print_above(&transcript.borrow_mut().lines(ended, &outputs));
-        Ok(())
-    };
     let printing = async {
         while whole.changed().await.is_ok() {
             let latest = whole.borrow_and_update().clone();
-            if let Some((task, ended)) = latest {
-                // The last read makes up for one that fails.
-                let _ = print(&task, &ended).await;
+            // The last read makes up for one that fails.
+            if let Some((task, ended)) = latest
+                && let Ok(outputs) = reader.read(session, &task).await
+            {
+                screen.borrow_mut().make_room();
+                printer.print(&task, &ended, &outputs);
             }
         }
         pending().await
@@ -57,14 +60,53 @@ pub async fn with_output(session: &Session, task: TaskSnapshot) -> Result<Exit> 
         task = show(session, task, None, &screen, observe) => task?,
         never = printing => never,
     };
-    if let Some((task, ended)) = task.as_ref().and_then(|task| Some((task, EndedPods::of(task)?))) {
-        let printed = print(task, &ended).await;
+    if let Some(task) = &task {
+        screen.borrow_mut().make_room();
+        print_the_rest(session, task, &mut reader, &mut printer).await;
         screen.borrow_mut().show(task, None);
-        printed.unwrap_or_else(|failure| {
-            terminal::warn(format!("cannot show the pods' output: {failure}"))
-        });
     }
-    conclude(session, &task)
+    printer.exit(conclude(session, &task)?)
+}
+
+pub async fn print_the_rest(
+    session: &Session,
+    task: &TaskSnapshot,
+    reader: &mut Reader,
+    printer: &mut Printer,
+) {
+    let Some(ended) = EndedPods::of(task) else { return };
+    let mut jobs = task.run.iter().flat_map(|run| run.plan.jobs());
+    if task.kind == kinds::pod_task()
+        && jobs.all(|(job, _)| job.command == "restart" && !job.has_cleanup())
+    {
+        return printer.print(task, &ended, &[]);
+    }
+    let reading = async {
+        let outputs = reader.read(session, task).await?;
+        // Its output is deleted only after it.
+        let live =
+            session.call(session.api(&task.kind).get_metadata_opt(&task.object.name_any())).await?;
+        let stays = live.is_some_and(|it| {
+            it.uid() == task.object.uid() && it.metadata.deletion_timestamp.is_none()
+        });
+        Ok::<_, Failure>((outputs, stays))
+    };
+    match reading.await {
+        Ok((outputs, stays)) => {
+            printer.print(task, &ended, &outputs);
+            if !stays {
+                printer.lacks(format!(
+                    "{} was deleted, so this may not be all of its output",
+                    task.reference()
+                ));
+            }
+        }
+        // Whoever may only trigger a runbook is not meant to see it.
+        Err(failure) if failure.is_denial() && task.object.labels().contains_key(SCHEDULE) => {
+            terminal::warn(format!("cannot show the pods' output: {failure}"));
+        }
+        Err(failure) => printer.lacks(format!("cannot show the pods' output: {failure}")),
+    }
 }
 
 fn conclude(session: &Session, task: &Option<TaskSnapshot>) -> Result<Exit> {
@@ -82,7 +124,7 @@ async fn show(
     screen: &RefCell<Screen>,
     observe: impl Fn(&TaskSnapshot),
 ) -> Result<Option<TaskSnapshot>> {
-    let (name, began) = (task.reference(), Instant::now());
+    let (name, farewell, began) = (task.reference(), goes_on(&task), Instant::now());
     let watching = until(session, task, |task, trouble| {
         screen.borrow_mut().show(task, trouble);
         observe(task);
@@ -91,7 +133,7 @@ async fn show(
     let task = tokio::select! {
         task = watching => task?,
         Ok(()) = tokio::signal::ctrl_c() => {
-            Stream::Err.line(goes_on(&name));
+            Stream::Err.line(farewell);
             return Ok(None);
         }
     };
@@ -102,8 +144,17 @@ async fn show(
 }
 
 /// What to say after Ctrl-C.
-pub fn goes_on(name: &str) -> Line {
-    Line::new(Tone::Plain, format!(" {name} goes on; `kubectl task cancel {name}` stops it"))
+pub fn goes_on(task: &TaskSnapshot) -> Line {
+    let (name, jobs) = (task.reference(), task.object.data["spec"]["jobs"].as_array());
+    let cancel =
+        hints::task(&task.object.namespace().unwrap_or_default(), &format!("cancel {name}"));
+    let mut steps = jobs
+        .into_iter()
+        .flatten()
+        .flat_map(|job| job["steps"].as_array().into_iter().flatten().chain([job]));
+    let lingers = steps.any(|step| step["exec"].is_object() && step["exec"]["durable"] != true);
+    let but = if lingers { ", but not a command that has begun" } else { "" };
+    Line::new(Tone::Plain, format!(" {name} goes on; `{cancel}` stops it{but}"))
 }
 
 /// Follows the task until it has ended or is `enough`, which is also told what is amiss.

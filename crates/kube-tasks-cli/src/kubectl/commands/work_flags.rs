@@ -18,15 +18,17 @@ const RESTART: [&str; 2] = ["restart", "outdated"];
 #[derive(Args)]
 #[command(next_help_heading = "Work")]
 #[command(group = ArgGroup::new("work").required(true).multiple(true).args(EXEC).args(RESTART).arg("http"))]
-#[command(group = ArgGroup::new("request").multiple(true).conflicts_with_all(EXEC).conflicts_with_all(RESTART))]
-#[command(group = ArgGroup::new("input").conflicts_with_all(RESTART).conflicts_with("http"))]
-#[command(group = ArgGroup::new("requests").multiple(true).args(["http", "gate_http", "finally_http"]))]
+#[command(group = ArgGroup::new("request").multiple(true).conflicts_with_all(EXEC).requires("http"))]
+#[command(group = ArgGroup::new("input").requires("exec").conflicts_with("http"))]
+#[command(group = ArgGroup::new("exec").multiple(true).args(EXEC))]
+#[command(group = ArgGroup::new("printing").multiple(true).args(EXEC).arg("http"))]
+#[command(group = ArgGroup::new("requests").multiple(true).args(["http", "gate_http", "finally_http", "last_if_http", "only_if_http"]))]
 pub struct WorkFlags {
     /// What to run in each pod, without a shell; with -f, the script's arguments
-    #[arg(last = true, conflicts_with_all = RESTART)]
+    #[arg(last = true)]
     command: Vec<String>,
     /// Run this local script in each pod, under its #! line or else sh
-    #[arg(short, long, value_name = "SCRIPT", conflicts_with_all = RESTART, conflicts_with = "stdin")]
+    #[arg(short, long, value_name = "SCRIPT", conflicts_with = "stdin")]
     file: Option<PathBuf>,
     /// Give the command our standard input; a bare shell gets it without this flag
     #[arg(short = 'i', long, group = "input")]
@@ -38,7 +40,10 @@ pub struct WorkFlags {
     #[arg(short, long)]
     container: Option<String>,
 
-    /// Restart each pod, and wait until its successor is available
+    /// Run the command apart from the connection: it survives a restart of the operator, and a cancel ends it
+    #[arg(long, requires = "exec")]
+    durable: bool,
+    /// Restart each pod, after the command or the request if there is one, and wait for its successor
     #[arg(long)]
     restart: bool,
     /// Restart only the pods that are behind the template of their OnDelete workload
@@ -77,6 +82,24 @@ pub struct WorkFlags {
     #[arg(long, value_name = "SCRIPT", conflicts_with = "gate_http")]
     gate_exec: Option<String>,
 
+    /// Pods in which this exits with 0 go last, under sh -c; 1 means no, and any other code holds the pod
+    #[arg(long, value_name = "SCRIPT", help_heading = "Pods")]
+    last_if: Option<String>,
+    /// Pods that answer this GET with a 2xx go last
+    #[arg(long, value_name = "PORT/PATH", value_parser = request::url, conflicts_with = "last_if", help_heading = "Pods")]
+    last_if_http: Option<Value>,
+    /// Only pods in which this exits with 0, under sh -c; 1 means no, and any other code holds the pod
+    #[arg(long, value_name = "SCRIPT", help_heading = "Pods")]
+    only_if: Option<String>,
+    /// Only pods that answer this GET with a 2xx
+    #[arg(long, value_name = "PORT/PATH", value_parser = request::url, conflicts_with = "only_if", help_heading = "Pods")]
+    only_if_http: Option<Value>,
+    /// Only one pod, or one of each shard
+    #[arg(long, help_heading = "Pods")]
+    one: bool,
+    /// It changes nothing, so it waits for no other task and no freeze, and goes on after a failure
+    #[arg(long, conflicts_with_all = RESTART, conflicts_with = "disruptive")]
+    read_only: bool,
     /// Two copies may run, even at once, so retry it after a failure or a crash
     #[arg(long)]
     repeatable: bool,
@@ -93,6 +116,9 @@ pub struct WorkFlags {
     #[arg(long)]
     discard_output: bool,
 
+    /// Show the last line of the output in the task's status, as for a backup's name
+    #[arg(long, requires = "printing", conflicts_with = "discard_output")]
+    result: bool,
     #[command(flatten)]
     tls: TlsFlags,
 }
@@ -100,14 +126,30 @@ pub struct WorkFlags {
 impl WorkFlags {
     /// The job, and the name of its kind.
     pub fn job(&self) -> Result<(&'static str, Value)> {
-        self.tls.check([&self.http, &self.gate_http, &self.finally_http].into_iter().flatten())?;
-        let (kind, action) = match &self.http {
+        let urls = [
+            &self.http,
+            &self.gate_http,
+            &self.finally_http,
+            &self.last_if_http,
+            &self.only_if_http,
+        ];
+        self.tls.check(urls.into_iter().flatten())?;
+        let (restart, restarts) =
+            (json!({"outdated": self.outdated.then_some(true)}), self.restart || self.outdated);
+        let (mut kind, action) = match &self.http {
             Some(url) => ("http", self.request(url)?),
-            None if self.restart || self.outdated => {
-                ("restart", json!({"outdated": self.outdated.then_some(true)}))
-            }
+            None if self.command.is_empty() && self.file.is_none() => ("restart", restart.clone()),
             None => ("exec", self.exec()?),
         };
+        let mut job = json!({
+            kind: action,
+            "repeatable": self.repeatable.then_some(true),
+            "discardOutput": self.discard_output.then_some(true),
+            "result": self.result.then_some(true),
+        });
+        if restarts && kind != "restart" {
+            (kind, job) = ("restart", json!({"steps": [job, {"restart": restart}]}));
+        }
         let mut cleanup = self.step(self.finally.as_ref(), self.finally_http.as_ref());
         if let Some(http) = cleanup.as_mut().and_then(|step| step.get_mut("http")) {
             http["method"] = json!(HttpMethod::Post);
@@ -116,15 +158,22 @@ impl WorkFlags {
         cleanup
             .iter_mut()
             .for_each(|step| step["discardOutput"] = json!(self.discard_output.then_some(true)));
-        let job = json!({
-            kind: action,
-            "finally": cleanup.map(|step| [step]),
-            "repeatable": self.repeatable.then_some(true),
-            "disruptive": self.disruptive.then_some(true),
-            "ignoreDisruptionBudgets": self.ignore_disruption_budgets.then_some(true),
-            "repair": self.repair.then_some(true),
-            "discardOutput": self.discard_output.then_some(true),
-        });
+        job["finally"] = json!(cleanup.map(|step| [step]));
+        for (field, is_set) in [
+            ("disruptive", self.disruptive),
+            ("ignoreDisruptionBudgets", self.ignore_disruption_budgets),
+            ("repair", self.repair),
+            ("readOnly", self.read_only),
+        ] {
+            job[field] = json!(is_set.then_some(true));
+        }
+        for (field, value) in [
+            ("lastIf", self.step(self.last_if.as_ref(), self.last_if_http.as_ref())),
+            ("onlyIf", self.step(self.only_if.as_ref(), self.only_if_http.as_ref())),
+            ("one", self.one.then_some(json!(true))),
+        ] {
+            value.into_iter().for_each(|value| job["pods"][field] = value);
+        }
         Ok((kind, job))
     }
 
@@ -177,9 +226,13 @@ impl WorkFlags {
             );
         }
         let stdin = Some(stdin).filter(|text| !text.is_empty());
-        Ok(
-            json!({"command": command, "container": self.container, "stdin": stdin, "stdinFrom": self.stdin_secret}),
-        )
+        Ok(json!({
+            "command": command,
+            "container": self.container,
+            "stdin": stdin,
+            "stdinFrom": self.stdin_secret,
+            "durable": self.durable.then_some(true),
+        }))
     }
 }
 

@@ -8,8 +8,9 @@ use kube_tasks::status::{PodProgress, PodState, Reason, Wait};
 use kube_tasks_core::format;
 use kube_tasks_core::time::between;
 
-use super::shards;
 use super::terminal::{Line, Tone, brief, table};
+use super::{hints, shards};
+use crate::kubectl::cluster::kinds;
 use crate::kubectl::snapshot::{TaskSnapshot, done};
 
 const BAR: usize = 30;
@@ -144,13 +145,14 @@ pub fn wait(wait: &Wait, now: Timestamp) -> Line {
 pub fn particulars(wait: &Wait) -> String {
     let silent = wait.reason == Reason::Paused || wait.message.is_empty();
     let message = wait.message.split(", then annotate").next().unwrap_or_default();
-    if silent { String::new() } else { format!(": {message}") }
+    if silent { String::new() } else { format!(": {}", hints::qualify(message)) }
 }
 
 /// How the task ended.
 pub fn verdict(task: &TaskSnapshot) -> Vec<Line> {
     let Some(end) = &task.end else { return Vec::new() };
-    let mut lines = end.message.lines();
+    let message = hints::qualify(&end.message);
+    let mut lines = message.lines();
     let reason = (task.phase() == Phase::Failed).then(|| format!(" ({})", end.reason));
     let first = format!("{}: {}", reason.unwrap_or_default(), lines.next().unwrap_or_default());
     let rest = lines.map(|line| Line::new(Tone::Plain, format!("  {line}")));
@@ -172,13 +174,17 @@ pub fn advice(task: &TaskSnapshot) -> Vec<Line> {
             let pod = pods.iter().find(|pod| pod.state == PodState::Unknown && pod.since.is_some());
             pod.map(|pod| format!("resolve {name} {} succeeded|failed|retry", pod.name))
         }
-        _ if task.phase() == Phase::Failed && task.run.is_some() => {
+        _ if task.phase() == Phase::Failed
+            && task.kind != kinds::lease()
+            && !task.leftovers(true).is_empty() =>
+        {
             Some(format!("retry {name} --unfinished"))
         }
         _ => None,
     };
-    let line = |it| Line::new(Tone::Faint, format!("To go on: kubectl task -n {namespace} {it}"));
-    command.map(line).into_iter().collect()
+    let line =
+        |it: &str| Line::new(Tone::Faint, format!("To go on: {}", hints::task(namespace, it)));
+    command.as_deref().map(line).into_iter().collect()
 }
 
 /// `3 succeeded, 1 failed`

@@ -9,6 +9,7 @@ use crate::kubectl::snapshot::TaskSnapshot;
 
 pub struct Screen {
     stream: Stream,
+    has_panel: bool,
     eta: Eta,
     drawn: usize,
     told: Option<TaskSnapshot>,
@@ -17,23 +18,24 @@ pub struct Screen {
 
 impl Screen {
     pub fn new(stream: Stream) -> Self {
-        Self { stream, eta: Eta::default(), drawn: 0, told: None, warned: false }
+        Self {
+            stream,
+            has_panel: stream.is_live(),
+            eta: Eta::default(),
+            drawn: 0,
+            told: None,
+            warned: false,
+        }
     }
 
-    /// Prints lines that stay. The panel comes back below them with the next frame.
-    pub fn print_above(&mut self, lines: &[Line]) {
-        self.make_room(lines);
-        self.stream.lines(lines);
+    /// Has no panel, which would overwrite what a program at the end of our pipe prints meanwhile.
+    pub fn beside_a_pipe(self, is_piped: bool) -> Self {
+        Self { has_panel: self.has_panel && !is_piped, ..self }
     }
 
-    /// Like [`print_above`](Self::print_above), on stderr.
-    pub fn note_above(&mut self, lines: &[Line]) {
-        self.make_room(lines);
-        Stream::Err.lines(lines);
-    }
-
-    fn make_room(&mut self, lines: &[Line]) {
-        if self.drawn > 0 && !lines.is_empty() {
+    /// Makes room for lines that stay. The panel comes back below them with the next frame.
+    pub fn make_room(&mut self) {
+        if self.drawn > 0 {
             self.drawn = self.stream.redraw(self.drawn, &[]);
         }
     }
@@ -42,7 +44,7 @@ impl Screen {
         let now = Timestamp::now();
         let left = self.eta.observe(task, now);
         let version = |task: &TaskSnapshot| task.object.metadata.resource_version.clone();
-        if self.stream.is_live() {
+        if self.has_panel {
             return self.draw(panel::draw(task, left, now), trouble);
         }
         let mut changes = Vec::new();

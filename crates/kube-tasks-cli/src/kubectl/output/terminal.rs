@@ -1,7 +1,7 @@
 //! All output. Text is disarmed here, last of all, so that no source of it can be forgotten.
 
 use std::fmt::Write as _;
-use std::io::{IsTerminal, Write};
+use std::io::{ErrorKind, IsTerminal, Write};
 use std::time::Duration;
 
 use console::{Style, Term, measure_text_width};
@@ -9,7 +9,7 @@ use kube::ResourceExt;
 use kube::api::DynamicObject;
 use serde::Serialize;
 
-use crate::kubectl::failure::Result;
+use crate::kubectl::failure::{Result, fail};
 use crate::kubectl::flags::Format;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -136,6 +136,19 @@ impl Stream {
             Self::Err => Box::new(std::io::stderr()),
         };
         let _ = stream.write_all(text.as_bytes()).and_then(|()| stream.flush());
+    }
+}
+
+/// Prints bytes as they are, unless they would reach a terminal.
+pub fn raw(bytes: &[u8]) -> Result<()> {
+    let mut out = std::io::stdout();
+    let escaped = out.is_terminal().then(|| escape(&String::from_utf8_lossy(bytes)));
+    match out.write_all(escaped.as_ref().map_or(bytes, String::as_bytes)).and_then(|()| out.flush())
+    {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            fail(format!("cannot write the output: {error}"))
+        }
+        _ => Ok(()),
     }
 }
 

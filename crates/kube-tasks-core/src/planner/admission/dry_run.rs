@@ -16,6 +16,7 @@ const BATCHES: usize = 100;
 /// The end of the task with its report, once the first gate has answered.
 pub(super) fn report(task: &mut TaskPlanner, ledger: &Ledger, proposal: Proposal) -> Option<End> {
     let Proposal { plan, warnings, blockers: refusals, .. } = proposal;
+    task.is_read_only = plan.is_read_only();
     let mut run = Run::new(plan.clone(), task.now);
     let mut blockers = Vec::new();
     if let Some(start) = task.policy.not_before.filter(|&start| start > task.now) {
@@ -102,7 +103,7 @@ fn batches_of_shard(job: &JobPlanner, earlier: usize) -> Vec<Vec<usize>> {
     order.extend(job.pending(0).filter(|&position| !job.is_broken(position)));
     order.retain(|&position| !job.is_skipped(position));
     if job.plan.one_pod {
-        order.sort_by_key(|&position| presence::absence(job, position).is_some());
+        order.sort_by_key(|&position| presence::unfitness(job, position));
         order.truncate(1);
     }
     for (planned, position) in order.into_iter().enumerate() {

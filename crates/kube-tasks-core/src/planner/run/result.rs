@@ -31,6 +31,10 @@ pub(super) fn check(job: &mut JobPlanner) -> Proceed {
             let why = format!("job {name} has run on no pod, and some were taken away");
             fail(job, Reason::PodsGone, &why);
         }
+        None if job.plan.conditional && tally.succeeded == 0 => {
+            let why = format!("job {name} has run on no pod, since none meets its condition");
+            fail(job, Reason::NoPodMatched, &why);
+        }
         Some(Goal::Revision(revision)) => {
             if let Some(outdated) = find_outdated(job)? {
                 take_again(job, revision, &outdated);

@@ -23,9 +23,9 @@ pub(super) fn await_approval(job: &mut JobPlanner) -> Proceed {
         return Err(Held);
     }
     let message = format!(
-        "{what} needs approval; run kubectl task approve {}, or annotate the task with \
+        "{what} needs approval; run kubectl task approve {} -n {}, or annotate the task with \
          {APPROVE}={stop}",
-        task.state.id.name
+        task.state.id.name, task.state.id.namespace
     );
     task.wait(Reason::AwaitingApproval, &message, timeout.map(|timeout| after(since, timeout)))
 }

@@ -35,7 +35,7 @@ impl Order {
             };
             if job.plan.one_pod {
                 // The best pod is waited for only if no other can serve.
-                order.sort_by_key(|&at| presence::absence(job, at).is_some());
+                order.sort_by_key(|&at| presence::unfitness(job, at));
                 order.truncate(1);
             }
         }

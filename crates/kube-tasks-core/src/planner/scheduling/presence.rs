@@ -32,7 +32,8 @@ pub(in crate::planner) fn absence(
     // A sequence that starts over on a new pod has done nothing to that one.
     let is_new =
         slot.is_some_and(|slot| slot.step == 0 && slot.rewinds > 0 && slot.pod_uid.is_none());
-    let must_be_ready = !job.plan.repair && (is_new || !job.is_prepared(position));
+    let must_be_ready =
+        !job.plan.repair && !job.plan.read_only && (is_new || !job.is_prepared(position));
     match job.plan.scope {
         Scope::Target => None,
         Scope::Set if !must_be_ready || pods.shrunk_set(name).is_some() => None,
@@ -40,6 +41,12 @@ pub(in crate::planner) fn absence(
         _ if must_be_ready && !pods.is_ready(name) => Some((Reason::PodNotReady, "not Ready")),
         _ => None,
     }
+}
+
+/// For a job on one pod, which takes the pod that has the least.
+pub(in crate::planner) fn unfitness(job: &JobPlanner, position: usize) -> (bool, bool) {
+    let is_ready = || job.pods.is_some_and(|pods| pods.is_ready(job.pod(position)));
+    (absence(job, position).is_some(), job.plan.read_only && !is_ready())
 }
 
 /// A pod that is given up ends the pass, since its failure has to meet the failure budget first.

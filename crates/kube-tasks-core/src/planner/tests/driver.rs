@@ -184,7 +184,8 @@ impl World {
         for call in self.calls.iter().filter(|call| call.task == task) {
             let Answer::WhenDone(effect) = call.answer else { continue };
             let memory = &mut self.tasks[task].state.memory;
-            let headway = Headway { checkpoint: Some(done.to_string()), units: Some((done, 256)) };
+            let headway =
+                Headway { checkpoint: Some(done.to_string()), units: Some((done, 256)), gap: None };
             memory.deliver(call.id, Reply::Advanced(headway), self.now);
             if memory.interrupts(call.id) {
                 self.effects[effect].ends = self.now;

@@ -15,12 +15,22 @@ impl World {
         })
     }
 
+    /// Whether all commands of the task's run say that they change nothing.
+    pub fn only_reads(&self, number: usize) -> bool {
+        self.tasks[number].state.run().is_some_and(|run| self.reads(run))
+    }
+
+    fn reads(&self, run: &Run) -> bool {
+        run.plan.jobs().all(|(job, _)| self.commands[&job.command].job.read_only)
+    }
+
     /// The running tasks that `run` cannot work beside.
     fn rivals(&self, number: usize, run: &Run) -> impl Iterator<Item = usize> {
         (0..self.tasks.len()).filter(move |&other| {
             let task = &self.tasks[other];
             let rival = task.state.run().filter(|_| task.is_active() && task.end().is_none());
-            other != number && rival.is_some_and(|it| it.plan.exclusive || run.plan.exclusive)
+            let excludes = |it: &Run| (it.plan.exclusive || run.plan.exclusive) && !self.reads(it);
+            other != number && !self.reads(run) && rival.is_some_and(excludes)
         })
     }
 

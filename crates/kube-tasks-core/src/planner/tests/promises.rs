@@ -106,7 +106,10 @@ impl World {
         let uids = run.plan.workloads.iter().map(|it| &it.id.uid).chain([&run.plan.target.uid]);
         let holds =
             |uid| self.leases.get(uid).is_some_and(|it| it.1.holder(&state.id.uid).is_some());
-        assert!(uids.into_iter().all(holds), "an effect without the claim");
+        assert!(
+            self.only_reads(new.task) || uids.into_iter().all(holds),
+            "an effect without the claim"
+        );
         if new.part != Part::Work {
             return;
         }
@@ -223,11 +226,12 @@ impl World {
         let (brakes, rules) = (&task.state.brakes, task.state.policy.as_ref().unwrap());
         assert!(!brakes.paused && !brakes.skip.contains(&new.subject), "a brake was ignored");
         let frozen = self.cluster.frozen_since.is_some_and(|since| since + UNSEEN < self.now);
-        assert!(!frozen, "a start on a frozen target");
+        assert!(!frozen || self.only_reads(new.task), "a start on a frozen target");
         assert_eq!(rules.windows.closed_until(self.now), None);
         let (job, roster) = run.plan.job(new.job).unwrap();
         let is_per_shard = job.one_pod && !job.is_disruptive() && job.shard_label.is_some();
-        let budget = rules.stop_after_failures.filter(|_| !is_per_shard);
+        let is_lenient = job.read_only && task.policy["stopAfterFailures"].is_null();
+        let budget = rules.stop_after_failures.filter(|_| !is_per_shard && !is_lenient);
         let unknown = run.slots.iter().any(|(&at, slot)| {
             matches!(slot.stage, Stage::Unknown { .. })
                 && (budget.is_some() || roster.shard_at(at) == roster.shard_at(new.position))

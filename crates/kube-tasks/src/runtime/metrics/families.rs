@@ -15,7 +15,7 @@ use super::origins::Origins;
 use crate::status::AttemptOutcome;
 
 /// The library's Prometheus metrics, all named `kube_tasks_*`. No label holds the name of a task or
-/// a pod. Two gauges name namespaces and schedules, in at most 500 series each, one names the
+/// a pod. Four gauges name namespaces and schedules, in at most 500 series each, one names the
 /// namespaces that have pods left out, and one the owners that hold a node's drain.
 ///
 /// ```
@@ -114,7 +114,9 @@ impl Metrics {
                 self.board.set(Shelf::Driven, kind, uid, phase, since, wait)
             }
             Metric::Failure { origin, at } => self.origins.note_failure(origin, at),
-            Metric::NextTick { origin, at } => self.origins.set_next_tick(origin, at),
+            Metric::Schedule { origin, next_tick, last_success, success_due } => {
+                self.origins.set_schedule(origin, [next_tick, last_success, success_due]);
+            }
             Metric::Ticks { kind, created, skipped } => {
                 self.ticks.get_or_create(&of_outcome(kind, "created")).inc_by(created);
                 self.ticks.get_or_create(&of_outcome(kind, "skipped")).inc_by(skipped);

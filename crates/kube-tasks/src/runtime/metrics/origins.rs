@@ -20,6 +20,8 @@ type Times = BTreeMap<[String; 3], Timestamp>;
 pub(super) struct Origins {
     failures: Mutex<Times>,
     next_ticks: Mutex<Times>,
+    successes: Mutex<Times>,
+    successes_due: Mutex<Times>,
 }
 
 impl Origins {
@@ -30,14 +32,19 @@ impl Origins {
         trim(&mut all, |at| at.as_second());
     }
 
-    /// The tick that is furthest away makes room, so none that is overdue does.
-    pub fn set_next_tick(&self, origin: Origin<'_>, at: Option<Timestamp>) {
-        let (mut all, origin) = (lock(&self.next_ticks), origin.map(str::to_owned));
-        match at {
-            Some(at) => all.insert(origin, at),
-            None => all.remove(&origin),
-        };
-        trim(&mut all, |at| -at.as_second());
+    /// Sets its next tick, its last success, and when the next is due. The latest time makes room, so
+    /// none that is overdue does.
+    pub fn set_schedule(&self, origin: Origin<'_>, times: [Option<Timestamp>; 3]) {
+        for (all, at) in
+            [&self.next_ticks, &self.successes, &self.successes_due].into_iter().zip(times)
+        {
+            let (mut all, origin) = (lock(all), origin.map(str::to_owned));
+            match at {
+                Some(at) => all.insert(origin, at),
+                None => all.remove(&origin),
+            };
+            trim(&mut all, |at| -at.as_second());
+        }
     }
 }
 
@@ -54,6 +61,16 @@ impl Collector for Origins {
         for (name, help, times) in [
             ("last_failure_timestamp_seconds", "When a task last failed.", &self.failures),
             ("schedule_next_tick_timestamp_seconds", "When a schedule is due.", &self.next_ticks),
+            (
+                "schedule_last_success_timestamp_seconds",
+                "When a schedule's task last succeeded.",
+                &self.successes,
+            ),
+            (
+                "schedule_success_due_timestamp_seconds",
+                "By when a schedule has to succeed.",
+                &self.successes_due,
+            ),
         ] {
             let mut family = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
             for (origin, at) in lock(times).iter() {
@@ -73,7 +90,7 @@ fn the_latest_failures_and_the_nearest_ticks_are_kept() {
     let (origins, at) = (Origins::default(), |second| Timestamp::from_second(second).unwrap());
     for n in 0..600 {
         origins.note_failure(["Chore", &n.to_string(), ""], at(n));
-        origins.set_next_tick(["Chore", &n.to_string(), "nightly"], Some(at(n)));
+        origins.set_schedule(["Chore", &n.to_string(), "nightly"], [Some(at(n)); 3]);
     }
     let span = |times: &Mutex<Times>| lock(times).values().min().copied();
     assert_eq!((span(&origins.failures), span(&origins.next_ticks)), (Some(at(100)), Some(at(0))));

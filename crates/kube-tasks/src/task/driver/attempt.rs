@@ -1,11 +1,13 @@
 //! Calls an executor or a hook, and turns what it returns into the planner's terms.
 
+use crate::task::output::LastLine;
+use crate::task::work::RESULT;
 use futures::FutureExt;
 use kube::{Resource, ResourceExt};
-use kube_tasks_core::ledger::{Part, Scope};
+use kube_tasks_core::ledger::{Gap, Part, Scope};
 use kube_tasks_core::planner::{AttemptCall, Failure, Reply, Report, Verb};
 use kube_tasks_core::workload::Successor;
-use kube_tasks_core::{history, view};
+use kube_tasks_core::{history, value_key, view};
 use tracing::Instrument;
 
 use super::caller::{Assignment, Caller, unplanned};
@@ -32,9 +34,33 @@ pub(super) async fn answer<T: Task>(caller: Result<Caller<T>>, call: &AttemptCal
     let (job, pod) = (job.map(|it| &*it.job.name), on_pod.map(|it| it.pod));
     let span = tracing::info_span!("attempt", job, pod, attempt = call.number);
 
-    let making = async { make(&caller?, call, assignment?, &values).await };
+    let making =
+        async { make(caller.as_ref().map_err(Error::clone)?, call, assignment?, &values).await };
     let result = making.instrument(span.clone()).await.transpose();
-    span.in_scope(|| reply(call, result, &values))
+    let reply = span.in_scope(|| reply(call, result, &values));
+    if let (Ok(caller), Reply::Attempted(report, _), Part::Work) = (&caller, &reply, call.part) {
+        settle_output(caller, call, report).instrument(span).await;
+    }
+    reply
+}
+
+/// A result must not be stored before its output, which a crash would then lose in silence.
+async fn settle_output<T: Task>(caller: &Caller<T>, call: &AttemptCall, report: &Report) {
+    let is_news = match report {
+        Report::Running(handle) | Report::Stuck(handle, _) => call.handle.as_ref() != Some(handle),
+        _ => true,
+    };
+    if !is_news || !caller.engine.controller.keeps_output {
+        return;
+    }
+    let prints =
+        call.plan.job(call.job).is_some_and(|(job, _)| job.impact(call.step) < Impact::Restarts);
+    // A person may settle it as a success, and nobody has seen the rest of its output.
+    let is_unseen = matches!(report, Report::Lost(_)) && prints && !call.repeatable;
+    let gap = caller.outputs.settle(call.job, call.position).await;
+    if let Some(gap) = is_unseen.then_some(Gap::Lost).or(gap) {
+        caller.headway.send_modify(|headway| headway.gap = Some(gap));
+    }
 }
 
 /// Ends a call with the handler's result, or with `None` if that was not called.
@@ -149,6 +175,13 @@ async fn execute<T: Task>(
         return Ok(Some(Outcome::NotStarted(why)));
     }
     let pod = packed.unpack();
+    let mut output = None;
+    if caller.engine.controller.keeps_output {
+        output = Some(caller.outputs.open(call).await?);
+    }
+    // Work that an upgrade has given a result has no room for that.
+    let has_room = || assignment.job.values.contains(&value_key::plan(RESULT));
+    let last_line = (step.keeps_last_line && has_room()).then(LastLine::default);
     let attempt = Attempt {
         key: call.key.clone(),
         number: call.number,
@@ -157,8 +190,7 @@ async fn execute<T: Task>(
         deadline: call.deadline,
         pod_uid: call.pod_uid.clone(),
         successor: call.successor.clone(),
-        output: (caller.engine.controller.keeps_output)
-            .then(|| caller.outputs.sink(&call.plan, call.job, call.position, assignment.pod)),
+        output: last_line.as_ref().map(|it| it.sink(output.clone())).or(output),
         impact: step.impact,
         new_first: call.new_first,
         has_room: passes || caller.budget_entries.has_room_for(&packed),
@@ -176,6 +208,10 @@ async fn execute<T: Task>(
     let (executor, handle) = (&*step.executor, call.handle.as_ref());
     let calling = call::call(executor, &pod, &attempt, call.verb, handle, caller.timeout);
     let outcome = call_handler(caller, call, calling).await;
+    let succeeded = matches!(outcome, Ok(Some(Outcome::Succeeded)));
+    if let Some(line) = last_line.and_then(|it| it.result(succeeded)) {
+        values.set(RESULT, &line)?;
+    }
     // A pod that is gone for good is owed nothing that would have to reach it.
     let Some(Successor::Never(why)) = call.successor.clone().filter(|_| call.work_end.is_some())
     else {

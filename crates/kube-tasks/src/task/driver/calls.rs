@@ -31,7 +31,6 @@ const HEADWAY_INTERVAL: Duration = Duration::from_secs(1);
 pub(super) type Answer = (String, CallId, Reply);
 
 /// The calls of one task, which end when this is dropped.
-#[derive(Default)]
 pub(super) struct Calls {
     running: HashMap<CallId, Running>,
     work: WorkCache,
@@ -48,6 +47,16 @@ struct Running {
 }
 
 impl Calls {
+    pub fn new<T: Task>(task: &TaskHandle<T>) -> Self {
+        Self {
+            running: HashMap::new(),
+            work: WorkCache::default(),
+            outputs: Outputs::new(&task.engine.client, &task.state.id),
+            marks: Marks::default(),
+            budget_entries: Entries::default(),
+        }
+    }
+
     /// Whether the reply to a start has yet to come or to be stored.
     pub fn is_starting(&self) -> bool {
         self.running.values().any(|running| running.starts)

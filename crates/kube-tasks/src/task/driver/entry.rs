@@ -39,7 +39,7 @@ impl<T: Task> Entry<T> {
             history: HistoryWriter::default(),
             status: StatusWriter::new(task.state.recalled),
             metadata: MetadataWriter::default(),
-            calls: Calls::default(),
+            calls: Calls::new(&task),
             task,
         }
     }
@@ -86,7 +86,7 @@ impl<T: Task> Entry<T> {
         if let Some(notice) =
             self.ledger.handover.update(&mut task.state, &task.engine.writer, now())
         {
-            self.calls = Calls::default();
+            self.calls = Calls::new(task);
             task.publish_event(notice);
         } else if !was_ours && self.ledger.handover.is_ours() {
             tracing::info!("the other process is silent, so this one carries on");

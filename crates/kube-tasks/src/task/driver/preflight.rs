@@ -52,6 +52,7 @@ pub(super) async fn answer<T: Task>(caller: &Caller<T>, call: &PreflightCall) ->
             assignment.roster,
             pods,
             caller.cx.shard.as_ref(),
+            (&caller.cx.client, call.position),
         );
         let ranked = timeout::within(caller.timeout, ranking).await?;
         answer.ranking = Some(Arc::new(Ranking::new(ranked, &call.broken)));

@@ -1,13 +1,13 @@
 //! Asks the commands and the cluster all that a [`Draft`] of the task's plan needs to know.
 
-use std::collections::BTreeSet;
+use crate::task::shard::Shard;
 use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::{Selector, SelectorExt};
 use kube::{Resource, ResourceExt};
 use kube_tasks_core::ledger::{Goal, JobPlan, Ledger, Member, Roster, Scope, TargetId, TargetKey};
-use kube_tasks_core::planner::draft::{Draft, Feasible, Leftovers, RollFilter};
+use kube_tasks_core::planner::draft::{Draft, Leftovers, RollFilter};
 use kube_tasks_core::planner::selection::{self, Candidate};
 use kube_tasks_core::planner::{Blame, Notice, Outdated, Proposal, Ranking, Refusal};
 use kube_tasks_core::spec::{Amount, Brakes, Rules};
@@ -18,7 +18,7 @@ use serde::Deserialize;
 use super::caller::{Assignment, Caller};
 use super::task_handle::TaskHandle;
 use super::zones::{self, Zones};
-use super::{disruption_budgets, history_writer, ownership, ranking};
+use super::{disruption_budgets, feasibility, history_writer, ownership, ranking};
 use crate::error::ErrorKind;
 use crate::runtime::{panics, timeout};
 use crate::spec::PodFilter;
@@ -166,8 +166,9 @@ impl Preparer {
         }
         let members = draft.members(&mut job, &pods)?;
         let skipped = &self.brakes.skip;
-        panics::catch(|| check_steps(cx, draft, (&job, &work), &members, skipped))
+        panics::catch(|| feasibility::validate(cx, draft, (&job, &work), &members, skipped))
             .map_err(Refusal::of_spec)??;
+        feasibility::check(cx, draft, (&job, &work), &members, skipped).await?;
         Ok((job, work, members))
     }
 
@@ -276,45 +277,6 @@ fn explain<T: Task>(refusal: Refusal, cx: &Context<T>, zones: &Zones) -> Refusal
     }
 }
 
-/// Has each executor look at the pods that exist, so that no step is found impossible after a drain.
-fn check_steps<T: Task>(
-    cx: &Context<T>,
-    draft: &Draft<'_>,
-    (job, work): (&JobPlan, &Work),
-    members: &[Member],
-    skipped: &BTreeSet<String>,
-) -> Result<(), Refusal> {
-    let steps =
-        work.steps().enumerate().map(|(index, step)| (index, step, draft.feasible(job, index)));
-    let mut open: Vec<_> = steps.filter(|(.., need)| *need != Feasible::OnNone).collect();
-    let pods = members.iter().filter(|pod| !skipped.contains(&pod.name));
-    let pods =
-        pods.filter_map(|pod| cx.snapshot.member(&pod.name)).filter(|it| it.metadata.uid.is_some());
-    let mut unproven = Vec::new();
-    for pod in pods {
-        if open.is_empty() {
-            break;
-        }
-        let (pod, mut next) = (pod.unpack(), Vec::new());
-        unproven.clear();
-        for (index, step, need) in open {
-            let name =
-                || job.step_name(index).map_or_else(|| job.default_step_name(index), Into::into);
-            let checked = step.executor.validate(&pod);
-            let checked = checked.map_err(|error| Refusal::of_cluster(error).context(name()));
-            match (checked, need) {
-                (Err(refusal), Feasible::OnAll) => return Err(refusal),
-                (Err(refusal), _) => unproven.push(refusal),
-                (Ok(()), Feasible::OnAll) => {}
-                (Ok(()), _) => continue,
-            }
-            next.push((index, step, need));
-        }
-        open = next;
-    }
-    unproven.into_iter().next().map_or(Ok(()), Err)
-}
-
 /// For a dry run: puts `members` into the order of this moment, and says that it is no more than that.
 async fn preview_order<T: Task>(
     Caller { cx, timeout, .. }: &Caller<T>,
@@ -327,8 +289,20 @@ async fn preview_order<T: Task>(
         let mut ranked = Vec::new();
         for shard in roster.shards() {
             let all = Vec::from_iter(shard.clone());
-            ranked
-                .extend(ranking::rank(work, job, &cx.snapshot, &roster, (&all, &[]), None).await?);
+            let name = roster.members().get(shard.start).map_or("", |first| &first.shard);
+            let (shard, asking) = (Shard::planned(job, &roster, name), (&cx.client, None));
+            ranked.extend(
+                ranking::rank(
+                    work,
+                    job,
+                    &cx.snapshot,
+                    &roster,
+                    (&all, &[]),
+                    shard.as_ref(),
+                    asking,
+                )
+                .await?,
+            );
         }
         Ok(ranked)
     };

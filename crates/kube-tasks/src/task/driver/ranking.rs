@@ -1,8 +1,9 @@
 //! Has a job's choosers rank its pending pods.
 
+use crate::task::chooser::Setting;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use kube::ResourceExt;
 use kube::core::{Selector, SelectorExt};
+use kube::{Client, ResourceExt};
 use kube_tasks_core::ledger::{JobPlan, Roster};
 use kube_tasks_core::planner::Deferral;
 use serde::Deserialize;
@@ -20,16 +21,21 @@ pub(super) async fn rank<G: Target>(
     roster: &Roster,
     (pending, in_flight): (&[usize], &[usize]),
     shard: Option<&Shard>,
+    (client, next): (&Client, Option<usize>),
 ) -> Result<Vec<(usize, Option<Deferral>)>> {
     let pod = |&at: &usize| Some((at, snapshot.pod(&roster.members().get(at)?.name)));
     let in_flight = in_flight.iter().filter_map(pod).map(|(_, pod)| pod).collect();
-    let (mut pods, mut unseen) = (Candidates::new(pending.iter().filter_map(pod), in_flight), None);
+    let is_in = shard::membership(shard, &mut snapshot.members().map(|pod| &pod.metadata));
+    let members = snapshot.members().filter(|pod| is_in(&pod.metadata));
+    let shard = Vec::from_iter(members.map(|pod| snapshot.pod(pod.name())));
+    let setting = Setting { client: client.clone(), shard, next };
+    let (mut pods, mut unseen) =
+        (Candidates::new(pending.iter().filter_map(pod), in_flight, setting), None);
     if let Some(last) = &job.last {
         let selector = Selector::try_from(LabelSelector::deserialize(last)?);
         let selector = selector.map_err(|error| Error::terminal(error).context("pods.last"))?;
-        let is_in = shard::membership(shard, &mut snapshot.members().map(|pod| &pod.metadata));
         // Any pod may be about to get the labels.
-        if !snapshot.members().any(|pod| selector.matches(pod.labels()) && is_in(&pod.metadata)) {
+        if !pods.setting.shard.iter().any(|pod| selector.matches(pod.labels())) {
             unseen = Some(Deferral::Last(format!("no pod has the labels {selector} of pods.last")));
         }
         pods = choosers::last(selector).choose(pods).await?;

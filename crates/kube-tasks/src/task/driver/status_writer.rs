@@ -74,7 +74,7 @@ impl StatusWriter {
     }
 
     async fn save_output<T: Task>(&mut self, task: &TaskHandle<T>, outputs: &Outputs) {
-        outputs.save(&task.engine.client, &task.state.id, task.state.run()).await;
+        outputs.flush(task.state.run()).await;
         self.next_output = after(now(), OUTPUT_INTERVAL);
     }
 
@@ -179,7 +179,13 @@ pub(super) fn late_generation(task: &DynamicObject) -> Option<Value> {
     catch_up(&mut status);
     let conditions =
         status.get_mut("conditions").and_then(Value::as_array_mut).into_iter().flatten();
-    let ours = [conditions::RUNNING, conditions::COMPLETE, conditions::FAILED, "Stalled"];
+    let ours = [
+        conditions::RUNNING,
+        conditions::COMPLETE,
+        conditions::FAILED,
+        conditions::OUTPUT_TRUNCATED,
+        "Stalled",
+    ];
     conditions.filter(|it| ours.iter().any(|name| it["type"] == *name)).for_each(catch_up);
     status::diff(before, before, &status)
 }

@@ -19,7 +19,7 @@ use crate::executors::{Impact, Secrets};
 use crate::runtime::nodes::Nodes;
 use crate::status::PodState;
 use crate::task::headway::CallHeadway;
-use crate::task::output::{OutputSink, Stream};
+use crate::task::output::{OutputSink, Piece, Stream};
 use crate::task::shard::{self, Shard};
 use crate::task::values::{CallValues, Room};
 use crate::{Error, Result, ValueKey};
@@ -279,12 +279,16 @@ impl Attempt {
     /// Appends to the pod's standard output. It is dropped, unless the controller
     /// [keeps output](crate::Controller::keep_output).
     pub fn stdout(&self, bytes: impl AsRef<[u8]>) {
-        self.output.iter().for_each(|output| output.append(Stream::Out, bytes.as_ref()));
+        self.print(Piece::Bytes(Stream::Out, bytes.as_ref()));
     }
 
     /// Like [`stdout`](Self::stdout), for standard error.
     pub fn stderr(&self, bytes: impl AsRef<[u8]>) {
-        self.output.iter().for_each(|output| output.append(Stream::Err, bytes.as_ref()));
+        self.print(Piece::Bytes(Stream::Err, bytes.as_ref()));
+    }
+
+    pub(crate) fn print(&self, piece: Piece<'_>) {
+        self.output.iter().for_each(|output| output.send(piece));
     }
 }
 

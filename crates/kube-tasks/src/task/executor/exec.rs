@@ -1,7 +1,9 @@
 //! Commands in containers.
 
 mod connect;
+mod durable;
 mod ending;
+mod spdy;
 mod stream;
 #[cfg(test)]
 mod tests;
@@ -12,12 +14,17 @@ use async_trait::async_trait;
 use futures::FutureExt;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::rbac::v1::PolicyRule;
-use kube::client::Connection;
+
 use kube::{Client, ResourceExt};
 
+use self::connect::{Invocation, Print};
+use self::durable::{Durable, Verb};
 use super::{Attempt, Outcome, PodExecutor};
+use crate::executors::Handle;
 use crate::rbac::rule;
 use crate::runtime::timeout;
+use crate::task::output::Piece;
+use crate::task::roles;
 use crate::{Error, Result, Work, text};
 
 const TAIL_BYTES: usize = 16 << 10;
@@ -35,7 +42,7 @@ const QUOTED_BYTES: usize = 200;
 ///
 /// **Kubernetes cannot stop the command**, and it outlives its connection. After a timeout or a
 /// cancel, the engine listens for the exit code until the grace is over, and the outcome is then
-/// unknown. For a hard limit, run the command under `timeout`.
+/// unknown. A [durable](Self::durable) command can be stopped, and survives a restart of the operator.
 ///
 /// An error may name the program, but its arguments stay out of `Debug` and error text. They do
 /// travel in a URL, which the API server's audit log and kube's debug logs show, so pass secrets
@@ -49,6 +56,7 @@ pub struct Exec {
     container: Option<String>,
     stdin: Vec<u8>,
     keeps_output: bool,
+    is_durable: bool,
 }
 
 /// How a command ended, from [`Exec::run`].
@@ -81,13 +89,18 @@ impl ExecOutput {
         )?;
         Ok(self)
     }
+
+    /// Reads an exit code of 0 as yes, and 1 as no. Any other is the [error](Self::error_for_status).
+    pub fn answer(self) -> Result<bool> {
+        if self.code == 1 { Ok(false) } else { self.error_for_status().map(|_| true) }
+    }
 }
 
 impl Exec {
     /// Takes the program and its arguments.
     pub fn new(argv: impl IntoIterator<Item = impl Into<String>>) -> Self {
         let argv = argv.into_iter().map(Into::into).collect();
-        Self { argv, container: None, stdin: Vec::new(), keeps_output: true }
+        Self { argv, container: None, stdin: Vec::new(), keeps_output: true, is_durable: false }
     }
 
     /// Runs in this container. The default is kubectl's: the one that the annotation
@@ -99,8 +112,9 @@ impl Exec {
 
     /// Gives the command these bytes as its standard input. They are in no URL.
     ///
-    /// The container then needs `sh` and `head`, which end the input. Kubernetes' own way to end it
-    /// reports success when a kubelet dies.
+    /// The container's `sh` and `head` end the input, since the way that WebSockets have for it reports
+    /// success when a kubelet dies. In a container without `sh` the command runs over SPDY, which a
+    /// gateway in front of the API server may refuse.
     ///
     /// ```
     /// let vacuum = kube_tasks::executors::Exec::new(["psql"]).stdin("VACUUM ANALYZE;");
@@ -113,6 +127,25 @@ impl Exec {
     /// [`Attempt::stdout`] and [`Attempt::stderr`].
     pub fn discard_output(self) -> Self {
         Self { keeps_output: false, ..self }
+    }
+
+    /// Starts the command apart from the connection, and polls it. Its exit code and output survive a restart of
+    /// the operator, and it never starts twice.
+    ///
+    /// A cancel or a timeout sends SIGTERM to the command and all that it has started, and SIGKILL ten seconds
+    /// later. A command that was told to stop has failed, whatever its exit code. So has one whose container
+    /// restarts. It has not ended until all processes that share its output have.
+    ///
+    /// The container needs `sh`, `cat`, `dd`, `head`, `mkdir`, `rm`, `sleep` and `wc`, and one of `$TMPDIR`, `/tmp`
+    /// and `/dev/shm` has to be writable. Up to 5 MiB of output lie there until the command has ended. Its first
+    /// process must not be PostgreSQL, which takes the death of an orphan for a crash. A task is refused before
+    /// its first pod if any of that is amiss.
+    ///
+    /// ```
+    /// let backup = kube_tasks::executors::Exec::new(["backup", "--full"]).durable().work();
+    /// ```
+    pub fn durable(self) -> Self {
+        Self { is_durable: true, ..self }
     }
 
     /// Work that runs the command in each pod.
@@ -139,65 +172,106 @@ impl Exec {
     /// ```
     pub async fn run(&self, client: &Client, pod: &Pod, timeout: Duration) -> Result<ExecOutput> {
         timeout::within(timeout, async {
-            let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
-            let keep_stdout = |out: &[u8]| text::extend_tail(&mut stdout, out, TAIL_BYTES);
-            let keep_stderr = |err: &[u8]| text::extend_tail(&mut stderr, err, TAIL_BYTES);
-            let connection = connect::open(self, client, pod).await?;
-            let code = self.listen(connection, keep_stdout, keep_stderr).await?;
-            let [stdout, stderr] = [stdout, stderr].map(|kept| text::tail(&kept, TAIL_BYTES));
+            let mut kept = [Vec::new(), Vec::new()];
+            let keep = &mut |stream, bytes: &[u8]| {
+                text::extend_tail(&mut kept[stream as usize], bytes, TAIL_BYTES)
+            };
+            let code = self.converse(client, pod, timeout, keep).await?;
+            let [stdout, stderr] = kept.map(|kept| text::tail(&kept, TAIL_BYTES));
             Ok(ExecOutput { code, stdout, stderr, defaulted: connect::defaulted(self, pod) })
         })
         .await
     }
 
-    /// What the runtime is asked to start.
-    fn command_line(&self) -> Vec<String> {
-        let length = self.stdin.len();
-        let feed = format!(
-            "command -v head >/dev/null || {{ echo 'standard input needs head' >&2; exit 127; }}; \
-             head -c {length} | exec \"$@\""
-        );
-        let shell = ["sh", "-c", &feed, "sh"].map(str::to_owned).into_iter().filter(|_| length > 0);
-        shell.chain(self.argv.clone()).collect()
+    /// Asks a pod a question, as for [`Work::last_if`]. An exit code of 0 is yes, and 1 is no. Any other is an
+    /// error, so that a program which is missing or has crashed is not taken for a no.
+    ///
+    /// ```
+    /// use kube_tasks::executors::{Exec, Restart};
+    ///
+    /// let work = Restart::new().work().last_if(|pod, client| async move {
+    ///     Exec::new(["test", "!", "-e", "/data/standby.signal"]).ask(&client, &pod).await
+    /// });
+    /// ```
+    pub async fn ask(&self, client: &Client, pod: &Pod) -> Result<bool> {
+        self.run(client, pod, roles::TIMEOUT).await?.answer()
     }
 
-    /// Returns the exit code.
-    async fn listen(
+    /// Runs it over one connection, and returns the exit code. `limit` is for making that.
+    async fn converse(
         &self,
-        connection: Connection,
-        stdout: impl FnMut(&[u8]),
-        stderr: impl FnMut(&[u8]),
+        client: &Client,
+        pod: &Pod,
+        limit: Duration,
+        print: Print<'_>,
     ) -> Result<i32> {
-        let (stdout, stderr) =
-            (self.keeps_output.then_some(stdout), self.keeps_output.then_some(stderr));
-        let status = stream::follow(connection, &self.stdin, stdout, stderr).await;
-        let program =
-            if self.stdin.is_empty() { self.argv.first().map(String::as_str) } else { Some("sh") };
-        ending::exit_code(status, program.unwrap_or_default(), &self.argv)
+        let print: Print<'_> = if self.keeps_output { print } else { &mut |_, _| {} };
+        let direct = Invocation { exec: self, line: self.argv.clone(), stdin: &self.stdin };
+        if self.stdin.is_empty() || self.argv.is_empty() {
+            let status = direct.over_websocket(client, pod, limit, print).await?;
+            return direct.exit_code(status);
+        }
+        let feed = format!(
+            "command -v head >/dev/null || {{ echo 'standard input needs head' >&2; exit 127; }}; \
+             head -c {} | exec \"$@\"",
+            self.stdin.len()
+        );
+        let shell = ["sh", "-c", &feed, "sh"].map(str::to_owned);
+        let fed = Invocation { line: [&shell, &self.argv[..]].concat(), ..direct };
+        match fed.over_websocket(client, pod, limit, print).await? {
+            Some(status) if ending::launch_failure(&status).is_some() => {
+                direct.exit_code(direct.over_spdy(client, pod, limit, print).await?)
+            }
+            status => fed.exit_code(status),
+        }
     }
+}
+
+/// Exec takes no UID, so a live read is the closest thing to a precondition.
+async fn live(pod: &Pod, attempt: &Attempt) -> Result<Option<Pod>> {
+    let live = timeout::api(attempt.api::<Pod>().get_opt(&pod.name_any())).await?;
+    Ok(live.filter(|pod| pod.metadata.uid.as_deref() == attempt.pod_uid()))
 }
 
 #[async_trait]
 impl PodExecutor for Exec {
     async fn start(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
-        // Exec takes no UID, so a live read is the closest thing to a precondition.
-        let live = timeout::api(attempt.api::<Pod>().get_opt(&pod.name_any())).await;
-        let live = live.map_err(Error::before_effect)?;
-        let Some(pod) = live.filter(|pod| pod.metadata.uid.as_deref() == attempt.pod_uid()) else {
+        let Some(pod) = live(pod, attempt).await.map_err(Error::before_effect)? else {
             return Ok(Outcome::NotStarted("the pod is gone".to_owned()));
         };
         if attempt.stop_requested().now_or_never().is_some() {
             return Ok(Outcome::NotStarted("the attempt was stopped".to_owned()));
+        } else if self.is_durable {
+            return Durable { exec: self, pod: &pod, attempt }.start().await;
         }
-        let connecting = connect::open(self, attempt.client(), &pod);
-        let connection = timeout::within(attempt.call_timeout, connecting).await?;
         let defaulted = connect::defaulted(self, &pod);
         if let Some(note) = defaulted.as_ref().filter(|_| self.keeps_output) {
             attempt.stderr(format!("{note}\n"));
         }
         // Hanging up on a request to stop would lose the exit code and stop nothing.
-        let code = self.listen(connection, |out| attempt.stdout(out), |err| attempt.stderr(err));
-        require_success(code.await?, None, defaulted.as_deref()).map(|()| Outcome::Succeeded)
+        let print = &mut |stream, bytes: &[u8]| attempt.print(Piece::Bytes(stream, bytes));
+        let code = self.converse(attempt.client(), &pod, attempt.call_timeout, print).await?;
+        attempt.print(Piece::Exit(code));
+        require_success(code, None, defaulted.as_deref()).map(|()| Outcome::Succeeded)
+    }
+
+    async fn poll(&self, pod: &Pod, attempt: &Attempt, handle: &Handle) -> Result<Outcome> {
+        Durable { exec: self, pod, attempt }.follow(Verb::Poll, handle).await
+    }
+
+    async fn cancel(&self, pod: &Pod, attempt: &Attempt, handle: &Handle) -> Result<Outcome> {
+        Durable { exec: self, pod, attempt }.follow(Verb::Stop, handle).await
+    }
+
+    async fn recover(&self, pod: &Pod, attempt: &Attempt) -> Result<Outcome> {
+        if !self.is_durable {
+            return Ok(Outcome::Unknown("only a durable command can be looked up".to_owned()));
+        }
+        Durable { exec: self, pod, attempt }.recover().await
+    }
+
+    async fn check(&self, pod: &Pod, client: &Client) -> Result<()> {
+        if self.is_durable { durable::check(self, pod, client).await } else { Ok(()) }
     }
 
     fn validate(&self, pod: &Pod) -> Result<()> {

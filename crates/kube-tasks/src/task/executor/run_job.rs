@@ -3,6 +3,8 @@
 mod manifest;
 mod witness;
 
+use crate::task::output::Piece;
+use futures::AsyncReadExt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -204,20 +206,21 @@ impl RunJob {
         let Some(first) = first.filter(|_| self.keeps_output && attempt.output.is_some()) else {
             return;
         };
-        let params = LogParams {
-            container: Some(first.name.clone()),
-            tail_lines: Some(200),
-            limit_bytes: Some(1 << 20),
-            ..LogParams::default()
-        };
+        let params = LogParams { container: Some(first.name.clone()), ..LogParams::default() };
         let (pods, name) = (attempt.api::<Pod>(), worker.name_any());
-        // The result must get through even if the kubelet is silent.
-        let reading = timeout::api(pods.logs(&name, &params));
-        match timeout::within(attempt.call_timeout / 3, reading).await {
-            Ok(log) => attempt.stdout(log),
-            Err(error) => {
-                tracing::debug!(error = error.to_string(), "cannot read the log of {name}")
+        let reading = async {
+            let mut log = std::pin::pin!(pods.log_stream(&name, &params).await?);
+            attempt.print(Piece::Rewind);
+            let mut chunk = vec![0; 32 << 10];
+            while let length @ 1.. = log.read(&mut chunk).await? {
+                attempt.stdout(&chunk[..length]);
             }
+            Ok(())
+        };
+        // The result must get through even if the kubelet is silent.
+        if let Err(error) = timeout::within(attempt.call_timeout / 3, reading).await {
+            tracing::debug!(error = error.to_string(), "cannot read the log of {name}");
+            attempt.print(Piece::Lost);
         }
     }
 }

@@ -80,6 +80,10 @@ impl PodExecutor for AwaitSuccessor {
         self.0.validate(pod)
     }
 
+    async fn check(&self, pod: &Pod, client: &kube::Client) -> Result<()> {
+        self.0.check(pod, client).await
+    }
+
     fn impact(&self) -> Impact {
         Some(self.0.impact()).filter(|&it| it >= Impact::Restarts).unwrap_or(Impact::Replaces)
     }

@@ -71,7 +71,7 @@ impl<'a> Draft<'a> {
                     session.say(format!("To follow it: {}", members.command("watch")));
                     return watch::show_objects(session, &members).map(|()| Exit::Success);
                 }
-                Ok(()) => return watch::to_the_end(session, members, None).await,
+                Ok(()) => return watch::with_output(session, &mut members).await,
                 Err(halt) if follow.detach => {
                     (halt, "the tasks stay until they run or are deleted".to_owned())
                 }

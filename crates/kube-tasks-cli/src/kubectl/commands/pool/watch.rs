@@ -7,10 +7,13 @@ use kube_tasks::status::Reason;
 use tokio::time::Instant;
 
 use crate::kubectl::cluster::following::{self, Followed};
+use crate::kubectl::cluster::outputs::Reader;
 use crate::kubectl::cluster::pools::Members;
 use crate::kubectl::cluster::session::Session;
+use crate::kubectl::commands::watch::print_the_rest;
 use crate::kubectl::failure::{Exit, Result, fail};
 use crate::kubectl::output::pool_panel::{self, PoolScreen};
+use crate::kubectl::output::printer::{Printer, Style};
 use crate::kubectl::output::terminal::{self, Line, Stream, Tone, brief};
 
 /// How long a stop has to last. Status still shows one for a moment after `resume-pool`.
@@ -18,12 +21,23 @@ const LASTING: Duration = Duration::from_secs(3);
 
 /// `watch pool/NAME`
 pub async fn again(session: &Session, pool: &str, limit: Option<Duration>) -> Result<Exit> {
-    to_the_end(session, Members::find(session, pool).await?, limit).await
+    to_the_end(session, &mut Members::find(session, pool).await?, limit).await
 }
 
-pub async fn to_the_end(
+/// Like [`to_the_end`], and then prints the output of all tasks.
+pub async fn with_output(session: &Session, members: &mut Members) -> Result<Exit> {
+    let exit = to_the_end(session, members, None).await?;
+    let mut printer = Printer::new(session, Style::of(session)).for_a_fleet();
+    for Followed { task, .. } in members.all.iter().filter(|_| exit != Exit::Interrupted) {
+        print_the_rest(&session.beside(&task.object), task, &mut Reader::default(), &mut printer)
+            .await;
+    }
+    printer.exit(exit)
+}
+
+async fn to_the_end(
     session: &Session,
-    mut members: Members,
+    members: &mut Members,
     limit: Option<Duration>,
 ) -> Result<Exit> {
     let (mut screen, began) = (PoolScreen::new(session.prose(), &members.pool), Instant::now());
@@ -52,15 +66,15 @@ pub async fn to_the_end(
         let (pool, elapsed) = (&members.pool, brief(began.elapsed()));
         return fail(format!("pool/{pool} has not ended after {elapsed}; {goes_on}"));
     }
-    session.prose().lines(&pool_panel::verdict(&members));
-    show_objects(session, &members)?;
+    session.prose().lines(&pool_panel::verdict(members));
+    show_objects(session, members)?;
     Ok(exit(&members.all))
 }
 
 /// Prints the tasks if `-o` asks for that.
 pub fn show_objects(session: &Session, members: &Members) -> Result<()> {
     let objects = members.all.iter().map(|it| &it.task.object);
-    session.flags.output.map_or(Ok(()), |format| terminal::objects(format, objects))
+    session.object_format().map_or(Ok(()), |format| terminal::objects(format, objects))
 }
 
 /// The pool holds a task back, and no other is at work or about to be.

@@ -22,6 +22,7 @@ struct Shape {
     scope: Scope,
     repair: bool,
     rolls: bool,
+    read_only: bool,
 }
 
 /// What decides when each pod has its turn.
@@ -47,8 +48,15 @@ fn shape() -> impl Strategy<Value = Shape> {
     let role = select(&[Role::Finally, Role::Finally, Role::OnFailure][..]);
     let cleanup = sometimes(0.35, (role, select(&[Polled, Blocking][..]), 0..3_usize), 2);
     let scope = prop_oneof![8 => Just(Scope::Pod), 1 => Just(Scope::Set), 1 => Just(Scope::Target)];
-    (steps, cleanup, scope, chance(0.25), chance(0.2)).prop_map(
-        |(steps, cleanup, scope, repair, rolls)| Shape { steps, cleanup, scope, repair, rolls },
+    (steps, cleanup, scope, chance(0.25), chance(0.2), chance(0.25)).prop_map(
+        |(steps, cleanup, scope, repair, rolls, read_only)| Shape {
+            steps,
+            cleanup,
+            scope,
+            repair,
+            rolls,
+            read_only,
+        },
     )
 }
 
@@ -125,6 +133,7 @@ impl Shape {
         if rolls {
             command.roll();
         }
+        command.job.read_only = self.read_only && !command.job.is_disruptive();
         command
     }
 }

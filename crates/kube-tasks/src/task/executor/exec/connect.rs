@@ -1,37 +1,85 @@
 //! Opens the stream, and tells whether a failure to do so may have started the command.
 
+use std::time::Duration;
+
 use http::header::{HeaderValue, SEC_WEBSOCKET_PROTOCOL};
 use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
 use kube::api::AttachParams;
-use kube::client::Connection;
+
 use kube::core::Request;
 use kube::{Client, Resource, ResourceExt};
 use kube_tasks_core::well_known::DEFAULTED_CONTAINER;
 
-use super::Exec;
-use super::ending::redact;
+use super::ending::{self, redact};
+use super::{Exec, spdy, stream};
 use crate::runtime::environment::layers;
 use crate::runtime::send_once::{never_connected, unrepeatable};
+use crate::runtime::timeout;
+use crate::task::output::Stream;
 use crate::{Error, Result};
 
 /// The API server translates version 5, and reports success if its own connection to the kubelet
 /// ends with no status. Version 4 passes through, so a status is the container runtime's own.
-const PROTOCOL: HeaderValue = HeaderValue::from_static("v4.channel.k8s.io");
+pub(super) const PROTOCOL: HeaderValue = HeaderValue::from_static("v4.channel.k8s.io");
 const DEFAULT_CONTAINER: &str = "kubectl.kubernetes.io/default-container";
 
-pub(super) async fn open(exec: &Exec, client: &Client, pod: &Pod) -> Result<Connection> {
-    let Exec { argv, container, .. } = exec;
-    if argv.first().is_none_or(String::is_empty) {
-        return Err(Error::terminal("the command names no program"));
+pub(super) type Print<'a> = &'a mut (dyn FnMut(Stream, &[u8]) + Send);
+
+/// One program that the runtime is asked to start for `exec`.
+pub(super) struct Invocation<'a> {
+    pub exec: &'a Exec,
+    pub line: Vec<String>,
+    pub stdin: &'a [u8],
+}
+
+impl Invocation<'_> {
+    /// The program is not told where its input ends. `limit` is for making the connection.
+    pub async fn over_websocket(
+        &self,
+        client: &Client,
+        pod: &Pod,
+        limit: Duration,
+        print: Print<'_>,
+    ) -> Result<Option<Status>> {
+        let (request, client) = (self.request(pod)?, guarded(client));
+        let connecting =
+            async { client.connect(request).await.map_err(|error| self.classify(error)) };
+        Ok(stream::follow(timeout::within(limit, connecting).await?, self.stdin, print).await)
     }
-    let pods = Request::new(Pod::url_path(&(), pod.metadata.namespace.as_deref()));
-    let params = AttachParams::default()
-        .container(choose_container(pod, container.as_deref())?)
-        .stdin(!exec.stdin.is_empty());
-    let request = pods.exec(&pod.name_any(), exec.command_line(), &params);
-    let connecting =
-        async { guarded(client).connect(request.map_err(kube::Error::BuildRequest)?).await };
-    connecting.await.map_err(|error| classify(error, argv))
+
+    pub async fn over_spdy(
+        &self,
+        client: &Client,
+        pod: &Pod,
+        limit: Duration,
+        print: Print<'_>,
+    ) -> Result<Option<Status>> {
+        let (request, client) = (self.request(pod)?, guarded(client));
+        let connecting =
+            async { spdy::connect(&client, request).await.map_err(|error| self.classify(error)) };
+        Ok(spdy::follow(timeout::within(limit, connecting).await?, self.stdin, print).await)
+    }
+
+    pub fn exit_code(&self, status: Option<Status>) -> Result<i32> {
+        ending::exit_code(status, self.line.first().map_or("", String::as_str), &self.exec.argv)
+    }
+
+    fn request(&self, pod: &Pod) -> Result<http::Request<Vec<u8>>> {
+        if self.exec.argv.first().is_none_or(String::is_empty) {
+            return Err(Error::terminal("the command names no program"));
+        }
+        let pods = Request::new(Pod::url_path(&(), pod.metadata.namespace.as_deref()));
+        let params = AttachParams::default()
+            .container(choose_container(pod, self.exec.container.as_deref())?)
+            .stdin(!self.stdin.is_empty());
+        let request = pods.exec(&pod.name_any(), &self.line, &params);
+        request.map_err(|error| self.classify(kube::Error::BuildRequest(error)))
+    }
+
+    fn classify(&self, error: kube::Error) -> Error {
+        classify(error, &self.exec.argv)
+    }
 }
 
 fn containers(pod: &Pod) -> Vec<&str> {

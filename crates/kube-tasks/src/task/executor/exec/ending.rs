@@ -17,10 +17,9 @@ pub(super) fn exit_code(status: Option<Status>, program: &str, argv: &[String]) 
         return Ok(code);
     }
     let message = status.message.as_deref().unwrap_or("the status holds no exit code");
-    // The cause comes last, after more wrapping than a pod's note has room for.
-    let launch = message.rsplit_once(LAUNCH).map(|(_, cause)| cause);
-    // The runtime reports a command that it lost track of in the same way as one that it refused.
-    let Some(cause) = launch.filter(|cause| is_unrunnable(cause)) else {
+    let Some(cause) = launch_failure(&status) else {
+        // The cause comes last, after more wrapping than a pod's note has room for.
+        let launch = message.rsplit_once(LAUNCH).map(|(_, cause)| cause);
         return Err(Error::unknown(redact(launch.unwrap_or(message), argv)));
     };
     // A whole command line in the place of the program may hold a secret.
@@ -34,6 +33,12 @@ pub(super) fn exit_code(status: Option<Status>, program: &str, argv: &[String]) 
 }
 
 const LAUNCH: &str = "OCI runtime exec failed: ";
+
+/// Why the program surely did not start. The runtime reports one that it lost track of in much the same way.
+pub(super) fn launch_failure(status: &Status) -> Option<&str> {
+    let (_, cause) = status.message.as_deref()?.rsplit_once(LAUNCH)?;
+    is_unrunnable(cause).then_some(cause)
+}
 
 fn failure_code(status: &Status) -> Option<i32> {
     let causes = status.details.as_ref()?.causes.as_ref()?;

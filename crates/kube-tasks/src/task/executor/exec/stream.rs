@@ -8,21 +8,23 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
 use kube::client::Connection;
 use tokio_tungstenite::tungstenite::Message;
 
+use super::connect::Print;
+use crate::task::output::Stream;
+
 /// The first byte of a message names its channel.
 const STDIN: u8 = 0;
 const STDOUT: u8 = 1;
 const STDERR: u8 = 2;
 const STATUS: u8 = 3;
 
-const CHUNK_BYTES: usize = 32 << 10;
-const PING_INTERVAL: Duration = Duration::from_secs(5);
+pub(super) const CHUNK_BYTES: usize = 32 << 10;
+pub(super) const PING_INTERVAL: Duration = Duration::from_secs(5);
 
 /// Sends `stdin` and hands the output on, until the status comes or the connection ends.
 pub(super) async fn follow(
     connection: Connection,
     stdin: &[u8],
-    mut stdout: Option<impl FnMut(&[u8])>,
-    mut stderr: Option<impl FnMut(&[u8])>,
+    print: Print<'_>,
 ) -> Option<Status> {
     let (mut sink, mut messages) = connection.into_stream().split();
     let sending = async {
@@ -41,16 +43,8 @@ pub(super) async fn follow(
         loop {
             let Message::Binary(bytes) = messages.next().await?.ok()? else { continue };
             match bytes.split_first() {
-                Some((&STDOUT, piece)) => {
-                    if let Some(keep) = &mut stdout {
-                        keep(piece);
-                    }
-                }
-                Some((&STDERR, piece)) => {
-                    if let Some(keep) = &mut stderr {
-                        keep(piece);
-                    }
-                }
+                Some((&STDOUT, piece)) => print(Stream::Out, piece),
+                Some((&STDERR, piece)) => print(Stream::Err, piece),
                 Some((&STATUS, json @ [_, ..])) => return serde_json::from_slice(json).ok(),
                 _ => {}
             }

@@ -1,0 +1,57 @@
+use super::prelude::*;
+
+fn with_a_query() -> World {
+    let mut world = World::new(3);
+    world.register("query", &[Mode::Blocking]).job.read_only = true;
+    world
+}
+
+#[test]
+fn it_passes_a_paused_holder_its_queue_and_a_freeze() {
+    let mut world = with_a_query();
+    world.submit(&["flush"], json!({}));
+    world.submit_and_run(&["restart"], json!({}), secs(5));
+    world.annotate(0, PAUSED, "true");
+    world.change(|cluster| cluster.frozen = Some("incident".to_owned()));
+    let query = world.submit_and_run(&["query"], json!({}), mins(5));
+    world.assert_ended(query, Reason::Succeeded, "3 succeeded");
+
+    let mixed = world.submit_and_run(&["query", "flush"], json!({}), mins(5));
+    world.assert_waits(mixed, Reason::Frozen, "incident");
+    assert_eq!(world.work().filter(|effect| effect.task == mixed).count(), 0);
+}
+
+#[test]
+fn it_holds_up_no_other_task_and_obeys_its_own_pause() {
+    let mut world = with_a_query();
+    let query = world.submit_and_run(&["query"], json!({}), secs(5));
+    world.annotate(query, PAUSED, "true");
+    let restart = world.submit_and_run(&["restart"], json!({}), mins(30));
+    world.assert_ended(restart, Reason::Succeeded, "3 succeeded");
+    world.assert_waits(query, Reason::Paused, PAUSED);
+    assert!(world.holders().is_empty());
+}
+
+#[test]
+fn it_goes_on_after_a_failure_unless_the_task_says_otherwise() {
+    for (policy, counts) in
+        [(json!({}), "2 succeeded, 1 failed"), (json!({"stopAfterFailures": 1}), "2 not started")]
+    {
+        let mut world = with_a_query();
+        world.command("query").on("db-0", &[Outcome::Fail]);
+        let task = world.submit(&["query"], policy);
+        world.finish_as(task, Reason::WorkFailed, counts);
+    }
+}
+
+#[test]
+fn a_job_whose_condition_no_pod_meets_fails() {
+    let mut world = World::new(2);
+    let command = world.command("flush");
+    command.job.conditional = true;
+    for pod in ["db-0", "db-1"] {
+        command.guards(0, pod, &[Verdict::Skip("no".to_owned())]);
+    }
+    let task = world.submit(&["flush"], json!({}));
+    world.finish_as(task, Reason::NoPodMatched, "none meets its condition");
+}
