@@ -107,7 +107,7 @@ impl World {
         let holds =
             |uid| self.leases.get(uid).is_some_and(|it| it.1.holder(&state.id.uid).is_some());
         assert!(
-            self.only_reads(new.task) || uids.into_iter().all(holds),
+            uids.into_iter().all(holds) || self.only_reads(new.task),
             "an effect without the claim"
         );
         if new.part != Part::Work {
