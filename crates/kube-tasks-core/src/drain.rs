@@ -3,20 +3,24 @@
 //! A pod is *held* by a closed budget unless it is known to need no hand-over. The others are *free*, in a
 //! budget for each shard.
 
+mod absence;
 mod budget;
 mod moves;
 mod report;
 #[cfg(test)]
 mod tests;
+mod visits;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
 
+pub use self::absence::Absence;
 pub use self::budget::{CLOSED, Room};
 pub use self::moves::{LastRun, Moves, RunEnd};
 pub use self::report::{Remark, Standing};
+pub use self::visits::Leaver;
 use crate::spec::Amount;
 
 /// The name of the run, and of its command.
@@ -43,6 +47,8 @@ pub struct Pod {
     /// By the labels that it has now.
     pub is_free: bool,
     pub out: Option<Out>,
+    /// A task has entered it in the held pods' budget, and in no other yet.
+    pub is_entered_as_held: bool,
 }
 
 /// Who has a pod out of service. Each names the task.
@@ -77,7 +83,8 @@ pub struct Observed {
     pub run: Option<LastRun>,
 }
 
-/// What is kept between decisions. Only `since` has to outlive the process.
+/// What is kept between decisions. `since` and the [record](Moves::record) of the moves have to outlive the
+/// process.
 #[derive(Clone, Debug, Default)]
 pub struct Memory {
     /// Since when the drain of each node has been held.

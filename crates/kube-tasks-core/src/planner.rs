@@ -39,6 +39,7 @@ pub use call::{
 };
 pub use decision::{Decision, Notice, TaskDecision};
 pub use handover::Handover;
+pub use holding::left_until;
 pub use memory::{Memory, ShardWaits};
 pub use prerequisites::{Directory, Listed, Prerequisites};
 pub use rehearsal::Rehearsal;

@@ -78,6 +78,11 @@ pub struct Health {
 }
 
 impl PodView {
+    /// Since when it is Ready, to somebody who has `watched` it from then on.
+    pub(crate) fn seen_ready_at(&self, watched: Timestamp) -> Option<Timestamp> {
+        Some(self.ready_at?.max(watched))
+    }
+
     pub fn is_available(&self, now: Timestamp) -> bool {
         self.available_at.is_some_and(|at| at <= now)
     }

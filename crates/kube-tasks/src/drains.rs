@@ -50,7 +50,7 @@
 //! ```
 //!
 //! The owner's other runs pass these budgets, and keep a shard's closed while they have a pod of it out. Any
-//! other task waits at a held pod, unless it [ignores budgets](crate::Work::ignore_disruption_budgets).
+//! other disruptive task waits before a held pod, unless it [ignores budgets](crate::Work::ignore_disruption_budgets).
 //!
 //! **A held pod keeps its node from being consolidated,** since autoscalers look at budgets before they
 //! choose a node. While the operator is down, this lifts the budgets of the owner `db`:

@@ -1,7 +1,6 @@
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim, Pod};
-use kube::Api;
+use k8s_openapi::api::core::v1::Pod;
 use kube_tasks::drains::Hold;
 use kube_tasks::runs::{DesiredRun, Run};
 use kube_tasks::{Context, Controller, Error, Gate, IntoCommand, Policy};
@@ -113,28 +112,7 @@ async fn a_successor_that_no_node_takes_is_named() {
 #[tokio::test]
 async fn a_pod_on_a_local_volume_is_handed_over_and_released() {
     let site = Site::for_pods(&["db-0", "db-1", "db-2"]).await;
-    let (name, size) = (site.namespace.name(), json!({"storage": "1Gi"}));
-    let on_node = json!({"key": "topology.topolvm.io/node", "operator": "In", "values": [site.machines.nodes[0].name()]});
-    let volume = json!({"metadata": {"name": name}, "spec": {
-        "capacity": size, "accessModes": ["ReadWriteOnce"], "local": {"path": "/data"},
-        "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [on_node]}]}},
-    }});
-    let claim = json!({"metadata": {"name": "data"}, "spec": {
-        "volumeName": name, "accessModes": ["ReadWriteOnce"], "resources": {"requests": size},
-    }});
-    let volumes = Api::<PersistentVolume>::all(site.namespace.client());
-    volumes.create(&Default::default(), &from_value(volume).unwrap()).await.unwrap();
-    let claims = site.namespace.api::<PersistentVolumeClaim>();
-    claims.create(&Default::default(), &from_value(claim).unwrap()).await.unwrap();
-    let mount = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]);
-    site.namespace
-        .stateful_set("db", 3)
-        .label("fleet", "db")
-        .pod_spec("volumes", mount)
-        .create()
-        .await
-        .unwrap();
-
+    site.add_set_with_volume_on(0).await;
     let (_operator, before) = (site.operate().await, site.uids().await);
     site.machines.kubectl("cordon", 0).await;
     site.until_evictable(&["db-0", "db-2"]).await;

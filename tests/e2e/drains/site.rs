@@ -3,11 +3,12 @@ use std::ops::Deref;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim, Pod};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
-use kube::ResourceExt;
 use kube::api::Patch;
+use kube::{Api, ResourceExt};
 use kube_tasks::drains::Hold;
 use kube_tasks::pods::is_ready;
 use kube_tasks::runs::{DesiredRun, Reconciler, Reports, Run, TaskSync};
@@ -15,10 +16,10 @@ use kube_tasks::runtime::Metrics;
 use kube_tasks::runtime::prometheus_client::encoding::text::encode;
 use kube_tasks::runtime::prometheus_client::registry::Registry;
 use kube_tasks::{
-    Attempt, Controller, Environment, Outcome, Restart, Result, Work, conditions, with_state,
+    Attempt, Controller, Environment, Error, Outcome, Restart, Result, Work, conditions, with_state,
 };
 use kube_tasks_testkit::{Verb, eventually};
-use serde_json::json;
+use serde_json::{from_value, json};
 
 use crate::harness::{Fleet, Machines, Operator, Receiver, Scene, cluster_with_machines};
 
@@ -35,6 +36,7 @@ pub struct Site {
 #[derive(Clone, Default)]
 pub struct Database {
     pub primaries: Arc<Mutex<BTreeSet<String>>>,
+    silent: Arc<Mutex<BTreeSet<String>>>,
     /// It gets each hand-over when the role has moved.
     pub receiver: Receiver,
 }
@@ -48,8 +50,18 @@ impl Database {
         Vec::from_iter(self.primaries.lock().unwrap().clone())
     }
 
+    /// The pod answers no more questions.
+    pub fn silence(&self, pod: &str) {
+        self.silent.lock().unwrap().insert(pod.to_owned());
+    }
+
     pub fn hold(&self) -> Hold {
-        let leads = async |db: Self, pod: Pod| Ok(db.primaries().contains(&pod.name_any()));
+        let leads = async |db: Self, pod: Pod| {
+            if db.silent.lock().unwrap().contains(&pod.name_any()) {
+                return Err(Error::no_effect("no answer"));
+            }
+            Ok(db.primaries().contains(&pod.name_any()))
+        };
         Hold::asking(with_state(self, leads)).delay(Duration::ZERO).interval(Duration::from_secs(1))
     }
 
@@ -104,6 +116,31 @@ impl Site {
             conditions: Arc::default(),
             registry: Arc::default(),
         }
+    }
+
+    /// Three pods whose volume is local to the node.
+    pub async fn add_set_with_volume_on(&self, node: usize) {
+        let (name, size) = (self.namespace.name(), json!({"storage": "1Gi"}));
+        let on_node = json!({"key": "topology.topolvm.io/node", "operator": "In", "values": [self.machines.nodes[node].name()]});
+        let volume = json!({"metadata": {"name": name}, "spec": {
+            "capacity": size, "accessModes": ["ReadWriteOnce"], "local": {"path": "/data"},
+            "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [on_node]}]}},
+        }});
+        let claim = json!({"metadata": {"name": "data"}, "spec": {
+            "volumeName": name, "accessModes": ["ReadWriteOnce"], "resources": {"requests": size},
+        }});
+        let volumes = Api::<PersistentVolume>::all(self.namespace.client());
+        volumes.create(&Default::default(), &from_value(volume).unwrap()).await.unwrap();
+        let claims = self.namespace.api::<PersistentVolumeClaim>();
+        claims.create(&Default::default(), &from_value(claim).unwrap()).await.unwrap();
+        let mount = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]);
+        self.namespace
+            .stateful_set("db", 3)
+            .label("fleet", "db")
+            .pod_spec("volumes", mount)
+            .create()
+            .await
+            .unwrap();
     }
 
     pub async fn wish(&self, hold: Hold, run: Option<DesiredRun>) {
@@ -161,6 +198,32 @@ impl Site {
         message.unwrap_or_else(|_| {
             panic!("no {type_} {reason}: {:#?}", self.conditions.lock().unwrap())
         })
+    }
+
+    /// What holds a drain now.
+    pub async fn progress(&self) -> String {
+        self.until_condition("NodeDrainProgressing", "").await
+    }
+
+    /// Drains the node with kubectl, and says what holds it if that takes too long.
+    pub async fn drain(&self, node: usize) {
+        let patience = Duration::from_secs(75);
+        match tokio::time::timeout(patience, self.machines.drain(node).ends()).await {
+            Ok(ended) => ended.unwrap(),
+            Err(_) => panic!("the drain hangs: {:?}", self.progress().await),
+        }
+    }
+
+    /// Sets a brake on the latest run of this name.
+    pub async fn annotate_run(&self, name: &str, key: &str) {
+        let leases = self.namespace.api::<Lease>();
+        let run = || async {
+            let all = leases.list(&Default::default()).await.unwrap();
+            all.iter().map(ResourceExt::name_any).filter(|it| it.contains(name)).max()
+        };
+        let run = eventually("the run", run).await.unwrap();
+        let patch = Patch::Merge(json!({"metadata": {"annotations": {key: "true"}}}));
+        leases.patch(&run, &Default::default(), &patch).await.unwrap();
     }
 
     /// What the metric of the alert `NodeDrainHeld` says.

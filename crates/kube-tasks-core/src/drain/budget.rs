@@ -22,6 +22,13 @@ pub struct Room {
     pub lack: Option<String>,
 }
 
+impl Room {
+    /// Why this free pod cannot be evicted now.
+    pub(super) fn refusal(&self, pod: &Pod) -> Option<&str> {
+        self.lack.as_deref().filter(|_| pod.is_ready || self.min_available == CLOSED)
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub(super) struct Past {
     /// When it last had a cause to be closed.
@@ -34,9 +41,13 @@ pub(super) fn is_free(pod: &Pod, observed: &Observed) -> bool {
     if observed.asked.is_none() {
         return pod.is_free;
     }
-    // A task has entered a pod that it has out in the budget where it found it.
-    let may_move = pod.is_free || pod.out.is_none();
-    !pod.is_member || (pod.needs_hand_over == Some(false) && pod.shard.is_some() && may_move)
+    let needs_none = match (&pod.out, pod.needs_hand_over) {
+        // The task may have stopped its server, and cannot finish a pod that is held.
+        (Some(Out::Task(_)), None) => pod.is_free,
+        (Some(Out::Task(_)) | None, answer) => answer == Some(false),
+        (Some(_), answer) => answer == Some(false) && pod.is_free,
+    };
+    !pod.is_member || (needs_none && pod.shard.is_some())
 }
 
 pub(super) fn room(
@@ -56,10 +67,12 @@ pub(super) fn room(
     }
 
     let is_free = |pod: &Pod| decision.free.contains(&pod.name) && pod.uid.is_some();
-    // The budget counts a free pod that is not Ready by itself, and one that another task has out.
-    let is_overlooked = |pod: &&Pod| match is_free(pod) {
-        true => pod.is_ready && (!pod.is_available || matches!(pod.out, Some(Out::Left(_)))),
-        false => pod.is_down(),
+    // The budget counts a free pod that is not Ready by itself, and one that a task has entered in it.
+    let is_overlooked = |pod: &&Pod| match pod.out {
+        _ if !is_free(pod) => pod.is_down(),
+        Some(Out::Left(_)) => pod.is_ready,
+        Some(Out::Task(_)) if pod.is_entered_as_held => pod.is_ready,
+        _ => pod.is_ready && !pod.is_available,
     };
     let counted = shard.pods.iter().filter(|pod| is_free(pod) && (pod.is_member || pod.is_ready));
     let down = shard.members().filter(is_overlooked).count() + shard.strays;

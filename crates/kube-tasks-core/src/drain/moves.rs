@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::visits::{Visit, note_visits};
 use super::{Decision, Memory, Observed, Out, Pod, Remark, Shard};
 use crate::time::after;
 
@@ -41,22 +42,10 @@ pub struct Moves {
     /// With their names.
     due: BTreeMap<String, String>,
     /// `None` if this process has not seen the latest run pick its pods.
-    planned: Option<BTreeSet<String>>,
-    nodes: BTreeMap<String, Visit>,
+    pub(super) planned: Option<BTreeSet<String>>,
+    pub(super) nodes: BTreeMap<String, Visit>,
     /// How many runs in a row have left their pods in the way.
     repeats: u32,
-}
-
-/// One drain of one node.
-#[derive(Clone, Debug, Default)]
-struct Visit {
-    /// The pods that were there before the first was moved. Any other has come in spite of the drain.
-    residents: BTreeSet<String>,
-    has_moved: bool,
-    /// They have had their steps, and were left in place.
-    kept: BTreeSet<String>,
-    /// With how their run has ended.
-    given_up: BTreeMap<String, String>,
 }
 
 impl Moves {
@@ -64,29 +53,6 @@ impl Moves {
     pub fn plan(&mut self) -> BTreeSet<String> {
         self.planned = Some(self.due.keys().cloned().collect());
         self.due.values().cloned().collect()
-    }
-
-    /// Whether to remove a pod that has had its steps. One that would come back to its node is left
-    /// to the drain. If its label stays even so, only a removal can free the node.
-    pub fn removes(&self, node: &str, uid: &str, is_pinned: bool, is_labelled: bool) -> bool {
-        let Some(visit) = self.nodes.get(node) else { return !is_pinned };
-        !visit.has_come_back(uid) && (!is_pinned || (is_labelled && visit.kept.contains(uid)))
-    }
-
-    pub fn note_removal(&mut self, node: &str, uid: &str) {
-        let visit = self.nodes.entry(node.to_owned()).or_default();
-        visit.has_moved = true;
-        visit.residents.insert(uid.to_owned());
-    }
-
-    pub fn note_stay(&mut self, node: &str, uid: &str) {
-        self.nodes.entry(node.to_owned()).or_default().kept.insert(uid.to_owned());
-    }
-}
-
-impl Visit {
-    fn has_come_back(&self, uid: &str) -> bool {
-        self.has_moved && !self.residents.contains(uid)
     }
 }
 
@@ -108,6 +74,8 @@ pub(super) enum Cause {
     NoRoom(String),
     Alone,
     Unsorted,
+    /// It is no member, and has the label of a held pod.
+    Stranger,
     CameBack,
     GivenUp(String),
 }
@@ -131,42 +99,29 @@ pub(super) fn blockers<'a>(
         node,
         cause: Cause::Unsorted,
     }));
+    blockers.extend(observed.pods.iter().filter_map(|pod| of_stranger(observed, pod, decision)));
 
     let since = |node| memory.since.get(node).copied().unwrap_or(observed.now).min(observed.now);
     memory.since = blockers.iter().map(|it| (it.node.to_owned(), since(it.node))).collect();
     blockers
 }
 
-fn on_drain(pod: &Pod) -> Option<(&Pod, &str, &str)> {
+pub(super) fn on_drain(pod: &Pod) -> Option<(&Pod, &str, &str)> {
     Some((pod, pod.uid.as_deref().filter(|_| pod.is_member)?, pod.draining.as_deref()?))
 }
 
-fn note_visits(observed: &Observed, Memory { since, moves, .. }: &mut Memory) {
-    let mut visits = BTreeMap::new();
-    for (pod, uid, node) in observed.pods.iter().filter_map(on_drain) {
-        let earlier = || moves.nodes.remove(node).unwrap_or_default();
-        let visit: &mut Visit = visits.entry(node.to_owned()).or_insert_with(earlier);
-        if !visit.has_moved {
-            visit.residents.insert(uid.to_owned());
-        }
-        let Some((run, (end, at))) = observed.run.as_ref().and_then(|it| Some((it, it.end?)))
-        else {
-            continue;
-        };
-        // A run's times have whole seconds.
-        let is_of_this_drain = since.get(node).is_some_and(|it| it.as_second() <= at.as_second());
-        let was_planned = moves.planned.as_ref().is_none_or(|all| all.contains(uid));
-        let is_final =
-            end == RunEnd::Cancelled || (run.failed.contains(&pod.name) && !moves.is_repeatable);
-        if is_of_this_drain && was_planned && is_final {
-            visit.given_up.insert(uid.to_owned(), run.remark.message.clone());
-        }
+/// No run moves such a pod, but the budgets select it all the same.
+fn of_stranger<'a>(observed: &Observed, pod: &'a Pod, decision: &Decision) -> Option<Blocker<'a>> {
+    if pod.is_member || observed.is_unguarded {
+        return None;
     }
-    // The successor of a node's last pod may yet come back to it.
-    let is_in_transit = observed.run.as_ref().is_some_and(|run| run.end.is_none());
-    let emptied = std::mem::take(&mut moves.nodes).into_iter();
-    visits.extend(emptied.filter(|(_, visit)| visit.has_moved && is_in_transit));
-    moves.nodes = visits;
+    let (uid, node) = (pod.uid.as_deref()?, pod.draining.as_deref()?);
+    let cause = if decision.free.contains(&pod.name) {
+        Cause::NoRoom(decision.shards.get(pod.shard.as_ref()?)?.refusal(pod)?.to_owned())
+    } else {
+        Cause::Stranger
+    };
+    Some(Blocker { pod, uid, node, cause })
 }
 
 fn of_shard<'a>(
@@ -184,7 +139,7 @@ fn of_shard<'a>(
     let visit = |node: &str| moves.nodes.get(node).unwrap_or(&none);
     let is_planned = |uid| runs && moves.planned.as_ref().is_some_and(|all| all.contains(uid));
     let can_move =
-        |uid, node| !visit(node).kept.contains(uid) && !visit(node).given_up.contains_key(uid);
+        |uid, node| !visit(node).kept.contains(uid) && !visit(node).given_up.contains(uid);
 
     // People cordon several nodes and drain one, so nothing else would move the heir.
     let has_heir =
@@ -194,36 +149,40 @@ fn of_shard<'a>(
     let heir = heir.map(|(pod, ..)| &pod.name);
     // A roll keeps the shard closed from its first pod to its last.
     let is_rolling = shard.members().any(|pod| matches!(pod.out, Some(Out::Run(_))));
-    let lack = decision.shards.get(shard.name).and_then(|room| room.lack.as_ref());
-    let is_closed =
-        decision.shards.get(shard.name).is_some_and(|it| it.min_available == super::CLOSED);
+    let room = decision.shards.get(shard.name);
+    let is_idle = !shard.members().any(|pod| matches!(pod.out, Some(Out::Run(_) | Out::Drain(_))));
 
     let mut blockers = Vec::new();
     for &(pod, uid, node) in &held {
-        let cause = match (visit(node).given_up.get(uid), heir) {
+        let cause = match heir {
             _ if shard.members().count() + shard.strays == 1 => Cause::Alone,
             _ if is_planned(uid) => Cause::Held,
-            (Some(end), _) => Cause::GivenUp(end.clone()),
+            _ if visit(node).given_up.contains(uid) => Cause::GivenUp(visit(node).end.clone()),
             _ if observed.asked.is_none()
                 && visit(node).has_come_back(uid)
                 && !can_move(uid, node) =>
             {
                 Cause::CameBack
             }
-            (None, Some(heir)) => Cause::Follows(heir.clone()),
-            (None, None) => Cause::Held,
+            Some(heir) => Cause::Follows(heir.clone()),
+            None => Cause::Held,
         };
         blockers.push(Blocker { pod, uid, node, cause });
     }
     for &(pod, uid, node) in &free {
         let is_starved =
             is_rolling && pod.out.is_none() && can_move(uid, node) && !observed.is_unguarded;
-        let cause = match lack {
+        let refusal = room.and_then(|room| room.refusal(pod)).filter(|_| !observed.is_unguarded);
+        // A broken pod may be the very reason why its shard is closed.
+        let is_broken = is_idle && !pod.is_ready && pod.out.is_none();
+        let cause = match refusal {
             _ if is_planned(uid) || is_starved || heir == Some(&pod.name) => Cause::Held,
-            Some(why) if (pod.is_ready || is_closed) && !observed.is_unguarded => {
-                Cause::NoRoom(why.clone())
+            Some(_) if is_broken && visit(node).given_up.contains(uid) => {
+                Cause::GivenUp(visit(node).end.clone())
             }
-            _ => continue,
+            Some(_) if is_broken && !visit(node).has_come_back(uid) => Cause::Held,
+            Some(why) => Cause::NoRoom(why.to_owned()),
+            None => continue,
         };
         blockers.push(Blocker { pod, uid, node, cause });
     }
@@ -249,7 +208,7 @@ pub(super) fn next_run(
     let next = run.key.parse::<u64>().unwrap_or(0).wrapping_add(1).to_string();
     let Some((end, at)) = run.end else {
         if !run.has_started {
-            return Some(run.key.clone());
+            return Some(if moves.due.is_empty() { next } else { run.key.clone() });
         }
         let planned = moves.planned.get_or_insert_with(|| moves.due.keys().cloned().collect());
         let is_planned = |pod: &&Pod| pod.uid.as_ref().is_some_and(|uid| planned.contains(uid));

@@ -130,6 +130,11 @@ impl<'a> Line<'a> {
                 ("NoOtherPod", "there is no other pod to hand over to".to_owned(), true)
             }
             (Cause::Unsorted, _) => ("ShardUnknown", "it lacks the shard label".to_owned(), true),
+            (Cause::Stranger, _) => (
+                "ForeignPod",
+                "it has the labels of a held pod, and is not of the target".to_owned(),
+                true,
+            ),
             (Cause::CameBack, _) => {
                 ("PodCameBack", "it has come back to the node, and is held again".to_owned(), true)
             }

@@ -87,7 +87,7 @@ fn a_pod_is_free_only_once_it_has_said_no() {
     let mut case = Case::new(4);
     case.observed.pods[1].needs_hand_over = None;
     (case.observed.pods[2].is_free, case.observed.pods[2].out) =
-        (false, Some(Out::Task("t".into())));
+        (false, Some(Out::Run("t".into())));
     assert_eq!(Vec::from_iter(case.after(0).free), ["db-3"]);
 }
 
@@ -215,25 +215,139 @@ fn no_pod_is_removed_from_its_node_twice() {
     case.observed.asked = None;
     case.drain(0).after(15);
     case.start("1");
-    assert!(case.memory.moves.removes("node-0", "uid-0", false, true));
+    assert!(case.memory.moves.removes("node-0", "uid-0", Leaver::default()));
     case.memory.moves.note_removal("node-0", "uid-0");
     case.observed.pods[0].uid = None;
     case.after(1);
     case.observed.pods[0].uid = Some("successor".to_owned());
     case.after(1);
     case.end(RunEnd::Succeeded, &[]);
-    assert!(!case.memory.moves.removes("node-0", "successor", false, true));
+    assert!(!case.memory.moves.removes("node-0", "successor", Leaver::default()));
     case.memory.moves.note_stay("node-0", "successor");
     let decision = case.after(3600);
     assert_eq!((degraded(&decision), &decision.run), ("PodCameBack", &None));
 }
 
 #[test]
-fn a_pinned_pod_is_removed_only_if_its_label_has_outlasted_a_hand_over() {
-    let mut moves = Moves::default();
-    assert!(!moves.removes("node", "uid", true, true));
+fn a_pinned_pod_is_removed_only_if_it_is_broken_or_its_label_has_outlasted_a_hand_over() {
+    let (mut moves, pinned) = (Moves::default(), Leaver { is_pinned: true, ..Leaver::default() });
+    let labelled = Leaver { is_labelled: true, ..pinned };
+    assert!(moves.removes("node", "uid", Leaver { is_broken: true, ..pinned }));
+    assert!(!moves.removes("node", "uid", labelled));
     moves.note_stay("node", "uid");
-    assert!(moves.removes("node", "uid", true, true) && !moves.removes("node", "uid", true, false));
+    assert!(moves.removes("node", "uid", labelled) && !moves.removes("node", "uid", pinned));
+}
+
+#[test]
+fn a_task_keeps_a_pod_that_falls_silent_and_gets_a_successor_that_says_no() {
+    let mut case = Case::new(3);
+    case.observed.pods[1].out = Some(Out::Task("t".into()));
+    for (is_free, answer, is_to_be_free) in [
+        (true, None, true),
+        (true, Some(true), false),
+        (false, None, false),
+        (false, Some(false), true),
+    ] {
+        (case.observed.pods[1].is_free, case.observed.pods[1].needs_hand_over) = (is_free, answer);
+        assert_eq!(case.after(1).free.contains("db-1"), is_to_be_free, "{is_free} {answer:?}");
+    }
+    assert_eq!(case.after(1).shards[""].min_available, 1);
+    case.observed.pods[1].is_entered_as_held = true;
+    assert_eq!(case.after(1).shards[""].min_available, 2);
+}
+
+#[test]
+fn a_run_that_has_not_started_gives_way_once_the_drain_is_lifted() {
+    let mut case = Case::new(3);
+    case.drain(0).after(15);
+    case.start("1");
+    case.observed.run.as_mut().unwrap().has_started = false;
+    assert_eq!(case.after(60).run.unwrap(), "1");
+    case.observed.pods[0].draining = None;
+    assert_eq!(case.after(1).run.unwrap(), "2");
+}
+
+#[test]
+fn a_cancel_does_not_hold_a_drain_that_begins_in_the_same_second() {
+    let mut case = Case::new(3);
+    case.drain(0).after(15);
+    case.start("1");
+    case.end(RunEnd::Cancelled, &[]);
+    assert_eq!(degraded(&case.after(0)), "GivenUp");
+    case.observed.pods[0].draining = None;
+    case.after(0);
+    assert_eq!(case.drain(0).after(15).run.unwrap(), "2");
+}
+
+#[test]
+fn a_broken_pod_is_moved_only_if_its_shard_is_closed() {
+    for (pod, is_moved) in [(0, true), (1, false)] {
+        let mut case = Case::new(3);
+        let broken = &mut case.observed.pods[pod];
+        (broken.is_ready, broken.is_available, broken.needs_hand_over) =
+            (false, false, Some(false));
+        assert_eq!(case.drain(pod).after(15).run.is_some(), is_moved);
+    }
+}
+
+#[test]
+fn the_pod_of_a_job_is_named_while_a_budget_holds_it() {
+    let mut case = Case::new(4);
+    case.observed.asked = None;
+    case.observed.pods[3].is_member = false;
+    assert_eq!(case.drain(3).after(60).standing, Standing::default());
+    case.observed.pods[1].is_available = false;
+    assert_eq!(case.after(60).standing.pods, ["db-3"]);
+    case.observed.pods[3].is_free = false;
+    let decision = case.after(60);
+    assert_eq!((degraded(&decision), &decision.run), ("ForeignPod", &None));
+}
+
+#[test]
+fn the_next_process_knows_what_may_run_again_and_what_was_moved() {
+    for is_repeatable in [false, true] {
+        let mut case = Case::new(3);
+        case.memory.moves.is_repeatable = is_repeatable;
+        case.drain(0).after(15);
+        case.start("1");
+        case.memory.moves.note_removal("node-0", "uid-0");
+        case.end(RunEnd::Failed, &["db-0"]);
+        case.after(1);
+        let record = std::mem::take(&mut case.memory.moves).record().unwrap();
+        case.memory.moves.recall(&record);
+        assert_eq!(case.after(60).run.is_some(), is_repeatable);
+        assert!(!case.memory.moves.removes("node-0", "successor", Leaver::default()));
+    }
+}
+
+#[test]
+fn a_label_counts_as_news_only_if_it_has_gone_since_the_steps_began() {
+    let mut case = Case::new(3);
+    case.observed.asked = None;
+    case.observed.pods[0].out = Some(Out::Drain("Lease db-node-drain-1".into()));
+    case.drain(0).after(1);
+    assert!(!case.memory.moves.was_unlabelled("node-0", "uid-0"));
+    for is_free in [true, false] {
+        case.observed.pods[0].is_free = is_free;
+        case.after(1);
+    }
+    assert!(case.memory.moves.was_unlabelled("node-0", "uid-0"));
+    case.memory.moves.note_beginning("node-0", "uid-0");
+    assert!(!case.memory.moves.was_unlabelled("node-0", "uid-0"));
+}
+
+#[test]
+fn a_missing_target_is_reported_after_ten_seconds_and_keeps_its_budgets_for_five_minutes() {
+    let at = |second| Timestamp::from_second(second).unwrap();
+    for (now, is_told, keeps_budgets, wake) in
+        [(9, false, true, Some(10)), (10, true, true, Some(300)), (300, true, false, None)]
+    {
+        let it = Absence::of("StatefulSet db", at(0), at(now));
+        assert_eq!(
+            (it.standing.degraded.is_some(), it.keeps_budgets, it.wake),
+            (is_told, keeps_budgets, wake.map(at))
+        );
+    }
 }
 
 fn any_pod() -> impl Strategy<Value = (bool, Option<bool>, u8, Option<Out>)> {

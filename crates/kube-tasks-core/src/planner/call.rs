@@ -251,6 +251,8 @@ pub struct LivePods {
     pub batch: BTreeSet<String>,
     /// Those of them that their node would not take again, each with the reason.
     pub barred: BTreeMap<String, String>,
+    /// Those of them that are held against node drains, each with the name of its budget.
+    pub held: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

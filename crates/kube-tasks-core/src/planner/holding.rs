@@ -12,7 +12,7 @@ use super::snapshot::TaskState;
 use super::waiting::Proceed;
 use crate::claim::{Fate, Left};
 use crate::ledger::{Cause, Outage, Run, Scope};
-use crate::pods::{Pods, Probe, Standing};
+use crate::pods::{PodView, Pods, Probe, Standing};
 use crate::time::{after, millis};
 use crate::workload::BARE;
 
@@ -125,18 +125,22 @@ pub(super) fn concerns(job: &JobPlanner, claim: &str, pod: &str) -> bool {
     claim != BARE || is_member(job, pod)
 }
 
-/// When a pod that was left out is back or gone without a person's word, if it stays as it is.
 fn end_of(job: &JobPlanner, left: &Left) -> Option<Timestamp> {
-    let pods = job.pods?;
+    left_until(left, job.pods?, job.watched_since())
+}
+
+/// When a pod that was left out is back or gone without a person's word, if it stays as it is. Only the
+/// time since the pods have been `watched` counts.
+pub fn left_until(left: &Left, pods: &Pods, watched: Timestamp) -> Option<Timestamp> {
     if pods.gone_for_good(&left.pod).is_some() {
-        return succeeded_at(job, pods, left);
+        return succeeded_at(left, pods, watched);
     } else if !left.lapses {
         return None;
     }
     // Work on the whole target names no pod, and the budget has those that are really down.
     let pod = pods.by_name.get(&left.pod);
     let available =
-        pod.map_or(Some(left.since), |pod| pod.available_at.and(job.seen_ready_at(pod)))?;
+        pod.map_or(Some(left.since), |pod| pod.available_at.and(pod.seen_ready_at(watched)))?;
     let by_probe = pod.map(|it| it.probe).unwrap_or_default().lag;
     let settle = left.settle_ms.map_or(by_probe, Duration::from_millis);
     Some(after(available.max(left.since), settle))
@@ -144,7 +148,7 @@ fn end_of(job: &JobPlanner, left: &Left) -> Option<Timestamp> {
 
 /// When the record of a pod that is gone for good ends. No name ties it to its successor, so if Ready
 /// proves no start, every pod of the workload has to be there and to settle.
-fn succeeded_at(job: &JobPlanner, pods: &Pods, left: &Left) -> Option<Timestamp> {
+fn succeeded_at(left: &Left, pods: &Pods, watched: Timestamp) -> Option<Timestamp> {
     let Some(family) = pods.family(&left.pod).filter(|it| it.workload.renames()) else {
         return Some(Timestamp::MIN);
     };
@@ -158,7 +162,7 @@ fn succeeded_at(job: &JobPlanner, pods: &Pods, left: &Left) -> Option<Timestamp>
     } else if Some(members().count()) < size {
         return None;
     }
-    let later = |last: Timestamp, pod| Some(last.max(job.seen_ready_at(pod)?));
+    let later = |last: Timestamp, pod: &PodView| Some(last.max(pod.seen_ready_at(watched)?));
     Some(after(members().try_fold(left.since, later)?, settle))
 }
 

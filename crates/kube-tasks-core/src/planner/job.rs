@@ -195,7 +195,11 @@ impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
     /// Since when the pod is sure to have been Ready. For the time before this process looked, there is
     /// only the word of its node, whose clock may be behind.
     pub fn seen_ready_at(&self, pod: &PodView) -> Option<Timestamp> {
-        Some(pod.ready_at?.max(self.task.memory.first_round.unwrap_or(self.task.now)))
+        pod.seen_ready_at(self.watched_since())
+    }
+
+    pub fn watched_since(&self) -> Timestamp {
+        self.task.memory.first_round.unwrap_or(self.task.now)
     }
 
     pub fn is_gated(&self) -> bool {

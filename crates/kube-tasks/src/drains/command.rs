@@ -11,7 +11,7 @@ use kube_tasks_core::planner::draft::Needy;
 
 use super::Roles;
 use super::owners::{Key, Owners};
-use super::relocate::{Relocate, release};
+use super::relocate::{Relocate, draining, release};
 use crate::pods::is_ready;
 use crate::rbac::rule;
 use crate::runs::Run;
@@ -45,6 +45,20 @@ impl Lookup {
 
     pub fn roles(&self) -> Result<Option<Roles>> {
         Ok(lock(&self.owner()?.wish).hold.roles.clone())
+    }
+
+    pub fn is_labelled(&self, pod: &Pod) -> Result<bool> {
+        let Some(Roles::Label(key, value)) = self.roles()? else { return Ok(false) };
+        Ok(pod.labels().get(&key) == Some(&value))
+    }
+
+    /// Whether a pod on `node` that has had its steps is known to need them again.
+    pub async fn leads(&self, pod: &Pod, node: &str) -> Result<bool> {
+        if let Some(Roles::Asked(needs_hand_over)) = self.roles()? {
+            return needs_hand_over(pod.clone()).await;
+        }
+        let (owner, uid) = (self.owner()?, pod.uid().unwrap_or_default());
+        Ok(self.is_labelled(pod)? && lock(&owner.memory).moves.was_unlabelled(node, &uid))
     }
 }
 
@@ -95,9 +109,10 @@ impl<G: Target, C: Command<Run<G>, Args = ()>> Command<Run<G>> for HandOver<C> {
 }
 
 async fn has_handed_over(lookup: Lookup, pod: Pod, attempt: Attempt) -> Result<Guard> {
-    let roles = lookup.roles()?.filter(|_| attempt.is_draining(&pod));
-    let Some(Roles::Asked(needs_hand_over)) = roles else { return Ok(Guard::go()) };
-    match needs_hand_over(pod.clone()).await {
+    let Some(node) = draining(&pod, &attempt) else { return Ok(Guard::go()) };
+    // Unlike a broken pod's silence, this error must not let the step go.
+    lookup.owner()?;
+    match lookup.leads(&pod, node).await {
         Ok(true) => Ok(Guard::start_over("it still needs a hand-over")),
         Err(error) if is_ready(&pod) => Err(error),
         _ => Ok(Guard::go()),
@@ -113,7 +128,10 @@ impl Selection for Lookup {
     async fn guard(&self, pod: &Pod, attempt: &Attempt) -> Result<Guard> {
         Ok(if pod.metadata.deletion_timestamp.is_some() {
             Guard::skip("it is being replaced already")
-        } else if attempt.is_draining(pod) {
+        } else if let Some(node) = draining(pod, attempt) {
+            if let Ok(owner) = self.owner() {
+                lock(&owner.memory).moves.note_beginning(node, &pod.uid().unwrap_or_default());
+            }
             Guard::go()
         } else {
             Guard::skip("it is on no node that is being drained")

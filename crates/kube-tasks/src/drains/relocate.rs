@@ -5,12 +5,13 @@ use std::time::Duration;
 use async_trait::async_trait;
 use k8s_openapi::api::core::v1::{NodeSelector, PersistentVolume, PersistentVolumeClaim, Pod};
 use kube::{Api, ResourceExt};
+use kube_tasks_core::drain::Leaver;
 use kube_tasks_core::time::after;
 use serde_json::json;
 
-use super::Roles;
 use super::command::Lookup;
 use crate::executors::{Handle, Impact};
+use crate::pods::is_ready;
 use crate::runtime::clock::now;
 use crate::runtime::lock::lock;
 use crate::runtime::object::{controller_of, merge};
@@ -24,6 +25,8 @@ const HOSTNAME: &str = "kubernetes.io/hostname";
 pub(crate) const RELEASED: &str = "kube-tasks.io/released";
 /// kubectl tries an eviction every five seconds, and the cluster autoscaler every ten.
 const OFFER: Duration = Duration::from_secs(12);
+/// How long a pod on offer may take to say whether it leads again.
+const ANSWER: Duration = Duration::from_secs(2);
 
 /// Lets the drain evict the pod. Drains evict by name until that works, so one that found the pod
 /// replaced would evict its successor too.
@@ -42,21 +45,31 @@ pub(super) async fn release(lookup: Lookup, pod: Pod, attempt: Attempt) -> Resul
     };
     let until = after(now(), OFFER);
     label(Some((until.as_second() + 1).to_string())).await?;
-    let is_over =
-        || async { Ok((until <= now() || staying(&pod, &attempt).await?.is_none()).then_some(())) };
+    let is_over = || async {
+        let Some(metadata) = staying(&pod, &attempt).await?.filter(|_| now() < until) else {
+            return Ok(Some(()));
+        };
+        // The next step's guard then starts over.
+        let live = Pod { metadata, ..pod.clone() };
+        let leads = timeout::within(ANSWER, lookup.leads(&live, node)).await;
+        Ok(matches!(leads, Ok(true)).then_some(()))
+    };
     let waited = attempt.until("the drain's eviction", is_over).await;
     label(None).await?;
     waited
 }
 
-fn draining<'p>(pod: &'p Pod, attempt: &Attempt) -> Option<&'p str> {
+pub(super) fn draining<'p>(pod: &'p Pod, attempt: &Attempt) -> Option<&'p str> {
     attempt.nodes.as_ref()?.draining(pod)
 }
 
 async fn removes(lookup: &Lookup, pod: &Pod, node: &str, attempt: &Attempt) -> Result<bool> {
-    let is_labelled = matches!(lookup.roles()?, Some(Roles::Label(key, value)) if pod.labels().get(&key) == Some(&value));
-    let (is_pinned, uid) = (is_pinned(pod, node, attempt).await?, pod.uid().unwrap_or_default());
-    Ok(lock(&lookup.owner()?.memory).moves.removes(node, &uid, is_pinned, is_labelled))
+    let leaver = Leaver {
+        is_pinned: is_pinned(pod, node, attempt).await?,
+        is_labelled: lookup.is_labelled(pod)?,
+        is_broken: !is_ready(pod),
+    };
+    Ok(lock(&lookup.owner()?.memory).moves.removes(node, &pod.uid().unwrap_or_default(), leaver))
 }
 
 /// Restarts a pod that no drain has taken.

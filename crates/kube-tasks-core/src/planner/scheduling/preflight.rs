@@ -95,6 +95,15 @@ impl Checks {
         }
         if let Some(reading) = self.reading.clone().filter(|_| needs_room) {
             binding::require_return(job, position, &reading)?;
+            // Half way through that pod, the task could neither go on nor let its hand-over pass.
+            if let Some(budget) = reading.held.get(job.pod(position)).filter(|_| first) {
+                self.reading = None;
+                let why = format!(
+                    "{} has to wait: PodDisruptionBudget {budget} holds it until it is handed over",
+                    job.subject(position)
+                );
+                return self.back_off(job, position, Reason::Refused, why);
+            }
             if let Some((reason, why)) =
                 Budget::new(job, position).with_live(self.live()).violation()
             {

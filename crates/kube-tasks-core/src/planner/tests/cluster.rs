@@ -40,6 +40,8 @@ pub struct Cluster {
     pub drained: BTreeSet<String>,
     /// Since when the node of each of a DaemonSet's places takes no new pod.
     pub tainted: BTreeMap<String, Timestamp>,
+    /// The pods that an owner holds against node drains.
+    pub held: BTreeSet<String>,
     /// When each place last stopped looking available.
     pub falls: BTreeMap<String, Timestamp>,
     /// The places that a task has taken down, and that have not been seen up since.

@@ -317,6 +317,7 @@ impl World {
             shards,
             batch: batch.iter().cloned().collect(),
             barred,
+            held: self.cluster.held.iter().map(|pod| (pod.clone(), "held".to_owned())).collect(),
         }))
     }
 

@@ -174,3 +174,18 @@ fn an_urgent_task_that_is_stuck_holds_nothing_up_and_goes_once_it_can() {
     world.finish();
     assert_eq!(work_of(&world), ["t0 db-0", "t0 db-1", "t1 db-2", "t0 db-2"]);
 }
+
+#[test]
+fn a_task_does_not_begin_a_pod_that_is_held_and_so_lets_its_hand_over_pass() {
+    let mut world = World::new(3);
+    world.register("both", &[Mode::Blocking, Mode::Restart]);
+    world.cluster.held.insert("db-2".to_owned());
+    world.submit_and_run(&["both"], json!({}), mins(10));
+    world.assert_waits(0, Reason::Refused, "PodDisruptionBudget held holds it");
+    let urgent = submit_urgent(&mut world, 1);
+    world.run_for(mins(5));
+    world.assert_ended(urgent, Reason::Succeeded, "");
+    world.cluster.held.clear();
+    world.finish();
+    assert_eq!(work_of(&world)[4..], ["t1 db-2", "t0 db-2", "t0 db-2"]);
+}

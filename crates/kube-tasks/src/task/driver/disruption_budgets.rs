@@ -3,7 +3,7 @@
 //! An eviction enters its pod in the budget's `disruptedPods` by a conditional write, and so do we.
 //! The controller then counts that pod as down for two minutes, or until it is deleted.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -60,6 +60,17 @@ impl Budgets {
         Ok(!covering.is_empty() && covering.iter().all(|budget| self.is_passed(budget)))
     }
 
+    /// Those of `pods` that another owner holds against drains, each with the name of its budget.
+    pub async fn held(&self, pods: &[Arc<PackedPod>]) -> Result<BTreeMap<String, String>> {
+        let listed = timeout::api_unless(&[403], self.api.list(&budgets::for_drains())).await?;
+        let mut all = listed.map(|list| list.items).unwrap_or_default();
+        all.retain(|budget| budgets::is_for_held_pods(budget) && !self.is_passed(budget));
+        let holder = |pod: &Arc<PackedPod>| {
+            Some((pod.name_any(), all.iter().find(|budget| covers(budget, pod))?.name_any()))
+        };
+        Ok(pods.iter().filter_map(holder).collect())
+    }
+
     /// Stops evictions in the shards of `pods`, or with `None` in all.
     pub async fn close(
         &self,
@@ -87,10 +98,23 @@ struct State {
 #[derive(Clone)]
 struct Entry {
     uid: Option<String>,
-    budgets: Vec<String>,
+    /// With other labels, the pod may be in other budgets.
+    labels: BTreeMap<String, String>,
+    budgets: BTreeSet<String>,
     /// They could all spare it.
     has_room: bool,
     written: Timestamp,
+}
+
+impl Entry {
+    fn new(pod: &PackedPod) -> Self {
+        let (uid, labels) = (pod.metadata.uid.clone(), pod.labels().clone());
+        Self { uid, labels, budgets: BTreeSet::new(), has_room: false, written: now() }
+    }
+
+    fn is_due(&self, pod: &PackedPod) -> bool {
+        after(self.written, RENEWAL) <= now() || self.labels != *pod.labels()
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -105,7 +129,7 @@ fn count(budget: &PodDisruptionBudget, field: &str) -> i64 {
     json!(budget.status)[field].as_i64().unwrap_or(0)
 }
 
-fn lists(budget: &PodDisruptionBudget, pod: &str) -> bool {
+pub(super) fn lists(budget: &PodDisruptionBudget, pod: &str) -> bool {
     budget.status.iter().flat_map(|status| &status.disrupted_pods).any(|it| it.contains_key(pod))
 }
 
@@ -183,10 +207,7 @@ impl Entries {
                 )));
             }
             // They may be stored even if no reply comes.
-            let names = budgets.iter().map(ResourceExt::name_any).collect();
-            let (uid, has_room) = (pod.metadata.uid.clone(), full.is_none());
-            let entry = Entry { uid, budgets: names, has_room, written: now() };
-            lock(&self.0).by_pod.insert(pod.name().to_owned(), entry);
+            self.note(pod, &budgets, full.is_none());
             match write_entries(&all.api, &budgets, pod).await? {
                 None => return Ok(None),
                 Some(403) => {
@@ -200,6 +221,15 @@ impl Entries {
             }
         }
         Err(Error::no_effect("the PodDisruptionBudget keeps changing"))
+    }
+
+    /// The budgets that the pod has left stay in its entry, to be given it back with the others.
+    fn note(&self, pod: &PackedPod, budgets: &[PodDisruptionBudget], has_room: bool) {
+        let mut state = lock(&self.0);
+        let earlier = state.by_pod.remove(pod.name()).into_iter().flat_map(|it| it.budgets);
+        let has_room = has_room && !budgets.is_empty();
+        let budgets = budgets.iter().map(ResourceExt::name_any).chain(earlier).collect();
+        state.by_pod.insert(pod.name().to_owned(), Entry { budgets, has_room, ..Entry::new(pod) });
     }
 
     fn go_without(&self, right: &str) -> Option<String> {
@@ -239,7 +269,7 @@ impl Entries {
             let is_due = |(pod, is_disrupted): &&(Arc<PackedPod>, bool)| {
                 let entry = state.by_pod.get(pod.name()).filter(|it| it.uid == pod.metadata.uid);
                 let stays = pod.metadata.uid.is_some() && pod.metadata.deletion_timestamp.is_none();
-                stays && entry.map_or(*is_disrupted, |entry| after(entry.written, RENEWAL) <= now())
+                stays && entry.map_or(*is_disrupted, |entry| entry.is_due(pod))
             };
             let stale = state.by_pod.iter().filter(|(name, _)| !is_out(name));
             (
@@ -253,8 +283,7 @@ impl Entries {
             }
             for (pod, _) in due {
                 // A refusal to list is believed until the renewal.
-                let uid = pod.metadata.uid.clone();
-                let entry = Entry { uid, budgets: Vec::new(), has_room: false, written: now() };
+                let entry = Entry::new(pod);
                 self.enter(all, pod, Room::Needless).await?;
                 let mut state = lock(&self.0);
                 let known = state.by_pod.entry(pod.name().to_owned()).or_insert(entry.clone());

@@ -3,6 +3,7 @@
 pub(super) mod budgets;
 mod keeper;
 mod observe;
+mod rivals;
 mod roles;
 mod store;
 

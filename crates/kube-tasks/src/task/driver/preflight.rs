@@ -1,10 +1,11 @@
 //! Answers the planner's questions before a step: gate, chooser, guard, and a live reading.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
-use kube_tasks_core::ledger::Scope;
+use kube_tasks_core::ledger::{Impact, Scope};
 use kube_tasks_core::planner::{LivePods, Preflight, PreflightCall, Ranking, Verdict};
 use tracing::Instrument;
 
@@ -93,6 +94,7 @@ async fn read_pods<T: Task>(
             .close((assignment.job.scope == Scope::Pod).then_some(&pods), is_up)
             .await?;
     }
+    let held = held_pods(caller, call, assignment, &batch).await?;
     let by_mark = async {
         let in_flight = call.in_flight.iter().filter_map(|&at| assignment.roster.members().get(at));
         let own = batch.iter().copied().chain(in_flight.map(|member| member.name.as_str()));
@@ -109,7 +111,7 @@ async fn read_pods<T: Task>(
     let (live, read_at) =
         snapshot.reread_with(target_api, key, Reach::All, &caller.followed, by_mark).await?;
 
-    let mut reading = LivePods { pods: live.view(), ..LivePods::default() };
+    let mut reading = LivePods { pods: live.view(), held, ..LivePods::default() };
     let pods: Vec<_> = live.members().collect();
     reading.zones =
         caller.engine.node_zones.of(client, &pods, caller.cx.zone_label()).await?.by_pod;
@@ -126,6 +128,28 @@ async fn read_pods<T: Task>(
     drop(live);
     caller.engine.scales.fill_in(client, &key.namespace, Arc::make_mut(&mut reading.pods)).await?;
     Ok((reading, read_at))
+}
+
+/// A first step that disrupts meets the budgets by itself. Any other would not find out in time.
+async fn held_pods<T: Task>(
+    caller: &Caller<T>,
+    call: &PreflightCall,
+    assignment: Assignment<'_>,
+    batch: &[&str],
+) -> Result<BTreeMap<String, String>> {
+    let job = assignment.job;
+    let disrupts_later = job.is_disruptive() && job.impact(0) == Impact::Harmless;
+    if call.step > 0
+        || batch.is_empty()
+        || job.scope != Scope::Pod
+        || !disrupts_later
+        || caller.work(assignment).await?.ignores_disruption_budgets()
+    {
+        return Ok(BTreeMap::new());
+    }
+    let pods = batch.iter().map(|name| caller.cx.snapshot.pod(name));
+    let ready = Vec::from_iter(pods.filter(|pod| pod.health.ready_since.is_some()));
+    caller.budgets().held(&ready).await
 }
 
 async fn guard<T: Task>(

@@ -10,10 +10,10 @@ use jiff::Timestamp;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use kube::api::ListParams;
 use kube::core::{Selector, SelectorExt};
 use kube::{Api, ResourceExt};
-use kube_tasks_core::drain::{CLOSED, Decision};
-
+use kube_tasks_core::drain::{CLOSED, Decision, Memory};
 use kube_tasks_core::time::after;
 use serde_json::json;
 
@@ -32,6 +32,7 @@ const OWNER_KIND: &str = "kube-tasks.io/drains-of-kind";
 const SHARD: &str = "kube-tasks.io/shard";
 const CLOSED_AT: &str = "kube-tasks.io/closed-at";
 const HELD_SINCE: &str = "kube-tasks.io/held-since";
+const MOVES: &str = "kube-tasks.io/moves";
 /// By then a run has its pod in the claim, or its checks have expired.
 const CLOSING: Duration = Duration::from_secs(6);
 
@@ -54,6 +55,19 @@ pub(in crate::task::driver) fn is_of(budget: &PodDisruptionBudget, owner_uid: &s
 
 pub(super) fn is_for_drains(budget: &PodDisruptionBudget) -> bool {
     budget.labels().contains_key(OWNER)
+}
+
+pub(in crate::task::driver) fn for_drains() -> ListParams {
+    ListParams::default().labels(OWNER)
+}
+
+pub(in crate::task::driver) fn is_for_held_pods(budget: &PodDisruptionBudget) -> bool {
+    is_for_drains(budget) && !budget.annotations().contains_key(SHARD)
+}
+
+/// Whether it is for an owner of this name, of whatever kind.
+pub(super) fn is_for_name(budget: &PodDisruptionBudget, owner: &str) -> bool {
+    budget.labels().get(OWNER).is_some_and(|it| *it == names::label_value(owner))
 }
 
 /// These also find the budgets that were restored from a backup, or that an earlier namesake has left.
@@ -87,8 +101,14 @@ pub(super) fn released_until(pod: &PackedPod) -> Option<Timestamp> {
     Some(until.unwrap_or_default())
 }
 
-pub(super) fn held_since(budget: &PodDisruptionBudget) -> Option<BTreeMap<String, Timestamp>> {
-    serde_json::from_str(budget.annotations().get(HELD_SINCE)?).ok()
+/// Takes over what an earlier process has kept on the budgets.
+pub(super) fn recall(own: &[Arc<PodDisruptionBudget>], memory: &mut Memory) {
+    let find = |key: &str| own.iter().find_map(|budget| budget.annotations().get(key));
+    memory.since =
+        find(HELD_SINCE).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+    if let Some(record) = find(MOVES) {
+        memory.moves.recall(record);
+    }
 }
 
 /// Closes the budgets for the shards of `pods`, so that a reading which follows stays true.
@@ -98,8 +118,7 @@ pub(in crate::task::driver) async fn close(
     pods: Option<&[Arc<PackedPod>]>,
     is_up: impl Fn(&str) -> bool,
 ) -> Result<()> {
-    let ours = kube::api::ListParams::default().labels(OWNER);
-    for budget in timeout::api(api.list(&ours)).await? {
+    for budget in timeout::api(api.list(&for_drains())).await? {
         let Some(shard) = budget.annotations().get(SHARD).filter(|_| is_of(&budget, owner_uid))
         else {
             continue;
@@ -136,6 +155,8 @@ pub(super) struct Layout<'a> {
     pub selector: &'a Selector,
     pub roles: &'a Roles,
     pub shard_label: Option<&'a str>,
+    /// The budgets of the namespace that are not the owner's.
+    pub foreign: &'a [Arc<PodDisruptionBudget>],
 }
 
 impl Layout<'_> {
@@ -162,14 +183,16 @@ impl Layout<'_> {
         &self,
         decision: &Decision,
         closing: &BTreeSet<String>,
-        since: &BTreeMap<String, Timestamp>,
+        Memory { since, moves, .. }: &Memory,
         stored: &[Arc<PodDisruptionBudget>],
     ) -> Result<Vec<PodDisruptionBudget>> {
         let since = (!since.is_empty()).then(|| json!(since).to_string());
         let stored: BTreeMap<String, &PodDisruptionBudget> =
             stored.iter().map(|it| (it.name_any(), &**it)).collect();
-        let mut all = vec![self.budget("held", None, CLOSED, &stored)?];
-        all.iter_mut().for_each(|held| annotate(held, HELD_SINCE, since.clone()));
+        let mut held = self.budget("held", None, CLOSED, &stored)?;
+        annotate(&mut held, HELD_SINCE, since);
+        annotate(&mut held, MOVES, moves.record());
+        let mut all = vec![held];
         for (shard, room) in &decision.shards {
             let suffix = if shard.is_empty() { "free".to_owned() } else { format!("free-{shard}") };
             let mut budget = self.budget(&suffix, Some(shard), room.min_available, &stored)?;
@@ -180,6 +203,26 @@ impl Layout<'_> {
             all.push(budget);
         }
         Ok(all)
+    }
+
+    /// It has the owner's kind too if it would otherwise be taken, as by an owner of another kind.
+    fn name(
+        &self,
+        suffix: &str,
+        stored: &BTreeMap<String, &PodDisruptionBudget>,
+    ) -> Result<String> {
+        let (owner, kind) = (&self.owner.key.1, self.owner.kind.kind.to_lowercase());
+        let names = [format!("{owner}-drain-{suffix}"), format!("{owner}-{kind}-drain-{suffix}")]
+            .map(|name| names::object(&name));
+        let is_vacant =
+            |name: &&String| !self.foreign.iter().any(|it| it.metadata.name.as_ref() == Some(name));
+        let own = names.iter().find(|name| stored.contains_key(*name));
+        own.or_else(|| names.iter().find(is_vacant)).cloned().ok_or_else(|| {
+            Error::no_effect(format!(
+                "other PodDisruptionBudgets have the names {}",
+                names.join(" and ")
+            ))
+        })
     }
 
     fn budget(
@@ -210,7 +253,7 @@ impl Layout<'_> {
         let unhealthy = (min_available < CLOSED).then_some("AlwaysAllow");
         let spec = json!({"selector": selector, "minAvailable": min_available, "unhealthyPodEvictionPolicy": unhealthy});
 
-        let name = names::object(&format!("{}-drain-{suffix}", self.owner.key.1));
+        let name = self.name(suffix, stored)?;
         let mut budget = stored.get(&name).copied().cloned().unwrap_or_default();
         budget.metadata.name = Some(name);
         budget.metadata.owner_references = Some(vec![self.owner.reference.clone()]);

@@ -1,31 +1,28 @@
-//! The loop for one owner: looks, decides, writes and reports.
+//! The loop for one owner, and its watches.
+
+mod pass;
+mod show;
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{ObjectReference, Pod};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::api::DynamicObject;
-use kube::runtime::reflector::ObjectRef;
 use kube::{Api, ResourceExt};
-use kube_tasks_core::drain::{self, LastRun, Observed, Remark, Standing};
-use kube_tasks_core::event::Notice;
+use kube_tasks_core::drain::Standing;
 use kube_tasks_core::planner::TargetState;
-use kube_tasks_core::spec::Rules;
 use kube_tasks_core::time::between;
 
-use super::budgets::{self, Layout};
-use super::observe::Sources;
+use super::budgets;
+use super::rivals::first_covered;
 use super::roles::Survey;
 use super::store::Store;
-use crate::drains::Roles;
 use crate::drains::owners::{Owner, Owners, Wish};
 use crate::runtime::backoff::Backoff;
 use crate::runtime::cache::{Caches, NotReady, Subscription};
 use crate::runtime::clock::now;
 use crate::runtime::lock::lock;
-use crate::runtime::metrics::Metric;
 use crate::runtime::nodes::{NodeTaints, Nodes};
 use crate::task::driver::engine::Engine;
 use crate::task::driver::parsed_spec::locate;
@@ -49,7 +46,9 @@ pub(super) struct Keeper<T: Task> {
     /// As last seen. The watches on budgets and nodes tell only of those that have to do with them.
     pods: Arc<Mutex<Pods>>,
     survey: Survey,
+    began: Timestamp,
     has_recalled: bool,
+    missing_since: Option<Timestamp>,
     backoff: Backoff,
 }
 
@@ -77,9 +76,9 @@ impl<T: Task> Keeper<T> {
         let ((namespace, name), client, pods) =
             (&owner.key, &engine.client, Arc::<Mutex<Pods>>::default());
         let api = Api::namespaced_with(client.clone(), namespace, &owner.kind);
-        let (labels, seen) = (budgets::labels(&owner), pods.clone());
+        let (own_name, seen) = (name.clone(), pods.clone());
         let concerns = move |budget: &PodDisruptionBudget| {
-            has_labels(budget, &labels) || first_covered(budget, &lock(&seen)).is_some()
+            budgets::is_for_name(budget, &own_name) || first_covered(budget, &lock(&seen)).is_some()
         };
         let seen = pods.clone();
         let has_pods =
@@ -95,7 +94,9 @@ impl<T: Task> Keeper<T> {
             store: Store::new(client, namespace),
             target: None,
             survey: Survey::default(),
+            began: now(),
             has_recalled: false,
+            missing_since: None,
             backoff: Backoff::default(),
             engine,
             owners,
@@ -223,150 +224,6 @@ impl<T: Task> Keeper<T> {
         *lock(&self.pods) = pods.unwrap_or_default();
         Ok(matches!(target.state, TargetState::Present(_)))
     }
-
-    async fn pass(&mut self, next: &mut Next) -> Result<Standing, NotReady> {
-        let wish = lock(&self.owner.wish).clone();
-        let (last_run, runs) = wish.runs.look().await?;
-        let has_target = self.watch_target(&wish).await?;
-        let Some(roles) = wish.hold.roles.as_ref().filter(|_| has_target) else {
-            lock(&self.owner.memory).clone_from(&Default::default());
-            if let Some(LastRun { key, .. }) = last_run.filter(|run| run.end.is_none()) {
-                wish.runs.ask_for(wish.hold.run(&format!("after-{key}"))).await?;
-            }
-            return self.lift().await;
-        };
-        let rules =
-            Rules::new(&wish.hold.policy).map_err(|it| Error::terminal(it).context("policy"))?;
-        self.nodes.check()?;
-        let asked = matches!(roles, Roles::Asked(_))
-            .then(|| self.survey.asked.ok_or(NotReady::Loading))
-            .transpose()?;
-
-        // The budgets are read before the claims, and written only if they have not changed since.
-        let (own, foreign) = self.stored()?;
-        let closed = Vec::from_iter(own.iter().filter_map(|budget| budgets::closing(budget)));
-        let (closing, lapsed): (Vec<_>, Vec<_>) =
-            closed.into_iter().partition(|(_, until)| now() < *until);
-        let target = self.target.as_mut().ok_or(NotReady::Loading)?;
-        let (claim, snapshot) =
-            target.claim.as_mut().zip(target.snapshot.clone()).ok_or(NotReady::Loading)?;
-        if !lapsed.is_empty() {
-            claim.doubt();
-            claim.refresh().await;
-        }
-        let doubt = claim.view.in_doubt.then(|| claim.view.error.clone().unwrap_or_default());
-        if let Some(why) = claim.view.unreadable.clone().or(doubt) {
-            return Err(NotReady::Failed(why));
-        }
-
-        let (pods, view) = (lock(&self.pods).clone(), snapshot.view());
-        let rival = rival(&own, &foreign, &pods);
-        let shard_label = rules.shard_label.as_deref();
-        let layout =
-            Layout { owner: &self.owner, selector: &snapshot.selector, roles, shard_label };
-        let (claims, nodes, survey) = (&claim.view.claims, &*self.nodes, &self.survey);
-        let sources = Sources {
-            snapshot: &snapshot,
-            selected: &pods,
-            claims,
-            runs: &runs,
-            nodes,
-            survey,
-            layout: &layout,
-        };
-        let observed = Observed {
-            now: now(),
-            namespace: self.owner.key.0.clone(),
-            pods: sources.pods(),
-            missing: view.missing(&[]).iter().map(|(_, count)| count).sum(),
-            max_unavailable: rules.max_unavailable,
-            asked,
-            closing: closing.iter().map(|(shard, _)| (*shard).clone()).collect(),
-            is_unguarded: rival.is_some(),
-            delay: wish.hold.delay,
-            run: last_run,
-        };
-        let (mut decision, since) = {
-            let mut memory = lock(&self.owner.memory);
-            if !std::mem::replace(&mut self.has_recalled, true) {
-                memory.since =
-                    own.iter().find_map(|it| budgets::held_since(it)).unwrap_or_default();
-            }
-            (drain::decide(&observed, &mut memory), memory.since.clone())
-        };
-        let times = closing.iter().map(|(_, until)| *until).chain(decision.wake);
-        let times = times.chain(
-            pods.iter()
-                .filter_map(|pod| budgets::released_until(pod))
-                .filter(|&at| at > observed.now),
-        );
-        next.at = times.chain(view.next_available(observed.now)).min();
-        next.wants_answers = decision.wants_answers;
-
-        let mut wanted = layout.budgets(&decision, &observed.closing, &since, &own)?;
-        wanted.retain(|_| rival.is_none());
-        decision.free.retain(|_| asked.is_some() && rival.is_none());
-        let is_taken = |it: &&PodDisruptionBudget| {
-            it.metadata.uid.is_none()
-                && self.budgets.get(&it.name_any()).is_ok_and(|found| {
-                    found.is_some_and(|it| !has_labels(&it, &budgets::labels(&self.owner)))
-                })
-        };
-        if let Some(taken) = wanted.iter().find(is_taken) {
-            return Err(NotReady::Failed(format!(
-                "another PodDisruptionBudget has the name {}",
-                taken.name_any()
-            )));
-        }
-        let written = self.store.write((&own, wanted), (&pods, &decision.free)).await;
-        // A budget that cannot be written may be closed, so its pods have to be moved all the same.
-        if let Some(key) = &decision.run {
-            wish.runs.ask_for(wish.hold.run(key)).await?;
-        }
-        decision.standing.degraded = rival.or(decision.standing.degraded);
-        if written.is_err() {
-            *lock(&self.owner.standing) = Some(decision.standing.clone());
-        }
-        Ok(written.map(|()| decision.standing)?)
-    }
-
-    fn show(&self, standing: Standing) {
-        self.record(standing.since);
-        let last = lock(&self.owner.standing).replace(standing.clone());
-        let reason = |it: &Standing| it.degraded.as_ref().map(|remark| remark.reason.clone());
-        let is_new = last.as_ref().and_then(reason) != reason(&standing);
-        if let Some(Remark { reason, message }) = standing.degraded.as_ref().filter(|_| is_new) {
-            let (namespace, owner) = (&self.owner.key.0, &self.owner.reference);
-            let regarding = ObjectReference {
-                api_version: Some(owner.api_version.clone()),
-                kind: Some(owner.kind.clone()),
-                name: Some(owner.name.clone()),
-                namespace: Some(namespace.clone()),
-                uid: Some(owner.uid.clone()),
-                ..ObjectReference::default()
-            };
-            // Whoever drains the node knows only the pod.
-            let pods = lock(&self.pods);
-            let pods =
-                pods.iter().filter(|pod| standing.pods.iter().any(|name| name == pod.name()));
-            let pods = pods.map(|pod| ObjectReference {
-                uid: pod.uid(),
-                ..ObjectRef::<Pod>::new(pod.name()).within(namespace).into()
-            });
-            for regarding in [regarding].into_iter().chain(pods) {
-                self.engine.events.publish(regarding, Notice::warning(reason, message));
-            }
-        }
-        if last != Some(standing) {
-            let runs = lock(&self.owner.wish).runs.clone();
-            runs.announce();
-        }
-    }
-
-    fn record(&self, since: Option<Timestamp>) {
-        let origin = [&*self.owner.kind.kind, &self.owner.key.0, &self.owner.key.1];
-        self.engine.environment.metrics.record(Metric::DrainHeld { origin, since });
-    }
 }
 
 impl<T: Task> Drop for Keeper<T> {
@@ -381,26 +238,4 @@ fn has_labels(
     labels: &std::collections::BTreeMap<String, String>,
 ) -> bool {
     labels.iter().all(|(key, value)| budget.labels().get(key) == Some(value))
-}
-
-fn first_covered(budget: &PodDisruptionBudget, pods: &[Arc<PackedPod>]) -> Option<String> {
-    let pods = Vec::from_iter(pods.iter().map(AsRef::as_ref).filter(|pod| !pod.ended));
-    budgets::covered(budget, &pods).map(ResourceExt::name_any)
-}
-
-/// Kubernetes evicts no pod that has two budgets. Of two owners that hold the same pods, the one whose
-/// budget has the first name keeps them.
-fn rival(own: &Budgets, foreign: &Budgets, pods: &[Arc<PackedPod>]) -> Option<Remark> {
-    let first = own.iter().map(|budget| budget.name_any()).min();
-    let gives_way = |it: &PodDisruptionBudget| {
-        budgets::is_for_drains(it) && first.as_ref().is_some_and(|first| *first < it.name_any())
-    };
-    foreign.iter().filter(|budget| !gives_way(budget)).find_map(|budget| {
-        let (name, pod) = (budget.name_any(), first_covered(budget, pods)?);
-        let why = format!(
-            "PodDisruptionBudget {name} has pod {pod}, and a pod can have only one; \
-             until it is removed, a drain may evict a pod before its hand-over"
-        );
-        Some(Remark::new("OtherBudget", &why))
-    })
 }

@@ -3,16 +3,19 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use jiff::Timestamp;
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::ResourceExt;
-use kube_tasks_core::claim::Claims;
+use kube_tasks_core::claim::{Claims, Left};
 use kube_tasks_core::drain::{self, Out, RUN};
+use kube_tasks_core::planner::left_until;
 
-use super::budgets::Layout;
+use super::budgets::{Layout, is_for_held_pods};
 use super::roles::Survey;
 use crate::Target;
 use crate::drains::Roles;
-use crate::runtime::clock::now;
 use crate::runtime::nodes::Nodes;
+use crate::task::driver::disruption_budgets::lists;
 use crate::task::packed_pod::PackedPod;
 use crate::task::target_snapshot::TargetSnapshot;
 
@@ -21,16 +24,19 @@ pub(super) struct Sources<'a, G> {
     /// All that the selector matches, since a budget knows no other test.
     pub selected: &'a [Arc<PackedPod>],
     pub claims: &'a Claims,
+    /// The owner's own.
+    pub budgets: &'a [Arc<PodDisruptionBudget>],
     /// The names of the owner's runs, by their UIDs.
     pub runs: &'a BTreeMap<String, String>,
+    pub watched_since: Timestamp,
     pub nodes: &'a Nodes,
     pub survey: &'a Survey,
     pub layout: &'a Layout<'a>,
 }
 
 impl<G: Target> Sources<'_, G> {
-    pub fn pods(&self) -> Vec<drain::Pod> {
-        let (view, now, mut out) = (self.snapshot.view(), now(), self.out());
+    pub fn pods(&self, now: Timestamp) -> Vec<drain::Pod> {
+        let (view, mut out) = (self.snapshot.view(), self.out(now));
         let strangers =
             self.selected.iter().filter(|pod| self.snapshot.member(pod.name()).is_none());
         let members = self.snapshot.members().map(|pod| (pod, true));
@@ -48,8 +54,9 @@ impl<G: Target> Sources<'_, G> {
             // A drain leaves a daemon where it is.
             let is_daemon =
                 view.family(pod.name()).is_some_and(|it| it.workload.id.kind == "DaemonSet");
-            let draining =
-                pod.node.as_deref().filter(|node| !is_daemon && self.nodes.is_draining(node));
+            // No budget holds a pod that has ended.
+            let node = pod.node.as_deref().filter(|_| !is_daemon && (is_member || !pod.ended));
+            let draining = node.filter(|node| self.nodes.is_draining(node));
             pods.push(drain::Pod {
                 name: pod.name_any(),
                 uid,
@@ -62,6 +69,7 @@ impl<G: Target> Sources<'_, G> {
                 silence,
                 is_free,
                 out: out.remove(pod.name()),
+                is_entered_as_held: self.is_entered_as_held(pod.name()),
             });
         }
         // Work on the whole target, and pods whose successors have other names.
@@ -73,9 +81,25 @@ impl<G: Target> Sources<'_, G> {
         pods
     }
 
-    fn out(&self) -> BTreeMap<&str, Out> {
-        let left =
-            self.claims.left().map(|(_, left)| (left.pod.as_str(), Out::Left(left.by.clone())));
+    /// When the next pod that was left out is back by itself.
+    pub fn next_return(&self, now: Timestamp) -> Option<Timestamp> {
+        self.left(now).filter_map(|(_, until)| until).min()
+    }
+
+    /// The record of a pod that is back stays in the claim until the next disruptive task.
+    fn left(&self, now: Timestamp) -> impl Iterator<Item = (&Left, Option<Timestamp>)> {
+        let (view, watched) = (self.snapshot.view(), self.watched_since);
+        let all = self.claims.left().map(move |(_, left)| (left, left_until(left, &view, watched)));
+        all.filter(move |(_, until)| until.is_none_or(|until| now < until))
+    }
+
+    fn is_entered_as_held(&self, pod: &str) -> bool {
+        let mut listing = self.budgets.iter().filter(|budget| lists(budget, pod)).peekable();
+        listing.peek().is_some() && listing.all(|budget| is_for_held_pods(budget))
+    }
+
+    fn out(&self, now: Timestamp) -> BTreeMap<&str, Out> {
+        let left = self.left(now).map(|(left, _)| (left.pod.as_str(), Out::Left(left.by.clone())));
         let taken = self.claims.entries().flat_map(|holder| {
             let by = format!("{} {}", holder.task.kind, holder.task.name);
             let out = match self.runs.get(&holder.task.uid) {
