@@ -20,7 +20,7 @@ mod draft;
 mod list;
 mod merge;
 
-pub use draft::{ConditionStatus, Draft};
+pub use draft::Draft;
 pub use list::{find, finish, is_true, remove, set};
 pub use merge::{aggregate, merge};
 

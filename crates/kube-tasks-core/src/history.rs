@@ -46,7 +46,7 @@ pub struct Attempt(
     pub u32,
     pub i64,
     pub u64,
-    #[serde(with = "letter")] pub AttemptOutcome,
+    #[serde(with = "Letter")] pub AttemptOutcome,
     #[serde(default, skip_serializing_if = "String::is_empty")] pub String,
 );
 
@@ -112,24 +112,20 @@ pub struct Brake {
     pub user: Option<String>,
 }
 
-mod letter {
-    use serde::de::Error;
-    use serde::{Deserialize, Deserializer, Serializer};
-
-    use super::AttemptOutcome;
-
-    /// In the order of [`AttemptOutcome::ALL`].
-    const LETTERS: [char; 5] = ['s', 'f', 'k', 'r', 'u'];
-
-    pub fn serialize<S: Serializer>(outcome: &AttemptOutcome, to: S) -> Result<S::Ok, S::Error> {
-        to.serialize_char(LETTERS[*outcome as usize])
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<AttemptOutcome, D::Error> {
-        let letter = char::deserialize(from)?;
-        let found = AttemptOutcome::ALL.into_iter().find(|&it| LETTERS[it as usize] == letter);
-        found.ok_or_else(|| D::Error::custom("unknown outcome"))
-    }
+/// How a history stores an outcome.
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "AttemptOutcome")]
+enum Letter {
+    #[serde(rename = "s")]
+    Succeeded,
+    #[serde(rename = "f")]
+    Failed,
+    #[serde(rename = "k")]
+    Skipped,
+    #[serde(rename = "r")]
+    Refused,
+    #[serde(rename = "u")]
+    Unknown,
 }
 
 impl Entry {

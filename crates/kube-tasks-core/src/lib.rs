@@ -79,8 +79,7 @@ pub use history::AttemptOutcome;
 pub use ledger::{Handle, Impact};
 pub use planner::{ErrorKind, Inherited};
 pub use progress::{
-    Conclusion, Counts, Phase, PodProgress, PodState, Progress, ShardProgress, TaskJobProgress,
-    Wait,
+    Conclusion, Counts, Phase, PodProgress, PodState, Progress, TaskJobProgress, Wait,
 };
 pub use reason::Reason;
 pub use retry::RetryPolicy;

@@ -10,9 +10,11 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::history::{Attempt, History, Place};
-use crate::ledger::{End, Ending, Handle, JobPlan, Member, Note, Part, Run, Scope, Slot, Stage};
+use crate::ledger::{
+    End, Ending, Handle, JobPlan, Member, Note, Part, Run, Scope, Slot, Stage, Tally,
+};
 use crate::planner::Memory;
-use crate::{AttemptOutcome, HistoryEntry, Reason, ValueKey, timeline, value_key};
+use crate::{AttemptOutcome, HistoryEntry, Reason, ShardStatus, ValueKey, timeline, value_key};
 
 /// Where a task is in its life.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -168,19 +170,21 @@ pub struct PodProgress<'a> {
     pub units: Option<(u64, u64)>,
 }
 
-/// One shard of the current job, or one for which an earlier job has stored values.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct ShardProgress<'a> {
-    /// The value of its pods' label.
-    pub name: &'a str,
-    /// Its pods in the current job, by state.
-    pub counts: Counts,
-    /// Why a pod of it has failed, or what its next pod waits for.
-    pub message: Option<String>,
-    /// The values that are [per shard](ValueKey::per_shard), by name. Text is shown as it is, and anything
-    /// else as JSON.
-    pub values: BTreeMap<String, String>,
+impl Counts {
+    /// Without the pods in flight. Of a job for one pod, the others do not count as skipped.
+    fn of(job: &JobPlan, total: usize, tally: Tally) -> Self {
+        let Tally { succeeded, failed, skipped, unknown } = tally;
+        let total = u32::try_from(total).unwrap_or(u32::MAX);
+        let skipped = if job.one_pod { 0 } else { skipped };
+        Self { total, active: 0, succeeded, failed, skipped, unknown }
+    }
+
+    fn add_in_flight(&mut self, slot: &Slot) {
+        match slot.stage {
+            Stage::Unknown { .. } => self.unknown += 1,
+            _ => self.active += 1,
+        }
+    }
 }
 
 impl<'a> PodProgress<'a> {
@@ -374,7 +378,7 @@ impl<'a> Progress<'a> {
     }
 
     /// The shards, in their planned order. It is empty if no job so far has had any.
-    pub fn shards(&self) -> Vec<ShardProgress<'a>> {
+    pub fn shards(&self) -> Vec<ShardStatus> {
         self.run
             .map(|run| shards::of(run, self.memory.filter(|_| self.end.is_none())))
             .unwrap_or_default()
@@ -463,26 +467,13 @@ pub(crate) fn job_counts(run: &Run, index: usize) -> Counts {
     let Some((job, roster)) = run.plan.job(index) else { return Counts::default() };
     let current = index == run.job();
     let tally = run.finished.get(index).copied().or(current.then(|| run.states.tally()));
-    let tally = tally.unwrap_or_default();
-    let mut counts = Counts {
-        total: u32::try_from(roster.members().len()).unwrap_or(u32::MAX),
-        active: 0,
-        succeeded: tally.succeeded,
-        failed: tally.failed,
-        skipped: tally.skipped,
-        unknown: tally.unknown,
+    let total = if job.one_pod {
+        roster.shards().len() + job.empty_shards.len()
+    } else {
+        roster.members().len()
     };
-    if job.one_pod {
-        counts.total =
-            u32::try_from(roster.shards().len() + job.empty_shards.len()).unwrap_or(u32::MAX);
-        counts.skipped = 0;
-    }
-    for (_, slot) in covered(run).filter(|_| current) {
-        match slot.stage {
-            Stage::Unknown { .. } => counts.unknown += 1,
-            _ => counts.active += 1,
-        }
-    }
+    let mut counts = Counts::of(job, total, tally.unwrap_or_default());
+    covered(run).filter(|_| current).for_each(|(_, slot)| counts.add_in_flight(slot));
     counts
 }
 

@@ -279,15 +279,8 @@ fn notable_shards(progress: &Progress<'_>) -> Vec<ShardStatus> {
     if shards.len() > LISTED_SHARDS {
         shards.sort_by_key(|shard| (shard.message.is_none(), shard.counts.active == 0));
     }
-    let listed = shards.into_iter().take(LISTED_SHARDS);
-    listed
-        .map(|it| ShardStatus {
-            name: it.name.to_owned(),
-            counts: it.counts,
-            message: it.message,
-            values: it.values,
-        })
-        .collect()
+    shards.truncate(LISTED_SHARDS);
+    shards
 }
 
 fn notable_pods(progress: &Progress<'_>) -> Vec<TaskPodStatus> {

@@ -113,11 +113,7 @@ pub fn end_reason(status: &Value, ledger: Option<&str>) -> Option<Reason> {
     struct Ending {
         end: Option<End>,
     }
-    let ends = |it: &&Value| {
-        it["status"] == "True"
-            && (it["type"] == conditions::COMPLETE || it["type"] == conditions::FAILED)
-    };
-    let shown = status["conditions"].as_array().into_iter().flatten().filter(ends);
+    let shown = end_conditions(status);
     let stored = || Some(serde_json::from_str::<Ending>(ledger?).ok()?.end?.reason);
     shown.filter_map(|it| Reason::deserialize(&it["reason"]).ok()).next().or_else(stored)
 }
@@ -157,4 +153,13 @@ fn read_ledger(text: &str, uid: &str, shown_end: Option<&End>) -> Result<Ledger,
     } else {
         Err("the ledger is that of another task".to_owned())
     }
+}
+
+/// The conditions of `status` that say that a task has ended.
+pub fn end_conditions(status: &Value) -> impl Iterator<Item = &Value> {
+    let ends = |it: &&Value| {
+        it["status"] == "True"
+            && (it["type"] == conditions::COMPLETE || it["type"] == conditions::FAILED)
+    };
+    status["conditions"].as_array().into_iter().flatten().filter(ends)
 }

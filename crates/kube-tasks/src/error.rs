@@ -286,6 +286,13 @@ impl From<Error> for Box<dyn std::error::Error> {
 #[error("{0}")]
 pub struct StdError(Error);
 
+impl StdError {
+    /// A part of the engine died. All progress is stored, so a restart carries on.
+    pub(crate) fn crashed(cause: impl Display) -> Self {
+        Self(Error::unknown(cause).context("the engine failed"))
+    }
+}
+
 impl From<kube::Error> for StdError {
     fn from(error: kube::Error) -> Self {
         Self(error.into())

@@ -52,7 +52,7 @@ mod steps;
 pub use context::JobContext;
 pub use controller::JobController;
 pub use desired::DesiredJob;
-pub use kube_tasks_core::jobs::{JobOutcome, JobPolicy, JobState, OnChange};
+pub use kube_tasks_core::jobs::{JobPolicy, JobState, OnChange};
 pub use owner::{JobOwner, JobResult, OwnerStatus};
 pub(crate) use refusal::{awaits_first_pod, refusal};
 pub use report::{JobReport, JobView};

@@ -39,7 +39,6 @@ use prometheus_client::registry::Registry;
 pub use required_rights::RequiredRights;
 pub use runnable::Runnable;
 
-use crate::status::TaskOutput;
 use crate::{Environment, Result};
 
 type Runner = Box<dyn FnOnce(Environment) -> BoxFuture<'static, Result<()>> + Send>;
@@ -57,8 +56,6 @@ pub struct Operator {
     own_arguments: Vec<String>,
     kubeconfig: Option<PathBuf>,
     installation: Installation,
-    /// The names of the CRDs that are another project's.
-    foreign_crds: Vec<String>,
     runners: Vec<Runner>,
     registry: Registry,
 }
@@ -92,20 +89,8 @@ impl Operator {
     /// ```
     pub fn with_flags<F: clap::Args>(name: &'static str) -> (Self, F) {
         let (flags, own, own_arguments) = flags::parse(name);
-        let (kubeconfig, runners, installation, foreign_crds, registry) = Default::default();
-        (
-            Self {
-                name,
-                flags,
-                own_arguments,
-                kubeconfig,
-                installation,
-                foreign_crds,
-                runners,
-                registry,
-            },
-            own,
-        )
+        let (kubeconfig, runners, installation, registry) = Default::default();
+        (Self { name, flags, own_arguments, kubeconfig, installation, runners, registry }, own)
     }
 
     /// Adds to what `crds` prints. At its start, the operator logs a warning if the cluster's CRD
@@ -118,18 +103,14 @@ impl Operator {
     /// Like [`crd`](Self::crd), for a stand-in of another project's CRD, which is only for a
     /// cluster that has none. The warning then never advises to apply it.
     pub fn foreign_crd(mut self, crd: CustomResourceDefinition) -> Self {
-        self.foreign_crds.extend(crd.metadata.name.clone());
+        self.installation.foreign_crds.extend(crd.metadata.name.clone());
         self.crd(crd)
     }
 
     /// Runs `controller`, and adds the rights that it needs to `manifests`.
     pub fn controller(mut self, controller: impl Runnable) -> Self {
         self.installation.rules.extend(controller.rules());
-        self.installation.observed_crds.extend(controller.observed_crd());
-        self.installation.served.extend(controller.served());
-        if controller.keeps_output() {
-            self.installation.output_crd = Some(TaskOutput::crd());
-        }
+        controller.install(&mut self.installation);
         self.runners.push(Box::new(|environment| controller.serve(environment)));
         self
     }

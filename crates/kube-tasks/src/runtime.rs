@@ -15,7 +15,6 @@
 pub(crate) mod backoff;
 pub(crate) mod cache;
 pub(crate) mod clock;
-pub(crate) mod controller_error;
 mod debug;
 pub(crate) mod election;
 pub(crate) mod environment;
@@ -39,10 +38,9 @@ pub(crate) mod timeout;
 pub(crate) mod vanished;
 pub(crate) mod wake;
 
-pub use controller_error::ControllerError;
 pub(crate) use debug::debug_fields;
 pub use election::Election;
-pub use health::{Health, Unhealthy};
+pub use health::Health;
 #[cfg(feature = "metrics")]
 pub use metrics::Metrics;
 pub(crate) use nonce::nonce;

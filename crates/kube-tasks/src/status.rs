@@ -16,8 +16,8 @@
 
 pub use kube_tasks_core::{
     AttemptOutcome, AttemptRecord, BrakeRecord, Conclusion, Counts, HistoryEntry, Inherited,
-    PodProgress, PodState, Reason, ShardProgress, ShardStatus, StoredProgress, TaskJobProgress,
-    TaskPodStatus, Wait, WaitStatus,
+    PodProgress, PodState, Reason, ShardStatus, StoredProgress, TaskJobProgress, TaskPodStatus,
+    Wait, WaitStatus,
 };
 
 pub use crate::task::output::resource::{TaskOutput, TaskOutputSpec};

@@ -13,7 +13,7 @@ fn cloned<T: Clone + Debug + Send + Sync + 'static>() {}
 
 #[expect(dead_code, reason = "it only has to compile")]
 fn public_types_keep_their_traits<T: Task, O: jobs::OwnerStatus, A: agent::Agent>() {
-    shared::<(Controller<T>, ControllerError, StoreError, completion::Courier)>();
+    shared::<(Controller<T>, error::StdError, StoreError, completion::Courier)>();
     shared::<(jobs::JobController<O>, jobs::JobSync<O>, jobs::JobContext)>();
     shared::<agent::AgentController<A>>();
     cloned::<(Context<T>, Work, Gate, Attempt, Outcome, Error, Environment, Election, Health)>();

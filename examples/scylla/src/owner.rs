@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::Service;
 use kube::ResourceExt;
 use kube::api::{ObjectMeta, Patch};
 use kube::core::Expression;
-use kube_tasks::jobs::{DesiredJob, JobContext, JobOutcome, JobOwner, JobPolicy, JobResult};
+use kube_tasks::jobs::{DesiredJob, JobContext, JobOwner, JobPolicy, JobResult, JobState};
 use kube_tasks::{Gate, Result, RetryPolicy, async_trait};
 use serde_json::json;
 
@@ -50,7 +50,7 @@ impl JobOwner<Flags> for ScyllaCluster {
         // A leftover Job of upstream's may have no key, and has the annotation.
         let annotated = result.job.as_ref().and_then(|job| job.annotations().get(job::RING_HASH));
         let ring = annotated.unwrap_or(&result.key);
-        if result.outcome != JobOutcome::Succeeded || ring.is_empty() {
+        if result.outcome != JobState::Succeeded || ring.is_empty() {
             return Ok(());
         }
         let services = self.services(context).await?;

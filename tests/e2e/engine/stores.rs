@@ -53,9 +53,9 @@ fn older_records_are_migrated_and_newer_or_broken_ones_refused() {
     assert_eq!(words.read(&object).unwrap().as_deref(), Some("7 from version 1"));
 
     words.attach(&mut object, &"seven".to_owned()).unwrap();
-    assert!(matches!(COUNT.read(&object), Err(StoreError::Version { found: 2, .. })));
+    assert!(COUNT.read(&object).unwrap_err().to_string().contains("has version 2"));
     object.annotations = Some([("example.com/count".into(), "{".into())].into());
-    assert!(matches!(COUNT.read(&object), Err(StoreError::Malformed { .. })));
+    assert!(COUNT.read(&object).unwrap_err().to_string().contains("is malformed"));
 }
 
 /// Each ledger with its version, by the task's UID.

@@ -2,7 +2,6 @@ use k8s_openapi::api::coordination::v1::Lease;
 use kube::ResourceExt;
 use kube_tasks::annotations::PAUSED;
 use kube_tasks::runs::{DesiredRun, Run, TaskSync};
-use kube_tasks::runtime::ControllerError;
 use kube_tasks::{Attempt, Controller, Environment, Error, Phase, ValueKey, Work, conditions};
 use kube_tasks_testkit::{Promises, eventually};
 use serde_json::json;
@@ -153,7 +152,7 @@ async fn mistakes_are_named_and_a_foreign_lease_is_left_alone() {
     let scene = Scene::new(1).await;
     let environment = Environment::new(scene.proxy.client()).namespaces([scene.namespace.name()]);
     let alone = Controller::<Run>::new().run(environment.clone()).await;
-    assert!(matches!(alone, Err(ControllerError::RunsWithoutOwner)));
+    assert!(alone.unwrap_err().to_string().ends_with("has to be given to TaskSync::new"));
 
     let foreign = serde_json::from_value(json!({"metadata": {"name": "db-roll-1"}})).unwrap();
     let foreign: Lease = scene.namespace.api().create(&Default::default(), &foreign).await.unwrap();

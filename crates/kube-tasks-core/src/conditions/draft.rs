@@ -1,5 +1,3 @@
-use std::fmt;
-
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
@@ -11,50 +9,6 @@ const MAX_MESSAGE_BYTES: usize = 32 * 1024;
 const MAX_REASON_BYTES: usize = 1024;
 /// The pattern of a reason allows no dots, so a word marks the cut.
 const CUT_MARK: &str = "Truncated";
-
-/// Whether a condition holds. A `bool` converts into it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum ConditionStatus {
-    /// It holds.
-    True,
-    /// It does not hold.
-    False,
-    /// The controller cannot tell.
-    Unknown,
-}
-
-impl ConditionStatus {
-    /// The status of `condition`. Any text but `True` and `False` is [`Unknown`](Self::Unknown).
-    pub fn of(condition: &Condition) -> Self {
-        match condition.status.as_str() {
-            "True" => Self::True,
-            "False" => Self::False,
-            _ => Self::Unknown,
-        }
-    }
-
-    /// The API's spelling.
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::True => "True",
-            Self::False => "False",
-            Self::Unknown => "Unknown",
-        }
-    }
-}
-
-impl From<bool> for ConditionStatus {
-    fn from(holds: bool) -> Self {
-        if holds { Self::True } else { Self::False }
-    }
-}
-
-impl fmt::Display for ConditionStatus {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.as_str())
-    }
-}
 
 /// A condition without its transition time, which [`set`](super::set) works out.
 ///
@@ -70,9 +24,9 @@ impl fmt::Display for ConditionStatus {
 ///
 /// ```
 /// # use kube_tasks_core as kube_tasks;
-/// use kube_tasks::conditions::{ConditionStatus, Draft};
+/// use kube_tasks::conditions::Draft;
 ///
-/// let draft = Draft::new("Healthy", ConditionStatus::Unknown, "NoAnswer")
+/// let draft = Draft::new("Healthy", None, "NoAnswer")
 ///     .message("db-2 did not answer")
 ///     .observed_generation(Some(3));
 /// ```
@@ -81,17 +35,18 @@ impl fmt::Display for ConditionStatus {
 #[doc(alias = "ConditionBuilder")]
 pub struct Draft {
     pub(super) type_: String,
-    pub(super) status: ConditionStatus,
+    pub(super) status: Option<bool>,
     pub(super) reason: String,
     pub(super) message: String,
     pub(super) observed_generation: Option<i64>,
 }
 
 impl Draft {
-    /// A draft with an empty message. `type_` and `reason` are CamelCase by convention.
+    /// A draft with an empty message. `status` is a `bool`, or `None` for `Unknown`. `type_` and
+    /// `reason` are CamelCase by convention.
     pub fn new(
         type_: impl Into<String>,
-        status: impl Into<ConditionStatus>,
+        status: impl Into<Option<bool>>,
         reason: impl Into<String>,
     ) -> Self {
         Self {
@@ -123,10 +78,18 @@ impl Draft {
         Self { observed_generation: generation, ..self }
     }
 
+    pub(super) fn status_text(&self) -> &'static str {
+        match self.status {
+            Some(true) => "True",
+            Some(false) => "False",
+            None => "Unknown",
+        }
+    }
+
     pub(super) fn into_condition(self, since: Timestamp) -> Condition {
         Condition {
+            status: self.status_text().to_owned(),
             type_: self.type_,
-            status: self.status.as_str().to_owned(),
             reason: reason(&self.reason),
             message: text::cut(&self.message, MAX_MESSAGE_BYTES),
             observed_generation: self.observed_generation.filter(|generation| *generation >= 0),
@@ -137,7 +100,9 @@ impl Draft {
 
 impl From<&Condition> for Draft {
     fn from(condition: &Condition) -> Self {
-        Self::new(&condition.type_, ConditionStatus::of(condition), &condition.reason)
+        let is_true = condition.status == "True";
+        let status = (is_true || condition.status == "False").then_some(is_true);
+        Self::new(&condition.type_, status, &condition.reason)
             .message(&condition.message)
             .observed_generation(condition.observed_generation)
     }

@@ -1,7 +1,7 @@
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
-use super::{COMPLETE, ConditionStatus, Draft, FAILED, RUNNING};
+use super::{COMPLETE, Draft, FAILED, RUNNING};
 
 /// Puts `draft` in the list, and says whether the list changed.
 ///
@@ -14,7 +14,7 @@ pub fn set(conditions: &mut Vec<Condition>, draft: Draft, now: Timestamp) -> boo
         conditions.push(draft.into_condition(now));
         return true;
     };
-    let since = if old.status == draft.status.as_str() { old.last_transition_time.0 } else { now };
+    let since = if old.status == draft.status_text() { old.last_transition_time.0 } else { now };
     let new = draft.into_condition(since);
     let changed = *old != new;
     *old = new;
@@ -28,8 +28,7 @@ pub fn find<'a>(conditions: &'a [Condition], type_: &str) -> Option<&'a Conditio
 
 /// Whether the condition of this type is present and `True`.
 pub fn is_true(conditions: &[Condition], type_: &str) -> bool {
-    find(conditions, type_)
-        .is_some_and(|condition| ConditionStatus::of(condition) == ConditionStatus::True)
+    find(conditions, type_).is_some_and(|condition| condition.status == "True")
 }
 
 /// Takes this type out of the list, and says whether it was there.
@@ -60,7 +59,7 @@ pub fn remove(conditions: &mut Vec<Condition>, type_: &str) -> bool {
 /// ```
 pub fn finish(conditions: &mut Vec<Condition>, outcome: Draft, now: Timestamp) -> bool {
     let mut changed = false;
-    if outcome.status == ConditionStatus::True {
+    if outcome.status == Some(true) {
         for other in [RUNNING, COMPLETE, FAILED] {
             if other != outcome.type_ && find(conditions, other).is_some() {
                 let over = Draft::new(other, false, &outcome.reason)
@@ -100,7 +99,7 @@ mod tests {
         assert!(set(&mut list, reworded.message("m").observed_generation(Some(2)), at(6)));
         assert_eq!(summary(&list), ["A=True since 1", "B=False since 2"]);
 
-        assert!(set(&mut list, Draft::new("A", ConditionStatus::Unknown, "Two"), at(7)));
+        assert!(set(&mut list, Draft::new("A", None, "Two"), at(7)));
         assert_eq!(summary(&list), ["A=Unknown since 7", "B=False since 2"]);
     }
 
@@ -124,7 +123,7 @@ mod tests {
     fn finds_and_removes_by_type() {
         let mut list = Vec::new();
         set(&mut list, Draft::new("A", true, "R"), at(1));
-        set(&mut list, Draft::new("B", ConditionStatus::Unknown, "R"), at(1));
+        set(&mut list, Draft::new("B", None, "R"), at(1));
         assert!(is_true(&list, "A") && !is_true(&list, "B") && !is_true(&list, "C"));
         assert!(remove(&mut list, "A"));
         assert!(!remove(&mut list, "A"));

@@ -1,6 +1,6 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
-use super::{ConditionStatus, Draft};
+use super::Draft;
 
 /// Merges `entries` into one draft of `type_`, whose status is `default` when all is well.
 ///
@@ -27,8 +27,8 @@ use super::{ConditionStatus, Draft};
 pub fn merge(type_: &str, default: bool, entries: impl IntoIterator<Item = Draft>) -> Draft {
     let (unknown, opposite): (Vec<_>, Vec<_>) = entries
         .into_iter()
-        .filter(|entry| entry.status != ConditionStatus::from(default))
-        .partition(|entry| entry.status == ConditionStatus::Unknown);
+        .filter(|entry| entry.status != Some(default))
+        .partition(|entry| entry.status.is_none());
     let winners = if opposite.is_empty() { unknown } else { opposite };
     let Some(first) = winners.first() else {
         return Draft::new(type_, default, "AsExpected");
@@ -84,13 +84,13 @@ mod tests {
         for default in [true, false] {
             let entries = [
                 Draft::new("A", default, "Fine").message("a"),
-                Draft::new("B", ConditionStatus::Unknown, "Silent"),
+                Draft::new("B", None, "Silent"),
                 Draft::new("C", !default, "Bad").message("one\ntwo"),
             ];
             let first = |n| merge("T", default, entries.iter().take(n).cloned());
             assert_eq!(first(0), Draft::new("T", default, "AsExpected"));
             assert_eq!(first(1), first(0));
-            assert_eq!(first(2), Draft::new("T", ConditionStatus::Unknown, "B_Silent"));
+            assert_eq!(first(2), Draft::new("T", None, "B_Silent"));
             assert_eq!(first(3), Draft::new("T", !default, "C_Bad").message("C: one\nC: two"));
         }
     }

@@ -69,7 +69,6 @@ pub struct Ending {
 
 /// How a Job ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub enum JobOutcome {
     /// It was seen to complete.
     Succeeded,

@@ -1,6 +1,6 @@
 //! Says where each Job stands, and why.
 
-use super::{Execution, JobOutcome, OnChange, Plan, Snapshot, Stage, Wanted};
+use super::{Ending, Execution, JobOutcome, OnChange, Plan, Snapshot, Stage, Wanted};
 use crate::format;
 
 /// Where a Job stands.
@@ -49,6 +49,16 @@ pub struct JobStatus {
 /// A state, its reason and its message.
 type Standing<'a> = (JobState, Option<&'a str>, String);
 
+impl Ending {
+    pub fn state(&self) -> JobState {
+        match self.outcome {
+            JobOutcome::Succeeded => JobState::Succeeded,
+            JobOutcome::Failed => JobState::Failed,
+            JobOutcome::Unknown => JobState::Unknown,
+        }
+    }
+}
+
 impl JobStatus {
     fn new(name: &str, key: &str, attempt: u32, (state, reason, message): Standing<'_>) -> Self {
         let (name, key, reason) = (name.to_owned(), key.to_owned(), reason.map(str::to_owned));
@@ -83,14 +93,13 @@ fn describe<'a>(
 ) -> Standing<'a> {
     if let Some((run, end)) = run.and_then(|run| Some((run, run.end.as_ref()?))) {
         let message = end.message.clone();
-        return match (end.outcome, run.retry_at(wanted, &snapshot.policy)) {
+        return match (end.state(), run.retry_at(wanted, &snapshot.policy)) {
             (_, Some(at)) => {
                 let next = format!("{message}; the next attempt is due at {}", format::time(at));
                 (JobState::Retrying, Some(&end.reason), next)
             }
-            (JobOutcome::Succeeded, _) => (JobState::Succeeded, None, message),
-            (JobOutcome::Failed, _) => (JobState::Failed, Some(&end.reason), message),
-            (JobOutcome::Unknown, _) => (JobState::Unknown, Some(&end.reason), message),
+            (JobState::Succeeded, _) => (JobState::Succeeded, None, message),
+            (state, _) => (state, Some(&end.reason), message),
         };
     }
     let job = snapshot.jobs.get(&wanted.name);

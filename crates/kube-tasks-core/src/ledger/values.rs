@@ -40,16 +40,14 @@ impl ValuePlan {
 
 /// What steps and hooks have stored. Each value is JSON text, so that it comes back exactly as it
 /// was written, and no depth of nesting can make the ledger unreadable.
+#[serde_with::apply(_ => #[serde(skip_serializing_if = "BTreeMap::is_empty")])]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Values {
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub task: BTreeMap<String, String>,
     /// By pod, then by name.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub pods: BTreeMap<String, BTreeMap<String, String>>,
     /// By shard, then by name.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub shards: BTreeMap<String, BTreeMap<String, String>>,
 }
 

@@ -6,12 +6,13 @@ use kube::api::ApiResource;
 
 use super::Agent;
 use super::replica::{Replica, ReplicaAction, checked, failure};
+use crate::error::StdError;
 use crate::runtime::backoff::{Backoff, Delays};
 use crate::runtime::metrics::{Metric, Recorder};
 use crate::runtime::object::parse;
 use crate::runtime::own_writes::{Tracked, is_newer};
 use crate::runtime::reconcile::{self, Action, Reconciler};
-use crate::runtime::{ControllerError, panics, timeout};
+use crate::runtime::{panics, timeout};
 use crate::{Environment, Error, Result};
 
 /// Runs an [`Agent`] as one replica. Resources do not wait for each other.
@@ -30,7 +31,7 @@ impl<A: Agent> AgentController<A> {
 
     /// Runs until a shutdown. It may also be dropped at any moment. Runs in flight are dropped
     /// with it.
-    pub async fn run(self, environment: impl Into<Environment>) -> Result<(), ControllerError> {
+    pub async fn run(self, environment: impl Into<Environment>) -> Result<(), StdError> {
         let (environment, controller) = (environment.into(), Arc::new(self));
         let kind = ApiResource::erase::<A::Resource>(&());
         let new = |watch| {

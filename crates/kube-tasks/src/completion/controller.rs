@@ -14,8 +14,7 @@ use kube::{Api, ResourceExt};
 use tokio::sync::watch;
 
 use super::{Courier, record};
-use crate::error::ErrorKind;
-use crate::runtime::ControllerError;
+use crate::error::{ErrorKind, StdError};
 use crate::runtime::backoff::{Backoff, Delays};
 use crate::runtime::clock::LONGEST_SLEEP;
 use crate::runtime::lock::lock;
@@ -29,7 +28,7 @@ pub(super) async fn serve(
     environment: &Environment,
     jobs: Api<Job>,
     pods: Api<Pod>,
-) -> Result<(), ControllerError> {
+) -> Result<(), StdError> {
     let (store, mut writer) = reflector::store();
     let cache = Arc::new(Mutex::new(Pods::default()));
     // All Jobs, since one that loses its labels may still have our finalizer.

@@ -9,8 +9,9 @@ use tokio::sync::Semaphore;
 
 use super::mirror::Mirror;
 use super::{Reporter, controller, pass};
+use crate::error::StdError;
 use crate::runtime::lock::lock;
-use crate::runtime::{ControllerError, timeout};
+use crate::runtime::timeout;
 use crate::{Environment, Result, RetryPolicy};
 
 /// After a restart, thousands of Jobs may be due at once.
@@ -127,7 +128,7 @@ impl Courier {
 
     /// Watches Jobs and their pods, and syncs each, until a shutdown. It may also be dropped at any
     /// moment.
-    pub async fn run(self, environment: impl Into<Environment>) -> Result<(), ControllerError> {
+    pub async fn run(self, environment: impl Into<Environment>) -> Result<(), StdError> {
         let (courier, environment) = (Arc::new(self), environment.into());
         environment.check()?;
         let scopes = environment.apis().into_iter().zip(environment.apis());

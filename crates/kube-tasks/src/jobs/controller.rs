@@ -10,7 +10,7 @@ use super::engine::{DELAYS, Engine};
 use super::memory::Memory;
 use super::{OwnerStatus, pass, status};
 use crate::Environment;
-use crate::runtime::ControllerError;
+use crate::error::StdError;
 use crate::runtime::backoff::{Backoff, Delays};
 use crate::runtime::object::parse;
 use crate::runtime::own_writes::Tracked;
@@ -51,7 +51,7 @@ impl<O: OwnerStatus<D>, D: Send + Sync + 'static> JobController<O, D> {
     }
 
     /// Runs until a shutdown. It may also be dropped at any moment.
-    pub async fn run(self, environment: impl Into<Environment>) -> Result<(), ControllerError> {
+    pub async fn run(self, environment: impl Into<Environment>) -> Result<(), StdError> {
         let (environment, kind) = (environment.into(), ApiResource::erase::<O>(&()));
         let engine = Engine::start(environment.clone(), kind.clone(), self.data);
         let new = |watch| {

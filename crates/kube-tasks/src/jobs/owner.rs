@@ -9,7 +9,7 @@ use kube::Resource;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{DesiredJob, JobContext, JobOutcome, JobPolicy, JobReport};
+use super::{DesiredJob, JobContext, JobPolicy, JobReport, JobState};
 use crate::{Gate, Result};
 
 /// A resource that wants Jobs. `D` is data of your own, which hooks get from
@@ -113,8 +113,9 @@ pub struct JobResult {
     pub key: String,
     /// Counts from 1.
     pub attempt: u32,
-    /// How it ended.
-    pub outcome: JobOutcome,
+    /// How it ended: `Succeeded`, `Failed` even if it will be retried, or `Unknown`, in which case it
+    /// may have done any part of its work.
+    pub outcome: JobState,
     /// Why it did not succeed, such as `BackoffLimitExceeded`.
     pub reason: String,
     /// The same for people.

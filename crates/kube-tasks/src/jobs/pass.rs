@@ -275,7 +275,7 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
         let (api, seen) = (self.context.api::<O>(), &self.report.owner);
         record.sequence = record.sequence.saturating_add(1);
         // After an unclear reply nothing is done, and the next sync goes by what it reads.
-        let stored = match RECORD.swap(&api, seen, Some(&RECORD.encode(&record)?)).await {
+        let stored = match RECORD.swap(&api, seen, Some(&RECORD.encode(&record)?), None).await {
             Ok(stored) => ObjectMeta { managed_fields: None, ..stored },
             Err(StoreError::Conflict | StoreError::Gone) => return Ok(false),
             Err(error) => return Err(Error::from(error).context("cannot store the record of Jobs")),

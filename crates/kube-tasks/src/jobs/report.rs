@@ -8,7 +8,7 @@ use kube::runtime::controller::Action;
 use kube_tasks_core::format;
 
 use super::JobState;
-use crate::conditions::{ConditionStatus, Draft};
+use crate::conditions::Draft;
 
 /// The state of an owner's Jobs after a sync.
 #[derive(Clone, Debug, Default)]
@@ -96,9 +96,9 @@ impl JobReport {
 
     fn condition(&self, type_: &str, entries: Vec<(String, String)>) -> Draft {
         let (status, reason) = match entries.first() {
-            Some((reason, _)) => (ConditionStatus::True, reason.as_str()),
-            None if self.error.is_some() => (ConditionStatus::Unknown, "Error"),
-            None => (ConditionStatus::False, "AsExpected"),
+            Some((reason, _)) => (Some(true), reason.as_str()),
+            None if self.error.is_some() => (None, "Error"),
+            None => (Some(false), "AsExpected"),
         };
         Draft::new(type_, status, reason)
             .message(format::list(entries.iter().map(|(_, message)| message)))

@@ -3,7 +3,6 @@ use std::fmt;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use futures::Stream;
 use kube::api::ApiResource;
 use kube::runtime::Controller;
 use kube::runtime::reflector::ObjectRef;
@@ -90,14 +89,9 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> JobSync<O, D> {
     /// Has `controller` reconcile an owner, and no other, when one of its Jobs, their pods or an
     /// object that a hook read has changed. A watch of your own may be ahead of ours, so use this.
     pub fn wake(&self, controller: Controller<O>) -> Controller<O> {
-        wake::on(controller, self.changes())
-    }
-
-    /// The owners that [`wake`](Self::wake) would have reconciled, for a loop of your own.
-    pub fn changes(&self) -> impl Stream<Item = ObjectRef<O>> + Send + Sync + use<O, D> {
         let (listener, mut changes) = mpsc::unbounded_channel();
         lock(&self.shared).listeners.push(listener);
-        futures::stream::poll_fn(move |context| changes.poll_recv(context))
+        wake::on(controller, futures::stream::poll_fn(move |context| changes.poll_recv(context)))
     }
 
     fn memory(&self, owner: &O) -> Arc<tokio::sync::Mutex<Memory>> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
+use kube::api::{DeleteParams, Patch, PatchParams};
 use kube::runtime::reflector::ObjectRef;
 use kube::{Api, ResourceExt};
 use kube_tasks_core::event::Notice;
@@ -13,8 +13,8 @@ use serde_json::Value;
 
 use super::engine::HOOK_TIMEOUT;
 use super::manifest::{FINALIZER, Manifest, OWNER_LABEL, Stamp};
-use super::{JobContext, JobOutcome, JobOwner, JobResult};
-use crate::runtime::object::controller_of;
+use super::{JobContext, JobOwner, JobResult, JobState};
+use crate::runtime::object::{as_seen, controller_of};
 use crate::runtime::timeout;
 use crate::{Error, Result};
 
@@ -72,9 +72,8 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Subject<'_, O, D> {
             }
             (JobAction::Delete, _, Some(live)) => {
                 // With the version, a Job that has just ended is not deleted as a running one.
-                let seen =
-                    Preconditions { uid: live.uid(), resource_version: live.resource_version() };
-                let (api, params) = (self.api(), DeleteParams::foreground().preconditions(seen));
+                let (api, preconditions) = (self.api(), as_seen(&live.metadata).preconditions);
+                let params = DeleteParams { preconditions, ..DeleteParams::foreground() };
                 self.write("Delete", async { Ok(api.delete(self.name, &params).await?.left()) })
                     .await
             }
@@ -118,7 +117,7 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Subject<'_, O, D> {
             name: run.name.clone(),
             key: run.key.clone(),
             attempt: run.attempt,
-            outcome: end.outcome,
+            outcome: end.state(),
             reason: end.reason,
             message: end.message,
             job: self.live.filter(|job| Stamp::is_on(job, run)).cloned(),
@@ -127,7 +126,7 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Subject<'_, O, D> {
         if let Err(error) = timeout::within(HOOK_TIMEOUT, hook).await {
             return Effect::Refused(error.context("cannot hand over its result"));
         }
-        if result.outcome != JobOutcome::Succeeded {
+        if result.outcome != JobState::Succeeded {
             let message = format!("Job {}: {}: {}", self.name, result.reason, result.message);
             self.context.warn(&format!("Job{:?}", result.outcome), message);
         }

@@ -20,9 +20,8 @@ const OPERATOR_GROUP: &str = "operator.kube-tasks.io";
 const OVERRIDES: [&str; 3] = [POLICY, RERUN_FAILED, RERUN_UNFINISHED];
 
 /// What a controller takes its work from.
-#[doc(hidden)]
 #[derive(Clone, Debug, PartialEq)]
-pub enum Served {
+pub(super) enum Served {
     Tasks(ApiResource),
     Schedules {
         kind: ApiResource,

@@ -24,12 +24,14 @@ const EXIT_SECONDS: u64 = 5;
 type PodEdit = Box<dyn Fn(&mut PodSpec) + Send>;
 
 #[derive(Default)]
-pub(super) struct Installation {
+pub struct Installation {
     pub crds: Vec<CustomResourceDefinition>,
     /// The names of those that are of its tasks and schedules.
     pub observed_crds: Vec<String>,
+    /// The names of the CRDs that are another project's.
+    pub foreign_crds: Vec<String>,
     pub output_crd: Option<CustomResourceDefinition>,
-    pub served: Vec<Served>,
+    pub(super) served: Vec<Served>,
     /// By the name of a CRD.
     pub required_rights: BTreeMap<String, RequiredRights>,
     pub rules: Vec<PolicyRule>,
@@ -48,7 +50,7 @@ impl Installation {
     }
 
     /// If only some namespaces are watched, the rights are granted in those alone.
-    pub fn render(
+    pub(super) fn render(
         &self,
         name: &str,
         flags: &Flags,

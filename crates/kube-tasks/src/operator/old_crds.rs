@@ -7,6 +7,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::{Client, ResourceExt};
 use serde_json::{Value, json};
 
+use super::manifests::Installation;
 use crate::runtime::timeout;
 use crate::{Error, Result};
 
@@ -21,14 +22,9 @@ struct Difference {
     only_served: Vec<String>,
 }
 
-pub(super) async fn warn(
-    client: Client,
-    operator: &str,
-    crds: Vec<CustomResourceDefinition>,
-    foreign: Vec<String>,
-) {
-    let warn = |crd| warn_of(&client, operator, crd, &foreign);
-    join_all(crds.iter().map(warn)).await;
+pub(super) async fn warn(client: Client, operator: &str, installation: Installation) {
+    let (crds, foreign) = (installation.printed_crds(), &installation.foreign_crds);
+    join_all(crds.iter().map(|crd| warn_of(&client, operator, crd, foreign))).await;
 }
 
 async fn warn_of(

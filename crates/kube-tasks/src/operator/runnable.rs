@@ -2,10 +2,11 @@
 
 use async_trait::async_trait;
 use k8s_openapi::api::rbac::v1::PolicyRule;
-use kube::Resource;
 use kube::api::ApiResource;
+use kube::{CustomResourceExt, Resource};
 
 use super::admission::Served;
+use super::manifests::Installation;
 use crate::agent::{Agent, AgentController};
 use crate::completion::Courier;
 use crate::jobs::{JobController, OwnerStatus};
@@ -15,6 +16,7 @@ use crate::runs::reconciler::Watched;
 use crate::runs::{Reconciler, RunController};
 #[cfg(feature = "schedule")]
 use crate::schedule::{Schedule, ScheduleController};
+use crate::status::TaskOutput;
 use crate::task::source::Source;
 use crate::{Controller, Environment, Result, Target, Task};
 
@@ -37,22 +39,9 @@ pub trait Runnable: Send + 'static {
         Vec::new()
     }
 
-    /// The name of the CRD of the tasks or the schedules that it serves, whose status gets a default.
+    /// Adds what it needs besides rights: an admission policy, a default status, the CRD of output.
     #[doc(hidden)]
-    fn observed_crd(&self) -> Option<String> {
-        None
-    }
-
-    /// What the admission policy is for.
-    #[doc(hidden)]
-    fn served(&self) -> Option<Served> {
-        None
-    }
-
-    #[doc(hidden)]
-    fn keeps_output(&self) -> bool {
-        false
-    }
+    fn install(&self, _: &mut Installation) {}
 
     /// Runs it. An error ends the operator. After a [shutdown](Environment::shutting_down) it has
     /// `--shutdown-timeout`, by default 25 seconds, to return; a closure is dropped at once.
@@ -116,19 +105,15 @@ fn finding_workloads(target: &ApiResource) -> Vec<PolicyRule> {
 
 #[async_trait]
 impl<T: Task> Runnable for Controller<T> {
-    fn observed_crd(&self) -> Option<String> {
-        Some(crd_name::<T>())
-    }
-
-    fn served(&self) -> Option<Served> {
-        Some(match &self.source {
+    fn install(&self, installation: &mut Installation) {
+        installation.served.push(match &self.source {
             Source::Resources => Served::Tasks(ApiResource::erase::<T>(&())),
             Source::Leases { label, .. } => Served::Runs(label.clone()),
-        })
-    }
-
-    fn keeps_output(&self) -> bool {
-        self.keeps_output
+        });
+        installation.observed_crds.extend((!self.source.has_runs()).then(crd_name::<T>));
+        if self.keeps_output {
+            installation.output_crd = Some(TaskOutput::crd());
+        }
     }
 
     fn rules(&self) -> Vec<PolicyRule> {
@@ -166,12 +151,8 @@ impl<T: Task> Runnable for Controller<T> {
 
 #[async_trait]
 impl<G: Target> Runnable for RunController<G> {
-    fn served(&self) -> Option<Served> {
-        self.controller.served()
-    }
-
-    fn keeps_output(&self) -> bool {
-        self.controller.keeps_output
+    fn install(&self, installation: &mut Installation) {
+        self.controller.install(installation);
     }
 
     fn rules(&self) -> Vec<PolicyRule> {
@@ -232,14 +213,12 @@ impl<O: OwnerStatus<D>, D: Send + Sync + 'static> Runnable for JobController<O, 
 #[cfg(feature = "schedule")]
 #[async_trait]
 impl<S: Schedule> Runnable for ScheduleController<S> {
-    fn served(&self) -> Option<Served> {
+    fn install(&self, installation: &mut Installation) {
         let (kind, tasks) = (ApiResource::erase::<S>(&()), ApiResource::erase::<S::Task>(&()));
-        Some(Served::Schedules { kind, tasks })
-    }
-
-    fn observed_crd(&self) -> Option<String> {
+        installation.served.push(Served::Schedules { kind, tasks });
         let field = ("observedGeneration", "observedGeneration");
-        (S::STATUS_FIELDS.is_empty() || S::STATUS_FIELDS.contains(&field)).then(crd_name::<S>)
+        let is_observed = S::STATUS_FIELDS.is_empty() || S::STATUS_FIELDS.contains(&field);
+        installation.observed_crds.extend(is_observed.then(crd_name::<S>));
     }
 
     fn rules(&self) -> Vec<PolicyRule> {

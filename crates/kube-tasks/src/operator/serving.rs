@@ -47,12 +47,10 @@ impl Operator {
         tracing::info!("{} is running", self.name);
         let timeout = self.flags.shutdown_timeout;
         let work = |environment: Environment| {
-            let client = environment.client().clone();
             background.spawn(old_crds::warn(
-                client,
+                environment.client().clone(),
                 self.name,
-                self.installation.printed_crds(),
-                self.foreign_crds,
+                self.installation,
             ));
             work(self.runners, environment, timeout)
         };

@@ -1,21 +1,20 @@
 //! The loop around an author's reconcile function.
 
-use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::{BoxFuture, join_all};
 use futures::{FutureExt, StreamExt};
 use k8s_openapi::NamespaceResourceScope;
+use kube::Client;
 use kube::api::ApiResource;
 use kube::core::DeserializeGuard;
 use kube::runtime::controller::{self, Action};
-use kube::{Client, Resource};
-use serde::de::DeserializeOwned;
 
 use super::TaskSync;
 use crate::error::StdError;
-use crate::runtime::{ControllerError, panics, wake};
+use crate::runtime::object::Object;
+use crate::runtime::{panics, wake};
 use crate::{Environment, Error, Result};
 
 const AFTER_AN_ERROR: Duration = Duration::from_secs(5);
@@ -29,24 +28,12 @@ type AddWatch<O> = fn(Loop<O>, &Environment, usize) -> Loop<O>;
 
 /// A namespaced resource that kube can watch.
 pub trait Watched:
-    Resource<DynamicType = (), Scope = NamespaceResourceScope>
-    + Clone
-    + Debug
-    + DeserializeOwned
-    + Send
-    + Sync
-    + 'static
+    Object<DynamicType = (), Scope = NamespaceResourceScope> + Send + Sync + 'static
 {
 }
 
 impl<K> Watched for K where
-    K: Resource<DynamicType = (), Scope = NamespaceResourceScope>
-        + Clone
-        + Debug
-        + DeserializeOwned
-        + Send
-        + Sync
-        + 'static
+    K: Object<DynamicType = (), Scope = NamespaceResourceScope> + Send + Sync + 'static
 {
 }
 
@@ -87,7 +74,7 @@ impl<O: Watched> Reconciler<O> {
     }
 
     /// Runs until a shutdown, or until it is dropped.
-    pub async fn run(self, environment: impl Into<Environment>) -> Result<(), ControllerError> {
+    pub async fn run(self, environment: impl Into<Environment>) -> Result<(), StdError> {
         let environment = environment.into();
         environment.check()?;
         let mut loops = Vec::new();

@@ -26,9 +26,10 @@ use super::{DesiredRun, Run, RunReport};
 use crate::annotations::{CANCEL, SUPERSEDED};
 use crate::drains::owners::{OwnRuns, Owners, Wish};
 use crate::drains::{DrainReport, Hold};
+use crate::error::StdError;
 use crate::runtime::lock::lock;
 use crate::runtime::object::{at_version_of, controller_of, exactly, merge, owners_with};
-use crate::runtime::{ControllerError, timeout, wake};
+use crate::runtime::{timeout, wake};
 use crate::task::source::Source;
 use crate::{Controller, Environment, Error, Result, Target, names};
 
@@ -71,7 +72,7 @@ pub struct RunController<G: Target = StatefulSet> {
 
 impl<G: Target> RunController<G> {
     /// Like [`Controller::run`].
-    pub async fn run(self, environment: impl Into<Environment>) -> Result<(), ControllerError> {
+    pub async fn run(self, environment: impl Into<Environment>) -> Result<(), StdError> {
         let environment = environment.into();
         self.shared.send_modify(|shared| shared.environment = Some(environment.clone()));
         self.controller.run(environment).await

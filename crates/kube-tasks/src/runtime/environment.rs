@@ -13,12 +13,13 @@ use kube::{Api, Client, Resource};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
+use crate::Error;
+use crate::runtime::Health;
 use crate::runtime::health::{Failure, WATCH_SECONDS, failure};
 use crate::runtime::leader_deadline::LeaderDeadline;
 use crate::runtime::metrics::Recorder;
 use crate::runtime::nodes::SharedWatch;
 use crate::runtime::object::Object;
-use crate::runtime::{ControllerError, Health};
 
 const DEFAULT_NAME: &str = "kube-tasks";
 
@@ -88,10 +89,12 @@ impl Environment {
         &self.home
     }
 
-    pub(crate) fn check(&self) -> Result<(), ControllerError> {
+    pub(crate) fn check(&self) -> Result<(), Error> {
         match &self.namespaces {
             Some(names) if names.is_empty() || names.iter().any(String::is_empty) => {
-                Err(ControllerError::EmptyNamespaces)
+                Err(Error::terminal(
+                    "the list of namespaces is empty, or has an empty name; to watch all, give no list",
+                ))
             }
             _ => Ok(()),
         }

@@ -7,6 +7,8 @@ use std::time::Duration;
 use kube_tasks_core::format;
 use tokio::time::Instant;
 
+use crate::Error;
+use crate::error::StdError;
 use crate::runtime::lock::lock;
 
 /// How long the API server keeps a watch open, so even a quiet one is heard from this often.
@@ -23,14 +25,6 @@ const DEAD_AFTER: Duration = Duration::from_secs(150);
 /// ```
 #[derive(Clone, Debug)]
 pub struct Health(Arc<Mutex<BTreeMap<String, Weak<Heartbeat>>>>);
-
-/// A watch that is failing or silent. The text names it, and says why.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{url}: {problem}")]
-pub struct Unhealthy {
-    url: String,
-    problem: String,
-}
 
 /// The watches of one URL, which count for as long as this is kept.
 #[derive(Debug)]
@@ -51,7 +45,7 @@ struct Signs {
 impl Health {
     /// An error, which names the watch, if one has been out of touch with the API server for 150
     /// seconds. A 403 or 404 does not count, because a restart would not fix it.
-    pub fn live(&self) -> Result<(), Unhealthy> {
+    pub fn live(&self) -> Result<(), StdError> {
         self.check(|_, _| None)
     }
 
@@ -59,7 +53,7 @@ impl Health {
     ///
     /// Of [several namespaces](crate::Environment::namespaces), one that is deleted or forbidden
     /// does not count while all the watches of another work.
-    pub fn ready(&self) -> Result<(), Unhealthy> {
+    pub fn ready(&self) -> Result<(), StdError> {
         let serves_some = self.serves_a_namespace();
         self.check(|heartbeat, signs| {
             signs.error.clone().filter(|_| !(serves_some && heartbeat.namespace.is_some()))
@@ -76,7 +70,7 @@ impl Health {
         all.len() > failing.len()
     }
 
-    fn check(&self, also: impl Fn(&Heartbeat, &Signs) -> Option<String>) -> Result<(), Unhealthy> {
+    fn check(&self, also: impl Fn(&Heartbeat, &Signs) -> Option<String>) -> Result<(), StdError> {
         for (url, heartbeat) in &*lock(&self.0) {
             let Some(heartbeat) = heartbeat.upgrade() else { continue };
             let signs = lock(&heartbeat.signs);
@@ -85,7 +79,7 @@ impl Health {
             if let Some(problem) =
                 (silence >= DEAD_AFTER).then(dead).or_else(|| also(&heartbeat, &signs))
             {
-                return Err(Unhealthy { url: url.clone(), problem });
+                return Err(Error::unknown(problem).context(url).into());
             }
         }
         Ok(())
@@ -119,7 +113,7 @@ pub(crate) type Failure = (Option<u16>, String);
 pub(crate) fn failure(error: kube::Error) -> Failure {
     match error {
         kube::Error::Api(status) => (Some(status.code), status.message),
-        error => (None, crate::Error::from(error).to_string()),
+        error => (None, Error::from(error).to_string()),
     }
 }
 
@@ -158,7 +152,7 @@ mod tests {
         let [a, b, _tasks] = watches.map(|(url, namespace)| health.track(url, Some(namespace)));
         let lease = health.track("/lease", None);
         a.fail(Some(403), "no".to_owned());
-        assert_eq!(health.ready(), Ok(()));
+        assert!(health.ready().is_ok());
         lease.fail(Some(403), "no".to_owned());
         assert_eq!(health.ready().unwrap_err().to_string(), "/lease: no");
         lease.beat();
@@ -172,7 +166,7 @@ mod tests {
         let heartbeat = health.track("/pods?labelSelector=app=db-", None);
         tokio::time::advance(DEAD_AFTER).await;
         heartbeat.fail(Some(400), "invalid label value".to_owned());
-        assert_eq!(health.ready(), Ok(()));
+        assert!(health.ready().is_ok());
     }
 
     #[tokio::test(start_paused = true)]
@@ -181,19 +175,19 @@ mod tests {
             let health = Health::new();
             let heartbeat = health.track("/pods", None);
             tokio::time::advance(DEAD_AFTER / 2).await;
-            assert_eq!(health.ready(), Ok(()));
+            assert!(health.ready().is_ok());
             if code.is_some() {
                 heartbeat.fail(code, "no".to_owned());
-                assert_eq!(health.live(), Ok(()));
+                assert!(health.live().is_ok());
                 assert_eq!(health.ready().unwrap_err().to_string(), "/pods: no");
             }
             tokio::time::advance(DEAD_AFTER / 2).await;
             assert_eq!(health.live().is_ok(), survives);
             heartbeat.beat();
-            assert_eq!(health.ready(), Ok(()));
+            assert!(health.ready().is_ok());
             drop(heartbeat);
             tokio::time::advance(DEAD_AFTER).await;
-            assert_eq!(health.ready(), Ok(()));
+            assert!(health.ready().is_ok());
         }
     }
 }

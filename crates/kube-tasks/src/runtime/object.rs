@@ -2,8 +2,9 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::{DeleteParams, DynamicObject, ListParams, ObjectMeta, Patch, Preconditions};
-use kube::{Resource, ResourceExt};
+use kube::{Api, Resource, ResourceExt};
 pub(crate) use kube_tasks_core::workload::controller_of;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -15,7 +16,7 @@ pub(crate) const JOB_UID_LABEL: &str = "batch.kubernetes.io/controller-uid";
 pub(crate) const JOB_NAME_LABEL: &str = "batch.kubernetes.io/job-name";
 
 /// What kube needs of a type to read it from the API server.
-pub(crate) trait Object: Resource + Clone + DeserializeOwned + std::fmt::Debug {}
+pub trait Object: Resource + Clone + DeserializeOwned + std::fmt::Debug {}
 impl<K: Resource + Clone + DeserializeOwned + std::fmt::Debug> Object for K {}
 
 /// The object's other owners, and then `owner` as its controller.
@@ -56,10 +57,7 @@ pub(crate) fn parse_spec<K: DeserializeOwned>(object: &DynamicObject) -> Result<
 }
 
 /// Merges `object` into the one of its name, or else creates it.
-pub(crate) async fn upsert<K>(api: &kube::Api<K>, object: &K) -> kube::Result<()>
-where
-    K: kube::Resource + Clone + std::fmt::Debug + serde::Serialize + serde::de::DeserializeOwned,
-{
+pub(crate) async fn upsert<K: Object + Serialize>(api: &Api<K>, object: &K) -> kube::Result<()> {
     let name = object.meta().name.as_deref().unwrap_or_default();
     match api.patch_metadata(name, &Default::default(), &Patch::Merge(object)).await {
         Err(kube::Error::Api(status)) if status.code == 404 => {
@@ -71,7 +69,7 @@ where
 
 /// Applies a merge patch, and returns only the metadata.
 pub(crate) async fn merge<K: Object>(
-    api: &kube::Api<K>,
+    api: &Api<K>,
     name: &str,
     patch: Value,
 ) -> kube::Result<ObjectMeta> {

@@ -17,7 +17,7 @@ use tracing::Instrument;
 use super::backoff::{Backoff, Delays};
 use super::panics;
 use super::vanished::{Census, identity};
-use crate::runtime::ControllerError;
+use crate::error::StdError;
 use crate::{Environment, Result};
 
 /// Reconciles one object, and holds what is kept from one reconcile to the next.
@@ -57,7 +57,7 @@ pub(crate) async fn run<K: Resource + Send + Sync + 'static, R: Reconciler>(
     environment: &Environment,
     streams: impl IntoIterator<Item = impl Stream<Item = Change<K>>>,
     new: impl Fn(watch::Receiver<K>) -> R,
-) -> Result<(), ControllerError> {
+) -> Result<(), StdError> {
     environment.check()?;
     let dispatchers = futures::future::try_join_all(streams.into_iter().map(|s| dispatch(s, &new)));
     environment.until_shutdown(async { dispatchers.await.map(drop) }).await
@@ -66,7 +66,7 @@ pub(crate) async fn run<K: Resource + Send + Sync + 'static, R: Reconciler>(
 async fn dispatch<K: Resource + Send + Sync + 'static, R: Reconciler>(
     changes: impl Stream<Item = Change<K>>,
     new: &impl Fn(watch::Receiver<K>) -> R,
-) -> Result<(), ControllerError> {
+) -> Result<(), StdError> {
     let key = |object: &K| identity(object.meta());
     let (mut changes, permits) = (std::pin::pin!(changes), Arc::new(Semaphore::new(R::AT_ONCE)));
     let mut inboxes = HashMap::<_, watch::Sender<K>>::new();
@@ -91,10 +91,10 @@ async fn dispatch<K: Resource + Send + Sync + 'static, R: Reconciler>(
                     }
                 }
                 Some(Err(_)) => {}
-                None => return Err(ControllerError::crashed("a watch has ended")),
+                None => return Err(StdError::crashed("a watch has ended")),
             },
             Some(ended) = workers.join_next() => {
-                let latest = ended.map_err(ControllerError::crashed)?;
+                let latest = ended.map_err(StdError::crashed)?;
                 match latest.has_changed() {
                     // The change came while the worker was ending.
                     Ok(true) => drop(workers.spawn(start(latest))),

@@ -15,8 +15,9 @@ use super::index::Index;
 use super::pass::Pass;
 use super::{Schedule, children};
 use crate::Environment;
+use crate::error::StdError;
 use crate::runtime::reconcile::{self, Change};
-use crate::runtime::{ControllerError, events, timeout};
+use crate::runtime::{events, timeout};
 
 const LOOK_FOR_CRD: Duration = Duration::from_secs(30);
 
@@ -31,12 +32,12 @@ impl<S: Schedule> ScheduleController<S> {
     }
 
     /// Runs until a shutdown or until it is dropped, which is safe at any moment.
-    pub async fn run(self, environment: impl Into<Environment>) -> Result<(), ControllerError> {
+    pub async fn run(self, environment: impl Into<Environment>) -> Result<(), StdError> {
         let environment = environment.into();
         environment.until_shutdown(Self::watch(&environment)).await
     }
 
-    async fn watch(environment: &Environment) -> Result<(), ControllerError> {
+    async fn watch(environment: &Environment) -> Result<(), StdError> {
         let schedules = environment.dynamic_apis(&ApiResource::erase::<S>(&()));
         let tasks = environment.dynamic_apis(&ApiResource::erase::<S::Task>(&()));
         if let Some(api) = schedules.first() {

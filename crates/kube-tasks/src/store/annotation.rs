@@ -46,36 +46,11 @@ pub enum StoreError {
     /// The object was deleted, and perhaps replaced by another of its name.
     #[error("the object is gone")]
     Gone,
-    /// The metadata did not come from the API server.
-    #[error("the object has no name or no resourceVersion")]
-    NotStored,
-    /// The annotation does not hold such a record, or the record cannot be encoded.
-    #[error("annotation {key} is malformed: {source}")]
-    #[non_exhaustive]
-    Malformed {
-        /// The annotation.
-        key: String,
-        /// What serde found.
-        source: serde_json::Error,
-    },
-    /// The record has a version that this store cannot read.
-    #[error("annotation {key} has version {found}, and version {expected} is expected")]
-    #[non_exhaustive]
-    Version {
-        /// The annotation.
-        key: String,
-        /// The stored version.
-        found: u32,
-        /// The store's version.
-        expected: u32,
-    },
-    /// The API server accepted the write but holds something else, as when a webhook edits it.
-    #[error("annotation {key} did not keep what was written to it")]
-    #[non_exhaustive]
-    DidNotStick {
-        /// The annotation.
-        key: String,
-    },
+    /// Trying again will not help. The annotation does not hold such a record, or has a version that
+    /// this store cannot read; a webhook has edited what was written; or the metadata did not come
+    /// from the API server.
+    #[error("{0}")]
+    Unusable(String),
     /// The API server did not answer in time. A write may still be applied.
     #[error("the API server did not answer in time")]
     TimedOut,
@@ -108,18 +83,8 @@ impl<T> AnnotationStore<T> {
         object.annotations.as_ref()?.get(&*self.key).map(String::as_str)
     }
 
-    /// Replaces the annotation, if `object` is still current.
+    /// Replaces the annotation, if `object` is still current, and sets `another` in the same write.
     pub(crate) async fn swap<K: Object>(
-        &self,
-        api: &Api<K>,
-        object: &ObjectMeta,
-        text: Option<&str>,
-    ) -> Result<ObjectMeta, StoreError> {
-        self.swap_with(api, object, text, None).await
-    }
-
-    /// Like [`swap`](Self::swap), and sets `another` annotation in the same write.
-    pub(crate) async fn swap_with<K: Object>(
         &self,
         api: &Api<K>,
         object: &ObjectMeta,
@@ -136,7 +101,7 @@ impl<T> AnnotationStore<T> {
         let (params, patch) = (PatchParams::default().validation_ignore(), Patch::Merge(patch));
         let stored = request(api.patch_metadata(name, &params, &patch)).await?.metadata;
         if self.text(&stored) != text {
-            return Err(StoreError::DidNotStick { key: self.key.to_string() });
+            return Err(self.unusable("did not keep what was written to it"));
         }
         Ok(stored)
     }
@@ -161,7 +126,7 @@ impl<T> AnnotationStore<T> {
         object: &ObjectMeta,
         text: Option<&str>,
     ) -> Result<ObjectMeta, StoreError> {
-        match self.swap(api, object, text).await {
+        match self.swap(api, object, text, None).await {
             Err(error @ (StoreError::Conflict | StoreError::TimedOut | StoreError::Api(_))) => {
                 match read_live(api, object).await {
                     Ok(live) if self.text(&live) == text => Ok(live),
@@ -173,8 +138,12 @@ impl<T> AnnotationStore<T> {
         }
     }
 
-    fn malformed(&self, source: serde_json::Error) -> StoreError {
-        StoreError::Malformed { key: self.key.to_string(), source }
+    fn unusable(&self, problem: &str) -> StoreError {
+        StoreError::Unusable(format!("annotation {} {problem}", self.key))
+    }
+
+    fn malformed(&self, error: serde_json::Error) -> StoreError {
+        self.unusable(&format!("is malformed: {error}"))
     }
 }
 
@@ -187,7 +156,10 @@ impl<T: Serialize + DeserializeOwned> AnnotationStore<T> {
         let record = match self.migrate {
             _ if found == expected => serde_json::from_value(stored.value),
             Some(migrate) if found < expected => migrate(found, stored.value),
-            _ => return Err(StoreError::Version { key: self.key.to_string(), found, expected }),
+            _ => {
+                let problem = format!("has version {found}, and version {expected} is expected");
+                return Err(self.unusable(&problem));
+            }
         };
         record.map(Some).map_err(|error| self.malformed(error))
     }
@@ -245,7 +217,8 @@ impl<T: Serialize + DeserializeOwned> AnnotationStore<T> {
 }
 
 fn identity(object: &ObjectMeta) -> Result<(&str, &str), StoreError> {
-    object.name.as_deref().zip(object.resource_version.as_deref()).ok_or(StoreError::NotStored)
+    let missing = || StoreError::Unusable("the object has no name or no resourceVersion".into());
+    object.name.as_deref().zip(object.resource_version.as_deref()).ok_or_else(missing)
 }
 
 async fn read_live<K: Object>(api: &Api<K>, of: &ObjectMeta) -> Result<ObjectMeta, StoreError> {

@@ -187,7 +187,7 @@ impl LedgerStore for AnnotationLedger {
     async fn save(&self, task: &TaskObject<'_>, ledger: &[u8], _: Option<&str>) -> Result<Saved> {
         let text = str::from_utf8(ledger).map_err(Error::terminal)?;
         let history = task.history.map(|text| (annotations::HISTORY, text));
-        let stored = LEDGER.swap_with(task.api, task.metadata, Some(text), history).await?;
+        let stored = LEDGER.swap(task.api, task.metadata, Some(text), history).await?;
         Ok(Saved { version: version(&stored), task: Some(Box::new(stored)) })
     }
 }

@@ -9,6 +9,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::runtime::nodes::Nodes;
+use crate::runtime::{object, status, timeout};
 use crate::status::Counts;
 use crate::task::executor::AttemptTarget;
 use crate::task::packed_pod::PackedPod;
@@ -65,19 +66,9 @@ impl<T: Task> Context<T> {
         &self,
         patch: impl FnOnce(T::Target) -> serde_json::Value,
     ) -> Result<bool> {
-        let name = self.target().name_any();
-        let live = crate::runtime::timeout::api(self.target_api.get(&name)).await?;
-        let patch = kube::api::Patch::Merge(serde_json::json!({
-            "metadata": {"resourceVersion": live.resource_version()},
-            "status": patch(crate::runtime::object::parse(&live)?),
-        }));
-        crate::runtime::timeout::api(async {
-            match self.target_api.patch_status(&name, &Default::default(), &patch).await {
-                Err(kube::Error::Api(status)) if status.is_conflict() => Ok(false),
-                reply => reply.map(|_| true),
-            }
-        })
-        .await
+        let live = timeout::api(self.target_api.get(&self.target().name_any())).await?;
+        let write = status::write(&self.target_api, &live.metadata, patch(object::parse(&live)?));
+        Ok(timeout::api_unless(&[409], write).await?.is_some())
     }
 
     /// All pods of the target, without `managedFields`. Each is unpacked when the

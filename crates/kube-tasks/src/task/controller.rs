@@ -5,14 +5,13 @@ use kube_tasks_core::drain::RUN;
 
 use crate::drains::command::HandOver;
 use crate::drains::owners::Owners;
-use crate::error::{Classifiers, ErrorKind};
+use crate::error::{Classifiers, ErrorKind, StdError};
 use crate::runs::Run;
-use crate::runtime::ControllerError;
 use crate::store::{AnnotationLedger, LedgerStore};
 use crate::task::driver;
 use crate::task::registry::Registry;
 use crate::task::source::Source;
-use crate::{Command, Environment, IntoCommand, Target, Task, drains};
+use crate::{Command, Environment, Error, IntoCommand, Target, Task, drains};
 
 type Around = dyn Fn(BoxFuture<'_, ()>) -> BoxFuture<'_, ()> + Send + Sync;
 
@@ -127,22 +126,26 @@ impl<T: Task> Controller<T> {
 
     /// Runs until a [shutdown](Environment::shut_down), after which it waits for blocking calls and
     /// records them. It may also be dropped at any moment, which stops every handler call.
-    pub async fn run(self, environment: impl Into<Environment>) -> Result<(), ControllerError> {
-        if let Some(name) = self.duplicate {
-            return Err(ControllerError::DuplicateCommand { name });
+    pub async fn run(self, environment: impl Into<Environment>) -> Result<(), StdError> {
+        let environment = environment.into();
+        self.check(&environment)?;
+        driver::run(self, environment).await
+    }
+
+    fn check(&self, environment: &Environment) -> Result<(), Error> {
+        if let Some(name) = &self.duplicate {
+            return Err(Error::terminal(format!("the command {name:?} is registered twice")));
         }
         // It would take every Lease for a task, and fail it.
         if T::group(&()) == "coordination.k8s.io" && !self.source.has_runs() {
-            return Err(ControllerError::RunsWithoutOwner);
+            return Err(Error::terminal("a controller of runs has to be given to TaskSync::new"));
         }
-        let environment = environment.into();
-        environment.check()?;
-        if self.drains.is_some()
-            && (self.drain_signs.is_empty() || self.drain_signs.iter().any(String::is_empty))
-        {
-            return Err(ControllerError::EmptyDrainSigns);
+        // No drain would be noticed, so each would be held for ever.
+        let lacks_signs = self.drain_signs.is_empty() || self.drain_signs.contains(&String::new());
+        if self.drains.is_some() && lacks_signs {
+            return Err(Error::terminal("the list of drain signs is empty, or has an empty key"));
         }
-        driver::run(self, environment).await
+        environment.check()
     }
 }
 

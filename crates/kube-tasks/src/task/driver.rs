@@ -42,14 +42,15 @@ use std::sync::Arc;
 use engine::Engine;
 use tokio::task::JoinSet;
 
+use crate::error::StdError;
+use crate::runtime::events;
 use crate::runtime::metrics::Metric;
-use crate::runtime::{ControllerError, events};
 use crate::{Controller, Environment, Task};
 
 pub(crate) async fn run<T: Task>(
     controller: Controller<T>,
     environment: Environment,
-) -> Result<(), ControllerError> {
+) -> Result<(), StdError> {
     let mut parts = JoinSet::new();
     let (events, publisher) = events::channel(&environment);
     parts.spawn(publisher);
@@ -70,8 +71,8 @@ pub(crate) async fn run<T: Task>(
     let (ttl_queue, expiring) = ttl::channel(engine.clone());
     tokio::select! {
         biased;
-        ended = dispatcher::dispatch(engine, ttl_queue) => ended.map_err(ControllerError::crashed),
+        ended = dispatcher::dispatch(engine, ttl_queue) => ended.map_err(StdError::crashed),
         Err(error) = expiring => Err(error),
-        Some(Err(error)) = parts.join_next() => Err(ControllerError::crashed(error)),
+        Some(Err(error)) = parts.join_next() => Err(StdError::crashed(error)),
     }
 }

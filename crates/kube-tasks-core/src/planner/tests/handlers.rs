@@ -53,7 +53,7 @@ pub enum Outcome {
     TimeOut(Duration),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Command {
     pub job: JobPlan,
     pub steps: Vec<Mode>,
@@ -98,6 +98,12 @@ pub struct Command {
     pub questions: Vec<PreflightCall>,
 }
 
+impl Default for Verdict {
+    fn default() -> Self {
+        Self::Ungated
+    }
+}
+
 impl Command {
     pub fn new(steps: &[Mode]) -> Self {
         let impact = |mode: &Mode| match mode {
@@ -111,30 +117,9 @@ impl Command {
             job: JobPlan { steps: planned.collect(), ..JobPlan::default() },
             steps: steps.to_vec(),
             takes: secs(10),
-            script: BTreeMap::new(),
             error: "disk is full".to_owned(),
-            only: None,
-            descending: false,
-            refusal: None,
-            gate: Verdict::Ungated,
-            needs_health: false,
-            closed_shard: None,
             gate_takes: LATENCY,
-            asked: Vec::new(),
-            broken_polls: None,
-            recoverable: false,
-            cancellable: false,
-            lingers: Duration::ZERO,
-            unlabels: false,
-            handle_bytes: 0,
-            guard: BTreeMap::new(),
-            guarded: BTreeSet::new(),
-            leader: None,
-            deferred: BTreeSet::new(),
-            chooser_fails: false,
-            needless: false,
-            rolls: false,
-            questions: Vec::new(),
+            ..Self::default()
         }
     }
 

@@ -91,6 +91,7 @@ pub enum Event {
     StatusDue(usize),
 }
 
+#[derive(Default)]
 pub struct Task {
     /// The object in the API server, with its operator's memory of it.
     pub state: TaskState,
@@ -127,6 +128,12 @@ pub struct Task {
     pub notices: Vec<Notice>,
     pub ledger_writes: usize,
     pub largest_ledger: usize,
+}
+
+impl Default for TaskState {
+    fn default() -> Self {
+        Self::new(TaskId::default(), Timestamp::default(), Ok(Rules::default()))
+    }
 }
 
 impl Task {
@@ -236,32 +243,13 @@ impl World {
             uid: uid(task),
         };
         let created = Timestamp::from_second(self.now.as_second()).unwrap();
-        let state =
-            TaskState { ticket: task as u64, ..TaskState::new(id, created, Ok(Rules::default())) };
         self.tasks.push(Task {
-            state,
+            state: TaskState { id, created, ticket: task as u64, ..TaskState::default() },
             operator,
             jobs: jobs.iter().map(|&job| job.to_owned()).collect(),
-            policy: Value::Null,
-            shard_label: None,
-            annotations: BTreeMap::new(),
-            bytes: None,
-            has_successor: false,
-            outlived_prerequisite: false,
-            ever_skipped: BTreeSet::new(),
-            guarded_off: BTreeSet::new(),
-            left_behind: Vec::new(),
-            removed: false,
-            abandoned: false,
-            cleaned_up: BTreeSet::new(),
             shortest_grace: Duration::MAX,
-            planned_at: 0,
-            status: TaskStatus::default(),
-            throttled: None,
             status_written: Timestamp::MIN,
-            notices: Vec::new(),
-            ledger_writes: 0,
-            largest_ledger: 0,
+            ..Task::default()
         });
         self.set_policy(task, policy);
         task

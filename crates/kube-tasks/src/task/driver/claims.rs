@@ -12,18 +12,16 @@ use kube_tasks_core::claim::{Claims, TaskId};
 use kube_tasks_core::ledger::TargetKey;
 use kube_tasks_core::planner::ClaimView;
 use kube_tasks_core::time::after;
+use kube_tasks_core::view;
 use kube_tasks_core::workload::{BARE, WorkloadId};
-use serde_json::Value;
 use tokio::sync::Notify;
 
 use super::claim_lease::ClaimLease;
-use super::engine::{FINALIZER, api_resource};
+use super::engine::{FINALIZER, live_task};
 use super::metadata_writer::owner_reference;
-use crate::conditions;
 use crate::runtime::backoff::Backoff;
 use crate::runtime::cache::Caches;
 use crate::runtime::clock::now;
-use crate::runtime::timeout;
 
 /// How often a holder that another operator drives is looked up, while a task waits for it.
 const VERIFY_INTERVAL: Duration = Duration::from_secs(10);
@@ -167,13 +165,9 @@ impl ClaimKeeper {
                 continue;
             }
             self.next_verification.insert(holder.uid.clone(), after(now(), VERIFY_INTERVAL));
-            let resource = api_resource(&holder.api_version, &holder.kind, &holder.plural);
-            let client = self.api.clone().into_client();
-            let api = Api::<DynamicObject>::namespaced_with(client, &holder.namespace, &resource);
             self.view.unverified.remove(&holder.uid);
-            match timeout::api(api.get_opt(&holder.name)).await {
-                Ok(Some(task))
-                    if task.metadata.uid.as_ref() == Some(&holder.uid) && !is_over(&task) => {}
+            match live_task(self.api.clone().into_client(), &holder).await {
+                Ok(Some(task)) if !is_over(&task) => {}
                 Ok(_) => drop(self.view.gone.insert(holder.uid)),
                 Err(error) => {
                     let listing =
@@ -196,12 +190,5 @@ impl ClaimKeeper {
 
 /// Whether a task of any kind has ended and has been let go by its operator.
 fn is_over(task: &DynamicObject) -> bool {
-    let list = task.data.pointer("/status/conditions").and_then(Value::as_array);
-    let ends = |condition: &Value| {
-        condition["status"] == "True"
-            && [conditions::COMPLETE, conditions::FAILED]
-                .iter()
-                .any(|end| condition["type"] == *end)
-    };
-    !FINALIZER.is_on(&task.metadata) && list.into_iter().flatten().any(ends)
+    !FINALIZER.is_on(&task.metadata) && view::end_conditions(&task.data["status"]).next().is_some()
 }

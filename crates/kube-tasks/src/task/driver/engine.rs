@@ -12,10 +12,12 @@ use tokio::sync::{Semaphore, watch};
 use super::pools::Pools;
 use super::scales::Scales;
 use super::zones::NodeZones;
+use crate::Result;
 use crate::runtime::cache::Caches;
 use crate::runtime::events::Events;
 use crate::runtime::finalizers::Finalizer;
 use crate::runtime::nodes::Nodes;
+use crate::runtime::timeout;
 use crate::runtime::vanished::identity;
 use crate::task::packed_pod::PackedPod;
 use crate::task::source::Source;
@@ -93,4 +95,12 @@ impl<T: Task> Engine<T> {
 pub(super) fn api_resource(api_version: &str, kind: &str, plural: &str) -> ApiResource {
     let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
     ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, kind), plural)
+}
+
+/// The task that has this ID, of whatever kind. `None` if it is gone, even if another has its name.
+pub(super) async fn live_task(client: Client, id: &TaskId) -> Result<Option<DynamicObject>> {
+    let resource = api_resource(&id.api_version, &id.kind, &id.plural);
+    let api = Api::<DynamicObject>::namespaced_with(client, &id.namespace, &resource);
+    let live = timeout::api(api.get_opt(&id.name)).await?;
+    Ok(live.filter(|live| live.metadata.uid.as_ref() == Some(&id.uid)))
 }

@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
-use kube::api::{DynamicObject, ListParams, ObjectMeta};
+use kube::api::{ListParams, ObjectMeta};
 use kube::{Api, ResourceExt};
 use kube_tasks_core::claim::TaskId;
 use kube_tasks_core::pool::{self, Facts, Member, Record, Standing};
 use kube_tasks_core::time::after;
 use serde_json::json;
 
-use super::engine::{Engine, api_resource};
+use super::engine::{Engine, live_task};
 use super::pools::end_reason;
 use crate::runtime::backoff::Backoff;
 use crate::runtime::cache::{Caches, Subscription};
@@ -215,11 +215,7 @@ async fn delete_expired(api: &Api<Lease>) -> Result<()> {
 
 /// How a holder has ended, if it is over. One that is deleted has no reason.
 async fn look_up<T: Task>(engine: &Engine<T>, task: &TaskId) -> Option<Option<Reason>> {
-    let resource = api_resource(&task.api_version, &task.kind, &task.plural);
-    let api =
-        Api::<DynamicObject>::namespaced_with(engine.client.clone(), &task.namespace, &resource);
-    let live = timeout::api(api.get_opt(&task.name)).await.ok()?;
-    match live.filter(|live| live.metadata.uid.as_ref() == Some(&task.uid)) {
+    match live_task(engine.client.clone(), task).await.ok()? {
         Some(live) => end_reason(&live).map(Some),
         None => Some(None),
     }

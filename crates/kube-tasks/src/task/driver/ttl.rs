@@ -16,11 +16,12 @@ use tokio::sync::{mpsc, watch};
 use super::engine::Engine;
 use super::parsed_spec;
 use super::status_writer::late_generation;
+use crate::error::StdError;
 use crate::runtime::backoff::{Backoff, Delays};
 use crate::runtime::clock::{LONGEST_SLEEP, now};
 use crate::runtime::object::as_seen;
 use crate::runtime::reconcile::{self, Action, Change, Reconciler};
-use crate::runtime::{ControllerError, status, timeout};
+use crate::runtime::{status, timeout};
 use crate::{Policy, Result, Task};
 
 /// How often a deletion is looked at again that another task has yet to prepare for.
@@ -93,7 +94,7 @@ impl TtlQueue {
 
 pub(super) fn channel<T: Task>(
     engine: Arc<Engine<T>>,
-) -> (TtlQueue, impl Future<Output = Result<(), ControllerError>>) {
+) -> (TtlQueue, impl Future<Output = Result<(), StdError>>) {
     let (sender, mut updates) = mpsc::unbounded_channel();
     let updates = futures::stream::poll_fn(move |context| updates.poll_recv(context));
     let expiring = async move {

@@ -1,13 +1,13 @@
 use async_trait::async_trait;
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use kube::ResourceExt;
-use kube::api::{ObjectMeta, Patch};
+use kube::api::ObjectMeta;
 use serde_json::json;
 
 use super::{Attempt, AttemptTarget, Outcome, TargetExecutor};
 use crate::executors::Handle;
 use crate::rbac::{TARGET, rule};
-use crate::runtime::timeout;
+use crate::runtime::{object, timeout};
 use crate::{Error, Result, Work};
 
 /// Asks the target's own controller for something, by an annotation that it removes when done.
@@ -63,10 +63,9 @@ impl TargetExecutor for Delegate {
             (_, other) if other == *standing => return Ok(Outcome::Succeeded),
             (_, Some(other)) => return Ok(Outcome::NotStarted(format!("{key} is still {other}"))),
         };
-        let metadata = json!({"uid": target.uid, "annotations": {key: value}});
-        let patch = Patch::Merge(json!({ "metadata": metadata }));
+        let patch = json!({"metadata": {"uid": target.uid, "annotations": {key: value}}});
         let AttemptTarget { api, name, .. } = attempt.target()?;
-        timeout::api(api.patch_metadata(name, &Default::default(), &patch)).await?;
+        timeout::api(object::merge(api, name, patch)).await?;
         Ok(Outcome::Running(Handle::new("requested")))
     }
 

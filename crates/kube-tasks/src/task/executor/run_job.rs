@@ -14,7 +14,7 @@ use kube::ResourceExt;
 use kube::api::{ListParams, LogParams};
 use kube_tasks_core::completion::ending_despite_sidecar;
 use kube_tasks_core::jobs::{
-    Doubt, cause, doubt, holdup, is_active, is_working, obstacle, proven_ending,
+    Doubt, JobOutcome, cause, doubt, holdup, is_active, is_working, obstacle, proven_ending,
 };
 use kube_tasks_core::ledger::Scope;
 use serde_json::{Value, json};
@@ -22,7 +22,7 @@ use serde_json::{Value, json};
 use super::{Attempt, Outcome, PodExecutor};
 use crate::error::ErrorKind;
 use crate::executors::Handle;
-use crate::jobs::{JobOutcome, awaits_first_pod, refusal};
+use crate::jobs::{awaits_first_pod, refusal};
 use crate::rbac::rule;
 use crate::runtime::object::merge;
 use crate::runtime::{strict, timeout};

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 use k8s_openapi::api::rbac::v1::PolicyRule;
-use kube::api::{DynamicObject, Patch};
+use kube::api::DynamicObject;
 use kube::{Api, Client, ResourceExt};
 use kube_tasks_core::time::between;
 use kube_tasks_core::workload::{is_ordered, ordinals, split_name};
@@ -17,7 +17,7 @@ use serde_json::json;
 use crate::executors::{Handle, Impact};
 use crate::pods::is_ready;
 use crate::rbac::rule;
-use crate::runtime::object::{at_version_of, controller_of, exactly};
+use crate::runtime::object::{at_version_of, controller_of, exactly, merge};
 use crate::runtime::timeout;
 use crate::task::executor::delete_volumes::record_claims;
 use crate::task::executor::pods::expired;
@@ -94,12 +94,10 @@ async fn lower(member: &Membership, attempt: &Attempt) -> Result<Option<Outcome>
         return Ok(Some(outcome));
     }
     let replicas = member.ordinal - member.wanted.start;
-    let patch =
-        Patch::Merge(at_version_of(&member.set.metadata, json!({"spec": {"replicas": replicas}})));
+    let patch = at_version_of(&member.set.metadata, json!({"spec": {"replicas": replicas}}));
     let sets: Api<StatefulSet> = attempt.api();
     // After a conflict the next poll reads the set again.
-    timeout::api_unless(&[409], sets.patch(&member.set.name_any(), &Default::default(), &patch))
-        .await?;
+    timeout::api_unless(&[409], merge(&sets, &member.set.name_any(), patch)).await?;
     Ok(None)
 }
 
