@@ -60,7 +60,7 @@ pub struct TaskId {
 }
 
 /// A pod that a task has left out of service.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Left {
     pub pod: String,
     /// The task's kind and name, and its UID.
@@ -110,12 +110,9 @@ impl Left {
             let left = serde_json::from_str(text).unwrap_or_else(|error| Self {
                 pod: pod.to_owned(),
                 by: "a task".to_owned(),
-                task: String::new(),
-                since: Timestamp::UNIX_EPOCH,
                 why: format!("its record cannot be read: {error}"),
                 undo: true,
-                lapses: false,
-                settle_ms: None,
+                ..Self::default()
             });
             Some((key.as_str(), left))
         })

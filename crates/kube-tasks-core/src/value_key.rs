@@ -21,6 +21,8 @@ use crate::ledger::{Lifetime, ValuePlan, Values};
 /// const CHECKSUM: ValueKey<String> = ValueKey::per_pod("checksum").kept();
 /// const BACKUP_URL: ValueKey<String> = ValueKey::per_task("backupUrl").max_bytes(512);
 /// ```
+#[derive(educe::Educe)]
+#[educe(Clone(bound(false)))]
 pub struct ValueKey<T> {
     name: &'static str,
     lifetime: Lifetime,
@@ -59,12 +61,6 @@ impl<T> ValueKey<T> {
     #[must_use]
     pub const fn max_bytes(self, max_bytes: usize) -> Self {
         Self { max_bytes, ..self }
-    }
-}
-
-impl<T> Clone for ValueKey<T> {
-    fn clone(&self) -> Self {
-        *self
     }
 }
 

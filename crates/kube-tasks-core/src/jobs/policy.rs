@@ -16,14 +16,18 @@ use crate::RetryPolicy;
 ///     .retry(RetryPolicy::default())
 ///     .on_change(OnChange::Replace);
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, educe::Educe)]
+#[educe(Default)]
 #[must_use]
 pub struct JobPolicy {
+    #[educe(Default = usize::MAX)]
     pub(super) max_in_flight: usize,
     pub(super) one_zone: bool,
+    #[educe(Default = RetryPolicy::never())]
     pub(super) retry: RetryPolicy,
     pub(super) on_change: OnChange,
     pub(super) start_timeout: Option<Duration>,
+    #[educe(Default = 256)]
     pub(super) remember: usize,
 }
 
@@ -45,14 +49,7 @@ pub enum OnChange {
 impl JobPolicy {
     /// The defaults.
     pub fn new() -> Self {
-        Self {
-            max_in_flight: usize::MAX,
-            one_zone: false,
-            retry: RetryPolicy::never(),
-            on_change: OnChange::default(),
-            start_timeout: None,
-            remember: 256,
-        }
+        Self::default()
     }
 
     /// At most so many Jobs at once. A Job keeps its place until its last pod has stopped.
@@ -85,11 +82,5 @@ impl JobPolicy {
     /// do not run again if they come back. With 0, a key that comes back is a new run.
     pub fn remember(self, remember: usize) -> Self {
         Self { remember, ..self }
-    }
-}
-
-impl Default for JobPolicy {
-    fn default() -> Self {
-        Self::new()
     }
 }

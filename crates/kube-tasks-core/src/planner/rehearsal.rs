@@ -59,7 +59,10 @@ impl Rehearsal {
             has_finalizer: true,
             recalled: Recalled::Started { sequence: 0 },
             stored: Stored::Ledger(Box::new(ledger)),
-            ..TaskState::new(TaskId { uid: pod.to_owned(), ..TaskId::default() }, now, Ok(rules))
+            id: TaskId { uid: pod.to_owned(), ..TaskId::default() },
+            created: now,
+            policy: Ok(rules),
+            ..TaskState::default()
         };
         Ok(Self { now, task, rounds: 0 })
     }
@@ -72,19 +75,13 @@ impl Rehearsal {
     pub fn next_call(&mut self) -> Option<Call> {
         while self.rounds < ROUNDS && !self.is_held_for_good() {
             self.rounds += 1;
-            let target = TargetState::Present(TargetView {
-                uid: String::new(),
-                frozen: None,
-                pods: Arc::default(),
-                confirmed: self.now,
-                unconfirmable: None,
-            });
+            let target = TargetView { confirmed: self.now, ..TargetView::default() };
             let mut round = plan(&Snapshot {
                 now: self.now,
                 draining: false,
                 writer: "",
                 target_name: "the target",
-                target: &target,
+                target: &TargetState::Present(target),
                 claim: &ClaimView::default(),
                 tasks: vec![&self.task],
             });

@@ -40,7 +40,7 @@ pub enum TargetState {
     Present(TargetView),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct TargetView {
     pub uid: String,
     /// The reason given for a freeze.
@@ -109,8 +109,9 @@ pub struct Foreign {
     pub pods: BTreeMap<String, Inherited>,
 }
 
-/// One task, as last read or written.
-#[derive(Clone, Debug)]
+/// One task, as last read or written. By default nothing has happened to it.
+#[derive(Clone, Debug, educe::Educe)]
+#[educe(Default)]
 pub struct TaskState {
     pub id: TaskId,
     /// An owner has asked for it, and waits to hear whether there is anything to do.
@@ -127,13 +128,16 @@ pub struct TaskState {
     /// then, so that no downtime uses it up.
     pub deletion_seen: Option<Timestamp>,
     pub has_finalizer: bool,
+    #[educe(Default = Recalled::Fresh)]
     pub recalled: Recalled,
+    #[educe(Default = Ok(Rules::default()))]
     pub policy: Result<Rules, Invalid>,
     /// What is wrong with the target or the jobs, as far as can be told without a handler.
     pub validation_error: Option<Invalid>,
     pub brakes: Brakes,
     /// Why a run is not known to be what its owner wants.
     pub unasked: Option<String>,
+    #[educe(Default = Stored::Nothing)]
     pub stored: Stored,
     /// Why the last write to the task failed.
     pub write_error: Option<String>,
@@ -147,33 +151,6 @@ pub struct TaskState {
 }
 
 impl TaskState {
-    /// A task that nothing has happened to.
-    pub fn new(id: TaskId, created: Timestamp, policy: Result<Rules, Invalid>) -> Self {
-        Self {
-            id,
-            is_run: false,
-            is_urgent: false,
-            created,
-            ticket: 0,
-            revision: 0,
-            deleted: None,
-            deletion_seen: None,
-            has_finalizer: false,
-            recalled: Recalled::Fresh,
-            policy,
-            validation_error: None,
-            brakes: Brakes::default(),
-            unasked: None,
-            stored: Stored::Nothing,
-            write_error: None,
-            foreign: Foreign::default(),
-            prerequisites: Prerequisites::default(),
-            pool: None,
-            memory: Memory::default(),
-            history: History::default(),
-        }
-    }
-
     /// Takes over a decision whose ledger, if it has one, is stored.
     pub fn commit(&mut self, decision: &mut TaskDecision) {
         if let Some(ledger) = decision.ledger.take() {

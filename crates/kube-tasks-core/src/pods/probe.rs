@@ -7,18 +7,14 @@ use k8s_openapi::api::core::v1::{Container, PodSpec};
 /// The lag that is assumed of a container without a readiness probe.
 const UNPROBED: Duration = Duration::from_secs(30);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, educe::Educe)]
+#[educe(Default)]
 pub struct Probe {
     /// How long the pod may stay Ready once it has stopped serving.
+    #[educe(Default = UNPROBED)]
     pub lag: Duration,
     /// It becomes Ready only once it serves, and not as soon as its containers run.
     pub proves_start: bool,
-}
-
-impl Default for Probe {
-    fn default() -> Self {
-        Self { lag: UNPROBED, proves_start: false }
-    }
 }
 
 impl Probe {

@@ -13,19 +13,25 @@ use crate::{RetryPolicy, grammar, limits};
 const DECADE: Duration = Duration::from_hours(10 * 365 * 24);
 
 /// A [`Policy`] that is known to be valid, with its defaults filled in.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, educe::Educe)]
+#[educe(Default)]
 pub struct Rules {
     pub not_before: Option<Timestamp>,
     pub after: Vec<String>,
+    #[educe(Default = true)]
     pub exclusive: bool,
     pub priority: i32,
+    #[educe(Default = Amount::Count(1))]
     pub max_in_flight: Amount,
+    #[educe(Default = true)]
     pub one_zone: bool,
     pub zone_label: Option<String>,
     pub shard_label: Option<String>,
     pub pool: Option<Terms>,
+    #[educe(Default = Amount::Count(1))]
     pub max_unavailable: Amount,
     pub settle: Option<Duration>,
+    #[educe(Default = Some(1))]
     pub stop_after_failures: Option<usize>,
     pub canary_pods: usize,
     pub soak: Duration,
@@ -34,62 +40,28 @@ pub struct Rules {
     pub(crate) windows: Windows,
     retries: Option<u32>,
     retry_delay: Option<Duration>,
+    #[educe(Default = Duration::from_secs(30))]
     pub call_timeout: Duration,
     pub attempt_timeout: Option<Duration>,
+    #[educe(Default = Duration::from_mins(1))]
     pub grace: Duration,
     pub task_timeout: Option<Duration>,
+    #[educe(Default = Duration::from_mins(5))]
     pub target_timeout: Duration,
+    #[educe(Default = Duration::from_mins(10))]
     pub pod_timeout: Duration,
     pub gate_timeout: Option<Duration>,
+    #[educe(Default = Duration::from_hours(24))]
     pub unknown_timeout: Duration,
+    #[educe(Default = Duration::from_mins(5))]
     pub hook_timeout: Duration,
+    #[educe(Default = Duration::from_mins(5))]
     pub cleanup_timeout: Duration,
     pub approval_timeout: Option<Duration>,
     pub owned_by_target: bool,
     ttl_after_success: Option<Duration>,
     ttl_after_failure: Option<Duration>,
     pub dry_run: bool,
-}
-
-impl Default for Rules {
-    fn default() -> Self {
-        Self {
-            not_before: None,
-            after: Vec::new(),
-            exclusive: true,
-            priority: 0,
-            max_in_flight: Amount::Count(1),
-            one_zone: true,
-            zone_label: None,
-            shard_label: None,
-            pool: None,
-            max_unavailable: Amount::Count(1),
-            settle: None,
-            stop_after_failures: Some(1),
-            canary_pods: 0,
-            soak: Duration::ZERO,
-            canary_approval: false,
-            pause_between_pods: Duration::ZERO,
-            windows: Windows::default(),
-            retries: None,
-            retry_delay: None,
-            call_timeout: Duration::from_secs(30),
-            attempt_timeout: None,
-            grace: Duration::from_mins(1),
-            task_timeout: None,
-            target_timeout: Duration::from_mins(5),
-            pod_timeout: Duration::from_mins(10),
-            gate_timeout: None,
-            unknown_timeout: Duration::from_hours(24),
-            hook_timeout: Duration::from_mins(5),
-            cleanup_timeout: Duration::from_mins(5),
-            approval_timeout: None,
-            owned_by_target: false,
-            ttl_after_success: None,
-            ttl_after_failure: None,
-            dry_run: false,
-        }
-    }
 }
 
 impl Rules {

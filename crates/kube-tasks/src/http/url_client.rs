@@ -19,8 +19,10 @@ use super::{Error, Request, Tls};
 ///     Ok(())
 /// }
 /// ```
-#[derive(Clone)]
+#[derive(Clone, educe::Educe)]
+#[educe(Default)]
 pub struct UrlHttp {
+    #[educe(Default = Direct::plain())]
     plain: Direct,
     secure: Option<Direct>,
 }
@@ -28,7 +30,7 @@ pub struct UrlHttp {
 impl UrlHttp {
     /// A client for `http://` URLs only.
     pub fn new() -> Self {
-        Self { plain: Direct::plain(), secure: None }
+        Self::default()
     }
 
     /// A client for `https://` URLs too. By default the certificate must name the URL's host.
@@ -62,12 +64,6 @@ impl UrlHttp {
     pub(super) fn route(&self, origin: &Origin) -> Result<&Direct, Error> {
         let route = if origin.is_secure { self.secure.as_ref() } else { Some(&self.plain) };
         route.ok_or_else(|| Error::invalid("the URL is https, but no TLS settings were given"))
-    }
-}
-
-impl Default for UrlHttp {
-    fn default() -> Self {
-        Self::new()
     }
 }
 

@@ -38,8 +38,10 @@ impl Delays {
 }
 
 /// Paces one kind of work while it keeps failing. The default has [`Delays::REQUEST`].
-#[derive(Debug)]
+#[derive(Debug, educe::Educe)]
+#[educe(Default)]
 pub(crate) struct Backoff {
+    #[educe(Default = Delays::REQUEST)]
     delays: Delays,
     failures: u32,
     last: Option<Failure>,
@@ -50,12 +52,6 @@ struct Failure {
     message: String,
     since: Timestamp,
     retry_at: Timestamp,
-}
-
-impl Default for Backoff {
-    fn default() -> Self {
-        Self::new(Delays::REQUEST)
-    }
 }
 
 impl Backoff {

@@ -40,9 +40,12 @@ struct Cache<K> {
     _watch: JoinSet<()>,
 }
 
+#[derive(educe::Educe)]
+#[educe(Default(bound(false)))]
 struct State<K> {
     /// `None` until the first list is complete.
     objects: Option<BTreeMap<String, Arc<K>>>,
+    #[educe(Default(expression = |_| false))]
     is_memorable: fn(&K) -> bool,
     /// The memorable states that objects have left, oldest first.
     past: VecDeque<(Instant, Arc<K>)>,
@@ -124,16 +127,8 @@ impl<K: Object + Send + Sync + 'static> Caches<K> {
         config.field_selector = key.1.1.clone().or(config.field_selector);
         let slot = caches.entry(key).or_default();
         let cache = slot.upgrade().unwrap_or_else(|| {
-            let (objects, past, error, interests, changes) = Default::default();
-            let is_memorable = self.is_memorable;
-            let state = Arc::new(Mutex::new(State {
-                objects,
-                is_memorable,
-                past,
-                error,
-                interests,
-                changes,
-            }));
+            let state = State { is_memorable: self.is_memorable, ..State::default() };
+            let state = Arc::new(Mutex::new(state));
             let mut watch = JoinSet::new();
             watch.spawn(reflect(self.environment.watch(api, config), state.clone()));
             Arc::new(Cache { state, _watch: watch })

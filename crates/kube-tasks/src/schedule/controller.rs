@@ -22,6 +22,8 @@ use crate::runtime::{events, timeout};
 const LOOK_FOR_CRD: Duration = Duration::from_secs(30);
 
 /// Creates the tasks of every schedule of one kind. It idles while that CRD is not installed.
+#[derive(educe::Educe)]
+#[educe(Default(bound(S: Schedule)))]
 #[must_use = "a controller does nothing until it is run"]
 pub struct ScheduleController<S>(PhantomData<fn(S)>);
 
@@ -96,12 +98,6 @@ fn triggers<S: Schedule>(
         let schedule = DynamicObject::new(&name, &ApiResource::erase::<S>(&()));
         Ok(Event::Apply(schedule.within(&namespace)))
     })
-}
-
-impl<S: Schedule> Default for ScheduleController<S> {
-    fn default() -> Self {
-        Self::new()
-    }
 }
 
 crate::runtime::debug_fields!(ScheduleController<S>, |_| {});

@@ -21,6 +21,8 @@ type Migration<T> = fn(u32, Value) -> Result<T, serde_json::Error>;
 /// such as what has already been done to it:
 ///
 /// The annotation holds `{"version":1,"write":"<nonce>","value":<the record>}`.
+#[derive(educe::Educe)]
+#[educe(Clone(bound(false)))]
 pub struct AnnotationStore<T> {
     key: Cow<'static, str>,
     version: u32,
@@ -233,12 +235,6 @@ async fn request<V>(call: impl Future<Output = kube::Result<V>>) -> Result<V, St
         Ok(Err(kube::Error::Api(status))) if status.code == 404 => Err(StoreError::Gone),
         Ok(Err(error)) => Err(StoreError::Api(error)),
         Err(_) => Err(StoreError::TimedOut),
-    }
-}
-
-impl<T> Clone for AnnotationStore<T> {
-    fn clone(&self) -> Self {
-        Self { key: self.key.clone(), version: self.version, migrate: self.migrate }
     }
 }
 

@@ -22,6 +22,8 @@ use crate::{Result, Task, ValueKey};
 ///
 /// It shows them as they were at the call that received it, and so does a clone. An executor that
 /// keeps one, and needs today's pods, reads them with [`Attempt::pods`](crate::Attempt::pods).
+#[derive(educe::Educe)]
+#[educe(Clone(bound(false)))]
 pub struct Context<T: Task> {
     pub(crate) client: Client,
     pub(crate) task: Arc<T>,
@@ -170,24 +172,6 @@ impl<T: Task> Context<T> {
 
     pub(crate) fn zone_label(&self) -> &str {
         self.zone_label.as_deref().unwrap_or(crate::Target::zone_label(self.target()))
-    }
-}
-
-impl<T: Task> Clone for Context<T> {
-    fn clone(&self) -> Self {
-        Self {
-            client: self.client.clone(),
-            task: self.task.clone(),
-            snapshot: self.snapshot.clone(),
-            target_api: self.target_api.clone(),
-            target_key: self.target_key.clone(),
-            zone_label: self.zone_label.clone(),
-            shard: self.shard.clone(),
-            counts: self.counts,
-            resumes: self.resumes,
-            values: self.values.clone(),
-            nodes: self.nodes.clone(),
-        }
     }
 }
 

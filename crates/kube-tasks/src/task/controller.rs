@@ -21,12 +21,18 @@ type Around = dyn Fn(BoxFuture<'_, ()>) -> BoxFuture<'_, ()> + Send + Sync;
 /// does. If a second one takes a task over, the first lets go of it, and no limit is broken.
 ///
 /// The [front page](crate) has an example.
+#[derive(educe::Educe)]
+#[educe(Default(bound(false)))]
 #[must_use = "a controller does nothing until it is run"]
 pub struct Controller<T: Task> {
+    #[educe(Default = Registry::new())]
     pub(crate) commands: Registry<T>,
+    #[educe(Default = Source::Resources)]
     pub(crate) source: Source,
+    #[educe(Default = Arc::new(AnnotationLedger))]
     pub(crate) store: Arc<dyn LedgerStore>,
     /// The ledger shares its room with the task's other annotations.
+    #[educe(Default = true)]
     pub(crate) has_annotation_store: bool,
     pub(crate) other_namespaces: bool,
     pub(crate) keeps_output: bool,
@@ -34,6 +40,7 @@ pub struct Controller<T: Task> {
     pub(crate) around: Option<Box<Around>>,
     /// Set if it hands over for node drains.
     pub(crate) drains: Option<Arc<Owners>>,
+    #[educe(Default = drains::SIGNS.map(str::to_owned).into())]
     pub(crate) drain_signs: Arc<[String]>,
     duplicate: Option<String>,
 }
@@ -41,19 +48,7 @@ pub struct Controller<T: Task> {
 impl<T: Task> Controller<T> {
     /// A controller without commands.
     pub fn new() -> Self {
-        Self {
-            commands: Registry::new(),
-            source: Source::Resources,
-            store: Arc::new(AnnotationLedger),
-            has_annotation_store: true,
-            other_namespaces: false,
-            keeps_output: false,
-            classifiers: Classifiers::default(),
-            around: None,
-            drains: None,
-            drain_signs: drains::SIGNS.map(str::to_owned).into(),
-            duplicate: None,
-        }
+        Self::default()
     }
 
     /// Runs the jobs that name the command `name` with `command`, which is a [`Work`](crate::Work), an
@@ -168,12 +163,6 @@ impl<G: Target> Controller<Run<G>> {
             drain_signs: keys.into_iter().map(|key| key.into().trim().to_owned()).collect(),
             ..self
         }
-    }
-}
-
-impl<T: Task> Default for Controller<T> {
-    fn default() -> Self {
-        Self::new()
     }
 }
 

@@ -20,6 +20,7 @@ use crate::time::after;
 use crate::{Reason, format};
 
 /// What one pass over the next pods has found out.
+#[derive(Default)]
 pub(super) struct Checks {
     /// Since when the next pod had been held back before this pass.
     blocked: Option<Timestamp>,
@@ -38,15 +39,7 @@ pub(super) struct Checks {
 
 impl Checks {
     pub fn new(blocked: Option<Timestamp>, now: Timestamp) -> Self {
-        Self {
-            blocked,
-            oldest: now,
-            asking: false,
-            reading: None,
-            gate_is_open: false,
-            is_expectant: false,
-            has_soaked: false,
-        }
+        Self { blocked, oldest: now, ..Self::default() }
     }
 
     /// The time of the oldest answer that the pass relies on.

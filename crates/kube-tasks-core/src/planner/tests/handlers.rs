@@ -53,23 +53,28 @@ pub enum Outcome {
     TimeOut(Duration),
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, educe::Educe)]
+#[educe(Default)]
 pub struct Command {
     pub job: JobPlan,
     pub steps: Vec<Mode>,
+    #[educe(Default = secs(10))]
     pub takes: Duration,
     /// The next outcomes for each place, for its cleanup as `db-0 cleanup`, and for `before` and
     /// `after`. Then all goes well.
     pub script: BTreeMap<String, VecDeque<Outcome>>,
+    #[educe(Default = "disk is full")]
     pub error: String,
     pub only: Option<Vec<String>>,
     pub descending: bool,
     pub refusal: Option<Refusal>,
+    #[educe(Default = Verdict::Ungated)]
     pub gate: Verdict,
     /// Its gate is closed too while any pod is broken.
     pub needs_health: bool,
     /// Its gate is closed too when it is asked about this shard.
     pub closed_shard: Option<&'static str>,
+    #[educe(Default = LATENCY)]
     pub gate_takes: Duration,
     /// The pods that the gate was asked about, with `none` for a question about no pod.
     pub asked: Vec<String>,
@@ -98,12 +103,6 @@ pub struct Command {
     pub questions: Vec<PreflightCall>,
 }
 
-impl Default for Verdict {
-    fn default() -> Self {
-        Self::Ungated
-    }
-}
-
 impl Command {
     pub fn new(steps: &[Mode]) -> Self {
         let impact = |mode: &Mode| match mode {
@@ -113,14 +112,8 @@ impl Command {
         };
         let planned =
             steps.iter().map(|mode| StepPlan { impact: impact(mode), ..StepPlan::default() });
-        Self {
-            job: JobPlan { steps: planned.collect(), ..JobPlan::default() },
-            steps: steps.to_vec(),
-            takes: secs(10),
-            error: "disk is full".to_owned(),
-            gate_takes: LATENCY,
-            ..Self::default()
-        }
+        let job = JobPlan { steps: planned.collect(), ..JobPlan::default() };
+        Self { job, steps: steps.to_vec(), ..Self::default() }
     }
 
     pub fn on(&mut self, subject: &str, outcomes: &[Outcome]) -> &mut Self {

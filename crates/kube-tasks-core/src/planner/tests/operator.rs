@@ -14,45 +14,32 @@ use crate::pods::Pods;
 /// Each claim with its version, by the UID of what it claims.
 pub type Leases = BTreeMap<String, (usize, Claim)>;
 
+/// A new one hears of no change until its caches are filled.
+#[derive(educe::Educe)]
+#[educe(Default)]
 pub struct Operator {
+    #[educe(Default = TargetState::Loading)]
     pub target: TargetState,
     pub claim: ClaimView,
     pub wake: Option<Timestamp>,
     /// The version of the cluster that it has seen, and what that showed.
+    #[educe(Default = usize::MAX)]
     pub seen: usize,
     sight: Option<Rc<Sight>>,
     /// The pods that it looks for whatever their labels.
     pub followed: BTreeSet<String>,
     pub leases: Leases,
+    #[educe(Default = Timestamp::MIN)]
     pub down_until: Timestamp,
     /// It waits for a slow write.
     pub writing: bool,
     /// The last live read of the target: its time, the cluster's version and the freeze.
+    #[educe(Default = (Timestamp::MIN, 0, None))]
     pub live: (Timestamp, usize, Option<String>),
     pub unconfirmable: bool,
     /// The time of the last round, and how many there were then.
+    #[educe(Default = (Timestamp::MIN, 0))]
     pub rounds: (Timestamp, usize),
-}
-
-impl Default for Operator {
-    /// It hears of no change until its caches are filled.
-    fn default() -> Self {
-        let never = Timestamp::MIN;
-        Self {
-            target: TargetState::Loading,
-            claim: ClaimView::default(),
-            wake: None,
-            seen: usize::MAX,
-            sight: None,
-            followed: BTreeSet::new(),
-            leases: Leases::new(),
-            down_until: never,
-            writing: false,
-            live: (never, 0, None),
-            unconfirmable: false,
-            rounds: (never, 0),
-        }
-    }
 }
 
 impl Operator {

@@ -130,12 +130,6 @@ pub struct Task {
     pub largest_ledger: usize,
 }
 
-impl Default for TaskState {
-    fn default() -> Self {
-        Self::new(TaskId::default(), Timestamp::default(), Ok(Rules::default()))
-    }
-}
-
 impl Task {
     pub fn is_active(&self) -> bool {
         !self.removed

@@ -50,7 +50,6 @@ impl<T: Task> TaskHandle<T> {
     pub fn new(engine: Arc<Engine<T>>, object: DynamicObject) -> Self {
         let id = engine.id_of(&object);
         let parsed = ParsedSpec::new(&engine.controller, &object);
-        let created = object.creation_timestamp().map_or_else(now, |time| time.0);
         let mut task = Self {
             api: engine.tasks(&id.namespace),
             span: tracing::info_span!("task", task = %format_args!("{}/{}", id.namespace, id.name)),
@@ -60,7 +59,10 @@ impl<T: Task> TaskHandle<T> {
                 ticket: version(&object.metadata).and_then(|n| n.try_into().ok()).unwrap_or(0),
                 recalled: recall::<T>(&object),
                 validation_error: parsed.validation_error.clone(),
-                ..TaskState::new(id, created, parsed.rules.clone())
+                policy: parsed.rules.clone(),
+                created: object.creation_timestamp().map_or_else(now, |time| time.0),
+                id,
+                ..TaskState::default()
             },
             engine,
             parsed,

@@ -39,9 +39,11 @@ use crate::{Error, Result, Target, Work};
 /// let controller = Controller::<T>::new().command("roll", RestartStatefulSet::new().work());
 /// # }
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, educe::Educe)]
+#[educe(Default)]
 #[must_use]
 pub struct RestartStatefulSet {
+    #[educe(Default = "kubectl.kubernetes.io/restartedAt")]
     annotation: String,
     all_at_once: bool,
     forced: bool,
@@ -50,8 +52,7 @@ pub struct RestartStatefulSet {
 impl RestartStatefulSet {
     /// Stamps the annotation that `kubectl rollout restart` does.
     pub fn new() -> Self {
-        let annotation = "kubectl.kubernetes.io/restartedAt".to_owned();
-        Self { annotation, all_at_once: false, forced: false }
+        Self::default()
     }
 
     /// Stamps this annotation instead. Its value is the task's start time.
@@ -104,12 +105,6 @@ impl RestartStatefulSet {
         let api = attempt.api();
         let set = timeout::api(api.get(&attempt.group)).await?;
         Ok((api, set))
-    }
-}
-
-impl Default for RestartStatefulSet {
-    fn default() -> Self {
-        Self::new()
     }
 }
 
