@@ -39,8 +39,7 @@ fn tasks_of_the_same_second_keep_their_order_through_a_restart() {
 fn an_urgent_task_goes_to_the_head_of_the_queue_but_displaces_nobody() {
     let mut world = World::new(2);
     world.submit(&["flush"], json!({}));
-    world.submit(&["flush"], json!({}));
-    world.run_for(secs(5));
+    world.submit_and_run(&["flush"], json!({}), secs(5));
     world.submit_and_finish(&["flush"], json!({"priority": 10}));
     assert_eq!(world.turns(), [0, 2, 1]);
 }
@@ -85,8 +84,7 @@ fn a_holder_of_another_kind_that_vanishes_is_noticed() {
 fn a_running_task_takes_back_a_claim_that_was_deleted() {
     let mut world = World::new(3);
     world.submit(&["flush"], json!({}));
-    world.submit(&["flush"], json!({"priority": 0}));
-    world.run_for(secs(5));
+    world.submit_and_run(&["flush"], json!({"priority": 0}), secs(5));
     world.set_claim(&world.target_uid(0).unwrap(), Claim::default());
     world.finish();
     assert_eq!(world.turns(), [0, 1]);
@@ -128,8 +126,7 @@ fn a_scheduled_task_lets_others_pass_and_starts_on_time() {
     let mut world = World::new(1);
     let start = world.now + mins(30);
     let late = world.submit(&["flush"], json!({"notBefore": start}));
-    world.submit(&["flush"], json!({}));
-    world.run_for(mins(29));
+    world.submit_and_run(&["flush"], json!({}), mins(29));
     world.assert_waits(late, Reason::Scheduled, "2026-01-05T12:30:00Z");
     world.finish();
     assert_eq!(world.turns(), [1, 0]);
@@ -168,8 +165,7 @@ fn a_failing_preparation_is_repeated_until_its_deadline() {
     let refusal = Refusal::for_now("no leader");
     world.register("defrag", &[Mode::Polled]).refusal = Some(refusal);
     let task = world.submit(&["defrag"], json!({}));
-    let next = world.submit(&["defrag"], json!({}));
-    world.run_for(mins(4));
+    let next = world.submit_and_run(&["defrag"], json!({}), mins(4));
     world.assert_waits(task, Reason::PreparationFailed, "no leader");
     world.run_for(mins(2));
     world.assert_ended(task, Reason::PreparationFailed, "no leader");
@@ -181,8 +177,7 @@ fn a_failing_preparation_is_repeated_until_its_deadline() {
 fn a_queued_task_plans_the_pods_that_there_are_at_its_turn() {
     let mut world = World::new(1);
     world.submit(&["flush"], json!({}));
-    let queued = world.submit(&["flush"], json!({}));
-    world.run_for(secs(5));
+    let queued = world.submit_and_run(&["flush"], json!({}), secs(5));
     world.scale("db", 3);
     world.finish_as(0, Reason::Succeeded, "1 succeeded");
     world.assert_ended(queued, Reason::Succeeded, "3 succeeded");

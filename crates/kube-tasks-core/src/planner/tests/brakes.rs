@@ -5,8 +5,7 @@ fn busy(outcome: Outcome) -> World {
     let mut world = World::new(3);
     world.command("flush").on("db-0", &[outcome]);
     world.submit(&["flush"], json!({}));
-    world.submit(&["restart"], json!({}));
-    world.run_for(secs(5));
+    world.submit_and_run(&["restart"], json!({}), secs(5));
     world
 }
 

@@ -30,8 +30,7 @@ fn polling_and_queueing_write_nothing_even_after_a_restart() {
     let mut world = World::new(1);
     world.command("flush").takes = mins(50);
     world.submit(&["flush"], json!({}));
-    world.submit(&["flush"], json!({}));
-    world.run_for(secs(5));
+    world.submit_and_run(&["flush"], json!({}), secs(5));
     world.run_without_writes(mins(20));
     let ledger_writes = |world: &World| world.tasks.iter().map(|t| t.ledger_writes).sum::<usize>();
     let before = ledger_writes(&world);

@@ -99,8 +99,7 @@ fn work_that_outlasts_its_grace_holds_the_next_task() {
     world.register("kill", &[Mode::Kill]).on("db-0", &[Outcome::Hang]).repeatable();
     world.command("restart").descending = true;
     world.submit(&["kill"], json!({}));
-    world.submit(&["restart"], json!({}));
-    world.run_for(mins(120));
+    world.submit_and_run(&["restart"], json!({}), mins(120));
     world.assert_waits(1, Reason::PodLeftOut, "db-0 out of service, since its work was not seen");
 }
 

@@ -17,8 +17,7 @@ fn only_a_repair_passes_a_task_that_waits_for_a_pod_and_that_task_then_goes_on()
     let mut world = broken();
     world.command("mend").only = Some(vec!["db-2".to_owned()]);
     world.submit(&["restart"], json!({}));
-    world.submit(&["flush"], json!({}));
-    world.run_for(mins(5));
+    world.submit_and_run(&["flush"], json!({}), mins(5));
     world.assert_waits(1, Reason::Queued, "t0");
     world.submit_to(1, &["mend"], json!({}));
     world.run_for(secs(5));
@@ -44,8 +43,7 @@ fn two_tasks_that_yield_keep_still_and_their_timeouts_run() {
     let mut world = broken();
     world.command("mend").only = Some(vec!["db-0".to_owned()]);
     world.submit(&["restart"], json!({"timeouts": {"gate": "10m"}}));
-    world.submit(&["mend"], json!({}));
-    world.run_for(mins(1));
+    world.submit_and_run(&["mend"], json!({}), mins(1));
     world.run_without_writes(mins(5));
     world.run_for(mins(5));
     world.assert_ended(0, Reason::GateTimeout, "db-2");
@@ -56,8 +54,7 @@ fn a_repair_that_could_share_the_target_passes_the_line_too() {
     let mut world = broken();
     world.submit(&["restart"], json!({"concurrencyPolicy": "Allow"}));
     world.submit(&["flush"], json!({}));
-    world.submit(&["mend"], json!({"concurrencyPolicy": "Allow"}));
-    world.run_for(secs(15));
+    world.submit_and_run(&["mend"], json!({"concurrencyPolicy": "Allow"}), secs(15));
     assert_eq!(work_of(&world), ["t2 db-2"]);
 }
 

@@ -4,8 +4,7 @@ use super::prelude::*;
 fn a_task_waits_for_others_to_exist_and_succeed_without_holding_its_target() {
     let mut world = World::new(1);
     world.submit(&["flush"], json!({"after": ["t1", " t2 "]}));
-    world.submit(&["flush"], json!({}));
-    world.run_for(mins(60));
+    world.submit_and_run(&["flush"], json!({}), mins(60));
     world.assert_waits(
         0,
         Reason::AwaitingTasks,

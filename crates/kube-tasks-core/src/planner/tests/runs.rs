@@ -7,8 +7,7 @@ fn a_superseded_run_finishes_the_pod_that_has_begun_with_its_cleanup_and_starts_
     let roll = world.register("roll", &[Mode::Blocking, Mode::Restart]);
     roll.cleans_up(Role::Finally, Mode::Blocking);
     world.submit(&["roll"], json!({}));
-    world.submit(&["flush"], json!({}));
-    world.run_for(secs(5));
+    world.submit_and_run(&["flush"], json!({}), secs(5));
     (0..2).for_each(|task| world.annotate(task, SUPERSEDED, "true"));
     world.finish();
     assert_eq!(world.steps(), ["db-0 step 1", "db-0 step 2", "db-0 cleanup 1"]);
@@ -23,8 +22,7 @@ fn a_task_with_nothing_to_do_succeeds_at_once_unless_its_time_has_not_come() {
     world.command("flush").needless = true;
     world.submit(&["flush"], json!({}));
     world.submit(&["flush"], json!({"dryRun": true}));
-    world.submit(&["flush"], json!({"notBefore": "2026-01-05T13:00:00Z"}));
-    world.run_for(secs(5));
+    world.submit_and_run(&["flush"], json!({"notBefore": "2026-01-05T13:00:00Z"}), secs(5));
     world.assert_ended(0, Reason::Succeeded, "no pod needs the work");
     world.assert_ended(1, Reason::DryRun, "no pod needs the work");
     assert_eq!((world.phase(2), world.claim_writes), (Phase::Pending, 0));

@@ -11,26 +11,16 @@ use crate::workload::Workload;
 
 #[test]
 fn a_zone_filter_waits_for_a_named_pod_without_a_node_before_it_judges_the_names() {
-    let all = [
-        Candidate {
-            name: "db-0",
-            zone: "a",
-            shard: "",
-            exists: true,
-            has_node: true,
-            is_matched: true,
-            is_last: false,
-        },
-        Candidate {
-            name: "db-1",
-            zone: "",
-            shard: "",
-            exists: true,
-            has_node: false,
-            is_matched: true,
-            is_last: false,
-        },
-    ];
+    let candidate = |name, zone, has_node| Candidate {
+        name,
+        zone,
+        shard: "",
+        exists: true,
+        has_node,
+        is_matched: true,
+        is_last: false,
+    };
+    let all = [candidate("db-0", "a", true), candidate("db-1", "", false)];
     let refusal = |names: [&str; 2]| {
         let filter: PodFilter =
             serde_json::from_value(json!({"names": names, "zones": ["a"]})).unwrap();
