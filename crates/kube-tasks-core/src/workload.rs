@@ -194,7 +194,7 @@ pub fn is_retired(pod: &ObjectMeta) -> bool {
     controller_of(pod).is_some_and(|owner| WorkloadId::of_owner(owner).is("Deployment"))
 }
 
-fn count(value: &Value) -> Option<usize> {
+fn count<N: TryFrom<u64>>(value: &Value) -> Option<N> {
     value.as_u64()?.try_into().ok()
 }
 
@@ -202,6 +202,6 @@ fn count(value: &Value) -> Option<usize> {
 fn hundredths(value: &Value, total: usize) -> Option<usize> {
     match value.as_str() {
         Some(share) => share.strip_suffix('%')?.parse::<usize>().ok()?.checked_mul(total),
-        None => count(value)?.checked_mul(100),
+        None => count::<usize>(value)?.checked_mul(100),
     }
 }

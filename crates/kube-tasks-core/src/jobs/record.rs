@@ -22,14 +22,10 @@ pub struct Record {
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub place: String,
     /// Counts the writes.
-    #[serde(default, skip_serializing_if = "is_zero")]
+    #[serde(default, skip_serializing_if = "crate::ledger::is_default")]
     pub sequence: u64,
     /// One for each name and key, oldest first.
     pub runs: Vec<Execution>,
-}
-
-fn is_zero(number: &u64) -> bool {
-    *number == 0
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

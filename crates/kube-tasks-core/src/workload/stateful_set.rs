@@ -5,7 +5,7 @@ use std::ops::Range;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{Family, Kind};
+use super::{Family, Kind, count};
 use crate::pods::PodView;
 
 #[derive(Debug)]
@@ -20,14 +20,10 @@ pub(super) struct StatefulSet {
     unobserved: bool,
 }
 
-fn number(value: &Value) -> Option<u32> {
-    value.as_u64()?.try_into().ok()
-}
-
 /// The ordinals that a set wants. `data` has its `spec`.
 pub fn ordinals(data: &Value) -> Range<u32> {
-    let first = number(&data["spec"]["ordinals"]["start"]).unwrap_or(0);
-    first..first.saturating_add(number(&data["spec"]["replicas"]).unwrap_or(1))
+    let first = count(&data["spec"]["ordinals"]["start"]).unwrap_or(0);
+    first..first.saturating_add(count(&data["spec"]["replicas"]).unwrap_or(1))
 }
 
 pub fn is_ordered(data: &Value) -> bool {
@@ -45,7 +41,7 @@ impl StatefulSet {
         let strategy = &data["spec"]["updateStrategy"];
         let rolls = strategy["type"] != "OnDelete";
         let revision = data["status"]["updateRevision"].as_str().filter(|_| rolls);
-        let partition = number(&strategy["rollingUpdate"]["partition"]).unwrap_or(0);
+        let partition = count(&strategy["rollingUpdate"]["partition"]).unwrap_or(0);
         Self {
             ordinals: ordinals(data),
             ordered: is_ordered(data),

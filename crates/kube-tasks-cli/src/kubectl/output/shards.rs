@@ -35,7 +35,7 @@ fn all(task: &TaskSnapshot) -> Vec<Shard> {
     let shards = task.progress().shards().into_iter().map(|it| Shard {
         name: it.name.to_owned(),
         counts: it.counts,
-        message: it.message.or_else(|| messages.remove(it.name)?),
+        message: it.message.or_else(|| messages.remove(&it.name)?),
         values: it.values,
     });
     shards.collect()

@@ -68,16 +68,8 @@ impl Fleet {
         self.worlds.iter_mut().for_each(|world| world.run_for(STEP));
         self.views.push_front(self.members());
         self.views.truncate(8);
-        let facts = Facts {
-            is_first: false,
-            now: self.worlds[0].now,
-            pool: "p",
-            namespace: "ops",
-            controller: "tasks",
-            members: &self.views[lag.min(self.views.len() - 1)],
-            over: &BTreeMap::new(),
-            resume: std::mem::take(&mut self.resume),
-        };
+        let members = &self.views[lag.min(self.views.len() - 1)];
+        let facts = facts(self.worlds[0].now, members, std::mem::take(&mut self.resume));
         let stored = serde_json::to_string(&self.record.take().unwrap_or_default()).unwrap();
         self.record = pool::decide(&serde_json::from_str(&stored).unwrap(), &facts).record;
         let mut standings = pool::standings(&self.record.clone().unwrap_or_default(), &facts);
@@ -112,6 +104,11 @@ impl Fleet {
             .max()
             .unwrap_or(0)
     }
+}
+
+fn facts(now: Timestamp, members: &Members, resume: bool) -> Facts<'_> {
+    let (pool, namespace, controller, over) = ("p", "ops", "tasks", const { &BTreeMap::new() });
+    Facts { is_first: false, now, pool, namespace, controller, members, over, resume }
 }
 
 fn pool(max_running: usize, wave: i32) -> Value {
@@ -250,18 +247,8 @@ fn no_more_run_than_the_pool_allows_under_crashes_pauses_and_stale_views() {
 fn a_stopped_pool_without_members_is_remembered_for_thirty_days() {
     let failure = pool::Failure { task: "db/a".to_owned(), wave: 0, cancelled: false };
     let stored = Record { failures: [("1".to_owned(), failure)].into(), ..Record::default() };
-    let (now, members, over) = (Timestamp::UNIX_EPOCH, &Members::new(), &BTreeMap::new());
-    let facts = Facts {
-        is_first: false,
-        now,
-        pool: "p",
-        namespace: "n",
-        controller: "c",
-        members,
-        over,
-        resume: false,
-    };
-    let record = pool::decide(&stored, &facts).record.unwrap();
+    let now = Timestamp::UNIX_EPOCH;
+    let record = pool::decide(&stored, &facts(now, &Members::new(), false)).record.unwrap();
     let is_expired = |days: u32| record.is_expired(now + mins(24 * 60) * days);
     assert_eq!(
         [is_expired(29), is_expired(31), stored.is_expired(Timestamp::MAX)],
