@@ -53,7 +53,7 @@ pub use context::JobContext;
 pub use controller::JobController;
 pub use desired::DesiredJob;
 pub use kube_tasks_core::jobs::{JobPolicy, JobState, OnChange};
-pub use owner::{JobOwner, JobResult, OwnerStatus};
+pub use owner::{JobOwner, OwnerStatus};
 pub(crate) use refusal::{awaits_first_pod, refusal};
 pub use report::{JobReport, JobView};
 pub use standalone::JobSync;

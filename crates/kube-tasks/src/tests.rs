@@ -26,7 +26,7 @@ fn public_types_keep_their_traits<T: Task, O: jobs::OwnerStatus, A: agent::Agent
         StoredLedger,
         Saved,
     )>();
-    cloned::<(jobs::DesiredJob, jobs::JobReport, jobs::JobResult, agent::AgentReport)>();
+    cloned::<(jobs::DesiredJob, jobs::JobReport, jobs::JobView, agent::AgentReport)>();
     #[cfg(feature = "exec")]
     cloned::<(Exec, ExecOutput)>();
     #[cfg(feature = "http")]

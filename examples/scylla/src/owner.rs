@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::Service;
 use kube::ResourceExt;
 use kube::api::{ObjectMeta, Patch};
 use kube::core::Expression;
-use kube_tasks::jobs::{DesiredJob, JobContext, JobOwner, JobPolicy, JobResult, JobState};
+use kube_tasks::jobs::{DesiredJob, JobContext, JobOwner, JobPolicy, JobView, JobState};
 use kube_tasks::{Gate, Result, RetryPolicy, async_trait};
 use serde_json::json;
 
@@ -46,11 +46,11 @@ impl JobOwner<Flags> for ScyllaCluster {
         Ok(if causes.is_empty() { Gate::open() } else { Gate::wait(causes.join("\n")) })
     }
 
-    async fn on_result(&self, context: &Context, result: &JobResult) -> Result<()> {
+    async fn on_result(&self, context: &Context, result: &JobView) -> Result<()> {
         // A leftover Job of upstream's may have no key, and has the annotation.
         let annotated = result.job.as_ref().and_then(|job| job.annotations().get(job::RING_HASH));
         let ring = annotated.unwrap_or(&result.key);
-        if result.outcome != JobState::Succeeded || ring.is_empty() {
+        if result.state != JobState::Succeeded || ring.is_empty() {
             return Ok(());
         }
         let services = self.services(context).await?;

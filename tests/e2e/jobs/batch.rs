@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::CustomResource;
 use kube_tasks::jobs::{
-    DesiredJob, JobContext, JobOwner, JobPolicy, JobReport, JobResult, OwnerStatus,
+    DesiredJob, JobContext, JobOwner, JobPolicy, JobReport, JobView, OwnerStatus,
 };
 use kube_tasks::{Gate, Result, async_trait, conditions};
 use schemars::JsonSchema;
@@ -78,11 +78,11 @@ impl JobOwner<Hooks> for Batch {
         Ok(found.map_or_else(|| Gate::wait(format!("{name} is missing")), |_| Gate::open()))
     }
 
-    async fn on_result(&self, context: &JobContext<Hooks>, result: &JobResult) -> Result<()> {
-        let JobResult { name, key, attempt, outcome, .. } = result;
+    async fn on_result(&self, context: &JobContext<Hooks>, result: &JobView) -> Result<()> {
+        let JobView { name, key, attempt, state, .. } = result;
         let broken = context.data().broken.lock().unwrap().clone();
         assert!(*name != broken, "the hook is broken");
-        context.data().results.lock().unwrap().push(format!("{name} {key} {attempt} {outcome:?}"));
+        context.data().results.lock().unwrap().push(format!("{name} {key} {attempt} {state:?}"));
         Ok(())
     }
 }

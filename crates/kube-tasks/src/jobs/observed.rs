@@ -235,15 +235,21 @@ impl Observed {
         statuses.retain(|status| !self.set_aside.contains_key(&status.name));
         let desired = self.snapshot.wanted.len();
         statuses.splice(desired..desired, self.set_aside.values().cloned());
-        let view = |JobStatus { name, key, attempt, state, reason, message, error }| {
-            let job = self.jobs.get(&name).cloned();
-            let pods = job.iter().flat_map(|job| self.pods_of(job)).cloned().collect();
-            let error = error.or_else(|| memory.failed_steps.get(&name)?.backoff.error());
-            let is_routine = reason.is_none();
-            let reason = reason.unwrap_or_else(|| format!("{state:?}"));
-            JobView { name, key, attempt, state, reason, message, error, job, pods, is_routine }
+        let view = |mut status: JobStatus| {
+            let failed = memory.failed_steps.get(&status.name);
+            status.error = status.error.or_else(|| failed?.backoff.error());
+            let job = self.jobs.get(&status.name);
+            self.view(status, job)
         };
         statuses.into_iter().map(view).collect()
+    }
+
+    pub fn view(&self, status: JobStatus, job: Option<&Arc<Job>>) -> JobView {
+        let JobStatus { name, key, attempt, state, reason, message, error } = status;
+        let pods = job.iter().flat_map(|job| self.pods_of(job)).cloned().collect();
+        let (job, is_routine) = (job.cloned(), reason.is_none());
+        let reason = reason.unwrap_or_else(|| format!("{state:?}"));
+        JobView { name, key, attempt, state, reason, message, error, job, pods, is_routine }
     }
 }
 

@@ -1,15 +1,13 @@
 use std::collections::BTreeMap;
 use std::fmt::Debug;
-use std::sync::Arc;
 
 use async_trait::async_trait;
 use k8s_openapi::NamespaceResourceScope;
-use k8s_openapi::api::batch::v1::Job;
 use kube::Resource;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{DesiredJob, JobContext, JobPolicy, JobReport, JobState};
+use super::{DesiredJob, JobContext, JobPolicy, JobReport, JobView};
 use crate::{Gate, Result};
 
 /// A resource that wants Jobs. `D` is data of your own, which hooks get from
@@ -43,7 +41,11 @@ pub trait JobOwner<D: Send + Sync + 'static = ()>:
 
     /// Takes the result of an attempt, at least once. The Job is kept, and no other of its name
     /// starts, until this returns `Ok`.
-    async fn on_result(&self, cx: &JobContext<D>, result: &JobResult) -> Result<()> {
+    ///
+    /// The state is `Succeeded`, `Failed` even if it will be retried, or `Unknown`, in which case it
+    /// may have done any part of its work. The key may no longer be the desired one, and is empty for
+    /// an adopted Job that did not match what was desired. The Job may have vanished.
+    async fn on_result(&self, cx: &JobContext<D>, result: &JobView) -> Result<()> {
         Ok(())
     }
 }
@@ -100,26 +102,4 @@ pub trait OwnerStatus<D: Send + Sync + 'static = ()>: JobOwner<D> {
     fn own_labels(&self, cx: &JobContext<D>) -> BTreeMap<String, String> {
         BTreeMap::new()
     }
-}
-
-/// How one attempt ended.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct JobResult {
-    /// The Job's name.
-    pub name: String,
-    /// The key that it ran under, which may no longer be the desired one. It is empty for an
-    /// adopted Job that did not match what was desired.
-    pub key: String,
-    /// Counts from 1.
-    pub attempt: u32,
-    /// How it ended: `Succeeded`, `Failed` even if it will be retried, or `Unknown`, in which case it
-    /// may have done any part of its work.
-    pub outcome: JobState,
-    /// Why it did not succeed, such as `BackoffLimitExceeded`.
-    pub reason: String,
-    /// The same for people.
-    pub message: String,
-    /// The Job, unless it has vanished.
-    pub job: Option<Arc<Job>>,
 }

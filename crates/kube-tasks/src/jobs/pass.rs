@@ -308,6 +308,7 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Pass<'_, O, D> {
                 owner: self.owner,
                 reference: &self.reference,
                 context: self.context,
+                observed: &self.observed,
                 name,
                 manifest: self.observed.manifests.get(name),
                 live: self.observed.jobs.get(name),

@@ -26,7 +26,7 @@ pub struct JobReport {
     pub owner: ObjectMeta,
 }
 
-/// One Job in a [`JobReport`].
+/// One Job in a [`JobReport`], or the [result](super::JobOwner::on_result) of one attempt.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct JobView {

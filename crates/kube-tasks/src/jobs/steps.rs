@@ -8,12 +8,13 @@ use kube::api::{DeleteParams, Patch, PatchParams};
 use kube::runtime::reflector::ObjectRef;
 use kube::{Api, ResourceExt};
 use kube_tasks_core::event::Notice;
-use kube_tasks_core::jobs::{Execution, JobAction, ending};
+use kube_tasks_core::jobs::{Execution, JobAction, JobStatus, ending};
 use serde_json::Value;
 
 use super::engine::HOOK_TIMEOUT;
 use super::manifest::{FINALIZER, Manifest, OWNER_LABEL, Stamp};
-use super::{JobContext, JobOwner, JobResult, JobState};
+use super::observed::Observed;
+use super::{JobContext, JobOwner, JobState};
 use crate::runtime::object::{as_seen, controller_of};
 use crate::runtime::timeout;
 use crate::{Error, Result};
@@ -36,6 +37,7 @@ pub(super) struct Subject<'a, O, D> {
     pub owner: &'a O,
     pub reference: &'a OwnerReference,
     pub context: &'a JobContext<D>,
+    pub observed: &'a Observed,
     pub name: &'a str,
     pub manifest: Option<&'a Manifest>,
     pub live: Option<&'a Arc<Job>>,
@@ -113,22 +115,17 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Subject<'_, O, D> {
 
     async fn report(&self, run: &Execution) -> Effect {
         let Some(end) = run.end.clone() else { return Effect::Reported(run.clone()) };
-        let result = JobResult {
-            name: run.name.clone(),
-            key: run.key.clone(),
-            attempt: run.attempt,
-            outcome: end.state(),
-            reason: end.reason,
-            message: end.message,
-            job: self.live.filter(|job| Stamp::is_on(job, run)).cloned(),
-        };
+        let Execution { name, key, attempt, .. } = run.clone();
+        let (state, reason, message) = (end.state(), Some(end.reason), end.message);
+        let status = JobStatus { name, key, attempt, state, reason, message, error: None };
+        let result = self.observed.view(status, self.live.filter(|job| Stamp::is_on(job, run)));
         let hook = async { self.owner.on_result(self.context, &result).await };
         if let Err(error) = timeout::within(HOOK_TIMEOUT, hook).await {
             return Effect::Refused(error.context("cannot hand over its result"));
         }
-        if result.outcome != JobState::Succeeded {
+        if result.state != JobState::Succeeded {
             let message = format!("Job {}: {}: {}", self.name, result.reason, result.message);
-            self.context.warn(&format!("Job{:?}", result.outcome), message);
+            self.context.warn(&format!("Job{:?}", result.state), message);
         }
         Effect::Reported(run.clone())
     }
