@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::Service;
 use kube::ResourceExt;
 use kube::api::{ObjectMeta, Patch};
 use kube::core::Expression;
-use kube_tasks::jobs::{DesiredJob, JobContext, JobOwner, JobPolicy, JobView, JobState};
+use kube_tasks::jobs::{DesiredJob, JobContext, JobOwner, JobPolicy, JobState, JobView};
 use kube_tasks::{Gate, Result, RetryPolicy, async_trait};
 use serde_json::json;
 

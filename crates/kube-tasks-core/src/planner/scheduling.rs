@@ -336,7 +336,7 @@ impl Scheduler<'_, '_, '_, '_> {
             self.checks.clear(self.job, position)?;
             passing::resume(self.job)?;
             self.job.run.gated = self.job.plan.is_disruptive() && self.job.is_gated();
-            attempt::start(self.job, position, self.checks.oldest());
+            attempt::start(self.job, position, self.checks.oldest);
         }
         Ok(())
     }

@@ -57,7 +57,9 @@ mod untrusted;
 mod workloads;
 
 mod prelude {
-    pub use serde_json::json;
+    pub use std::time::Duration;
+
+    pub use serde_json::{Value, json};
 
     pub use super::cluster::{Kind, Readiness};
     pub use super::driver::{Fault, Write};

@@ -1,5 +1,4 @@
 use std::collections::HashMap;
-use std::fmt;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
@@ -14,6 +13,7 @@ use super::engine::Engine;
 use super::memory::Memory;
 use super::{JobOwner, JobReport, pass};
 use crate::Environment;
+use crate::runtime::debug_fields;
 use crate::runtime::lock::lock;
 use crate::runtime::{timeout, wake};
 
@@ -131,8 +131,5 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> JobSync<O, D> {
     }
 }
 
-impl<O: JobOwner<D>, D: Send + Sync + 'static> fmt::Debug for JobSync<O, D> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("JobSync").field("kind", &O::kind(&())).finish_non_exhaustive()
-    }
-}
+debug_fields!(JobSync<O, D>, |_| { kind: O::kind(&()) }
+    where O: JobOwner<D>, D: Send + Sync + 'static);

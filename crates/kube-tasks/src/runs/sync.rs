@@ -27,6 +27,7 @@ use crate::annotations::{CANCEL, SUPERSEDED};
 use crate::drains::owners::{OwnRuns, Owners, Wish};
 use crate::drains::{DrainReport, Hold};
 use crate::error::StdError;
+use crate::runtime::debug_fields;
 use crate::runtime::lock::lock;
 use crate::runtime::object::{at_version_of, controller_of, exactly, merge, owners_with};
 use crate::runtime::{timeout, wake};
@@ -395,10 +396,5 @@ async fn prune(api: &Api<Lease>, runs: &[&SeenRun]) -> Result<()> {
     Ok(())
 }
 
-impl<O: Resource<DynamicType = ()>> Debug for TaskSync<O> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("TaskSync").field("kind", &O::kind(&())).finish_non_exhaustive()
-    }
-}
-
-crate::runtime::debug_fields!(RunController<G: Target>, |it| { controller: it.controller });
+debug_fields!(TaskSync<O>, |_| { kind: O::kind(&()) } where O: Resource<DynamicType = ()>);
+debug_fields!(RunController<G: Target>, |it| { controller: it.controller });

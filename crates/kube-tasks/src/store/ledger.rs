@@ -93,11 +93,7 @@ impl TaskObject<'_> {
     }
 }
 
-impl std::fmt::Debug for TaskObject<'_> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("TaskObject").field("uid", &self.uid()).finish_non_exhaustive()
-    }
-}
+crate::runtime::debug_fields!(TaskObject<'a>, |it| { uid: it.uid() });
 
 /// What [`LedgerStore::load`] found.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -24,7 +24,8 @@ use crate::{Reason, format};
 pub(super) struct Checks {
     /// Since when the next pod had been held back before this pass.
     blocked: Option<Timestamp>,
-    oldest: Timestamp,
+    /// The time of the oldest answer that the pass relies on.
+    pub oldest: Timestamp,
     /// The shared lane is taken.
     asking: bool,
     /// It serves every start of the pass.
@@ -40,11 +41,6 @@ pub(super) struct Checks {
 impl Checks {
     pub fn new(blocked: Option<Timestamp>, now: Timestamp) -> Self {
         Self { blocked, oldest: now, ..Self::default() }
-    }
-
-    /// The time of the oldest answer that the pass relies on.
-    pub fn oldest(&self) -> Timestamp {
-        self.oldest
     }
 
     pub fn live(&self) -> Option<(&Pods, Timestamp)> {
@@ -166,7 +162,6 @@ impl Checks {
                 (Reason::PodsDeferred, format!("{subject} is deferred: {why}"))
             }
             Verdict::Closed(why) => (Reason::GateClosed, format!("{subject} has to wait: {why}")),
-            Verdict::Guarded(why) => (Reason::GuardClosed, format!("{subject} has to wait: {why}")),
             Verdict::Error(why) => (Reason::GateError, format!("cannot clear {subject}: {why}")),
             Verdict::Skip(why) if job.run.slots.contains_key(&position) => {
                 return divert(job, position, Signal::Skip(why.clone()));
@@ -179,7 +174,7 @@ impl Checks {
                 return divert(job, position, Signal::StartOver(0, why.clone()));
             }
             // It is at its first step already.
-            Verdict::StartOver(why) => {
+            Verdict::Guarded(why) | Verdict::StartOver(why) => {
                 (Reason::GuardClosed, format!("{subject} has to wait: {why}"))
             }
             _ if is_late(&answer, job.task.now) => (

@@ -1,5 +1,3 @@
-use std::time::Duration;
-
 use super::prelude::*;
 use crate::planner::TargetState;
 

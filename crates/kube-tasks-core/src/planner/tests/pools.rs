@@ -1,11 +1,9 @@
 //! Each target is a world of its own, and they meet only in the pool's record.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::time::Duration;
 
 use jiff::Timestamp;
 use proptest::prelude::*;
-use serde_json::Value;
 
 use super::prelude::*;
 use super::simulator::explore;

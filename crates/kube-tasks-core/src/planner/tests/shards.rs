@@ -1,10 +1,15 @@
-use serde_json::Value;
-
 use super::prelude::*;
 
 /// Three shards, each a StatefulSet of two pods.
 fn sharded() -> World {
     World::zoned(&["a", "b", "c"], 2)
+}
+
+fn gated(only: Option<&[&str]>) -> World {
+    let mut world = sharded();
+    world.command("restart").gate = Verdict::Open;
+    world.command("restart").only = only.map(|pods| pods.iter().map(|&pod| pod.into()).collect());
+    world
 }
 
 fn policy(in_flight: usize) -> Value {
@@ -62,10 +67,8 @@ fn a_pod_outside_the_job_counts_for_its_own_shard() {
 
 #[test]
 fn a_pod_whose_gate_stays_closed_keeps_its_place_so_that_a_bad_revision_does_not_spread() {
-    for only in [None, Some(["a-0", "b-0"].map(str::to_owned).into())] {
-        let mut world = sharded();
-        let restart = world.command("restart");
-        (restart.gate, restart.only) = (Verdict::Open, only);
+    for only in [None, Some(&["a-0", "b-0"][..])] {
+        let mut world = gated(only);
         let task = world.submit_and_run(&["restart"], policy(1), secs(3));
         world.command("restart").closed_shard = Some("a");
         world.run_for(mins(30));
@@ -78,10 +81,7 @@ fn a_pod_whose_gate_stays_closed_keeps_its_place_so_that_a_bad_revision_does_not
 
 #[test]
 fn one_shards_open_gate_proves_no_pod_of_another() {
-    let mut world = sharded();
-    let restart = world.command("restart");
-    (restart.gate, restart.only) =
-        (Verdict::Open, Some(["a-0", "b-0", "b-1"].map(str::to_owned).into()));
+    let mut world = gated(Some(&["a-0", "b-0", "b-1"]));
     let task = world.submit_and_run(&["restart"], policy(2), secs(3));
     world.command("restart").closed_shard = Some("a");
     world.finish_as(task, Reason::GateTimeout, "has left a-0 out of service");
@@ -90,9 +90,7 @@ fn one_shards_open_gate_proves_no_pod_of_another() {
 
 #[test]
 fn the_soak_watches_the_gate_of_the_canarys_shard() {
-    let mut world = sharded();
-    let restart = world.command("restart");
-    (restart.gate, restart.only) = (Verdict::Open, Some(["a-0", "b-0"].map(str::to_owned).into()));
+    let mut world = gated(Some(&["a-0", "b-0"]));
     let mut policy = policy(3);
     policy["canary"] = json!({"soak": "10m"});
     let task = world.submit_and_run(&["restart"], policy, mins(5));
@@ -167,9 +165,7 @@ fn a_shard_whose_pods_are_all_deferred_does_not_hold_the_soak() {
 
 #[test]
 fn a_run_gives_way_while_a_closed_gate_keeps_every_shard_from_its_turn() {
-    let mut world = sharded();
-    let restart = world.command("restart");
-    (restart.gate, restart.only) = (Verdict::Open, Some(["a-0", "b-0"].map(str::to_owned).into()));
+    let mut world = gated(Some(&["a-0", "b-0"]));
     let task = world.submit_and_run(&["restart"], policy(1), secs(3));
     world.command("restart").closed_shard = Some("a");
     world.run_for(mins(30));

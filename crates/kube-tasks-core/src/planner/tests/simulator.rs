@@ -8,8 +8,6 @@ mod commands;
 mod ground;
 mod healing;
 
-use std::time::Duration;
-
 use proptest::collection::vec;
 use proptest::option::weighted;
 use proptest::prelude::*;

@@ -5,7 +5,6 @@ use std::cell::Cell;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use serde_json::Value;
 
 use super::prelude::*;
 use super::simulator::{explore, scenario};

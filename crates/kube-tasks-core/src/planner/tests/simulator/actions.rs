@@ -1,12 +1,9 @@
 //! The tasks, and what people and faults do while they run.
 
-use std::time::Duration;
-
 use proptest::collection::vec;
 use proptest::option::weighted;
 use proptest::prelude::*;
 use proptest::sample::select;
-use serde_json::Value;
 
 use super::super::cluster::BAD_TEMPLATE;
 use super::super::prelude::*;

@@ -1,7 +1,5 @@
 //! Commands whose features are drawn one by one, so that every pair of them meets.
 
-use std::time::Duration;
-
 use proptest::bool::weighted as chance;
 use proptest::collection::vec;
 use proptest::option::weighted;

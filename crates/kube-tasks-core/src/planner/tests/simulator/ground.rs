@@ -1,7 +1,5 @@
 //! What the tasks work on.
 
-use std::time::Duration;
-
 use jiff::SignedDuration;
 use proptest::collection::vec;
 use proptest::prelude::*;
