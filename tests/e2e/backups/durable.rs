@@ -98,8 +98,8 @@ async fn real_node_has_input_without_a_shell_and_refuses_durable_work_there() ->
         assert!(!site.data.join("ran").exists());
 
         let input = site.data.join("input");
-        std::fs::write(&input, "x".repeat(50_000))?;
-        for (program, code, out) in [("wc -c", 0, "50000\n"), ("grep -c y", 1, "0\n")] {
+        std::fs::write(&input, "x".repeat(40_000))?;
+        for (program, code, out) in [("wc -c", 0, "40000\n"), ("grep -c y", 1, "0\n")] {
             let mut command = site.plugin.command(&format!("run pod/db-1 -i -- {program}"));
             command.stdin(std::fs::File::open(&input)?);
             let said = Said::by(command).await;

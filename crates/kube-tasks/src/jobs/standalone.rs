@@ -1,9 +1,7 @@
 use std::collections::HashMap;
-use std::fmt;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use futures::Stream;
 use kube::api::ApiResource;
 use kube::runtime::Controller;
 use kube::runtime::reflector::ObjectRef;
@@ -15,6 +13,7 @@ use super::engine::Engine;
 use super::memory::Memory;
 use super::{JobOwner, JobReport, pass};
 use crate::Environment;
+use crate::runtime::debug_fields;
 use crate::runtime::lock::lock;
 use crate::runtime::{timeout, wake};
 
@@ -90,14 +89,9 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> JobSync<O, D> {
     /// Has `controller` reconcile an owner, and no other, when one of its Jobs, their pods or an
     /// object that a hook read has changed. A watch of your own may be ahead of ours, so use this.
     pub fn wake(&self, controller: Controller<O>) -> Controller<O> {
-        wake::on(controller, self.changes())
-    }
-
-    /// The owners that [`wake`](Self::wake) would have reconciled, for a loop of your own.
-    pub fn changes(&self) -> impl Stream<Item = ObjectRef<O>> + Send + Sync + use<O, D> {
         let (listener, mut changes) = mpsc::unbounded_channel();
         lock(&self.shared).listeners.push(listener);
-        futures::stream::poll_fn(move |context| changes.poll_recv(context))
+        wake::on(controller, futures::stream::poll_fn(move |context| changes.poll_recv(context)))
     }
 
     fn memory(&self, owner: &O) -> Arc<tokio::sync::Mutex<Memory>> {
@@ -137,8 +131,5 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> JobSync<O, D> {
     }
 }
 
-impl<O: JobOwner<D>, D: Send + Sync + 'static> fmt::Debug for JobSync<O, D> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("JobSync").field("kind", &O::kind(&())).finish_non_exhaustive()
-    }
-}
+debug_fields!(JobSync<O, D>, |_| { kind: O::kind(&()) }
+    where O: JobOwner<D>, D: Send + Sync + 'static);

@@ -4,17 +4,18 @@ use std::sync::Arc;
 
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
+use kube::api::{DeleteParams, Patch, PatchParams};
 use kube::runtime::reflector::ObjectRef;
 use kube::{Api, ResourceExt};
 use kube_tasks_core::event::Notice;
-use kube_tasks_core::jobs::{Execution, JobAction, ending};
+use kube_tasks_core::jobs::{Execution, JobAction, JobStatus, ending};
 use serde_json::Value;
 
 use super::engine::HOOK_TIMEOUT;
 use super::manifest::{FINALIZER, Manifest, OWNER_LABEL, Stamp};
-use super::{JobContext, JobOutcome, JobOwner, JobResult};
-use crate::runtime::object::controller_of;
+use super::observed::Observed;
+use super::{JobContext, JobOwner, JobState};
+use crate::runtime::object::{as_seen, controller_of};
 use crate::runtime::timeout;
 use crate::{Error, Result};
 
@@ -36,6 +37,7 @@ pub(super) struct Subject<'a, O, D> {
     pub owner: &'a O,
     pub reference: &'a OwnerReference,
     pub context: &'a JobContext<D>,
+    pub observed: &'a Observed,
     pub name: &'a str,
     pub manifest: Option<&'a Manifest>,
     pub live: Option<&'a Arc<Job>>,
@@ -72,9 +74,8 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Subject<'_, O, D> {
             }
             (JobAction::Delete, _, Some(live)) => {
                 // With the version, a Job that has just ended is not deleted as a running one.
-                let seen =
-                    Preconditions { uid: live.uid(), resource_version: live.resource_version() };
-                let (api, params) = (self.api(), DeleteParams::foreground().preconditions(seen));
+                let (api, preconditions) = (self.api(), as_seen(&live.metadata).preconditions);
+                let params = DeleteParams { preconditions, ..DeleteParams::foreground() };
                 self.write("Delete", async { Ok(api.delete(self.name, &params).await?.left()) })
                     .await
             }
@@ -114,22 +115,17 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> Subject<'_, O, D> {
 
     async fn report(&self, run: &Execution) -> Effect {
         let Some(end) = run.end.clone() else { return Effect::Reported(run.clone()) };
-        let result = JobResult {
-            name: run.name.clone(),
-            key: run.key.clone(),
-            attempt: run.attempt,
-            outcome: end.outcome,
-            reason: end.reason,
-            message: end.message,
-            job: self.live.filter(|job| Stamp::is_on(job, run)).cloned(),
-        };
+        let Execution { name, key, attempt, .. } = run.clone();
+        let (state, reason, message) = (end.state(), Some(end.reason), end.message);
+        let status = JobStatus { name, key, attempt, state, reason, message, error: None };
+        let result = self.observed.view(status, self.live.filter(|job| Stamp::is_on(job, run)));
         let hook = async { self.owner.on_result(self.context, &result).await };
         if let Err(error) = timeout::within(HOOK_TIMEOUT, hook).await {
             return Effect::Refused(error.context("cannot hand over its result"));
         }
-        if result.outcome != JobOutcome::Succeeded {
+        if result.state != JobState::Succeeded {
             let message = format!("Job {}: {}: {}", self.name, result.reason, result.message);
-            self.context.warn(&format!("Job{:?}", result.outcome), message);
+            self.context.warn(&format!("Job{:?}", result.state), message);
         }
         Effect::Reported(run.clone())
     }

@@ -15,12 +15,15 @@ use super::index::Index;
 use super::pass::Pass;
 use super::{Schedule, children};
 use crate::Environment;
+use crate::error::StdError;
 use crate::runtime::reconcile::{self, Change};
-use crate::runtime::{ControllerError, events, timeout};
+use crate::runtime::{events, timeout};
 
 const LOOK_FOR_CRD: Duration = Duration::from_secs(30);
 
 /// Creates the tasks of every schedule of one kind. It idles while that CRD is not installed.
+#[derive(educe::Educe)]
+#[educe(Default(bound(S: Schedule)))]
 #[must_use = "a controller does nothing until it is run"]
 pub struct ScheduleController<S>(PhantomData<fn(S)>);
 
@@ -31,12 +34,12 @@ impl<S: Schedule> ScheduleController<S> {
     }
 
     /// Runs until a shutdown or until it is dropped, which is safe at any moment.
-    pub async fn run(self, environment: impl Into<Environment>) -> Result<(), ControllerError> {
+    pub async fn run(self, environment: impl Into<Environment>) -> Result<(), StdError> {
         let environment = environment.into();
         environment.until_shutdown(Self::watch(&environment)).await
     }
 
-    async fn watch(environment: &Environment) -> Result<(), ControllerError> {
+    async fn watch(environment: &Environment) -> Result<(), StdError> {
         let schedules = environment.dynamic_apis(&ApiResource::erase::<S>(&()));
         let tasks = environment.dynamic_apis(&ApiResource::erase::<S::Task>(&()));
         if let Some(api) = schedules.first() {
@@ -95,12 +98,6 @@ fn triggers<S: Schedule>(
         let schedule = DynamicObject::new(&name, &ApiResource::erase::<S>(&()));
         Ok(Event::Apply(schedule.within(&namespace)))
     })
-}
-
-impl<S: Schedule> Default for ScheduleController<S> {
-    fn default() -> Self {
-        Self::new()
-    }
 }
 
 crate::runtime::debug_fields!(ScheduleController<S>, |_| {});

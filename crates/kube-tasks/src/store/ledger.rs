@@ -93,11 +93,7 @@ impl TaskObject<'_> {
     }
 }
 
-impl std::fmt::Debug for TaskObject<'_> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("TaskObject").field("uid", &self.uid()).finish_non_exhaustive()
-    }
-}
+crate::runtime::debug_fields!(TaskObject<'a>, |it| { uid: it.uid() });
 
 /// What [`LedgerStore::load`] found.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -187,7 +183,7 @@ impl LedgerStore for AnnotationLedger {
     async fn save(&self, task: &TaskObject<'_>, ledger: &[u8], _: Option<&str>) -> Result<Saved> {
         let text = str::from_utf8(ledger).map_err(Error::terminal)?;
         let history = task.history.map(|text| (annotations::HISTORY, text));
-        let stored = LEDGER.swap_with(task.api, task.metadata, Some(text), history).await?;
+        let stored = LEDGER.swap(task.api, task.metadata, Some(text), history).await?;
         Ok(Saved { version: version(&stored), task: Some(Box::new(stored)) })
     }
 }

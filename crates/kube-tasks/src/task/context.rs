@@ -9,6 +9,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::runtime::nodes::Nodes;
+use crate::runtime::{object, status, timeout};
 use crate::status::Counts;
 use crate::task::executor::AttemptTarget;
 use crate::task::packed_pod::PackedPod;
@@ -21,6 +22,8 @@ use crate::{Result, Task, ValueKey};
 ///
 /// It shows them as they were at the call that received it, and so does a clone. An executor that
 /// keeps one, and needs today's pods, reads them with [`Attempt::pods`](crate::Attempt::pods).
+#[derive(educe::Educe)]
+#[educe(Clone(bound(false)))]
 pub struct Context<T: Task> {
     pub(crate) client: Client,
     pub(crate) task: Arc<T>,
@@ -65,19 +68,9 @@ impl<T: Task> Context<T> {
         &self,
         patch: impl FnOnce(T::Target) -> serde_json::Value,
     ) -> Result<bool> {
-        let name = self.target().name_any();
-        let live = crate::runtime::timeout::api(self.target_api.get(&name)).await?;
-        let patch = kube::api::Patch::Merge(serde_json::json!({
-            "metadata": {"resourceVersion": live.resource_version()},
-            "status": patch(crate::runtime::object::parse(&live)?),
-        }));
-        crate::runtime::timeout::api(async {
-            match self.target_api.patch_status(&name, &Default::default(), &patch).await {
-                Err(kube::Error::Api(status)) if status.is_conflict() => Ok(false),
-                reply => reply.map(|_| true),
-            }
-        })
-        .await
+        let live = timeout::api(self.target_api.get(&self.target().name_any())).await?;
+        let write = status::write(&self.target_api, &live.metadata, patch(object::parse(&live)?));
+        Ok(timeout::api_unless(&[409], write).await?.is_some())
     }
 
     /// All pods of the target, without `managedFields`. Each is unpacked when the
@@ -179,24 +172,6 @@ impl<T: Task> Context<T> {
 
     pub(crate) fn zone_label(&self) -> &str {
         self.zone_label.as_deref().unwrap_or(crate::Target::zone_label(self.target()))
-    }
-}
-
-impl<T: Task> Clone for Context<T> {
-    fn clone(&self) -> Self {
-        Self {
-            client: self.client.clone(),
-            task: self.task.clone(),
-            snapshot: self.snapshot.clone(),
-            target_api: self.target_api.clone(),
-            target_key: self.target_key.clone(),
-            zone_label: self.zone_label.clone(),
-            shard: self.shard.clone(),
-            counts: self.counts,
-            resumes: self.resumes,
-            values: self.values.clone(),
-            nodes: self.nodes.clone(),
-        }
     }
 }
 

@@ -5,14 +5,13 @@ use kube_tasks_core::drain::RUN;
 
 use crate::drains::command::HandOver;
 use crate::drains::owners::Owners;
-use crate::error::{Classifiers, ErrorKind};
+use crate::error::{Classifiers, ErrorKind, StdError};
 use crate::runs::Run;
-use crate::runtime::ControllerError;
 use crate::store::{AnnotationLedger, LedgerStore};
 use crate::task::driver;
 use crate::task::registry::Registry;
 use crate::task::source::Source;
-use crate::{Command, Environment, IntoCommand, Target, Task, drains};
+use crate::{Command, Environment, Error, IntoCommand, Target, Task, drains};
 
 type Around = dyn Fn(BoxFuture<'_, ()>) -> BoxFuture<'_, ()> + Send + Sync;
 
@@ -22,12 +21,18 @@ type Around = dyn Fn(BoxFuture<'_, ()>) -> BoxFuture<'_, ()> + Send + Sync;
 /// does. If a second one takes a task over, the first lets go of it, and no limit is broken.
 ///
 /// The [front page](crate) has an example.
+#[derive(educe::Educe)]
+#[educe(Default(bound(false)))]
 #[must_use = "a controller does nothing until it is run"]
 pub struct Controller<T: Task> {
+    #[educe(Default = Registry::new())]
     pub(crate) commands: Registry<T>,
+    #[educe(Default = Source::Resources)]
     pub(crate) source: Source,
+    #[educe(Default = Arc::new(AnnotationLedger))]
     pub(crate) store: Arc<dyn LedgerStore>,
     /// The ledger shares its room with the task's other annotations.
+    #[educe(Default = true)]
     pub(crate) has_annotation_store: bool,
     pub(crate) other_namespaces: bool,
     pub(crate) keeps_output: bool,
@@ -35,6 +40,7 @@ pub struct Controller<T: Task> {
     pub(crate) around: Option<Box<Around>>,
     /// Set if it hands over for node drains.
     pub(crate) drains: Option<Arc<Owners>>,
+    #[educe(Default = drains::SIGNS.map(str::to_owned).into())]
     pub(crate) drain_signs: Arc<[String]>,
     duplicate: Option<String>,
 }
@@ -42,19 +48,7 @@ pub struct Controller<T: Task> {
 impl<T: Task> Controller<T> {
     /// A controller without commands.
     pub fn new() -> Self {
-        Self {
-            commands: Registry::new(),
-            source: Source::Resources,
-            store: Arc::new(AnnotationLedger),
-            has_annotation_store: true,
-            other_namespaces: false,
-            keeps_output: false,
-            classifiers: Classifiers::default(),
-            around: None,
-            drains: None,
-            drain_signs: drains::SIGNS.map(str::to_owned).into(),
-            duplicate: None,
-        }
+        Self::default()
     }
 
     /// Runs the jobs that name the command `name` with `command`, which is a [`Work`](crate::Work), an
@@ -127,22 +121,26 @@ impl<T: Task> Controller<T> {
 
     /// Runs until a [shutdown](Environment::shut_down), after which it waits for blocking calls and
     /// records them. It may also be dropped at any moment, which stops every handler call.
-    pub async fn run(self, environment: impl Into<Environment>) -> Result<(), ControllerError> {
-        if let Some(name) = self.duplicate {
-            return Err(ControllerError::DuplicateCommand { name });
+    pub async fn run(self, environment: impl Into<Environment>) -> Result<(), StdError> {
+        let environment = environment.into();
+        self.check(&environment)?;
+        driver::run(self, environment).await
+    }
+
+    fn check(&self, environment: &Environment) -> Result<(), Error> {
+        if let Some(name) = &self.duplicate {
+            return Err(Error::terminal(format!("the command {name:?} is registered twice")));
         }
         // It would take every Lease for a task, and fail it.
         if T::group(&()) == "coordination.k8s.io" && !self.source.has_runs() {
-            return Err(ControllerError::RunsWithoutOwner);
+            return Err(Error::terminal("a controller of runs has to be given to TaskSync::new"));
         }
-        let environment = environment.into();
-        environment.check()?;
-        if self.drains.is_some()
-            && (self.drain_signs.is_empty() || self.drain_signs.iter().any(String::is_empty))
-        {
-            return Err(ControllerError::EmptyDrainSigns);
+        // No drain would be noticed, so each would be held for ever.
+        let lacks_signs = self.drain_signs.is_empty() || self.drain_signs.contains(&String::new());
+        if self.drains.is_some() && lacks_signs {
+            return Err(Error::terminal("the list of drain signs is empty, or has an empty key"));
         }
-        driver::run(self, environment).await
+        environment.check()
     }
 }
 
@@ -165,12 +163,6 @@ impl<G: Target> Controller<Run<G>> {
             drain_signs: keys.into_iter().map(|key| key.into().trim().to_owned()).collect(),
             ..self
         }
-    }
-}
-
-impl<T: Task> Default for Controller<T> {
-    fn default() -> Self {
-        Self::new()
     }
 }
 

@@ -20,10 +20,12 @@ use crate::time::after;
 use crate::{Reason, format};
 
 /// What one pass over the next pods has found out.
+#[derive(Default)]
 pub(super) struct Checks {
     /// Since when the next pod had been held back before this pass.
     blocked: Option<Timestamp>,
-    oldest: Timestamp,
+    /// The time of the oldest answer that the pass relies on.
+    pub oldest: Timestamp,
     /// The shared lane is taken.
     asking: bool,
     /// It serves every start of the pass.
@@ -38,20 +40,7 @@ pub(super) struct Checks {
 
 impl Checks {
     pub fn new(blocked: Option<Timestamp>, now: Timestamp) -> Self {
-        Self {
-            blocked,
-            oldest: now,
-            asking: false,
-            reading: None,
-            gate_is_open: false,
-            is_expectant: false,
-            has_soaked: false,
-        }
-    }
-
-    /// The time of the oldest answer that the pass relies on.
-    pub fn oldest(&self) -> Timestamp {
-        self.oldest
+        Self { blocked, oldest: now, ..Self::default() }
     }
 
     pub fn live(&self) -> Option<(&Pods, Timestamp)> {
@@ -182,7 +171,6 @@ impl Checks {
                 (Reason::PodsDeferred, format!("{subject} is deferred: {why}"))
             }
             Verdict::Closed(why) => (Reason::GateClosed, format!("{subject} has to wait: {why}")),
-            Verdict::Guarded(why) => (Reason::GuardClosed, format!("{subject} has to wait: {why}")),
             Verdict::Error(why) => (Reason::GateError, format!("cannot clear {subject}: {why}")),
             Verdict::Skip(why) if job.run.slots.contains_key(&position) => {
                 return divert(job, position, Signal::Skip(why.clone()));
@@ -195,7 +183,7 @@ impl Checks {
                 return divert(job, position, Signal::StartOver(0, why.clone()));
             }
             // It is at its first step already.
-            Verdict::StartOver(why) => {
+            Verdict::Guarded(why) | Verdict::StartOver(why) => {
                 (Reason::GuardClosed, format!("{subject} has to wait: {why}"))
             }
             _ if is_late(&answer, job.task.now) => (

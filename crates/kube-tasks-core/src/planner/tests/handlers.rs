@@ -53,23 +53,28 @@ pub enum Outcome {
     TimeOut(Duration),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, educe::Educe)]
+#[educe(Default)]
 pub struct Command {
     pub job: JobPlan,
     pub steps: Vec<Mode>,
+    #[educe(Default = secs(10))]
     pub takes: Duration,
     /// The next outcomes for each place, for its cleanup as `db-0 cleanup`, and for `before` and
     /// `after`. Then all goes well.
     pub script: BTreeMap<String, VecDeque<Outcome>>,
+    #[educe(Default = "disk is full")]
     pub error: String,
     pub only: Option<Vec<String>>,
     pub descending: bool,
     pub refusal: Option<Refusal>,
+    #[educe(Default = Verdict::Ungated)]
     pub gate: Verdict,
     /// Its gate is closed too while any pod is broken.
     pub needs_health: bool,
     /// Its gate is closed too when it is asked about this shard.
     pub closed_shard: Option<&'static str>,
+    #[educe(Default = LATENCY)]
     pub gate_takes: Duration,
     /// The pods that the gate was asked about, with `none` for a question about no pod.
     pub asked: Vec<String>,
@@ -107,35 +112,8 @@ impl Command {
         };
         let planned =
             steps.iter().map(|mode| StepPlan { impact: impact(mode), ..StepPlan::default() });
-        Self {
-            job: JobPlan { steps: planned.collect(), ..JobPlan::default() },
-            steps: steps.to_vec(),
-            takes: secs(10),
-            script: BTreeMap::new(),
-            error: "disk is full".to_owned(),
-            only: None,
-            descending: false,
-            refusal: None,
-            gate: Verdict::Ungated,
-            needs_health: false,
-            closed_shard: None,
-            gate_takes: LATENCY,
-            asked: Vec::new(),
-            broken_polls: None,
-            recoverable: false,
-            cancellable: false,
-            lingers: Duration::ZERO,
-            unlabels: false,
-            handle_bytes: 0,
-            guard: BTreeMap::new(),
-            guarded: BTreeSet::new(),
-            leader: None,
-            deferred: BTreeSet::new(),
-            chooser_fails: false,
-            needless: false,
-            rolls: false,
-            questions: Vec::new(),
-        }
+        let job = JobPlan { steps: planned.collect(), ..JobPlan::default() };
+        Self { job, steps: steps.to_vec(), ..Self::default() }
     }
 
     pub fn on(&mut self, subject: &str, outcomes: &[Outcome]) -> &mut Self {
