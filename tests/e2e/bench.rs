@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 async fn bench(name: &str, flags: &[&str]) -> (PathBuf, Vec<Value>) {
     let directory = Cluster::shared().await.unwrap().dir().join(name);
     std::fs::create_dir(&directory).unwrap();
-    for program in ["cassandra-operator", "podtask-operator"] {
+    for program in ["cassandra-operator", "podtask-operator", "kubectl-task"] {
         let example = env!("CARGO_BIN_EXE_example");
         let script = format!("#!/bin/sh\nEXAMPLE={program} exec '{example}' \"$@\"\n");
         std::fs::write(directory.join(program), script).unwrap();

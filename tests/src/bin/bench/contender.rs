@@ -7,6 +7,8 @@ use anyhow::{Context, Result, ensure};
 
 use crate::case::{Case, Kind};
 
+pub const PLUGIN: &str = "kubectl-task";
+
 pub struct Contender {
     pub name: String,
     pub program: PathBuf,
@@ -58,7 +60,7 @@ impl Contender {
 fn build() -> Result<()> {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.current_dir(env!("CARGO_MANIFEST_DIR")).args(["build", "--workspace"]);
-    cargo.args(["--bin", "cassandra-operator", "--bin", "podtask-operator"]);
+    cargo.args(["--bin", "cassandra-operator", "--bin", "podtask-operator", "--bin", PLUGIN]);
     cargo.args((!cfg!(debug_assertions)).then_some("--release"));
     // `cargo run` sets these, and a build script that watches them would rebuild everything.
     for (name, _) in std::env::vars_os() {

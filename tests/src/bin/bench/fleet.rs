@@ -15,12 +15,17 @@ use kube_tasks_testkit::Cluster;
 use kube_tasks_tests::cassandra::{Layout, Node, objects};
 use serde_json::{from_value, json};
 
+use crate::case::Kind;
 use crate::case::{Case, UNRELATED_REPLICAS};
 use crate::contender::Contender;
 use crate::pod::Template;
+use k8s_openapi::api::apps::v1::{Deployment, ReplicaSet};
+use kube::{Resource, ResourceExt};
 
 /// A datacenter of one pod, on which a first task shows that an operator is up.
 pub const WARM_UP: &str = "warm-up";
+/// The label of the tasks that wait beside the measured one.
+pub const WAITING: &str = "waiting";
 /// How many objects are created at a time.
 pub const AT_ONCE: usize = 8;
 
@@ -66,6 +71,10 @@ impl Fleet {
         nodes.iter().for_each(|node| node.set_job_duration(case.work));
         let unrelated = stream::iter(0..case.unrelated_sets).map(|n| unrelated_set(&client, n));
         unrelated.buffer_unordered(AT_ONCE).try_collect::<()>().await?;
+        let unrelated =
+            stream::iter(0..case.unrelated_deployments).map(|n| unrelated_deployment(&client, n));
+        unrelated.buffer_unordered(AT_ONCE).try_collect::<()>().await?;
+
         let pods = Api::<Pod>::default_namespaced(client.clone());
         let sample = pods.get(nodes[0].name()).await?;
         let pod_bytes = serde_json::to_vec(&sample)?.len();
@@ -73,26 +82,39 @@ impl Fleet {
         let fleet = Self { cluster, tasks, pods, nodes, templates, pod_bytes, _warm_up: warm_up };
         let finished = stream::iter(0..case.finished).map(|n| fleet.add_finished_task(case, n));
         finished.buffer_unordered(AT_ONCE).try_collect::<()>().await?;
+        let waiting = stream::iter(0..case.waiting).map(|n| fleet.add_waiting_task(case, n));
+        waiting.buffer_unordered(AT_ONCE).try_collect::<()>().await?;
         Ok(fleet)
+    }
+
+    async fn add_waiting_task(&self, case: &Case, number: usize) -> Result<()> {
+        let mut task = case.task(&format!("waiting-{number}"), &target_name(0));
+        task.data["spec"]["after"] = json!(["never"]);
+        task.labels_mut().insert(WAITING.into(), "true".into());
+        self.tasks.create(&Default::default(), &task).await?;
+        Ok(())
     }
 
     async fn add_finished_task(&self, case: &Case, number: usize) -> Result<()> {
         let name = format!("finished-{number}");
         self.tasks.create(&Default::default(), &case.task(&name, &target_name(0))).await?;
         let now = format!("{:.0}", jiff::Timestamp::now());
-        let status =
-            json!({"startTime": now, "completionTime": now, "succeeded": self.nodes.len()});
+        let mut status = json!({"startTime": now, "completionTime": now});
+        match case.kind {
+            Kind::CassandraTask => status["succeeded"] = json!(self.nodes.len()),
+            Kind::PodTask => status["phase"] = json!("Succeeded"),
+        }
         let patch = Patch::Merge(json!({ "status": status }));
         self.tasks.patch_status(&name, &Default::default(), &patch).await?;
         Ok(())
     }
 }
 
-fn datacenter_kind() -> GroupVersionKind {
+pub fn datacenter_kind() -> GroupVersionKind {
     GroupVersionKind::gvk("cassandra.datastax.com", "v1beta1", "CassandraDatacenter")
 }
 
-async fn datacenter(
+pub async fn datacenter(
     client: &Client,
     name: &str,
     racks: &[(&str, usize)],
@@ -139,5 +161,23 @@ async fn unrelated_set(client: &Client, number: usize) -> Result<()> {
         template.create(&pods).await?;
         template.make_ready(&pods).await?;
     }
+    Ok(())
+}
+
+/// With the ReplicaSet that its controller would make.
+async fn unrelated_deployment(client: &Client, number: usize) -> Result<()> {
+    let (name, labels) = (format!("web{number}"), json!({"app": format!("web{number}")}));
+    let mut object = json!({
+        "metadata": {"name": name, "labels": labels},
+        "spec": {
+            "selector": {"matchLabels": labels},
+            "template": {"metadata": {"labels": labels}, "spec": {"containers": [{"name": "web", "image": "web"}]}},
+        },
+    });
+    let deployments = Api::<Deployment>::default_namespaced(client.clone());
+    let deployment = deployments.create(&Default::default(), &from_value(object.clone())?).await?;
+    object["metadata"]["ownerReferences"] = json!([deployment.controller_owner_ref(&())]);
+    let sets = Api::<ReplicaSet>::default_namespaced(client.clone());
+    sets.create(&Default::default(), &from_value(object)?).await?;
     Ok(())
 }

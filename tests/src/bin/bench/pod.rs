@@ -9,7 +9,7 @@ use kube::api::Patch;
 use kube::{Api, Resource, ResourceExt};
 use serde_json::{Value, from_value, json};
 
-use crate::case::PORT;
+use crate::case::{PORT, SHARD};
 
 /// What it takes to create one pod, and to create it again.
 pub struct Template {
@@ -34,6 +34,7 @@ fn manifest(Template { set, name, address }: &Template) -> Value {
     let mut labels = json!(set.labels());
     labels["statefulset.kubernetes.io/pod-name"] = json!(name);
     labels["cassandra.datastax.com/node-state"] = json!("Started");
+    labels[SHARD] = json!((ordinal(name) / 2).to_string());
     let variable = |n| json!({"name": format!("SETTING_{n}"), "value": format!("value-of-{n}")});
     let volumes = ["server-data", "server-config", "server-logs"];
     let mounts = volumes.map(|name| json!({"name": name, "mountPath": format!("/var/{name}")}));
@@ -62,6 +63,10 @@ fn manifest(Template { set, name, address }: &Template) -> Value {
             ],
         },
     })
+}
+
+fn ordinal(name: &str) -> usize {
+    name.rsplit('-').next().and_then(|number| number.parse().ok()).unwrap_or(0)
 }
 
 fn status(address: SocketAddrV4) -> Value {

@@ -4,12 +4,11 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::case::Case;
-use crate::trial::Figures;
+use crate::meter::Figures;
 
 #[derive(Serialize)]
 pub struct Row {
-    pub case: &'static str,
+    pub case: String,
     pub operator: String,
     pub pods: usize,
     /// The time of every run. The figures are those of the median one.
@@ -24,13 +23,13 @@ impl Row {
         |---|---|--:|--:|--:|--:|--:|--:|--:|--:|";
 
     /// There is at least one run.
-    pub fn median(case: &Case, operator: &str, mut runs: Vec<Figures>) -> Self {
+    pub fn median(case: String, operator: &str, pods: usize, mut runs: Vec<Figures>) -> Self {
         let times = runs.iter().map(|run| run.seconds).collect();
         runs.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
         Self {
-            case: case.name,
+            case,
             operator: operator.to_owned(),
-            pods: case.targets * case.pods_per_target(),
+            pods,
             runs: times,
             figures: runs.swap_remove(runs.len() / 2),
         }

@@ -1,6 +1,6 @@
 //! One run of one operator process on one case.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::pin::pin;
 use std::time::{Duration, Instant};
 
@@ -9,50 +9,21 @@ use futures::{StreamExt, TryStreamExt, stream};
 use kube::ResourceExt;
 use kube::api::{DynamicObject, ListParams};
 use kube::runtime::{WatchStreamExt, watcher};
-use kube_tasks_testkit::{Process, Proxy, Signal, Verb};
+use kube_tasks_testkit::{Process, Proxy, Signal, eventually_within};
 use kube_tasks_tests::Usage;
-use serde::Serialize;
 
 use crate::case::{Case, Job};
 use crate::contender::Contender;
-use crate::fleet::{AT_ONCE, Fleet, WARM_UP, target_name};
+use crate::fleet::{AT_ONCE, Fleet, WAITING, WARM_UP, target_name};
+use crate::meter::{Figures, Meter};
 use crate::successors::Successors;
-use crate::{floor, schedules};
+use crate::{floor, plugin, schedules};
 
 /// The label of the tasks that a trial creates.
-const MEASURED: &str = "measured";
-/// Long enough for every watch to be renewed.
-const IDLE_TIME: Duration = Duration::from_secs(65);
+pub const MEASURED: &str = "measured";
+
 /// An operator that changes no task for this long is stuck.
 pub const SILENCE: Duration = Duration::from_secs(120);
-
-/// From the creation of the first task, or from the tick, to the end of the last.
-#[derive(Serialize)]
-pub struct Figures {
-    pub seconds: f64,
-    pub cpu_seconds: f64,
-    /// Over the process's whole life.
-    pub peak_mib: f64,
-    /// The bodies of all replies, with the events of watches.
-    pub bytes_read: u64,
-    /// The same over the process's whole life, which shows caches that were filled before.
-    pub bytes_read_in_all: u64,
-    pub reads: usize,
-    /// Those of the reads that list tasks.
-    pub task_lists: usize,
-    pub writes: usize,
-    pub conflicts: usize,
-    /// By verb and resource.
-    pub requests: BTreeMap<String, usize>,
-    pub node_calls: usize,
-    /// Jobs that nodes were given beyond one for each task.
-    pub repeated_jobs: usize,
-    /// Tasks that ended after a later one of their target.
-    pub overtaken_tasks: usize,
-    pub skipped_ticks: usize,
-    pub largest_task_bytes: usize,
-    pub pod_bytes: usize,
-}
 
 #[derive(Default)]
 pub struct Batch {
@@ -62,11 +33,16 @@ pub struct Batch {
     pub skipped_ticks: usize,
 }
 
-pub async fn run(case: &Case, fleet: &Fleet, contender: &Contender) -> Result<Figures> {
+pub async fn run(
+    case: &Case,
+    fleet: &Fleet,
+    contender: &Contender,
+    idle: Duration,
+) -> Result<Figures> {
     let (proxy, successors) = (fleet.cluster.proxy().await?, Successors::default());
     tokio::select! {
         ended = successors.serve(fleet, &proxy) => bail!("pods are no longer replaced: {ended:?}"),
-        figures = measure(case, fleet, contender, &proxy, &successors) => figures,
+        figures = measure(case, fleet, contender, idle, &proxy, &successors) => figures,
     }
 }
 
@@ -74,6 +50,7 @@ async fn measure(
     case: &Case,
     fleet: &Fleet,
     contender: &Contender,
+    idle: Duration,
     proxy: &Proxy,
     successors: &Successors,
 ) -> Result<Figures> {
@@ -88,29 +65,32 @@ async fn measure(
     };
     complete(fleet, case, &[WARM_UP.to_owned()]).await.with_context(failed)?;
     clear(fleet).await?;
+    let waiting = ListParams::default().labels(WAITING);
+    let all_wait = || async {
+        let tasks = fleet.tasks.list(&waiting).await.ok()?;
+        tasks.iter().all(|task| task.data["status"]["waiting"].is_object()).then_some(())
+    };
+    eventually_within(SILENCE, "the other tasks to wait", all_wait).await.with_context(failed)?;
+    if let Some(verb) = case.verb {
+        let figures = plugin::measure(case, verb, fleet, contender).await.with_context(failed)?;
+        return stop(&operator, fleet).await.map(|()| figures);
+    }
     let tick = match case.scheduled {
         true => Some(schedules::prepare(fleet, case).await.with_context(failed)?),
         false => None,
     };
-    proxy.clear();
-    let bytes_before = proxy.reply_bytes();
-
-    let (began, before) = (Instant::now(), Usage::of(&operator).with_context(failed)?);
+    let (began, meter) = (Instant::now(), Meter::start(proxy, &operator).with_context(failed)?);
     let targets: Vec<_> = (0..case.tasks).map(|task| target_name(task % case.targets)).collect();
     let batch = if let Some(tick) = tick {
         schedules::follow(fleet, case, tick).await.with_context(failed)?
     } else if targets.is_empty() {
-        tokio::time::sleep(IDLE_TIME).await;
+        tokio::time::sleep(idle).await;
         Batch { took: began.elapsed(), ..Batch::default() }
     } else {
         complete(fleet, case, &targets).await.with_context(failed)?
     };
-    let (usage, requests) = (Usage::of(&operator).with_context(failed)?, proxy.requests());
-    let bytes_read_in_all = proxy.reply_bytes();
-    // A clean shutdown frees the leader's Lease for the next run.
-    operator.signal(Signal::Term)?;
-    tokio::time::timeout(SILENCE, operator.wait()).await.with_context(failed)??;
-    clear(fleet).await?;
+    let figures = meter.read(proxy, Usage::of(&operator).with_context(failed)?, batch.took);
+    stop(&operator, fleet).await.with_context(failed)?;
     if case.scheduled {
         schedules::clear(fleet).await?;
     }
@@ -122,7 +102,7 @@ async fn measure(
             Job::Restart => successors.of(node.name()),
             _ => calls.iter().filter(|call| call.method == "POST").count(),
         };
-        match jobs.checked_sub(case.tasks / case.targets) {
+        match jobs.checked_sub(case.jobs * case.tasks / case.targets) {
             Some(extra) => repeated_jobs += extra,
             None => missed.push(node.name()),
         }
@@ -130,35 +110,26 @@ async fn measure(
     }
     let excused = batch.skipped_ticks * case.pods_per_target();
     ensure!(missed.len() == excused, "{} missed {missed:?}", failed());
-    let (tasks, lists) = (case.kind.resource(), requests.iter().filter(|it| it.verb == Verb::List));
-    let mut by_kind = BTreeMap::new();
-    for request in &requests {
-        let part = request.subresource.as_ref().map_or(String::new(), |part| format!("/{part}"));
-        let kind = format!("{:?} {}{part}", request.verb, request.resource).to_lowercase();
-        *by_kind.entry(kind).or_default() += 1;
-    }
     Ok(Figures {
-        seconds: batch.took.as_secs_f64(),
-        cpu_seconds: (usage.cpu - before.cpu).as_secs_f64(),
-        peak_mib: usage.peak_kib as f64 / 1024.0,
-        bytes_read: bytes_read_in_all - bytes_before,
-        bytes_read_in_all,
-        task_lists: lists.filter(|it| it.resource == tasks.plural).count(),
-        reads: requests.iter().filter(|it| matches!(it.verb, Verb::Get | Verb::List)).count(),
-        writes: requests.iter().filter(|it| it.is_write()).count(),
-        conflicts: requests.iter().filter(|it| it.code == Some(409)).count(),
-        requests: by_kind,
         node_calls,
         repeated_jobs,
         overtaken_tasks: batch.overtaken,
         skipped_ticks: batch.skipped_ticks,
         largest_task_bytes: batch.largest_bytes,
         pod_bytes: fleet.pod_bytes,
+        ..figures
     })
 }
 
+/// A clean shutdown frees the leader's Lease for the next run.
+async fn stop(operator: &Process, fleet: &Fleet) -> Result<()> {
+    operator.signal(Signal::Term)?;
+    tokio::time::timeout(SILENCE, operator.wait()).await??;
+    clear(fleet).await
+}
+
 /// Creates a task on each of `targets`, and waits until all have succeeded and are let go.
-async fn complete(fleet: &Fleet, case: &Case, targets: &[String]) -> Result<Batch> {
+pub async fn complete(fleet: &Fleet, case: &Case, targets: &[String]) -> Result<Batch> {
     let create = async |(number, target): (usize, &String)| -> Result<()> {
         let mut task = case.task(&format!("task-{number:04}"), target);
         task.labels_mut().insert(MEASURED.into(), number.to_string());
