@@ -2,6 +2,8 @@
 
 mod membership;
 mod probe;
+#[cfg(test)]
+mod tests;
 mod trouble;
 
 use std::collections::BTreeMap;
@@ -10,9 +12,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 pub use membership::{ObservedPod, ObservedTarget};
 pub use probe::Probe;
+use rpds::{RedBlackTreeMapSync, RedBlackTreeSetSync};
 pub(crate) use trouble::hindrance;
 pub use trouble::trouble;
 
+use self::membership::Shape;
 use crate::ledger::{Lineage, PlannedWorkload};
 use crate::mark::Mark;
 use crate::workload::{Departure, Family, Successor, Workload, WorkloadId, split_name};
@@ -20,7 +24,14 @@ use crate::workload::{Departure, Family, Successor, Workload, WorkloadId, split_
 /// The pods of a target, with those that a StatefulSet should have and does not.
 #[derive(Clone, Debug, Default)]
 pub struct Pods {
-    pub by_name: BTreeMap<String, PodView>,
+    /// A clone shares it, so that a view with one pod changed costs little.
+    pub by_name: RedBlackTreeMapSync<String, PodView>,
+    /// The same pods by the time from which they are available, which is `MAX` for never.
+    by_availability: RedBlackTreeSetSync<(Timestamp, String)>,
+    /// By the workload's UID and by whether they have left, how many pods there are.
+    counts: BTreeMap<(String, bool), usize>,
+    /// `None` once a pod has told of a workload or a prefix, which would have to go with the last such pod.
+    shape: Option<Shape>,
     /// By UID.
     pub workloads: BTreeMap<String, Workload>,
     /// The UIDs of the StatefulSets, by name.
@@ -136,28 +147,54 @@ impl Pods {
     }
 
     /// Whether the number of pods tells that one which has left is not replaced yet.
-    fn is_sized(&self, pod: &PodView) -> bool {
-        let workload = pod.workload.as_ref().and_then(|uid| self.workloads.get(uid));
+    fn is_sized(&self, workload: &str) -> bool {
+        let workload = self.workloads.get(workload);
         let counts = |it: &Workload| it.kind.size().is_some() && it.kind.ordinals().is_none();
         self.expected.is_some() || workload.is_some_and(counts)
     }
 
-    fn counted(&self) -> impl Iterator<Item = (&str, &PodView)> {
-        let all = self.by_name.iter().filter(|(_, pod)| pod.workload.is_some());
-        let counted = all.filter(|(_, pod)| !pod.has_left() || !self.is_sized(pod));
-        counted.map(|(name, pod)| (name.as_str(), pod))
+    /// Puts `pod` in the place of the one of this name, or removes that.
+    fn set(&mut self, name: &str, pod: Option<PodView>) {
+        let place = |pod: &PodView| (pod.available_at.unwrap_or(Timestamp::MAX), name.to_owned());
+        let class = |pod: &PodView| Some((pod.workload.clone()?, pod.has_left()));
+        if let Some(old) = self.by_name.get(name) {
+            self.by_availability.remove_mut(&place(old));
+            if let Some(count) = class(old).and_then(|class| self.counts.get_mut(&class)) {
+                *count -= 1;
+            }
+        }
+        let Some(pod) = pod else {
+            self.by_name.remove_mut(name);
+            return;
+        };
+        self.by_availability.insert_mut(place(&pod));
+        if let Some(class) = class(&pod) {
+            *self.counts.entry(class).or_default() += 1;
+        }
+        self.by_name.insert_mut(name.to_owned(), pod);
+    }
+
+    /// The pods that are not available, those that become so soonest first.
+    pub(crate) fn unavailable(&self, now: Timestamp) -> impl Iterator<Item = (&str, &PodView)> {
+        let later = self.by_availability.range((now, String::new())..).filter(move |it| it.0 > now);
+        later.filter_map(|(_, name)| Some((name.as_str(), self.by_name.get(name)?)))
     }
 
     /// The pods that are not available, but for those that show among the [`missing`](Self::missing).
     pub fn down(&self, now: Timestamp) -> impl Iterator<Item = &str> {
-        self.counted().filter(move |(_, pod)| !pod.is_available(now)).map(|(name, _)| name)
+        let counts = |pod: &PodView| {
+            pod.workload.as_ref().is_some_and(|uid| !pod.has_left() || !self.is_sized(uid))
+        };
+        self.unavailable(now).filter(move |(_, pod)| counts(pod)).map(|(name, _)| name)
     }
 
     /// How many pods each workload has.
     pub fn census(&self) -> BTreeMap<&str, usize> {
         let mut census = BTreeMap::new();
-        for uid in self.counted().filter_map(|(_, pod)| pod.workload.as_deref()) {
-            *census.entry(uid).or_default() += 1;
+        for ((uid, has_left), &count) in &self.counts {
+            if count > 0 && !(*has_left && self.is_sized(uid)) {
+                *census.entry(uid.as_str()).or_default() += count;
+            }
         }
         census
     }
@@ -198,7 +235,7 @@ impl Pods {
 
     /// When the next pod becomes available by the passing of time alone.
     pub fn next_available(&self, now: Timestamp) -> Option<Timestamp> {
-        self.by_name.values().filter_map(|pod| pod.available_at).filter(|&at| at > now).min()
+        self.unavailable(now).next()?.1.available_at
     }
 
     /// The StatefulSet that has or had a pod of this name, and whether it wants one.

@@ -104,11 +104,12 @@ pub struct Family<'a> {
 impl<'a> Family<'a> {
     /// Those that hold one of the workload's places.
     pub fn members(self) -> impl Iterator<Item = (&'a str, &'a PodView)> {
-        let is_member = move |pod: &PodView| {
-            pod.workload.as_deref() == Some(&self.workload.id.uid) && !pod.has_left()
-        };
         let all = self.pods.by_name.iter();
-        all.filter(move |(_, pod)| is_member(pod)).map(|(name, pod)| (name.as_str(), pod))
+        all.filter(move |(_, pod)| self.has(pod)).map(|(name, pod)| (name.as_str(), pod))
+    }
+
+    fn has(self, pod: &PodView) -> bool {
+        pod.workload.as_deref() == Some(&self.workload.id.uid) && !pod.has_left()
     }
 }
 

@@ -45,6 +45,9 @@ pub struct TaskDecision {
     /// The task has been deleted for so long that its finalizer must go, even if no ledger can be
     /// stored.
     pub deletion_deadline_passed: bool,
+    /// The task has no bearing on the others. It may be left out of the rounds until this time, or until
+    /// it, its prerequisites, or its target's UID or freeze change.
+    pub rests_until: Option<Timestamp>,
 }
 
 impl TaskDecision {

@@ -223,7 +223,10 @@ impl Memory {
 
     /// Whether a reading of the pods has been asked for, and has yet to be used.
     pub fn awaits_reading(&self) -> bool {
-        self.preflight.questions.values().any(|open| open.basis.question.pods)
+        self.preflight
+            .questions
+            .values()
+            .any(|open| open.basis.question.pods || open.basis.question.rank)
     }
 
     /// The last ranking of each shard of the job at `index`, if that has a live order.

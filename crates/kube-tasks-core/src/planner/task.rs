@@ -267,8 +267,10 @@ impl<'r, 'a> TaskPlanner<'r, 'a> {
             uid: &state.id.uid,
             exclusive: self.is_exclusive(),
         };
+        let rests = ledger.is_none() && self.stands_aside();
         let decision = TaskDecision {
             ledger,
+            rests_until: rests.then(|| self.wake.unwrap_or(Timestamp::MAX)),
             wait: self.memory.wait.clone(),
             memory: self.memory,
             wants_finalizer: (self.decision.wants_finalizer || may_hold)
@@ -283,6 +285,19 @@ impl<'r, 'a> TaskPlanner<'r, 'a> {
             in_line: (self.in_line && !self.is_read_only).then_some(in_line),
             wake: self.wake,
         }
+    }
+
+    /// Whether it has not started, has nothing under way, and waits for its time or for other tasks.
+    fn stands_aside(&self) -> bool {
+        let (state, reason) = (self.state, self.memory.wait.as_ref().map(|wait| wait.reason));
+        matches!(reason, Some(Reason::Scheduled | Reason::AwaitingTasks))
+            && self.target().is_some()
+            && state.run().is_none()
+            && !(self.in_line || state.is_run || state.has_finalizer)
+            && self.stored_hold().is_none()
+            && self.memory.preparation.call.is_none()
+            && self.policy.pool.is_none()
+            && self.ticket.is_none()
     }
 
     /// Puts the round's wait into memory, and announces a new one or the task's end.

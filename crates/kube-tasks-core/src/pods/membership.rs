@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -52,42 +53,92 @@ impl Pods {
         previous: Option<&Self>,
         now: Timestamp,
     ) -> Self {
-        let mut pods = Self { expected: target.expected, ..Self::default() };
+        let mut pods = Self { shape: Some(Shape::of(&target)), ..Self::default() };
+        let names = Vec::from_iter(target.workloads.iter().flat_map(Workload::pod_names));
+        pods.take_in(target, names.iter().map(String::as_str), observed, previous, now);
+        pods
+    }
+
+    /// Whether [`updated`](Self::updated) can follow the target to this state.
+    pub fn has_shape_of(&self, target: &ObservedTarget<'_>) -> bool {
+        self.shape.as_ref() == Some(&Shape::of(target))
+    }
+
+    /// What [`new`](Self::new) would give after this view, from only the pods that have changed: the names
+    /// of their old states, and their new states.
+    pub fn updated<'a, 'n>(
+        &self,
+        target: ObservedTarget<'_>,
+        gone: impl IntoIterator<Item = &'n str>,
+        observed: impl IntoIterator<Item = ObservedPod<'a>>,
+        now: Timestamp,
+    ) -> Self {
+        let mut pods = self.clone();
+        pods.take_in(target, gone, observed, Some(self), now);
+        pods
+    }
+
+    fn take_in<'a, 'n>(
+        &mut self,
+        target: ObservedTarget<'_>,
+        absent: impl IntoIterator<Item = &'n str>,
+        observed: impl IntoIterator<Item = ObservedPod<'a>>,
+        previous: Option<&Self>,
+        now: Timestamp,
+    ) {
+        self.expected = target.expected;
         for workload in target.workloads {
-            pods.add_workload(workload);
+            if workload.kind.ordinals().is_some() {
+                self.sets.insert(workload.id.name.clone(), workload.id.uid.clone());
+            }
+            self.workloads.insert(workload.id.uid.clone(), workload);
+        }
+        for name in absent {
+            let wanted = |set: &WorkloadId| PodView {
+                workload: Some(set.uid.clone()),
+                ..PodView::default()
+            };
+            self.set(name, self.wanted_by(name).map(wanted));
+            self.marks.remove(name);
         }
         let replica_sets = target.replica_sets.iter().map(|set| (&*set.id.uid, set)).collect();
         let owners = Owners { target: target.metadata, replica_sets };
         let mut min_ready = BTreeMap::new();
         for pod in observed {
             let name = pod.metadata.name.as_deref().unwrap_or_default();
-            let Some(mut view) = owners.admit(&mut pods, name, &pod) else { continue };
-            view.ready_at = pod.health.ready_since.map(|since| match previous {
+            let Some(view) = owners.admit(self, name, &pod) else { continue };
+            let ready_at = pod.health.ready_since.map(|since| match previous {
                 None => since.min(now),
                 Some(previous) => previous.seen_ready_at(name, &view).unwrap_or(now),
             });
-            min_ready.extend(pod.min_ready.map(|time| (name, time)));
-            pods.marks.extend(Mark::on(pod.metadata).map(|mark| (name.to_owned(), mark)));
-            pods.by_name.insert(name.to_owned(), view);
+            min_ready.extend(pod.min_ready.filter(|_| previous.is_none()).map(|time| (name, time)));
+            self.marks.extend(Mark::on(pod.metadata).map(|mark| (name.to_owned(), mark)));
+            self.put(name, PodView { ready_at, ..view }, pod.min_ready);
         }
         if previous.is_none() {
-            pods.doubt_the_youngest(now);
+            for (name, pod) in self.youngest() {
+                self.put(
+                    &name,
+                    PodView { ready_at: Some(now), ..pod },
+                    min_ready.get(&*name).copied(),
+                );
+            }
         }
-        pods.set_availability(&min_ready);
-        let rolls = |it: &&Workload| it.kind.is_rolling(Family { workload: it, pods: &pods });
-        let rolling = pods.workloads.values().find(rolls).map(|it| it.id.to_string());
-        pods.rolling = rolling.or(target.rolling.then(|| target.name.to_owned()));
-        pods
+        let rolls = |it: &&Workload| it.kind.is_rolling(Family { workload: it, pods: self });
+        let rolling = self.workloads.values().find(rolls).map(|it| it.id.to_string());
+        self.rolling = rolling.or(target.rolling.then(|| target.name.to_owned()));
     }
 
-    fn add_workload(&mut self, workload: Workload) {
-        let uid = &workload.id.uid;
-        if workload.kind.ordinals().is_some() {
-            self.sets.insert(workload.id.name.clone(), uid.clone());
-        }
-        let absent = PodView { workload: Some(uid.clone()), ..PodView::default() };
-        self.by_name.extend(workload.pod_names().map(|name| (name, absent.clone())));
-        self.workloads.insert(uid.clone(), workload);
+    /// Enters a pod, which is available once it has been Ready for as long as its workload and the target want.
+    fn put(&mut self, name: &str, mut pod: PodView, by_target: Option<Duration>) {
+        let workload = pod.workload.as_ref().and_then(|uid| self.workloads.get(uid));
+        let by_workload = workload.map_or(Duration::ZERO, |it| it.min_ready);
+        let wait = by_target.filter(|_| pod.is_ready()).map(|wait| by_workload.max(wait));
+        pod.available_at = pod
+            .ready_at
+            .zip(wait)
+            .map(|(since, wait)| if wait.is_zero() { Timestamp::MIN } else { after(since, wait) });
+        self.set(name, Some(pod));
     }
 
     fn seen_ready_at(&self, name: &str, pod: &PodView) -> Option<Timestamp> {
@@ -97,7 +148,8 @@ impl Pods {
 
     /// At a first look only the nodes' clocks tell how long pods have been Ready. So as many as
     /// their controller does not count as available start their time now.
-    fn doubt_the_youngest(&mut self, now: Timestamp) {
+    fn youngest(&self) -> Vec<(String, PodView)> {
+        let mut youngest = Vec::new();
         for workload in self.workloads.values().filter(|it| !it.min_ready.is_zero()) {
             // Its count may include pods that the target does not select.
             let members = Family { workload, pods: self }.members();
@@ -105,25 +157,36 @@ impl Pods {
                 members.filter(|(_, it)| it.uid.is_some() && it.standing == Standing::Member);
             let unseen = workload.kind.kept().unwrap_or(0).saturating_sub(seen.count());
             let available = workload.available.saturating_sub(unseen);
-            let mut ready: Vec<_> = (self.by_name.values_mut())
-                .filter(|pod| pod.workload.as_ref() == Some(&workload.id.uid) && pod.is_ready())
+            let mut ready: Vec<_> = (self.by_name.iter())
+                .filter(|(_, pod)| {
+                    pod.workload.as_ref() == Some(&workload.id.uid) && pod.is_ready()
+                })
                 .collect();
-            ready.sort_by_key(|pod| Reverse(pod.health.ready_since));
+            ready.sort_by_key(|(_, pod)| Reverse(pod.health.ready_since));
             ready.truncate(ready.len().saturating_sub(available));
-            for pod in ready {
-                pod.ready_at = Some(now);
-            }
+            youngest.extend(ready.into_iter().map(|(name, pod)| (name.clone(), pod.clone())));
         }
+        youngest
     }
+}
 
-    fn set_availability(&mut self, by_target: &BTreeMap<&str, Duration>) {
-        for (name, pod) in self.by_name.iter_mut().filter(|(_, pod)| pod.is_ready()) {
-            let workload = pod.workload.as_ref().and_then(|uid| self.workloads.get(uid));
-            let by_workload = workload.map_or(Duration::ZERO, |it| it.min_ready);
-            let wait = by_target.get(name.as_str()).map(|wait| by_workload.max(*wait));
-            pod.available_at = pod.ready_at.zip(wait).map(|(since, wait)| {
-                if wait.is_zero() { Timestamp::MIN } else { after(since, wait) }
-            });
+/// All of a target that the view of an unchanged pod depends on.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Shape {
+    uid: Option<String>,
+    workloads: Vec<(WorkloadId, Option<Range<u32>>, Duration)>,
+    replica_sets: Vec<(WorkloadId, Option<WorkloadId>)>,
+}
+
+impl Shape {
+    fn of(target: &ObservedTarget<'_>) -> Self {
+        let (workloads, sets) = (target.workloads.iter(), target.replica_sets.iter());
+        Self {
+            uid: target.metadata.uid.clone(),
+            workloads: workloads
+                .map(|it| (it.id.clone(), it.kind.ordinals(), it.min_ready))
+                .collect(),
+            replica_sets: sets.map(|it| (it.id.clone(), it.controller.clone())).collect(),
         }
     }
 }
@@ -172,9 +235,13 @@ impl Owners<'_> {
         if pod.selected {
             let deleting = is_target(&id.uid) && self.target.deletion_timestamp.is_some();
             let new = || Workload { deleting, ..Workload::other(id.clone(), size) };
+            let is_new = !pods.workloads.contains_key(&id.uid);
             let workload = pods.workloads.entry(id.uid.clone()).or_insert_with(new);
             let renames = id != WorkloadId::bare() && workload.kind.ordinals().is_none();
-            workload.prefixes.extend(prefix(metadata).filter(|_| renames));
+            let prefix = prefix(metadata).filter(|_| renames);
+            if prefix.is_some_and(|prefix| workload.prefixes.insert(prefix)) || is_new {
+                pods.shape = None;
+            }
         }
         let standing = if metadata.deletion_timestamp.is_some() && wanted_by.is_none() {
             Standing::Leaving

@@ -78,7 +78,7 @@ impl Kind for StatefulSet {
     fn awaited<'a>(&self, family: Family<'a>, name: &str, now: Timestamp) -> Option<&'a str> {
         let (_, ordinal) = split_name(name).filter(|_| self.ordered)?;
         let lower = self.ordinals.start..ordinal.min(self.ordinals.end);
-        let down = family.members().filter(|(_, pod)| !pod.is_available(now));
+        let down = family.pods.unavailable(now).filter(|(_, pod)| family.has(pod));
         let numbered = down.filter_map(|(name, _)| Some((split_name(name)?.1, name)));
         numbered.filter(|(ordinal, _)| lower.contains(ordinal)).min().map(|(_, name)| name)
     }

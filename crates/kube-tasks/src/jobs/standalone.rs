@@ -2,10 +2,10 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
+use kube::ResourceExt;
 use kube::api::ApiResource;
 use kube::runtime::Controller;
 use kube::runtime::reflector::ObjectRef;
-use kube::{Api, ResourceExt};
 use tokio::sync::{Notify, mpsc};
 use tokio::task::JoinSet;
 
@@ -15,9 +15,11 @@ use super::{JobOwner, JobReport, pass};
 use crate::Environment;
 use crate::runtime::debug_fields;
 use crate::runtime::lock::lock;
-use crate::runtime::{timeout, wake};
+use crate::runtime::wake;
+use kube::runtime::reflector::Store;
+use tokio::time::Instant;
 
-/// How long an owner may go without a change before we check that it still exists.
+/// How long an owner may go without a sync before it is forgotten, unless a controller still has it.
 const IDLE: Duration = Duration::from_secs(600);
 
 /// Syncs the Jobs of owners of one kind, from inside a reconciler of your own.
@@ -50,10 +52,11 @@ pub struct JobSync<O: JobOwner<D>, D: Send + Sync + 'static = ()> {
     shared: Arc<Mutex<Shared<O>>>,
 }
 
-struct Shared<O: kube::Resource<DynamicType = ()>> {
-    /// By the owner's UID.
-    memories: HashMap<String, Arc<tokio::sync::Mutex<Memory>>>,
-    listeners: Vec<mpsc::UnboundedSender<ObjectRef<O>>>,
+struct Shared<O: kube::Resource<DynamicType = ()> + 'static> {
+    /// By the owner's UID, each with the time of its last sync.
+    memories: HashMap<String, (Arc<tokio::sync::Mutex<Memory>>, Instant)>,
+    /// Each with the owners of its controller.
+    listeners: Vec<(mpsc::UnboundedSender<ObjectRef<O>>, Store<O>)>,
     relays: JoinSet<()>,
 }
 
@@ -90,7 +93,7 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> JobSync<O, D> {
     /// object that a hook read has changed. A watch of your own may be ahead of ours, so use this.
     pub fn wake(&self, controller: Controller<O>) -> Controller<O> {
         let (listener, mut changes) = mpsc::unbounded_channel();
-        lock(&self.shared).listeners.push(listener);
+        lock(&self.shared).listeners.push((listener, controller.store()));
         wake::on(controller, futures::stream::poll_fn(move |context| changes.poll_recv(context)))
     }
 
@@ -99,33 +102,34 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> JobSync<O, D> {
         while relays.try_join_next().is_some() {}
         let remember = || {
             let memory = Memory::new(&self.engine, owner.meta());
-            let client = self.engine.environment.client().clone();
-            let api = Api::namespaced(client, &owner.namespace().unwrap_or_default());
+
             let (shared, owner) = (Arc::downgrade(&self.shared), ObjectRef::from_obj(owner));
-            relays.spawn(Self::relay(shared, memory.wake.clone(), api, owner));
-            Arc::new(memory.into())
+            relays.spawn(Self::relay(shared, memory.wake.clone(), owner));
+            (Arc::new(memory.into()), Instant::now())
         };
-        memories.entry(owner.uid().unwrap_or_default()).or_insert_with(remember).clone()
+        let (memory, synced) =
+            memories.entry(owner.uid().unwrap_or_default()).or_insert_with(remember);
+        *synced = Instant::now();
+        memory.clone()
     }
 
     /// Tells the listeners of one owner's changes, and forgets the owner once it is gone.
-    async fn relay(
-        shared: Weak<Mutex<Shared<O>>>,
-        wake: Arc<Notify>,
-        api: Api<O>,
-        owner: ObjectRef<O>,
-    ) {
+    async fn relay(shared: Weak<Mutex<Shared<O>>>, wake: Arc<Notify>, owner: ObjectRef<O>) {
         loop {
             let changed = tokio::time::timeout(IDLE, wake.notified()).await.is_ok();
-            let gone = !changed
-                && (timeout::api(api.get_metadata_opt(&owner.name)).await)
-                    .is_ok_and(|live| live.is_none_or(|live| live.metadata.uid != owner.extra.uid));
+
             let Some(shared) = shared.upgrade() else { return };
             let mut shared = lock(&shared);
             if changed {
-                shared.listeners.retain(|listener| listener.send(owner.clone()).is_ok());
-            } else if gone {
-                return drop(shared.memories.remove(&owner.extra.uid.unwrap_or_default()));
+                shared.listeners.retain(|(listener, _)| listener.send(owner.clone()).is_ok());
+                continue;
+            }
+            let uid = owner.extra.uid.as_deref().unwrap_or_default();
+            let mut cached = shared.listeners.iter().filter_map(|(_, owners)| owners.get(&owner));
+            let is_in_use =
+                shared.memories.get(uid).is_some_and(|(_, synced)| synced.elapsed() < IDLE);
+            if !is_in_use && !cached.any(|it| it.meta().uid == owner.extra.uid) {
+                return drop(shared.memories.remove(uid));
             }
         }
     }

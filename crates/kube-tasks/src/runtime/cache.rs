@@ -56,6 +56,10 @@ struct State<K> {
 
 struct Interest<K> {
     filter: Box<dyn Fn(&K) -> bool + Send + Sync>,
+    /// The filter's answer depends on the object alone.
+    is_fixed: bool,
+    /// The objects that pass such a filter, from the first time that they are listed.
+    members: Mutex<Option<BTreeMap<String, Arc<K>>>>,
     changed: AtomicBool,
     relisted: AtomicBool,
     wake: Arc<Notify>,
@@ -99,6 +103,17 @@ impl<K: Object + Send + Sync + 'static> Caches<K> {
         self.subscribe_within(api, &ListParams::default(), wake, filter)
     }
 
+    /// Like [`subscribe`](Self::subscribe), for a filter that may change its mind about an object.
+    pub fn subscribe_loosely(
+        &self,
+        api: Api<K>,
+        wake: &Arc<Notify>,
+        filter: impl Fn(&K) -> bool + Send + Sync + 'static,
+    ) -> Subscription<K> {
+        let interest = Interest { is_fixed: false, ..Interest::new(wake, filter) };
+        self.join(api, &ListParams::default(), interest)
+    }
+
     /// Watches the one object of this name.
     pub fn subscribe_to(&self, api: Api<K>, name: &str, wake: &Arc<Notify>) -> Subscription<K> {
         let wanted = Some(name.to_owned());
@@ -113,6 +128,10 @@ impl<K: Object + Send + Sync + 'static> Caches<K> {
         wake: &Arc<Notify>,
         filter: impl Fn(&K) -> bool + Send + Sync + 'static,
     ) -> Subscription<K> {
+        self.join(api, part, Interest::new(wake, filter))
+    }
+
+    fn join(&self, api: Api<K>, part: &ListParams, interest: Interest<K>) -> Subscription<K> {
         let mut caches = lock(&self.by_url);
         caches.retain(|_, cache| cache.strong_count() > 0);
         let url = api.resource_url().to_owned();
@@ -134,14 +153,35 @@ impl<K: Object + Send + Sync + 'static> Caches<K> {
             Arc::new(Cache { state, _watch: watch })
         });
         *slot = Arc::downgrade(&cache);
-        let interest = Arc::new(Interest {
+        let interest = Arc::new(interest);
+        lock(&cache.state).interests.push(Arc::downgrade(&interest));
+        Subscription { cache, interest }
+    }
+}
+
+impl<K> Interest<K> {
+    fn new(wake: &Arc<Notify>, filter: impl Fn(&K) -> bool + Send + Sync + 'static) -> Self {
+        Self {
             filter: Box::new(filter),
+            is_fixed: true,
+            members: Mutex::default(),
             changed: AtomicBool::new(true),
             relisted: AtomicBool::new(false),
             wake: wake.clone(),
-        });
-        lock(&cache.state).interests.push(Arc::downgrade(&interest));
-        Subscription { cache, interest }
+        }
+    }
+
+    /// Returns whether the change concerns it.
+    fn take_in(&self, name: &str, old: Option<&Arc<K>>, new: Option<&Arc<K>>) -> bool {
+        let [old, new] = [old, new].map(|it| it.filter(|object| (self.filter)(object)));
+        if old.or(new).is_none() {
+            return false;
+        }
+        if let Some(members) = &mut *lock(&self.members) {
+            members.remove(name);
+            members.extend(new.map(|object| (name.to_owned(), object.clone())));
+        }
+        true
     }
 }
 
@@ -156,9 +196,15 @@ impl<K> Subscription<K> {
         self.interest.relisted.swap(false, Ordering::SeqCst)
     }
 
+    /// In the order of their names.
     pub fn list(&self) -> Result<Vec<Arc<K>>, NotReady> {
         self.read(|objects| {
-            objects.values().filter(|o| (self.interest.filter)(o)).cloned().collect()
+            let Interest { filter, is_fixed, members, .. } = &*self.interest;
+            let passing = objects.iter().filter(|(_, object)| filter(object));
+            let find = || passing.map(|(name, object)| (name.clone(), object.clone())).collect();
+            let mut members = lock(members);
+            members.take_if(|_| !is_fixed);
+            members.get_or_insert_with(find).values().cloned().collect()
         })
     }
 
@@ -208,6 +254,7 @@ async fn reflect<K: Resource>(
                 state.objects = Some(std::mem::take(&mut listed));
                 for interest in state.interests.iter().filter_map(Weak::upgrade) {
                     interest.relisted.store(true, Ordering::SeqCst);
+                    *lock(&interest.members) = None;
                 }
                 state.notify(|_| true);
             }
@@ -227,7 +274,7 @@ impl<K> State<K> {
     fn put(&mut self, name: String, new: Option<Arc<K>>) {
         let Some(objects) = &mut self.objects else { return };
         let old = match &new {
-            Some(object) => objects.insert(name, object.clone()),
+            Some(object) => objects.insert(name.clone(), object.clone()),
             None => objects.remove(&name),
         };
         while self.past.pop_front_if(|(since, _)| since.elapsed() > REMEMBERED).is_some() {}
@@ -235,7 +282,7 @@ impl<K> State<K> {
         let left =
             old.as_ref().filter(|old| is_memorable(old) && !new.iter().any(|it| is_memorable(&it)));
         self.past.extend(left.map(|old| (Instant::now(), old.clone())));
-        self.notify(|interest| old.iter().chain(&new).any(|object| (interest.filter)(object)));
+        self.notify(|interest| interest.take_in(&name, old.as_ref(), new.as_ref()));
     }
 
     fn notify(&mut self, concerns: impl Fn(&Interest<K>) -> bool) {

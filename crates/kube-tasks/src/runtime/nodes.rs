@@ -92,7 +92,7 @@ impl Nodes {
         matters: impl Fn(&str) -> bool + Send + Sync + 'static,
     ) -> Subscription<NodeTaints> {
         let signs = self.signs.clone();
-        self.caches.subscribe(self.api.clone(), wake, move |node| {
+        self.caches.subscribe_loosely(self.api.clone(), wake, move |node| {
             has_sign(node, &signs) && node.metadata.name.as_deref().is_some_and(&matters)
         })
     }

@@ -30,6 +30,7 @@ mod prepare;
 mod provenance;
 mod ranking;
 mod receipt;
+mod resting;
 mod scales;
 mod status_writer;
 mod target_watch;

@@ -7,6 +7,9 @@ use kube_tasks_core::runs;
 
 use crate::runs::wishes::Wishes;
 
+/// A page is held whole while it is parsed, and the allocator keeps what the largest has needed.
+const TASKS_PER_PAGE: u32 = 100;
+
 /// Hears each event of a controller's watches, with the index of the watch.
 pub(crate) type Listener = dyn Fn(usize, &Result<Event<DynamicObject>, String>) + Send + Sync;
 
@@ -27,11 +30,10 @@ impl Source {
     }
 
     pub fn watch_config(&self) -> Config {
+        let config = Config::default().page_size(TASKS_PER_PAGE);
         match self {
-            Self::Resources => Config::default(),
-            Self::Leases { label, .. } => {
-                Config::default().labels(&format!("{}={label}", runs::LABEL))
-            }
+            Self::Resources => config,
+            Self::Leases { label, .. } => config.labels(&format!("{}={label}", runs::LABEL)),
         }
     }
 

@@ -9,9 +9,11 @@ use kube::api::{DynamicObject, ListParams, ObjectMeta, TypeMeta};
 use kube::core::{Selector, SelectorExt};
 use kube::{Api, Client, ResourceExt};
 use kube_tasks_core::ledger::TargetKey;
-use kube_tasks_core::pods::{ObservedPod, ObservedTarget, Pods, Standing};
+use kube_tasks_core::pods::{ObservedPod, ObservedTarget, PodView, Pods, Standing};
 use kube_tasks_core::time::between;
 use kube_tasks_core::workload::{Workload, controller_of, split_name};
+
+use rpds::RedBlackTreeMapSync;
 
 use crate::pods::SelectedPods;
 use crate::runtime::clock::now;
@@ -30,9 +32,13 @@ pub(crate) struct TargetSnapshot<G> {
     /// With the target itself, if it is a workload.
     pub(super) owners: Owners,
     /// Those that exist, and stand-ins for those that should.
-    pods: BTreeMap<String, Arc<PackedPod>>,
+    pods: RedBlackTreeMapSync<String, Arc<PackedPod>>,
     /// Which of them are members, and what the planner needs of each.
     view: Arc<Pods>,
+    /// What it was made from, for the next to see what has changed.
+    selected: Vec<Arc<PackedPod>>,
+    disowned: BTreeMap<String, Arc<PackedPod>>,
+    strays: Vec<Arc<PackedPod>>,
 }
 
 /// A target and its selector, read from its raw form.
@@ -46,7 +52,7 @@ pub(crate) struct ParsedTarget<G> {
 /// The pods that have been found for a target.
 #[derive(Default)]
 pub(crate) struct FoundPods {
-    /// Those that its selector matches.
+    /// Those that its selector matches, in the order of their names.
     pub selected: Vec<Arc<PackedPod>>,
     /// The names that were looked for beside those, and what was found.
     pub followed: BTreeSet<String>,
@@ -93,6 +99,7 @@ async fn list_pods(
         pods.extend(page.items.into_iter().map(Arc::new));
         params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
         if params.continue_token.is_none() {
+            pods.sort_by(|a: &Arc<PackedPod>, b| a.name().cmp(b.name()));
             return Ok((pods, asked));
         }
     }
@@ -104,52 +111,91 @@ pub(super) async fn live_pod(api: &Api<PackedPod>, name: &str) -> Result<Option<
 }
 
 impl<G: Target> TargetSnapshot<G> {
-    /// `previous` is the last view of the same target, which tells how long pods have been Ready.
+    /// `previous` is the last snapshot of the same target. It tells how long pods have been Ready, and
+    /// spares a look at those that have not changed.
     pub(crate) fn new(
         key: &TargetKey,
         ParsedTarget { target, selector, workload }: ParsedTarget<G>,
         FoundPods { selected, followed, strays }: FoundPods,
         mut owners: Owners,
-        previous: Option<&Pods>,
+        previous: Option<&Self>,
     ) -> Result<Self> {
         panics::catch(|| {
-            let (owned, disowned): (Vec<_>, Vec<_>) =
-                selected.into_iter().partition(|pod| target.owns(&pod.metadata));
-            let workloads = match workload {
-                Some((kind, object)) => {
-                    owners.workloads = [(kind, vec![object])].into();
-                    read_workloads(&owners).map(|(workload, _)| workload).collect()
-                }
-                None => own_workloads(&*target, &owners, &disowned),
-            };
+            let is_workload = workload.is_some();
+            if let Some((kind, object)) = workload {
+                owners.workloads = [(kind, vec![object])].into();
+            }
+            let known = previous.filter(|it| it.judges_like(&target, &owners, is_workload));
+            let (gone, fresh) = differences(known.map_or(&[], |it| &it.selected), &selected);
+            let mut disowned = known.map(|it| it.disowned.clone()).unwrap_or_default();
+            gone.iter().for_each(|name| _ = disowned.remove(*name));
+            let foreign = fresh.iter().filter(|pod| !target.owns(&pod.metadata));
+            disowned.extend(foreign.map(|&pod| (pod.name_any(), pod.clone())));
             let observed_target = ObservedTarget {
                 name: &format!("{} {}", key.kind, key.name),
                 metadata: target.meta(),
                 expected: target.expected_pods(),
                 rolling: target.is_rolling(),
-                workloads,
+                workloads: match is_workload {
+                    true => read_workloads(&owners).map(|(workload, _)| workload).collect(),
+                    false => own_workloads(&*target, &owners, disowned.values()),
+                },
                 replica_sets: &owners.replica_sets,
             };
-            let strays = strays.iter().chain(&disowned).filter(|pod| followed.contains(pod.name()));
-            let all = owned.iter().map(|pod| (pod, true)).chain(strays.map(|pod| (pod, false)));
+            let base = known.filter(|it| it.view.has_shape_of(&observed_target));
+            let changed = if base.is_some() { fresh } else { selected.iter().collect() };
+            let strays =
+                strays.iter().chain(disowned.values()).filter(|pod| followed.contains(pod.name()));
+            let strays: Vec<_> = strays.cloned().collect();
+            let owned = changed.into_iter().filter(|pod| !disowned.contains_key(pod.name()));
+            let all = owned.map(|pod| (pod, true)).chain(strays.iter().map(|pod| (pod, false)));
             let observed = all.clone().map(|(pod, selected)| observe(&*target, pod, selected));
-            let view = Pods::new(observed_target, observed, previous, now());
-
-            let known = all.filter(|(pod, _)| view.uid(pod.name()) == pod.metadata.uid.as_deref());
-            let known = known.filter(|(pod, _)| view.by_name.contains_key(pod.name()));
-            let mut pods: BTreeMap<_, _> =
-                known.map(|(pod, _)| (pod.name_any(), pod.clone())).collect();
-            for (_, set) in owners.iter() {
-                let Some(workload) = set.uid().and_then(|uid| view.workloads.get(&uid)) else {
-                    continue;
-                };
-                for name in workload.pod_names() {
-                    let absent = || Arc::new(PackedPod::absent(stand_in(set, workload, &name)));
-                    pods.entry(name.clone()).or_insert_with(absent);
+            let (view, mut pods, mut stale) = match base {
+                Some(base) => {
+                    let gone = gone.into_iter().chain(base.strays.iter().map(|pod| pod.name()));
+                    let view = base.view.updated(observed_target, gone.clone(), observed, now());
+                    (view, base.pods.clone(), gone.map(str::to_owned).collect())
+                }
+                None => {
+                    let view =
+                        Pods::new(observed_target, observed, previous.map(|it| &*it.view), now());
+                    let absent = view.by_name.iter().filter(|(_, pod)| pod.uid.is_none());
+                    let absent: BTreeSet<_> = absent.map(|(name, _)| name.clone()).collect();
+                    (view, RedBlackTreeMapSync::default(), absent)
+                }
+            };
+            for (pod, _) in all {
+                if view.by_name.get(pod.name()).is_some_and(|it| it.uid == pod.metadata.uid) {
+                    stale.remove(pod.name());
+                    pods.insert_mut(pod.name_any(), pod.clone());
                 }
             }
-            Self { target, selector, owners, pods, view: Arc::new(view) }
+            for name in stale {
+                let set = view.wanted_by(&name).and_then(|set| view.workloads.get(&set.uid));
+                let object = |set: &Workload| {
+                    owners.iter().find(|it| it.1.metadata.uid.as_ref() == Some(&set.id.uid))
+                };
+                match set.and_then(|set| Some(stand_in(object(set)?.1, set, &name))) {
+                    Some(metadata) => pods.insert_mut(name, Arc::new(PackedPod::absent(metadata))),
+                    None => _ = pods.remove_mut(&name),
+                }
+            }
+            let view = Arc::new(view);
+            Self { target, selector, owners, pods, view, selected, disowned, strays }
         })
+    }
+
+    /// Whether `target` would say of each pod what ours has said, and stand-ins would be the same. The
+    /// status of a workload changes with each of its pods, and has no bearing on that.
+    fn judges_like(&self, target: &G, owners: &Owners, is_workload: bool) -> bool {
+        let edition = |(_, it): (_, &DynamicObject)| (it.uid(), it.metadata.generation);
+        let essence = |it: &G| ObjectMeta {
+            resource_version: it.resource_version().filter(|_| !is_workload),
+            managed_fields: None,
+            ..it.meta().clone()
+        };
+        essence(&self.target) == essence(target)
+            && self.owners.iter().map(edition).eq(owners.iter().map(edition))
     }
 
     /// Reads this target, its workloads and its pods afresh, past every cache. Also returns the time
@@ -191,12 +237,11 @@ impl<G: Target> TargetSnapshot<G> {
         if target.selector != self.selector {
             (selected, read_at) = list_pods(&pods, &target.selector).await?;
         }
-        let found: HashSet<&str> = selected.iter().map(|pod| pod.name()).collect();
-        let lacking = followed.iter().filter(|name| !found.contains(name.as_str()));
+        let lacking = lacking(&selected, followed).into_iter();
         let lookups: Vec<_> = lacking.map(|name| live_pod(&pods, name)).collect();
         let strays = try_join_all(lookups).await?.into_iter().flatten().collect();
         let found = FoundPods { selected, followed: followed.clone(), strays };
-        Ok((Self::new(key, target, found, owners, Some(&self.view))?, read_at))
+        Ok((Self::new(key, target, found, owners, Some(self))?, read_at))
     }
 
     /// The workloads as the API server has them now, unless the target is the only one.
@@ -215,16 +260,22 @@ impl<G: Target> TargetSnapshot<G> {
 
     /// The pods that a new plan may include.
     pub(crate) fn members(&self) -> impl Iterator<Item = &PackedPod> {
-        self.pods.keys().filter_map(|name| self.member(name))
+        // Both have the same names.
+        let all = self.pods.iter().zip(self.view.by_name.values());
+        all.filter(|((name, _), view)| self.is_member(name, view)).map(|((_, pod), _)| pod.as_ref())
     }
 
     pub(crate) fn member(&self, name: &str) -> Option<&PackedPod> {
-        let is_member = match self.view.by_name.get(name)?.standing {
+        let is_member = self.is_member(name, self.view.by_name.get(name)?);
+        self.pods.get(name).map(AsRef::as_ref).filter(|_| is_member)
+    }
+
+    fn is_member(&self, name: &str, view: &PodView) -> bool {
+        match view.standing {
             Standing::Member | Standing::Retired => true,
             Standing::Stray => self.view.wanted_by(name).is_some(),
             Standing::Leaving => false,
-        };
-        self.pods.get(name).map(AsRef::as_ref).filter(|_| is_member)
+        }
     }
 
     /// Whether a pod of this name exists, and has the target's labels.
@@ -255,6 +306,32 @@ impl<G: Target> TargetSnapshot<G> {
     }
 }
 
+/// The names of the `old` pods that are not among the `new` as they were, and the new ones that differ.
+fn differences<'a, 'b>(
+    old: &'a [Arc<PackedPod>],
+    new: &'b [Arc<PackedPod>],
+) -> (Vec<&'a str>, Vec<&'b Arc<PackedPod>>) {
+    let (mut old, mut gone, mut fresh) = (old.iter().peekable(), Vec::new(), Vec::new());
+    for pod in new {
+        while let Some(other) = old.next_if(|it| !Arc::ptr_eq(it, pod) && it.name() <= pod.name()) {
+            gone.push(other.name());
+        }
+        if old.next_if(|it| Arc::ptr_eq(it, pod)).is_none() {
+            fresh.push(pod);
+        }
+    }
+    gone.extend(old.map(|pod| pod.name()));
+    (gone, fresh)
+}
+
+/// Those of `names` that none of the `pods` has. The pods are in the order of their names.
+pub(super) fn lacking<'a>(
+    pods: &[Arc<PackedPod>],
+    names: &'a BTreeSet<String>,
+) -> BTreeSet<&'a String> {
+    names.iter().filter(|name| pods.binary_search_by(|pod| pod.name().cmp(name)).is_err()).collect()
+}
+
 fn read_workloads(owners: &Owners) -> impl Iterator<Item = (Workload, &DynamicObject)> {
     owners.iter().filter_map(|(kind, object)| {
         Some((Workload::read(kind, &object.metadata, &object.data, &owners.replica_sets)?, object))
@@ -262,17 +339,17 @@ fn read_workloads(owners: &Owners) -> impl Iterator<Item = (Workload, &DynamicOb
 }
 
 /// Leaves out those whose pods only happen to have the target's labels.
-fn own_workloads(
+fn own_workloads<'a>(
     target: &impl Target,
     owners: &Owners,
-    disowned: &[Arc<PackedPod>],
+    disowned: impl Iterator<Item = &'a Arc<PackedPod>>,
 ) -> Vec<Workload> {
     let workload_of = |pod: &Arc<PackedPod>| {
         let uid = &controller_of(&pod.metadata)?.uid;
         let set = owners.replica_sets.iter().find(|set| set.id.uid == *uid);
         Some(set.map_or(uid, |set| &set.workload().uid).clone())
     };
-    let foreign: HashSet<String> = disowned.iter().filter_map(workload_of).collect();
+    let foreign: HashSet<String> = disowned.filter_map(workload_of).collect();
     let is_own = |(workload, object): &(Workload, &DynamicObject)| match workload.kind.ordinals() {
         Some(ordinals) => target.owns(&stand_in(
             object,

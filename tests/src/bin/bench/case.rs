@@ -207,7 +207,7 @@ impl Case {
             Job::DisruptiveCall => spec["jobs"][0]["disruptive"] = json!(true),
             Job::Restart => spec["jobs"] = json!([{"restart": {}}]),
             Job::LastCall => {
-                let labels = json!({"statefulset.kubernetes.io/pod-name": format!("{}-1", set_name(target))});
+                let labels = json!({"statefulset.kubernetes.io/pod-name": format!("{}-0", set_name(target))});
                 spec["jobs"][0]["pods"] = json!({"last": {"matchLabels": labels}});
             }
             Job::Query => {

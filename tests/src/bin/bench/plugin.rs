@@ -44,7 +44,7 @@ pub async fn measure(case: &Case, verb: Verb, fleet: &Fleet, ours: &Contender) -
         }
         Verb::Watch => (format!("watch {TASK}"), all.as_str(), 1),
         Verb::Logs => (format!("logs -f {TASK}"), "cassandra_version", pods),
-        Verb::LogsOfOne => (format!("logs -f {TASK} --pod {pod}"), "cassandra_version", 1),
+        Verb::LogsOfOne => (format!("logs -f {TASK} {pod}"), "cassandra_version", 1),
     };
     let following = async {
         until(fleet, Option::is_some).await?;

@@ -24,6 +24,7 @@ use crate::task::output::Outputs;
 use crate::task::shard::Shard;
 use crate::task::values::{CallValues, Room};
 use crate::{Context, Error, Task};
+use kube_tasks_core::ledger::JobPlan;
 
 const HEADWAY_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -70,10 +71,11 @@ impl Calls {
         self.running.entry(id).and_modify(|running| running.answered = true);
     }
 
-    /// `None` for a task that disrupts nothing.
+    /// `None` for a task that disrupts nothing and has no chooser, or that only reads.
     pub fn marker<T: Task>(&self, task: &TaskHandle<T>, target: &TargetWatch<T>) -> Option<Marker> {
-        let run =
-            task.state.run().filter(|run| run.plan.jobs().any(|(job, _)| job.is_disruptive()))?;
+        let reads_live =
+            |(job, _): (&JobPlan, _)| job.is_disruptive() || (job.live_order && !job.read_only);
+        let run = task.state.run().filter(|run| run.plan.jobs().any(reads_live))?;
         let (namespace, uid) = (&run.plan.target.key.namespace, &task.state.id.uid);
         Some(self.marks.marker(&task.engine.client, namespace, uid, target.pods()?))
     }

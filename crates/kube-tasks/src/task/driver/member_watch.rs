@@ -1,6 +1,6 @@
 //! The watches on a target's pods and on their owners.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use kube::api::{DynamicObject, ListParams};
@@ -14,7 +14,7 @@ use super::engine::Engine;
 use crate::Task;
 use crate::runtime::cache::{NotReady, Subscription};
 use crate::task::packed_pod::PackedPod;
-use crate::task::target_snapshot::FoundPods;
+use crate::task::target_snapshot::{FoundPods, lacking};
 use crate::task::workloads::{self, KINDS, Owners, REPLICA_SET, STATEFUL_SET, template_labels};
 
 pub(super) struct MemberWatch<T: Task> {
@@ -83,9 +83,7 @@ impl<T: Task> MemberWatch<T> {
     /// The pods, with those of `followed` that have lost the target's labels.
     pub fn find_pods(&mut self, followed: &BTreeSet<String>) -> Result<FoundPods, NotReady> {
         let selected = self.pods.list()?;
-        let found: HashSet<&str> = selected.iter().map(|pod| pod.name()).collect();
-        let lacking: BTreeSet<_> =
-            followed.iter().filter(|it| !found.contains(it.as_str())).collect();
+        let lacking = lacking(&selected, followed);
         self.strays.retain(|name, _| lacking.contains(name));
         for name in lacking {
             self.strays.entry(name.clone()).or_insert_with(|| {
@@ -104,10 +102,12 @@ impl<T: Task> MemberWatch<T> {
     /// What may own these pods.
     pub fn find_owners(&mut self, pods: &[Arc<PackedPod>]) -> Result<Owners, NotReady> {
         let is_workload = workloads::own_kind(&self.key).is_some();
+        // A workload's own kind is known, and its ReplicaSets are watched from the start.
+        let pods = if is_workload { &[] } else { pods };
         let controllers = pods.iter().filter_map(|pod| controller_of(&pod.metadata));
         let controllers: BTreeMap<_, _> = controllers.map(|owner| (&owner.uid, owner)).collect();
         let mut ids: Vec<_> = controllers.into_values().map(WorkloadId::of_owner).collect();
-        if !is_workload && ids.iter().any(|id| id.is(REPLICA_SET)) {
+        if ids.iter().any(|id| id.is(REPLICA_SET)) {
             self.watch_kind(REPLICA_SET);
         }
         let sets = self.owners.get(REPLICA_SET).map(Subscription::list).transpose()?;
@@ -116,9 +116,7 @@ impl<T: Task> MemberWatch<T> {
         let used = replica_sets.iter().filter(|set| ids.iter().any(|id| id.uid == set.id.uid));
         let parents: Vec<_> = used.map(|set| set.workload().clone()).collect();
         ids.extend(parents);
-        for kind in
-            KINDS.into_iter().filter(|kind| !is_workload && ids.iter().any(|id| id.is(kind)))
-        {
+        for kind in KINDS.into_iter().filter(|kind| ids.iter().any(|id| id.is(kind))) {
             self.watch_kind(kind);
         }
         let watches = self.owners.iter().filter(|(kind, _)| **kind != REPLICA_SET);

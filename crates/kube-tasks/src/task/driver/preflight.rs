@@ -1,6 +1,6 @@
 //! Answers the planner's questions before a step: gate, chooser, guard, and a live reading.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -19,6 +19,9 @@ use crate::task::target_snapshot;
 use crate::task::values::{CallValues, Room};
 use crate::task::workloads::Reach;
 use crate::{Attempt, Context, Result, Task, Work};
+
+/// So many are cheaper to list for a chooser than a mark is to write and to remove.
+const FEW_PODS: usize = 8;
 
 pub(super) async fn answer<T: Task>(caller: &Caller<T>, call: &PreflightCall) -> Result<Preflight> {
     let assignment = Assignment::new(&call.plan, call.job, call.position.unwrap_or(0))?;
@@ -44,7 +47,11 @@ pub(super) async fn answer<T: Task>(caller: &Caller<T>, call: &PreflightCall) ->
     let mut live = None;
     if question.rank && answer.verdict.is_open() {
         let work = caller.work(assignment).await?;
-        let (listed, _) = snapshot.reread(target_api, &call.plan.target.key).await?;
+        let is_large = snapshot.members().nth(FEW_PODS).is_some();
+        let fresh = async { if is_large { by_mark(caller, Vec::new()).await } else { Ok(None) } };
+        let (key, followed) = (&call.plan.target.key, BTreeSet::new());
+        let (listed, _) =
+            snapshot.reread_with(target_api, key, Reach::Known, &followed, fresh).await?;
         let pods = (&call.pending[..], &call.in_flight[..]);
         let ranking = rank(
             &work,
@@ -96,21 +103,11 @@ async fn read_pods<T: Task>(
             .await?;
     }
     let held = held_pods(caller, call, assignment, &batch).await?;
-    let by_mark = async {
-        let in_flight = call.in_flight.iter().filter_map(|&at| assignment.roster.members().get(at));
-        let own = batch.iter().copied().chain(in_flight.map(|member| member.name.as_str()));
-        let mut names = own.chain(snapshot.members().map(PackedPod::name));
-        let stays = |name: &&str| {
-            snapshot.is_selected(name) && snapshot.pod(name).metadata.deletion_timestamp.is_none()
-        };
-        let Some((marker, name)) = caller.marker.as_ref().zip(names.find(stays)) else {
-            return Ok(None);
-        };
-        let asked = now();
-        Ok(marker.current_pods(&snapshot.pod(name)).await?.map(|pods| (pods, asked)))
-    };
-    let (live, read_at) =
-        snapshot.reread_with(target_api, key, Reach::All, &caller.followed, by_mark).await?;
+    let in_flight = call.in_flight.iter().filter_map(|&at| assignment.roster.members().get(at));
+    let own = batch.iter().copied().chain(in_flight.map(|member| member.name.as_str())).collect();
+    let (live, read_at) = snapshot
+        .reread_with(target_api, key, Reach::All, &caller.followed, by_mark(caller, own))
+        .await?;
 
     let mut reading = LivePods { pods: live.view(), held, ..LivePods::default() };
     let pods: Vec<_> = live.members().collect();
@@ -129,6 +126,21 @@ async fn read_pods<T: Task>(
     drop(live);
     caller.engine.scales.fill_in(client, &key.namespace, Arc::make_mut(&mut reading.pods)).await?;
     Ok((reading, read_at))
+}
+
+/// The cache's pods and their time, if a mark proves them current. It goes on one of `own` if it can.
+async fn by_mark<T: Task>(
+    caller: &Caller<T>,
+    own: Vec<&str>,
+) -> Result<Option<(Vec<Arc<PackedPod>>, Timestamp)>> {
+    let snapshot = &caller.cx.snapshot;
+    let stays = |name: &&str| {
+        snapshot.is_selected(name) && snapshot.pod(name).metadata.deletion_timestamp.is_none()
+    };
+    let name = own.into_iter().chain(snapshot.members().map(PackedPod::name)).find(stays);
+    let Some((marker, name)) = caller.marker.as_ref().zip(name) else { return Ok(None) };
+    let asked = now();
+    Ok(marker.current_pods(&snapshot.pod(name)).await?.map(|pods| (pods, asked)))
 }
 
 /// A first step that disrupts meets the budgets by itself. Any other would not find out in time.

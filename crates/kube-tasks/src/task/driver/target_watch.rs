@@ -231,8 +231,7 @@ impl<T: Task> TargetWatch<T> {
         let found = members.find_pods(&self.followed)?;
         let owners = members.find_owners(&found.selected)?;
 
-        let previous = self.snapshot.as_ref().map(|snapshot| snapshot.view());
-        let snapshot = TargetSnapshot::new(key, parsed, found, owners, previous.as_deref());
+        let snapshot = TargetSnapshot::new(key, parsed, found, owners, self.snapshot.as_deref());
         let pods = self.snapshot.insert(Arc::new(snapshot.map_err(unusable)?)).view();
         claim.cover(&engine.objects, pods.workloads.values().map(|workload| &workload.id));
         // A pod that is left out has to be looked for before its record is judged.

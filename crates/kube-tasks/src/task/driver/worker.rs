@@ -1,6 +1,6 @@
 //! The loop of one busy target: look, plan, write, call.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,6 +17,7 @@ use tracing::Instrument;
 use super::calls::Answer;
 use super::engine::Engine;
 use super::entry::Entry;
+use super::resting::{Entries, Resting};
 use super::target_watch::TargetWatch;
 use crate::Task;
 use crate::runtime::clock::{now, sleep_towards};
@@ -41,7 +42,8 @@ pub(super) struct Transfer {
 
 pub(super) struct Worker<T: Task> {
     engine: Arc<Engine<T>>,
-    entries: BTreeMap<String, Entry<T>>,
+    entries: Entries<T>,
+    resting: Resting<T>,
     /// Tasks whose transfer has been asked for.
     leaving: BTreeSet<String>,
     target_watch: TargetWatch<T>,
@@ -60,7 +62,8 @@ impl<T: Task> Worker<T> {
         Self {
             target_watch: TargetWatch::new(engine.clone(), key, changed.clone()),
             engine,
-            entries: BTreeMap::new(),
+            entries: Entries::new(),
+            resting: Resting::default(),
             leaving: BTreeSet::new(),
             changed,
             transfers,
@@ -75,7 +78,12 @@ impl<T: Task> Worker<T> {
         let wishes = engine.controller.source.wishes().cloned().unwrap_or_default();
         let mut news = wishes.subscribe();
         loop {
-            directory.mark_unchanged();
+            {
+                let directory = directory.borrow_and_update();
+                if directory.has_changed() {
+                    self.resting.rouse_dependents(&directory, &mut self.entries);
+                }
+            }
             if let Ok(answer) = self.answers.1.try_recv() {
                 self.gather(answer).await;
             }
@@ -105,7 +113,7 @@ impl<T: Task> Worker<T> {
                 },
                 Some(answer) = self.answers.1.recv() => self.gather(answer).await,
                 () = self.changed.notified() => {}
-                _ = directory.changed(), if self.entries.values().any(Entry::follows_others) => {}
+                _ = directory.changed(), if self.follows_others() => directory.mark_changed(),
                 _ = news.changed(), if self.entries.values().any(Entry::awaits_owner) => {
                     let doubted = self.entries.values_mut().filter(|entry| entry.awaits_owner());
                     doubted.for_each(|entry| entry.task.needs_reload = true);
@@ -115,8 +123,18 @@ impl<T: Task> Worker<T> {
         }
     }
 
+    fn follows_others(&self) -> bool {
+        !self.resting.is_empty() || self.entries.values().any(Entry::follows_others)
+    }
+
     fn take_in(&mut self, changes: Vec<Change>) {
         for change in changes {
+            match &change {
+                Change::Seen(task) | Change::Listed(task) => {
+                    self.resting.rouse(&uid(task), &mut self.entries)
+                }
+                Change::Gone(uid) => self.resting.rouse(uid, &mut self.entries),
+            }
             match change {
                 Change::Listed(object) if let Some(entry) = self.entries.get_mut(&uid(&object)) => {
                     entry.task.observe_listed(&object);
@@ -165,6 +183,7 @@ impl<T: Task> Worker<T> {
     async fn round(&mut self, draining: bool) -> Option<Timestamp> {
         let began = now();
         self.target_watch.refresh(self.pods_in_flight()).await;
+        self.resting.rouse_due(&self.target_watch.state, &mut self.entries);
         for entry in self.entries.values_mut() {
             let span = entry.task.span.clone();
             entry.catch_up(&self.target_watch).instrument(span).await;
@@ -188,12 +207,19 @@ impl<T: Task> Worker<T> {
         }
         for decision in tasks {
             let Some(entry) = self.entries.get_mut(&decision.uid) else { continue };
-            let span = entry.task.span.clone();
+            let (span, uid, rest) =
+                (entry.task.span.clone(), decision.uid.clone(), decision.rests_until);
             let carrying_out = entry.carry_out(decision, &self.target_watch, &self.answers.0);
-            busy |= carrying_out.instrument(span).await;
+            let wrote = carrying_out.instrument(span).await;
+            busy |= wrote;
+            if let Some(until) = rest.filter(|_| !wrote && entry.wake(began).is_none())
+                && let Some(entry) = self.entries.remove(&uid)
+            {
+                self.resting.add(uid, entry, until);
+            }
         }
         let tasks = self.entries.values().map(|entry| entry.wake(began));
-        let own = [busy.then(now), wake, self.target_watch.wake(began)];
+        let own = [busy.then(now), wake, self.target_watch.wake(began), self.resting.wake()];
         own.into_iter().chain(tasks).flatten().min()
     }
 

@@ -54,8 +54,8 @@ impl NodeZones {
     /// Each pod's `label`, or else its node's.
     pub async fn of(&self, client: &Client, pods: &[&PackedPod], label: &str) -> Result<Zones> {
         let unlabelled = pods.iter().filter(|pod| pod.label(label).is_empty());
-        let nodes: BTreeSet<String> =
-            unlabelled.filter_map(|pod| pod.node.clone()).map(Into::into).collect();
+        let nodes: BTreeSet<&str> = unlabelled.filter_map(|pod| pod.node.as_deref()).collect();
+        let nodes = Vec::from_iter(nodes.into_iter().map(str::to_owned));
         let reads = stream::iter(nodes).map(async |node| {
             let zone = self.of_node(client, &node, label).await?;
             Ok::<_, crate::Error>((node, zone))

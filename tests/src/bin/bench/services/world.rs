@@ -6,7 +6,7 @@ use std::pin::pin;
 use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::batch::v1::Job;
-use k8s_openapi::api::core::v1::Node;
+use k8s_openapi::api::core::v1::{Node, Pod};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::api::Patch;
 use kube::runtime::{WatchStreamExt, watcher};
@@ -97,6 +97,7 @@ impl World {
         let all = watcher(jobs.clone(), Default::default()).applied_objects().err_into();
         let new = all.try_filter(|job| std::future::ready(seen.insert(job.uid())));
         let end = async |job: Job| {
+            self.add_ended_pod(&job).await?;
             let now = format!("{:.0}", jiff::Timestamp::now());
             let conditions =
                 ["SuccessCriteriaMet", "Complete"].map(|it| json!({"type": it, "status": "True"}));
@@ -106,6 +107,21 @@ impl World {
             Ok(())
         };
         new.try_for_each_concurrent(AT_ONCE, &end).await
+    }
+
+    async fn add_ended_pod(&self, job: &Job) -> Result<()> {
+        let mut pod = json!(job.spec)["template"].take();
+        pod["metadata"]["generateName"] = json!(format!("{}-", job.name_any()));
+        pod["metadata"]["ownerReferences"] = json!([job.controller_owner_ref(&())]);
+        let pods = Api::<Pod>::default_namespaced(self.client.clone());
+        let name = pods.create(&Default::default(), &from_value(pod)?).await?.name_any();
+        let container = json!({
+            "name": "work", "image": "work", "imageID": "", "ready": false, "restartCount": 0,
+            "state": {"terminated": {"exitCode": 0}},
+        });
+        let status = json!({"status": {"phase": "Succeeded", "containerStatuses": [container]}});
+        pods.patch_status(&name, &Default::default(), &Patch::Merge(status)).await?;
+        Ok(())
     }
 
     pub async fn until_all_are_served(&self) -> Result<()> {

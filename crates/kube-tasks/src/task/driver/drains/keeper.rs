@@ -85,7 +85,7 @@ impl<T: Task> Keeper<T> {
             move |node: &str| lock(&seen).iter().any(|pod| pod.node.as_deref() == Some(node));
         Self {
             object: engine.objects.subscribe_to(api, name, &owner.wake),
-            budgets: budgets.subscribe(
+            budgets: budgets.subscribe_loosely(
                 Api::namespaced(client.clone(), namespace),
                 &owner.wake,
                 concerns,
