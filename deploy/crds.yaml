@@ -105,8 +105,14 @@ spec:
                         description: Defaults to the container that kubectl exec would choose.
                         nullable: true
                         type: string
+                      durable:
+                        description: |-
+                          Starts the command apart from the connection, so that it survives a restart of the operator, and a
+                          cancel or a timeout can end it. The container needs a shell and a writable /tmp or /dev/shm.
+                        nullable: true
+                        type: boolean
                       stdin:
-                        description: The standard input. The container needs sh and head for it.
+                        description: The standard input.
                         nullable: true
                         type: string
                       stdinFrom:
@@ -127,6 +133,8 @@ spec:
                     - command
                     type: object
                     x-kubernetes-validations:
+                    - message: only a step can be durable
+                      rule: "!has(self.durable) || !self.durable"
                     - message: takes only one of stdin and stdinFrom
                       rule: "!has(self.stdin) || !has(self.stdinFrom)"
                   http:
@@ -298,8 +306,14 @@ spec:
                           description: Defaults to the container that kubectl exec would choose.
                           nullable: true
                           type: string
+                        durable:
+                          description: |-
+                            Starts the command apart from the connection, so that it survives a restart of the operator, and a
+                            cancel or a timeout can end it. The container needs a shell and a writable /tmp or /dev/shm.
+                          nullable: true
+                          type: boolean
                         stdin:
-                          description: The standard input. The container needs sh and head for it.
+                          description: The standard input.
                           nullable: true
                           type: string
                         stdinFrom:
@@ -356,8 +370,14 @@ spec:
                                 description: Defaults to the container that kubectl exec would choose.
                                 nullable: true
                                 type: string
+                              durable:
+                                description: |-
+                                  Starts the command apart from the connection, so that it survives a restart of the operator, and a
+                                  cancel or a timeout can end it. The container needs a shell and a writable /tmp or /dev/shm.
+                                nullable: true
+                                type: boolean
                               stdin:
-                                description: The standard input. The container needs sh and head for it.
+                                description: The standard input.
                                 nullable: true
                                 type: string
                               stdinFrom:
@@ -530,6 +550,12 @@ spec:
                                 nullable: true
                                 type: boolean
                             type: object
+                          result:
+                            description: |-
+                              Shows the last line of its standard output in status, and in a schedule's lastResult, as for a backup's
+                              name. Whoever can read the task can read that line.
+                            nullable: true
+                            type: boolean
                         type: object
                         x-kubernetes-validations:
                         - message: needs exactly one of exec, http, restart, job
@@ -739,6 +765,182 @@ spec:
                             rule: >-
                               has(self.matchLabels) && size(self.matchLabels) > 0 ||
                               has(self.matchExpressions) && size(self.matchExpressions) > 0
+                        lastIf:
+                          description: |-
+                            Pods that say yes to this wait until all others have ended. They are asked anew before each pod, and
+                            some pod of the target or shard must say yes.
+                          nullable: true
+                          properties:
+                            exec:
+                              description: >-
+                                Exit code 0 is yes, 1 is no, and any other is no answer. The operator needs
+                                --allow-exec.
+                              nullable: true
+                              properties:
+                                command:
+                                  description: The program and its arguments. There is no shell.
+                                  items:
+                                    type: string
+                                  minItems: 1
+                                  type: array
+                                container:
+                                  description: Defaults to the container that kubectl exec would choose.
+                                  nullable: true
+                                  type: string
+                                durable:
+                                  description: |-
+                                    Starts the command apart from the connection, so that it survives a restart of the operator, and a
+                                    cancel or a timeout can end it. The container needs a shell and a writable /tmp or /dev/shm.
+                                  nullable: true
+                                  type: boolean
+                                stdin:
+                                  description: The standard input.
+                                  nullable: true
+                                  type: string
+                                stdinFrom:
+                                  description: Takes the standard input from a Secret. The operator needs --allow-secrets.
+                                  nullable: true
+                                  properties:
+                                    key:
+                                      description: The key of the value in it.
+                                      type: string
+                                    secret:
+                                      description: The name of a Secret in the task's own namespace.
+                                      type: string
+                                  required:
+                                  - key
+                                  - secret
+                                  type: object
+                              required:
+                              - command
+                              type: object
+                              x-kubernetes-validations:
+                              - message: only a step can be durable
+                                rule: "!has(self.durable) || !self.durable"
+                              - message: takes only one of stdin and stdinFrom
+                                rule: "!has(self.stdin) || !has(self.stdinFrom)"
+                            http:
+                              description: >-
+                                A status from 200 to 299 is yes. 401, 403, 407, 408, 500, 502 and 504 are no
+                                answer, and any other is no.
+                              nullable: true
+                              properties:
+                                body:
+                                  description: The body, as it is to be sent.
+                                  nullable: true
+                                  type: string
+                                headers:
+                                  additionalProperties:
+                                    type: string
+                                  description: The headers. Whoever can read the task can read them.
+                                  nullable: true
+                                  type: object
+                                headersFrom:
+                                  additionalProperties:
+                                    properties:
+                                      key:
+                                        description: The key of the value in it.
+                                        type: string
+                                      scheme:
+                                        description: A word to go before the value, such as Bearer.
+                                        nullable: true
+                                        type: string
+                                      secret:
+                                        description: The name of a Secret in the task's own namespace.
+                                        type: string
+                                    required:
+                                    - key
+                                    - secret
+                                    type: object
+                                  description: Headers whose values are in Secrets. The operator needs --allow-secrets.
+                                  nullable: true
+                                  type: object
+                                method:
+                                  description: GET, the default, POST, PUT, PATCH or DELETE.
+                                  maxLength: 16
+                                  nullable: true
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: must be one of GET, POST, PUT, PATCH, DELETE
+                                    rule: self.upperAscii() in ["GET", "POST", "PUT", "PATCH", "DELETE"]
+                                path:
+                                  description: The path, which may end in a query as in a URL. Defaults to /.
+                                  nullable: true
+                                  type: string
+                                port:
+                                  description: The number or the name of the pod's port.
+                                  maximum: 65535.0
+                                  minimum: 1.0
+                                  x-kubernetes-int-or-string: true
+                                query:
+                                  additionalProperties:
+                                    type: string
+                                  description: The query's names and values, which are encoded.
+                                  nullable: true
+                                  type: object
+                                scheme:
+                                  description: HTTP, the default, or HTTPS, which needs tls.
+                                  maxLength: 16
+                                  nullable: true
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: must be one of HTTP, HTTPS
+                                    rule: self.upperAscii() in ["HTTP", "HTTPS"]
+                                tls:
+                                  description: How HTTPS verifies the pod. It needs ca or insecureSkipVerify.
+                                  nullable: true
+                                  properties:
+                                    ca:
+                                      description: >-
+                                        The PEM certificates of the CAs to trust. No others are. The operator needs
+                                        --allow-secrets.
+                                      nullable: true
+                                      properties:
+                                        key:
+                                          description: The key of the value in it.
+                                          type: string
+                                        secret:
+                                          description: The name of a Secret in the task's own namespace.
+                                          type: string
+                                      required:
+                                      - key
+                                      - secret
+                                      type: object
+                                    clientCertificate:
+                                      description: >-
+                                        A Secret whose tls.crt and tls.key are shown to the pod. The operator needs
+                                        --allow-secrets.
+                                      nullable: true
+                                      properties:
+                                        secret:
+                                          description: The name of a Secret in the task's own namespace.
+                                          type: string
+                                      required:
+                                      - secret
+                                      type: object
+                                    insecureSkipVerify:
+                                      description: >-
+                                        Accepts any certificate, so whoever is on the path can pose as the pod and read
+                                        the request.
+                                      nullable: true
+                                      type: boolean
+                                    serverName:
+                                      description: |-
+                                        The name that the pod's certificate must have, in which $(POD_NAME) stands for the pod's.
+                                        Defaults to the pod's IP.
+                                      nullable: true
+                                      type: string
+                                  type: object
+                                  x-kubernetes-validations:
+                                  - message: takes only one of ca and insecureSkipVerify
+                                    rule: "!has(self.ca) || !has(self.insecureSkipVerify) || !self.insecureSkipVerify"
+                              required:
+                              - port
+                              type: object
+                          type: object
+                          x-kubernetes-validations:
+                          - message: needs exactly one of exec, http
+                            rule: "(has(self.exec) ? 1 : 0) + (has(self.http) ? 1 : 0) == 1"
                         names:
                           description: Only these pods. Each must belong to the target.
                           items:
@@ -747,6 +949,186 @@ spec:
                           minItems: 1
                           nullable: true
                           type: array
+                        one:
+                          description: Runs on one pod only, or on one of each shard.
+                          nullable: true
+                          type: boolean
+                        onlyIf:
+                          description: >-
+                            Pods that say no to this when their turn comes are skipped. The job fails if
+                            all are.
+                          nullable: true
+                          properties:
+                            exec:
+                              description: >-
+                                Exit code 0 is yes, 1 is no, and any other is no answer. The operator needs
+                                --allow-exec.
+                              nullable: true
+                              properties:
+                                command:
+                                  description: The program and its arguments. There is no shell.
+                                  items:
+                                    type: string
+                                  minItems: 1
+                                  type: array
+                                container:
+                                  description: Defaults to the container that kubectl exec would choose.
+                                  nullable: true
+                                  type: string
+                                durable:
+                                  description: |-
+                                    Starts the command apart from the connection, so that it survives a restart of the operator, and a
+                                    cancel or a timeout can end it. The container needs a shell and a writable /tmp or /dev/shm.
+                                  nullable: true
+                                  type: boolean
+                                stdin:
+                                  description: The standard input.
+                                  nullable: true
+                                  type: string
+                                stdinFrom:
+                                  description: Takes the standard input from a Secret. The operator needs --allow-secrets.
+                                  nullable: true
+                                  properties:
+                                    key:
+                                      description: The key of the value in it.
+                                      type: string
+                                    secret:
+                                      description: The name of a Secret in the task's own namespace.
+                                      type: string
+                                  required:
+                                  - key
+                                  - secret
+                                  type: object
+                              required:
+                              - command
+                              type: object
+                              x-kubernetes-validations:
+                              - message: only a step can be durable
+                                rule: "!has(self.durable) || !self.durable"
+                              - message: takes only one of stdin and stdinFrom
+                                rule: "!has(self.stdin) || !has(self.stdinFrom)"
+                            http:
+                              description: >-
+                                A status from 200 to 299 is yes. 401, 403, 407, 408, 500, 502 and 504 are no
+                                answer, and any other is no.
+                              nullable: true
+                              properties:
+                                body:
+                                  description: The body, as it is to be sent.
+                                  nullable: true
+                                  type: string
+                                headers:
+                                  additionalProperties:
+                                    type: string
+                                  description: The headers. Whoever can read the task can read them.
+                                  nullable: true
+                                  type: object
+                                headersFrom:
+                                  additionalProperties:
+                                    properties:
+                                      key:
+                                        description: The key of the value in it.
+                                        type: string
+                                      scheme:
+                                        description: A word to go before the value, such as Bearer.
+                                        nullable: true
+                                        type: string
+                                      secret:
+                                        description: The name of a Secret in the task's own namespace.
+                                        type: string
+                                    required:
+                                    - key
+                                    - secret
+                                    type: object
+                                  description: Headers whose values are in Secrets. The operator needs --allow-secrets.
+                                  nullable: true
+                                  type: object
+                                method:
+                                  description: GET, the default, POST, PUT, PATCH or DELETE.
+                                  maxLength: 16
+                                  nullable: true
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: must be one of GET, POST, PUT, PATCH, DELETE
+                                    rule: self.upperAscii() in ["GET", "POST", "PUT", "PATCH", "DELETE"]
+                                path:
+                                  description: The path, which may end in a query as in a URL. Defaults to /.
+                                  nullable: true
+                                  type: string
+                                port:
+                                  description: The number or the name of the pod's port.
+                                  maximum: 65535.0
+                                  minimum: 1.0
+                                  x-kubernetes-int-or-string: true
+                                query:
+                                  additionalProperties:
+                                    type: string
+                                  description: The query's names and values, which are encoded.
+                                  nullable: true
+                                  type: object
+                                scheme:
+                                  description: HTTP, the default, or HTTPS, which needs tls.
+                                  maxLength: 16
+                                  nullable: true
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: must be one of HTTP, HTTPS
+                                    rule: self.upperAscii() in ["HTTP", "HTTPS"]
+                                tls:
+                                  description: How HTTPS verifies the pod. It needs ca or insecureSkipVerify.
+                                  nullable: true
+                                  properties:
+                                    ca:
+                                      description: >-
+                                        The PEM certificates of the CAs to trust. No others are. The operator needs
+                                        --allow-secrets.
+                                      nullable: true
+                                      properties:
+                                        key:
+                                          description: The key of the value in it.
+                                          type: string
+                                        secret:
+                                          description: The name of a Secret in the task's own namespace.
+                                          type: string
+                                      required:
+                                      - key
+                                      - secret
+                                      type: object
+                                    clientCertificate:
+                                      description: >-
+                                        A Secret whose tls.crt and tls.key are shown to the pod. The operator needs
+                                        --allow-secrets.
+                                      nullable: true
+                                      properties:
+                                        secret:
+                                          description: The name of a Secret in the task's own namespace.
+                                          type: string
+                                      required:
+                                      - secret
+                                      type: object
+                                    insecureSkipVerify:
+                                      description: >-
+                                        Accepts any certificate, so whoever is on the path can pose as the pod and read
+                                        the request.
+                                      nullable: true
+                                      type: boolean
+                                    serverName:
+                                      description: |-
+                                        The name that the pod's certificate must have, in which $(POD_NAME) stands for the pod's.
+                                        Defaults to the pod's IP.
+                                      nullable: true
+                                      type: string
+                                  type: object
+                                  x-kubernetes-validations:
+                                  - message: takes only one of ca and insecureSkipVerify
+                                    rule: "!has(self.ca) || !has(self.insecureSkipVerify) || !self.insecureSkipVerify"
+                              required:
+                              - port
+                              type: object
+                          type: object
+                          x-kubernetes-validations:
+                          - message: needs exactly one of exec, http
+                            rule: "(has(self.exec) ? 1 : 0) + (has(self.http) ? 1 : 0) == 1"
                         selector:
                           description: Only pods with these labels.
                           nullable: true
@@ -805,6 +1187,12 @@ spec:
                           nullable: true
                           type: array
                       type: object
+                    readOnly:
+                      description: |-
+                        The job changes nothing. It takes pods that are not Ready too, and by default goes on after a failure.
+                        A task whose jobs are all read-only waits for no other task and no freeze.
+                      nullable: true
+                      type: boolean
                     repair:
                       description: The job may start on a pod that is not Ready, and takes such pods first.
                       nullable: true
@@ -826,6 +1214,12 @@ spec:
                           nullable: true
                           type: boolean
                       type: object
+                    result:
+                      description: |-
+                        Shows the last line of its standard output in status, and in a schedule's lastResult, as for a backup's
+                        name. Whoever can read the task can read that line.
+                      nullable: true
+                      type: boolean
                     steps:
                       description: >-
                         Several things to do to one pod before the next pod starts, such as drain,
@@ -859,8 +1253,14 @@ spec:
                                 description: Defaults to the container that kubectl exec would choose.
                                 nullable: true
                                 type: string
+                              durable:
+                                description: |-
+                                  Starts the command apart from the connection, so that it survives a restart of the operator, and a
+                                  cancel or a timeout can end it. The container needs a shell and a writable /tmp or /dev/shm.
+                                nullable: true
+                                type: boolean
                               stdin:
-                                description: The standard input. The container needs sh and head for it.
+                                description: The standard input.
                                 nullable: true
                                 type: string
                               stdinFrom:
@@ -1033,6 +1433,12 @@ spec:
                                 nullable: true
                                 type: boolean
                             type: object
+                          result:
+                            description: |-
+                              Shows the last line of its standard output in status, and in a schedule's lastResult, as for a backup's
+                              name. Whoever can read the task can read that line.
+                            nullable: true
+                            type: boolean
                         type: object
                         x-kubernetes-validations:
                         - message: needs exactly one of exec, http, restart, job
@@ -1047,6 +1453,8 @@ spec:
                     rule: "(has(self.exec) ? 1 : 0) + (has(self.http) ? 1 : 0) + (has(self.restart) ? 1 : 0) + (has(self.job) ? 1 : 0) + (has(self.steps) ? 1 : 0) == 1"
                   - message: set repeatable and discardOutput on each step
                     rule: "!has(self.steps) || !has(self.repeatable) && !has(self.discardOutput)"
+                  - message: set result on one step
+                    rule: "!has(self.steps) || !has(self.result)"
                 maxItems: 100
                 minItems: 1
                 type: array
@@ -1168,8 +1576,8 @@ spec:
                 type: string
               stopAfterFailures:
                 description: |-
-                  No further pod starts once this many have failed; 0 means never stop. Defaults to 1. A job
-                  with a failed pod is always the last to run.
+                  No further pod starts once this many have failed; 0 means never stop. Defaults to 1, and for
+                  a read-only job to 0. A job with a failed pod is always the last to run.
                 format: uint32
                 minimum: 0.0
                 nullable: true
@@ -1459,9 +1867,9 @@ spec:
                 nullable: true
                 type: string
               conditions:
-                description: >-
-                  Running, Waiting and Reconciling, and at the end either Complete, or Failed and
-                  Stalled.
+                description: |-
+                  Running, Waiting and Reconciling, and at the end either Complete, or Failed and Stalled.
+                  OutputTruncated names the pods whose output was cut or lost.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -1926,8 +2334,14 @@ spec:
                             description: Defaults to the container that kubectl exec would choose.
                             nullable: true
                             type: string
+                          durable:
+                            description: |-
+                              Starts the command apart from the connection, so that it survives a restart of the operator, and a
+                              cancel or a timeout can end it. The container needs a shell and a writable /tmp or /dev/shm.
+                            nullable: true
+                            type: boolean
                           stdin:
-                            description: The standard input. The container needs sh and head for it.
+                            description: The standard input.
                             nullable: true
                             type: string
                           stdinFrom:
@@ -1948,6 +2362,8 @@ spec:
                         - command
                         type: object
                         x-kubernetes-validations:
+                        - message: only a step can be durable
+                          rule: "!has(self.durable) || !self.durable"
                         - message: takes only one of stdin and stdinFrom
                           rule: "!has(self.stdin) || !has(self.stdinFrom)"
                       http:
@@ -2119,8 +2535,14 @@ spec:
                               description: Defaults to the container that kubectl exec would choose.
                               nullable: true
                               type: string
+                            durable:
+                              description: |-
+                                Starts the command apart from the connection, so that it survives a restart of the operator, and a
+                                cancel or a timeout can end it. The container needs a shell and a writable /tmp or /dev/shm.
+                              nullable: true
+                              type: boolean
                             stdin:
-                              description: The standard input. The container needs sh and head for it.
+                              description: The standard input.
                               nullable: true
                               type: string
                             stdinFrom:
@@ -2177,8 +2599,14 @@ spec:
                                     description: Defaults to the container that kubectl exec would choose.
                                     nullable: true
                                     type: string
+                                  durable:
+                                    description: |-
+                                      Starts the command apart from the connection, so that it survives a restart of the operator, and a
+                                      cancel or a timeout can end it. The container needs a shell and a writable /tmp or /dev/shm.
+                                    nullable: true
+                                    type: boolean
                                   stdin:
-                                    description: The standard input. The container needs sh and head for it.
+                                    description: The standard input.
                                     nullable: true
                                     type: string
                                   stdinFrom:
@@ -2351,6 +2779,12 @@ spec:
                                     nullable: true
                                     type: boolean
                                 type: object
+                              result:
+                                description: |-
+                                  Shows the last line of its standard output in status, and in a schedule's lastResult, as for a backup's
+                                  name. Whoever can read the task can read that line.
+                                nullable: true
+                                type: boolean
                             type: object
                             x-kubernetes-validations:
                             - message: needs exactly one of exec, http, restart, job
@@ -2560,6 +2994,182 @@ spec:
                                 rule: >-
                                   has(self.matchLabels) && size(self.matchLabels) > 0 ||
                                   has(self.matchExpressions) && size(self.matchExpressions) > 0
+                            lastIf:
+                              description: |-
+                                Pods that say yes to this wait until all others have ended. They are asked anew before each pod, and
+                                some pod of the target or shard must say yes.
+                              nullable: true
+                              properties:
+                                exec:
+                                  description: >-
+                                    Exit code 0 is yes, 1 is no, and any other is no answer. The operator needs
+                                    --allow-exec.
+                                  nullable: true
+                                  properties:
+                                    command:
+                                      description: The program and its arguments. There is no shell.
+                                      items:
+                                        type: string
+                                      minItems: 1
+                                      type: array
+                                    container:
+                                      description: Defaults to the container that kubectl exec would choose.
+                                      nullable: true
+                                      type: string
+                                    durable:
+                                      description: |-
+                                        Starts the command apart from the connection, so that it survives a restart of the operator, and a
+                                        cancel or a timeout can end it. The container needs a shell and a writable /tmp or /dev/shm.
+                                      nullable: true
+                                      type: boolean
+                                    stdin:
+                                      description: The standard input.
+                                      nullable: true
+                                      type: string
+                                    stdinFrom:
+                                      description: Takes the standard input from a Secret. The operator needs --allow-secrets.
+                                      nullable: true
+                                      properties:
+                                        key:
+                                          description: The key of the value in it.
+                                          type: string
+                                        secret:
+                                          description: The name of a Secret in the task's own namespace.
+                                          type: string
+                                      required:
+                                      - key
+                                      - secret
+                                      type: object
+                                  required:
+                                  - command
+                                  type: object
+                                  x-kubernetes-validations:
+                                  - message: only a step can be durable
+                                    rule: "!has(self.durable) || !self.durable"
+                                  - message: takes only one of stdin and stdinFrom
+                                    rule: "!has(self.stdin) || !has(self.stdinFrom)"
+                                http:
+                                  description: >-
+                                    A status from 200 to 299 is yes. 401, 403, 407, 408, 500, 502 and 504 are no
+                                    answer, and any other is no.
+                                  nullable: true
+                                  properties:
+                                    body:
+                                      description: The body, as it is to be sent.
+                                      nullable: true
+                                      type: string
+                                    headers:
+                                      additionalProperties:
+                                        type: string
+                                      description: The headers. Whoever can read the task can read them.
+                                      nullable: true
+                                      type: object
+                                    headersFrom:
+                                      additionalProperties:
+                                        properties:
+                                          key:
+                                            description: The key of the value in it.
+                                            type: string
+                                          scheme:
+                                            description: A word to go before the value, such as Bearer.
+                                            nullable: true
+                                            type: string
+                                          secret:
+                                            description: The name of a Secret in the task's own namespace.
+                                            type: string
+                                        required:
+                                        - key
+                                        - secret
+                                        type: object
+                                      description: Headers whose values are in Secrets. The operator needs --allow-secrets.
+                                      nullable: true
+                                      type: object
+                                    method:
+                                      description: GET, the default, POST, PUT, PATCH or DELETE.
+                                      maxLength: 16
+                                      nullable: true
+                                      type: string
+                                      x-kubernetes-validations:
+                                      - message: must be one of GET, POST, PUT, PATCH, DELETE
+                                        rule: self.upperAscii() in ["GET", "POST", "PUT", "PATCH", "DELETE"]
+                                    path:
+                                      description: The path, which may end in a query as in a URL. Defaults to /.
+                                      nullable: true
+                                      type: string
+                                    port:
+                                      description: The number or the name of the pod's port.
+                                      maximum: 65535.0
+                                      minimum: 1.0
+                                      x-kubernetes-int-or-string: true
+                                    query:
+                                      additionalProperties:
+                                        type: string
+                                      description: The query's names and values, which are encoded.
+                                      nullable: true
+                                      type: object
+                                    scheme:
+                                      description: HTTP, the default, or HTTPS, which needs tls.
+                                      maxLength: 16
+                                      nullable: true
+                                      type: string
+                                      x-kubernetes-validations:
+                                      - message: must be one of HTTP, HTTPS
+                                        rule: self.upperAscii() in ["HTTP", "HTTPS"]
+                                    tls:
+                                      description: How HTTPS verifies the pod. It needs ca or insecureSkipVerify.
+                                      nullable: true
+                                      properties:
+                                        ca:
+                                          description: >-
+                                            The PEM certificates of the CAs to trust. No others are. The operator needs
+                                            --allow-secrets.
+                                          nullable: true
+                                          properties:
+                                            key:
+                                              description: The key of the value in it.
+                                              type: string
+                                            secret:
+                                              description: The name of a Secret in the task's own namespace.
+                                              type: string
+                                          required:
+                                          - key
+                                          - secret
+                                          type: object
+                                        clientCertificate:
+                                          description: >-
+                                            A Secret whose tls.crt and tls.key are shown to the pod. The operator needs
+                                            --allow-secrets.
+                                          nullable: true
+                                          properties:
+                                            secret:
+                                              description: The name of a Secret in the task's own namespace.
+                                              type: string
+                                          required:
+                                          - secret
+                                          type: object
+                                        insecureSkipVerify:
+                                          description: >-
+                                            Accepts any certificate, so whoever is on the path can pose as the pod and read
+                                            the request.
+                                          nullable: true
+                                          type: boolean
+                                        serverName:
+                                          description: |-
+                                            The name that the pod's certificate must have, in which $(POD_NAME) stands for the pod's.
+                                            Defaults to the pod's IP.
+                                          nullable: true
+                                          type: string
+                                      type: object
+                                      x-kubernetes-validations:
+                                      - message: takes only one of ca and insecureSkipVerify
+                                        rule: "!has(self.ca) || !has(self.insecureSkipVerify) || !self.insecureSkipVerify"
+                                  required:
+                                  - port
+                                  type: object
+                              type: object
+                              x-kubernetes-validations:
+                              - message: needs exactly one of exec, http
+                                rule: "(has(self.exec) ? 1 : 0) + (has(self.http) ? 1 : 0) == 1"
                             names:
                               description: Only these pods. Each must belong to the target.
                               items:
@@ -2568,6 +3178,186 @@ spec:
                               minItems: 1
                               nullable: true
                               type: array
+                            one:
+                              description: Runs on one pod only, or on one of each shard.
+                              nullable: true
+                              type: boolean
+                            onlyIf:
+                              description: >-
+                                Pods that say no to this when their turn comes are skipped. The job fails if
+                                all are.
+                              nullable: true
+                              properties:
+                                exec:
+                                  description: >-
+                                    Exit code 0 is yes, 1 is no, and any other is no answer. The operator needs
+                                    --allow-exec.
+                                  nullable: true
+                                  properties:
+                                    command:
+                                      description: The program and its arguments. There is no shell.
+                                      items:
+                                        type: string
+                                      minItems: 1
+                                      type: array
+                                    container:
+                                      description: Defaults to the container that kubectl exec would choose.
+                                      nullable: true
+                                      type: string
+                                    durable:
+                                      description: |-
+                                        Starts the command apart from the connection, so that it survives a restart of the operator, and a
+                                        cancel or a timeout can end it. The container needs a shell and a writable /tmp or /dev/shm.
+                                      nullable: true
+                                      type: boolean
+                                    stdin:
+                                      description: The standard input.
+                                      nullable: true
+                                      type: string
+                                    stdinFrom:
+                                      description: Takes the standard input from a Secret. The operator needs --allow-secrets.
+                                      nullable: true
+                                      properties:
+                                        key:
+                                          description: The key of the value in it.
+                                          type: string
+                                        secret:
+                                          description: The name of a Secret in the task's own namespace.
+                                          type: string
+                                      required:
+                                      - key
+                                      - secret
+                                      type: object
+                                  required:
+                                  - command
+                                  type: object
+                                  x-kubernetes-validations:
+                                  - message: only a step can be durable
+                                    rule: "!has(self.durable) || !self.durable"
+                                  - message: takes only one of stdin and stdinFrom
+                                    rule: "!has(self.stdin) || !has(self.stdinFrom)"
+                                http:
+                                  description: >-
+                                    A status from 200 to 299 is yes. 401, 403, 407, 408, 500, 502 and 504 are no
+                                    answer, and any other is no.
+                                  nullable: true
+                                  properties:
+                                    body:
+                                      description: The body, as it is to be sent.
+                                      nullable: true
+                                      type: string
+                                    headers:
+                                      additionalProperties:
+                                        type: string
+                                      description: The headers. Whoever can read the task can read them.
+                                      nullable: true
+                                      type: object
+                                    headersFrom:
+                                      additionalProperties:
+                                        properties:
+                                          key:
+                                            description: The key of the value in it.
+                                            type: string
+                                          scheme:
+                                            description: A word to go before the value, such as Bearer.
+                                            nullable: true
+                                            type: string
+                                          secret:
+                                            description: The name of a Secret in the task's own namespace.
+                                            type: string
+                                        required:
+                                        - key
+                                        - secret
+                                        type: object
+                                      description: Headers whose values are in Secrets. The operator needs --allow-secrets.
+                                      nullable: true
+                                      type: object
+                                    method:
+                                      description: GET, the default, POST, PUT, PATCH or DELETE.
+                                      maxLength: 16
+                                      nullable: true
+                                      type: string
+                                      x-kubernetes-validations:
+                                      - message: must be one of GET, POST, PUT, PATCH, DELETE
+                                        rule: self.upperAscii() in ["GET", "POST", "PUT", "PATCH", "DELETE"]
+                                    path:
+                                      description: The path, which may end in a query as in a URL. Defaults to /.
+                                      nullable: true
+                                      type: string
+                                    port:
+                                      description: The number or the name of the pod's port.
+                                      maximum: 65535.0
+                                      minimum: 1.0
+                                      x-kubernetes-int-or-string: true
+                                    query:
+                                      additionalProperties:
+                                        type: string
+                                      description: The query's names and values, which are encoded.
+                                      nullable: true
+                                      type: object
+                                    scheme:
+                                      description: HTTP, the default, or HTTPS, which needs tls.
+                                      maxLength: 16
+                                      nullable: true
+                                      type: string
+                                      x-kubernetes-validations:
+                                      - message: must be one of HTTP, HTTPS
+                                        rule: self.upperAscii() in ["HTTP", "HTTPS"]
+                                    tls:
+                                      description: How HTTPS verifies the pod. It needs ca or insecureSkipVerify.
+                                      nullable: true
+                                      properties:
+                                        ca:
+                                          description: >-
+                                            The PEM certificates of the CAs to trust. No others are. The operator needs
+                                            --allow-secrets.
+                                          nullable: true
+                                          properties:
+                                            key:
+                                              description: The key of the value in it.
+                                              type: string
+                                            secret:
+                                              description: The name of a Secret in the task's own namespace.
+                                              type: string
+                                          required:
+                                          - key
+                                          - secret
+                                          type: object
+                                        clientCertificate:
+                                          description: >-
+                                            A Secret whose tls.crt and tls.key are shown to the pod. The operator needs
+                                            --allow-secrets.
+                                          nullable: true
+                                          properties:
+                                            secret:
+                                              description: The name of a Secret in the task's own namespace.
+                                              type: string
+                                          required:
+                                          - secret
+                                          type: object
+                                        insecureSkipVerify:
+                                          description: >-
+                                            Accepts any certificate, so whoever is on the path can pose as the pod and read
+                                            the request.
+                                          nullable: true
+                                          type: boolean
+                                        serverName:
+                                          description: |-
+                                            The name that the pod's certificate must have, in which $(POD_NAME) stands for the pod's.
+                                            Defaults to the pod's IP.
+                                          nullable: true
+                                          type: string
+                                      type: object
+                                      x-kubernetes-validations:
+                                      - message: takes only one of ca and insecureSkipVerify
+                                        rule: "!has(self.ca) || !has(self.insecureSkipVerify) || !self.insecureSkipVerify"
+                                  required:
+                                  - port
+                                  type: object
+                              type: object
+                              x-kubernetes-validations:
+                              - message: needs exactly one of exec, http
+                                rule: "(has(self.exec) ? 1 : 0) + (has(self.http) ? 1 : 0) == 1"
                             selector:
                               description: Only pods with these labels.
                               nullable: true
@@ -2626,6 +3416,12 @@ spec:
                               nullable: true
                               type: array
                           type: object
+                        readOnly:
+                          description: |-
+                            The job changes nothing. It takes pods that are not Ready too, and by default goes on after a failure.
+                            A task whose jobs are all read-only waits for no other task and no freeze.
+                          nullable: true
+                          type: boolean
                         repair:
                           description: The job may start on a pod that is not Ready, and takes such pods first.
                           nullable: true
@@ -2647,6 +3443,12 @@ spec:
                               nullable: true
                               type: boolean
                           type: object
+                        result:
+                          description: |-
+                            Shows the last line of its standard output in status, and in a schedule's lastResult, as for a backup's
+                            name. Whoever can read the task can read that line.
+                          nullable: true
+                          type: boolean
                         steps:
                           description: >-
                             Several things to do to one pod before the next pod starts, such as drain,
@@ -2680,8 +3482,14 @@ spec:
                                     description: Defaults to the container that kubectl exec would choose.
                                     nullable: true
                                     type: string
+                                  durable:
+                                    description: |-
+                                      Starts the command apart from the connection, so that it survives a restart of the operator, and a
+                                      cancel or a timeout can end it. The container needs a shell and a writable /tmp or /dev/shm.
+                                    nullable: true
+                                    type: boolean
                                   stdin:
-                                    description: The standard input. The container needs sh and head for it.
+                                    description: The standard input.
                                     nullable: true
                                     type: string
                                   stdinFrom:
@@ -2854,6 +3662,12 @@ spec:
                                     nullable: true
                                     type: boolean
                                 type: object
+                              result:
+                                description: |-
+                                  Shows the last line of its standard output in status, and in a schedule's lastResult, as for a backup's
+                                  name. Whoever can read the task can read that line.
+                                nullable: true
+                                type: boolean
                             type: object
                             x-kubernetes-validations:
                             - message: needs exactly one of exec, http, restart, job
@@ -2868,6 +3682,8 @@ spec:
                         rule: "(has(self.exec) ? 1 : 0) + (has(self.http) ? 1 : 0) + (has(self.restart) ? 1 : 0) + (has(self.job) ? 1 : 0) + (has(self.steps) ? 1 : 0) == 1"
                       - message: set repeatable and discardOutput on each step
                         rule: "!has(self.steps) || !has(self.repeatable) && !has(self.discardOutput)"
+                      - message: set result on one step
+                        rule: "!has(self.steps) || !has(self.result)"
                     maxItems: 100
                     minItems: 1
                     type: array
@@ -2989,8 +3805,8 @@ spec:
                     type: string
                   stopAfterFailures:
                     description: |-
-                      No further pod starts once this many have failed; 0 means never stop. Defaults to 1. A job
-                      with a failed pod is always the last to run.
+                      No further pod starts once this many have failed; 0 means never stop. Defaults to 1, and for
+                      a read-only job to 0. A job with a failed pod is always the last to run.
                     format: uint32
                     minimum: 0.0
                     nullable: true
@@ -3348,6 +4164,12 @@ spec:
                   outcome:
                     description: Succeeded or Failed. A task that was cancelled counts as failed.
                     type: string
+                  output:
+                    description: >-
+                      The last line of output of a step that keeps that as its result, such as a
+                      backup's name.
+                    nullable: true
+                    type: string
                   scheduleTime:
                     description: Its tick.
                     format: date-time
@@ -3367,6 +4189,11 @@ spec:
                 type: string
               lastSkip:
                 description: Which ticks were last skipped, and why.
+                nullable: true
+                type: string
+              lastSuccessTime:
+                description: When the task of a tick last succeeded.
+                format: date-time
                 nullable: true
                 type: string
               lastTriggeredTask:
@@ -3420,10 +4247,53 @@ spec:
             properties:
               tails:
                 additionalProperties:
-                  type: string
+                  description: The end of one stream of one pod.
+                  properties:
+                    attempt:
+                      default: ""
+                      description: The attempt that printed last.
+                      type: string
+                    attemptOffset:
+                      default: 0
+                      description: Where in the stream that attempt begins.
+                      format: uint64
+                      minimum: 0.0
+                      type: integer
+                    bytes:
+                      default: ""
+                      description: In base64.
+                      type: string
+                    dropped:
+                      default: 0
+                      description: How many bytes came before these.
+                      format: uint64
+                      minimum: 0.0
+                      type: integer
+                    exitCode:
+                      description: "On stderr: the exit code of the work's last command, if that has failed."
+                      format: int32
+                      nullable: true
+                      type: integer
+                    lost:
+                      default: false
+                      description: Some of the stream could not be read.
+                      type: boolean
+                    rewrites:
+                      default: 0
+                      description: How often a retry has taken the bytes of an earlier attempt out.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    step:
+                      default: 0
+                      description: The step that printed last, counted from 0.
+                      format: uint
+                      minimum: 0.0
+                      type: integer
+                  type: object
                 description: >-
-                  The end of each stream in base64, under JOB.POD.stdout or JOB.POD.stderr, where
-                  JOB counts from 0.
+                  The end of each stream, under JOB.POD.stdout or JOB.POD.stderr, where JOB
+                  counts from 0.
                 type: object
                 x-kubernetes-map-type: atomic
             required:

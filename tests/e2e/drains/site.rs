@@ -1,4 +1,4 @@
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Deref;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -36,7 +36,7 @@ pub struct Site {
 #[derive(Clone, Default)]
 pub struct Database {
     pub primaries: Arc<Mutex<BTreeSet<String>>>,
-    silent: Arc<Mutex<BTreeSet<String>>>,
+    silent: Arc<Mutex<BTreeMap<String, usize>>>,
     /// It gets each hand-over when the role has moved.
     pub receiver: Receiver,
 }
@@ -52,12 +52,18 @@ impl Database {
 
     /// The pod answers no more questions.
     pub fn silence(&self, pod: &str) {
-        self.silent.lock().unwrap().insert(pod.to_owned());
+        self.silent.lock().unwrap().insert(pod.to_owned(), 0);
+    }
+
+    /// How often a silent pod has been asked.
+    pub fn unanswered(&self, pod: &str) -> usize {
+        self.silent.lock().unwrap()[pod]
     }
 
     pub fn hold(&self) -> Hold {
         let leads = async |db: Self, pod: Pod| {
-            if db.silent.lock().unwrap().contains(&pod.name_any()) {
+            if let Some(asked) = db.silent.lock().unwrap().get_mut(&pod.name_any()) {
+                *asked += 1;
                 return Err(Error::no_effect("no answer"));
             }
             Ok(db.primaries().contains(&pod.name_any()))

@@ -80,11 +80,10 @@ async fn a_task_finishes_a_replica_that_its_first_step_has_silenced() {
     submit_on(&site, "db-1").await;
     site.receiver.until_started(1).await;
     site.db.silence("db-1");
-    let is_held = || async {
-        let pod = site.namespace.api::<Pod>().get("db-1").await.unwrap();
-        (!pod.labels().contains_key("kube-tasks.io/evictable")).then_some(())
-    };
-    eventually("the hold", is_held).await.unwrap();
+    let asked_twice = || async { (site.db.unanswered("db-1") >= 2).then_some(()) };
+    eventually("two questions", asked_twice).await.unwrap();
+    let pod = site.namespace.api::<Pod>().get("db-1").await.unwrap();
+    assert!(pod.labels().contains_key("kube-tasks.io/evictable"));
     site.receiver.release("db-1");
     site.succeeded("restart").await;
 }

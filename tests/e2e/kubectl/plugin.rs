@@ -78,7 +78,8 @@ impl<'a> Plugin<'a> {
     /// Checks that it fails with one line that has `cause` in it.
     pub async fn refuses(&self, line: &str, cause: &str) {
         let said = self.ask(line).await;
-        let one_line = said.err.lines().count() == 1 && said.err.starts_with("error: ");
+        let lines = Vec::from_iter(said.err.lines().filter(|line| !line.ends_with(" created")));
+        let one_line = matches!(lines[..], [line] if line.starts_with("error: "));
         assert!(said.code == 2 && one_line && said.err.contains(cause), "{line}: {said:#?}");
     }
 

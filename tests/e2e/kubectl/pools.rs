@@ -71,7 +71,7 @@ async fn a_failure_stops_the_pool_until_it_is_resumed() {
 
     let said = plugin.ask(&format!("watch pool/{pool}")).await;
     assert_eq!(said.code, 1, "{said:#?}");
-    has_row(&said.err, "2 succeeded, 1 failed");
+    has_row(&said.out, "2 succeeded, 1 failed");
     assert_eq!(fleet.web.calls(), ["a /x", "b /x", "c /x"]);
     has_row(&plugin.ok(&resume).await, "has not stopped");
 }

@@ -84,7 +84,7 @@ async fn a_pod_stands_for_the_deployment_that_has_adopted_its_replica_set() {
 #[tokio::test]
 async fn run_prints_each_answer_as_its_pod_ends_and_cleans_up_after_a_failure() {
     let (scene, plugin, _operator) = running(2).await;
-    let run = plugin.spawn("run sts/db --name t --http admin/a --canary 1 --approval");
+    let run = plugin.spawn("run sts/db --name t --http admin/a --canary 1 --approval -o name");
     prints(&run, "db-0:\n  this is a\n").await;
     prints(&run, "waiting: AwaitingApproval").await;
     plugin.ok("approve t").await;

@@ -51,7 +51,7 @@ async fn a_sick_shard_holds_only_itself_and_each_shard_is_shown() {
     prints(&panel, "SHARD").await;
 
     let unlabelled = plugin.ask("plan sts/db --restart --shard-label nothing").await;
-    assert!(unlabelled.code == 1 && unlabelled.err.contains("nothing"), "{unlabelled:#?}");
+    assert!(unlabelled.code == 1 && unlabelled.out.contains("nothing"), "{unlabelled:#?}");
 }
 
 #[tokio::test]

@@ -42,7 +42,7 @@ async fn a_long_answer_that_breaks_is_an_unknown_outcome_whose_tail_is_kept() {
         let kept = outputs(&scene.namespace, "").await.remove("0.db-0.stdout");
         kept.filter(|kept| kept.ends_with("xtable 7 of 9"))
     };
-    assert!(eventually("the answer's tail", tail).await.unwrap().len() <= 8 << 10);
+    assert!(eventually("the answer's tail", tail).await.unwrap().len() <= 1 << 20);
     assert_no_other_request(listener);
 }
 

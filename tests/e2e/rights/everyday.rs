@@ -123,7 +123,8 @@ async fn an_author_applies_again_and_the_collector_orphans_and_deletes() {
 async fn an_author_can_create_again_what_kubectl_get_has_printed() {
     let site = Site::new(1, &[], &[]).await;
     let _operator = site.operator();
-    let user = site.user("user", &["create,get,list,watch podtasks", "get pods/proxy"]).await;
+    let rights = ["create,get,list,watch podtasks", "list taskoutputs", "get pods/proxy"];
+    let user = site.user("user", &rights).await;
     user.plugin(&site.namespace).await.ok("run sts/db --name t --http admin/a").await;
     let mut saved = site.tasks.get("t").await.unwrap();
     remove(&site, "t").await;

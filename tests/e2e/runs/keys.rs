@@ -124,7 +124,8 @@ async fn the_plugin_lists_watches_and_steers_a_run_and_a_change_of_policy_reache
     plugin.ok("approve db-roll-1").await;
     plugin.ok("watch lease/db-roll-1").await;
     assert_eq!(scene.receiver.started(), ["db-0", "db-1"]);
-    plugin.refuses("retry db-roll-1", "kubectl delete lease/db-roll-1").await;
+    let hint = format!("kubectl delete -n {} lease/db-roll-1", scene.namespace.name());
+    plugin.refuses("retry db-roll-1", &hint).await;
 }
 
 #[tokio::test]

@@ -146,7 +146,7 @@ impl Dice {
             ValuePlan { name: format!("{lifetime:?}"), lifetime, max_bytes: dice.below(100) }
         };
         let labels = |dice: &mut Self| json!({ dice.text(): dice.text() });
-        JobPlan {
+        let job = JobPlan {
             name: self.text(),
             command: self.text(),
             args: self.some(|dice| (dice.text(), dice.json())),
@@ -176,7 +176,8 @@ impl Dice {
             }),
             filter: self.maybe(labels),
             repeats: self.count(),
-        }
+        };
+        JobPlan { read_only: job.read_only && !job.is_disruptive(), ..job }
     }
 
     fn roster(&mut self) -> Roster {

@@ -219,6 +219,8 @@ pub(super) fn expiry(slot: &Slot, cx: &Context<'_>) -> Option<Timestamp> {
     let grace = cx.interrupted.map(|at| after(at, cx.policy.grace));
     let own = match slot.stage {
         Stage::Lingering { since } => after(since, cx.policy.grace),
+        // Nobody has anything to find out about work that changes nothing.
+        Stage::Unknown { since } if cx.work.is_some_and(|job| job.read_only) => since,
         Stage::Unknown { since } => after(since, cx.policy.unknown_timeout),
         _ => return None,
     };

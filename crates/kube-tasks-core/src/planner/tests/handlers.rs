@@ -295,7 +295,10 @@ impl World {
             shards,
             batch: batch.iter().cloned().collect(),
             barred,
-            held: self.cluster.held.iter().map(|pod| (pod.clone(), "held".to_owned())).collect(),
+            // The owner's own runs pass its budgets.
+            held: (self.cluster.held.iter().filter(|_| !self.tasks[task].state.is_urgent))
+                .map(|pod| (pod.clone(), "held".to_owned()))
+                .collect(),
         }))
     }
 

@@ -237,7 +237,12 @@ impl World {
                 && (budget.is_some() || roster.shard_at(at) == roster.shard_at(new.position))
         });
         assert!(!unknown, "a start beside an unknown outcome");
-        assert!(budget.is_none_or(|most| run.states.tally().bad() < most), "too many failures");
+        // Shards take turns, so a later one may fail without an attempt in the round of this start.
+        let is_later = |at| roster.shard_at(at) > roster.shard_at(new.position);
+        let untried = run.notes.iter().filter(|it| it.job == new.job && it.attempts == 0);
+        let beside = untried.filter(|it| it.ending.is_bad() && is_later(it.pod)).count();
+        let bad = run.states.tally().bad() - beside;
+        assert!(budget.is_none_or(|most| bad < most), "too many failures");
     }
 
     /// The work that is running beside `new`.

@@ -26,6 +26,7 @@ fn it_holds_up_no_other_task_and_obeys_its_own_pause() {
     let mut world = with_a_query();
     let query = world.submit_and_run(&["query"], json!({}), secs(5));
     world.annotate(query, PAUSED, "true");
+    world.run_for(mins(1));
     let restart = world.submit_and_run(&["restart"], json!({}), mins(30));
     world.assert_ended(restart, Reason::Succeeded, "3 succeeded");
     world.assert_waits(query, Reason::Paused, PAUSED);
@@ -54,4 +55,12 @@ fn a_job_whose_condition_no_pod_meets_fails() {
     }
     let task = world.submit(&["flush"], json!({}));
     world.finish_as(task, Reason::NoPodMatched, "none meets its condition");
+}
+
+#[test]
+fn it_waits_for_no_person_when_an_answer_is_lost() {
+    let mut world = with_a_query();
+    let query = world.submit_and_run(&["query"], json!({}), secs(5));
+    world.submit_and_run(&["restart"], json!({}), mins(30));
+    world.assert_ended(query, Reason::WorkFailed, "1 unknown");
 }
