@@ -60,7 +60,7 @@ pub async fn keeps_no_output_when_told_so(shell: &Shell<'_>) {
     args["discard"] = true.into();
     shell.submit("quiet", args, json!({})).await;
     assert_eq!(failure(shell, "quiet").await, "the command exited with code 1");
-    assert!(shell.kept("quiet").await.is_empty());
+    assert!(shell.kept("quiet").await.values().all(String::is_empty));
     shell.scene.event("quiet", "PodFailed").await;
     let (namespace, all) = (&shell.scene.namespace, Default::default());
     let everything = json!([

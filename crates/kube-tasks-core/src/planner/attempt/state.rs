@@ -219,8 +219,7 @@ pub(super) fn expiry(slot: &Slot, cx: &Context<'_>) -> Option<Timestamp> {
     let grace = cx.interrupted.map(|at| after(at, cx.policy.grace));
     let own = match slot.stage {
         Stage::Lingering { since } => after(since, cx.policy.grace),
-        // Nobody has anything to find out about work that changes nothing.
-        Stage::Unknown { since } if cx.work.is_some_and(|job| job.read_only) => since,
+
         Stage::Unknown { since } => after(since, cx.policy.unknown_timeout),
         _ => return None,
     };
@@ -334,6 +333,10 @@ fn lose(slot: &mut Slot, why: String, loss: Loss, cx: &Context<'_>) -> Consequen
     let timed_out = overdue.or((may_run && loss == Loss::TimedOut).then_some(now));
     let earliest = timed_out.map_or(now, |at| after(at, cx.policy.grace).max(now));
     let stage = match (overdue, cx.retry_delay) {
+        // Nobody has anything to find out about work that changes nothing.
+        _ if !cx.repeatable && cx.work.is_some_and(|job| job.read_only) => {
+            return ends(Ending::Unknown, why);
+        }
         _ if !cx.repeatable => Stage::Unknown { since: now },
         _ if loss == Loss::OutOfReach => Stage::Lingering { since: now },
         (Some(since), _) if loss != Loss::Crash => Stage::Lingering { since },

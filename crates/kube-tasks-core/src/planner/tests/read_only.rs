@@ -62,5 +62,5 @@ fn it_waits_for_no_person_when_an_answer_is_lost() {
     let mut world = with_a_query();
     let query = world.submit_and_run(&["query"], json!({}), secs(5));
     world.submit_and_run(&["restart"], json!({}), mins(30));
-    world.assert_ended(query, Reason::WorkFailed, "1 unknown");
+    world.assert_ended(query, Reason::WorkFailed, "2 succeeded, 1 unknown");
 }
