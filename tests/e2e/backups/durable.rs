@@ -47,6 +47,11 @@ async fn real_node_ends_a_durable_command_with_its_children_and_leaves_no_file()
         let message = site.scene.run("slow", spec, Phase::Failed).await;
         assert!(message.contains("timed out: the command was ended with SIGTERM"), "{message}");
 
+        let job = json!({"exec": {"command": ["sh", "-c", "sleep 776 &"], "durable": true}});
+        let spec = json!({"jobs": [job], "timeouts": {"attempt": "3s"}});
+        let message = site.scene.run("child", spec, Phase::Failed).await;
+        assert!(message.contains("timed out: the command was ended with SIGTERM"), "{message}");
+
         site.scene.set_secret("hunter2").await;
         let said = site
             .run(

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::site::Site;
 use crate::harness::{Scene, condition, outputs};
-use crate::kubectl::plugin::Plugin;
+use crate::kubectl::plugin::{Plugin, running};
 
 #[tokio::test]
 #[ignore = "needs Linux and root"]
@@ -122,4 +122,48 @@ async fn stdout_has_each_steps_answer_once_across_a_retry_and_a_crash() {
     );
     assert_eq!(status.values["result"], "name");
     assert!(status.conditions.iter().all(|it| it.type_ != "OutputTruncated"));
+}
+
+#[tokio::test]
+async fn what_a_cleanup_prints_is_no_part_of_the_answer() {
+    let (_scene, plugin, _operator) = running(1).await;
+    let line = plugin.ok("run sts/db --http admin/dump --finally-http admin/thaw -o jsonl").await;
+    let line: Value = serde_json::from_str(&line).unwrap();
+    assert_eq!([&line["stdout"], &line["stderr"]], ["this is dump", "this is thaw"]);
+}
+
+#[tokio::test]
+async fn half_an_answer_is_not_passed_off_as_whole_once_a_person_has_settled_it() {
+    let scene = Scene::new(1).await;
+    let hang = async |_: Pod, attempt: Attempt| {
+        attempt.stdout("half");
+        std::future::pending::<Result<(), Error>>().await
+    };
+    let _operator = scene.start(printing(Work::per_pod(hang)));
+    scene.submit("t", json!({"timeouts": {"attempt": "2s", "grace": "1s"}})).await;
+    scene.until_waiting("t", "OutcomeUnknown").await;
+    let plugin = Plugin::shared(&scene.namespace).await;
+    plugin.ok("resolve chore/t db-0 succeeded").await;
+    scene.succeeded("t").await;
+
+    let said = plugin.ask("logs chore/t -o jsonl").await;
+    assert!(said.code == 4 && said.out.contains(r#""truncated":true"#), "{said:#?}");
+}
+
+#[tokio::test]
+async fn a_long_stderr_is_no_gap_in_a_pipe_that_has_only_stdout() {
+    let scene = Scene::new(1).await;
+    let print = async |_: Pod, attempt: Attempt| {
+        attempt.stdout("answer");
+        attempt.stderr("progress\n".repeat(200_000));
+        Ok(())
+    };
+    let _operator = scene.start(printing(Work::per_pod(print)));
+    scene.submit("t", json!({})).await;
+    scene.succeeded("t").await;
+
+    let plugin = Plugin::shared(&scene.namespace).await;
+    let said = plugin.ask("logs chore/t --raw").await;
+    assert!(said.code == 0 && said.out == "answer" && said.err.contains("was cut"), "{said:#?}");
+    assert_eq!(plugin.ask("logs chore/t -o jsonl").await.code, 4);
 }

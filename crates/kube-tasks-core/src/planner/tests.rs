@@ -39,6 +39,7 @@ mod jobs;
 mod left_out;
 mod live_order;
 mod long_work;
+mod only_if;
 mod pace;
 mod passing;
 mod pods;

@@ -53,6 +53,9 @@ pub struct Rules {
     pub target_timeout: Duration,
     #[educe(Default = Duration::from_mins(10))]
     pub pod_timeout: Duration,
+    /// The same for read-only work, which is for looking at a cluster that lacks pods.
+    #[educe(Default = Duration::from_secs(10))]
+    pub(crate) query_pod_timeout: Duration,
     pub gate_timeout: Option<Duration>,
     #[educe(Default = Duration::from_hours(24))]
     pub unknown_timeout: Duration,
@@ -110,6 +113,8 @@ impl Rules {
             target_timeout: limit("timeouts.target", &timeouts.target)?
                 .unwrap_or(default.target_timeout),
             pod_timeout: limit("timeouts.pod", &timeouts.pod)?.unwrap_or(default.pod_timeout),
+            query_pod_timeout: limit("timeouts.pod", &timeouts.pod)?
+                .unwrap_or(default.query_pod_timeout),
             gate_timeout: limit("timeouts.gate", &timeouts.gate)?.filter(|&it| it != DECADE),
             unknown_timeout: duration("timeouts.unknown", &timeouts.unknown)?
                 .unwrap_or(default.unknown_timeout),
@@ -135,6 +140,7 @@ impl Rules {
             stop_after_failures: None,
             grace: Duration::MAX,
             pod_timeout: Duration::MAX,
+            query_pod_timeout: Duration::MAX,
             unknown_timeout: Duration::MAX,
             cleanup_timeout: Duration::MAX,
             ..Self::default()

@@ -77,16 +77,18 @@ impl Printed {
     }
 
     fn take(&mut self, piece: Piece<'_>, is_cleanup: bool) {
+        // Stdout has only the work's answer.
+        let index = |stream| (if is_cleanup { Stream::Err } else { stream }) as usize;
         match piece {
             Piece::Bytes(stream, bytes) => {
-                let tail = &mut self.tails[stream as usize];
+                let tail = &mut self.tails[index(stream)];
                 tail.bytes.0.extend(bytes);
                 // To trim at every piece would move all that is kept each time.
                 if tail.bytes.0.len() > 2 * self.share.stream_bytes {
                     tail.trim(self.share.stream_bytes);
                 }
             }
-            Piece::Skipped(stream, bytes) => self.tails[stream as usize].skip(bytes),
+            Piece::Skipped(stream, bytes) => self.tails[index(stream)].skip(bytes),
             Piece::Rewind => self.tails.iter_mut().for_each(|tail| drop(tail.take_attempt())),
             Piece::Lost => self.tails[Stream::Out as usize].lost = true,
             Piece::Exit(_) if is_cleanup => {}

@@ -92,6 +92,12 @@ pub(super) struct Context<'a> {
     pub superseded: bool,
 }
 
+impl Context<'_> {
+    fn is_read_only(&self) -> bool {
+        self.work.is_some_and(|job| job.read_only)
+    }
+}
+
 /// What follows from a transition for the job. By default the slot stays.
 #[derive(Default)]
 pub(super) struct Consequences {
@@ -220,7 +226,7 @@ pub(super) fn expiry(slot: &Slot, cx: &Context<'_>) -> Option<Timestamp> {
     let own = match slot.stage {
         Stage::Lingering { since } => after(since, cx.policy.grace),
         // Nobody has anything to find out about work that changes nothing.
-        Stage::Unknown { since } if cx.work.is_some_and(|job| job.read_only) => since,
+        Stage::Unknown { since } if cx.is_read_only() => since,
         Stage::Unknown { since } => after(since, cx.policy.unknown_timeout),
         _ => return None,
     };
@@ -353,7 +359,8 @@ fn expire(slot: &Slot, cx: &Context<'_>) -> Consequences {
     if let Stage::Unknown { .. } = slot.stage {
         let stop =
             (Reason::OutcomeUnknown, format!("nobody settled the outcome on {}", cx.subject));
-        return Consequences { stop: Some(stop), ..ends(Ending::Unknown, why) };
+        let stop = Some(stop).filter(|_| !cx.is_read_only());
+        return Consequences { stop, ..ends(Ending::Unknown, why) };
     }
     ends(if cx.interrupted.is_some() { Ending::Unknown } else { Ending::Failed }, why)
 }

@@ -31,18 +31,23 @@ pub(super) fn check(job: &mut JobPlanner) -> Proceed {
             let why = format!("job {name} has run on no pod, and some were taken away");
             fail(job, Reason::PodsGone, &why);
         }
-        None if job.plan.conditional && tally.succeeded == 0 => {
-            let why = format!("job {name} has run on no pod, since none meets its condition");
-            fail(job, Reason::NoPodMatched, &why);
-        }
+        None => require_a_match(job),
         Some(Goal::Revision(revision)) => {
             if let Some(outdated) = find_outdated(job)? {
                 take_again(job, revision, &outdated);
             }
         }
-        None | Some(Goal::Size | Goal::Drain) => {}
+        Some(Goal::Size | Goal::Drain) => {}
     }
     Ok(())
+}
+
+fn require_a_match(job: &mut JobPlanner) {
+    if job.plan.conditional && job.plan.repeats == 0 && job.run.states.tally().succeeded == 0 {
+        let why =
+            format!("job {} has run on no pod, since none meets its condition", job.plan.name);
+        fail(job, Reason::NoPodMatched, &why);
+    }
 }
 
 fn fail(job: &mut JobPlanner, reason: Reason, why: &str) {
@@ -91,6 +96,9 @@ fn take_again(job: &mut JobPlanner, revision: &str, outdated: &Outdated) {
     let outdated = &Outdated { pods, revision: outdated.revision.clone() };
     let positions = outdated.pods.iter().map(|pod| excused.get(pod.name.as_str()).copied());
     if let Some(positions) = positions.collect::<Option<Vec<_>>>() {
+        if !positions.is_empty() {
+            require_a_match(job);
+        }
         return positions.into_iter().for_each(|at| job.run.miss(at));
     }
     let index = job.run.job();

@@ -171,7 +171,14 @@ impl Checks {
                 (Reason::PodsDeferred, format!("{subject} is deferred: {why}"))
             }
             Verdict::Closed(why) => (Reason::GateClosed, format!("{subject} has to wait: {why}")),
+            Verdict::Error(why) if question.guard && is_mute_to_a_query(job, position) => {
+                let why = format!("it is not Ready, and cannot be asked: {why}");
+                return give_up(job, position, why);
+            }
             Verdict::Error(why) => (Reason::GateError, format!("cannot clear {subject}: {why}")),
+            Verdict::Skip(why) if let Some(failure) = unmended(job, position) => {
+                return give_up(job, position, format!("{failure}; not tried again, as {why}"));
+            }
             Verdict::Skip(why) if job.run.slots.contains_key(&position) => {
                 return divert(job, position, Signal::Skip(why.clone()));
             }
@@ -270,6 +277,30 @@ fn divert(job: &mut JobPlanner, position: usize, signal: Signal) -> Proceed {
     // The write of this change brings the next round.
     job.task.waits.keep_last();
     Err(Held)
+}
+
+fn give_up(job: &mut JobPlanner, position: usize, why: String) -> Proceed {
+    if job.run.slots.contains_key(&position) {
+        return divert(job, position, Signal::Ended(Ending::Failed, why));
+    }
+    job.finish(position, Ending::Failed, Some(why));
+    Err(Held)
+}
+
+/// Read-only work does not wait for a pod to be Ready, so neither does its condition.
+fn is_mute_to_a_query(job: &JobPlanner, position: usize) -> bool {
+    job.plan.read_only
+        && job.plan.conditional
+        && !job.has_begun(position)
+        && job.pods.is_some_and(|pods| !pods.is_ready(job.pod(position)))
+}
+
+/// The error of a try that may be why the pod no longer meets the job's condition. A job on one pod
+/// makes up for it on another.
+fn unmended(job: &JobPlanner, position: usize) -> Option<String> {
+    let slot = job.run.slots.get(&position).filter(|it| it.step == 0 && it.attempts > 0)?;
+    let applies = job.plan.conditional && !job.plan.one_pod && job.plan.is_repeatable(0);
+    slot.note.clone().filter(|_| applies && !slot.doubt && !slot.suspended)
 }
 
 /// A disruptive job needs room for its first step, and again for each that disrupts.

@@ -56,7 +56,9 @@ pub(super) fn await_pod(
     awaited: &Awaited,
     checks: &mut Checks,
 ) -> Result<Presence, Held> {
-    let (name, timeout) = (job.pod(position), job.task.policy.pod_timeout);
+    let (name, policy) = (job.pod(position), job.task.policy);
+    let is_query = job.plan.read_only && !job.cleans_up(position);
+    let timeout = if is_query { policy.query_pod_timeout } else { policy.pod_timeout };
     let gone =
         job.pods.filter(|_| job.plan.scope == Scope::Pod).and_then(|it| it.gone_for_good(name));
     if gone.is_some() {

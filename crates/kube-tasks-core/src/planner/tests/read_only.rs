@@ -46,21 +46,39 @@ fn it_goes_on_after_a_failure_unless_the_task_says_otherwise() {
 }
 
 #[test]
-fn a_job_whose_condition_no_pod_meets_fails() {
-    let mut world = World::new(2);
-    let command = world.command("flush");
-    command.job.conditional = true;
-    for pod in ["db-0", "db-1"] {
-        command.guards(0, pod, &[Verdict::Skip("no".to_owned())]);
-    }
-    let task = world.submit(&["flush"], json!({}));
-    world.finish_as(task, Reason::NoPodMatched, "none meets its condition");
-}
-
-#[test]
 fn it_waits_for_no_person_when_an_answer_is_lost() {
     let mut world = with_a_query();
     let query = world.submit_and_run(&["query"], json!({}), secs(5));
     world.submit_and_run(&["restart"], json!({}), mins(30));
     world.assert_ended(query, Reason::WorkFailed, "1 unknown");
+}
+
+#[test]
+fn it_asks_the_other_pods_after_a_crash_has_lost_an_answer() {
+    let mut world = with_a_query();
+    world.command("query").recoverable = false;
+    let query = world.submit_and_run(&["query"], json!({}), secs(5));
+    world.crash();
+    world.finish_as(query, Reason::WorkFailed, "2 succeeded, 1 unknown");
+}
+
+#[test]
+fn it_waits_only_a_moment_for_a_missing_pod_unless_the_task_says_otherwise() {
+    let mut world = with_a_query();
+    world.put_pod("db-1", None);
+    let patient = world.submit(&["query"], json!({"timeouts": {"pod": "5m"}}));
+    let query = world.submit_and_run(&["query"], json!({}), mins(1));
+    world.assert_ended(query, Reason::WorkFailed, "2 succeeded, 1 failed");
+    world.assert_waits(patient, Reason::PodMissing, "db-1");
+}
+
+#[test]
+fn a_broken_pod_that_cannot_be_asked_for_its_role_holds_no_query() {
+    let mut world = with_a_query();
+    world.set_ready("db-0", false);
+    let command = world.command("query");
+    command.job.conditional = true;
+    command.guards(0, "db-0", &vec![Verdict::Error("no container".to_owned()); 100]);
+    let query = world.submit_and_run(&["query"], json!({}), mins(1));
+    world.assert_ended(query, Reason::WorkFailed, "2 succeeded, 1 failed");
 }

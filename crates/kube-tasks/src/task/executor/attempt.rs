@@ -277,7 +277,7 @@ impl Attempt {
     }
 
     /// Appends to the pod's standard output. It is dropped, unless the controller
-    /// [keeps output](crate::Controller::keep_output).
+    /// [keeps output](crate::Controller::keep_output). In a cleanup it goes to standard error.
     pub fn stdout(&self, bytes: impl AsRef<[u8]>) {
         self.print(Piece::Bytes(Stream::Out, bytes.as_ref()));
     }

@@ -108,7 +108,7 @@ kt_members() {
 kt_signal() {
   kt_members || return 0
   [ "$1" = TERM ] && [ -e "$kt_dir/$2" ] || {
-    [ -e "$kt_dir"/code.* ] || true >"$kt_dir/$2"
+    true >"$kt_dir/$2"
     kill -s "$1" $kt_pids 2>/dev/null
   }
   kt_left=$3
@@ -183,6 +183,10 @@ remove)
     read -r kt_up kt_line </proc/uptime
     echo "absent $((${kt_up%.*}${kt_up#*.} - kt_boot))"
     exit 0
+  fi
+  # A command that has just exited gets a moment to be done. What holds its output after that is part of it.
+  if [ "$kt_verb" = stop ] && [ -e "$kt_dir"/code.* ] && [ ! -e "$kt_dir/done" ]; then
+    sleep 1
   fi
   if [ "$kt_verb" = stop ] && [ "$kt_then" = "$kt_boot" ] && [ ! -e "$kt_dir/done" ]; then
     kt_signal TERM term 10 || kt_signal KILL kill 1 || kt_signal KILL kill 1
