@@ -57,3 +57,38 @@ async fn the_benchmark_counts_the_requests_of_ours_the_floor_and_another_operato
         assert!(plot.contains(operator));
     }
 }
+
+#[tokio::test]
+async fn a_pod_that_goes_last_costs_bytes_in_proportion_to_the_pods() {
+    let (_, rows) = bench("bench-last", &["--only=last-15,last-150"]).await;
+    let bytes = Vec::from_iter(rows.iter().map(|row| row["bytes_read"].as_u64().unwrap()));
+    // A list for each pod makes it over 50 times. A watch that lags on a busy machine brings a few lists.
+    assert!(bytes[1] < 25 * bytes[0], "{rows:?}");
+}
+
+#[tokio::test]
+async fn an_idle_operator_makes_no_request_and_one_change_few() {
+    let only = "--only=task-sync-100,job-sync-100,courier-100,agent-10,nodes-500";
+    let (_, rows) = bench("bench-services", &[only, "--idle=1"]).await;
+    assert_eq!(rows.len(), 15);
+    let requests = |row: &Value| row["reads"].as_u64().unwrap() + row["writes"].as_u64().unwrap();
+    for (phases, most) in rows.chunks(3).zip([40, 25, 12, 150, 12]) {
+        let [first, idle, change] = phases else { panic!("{phases:?}") };
+        assert!(requests(first) > 0 && requests(idle) == 0, "{phases:?}");
+        assert!((1..=most).contains(&requests(change)), "{change}");
+    }
+}
+
+#[tokio::test]
+async fn the_plugin_reads_output_by_the_clock() {
+    let (_, rows) = bench("bench-plugin", &["--only=run-25,logs-of-one-25"]).await;
+    assert_eq!(rows.len(), 2);
+    for row in &rows {
+        // It reads about once a second, and the objects that have changed by then.
+        let most = 10 + 4 * (row["seconds"].as_f64().unwrap() as u64 + 1);
+        assert!(
+            (1..=most).contains(&row["requests"]["list taskoutputs"].as_u64().unwrap()),
+            "{row}"
+        );
+    }
+}

@@ -1,5 +1,7 @@
 //! A task that waits for others outlives what happens meanwhile.
 
+use kube::api::Patch;
+use kube_tasks::{Phase, annotations};
 use kube_tasks_testkit::{Fault, eventually};
 use serde_json::json;
 
@@ -43,4 +45,24 @@ async fn a_ttl_waits_until_the_next_task_has_stored_the_success() {
     scene.succeeded("next").await;
     let expired = || async { tasks.get_opt("first").await.unwrap().is_none().then_some(()) };
     eventually("the TTL", expired).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_task_that_has_waited_for_a_while_still_sees_a_freeze_a_cancel_and_its_time() {
+    let scene = Scene::new(1).await;
+    let _operator = scene.run(scene.receiver.polled());
+    scene.submit("t", json!({"after": ["never"]})).await;
+    scene.until_waiting("t", "AwaitingTasks").await;
+    let start = format!("{:.0}", jiff::Timestamp::now() + std::time::Duration::from_secs(5));
+    scene.submit("later", json!({"notBefore": start})).await;
+    scene.succeeded("later").await;
+
+    let (fleets, params) = (scene.namespace.api::<crate::harness::Fleet>(), Default::default());
+    for (frozen, reason) in [(json!("drill"), "Frozen"), (json!(null), "AwaitingTasks")] {
+        let patch = json!({"metadata": {"annotations": {annotations::FROZEN: frozen}}});
+        fleets.patch("db", &params, &Patch::Merge(patch)).await.unwrap();
+        scene.until_waiting("t", reason).await;
+    }
+    scene.annotate("t", annotations::CANCEL, "true").await;
+    assert_eq!(scene.ended("t").await.phase, Some(Phase::Cancelled));
 }

@@ -147,7 +147,7 @@ pub struct Timeouts {
     /// on. Defaults to 5m.
     pub target: Option<String>,
     /// A planned pod that is missing or not Ready, a disrupted pod that does not come back, or a
-    /// gate that stays closed after the last pod. Defaults to 10m.
+    /// gate that stays closed after the last pod. Defaults to 10m, or to 10s for read-only work.
     pub pod: Option<String>,
     /// A closed gate or guard, pods that are all deferred, a spent budget of unavailable pods, or
     /// a refused eviction. Defaults to no limit.

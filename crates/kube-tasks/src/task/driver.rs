@@ -71,10 +71,11 @@ pub(crate) async fn run<T: Task>(
         parts.spawn(drains::run(engine.clone(), owners, nodes));
     }
     let (ttl_queue, expiring) = ttl::channel(engine.clone());
+    parts.spawn(expiring);
     tokio::select! {
         biased;
         ended = dispatcher::dispatch(engine, ttl_queue) => ended.map_err(StdError::crashed),
-        Err(error) = expiring => Err(error),
+
         Some(Err(error)) = parts.join_next() => Err(StdError::crashed(error)),
     }
 }

@@ -133,7 +133,7 @@ impl<T: Task> Dispatcher<T> {
                 listing.drain().for_each(|(_, object)| self.route(object, Change::Listed));
             }
             Event::Apply(object) => self.route(object, Change::Seen),
-            Event::Delete(object) => self.ttl_queue.forget(source, &object),
+            Event::Delete(_) => {}
         }
     }
 
@@ -141,6 +141,7 @@ impl<T: Task> Dispatcher<T> {
         self.engine.environment.metrics.record(Metric::Gone { uid: &task.2 });
         self.unroute(&task.2);
         self.engine.pools.forget(&task.2);
+        self.ttl_queue.forget(&task.2);
         self.engine.directory.send_if_modified(|all| all.remove_exactly(task));
     }
 

@@ -10,13 +10,14 @@ use super::entry::Entry;
 use crate::Task;
 use crate::runtime::clock::now;
 
-pub(super) type Entries<T> = BTreeMap<String, Entry<T>>;
+/// By UID. An entry is large, and a map keeps room for more than it has.
+pub(super) type Entries<T> = BTreeMap<String, Box<Entry<T>>>;
 
 #[derive(educe::Educe)]
 #[educe(Default(bound(false)))]
 pub(super) struct Resting<T: Task> {
     /// By UID, each with the end of its rest.
-    entries: BTreeMap<String, (Entry<T>, Timestamp)>,
+    entries: BTreeMap<String, (Box<Entry<T>>, Timestamp)>,
     /// No rest ends before this.
     earliest: Option<Timestamp>,
     /// The UID and the freeze of the target, as they saw it.
@@ -32,7 +33,7 @@ impl<T: Task> Resting<T> {
         self.earliest.filter(|&at| at < Timestamp::MAX)
     }
 
-    pub fn add(&mut self, uid: String, entry: Entry<T>, until: Timestamp) {
+    pub fn add(&mut self, uid: String, entry: Box<Entry<T>>, until: Timestamp) {
         self.earliest = Some(self.earliest.map_or(until, |other| other.min(until)));
         self.entries.insert(uid, (entry, until));
     }

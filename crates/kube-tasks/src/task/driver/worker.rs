@@ -102,7 +102,7 @@ impl<T: Task> Worker<T> {
                 tokio::task::yield_now().await;
                 continue;
             }
-            if draining && self.entries.values().all(Entry::is_recorded) {
+            if draining && self.entries.values().all(|entry| entry.is_recorded()) {
                 return;
             }
             tokio::select! {
@@ -114,7 +114,7 @@ impl<T: Task> Worker<T> {
                 Some(answer) = self.answers.1.recv() => self.gather(answer).await,
                 () = self.changed.notified() => {}
                 _ = directory.changed(), if self.follows_others() => directory.mark_changed(),
-                _ = news.changed(), if self.entries.values().any(Entry::awaits_owner) => {
+                _ = news.changed(), if self.entries.values().any(|entry| entry.awaits_owner()) => {
                     let doubted = self.entries.values_mut().filter(|entry| entry.awaits_owner());
                     doubted.for_each(|entry| entry.task.needs_reload = true);
                 }
@@ -124,7 +124,7 @@ impl<T: Task> Worker<T> {
     }
 
     fn follows_others(&self) -> bool {
-        !self.resting.is_empty() || self.entries.values().any(Entry::follows_others)
+        !self.resting.is_empty() || self.entries.values().any(|entry| entry.follows_others())
     }
 
     fn take_in(&mut self, changes: Vec<Change>) {
@@ -148,7 +148,7 @@ impl<T: Task> Worker<T> {
                             claim.view.gone.remove(&uid);
                         }
                         let entry = Entry::new(self.engine.clone(), *object);
-                        self.entries.insert(uid, entry);
+                        self.entries.insert(uid, Box::new(entry));
                     }
                 }
                 Change::Gone(uid) => {

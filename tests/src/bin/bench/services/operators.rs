@@ -85,7 +85,10 @@ pub fn job(name: &str) -> Value {
 #[async_trait]
 impl JobOwner for Widget {
     async fn jobs(&self, _: &JobContext) -> Result<Vec<DesiredJob>> {
-        Ok(vec![DesiredJob::new(serde_json::from_value(job(&self.name_any()))?, &self.spec.key)])
+        Ok(vec![DesiredJob::new(
+            serde_json::from_value(job(&format!("{}-{}", self.name_any(), self.spec.key)))?,
+            &self.spec.key,
+        )])
     }
 }
 
