@@ -1736,7 +1736,7 @@ spec:
                   pod:
                     description: |-
                       A planned pod that is missing or not Ready, a disrupted pod that does not come back, or a
-                      gate that stays closed after the last pod. Defaults to 10m.
+                      gate that stays closed after the last pod. Defaults to 10m, or to 10s for read-only work.
                     maxLength: 100
                     nullable: true
                     type: string
@@ -3965,7 +3965,7 @@ spec:
                       pod:
                         description: |-
                           A planned pod that is missing or not Ready, a disrupted pod that does not come back, or a
-                          gate that stays closed after the last pod. Defaults to 10m.
+                          gate that stays closed after the last pod. Defaults to 10m, or to 10s for read-only work.
                         maxLength: 100
                         nullable: true
                         type: string
