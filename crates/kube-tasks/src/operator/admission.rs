@@ -23,6 +23,7 @@ const OVERRIDES: [&str; 3] = [POLICY, RERUN_FAILED, RERUN_UNFINISHED];
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Served {
     Tasks(ApiResource),
+    #[cfg_attr(not(feature = "schedule"), expect(dead_code, reason = "it needs that feature"))]
     Schedules {
         kind: ApiResource,
         tasks: ApiResource,
