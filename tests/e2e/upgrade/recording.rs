@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::api::{ApiResource, GroupVersionKind};
+use kube::api::{ApiResource, GroupVersionKind, Patch};
 use kube_tasks::http::{Method, UrlHttp};
 use kube_tasks_testkit::{Cluster, Namespace};
 use serde::Serialize;
@@ -82,6 +83,15 @@ impl Recording {
         }
         store(cluster, namespace, &early).await;
         store(cluster, namespace, &objects).await;
+        // All have one revision, so a watch that breaks among them never gets the rest.
+        let touch = Patch::Merge(json!({"metadata": {"annotations": {"loaded": "true"}}}));
+        let pods = namespace.api::<Pod>();
+        for pod in objects.iter().filter(|it| it["kind"] == "Pod") {
+            // Its controller may have deleted it by now.
+            _ = pods
+                .patch(pod["metadata"]["name"].as_str().unwrap(), &Default::default(), &touch)
+                .await;
+        }
         objects
     }
 
@@ -132,7 +142,11 @@ pub async fn until(
     let look = || async { Some(objects(cluster, namespace).await).filter(|all| holds(all)) };
     let Ok(found) = kube_tasks_testkit::eventually(what, look).await else {
         let mut ours = objects(cluster, namespace).await;
-        ours.retain(|it| it["apiVersion"].as_str().unwrap().contains("kube-tasks.io"));
+        ours.retain(|it| {
+            let is_down =
+                it["kind"] == "Pod" && it["status"]["containerStatuses"][0]["ready"] != true;
+            is_down || it["apiVersion"].as_str().unwrap().contains("kube-tasks.io")
+        });
         let statuses =
             ours.iter().map(|it| format!("{} {}\n", it["metadata"]["name"], it["status"]));
         panic!("waited in vain for {what}:\n{}", String::from_iter(statuses));

@@ -12,7 +12,7 @@ use super::{Health, PodView, Pods, Probe, Standing, generated_prefix};
 use crate::mark::Mark;
 use crate::time::after;
 use crate::workload::{
-    Family, REVISION, ReplicaSet, Workload, WorkloadId, controller_of, is_retired,
+    Family, REVISION, ReplicaSet, Workload, WorkloadId, controller_of, is_retired, split_name,
 };
 
 /// A target, and what may own its pods.
@@ -98,7 +98,10 @@ impl Pods {
                 workload: Some(set.uid.clone()),
                 ..PodView::default()
             };
-            self.set(name, self.wanted_by(name).map(wanted));
+            // A stranger may be called `db-01`, which the set would never create.
+            let is_plain =
+                split_name(name).is_some_and(|(set, number)| name == format!("{set}-{number}"));
+            self.set(name, self.wanted_by(name).filter(|_| is_plain).map(wanted));
             self.marks.remove(name);
         }
         let replica_sets = target.replica_sets.iter().map(|set| (&*set.id.uid, set)).collect();

@@ -10,7 +10,7 @@ use serde_json::{from_value, json};
 
 use super::*;
 
-const NAMES: [&str; 6] = ["db-0", "db-1", "db-2", "db-7", "agent-bcdfg", "other-bcdfg"];
+const NAMES: [&str; 7] = ["db-01", "db-0", "db-1", "db-2", "db-7", "agent-bcdfg", "other-bcdfg"];
 
 #[derive(Clone, Debug)]
 struct Pod {

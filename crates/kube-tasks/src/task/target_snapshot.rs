@@ -171,7 +171,10 @@ impl<G: Target> TargetSnapshot<G> {
                 }
             }
             for name in stale {
-                let set = view.wanted_by(&name).and_then(|set| view.workloads.get(&set.uid));
+                let set = view
+                    .by_name
+                    .get(&name)
+                    .and_then(|pod| view.workloads.get(pod.workload.as_ref()?));
                 let object = |set: &Workload| {
                     owners.iter().find(|it| it.1.metadata.uid.as_ref() == Some(&set.id.uid))
                 };
