@@ -119,7 +119,8 @@ pub async fn takes_a_flood_in_bounded_memory(shell: &Shell<'_>) {
     shell.scene.succeeded("flood").await;
     let peak = process::peak_kib();
     eprintln!("200 MiB of output took the peak RSS from {before} KiB to {peak} KiB");
-    assert!(peak < before + (16 << 10));
+    // The 2 MiB that are kept go through base64, JSON and this process's proxy.
+    assert!(peak < before + (64 << 10));
     let kept = shell.kept("flood").await;
     for (tail, end) in [(&kept[STDOUT], "\0out\n"), (&kept[STDERR], "\0err\n")] {
         assert!(tail.ends_with(end) && tail.len() == 1 << 20);
@@ -166,7 +167,9 @@ pub async fn a_durable_one_is_found_if_its_start_goes_unanswered(shell: &Shell<'
             .proxy
             .requests()
             .iter()
-            .filter(|it| it.uri.contains("command=start&") && it.uri.contains(task))
+            .filter(|it| {
+                it.uri.contains("command=start&") && it.uri.contains(&format!("data%2F{task}"))
+            })
             .count();
         assert_eq!(attempts, if task == "lost" { 2 } else { 1 });
     }
