@@ -38,7 +38,7 @@ async fn the_history_names_the_step_that_failed_and_no_hook_that_nobody_wrote() 
     scene.start("t", json!({"jobs": [{"steps": [get("/a"), get("/b"), get("/404")]}]})).await;
     assert!(scene.ends("t", Phase::Failed).await.contains("db-0, in step 3: "));
     let stored = StoredProgress::read(&scene.tasks.get("t").await.unwrap());
-    let history = json!(stored.at(jiff::Timestamp::now()).history());
+    let history = json!(kube_tasks_core::timeline::entries(&stored.at(jiff::Timestamp::now())).0);
     let steps: Vec<_> = history.as_array().unwrap().iter().map(|it| it["step"].clone()).collect();
     assert_eq!(steps, ["step 1", "step 2", "step 3"]);
 }

@@ -20,14 +20,8 @@ pub const RESOLVE: &str = "kube-tasks.io/resolve";
 /// On a task: the stops for approval that it may pass, separated by commas. The stop before a job
 /// has the job's name, and the one after its canaries is `JOB/canary`.
 pub const APPROVE: &str = "kube-tasks.io/approve";
-/// On a task: `VALUE by USER`, where the value is that of [`APPROVE`]. With another, it means nothing.
-pub const APPROVED_BY: &str = "kube-tasks.io/approved-by";
-/// On a task: the user or the schedule that has created it.
-pub const CREATED_BY: &str = "kube-tasks.io/created-by";
 /// On a schedule: each new value creates one task now, whatever the schedule's ticks.
 pub const TRIGGER: &str = "kube-tasks.io/trigger";
-/// On a schedule: `VALUE by USER`, for the value of [`TRIGGER`]. On the task of that trigger: the user.
-pub const TRIGGERED_BY: &str = "kube-tasks.io/triggered-by";
 /// On a new task: the name of a finished task, whose failed and unknown pods alone are run.
 pub const RERUN_FAILED: &str = "kube-tasks.io/rerun-failed";
 /// On a new task: like [`RERUN_FAILED`], plus all that the finished task never reached.
@@ -36,13 +30,5 @@ pub const RERUN_UNFINISHED: &str = "kube-tasks.io/rerun-unfinished";
 pub const POLICY: &str = "kube-tasks.io/policy";
 /// On a target: any value but `false` holds every task on it. The value is shown as the reason.
 pub const FROZEN: &str = "kube-tasks.io/frozen";
-/// On a run: its owner wants another. It finishes the pods that have begun, and ends. `TaskSync`
-/// writes this.
-pub const SUPERSEDED: &str = "kube-tasks.io/superseded";
-/// On a run: the run that it has superseded, and since when that was in line. It takes that one's
-/// place. `TaskSync` writes this.
-pub const FOLLOWS: &str = "kube-tasks.io/follows";
-/// On a task: the record of its attempts and brakes, written by the operator.
-pub const HISTORY: &str = "kube-tasks.io/history";
 /// On a task: its ledger, written by the operator.
 pub const LEDGER: &str = "kube-tasks.io/ledger";

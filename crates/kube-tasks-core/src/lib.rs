@@ -56,6 +56,8 @@ pub mod text;
 #[doc(hidden)]
 pub mod time;
 #[doc(hidden)]
+pub mod timeline;
+#[doc(hidden)]
 pub mod value_key;
 #[doc(hidden)]
 pub mod view;
@@ -72,7 +74,6 @@ mod reason;
 mod retry;
 mod status;
 mod stored_progress;
-mod timeline;
 
 pub use backon;
 pub use history::AttemptOutcome;
@@ -88,5 +89,5 @@ pub use spec::{
 };
 pub use status::{Recalled, ShardStatus, Status, TaskPodStatus, TaskStatus, WaitStatus};
 pub use stored_progress::StoredProgress;
-pub use timeline::{AttemptRecord, BrakeRecord, HistoryEntry};
+
 pub use value_key::ValueKey;

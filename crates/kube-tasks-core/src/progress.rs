@@ -14,10 +14,7 @@ use crate::ledger::{
     End, Ending, Handle, JobPlan, Member, Note, Part, Run, Scope, Slot, Stage, Tally,
 };
 use crate::planner::Memory;
-use crate::{
-    AttemptOutcome, HistoryEntry, Reason, ShardStatus, ValueKey, format, timeline, value_key,
-    well_known,
-};
+use crate::{AttemptOutcome, Reason, ShardStatus, ValueKey, format, value_key, well_known};
 
 /// Where a task is in its life.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -392,29 +389,6 @@ impl<'a> Progress<'a> {
         self.pod_value(key, shard)
     }
 
-    /// The pods of earlier jobs that have a message, each with the name of its job.
-    pub fn earlier_pods(&self) -> Vec<(&'a str, PodProgress<'a>)> {
-        let Some(run) = self.run else { return Vec::new() };
-        let notes = run.notes.iter().filter(|note| note.job < run.job()).filter_map(|note| {
-            let (job, roster) = run.plan.job(note.job)?;
-            let pod = PodProgress::new(roster.members().get(note.pod)?, Some(note.ending));
-            Some((job.name.as_str(), pod.with_note(job, note)))
-        });
-        notes.collect()
-    }
-
-    /// The attempts that have ended and the uses of brakes, in order. About 900 entries are kept, or
-    /// fewer if they have errors. Those that went well are dropped first.
-    pub fn history(&self) -> Vec<HistoryEntry<'a>> {
-        let plan = self.run.map(|run| &*run.plan);
-        self.history.map(|history| timeline::entries(history, plan)).unwrap_or_default()
-    }
-
-    /// How many entries the [`history`](Self::history) has dropped.
-    pub fn dropped_history(&self) -> u64 {
-        self.history.map_or(0, |history| history.dropped)
-    }
-
     /// The task's value for `key`, if one of that type has been stored.
     pub fn value<T: DeserializeOwned>(&self, key: ValueKey<T>) -> Option<T> {
         value_key::read(&self.run?.values, key, None).ok()?
@@ -435,6 +409,17 @@ impl<'a> Progress<'a> {
     pub fn pod_value<T: DeserializeOwned>(&self, key: ValueKey<T>, pod: &str) -> Option<T> {
         value_key::read(&self.run?.values, key, Some(pod)).ok()?
     }
+}
+
+/// The pods of earlier jobs that have a message, each with the name of its job.
+pub fn earlier_pods<'a>(progress: &Progress<'a>) -> Vec<(&'a str, PodProgress<'a>)> {
+    let Some(run) = progress.run else { return Vec::new() };
+    let notes = run.notes.iter().filter(|note| note.job < run.job()).filter_map(|note| {
+        let (job, roster) = run.plan.job(note.job)?;
+        let pod = PodProgress::new(roster.members().get(note.pod)?, Some(note.ending));
+        Some((job.name.as_str(), pod.with_note(job, note)))
+    });
+    notes.collect()
 }
 
 /// Each pod that a slot covers.

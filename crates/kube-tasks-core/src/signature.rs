@@ -2,6 +2,13 @@
 
 use std::collections::BTreeMap;
 
+/// On a task: `VALUE by USER`, where the value is that of `approve`. With another, it means nothing.
+pub const APPROVED_BY: &str = "kube-tasks.io/approved-by";
+/// On a task: the user or the schedule that has created it.
+pub const CREATED_BY: &str = "kube-tasks.io/created-by";
+/// On a schedule: `VALUE by USER`, for the value of `trigger`. On the task of that trigger: the user.
+pub const TRIGGERED_BY: &str = "kube-tasks.io/triggered-by";
+
 /// What stands between the order and the user's name.
 pub const BY: &str = " by ";
 

@@ -296,7 +296,7 @@ fn notable_pods(progress: &Progress<'_>) -> Vec<TaskPodStatus> {
         _ => pod.message.map(|_| 5),
     };
     let job = progress.job().unwrap_or_default();
-    let mut pods = progress.earlier_pods();
+    let mut pods = crate::progress::earlier_pods(progress);
     pods.extend(
         progress.pods().into_iter().filter(|pod| rank(pod).is_some()).map(|pod| (job, pod)),
     );

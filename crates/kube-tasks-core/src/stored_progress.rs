@@ -69,7 +69,7 @@ impl StoredProgress {
         let flaw = ledger.as_ref().err().cloned();
         let ledger =
             ledger.ok().flatten().filter(|_| !shown_wait.as_ref().is_some_and(distrusts_ledger));
-        let history = all.get(annotations::HISTORY).and_then(|text| History::decode(text));
+        let history = all.get(crate::well_known::HISTORY).and_then(|text| History::decode(text));
         let history =
             history.filter(|it| it.is_of(ledger.as_ref().map_or(uid, |ledger| &ledger.task)));
         let waiting = ledger.as_ref().and_then(|ledger| ledger.waiting);

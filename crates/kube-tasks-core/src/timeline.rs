@@ -5,26 +5,21 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::AttemptOutcome;
 use crate::history::{Attempt, Brake, Entry, History, Place};
 use crate::ledger::{Part, Plan};
+use crate::{AttemptOutcome, Progress};
 
 /// One thing that has happened to a task.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(tag = "type")]
-#[non_exhaustive]
 pub enum HistoryEntry<'a> {
-    /// An attempt has ended.
     Attempt(AttemptRecord<'a>),
-    /// A brake was set, changed or removed.
     Brake(BrakeRecord<'a>),
 }
 
 /// One attempt of a step or a hook.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct AttemptRecord<'a> {
-    /// The name of its job.
     pub job: &'a str,
     /// The pod, the StatefulSet in a rollout, or the target for a job that runs once. `None` for a hook.
     pub pod: Option<&'a str>,
@@ -36,7 +31,6 @@ pub struct AttemptRecord<'a> {
     pub started: Timestamp,
     /// When the engine learned of its end, or gave it up.
     pub ended: Timestamp,
-    /// How it ended.
     pub outcome: AttemptOutcome,
     /// Its error, or why it was skipped or refused.
     pub message: Option<&'a str>,
@@ -44,17 +38,15 @@ pub struct AttemptRecord<'a> {
 
 /// One use of an [annotation](crate::annotations) that steers the task.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct BrakeRecord<'a> {
     /// When the operator saw it.
     pub at: Timestamp,
-    /// The annotation's key.
     pub annotation: &'a str,
     /// `None` if it was removed.
     pub value: Option<&'a str>,
     /// The field manager that set it. Kubernetes keeps none for a removal.
     pub manager: Option<&'a str>,
-    /// Who has [signed](crate::annotations::APPROVED_BY) it, if it is an approval.
+    /// Who has signed it, if it is an approval.
     pub user: Option<&'a str>,
 }
 
@@ -83,7 +75,10 @@ impl Attempt {
     }
 }
 
-pub(crate) fn entries<'a>(history: &'a History, plan: Option<&'a Plan>) -> Vec<HistoryEntry<'a>> {
+/// The attempts that have ended and the uses of brakes, in order, and how many more were dropped.
+pub fn entries<'a>(progress: &Progress<'a>) -> (Vec<HistoryEntry<'a>>, u64) {
+    let Some(history) = progress.history else { return (Vec::new(), 0) };
+    let plan = progress.run.map(|run| &*run.plan);
     let view = |entry: &'a Entry| match entry {
         Entry::Attempt(attempt @ Attempt(job, place, step, number, .., outcome, message)) => {
             let ((job, pod, step), (started, ended)) =
@@ -112,5 +107,5 @@ pub(crate) fn entries<'a>(history: &'a History, plan: Option<&'a Plan>) -> Vec<H
             }))
         }
     };
-    history.entries.iter().filter_map(view).collect()
+    (history.entries.iter().filter_map(view).collect(), history.dropped)
 }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use crate::history::Place;
 use crate::ledger::{Impact, Part, Plan, Run, Scope, Stage};
 use crate::planner::{Stored, TaskDecision, TaskState};
-pub use crate::progress::{pod_state, stored_progress, wait};
+pub use crate::progress::{earlier_pods, pod_state, stored_progress, wait};
 pub use crate::stored_progress::{StoredParts, end_conditions, end_reason};
 use crate::{AttemptOutcome, Progress, StoredProgress};
 

@@ -13,6 +13,15 @@ pub const TICK: &str = "kube-tasks.io/tick";
 /// On a schedule: its record.
 pub const TICKS: &str = "kube-tasks.io/ticks";
 
+/// On a run: its owner wants another. It finishes the pods that have begun, and ends. `TaskSync`
+/// writes this.
+pub const SUPERSEDED: &str = "kube-tasks.io/superseded";
+/// On a run: the run that it has superseded, and since when that was in line. It takes that one's
+/// place. `TaskSync` writes this.
+pub const FOLLOWS: &str = "kube-tasks.io/follows";
+/// On a task: the record of its attempts and brakes, written by the operator.
+pub const HISTORY: &str = "kube-tasks.io/history";
+
 /// On a leader's Lease: the namespaces that it serves, with commas between them. Absent for all.
 pub const NAMESPACES: &str = "kube-tasks.io/namespaces";
 

@@ -53,6 +53,7 @@ use crate::Task;
 
 /// The name of the task that `schedule` creates for this value of the annotation
 /// [`TRIGGER`](crate::annotations::TRIGGER).
+#[doc(hidden)]
 pub fn triggered_task(schedule: &str, trigger: &str) -> String {
     let digest: String = crate::names::digest(trigger).chars().take(10).collect();
     crate::names::object(&format!("{schedule}-manual-{digest}"))

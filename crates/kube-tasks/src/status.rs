@@ -1,4 +1,4 @@
-//! How far a task has come: its pods, its waits, its history and its output.
+//! How far a task has come: its pods and its waits.
 //!
 //! ```
 //! use k8s_openapi::jiff::Timestamp;
@@ -15,9 +15,8 @@
 //! from which a [`Status`](crate::Status) of your own is written.
 
 pub use kube_tasks_core::{
-    AttemptOutcome, AttemptRecord, BrakeRecord, Conclusion, Counts, HistoryEntry, Inherited,
-    PodProgress, PodState, Reason, ShardStatus, StoredProgress, TaskJobProgress, TaskPodStatus,
-    Wait, WaitStatus,
+    AttemptOutcome, Conclusion, Counts, Inherited, PodProgress, PodState, Reason, ShardStatus,
+    StoredProgress, TaskJobProgress, TaskPodStatus, Wait, WaitStatus,
 };
 
-pub use crate::task::output::resource::{Tail, TaskOutput, TaskOutputSpec};
+pub use crate::task::output::resource::output_crd;

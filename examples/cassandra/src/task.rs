@@ -1,10 +1,12 @@
 //! A CassandraTask in the engine's terms.
 
+use std::time::Duration;
+
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::ResourceExt;
 use kube::api::ObjectMeta;
-use kube_tasks::spec::Concurrency;
+use kube_tasks::spec::{Concurrency, Timeouts};
 use kube_tasks::status::Inherited;
 use kube_tasks::{Phase, Policy, Recalled, TargetRef, Task, TaskJob};
 
@@ -44,7 +46,7 @@ impl Task for CassandraTask {
         // timeout covers the waits of these three commands, which can rightly take hours.
         let is_patient = |job: &Job| matches!(&*job.command, "restart" | "replacenode" | "refresh");
         if !spec.jobs.iter().flatten().any(is_patient) {
-            policy.timeouts.get_or_insert_default().gate = Some("10m".into());
+            policy = policy.timeouts(Timeouts::default().gate(Duration::from_mins(10)));
         }
         policy
     }

@@ -110,11 +110,14 @@ async fn the_history_costs_no_write_of_its_own_and_says_when_it_is_cut() {
     };
     assert_eq!(
         patches
-            .filter(|it| sets(it, annotations::HISTORY) && !sets(it, annotations::LEDGER))
+            .filter(|it| sets(it, kube_tasks_core::well_known::HISTORY)
+                && !sets(it, annotations::LEDGER))
             .count(),
         0
     );
-    assert!(scene.task("t").await.annotations()[annotations::HISTORY].len() < 25 * 1024);
+    assert!(
+        scene.task("t").await.annotations()[kube_tasks_core::well_known::HISTORY].len() < 25 * 1024
+    );
     let shown = Plugin::shared(&scene.namespace).await.ok("history t").await;
     assert!(shown.contains("The history is cut by") && !shown.contains("before"), "{shown}");
 }

@@ -39,7 +39,7 @@ impl<C: Deref<Target = Cluster>> Scene<C> {
         super::logs::capture();
         cluster.install_crd(Chore::crd()).await.unwrap();
         cluster.install_crd(Fleet::crd()).await.unwrap();
-        cluster.install_crd(kube_tasks::status::TaskOutput::crd()).await.unwrap();
+        cluster.install_crd(kube_tasks::status::output_crd()).await.unwrap();
         let namespace = cluster.namespace("engine").await.unwrap();
         let resource = ApiResource::erase::<Chore>(&());
         let tasks = Api::namespaced_with(namespace.client(), namespace.name(), &resource);

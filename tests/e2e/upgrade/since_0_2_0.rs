@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use k8s_openapi::api::apps::v1::StatefulSet;
-use kube_tasks::annotations::{HISTORY, LEDGER};
+use kube_tasks::annotations::LEDGER;
 use kube_tasks::runs::{DesiredRun, Run, TaskSync};
 use kube_tasks::{Controller, Environment, TaskJob};
+use kube_tasks_core::well_known::HISTORY;
 use kube_tasks_testkit::{Cluster, Namespace, eventually};
 use serde_json::{Value, json};
 

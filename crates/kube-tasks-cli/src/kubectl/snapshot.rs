@@ -7,10 +7,11 @@ use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::ResourceExt;
 use kube::api::{ApiResource, DynamicObject, ObjectMeta, TypeMeta};
-use kube_tasks::status::{Counts, HistoryEntry, Reason, StoredProgress};
+use kube_tasks::status::{Counts, Reason, StoredProgress};
 use kube_tasks::{Phase, Progress, annotations};
 use kube_tasks_core::ledger::Ledger;
 use kube_tasks_core::spec::Brakes;
+use kube_tasks_core::timeline::{self, HistoryEntry};
 use kube_tasks_core::view::{self, StoredParts};
 use kube_tasks_core::{format, runs, selector, signature, time, well_known};
 use serde::Deserialize;
@@ -89,17 +90,17 @@ impl TaskSnapshot {
     }
 
     pub fn creator(&self) -> Option<String> {
-        self.object.annotations().get(annotations::CREATED_BY).cloned()
+        self.object.annotations().get(kube_tasks_core::signature::CREATED_BY).cloned()
     }
 
     pub fn triggerer(&self) -> Option<String> {
-        self.object.annotations().get(annotations::TRIGGERED_BY).cloned()
+        self.object.annotations().get(kube_tasks_core::signature::TRIGGERED_BY).cloned()
     }
 
     /// In their order.
     pub fn approvers(&self) -> Option<String> {
         let mut users = Vec::new();
-        for entry in self.progress().history() {
+        for entry in timeline::entries(&self.progress()).0 {
             if let HistoryEntry::Brake(it) = entry
                 && it.annotation == annotations::APPROVE
             {
@@ -107,7 +108,8 @@ impl TaskSnapshot {
             }
         }
         let all = self.object.annotations();
-        let signed = signature::signer(all, annotations::APPROVE, annotations::APPROVED_BY);
+        let signed =
+            signature::signer(all, annotations::APPROVE, kube_tasks_core::signature::APPROVED_BY);
         let last = all.get(annotations::APPROVE).map(|_| signed.unwrap_or(UNSIGNED));
         // The history has the names as they were when each approval was given.
         users.extend(last.filter(|_| users.is_empty()));

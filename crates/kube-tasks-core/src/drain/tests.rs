@@ -40,6 +40,15 @@ impl Case {
         Self { observed, memory: Memory::default() }
     }
 
+    /// Three pods, and a run that moves the first.
+    fn moving(is_repeatable: bool) -> Self {
+        let mut case = Self::new(3);
+        case.memory.moves.is_repeatable = is_repeatable;
+        case.drain(0).after(15);
+        case.start("1");
+        case
+    }
+
     fn drain(&mut self, pod: usize) -> &mut Self {
         self.observed.pods[pod].draining = Some(format!("node-{pod}"));
         self
@@ -144,9 +153,7 @@ fn a_run_keeps_its_key_until_it_is_needless_or_lacks_a_pod() {
 
 #[test]
 fn a_drain_that_is_held_says_why_and_after_five_minutes_how_to_get_out() {
-    let mut case = Case::new(3);
-    case.drain(0).after(15);
-    case.start("1");
+    let mut case = Case::moving(false);
     let early = case.after(284);
     assert_eq!(degraded(&early), "");
     let expected = "db-0 has held node node-0 since 1970-01-12T13:46:40Z: it lags";
@@ -166,10 +173,7 @@ fn the_only_pod_is_never_moved() {
 #[test]
 fn a_failed_pod_gets_another_run_only_if_its_steps_are_repeatable_or_the_node_is_drained_anew() {
     for is_repeatable in [false, true] {
-        let mut case = Case::new(3);
-        case.memory.moves.is_repeatable = is_repeatable;
-        case.drain(0).after(15);
-        case.start("1");
+        let mut case = Case::moving(is_repeatable);
         case.end(RunEnd::Failed, &["db-0"]);
         assert_eq!(case.after(4).run, None);
         let later = case.after(1);
@@ -185,10 +189,7 @@ fn a_failed_pod_gets_another_run_only_if_its_steps_are_repeatable_or_the_node_is
 
 #[test]
 fn a_cancel_stands() {
-    let mut case = Case::new(3);
-    case.memory.moves.is_repeatable = true;
-    case.drain(0).after(15);
-    case.start("1");
+    let mut case = Case::moving(true);
     case.end(RunEnd::Cancelled, &[]);
     assert_eq!(case.after(3600).run, None);
 }
@@ -258,9 +259,7 @@ fn a_task_keeps_a_pod_that_falls_silent_and_gets_a_successor_that_says_no() {
 
 #[test]
 fn a_run_that_has_not_started_gives_way_once_the_drain_is_lifted() {
-    let mut case = Case::new(3);
-    case.drain(0).after(15);
-    case.start("1");
+    let mut case = Case::moving(false);
     case.observed.run.as_mut().unwrap().has_started = false;
     assert_eq!(case.after(60).run.unwrap(), "1");
     case.observed.pods[0].draining = None;
@@ -269,9 +268,7 @@ fn a_run_that_has_not_started_gives_way_once_the_drain_is_lifted() {
 
 #[test]
 fn a_cancel_does_not_hold_a_drain_that_begins_in_the_same_second() {
-    let mut case = Case::new(3);
-    case.drain(0).after(15);
-    case.start("1");
+    let mut case = Case::moving(false);
     case.end(RunEnd::Cancelled, &[]);
     assert_eq!(degraded(&case.after(0)), "GivenUp");
     case.observed.pods[0].draining = None;
@@ -306,10 +303,7 @@ fn the_pod_of_a_job_is_named_while_a_budget_holds_it() {
 #[test]
 fn the_next_process_knows_what_may_run_again_and_what_was_moved() {
     for is_repeatable in [false, true] {
-        let mut case = Case::new(3);
-        case.memory.moves.is_repeatable = is_repeatable;
-        case.drain(0).after(15);
-        case.start("1");
+        let mut case = Case::moving(is_repeatable);
         case.memory.moves.note_removal("node-0", "uid-0");
         case.end(RunEnd::Failed, &["db-0"]);
         case.after(1);

@@ -3,9 +3,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 
 use super::Invalid;
-use crate::annotations::{
-    APPROVE, CANCEL, FOLLOWS, PAUSED, RERUN_FAILED, RERUN_UNFINISHED, RESOLVE, SKIP, SUPERSEDED,
-};
+use crate::annotations::{APPROVE, CANCEL, PAUSED, RERUN_FAILED, RERUN_UNFINISHED, RESOLVE, SKIP};
+use crate::well_known::FOLLOWS;
+use crate::well_known::SUPERSEDED;
 
 /// What a task's annotations ask for.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -66,20 +66,6 @@ setters!(Canary {
     approval: bool => Into::into,
 });
 
-setters!(Timeouts {
-    call: Duration => duration,
-    attempt: Duration => duration,
-    grace: Duration => duration,
-    task: Duration => duration,
-    target: Duration => duration,
-    pod: Duration => duration,
-    gate: Duration => duration,
-    unknown: Duration => duration,
-    hook: Duration => duration,
-    cleanup: Duration => duration,
-    approval: Duration => duration,
-});
-
 #[test]
 fn any_duration_reaches_the_rules_as_it_was_given() {
     for nanos in [0, 1, 1_500, 250_000_000, 90_000_000_000, 400 * 86_400_000_000_001] {

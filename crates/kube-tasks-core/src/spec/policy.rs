@@ -113,6 +113,57 @@ pub enum ZonePolicy {
     Across,
 }
 
+/// Each timeout is stored as text, and has a method of its name that takes a real duration.
+macro_rules! timeouts {
+    ($($(#[$doc:meta])* $name:ident,)*) => {
+        /// How long each kind of wait may last. All of them survive a restart of the operator. A timeout of 0
+        /// means no limit, but for grace, unknown, hook and cleanup it means no wait.
+        #[skip_serializing_none]
+        #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+        pub struct Timeouts {
+            $($(#[$doc])* pub(crate) $name: Option<String>,)*
+        }
+
+        impl Timeouts {$(
+            $(#[$doc])*
+            #[must_use]
+            pub fn $name(self, limit: std::time::Duration) -> Self {
+                Self { $name: Some(crate::format::duration(limit)), ..self }
+            }
+        )*}
+    };
+}
+
+timeouts! {
+    /// One short call to a handler, such as a poll or a gate. Defaults to 30s.
+    call,
+    /// One attempt on one pod. Defaults to the command's choice, or else 1h, to which disruptive
+    /// work adds the pod's termination grace period.
+    attempt,
+    /// How long an attempt that timed out or was cancelled keeps its slot if it is not seen to
+    /// end. Defaults to 1m.
+    grace,
+    /// The whole run, from its admission. Defaults to no limit.
+    task,
+    /// A target that is missing, that cannot be claimed, or that a command cannot prepare its job
+    /// on. Defaults to 5m.
+    target,
+    /// A planned pod that is missing or not Ready, a disrupted pod that does not come back, or a
+    /// gate that stays closed after the last pod. Defaults to 10m, or to 10s for read-only work.
+    pod,
+    /// A closed gate or guard, pods that are all deferred, a spent budget of unavailable pods, or
+    /// a refused eviction. Defaults to no limit.
+    gate,
+    /// A pod with an unknown outcome that nobody settles. Defaults to 24h.
+    unknown,
+    /// How long an after hook that fails is tried again, even with no retries left. Defaults to 5m.
+    hook,
+    /// How long a pod's cleanup that fails is tried again. Defaults to 5m.
+    cleanup,
+    /// A stop for approval. Defaults to no limit.
+    approval,
+}
+
 /// A trial on the first pods of each job. A failure among them stops the task.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -125,39 +176,4 @@ pub struct Canary {
     pub soak: Option<String>,
     /// After that time, the task stops until a person approves the rest of the job.
     pub approval: Option<bool>,
-}
-
-/// How long each kind of wait may last. All of them survive a restart of the operator. A timeout of 0
-/// means no limit, but for grace, unknown, hook and cleanup it means no wait.
-#[skip_serializing_none]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct Timeouts {
-    /// One short call to a handler, such as a poll or a gate. Defaults to 30s.
-    pub call: Option<String>,
-    /// One attempt on one pod. Defaults to the command's choice, or else 1h, to which disruptive
-    /// work adds the pod's termination grace period.
-    pub attempt: Option<String>,
-    /// How long an attempt that timed out or was cancelled keeps its slot if it is not seen to
-    /// end. Defaults to 1m.
-    pub grace: Option<String>,
-    /// The whole run, from its admission. Defaults to no limit.
-    pub task: Option<String>,
-    /// A target that is missing, that cannot be claimed, or that a command cannot prepare its job
-    /// on. Defaults to 5m.
-    pub target: Option<String>,
-    /// A planned pod that is missing or not Ready, a disrupted pod that does not come back, or a
-    /// gate that stays closed after the last pod. Defaults to 10m, or to 10s for read-only work.
-    pub pod: Option<String>,
-    /// A closed gate or guard, pods that are all deferred, a spent budget of unavailable pods, or
-    /// a refused eviction. Defaults to no limit.
-    pub gate: Option<String>,
-    /// A pod with an unknown outcome that nobody settles. Defaults to 24h.
-    pub unknown: Option<String>,
-    /// How long an after hook that fails is tried again, even with no retries left. Defaults to 5m.
-    pub hook: Option<String>,
-    /// How long a pod's cleanup that fails is tried again. Defaults to 5m.
-    pub cleanup: Option<String>,
-    /// A stop for approval. Defaults to no limit.
-    pub approval: Option<String>,
 }

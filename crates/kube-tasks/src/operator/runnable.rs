@@ -2,8 +2,8 @@
 
 use async_trait::async_trait;
 use k8s_openapi::api::rbac::v1::PolicyRule;
+use kube::Resource;
 use kube::api::ApiResource;
-use kube::{CustomResourceExt, Resource};
 
 use super::admission::Served;
 use super::manifests::Installation;
@@ -16,7 +16,7 @@ use crate::runs::reconciler::Watched;
 use crate::runs::{Reconciler, RunController};
 #[cfg(feature = "schedule")]
 use crate::schedule::{Schedule, ScheduleController};
-use crate::status::TaskOutput;
+use crate::status::output_crd;
 use crate::task::source::Source;
 use crate::{Controller, Environment, Result, Target, Task};
 
@@ -112,7 +112,7 @@ impl<T: Task> Runnable for Controller<T> {
         });
         installation.observed_crds.extend((!self.source.has_runs()).then(crd_name::<T>));
         if self.keeps_output {
-            installation.output_crd = Some(TaskOutput::crd());
+            installation.output_crd = Some(output_crd());
         }
     }
 

@@ -7,9 +7,11 @@ use serde_json::json;
 
 use super::index::SeenRun;
 use super::run::{EndedKey, RunSpec};
-use crate::annotations::{FOLLOWS, PAUSED, SKIP, SUPERSEDED};
+use crate::annotations::{PAUSED, SKIP};
 use crate::status::Reason;
 use crate::{Phase, conditions, names};
+use kube_tasks_core::well_known::FOLLOWS;
+use kube_tasks_core::well_known::SUPERSEDED;
 
 /// How many ended keys a run remembers.
 const KEYS: usize = 100;

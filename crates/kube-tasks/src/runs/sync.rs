@@ -23,7 +23,7 @@ use super::run::{RECORD, RunSpec};
 use super::succession::{Step, next_step};
 use super::wishes::Wishes;
 use super::{DesiredRun, Run, RunReport};
-use crate::annotations::{CANCEL, SUPERSEDED};
+use crate::annotations::CANCEL;
 use crate::drains::owners::{OwnRuns, Owners, Wish};
 use crate::drains::{DrainReport, Hold};
 use crate::error::StdError;
@@ -33,6 +33,7 @@ use crate::runtime::object::{at_version_of, controller_of, exactly, merge, owner
 use crate::runtime::{timeout, wake};
 use crate::task::source::Source;
 use crate::{Controller, Environment, Error, Result, Target, names};
+use kube_tasks_core::well_known::SUPERSEDED;
 
 /// How many runs of one owner and name are kept.
 const KEPT: usize = 3;

@@ -19,7 +19,7 @@ use super::children::Children;
 use super::index::Index;
 use super::trust::{Source, Trust, needs_a_live_list};
 use super::{Schedule, status, triggered_task};
-use crate::annotations::{TRIGGER, TRIGGERED_BY};
+use crate::annotations::TRIGGER;
 use crate::runtime::backoff::Backoff;
 use crate::runtime::clock::sleep_towards;
 use crate::runtime::events::Events;
@@ -30,6 +30,7 @@ use crate::runtime::{panics, timeout};
 use crate::store::AnnotationStore;
 use crate::task::policy;
 use crate::{Environment, Error, Result, Target, Task};
+use kube_tasks_core::signature::TRIGGERED_BY;
 
 static RECORD: AnnotationStore<Record> = AnnotationStore::new(well_known::TICKS);
 

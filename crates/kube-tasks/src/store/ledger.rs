@@ -182,7 +182,7 @@ impl LedgerStore for AnnotationLedger {
     // pauses or cancels the task.
     async fn save(&self, task: &TaskObject<'_>, ledger: &[u8], _: Option<&str>) -> Result<Saved> {
         let text = str::from_utf8(ledger).map_err(Error::terminal)?;
-        let history = task.history.map(|text| (annotations::HISTORY, text));
+        let history = task.history.map(|text| (kube_tasks_core::well_known::HISTORY, text));
         let stored = LEDGER.swap(task.api, task.metadata, Some(text), history).await?;
         Ok(Saved { version: version(&stored), task: Some(Box::new(stored)) })
     }

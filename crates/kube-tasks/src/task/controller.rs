@@ -73,8 +73,8 @@ impl<T: Task> Controller<T> {
 
     /// Keeps the end of what each pod prints, for `kubectl task logs`. By default none is kept.
     ///
-    /// It goes to [`TaskOutput`](crate::status::TaskOutput)s that the task owns. An `Operator` prints their
-    /// CRD and grants the rights. Without one, install the CRD, and grant `create` and `patch`.
+    /// It goes to TaskOutput objects that the task owns. An `Operator` prints their CRD and grants the
+    /// rights. Without one, install [the CRD](crate::status::output_crd), and grant `create` and `patch`.
     pub fn keep_output(self) -> Self {
         Self { keeps_output: true, ..self }
     }

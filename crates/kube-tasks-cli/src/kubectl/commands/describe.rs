@@ -3,7 +3,8 @@
 use jiff::Timestamp;
 use kube::ResourceExt;
 use kube_tasks::annotations;
-use kube_tasks::status::{AttemptOutcome, HistoryEntry, PodProgress, PodState};
+use kube_tasks::status::{AttemptOutcome, PodProgress, PodState};
+use kube_tasks_core::timeline::{self, HistoryEntry};
 use kube_tasks_core::{format, time};
 
 use super::schedules;
@@ -99,7 +100,7 @@ fn jobs(task: &TaskSnapshot) -> Vec<Line> {
 fn pods(task: &TaskSnapshot) -> Vec<Line> {
     let progress = task.progress();
     let Some(job) = progress.job() else { return Vec::new() };
-    let mut pods = progress.earlier_pods();
+    let mut pods = kube_tasks_core::view::earlier_pods(&progress);
     pods.extend(progress.pods().into_iter().map(|pod| (job, pod)));
     let all = pods.len();
     let dull = |pod: &PodProgress<'_>| {
@@ -138,7 +139,7 @@ fn pods(task: &TaskSnapshot) -> Vec<Line> {
 
 /// The errors that the list of pods does not show.
 fn earlier_errors(task: &TaskSnapshot) -> Vec<Line> {
-    let entries = task.progress().history().into_iter();
+    let entries = timeline::entries(&task.progress()).0.into_iter();
     let attempts: Vec<_> = entries
         .filter_map(|it| if let HistoryEntry::Attempt(it) = it { Some(it) } else { None })
         .collect();

@@ -1,6 +1,7 @@
 //! `history`
 
-use kube_tasks::status::{AttemptOutcome, HistoryEntry};
+use kube_tasks::status::AttemptOutcome;
+use kube_tasks_core::timeline::{self, HistoryEntry};
 use kube_tasks_core::{format, time, well_known};
 use serde_json::json;
 
@@ -15,7 +16,7 @@ pub async fn history(session: &Session, reference: &str) -> Result<()> {
         return fail("history has the formats json and yaml");
     }
     let task = find::one(session, reference).await?;
-    let (entries, dropped) = (task.progress().history(), task.progress().dropped_history());
+    let (entries, dropped) = timeline::entries(&task.progress());
     if let Some(format) = session.flags.output {
         return terminal::data(
             format,
@@ -32,9 +33,8 @@ pub async fn history(session: &Session, reference: &str) -> Result<()> {
     }
     let headings = ["TIME", "JOB", "POD", "STEP", "TRY", "TOOK", "OUTCOME", "MESSAGE"];
     let headings = headings.map(|heading| Line::new(Tone::Strong, heading)).into();
-    Stream::Out.lines(&terminal::table(
-        [headings].into_iter().chain(entries.iter().filter_map(row)).collect(),
-    ));
+    Stream::Out
+        .lines(&terminal::table([headings].into_iter().chain(entries.iter().map(row)).collect()));
     if dropped > 0 {
         let note =
             format!("The history is cut by {dropped}; failures and brakes are kept longest.");
@@ -43,7 +43,7 @@ pub async fn history(session: &Session, reference: &str) -> Result<()> {
     Ok(())
 }
 
-fn row(entry: &HistoryEntry<'_>) -> Option<Vec<Line>> {
+fn row(entry: &HistoryEntry<'_>) -> Vec<Line> {
     let plain = |text: Option<&str>| Line::new(Tone::Plain, text.unwrap_or("-"));
     let (at, middle, outcome, message) = match entry {
         HistoryEntry::Attempt(it) => {
@@ -72,8 +72,7 @@ fn row(entry: &HistoryEntry<'_>) -> Option<Vec<Line>> {
                 by.or(it.manager.map(|manager| format!(", with {manager}"))).unwrap_or_default();
             (it.at, [None; 5].map(plain), Line::new(Tone::Notice, "Brake"), change + &by)
         }
-        _ => return None,
     };
     let time = plain(Some(&format::time(at)));
-    Some([time].into_iter().chain(middle).chain([outcome, plain(Some(&message))]).collect())
+    [time].into_iter().chain(middle).chain([outcome, plain(Some(&message))]).collect()
 }

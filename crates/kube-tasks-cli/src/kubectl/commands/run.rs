@@ -4,7 +4,7 @@ use kube::ResourceExt;
 use kube::api::{ApiResource, DeleteParams, DynamicObject, PostParams, Preconditions};
 use kube::core::Request;
 use kube_tasks::Phase;
-use kube_tasks::annotations::CREATED_BY;
+use kube_tasks_core::signature::CREATED_BY;
 use kube_tasks_core::time::parse_duration;
 use serde_json::{Value, json};
 

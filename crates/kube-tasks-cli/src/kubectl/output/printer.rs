@@ -4,9 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::ByteString;
 use kube::ResourceExt;
-use kube_tasks::status::{AttemptOutcome, HistoryEntry, PodState, Tail};
+use kube_tasks::Tail;
+use kube_tasks::status::{AttemptOutcome, PodState};
 use kube_tasks_core::ledger::{Gap, Impact};
 use kube_tasks_core::order;
+use kube_tasks_core::timeline::{self, HistoryEntry};
 use kube_tasks_core::well_known::DEFAULTED_CONTAINER;
 use serde_json::{Value, json};
 
@@ -63,10 +65,11 @@ struct Answer<'a> {
 /// The jobs and pods that have a step whose last try was lost, even if a person has settled it since.
 fn unseen(task: &TaskSnapshot) -> BTreeSet<(usize, &str)> {
     let Some(run) = &task.run else { return BTreeSet::new() };
-    let last_tries = task.progress().history().into_iter().filter_map(|entry| match entry {
-        HistoryEntry::Attempt(it) => Some(((it.job, it.pod?, it.step), it.outcome)),
-        _ => None,
-    });
+    let last_tries =
+        timeline::entries(&task.progress()).0.into_iter().filter_map(|entry| match entry {
+            HistoryEntry::Attempt(it) => Some(((it.job, it.pod?, it.step), it.outcome)),
+            _ => None,
+        });
     let lost = BTreeMap::from_iter(last_tries).into_iter();
     let lost = lost.filter(|(_, outcome)| *outcome == AttemptOutcome::Unknown);
     lost.filter_map(|((name, pod, step), _)| {

@@ -19,7 +19,7 @@ pub struct EndedPods {
 impl EndedPods {
     pub fn of(task: &TaskSnapshot) -> Option<Self> {
         let (run, progress) = (task.run.as_ref()?, task.progress());
-        let (mut pods, noted) = (BTreeMap::new(), progress.earlier_pods());
+        let (mut pods, noted) = (BTreeMap::new(), kube_tasks_core::view::earlier_pods(&progress));
         for (index, ((job, roster), tally)) in run.plan.jobs().zip(&run.finished).enumerate() {
             let noted = noted.iter().filter(|(name, _)| *name == job.name).map(|(_, pod)| pod);
             let skips = noted.clone().filter(|pod| pod.state == PodState::Skipped).count();

@@ -72,7 +72,7 @@ fn a_pause_stops_a_step_at_its_checkpoint_and_spends_nothing() {
 fn a_new_key_ends_a_step_at_its_checkpoint_and_is_no_success() {
     for steps in [1, 2] {
         let mut world = resumable(steps, json!({}));
-        world.annotate(0, crate::annotations::SUPERSEDED, "true");
+        world.annotate(0, crate::well_known::SUPERSEDED, "true");
         world.run_for(secs(5));
         world.reach_checkpoint(0, 131);
         world.finish_as(0, Reason::Superseded, "1 skipped");
@@ -92,7 +92,7 @@ fn a_new_key_does_not_cost_a_pod_the_steps_that_come_after_a_long_one() {
     world.annotate(0, PAUSED, "true");
     world.run_for(secs(5));
     world.reach_checkpoint(0, 131);
-    world.annotate(0, crate::annotations::SUPERSEDED, "true");
+    world.annotate(0, crate::well_known::SUPERSEDED, "true");
     world.run_for(secs(5));
     world.unannotate(0, PAUSED);
     world.finish();

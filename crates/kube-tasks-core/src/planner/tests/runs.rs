@@ -1,5 +1,5 @@
 use super::prelude::*;
-use crate::annotations::SUPERSEDED;
+use crate::well_known::SUPERSEDED;
 
 #[test]
 fn a_superseded_run_finishes_the_pod_that_has_begun_with_its_cleanup_and_starts_no_other() {

@@ -172,7 +172,7 @@ fn a_run_gives_way_while_a_closed_gate_keeps_every_shard_from_its_turn() {
     world.annotate(task, PAUSED, "true");
     world.run_for(secs(5));
     world.assert_waits(task, Reason::Paused, "");
-    world.annotate(task, crate::annotations::SUPERSEDED, "true");
+    world.annotate(task, crate::well_known::SUPERSEDED, "true");
     world.finish_as(task, Reason::Superseded, "");
 }
 

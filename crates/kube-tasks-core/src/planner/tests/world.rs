@@ -14,11 +14,12 @@ use super::handlers::{Answer, Command, Mode};
 use super::operator::{Leases, Operator};
 use super::promises::Word;
 use super::sight::Sight;
-use crate::annotations::{FOLLOWS, SUPERSEDED};
 use crate::claim::{Claim, Left, TaskId};
 use crate::ledger::{Ledger, Part};
 use crate::planner::{Directory, Listed, Notice, Stored, TaskState};
 use crate::spec::{Brakes, Cancel, Predecessor, Rules};
+use crate::well_known::FOLLOWS;
+use crate::well_known::SUPERSEDED;
 use crate::{Phase, Reason, Recalled, TaskPodStatus, TaskStatus, conditions};
 
 pub const KINDS: [&str; 2] = ["PodTask", "Backup"];

@@ -1,6 +1,5 @@
 //! Finds the steps that are certain to fail, before the task's first effect.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures::{FutureExt, StreamExt, stream};
@@ -24,15 +23,15 @@ pub(super) fn validate<T: Task>(
     cx: &Context<T>,
     draft: &Draft<'_>,
     (job, work): (&JobPlan, &Work),
-    members: &[Member],
-    skipped: &BTreeSet<String>,
+    members: &[&Member],
 ) -> Result<(), Refusal> {
     let steps =
         work.steps().enumerate().map(|(index, step)| (index, step, draft.feasible(job, index)));
     let mut open: Vec<_> = steps.filter(|(.., need)| *need != Feasible::OnNone).collect();
-    let pods = members.iter().filter(|pod| !skipped.contains(&pod.name));
-    let pods =
-        pods.filter_map(|pod| cx.snapshot.member(&pod.name)).filter(|it| it.metadata.uid.is_some());
+    let pods = members
+        .iter()
+        .filter_map(|pod| cx.snapshot.member(&pod.name))
+        .filter(|it| it.metadata.uid.is_some());
     let mut unproven = Vec::new();
     for pod in pods {
         if open.is_empty() {
@@ -62,11 +61,9 @@ pub(super) async fn check<T: Task>(
     cx: &Context<T>,
     draft: &Draft<'_>,
     (job, work): (&JobPlan, &Work),
-    members: &[Member],
-    skipped: &BTreeSet<String>,
+    members: &[&Member],
 ) -> Result<(), Refusal> {
-    let pods = members.iter().filter(|pod| !skipped.contains(&pod.name));
-    let pods = pods.map(|pod| cx.snapshot.pod(&pod.name));
+    let pods = members.iter().map(|pod| cx.snapshot.pod(&pod.name));
     let pods = Vec::from_iter(pods.filter(|pod| pod.health.ready_since.is_some()));
     for (index, step) in Vec::from_iter(work.steps().enumerate()) {
         let (need, mut refusal) = (draft.reach(job, index), None);

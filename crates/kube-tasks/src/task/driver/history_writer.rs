@@ -12,13 +12,14 @@ use kube_tasks_core::{limits, signature, view};
 use serde_json::json;
 
 use super::task_handle::TaskHandle;
-use crate::annotations::{
-    APPROVE, APPROVED_BY, CANCEL, HISTORY, LEDGER, PAUSED, POLICY, RESOLVE, SKIP, SUPERSEDED,
-};
+use crate::annotations::{APPROVE, CANCEL, LEDGER, PAUSED, POLICY, RESOLVE, SKIP};
 use crate::runtime::clock::now;
 use crate::runtime::timeout;
 use crate::status::AttemptOutcome;
 use crate::{Task, names, text};
+use kube_tasks_core::signature::APPROVED_BY;
+use kube_tasks_core::well_known::HISTORY;
+use kube_tasks_core::well_known::SUPERSEDED;
 
 const BRAKES: [&str; 7] = [PAUSED, CANCEL, SKIP, RESOLVE, APPROVE, POLICY, SUPERSEDED];
 /// Attempts that went well ride on the ledger at most this often.

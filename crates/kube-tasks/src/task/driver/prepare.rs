@@ -165,10 +165,11 @@ impl Preparer {
                 .map_err(|it| explain(it, cx, zones))?;
         }
         let members = draft.members(&mut job, &pods)?;
-        let skipped = &self.brakes.skip;
-        panics::catch(|| feasibility::validate(cx, draft, (&job, &work), &members, skipped))
+        let asked =
+            Vec::from_iter(members.iter().filter(|it| !self.brakes.skip.contains(&it.name)));
+        panics::catch(|| feasibility::validate(cx, draft, (&job, &work), &asked))
             .map_err(Refusal::of_spec)??;
-        feasibility::check(cx, draft, (&job, &work), &members, skipped).await?;
+        feasibility::check(cx, draft, (&job, &work), &asked).await?;
         Ok((job, work, members))
     }
 

@@ -135,7 +135,7 @@ impl<T: Task> TaskHandle<T> {
     }
 
     fn take_in_history(&mut self) {
-        let text = self.object.annotations().get(annotations::HISTORY);
+        let text = self.object.annotations().get(kube_tasks_core::well_known::HISTORY);
         if text == self.stored_history.0.as_ref() {
             return;
         }
@@ -270,8 +270,9 @@ impl<T: Task> TaskHandle<T> {
 /// The annotations that people write.
 fn steering(metadata: &ObjectMeta) -> BTreeMap<&String, &String> {
     let all = metadata.annotations.iter().flatten();
-    let is_ours =
-        |key: &str| [annotations::LEDGER, annotations::HISTORY, runs::STATUS].contains(&key);
+    let is_ours = |key: &str| {
+        [annotations::LEDGER, kube_tasks_core::well_known::HISTORY, runs::STATUS].contains(&key)
+    };
     all.filter(|(key, _)| key.starts_with(well_known::PREFIX) && !is_ours(key)).collect()
 }
 

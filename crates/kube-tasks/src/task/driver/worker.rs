@@ -129,18 +129,16 @@ impl<T: Task> Worker<T> {
 
     fn take_in(&mut self, changes: Vec<Change>) {
         for change in changes {
-            match &change {
-                Change::Seen(task) | Change::Listed(task) => {
-                    self.resting.rouse(&uid(task), &mut self.entries)
-                }
-                Change::Gone(uid) => self.resting.rouse(uid, &mut self.entries),
-            }
+            let uid = match &change {
+                Change::Seen(task) | Change::Listed(task) => uid(task),
+                Change::Gone(uid) => uid.clone(),
+            };
+            self.resting.rouse(&uid, &mut self.entries);
             match change {
-                Change::Listed(object) if let Some(entry) = self.entries.get_mut(&uid(&object)) => {
+                Change::Listed(object) if let Some(entry) = self.entries.get_mut(&uid) => {
                     entry.task.observe_listed(&object);
                 }
                 Change::Seen(object) | Change::Listed(object) => {
-                    let uid = uid(&object);
                     if let Some(entry) = self.entries.get_mut(&uid) {
                         entry.task.observe(&object);
                     } else if !self.leaving.contains(&uid) {
@@ -151,7 +149,7 @@ impl<T: Task> Worker<T> {
                         self.entries.insert(uid, Box::new(entry));
                     }
                 }
-                Change::Gone(uid) => {
+                Change::Gone(_) => {
                     self.entries.remove(&uid);
                     self.leaving.remove(&uid);
                     if let Some(claim) = &mut self.target_watch.claim {

@@ -206,9 +206,10 @@ impl Exec {
         print: Print<'_>,
     ) -> Result<i32> {
         let print: Print<'_> = if self.keeps_output { print } else { &mut |_, _| {} };
-        let direct = Invocation { exec: self, line: self.argv.clone(), stdin: &self.stdin };
+        let (line, stdin) = (self.argv.clone(), &self.stdin);
+        let direct = Invocation { exec: self, line, stdin, client, pod, limit };
         if self.stdin.is_empty() || self.argv.is_empty() {
-            let status = direct.over_websocket(client, pod, limit, print).await?;
+            let status = direct.over_websocket(print).await?;
             return direct.exit_code(status);
         }
         let feed = format!(
@@ -218,9 +219,9 @@ impl Exec {
         );
         let shell = ["sh", "-c", &feed, "sh"].map(str::to_owned);
         let fed = Invocation { line: [&shell, &self.argv[..]].concat(), ..direct };
-        match fed.over_websocket(client, pod, limit, print).await? {
+        match fed.over_websocket(print).await? {
             Some(status) if ending::launch_failure(&status).is_some() => {
-                direct.exit_code(direct.over_spdy(client, pod, limit, print).await?)
+                direct.exit_code(direct.over_spdy(print).await?)
             }
             status => fed.exit_code(status),
         }

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::ByteString;
-use kube::CustomResource;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::{CustomResource, CustomResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -16,6 +17,11 @@ pub struct TaskOutputSpec {
     /// The end of each stream, under JOB.POD.stdout or JOB.POD.stderr, where JOB counts from 0.
     #[schemars(extend("x-kubernetes-map-type" = "atomic"))]
     pub tails: BTreeMap<String, Tail>,
+}
+
+/// The CRD of the objects in which [`keep_output`](crate::Controller::keep_output) keeps the pods' output.
+pub fn output_crd() -> CustomResourceDefinition {
+    TaskOutput::crd()
 }
 
 /// The end of one stream of one pod.

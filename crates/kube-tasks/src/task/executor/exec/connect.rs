@@ -31,41 +31,34 @@ pub(super) struct Invocation<'a> {
     pub exec: &'a Exec,
     pub line: Vec<String>,
     pub stdin: &'a [u8],
+    pub client: &'a Client,
+    pub pod: &'a Pod,
+    /// For making the connection.
+    pub limit: Duration,
 }
 
 impl Invocation<'_> {
-    /// The program is not told where its input ends. `limit` is for making the connection.
-    pub async fn over_websocket(
-        &self,
-        client: &Client,
-        pod: &Pod,
-        limit: Duration,
-        print: Print<'_>,
-    ) -> Result<Option<Status>> {
-        let (request, client) = (self.request(pod)?, guarded(client));
+    /// The program is not told where its input ends.
+    pub async fn over_websocket(&self, print: Print<'_>) -> Result<Option<Status>> {
+        let (request, client) = (self.request()?, guarded(self.client));
         let connecting =
             async { client.connect(request).await.map_err(|error| self.classify(error)) };
-        Ok(stream::follow(timeout::within(limit, connecting).await?, self.stdin, print).await)
+        Ok(stream::follow(timeout::within(self.limit, connecting).await?, self.stdin, print).await)
     }
 
-    pub async fn over_spdy(
-        &self,
-        client: &Client,
-        pod: &Pod,
-        limit: Duration,
-        print: Print<'_>,
-    ) -> Result<Option<Status>> {
-        let (request, client) = (self.request(pod)?, guarded(client));
+    pub async fn over_spdy(&self, print: Print<'_>) -> Result<Option<Status>> {
+        let (request, client) = (self.request()?, guarded(self.client));
         let connecting =
             async { spdy::connect(&client, request).await.map_err(|error| self.classify(error)) };
-        Ok(spdy::follow(timeout::within(limit, connecting).await?, self.stdin, print).await)
+        Ok(spdy::follow(timeout::within(self.limit, connecting).await?, self.stdin, print).await)
     }
 
     pub fn exit_code(&self, status: Option<Status>) -> Result<i32> {
         ending::exit_code(status, self.line.first().map_or("", String::as_str), &self.exec.argv)
     }
 
-    fn request(&self, pod: &Pod) -> Result<http::Request<Vec<u8>>> {
+    fn request(&self) -> Result<http::Request<Vec<u8>>> {
+        let pod = self.pod;
         if self.exec.argv.first().is_none_or(String::is_empty) {
             return Err(Error::terminal("the command names no program"));
         }

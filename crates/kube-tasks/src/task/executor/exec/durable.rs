@@ -55,12 +55,13 @@ async fn call(
     let script = Vec::from_iter(code).join("\n");
     let line =
         ["sh", "-c", &script, "sh"].iter().chain(words).map(|&word| word.to_owned()).collect();
-    let (invocation, mut streams) = (Invocation { exec, line, stdin }, [Vec::new(), Vec::new()]);
+    let invocation = Invocation { exec, line, stdin, client, pod, limit: TIMEOUT };
+    let mut streams = [Vec::new(), Vec::new()];
     let keep = &mut |stream: Stream, bytes: &[u8]| {
         let kept: &mut Vec<u8> = &mut streams[stream as usize];
         kept.extend(&bytes[..bytes.len().min(ANSWER_BYTES - kept.len())]);
     };
-    let status = invocation.over_websocket(client, pod, TIMEOUT, keep).await?;
+    let status = invocation.over_websocket(keep).await?;
     if status.as_ref().and_then(ending::launch_failure).is_some() {
         return Err(unfit("the program sh"));
     }
