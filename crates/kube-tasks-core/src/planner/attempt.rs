@@ -22,7 +22,7 @@ use super::memory::Contact;
 use super::{service, succession};
 use crate::annotations::RESOLVE;
 use crate::history::{AttemptEnd, AttemptOutcome};
-use crate::ledger::{Ending, Impact, Part, Scope, Slot, Stage};
+use crate::ledger::{Ending, Gap, Impact, Part, Scope, Slot, Stage};
 use crate::time::{after, between};
 use crate::{Reason, format, limits, progress};
 
@@ -69,11 +69,17 @@ fn apply(job: &mut JobPlanner, position: usize, signal: Signal) {
     }
     let (end, trace) = (ending(job, position, &signal, &cx), Trace::of(job, position, &signal));
     let Some(slot) = job.run.slots.get_mut(&position) else { return };
+    let is_unseen = matches!(slot.stage, Stage::Unknown { .. } | Stage::Lingering { .. })
+        || end.as_ref().is_some_and(|end| end.outcome == AttemptOutcome::Unknown);
+    let step = slot.step;
     let consequences = cleanup::transition(slot, signal, &cx);
     let is_done = consequences.end.is_some() || consequences.withdrawn;
     let is_over = slot.under_way().is_none() || is_done;
     let ending = consequences.end.as_ref().map(|(ending, _)| *ending);
     trace.leave_on(slot, job.plan, ending, consequences.unpaid.is_some());
+    if is_unseen && (consequences.end.is_some() || slot.step != step) {
+        miss_output(job, position, step);
+    }
     job.task.decision.attempts.extend(end.filter(|_| is_over));
     if let Some((reason, message)) = consequences.stop {
         job.stop(reason, &message);
@@ -83,6 +89,14 @@ fn apply(job: &mut JobPlanner, position: usize, signal: Signal) {
     }
     if is_done {
         service::end_work(job, position, consequences.end);
+    }
+}
+
+/// Nobody has seen the last of what `step` printed, even if a person calls it a success.
+fn miss_output(job: &mut JobPlanner, position: usize, step: usize) {
+    let prints = job.run.part == Part::Work && job.plan.impact(step) < Impact::Restarts;
+    if prints && job.task.state.keeps_output && !job.plan.is_repeatable(step) {
+        job.run.note_gap(position, Gap::Lost);
     }
 }
 

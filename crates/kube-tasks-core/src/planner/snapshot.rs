@@ -118,6 +118,8 @@ pub struct TaskState {
     pub is_run: bool,
     /// A node drain waits for it, so it goes ahead of other tasks at their next pod.
     pub is_urgent: bool,
+    /// What its pods print is stored, so it matters whether that is whole.
+    pub keeps_output: bool,
     pub created: Timestamp,
     /// Orders tasks of the same second, until a ledger holds it.
     pub ticket: u64,

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use k8s_openapi::ByteString;
 use kube::ResourceExt;
 use kube_tasks::Tail;
-use kube_tasks::status::{AttemptOutcome, PodState};
-use kube_tasks_core::ledger::{Gap, Impact};
+use kube_tasks::status::PodState;
+use kube_tasks_core::ledger::Gap;
 use kube_tasks_core::order;
-use kube_tasks_core::timeline::{self, HistoryEntry};
+
 use kube_tasks_core::well_known::DEFAULTED_CONTAINER;
 use serde_json::{Value, json};
 
@@ -58,28 +58,6 @@ struct Answer<'a> {
     pod: &'a str,
     state: Option<PodState>,
     streams: [Option<&'a Output>; 2],
-    /// Nobody has seen how one of its steps ended, and so neither what that printed last.
-    is_unseen: bool,
-}
-
-/// The jobs and pods that have a step whose last try was lost, even if a person has settled it since.
-fn unseen(task: &TaskSnapshot) -> BTreeSet<(usize, &str)> {
-    let Some(run) = &task.run else { return BTreeSet::new() };
-    let last_tries =
-        timeline::entries(&task.progress()).0.into_iter().filter_map(|entry| match entry {
-            HistoryEntry::Attempt(it) => Some(((it.job, it.pod?, it.step), it.outcome)),
-            _ => None,
-        });
-    let lost = BTreeMap::from_iter(last_tries).into_iter();
-    let lost = lost.filter(|(_, outcome)| *outcome == AttemptOutcome::Unknown);
-    lost.filter_map(|((name, pod, step), _)| {
-        let (index, (job, _)) =
-            run.plan.jobs().enumerate().find(|(_, (job, _))| job.name == name)?;
-        let step = (0..job.work_steps()).find(|&at| job.step_name(at) == step)?;
-        // The history may have dropped the success of a repeat.
-        (!job.is_repeatable(step) && job.impact(step) < Impact::Restarts).then_some((index, pod))
-    })
-    .collect()
 }
 
 impl Answer<'_> {
@@ -103,7 +81,7 @@ impl Answer<'_> {
         let Some(run) = &self.task.run else { return false };
         let mut lost =
             run.gaps.iter().filter(|(job, _, gap)| (*job, *gap) == (self.job, Gap::Lost));
-        self.is_unseen
+        self.state == Some(PodState::Unknown)
             || self.tails().any(|tail| tail.lost)
             || lost.any(|&(job, at, _)| run.pod_name(job, at) == Some(self.pod))
     }
@@ -172,12 +150,12 @@ impl Printer {
             .pods
             .iter()
             .filter(|((job, pod), _)| self.printed.insert((uid.clone(), *job, pod.clone())));
-        let unseen = unseen(task);
+
         let mut answers = Vec::from_iter(new.map(|(&(job, ref pod), &state)| {
             let streams = [false, true]
                 .map(|is_stderr| outputs.get(&(job, pod.as_str(), is_stderr)).copied());
-            let is_unseen = state == Some(PodState::Unknown) || unseen.contains(&(job, pod));
-            Answer { task, job, pod, state, streams, is_unseen }
+
+            Answer { task, job, pod, state, streams }
         }));
         answers.retain(|it| {
             it.tails().next().is_some() || it.state.is_some_and(|state| state != PodState::Skipped)

@@ -174,3 +174,31 @@ fn restarts_in_doubt_do_not_wait_for_each_other_under_a_lowered_budget() {
         (0..tasks).for_each(|task| world.assert_ended(task, Reason::Succeeded, ""));
     }
 }
+
+#[test]
+fn output_is_not_whole_if_its_step_is_left_without_being_seen_to_end() {
+    let ends = [
+        (RESOLVE, "db-0=succeeded", true),
+        (RESOLVE, "db-0=failed", true),
+        (CANCEL, "abandon", true),
+        (RESOLVE, "db-0=retry", false),
+    ];
+    for (key, value, is_lost) in ends {
+        for (keeps_output, is_deleted) in [(true, false), (true, true), (false, false)] {
+            let mut world = World::new(1);
+            world.command("flush").on("db-0", &[Outcome::Hang]);
+            let task = world.submit(&["flush"], json!({"timeouts": {"attempt": "1m"}}));
+            world.tasks[task].state.keeps_output = keeps_output;
+            world.run_for(secs(5));
+            if is_deleted {
+                world.recreate_pod("db-0");
+            }
+            world.run_for(mins(5));
+            world.annotate(task, key, value);
+            world.finish();
+            let gap = crate::conditions::find(&world.status(task).conditions, "OutputTruncated");
+            let expected = (is_lost && keeps_output).then_some("Lost");
+            assert_eq!(gap.map(|it| &*it.reason), expected, "{value} {keeps_output} {is_deleted}");
+        }
+    }
+}

@@ -4,7 +4,7 @@ use crate::task::output::LastLine;
 use crate::task::work::RESULT;
 use futures::FutureExt;
 use kube::{Resource, ResourceExt};
-use kube_tasks_core::ledger::{Gap, Part, Scope};
+use kube_tasks_core::ledger::{Part, Scope};
 use kube_tasks_core::planner::{AttemptCall, Failure, Reply, Report, Verb};
 use kube_tasks_core::workload::Successor;
 use kube_tasks_core::{history, value_key, view};
@@ -53,12 +53,7 @@ async fn settle_output<T: Task>(caller: &Caller<T>, call: &AttemptCall, report: 
     if !is_news || !caller.engine.controller.keeps_output {
         return;
     }
-    let prints =
-        call.plan.job(call.job).is_some_and(|(job, _)| job.impact(call.step) < Impact::Restarts);
-    // A person may settle it as a success, and nobody has seen the rest of its output.
-    let is_unseen = matches!(report, Report::Lost(_)) && prints && !call.repeatable;
-    let gap = caller.outputs.settle(call.job, call.position).await;
-    if let Some(gap) = is_unseen.then_some(Gap::Lost).or(gap) {
+    if let Some(gap) = caller.outputs.settle(call.job, call.position).await {
         caller.headway.send_modify(|headway| headway.gap = Some(gap));
     }
 }

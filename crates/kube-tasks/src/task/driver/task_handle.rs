@@ -55,6 +55,7 @@ impl<T: Task> TaskHandle<T> {
             span: tracing::info_span!("task", task = %format_args!("{}/{}", id.namespace, id.name)),
             state: TaskState {
                 is_run: engine.controller.source.has_runs(),
+                keeps_output: engine.controller.keeps_output,
                 is_urgent: engine.controller.drains.is_some() && object.data["spec"]["name"] == RUN,
                 ticket: version(&object.metadata).and_then(|n| n.try_into().ok()).unwrap_or(0),
                 recalled: recall::<T>(&object),
