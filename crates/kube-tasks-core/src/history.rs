@@ -30,10 +30,51 @@ pub struct History {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(untagged)]
+#[serde(from = "StoredEntry", into = "StoredEntry")]
 pub enum Entry {
     Attempt(Attempt),
     Brake(Brake),
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum StoredEntry {
+    /// The job, the place, the start and the length of a first step that succeeded at its first try.
+    Plain(usize, Place, i64, u64),
+    Attempt(Attempt),
+    Brake(Brake),
+}
+
+impl From<Entry> for StoredEntry {
+    fn from(entry: Entry) -> Self {
+        match entry {
+            Entry::Attempt(Attempt(
+                job,
+                place,
+                0,
+                1,
+                start,
+                took,
+                AttemptOutcome::Succeeded,
+                note,
+            )) if note.is_empty() => Self::Plain(job, place, start, took),
+            Entry::Attempt(attempt) => Self::Attempt(attempt),
+            Entry::Brake(brake) => Self::Brake(brake),
+        }
+    }
+}
+
+impl From<StoredEntry> for Entry {
+    fn from(entry: StoredEntry) -> Self {
+        match entry {
+            StoredEntry::Plain(job, place, start, took) => {
+                let outcome = AttemptOutcome::Succeeded;
+                Self::Attempt(Attempt(job, place, 0, 1, start, took, outcome, String::new()))
+            }
+            StoredEntry::Attempt(attempt) => Self::Attempt(attempt),
+            StoredEntry::Brake(brake) => Self::Brake(brake),
+        }
+    }
 }
 
 /// The job, the place, the step, the attempt's number, its start and its length in milliseconds, its
@@ -303,7 +344,9 @@ mod tests {
     #[test]
     fn the_stored_form_still_opens() {
         let text = include_str!("ledger/golden/history-1.json").trim_end();
-        assert_eq!(History::decode(text).unwrap().encode(), text);
+        let short = text.replace(r#"[0,"Before",0,1,0,12,"s"]"#, r#"[0,"Before",0,12]"#);
+        assert_eq!(History::decode(text).unwrap().encode(), short);
+        assert_eq!(History::decode(&short), History::decode(text));
         assert_eq!(History::decode(&text.replace(r#""format":1"#, r#""format":2"#)), None);
     }
 }

@@ -35,7 +35,7 @@ pub(crate) const CANARIES: usize = 200;
 /// The entries of a task's history.
 pub const HISTORY_BYTES: usize = 24 * 1024;
 /// Those of them that tell of no failure and no brake. Every write of the task sends them back twice.
-pub(crate) const ROUTINE_HISTORY_BYTES: usize = 3 * 1024;
+pub(crate) const ROUTINE_HISTORY_BYTES: usize = 2 * 1024;
 /// Bytes of a checkpoint, as JSON.
 pub const CHECKPOINT_BYTES: usize = 1024;
 /// Values that one job declares.

@@ -27,6 +27,7 @@
 mod controller;
 mod patch;
 mod replica;
+mod skimming;
 
 use async_trait::async_trait;
 pub use controller::AgentController;

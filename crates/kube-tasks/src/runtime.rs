@@ -35,6 +35,7 @@ pub(crate) mod send_once;
 pub(crate) mod status;
 pub(crate) mod strict;
 pub(crate) mod timeout;
+pub(crate) mod turnstile;
 pub(crate) mod vanished;
 pub(crate) mod wake;
 

@@ -8,6 +8,7 @@ pub(crate) mod context;
 pub(crate) mod controller;
 pub(crate) mod driver;
 pub(crate) mod executor;
+pub(crate) mod found_pods;
 pub(crate) mod guard;
 pub(crate) mod headway;
 pub(crate) mod output;

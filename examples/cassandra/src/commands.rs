@@ -71,6 +71,10 @@ pub fn task_job(job: &Job) -> TaskJob {
 impl Command<CassandraTask> for Kind {
     type Args = Args;
 
+    fn has_hooks(&self) -> bool {
+        false
+    }
+
     async fn validate(&self, _: &Context<CassandraTask>, args: &Args) -> Result<()> {
         let fault = arguments::fault(*self, args);
         fault.map_or(Ok(()), |fault| Err(Error::terminal(fault).context("args")))

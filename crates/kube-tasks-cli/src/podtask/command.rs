@@ -59,6 +59,10 @@ impl Args {
 impl Command<PodTask> for Steps {
     type Args = Args;
 
+    fn has_hooks(&self) -> bool {
+        false
+    }
+
     async fn work(&self, cx: &Context<PodTask>, args: Args) -> Result<Work> {
         let vault = &self.vault(cx);
         let restarts = args.steps.iter().any(|step| step.restart.is_some());

@@ -135,6 +135,8 @@ pub struct JobPlan {
     pub read_only: bool,
     /// A question picks its pods, and it fails if that picks none.
     pub conditional: bool,
+    /// Its command has no hooks, so no intent is stored for them.
+    pub no_hooks: bool,
     pub max_in_flight: Option<usize>,
     pub attempt_timeout_ms: Option<u64>,
     /// How long a pod has to settle, if the work knows better than the pod's probe.

@@ -170,6 +170,7 @@ impl Dice {
             approval: self.flag(),
             renames: self.flag(),
             narrowed: self.flag(),
+            no_hooks: self.flag(),
             goal: self.maybe(|dice| {
                 let plain = dice.maybe(|_| Goal::Drain).unwrap_or(Goal::Size);
                 dice.maybe(Self::text).map_or(plain, Goal::Revision)

@@ -16,7 +16,7 @@ use super::attempt::{self, SKIPPED, Signal};
 use super::job::JobPlanner;
 use super::waiting::{Held, Proceed};
 use super::{passing, pool, queue, service};
-use crate::ledger::{Ending, Part, Slot, Stage};
+use crate::ledger::{Ending, Part, Run, Slot, Stage};
 use crate::time::after;
 use crate::{Reason, Recalled, format};
 
@@ -27,6 +27,7 @@ pub(super) fn launch(job: &mut JobPlanner) {
     }
     match job.run.part {
         Part::Before => return launch_before_hook(job),
+        Part::After if job.plan.no_hooks => return end_without_hook(job),
         Part::After => return launch_cleanup(job, 0),
         Part::Work => job.slots(Slot::cleans_up).into_iter().for_each(|at| launch_cleanup(job, at)),
     }
@@ -91,7 +92,19 @@ fn launch_before_hook(job: &mut JobPlanner) {
         && pool::await_place(job.task).is_ok()
         && passing::take_back(job).is_ok()
     {
-        attempt::start(job, 0, job.task.now);
+        if job.plan.no_hooks {
+            job.finish(0, Ending::Succeeded, None);
+        } else {
+            attempt::start(job, 0, job.task.now);
+        }
+    }
+}
+
+/// The next job replaces the states of this one's pods, so whoever watches is shown those first.
+fn end_without_hook(job: &mut JobPlanner) {
+    let is_shown = |stored: &Run| (stored.job(), stored.part) == (job.run.job(), Part::After);
+    if job.run.plan.job(job.run.job() + 1).is_none() || job.task.state.run().is_some_and(is_shown) {
+        job.finish(0, Ending::Succeeded, None);
     }
 }
 

@@ -1,11 +1,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use kube::ResourceExt;
-use kube::api::ApiResource;
+use futures::StreamExt;
+use kube::api::{ApiResource, DynamicObject};
+use kube::{Api, ResourceExt};
 
 use super::Agent;
 use super::replica::{Replica, ReplicaAction, checked, failure};
+use super::skimming::skim;
 use crate::error::StdError;
 use crate::runtime::backoff::{Backoff, Delays};
 use crate::runtime::metrics::{Metric, Recorder};
@@ -44,7 +46,16 @@ impl<A: Agent> AgentController<A> {
             }
         };
         environment.metrics.record(Metric::AgentStarted { kind: &kind.kind });
-        reconcile::run(&environment, environment.watch_all(&kind), new).await
+        let watch = |api: Api<DynamicObject>| {
+            let environment = environment.clone();
+            skim(move || environment.watch(api.clone(), Default::default()).boxed())
+        };
+        reconcile::run(
+            &environment,
+            Vec::from_iter(environment.dynamic_apis(&kind).into_iter().map(watch)),
+            new,
+        )
+        .await
     }
 }
 

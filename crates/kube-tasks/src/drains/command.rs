@@ -96,6 +96,10 @@ impl<G: Target, C: Command<Run<G>, Args = ()>> Command<Run<G>> for HandOver<C> {
         self.steps.after(cx, &(), pods).await
     }
 
+    fn has_hooks(&self) -> bool {
+        self.steps.has_hooks()
+    }
+
     fn rules(&self) -> Vec<PolicyRule> {
         let budgets = ["list", "watch", "create", "update", "patch", "delete"];
         let own = vec![

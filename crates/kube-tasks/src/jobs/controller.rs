@@ -90,7 +90,7 @@ impl<O: OwnerStatus<D>, D: Send + Sync + 'static> Reconciler for Owner<O, D> {
             }
         };
         let context = memory.context(engine, reference);
-        let (report, stale) = pass::sync(&owner, &context, memory).await;
+        let (report, stale) = engine.syncs.pass(|| pass::sync(&owner, &context, memory)).await;
         if report.owner.resource_version != stored.get().metadata.resource_version {
             stored.set(DynamicObject { metadata: report.owner.clone(), ..stored.get().clone() });
         }

@@ -15,6 +15,7 @@ use crate::runtime::backoff::Delays;
 use crate::runtime::cache::{Caches, NotReady};
 use crate::runtime::events::{self, Events};
 use crate::runtime::timeout;
+use crate::runtime::turnstile::Turnstile;
 use crate::{Environment, Error, Result};
 
 pub(super) const HOOK_TIMEOUT: Duration = Duration::from_secs(60);
@@ -27,6 +28,7 @@ pub(super) struct Engine<D> {
     pub jobs: Caches<Job>,
     pub pods: Caches<Pod>,
     pub others: Caches<DynamicObject>,
+    pub syncs: Turnstile,
     background: JoinSet<()>,
 }
 
@@ -48,6 +50,7 @@ impl<D> Engine<D> {
             pods: Caches::selecting(environment.clone(), ours)
                 .remembering(kube_tasks_core::jobs::has_exited_undisturbed),
             others: Caches::new(environment.clone()),
+            syncs: Turnstile::default(),
             environment,
             data,
             events,

@@ -84,7 +84,7 @@ impl<O: JobOwner<D>, D: Send + Sync + 'static> JobSync<O, D> {
         let memory = self.memory(owner);
         let mut memory = memory.lock().await;
         let context = memory.context(&self.engine, owner.object_ref(&()));
-        let (report, _) = pass::sync(owner, &context, &mut memory).await;
+        let (report, _) = self.engine.syncs.pass(|| pass::sync(owner, &context, &mut memory)).await;
         memory.keep_reads(&context);
         report
     }

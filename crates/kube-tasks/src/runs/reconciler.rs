@@ -14,6 +14,7 @@ use kube::runtime::controller::{self, Action};
 use super::TaskSync;
 use crate::error::StdError;
 use crate::runtime::object::Object;
+use crate::runtime::turnstile::Turnstile;
 use crate::runtime::{panics, wake};
 use crate::{Environment, Error, Result};
 
@@ -77,18 +78,20 @@ impl<O: Watched> Reconciler<O> {
     pub async fn run(self, environment: impl Into<Environment>) -> Result<(), StdError> {
         let environment = environment.into();
         environment.check()?;
-        let mut loops = Vec::new();
+        let (mut loops, turnstile) = (Vec::new(), Turnstile::default());
         for (place, api) in environment.apis().into_iter().enumerate() {
             let mut owners = wake::on(Loop::new(api, Default::default()), self.runs.news());
             for (_, add_watch) in &self.owned {
                 owners = add_watch(owners, &environment, place);
             }
-            let (reconcile, runs) = (self.reconcile.clone(), self.runs.clone());
+            let (reconcile, runs, turnstile) =
+                (self.reconcile.clone(), self.runs.clone(), turnstile.clone());
             let reconcile = move |owner: Arc<DeserializeGuard<O>>, client: Arc<Client>| {
-                let (reconcile, runs) = (reconcile.clone(), runs.clone());
+                let (reconcile, runs, turnstile) =
+                    (reconcile.clone(), runs.clone(), turnstile.clone());
                 let calling = async move {
-                    let owner = owner.0.clone().map_err(Error::terminal)?;
-                    reconcile(Arc::new(owner), runs, Client::clone(&client)).await
+                    let owner = Arc::new(owner.0.clone().map_err(Error::terminal)?);
+                    turnstile.pass(|| reconcile(owner, runs, Client::clone(&client))).await
                 };
                 panics::catch_async(calling).map(|it| it.map_err(StdError::from))
             };

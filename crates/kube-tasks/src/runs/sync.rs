@@ -30,6 +30,7 @@ use crate::error::StdError;
 use crate::runtime::debug_fields;
 use crate::runtime::lock::lock;
 use crate::runtime::object::{at_version_of, controller_of, exactly, merge, owners_with};
+use crate::runtime::turnstile::Turnstile;
 use crate::runtime::{timeout, wake};
 use crate::task::source::Source;
 use crate::{Controller, Environment, Error, Result, Target, names};
@@ -51,6 +52,7 @@ pub struct TaskSync<O: Resource<DynamicType = ()>> {
     wishes: Wishes,
     drains: Option<Arc<Owners>>,
     listeners: Arc<Listeners<O>>,
+    syncs: Turnstile,
 }
 
 type Listeners<O> = Mutex<Vec<mpsc::UnboundedSender<ObjectRef<O>>>>;
@@ -94,6 +96,7 @@ where
             wishes: Wishes::default(),
             drains: drains.clone(),
             listeners: Arc::default(),
+            syncs: Turnstile::default(),
         };
         let (feed, listeners, wishes) =
             (sender.clone(), this.listeners.clone(), this.wishes.clone());
@@ -144,7 +147,7 @@ where
             let error = Some(format!("the name {RUN} is taken by the run that on_drain makes"));
             return RunReport { name: "reserved".to_owned(), error, ..RunReport::default() };
         }
-        self.ask_for(owner, desired).await
+        self.syncs.pass(|| self.ask_for(owner, desired)).await
     }
 
     async fn ask_for(&self, owner: &O, desired: DesiredRun) -> RunReport {

@@ -88,6 +88,12 @@ pub trait Command<T: Task>: Send + Sync + 'static {
         Ok(())
     }
 
+    /// Whether [`before`](Self::before) and [`after`](Self::after) are called. A command that has
+    /// neither can say `false`, which saves two writes for each job.
+    fn has_hooks(&self) -> bool {
+        true
+    }
+
     /// The rights that it needs, which `manifests` grants. For built-in executors, return their
     /// [`Work::rules`] or [`PodExecutor::rules`](crate::PodExecutor::rules).
     fn rules(&self) -> Vec<PolicyRule> {
@@ -101,6 +107,10 @@ impl<T: Task> Command<T> for Work {
 
     async fn work(&self, _: &Context<T>, (): ()) -> Result<Work> {
         Ok(self.clone())
+    }
+
+    fn has_hooks(&self) -> bool {
+        false
     }
 
     fn rules(&self) -> Vec<PolicyRule> {

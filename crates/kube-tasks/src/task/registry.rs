@@ -49,6 +49,7 @@ impl<T: Task> Registry<T> {
 #[async_trait]
 pub(crate) trait Handler<T: Task>: Send + Sync {
     fn rules(&self) -> Vec<PolicyRule>;
+    fn has_hooks(&self) -> bool;
     fn check(&self, args: &Args) -> Result<()>;
     async fn work(&self, cx: &Context<T>, args: &Args) -> Result<Work>;
     async fn validate(&self, cx: &Context<T>, args: &Args) -> Result<()>;
@@ -65,6 +66,10 @@ fn typed<A: serde::de::DeserializeOwned>(args: &Args) -> Result<A> {
 impl<T: Task, C: Command<T>> Handler<T> for C {
     fn rules(&self) -> Vec<PolicyRule> {
         Command::rules(self)
+    }
+
+    fn has_hooks(&self) -> bool {
+        Command::has_hooks(self)
     }
 
     fn check(&self, args: &Args) -> Result<()> {

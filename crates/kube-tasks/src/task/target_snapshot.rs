@@ -5,26 +5,23 @@ use std::sync::Arc;
 
 use futures::future::try_join_all;
 use jiff::Timestamp;
-use kube::api::{DynamicObject, ListParams, ObjectMeta, TypeMeta};
+use kube::api::{DynamicObject, ObjectMeta, TypeMeta};
 use kube::core::{Selector, SelectorExt};
 use kube::{Api, Client, ResourceExt};
 use kube_tasks_core::ledger::TargetKey;
 use kube_tasks_core::pods::{ObservedPod, ObservedTarget, PodView, Pods, Standing};
 use kube_tasks_core::time::between;
 use kube_tasks_core::workload::{Workload, controller_of, split_name};
-
 use rpds::RedBlackTreeMapSync;
 
 use crate::pods::SelectedPods;
 use crate::runtime::clock::now;
-use crate::runtime::object::{by_name, parse_spec};
+use crate::runtime::object::parse_spec;
 use crate::runtime::{panics, timeout};
+use crate::task::found_pods::{FoundPods, differences, lacking, list_pods, live_pod};
 use crate::task::packed_pod::PackedPod;
 use crate::task::workloads::{self, Owners, Reach, template_labels};
 use crate::{Error, Result, Target};
-
-/// Bounds the size of a reply, which is held whole while it is parsed.
-const PODS_PER_PAGE: u32 = 500;
 
 pub(crate) struct TargetSnapshot<G> {
     pub target: Arc<G>,
@@ -47,16 +44,6 @@ pub(crate) struct ParsedTarget<G> {
     pub selector: Selector,
     /// The raw form, if it is a workload.
     pub workload: Option<(&'static str, Arc<DynamicObject>)>,
-}
-
-/// The pods that have been found for a target.
-#[derive(Default)]
-pub(crate) struct FoundPods {
-    /// Those that its selector matches, in the order of their names.
-    pub selected: Vec<Arc<PackedPod>>,
-    /// The names that were looked for beside those, and what was found.
-    pub followed: BTreeSet<String>,
-    pub strays: Vec<Arc<PackedPod>>,
 }
 
 impl<G: Target> ParsedTarget<G> {
@@ -83,31 +70,6 @@ pub(super) async fn live_target(
         return Ok(Some(SelectedPods::object(key)));
     }
     timeout::api(api.get_opt(&key.name)).await
-}
-
-/// The time is that of the request for the last page, so that a long list is not stale for its
-/// length alone.
-async fn list_pods(
-    api: &Api<PackedPod>,
-    selector: &Selector,
-) -> Result<(Vec<Arc<PackedPod>>, Timestamp)> {
-    let mut params = ListParams::default().labels_from(selector).limit(PODS_PER_PAGE);
-    let mut pods = Vec::new();
-    loop {
-        let asked = now();
-        let page = timeout::api(api.list(&params)).await?;
-        pods.extend(page.items.into_iter().map(Arc::new));
-        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-        if params.continue_token.is_none() {
-            pods.sort_by(|a: &Arc<PackedPod>, b| a.name().cmp(b.name()));
-            return Ok((pods, asked));
-        }
-    }
-}
-
-/// The pod past the cache. A list needs no right that the cache lacks.
-pub(super) async fn live_pod(api: &Api<PackedPod>, name: &str) -> Result<Option<Arc<PackedPod>>> {
-    Ok(timeout::api(api.list(&by_name(name))).await?.items.pop().map(Arc::new))
 }
 
 impl<G: Target> TargetSnapshot<G> {
@@ -307,32 +269,6 @@ impl<G: Target> TargetSnapshot<G> {
     pub(super) fn view(&self) -> Arc<Pods> {
         self.view.clone()
     }
-}
-
-/// The names of the `old` pods that are not among the `new` as they were, and the new ones that differ.
-fn differences<'a, 'b>(
-    old: &'a [Arc<PackedPod>],
-    new: &'b [Arc<PackedPod>],
-) -> (Vec<&'a str>, Vec<&'b Arc<PackedPod>>) {
-    let (mut old, mut gone, mut fresh) = (old.iter().peekable(), Vec::new(), Vec::new());
-    for pod in new {
-        while let Some(other) = old.next_if(|it| !Arc::ptr_eq(it, pod) && it.name() <= pod.name()) {
-            gone.push(other.name());
-        }
-        if old.next_if(|it| Arc::ptr_eq(it, pod)).is_none() {
-            fresh.push(pod);
-        }
-    }
-    gone.extend(old.map(|pod| pod.name()));
-    (gone, fresh)
-}
-
-/// Those of `names` that none of the `pods` has. The pods are in the order of their names.
-pub(super) fn lacking<'a>(
-    pods: &[Arc<PackedPod>],
-    names: &'a BTreeSet<String>,
-) -> BTreeSet<&'a String> {
-    names.iter().filter(|name| pods.binary_search_by(|pod| pod.name().cmp(name)).is_err()).collect()
 }
 
 fn read_workloads(owners: &Owners) -> impl Iterator<Item = (Workload, &DynamicObject)> {

@@ -16,9 +16,10 @@ use serde_json::{Value, json};
 
 use crate::jobs::JobContext;
 use crate::status::Counts;
+use crate::task::found_pods::FoundPods;
 use crate::task::packed_pod::PackedPod;
 use crate::task::shard::Shard;
-use crate::task::target_snapshot::{FoundPods, ParsedTarget, TargetSnapshot};
+use crate::task::target_snapshot::{ParsedTarget, TargetSnapshot};
 use crate::task::values::{CallValues, Room};
 use crate::task::workloads::Owners;
 use crate::{Context, Error, Result, Target, Task, ValueKey};

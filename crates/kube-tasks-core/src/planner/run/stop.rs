@@ -49,7 +49,7 @@ pub(super) fn abandon(job: &mut JobPlanner) {
     service::forgo_gate(job);
     let owed = (job.run.part != Part::Before || job.run.passed) && job.after_hook.is_none();
     let waived = job.task.state.brakes.cancel == Some(Cancel::Abandon) || job.target_is_gone();
-    if owed && !waived {
+    if owed && !waived && !job.plan.no_hooks {
         job.run.part = Part::After;
         job.run.awaited.clear();
         job.finish(

@@ -57,3 +57,12 @@ fn a_slow_gate_delays_the_record_of_a_success_by_no_more_than_a_moment() {
     let task = world.submit_and_run(&["flush"], json!({}), secs(35));
     assert_eq!(world.status(task).progress.as_deref(), Some("1/2"));
 }
+
+#[test]
+fn a_job_without_hooks_costs_one_write_beside_those_of_its_pods() {
+    let mut world = World::new(3);
+    world.register("work", &[Mode::Blocking]).job.no_hooks = true;
+    let task = world.submit_and_finish(&["work"; 10], json!({}));
+    world.assert_ended(task, Reason::Succeeded, "30 succeeded");
+    assert_eq!((world.effects.len(), world.tasks[task].ledger_writes), (30, 10 * (3 + 1) + 1));
+}

@@ -100,6 +100,10 @@ where
     async fn work(&self, cx: &Context<T>, args: A) -> Result<Work> {
         self.0(cx.clone(), args).await
     }
+
+    fn has_hooks(&self) -> bool {
+        false
+    }
 }
 
 impl Work {
@@ -148,6 +152,10 @@ impl<T: Task, C: Command<T>> Command<T> for Extended<T, C> {
 
     async fn after(&self, cx: &Context<T>, args: &C::Args, pods: Counts) -> Result<()> {
         self.command.after(cx, args, pods).await
+    }
+
+    fn has_hooks(&self) -> bool {
+        self.command.has_hooks()
     }
 
     fn rules(&self) -> Vec<PolicyRule> {

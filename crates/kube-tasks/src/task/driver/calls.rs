@@ -197,7 +197,8 @@ async fn answer<T: Task>(
         Request::Prepare => {
             let plan = panics::catch_async(async {
                 let (caller, preparer) = (caller?, preparer.ok_or(Error::no_effect("no target"))?);
-                Ok(preparer.prepare(caller).await)
+                let turnstile = caller.engine.preparations.clone();
+                Ok(turnstile.pass(|| preparer.prepare(caller)).await)
             });
             plan.await
                 .map_err(refusal)

@@ -18,6 +18,7 @@ use crate::runtime::events::Events;
 use crate::runtime::finalizers::Finalizer;
 use crate::runtime::nodes::Nodes;
 use crate::runtime::timeout;
+use crate::runtime::turnstile::Turnstile;
 use crate::runtime::vanished::identity;
 use crate::task::packed_pod::PackedPod;
 use crate::task::source::Source;
@@ -46,6 +47,7 @@ pub(super) struct Engine<T: Task> {
     pub directory: watch::Sender<Directory>,
     /// A worker needs one to plan and write. They are given in order of arrival.
     pub write_permits: Semaphore,
+    pub preparations: Turnstile,
 }
 
 impl<T: Task> Engine<T> {
@@ -65,6 +67,7 @@ impl<T: Task> Engine<T> {
             pools: Pools::default(),
             directory: Default::default(),
             write_permits: Semaphore::new(ROUNDS_AT_ONCE),
+            preparations: Turnstile::default(),
             environment,
         }
     }

@@ -13,8 +13,8 @@ use tokio::sync::Notify;
 use super::engine::Engine;
 use crate::Task;
 use crate::runtime::cache::{NotReady, Subscription};
+use crate::task::found_pods::{FoundPods, lacking};
 use crate::task::packed_pod::PackedPod;
-use crate::task::target_snapshot::{FoundPods, lacking};
 use crate::task::workloads::{self, KINDS, Owners, REPLICA_SET, STATEFUL_SET, template_labels};
 
 pub(super) struct MemberWatch<T: Task> {

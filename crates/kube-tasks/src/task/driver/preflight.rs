@@ -14,8 +14,8 @@ use super::ranking::rank;
 use super::{daemon_nodes, prepare};
 use crate::runtime::clock::now;
 use crate::runtime::timeout;
+use crate::task::found_pods;
 use crate::task::packed_pod::PackedPod;
-use crate::task::target_snapshot;
 use crate::task::values::{CallValues, Room};
 use crate::task::workloads::Reach;
 use crate::{Attempt, Context, Result, Task, Work};
@@ -185,7 +185,7 @@ async fn guard<T: Task>(
 pub(super) async fn live_pod<T: Task>(cx: &Context<T>, assignment: Assignment<'_>) -> Result<Pod> {
     let mut found = None;
     if assignment.job.scope != Scope::Target {
-        found = target_snapshot::live_pod(&cx.api(), assignment.pod).await?;
+        found = found_pods::live_pod(&cx.api(), assignment.pod).await?;
     }
     Ok(found.unwrap_or_else(|| cx.snapshot.absent(assignment.pod)).unpack())
 }

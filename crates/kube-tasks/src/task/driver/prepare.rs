@@ -154,6 +154,7 @@ impl Preparer {
         timeout::within(*timeout, command.validate(cx, args)).await.map_err(refusal)?;
         let work = timeout::within(*timeout, command.work(cx, args)).await.map_err(refusal)?;
         let mut job = draft.job(spec, work.plan().map_err(refusal)?)?;
+        job.no_hooks = !command.has_hooks();
         let mut pods = Vec::new();
         if job.scope != Scope::Target {
             let needy = timeout::within(*timeout, work.needy_pods(&cx.client, cx.attempt_target()));

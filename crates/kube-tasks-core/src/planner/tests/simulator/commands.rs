@@ -94,10 +94,17 @@ pub fn command() -> impl Strategy<Value = Command> {
     let others = ["db", "selected-pods", "before", "after"];
     let subject = select([&PODS[..], &PODS, &ZONES, &others].concat());
     let script = vec((subject, outcome, chance(0.25)), 0..6);
-    (shape(), turns(), any::<[bool; 4]>(), select(&[10, 700][..]), script).prop_map(
-        |(shape, turns, [recoverable, cancellable, lingers, unlabels], gate_millis, script)| {
+    (shape(), turns(), any::<[bool; 5]>(), select(&[10, 700][..]), script).prop_map(
+        |(
+            shape,
+            turns,
+            [recoverable, cancellable, lingers, unlabels, no_hooks],
+            gate_millis,
+            script,
+        )| {
             let mut command = Command { recoverable, cancellable, unlabels, ..shape.command() };
             turns.apply(&mut command);
+            command.job.no_hooks = no_hooks;
             (command.takes, command.lingers) = (secs(1) / 2, secs(lingers.into()) / 4);
             command.gate_takes = Duration::from_millis(gate_millis);
             for (subject, outcome, in_cleanup) in script {
