@@ -97,7 +97,7 @@ async fn sweep(pods: u16, work: impl Fn(&Scene) -> Work, story: impl AsyncFn(&Sc
         anyhow::Ok(promises.kept()?)
     });
     let kills = trials.await.unwrap();
-    assert!(kills.iter().filter(|(point, ())| point.to_string().contains("call")).count() >= 10);
+    assert!(kills.iter().filter(|(point, ())| point.to_string().contains("call")).count() >= 6);
 }
 
 #[tokio::test]

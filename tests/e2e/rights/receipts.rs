@@ -28,16 +28,20 @@ async fn cleaned_after_deletion(is_foreground: bool) -> Vec<String> {
     let leases = scene.namespace.api::<Lease>();
     let params =
         if is_foreground { DeleteParams::foreground() } else { DeleteParams::background() };
-    leases.delete("db-roll-1", &params).await.unwrap();
     let collected = || async {
-        let lease = leases.get("db-roll-1").await.unwrap();
+        // A collector that has yet to see the receipt lets the Lease go without it.
+        leases.delete("db-roll-1", &params).await.unwrap();
         let all = scene.namespace.api::<ControllerRevision>().list(&Default::default()).await;
         let is_owned =
             all.unwrap().iter().flat_map(|it| it.owner_references()).any(|it| it.kind == "Lease");
-        let is_done = !lease.finalizers().iter().any(|it| it == "foregroundDeletion");
-        (is_done && is_owned != is_foreground).then_some(())
+        (is_owned != is_foreground).then_some(())
     };
     eventually("the collector", collected).await.unwrap();
+    let is_done = || async {
+        let lease = leases.get("db-roll-1").await.unwrap();
+        lease.finalizers().iter().all(|it| it != "foregroundDeletion").then_some(())
+    };
+    eventually("the collector's end", is_done).await.unwrap();
     let _operator = start();
     scene.receiver.release("db-0");
     let settled = || async {
