@@ -16,6 +16,7 @@ mod etcd;
 mod fleets;
 mod functions;
 mod harness;
+mod install;
 mod jobs;
 mod kubectl;
 mod manual;

@@ -5,7 +5,9 @@ mod listing;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-fn committed(path: &str) -> PathBuf {
+use crate::install::printed;
+
+pub fn committed(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
 }
 
@@ -13,17 +15,34 @@ fn is_updating() -> bool {
     std::env::var_os("UPDATE_SNAPSHOTS").is_some()
 }
 
-#[test]
-fn the_committed_crds_are_those_that_the_operator_prints() {
-    let mut operator = std::process::Command::new(env!("CARGO_BIN_EXE_example"));
-    let printed = operator.env("EXAMPLE", "podtask-operator").arg("crds").output().unwrap();
-    assert!(printed.status.success(), "{printed:?}");
-    let file = committed("deploy/crds.yaml");
+fn assert_current(path: &str, content: &str) {
     if is_updating() {
-        std::fs::write(&file, &printed.stdout).unwrap();
+        std::fs::write(committed(path), content).unwrap();
     }
-    let is_current = std::fs::read(&file).unwrap() == printed.stdout;
-    assert!(is_current, "deploy/crds.yaml is stale; run this test with UPDATE_SNAPSHOTS=1");
+    let is_current = std::fs::read_to_string(committed(path)).unwrap() == content;
+    assert!(is_current, "{path} is stale; run this test with UPDATE_SNAPSHOTS=1");
+}
+
+#[test]
+fn the_committed_manifests_are_those_that_the_operator_prints() {
+    assert_current("deploy/crds.yaml", &printed("crds"));
+    assert_current("deploy/operator.yaml", &printed("manifests --install-namespace kube-tasks"));
+}
+
+#[test]
+fn the_chart_has_the_version_of_the_crates() {
+    let chart = std::fs::read_to_string(committed("deploy/Chart.yaml")).unwrap();
+    let chart: serde_json::Value = serde_saphyr::from_str(&chart).unwrap();
+    assert_eq!([&chart["version"], &chart["appVersion"]], [env!("CARGO_PKG_VERSION"); 2]);
+}
+
+/// Kustomize cannot wrap a file of rules in an object.
+#[test]
+fn the_prometheus_rule_has_the_tested_alerts() {
+    let alerts = std::fs::read_to_string(committed("deploy/alerts.yaml")).unwrap();
+    let spec = String::from_iter(alerts.lines().map(|line| format!("  {line}\n")));
+    let head = "apiVersion: monitoring.coreos.com/v1\nkind: PrometheusRule\nmetadata:\n  name: podtask-operator\nspec:\n";
+    assert_current("deploy/monitoring/rule.yaml", &format!("{head}{spec}"));
 }
 
 /// The listing makes every change of the API show in a diff.

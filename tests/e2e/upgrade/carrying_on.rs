@@ -27,6 +27,11 @@ async fn work_of_0_2_0_goes_on_after_a_full_upgrade() {
 }
 
 #[tokio::test]
+async fn work_of_0_3_0_goes_on_after_a_full_upgrade() {
+carry_on(Recording::of("0.3.0"), true).await;
+}
+
+#[tokio::test]
 async fn work_of_0_1_0_goes_on_under_its_own_crds_and_rights() {
     let log = carry_on(Recording::of("0.1.0"), false).await;
     let warning =

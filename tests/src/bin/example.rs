@@ -4,17 +4,19 @@
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    match std::env::var("EXAMPLE").as_deref() {
-        Ok("etcd-operator") => etcd_operator::main(),
-        Ok("cassandra-operator") => cassandra_operator::main(),
-        Ok("coherence-operator") => coherence_operator::main(),
-        Ok("dismas-agent") => dismas_agent::main(),
-        Ok("eirini-reporter") => eirini_reporter::main(),
-        Ok("postgres-operator") => postgres_operator::main(),
-        Ok("scylla-operator") => scylla_operator::main(),
-        Ok("valkey-operator") => valkey_operator::main(),
-        Ok("podtask-operator") => kube_tasks_cli::podtask_operator(),
-        Ok("kubectl-task") => kube_tasks_cli::kubectl_task(),
+    // In an image or an archive, the file has the example's name.
+let file = || Some(std::env::args().next()?.rsplit('/').next()?.to_owned());
+match std::env::var("EXAMPLE").ok().or_else(file).as_deref() {
+        Some("etcd-operator") => etcd_operator::main(),
+        Some("cassandra-operator") => cassandra_operator::main(),
+        Some("coherence-operator") => coherence_operator::main(),
+        Some("dismas-agent") => dismas_agent::main(),
+        Some("eirini-reporter") => eirini_reporter::main(),
+        Some("postgres-operator") => postgres_operator::main(),
+        Some("scylla-operator") => scylla_operator::main(),
+        Some("valkey-operator") => valkey_operator::main(),
+        Some("podtask-operator") => kube_tasks_cli::podtask_operator(),
+        Some("kubectl-task") => kube_tasks_cli::kubectl_task(),
         other => {
             eprintln!("EXAMPLE names no example: {other:?}");
             ExitCode::FAILURE

@@ -1,6 +1,7 @@
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use k8s_openapi::api::core::v1::{Namespace, ServiceAccount};
 use kube::{Api, Client};
@@ -31,8 +32,10 @@ pub(super) struct ControlPlane {
     pub(super) admin: Endpoint,
     credentials: Credentials,
     api_program: PathBuf,
-    api_port: u16,
-    pub(super) etcd_port: u16,
+    pub(super) api_port: u16,
+pub(super) etcd_port: u16,
+/// From the API server's next start, pods get the tokens of their service accounts.
+pub(super) mounts_tokens: AtomicBool,
     controller_manager: Option<Component>,
     api_server: Mutex<Component>,
     etcd: Mutex<(Command, Component)>,
@@ -74,7 +77,7 @@ impl ControlPlane {
         let etcd = start_etcd(&mut etcd_command, &dir, etcd_port).await?;
 
         let mut command =
-            commands::api_server(&programs.api_server, &credentials, api_port, etcd_port);
+            commands::api_server(&programs.api_server, &credentials, api_port, etcd_port, false);
         let api_server = Component::spawn(Binary::ApiServer, &mut command, &dir)?;
         api_server.wait_until(&[&etcd], || is_serving(&client)).await?;
 
@@ -83,14 +86,13 @@ impl ControlPlane {
             credentials,
             api_program: programs.api_server.clone(),
             api_port,
-            etcd_port,
-            controller_manager: None,
+            etcd_port, mounts_tokens: AtomicBool::new(false), controller_manager: None,
             api_server: Mutex::new(api_server),
             etcd: Mutex::new((etcd_command, etcd)),
             dir,
         };
         if let Some(program) = &programs.controller_manager {
-            let mut command = commands::controller_manager(program, &plane.admin);
+            let mut command = commands::controller_manager(program, &plane.admin, &plane.credentials.certificate);
             let manager = Component::spawn(Binary::ControllerManager, &mut command, &plane.dir)?;
             // It serves no port, but creates this account once its controllers run.
             let accounts = Api::<ServiceAccount>::default_namespaced(client);
@@ -108,8 +110,7 @@ impl ControlPlane {
             &self.api_program,
             &self.credentials,
             self.api_port,
-            self.etcd_port,
-        );
+            self.etcd_port, self.mounts_tokens.load(Ordering::Relaxed), );
         let mut tries = 1;
         loop {
             *api_server = Component::spawn(Binary::ApiServer, &mut command, &self.dir)?;

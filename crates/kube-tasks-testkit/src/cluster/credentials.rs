@@ -2,6 +2,9 @@ use std::path::{Path, PathBuf};
 
 use crate::{Error, Result};
 
+/// Where pods look for the API server.
+pub(crate) const SERVICE_IP: &str = "10.96.0.1";
+
 /// The secrets of one cluster, as files for the API server.
 #[derive(Debug)]
 pub(super) struct Credentials {
@@ -18,7 +21,7 @@ impl Credentials {
         let random = ring::rand::generate::<[u8; 16]>(&ring::rand::SystemRandom::new());
         let random = random.map_err(|_| Error::credentials("the system gave no random bytes"))?;
         let admin_token = format!("{:032x}", u128::from_le_bytes(random.expose()));
-        let serving = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])
+        let serving = rcgen::generate_simple_self_signed(["127.0.0.1", SERVICE_IP].map(str::to_owned))
             .map_err(Error::credentials)?;
         let write = |name: &str, content: String| {
             let path = dir.join(name);

@@ -1,5 +1,7 @@
 //! Starts containerd, the kubelet and the scheduler.
 
+use std::path::Path;
+
 use k8s_openapi::api::core::v1::Node;
 use kube::Api;
 use serde_json::json;
@@ -67,14 +69,18 @@ pub(super) async fn import(runtime: &Runtime, image: &str, contents: Contents) -
     let file = tokio::task::spawn_blocking(save).await.map_err(Error::background)?;
     let file = file.map_err(Error::io(format!("build image {image}")))?;
 
-    let mut ctr = Command::from(direct_command(&runtime.ctr));
-    ctr.args(["--address", SOCKET, "--namespace=k8s.io", "images", "import"]).arg(file.path());
+    import_archive(runtime, file.path()).await
+}
+
+pub(super) async fn import_archive(runtime: &Runtime, file: &Path) -> Result<()> {
+let mut ctr = Command::from(direct_command(&runtime.ctr));
+    ctr.args(["--address", SOCKET, "--namespace=k8s.io", "images", "import"]).arg(file);
     let output = ctr.kill_on_drop(true).output().await.map_err(Error::io("start ctr"))?;
     if output.status.success() {
         return Ok(());
     }
     let problem = String::from_utf8_lossy(&output.stderr);
-    Err(Error::real_node(format!("image {image} was refused: {}", problem.trim())))
+    Err(Error::real_node(format!("{} was refused: {}", file.display(), problem.trim())))
 }
 
 fn is_ready(node: Node) -> bool {

@@ -107,7 +107,18 @@ impl RealNode {
         self.import(name, image::Contents { binaries: Vec::new(), program, entrypoint }).await
     }
 
-    async fn import(&self, name: &str, contents: image::Contents) -> Result<String> {
+    /// Adds the image in an OCI or a Docker archive, under the name that it has there.
+pub async fn import_archive(&self, archive: impl AsRef<Path>) -> Result<()> {
+daemons::import_archive(&self.runtime, archive.as_ref()).await
+}
+
+/// Lets the pods that are created from now on reach the API server with the tokens of their service
+/// accounts, so that an operator can run in a pod. Call it once. It restarts the API server.
+pub async fn connect_pods_to_api_server(&self) -> Result<()> {
+network::forward_service(&self.runtime, self.cluster.mount_tokens().await?).await
+}
+
+async fn import(&self, name: &str, contents: image::Contents) -> Result<String> {
         let reference = format!("testkit.invalid/{name}:1");
         daemons::import(&self.runtime, &reference, contents).await?;
         Ok(reference)

@@ -7,7 +7,10 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::sync::{Mutex, PoisonError};
 
 use serde_json::json;
+use tokio::net::{TcpListener, TcpStream};
 
+use crate::endpoint::direct_command;
+use crate::cluster::SERVICE_IP;
 use super::runtime::{PLUGINS, Runtime};
 use super::{state, write};
 use crate::{Error, Result};
@@ -50,6 +53,7 @@ impl Network {
                 "ipam": {
                     "type": "allocate",
                     "dataDir": state("cni-leases"),
+                    "routes": [{"dst": format!("{SERVICE_IP}/32")}],
                     "ranges": [[{
                         "subnet": format!("10.244.0.0/{PREFIX}"),
                         "gateway": NODE,
@@ -88,4 +92,22 @@ impl Network {
         reserved.insert(key, address);
         Ok(address)
     }
+}
+
+/// Does for the API server's Service what kube-proxy would, until the runtime ends.
+pub(super) async fn forward_service(runtime: &Runtime, port: u16) -> Result<()> {
+    let mut ip = tokio::process::Command::from(direct_command(&runtime.ip));
+    ip.args(["address", "add", SERVICE_IP, "dev", BRIDGE]);
+    ip.status().await.map_err(Error::io("start ip"))?;
+    let listener = TcpListener::bind((SERVICE_IP, 443)).await;
+    let listener = listener.map_err(Error::io("listen at the API server's Service"))?;
+    tokio::spawn(async move {
+        while let Ok((mut pod, _)) = listener.accept().await {
+            tokio::spawn(async move {
+                let mut server = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await?;
+                tokio::io::copy_bidirectional(&mut pod, &mut server).await
+            });
+        }
+    });
+    Ok(())
 }

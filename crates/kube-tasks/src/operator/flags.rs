@@ -17,7 +17,7 @@ pub(super) struct Flags {
     #[arg(short, long = "namespace", value_name = "NAME", value_delimiter = ',', global = true)]
     #[arg(value_parser = NonEmptyStringValueParser::new())]
     pub namespaces: Vec<String>,
-    /// Serve /metrics, /healthz and /readyz here, as in 127.0.0.1:8080, or :8080 for all of IPv4 and IPv6
+    /// Serve /metrics, /healthz and /readyz here without authentication, as in 127.0.0.1:8080, or :8080 for all of IPv4 and IPv6
     #[arg(long, value_name = "ADDRESS", global = true)]
     pub listen: Option<Listen>,
     /// Work only while holding a Lease, so that replicas can stand by
@@ -28,15 +28,15 @@ pub(super) struct Flags {
     #[arg(long, value_name = "NAME", global = true)]
     #[arg(value_parser = NonEmptyStringValueParser::new())]
     pub lease_namespace: Option<String>,
-    /// The Lease's name [default: one for this operator and the namespaces that it watches]
+    /// The Lease's name; set it to keep one leader while --namespace changes [default: one for this operator and its namespaces]
     #[arg(long, value_name = "NAME", global = true)]
     #[arg(value_parser = NonEmptyStringValueParser::new())]
     pub lease_name: Option<String>,
-    /// How long a dead leader is waited for
+    /// How long a dead leader is waited for, from 1s to 1h
     #[arg(long, value_name = "DURATION", global = true, default_value = "15s")]
     #[arg(value_parser = lease_duration)]
     pub lease_duration: Duration,
-    /// How long a shutdown waits for blocking calls, while nothing new starts on any target
+    /// How long a shutdown waits for blocking calls, while nothing new starts on any target; from 1s to 24h
     #[arg(long, value_name = "DURATION", global = true, default_value = "25s")]
     #[arg(value_parser = shutdown_timeout)]
     pub shutdown_timeout: Duration,
@@ -48,7 +48,7 @@ pub(super) struct Flags {
 pub(super) enum Action {
     /// Print the CustomResourceDefinitions
     Crds,
-    /// Print the ServiceAccount, the RBAC rules, the admission policy and the workload
+    /// Print the ServiceAccount, its rights, the admission policy, the metrics Service and the workload
     Manifests(ManifestOptions),
 }
 
@@ -62,7 +62,13 @@ pub(super) struct ManifestOptions {
     #[arg(long, value_name = "NAME", default_value = "default")]
     #[arg(value_parser = NonEmptyStringValueParser::new())]
     pub install_namespace: String,
-    /// With --namespace, add a ClusterRole to get nodes, for pods whose zone only their node knows
+    /// What the container asks for [default: cpu=10m,memory=64Mi]
+#[arg(long, value_name = "RESOURCE=QUANTITY", value_delimiter = ',', value_parser = quantity)]
+pub requests: Vec<(String, String)>,
+/// The container's limits, for a namespace whose quota asks for them, as in cpu=1,memory=512Mi
+#[arg(long, value_name = "RESOURCE=QUANTITY", value_delimiter = ',', value_parser = quantity)]
+pub limits: Vec<(String, String)>,
+/// With --namespace, add a ClusterRole to get nodes, for pods whose zone only their node knows
     #[arg(long)]
     pub node_zones: bool,
     /// Set no user ID, for a platform that assigns one, as OpenShift does
@@ -134,6 +140,14 @@ impl std::fmt::Display for Listen {
 
 #[derive(Args)]
 pub(super) struct NoFlags {}
+
+/// The API server judges the quantity itself.
+fn quantity(text: &str) -> Result<(String, String), &'static str> {
+let (resource, quantity) = text.split_once('=').unwrap_or_default();
+let (resource, quantity) = (resource.trim().to_owned(), quantity.trim().to_owned());
+let is_known = ["cpu", "memory", "ephemeral-storage"].contains(&&*resource);
+(is_known && !quantity.is_empty()).then_some((resource, quantity)).ok_or("write it as cpu=100m, memory=128Mi or ephemeral-storage=1Gi")
+}
 
 fn lease_duration(text: &str) -> Result<Duration, String> {
     let duration = kube_tasks_core::time::parse_duration(text)?;

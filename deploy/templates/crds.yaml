@@ -1,0 +1,7 @@
+{{- /* They are templates so that an upgrade reaches them. To delete them would delete every task. */}}
+{{- range splitList "\n---\n" (.Files.Get "crds.yaml") }}
+{{- $crd := fromYaml . }}
+{{- $_ := set $crd.metadata "annotations" (dict "helm.sh/resource-policy" "keep") }}
+---
+{{ toYaml $crd }}
+{{- end }}

@@ -1,0 +1,109 @@
+//! From the files of a release to a cluster that has nothing left, by the commands of the manual.
+
+use std::path::Path;
+use std::process::Command;
+
+use kube_tasks_testkit::{Binary, Cluster, RealNode, eventually};
+use serde_json::Value;
+
+use super::{output, tools};
+use crate::snapshots::committed;
+
+const PAGE: &str = include_str!("../../../docs/install.md");
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// The first commands under this heading.
+fn commands(heading: &str) -> &'static str {
+    let section = PAGE.split_once(&format!("# {heading}\n")).unwrap().1;
+    section.split_once("```sh\n").unwrap().1.split_once("```").unwrap().0
+}
+
+/// Packs the test build, and leaves the plugin from its archive in `dir/bin`.
+fn release(dir: &Path) {
+    let (built, dist, bin) = (dir.join("built"), dir.join("dist"), dir.join("bin"));
+    for folder in [&built, &bin] {
+        std::fs::create_dir(folder).unwrap();
+    }
+    for name in ["podtask-operator", "kubectl-task"] {
+        std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_example"), built.join(name)).unwrap();
+    }
+    let mut script = Command::new(committed(".ci/release"));
+    output(script.env("BINARIES", built).arg("https://example.invalid/r/").arg(&dist));
+    output(Command::new("sha256sum").args(["--check", "SHA256SUMS"]).current_dir(&dist));
+
+    let krew = std::fs::read_to_string(dist.join("task.yaml")).unwrap();
+    let platform = &serde_saphyr::from_str::<Value>(&krew).unwrap()["spec"]["platforms"][0];
+    let text = |field: &str| platform[field].as_str().unwrap();
+    let archive = dist.join(text("uri").strip_prefix("https://example.invalid/r/").unwrap());
+    assert!(output(Command::new("sha256sum").arg(&archive)).starts_with(text("sha256")));
+    output(Command::new("tar").arg("-xzf").arg(archive).arg("-C").arg(&bin).arg(text("bin")));
+}
+
+struct Shell<'a> {
+    cluster: &'a Cluster,
+    path: String,
+}
+
+impl Shell<'_> {
+    async fn run(&self, script: &str) -> String {
+        let mut shell = self.cluster.command("bash");
+        shell.current_dir(committed("")).env("PATH", &self.path).env("HOME", self.cluster.dir());
+        shell.env("IMAGE", format!("localhost/podtask-operator:{VERSION}"));
+        shell.args(["-euo", "pipefail", "-c", script]);
+        // This thread also carries the operator's requests.
+        tokio::task::spawn_blocking(move || output(&mut shell)).await.unwrap()
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Linux, root and Helm"]
+async fn a_release_is_installed_upgraded_in_mid_task_and_removed() -> anyhow::Result<()> {
+    RealNode::run(async |node| {
+        let (cluster, dir) = (node.cluster(), node.cluster().dir());
+        release(dir);
+        let image = std::fs::read_dir(dir.join("dist"))?.map(|it| it.unwrap().path());
+        let mut image = image.filter(|path| path.to_string_lossy().ends_with(".oci.tar"));
+        node.import_archive(image.next().unwrap()).await?;
+        node.connect_pods_to_api_server().await?;
+        std::os::unix::fs::symlink(Binary::Kubectl.path().await?, dir.join("bin/kubectl"))?;
+        let path = format!("{}/bin:{}:/usr/bin:/bin", dir.display(), tools());
+        let shell = Shell { cluster, path };
+
+        let (shop, data) = (cluster.namespace("shop").await?, dir.join("data"));
+        shop.stateful_set("db", 3).host_path(&data, "/data").create().await?;
+        let shop = shop.name();
+        shell.run(&format!("kubectl config set-context --current --namespace {shop}")).await;
+        let all = "kubectl get $(kubectl api-resources --verbs=list -o name | grep -v '^events' \
+            | paste -sd,) -A -o name | grep -E 'podtask|kube-tasks' || true";
+        assert_eq!(shell.run(all).await, "");
+
+        shell.run("kubectl create namespace kube-tasks").await;
+        shell.run("kubectl label namespace kube-tasks pod-security.kubernetes.io/enforce=restricted").await;
+        shell.run(commands("Install")).await;
+
+        let work = "hostname >> /data/ran; until [ -e /data/go ] || [ $(hostname) != db-1 ]; do sleep 1; done";
+        shell.run(&format!("kubectl task run sts/db --name t --durable --detach -- sh -c '{work}'")).await;
+        let ran = || std::fs::read_to_string(data.join("ran")).unwrap_or_default();
+        eventually("the second pod", || async { ran().contains("db-1").then_some(()) }).await?;
+
+        let pods = "kubectl get pods -n kube-tasks -o name";
+        let old = shell.run(pods).await;
+        shell.run("kubectl create quota limits -n kube-tasks --hard limits.cpu=4,limits.memory=4Gi").await;
+        let limits = "--set resources.limits.cpu=1,resources.limits.memory=1Gi";
+        shell.run(&format!("{} {limits}", commands("Upgrade").trim())).await;
+        let are_new = || async { shell.run(pods).await.lines().all(|it| !old.contains(it)).then_some(()) };
+        eventually("the old replicas to go", are_new).await?;
+        assert_eq!(ran(), "db-0\ndb-1\n");
+        std::fs::write(data.join("go"), "")?;
+        shell.run("kubectl task watch podtask/t --timeout 1m").await;
+        assert_eq!(ran(), "db-0\ndb-1\ndb-2\n");
+
+        assert!(shell.run(all).await.contains("lease.coordination.k8s.io/kube-tasks-"));
+        shell.run(commands("Uninstall")).await;
+        assert_eq!(shell.run(all).await, "");
+        let left = shell.run("kubectl get pods,statefulsets -o yaml").await;
+        assert!(left.contains("db-2") && !left.contains("kube-tasks.io/"), "{left}");
+        Ok(())
+    })
+    .await
+}
