@@ -10,6 +10,7 @@ mod pods;
 mod receiver;
 mod rewind;
 mod scene;
+pub mod shell;
 mod upstream;
 mod web;
 mod webhook;

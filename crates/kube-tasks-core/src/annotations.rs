@@ -7,6 +7,24 @@
 //! // A merge patch that pauses a task.
 //! let pause = serde_json::json!({"metadata": {"annotations": {PAUSED: "true"}}});
 //! ```
+//!
+//! After a pause, a pod that has begun still finishes its remaining steps. Such a pod can be
+//! skipped only if its work has cleanup, and only between two attempts.
+//!
+//! After a cancel or a deletion, nothing new starts except cleanup and the `after` hook. The engine
+//! cancels running work if the executor supports that, and holds the target until the work ends or
+//! `timeouts.grace` passes. Cleanup does not overtake work that is still seen to run: after a
+//! cancel it waits for that work, up to the attempt's timeout and its grace. A pod that is settling
+//! gets `timeouts.grace` to finish. A disrupted pod that is not proven back by then is left out,
+//! and so is each one that an abandoned task had out.
+//!
+//! A deleted task disappears at the latest after `timeouts.grace` plus twice `timeouts.call`, and
+//! `timeouts.cleanup` if its job has cleanup, counted from when the running operator first sees the
+//! deletion. If no operator will ever run again, `kubectl task release` removes the finalizer
+//! `kube-tasks.io/work-in-flight`.
+//!
+//! In a `RestartStatefulSet`, skipping a pod skips its set. A rerun needs the same jobs, and
+//! ignores `after`.
 
 /// On a task: `true` lets the pods in flight finish and starts no more until it is removed.
 pub const PAUSED: &str = "kube-tasks.io/paused";

@@ -21,6 +21,14 @@ use crate::ledger::{Lifetime, ValuePlan, Values};
 /// const CHECKSUM: ValueKey<String> = ValueKey::per_pod("checksum").kept();
 /// const BACKUP_URL: ValueKey<String> = ValueKey::per_task("backupUrl").max_bytes(512);
 /// ```
+///
+/// A value is stored in the same write as the result of the call that set it. So a crash during a
+/// step loses the value, and the step may run again on a pod that it has already changed. To
+/// remember a setting that you are about to change, read it in a step of its own. Likewise, record
+/// the result of a change in a later step, from live state. After `start_over` that step runs
+/// again, so have it keep a value that is already there.
+///
+/// Kept values need room for every pod, so admission refuses large ones on a large job.
 #[derive(educe::Educe)]
 #[educe(Clone(bound(false)))]
 pub struct ValueKey<T> {

@@ -24,6 +24,28 @@
 //! # Ok(())
 //! # }
 //! ```
+//!
+//! # Nothing is left
+//!
+//! Each process, the control plane's included, shares a process group with a small `sh` watchdog
+//! that holds a pipe from the test. When the pipe closes, the watchdog kills the group. Another
+//! watchdog removes the cluster's directory. So nothing is left after a panic, Ctrl-C or SIGKILL.
+//!
+//! # Limits
+//!
+//! - On the simulated node no container runs, so there is no exec or log. The API server also
+//!   refuses to proxy to a pod with a loopback address; dial the pod's IP and port instead.
+//! - The simulated node runs no probe, and takes only its lag from a readiness probe. It ignores
+//!   other probes, init containers, readiness gates, node selectors and resources. The node
+//!   lifecycle and pod garbage collector controllers are off, as is the ServiceAccount admission
+//!   plugin.
+//! - The garbage collector can take 30 seconds to notice a new CRD.
+//! - The real node has no DNS, Services or persistent volumes, and its pods reach the API server
+//!   only on request. It has been run only with cgroup v1 and containerd 1.6, on Debian 12. The kernel may
+//!   load its bridge, veth and overlay modules for it.
+//! - The proxy steers only JSON watches.
+//! - etcd and the proxy ask for no credentials, so other users of the machine can reach the test
+//!   cluster.
 
 mod background;
 mod binaries;

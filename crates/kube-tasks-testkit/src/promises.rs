@@ -64,6 +64,57 @@ const STATUS_LAG: Duration = Duration::from_secs(15);
 /// promises.kept()
 /// # }
 /// ```
+///
+/// For polled work, keep the [`Effect`] outside the operator from `start` until a poll sees the
+/// end, since dropping it reports a failure.
+///
+/// # What it checks
+///
+/// The checker watches the cluster itself, bypassing the proxy, and shares none of the engine's
+/// logic for deciding what is allowed. It resolves a target to its StatefulSets, Deployments and
+/// DaemonSets, by owner and UID, and adds up what each of them lacks. So a spare pod of one hides
+/// nothing in another.
+///
+/// A pod is down if it is missing from its workload, is terminating, is not Ready, or has been
+/// Ready for less than `minReadySeconds`. A pod that a task has taken out is also down for as long
+/// as the simulated node knows that it does not serve, however Ready it looks. A task has taken a
+/// pod out if it stopped serving while an `Effect` of disruptive work on it was held, or if it is
+/// starting up in place of one that a task removed.
+///
+/// | It reports | When |
+/// |---|---|
+/// | An exceeded `maxUnavailable` | Disruptive work evicts or deletes a serving pod at any step, or reports an effect at its first step, while `maxUnavailable` other pods are down for any cause. That includes the work of tasks whose targets overlap. With shards it counts the pods that have, or last had, the same label. |
+/// | A gap in a Deployment | It evicts or deletes a serving pod of a Deployment whose strategy lets no pod be down, and leaves fewer serving pods than replicas. A pod that the Deployment owns directly counts as one of its pods. |
+/// | A pod that cannot return | It evicts or deletes a Ready pod of an `OrderedReady` set while a lower ordinal is down, and not by its own work. Or it removes a DaemonSet's Ready pod from a node with a taint that the pod does not tolerate. |
+/// | Lost exclusivity | A task runs beside an exclusive one, and their targets share a workload, as `sts/db` and `app=db` do |
+/// | A pool that is passed | A member runs beside `maxRunning` others, starts before an older member of a lower wave has ended, or gets a place after the pool should have stopped |
+/// | An ignored freeze | Its first step on a pod takes effect while the target, or any workload of a selector, is frozen |
+/// | Cleanup that is lost | A pod that has begun, and still exists, is let go before its cleanup has worked, and the task does not name it |
+/// | A silent wait | An admitted task has not ended, has no attempt under way, and shows no wait for `timeouts.call` and 15 seconds more |
+///
+/// The engine trusts a live read for five seconds. So a freeze, a taint, or a pod that others took
+/// down, counts only if the API server showed it from six seconds before the attempt's intent was
+/// stored until the effect. A pod that a task has evicted or deleted counts at once, until its
+/// successor is available and serves. The exception is a pod that is still Ready after its probe
+/// should have failed, as when the node cannot reach the API server.
+///
+/// The timer for a silent wait is reset while nobody watches the task's kind through the proxy, and
+/// while requests for the task fail. It is paused while a request or a watch is held up.
+///
+/// The checker has these limits:
+///
+/// - It reads only the default ledger store.
+/// - It checks `maxInFlight`, zones, `maxUnavailable` and silent waits only for runs and for tasks
+///   that use `TaskSpec` and `TaskStatus`, and the first three only until the task is edited. It
+///   reads a pool from `spec.pool`.
+/// - Its watches begin when the first disruptive task on a namespace is admitted, and again after
+///   the API server restarts. It presumes that all was well before then.
+/// - For a custom target, it counts only the pods that are in the task's plan or that tasks have
+///   removed. It uses Kubernetes' definition of available, and not the target's own.
+/// - Of a controller that is none of the three, it counts only the planned pods that exist, and
+///   does not miss one that is gone.
+/// - On the real node it knows only what the pods' status says.
+/// - For the tenth promise, least privilege, it checks only which namespaces are written to.
 #[derive(Clone)]
 #[must_use = "only `kept` or `violations` gives its verdict"]
 pub struct Promises(Arc<Mutex<State>>);

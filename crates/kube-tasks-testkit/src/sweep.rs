@@ -36,6 +36,16 @@ use crate::{Error, Fault, Proxy, Result};
 /// }).await?;
 /// # Ok(()) }
 /// ```
+///
+/// A sweep has two trials for each write and each call. Every trial runs the whole scenario, three
+/// at a time, so keep it to two pods, and keep your own setup off the proxy. Two pods with three
+/// steps and a cleanup make about 140 trials. Work that is not repeatable ends as `Unknown` in some
+/// trials, and the scenario has to resolve it. Status is written on a timer, so the number of
+/// writes varies between runs. A kill can therefore land on a neighbouring write, or not happen at
+/// all. The result lists the kills that took place.
+///
+/// For a binary, pass `--leader-election=false`, or each new process waits for the killed one's
+/// Lease to expire.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct CrashSweep {

@@ -23,6 +23,20 @@
 //! Implement [`Agent`], and run an [`AgentController`] in each replica. A replica records its intent
 //! before it runs, so a restart repeats nothing. It writes only its own entries, without a
 //! resourceVersion, so replicas do not contend.
+//!
+//! An agent has no conditions or events. Each replica reports errors in its entry of an error map
+//! in status. Apart from the errors that `run` returns, that entry can say:
+//!
+//! | Entry | Means |
+//! |---|---|
+//! | `the agent stopped during the run, so its outcome is unknown` | It is not repeated until the spec changes |
+//! | `the resource has no room for the result` | The result would take the resource past 768 KiB |
+//! | `the report is empty`, `the report has a bad entry for MAP` | `run` returned no entry, a null, or a map that the agent does not name |
+//!
+//! A replica that cannot write logs a warning, and keeps trying.
+//!
+//! `Operator::on_every_node` makes the DaemonSet. In a storm of writes by other replicas, a replica
+//! lists the resources once a second and does not follow each write.
 
 mod controller;
 mod patch;

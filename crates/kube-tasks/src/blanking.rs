@@ -19,6 +19,11 @@ const BLANK: &[u8] = b"***";
 /// assert_eq!(secrets.blank("wrong password hunter2"), "wrong password ***");
 /// # Ok::<(), kube_tasks::Error>(())
 /// ```
+///
+/// Where an error of `Exec` or `PodHttp` quotes a pod, the words are between “ and ”. Status and
+/// history keep them. In a task's events and in the log they become `(see status)`, and no message
+/// can break a line there. A `ReadyAction` keeps its probe's last line on the pod, as the kubelet
+/// does in its events.
 #[derive(Clone, Default)]
 pub struct Secrets(Option<AhoCorasick>);
 

@@ -58,6 +58,81 @@
 //! ```sh
 //! kubectl delete poddisruptionbudgets -l kube-tasks.io/drains-of=db
 //! ```
+//!
+//! # The budgets
+//!
+//! | PodDisruptionBudget | Has | Allows |
+//! |---|---|---|
+//! | `db-drain-held` | The *held* pods, which need a hand-over or are not known yet | No eviction. Its `minAvailable` is 999999. |
+//! | `db-drain-free`, or `db-drain-free-<shard>` | The other pods, which are *free* | What `maxUnavailable` has left. Held pods that are down count, and so do pods that tasks have out. |
+//!
+//! A shard's free budget is closed too while a role may be moving:
+//!
+//! - One of the owner's runs has a pod of the shard out. The run closes the budget before its first
+//!   step, and that outlasts a crash.
+//! - No Ready pod needs a hand-over, and a pod is down or cannot be asked. If all are up, it stays
+//!   closed for a minute after the last primary.
+//!
+//! It opens again only after its pods have been asked anew. The owner's runs pass both budgets. Any
+//! other disruptive task, such as a PodTask, does not begin a held pod unless it passes budgets. So
+//! a task that hands over by itself has to pass them. A free pod that stops answering while such a
+//! task has it out stays free.
+//!
+//! The budgets select by labels, so they also have a Job's pod that shares the target's. Give such
+//! a pod labels of its own. If another budget has one of the names, as for an owner of another
+//! kind, the name gets the owner's kind too: `db-valkey-drain-held`.
+//!
+//! Kubernetes evicts no pod that has two budgets. If another budget has one of the pods, the
+//! operator removes its own, and says so with the reason `OtherBudget`. It still hands over, but a
+//! drain no longer waits for that.
+//!
+//! An alert on budgets that lack healthy pods fires for a closed one. Leave out those with the
+//! label `kube-tasks.io/drains-of`.
+//!
+//! # The run
+//!
+//! A node is draining if it is cordoned, or has the taint `karpenter.sh/disrupted`,
+//! `karpenter.sh/disruption` or `ToBeDeletedByClusterAutoscaler`. `Controller::drain_signs`
+//! replaces that list. Once a held pod has been on such a node for 15 seconds (`Hold::delay`), the
+//! run `node-drain` takes it:
+//!
+//! | Step | Does |
+//! |---|---|
+//! | Yours | Hand over. The pod starts over if it gets the role back before it is gone: if it says yes again, or if its label has gone and returned. |
+//! | `release` | Takes the pod out of the budgets for up to 12 seconds, so that the drain evicts it. kubectl evicts by name, and would otherwise evict the successor too. |
+//! | `move` | Deletes the pod if it is still there, and waits for its successor |
+//!
+//! - It has every promise of a task, and takes the same lock. A freeze holds it, but no window or
+//!   pool does.
+//! - It goes ahead of the tasks of any operator, as soon as the pods that they have begun are done.
+//!   If it then waits ten seconds for a pod or a gate, they go on in the meantime. Of the tasks
+//!   that have not started, only a repair passes it.
+//! - A pod that is tied to its node, as by a local volume, gets your steps and is then free, for
+//!   the drain to evict. If it keeps its label even so, a second run deletes it. If it is not
+//!   Ready, the first does. A pod that has come back to the node in spite of the drain is not
+//!   removed again.
+//! - It also moves a free pod off a draining node, if the shard has no heir elsewhere, if a roll
+//!   keeps its budget closed, or if the pod is not Ready and the shard is closed for lack of a
+//!   primary.
+//! - It runs again after a failure if your steps are repeatable, after five seconds at first and
+//!   five minutes at most. Otherwise, and after a cancel, uncordon the node and drain it anew.
+//!
+//! Look for an heir in a gate or in your first step. A run that waits in a later step has its pod
+//! half way, so nothing passes it, not even the move of that heir. The drain is then held until you
+//! uncordon the heir's node.
+//!
+//! # Rights
+//!
+//! `manifests` grants all of these. Nodes and volumes are cluster-scoped, so it prints a
+//! ClusterRole for them even with `--namespace`.
+//!
+//! | On | Verbs |
+//! |---|---|
+//! | `poddisruptionbudgets` | list, watch, create, update, patch, delete |
+//! | `nodes` | list, watch. The process has one watch, and keeps only names and taints. |
+//! | `persistentvolumeclaims`, `persistentvolumes` | get |
+//! | The owner's kind | list, watch |
+//! | `pods`, `pods/eviction` | Those of a `Restart` |
 
 pub(crate) mod command;
 mod hold;

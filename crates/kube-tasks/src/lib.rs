@@ -97,6 +97,7 @@
 //! | Reach a pod | [`pods::pod_address`], or `http::PodHttp` |
 //! | Use a ready-made step | [`executors`] |
 //! | Say whether a failure may be retried | [`Error`] |
+//! | Know exactly what the engine promises | [`Controller`] |
 //! | Test without a cluster | [`testing`] |
 //! | Pause, skip or cancel | [`annotations`] |
 //! | Own batch Jobs, or report how they ended | [`jobs`], [`completion`] |
@@ -125,7 +126,7 @@
 //! | `metrics` | `runtime::Metrics`, on your Prometheus registry |
 //! | `operator` | `operator::Operator`, the flags, logs, signals and manifests of a binary |
 //! | `schedule` | `schedule::ScheduleController`, which creates tasks on a cron line |
-//! | `backoff` | a [`RetryPolicy`] from the `backoff` crate's `ExponentialBackoff` |
+//! | `backoff` | a [`RetryPolicy`] from the `backoff` crate's `ExponentialBackoff`. That crate is unmaintained (RUSTSEC-2025-0012). |
 //!
 //! # Versions
 //!

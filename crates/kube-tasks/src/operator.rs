@@ -49,6 +49,47 @@ type Runner = Box<dyn FnOnce(Environment) -> BoxFuture<'static, Result<()>> + Se
 /// `--namespace` is given. Its subcommands `crds` and `manifests` print what installs it. `RUST_LOG`
 /// sets the level of its logs. It elects a leader, shuts down in order on SIGTERM, and with `--listen`
 /// serves metrics and health. TLS comes from the features that the binary enables on `kube`.
+///
+/// # Replicas
+///
+/// A standby reads the Lease and nothing else. It takes over within seconds of a clean shutdown,
+/// and otherwise once it has seen the Lease unchanged for its duration. A leader whose container
+/// has restarted waits in the same way. A leader that cannot renew its Lease for two thirds of the
+/// duration stops its handlers and exits with 1.
+///
+/// Do not let two installations watch the same namespace. No limit is broken if they do, but the
+/// second process takes over a running task as if the first had crashed, so a blocking call in
+/// flight becomes `Unknown` or is repeated. The first process takes the task back once the second
+/// has written nothing for 15 seconds and its calls have timed out.
+///
+/// # Shutdown
+///
+/// On SIGTERM nothing new is admitted or started, not even the next step of a sequence. Work that
+/// runs in the background goes on, and the next leader polls it. Blocking calls, whose handlers
+/// return only when the work is done, get `--shutdown-timeout` to end and be recorded. One that
+/// takes longer is treated as if the operator had crashed. The operator exits as soon as the last
+/// call is recorded.
+///
+/// While the operator waits, it keeps its Lease, so no target makes progress and no schedule ticks.
+/// Neither way around that is safe:
+///
+/// - If it handed the Lease over, the next leader would find a recorded call without an outcome. It
+///   cannot tell that from a crash, so it would repeat the call or mark it `Unknown` while the call
+///   still runs.
+/// - If it went on with other targets, it would start calls that the end of the timeout could cut
+///   off.
+///
+/// # CRDs
+///
+/// Under an old CRD, the operator logs a warning at its start, which names the fields that the CRD
+/// lacks. It advises to apply the operator's CRD only if that is its own, and would erase no field.
+/// `kubectl task` and schedules refuse to create a task with such a field, and so does
+/// `kubectl apply`. A client that does not ask for strict validation loses the field in silence.
+///
+/// Until the operator has first seen a task or a schedule, its status is the CRD's default,
+/// `{observedGeneration: -1}`, so Flux waits. `TaskStatus` and `ScheduleStatus` bring that default
+/// with them. `Operator` adds it to a status of your own that has the field `observedGeneration`
+/// and requires no other.
 #[must_use = "an operator does nothing until its main is called"]
 pub struct Operator {
     name: &'static str,

@@ -38,6 +38,9 @@
 //! assert_eq!((run.state, run.steps), (PodState::Failed, vec!["upgrade".into(), "undrain".into()]));
 //! # Ok(()) }
 //! ```
+//!
+//! The client of a context can only get and list the objects that you gave it. Lists honour label
+//! selectors.
 
 mod objects;
 mod pod_run;

@@ -3,27 +3,26 @@
 use std::path::Path;
 use std::process::Command;
 
-use kube_tasks_testkit::{Binary, Cluster, RealNode, eventually};
+use kube_tasks_testkit::{RealNode, eventually};
 use serde_json::Value;
 
 use super::{output, tools};
+use crate::harness::shell::{Shell, blocks};
 use crate::snapshots::committed;
 
 const PAGE: &str = include_str!("../../../docs/install.md");
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// The first commands under this heading.
-fn commands(heading: &str) -> &'static str {
+fn commands(heading: &str) -> String {
     let section = PAGE.split_once(&format!("# {heading}\n")).unwrap().1;
-    section.split_once("```sh\n").unwrap().1.split_once("```").unwrap().0
+    format!("IMAGE=localhost/podtask-operator:{VERSION}\n{}", blocks(section, "sh")[0].trim())
 }
 
-/// Packs the test build, and leaves the plugin from its archive in `dir/bin`.
-fn release(dir: &Path) {
-    let (built, dist, bin) = (dir.join("built"), dir.join("dist"), dir.join("bin"));
-    for folder in [&built, &bin] {
-        std::fs::create_dir(folder).unwrap();
-    }
+/// Packs the test build into `dir/dist`, and unpacks the plugin as krew would.
+fn release(dir: &Path, bin: &Path) {
+    let (built, dist) = (dir.join("built"), dir.join("dist"));
+    std::fs::create_dir(&built).unwrap();
     for name in ["podtask-operator", "kubectl-task"] {
         std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_example"), built.join(name)).unwrap();
     }
@@ -36,23 +35,7 @@ fn release(dir: &Path) {
     let text = |field: &str| platform[field].as_str().unwrap();
     let archive = dist.join(text("uri").strip_prefix("https://example.invalid/r/").unwrap());
     assert!(output(Command::new("sha256sum").arg(&archive)).starts_with(text("sha256")));
-    output(Command::new("tar").arg("-xzf").arg(archive).arg("-C").arg(&bin).arg(text("bin")));
-}
-
-struct Shell<'a> {
-    cluster: &'a Cluster,
-    path: String,
-}
-
-impl Shell<'_> {
-    async fn run(&self, script: &str) -> String {
-        let mut shell = self.cluster.command("bash");
-        shell.current_dir(committed("")).env("PATH", &self.path).env("HOME", self.cluster.dir());
-        shell.env("IMAGE", format!("localhost/podtask-operator:{VERSION}"));
-        shell.args(["-euo", "pipefail", "-c", script]);
-        // This thread also carries the operator's requests.
-        tokio::task::spawn_blocking(move || output(&mut shell)).await.unwrap()
-    }
+    output(Command::new("tar").arg("-xzf").arg(archive).arg("-C").arg(bin).arg(text("bin")));
 }
 
 #[tokio::test]
@@ -60,26 +43,25 @@ impl Shell<'_> {
 async fn a_release_is_installed_upgraded_in_mid_task_and_removed() -> anyhow::Result<()> {
     RealNode::run(async |node| {
         let (cluster, dir) = (node.cluster(), node.cluster().dir());
-        release(dir);
+        let (shop, data) = (cluster.namespace("shop").await?, dir.join("data"));
+let shell = Shell::new(cluster, shop.name()).await;
+shell.link("helm", format!("{}/helm", tools()));
+std::os::unix::fs::symlink(committed("deploy"), dir.join("deploy"))?;
+release(dir, &shell.bin);
         let image = std::fs::read_dir(dir.join("dist"))?.map(|it| it.unwrap().path());
         let mut image = image.filter(|path| path.to_string_lossy().ends_with(".oci.tar"));
         node.import_archive(image.next().unwrap()).await?;
         node.connect_pods_to_api_server().await?;
-        std::os::unix::fs::symlink(Binary::Kubectl.path().await?, dir.join("bin/kubectl"))?;
-        let path = format!("{}/bin:{}:/usr/bin:/bin", dir.display(), tools());
-        let shell = Shell { cluster, path };
-
-        let (shop, data) = (cluster.namespace("shop").await?, dir.join("data"));
+        
         shop.stateful_set("db", 3).host_path(&data, "/data").create().await?;
-        let shop = shop.name();
-        shell.run(&format!("kubectl config set-context --current --namespace {shop}")).await;
+        
         let all = "kubectl get $(kubectl api-resources --verbs=list -o name | grep -v '^events' \
             | paste -sd,) -A -o name | grep -E 'podtask|kube-tasks' || true";
         assert_eq!(shell.run(all).await, "");
 
         shell.run("kubectl create namespace kube-tasks").await;
         shell.run("kubectl label namespace kube-tasks pod-security.kubernetes.io/enforce=restricted").await;
-        shell.run(commands("Install")).await;
+        shell.run(&commands("Install")).await;
 
         let work = "hostname >> /data/ran; until [ -e /data/go ] || [ $(hostname) != db-1 ]; do sleep 1; done";
         shell.run(&format!("kubectl task run sts/db --name t --durable --detach -- sh -c '{work}'")).await;
@@ -90,7 +72,7 @@ async fn a_release_is_installed_upgraded_in_mid_task_and_removed() -> anyhow::Re
         let old = shell.run(pods).await;
         shell.run("kubectl create quota limits -n kube-tasks --hard limits.cpu=4,limits.memory=4Gi").await;
         let limits = "--set resources.limits.cpu=1,resources.limits.memory=1Gi";
-        shell.run(&format!("{} {limits}", commands("Upgrade").trim())).await;
+        shell.run(&format!("{} {limits}", commands("Upgrade"))).await;
         let are_new = || async { shell.run(pods).await.lines().all(|it| !old.contains(it)).then_some(()) };
         eventually("the old replicas to go", are_new).await?;
         assert_eq!(ran(), "db-0\ndb-1\n");
@@ -99,7 +81,7 @@ async fn a_release_is_installed_upgraded_in_mid_task_and_removed() -> anyhow::Re
         assert_eq!(ran(), "db-0\ndb-1\ndb-2\n");
 
         assert!(shell.run(all).await.contains("lease.coordination.k8s.io/kube-tasks-"));
-        shell.run(commands("Uninstall")).await;
+        shell.run(&commands("Uninstall")).await;
         assert_eq!(shell.run(all).await, "");
         let left = shell.run("kubectl get pods,statefulsets -o yaml").await;
         assert!(left.contains("db-2") && !left.contains("kube-tasks.io/"), "{left}");

@@ -33,7 +33,9 @@ fn grants(rules: &Value) -> BTreeSet<String> {
         for group in list("apiGroups") {
             for resource in list("resources") {
                 let names = &rule["resourceNames"];
-                all.extend(list("verbs").iter().map(|it| format!("{group} {resource} {names} {it}")));
+                all.extend(
+                    list("verbs").iter().map(|it| format!("{group} {resource} {names} {it}")),
+                );
             }
         }
     }
@@ -45,7 +47,7 @@ fn assert_prints(rendered: &Objects, flags: &str) {
     let expected = objects(&(printed("crds") + &manifests));
     assert_eq!(Vec::from_iter(rendered.keys()), Vec::from_iter(expected.keys()), "{flags}");
     for (key, object) in expected {
-        assert!(rendered[&key] == object, "{flags}: {key}: {}", json_patch::diff(&rendered[&key], &object));
+        assert_eq!(rendered[&key], object, "{flags}: {key}");
     }
 }
 

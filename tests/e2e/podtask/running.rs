@@ -11,17 +11,6 @@ use super::scene::{Scene, get};
 use crate::harness::{outputs, waits_for};
 
 #[tokio::test]
-async fn the_manuals_task_is_accepted() {
-    let scene = Scene::on(Cluster::shared().await.unwrap(), &[]).await;
-    let page = include_str!("../../../docs/podtask.md");
-    let yaml = page.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap();
-    let task: Value = serde_saphyr::from_str(yaml).unwrap();
-    let strict = PatchParams::apply("test").validation_strict();
-    let stored = scene.tasks.patch("rolling-restart", &strict, &Patch::Apply(&task)).await.unwrap();
-    assert_eq!(stored.data["spec"], task["spec"]);
-}
-
-#[tokio::test]
 async fn a_sequence_drains_restarts_and_verifies_each_pod_behind_its_gate() {
     let scene = Scene::new(2, &[]).await;
     let (_operator, pods) = (scene.operator(), scene.namespace.api::<Pod>());

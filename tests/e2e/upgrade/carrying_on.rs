@@ -28,7 +28,7 @@ async fn work_of_0_2_0_goes_on_after_a_full_upgrade() {
 
 #[tokio::test]
 async fn work_of_0_3_0_goes_on_after_a_full_upgrade() {
-carry_on(Recording::of("0.3.0"), true).await;
+    carry_on(Recording::of("0.3.0"), true).await;
 }
 
 #[tokio::test]

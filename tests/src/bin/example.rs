@@ -5,8 +5,8 @@ use std::process::ExitCode;
 
 fn main() -> ExitCode {
     // In an image or an archive, the file has the example's name.
-let file = || Some(std::env::args().next()?.rsplit('/').next()?.to_owned());
-match std::env::var("EXAMPLE").ok().or_else(file).as_deref() {
+    let file = || Some(std::env::args().next()?.rsplit('/').next()?.to_owned());
+    match std::env::var("EXAMPLE").ok().or_else(file).as_deref() {
         Some("etcd-operator") => etcd_operator::main(),
         Some("cassandra-operator") => cassandra_operator::main(),
         Some("coherence-operator") => coherence_operator::main(),

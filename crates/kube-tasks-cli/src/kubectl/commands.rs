@@ -4,6 +4,7 @@ pub mod args;
 pub mod complete;
 pub mod describe;
 pub mod freeze;
+mod help;
 pub mod history;
 mod input;
 pub mod list;

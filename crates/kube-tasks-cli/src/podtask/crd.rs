@@ -49,7 +49,10 @@ pub struct WorkloadRef {
     /// Its name, in the task's own namespace.
     pub name: Option<String>,
     /// Works only on the pods with these labels. A workload's other pods still count for
-    /// maxUnavailable, and so do those that only NotIn or DoesNotExist leaves out.
+    /// maxUnavailable, and so do those that only NotIn or DoesNotExist leaves out. Alone, it finds
+    /// all pods of the namespace that have the labels, and they share one budget. Disruptive work
+    /// then refuses a pod whose workload's template lacks the labels, and the task has no owner. A
+    /// disrupted pod must get the labels back, or it never counts as available.
     pub selector: Option<LabelSelector>,
 }
 
@@ -65,7 +68,8 @@ pub enum WorkloadKind {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PodJob {
-    /// What status and events call this job. Defaults to its kind, such as exec.
+    /// What status and events call this job. Defaults to its kind, such as exec. It cannot have a
+    /// comma or a space at its edge, or end in /canary.
     pub name: Option<String>,
     /// Narrows this job to some of the pods.
     pub pods: Option<JobPods>,
@@ -121,11 +125,17 @@ pub struct PodQuestion {
 pub struct Step {
     /// Runs a command in the pod, and succeeds on exit code 0. The operator needs --allow-exec.
     pub exec: Option<ExecAction>,
-    /// Sends a request to the pod, and succeeds on a status from 200 to 299.
+    /// Sends a request to the pod, and succeeds on a status from 200 to 299. It follows no redirect. The
+    /// header kube-tasks-attempt has a key that stays the same when an unseen request is sent again. A
+    /// response that breaks off leaves the outcome unknown, but one with neither a length nor chunks
+    /// looks complete.
     pub http: Option<HttpAction>,
-    /// Evicts the pod and waits until its successor is available. Write it as {}.
+    /// Evicts the pod and waits until its successor is available. Write it as {}. If the successor gets
+    /// another name, as in a Deployment or a DaemonSet, this must be the last thing that the task does to
+    /// the pod, and the job cannot have a finally.
     pub restart: Option<RestartAction>,
-    /// Runs a batch Job beside the pod. The operator needs --allow-jobs.
+    /// Runs a batch Job on the pod's node. The template's containers decide the result, and the first
+    /// one's log is the output. The Job stays until the task is deleted. The operator needs --allow-jobs.
     pub job: Option<JobAction>,
     /// Two copies of it may run, even at once, so it is retried after a failure or a crash. Otherwise a
     /// failure is final, and an outcome that was not seen waits for a person.
@@ -135,8 +145,9 @@ pub struct Step {
     pub disruptive: Option<bool>,
     /// Keeps none of the output, for work that may print secrets.
     pub discard_output: Option<bool>,
-    /// Shows the last line of its standard output in status, and in a schedule's lastResult, as for a backup's
-    /// name. Whoever can read the task can read that line.
+    /// Shows the last line of its standard output in status, and in a schedule's lastResult, as for
+    /// a backup's name. Whoever can read the task can read that line. Only a success sets it, and
+    /// it is cut to 254 bytes.
     pub result: Option<bool>,
 }
 
@@ -148,7 +159,8 @@ pub struct ExecAction {
     pub command: Vec<String>,
     /// Defaults to the container that kubectl exec would choose.
     pub container: Option<String>,
-    /// The standard input.
+    /// The standard input, which counts towards the 64 KiB of a job. A container with sh needs head for
+    /// it. In one without sh it goes over SPDY, which a gateway may refuse.
     pub stdin: Option<String>,
     /// Takes the standard input from a Secret. The operator needs --allow-secrets.
     pub stdin_from: Option<SecretKey>,
@@ -161,7 +173,8 @@ pub struct ExecAction {
 pub struct SecretKey {
     /// The name of a Secret in the task's own namespace.
     pub secret: String,
-    /// The key of the value in it.
+    /// The key of the value in it. The value is read at each use, and output and messages have *** in
+    /// its place. A task waits for a missing Secret until timeouts.target, and fails on a missing key.
     pub key: String,
 }
 
@@ -188,13 +201,15 @@ pub struct HttpAction {
     /// HTTP, the default, or HTTPS, which needs tls.
     #[schemars(with = "Option<String>")]
     pub scheme: Option<Scheme>,
-    /// How HTTPS verifies the pod. It needs ca or insecureSkipVerify.
+    /// How HTTPS verifies the pod. It needs ca or insecureSkipVerify. With --pod-proxy the API server
+    /// connects, so only the latter works.
     pub tls: Option<TlsSettings>,
     /// The query's names and values, which are encoded.
     pub query: Option<BTreeMap<String, String>>,
     /// The headers. Whoever can read the task can read them.
     pub headers: Option<BTreeMap<String, String>>,
-    /// Headers whose values are in Secrets. The operator needs --allow-secrets.
+    /// Headers whose values are in Secrets, trimmed. The operator needs --allow-secrets, and with
+    /// --pod-proxy it cannot send Authorization.
     pub headers_from: Option<BTreeMap<String, SecretHeader>>,
     /// The body, as it is to be sent.
     pub body: Option<String>,
@@ -284,9 +299,11 @@ pub struct HealthGate {
     pub exec: Option<ExecAction>,
     /// Passes on a status from 200 to 299.
     pub http: Option<HttpAction>,
-    /// Which of the target's pods must pass, each within 10 seconds: All, the default; Others, which
-    /// leaves out the pod that is next; or Next. With shardLabel, All and Others mean the pods of that
-    /// pod's shard.
+    /// Which of the target's pods must pass, each within 10 seconds: All, the default; Others,
+    /// which leaves out the pod that is next; or Next. With shardLabel, All and Others mean the
+    /// pods of that pod's shard. 32 pods are asked at a time, and all must answer within
+    /// timeouts.call. Others suits a repair. Next suits a very large workload, but never checks a
+    /// pod after its work.
     pub pods: Option<GatePods>,
 }
 

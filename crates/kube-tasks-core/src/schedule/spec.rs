@@ -18,6 +18,8 @@ use serde_with::skip_serializing_none;
 #[non_exhaustive]
 pub struct ScheduleSpec {
     /// A cron line such as "0 2 * * *" or "@daily". A sixth field, in front, gives the seconds.
+    /// Unlike a CronJob's, it may have 7 for Sunday, L, W, # and CRON_TZ= or TZ= in front. "@every
+    /// 90m" counts from when the schedule was created, resumed or given a new line.
     pub schedule: String,
     /// An IANA time zone, such as Europe/Berlin. Defaults to UTC.
     pub time_zone: Option<String>,
@@ -25,6 +27,7 @@ pub struct ScheduleSpec {
     /// Allow goes ahead; Replace cancels it and goes ahead.
     pub overlap_policy: Option<Overlap>,
     /// How late a tick may be, such as 30m, before it is skipped. Defaults to 0, which is any time.
+    /// It does not cover the task's own time in the queue.
     pub starting_deadline: Option<String>,
     /// How many tasks that succeeded are kept. Defaults to 3.
     pub successful_history_limit: Option<u32>,

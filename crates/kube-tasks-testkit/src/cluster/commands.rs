@@ -29,7 +29,11 @@ pub(super) fn api_server(
     program: &Path,
     credentials: &Credentials,
     port: u16,
-    etcd_port: u16, mounts_tokens: bool, ) -> Command { let mut command = direct_command(program); for (flag, file) in [
+    etcd_port: u16,
+    mounts_tokens: bool,
+) -> Command {
+    let mut command = direct_command(program);
+    for (flag, file) in [
         ("--tls-cert-file", &credentials.certificate),
         ("--tls-private-key-file", &credentials.key),
         ("--service-account-key-file", &credentials.certificate),
@@ -50,15 +54,16 @@ pub(super) fn api_server(
         "--kubelet-preferred-address-types=InternalIP",
         "--service-account-issuer=https://testkit.invalid",
         "--service-cluster-ip-range=10.96.0.0/16",
-        ]);
-// The node need not wait for a taint to be lifted, nor most pods for a service account.
-let accounts = if mounts_tokens { "" } else { ",ServiceAccount" };
-command.arg(format!("--disable-admission-plugins=TaintNodesByCondition{accounts}"));
+    ]);
+    // The node need not wait for a taint to be lifted, nor most pods for a service account.
+    let accounts = if mounts_tokens { "" } else { ",ServiceAccount" };
+    command.arg(format!("--disable-admission-plugins=TaintNodesByCondition{accounts}"));
     command
 }
 
-pub(super) fn controller_manager(program: &Path, admin: &Endpoint, ca: &Path) -> Command { let mut command = direct_command(program);
-command.arg("--root-ca-file").arg(ca);
+pub(super) fn controller_manager(program: &Path, admin: &Endpoint, ca: &Path) -> Command {
+    let mut command = direct_command(program);
+    command.arg("--root-ca-file").arg(ca);
     command.arg("--kubeconfig").arg(&admin.kubeconfig);
     // Its default is a system directory, which it would try to create.
     command.arg("--flex-volume-plugin-dir").arg(admin.kubeconfig.with_file_name("volume-plugins"));

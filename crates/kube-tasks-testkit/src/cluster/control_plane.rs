@@ -33,9 +33,9 @@ pub(super) struct ControlPlane {
     credentials: Credentials,
     api_program: PathBuf,
     pub(super) api_port: u16,
-pub(super) etcd_port: u16,
-/// From the API server's next start, pods get the tokens of their service accounts.
-pub(super) mounts_tokens: AtomicBool,
+    pub(super) etcd_port: u16,
+    /// From the API server's next start, pods get the tokens of their service accounts.
+    pub(super) mounts_tokens: AtomicBool,
     controller_manager: Option<Component>,
     api_server: Mutex<Component>,
     etcd: Mutex<(Command, Component)>,
@@ -86,13 +86,16 @@ impl ControlPlane {
             credentials,
             api_program: programs.api_server.clone(),
             api_port,
-            etcd_port, mounts_tokens: AtomicBool::new(false), controller_manager: None,
+            etcd_port,
+            mounts_tokens: AtomicBool::new(false),
+            controller_manager: None,
             api_server: Mutex::new(api_server),
             etcd: Mutex::new((etcd_command, etcd)),
             dir,
         };
         if let Some(program) = &programs.controller_manager {
-            let mut command = commands::controller_manager(program, &plane.admin, &plane.credentials.certificate);
+            let mut command =
+                commands::controller_manager(program, &plane.admin, &plane.credentials.certificate);
             let manager = Component::spawn(Binary::ControllerManager, &mut command, &plane.dir)?;
             // It serves no port, but creates this account once its controllers run.
             let accounts = Api::<ServiceAccount>::default_namespaced(client);
@@ -110,7 +113,9 @@ impl ControlPlane {
             &self.api_program,
             &self.credentials,
             self.api_port,
-            self.etcd_port, self.mounts_tokens.load(Ordering::Relaxed), );
+            self.etcd_port,
+            self.mounts_tokens.load(Ordering::Relaxed),
+        );
         let mut tries = 1;
         loop {
             *api_server = Component::spawn(Binary::ApiServer, &mut command, &self.dir)?;

@@ -21,8 +21,9 @@ impl Credentials {
         let random = ring::rand::generate::<[u8; 16]>(&ring::rand::SystemRandom::new());
         let random = random.map_err(|_| Error::credentials("the system gave no random bytes"))?;
         let admin_token = format!("{:032x}", u128::from_le_bytes(random.expose()));
-        let serving = rcgen::generate_simple_self_signed(["127.0.0.1", SERVICE_IP].map(str::to_owned))
-            .map_err(Error::credentials)?;
+        let serving =
+            rcgen::generate_simple_self_signed(["127.0.0.1", SERVICE_IP].map(str::to_owned))
+                .map_err(Error::credentials)?;
         let write = |name: &str, content: String| {
             let path = dir.join(name);
             std::fs::write(&path, content)

@@ -10,6 +10,7 @@ use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
+use std::sync::atomic::Ordering;
 
 use k8s_openapi::api::authentication::v1::TokenRequest;
 use k8s_openapi::api::core::v1::ServiceAccount;
@@ -22,6 +23,7 @@ use tokio::sync::OnceCell;
 pub use self::builder::ClusterBuilder;
 pub(crate) use self::component::Component;
 use self::control_plane::ControlPlane;
+pub(crate) use self::credentials::SERVICE_IP;
 pub use self::ports::{free_addresses, free_ports};
 use crate::node::Node;
 use crate::proxy::lock;
@@ -136,6 +138,13 @@ impl Cluster {
     /// On the shared cluster this would disturb other tests, so use one of your own.
     pub async fn restart_api_server(&self) -> Result<()> {
         self.plane.restart_api_server().await
+    }
+
+    /// Restarts the API server so that it gives pods their tokens, and returns its port.
+    pub(crate) async fn mount_tokens(&self) -> Result<u16> {
+        self.plane.mounts_tokens.store(true, Ordering::Relaxed);
+        self.restart_api_server().await?;
+        Ok(self.plane.api_port)
     }
 
     /// Where its etcd listens. Through that, a test can store objects just as an earlier release left

@@ -20,6 +20,11 @@ use crate::{Result, background};
 /// node.shift_clock(-180);
 /// # Ok(()) }
 /// ```
+///
+/// A DaemonSet's pod goes to the node that its affinity names. Any other pod goes to the first node
+/// whose taints and cordon it tolerates: `testkit`, and then the others by name, unless
+/// `pod.place_on(nodes)` has given it a list of its own. If there is none, it is `Unschedulable`
+/// until `untaint(key)`.
 #[derive(Clone, Debug)]
 pub struct SimulatedNode {
     kubelet: Arc<Kubelet>,

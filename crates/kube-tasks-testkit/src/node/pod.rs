@@ -25,6 +25,9 @@ use crate::{Error, Result, background, eventually};
 /// namespace.pod("db-0").hold_unready().await?;
 /// # Ok(()) }
 /// ```
+///
+/// The node leaves alone a pod whose `nodeName` names another node, so you can write that pod's
+/// status yourself.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct SimulatedPod {

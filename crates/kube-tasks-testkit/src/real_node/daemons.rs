@@ -73,7 +73,7 @@ pub(super) async fn import(runtime: &Runtime, image: &str, contents: Contents) -
 }
 
 pub(super) async fn import_archive(runtime: &Runtime, file: &Path) -> Result<()> {
-let mut ctr = Command::from(direct_command(&runtime.ctr));
+    let mut ctr = Command::from(direct_command(&runtime.ctr));
     ctr.args(["--address", SOCKET, "--namespace=k8s.io", "images", "import"]).arg(file);
     let output = ctr.kill_on_drop(true).output().await.map_err(Error::io("start ctr"))?;
     if output.status.success() {

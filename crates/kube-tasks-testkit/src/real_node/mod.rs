@@ -37,6 +37,23 @@ const STATE: &str = "/run/testkit";
 ///     .await
 /// }
 /// ```
+///
+/// The testkit looks for containerd, runc, the CNI plugins, a static busybox, `ip` and `unshare`
+/// under `KUBE_TASKS_RUNTIME`, then on the system. If root or a program is missing, the test fails
+/// and names the package.
+///
+/// Pod addresses exist only in the node's network namespace. The test, and any process that it
+/// starts, can connect to pods, but to nothing outside the node. Its output is marked with `|`, and
+/// after a failure it lists the pods and events.
+///
+/// Each test gets a node of its own, which the kernel takes down however the test ends:
+///
+/// | What | How it is confined |
+/// |---|---|
+/// | Processes, mounts, interfaces | Private PID, mount and network namespaces |
+/// | Files | `/run`, `/var/log`, `TMPDIR` and changes to `/var/lib` are in memory, and so are images and `cluster.dir()` |
+/// | Cgroups | One group in each hierarchy, which is the root as seen from inside. A watchdog removes it. |
+/// | Kernel settings | `/proc/sys` is read-only but for the namespace's own `net`. The kubelet sees copies of the six settings that it would change. |
 #[derive(Debug)]
 pub struct RealNode {
     _daemons: Daemons,
@@ -108,17 +125,17 @@ impl RealNode {
     }
 
     /// Adds the image in an OCI or a Docker archive, under the name that it has there.
-pub async fn import_archive(&self, archive: impl AsRef<Path>) -> Result<()> {
-daemons::import_archive(&self.runtime, archive.as_ref()).await
-}
+    pub async fn import_archive(&self, archive: impl AsRef<Path>) -> Result<()> {
+        daemons::import_archive(&self.runtime, archive.as_ref()).await
+    }
 
-/// Lets the pods that are created from now on reach the API server with the tokens of their service
-/// accounts, so that an operator can run in a pod. Call it once. It restarts the API server.
-pub async fn connect_pods_to_api_server(&self) -> Result<()> {
-network::forward_service(&self.runtime, self.cluster.mount_tokens().await?).await
-}
+    /// Lets the pods that are created from now on reach the API server with the tokens of their service
+    /// accounts, so that an operator can run in a pod. Call it once. It restarts the API server.
+    pub async fn connect_pods_to_api_server(&self) -> Result<()> {
+        network::forward_service(&self.runtime, self.cluster.mount_tokens().await?).await
+    }
 
-async fn import(&self, name: &str, contents: image::Contents) -> Result<String> {
+    async fn import(&self, name: &str, contents: image::Contents) -> Result<String> {
         let reference = format!("testkit.invalid/{name}:1");
         daemons::import(&self.runtime, &reference, contents).await?;
         Ok(reference)

@@ -9,10 +9,10 @@ use std::sync::{Mutex, PoisonError};
 use serde_json::json;
 use tokio::net::{TcpListener, TcpStream};
 
-use crate::endpoint::direct_command;
-use crate::cluster::SERVICE_IP;
 use super::runtime::{PLUGINS, Runtime};
 use super::{state, write};
+use crate::cluster::SERVICE_IP;
+use crate::endpoint::direct_command;
 use crate::{Error, Result};
 
 pub(super) const BRIDGE: &str = "pods";

@@ -19,6 +19,11 @@ use crate::{Policy, Result, TargetRef};
 ///     .policy(Policy::default().shard_label("example.com/shard"))
 ///     .delay(std::time::Duration::from_secs(30));
 /// ```
+///
+/// While the operator is down, new pods and labelled pods are still held. But the free budget does
+/// not learn that a held pod has gone down, or that a Job's pod has joined it, and a pod that was
+/// in its `release` stays in no budget. A role that is moved by a run whose work is not disruptive
+/// counts as moved by somebody else.
 #[derive(Clone)]
 #[must_use]
 pub struct Hold {

@@ -63,12 +63,12 @@ pub(super) struct ManifestOptions {
     #[arg(value_parser = NonEmptyStringValueParser::new())]
     pub install_namespace: String,
     /// What the container asks for [default: cpu=10m,memory=64Mi]
-#[arg(long, value_name = "RESOURCE=QUANTITY", value_delimiter = ',', value_parser = quantity)]
-pub requests: Vec<(String, String)>,
-/// The container's limits, for a namespace whose quota asks for them, as in cpu=1,memory=512Mi
-#[arg(long, value_name = "RESOURCE=QUANTITY", value_delimiter = ',', value_parser = quantity)]
-pub limits: Vec<(String, String)>,
-/// With --namespace, add a ClusterRole to get nodes, for pods whose zone only their node knows
+    #[arg(long, value_name = "RESOURCE=QUANTITY", value_delimiter = ',', value_parser = quantity)]
+    pub requests: Vec<(String, String)>,
+    /// The container's limits, for a namespace whose quota asks for them, as in cpu=1,memory=512Mi
+    #[arg(long, value_name = "RESOURCE=QUANTITY", value_delimiter = ',', value_parser = quantity)]
+    pub limits: Vec<(String, String)>,
+    /// With --namespace, add a ClusterRole to get nodes, for pods whose zone only their node knows
     #[arg(long)]
     pub node_zones: bool,
     /// Set no user ID, for a platform that assigns one, as OpenShift does
@@ -143,10 +143,12 @@ pub(super) struct NoFlags {}
 
 /// The API server judges the quantity itself.
 fn quantity(text: &str) -> Result<(String, String), &'static str> {
-let (resource, quantity) = text.split_once('=').unwrap_or_default();
-let (resource, quantity) = (resource.trim().to_owned(), quantity.trim().to_owned());
-let is_known = ["cpu", "memory", "ephemeral-storage"].contains(&&*resource);
-(is_known && !quantity.is_empty()).then_some((resource, quantity)).ok_or("write it as cpu=100m, memory=128Mi or ephemeral-storage=1Gi")
+    let (resource, quantity) = text.split_once('=').unwrap_or_default();
+    let (resource, quantity) = (resource.trim().to_owned(), quantity.trim().to_owned());
+    let is_known = ["cpu", "memory", "ephemeral-storage"].contains(&&*resource);
+    (is_known && !quantity.is_empty())
+        .then_some((resource, quantity))
+        .ok_or("write it as cpu=100m, memory=128Mi or ephemeral-storage=1Gi")
 }
 
 fn lease_duration(text: &str) -> Result<Duration, String> {

@@ -113,35 +113,36 @@ impl Installation {
         }
         let timeout = flags.shutdown_timeout.as_secs();
         args.push(format!("--shutdown-timeout={timeout}s"));
-        let pod = self.pod(name, args, listen.port(), options, timeout + EXIT_SECONDS, lease.is_some())?;
-let labels = labels(name);
-objects.push(json!({
-    "apiVersion": "v1",
-    "kind": "Service",
-    "metadata": {"name": format!("{name}-metrics"), "namespace": home, "labels": labels},
-    "spec": {
-        "clusterIP": "None",
-        "selector": labels,
-        "ports": [{"name": "metrics", "port": listen.port()}],
-    },
-}));
+        let pod =
+            self.pod(name, args, listen.port(), options, timeout + EXIT_SECONDS, lease.is_some())?;
+        let labels = labels(name);
+        objects.push(json!({
+            "apiVersion": "v1",
+            "kind": "Service",
+            "metadata": {"name": format!("{name}-metrics"), "namespace": home, "labels": labels},
+            "spec": {
+                "clusterIP": "None",
+                "selector": labels,
+                "ports": [{"name": "metrics", "port": listen.port()}],
+            },
+        }));
         let mut spec = json!({
             "selector": {"matchLabels": labels},
             "template": {"metadata": {"labels": labels}, "spec": pod},
         });
         if lease.is_some() {
             spec["replicas"] = json!(2);
-objects.push(json!({
-    "apiVersion": "policy/v1",
-    "kind": "PodDisruptionBudget",
-    "metadata": metadata,
-    "spec": {
-        "selector": spec["selector"],
-        "maxUnavailable": 1,
-        // A replica that lacks a right is never Ready, and must not hold up a node's drain.
-        "unhealthyPodEvictionPolicy": "AlwaysAllow",
-    },
-}));
+            objects.push(json!({
+                "apiVersion": "policy/v1",
+                "kind": "PodDisruptionBudget",
+                "metadata": metadata,
+                "spec": {
+                    "selector": spec["selector"],
+                    "maxUnavailable": 1,
+                    // A replica that lacks a right is never Ready, and must not hold up a node's drain.
+                    "unhealthyPodEvictionPolicy": "AlwaysAllow",
+                },
+            }));
         } else if !self.on_every_node {
             spec["replicas"] = json!(1);
             spec["strategy"] = json!({"type": "Recreate"});
@@ -209,18 +210,23 @@ objects.push(json!({
         args: Vec<String>,
         port: u16,
         options: &ManifestOptions,
-        grace: u64, spreads: bool, ) -> Result<PodSpec> {
-let defaults = [("cpu", "10m"), ("memory", "64Mi")].map(|(it, amount)| (it.into(), amount.into()));
-let requests = BTreeMap::from_iter(defaults.into_iter().chain(options.requests.clone()));
-let limits = Some(BTreeMap::from_iter(options.limits.clone())).filter(|it| !it.is_empty());
-let spread = |key| json!({
-    "topologyKey": key,
-    "maxSkew": 1,
-    // A cluster with one node still gets both.
-    "whenUnsatisfiable": "ScheduleAnyway",
-    "labelSelector": {"matchLabels": labels(name)},
-    "matchLabelKeys": ["pod-template-hash"],
-});
+        grace: u64,
+        spreads: bool,
+    ) -> Result<PodSpec> {
+        let defaults =
+            [("cpu", "10m"), ("memory", "64Mi")].map(|(it, amount)| (it.into(), amount.into()));
+        let requests = BTreeMap::from_iter(defaults.into_iter().chain(options.requests.clone()));
+        let limits = Some(BTreeMap::from_iter(options.limits.clone())).filter(|it| !it.is_empty());
+        let spread = |key| {
+            json!({
+                "topologyKey": key,
+                "maxSkew": 1,
+                // A cluster with one node still gets both.
+                "whenUnsatisfiable": "ScheduleAnyway",
+                "labelSelector": {"matchLabels": labels(name)},
+                "matchLabelKeys": ["pod-template-hash"],
+            })
+        };
         let probe =
             |path| json!({"httpGet": {"path": path, "port": "metrics"}, "timeoutSeconds": 5});
         let container = json!({
@@ -253,7 +259,7 @@ let spread = |key| json!({
 }
 
 fn labels(name: &str) -> Value {
-json!({ "app.kubernetes.io/name": name })
+    json!({ "app.kubernetes.io/name": name })
 }
 
 /// A role and its binding, in one namespace or in all.

@@ -32,6 +32,86 @@ use crate::{Controller, Environment, Result, Target, Task};
 ///
 /// Operator::new("mine").controller(own_reconciler).allow("", &["services"], &["list"]).main();
 /// ```
+///
+/// # Rights
+///
+/// `manifests` prints these. You need the tables only if you write your own. The engine needs:
+///
+/// | Resource | Verbs |
+/// |---|---|
+/// | The tasks | get, list, watch, patch, delete |
+/// | Their status | patch |
+/// | The targets | get, list, watch |
+/// | `pods` | list, watch |
+/// | For a Deployment as the target, `replicasets` | list, watch |
+/// | For a selector or a target of your own, `statefulsets`, `deployments`, `replicasets`, `daemonsets` | list, watch |
+/// | For those targets, `*/scale` in every API group, for the size of other controllers | get |
+/// | `pods`, for marks | patch |
+/// | `nodes`, for the zones of pods that have no zone label, and for the taints of a daemon's node | get |
+/// | `poddisruptionbudgets` | list |
+/// | `poddisruptionbudgets/status`, to count the pods that are out | patch |
+/// | `leases` | get, list, watch, create, patch; for a selector or a target of your own also delete |
+/// | `events.k8s.io` events | create, patch |
+/// | With the policy, each kind that it serves, in `operator.kube-tasks.io` | operate |
+/// | The leader's Lease, in the operator's namespace | create; get and update by name |
+/// | `leases` in that same namespace, for pools | get, list, watch, create, patch, delete |
+///
+/// Without `patch` on pods the engine lists them before each disruption, which is as safe, and
+/// slower. That right also lets the operator change a pod's image, so you may prefer to leave it
+/// out. A restart that starts the new pod first cannot do without it.
+///
+/// Without the rights on PodDisruptionBudgets, the engine logs a warning, and a node drain does not
+/// wait for a pod that is out but Ready. Without `list`, only evictions obey a budget. Without
+/// `*/scale`, another controller is expected to keep the pods that it had at admission.
+///
+/// The engine works without the right on nodes, and says what it could not check. Nodes are
+/// cluster-scoped, so a Role cannot grant access to them. With `--namespace` that rule is left out
+/// unless you pass `manifests --node-zones`, which adds a ClusterRole.
+///
+/// Before it makes a target the owner of a task, the engine tries to `get` the target's own owners,
+/// to avoid a cycle of owner references. If it lacks that right, a target that was created after
+/// the task does not become the task's owner.
+///
+/// The other controllers need these rights. In this table and the next, semicolons pair each group
+/// of resources with its verbs.
+///
+/// | For | Resource | Verbs |
+/// |---|---|---|
+/// | Runs | What the engine needs, with `leases` as the tasks and without a status | |
+/// | | `controllerrevisions`, for receipts | get, create, patch, delete |
+/// | Jobs | The owner | get, patch; for `JobController` also list, watch, and patch on its status |
+/// | | The owner's `finalizers` | update |
+/// | | `jobs` | get, list, watch, create, patch, delete |
+/// | | `leases`, for the spare record | get, create, patch |
+/// | | `pods`, and each kind named by `JobController::reads` | list, watch |
+/// | | `events.k8s.io` events | list, create, patch |
+/// | Completions | `jobs` | get, list, watch, patch; delete for `delete_after` |
+/// | | `pods` | list, watch; patch for `mirror_on_pod` |
+/// | | `events.k8s.io` events | create |
+/// | Schedules | The schedules | get, list, watch, patch, and patch on their status |
+/// | | Their tasks | list, watch, create, patch, delete |
+/// | | `events.k8s.io` events | create, patch |
+/// | | With `OWNED_BY_TARGET`, the targets; the schedules | get; delete |
+/// | Agents | The resource | get, list, watch, patch, and patch on its status |
+///
+/// A `Work` declares the rights of its built-in executors. A command of your own returns them from
+/// `rules`, or you add them with `Operator::allow`:
+///
+/// | For | Resource | Verbs |
+/// |---|---|---|
+/// | `Restart` | `pods`; `pods/eviction` | get, patch, delete; create |
+/// | `Restart::by_deletion` | `pods` | get, patch, delete |
+/// | `Roll` | `pods`; `pods/eviction`; `statefulsets`, `daemonsets`; `controllerrevisions` | get, delete; create; get; list |
+/// | `ScaleIn` | `pods`; `statefulsets`; with `delete_claims`, `persistentvolumeclaims` | get; get, patch; get, delete |
+/// | `DeletePodAndVolumes` | `pods`, `persistentvolumeclaims` | get, delete |
+/// | `RestartStatefulSet` | `statefulsets`; with `all_at_once`, `pods` | get, patch; delete |
+/// | `Delegate` | The target | patch |
+/// | `Context::patch_target_status` | The target's status | patch |
+/// | `Exec`, `Probe::exec` | `pods`; `pods/exec` | get; get, create |
+/// | `ReadyAction` | `pods` | get, patch |
+/// | `RunJob` | `jobs`; `pods`, `events.k8s.io` events; `pods/log` | get, create, patch; list; get |
+/// | `PodHttp` through the API server | `pods/proxy` | as the HTTP methods |
+/// | Keeping output | `taskoutputs` | get, create, patch |
 #[async_trait]
 pub trait Runnable: Send + 'static {
     /// The rights that `manifests` grants for it.

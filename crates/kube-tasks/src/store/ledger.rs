@@ -47,6 +47,9 @@ use crate::{Error, Result, annotations};
 ///     }
 /// }
 /// ```
+///
+/// `kubectl task` and the testkit's checker read only the default store. With another, the plugin
+/// shows only the status, and `resolve`, `approve` and `retry` do not work.
 #[async_trait]
 #[doc(alias = "StatusStore")]
 pub trait LedgerStore: Send + Sync + 'static {

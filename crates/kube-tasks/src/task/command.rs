@@ -54,8 +54,9 @@ pub trait Command<T: Task>: Send + Sync + 'static {
     /// to them by [name](Work::named).
     async fn work(&self, cx: &Context<T>, args: Self::Args) -> Result<Work>;
 
-    /// Checks the job before any job of the task starts. A terminal error fails the task; after
-    /// any other, the check is repeated until the target timeout.
+    /// Checks the job before any job of the task starts. A terminal error fails the task; after any
+    /// other, the check is repeated until the target timeout. It is called when the task arrives,
+    /// and again at admission.
     async fn validate(&self, cx: &Context<T>, args: &Self::Args) -> Result<()> {
         Ok(())
     }
@@ -67,8 +68,11 @@ pub trait Command<T: Task>: Send + Sync + 'static {
     /// whenever no next pod can start. `next` is `None` then, and for work on the target. In a rollout
     /// it is a StatefulSet's first pod.
     ///
-    /// [`Context::counts`] and [`Context::resumes_attempt`] say where the job stands. The gate is not
-    /// asked between a pod's steps; a [guard](Work::guard) is.
+    /// [`Context::counts`] and [`Context::resumes_attempt`] say where the job stands. The gate is
+    /// not asked between a pod's steps; a [guard](Work::guard) is. When an attempt is resumed, a
+    /// gate that waits while there is no primary should open, or it would hold the very step that
+    /// promotes one. If the gate stays closed after the last pod for `timeouts.pod`, the task fails
+    /// with `GateTimeout`, and that pod is left out.
     async fn gate(&self, cx: &Context<T>, args: &Self::Args, next: Option<&Pod>) -> Result<Gate> {
         Ok(Gate::none())
     }

@@ -23,6 +23,8 @@ type Around = dyn Fn(BoxFuture<'_, ()>) -> BoxFuture<'_, ()> + Send + Sync;
 /// The [front page](crate) has an example.
 #[derive(educe::Educe)]
 #[educe(Default(bound(false)))]
+///
+#[doc = include_str!("controller.md")]
 #[must_use = "a controller does nothing until it is run"]
 pub struct Controller<T: Task> {
     #[educe(Default = Registry::new())]

@@ -109,6 +109,13 @@ impl From<()> for Outcome {
 ///     }
 /// }
 /// ```
+///
+/// A handle is dropped when its pod goes away, but survives a restart of the container. So put
+/// something into it that tells this run from others, such as the server's boot id.
+///
+/// Every built-in executor but `Roll` and `ScaleIn`, which pick their own pods, can be wrapped in
+/// one of your own. A wrapper has to pass on [`impact`](Self::impact), or `Restart` and
+/// `DeletePodAndVolumes` refuse to run.
 #[async_trait]
 #[allow(unused_variables, reason = "the default bodies name their parameters for the docs")]
 pub trait PodExecutor: Send + Sync + 'static {

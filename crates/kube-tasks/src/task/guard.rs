@@ -22,18 +22,22 @@ impl Guard {
         Self(Verdict::Open)
     }
 
-    /// Not yet. Status shows `why`, and the guard is asked again. That spends no retry.
+    /// Not yet. Status shows `why`, and the guard is asked again. That spends no retry. The reason
+    /// is `GuardClosed`, and `timeouts.gate` bounds the wait. Other pods that have begun go on.
     pub fn wait(why: impl Into<String>) -> Self {
         Self(Verdict::Guarded(why.into()))
     }
 
     /// The pod is left out, for the reason given. If an earlier step has run, its cleanup follows.
+    /// If an earlier try of the step may still be running, a skip waits for the grace and then
+    /// fails the pod, since the work may have happened.
     pub fn skip(why: impl Into<String>) -> Self {
         Self(Verdict::Skip(why.into()))
     }
 
     /// The pod goes back to its first step, and its steps run again under new keys, whether or not
-    /// they are repeatable. After ten such turns it fails. On a first step this means to wait.
+    /// they are repeatable. After ten such turns it fails. On a first step this means to wait. The
+    /// gate is not asked again, and the pod's values stay.
     pub fn start_over(why: impl Into<String>) -> Self {
         Self(Verdict::StartOver(why.into()))
     }

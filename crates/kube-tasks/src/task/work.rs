@@ -86,6 +86,14 @@ impl Work {
     /// each disruptive one while the pod is Ready. The sequence is a repair if either part is, and
     /// stops on a failure if either part does. It takes the lower `max_in_flight`. A pause lets a pod
     /// finish its sequence; a cancel does not.
+    ///
+    /// | What happens between two steps | Then |
+    /// |---|---|
+    /// | Somebody else replaces the pod, and the steps that ran on it are all repeatable | They start over on the new pod |
+    /// | Somebody else replaces the pod, and one of them is not | The pod fails, and its cleanup runs |
+    /// | Somebody else replaces the pod, and the next step is its restart | That counts as the restart |
+    /// | The pod loses the target's labels, as when a drain takes it out of a Service | Its steps and its cleanup still reach it. It is not available until it has the labels again. |
+    /// | The pod is gone for good, as a Deployment's is once it is deleted | Its cleanup is still called, but is waived if it fails for lack of the pod. The errors of the built-in executors and of `pod_address` say so. |
     pub fn then(mut self, mut next: Self) -> Self {
         self.join(&mut next);
         if let Some(selection) = next.steps.first_mut().and_then(|it| it.guards.selection.take()) {
@@ -118,6 +126,18 @@ impl Work {
     /// All cleanup runs after the last step of the whole sequence, that of later steps first. In
     /// `a.then(b.finally(c))`, a pod that fails in `a` does not owe `c`. Its attempts have the work's
     /// timeout unless it sets one. No other limit applies to it.
+    ///
+    /// A repeatable step that a crash cut short runs again under the same key, and the cleanup
+    /// follows the end of that repeat. The receiver must not let the first try land later.
+    ///
+    /// No brake, window, gate or budget holds a cleanup, and it cannot be disruptive or have a
+    /// guard. If its last error leaves open whether it still runs, the pod keeps its slot for
+    /// `timeouts.grace` more. Once a cleanup is given up, its remaining steps do not run. After
+    /// work that is not disruptive other tasks then start as usual, so freeze the target if they
+    /// must not.
+    ///
+    /// A first step that has failed may have got half way, so its pod counts as down until its
+    /// retry. That retry obeys the gate and the brakes like any other.
     pub fn finally(self, cleanup: Self) -> Self {
         self.with_cleanup(cleanup, Role::Finally)
     }
@@ -179,6 +199,16 @@ impl Work {
     /// that is in that step, or has failed in it.
     ///
     /// A task finds its steps by their names after an upgrade of your operator, so keep the names.
+    ///
+    /// A step without a name is found by the type of its executor, and then by its place. Closures
+    /// in one function have the same type, so they must keep their order and their number.
+    ///
+    /// | The new version | A task that is under way |
+    /// |---|---|
+    /// | Adds a step, a cleanup, a guard or a chooser | Goes without it |
+    /// | Puts the steps in another order | Keeps its own order |
+    /// | Removes or renames a step, or makes a harmless one disruptive | Starts no further pod. A pod that reaches that step fails, and its cleanup runs. |
+    /// | Renames or replaces a cleanup | Runs the new cleanup in its place |
     pub fn named(mut self, name: &str) -> Self {
         for step in &mut self.steps {
             step.name.get_or_insert_with(|| name.to_owned());
@@ -259,6 +289,16 @@ impl Work {
     /// turn, each on the result of the one before.
     ///
     /// The canaries are the first pods that are picked. A dry run shows the order of that moment.
+    ///
+    /// Before a pod starts, the engine asks the gate, then the chooser once more, and then the
+    /// first step's guard. A pod that is deferred by then does not start. It is asked about again
+    /// after each refusal, and gives its slot up if it is deferred before its first effect. Once a
+    /// try may have had an effect, only a guard can hold the pod.
+    ///
+    /// If every pending pod is deferred, the task waits with the reason `PodsDeferred`, up to
+    /// `timeouts.gate`. The chooser is then asked again at least every ten seconds. A pod costs two
+    /// questions or more. Each puts a mark on one pod, which proves the cache current. With up to
+    /// eight pods, or for read-only work, it lists the pods instead.
     pub fn choose_with(mut self, chooser: impl Chooser) -> Self {
         self.choosers.push(Arc::new(chooser));
         self
@@ -287,8 +327,9 @@ impl Work {
     /// Runs the whole job only on the pods of which `is_wanted` says yes when their turn comes, and skips
     /// the others. The job fails if that leaves none.
     ///
-    /// An error is not a "no": the pod waits. With [`on_one_pod`](Self::on_one_pod), another pod that says
-    /// yes is taken in its place. Each question has ten seconds.
+    /// An error is not a "no": the pod waits. With [`on_one_pod`](Self::on_one_pod), another pod
+    /// that says yes is taken in its place. Each question has ten seconds. A pod is asked again
+    /// before a retry, and if its repeatable work has failed, a no then leaves it failed.
     pub fn only_if<Fut>(
         mut self,
         is_wanted: impl Fn(Pod, Client) -> Fut + Send + Sync + 'static,
@@ -308,6 +349,10 @@ impl Work {
     /// The job takes pods that are not Ready too, and goes on after a pod has failed, unless the task has a
     /// `stopAfterFailures`. A task whose jobs are all read-only waits for no other task and no freeze, and
     /// holds up none.
+    ///
+    /// If an answer is lost, as when its pod restarts, that pod ends as `Unknown` at once, and the
+    /// others go on. One that is not Ready and gives `only_if` no answer fails at once. The task's
+    /// own pause, windows, gate and pool still apply.
     pub fn read_only(mut self) -> Self {
         self.limits.read_only = true;
         self
@@ -350,6 +395,25 @@ impl Work {
     /// let controller = controller.command("roll", roll.with_gate(shard_is_in_sync));
     /// # }
     /// ```
+    ///
+    /// - A pod that is missing and has no name, as in a Deployment, counts in every shard unless
+    ///   its workload's template has the label.
+    /// - A shard that is sick holds only itself. The others go on, and the task waits for it at the
+    ///   end. The timeout of its pod that is missing or not Ready runs only while no other shard is
+    ///   at work, if that failure could stop the job.
+    /// - A disrupted pod counts in `maxInFlight` until the gate has opened for its shard. So a bad
+    ///   revision does not reach a pod of every shard.
+    /// - A pod that is down, and whose shard cannot be told, counts against every shard.
+    /// - A pod that is relabelled during the job counts in both shards. The gate of its planned
+    ///   shard then sees the pods of both.
+    /// - A pod that a PodDisruptionBudget refuses keeps its place in `maxInFlight`, so it can hold
+    ///   the other shards.
+    /// - An unknown outcome holds every shard, if a failure in its place could stop the job.
+    /// - Two disruptive tasks that share a target by `Allow` count `maxUnavailable` over the whole
+    ///   target.
+    ///
+    /// With [`on_one_pod`](Self::on_one_pod), a shard of which the job's `pods` have left no pod
+    /// fails the job with `ShardsMissed`.
     pub fn shard_label(mut self, label: &str) -> Self {
         self.limits.shard_label = Some(label.to_owned());
         self

@@ -6,6 +6,7 @@ use std::time::Duration;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 use kube_tasks_core::time::parse_duration;
 
+use super::help;
 use super::pool::flags::PoolFlags;
 use super::run_args::RunArgs;
 use crate::kubectl::cluster::{find, pools};
@@ -26,7 +27,10 @@ Examples:
 A TASK is NAME, or KIND/NAME for one kind alone.
 watch, pause, resume and cancel also take pool/NAME, for its tasks in all namespaces or in those of -n.
 Exit codes: 0 success, 1 the task failed, 2 the command failed, 3 the task was cancelled,
-4 the task succeeded, but the output that went to a pipe is not whole.";
+4 the task succeeded, but the output that went to a pipe is not whole, 130 Ctrl-C.
+KUBECONFIG, HTTPS_PROXY, NO_PROXY and NO_COLOR are as in kubectl. An empty argument is refused,
+except in a command or a body. A refreshed OIDC token is not written to the kubeconfig, so if your
+issuer accepts a refresh token only once, run kubectl first.";
 
 /// Run maintenance across pods, and watch and steer it
 #[derive(Parser)]
@@ -108,7 +112,8 @@ impl Verb {
 pub enum Verb {
     /// Run a command, a request or a restart on each of some pods, and watch it
     #[command(
-        override_usage = "kubectl task run (TARGET | -l LABELS) [OPTIONS] (--restart | --http PORT/PATH | -f SCRIPT | -- COMMAND...)"
+        override_usage = "kubectl task run (TARGET | -l LABELS) [OPTIONS] (--restart | --http PORT/PATH | -f SCRIPT | -- COMMAND...)",
+        after_help = help::RUN
     )]
     Run {
         #[command(flatten)]
@@ -132,8 +137,10 @@ pub enum Verb {
     },
     /// List the tasks of every kind, and the schedules
     #[command(visible_aliases = ["ls", "get"])]
+    #[command(after_help = help::LIST)]
     List(ListFlags),
     /// Follow a task or a pool to its end, and exit with its result
+    #[command(after_help = help::WATCH)]
     Watch {
         task: String,
         /// Stop watching after this long; the task goes on
@@ -143,19 +150,23 @@ pub enum Verb {
     /// Show a task's jobs, shards, pods and brakes, or a schedule's last result and next tick
     Describe { task: String },
     /// Show each attempt with its time and its error, and each use of a brake
+    #[command(after_help = help::HISTORY)]
     History { task: String },
     /// Show what the pods printed or answered in a task, or in a schedule's latest
+    #[command(after_help = help::LOGS)]
     Logs(LogFlags),
     /// Let the pods in flight finish, and start no more
     Pause { task: String },
     /// Go on after a pause
     Resume { task: String },
     /// Let a pool go on that has stopped since a task did not succeed
+    #[command(after_help = help::RESUME_POOL)]
     ResumePool {
         /// NAME or pool/NAME; -n is the operator's namespace, which is otherwise searched for
         pool: String,
     },
     /// End a task, or all tasks of a pool, once the work in flight has stopped
+    #[command(after_help = help::CANCEL)]
     Cancel {
         task: String,
         /// Wait for nothing, though work may go on in the pods
@@ -163,12 +174,14 @@ pub enum Verb {
         abandon: bool,
     },
     /// Leave pods out of a task
+    #[command(after_help = help::SKIP)]
     Skip {
         task: String,
         #[arg(required = true, value_delimiter = ',', value_name = "POD")]
         pods: Vec<String>,
     },
     /// Run a finished task's failed and unknown pods again, as a new task
+    #[command(after_help = help::RETRY)]
     Retry {
         task: String,
         /// Also run the pods that it never reached
@@ -182,6 +195,7 @@ pub enum Verb {
     /// Let a task pass the stop for approval that it waits at
     Approve { task: String },
     /// Run a schedule's task now, whatever its ticks, and watch it
+    #[command(after_help = help::TRIGGER)]
     Trigger {
         schedule: String,
         #[command(flatten)]
@@ -196,12 +210,14 @@ pub enum Verb {
         all_namespaces: bool,
     },
     /// Say that a pod which a task has left out is in service again, so that disruptive work goes on
+    #[command(after_help = help::PUT_BACK)]
     PutBack {
         /// NAME or pod/NAME; without any, the pods that are left out are listed
         #[arg(value_delimiter = ',', value_name = "POD")]
         left_out: Vec<String>,
     },
     /// Hold every task on a target
+    #[command(after_help = help::FREEZE)]
     Freeze {
         /// KIND/NAME, such as sts/db
         target: String,

@@ -49,6 +49,13 @@ const QUOTED_BYTES: usize = 200;
 /// through [`stdin`](Self::stdin).
 ///
 /// The operator needs `get` on `pods`, and `get` and `create` on `pods/exec`.
+///
+/// It sends its request once, and speaks version 4 of the exec protocol, because version 5 reports
+/// success when the kubelet dies. The exec API addresses a pod by name and not by UID. So if the
+/// pod is replaced just after the engine has checked its UID, the new pod gets the command.
+///
+/// If the connection breaks while standard input is sent, the command sees it end early, and the
+/// outcome is unknown.
 #[derive(Clone)]
 #[must_use]
 pub struct Exec {
@@ -144,6 +151,12 @@ impl Exec {
     /// ```
     /// let backup = kube_tasks::executors::Exec::new(["backup", "--full"]).durable().work();
     /// ```
+    ///
+    /// Redirect the output of a daemon that the command starts. Like any background job of a shell,
+    /// the command starts with SIGINT and SIGQUIT ignored, and a process that has called `setsid`
+    /// gets no signal. If the pod is deleted, the outcome is unknown. After `cancel --abandon` the
+    /// command and its files stay. Standard input passes through a file, which is removed before
+    /// the command starts.
     pub fn durable(self) -> Self {
         Self { is_durable: true, ..self }
     }

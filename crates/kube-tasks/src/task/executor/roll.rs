@@ -37,6 +37,14 @@ use crate::{Error, Guard, Result, Work};
 /// # let drain = |_: Pod, _: Attempt| async { Ok(()) };
 /// let work = Work::per_pod(drain).repeatable().then(Roll::new().work());
 /// ```
+///
+/// In a sequence, a pod that becomes current after its first step is not replaced. It still gets
+/// the later steps, and counts as succeeded. Your steps, guards, gate and chooser also get pods
+/// that are not Ready. In an `OrderedReady` set, a pod waits while a lower one is down.
+///
+/// A successor counts as bad once it has crashed or has not been Ready for two minutes. A pod that
+/// is left out and is not outdated holds the next roll. A run with no outdated pod succeeds even
+/// while it is paused, queued or outside its window, since a change would give it a new key.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Roll {
@@ -61,7 +69,9 @@ impl Roll {
     }
 
     /// A key for [the run](crate::runs::DesiredRun) that rolls `workload`. It is new after each
-    /// change of the spec, even one that goes back to an earlier revision.
+    /// change of the spec, even one that goes back to an earlier revision. That includes a change
+    /// of `replicas`, which starts a new roll over the pods that are still outdated, with new
+    /// canaries.
     pub fn key(workload: &impl Resource) -> String {
         format!(
             "{}/{}",

@@ -59,6 +59,12 @@ type MakeSpec = dyn Fn(&Pod) -> Value + Send + Sync;
 ///
 /// The operator needs `get`, `create` and `patch` on `jobs`, `list` on `pods` and `events`, and to
 /// keep output, `get` on `pods/log`.
+///
+/// | The pod also has | What happens |
+/// |---|---|
+/// | A sidecar that a webhook injected | The work ends with the spec's containers. Suspending the Job ends the sidecar. If the operator is down until the Job's own deadline, it counts as failed. |
+/// | A native sidecar | Kubernetes stops it, and its exit code is ignored |
+/// | No sidecar, but the spec's first container ends while another still runs | `RunJob` waits for both, and the task shows `WorkStuck`. The same happens for a Job of several completions with an injected sidecar. |
 #[derive(Clone)]
 #[must_use]
 pub struct RunJob {

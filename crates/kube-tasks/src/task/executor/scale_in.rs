@@ -39,6 +39,11 @@ use crate::{Attempt, Candidates, Error, Guard, Result, Work};
 /// let decommission = Work::per_pod(leave).repeatable().on_failure(Work::per_pod(rejoin));
 /// let work = ScaleIn::to(3).delete_claims().work(decommission);
 /// ```
+///
+/// A pod whose decommission has begun is removed even if the owner has changed its mind meanwhile.
+/// For a run, use the owner's generation as the key. The number of replicas needs
+/// [`recurring`](crate::runs::DesiredRun::recurring), since the same number may be wanted again
+/// later.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct ScaleIn {
