@@ -52,9 +52,9 @@ release(dir, &shell.bin);
         let mut image = image.filter(|path| path.to_string_lossy().ends_with(".oci.tar"));
         node.import_archive(image.next().unwrap()).await?;
         node.connect_pods_to_api_server().await?;
-        
+
         shop.stateful_set("db", 3).host_path(&data, "/data").create().await?;
-        
+
         let all = "kubectl get $(kubectl api-resources --verbs=list -o name | grep -v '^events' \
             | paste -sd,) -A -o name | grep -E 'podtask|kube-tasks' || true";
         assert_eq!(shell.run(all).await, "");

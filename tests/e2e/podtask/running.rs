@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
-use kube::api::{ListParams, Patch, PatchParams};
+use kube::api::ListParams;
 use kube_tasks::Phase;
 use kube_tasks_testkit::{Cluster, eventually};
 use serde_json::{Value, json};
