@@ -40,7 +40,10 @@ spec:
               after:
                 description: |-
                   The names of tasks, of this kind and in this namespace, that must succeed before this one
-                  starts. It waits for them to exist, and fails if one fails.
+                  starts. It waits for them to exist, and fails if one fails. They may have other targets.
+                  This task holds nothing while it waits. One that was cancelled or was a dry run has not
+                  succeeded, and tasks that wait for each other fail. A TTL deletes a task only once those
+                  that wait for it know how it ended.
                 items:
                   type: string
                 maxItems: 50
@@ -63,7 +66,8 @@ spec:
                   soak:
                     description: |-
                       How long those very pods must then stay Ready, with the command's gate open, before the rest
-                      start. Defaults to 0s.
+                      start. Defaults to 0s. If either lapses, or a container restarts, that time starts again. A
+                      canary that is deleted or replaced meanwhile fails the task.
                     maxLength: 100
                     nullable: true
                     type: string
@@ -112,7 +116,9 @@ spec:
                         nullable: true
                         type: boolean
                       stdin:
-                        description: The standard input.
+                        description: |-
+                          The standard input, which counts towards the 64 KiB of a job. A container with sh needs head for
+                          it. In one without sh it goes over SPDY, which a gateway may refuse.
                         nullable: true
                         type: string
                       stdinFrom:
@@ -120,7 +126,9 @@ spec:
                         nullable: true
                         properties:
                           key:
-                            description: The key of the value in it.
+                            description: |-
+                              The key of the value in it. The value is read at each use, and output and messages have *** in
+                              its place. A task waits for a missing Secret until timeouts.target, and fails on a missing key.
                             type: string
                           secret:
                             description: The name of a Secret in the task's own namespace.
@@ -155,7 +163,9 @@ spec:
                         additionalProperties:
                           properties:
                             key:
-                              description: The key of the value in it.
+                              description: |-
+                                The key of the value in it. The value is read at each use, and output and messages have *** in
+                                its place. A task waits for a missing Secret until timeouts.target, and fails on a missing key.
                               type: string
                             scheme:
                               description: A word to go before the value, such as Bearer.
@@ -168,7 +178,9 @@ spec:
                           - key
                           - secret
                           type: object
-                        description: Headers whose values are in Secrets. The operator needs --allow-secrets.
+                        description: |-
+                          Headers whose values are in Secrets, trimmed. The operator needs --allow-secrets, and with
+                          --pod-proxy it cannot send Authorization.
                         nullable: true
                         type: object
                       method:
@@ -203,7 +215,9 @@ spec:
                         - message: must be one of HTTP, HTTPS
                           rule: self.upperAscii() in ["HTTP", "HTTPS"]
                       tls:
-                        description: How HTTPS verifies the pod. It needs ca or insecureSkipVerify.
+                        description: |-
+                          How HTTPS verifies the pod. It needs ca or insecureSkipVerify. With --pod-proxy the API server
+                          connects, so only the latter works.
                         nullable: true
                         properties:
                           ca:
@@ -213,7 +227,9 @@ spec:
                             nullable: true
                             properties:
                               key:
-                                description: The key of the value in it.
+                                description: |-
+                                  The key of the value in it. The value is read at each use, and output and messages have *** in
+                                  its place. A task waits for a missing Secret until timeouts.target, and fails on a missing key.
                                 type: string
                               secret:
                                 description: The name of a Secret in the task's own namespace.
@@ -255,9 +271,11 @@ spec:
                     type: object
                   pods:
                     description: |-
-                      Which of the target's pods must pass, each within 10 seconds: All, the default; Others, which
-                      leaves out the pod that is next; or Next. With shardLabel, All and Others mean the pods of that
-                      pod's shard.
+                      Which of the target's pods must pass, each within 10 seconds: All, the default; Others,
+                      which leaves out the pod that is next; or Next. With shardLabel, All and Others mean the
+                      pods of that pod's shard. 32 pods are asked at a time, and all must answer within
+                      timeouts.call. Others suits a repair. Next suits a very large workload, but never checks a
+                      pod after its work.
                     enum:
                     - All
                     - Others
@@ -313,7 +331,9 @@ spec:
                           nullable: true
                           type: boolean
                         stdin:
-                          description: The standard input.
+                          description: |-
+                            The standard input, which counts towards the 64 KiB of a job. A container with sh needs head for
+                            it. In one without sh it goes over SPDY, which a gateway may refuse.
                           nullable: true
                           type: string
                         stdinFrom:
@@ -321,7 +341,9 @@ spec:
                           nullable: true
                           properties:
                             key:
-                              description: The key of the value in it.
+                              description: |-
+                                The key of the value in it. The value is read at each use, and output and messages have *** in
+                                its place. A task waits for a missing Secret until timeouts.target, and fails on a missing key.
                               type: string
                             secret:
                               description: The name of a Secret in the task's own namespace.
@@ -377,7 +399,9 @@ spec:
                                 nullable: true
                                 type: boolean
                               stdin:
-                                description: The standard input.
+                                description: |-
+                                  The standard input, which counts towards the 64 KiB of a job. A container with sh needs head for
+                                  it. In one without sh it goes over SPDY, which a gateway may refuse.
                                 nullable: true
                                 type: string
                               stdinFrom:
@@ -385,7 +409,9 @@ spec:
                                 nullable: true
                                 properties:
                                   key:
-                                    description: The key of the value in it.
+                                    description: |-
+                                      The key of the value in it. The value is read at each use, and output and messages have *** in
+                                      its place. A task waits for a missing Secret until timeouts.target, and fails on a missing key.
                                     type: string
                                   secret:
                                     description: The name of a Secret in the task's own namespace.
@@ -401,7 +427,11 @@ spec:
                             - message: takes only one of stdin and stdinFrom
                               rule: "!has(self.stdin) || !has(self.stdinFrom)"
                           http:
-                            description: Sends a request to the pod, and succeeds on a status from 200 to 299.
+                            description: |-
+                              Sends a request to the pod, and succeeds on a status from 200 to 299. It follows no redirect. The
+                              header kube-tasks-attempt has a key that stays the same when an unseen request is sent again. A
+                              response that breaks off leaves the outcome unknown, but one with neither a length nor chunks
+                              looks complete.
                             nullable: true
                             properties:
                               body:
@@ -418,7 +448,9 @@ spec:
                                 additionalProperties:
                                   properties:
                                     key:
-                                      description: The key of the value in it.
+                                      description: |-
+                                        The key of the value in it. The value is read at each use, and output and messages have *** in
+                                        its place. A task waits for a missing Secret until timeouts.target, and fails on a missing key.
                                       type: string
                                     scheme:
                                       description: A word to go before the value, such as Bearer.
@@ -431,7 +463,9 @@ spec:
                                   - key
                                   - secret
                                   type: object
-                                description: Headers whose values are in Secrets. The operator needs --allow-secrets.
+                                description: |-
+                                  Headers whose values are in Secrets, trimmed. The operator needs --allow-secrets, and with
+                                  --pod-proxy it cannot send Authorization.
                                 nullable: true
                                 type: object
                               method:
@@ -466,7 +500,9 @@ spec:
                                 - message: must be one of HTTP, HTTPS
                                   rule: self.upperAscii() in ["HTTP", "HTTPS"]
                               tls:
-                                description: How HTTPS verifies the pod. It needs ca or insecureSkipVerify.
+                                description: |-
+                                  How HTTPS verifies the pod. It needs ca or insecureSkipVerify. With --pod-proxy the API server
+                                  connects, so only the latter works.
                                 nullable: true
                                 properties:
                                   ca:
@@ -476,7 +512,9 @@ spec:
                                     nullable: true
                                     properties:
                                       key:
-                                        description: The key of the value in it.
+                                        description: |-
+                                          The key of the value in it. The value is read at each use, and output and messages have *** in
+                                          its place. A task waits for a missing Secret until timeouts.target, and fails on a missing key.
                                         type: string
                                       secret:
                                         description: The name of a Secret in the task's own namespace.
@@ -517,7 +555,9 @@ spec:
                             - port
                             type: object
                           job:
-                            description: Runs a batch Job beside the pod. The operator needs --allow-jobs.
+                            description: |-
+                              Runs a batch Job on the pod's node. The template's containers decide the result, and the first
+                              one's log is the output. The Job stays until the task is deleted. The operator needs --allow-jobs.
                             nullable: true
                             properties:
                               anyNode:
@@ -540,7 +580,10 @@ spec:
                             nullable: true
                             type: boolean
                           restart:
-                            description: Evicts the pod and waits until its successor is available. Write it as {}.
+                            description: |-
+                              Evicts the pod and waits until its successor is available. Write it as {}. If the successor gets
+                              another name, as in a Deployment or a DaemonSet, this must be the last thing that the task does to
+                              the pod, and the job cannot have a finally.
                             nullable: true
                             properties:
                               outdated:
@@ -552,8 +595,9 @@ spec:
                             type: object
                           result:
                             description: |-
-                              Shows the last line of its standard output in status, and in a schedule's lastResult, as for a backup's
-                              name. Whoever can read the task can read that line.
+                              Shows the last line of its standard output in status, and in a schedule's lastResult, as for
+                              a backup's name. Whoever can read the task can read that line. Only a success sets it, and
+                              it is cut to 254 bytes.
                             nullable: true
                             type: boolean
                         type: object
@@ -567,7 +611,11 @@ spec:
                       nullable: true
                       type: array
                     http:
-                      description: Sends a request to the pod, and succeeds on a status from 200 to 299.
+                      description: |-
+                        Sends a request to the pod, and succeeds on a status from 200 to 299. It follows no redirect. The
+                        header kube-tasks-attempt has a key that stays the same when an unseen request is sent again. A
+                        response that breaks off leaves the outcome unknown, but one with neither a length nor chunks
+                        looks complete.
                       nullable: true
                       properties:
                         body:
@@ -584,7 +632,9 @@ spec:
                           additionalProperties:
                             properties:
                               key:
-                                description: The key of the value in it.
+                                description: |-
+                                  The key of the value in it. The value is read at each use, and output and messages have *** in
+                                  its place. A task waits for a missing Secret until timeouts.target, and fails on a missing key.
                                 type: string
                               scheme:
                                 description: A word to go before the value, such as Bearer.
@@ -597,7 +647,9 @@ spec:
                             - key
                             - secret
                             type: object
-                          description: Headers whose values are in Secrets. The operator needs --allow-secrets.
+                          description: |-
+                            Headers whose values are in Secrets, trimmed. The operator needs --allow-secrets, and with
+                            --pod-proxy it cannot send Authorization.
                           nullable: true
                           type: object
                         method:
@@ -632,7 +684,9 @@ spec:
                           - message: must be one of HTTP, HTTPS
                             rule: self.upperAscii() in ["HTTP", "HTTPS"]
                         tls:
-                          description: How HTTPS verifies the pod. It needs ca or insecureSkipVerify.
+                          description: |-
+                            How HTTPS verifies the pod. It needs ca or insecureSkipVerify. With --pod-proxy the API server
+                            connects, so only the latter works.
                           nullable: true
                           properties:
                             ca:
@@ -642,7 +696,9 @@ spec:
                               nullable: true
                               properties:
                                 key:
-                                  description: The key of the value in it.
+                                  description: |-
+                                    The key of the value in it. The value is read at each use, and output and messages have *** in
+                                    its place. A task waits for a missing Secret until timeouts.target, and fails on a missing key.
                                   type: string
                                 secret:
                                   description: The name of a Secret in the task's own namespace.
@@ -689,7 +745,9 @@ spec:
                       nullable: true
                       type: boolean
                     job:
-                      description: Runs a batch Job beside the pod. The operator needs --allow-jobs.
+                      description: |-
+                        Runs a batch Job on the pod's node. The template's containers decide the result, and the first
+                        one's log is the output. The Job stays until the task is deleted. The operator needs --allow-jobs.
                       nullable: true
                       properties:
                         anyNode:
@@ -706,7 +764,9 @@ spec:
                       - template
                       type: object
                     name:
-                      description: What status and events call this job. Defaults to its kind, such as exec.
+                      description: |-
+                        What status and events call this job. Defaults to its kind, such as exec. It cannot have a
+                        comma or a space at its edge, or end in /canary.
                       maxLength: 63
                       nullable: true
                       type: string
@@ -794,7 +854,9 @@ spec:
                                   nullable: true
                                   type: boolean
                                 stdin:
-                                  description: The standard input.
+                                  description: |-
+                                    The standard input, which counts towards the 64 KiB of a job. A container with sh needs head for
+                                    it. In one without sh it goes over SPDY, which a gateway may refuse.
                                   nullable: true
                                   type: string
                                 stdinFrom:
@@ -802,7 +864,9 @@ spec:
                                   nullable: true
                                   properties:
                                     key:
-                                      description: The key of the value in it.
+                                      description: |-
+                                        The key of the value in it. The value is read at each use, and output and messages have *** in
+                                        its place. A task waits for a missing Secret until timeouts.target, and fails on a missing key.
                                       type: string
                                     secret:
                                       description: The name of a Secret in the task's own namespace.
@@ -839,7 +903,9 @@ spec:
                                   additionalProperties:
                                     properties:
                                       key:
-                                        description: The key of the value in it.
+                                        description: |-
+                                          The key of the value in it. The value is read at each use, and output and messages have *** in
+                                          its place. A task waits for a missing Secret until timeouts.target, and fails on a missing key.
                                         type: string
                                       scheme:
                                         description: A word to go before the value, such as Bearer.
@@ -852,7 +918,9 @@ spec:
                                     - key
                                     - secret
                                     type: object
-                                  description: Headers whose values are in Secrets. The operator needs --allow-secrets.
+                                  description: |-
+                                    Headers whose values are in Secrets, trimmed. The operator needs --allow-secrets, and with
+                                    --pod-proxy it cannot send Authorization.
                                   nullable: true
                                   type: object
                                 method:
@@ -887,7 +955,9 @@ spec:
                                   - message: must be one of HTTP, HTTPS
                                     rule: self.upperAscii() in ["HTTP", "HTTPS"]
                                 tls:
-                                  description: How HTTPS verifies the pod. It needs ca or insecureSkipVerify.
+                                  description: |-
+                                    How HTTPS verifies the pod. It needs ca or insecureSkipVerify. With --pod-proxy the API server
+                                    connects, so only the latter works.
                                   nullable: true
                                   properties:
                                     ca:
@@ -897,7 +967,9 @@ spec:
                                       nullable: true
                                       properties:
                                         key:
-                                          description: The key of the value in it.
+                                          description: |-
+                                            The key of the value in it. The value is read at each use, and output and messages have *** in
+                                            its place. A task waits for a missing Secret until timeouts.target, and fails on a missing key.
                                           type: string
                                         secret:
                                           description: The name of a Secret in the task's own namespace.
@@ -982,7 +1054,9 @@ spec:
                                   nullable: true
                                   type: boolean
                                 stdin:
-                                  description: The standard input.
+                                  description: |-
+                                    The standard input, which counts towards the 64 KiB of a job. A container with sh needs head for
+                                    it. In one without sh it goes over SPDY, which a gateway may refuse.
                                   nullable: true
                                   type: string
                                 stdinFrom:
@@ -990,7 +1064,9 @@ spec:
                                   nullable: true
                                   properties:
                                     key:
-                                      description: The key of the value in it.
+                                      description: |-
+                                        The key of the value in it. The value is read at each use, and output and messages have *** in
+                                        its place. A task waits for a missing Secret until timeouts.target, and fails on a missing key.
                                       type: string
                                     secret:
                                       description: The name of a Secret in the task's own namespace.
@@ -1027,7 +1103,9 @@ spec:
                                   additionalProperties:
                                     properties:
                                       key:
-                                        description: The key of the value in it.
+                                        description: |-
+                                          The key of the value in it. The value is read at each use, and output and messages have *** in
+                                          its place. A task waits for a missing Secret until timeouts.target, and fails on a missing key.
                                         type: string
                                       scheme:
                                         description: A word to go before the value, such as Bearer.
@@ -1040,7 +1118,9 @@ spec:
                                     - key
                                     - secret
                                     type: object
-                                  description: Headers whose values are in Secrets. The operator needs --allow-secrets.
+                                  description: |-
+                                    Headers whose values are in Secrets, trimmed. The operator needs --allow-secrets, and with
+                                    --pod-proxy it cannot send Authorization.
                                   nullable: true
                                   type: object
                                 method:
@@ -1075,7 +1155,9 @@ spec:
                                   - message: must be one of HTTP, HTTPS
                                     rule: self.upperAscii() in ["HTTP", "HTTPS"]
                                 tls:
-                                  description: How HTTPS verifies the pod. It needs ca or insecureSkipVerify.
+                                  description: |-
+                                    How HTTPS verifies the pod. It needs ca or insecureSkipVerify. With --pod-proxy the API server
+                                    connects, so only the latter works.
                                   nullable: true
                                   properties:
                                     ca:
@@ -1085,7 +1167,9 @@ spec:
                                       nullable: true
                                       properties:
                                         key:
-                                          description: The key of the value in it.
+                                          description: |-
+                                            The key of the value in it. The value is read at each use, and output and messages have *** in
+                                            its place. A task waits for a missing Secret until timeouts.target, and fails on a missing key.
                                           type: string
                                         secret:
                                           description: The name of a Secret in the task's own namespace.
@@ -1204,7 +1288,10 @@ spec:
                       nullable: true
                       type: boolean
                     restart:
-                      description: Evicts the pod and waits until its successor is available. Write it as {}.
+                      description: |-
+                        Evicts the pod and waits until its successor is available. Write it as {}. If the successor gets
+                        another name, as in a Deployment or a DaemonSet, this must be the last thing that the task does to
+                        the pod, and the job cannot have a finally.
                       nullable: true
                       properties:
                         outdated:
@@ -1216,8 +1303,9 @@ spec:
                       type: object
                     result:
                       description: |-
-                        Shows the last line of its standard output in status, and in a schedule's lastResult, as for a backup's
-                        name. Whoever can read the task can read that line.
+                        Shows the last line of its standard output in status, and in a schedule's lastResult, as for
+                        a backup's name. Whoever can read the task can read that line. Only a success sets it, and
+                        it is cut to 254 bytes.
                       nullable: true
                       type: boolean
                     steps:
@@ -1260,7 +1348,9 @@ spec:
                                 nullable: true
                                 type: boolean
                               stdin:
-                                description: The standard input.
+                                description: |-
+                                  The standard input, which counts towards the 64 KiB of a job. A container with sh needs head for
+                                  it. In one without sh it goes over SPDY, which a gateway may refuse.
                                 nullable: true
                                 type: string
                               stdinFrom:
@@ -1268,7 +1358,9 @@ spec:
                                 nullable: true
                                 properties:
                                   key:
-                                    description: The key of the value in it.
+                                    description: |-
+                                      The key of the value in it. The value is read at each use, and output and messages have *** in
+                                      its place. A task waits for a missing Secret until timeouts.target, and fails on a missing key.
                                     type: string
                                   secret:
                                     description: The name of a Secret in the task's own namespace.
@@ -1284,7 +1376,11 @@ spec:
                             - message: takes only one of stdin and stdinFrom
                               rule: "!has(self.stdin) || !has(self.stdinFrom)"
                           http:
-                            description: Sends a request to the pod, and succeeds on a status from 200 to 299.
+                            description: |-
+                              Sends a request to the pod, and succeeds on a status from 200 to 299. It follows no redirect. The
+                              header kube-tasks-attempt has a key that stays the same when an unseen request is sent again. A
+                              response that breaks off leaves the outcome unknown, but one with neither a length nor chunks
+                              looks complete.
                             nullable: true
                             properties:
                               body:
@@ -1301,7 +1397,9 @@ spec:
                                 additionalProperties:
                                   properties:
                                     key:
-                                      description: The key of the value in it.
+                                      description: |-
+                                        The key of the value in it. The value is read at each use, and output and messages have *** in
+                                        its place. A task waits for a missing Secret until timeouts.target, and fails on a missing key.
                                       type: string
                                     scheme:
                                       description: A word to go before the value, such as Bearer.
@@ -1314,7 +1412,9 @@ spec:
                                   - key
                                   - secret
                                   type: object
-                                description: Headers whose values are in Secrets. The operator needs --allow-secrets.
+                                description: |-
+                                  Headers whose values are in Secrets, trimmed. The operator needs --allow-secrets, and with
+                                  --pod-proxy it cannot send Authorization.
                                 nullable: true
                                 type: object
                               method:
@@ -1349,7 +1449,9 @@ spec:
                                 - message: must be one of HTTP, HTTPS
                                   rule: self.upperAscii() in ["HTTP", "HTTPS"]
                               tls:
-                                description: How HTTPS verifies the pod. It needs ca or insecureSkipVerify.
+                                description: |-
+                                  How HTTPS verifies the pod. It needs ca or insecureSkipVerify. With --pod-proxy the API server
+                                  connects, so only the latter works.
                                 nullable: true
                                 properties:
                                   ca:
@@ -1359,7 +1461,9 @@ spec:
                                     nullable: true
                                     properties:
                                       key:
-                                        description: The key of the value in it.
+                                        description: |-
+                                          The key of the value in it. The value is read at each use, and output and messages have *** in
+                                          its place. A task waits for a missing Secret until timeouts.target, and fails on a missing key.
                                         type: string
                                       secret:
                                         description: The name of a Secret in the task's own namespace.
@@ -1400,7 +1504,9 @@ spec:
                             - port
                             type: object
                           job:
-                            description: Runs a batch Job beside the pod. The operator needs --allow-jobs.
+                            description: |-
+                              Runs a batch Job on the pod's node. The template's containers decide the result, and the first
+                              one's log is the output. The Job stays until the task is deleted. The operator needs --allow-jobs.
                             nullable: true
                             properties:
                               anyNode:
@@ -1423,7 +1529,10 @@ spec:
                             nullable: true
                             type: boolean
                           restart:
-                            description: Evicts the pod and waits until its successor is available. Write it as {}.
+                            description: |-
+                              Evicts the pod and waits until its successor is available. Write it as {}. If the successor gets
+                              another name, as in a Deployment or a DaemonSet, this must be the last thing that the task does to
+                              the pod, and the job cannot have a finally.
                             nullable: true
                             properties:
                               outdated:
@@ -1435,8 +1544,9 @@ spec:
                             type: object
                           result:
                             description: |-
-                              Shows the last line of its standard output in status, and in a schedule's lastResult, as for a backup's
-                              name. Whoever can read the task can read that line.
+                              Shows the last line of its standard output in status, and in a schedule's lastResult, as for
+                              a backup's name. Whoever can read the task can read that line. Only a success sets it, and
+                              it is cut to 254 bytes.
                             nullable: true
                             type: boolean
                         type: object
@@ -1461,7 +1571,8 @@ spec:
               maxInFlight:
                 description: |-
                   How many pods are worked on at once: a number, or a percentage of the job's pods, rounded
-                  down to no less than 1. Defaults to 1.
+                  down to no less than 1. Defaults to 1. It is at most 200, and fewer if the ledger has no
+                  room: about 130 for most tasks, and less for disruptive ones.
                 nullable: true
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
@@ -1470,7 +1581,8 @@ spec:
               maxUnavailable:
                 description: |-
                   How many of the target's pods may be down, for any reason, when a disruptive command takes
-                  one down: a number or a percentage. Defaults to 1.
+                  one down: a number or a percentage. Defaults to 1. If tasks share a workload, the lowest
+                  value applies.
                 nullable: true
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
@@ -1484,7 +1596,9 @@ spec:
               ownedByTarget:
                 description: |-
                   Whether the target owns the task, so that deleting the target deletes the task too. Defaults
-                  to false, since a GitOps tool would apply the task again, and it would run again.
+                  to false, since a GitOps tool would apply the task again, and it would run again. It has no
+                  effect if another object controls the task, if the task owns its target, or if the two are
+                  in different namespaces.
                 nullable: true
                 type: boolean
               pauseBetweenPods:
@@ -1522,7 +1636,12 @@ spec:
                     nullable: true
                     type: integer
                   wave:
-                    description: This member starts only when all of a lower wave have succeeded. Defaults to 0.
+                    description: |-
+                      This member starts only when all of a lower wave have succeeded. Defaults to 0. Members that
+                      arrive within two seconds of each other are ordered together, for up to 30 seconds. A lower
+                      wave that arrives later stops no member that has started. A member that is cancelled or
+                      deleted is no failure, but holds the later waves until the pool is resumed. Of the members
+                      that are deleted while the operator is down, only a whole wave is missed.
                     format: int32
                     nullable: true
                     type: integer
@@ -1531,15 +1650,16 @@ spec:
                 type: object
               priority:
                 description: |-
-                  Queued tasks with a higher priority start first. A running task is never displaced.
-                  Defaults to 0.
+                  Queued tasks with a higher priority start first. Only a repair or the run of a node drain
+                  passes one that has started. Defaults to 0. A queued task that is paused, not yet due or
+                  outside its window lets others pass.
                 format: int32
                 nullable: true
                 type: integer
               retries:
-                description: >-
-                  How often a pod is tried again after a retryable failure. Defaults to the
-                  command's choice.
+                description: |-
+                  How often a pod is tried again after a retryable failure. Defaults to the command's choice.
+                  Without one it is 3.
                 format: uint32
                 minimum: 0.0
                 nullable: true
@@ -1547,7 +1667,7 @@ spec:
               retryDelay:
                 description: |-
                   The delay before the first retry, which then doubles up to 5m. Defaults to the command's
-                  choice.
+                  choice. Without one it is 1s.
                 maxLength: 100
                 nullable: true
                 type: string
@@ -1604,7 +1724,10 @@ spec:
                   selector:
                     description: |-
                       Works only on the pods with these labels. A workload's other pods still count for
-                      maxUnavailable, and so do those that only NotIn or DoesNotExist leaves out.
+                      maxUnavailable, and so do those that only NotIn or DoesNotExist leaves out. Alone, it finds
+                      all pods of the namespace that have the labels, and they share one budget. Disruptive work
+                      then refuses a pod whose workload's template lacks the labels, and the task has no owner. A
+                      disrupted pod must get the labels back, or it never counts as available.
                     nullable: true
                     properties:
                       matchExpressions:
@@ -1663,7 +1786,9 @@ spec:
                 nullable: true
                 properties:
                   approval:
-                    description: A stop for approval. Defaults to no limit.
+                    description: |-
+                      A stop for approval. Defaults to no limit. The time starts again after another kind of wait,
+                      such as a pause.
                     maxLength: 100
                     nullable: true
                     type: string
@@ -1747,7 +1872,8 @@ spec:
                   target:
                     description: |-
                       A target that is missing, that cannot be claimed, or that a command cannot prepare its job
-                      on. Defaults to 5m.
+                      on. Defaults to 5m. During the run, it is how long the target may be unreadable before
+                      attempts time out unseen.
                     maxLength: 100
                     nullable: true
                     type: string
@@ -1756,7 +1882,7 @@ spec:
                       rule: >-
                         self.matches(r'^[[:space:]]*([+]?(0+|([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?),?[[:space:]]*)*([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?)|[0-9]+:[0-9]{2}:[0-9]{2}([.,][0-9]+)?)|(?i:p([0-9]+([.,][0-9]+)?[wd])+|p([0-9]+([.,][0-9]+)?[wd])*t([0-9]+([.,][0-9]+)?[hms])+)))[[:space:]]*$')
                   task:
-                    description: The whole run, from its admission. Defaults to no limit.
+                    description: The whole run, from its admission. Defaults to no limit. Pauses count.
                     maxLength: 100
                     nullable: true
                     type: string
@@ -1841,7 +1967,7 @@ spec:
               zoneLabel:
                 description: |-
                   The label that names a zone or rack, on a pod or else on its node. Defaults to the target's
-                  own.
+                  own. That is usually topology.kubernetes.io/zone.
                 nullable: true
                 type: string
               zonePolicy:
@@ -2233,9 +2359,10 @@ spec:
                 nullable: true
                 type: string
               schedule:
-                description: >-
-                  A cron line such as "0 2 * * *" or "@daily". A sixth field, in front, gives the
-                  seconds.
+                description: |-
+                  A cron line such as "0 2 * * *" or "@daily". A sixth field, in front, gives the seconds.
+                  Unlike a CronJob's, it may have 7 for Sunday, L, W, # and CRON_TZ= or TZ= in front. "@every
+                  90m" counts from when the schedule was created, resumed or given a new line.
                 maxLength: 256
                 type: string
                 x-kubernetes-validations:
@@ -2243,9 +2370,9 @@ spec:
                   rule: >-
                     self.matches(r'^\s*((CRON_)?TZ=\S+\s+)?(@every\s+\S.*|@[a-z]+|\S+(\s+\S+){4,5})\s*$')
               startingDeadline:
-                description: >-
-                  How late a tick may be, such as 30m, before it is skipped. Defaults to 0, which
-                  is any time.
+                description: |-
+                  How late a tick may be, such as 30m, before it is skipped. Defaults to 0, which is any time.
+                  It does not cover the task's own time in the queue.
                 maxLength: 100
                 nullable: true
                 type: string
@@ -2269,7 +2396,10 @@ spec:
                   after:
                     description: |-
                       The names of tasks, of this kind and in this namespace, that must succeed before this one
-                      starts. It waits for them to exist, and fails if one fails.
+                      starts. It waits for them to exist, and fails if one fails. They may have other targets.
+                      This task holds nothing while it waits. One that was cancelled or was a dry run has not
+                      succeeded, and tasks that wait for each other fail. A TTL deletes a task only once those
+                      that wait for it know how it ended.
                     items:
                       type: string
                     maxItems: 50
@@ -2292,7 +2422,8 @@ spec:
                       soak:
                         description: |-
                           How long those very pods must then stay Ready, with the command's gate open, before the rest
-                          start. Defaults to 0s.
+                          start. Defaults to 0s. If either lapses, or a container restarts, that time starts again. A
+                          canary that is deleted or replaced meanwhile fails the task.
                         maxLength: 100
                         nullable: true
                         type: string
@@ -2341,7 +2472,9 @@ spec:
                             nullable: true
                             type: boolean
                           stdin:
-                            description: The standard input.
+                            description: |-
+                              The standard input, which counts towards the 64 KiB of a job. A container with sh needs head for
+                              it. In one without sh it goes over SPDY, which a gateway may refuse.
                             nullable: true
                             type: string
                           stdinFrom:
@@ -2349,7 +2482,9 @@ spec:
                             nullable: true
                             properties:
                               key:
-                                description: The key of the value in it.
+                                description: |-
+                                  The key of the value in it. The value is read at each use, and output and messages have *** in
+                                  its place. A task waits for a missing Secret until timeouts.target, and fails on a missing key.
                                 type: string
                               secret:
                                 description: The name of a Secret in the task's own namespace.
@@ -2384,7 +2519,9 @@ spec:
                             additionalProperties:
                               properties:
                                 key:
-                                  description: The key of the value in it.
+                                  description: |-
+                                    The key of the value in it. The value is read at each use, and output and messages have *** in
+                                    its place. A task waits for a missing Secret until timeouts.target, and fails on a missing key.
                                   type: string
                                 scheme:
                                   description: A word to go before the value, such as Bearer.
@@ -2397,7 +2534,9 @@ spec:
                               - key
                               - secret
                               type: object
-                            description: Headers whose values are in Secrets. The operator needs --allow-secrets.
+                            description: |-
+                              Headers whose values are in Secrets, trimmed. The operator needs --allow-secrets, and with
+                              --pod-proxy it cannot send Authorization.
                             nullable: true
                             type: object
                           method:
@@ -2432,7 +2571,9 @@ spec:
                             - message: must be one of HTTP, HTTPS
                               rule: self.upperAscii() in ["HTTP", "HTTPS"]
                           tls:
-                            description: How HTTPS verifies the pod. It needs ca or insecureSkipVerify.
+                            description: |-
+                              How HTTPS verifies the pod. It needs ca or insecureSkipVerify. With --pod-proxy the API server
+                              connects, so only the latter works.
                             nullable: true
                             properties:
                               ca:
@@ -2442,7 +2583,9 @@ spec:
                                 nullable: true
                                 properties:
                                   key:
-                                    description: The key of the value in it.
+                                    description: |-
+                                      The key of the value in it. The value is read at each use, and output and messages have *** in
+                                      its place. A task waits for a missing Secret until timeouts.target, and fails on a missing key.
                                     type: string
                                   secret:
                                     description: The name of a Secret in the task's own namespace.
@@ -2484,9 +2627,11 @@ spec:
                         type: object
                       pods:
                         description: |-
-                          Which of the target's pods must pass, each within 10 seconds: All, the default; Others, which
-                          leaves out the pod that is next; or Next. With shardLabel, All and Others mean the pods of that
-                          pod's shard.
+                          Which of the target's pods must pass, each within 10 seconds: All, the default; Others,
+                          which leaves out the pod that is next; or Next. With shardLabel, All and Others mean the
+                          pods of that pod's shard. 32 pods are asked at a time, and all must answer within
+                          timeouts.call. Others suits a repair. Next suits a very large workload, but never checks a
+                          pod after its work.
                         enum:
                         - All
                         - Others
@@ -2542,7 +2687,9 @@ spec:
                               nullable: true
                               type: boolean
                             stdin:
-                              description: The standard input.
+                              description: |-
+                                The standard input, which counts towards the 64 KiB of a job. A container with sh needs head for
+                                it. In one without sh it goes over SPDY, which a gateway may refuse.
                               nullable: true
                               type: string
                             stdinFrom:
@@ -2550,7 +2697,9 @@ spec:
                               nullable: true
                               properties:
                                 key:
-                                  description: The key of the value in it.
+                                  description: |-
+                                    The key of the value in it. The value is read at each use, and output and messages have *** in
+                                    its place. A task waits for a missing Secret until timeouts.target, and fails on a missing key.
                                   type: string
                                 secret:
                                   description: The name of a Secret in the task's own namespace.
@@ -2606,7 +2755,9 @@ spec:
                                     nullable: true
                                     type: boolean
                                   stdin:
-                                    description: The standard input.
+                                    description: |-
+                                      The standard input, which counts towards the 64 KiB of a job. A container with sh needs head for
+                                      it. In one without sh it goes over SPDY, which a gateway may refuse.
                                     nullable: true
                                     type: string
                                   stdinFrom:
@@ -2614,7 +2765,9 @@ spec:
                                     nullable: true
                                     properties:
                                       key:
-                                        description: The key of the value in it.
+                                        description: |-
+                                          The key of the value in it. The value is read at each use, and output and messages have *** in
+                                          its place. A task waits for a missing Secret until timeouts.target, and fails on a missing key.
                                         type: string
                                       secret:
                                         description: The name of a Secret in the task's own namespace.
@@ -2630,7 +2783,11 @@ spec:
                                 - message: takes only one of stdin and stdinFrom
                                   rule: "!has(self.stdin) || !has(self.stdinFrom)"
                               http:
-                                description: Sends a request to the pod, and succeeds on a status from 200 to 299.
+                                description: |-
+                                  Sends a request to the pod, and succeeds on a status from 200 to 299. It follows no redirect. The
+                                  header kube-tasks-attempt has a key that stays the same when an unseen request is sent again. A
+                                  response that breaks off leaves the outcome unknown, but one with neither a length nor chunks
+                                  looks complete.
                                 nullable: true
                                 properties:
                                   body:
@@ -2647,7 +2804,9 @@ spec:
                                     additionalProperties:
                                       properties:
                                         key:
-                                          description: The key of the value in it.
+                                          description: |-
+                                            The key of the value in it. The value is read at each use, and output and messages have *** in
+                                            its place. A task waits for a missing Secret until timeouts.target, and fails on a missing key.
                                           type: string
                                         scheme:
                                           description: A word to go before the value, such as Bearer.
@@ -2660,7 +2819,9 @@ spec:
                                       - key
                                       - secret
                                       type: object
-                                    description: Headers whose values are in Secrets. The operator needs --allow-secrets.
+                                    description: |-
+                                      Headers whose values are in Secrets, trimmed. The operator needs --allow-secrets, and with
+                                      --pod-proxy it cannot send Authorization.
                                     nullable: true
                                     type: object
                                   method:
@@ -2695,7 +2856,9 @@ spec:
                                     - message: must be one of HTTP, HTTPS
                                       rule: self.upperAscii() in ["HTTP", "HTTPS"]
                                   tls:
-                                    description: How HTTPS verifies the pod. It needs ca or insecureSkipVerify.
+                                    description: |-
+                                      How HTTPS verifies the pod. It needs ca or insecureSkipVerify. With --pod-proxy the API server
+                                      connects, so only the latter works.
                                     nullable: true
                                     properties:
                                       ca:
@@ -2705,7 +2868,9 @@ spec:
                                         nullable: true
                                         properties:
                                           key:
-                                            description: The key of the value in it.
+                                            description: |-
+                                              The key of the value in it. The value is read at each use, and output and messages have *** in
+                                              its place. A task waits for a missing Secret until timeouts.target, and fails on a missing key.
                                             type: string
                                           secret:
                                             description: The name of a Secret in the task's own namespace.
@@ -2746,7 +2911,9 @@ spec:
                                 - port
                                 type: object
                               job:
-                                description: Runs a batch Job beside the pod. The operator needs --allow-jobs.
+                                description: |-
+                                  Runs a batch Job on the pod's node. The template's containers decide the result, and the first
+                                  one's log is the output. The Job stays until the task is deleted. The operator needs --allow-jobs.
                                 nullable: true
                                 properties:
                                   anyNode:
@@ -2769,7 +2936,10 @@ spec:
                                 nullable: true
                                 type: boolean
                               restart:
-                                description: Evicts the pod and waits until its successor is available. Write it as {}.
+                                description: |-
+                                  Evicts the pod and waits until its successor is available. Write it as {}. If the successor gets
+                                  another name, as in a Deployment or a DaemonSet, this must be the last thing that the task does to
+                                  the pod, and the job cannot have a finally.
                                 nullable: true
                                 properties:
                                   outdated:
@@ -2781,8 +2951,9 @@ spec:
                                 type: object
                               result:
                                 description: |-
-                                  Shows the last line of its standard output in status, and in a schedule's lastResult, as for a backup's
-                                  name. Whoever can read the task can read that line.
+                                  Shows the last line of its standard output in status, and in a schedule's lastResult, as for
+                                  a backup's name. Whoever can read the task can read that line. Only a success sets it, and
+                                  it is cut to 254 bytes.
                                 nullable: true
                                 type: boolean
                             type: object
@@ -2796,7 +2967,11 @@ spec:
                           nullable: true
                           type: array
                         http:
-                          description: Sends a request to the pod, and succeeds on a status from 200 to 299.
+                          description: |-
+                            Sends a request to the pod, and succeeds on a status from 200 to 299. It follows no redirect. The
+                            header kube-tasks-attempt has a key that stays the same when an unseen request is sent again. A
+                            response that breaks off leaves the outcome unknown, but one with neither a length nor chunks
+                            looks complete.
                           nullable: true
                           properties:
                             body:
@@ -2813,7 +2988,9 @@ spec:
                               additionalProperties:
                                 properties:
                                   key:
-                                    description: The key of the value in it.
+                                    description: |-
+                                      The key of the value in it. The value is read at each use, and output and messages have *** in
+                                      its place. A task waits for a missing Secret until timeouts.target, and fails on a missing key.
                                     type: string
                                   scheme:
                                     description: A word to go before the value, such as Bearer.
@@ -2826,7 +3003,9 @@ spec:
                                 - key
                                 - secret
                                 type: object
-                              description: Headers whose values are in Secrets. The operator needs --allow-secrets.
+                              description: |-
+                                Headers whose values are in Secrets, trimmed. The operator needs --allow-secrets, and with
+                                --pod-proxy it cannot send Authorization.
                               nullable: true
                               type: object
                             method:
@@ -2861,7 +3040,9 @@ spec:
                               - message: must be one of HTTP, HTTPS
                                 rule: self.upperAscii() in ["HTTP", "HTTPS"]
                             tls:
-                              description: How HTTPS verifies the pod. It needs ca or insecureSkipVerify.
+                              description: |-
+                                How HTTPS verifies the pod. It needs ca or insecureSkipVerify. With --pod-proxy the API server
+                                connects, so only the latter works.
                               nullable: true
                               properties:
                                 ca:
@@ -2871,7 +3052,9 @@ spec:
                                   nullable: true
                                   properties:
                                     key:
-                                      description: The key of the value in it.
+                                      description: |-
+                                        The key of the value in it. The value is read at each use, and output and messages have *** in
+                                        its place. A task waits for a missing Secret until timeouts.target, and fails on a missing key.
                                       type: string
                                     secret:
                                       description: The name of a Secret in the task's own namespace.
@@ -2918,7 +3101,9 @@ spec:
                           nullable: true
                           type: boolean
                         job:
-                          description: Runs a batch Job beside the pod. The operator needs --allow-jobs.
+                          description: |-
+                            Runs a batch Job on the pod's node. The template's containers decide the result, and the first
+                            one's log is the output. The Job stays until the task is deleted. The operator needs --allow-jobs.
                           nullable: true
                           properties:
                             anyNode:
@@ -2935,7 +3120,9 @@ spec:
                           - template
                           type: object
                         name:
-                          description: What status and events call this job. Defaults to its kind, such as exec.
+                          description: |-
+                            What status and events call this job. Defaults to its kind, such as exec. It cannot have a
+                            comma or a space at its edge, or end in /canary.
                           maxLength: 63
                           nullable: true
                           type: string
@@ -3023,7 +3210,9 @@ spec:
                                       nullable: true
                                       type: boolean
                                     stdin:
-                                      description: The standard input.
+                                      description: |-
+                                        The standard input, which counts towards the 64 KiB of a job. A container with sh needs head for
+                                        it. In one without sh it goes over SPDY, which a gateway may refuse.
                                       nullable: true
                                       type: string
                                     stdinFrom:
@@ -3031,7 +3220,9 @@ spec:
                                       nullable: true
                                       properties:
                                         key:
-                                          description: The key of the value in it.
+                                          description: |-
+                                            The key of the value in it. The value is read at each use, and output and messages have *** in
+                                            its place. A task waits for a missing Secret until timeouts.target, and fails on a missing key.
                                           type: string
                                         secret:
                                           description: The name of a Secret in the task's own namespace.
@@ -3068,7 +3259,9 @@ spec:
                                       additionalProperties:
                                         properties:
                                           key:
-                                            description: The key of the value in it.
+                                            description: |-
+                                              The key of the value in it. The value is read at each use, and output and messages have *** in
+                                              its place. A task waits for a missing Secret until timeouts.target, and fails on a missing key.
                                             type: string
                                           scheme:
                                             description: A word to go before the value, such as Bearer.
@@ -3081,7 +3274,9 @@ spec:
                                         - key
                                         - secret
                                         type: object
-                                      description: Headers whose values are in Secrets. The operator needs --allow-secrets.
+                                      description: |-
+                                        Headers whose values are in Secrets, trimmed. The operator needs --allow-secrets, and with
+                                        --pod-proxy it cannot send Authorization.
                                       nullable: true
                                       type: object
                                     method:
@@ -3116,7 +3311,9 @@ spec:
                                       - message: must be one of HTTP, HTTPS
                                         rule: self.upperAscii() in ["HTTP", "HTTPS"]
                                     tls:
-                                      description: How HTTPS verifies the pod. It needs ca or insecureSkipVerify.
+                                      description: |-
+                                        How HTTPS verifies the pod. It needs ca or insecureSkipVerify. With --pod-proxy the API server
+                                        connects, so only the latter works.
                                       nullable: true
                                       properties:
                                         ca:
@@ -3126,7 +3323,9 @@ spec:
                                           nullable: true
                                           properties:
                                             key:
-                                              description: The key of the value in it.
+                                              description: |-
+                                                The key of the value in it. The value is read at each use, and output and messages have *** in
+                                                its place. A task waits for a missing Secret until timeouts.target, and fails on a missing key.
                                               type: string
                                             secret:
                                               description: The name of a Secret in the task's own namespace.
@@ -3211,7 +3410,9 @@ spec:
                                       nullable: true
                                       type: boolean
                                     stdin:
-                                      description: The standard input.
+                                      description: |-
+                                        The standard input, which counts towards the 64 KiB of a job. A container with sh needs head for
+                                        it. In one without sh it goes over SPDY, which a gateway may refuse.
                                       nullable: true
                                       type: string
                                     stdinFrom:
@@ -3219,7 +3420,9 @@ spec:
                                       nullable: true
                                       properties:
                                         key:
-                                          description: The key of the value in it.
+                                          description: |-
+                                            The key of the value in it. The value is read at each use, and output and messages have *** in
+                                            its place. A task waits for a missing Secret until timeouts.target, and fails on a missing key.
                                           type: string
                                         secret:
                                           description: The name of a Secret in the task's own namespace.
@@ -3256,7 +3459,9 @@ spec:
                                       additionalProperties:
                                         properties:
                                           key:
-                                            description: The key of the value in it.
+                                            description: |-
+                                              The key of the value in it. The value is read at each use, and output and messages have *** in
+                                              its place. A task waits for a missing Secret until timeouts.target, and fails on a missing key.
                                             type: string
                                           scheme:
                                             description: A word to go before the value, such as Bearer.
@@ -3269,7 +3474,9 @@ spec:
                                         - key
                                         - secret
                                         type: object
-                                      description: Headers whose values are in Secrets. The operator needs --allow-secrets.
+                                      description: |-
+                                        Headers whose values are in Secrets, trimmed. The operator needs --allow-secrets, and with
+                                        --pod-proxy it cannot send Authorization.
                                       nullable: true
                                       type: object
                                     method:
@@ -3304,7 +3511,9 @@ spec:
                                       - message: must be one of HTTP, HTTPS
                                         rule: self.upperAscii() in ["HTTP", "HTTPS"]
                                     tls:
-                                      description: How HTTPS verifies the pod. It needs ca or insecureSkipVerify.
+                                      description: |-
+                                        How HTTPS verifies the pod. It needs ca or insecureSkipVerify. With --pod-proxy the API server
+                                        connects, so only the latter works.
                                       nullable: true
                                       properties:
                                         ca:
@@ -3314,7 +3523,9 @@ spec:
                                           nullable: true
                                           properties:
                                             key:
-                                              description: The key of the value in it.
+                                              description: |-
+                                                The key of the value in it. The value is read at each use, and output and messages have *** in
+                                                its place. A task waits for a missing Secret until timeouts.target, and fails on a missing key.
                                               type: string
                                             secret:
                                               description: The name of a Secret in the task's own namespace.
@@ -3433,7 +3644,10 @@ spec:
                           nullable: true
                           type: boolean
                         restart:
-                          description: Evicts the pod and waits until its successor is available. Write it as {}.
+                          description: |-
+                            Evicts the pod and waits until its successor is available. Write it as {}. If the successor gets
+                            another name, as in a Deployment or a DaemonSet, this must be the last thing that the task does to
+                            the pod, and the job cannot have a finally.
                           nullable: true
                           properties:
                             outdated:
@@ -3445,8 +3659,9 @@ spec:
                           type: object
                         result:
                           description: |-
-                            Shows the last line of its standard output in status, and in a schedule's lastResult, as for a backup's
-                            name. Whoever can read the task can read that line.
+                            Shows the last line of its standard output in status, and in a schedule's lastResult, as for
+                            a backup's name. Whoever can read the task can read that line. Only a success sets it, and
+                            it is cut to 254 bytes.
                           nullable: true
                           type: boolean
                         steps:
@@ -3489,7 +3704,9 @@ spec:
                                     nullable: true
                                     type: boolean
                                   stdin:
-                                    description: The standard input.
+                                    description: |-
+                                      The standard input, which counts towards the 64 KiB of a job. A container with sh needs head for
+                                      it. In one without sh it goes over SPDY, which a gateway may refuse.
                                     nullable: true
                                     type: string
                                   stdinFrom:
@@ -3497,7 +3714,9 @@ spec:
                                     nullable: true
                                     properties:
                                       key:
-                                        description: The key of the value in it.
+                                        description: |-
+                                          The key of the value in it. The value is read at each use, and output and messages have *** in
+                                          its place. A task waits for a missing Secret until timeouts.target, and fails on a missing key.
                                         type: string
                                       secret:
                                         description: The name of a Secret in the task's own namespace.
@@ -3513,7 +3732,11 @@ spec:
                                 - message: takes only one of stdin and stdinFrom
                                   rule: "!has(self.stdin) || !has(self.stdinFrom)"
                               http:
-                                description: Sends a request to the pod, and succeeds on a status from 200 to 299.
+                                description: |-
+                                  Sends a request to the pod, and succeeds on a status from 200 to 299. It follows no redirect. The
+                                  header kube-tasks-attempt has a key that stays the same when an unseen request is sent again. A
+                                  response that breaks off leaves the outcome unknown, but one with neither a length nor chunks
+                                  looks complete.
                                 nullable: true
                                 properties:
                                   body:
@@ -3530,7 +3753,9 @@ spec:
                                     additionalProperties:
                                       properties:
                                         key:
-                                          description: The key of the value in it.
+                                          description: |-
+                                            The key of the value in it. The value is read at each use, and output and messages have *** in
+                                            its place. A task waits for a missing Secret until timeouts.target, and fails on a missing key.
                                           type: string
                                         scheme:
                                           description: A word to go before the value, such as Bearer.
@@ -3543,7 +3768,9 @@ spec:
                                       - key
                                       - secret
                                       type: object
-                                    description: Headers whose values are in Secrets. The operator needs --allow-secrets.
+                                    description: |-
+                                      Headers whose values are in Secrets, trimmed. The operator needs --allow-secrets, and with
+                                      --pod-proxy it cannot send Authorization.
                                     nullable: true
                                     type: object
                                   method:
@@ -3578,7 +3805,9 @@ spec:
                                     - message: must be one of HTTP, HTTPS
                                       rule: self.upperAscii() in ["HTTP", "HTTPS"]
                                   tls:
-                                    description: How HTTPS verifies the pod. It needs ca or insecureSkipVerify.
+                                    description: |-
+                                      How HTTPS verifies the pod. It needs ca or insecureSkipVerify. With --pod-proxy the API server
+                                      connects, so only the latter works.
                                     nullable: true
                                     properties:
                                       ca:
@@ -3588,7 +3817,9 @@ spec:
                                         nullable: true
                                         properties:
                                           key:
-                                            description: The key of the value in it.
+                                            description: |-
+                                              The key of the value in it. The value is read at each use, and output and messages have *** in
+                                              its place. A task waits for a missing Secret until timeouts.target, and fails on a missing key.
                                             type: string
                                           secret:
                                             description: The name of a Secret in the task's own namespace.
@@ -3629,7 +3860,9 @@ spec:
                                 - port
                                 type: object
                               job:
-                                description: Runs a batch Job beside the pod. The operator needs --allow-jobs.
+                                description: |-
+                                  Runs a batch Job on the pod's node. The template's containers decide the result, and the first
+                                  one's log is the output. The Job stays until the task is deleted. The operator needs --allow-jobs.
                                 nullable: true
                                 properties:
                                   anyNode:
@@ -3652,7 +3885,10 @@ spec:
                                 nullable: true
                                 type: boolean
                               restart:
-                                description: Evicts the pod and waits until its successor is available. Write it as {}.
+                                description: |-
+                                  Evicts the pod and waits until its successor is available. Write it as {}. If the successor gets
+                                  another name, as in a Deployment or a DaemonSet, this must be the last thing that the task does to
+                                  the pod, and the job cannot have a finally.
                                 nullable: true
                                 properties:
                                   outdated:
@@ -3664,8 +3900,9 @@ spec:
                                 type: object
                               result:
                                 description: |-
-                                  Shows the last line of its standard output in status, and in a schedule's lastResult, as for a backup's
-                                  name. Whoever can read the task can read that line.
+                                  Shows the last line of its standard output in status, and in a schedule's lastResult, as for
+                                  a backup's name. Whoever can read the task can read that line. Only a success sets it, and
+                                  it is cut to 254 bytes.
                                 nullable: true
                                 type: boolean
                             type: object
@@ -3690,7 +3927,8 @@ spec:
                   maxInFlight:
                     description: |-
                       How many pods are worked on at once: a number, or a percentage of the job's pods, rounded
-                      down to no less than 1. Defaults to 1.
+                      down to no less than 1. Defaults to 1. It is at most 200, and fewer if the ledger has no
+                      room: about 130 for most tasks, and less for disruptive ones.
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -3699,7 +3937,8 @@ spec:
                   maxUnavailable:
                     description: |-
                       How many of the target's pods may be down, for any reason, when a disruptive command takes
-                      one down: a number or a percentage. Defaults to 1.
+                      one down: a number or a percentage. Defaults to 1. If tasks share a workload, the lowest
+                      value applies.
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -3713,7 +3952,9 @@ spec:
                   ownedByTarget:
                     description: |-
                       Whether the target owns the task, so that deleting the target deletes the task too. Defaults
-                      to false, since a GitOps tool would apply the task again, and it would run again.
+                      to false, since a GitOps tool would apply the task again, and it would run again. It has no
+                      effect if another object controls the task, if the task owns its target, or if the two are
+                      in different namespaces.
                     nullable: true
                     type: boolean
                   pauseBetweenPods:
@@ -3751,7 +3992,12 @@ spec:
                         nullable: true
                         type: integer
                       wave:
-                        description: This member starts only when all of a lower wave have succeeded. Defaults to 0.
+                        description: |-
+                          This member starts only when all of a lower wave have succeeded. Defaults to 0. Members that
+                          arrive within two seconds of each other are ordered together, for up to 30 seconds. A lower
+                          wave that arrives later stops no member that has started. A member that is cancelled or
+                          deleted is no failure, but holds the later waves until the pool is resumed. Of the members
+                          that are deleted while the operator is down, only a whole wave is missed.
                         format: int32
                         nullable: true
                         type: integer
@@ -3760,15 +4006,16 @@ spec:
                     type: object
                   priority:
                     description: |-
-                      Queued tasks with a higher priority start first. A running task is never displaced.
-                      Defaults to 0.
+                      Queued tasks with a higher priority start first. Only a repair or the run of a node drain
+                      passes one that has started. Defaults to 0. A queued task that is paused, not yet due or
+                      outside its window lets others pass.
                     format: int32
                     nullable: true
                     type: integer
                   retries:
-                    description: >-
-                      How often a pod is tried again after a retryable failure. Defaults to the
-                      command's choice.
+                    description: |-
+                      How often a pod is tried again after a retryable failure. Defaults to the command's choice.
+                      Without one it is 3.
                     format: uint32
                     minimum: 0.0
                     nullable: true
@@ -3776,7 +4023,7 @@ spec:
                   retryDelay:
                     description: |-
                       The delay before the first retry, which then doubles up to 5m. Defaults to the command's
-                      choice.
+                      choice. Without one it is 1s.
                     maxLength: 100
                     nullable: true
                     type: string
@@ -3833,7 +4080,10 @@ spec:
                       selector:
                         description: |-
                           Works only on the pods with these labels. A workload's other pods still count for
-                          maxUnavailable, and so do those that only NotIn or DoesNotExist leaves out.
+                          maxUnavailable, and so do those that only NotIn or DoesNotExist leaves out. Alone, it finds
+                          all pods of the namespace that have the labels, and they share one budget. Disruptive work
+                          then refuses a pod whose workload's template lacks the labels, and the task has no owner. A
+                          disrupted pod must get the labels back, or it never counts as available.
                         nullable: true
                         properties:
                           matchExpressions:
@@ -3892,7 +4142,9 @@ spec:
                     nullable: true
                     properties:
                       approval:
-                        description: A stop for approval. Defaults to no limit.
+                        description: |-
+                          A stop for approval. Defaults to no limit. The time starts again after another kind of wait,
+                          such as a pause.
                         maxLength: 100
                         nullable: true
                         type: string
@@ -3976,7 +4228,8 @@ spec:
                       target:
                         description: |-
                           A target that is missing, that cannot be claimed, or that a command cannot prepare its job
-                          on. Defaults to 5m.
+                          on. Defaults to 5m. During the run, it is how long the target may be unreadable before
+                          attempts time out unseen.
                         maxLength: 100
                         nullable: true
                         type: string
@@ -3985,7 +4238,7 @@ spec:
                           rule: >-
                             self.matches(r'^[[:space:]]*([+]?(0+|([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?),?[[:space:]]*)*([0-9]+([.,][0-9]+)?[[:space:]]*(w(ks?|eeks?)?|d(ays?)?|h(rs?|ours?)?|m(ins?|inutes?)?|s(ecs?|econds?)?|[muµn]s(ecs?)?|(milli|micro|nano)(s|seconds?)?)|[0-9]+:[0-9]{2}:[0-9]{2}([.,][0-9]+)?)|(?i:p([0-9]+([.,][0-9]+)?[wd])+|p([0-9]+([.,][0-9]+)?[wd])*t([0-9]+([.,][0-9]+)?[hms])+)))[[:space:]]*$')
                       task:
-                        description: The whole run, from its admission. Defaults to no limit.
+                        description: The whole run, from its admission. Defaults to no limit. Pauses count.
                         maxLength: 100
                         nullable: true
                         type: string
@@ -4070,7 +4323,7 @@ spec:
                   zoneLabel:
                     description: |-
                       The label that names a zone or rack, on a pod or else on its node. Defaults to the target's
-                      own.
+                      own. That is usually topology.kubernetes.io/zone.
                     nullable: true
                     type: string
                   zonePolicy:

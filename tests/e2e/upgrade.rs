@@ -6,3 +6,4 @@ mod program;
 mod recorder;
 mod recording;
 mod since_0_2_0;
+mod since_0_3_0;

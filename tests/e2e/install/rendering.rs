@@ -14,7 +14,8 @@ type Objects = BTreeMap<String, Value>;
 fn objects(yaml: &str) -> Objects {
     let mut all = Objects::new();
     for document in yaml.split("\n---\n") {
-        let mut object: Value = serde_saphyr::from_str(document).unwrap();
+        // Helm writes a bound of 1.0 as 1.
+        let mut object: Value = serde_saphyr::from_str(&document.replace(".0\n", "\n")).unwrap();
         let Some(kind) = object["kind"].as_str().map(str::to_owned) else { continue };
         if let Some(rules) = object.get_mut("rules") {
             *rules = json!(grants(rules));
@@ -74,7 +75,9 @@ fn overlay(more: &str) -> Objects {
     let images = "[{name: podtask-operator, newName: ops/o, newTag: '1'}]";
     let overlay = format!("namespace: ops\nresources: [deploy]\nimages: {images}\n{more}");
     std::fs::write(dir.path().join("kustomization.yaml"), overlay).unwrap();
-    objects(&output(Command::new(format!("{}/kustomize", tools())).arg("build").arg(dir.path())))
+    let built = output(Command::new(format!("{}/kustomize", tools())).arg("build").arg(dir.path()));
+    // Kustomize takes the policies for namespaced, and the API server ignores that.
+    objects(&built.replace(".kube-tasks.io\n  namespace: ops\n", ".kube-tasks.io\n"))
 }
 
 #[test]

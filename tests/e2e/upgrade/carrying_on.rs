@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::program::{Program, REQUEST};
 use super::recorder::{ERRANDS, api};
 use super::recording::{FLAGS, PODTASK, Recording, find, objects, until};
-use super::since_0_2_0;
+use super::{since_0_2_0, since_0_3_0};
 use crate::harness::{Installed, Web, example, printed_crds};
 use crate::kubectl::plugin::prints;
 
@@ -70,8 +70,12 @@ async fn carry_on(recording: Recording, upgrades_all: bool) -> String {
     if !find(&before, "PodTask", "owing").is_null() {
         since_0_2_0::finish(&cluster, &namespace, &before).await;
         expected.extend(since_0_2_0::CALLS_LEFT);
-        expected.sort();
     }
+    if !find(&before, "PodTask", "spared").is_null() {
+        since_0_3_0::finish(&cluster, &namespace, &web).await;
+        expected.extend(since_0_3_0::CALLS_LEFT);
+    }
+    expected.sort();
 
     let mut calls = web.lines();
     calls.retain(|line| line != "GET /tick");
@@ -93,7 +97,7 @@ async fn skip_settling(namespace: &Namespace, objects: &[Value]) {
     let policy = json!({"metadata": {"annotations": {POLICY: r#"{"settle":"0s"}"#}}});
     for (group, kind) in [("kube-tasks.io", "PodTask"), ("test.kube-tasks.io", "Errand")] {
         let is_unfinished =
-            |it: &&Value| it["kind"] == kind && it["status"]["phase"] != "Succeeded";
+            |it: &&Value| it["kind"] == kind && it["status"]["completionTime"].is_null();
         for task in objects.iter().filter(is_unfinished) {
             let (tasks, name) =
                 (api(namespace, group, kind).0, task["metadata"]["name"].as_str().unwrap());

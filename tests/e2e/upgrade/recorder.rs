@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::program::{Program, REQUEST};
 use super::recording::{FLAGS, PODTASK, Recording, find, objects, until};
-use super::since_0_2_0;
+use super::{since_0_2_0, since_0_3_0};
 use crate::harness::{Installed, Web, printed_crds};
 use crate::jobs::{Batch, BatchSpec, running_pod};
 
@@ -50,7 +50,7 @@ async fn record_this_release() {
         _ => kube_tasks_testkit::Fault::pass(),
     });
     let podtask = installed.spawn_with(|command| {
-        command.env("KUBECONFIG", proxy.kubeconfig());
+        command.env("KUBECONFIG", proxy.kubeconfig()).args(["--lease-namespace", namespace.name()]);
     });
     let operators = program.start(&cluster, &namespace).await;
     begin_pod_tasks(&namespace, web.port).await;
@@ -68,6 +68,7 @@ async fn record_this_release() {
     };
     eventually("all calls", has_happened).await.unwrap();
     until(&cluster, &namespace, "all work to be half way", is_half_way).await;
+    since_0_3_0::begin(&cluster, &namespace, &web).await;
     let reconciler = since_0_2_0::begin(&cluster, &namespace, &web).await;
     podtask.kill().unwrap();
     reconciler.kill();

@@ -1,5 +1,6 @@
 //! The CRDs and the objects of a namespace, just as a release left them.
 
+use kube_tasks::names::digest;
 use std::path::{Path, PathBuf};
 
 use k8s_openapi::ByteString;
@@ -24,9 +25,12 @@ pub struct Recording(PathBuf);
 
 /// The objects of a namespace, but for the Deployment of its operator and what every namespace has.
 pub async fn objects(cluster: &Cluster, namespace: &Namespace) -> Vec<Value> {
+    let crds = kube::Api::<CustomResourceDefinition>::all(namespace.client());
+    let has_output = crds.get_metadata_opt("taskoutputs.kube-tasks.io").await.unwrap().is_some();
+    let kinds = [KINDS, if has_output { ",taskoutputs" } else { "" }].concat();
     let mut get = cluster.kubectl();
     let output =
-        get.args(["get", KINDS, "-o=json", "-n", namespace.name()]).output().await.unwrap();
+        get.args(["get", &kinds, "-o=json", "-n", namespace.name()]).output().await.unwrap();
     assert!(output.status.success(), "{output:?}");
     let mut list: Value = serde_json::from_slice(&output.stdout).unwrap();
     let mut all: Vec<Value> = serde_json::from_value(list["items"].take()).unwrap();
@@ -42,6 +46,8 @@ pub async fn objects(cluster: &Cluster, namespace: &Namespace) -> Vec<Value> {
 
 fn moved(objects: &[Value], from: (&str, u16), to: (&str, u16)) -> Vec<Value> {
     let mut text = json!(objects).to_string().replace(from.0, to.0);
+    // A pool knows its controllers by their namespaces.
+    text = text.replace(&digest(from.0), &digest(to.0));
     // In a ledger the quotes are escaped.
     for key in [r#""port":"#, r#""port\":"#] {
         text = text.replace(&format!("{key}{}", from.1), &format!("{key}{}", to.1));

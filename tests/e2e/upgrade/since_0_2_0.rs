@@ -65,7 +65,9 @@ pub async fn begin(cluster: &Cluster, namespace: &Namespace, web: &Web) -> Opera
     }
     let (labels, containers) = (json!({"app": "renamed"}), json!([{"name": "a", "image": "a"}]));
     let template = json!({"metadata": {"labels": labels}, "spec": {"containers": containers}});
-    let spec = json!({"replicas": 2, "selector": {"matchLabels": labels}, "template": template});
+    let mut spec =
+        json!({"replicas": 2, "selector": {"matchLabels": labels}, "template": template});
+    spec["strategy"] = json!({"rollingUpdate": {"maxUnavailable": 1}});
     create(namespace, "apps", "Deployment", "renamed", spec).await;
     let is_up =
         |all: &[Value]| find(all, "Deployment", "renamed")["status"]["availableReplicas"] == 2;
