@@ -80,6 +80,14 @@ async fn an_idle_operator_makes_no_request_and_one_change_few() {
 }
 
 #[tokio::test]
+async fn a_job_without_hooks_costs_one_write_beside_those_of_its_pods() {
+    let (_, rows) = bench("bench-jobs", &["--only=jobs-10"]).await;
+    let writes = rows[0]["requests"]["patch podtasks"].as_u64().unwrap();
+    // The finalizer comes and goes, and a slow machine stores the history by itself.
+    assert!((10 * (3 + 1)..50).contains(&writes), "{rows:?}");
+}
+
+#[tokio::test]
 async fn the_plugin_reads_output_by_the_clock() {
     let (_, rows) = bench("bench-plugin", &["--only=run-25,logs-of-one-25"]).await;
     assert_eq!(rows.len(), 2);

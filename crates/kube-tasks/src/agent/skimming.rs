@@ -11,7 +11,7 @@ use crate::runtime::reconcile::Change;
 
 const PERIOD: Duration = Duration::from_secs(1);
 /// How many changes in a period, beyond one for each resource, make a new list the cheaper way.
-const STORM: usize = 12;
+const STORM: usize = 4;
 
 struct Skim<K> {
     watch: Option<BoxStream<'static, Change<K>>>,
@@ -54,7 +54,7 @@ pub(super) fn skim<K>(
 
 #[tokio::test(start_paused = true)]
 async fn a_storm_is_cut_short_by_a_new_list_and_a_steady_flow_is_not() {
-    for (gap, lists) in [(1, 3), (200, 1)] {
+    for (gap, lists) in [(1, 3), (300, 1)] {
         let open = move || {
             let changes = stream::repeat(()).then(move |()| async move {
                 sleep(Duration::from_millis(gap)).await;

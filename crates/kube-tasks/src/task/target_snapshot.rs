@@ -47,16 +47,16 @@ pub(crate) struct ParsedTarget<G> {
 }
 
 impl<G: Target> ParsedTarget<G> {
-    pub(super) fn new(object: &DynamicObject, key: &TargetKey) -> Result<Self> {
+    pub(super) fn new(object: &Arc<DynamicObject>, key: &TargetKey) -> Result<Self> {
         // The items of a list of a built-in kind do not say what they are.
         let types = TypeMeta { api_version: key.api_version.clone(), kind: key.kind.clone() };
-        let object = DynamicObject { types: Some(types), ..object.clone() };
-        let target: G = parse_spec(&object).map_err(Error::terminal)?;
+        let typed = DynamicObject { types: Some(types), ..DynamicObject::clone(object) };
+        let target: G = parse_spec(&typed).map_err(Error::terminal)?;
         let selector = panics::catch(|| target.selector())??;
         if selector.selects_all() {
             return Err(Error::terminal("its selector matches every pod"));
         }
-        let workload = workloads::own_kind(key).map(|kind| (kind, Arc::new(object)));
+        let workload = workloads::own_kind(key).map(|kind| (kind, object.clone()));
         Ok(Self { target: Arc::new(target), selector, workload })
     }
 }
@@ -198,7 +198,7 @@ impl<G: Target> TargetSnapshot<G> {
         )?;
         let target = target.filter(|live| live.metadata.uid == self.target.meta().uid);
         let target = target.ok_or_else(|| Error::no_effect("the target has just been deleted"))?;
-        let target = ParsedTarget::new(&target, key)?;
+        let target = ParsedTarget::new(&Arc::new(target), key)?;
         if target.selector != self.selector {
             (selected, read_at) = list_pods(&pods, &target.selector).await?;
         }

@@ -209,6 +209,10 @@ impl<T: Task> TargetWatch<T> {
         let live = self.live.object.clone().filter(|live| live.uid() == cached.uid());
         let confirmed = live.as_ref().and(self.live.read_at).unwrap_or(Timestamp::MIN);
         let object = live.filter(|it| is_newer(&it.metadata, &cached.metadata)).unwrap_or(cached);
+        // Once the watch has caught up, one copy serves both.
+        if let Some(live) = self.live.object.as_mut().filter(|it| it.uid() == object.uid()) {
+            *live = object.clone();
+        }
         let unusable = |error| NotReady::Failed(format!("{} {}: {error}", key.kind, key.name));
         let parsed = ParsedTarget::<T::Target>::new(&object, key).map_err(unusable)?;
         let (engine, wake, uid) = (&self.engine, &self.wake, object.uid().unwrap_or_default());

@@ -96,7 +96,8 @@ impl<T: Task> Worker<T> {
                 self.deliver(answer);
             }
             let draining = self.engine.environment.is_shutting_down();
-            let wake = self.round(draining).await;
+            // Boxed, so that a worker which waits is small.
+            let wake = Box::pin(self.round(draining)).await;
             drop(permit);
             if wake.is_some_and(|wake| wake <= now()) {
                 tokio::task::yield_now().await;
@@ -230,7 +231,7 @@ impl<T: Task> Worker<T> {
     /// next task on the workload does it.
     async fn record_orphans(&mut self) {
         if self.target_watch.claim.as_ref().is_some_and(|claim| claim.has_orphans()) {
-            self.round(true).await;
+            Box::pin(self.round(true)).await;
         }
     }
 
