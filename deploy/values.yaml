@@ -19,6 +19,9 @@ namespaces: []
 # With `namespaces`, lets it read nodes, for pods whose zone only their node knows.
 nodeZones: false
 
+# Installations share the CRDs, so turn this off in all but one.
+crds: true
+
 # Without the admission policy, whoever may edit a task has the operator's rights.
 policy: true
 
