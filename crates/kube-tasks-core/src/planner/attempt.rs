@@ -70,6 +70,7 @@ fn apply(job: &mut JobPlanner, position: usize, signal: Signal) {
     let (end, trace) = (ending(job, position, &signal, &cx), Trace::of(job, position, &signal));
     let Some(slot) = job.run.slots.get_mut(&position) else { return };
     let is_unseen = matches!(slot.stage, Stage::Unknown { .. } | Stage::Lingering { .. })
+        || (awaits_repeat(slot) && !matches!(signal, Signal::StartOver(..)))
         || end.as_ref().is_some_and(|end| end.outcome == AttemptOutcome::Unknown);
     let step = slot.step;
     let consequences = cleanup::transition(slot, signal, &cx);
@@ -90,6 +91,11 @@ fn apply(job: &mut JobPlanner, position: usize, signal: Signal) {
     if is_done {
         service::end_work(job, position, consequences.end);
     }
+}
+
+/// Whether the step rests after a try that spent no retry, as when a person has settled that with `retry`.
+fn awaits_repeat(slot: &Slot) -> bool {
+    slot.rests() && slot.attempts.saturating_sub(slot.excused) > slot.retries
 }
 
 /// Nobody has seen the last of what `step` printed, even if a person calls it a success.

@@ -202,3 +202,27 @@ fn output_is_not_whole_if_its_step_is_left_without_being_seen_to_end() {
         }
     }
 }
+
+#[test]
+fn output_is_not_whole_if_the_retry_of_an_unseen_step_never_starts() {
+    let gaps = [(SKIP, "db-0"), (CANCEL, "true")].map(|(key, value)| {
+        let mut world = World::new(2);
+        world.command("flush").on("db-0", &[Outcome::Hang]);
+        let task = world.submit(&["flush"], json!({"timeouts": {"attempt": "1m"}}));
+        world.tasks[task].state.keeps_output = true;
+        world.run_for(mins(5));
+        world.assert_waits(task, Reason::OutcomeUnknown, "db-0");
+        world.annotate(task, PAUSED, "true");
+        world.annotate(task, RESOLVE, "db-0=retry");
+        world.run_for(secs(5));
+        world.annotate(task, key, value);
+        world.run_for(secs(5));
+        world.unannotate(task, PAUSED);
+        world.finish();
+        assert_eq!(world.work().filter(|it| it.subject == "db-0").count(), 1);
+        let gap = crate::conditions::find(&world.status(task).conditions, "OutputTruncated");
+        (world.phase(task), gap.map(|it| it.reason.clone()))
+    });
+    let lost = || Some("Lost".to_owned());
+    assert_eq!(gaps, [(Phase::Succeeded, lost()), (Phase::Cancelled, lost())]);
+}
