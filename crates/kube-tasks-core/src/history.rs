@@ -134,9 +134,6 @@ pub enum AttemptOutcome {
 }
 
 impl AttemptOutcome {
-    pub(crate) const ALL: [Self; 5] =
-        [Self::Succeeded, Self::Failed, Self::Skipped, Self::Refused, Self::Unknown];
-
     pub(crate) fn is_bad(self) -> bool {
         matches!(self, Self::Failed | Self::Unknown)
     }

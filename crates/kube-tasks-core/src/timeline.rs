@@ -51,7 +51,7 @@ pub struct BrakeRecord<'a> {
 }
 
 /// The names of an attempt's job, pod and step.
-pub(crate) fn names(
+pub fn names(
     plan: &Plan,
     job: usize,
     place: Place,

@@ -4,12 +4,11 @@
 
 use jiff::Timestamp;
 
-use crate::history::Place;
-use crate::ledger::{Impact, Part, Plan, Run, Scope, Stage};
+use crate::ledger::{Impact, Part, Run, Scope, Stage};
 use crate::planner::{Stored, TaskDecision, TaskState};
 pub use crate::progress::{earlier_pods, pod_state, stored_progress, wait};
 pub use crate::stored_progress::{StoredParts, end_conditions, end_reason};
-use crate::{AttemptOutcome, Progress, StoredProgress};
+use crate::{Progress, StoredProgress};
 
 /// The progress of `task` once `step` is committed.
 pub fn progress<'a>(
@@ -43,17 +42,6 @@ pub fn parts(stored: &StoredProgress) -> &StoredParts {
     &stored.0
 }
 
-/// The names of the job, the pod and the step of an attempt. A step without one has its number.
-pub fn attempt_names(
-    plan: &Plan,
-    job: usize,
-    place: Place,
-    step: usize,
-) -> (&str, Option<&str>, String) {
-    let (job, pod, name) = crate::timeline::names(plan, job, place, step).unwrap_or_default();
-    (job, pod, name.map_or_else(|| (step + 1).to_string(), str::to_owned))
-}
-
 /// The pods that `run` has out of service while they may look Ready, so that budgets should count
 /// them. The flag is off for one that is only about to be disrupted. An eviction counts by itself.
 pub fn disrupted_pods(run: &Run) -> impl Iterator<Item = (&str, bool)> {
@@ -80,5 +68,3 @@ pub fn followed_pods(run: &Run) -> impl Iterator<Item = &str> {
         run.pod_name(run.job(), at).filter(|_| !restarts || stays)
     })
 }
-
-pub const ATTEMPT_OUTCOMES: [AttemptOutcome; 5] = AttemptOutcome::ALL;

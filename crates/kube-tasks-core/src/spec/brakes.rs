@@ -4,8 +4,7 @@ use jiff::Timestamp;
 
 use super::Invalid;
 use crate::annotations::{APPROVE, CANCEL, PAUSED, RERUN_FAILED, RERUN_UNFINISHED, RESOLVE, SKIP};
-use crate::well_known::FOLLOWS;
-use crate::well_known::SUPERSEDED;
+use crate::well_known::{FOLLOWS, SUPERSEDED};
 
 /// What a task's annotations ask for.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -122,7 +122,8 @@ impl<D> JobContext<D> {
         let api = Api::namespaced_with(self.client().clone(), namespace, &kind);
         let mut reads = lock(&self.reads);
         let read = reads.entry((api.resource_url().to_owned(), query));
-        let subscribe = || Arc::new(self.engine.others.subscribe(api, &self.wake, filter));
+        let subscribe =
+            || Arc::new(self.engine.others.subscribe(api, &Default::default(), &self.wake, filter));
         Ok(read.or_insert_with(subscribe).clone())
     }
 }

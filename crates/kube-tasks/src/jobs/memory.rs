@@ -77,8 +77,8 @@ impl Memory {
         let jobs = kube::Api::namespaced(client.clone(), namespace);
         let pods = kube::Api::namespaced(client.clone(), namespace);
         Self {
-            jobs: engine.jobs.subscribe(jobs, &wake, is_of(owner)),
-            pods: engine.pods.subscribe(pods, &wake, is_of(owner)),
+            jobs: engine.jobs.subscribe(jobs, &Default::default(), &wake, is_of(owner)),
+            pods: engine.pods.subscribe(pods, &Default::default(), &wake, is_of(owner)),
             wake,
             reads: Reads::new(),
             written: None,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use kube::ResourceExt;
 use kube::api::ApiResource;
 use kube::runtime::Controller;
-use kube::runtime::reflector::ObjectRef;
+use kube::runtime::reflector::{ObjectRef, Store};
 use tokio::sync::{Notify, mpsc};
 use tokio::task::JoinSet;
 
@@ -13,10 +13,8 @@ use super::engine::Engine;
 use super::memory::Memory;
 use super::{JobOwner, JobReport, pass};
 use crate::Environment;
-use crate::runtime::debug_fields;
 use crate::runtime::lock::lock;
-use crate::runtime::wake;
-use kube::runtime::reflector::Store;
+use crate::runtime::{debug_fields, wake};
 use tokio::time::Instant;
 
 /// How long an owner may go without a sync before it is forgotten, unless a controller still has it.

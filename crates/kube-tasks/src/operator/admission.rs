@@ -8,12 +8,8 @@ use serde_json::{Value, json};
 use super::required_rights::{RequiredRights, Right, refusal};
 use crate::annotations::{APPROVE, LEDGER, POLICY, RERUN_FAILED, RERUN_UNFINISHED, TRIGGER};
 use crate::rbac::rule;
-use kube_tasks_core::signature::APPROVED_BY;
-use kube_tasks_core::signature::CREATED_BY;
-use kube_tasks_core::signature::TRIGGERED_BY;
-use kube_tasks_core::well_known::FOLLOWS;
-use kube_tasks_core::well_known::HISTORY;
-use kube_tasks_core::well_known::SUPERSEDED;
+use kube_tasks_core::signature::{APPROVED_BY, CREATED_BY, TRIGGERED_BY};
+use kube_tasks_core::well_known::{FOLLOWS, HISTORY, SUPERSEDED};
 
 const API_VERSION: &str = "admissionregistration.k8s.io/v1";
 /// No server has this group, so no role has it by accident, short of a role that has everything.

@@ -10,8 +10,7 @@ use super::run::{EndedKey, RunSpec};
 use crate::annotations::{PAUSED, SKIP};
 use crate::status::Reason;
 use crate::{Phase, conditions, names};
-use kube_tasks_core::well_known::FOLLOWS;
-use kube_tasks_core::well_known::SUPERSEDED;
+use kube_tasks_core::well_known::{FOLLOWS, SUPERSEDED};
 
 /// How many ended keys a run remembers.
 const KEYS: usize = 100;

@@ -93,14 +93,16 @@ impl<K: Object + Send + Sync + 'static> Caches<K> {
         Self { is_memorable, ..self }
     }
 
-    /// `wake` is notified whenever an object that passes `filter` comes, changes or goes.
+    /// `wake` is notified whenever an object that passes `filter` comes, changes or goes. All of them
+    /// have to pass the selectors of `part` too.
     pub fn subscribe(
         &self,
         api: Api<K>,
+        part: &ListParams,
         wake: &Arc<Notify>,
         filter: impl Fn(&K) -> bool + Send + Sync + 'static,
     ) -> Subscription<K> {
-        self.subscribe_within(api, &ListParams::default(), wake, filter)
+        self.join(api, part, Interest::new(wake, filter))
     }
 
     /// Like [`subscribe`](Self::subscribe), for a filter that may change its mind about an object.
@@ -117,18 +119,7 @@ impl<K: Object + Send + Sync + 'static> Caches<K> {
     /// Watches the one object of this name.
     pub fn subscribe_to(&self, api: Api<K>, name: &str, wake: &Arc<Notify>) -> Subscription<K> {
         let wanted = Some(name.to_owned());
-        self.subscribe_within(api, &by_name(name), wake, move |it| it.meta().name == wanted)
-    }
-
-    /// Like [`subscribe`](Self::subscribe), if all that pass `filter` pass the selectors of `part` too.
-    pub fn subscribe_within(
-        &self,
-        api: Api<K>,
-        part: &ListParams,
-        wake: &Arc<Notify>,
-        filter: impl Fn(&K) -> bool + Send + Sync + 'static,
-    ) -> Subscription<K> {
-        self.join(api, part, Interest::new(wake, filter))
+        self.subscribe(api, &by_name(name), wake, move |it| it.meta().name == wanted)
     }
 
     fn join(&self, api: Api<K>, part: &ListParams, interest: Interest<K>) -> Subscription<K> {

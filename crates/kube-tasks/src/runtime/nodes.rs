@@ -61,7 +61,7 @@ impl Nodes {
         let caches = shared.upgrade().unwrap_or_else(|| Arc::new(Caches::new(environment.clone())));
         *shared = Arc::downgrade(&caches);
         let (api, loaded) = (Api::all(environment.client().clone()), Arc::default());
-        let all = caches.subscribe(api.clone(), &loaded, |_| false);
+        let all = caches.subscribe(api.clone(), &Default::default(), &loaded, |_| false);
         Self { caches, api, signs, all, loaded }
     }
 

@@ -19,9 +19,7 @@ use crate::runtime::own_writes::version;
 use crate::runtime::{panics, strict, timeout};
 use crate::store::AnnotationStore;
 use crate::{Recalled, Result, Status, Task, annotations, names};
-use kube_tasks_core::signature::APPROVED_BY;
-use kube_tasks_core::signature::CREATED_BY;
-use kube_tasks_core::signature::TRIGGERED_BY;
+use kube_tasks_core::signature::{APPROVED_BY, CREATED_BY, TRIGGERED_BY};
 
 pub(super) const LABEL: &str = well_known::SCHEDULE;
 /// Keeps a task, as the proof of its tick, until the schedule's record covers it.

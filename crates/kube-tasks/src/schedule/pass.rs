@@ -9,7 +9,7 @@ use kube_tasks_core::event::Notice;
 use kube_tasks_core::schedule::{
     Decision, Record, Snapshot, Trigger, Triggers, decide, show_unreadable,
 };
-use kube_tasks_core::signature::signer;
+use kube_tasks_core::signature::{TRIGGERED_BY, signer};
 use kube_tasks_core::spec::{Invalid, Rules};
 use kube_tasks_core::well_known;
 use serde_json::json;
@@ -30,7 +30,6 @@ use crate::runtime::{panics, timeout};
 use crate::store::AnnotationStore;
 use crate::task::policy;
 use crate::{Environment, Error, Result, Target, Task};
-use kube_tasks_core::signature::TRIGGERED_BY;
 
 static RECORD: AnnotationStore<Record> = AnnotationStore::new(well_known::TICKS);
 

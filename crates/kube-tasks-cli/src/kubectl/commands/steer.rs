@@ -10,8 +10,7 @@ use kube_tasks::annotations::{APPROVE, CANCEL, PAUSED, RESOLVE, SKIP};
 use kube_tasks::status::{PodState, Reason};
 use kube_tasks_core::format;
 use kube_tasks_core::ledger::{Run, Scope, Slot, Stage};
-use kube_tasks_core::signature::APPROVED_BY;
-use kube_tasks_core::signature::sign;
+use kube_tasks_core::signature::{APPROVED_BY, sign};
 use kube_tasks_core::spec::Cancel;
 use tokio::time::{Instant, sleep};
 

@@ -18,8 +18,7 @@ use crate::claim::{Claim, Left, TaskId};
 use crate::ledger::{Ledger, Part};
 use crate::planner::{Directory, Listed, Notice, Stored, TaskState};
 use crate::spec::{Brakes, Cancel, Predecessor, Rules};
-use crate::well_known::FOLLOWS;
-use crate::well_known::SUPERSEDED;
+use crate::well_known::{FOLLOWS, SUPERSEDED};
 use crate::{Phase, Reason, Recalled, TaskPodStatus, TaskStatus, conditions};
 
 pub const KINDS: [&str; 2] = ["PodTask", "Backup"];

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kube_tasks_core::view::ATTEMPT_OUTCOMES;
+use kube_tasks_core::AttemptOutcome::{Failed, Refused, Skipped, Succeeded, Unknown};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -103,7 +103,7 @@ impl Metrics {
         match metric {
             Metric::Registered { kind, command } => {
                 self.board.register(kind);
-                for outcome in ATTEMPT_OUTCOMES {
+                for outcome in [Succeeded, Failed, Skipped, Refused, Unknown] {
                     drop(self.attempts.get_or_create(&of_attempt(kind, command, outcome)));
                 }
                 for phase in PHASES.into_iter().filter(|phase| phase.is_final()) {

@@ -7,7 +7,7 @@ use kube::{Resource, ResourceExt};
 use kube_tasks_core::ledger::{Part, Scope};
 use kube_tasks_core::planner::{AttemptCall, Failure, Reply, Report, Verb};
 use kube_tasks_core::workload::Successor;
-use kube_tasks_core::{history, value_key, view};
+use kube_tasks_core::{history, timeline, value_key};
 use tracing::Instrument;
 
 use super::caller::{Assignment, Caller, unplanned};
@@ -261,7 +261,8 @@ async fn call_handler<T: Task>(
         if !call.has_expired(now()) {
             if call.verb == Verb::Start {
                 let place = history::Place::of(call.part, call.position);
-                let (.., step) = view::attempt_names(&call.plan, call.job, place, call.step);
+                let step =
+                    timeline::names(&call.plan, call.job, place, call.step).and_then(|it| it.2);
                 tracing::info!(step, "an attempt starts");
             }
             result = Some(handler.await);

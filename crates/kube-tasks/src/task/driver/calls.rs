@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::convert::Infallible;
 use std::time::Duration;
 
-use kube_tasks_core::ledger::Headway;
+use kube_tasks_core::ledger::{Headway, JobPlan};
 use kube_tasks_core::planner::{Call, CallId, Preflight, Reply, Request, Verdict};
 use kube_tasks_core::view;
 use tokio::sync::{mpsc, watch};
@@ -24,7 +24,6 @@ use crate::task::output::Outputs;
 use crate::task::shard::Shard;
 use crate::task::values::{CallValues, Room};
 use crate::{Context, Error, Task};
-use kube_tasks_core::ledger::JobPlan;
 
 const HEADWAY_INTERVAL: Duration = Duration::from_secs(1);
 

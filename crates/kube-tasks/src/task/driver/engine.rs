@@ -12,7 +12,6 @@ use tokio::sync::{Semaphore, watch};
 use super::pools::Pools;
 use super::scales::Scales;
 use super::zones::NodeZones;
-use crate::Result;
 use crate::runtime::cache::Caches;
 use crate::runtime::events::Events;
 use crate::runtime::finalizers::Finalizer;
@@ -22,7 +21,7 @@ use crate::runtime::turnstile::Turnstile;
 use crate::runtime::vanished::identity;
 use crate::task::packed_pod::PackedPod;
 use crate::task::source::Source;
-use crate::{Controller, Environment, Task};
+use crate::{Controller, Environment, Result, Task};
 
 pub(super) const FINALIZER: Finalizer = Finalizer(well_known::FINALIZER);
 /// With more, every write would wait in the API server, until intents grew stale on their way.

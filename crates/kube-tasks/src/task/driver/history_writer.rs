@@ -8,7 +8,7 @@ use kube::api::ObjectMeta;
 use kube_tasks_core::history::AttemptEnd;
 use kube_tasks_core::planner::TaskDecision;
 use kube_tasks_core::time::after;
-use kube_tasks_core::{limits, signature, view};
+use kube_tasks_core::{limits, signature, timeline};
 use serde_json::json;
 
 use super::task_handle::TaskHandle;
@@ -18,8 +18,7 @@ use crate::runtime::timeout;
 use crate::status::AttemptOutcome;
 use crate::{Task, names, text};
 use kube_tasks_core::signature::APPROVED_BY;
-use kube_tasks_core::well_known::HISTORY;
-use kube_tasks_core::well_known::SUPERSEDED;
+use kube_tasks_core::well_known::{HISTORY, SUPERSEDED};
 
 const BRAKES: [&str; 7] = [PAUSED, CANCEL, SKIP, RESOLVE, APPROVE, POLICY, SUPERSEDED];
 /// Attempts that went well ride on the ledger at most this often.
@@ -136,7 +135,8 @@ impl HistoryWriter {
 /// Logs the attempts that a stored decision has ended.
 pub(super) fn log_attempts<T: Task>(task: &TaskHandle<T>, decision: &TaskDecision) {
     for (end, run) in decision.attempts.iter().zip(task.state.run().into_iter().cycle()) {
-        let (job, pod, step) = view::attempt_names(&run.plan, end.job, end.place, end.step);
+        let (job, pod, step) =
+            timeline::names(&run.plan, end.job, end.place, end.step).unwrap_or_default();
         let error = Some(text::unquoted(&end.message)).filter(|message| !message.is_empty());
         let AttemptEnd { number: attempt, outcome, took: duration, .. } = end;
         tracing::info!(job, pod, step, attempt, ?outcome, ?duration, error, "an attempt has ended");

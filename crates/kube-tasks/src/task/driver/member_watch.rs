@@ -41,7 +41,7 @@ impl<T: Task> MemberWatch<T> {
         let api = Api::namespaced(engine.client.clone(), &key.namespace);
         let (labelled, wanted) = (ListParams::default().labels_from(&selector), selector.clone());
         let is_member = move |pod: &PackedPod| wanted.matches(pod.labels());
-        let pods = Arc::new(engine.pods.subscribe_within(api, &labelled, &wake, is_member));
+        let pods = Arc::new(engine.pods.subscribe(api, &labelled, &wake, is_member));
         let (strays, owners, kinds) =
             (BTreeMap::new(), BTreeMap::new(), workloads::first_kinds(&key));
         let mut watch = Self { engine, wake, key, selector, set_selectors, pods, strays, owners };
@@ -69,7 +69,7 @@ impl<T: Task> MemberWatch<T> {
         // A pod may have the labels that the template of its ReplicaSet lacks.
         let concerns = move |it: &_| kind == REPLICA_SET || selector.matches(&template_labels(it));
         let api = workloads::api(&self.engine.client, &self.key.namespace, kind);
-        let watch = self.engine.objects.subscribe_within(api, &part, &self.wake, concerns);
+        let watch = self.engine.objects.subscribe(api, &part, &self.wake, concerns);
         self.owners.insert(kind, watch);
     }
 
