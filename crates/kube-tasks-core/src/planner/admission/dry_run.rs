@@ -44,7 +44,12 @@ pub(super) fn report(task: &mut TaskPlanner, ledger: &Ledger, proposal: Proposal
             {
                 blockers.push(format!("the gate holds {}: {why}", job.subject(first)));
             }
-            let violation = Budget::new(job, first).violation();
+            // The first pod may be the very one that is left out, and then it holds the second.
+            let second =
+                batches.iter().flatten().find(|&&at| at != first && job.within().contains(&at));
+            let left_out =
+                || Budget::new(job, *second?).violation().filter(|it| it.0 == Reason::PodLeftOut);
+            let violation = Budget::new(job, first).violation().or_else(left_out);
             blockers.extend(violation.filter(|_| job.plan.is_disruptive()).map(|(_, why)| why));
         }
         blockers.extend(absentees(job, &batches));

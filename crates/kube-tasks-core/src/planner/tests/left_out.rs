@@ -112,3 +112,11 @@ fn a_repair_takes_a_pod_that_is_down_before_one_that_was_left_out_and_needs_room
     let pods = world.work().filter(|it| it.task == mend).map(|it| &*it.subject);
     assert_eq!(Vec::from_iter(pods), ["db-1", "db-1", "db-0", "db-0"]);
 }
+
+#[test]
+fn a_dry_run_names_a_pod_that_is_left_out_even_if_that_would_go_first() {
+    let mut world = left_drained();
+    world.command("restart").only = None;
+    let plan = world.submit_and_finish(&["restart"], json!({"dryRun": true}));
+    world.assert_ended(plan, Reason::DryRun, "PodTask t0 has left db-0 out of service");
+}
