@@ -4411,7 +4411,9 @@ spec:
                   type: object
                 type: array
               lastResult:
-                description: How the latest task that has ended went. It outlives that task.
+                description: >-
+                  How the latest tick whose task has ended went. It outlives that task. A
+                  triggered task does not count.
                 nullable: true
                 properties:
                   outcome:

@@ -25,7 +25,7 @@ pub struct ScheduleStatus {
     /// Up to 20 of its tasks that have not ended, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub active: Vec<String>,
-    /// How the latest task that has ended went. It outlives that task.
+    /// How the latest tick whose task has ended went. It outlives that task. A triggered task does not count.
     pub last_result: Option<ScheduleResult>,
     /// When the task of a tick last succeeded.
     pub last_success_time: Option<Time>,

@@ -186,7 +186,8 @@ timeouts! {
     approval,
 }
 
-/// A trial on the first pods of each job. A failure among them stops the task.
+/// A trial on the first pods of each job. A failure among them stops the task. If they are all of
+/// the job's pods, no soak and no approval follow.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]

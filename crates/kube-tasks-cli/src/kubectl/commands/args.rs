@@ -173,7 +173,7 @@ pub enum Verb {
         #[arg(long)]
         abandon: bool,
     },
-    /// Leave pods out of a task
+    /// Have a task pass over some pods
     #[command(after_help = help::SKIP)]
     Skip {
         task: String,

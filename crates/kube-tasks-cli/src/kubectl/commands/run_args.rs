@@ -38,7 +38,7 @@ pub struct RunArgs {
     /// Pods with these labels go last, by their labels at that time
     #[arg(long, value_name = "SELECTOR", value_parser = selector::parse, help_heading = "Pods")]
     last: Option<LabelSelector>,
-    /// Wait for `kubectl task approve`: after the canaries if there are any, or else at the start
+    /// Wait for `kubectl task approve`: at the start, or with canaries before the rest of the pods
     #[arg(long, help_heading = "Pods")]
     approval: bool,
 

@@ -103,7 +103,7 @@ pub struct WorkFlags {
     /// Two copies may run, even at once, so retry it after a failure or a crash
     #[arg(long)]
     repeatable: bool,
-    /// It takes the pod out of service, so --max-unavailable applies
+    /// It takes the pod out of service, as a drain does, so --max-unavailable and PodDisruptionBudgets apply
     #[arg(long)]
     disruptive: bool,
     /// Go ahead even if a PodDisruptionBudget has no room; --max-unavailable still applies
