@@ -133,7 +133,7 @@ impl<A: Agent> Worker<A> {
                 let kind = &<A::Resource as kube::Resource>::kind(&());
                 self.metrics.record(Metric::AgentRun { kind, succeeded, took: began.elapsed() });
                 replica.report = Some(report);
-                self.object.watch.borrow().clone()
+                return Ok(Action::Requeue(Duration::ZERO));
             }
             ReplicaAction::Rest => return Ok(Action::AwaitChange),
         };
