@@ -2,6 +2,7 @@
 
 use crate::task::shard::Shard;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::{Selector, SelectorExt};
@@ -29,6 +30,7 @@ use crate::{Context, Error, Result, Task, TaskJob, Work};
 
 /// What stays free in a task's annotations, for its brakes.
 const SPARE_BYTES: usize = 4096;
+const FRESH: Duration = Duration::from_secs(5);
 
 pub(super) struct Preparer {
     key: TargetKey,
@@ -37,6 +39,8 @@ pub(super) struct Preparer {
     brakes: Brakes,
     /// The bytes that the ledger's store has for it.
     room: usize,
+    /// When its snapshot was taken. In a burst it may wait for its turn.
+    asked: Instant,
 }
 
 /// A handler's terminal error is its word on the spec.
@@ -54,6 +58,7 @@ impl Preparer {
         let in_annotation = task.engine.controller.has_annotation_store;
         Some(Self {
             key: task.parsed.key.clone()?,
+            asked: Instant::now(),
             jobs: task.parsed.jobs.clone(),
             rules: task.state.policy.clone().ok()?,
             brakes: task.state.brakes.clone(),
@@ -78,7 +83,7 @@ impl Preparer {
             return Err(Refusal::for_now("the target has just been deleted"));
         };
         let leftovers = self.leftovers(&caller).await?;
-        if live.metadata.generation == cached.generation {
+        if live.metadata.generation == cached.generation && self.asked.elapsed() < FRESH {
             match self.plan(&caller, leftovers.as_ref()).await {
                 Err(refusal) if refusal.blame != Blame::Moment => {}
                 result => return result,
