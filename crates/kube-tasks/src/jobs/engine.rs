@@ -6,7 +6,6 @@ use std::time::Duration;
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{ApiResource, DynamicObject};
-use kube::runtime::watcher::Config;
 use tokio::task::JoinSet;
 
 use super::manifest::OWNER_LABEL;
@@ -44,10 +43,9 @@ impl<D> Engine<D> {
         let (events, publisher) = events::channel(&environment);
         let mut background = JoinSet::new();
         background.spawn(publisher);
-        let ours = Config::default().labels(OWNER_LABEL);
         Self {
-            jobs: Caches::selecting(environment.clone(), ours.clone()),
-            pods: Caches::selecting(environment.clone(), ours)
+            jobs: Caches::grouping(environment.clone(), OWNER_LABEL),
+            pods: Caches::grouping(environment.clone(), OWNER_LABEL)
                 .remembering(kube_tasks_core::jobs::has_exited_undisturbed),
             others: Caches::new(environment.clone()),
             syncs: Turnstile::default(),

@@ -7,15 +7,14 @@ use std::time::Duration;
 use jiff::Timestamp;
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{ObjectReference, Pod};
+use kube::ResourceExt;
 use kube::api::ObjectMeta;
-use kube::{Resource, ResourceExt};
 use kube_tasks_core::jobs::Obstacle;
 use tokio::sync::Notify;
 
 use super::JobContext;
 use super::context::Reads;
 use super::engine::{DELAYS, Engine, loaded};
-use super::manifest::OWNER_LABEL;
 use crate::Result;
 use crate::runtime::backoff::Backoff;
 use crate::runtime::cache::Subscription;
@@ -68,17 +67,14 @@ pub(super) struct FailedStep {
 
 impl Memory {
     pub fn new<D>(engine: &Engine<D>, owner: &ObjectMeta) -> Self {
-        fn is_of<K: Resource>(owner: &ObjectMeta) -> impl Fn(&K) -> bool + use<K> {
-            let uid = owner.uid.clone();
-            move |object| object.labels().get(OWNER_LABEL) == uid.as_ref()
-        }
+        let uid = owner.uid.as_deref().unwrap_or_default();
         let (client, wake) = (engine.environment.client(), Arc::new(Notify::new()));
         let namespace = owner.namespace.as_deref().unwrap_or_default();
         let jobs = kube::Api::namespaced(client.clone(), namespace);
         let pods = kube::Api::namespaced(client.clone(), namespace);
         Self {
-            jobs: engine.jobs.subscribe(jobs, &Default::default(), &wake, is_of(owner)),
-            pods: engine.pods.subscribe(pods, &Default::default(), &wake, is_of(owner)),
+            jobs: engine.jobs.subscribe_to_group(jobs, uid, &wake),
+            pods: engine.pods.subscribe_to_group(pods, uid, &wake),
             wake,
             reads: Reads::new(),
             written: None,

@@ -1,6 +1,6 @@
 //! Watches that workers share, for as long as one of them needs it.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
@@ -29,8 +29,8 @@ type Key = (String, Selectors);
 
 pub(crate) struct Caches<K> {
     environment: Environment,
-    config: Config,
     is_memorable: fn(&K) -> bool,
+    group_label: Option<&'static str>,
     by_url: Mutex<HashMap<Key, Weak<Cache<K>>>>,
 }
 
@@ -50,12 +50,16 @@ struct State<K> {
     /// The memorable states that objects have left, oldest first.
     past: VecDeque<(Instant, Arc<K>)>,
     error: Option<String>,
-    interests: Vec<Weak<Interest<K>>>,
+    group_label: Option<&'static str>,
+    /// By their group, so that a change is shown only to those that it may concern.
+    interests: HashMap<Option<String>, Vec<Weak<Interest<K>>>>,
     changes: watch::Sender<()>,
 }
 
 struct Interest<K> {
     filter: Box<dyn Fn(&K) -> bool + Send + Sync>,
+    /// The filter passes nothing outside this group.
+    group: Option<String>,
     /// The filter's answer depends on the object alone.
     is_fixed: bool,
     /// The objects that pass such a filter, from the first time that they are listed.
@@ -80,12 +84,12 @@ pub(crate) enum NotReady {
 
 impl<K: Object + Send + Sync + 'static> Caches<K> {
     pub fn new(environment: Environment) -> Self {
-        Self::selecting(environment, Config::default())
+        Self { environment, is_memorable: |_| false, group_label: None, by_url: Mutex::default() }
     }
 
-    /// Caches only the objects that `config` selects.
-    pub fn selecting(environment: Environment, config: Config) -> Self {
-        Self { environment, config, is_memorable: |_| false, by_url: Mutex::default() }
+    /// Caches only the objects with this label. Those with the same value are a group.
+    pub fn grouping(environment: Environment, label: &'static str) -> Self {
+        Self { group_label: Some(label), ..Self::new(environment) }
     }
 
     /// Keeps such states of objects for a while, as their [`past`](Subscription::past).
@@ -116,6 +120,22 @@ impl<K: Object + Send + Sync + 'static> Caches<K> {
         self.join(api, &ListParams::default(), interest)
     }
 
+    /// Watches one [group](Self::grouping), at a cost that does not grow with the others.
+    pub fn subscribe_to_group(
+        &self,
+        api: Api<K>,
+        group: &str,
+        wake: &Arc<Notify>,
+    ) -> Subscription<K> {
+        let (label, wanted) = (self.group_label, Some(group.to_owned()));
+        let interest = Interest::new(wake, move |it| group_of(label, it) == wanted.as_ref());
+        self.join(
+            api,
+            &ListParams::default(),
+            Interest { group: Some(group.to_owned()), ..interest },
+        )
+    }
+
     /// Watches the one object of this name.
     pub fn subscribe_to(&self, api: Api<K>, name: &str, wake: &Arc<Notify>) -> Subscription<K> {
         let wanted = Some(name.to_owned());
@@ -132,12 +152,13 @@ impl<K: Object + Send + Sync + 'static> Caches<K> {
         if !caches.contains_key(&key) && (caches.contains_key(&whole) || crowded()) {
             key = whole;
         }
-        let mut config = self.config.clone();
-        config.label_selector = key.1.0.clone().or(config.label_selector);
-        config.field_selector = key.1.1.clone().or(config.field_selector);
+        let (labels, field_selector) = key.1.clone();
+        let label_selector = labels.or(self.group_label.map(Into::into));
+        let config = Config { label_selector, field_selector, ..Config::default() };
         let slot = caches.entry(key).or_default();
         let cache = slot.upgrade().unwrap_or_else(|| {
-            let state = State { is_memorable: self.is_memorable, ..State::default() };
+            let Self { is_memorable, group_label, .. } = *self;
+            let state = State { is_memorable, group_label, ..State::default() };
             let state = Arc::new(Mutex::new(state));
             let mut watch = JoinSet::new();
             watch.spawn(reflect(self.environment.watch(api, config), state.clone()));
@@ -145,7 +166,7 @@ impl<K: Object + Send + Sync + 'static> Caches<K> {
         });
         *slot = Arc::downgrade(&cache);
         let interest = Arc::new(interest);
-        lock(&cache.state).interests.push(Arc::downgrade(&interest));
+        lock(&cache.state).add(&interest);
         Subscription { cache, interest }
     }
 }
@@ -154,6 +175,7 @@ impl<K> Interest<K> {
     fn new(wake: &Arc<Notify>, filter: impl Fn(&K) -> bool + Send + Sync + 'static) -> Self {
         Self {
             filter: Box::new(filter),
+            group: None,
             is_fixed: true,
             members: Mutex::default(),
             changed: AtomicBool::new(true),
@@ -243,11 +265,11 @@ async fn reflect<K: Resource>(
             Ok(Event::InitDone) => {
                 let mut state = lock(&state);
                 state.objects = Some(std::mem::take(&mut listed));
-                for interest in state.interests.iter().filter_map(Weak::upgrade) {
+                for interest in state.everyone() {
                     interest.relisted.store(true, Ordering::SeqCst);
                     *lock(&interest.members) = None;
                 }
-                state.notify(|_| true);
+                state.notify(state.everyone());
             }
             Ok(Event::Apply(object)) => lock(&state).put(object.name_any(), Some(Arc::new(object))),
             Ok(Event::Delete(object)) => lock(&state).put(object.name_any(), None),
@@ -255,13 +277,29 @@ async fn reflect<K: Resource>(
                 let mut state = lock(&state);
                 state.error = Some(error);
                 let empty = state.objects.is_none();
-                state.notify(|_| empty);
+                state.notify(state.everyone().filter(|_| empty));
             }
         }
     }
 }
 
-impl<K> State<K> {
+fn group_of<'a, K: Resource>(label: Option<&str>, object: &'a K) -> Option<&'a String> {
+    object.labels().get(label?)
+}
+
+impl<K: Resource> State<K> {
+    fn add(&mut self, interest: &Arc<Interest<K>>) {
+        self.interests.retain(|_, group| {
+            group.retain(|it| it.strong_count() > 0);
+            !group.is_empty()
+        });
+        self.interests.entry(interest.group.clone()).or_default().push(Arc::downgrade(interest));
+    }
+
+    fn everyone(&self) -> impl Iterator<Item = Arc<Interest<K>>> {
+        self.interests.values().flatten().filter_map(Weak::upgrade)
+    }
+
     fn put(&mut self, name: String, new: Option<Arc<K>>) {
         let Some(objects) = &mut self.objects else { return };
         let old = match &new {
@@ -273,18 +311,18 @@ impl<K> State<K> {
         let left =
             old.as_ref().filter(|old| is_memorable(old) && !new.iter().any(|it| is_memorable(&it)));
         self.past.extend(left.map(|old| (Instant::now(), old.clone())));
-        self.notify(|interest| interest.take_in(&name, old.as_ref(), new.as_ref()));
+        let groups = old.iter().chain(&new).map(|it| group_of(self.group_label, &**it).cloned());
+        let groups: BTreeSet<_> = groups.chain([None]).collect();
+        let interests = groups.iter().filter_map(|group| self.interests.get(group)).flatten();
+        let interests = interests.filter_map(Weak::upgrade);
+        self.notify(interests.filter(|it| it.take_in(&name, old.as_ref(), new.as_ref())));
     }
 
-    fn notify(&mut self, concerns: impl Fn(&Interest<K>) -> bool) {
+    fn notify(&self, concerned: impl Iterator<Item = Arc<Interest<K>>>) {
         self.changes.send_replace(());
-        self.interests.retain(|interest| {
-            let Some(interest) = interest.upgrade() else { return false };
-            if concerns(&interest) {
-                interest.changed.store(true, Ordering::SeqCst);
-                interest.wake.notify_one();
-            }
-            true
-        });
+        for interest in concerned {
+            interest.changed.store(true, Ordering::SeqCst);
+            interest.wake.notify_one();
+        }
     }
 }
