@@ -71,6 +71,11 @@ async fn measure(
         tasks.iter().all(|task| task.data["status"]["waiting"].is_object()).then_some(())
     };
     eventually_within(SILENCE, "the other tasks to wait", all_wait).await.with_context(failed)?;
+    // The operator prepares the waiting tasks a few at a time, which is no cost of the measured one.
+    while case.waiting > 0 && proxy.requests().iter().any(|it| it.resource != "leases") {
+        proxy.clear();
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
     if let Some(verb) = case.verb {
         let figures = plugin::measure(case, verb, fleet, contender).await.with_context(failed)?;
         return stop(&operator, fleet).await.map(|()| figures);
