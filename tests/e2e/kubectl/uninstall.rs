@@ -68,7 +68,8 @@ async fn manifests_suit_ipv6_and_assigned_users_and_aggregate_on_request() {
             (&container["args"][0], &container["securityContext"]["runAsUser"]),
             (&json!("--listen=:8080"), &user)
         );
-        let aggregated = objects.iter().filter(|it| it["metadata"]["labels"].is_object());
+        let cluster_roles = objects.iter().filter(|it| it["kind"] == "ClusterRole");
+        let aggregated = cluster_roles.filter(|it| it["metadata"]["labels"].is_object());
         let grant = |role: &Value| {
             let role: ClusterRole = serde_json::from_value(role.clone()).unwrap();
             let (label, rule) =

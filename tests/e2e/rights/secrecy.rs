@@ -30,7 +30,7 @@ async fn the_role_view_reads_no_output_and_no_input() {
     let roles = GroupVersionKind::gvk("rbac.authorization.k8s.io", "v1", "ClusterRole");
     let roles = kube::Api::all_with(scene.namespace.client(), &ApiResource::from_gvk(&roles));
     for role in serde_saphyr::from_slice_multiple::<kube::api::DynamicObject>(&printed).unwrap() {
-        if !role.labels().is_empty() {
+        if role.types.as_ref().unwrap().kind == "ClusterRole" && !role.labels().is_empty() {
             roles.create(&Default::default(), &role).await.unwrap();
         }
     }
