@@ -62,7 +62,10 @@ impl PodRun {
 /// unknown outcome, so it times out, and the cleanup follows. Only the handlers take real time: a
 /// `start` that blocks for longer than `timeouts.call` is treated as having reached its deadline.
 ///
-/// The pod counts as Ready throughout. A step that removes it is not called, and counts as a
+/// The planner treats the pod as Ready throughout. Your handlers get it as you gave it, so add a
+/// `Ready` condition if they call [`is_ready`](crate::pods::is_ready).
+///
+/// A step that removes the pod is not called, and counts as a
 /// success; later steps get the same pod. A [`Roll`](crate::Roll) or a [`ScaleIn`](crate::ScaleIn)
 /// takes the pod, whatever its revision or ordinal. An `Err` means that the work or the task's policy
 /// is invalid, or that the pod is not in the context.
