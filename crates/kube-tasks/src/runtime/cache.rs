@@ -1,5 +1,6 @@
 //! Watches that workers share, for as long as one of them needs it.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak};
@@ -52,7 +53,7 @@ struct State<K> {
     error: Option<String>,
     group_label: Option<&'static str>,
     /// By their group, so that a change is shown only to those that it may concern.
-    interests: HashMap<Option<String>, Vec<Weak<Interest<K>>>>,
+    interests: HashMap<Option<String>, Vec<Arc<Interest<K>>>>,
     changes: watch::Sender<()>,
 }
 
@@ -166,7 +167,11 @@ impl<K: Object + Send + Sync + 'static> Caches<K> {
         });
         *slot = Arc::downgrade(&cache);
         let interest = Arc::new(interest);
-        lock(&cache.state).add(&interest);
+        lock(&cache.state)
+            .interests
+            .entry(interest.group.clone())
+            .or_default()
+            .push(interest.clone());
         Subscription { cache, interest }
     }
 }
@@ -252,6 +257,18 @@ impl<K> Subscription<K> {
     }
 }
 
+impl<K> Drop for Subscription<K> {
+    fn drop(&mut self) {
+        let interests = &mut lock(&self.cache.state).interests;
+        if let Entry::Occupied(mut group) = interests.entry(self.interest.group.clone()) {
+            group.get_mut().retain(|it| !Arc::ptr_eq(it, &self.interest));
+            if group.get().is_empty() {
+                group.remove();
+            }
+        }
+    }
+}
+
 async fn reflect<K: Resource>(
     events: impl Stream<Item = Result<Event<K>, String>>,
     state: Arc<Mutex<State<K>>>,
@@ -288,16 +305,8 @@ fn group_of<'a, K: Resource>(label: Option<&str>, object: &'a K) -> Option<&'a S
 }
 
 impl<K: Resource> State<K> {
-    fn add(&mut self, interest: &Arc<Interest<K>>) {
-        self.interests.retain(|_, group| {
-            group.retain(|it| it.strong_count() > 0);
-            !group.is_empty()
-        });
-        self.interests.entry(interest.group.clone()).or_default().push(Arc::downgrade(interest));
-    }
-
-    fn everyone(&self) -> impl Iterator<Item = Arc<Interest<K>>> {
-        self.interests.values().flatten().filter_map(Weak::upgrade)
+    fn everyone(&self) -> impl Iterator<Item = &Arc<Interest<K>>> {
+        self.interests.values().flatten()
     }
 
     fn put(&mut self, name: String, new: Option<Arc<K>>) {
@@ -314,11 +323,10 @@ impl<K: Resource> State<K> {
         let groups = old.iter().chain(&new).map(|it| group_of(self.group_label, &**it).cloned());
         let groups: BTreeSet<_> = groups.chain([None]).collect();
         let interests = groups.iter().filter_map(|group| self.interests.get(group)).flatten();
-        let interests = interests.filter_map(Weak::upgrade);
         self.notify(interests.filter(|it| it.take_in(&name, old.as_ref(), new.as_ref())));
     }
 
-    fn notify(&self, concerned: impl Iterator<Item = Arc<Interest<K>>>) {
+    fn notify<'a>(&'a self, concerned: impl Iterator<Item = &'a Arc<Interest<K>>>) {
         self.changes.send_replace(());
         for interest in concerned {
             interest.changed.store(true, Ordering::SeqCst);
