@@ -22,7 +22,7 @@ mod merge;
 
 pub use draft::Draft;
 pub use list::{find, finish, is_true, remove, set};
-pub use merge::{aggregate, merge};
+pub use merge::merge;
 
 /// The type of the condition that is true once work has ended well.
 pub const COMPLETE: &str = "Complete";

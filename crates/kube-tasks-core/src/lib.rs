@@ -35,6 +35,8 @@ pub mod mark;
 #[doc(hidden)]
 pub mod order;
 #[doc(hidden)]
+pub mod output;
+#[doc(hidden)]
 pub mod planner;
 #[doc(hidden)]
 pub mod pods;
@@ -89,5 +91,4 @@ pub use spec::{
 };
 pub use status::{Recalled, ShardStatus, Status, TaskPodStatus, TaskStatus, WaitStatus};
 pub use stored_progress::StoredProgress;
-
 pub use value_key::ValueKey;

@@ -15,13 +15,9 @@ const COUNTED_DELAYS: usize = 10_000;
 ///
 /// ```
 /// # use kube_tasks_core as kube_tasks;
-/// use std::time::Duration;
-///
 /// use kube_tasks::{RetryPolicy, backon};
 ///
 /// let policy = RetryPolicy::new(backon::ConstantBuilder::new().with_max_times(2));
-/// assert_eq!(policy.delay(1), Some(Duration::from_secs(1)));
-/// assert_eq!(policy.delay(2), None);
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -70,12 +66,12 @@ impl RetryPolicy {
     }
 
     /// The number of attempts after the first.
-    pub fn retries(&self) -> u32 {
+    pub(crate) fn retries(&self) -> u32 {
         self.retries
     }
 
     /// The delay before the next attempt when `spent` retries are used up, if one is left.
-    pub fn delay(&self, spent: u32) -> Option<Duration> {
+    pub(crate) fn delay(&self, spent: u32) -> Option<Duration> {
         let millis = self.delays_ms.get(spent as usize).or(self.delays_ms.last());
         (spent < self.retries)
             .then(|| Duration::from_millis(millis.map_or(1000, |&millis| millis.into())))
@@ -117,6 +113,10 @@ mod tests {
         assert_eq!(seconds(&RetryPolicy::default()), [1, 2, 4]);
         let slow = RetryPolicy::exponential(5, Duration::from_secs(100));
         assert_eq!(seconds(&slow), [100, 200, 300, 300, 300]);
+        assert_eq!(
+            seconds(&RetryPolicy::new(backon::ConstantBuilder::new().with_max_times(2))),
+            [1, 1]
+        );
         assert_eq!(RetryPolicy::never().delay(0), None);
     }
 

@@ -185,9 +185,6 @@ pub use task::context::Context;
 pub use task::controller::Controller;
 pub use task::executor::{Attempt, Outcome, PodExecutor};
 pub use task::guard::Guard;
-// The plugin reads what the engine stores. Users get it from the plugin.
-#[doc(hidden)]
-pub use task::output::resource::{Tail, TaskOutput, TaskOutputSpec};
 pub use task::resource::{TargetRef, Task};
 pub use task::target::Target;
 pub use task::work::Work;

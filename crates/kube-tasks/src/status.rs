@@ -20,3 +20,6 @@ pub use kube_tasks_core::{
 };
 
 pub use crate::task::output::resource::output_crd;
+// The plugin reads what the engine stores. Users get it from the plugin.
+#[doc(hidden)]
+pub use crate::task::output::resource::TaskOutput;

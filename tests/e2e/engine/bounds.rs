@@ -100,7 +100,7 @@ async fn a_thousand_noisy_pods_in_five_jobs_leave_a_small_task() {
         scene.proxy.writes().iter().all(|write| matches!(write.code, None | Some(200 | 201 | 404)))
     );
 
-    let maps = scene.namespace.api::<kube_tasks::TaskOutput>();
+    let maps = scene.namespace.api::<kube_tasks::status::TaskOutput>();
     let maps = maps
         .list(&kube::api::ListParams::default().labels("kube-tasks.io/output-of"))
         .await

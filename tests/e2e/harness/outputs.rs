@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use kube::api::ListParams;
-use kube_tasks::TaskOutput;
+use kube_tasks::status::TaskOutput;
 use kube_tasks_testkit::Namespace;
 
 /// The tails in the outputs that have these labels, by their keys.

@@ -61,7 +61,7 @@ async fn output_and_messages_cannot_steer_the_terminal() {
     const HOSTILE: &str = "a\x1b]0;x\x07\x1b[2J\u{9b}1m\rz";
     let (scene, plugin, _operator) = running(1).await;
     plugin.ok("run sts/db --name t --http admin/a").await;
-    let maps = scene.namespace.api::<kube_tasks::TaskOutput>();
+    let maps = scene.namespace.api::<kube_tasks::status::TaskOutput>();
     let list = maps.list(&kube::api::ListParams::default().labels("kube-tasks.io/output-of")).await;
     let patch = Patch::Merge(
         json!({"spec": {"tails": {"0.db-0.stderr": {"bytes": ByteString(HOSTILE.into())}}}}),

@@ -1,5 +1,3 @@
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
-
 use super::Draft;
 
 /// Merges `entries` into one draft of `type_`, whose status is `default` when all is well.
@@ -42,31 +40,10 @@ pub fn merge(type_: &str, default: bool, entries: impl IntoIterator<Item = Draft
     Draft::new(type_, first.status, reasons.join(",")).message(lines.join("\n"))
 }
 
-/// [Merges](merge) every condition whose type is longer than `suffix` and ends in it, into one
-/// draft whose type is `suffix`.
-///
-/// ```
-/// # use kube_tasks_core as kube_tasks;
-/// use k8s_openapi::jiff::Timestamp;
-/// use kube_tasks::conditions::{self, Draft};
-///
-/// let (mut list, now) = (Vec::new(), Timestamp::now());
-/// conditions::set(&mut list, Draft::new("JobsDegraded", false, "AsExpected"), now);
-/// conditions::set(&mut list, Draft::new("DisksDegraded", true, "Full"), now);
-///
-/// let degraded = conditions::aggregate(&list, "Degraded", false).observed_generation(Some(4));
-/// conditions::set(&mut list, degraded, now);
-/// assert!(conditions::is_true(&list, "Degraded"));
-/// assert_eq!(list[2].reason, "DisksDegraded_Full");
-/// ```
-pub fn aggregate(conditions: &[Condition], suffix: &str, default: bool) -> Draft {
-    let parts = conditions.iter().filter(|c| c.type_ != suffix && c.type_.ends_with(suffix));
-    merge(suffix, default, parts.map(Draft::from))
-}
-
 #[cfg(test)]
 mod tests {
     use jiff::Timestamp;
+    use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
     use super::*;
     use crate::conditions::set;
@@ -96,15 +73,11 @@ mod tests {
     }
 
     #[test]
-    fn an_aggregate_prefixes_again_and_ignores_itself_and_other_types() {
+    fn a_merge_of_stored_merges_prefixes_again() {
         let entry = Draft::new("JobBusy", true, "Waiting").message("m");
-        let list = list([
-            merge("JobBusy", false, [entry]),
-            Draft::new("Busy", true, "Stale"),
-            Draft::new("BusyDisk", true, "Other"),
-        ]);
+        let list = list([merge("JobBusy", false, [entry])]);
         assert_eq!(
-            aggregate(&list, "Busy", false),
+            merge("Busy", false, list.iter().map(Draft::from)),
             Draft::new("Busy", true, "JobBusy_JobBusy_Waiting").message("JobBusy: JobBusy: m")
         );
     }

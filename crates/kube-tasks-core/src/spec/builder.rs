@@ -60,12 +60,6 @@ setters!(Pool {
     wave: i32 => Into::into,
 });
 
-setters!(Canary {
-    pods: u32 => Into::into,
-    soak: Duration => duration,
-    approval: bool => Into::into,
-});
-
 #[test]
 fn any_duration_reaches_the_rules_as_it_was_given() {
     for nanos in [0, 1, 1_500, 250_000_000, 90_000_000_000, 400 * 86_400_000_000_001] {

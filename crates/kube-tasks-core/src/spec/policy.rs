@@ -1,3 +1,6 @@
+use std::convert::identity;
+use std::time::Duration;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use schemars::JsonSchema;
@@ -5,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use super::Window;
+use crate::format::duration;
 
 /// When, how fast and how carefully a task runs.
 ///
@@ -133,71 +137,76 @@ pub enum ZonePolicy {
     Across,
 }
 
-/// Each timeout is stored as text, and has a method of its name that takes a real duration.
-macro_rules! timeouts {
-    ($($(#[$doc:meta])* $name:ident,)*) => {
-        /// How long each kind of wait may last. All of them survive a restart of the operator. A timeout of 0
-        /// means no limit, but for grace, unknown, hook and cleanup it means no wait.
+/// A part of a policy. Each setting is stored as YAML has it, and set by a method of its name.
+macro_rules! settings {
+    (
+        $(#[$about:meta])*
+        $Struct:ident { $($(#[$doc:meta])* $name:ident: $Given:ty => $Stored:ty = $store:path,)* }
+    ) => {
+        $(#[$about])*
         #[skip_serializing_none]
         #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-        pub struct Timeouts {
-            $($(#[$doc])* pub(crate) $name: Option<String>,)*
+        pub struct $Struct {
+            $($(#[$doc])* pub(crate) $name: Option<$Stored>,)*
         }
 
-        impl Timeouts {$(
+        impl $Struct {$(
             $(#[$doc])*
             #[must_use]
-            pub fn $name(self, limit: std::time::Duration) -> Self {
-                Self { $name: Some(crate::format::duration(limit)), ..self }
+            pub fn $name(self, value: $Given) -> Self {
+                Self { $name: Some($store(value)), ..self }
             }
         )*}
     };
 }
 
-timeouts! {
-    /// One short call to a handler, such as a poll or a gate. Defaults to 30s.
-    call,
-    /// One attempt on one pod. Defaults to the command's choice, or else 1h, to which disruptive
-    /// work adds the pod's termination grace period.
-    attempt,
-    /// How long an attempt that timed out or was cancelled keeps its slot if it is not seen to
-    /// end. Defaults to 1m.
-    grace,
-    /// The whole run, from its admission. Defaults to no limit. Pauses count.
-    task,
-    /// A target that is missing, that cannot be claimed, or that a command cannot prepare its job
-    /// on. Defaults to 5m. During the run, it is how long the target may be unreadable before
-    /// attempts time out unseen.
-    target,
-    /// A planned pod that is missing or not Ready, a disrupted pod that does not come back, or a
-    /// gate that stays closed after the last pod. Defaults to 10m, or to 10s for read-only work.
-    pod,
-    /// A closed gate or guard, pods that are all deferred, a spent budget of unavailable pods, or
-    /// a refused eviction. Defaults to no limit.
-    gate,
-    /// A pod with an unknown outcome that nobody settles. Defaults to 24h.
-    unknown,
-    /// How long an after hook that fails is tried again, even with no retries left. Defaults to 5m.
-    hook,
-    /// How long a pod's cleanup that fails is tried again. Defaults to 5m.
-    cleanup,
-    /// A stop for approval. Defaults to no limit. The time starts again after another kind of wait,
-    /// such as a pause.
-    approval,
+settings! {
+    /// How long each kind of wait may last. All of them survive a restart of the operator. A timeout of 0
+    /// means no limit, but for grace, unknown, hook and cleanup it means no wait.
+    Timeouts {
+        /// One short call to a handler, such as a poll or a gate. Defaults to 30s.
+        call: Duration => String = duration,
+        /// One attempt on one pod. Defaults to the command's choice, or else 1h, to which disruptive
+        /// work adds the pod's termination grace period.
+        attempt: Duration => String = duration,
+        /// How long an attempt that timed out or was cancelled keeps its slot if it is not seen to
+        /// end. Defaults to 1m.
+        grace: Duration => String = duration,
+        /// The whole run, from its admission. Defaults to no limit. Pauses count.
+        task: Duration => String = duration,
+        /// A target that is missing, that cannot be claimed, or that a command cannot prepare its job
+        /// on. Defaults to 5m. During the run, it is how long the target may be unreadable before
+        /// attempts time out unseen.
+        target: Duration => String = duration,
+        /// A planned pod that is missing or not Ready, a disrupted pod that does not come back, or a
+        /// gate that stays closed after the last pod. Defaults to 10m, or to 10s for read-only work.
+        pod: Duration => String = duration,
+        /// A closed gate or guard, pods that are all deferred, a spent budget of unavailable pods, or
+        /// a refused eviction. Defaults to no limit.
+        gate: Duration => String = duration,
+        /// A pod with an unknown outcome that nobody settles. Defaults to 24h.
+        unknown: Duration => String = duration,
+        /// How long an after hook that fails is tried again, even with no retries left. Defaults to 5m.
+        hook: Duration => String = duration,
+        /// How long a pod's cleanup that fails is tried again. Defaults to 5m.
+        cleanup: Duration => String = duration,
+        /// A stop for approval. Defaults to no limit. The time starts again after another kind of wait,
+        /// such as a pause.
+        approval: Duration => String = duration,
+    }
 }
 
-/// A trial on the first pods of each job. A failure among them stops the task. If they are all of
-/// the job's pods, no soak and no approval follow.
-#[skip_serializing_none]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct Canary {
-    /// How many pods go first. Defaults to 1.
-    pub pods: Option<u32>,
-    /// How long those very pods must then stay Ready, with the command's gate open, before the rest
-    /// start. Defaults to 0s. If either lapses, or a container restarts, that time starts again. A
-    /// canary that is deleted or replaced meanwhile fails the task.
-    pub soak: Option<String>,
-    /// After that time, the task stops until a person approves the rest of the job.
-    pub approval: Option<bool>,
+settings! {
+    /// A trial on the first pods of each job. A failure among them stops the task. If they are all of
+    /// the job's pods, no soak and no approval follow.
+    Canary {
+        /// How many pods go first. Defaults to 1.
+        pods: u32 => u32 = identity,
+        /// How long those very pods must then stay Ready, with the command's gate open, before the rest
+        /// start. Defaults to 0s. If either lapses, or a container restarts, that time starts again. A
+        /// canary that is deleted or replaced meanwhile fails the task.
+        soak: Duration => String = duration,
+        /// After that time, the task stops until a person approves the rest of the job.
+        approval: bool => bool = identity,
+    }
 }

@@ -18,15 +18,16 @@ pub struct Window {
     #[serde(default = "every_day", skip_serializing_if = "is_every_day")]
     pub days: Vec<String>,
     /// When it opens, as HH:MM on the wall clock.
-    pub start: String,
+    start: String,
     /// When it closes, as HH:MM. A time that is not after the start is on the next day.
-    pub end: String,
+    end: String,
     /// An IANA time zone, such as Europe/Berlin or UTC.
-    pub time_zone: String,
+    time_zone: String,
 }
 
 impl Window {
-    /// A window that opens every day.
+    /// A window that opens every day. The times are `HH:MM` in an IANA time zone, such as
+    /// `Europe/Berlin`. An `end` that is not after `start` is on the next day.
     pub fn daily(
         start: impl Into<String>,
         end: impl Into<String>,

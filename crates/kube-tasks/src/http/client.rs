@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::Pod;
 use super::direct::Direct;
 use super::headers::Headers;
 use super::proxy::Proxy;
-use super::settings::{DEFAULT_MAX_RESPONSE_BYTES, DEFAULT_TIMEOUT, Route, Settings};
+use super::settings::{DEFAULT_TIMEOUT, Route, Settings};
 use super::{Error, Port, Request, Tls};
 
 /// An HTTP client for any number of pods. Clones are cheap, and share their connections.
@@ -23,7 +23,6 @@ impl PodHttp {
             route: Route::Direct(Direct::plain()),
             port: port.into(),
             timeout: DEFAULT_TIMEOUT,
-            max_response_bytes: DEFAULT_MAX_RESPONSE_BYTES,
             headers: Headers::default(),
         }))
     }
@@ -35,7 +34,6 @@ impl PodHttp {
             tls: None,
             api_server: None,
             timeout: DEFAULT_TIMEOUT,
-            max_response_bytes: DEFAULT_MAX_RESPONSE_BYTES,
             headers: Headers::default(),
             error: None,
         }
@@ -95,7 +93,6 @@ crate::runtime::debug_fields!(PodHttp, |it| {
 ///     .port("admin")
 ///     .bearer_token(token)
 ///     .timeout(Duration::from_secs(15))
-///     .max_response_bytes(64 * 1024)
 ///     .build()?;
 /// # Ok::<(), kube_tasks::http::Error>(())
 /// ```
@@ -106,7 +103,6 @@ pub struct PodHttpBuilder {
     tls: Option<Tls>,
     api_server: Option<kube::Client>,
     timeout: Duration,
-    max_response_bytes: usize,
     headers: Headers,
     error: Option<Error>,
 }
@@ -152,14 +148,6 @@ impl PodHttpBuilder {
         Self { timeout, ..self }
     }
 
-    /// Limits how much of each answer's body is kept. The default is 1 MiB. The rest is read and
-    /// dropped, so the limit never ends a request.
-    ///
-    /// An answer that is not 2xx is always allowed 16 KiB, for its explanation.
-    pub fn max_response_bytes(self, limit: usize) -> Self {
-        Self { max_response_bytes: limit, ..self }
-    }
-
     /// Adds a header to every request that has none of that name.
     pub fn header(mut self, name: impl AsRef<str>, value: impl AsRef<str>) -> Self {
         self.error = self.error.or(self.headers.append(name.as_ref(), value.as_ref()).err());
@@ -179,7 +167,7 @@ impl PodHttpBuilder {
     /// [`Invalid`](super::ErrorKind::Invalid) without a port, for an unusable header, certificate
     /// or key, for TLS without a crypto provider, and for settings that the proxy cannot honour.
     pub fn build(self) -> Result<PodHttp, Error> {
-        let Self { port, tls, api_server, timeout, max_response_bytes, headers, error } = self;
+        let Self { port, tls, api_server, timeout, headers, error } = self;
         if let Some(error) = error {
             return Err(error);
         }
@@ -188,7 +176,7 @@ impl PodHttpBuilder {
             Some(client) => Route::Proxy(Proxy::new(client, tls.as_ref(), headers.map())?),
             None => Route::Direct(Direct::new(tls.as_ref())?),
         };
-        Ok(PodHttp(Arc::new(Settings { route, port, timeout, max_response_bytes, headers })))
+        Ok(PodHttp(Arc::new(Settings { route, port, timeout, headers })))
     }
 }
 

@@ -51,9 +51,8 @@ impl<'a> Request<'a> {
     pub(super) fn to_pod(settings: &'a Settings, method: Method, pod: &'a Pod, path: &str) -> Self {
         let mut url = PathAndQuery::default();
         let error = url.push_path(path).err();
-        let Settings { timeout, max_response_bytes, .. } = *settings;
         let target = Target::Pod { settings, pod, port: settings.port.clone() };
-        Self { timeout, max_response_bytes, error, ..Self::new(target, method, url) }
+        Self { timeout: settings.timeout, error, ..Self::new(target, method, url) }
     }
 
     pub(super) fn to_url(client: &'a UrlHttp, method: Method, url: &str) -> Self {
@@ -140,7 +139,9 @@ impl<'a> Request<'a> {
         Self { timeout, ..self }
     }
 
-    /// Overrides the client's [limit](super::PodHttpBuilder::max_response_bytes).
+    /// Limits how much of the answer's body is kept. The default is 1 MiB. The rest is read and
+    /// dropped, so the limit never ends a request. An answer that is not 2xx is always allowed
+    /// 16 KiB, for its explanation.
     pub fn max_response_bytes(self, limit: usize) -> Self {
         Self { max_response_bytes: limit, ..self }
     }

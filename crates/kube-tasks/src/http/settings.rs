@@ -14,7 +14,6 @@ pub(super) struct Settings {
     pub(super) route: Route,
     pub(super) port: Port,
     pub(super) timeout: Duration,
-    pub(super) max_response_bytes: usize,
     pub(super) headers: Headers,
 }
 

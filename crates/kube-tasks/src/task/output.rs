@@ -14,10 +14,11 @@ use kube::api::ObjectMeta;
 use kube::{Api, Client};
 use kube_tasks_core::claim::TaskId;
 use kube_tasks_core::ledger::{Gap, Run};
+use kube_tasks_core::output::Tail;
 use kube_tasks_core::planner::{AttemptCall, Verb};
 use kube_tasks_core::well_known::OUTPUT_OF;
 
-use self::resource::{Tail, TaskOutput, TaskOutputSpec};
+use self::resource::{TaskOutput, TaskOutputSpec};
 use self::share::Share;
 pub(crate) use self::sink::{LastLine, OutputSink, Piece, RESULT_BYTES, Stream};
 use crate::runtime::lock::lock;

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::ListParams;
 use kube::{Api, ResourceExt};
-use kube_tasks::{Tail, TaskOutput};
+use kube_tasks::status::TaskOutput;
+use kube_tasks_core::output::Tail;
 use kube_tasks_core::{order, well_known};
 
 use super::session::Session;

@@ -95,7 +95,8 @@ impl RunArgs {
             job["pods"][field] = value.clone();
         }
         match &mut policy.canary {
-            Some(canary) => canary.approval = self.approval.then_some(true),
+            Some(canary) if self.approval => *canary = canary.clone().approval(true),
+            Some(_) => {}
             None => job["approval"] = json!(self.approval.then_some(true)),
         }
         let spec = serde_json::from_value(

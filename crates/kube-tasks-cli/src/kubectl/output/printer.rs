@@ -4,11 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::ByteString;
 use kube::ResourceExt;
-use kube_tasks::Tail;
 use kube_tasks::status::PodState;
 use kube_tasks_core::ledger::Gap;
 use kube_tasks_core::order;
-
+use kube_tasks_core::output::Tail;
 use kube_tasks_core::well_known::DEFAULTED_CONTAINER;
 use serde_json::{Value, json};
 

@@ -1,6 +1,6 @@
 //! Follows a stream of which only the latest tail can be read.
 
-use kube_tasks::Tail;
+use kube_tasks_core::output::Tail;
 
 use crate::kubectl::cluster::outputs::CUT;
 

@@ -58,7 +58,12 @@ async fn kube_does_not_repeat_a_request_that_it_otherwise_would() {
         for (method, body) in [(Method::POST, "body"), (Method::POST, ""), (Method::GET, "")] {
             let server = Server::start(replies.clone()).await;
             let http = via(server.address).build().unwrap();
-            let response = http.request(method, &server.pod(), "/").body(body).send().await;
+            let response = http
+                .request(method, &server.pod(), "/")
+                .max_response_bytes(0)
+                .body(body)
+                .send()
+                .await;
             let status = response.unwrap().error_for_status().unwrap_err().status();
             assert_eq!((status, server.requests().len()), (StatusCode::from_u16(code).ok(), 1));
         }
@@ -78,7 +83,7 @@ async fn the_api_servers_failures_are_not_the_pods() {
         (Method::POST, 403, "a pod's own call was forbidden", true),
     ] {
         let server = Server::start([failure(code, message)]).await;
-        let http = via(server.address).max_response_bytes(0).build().unwrap();
+        let http = via(server.address).build().unwrap();
         let error = http.request(method, &server.pod(), "/").send().await.unwrap_err();
         assert_eq!((error.kind(), error.status()), (ErrorKind::Proxy, None));
         assert_eq!(error.may_have_arrived(), may_have_arrived, "{error}");
@@ -105,8 +110,11 @@ async fn only_a_failure_to_connect_surely_did_not_arrive() {
 async fn a_body_over_the_limit_is_not_taken_for_the_end() {
     let server =
         Server::start([Reply::Cut("HTTP/1.1 200 OK\r\ncontent-length: 9\r\n\r\nhalf")]).await;
-    let http = via(server.address).max_response_bytes(1).build().unwrap();
-    assert_sent(http.post(&server.pod(), "/").send().await, ErrorKind::Interrupted);
+    let http = via(server.address).build().unwrap();
+    assert_sent(
+        http.post(&server.pod(), "/").max_response_bytes(1).send().await,
+        ErrorKind::Interrupted,
+    );
 }
 
 #[tokio::test]

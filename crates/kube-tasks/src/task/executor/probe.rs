@@ -17,8 +17,8 @@ use crate::{Error, Result, Work};
 ///
 /// | Probe | Passes on |
 /// |---|---|
-/// | [`http`](Self::http) | A status from 200 to 399. No redirect is followed and no certificate checked. |
-/// | [`tcp`](Self::tcp) | A connection |
+/// | `httpGet` | A status from 200 to 399. No redirect is followed and no certificate checked. |
+/// | `tcpSocket` | A connection |
 /// | `exec`, with that feature | Exit code 0 |
 ///
 /// [`check`](Self::check) reads only the start of a long HTTP answer. As an executor, a probe is
@@ -28,14 +28,12 @@ use crate::{Error, Result, Work};
 /// reach whatever the operator can, so clear it if they should not.
 ///
 /// ```
-/// use k8s_openapi::api::core::v1::{Pod, TCPSocketAction};
-/// use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+/// use k8s_openapi::api::core::v1;
 /// use kube_tasks::executors::Probe;
 /// use kube_tasks::{Gate, Result};
 ///
-/// async fn gate(client: &kube::Client, pod: &Pod) -> Result<Gate> {
-///     let port = IntOrString::String("sql".into());
-///     let verdict = Probe::tcp(TCPSocketAction { port, host: None }).check(client, pod).await;
+/// async fn gate(client: &kube::Client, pod: &v1::Pod, spec: &v1::Probe) -> Result<Gate> {
+///     let verdict = Probe::from_spec(spec)?.check(client, pod).await;
 ///     Ok(verdict.map_or_else(|why| Gate::wait(why.to_string()), |()| Gate::open()))
 /// }
 /// ```
@@ -67,16 +65,6 @@ impl Probe {
         Self::new(Action::Exec(crate::executors::Exec::new(argv)))
     }
 
-    /// Sends a GET. Its path may carry a query.
-    pub fn http(action: HTTPGetAction) -> Self {
-        Self::new(Action::Http(action))
-    }
-
-    /// Opens a connection.
-    pub fn tcp(action: TCPSocketAction) -> Self {
-        Self::new(Action::Tcp(action))
-    }
-
     /// Takes the first of `exec`, `httpGet` and `tcpSocket` that is set, and `timeoutSeconds`.
     pub fn from_spec(spec: &v1::Probe) -> Result<Self> {
         let probe = match (&spec.exec, &spec.http_get, &spec.tcp_socket) {
@@ -84,8 +72,8 @@ impl Probe {
             (Some(exec), ..) => Self::exec(exec.command.iter().flatten()),
             #[cfg(not(feature = "exec"))]
             (Some(_), ..) => return Err(Error::terminal("this operator cannot run exec probes")),
-            (_, Some(action), _) => Self::http(action.clone()),
-            (_, _, Some(action)) => Self::tcp(action.clone()),
+            (_, Some(action), _) => Self::new(Action::Http(action.clone())),
+            (_, _, Some(action)) => Self::new(Action::Tcp(action.clone())),
             _ => return Err(Error::terminal("a probe needs exec, httpGet or tcpSocket")),
         };
         let seconds = spec.timeout_seconds.map(|seconds| seconds.max(1).unsigned_abs().into());

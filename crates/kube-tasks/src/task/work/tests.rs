@@ -8,7 +8,10 @@ fn a_sequence_keeps_the_limits_of_every_step() {
     for work in [step().then(slow()).then(strict()), strict().then(slow()).then(step())] {
         let plan = work.plan().unwrap();
         assert_eq!((plan.max_in_flight, plan.stop_on_failure), (Some(1), true));
-        assert_eq!((plan.attempt_timeout_ms, plan.retry.retries()), (Some(4 * 3_600_000), 0));
+        assert_eq!(
+            (plan.attempt_timeout_ms, plan.retry),
+            (Some(4 * 3_600_000), RetryPolicy::never())
+        );
     }
     let hasty = step().attempt_timeout(Duration::from_secs(1));
     let plan = hasty.then(step()).plan().unwrap();
