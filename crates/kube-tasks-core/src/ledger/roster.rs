@@ -1,7 +1,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 use crate::limits;
 
@@ -9,11 +9,14 @@ use crate::limits;
 ///
 /// Stored as groups of patterns: `[["zone-a", ["db-{0..99,101}"]], ["zone-b", ["web-{x7k2p}"]]]`.
 /// A group that is part of a shard has the shard's name as a third entry.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(transparent)]
 pub struct Roster {
+    #[serde(skip)]
     members: Vec<Member>,
     packed: Packed,
     /// The positions of each shard. A job without shards is one.
+    #[serde(skip)]
     shards: Vec<Range<usize>>,
 }
 
@@ -105,12 +108,6 @@ impl Roster {
             }
         }
         Ok(Self::of(members, packed))
-    }
-}
-
-impl Serialize for Roster {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.packed.serialize(serializer)
     }
 }
 

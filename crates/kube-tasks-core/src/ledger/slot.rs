@@ -88,7 +88,8 @@ pub struct Headway {
 }
 
 /// Where a slot's current attempt stands.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, educe::Educe)]
+#[educe(Default)]
 #[serde(rename_all = "camelCase")]
 pub enum Stage {
     /// The intent is recorded, and the handler may have been called.
@@ -96,6 +97,7 @@ pub enum Stage {
     /// The handler returned a handle.
     Running { deadline: Timestamp, handle: Handle },
     /// No attempt is under way; the next may start at `until`.
+    #[educe(Default)]
     Resting { until: Timestamp },
     /// Given up on, but it may still be running and cannot be asked.
     Lingering { since: Timestamp },
@@ -107,12 +109,6 @@ pub enum Stage {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         steady: Option<Steady>,
     },
-}
-
-impl Default for Stage {
-    fn default() -> Self {
-        Self::Resting { until: Timestamp::default() }
-    }
 }
 
 /// Names work that goes on after `start` has returned. It is stored, so any later operator

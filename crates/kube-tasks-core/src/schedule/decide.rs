@@ -39,7 +39,7 @@ pub struct Record {
     pub last_success: Option<Timestamp>,
     /// Since when the basis holds.
     pub since: Option<Timestamp>,
-    #[serde(default, skip_serializing_if = "Triggers::is_empty")]
+    #[serde(default, skip_serializing_if = "crate::ledger::is_default")]
     pub triggers: Triggers,
 }
 

@@ -30,10 +30,6 @@ pub struct Triggers {
 }
 
 impl Triggers {
-    pub fn is_empty(&self) -> bool {
-        *self == Self::default()
-    }
-
     /// Takes a request that is new, once the one before it has its task.
     pub fn take(&mut self, asked: Option<Trigger>, exists: impl Fn(&str) -> bool) {
         if let Some(done) = self.owed.take_if(|owed| exists(&owed.task)) {
