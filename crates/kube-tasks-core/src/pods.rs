@@ -89,7 +89,8 @@ pub struct Health {
 }
 
 impl PodView {
-    /// Since when it is Ready, to somebody who has `watched` it from then on.
+    /// Since when it is sure to have been Ready, to somebody who has `watched` it from then on. For
+    /// the time before, there is only the word of its node, whose clock may be behind.
     pub(crate) fn seen_ready_at(&self, watched: Timestamp) -> Option<Timestamp> {
         Some(self.ready_at?.max(watched))
     }

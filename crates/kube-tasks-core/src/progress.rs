@@ -324,19 +324,12 @@ impl<'a> Progress<'a> {
             .map(|(member, &ending)| PodProgress::new(member, ending))
             .collect();
         if let Some(history) = self.history {
-            for attempt in
-                history.attempts().filter(|it| it.0 == run.job() && it.6 != AttemptOutcome::Refused)
-            {
+            let attempts = history.attempts().filter(|it| it.0 == run.job());
+            for attempt in attempts.filter(|it| it.6 != AttemptOutcome::Refused) {
                 let Place::Position(at) = attempt.1 else { continue };
-                let end = if job.scope == Scope::Set {
-                    roster.group_at(at).end
-                } else {
-                    at.saturating_add(1)
-                };
-                pods.iter_mut()
-                    .take(end)
-                    .skip(at)
-                    .for_each(|pod| pod.note_attempt(attempt, history));
+                for pod in pods.iter_mut().take(job.span(roster, at).end).skip(at) {
+                    pod.note_attempt(attempt, history);
+                }
             }
         }
         for note in run.notes.iter().filter(|note| note.job == run.job()) {
@@ -379,9 +372,8 @@ impl<'a> Progress<'a> {
 
     /// The shards, in their planned order. It is empty if no job so far has had any.
     pub fn shards(&self) -> Vec<ShardStatus> {
-        self.run
-            .map(|run| shards::of(run, self.memory.filter(|_| self.end.is_none())))
-            .unwrap_or_default()
+        let Some(run) = self.run else { return Vec::new() };
+        shards::of(run, self.memory.filter(|_| self.end.is_none()))
     }
 
     /// The value for a `key` that is [per shard](ValueKey::per_shard).
@@ -426,12 +418,8 @@ pub fn earlier_pods<'a>(progress: &Progress<'a>) -> Vec<(&'a str, PodProgress<'a
 fn covered(run: &Run) -> impl Iterator<Item = (usize, &Slot)> {
     let current = run.plan.job(run.job()).filter(|_| run.part == Part::Work);
     run.slots.iter().flat_map(move |(&position, slot)| {
-        let end = match current {
-            Some((job, roster)) if job.scope == Scope::Set => roster.group_at(position).end,
-            Some(_) => position + 1,
-            None => position,
-        };
-        (position..end).map(move |position| (position, slot))
+        let span = current.map(|(job, roster)| job.span(roster, position));
+        span.unwrap_or_default().map(move |position| (position, slot))
     })
 }
 

@@ -1,4 +1,5 @@
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -280,6 +281,14 @@ impl JobPlan {
     /// What an attempt on `member` is for: the pod, or in a rollout its StatefulSet.
     pub fn subject<'a>(&self, member: &'a Member) -> &'a str {
         if self.scope == Scope::Set { &member.group } else { &member.name }
+    }
+
+    /// The members of the roster that the attempt at `position` covers.
+    pub(crate) fn span(&self, roster: &Roster, position: usize) -> Range<usize> {
+        match self.scope {
+            Scope::Set => position..roster.group_at(position).end,
+            Scope::Pod | Scope::Target => position..position.saturating_add(1),
+        }
     }
 
     pub fn step_name(&self, step: usize) -> Option<&str> {

@@ -250,14 +250,8 @@ impl Run {
             let all = job.one_pod && shard.clone().any(left);
             shard.clone().filter(move |&at| all || left(at))
         };
-        Some(
-            roster
-                .shards()
-                .iter()
-                .flat_map(of_shard)
-                .filter_map(|at| self.pod_name(index, at))
-                .collect(),
-        )
+        let positions = roster.shards().iter().flat_map(of_shard);
+        Some(positions.filter_map(|at| self.pod_name(index, at)).collect())
     }
 
     pub(super) fn check(&self) -> Result<(), String> {

@@ -67,6 +67,10 @@ impl States {
         &self.0
     }
 
+    pub(crate) fn positions_of(&self, ending: Ending) -> impl Iterator<Item = usize> {
+        (0..self.0.len()).filter(move |&at| self.0[at] == Some(ending))
+    }
+
     pub fn set(&mut self, pods: Range<usize>, ending: Ending) {
         self.0.get_mut(pods).unwrap_or_default().fill(Some(ending));
     }

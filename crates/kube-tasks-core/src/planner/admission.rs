@@ -6,7 +6,7 @@ pub(super) mod untrusted;
 
 use std::time::Duration;
 
-use super::call::{Blame, Proposal, Reply, Request};
+use super::call::{Blame, Proposal, Refusal, Reply, Request};
 use super::decision::Notice;
 use super::memory::{Backoff, Preparation};
 use super::prerequisites::{Prerequisites, TaskEnd};
@@ -213,13 +213,12 @@ fn prepare(
                     (!repairs && !first).then(|| again(state.backoff.as_ref(), String::new()));
                 state.proposal = Some((proposal, at));
             }
-            Reply::Prepared(Err(refusal)) => match refusal.blame {
-                Blame::Spec => return Err(task.end(Reason::InvalidSpec, &refusal.message)),
-                Blame::Cluster if first => {
-                    return Err(task.end(Reason::InvalidSpec, &refusal.message));
+            Reply::Prepared(Err(Refusal { blame, message, .. })) => {
+                if blame == Blame::Spec || (blame == Blame::Cluster && first) {
+                    return Err(task.end(Reason::InvalidSpec, &message));
                 }
-                _ => state.backoff = Some(again(state.backoff.as_ref(), refusal.message)),
-            },
+                state.backoff = Some(again(state.backoff.as_ref(), message));
+            }
             Reply::Needless => {
                 state.needless = true;
                 state.backoff = Some(again(state.backoff.as_ref(), String::new()));
@@ -228,7 +227,8 @@ fn prepare(
         }
     }
     if let Some(why) = state.misfit.as_ref().filter(|_| !first) {
-        task.waits.append(&format!("it will fail if this is still so at its turn: {why}"));
+        let warning = "it will fail if this is still so at its turn";
+        task.waits.reword(|wait| format!("{wait}; {warning}: {why}"));
     }
     let may_start = first || (turn == Turn::Passing && !state.is_routine);
     state.proposal = state.proposal.filter(|(proposal, made)| {

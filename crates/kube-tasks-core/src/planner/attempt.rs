@@ -21,7 +21,7 @@ use super::job::JobPlanner;
 use super::memory::Contact;
 use super::{service, succession};
 use crate::annotations::RESOLVE;
-use crate::history::{AttemptEnd, AttemptOutcome};
+use crate::history::{AttemptEnd, AttemptOutcome, Place};
 use crate::ledger::{Ending, Gap, Impact, Part, Scope, Slot, Stage};
 use crate::time::{after, between};
 use crate::{Reason, format, limits, progress};
@@ -406,7 +406,7 @@ fn ending(
     Some(AttemptEnd {
         command: job.plan.command.clone(),
         job: job.run.job(),
-        place: job.place(position),
+        place: Place::of(job.run.part, position),
         step: slot.step,
         number: slot.attempts,
         began,

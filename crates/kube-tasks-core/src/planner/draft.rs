@@ -165,11 +165,8 @@ impl<'a> Draft<'a> {
             job.filter = self.roll_filter(job, own).filter(|_| is_filtered);
         }
         selection::sort(job, &mut pods)?;
-        if let Some(label) = job
-            .shard_label
-            .as_ref()
-            .filter(|_| job.one_pod && job.goal.is_none() && self.leftovers.is_none())
-        {
+        let wants_every_shard = job.one_pod && job.goal.is_none() && self.leftovers.is_none();
+        if wants_every_shard && let Some(label) = &job.shard_label {
             job.empty_shards = selection::empty_shards(label, filter, all, &pods);
         }
         if let Some(given) = filter.names.as_ref().filter(|_| filter.in_given_order) {
@@ -197,13 +194,10 @@ impl<'a> Draft<'a> {
     /// While a pod is down its labels may be on their way to another, so the job waits for them.
     fn require_last(&self, filter: &PodFilter, all: &[Candidate<'_>]) -> Result<(), Refusal> {
         let is_plausible = |pod: &Candidate<'_>| pod.is_last || !self.pods.is_ready(pod.name);
-        match filter.last.as_ref().filter(|_| !all.iter().any(is_plausible)) {
-            Some(last) => {
-                let labels = selector::text(last).map_err(Refusal::of_spec)?;
-                Err(Refusal::of_cluster(format!("pods.last: no pod has the labels {labels}")))
-            }
-            None => Ok(()),
-        }
+        let unmatched = filter.last.as_ref().filter(|_| !all.iter().any(is_plausible));
+        let Some(last) = unmatched else { return Ok(()) };
+        let labels = selector::text(last).map_err(Refusal::of_spec)?;
+        Err(Refusal::of_cluster(format!("pods.last: no pod has the labels {labels}")))
     }
 
     /// Where a step of `job` has to look possible, judged by the pods as they are now. It need not if

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use super::job::JobPlanner;
 use super::snapshot::TaskState;
 use super::waiting::Proceed;
-use crate::claim::{Fate, Left};
+use crate::claim::{Claim, Fate, Left};
 use crate::ledger::{Cause, Outage, Run, Scope};
 use crate::pods::{PodView, Pods, Probe, Standing};
 use crate::time::{after, millis};
@@ -21,8 +21,7 @@ pub(super) fn reserve(job: &mut JobPlanner, positions: &[usize]) -> Proceed {
     let names: Vec<&str> = positions.iter().map(|&position| job.pod(position)).collect();
     for name in &names {
         let home = home(job, name);
-        let reserved = job.task.reserved.entry((*name).to_owned());
-        reserved.or_insert(home);
+        job.task.reserved.entry((*name).to_owned()).or_insert(home);
     }
     let (claim, task) = (job.task.snapshot.claim, &mut *job.task);
     let is_stored = |name: &&str| {
@@ -42,12 +41,10 @@ fn home(job: &JobPlanner, name: &str) -> Option<String> {
         return None;
     }
     let workload = job.pods.and_then(|pods| pods.by_name.get(name)?.workload.clone());
-    workload.filter(|uid| claims.0.contains_key(uid)).or_else(|| {
-        let mut listing = claims.0.iter().filter(|(_, claim)| {
-            claim.holder(&job.task.state.id.uid).is_some_and(|own| own.pods.contains(name))
-        });
-        listing.next().map(|(uid, _)| uid.clone())
-    })
+    let own = &job.task.state.id.uid;
+    let lists_pod = |claim: &Claim| claim.holder(own).is_some_and(|it| it.pods.contains(name));
+    let listing = || Some(claims.0.iter().find(|(_, claim)| lists_pod(claim))?.0.clone());
+    workload.filter(|uid| claims.0.contains_key(uid)).or_else(listing)
 }
 
 /// Lists the pods that are out by the stored ledger or by the next, and those that are reserved.
@@ -116,13 +113,9 @@ pub(super) fn forget_what_is_told(job: &mut JobPlanner) {
     job.run.successors.retain(|pod, _| job.run.outages.contains_key(pod));
 }
 
-fn is_member(job: &JobPlanner, pod: &str) -> bool {
-    job.pods.is_some_and(|pods| pods.by_name.get(pod).is_some_and(|it| it.workload.is_some()))
-}
-
 /// Whether a pod in the claim with this UID counts for the job. Bare pods may be anybody's.
 pub(super) fn concerns(job: &JobPlanner, claim: &str, pod: &str) -> bool {
-    claim != BARE || is_member(job, pod)
+    claim != BARE || job.pods.and_then(|pods| pods.by_name.get(pod)?.workload.as_ref()).is_some()
 }
 
 fn end_of(job: &JobPlanner, left: &Left) -> Option<Timestamp> {

@@ -90,12 +90,8 @@ impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
 
     /// Like [`slots`](Self::slots), of the shard that is being looked at.
     pub fn own_slots(&self, filter: impl Fn(&Slot) -> bool) -> Vec<usize> {
-        self.run
-            .slots
-            .range(self.within())
-            .filter(|(_, slot)| filter(slot))
-            .map(|(&at, _)| at)
-            .collect()
+        let slots = self.run.slots.range(self.within());
+        slots.filter(|(_, slot)| filter(slot)).map(|(&at, _)| at).collect()
     }
 
     pub fn target_is_gone(&self) -> bool {
@@ -168,12 +164,12 @@ impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
 
     /// The task's own `maxUnavailable`, in pods.
     pub fn max_unavailable(&self) -> usize {
-        let of_shard =
-            (self.shard.and(self.plan.shard_label.as_ref())).map(|_| self.within().len());
-        self.task
-            .policy
-            .max_unavailable
-            .of(of_shard.unwrap_or_else(|| self.pods.map_or(0, Pods::size)))
+        let size = if self.shard.is_some() && self.plan.shard_label.is_some() {
+            self.within().len()
+        } else {
+            self.pods.map_or(0, Pods::size)
+        };
+        self.task.policy.max_unavailable.of(size)
     }
 
     /// How many more pods may start beside those that have `taken` room.
@@ -190,12 +186,6 @@ impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
     /// How long the task or its work says that a pod has to settle, in place of the pod's probe.
     pub fn stated_settle(&self) -> Option<Duration> {
         self.task.policy.settle.or(self.plan.settle_ms.map(Duration::from_millis))
-    }
-
-    /// Since when the pod is sure to have been Ready. For the time before this process looked, there is
-    /// only the word of its node, whose clock may be behind.
-    pub fn seen_ready_at(&self, pod: &PodView) -> Option<Timestamp> {
-        pod.seen_ready_at(self.watched_since())
     }
 
     pub fn watched_since(&self) -> Timestamp {
@@ -326,10 +316,7 @@ impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
 
     /// The members of the roster that the attempt at `position` covers.
     pub fn span(&self, position: usize) -> Range<usize> {
-        match self.plan.scope {
-            Scope::Set => position..self.roster.group_at(position).end,
-            Scope::Pod | Scope::Target => position..position + 1,
-        }
+        self.plan.span(self.roster, position)
     }
 
     pub fn pod(&self, position: usize) -> &'t str {
@@ -340,15 +327,10 @@ impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
         self.roster.members().get(position).map_or("", |member| &member.group)
     }
 
-    /// What the history calls `position`.
-    pub fn place(&self, position: usize) -> Place {
-        Place::of(self.run.part, position)
-    }
-
     /// The last error is often only the echo of the first.
     fn with_first_error(&self, position: usize, step: usize, last: String) -> String {
-        let first =
-            self.task.state.history.first_error((self.run.job(), self.place(position), step));
+        let place = Place::of(self.run.part, position);
+        let first = self.task.state.history.first_error((self.run.job(), place, step));
         let Some(first) = first.filter(|first| !last.contains(first.trim_end_matches('.'))) else {
             return last;
         };
@@ -476,12 +458,11 @@ impl<'t, 'r, 'a> JobPlanner<'t, 'r, 'a> {
     pub fn finish(&mut self, position: usize, mut ending: Ending, mut note: Option<String>) {
         let slot = self.free_slot(position);
         // Work that went well has only its cleanup to blame.
-        let (step, attempts) = (slot.as_ref())
-            .map(|slot| match &slot.work_end {
-                Some(end) if end.ending == Some(ending) => (end.step, end.attempts),
-                _ => (slot.step, slot.attempts),
-            })
-            .unzip();
+        let reached = slot.as_ref().map(|slot| match &slot.work_end {
+            Some(end) if end.ending == Some(ending) => (end.step, end.attempts),
+            _ => (slot.step, slot.attempts),
+        });
+        let (step, attempts) = reached.unzip();
         if let Some(step) = step.filter(|_| ending.is_bad() && attempts > Some(1)) {
             note = note.map(|last| self.with_first_error(position, step, last));
         }

@@ -223,19 +223,14 @@ impl Memory {
 
     /// Whether a reading of the pods has been asked for, and has yet to be used.
     pub fn awaits_reading(&self) -> bool {
-        self.preflight
-            .questions
-            .values()
-            .any(|open| open.basis.question.pods || open.basis.question.rank)
+        let mut questions = self.preflight.questions.values().map(|open| open.basis.question);
+        questions.any(|question| question.pods || question.rank)
     }
 
     /// The last ranking of each shard of the job at `index`, if that has a live order.
     pub fn rankings(&self, index: usize) -> impl Iterator<Item = &Arc<Ranking>> {
-        self.preflight
-            .rankings
-            .values()
-            .filter(move |last| last.queue.0 == index)
-            .map(|last| &last.ranking)
+        let rankings = self.preflight.rankings.values();
+        rankings.filter(move |last| last.queue.0 == index).map(|last| &last.ranking)
     }
 
     pub fn shard_waits(&self) -> &Arc<ShardWaits> {

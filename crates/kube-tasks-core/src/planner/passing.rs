@@ -109,16 +109,14 @@ pub(super) fn declare(job: &mut JobPlanner) {
     let shown = waits.shown();
     let from = if yields(job) {
         // Were it to start its patience anew, two that yield would take the target in turns for ever.
-        shown
-            .is_none_or(may_need_repair)
-            .then(|| memory.resumed.map_or(job.task.now, |at| after(at, PATIENCE)))
+        let from = memory.resumed.map_or(job.task.now, |at| after(at, PATIENCE));
+        shown.is_none_or(may_need_repair).then_some(from)
     } else if job.task.wanted_questions.iter().any(|lane| matches!(lane, Lane::Shared(_))) {
         // The answer may let it go on.
         None
     } else {
-        shown
-            .filter(|wait| may_need_repair(wait))
-            .map(|wait| after(memory.resumed.map_or(wait.since, |at| at.max(wait.since)), PATIENCE))
+        let since = shown.filter(|wait| may_need_repair(wait)).map(|wait| wait.since);
+        since.map(|since| after(memory.resumed.map_or(since, |at| at.max(since)), PATIENCE))
     };
     let from = from.filter(|_| is_idle);
     let yields =

@@ -10,11 +10,8 @@ use crate::pool::{Standing, Ticket};
 pub(super) fn await_place(task: &mut TaskPlanner) -> Proceed {
     let held = task.ticket.as_ref().filter(|ticket| ticket.wanted);
     // A task changes its pool only after it has given its place up.
-    let Some(pool) =
-        held.map(|it| &it.pool).or(task.policy.pool.as_ref().map(|it| &it.name)).cloned()
-    else {
-        return Ok(());
-    };
+    let named = task.policy.pool.as_ref().map(|it| &it.name);
+    let Some(pool) = held.map(|it| &it.pool).or(named).cloned() else { return Ok(()) };
     if held.is_none() {
         let number = task.ticket.as_ref().map_or(1, |last| last.number.saturating_add(1));
         task.ticket = Some(Ticket { pool: pool.clone(), number, wanted: true });
@@ -34,11 +31,8 @@ pub(super) fn await_place(task: &mut TaskPlanner) -> Proceed {
 /// Puts the ticket into the ledger. A task gives its place up if it cannot use it, and has no pod out.
 pub(super) fn settle(task: &mut TaskPlanner, ledger: &mut Ledger) {
     let Some(mut ticket) = task.ticket.take() else { return };
-    let has_moved = task
-        .state
-        .policy
-        .as_ref()
-        .is_ok_and(|it| it.pool.as_ref().is_none_or(|it| it.name != ticket.pool));
+    let named = task.state.policy.as_ref().map(|policy| policy.pool.as_ref());
+    let has_moved = named.is_ok_and(|pool| pool.is_none_or(|it| it.name != ticket.pool));
     let gives_up = match &ledger.run {
         None => has_moved || !task.needs_place,
         Some(run) => {

@@ -27,17 +27,15 @@ pub struct Listed<'a> {
 
 impl Listed<'_> {
     fn end(&self) -> Option<TaskEnd> {
-        let Recalled::Ended { succeeded, .. } = self.recalled else { return None };
         // The spec may have been edited since, so it is asked last.
         let by_spec = || self.rules.is_some_and(|rules| rules.dry_run);
         let is_dry = self.end.map_or_else(by_spec, |reason| reason == Reason::DryRun);
-        Some(if !succeeded {
-            TaskEnd::Failed
-        } else if is_dry {
-            TaskEnd::DryRun
-        } else {
-            TaskEnd::Succeeded
-        })
+        match self.recalled {
+            Recalled::Ended { succeeded: false, .. } => Some(TaskEnd::Failed),
+            Recalled::Ended { .. } if is_dry => Some(TaskEnd::DryRun),
+            Recalled::Ended { .. } => Some(TaskEnd::Succeeded),
+            _ => None,
+        }
     }
 
     /// What it waits for.

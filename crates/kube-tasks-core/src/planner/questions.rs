@@ -54,11 +54,8 @@ pub(super) fn ask(
     // A pod that is only waiting for another task's gate may be well on its way back.
     let catches_up =
         |pod| job.may_cure(pod).is_some() && job.pods.is_some_and(|it| it.is_ready(pod));
-    let broken = pending
-        .iter()
-        .copied()
-        .filter(|&at| job.is_broken(at) && !catches_up(job.pod(at)))
-        .collect();
+    let broken = pending.iter().copied().filter(|&at| job.is_broken(at));
+    let broken = broken.filter(|&at| !catches_up(job.pod(at))).collect();
     // An edit cannot make a dry run of a task that has started.
     let is_dry = job.task.policy.dry_run && job.task.state.run().is_none();
     let disrupts = job.plan.is_disruptive() && !is_dry;

@@ -76,14 +76,14 @@ pub(super) fn may_be_passed(task: &TaskPlanner) -> bool {
 pub(super) fn blocker(task: &TaskPlanner) -> Option<String> {
     let (predecessor, holder) =
         (predecessor(task), rivals(task).min_by_key(|holder| holder.yields));
-    let mut ahead = task.ahead.iter().rev().filter(|other| predecessor != Some(other.uid));
+    let mut ahead = task.ahead.iter().rev().filter(|other| predecessor != Some(&other.id.uid));
     let nearest =
         ahead.find(|other| !task.is_read_only && (other.exclusive || task.is_exclusive()));
-    let Some(nearest) = nearest.filter(|it| holder.is_none_or(|holder| holder.task.uid != it.uid))
-    else {
+    let is_holder = |uid: &str| holder.is_some_and(|holder| holder.task.uid == uid);
+    let Some(nearest) = nearest.filter(|it| !is_holder(&it.id.uid)) else {
         return holder.map(|holder| describe(task, holder));
     };
-    let nearest = format!("{} {}", task.state.id.kind, nearest.name);
+    let nearest = format!("{} {}", task.state.id.kind, nearest.id.name);
     Some(match holder.filter(|_| task.ahead.len() <= NEAR) {
         Some(holder) => format!("{nearest}, and {} has the target", describe(task, holder)),
         None => nearest,

@@ -303,11 +303,8 @@ impl Scheduler<'_, '_, '_, '_> {
         if job.is_broken(position) {
             return Ok(());
         }
-        let waiting = run
-            .awaited
-            .range(job.within())
-            .map(|(at, _)| at)
-            .filter(|at| !run.slots.contains_key(at));
+        let awaited = run.awaited.range(job.within()).map(|(at, _)| at);
+        let waiting = awaited.filter(|at| !run.slots.contains_key(at));
         let taken: Vec<usize> = run.slots.keys().chain(waiting).copied().collect();
         if !job.is_skipped(position) && !self.fits(position, &taken) {
             return Err(Held);
@@ -343,9 +340,8 @@ impl Scheduler<'_, '_, '_, '_> {
         }
         pool::await_place(self.job.task)?;
         binding::keep_to_pod(self.job, position)?;
-        if presence::await_pod(self.job, position, self.awaited, &mut self.checks)?
-            == Presence::There
-        {
+        let presence = presence::await_pod(self.job, position, self.awaited, &mut self.checks)?;
+        if presence == Presence::There {
             self.checks.clear(self.job, position)?;
             passing::resume(self.job)?;
             self.job.run.gated = self.job.plan.is_disruptive() && self.job.is_gated();

@@ -94,7 +94,7 @@ pub(super) fn heir(job: &JobPlanner, pods: &Pods, position: usize, lineage: &Lin
 fn settled_at(job: &JobPlanner, pods: &Pods, name: &str) -> Option<Timestamp> {
     let pod = pods.by_name.get(name)?;
     let time: Duration = job.stated_settle().unwrap_or(pod.probe.after_start());
-    Some(after(job.seen_ready_at(pod)?, time))
+    Some(after(pod.seen_ready_at(job.watched_since())?, time))
 }
 
 /// When the successor at `position` may change by the passing of time alone.

@@ -10,7 +10,7 @@ use super::decision::{Notice, TaskDecision};
 use super::memory::{Lane, Memory};
 use super::snapshot::{Snapshot, TargetState, TargetView, TaskState};
 use super::waiting::{Held, Proceed, Waits};
-use crate::claim::{Claims, Hold};
+use crate::claim::{Claims, Hold, TaskId};
 use crate::ledger::{End, Ledger, Waiting};
 use crate::pool::Ticket;
 use crate::spec::Rules;
@@ -59,8 +59,7 @@ pub(super) struct TaskPlanner<'r, 'a> {
 
 /// A task that is further ahead in line, whether it runs or waits.
 pub(super) struct QueuedAhead<'a> {
-    pub name: &'a str,
-    pub uid: &'a str,
+    pub id: &'a TaskId,
     pub exclusive: bool,
 }
 
@@ -262,11 +261,7 @@ impl<'r, 'a> TaskPlanner<'r, 'a> {
             // Nobody can be taken off a claim that cannot be read.
             _ => self.snapshot.claim.unreadable.is_none() && self.stored_hold().is_some(),
         };
-        let in_line = QueuedAhead {
-            name: &state.id.name,
-            uid: &state.id.uid,
-            exclusive: self.is_exclusive(),
-        };
+        let in_line = QueuedAhead { id: &state.id, exclusive: self.is_exclusive() };
         let rests = ledger.is_none() && self.stands_aside();
         let decision = TaskDecision {
             ledger,

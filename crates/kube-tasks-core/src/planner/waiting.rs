@@ -39,17 +39,10 @@ impl Waits {
         }
     }
 
-    /// Puts `remark` before the message of the wait that is shown.
-    pub fn preface(&mut self, remark: &str) {
+    /// Changes the message of the wait that is shown, if there is one.
+    pub fn reword(&mut self, reword: impl FnOnce(&str) -> String) {
         if let Some(Wait { message, .. }) = &mut self.shown {
-            *message = format::fit(&format!("{remark}; {message}"), limits::MESSAGE_BYTES);
-        }
-    }
-
-    /// Puts `remark` after it.
-    pub fn append(&mut self, remark: &str) {
-        if let Some(Wait { message, .. }) = &mut self.shown {
-            *message = format::fit(&format!("{message}; {remark}"), limits::MESSAGE_BYTES);
+            *message = format::fit(&reword(message), limits::MESSAGE_BYTES);
         }
     }
 

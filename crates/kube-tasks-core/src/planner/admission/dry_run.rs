@@ -112,14 +112,12 @@ fn batches_of_shard(job: &JobPlanner, earlier: usize) -> Vec<Vec<usize>> {
         order.truncate(1);
     }
     for (planned, position) in order.into_iter().enumerate() {
+        let fits = |batch: &[usize]| {
+            batch.len() < job.limit(earlier + planned - batch.len()).min(budget)
+                && job.may_overlap(batch[0], position)
+        };
         match batches.last_mut() {
-            Some(batch)
-                if batch.len() < job.limit(earlier + planned - batch.len()).min(budget)
-                    && (!job.task.policy.one_zone
-                        || job.group(batch[0]) == job.group(position)) =>
-            {
-                batch.push(position);
-            }
+            Some(batch) if fits(batch) => batch.push(position),
             _ => batches.push(vec![position]),
         }
     }
@@ -147,10 +145,8 @@ fn describe(job: &JobPlanner, batches: &[Vec<usize>]) -> Vec<String> {
     };
     let mut lines = vec![format!("job {} runs {} {how}", plan.name, plan.command)];
     if let Some(label) = &plan.shard_label {
-        lines.push(format!(
-            "  it has {} by the label {label}",
-            format::count(job.roster.shards().len(), "shard")
-        ));
+        let shards = format::count(job.roster.shards().len(), "shard");
+        lines.push(format!("  it has {shards} by the label {label}"));
     }
     if plan.approval {
         lines.push("  it waits for approval first".to_owned());

@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use jiff::Timestamp;
-
 use crate::ledger::{Ending, Ledger, Note, Part, Run, Scope, Slot, Stage, Stop};
 use crate::planner::snapshot::{Inherited, TaskState};
 use crate::planner::task::TaskPlanner;
@@ -63,9 +61,20 @@ pub(super) fn inherit(task: &TaskPlanner, run: &mut Run) -> Result<(), String> {
     let deadline = after(task.now, task.policy.attempt_timeout.unwrap_or(job.attempt_timeout()));
     for (position, pod) in roster.members().iter().enumerate() {
         let Some(inherited) = task.state.foreign.pods.get(&pod.name) else { continue };
-        let Some(stage) = stage(inherited, task.now, deadline) else {
-            finish(run, position, inherited);
-            continue;
+        let stage = match inherited {
+            Inherited::Succeeded => {
+                run.states.set(position..position + 1, Ending::Succeeded);
+                continue;
+            }
+            Inherited::Failed(message) => {
+                fail(run, position, message);
+                continue;
+            }
+            Inherited::Running(handle) if format::json_len(handle.id()) <= limits::HANDLE_BYTES => {
+                Stage::Running { deadline, handle: handle.clone() }
+            }
+            Inherited::Interrupted => Stage::Starting { deadline },
+            Inherited::Running(_) | Inherited::Unknown => Stage::Unknown { since: task.now },
         };
         let unknown = matches!(stage, Stage::Unknown { .. });
         let slot = Slot {
@@ -83,21 +92,7 @@ pub(super) fn inherit(task: &TaskPlanner, run: &mut Run) -> Result<(), String> {
     Ok(())
 }
 
-fn stage(inherited: &Inherited, now: Timestamp, deadline: Timestamp) -> Option<Stage> {
-    match inherited {
-        Inherited::Succeeded | Inherited::Failed(_) => None,
-        Inherited::Running(handle) if format::json_len(handle.id()) <= limits::HANDLE_BYTES => {
-            Some(Stage::Running { deadline, handle: handle.clone() })
-        }
-        Inherited::Interrupted => Some(Stage::Starting { deadline }),
-        Inherited::Running(_) | Inherited::Unknown => Some(Stage::Unknown { since: now }),
-    }
-}
-
-fn finish(run: &mut Run, pod: usize, inherited: &Inherited) {
-    let Inherited::Failed(message) = inherited else {
-        return run.states.set(pod..pod + 1, Ending::Succeeded);
-    };
+fn fail(run: &mut Run, pod: usize, message: &str) {
     run.states.set(pod..pod + 1, Ending::Failed);
     if run.notes.len() < limits::NOTES {
         let text = format::fit(message, limits::NOTE_BYTES);

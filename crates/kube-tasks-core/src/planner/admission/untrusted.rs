@@ -1,5 +1,6 @@
 //! Tasks whose ledger cannot be trusted. They do nothing, and the ledger is never overwritten.
 
+use crate::Reason;
 use crate::annotations::{CANCEL, LEDGER};
 use crate::ledger::DecodeError;
 use crate::planner::snapshot::{Stored, TaskState};
@@ -7,7 +8,6 @@ use crate::planner::task::TaskPlanner;
 use crate::planner::waiting::{Held, Proceed};
 use crate::spec::Cancel;
 use crate::time::after;
-use crate::{Reason, Recalled};
 
 pub(in crate::planner) fn check_ledger(task: &mut TaskPlanner) -> Proceed {
     let Stored::Unreadable(error) = &task.state.stored else {
@@ -25,12 +25,8 @@ pub(in crate::planner) fn check_ledger(task: &mut TaskPlanner) -> Proceed {
 
 /// What is wrong with the stored ledger, if anything.
 fn distrust(task: &TaskState) -> Option<(Reason, String)> {
-    let marked = match task.recalled {
-        Recalled::Started { sequence } => Some(sequence),
-        _ => None,
-    };
     let advice = format!("restore it, or delete the task or annotate it with {CANCEL}=true");
-    Some(match (&task.stored, marked.max(task.memory.high_water)) {
+    Some(match (&task.stored, task.known_sequence()) {
         (Stored::Undecodable(error @ DecodeError::TooNew(_)), _) => {
             (Reason::LedgerTooNew, format!("{error}; upgrade the operator"))
         }

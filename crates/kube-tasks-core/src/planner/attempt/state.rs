@@ -259,19 +259,17 @@ fn complete_step(slot: &mut Slot, note: Option<String>, cx: &Context<'_>) -> Con
 
 /// Makes the first attempt of `step` due.
 pub(super) fn go_to(slot: &mut Slot, step: usize, now: Timestamp) {
-    let Slot { since, rewinds, disruption, unproven, reached, .. } = *slot;
-    let round = rewinds.saturating_mul(ROUNDS_PER_REWIND);
-    let (work_end, lineage) = (slot.work_end.take(), slot.lineage.take());
+    let old = std::mem::take(slot);
     *slot = Slot {
         step,
-        since,
-        rewinds,
-        round,
-        work_end,
-        lineage,
-        disruption,
-        unproven,
-        reached,
+        since: old.since,
+        rewinds: old.rewinds,
+        round: old.rewinds.saturating_mul(ROUNDS_PER_REWIND),
+        work_end: old.work_end,
+        lineage: old.lineage,
+        disruption: old.disruption,
+        unproven: old.unproven,
+        reached: old.reached,
         ..Slot::new(now)
     };
 }

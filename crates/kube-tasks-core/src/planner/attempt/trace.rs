@@ -68,7 +68,7 @@ impl Trace {
             _ => slot.doubt,
         };
         let has_effect = disruption.is_some() || slot.disruption.is_some();
-        let is_last = slot.step + 1 == job.plan.work_steps();
+        let is_last = job.plan.is_last_work(slot.step);
         // What a rewind has gone back over is not undone.
         let reached =
             if slot.rewinds > 0 && job.plan.undoes() { job.plan.work_steps() } else { slot.step };

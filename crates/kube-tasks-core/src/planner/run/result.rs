@@ -21,11 +21,8 @@ pub(super) fn check(job: &mut JobPlanner) -> Proceed {
     match &job.plan.goal {
         None if !job.plan.empty_shards.is_empty() => {
             let shards = format::list(&job.plan.empty_shards);
-            fail(
-                job,
-                Reason::ShardsMissed,
-                &format!("job {name} matches no pod of shard {shards}"),
-            );
+            let why = format!("job {name} matches no pod of shard {shards}");
+            fail(job, Reason::ShardsMissed, &why);
         }
         None if job.run.lost_pods && tally.succeeded == 0 => {
             let why = format!("job {name} has run on no pod, and some were taken away");
@@ -78,15 +75,12 @@ fn find_outdated(job: &mut JobPlanner) -> Result<Option<Arc<Outdated>>, Held> {
 
 /// Plans another pass of the job, unless each outdated pod was skipped on purpose.
 fn take_again(job: &mut JobPlanner, revision: &str, outdated: &Outdated) {
-    let pods = job.roster.members().iter().zip(job.run.states.as_slice()).enumerate();
-    let skipped = pods.filter(|(_, (_, state))| **state == Some(Ending::Skipped));
+    let skipped = job.run.states.positions_of(Ending::Skipped);
     // For another revision, a skip may have meant no more than that the pod was current. And a pod
     // that was skipped as gone may have returned to the target.
     let is_on_purpose = revision == outdated.revision && !job.run.lost_pods;
-    let excused: HashMap<&str, usize> = skipped
-        .filter(|&(at, _)| is_on_purpose || job.is_skipped(at))
-        .map(|(at, (pod, _))| (pod.name.as_str(), at))
-        .collect();
+    let excused = skipped.filter(|&at| is_on_purpose || job.is_skipped(at));
+    let excused: HashMap<&str, usize> = excused.map(|at| (job.pod(at), at)).collect();
     // A filter may match other pods by now, as when a role has moved. Only a new revision is for those.
     let planned: HashSet<&str> = job.roster.members().iter().map(|pod| pod.name.as_str()).collect();
     let mut pods = outdated.pods.clone();
@@ -113,8 +107,8 @@ fn take_again(job: &mut JobPlanner, revision: &str, outdated: &Outdated) {
             job.run.missed.retain(|&(earlier, _)| earlier != index);
         }
         Err(why) => {
-            let (name, pods) =
-                (&job.plan.name, format::list(outdated.pods.iter().map(|it| &it.name)));
+            let name = &job.plan.name;
+            let pods = format::list(outdated.pods.iter().map(|it| &it.name));
             fail(job, Reason::PodsOutdated, &format!("job {name} has left {pods} outdated: {why}"));
         }
     }

@@ -18,10 +18,8 @@ pub(super) fn notice_interruptions(job: &mut JobPlanner) {
     } else if job.target_is_gone() {
         (Reason::TargetGone, format!("{} was deleted", job.task.snapshot.target_name))
     } else if let Some(timeout) = timeout.filter(|_| deadline <= Some(now)) {
-        (
-            Reason::DeadlineExceeded,
-            format!("the task ran for more than {}", format::duration(timeout)),
-        )
+        let timeout = format::duration(timeout);
+        (Reason::DeadlineExceeded, format!("the task ran for more than {timeout}"))
     } else {
         return job.task.wake_at(deadline);
     };
@@ -34,9 +32,9 @@ pub(super) fn release_slots(job: &mut JobPlanner) {
         // A step that is left at its checkpoint may be no failure, but neither is it done.
         job.run.fell_short |=
             job.run.slots.values().any(|it| it.suspended && it.can_be_left(job.plan));
-        job.slots(Slot::rests)
-            .into_iter()
-            .for_each(|at| attempt::signal(job, at, Signal::RunStopped));
+        for position in job.slots(Slot::rests) {
+            attempt::signal(job, position, Signal::RunStopped);
+        }
     }
 }
 
@@ -52,11 +50,8 @@ pub(super) fn abandon(job: &mut JobPlanner) {
     if owed && !waived && !job.plan.no_hooks {
         job.run.part = Part::After;
         job.run.awaited.clear();
-        job.finish(
-            0,
-            Ending::Failed,
-            Some("the task was deleted too long ago to run it".to_owned()),
-        );
+        let why = "the task was deleted too long ago to run it".to_owned();
+        job.finish(0, Ending::Failed, Some(why));
     }
 }
 
@@ -68,7 +63,7 @@ pub(super) fn show(job: &mut JobPlanner) {
             let message = format!("waiting for the work on {subjects}");
             job.task.show_wait(Reason::Stopping, &message, None);
         }
-        job.task.waits.preface(SUPERSEDED);
+        job.task.waits.reword(|wait| format!("{SUPERSEDED}; {wait}"));
     }
     // With nothing in flight, the after hook is waiting to start, and has said why.
     let Some(stop) = job.run.stop.as_ref() else { return };

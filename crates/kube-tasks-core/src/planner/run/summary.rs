@@ -37,10 +37,7 @@ pub(super) fn of_failure(run: &Run, left: &[String]) -> (Reason, String) {
         let pods = format::list(run.owed.iter().filter_map(|&position| subject(position)));
         parts.push(format!("cleanup is still owed on {pods}"));
     }
-    let mut unknown: Vec<&str> = (run.states.as_slice().iter().enumerate())
-        .filter(|(_, state)| **state == Some(Ending::Unknown))
-        .filter_map(|(position, _)| subject(position))
-        .collect();
+    let mut unknown = Vec::from_iter(run.states.positions_of(Ending::Unknown).filter_map(subject));
     unknown.dedup();
     if !unknown.is_empty() {
         parts.push(format!("work may still be running on {}", format::list(unknown)));

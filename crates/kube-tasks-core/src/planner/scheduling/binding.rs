@@ -95,12 +95,8 @@ pub(super) fn keep_to_pod(job: &mut JobPlanner, position: usize) -> Proceed {
     } else if void.all(|step| plan.is_repeatable(step)) {
         attempt::signal(job, position, Signal::StartOver(first, why));
     } else {
-        attempt::end(
-            job,
-            position,
-            Ending::Failed,
-            format!("{why}, so the earlier ones do not hold"),
-        );
+        let why = format!("{why}, so the earlier ones do not hold");
+        attempt::end(job, position, Ending::Failed, why);
     }
     // The write of this change brings the next round.
     job.task.waits.keep_last();

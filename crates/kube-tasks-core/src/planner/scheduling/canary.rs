@@ -73,10 +73,8 @@ pub(super) fn soak(job: &mut JobPlanner, next: usize, checks: &mut Checks) -> Pr
 
 /// Whose gate speaks for the canaries. If they are of several shards, that is the whole target's.
 fn shard_of_canaries(job: &JobPlanner) -> Option<usize> {
-    let states = job.run.states.as_slice().iter().enumerate();
-    let mut shards = states
-        .filter(|(_, state)| **state == Some(Ending::Succeeded))
-        .map(|(at, _)| job.roster.shard_at(at));
+    let canaries = job.run.states.positions_of(Ending::Succeeded);
+    let mut shards = canaries.map(|at| job.roster.shard_at(at));
     shards.next().filter(|&first| shards.all(|other| other == first))
 }
 
@@ -108,8 +106,8 @@ fn examine<'s>(job: &'s JobPlanner<'_, '_, '_>) -> Finding<'s> {
     let staying = job.pods.iter().flat_map(|pods| &pods.by_name).filter(|(_, it)| !it.is_leaving());
     let by_uid: HashMap<&str, (&String, &PodView)> =
         staying.filter_map(|pod| Some((Soak::uid_end(pod.1.uid.as_ref()?), pod))).collect();
-    let (mut canaries, states) = (Vec::new(), job.run.states.as_slice().iter().enumerate());
-    for (position, _) in states.filter(|(_, state)| **state == Some(Ending::Succeeded)) {
+    let mut canaries = Vec::new();
+    for position in job.run.states.positions_of(Ending::Succeeded) {
         let name = job.pod(position);
         let canary = match job.run.soak.canaries.get(&position) {
             Some(uid) if let Some(&canary) = by_uid.get(uid.as_str()) => Some(canary),

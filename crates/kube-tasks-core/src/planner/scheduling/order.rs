@@ -96,23 +96,20 @@ fn refresh(job: &mut JobPlanner, first: usize) {
     }
     // A ranking that keeps changing must not take every question back before its answer is in.
     let is_open = |lane| memory.questions.contains_key(&lane);
-    if let Some(last) =
-        current.filter(|_| is_open(Lane::Shared(turn)) && !is_open(Lane::Ranking(turn)))
-    {
+    let awaits_answer = is_open(Lane::Shared(turn)) && !is_open(Lane::Ranking(turn));
+    if awaits_answer && let Some(last) = current {
         return questions::remember_ranking(job, last.ranking.clone());
     }
     let question = Question { rank: true, ..Question::default() };
     let Some(answer) = questions::ask(job, Lane::Ranking(turn), Some(first), question) else {
         return;
     };
-    match (answer.ranking, answer.verdict) {
-        (Some(ranking), _) => questions::remember_ranking(job, ranking),
-        (None, verdict) => {
-            let why = if let Verdict::Error(why) = verdict { why } else { String::new() };
-            let message = format!("cannot choose the next pod: {why}");
-            let backoff = Backoff::after(backoff.as_ref(), Reason::GateError, message, now);
-            job.task.wake_at(backoff.retry_at);
-            job.task.memory.preflight.backoffs.insert(Lane::Ranking(turn), (first, backoff));
-        }
+    if let Some(ranking) = answer.ranking {
+        return questions::remember_ranking(job, ranking);
     }
+    let why = if let Verdict::Error(why) = answer.verdict { why } else { String::new() };
+    let message = format!("cannot choose the next pod: {why}");
+    let backoff = Backoff::after(backoff.as_ref(), Reason::GateError, message, now);
+    job.task.wake_at(backoff.retry_at);
+    job.task.memory.preflight.backoffs.insert(Lane::Ranking(turn), (first, backoff));
 }

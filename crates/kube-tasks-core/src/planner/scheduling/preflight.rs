@@ -93,9 +93,8 @@ impl Checks {
                 );
                 return self.back_off(job, position, Reason::Refused, why);
             }
-            if let Some((reason, why)) =
-                Budget::new(job, position).with_live(self.live()).violation()
-            {
+            let violation = Budget::new(job, position).with_live(self.live()).violation();
+            if let Some((reason, why)) = violation {
                 // A later pod that was held by it would not know when to ask again.
                 self.reading = None;
                 // The first reading brings the zones, by which the cache may now refuse the pod too.

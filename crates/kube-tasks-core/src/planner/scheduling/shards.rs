@@ -15,24 +15,22 @@ use crate::planner::service;
 pub(super) fn take_turns(job: &mut JobPlanner) {
     // These clocks go on only for as long as their cause is met again.
     let (awaited, blocked) = (std::mem::take(&mut job.run.awaited), job.run.blocked.take());
+    let shards = job.roster.shards().len();
     let mut places: BTreeMap<usize, usize> = BTreeMap::new();
-    if job.roster.shards().len() > 1 {
+    if shards > 1 {
         for position in service::awaiting_gate(job) {
             *places.entry(job.roster.shard_at(position)).or_default() += 1;
         }
     }
 
     let (mut room, mut is_soaking) = (job.room(job.run.slots.len()), false);
-    for shard in 0..job.roster.shards().len() {
+    for shard in 0..shards {
         let elsewhere = places.iter().filter(|(other, _)| **other != shard).map(|(_, n)| n).sum();
         job.in_shard(Some(shard), |job| {
             let is_idle = job.own_slots(|_| true).is_empty();
             let is_urgent = |at| job.is_skipped(at) || job.is_broken(at);
             let may_start = !is_soaking && (room > elsewhere || job.pending(0).any(is_urgent));
-            if job.roster.shards().len() > 1
-                && is_idle
-                && !(may_start && job.next_pending(0).is_some())
-            {
+            if shards > 1 && is_idle && !(may_start && job.next_pending(0).is_some()) {
                 return;
             }
             job.task.waits.latest = None;

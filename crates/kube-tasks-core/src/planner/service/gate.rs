@@ -99,10 +99,8 @@ pub(in crate::planner) fn await_last_gate(job: &mut JobPlanner) -> Proceed {
     if job.task.now < deadline && !job.target_is_gone() {
         return job.task.wait(reason, &message, Some(deadline));
     }
-    job.stop(
-        Reason::GateTimeout,
-        &format!("gave up after {} ({message})", format::duration(patience)),
-    );
+    let why = format!("gave up after {} ({message})", format::duration(patience));
+    job.stop(Reason::GateTimeout, &why);
     forgo_gate(job);
     Ok(())
 }

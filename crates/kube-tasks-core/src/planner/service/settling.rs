@@ -41,10 +41,7 @@ pub(in crate::planner) fn settle(job: &mut JobPlanner) {
     {
         let live = answer.reading.as_ref().map(|reading| (&*reading.pods, answer.given));
         if waiting(job, live) {
-            let why = match answer.verdict {
-                Verdict::Error(why) => why,
-                _ => String::new(),
-            };
+            let why = if let Verdict::Error(why) = answer.verdict { why } else { String::new() };
             questions::back_off(job, Lane::Settling, 0, Reason::Settling, why);
         } else {
             job.task.memory.preflight.backoffs.remove(&Lane::Settling);
@@ -151,12 +148,9 @@ fn subjects<'s>(
             _ => return None,
         },
         (_, None) => {
-            let names = job.span(position).map(|at| job.pod(at));
-            names
-                .filter(|name| {
-                    pods.shrunk_set(name).is_none() && pods.gone_for_good(name).is_none()
-                })
-                .collect()
+            let stays =
+                |pod: &&str| pods.shrunk_set(pod).is_none() && pods.gone_for_good(pod).is_none();
+            job.span(position).map(|at| job.pod(at)).filter(stays).collect()
         }
     })
 }
