@@ -48,16 +48,11 @@ enum StoredEntry {
 impl From<Entry> for StoredEntry {
     fn from(entry: Entry) -> Self {
         match entry {
-            Entry::Attempt(Attempt(
-                job,
-                place,
-                0,
-                1,
-                start,
-                took,
-                AttemptOutcome::Succeeded,
-                note,
-            )) if note.is_empty() => Self::Plain(job, place, start, took),
+            Entry::Attempt(Attempt(job, place, 0, 1, start, took, outcome, note))
+                if outcome == AttemptOutcome::Succeeded && note.is_empty() =>
+            {
+                Self::Plain(job, place, start, took)
+            }
             Entry::Attempt(attempt) => Self::Attempt(attempt),
             Entry::Brake(brake) => Self::Brake(brake),
         }
@@ -225,16 +220,10 @@ impl History {
     pub fn add_attempts(&mut self, task: &str, ends: &[AttemptEnd]) {
         for end in ends {
             let (start, took) = (self.offset(task, end.began), crate::time::millis(end.took));
-            self.push(Entry::Attempt(Attempt(
-                end.job,
-                end.place,
-                end.step,
-                end.number,
-                start,
-                took,
-                end.outcome,
-                end.message.clone(),
-            )));
+            let AttemptEnd { job, place, step, number, outcome, .. } = *end;
+            let attempt =
+                Attempt(job, place, step, number, start, took, outcome, end.message.clone());
+            self.push(Entry::Attempt(attempt));
         }
     }
 

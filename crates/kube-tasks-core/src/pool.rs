@@ -54,10 +54,8 @@ impl Terms {
         } else if pool.max_running == Some(0) {
             return Err(Invalid::new("pool.maxRunning", "must be at least 1"));
         } else if failures > FAILURES {
-            return Err(Invalid::new(
-                "pool.stopAfterFailures",
-                format!("may be at most {FAILURES}"),
-            ));
+            let problem = format!("may be at most {FAILURES}");
+            return Err(Invalid::new("pool.stopAfterFailures", problem));
         }
         Ok(Self {
             name: name.to_owned(),

@@ -254,10 +254,8 @@ impl Status for TaskStatus {
             }
             self.shards = notable_shards(progress);
             // Without shards, the whole target is one.
-            let values = progress
-                .run
-                .iter()
-                .flat_map(|run| [Some(&run.values.task), run.values.shards.get("")]);
+            let stored = progress.run.iter().map(|run| &run.values);
+            let values = stored.flat_map(|it| [Some(&it.task), it.shards.get("")]);
             self.values = crate::progress::shown(values.flatten().flatten());
         }
         progress.set_conditions(&mut self.conditions);

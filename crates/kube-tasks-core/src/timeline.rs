@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::history::{Attempt, Brake, Entry, History, Place};
+use crate::history::{Attempt, Entry, History, Place};
 use crate::ledger::{Part, Plan};
 use crate::{AttemptOutcome, Progress};
 
@@ -79,33 +79,22 @@ impl Attempt {
 pub fn entries<'a>(progress: &Progress<'a>) -> (Vec<HistoryEntry<'a>>, u64) {
     let Some(history) = progress.history else { return (Vec::new(), 0) };
     let plan = progress.run.map(|run| &*run.plan);
+    let record = |attempt: &'a Attempt| {
+        let Attempt(job, place, step, number, .., outcome, ref message) = *attempt;
+        let (job, pod, step) = names(plan?, job, place, step)?;
+        let (started, ended) = attempt.span(history);
+        let message = Some(message.as_str()).filter(|it| !it.is_empty());
+        Some(AttemptRecord { job, pod, step, number, started, ended, outcome, message })
+    };
     let view = |entry: &'a Entry| match entry {
-        Entry::Attempt(attempt @ Attempt(job, place, step, number, .., outcome, message)) => {
-            let ((job, pod, step), (started, ended)) =
-                (names(plan?, *job, *place, *step)?, attempt.span(history));
-            let (number, outcome, message) =
-                (*number, *outcome, Some(&**message).filter(|it| !it.is_empty()));
-            Some(HistoryEntry::Attempt(AttemptRecord {
-                job,
-                pod,
-                step,
-                number,
-                started,
-                ended,
-                outcome,
-                message,
-            }))
-        }
-        Entry::Brake(Brake { at, annotation, value, manager, user }) => {
-            let (at, value, manager) = (history.time(*at), value.as_deref(), manager.as_deref());
-            Some(HistoryEntry::Brake(BrakeRecord {
-                at,
-                annotation,
-                value,
-                manager,
-                user: user.as_deref(),
-            }))
-        }
+        Entry::Attempt(attempt) => record(attempt).map(HistoryEntry::Attempt),
+        Entry::Brake(brake) => Some(HistoryEntry::Brake(BrakeRecord {
+            at: history.time(brake.at),
+            annotation: &brake.annotation,
+            value: brake.value.as_deref(),
+            manager: brake.manager.as_deref(),
+            user: brake.user.as_deref(),
+        })),
     };
     (history.entries.iter().filter_map(view).collect(), history.dropped)
 }

@@ -93,12 +93,9 @@ pub(super) fn blockers<'a>(
     }
     let unsorted = observed.pods.iter().filter(|it| it.shard.is_none());
     let unsorted = unsorted.filter(|pod| !decision.free.contains(&pod.name)).filter_map(on_drain);
-    blockers.extend(unsorted.map(|(pod, uid, node)| Blocker {
-        pod,
-        uid,
-        node,
-        cause: Cause::Unsorted,
-    }));
+    for (pod, uid, node) in unsorted {
+        blockers.push(Blocker { pod, uid, node, cause: Cause::Unsorted });
+    }
     blockers.extend(observed.pods.iter().filter_map(|pod| of_stranger(observed, pod, decision)));
 
     let since = |node| memory.since.get(node).copied().unwrap_or(observed.now).min(observed.now);
@@ -132,10 +129,8 @@ fn of_shard<'a>(
 ) -> Vec<Blocker<'a>> {
     let (free, held): (Vec<_>, Vec<_>) =
         shard.members().filter_map(on_drain).partition(|it| decision.free.contains(&it.0.name));
-    let (none, runs) = (
-        Visit::default(),
-        observed.run.as_ref().is_some_and(|it| it.has_started && it.end.is_none()),
-    );
+    let none = Visit::default();
+    let runs = observed.run.as_ref().is_some_and(|it| it.has_started && it.end.is_none());
     let visit = |node: &str| moves.nodes.get(node).unwrap_or(&none);
     let is_planned = |uid| runs && moves.planned.as_ref().is_some_and(|all| all.contains(uid));
     let can_move =
@@ -154,16 +149,12 @@ fn of_shard<'a>(
 
     let mut blockers = Vec::new();
     for &(pod, uid, node) in &held {
+        let came_back = visit(node).has_come_back(uid) && !can_move(uid, node);
         let cause = match heir {
             _ if shard.members().count() + shard.strays == 1 => Cause::Alone,
             _ if is_planned(uid) => Cause::Held,
             _ if visit(node).given_up.contains(uid) => Cause::GivenUp(visit(node).end.clone()),
-            _ if observed.asked.is_none()
-                && visit(node).has_come_back(uid)
-                && !can_move(uid, node) =>
-            {
-                Cause::CameBack
-            }
+            _ if observed.asked.is_none() && came_back => Cause::CameBack,
             Some(heir) => Cause::Follows(heir.clone()),
             None => Cause::Held,
         };

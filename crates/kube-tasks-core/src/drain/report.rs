@@ -57,12 +57,9 @@ pub(super) fn standing(
 
     let Some(first) = lines.first() else {
         let degraded = running.filter(|run| run.is_degraded).map(|run| run.remark.clone());
+        let degraded = degraded.or_else(|| flaw(observed));
         let progressing = running.map(|run| run.remark.clone());
-        return Standing {
-            progressing,
-            degraded: degraded.or_else(|| flaw(observed)),
-            ..Standing::default()
-        };
+        return Standing { progressing, degraded, ..Standing::default() };
     };
     let mut shown = Vec::from_iter(lines.iter().take(NAMED).map(|line| line.text.clone()));
     shown.extend((lines.len() > NAMED).then(|| format::count(lines.len() - NAMED, "more pod")));
@@ -145,11 +142,7 @@ impl<'a> Line<'a> {
             ),
         };
         let (pod, node, since) = (&*blocker.pod.name, blocker.node, format::time(since));
-        Self {
-            pod,
-            reason,
-            text: format!("{pod} has held node {node} since {since}: {why}"),
-            is_stuck,
-        }
+        let text = format!("{pod} has held node {node} since {since}: {why}");
+        Self { pod, reason, text, is_stuck }
     }
 }

@@ -109,36 +109,27 @@ fn describe<'a>(
         let message = format!("an earlier Job cannot start: {}", obstacle.message);
         return (JobState::Queued, Some(&obstacle.reason), message);
     }
-    if let Some(holdup) = earlier
-        .and_then(|job| job.holdup.as_ref())
-        .filter(|_| run.is_none() && snapshot.gate.is_none())
-    {
+    let is_next = run.is_none() && snapshot.gate.is_none();
+    if is_next && let Some(holdup) = earlier.and_then(|job| job.holdup.as_ref()) {
         let message = format!("an earlier Job has yet to end: {}", holdup.message);
         return (JobState::Queued, Some(holdup.reason), message);
     }
-    let (state, reason, message): (_, Option<&str>, &str) =
-        match (run.map(|run| run.stage), &snapshot.gate) {
-            (Some(Stage::Started), _) => match job.map(|job| (&job.obstacle, &job.holdup)) {
-                Some((Some(obstacle), _)) => {
-                    (JobState::Running, Some(&obstacle.reason), &obstacle.message)
-                }
-                Some((_, Some(holdup))) => {
-                    (JobState::Running, Some(holdup.reason), &holdup.message)
-                }
-                _ => (JobState::Running, None, ""),
-            },
-            (Some(Stage::Stopping), _) => {
-                (JobState::Stopping, Some("Replaced"), "its pods are stopping")
-            }
-            (_, Some(why)) => (JobState::Gated, None, why),
-            _ if snapshot.refused.contains(&wanted.name) => {
-                (JobState::Queued, Some("Error"), "it cannot be created")
-            }
-            _ if name_is_taken => {
-                (JobState::Queued, Some("EarlierRun"), "an earlier Job has yet to end")
-            }
-            _ => (JobState::Queued, None, "it waits for its turn"),
-        };
+    let (state, reason, message): (_, Option<&str>, &str) = match run.map(|run| run.stage) {
+        Some(Stage::Started) => match job.map(|job| (&job.obstacle, &job.holdup)) {
+            Some((Some(it), _)) => (JobState::Running, Some(&it.reason), &it.message),
+            Some((_, Some(it))) => (JobState::Running, Some(it.reason), &it.message),
+            _ => (JobState::Running, None, ""),
+        },
+        Some(Stage::Stopping) => (JobState::Stopping, Some("Replaced"), "its pods are stopping"),
+        _ if let Some(why) = &snapshot.gate => (JobState::Gated, None, why),
+        _ if snapshot.refused.contains(&wanted.name) => {
+            (JobState::Queued, Some("Error"), "it cannot be created")
+        }
+        _ if name_is_taken => {
+            (JobState::Queued, Some("EarlierRun"), "an earlier Job has yet to end")
+        }
+        _ => (JobState::Queued, None, "it waits for its turn"),
+    };
     (state, reason, message.to_owned())
 }
 

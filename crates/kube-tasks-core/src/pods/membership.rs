@@ -120,11 +120,8 @@ impl Pods {
         }
         if previous.is_none() {
             for (name, pod) in self.youngest() {
-                self.put(
-                    &name,
-                    PodView { ready_at: Some(now), ..pod },
-                    min_ready.get(&*name).copied(),
-                );
+                let by_target = min_ready.get(&*name).copied();
+                self.put(&name, PodView { ready_at: Some(now), ..pod }, by_target);
             }
         }
         let rolls = |it: &&Workload| it.kind.is_rolling(Family { workload: it, pods: self });
@@ -160,11 +157,9 @@ impl Pods {
                 members.filter(|(_, it)| it.uid.is_some() && it.standing == Standing::Member);
             let unseen = workload.kind.kept().unwrap_or(0).saturating_sub(seen.count());
             let available = workload.available.saturating_sub(unseen);
-            let mut ready: Vec<_> = (self.by_name.iter())
-                .filter(|(_, pod)| {
-                    pod.workload.as_ref() == Some(&workload.id.uid) && pod.is_ready()
-                })
-                .collect();
+            let is_own = |pod: &PodView| pod.workload.as_ref() == Some(&workload.id.uid);
+            let ready = self.by_name.iter().filter(|(_, pod)| is_own(pod) && pod.is_ready());
+            let mut ready: Vec<_> = ready.collect();
             ready.sort_by_key(|(_, pod)| Reverse(pod.health.ready_since));
             ready.truncate(ready.len().saturating_sub(available));
             youngest.extend(ready.into_iter().map(|(name, pod)| (name.clone(), pod.clone())));
@@ -183,12 +178,11 @@ pub(super) struct Shape {
 
 impl Shape {
     fn of(target: &ObservedTarget<'_>) -> Self {
-        let (workloads, sets) = (target.workloads.iter(), target.replica_sets.iter());
+        let outline = |it: &Workload| (it.id.clone(), it.kind.ordinals(), it.min_ready);
+        let sets = target.replica_sets.iter();
         Self {
             uid: target.metadata.uid.clone(),
-            workloads: workloads
-                .map(|it| (it.id.clone(), it.kind.ordinals(), it.min_ready))
-                .collect(),
+            workloads: target.workloads.iter().map(outline).collect(),
             replica_sets: sets.map(|it| (it.id.clone(), it.controller.clone())).collect(),
         }
     }
@@ -208,10 +202,8 @@ impl Owners<'_> {
         let id = WorkloadId::of_owner(owner);
         if id.is("ReplicaSet") {
             let set = self.replica_sets.get(&*id.uid)?;
-            return Some((
-                set.workload().clone(),
-                set.controller.is_none().then_some(set.replicas),
-            ));
+            let size = set.controller.is_none().then_some(set.replicas);
+            return Some((set.workload().clone(), size));
         }
         // It is there to do work, such as a backup, and serves nobody.
         let is_job = id.api_version == "batch/v1" && id.kind == "Job";

@@ -1,6 +1,6 @@
 //! Who gets a place in a pool, and what the others wait for.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -157,10 +157,8 @@ pub fn standings(stored: &Record, facts: &Facts<'_>) -> BTreeMap<String, Standin
                 limits.max_running
             );
             if at < NEAR && !stored.places.is_empty() {
-                why += &format!(
-                    "; running are {}",
-                    format::list(stored.places.values().map(|it| name(&it.task)))
-                );
+                let running = format::list(stored.places.values().map(|it| name(&it.task)));
+                why += &format!("; running are {running}");
             }
             (Reason::AwaitingPool, why)
         };
@@ -175,10 +173,8 @@ fn name(task: &TaskId) -> String {
 }
 
 fn handed_over_at(member: &Member) -> Option<Timestamp> {
-    member
-        .end
-        .filter(|(_, reason)| *reason == Reason::Superseded)
-        .map(|(at, _)| after(at, HANDOVER))
+    let (at, reason) = member.end?;
+    (reason == Reason::Superseded).then(|| after(at, HANDOVER))
 }
 
 impl Facts<'_> {
@@ -189,10 +185,8 @@ impl Facts<'_> {
 
     /// The members that wait for a place, the next one first.
     fn line(&self, record: &Record) -> Vec<(&Member, &Ticket)> {
-        let waiting = self
-            .members
-            .values()
-            .filter(|it| it.end.is_none() && !record.places.contains_key(&it.id.uid));
+        let unplaced = self.members.values().filter(|it| !record.places.contains_key(&it.id.uid));
+        let waiting = unplaced.filter(|it| it.end.is_none());
         let mut line: Vec<_> = waiting.filter_map(|it| Some((it, it.ticket.as_ref()?))).collect();
         line.retain(|(_, ticket)| ticket.wanted && ticket.pool == self.pool);
         line.sort_by_key(|(it, _)| {
@@ -218,8 +212,7 @@ impl Limits {
         let terms = || facts.open().map(|member| &member.terms);
         let failures = record.failures.values().filter(|it| !it.cancelled).count();
         let others = record.controllers.iter().filter(|(name, _)| *name != facts.controller);
-        let waves: BTreeSet<i32> =
-            others.filter_map(|(_, wave)| *wave).chain(terms().map(|it| it.wave)).collect();
+        let waves = others.filter_map(|(_, wave)| *wave).chain(terms().map(|it| it.wave));
         let limits =
             record.places.values().map(|it| it.max_running).chain(terms().map(|it| it.max_running));
         Self {
@@ -227,7 +220,7 @@ impl Limits {
             is_stopped: terms()
                 .filter_map(|it| it.stop_after_failures)
                 .any(|most| failures >= most),
-            open_wave: waves.first().copied().unwrap_or(i32::MAX),
+            open_wave: waves.min().unwrap_or(i32::MAX),
             failed_wave: record.failures.values().map(|it| it.wave).min().unwrap_or(i32::MAX),
             last_arrival: facts.open().map(|member| member.arrived).max().unwrap_or_default(),
             resumed: record.resumed.unwrap_or_default(),
@@ -254,10 +247,8 @@ impl Limits {
             let failures = record.failures.values().filter(|it| !it.cancelled || is_after(it.wave));
             let failed = format::list(failures.map(|it| &it.task));
             let cure = format!("to go on, run kubectl task resume-pool {pool} -n {namespace}");
-            Some((
-                Reason::PoolStopped,
-                format!("pool {pool} has stopped, since {failed} did not succeed; {cure}"),
-            ))
+            let why = format!("pool {pool} has stopped, since {failed} did not succeed; {cure}");
+            Some((Reason::PoolStopped, why))
         } else if is_after(self.open_wave) {
             let mut why = format!("waiting for wave {} of pool {pool} to succeed", self.open_wave);
             // A controller whose members went while it was down never takes its entry back.

@@ -56,10 +56,9 @@ pub fn as_in_cron_job(line: &str) -> String {
             return "*".to_owned();
         }
         // Steps through the week end on Saturday.
+        let is_last = index + 1 == fields.len();
         let parts = field.split(',').map(|part| match part.split_once('/') {
-            Some((first, step))
-                if index + 1 == fields.len() && !first.contains(['*', '-', '7']) =>
-            {
+            Some((first, step)) if is_last && !first.contains(['*', '-', '7']) => {
                 format!("{first}-6/{step}")
             }
             _ => part.to_owned(),

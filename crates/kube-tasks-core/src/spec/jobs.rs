@@ -62,13 +62,11 @@ fn check_filter(filter: &PodFilter) -> Result<(), (&'static str, String)> {
         }
     }
     for (field, labels) in [("pods.selector", selector), ("pods.last", last)] {
-        match labels {
-            Some(labels) if selector::requirements(labels.clone()).next().is_none() => {
-                return Err((field, empty()));
-            }
-            Some(labels) => _ = selector::text(labels).map_err(|why| (field, why))?,
-            None => {}
+        let Some(labels) = labels else { continue };
+        if selector::requirements(labels.clone()).next().is_none() {
+            return Err((field, empty()));
         }
+        selector::text(labels).map_err(|why| (field, why))?;
     }
     Ok(())
 }

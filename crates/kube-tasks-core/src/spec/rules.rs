@@ -165,10 +165,8 @@ impl Rules {
 
 pub(crate) fn shard_label(text: &str) -> Result<String, Invalid> {
     let (key, plain) = (text.trim(), |c: char| c.is_ascii_alphanumeric() || "-_./".contains(c));
-    if key.is_empty()
-        || key.len() > limits::NAME_BYTES + 1 + limits::LABEL_BYTES
-        || !key.chars().all(plain)
-    {
+    let longest = limits::NAME_BYTES + 1 + limits::LABEL_BYTES;
+    if key.is_empty() || key.len() > longest || !key.chars().all(plain) {
         return Err(Invalid::new("shardLabel", format!("{text:?} is not the key of a label")));
     }
     Ok(key.to_owned())
