@@ -15,7 +15,7 @@ use kube::{Api, Resource, ResourceExt};
 use kube_tasks_core::drain::{LastRun, RUN, Standing};
 use kube_tasks_core::runs;
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::sync::{mpsc, watch};
 
 use super::index::{Index, OwnerKey, SeenRun};
@@ -28,7 +28,7 @@ use crate::drains::owners::{OwnRuns, Owners, Wish};
 use crate::drains::{DrainReport, Hold};
 use crate::error::StdError;
 use crate::runtime::lock::lock;
-use crate::runtime::object::{at_version_of, controller_of, exactly, merge, owners_with};
+use crate::runtime::object::{controller_of, edit, exactly, merge, owners_with};
 use crate::runtime::turnstile::Turnstile;
 use crate::runtime::{debug_fields, timeout, wake};
 use crate::task::source::Source;
@@ -204,10 +204,8 @@ where
         {
             return Ok(());
         }
-        let metadata = json!({"uid": run.metadata.uid, "annotations": {CANCEL: "true"}});
-        timeout::api_unless(&[404], merge(&api, run.name(), json!({ "metadata": metadata })))
-            .await
-            .map(drop)
+        let patch = json!({"metadata": {"uid": run.metadata.uid, "annotations": {CANCEL: "true"}}});
+        timeout::api_unless(&[404], merge(&api, run.name(), patch)).await.map(drop)
     }
 
     async fn latest(&self, owner: &O, name: &str) -> Result<Option<(Api<Lease>, Arc<SeenRun>)>> {
@@ -219,9 +217,9 @@ where
 
     /// The Leases of the owner's namespace, and all runs that name the owner.
     async fn look_up(&self, owner: &OwnerKey) -> Result<(Api<Lease>, Vec<Arc<SeenRun>>)> {
-        let mut shared = self.shared.clone();
+        let (mut shared, namespace) = (self.shared.clone(), &owner.0);
         let is_ready = |Shared { environment, index }: &Shared| {
-            let watch = environment.as_ref().map(|it| it.watch_of(&owner.0));
+            let watch = environment.as_ref().map(|it| it.watch_of(namespace));
             watch.is_some_and(|watch| {
                 index.error.is_some() || watch.is_none_or(|it| index.has_listed(it))
             })
@@ -232,19 +230,16 @@ where
         let environment = environment
             .as_ref()
             .ok_or_else(|| Error::no_effect("the RunController is not running"))?;
-        match environment.watch_of(&owner.0) {
-            None => Err(Error::terminal(format!(
-                "the RunController does not watch namespace {}",
-                owner.0
-            ))),
-            Some(watch) if !index.has_listed(watch) => Err(Error::no_effect(
-                index.error.as_deref().unwrap_or("the runs have not been listed yet"),
-            )),
-            Some(_) => Ok((
-                Api::namespaced(environment.client().clone(), &owner.0),
-                index.of(owner).cloned().collect(),
-            )),
+        let Some(watch) = environment.watch_of(namespace) else {
+            let why = format!("the RunController does not watch namespace {namespace}");
+            return Err(Error::terminal(why));
+        };
+        if !index.has_listed(watch) {
+            let why = index.error.as_deref().unwrap_or("the runs have not been listed yet");
+            return Err(Error::no_effect(why));
         }
+        let api = Api::namespaced(environment.client().clone(), namespace);
+        Ok((api, index.of(owner).cloned().collect()))
     }
 
     async fn advance(&self, owner: &O, desired: DesiredRun, report: &mut RunReport) -> Result<()> {
@@ -304,7 +299,7 @@ where
         };
         report.show(shown);
         for (run, metadata) in edits {
-            if !edit(&api, run, metadata).await? {
+            if !edit(&api, &run.metadata, json!({ "metadata": metadata })).await? {
                 report.requeue_after = Some(AFTER_A_CONFLICT);
             }
         }
@@ -321,12 +316,8 @@ where
         let (runs, owner) = self;
         let (_, all) = runs.look_up(&key_of(owner)).await?;
         let last = runs.report(owner, RUN).await?.map(|report| report.as_last_run());
-        Ok((
-            last,
-            all.iter()
-                .filter_map(|run| Some((run.metadata.uid.clone()?, run.spec.name.clone())))
-                .collect(),
-        ))
+        let named = |run: &Arc<SeenRun>| Some((run.metadata.uid.clone()?, run.spec.name.clone()));
+        Ok((last, all.iter().filter_map(named).collect()))
     }
 
     async fn ask_for(&self, run: DesiredRun) -> Result<()> {
@@ -363,10 +354,8 @@ async fn create(
 ) -> Result<String> {
     for _ in 0..TAKEN_NAMES {
         let name = spec.lease_name();
-        let mut lease = Lease {
-            metadata: ObjectMeta { name: Some(name.clone()), ..metadata.clone() },
-            spec: None,
-        };
+        let mut lease = Lease { metadata: metadata.clone(), spec: None };
+        lease.metadata.name = Some(name.clone());
         RECORD.attach(&mut lease.metadata, &spec)?;
         announce(&name);
         if timeout::api_unless(&[409], api.create(&Default::default(), &lease)).await?.is_some() {
@@ -383,12 +372,6 @@ async fn create(
         }
     }
     Err(Error::terminal(format!("other Leases have the names before {}", spec.lease_name())))
-}
-
-/// Returns `false` if the run has changed since it was seen.
-async fn edit(api: &Api<Lease>, run: &SeenRun, metadata: Value) -> Result<bool> {
-    let patch = at_version_of(&run.metadata, json!({ "metadata": metadata }));
-    Ok(timeout::api_unless(&[404, 409], merge(api, run.name(), patch)).await?.is_some())
 }
 
 async fn prune(api: &Api<Lease>, runs: &[&SeenRun]) -> Result<()> {

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::runtime::malformed;
+use crate::runtime::{malformed, timeout};
 use crate::{Error, Result};
 
 /// What Kubernetes labels the pods of a Job with.
@@ -74,6 +74,12 @@ pub(crate) async fn merge<K: Object>(
     patch: Value,
 ) -> kube::Result<ObjectMeta> {
     Ok(api.patch_metadata(name, &Default::default(), &Patch::Merge(patch)).await?.metadata)
+}
+
+/// Applies a merge patch. Returns `false` if the object has changed or gone since it was seen.
+pub(crate) async fn edit<K: Object>(api: &Api<K>, seen: &ObjectMeta, patch: Value) -> Result<bool> {
+    let write = merge(api, seen.name.as_deref().unwrap_or_default(), at_version_of(seen, patch));
+    Ok(timeout::api_unless(&[404, 409], write).await?.is_some())
 }
 
 /// A deletion that fails if the object is another by now, or has changed.

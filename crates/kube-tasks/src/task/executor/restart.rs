@@ -126,7 +126,7 @@ impl Restart {
             Outcome::Running(_) if stop => "its successor was not available yet".to_owned(),
             going_on => return Ok(going_on),
         };
-        if is_retired(&live) && !surge::hand_back(pod, &live, attempt).await? {
+        if is_retired(&live) && !surge::hand_back(&live, attempt).await? {
             return Err(Error::no_effect("the pod has just changed"));
         }
         Ok(Outcome::Failed(Error::terminal(format!("{why}; the old pod was kept"))))
@@ -186,7 +186,7 @@ impl PodExecutor for Restart {
         } else if !attempt.new_first {
             return self.remove(pod, attempt).await;
         }
-        Ok(if surge::retire(pod, &live, attempt).await? {
+        Ok(if surge::retire(&live, attempt).await? {
             Outcome::Running(retired())
         } else {
             Outcome::NotStarted("the pod has just changed".to_owned())

@@ -7,37 +7,35 @@
 use k8s_openapi::api::apps::v1::ReplicaSet;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use kube::ResourceExt;
 use kube::api::ObjectMeta;
 use kube_tasks_core::workload::controller_of;
 use serde_json::json;
 
 use super::Attempt;
-use crate::runtime::object::{at_version_of, merge};
+use crate::runtime::object::{by_name, edit};
 use crate::runtime::timeout;
 use crate::{Error, Result};
 
 /// Takes the pod, as `live` has it, from its ReplicaSet. Returns `false` if it has changed since.
-pub(super) async fn retire(pod: &Pod, live: &ObjectMeta, attempt: &Attempt) -> Result<bool> {
+pub(super) async fn retire(live: &ObjectMeta, attempt: &Attempt) -> Result<bool> {
     let lost = || Error::no_effect("the pod no longer belongs to a Deployment");
     let set = controller_of(live).ok_or_else(lost)?;
-    let by_name = crate::runtime::object::by_name(&set.name);
-    let sets = timeout::api(attempt.api::<ReplicaSet>().list_metadata(&by_name)).await;
+    let sets = timeout::api(attempt.api::<ReplicaSet>().list_metadata(&by_name(&set.name))).await;
     let found = sets.map_err(Error::before_effect)?.items.pop().ok_or_else(lost)?;
     let deployment = controller_of(&found.metadata).ok_or_else(lost)?;
     let mut owners = without_controller(live);
     owners.push(OwnerReference { block_owner_deletion: None, ..deployment.clone() });
-    set_owners(pod, live, owners, attempt).await
+    set_owners(live, owners, attempt).await
 }
 
 /// Gives the pod back to its ReplicaSet, which then drops the one of its pods that is least ready.
-pub(super) async fn hand_back(pod: &Pod, live: &ObjectMeta, attempt: &Attempt) -> Result<bool> {
+pub(super) async fn hand_back(live: &ObjectMeta, attempt: &Attempt) -> Result<bool> {
     let mut owners = without_controller(live);
     owners.retain(|owner| owner.kind != "Deployment");
     if let Some(set) = owners.iter_mut().find(|owner| owner.kind == "ReplicaSet") {
         set.controller = Some(true);
     }
-    set_owners(pod, live, owners, attempt).await
+    set_owners(live, owners, attempt).await
 }
 
 fn without_controller(pod: &ObjectMeta) -> Vec<OwnerReference> {
@@ -45,13 +43,6 @@ fn without_controller(pod: &ObjectMeta) -> Vec<OwnerReference> {
     owners.map(|owner| OwnerReference { controller: None, ..owner }).collect()
 }
 
-async fn set_owners(
-    pod: &Pod,
-    live: &ObjectMeta,
-    owners: Vec<OwnerReference>,
-    attempt: &Attempt,
-) -> Result<bool> {
-    let patch = at_version_of(live, json!({"metadata": {"ownerReferences": owners}}));
-    let (api, name) = (attempt.api::<Pod>(), pod.name_any());
-    Ok(timeout::api_unless(&[404, 409], merge(&api, &name, patch)).await?.is_some())
+async fn set_owners(live: &ObjectMeta, to: Vec<OwnerReference>, attempt: &Attempt) -> Result<bool> {
+    edit(&attempt.api::<Pod>(), live, json!({"metadata": {"ownerReferences": to}})).await
 }

@@ -11,7 +11,7 @@ use super::budgets::{EVICTABLE, min_available, released_until};
 use crate::Result;
 use crate::drains::relocate::RELEASED;
 use crate::runtime::clock::now;
-use crate::runtime::object::{at_version_of, exactly, merge};
+use crate::runtime::object::{edit, exactly, merge};
 use crate::runtime::timeout;
 use crate::task::packed_pod::PackedPod;
 
@@ -58,9 +58,8 @@ impl Store {
         // The run removes this label itself, unless it has crashed.
         for pod in pods.iter().filter(|pod| released_until(pod).is_some_and(|until| until <= now()))
         {
-            let patch =
-                at_version_of(&pod.metadata, json!({"metadata": {"labels": {RELEASED: null}}}));
-            timeout::api_unless(&[404, 409], merge(&self.pods, pod.name(), patch)).await?;
+            let patch = json!({"metadata": {"labels": {RELEASED: null}}});
+            edit(&self.pods, &pod.metadata, patch).await?;
         }
         let mut is_current = true;
         for pod in held {
@@ -74,9 +73,8 @@ impl Store {
             return Ok(());
         }
         for pod in freed {
-            let patch =
-                at_version_of(&pod.metadata, json!({"metadata": {"labels": {EVICTABLE: "true"}}}));
-            timeout::api_unless(&[404, 409], merge(&self.pods, pod.name(), patch)).await?;
+            let patch = json!({"metadata": {"labels": {EVICTABLE: "true"}}});
+            edit(&self.pods, &pod.metadata, patch).await?;
         }
         for budget in &looser {
             self.put(budget).await?;
