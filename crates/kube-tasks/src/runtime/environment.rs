@@ -39,7 +39,7 @@ pub struct Environment {
     pub(crate) name: String,
     /// `None` is all.
     pub(crate) namespaces: Option<Vec<String>>,
-    home: String,
+    pub(crate) home: String,
     health: Health,
     pub(crate) metrics: Recorder,
     pub(crate) nodes: SharedWatch,
@@ -85,19 +85,14 @@ impl Environment {
         Self { home: namespace.into(), ..self }
     }
 
-    pub(crate) fn home(&self) -> &str {
-        &self.home
-    }
-
     pub(crate) fn check(&self) -> Result<(), Error> {
-        match &self.namespaces {
-            Some(names) if names.is_empty() || names.iter().any(String::is_empty) => {
-                Err(Error::terminal(
-                    "the list of namespaces is empty, or has an empty name; to watch all, give no list",
-                ))
-            }
-            _ => Ok(()),
+        let is_bad = |names: &Vec<String>| names.is_empty() || names.iter().any(String::is_empty);
+        if self.namespaces.as_ref().is_some_and(is_bad) {
+            return Err(Error::terminal(
+                "the list of namespaces is empty, or has an empty name; to watch all, give no list",
+            ));
         }
+        Ok(())
     }
 
     /// Counts what the controllers do.

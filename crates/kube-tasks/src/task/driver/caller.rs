@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
-use kube_tasks_core::ledger::{Headway, JobPlan, Plan, Roster, Scope};
+use kube_tasks_core::ledger::{Headway, JobPlan, Member, Plan, Roster, Scope};
 use tokio::sync::{Mutex, watch};
 
 use super::disruption_budgets::{Budgets, Entries};
@@ -51,15 +51,8 @@ pub(super) struct Assignment<'a> {
 impl<'a> Assignment<'a> {
     pub fn new(plan: &'a Plan, index: usize, position: usize) -> Result<Self> {
         let (job, roster) = plan.job(index).ok_or_else(unplanned)?;
-        let member = roster.members().get(position).ok_or_else(unplanned)?;
-        Ok(Self {
-            index,
-            job,
-            roster,
-            pod: &member.name,
-            group: &member.group,
-            shard: &member.shard,
-        })
+        let Member { name, group, shard } = roster.members().get(position).ok_or_else(unplanned)?;
+        Ok(Self { index, job, roster, pod: name, group, shard })
     }
 
     /// Whom the values of a step belong to.
@@ -92,11 +85,8 @@ impl<T: Task> Caller<T> {
     }
 
     pub fn budgets(&self) -> Budgets {
-        Budgets::new(
-            &self.engine,
-            self.cx.task.meta(),
-            &self.cx.target().namespace().unwrap_or_default(),
-        )
+        let namespace = self.cx.target().namespace().unwrap_or_default();
+        Budgets::new(&self.engine, self.cx.task.meta(), &namespace)
     }
 
     /// The part of an attempt that a guard's has too.

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::convert::Infallible;
 use std::time::Duration;
 
+use kube::Api;
 use kube_tasks_core::ledger::{Headway, JobPlan};
 use kube_tasks_core::planner::{Call, CallId, Preflight, Reply, Request, Verdict};
 use kube_tasks_core::view;
@@ -75,8 +76,9 @@ impl Calls {
         let reads_live =
             |(job, _): (&JobPlan, _)| job.is_disruptive() || (job.live_order && !job.read_only);
         let run = task.state.run().filter(|run| run.plan.jobs().any(reads_live))?;
-        let (namespace, uid) = (&run.plan.target.key.namespace, &task.state.id.uid);
-        Some(self.marks.marker(&task.engine.client, namespace, uid, target.pods()?))
+        let api = Api::namespaced(task.engine.client.clone(), &run.plan.target.key.namespace);
+        let uid = task.state.id.uid.clone();
+        Some(Marker { api, pods: target.pods()?, task: uid, marks: self.marks.clone() })
     }
 
     /// Has the PodDisruptionBudgets count the pods that the stored ledger has out, and no others.

@@ -6,19 +6,21 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
+use kube::Api;
 use kube::api::{ApiResource, DynamicObject};
-use kube::{Api, Client};
 use kube_tasks_core::claim::{Claims, TaskId};
 use kube_tasks_core::ledger::TargetKey;
 use kube_tasks_core::planner::ClaimView;
+use kube_tasks_core::pods::Pods;
 use kube_tasks_core::time::after;
 use kube_tasks_core::view;
-use kube_tasks_core::workload::{BARE, WorkloadId};
+use kube_tasks_core::workload::{BARE, Workload};
 use tokio::sync::Notify;
 
 use super::claim_lease::ClaimLease;
-use super::engine::{FINALIZER, live_task};
+use super::engine::{Engine, FINALIZER, live_task};
 use super::metadata_writer::owner_reference;
+use crate::Task;
 use crate::runtime::backoff::Backoff;
 use crate::runtime::cache::Caches;
 use crate::runtime::clock::now;
@@ -39,17 +41,11 @@ pub(super) struct ClaimKeeper {
 }
 
 impl ClaimKeeper {
-    pub fn new(
-        client: &Client,
-        caches: &Caches<DynamicObject>,
-        key: &TargetKey,
-        uid: &str,
-        wake: &Arc<Notify>,
-    ) -> Self {
+    pub fn new(engine: &Engine<impl Task>, key: &TargetKey, uid: &str, wake: &Arc<Notify>) -> Self {
         let resource = ApiResource::erase::<Lease>(&());
-        let api = Api::namespaced_with(client.clone(), &key.namespace, &resource);
+        let api = Api::namespaced_with(engine.client.clone(), &key.namespace, &resource);
         let owner = (!key.is_selector()).then(|| owner_reference(key, uid));
-        let own = ClaimLease::new(api.clone(), caches, uid, owner, wake);
+        let own = ClaimLease::new(api.clone(), &engine.objects, uid, owner, wake);
         Self {
             api,
             wake: wake.clone(),
@@ -67,13 +63,9 @@ impl ClaimKeeper {
 
     /// Has a claim for each of these workloads. That of a former one stays while it lists a task that
     /// holds the target, since a controller of no known kind is seen only through its pods.
-    pub fn cover<'a>(
-        &mut self,
-        caches: &Caches<DynamicObject>,
-        workloads: impl Iterator<Item = &'a WorkloadId>,
-    ) {
+    pub fn cover(&mut self, caches: &Caches<DynamicObject>, pods: &Pods) {
         let mut wanted = BTreeSet::from([self.target.clone()]);
-        for id in workloads {
+        for Workload { id, .. } in pods.workloads.values() {
             let owner = || (id.uid != BARE).then(|| id.owner_reference());
             let new = || ClaimLease::new(self.api.clone(), caches, &id.uid, owner(), &self.wake);
             self.leases.entry(id.uid.clone()).or_insert_with(new);

@@ -32,6 +32,9 @@ struct Dispatcher<T: Task> {
 
 type News = fn(Box<DynamicObject>) -> Change;
 
+/// The tasks of a list that is under way, by UID.
+type Listing = HashMap<String, DynamicObject>;
+
 struct Route {
     key: Option<TargetKey>,
 
@@ -55,7 +58,7 @@ pub(super) async fn dispatch<T: Task>(
     let (transfers, mut requests) = mpsc::unbounded_channel();
     let (routes, handles, unsent, workers) = Default::default();
     let mut this = Dispatcher { engine, ttl_queue, routes, handles, unsent, workers, transfers };
-    let mut listings: Vec<HashMap<String, DynamicObject>> = vec![HashMap::new(); apis.len()];
+    let mut listings = vec![Listing::new(); apis.len()];
     let mut censuses = vec![Census::default(); apis.len()];
     let mut loading: BTreeSet<usize> = (0..apis.len()).collect();
     this.engine.pools.set_loading(true);
@@ -101,12 +104,7 @@ pub(super) async fn dispatch<T: Task>(
 }
 
 impl<T: Task> Dispatcher<T> {
-    fn on_event(
-        &mut self,
-        source: usize,
-        event: Event<DynamicObject>,
-        listing: &mut HashMap<String, DynamicObject>,
-    ) {
+    fn on_event(&mut self, source: usize, event: Event<DynamicObject>, listing: &mut Listing) {
         if let Event::InitApply(object) | Event::Apply(object) = &event {
             directory::put(&self.engine, object);
             if !self.routes.contains_key(&uid(object))

@@ -211,10 +211,9 @@ impl Entries {
             match write_entries(&all.api, &budgets, pod).await? {
                 None => return Ok(None),
                 Some(403) => {
-                    lock(&self.0)
-                        .by_pod
-                        .entry(pod.name().to_owned())
-                        .and_modify(|it| it.budgets.clear());
+                    if let Some(entry) = lock(&self.0).by_pod.get_mut(pod.name()) {
+                        entry.budgets.clear();
+                    }
                     return Ok(self.go_without("patch the status of"));
                 }
                 Some(_) => {}

@@ -101,7 +101,7 @@ impl<T: Task> Entry<T> {
         answers: &mpsc::UnboundedSender<Answer>,
     ) -> bool {
         let writes = decision.ledger.is_some() || self.ledger.is_unconfirmed();
-        if (writes || decision.starts_work()) && !self.ledger.backoff().is_due() {
+        if (writes || decision.starts_work()) && !self.ledger.backoff.is_due() {
             self.history.rest();
             return self.wait_for_ledger(decision).await;
         }
@@ -157,7 +157,7 @@ impl<T: Task> Entry<T> {
             }
             return tried;
         }
-        let Some((error, since)) = self.ledger.backoff().last_error() else { return false };
+        let Some((error, since)) = self.ledger.backoff.last_error() else { return false };
         let message = format!("cannot store the ledger: {error}");
         decision.wait = Some(view::wait(Reason::ApiError, message, since, None));
         self.status.write(task, &self.calls.outputs, &decision).await
@@ -187,7 +187,7 @@ impl<T: Task> Entry<T> {
 
     /// Whether stopping now would lose nothing that a later process cannot find out.
     pub fn is_recorded(&self) -> bool {
-        let pending = self.ledger.is_unconfirmed() || self.ledger.backoff().is_failing();
+        let pending = self.ledger.is_unconfirmed() || self.ledger.backoff.is_failing();
         !self.is_driven() || !(pending || self.calls.is_starting())
     }
 
@@ -199,7 +199,7 @@ impl<T: Task> Entry<T> {
         }
         let may_print = self.calls.is_starting() || !self.calls.outputs.is_saved();
         let writers = [
-            may_print.then(|| self.status.next_output()),
+            may_print.then_some(self.status.next_output),
             self.ledger.wake(began),
             self.status.wake(began),
             self.metadata.wake(began),

@@ -28,12 +28,9 @@ pub(super) fn validate<T: Task>(
     let steps =
         work.steps().enumerate().map(|(index, step)| (index, step, draft.feasible(job, index)));
     let mut open: Vec<_> = steps.filter(|(.., need)| *need != Feasible::OnNone).collect();
-    let pods = members
-        .iter()
-        .filter_map(|pod| cx.snapshot.member(&pod.name))
-        .filter(|it| it.metadata.uid.is_some());
+    let pods = members.iter().filter_map(|pod| cx.snapshot.member(&pod.name));
     let mut unproven = Vec::new();
-    for pod in pods {
+    for pod in pods.filter(|it| it.metadata.uid.is_some()) {
         if open.is_empty() {
             break;
         }
@@ -74,11 +71,8 @@ pub(super) async fn check<T: Task>(
                 let checked =
                     timeout::within(TIMEOUT, step.executor.check(&pod.unpack(), &cx.client)).await;
                 let error = checked.err().filter(|error| error.kind == ErrorKind::Terminal)?;
-                Some(Refusal::of_cluster(error).context(format!(
-                    "{} on {}",
-                    name(job, index),
-                    pod.name()
-                )))
+                let place = format!("{} on {}", name(job, index), pod.name());
+                Some(Refusal::of_cluster(error).context(place))
             }
             .boxed()
         });

@@ -154,21 +154,16 @@ fn has_room<T: Task>(task: &TaskHandle<T>) -> bool {
 
 /// The size of the annotations beside the ledger and the history.
 pub(super) fn bytes_of_others<T: Task>(task: &TaskHandle<T>) -> usize {
-    let others = task
-        .object()
-        .annotations()
-        .iter()
-        .filter(|(key, _)| ![LEDGER, HISTORY].contains(&key.as_str()));
+    let all = task.object().annotations().iter();
+    let others = all.filter(|(key, _)| ![LEDGER, HISTORY].contains(&key.as_str()));
     others.map(|(key, value)| key.len() + value.len()).sum()
 }
 
 fn manager_of<'a>(object: &'a ObjectMeta, annotation: &str) -> Option<&'a str> {
     let field = format!("f:{annotation}");
     let owners = object.managed_fields.iter().flatten().filter(|entry| {
-        entry
-            .fields_v1
-            .as_ref()
-            .is_some_and(|fields| !fields.0["f:metadata"]["f:annotations"][&field].is_null())
+        let fields = entry.fields_v1.as_ref();
+        fields.is_some_and(|fields| !fields.0["f:metadata"]["f:annotations"][&field].is_null())
     });
     owners.max_by_key(|entry| &entry.time)?.manager.as_deref()
 }

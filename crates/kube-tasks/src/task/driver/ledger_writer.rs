@@ -20,7 +20,8 @@ pub(super) struct LedgerWriter {
     provenance: Provenance,
     record: Option<StoredLedger>,
     unconfirmed: Option<Unconfirmed>,
-    backoff: Backoff,
+    /// Paces the writes.
+    pub backoff: Backoff,
     load_backoff: Backoff,
 }
 
@@ -44,11 +45,6 @@ enum Fate {
 impl LedgerWriter {
     pub fn is_unconfirmed(&self) -> bool {
         self.unconfirmed.is_some()
-    }
-
-    /// Paces the writes.
-    pub fn backoff(&self) -> &Backoff {
-        &self.backoff
     }
 
     pub fn wake(&self, began: Timestamp) -> Option<Timestamp> {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use kube::api::{ObjectMeta, Patch};
-use kube::{Api, Client};
+use kube::{Api, ResourceExt};
 use kube_tasks_core::mark::{self, KEY, Mark};
 use kube_tasks_core::planner::TaskState;
 use kube_tasks_core::time::after;
@@ -47,24 +47,13 @@ struct State {
 
 /// Who marks, and where.
 pub(super) struct Marker {
-    api: Api<PackedPod>,
-    pods: Arc<Subscription<PackedPod>>,
-    task: String,
-    marks: Marks,
+    pub api: Api<PackedPod>,
+    pub pods: Arc<Subscription<PackedPod>>,
+    pub task: String,
+    pub marks: Marks,
 }
 
 impl Marks {
-    pub fn marker(
-        &self,
-        client: &Client,
-        namespace: &str,
-        task: &str,
-        pods: Arc<Subscription<PackedPod>>,
-    ) -> Marker {
-        let api = Api::namespaced(client.clone(), namespace);
-        Marker { api, pods, task: task.to_owned(), marks: self.clone() }
-    }
-
     pub fn wake(&self, began: Timestamp) -> Option<Timestamp> {
         lock(&self.0).removal.wake(began)
     }
@@ -165,9 +154,7 @@ impl Marker {
         };
         state.has_adopted = true;
         for pod in pods.iter().filter(|pod| mark::is_by(&pod.metadata, &self.task)) {
-            state
-                .marked
-                .insert(pod.name().to_owned(), pod.metadata.uid.clone().unwrap_or_default());
+            state.marked.insert(pod.name().to_owned(), pod.uid().unwrap_or_default());
         }
     }
 }

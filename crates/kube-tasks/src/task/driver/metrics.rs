@@ -1,5 +1,6 @@
 //! Tells the metrics what has become of a task.
 
+use jiff::Timestamp;
 use kube::ResourceExt;
 use kube::api::DynamicObject;
 use kube_tasks_core::history::Place;
@@ -64,7 +65,7 @@ pub(super) fn record_decision<T: Task>(
 pub(super) fn record_finished<T: Task>(
     engine: &Engine<T>,
     task: &DynamicObject,
-    at: jiff::Timestamp,
+    at: Timestamp,
     succeeded: bool,
 ) {
     let conditions = task.data.pointer("/status/conditions").and_then(Value::as_array);
@@ -86,20 +87,12 @@ pub(super) fn record_finished<T: Task>(
     record_failure(engine, task, phase, at);
 }
 
-fn record_failure<T: Task>(
-    engine: &Engine<T>,
-    task: &DynamicObject,
-    phase: Phase,
-    at: jiff::Timestamp,
-) {
+fn record_failure<T: Task>(engine: &Engine<T>, task: &DynamicObject, phase: Phase, at: Timestamp) {
     if phase == Phase::Failed {
         // A label's value needs no escaping.
         let schedule = task.labels().get(well_known::SCHEDULE).map_or("", String::as_str);
-        let origin = [
-            &*engine.resource.kind,
-            task.metadata.namespace.as_deref().unwrap_or_default(),
-            schedule,
-        ];
+        let namespace = task.metadata.namespace.as_deref().unwrap_or_default();
+        let origin = [&*engine.resource.kind, namespace, schedule];
         engine.environment.metrics.record(Metric::Failure { origin, at });
     }
 }

@@ -57,13 +57,8 @@ impl<T: Task> ParsedSpec<T> {
             policy::in_force(&task, object.annotations())
         };
         let rules = policy.and_then(|policy| Rules::new(&policy));
-        Ok(Self {
-            task: Some(Arc::new(task)),
-            key: key.ok(),
-            jobs: jobs.into(),
-            rules,
-            validation_error,
-        })
+        let task = Some(Arc::new(task));
+        Ok(Self { task, key: key.ok(), jobs: jobs.into(), rules, validation_error })
     }
 }
 

@@ -32,7 +32,7 @@ const DEBOUNCE: Duration = Duration::from_millis(20);
 
 pub(super) async fn run<T: Task>(engine: Arc<Engine<T>>) {
     let caches = Caches::new(engine.environment.clone());
-    let api = Api::<Lease>::namespaced(engine.client.clone(), engine.environment.home());
+    let api = Api::<Lease>::namespaced(engine.client.clone(), &engine.environment.home);
     let mut keepers: BTreeMap<String, Keeper> = BTreeMap::new();
     loop {
         let (pools, mut wake) = (engine.pools.members(), Vec::new());
@@ -87,7 +87,7 @@ impl Keeper {
         self.backoff.note("keep a pool", &result);
         self.is_current &= result.is_ok();
         if let Some(error) = self.backoff.error() {
-            let (lease, namespace) = (pool::lease_name(&self.name), engine.environment.home());
+            let (lease, namespace) = (pool::lease_name(&self.name), &engine.environment.home);
             let why =
                 format!("cannot keep pool {} in Lease {namespace}/{lease}: {error}", self.name);
             // A place that was given stays good.
@@ -101,13 +101,8 @@ impl Keeper {
     }
 
     fn record(&self) -> Result<Record> {
-        Ok(self
-            .lease
-            .as_ref()
-            .map(|lease| RECORD.read(lease))
-            .transpose()?
-            .flatten()
-            .unwrap_or_default())
+        let Some(lease) = &self.lease else { return Ok(Record::default()) };
+        Ok(RECORD.read(lease)?.unwrap_or_default())
     }
 
     async fn update<T: Task>(
@@ -117,14 +112,9 @@ impl Keeper {
     ) -> Result<Option<Timestamp>> {
         let name = pool::lease_name(&self.name);
         if self.watch.take_change() {
-            let seen = self
-                .watch
-                .get(&name)
-                .ok()
-                .flatten()
-                .and_then(|it| it.metadata.resource_version.clone());
-            self.is_current &=
-                seen == self.lease.as_ref().and_then(|it| it.resource_version.clone());
+            let seen = self.watch.get(&name).ok().flatten().and_then(|it| it.resource_version());
+            let known = self.lease.as_ref().and_then(|it| it.resource_version.clone());
+            self.is_current &= seen == known;
         }
         if !self.is_current {
             self.lease =
@@ -132,16 +122,15 @@ impl Keeper {
             self.is_current = true;
         }
         let (stored, pool, controller) = (self.record()?, self.name.clone(), engine.name());
-        let annotations = self.lease.iter().filter_map(|lease| lease.annotations.as_ref());
-        let resume = annotations.into_iter().any(|all| all.contains_key(pool::RESUME));
-        let (namespace, mut over) = (engine.environment.home(), BTreeMap::new());
+        let annotations = self.lease.as_ref().and_then(|lease| lease.annotations.as_ref());
+        let resume = annotations.is_some_and(|all| all.contains_key(pool::RESUME));
+        let (namespace, mut over) = (&engine.environment.home, BTreeMap::new());
         let strangers = stored.places.values().filter(|it| !members.contains_key(&it.task.uid));
         if self.next_look <= now() {
             for place in strangers {
                 self.next_look = after(now(), VERIFY_INTERVAL);
-                over.extend(
-                    look_up(engine, &place.task).await.map(|end| (place.task.uid.clone(), end)),
-                );
+                let end = look_up(engine, &place.task).await;
+                over.extend(end.map(|end| (place.task.uid.clone(), end)));
             }
         }
 

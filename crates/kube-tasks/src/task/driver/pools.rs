@@ -73,10 +73,8 @@ impl Table {
 
 /// How a task of any kind has ended, if its ledger or its conditions say so.
 pub(super) fn end_reason(task: &DynamicObject) -> Option<Reason> {
-    view::end_reason(
-        &task.data["status"],
-        task.annotations().get(annotations::LEDGER).map(String::as_str),
-    )
+    let ledger = task.annotations().get(annotations::LEDGER);
+    view::end_reason(&task.data["status"], ledger.map(String::as_str))
 }
 
 impl Pools {
@@ -94,11 +92,9 @@ impl Pools {
     pub fn blame_listing(&self, error: &str) {
         let mut table = lock(&self.table);
         table.listing_error = Some(format!("the members of its pool are not all known: {error}"));
-        table
-            .seats
-            .values()
-            .filter_map(|seat| seat.worker.upgrade())
-            .for_each(|it| it.notify_one());
+        for worker in table.seats.values().filter_map(|seat| seat.worker.upgrade()) {
+            worker.notify_one();
+        }
     }
 
     /// Notes a task that no worker has: a new one, or one that has finished.
@@ -118,15 +114,8 @@ impl Pools {
                 (Some(known), _) => known.clone(),
                 (None, Some(terms)) => {
                     let created = task.creation_timestamp().map_or_else(now, |time| time.0);
-                    Member {
-                        id,
-                        terms,
-                        created,
-                        arrived: now(),
-                        ticket: None,
-                        has_started: false,
-                        end,
-                    }
+                    let arrived = now();
+                    Member { id, terms, created, arrived, ticket: None, has_started: false, end }
                 }
                 (None, None) => return false,
             };

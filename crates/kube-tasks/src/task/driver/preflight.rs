@@ -10,7 +10,7 @@ use kube_tasks_core::planner::{LivePods, Preflight, PreflightCall, Ranking, Verd
 use tracing::Instrument;
 
 use super::caller::{Assignment, Caller};
-use super::ranking::rank;
+use super::ranking::Ranker;
 use super::{daemon_nodes, prepare};
 use crate::runtime::clock::now;
 use crate::runtime::timeout;
@@ -33,10 +33,8 @@ pub(super) async fn answer<T: Task>(caller: &Caller<T>, call: &PreflightCall) ->
     }
 
     if question.gate {
-        let next = call
-            .position
-            .filter(|_| assignment.job.scope != Scope::Target && *call.shard == *assignment.shard)
-            .map(|_| assignment.pod);
+        let is_for_pod = assignment.job.scope != Scope::Target && *call.shard == *assignment.shard;
+        let next = call.position.filter(|_| is_for_pod).map(|_| assignment.pod);
         let pod = next.map(|name| snapshot.pod(name).unpack());
         let asking =
             caller.command(assignment)?.gate(&caller.cx, &assignment.job.args, pod.as_ref());
@@ -52,16 +50,10 @@ pub(super) async fn answer<T: Task>(caller: &Caller<T>, call: &PreflightCall) ->
         let (key, followed) = (&call.plan.target.key, BTreeSet::new());
         let (listed, _) =
             snapshot.reread_with(target_api, key, Reach::Known, &followed, fresh).await?;
-        let pods = (&call.pending[..], &call.in_flight[..]);
-        let ranking = rank(
-            &work,
-            assignment.job,
-            live.insert(listed),
-            assignment.roster,
-            pods,
-            caller.cx.shard.as_ref(),
-            (&caller.cx.client, call.position),
-        );
+        let Assignment { job, roster, .. } = assignment;
+        let Context { client, shard, .. } = &caller.cx;
+        let ranker = Ranker { client, snapshot: live.insert(listed), work: &work, job, roster };
+        let ranking = ranker.rank(&call.pending, &call.in_flight, shard.as_ref(), call.position);
         let ranked = timeout::within(caller.timeout, ranking).await?;
         answer.ranking = Some(Arc::new(Ranking::new(ranked, &call.broken)));
     }
@@ -97,10 +89,8 @@ async fn read_pods<T: Task>(
         let pods = Vec::from_iter(batch.iter().map(|name| snapshot.pod(name)));
         let is_up =
             |name: &str| snapshot.pod(name).health.ready_since.is_some() && !batch.contains(&name);
-        caller
-            .budgets()
-            .close((assignment.job.scope == Scope::Pod).then_some(&pods), is_up)
-            .await?;
+        let only = (assignment.job.scope == Scope::Pod).then_some(&pods[..]);
+        caller.budgets().close(only, is_up).await?;
     }
     let held = held_pods(caller, call, assignment, &batch).await?;
     let in_flight = call.in_flight.iter().filter_map(|&at| assignment.roster.members().get(at));

@@ -17,9 +17,10 @@ use kube_tasks_core::{format, limits};
 use serde::Deserialize;
 
 use super::caller::{Assignment, Caller};
+use super::ranking::Ranker;
 use super::task_handle::TaskHandle;
 use super::zones::{self, Zones};
-use super::{disruption_budgets, feasibility, history_writer, ownership, ranking};
+use super::{disruption_budgets, feasibility, history_writer, ownership};
 use crate::error::ErrorKind;
 use crate::runtime::{panics, timeout};
 use crate::spec::PodFilter;
@@ -55,18 +56,14 @@ pub(super) fn refusal(error: Error) -> Refusal {
 impl Preparer {
     pub fn new<T: Task>(task: &TaskHandle<T>) -> Option<Self> {
         let taken = history_writer::bytes_of_others(task) + SPARE_BYTES;
-        let in_annotation = task.engine.controller.has_annotation_store;
+        let left = limits::ANNOTATION_BYTES.saturating_sub(taken);
         Some(Self {
             key: task.parsed.key.clone()?,
             asked: Instant::now(),
             jobs: task.parsed.jobs.clone(),
             rules: task.state.policy.clone().ok()?,
             brakes: task.state.brakes.clone(),
-            room: if in_annotation {
-                limits::ANNOTATION_BYTES.saturating_sub(taken)
-            } else {
-                usize::MAX
-            },
+            room: if task.engine.controller.has_annotation_store { left } else { usize::MAX },
         })
     }
 
@@ -186,12 +183,8 @@ impl Preparer {
             let earlier = timeout::api(api.get_metadata_opt(&rerun.task)).await;
             let earlier = earlier.map_err(Refusal::for_now)?;
             let metadata = earlier.ok_or_else(|| Refusal::of_spec("it does not exist"))?.metadata;
-            let task = TaskObject {
-                client: &engine.client,
-                api: &api,
-                metadata: &metadata,
-                history: None,
-            };
+            let client = &engine.client;
+            let task = TaskObject { client, api: &api, metadata: &metadata, history: None };
             let record = timeout::within(timeout::API_TIMEOUT, engine.controller.store.load(&task));
             let record = record.await.map_err(refusal)?;
             let record = record.ok_or_else(|| Refusal::of_cluster("it has no ledger"))?;
@@ -199,10 +192,8 @@ impl Preparer {
             let partial = Brakes::new(&metadata.annotations.unwrap_or_default()).rerun.is_some();
             Leftovers::new(rerun, ledger, &self.key, partial)
         };
-        reading
-            .await
-            .map(Some)
-            .map_err(|it| it.context(format!("cannot rerun task {}", rerun.task)))
+        let doing = format!("cannot rerun task {}", rerun.task);
+        reading.await.map(Some).map_err(|it| it.context(doing))
     }
 }
 
@@ -223,21 +214,14 @@ pub(super) async fn outdated<T: Task>(
     }
     let (snapshot, _) = cx.snapshot.reread(&cx.target_api, key).await?;
     let cx = &Context { snapshot: Arc::new(snapshot), ..cx.clone() };
-    let RollFilter { pods: filter, nodes } = assignment
-        .job
-        .filter
-        .as_ref()
-        .map(RollFilter::deserialize)
-        .transpose()?
-        .unwrap_or_default();
+    let stored = assignment.job.filter.as_ref().map(RollFilter::deserialize).transpose()?;
+    let RollFilter { pods: filter, nodes } = stored.unwrap_or_default();
     let zones = zones_of(caller, cx).await?;
     let mut pods = candidates(cx, assignment.job, &filter, &zones)?;
     let passes = selection::passes(&filter);
     let is_heir = |pod: &Candidate<'_>| {
-        cx.snapshot
-            .member(pod.name)
-            .and_then(|it| it.node.as_deref())
-            .is_some_and(|node| nodes.contains(node))
+        let node = cx.snapshot.member(pod.name).and_then(|it| it.node.as_deref());
+        node.is_some_and(|node| nodes.contains(node))
     };
     pods.retain(|pod| needy.contains(pod.name) && (passes(pod) || is_heir(pod)));
     selection::sort(assignment.job, &mut pods)
@@ -292,24 +276,14 @@ async fn preview_order<T: Task>(
     members: &mut Vec<Member>,
 ) -> Notice {
     let roster = Roster::new(members.clone());
+    let ranker = Ranker { client: &cx.client, snapshot: &cx.snapshot, work, job, roster: &roster };
     let ranking = async {
         let mut ranked = Vec::new();
         for shard in roster.shards() {
             let all = Vec::from_iter(shard.clone());
             let name = roster.members().get(shard.start).map_or("", |first| &first.shard);
-            let (shard, asking) = (Shard::planned(job, &roster, name), (&cx.client, None));
-            ranked.extend(
-                ranking::rank(
-                    work,
-                    job,
-                    &cx.snapshot,
-                    &roster,
-                    (&all, &[]),
-                    shard.as_ref(),
-                    asking,
-                )
-                .await?,
-            );
+            let shard = Shard::planned(job, &roster, name);
+            ranked.extend(ranker.rank(&all, &[], shard.as_ref(), None).await?);
         }
         Ok(ranked)
     };

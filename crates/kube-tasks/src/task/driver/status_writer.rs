@@ -32,7 +32,8 @@ pub(super) struct StatusWriter {
     /// What the stored status was last found to reflect.
     shown: Option<Shown>,
     next_status: Timestamp,
-    next_output: Timestamp,
+    /// When output is saved next, whether or not status is due.
+    pub next_output: Timestamp,
     behind: bool,
 }
 
@@ -62,11 +63,6 @@ impl StatusWriter {
         self.backoff.wake(began).or(Some(self.next_status).filter(|&at| self.behind && at >= began))
     }
 
-    /// When output is saved next, whether or not status is due.
-    pub fn next_output(&self) -> Timestamp {
-        self.next_output
-    }
-
     pub async fn save_output_if_due<T: Task>(&mut self, task: &TaskHandle<T>, outputs: &Outputs) {
         if self.next_output <= now() {
             self.save_output(task, outputs).await;
@@ -93,16 +89,13 @@ impl StatusWriter {
         let progress =
             view::progress(&task.state, decision, task.object().metadata.generation, now());
         let (phase, started) = (progress.phase(), progress.sequence().is_some());
+        let rankings =
+            task.state.run().into_iter().flat_map(|run| task.state.memory.rankings(run.job()));
         let mut shown = (
             task.object().metadata.resource_version.clone(),
             progress.sequence(),
             decision.wait.clone(),
-            task.state
-                .run()
-                .iter()
-                .flat_map(|run| task.state.memory.rankings(run.job()))
-                .cloned()
-                .collect(),
+            rankings.cloned().collect(),
             task.state.memory.shard_waits().clone(),
         );
         self.behind = self.shown.as_ref() != Some(&shown) || self.phase != phase;

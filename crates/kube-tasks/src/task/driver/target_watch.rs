@@ -229,7 +229,7 @@ impl<T: Task> TargetWatch<T> {
         let members = self.members.insert(members);
         let claim = match self.claim.take() {
             Some(claim) if claim.is_of(&uid) => claim,
-            _old => ClaimKeeper::new(&engine.client, &engine.objects, key, &uid, wake),
+            _old => ClaimKeeper::new(engine, key, &uid, wake),
         };
         let claim = self.claim.insert(claim);
         let found = members.find_pods(&self.followed)?;
@@ -237,7 +237,7 @@ impl<T: Task> TargetWatch<T> {
 
         let snapshot = TargetSnapshot::new(key, parsed, found, owners, self.snapshot.as_deref());
         let pods = self.snapshot.insert(Arc::new(snapshot.map_err(unusable)?)).view();
-        claim.cover(&engine.objects, pods.workloads.values().map(|workload| &workload.id));
+        claim.cover(&engine.objects, &pods);
         // A pod that is left out has to be looked for before its record is judged.
         if claim.is_loading() || !claim.left_pods().all(|pod| self.followed.contains(&pod)) {
             return Err(NotReady::Loading);

@@ -136,7 +136,7 @@ impl<T: Task> TaskHandle<T> {
     }
 
     fn take_in_history(&mut self) {
-        let text = self.object.annotations().get(kube_tasks_core::well_known::HISTORY);
+        let text = self.object.annotations().get(well_known::HISTORY);
         if text == self.stored_history.0.as_ref() {
             return;
         }
@@ -175,12 +175,8 @@ impl<T: Task> TaskHandle<T> {
     }
 
     pub fn task_object(&self) -> TaskObject<'_> {
-        TaskObject {
-            client: &self.engine.client,
-            api: &self.api,
-            metadata: &self.object.metadata,
-            history: None,
-        }
+        let client = &self.engine.client;
+        TaskObject { client, api: &self.api, metadata: &self.object.metadata, history: None }
     }
 
     /// The target that the task is bound to: that of its ledger, or else that of its spec.
@@ -271,9 +267,8 @@ impl<T: Task> TaskHandle<T> {
 /// The annotations that people write.
 fn steering(metadata: &ObjectMeta) -> BTreeMap<&String, &String> {
     let all = metadata.annotations.iter().flatten();
-    let is_ours = |key: &str| {
-        [annotations::LEDGER, kube_tasks_core::well_known::HISTORY, runs::STATUS].contains(&key)
-    };
+    let is_ours =
+        |key: &str| [annotations::LEDGER, well_known::HISTORY, runs::STATUS].contains(&key);
     all.filter(|(key, _)| key.starts_with(well_known::PREFIX) && !is_ours(key)).collect()
 }
 

@@ -155,6 +155,8 @@ pub(super) struct Layout<'a> {
     pub selector: &'a Selector,
     pub roles: &'a Roles,
     pub shard_label: Option<&'a str>,
+    /// The owner's budgets, as they are stored.
+    pub own: &'a [Arc<PodDisruptionBudget>],
     /// The budgets of the namespace that are not the owner's.
     pub foreign: &'a [Arc<PodDisruptionBudget>],
 }
@@ -184,18 +186,15 @@ impl Layout<'_> {
         decision: &Decision,
         closing: &BTreeSet<String>,
         Memory { since, moves, .. }: &Memory,
-        stored: &[Arc<PodDisruptionBudget>],
     ) -> Result<Vec<PodDisruptionBudget>> {
         let since = (!since.is_empty()).then(|| json!(since).to_string());
-        let stored: BTreeMap<String, &PodDisruptionBudget> =
-            stored.iter().map(|it| (it.name_any(), &**it)).collect();
-        let mut held = self.budget("held", None, CLOSED, &stored)?;
+        let mut held = self.budget("held", None, CLOSED)?;
         annotate(&mut held, HELD_SINCE, since);
         annotate(&mut held, MOVES, moves.record());
         let mut all = vec![held];
         for (shard, room) in &decision.shards {
             let suffix = if shard.is_empty() { "free".to_owned() } else { format!("free-{shard}") };
-            let mut budget = self.budget(&suffix, Some(shard), room.min_available, &stored)?;
+            let mut budget = self.budget(&suffix, Some(shard), room.min_available)?;
             annotate(&mut budget, SHARD, Some(shard.clone()));
             if !closing.contains(shard) {
                 annotate(&mut budget, CLOSED_AT, None);
@@ -205,23 +204,21 @@ impl Layout<'_> {
         Ok(all)
     }
 
+    fn stored(&self, name: &str) -> Option<&PodDisruptionBudget> {
+        self.own.iter().map(Arc::as_ref).find(|it| it.metadata.name.as_deref() == Some(name))
+    }
+
     /// It has the owner's kind too if it would otherwise be taken, as by an owner of another kind.
-    fn name(
-        &self,
-        suffix: &str,
-        stored: &BTreeMap<String, &PodDisruptionBudget>,
-    ) -> Result<String> {
+    fn name(&self, suffix: &str) -> Result<String> {
         let (owner, kind) = (&self.owner.key.1, self.owner.kind.kind.to_lowercase());
         let names = [format!("{owner}-drain-{suffix}"), format!("{owner}-{kind}-drain-{suffix}")]
             .map(|name| names::object(&name));
         let is_vacant =
             |name: &&String| !self.foreign.iter().any(|it| it.metadata.name.as_ref() == Some(name));
-        let own = names.iter().find(|name| stored.contains_key(*name));
+        let own = names.iter().find(|name| self.stored(name).is_some());
         own.or_else(|| names.iter().find(is_vacant)).cloned().ok_or_else(|| {
-            Error::no_effect(format!(
-                "other PodDisruptionBudgets have the names {}",
-                names.join(" and ")
-            ))
+            let names = names.join(" and ");
+            Error::no_effect(format!("other PodDisruptionBudgets have the names {names}"))
         })
     }
 
@@ -230,7 +227,6 @@ impl Layout<'_> {
         suffix: &str,
         shard: Option<&str>,
         min_available: usize,
-        stored: &BTreeMap<String, &PodDisruptionBudget>,
     ) -> Result<PodDisruptionBudget> {
         let require = |key: &str, value: &str, has: bool| LabelSelectorRequirement {
             key: key.to_owned(),
@@ -253,8 +249,8 @@ impl Layout<'_> {
         let unhealthy = (min_available < CLOSED).then_some("AlwaysAllow");
         let spec = json!({"selector": selector, "minAvailable": min_available, "unhealthyPodEvictionPolicy": unhealthy});
 
-        let name = self.name(suffix, stored)?;
-        let mut budget = stored.get(&name).copied().cloned().unwrap_or_default();
+        let name = self.name(suffix)?;
+        let mut budget = self.stored(&name).cloned().unwrap_or_default();
         budget.metadata.name = Some(name);
         budget.metadata.owner_references = Some(vec![self.owner.reference.clone()]);
         budget.labels_mut().extend(labels(self.owner));

@@ -24,6 +24,8 @@ use crate::runtime::cache::{Caches, NotReady, Subscription};
 use crate::runtime::clock::now;
 use crate::runtime::lock::lock;
 use crate::runtime::nodes::{NodeTaints, Nodes};
+use crate::runtime::object::by_name;
+use crate::runtime::timeout;
 use crate::task::driver::engine::Engine;
 use crate::task::driver::parsed_spec::locate;
 use crate::task::driver::target_watch::TargetWatch;
@@ -181,15 +183,17 @@ impl<T: Task> Keeper<T> {
     async fn is_over(&self) -> bool {
         let ((namespace, name), client) = (&self.owner.key, self.engine.client.clone());
         let api = Api::<DynamicObject>::namespaced_with(client, namespace, &self.owner.kind);
-        let live =
-            crate::runtime::timeout::api(api.list(&crate::runtime::object::by_name(name))).await;
+        let live = timeout::api(api.list(&by_name(name))).await;
         live.is_ok_and(|found| !found.iter().any(|it| self.is_owner(it)))
     }
 
     /// The owner's own budgets, and those of others that have its pods.
     fn stored(&self) -> Result<(Budgets, Budgets), NotReady> {
         let labels = budgets::labels(&self.owner);
-        Ok(self.budgets.list()?.into_iter().partition(|budget| has_labels(budget, &labels)))
+        let is_own = |budget: &Arc<PodDisruptionBudget>| {
+            labels.iter().all(|(key, value)| budget.labels().get(key) == Some(value))
+        };
+        Ok(self.budgets.list()?.into_iter().partition(is_own))
     }
 
     /// Removes the budgets and the labels. Those of a namesake that has come since are left to it.
@@ -231,11 +235,4 @@ impl<T: Task> Drop for Keeper<T> {
         self.record(None);
         self.owners.remove(&self.owner);
     }
-}
-
-fn has_labels(
-    budget: &PodDisruptionBudget,
-    labels: &std::collections::BTreeMap<String, String>,
-) -> bool {
-    labels.iter().all(|(key, value)| budget.labels().get(key) == Some(value))
 }

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::ResourceExt;
 use kube_tasks_core::claim::{Claims, Left};
 use kube_tasks_core::drain::{self, Out, RUN};
@@ -24,8 +23,6 @@ pub(super) struct Sources<'a, G> {
     /// All that the selector matches, since a budget knows no other test.
     pub selected: &'a [Arc<PackedPod>],
     pub claims: &'a Claims,
-    /// The owner's own.
-    pub budgets: &'a [Arc<PodDisruptionBudget>],
     /// The names of the owner's runs, by their UIDs.
     pub runs: &'a BTreeMap<String, String>,
     pub watched_since: Timestamp,
@@ -94,7 +91,7 @@ impl<G: Target> Sources<'_, G> {
     }
 
     fn is_entered_as_held(&self, pod: &str) -> bool {
-        let mut listing = self.budgets.iter().filter(|budget| lists(budget, pod)).peekable();
+        let mut listing = self.layout.own.iter().filter(|budget| lists(budget, pod)).peekable();
         listing.peek().is_some() && listing.all(|budget| is_for_held_pods(budget))
     }
 

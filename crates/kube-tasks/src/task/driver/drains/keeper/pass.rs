@@ -56,6 +56,7 @@ impl<T: Task> Keeper<T> {
             selector: &snapshot.selector,
             roles,
             shard_label,
+            own: &own,
             foreign: &foreign,
         };
         let (claims, nodes, survey) = (&claim.view.claims, &*self.nodes, &self.survey);
@@ -63,7 +64,6 @@ impl<T: Task> Keeper<T> {
             snapshot: &snapshot,
             selected: &pods,
             claims,
-            budgets: &own,
             runs: &runs,
             watched_since: self.began,
             nodes,
@@ -91,15 +91,12 @@ impl<T: Task> Keeper<T> {
             (drain::decide(&observed, &mut memory), memory.clone())
         };
         let times = closing.iter().map(|(_, until)| *until).chain(decision.wake);
-        let times = times.chain(
-            pods.iter()
-                .filter_map(|pod| budgets::released_until(pod))
-                .filter(|&at| at > observed.now),
-        );
+        let releases = pods.iter().filter_map(|pod| budgets::released_until(pod));
+        let times = times.chain(releases.filter(|&until| until > at));
         next.at = times.chain(view.next_available(at)).chain(sources.next_return(at)).min();
         next.wants_answers = decision.wants_answers;
 
-        let mut wanted = layout.budgets(&decision, &observed.closing, &memory, &own)?;
+        let mut wanted = layout.budgets(&decision, &observed.closing, &memory)?;
         wanted.retain(|_| rival.is_none());
         decision.free.retain(|_| asked.is_some() && rival.is_none());
         let written = self.store.write((&own, wanted), (&pods, &decision.free)).await;
