@@ -13,6 +13,8 @@ use std::fmt::{self, Display};
 use std::io;
 use std::sync::Arc;
 
+use crate::store::StoreError;
+
 pub use kube_tasks_core::ErrorKind;
 
 type Cause<'a> = &'a (dyn std::error::Error + 'static);
@@ -193,11 +195,9 @@ impl Error {
         Some(match (cause.downcast_ref(), cause.downcast_ref(), cause.downcast_ref()) {
             (Some(StdError(error)), ..) => error.clone(),
             (_, Some(_), _) if chain(cause).any(is_refusal) => Self::possible_effect(text()),
-            (_, Some(error), _) | (.., Some(crate::store::StoreError::Api(error))) => {
-                Self::of_kube(error)
-            }
-            (.., Some(crate::store::StoreError::Conflict)) => Self::possible_effect(cause),
-            (.., Some(crate::store::StoreError::TimedOut)) => Self::unknown(text()),
+            (_, Some(error), _) | (.., Some(StoreError::Api(error))) => Self::of_kube(error),
+            (.., Some(StoreError::Conflict)) => Self::possible_effect(cause),
+            (.., Some(StoreError::TimedOut)) => Self::unknown(text()),
             (.., Some(_)) => Self::terminal(text()),
             _ if is_refusal(cause) => Self::possible_effect(text()),
             _ if timed_out || cause.is::<tokio::time::error::Elapsed>() => {
@@ -299,8 +299,8 @@ impl From<kube::Error> for StdError {
     }
 }
 
-impl From<crate::store::StoreError> for StdError {
-    fn from(error: crate::store::StoreError) -> Self {
+impl From<StoreError> for StdError {
+    fn from(error: StoreError) -> Self {
         Self(error.into())
     }
 }
@@ -352,11 +352,10 @@ fn is_refusal(cause: Cause<'_>) -> bool {
 
 /// Many errors quote their cause already.
 fn join(texts: impl Iterator<Item = String>) -> String {
-    let joined =
-        texts.reduce(
-            |text, cause| if text.contains(&cause) { text } else { format!("{text}: {cause}") },
-        );
-    joined.unwrap_or_default()
+    let add = |text: String, cause: String| {
+        if text.contains(&cause) { text } else { format!("{text}: {cause}") }
+    };
+    texts.reduce(add).unwrap_or_default()
 }
 
 #[cfg(test)]

@@ -38,24 +38,16 @@ impl<A: Agent> AgentController<A> {
         let kind = ApiResource::erase::<A::Resource>(&());
         let new = |watch| {
             let object = Tracked::new(environment.client(), &kind, watch);
-            Worker {
-                controller: controller.clone(),
-                object,
-                metrics: environment.metrics.clone(),
-                replica: None,
-            }
+            let metrics = environment.metrics.clone();
+            Worker { controller: controller.clone(), object, metrics, replica: None }
         };
         environment.metrics.record(Metric::AgentStarted { kind: &kind.kind });
         let watch = |api: Api<DynamicObject>| {
             let environment = environment.clone();
             skim(move || environment.watch(api.clone(), Default::default()).boxed())
         };
-        reconcile::run(
-            &environment,
-            Vec::from_iter(environment.dynamic_apis(&kind).into_iter().map(watch)),
-            new,
-        )
-        .await
+        let watches = Vec::from_iter(environment.dynamic_apis(&kind).into_iter().map(watch));
+        reconcile::run(&environment, watches, new).await
     }
 }
 

@@ -99,13 +99,10 @@ impl Replica {
         let is_done = is_first_spec(metadata) && has_entry && self.report.is_none();
         if !Intent::is_in(metadata, &self.key) && !is_done {
             // Old results go before the intent comes, so an entry beside an intent is its result.
-            let (action, outdated): (fn(Edit) -> ReplicaAction, _) =
-                match outdated_results::<A>(metadata, &whole) {
-                    none if none.is_empty() => {
-                        (ReplicaAction::Metadata, outdated_intents(metadata))
-                    }
-                    results => (ReplicaAction::Status, results),
-                };
+            let results = outdated_results::<A>(metadata, &whole);
+            let action =
+                if results.is_empty() { ReplicaAction::Metadata } else { ReplicaAction::Status };
+            let outdated = if results.is_empty() { outdated_intents(metadata) } else { results };
             if outdated.is_empty() {
                 edit.set(&annotation(&self.key), self.intent.clone());
                 return ReplicaAction::Metadata(edit);

@@ -125,10 +125,8 @@ async fn is_pinned(pod: &Pod, node: &str, attempt: &Attempt) -> Result<bool> {
     {
         return Ok(true);
     }
-    let (claims, volumes) = (
-        attempt.api::<PersistentVolumeClaim>(),
-        Api::<PersistentVolume>::all(attempt.client().clone()),
-    );
+    let claims = attempt.api::<PersistentVolumeClaim>();
+    let volumes = Api::<PersistentVolume>::all(attempt.client().clone());
     for source in spec.volumes.iter().flatten().filter_map(|it| it.persistent_volume_claim.as_ref())
     {
         let claim = timeout::api(claims.get_opt(&source.claim_name)).await?;

@@ -35,13 +35,11 @@ pub(super) async fn write_spare(
     owner: &OwnerReference,
     record: &Record,
 ) -> Result<()> {
+    let unblocking = OwnerReference { block_owner_deletion: None, ..owner.clone() };
     let mut metadata = ObjectMeta {
         name: Some(name(owner)),
         labels: Some([(NO_BACKUP.to_owned(), "true".to_owned())].into()),
-        owner_references: Some(vec![OwnerReference {
-            block_owner_deletion: None,
-            ..owner.clone()
-        }]),
+        owner_references: Some(vec![unblocking]),
         ..ObjectMeta::default()
     };
     RECORD.attach(&mut metadata, record)?;

@@ -170,18 +170,12 @@ impl Served {
             is_unchanged(POLICY),
             may_join("''")
         );
-        vec![
-            refusal(
-                &by_name,
-                "naming a pool needs the right to join it, on pools.kube-tasks.io in all namespaces",
-            ),
-            refusal(
-                &by_annotation,
-                &format!(
-                    "a pool in the annotation {POLICY} needs the right to join all pools.kube-tasks.io"
-                ),
-            ),
-        ]
+        let for_name =
+            "naming a pool needs the right to join it, on pools.kube-tasks.io in all namespaces";
+        let for_annotation = format!(
+            "a pool in the annotation {POLICY} needs the right to join all pools.kube-tasks.io"
+        );
+        vec![refusal(&by_name, for_name), refusal(&by_annotation, &for_annotation)]
     }
 
     fn validations(&self) -> Vec<Value> {

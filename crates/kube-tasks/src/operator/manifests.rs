@@ -79,15 +79,11 @@ impl Installation {
         if !flags.namespaces.is_empty() && !nodes.is_empty() {
             objects.extend(grant(&format!("{name}-{home}-nodes"), None, &nodes, &account));
         }
-        let pools = flags.lease_namespace.as_ref().unwrap_or(home);
+        let of_leases = flags.lease_namespace.as_ref().unwrap_or(home);
         if self.served.iter().any(|it| !matches!(it, Served::Schedules { .. })) {
             let verbs = ["get", "list", "watch", "create", "patch", "delete"];
-            objects.extend(grant(
-                &format!("{name}-pools"),
-                Some(pools),
-                &[rule("coordination.k8s.io", &["leases"], &verbs)],
-                &account,
-            ));
+            let rules = [rule("coordination.k8s.io", &["leases"], &verbs)];
+            objects.extend(grant(&format!("{name}-pools"), Some(of_leases), &rules, &account));
         }
         objects.extend(self.user_roles(name, flags, &options.aggregate_to));
         // After the operator's exemption, which an older process needs too while it still runs.
@@ -103,8 +99,7 @@ impl Installation {
             let resource_names = Some(vec![lease.clone()]);
             let rules =
                 [leases(&["create"]), PolicyRule { resource_names, ..leases(&["get", "update"]) }];
-            let namespace = flags.lease_namespace.as_ref().unwrap_or(home);
-            objects.extend(grant(&format!("{name}-leader"), Some(namespace), &rules, &account));
+            objects.extend(grant(&format!("{name}-leader"), Some(of_leases), &rules, &account));
 
             args.push(format!("--lease-name={lease}"));
             args.push(format!("--lease-duration={}s", flags.lease_duration.as_secs()));

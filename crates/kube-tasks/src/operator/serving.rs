@@ -47,11 +47,8 @@ impl Operator {
         tracing::info!("{} is running", self.name);
         let timeout = self.flags.shutdown_timeout;
         let work = |environment: Environment| {
-            background.spawn(old_crds::warn(
-                environment.client().clone(),
-                self.name,
-                self.installation,
-            ));
+            let client = environment.client().clone();
+            background.spawn(old_crds::warn(client, self.name, self.installation));
             work(self.runners, environment, timeout)
         };
         match election {

@@ -105,10 +105,8 @@ impl DesiredRun {
             );
             Err(format!("{name:?} cannot be the name of a run; use {rule}"))
         } else if key.len() > limits::NAME_BYTES {
-            Err(format!(
-                "the key is over {} bytes; pass it through names::digest",
-                limits::NAME_BYTES
-            ))
+            let most = limits::NAME_BYTES;
+            Err(format!("the key is over {most} bytes; pass it through names::digest"))
         } else if serde_json::to_vec(task).is_ok_and(|json| json.len() > SPEC_BYTES) {
             Err(format!("the jobs and the policy are over {SPEC_BYTES} bytes"))
         } else {

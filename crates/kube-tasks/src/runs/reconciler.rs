@@ -65,10 +65,8 @@ impl<O: Watched> Reconciler<O> {
     /// Also watches the objects of kind `K` that have an owner reference to an `O`.
     pub fn owns<K: Watched>(mut self) -> Self {
         let add: AddWatch<O> = |owners, environment, place| {
-            owners.owns(
-                environment.apis::<DeserializeGuard<K>>().swap_remove(place),
-                Default::default(),
-            )
+            let api = environment.apis::<DeserializeGuard<K>>().swap_remove(place);
+            owners.owns(api, Default::default())
         };
         self.owned.push((ApiResource::erase::<K>(&()), add));
         self

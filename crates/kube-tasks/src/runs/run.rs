@@ -90,17 +90,8 @@ impl RunSpec {
                 std::mem::take(&mut job.pods.as_mut()?.in_given_order).then_some(index)
             })
             .collect();
-        Self {
-            name,
-            key,
-            number: 1,
-            owner,
-            target,
-            task,
-            in_given_order,
-            ended: Vec::new(),
-            recurs,
-        }
+        let ended = Vec::new();
+        Self { name, key, number: 1, owner, target, task, in_given_order, ended, recurs }
     }
 
     /// This wish as a later run.

@@ -161,10 +161,8 @@ impl<G: Target> Controller<Run<G>> {
     /// Takes a node with a taint of one of these keys to be draining, in the place of
     /// [the usual ones](drains::SIGNS). A cordon counts as `node.kubernetes.io/unschedulable`.
     pub fn drain_signs(self, keys: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self {
-            drain_signs: keys.into_iter().map(|key| key.into().trim().to_owned()).collect(),
-            ..self
-        }
+        let drain_signs = keys.into_iter().map(|key| key.into().trim().to_owned()).collect();
+        Self { drain_signs, ..self }
     }
 }
 

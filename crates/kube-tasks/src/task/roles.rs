@@ -121,12 +121,8 @@ impl Chooser for LastIf {
     async fn choose(&self, pods: Candidates) -> Result<Candidates> {
         let mut answers = Answers::new(std::slice::from_ref(&self.question), &pods);
         answers.seek(in_turn(&pods), false).await;
-        let (known, others): (Vec<_>, Vec<_>) = pods
-            .setting
-            .shard
-            .iter()
-            .cloned()
-            .partition(|pod| lock(&self.known).contains(pod.name()));
+        let was_last = |pod: &Arc<PackedPod>| lock(&self.known).contains(pod.name());
+        let (known, others) = pods.setting.shard.iter().cloned().partition(was_last);
         let has_role = answers.given.values().any(|answer| matches!(answer, Ok(true)))
             || answers.seek(known, true).await
             || answers.seek(others, true).await;

@@ -133,10 +133,8 @@ impl<G: Target> TargetSnapshot<G> {
                 }
             }
             for name in stale {
-                let set = view
-                    .by_name
-                    .get(&name)
-                    .and_then(|pod| view.workloads.get(pod.workload.as_ref()?));
+                let pod = view.by_name.get(&name);
+                let set = pod.and_then(|pod| view.workloads.get(pod.workload.as_ref()?));
                 let object = |set: &Workload| {
                     owners.iter().find(|it| it.1.metadata.uid.as_ref() == Some(&set.id.uid))
                 };
@@ -290,11 +288,10 @@ fn own_workloads<'a>(
     };
     let foreign: HashSet<String> = disowned.filter_map(workload_of).collect();
     let is_own = |(workload, object): &(Workload, &DynamicObject)| match workload.kind.ordinals() {
-        Some(ordinals) => target.owns(&stand_in(
-            object,
-            workload,
-            &format!("{}-{}", workload.id.name, ordinals.start),
-        )),
+        Some(ordinals) => {
+            let first = format!("{}-{}", workload.id.name, ordinals.start);
+            target.owns(&stand_in(object, workload, &first))
+        }
         None => !foreign.contains(&workload.id.uid),
     };
     read_workloads(owners).filter(is_own).map(|(workload, _)| workload).collect()

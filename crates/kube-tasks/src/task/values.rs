@@ -76,11 +76,8 @@ impl CallValues {
         };
         let stored = json.map_err(|error| error.to_string()).and_then(|json| {
             let value = (plan[0].name.clone(), json);
-            Arc::make_mut(values).set(
-                declared,
-                plan[0].owner(pod.as_deref(), shard),
-                value.clone(),
-            )?;
+            let owner = plan[0].owner(pod.as_deref(), shard);
+            Arc::make_mut(values).set(declared, owner, value.clone())?;
             written.retain(|(name, _)| *name != value.0);
             written.push(value);
             Ok(())

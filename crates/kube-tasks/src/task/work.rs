@@ -536,12 +536,11 @@ impl Work {
 
 impl Work {
     pub(crate) fn new(scope: Scope, executor: impl PodExecutor) -> Self {
-        let limits = JobPlan { scope, ..JobPlan::default() };
         Self {
             steps: vec![Step::new(executor)],
             cleanup: Vec::new(),
             choosers: Vec::new(),
-            limits,
+            limits: JobPlan { scope, ..JobPlan::default() },
             ignores_budgets: false,
             flaw: None,
         }

@@ -102,10 +102,8 @@ impl Objects {
         let set =
             |owner| ReplicaSet { id: WorkloadId::of_owner(owner), controller: None, replicas: 0 };
         let owners = Owners { replica_sets: controllers.map(set).collect(), ..Owners::default() };
-        let pods = FoundPods {
-            selected: pods.into_iter().map(Arc::new).collect(),
-            ..FoundPods::default()
-        };
+        let selected = pods.into_iter().map(Arc::new).collect();
+        let pods = FoundPods { selected, ..FoundPods::default() };
         let target = ParsedTarget { target: Arc::new(target), selector, workload: None };
         Ok(Context {
             nodes: None,

@@ -117,14 +117,11 @@ struct Runner<'a, T: Task> {
 
 impl<T: Task> Runner<'_, T> {
     fn attempt(&self, key: &str, room: Room, limit: Duration) -> Attempt {
+        let shard = |label: &String| Some(Shard::new(label, self.pod.labels().get(label)?));
         Attempt {
             namespace: self.cx.target().namespace().unwrap_or_default(),
             scope: self.plan.scope,
-            shard: self
-                .plan
-                .shard_label
-                .as_ref()
-                .and_then(|label| Some(Shard::new(label, self.pod.labels().get(label)?))),
+            shard: self.plan.shard_label.as_ref().and_then(shard),
             target: Some(self.cx.attempt_target()),
             values: CallValues::new(self.run.values.clone(), Some(&self.run.pod), room),
             ..Attempt::standalone(self.cx.client(), key, &self.pod, limit)

@@ -12,12 +12,17 @@ use prometheus_client::metrics::MetricType;
 
 use crate::Phase::{self, *};
 use crate::runtime::lock::lock;
-use crate::status::Reason;
+use crate::status::Reason::{
+    self, AwaitingApproval, AwaitingPool, Frozen, OutsideWindow, PauseBetweenPods, Paused, Soaking,
+};
 
 pub(super) type Labels = Vec<(&'static str, String)>;
 
 pub(super) const PHASES: [Phase; 8] =
     [Pending, Running, Blocked, Stopping, Succeeded, Failed, Cancelled, Planned];
+/// Waits that do not count as a stall.
+const ASKED_FOR: [Reason; 7] =
+    [OutsideWindow, Paused, Frozen, Soaking, PauseBetweenPods, AwaitingApproval, AwaitingPool];
 
 #[derive(Debug, Default)]
 pub(super) struct Board(Mutex<State>);
@@ -58,20 +63,8 @@ impl Board {
         since: Option<Timestamp>,
         wait: Option<Reason>,
     ) {
-        use Reason::{AwaitingApproval, Frozen, OutsideWindow, PauseBetweenPods, Paused, Soaking};
         let mut state = lock(&self.0);
-        let on_purpose = matches!(
-            wait,
-            Some(
-                OutsideWindow
-                    | Paused
-                    | Frozen
-                    | Soaking
-                    | PauseBetweenPods
-                    | AwaitingApproval
-                    | Reason::AwaitingPool
-            )
-        );
+        let on_purpose = wait.is_some_and(|wait| ASKED_FOR.contains(&wait));
         let freed = state.shelves[Shelf::Driven as usize].get(uid).and_then(|row| row.free);
         let free = (!on_purpose).then(|| freed.unwrap_or_else(Timestamp::now));
         let entry = state.last_success.entry(kind.into());

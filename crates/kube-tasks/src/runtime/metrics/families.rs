@@ -160,10 +160,8 @@ impl Metrics {
                 }
             }
             Metric::DrainHeld { origin, since } => {
-                let labels = ["kind", "task_namespace", "owner"]
-                    .into_iter()
-                    .zip(origin.map(str::to_owned))
-                    .collect();
+                let names = ["kind", "task_namespace", "owner"];
+                let labels = names.into_iter().zip(origin.map(str::to_owned)).collect();
                 match since {
                     Some(since) => _ = self.drains.get_or_create(&labels).set(since.as_second()),
                     None => _ = self.drains.remove(&labels),

@@ -74,10 +74,8 @@ impl Collector for Origins {
         ] {
             let mut family = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
             for (origin, at) in lock(times).iter() {
-                let labels: Vec<_> = ["kind", "task_namespace", "schedule"]
-                    .into_iter()
-                    .zip(origin.clone())
-                    .collect();
+                let names = ["kind", "task_namespace", "schedule"];
+                let labels: Vec<_> = names.into_iter().zip(origin.clone()).collect();
                 family.encode_family(&labels)?.encode_gauge(&at.as_second())?;
             }
         }

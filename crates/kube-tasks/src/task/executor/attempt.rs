@@ -90,12 +90,10 @@ impl Attempt {
     /// ```
     pub fn standalone(client: &Client, key: &str, pod: &Pod, timeout: Duration) -> Self {
         let now = Timestamp::now();
+        let uid = pod.metadata.uid.as_deref().unwrap_or_default();
         Self {
             client: client.clone(),
-            key: crate::names::object(&format!(
-                "{}-{key}",
-                pod.metadata.uid.as_deref().unwrap_or_default()
-            )),
+            key: crate::names::object(&format!("{uid}-{key}")),
             namespace: pod.metadata.namespace.clone().unwrap_or_default(),
             number: 1,
             cleared_until: Timestamp::MAX,

@@ -89,11 +89,8 @@ impl ExecOutput {
     /// standard output. It also names the container, if that was the first of several by default.
     pub fn error_for_status(self) -> Result<Self> {
         let mut lines = self.stdout.lines().chain(self.stderr.lines()).map(str::trim);
-        require_success(
-            self.code,
-            lines.rfind(|line| !line.is_empty()),
-            self.defaulted.as_deref(),
-        )?;
+        let last_line = lines.rfind(|line| !line.is_empty());
+        require_success(self.code, last_line, self.defaulted.as_deref())?;
         Ok(self)
     }
 

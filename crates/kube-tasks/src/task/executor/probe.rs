@@ -7,6 +7,8 @@ use k8s_openapi::api::rbac::v1::PolicyRule;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::Client;
 
+#[cfg(feature = "exec")]
+use super::Exec;
 use super::{Attempt, Outcome, PodExecutor};
 use crate::address::{pod_ip, unreachable};
 use crate::http::{ErrorKind, Port, Request, Tls, UrlHttp};
@@ -50,7 +52,7 @@ pub struct Probe {
 #[derive(Clone)]
 enum Action {
     #[cfg(feature = "exec")]
-    Exec(crate::executors::Exec),
+    Exec(Exec),
     Http(HTTPGetAction),
     Tcp(TCPSocketAction),
 }
@@ -64,7 +66,7 @@ impl Probe {
     /// [quotes its last line](crate::executors::ExecOutput::error_for_status).
     #[cfg(feature = "exec")]
     pub fn exec(argv: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self::new(Action::Exec(crate::executors::Exec::new(argv)))
+        Self::new(Action::Exec(Exec::new(argv)))
     }
 
     /// Sends a GET. Its path may carry a query.
@@ -116,8 +118,7 @@ impl Probe {
         match &self.action {
             #[cfg(feature = "exec")]
             Action::Exec(exec) => {
-                let exec =
-                    self.container.iter().fold(exec.clone(), crate::executors::Exec::container);
+                let exec = self.container.iter().fold(exec.clone(), Exec::container);
                 exec.run(client, pod, self.timeout).await?.error_for_status().map(drop)
             }
             Action::Http(action) => self.get(action, pod, |get| get.status_only()).await,
@@ -188,11 +189,9 @@ impl PodExecutor for Probe {
     fn validate(&self, pod: &Pod) -> Result<()> {
         match &self.action {
             #[cfg(feature = "exec")]
-            Action::Exec(exec) => self
-                .container
-                .iter()
-                .fold(exec.clone(), crate::executors::Exec::container)
-                .validate(pod),
+            Action::Exec(exec) => {
+                self.container.iter().fold(exec.clone(), Exec::container).validate(pod)
+            }
             Action::Http(HTTPGetAction { port, .. })
             | Action::Tcp(TCPSocketAction { port, .. }) => self.port(port, pod).map(drop),
         }

@@ -73,11 +73,8 @@ impl Roll {
     /// of `replicas`, which starts a new roll over the pods that are still outdated, with new
     /// canaries.
     pub fn key(workload: &impl Resource) -> String {
-        format!(
-            "{}/{}",
-            workload.uid().unwrap_or_default(),
-            workload.meta().generation.unwrap_or(0)
-        )
+        let uid = workload.uid().unwrap_or_default();
+        format!("{uid}/{}", workload.meta().generation.unwrap_or(0))
     }
 
     /// The same for one run that rolls several workloads, in any order. It is also new when one is added

@@ -83,12 +83,8 @@ impl RunJob {
     /// Like [`new`](Self::new), for a spec that a person wrote. It may have fields that the cluster
     /// knows and your version of `k8s-openapi` does not. The API server refuses any others.
     pub fn from_json(spec: impl Fn(&Pod) -> Value + Send + Sync + 'static) -> Self {
-        Self {
-            spec: Arc::new(spec),
-            same_node: true,
-            keeps_output: true,
-            witness: Default::default(),
-        }
+        let spec = Arc::new(spec);
+        Self { spec, same_node: true, keeps_output: true, witness: Default::default() }
     }
 
     /// Work that runs one Job for the whole target, as on the volumes of a set that is stopped. The target
@@ -165,11 +161,8 @@ impl RunJob {
         match amend(attempt, pod, seal(&verdict)).await {
             // A webhook that refuses the write must not hold back the result.
             Err(error) if error.kind == ErrorKind::Terminal => {
-                tracing::warn!(
-                    error = error.to_string(),
-                    "cannot suspend the Job {}",
-                    job.name_any()
-                );
+                let name = job.name_any();
+                tracing::warn!(error = error.to_string(), "cannot suspend the Job {name}");
             }
             written => written?,
         }

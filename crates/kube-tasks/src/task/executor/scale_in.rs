@@ -100,10 +100,8 @@ impl Selection for ScaleIn {
             }
             let member = Membership::read(client, &pod).await;
             if let Some(Membership { wanted, .. }) = excuse(&mut surplus, pod.name_any(), member)? {
-                let (set, ordinals) = (
-                    set.unwrap_or_default(),
-                    wanted.start.saturating_add(self.replicas)..wanted.end,
-                );
+                let set = set.unwrap_or_default();
+                let ordinals = wanted.start.saturating_add(self.replicas)..wanted.end;
                 surplus.pods.extend(ordinals.map(|ordinal| format!("{set}-{ordinal}")));
                 sets.insert(set);
             }

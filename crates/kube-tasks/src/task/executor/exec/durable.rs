@@ -133,15 +133,11 @@ impl Durable<'_> {
         let last_end = self
             .container(&pod)
             .and_then(|it| it.last_state.as_ref()?.terminated.as_ref()?.finished_at.as_ref());
-        Ok(
-            if is_older
-                && last_end.is_none_or(|end| end.0.as_second() < self.attempt.began.as_second())
-            {
-                Outcome::NotStarted("the container has no command of this key".to_owned())
-            } else {
-                ended(format!("{FAILED}{RESTARTED}"))
-            },
-        )
+        let began = self.attempt.began.as_second();
+        if is_older && last_end.is_none_or(|end| end.0.as_second() < began) {
+            return Ok(Outcome::NotStarted("the container has no command of this key".to_owned()));
+        }
+        Ok(ended(format!("{FAILED}{RESTARTED}")))
     }
 
     pub async fn follow(&self, verb: Verb, handle: &Handle) -> Result<Outcome> {

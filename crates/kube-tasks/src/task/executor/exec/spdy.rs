@@ -70,11 +70,8 @@ fn syn_stream(id: u32, kind: &str) -> Vec<u8> {
     };
     let zlib: &[u8] = if id == STATUS { &[0x78, 0x01] } else { &[] };
     // No associated stream, no priority, and an empty block that flushes.
-    frame(
-        SYN_STREAM,
-        0,
-        &[&id.to_be_bytes()[..], &[0; 6], zlib, &block(&headers), &block(&[])].concat(),
-    )
+    let payload = [&id.to_be_bytes()[..], &[0; 6], zlib, &block(&headers), &block(&[])].concat();
+    frame(SYN_STREAM, 0, &payload)
 }
 
 /// Sends `stdin` with its end, and hands the output on, until the status comes or the connection ends.

@@ -66,10 +66,8 @@ impl Membership {
         };
         let down = attempt.pods().await?.into_iter().find(|pod| is_lower(pod) && !is_ready(pod));
         Ok(down.map(|down| {
-            format!(
-                "its StatefulSet is OrderedReady, and would not remove it while {} is down",
-                down.name_any()
-            )
+            let down = down.name_any();
+            format!("its StatefulSet is OrderedReady, and would not remove it while {down} is down")
         }))
     }
 
