@@ -155,7 +155,7 @@ pub(super) struct Layout<'a> {
     pub selector: &'a Selector,
     pub roles: &'a Roles,
     pub shard_label: Option<&'a str>,
-    /// The owner's budgets, as they are stored.
+    /// The owner's budgets, as they are stored, in the order of their names.
     pub own: &'a [Arc<PodDisruptionBudget>],
     /// The budgets of the namespace that are not the owner's.
     pub foreign: &'a [Arc<PodDisruptionBudget>],
@@ -205,7 +205,8 @@ impl Layout<'_> {
     }
 
     fn stored(&self, name: &str) -> Option<&PodDisruptionBudget> {
-        self.own.iter().map(Arc::as_ref).find(|it| it.metadata.name.as_deref() == Some(name))
+        let at = self.own.binary_search_by_key(&Some(name), |it| it.metadata.name.as_deref());
+        self.own.get(at.ok()?).map(Arc::as_ref)
     }
 
     /// It has the owner's kind too if it would otherwise be taken, as by an owner of another kind.
