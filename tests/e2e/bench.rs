@@ -28,6 +28,7 @@ async fn bench(name: &str, flags: &[&str]) -> (PathBuf, Vec<Value>) {
 }
 
 #[tokio::test]
+#[ignore = "a run of the benchmark, which .ci/run runs"]
 async fn the_benchmark_counts_bytes_and_restarts() {
     let (_, rows) = bench("bench-fleet", &["--only=restart-100,alone-3"]).await;
     let [restart, alone] = &rows[..] else { panic!("{rows:?}") };
@@ -40,6 +41,7 @@ async fn the_benchmark_counts_bytes_and_restarts() {
 }
 
 #[tokio::test]
+#[ignore = "a run of the benchmark, which .ci/run runs"]
 async fn the_benchmark_counts_the_requests_of_ours_the_floor_and_another_operator() {
     let flags = ["--only=serial-30", "--plot=plot.svg", "--operator=cassandra-operator"];
     let (directory, rows) = bench("bench", &flags).await;
@@ -59,6 +61,7 @@ async fn the_benchmark_counts_the_requests_of_ours_the_floor_and_another_operato
 }
 
 #[tokio::test]
+#[ignore = "a run of the benchmark, which .ci/run runs"]
 async fn a_pod_that_goes_last_costs_bytes_in_proportion_to_the_pods() {
     let (_, rows) = bench("bench-last", &["--only=last-15,last-150"]).await;
     let bytes = Vec::from_iter(rows.iter().map(|row| row["bytes_read"].as_u64().unwrap()));
@@ -67,6 +70,7 @@ async fn a_pod_that_goes_last_costs_bytes_in_proportion_to_the_pods() {
 }
 
 #[tokio::test]
+#[ignore = "a run of the benchmark, which .ci/run runs"]
 async fn an_idle_operator_makes_no_request_and_one_change_few() {
     let only = "--only=task-sync-100,job-sync-100,courier-100,agent-10,nodes-500";
     let (_, rows) = bench("bench-services", &[only, "--idle=1"]).await;
@@ -80,6 +84,7 @@ async fn an_idle_operator_makes_no_request_and_one_change_few() {
 }
 
 #[tokio::test]
+#[ignore = "a run of the benchmark, which .ci/run runs"]
 async fn a_job_without_hooks_costs_one_write_beside_those_of_its_pods() {
     let (_, rows) = bench("bench-jobs", &["--only=jobs-10"]).await;
     let writes = rows[0]["requests"]["patch podtasks"].as_u64().unwrap();
@@ -88,6 +93,7 @@ async fn a_job_without_hooks_costs_one_write_beside_those_of_its_pods() {
 }
 
 #[tokio::test]
+#[ignore = "a run of the benchmark, which .ci/run runs"]
 async fn the_plugin_reads_output_by_the_clock() {
     let (_, rows) = bench("bench-plugin", &["--only=run-25,logs-of-one-25"]).await;
     assert_eq!(rows.len(), 2);

@@ -30,13 +30,13 @@ where
     F: Future<Output = Option<T>>,
 {
     let poll = async {
-        let mut pause = Duration::from_millis(5);
+        let mut pause = Duration::from_millis(20);
         loop {
             if let Some(value) = probe().await {
                 return value;
             }
             tokio::time::sleep(pause).await;
-            pause = (pause * 2).min(Duration::from_millis(100));
+            pause = (pause * 3 / 2).min(Duration::from_millis(250));
         }
     };
     tokio::time::timeout(deadline, poll)

@@ -12,11 +12,13 @@ async fn released(task: &Task) {
 }
 
 #[tokio::test]
+#[ignore = "a long sweep, which .ci/run runs"]
 async fn a_move_is_sent_once_whenever_the_operator_dies() {
     is_sent_once_whenever_the_operator_dies("move").await;
 }
 
 #[tokio::test]
+#[ignore = "a long sweep, which .ci/run runs"]
 async fn a_rebuild_is_sent_once_whenever_the_operator_dies() {
     is_sent_once_whenever_the_operator_dies("rebuild").await;
 }
@@ -49,6 +51,7 @@ async fn is_sent_once_whenever_the_operator_dies(command: &str) {
 }
 
 #[tokio::test]
+#[ignore = "a long sweep, which .ci/run runs"]
 async fn a_node_is_replaced_once_whenever_the_operator_dies() {
     let scene = Scene::new().await;
     let dc = scene.datacenter_with_volumes("dc1", &[("r1", 1)]).await;

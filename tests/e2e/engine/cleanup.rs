@@ -101,6 +101,7 @@ async fn sweep(pods: u16, work: impl Fn(&Scene) -> Work, story: impl AsyncFn(&Sc
 }
 
 #[tokio::test]
+#[ignore = "a long sweep, which .ci/run runs"]
 async fn work_that_always_fails_has_one_pod_drained_at_a_time_and_none_in_the_end() {
     let fails = |_: Pod, _: Attempt| async { Err::<(), _>(Error::terminal("disk is full")) };
     let story = async |scene: &Scene| {
@@ -122,6 +123,7 @@ fn stoppable(scene: &Scene) -> Work {
 }
 
 #[tokio::test]
+#[ignore = "a long sweep, which .ci/run runs"]
 async fn a_cancel_undrains() {
     sweep(1, stoppable, async |scene: &Scene| {
         begin(scene).await;
@@ -132,6 +134,7 @@ async fn a_cancel_undrains() {
 }
 
 #[tokio::test]
+#[ignore = "a long sweep, which .ci/run runs"]
 async fn a_deletion_undrains() {
     sweep(1, stoppable, async |scene: &Scene| {
         begin(scene).await;

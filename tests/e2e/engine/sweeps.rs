@@ -144,6 +144,7 @@ async fn polled_work_runs_once() {
 }
 
 #[tokio::test]
+#[ignore = "a long sweep, which .ci/run runs"]
 async fn repeatable_polled_work_runs_once() {
     assert_eq!(sweep(0, |kit| kit.polled().repeatable()).await, Cost::default());
 }
@@ -159,21 +160,25 @@ async fn repeatable_blocking_work_runs_again_under_the_same_key() {
 }
 
 #[tokio::test]
+#[ignore = "a long sweep, which .ci/run runs"]
 async fn a_restart_evicts_each_pod_once() {
     assert_eq!(sweep(1, |_| Restart::new().work()).await, Cost::default());
 }
 
 #[tokio::test]
+#[ignore = "a long sweep, which .ci/run runs"]
 async fn a_repeatable_restart_evicts_each_pod_once() {
     assert_eq!(sweep(1, |_| Restart::new().work().repeatable()).await, Cost::default());
 }
 
 #[tokio::test]
+#[ignore = "a long sweep, which .ci/run runs"]
 async fn a_sequence_resumes_at_its_step() {
     assert_near(sweep(1, Kit::sequence).await, QUESTIONS);
 }
 
 #[tokio::test]
+#[ignore = "a long sweep, which .ci/run runs"]
 async fn a_repeatable_sequence_repeats_only_its_blocking_step() {
     assert_near(sweep(1, |kit| kit.sequence().repeatable()).await, REPEATS);
 }

@@ -154,6 +154,7 @@ async fn a_daemon_set_is_rolled_forth_and_back_and_each_successor_is_awaited() {
 }
 
 #[tokio::test]
+#[ignore = "a long sweep, which .ci/run runs"]
 async fn a_kill_anywhere_in_a_roll_evicts_each_pod_once() {
     let trials = CrashSweep::new().run(async |trial| {
         let (scene, reconciler) = (on_delete(2).await, Reconciler::default());

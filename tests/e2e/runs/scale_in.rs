@@ -32,6 +32,7 @@ fn scalings(scene: &Scene) -> Vec<i64> {
 }
 
 #[tokio::test]
+#[ignore = "a long sweep, which .ci/run runs"]
 async fn a_kill_anywhere_between_five_members_and_three_loses_and_doubles_nothing() {
     let trials = CrashSweep::new().run(async |trial| {
         let (scene, reconciler, rejoined) =

@@ -28,6 +28,7 @@ impl ClusterBuilder {
     }
 
     /// Also simulates a node, which takes every unbound pod. See [`SimulatedPod`](crate::SimulatedPod).
+    /// Services then get no endpoints, since those cannot be loopback addresses.
     pub fn node(mut self, on: bool) -> Self {
         self.node = on;
         self
@@ -49,7 +50,8 @@ impl ClusterBuilder {
             controller_manager,
             Binary::Kubectl.path()
         )?;
-        let plane = ControlPlane::start(&Programs { etcd, api_server, controller_manager }).await?;
+        let programs = Programs { etcd, api_server, controller_manager, simulated_pods: self.node };
+        let plane = ControlPlane::start(&programs).await?;
         let node =
             if self.node { Some(Node::start(plane.admin.config.clone()).await?) } else { None };
         Ok(Cluster { node, plane, kubectl, crds: Default::default() })

@@ -61,7 +61,12 @@ pub(super) fn api_server(
     command
 }
 
-pub(super) fn controller_manager(program: &Path, admin: &Endpoint, ca: &Path) -> Command {
+pub(super) fn controller_manager(
+    program: &Path,
+    admin: &Endpoint,
+    ca: &Path,
+    simulated_pods: bool,
+) -> Command {
     let mut command = direct_command(program);
     command.arg("--root-ca-file").arg(ca);
     command.arg("--kubeconfig").arg(&admin.kubeconfig);
@@ -75,5 +80,9 @@ pub(super) fn controller_manager(program: &Path, admin: &Endpoint, ca: &Path) ->
         // With nobody to judge its heartbeats, the node stays healthy however starved the test is.
         "--controllers=*,-node-lifecycle-controller,-pod-garbage-collector-controller",
     ]);
+    // The API server refuses their loopback addresses as endpoints, and these two would keep trying.
+    if simulated_pods {
+        command.arg("--controllers=-endpoints-controller,-endpointslice-controller");
+    }
     command
 }

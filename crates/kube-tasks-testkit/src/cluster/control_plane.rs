@@ -25,6 +25,7 @@ pub(super) struct Programs {
     pub(super) etcd: PathBuf,
     pub(super) api_server: PathBuf,
     pub(super) controller_manager: Option<PathBuf>,
+    pub(super) simulated_pods: bool,
 }
 
 #[derive(Debug)]
@@ -94,8 +95,9 @@ impl ControlPlane {
             dir,
         };
         if let Some(program) = &programs.controller_manager {
+            let ca = &plane.credentials.certificate;
             let mut command =
-                commands::controller_manager(program, &plane.admin, &plane.credentials.certificate);
+                commands::controller_manager(program, &plane.admin, ca, programs.simulated_pods);
             let manager = Component::spawn(Binary::ControllerManager, &mut command, &plane.dir)?;
             // It serves no port, but creates this account once its controllers run.
             let accounts = Api::<ServiceAccount>::default_namespaced(client);
@@ -203,7 +205,7 @@ mod tests {
         crate::endpoint::ensure_tls_provider();
         let (etcd, api_server) =
             tokio::try_join!(Binary::Etcd.path(), Binary::ApiServer.path()).unwrap();
-        Programs { etcd, api_server, controller_manager: None }
+        Programs { etcd, api_server, controller_manager: None, simulated_pods: false }
     }
 
     #[tokio::test]
