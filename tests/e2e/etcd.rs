@@ -4,8 +4,8 @@ use etcd_operator::EtcdTask;
 use k8s_openapi::api::core::v1::Pod;
 use kube::CustomResourceExt;
 use kube_tasks::Phase;
+use kube_tasks_demo::LocalEtcd;
 use kube_tasks_testkit::{Cluster, Signal, eventually};
-use kube_tasks_tests::LocalEtcd;
 use serde_json::json;
 
 use crate::harness::{Installed, waits_for};

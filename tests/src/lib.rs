@@ -1,12 +1,8 @@
-//! What the end-to-end tests, the demo, the soak and the benchmark share.
+//! What the end-to-end tests, the soak and the benchmark share.
 
 pub mod cassandra;
-mod etcd;
-mod evidence;
 mod usage;
 
-pub use etcd::{DefragRun, LocalEtcd, Member};
-pub use evidence::{Check, Evidence, MemberEvidence};
 pub use usage::Usage;
 
 /// Compiles the Rust in the manual.

@@ -33,6 +33,7 @@ async fn is_reported(scene: &Scene<'_>, task: &Task) {
 
 /// A kill after a write is also one before a callback, and the other way round.
 #[tokio::test]
+#[ignore = "a long sweep, which .ci/run runs"]
 async fn a_kill_before_or_after_any_write_loses_nothing() {
     let sweep = CrashSweep::new().run(async |trial| {
         let scene = Scene::new().await;

@@ -1,12 +1,16 @@
+use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::process::Command;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams};
+use kube::{Api, ResourceExt};
 use kube_tasks_testkit::{Cluster, Namespace, Process};
 
-/// An example's binary, installed in one namespace from its own manifests.
+/// An example's binary, with the rights that its own manifests give it in one namespace.
 pub struct Installed<C = &'static Cluster> {
     cluster: C,
     program: &'static str,
@@ -33,8 +37,30 @@ pub fn printed_crds(cluster: &Cluster, program: &str) -> Vec<CustomResourceDefin
 }
 
 pub async fn install_crds(cluster: &Cluster, program: &str) {
-    for crd in printed_crds(cluster, program) {
+    static PRINTED: Mutex<BTreeMap<String, Vec<CustomResourceDefinition>>> =
+        Mutex::new(BTreeMap::new());
+    let print = || printed_crds(cluster, program);
+    let crds = PRINTED.lock().unwrap().entry(program.into()).or_insert_with(print).clone();
+    for crd in crds {
         cluster.install_crd(crd).await.unwrap();
+    }
+}
+
+/// The test runs the binary itself, so the Deployment and what serves it are only checked.
+async fn apply_rights(cluster: &Cluster, manifests: &[u8]) {
+    let client = cluster.client().unwrap();
+    for object in serde_saphyr::from_slice_multiple::<DynamicObject>(manifests).unwrap() {
+        let kind = GroupVersionKind::try_from(object.types.clone().unwrap()).unwrap();
+        let dry_run =
+            ["Deployment", "PodDisruptionBudget", "Service"].contains(&kind.kind.as_str());
+        let params =
+            PatchParams { dry_run, ..PatchParams::apply("tests").force().validation_strict() };
+        let resource = ApiResource::from_gvk(&kind);
+        let api: Api<DynamicObject> = match object.namespace() {
+            Some(namespace) => Api::namespaced_with(client.clone(), &namespace, &resource),
+            None => Api::all_with(client.clone(), &resource),
+        };
+        api.patch(&object.name_any(), &params, &Patch::Apply(&object)).await.unwrap();
     }
 }
 
@@ -71,11 +97,9 @@ impl<C: Deref<Target = Cluster>> Installed<C> {
             "--install-namespace",
             &namespace,
         ]);
-        let mut manifests = manifests.args(options).stdout(Stdio::piped()).spawn().unwrap();
-        let mut apply = cluster.kubectl();
-        apply.args(["apply", "-f", "-"]).stdin(manifests.stdout.take().unwrap());
-        let applied = apply.stdout(Stdio::null()).status().await.unwrap();
-        assert!(applied.success() && manifests.wait().unwrap().success());
+        let printed = manifests.args(options).output().unwrap();
+        assert!(printed.status.success(), "{printed:?}");
+        apply_rights(&cluster, &printed.stdout).await;
         let kubeconfig = cluster.service_account_kubeconfig(&namespace, program).await.unwrap();
         let flags = flags.iter().map(|&flag| flag.to_owned()).collect();
         Self { cluster, program, namespace, flags, kubeconfig }

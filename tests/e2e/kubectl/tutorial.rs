@@ -13,8 +13,10 @@ const PAGE: &str = include_str!("../../../docs/tutorial.md");
 async fn the_tutorial_works_as_written() {
     let mut blocks = PAGE.split("```").skip(1).step_by(2).filter_map(|it| it.split_once('\n'));
     let flags = blocks.next().unwrap().1.trim().strip_prefix("cargo run --bin demo -- ").unwrap();
-    let log = format!("{}/demo-{}.log", env!("CARGO_TARGET_TMPDIR"), std::process::id());
-    let demo = Process::spawn(Command::new(env!("CARGO_BIN_EXE_demo")).arg(flags), &log).unwrap();
+    let dir = tempfile::tempdir().unwrap();
+    let (program, log) = (dir.path().join("demo"), dir.path().join("demo.log"));
+    std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_example"), &program).unwrap();
+    let demo = Process::spawn(Command::new(program).arg(flags), &log).unwrap();
     let ready = || async {
         let log = demo.log().unwrap();
         assert!(demo.try_wait().unwrap().is_none(), "{log}");
@@ -57,5 +59,4 @@ async fn the_tutorial_works_as_written() {
     assert_eq!(exit_code(&demo).await, Some(0));
     let gone = || async { (!std::fs::exists(&kubeconfig).unwrap()).then_some(()) };
     kube_tasks_testkit::eventually("the demo's files to go", gone).await.unwrap();
-    std::fs::remove_file(log).unwrap();
 }

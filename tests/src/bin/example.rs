@@ -7,6 +7,7 @@ fn main() -> ExitCode {
     // In an image or an archive, the file has the example's name.
     let file = || Some(std::env::args().next()?.rsplit('/').next()?.to_owned());
     match std::env::var("EXAMPLE").ok().or_else(file).as_deref() {
+        Some("demo") => kube_tasks_demo::main(),
         Some("etcd-operator") => etcd_operator::main(),
         Some("cassandra-operator") => cassandra_operator::main(),
         Some("coherence-operator") => coherence_operator::main(),

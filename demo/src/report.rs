@@ -1,7 +1,8 @@
 //! The closing table and verdict.
 
 use console::style;
-use kube_tasks_tests::{Check, Evidence};
+
+use crate::evidence::{Check, Evidence};
 
 pub fn print(evidence: &Evidence, checks: &[Check]) {
     let heading = format!("{:16} {:>8} {:>8}  defrags in its log", "member", "before", "after");

@@ -7,8 +7,8 @@ use anyhow::Result;
 use console::style;
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use kube_tasks::TaskStatus;
-use kube_tasks_tests::LocalEtcd;
 
+use crate::LocalEtcd;
 use crate::report::size;
 
 pub struct Screen {

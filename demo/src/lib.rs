@@ -1,5 +1,7 @@
 //! Defragments a real etcd cluster, kills the operator midway, and checks what happened.
 
+mod etcd;
+mod evidence;
 mod keep;
 mod report;
 mod roles;
@@ -10,6 +12,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
+pub use self::etcd::{DefragRun, LocalEtcd, Member};
 use self::screen::Screen;
 
 /// Defragments a real etcd cluster, kills the operator midway, and checks what happened.
@@ -24,7 +27,8 @@ struct Flags {
     keep: bool,
 }
 
-fn main() -> ExitCode {
+/// Runs the demo, or the program that this process is named after.
+pub fn main() -> ExitCode {
     if let Some(exit) = roles::play() {
         return exit;
     }

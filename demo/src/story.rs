@@ -10,12 +10,12 @@ use kube::api::{Patch, PatchParams, PostParams};
 use kube::{Api, CustomResourceExt};
 use kube_tasks::{Phase, TaskStatus};
 use kube_tasks_testkit::{Binary, Cluster, Namespace, Process, eventually};
-use kube_tasks_tests::{Evidence, LocalEtcd, MemberEvidence};
 use serde_json::json;
 use tokio::time::Instant;
 
+use crate::evidence::{Evidence, MemberEvidence};
 use crate::screen::Screen;
-use crate::{Flags, roles};
+use crate::{Flags, LocalEtcd, roles};
 
 const TASK: &str = "defrag";
 const BLOAT_MB: usize = 30;
