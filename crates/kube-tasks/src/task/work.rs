@@ -123,12 +123,20 @@ impl Work {
     /// step for `timeouts.cleanup`. If it is given up, the task stops, and status and a warning name the
     /// pod that still owes it. After disruptive work that pod is left out.
     ///
-    /// All cleanup runs after the last step of the whole sequence, that of later steps first. In
-    /// `a.then(b.finally(c))`, a pod that fails in `a` does not owe `c`. Its attempts have the work's
-    /// timeout unless it sets one. No other limit applies to it.
+    /// All cleanup runs after the last step of the whole sequence, and before the pod settles. It
+    /// covers all the work that it is called on, so an outer one runs after those inside it.
+    ///
+    /// | Work | Cleanup |
+    /// |---|---|
+    /// | `a.finally(x).then(b.finally(y))` | `y` and then `x`. A pod that fails in `a` gets only `x`. |
+    /// | `a.finally(x).then(b).finally(y)` | `x` and then `y`, since `y` covers everything before it |
+    ///
+    /// Its attempts have the work's timeout unless it sets one. No other limit applies to it.
     ///
     /// A repeatable step that a crash cut short runs again under the same key, and the cleanup
-    /// follows the end of that repeat. The receiver must not let the first try land later.
+    /// follows the end of that repeat. The receiver must not let the first try land later. If the task
+    /// was cancelled meanwhile, nothing is repeated: the cleanup runs after `timeouts.grace`, and
+    /// after disruptive work the pod is left out.
     ///
     /// No brake, window, gate or budget holds a cleanup, and it cannot be disruptive or have a
     /// guard. If its last error leaves open whether it still runs, the pod keeps its slot for
