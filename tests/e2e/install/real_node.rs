@@ -19,13 +19,15 @@ fn commands(heading: &str) -> String {
     format!("IMAGE=localhost/podtask-operator:{VERSION}\n{}", blocks(section, "sh")[0].trim())
 }
 
-/// Packs the test build into `dir/dist`, and unpacks the plugin as krew would.
+/// Packs the programs in `BINARIES`, or else the test build, into `dir/dist`,
+/// and unpacks the plugin as krew would.
 fn release(dir: &Path, bin: &Path) {
     let (built, dist) = (dir.join("built"), dir.join("dist"));
     std::fs::create_dir(&built).unwrap();
     for name in ["podtask-operator", "kubectl-task"] {
         std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_example"), built.join(name)).unwrap();
     }
+    let built = std::env::var_os("BINARIES").map_or(built, Into::into);
     let mut script = Command::new(committed(".ci/release"));
     output(script.env("BINARIES", built).arg("https://example.invalid/r/").arg(&dist));
     output(Command::new("sha256sum").args(["--check", "SHA256SUMS"]).current_dir(&dist));
@@ -44,10 +46,10 @@ async fn a_release_is_installed_upgraded_in_mid_task_and_removed() -> anyhow::Re
     RealNode::run(async |node| {
         let (cluster, dir) = (node.cluster(), node.cluster().dir());
         let (shop, data) = (cluster.namespace("shop").await?, dir.join("data"));
-let shell = Shell::new(cluster, shop.name()).await;
-shell.link("helm", format!("{}/helm", tools()));
-std::os::unix::fs::symlink(committed("deploy"), dir.join("deploy"))?;
-release(dir, &shell.bin);
+        let shell = Shell::new(cluster, shop.name()).await;
+        shell.link("helm", format!("{}/helm", tools()));
+        std::os::unix::fs::symlink(committed("deploy"), dir.join("deploy"))?;
+        release(dir, &shell.bin);
         let image = std::fs::read_dir(dir.join("dist"))?.map(|it| it.unwrap().path());
         let mut image = image.filter(|path| path.to_string_lossy().ends_with(".oci.tar"));
         node.import_archive(image.next().unwrap()).await?;
