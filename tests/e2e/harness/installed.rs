@@ -9,6 +9,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams};
 use kube::{Api, ResourceExt};
 use kube_tasks_testkit::{Cluster, Namespace, Process};
+use serde_json::{Value, json};
 
 /// An example's binary, with the rights that its own manifests give it in one namespace.
 pub struct Installed<C = &'static Cluster> {
@@ -17,6 +18,8 @@ pub struct Installed<C = &'static Cluster> {
     namespace: String,
     flags: Vec<String>,
     kubeconfig: PathBuf,
+    /// The objects of its manifests, as the API server has accepted them.
+    pub objects: Vec<Value>,
 }
 
 pub const ELECTION: &str = "KUBE_TASKS_LEADER_ELECTION";
@@ -47,7 +50,8 @@ pub async fn install_crds(cluster: &Cluster, program: &str) {
 }
 
 /// The test runs the binary itself, so the Deployment and what serves it are only checked.
-async fn apply_rights(cluster: &Cluster, manifests: &[u8]) {
+async fn apply_rights(cluster: &Cluster, manifests: &[u8]) -> Vec<Value> {
+    let mut accepted = Vec::new();
     let client = cluster.client().unwrap();
     for object in serde_saphyr::from_slice_multiple::<DynamicObject>(manifests).unwrap() {
         let kind = GroupVersionKind::try_from(object.types.clone().unwrap()).unwrap();
@@ -60,8 +64,10 @@ async fn apply_rights(cluster: &Cluster, manifests: &[u8]) {
             Some(namespace) => Api::namespaced_with(client.clone(), &namespace, &resource),
             None => Api::all_with(client.clone(), &resource),
         };
-        api.patch(&object.name_any(), &params, &Patch::Apply(&object)).await.unwrap();
+        let applied = api.patch(&object.name_any(), &params, &Patch::Apply(&object)).await;
+        accepted.push(json!(applied.unwrap()));
     }
+    accepted
 }
 
 impl<C: Deref<Target = Cluster>> Installed<C> {
@@ -99,10 +105,10 @@ impl<C: Deref<Target = Cluster>> Installed<C> {
         ]);
         let printed = manifests.args(options).output().unwrap();
         assert!(printed.status.success(), "{printed:?}");
-        apply_rights(&cluster, &printed.stdout).await;
+        let objects = apply_rights(&cluster, &printed.stdout).await;
         let kubeconfig = cluster.service_account_kubeconfig(&namespace, program).await.unwrap();
         let flags = flags.iter().map(|&flag| flag.to_owned()).collect();
-        Self { cluster, program, namespace, flags, kubeconfig }
+        Self { cluster, program, namespace, flags, kubeconfig, objects }
     }
 
     pub fn into_kubeconfig(self) -> PathBuf {

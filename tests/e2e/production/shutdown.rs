@@ -1,17 +1,17 @@
 use futures::FutureExt;
-use k8s_openapi::api::apps::v1::Deployment;
 use kube_tasks::{Controller, Environment, Phase};
 use kube_tasks_testkit::{Signal, eventually};
 use serde_json::json;
 
 use crate::harness::{Chore, Scene, waits_for};
-use crate::podtask::scene::{self as podtask, PROGRAM, get};
+use crate::podtask::scene::{self as podtask, get};
 
 #[tokio::test]
 async fn the_manifests_give_the_pod_the_time_that_a_shutdown_takes() {
     for (flags, timeout, grace) in [(&[][..], 25, 30), (&["--shutdown-timeout=10m"], 600, 605)] {
         let scene = podtask::Scene::new(1, flags).await;
-        let deployment = json!(scene.namespace.api::<Deployment>().get(PROGRAM).await.unwrap());
+        let deployment =
+            scene.installed.objects.iter().find(|it| it["kind"] == "Deployment").unwrap();
         let pod = &deployment["spec"]["template"]["spec"];
         let flag = json!(format!("--shutdown-timeout={timeout}s"));
         assert!(pod["containers"][0]["args"].as_array().unwrap().contains(&flag), "{pod}");
