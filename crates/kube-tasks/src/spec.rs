@@ -11,7 +11,7 @@
 //!     .max_in_flight(2)
 //!     .canary(Canary::default().soak(Duration::from_mins(10)))
 //!     .timeouts(Timeouts::default().gate(Duration::from_hours(1)));
-//! assert_eq!(spec.policy.canary.unwrap().soak.unwrap(), "10m");
+//! assert_eq!(serde_json::json!(spec)["canary"]["soak"], "10m");
 //! ```
 
 pub use kube_tasks_core::{
